@@ -1,0 +1,76 @@
+"""What dshpm has to say about a profile or a request, and the exception that carries it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+
+class Place(NamedTuple):
+    file: Path | str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else str(self.file)
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    message: str
+    hint: str = ""
+    at: Place | None = None
+    see: Place | None = None
+    plugin: str | None = None
+    subject: str | None = None
+    """The row, preset or file that is meant, where the plugin alone does not say."""
+    severity: Severity = Severity.ERROR
+
+    @property
+    def key(self) -> str:
+        """Names the same fault before and after a change, which may move its lines."""
+        return f"{self.code} {self.plugin or ''} {self.subject or ''}"
+
+    @property
+    def is_error(self) -> bool:
+        return self.severity is Severity.ERROR
+
+
+@dataclass(frozen=True)
+class Caution(Finding):
+    severity: Severity = Severity.WARNING
+
+
+@dataclass(frozen=True)
+class Note(Finding):
+    severity: Severity = Severity.INFO
+
+
+class Refusal(Exception):
+    """The command cannot go on. The findings say why, and what to do next."""
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__("; ".join(finding.message for finding in findings))
+        self.findings = findings
+
+
+def refuse(code: str, message: str, hint: str = "", at: Place | None = None, plugin: str | None = None) -> Refusal:
+    return Refusal(Finding(code, message, hint, at, plugin=plugin))
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Return "Did you mean ...? " for a near miss, or nothing."""
+    import difflib
+
+    known = sorted(set(choices))
+    close = difflib.get_close_matches(word, known, 1, 0.7) or [c for c in known if len(word) > 2 and word in c]
+    return f"Did you mean '{close[0]}'? " if close else ""

@@ -1,0 +1,1 @@
+"""Lossless reading and editing of YAML, JSON and JavaScript text. Knows nothing of DSH."""

@@ -1,0 +1,127 @@
+"""The values that YAML and JSON text stand for, and paths into them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+Value = Any
+"""None, bool, int, float, str, Js, or a list or str-keyed dict of values."""
+
+KeyPath = tuple[str | int, ...]
+
+MAX_BYTES = 8 * 1024 * 1024
+MAX_DEPTH = 100
+
+
+@dataclass(frozen=True)
+class Js:
+    """A `!!js` expression. It is never evaluated."""
+
+    source: str
+
+
+class Missing:
+    def __repr__(self) -> str:
+        return "MISSING"
+
+
+MISSING = Missing()
+
+
+class TextError(ValueError):
+    """Text that cannot be read, or cannot be edited without changing something else."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+def same(a: Value, b: Value) -> bool:
+    """Equality as JavaScript has it: true is not 1. NaN equals itself, so that a file can."""
+    if a is b:
+        return True
+    if isinstance(a, dict):
+        return isinstance(b, dict) and a.keys() == b.keys() and all(same(v, b[k]) for k, v in a.items())
+    if isinstance(a, list):
+        return isinstance(b, list) and len(a) == len(b) and all(map(same, a, b))
+    return isinstance(a, bool) == isinstance(b, bool) and bool(a == b or (a != a and b != b))
+
+
+def truthy(value: Value) -> bool:
+    return isinstance(value, (list, dict)) or (bool(value) and value == value)
+
+
+def js_string(value: Value) -> str:
+    """What JavaScript makes of a value that is used as a key."""
+    if isinstance(value, str):
+        return value
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    if isinstance(value, list):
+        return ",".join(map(js_string, value))
+    if isinstance(value, (dict, Js)):
+        return "[object Object]"
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def mapping(value: Value) -> dict[str, Value]:
+    """The value if it is a mapping, else an empty one: for fields that other people wrote."""
+    return value if isinstance(value, dict) else {}
+
+
+def lookup(value: Value, path: KeyPath) -> Value:
+    for step in path:
+        if isinstance(value, dict) and str(step) in value:
+            value = value[str(step)]
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return MISSING
+    return value
+
+
+def assigned(value: Value, path: KeyPath, new: Value) -> Value:
+    """A copy with `new` at the path, or without the path if `new` is MISSING. Missing parents are made."""
+    if not path:
+        return new
+    step, rest = path[0], path[1:]
+    if value is MISSING or value is None:
+        value = [] if isinstance(step, int) else {}
+    child = assigned(lookup(value, (step,)), rest, new)
+    if isinstance(value, dict):
+        return {key: item for key, item in {**value, str(step): child}.items() if item is not MISSING}
+    if not isinstance(value, list):
+        raise TextError(f"there is no '{step}' inside a single value")
+    if not isinstance(step, int) or step > len(value):
+        raise TextError(f"'{step}' is no place in a list of {len(value)}; use 0 to {len(value)}, which appends")
+    return [*value[:step], *([] if child is MISSING else [child]), *value[step + 1 :]]
+
+
+def leaves(value: Value, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Value]]:
+    if isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from leaves(item, (*path, key))
+    elif isinstance(value, list) and value:
+        for index, item in enumerate(value):
+            yield from leaves(item, (*path, index))
+    else:
+        yield path, value
+
+
+def to_json(value: Value) -> Value:
+    """Spell what JSON lacks: an expression is {"!!js": source}, an infinite number its name."""
+    if isinstance(value, dict):
+        return {key: to_json(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [to_json(item) for item in value]
+    if isinstance(value, float) and value - value != 0:
+        return str(value)
+    return {"!!js": value.source} if isinstance(value, Js) else value
+
+
+def from_json(value: Value) -> Value:
+    if isinstance(value, dict):
+        return Js(value["!!js"]) if "!!js" in value else {key: from_json(item) for key, item in value.items()}
+    return [from_json(item) for item in value] if isinstance(value, list) else value
