@@ -1,0 +1,1 @@
+"""The DSH that will load a profile: where it is, what it ships, and how it behaves."""

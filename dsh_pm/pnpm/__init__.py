@@ -1,0 +1,1 @@
+"""Finding pnpm, running it, and reading what it leaves behind."""
