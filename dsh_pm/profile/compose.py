@@ -1,0 +1,191 @@
+"""Applying layers of patch items, as DSH does, while remembering who set what."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from dsh_pm.findings import Place
+from dsh_pm.profile import modules
+from dsh_pm.profile.files import YamlFile
+from dsh_pm.profile.package import Package
+from dsh_pm.text.values import Js, KeyPath, Value, js_string, truthy
+
+
+class Tier(StrEnum):
+    IN_BOX = "in-box"
+    BUNDLE = "bundle"
+    PROFILE = "profile"
+    HOME = "home"
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    name: str
+    tier: Tier
+    items: list[Value]
+    file: YamlFile | None = None
+    package: Package | None = None
+
+    @property
+    def is_users(self) -> bool:
+        return self.tier in (Tier.PROFILE, Tier.HOME)
+
+    def __str__(self) -> str:
+        return f"the {self.name} patch file" if self.is_users else self.name
+
+
+class Origin(NamedTuple):
+    """A mapping in a layer: an inserted row or an override."""
+
+    layer: Layer
+    path: KeyPath
+    fields: dict[str, Value]
+
+    def place(self, *keys: str | int) -> Place:
+        return self.layer.file.place((*self.path, *keys)) if self.layer.file else Place(f"{self.layer.name} (in-box)")
+
+
+class Row:
+    """One row of the composed tree. `origins` holds its insert, then each override that reached it."""
+
+    __slots__ = ("children", "fields", "id", "origins", "parent")
+
+    def __init__(self, origin: Origin, parent: Row | None = None) -> None:
+        self.fields = dict(origin.fields)
+        self.id = js_string(self.fields["id"]) if truthy(self.fields.get("id")) else None
+        self.origins = [origin]
+        self.parent = parent
+        self.children = self.read_children(origin)
+
+    def read_children(self, origin: Origin) -> list[Row]:
+        return rows_in(origin, "config", self) if self.is_group else []
+
+    @property
+    def origin(self) -> Origin:
+        return self.origins[0]
+
+    @property
+    def module(self) -> Value:
+        return self.fields.get("name")
+
+    @property
+    def package_name(self) -> str | None:
+        return modules.package_name(self.module)
+
+    @property
+    def label(self) -> str:
+        return self.id or js_string(self.module)
+
+    @property
+    def is_group(self) -> bool:
+        return truthy(self.fields.get("group"))
+
+    @property
+    def is_on(self) -> bool | None:
+        """None if a `!!js` condition decides."""
+        switch, above = self.fields.get("disabled"), self.parent.is_on if self.parent else True
+        if above is False or (truthy(switch) and not isinstance(switch, Js)):
+            return False
+        return None if isinstance(switch, Js) else above
+
+    def setters(self, key: str) -> list[Origin]:
+        """Those that gave the key, in order. The last one wins."""
+        return [origin for origin in self.origins if key in origin.fields]
+
+    def value(self) -> dict[str, Value]:
+        return {**self.fields, "config": [child.value() for child in self.children]} if self.children else self.fields
+
+
+class Skip(NamedTuple):
+    """An item that the host passes over."""
+
+    origin: Origin
+    reason: str
+    target: Row | None = None
+
+
+def rows_in(holder: Origin, key: str, parent: Row | None = None) -> list[Row]:
+    items = holder.fields.get(key)
+    return [
+        Row(Origin(holder.layer, (*holder.path, key, index), item), parent)
+        for index, item in enumerate(items if isinstance(items, list) else ())
+        if isinstance(item, dict)
+    ]
+
+
+def flatten(rows: Iterable[Row]) -> Iterator[Row]:
+    for row in rows:
+        yield row
+        if row.children:
+            yield from flatten(row.children)
+
+
+def inserted_by(layer: Layer) -> list[Row]:
+    """The rows that a layer spells out, whether or not they reach the tree."""
+    items = [Origin(layer, (index,), item) for index, item in enumerate(layer.items) if isinstance(item, dict)]
+    return list(flatten(row for item in items for row in rows_in(item, "insert")))
+
+
+class Composition:
+    def __init__(self, layers: Iterable[Layer]) -> None:
+        self.layers = list(layers)
+        self.top: list[Row] = []
+        self.skipped: list[Skip] = []
+        self._targets: dict[tuple[bool, str], Row] = {}
+        for layer in self.layers:
+            for index, item in enumerate(layer.items):
+                if isinstance(item, dict):
+                    self._apply(Origin(layer, (index,), item))
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return list(flatten(self.top))
+
+    @cached_property
+    def rows_by_id(self) -> dict[str, list[Row]]:
+        """Copies of an id come in the order of their layers."""
+        order = {id(layer): index for index, layer in enumerate(self.layers)}
+        found: dict[str, list[Row]] = {}
+        for row in self.rows:
+            if row.id is not None:
+                found.setdefault(row.id, []).append(row)
+        for copies in found.values():
+            if len(copies) > 1:
+                copies.sort(key=lambda row: (order[id(row.origin.layer)], row.origin.path[0]))
+        return found
+
+    def row(self, row_id: str) -> Row | None:
+        """The copy that an override at the end would reach."""
+        return copies[-1] if (copies := self.rows_by_id.get(row_id)) else None
+
+    def _apply(self, item: Origin) -> None:
+        fields = item.fields
+        has_id, inserts = truthy(fields.get("id")), truthy(fields.get("insert"))
+        target = self._targets.get(_key(fields["id"])) if has_id else None
+        if has_id and target is None:
+            self.skipped.append(Skip(item, "no-target"))
+        elif inserts and target and not target.is_group:
+            self.skipped.append(Skip(item, "not-a-group", target))
+        elif inserts:
+            rows = rows_in(item, "insert", target)
+            (target.children if target else self.top).extend(rows)
+            self._targets.update((_key(row.fields["id"]), row) for row in flatten(rows) if row.id is not None)
+        elif target is None:
+            self.skipped.append(Skip(item, "no-id"))
+        elif truthy(fields.get("name")) and fields["name"] != target.module:
+            self.skipped.append(Skip(item, "other-name", target))
+        else:
+            target.fields.update((key, value) for key, value in fields.items() if key not in ("id", "name", "insert"))
+            target.origins.append(item)
+            if "config" in fields:
+                # The host does not index these rows, so no later override reaches them.
+                target.children = target.read_children(item)
+
+
+def _key(row_id: Value) -> tuple[bool, str]:
+    """An override tells 7 from "7", though the loader does not."""
+    return isinstance(row_id, str), js_string(row_id)

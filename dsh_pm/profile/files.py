@@ -1,0 +1,122 @@
+"""Reading files once, and knowing later whether they have changed."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from dsh_pm.findings import Place
+from dsh_pm.text import json_edit
+from dsh_pm.text.values import MAX_BYTES, KeyPath, TextError, Value
+from dsh_pm.text.yaml_document import Document
+
+Reader = Callable[[Path], bytes | None]
+
+
+class Executable(bytes):
+    """The content of a file that has the executable bit."""
+
+
+def read(path: Path) -> bytes | None:
+    """None if there is no such file."""
+    try:
+        with open(path, "rb") as file:
+            status = os.fstat(file.fileno())
+            if status.st_size > MAX_BYTES and not path.name.endswith("lock.yaml"):
+                raise OSError(errno.EFBIG, f"it is larger than the limit of {MAX_BYTES >> 20} MiB", str(path))
+            return Executable(file.read()) if status.st_mode & 0o100 else file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def files_under(folder: Path) -> list[Path]:
+    """The regular files of a package or preset, without its dependencies and its git history."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name not in ("node_modules", ".git")]
+        found += [path for name in names if (path := Path(parent, name)).is_file() and not path.is_symlink()]
+    return sorted(found)
+
+
+class Disk:
+    """The files as one command first saw them."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Path, bytes | None] = {}
+
+    def read(self, path: Path) -> bytes | None:
+        if path not in self._seen:
+            self._seen[path] = read(path)
+        return self._seen[path]
+
+    def is_stale(self) -> bool:
+        return any(read(path) != data for path, data in self._seen.items())
+
+
+@dataclass(frozen=True)
+class YamlFile:
+    path: Path | str
+    data: bytes | None = None
+    document: Document | None = None
+    error: TextError | None = None
+
+    @classmethod
+    def read(cls, path: Path, reader: Reader = read, label: str | None = None) -> YamlFile:
+        data = None
+        try:
+            data = reader(path)
+            return cls(label or path, data, None if data is None else parse_yaml(data))
+        except TextError as error:
+            return cls(label or path, data, None, error)
+        except OSError as error:
+            return cls(label or path, None, None, TextError(error.strerror or str(error)))
+
+    @property
+    def value(self) -> Value:
+        return self.document.value if self.document else None
+
+    @property
+    def items(self) -> list[Value]:
+        return self.value if isinstance(self.value, list) else []
+
+    def place(self, path: KeyPath = ()) -> Place:
+        if self.error:
+            return Place(self.path, self.error.line)
+        return Place(self.path, self.document.line(path) if self.document else None)
+
+
+@dataclass(frozen=True)
+class JsonFile:
+    path: Path | str
+    data: bytes | None
+    fields: dict[str, Value]
+    error: TextError | None = None
+
+    @classmethod
+    def read(cls, path: Path, reader: Reader = read, label: str | None = None) -> JsonFile:
+        data = None
+        try:
+            data = reader(path)
+            return cls(label or path, data, {} if data is None else json_edit.load(data))
+        except TextError as error:
+            return cls(label or path, data, {}, error)
+        except OSError as error:
+            return cls(label or path, None, {}, TextError(error.strerror or str(error)))
+
+    @property
+    def has_bom(self) -> bool:
+        return (self.data or b"").startswith(b"\xef\xbb\xbf")
+
+    def place(self, path: KeyPath = ()) -> Place:
+        if self.error or self.data is None:
+            return Place(self.path, self.error.line if self.error else None)
+        return Place(self.path, json_edit.line(self.data, path))
+
+
+@lru_cache(maxsize=8)
+def parse_yaml(data: bytes) -> Document:
+    return Document.from_bytes(data)

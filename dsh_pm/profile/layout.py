@@ -1,0 +1,105 @@
+"""Where things are under DSH_HOME, and what a new profile holds."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from dsh_pm.findings import refuse
+from dsh_pm.text import json_edit
+
+ARCHIVES = "dshpm-archives"
+"""Inside the profile, so that a copy of the profile works, and deleting dshpm's records breaks nothing."""
+
+EMPTY_PATCH = (
+    b"# Your patch layer for this dsh profile, applied after every bundle layer:\n"
+    b"# a top-level YAML array of loader patch entries (id-targeted config\n"
+    b"# overrides, disables, and insert lists; `!!js` expressions allowed).\n"
+    b"[]\n"
+)
+WORKSPACE = b"packages:\n  - .\n\nnodeLinker: hoisted\nautoInstallPeers: false\n"
+
+
+def dsh_home() -> Path:
+    chosen = os.environ.get("DSH_HOME", "")
+    return Path(os.path.abspath(os.path.expanduser(chosen if chosen.strip() else "~/.dsh")))
+
+
+@dataclass(frozen=True)
+class Layout:
+    home: Path
+    name: str
+
+    def __post_init__(self) -> None:
+        forbidden = set("/\\\0") | set(':*?"<>|' if os.name == "nt" else "")
+        if self.name in ("", ".", "..", "node_modules") or forbidden & set(self.name):
+            raise refuse("bad-profile", f"'{self.name}' cannot name a profile", "Give a plain name, such as web.")
+
+    @cached_property
+    def folder(self) -> Path:
+        return self.home / "profiles" / self.name
+
+    @cached_property
+    def manifest(self) -> Path:
+        return self.folder / "package.json"
+
+    @cached_property
+    def patch(self) -> Path:
+        return self.folder / "cordis.patch.yml"
+
+    @cached_property
+    def home_patch(self) -> Path:
+        return self.home / "cordis.patch.yml"
+
+    @cached_property
+    def workspace(self) -> Path:
+        return self.folder / "pnpm-workspace.yaml"
+
+    @cached_property
+    def lock(self) -> Path:
+        return self.folder / "pnpm-lock.yaml"
+
+    @cached_property
+    def compatibility(self) -> Path:
+        return self.folder / "compatibility.json"
+
+    @cached_property
+    def node_modules(self) -> Path:
+        return self.folder / "node_modules"
+
+    @cached_property
+    def presets(self) -> Path:
+        return self.home / ".agent-presets"
+
+    @cached_property
+    def records(self) -> Path:
+        return self.home / ".dshpm"
+
+    @cached_property
+    def own_records(self) -> Path:
+        return self.records / "profiles" / self.name
+
+    @cached_property
+    def receipts(self) -> Path:
+        return self.own_records / "receipts.json"
+
+    @cached_property
+    def preset_receipts(self) -> Path:
+        return self.records / "presets.json"
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self.home).as_posix()
+
+    def profiles(self) -> list[Layout]:
+        return [Layout(self.home, file.parent.name) for file in sorted(self.home.glob("profiles/*/package.json"))]
+
+    def others(self) -> list[Layout]:
+        return [other for other in self.profiles() if os.path.normcase(other.name) != os.path.normcase(self.name)]
+
+    def template(self, bundles: list[str]) -> dict[Path, bytes]:
+        """The files of a new profile, byte for byte as DSH writes them."""
+        fields = {"name": f"dsh-profile-{self.name}", "private": True, "dependencies": {}}
+        manifest = json_edit.dump({**fields, "dsh": {"profile": {"bundles": bundles}}})
+        return {self.manifest: manifest, self.patch: EMPTY_PATCH, self.workspace: WORKSPACE}

@@ -1,0 +1,201 @@
+"""A profile as a value: the files on disk, with a change's edits laid over them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from dsh_pm.findings import Finding, Place, refuse, suggest
+from dsh_pm.host.model import SCOPE, Host
+from dsh_pm.profile import patch, receipts
+from dsh_pm.profile.compose import Composition, Layer, Tier
+from dsh_pm.profile.files import Disk, JsonFile, YamlFile, files_under
+from dsh_pm.profile.installs import Install, Packages
+from dsh_pm.profile.layout import WORKSPACE, Layout
+from dsh_pm.profile.manifest import Manifest
+from dsh_pm.profile.package import Package, unmet_ranges
+from dsh_pm.text import json_edit
+from dsh_pm.text.values import KeyPath, TextError, Value, mapping, same
+from dsh_pm.text.yaml_document import Document
+
+_MEND = "Run 'dshpm doctor --fix', or correct that line by hand."
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    layout: Layout
+    host: Host
+    disk: Disk = field(default_factory=Disk)
+    edits: Mapping[Path, bytes | None] = field(default_factory=dict)
+    """New contents by path. None deletes the file."""
+    installs: Mapping[str, Install | None] = field(default_factory=dict)
+    """Packages to put in place, by name. None takes one out."""
+    notes: tuple[Finding, ...] = ()
+    """What the change wants the user to know."""
+    seen: dict[Path, Package | None] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def open(cls, layout: Layout, host: Host) -> Profile:
+        """The profile on disk or, if there is none, the one that DSH would create."""
+        profile = cls(layout, host)
+        if profile.exists:
+            return profile
+        if layout.name == "desktop":
+            hint = "Start the Desktop app once, which creates it, and quit the app."
+            raise refuse("no-profile", f"there is no desktop profile in {layout.home}", hint)
+        template = layout.template(host.template(layout.name))
+        return cls(layout, host, profile.disk, {path: data for path, data in template.items() if not path.exists()})
+
+    @property
+    def exists(self) -> bool:
+        on_disk = JsonFile.read(self.layout.manifest, self.disk.read)
+        return on_disk.data is not None or on_disk.error is not None
+
+    def require_existing(self) -> Profile:
+        """For commands that would say nothing useful of a mistyped name."""
+        if self.exists or self.layout.name in self.host.known.templates:
+            return self
+        names = [other.name for other in self.layout.profiles()]
+        hint = suggest(self.layout.name, names) + f"Profiles: {', '.join(names) or 'none yet'}."
+        raise refuse("no-profile", f"there is no profile '{self.layout.name}' in {self.layout.home}", hint)
+
+    def read(self, path: Path) -> bytes | None:
+        return self.edits[path] if path in self.edits else self.disk.read(path)
+
+    def files_under(self, folder: Path) -> dict[str, bytes]:
+        paths = sorted({*files_under(folder), *(path for path in self.edits if folder in path.parents)})
+        return {path.relative_to(folder).as_posix(): data for path in paths if (data := self.read(path)) is not None}
+
+    def yaml(self, path: Path) -> YamlFile:
+        return YamlFile.read(path, self.read)
+
+    def json(self, path: Path) -> JsonFile:
+        return JsonFile.read(path, self.read)
+
+    @cached_property
+    def manifest_file(self) -> JsonFile:
+        return self.json(self.layout.manifest)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return Manifest(self.manifest_file.fields)
+
+    @cached_property
+    def receipts(self) -> JsonFile:
+        return self.json(self.layout.receipts)
+
+    @cached_property
+    def exemptions(self) -> JsonFile:
+        return self.json(self.layout.compatibility)
+
+    @cached_property
+    def build_decisions(self) -> dict[str, bool]:
+        decisions = mapping(mapping(self.yaml(self.layout.workspace).value).get("allowBuilds"))
+        return {key: allowed for key, allowed in decisions.items() if isinstance(allowed, bool)}
+
+    @cached_property
+    def packages(self) -> Packages:
+        return Packages(self.layout, self.manifest.specs, self.installs, self.seen)
+
+    @cached_property
+    def user_layers(self) -> tuple[Layer, Layer]:
+        own, shared = self.yaml(self.layout.patch), self.yaml(self.layout.home_patch)
+        return Layer("profile", Tier.PROFILE, own.items, own), Layer("home", Tier.HOME, shared.items, shared)
+
+    @cached_property
+    def in_box(self) -> dict[str, list[Value]]:
+        return self.host.in_box(self.manifest.bundles)
+
+    @cached_property
+    def unknown_bundles(self) -> list[str]:
+        """Listed bundles that may well be in-box in a host that dshpm cannot ask."""
+        can_tell = (self.host.command or self.host.is_recorded) and self.layout.name != "desktop"
+        return [
+            name
+            for name in self.manifest.bundles
+            if not can_tell and name.startswith(SCOPE) and name not in self.in_box and name not in self.manifest.specs
+        ]
+
+    @cached_property
+    def tree(self) -> Composition:
+        layers: list[Layer] = []
+        for name in dict.fromkeys(self.manifest.bundles):
+            if name in self.in_box:
+                layers.append(Layer(name, Tier.IN_BOX, self.in_box[name]))
+            elif (package := self.packages.get(name)) and package.is_bundle:
+                is_skipped = package.file.has_bom or (self.excludes_host(package) and not self.host.is_strict)
+                if not is_skipped and all(map(patch.loads, package.patches)):
+                    layers += bundle_layers(package)
+        return Composition([*layers, *self.user_layers])
+
+    def excludes_host(self, package: Package) -> dict[str, Value]:
+        """The ranges of a package that exclude this DSH, unless the pair is exempted."""
+        if self.host.version is None or not (unmet := unmet_ranges(package.fields, self.host.version)):
+            return {}
+        exempted = self.exemptions.fields.get(f"{package.name}@{package.version}")
+        return {} if isinstance(exempted, list) and self.host.version in exempted else unmet
+
+    def origin(self, name: str) -> str | None:
+        return receipts.origin(self.receipts, name, self.manifest.specs.get(name))
+
+    def file_of(self, layer: Layer) -> Path:
+        assert layer.is_users
+        return self.layout.patch if layer.tier is Tier.PROFILE else self.layout.home_patch
+
+    def require_readable(self, *files: JsonFile | YamlFile) -> None:
+        """Refuse to plan around a file whose content is unknown."""
+        for file in (self.manifest_file, *files):
+            if file.error:
+                raise refuse("unreadable", f"{Path(file.path).name} cannot be read: {file.error}", _MEND, file.place())
+        if problem := self.manifest.misshapen:
+            message = f"{'.'.join(map(str, problem[0]))} in package.json must be {problem[1]}"
+            raise refuse("unreadable", message, "Correct it by hand.", self.manifest_file.place(problem[0]))
+
+    def require_rows(self) -> Profile:
+        """Refuse to judge rows while a patch file of the user's cannot be read."""
+        files = [layer.file for layer in self.user_layers if layer.file]
+        self.require_readable(*files)
+        for file in files:
+            if file.document and not patch.is_blank(file) and not isinstance(file.value, list):
+                raise refuse("unreadable", "cordis.patch.yml does not hold a list", _MEND, file.place())
+        return self
+
+    def write(self, path: Path, data: bytes | None) -> Profile:
+        return self if self.read(path) == data else replace(self, edits={**self.edits, path: data})
+
+    def edit(self, path: Path, change: Callable[[Document], Document]) -> Profile:
+        """Edit a YAML file, creating it if need be."""
+        file = self.yaml(path)
+        self.require_readable(file)
+        document = file.document or Document.from_bytes(WORKSPACE if path == self.layout.workspace else b"")
+        try:
+            edited = change(document)
+        except TextError as error:
+            hint = "Make this edit by hand, or spell out the aliased value first."
+            raise refuse("cannot-edit", f"{path.name}: {error}", hint, Place(path, error.line)) from None
+        return self if edited is document else self.write(path, edited.to_bytes())
+
+    def with_json(self, path: Path, fields: dict[str, Value]) -> Profile:
+        file = self.json(path)
+        self.require_readable(file)
+        if same(fields, file.fields):
+            return self
+        return self.write(path, json_edit.dump(fields) if file.data is None else json_edit.rewrite(file.data, fields))
+
+    def with_manifest(self, manifest: Manifest) -> Profile:
+        return self.with_json(self.layout.manifest, manifest.fields)
+
+    def with_installs(self, installs: Mapping[str, Install | None]) -> Profile:
+        return replace(self, installs={**self.installs, **installs}) if installs else self
+
+    def with_receipt(self, file: Path, path: KeyPath, value: Value) -> Profile:
+        return self.write(file, receipts.updated(self.json(file), path, value))
+
+    def noting(self, *notes: Finding) -> Profile:
+        return replace(self, notes=(*self.notes, *notes)) if notes else self
+
+
+def bundle_layers(package: Package) -> list[Layer]:
+    return [Layer(package.name, Tier.BUNDLE, file.items, file, package) for file in package.patches]

@@ -1,0 +1,108 @@
+"""A package on disk: installed, linked, or waiting in the cache."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+
+from dsh_pm.findings import Place
+from dsh_pm.profile.files import JsonFile, YamlFile
+from dsh_pm.profile.manifest import is_package_name
+from dsh_pm.text import ranges
+from dsh_pm.text.values import MISSING, TextError, Value, lookup, mapping
+
+PATCH_FIELD = ("dsh", "bundle", "patch")
+
+
+@dataclass(frozen=True, eq=False)
+class Package:
+    name: str
+    root: Path
+    is_staged: bool = False
+    """In a scratch folder, so its files are named by the package and not by their path."""
+
+    @classmethod
+    def at(cls, root: Path, name: str, is_staged: bool = False) -> Package | None:
+        return cls(name, root, is_staged) if os.path.isfile(os.path.join(root, "package.json")) else None
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}" if self.version else self.name
+
+    @cached_property
+    def file(self) -> JsonFile:
+        path = self.root / "package.json"
+        return JsonFile.read(path, label=self.label(path))
+
+    @property
+    def fields(self) -> dict[str, Value]:
+        return self.file.fields
+
+    @property
+    def version(self) -> str | None:
+        return version if isinstance(version := self.fields.get("version"), str) else None
+
+    @property
+    def is_bundle(self) -> bool:
+        return lookup(self.fields, PATCH_FIELD[:2]) is not MISSING
+
+    @cached_property
+    def real_root(self) -> Path:
+        return Path(os.path.realpath(self.root))
+
+    @cached_property
+    def dependencies(self) -> list[str]:
+        return self.names("dependencies") + self.names("optionalDependencies")
+
+    def names(self, section: str) -> list[str]:
+        return [name for name in mapping(self.fields.get(section)) if is_package_name(name)]
+
+    @cached_property
+    def patches(self) -> list[YamlFile]:
+        """A bundle's patch files. One that cannot be read carries its error."""
+        declared = lookup(self.fields, PATCH_FIELD)
+        found = []
+        for relative in declared if isinstance(declared, list) else [declared]:
+            if isinstance(relative, str) and (path := self.inside(relative)):
+                found.append(YamlFile.read(path, label=self.label(path)))
+            else:
+                cause = TextError(
+                    "dsh.bundle.patch must name a file inside the package", self.file.place(PATCH_FIELD)[1]
+                )
+                found.append(YamlFile(self.file.path, error=cause))
+        return found
+
+    def inside(self, relative: str) -> Path | None:
+        """The path, unless it leaves the package."""
+        if "\0" in relative or PureWindowsPath(relative).drive:
+            return None
+        path = os.path.normpath(os.path.join(self.root, relative))
+        stays = (os.path.realpath(path) + os.sep).startswith(f"{self.real_root}{os.sep}")
+        return Path(path) if stays else None
+
+    def label(self, path: Path) -> str | None:
+        if not self.is_staged:
+            return None
+        return f"{self.name}/{os.path.relpath(path, self.root)}".replace("\\", "/")
+
+    def place(self, path: Path, line: int | None = None) -> Place:
+        return Place(self.label(path) or path, line)
+
+
+def unmet_ranges(fields: dict[str, Value], host_version: str) -> dict[str, Value]:
+    """The ranges in a manifest that exclude this DSH, by the host's own rule."""
+    if "dsh" in (engines := mapping(fields.get("engines"))):
+        wanted = {"engines.dsh": engines["dsh"]}
+    else:
+        wanted = {
+            name: text
+            for name, text in mapping(fields.get("peerDependencies")).items()
+            if (name == "@deepseek-ai/dsh" or name.startswith("@deepseek-ai/dsh-"))
+            and text not in ("workspace:^", "workspace:~", "workspace:*")
+        }
+    return {
+        name: text
+        for name, text in wanted.items()
+        if not (isinstance(text, str) and text.strip() and ranges.satisfies(host_version, text, prereleases=True))
+    }

@@ -1,0 +1,68 @@
+"""The shape of a patch file, and edits to it in DSH's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dsh_pm.profile.files import YamlFile
+from dsh_pm.text import yaml_edit
+from dsh_pm.text.values import MISSING, KeyPath, Value, lookup, mapping, truthy
+from dsh_pm.text.yaml_document import Document
+
+
+def misshapen(value: Value) -> Iterator[tuple[KeyPath, str, str]]:
+    """Each part that stops the host: where it is, what is wrong, and what to write instead."""
+    if not isinstance(value, list):
+        yield (), "it does not hold a list", "Start each item with '- '."
+        return
+    for index, item in enumerate(value):
+        if not isinstance(item, dict):
+            yield (index,), "an item is empty or is no mapping", "Delete it, or write '- id: ...' or '- insert: ...'."
+        elif truthy(rows := item.get("insert")) and not isinstance(rows, list):
+            yield (index, "insert"), "insert: does not hold a list", "Start each row under it with '- '."
+        elif rows:
+            yield from _misshapen_rows(rows, (index, "insert"))
+
+
+def _misshapen_rows(rows: list[Value], path: KeyPath) -> Iterator[tuple[KeyPath, str, str]]:
+    for index, row in enumerate(rows):
+        if not isinstance(row, dict):
+            yield (*path, index), "a row is no mapping", "Write it as '- id: ID' with 'name: PACKAGE' below."
+        elif truthy(row.get("group")) and isinstance(row.get("config"), list):
+            yield from _misshapen_rows(row["config"], (*path, index, "config"))
+
+
+def is_blank(file: YamlFile) -> bool:
+    return file.document is not None and file.value in (MISSING, None)
+
+
+def loads(file: YamlFile) -> bool:
+    return file.document is not None and not any(misshapen(file.value))
+
+
+def append(document: Document, item: Value) -> Document:
+    return yaml_edit.insert(document, (), len(document.value) if isinstance(document.value, list) else 0, item)
+
+
+def take_out(document: Document, path: KeyPath, keep_comments: bool = False) -> Document:
+    """Delete an override or a row, and with its last row the insert that held it."""
+    if len(path) == 3 and len(lookup(document.value, path[:2])) == 1:
+        path = path[:1]
+    return yaml_edit.delete(document, path, keep_comments)
+
+
+def unset(document: Document, path: KeyPath, key: str) -> Document:
+    """Delete one key of a row or an override, and the override if it then sets nothing."""
+    if len(path) == 1 and mapping(lookup(document.value, path)).keys() <= {"id", "name", key}:
+        return yaml_edit.delete(document, path, keep_comments=True)
+    return yaml_edit.delete(document, (*path, key))
+
+
+def insert_to_override(document: Document, path: KeyPath, row_id: Value) -> Document:
+    """Turn an inserted row into an override in the same place, with its text and comments."""
+    row, position = lookup(document.value, path), int(path[0]) + 1
+    if row.keys() <= {"id", "name"}:
+        return take_out(document, path, keep_comments=True)
+    is_alone = len(path) == 3 and len(lookup(document.value, path[:2])) == 1
+    document = yaml_edit.lift(document, path, path[:1] if is_alone else path)
+    return yaml_edit.put(document, (position - is_alone, "id"), row_id)

@@ -1,0 +1,97 @@
+"""The plugins of a profile, and finding one by the name that a user gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from dsh_pm.findings import Refusal, refuse, suggest
+from dsh_pm.profile.compose import Row, Tier, inserted_by
+from dsh_pm.profile.model import Profile, bundle_layers
+from dsh_pm.profile.package import Package
+
+
+@dataclass(frozen=True)
+class Plugin:
+    name: str
+    spec: str | None
+    """None if it is no dependency: in-box, copied in by hand, or only named."""
+    package: Package | None
+    is_listed: bool
+    is_in_box: bool
+    rows: tuple[Row, ...]
+    """Its rows in the tree: those of its own layer, and the user's that load its modules."""
+    dormant_rows: tuple[Row, ...]
+    """The rows of a bundle that is off or skipped."""
+
+    @property
+    def is_bundle(self) -> bool:
+        return self.is_in_box or (self.package.is_bundle if self.package else self.is_listed)
+
+    @property
+    def version(self) -> str | None:
+        return self.package.version if self.package else None
+
+    @property
+    def row_ids(self) -> list[str]:
+        return list(dict.fromkeys(row.id for row in (*self.rows, *self.dormant_rows) if row.id))
+
+
+@lru_cache(maxsize=2)
+def plugins(profile: Profile) -> dict[str, Plugin]:
+    """In load order. The bundles of DSH's templates are the host itself, and are left out."""
+    manifest, host = profile.manifest, profile.host
+    rows: dict[str, list[Row]] = {}
+    for row in profile.tree.rows:
+        layer = row.origin.layer
+        if not layer.is_users:
+            rows.setdefault(layer.name, []).append(row)
+        elif (name := row.package_name) and (name in manifest.specs or host.provides(name) is False):
+            rows.setdefault(name, []).append(row)
+    stock = {name for bundles in host.known.templates.values() for name in bundles if name in profile.in_box}
+    stock = stock.difference(manifest.specs).union(profile.unknown_bundles)
+    loaded, listed = {layer.name for layer in profile.tree.layers if layer.tier is Tier.BUNDLE}, set(manifest.bundles)
+    found = {}
+    for name in dict.fromkeys([*manifest.bundles, *rows, *manifest.specs]):
+        if name in stock:
+            continue
+        is_in_box = name in profile.in_box
+        package = None if is_in_box else profile.packages.get(name)
+        layers = bundle_layers(package) if package and package.is_bundle and name not in loaded else []
+        dormant = tuple(row for layer in layers for row in inserted_by(layer))
+        spec = manifest.specs.get(name)
+        found[name] = Plugin(name, spec, package, name in listed, is_in_box, tuple(rows.get(name, ())), dormant)
+    return found
+
+
+def owner(profile: Profile, row: Row) -> str | None:
+    """The plugin that a row belongs to."""
+    name = row.package_name if row.origin.layer.is_users else row.origin.layer.name
+    return name if name in plugins(profile) else None
+
+
+def find_plugin(profile: Profile, name: str) -> Plugin | None:
+    """By package name, or by the id of one of its rows."""
+    known = plugins(profile)
+    return known.get(name) or next((plugin for plugin in reversed(known.values()) if name in plugin.row_ids), None)
+
+
+def require_plugin(profile: Profile, name: str) -> Plugin:
+    if plugin := find_plugin(profile, name):
+        return plugin
+    raise unknown_name(profile, name)
+
+
+def near_miss(profile: Profile, name: str) -> str:
+    dormant = [row_id for plugin in plugins(profile).values() for row_id in plugin.row_ids]
+    return suggest(name, [*plugins(profile), *dormant]) or suggest(name, profile.tree.rows_by_id)
+
+
+def unknown_name(profile: Profile, name: str) -> Refusal:
+    message = f"profile {profile.layout.name} has no plugin or row '{name}'"
+    return refuse("unknown-name", message, near_miss(profile, name) + "'dshpm list' shows what is installed.")
+
+
+def used_elsewhere(profile: Profile, name: str) -> list[str]:
+    """The other profiles that have the package, and so may rely on a home-level row for it."""
+    return [other.name for other in profile.layout.others() if (other.node_modules / name).exists()]

@@ -1,0 +1,114 @@
+"""Agent presets: folders under the home, rows in the profile, and dshpm's receipts for both."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsh_pm.host.model import PRESET_REGISTRIES, PresetForm
+from dsh_pm.profile.compose import Layer, Origin, Row, Tier, flatten, rows_in
+from dsh_pm.profile.files import YamlFile
+from dsh_pm.profile.model import Profile
+from dsh_pm.text.values import Value, lookup, mapping, to_json
+
+MODULE = "@deepseek-ai/dsh-agent-preset"
+PERSONA = "@deepseek-ai/dsh-persona"
+ROWS_FILE, ABOUT_FILE = "agent.cordis.yml", "preset.yml"
+
+
+@dataclass(frozen=True)
+class Preset:
+    id: str
+    folder: Path
+    file: YamlFile | None
+    """The folder's agent.cordis.yml. None if the preset has no folder."""
+    row: Row | None
+    receipt: dict[str, Value]
+
+    @property
+    def packaged(self) -> dict[str, str]:
+        """The hash of each file as dshpm wrote it."""
+        return mapping(self.receipt.get("files"))
+
+    @property
+    def users(self) -> dict[str, Value]:
+        """For each profile that installed it: the package that brought it, and the hash of the row it was given."""
+        return mapping(self.receipt.get("profiles"))
+
+    def folder_rows(self) -> list[Row]:
+        if not self.file:
+            return []
+        layer = Layer(f"preset {self.id}", Tier.BUNDLE, [], self.file)
+        items = enumerate(self.file.items)
+        return list(flatten(Row(Origin(layer, (index,), item)) for index, item in items if isinstance(item, dict)))
+
+    def inner_rows(self) -> list[Row]:
+        """The rows under `config.plugins` of its row."""
+        if not self.row:
+            return []
+        setter = self.row.setters("config")[-1]
+        return list(
+            flatten(rows_in(Origin(setter.layer, (*setter.path, "config"), setter.fields["config"]), "plugins"))
+        )
+
+
+def is_valid_id(text: str) -> bool:
+    return bool(re.fullmatch("[a-z0-9][a-z0-9-]*", text))
+
+
+def digest(data: bytes) -> str:
+    import hashlib
+
+    return hashlib.sha256(data).hexdigest()
+
+
+def row_digest(config: Value) -> str:
+    return digest(json.dumps(to_json(config), sort_keys=True).encode())
+
+
+def id_of(row: Row) -> str | None:
+    found = lookup(row.fields, ("config", "id")) if row.module == MODULE else None
+    return found if isinstance(found, str) else None
+
+
+def presets(profile: Profile, in_box: bool = False) -> dict[str, Preset]:
+    root = profile.layout.presets
+    names = set(os.listdir(root) if root.is_dir() else ())
+    names.update(path.relative_to(root).parts[0] for path in profile.edits if root in path.parents)
+    files = {name: profile.yaml(root / name / ROWS_FILE) for name in sorted(names)}
+    files = {name: file for name, file in files.items() if file.data is not None or file.error}
+    candidates = [row for row in profile.tree.rows if in_box or row.origin.layer.tier is not Tier.IN_BOX]
+    rows = {name: row for row in reversed(candidates) if (name := id_of(row))}
+    receipts = mapping(profile.json(profile.layout.preset_receipts).fields.get("presets"))
+    return {
+        name: Preset(name, root / name, files.get(name), rows.get(name), mapping(receipts.get(name)))
+        for name in sorted({*files, *rows})
+    }
+
+
+def edited_files(profile: Profile, preset: Preset) -> list[str]:
+    """The packaged files that differ from what dshpm wrote."""
+    contents = profile.files_under(preset.folder)
+    return [name for name, written in preset.packaged.items() if digest(contents.get(name, b"\0")) != written]
+
+
+def is_row_generated(profile: Profile, preset: Preset) -> bool:
+    """Whether its row is still as dshpm wrote it, so that writing it again loses nothing."""
+    written = lookup(preset.users, (profile.layout.name, "row"))
+    return preset.row is not None and written == row_digest(preset.row.origin.fields.get("config"))
+
+
+def registry(profile: Profile) -> Row | None:
+    """The in-box row that serves presets. Profiles such as headless have none."""
+    return profile.tree.row(PRESET_REGISTRIES[profile.host.preset_form])
+
+
+def default_id(profile: Profile) -> str | None:
+    config = mapping(row.fields.get("config")) if (row := registry(profile)) else {}
+    chosen = config.get("selectedDefault")
+    if profile.host.preset_form is PresetForm.FOLDER:
+        chosen = lookup(profile.yaml(profile.layout.home / "settings.yaml").value, ("agent-presets", "default"))
+    return next((name for name in (chosen, config.get("default")) if isinstance(name, str)), None)

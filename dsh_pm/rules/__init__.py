@@ -1,0 +1,18 @@
+"""What is wrong with a profile. The same rules serve `doctor` and every change."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from dsh_pm.findings import Finding, Severity
+from dsh_pm.profile.model import Profile
+from dsh_pm.rules import bundles, files, imports, overrides, packages, presets, rows, scalars
+
+_MODULES = (files, scalars, bundles, packages, rows, overrides, imports, presets)
+
+
+@lru_cache(maxsize=4)
+def check(profile: Profile) -> tuple[Finding, ...]:
+    """Every finding, errors first."""
+    found = dict.fromkeys(finding for module in _MODULES for rule in module.RULES for finding in rule(profile))
+    return tuple(sorted(found, key=lambda finding: list(Severity).index(finding.severity)))
