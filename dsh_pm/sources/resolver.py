@@ -1,0 +1,159 @@
+"""Sources to candidates: packages that lie ready to be judged, with what package.json is to record."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dsh_pm import cache, process
+from dsh_pm.findings import Finding, Note, refuse
+from dsh_pm.profile.installs import Install
+from dsh_pm.profile.layout import ARCHIVES
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+from dsh_pm.sources import registry, spec, stage, trees
+from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
+from dsh_pm.text import ranges
+
+
+@dataclass(frozen=True)
+class Candidate:
+    package: Package
+    spec: str
+    install: Install
+    origin: str | None = None
+    """The git ref, the archive or the tag, which the spec no longer tells."""
+    builds: tuple[stage.Build, ...] = ()
+    notes: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Request:
+    source: Source | Recorded
+    name: str
+    spec: str
+    """What the stage is asked for."""
+    origin: str | None = None
+    link: Package | None = None
+    archive: Path | None = None
+
+
+class Resolver:
+    """Owns the scratch folders of one command, and fetches nothing twice."""
+
+    def __init__(self) -> None:
+        self._root: Path | None = None
+        self._count = 0
+        self._guard = threading.Lock()
+        self._trees: dict[Source, trees.Tree] = {}
+        self._resolved: dict[tuple[Source | Recorded, ...], list[Candidate]] = {}
+
+    def close(self) -> None:
+        if self._root:
+            cache.discard(self._root)
+
+    def scratch(self) -> Path:
+        with self._guard:
+            self._root = self._root or cache.scratch("sources")
+            self._count += 1
+            folder = self._root / str(self._count)
+        folder.mkdir()
+        return folder
+
+    def project(self, profile: Profile) -> Path:
+        """A folder in which pnpm has the profile's settings."""
+        return stage.prepare(profile, self.scratch())
+
+    def tree(self, source: Git | Folder | Archive) -> trees.Tree:
+        if source not in self._trees:
+            self._trees[source] = trees.fetch(source, self.scratch)
+        return self._trees[source]
+
+    def resolve(self, profile: Profile, sources: Sequence[Source | Recorded]) -> list[Candidate]:
+        """One candidate for each source, in order."""
+        if (key := tuple(sources)) not in self._resolved:
+            self._resolved[key] = self._resolve(profile, key) if key else []
+        return self._resolved[key]
+
+    def candidates(self) -> list[Candidate]:
+        return [candidate for batch in self._resolved.values() for candidate in batch]
+
+    def _resolve(self, profile: Profile, sources: Sequence[Source | Recorded]) -> list[Candidate]:
+        process.side_by_side(self.tree, {source for source in sources if isinstance(source, (Git, Archive))})
+        folder = self.project(profile)
+        requests = [self._request(profile, source, folder) for source in sources]
+        first: dict[str, _Request] = {}
+        for request in requests:
+            if first.setdefault(request.name, request).spec != request.spec:
+                message = f"{first[request.name].source} and {request.source} are both {request.name}"
+                raise refuse("bad-source", message, "Give one of them.", plugin=request.name)
+        specs = {request.name: request.spec for request in requests if not request.link}
+        lock = profile.read(profile.layout.lock) if any(isinstance(source, Recorded) for source in sources) else None
+        staged = stage.install(folder, specs, lock) if specs else {}
+        newest = {name: package.version for name, package in staged.items()}
+        npm = [source for source in sources if isinstance(source, Npm)]
+        while older := registry.older_choices(profile, npm, staged, folder):
+            specs.update(older)
+            staged = stage.install(folder, specs, None)
+            if any(not ranges.satisfies(staged[name].version or "", choice) for name, choice in older.items()):
+                break  # An override in the workspace file decides the version.
+        builds = stage.builds(profile, folder, staged)
+        candidates = []
+        for request in requests:
+            source, package = request.source, request.link or staged[request.name]
+            install = Install(package, package.version, None if request.link else folder / "node_modules")
+            candidate = Candidate(
+                package,
+                source.spec if isinstance(source, Recorded) else request.spec,
+                replace(install, archive=request.archive),
+                request.origin,
+                builds.get(request.name, ()),
+            )
+            is_npm = isinstance(source, Npm)
+            candidates.append(_versioned(profile, candidate, newest[request.name]) if is_npm else candidate)
+        return candidates
+
+    def _request(self, profile: Profile, source: Source | Recorded, project: Path) -> _Request:
+        if isinstance(source, Npm):
+            is_tag = source.wanted and not ranges.is_range(source.wanted)
+            return _Request(source, source.name, source.wanted or "latest", str(source) if is_tag else None)
+        if isinstance(source, Recorded):
+            return _again(profile, source)
+        origin = str(self.tree(source).source)
+        tree, package = trees.find_plugin(self.tree(source))
+        if isinstance(tree.source, Git):
+            return _Request(source, package.name, str(replace(tree.source, ref=tree.id)), origin)
+        if isinstance(tree.source, Folder):
+            return _Request(source, package.name, str(tree.source), link=package if tree.source.is_link else None)
+        from dsh_pm.sources import archive
+
+        file = project / ARCHIVES / f"{package.name.lstrip('@').replace('/', '-')}-{tree.id}.tgz"
+        file.parent.mkdir(exist_ok=True)
+        archive.pack(tree.root, file, bool({"bundleDependencies", "bundledDependencies"} & package.fields.keys()))
+        return _Request(source, package.name, f"file:{ARCHIVES}/{file.name}", origin, archive=file)
+
+
+def _again(profile: Profile, source: Recorded) -> _Request:
+    """Paths are made absolute, since the stage is somewhere else than the profile."""
+    request = _Request(source, source.name, source.spec, profile.origin(source.name))
+    match spec.recorded(source.name, source.spec, profile.layout.folder):
+        case Folder(path, is_link=True):
+            return replace(request, link=Package(source.name, trees.require_path(path / "package.json").parent))
+        case Folder(path) | Archive(Path() as path):
+            return replace(request, spec=f"file:{trees.require_path(path).as_posix()}")
+    return request
+
+
+def _versioned(profile: Profile, candidate: Candidate, newest: str | None) -> Candidate:
+    """Record a range as pnpm would, and pin the version where pnpm would take another from that range."""
+    name, version, wanted = candidate.package.name, candidate.package.version or "", candidate.spec
+    parsed = ranges.parse_version(version)
+    recorded = wanted if ranges.is_range(wanted) else "^" * bool(parsed and parsed.is_release) + version
+    present = profile.packages.installed(name)
+    rivals = [other for other in (newest, present and present.version) if other and other != version]
+    may_drift = wanted not in (recorded, "latest") or any(ranges.satisfies(other, recorded) for other in rivals)
+    note = Note("held-back", f"{name} {newest} excludes {profile.host}, so {version} is taken", plugin=name)
+    install = replace(candidate.install, is_pinned=may_drift and recorded != version)
+    return replace(candidate, spec=recorded, install=install, notes=(note,) * (newest != version))
