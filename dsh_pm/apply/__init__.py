@@ -1,0 +1,1 @@
+"""The one transaction. It alone writes under DSH_HOME."""

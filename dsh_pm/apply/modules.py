@@ -1,0 +1,162 @@
+"""Keeping node_modules safe from pnpm: what it may damage is set aside first, and put back without it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsh_pm.changes.plan import Plan
+from dsh_pm.pnpm import state
+from dsh_pm.profile.files import files_under
+from dsh_pm.profile.package import Package
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The top level of node_modules, sorted by what the coming pnpm run may do to it."""
+
+    present: list[str]
+    replaced: list[str]
+    """Taken out first, so that pnpm writes them afresh."""
+    foreign: list[str]
+    """Copied in by hand. pnpm moves these to .ignored."""
+    unstable: list[str]
+    """pnpm may rewrite these: another version is hoisted in their place, or the whole folder is rebuilt."""
+    orphans: list[str]
+    """pnpm may delete these along with the packages that go."""
+    is_rebuild: bool
+
+
+def survey(plan: Plan) -> Survey:
+    before, after, folder = plan.before, plan.after, plan.after.layout.node_modules
+    present, made = state.names(folder), state.read(folder)
+    installs = after.installs
+    named = {*installs, *(name for install in installs.values() if install for name in install.builds)}
+    if made and made.is_hoisted:
+        owned = {name for name in present if made.owns(name)}
+    else:
+        owned = {
+            chain[-1].name for chain in before.packages.closure(map(before.packages.installed, before.manifest.specs))
+        }
+    owned.update(before.manifest.specs)
+    is_rebuild = bool(present) and (not made or _is_other_store(made.store, after.packages.stages, folder))
+
+    def is_rehoisted(name: str) -> bool:
+        here, staged = Package(name, folder / name), (Package.at(stage / name, name) for stage in after.packages.stages)
+        return name not in before.manifest.specs and any(other and other.version != here.version for other in staged)
+
+    rest = [name for name in present if name not in named]
+    going = {chain[-1].name for chain in before.packages.closure(map(before.packages.installed, installs))}
+    return Survey(
+        present,
+        [name for name in present if name in named],
+        [name for name in present if name not in owned],
+        [name for name in rest if name in owned and (is_rebuild or is_rehoisted(name))],
+        [name for name in rest if name in going],
+        is_rebuild,
+    )
+
+
+def _is_other_store(store: str, stages: list[Path], folder: Path) -> bool:
+    """pnpm purges a folder that was made from another store. It keeps one store for each drive."""
+    staged = [
+        made.store for stage in stages if stage.stat().st_dev == folder.stat().st_dev and (made := state.read(stage))
+    ]
+    return store != staged[0] if staged else not (store.endswith("v11") and os.path.isdir(store))
+
+
+def set_aside(folder: Path, backup: Path, found: Survey) -> None:
+    """Hard links make this cheap, and are safe because pnpm replaces files and never edits them."""
+    for name in state.STATE_FILES:
+        if (folder / name).is_file():
+            _keep(folder / name, backup, name, is_state=True)
+    for name in dict.fromkeys([*found.foreign, *found.unstable, *found.orphans, *found.replaced]):
+        if name in found.replaced and folder.stat().st_dev == backup.parent.stat().st_dev:
+            (backup / name).parent.mkdir(parents=True, exist_ok=True)
+            os.rename(folder / name, backup / name)
+        else:
+            _keep(folder / name, backup, name)
+            if name in found.replaced:
+                delete(folder / name)
+
+
+def _keep(source: Path, backup: Path, name: str, is_state: bool = False) -> None:
+    """An entry of the backup is whole or absent."""
+    partial = backup / ".partial"
+    (backup / name).parent.mkdir(parents=True, exist_ok=True)
+    if is_state:
+        shutil.copyfile(source, partial)
+    else:
+        _clone(source, partial)
+    os.rename(partial, backup / name)
+
+
+def _clone(source: Path, target: Path) -> None:
+    if state.is_link(source):
+        state.link(os.readlink(source), target)
+    elif source.is_dir():
+        target.mkdir()
+        for name in os.listdir(source):
+            _clone(source / name, target / name)
+    else:
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copy2(source, target)
+
+
+def bring_back_the_users(folder: Path, backup: Path, found: Survey) -> None:
+    """After pnpm's run: the hand-copied folders, and after a rebuild the files that were added to packages."""
+    for name in found.foreign:
+        if name not in found.replaced and not os.path.lexists(folder / name):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            _clone(backup / name, folder / name)
+            delete(folder / ".ignored" / name)
+    with suppress(OSError):
+        for scope in (folder / ".ignored").glob("@*"):
+            scope.rmdir()
+        (folder / ".ignored").rmdir()
+    for name in found.unstable if found.is_rebuild else ():
+        old, new = Package(name, backup / name), Package.at(folder / name, name)
+        if new and not state.is_link(old.root) and not state.is_link(new.root) and old.version == new.version:
+            for file in files_under(old.root):
+                if not os.path.lexists(target := new.root / file.relative_to(old.root)):
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    _clone(file, target)
+
+
+def put_back(
+    folder: Path, backup: Path, present: Collection[str], arriving: Collection[str], keep: Collection[str]
+) -> None:
+    """Undo pnpm's work. It can be run again after a kill. Packages in `keep` came from someone else meanwhile."""
+    made = state.read(folder)
+    for name in state.names(folder):
+        if name not in present and name not in keep and (name in arriving or (made and made.owns(name) and not keep)):
+            delete(folder / name)
+    for name in [*state.names(backup), *state.STATE_FILES]:
+        if os.path.lexists(backup / name):
+            delete(folder / name)
+            delete(folder / ".ignored" / name)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(backup / name, folder / name)
+    if not present and not state.names(folder):
+        delete(folder)
+
+
+def delete(path: Path) -> None:
+    """A link goes, and never what it points to."""
+
+    def make_writable(retry: object, name: str, _: object) -> None:
+        os.chmod(name, stat.S_IRWXU)  # Windows will not delete a read-only file.
+        if callable(retry):
+            retry(name)
+
+    if state.is_link(path) or path.is_file():
+        path.unlink()
+    elif path.exists():
+        shutil.rmtree(path, onerror=make_writable)

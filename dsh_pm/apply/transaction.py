@@ -1,0 +1,195 @@
+"""Lock, snapshot, pnpm, verify, write; or put all back."""
+
+from __future__ import annotations
+
+import shutil
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from dsh_pm import progress
+from dsh_pm.apply import journal, lock, modules, parking, revert, writes
+from dsh_pm.changes import plan as plans
+from dsh_pm.changes.plan import Plan
+from dsh_pm.findings import Finding, Place, Refusal, refuse
+from dsh_pm.pnpm import find, run, state
+from dsh_pm.profile import files, fingerprints, history
+from dsh_pm.profile.history import Snapshot
+from dsh_pm.profile.layout import ARCHIVES, Layout
+from dsh_pm.profile.model import Profile
+
+Verifier = Callable[[Profile], object]
+
+
+def apply(plan: Plan, summary: str, verify: Verifier | None = None) -> int | None:
+    """Return the id of the change, or None if the profile is no longer as the plan found it."""
+    layout = plan.after.layout
+    if plan.after.installs:
+        find.executable()  # Fetching pnpm must not hold the lock.
+    with lock.locked(layout):
+        if history.interrupted(layout) or plan.before.disk.is_stale():
+            return None
+        return _Transaction(plan, summary).run(verify)
+
+
+class _Transaction:
+    def __init__(self, plan: Plan, summary: str) -> None:
+        self.plan, self.layout, self.installs = plan, plan.after.layout, plan.after.installs
+        self.survey = modules.survey(plan) if self.installs else None
+        found = self.survey
+        shaky = [*found.replaced, *found.foreign, *found.unstable] if found else []
+        self.during = {
+            path: data for path, data in parking.parked(plan, shaky).items() if data != plan.before.disk.read(path)
+        }
+        archives = [install.archive for install in self.installs.values() if install and install.archive]
+        self.archives = [file for file in archives if not (self.layout.folder / ARCHIVES / file.name).exists()]
+        staged = [name for stage in plan.after.packages.stages for name in state.names(stage)]
+        pnpm = found and {
+            "present": found.present,
+            "arriving": [*self.installs, *staged],
+            "archives": [file.name for file in self.archives],
+        }
+        self.snapshot: Snapshot = journal.begin(plan, summary, self.during, pnpm or None)
+        self.written: dict[Path, bytes | None] = {}
+
+    def run(self, verify: Verifier | None) -> int:
+        plan, layout = self.plan, self.layout
+        try:
+            self.write_all(self.during)
+            if self.survey:
+                self.install(self.survey)
+                self.verify(verify)
+            pnpms = (layout.workspace, layout.lock) if self.survey else ()
+            final = {path: plan.after.read(path) for path in [*plan.files, *self.during] if path not in pnpms}
+            self.write_all(final)
+            if self.survey and plan.after.edits.get(layout.lock, b"") is None and not plan.after.manifest.specs:
+                layout.lock.unlink(missing_ok=True)
+            journal.finish(self.snapshot, layout)
+        except BaseException as error:
+            if not (self.snapshot.folder / history.DONE).exists():
+                with _uninterrupted():
+                    self.put_back(error)
+                raise
+        with _uninterrupted():
+            hand_copied = set(self.survey.foreign) & set(self.survey.replaced) if self.survey else set()
+            journal.tidy(self.snapshot, layout, sorted(hand_copied))
+            self.fingerprint()
+        return self.snapshot.id
+
+    def write_all(self, contents: dict[Path, bytes | None]) -> None:
+        for path, data in writes.in_safe_order(self.layout, contents):
+            now = files.read(path)
+            if now != self.written.get(path, self.plan.before.disk.read(path)):
+                raise refuse("edited-meanwhile", f"{path.name} was edited while dshpm ran", "Try again.", Place(path))
+            if now != data:
+                writes.replace_file(path, data, self.layout.home)
+            self.written[path] = data
+
+    def install(self, found: modules.Survey) -> None:
+        after, layout, backup = self.plan.after, self.layout, self.snapshot.folder / journal.BACKUP
+        self.write_all({path: after.read(path) for path in (layout.workspace, layout.lock) if path in self.plan.files})
+        for archive in self.archives:
+            target = layout.folder / ARCHIVES / archive.name
+            target.parent.mkdir(exist_ok=True)
+            shutil.copyfile(archive, writes.partial_of(target))
+            writes.rename(writes.partial_of(target), target)
+        modules.set_aside(layout.node_modules, backup, found)
+        if pins := {
+            name: each.version for name, each in self.installs.items() if each and each.is_pinned and each.version
+        }:
+            # pnpm keeps a locked version that fits the range, so a first run locks the exact one.
+            ranged = files.read(layout.manifest)
+            exact = after.write(layout.manifest, ranged)
+            for name, version in pins.items():
+                exact = exact.with_manifest(exact.manifest.depend(name, version))
+            journal.keep(self.snapshot, layout, "pinned", layout.manifest, exact.read(layout.manifest))
+            self.write_all({layout.manifest: exact.read(layout.manifest)})
+            self.pnpm()
+            self.write_all({layout.manifest: ranged})
+        self.pnpm()
+        modules.bring_back_the_users(layout.node_modules, backup, found)
+        for name, install in self.installs.items():
+            if install and install.hand_copy:
+                modules.delete(layout.node_modules / name)
+                shutil.copytree(install.hand_copy, layout.node_modules / name, symlinks=True)
+
+    def pnpm(self) -> None:
+        after, layout = self.plan.after, self.layout
+        try:
+            with progress.step("Running pnpm"), lock.announcing_pnpm(layout) as announce:
+                run.install(layout.folder, scripts=any(after.build_decisions.values()), on_start=announce)
+        except run.Failure as failure:
+            refusal = failure.refusal("update the profile")
+            cause, other = refusal.findings[0], failure.blames(after.manifest.specs.keys() - self.installs.keys())
+            if (
+                other
+                and cause.code in ("not-found", "no-such-version", "pnpm-failed")
+                and not failure.blames(self.installs)
+            ):
+                going = [name for name, install in self.installs.items() if install is None]
+                message = f"{other}, another dependency of this profile, cannot be installed: {failure.summary}"
+                hint = f"Take it out: dshpm remove {' '.join([other, *going])}"
+                raise refuse("other-dependency", message, hint, plugin=other) from None
+            raise refusal from None
+
+    def verify(self, also: Verifier | None) -> None:
+        """Judge the packages that are really there, before any is switched on."""
+        after = self.plan.after
+        real = Profile(after.layout, after.host, edits=after.edits)
+        for name, install in self.installs.items():
+            package = real.packages.installed(name)
+            if install and (not package or (install.version and package.version != install.version)):
+                message = f"pnpm installed {package or 'nothing'}, not the {name} {install.version} that was planned"
+                raise refuse("pnpm-failed", message, "Try again, or name the version.", plugin=name)
+        if added := plans.added_errors(real, self.plan.tolerated):
+            raise Refusal(*added)
+        if also:
+            also(real)
+
+    def put_back(self, cause: BaseException) -> None:
+        before = self.plan.before
+        try:
+            notes = revert.revert(self.snapshot, self.layout)
+            damage = (
+                plans.added_errors(Profile.open(self.layout, before.host), self.plan.old_errors) if self.survey else []
+            )
+        except OSError as error:
+            message = f"the change failed ({cause or 'interrupted'}), and so did putting it back: {error}"
+            hint = f"Quit DSH and free some disk space; the next dshpm command finishes it, from {self.snapshot.folder}"
+            raise refuse("revert-failed", message, hint) from None
+        if damage:
+            hint = "Quit DSH, then run 'dshpm doctor --fix', or 'dshpm add NAME --force' for a damaged package."
+            notes += [
+                Finding("revert-failed", f"pnpm left damage that could not be put back: {damage[0].message}", hint)
+            ]
+        if notes:
+            raise Refusal(*(cause.findings if isinstance(cause, Refusal) else ()), *notes) from None
+
+    def fingerprint(self) -> None:
+        for name, install in self.installs.items():
+            package = replace(self.plan.after, seen={}).packages.installed(name) if install else None
+            record = fingerprints.take(package) if package and not state.is_link(package.root) else None
+            try:
+                writes.replace_file(fingerprints.file(self.layout, name), record, self.layout.records, durable=False)
+            except OSError:
+                return  # `audit` then says that it has nothing to compare with.
+
+
+def recover(layout: Layout, wait: bool) -> list[Finding]:
+    """Revert what a killed command left. With `wait`, also let a running writer finish first."""
+    is_busy = lock.is_held(layout)
+    if (is_busy and wait) or (not is_busy and history.interrupted(layout)):
+        with lock.locked(layout), _uninterrupted():
+            return revert.recover(layout)
+    return []
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)

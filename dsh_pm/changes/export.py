@@ -1,0 +1,180 @@
+"""A profile as a set-up file."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from dsh_pm.changes import builds, install, setup_file, update, wiring
+from dsh_pm.findings import Caution, Finding, Note
+from dsh_pm.host.model import PresetForm
+from dsh_pm.profile import modules, presets
+from dsh_pm.profile.compose import Tier
+from dsh_pm.profile.manifest import OFF
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import unmet_ranges
+from dsh_pm.profile.plugins import Plugin, plugins
+from dsh_pm.sources.spec import Archive, Folder, Git, Npm, is_commit
+from dsh_pm.text import secrets, yaml_render
+from dsh_pm.text.values import Js, KeyPath, Value, leaves, lookup, mapping, truthy
+
+
+def export(profile: Profile, beside: Path | None, with_lock: bool) -> tuple[str, list[Finding]]:
+    """Paths under `beside`, the folder that the file goes to, are written relative to it."""
+    writer = _Writer(profile.require_rows(), beside)
+    known, order = plugins(profile), wiring.load_order(profile)
+    names = [name for name in dict.fromkeys([*order, *known]) if name in known]
+    young = mapping(profile.yaml(profile.layout.workspace).value).get("minimumReleaseAgeExclude")
+    fields = {
+        "version": setup_file.VERSION,
+        "profile": profile.layout.name,
+        "plugins": [entry for name in names if (entry := writer.plugin(known[name]))],
+        "presets": list(writer.presets()),
+        "patch": list(writer.patch()),
+        "builds": {builds.package_of(key): allowed for key, allowed in sorted(profile.build_decisions.items())},
+        "release-age-exclude": young if with_lock else None,
+    }
+    if profile.user_layers[1].items:
+        writer.not_portable("the home patch file serves all profiles, and is not exported")
+    if writer.variables:
+        message = f"secrets are left out; 'dshpm sync' reads them from {', '.join(writer.variables)}"
+        writer.notes.append(Note("secrets", message))
+    body = yaml_render.dump({key: value for key, value in fields.items() if value or key == "plugins"})
+    return f"# A DSH profile. To apply it: dshpm sync FILE\n{body}", writer.notes
+
+
+class _Writer:
+    def __init__(self, profile: Profile, beside: Path | None) -> None:
+        self.profile, self.beside = profile, beside
+        self.notes: list[Finding] = []
+        self.variables: dict[str, Value] = {}
+
+    def not_portable(self, message: str) -> None:
+        self.notes.append(Caution("not-portable", message, "Another machine needs it set up by other means."))
+
+    def variable(self, words: KeyPath, secret: Value) -> str:
+        parts = (re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(word)) for word in words if word not in ("config", "insert"))
+        stem = re.sub(r"\W+", "_", "_".join(parts), flags=re.ASCII).strip("_").upper() or "SECRET"
+        stem = f"DSH_{stem}" if stem[0].isdigit() else stem
+        names = (stem + f"_{number}" * (number > 1) for number in range(1, len(self.variables) + 2))
+        return setup_file.reference(next(name for name in names if self.variables.setdefault(name, secret) == secret))
+
+    def public(self, value: Value, owner: str) -> Value:
+        """The value with references in place of its secrets."""
+
+        def refer(path: KeyPath, secret: Value) -> Value:
+            ids = [lookup(value, (*path[:depth], "id")) for depth in range(len(path))]
+            row = next((found for found in reversed(ids) if isinstance(found, str)), owner)
+            key = next((step for step in reversed(path) if isinstance(step, str)), "login")
+            reference = self.variable((row, key), secret)
+            return Js(reference) if isinstance(secret, Js) else reference
+
+        return secrets.replace(_escaped(value), refer)
+
+    def path(self, path: Path, what: str) -> str:
+        if self.beside and path.is_relative_to(self.beside):
+            return f"./{path.relative_to(self.beside).as_posix()}"
+        self.not_portable(f"{what} comes from {path}, a path on this machine")
+        return path.as_posix()
+
+    def plugin(self, plugin: Plugin) -> Value:
+        profile, name = self.profile, plugin.name
+        entry: dict[str, Value] = {"source": name}
+        origin = install.origin_source(profile, name)
+        match install.recorded_source(profile, name):
+            case Npm(wanted=wanted):
+                entry["source"] = f"{name}@{plugin.version or wanted}"
+            case Git() as source:
+                entry["source"] = str(replace(source, ref=update.installed_commit(profile, name) or source.ref))
+                if isinstance(origin, Git) and not is_commit(origin.ref):
+                    entry["ref"] = origin.ref or "HEAD"
+            case Folder(path, is_link):
+                entry["source"] = ("link:" if is_link else "file:") + self.path(path, name)
+            case Archive(location):
+                if isinstance(origin, Archive) and (isinstance(origin.location, str) or origin.location.exists()):
+                    location = origin.location
+                entry["source"] = location if isinstance(location, str) else self.path(location, name)
+            case _ if not plugin.is_in_box:
+                self.not_portable(f"{name} has no source that dshpm can install from, and is left out")
+                return None
+        if plugin.is_bundle and (not plugin.is_listed or profile.manifest.section(name) == OFF):
+            entry["enabled"] = plugin.is_listed
+        if plugin.package and profile.host.version and unmet_ranges(plugin.package.fields, profile.host.version):
+            is_accepted = profile.host.is_strict or not profile.excludes_host(plugin.package)
+            entry.update({"accept-risk": True} if is_accepted else {})
+        if (
+            not plugin.is_bundle
+            and not plugin.rows
+            and plugin.package
+            and not modules.looks_like_plugin(plugin.package)
+        ):
+            entry["enabled"] = False
+        return self.public(entry if len(entry) > 1 else entry["source"], name)
+
+    def presets(self) -> Iterator[Value]:
+        for preset in presets.presets(self.profile).values():
+            use = preset.users.get(self.profile.layout.name)
+            if not preset.file or (use is None and not preset.row and self.profile.host.preset_form is PresetForm.ROW):
+                continue
+            package, source = lookup(use, ("package",)), preset.receipt.get("source")
+            entry: dict[str, Value] = {"id": preset.id}
+            if isinstance(source, str) and not isinstance(package, str):
+                entry["source"] = self.public(
+                    self.path(Path(source), f"preset '{preset.id}'") if os.path.isabs(source) else source, preset.id
+                )
+            for name, data in self.profile.files_under(preset.folder).items():
+                if presets.digest(data) == preset.packaged.get(name):
+                    continue
+                if name == presets.ROWS_FILE and isinstance(preset.file.value, list):
+                    entry["rows"] = self.public(preset.file.value, preset.id)
+                elif "\ufffd" in (text := data.decode(errors="replace")) or "\0" in text:
+                    self.not_portable(f"{name} of preset '{preset.id}' is no text, and is left out")
+                else:
+                    refer = partial(self.variable, (preset.id, name))
+                    entry.setdefault("files", {})[name] = secrets.replace_in_text(
+                        setup_file.escape(text), refer, is_code=True
+                    )
+            if len(entry) > 1:
+                yield entry
+
+    def patch(self) -> Iterator[Value]:
+        profile, layer = self.profile, self.profile.user_layers[0]
+        dormant = {row.id for plugin in plugins(profile).values() for row in plugin.dormant_rows}
+        skipped = {skip.origin.path[0]: skip for skip in profile.tree.skipped if skip.origin.layer.tier is Tier.PROFILE}
+        generated = {
+            preset.row.origin.path[0]: preset.id
+            for preset in presets.presets(profile).values()
+            if preset.row and preset.file and presets.is_row_generated(profile, preset)
+        }
+        for index, item in enumerate(layer.items):
+            if not isinstance(item, dict) or (
+                index in skipped and (item.get("id") not in dormant or not truthy(item.get("id")))
+            ):
+                self.notes.append(
+                    Caution(
+                        "item-skipped",
+                        "an item that DSH skips is left out",
+                        at=profile.yaml(profile.layout.patch).place((index,)),
+                    )
+                )
+            elif index in generated and len(item["insert"]) == 1:
+                yield {"preset": generated[index]}
+            else:
+                for path, value in leaves(item):
+                    if path[-1:] == ("name",) and modules.is_path(value) and "config" not in path:
+                        self.not_portable(f"a row loads the file {value}, which is not exported")
+                yield self.public(item, "row")
+
+
+def _escaped(value: Value) -> Value:
+    if isinstance(value, dict):
+        return {key: _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_escaped(item) for item in value]
+    if isinstance(value, Js):
+        return Js(setup_file.escape(value.source))
+    return setup_file.escape(value) if isinstance(value, str) else value

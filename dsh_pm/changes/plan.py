@@ -1,0 +1,92 @@
+"""The difference between a profile and the next one, checked by the rules."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsh_pm import rules
+from dsh_pm.changes.actions import Action, describe
+from dsh_pm.findings import Finding, Refusal, Severity
+from dsh_pm.profile.model import Profile
+
+INSTALL_FAULTS = ("incompatible", "host-copy")
+"""An older host may put up with these, so `doctor` only warns; nobody wants to install them unawares."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    before: Profile
+    after: Profile
+    files: dict[Path, tuple[bytes | None, bytes | None]]
+    """Old and new content, for each file that differs."""
+    actions: tuple[Action, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    """The change's notes, and the warnings that it adds."""
+    old_errors: tuple[str, ...] = ()
+    tolerated: tuple[str, ...] = ()
+    """The keys of errors that the result may have."""
+    undoes: int | None = None
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.files or self.after.installs)
+
+    @property
+    def needs_restart(self) -> bool:
+        """A running host reloads patch files, and a newer one the list of bundles, but none reloads code."""
+        layout, host = self.after.layout, self.after.host
+        relists = self.before.manifest.bundles != self.after.manifest.bundles
+        is_code = any(layout.presets in path.parents or path == layout.compatibility for path in self.files)
+        return bool(self.after.installs) or is_code or (relists and (host.is_strict or host.version is None))
+
+    def diff(self) -> str:
+        """dshpm's own records are left out. A new profile is compared with DSH's template."""
+        from dsh_pm.text import diff
+
+        layout = self.after.layout
+        shown = {path: (self.before.read(path), new) for path, (_, new) in self.files.items()}
+        return "".join(
+            diff.unified(layout.relative(path), old, new)
+            for path, (old, new) in sorted(shown.items())
+            if old != new and layout.records not in path.parents and path != layout.lock
+        )
+
+
+def errors(profile: Profile) -> tuple[str, ...]:
+    return tuple(finding.key for finding in rules.check(profile) if finding.is_error)
+
+
+def beyond(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:
+    """The findings that the known keys do not account for."""
+    left, added = Counter(known), []
+    for finding in findings:
+        left[finding.key] -= 1
+        if left[finding.key] < 0:
+            added.append(finding)
+    return added
+
+
+def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
+    return beyond((finding for finding in rules.check(profile) if finding.is_error), tolerated)
+
+
+def make(before: Profile, after: Profile, strict: Collection[str] = (), tolerated: Iterable[str] = ()) -> Plan:
+    """Refuse for the errors that the change adds, and for added warnings whose code is in `strict`."""
+    notes = tuple(dict.fromkeys(after.notes))
+    if not after.installs and all(before.read(path) == data for path, data in after.edits.items()):
+        return Plan(before, after, {}, findings=notes)
+    if after.installs and after.read(after.layout.workspace) is None:
+        after = after.write(after.layout.workspace, after.layout.template([])[after.layout.workspace])
+    old = rules.check(before)
+    old_errors = tuple(finding.key for finding in old if finding.is_error)
+    allowed = tuple((Counter(old_errors) | Counter(tolerated)).elements())
+    others = beyond((finding for finding in rules.check(after) if not finding.is_error), (found.key for found in old))
+    strictly = [Finding(**{**vars(found), "severity": Severity.ERROR}) for found in others if found.code in strict]
+    if blocking := added_errors(after, allowed) + strictly:
+        raise Refusal(*blocking)
+    files = {path: (before.disk.read(path), data) for path, data in after.edits.items()}
+    files = {path: sides for path, sides in files.items() if sides[0] != sides[1]}
+    return Plan(before, after, files, tuple(describe(before, after, files)), (*notes, *others), old_errors, allowed)

@@ -1,0 +1,220 @@
+"""Installing presets, on their own or with the package that ships them."""
+
+from __future__ import annotations
+
+import re
+import sys
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import partial
+from pathlib import Path
+
+from dsh_pm.changes import preset_remove, preset_rows
+from dsh_pm.findings import Caution, Finding, Note, Refusal, refuse
+from dsh_pm.host import git_bash
+from dsh_pm.host.model import PresetForm
+from dsh_pm.profile import files, preset_forms, presets
+from dsh_pm.profile.compose import inserted_by
+from dsh_pm.profile.model import Profile, bundle_layers
+from dsh_pm.profile.package import Package
+from dsh_pm.profile.presets import ROWS_FILE, Preset
+from dsh_pm.rules.presets import folder_faults
+from dsh_pm.sources import trees
+from dsh_pm.sources.resolver import Resolver
+from dsh_pm.sources.spec import Folder, Git, Npm, Source
+from dsh_pm.text import yaml_edit
+from dsh_pm.text.values import Js
+
+FAULTS = ("preset-broken", "preset-id", "preset-persona")
+"""The host starts in spite of these, so `doctor` only warns, but the preset would not work."""
+
+
+class IfPresent(Enum):
+    KEEP = auto()
+    FOLLOW = auto()
+    """Rewrite it unless the user has edited it."""
+    FORCE = auto()
+
+
+@dataclass(frozen=True)
+class Shipped:
+    """A preset as its source holds it."""
+
+    id: str
+    folder: Path
+    source: str
+    version: str | None
+    origin: str | None = None
+    package: str | None = None
+    """The plugin that it comes and goes with."""
+
+
+def find(profile: Profile, source: Source, resolver: Resolver) -> list[Shipped]:
+    if isinstance(source, Npm):
+        package = resolver.resolve(profile, [source])[0].package
+        root, name, exact, version = package.root, package.name, f"{package.name}@{package.version}", package.version
+    else:
+        tree = resolver.tree(source)
+        root, version = tree.root, Package("", tree.root).version
+        exact = (
+            str(replace(tree.source, ref=tree.id))
+            if isinstance(tree.source, Git)
+            else str(source).removeprefix("link:")
+        )
+        address = tree.source.folder or tree.source.url if isinstance(tree.source, Git) else str(source)
+        is_named = isinstance(source, Folder) or not root.name.isdecimal()
+        name = root.name if is_named else re.sub(r"\.(git|zip|tgz|tar(\.gz)?)$", "", address.partition("?")[0])
+    if not (found := _inside(root, name, exact, version)):
+        raise refuse("no-preset", f"{source} holds no preset", f"A preset is a folder with an {ROWS_FILE}.")
+    return [replace(shipped, origin=str(source)) for shipped in found]
+
+
+def _inside(root: Path, name: str, source: str, version: str | None) -> list[Shipped]:
+    folders = trees.preset_folders(root)
+    return [Shipped(name.rpartition("/")[2] if path == root else path.name, path, source, version) for path in folders]
+
+
+def add(profile: Profile, shipped: Shipped, if_present: IfPresent) -> Profile:
+    written = add_folder(profile, shipped, if_present)
+    root = profile.layout.presets / shipped.id
+    is_rewritten = written.read(root / ROWS_FILE) != profile.read(root / ROWS_FILE)
+    return preset_rows.ensure(written, shipped.id, refresh=is_rewritten or if_present is IfPresent.FORCE)
+
+
+def add_from_package(profile: Profile, name: str, if_present: IfPresent, with_rows: bool = True) -> Profile:
+    """A preset that cannot be installed is left out with a warning, and does not keep its plugin out."""
+    package = profile.packages.get(name) if name in profile.manifest.specs else None
+    if package is None:
+        return profile
+    own = {presets.id_of(row) for layer in bundle_layers(package) for row in inserted_by(layer)}
+    for shipped in _inside(package.root, name, name, package.version):
+        if shipped.id in own and profile.host.preset_form is PresetForm.ROW:
+            profile = _yield_to_bundle(profile, shipped.id)
+            continue
+        try:
+            profile = (add if with_rows else add_folder)(profile, replace(shipped, package=name), if_present)
+        except Refusal as refusal:
+            cause = refusal.findings[0]
+            message = f"the preset '{shipped.id}' of {name} is left out: {cause.message}"
+            profile = profile.noting(Caution(cause.code, message, cause.hint, cause.at, plugin=name))
+    return profile
+
+
+def _yield_to_bundle(profile: Profile, preset_id: str) -> Profile:
+    """An earlier release may have needed a row of ours."""
+    ours = [row for row in profile.tree.rows if row.origin.layer.is_users and presets.id_of(row) == preset_id]
+    preset = presets.presets(profile).get(preset_id)
+    if not (ours and preset and profile.layout.name in preset.users):
+        return profile
+    return preset_remove.release(preset_rows.drop(profile, ours[0]), preset_id)
+
+
+def add_folder(profile: Profile, shipped: Shipped, if_present: IfPresent) -> Profile:
+    present, layout = presets.presets(profile).get(shipped.id), profile.layout
+    root = layout.presets / shipped.id
+    packaged = _contents(profile, shipped)
+    hashes = {name: presets.digest(data) for name, data in packaged.items()}
+    if (
+        present
+        and present.row
+        and not present.file
+        and (if_present is not IfPresent.FORCE or not present.row.origin.layer.is_users)
+    ):
+        return profile.noting(
+            Note("preset-kept", f"preset '{shipped.id}' is already a row of {present.row.origin.layer}")
+        )
+    record = {"source": shipped.source, "origin": shipped.origin, "version": shipped.version, "files": hashes}
+    follows = (
+        if_present is IfPresent.FOLLOW and present and present.packaged and not presets.edited_files(profile, present)
+    )
+    if present and present.file and not (follows or if_present is IfPresent.FORCE):
+        if differing := [name for name, data in packaged.items() if profile.read(root / name) != data]:
+            message = f"preset '{shipped.id}' is left as it is; the packaged copy differs in {', '.join(differing[:3])}"
+            profile = profile.noting(Note("preset-kept", message, "--force rewrites the packaged files."))
+        record = {} if present.packaged else record
+    else:
+        for name, written in present.packaged.items() if present else ():
+            if (
+                name not in packaged
+                and name in (old := profile.files_under(root))
+                and presets.digest(old[name]) == written
+            ):
+                profile = profile.write(root / name, None)
+        for name, data in packaged.items():
+            profile = profile.write(root / name, data)
+        if packaged[ROWS_FILE] != files.read(shipped.folder / ROWS_FILE):
+            profile = profile.noting(
+                Note("adapted", f"preset '{shipped.id}': its persona gets '{profile.host.persona_key}'")
+            )
+    if not present or layout.name not in present.users or if_present is IfPresent.FORCE:
+        profile = profile.noting(*_advice(profile, shipped.id, packaged))
+    for key, value in record.items():
+        profile = profile.with_receipt(layout.preset_receipts, ("presets", shipped.id, key), value)
+    if present and layout.name in present.users and "package" in present.users[layout.name]:
+        return profile
+    return profile.with_receipt(
+        layout.preset_receipts, ("presets", shipped.id, "profiles", layout.name, "package"), shipped.package
+    )
+
+
+def _contents(profile: Profile, shipped: Shipped) -> dict[str, bytes]:
+    """The files to write, checked, and adapted if this host reads the folder itself."""
+    if not presets.is_valid_id(shipped.id):
+        hint = "An id is its folder's name: a-z, 0-9 and '-', not starting with '-'. Rename the folder."
+        raise refuse("preset-id", f"'{shipped.id}' is no valid preset id", hint)
+    paths = files.files_under(shipped.folder)
+    contents = {path.relative_to(shipped.folder).as_posix(): files.read(path) or b"" for path in paths}
+    label = f"{shipped.source}: {shipped.id}/{ROWS_FILE}" if not Path(shipped.source).exists() else None
+    file = files.YamlFile.read(shipped.folder / ROWS_FILE, lambda _: contents.get(ROWS_FILE, b""), label)
+    preset = Preset(shipped.id, shipped.folder, file, None, {})
+    if faults := list(folder_faults(profile, preset)):
+        raise Refusal(*(Finding(fault.code, fault.message, fault.hint, fault.at) for fault in faults))
+    if profile.host.preset_form is PresetForm.FOLDER:
+        target = profile.layout.presets / shipped.id / ROWS_FILE
+        contents[ROWS_FILE] = with_persona(profile.write(target, file.data), preset, target).read(target) or b""
+    return contents
+
+
+def with_persona(profile: Profile, preset: Preset, file: Path) -> Profile:
+    """Give each persona in a folder the key that this host reads, beside the one that it has."""
+    wanted = profile.host.persona_key
+    for row, other in preset_forms.missing_persona_keys(preset.folder_rows(), wanted):
+        put = partial(yaml_edit.put, path=(*row.origin.path, "config", wanted), value=row.fields["config"][other])
+        profile = profile.edit(file, put)
+    return profile
+
+
+def _advice(profile: Profile, preset_id: str, contents: dict[str, bytes]) -> list[Finding]:
+    found: list[Finding] = []
+    if profile.host.version is None:
+        message = f"no DSH was found, so preset '{preset_id}' takes the {profile.host.preset_form} form of the newest"
+        found.append(Caution("unknown", message, "For an older DSH, give --dsh PATH or --dsh-version 0.1.0-rc.8."))
+    for row in presets.presets(profile)[preset_id].folder_rows():
+        switch = row.fields.get("disabled")
+        is_windows_only = isinstance(switch, Js) and re.fullmatch(
+            r"""process\.platform\s*!==?\s*['"]win32['"]""", switch.source
+        )
+        has_twin = re.search(rb"""process\.platform\s*===?\s*['"]+win32""", contents[ROWS_FILE])
+        if is_windows_only and not has_twin and sys.platform != "win32":
+            message = (
+                f"row '{row.label}' of preset '{preset_id}' is Windows-only, and this is not Windows, so it stays off"
+            )
+            found.append(Caution("windows-only", message, at=row.origin.place("disabled")))
+    if any(b"GIT_BASH" in data or b"bash.exe" in data for data in contents.values()):
+        found += git_bash_advice(preset_id, git_bash.find(), sys.platform == "win32")
+    return found
+
+
+def git_bash_advice(preset_id: str, bash: str | None, is_windows: bool) -> list[Finding]:
+    message = f"preset '{preset_id}' uses Git Bash, which needs full access or a one-time escalation"
+    found: list[Finding] = [Note("git-bash", message, "Grant that in DSH; dshpm never loosens the sandbox.")]
+    hint = "Install Git for Windows, or set GIT_BASH to its bin\\bash.exe."
+    if bash and git_bash.is_wsl_launcher(bash):
+        found.append(
+            Caution("git-bash", f"the bash.exe that would be used is WSL's launcher, {bash}, not Git Bash", hint)
+        )
+    elif is_windows and not bash:
+        found.append(
+            Caution("git-bash", "Git Bash is missing: it is not in GIT_BASH, Git's usual folders or PATH", hint)
+        )
+    return found

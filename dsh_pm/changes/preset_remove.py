@@ -1,0 +1,96 @@
+"""Taking presets out without losing anyone's edits."""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import count
+
+from dsh_pm.changes import config, preset_rows
+from dsh_pm.findings import Note, refuse, suggest
+from dsh_pm.host.model import PresetForm
+from dsh_pm.profile import files, presets
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.presets import Preset
+from dsh_pm.text import yaml_edit
+from dsh_pm.text.values import MISSING, lookup, mapping
+
+
+def remove(profile: Profile, preset_id: str) -> Profile:
+    known = presets.presets(profile)
+    preset = known.get(preset_id)
+    if preset is None and preset_id in profile.host.preset_ids:
+        raise refuse("preset-id", f"'{preset_id}' is a preset of {profile.host} itself", "Only added presets can go.")
+    if preset is None:
+        return profile.noting(Note("unchanged", f"there is no preset '{preset_id}'", suggest(preset_id, known)))
+    if preset.row and not preset.row.origin.layer.is_users:
+        bundle = preset.row.origin.layer.name
+        hint = f"Run 'dshpm remove {bundle}', or 'dshpm disable {preset.row.label}'."
+        raise refuse("preset-id", f"the preset '{preset_id}' is a row of {bundle}", hint)
+    if preset.row:
+        if not presets.is_row_generated(profile, preset):
+            text = profile.read(profile.file_of(preset.row.origin.layer)) or b""
+            profile = _set_aside(profile, preset, {"cordis.patch.yml": text})
+        profile = preset_rows.drop(profile, preset.row)
+    profile = release(profile, preset_id)
+    is_gone = profile.host.preset_form is PresetForm.ROW or preset_id not in presets.presets(profile)
+    return _reset_default(profile, preset_id) if is_gone and preset_id not in profile.host.preset_ids else profile
+
+
+def remove_with_package(profile: Profile, name: str) -> Profile:
+    for preset in presets.presets(profile).values():
+        if lookup(preset.users, (profile.layout.name, "package")) == name:
+            profile = remove(profile, preset.id)
+    return profile
+
+
+def release(profile: Profile, preset_id: str) -> Profile:
+    """Give up this profile's use of a folder, and take the folder out unless another profile uses it."""
+    layout, preset = profile.layout, presets.presets(profile).get(preset_id)
+    if preset and (others := _other_users(profile, preset)):
+        note = Note("preset-kept", f"the folder of preset '{preset_id}' stays, since {', '.join(others)} uses it")
+        receipt = ("presets", preset_id, "profiles", layout.name)
+        return profile.with_receipt(layout.preset_receipts, receipt, MISSING).noting(note)
+    if preset and preset.folder.is_symlink():
+        raise refuse("cannot-edit", f"{preset.folder} is a link to files of yours", "Delete the link by hand.")
+    contents = profile.files_under(preset.folder) if preset else {}
+    if preset and any(presets.digest(data) != preset.packaged.get(name) for name, data in contents.items()):
+        profile = _set_aside(profile, preset, contents)
+    for name in contents:
+        profile = profile.write(layout.presets / preset_id / name, None)
+    return profile.with_receipt(layout.preset_receipts, ("presets", preset_id), MISSING)
+
+
+def _other_users(profile: Profile, preset: Preset) -> list[str]:
+    mention = f"{profile.layout.presets.name}/{preset.id}/".encode()
+    return [
+        f"profile {other.name}"
+        for other in profile.layout.others()
+        if other.name in preset.users or mention in (files.JsonFile.read(other.patch, profile.read).data or b"")
+    ]
+
+
+def _set_aside(profile: Profile, preset: Preset, contents: dict[str, bytes]) -> Profile:
+    """Snapshots are pruned in time, and this copy is not. It lies outside .agent-presets, or it would be a preset."""
+    places = (profile.layout.records / "removed-presets" / f"{preset.id}-{number}" for number in count(1))
+    folder = next(place for place in places if not place.exists())
+    for name, data in contents.items():
+        profile = profile.write(folder / name, data)
+    return profile.noting(Note("preset-kept", f"your edits of preset '{preset.id}' are kept in {folder}"))
+
+
+def _reset_default(profile: Profile, preset_id: str) -> Profile:
+    if presets.default_id(profile) != preset_id:
+        return profile
+    settings, key = profile.layout.home / "settings.yaml", ("agent-presets", "default")
+    if lookup(profile.yaml(settings).value, key) == preset_id:
+        profile = profile.edit(settings, partial(yaml_edit.delete, path=key))
+    for name in ("selectedDefault", "default"):
+        if (row := presets.registry(profile)) and mapping(row.fields.get("config")).get(name) == preset_id:
+            profile = config.set_key(
+                profile, row.label, (name,), MISSING if name != "default" or profile.host.command else "standard"
+            )
+    if (default := presets.default_id(profile)) == preset_id:
+        raise refuse("preset-default", f"'{preset_id}' is the default preset", "Choose another default in DSH first.")
+    return profile.noting(
+        Note("preset-default", f"'{preset_id}' was the default preset, which is now '{default or 'standard'}'")
+    )

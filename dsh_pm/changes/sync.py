@@ -1,0 +1,214 @@
+"""sync: one change that brings a profile into line with a set-up file."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from dsh_pm.changes import (
+    config,
+    install,
+    preset_add,
+    preset_remove,
+    preset_rows,
+    remove,
+    sync_lock,
+    sync_patch,
+    toggle,
+    wiring,
+)
+from dsh_pm.changes.builds import Consent
+from dsh_pm.changes.preset_add import IfPresent
+from dsh_pm.changes.setup_file import Entry, Setup
+from dsh_pm.findings import refuse
+from dsh_pm.host.model import PresetForm
+from dsh_pm.profile import modules, presets
+from dsh_pm.profile.installs import Install
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import plugins
+from dsh_pm.sources.resolver import Resolver
+from dsh_pm.sources.spec import Git, Npm, Recorded, Source
+from dsh_pm.text import yaml_edit
+from dsh_pm.text.values import leaves, lookup, mapping, same
+
+
+def sync(
+    profile: Profile, setup: Setup, resolver: Resolver, consent: Consent, prune: bool = False, locked: bool = False
+) -> tuple[Profile, dict[str, Entry]]:
+    """Return the next profile, and the file's entry for each package."""
+    start = profile.require_rows()
+    how = "Decide in the set-up file, under builds: write '{name}: true' or '{name}: false'."
+    consent = Consent({**setup.builds, **consent.given}, consent.ask, how)
+    profile, named = _packages(profile, setup, resolver, consent, locked)
+    if prune:
+        profile = remove.remove(
+            profile, [name for name, p in plugins(profile).items() if name not in named and (p.spec or p.is_listed)]
+        )
+    profile, preset_ids = _preset_folders(profile, setup, named, resolver)
+    for preset in presets.presets(profile).values() if prune else ():
+        if preset.id not in preset_ids and profile.layout.name in preset.users:
+            profile = preset_remove.remove(profile, preset.id)
+    layout = profile.layout
+    if prune:
+        # What the file alone would give, fitted onto the text that is there.
+        bare = _rows(profile.write(layout.patch, b"[]\n"), setup, named, preset_ids)
+        fit = partial(sync_patch.replace_items, wanted=bare.user_layers[0].items)
+        profile = bare.write(layout.patch, profile.read(layout.patch)).edit(layout.patch, fit)
+    else:
+        profile = _rows(profile, setup, named, preset_ids)
+    if same(profile.user_layers[0].items, start.user_layers[0].items):
+        profile = profile.write(layout.patch, start.read(layout.patch))
+    is_settled = not profile.installs and all(start.read(path) == data for path, data in profile.edits.items())
+    return start if is_settled else profile, named
+
+
+def _packages(
+    profile: Profile, setup: Setup, resolver: Resolver, consent: Consent, locked: bool
+) -> tuple[Profile, dict[str, Entry]]:
+    start, layout = profile, profile.layout
+    sources: list[Source | Recorded] = [entry.source for entry in setup.plugins if entry.source]
+    young = mapping(profile.yaml(layout.workspace).value).get("minimumReleaseAgeExclude") or []
+    if absent := [item for item in setup.young if item not in young]:
+        profile = profile.edit(
+            layout.workspace, partial(yaml_edit.put, path=("minimumReleaseAgeExclude",), value=young + absent)
+        )
+    lock = sync_lock.read(profile, setup) if locked else None
+    if lock and not lock.is_met(profile):
+        profile, sources = profile.write(layout.lock, lock.file.data), lock.sources
+        profile, names = install.ensure(profile, sources, resolver, consent, force=True)
+        profile = _keep_versions(profile, start, names)
+    else:
+        if lock:
+            sources = [Npm(s.name) if isinstance(s, Recorded) else s for s in lock.sources]
+        profile, names = install.ensure(profile, sources, resolver, consent, accepts_risk=True)
+    named: dict[str, Entry] = {}
+    for name, entry in zip(names, setup.plugins, strict=True):
+        if named.setdefault(name, entry) is not entry:
+            raise refuse(
+                "bad-setup",
+                f"{name} is named twice",
+                f"Keep this item or the one at line {named[name].at.line}.",
+                entry.at,
+            )
+        if isinstance(entry.source, Git) and name in profile.installs and (lock or "ref" in entry.fields):
+            ref = entry.fields.get("ref", entry.source.ref)
+            profile = install.record_origin(
+                profile, name, str(replace(entry.source, ref=None if ref == "HEAD" else ref))
+            )
+        # An older host does not ask for an exemption, so what it already runs needs none.
+        if entry.fields.get("accept-risk") and (name in profile.installs or not profile.host.is_strict):
+            profile = install.accept_risk(profile, name)
+    return profile, named
+
+
+def _keep_versions(profile: Profile, start: Profile, locked: list[str]) -> Profile:
+    """The new lock file knows nothing of the plugins that the set-up file does not name."""
+    kept = [
+        p
+        for p in plugins(start).values()
+        if p.name not in locked and isinstance(install.recorded_source(start, p.name), Npm)
+    ]
+    return profile.with_installs(
+        {p.name: Install(p.package, p.version, is_pinned=p.spec != p.version) for p in kept if p.package}
+    )
+
+
+def _preset_folders(
+    profile: Profile, setup: Setup, named: dict[str, Entry], resolver: Resolver
+) -> tuple[Profile, list[str]]:
+    for name in named:
+        if name in profile.installs or not any(
+            _package_of(profile, p) == name for p in presets.presets(profile).values()
+        ):
+            profile = preset_add.add_from_package(profile, name, IfPresent.FOLLOW, with_rows=False)
+    ids = [preset.id for preset in presets.presets(profile).values() if _package_of(profile, preset) in named]
+    for entry in setup.presets:
+        profile, found = _preset_source(profile, entry, resolver) if entry.source else (profile, [entry.fields["id"]])
+        ids += found
+        if not presets.is_valid_id(found[0]) or (len(found) > 1 and {"rows", "files"} & entry.fields.keys()):
+            raise refuse("bad-setup", "this preset needs one valid id", "Write 'id:' with a-z, 0-9 and '-'.", entry.at)
+        folder = profile.layout.presets / found[0]
+        for name, text in entry.fields.get("files", {}).items():
+            profile = profile.write(folder / name, text.encode())
+        if "rows" in entry.fields:
+            profile = profile.edit(
+                folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=entry.fields["rows"])
+            )
+        if not (preset := presets.presets(profile).get(found[0])):
+            raise refuse(
+                "bad-setup", f"nothing provides the preset '{found[0]}'", "Give it a source or rows.", entry.at
+            )
+        if profile.host.preset_form is PresetForm.FOLDER:
+            profile = preset_add.with_persona(profile, preset, folder / presets.ROWS_FILE)
+    return profile, list(dict.fromkeys(ids))
+
+
+def _package_of(profile: Profile, preset: presets.Preset) -> object:
+    return lookup(preset.users, (profile.layout.name, "package"))
+
+
+def _preset_source(profile: Profile, entry: Entry, resolver: Resolver) -> tuple[Profile, list[str]]:
+    assert entry.source is not None
+    wanted, text = entry.fields.get("id"), str(entry.source)
+    present = [
+        preset.id
+        for preset in presets.presets(profile).values()
+        if wanted in (None, preset.id)
+        and profile.layout.name in preset.users
+        and {text, text.removeprefix("link:")} & {preset.receipt.get("source"), preset.receipt.get("origin")}
+    ]
+    if present:
+        return profile, present
+    found = [shipped for shipped in preset_add.find(profile, entry.source, resolver) if wanted in (None, shipped.id)]
+    if not found:
+        raise refuse("no-preset", f"{entry.source} holds no preset '{wanted}'", "Correct the id.", entry.at)
+    for shipped in found:
+        profile = preset_add.add_folder(profile, shipped, IfPresent.FOLLOW)
+    return profile, [shipped.id for shipped in found]
+
+
+def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: list[str]) -> Profile:
+    """Everything that lives in the patch file or the list of bundles."""
+    on = [name for name, entry in named.items() if entry.fields.get("enabled", True)]
+    bundles = [name for name in named if not (package := profile.packages.get(name)) or package.is_bundle]
+    profile = wiring.wire(profile, [name for name in on if name in bundles])
+    profile = sync_patch.apply_items(profile, setup.patch)
+    is_library = partial(_is_library, profile)
+    profile = wiring.wire(
+        profile, [name for name in named if name not in bundles and (name in on or not is_library(name))]
+    )
+    for preset_id in preset_ids:
+        preset = presets.presets(profile)[preset_id]
+        profile = preset_rows.ensure(profile, preset_id, refresh=presets.is_row_generated(profile, preset))
+    for name, entry in named.items():
+        for key, value in entry.fields.get("config", {}).items():
+            profile = config.set_key(profile, name, (key,), value)
+    switched = _switched_ids(setup)
+    for name in named:
+        plugin = plugins(profile).get(name)
+        if name not in on and plugin:
+            profile = toggle.disable(profile, name)
+        elif plugin and plugin.rows and not toggle.is_running(plugin) and not switched & set(plugin.row_ids):
+            is_users = any(setter.layer.is_users for row in plugin.rows for setter in row.setters("disabled"))
+            profile = toggle.enable(profile, name) if is_users else profile
+    return _in_order(profile, bundles)
+
+
+def _is_library(profile: Profile, name: str) -> bool:
+    package = profile.packages.get(name)
+    return package is not None and not modules.looks_like_plugin(package)
+
+
+def _switched_ids(setup: Setup) -> set[object]:
+    """The rows whose switch the file's own `patch` sets."""
+    return {lookup(setup.patch, (*path[:-1], "id")) for path, _ in leaves(setup.patch) if path[-1:] == ("disabled",)}
+
+
+def _in_order(profile: Profile, bundles: list[str]) -> Profile:
+    """The named bundles take the file's order, within the places that they hold."""
+    order = wiring.load_order(profile)
+    order += [name for name in bundles if name not in order]
+    wanted = iter(bundles)
+    order = [next(wanted) if name in bundles else name for name in order]
+    listed = [name for name in order if name in profile.manifest.bundles]
+    return wiring.remember_order(profile.with_manifest(profile.manifest.with_bundles(listed)), order)

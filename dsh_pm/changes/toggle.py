@@ -1,0 +1,111 @@
+"""enable and disable."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from dsh_pm.changes import wiring
+from dsh_pm.findings import Caution, Note, refuse
+from dsh_pm.profile import patch
+from dsh_pm.profile.compose import Origin, Row, Tier
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import Plugin, find_plugin, plugins, unknown_name
+from dsh_pm.text import yaml_edit
+from dsh_pm.text.values import Js, truthy
+
+
+def disable(profile: Profile, name: str) -> Profile:
+    """Switch a plugin or a row off, and keep it installed."""
+    profile.require_readable()
+    target = _target(profile, name)
+    if isinstance(target, Row):
+        return _switch(profile, target, on=False)
+    if target.is_bundle:
+        profile = wiring.unlist_bundle(profile, target.name)
+    return _switch_rows(profile, target.name, on=False)
+
+
+def enable(profile: Profile, name: str) -> Profile:
+    target = _target(profile.require_rows(), name)
+    if isinstance(target, Row):
+        return _switch(profile, target, on=True)
+    if not (target.package or target.is_in_box):
+        raise refuse("package-missing", f"{target.name} is not installed", "Run 'dshpm doctor --fix' or 'dshpm add'.")
+    if target.package and target.is_bundle:
+        profile = wiring.list_bundles(wiring.adopt_rows(profile, target.package), [target.name])
+    elif target.spec or target.is_in_box:
+        profile = wiring.wire(profile, [target.name])
+    was_off = target.is_bundle and not target.is_listed
+    if was_off and name == target.name and is_running(plugins(profile)[target.name]):
+        return profile  # Rows that were switched off one by one stay so.
+    if name != target.name and (row := profile.tree.row(name)):
+        return _switch(profile, row, on=True)
+    return _switch_rows(profile, target.name, on=True)
+
+
+def is_running(plugin: Plugin) -> bool:
+    rows = [row for row in plugin.rows if not row.is_group]
+    return any(row.is_on is not False for row in rows) if rows else plugin.is_listed
+
+
+def _target(profile: Profile, name: str) -> Plugin | Row:
+    """A row id stands for its plugin if the plugin has no other row, or is off."""
+    plugin, row = find_plugin(profile, name), profile.tree.row(name)
+    if plugin and (plugin.name == name or not row or (plugin.is_bundle and len(plugin.rows) == 1)):
+        return plugin
+    if row:
+        return row
+    if name in profile.host.in_box([*profile.manifest.bundles, name]):
+        if name not in profile.manifest.bundles:
+            return Plugin(name, None, None, False, True, (), ())
+        raise refuse("in-box", f"{name} is a part of DSH itself", "Switch its rows one by one.")
+    raise unknown_name(profile, name)
+
+
+def _switch_rows(profile: Profile, name: str, on: bool) -> Profile:
+    """Enabling leaves alone what the bundle itself ships switched off, unless that is all of it."""
+    plugin = plugins(profile).get(name)
+    for index in range(len(plugin.rows) if plugin else 0):
+        row = plugins(profile)[name].rows[index]
+        is_shipped_off = not any(setter.layer.is_users for setter in row.setters("disabled"))
+        if not (on and is_shipped_off and is_running(plugins(profile)[name])):
+            profile = _switch(profile, row, on)
+    return profile
+
+
+def _switch(profile: Profile, row: Row, on: bool) -> Profile:
+    tier = Tier.HOME if row.origin.layer.tier is Tier.HOME else Tier.PROFILE
+    file = profile.layout.home_patch if tier is Tier.HOME else profile.layout.patch
+    setters = [setter for setter in row.setters("disabled") if tier is Tier.HOME or setter.layer.tier is not Tier.HOME]
+    masks = row.setters("disabled")[len(setters) :]
+    if masks and _is_off(masks[-1]) == on:
+        message = f"the home patch file comes later, and keeps row '{row.label}' {'off' if on else 'on'}"
+        profile = profile.noting(
+            Caution("masked", message, "Edit it there; it serves all profiles.", masks[-1].place("disabled"))
+        )
+    if on and row.parent and row.parent.is_on is False:
+        message = f"row '{row.label}' is in the group '{row.parent.label}', which is off"
+        profile = profile.noting(Caution("masked", message, f"Run 'dshpm enable {row.parent.label}'."))
+    # Taking the user's own switch away uncovers what was there before it, such as a !!js condition.
+    while setters and setters[-1].layer.tier is tier and _is_off(setters[-1]) == on and not _is_js(setters[-1]):
+        profile = profile.edit(file, partial(patch.unset, path=setters.pop().path, key="disabled"))
+    if setters and _is_js(setters[-1]):
+        if on:
+            return profile.noting(Note("unknown", f"a !!js condition decides whether row '{row.label}' runs"))
+    elif bool(setters and _is_off(setters[-1])) != on:
+        return profile
+    if row.origin.layer.tier is tier and not setters:
+        return profile.edit(file, partial(yaml_edit.put, path=(*row.origin.path, "disabled"), value=not on))
+    if row.id is None:
+        raise refuse(
+            "cannot-edit", f"the row of {row.module} has no id", "Switch its bundle instead.", row.origin.place()
+        )
+    return profile.edit(file, partial(patch.append, item={"id": row.fields["id"], "disabled": not on}))
+
+
+def _is_js(setter: Origin) -> bool:
+    return isinstance(setter.fields["disabled"], Js)
+
+
+def _is_off(setter: Origin) -> bool:
+    return truthy(setter.fields["disabled"])

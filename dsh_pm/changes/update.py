@@ -1,0 +1,170 @@
+"""Newer versions: which there are, and moving to them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from dsh_pm import process, progress
+from dsh_pm.changes import install, preset_add, toggle, wiring
+from dsh_pm.changes.builds import Consent
+from dsh_pm.findings import Caution, Finding, Note, Refusal
+from dsh_pm.pnpm import state
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import Plugin, plugins, require_plugin
+from dsh_pm.sources import registry
+from dsh_pm.sources.resolver import Candidate, Resolver
+from dsh_pm.sources.spec import Git, Npm, is_commit
+from dsh_pm.text import ranges
+from dsh_pm.text.values import MISSING, mapping, same
+
+
+@dataclass(frozen=True)
+class Outlook:
+    name: str
+    installed: str | None
+    compatible: str | None = None
+    newest: str | None = None
+    reason: str = ""
+    target: Npm | Git | None = None
+    """Where `update` would go."""
+    is_held_back: bool = False
+    """It would stop short of the newest."""
+    failure: Finding | None = None
+
+
+def outlooks(profile: Profile, chosen: Sequence[Plugin], resolver: Resolver, latest: bool = False) -> list[Outlook]:
+    folder = resolver.project(profile)
+    with progress.step(f"Looking up {len(chosen)} plugin{'s' * (len(chosen) != 1)}"):
+        return process.side_by_side(partial(_outlook, profile, folder, latest), chosen)
+
+
+def _outlook(profile: Profile, folder: Path, latest: bool, plugin: Plugin) -> Outlook:
+    try:
+        match install.recorded_source(profile, plugin.name):
+            case Npm() as source:
+                return _from_npm(profile, plugin, source, folder, latest)
+            case Git() as source:
+                return _from_git(profile, plugin, source, folder, latest)
+    except Refusal as refusal:
+        return Outlook(plugin.name, plugin.version, reason="the look-up failed", failure=refusal.findings[0])
+    return Outlook(plugin.name, plugin.version, reason="it has no registry or repository to ask")
+
+
+def _from_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, latest: bool) -> Outlook:
+    releases, host, installed = registry.Releases.of(plugin.name, folder), profile.host, plugin.version or "0.0.0"
+    origin = install.origin_source(profile, plugin.name)
+    newest = (
+        releases.tagged((origin.wanted or "") if isinstance(origin, Npm) else "")
+        or releases.tagged("latest")
+        or installed
+    )
+    floor = ranges.parse_version(installed) or ranges.Version((0, 0, 0), True, ())
+    is_unfit = bool(plugin.package and profile.excludes_host(plugin.package))
+    versions = [text for text in releases.up_to(newest) if is_unfit or (ranges.parse_version(text) or floor) >= floor]
+    compatible = releases.first_admitting(host.version, versions)
+    wanted = source.wanted if source.wanted and ranges.is_range(source.wanted) and not latest else None
+    allowed = [text for text in versions if not wanted or ranges.satisfies(text, wanted)]
+    best = compatible if compatible in allowed or not compatible else releases.first_admitting(host.version, allowed)
+    reasons = [f"{newest} excludes {host}"] * (bool(versions) and compatible != newest)
+    reasons += [f"{compatible} is outside {wanted}; --latest takes it"] * (best != compatible)
+    target = Npm(plugin.name, registry.as_choice(allowed, best)) if best and best != plugin.version else None
+    reason = "; ".join(reasons) or ("a newer version is in range" if target else "")
+    return Outlook(plugin.name, plugin.version, compatible, newest, reason, target, bool(reasons))
+
+
+def installed_commit(profile: Profile, name: str) -> str | None:
+    modules = state.read(profile.layout.node_modules)
+    known = f"{profile.manifest.specs[name]} {modules.locations.get(f'node_modules/{name}') if modules else ''}"
+    return found[0] if (found := re.search(r"\b[0-9a-f]{40}\b", known)) else None
+
+
+def _from_git(profile: Profile, plugin: Plugin, source: Git, folder: Path, latest: bool) -> Outlook:
+    from dsh_pm.sources import git
+
+    origin, installed = install.origin_source(profile, plugin.name), installed_commit(profile, plugin.name) or ""
+    ref = origin.ref if isinstance(origin, Git) else source.ref
+    is_pinned = bool(ref and len(ref) >= 7 and installed.startswith(ref.lower())) or is_commit(ref)
+    followed = replace(source, ref=None if is_pinned else ref)
+    newest, where = git.locate(followed, folder)[1], followed.ref or "the default branch"
+    if newest == installed:
+        return Outlook(plugin.name, installed[:7], newest[:7], newest[:7])
+    if is_pinned and not latest:
+        reason = f"pinned to a commit; --latest follows {where}"
+        return Outlook(plugin.name, installed[:7], None, newest[:7], reason, is_held_back=True)
+    return Outlook(
+        plugin.name, installed[:7], None, newest[:7], f"{where} has moved; update checks if it fits", followed
+    )
+
+
+def update(profile: Profile, names: Sequence[str], resolver: Resolver, consent: Consent, latest: bool) -> Profile:
+    before = profile.require_rows()
+    named = {plugin.name: plugin for plugin in map(partial(require_plugin, profile), names)}
+    chosen = list(named.values()) or [plugin for plugin in plugins(profile).values() if plugin.spec]
+    found = outlooks(profile, chosen, resolver, latest) if chosen else []
+    failures = [outlook.failure for outlook in found if outlook.failure]
+    if failures and (named or not any(outlook.newest for outlook in found)):
+        raise Refusal(*failures)
+    profile = profile.noting(*(Caution(failure.code, failure.message, failure.hint) for failure in failures))
+    moving = [outlook for outlook in found if outlook.target]
+    candidates = resolver.resolve(profile, [outlook.target for outlook in moving if outlook.target])
+    fresh = []
+    for outlook, candidate in zip(moving, candidates, strict=True):
+        if isinstance(outlook.target, Git):
+            fresh.append(candidate)
+        elif candidate.package.version != outlook.installed:
+            fresh.append(_in_range(profile, candidate, outlook))
+        else:
+            profile = profile.noting(
+                Note("held-back", f"{outlook.name}: the newer versions are younger than pnpm's minimumReleaseAge")
+            )
+    for outlook in found:
+        if outlook.is_held_back or (named and not outlook.newest):
+            profile = profile.noting(Note("held-back", f"{outlook.name}: {outlook.reason}"))
+    profile = install.put(profile, fresh, consent)
+    for name in (candidate.package.name for candidate in fresh):
+        profile = _rewire(profile, plugins(before)[name])
+        profile = preset_add.add_from_package(profile, name, preset_add.IfPresent.FOLLOW)
+        profile = profile.noting(*_changed_defaults(before, profile, name))
+    return profile
+
+
+def _in_range(profile: Profile, candidate: Candidate, outlook: Outlook) -> Candidate:
+    """Keep the kind of range that the user had."""
+    old, version = profile.manifest.specs[outlook.name], candidate.package.version or ""
+    if ranges.parse_version(old):
+        spec = version
+    elif old[:1] in ("^", "~") and ranges.parse_version(old[1:]):
+        spec = old[0] + version
+    else:
+        spec = old if ranges.satisfies(version, old) else f"^{version}"
+    rivals = {outlook.installed, outlook.newest, outlook.compatible} - {version}
+    is_pinned = any(ranges.satisfies(other or "", spec) for other in rivals)
+    install = replace(candidate.install, is_pinned=is_pinned)
+    return replace(candidate, spec=spec, install=install, origin=profile.origin(outlook.name))
+
+
+def _rewire(profile: Profile, old: Plugin) -> Profile:
+    """A new version may have turned from a plain plugin into a bundle, or back."""
+    package = profile.packages.get(old.name)
+    if not package or package.is_bundle == old.is_bundle:
+        return profile
+    profile = wiring.wire(profile, [old.name])
+    return profile if toggle.is_running(old) else toggle.disable(profile, old.name)
+
+
+def _changed_defaults(before: Profile, after: Profile, name: str) -> Iterator[Finding]:
+    for row in plugins(after)[name].rows:
+        old_row, setters = before.tree.row(row.id or ""), row.setters("config")
+        if not old_row or not setters or not setters[-1].layer.is_users or row.origin.layer.is_users:
+            continue
+        old, new = (mapping(each.origin.fields.get("config")) for each in (old_row, row))
+        for key, mine in mapping(setters[-1].fields["config"]).items():
+            if key in old and not same(old[key], new.get(key, MISSING)) and not same(mine, new.get(key, MISSING)):
+                how = "restates the old one" if same(mine, old[key]) else "sets its own value"
+                message = f"{name} changed its default for {key}, and your override of row '{row.id}' {how}"
+                hint = f"'dshpm config unset {row.id} {key}' takes the new default."
+                yield Caution("default-changed", message, hint, setters[-1].place("config", key), plugin=name)
