@@ -1,0 +1,1 @@
+"""A static reading of a plugin, which never runs it."""

@@ -1,0 +1,80 @@
+"""One line of an audit, and what every check is given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from dsh_pm.audit.reading import Reading
+from dsh_pm.findings import Finding, Place
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+from dsh_pm.sources.resolver import Resolver
+from dsh_pm.sources.spec import Source
+from dsh_pm.sources.stage import Build
+
+
+class Verdict(StrEnum):
+    NOT_MET = "not met"
+    UNKNOWN = "unknown"
+    MET = "met"
+
+
+class Evidence(NamedTuple):
+    verdict: Verdict
+    text: str
+    at: Place | None = None
+    hint: str = ""
+    """For an unknown, how to find out."""
+    stops: bool = False
+    """An unmet requirement or a high risk."""
+    asks: bool = False
+    """Nothing is wrong, but it is for the user to accept."""
+
+
+@dataclass(frozen=True)
+class Check:
+    id: str
+    evidence: tuple[Evidence, ...]
+
+    @property
+    def verdict(self) -> Verdict:
+        return min((item.verdict for item in self.evidence), key=list(Verdict).index, default=Verdict.MET)
+
+    @property
+    def needs_decision(self) -> bool:
+        return any(item.asks or item.verdict is not Verdict.MET for item in self.evidence)
+
+
+@dataclass(frozen=True)
+class Subject:
+    profile: Profile
+    package: Package
+    source: Source | None
+    is_installed: bool
+    reading: Reading
+    findings: tuple[Finding, ...]
+    """What the rules say of the plugin, in the profile that has it."""
+    builds: tuple[Build, ...]
+    resolver: Resolver
+
+    def field(self, *path: str) -> Place:
+        return Place("package.json", self.package.file.place(path).line)
+
+    def gaps(self) -> list[Evidence]:
+        """What was not read is never taken for clean."""
+        unread = self.reading.unread
+        shown = [
+            Evidence(Verdict.UNKNOWN, f"this file {why}", at, "Read it, or its source, yourself.")
+            for at, why in unread[:3]
+        ]
+        more = Evidence(
+            Verdict.UNKNOWN, f"and {len(unread) - 3} more such files", None, "Audit the plugin's repository."
+        )
+        return shown + [more] * (len(unread) > 3)
+
+    def from_findings(self, codes: Iterable[str]) -> list[Evidence]:
+        chosen = [finding for finding in self.findings if finding.code in codes]
+        return [Evidence(Verdict.NOT_MET, found.message, found.at, found.hint, stops=True) for found in chosen]

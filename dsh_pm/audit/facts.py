@@ -1,0 +1,78 @@
+"""What a reading of a plugin's code can find."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Kind(StrEnum):
+    CAPABILITY = "capability"
+    RUNTIME = "runtime"
+    DOMAIN = "domain"
+    CLAIM = "claim"
+    """A name or a port that only one plugin can have."""
+    DANGER = "danger"
+    ADMIN = "admin"
+
+
+class Fact(NamedTuple):
+    kind: Kind
+    value: str
+    line: int
+
+
+RUNTIMES = {
+    "Python": ("python3", "python", "py", "pip", "pip3"),
+    "uv": ("uv", "uvx"),
+    "Docker": ("docker", "docker-compose"),
+    "Electron": ("electron",),
+}
+GIT_BASH = "Git Bash"
+DOWNLOAD_AND_RUN = "downloads code and runs it"
+
+_PIPED = re.compile(
+    r"(?i)\b(?:curl|wget|iwr|irm|invoke-(?:webrequest|restmethod))\b[^|\n]{0,500}\|\s*(?:sudo\s+(?:-\S+\s+)*)?"
+    r"(?:(?:ba|z|da)?sh|iex|invoke-expression|node|python3?)\b(?! -[mc]\b)"
+    r"|\b(?:iex|invoke-expression)\b.{0,200}\b(?:iwr|irm|invoke-webrequest|invoke-restmethod|downloadstring)\b"
+    r"|(?:\b(?:(?:ba|z)?sh(?: -c)?|eval|source)\s+[\"']?[$<]\(\s*(?:curl|wget))"
+)
+_DECODED = re.compile(
+    r"(?i)base64\s+(?:-d|--decode)[^|\n]*\|\s*(?:ba|z)?sh\b|powershell\S*\s.{0,200}-e(?:nc\w*)?\s+[\w+/]{40}"
+)
+_ELEVATES = re.compile(r"(?i)(?:^|[;&|]\s*)(?:sudo|doas|pkexec|runas)\s|-Verb\s+RunAs|with administrator privileges")
+_SECRET_FILES = re.compile(
+    r"(?:^|[/\\])(?:\.ssh|\.aws|\.gnupg|\.netrc|\.npmrc|\.git-credentials|\.credentials\.yaml|id_rsa|id_ed25519)(?:$|[/\\])"
+)
+_CLIPBOARD_TOOLS = {"pbcopy", "pbpaste", "xclip", "xsel", "wl-copy", "wl-paste", "clip"}
+_URL = re.compile(r"\b(?:https?|wss?)://(?:[^/\s@]+@)?((?:[a-z0-9-]+\.)+[a-z0-9]{1,24})\b", re.IGNORECASE)
+_NOT_CONTACTED = re.compile(r"(?:^|\.)(?:w3\.org|example\.(?:com|org|net)|json-schema\.org)$|^(?:127\.|0\.0\.0\.0)")
+
+
+def in_text(text: str, line: int) -> Iterator[Fact]:
+    """In any string of a program."""
+    for found in _URL.finditer(text) if "://" in text else ():
+        if not _NOT_CONTACTED.search(domain := found[1].lower()):
+            yield Fact(Kind.DOMAIN, domain, line)
+    if len(text) < 200 and " " not in text and _SECRET_FILES.search(text):
+        yield Fact(Kind.CAPABILITY, "credentials", line)
+
+
+def in_command(text: str, line: int) -> Iterator[Fact]:
+    """In a command line that is really run."""
+    if _PIPED.search(text):
+        yield Fact(Kind.DANGER, DOWNLOAD_AND_RUN, line)
+    if _DECODED.search(text):
+        yield Fact(Kind.DANGER, "runs encoded commands", line)
+    if _ELEVATES.search(text + " "):
+        yield Fact(Kind.ADMIN, "asks for administrator rights", line)
+    program = re.split(r"[/\\]", next(iter(text.split()), ""))[-1].lower().removesuffix(".exe")
+    for runtime, programs in RUNTIMES.items():
+        if program in programs:
+            yield Fact(Kind.RUNTIME, runtime, line)
+    if program in ("curl", "wget"):
+        yield Fact(Kind.CAPABILITY, "network", line)
+    if program in _CLIPBOARD_TOOLS:
+        yield Fact(Kind.CAPABILITY, "clipboard", line)

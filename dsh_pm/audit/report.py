@@ -1,0 +1,109 @@
+"""The nine checks, for a source or an installed plugin."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dsh_pm import progress, rules
+from dsh_pm.audit import conduct, fit, pedigree, reading
+from dsh_pm.audit.check import Check, Subject
+from dsh_pm.changes import install, plan, wiring
+from dsh_pm.changes.builds import Consent
+from dsh_pm.changes.plan import Plan
+from dsh_pm.findings import Caution, Finding, Place, Refusal
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+from dsh_pm.profile.plugins import Plugin
+from dsh_pm.sources.resolver import Candidate, Resolver
+from dsh_pm.sources.spec import Source
+
+DISCLAIMER = "This is a static reading of the plugin's own files, and no guarantee."
+_CHECKS = {
+    "requirements": fit.requirements,
+    "runtimes": fit.runtimes,
+    "conflicts": fit.conflicts,
+    "provenance": pedigree.provenance,
+    "scripts": conduct.scripts,
+    "code": conduct.code,
+    "dependencies": pedigree.dependencies,
+    "capabilities": conduct.capabilities,
+    "rights": conduct.rights,
+}
+
+
+@dataclass(frozen=True)
+class Audit:
+    package: Package
+    checks: list[Check]
+
+    def stoppers(self) -> list[Finding]:
+        return [
+            Finding(f"audit-{check.id}", f"{self.package}: {item.text}", item.hint, item.at, plugin=self.package.name)
+            for check in self.checks
+            for item in check.evidence
+            if item.stops
+        ]
+
+
+def _run(subject: Subject) -> Audit:
+    return Audit(subject.package, [Check(name, tuple(check(subject))) for name, check in _CHECKS.items()])
+
+
+def _read(package: Package) -> reading.Reading:
+    with progress.step(f"Reading {package}"):
+        return reading.read(package)
+
+
+def of_installed(profile: Profile, plugin: Plugin, package: Package, resolver: Resolver) -> Audit:
+    findings = tuple(finding for finding in rules.check(profile) if finding.plugin == plugin.name)
+    source = install.recorded_source(profile, plugin.name)
+    return _run(Subject(profile, package, source, True, _read(package), findings, (), resolver))
+
+
+def of_candidate(profile: Profile, candidate: Candidate, source: Source | None, resolver: Resolver) -> Audit:
+    package = candidate.package
+    try:
+        with_it = wiring.wire(install.put(profile, [candidate], Consent(ask=lambda *_: False)), [package.name])
+        findings = tuple(plan.beyond(rules.check(with_it), (found.key for found in rules.check(profile))))
+    except Refusal as refusal:
+        findings = refusal.findings
+    return _run(Subject(profile, package, source, False, _read(package), findings, candidate.builds, resolver))
+
+
+def of_plan(made: Plan, resolver: Resolver) -> list[Audit]:
+    """For each package that the plan installs. The plan has passed the rules already."""
+    return [
+        _run(
+            Subject(
+                made.before,
+                c.package,
+                install.recorded_source(made.after, name),
+                False,
+                _read(c.package),
+                made.findings,
+                c.builds,
+                resolver,
+            )
+        )
+        for name, c in {c.package.name: c for c in resolver.candidates()}.items()
+        if name in made.after.installs
+    ]
+
+
+def gains(made: Plan) -> list[Finding]:
+    """What each updated package can do that its old version could not."""
+    found: list[Finding] = []
+    for name, planned in made.after.installs.items():
+        old, new = made.before.packages.installed(name), planned and planned.package
+        for gained, at in reading.gained_capabilities(made.before.layout, old, new).items() if old and new else ():
+            message = f"{new} gains what {old} did not have: {gained}"
+            found.append(
+                Caution(
+                    "capability-gained",
+                    message,
+                    f"'dshpm audit {name}' shows more.",
+                    Place(f"{name}/{at.file}", at.line),
+                    plugin=name,
+                )
+            )
+    return found

@@ -1,0 +1,55 @@
+"""Facts from shell scripts, and from the Windows scripts for which there is no grammar here."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from dsh_pm.audit import facts
+from dsh_pm.audit.facts import Fact, Kind
+from dsh_pm.text import syntax
+from dsh_pm.text.syntax import text_of
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_PRINTS = ("echo", "printf")
+
+
+def read_shell(source: bytes) -> tuple[list[Fact], int | None]:
+    root = syntax.parse("shell", source)
+    found = syntax.captures("shell", "(command) @command (pipeline) @pipeline", root)
+    result: list[Fact] = []
+    downloads: set[str] = set()
+    for node in sorted([*found.get("command", []), *found.get("pipeline", [])], key=lambda node: node.start_byte):
+        line, text = node.start_point[0] + 1, _spoken(node)
+        result += [*facts.in_command(text, line), *facts.in_text(text, line)]
+        words = text.split() if node.type == "command" else []
+        if words[:1] in (["curl"], ["wget"]):
+            downloads.update(re.findall(r"(?:\s-\w*[oO]|--output)\s+(?:\./)?(\S+)", text))
+        elif {
+            word.removeprefix("./") for word in words[: 2 if words[:1] in (["sh"], ["bash"], ["source"]) else 1]
+        } & downloads:
+            result.append(Fact(Kind.DANGER, facts.DOWNLOAD_AND_RUN, line))
+    return result, syntax.first_error(root)
+
+
+def _spoken(node: Node) -> str:
+    """A command's text, without what it only prints or hands to a function of the script as a message."""
+    if node.type == "pipeline":
+        return " | ".join(map(_spoken, node.named_children))
+    name = text_of(node.child_by_field_name("name"))
+    if name in _PRINTS:
+        return name
+    runs_text = re.search(r"(?:sh|eval|source|sudo|powershell|pwsh)$", name)
+    return " ".join(
+        text for child in node.children if " " not in (text := text_of(child)) or runs_text or node.type != "command"
+    )
+
+
+def read_lines(source: bytes) -> list[Fact]:
+    """PowerShell and batch files, a line at a time."""
+    text = re.sub(r"(?s)<#.*?#>", lambda block: "\n" * block[0].count("\n"), source.decode("utf-8-sig", "replace"))
+    lines = enumerate(map(str.strip, text.split("\n")), 1)
+    code = [(number, line) for number, line in lines if not re.match(r"(?i)#|rem\b|::|@?echo\b|write-\w+", line)]
+    return [fact for number, line in code for fact in (*facts.in_command(line, number), *facts.in_text(line, number))]

@@ -1,0 +1,1 @@
+"""Starting the real host on a scratch copy of a profile."""
