@@ -1,0 +1,3 @@
+from dsh_pm.cli.main import main
+
+main()

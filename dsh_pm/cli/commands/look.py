@@ -1,0 +1,135 @@
+"""list and show."""
+
+from typing import Annotated
+
+import typer
+
+from dsh_pm import rules
+from dsh_pm.cli import complete
+from dsh_pm.cli.command import READS, command
+from dsh_pm.cli.report import located
+from dsh_pm.cli.session import Session
+from dsh_pm.findings import Caution
+from dsh_pm.profile.compose import Row
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import Plugin, find_plugin, plugins
+from dsh_pm.rules.states import State, states
+from dsh_pm.text import secrets, yaml_render
+from dsh_pm.text.values import Value
+
+_COLOURS = {State.ENABLED: "green", State.DISABLED: "dim", State.INACTIVE: "dim", State.UNKNOWN: "yellow"}
+
+
+def _summary(profile: Profile, plugin: Plugin, state: State) -> dict[str, Value]:
+    source = "in-box" if plugin.is_in_box else plugin.spec or ("copied in by hand" if plugin.package else None)
+    return {
+        "name": plugin.name,
+        "version": profile.host.version if plugin.is_in_box else plugin.version,
+        "source": source and secrets.replace_in_text(source),
+        "state": state,
+        "kind": "bundle" if plugin.is_bundle else "plugin",
+        "rows": plugin.row_ids,
+    }
+
+
+@command(READS)
+def list_plugins(
+    session: Session,
+    outdated: Annotated[bool, typer.Option("--outdated", help="Look up newer versions, and show only those.")] = False,
+) -> None:
+    """List the plugins, in load order, with their true state.
+
+    \b
+    Examples:
+      dshpm list
+      dshpm list --outdated -p headless
+    """
+    profile, report = session.open().require_existing(), session.report
+    profile.require_readable()
+    found = [_summary(profile, plugins(profile)[name], state) for name, state in states(profile).items()]
+    session.heading()
+    if outdated:
+        _outdated(session, profile, found)
+        return
+    report.result["plugins"] = found
+    rows = [
+        [p["name"], p["version"] or "-", (p["state"], _COLOURS.get(p["state"], "red")), p["source"] or ""]
+        for p in found
+    ]
+    report.table(rows or [["No plugins yet. 'dshpm search WORDS' finds some."]])
+    if count := sum(finding.is_error for finding in rules.check(profile)):
+        report.tell([Caution("has-errors", f"the profile has {count} error{'s' * (count > 1)}", "Run 'dshpm doctor'.")])
+
+
+def _outdated(session: Session, profile: Profile, summaries: list[dict[str, Value]]) -> None:
+    from dsh_pm.changes.update import outlooks
+
+    found = outlooks(profile, [plugin for plugin in plugins(profile).values() if plugin.spec], session.resolver)
+    behind = {outlook.name: outlook for outlook in found if outlook.target or outlook.is_held_back}
+    session.report.result["plugins"] = [
+        {**summary, "installed": o.installed, "compatible": o.compatible, "newest": o.newest, "reason": o.reason}
+        for summary in summaries
+        if (o := behind.get(summary["name"]))
+    ]
+    rows = [[o.name, o.installed or "-", o.compatible or "-", o.newest or "-", o.reason] for o in behind.values()]
+    failures = [outlook.failure for outlook in found if outlook.failure]
+    if rows:
+        session.report.table(
+            [[(title, "dim") for title in ("name", "installed", "compatible", "newest", "why")], *rows]
+        )
+    elif not failures:
+        session.report.say("Everything is up to date.")
+    session.report.tell(failures)
+    session.status = 1 if failures else 0
+
+
+@command(READS)
+def show(
+    session: Session,
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A package name or row id.", autocompletion=complete.plugins)
+    ],
+    reveal: Annotated[bool, typer.Option("--reveal", help="Do not mask secrets.")] = False,
+) -> None:
+    """Show a plugin's source, state, rows and config.
+
+    \b
+    Examples:
+      dshpm show dsh-mnemon
+      dshpm show webserver
+    """
+    from dsh_pm.changes import config, wiring
+
+    profile, report = session.open().require_existing().require_rows(), session.report
+    session.heading()
+    if plugin := find_plugin(profile, name):
+        report.result.update(summary := _summary(profile, plugin, states(profile)[plugin.name]))
+        report.table([[key, str(summary[key] or "-")] for key in ("name", "version", "source", "kind", "state")])
+        view = wiring.list_bundles(profile, [plugin.name]) if plugin.dormant_rows else profile
+        rows = list(plugins(view)[plugin.name].rows or plugin.dormant_rows)
+    else:
+        rows = [config.find(profile, name).row]
+    is_dormant = bool(plugin and plugin.dormant_rows)
+    report.result["rows"] = [_show_row(session, row, config.is_known(profile, row), is_dormant, reveal) for row in rows]
+
+
+def _show_row(session: Session, row: Row, is_known: bool, is_dormant: bool, reveal: bool) -> dict[str, Value]:
+    report, setters = session.report, [] if row.is_group else row.setters("config")
+    config = row.fields["config"] if setters and is_known else None
+    config = config if reveal else secrets.mask(config)
+    is_on = False if is_dormant else row.is_on
+    switch = {True: "on", False: "off", None: "on if its !!js condition allows"}[is_on]
+    report.say("\n", (f"row {row.label}", "bold"), f"  {row.module}  {switch}")
+    report.say(f"  inserted by {row.origin.layer}", (f"  {row.origin.place()}" * bool(row.origin.layer.file), "dim"))
+    if setters:
+        layer, at = setters[-1].layer, setters[-1].place("config")
+        report.say(f"  config set by {layer}", (f"  {at}" * bool(layer.file), "dim"))
+        report.say("\n".join(yaml_render.indent(yaml_render.block(config) if is_known else ["unknown without DSH"], 4)))
+    return {
+        "id": row.id,
+        "module": row.module,
+        "enabled": is_on,
+        "inserted_by": {"layer": row.origin.layer.name, **located(row.origin.place())},
+        "config": config,
+        "config_set_by": {"layer": setters[-1].layer.name, **located(setters[-1].place("config"))} if setters else None,
+    }

@@ -1,0 +1,34 @@
+"""What Tab offers. It reads a few files, and never starts DSH or pnpm or uses the network."""
+
+import os
+import re
+from collections.abc import Iterable
+
+import typer
+
+from dsh_pm.findings import Refusal
+from dsh_pm.profile.files import JsonFile
+from dsh_pm.profile.layout import Layout, dsh_home
+from dsh_pm.profile.manifest import Manifest
+
+
+def _matching(names: Iterable[str], incomplete: str) -> list[str]:
+    """A shell would split or expand a name with other characters."""
+    return sorted({name for name in names if name.startswith(incomplete) and re.fullmatch(r"[\w@./~-]+", name)})
+
+
+def profiles(incomplete: str) -> list[str]:
+    return _matching((layout.name for layout in Layout(dsh_home(), "web").profiles()), incomplete)
+
+
+def plugins(ctx: typer.Context, incomplete: str) -> list[str]:
+    try:
+        layout = Layout(dsh_home(), ctx.params.get("profile") or "web")
+    except Refusal:
+        return []
+    return _matching(Manifest(JsonFile.read(layout.manifest).fields).specs, incomplete)
+
+
+def presets(incomplete: str) -> list[str]:
+    folder = Layout(dsh_home(), "web").presets
+    return _matching(os.listdir(folder) if folder.is_dir() else (), incomplete)

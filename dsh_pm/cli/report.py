@@ -1,0 +1,167 @@
+"""What a command has to say, as text or as the one JSON document."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from dsh_pm.cli import terminal
+from dsh_pm.findings import Finding, Place, Severity
+from dsh_pm.text.secrets import replace_in_text
+from dsh_pm.text.values import Value, to_json
+
+if TYPE_CHECKING:
+    from dsh_pm.changes.actions import Action
+
+SCHEMA = 1
+Cell = str | tuple[str, str]
+"""Text, or text and its colour."""
+_COLOURS = {
+    Severity.ERROR: "red",
+    Severity.WARNING: "yellow",
+    Severity.INFO: "cyan",
+    "+": "green",
+    "-": "red",
+    "~": "yellow",
+}
+
+
+@dataclass
+class Report:
+    as_json: bool
+    profile: str | None = None
+    home: Path | None = None
+    host_version: str | None = None
+    dry_run: bool = False
+    changed: bool = False
+    actions: Sequence[Action] = ()
+    result: dict[str, Value] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    stdout_is_data: bool = False
+
+    def say(self, *parts: Cell) -> None:
+        """A line of the result. In JSON, `result` holds it instead."""
+        if not self.as_json:
+            terminal.say(*(replace_in_text(p) if isinstance(p, str) else (replace_in_text(p[0]), p[1]) for p in parts))
+
+    def table(self, rows: Sequence[Sequence[Cell]]) -> None:
+        cells = [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]
+        widths = [max(len(cell[0]) for cell in column) for column in zip(*cells, strict=True)]
+        for row in cells:
+            count = max((index + 1 for index, (text, _) in enumerate(row) if text), default=0)
+            padded = [(text.ljust(width + 2), colour) for (text, colour), width in zip(row, widths, strict=True)]
+            self.say(*padded[: count - 1], *row[count - 1 : count])
+
+    def tell(self, findings: Iterable[Finding], stream: TextIO | None = None) -> None:
+        """Findings go to stderr, unless they are the result."""
+        for finding in findings:
+            self.findings.append(finding)
+            if not self.as_json:
+                _print(finding, stream or sys.stderr)
+            if terminal.in_github_actions() and finding.severity is not Severity.INFO:
+                print(
+                    annotation(finding),
+                    file=sys.stderr if self.as_json or self.stdout_is_data else sys.stdout,
+                    flush=True,
+                )
+
+    def show_plan(self, actions: Sequence[Action], findings: Sequence[Finding]) -> None:
+        self.actions = actions
+        subjects = [_subject(action, self.home) for action in actions]
+        width = min(max(map(len, subjects), default=0), 40)
+        for action, subject in zip(actions, subjects, strict=True):
+            self.say(
+                " ", (action.sign, _COLOURS[action.sign]), " ", (subject.ljust(width), "bold"), f"  {action.detail}"
+            )
+        for note in findings:
+            if note.severity is Severity.INFO:
+                self.findings.append(note)
+                self.say(" * ", note.message.replace("\n", "\n   "), (f"\n   {note.hint}" * bool(note.hint), "dim"))
+        self.tell(finding for finding in findings if finding.severity is not Severity.INFO)
+
+    def show_diff(self, diff: str) -> None:
+        self.result["diff"] = diff
+        for line in diff.split("\n")[:-1] if not self.as_json else ():
+            is_head = line.startswith(("--- ", "+++ "))
+            terminal.say((line, "bold" if is_head else {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], "")))
+
+    def finish(self, ok: bool) -> None:
+        if not self.as_json:
+            return
+        document = {
+            "schema": SCHEMA,
+            "ok": ok,
+            "changed": self.changed,
+            "dry_run": self.dry_run,
+            "home": self.home and str(self.home),
+            "profile": self.profile,
+            "host": {"version": self.host_version},
+            "actions": [
+                {
+                    "kind": a.kind,
+                    "name": a.name,
+                    "version": a.version,
+                    "detail": replace_in_text(a.detail),
+                    **located(a.at),
+                }
+                for a in self.actions
+            ],
+            "result": to_json(self.result),
+            "findings": [_finding(finding) for finding in self.findings],
+        }
+        # ASCII reads the same in every code page.
+        text = json.dumps(document, indent=2)
+        print(text.replace("##[", "#\\u0023["), flush=True)
+
+
+def located(at: Place | None) -> dict[str, Value]:
+    return {"file": replace_in_text(str(at.file)) if at else None, "line": at.line if at else None}
+
+
+def _finding(finding: Finding) -> dict[str, Value]:
+    return {
+        "code": finding.code,
+        "severity": finding.severity,
+        "message": replace_in_text(finding.message),
+        **located(finding.at),
+        "hint": replace_in_text(finding.hint),
+        "plugin": finding.plugin,
+        "see": located(finding.see) if finding.see else None,
+    }
+
+
+def _subject(action: Action, home: Path | None) -> str:
+    if not action.at:
+        return f"{action.name} {action.version or ''}".strip()
+    file = Path(action.at.file)
+    name = f"$DSH_HOME/{file.name}" if file.parent == home else file.name
+    return str(Place(name, action.at.line))
+
+
+def _print(finding: Finding, stream: TextIO) -> None:
+    lines = [f": {finding.message}"]
+    lines += [f"  --> {finding.at}"] * bool(finding.at) + [f"  and {finding.see}"] * bool(finding.see)
+    lines += ["  " + finding.hint.strip().replace("\n", "\n  ")] * bool(finding.hint)
+    label = (f"{finding.severity}[{finding.code}]", _COLOURS[finding.severity])
+    terminal.say(label, replace_in_text("\n".join(lines)), stream=stream)
+
+
+def annotation(finding: Finding) -> str:
+    """A GitHub Actions workflow command, on one line whatever the finding holds."""
+
+    def escaped(text: str, also: str = "") -> str:
+        text = "".join(f"%{ord(c):02X}" if c in "%\r\n" + also else c for c in replace_in_text(text))
+        return terminal.harmless(text)
+
+    fields = {"title": finding.code}
+    if finding.at:
+        root, file = Path(os.environ.get("GITHUB_WORKSPACE") or os.getcwd()), Path(os.path.abspath(finding.at.file))
+        name = file.relative_to(root).as_posix() if file.is_relative_to(root) else str(finding.at.file)
+        fields = {"file": name, **({"line": str(finding.at.line)} if finding.at.line else {}), **fields}
+    properties = ",".join(f"{key}={escaped(value, ':,')}" for key, value in fields.items())
+    return f"::{finding.severity} {properties}::{escaped(f'{finding.message}{chr(10)}{finding.hint}'.strip())}"

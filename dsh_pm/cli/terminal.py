@@ -1,0 +1,122 @@
+"""All text leaves through here, so that nothing from a plugin can act as an escape or a workflow command."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.status import Status
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_SPINNER_AFTER_S = 0.4
+
+
+def prepare_streams() -> None:
+    """A console that is not UTF-8 shows an escape for what it cannot spell, and does not end the command."""
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+
+
+def in_github_actions() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def harmless(text: str) -> str:
+    text = text if text.isprintable() else _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    return re.sub(r"(?m)^(\s*):(?=:)|#(?=#\[)", r"\g<0> ", text) if in_github_actions() else text
+
+
+def say(*parts: str | tuple[str, str], stream: TextIO | None = None) -> None:
+    """Print one line. A part with a colour is a pair; "bold" and "dim" count as colours."""
+    stream = stream or sys.stdout
+    _spinner.stop()
+    if not (stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"):
+        print(harmless("".join(part if isinstance(part, str) else part[0] for part in parts)), file=stream, flush=True)
+        return
+    typer.echo("".join(harmless(part) if isinstance(part, str) else _styled(*part) for part in parts), file=stream)
+
+
+def _styled(text: str, colour: str) -> str:
+    is_colour = colour not in ("bold", "dim", "")
+    return typer.style(harmless(text), fg=colour if is_colour else None, bold=colour == "bold", dim=colour == "dim")
+
+
+def write_utf8(text: str) -> None:
+    """For output that is a file's content, whatever the console's code page."""
+    _spinner.stop()
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode("utf-8", "backslashreplace"))
+    sys.stdout.buffer.flush()
+
+
+def can_ask() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def ask_to_build(package: str, scripts: str) -> bool:
+    say((f"{package} wants to run code to install:", "bold"), f"\n{scripts}", stream=sys.stderr)
+    return typer.confirm("Run it?", default=False, err=True)
+
+
+class _Spinner:
+    """It appears only once a step has lasted, so that quick commands never load rich."""
+
+    def __init__(self) -> None:
+        self.steps: list[str] = []
+        self.status: Status | None = None
+        self.guard = threading.RLock()
+
+    def show(self) -> None:
+        from rich.console import Console
+        from rich.text import Text
+
+        with self.guard:
+            self.stop()
+            if self.steps:
+                self.status = Console(stderr=True).status(Text(self.steps[-1]), spinner="line")
+                self.status.start()
+
+    def stop(self) -> None:
+        with self.guard:
+            if self.status:
+                self.status.stop()
+            self.status = None
+
+
+_spinner = _Spinner()
+
+
+@contextmanager
+def step(text: str) -> Iterator[None]:
+    """A spinner on a terminal, and a plain line in a log."""
+    from dsh_pm.text.secrets import replace_in_text
+
+    text = harmless(replace_in_text(text))
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        sys.stderr.write(f"{text}\n")
+        yield
+        return
+    _spinner.steps.append(text)
+    timer = threading.Timer(_SPINNER_AFTER_S, _spinner.show)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        with _spinner.guard:
+            _spinner.steps.remove(text)
+            _spinner.stop()
+
+
+def announce(text: str) -> None:
+    say(text, stream=sys.stderr)
