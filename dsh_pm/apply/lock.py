@@ -21,22 +21,20 @@ _UNFINISHED_S = 5.0
 """A record that stays empty for this long was left by a kill between its creation and its write."""
 
 
-def lock_file(layout: Layout) -> Path:
-    return layout.folder / "package.json.lock"
-
-
 def is_held(layout: Layout) -> bool:
-    record = files.read(lock_file(layout))
-    return record is not None and not _is_stale(lock_file(layout), record)
+    record = files.read(layout.write_lock)
+    return record is not None and not _is_stale(layout.write_lock, record)
 
 
 @contextmanager
 def locked(layout: Layout) -> Iterator[None]:
     """The profile's lock, then dshpm's own for the home, since profiles share its patch file and presets."""
     with ExitStack() as stack:
-        for file in (lock_file(layout), layout.records / "lock"):
+        for file in (layout.write_lock, layout.records / "lock"):
             _wait(partial(_take, file), f"another program, which holds {file}")
             stack.callback(_release, file, layout.home)
+            for claim in file.parent.glob(f"{file.name}.takeover-*"):
+                _drop_if_stale(claim)
         _wait(lambda: not _is_pnpm_running(layout), f"a pnpm that is still running in {layout.folder}")
         yield
 
@@ -129,13 +127,17 @@ def _take_over(file: Path, record: bytes) -> None:
 
     claim = file.with_name(f"{file.name}.takeover-{hashlib.sha256(record).hexdigest()[:16]}")
     if not _create(claim):
-        if (other := files.read(claim)) is not None and _is_stale(claim, other):
-            claim.unlink(missing_ok=True)
+        _drop_if_stale(claim)
         return
     try:
         if files.read(file) == record and _is_stale(file, record):
             file.unlink(missing_ok=True)
     finally:
+        claim.unlink(missing_ok=True)
+
+
+def _drop_if_stale(claim: Path) -> None:
+    if (record := files.read(claim)) is not None and _is_stale(claim, record):
         claim.unlink(missing_ok=True)
 
 

@@ -64,10 +64,11 @@ def survey(plan: Plan) -> Survey:
 
 def _is_other_store(store: str, stages: list[Path], folder: Path) -> bool:
     """pnpm purges a folder that was made from another store. It keeps one store for each drive."""
-    staged = [
-        made.store for stage in stages if stage.stat().st_dev == folder.stat().st_dev and (made := state.read(stage))
-    ]
-    return store != staged[0] if staged else not (store.endswith("v11") and os.path.isdir(store))
+    drive = folder.stat().st_dev
+    staged = [made.store for stage in stages if stage.stat().st_dev == drive and (made := state.read(stage))]
+    if staged:
+        return store != staged[0]
+    return not (store.endswith("v11") and os.path.isdir(store) and os.stat(store).st_dev == drive)
 
 
 def set_aside(folder: Path, backup: Path, found: Survey) -> None:

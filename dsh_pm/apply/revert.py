@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from dsh_pm.apply import journal, lock, modules, writes
 from dsh_pm.changes.undo import reverted
 from dsh_pm.findings import Caution, Finding, Place
-from dsh_pm.pnpm import run
+from dsh_pm.pnpm import run, state
 from dsh_pm.profile import files, history
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
@@ -59,7 +61,7 @@ def revert(snapshot: Snapshot, layout: Layout) -> list[Finding]:
     for path, data in writes.in_safe_order(layout, targets):
         write(path, data, "before")
     if pnpm and was != will_be:
-        notes += _reinstall(layout)
+        notes += reinstall(layout)
     journal.discard(snapshot.folder, layout)
     return notes
 
@@ -99,10 +101,26 @@ def _is_pnpms_edit(path: Path, now: bytes, ours: list[bytes], layout: Layout) ->
     return path == layout.workspace and any(settings(now) == settings(data) for data in ours)
 
 
-def _reinstall(layout: Layout) -> list[Finding]:
+def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
+    """Let pnpm put back what was not set aside, with no scripts, and with its own two files left as they are."""
+    made, kept = state.read(layout.node_modules), {path: files.read(path) for path in (layout.lock, layout.workspace)}
+    aside = {name: layout.node_modules / ".dshpm-damaged" / name for name in damaged if made and made.owns(name)}
+    for name, place in aside.items():
+        with suppress(OSError):
+            os.renames(layout.node_modules / name, place)
     try:
         with lock.announcing_pnpm(layout) as announce:
             run.install(layout.folder, on_start=announce)
     except run.Failure as failure:
         return [Caution("interrupted", f"pnpm could not tidy node_modules: {failure.summary}", "Run 'dshpm doctor'.")]
+    finally:
+        for name in state.names(layout.node_modules / ".ignored"):
+            if not os.path.lexists(layout.node_modules / name):
+                os.renames(layout.node_modules / ".ignored" / name, layout.node_modules / name)
+        for name, place in aside.items():
+            if place.exists() and not os.path.lexists(layout.node_modules / name):
+                os.renames(place, layout.node_modules / name)
+        modules.delete(layout.node_modules / ".dshpm-damaged")
+        for path, data in kept.items() if damaged else ():
+            writes.replace_file(path, data, layout.home)
     return []

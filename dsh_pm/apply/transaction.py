@@ -5,8 +5,7 @@ from __future__ import annotations
 import shutil
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from dsh_pm import progress
@@ -19,6 +18,7 @@ from dsh_pm.profile import files, fingerprints, history
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
 
 Verifier = Callable[[Profile], object]
 
@@ -28,10 +28,10 @@ def apply(plan: Plan, summary: str, verify: Verifier | None = None) -> int | Non
     layout = plan.after.layout
     if plan.after.installs:
         find.executable()  # Fetching pnpm must not hold the lock.
-    with lock.locked(layout):
+    with ExitStack() as until_unlocked, lock.locked(layout):
         if history.interrupted(layout) or plan.before.disk.is_stale():
             return None
-        return _Transaction(plan, summary).run(verify)
+        return _Transaction(plan, summary).run(verify, until_unlocked)
 
 
 class _Transaction:
@@ -54,7 +54,7 @@ class _Transaction:
         self.snapshot: Snapshot = journal.begin(plan, summary, self.during, pnpm or None)
         self.written: dict[Path, bytes | None] = {}
 
-    def run(self, verify: Verifier | None) -> int:
+    def run(self, verify: Verifier | None, until_unlocked: ExitStack) -> int:
         plan, layout = self.plan, self.layout
         try:
             self.write_all(self.during)
@@ -64,18 +64,17 @@ class _Transaction:
             pnpms = (layout.workspace, layout.lock) if self.survey else ()
             final = {path: plan.after.read(path) for path in [*plan.files, *self.during] if path not in pnpms}
             self.write_all(final)
-            if self.survey and plan.after.edits.get(layout.lock, b"") is None and not plan.after.manifest.specs:
-                layout.lock.unlink(missing_ok=True)
+            if self.survey and plan.restores_lock:
+                writes.replace_file(layout.lock, plan.after.read(layout.lock), layout.home)
+            until_unlocked.enter_context(_uninterrupted())
             journal.finish(self.snapshot, layout)
         except BaseException as error:
-            if not (self.snapshot.folder / history.DONE).exists():
-                with _uninterrupted():
-                    self.put_back(error)
-                raise
-        with _uninterrupted():
-            hand_copied = set(self.survey.foreign) & set(self.survey.replaced) if self.survey else set()
-            journal.tidy(self.snapshot, layout, sorted(hand_copied))
-            self.fingerprint()
+            until_unlocked.enter_context(_uninterrupted())
+            self.put_back(error)
+            raise
+        hand_copied = set(self.survey.foreign) & set(self.survey.replaced) if self.survey else set()
+        journal.tidy(self.snapshot, layout, sorted(hand_copied))
+        self.fingerprint()
         return self.snapshot.id
 
     def write_all(self, contents: dict[Path, bytes | None]) -> None:
@@ -149,17 +148,15 @@ class _Transaction:
             also(real)
 
     def put_back(self, cause: BaseException) -> None:
-        before = self.plan.before
         try:
             notes = revert.revert(self.snapshot, self.layout)
-            damage = (
-                plans.added_errors(Profile.open(self.layout, before.host), self.plan.old_errors) if self.survey else []
-            )
+            if damaged := [finding.plugin or "" for finding in self.damage()]:
+                notes += revert.reinstall(self.layout, damaged)
         except OSError as error:
             message = f"the change failed ({cause or 'interrupted'}), and so did putting it back: {error}"
             hint = f"Quit DSH and free some disk space; the next dshpm command finishes it, from {self.snapshot.folder}"
             raise refuse("revert-failed", message, hint) from None
-        if damage:
+        if damage := self.damage():
             hint = "Quit DSH, then run 'dshpm doctor --fix', or 'dshpm add NAME --force' for a damaged package."
             notes += [
                 Finding("revert-failed", f"pnpm left damage that could not be put back: {damage[0].message}", hint)
@@ -167,11 +164,16 @@ class _Transaction:
         if notes:
             raise Refusal(*(cause.findings if isinstance(cause, Refusal) else ()), *notes) from None
 
+    def damage(self) -> list[Finding]:
+        if not self.survey:
+            return []
+        return plans.added_errors(Profile.open(self.layout, self.plan.before.host), self.plan.old_errors)
+
     def fingerprint(self) -> None:
         for name, install in self.installs.items():
-            package = replace(self.plan.after, seen={}).packages.installed(name) if install else None
-            record = fingerprints.take(package) if package and not state.is_link(package.root) else None
+            package = Package.at(self.layout.node_modules / name, name) if install else None
             try:
+                record = fingerprints.take(package) if package and not state.is_link(package.root) else None
                 writes.replace_file(fingerprints.file(self.layout, name), record, self.layout.records, durable=False)
             except OSError:
                 return  # `audit` then says that it has nothing to compare with.
@@ -179,8 +181,7 @@ class _Transaction:
 
 def recover(layout: Layout, wait: bool) -> list[Finding]:
     """Revert what a killed command left. With `wait`, also let a running writer finish first."""
-    is_busy = lock.is_held(layout)
-    if (is_busy and wait) or (not is_busy and history.interrupted(layout)):
+    if wait or not lock.is_held(layout):
         with lock.locked(layout), _uninterrupted():
             return revert.recover(layout)
     return []
@@ -188,8 +189,10 @@ def recover(layout: Layout, wait: bool) -> list[Finding]:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """Once a change is being recorded or put back, stopping halfway is the worst choice."""
+    previous = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -6,8 +6,6 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import UTC, datetime
 from difflib import SequenceMatcher
 from functools import partial
 from pathlib import Path
@@ -18,10 +16,10 @@ from dsh_pm.audit.check import Evidence, Subject, Verdict
 from dsh_pm.findings import Place, Refusal
 from dsh_pm.sources import catalog
 from dsh_pm.sources.download import download
-from dsh_pm.sources.registry import Releases
+from dsh_pm.sources.registry import Releases, days_since
 from dsh_pm.sources.spec import Git, Npm
 from dsh_pm.text import ranges
-from dsh_pm.text.values import Value, lookup, mapping
+from dsh_pm.text.values import Value, mapping
 
 _IDLE_DAYS = 365
 _UNMAINTAINED_DAYS = 3 * 365
@@ -40,12 +38,6 @@ def _repository(address: Value) -> str | None:
     text = address if isinstance(address, str) else str(mapping(address).get("url", ""))
     found = re.search(r"(?:github\.com[/:]|^github:|^)([\w.-]+/[\w.-]+?)(?:\.git)?(?:[/#].*)?$", text)
     return found[1].lower() if found and ("github" in text or ":" not in text) else None
-
-
-def _days_since(moment: Value) -> int | None:
-    with suppress(ValueError, TypeError):
-        return (datetime.now(UTC) - datetime.fromisoformat(moment)).days
-    return None
 
 
 def provenance(subject: Subject) -> Iterator[Evidence]:
@@ -90,7 +82,7 @@ def _activity(repository: str) -> Evidence:
         fields = mapping(json.loads(body.getvalue()))
     except (Refusal, ValueError):
         fields = {}
-    if (days := _days_since(fields.get("pushed_at"))) is None:
+    if (days := days_since(fields.get("pushed_at"))) is None:
         return Evidence(
             Verdict.UNKNOWN, "GitHub did not say if it is archived or idle", None, f"Open github.com/{repository}."
         )
@@ -158,7 +150,7 @@ def _dependency(subject: Subject, folder: Path, name: str) -> list[Evidence]:
         ]
     if fields.get("deprecated"):
         found.append(Evidence(Verdict.NOT_MET, f"{name} is deprecated: {fields['deprecated']}", at))
-    days = _days_since(lookup(releases.latest, ("time", str(releases.latest.get("version")))))
+    days = releases.age_in_days(str(releases.latest.get("version")))
     if days and days > _UNMAINTAINED_DAYS:
         found.append(Evidence(Verdict.NOT_MET, f"{name} has had no release for {days // 365} years", at))
     return found

@@ -29,6 +29,8 @@ class Plan:
     tolerated: tuple[str, ...] = ()
     """The keys of errors that the result may have."""
     undoes: int | None = None
+    restores_lock: bool = False
+    """The lock file goes back to the very bytes that went with this package.json, whatever pnpm makes of it."""
 
     @property
     def changed(self) -> bool:

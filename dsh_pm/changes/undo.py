@@ -62,7 +62,10 @@ def undo(profile: Profile, wanted: int | None) -> plan.Plan:
     after = after.with_installs(_installs(profile, after, snapshot, keeps_lock))
     after = after.noting(Note("undo", f"undoes change {snapshot.id}: {snapshot.summary}"))
     made = plan.make(profile, after, tolerated=snapshot.fields.get("errors", ()))
-    return replace(made, undoes=snapshot.id)
+    old_manifest = snapshot.copy("before", layout.relative(layout.manifest)) or template.get(layout.manifest)
+    return replace(
+        made, undoes=snapshot.id, restores_lock=not keeps_lock and after.read(layout.manifest) == old_manifest
+    )
 
 
 def _installs(before: Profile, after: Profile, snapshot: Snapshot, keeps_lock: bool) -> dict[str, Install | None]:

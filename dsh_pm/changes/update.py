@@ -34,6 +34,8 @@ class Outlook:
     is_held_back: bool = False
     """It would stop short of the newest."""
     failure: Finding | None = None
+    versions: tuple[str, ...] = ()
+    """All that the registry has."""
 
 
 def outlooks(profile: Profile, chosen: Sequence[Plugin], resolver: Resolver, latest: bool = False) -> list[Outlook]:
@@ -73,7 +75,17 @@ def _from_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, lates
     reasons += [f"{compatible} is outside {wanted}; --latest takes it"] * (best != compatible)
     target = Npm(plugin.name, registry.as_choice(allowed, best)) if best and best != plugin.version else None
     reason = "; ".join(reasons) or ("a newer version is in range" if target else "")
-    return Outlook(plugin.name, plugin.version, compatible, newest, reason, target, bool(reasons))
+    return Outlook(
+        plugin.name,
+        plugin.version,
+        compatible,
+        newest,
+        reason,
+        target,
+        bool(reasons),
+        None,
+        tuple(releases.up_to("", ">=0.0.0")),
+    )
 
 
 def installed_commit(profile: Profile, name: str) -> str | None:
@@ -141,8 +153,7 @@ def _in_range(profile: Profile, candidate: Candidate, outlook: Outlook) -> Candi
         spec = old[0] + version
     else:
         spec = old if ranges.satisfies(version, old) else f"^{version}"
-    rivals = {outlook.installed, outlook.newest, outlook.compatible} - {version}
-    is_pinned = any(ranges.satisfies(other or "", spec) for other in rivals)
+    is_pinned = any(ranges.satisfies(other, spec) for other in outlook.versions if other != version)
     install = replace(candidate.install, is_pinned=is_pinned)
     return replace(candidate, spec=spec, install=install, origin=profile.origin(outlook.name))
 

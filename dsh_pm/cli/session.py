@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -83,7 +84,9 @@ class Session:
     def open(self, to_change: bool = False) -> Profile:
         """The profile, once a change that a killed command left has been reverted."""
         layout, is_writing = self.layout, to_change and not self.is_dry
-        if history.interrupted(layout) or (is_writing and (layout.folder / "package.json.lock").exists()):
+        if history.interrupted(layout) or (
+            not self.is_dry and layout.write_lock.exists() and os.access(layout.folder, os.W_OK)
+        ):
             if self.is_dry:
                 message = "a change was cut short or is under way, so this plan starts from its halfway state"
                 self.report.tell([Caution("interrupted", message, "Any command that is no dry run reverts it.")])
@@ -155,7 +158,8 @@ class Session:
 
         verify = self._try if self.options.boot and self._awaits_install(plan) else None
         self.report.result["change"] = transaction.apply(plan, replace_in_text(summary), verify)
-        return self.report.result["change"] is not None
+        self.means_to_change = self.report.result["change"] is None
+        return not self.means_to_change
 
     def _show(self, plan: Plan, diff: str) -> None:
         report = self.report

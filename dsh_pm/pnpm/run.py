@@ -16,9 +16,11 @@ from dsh_pm.findings import Refusal, refuse
 from dsh_pm.pnpm import find
 from dsh_pm.text.values import Value, mapping
 
+Env = dict[str, str] | None
+
 _SETTINGS = (
-    # pnpm's own back-off takes 70 s to report a registry that is down.
-    "--config.fetch-retry-mintimeout=250",
+    # pnpm's own back-off takes 70 s to report a registry that is down. pnpm 11 compares these two as text.
+    "--config.fetch-retry-mintimeout=1000",
     "--config.fetch-retry-maxtimeout=2000",
     "--config.update-notifier=false",
 )
@@ -71,9 +73,11 @@ class Failure(Exception):
         return refuse(code, f"pnpm could not {doing}: {self.summary}", hint, plugin=plugin)
 
 
-def install(folder: Path, scripts: bool = False, on_start: Callable[[int], None] | None = None) -> None:
+def install(
+    folder: Path, scripts: bool = False, on_start: Callable[[int], None] | None = None, env: Env = None
+) -> None:
     """Bring node_modules into line with package.json. With `scripts`, the builds in allowBuilds run."""
-    _run(_INSTALL if scripts else [*_INSTALL, "--ignore-scripts"], folder, on_start)
+    _run(_INSTALL if scripts else [*_INSTALL, "--ignore-scripts"], folder, on_start, env)
 
 
 def view(folder: Path, name: str, version: str | None = None) -> dict[str, Value]:
@@ -85,8 +89,10 @@ def view(folder: Path, name: str, version: str | None = None) -> dict[str, Value
         raise Failure(output) from None
 
 
-def _run(arguments: Sequence[str], folder: Path, on_start: Callable[[int], None] | None = None) -> str:
-    status, output, errors = process.run([find.executable(), *arguments, *_SETTINGS], folder, _ENV, None, on_start)
+def _run(arguments: Sequence[str], folder: Path, on_start: Callable[[int], None] | None = None, env: Env = None) -> str:
+    status, output, errors = process.run(
+        [find.executable(), *arguments, *_SETTINGS], folder, _ENV | (env or {}), None, on_start
+    )
     if status:
         raise Failure(f"{output}\n{errors}")
     return output

@@ -62,6 +62,10 @@ class Layout:
         return self.folder / "pnpm-lock.yaml"
 
     @cached_property
+    def write_lock(self) -> Path:
+        return self.folder / "package.json.lock"
+
+    @cached_property
     def compatibility(self) -> Path:
         return self.folder / "compatibility.json"
 

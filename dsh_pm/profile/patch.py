@@ -54,7 +54,8 @@ def take_out(document: Document, path: KeyPath, keep_comments: bool = False) -> 
 def unset(document: Document, path: KeyPath, key: str) -> Document:
     """Delete one key of a row or an override, and the override if it then sets nothing."""
     if len(path) == 1 and mapping(lookup(document.value, path)).keys() <= {"id", "name", key}:
-        return yaml_edit.delete(document, path, keep_comments=True)
+        # The comments in a config were restated along with it.
+        return yaml_edit.delete(document, path, keep_comments=key != "config")
     return yaml_edit.delete(document, (*path, key))
 
 

@@ -15,7 +15,7 @@ from dsh_pm.text.values import MISSING, KeyPath, Value, assigned, lookup, mappin
 ADAPTER = "dshpm-shell-adapter.mjs"
 _ADAPTER_ROW = "dshpm-shell-adapter"
 _PROVIDES_SHELL = rb"""(?:provide\(|super\(\w+,)\s*["']shell["']|extends\s+\w*(?:Shell|Bash)Executor"""
-_ABOUT = {"name": (str,), "description": (str,), "order": (int, float)}
+_ABOUT: dict[str, tuple[type, ...]] = {"name": (str,), "description": (str,), "order": (int, float)}
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,7 @@ def to_row(profile: Profile, preset: Preset) -> RowForm:
         plugins = _with_adapter(plugins, executor, f"-{index + 1}" * bool(index), said)
     about = mapping(profile.yaml(preset.folder / ABOUT_FILE).value)
     described = {key: about[key] for key, types in _ABOUT.items() if type(about.get(key)) in types}
-    config: dict[str, Value] = {"id": preset.id, **described, "plugins": plugins}
-    return RowForm(config, tuple(said), bool(executors))
+    return RowForm({"id": preset.id, **described, "plugins": plugins}, tuple(said), bool(executors))
 
 
 def to_folder(profile: Profile, preset: Preset) -> tuple[list[Value], dict[str, Value]]:
@@ -95,7 +94,7 @@ def _with_adapter(plugins: list[Value], executor: Row, suffix: str, said: list[s
             # Otherwise the host starts foreground calls as jobs, which would take them past the gate of run().
             plugins = assigned(plugins, (*siblings, index, "config", "promoteOnTimeout"), False)
             said.append("a foreground call that times out is ended, not moved to the background")
-    shared = {key: executor.fields[key] for key in ("disabled", "isolate") if key in executor.fields}
+    shared: dict[str, Value] = {key: executor.fields[key] for key in ("disabled", "isolate") if key in executor.fields}
     adapter = {"id": _ADAPTER_ROW + suffix, "name": f"./{ADAPTER}", **shared}
     said.append(f"'{executor.label}' has run() and start() where this DSH calls execute(), so {ADAPTER} joins them")
     return list(assigned(plugins, (*siblings, len(lookup(plugins, siblings))), adapter))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm import process, progress
 from dsh_pm.pnpm import run
+from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package, unmet_ranges
-from dsh_pm.sources.spec import Npm
 from dsh_pm.text import ranges
 from dsh_pm.text.values import Value, mapping
 
@@ -46,6 +47,12 @@ class Releases:
             ]
         return sorted(chosen, key=parsed.__getitem__, reverse=True)
 
+    def age_in_days(self, version: str) -> int | None:
+        return days_since(mapping(self.latest.get("time")).get(version))
+
+    def is_young(self, version: str) -> bool:
+        return self.age_in_days(version) == 0
+
     def manifest(self, version: str) -> dict[str, Value]:
         return self.latest if version == self.latest.get("version") else _view(self.folder, self.name, version)
 
@@ -61,25 +68,44 @@ class Releases:
         return None
 
 
-def older_choices(profile: Profile, sources: list[Npm], staged: dict[str, Package], folder: Path) -> dict[str, str]:
-    """For each staged package that excludes this DSH, the versions from the newest that admits it on down."""
+def second_choices(
+    profile: Profile, wanted: dict[str, str], staged: dict[str, Package], folder: Path
+) -> dict[str, str]:
+    """What to ask pnpm for instead, where its pick is not the newest version that admits this DSH."""
+    exempted = str(mapping(YamlFile.read(folder / "pnpm-workspace.yaml").value).get("minimumReleaseAgeExclude"))
 
-    def look(source: Npm) -> str:
-        top = staged[source.name].version or ""
-        with progress.step(f"Looking for a version of {source.name} that admits {profile.host}"):
-            releases = Releases.of(source.name, folder)
-            versions = [version for version in releases.up_to(top, source.wanted) if version != top]
+    def may_be_young(name: str) -> bool:
+        return ranges.is_range(wanted[name]) and f"'{name}@" in exempted
+
+    def look(name: str) -> str:
+        picked = staged[name].version or ""
+        with progress.step(f"Looking for the newest version of {name} that admits {profile.host}"):
+            releases = Releases.of(name, folder)
+            # Where a range holds only versions that are too young for it, pnpm takes the oldest.
+            if may_be_young(name) and releases.is_young(picked):
+                best = releases.first_admitting(profile.host.version, releases.up_to("", wanted[name]))
+                return best if best and best != picked else ""
+            if not profile.excludes_host(staged[name]):
+                return ""
+            versions = [version for version in releases.up_to(picked, wanted[name]) if version != picked]
             return as_choice(versions, releases.first_admitting(profile.host.version, versions))
 
-    open_ended = [source for source in sources if not ranges.parse_version(source.wanted or "")]
-    unfit = [source for source in open_ended if profile.excludes_host(staged[source.name])]
-    choices = zip(unfit, process.side_by_side(look, unfit), strict=True)
-    return {source.name: choice for source, choice in choices if choice}
+    open_ended = [name for name, text in wanted.items() if not ranges.parse_version(text)]
+    doubtful = [name for name in open_ended if may_be_young(name) or profile.excludes_host(staged[name])]
+    return {name: choice for name, choice in zip(doubtful, process.side_by_side(look, doubtful), strict=True) if choice}
 
 
 def as_choice(versions: list[str], best: str | None) -> str:
     """A range of `best` and the versions after it, and not one version, so that pnpm's minimumReleaseAge holds."""
     return " || ".join(versions[versions.index(best) :]) if best else ""
+
+
+def days_since(moment: Value) -> int | None:
+    from datetime import UTC, datetime
+
+    with suppress(ValueError, TypeError):
+        return max((datetime.now(UTC) - datetime.fromisoformat(moment)).days, 0)
+    return None
 
 
 def _view(folder: Path, name: str, version: str | None) -> dict[str, Value]:

@@ -92,12 +92,13 @@ class Resolver:
         specs = {request.name: request.spec for request in requests if not request.link}
         lock = profile.read(profile.layout.lock) if any(isinstance(source, Recorded) for source in sources) else None
         staged = stage.install(folder, specs, lock) if specs else {}
-        newest = {name: package.version for name, package in staged.items()}
-        npm = [source for source in sources if isinstance(source, Npm)]
-        while older := registry.older_choices(profile, npm, staged, folder):
-            specs.update(older)
+        excluded = {name: package.version for name, package in staged.items() if profile.excludes_host(package)}
+        first_picks = {name: package.version for name, package in staged.items()}
+        npm = [source.name for source in sources if isinstance(source, Npm)]
+        while choices := registry.second_choices(profile, {name: specs[name] for name in npm}, staged, folder):
+            specs.update(choices)
             staged = stage.install(folder, specs, None)
-            if any(not ranges.satisfies(staged[name].version or "", choice) for name, choice in older.items()):
+            if any(not ranges.satisfies(staged[name].version or "", choice) for name, choice in choices.items()):
                 break  # An override in the workspace file decides the version.
         builds = stage.builds(profile, folder, staged)
         candidates = []
@@ -111,8 +112,13 @@ class Resolver:
                 request.origin,
                 builds.get(request.name, ()),
             )
+            if excluded.get(request.name, package.version) != package.version:
+                message = (
+                    f"{request.name} {excluded[request.name]} excludes {profile.host}, so {package.version} is taken"
+                )
+                candidate = replace(candidate, notes=(Note("held-back", message, plugin=request.name),))
             is_npm = isinstance(source, Npm)
-            candidates.append(_versioned(profile, candidate, newest[request.name]) if is_npm else candidate)
+            candidates.append(_versioned(profile, candidate, first_picks[request.name]) if is_npm else candidate)
         return candidates
 
     def _request(self, profile: Profile, source: Source | Recorded, project: Path) -> _Request:
@@ -146,14 +152,13 @@ def _again(profile: Profile, source: Recorded) -> _Request:
     return request
 
 
-def _versioned(profile: Profile, candidate: Candidate, newest: str | None) -> Candidate:
+def _versioned(profile: Profile, candidate: Candidate, first_pick: str | None) -> Candidate:
     """Record a range as pnpm would, and pin the version where pnpm would take another from that range."""
     name, version, wanted = candidate.package.name, candidate.package.version or "", candidate.spec
     parsed = ranges.parse_version(version)
     recorded = wanted if ranges.is_range(wanted) else "^" * bool(parsed and parsed.is_release) + version
     present = profile.packages.installed(name)
-    rivals = [other for other in (newest, present and present.version) if other and other != version]
+    rivals = [other for other in (first_pick, present and present.version) if other and other != version]
     may_drift = wanted not in (recorded, "latest") or any(ranges.satisfies(other, recorded) for other in rivals)
-    note = Note("held-back", f"{name} {newest} excludes {profile.host}, so {version} is taken", plugin=name)
     install = replace(candidate.install, is_pinned=may_drift and recorded != version)
-    return replace(candidate, spec=recorded, install=install, notes=(note,) * (newest != version))
+    return replace(candidate, spec=recorded, install=install)

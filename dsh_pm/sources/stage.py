@@ -49,10 +49,12 @@ def install(folder: Path, specs: Mapping[str, str], lock: bytes | None) -> dict[
     (folder / "package.json").write_bytes(json_edit.dump({"private": True, "dependencies": specs}))
     if lock:
         (folder / "pnpm-lock.yaml").write_bytes(lock)
+    # pnpm trusts metadata that it cached today, but a choice among versions comes from a look-up made just now.
+    own_cache = folder / "metadata" if any("||" in spec for spec in specs.values()) else None
     what = ", ".join(specs) if len(specs) < 4 else f"{len(specs)} packages"
     try:
         with progress.step(f"Inspecting {what}"):
-            run.install(folder)
+            run.install(folder, env={"pnpm_config_cache_dir": str(own_cache)} if own_cache else None)
     except run.Failure as failure:
         blamed = failure.blames(specs)
         raise failure.refusal(f"fetch {blamed or what}", blamed) from None

@@ -13,21 +13,29 @@ MASK = "***"
 
 _WORD = (
     r"(?:(?:api|access|secret|private|app|auth|license|signing|encryption|account|master|send|sub\w*)[-_ ]?key"
-    r"|(?<![a-z])(?:key|pass|pwd|pat|auth|dsn)|token|secret|passw(?:or)?d|passphrase|credential|authorization|cookie"
-    r"|webhook(?:[-_]?url)?|密钥|密码)"
+    r"|token|secret|passw(?:or)?d|passphrase|credential|authorization|cookie|webhook(?:[-_]?url)?|密钥|密码)"
 )
+_VAGUE_WORD = r"(?<![a-z])(?:key|pass|pwd|pat|auth|dsn)"
+"""These also name harmless things, such as a key on the keyboard, so their value must look the part."""
+_LOOKS_THE_PART = r"[^\s'\",]{8,}"
 _KEY = rf"(?i)(?:{_WORD}|api[-_]?keys|secrets|passwords|credentials|cookies|^tokens)[-_]?[0-9]*$"
 _IN_TEXT = (
-    rf"(?i)(?:(?<=://)(?!git@)(?P<user>[^/\s@'\"]+)(?=@)"
-    rf"|{_WORD}=(?P<assigned>[^\s&'\",\]}}]+)"
+    r"(?i)(?:(?<=://)(?!git@)(?P<user>[^/\s@'\"]+)(?=@)"
+    rf"|(?:{_WORD}|{_VAGUE_WORD})=(?P<assigned>[^\s&'\",\]}}]+)"
     r"|\bBearer (?P<bearer>[\w.~+/=-]{8,})"
     r"|\b(?P<known>(?:sk-|gh[pousr]_|github_pat_|xox[abp]-)[\w-]{16,}))"
 )
-_IN_LINE = rf"""(?i)({_WORD}["']?\s*[:=]\s*)(?![\s!|>\[{{*&]|true\b|false\b)("[^"]*"|'[^']*'|[^\r\n]+)"""
+_MAY_HOLD_ONE = re.compile(r"(?i)://|=|bearer|sk-|gh._|github_|xox")
+_IN_LINE = (
+    rf"""(?i)((?:{_WORD}|{_VAGUE_WORD}(?=\W+{_LOOKS_THE_PART}))["']?\s*[:=]\s*)"""
+    r"""(?![\s!|>\[{*&]|true\b|false\b)("[^"]*"|'[^']*'|[^\r\n]+)"""
+)
 
 
-def is_secret_key(key: str | int) -> bool:
-    return isinstance(key, str) and bool(re.search(_KEY, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key)))
+def is_secret_key(key: str | int, value: Value = "a-long-value") -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(key))
+    is_opaque = isinstance(value, str) and re.fullmatch(_LOOKS_THE_PART, value)
+    return bool(re.search(_KEY, words) or (is_opaque and re.search(rf"(?i){_VAGUE_WORD}$", words)))
 
 
 def replace_in_text(text: str, replacement: Callable[[str], str] = lambda _: MASK, is_code: bool = False) -> str:
@@ -39,7 +47,7 @@ def replace_in_text(text: str, replacement: Callable[[str], str] = lambda _: MAS
             return found[0]
         return found[0][: found.start(group) - found.start()] + replacement(found[group])
 
-    return re.sub(_IN_TEXT, replace, text)
+    return re.sub(_IN_TEXT, replace, text) if _MAY_HOLD_ONE.search(text) else text
 
 
 def replace(value: Value, replacement: Callable[[KeyPath, Value], Value], path: KeyPath = ()) -> Value:
@@ -66,10 +74,10 @@ def mask_lines(text: str) -> list[str]:
     """The lines of a YAML, JSON or other file, one for one, with secrets masked."""
     with suppress(TextError):
         document = Document(text)
-        nodes = (document.node(path) for path in _secret_paths(document.value, ()))
-        spans = {(node.start, node.end) for node in nodes if node}
+        nodes = [node for path in _secret_paths(document.value, ()) if (node := document.node(path))]
+        spans = {(node.start, node.end) for node in nodes}
         # A secret that is reached through an alias is spelt out at its anchor.
-        values = {id(node.value) for path in _secret_paths(document.value, ()) if (node := document.node(path))}
+        values = {id(node.value) for node in nodes}
         for node in document.root.walk() if document.root else ():
             if isinstance(node.value, str) and len(node.value) > 3 and id(node.value) in values:
                 spans.add((node.start, node.end))
@@ -80,7 +88,7 @@ def mask_lines(text: str) -> list[str]:
 
 
 def _secret_paths(value: Value, path: KeyPath, flagged: bool = False) -> Iterator[KeyPath]:
-    flagged = flagged or bool(path and is_secret_key(path[-1]))
+    flagged = flagged or bool(path and is_secret_key(path[-1], value))
     if isinstance(value, dict):
         plural = flagged and str(path[-1]).endswith("s")
         for key, item in value.items():

@@ -180,10 +180,12 @@ def _cut(document: Document, path: KeyPath, parent: Node, position: int, keep_co
     end = document.line_end(end)
     margin = text[document.line_start(start) : start]
     kept = [" " * len(margin) + comment for comment in document.comments(start, end)] if keep_comments else []
+    # The first item's first line may carry the comment of the `[] # note` that it replaced.
+    note = None if path or position or kept else re.match(r"- [^#'\"\n]*?([ \t]+#[^\r\n]*)(?=\r?\n)", text[start:end])
+    if note and count > 1:
+        kept = [margin + note[1].lstrip()]
     if count == 1:
-        empty = "{}" if parent.keys else "[]"
-        if not path and not keep_comments and (note := re.match(r"- \w+:(\s+#[^\r\n]*)", text[start:end])):
-            empty += note[1] * ("\n" not in note[1])  # It came from `[] # note`.
+        empty = ("{}" if parent.keys else "[]") + (note[1] if note else "")
         holder = document.node(path[:-1]) if path else None
         if holder and holder.keys:
             colon = text.index(":", holder.keys[list(holder.value).index(js_string(path[-1]))].end) + 1

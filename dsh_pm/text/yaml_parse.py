@@ -15,7 +15,10 @@ MAX_VALUES = 500_000
 _TAG = "tag:yaml.org,2002:"
 _TYPES: dict[str, tuple[type, ...]] = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(None),)}
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_HARMLESS_TABS = r"(?m)^[ \t]+(?=#|\r?$)|^ *-\t[ \t]*"
+_HARMLESS_TABS = r"(?m)^[ \t]+(?=#|\r?$)|(?<=[-:])\t[ \t]*|\t[ \t]*(?=#|\r?$)"
+_JS_WITH_COLON = r"""(: +!!js +[^'"|>\s][^\n#]*?):(?= )"""
+"""js-yaml reads `key: !!js a ? b : c` as a mapping, where other parsers fail."""
+_HIDDEN_COLON = "\ue000"
 
 
 class Node:
@@ -27,7 +30,7 @@ class Node:
         self.value = value
         self.start = start
         self.end = end
-        self.style = style  # "" (plain), a quote, "|", ">", "block", "flow" or "alias"
+        self.style = style  # "" (plain), a quote, "|", ">", "block", "flow", "alias" or "js-as-key"
         self.children: list[Node] = []
         self.keys: list[Node] = []
         self.size = 1
@@ -53,6 +56,7 @@ def parse(text: str) -> Node | None:
     except YAMLError:
         # The C parser reads YAML 1.1. js-yaml also takes `{url: http://x}`, and tabs on blank lines.
         spaced = re.sub(_HARMLESS_TABS, lambda found: found[0].replace("\t", " "), text)
+        spaced = re.sub(_JS_WITH_COLON, rf"\1{_HIDDEN_COLON}", spaced)
     try:
         return _Builder(text, iter(YAML(typ="safe", pure=True).parse(spaced))).document()
     except (YAMLError, AssertionError, ValueError) as error:
@@ -117,6 +121,9 @@ class _Builder:
         value: Value = text
         if tag is None:
             value = text if style else scalars.resolve(text)
+        elif tag == _TAG + "js" and not style and _HIDDEN_COLON in text:
+            rest = parse(text.partition(_HIDDEN_COLON)[2])
+            value, style = {js_string(Js(text)): rest and rest.value}, "js-as-key"
         elif tag == _TAG + "js" and (text or style):
             value = Js(text)
         elif tag not in ("!", _TAG + "str"):

@@ -9,6 +9,8 @@ from dsh_pm.trial.sandbox import Start, time_limit
 
 _ENTRY = r"(?P<row>\S+) \((?P<module>[^\s()]+)\): "
 _LINES = (
+    # A syntax error comes after its file, its line of source, and a pointer.
+    rf"(?m)^{_ENTRY}failed to import: .*:\d+\n(?:.*\n){{1,3}}(?P<cause>\w*Error.+)$",
     rf"(?m)^{_ENTRY}(?P<cause>.+)$",
     r'(?m)^dsh: skipping profile bundle "(?P<module>[^"]+)": (?P<cause>.+)$',
     r'(?m)^dsh: disabling profile plugin row "(?P<row>[^"]+)": (?P<cause>.+)$',

@@ -1,0 +1,69 @@
+import signal
+
+import environment
+import pytest
+from hypothesis import HealthCheck, settings
+from support.github import GitHub
+from support.registry import Registry
+from support.world import NEW, OLD, SHARED, World
+
+settings.register_profile(
+    "quick", max_examples=250, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("fuzz", settings.get_profile("quick"), max_examples=20_000, derandomize=False)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def scratch_environment(monkeypatch, tmp_path):
+    """For tests that call the code directly."""
+    monkeypatch.setenv("DSH_HOME", str(tmp_path / "unused-home"))
+    monkeypatch.setenv("DSHPM_CACHE_DIR", str(tmp_path.parent / "direct-cache"))
+
+
+@pytest.fixture(scope="session")
+def registry(tmp_path_factory):
+    started = Registry(tmp_path_factory.mktemp("registry"))
+    yield started
+    started.close()
+
+
+@pytest.fixture(scope="session")
+def github(tmp_path_factory):
+    started = GitHub(tmp_path_factory.mktemp("github"))
+    yield started
+    started.close()
+
+
+@pytest.fixture
+def world(tmp_path, registry, github):
+    return World(tmp_path, tmp_path.parent / "machine", registry, github)
+
+
+@pytest.fixture(params=[OLD, NEW])
+def each_host(request, world):
+    return world.use(host=request.param)
+
+
+@pytest.fixture(params=[11, 12], ids=["pnpm11", "pnpm12"])
+def each_pnpm(request, world):
+    return world.use(pnpm=request.param)
+
+
+@pytest.fixture(scope="session")
+def gitbash(registry):
+    """The real package, served by the loopback registry."""
+    registry.publish(next(environment.TOOLS.glob("icelily-dsh-gitbash-preset-*.tgz")).read_bytes())
+    return "@icelily/dsh-gitbash-preset"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not (SHARED / "data").is_dir():
+        pytest.skip("../shared/data is absent: it holds other people's files, which this project does not copy")
+    return SHARED / "data"
+
+
+def pytest_configure():
+    # A shell ignores SIGINT in background jobs, and children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)

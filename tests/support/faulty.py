@@ -1,0 +1,40 @@
+"""Run dshpm with a fault at its Nth step: python faulty.py kill|fail|interrupt N ARGUMENTS...
+
+A step is any write, rename, link or deletion under DSH_HOME, or the start of pnpm. Python's audit hook sees them
+all, so the product holds no hook for tests. N = 0 only counts, and prints the count last on stderr.
+"""
+
+import atexit
+import errno
+import os
+import signal
+import sys
+
+from dsh_pm.cli.main import main
+
+fault, wanted, home, count = sys.argv.pop(1), int(sys.argv.pop(1)), os.environ["DSH_HOME"], 0
+CHANGES = {"os.rename", "os.remove", "os.link", "os.symlink", "shutil.rmtree"}
+
+
+def hook(event, arguments):
+    global count
+    if event == "open":
+        is_step = (
+            arguments[2] & (os.O_WRONLY | os.O_RDWR)
+            and str(arguments[0]).startswith(home)
+            and isinstance(arguments[1], str)
+        )
+    elif event == "subprocess.Popen":
+        is_step = str(arguments[2]).startswith(home)
+    else:
+        is_step = event in CHANGES and str(arguments[0]).startswith(home)
+        is_step = is_step and (event != "os.remove" or os.path.lexists(arguments[0]))
+    if is_step and (count := count + 1) == wanted:
+        if fault == "fail":
+            raise OSError(errno.EIO, "Injected failure", str(arguments[0]))
+        signal.raise_signal(signal.SIGKILL if fault == "kill" else signal.SIGINT)
+
+
+atexit.register(lambda: print(count, file=sys.stderr))
+sys.addaudithook(hook)
+main()

@@ -1,0 +1,226 @@
+"""One user's machine: a scratch home, the real dshpm command, real pnpm and a real host."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import environment
+import psutil
+
+from support import plugins
+
+OLD, NEW = "0.1.0-rc.8", "0.2.1-rc.2"
+HOSTS = {OLD: [environment.node(), environment.older_host()], NEW: [environment.newer_host()]}
+SHARED = environment.ROOT.parent / "shared"
+DSHPM = [sys.executable, "-m", "dsh_pm"]
+INHERITED = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "TMPDIR")
+
+
+@dataclass
+class Run:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def result(self):
+        return self.json["result"]
+
+    @property
+    def codes(self):
+        return [finding["code"] for finding in self.json["findings"] if finding["severity"] != "info"]
+
+
+class World:
+    def __init__(self, folder, shared, registry, github):
+        self.folder, self.registry, self.github = folder, registry, github
+        self.user, self.work, self.bin = (folder / name for name in ("user", "work", "bin"))
+        for made in (self.user, self.work, self.bin):
+            made.mkdir(parents=True)
+        system = [Path(shutil.which("git")).parent, *os.defpath.split(os.pathsep)]
+        self.env = {
+            **{name: os.environ[name] for name in INHERITED if name in os.environ},
+            "PATH": os.pathsep.join(map(str, [self.bin, environment.node().parent, *system])),
+            "HOME": str(self.user),
+            "USERPROFILE": str(self.user),
+            "LANG": "C.UTF-8",
+            "PYTHONUTF8": "1",
+            "XDG_DATA_HOME": str(shared / "data"),
+            "XDG_CACHE_HOME": str(folder / "pnpm-cache"),
+            "DSHPM_CACHE_DIR": str(shared / "cache"),
+            "DSH_TELEMETRY_DISABLED": "1",
+            "GIT_CONFIG_NOSYSTEM": "1",
+            **dict.fromkeys(["HTTPS_PROXY", "https_proxy"], github.url),
+            **dict.fromkeys(["NO_PROXY", "no_proxy"], "127.0.0.1"),
+            **dict.fromkeys(["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"], str(github.certificate)),
+        }
+        self.set_registry(registry.url)
+        self.move_home(folder / "home")
+        self.use(host=NEW, pnpm=12)
+
+    def set_registry(self, url, more=""):
+        (self.user / ".npmrc").write_text(f"registry={url}\ncafile={self.github.certificate}\n{more}")
+
+    def move_home(self, home):
+        self.home, self.profile = home, home / "profiles" / "web"
+        self.patch = self.profile / "cordis.patch.yml"
+        self.env["DSH_HOME"] = str(home)
+
+    def use(self, host=None, pnpm=None):
+        if host:
+            self.host = host
+            self.env["DSHPM_DSH"] = str(HOSTS[host][-1])
+        if pnpm:
+            self.pnpm = environment.pnpm(pnpm)
+            self.env["DSHPM_PNPM"] = str(self.pnpm)
+        return self
+
+    def script(self, name, body):
+        (self.bin / name).write_text(f"#!/bin/sh\n{body}\n")
+        (self.bin / name).chmod(0o755)
+        return str(self.bin / name)
+
+    def wrap_pnpm(self, before="", after=""):
+        """Log each pnpm run, and run shell code around those in a profile."""
+        log, is_profile = self.folder / "pnpm.log", 'case "$PWD" in */profiles/*) {};; esac'
+        log.write_text("")
+        lines = [f'echo "$PWD $1" >> "{log}"', is_profile.format(before or ":"), f'"{self.pnpm}" "$@" || exit']
+        self.env["DSHPM_PNPM"] = self.script("wrapped-pnpm", "\n".join([*lines, is_profile.format(after or ":")]))
+        return log
+
+    def execute(self, command, env=None, **options):
+        done = subprocess.run(
+            [str(word) for word in command],
+            env={**self.env, **(env or {})},
+            **{"cwd": self.work, "stdin": subprocess.DEVNULL, "capture_output": True, "timeout": 180, **options},
+        )
+        return Run(
+            done.returncode,
+            *(data.decode(errors="replace").replace("\r\n", "\n") for data in (done.stdout, done.stderr)),
+        )
+
+    def run(self, *arguments, status=0, **options):
+        run = self.execute([*DSHPM, *arguments], **options)
+        assert "Traceback" not in run.err, run.err
+        assert status is None or run.status == status, run.text
+        return run
+
+    def json(self, *arguments, **options):
+        return self.run(*arguments, "--json", **options)
+
+    def refuses(self, code, *arguments, **options):
+        """The command fails with this code and a next step, and leaves every byte alone."""
+        before = self.files()
+        run = self.json(*arguments, status=1, **options)
+        found = [
+            finding for finding in run.json["findings"] if finding["code"] == code and finding["severity"] == "error"
+        ]
+        assert found and found[0]["hint"], run.text
+        assert self.files() == before
+        return found[0]
+
+    def dsh(self, *arguments):
+        if not (self.bin / "pnpm").exists():
+            self.script("pnpm", f'exec "{self.pnpm}" "$@"')
+        return self.execute([*HOSTS[self.host], *arguments])
+
+    def dump(self):
+        run = self.dsh("--profile", "web", "--dump-config")
+        assert run.status == 0, run.err
+        return run.out.replace(str(self.home), "$DSH_HOME")
+
+    def boot(self, env=None, until="dsh web: http"):
+        """Start the real host, assert that it stays up, and return all that it printed."""
+        log, command = self.folder / "boot.log", [*HOSTS[self.host], "--profile", "web", "--no-open", "--port", "0"]
+        with open(log, "wb") as sink:
+            host = psutil.Popen(
+                list(map(str, command)),
+                env={**self.env, **(env or {})},
+                cwd=self.work,
+                stdin=subprocess.DEVNULL,
+                stdout=sink,
+                stderr=sink,
+            )
+        try:
+            deadline = time.monotonic() + 120
+            while host.poll() is None and until not in log.read_text(errors="replace") and time.monotonic() < deadline:
+                time.sleep(0.05)
+            time.sleep(1)
+            output = log.read_text(errors="replace")
+            assert host.poll() is None and until in output, output
+            return output
+        finally:
+            with contextlib.suppress(psutil.Error):
+                for process in [*host.children(recursive=True), host]:
+                    process.kill()
+            host.wait()
+
+    def marks(self):
+        return sorted(line[5:] for line in self.boot().splitlines() if line.startswith("MARK "))
+
+    def local(self, name, files):
+        return plugins.write(self.work / name, files)
+
+    def create(self, patch=None, **installed):
+        """A profile as DSH makes it, with packages copied in by hand."""
+        bundles = ["@deepseek-ai/dsh-base", "@deepseek-ai/dsh-web-app"]
+        bundles += [name for name, files in installed.items() if "cordis.patch.yml" in files]
+        fields = {
+            "name": "dsh-profile-web",
+            "private": True,
+            "dependencies": {},
+            "dsh": {"profile": {"bundles": bundles}},
+        }
+        files = {
+            "package.json": json.dumps(fields, indent=2) + "\n",
+            "cordis.patch.yml": "# Mine.\n[]\n" if patch is None else patch,
+            "pnpm-workspace.yaml": "packages:\n  - .\n\nnodeLinker: hoisted\nautoInstallPeers: false\n",
+        }
+        for name, package in installed.items():
+            files.update(plugins.under(f"node_modules/{name}", package))
+        plugins.write(self.profile, files)
+
+    @property
+    def manifest(self):
+        return json.loads((self.profile / "package.json").read_bytes())
+
+    def edit_manifest(self, edit):
+        edit(manifest := self.manifest)
+        (self.profile / "package.json").write_text(json.dumps(manifest, indent=2) + "\n")
+
+    @property
+    def bundles(self):
+        return self.manifest["dsh"]["profile"]["bundles"][2:]
+
+    def version(self, name):
+        return json.loads((self.profile / "node_modules" / name / "package.json").read_bytes())["version"]
+
+    def states(self):
+        return {plugin["name"]: plugin["state"] for plugin in self.json("list").result["plugins"]}
+
+    def files(self):
+        """Everything under the home but dshpm's records and pnpm's bookkeeping."""
+        found = {}
+        for parent, folders, names in os.walk(self.home):
+            folders[:] = [name for name in folders if name not in (".dshpm", ".pnpm")]
+            links = [name for name in folders if os.path.islink(Path(parent, name))]
+            for name in set(names + links) - {".modules.yaml", ".pnpm-workspace-state-v1.json"}:
+                path = Path(parent, name)
+                found[path.relative_to(self.home).as_posix()] = (
+                    os.readlink(path) if path.is_symlink() else path.read_bytes()
+                )
+        return found

@@ -1,0 +1,152 @@
+import json
+import time
+
+import pytest
+from audit_samples import HARMLESS, MISSED, RISKY
+from support.plugins import bundle, plain, write
+
+from dsh_pm.audit import reading
+from dsh_pm.audit.facts import Kind
+from dsh_pm.audit.pedigree import near_miss
+from dsh_pm.profile.package import Package
+
+BUSY = """\
+import { readFile } from 'node:fs/promises'
+import { spawn } from 'node:child_process'
+require('fs').writeFileSync(process.env.TRACE, '')
+export function apply(ctx) {
+  fetch('https://api.pond.dev/v1', { headers: { key: process.env.POND_API_KEY } })
+  navigator.clipboard.readText()
+  ctx.tools.register({ name: 'swim' })
+  ctx.commands.register({ name: 'dive' })
+  server.listen(4100)
+}
+"""
+
+
+def read(folder, files):
+    return reading.read(Package("sample", write(folder, files)))
+
+
+def checks(world, *arguments, status=0):
+    return {check["check"]: check for check in world.json("audit", *arguments, status=status).result["checks"]}
+
+
+def texts(check):
+    return " | ".join(f"{item['text']} @{item['file']}:{item['line']}" for item in check["evidence"])
+
+
+@pytest.mark.parametrize("sample", RISKY)
+def test_each_risky_sample_is_found_at_its_line(tmp_path, sample):
+    name, text = RISKY[sample]
+    assert list(read(tmp_path, {name: text}).facts[Kind.DANGER].values()) == [(name, 2)]
+
+
+@pytest.mark.parametrize("sample", [*HARMLESS, *MISSED])
+def test_comments_and_prose_raise_no_alarm_and_the_known_misses_are_as_documented(tmp_path, sample):
+    found = read(tmp_path, dict([{**HARMLESS, **MISSED}[sample]])).facts
+    assert found[Kind.DANGER] == found[Kind.ADMIN] == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [("a();" * 400, "is minified"), ("// x\n" * 500_000, "is over 2 MiB"), ("function ( {", "does not parse")],
+    ids=["minified", "huge", "unparsable"],
+)
+def test_what_cannot_be_read_is_unknown_and_never_clean(world, text, why):
+    found = checks(world, world.local("p", bundle("p", files={"extra.js": text})))
+    assert {found[name]["verdict"] for name in ("code", "capabilities", "rights")} == {"unknown"}
+    assert any(why in item["text"] and item["hint"] for item in found["code"]["evidence"])
+
+
+def test_all_nine_checks_are_reported_and_nothing_runs(world):
+    trace = world.folder / "trace"
+    world.registry.publish(
+        bundle("busy", code=BUSY, scripts={"postinstall": f"touch {trace}"}, files={"setup.sh": "sudo make\n"})
+    )
+    world.env["TRACE"] = str(trace)
+    found = checks(world, "busy")
+    assert len(found) == 9 and not trace.exists() and not world.home.exists()
+    assert [item["text"][8:] for item in found["capabilities"]["evidence"]] == [
+        "clipboard",
+        "credentials",
+        "environment",
+        "files",
+        "network",
+        "shell",
+    ]
+    assert "api.pond.dev @index.js:5" in texts(found["code"])
+    assert "postinstall: touch" in texts(found["scripts"]) and "@setup.sh:1" in texts(found["scripts"])
+    assert (found["rights"]["verdict"], found["rights"]["decide"]) == ("not met", True)
+    assert "no guarantee" in world.run("audit", "busy").out
+
+
+@pytest.mark.parametrize(
+    ("check", "package"),
+    [
+        ("requirements", bundle("p", engines={"dsh": ">=9"})),
+        ("requirements", bundle("p", engines={"node": ">=99"})),
+        ("requirements", bundle("p", os=["aix"])),
+        ("runtimes", bundle("p", files={"run.js": "spawn('electron', ['.'])"})),
+        ("conflicts", bundle("p", row="webserver")),
+        ("code", bundle("p", files=dict([RISKY["exec-pipe"]]))),
+    ],
+)
+def test_an_unmet_requirement_or_a_high_risk_exits_1_and_stops_an_add(world, check, package):
+    folder = world.local("p", package)
+    assert checks(world, folder, status=1)[check]["verdict"] == "not met"
+    world.run("add", folder, "--audit", status=1)
+    assert not world.home.exists()
+
+
+def test_a_clean_plugin_passes_add_audit(world):
+    assert len(world.json("add", world.local("p", bundle("p")), "--audit").result["checks"]) == 9
+    assert world.states() == {"p": "enabled"}
+
+
+def test_names_and_ports_that_an_installed_plugin_claims(world):
+    world.create(first=bundle("first", code=BUSY))
+    said = texts(checks(world, world.local("second", bundle("second", code=BUSY)), status=1)["conflicts"])
+    assert all(f"first claims the {claim} too" in said for claim in ("tool 'swim'", "command 'dive'", "port 4100"))
+
+
+def test_deprecated_idle_and_misspelt_dependencies(world):
+    world.registry.publish(plain("retired", deprecated="use another"), plain("lodahs"))
+    world.registry.publish(plain("ancient"), days_old=2000)
+    world.registry.publish(bundle("leaning", dependencies=dict.fromkeys(["retired", "ancient", "lodahs"], "1")))
+    said = texts(checks(world, "leaning", status=1)["dependencies"])
+    assert "retired is deprecated" in said and "no release for 5 years" in said and "one slip away from lodash" in said
+    assert [near_miss(name) for name in ("expres", "cross_env", "react", "preact", "zod")] == [
+        "express",
+        "cross-env",
+        None,
+        None,
+        None,
+    ]
+
+
+def test_provenance(world):
+    index = {"plugins": [{"name": "traced", "npm": "traced", "url": "https://github.com/pond/traced"}]}
+    world.env["DSHPM_CATALOG"] = str(write(world.work, {"index.json": json.dumps(index)}) / "index.json")
+    world.registry.publish(
+        bundle("traced", repository="pond/traced"), bundle("posing", repository="github:pond/traced")
+    )
+    world.github.push("pond/traced", {})
+    world.github.about["pond/traced"] = {}
+    assert checks(world, "traced")["provenance"]["verdict"] == "unknown"
+    world.github.about["pond/traced"] = {"pushed_at": time.strftime("%Y-%m-%dT00:00:00Z")}
+    assert checks(world, "traced")["provenance"]["verdict"] == "met"
+    assert "gives traced as the npm package" in texts(checks(world, "posing")["provenance"])
+    for about in ({"archived": True}, {"archived": False, "pushed_at": "2020-01-01T00:00:00Z"}):
+        world.github.about["pond/traced"].update(about)
+        assert checks(world, "traced")["provenance"]["verdict"] == "not met"
+
+
+def test_an_installed_plugins_changed_files_are_reported(world):
+    world.registry.publish(bundle("otter"))
+    world.run("add", "otter")
+    assert "no file has changed" in texts(checks(world, "otter")["provenance"])
+    (world.profile / "node_modules/otter/index.js").unlink()  # It is a hard link into pnpm's store.
+    write(world.profile / "node_modules/otter", {"index.js": "export function apply() {}", "new.js": ""})
+    said = texts(checks(world, "otter", status=1)["provenance"])
+    assert "changed since it was installed @index.js" in said and "added since it was installed @new.js" in said

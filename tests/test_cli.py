@@ -1,0 +1,159 @@
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import environment
+import picture
+import pytest
+import typer
+from support.plugins import bundle, plain
+from support.world import DSHPM, NEW
+
+from dsh_pm.cli.main import build
+
+DOCUMENT_KEYS = {"schema", "ok", "changed", "dry_run", "home", "profile", "host", "actions", "result", "findings"}
+
+
+def commands(group=None, path=()):
+    for name, command in (group or typer.main.get_command(build())).commands.items():
+        yield (*path, name), command
+        yield from commands(command, (*path, name)) if hasattr(command, "commands") else ()
+
+
+def test_every_help_has_an_example_that_parses_and_fits_80_columns(world):
+    known = dict(commands())
+    for path in known:
+        text = world.run(*path, "--help", env={"COLUMNS": "80"}).out
+        examples = [
+            shlex.split(line.partition(">")[0])[1:] for line in text.splitlines() if line.startswith("    dshpm ")
+        ]
+        assert examples and max(map(len, text.splitlines())) <= 80, text
+        for words in examples:
+            depth = 2 if tuple(words[:2]) in known else 1
+            known[tuple(words[:depth])].make_context("dshpm", words[depth:])
+
+
+def test_the_manual_names_every_command_and_flag():
+    manual = (environment.ROOT / "docs/commands.md").read_text()
+    flags = {
+        flag for _, command in commands() for parameter in command.params for flag in parameter.opts if flag[0] == "-"
+    }
+    assert {flag for flag in flags if not re.search(rf"[` ]{flag}\b", manual)} == set()
+    assert [path for path, _ in commands() if f"`{' '.join(path)}" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        (["list"], 0),
+        (["show", "nope"], 1),
+        (["list", "-p", ".."], 1),
+        (["add"], 2),
+        (["lst"], 2),
+        (["disable", "session-stats", "--check"], 3),
+    ],
+)
+def test_json_is_one_document_whatever_happens(world, arguments, status):
+    document = world.json(*arguments, status=status).json
+    assert document.keys() == DOCUMENT_KEYS and (document["schema"], document["ok"]) == (1, status in (0, 3))
+    assert all({"code", "severity", "message", "file", "line", "hint"} <= each.keys() for each in document["findings"])
+    assert bool(document["findings"]) == (status in (1, 2))
+
+
+def test_results_go_to_stdout_and_errors_to_stderr(world):
+    run = world.run("add", world.local("heron", bundle("heron", row="storage")), status=1)
+    assert run.out == "" and run.err.endswith("Nothing was changed.\n")
+    assert re.match(
+        r"error\[duplicate-id\]: heron 1.0.0 inserts row 'storage', .*\n  --> .*cordis.patch.yml:2\n",
+        run.err[run.err.index("error") :],
+    )
+
+
+def test_a_mistyped_profile_or_command_gets_a_suggestion(world):
+    world.run("add", world.local("p", bundle("p")), "-p", "writing")
+    assert "Did you mean 'writing'?" in world.refuses("no-profile", "list", "-p", "writng")["hint"]
+    assert "'list'" in world.run("lst", status=2).err
+
+
+def test_a_plugins_text_is_never_markup_or_an_escape(world):
+    files = bundle("sly", patch='- insert: [{id: "[bold]\\e[2J\\u202e", name: sly, config: {a: "\\e]0;x\\a"}}]\n')
+    world.create(sly={**files, "package.json": files["package.json"].replace("1.0.0", "1\\u001b[31m")})
+    for command in ("list", "show sly", "config get sly a", "audit sly", "config set sly b 1 --dry-run"):
+        assert not re.search("[\x1b\x07\u202e]", world.run(*command.split()).text)
+    assert "row [bold]\\x1b[2J\\u202e" in world.run("show", "sly").out
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "gbk"])
+def test_a_console_that_is_not_utf8(world, encoding):
+    world.move_home(world.folder / "用户 😀")
+    env = {"PYTHONIOENCODING": encoding, "PYTHONUTF8": "0"}
+    world.run("add", world.local("p", plain("p")), "--config", "label=笔记😀", env=env)
+    world.run("show", "p", env=env)
+    assert world.json("config", "get", "p", "label", env=env).result["value"] == "笔记😀"
+    assert "label: 笔记😀" in world.run("export", env=env).out
+
+
+def test_a_reader_that_goes_away_causes_no_traceback(world):
+    with subprocess.Popen(
+        [*DSHPM, "show", "preset-standard"], env=world.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as command:
+        command.stdout.close()
+        assert b"Error" not in command.stderr.read()
+
+
+def test_quick_commands_load_no_heavy_library(world):
+    folder = world.local("p", bundle("p"))
+    world.run("add", folder)
+    for command in (["list"], ["doctor"], ["add", folder]):
+        loaded = world.execute([sys.executable, "-X", "importtime", *DSHPM[1:], *command]).err
+        assert "dsh_pm.cli" in loaded and not re.search(r"\| +(rich|git|psutil|tree_sitter|ssl|packaging)\n", loaded)
+
+
+def test_the_readmes_examples_run_and_the_chinese_one_has_the_same(world, gitbash):
+    def blocks(name):
+        found = re.findall(r"(?s)```sh\n(.*?)```", (environment.ROOT / name).read_text())
+        return [line.partition("  #")[0].strip() for block in found for line in block.splitlines()]
+
+    assert blocks("README.md") == blocks("README.zh.md")
+    world.script("dshpm", f'exec "{environment.BIN / "dshpm"}" "$@"')
+    world.github.push("owner/repo", bundle("from-github"), tag="v1.0.0")
+    world.local("my-plugin", plain("my-plugin"))
+    world.env["DSHPM_CATALOG"] = str(world.local(".", {"index.json": json.dumps({"plugins": []})}) / "index.json")
+    examples = [line for line in blocks("README.md") if line.startswith("dshpm ")]
+    for line in examples:
+        run = world.execute(["sh", "-c", line])
+        assert run.status == 0, (line, run.text)
+    assert len(examples) > 8
+
+
+def test_the_picture_is_current():
+    assert (environment.ROOT / "docs/dry-run.svg").read_text() == picture.picture(), "run scripts/picture.py"
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout_it_does_the_same_job(world, gitbash, source):
+    """Its dependencies and its build backend come from this environment, so that no index is needed."""
+    clone, target = world.work / "clone", world.folder / "site"
+    shutil.copytree(environment.ROOT / "dsh_pm", clone / "dsh_pm", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(environment.ROOT / name, clone)
+    pip, offline = [sys.executable, "-m", "pip"], ["--no-deps", "--no-index", "--no-build-isolation"]
+    if source == "wheel":
+        assert world.execute([*pip, "wheel", *offline, clone]).status == 0
+        wanted = next(world.work.glob("dsh_pm-*.whl"))
+    else:
+        world.github.push(
+            "pond/dshpm", {str(p.relative_to(clone)): p.read_bytes() for p in clone.rglob("*") if p.is_file()}
+        )
+        wanted = "git+https://github.com/pond/dshpm.git"
+    run = world.execute([*pip, "install", *offline, "--target", target, wanted])
+    assert run.status == 0, run.text
+    env = {"PYTHONPATH": str(target)}
+    assert world.execute([sys.executable, "-c", "import dsh_pm; print(dsh_pm.__file__)"], env).out.startswith(
+        str(target)
+    )
+    assert world.execute([target / "bin/dshpm", "add", gitbash, "--dsh-version", NEW], env).status == 0
+    assert "minimal-gitbash  0.1.2  loads" in world.execute([target / "bin/dsh-pm", "preset", "list"], env).out

@@ -1,0 +1,200 @@
+import base64
+import json
+import re
+import shutil
+
+import environment
+import pytest
+from support.plugins import bundle, plain, under, write
+from support.world import HOSTS, NEW, OLD
+
+from dsh_pm import rules
+from dsh_pm.host.model import Host
+from dsh_pm.profile import modules
+from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.model import Profile
+
+
+def findings(home, host):
+    return rules.check(Profile.open(Layout(home, "web"), host))
+
+
+@pytest.fixture(
+    params=[(OLD, True), (NEW, True), (OLD, False), (NEW, False)],
+    ids=lambda p: f"{p[0]}-{'installed' if p[1] else 'table'}",
+)
+def host(request):
+    version, is_installed = request.param
+    return Host(version, tuple(map(str, HOSTS[version])) if is_installed else None)
+
+
+def test_every_recorded_host_verdict_is_foreseen(host, shared_data, tmp_path):
+    wrong = {}
+    cases = [case for case in json.loads((shared_data / "host-cases.json").read_bytes()) if not case.get("needs_boot")]
+    for case in cases:
+        files = {
+            name: body if isinstance(body, str) else base64.b64decode(body["base64"])
+            for name, body in case["files"].items()
+        }
+        found = findings(write(tmp_path / case["name"], files), host)
+        severities = {finding.severity for finding in found}
+        is_right = {
+            "fails": "error" in severities,
+            "degraded": bool(severities & {"error", "warning"}),
+            "ok": not found if case["name"].startswith("clean") else "error" not in severities,
+        }[case["observed"][host.version]["boot"]]
+        if not is_right or not all(finding.hint and finding.at and finding.at.line for finding in found):
+            wrong[case["name"]] = found
+    assert len(cases) > 70 and wrong == {}
+
+
+def test_published_plugins_raise_no_alarm_that_the_host_does_not_confirm(each_host, shared_data):
+    """The corpus has no code, so each module that a row names gets an empty one."""
+    world, host = each_host, Host(each_host.host, tuple(map(str, HOSTS[each_host.host])))
+    folders = [path for path in (shared_data / "corpus").iterdir() if path.is_dir() and "dsh-web-app" not in path.name]
+    for folder in folders:
+        files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+        name = json.loads(files["package.json"])["name"]
+        world.move_home(world.folder / folder.name)
+        world.create(**{name: files})
+        for module in re.findall(r"name: *['\"]?([^\s'\"]+)", files["cordis.patch.yml"].decode()):
+            if (parts := modules.split(module)) and not module.startswith("@deepseek-ai/"):
+                stub = {"package.json": json.dumps({"name": parts[0]})} if parts[0] != name else {}
+                write(
+                    world.profile / "node_modules" / parts[0], {**stub, "index.js" if parts[1] == "." else parts[1]: ""}
+                )
+        for finding in findings(world.home, host):
+            if finding.code == "incompatible" and host.is_strict:
+                assert not finding.is_error
+                continue
+            dump = world.dsh("--profile", "web", "--dump-config")
+            confirmed = {
+                "incompatible": "is incompatible with dsh" in dump.err,
+                "item-skipped": f'"{finding.subject}"' in dump.err,
+                "duplicate-id": len(re.findall(rf"(?m)^ *- id: {finding.subject}$", dump.out)) > 1,
+                "module-missing": any(
+                    module not in host.known.packages for module in re.findall(r"@deepseek-ai/[\w-]+", finding.message)
+                ),
+                "repeated-module": dump.out.count(f"name: '{finding.message.split()[0]}'") > 1,
+            }
+            assert confirmed.get(finding.code), (folder.name, finding)
+    assert len(folders) == 58
+
+
+def test_every_fault_is_reported_in_one_run_with_its_line(world):
+    world.create("- id: a\n\tb: 1\n", good=bundle("good"), old=bundle("old", engines={"dsh": "<0.1.0"}))
+    world.edit_manifest(lambda manifest: manifest["dsh"]["profile"]["bundles"].append("ghost"))
+    (world.home / "cordis.patch.yml").write_text("# shared\n- insert:\n    - {id: good, name: good}\n")
+    found = world.json("doctor", status=1).json["findings"]
+    assert [(finding["code"], finding["line"]) for finding in found] == [
+        ("patch-syntax", 2),
+        ("bundle-missing", 12),
+        ("incompatible", 12),
+        ("duplicate-id", 3),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("override-drops-keys", "- id: otter\n  config: {b: 3}\n"),
+        ("repeated-module", "- insert: [{id: again, name: otter}]\n"),
+        (
+            "port-clash",
+            "- id: otter\n  config: {a: 1, b: 2, port: 81}\n- insert: [{id: h, name: heron, config: {port: 81}}]\n",
+        ),
+        (
+            "mcp-name-clash",
+            "".join(
+                f"- insert: [{{id: m{n}, name: '@deepseek-ai/dsh-mcp-client', config: {{serverName: x}}}}]\n"
+                for n in "12"
+            ),
+        ),
+        (
+            "js-as-key",
+            "- insert:\n    - id: h\n      name: heron\n      config:\n        n: !!js a ? b : c\n",
+        ),
+        ("item-skipped", "- id: h\n  config: {}\n- insert: [{id: h, name: heron}]\n"),
+        ("needed-row-off", "- id: timer\n  disabled: true\n- id: llm\n  disabled: true\n"),
+        (None, "- insert: [{id: again, name: otter, disabled: !!js x}]\n"),
+    ],
+)
+def test_warnings(world, code, text):
+    world.create(text, otter=bundle("otter", config="{a: 1, b: 2}"), heron=plain("heron"))
+    assert set(world.json("doctor").codes) == {code} - {None}
+
+
+def test_of_two_bundles_that_override_one_row_the_winner_is_named(world):
+    world.create(**{name: bundle(name, patch="- id: timer\n  config: {by: 1}\n") for name in ("first", "second")})
+    assert "second wins" in world.run("doctor").out
+
+
+def test_fix_mends_many_faults_at_once_and_can_be_previewed_and_undone(each_host):
+    world = each_host
+    world.registry.publish(bundle("otter"), plain("@pond/heron"), bundle("two"))
+    world.run("add", "otter", "@pond/heron", "two@1.0.0")
+    shutil.rmtree(world.profile / "node_modules/two")
+    world.edit_manifest(lambda manifest: manifest["dsh"]["profile"]["bundles"].extend(["otter", "ghost"]))
+    manifest = world.profile / "package.json"
+    manifest.write_bytes(b"\xef\xbb\xbf" + manifest.read_bytes())
+    block = "- insert:\n    # 苍鹭\n    - id: heron\n      name: @pond/heron\n"
+    text = f"# head\n[]\n{block}{block}- insert:\n    - id: otter  # mine\n      name: otter\n      config: {{n: 1}}\n"
+    world.patch.write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
+    (world.home / "cordis.patch.yml").write_text("# nothing yet\n")
+    broken = world.files()
+    preview = world.json("doctor", "--fix", "--check", status=3)
+    assert world.files() == broken
+    assert world.json("doctor", "--fix").result["diff"] == preview.result["diff"]
+    assert world.json("doctor").json["findings"] == []
+    assert re.findall("#[^\r\n]*", world.patch.read_text()) == re.findall("#.*", text)
+    assert world.marks() == ["@pond/heron@1.0.0 null", 'otter@1.0.0 {"n":1}', "two@1.0.0 null"]
+    world.run("undo")
+    assert all(
+        world.files()[name] == broken[name]
+        for name in ("profiles/web/package.json", "profiles/web/cordis.patch.yml", "cordis.patch.yml")
+    )
+
+
+def test_fix_lists_what_it_leaves(world):
+    world.create("[]\n- insert: [{id: webserver, name: heron}]\n", heron=plain("heron"))
+    run = world.run("doctor", "--fix", status=1)
+    assert "Left for you:\nerror[duplicate-id]" in run.out and not world.patch.read_text().startswith("[]")
+
+
+def test_fix_gives_a_listed_plain_plugin_a_row_and_a_lone_row_its_dash(world):
+    world.create("- insert:\n    id: a  # mine\n    name: heron\n-\n", heron=plain("heron"), crane=plain("crane"))
+    world.edit_manifest(lambda manifest: manifest["dsh"]["profile"]["bundles"].append("crane"))
+    world.run("doctor", "--fix")
+    assert world.states() == {"heron": "enabled", "crane": "enabled"} and "# mine" in world.patch.read_text()
+
+
+def test_a_dsh_upgrade_is_judged_before_it_happens(world):
+    world.use(host=OLD).create(legacy=bundle("legacy", peerDependencies={"@deepseek-ai/dsh-tools": "^0.1.0-rc.6"}))
+    assert world.json("doctor").codes == []
+    assert world.json("doctor", "--dsh-version", "0.2.1rc2", status=1).codes == ["incompatible"]
+    assert "no record of DSH 0.3.0" in world.run("doctor", "--dsh-version", "0.3.0", status=1).text
+
+
+def test_an_unknown_host_is_neither_guessed_nor_refused(world):
+    world.create("- insert: [{id: x, name: '@deepseek-ai/dsh-yet-to-come'}]\n")
+    assert world.json("doctor", status=1).codes == ["module-missing"]
+    assert {found["code"] for found in world.json("doctor", "--dsh-version", "0.3.0").json["findings"]} == {"unknown"}
+
+
+def test_the_hosts_own_copy_of_a_bundle_wins(world):
+    world.create()
+    write(world.profile, under("node_modules/@deepseek-ai/dsh-base", bundle("@deepseek-ai/dsh-base", row="webserver")))
+    assert world.json("doctor").codes == ["host-copy"]
+
+
+def test_every_code_has_a_line_in_the_docs_and_no_other_has():
+    source = "\n".join(path.read_text() for path in (environment.ROOT / "dsh_pm").rglob("*.py"))
+    patterns = (
+        r'\b(?:refuse|Finding|Caution|Note|kind)\)?\(\s*"([a-z0-9-]+)"',
+        r'"([a-z]+(?:-[a-z]+)+|network)",\s+"(?:[A-Z][a-z]+[ ,]|port|serverName)',
+    )
+    codes = {code for pattern in patterns for code in re.findall(pattern, source)}
+    documented = set(
+        re.findall(r"(?m)^\| `([a-z0-9-]+)` \| .+ \| .+ \|$", (environment.ROOT / "docs/findings.md").read_text())
+    )
+    assert codes == documented

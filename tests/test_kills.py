@@ -1,0 +1,116 @@
+"""A fault at every step of every kind of change. The older host, which dies on any fault, is the judge."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support.plugins import bundle, plain, preset, write
+from support.world import NEW, OLD
+
+from dsh_pm.text.yaml_document import Document
+
+FAULTY = [sys.executable, Path(__file__).parent / "support/faulty.py"]
+COMMANDS = {
+    "add": ["add", "dsh-docs"],
+    "remove": ["remove", "@pond/heron", "killed"],
+    "update": ["update", "killed"],
+    "preset add": ["preset", "add", "brief"],
+    "sync": ["sync", "dshpm.yml", "--prune"],
+    "undo": ["undo"],
+}
+
+
+def prepare(world, name):
+    """Returns a function that puts the home back to its start."""
+    world.registry.publish(bundle("killed"), plain("@pond/heron"), bundle("dsh-docs", row="docs", config="{folder: x}"))
+    world.registry.publish(bundle("killed", "1.1.0"))
+    world.use(host=NEW if name == "preset add" else OLD).create(
+        "- insert: [{id: mine, name: mine}]\n", mine=plain("mine")
+    )
+    world.run("add", "killed@1.0.0", "@pond/heron")
+    if name == "update":
+        world.edit_manifest(lambda manifest: manifest["dependencies"].update(killed="^1.0.0"))
+    write(world.work, {"dshpm.yml": "- killed@1.1.0\n- dsh-docs\n"})
+    world.local("brief", preset())
+    shutil.copytree(world.home, start := world.folder / "start", symlinks=True)
+
+    def reset():
+        shutil.rmtree(world.home)
+        shutil.copytree(start, world.home, symlinks=True)
+
+    return reset
+
+
+def what_the_host_reads(world):
+    """Two homes that agree in this boot alike."""
+    rows = world.patch.read_text()
+    loaded = [row["name"] for item in Document(rows).value for row in item["insert"] if not row.get("disabled")]
+    folders = (".agent-presets/", *(f"profiles/web/node_modules/{name}/" for name in [*world.bundles, *loaded]))
+    code = sorted(item for item in world.files().items() if item[0].startswith(folders[1 - ("preset" in rows) :]))
+    return (rows, *world.bundles, *code)
+
+
+def assert_boots(world):
+    """In a copy, since a start writes to its home."""
+    home = world.home
+    shutil.copytree(home, copy := world.folder / "booted", symlinks=True)
+    world.move_home(copy)
+    output = world.boot()
+    assert "preset-brief" not in output and "skipping" not in output
+    shutil.rmtree(copy)
+    world.move_home(home)
+
+
+def measure(world, name, reset):
+    before = world.files()
+    run = world.execute([*FAULTY, "kill", 0, *COMMANDS[name]])
+    assert run.status == 0, run.text
+    after = world.files()
+    assert before != after
+    reset()
+    return before, after, int(run.err.split()[-1])
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_killed_at_any_step_the_profile_boots_and_the_next_command_settles_it(world, name):
+    reset = prepare(world, name)
+    before, after, steps = measure(world, name, reset)
+    booted, reverts = {what_the_host_reads(world)}, 0
+    for step in range(1, steps + 1):
+        assert world.execute([*FAULTY, "kill", step, *COMMANDS[name]]).status == -9
+        if (state := what_the_host_reads(world)) not in booted:
+            booted.add(state)
+            assert_boots(world)
+        is_halfway = {k: v for k, v in world.files().items() if not k.endswith(".json.lock")} not in (before, after)
+        codes = world.json("config", "unset", "timer", "nothing").codes
+        assert world.files() in (before, after), step
+        assert codes == ["interrupted"] or not is_halfway, step
+        reverts += bool(codes)
+        reset()
+    assert reverts > 3
+
+
+@pytest.mark.parametrize(("name", "fault"), [("sync", "fail"), ("preset add", "fail"), ("remove", "interrupt")])
+def test_a_failure_or_ctrl_c_at_any_step_puts_all_back(world, name, fault):
+    reset = prepare(world, name)
+    before, after, steps = measure(world, name, reset)
+    statuses = set()
+    for step in range(1, steps + 1):
+        run = world.execute([*FAULTY, fault, step, *COMMANDS[name]])
+        files = {path: data for path, data in world.files().items() if not path.endswith((".json.lock", "run.json"))}
+        assert "Traceback" not in run.err and files == (after if run.status == 0 else before), (step, run.text)
+        statuses.add(run.status)
+        reset()
+    assert statuses == {0, 1 if fault == "fail" else 130}
+
+
+def test_a_kill_while_reverting_is_reverted_too(world):
+    prepare(world, "sync")
+    before = world.files()
+    world.wrap_pnpm(after="kill -9 $PPID")
+    world.run(*COMMANDS["sync"], status=-9)
+    for step in range(1, 200):
+        if world.execute([*FAULTY, "kill", step, "list"]).status == 0:
+            break
+    assert step > 5 and world.files() == before

@@ -1,0 +1,197 @@
+import json
+import shutil
+
+import environment
+import jsonschema
+import pytest
+from support.plugins import bundle, plain, preset, write, zipped
+from support.registry import free_port
+
+from dsh_pm.changes import setup_file
+from dsh_pm.text.values import to_json
+from dsh_pm.text.yaml_document import Document
+
+SCHEMA = json.loads((environment.ROOT / "docs/dshpm.schema.json").read_text())
+MINE = """\
+- insert:
+    - id: g
+      name: cordis:group
+      group: true
+      config: []
+- id: g
+  insert:
+    - id: mcp
+      name: '@deepseek-ai/dsh-mcp-client'
+      disabled: !!js "true || process.env.X"
+      config: {serverName: x, url: 'https://me:hunter2x@host/', note: '${env:LITERAL}', env: {API_KEY: hunter3x}}
+"""
+
+
+@pytest.fixture(autouse=True)
+def stock(registry):
+    registry.publish(
+        bundle("otter"), plain("@pond/heron"), bundle("dsh-docs", row="docs", config="{folder: x}"), bundle("last")
+    )
+
+
+def sync(world, text, *flags, name="dshpm.yml", **options):
+    write(world.work, {name: text})
+    return world.json("sync", name, *flags, **options)
+
+
+def test_export_then_sync_into_an_empty_home_gives_the_same_dump(each_host, gitbash):
+    world = each_host
+    world.registry.publish(bundle("builder", scripts={"postinstall": "node -e 0"}))
+    world.github.push("pond/exported", bundle("from-git"))
+    world.local(".", {"kit.zip": zipped(bundle("kit"))})
+    world.run("add", "last", "otter", gitbash, "github:pond/exported#main", "@pond/heron", "dsh-docs", "./kit.zip")
+    world.run("add", "builder", "--deny-build", "builder")
+    world.run("preset", "add", world.local("brief", preset()))
+    world.patch.write_text(world.patch.read_text() + MINE)
+    for command in (
+        "disable otter heron session-stats",
+        "config set otter n 1",
+        "config set gitbash-executor timeoutMs 5",
+    ):
+        world.run(*command.split())
+    world.run("config", "set", "docs", "port", "!!js 40 + 2")
+    exported, dump = world.run("export").out, world.dump()
+    jsonschema.validate(to_json(Document(exported).value), SCHEMA)
+    assert "hunter" not in exported and str(world.folder) not in exported
+    write(world.work, {"dshpm.yml": exported})
+    missing = [finding["message"] for finding in world.json("sync", "dshpm.yml", status=1).json["findings"]]
+    assert missing == [f"the environment variable {name} is not set" for name in ("MCP_URL", "MCP_API_KEY")]
+    world.env.update(MCP_URL="me:hunter2x", MCP_API_KEY="hunter3x")
+    world.run("sync", "dshpm.yml", "--prune", "--check")
+
+    world.move_home(world.folder / "second")
+    log = world.wrap_pnpm()
+    world.run("sync", "dshpm.yml")
+    assert log.read_text().count("profiles/web") == 1
+    assert (world.dump(), world.run("export").out) == (dump, exported)
+    world.run("enable", "otter")
+    assert world.bundles[:2] == ["last", "otter"]
+    world.run("undo")
+
+    log, asked = world.wrap_pnpm(), len(world.github.requests)
+    world.set_registry(f"http://127.0.0.1:{free_port()}/")
+    for flags in ([], ["--prune"]):
+        assert world.json("sync", "dshpm.yml", *flags).json["changed"] is False
+    assert (log.read_text(), len(world.github.requests)) == ("", asked)
+
+
+def test_a_list_of_sources_is_enough_and_one_undo_reverts_it(world):
+    world.create()
+    before = world.files()
+    write(world.work / "team/mine", bundle("mine"))
+    sync(world, "\ufeff# 插件\r\n- otter\r\n- '@pond/heron'\r\n- ./mine\r\n", name="team/dshpm.yml")
+    assert list(world.states()) == ["otter", "mine", "@pond/heron"]
+    world.run("undo")
+    assert world.files() == before
+
+
+def test_what_the_file_does_not_name_stays_unless_pruned(world):
+    world.run("add", "otter", "last", "@pond/heron", "dsh-docs")
+    world.patch.write_text(world.patch.read_text() + "# About docs.\n- id: docs\n  config: {folder: y}  # why\n" + MINE)
+    text = "plugins:\n  - source: dsh-docs\n    config: {folder: y}\n  - {source: otter, enabled: false}\n"
+    sync(world, text)
+    assert world.states() == {"last": "enabled", "dsh-docs": "enabled", "@pond/heron": "enabled", "otter": "disabled"}
+    sync(world, text, "--prune")
+    assert world.states() == {"dsh-docs": "enabled", "otter": "disabled"}
+    assert world.patch.read_text().endswith("allowed).\n# About docs.\n- id: docs\n  config: {folder: y}  # why\n")
+    sync(world, "[otter, dsh-docs]")
+    assert world.bundles == ["otter", "dsh-docs"]
+
+
+def test_locked_reproduces_transitive_versions_and_fails_on_disagreement(each_pnpm):
+    world, leaf, top = (
+        each_pnpm,
+        f"leaf-{each_pnpm.pnpm.parent.name.strip('.')}",
+        f"top-{each_pnpm.pnpm.parent.name.strip('.')}",
+    )
+    world.registry.publish(plain(leaf), days_old=0)
+    world.registry.publish(bundle(top, dependencies={leaf: "^1.0.0"}))
+    world.github.push("pond/locked", bundle("locked"))
+    world.run("add", top, "github:pond/locked", "otter")
+    world.run("disable", "otter")
+    world.run("export", "-o", "dshpm.yml", "--lock")
+    world.registry.publish(plain(leaf, "1.1.0"))
+    world.move_home(world.folder / "second")
+    shutil.rmtree(world.env["XDG_CACHE_HOME"], ignore_errors=True)
+    world.run("sync", "dshpm.yml")
+    assert world.version(leaf) == "1.1.0"
+    for home in ("second", "third"):
+        world.move_home(world.folder / home)
+        world.run("sync", "dshpm.yml", "--locked")
+        assert world.version(leaf) == "1.0.0"
+        world.run("sync", "dshpm.yml", "--locked", "--check")
+    file = world.work / "dshpm.yml"
+    file.write_text(file.read_text().replace("otter@1.0.0", "otter@2.0.0"))
+    assert world.refuses("lock-mismatch", "sync", "dshpm.yml", "--locked")["line"] == 8
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "line", "said"),
+    [
+        ("version: 1\nplugin:\n  - otter\n", "bad-setup", 2, "Did you mean 'plugins'?"),
+        ("plugins:\n  - source: otter\n    enabled: no\n", "bad-setup", 3, "true or false"),
+        ("plugins:\n  - otter\n  - 5\n", "bad-setup", 3, "SOURCE"),
+        ("plugins:\n  - @pond/heron\n", "bad-setup", 2, "in quotes"),
+        ("plugins: [otter,\n  otter@1]\n", "bad-source", 2, "one of them"),
+        ("patch:\n  - insret: []\n", "bad-setup", 2, "'insert'"),
+        ("presets:\n  - id: a\n    files: {../x: y}\n", "bad-setup", 3, "Correct"),
+        ("# new\nversion: 2\nwhatever: 1\n", "newer-format", 2, "Upgrade dshpm"),
+        ("- otter\n".encode("utf-16"), "bad-setup", 1, "UTF-8"),
+        ("- otter\n# 插件\n".encode("gbk"), "bad-setup", 2, "UTF-8"),
+        ("plugins:\n  - otter\n  - never-published\n", "not-found", 3, "Check the name"),
+        ("patch:\n  - insert:\n      - {id: webserver, name: 'cordis:group'}\n", "duplicate-id", 3, "another id"),
+    ],
+)
+def test_a_faulty_file_gets_its_line_and_a_suggestion(world, text, code, line, said):
+    write(world.work, {"dshpm.yml": text})
+    finding = world.refuses(code, "sync", "dshpm.yml")
+    assert (finding["file"], finding["line"]) == ("dshpm.yml", line) and said in finding["hint"]
+
+
+def test_the_schema_has_the_keys_that_the_reader_has():
+    assert SCHEMA["oneOf"][1]["properties"].keys() == setup_file.FILE_KEYS.keys()
+    assert SCHEMA["$defs"]["plugin"]["oneOf"][1]["properties"].keys() == setup_file.PLUGIN_KEYS.keys()
+    assert SCHEMA["$defs"]["preset"]["oneOf"][1]["properties"].keys() == setup_file.PRESET_KEYS.keys()
+
+
+def test_export_says_what_is_not_portable(world):
+    world.create("- insert: [{id: local, name: ./mine.mjs, disabled: true}]\n", copied=bundle("copied"))
+    world.run("add", write(world.folder / "elsewhere", bundle("linked")))
+    assert world.json("export").codes == ["not-portable"] * 3
+
+
+def test_annotations_stand_on_the_files_lines_and_a_plugins_text_is_no_command(world):
+    world.registry.publish(
+        bundle("sly", scripts={"postinstall": "echo 100%\n::add-mask::x\n##[error]y\r::stop-commands::z"})
+    )
+    write(world.work, {"a,b.yml": "plugins:\n  - otter\n  - sly\n"})
+    run = world.run("sync", "a,b.yml", "--check", status=1, env={"GITHUB_ACTIONS": "true"})
+    commands = [line for line in run.text.splitlines() if line.lstrip().startswith("::") or "##[" in line]
+    assert len(commands) == 1 and commands[0].startswith("::error file=a%2Cb.yml,line=3,title=build-undecided::")
+    assert "100%25%0A::add-mask" in commands[0] and "##[" not in commands[0]
+
+
+def test_the_example_file_boots(each_host, gitbash):
+    example = environment.ROOT / "examples/dshpm.yml"
+    jsonschema.validate(Document(example.read_text()).value, SCHEMA)
+    each_host.run("sync", example, env={"NOTES_TOKEN": "x"})
+    assert "already installed" in each_host.boot()
+
+
+def test_the_example_workflows_commands_pass(world, gitbash):
+    job = Document((environment.ROOT / "examples/preview.yml").read_text()).value["jobs"]["preview"]
+    shutil.copy(environment.ROOT / "examples/dshpm.yml", world.work)
+    world.script("dshpm", f'exec "{environment.BIN / "dshpm"}" "$@"')
+    del world.env["DSHPM_DSH"]
+    commands = [step["run"] for step in job["steps"] if step.get("run", "").startswith("dshpm")]
+    for command in commands:
+        run = world.execute(
+            ["bash", "-ec", command], {"NOTES_TOKEN": job["env"]["NOTES_TOKEN"], "GITHUB_ACTIONS": "true"}
+        )
+        assert run.status == 0 and f" + {gitbash} 0.1.2" in run.out, run.text
+    assert len(commands) == 2 and not world.home.exists()

@@ -1,0 +1,88 @@
+"""Real shells in a real terminal of 80 columns."""
+
+import shutil
+import time
+
+import environment
+import pytest
+from support.plugins import bundle, preset, under, write
+
+import completions
+
+FOLDER = environment.ROOT / "completions"
+SHELLS = {
+    "bash": ("bash --norc", f"source {FOLDER}/dshpm.bash"),
+    "zsh": ("zsh -f", f"fpath=({FOLDER} $fpath); autoload -U compinit; compinit -u -D"),
+    "fish": ("fish --no-config", f"set fish_autosuggestion_enabled 0; source {FOLDER}/dshpm.fish"),
+    "pwsh": ("pwsh -NoLogo -NoProfile", f"Set-PSReadLineOption -PredictionSource None; . {FOLDER}/dshpm.ps1"),
+}
+
+
+class Terminal:
+    def __init__(self, world, command):
+        program, _, flags = command.partition(" ")
+        found = shutil.which(program) or shutil.which(program, path=environment.TOOLS / "powershell/bin")
+        if not (found and shutil.which("tmux")):
+            pytest.skip(f"tmux or {program} is not installed")
+        world.script("dshpm", f'exec "{environment.BIN / "dshpm"}" "$@"')
+        world.env.update(
+            POWERSHELL_TELEMETRY_OPTOUT="1", POWERSHELL_UPDATECHECK="Off", DOTNET_SYSTEM_GLOBALIZATION_INVARIANT="1"
+        )
+        world.env["DOTNET_ROOT"] = str(environment.TOOLS / "powershell/lib/dotnet")
+        self.world = world
+        self.tmux("new-session", "-d", "-x", "80", "-y", "50", f"{found} {flags}")
+
+    def tmux(self, *arguments):
+        return self.world.execute([shutil.which("tmux"), "-S", "tmux.sock", *arguments]).out
+
+    def type(self, text, key, until):
+        self.tmux("send-keys", "-l", text)
+        self.tmux("send-keys", key)
+        deadline = time.monotonic() + 60
+        while until not in (screen := self.tmux("capture-pane", "-p", "-J")):
+            assert time.monotonic() < deadline, screen
+            time.sleep(0.1)
+        return self.tmux("capture-pane", "-p", "-e")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.tmux("kill-server")
+
+
+def test_the_scripts_are_current():
+    assert [file.name for file, text in completions.scripts() if file.read_text() != text] == [], (
+        "run scripts/completions.py"
+    )
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_tab_completes_commands_flags_profiles_plugins_and_presets(world, shell):
+    write(world.home, {"profiles/writing/package.json": '{"dependencies": {"dsh-otter": "1", "@pond/heron": "1"}}'})
+    write(world.home, under(".agent-presets/brief", preset()))
+    completed = {
+        "dshpm doct": "or",
+        "dshpm add --accept-r": "isk",
+        "dshpm list -p wri": "ting",
+        "dshpm remove -p writing dsh-o": "tter",
+        "dshpm show -p writing @pond/h": "eron",
+        "dshpm preset remove br": "ief",
+    }
+    with Terminal(world, SHELLS[shell][0]) as terminal:
+        terminal.type(f"{SHELLS[shell][1]}; dshpm --version", "Enter", "dshpm 0.")
+        for typed, rest in completed.items():
+            terminal.type(typed, "Tab", (typed + rest).split()[-1])
+            terminal.tmux("send-keys", "C-c")
+            time.sleep(0.3)
+
+
+@pytest.mark.parametrize("plain", [False, True], ids=["colour", "NO_COLOR"])
+def test_a_terminal_gets_a_spinner_and_colour_unless_it_asks_for_none(world, plain):
+    world.registry.publish(bundle("otter"))
+    world.wrap_pnpm(before=f"while [ ! -e {world.folder}/go ]; do sleep 0.1; done")
+    with Terminal(world, "bash --norc") as terminal:
+        terminal.type("NO_COLOR=1 " * plain + "dshpm add otter", "Enter", " Running pnpm")
+        (world.folder / "go").touch()
+        screen = terminal.type("", "Space", "To go back")
+    assert "Running pnpm" not in screen and ("\x1b[32m" in screen) != plain
