@@ -11,6 +11,10 @@ FILES = {"bash": "dshpm.bash", "zsh": "_dshpm", "fish": "dshpm.fish", "powershel
 def scripts():
     for shell, name in FILES.items():
         text = get_completion_script(prog_name="dshpm", complete_var=COMPLETE_VARIABLE, shell=shell)
+        if shell == "bash":  # Bash's own words break at the @ of a scoped name.
+            split = 'local COMP_WORDS; read -ra COMP_WORDS <<< "${COMP_LINE:0:COMP_POINT}_"'
+            last = 'local COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); COMP_WORDS[COMP_CWORD]="${COMP_WORDS[COMP_CWORD]%_}"'
+            text = text.replace("    local IFS", f"    {split}\n    {last}\n    local IFS")
         if shell == "zsh":  # Loaded from fpath, the file is itself the first completion.
             text += '\nif [[ $funcstack[1] == _dshpm ]]; then _dshpm_completion "$@"; fi'
         if shell == "powershell":  # What Tab does is the user's choice.

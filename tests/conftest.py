@@ -1,3 +1,4 @@
+import os
 import signal
 
 import environment
@@ -12,6 +13,10 @@ settings.register_profile(
 )
 settings.register_profile("fuzz", settings.get_profile("quick"), max_examples=20_000, derandomize=False)
 settings.load_profile("quick")
+
+# These need POSIX signals, terminals or resource limits.
+POSIX_ONLY = ["builds", "cli", "concurrency", "failures", "finding_tools", "kills", "limits", "terminal"]
+collect_ignore = [f"test_{name}.py" for name in POSIX_ONLY if os.name == "nt"]
 
 
 @pytest.fixture(autouse=True)

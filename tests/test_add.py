@@ -160,12 +160,18 @@ def test_among_versions_that_are_all_young_the_newest_that_admits_is_taken(each_
         assert each_pnpm.json("list", "-p", profile).result["plugins"][0]["version"] == "1.1.0"
 
 
-def test_an_excluding_version_needs_accept_risk_and_then_runs(each_host):
-    each_host.registry.publish(bundle("future", peerDependencies={"@deepseek-ai/dsh-tools": ">=9"}))
-    assert "--accept-risk" in each_host.refuses("incompatible", "add", "future")["hint"]
-    each_host.run("add", "future", "--accept-risk")
-    assert json.loads((each_host.profile / "compatibility.json").read_text()) == {"future@1.0.0": [each_host.host]}
-    assert each_host.marks() == ["future@1.0.0 null"]
+def test_an_excluding_version_needs_accept_risk_and_then_runs(world):
+    world.registry.publish(bundle("future", peerDependencies={"@deepseek-ai/dsh-tools": ">=9"}))
+    assert "--accept-risk" in world.refuses("incompatible", "add", "future")["hint"]
+    world.run("add", "future", "--accept-risk")
+    assert json.loads((world.profile / "compatibility.json").read_text()) == {"future@1.0.0": [world.host]}
+    assert world.marks() == ["future@1.0.0 null"]
+
+
+def test_an_older_host_checks_no_range_so_there_it_is_a_warning(world):
+    world.registry.publish(bundle("future", peerDependencies={"@deepseek-ai/dsh-tools": ">=9"}))
+    assert world.use(host=OLD).json("add", "future").codes == ["incompatible"]
+    assert world.marks() == ["future@1.0.0 null"]
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,9 @@ class Terminal:
         world.env["DOTNET_ROOT"] = str(environment.TOOLS / "powershell/lib/dotnet")
         self.world = world
         self.tmux("new-session", "-d", "-x", "80", "-y", "50", f"{found} {flags}")
+        while not self.tmux("capture-pane", "-p").strip():
+            time.sleep(0.1)
+        time.sleep(2 * (program == "pwsh"))  # Its line editor starts after its prompt.
 
     def tmux(self, *arguments):
         return self.world.execute([shutil.which("tmux"), "-S", "tmux.sock", *arguments]).out
@@ -38,9 +41,9 @@ class Terminal:
     def type(self, text, key, until):
         self.tmux("send-keys", "-l", text)
         self.tmux("send-keys", key)
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 30
         while until not in (screen := self.tmux("capture-pane", "-p", "-J")):
-            assert time.monotonic() < deadline, screen
+            assert time.monotonic() < deadline, screen.strip()
             time.sleep(0.1)
         return self.tmux("capture-pane", "-p", "-e")
 

@@ -38,7 +38,13 @@ class Audit:
 
     def stoppers(self) -> list[Finding]:
         return [
-            Finding(f"audit-{check.id}", f"{self.package}: {item.text}", item.hint, item.at, plugin=self.package.name)
+            Finding(
+                f"audit-{check.id}",
+                item.text if self.package.name in item.text else f"{self.package}: {item.text}",
+                item.hint,
+                item.at,
+                plugin=self.package.name,
+            )
             for check in self.checks
             for item in check.evidence
             if item.stops

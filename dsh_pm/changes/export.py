@@ -16,7 +16,6 @@ from dsh_pm.profile import modules, presets
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.manifest import OFF
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.package import unmet_ranges
 from dsh_pm.profile.plugins import Plugin, plugins
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, is_commit
 from dsh_pm.text import secrets, yaml_render
@@ -103,9 +102,8 @@ class _Writer:
                 return None
         if plugin.is_bundle and (not plugin.is_listed or profile.manifest.section(name) == OFF):
             entry["enabled"] = plugin.is_listed
-        if plugin.package and profile.host.version and unmet_ranges(plugin.package.fields, profile.host.version):
-            is_accepted = profile.host.is_strict or not profile.excludes_host(plugin.package)
-            entry.update({"accept-risk": True} if is_accepted else {})
+        if f"{name}@{plugin.version}" in profile.exemptions.fields:
+            entry["accept-risk"] = True
         if (
             not plugin.is_bundle
             and not plugin.rows

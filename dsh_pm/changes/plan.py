@@ -12,8 +12,8 @@ from dsh_pm.changes.actions import Action, describe
 from dsh_pm.findings import Finding, Refusal, Severity
 from dsh_pm.profile.model import Profile
 
-INSTALL_FAULTS = ("incompatible", "host-copy")
-"""An older host may put up with these, so `doctor` only warns; nobody wants to install them unawares."""
+INSTALL_FAULTS = ("host-copy",)
+"""The host may put up with some of these, so `doctor` only warns; nobody wants to install one unawares."""
 
 
 @dataclass(frozen=True)

@@ -95,8 +95,7 @@ def _packages(
             profile = install.record_origin(
                 profile, name, str(replace(entry.source, ref=None if ref == "HEAD" else ref))
             )
-        # An older host does not ask for an exemption, so what it already runs needs none.
-        if entry.fields.get("accept-risk") and (name in profile.installs or not profile.host.is_strict):
+        if entry.fields.get("accept-risk"):
             profile = install.accept_risk(profile, name)
     return profile, named
 

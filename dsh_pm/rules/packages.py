@@ -40,7 +40,9 @@ def version_ranges(profile: Profile) -> Iterator[Finding]:
         elif unmet := profile.excludes_host(package):
             field, wanted = next(iter(unmet.items()))
             at = package.file.place(("engines", "dsh") if field == "engines.dsh" else ("peerDependencies", field))
-            kind, outcome = (Caution, "would load it unchecked") if host.is_strict else (Finding, "will not load it")
+            kind, outcome = (
+                (Caution, "does not check, and loads it") if host.is_strict else (Finding, "will not load it")
+            )
             message = f"{package} wants {field} '{wanted}', which excludes {host}; that DSH {outcome}"
             hint = f"Use a version that admits this DSH, or add {package.name} with --accept-risk."
             yield kind("incompatible", message, hint, at, plugin=package.name, subject=package.version)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import environment
 import psutil
+import pytest
 
 from support import plugins
 
@@ -90,6 +91,8 @@ class World:
         return self
 
     def script(self, name, body):
+        if os.name == "nt":
+            pytest.skip("it wraps a program in a POSIX shell script")
         (self.bin / name).write_text(f"#!/bin/sh\n{body}\n")
         (self.bin / name).chmod(0o755)
         return str(self.bin / name)
