@@ -52,19 +52,19 @@ class Bench:
         del world.env["DSHPM_PNPM"]
         return world
 
-    def medians(self, world, *contenders, fresh=False):
+    def medians(self, world, *contenders, fresh=False, runs=None):
         """Seconds for each list of commands, in turns, each from the same home. A first round warms the caches."""
         start, times = world.folder / "start", [[] for _ in contenders]
         shutil.copytree(world.home, start, symlinks=True)
-        for _ in range(self.runs + 1):
+        for _ in range((runs or self.runs) + 1):
             for commands, samples in zip(contenders, times, strict=True):
                 restore(world, start)
                 if fresh:
                     shutil.rmtree(world.home)
                 began = time.perf_counter()
-                runs = [world.execute(command) for command in commands]
+                done = [world.execute(command) for command in commands]
                 samples.append(time.perf_counter() - began)
-                assert all(run.status == 0 for run in runs), runs
+                assert all(run.status == 0 for run in done), done
         restore(world, start)
         shutil.rmtree(start)
         return [statistics.median(samples[1:]) for samples in times]
@@ -112,7 +112,7 @@ def peer(bench):
             row(major, name, ms(ours), ms(theirs), ms(floor), f"{theirs / ours:.2f}")
         write(world.work, {"ten.yml": json.dumps(TEN)})
         ours, theirs = bench.medians(
-            world, [[DSHPM, "sync", "ten.yml"]], [[*DSH_PLUGIN, "add", name] for name in TEN], fresh=True
+            world, [[DSHPM, "sync", "ten.yml"]], [[*DSH_PLUGIN, "add", name] for name in TEN], fresh=True, runs=2
         )
         row(major, "sync of 10, beside ten adds", ms(ours), ms(theirs), "", f"{theirs / ours:.2f}")
 
@@ -137,7 +137,7 @@ def others(bench):
     world.env["DSHPM_CATALOG"] = str(world.work / "index.json")
     world.run("sync", "ten.yml")
     for label, command in (("no-op sync of 10", ["sync", "ten.yml"]), ("search of 10,000", ["search", "memory"])):
-        ours, base = bench.medians(world, [[DSHPM, *command]], [[DSHPM, "list"]])
+        ours, base = bench.medians(world, [[DSHPM, *command]], [[DSHPM, "list"]], runs=3 * bench.runs)
         row(label, ms(ours), "list", ms(base), f"{ours / base:.2f}", f"{megabytes(world, *command):.0f} MB")
     world = sized(bench, plugins=50, rows=0)
     ours, base = bench.medians(

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 
 class Severity(StrEnum):
@@ -33,7 +33,7 @@ class Finding:
     plugin: str | None = None
     subject: str | None = None
     """The row, preset or file that is meant, where the plugin alone does not say."""
-    severity: Severity = Severity.ERROR
+    severity: ClassVar[Severity] = Severity.ERROR
 
     @property
     def key(self) -> str:
@@ -45,14 +45,12 @@ class Finding:
         return self.severity is Severity.ERROR
 
 
-@dataclass(frozen=True)
 class Caution(Finding):
-    severity: Severity = Severity.WARNING
+    severity = Severity.WARNING
 
 
-@dataclass(frozen=True)
 class Note(Finding):
-    severity: Severity = Severity.INFO
+    severity = Severity.INFO
 
 
 class Refusal(Exception):

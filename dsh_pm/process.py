@@ -57,7 +57,7 @@ def run(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
-    on_start: Callable[[int], None] | None = None,
+    on_start: Callable[[int], object] | None = None,
 ) -> Outcome:
     with started(command, cwd, env) as child:
         if on_start:

@@ -109,7 +109,12 @@ def test_a_registry_that_stalls(each_pnpm):
 
 def test_a_registry_that_dies_between_the_inspection_and_the_install(installed):
     installed.wrap_pnpm(before="export pnpm_config_registry=http://127.0.0.1:9/ pnpm_config_fetch_retries=0")
-    installed.refuses("network", "add", "otter")
+    installed.run("add", "otter")
+    assert installed.version("otter") == "1.0.0"
+    installed.wrap_pnpm(
+        before="export pnpm_config_registry=http://127.0.0.1:9/ pnpm_config_fetch_retries=0; rm -r $XDG_CACHE_HOME"
+    )
+    installed.refuses("network", "add", "two@2")
 
 
 def in_own_mounts(world, script):

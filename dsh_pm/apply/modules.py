@@ -16,7 +16,7 @@ from dsh_pm.profile.files import files_under
 from dsh_pm.profile.package import Package
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Survey:
     """The top level of node_modules, sorted by what the coming pnpm run may do to it."""
 

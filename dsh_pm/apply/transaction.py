@@ -118,7 +118,9 @@ class _Transaction:
         after, layout = self.plan.after, self.layout
         try:
             with progress.step("Running pnpm"), lock.announcing_pnpm(layout) as announce:
-                run.install(layout.folder, scripts=any(after.build_decisions.values()), on_start=announce)
+                # What was inspected a moment ago is in pnpm's cache and store.
+                env = {"pnpm_config_prefer_offline": "true"} if after.packages.stages else None
+                run.install(layout.folder, any(after.build_decisions.values()), announce, env)
         except run.Failure as failure:
             refusal = failure.refusal("update the profile")
             cause, other = refusal.findings[0], failure.blames(after.manifest.specs.keys() - self.installs.keys())

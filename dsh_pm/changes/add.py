@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dsh_pm.changes import config, install, preset_add, toggle, wiring
+from dsh_pm.changes import install
 from dsh_pm.changes.builds import Consent
-from dsh_pm.changes.preset_add import IfPresent
 from dsh_pm.findings import Note, refuse
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
@@ -16,7 +15,7 @@ from dsh_pm.sources.spec import Source
 from dsh_pm.text.values import KeyPath, Value
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Choices:
     consent: Consent = field(default_factory=Consent)
     force: bool = False
@@ -25,9 +24,14 @@ class Choices:
 
 
 def add(profile: Profile, sources: Sequence[Source], resolver: Resolver, choices: Choices) -> Profile:
-    before = plugins(profile.require_rows())
+    start = profile
+    profile.require_readable()
     profile, names = install.ensure(profile, sources, resolver, choices.consent, choices.force, choices.accept_risk)
-    names = list(dict.fromkeys(names))
+    # Imported here so that pnpm starts sooner; they load while it fills the stage.
+    from dsh_pm.changes import preset_add, toggle, wiring
+    from dsh_pm.changes.preset_add import IfPresent
+
+    names, before = list(dict.fromkeys(names)), plugins(start.require_rows())
     if choices.config and len(names) > 1:
         raise refuse("bad-key", "--config needs exactly one plugin", "Add the plugins, then run 'dshpm config set'.")
     for name in names if choices.accept_risk else ():
@@ -48,5 +52,7 @@ def add(profile: Profile, sources: Sequence[Source], resolver: Resolver, choices
             hint = f"'dshpm update {name}' looks for a newer one; --force reinstalls it."
             profile = profile.noting(Note("unchanged", f"{package} is already installed ({before[name].spec})", hint))
     for key, value in choices.config:
+        from dsh_pm.changes import config
+
         profile = config.set_key(profile, names[0], key, value)
     return profile

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from dsh_pm.findings import Finding, Note, Refusal
 from dsh_pm.profile.model import Profile
 from dsh_pm.sources.resolver import Candidate
-from dsh_pm.sources.stage import Build
 from dsh_pm.text import yaml_edit
 
+if TYPE_CHECKING:
+    from dsh_pm.sources.stage import Build
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Consent:
     given: Mapping[str, bool] = field(default_factory=dict)
     """By package name: from flags or a set-up file."""

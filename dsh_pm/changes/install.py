@@ -8,10 +8,10 @@ from pathlib import Path
 from dsh_pm.changes import builds
 from dsh_pm.changes.builds import Consent
 from dsh_pm.findings import Note, refuse
+from dsh_pm.host.model import SCOPE
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.rules.packages import is_host_package
 from dsh_pm.sources import spec, trees
 from dsh_pm.sources.resolver import Candidate, Resolver
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
@@ -70,7 +70,9 @@ def _is_same(source: Source, other: Source | None, package: Package) -> bool:
 
 
 def is_in_box(profile: Profile, source: Source) -> bool:
-    return isinstance(source, Npm) and source.name in profile.host.in_box([*profile.manifest.bundles, source.name])
+    if not (isinstance(source, Npm) and source.name.startswith(SCOPE)):
+        return False
+    return source.name in profile.host.in_box([*profile.manifest.bundles, source.name])
 
 
 def ensure(
@@ -84,12 +86,12 @@ def ensure(
     """Install what is not there yet, and return the package name of each source."""
     names: list[str | None] = []
     wanted: list[Source | Recorded] = []
-    flipped = builds.reversed_decisions(profile, consent)
+    flipped = builds.reversed_decisions(profile, consent) if consent.given else set()
     for source in sources:
         if isinstance(source, Npm) and is_in_box(profile, source):
             names.append(source.name)
             continue
-        if isinstance(source, Npm) and is_host_package(profile, source.name):
+        if isinstance(source, Npm) and profile.host.owns(source.name):
             hint = "A row can name it without installing it; a second copy would shadow the host's."
             raise refuse("host-copy", f"{source.name} is a part of {profile.host}", hint, plugin=source.name)
         name = None if isinstance(source, Recorded) else installed_as(profile, source)

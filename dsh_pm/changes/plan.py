@@ -6,17 +6,19 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dsh_pm import rules
-from dsh_pm.changes.actions import Action, describe
-from dsh_pm.findings import Finding, Refusal, Severity
+from dsh_pm.findings import Finding, Refusal
 from dsh_pm.profile.model import Profile
+
+if TYPE_CHECKING:
+    from dsh_pm.changes.actions import Action
 
 INSTALL_FAULTS = ("host-copy",)
 """The host may put up with some of these, so `doctor` only warns; nobody wants to install one unawares."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     before: Profile
     after: Profile
@@ -58,6 +60,8 @@ class Plan:
 
 
 def errors(profile: Profile) -> tuple[str, ...]:
+    from dsh_pm import rules
+
     return tuple(finding.key for finding in rules.check(profile) if finding.is_error)
 
 
@@ -72,6 +76,8 @@ def beyond(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:
 
 
 def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
+    from dsh_pm import rules
+
     return beyond((finding for finding in rules.check(profile) if finding.is_error), tolerated)
 
 
@@ -82,13 +88,17 @@ def make(before: Profile, after: Profile, strict: Collection[str] = (), tolerate
         return Plan(before, after, {}, findings=notes)
     if after.installs and after.read(after.layout.workspace) is None:
         after = after.write(after.layout.workspace, after.layout.template([])[after.layout.workspace])
+    from dsh_pm import rules
+
     old = rules.check(before)
     old_errors = tuple(finding.key for finding in old if finding.is_error)
     allowed = tuple((Counter(old_errors) | Counter(tolerated)).elements())
     others = beyond((finding for finding in rules.check(after) if not finding.is_error), (found.key for found in old))
-    strictly = [Finding(**{**vars(found), "severity": Severity.ERROR}) for found in others if found.code in strict]
+    strictly = [Finding(**vars(found)) for found in others if found.code in strict]
     if blocking := added_errors(after, allowed) + strictly:
         raise Refusal(*blocking)
     files = {path: (before.disk.read(path), data) for path, data in after.edits.items()}
     files = {path: sides for path, sides in files.items() if sides[0] != sides[1]}
+    from dsh_pm.changes.actions import describe
+
     return Plan(before, after, files, tuple(describe(before, after, files)), (*notes, *others), old_errors, allowed)

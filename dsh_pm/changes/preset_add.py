@@ -9,9 +9,8 @@ from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 
-from dsh_pm.changes import preset_remove, preset_rows
+from dsh_pm.changes import preset_rows
 from dsh_pm.findings import Caution, Finding, Note, Refusal, refuse
-from dsh_pm.host import git_bash
 from dsh_pm.host.model import PresetForm
 from dsh_pm.profile import files, preset_forms, presets
 from dsh_pm.profile.compose import inserted_by
@@ -36,7 +35,7 @@ class IfPresent(Enum):
     FORCE = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shipped:
     """A preset as its source holds it."""
 
@@ -106,6 +105,8 @@ def _yield_to_bundle(profile: Profile, preset_id: str) -> Profile:
     preset = presets.presets(profile).get(preset_id)
     if not (ours and preset and profile.layout.name in preset.users):
         return profile
+    from dsh_pm.changes import preset_remove
+
     return preset_remove.release(preset_rows.drop(profile, ours[0]), preset_id)
 
 
@@ -201,6 +202,8 @@ def _advice(profile: Profile, preset_id: str, contents: dict[str, bytes]) -> lis
             )
             found.append(Caution("windows-only", message, at=row.origin.place("disabled")))
     if any(b"GIT_BASH" in data or b"bash.exe" in data for data in contents.values()):
+        from dsh_pm.host import git_bash
+
         found += git_bash_advice(preset_id, git_bash.find(), sys.platform == "win32")
     return found
 
@@ -209,6 +212,8 @@ def git_bash_advice(preset_id: str, bash: str | None, is_windows: bool) -> list[
     message = f"preset '{preset_id}' uses Git Bash, which needs full access or a one-time escalation"
     found: list[Finding] = [Note("git-bash", message, "Grant that in DSH; dshpm never loosens the sandbox.")]
     hint = "Install Git for Windows, or set GIT_BASH to its bin\\bash.exe."
+    from dsh_pm.host import git_bash
+
     if bash and git_bash.is_wsl_launcher(bash):
         found.append(
             Caution("git-bash", f"the bash.exe that would be used is WSL's launcher, {bash}, not Git Bash", hint)

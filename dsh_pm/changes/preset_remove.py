@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from itertools import count
 
-from dsh_pm.changes import config, preset_rows
+from dsh_pm.changes import preset_rows
 from dsh_pm.findings import Note, refuse, suggest
 from dsh_pm.host.model import PresetForm
 from dsh_pm.profile import files, presets
@@ -86,6 +86,8 @@ def _reset_default(profile: Profile, preset_id: str) -> Profile:
         profile = profile.edit(settings, partial(yaml_edit.delete, path=key))
     for name in ("selectedDefault", "default"):
         if (row := presets.registry(profile)) and mapping(row.fields.get("config")).get(name) == preset_id:
+            from dsh_pm.changes import config
+
             profile = config.set_key(
                 profile, row.label, (name,), MISSING if name != "default" or profile.host.command else "standard"
             )

@@ -33,7 +33,7 @@ _KINDS = {int: "a whole number", str: "text", list: "a list", dict: "a mapping",
 _REFERENCE = re.compile(r"(\$?)\$\{env:(\w+)\}", re.ASCII)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Entry:
     """One item of `plugins` or `presets`."""
 
@@ -42,7 +42,7 @@ class Entry:
     at: Place
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Setup:
     file: YamlFile
     profile: str | None

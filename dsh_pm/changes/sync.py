@@ -5,18 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from dsh_pm.changes import (
-    config,
-    install,
-    preset_add,
-    preset_remove,
-    preset_rows,
-    remove,
-    sync_lock,
-    sync_patch,
-    toggle,
-    wiring,
-)
+from dsh_pm.changes import install, preset_add, preset_rows, sync_patch, toggle, wiring
 from dsh_pm.changes.builds import Consent
 from dsh_pm.changes.preset_add import IfPresent
 from dsh_pm.changes.setup_file import Entry, Setup
@@ -41,12 +30,16 @@ def sync(
     consent = Consent({**setup.builds, **consent.given}, consent.ask, how)
     profile, named = _packages(profile, setup, resolver, consent, locked)
     if prune:
+        from dsh_pm.changes import remove
+
         profile = remove.remove(
             profile, [name for name, p in plugins(profile).items() if name not in named and (p.spec or p.is_listed)]
         )
     profile, preset_ids = _preset_folders(profile, setup, named, resolver)
     for preset in presets.presets(profile).values() if prune else ():
         if preset.id not in preset_ids and profile.layout.name in preset.users:
+            from dsh_pm.changes import preset_remove
+
             profile = preset_remove.remove(profile, preset.id)
     layout = profile.layout
     if prune:
@@ -72,7 +65,11 @@ def _packages(
         profile = profile.edit(
             layout.workspace, partial(yaml_edit.put, path=("minimumReleaseAgeExclude",), value=young + absent)
         )
-    lock = sync_lock.read(profile, setup) if locked else None
+    lock = None
+    if locked:
+        from dsh_pm.changes import sync_lock
+
+        lock = sync_lock.read(profile, setup)
     if lock and not lock.is_met(profile):
         profile, sources = profile.write(layout.lock, lock.file.data), lock.sources
         profile, names = install.ensure(profile, sources, resolver, consent, force=True)
@@ -181,6 +178,8 @@ def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: l
         profile = preset_rows.ensure(profile, preset_id, refresh=presets.is_row_generated(profile, preset))
     for name, entry in named.items():
         for key, value in entry.fields.get("config", {}).items():
+            from dsh_pm.changes import config
+
             profile = config.set_key(profile, name, (key,), value)
     switched = _switched_ids(setup)
     for name in named:

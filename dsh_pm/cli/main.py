@@ -87,8 +87,6 @@ def _wrong_usage(error: typer.TyperException, arguments: list[str]) -> int:
 
 
 def main() -> None:
-    # The process is short, and its many small objects form almost no cycles.
-    gc.set_threshold(200_000)
     arguments = sys.argv[1:] or ["--help"]
     terminal.prepare_streams()
     progress.listener = terminal

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -45,6 +46,7 @@ class Session:
         self.is_dry = options.dry_run or options.check
         self.report = Report(options.json, options.profile or "web", dsh_home(), dry_run=self.is_dry)
         self.status = 0
+        self._planning: Profile | None = None
         self.means_to_change = False
         self.locate: Callable[[Finding], Finding] = lambda finding: finding
 
@@ -64,7 +66,7 @@ class Session:
     def resolver(self) -> Resolver:
         from dsh_pm.sources.resolver import Resolver
 
-        return Resolver()
+        return Resolver(self._get_ready)
 
     @cached_property
     def consent(self) -> Consent:
@@ -76,6 +78,16 @@ class Session:
             self.options.deny_build or (), False
         )
         return Consent(given, cache(terminal.ask_to_build) if terminal.can_ask() and not self.options.json else None)
+
+    def _get_ready(self) -> None:
+        """What a change will need anyway: the findings of the profile as it is, and the code that applies it."""
+        if self._planning:
+            from dsh_pm import rules
+
+            rules.check(self._planning)
+            for module in ("changes.preset_add", "changes.toggle", "changes.actions", "apply.transaction"):
+                importlib.import_module(f"dsh_pm.{module}")
+            importlib.import_module("hashlib")
 
     def close(self) -> None:
         if "resolver" in vars(self):
@@ -111,7 +123,7 @@ class Session:
         """Plan without the lock, for which DSH's settings wait only briefly. Plan again if overtaken."""
         self.means_to_change = True
         for _ in range(_MAX_ROUNDS):
-            profile = self.open(to_change=True)
+            profile = self._planning = self.open(to_change=True)
             try:
                 plan = self._tried(make(profile))
             except Refusal:

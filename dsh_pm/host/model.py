@@ -14,6 +14,7 @@ from dsh_pm.text.values import Value, from_json, mapping
 SCOPE = "@deepseek-ai/"
 BASE_BUNDLE = "@deepseek-ai/dsh-base"
 WEB_BUNDLE = "@deepseek-ai/dsh-web-app"
+_STATELESS = ("@deepseek-ai/schemastery", "@deepseek-ai/cosmokit")
 
 
 class PresetForm(StrEnum):
@@ -89,3 +90,7 @@ class Host:
         if package in self.known.packages:
             return True
         return None if package.startswith(SCOPE) and not self.is_recorded else False
+
+    def owns(self, package: str) -> bool:
+        """Whether the package is a part of DSH of which a profile must not hold a second copy."""
+        return package.startswith(SCOPE) and package not in _STATELESS and package in self.known.packages

@@ -15,7 +15,7 @@ OLDER, NEWER = "0.1.0-rc.8", "0.2.1-rc.2"
 _NEWER_SINCE = "0.1.7-alpha.1"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class KnownHost:
     version: str
     templates: dict[str, list[str]]

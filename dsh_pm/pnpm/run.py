@@ -7,6 +7,7 @@ would hand `^`, `&` and `%` to cmd.exe.
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -74,9 +75,12 @@ class Failure(Exception):
 
 
 def install(
-    folder: Path, scripts: bool = False, on_start: Callable[[int], None] | None = None, env: Env = None
+    folder: Path, scripts: bool = False, on_start: Callable[[int], object] | None = None, env: Env = None
 ) -> None:
     """Bring node_modules into line with package.json. With `scripts`, the builds in allowBuilds run."""
+    if not scripts:
+        # pnpm 11 starts about a tenth sooner with a larger young heap. Scripts would inherit the setting.
+        env = {"NODE_OPTIONS": f"--max-semi-space-size=64 {os.environ.get('NODE_OPTIONS', '')}", **(env or {})}
     _run(_INSTALL if scripts else [*_INSTALL, "--ignore-scripts"], folder, on_start, env)
 
 
@@ -89,7 +93,9 @@ def view(folder: Path, name: str, version: str | None = None) -> dict[str, Value
         raise Failure(output) from None
 
 
-def _run(arguments: Sequence[str], folder: Path, on_start: Callable[[int], None] | None = None, env: Env = None) -> str:
+def _run(
+    arguments: Sequence[str], folder: Path, on_start: Callable[[int], object] | None = None, env: Env = None
+) -> str:
     status, output, errors = process.run(
         [find.executable(), *arguments, *_SETTINGS], folder, _ENV | (env or {}), None, on_start
     )

@@ -14,7 +14,7 @@ from dsh_pm.text.values import TextError, mapping
 STATE_FILES = (".modules.yaml", ".pnpm-workspace-state-v1.json", ".pnpm/lock.yaml")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Modules:
     store: str
     is_hoisted: bool

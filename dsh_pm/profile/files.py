@@ -57,7 +57,7 @@ class Disk:
         return any(read(path) != data for path, data in self._seen.items())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class YamlFile:
     path: Path | str
     data: bytes | None = None
@@ -89,7 +89,7 @@ class YamlFile:
         return Place(self.path, self.document.line(path) if self.document else None)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class JsonFile:
     path: Path | str
     data: bytes | None

@@ -16,7 +16,7 @@ DONE, PENDING = "change.json", "pending.json"
 """The description is renamed from the second to the first at the moment a change counts as made."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Snapshot:
     folder: Path
     fields: dict[str, Value]

@@ -11,7 +11,7 @@ from dsh_pm.profile.model import Profile, bundle_layers
 from dsh_pm.profile.package import Package
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plugin:
     name: str
     spec: str | None

@@ -18,7 +18,7 @@ _PROVIDES_SHELL = rb"""(?:provide\(|super\(\w+,)\s*["']shell["']|extends\s+\w*(?
 _ABOUT: dict[str, tuple[type, ...]] = {"name": (str,), "description": (str,), "order": (int, float)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RowForm:
     config: dict[str, Value]
     adaptations: tuple[str, ...]

@@ -6,6 +6,7 @@ import json
 import os
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from dsh_pm.host.model import PRESET_REGISTRIES, PresetForm
@@ -19,7 +20,7 @@ PERSONA = "@deepseek-ai/dsh-persona"
 ROWS_FILE, ABOUT_FILE = "agent.cordis.yml", "preset.yml"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Preset:
     id: str
     folder: Path
@@ -74,6 +75,7 @@ def id_of(row: Row) -> str | None:
     return found if isinstance(found, str) else None
 
 
+@lru_cache(maxsize=2)
 def presets(profile: Profile, in_box: bool = False) -> dict[str, Preset]:
     root = profile.layout.presets
     names = set(os.listdir(root) if root.is_dir() else ())

@@ -13,8 +13,6 @@ from dsh_pm.profile.package import Package, unmet_ranges
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.rules.files import FIX
 
-_STATELESS = (f"{SCOPE}schemastery", f"{SCOPE}cosmokit")
-
 
 def missing_packages(profile: Profile) -> Iterator[Finding]:
     for name, plugin in plugins(profile).items():
@@ -48,17 +46,12 @@ def version_ranges(profile: Profile) -> Iterator[Finding]:
             yield kind("incompatible", message, hint, at, plugin=package.name, subject=package.version)
 
 
-def is_host_package(profile: Profile, name: str) -> bool:
-    provided = profile.host.provides(name) if name.startswith(SCOPE) and name not in _STATELESS else False
-    return bool(provided)
-
-
 def host_copies(profile: Profile) -> Iterator[Finding]:
     """A copy of a package that holds a service breaks DSH. A copy of a plain library only may."""
     packages, specs = profile.packages, profile.manifest.specs
     folders = [profile.layout.node_modules, *packages.stages]
     names = {f"{SCOPE}{name}" for folder in folders for name in state.names(folder / SCOPE)}
-    for name in sorted(name for name in names if is_host_package(profile, name)):
+    for name in sorted(name for name in names if profile.host.owns(name)):
         copy = packages.get(name)
         if not copy or (state.is_link(copy.root) and name not in specs):
             continue

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dsh_pm import cache, process
+from dsh_pm import cache
 from dsh_pm.findings import Finding, Note, refuse
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.sources import registry, spec, stage, trees
+from dsh_pm.sources import spec, trees
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
 from dsh_pm.text import ranges
+
+if TYPE_CHECKING:
+    from dsh_pm.sources.stage import Build
 
 
 @dataclass(frozen=True)
@@ -25,11 +29,11 @@ class Candidate:
     install: Install
     origin: str | None = None
     """The git ref, the archive or the tag, which the spec no longer tells."""
-    builds: tuple[stage.Build, ...] = ()
+    builds: tuple[Build, ...] = ()
     notes: tuple[Finding, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Request:
     source: Source | Recorded
     name: str
@@ -43,7 +47,9 @@ class _Request:
 class Resolver:
     """Owns the scratch folders of one command, and fetches nothing twice."""
 
-    def __init__(self) -> None:
+    def __init__(self, meanwhile: Callable[[], object] = lambda: None) -> None:
+        """`meanwhile` is work that can be done while pnpm fills the stage."""
+        self._meanwhile = meanwhile
         self._root: Path | None = None
         self._count = 0
         self._guard = threading.Lock()
@@ -64,6 +70,8 @@ class Resolver:
 
     def project(self, profile: Profile) -> Path:
         """A folder in which pnpm has the profile's settings."""
+        from dsh_pm.sources import stage
+
         return stage.prepare(profile, self.scratch())
 
     def tree(self, source: Git | Folder | Archive) -> trees.Tree:
@@ -81,6 +89,9 @@ class Resolver:
         return [candidate for batch in self._resolved.values() for candidate in batch]
 
     def _resolve(self, profile: Profile, sources: Sequence[Source | Recorded]) -> list[Candidate]:
+        from dsh_pm import process
+        from dsh_pm.sources import registry, stage
+
         process.side_by_side(self.tree, {source for source in sources if isinstance(source, (Git, Archive))})
         folder = self.project(profile)
         requests = [self._request(profile, source, folder) for source in sources]
@@ -91,7 +102,7 @@ class Resolver:
                 raise refuse("bad-source", message, "Give one of them.", plugin=request.name)
         specs = {request.name: request.spec for request in requests if not request.link}
         lock = profile.read(profile.layout.lock) if any(isinstance(source, Recorded) for source in sources) else None
-        staged = stage.install(folder, specs, lock) if specs else {}
+        staged = stage.install(folder, specs, lock, self._meanwhile) if specs else {}
         excluded = {name: package.version for name, package in staged.items() if profile.excludes_host(package)}
         first_picks = {name: package.version for name, package in staged.items()}
         npm = [source.name for source in sources if isinstance(source, Npm)]

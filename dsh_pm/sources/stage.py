@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from dsh_pm.findings import refuse
 from dsh_pm.pnpm import run, state
 from dsh_pm.profile import modules
 from dsh_pm.profile.installs import Packages
+from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.text import json_edit, yaml_render
@@ -33,19 +34,28 @@ class Build:
 
 def prepare(profile: Profile, folder: Path) -> Path:
     """Give a scratch folder the profile's own registry, mirror, login and release-age settings."""
-    workspace = profile.yaml(profile.layout.workspace)
-    profile.require_readable(workspace)
-    settings = {key: value for key, value in mapping(workspace.value).items() if key != "patchedDependencies"}
-    if isinstance(store := settings.get("storeDir"), str):
-        settings["storeDir"] = str(profile.layout.folder / os.path.expanduser(store))
-    settings = {"autoInstallPeers": False, **settings, "packages": ["."], "nodeLinker": "hoisted"}
-    (folder / "pnpm-workspace.yaml").write_bytes(yaml_render.dump(settings).encode())
+    is_stock = profile.read(profile.layout.workspace) in (None, WORKSPACE)
+    (folder / "pnpm-workspace.yaml").write_bytes(WORKSPACE if is_stock else _settings(profile))
     (folder / ".npmrc").write_bytes(profile.read(profile.layout.folder / ".npmrc") or b"")
     (folder / "package.json").write_bytes(b"{}")
     return folder
 
 
-def install(folder: Path, specs: Mapping[str, str], lock: bytes | None) -> dict[str, Package]:
+def _settings(profile: Profile) -> bytes:
+    """The workspace file without what holds only in the profile's own folder."""
+    workspace = profile.yaml(profile.layout.workspace)
+    profile.require_readable(workspace)
+    settings = {key: value for key, value in mapping(workspace.value).items() if key != "patchedDependencies"}
+    if isinstance(store := settings.get("storeDir"), str):
+        settings["storeDir"] = str(profile.layout.folder / os.path.expanduser(store))
+    return yaml_render.dump(
+        {"autoInstallPeers": False, **settings, "packages": ["."], "nodeLinker": "hoisted"}
+    ).encode()
+
+
+def install(
+    folder: Path, specs: Mapping[str, str], lock: bytes | None, meanwhile: Callable[[], object] = lambda: None
+) -> dict[str, Package]:
     (folder / "package.json").write_bytes(json_edit.dump({"private": True, "dependencies": specs}))
     if lock:
         (folder / "pnpm-lock.yaml").write_bytes(lock)
@@ -54,7 +64,11 @@ def install(folder: Path, specs: Mapping[str, str], lock: bytes | None) -> dict[
     what = ", ".join(specs) if len(specs) < 4 else f"{len(specs)} packages"
     try:
         with progress.step(f"Inspecting {what}"):
-            run.install(folder, env={"pnpm_config_cache_dir": str(own_cache)} if own_cache else None)
+            run.install(
+                folder,
+                on_start=lambda _: meanwhile(),
+                env={"pnpm_config_cache_dir": str(own_cache)} if own_cache else None,
+            )
     except run.Failure as failure:
         blamed = failure.blames(specs)
         raise failure.refusal(f"fetch {blamed or what}", blamed) from None

@@ -19,7 +19,7 @@ _NOT_SHIPPED = {"node_modules", "test", "tests", "__tests__", "fixtures", "examp
 _MAX_LEVELS = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tree:
     source: Git | Folder | Archive
     root: Path

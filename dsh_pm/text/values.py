@@ -73,8 +73,8 @@ def mapping(value: Value) -> dict[str, Value]:
 
 def lookup(value: Value, path: KeyPath) -> Value:
     for step in path:
-        if isinstance(value, dict) and str(step) in value:
-            value = value[str(step)]
+        if isinstance(value, dict):
+            value = value.get(str(step), MISSING)
         elif isinstance(value, list) and isinstance(step, int) and step < len(value):
             value = value[step]
         else:

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import io
 import json
+import os
 import socket
 import subprocess
 import tarfile
@@ -41,7 +42,7 @@ class Registry:
         (folder / "config.yaml").write_text(json.dumps(settings))
         program = environment.TOOLS / "node_modules/verdaccio/bin/verdaccio"
         command = [environment.node(), program, "-c", folder / "config.yaml", "-l", self.url]
-        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env={**os.environ, "NODE_NO_WARNINGS": "1"})
         for _ in range(600):
             with contextlib.suppress(OSError):
                 DIRECT.open(self.url + "-/ping").close()
