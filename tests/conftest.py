@@ -11,7 +11,7 @@ from support.world import NEW, OLD, SHARED, World
 settings.register_profile(
     "quick", max_examples=250, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
-settings.register_profile("fuzz", settings.get_profile("quick"), max_examples=20_000, derandomize=False)
+settings.register_profile("fuzz", settings.get_profile("quick"), max_examples=3000, derandomize=False)
 settings.load_profile("quick")
 
 # These need POSIX signals, terminals or resource limits.

@@ -190,7 +190,7 @@ def test_the_hosts_own_copy_of_a_bundle_wins(world):
 def test_every_code_has_a_line_in_the_docs_and_no_other_has():
     source = "\n".join(path.read_text() for path in (environment.ROOT / "dsh_pm").rglob("*.py"))
     patterns = (
-        r'\b(?:refuse|Finding|Caution|Note|kind)\)?\(\s*"([a-z0-9-]+)"',
+        r'\b(?:(?:refuse|Finding|Caution|Note|kind)\)?\(|yield \w+,)\s*"([a-z0-9-]+)"',
         r'"([a-z]+(?:-[a-z]+)+|network)",\s+"(?:[A-Z][a-z]+[ ,]|port|serverName)',
     )
     codes = {code for pattern in patterns for code in re.findall(pattern, source)}
@@ -198,3 +198,11 @@ def test_every_code_has_a_line_in_the_docs_and_no_other_has():
         re.findall(r"(?m)^\| `([a-z0-9-]+)` \| .+ \| .+ \|$", (environment.ROOT / "docs/findings.md").read_text())
     )
     assert codes == documented
+
+
+@pytest.mark.parametrize("values", [(1, 2), (2, 0)])
+def test_fix_keeps_the_last_of_several_inserts_winning(world, values):
+    rows = "".join(f"    - {{id: otter, name: otter, config: {{k: {value}}}}}\n" for value in values)
+    world.create(f"- insert:\n{rows}", otter=bundle("otter", config="{k: 0}"))
+    world.run("doctor", "--fix")
+    assert world.json("config", "get", "otter", "k").result["value"] == values[-1]

@@ -91,7 +91,10 @@ def test_awkward_files_load_or_fail_as_in_js_yaml():
 
 
 def test_js_yaml_reads_what_dshpm_writes():
-    rng, pieces = random.Random(2), [*"ab0 .:#-'\"\\\n\t,[{&*!|>%@`?~é\x85\u2028\ufeff", "😀", "true", "1e3"]
+    rng, pieces = (
+        random.Random(2),
+        [*"ab0 .:#-'\"\\\n\t,[{&*!|>%@`?~é\x85\xa0\u3000\u200d\u2028\ufeff", "😀", "true", "1e3"],
+    )
     texts = ["".join(rng.choices(pieces, k=rng.randint(0, 5))) for _ in range(1500 * ROUNDS)]
     for spell in (yaml_render.dump, yaml_render.inline):
         assert node(LOAD, [spell([{text: text}]) for text in texts]) == [[[{text: text}]] for text in texts]

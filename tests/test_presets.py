@@ -282,3 +282,13 @@ def test_git_bash_is_looked_for_where_the_executor_looks():
     assert "WSL" in git_bash_advice("p", order[-1], True)[1].message
     assert "missing" in git_bash_advice("p", None, True)[1].message
     assert len(git_bash_advice("p", order[1], True)) == 1
+
+
+def test_undo_leaves_a_folder_that_another_profile_has_taken_up(each_host):
+    each_host.create()
+    shutil.copytree(each_host.profile, each_host.profile.with_name("other"))
+    for profile in ("web", "other"):
+        each_host.run("preset", "add", each_host.local("brief", preset()), "-p", profile)
+    assert "since profile other uses it" in each_host.run("undo").out
+    (kept,) = each_host.json("preset", "list", "-p", "other").result["presets"]
+    assert (kept["loads"], kept["edited"]) == (True, False) and "brief" not in each_host.patch.read_text()

@@ -218,3 +218,18 @@ def test_a_snapshot_of_format_1_opens_and_a_newer_one_is_refused(world):
     write(folder, {"change.json": json.dumps(record)})
     world.run("undo")
     assert world.patch.read_text() == "[]\n"
+
+
+def test_an_add_is_undone_after_the_plugin_was_switched_off(world):
+    world.run("add", "otter")
+    world.run("disable", "otter")
+    world.run("undo", "1")
+    assert world.states() == {} and not (world.profile / "node_modules/otter").exists()
+
+
+def test_undo_brings_back_the_copy_of_a_folder_that_has_moved_on(world):
+    for version in ("1.0.0", "2.0.0"):
+        shutil.rmtree(world.work / "f", ignore_errors=True)
+        world.run("add", f"file:{world.local('f', bundle('f', version))}")
+    world.run("undo")
+    assert world.version("f") == "1.0.0"

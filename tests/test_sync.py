@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import environment
@@ -195,3 +196,24 @@ def test_the_example_workflows_commands_pass(world, gitbash):
         )
         assert run.status == 0 and f" + {gitbash} 0.1.2" in run.out, run.text
     assert len(commands) == 2 and not world.home.exists()
+
+
+def test_secrets_in_a_presets_own_files_and_in_headers_stay_out_of_the_export(world):
+    config = "{maxToken: 10, headers: [{name: Authorization, value: hunter1x}], args: ['X-Api-Key: hunter2x'], url: 'https://a:hun/ter3x@h/'}"
+    world.create(f"- id: timer\n  config: {config}\n- id: [odd]\n")
+    world.run("preset", "add", world.local("brief", preset()))
+    code = "const token = read(); const apiKey = 'hunter6x'"
+    write(
+        world.home / ".agent-presets/brief",
+        {".env": "API_KEY=hunter4x\n", "c.json": '{"apiKey": "hunter5x"}', "a.mjs": code},
+    )
+    exported = world.run("export").out
+    assert not re.search(r"ter\dx", exported) and "maxToken: 10" in exported and "token = read()" in exported
+
+
+def test_a_row_without_an_id_is_not_doubled_and_config_keys_are_dotted(world):
+    for number in (1, 2):
+        rows = f"patch: [{{insert: [{{name: 'cordis:group', extra: {number}}}]}}]\n"
+        sync(world, rows + "plugins: [{source: otter, config: {a.b: 5}}]\n")
+    assert world.patch.read_text().count("cordis:group") == 1
+    assert world.json("config", "get", "otter").result["value"] == {"a": {"b": 5}}

@@ -131,6 +131,11 @@ def test_anchors_stay_and_an_edit_that_would_reach_an_alias_is_refused():
         yaml_edit.put(document, (0, "config", "n"), 2)
 
 
+def test_bare_cr_line_ends_are_named():
+    with pytest.raises(TextError, match="bare CR"):
+        yaml_edit.put(Document("- id: a\r  config:\r    n: 1\r- id: b\r"), (0, "config", "m"), 2)
+
+
 def test_bytes_that_are_not_utf8_pass_through_an_edit():
     data = "# 插件\n[]\n".encode("gbk")
     assert patch.append(Document.from_bytes(data), {"id": "a"}).to_bytes() == data.replace(b"[]", b"- id: a")
@@ -184,6 +189,7 @@ def test_a_merge_keeps_both_sides_and_names_a_conflict():
         ("no", "no"),
         ("", ""),
         ("#fff", "#fff"),
+        ("two\nlines", "two\nlines"),
         ("D:\\my #1\\*.md", "D:\\my #1\\*.md"),
         ('"D:\\notes\\*.md"', "D:\\notes\\*.md"),
         ("{path: D:\\notes\\*.md, url: http://x/y}", {"path": "D:\\notes\\*.md", "url": "http://x/y"}),
@@ -192,6 +198,11 @@ def test_a_merge_keeps_both_sides_and_names_a_conflict():
 )
 def test_values_on_the_command_line(text, value):
     assert same(arguments.parse_value(text), value)
+
+
+def test_a_template_is_not_taken_for_a_mapping():
+    with pytest.raises(TextError):
+        arguments.parse_value("{{name}}")
 
 
 def test_dotted_keys():
@@ -214,6 +225,9 @@ def test_dotted_keys():
         "# password: hunter2x",
         "shared: &s hunter2x\n  secret: *s",
         "token: hunter2x\n\tbroken: [",
+        "token: >-\n    hunter2x\n  name: @broken/yaml",
+        "args:\n    - --api-key\n    - hunter2x\n  name: @broken/yaml",
+        "url: https://me:a@hunter2x@host/x",
     ],
 )
 def test_a_diff_masks_secrets_and_still_shows_that_they_changed(line):

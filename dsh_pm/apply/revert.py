@@ -37,7 +37,7 @@ def revert(snapshot: Snapshot, layout: Layout) -> list[Finding]:
     notes: list[Finding] = []
     targets = dict(_targets(snapshot, layout, notes))
     manifest = layout.relative(layout.manifest)
-    was, will_be = (_specs(data) for data in (snapshot.copy("before", manifest), targets[layout.manifest]))
+    was, will_be = (Manifest.of(data).specs for data in (snapshot.copy("before", manifest), targets[layout.manifest]))
     if was != will_be:
         # These two now belong to whoever added or removed a package.
         del targets[layout.lock], targets[layout.workspace]
@@ -64,10 +64,6 @@ def revert(snapshot: Snapshot, layout: Layout) -> list[Finding]:
         notes += reinstall(layout)
     journal.discard(snapshot.folder, layout)
     return notes
-
-
-def _specs(data: bytes | None) -> dict[str, str]:
-    return Manifest(files.JsonFile.read(Path(), lambda _: data).fields).specs
 
 
 def _targets(snapshot: Snapshot, layout: Layout, notes: list[Finding]) -> Iterator[tuple[Path, bytes | None]]:

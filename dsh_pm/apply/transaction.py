@@ -72,10 +72,15 @@ class _Transaction:
             until_unlocked.enter_context(_uninterrupted())
             self.put_back(error)
             raise
-        hand_copied = set(self.survey.foreign) & set(self.survey.replaced) if self.survey else set()
-        journal.tidy(self.snapshot, layout, sorted(hand_copied))
+        journal.tidy(self.snapshot, layout, self.irreplaceable())
         self.fingerprint()
         return self.snapshot.id
+
+    def irreplaceable(self) -> list[str]:
+        """The replaced packages that pnpm could not fetch again: hand copies, and copies of a folder that has moved on."""
+        specs, found = self.plan.before.manifest.specs, self.survey
+        copies = {name for name, spec in specs.items() if spec.startswith("file:") and not spec.endswith(".tgz")}
+        return [name for name in found.replaced if name in copies or name in found.foreign] if found else []
 
     def write_all(self, contents: dict[Path, bytes | None]) -> None:
         for path, data in writes.in_safe_order(self.layout, contents):

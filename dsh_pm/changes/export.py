@@ -19,7 +19,7 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, is_commit
 from dsh_pm.text import secrets, yaml_render
-from dsh_pm.text.values import Js, KeyPath, Value, leaves, lookup, mapping, truthy
+from dsh_pm.text.values import Js, KeyPath, Value, js_string, leaves, lookup, mapping, truthy
 
 
 def export(profile: Profile, beside: Path | None, with_lock: bool) -> tuple[str, list[Finding]]:
@@ -133,8 +133,8 @@ class _Writer:
                     self.not_portable(f"{name} of preset '{preset.id}' is no text, and is left out")
                 else:
                     refer = partial(self.variable, (preset.id, name))
-                    entry.setdefault("files", {})[name] = secrets.replace_in_text(
-                        setup_file.escape(text), refer, is_code=True
+                    entry.setdefault("files", {})[name] = secrets.replace_in_file(
+                        setup_file.escape(text), refer, is_code=name.endswith(("js", ".ts", ".py"))
                     )
             if len(entry) > 1:
                 yield entry
@@ -150,7 +150,7 @@ class _Writer:
         }
         for index, item in enumerate(layer.items):
             if not isinstance(item, dict) or (
-                index in skipped and (item.get("id") not in dormant or not truthy(item.get("id")))
+                index in skipped and (js_string(item.get("id")) not in dormant or not truthy(item.get("id")))
             ):
                 self.notes.append(
                     Caution(

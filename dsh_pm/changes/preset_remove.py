@@ -46,7 +46,7 @@ def remove_with_package(profile: Profile, name: str) -> Profile:
 def release(profile: Profile, preset_id: str) -> Profile:
     """Give up this profile's use of a folder, and take the folder out unless another profile uses it."""
     layout, preset = profile.layout, presets.presets(profile).get(preset_id)
-    if preset and (others := _other_users(profile, preset)):
+    if preset and (others := other_users(profile, preset)):
         note = Note("preset-kept", f"the folder of preset '{preset_id}' stays, since {', '.join(others)} uses it")
         receipt = ("presets", preset_id, "profiles", layout.name)
         return profile.with_receipt(layout.preset_receipts, receipt, MISSING).noting(note)
@@ -60,7 +60,7 @@ def release(profile: Profile, preset_id: str) -> Profile:
     return profile.with_receipt(layout.preset_receipts, ("presets", preset_id), MISSING)
 
 
-def _other_users(profile: Profile, preset: Preset) -> list[str]:
+def other_users(profile: Profile, preset: Preset) -> list[str]:
     mention = f"{profile.layout.presets.name}/{preset.id}/".encode()
     return [
         f"profile {other.name}"

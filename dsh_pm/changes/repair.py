@@ -128,7 +128,8 @@ def _duplicates(profile: Profile) -> Profile:
     while pair := _next_duplicate(profile):
         first, row = pair
         file = profile.file_of(row.origin.layer)
-        if all(same(value, first.fields.get(key)) for key, value in row.origin.fields.items()):
+        copies = profile.tree.rows_by_id[row.id or ""]
+        if all(same(value, copy.fields.get(key)) for copy in copies[:-1] for key, value in row.origin.fields.items()):
             profile = profile.edit(file, partial(patch.take_out, path=row.origin.path, keep_comments=True))
         else:
             profile = profile.edit(
@@ -139,7 +140,7 @@ def _duplicates(profile: Profile) -> Profile:
 
 def _next_duplicate(profile: Profile) -> tuple[Row, Row] | None:
     for first, *later in profile.tree.rows_by_id.values():
-        for row in later:
+        for row in reversed(later):
             layer = row.origin.layer
             is_shared = (
                 layer.tier is Tier.HOME

@@ -13,7 +13,8 @@ from dsh_pm.profile import patch
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.sources import spec
 from dsh_pm.sources.spec import Source
-from dsh_pm.text.values import Js, KeyPath, Value, mapping
+from dsh_pm.text.arguments import parse_key
+from dsh_pm.text.values import Js, KeyPath, TextError, Value, mapping
 from dsh_pm.text.yaml_mend import has_escaped_path, is_utf16
 
 VERSION = 1
@@ -157,6 +158,11 @@ class _Reader:
                     self.fault(
                         (*here, "files", name), f"'{name}' must be a path inside the preset, with text", "Correct it."
                     )
+            for key in mapping(fields.get("config")):
+                try:
+                    parse_key(key)
+                except TextError as error:
+                    self.fault((*here, "config", key), str(error), "Write it as in presets.0.files.0.path.")
             try:
                 source = spec.parse(fields["source"], self.base, bare_folders=False) if "source" in fields else None
                 if "ref" in fields:

@@ -18,6 +18,7 @@ from dsh_pm.profile.plugins import plugins
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Git, Npm, Recorded, Source
 from dsh_pm.text import yaml_edit
+from dsh_pm.text.arguments import parse_key
 from dsh_pm.text.values import leaves, lookup, mapping, same
 
 
@@ -180,7 +181,7 @@ def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: l
         for key, value in entry.fields.get("config", {}).items():
             from dsh_pm.changes import config
 
-            profile = config.set_key(profile, name, (key,), value)
+            profile = config.set_key(profile, name, parse_key(key), value)
     switched = _switched_ids(setup)
     for name in named:
         plugin = plugins(profile).get(name)

@@ -24,17 +24,20 @@ def apply_items(profile: Profile, items: list[Value]) -> Profile:
         if "preset" in item and "id" not in item:
             profile = preset_rows.ensure(profile, str(item["preset"]))
         elif truthy(item.get("insert")):
-            profile = _insert(profile, item)
+            profile = _insert(profile, item, [row for other in items for row in other.get("insert") or ()])
         elif "id" in item:
             profile = _override(profile, {key: final[js_string(item["id"])][key] for key in item})
     return profile
 
 
-def _insert(profile: Profile, item: dict[str, Value]) -> Profile:
+def _insert(profile: Profile, item: dict[str, Value], all_wanted: list[Value]) -> Profile:
+    """A row with no id is known by its module, if it is the only such row."""
     present = inserted_by(profile.user_layers[0])
     by_id, new = {row.id: row for row in present if row.id}, []
     for wanted in item["insert"]:
-        if row := by_id.get(js_string(wanted.get("id"))):
+        nameless = [row for row in present if not row.id and row.module == wanted.get("name")]
+        is_only = len(nameless) == 1 == sum(other.get("name") == wanted.get("name") for other in all_wanted)
+        if row := by_id.get(js_string(wanted["id"])) if "id" in wanted else nameless[0] if is_only else None:
             profile = profile.edit(profile.layout.patch, partial(yaml_edit.put, path=row.origin.path, value=wanted))
         elif not any(same(row.origin.fields, wanted) for row in present):
             new.append(wanted)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from dsh_pm.changes import plan
+from dsh_pm.changes import plan, preset_remove
 from dsh_pm.findings import Note, Place, refuse
 from dsh_pm.profile import history
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.installs import Install
+from dsh_pm.profile.manifest import Manifest
 from dsh_pm.profile.model import Profile
+from dsh_pm.profile.presets import ROWS_FILE, Preset, presets
 from dsh_pm.text import json_edit, ranges, yaml_edit
 from dsh_pm.text.merge import Conflict, merge
 from dsh_pm.text.values import MISSING, TextError, Value, same
@@ -44,11 +46,13 @@ def undo(profile: Profile, wanted: int | None) -> plan.Plan:
         and snapshot.copy("before", layout.relative(layout.manifest)) is None
     )
     template = layout.template(profile.host.template(layout.name)) if created else {}
-    keeps_lock = False
+    keeps_lock, shared = False, _taken_up_by_others(profile, snapshot)
     for name in snapshot.paths:
         path = layout.home / name
         old, new, now = snapshot.copy("before", name), snapshot.copy("after", name), profile.read(path)
         old = template.get(path) if old is None else old
+        if any(preset.folder in path.parents for preset in shared):
+            continue
         if path == layout.lock and now != new:
             keeps_lock = True
             continue
@@ -59,6 +63,10 @@ def undo(profile: Profile, wanted: int | None) -> plan.Plan:
                 message = f"{path.name} was edited after change {snapshot.id}, in the same place ({clash})"
                 hint = f"Revert that edit first, or restore by hand from {snapshot.folder / 'before'}"
                 raise refuse("undo-conflict", message, hint, Place(path)) from None
+    for preset in shared:
+        after = after.with_receipt(layout.preset_receipts, ("presets", preset.id), preset.receipt)
+        after = preset_remove.release(after, preset.id)
+    after = _without_added(after, snapshot)
     after = after.with_installs(_installs(profile, after, snapshot, keeps_lock))
     after = after.noting(Note("undo", f"undoes change {snapshot.id}: {snapshot.summary}"))
     made = plan.make(profile, after, tolerated=snapshot.fields.get("errors", ()))
@@ -66,6 +74,23 @@ def undo(profile: Profile, wanted: int | None) -> plan.Plan:
     return replace(
         made, undoes=snapshot.id, restores_lock=not keeps_lock and after.read(layout.manifest) == old_manifest
     )
+
+
+def _taken_up_by_others(profile: Profile, snapshot: Snapshot) -> list[Preset]:
+    """The presets whose folder the change created, and which other profiles have come to use."""
+    files = {profile.layout.relative(each.folder / ROWS_FILE): each for each in presets(profile).values()}
+    created = [each for name, each in files.items() if name in snapshot.paths and snapshot.copy("before", name) is None]
+    return [preset for preset in created if preset_remove.other_users(profile, preset)]
+
+
+def _without_added(profile: Profile, snapshot: Snapshot) -> Profile:
+    """A package that was switched off since has moved within package.json, where the merge does not follow it."""
+    name = profile.layout.relative(profile.layout.manifest)
+    old, new = (Manifest.of(snapshot.copy(side, name)).specs for side in ("before", "after"))
+    for added in new.keys() - old.keys():
+        if added in snapshot.packages and profile.manifest.specs.get(added) == new[added]:
+            profile = profile.with_manifest(profile.manifest.unlist(added).drop(added))
+    return profile
 
 
 def _installs(before: Profile, after: Profile, snapshot: Snapshot, keeps_lock: bool) -> dict[str, Install | None]:

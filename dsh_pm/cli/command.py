@@ -47,6 +47,8 @@ INSTALLS = ("allow_build", "deny_build", *CHANGES)
 _ADVICE = {
     errno.ENOSPC: ("disk-full", "Free some disk space and try again."),
     errno.EDQUOT: ("disk-full", "Free some disk space and try again."),
+    errno.ENOENT: ("not-found", "Check the path."),
+    errno.EISDIR: ("not-found", "That is a folder; a file belongs there."),
     errno.EFBIG: ("too-large", "Make the file smaller."),
 }
 _IN_USE = ("files-in-use", "Check that you can write there, and quit DSH if it holds the file open.")

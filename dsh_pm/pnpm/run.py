@@ -61,7 +61,7 @@ class Failure(Exception):
         lines = [line.strip(" \t│×╰─▶├") for line in output.splitlines()]
         lines = [line for line in lines if line and not re.match(r"Progress|\W*WARN|at |Packages|[+-]+$", line)]
         start = next((i for i, line in enumerate(lines) if re.search(r"ERR_|^\W*(ERROR|Error|E[A-Z]{3,})", line)), None)
-        self.summary = " ".join(lines[-3:] if start is None else lines[start : start + 4])[:600] or "it gave no reason"
+        self.summary = " ".join(lines[-3:] if start is None else lines[start : start + 4])[:600]
 
     def blames(self, names: Collection[str]) -> str | None:
         """The first of the packages that the error names."""
@@ -100,5 +100,5 @@ def _run(
         [find.executable(), *arguments, *_SETTINGS], folder, _ENV | (env or {}), None, on_start
     )
     if status:
-        raise Failure(f"{output}\n{errors}")
+        raise Failure(f"{output}\n{errors}".strip() or f"it ended with status {status}, and printed nothing")
     return output

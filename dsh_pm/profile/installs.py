@@ -28,7 +28,7 @@ class Install:
     builds: tuple[str, ...] = ()
     """The packages, itself or its dependencies, whose scripts are to run."""
     hand_copy: Path | None = None
-    """A folder to copy into place, for a package that never was pnpm's."""
+    """A folder to copy into place, for a package that pnpm cannot fetch."""
 
 
 class Packages:

@@ -6,7 +6,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
+from dsh_pm.profile.files import JsonFile
 from dsh_pm.text.values import MISSING, KeyPath, Value, assigned, lookup, mapping
 
 BUNDLES = ("dsh", "profile", "bundles")
@@ -23,6 +25,11 @@ def is_package_name(text: object) -> bool:
 @dataclass(frozen=True)
 class Manifest:
     fields: dict[str, Value]
+
+    @classmethod
+    def of(cls, data: bytes | None) -> Manifest:
+        """Empty if there is no file, or it cannot be read."""
+        return cls(JsonFile.read(Path(), lambda _: data).fields)
 
     @cached_property
     def specs(self) -> dict[str, str]:

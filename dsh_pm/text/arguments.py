@@ -33,11 +33,15 @@ def format_key(path: KeyPath) -> str:
 
 
 def parse_value(text: str) -> Value:
-    """YAML, except that backslashes in a Windows path and a # in bare text stay what they are."""
+    """YAML, except that backslashes in a Windows path and a # or line break in bare text stay what they are."""
     document = Document(quote_windows_paths(text))
     root = document.root
     if root is None or (root.style == "" and document.text[root.end :].strip() and not text.startswith("!")):
         return text
+    if root.style == "" and isinstance(root.value, str) and "\n" in text.strip():
+        return text
+    if any(key.children for node in root.walk() for key in node.keys):
+        raise TextError("its braces read as a mapping inside a key")
     if root.style == "block" and text.startswith("!!js "):
         raise TextError("the expression reads as a mapping; put it in quotes after !!js")
     if isinstance(root.value, float) and "\n" not in text:

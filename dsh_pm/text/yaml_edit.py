@@ -106,6 +106,8 @@ def _verified(document: Document, path: KeyPath, new: Value, value: Value, splic
             edited = Document(document.bom + splice(spelt))
             if same(edited.value, expected):
                 return edited
+    if re.search("\r(?!\n)", document.text):
+        raise TextError("its lines end in a bare CR; save it with LF or CRLF line ends", 1)
     raise TextError("the edit would change other values too, as when an alias shares them", document.line(path))
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from dsh_pm.text import scalars
 from dsh_pm.text.values import Js, Value
 
+_HARMLESS = dict.fromkeys(map(ord, "\xa0\u3000\u200c\u200d"))
+"""Spaces and joiners of ordinary text, which Python does not count as printable."""
 _PLAIN = re.compile(r"(?!\.\.\.)[\w./$(][^#]*(?<![ :])")
 
 
@@ -83,7 +85,7 @@ def indent(lines: list[str], columns: int) -> list[str]:
 
 
 def _string(text: str, in_flow: bool) -> str:
-    if not text.isprintable():
+    if not text.translate(_HARMLESS).isprintable():
         quoted = json.dumps(text, ensure_ascii=False)
         return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)
     reads_back = _PLAIN.fullmatch(text) and ": " not in text and isinstance(scalars.resolve(text), str)

@@ -45,8 +45,9 @@ def time_limit() -> float:
 def copy_of(profile: Profile, with_packages: bool = True) -> Iterator[Layout]:
     """Conversations and credentials are not copied. Files are real copies, since plugins may write to them."""
     real, scratch = profile.layout, cache.scratch("boot")
-    # The plain host refuses a profile that is named desktop.
-    layout = Layout(scratch / ".dsh", "trial" if real.name == "desktop" else real.name)
+    # The plain host refuses a profile that is named desktop, and dsh.cmd would read & or % in a name.
+    is_usable = real.name != "desktop" and re.fullmatch(r"\w[\w.-]*", real.name)
+    layout = Layout(scratch / ".dsh", real.name if is_usable else "trial")
     try:
         layout.folder.mkdir(parents=True)
         if with_packages:

@@ -11,7 +11,7 @@ from dsh_pm.cli.command import CHANGES, READS, command
 from dsh_pm.cli.commands import values
 from dsh_pm.cli.session import Session
 from dsh_pm.text import secrets, yaml_render
-from dsh_pm.text.values import MISSING, Value
+from dsh_pm.text.values import MISSING, Value, lookup
 
 app = typer.Typer(
     help="Read or change one key of a row's config.\n\n"
@@ -41,10 +41,13 @@ def get(
       dshpm config get dsh-reminder thresholdMinutes
     """
     path = values.key(key) if key else ()
-    value = config.get(session.open().require_existing(), name, path)
+    profile = session.open().require_existing()
+    value = config.get(profile, name, path)
     # Asking for one value by its key, as text, is asking to see it.
     is_asked = not session.options.json and not isinstance(value, (dict, list))
-    session.report.result["value"] = value = value if reveal or is_asked else secrets.mask(value, path)
+    if not (reveal or is_asked):
+        value = lookup(secrets.mask(config.get(profile, name, ())), path)
+    session.report.result["value"] = value
     if not session.options.json:
         terminal.say(value if isinstance(value, str) else yaml_render.dump(value).removesuffix("\n"))
 
