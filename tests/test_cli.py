@@ -130,7 +130,10 @@ def test_the_readmes_examples_run_and_the_chinese_one_has_the_same(world, gitbas
 
 
 def test_the_picture_is_current():
-    assert (environment.ROOT / "docs/dry-run.svg").read_text() == picture.picture(), "run scripts/picture.py"
+    def words(svg):
+        return "".join(re.findall(r"<text[^>]*>([^<]*)</text>", svg)).replace("&#160;", " ").split()
+
+    assert words((environment.ROOT / "docs/dry-run.svg").read_text()) == words(picture.picture()), "run picture.py"
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

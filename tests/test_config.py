@@ -105,6 +105,8 @@ def test_secrets_are_masked_until_asked_for(docs):
     assert all("hunter2x" not in run.text and "***" in run.out for run in runs)
     assert docs.run("config", "get", "docs", "apiKey").out == "hunter2x\n"
     assert value(docs, "docs", "apiKey", "--reveal") == "hunter2x"
+    docs.run("config", "set", "docs", "url", "https://me:hunter3x@host/")
+    assert "hunter3x" in docs.run("show", "docs", "--reveal").out and "hunter3x" not in docs.run("show", "docs").out
 
 
 def test_show_names_the_source_state_rows_and_layers(docs):

@@ -83,10 +83,10 @@ def add(profile: Profile, shipped: Shipped, if_present: IfPresent) -> Profile:
 def add_from_package(profile: Profile, name: str, if_present: IfPresent, with_rows: bool = True) -> Profile:
     """A preset that cannot be installed is left out with a warning, and does not keep its plugin out."""
     package = profile.packages.get(name) if name in profile.manifest.specs else None
-    if package is None:
+    if package is None or not (found := _inside(package.root, name, name, package.version)):
         return profile
     own = {presets.id_of(row) for layer in bundle_layers(package) for row in inserted_by(layer)}
-    for shipped in _inside(package.root, name, name, package.version):
+    for shipped in found:
         if shipped.id in own and profile.host.preset_form is PresetForm.ROW:
             profile = _yield_to_bundle(profile, shipped.id)
             continue

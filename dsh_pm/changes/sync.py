@@ -5,12 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from dsh_pm.changes import install, preset_add, preset_rows, sync_patch, toggle, wiring
+from dsh_pm.changes import install, preset_rows, sync_patch, sync_presets, toggle, wiring
 from dsh_pm.changes.builds import Consent
-from dsh_pm.changes.preset_add import IfPresent
 from dsh_pm.changes.setup_file import Entry, Setup
 from dsh_pm.findings import refuse
-from dsh_pm.host.model import PresetForm
 from dsh_pm.profile import modules, presets
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.model import Profile
@@ -36,14 +34,10 @@ def sync(
         profile = remove.remove(
             profile, [name for name, p in plugins(profile).items() if name not in named and (p.spec or p.is_listed)]
         )
-    profile, preset_ids = _preset_folders(profile, setup, named, resolver)
-    for preset in presets.presets(profile).values() if prune else ():
-        if preset.id not in preset_ids and profile.layout.name in preset.users:
-            from dsh_pm.changes import preset_remove
-
-            profile = preset_remove.remove(profile, preset.id)
+    profile, preset_ids = sync_presets.put_folders(profile, setup, named, resolver)
     layout = profile.layout
     if prune:
+        profile = sync_presets.prune(profile, preset_ids)
         # What the file alone would give, fitted onto the text that is there.
         bare = _rows(profile.write(layout.patch, b"[]\n"), setup, named, preset_ids)
         fit = partial(sync_patch.replace_items, wanted=bare.user_layers[0].items)
@@ -108,60 +102,6 @@ def _keep_versions(profile: Profile, start: Profile, locked: list[str]) -> Profi
     return profile.with_installs(
         {p.name: Install(p.package, p.version, is_pinned=p.spec != p.version) for p in kept if p.package}
     )
-
-
-def _preset_folders(
-    profile: Profile, setup: Setup, named: dict[str, Entry], resolver: Resolver
-) -> tuple[Profile, list[str]]:
-    for name in named:
-        if name in profile.installs or not any(
-            _package_of(profile, p) == name for p in presets.presets(profile).values()
-        ):
-            profile = preset_add.add_from_package(profile, name, IfPresent.FOLLOW, with_rows=False)
-    ids = [preset.id for preset in presets.presets(profile).values() if _package_of(profile, preset) in named]
-    for entry in setup.presets:
-        profile, found = _preset_source(profile, entry, resolver) if entry.source else (profile, [entry.fields["id"]])
-        ids += found
-        if not presets.is_valid_id(found[0]) or (len(found) > 1 and {"rows", "files"} & entry.fields.keys()):
-            raise refuse("bad-setup", "this preset needs one valid id", "Write 'id:' with a-z, 0-9 and '-'.", entry.at)
-        folder = profile.layout.presets / found[0]
-        for name, text in entry.fields.get("files", {}).items():
-            profile = profile.write(folder / name, text.encode())
-        if "rows" in entry.fields:
-            profile = profile.edit(
-                folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=entry.fields["rows"])
-            )
-        if not (preset := presets.presets(profile).get(found[0])):
-            raise refuse(
-                "bad-setup", f"nothing provides the preset '{found[0]}'", "Give it a source or rows.", entry.at
-            )
-        if profile.host.preset_form is PresetForm.FOLDER:
-            profile = preset_add.with_persona(profile, preset, folder / presets.ROWS_FILE)
-    return profile, list(dict.fromkeys(ids))
-
-
-def _package_of(profile: Profile, preset: presets.Preset) -> object:
-    return lookup(preset.users, (profile.layout.name, "package"))
-
-
-def _preset_source(profile: Profile, entry: Entry, resolver: Resolver) -> tuple[Profile, list[str]]:
-    assert entry.source is not None
-    wanted, text = entry.fields.get("id"), str(entry.source)
-    present = [
-        preset.id
-        for preset in presets.presets(profile).values()
-        if wanted in (None, preset.id)
-        and profile.layout.name in preset.users
-        and {text, text.removeprefix("link:")} & {preset.receipt.get("source"), preset.receipt.get("origin")}
-    ]
-    if present:
-        return profile, present
-    found = [shipped for shipped in preset_add.find(profile, entry.source, resolver) if wanted in (None, shipped.id)]
-    if not found:
-        raise refuse("no-preset", f"{entry.source} holds no preset '{wanted}'", "Correct the id.", entry.at)
-    for shipped in found:
-        profile = preset_add.add_folder(profile, shipped, IfPresent.FOLLOW)
-    return profile, [shipped.id for shipped in found]
 
 
 def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: list[str]) -> Profile:

@@ -73,6 +73,8 @@ def wire(profile: Profile, names: Collection[str]) -> Profile:
 
 def adopt_rows(profile: Profile, bundle: Package) -> Profile:
     """Turn the user's own inserts of a bundle's rows into overrides."""
+    if not any(layer.items for layer in profile.user_layers):
+        return profile
     own = [row for layer in bundle_layers(bundle) for row in inserted_by(layer) if row.id]
     is_new = not any(layer.name == bundle.name for layer in profile.tree.layers if layer.tier is Tier.BUNDLE)
     is_new = is_new or (

@@ -1,10 +1,11 @@
 """The entry point. It loads only the command that was asked for, since start-up is most of a quick run."""
 
-import gc
+import atexit
 import importlib
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -86,6 +87,15 @@ def _wrong_usage(error: typer.TyperException, arguments: list[str]) -> int:
     return 2
 
 
+def _exit_at_once(status: int) -> None:
+    """Skip the interpreter's tearing down of every module, which is a twentieth of a quick run."""
+    atexit._run_exitfuncs()
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)
+
+
 def main() -> None:
     arguments = sys.argv[1:] or ["--help"]
     terminal.prepare_streams()
@@ -105,5 +115,4 @@ def main() -> None:
         status = _wrong_usage(error, arguments)
     except (KeyboardInterrupt, typer.Abort):
         status = 130
-    gc.freeze()  # Spares the interpreter a last collection.
-    sys.exit(status)
+    _exit_at_once(status or 0)

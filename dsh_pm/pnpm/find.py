@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import threading
 from contextlib import suppress
 from functools import cache as memoised
 from pathlib import Path
@@ -14,8 +15,16 @@ from dsh_pm.findings import refuse
 _INSTALL_HINT = "Install pnpm 11 or later, or Node.js with npm, through which dshpm fetches pnpm itself."
 
 
-@memoised
+_guard = threading.Lock()
+
+
 def executable() -> str:
+    with _guard:  # Look-ups that run side by side must not each fetch pnpm.
+        return _find()
+
+
+@memoised
+def _find() -> str:
     if chosen := os.environ.get("DSHPM_PNPM"):
         if not (found := shutil.which(chosen)):
             raise refuse("pnpm-missing", f"DSHPM_PNPM names {chosen}, which is no program", "Correct it, or unset it.")

@@ -80,7 +80,7 @@ def install(
     """Bring node_modules into line with package.json. With `scripts`, the builds in allowBuilds run."""
     if not scripts:
         # pnpm 11 starts about a tenth sooner with a larger young heap. Scripts would inherit the setting.
-        env = {"NODE_OPTIONS": f"--max-semi-space-size=64 {os.environ.get('NODE_OPTIONS', '')}", **(env or {})}
+        env = {"NODE_OPTIONS": f"--max-semi-space-size=128 {os.environ.get('NODE_OPTIONS', '')}", **(env or {})}
     _run(_INSTALL if scripts else [*_INSTALL, "--ignore-scripts"], folder, on_start, env)
 
 

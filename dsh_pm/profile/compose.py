@@ -56,7 +56,8 @@ class Row:
 
     def __init__(self, origin: Origin, parent: Row | None = None) -> None:
         self.fields = dict(origin.fields)
-        self.id = js_string(self.fields["id"]) if truthy(self.fields.get("id")) else None
+        row_id = self.fields.get("id")
+        self.id = (row_id or None) if isinstance(row_id, str) else js_string(row_id) if truthy(row_id) else None
         self.origins = [origin]
         self.parent = parent
         self.children = self.read_children(origin)
@@ -82,12 +83,14 @@ class Row:
 
     @property
     def is_group(self) -> bool:
-        return truthy(self.fields.get("group"))
+        return "group" in self.fields and truthy(self.fields["group"])
 
     @property
     def is_on(self) -> bool | None:
         """None if a `!!js` condition decides."""
         switch, above = self.fields.get("disabled"), self.parent.is_on if self.parent else True
+        if switch is None:
+            return above
         if above is False or (truthy(switch) and not isinstance(switch, Js)):
             return False
         return None if isinstance(switch, Js) else above

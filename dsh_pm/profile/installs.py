@@ -39,7 +39,7 @@ class Packages:
         layout: Layout,
         wanted: Iterable[str],
         installs: Mapping[str, Install | None],
-        seen: dict[Path, Package | None],
+        seen: dict[tuple[Path, str], Package | None],
     ) -> None:
         self._layout, self._wanted, self._installs, self._seen = layout, set(wanted), installs, seen
         self.stages = list(dict.fromkeys(install.stage for install in installs.values() if install and install.stage))
@@ -103,12 +103,14 @@ class Packages:
     def _find(self, name: str) -> Package | None:
         if not is_package_name(name):
             return None
+        if installed := self.installed(name):
+            return installed
         staged = (self._at(stage, name, True) for stage in self.stages if name not in self._wanted)
         # profiles/node_modules is left out: older hosts fill it with links to their own packages.
         above = (self._at(folder / "node_modules", name) for folder in (self._layout.home, *self._layout.home.parents))
-        return self.installed(name) or next(filter(None, staged), None) or next(filter(None, above), None)
+        return next(filter(None, staged), None) or next(filter(None, above), None)
 
     def _at(self, node_modules: Path, name: str, is_staged: bool = False) -> Package | None:
-        if (root := node_modules / name) not in self._seen:
-            self._seen[root] = Package.at(root, name, is_staged)
-        return self._seen[root]
+        if (key := (node_modules, name)) not in self._seen:
+            self._seen[key] = Package.at(node_modules / name, name, is_staged)
+        return self._seen[key]

@@ -34,7 +34,7 @@ class Profile:
     """Packages to put in place, by name. None takes one out."""
     notes: tuple[Finding, ...] = ()
     """What the change wants the user to know."""
-    seen: dict[Path, Package | None] = field(default_factory=dict, repr=False)
+    seen: dict[tuple[Path, str], Package | None] = field(default_factory=dict, repr=False)
 
     @classmethod
     def open(cls, layout: Layout, host: Host) -> Profile:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from dsh_pm.findings import Place
 from dsh_pm.profile.files import JsonFile, YamlFile
@@ -75,11 +75,13 @@ class Package:
 
     def inside(self, relative: str) -> Path | None:
         """The path, unless it leaves the package."""
-        if "\0" in relative or PureWindowsPath(relative).drive:
+        root = str(self.root)
+        path = part = os.path.normpath(os.path.join(root, relative))
+        if "\0" in relative or ":" in relative[:2] or not (path + os.sep).startswith(root + os.sep):
             return None
-        path = os.path.normpath(os.path.join(self.root, relative))
-        stays = (os.path.realpath(path) + os.sep).startswith(f"{self.real_root}{os.sep}")
-        return Path(path) if stays else None
+        while part != root and not os.path.islink(part):
+            part = os.path.dirname(part)
+        return Path(path) if part == root or Path(os.path.realpath(path)).is_relative_to(self.real_root) else None
 
     def label(self, path: Path) -> str | None:
         if not self.is_staged:

@@ -59,15 +59,17 @@ def install(
     (folder / "package.json").write_bytes(json_edit.dump({"private": True, "dependencies": specs}))
     if lock:
         (folder / "pnpm-lock.yaml").write_bytes(lock)
-    # pnpm trusts metadata that it cached today, but a choice among versions comes from a look-up made just now.
-    own_cache = folder / "metadata" if any("||" in spec for spec in specs.values()) else None
+    env = {} if lock else {"pnpm_config_lockfile": "false"}
+    if any("||" in spec for spec in specs.values()):
+        # pnpm trusts metadata that it cached today, but a choice among versions comes from a look-up made just now.
+        env["pnpm_config_cache_dir"] = str(folder / "metadata")
     what = ", ".join(specs) if len(specs) < 4 else f"{len(specs)} packages"
     try:
         with progress.step(f"Inspecting {what}"):
             run.install(
                 folder,
                 on_start=lambda _: meanwhile(),
-                env={"pnpm_config_cache_dir": str(own_cache)} if own_cache else None,
+                env=env,
             )
     except run.Failure as failure:
         blamed = failure.blames(specs)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from dsh_pm import rules
-from dsh_pm.cli import complete
+from dsh_pm.cli import complete, terminal
 from dsh_pm.cli.command import READS, command
 from dsh_pm.cli.report import located
 from dsh_pm.cli.session import Session
@@ -124,7 +124,10 @@ def _show_row(session: Session, row: Row, is_known: bool, is_dormant: bool, reve
     if setters:
         layer, at = setters[-1].layer, setters[-1].place("config")
         report.say(f"  config set by {layer}", (f"  {at}" * bool(layer.file), "dim"))
-        report.say("\n".join(yaml_render.indent(yaml_render.block(config) if is_known else ["unknown without DSH"], 4)))
+        if not report.as_json:  # Past the report, which would mask what --reveal is to show.
+            terminal.say(
+                "\n".join(yaml_render.indent(yaml_render.block(config) if is_known else ["unknown without DSH"], 4))
+            )
     return {
         "id": row.id,
         "module": row.module,

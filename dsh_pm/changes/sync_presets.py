@@ -1,0 +1,81 @@
+"""Bringing preset folders into line with a set-up file."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from dsh_pm.changes import preset_add
+from dsh_pm.changes.preset_add import IfPresent
+from dsh_pm.changes.setup_file import Entry, Setup
+from dsh_pm.findings import refuse
+from dsh_pm.host.model import PresetForm
+from dsh_pm.profile import presets
+from dsh_pm.profile.model import Profile
+from dsh_pm.sources.resolver import Resolver
+from dsh_pm.text import yaml_edit
+from dsh_pm.text.values import lookup
+
+
+def put_folders(
+    profile: Profile, setup: Setup, named: dict[str, Entry], resolver: Resolver
+) -> tuple[Profile, list[str]]:
+    """Install the presets of the named packages and of the file, without their rows. Also return their ids."""
+    for name in named:
+        if name in profile.installs or not any(
+            _package_of(profile, p) == name for p in presets.presets(profile).values()
+        ):
+            profile = preset_add.add_from_package(profile, name, IfPresent.FOLLOW, with_rows=False)
+    ids = [preset.id for preset in presets.presets(profile).values() if _package_of(profile, preset) in named]
+    for entry in setup.presets:
+        profile, found = _preset_source(profile, entry, resolver) if entry.source else (profile, [entry.fields["id"]])
+        ids += found
+        if not presets.is_valid_id(found[0]) or (len(found) > 1 and {"rows", "files"} & entry.fields.keys()):
+            raise refuse("bad-setup", "this preset needs one valid id", "Write 'id:' with a-z, 0-9 and '-'.", entry.at)
+        folder = profile.layout.presets / found[0]
+        for name, text in entry.fields.get("files", {}).items():
+            profile = profile.write(folder / name, text.encode())
+        if "rows" in entry.fields:
+            profile = profile.edit(
+                folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=entry.fields["rows"])
+            )
+        if not (preset := presets.presets(profile).get(found[0])):
+            raise refuse(
+                "bad-setup", f"nothing provides the preset '{found[0]}'", "Give it a source or rows.", entry.at
+            )
+        if profile.host.preset_form is PresetForm.FOLDER:
+            profile = preset_add.with_persona(profile, preset, folder / presets.ROWS_FILE)
+    return profile, list(dict.fromkeys(ids))
+
+
+def _package_of(profile: Profile, preset: presets.Preset) -> object:
+    return lookup(preset.users, (profile.layout.name, "package"))
+
+
+def _preset_source(profile: Profile, entry: Entry, resolver: Resolver) -> tuple[Profile, list[str]]:
+    assert entry.source is not None
+    wanted, text = entry.fields.get("id"), str(entry.source)
+    present = [
+        preset.id
+        for preset in presets.presets(profile).values()
+        if wanted in (None, preset.id)
+        and profile.layout.name in preset.users
+        and {text, text.removeprefix("link:")} & {preset.receipt.get("source"), preset.receipt.get("origin")}
+    ]
+    if present:
+        return profile, present
+    found = [shipped for shipped in preset_add.find(profile, entry.source, resolver) if wanted in (None, shipped.id)]
+    if not found:
+        raise refuse("no-preset", f"{entry.source} holds no preset '{wanted}'", "Correct the id.", entry.at)
+    for shipped in found:
+        profile = preset_add.add_folder(profile, shipped, IfPresent.FOLLOW)
+    return profile, [shipped.id for shipped in found]
+
+
+def prune(profile: Profile, kept: list[str]) -> Profile:
+    """Take out the other presets that this profile installed."""
+    from dsh_pm.changes import preset_remove
+
+    for preset in presets.presets(profile).values():
+        if preset.id not in kept and profile.layout.name in preset.users:
+            profile = preset_remove.remove(profile, preset.id)
+    return profile
