@@ -81,6 +81,14 @@ def is_running(pid: int) -> bool:
         return False
 
 
+def is_working_in(folder: Path, argument: str) -> bool:
+    """Whether a process that was given the argument runs in the folder."""
+    import psutil
+
+    found = (each.info for each in psutil.process_iter(["cmdline", "cwd"]))
+    return any(argument in (info["cmdline"] or ()) and info["cwd"] == os.path.realpath(folder) for info in found)
+
+
 def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map over look-ups that mostly wait, keeping their order."""
     todo = list(items)

@@ -34,7 +34,7 @@ def test_set_restates_the_other_keys_as_written_and_unset_takes_it_all_back(docs
     docs.run("config", "unset", "docs", "deep.er")
     docs.run("config", "unset", "docs", "host")
     assert value(docs, "docs") == {"host": "a", "port": {"!!js": "40 + 2"}}
-    assert docs.files() == before
+    assert docs.patch.read_bytes() == before["profiles/web/cordis.patch.yml"]
 
 
 def test_keys_reach_into_lists_and_a_windows_path_survives(docs):

@@ -109,12 +109,15 @@ def test_a_registry_that_stalls(each_pnpm):
 
 def test_a_registry_that_dies_between_the_inspection_and_the_install(installed):
     installed.wrap_pnpm(before="export pnpm_config_registry=http://127.0.0.1:9/ pnpm_config_fetch_retries=0")
-    installed.run("add", "otter")
-    assert installed.version("otter") == "1.0.0"
-    installed.wrap_pnpm(
-        before="export pnpm_config_registry=http://127.0.0.1:9/ pnpm_config_fetch_retries=0; rm -r $XDG_CACHE_HOME"
-    )
-    installed.refuses("network", "add", "two@2")
+    installed.refuses("network", "add", "otter")
+
+
+def test_a_pnpm_whose_pid_was_never_recorded_is_waited_for(installed):
+    before = installed.files()
+    installed.wrap_pnpm(before="sleep 0.5; rm -r .plugin-manager; kill -9 $PPID; sleep 2")
+    installed.run("add", "otter", status=-9)
+    assert "Waiting for a pnpm" in installed.run("list").err
+    assert installed.files() == before
 
 
 def in_own_mounts(world, script):

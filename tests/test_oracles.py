@@ -130,6 +130,7 @@ def test_ranges_match_as_in_nodes_semver(prereleases):
         "1.2.3.4",
         ">",
         "01.0.0",
+        ">= v0.0.0 || ^v0.2.0-rc.1",
         *(random_range(rng) for _ in range(600 * ROUNDS)),
     ]
     versions = [".".join(core) + tail for core in itertools.product("012", repeat=3) for tail in ("", "-rc.2", "-0")]

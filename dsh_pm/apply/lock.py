@@ -13,7 +13,8 @@ from pathlib import Path
 from dsh_pm import process, progress
 from dsh_pm.apply.writes import remove_empty_folders
 from dsh_pm.findings import refuse
-from dsh_pm.profile import files
+from dsh_pm.pnpm import run
+from dsh_pm.profile import files, history
 from dsh_pm.profile.layout import Layout
 
 WAIT_S = 120.0
@@ -61,6 +62,9 @@ def _run_record(layout: Layout) -> Path:
 
 
 def _is_pnpm_running(layout: Layout) -> bool:
+    # A kill can fall between the start of pnpm and the record of its pid.
+    if history.interrupted(layout) and process.is_working_in(layout.folder, run.TELLTALE_FLAG):
+        return True
     if (record := files.read(_run_record(layout))) is None:
         return False
     with suppress(ValueError, KeyError, TypeError):

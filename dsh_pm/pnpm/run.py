@@ -25,13 +25,14 @@ _SETTINGS = (
     "--config.fetch-retry-maxtimeout=2000",
     "--config.update-notifier=false",
 )
+TELLTALE_FLAG = "--config.optimistic-repeat-install=false"
+"""Without it pnpm does not notice a package that is gone from node_modules. It also tells our pnpm from others."""
 _INSTALL = (
     "install",
     "--reporter=append-only",
     "--no-frozen-lockfile",
     "--config.confirm-modules-purge=false",
-    # Without this pnpm does not notice a package that is gone from node_modules.
-    "--config.optimistic-repeat-install=false",
+    TELLTALE_FLAG,
     # Scripts that nobody has decided on do not run; they must not fail an unrelated change either.
     "--config.strict-dep-builds=false",
 )

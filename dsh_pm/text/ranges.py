@@ -97,8 +97,10 @@ def _parse(text: str, prereleases: bool) -> list[list[_Bound]] | None:
             parts = [_comparator(word, prereleases) for word in words]
         if None in parts:
             return None
+        # node's semver drops a bound that admits everything, but overlooks it when spelt with a v.
         anything = (">=", _version((), "0" if prereleases else None))
-        choices.append([bound for part in parts for bound in part or () if bound != anything])
+        is_overlooked = ">=v0.0.0" in words or words[:2] == ["v0.0.0", "-"]
+        choices.append([bound for part in parts for bound in part or () if bound != anything or is_overlooked])
     return choices
 
 
