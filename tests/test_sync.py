@@ -5,7 +5,7 @@ import shutil
 import environment
 import jsonschema
 import pytest
-from support.plugins import bundle, plain, preset, write, zipped
+from support.plugins import bundle, plain, preset, under, write, zipped
 from support.registry import free_port
 
 from dsh_pm.changes import setup_file
@@ -217,3 +217,26 @@ def test_a_row_without_an_id_is_not_doubled_and_config_keys_are_dotted(world):
         sync(world, rows + "plugins: [{source: otter, config: {a.b: 5}}]\n")
     assert world.patch.read_text().count("cordis:group") == 1
     assert world.json("config", "get", "otter").result["value"] == {"a": {"b": 5}}
+
+
+def test_a_secret_that_is_a_number_comes_back_as_one(world):
+    world.create("- id: timer\n  config: {password: 123456, note: '${env:A|number}', price: '$${env:B}'}\n")
+    exported, config = world.run("export").out, world.json("config", "get", "timer", "--reveal").result["value"]
+    assert "123456" not in exported
+    world.move_home(world.folder / "second")
+    write(world.work, {"dshpm.yml": exported})
+    assert world.refuses("env-missing", "sync", "dshpm.yml")
+    assert "no number" in world.refuses("bad-setup", "sync", "dshpm.yml", env={"TIMER_PASSWORD": "12x"})["message"]
+    world.run("sync", "dshpm.yml", env={"TIMER_PASSWORD": "123456"})
+    assert world.json("config", "get", "timer", "--reveal").result["value"] == config
+    assert config["password"] == 123456
+
+
+def test_sync_judges_a_preset_as_the_command_that_installs_it_would(each_host):
+    world, broken = each_host, {"agent.cordis.yml": "- id: tool\n  name: ./absent.js\n"}
+    world.registry.publish(bundle("half-done", files=under("agent-presets/half", broken)))
+    assert "preset-broken" in world.json("add", "half-done", "--dry-run").codes
+    assert "preset-broken" in sync(world, "[half-done]").codes
+    world.local("alone", broken)
+    write(world.work, {"dshpm.yml": "presets: [./alone]"})
+    world.refuses("preset-broken", "sync", "dshpm.yml")

@@ -60,7 +60,8 @@ class _Writer:
         stem = re.sub(r"\W+", "_", "_".join(parts), flags=re.ASCII).strip("_").upper() or "SECRET"
         stem = f"DSH_{stem}" if stem[0].isdigit() else stem
         names = (stem + f"_{number}" * (number > 1) for number in range(1, len(self.variables) + 2))
-        return setup_file.reference(next(name for name in names if self.variables.setdefault(name, secret) == secret))
+        name = next(name for name in names if self.variables.setdefault(name, secret) == secret)
+        return setup_file.reference(name, is_number=isinstance(secret, int))
 
     def public(self, value: Value, owner: str) -> Value:
         """The value with references in place of its secrets."""

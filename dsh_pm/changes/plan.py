@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,9 +13,6 @@ from dsh_pm.profile.model import Profile
 
 if TYPE_CHECKING:
     from dsh_pm.changes.actions import Action
-
-INSTALL_FAULTS = ("host-copy",)
-"""The host may put up with some of these, so `doctor` only warns; nobody wants to install one unawares."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +78,15 @@ def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
     return beyond((finding for finding in rules.check(profile) if finding.is_error), tolerated)
 
 
-def make(before: Profile, after: Profile, strict: Collection[str] = (), tolerated: Iterable[str] = ()) -> Plan:
-    """Refuse for the errors that the change adds, and for added warnings whose code is in `strict`."""
+def is_install_fault(finding: Finding) -> bool:
+    """The host may put up with it, so `doctor` only warns; nobody wants to install one unawares."""
+    return finding.code == "host-copy"
+
+
+def make(
+    before: Profile, after: Profile, blocks: Callable[[Finding], bool] = lambda _: False, tolerated: Iterable[str] = ()
+) -> Plan:
+    """Refuse for the errors that the change adds, and for each added warning that `blocks`."""
     notes = tuple(dict.fromkeys(after.notes))
     if not after.installs and all(before.read(path) == data for path, data in after.edits.items()):
         return Plan(before, after, {}, findings=notes)
@@ -94,7 +98,7 @@ def make(before: Profile, after: Profile, strict: Collection[str] = (), tolerate
     old_errors = tuple(finding.key for finding in old if finding.is_error)
     allowed = tuple((Counter(old_errors) | Counter(tolerated)).elements())
     others = beyond((finding for finding in rules.check(after) if not finding.is_error), (found.key for found in old))
-    strictly = [Finding(**vars(found)) for found in others if found.code in strict]
+    strictly = [Finding(**vars(found)) for found in others if blocks(found)]
     if blocking := added_errors(after, allowed) + strictly:
         raise Refusal(*blocking)
     files = {path: (before.disk.read(path), data) for path, data in after.edits.items()}

@@ -24,9 +24,6 @@ from dsh_pm.sources.spec import Folder, Git, Npm, Source
 from dsh_pm.text import yaml_edit
 from dsh_pm.text.values import Js
 
-FAULTS = ("preset-broken", "preset-id", "preset-persona")
-"""The host starts in spite of these, so `doctor` only warns, but the preset would not work."""
-
 
 class IfPresent(Enum):
     KEEP = auto()
@@ -46,6 +43,11 @@ class Shipped:
     origin: str | None = None
     package: str | None = None
     """The plugin that it comes and goes with."""
+
+
+def is_fault(finding: Finding) -> bool:
+    """The host starts in spite of it, so `doctor` only warns, but the preset would not work."""
+    return finding.code in ("preset-broken", "preset-id", "preset-persona")
 
 
 def find(profile: Profile, source: Source, resolver: Resolver) -> list[Shipped]:

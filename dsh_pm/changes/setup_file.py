@@ -13,6 +13,7 @@ from dsh_pm.profile import patch
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.sources import spec
 from dsh_pm.sources.spec import Source
+from dsh_pm.text import scalars
 from dsh_pm.text.arguments import parse_key
 from dsh_pm.text.values import Js, KeyPath, TextError, Value, mapping
 from dsh_pm.text.yaml_mend import has_escaped_path, is_utf16
@@ -31,7 +32,7 @@ PLUGIN_KEYS: dict[str, type] = {"source": str, "ref": str, "enabled": bool, "con
 PRESET_KEYS: dict[str, type] = {"id": str, "source": str, "rows": list, "files": dict}
 
 _KINDS = {int: "a whole number", str: "text", list: "a list", dict: "a mapping", bool: "true or false"}
-_REFERENCE = re.compile(r"(\$?)\$\{env:(\w+)\}", re.ASCII)
+_REFERENCE = re.compile(r"(\$?)\$\{env:(\w+)(\|number)?\}", re.ASCII)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +59,13 @@ def lock_beside(file: Path) -> Path:
     return file.with_name(f"{file.stem}.lock.yaml")
 
 
-def reference(variable: str) -> str:
-    return f"${{env:{variable}}}"
+def reference(variable: str, is_number: bool = False) -> str:
+    return f"${{env:{variable}{'|number' * is_number}}}"
 
 
 def escape(text: str) -> str:
     """Keep text that only looks like a reference from being taken for one."""
-    return re.sub(r"(?=\$\{env:\w+\})", "$", text, flags=re.ASCII)
+    return _REFERENCE.sub(r"$\g<0>", text)
 
 
 def read(path: Path, env: Mapping[str, str] = os.environ) -> Setup:
@@ -132,7 +133,15 @@ class _Reader:
             return [self.expanded(item, (*path, index)) for index, item in enumerate(value)]
         if isinstance(value, Js):
             return Js(self.expanded(value.source, path))
-        return _REFERENCE.sub(substitute, value) if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        text, whole = _REFERENCE.sub(substitute, value), _REFERENCE.fullmatch(value)
+        return self.number(text, whole[2], path) if whole and whole[3] and not whole[1] else text
+
+    def number(self, text: str, variable: str, path: KeyPath) -> Value:
+        if type(value := scalars.resolve(text.strip())) not in (int, float) and variable not in self.unset:
+            self.fault(path, f"the environment variable {variable} is no number", "Correct it, or drop '|number'.")
+        return value
 
     def checked(self, value: dict[str, Value], path: KeyPath, keys: dict[str, type]) -> dict[str, Value]:
         """The keys that are known and well typed. A list or mapping with nothing under it counts as absent."""

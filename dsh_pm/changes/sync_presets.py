@@ -22,10 +22,10 @@ def put_folders(
     """Install the presets of the named packages and of the file, without their rows. Also return their ids."""
     for name in named:
         if name in profile.installs or not any(
-            _package_of(profile, p) == name for p in presets.presets(profile).values()
+            package_of(profile, p) == name for p in presets.presets(profile).values()
         ):
             profile = preset_add.add_from_package(profile, name, IfPresent.FOLLOW, with_rows=False)
-    ids = [preset.id for preset in presets.presets(profile).values() if _package_of(profile, preset) in named]
+    ids = [preset.id for preset in presets.presets(profile).values() if package_of(profile, preset) in named]
     for entry in setup.presets:
         profile, found = _preset_source(profile, entry, resolver) if entry.source else (profile, [entry.fields["id"]])
         ids += found
@@ -47,7 +47,7 @@ def put_folders(
     return profile, list(dict.fromkeys(ids))
 
 
-def _package_of(profile: Profile, preset: presets.Preset) -> object:
+def package_of(profile: Profile, preset: presets.Preset) -> object:
     return lookup(preset.users, (profile.layout.name, "package"))
 
 

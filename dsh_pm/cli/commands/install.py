@@ -45,7 +45,7 @@ def add(
     parsed = [spec.parse(text, Path.cwd()) for text in sources]
 
     def make(profile: Profile) -> plans.Plan:
-        made = plans.make(profile, add_sources(profile, parsed, session.resolver, choices), plans.INSTALL_FAULTS)
+        made = plans.make(profile, add_sources(profile, parsed, session.resolver, choices), plans.is_install_fault)
         if audit:
             from dsh_pm.cli.commands.audit import gate
 
@@ -94,7 +94,7 @@ def update(
 
     def make(profile: Profile) -> plans.Plan:
         after = update_plugins(profile.require_existing(), names or [], session.resolver, session.consent, latest)
-        made = plans.make(profile, after, plans.INSTALL_FAULTS)
+        made = plans.make(profile, after, plans.is_install_fault)
         return replace(made, findings=(*made.findings, *gains(made)))
 
     session.change(" ".join(["update", *(names or ())]), make)

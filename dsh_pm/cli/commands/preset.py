@@ -46,7 +46,7 @@ def add(
         for text in sources:
             for shipped in preset_add.find(profile, spec.parse(text, Path.cwd()), session.resolver):
                 after = preset_add.add(after, shipped, if_present)
-        return plans.make(profile, after, preset_add.FAULTS)
+        return plans.make(profile, after, preset_add.is_fault)
 
     session.change(f"preset add {' '.join(sources)}", make)
 

@@ -73,6 +73,7 @@ def sync(
       dshpm sync dshpm.yml
       dshpm sync dshpm.yml --prune --check
     """
+    from dsh_pm.changes.sync import is_fault
     from dsh_pm.changes.sync import sync as bring
 
     session.means_to_change = True
@@ -84,7 +85,7 @@ def sync(
     def make(profile: Profile) -> plans.Plan:
         after, entries = bring(profile, setup, session.resolver, session.consent, prune, locked)
         named.update(entries)
-        return plans.make(profile, after, (*plans.INSTALL_FAULTS, "preset-broken", "preset-id"))
+        return plans.make(profile, after, partial(is_fault, after))
 
     session.change(f"sync {file.name}", make)
 

@@ -10,6 +10,7 @@ from dsh_pm.changes import toggle
 from dsh_pm.cli import complete
 from dsh_pm.cli.command import CHANGES, command
 from dsh_pm.cli.session import Session
+from dsh_pm.findings import Finding
 
 Names = Annotated[
     list[str], typer.Argument(metavar="NAME...", help="Package names or row ids.", autocompletion=complete.plugins)
@@ -66,8 +67,11 @@ def disable(
     Example:
       dshpm disable dsh-mnemon
     """
-    strict = () if accept_risk else ("needed-row-off",)
+
+    def blocks(finding: Finding) -> bool:
+        return finding.code == "needed-row-off" and not accept_risk
+
     session.change(
         f"disable {' '.join(names)}",
-        lambda profile: plans.make(profile, reduce(toggle.disable, names, profile.require_existing()), strict),
+        lambda profile: plans.make(profile, reduce(toggle.disable, names, profile.require_existing()), blocks),
     )
