@@ -81,3 +81,25 @@ def test_a_terminal_is_asked_and_the_default_is_no(world, trace, answer):
     os.close(theirs)
     assert done.returncode == 0 and "postinstall: node -e" in shown
     assert trace.exists() == (answer == "y")
+
+
+def test_an_add_that_dsh_plugin_left_at_a_script_is_decided_and_finished(each_pnpm, trace):
+    assert each_pnpm.dsh("plugin", "--profile", "web", "add", "uses-native").status != 0
+    each_pnpm.refuses("build-undecided", "add", "uses-native")
+    assert not trace.exists()
+    each_pnpm.run("add", "uses-native", "--allow-build", "native")
+    assert trace.exists()
+    assert each_pnpm.dsh("plugin", "--profile", "web", "add", "otter").status == 0
+    each_pnpm.run("add", "otter", "--allow-build", "otter", "--check")
+
+
+def test_what_a_dependencys_script_wrote_goes_with_the_yes(world):
+    writes = {"postinstall": "node -e \"require('fs').writeFileSync('built', '')\""}
+    world.registry.publish(plain("writer", scripts=writes), bundle("uses-writer", dependencies={"writer": "1"}))
+    built = world.profile / "node_modules/writer/built"
+    for flag in ("--allow-build", "--deny-build"):
+        world.run("add", "uses-writer", flag, "writer")
+        assert built.exists() == (flag == "--allow-build")
+    world.run("undo")
+    assert built.exists()
+    world.run("add", "uses-writer", "--allow-build", "writer", "--deny-build", "writer", status=2)

@@ -28,6 +28,9 @@ REPO = "https://github.com/o/r.git"
         ("github:o/r#v1&path:/a/b", Git(REPO, "v1", "a/b")),
         ("github.com/o/r/", Git(REPO)),
         ("https://github.com/o/r?tab=readme-ov-file#readme", Git(REPO)),
+        ("https://github.com/o/r?tab=readme-ov-file#installation", Git(REPO)),
+        ("https://github.com/o/r#%E5%AE%89%E8%A3%85", Git(REPO)),
+        ("https://github.com/o/r/commits/main", Git(REPO, "main")),
         ("https://github.com/o/r/tree/main", Git(REPO, "main")),
         ("https://github.com/o/r/blob/main/a/package.json", Git(REPO, "main/a", "", True)),
         ("https://github.com/o/r/releases/tag/v1", Git(REPO, "v1")),
@@ -56,6 +59,8 @@ def test_what_a_source_means(text, source):
         "ssh://-oX=y/r",
         "a\nb",
         "ext::sh",
+        "https://github.com/o/r/releases",
+        "https://github.com/o/r/releases/latest",
     ],
 )
 def test_what_is_no_source(text):
@@ -277,3 +282,35 @@ def test_packing_gives_the_same_bytes_each_time(tmp_path):
             os.utime(tmp_path / name / "files/index.js", (ord(name),) * 2)
             archive.pack(tmp_path / name / "files", tmp_path / name / "same.tgz", False)
     assert (tmp_path / "a/same.tgz").read_bytes() == (tmp_path / "b/same.tgz").read_bytes()
+
+
+@pytest.mark.parametrize("command", [("add", "npm:twin"), ("sync", "dshpm.yml")])
+def test_naming_the_registry_replaces_a_link_of_the_same_name(world, command):
+    world.registry.publish(bundle("twin"))
+    world.run("add", world.local("mine", bundle("twin")))
+    world.local(".", {"dshpm.yml": "[twin]"})
+    assert world.json("add", "twin").json["changed"] is False
+    world.run(*command)
+    assert world.manifest["dependencies"] == {"twin": "^1.0.0"}
+    world.run(*command, "--check")
+
+
+def test_a_zips_unflagged_names_are_read_as_utf8_and_a_code_page_is_named(world):
+    def saved_in(encoding):
+        name = "工具.js".encode(encoding)
+        files = bundle(
+            "unflagged", code="export * from './工具.js'", files={"x" * len(name): "export function apply() {}"}
+        )
+        return world.local(".", {"it.zip": zipped(files).replace(b"x" * len(name), name)}) / "it.zip"
+
+    assert "GBK" in world.refuses("bad-archive", "add", saved_in("gbk"))["message"]
+    world.run("add", saved_in("utf-8"))
+    assert (world.profile / "node_modules/unflagged/工具.js").exists()
+
+
+def test_another_plugins_deleted_tarball_is_named(world):
+    world.use(pnpm=11).registry.publish(bundle("otter"))
+    file = world.local(".", {"t.tgz": tgz(bundle("from-tarball"))}) / "t.tgz"
+    assert world.dsh("plugin", "--profile", "web", "add", file).status == 0
+    file.unlink()
+    assert "dshpm remove from-tarball" in world.refuses("other-dependency", "add", "otter")["hint"]

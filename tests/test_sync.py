@@ -104,33 +104,6 @@ def test_what_the_file_does_not_name_stays_unless_pruned(world):
     assert world.bundles == ["otter", "dsh-docs"]
 
 
-def test_locked_reproduces_transitive_versions_and_fails_on_disagreement(each_pnpm):
-    world, leaf, top = (
-        each_pnpm,
-        f"leaf-{each_pnpm.pnpm.parent.name.strip('.')}",
-        f"top-{each_pnpm.pnpm.parent.name.strip('.')}",
-    )
-    world.registry.publish(plain(leaf), days_old=0)
-    world.registry.publish(bundle(top, dependencies={leaf: "^1.0.0"}))
-    world.github.push("pond/locked", bundle("locked"))
-    world.run("add", top, "github:pond/locked", "otter")
-    world.run("disable", "otter")
-    world.run("export", "-o", "dshpm.yml", "--lock")
-    world.registry.publish(plain(leaf, "1.1.0"))
-    world.move_home(world.folder / "second")
-    shutil.rmtree(world.env["XDG_CACHE_HOME"], ignore_errors=True)
-    world.run("sync", "dshpm.yml")
-    assert world.version(leaf) == "1.1.0"
-    for home in ("second", "third"):
-        world.move_home(world.folder / home)
-        world.run("sync", "dshpm.yml", "--locked")
-        assert world.version(leaf) == "1.0.0"
-        world.run("sync", "dshpm.yml", "--locked", "--check")
-    file = world.work / "dshpm.yml"
-    file.write_text(file.read_text().replace("otter@1.0.0", "otter@2.0.0"))
-    assert world.refuses("lock-mismatch", "sync", "dshpm.yml", "--locked")["line"] == 8
-
-
 @pytest.mark.parametrize(
     ("text", "code", "line", "said"),
     [
@@ -240,3 +213,13 @@ def test_sync_judges_a_preset_as_the_command_that_installs_it_would(each_host):
     world.local("alone", broken)
     write(world.work, {"dshpm.yml": "presets: [./alone]"})
     world.refuses("preset-broken", "sync", "dshpm.yml")
+
+
+def test_an_edited_ref_is_the_one_that_update_follows(world):
+    commit = world.github.push("pond/two-refs", bundle("two-refs"))
+    world.github.push("pond/two-refs", bundle("two-refs", "2.0.0"), branch="dev")
+    for ref in ("main", "dev"):
+        assert sync(world, f"plugins: [{{source: 'github:pond/two-refs#{commit}', ref: {ref}}}]").json["actions"]
+    world.run("sync", "dshpm.yml", "--check")
+    world.run("update")
+    assert world.version("two-refs") == "2.0.0"

@@ -24,6 +24,7 @@ def test_update_stays_in_range_and_latest_crosses_it_and_both_mind_the_host(each
     (behind,) = world.json("list", "--outdated").result["plugins"]
     assert (behind["installed"], behind["compatible"], behind["newest"]) == ("1.0.0", "2.0.0", "3.0.0")
     assert "3.0.0 excludes DSH" in behind["reason"] and "outside ^1.0.0" in behind["reason"]
+    assert "update takes 1.1.0" in behind["reason"]
     world.run("update")
     assert (world.version(name), world.manifest["dependencies"][name]) == ("1.1.0", "^1.1.0")
     assert world.json("update").json["changed"] is False
@@ -99,3 +100,25 @@ def test_a_plain_plugin_that_became_a_bundle_keeps_its_config_and_its_switch(wor
     assert world.states() == {name: "disabled"}
     world.run("enable", name)
     assert world.marks() == [f'{name}@1.1.0 {{"a":1}}']
+
+
+def test_latest_moves_from_a_version_tag_to_the_newest(world, name):
+    for version in ("1.0.0", "1.10.0", "1.9.0", "2.0.0-rc.1"):
+        world.github.push(f"pond/{name}", bundle(name, version), tag=f"v{version}")
+    world.run("add", f"github:pond/{name}#v1.0.0")
+    assert world.json("list", "--outdated").result["plugins"][0]["newest"] == "v1.10.0"
+    assert world.json("update").json["changed"] is False
+    world.run("update", "--latest")
+    assert world.version(name) == "1.10.0"
+    assert world.json("list", "--outdated").result["plugins"] == []
+
+
+def test_a_git_plugin_that_changed_its_name_stays_and_the_way_over_works(world, name):
+    world.github.push(f"pond/{name}", bundle(name, row="same"))
+    world.run("add", f"github:pond/{name}", "--config", "a=1")
+    world.github.push(f"pond/{name}", bundle("@pond/new-name", row="same"))
+    assert world.json("update").codes == ["renamed"]
+    world.refuses("renamed", "add", f"github:pond/{name}", "--force")
+    for command in world.refuses("renamed", "update", name)["hint"].split("dshpm ")[1:]:
+        world.run(*command.removesuffix(", then ").split())
+    assert world.json("config", "get", "@pond/new-name").result["value"] == {"a": 1}

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from dsh_pm.changes.builds import package_of
 from dsh_pm.changes.plan import Plan
 from dsh_pm.pnpm import state
 from dsh_pm.profile.files import files_under
@@ -37,6 +38,8 @@ def survey(plan: Plan) -> Survey:
     present, made = state.names(folder), state.read(folder)
     installs = after.installs
     named = {*installs, *(name for install in installs.values() if install for name in install.builds)}
+    # What a script wrote goes when the decision on it does.
+    named.update(package_of(key) for key, _ in before.build_decisions.items() ^ after.build_decisions.items())
     if made and made.is_hoisted:
         owned = {name for name in present if made.owns(name)}
     else:

@@ -128,7 +128,10 @@ class _Transaction:
                 run.install(layout.folder, any(after.build_decisions.values()), announce, env)
         except run.Failure as failure:
             refusal = failure.refusal("update the profile")
-            cause, other = refusal.findings[0], failure.blames(after.manifest.specs.keys() - self.installs.keys())
+            others = {name: spec for name, spec in after.manifest.specs.items() if name not in self.installs}
+            local = {spec[5:]: name for name, spec in others.items() if spec.startswith("file:")}
+            gone = [name for path, name in local.items() if not (layout.folder / path).exists()]
+            cause, other = refusal.findings[0], failure.blames(others) or next(iter(gone), None)
             if (
                 other
                 and cause.code in ("not-found", "no-such-version", "pnpm-failed")

@@ -78,6 +78,8 @@ def _packages(before: Profile, after: Profile) -> Iterator[Action]:
             yield Action("enable" if on else "disable", name, "listed in bundles" if on else "taken off bundles", was)
         elif name in new.specs and (old.specs.get(name), old.section(name)) != (spec, new.section(name)):
             yield Action("record", name, f"{spec} in {new.section(name)}", was)
+        elif name in new.specs and before.origin(name) != after.origin(name):
+            yield Action("record", name, f"follows {after.origin(name) or spec}", was)
 
 
 def _index(layer: Layer) -> dict[tuple[str, str, int], Origin]:

@@ -8,7 +8,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from dsh_pm.findings import Finding, Note, Refusal
+from dsh_pm.profile.manifest import OFF
 from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
 from dsh_pm.sources.resolver import Candidate
 from dsh_pm.text import yaml_edit
 
@@ -29,10 +31,22 @@ def package_of(key: str) -> str:
     return key[:1] + key[1:].partition("@")[0]
 
 
-def reversed_decisions(profile: Profile, consent: Consent) -> set[str]:
-    """The packages whose recorded decision is now to be the opposite."""
-    recorded = profile.build_decisions.items()
-    return {package_of(key) for key, allowed in recorded if consent.given.get(package_of(key), allowed) != allowed}
+def is_unsettled(profile: Profile, package: Package, consent: Consent) -> bool:
+    """Whether a build of an installed package, or of what it brings, is now to be decided, or decided the other way."""
+    recorded = [(package_of(key), allowed) for key, allowed in profile.build_decisions.items()]
+    names = {name for name, allowed in recorded if consent.given.get(name, allowed) != allowed}
+    # pnpm stops at an undecided script only after the files are written, and `dsh plugin` then leaves them off.
+    is_half_added = (
+        package.is_bundle
+        and package.name not in profile.manifest.bundles
+        and profile.manifest.section(package.name) != OFF
+    )
+    if is_half_added or consent.given.keys() - dict(recorded):
+        from dsh_pm.sources import stage
+
+        undecided = {b.package.name for b in stage.installed_builds(profile) if b.key not in profile.build_decisions}
+        names |= undecided if is_half_added else undecided & consent.given.keys()
+    return bool(names) and any(chain[-1].name in names for chain in profile.packages.closure([package]))
 
 
 def decide(profile: Profile, candidates: Sequence[Candidate], consent: Consent) -> Profile:

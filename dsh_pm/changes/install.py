@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dsh_pm.changes import builds
 from dsh_pm.changes.builds import Consent
-from dsh_pm.findings import Note, refuse
+from dsh_pm.findings import Finding, Note, Refusal, refuse
 from dsh_pm.host.model import SCOPE
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
@@ -51,11 +51,11 @@ def _is_version(profile: Profile, source: Npm) -> bool:
     package = profile.packages.get(source.name)
     if not package or source.name not in profile.manifest.specs:
         return False
+    is_npm = isinstance(recorded_source(profile, source.name), Npm)
     if source.wanted is None:
-        return True
+        return is_npm or not source.is_explicit
     if not ranges.is_range(source.wanted):
         return profile.origin(source.name) == str(source)
-    is_npm = isinstance(recorded_source(profile, source.name), Npm)
     return is_npm and ranges.satisfies(package.version or "", source.wanted)
 
 
@@ -86,7 +86,8 @@ def ensure(
     """Install what is not there yet, and return the package name of each source."""
     names: list[str | None] = []
     wanted: list[Source | Recorded] = []
-    flipped = builds.reversed_decisions(profile, consent) if consent.given else set()
+    replaced: list[str | None] = []
+    is_forced = force or any(isinstance(source, Recorded) for source in sources)
     for source in sources:
         if isinstance(source, Npm) and is_in_box(profile, source):
             names.append(source.name)
@@ -97,26 +98,39 @@ def ensure(
         name = None if isinstance(source, Recorded) else installed_as(profile, source)
         package = profile.packages.get(name) if name else None
         if name and package:
-            brings = {chain[-1].name for chain in profile.packages.closure([package])} if flipped else set()
             is_open = isinstance(source, Npm) and not ranges.parse_version(source.wanted or "")
             is_open = is_open and isinstance(recorded_source(profile, name), Npm)
             if is_open and profile.excludes_host(package) and not (accepts_risk or profile.host.is_strict):
                 name = None  # Another version may admit this DSH.
-            elif force or flipped & brings:
+            elif force or builds.is_unsettled(profile, package, consent):
+                is_forced = True
                 source, name = Recorded(name, profile.manifest.specs[name]) if isinstance(source, Npm) else source, None
         names.append(name)
-        wanted += [source] * (name is None)
+        if name is None:
+            wanted.append(source)
+            replaced.append(package.name if package else None)
     candidates = resolver.resolve(profile, wanted)
-    is_forced = force or bool(flipped) or any(isinstance(source, Recorded) for source in sources)
-    fresh = [candidate for candidate in candidates if is_forced or not _is_in_place(profile, candidate)]
+    for old, candidate in zip(replaced, candidates, strict=True):
+        if old and old != candidate.package.name:
+            raise Refusal(renamed(old, candidate))
+    fresh = [candidate for candidate in candidates if is_forced or not _is_in_place(profile, candidate, consent)]
     found = iter(candidates)
     return put(profile, fresh, consent), [name or next(found).package.name for name in names]
 
 
-def _is_in_place(profile: Profile, candidate: Candidate) -> bool:
+def renamed(name: str, candidate: Candidate) -> Finding:
+    source = candidate.origin or candidate.spec
+    message = f"{source} now calls its package {candidate.package.name}, so {name} stays as it is"
+    hint = f"To move over: dshpm remove {name} --keep-config, then dshpm add {source}"
+    return Finding("renamed", message, hint, plugin=name)
+
+
+def _is_in_place(profile: Profile, candidate: Candidate, consent: Consent) -> bool:
     package = profile.packages.get(candidate.package.name)
     is_recorded = profile.manifest.specs.get(candidate.package.name) == candidate.spec
-    return is_recorded and package is not None and package.version == candidate.package.version
+    if not (is_recorded and package and package.version == candidate.package.version):
+        return False
+    return not builds.is_unsettled(profile, package, consent)
 
 
 def put(profile: Profile, candidates: Sequence[Candidate], consent: Consent) -> Profile:

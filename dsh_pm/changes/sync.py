@@ -10,11 +10,10 @@ from dsh_pm.changes.builds import Consent
 from dsh_pm.changes.setup_file import Entry, Setup
 from dsh_pm.findings import Finding, refuse
 from dsh_pm.profile import modules, presets
-from dsh_pm.profile.installs import Install
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.sources.resolver import Resolver
-from dsh_pm.sources.spec import Git, Npm, Recorded, Source
+from dsh_pm.sources.spec import Git
 from dsh_pm.text import yaml_edit
 from dsh_pm.text.arguments import parse_key
 from dsh_pm.text.values import leaves, lookup, mapping, same
@@ -27,7 +26,7 @@ def sync(
     start = profile.require_rows()
     how = "Decide in the set-up file, under builds: write '{name}: true' or '{name}: false'."
     consent = Consent({**setup.builds, **consent.given}, consent.ask, how)
-    profile, named = _packages(profile, setup, resolver, consent, locked)
+    profile, named = _packages(profile, setup, resolver, consent, prune, locked)
     if prune:
         from dsh_pm.changes import remove
 
@@ -60,27 +59,20 @@ def is_fault(profile: Profile, finding: Finding) -> bool:
 
 
 def _packages(
-    profile: Profile, setup: Setup, resolver: Resolver, consent: Consent, locked: bool
+    profile: Profile, setup: Setup, resolver: Resolver, consent: Consent, prune: bool, locked: bool
 ) -> tuple[Profile, dict[str, Entry]]:
-    start, layout = profile, profile.layout
-    sources: list[Source | Recorded] = [entry.source for entry in setup.plugins if entry.source]
+    layout = profile.layout
     young = mapping(profile.yaml(layout.workspace).value).get("minimumReleaseAgeExclude") or []
     if absent := [item for item in setup.young if item not in young]:
         profile = profile.edit(
             layout.workspace, partial(yaml_edit.put, path=("minimumReleaseAgeExclude",), value=young + absent)
         )
-    lock = None
     if locked:
         from dsh_pm.changes import sync_lock
 
-        lock = sync_lock.read(profile, setup)
-    if lock and not lock.is_met(profile):
-        profile, sources = profile.write(layout.lock, lock.file.data), lock.sources
-        profile, names = install.ensure(profile, sources, resolver, consent, force=True)
-        profile = _keep_versions(profile, start, names)
+        profile, names = sync_lock.ensure(profile, setup, resolver, consent, prune)
     else:
-        if lock:
-            sources = [Npm(s.name) if isinstance(s, Recorded) else s for s in lock.sources]
+        sources = [entry.source for entry in setup.plugins if entry.source]
         profile, names = install.ensure(profile, sources, resolver, consent, accepts_risk=True)
     named: dict[str, Entry] = {}
     for name, entry in zip(names, setup.plugins, strict=True):
@@ -91,26 +83,18 @@ def _packages(
                 f"Keep this item or the one at line {named[name].at.line}.",
                 entry.at,
             )
-        if isinstance(entry.source, Git) and name in profile.installs and (lock or "ref" in entry.fields):
-            ref = entry.fields.get("ref", entry.source.ref)
-            profile = install.record_origin(
-                profile, name, str(replace(entry.source, ref=None if ref == "HEAD" else ref))
-            )
+        if isinstance(entry.source, Git) and "ref" in entry.fields:
+            profile = _following(profile, name, entry.source, entry.fields["ref"])
         if entry.fields.get("accept-risk"):
             profile = install.accept_risk(profile, name)
     return profile, named
 
 
-def _keep_versions(profile: Profile, start: Profile, locked: list[str]) -> Profile:
-    """The new lock file knows nothing of the plugins that the set-up file does not name."""
-    kept = [
-        p
-        for p in plugins(start).values()
-        if p.name not in locked and isinstance(install.recorded_source(start, p.name), Npm)
-    ]
-    return profile.with_installs(
-        {p.name: Install(p.package, p.version, is_pinned=p.spec != p.version) for p in kept if p.package}
-    )
+def _following(profile: Profile, name: str, source: Git, ref: str) -> Profile:
+    """Record the ref that `update` is to follow."""
+    origin, wanted = install.origin_source(profile, name), replace(source, ref=None if ref == "HEAD" else ref)
+    is_so = isinstance(origin, Git) and origin.ref == wanted.ref
+    return profile if is_so else install.record_origin(profile, name, str(wanted))
 
 
 def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: list[str]) -> Profile:

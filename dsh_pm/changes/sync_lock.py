@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm.changes import install, setup_file
+from dsh_pm.changes.builds import Consent
 from dsh_pm.changes.setup_file import Entry, Setup
 from dsh_pm.findings import Finding, Place, Refusal, refuse
+from dsh_pm.pnpm import lock_file
 from dsh_pm.profile.files import YamlFile
+from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.sources import spec
+from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
-from dsh_pm.text import ranges
-from dsh_pm.text.values import Value, lookup, mapping
+from dsh_pm.text import ranges, yaml_render
+from dsh_pm.text.values import lookup, mapping
 
 _REWRITE = "Sync without --locked, then write the lock file again: dshpm export -o FILE --lock"
 
 
 @dataclass(frozen=True)
-class Lock:
+class _Lock:
     file: YamlFile
     sources: list[Source | Recorded]
     """The set-up file's plugins, as the lock file has them."""
@@ -27,53 +32,70 @@ class Lock:
     def is_met(self, profile: Profile) -> bool:
         """Whether the profile's own lock file holds every locked package, wired in the same way."""
         own = profile.yaml(profile.layout.lock).value
-        wanted, have = (mapping(mapping(value).get("snapshots")) for value in (self.file.value, own))
-        versions = {name: mapping(entry).get("version") for name, entry in _direct(own).items()}
-        return all(have.get(key) == value for key, value in wanted.items()) and all(
-            versions.get(name) == mapping(entry).get("version") and profile.packages.get(name)
-            for name, entry in _direct(self.file.value).items()
+        have, versions = lock_file.snapshots(own), {name: pair[1] for name, pair in lock_file.direct(own).items()}
+        return all(have.get(key) == value for key, value in lock_file.snapshots(self.file.value).items()) and all(
+            versions.get(name) == version and profile.packages.get(name)
+            for name, (_, version) in lock_file.direct(self.file.value).items()
         )
 
 
-def _direct(lock: Value) -> dict[str, Value]:
-    sections = mapping(lookup(lock, ("importers", "."))).values()
-    return {name: entry for section in sections for name, entry in mapping(section).items()}
+def ensure(
+    profile: Profile, setup: Setup, resolver: Resolver, consent: Consent, prune: bool
+) -> tuple[Profile, list[str]]:
+    """Install the file's plugins at their locked versions, and return the package name of each."""
+    start, path, lock = profile, profile.layout.lock, _read(profile, setup)
+    if lock.is_met(profile):
+        sources = [Npm(source.name) if isinstance(source, Recorded) else source for source in lock.sources]
+        profile, names = install.ensure(profile, sources, resolver, consent, accepts_risk=True)
+    else:
+        profile, names = install.ensure(
+            profile.write(path, lock.file.data), lock.sources, resolver, consent, force=True
+        )
+        if not prune and (others := start.manifest.specs.keys() - names):
+            # Left out of the lock file, the plugins that stay would be resolved again, and move.
+            merged = lock_file.carry_over(others, start.yaml(path).value, lock.file.value)
+            profile = profile.write(path, yaml_render.dump(merged).encode())
+    for name, entry in zip(names, setup.plugins, strict=True):
+        if isinstance(entry.source, Archive):
+            _check_archive(profile, lock, name, entry)
+        elif isinstance(entry.source, Git):
+            profile = _on_its_ref(start, profile, lock, name, entry, resolver)
+    return profile, names
 
 
-def read(profile: Profile, setup: Setup) -> Lock:
+def _mismatch(entry: Entry, cause: str) -> Finding:
+    return Finding("lock-mismatch", f"{entry.source} is in the set-up file, but {cause}", _REWRITE, entry.at)
+
+
+def _read(profile: Profile, setup: Setup) -> _Lock:
     file = YamlFile.read(setup_file.lock_beside(Path(setup.file.path)))
     if file.error or "lockfileVersion" not in mapping(file.value):
         cause = file.error or ("it is no pnpm lock file" if file.data is not None else "it does not exist")
         raise refuse("lock-mismatch", f"{file.path} cannot be used: {cause}", _REWRITE, file.place())
-    unclaimed, faults = _direct(file.value), []
+    unclaimed, faults = lock_file.direct(file.value), []
     sources: list[Source | Recorded] = []
     for entry in setup.plugins:
         assert entry.source is not None
         if install.is_in_box(profile, entry.source):
             sources.append(entry.source)
-        elif found := _claim(entry, unclaimed):
+        elif found := _claim(entry.source, unclaimed):
             del unclaimed[found[0]]
             sources.append(found[1])
+        elif isinstance(entry.source, Folder):
+            faults.append(_mismatch(entry, "a folder cannot be locked"))
         else:
-            cause = (
-                "a folder cannot be locked" if isinstance(entry.source, Folder) else "the lock file does not have it"
-            )
-            faults.append(
-                Finding("lock-mismatch", f"{entry.source} is in the set-up file, but {cause}", _REWRITE, entry.at)
-            )
+            faults.append(_mismatch(entry, "the lock file does not have it"))
     for name in unclaimed:
         message = f"{name} is in the lock file, but not so in the set-up file"
         faults.append(Finding("lock-mismatch", message, _REWRITE, Place(file.path)))
     if faults:
         raise Refusal(*faults)
-    return Lock(file, sources)
+    return _Lock(file, sources)
 
 
-def _claim(entry: Entry, unclaimed: dict[str, Value]) -> tuple[str, Source | Recorded] | None:
-    source = entry.source
-    for name, locked in unclaimed.items():
-        text, version = str(mapping(locked).get("specifier")), str(mapping(locked).get("version")).partition("(")[0]
-        theirs = spec.recorded(name, text, Path.cwd())
+def _claim(source: Source, unclaimed: dict[str, tuple[str, str]]) -> tuple[str, Source | Recorded] | None:
+    for name, (text, locked) in unclaimed.items():
+        theirs, version = spec.recorded(name, text, Path.cwd()), locked.partition("(")[0]
         if isinstance(source, Npm) and isinstance(theirs, Npm) and name == source.name:
             fits = not source.wanted or not ranges.is_range(source.wanted) or ranges.satisfies(version, source.wanted)
             return (name, Recorded(name, text)) if fits else None
@@ -84,3 +106,29 @@ def _claim(entry: Entry, unclaimed: dict[str, Value]) -> tuple[str, Source | Rec
         if isinstance(source, Archive) and isinstance(theirs, Archive):
             return name, source
     return None
+
+
+def _check_archive(profile: Profile, lock: _Lock, name: str, entry: Entry) -> None:
+    """dshpm's copy has the archive's hash in its name. Of one that pnpm took itself, the version is compared."""
+    text, locked = lock_file.direct(lock.file.value).get(name, ("", ""))
+    package = profile.packages.get(name)
+    version = lookup(lock.file.value, ("packages", f"{name}@{locked.partition('(')[0]}", "version"))
+    is_ours = text.startswith(f"file:{ARCHIVES}/")
+    if (text != profile.manifest.specs[name]) if is_ours else (not package or package.version != version):
+        raise Refusal(_mismatch(entry, f"it now holds {package}, and is not the archive that was locked"))
+
+
+def _on_its_ref(start: Profile, profile: Profile, lock: _Lock, name: str, entry: Entry, resolver: Resolver) -> Profile:
+    """A branch may have moved on from the locked commit; a tag or a short hash must lead to it."""
+    source = entry.source
+    assert isinstance(source, Git)
+    if name not in profile.installs and install.installed_as(start, source) == name:
+        return profile
+    if source.ref:
+        from dsh_pm.sources import git
+
+        found = git.locate(source, resolver.scratch())
+        source, locked = found.source, lock_file.direct(lock.file.value)[name][1]
+        if not found.is_branch and not re.search(rf"[/#]{found.commit}", locked):
+            raise Refusal(_mismatch(entry, "the lock file has another commit"))
+    return install.record_origin(profile, name, str(source))

@@ -74,7 +74,7 @@ def _from_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, lates
     reasons = [f"{newest} excludes {host}"] * (bool(versions) and compatible != newest)
     reasons += [f"{compatible} is outside {wanted}; --latest takes it"] * (best != compatible)
     target = Npm(plugin.name, registry.as_choice(allowed, best)) if best and best != plugin.version else None
-    reason = "; ".join(reasons) or ("a newer version is in range" if target else "")
+    reason = "; ".join([f"update takes {best}"] * bool(target) + reasons)
     return Outlook(
         plugin.name,
         plugin.version,
@@ -101,7 +101,11 @@ def _from_git(profile: Profile, plugin: Plugin, source: Git, folder: Path, lates
     ref = origin.ref if isinstance(origin, Git) else source.ref
     is_pinned = bool(ref and len(ref) >= 7 and installed.startswith(ref.lower())) or is_commit(ref)
     followed = replace(source, ref=None if is_pinned else ref)
-    newest, where = git.locate(followed, folder)[1], followed.ref or "the default branch"
+    found = git.locate(followed, folder)
+    newest, where = found.commit, followed.ref or "the default branch"
+    if not found.is_branch and (tag := _later_tag(where, found.tags)):
+        reason, target = f"pinned to a tag; --latest takes {tag}", replace(source, ref=tag) if latest else None
+        return Outlook(plugin.name, where, None, tag, reason, target, is_held_back=not latest)
     if newest == installed:
         return Outlook(plugin.name, installed[:7], newest[:7], newest[:7])
     if is_pinned and not latest:
@@ -110,6 +114,15 @@ def _from_git(profile: Profile, plugin: Plugin, source: Git, folder: Path, lates
     return Outlook(
         plugin.name, installed[:7], None, newest[:7], f"{where} has moved; update checks if it fits", followed
     )
+
+
+def _later_tag(tag: str, tags: Sequence[str]) -> str | None:
+    """The newest release among the tags that are spelt like this one, as v1.2.0 or my-plugin@1.2.0."""
+    prefix = re.split(r"\d+\.\d+\.\d+", tag)[0]
+    own = ranges.parse_version(tag.removeprefix(prefix))
+    versions = {each: ranges.parse_version(each.removeprefix(prefix)) for each in tags if each.startswith(prefix)}
+    later = {each: v for each, v in versions.items() if own and v and v > own and (v.is_release or not own.is_release)}
+    return max(later, key=later.__getitem__, default=None)
 
 
 def update(profile: Profile, names: Sequence[str], resolver: Resolver, consent: Consent, latest: bool) -> Profile:
@@ -125,7 +138,12 @@ def update(profile: Profile, names: Sequence[str], resolver: Resolver, consent: 
     candidates = resolver.resolve(profile, [outlook.target for outlook in moving if outlook.target])
     fresh = []
     for outlook, candidate in zip(moving, candidates, strict=True):
-        if isinstance(outlook.target, Git):
+        if candidate.package.name != outlook.name:
+            renamed = install.renamed(outlook.name, candidate)
+            if named:
+                raise Refusal(renamed)
+            profile = profile.noting(Caution(**vars(renamed)))
+        elif isinstance(outlook.target, Git):
             fresh.append(candidate)
         elif candidate.package.version != outlook.installed:
             fresh.append(_in_range(profile, candidate, outlook))

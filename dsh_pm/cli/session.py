@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import typer
+
 from dsh_pm.cli import terminal
 from dsh_pm.cli.report import Report
 from dsh_pm.findings import Caution, Finding, Note, Refusal, refuse
@@ -74,9 +76,10 @@ class Session:
 
         from dsh_pm.changes.builds import Consent
 
-        given = dict.fromkeys(self.options.allow_build or (), True) | dict.fromkeys(
-            self.options.deny_build or (), False
-        )
+        allowed, denied = self.options.allow_build or (), self.options.deny_build or ()
+        if both := [name for name in allowed if name in denied]:
+            raise typer.BadParameter(f"--allow-build and --deny-build both name {both[0]}.")
+        given = dict.fromkeys(allowed, True) | dict.fromkeys(denied, False)
         return Consent(given, cache(terminal.ask_to_build) if terminal.can_ask() and not self.options.json else None)
 
     def _get_ready(self) -> None:

@@ -15,8 +15,6 @@ from dsh_pm.profile.plugins import owner
 from dsh_pm.rules.files import FIX
 from dsh_pm.text import syntax
 
-_UNBUILT = "It was not built or not packed. Use its npm release, or let it build with --allow-build {name}."
-
 
 def row_modules(profile: Profile) -> Iterator[Finding]:
     seen: dict[tuple[str, str], list[tuple[str, str, Place | None]]] = {}
@@ -80,7 +78,9 @@ def faults(profile: Profile, row: Row, base: Path) -> Iterator[tuple[str, str, P
 def _unbuilt(profile: Profile, package: Package) -> str:
     if profile.manifest.specs.get(package.name, "").startswith("link:"):
         return f"Build it first, in {package.real_root}."
-    return _UNBUILT.format(name=package.name)
+    is_archive = profile.manifest.specs.get(package.name, "").endswith(".tgz")
+    way = "its git source" if is_archive else "let it build"
+    return f"It was not built or not packed. Use its npm release, or {way} with --allow-build {package.name}."
 
 
 def _import_faults(profile: Profile, package: Package, start: Path) -> Iterator[tuple[str, str, Place | None]]:

@@ -41,6 +41,9 @@ def unpack(file: Path, label: str, into: Path) -> Path:
                     with content, open(target, "wb") as sink:
                         shutil.copyfileobj(content, sink)
                     target.chmod(0o755 if member.mode & 0o100 else 0o644)
+    except UnicodeDecodeError:
+        message = f"the file names in {label} are not UTF-8 but in a code page such as GBK"
+        raise refuse("bad-archive", message, "Unpack it yourself, and add the folder.") from None
     except (*_DAMAGED, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
         cause = (
             "it is neither a zip nor a tar" if isinstance(error, tarfile.ReadError) and ":\n" in str(error) else error
@@ -65,7 +68,7 @@ def pack(folder: Path, target: Path, with_node_modules: bool) -> None:
 
 def _members(file: Path, stack: ExitStack) -> Iterator[_Member]:
     if zipfile.is_zipfile(file) and not tarfile.is_tarfile(file):
-        zipped = stack.enter_context(zipfile.ZipFile(file))
+        zipped = stack.enter_context(zipfile.ZipFile(file, metadata_encoding="utf-8"))
         for entry in zipped.infolist():
             mode = entry.external_attr >> 16
             link = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dsh_pm.findings import Refusal, refuse
@@ -31,7 +31,7 @@ def _git(source: Git, folder: Path, *arguments: str) -> str:
         raise refuse("git-failed", f"git could not fetch {source}: {cause}", hint) from None
 
 
-def refs(source: Git, scratch: Path) -> dict[str, str]:
+def _refs(source: Git, scratch: Path) -> dict[str, str]:
     """The commit of HEAD and of each branch and tag. As in git, a tag wins over a branch."""
     found = {}
     for line in _git(source, scratch, "ls-remote", "--", source.url).splitlines():
@@ -41,18 +41,29 @@ def refs(source: Git, scratch: Path) -> dict[str, str]:
     return found
 
 
-def locate(source: Git, scratch: Path) -> tuple[Git, str]:
-    """The source with a browser's path split into ref and folder, and the commit (maybe short) of its ref."""
+@dataclass(frozen=True, eq=False)
+class Located:
+    source: Git
+    """With a browser's path split into ref and folder."""
+    commit: str
+    """That of its ref; short if the ref is a short hash."""
+    is_branch: bool = False
+    tags: tuple[str, ...] = ()
+    """All that the repository has."""
+
+
+def locate(source: Git, scratch: Path) -> Located:
     if is_commit(source.ref):
-        return source, source.ref or ""
-    known, ref = refs(source, scratch), source.ref or "HEAD"
+        return Located(source, source.ref or "")
+    known, ref = _refs(source, scratch), source.ref or "HEAD"
     if source.is_browser_path:
         parts = ref.split("/")
         count = next((n for n in range(len(parts), 0, -1) if "/".join(parts[:n]) in known), 1)
         ref = "/".join(parts[:count])
         source = replace(source, ref=ref, folder="/".join(parts[count:]), is_browser_path=False)
     if ref in known or re.fullmatch("[0-9a-fA-F]{4,40}", ref):
-        return source, known.get(ref, ref.lower())
+        tags = tuple(name.removeprefix("refs/tags/") for name in known if name.startswith("refs/tags/"))
+        return Located(source, known.get(ref, ref.lower()), ref in known and ref not in tags, tags)
     names = [name for name in known if name != "HEAD" and not name.startswith("refs/")]
     hint = f"It has: {', '.join(names[:12])}." if names else "The repository is empty."
     raise refuse("no-such-ref", f"{source.url} has no branch or tag '{ref}'", hint)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -24,6 +24,8 @@ class Npm:
     name: str
     wanted: str | None = None
     """A version, a range or a tag."""
+    is_explicit: bool = field(default=False, compare=False)
+    """The registry is meant, so a link or a git copy of the same name will not do."""
 
     def __str__(self) -> str:
         return f"{self.name}@{self.wanted}" if self.wanted else self.name
@@ -88,7 +90,7 @@ def parse(text: str, base: Path, bare_folders: bool = True) -> Source:
     if scheme in ("link", "file") and rest:
         return _local(text if text.startswith("file://") else rest, base, is_link=scheme == "link")
     if scheme == "npm":
-        return _npm(rest)
+        return _npm(rest, is_explicit=True)
     if scheme in _FORGES:
         return _shorthand(_FORGES[scheme], rest)
     if re.match(r"(git\+)?(https?|ssh|git)://|git\+file://", text, re.IGNORECASE):
@@ -110,7 +112,7 @@ def parse(text: str, base: Path, bare_folders: bool = True) -> Source:
         return _local(text, base, is_link=True)
     if re.fullmatch(rf"{_REPOSITORY}(#.*)?", text, re.ASCII):
         return _shorthand("github.com", text)
-    return _npm(text)
+    return _npm(text, is_explicit=not bare_folders)
 
 
 def recorded(name: str, spec: str, profile_folder: Path) -> Source | None:
@@ -135,14 +137,14 @@ def _is_tag(text: str) -> bool:
     return bool(re.fullmatch(r"[A-Za-z0-9][\w.-]*", text, re.ASCII))
 
 
-def _npm(text: str) -> Npm:
+def _npm(text: str, is_explicit: bool) -> Npm:
     at = text.find("@", 1)
     name, wanted = (text, "") if at < 0 else (text[:at], text[at + 1 :].strip())
     if not is_package_name(name):
         raise _bad(text, "it is neither a package name nor a folder that exists")
     if wanted and not (ranges.is_range(wanted) or _is_tag(wanted)):
         raise _bad(text, f"'{wanted}' is no version, range or tag")
-    return Npm(name, wanted or None)
+    return Npm(name, wanted or None, is_explicit)
 
 
 def _local(text: str, base: Path, is_link: bool) -> Folder | Archive:
@@ -177,12 +179,16 @@ def _url(text: str) -> Git | Archive:
         return Archive(address)
     if is_web and url.netloc in ("www.npmjs.com", "npmjs.com"):
         raise _bad(text, "it is a web page", "Give the package's name.")
-    page = re.fullmatch(rf"/{_REPOSITORY}(?:/(tree|blob|commit|releases/tag)/(.+?))?/?", url.path, re.ASCII)
+    page = re.fullmatch(rf"/{_REPOSITORY}(?:/(releases/tag|[\w-]+)(?:/(.+?))?)?/?", url.path, re.ASCII)
     if not (page and url.scheme in ("http", "https") and url.netloc.removeprefix("www.") == "github.com"):
         return _git(address.removeprefix("git+"), fragment)
     repository = f"https://github.com/{page[1]}/{page[2]}.git"
     if not page[3]:
-        return _git(repository, "" if fragment == "readme" else fragment)
+        is_heading = fragment == "readme" or "%" in fragment or url.query.startswith("tab=")
+        return _git(repository, "" if is_heading else fragment)
+    if not (page[4] and page[3] in ("tree", "blob", "commit", "commits", "releases/tag")):
+        hint = f"Give github:{page[1]}/{page[2]}, with #TAG for one release, or the address of a release's archive."
+        raise _bad(text, "it is a page that names no branch, tag or commit", hint)
     rest = unquote(page[4]).rpartition("/")[0] if page[3] == "blob" else unquote(page[4])
     _check(rest, rest)
     return Git(repository, rest or None, "", is_browser_path=page[3] in ("tree", "blob") and "/" in rest)

@@ -90,6 +90,10 @@ def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> dict[s
     }
 
 
+def installed_builds(profile: Profile) -> list[Build]:
+    return list(_builds_by_root(profile.layout.folder, profile.layout.folder).values())
+
+
 def _builds_by_root(folder: Path, profile_folder: Path) -> dict[Path, Build]:
     found = {}
     installed = state.read(folder / "node_modules")

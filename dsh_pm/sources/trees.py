@@ -48,8 +48,8 @@ def fetch(source: Git | Folder | Archive, scratch: Callable[[], Path]) -> Tree:
         from dsh_pm.sources import git
 
         with progress.step(f"Fetching {source}"):
-            source, commit = git.locate(source, folder := scratch())
-            commit = git.fetch(source, commit, folder)
+            found = git.locate(source, folder := scratch())
+            source, commit = found.source, git.fetch(found.source, found.commit, folder)
         if not (folder / source.folder).is_dir():
             raise refuse(
                 "not-found", f"{source.url} has no folder '{source.folder}' at {commit[:7]}", "Check the path."
