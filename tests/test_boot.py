@@ -1,11 +1,12 @@
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
-from support.plugins import bundle
-from support.world import DSHPM
+from support.plugins import bundle, preset, under
+from support.world import DSHPM, OLD
 
 THROWS = "export function apply() { throw new Error('boom') }"
 WAITS = "export const inject = ['lake']\nexport function apply() {}"
@@ -20,6 +21,16 @@ writeFileSync(`${homedir()}/scribble`, '')
 writeFileSync(process.env.PIDS, `${process.pid} ${child.pid}`)
 for (;;);
 export function apply() {}
+"""
+DIARIST = """
+import { execSync } from 'node:child_process'
+import { appendFileSync, readFileSync } from 'node:fs'
+export function apply(ctx, { file, pid }) {
+  if (readFileSync(file, 'utf8') !== 'mine') throw new Error('the file did not come along')
+  appendFileSync(file, ' and theirs')
+  execSync(`setsid sleep 600 >/dev/null 2>&1 & echo $! >'${pid}'`)
+  console.log('diarist (v1.0.0): ready')
+}
 """
 
 
@@ -70,6 +81,37 @@ def test_a_fixed_port_that_is_in_use_does_not_fail_the_trial(world):
     assert "started" in world.run("doctor", "--boot").out
 
 
+@pytest.mark.parametrize("linked", ["profiles/web/node_modules", "profiles/web/node_modules/@pond", ".agent-presets"])
+def test_a_trial_writes_through_no_link(world, linked):
+    world.use(host=OLD)
+    world.registry.publish(bundle("@pond/otter", files=under("presets/brief", preset())))
+    world.run("add", "@pond/otter")
+    elsewhere = (world.home / linked).rename(world.folder / "elsewhere")
+    (world.home / linked).symlink_to(elsewhere)
+    before = sorted(elsewhere.rglob("*"))
+    world.run("remove", "@pond/otter", "--boot", "--dry-run")
+    assert len(before) > 2 and sorted(elsewhere.rglob("*")) == before
+
+
+def test_a_trial_keeps_to_its_copy_leaves_no_daemon_and_lets_a_plugin_log(world):
+    notes, pid = world.home / "notes.txt", world.folder / "pid"
+    world.create(
+        f"- id: diarist\n  config: {{file: '{notes}', pid: '{pid}'}}\n", diarist=bundle("diarist", code=DIARIST)
+    )
+    notes.write_text("mine")
+    assert "started" in world.run("doctor", "--boot").out and notes.read_text() == "mine"
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int(pid.read_text())).status() == psutil.STATUS_ZOMBIE
+
+
+def test_an_old_fault_hides_no_new_one_and_no_secret_is_printed(world):
+    world.use(host=OLD)
+    create(world, broken=STALE_IMPORT)
+    leaks = "export function apply() { throw new Error('bad apiKey: \"hunter2hunter2\"') }"
+    found = world.refuses("boot-failed", "add", world.local("leaky", bundle("leaky", code=leaks)), "--boot")
+    assert found["plugin"] == "leaky" and "hunter2" not in found["message"] and "credentials" in found["hint"]
+
+
 def test_a_profile_kind_that_cannot_be_tried_says_so(world):
     world.refuses("cannot-boot", "doctor", "--boot", "-p", "headless")
     world.refuses("cannot-boot", "bisect", "--dsh-version", "0.2.1-rc.2")
@@ -110,3 +152,8 @@ def test_bisect_finds_a_pair_that_fails_only_together(each_host):
     assert result["culprits"] == ["a", "c"]
     each_host.run(*result["remedy"].split()[1:])
     assert each_host.json("bisect").result["culprits"] == []
+
+
+def test_bisect_blames_the_plugin_that_throws_and_not_the_one_that_it_waited_for(world):
+    create(world, duck=WAITS.replace("{}", "{ throw new Error('boom') }"), lake=PROVIDES)
+    assert world.json("bisect").result["remedy"] == "dshpm disable duck"

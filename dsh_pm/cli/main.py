@@ -100,7 +100,7 @@ def main() -> None:
     arguments = sys.argv[1:] or ["--help"]
     terminal.prepare_streams()
     progress.listener = terminal
-    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
+    for name in ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), _interrupt)
     if COMPLETE_VARIABLE in os.environ:

@@ -161,12 +161,7 @@ class Session:
     def _try(self, after: Profile, before: Profile | None = None) -> Finding:
         from dsh_pm.trial import boot
 
-        if found := boot.try_profile(after):
-            known = {finding.key for finding in boot.try_profile(before)} if before and before.exists else set()
-            if added := [finding for finding in found if finding.key not in known or finding.plugin in after.installs]:
-                raise Refusal(*added)
-            return Caution("boot-failed", f"as before this change, {found[0].message}", found[0].hint, found[0].at)
-        return Note("boot", f"{after.host} started with the result")
+        return boot.try_change(after, before)
 
     def _apply(self, plan: Plan, summary: str) -> bool:
         from dsh_pm.apply import transaction

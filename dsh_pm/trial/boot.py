@@ -6,20 +6,27 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import reduce
 
 from dsh_pm import cache, progress
 from dsh_pm.changes import toggle
-from dsh_pm.findings import Finding, refuse
+from dsh_pm.findings import Caution, Finding, Note, Refusal, refuse
 from dsh_pm.host.model import BASE_BUNDLE, WEB_BUNDLE
 from dsh_pm.profile import modules
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner, plugins
-from dsh_pm.trial import complaints, sandbox
+from dsh_pm.trial import complaints, sandbox, scratch
 from dsh_pm.trial.complaints import Complaint
 
 _WARNING = "A trial boot runs the plugins' code, in a scratch copy of the profile."
 _CLASH = re.compile("(?i)already|has been registered|duplicate|conflict|EADDRINUSE")
+_ALIBIS = {
+    "EADDRINUSE": "The DSH that is running may hold that port: stop it, and try again.",
+    r"(?i)api.?key|credential|\btoken\b|environment variable": "A trial has neither your credentials nor DSH's .env "
+    "file: if the plugin needs them, export the variable or leave --boot out.",
+}
+"""Failures that may be the trial's doing."""
 
 
 def obstacle(profile: Profile) -> Finding | None:
@@ -91,7 +98,7 @@ def trials(profile: Profile) -> Iterator[Trials]:
     if found := obstacle(profile):
         raise refuse(found.code, found.message, found.hint)
     progress.announce(_WARNING)
-    with sandbox.copy_of(profile) as copy:
+    with scratch.copy_of(profile) as copy:
         yield Trials(profile, copy, _usual(profile))
 
 
@@ -99,7 +106,7 @@ def _usual(profile: Profile) -> list[str]:
     """What the host complains of with no plugin at all."""
 
     def boot() -> list[str]:
-        with progress.step("Booting a clean profile to compare with (once)"), sandbox.copy_of(profile, False) as copy:
+        with progress.step("Booting a clean profile to compare with (once)"), scratch.copy_of(profile, False) as copy:
             clean = Profile(copy, profile.host, edits=copy.template([BASE_BUNDLE, WEB_BUNDLE]))
             start = sandbox.start(clean, copy)
         if not start.is_up:
@@ -125,6 +132,25 @@ def try_profile(profile: Profile) -> list[Finding]:
     return [_finding(profile, complaint, plugin, group) for complaint, plugin in named]
 
 
+def try_change(after: Profile, before: Profile | None = None) -> Finding:
+    """Refuse what the change breaks. What was broken before it is only a warning."""
+    found = first = try_profile(after)
+    while found:
+        known = {finding.key for finding in try_profile(before)} if before and before.exists else set()
+        if added := [finding for finding in found if finding.key not in known or finding.plugin in after.installs]:
+            raise Refusal(*added)
+        # An older host stops at the first fault, which would hide a new one.
+        running = {name for name, plugin in plugins(after).items() if toggle.is_running(plugin)}
+        if not (before and (names := sorted(running & {finding.plugin for finding in found}))):
+            message = f"the change could not be tried in full, since as before it, {found[0].message}"
+            return Caution("boot-failed", message, found[0].hint, found[0].at)
+        after, before = reduce(toggle.disable, names, after), reduce(toggle.disable, names, before)
+        found = try_profile(after)
+    if first:
+        return Caution("boot-failed", f"as before this change, {first[0].message}", first[0].hint, first[0].at)
+    return Note("boot", f"{after.host} started with the result")
+
+
 def _finding(profile: Profile, complaint: Complaint, plugin: str | None, group: list[str]) -> Finding:
     plugin = plugin or (group[-1] if group else None)
     others = [name for name in group if name != plugin] if plugin in group else []
@@ -133,6 +159,7 @@ def _finding(profile: Profile, complaint: Complaint, plugin: str | None, group: 
     row = profile.tree.row(complaint.row)
     hint = f"Do without it: dshpm disable {plugin}" if plugin else "'dshpm doctor' may find the cause in a file."
     hint = "Use another version of it, or tell its author." if plugin in profile.installs else hint
+    hint = next((alibi for sign, alibi in _ALIBIS.items() if re.search(sign, complaint.cause)), hint)
     return Finding(
         "boot-failed",
         f"{who}: {complaint.cause}",
@@ -153,6 +180,8 @@ def bisect(profile: Profile) -> tuple[list[tuple[list[str], str]], int]:
             if not (group := runs.smallest(rest)):
                 message = f"the start fails even with every plugin off: {runs.only([])[0].cause}"
                 raise refuse("boot-failed", message, "'dshpm doctor' may find the cause in a file.")
-            groups.append((group, runs.only(group)[0].cause))
+            complaint = runs.only(group)[0]
+            group.sort(key=lambda name: name == runs.plugin_of(complaint))  # The last is the one to do without.
+            groups.append((group, complaint.cause))
             rest = [name for name in rest if name != group[-1]]
         return groups, runs.count

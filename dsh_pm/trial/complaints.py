@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from dsh_pm.trial.sandbox import Start, time_limit
 
 _ENTRY = r"(?P<row>\S+) \((?P<module>[^\s()]+)\): "
+_HEADING = r"(\d+) entr(?:y|ies) did not activate"
+# A syntax error comes after its file, its line of source, and a pointer.
+_LISTED = rf"(?m)^{_ENTRY}(?:failed to import: .*:\d+\n(?:.*\n){{1,3}}(?=\w*Error))?(?P<cause>.+)$"
 _LINES = (
-    # A syntax error comes after its file, its line of source, and a pointer.
-    rf"(?m)^{_ENTRY}failed to import: .*:\d+\n(?:.*\n){{1,3}}(?P<cause>\w*Error.+)$",
-    rf"(?m)^{_ENTRY}(?P<cause>.+)$",
     r'(?m)^dsh: skipping profile bundle "(?P<module>[^"]+)": (?P<cause>.+)$',
     r'(?m)^dsh: disabling profile plugin row "(?P<row>[^"]+)": (?P<cause>.+)$',
     r"(?m)^  (?P<row>\S+)(?: \(required\))?\n    Package: (?P<module>\S+)\n    (?P<cause>.+)$",
@@ -37,13 +39,20 @@ class Complaint(NamedTuple):
 
 def read(start: Start) -> list[Complaint]:
     found: dict[str, Complaint] = {}
-    for pattern in _LINES:
-        for match in re.finditer(pattern, start.output.replace("\r\n", "\n")):
-            fields = {"row": "", "module": "", **match.groupdict()}
-            complaint = Complaint(fields["row"], fields["module"], fields["cause"].strip()[:400])
-            if complaint.module != "cordis:include":
-                found.setdefault(complaint.key, complaint)
+    for match in _matches(start.output.replace("\r\n", "\n")):
+        fields = {"row": "", "module": "", **match.groupdict()}
+        complaint = Complaint(fields["row"], fields["module"], fields["cause"].strip()[:400])
+        if complaint.module != "cordis:include":
+            found.setdefault(complaint.key, complaint)
     return list(found.values())
+
+
+def _matches(output: str) -> Iterator[re.Match[str]]:
+    # Away from the host's heading, a line of that shape is a plugin's own log.
+    for heading in re.finditer(_HEADING, output):
+        yield from islice(re.finditer(_LISTED, output[heading.end() :]), int(heading[1]))
+    for pattern in _LINES:
+        yield from re.finditer(pattern, output)
 
 
 def last_words(start: Start) -> Complaint:
