@@ -8,6 +8,7 @@ from support.plugins import bundle, plain, write
 from dsh_pm.audit import reading
 from dsh_pm.audit.facts import Kind
 from dsh_pm.audit.pedigree import near_miss
+from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.package import Package
 
 BUSY = """\
@@ -59,6 +60,39 @@ def test_what_cannot_be_read_is_unknown_and_never_clean(world, text, why):
     assert any(why in item["text"] and item["hint"] for item in found["code"]["evidence"])
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.js": "import './node_modules/inner/a.js'"},
+        {"a.js": "require('./notes.txt')", "notes.txt": ""},
+        {"a.html": "<SCRIPT>go()</SCRIPT>"},
+        {"a.js": ("a();" * 120 + "\n") * 3},
+        {"a.js": "[" + "1," * 500_000 + "]"},
+    ],
+    ids=["bundled", "odd-name", "page", "wrapped", "dense"],
+)
+def test_code_that_the_reading_passes_over_is_named(tmp_path, files):
+    assert [at.file for at, _ in read(tmp_path, files).unread] == [next(iter(files))]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "kind", "found"),
+    [
+        ("a.js", "process.getBuiltinModule('child_process')", Kind.CAPABILITY, ["shell"]),
+        ("a.js", "const { env } = process", Kind.CAPABILITY, ["environment"]),
+        ("a.js", "const tool = { name: 'swim' }; ctx.tools.register(tool)", Kind.CLAIM, ["tool 'swim'"]),
+        ("a.js", "ctx.tools.register(defineTool({ name: 'swim' }))", Kind.COMPUTED, []),
+        ("a.js", "ctx.tools.register(make())", Kind.COMPUTED, ["tool"]),
+        ("a.js", "server.listen({ port: 4100 })", Kind.CLAIM, ["port 4100"]),
+        ("a.sh", "URL=https://pond.dev/x", Kind.DOMAIN, ["pond.dev"]),
+        ("run.sh", "docker run x", Kind.RUNTIME, ["Docker"]),
+        ("scripts/release.sh", "docker push x", Kind.RUNTIME, []),
+    ],
+)
+def test_other_ways_to_spell_a_fact(tmp_path, name, text, kind, found):
+    assert list(read(tmp_path, {name: text}).facts[kind]) == found
+
+
 def test_all_nine_checks_are_reported_and_nothing_runs(world):
     trace = world.folder / "trace"
     world.registry.publish(
@@ -87,6 +121,7 @@ def test_all_nine_checks_are_reported_and_nothing_runs(world):
         ("requirements", bundle("p", engines={"dsh": ">=9"})),
         ("requirements", bundle("p", engines={"node": ">=99"})),
         ("requirements", bundle("p", os=["aix"])),
+        ("requirements", bundle("p", cpu="mips")),
         ("runtimes", bundle("p", files={"run.js": "spawn('electron', ['.'])"})),
         ("conflicts", bundle("p", row="webserver")),
         ("code", bundle("p", files=dict([RISKY["exec-pipe"]]))),
@@ -100,8 +135,26 @@ def test_an_unmet_requirement_or_a_high_risk_exits_1_and_stops_an_add(world, che
 
 
 def test_a_clean_plugin_passes_add_audit(world):
-    assert len(world.json("add", world.local("p", bundle("p")), "--audit").result["checks"]) == 9
+    folder = world.local("p", bundle("p"))
+    for _ in ("new", "already installed"):
+        assert len(world.json("add", folder, "--audit").result["checks"]) == 9
     assert world.states() == {"p": "enabled"}
+
+
+def test_plugins_that_are_added_together_are_held_against_each_other(world):
+    code = "export function apply(ctx) { ctx.tools.register({ name: 'swim' }) }"
+    folders = [world.local(name, bundle(name, code=code)) for name in "ab"]
+    assert set(world.json("add", *folders, "--audit", status=1).codes) == {"audit-conflicts"}
+
+
+def test_a_new_version_that_cannot_be_read_is_not_taken_to_gain_nothing(world):
+    old, same, new = (
+        Package("p", write(world.work / folder, {"a.js": "a();" * count}))
+        for folder, count in (("old", 400), ("same", 400), ("new", 401))
+    )
+    layout = Layout(world.home, "web")
+    assert reading.gained_capabilities(layout, old, same) == {}
+    assert list(reading.gained_capabilities(layout, old, new).values()) == [("a.js", 1)]
 
 
 def test_names_and_ports_that_an_installed_plugin_claims(world):

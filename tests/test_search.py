@@ -24,7 +24,7 @@ INDEX = {
     "plugins": [
         entry("dsh-notes", "Keeps notes in memory", "笔记", stars=900),
         entry("dsh-memory", "Remembers across sessions", "跨会话长期记忆"),
-        entry("otter", "An otter \x1b[2J[bold]", install="otter", npm="otter"),
+        entry("otter", "An otter \x1b[2J[bold]", install="--registry https://npm.invalid otter", npm="otter"),
         entry("sly", "Sly", install="x;touch${IFS}owned"),
         None,
     ]
@@ -45,7 +45,8 @@ def names(world, *words):
 def test_the_best_match_comes_first_in_english_and_chinese(index):
     assert names(index, "MEMORY") == ["dsh-memory", "dsh-notes"]
     assert names(index, "记忆") == names(index, "长期的记忆") == ["dsh-memory"]
-    assert names(index, "zebra") == []
+    assert names(index, "zebra") == names(index, "github") == []
+    assert names(index, "notes笔记") == names(index, "https://github.com/pond/dsh-notes") == ["dsh-notes"]
 
 
 def test_what_is_installed_is_marked_and_an_entrys_text_stays_text(index):
@@ -72,6 +73,7 @@ def test_a_copy_is_cached_and_serves_offline_with_its_age(index, monkeypatch):
 
 def test_add_of_a_name_that_npm_lacks_suggests_the_index(index):
     assert index.refuses("not-found", "add", "dsh-memory")["hint"].endswith("dshpm add github:pond/dsh-memory")
+    assert index.refuses("not-found", "audit", "dsh-memory")["hint"].endswith("dshpm audit github:pond/dsh-memory")
 
 
 def test_every_source_in_the_real_index_is_one_that_add_takes(shared_data, monkeypatch, tmp_path):

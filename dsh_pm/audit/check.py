@@ -59,6 +59,8 @@ class Subject:
     """What the rules say of the plugin, in the profile that has it."""
     builds: tuple[Build, ...]
     resolver: Resolver
+    companions: tuple[Package, ...] = ()
+    """Those that are installed in the same change."""
 
     def field(self, *path: str) -> Place:
         return Place("package.json", self.package.file.place(path).line)

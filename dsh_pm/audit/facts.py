@@ -14,6 +14,10 @@ class Kind(StrEnum):
     DOMAIN = "domain"
     CLAIM = "claim"
     """A name or a port that only one plugin can have."""
+    COMPUTED = "computed"
+    """A claim whose name the code does not spell out."""
+    LOADS = "loads"
+    """A relative path that is loaded as code, whatever its name says."""
     DANGER = "danger"
     ADMIN = "admin"
 
@@ -35,7 +39,9 @@ DOWNLOAD_AND_RUN = "downloads code and runs it"
 
 _PIPED = re.compile(
     r"(?i)\b(?:curl|wget|iwr|irm|invoke-(?:webrequest|restmethod))\b[^|\n]{0,500}\|\s*(?:sudo\s+(?:-\S+\s+)*)?"
-    r"(?:(?:ba|z|da)?sh|iex|invoke-expression|node|python3?)\b(?! -[mc]\b)"
+    r"(?:/[\w/]*/)?(?:env\s+)?(?:(?:ba|z|da)?sh|iex|invoke-expression|node(?! -[ep]\b)|python3?)\b"
+    r"(?!\s+(?:-[mc]\b|[^\s>&-]\S*\.\w))"  # With a program of its own, it takes the download as data.
+    r"|\bnode\s+(?:-[ep]|--eval)\s.{0,200}\bfetch\(.{0,500}\beval\b"
     r"|\b(?:iex|invoke-expression)\b.{0,200}\b(?:iwr|irm|invoke-webrequest|invoke-restmethod|downloadstring)\b"
     r"|(?:\b(?:(?:ba|z)?sh(?: -c)?|eval|source)\s+[\"']?[$<]\(\s*(?:curl|wget))"
 )
@@ -43,6 +49,7 @@ _DECODED = re.compile(
     r"(?i)base64\s+(?:-d|--decode)[^|\n]*\|\s*(?:ba|z)?sh\b|powershell\S*\s.{0,200}-e(?:nc\w*)?\s+[\w+/]{40}"
 )
 _ELEVATES = re.compile(r"(?i)(?:^|[;&|]\s*)(?:sudo|doas|pkexec|runas)\s|-Verb\s+RunAs|with administrator privileges")
+_RUNS_TEXT = re.compile(r"(?i)(?:(?:ba|z|da|pw)?sh|powershell|cmd|eval|source|sudo|env|node|osascript)(?:\.exe)?")
 _SECRET_FILES = re.compile(
     r"(?:^|[/\\])(?:\.ssh|\.aws|\.gnupg|\.netrc|\.npmrc|\.git-credentials|\.credentials\.yaml|id_rsa|id_ed25519)(?:$|[/\\])"
 )
@@ -58,6 +65,18 @@ def in_text(text: str, line: int) -> Iterator[Fact]:
             yield Fact(Kind.DOMAIN, domain, line)
     if len(text) < 200 and " " not in text and _SECRET_FILES.search(text):
         yield Fact(Kind.CAPABILITY, "credentials", line)
+
+
+def spoken(words: list[str]) -> str:
+    """A command line without its prose: an argument with a space is a message, unless the program runs it."""
+    runs_text = words and _RUNS_TEXT.fullmatch(re.split(r"[/\\]", words[0].strip("'\""))[-1])
+    return " ".join(
+        word for n, word in enumerate(words) if " " not in word or runs_text or not n or words[n - 1] == "-c"
+    )
+
+
+def in_arguments(words: list[str], line: int) -> Iterator[Fact]:
+    return in_command(spoken(words), line)
 
 
 def in_command(text: str, line: int) -> Iterator[Fact]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 import shutil
 import sys
 from collections.abc import Iterator
@@ -15,8 +16,9 @@ from dsh_pm.host.model import WEB_BUNDLE
 from dsh_pm.profile.package import unmet_ranges
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.text import ranges
-from dsh_pm.text.values import lookup
+from dsh_pm.text.values import leaves, lookup
 
+_NODE_CPUS = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "x86": "ia32", "i686": "ia32", "armv7l": "arm"}
 _FAULTS = ("incompatible", "host-copy", "module-missing", "bundle-invalid", "not-a-plugin", "preset-form")
 
 
@@ -29,11 +31,13 @@ def requirements(subject: Subject) -> Iterator[Evidence]:
         yield Evidence(Verdict.MET, f"it admits {host}" if unmet_ranges(fields, "") else "it states no DSH range")
     if isinstance(wanted := lookup(fields, ("engines", "node")), str):
         yield _node(subject, wanted)
-    if isinstance(systems := fields.get("os"), list) and systems:
-        allowed = [name for name in systems if not str(name).startswith("!")]
-        fits = f"!{sys.platform}" not in systems and (not allowed or sys.platform in allowed or "any" in allowed)
-        text = f"it is made for {', '.join(map(str, systems))}, and this is {sys.platform}"
-        yield Evidence(Verdict.MET if fits else Verdict.NOT_MET, text, subject.field("os"), stops=not fits)
+    machine = platform.machine().lower()
+    for key, here in (("os", sys.platform), ("cpu", _NODE_CPUS.get(machine, machine))):
+        if named := [name for _, name in leaves(fields.get(key)) if isinstance(name, str)]:
+            allowed = [name for name in named if not name.startswith("!")]
+            fits = f"!{here}" not in named and (not allowed or here in allowed or "any" in allowed)
+            text = f"it is made for {', '.join(named)}, and this is {here}"
+            yield Evidence(Verdict.MET if fits else Verdict.NOT_MET, text, subject.field(key), stops=not fits)
     if lookup(fields, ("dsh", "client", "platform")) == "web" and WEB_BUNDLE not in subject.profile.manifest.bundles:
         text = f"it has a web page part, and profile {subject.profile.layout.name} has no web app"
         yield Evidence(Verdict.NOT_MET, text, subject.field("dsh", "client"), "Use it with -p web.", stops=True)
@@ -78,14 +82,16 @@ def runtimes(subject: Subject) -> Iterator[Evidence]:
 def conflicts(subject: Subject) -> Iterator[Evidence]:
     found = subject.from_findings(("duplicate-id", "port-clash", "mcp-name-clash", "preset-id"))
     claims = subject.reading.facts[Kind.CLAIM]
-    others = [p for p in plugins(subject.profile).values() if p.package and p.name != subject.package.name and p.rows]
-    for plugin in others if claims else ():
-        for claim, there in reading.read(plugin.package).facts[Kind.CLAIM].items() if plugin.package else ():
+    packages = {p.name: p.package for p in plugins(subject.profile).values() if p.package and p.rows}
+    packages.update((package.name, package) for package in subject.companions)
+    others = [package for name, package in packages.items() if name != subject.package.name]
+    for other in others if claims else ():
+        for claim, there in reading.read(other).facts[Kind.CLAIM].items():
             if claim in claims:
-                text = f"{plugin.name} claims the {claim} too, at {there}"
-                found.append(
-                    Evidence(Verdict.NOT_MET, text, claims[claim], f"Disable {plugin.name} first.", stops=True)
-                )
+                text = f"{other.name} claims the {claim} too, at {there}"
+                found.append(Evidence(Verdict.NOT_MET, text, claims[claim], f"Do without {other.name}.", stops=True))
     text = f"its rows, and {len(claims)} names or ports in its code, meet none of {len(others)} other plugins"
     yield from found or [Evidence(Verdict.MET, text)]
+    for kind, at in subject.reading.facts[Kind.COMPUTED].items() if others else ():
+        yield Evidence(Verdict.UNKNOWN, f"it computes the name of a {kind}", at, "'dshpm add --boot' shows a clash.")
     yield from subject.gaps()[:1] if others else ()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from dsh_pm.audit import facts
 from dsh_pm.audit.facts import Fact, Kind
+from dsh_pm.audit.scope import Scope, short
 from dsh_pm.text import secrets, syntax
 from dsh_pm.text.syntax import text_of
 
@@ -20,7 +21,7 @@ _QUERY = """
 (string_fragment) @text
 (member_expression property: (property_identifier) @reach
   (#any-of? @reach "env" "clipboard" "credentials" "cookie" "GIT_BASH"))
-(variable_declarator name: (identifier) value: (_)) @binding
+[(variable_declarator name: (object_pattern)) (import_statement)] @unpacking
 """
 _MODULES = {
     "files": "fs fs-extra graceful-fs chokidar",
@@ -34,28 +35,31 @@ _CAPABILITY_OF = {module: capability for capability, modules in _MODULES.items()
 _SERVICES = {"fs": "files", "shell": "shell", "subprocess": "shell", "web": "network", "credentials": "credentials"}
 _REACHES = {"env": "environment", "clipboard": "clipboard", "credentials": "credentials", "cookie": "credentials"}
 _RUNS = {"exec", "execSync", "execFile", "execFileSync", "execAsync", "execFileAsync", "spawn", "spawnSync", "execa"}
+_SHELL_EXEC = re.compile(r"(?i)exec|(?:cp\w*|\w*child_?process\w*|proc|shell|require\(.*\))\.exec")
+"""Any other `exec` may be that of a regular expression from elsewhere."""
 _EVALUATES = {"eval", "Function", "runInThisContext", "runInNewContext", "runInContext", "Script"}
 _CONNECTS = {"fetch", "WebSocket", "XMLHttpRequest", "EventSource", "sendBeacon"}
 _FETCHED = re.compile(r"\bfetch\s*\(|\b(?:https?|axios|got)\s*\.\s*get\s*\(|\bresponseText\b")
 _DECODES = re.compile(r"""\batob\s*\(|\bfrom\s*\([^)]*["'](?:base64|hex)["']|\bfromCharCode\b|(?:\\x[0-9a-f]{2}){12}""")
 _CLAIMS = re.compile(
-    r"\b(tool|command|skill)s?\b[?.]*(?:register\w*|add|define)$|\b(?:define|register)(Tool|Command|Skill)$"
+    r"\b(tool|command|skill)s?\b[?.]*(?:register|add|define)$|\b(?:define|register)(Tool|Command|Skill)$"
 )
 
 
 def read(language: str, source: bytes) -> tuple[list[Fact], int | None]:
     """The facts, and the line of the first syntax error."""
     root = syntax.parse(language, source)
-    found = syntax.captures(language, _QUERY, root)
-    bindings = {
-        text_of(node.child_by_field_name("name")): node.child_by_field_name("value")
-        for node in found.get("binding", [])
-    }
+    found, scope = syntax.captures(language, _QUERY, root), Scope(language, root)
     result = [fact for node in found.get("module", []) for fact in _module(text_of(node)[1:-1], _line(node))]
-    result += [fact for node in found.get("call", []) for fact in _call(node, bindings)]
+    result += [fact for node in found.get("call", []) for fact in _call(node, scope)]
     result += [fact for node in found.get("text", []) for fact in facts.in_text(text_of(node), _line(node))]
     result += [fact for node in found.get("reach", []) for fact in _reach(node)]
-    mangled = [node for name, node in bindings.items() if node and re.fullmatch("_0x[0-9a-f]{4,}", name)]
+    result += [
+        Fact(Kind.CAPABILITY, "environment", _line(node))
+        for node in found.get("unpacking", [])
+        if re.search(r"(?s)\benv\b.*\bprocess\W*$", short(node))
+    ]
+    mangled = [node for name, node in scope.bindings.items() if re.fullmatch("_0x[0-9a-f]{4,}", name)]
     if len(mangled) >= 3:
         result.append(Fact(Kind.DANGER, "is obfuscated", min(map(_line, mangled))))
     return result, syntax.first_error(root)
@@ -65,7 +69,9 @@ def _line(node: Node) -> int:
     return node.start_point[0] + 1
 
 
-def _module(name: str, line: int) -> Iterator[Fact]:
+def _module(name: str, line: int, is_required: bool = False) -> Iterator[Fact]:
+    if name.startswith(".") and (is_required or "node_modules" in name):
+        yield Fact(Kind.LOADS, name, line)
     package = name.removeprefix("node:").partition("/")[0]
     if package in _CAPABILITY_OF:
         yield Fact(Kind.CAPABILITY, _CAPABILITY_OF[package], line)
@@ -77,7 +83,7 @@ def _module(name: str, line: int) -> Iterator[Fact]:
 
 def _reach(node: Node) -> Iterator[Fact]:
     member, name = node.parent, text_of(node)
-    holder = _short(member.child_by_field_name("object")) if member else ""
+    holder = short(member.child_by_field_name("object")) if member else ""
     if (name, holder) in (("env", "process"), ("cookie", "document"), ("credentials", "ctx")) or (
         name == "clipboard" and holder.endswith("navigator")
     ):
@@ -90,73 +96,42 @@ def _reach(node: Node) -> Iterator[Fact]:
         yield Fact(Kind.RUNTIME, facts.GIT_BASH, _line(node))
 
 
-def _short(node: Node | None, limit: int = 200) -> str:
-    """A long node is not copied: in a chain of calls, that would take quadratic time."""
-    return text_of(node) if node and node.end_byte - node.start_byte <= limit else ""
-
-
-def _literal(node: Node | None, bindings: dict[str, Node | None], depth: int = 3) -> str:
-    """The text that an expression spells out, through constants. What is computed is left out."""
-    if node is None or not depth:
-        return ""
-    if node.type in ("string", "template_string"):
-        return _short(node, 20_000)[1:-1]
-    if node.type in ("identifier", "shorthand_property_identifier"):
-        return _literal(bindings.get(text_of(node)), bindings, depth - 1)
-    if node.type in ("array", "arguments", "binary_expression"):
-        return " ".join(
-            filter(None, (_literal(child, bindings, depth - (node.type[0] == "b")) for child in node.named_children))
-        )
-    return text_of(node) if node.type == "number" else ""
-
-
-def _origin(node: Node, bindings: dict[str, Node | None]) -> str:
-    """An argument's code, with that of the constants that feed it."""
-    code, seen = _short(node, 1 << 20), set[str]()
-    for _ in range(3):
-        names = {name for name in re.findall(r"(?<![.\w])[A-Za-z_$][\w$]*", code[:2000]) if name in bindings} - seen
-        values = [value for name in sorted(names) if (value := bindings[name]) and "function" not in value.type]
-        code, seen = " ".join([code, *(_short(value, 2000) for value in values)]), seen | names
-    return code
-
-
-def _call(node: Node, bindings: dict[str, Node | None]) -> Iterator[Fact]:
-    function = node.child_by_field_name("function") or node.child_by_field_name("constructor")
-    arguments, line = node.child_by_field_name("arguments"), _line(node)
-    callee = _short(function)
-    name = (
-        text_of(function.child_by_field_name("property"))
-        if function and function.type == "member_expression"
-        else callee
-    )
+def _call(node: Node, scope: Scope) -> Iterator[Fact]:
+    written = node.child_by_field_name("function") or node.child_by_field_name("constructor") or node
+    function, arguments, line = scope.function(written), node.child_by_field_name("arguments"), _line(node)
+    callee = short(function)
+    name = text_of(function.child_by_field_name("property")) if function.type == "member_expression" else callee
     first = arguments.named_children[0] if arguments and arguments.named_child_count else None
     if name in _CONNECTS:
         yield Fact(Kind.CAPABILITY, "network", line)
-    if (service := re.match(r"(?:this\.)?ctx\.(\w+)\.", callee)) and service[1] in _SERVICES:
-        yield Fact(Kind.CAPABILITY, _SERVICES[service[1]], line)
+    if service := (found := re.match(r"(?:this\.)?ctx\.(\w+)\.", callee)) and _SERVICES.get(found[1]):
+        yield Fact(Kind.CAPABILITY, service, line)
     if first is None or arguments is None:
         return
-    if callee in ("require", "import", "__require"):
-        yield from _module(module := _literal(first, bindings), line)
+    if callee in ("require", "import", "__require") or name == "getBuiltinModule":
+        yield from _module(module := scope.literal(first), line, is_required=callee != "import")
         if re.match("https?://", module):
             yield Fact(Kind.DANGER, facts.DOWNLOAD_AND_RUN, line)
-    elif callee.endswith("ctx.get") and (wanted := _literal(first, bindings)) in _SERVICES:
+    elif callee.endswith("ctx.get") and (wanted := scope.literal(first)) in _SERVICES:
         yield Fact(Kind.CAPABILITY, _SERVICES[wanted], line)
-    elif name in _RUNS and (
-        name != "exec" or re.fullmatch(r"exec|(?:cp|\w*child_?process\w*|shell|require\(.*\))\.exec", callee, re.I)
-    ):
-        yield from facts.in_command(_literal(arguments, bindings), line)
-        if _DECODES.search(_origin(first, bindings)):
+    elif service == "shell" or (name in _RUNS and not _is_of_a_regex(function, scope)):
+        yield from facts.in_arguments(scope.words(arguments), line)
+        if _DECODES.search(scope.origin(first)) and (name != "exec" or _SHELL_EXEC.fullmatch(callee)):
             yield Fact(Kind.DANGER, "runs encoded commands", line)
-    elif name in _EVALUATES:
-        code = _origin(arguments, bindings)
-        is_fetched = _FETCHED.search(code) or _in_download_callback(node)
+    elif name in _EVALUATES or (name == "then" and short(first) in _EVALUATES):
+        code = scope.origin(arguments)
+        is_fetched = _FETCHED.search(code) or _in_download_callback(arguments)
         if is_fetched or _DECODES.search(code):
             yield Fact(Kind.DANGER, facts.DOWNLOAD_AND_RUN if is_fetched else "evaluates encoded code", line)
-    elif name == "listen" and (port := _literal(first, bindings)).isdigit() and int(port):
+    elif name == "listen" and (port := scope.literal(scope.member(first, "port") or first)).isdigit() and int(port):
         yield Fact(Kind.CLAIM, f"port {port}", line)
-    elif (claim := _CLAIMS.search(callee)) and (claimed := _claimed_name(first, bindings)):
-        yield Fact(Kind.CLAIM, f"{(claim[1] or claim[2]).lower()} '{claimed}'", line)
+    elif claim := _CLAIMS.search(callee):
+        yield from _claim((claim[1] or claim[2]).lower(), first, scope)
+
+
+def _is_of_a_regex(function: Node, scope: Scope) -> bool:
+    holder = function.child_by_field_name("object")
+    return bool(holder and scope.value(holder).type in ("regex", "new_expression"))
 
 
 def _in_download_callback(node: Node) -> bool:
@@ -166,16 +141,15 @@ def _in_download_callback(node: Node) -> bool:
         if above is None:
             return False
         if above.type == "call_expression" and _FETCHED.search(
-            _short(above.child_by_field_name("function"), 1000) + "("
+            short(above.child_by_field_name("function"), 1000) + "("
         ):
             return True
         above = above.parent
     return False
 
 
-def _claimed_name(node: Node, bindings: dict[str, Node | None]) -> str:
-    for member in node.named_children if node.type == "object" else ():
-        if member.type == "pair" and text_of(member.child_by_field_name("key")).strip("'\"") == "name":
-            node = member.child_by_field_name("value") or member
-    name = _literal(node, bindings)
-    return name if re.fullmatch(r"[\w:/.-]+", name) else ""
+def _claim(kind: str, given: Node, scope: Scope) -> Iterator[Fact]:
+    if re.fullmatch(r"[\w:/.-]+", name := scope.literal(scope.member(given, "name") or given)):
+        yield Fact(Kind.CLAIM, f"{kind} '{name}'", _line(given))
+    elif not _CLAIMS.search(short(scope.value(given).child_by_field_name("function"))):
+        yield Fact(Kind.COMPUTED, kind, _line(given))

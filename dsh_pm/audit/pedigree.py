@@ -30,7 +30,7 @@ _WELL_KNOWN = re.split(
     node-fetch nodemailer openai playwright prettier puppeteer react react-dom request rimraf schemastery semver sharp
     socket.io sqlite3 typescript underscore undici webpack yargs""",
 )
-_LOOKALIKES = {"preact", "sqlite", "reqwest", "tslint"}
+_LOOKALIKES = {"args", "bargs", "dotenvx", "enquirer", "openapi", "preact", "reqwest", "server", "sqlite", "tslint"}
 """Established packages that happen to lie that close to another."""
 
 
@@ -99,7 +99,7 @@ def _changes(subject: Subject) -> Iterator[Evidence]:
     if changed is None:
         yield Evidence(
             Verdict.UNKNOWN,
-            "dshpm has no hashes of it: it is linked, or another tool installed it",
+            "dshpm has no hashes of this version: it is linked, another tool installed it, or its version was edited",
             None,
             f"'{again}' records them.",
         )

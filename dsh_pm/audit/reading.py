@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
+import filecmp
+import os
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dsh_pm.audit import javascript, scripts
+from dsh_pm.audit import javascript, rows, scripts
 from dsh_pm.audit.facts import Fact, Kind
 from dsh_pm.findings import Place
 from dsh_pm.profile import fingerprints
-from dsh_pm.profile.files import files_under
+from dsh_pm.profile.files import YamlFile, files_under
 from dsh_pm.profile.layout import Layout
-from dsh_pm.profile.package import Package
-from dsh_pm.text.values import mapping
+from dsh_pm.profile.package import PATCH_FIELD, Package
+from dsh_pm.text.values import leaves, lookup, mapping
 
 MAX_FILE_BYTES = 2 << 20
+_PUNCTUATION = b",;()[]{}+-*=<>!&|?:."
+_MAX_PUNCTUATION = 400_000
+"""A syntax tree takes some 400 bytes for each of these marks."""
+_FOR_MAINTAINERS = re.compile(
+    r"(?:^|/)(?:tests?|__tests__|examples?|\.github)/|\.(?:test|spec)\.|(?:release|publish)[\w-]*\.sh$"
+)
 LIFECYCLE = ("preinstall", "install", "postinstall", "prepare")
 _LANGUAGES = {
     **dict.fromkeys([".js", ".mjs", ".cjs", ".jsx"], "javascript"),
     **dict.fromkeys([".ts", ".mts", ".cts"], "typescript"),
     ".tsx": "tsx",
+    **dict.fromkeys([".html", ".htm", ".vue", ".svelte"], "page"),
     **dict.fromkeys([".sh", ".bash", ".zsh", ".command"], "shell"),
     **dict.fromkeys([".ps1", ".psm1", ".bat", ".cmd"], "lines"),
     **dict.fromkeys([".py", ".rb", ".pl", ".vbs", ".node", ".wasm", ".exe", ".dll", ".so", ".dylib"], "other"),
@@ -36,16 +46,23 @@ class Reading:
     files: list[str] = field(default_factory=list)
 
     def add(self, name: str, found: list[Fact]) -> None:
+        unused = (Kind.RUNTIME, Kind.CLAIM, Kind.COMPUTED) if _FOR_MAINTAINERS.search(name) else ()
         for fact in sorted(found, key=lambda fact: fact.line):
-            self.facts[fact.kind].setdefault(fact.value, Place(name, fact.line))
+            if fact.kind not in unused:
+                self.facts[fact.kind].setdefault(fact.value, Place(name, fact.line))
+
+    def skip(self, name: str, why: str, line: int | None = None) -> None:
+        self.unread.append((Place(name, line), why))
 
 
 def read(package: Package, only: Collection[str] | None = None) -> Reading:
     reading = Reading()
+    declared = lookup(package.fields, PATCH_FIELD)
+    patches = {package.inside(str(relative)) for _, relative in leaves(declared)}
     for path in files_under(package.root):
         name = path.relative_to(package.root).as_posix()
         reading.files.append(name)
-        if (only is None or name in only) and (language := _language(path)):
+        if (only is None or name in only) and (language := "rows" if path in patches else _language(path)):
             _read_file(reading, path, name, language)
     for script, command in mapping(package.fields.get("scripts")).items():
         if script in LIFECYCLE:
@@ -60,6 +77,8 @@ def read(package: Package, only: Collection[str] | None = None) -> Reading:
 def _language(path: Path) -> str | None:
     if path.name.endswith((".d.ts", ".d.mts", ".d.cts")):
         return None
+    if path.name.endswith(("cordis.yml", "cordis.patch.yml")):
+        return "rows"
     if path.suffix:
         return _LANGUAGES.get(path.suffix.lower())
     with open(path, "rb") as file:
@@ -70,31 +89,43 @@ def _language(path: Path) -> str | None:
 
 
 def _read_file(reading: Reading, path: Path, name: str, language: str) -> None:
-    if language == "other" or path.stat().st_size > MAX_FILE_BYTES:
-        why = (
-            "is a binary, or in a language that is not read"
-            if language == "other"
-            else f"is over {MAX_FILE_BYTES >> 20} MiB"
-        )
-        reading.unread.append((Place(name), why))
-        return
+    if language == "other":
+        return reading.skip(name, "is a binary, or in a language that is not read")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        return reading.skip(name, f"is over {MAX_FILE_BYTES >> 20} MiB")
+    if language == "rows":
+        file = YamlFile.read(path)
+        reading.add(name, list(rows.read(file)))
+        return reading.skip(name, "does not parse", file.error.line) if file.error else None
     source = path.read_bytes()
+    if language == "page":
+        return reading.skip(name, "is a page with scripts") if re.search(rb"(?i)<script\b", source) else None
     if language == "lines":
         reading.add(name, scripts.read_lines(source))
-        reading.unread.append((Place(name), "was only searched line by line"))
-        return
+        return reading.skip(name, "was only searched line by line")
+    if len(source) - len(source.translate(None, _PUNCTUATION)) > _MAX_PUNCTUATION:
+        return reading.skip(name, "is too dense to parse")
     found, broken = scripts.read_shell(source) if language == "shell" else javascript.read(language, source)
     reading.add(name, found)
-    long_line = next(
-        (
-            n
-            for n, line in enumerate(source.split(b"\n"), 1)
-            if len(line) > 1000 and line.count(b";") + line.count(b"(") > 50
-        ),
-        None,
-    )
-    if broken or long_line:
-        reading.unread.append((Place(name, broken or long_line), "does not parse" if broken else "is minified"))
+    for fact in found:
+        if fact.kind is Kind.LOADS and _is_passed_over(path.parent, fact.value):
+            reading.skip(name, f"loads {fact.value}, which is not read", fact.line)
+    if line := broken or _first_minified_line(source):
+        reading.skip(name, "does not parse" if broken else "is minified", line)
+    return None
+
+
+def _is_passed_over(folder: Path, relative: str) -> bool:
+    target = folder / relative
+    is_odd = os.path.isfile(target) and target.suffix != ".json" and _language(target) != "javascript"
+    return is_odd or "node_modules" in relative
+
+
+def _first_minified_line(source: bytes) -> int | None:
+    """Some minifiers wrap their lines at 500 columns."""
+    lines = [(n, line) for n, line in enumerate(source.split(b"\n"), 1) if len(line) > 400]
+    dense = [(n, len(line)) for n, line in lines if line.count(b";") + line.count(b"(") > min(50, len(line) / 25)]
+    return dense[0][0] if sum(length for _, length in dense) > 1000 else None
 
 
 def changed_files(layout: Layout, package: Package) -> dict[str, str] | None:
@@ -112,4 +143,8 @@ def gained_capabilities(layout: Layout, old: Package, new: Package) -> dict[str,
     intact = {path.relative_to(old.root).as_posix() for path in files_under(old.root)} - changed.keys()
     had, has = read(old, intact), read(new)
     kinds = (Kind.CAPABILITY, Kind.DANGER, Kind.ADMIN)
-    return {value: at for kind in kinds for value, at in has.facts[kind].items() if value not in had.facts[kind]}
+    gained = {value: at for kind in kinds for value, at in has.facts[kind].items() if value not in had.facts[kind]}
+    for at, why in has.unread:
+        if not (at.file in intact and filecmp.cmp(old.root / at.file, new.root / at.file, shallow=False)):
+            return {**gained, f"code with unknown capabilities, in a file that {why}": at}
+    return gained

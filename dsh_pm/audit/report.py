@@ -13,7 +13,7 @@ from dsh_pm.changes.plan import Plan
 from dsh_pm.findings import Caution, Finding, Place, Refusal
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.profile.plugins import Plugin
+from dsh_pm.profile.plugins import Plugin, plugins
 from dsh_pm.sources.resolver import Candidate, Resolver
 from dsh_pm.sources.spec import Source
 
@@ -77,22 +77,20 @@ def of_candidate(profile: Profile, candidate: Candidate, source: Source | None, 
 
 
 def of_plan(made: Plan, resolver: Resolver) -> list[Audit]:
-    """For each package that the plan installs. The plan has passed the rules already."""
-    return [
-        _run(
-            Subject(
-                made.before,
-                c.package,
-                install.recorded_source(made.after, name),
-                False,
-                _read(c.package),
-                made.findings,
-                c.builds,
-                resolver,
-            )
+    """For each package that the plan installs, or finds installed. The plan has passed the rules already."""
+    new = {c.package.name: c for c in resolver.candidates() if c.package.name in made.after.installs}
+    together, done = tuple(candidate.package for candidate in new.values()), []
+    for name, candidate in new.items():
+        source, package, builds = install.recorded_source(made.after, name), candidate.package, candidate.builds
+        subject = Subject(
+            made.before, package, source, False, _read(package), made.findings, builds, resolver, together
         )
-        for name, c in {c.package.name: c for c in resolver.candidates()}.items()
-        if name in made.after.installs
+        done.append(_run(subject))
+    kept = {finding.plugin for finding in made.findings if finding.code == "unchanged"}
+    return done + [
+        of_installed(made.after, plugin, plugin.package, resolver)
+        for plugin in plugins(made.after).values()
+        if plugin.name in kept and plugin.package
     ]
 
 

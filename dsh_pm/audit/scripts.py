@@ -14,22 +14,21 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _PRINTS = ("echo", "printf")
+_WHAT_RUNS = re.compile(r"(?:sudo\s+)?(?:(?:\S*/)?(?:(?:ba|z|da)?sh|source|\.|node|python3?)\s+(?:-\S+\s+)*)?(\S+)")
 
 
 def read_shell(source: bytes) -> tuple[list[Fact], int | None]:
     root = syntax.parse("shell", source)
-    found = syntax.captures("shell", "(command) @command (pipeline) @pipeline", root)
-    result: list[Fact] = []
+    found = syntax.captures("shell", "(command) @command (pipeline) @pipeline (variable_assignment) @set", root)
+    result = [fact for node in found.get("set", []) for fact in facts.in_text(text_of(node), node.start_point[0] + 1)]
     downloads: set[str] = set()
     for node in sorted([*found.get("command", []), *found.get("pipeline", [])], key=lambda node: node.start_byte):
         line, text = node.start_point[0] + 1, _spoken(node)
         result += [*facts.in_command(text, line), *facts.in_text(text, line)]
-        words = text.split() if node.type == "command" else []
-        if words[:1] in (["curl"], ["wget"]):
-            downloads.update(re.findall(r"(?:\s-\w*[oO]|--output)\s+(?:\./)?(\S+)", text))
-        elif {
-            word.removeprefix("./") for word in words[: 2 if words[:1] in (["sh"], ["bash"], ["source"]) else 1]
-        } & downloads:
+        bare = re.sub(r"""["'{}]|(?<![./\w])\./""", "", text) if node.type == "command" else ""
+        if re.match(r"(?:curl|wget)\s", bare):
+            downloads.update(re.findall(r"(?:\s-\w*[oO]|--output)\s+(\S+)", bare))
+        elif (run := _WHAT_RUNS.match(bare)) and run[1] in downloads:
             result.append(Fact(Kind.DANGER, facts.DOWNLOAD_AND_RUN, line))
     return result, syntax.first_error(root)
 
@@ -38,13 +37,11 @@ def _spoken(node: Node) -> str:
     """A command's text, without what it only prints or hands to a function of the script as a message."""
     if node.type == "pipeline":
         return " | ".join(map(_spoken, node.named_children))
+    if node.type != "command":
+        return text_of(node)
     name = text_of(node.child_by_field_name("name"))
-    if name in _PRINTS:
-        return name
-    runs_text = re.search(r"(?:sh|eval|source|sudo|powershell|pwsh)$", name)
-    return " ".join(
-        text for child in node.children if " " not in (text := text_of(child)) or runs_text or node.type != "command"
-    )
+    words = [text_of(child) for child in node.children if child.type != "variable_assignment"]
+    return name if name in _PRINTS else facts.spoken(words)
 
 
 def read_lines(source: bytes) -> list[Fact]:

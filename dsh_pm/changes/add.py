@@ -50,7 +50,8 @@ def add(profile: Profile, sources: Sequence[Source], resolver: Resolver, choices
         profile = preset_add.add_from_package(profile, name, if_present)
         if name in before and name not in profile.installs and (package := before[name].package):
             hint = f"'dshpm update {name}' looks for a newer one; --force reinstalls it."
-            profile = profile.noting(Note("unchanged", f"{package} is already installed ({before[name].spec})", hint))
+            message = f"{package} is already installed ({before[name].spec})"
+            profile = profile.noting(Note("unchanged", message, hint, plugin=name))
     for key, value in choices.config:
         from dsh_pm.changes import config
 

@@ -19,6 +19,7 @@ from dsh_pm.text.values import Value, mapping
 URL = "https://awesome-dsh-plugin.com/plugins.json"
 _FRESH_S = 24 * 3600
 _MAX_BYTES = 256 << 20
+_SITE = r"https?://[^/\s]+/|github:"
 _HAN = "[\u3400-\u9fff]"
 
 
@@ -33,6 +34,12 @@ class Entry(NamedTuple):
     stars: int
     archived: bool
 
+    @property
+    def text(self) -> str:
+        """What a search looks through. Of the address, it takes the owner and the repository, but not the site."""
+        repository = self.url.partition("://")[2].partition("/")[2]
+        return f"{self.name} {self.npm} {repository} {self.category} {self.en} {self.zh}".casefold()
+
 
 @dataclass(frozen=True)
 class Catalog:
@@ -41,8 +48,8 @@ class Catalog:
 
     def search(self, words: list[str]) -> list[Entry]:
         """Entries that hold every word, best first; failing that, those that hold most of them."""
-        terms = " ".join(words).casefold().split()
-        texts = [(entry, " ".join(entry[:7]).casefold()) for entry in self.entries]
+        terms = re.findall(rf"{_HAN}+|(?:(?!{_HAN})\S)+", re.sub(_SITE, "", " ".join(words).casefold()))
+        texts = [(entry, entry.text) for entry in self.entries]
         hits = [(entry, text) for entry, text in texts if all(term in text for term in terms)]
         if not hits:
             # Chinese is written without spaces, so a phrase is tried as its pairs of characters.
@@ -118,7 +125,8 @@ def _text(value: Value) -> str:
 
 def _entry(item: dict[str, Value], categories: dict[str, str]) -> Entry:
     about, category, stars = item.get("description"), _text(item.get("category")), item.get("stars")
-    words = _text(item.get("install")).partition(" add ")[2].split()
+    arguments = _text(item.get("install")).partition(" add ")[2]
+    words = re.sub(r"(?<!\S)(?:--profile|--registry|-p)\s+\S+", "", arguments).split()
     given = next((word.strip("'\"") for word in words if not word.startswith("-")), "")
     # The source is printed for people to paste into a shell, and must never be a path on their machine.
     choices = (given, _text(item.get("npm")), _text(item.get("url")))

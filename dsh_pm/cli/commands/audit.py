@@ -14,6 +14,7 @@ from dsh_pm.cli import complete, terminal
 from dsh_pm.cli.command import READS, command
 from dsh_pm.cli.report import located
 from dsh_pm.cli.session import Session
+from dsh_pm.cli.suggest import suggestions
 from dsh_pm.findings import Refusal
 from dsh_pm.profile.plugins import find_plugin
 from dsh_pm.sources import spec
@@ -48,7 +49,9 @@ def audit(
         done = audits.of_installed(profile, plugin, plugin.package, resolver)
     else:
         parsed = spec.parse(source, Path.cwd())
-        done = audits.of_candidate(profile, resolver.resolve(profile, [parsed])[0], parsed, resolver)
+        with suggestions("audit", [parsed]):
+            candidate = resolver.resolve(profile, [parsed])[0]
+        done = audits.of_candidate(profile, candidate, parsed, resolver)
     session.heading()
     _show(session, done)
     if stoppers := done.stoppers():

@@ -13,7 +13,7 @@ from dsh_pm.cli import complete
 from dsh_pm.cli.command import INSTALLS, command
 from dsh_pm.cli.commands import values
 from dsh_pm.cli.session import Session
-from dsh_pm.findings import Finding, Refusal
+from dsh_pm.cli.suggest import suggestions
 from dsh_pm.profile.model import Profile
 from dsh_pm.sources import spec
 
@@ -52,25 +52,8 @@ def add(
             gate(session, made)
         return made
 
-    try:
+    with suggestions("add", parsed):
         session.change(f"add {' '.join(sources)}", make)
-    except Refusal as refusal:
-        names = {source.name for source in parsed if isinstance(source, spec.Npm)}
-        raise Refusal(*(_with_suggestion(finding, names) for finding in refusal.findings)) from None
-
-
-def _with_suggestion(finding: Finding, names: set[str]) -> Finding:
-    """Most community plugins are on GitHub only."""
-    if finding.code != "not-found" or finding.plugin not in names:
-        return finding
-    from dsh_pm.sources import catalog
-
-    try:
-        entries = catalog.load(timeout=5).named(finding.plugin)
-    except Refusal:
-        return finding
-    source = next((entry.source for entry in entries if entry.source != finding.plugin), None)
-    return replace(finding, hint=f"The community index has it: dshpm add {source}") if source else finding
 
 
 @command(INSTALLS)
