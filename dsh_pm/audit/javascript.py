@@ -10,7 +10,7 @@ from dsh_pm.audit import facts
 from dsh_pm.audit.facts import Fact, Kind
 from dsh_pm.audit.scope import Scope, short
 from dsh_pm.text import secrets, syntax
-from dsh_pm.text.syntax import text_of
+from dsh_pm.text.syntax import line_of, text_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -50,23 +50,19 @@ def read(language: str, source: bytes) -> tuple[list[Fact], int | None]:
     """The facts, and the line of the first syntax error."""
     root = syntax.parse(language, source)
     found, scope = syntax.captures(language, _QUERY, root), Scope(language, root)
-    result = [fact for node in found.get("module", []) for fact in _module(text_of(node)[1:-1], _line(node))]
+    result = [fact for node in found.get("module", []) for fact in _module(text_of(node)[1:-1], line_of(node))]
     result += [fact for node in found.get("call", []) for fact in _call(node, scope)]
-    result += [fact for node in found.get("text", []) for fact in facts.in_text(text_of(node), _line(node))]
+    result += [fact for node in found.get("text", []) for fact in facts.in_text(text_of(node), line_of(node))]
     result += [fact for node in found.get("reach", []) for fact in _reach(node)]
     result += [
-        Fact(Kind.CAPABILITY, "environment", _line(node))
+        Fact(Kind.CAPABILITY, "environment", line_of(node))
         for node in found.get("unpacking", [])
         if re.search(r"(?s)\benv\b.*\bprocess\W*$", short(node))
     ]
     mangled = [node for name, node in scope.bindings.items() if re.fullmatch("_0x[0-9a-f]{4,}", name)]
     if len(mangled) >= 3:
-        result.append(Fact(Kind.DANGER, "is obfuscated", min(map(_line, mangled))))
+        result.append(Fact(Kind.DANGER, "is obfuscated", min(map(line_of, mangled))))
     return result, syntax.first_error(root)
-
-
-def _line(node: Node) -> int:
-    return node.start_point[0] + 1
 
 
 def _module(name: str, line: int, is_required: bool = False) -> Iterator[Fact]:
@@ -87,18 +83,18 @@ def _reach(node: Node) -> Iterator[Fact]:
     if (name, holder) in (("env", "process"), ("cookie", "document"), ("credentials", "ctx")) or (
         name == "clipboard" and holder.endswith("navigator")
     ):
-        yield Fact(Kind.CAPABILITY, _REACHES[name], _line(node))
+        yield Fact(Kind.CAPABILITY, _REACHES[name], line_of(node))
     if name == "env" and member and member.parent:
         variable = text_of(member.parent.child_by_field_name("property"))
         if secrets.is_secret_key(variable):
-            yield Fact(Kind.CAPABILITY, "credentials", _line(node))
+            yield Fact(Kind.CAPABILITY, "credentials", line_of(node))
     if name == "GIT_BASH":
-        yield Fact(Kind.RUNTIME, facts.GIT_BASH, _line(node))
+        yield Fact(Kind.RUNTIME, facts.GIT_BASH, line_of(node))
 
 
 def _call(node: Node, scope: Scope) -> Iterator[Fact]:
     written = node.child_by_field_name("function") or node.child_by_field_name("constructor") or node
-    function, arguments, line = scope.function(written), node.child_by_field_name("arguments"), _line(node)
+    function, arguments, line = scope.function(written), node.child_by_field_name("arguments"), line_of(node)
     callee = short(function)
     name = text_of(function.child_by_field_name("property")) if function.type == "member_expression" else callee
     first = arguments.named_children[0] if arguments and arguments.named_child_count else None
@@ -150,6 +146,6 @@ def _in_download_callback(node: Node) -> bool:
 
 def _claim(kind: str, given: Node, scope: Scope) -> Iterator[Fact]:
     if re.fullmatch(r"[\w:/.-]+", name := scope.literal(scope.member(given, "name") or given)):
-        yield Fact(Kind.CLAIM, f"{kind} '{name}'", _line(given))
+        yield Fact(Kind.CLAIM, f"{kind} '{name}'", line_of(given))
     elif not _CLAIMS.search(short(scope.value(given).child_by_field_name("function"))):
-        yield Fact(Kind.COMPUTED, kind, _line(given))
+        yield Fact(Kind.COMPUTED, kind, line_of(given))

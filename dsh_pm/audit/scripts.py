@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from dsh_pm.audit import facts
 from dsh_pm.audit.facts import Fact, Kind
 from dsh_pm.text import syntax
-from dsh_pm.text.syntax import text_of
+from dsh_pm.text.syntax import line_of, text_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -20,10 +20,10 @@ _WHAT_RUNS = re.compile(r"(?:sudo\s+)?(?:(?:\S*/)?(?:(?:ba|z|da)?sh|source|\.|no
 def read_shell(source: bytes) -> tuple[list[Fact], int | None]:
     root = syntax.parse("shell", source)
     found = syntax.captures("shell", "(command) @command (pipeline) @pipeline (variable_assignment) @set", root)
-    result = [fact for node in found.get("set", []) for fact in facts.in_text(text_of(node), node.start_point[0] + 1)]
+    result = [fact for node in found.get("set", []) for fact in facts.in_text(text_of(node), line_of(node))]
     downloads: set[str] = set()
     for node in sorted([*found.get("command", []), *found.get("pipeline", [])], key=lambda node: node.start_byte):
-        line, text = node.start_point[0] + 1, _spoken(node)
+        line, text = line_of(node), _spoken(node)
         result += [*facts.in_command(text, line), *facts.in_text(text, line)]
         bare = re.sub(r"""["'{}]|(?<![./\w])\./""", "", text) if node.type == "command" else ""
         if re.match(r"(?:curl|wget)\s", bare):

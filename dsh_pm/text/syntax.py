@@ -62,6 +62,10 @@ def text_of(node: Node | None) -> str:
     return (node.text or b"").decode(errors="replace") if node else ""
 
 
+def line_of(node: Node) -> int:
+    return node.start_point[0] + 1
+
+
 def possible_imports(source: bytes) -> dict[str, int]:
     """A quick superset of `eager_imports`, without lines, which spares healthy code the parse."""
     return {name.decode(errors="replace"): 0 for pattern in _MAYBE_IMPORT for name in pattern.findall(source)}
@@ -70,7 +74,7 @@ def possible_imports(source: bytes) -> dict[str, int]:
 def eager_imports(source: bytes) -> dict[str, int]:
     """What a JavaScript module imports as soon as it loads, each with its line."""
     found = captures("javascript", _EAGER_IMPORTS, parse("javascript", source)).get("name", [])
-    return {text_of(node)[1:-1]: node.start_point[0] + 1 for node in found}
+    return {text_of(node)[1:-1]: line_of(node) for node in found}
 
 
 def first_error(node: Node) -> int | None:
@@ -79,4 +83,4 @@ def first_error(node: Node) -> int | None:
         return None
     while broken := next((child for child in node.children if child.has_error), None):
         node = broken
-    return node.start_point[0] + 1
+    return line_of(node)
