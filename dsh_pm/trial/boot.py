@@ -39,6 +39,10 @@ def obstacle(profile: Profile) -> Finding | None:
     return None
 
 
+def _running(profile: Profile) -> list[str]:
+    return [name for name, plugin in plugins(profile).items() if toggle.is_running(plugin)]
+
+
 @dataclass
 class Trials:
     profile: Profile
@@ -49,7 +53,7 @@ class Trials:
 
     @property
     def suspects(self) -> list[str]:
-        return [name for name, plugin in plugins(self.profile).items() if toggle.is_running(plugin)]
+        return _running(self.profile)
 
     def only(self, names: Collection[str]) -> list[Complaint]:
         """Start with every other plugin switched off."""
@@ -140,8 +144,8 @@ def try_change(after: Profile, before: Profile | None = None) -> Finding:
         if added := [finding for finding in found if finding.key not in known or finding.plugin in after.installs]:
             raise Refusal(*added)
         # An older host stops at the first fault, which would hide a new one.
-        running = {name for name, plugin in plugins(after).items() if toggle.is_running(plugin)}
-        if not (before and (names := sorted(running & {finding.plugin for finding in found}))):
+        names = sorted(set(_running(after)) & {finding.plugin for finding in found})
+        if not (before and names):
             message = f"the change could not be tried in full, since as before it, {found[0].message}"
             return Caution("boot-failed", message, found[0].hint, found[0].at)
         after, before = reduce(toggle.disable, names, after), reduce(toggle.disable, names, before)
