@@ -5,8 +5,8 @@ from __future__ import annotations
 import filecmp
 import os
 import re
-from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from dsh_pm.audit import javascript, rows, scripts
@@ -55,7 +55,9 @@ class Reading:
         self.unread.append((Place(name, line), why))
 
 
-def read(package: Package, only: Collection[str] | None = None) -> Reading:
+@cache
+def read(package: Package, only: frozenset[str] | None = None) -> Reading:
+    """Once for each package, since every plugin of a change is held against all the others."""
     reading = Reading()
     declared = lookup(package.fields, PATCH_FIELD)
     patches = {package.inside(str(relative)) for _, relative in leaves(declared)}
@@ -141,7 +143,7 @@ def gained_capabilities(layout: Layout, old: Package, new: Package) -> dict[str,
     """What the old version could do is read from the files that are still as installed."""
     changed = changed_files(layout, old) or {}
     intact = {path.relative_to(old.root).as_posix() for path in files_under(old.root)} - changed.keys()
-    had, has = read(old, intact), read(new)
+    had, has = read(old, frozenset(intact)), read(new)
     kinds = (Kind.CAPABILITY, Kind.DANGER, Kind.ADMIN)
     gained = {value: at for kind in kinds for value, at in has.facts[kind].items() if value not in had.facts[kind]}
     for at, why in has.unread:

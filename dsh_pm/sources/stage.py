@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from dsh_pm import progress
@@ -90,8 +91,9 @@ def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> dict[s
     }
 
 
-def installed_builds(profile: Profile) -> list[Build]:
-    return list(_builds_by_root(profile.layout.folder, profile.layout.folder).values())
+@lru_cache(maxsize=1)
+def installed_builds(profile: Profile) -> tuple[Build, ...]:
+    return tuple(_builds_by_root(profile.layout.folder, profile.layout.folder).values())
 
 
 def _builds_by_root(folder: Path, profile_folder: Path) -> dict[Path, Build]:
