@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
+
+from dsh_pm.language import _
 
 
 class Severity(StrEnum):
@@ -33,7 +35,7 @@ class Finding:
     plugin: str | None = None
     subject: str | None = None
     """The row, preset or file that is meant, where the plugin alone does not say."""
-    severity: ClassVar[Severity] = Severity.ERROR
+    severity: Severity = Severity.ERROR
 
     @property
     def key(self) -> str:
@@ -45,12 +47,14 @@ class Finding:
         return self.severity is Severity.ERROR
 
 
+@dataclass(frozen=True)
 class Caution(Finding):
-    severity = Severity.WARNING
+    severity: Severity = Severity.WARNING
 
 
+@dataclass(frozen=True)
 class Note(Finding):
-    severity = Severity.INFO
+    severity: Severity = Severity.INFO
 
 
 class Refusal(Exception):
@@ -71,4 +75,4 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
     known = sorted(set(choices))
     close = difflib.get_close_matches(word, known, 1, 0.7) or [c for c in known if len(word) > 2 and word in c]
-    return f"Did you mean '{close[0]}'? " if close else ""
+    return _("Did you mean '{name}'? ").format(name=close[0]) if close else ""

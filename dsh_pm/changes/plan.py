@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dsh_pm.findings import Finding, Refusal
+from dsh_pm.findings import Finding, Refusal, Severity
 from dsh_pm.profile.model import Profile
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def make(
     old_errors = tuple(finding.key for finding in old if finding.is_error)
     allowed = tuple((Counter(old_errors) | Counter(tolerated)).elements())
     others = beyond((finding for finding in rules.check(after) if not finding.is_error), (found.key for found in old))
-    strictly = [Finding(**vars(found)) for found in others if blocks(found)]
+    strictly = [replace(found, severity=Severity.ERROR) for found in others if blocks(found)]
     if blocking := added_errors(after, allowed) + strictly:
         raise Refusal(*blocking)
     files = {path: (before.disk.read(path), data) for path, data in after.edits.items()}

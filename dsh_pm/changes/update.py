@@ -11,7 +11,7 @@ from pathlib import Path
 from dsh_pm import process, progress
 from dsh_pm.changes import install, preset_add, toggle, wiring
 from dsh_pm.changes.builds import Consent
-from dsh_pm.findings import Caution, Finding, Note, Refusal
+from dsh_pm.findings import Caution, Finding, Note, Refusal, Severity
 from dsh_pm.pnpm import state
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins, require_plugin
@@ -142,7 +142,7 @@ def update(profile: Profile, names: Sequence[str], resolver: Resolver, consent: 
             renamed = install.renamed(outlook.name, candidate)
             if named:
                 raise Refusal(renamed)
-            profile = profile.noting(Caution(**vars(renamed)))
+            profile = profile.noting(replace(renamed, severity=Severity.WARNING))
         elif isinstance(outlook.target, Git):
             fresh.append(candidate)
         elif candidate.package.version != outlook.installed:

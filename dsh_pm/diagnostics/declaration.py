@@ -1,0 +1,54 @@
+"""How a diagnostic is declared, and how it becomes a finding."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from dsh_pm.findings import Finding, Place, Refusal, Severity
+from dsh_pm.language import _
+
+ERROR, WARNING, INFO = Severity.ERROR, Severity.WARNING, Severity.INFO
+
+
+class Diagnostic(NamedTuple):
+    """A code, and one way to word it. The message and the hint are templates for `str.format`."""
+
+    code: str
+    severity: Severity
+    message: str
+    hint: str
+    explanation: str
+    """What the code means and how to fix it, for `dshpm explain` and the manual."""
+
+    def variant(self, message: str, hint: str = "", severity: Severity | None = None) -> Diagnostic:
+        """Another message for the same code."""
+        return self._replace(message=message, hint=hint, severity=severity or self.severity)
+
+    def __call__(
+        self,
+        *,
+        at: Place | None = None,
+        see: Place | None = None,
+        plugin: str | None = None,
+        subject: str | None = None,
+        severity: Severity | None = None,
+        **values: object,
+    ) -> Finding:
+        """The templates can also use `{plugin}` and `{subject}`."""
+        values.update(plugin=plugin, subject=subject)
+        message, hint = (_(text).format_map(values) if text else "" for text in (self.message, self.hint))
+        return Finding(self.code, message, hint, at, see, plugin, subject, severity or self.severity)
+
+    def refusal(
+        self,
+        *,
+        at: Place | None = None,
+        see: Place | None = None,
+        plugin: str | None = None,
+        subject: str | None = None,
+        **values: object,
+    ) -> Refusal:
+        return Refusal(self(at=at, see=see, plugin=plugin, subject=subject, severity=ERROR, **values))
+
+    def matches(self, finding: Finding) -> bool:
+        return finding.code == self.code
