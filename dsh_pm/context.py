@@ -1,0 +1,67 @@
+"""What the caller of an operation handed in, for the code far below it that starts programs or reports progress.
+
+It is a context variable, so that operations in different threads do not see each other's.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_pm.lazy import shutil
+
+
+class Listener:
+    """Hears what long work is doing. This one stays silent."""
+
+    def step(self, text: str) -> AbstractContextManager[object]:
+        """Work that lasts as long as the block."""
+        return nullcontext()
+
+    def announce(self, text: str) -> None:
+        """A line that stays on the screen."""
+
+    def ran(self, command: str, seconds: float, status: int | None, output: str) -> None:
+        """An outside command has ended. The status is None if dshpm stopped it."""
+
+
+class Context(NamedTuple):
+    env: Mapping[str, str]
+    listener: Listener = Listener()
+
+
+_current = ContextVar("context", default=Context(os.environ))  # noqa: B039
+
+
+@contextmanager
+def use(context: Context) -> Iterator[None]:
+    token = _current.set(context)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def env() -> Mapping[str, str]:
+    return _current.get().env
+
+
+def listener() -> Listener:
+    return _current.get().listener
+
+
+def which(program: str) -> str | None:
+    return shutil.which(program, path=env().get("PATH", os.defpath))
+
+
+def user_home() -> Path:
+    return Path(env().get("USERPROFILE" if os.name == "nt" else "HOME") or Path.home())
+
+
+def expand_user(path: str) -> str:
+    is_own = path == "~" or path.startswith(("~/", f"~{os.sep}"))
+    return f"{user_home()}{path[1:]}" if is_own else os.path.expanduser(path)

@@ -1,0 +1,60 @@
+"""The one place where loading is put off. Start-up is most of a quick command, so code loads when it is first used.
+
+`from dsh_pm.package import module` is lazy, and `from dsh_pm.package.module import Name` is not.
+A slow outside module is lazy through `from dsh_pm.lazy import psutil`.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
+
+__all__ = ["difflib", "hashlib", "platformdirs", "psutil", "shutil", "subprocess", "tempfile", "traceback"]
+
+
+class _Module:
+    """Unlike importlib's LazyLoader before Python 3.12.3, it is safe to use from several threads."""
+
+    def __init__(self, name: str) -> None:
+        object.__setattr__(self, "_load", cache(lambda: importlib.import_module(name)))
+
+    def __getattribute__(self, attribute: str) -> object:
+        return getattr(object.__getattribute__(self, "_load")(), attribute)
+
+    def __setattr__(self, attribute: str, value: object) -> None:
+        setattr(object.__getattribute__(self, "_load")(), attribute, value)
+
+
+def submodules(package: str) -> Callable[[str], object]:
+    """A package's `__getattr__`, which Python asks for a submodule that is not loaded yet."""
+
+    def get(name: str) -> object:
+        path = os.path.join(sys.modules[package].__path__[0], name)
+        if not (os.path.isfile(f"{path}.py") or os.path.isfile(os.path.join(path, "__init__.py"))):
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return _Module(f"{package}.{name}")
+
+    return get
+
+
+def package(name: str) -> None:
+    """Call it in `__init__.py`. A `__getattr__` written there would hide mistyped imports from mypy."""
+    vars(sys.modules[name])["__getattr__"] = submodules(name)
+
+
+if TYPE_CHECKING:
+    import difflib
+    import hashlib
+    import shutil
+    import subprocess
+    import tempfile
+    import traceback
+
+    import platformdirs
+    import psutil
+else:
+    globals().update({name: _Module(name) for name in __all__})
