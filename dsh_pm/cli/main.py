@@ -32,6 +32,7 @@ COMMANDS = {
     "sync": "setup:sync",
     "search": "search:search",
     "audit": "audit:audit",
+    "cache": "cache:app",
 }
 COMPLETE_VARIABLE = "_DSHPM_COMPLETE"
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache as memoised
 from pathlib import Path
 
-from dsh_pm import cache, process, progress
+from dsh_pm import cache, filesystem, process, progress
 from dsh_pm.findings import refuse
 
 _INSTALL_HINT = "Install pnpm 11 or later, or Node.js with npm, through which dshpm fetches pnpm itself."
@@ -31,7 +31,7 @@ def _find() -> str:
         return os.path.abspath(found)
     if (found := shutil.which("pnpm")) and _major(found) >= 11:
         return os.path.abspath(found)
-    return _fetched(cache.folder() / "pnpm") or _fetch()
+    return _fetched(cache.pnpm_folder()) or _fetched(cache.folder() / "pnpm") or _fetch()
 
 
 def _major(program: str) -> int:
@@ -52,7 +52,7 @@ def _fetched(prefix: Path) -> str | None:
 def _fetch() -> str:
     if not (npm := shutil.which("npm")):
         raise refuse("pnpm-missing", "neither pnpm 11 or later nor npm is on PATH", _INSTALL_HINT)
-    scratch, target = cache.scratch("pnpm"), cache.folder() / "pnpm"
+    scratch, target = cache.scratch("pnpm"), cache.pnpm_folder()
     try:
         (scratch / "package.json").write_text("{}")
         progress.announce(f"pnpm 11 or later is not on PATH, so dshpm fetches pnpm 12 into {target}, once.")
@@ -61,7 +61,7 @@ def _fetch() -> str:
         if outcome.status == 0 and not _fetched(target):
             cache.discard(target)
             with suppress(OSError):  # Another dshpm may have been quicker.
-                scratch.rename(target)
+                filesystem.rename(scratch, target)
     finally:
         cache.discard(scratch)
     if not (found := _fetched(target)):

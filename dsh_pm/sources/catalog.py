@@ -86,7 +86,7 @@ def load(timeout: float = 30) -> Catalog:
         )
     copy, rows, age = cache.entry("catalog", location), None, 0.0
     with suppress(OSError, ValueError, KeyError):
-        rows, age = json.loads(copy.read_bytes())[location], time.time() - copy.stat().st_mtime
+        rows, age = cache.load("catalog", location), time.time() - copy.stat().st_mtime
     if rows is not None and age < _FRESH_S:
         return _catalog(rows)
     from dsh_pm.sources.download import download
@@ -100,7 +100,7 @@ def load(timeout: float = 30) -> Catalog:
             raise
         message = f"the index could not be fetched, so a copy that is {age / 86400:.0f} days old is used"
         return _catalog(rows, Caution("stale-catalog", message, refusal.findings[0].message))
-    cache.store(copy, json.dumps({location: fresh}).encode())
+    cache.save("catalog", location, fresh)
     return _catalog(fresh)
 
 
