@@ -13,7 +13,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
-__all__ = ["difflib", "hashlib", "platformdirs", "psutil", "shutil", "subprocess", "tempfile", "traceback"]
+__all__ = ["difflib", "futures", "hashlib", "platformdirs", "psutil", "shutil", "subprocess", "tempfile", "traceback"]
 
 
 class _Module:
@@ -53,8 +53,9 @@ if TYPE_CHECKING:
     import subprocess
     import tempfile
     import traceback
+    from concurrent import futures
 
     import platformdirs
     import psutil
 else:
-    globals().update({name: _Module(name) for name in __all__})
+    globals().update({name: _Module(name) for name in __all__}, futures=_Module("concurrent.futures"))

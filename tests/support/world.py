@@ -65,6 +65,7 @@ class World:
             "DSHPM_CACHE_DIR": str(shared / "cache"),
             "DSH_TELEMETRY_DISABLED": "1",
             "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_SSH_COMMAND": "false",  # git and pnpm try SSH where HTTPS fails, and the proxy would not stop it.
             **dict.fromkeys(["HTTPS_PROXY", "https_proxy"], github.url),
             **dict.fromkeys(["NO_PROXY", "no_proxy"], "127.0.0.1"),
             **dict.fromkeys(["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"], str(github.certificate)),
