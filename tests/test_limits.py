@@ -33,7 +33,7 @@ ALIASES = "- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in ra
         ("package.json", '{"a":' * 101 + "1" + "}" * 101, "100 levels"),
         ("package.json", '{"a":' + "[" * 1_000_000, "100 levels"),
         ("cordis.patch.yml", ALIASES, "500,000 values"),
-        ("cordis.patch.yml", "- 1\n" * 600_000, "500,000 values"),
+        ("cordis.patch.yml", "[" + "1," * 4_000_000 + "1]", "500,000 values"),
     ],
     ids=[
         "big-patch",

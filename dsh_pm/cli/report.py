@@ -10,8 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from rich.cells import cell_len
+
 from dsh_pm.cli import terminal
 from dsh_pm.findings import Finding, Place, Severity
+from dsh_pm.language import _
 from dsh_pm.text.secrets import replace_in_text
 from dsh_pm.text.values import Value, to_json
 
@@ -45,17 +48,17 @@ class Report:
     stdout_is_data: bool = False
 
     def say(self, *parts: Cell) -> None:
-        """A line of the result. In JSON, `result` holds it instead."""
+        """One line of the result, whatever the parts hold. In JSON, `result` holds it instead."""
         if not self.as_json:
-            terminal.say(*(replace_in_text(p) if isinstance(p, str) else (replace_in_text(p[0]), p[1]) for p in parts))
+            terminal.say(*(_safe(part) if isinstance(part, str) else (_safe(part[0]), part[1]) for part in parts))
 
     def table(self, rows: Sequence[Sequence[Cell]]) -> None:
-        cells = [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]
-        widths = [max(len(cell[0]) for cell in column) for column in zip(*cells, strict=True)]
-        for row in cells:
-            count = max((index + 1 for index, (text, _) in enumerate(row) if text), default=0)
-            padded = [(text.ljust(width + 2), colour) for (text, colour), width in zip(row, widths, strict=True)]
-            self.say(*padded[: count - 1], *row[count - 1 : count])
+        cells = [[(_safe(c), "") if isinstance(c, str) else (_safe(c[0]), c[1]) for c in row] for row in rows]
+        widths = [max(cell_len(cell[0]) for cell in column) for column in zip(*cells, strict=True)]
+        for row in cells if not self.as_json else ():
+            count = max((index + 1 for index, (text, _colour) in enumerate(row) if text), default=0)
+            padded = [(_padded(text, width + 2), colour) for (text, colour), width in zip(row, widths, strict=True)]
+            terminal.say(*padded[: count - 1], *row[count - 1 : count])
 
     def tell(self, findings: Iterable[Finding], stream: TextIO | None = None) -> None:
         """Findings go to stderr, unless they are the result."""
@@ -73,15 +76,17 @@ class Report:
     def show_plan(self, actions: Sequence[Action], findings: Sequence[Finding]) -> None:
         self.actions = actions
         subjects = [_subject(action, self.home) for action in actions]
-        width = min(max(map(len, subjects), default=0), 40)
+        width = min(max(map(cell_len, subjects), default=0), 40)
         for action, subject in zip(actions, subjects, strict=True):
             self.say(
-                " ", (action.sign, _COLOURS[action.sign]), " ", (subject.ljust(width), "bold"), f"  {action.detail}"
+                " ", (action.sign, _COLOURS[action.sign]), " ", (_padded(subject, width), "bold"), f"  {action.detail}"
             )
         for note in findings:
             if note.severity is Severity.INFO:
                 self.findings.append(note)
-                self.say(" * ", note.message.replace("\n", "\n   "), (f"\n   {note.hint}" * bool(note.hint), "dim"))
+                if not self.as_json:
+                    hint = f"\n   {_continued(note.hint, '   ')}" if note.hint else ""
+                    terminal.say(" * ", _continued(note.message, "   "), (hint, "dim"))
         self.tell(finding for finding in findings if finding.severity is not Severity.INFO)
 
     def show_diff(self, diff: str) -> None:
@@ -144,11 +149,27 @@ def _subject(action: Action, home: Path | None) -> str:
 
 
 def _print(finding: Finding, stream: TextIO) -> None:
-    lines = [f": {finding.message}"]
-    lines += [f"  --> {finding.at}"] * bool(finding.at) + [f"  and {finding.see}"] * bool(finding.see)
-    lines += ["  " + finding.hint.strip().replace("\n", "\n  ")] * bool(finding.hint)
-    label = (f"{finding.severity}[{finding.code}]", _COLOURS[finding.severity])
-    terminal.say(label, replace_in_text("\n".join(lines)), stream=stream)
+    lines = [f": {_continued(finding.message)}"]
+    if finding.at:
+        lines.append(f"  --> {_safe(str(finding.at))}")
+    if finding.see:
+        lines.append("  " + _("and {place}").format(place=_safe(str(finding.see))))
+    if finding.hint:
+        lines.append(f"  {_continued(finding.hint.strip())}")
+    terminal.say((f"{finding.severity}[{finding.code}]", _COLOURS[finding.severity]), "\n".join(lines), stream=stream)
+
+
+def _safe(text: str) -> str:
+    return terminal.one_line(replace_in_text(text))
+
+
+def _continued(text: str, margin: str = "  ") -> str:
+    return terminal.continued(replace_in_text(text), margin)
+
+
+def _padded(text: str, width: int) -> str:
+    """A Chinese character takes two columns."""
+    return text + " " * (width - cell_len(text))
 
 
 def annotation(finding: Finding) -> str:

@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING, TextIO
 
 import typer
 
+from dsh_pm.language import _
+from dsh_pm.text.secrets import replace_in_text
+
 if TYPE_CHECKING:
     from rich.status import Status
 
@@ -33,6 +36,16 @@ def in_github_actions() -> bool:
 def harmless(text: str) -> str:
     text = text if text.isprintable() else _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
     return re.sub(r"(?m)^(\s*):(?=:)|#(?=#\[)", r"\g<0> ", text) if in_github_actions() else text
+
+
+def one_line(text: str) -> str:
+    """A line break in a name from a plugin must not start a line that looks like dshpm's own."""
+    return harmless(text.replace("\n", "\\n"))
+
+
+def continued(text: str, margin: str = "  ") -> str:
+    """Text that may have several lines. A bar marks each later one as a part of the first."""
+    return text.replace("\n", f"\n{margin}| ")
 
 
 def say(*parts: str | tuple[str, str], stream: TextIO | None = None) -> None:
@@ -63,8 +76,9 @@ def can_ask() -> bool:
 
 
 def ask_to_build(package: str, scripts: str) -> bool:
-    say((f"{package} wants to run code to install:", "bold"), f"\n{scripts}", stream=sys.stderr)
-    return typer.confirm("Run it?", default=False, err=True)
+    heading = _("{package} wants to run code to install:").format(package=one_line(package))
+    say((heading, "bold"), continued(f"\n{replace_in_text(scripts)}"), stream=sys.stderr)
+    return typer.confirm(_("Run it?"), default=False, err=True)
 
 
 class _Spinner:
@@ -98,9 +112,7 @@ _spinner = _Spinner()
 @contextmanager
 def step(text: str) -> Iterator[None]:
     """A spinner on a terminal, and a plain line in a log."""
-    from dsh_pm.text.secrets import replace_in_text
-
-    text = harmless(replace_in_text(text))
+    text = one_line(replace_in_text(text))
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         sys.stderr.write(f"{text}\n")
         yield
@@ -119,4 +131,4 @@ def step(text: str) -> Iterator[None]:
 
 
 def announce(text: str) -> None:
-    say(text, stream=sys.stderr)
+    say(continued(replace_in_text(text)), stream=sys.stderr)

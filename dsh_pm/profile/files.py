@@ -11,7 +11,7 @@ from pathlib import Path
 
 from dsh_pm.findings import Place
 from dsh_pm.text import json_edit
-from dsh_pm.text.values import MAX_BYTES, KeyPath, TextError, Value
+from dsh_pm.text.values import MAX_BYTES, KeyPath, TextError, Value, too_large
 from dsh_pm.text.yaml_document import Document
 
 Reader = Callable[[Path], bytes | None]
@@ -27,7 +27,7 @@ def read(path: Path) -> bytes | None:
         with open(path, "rb") as file:
             status = os.fstat(file.fileno())
             if status.st_size > MAX_BYTES and not path.name.endswith("lock.yaml"):
-                raise OSError(errno.EFBIG, f"it is larger than the limit of {MAX_BYTES >> 20} MiB", str(path))
+                raise OSError(errno.EFBIG, str(too_large()), str(path))
             return Executable(file.read()) if status.st_mode & 0o100 else file.read()
     except (FileNotFoundError, NotADirectoryError):
         return None
@@ -73,7 +73,7 @@ class YamlFile:
         except TextError as error:
             return cls(label or path, data, None, error)
         except OSError as error:
-            return cls(label or path, None, None, TextError(error.strerror or str(error)))
+            return cls(label or path, None, None, _unreadable(error))
 
     @property
     def value(self) -> Value:
@@ -105,7 +105,7 @@ class JsonFile:
         except TextError as error:
             return cls(label or path, data, {}, error)
         except OSError as error:
-            return cls(label or path, None, {}, TextError(error.strerror or str(error)))
+            return cls(label or path, None, {}, _unreadable(error))
 
     @property
     def has_bom(self) -> bool:
@@ -117,6 +117,21 @@ class JsonFile:
         return Place(self.path, json_edit.line(self.data, path))
 
 
-@lru_cache(maxsize=8)
+def _unreadable(error: OSError) -> TextError:
+    return too_large() if error.errno == errno.EFBIG else TextError(error.strerror or str(error))
+
+
 def parse_yaml(data: bytes) -> Document:
-    return Document.from_bytes(data)
+    if isinstance(parsed := _parsed(data), TextError):
+        raise parsed
+    return parsed
+
+
+@lru_cache(maxsize=8)
+def _parsed(data: bytes) -> Document | TextError:
+    """A failure is remembered too, or a bad file would be parsed again by every rule."""
+    try:
+        return Document.from_bytes(data)
+    except TextError as error:
+        error.__context__ = None
+        return error.with_traceback(None)  # Its frames hold all that was parsed.

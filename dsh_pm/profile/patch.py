@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.text import yaml_edit
@@ -49,6 +50,13 @@ def take_out(document: Document, path: KeyPath, keep_comments: bool = False) -> 
     if len(path) == 3 and len(lookup(document.value, path[:2])) == 1:
         path = path[:1]
     return yaml_edit.delete(document, path, keep_comments)
+
+
+def take_out_all(document: Document, paths: Collection[KeyPath]) -> Document:
+    """`take_out` for many paths, in linear time."""
+    counts = Counter(path[:2] for path in set(paths) if len(path) == 3)
+    emptied = [path[:1] for path, count in counts.items() if count == len(lookup(document.value, path))]
+    return yaml_edit.delete_all(document, [*paths, *emptied])
 
 
 def unset(document: Document, path: KeyPath, key: str) -> Document:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from dsh_pm.language import _
 from dsh_pm.text.values import KeyPath, TextError, Value
 from dsh_pm.text.yaml_document import Document
 from dsh_pm.text.yaml_mend import quote_windows_paths
@@ -18,7 +19,7 @@ def parse_key(text: str) -> KeyPath:
     at = 0
     while at < len(text) or not path:
         if not (step := _STEP.match(text, at)):
-            raise TextError(f"'{text}' is no dotted key")
+            raise TextError(_("'{key}' is not a valid dotted key").format(key=text))
         index, double, single, bare = step.groups()
         if index or (bare and re.fullmatch("0|[1-9][0-9]{0,8}", bare)):
             path.append(int(index or bare))
@@ -41,9 +42,9 @@ def parse_value(text: str) -> Value:
     if root.style == "" and isinstance(root.value, str) and "\n" in text.strip():
         return text
     if any(key.children for node in root.walk() for key in node.keys):
-        raise TextError("its braces read as a mapping inside a key")
+        raise TextError(_("its braces are read as a mapping inside a key"))
     if root.style == "block" and text.startswith("!!js "):
-        raise TextError("the expression reads as a mapping; put it in quotes after !!js")
+        raise TextError(_("the expression is read as a mapping; put it in quotes after !!js"))
     if isinstance(root.value, float) and "\n" not in text:
         return Written(root.value, (text.strip(),), False)
     return root.value

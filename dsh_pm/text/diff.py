@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from difflib import SequenceMatcher
-
 from dsh_pm.text import secrets
+from dsh_pm.text.matching import Matcher
 from dsh_pm.text.yaml_mend import is_utf16
 
 
 def unified(name: str, before: bytes | None, after: bytes | None) -> str:
     """Lines are compared as they are and printed masked, so a changed secret still shows as a change."""
+    name = name.replace("\n", "\\n")
     head = (
         f"--- {'/dev/null' if before is None else 'a/' + name}\n+++ {'/dev/null' if after is None else 'b/' + name}\n"
     )
@@ -21,9 +21,9 @@ def unified(name: str, before: bytes | None, after: bytes | None) -> str:
     if texts[0] == texts[1]:
         return head + ("" if before is None or after is None else "Only the encoding differs\n")
     old, new = (text.removesuffix("\n").split("\n") if text else [] for text in texts)
-    old_masked, new_masked = map(secrets.mask_lines, texts)
+    old_masked, new_masked = (secrets.mask_lines(name, text) for text in texts)
     lines = []
-    for hunk in SequenceMatcher(None, old, new).get_grouped_opcodes():
+    for hunk in Matcher(old, new).get_grouped_opcodes():
         lines.append(f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@")
         for verb, start, end, new_start, new_end in hunk:
             lines += [(" " if verb == "equal" else "-") + line for line in old_masked[start:end]]

@@ -6,11 +6,13 @@ import json
 import re
 from typing import NamedTuple, NoReturn
 
-from dsh_pm.text.values import MAX_BYTES, MAX_DEPTH, KeyPath, TextError, Value, same
+from dsh_pm.language import _
+from dsh_pm.text.values import MAX_BYTES, MAX_DEPTH, KeyPath, TextError, Value, same, too_deep, too_large
 
 _DECODER = json.JSONDecoder()
 _SEPARATOR = re.compile(r"[\s,:]*")
-_TOO_DEEP = f"it nests deeper than the limit of {MAX_DEPTH} levels"
+_STRING = rb'"(?:[^"\\\n]|\\.)*+"?'
+_COMMENT = rb"(?://[^\r\n]*+|/\*(?s:.*?)(?:\*/|\Z))"
 
 
 class _Member(NamedTuple):
@@ -23,25 +25,36 @@ class _Member(NamedTuple):
 def load(data: bytes) -> dict[str, Value]:
     """Read a JSON object, with or without a BOM."""
     if len(data) > MAX_BYTES:
-        raise TextError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
+        raise too_large()
     try:
         value = json.loads(data.decode("utf-8-sig"), parse_constant=_reject)
     except UnicodeDecodeError as error:
-        raise TextError("it is not saved as UTF-8", data.count(b"\n", 0, error.start) + 1) from None
+        raise TextError(_("it is not saved as UTF-8"), data.count(b"\n", 0, error.start) + 1) from None
     except json.JSONDecodeError as error:
-        raise TextError(f"it is not valid JSON: {error.msg.lower()}", error.lineno) from None
+        raise TextError(_("it is not valid JSON: {cause}").format(cause=error.msg.lower()), error.lineno) from None
     except RecursionError:
-        raise TextError(_TOO_DEEP) from None
+        raise too_deep() from None
     except ValueError as error:
-        raise TextError(f"it is not valid JSON: {error}") from None
+        raise TextError(_("it is not valid JSON: {cause}").format(cause=error)) from None
     if not isinstance(value, dict):
-        raise TextError("it does not hold a JSON object", 1)
+        raise TextError(_("it does not hold a JSON object"), 1)
     level: list[Value] = [value]
-    for _ in range(MAX_DEPTH):
+    for _depth in range(MAX_DEPTH):
         inside = (item for parent in level for item in (parent.values() if isinstance(parent, dict) else parent))
         if not (level := [item for item in inside if isinstance(item, (dict, list))]):
             return value
-    raise TextError(_TOO_DEEP)
+    raise too_deep()
+
+
+def repaired(data: bytes) -> bytes | None:
+    """The text without its comments and trailing commas, or None if it is still not a JSON object."""
+    for unwanted in (rb"(?:\r?\n|(?<![ \t]))[ \t]*+" + _COMMENT, rb",(?=\s*+[\]}])"):
+        data = re.sub(b"(%b)|%b" % (_STRING, unwanted), rb"\1", data)
+    try:
+        load(data)
+    except TextError:
+        return None
+    return data.lstrip()
 
 
 def dump(value: Value) -> bytes:
@@ -69,7 +82,7 @@ def line(data: bytes, path: KeyPath) -> int:
 
 
 def _reject(word: str) -> NoReturn:
-    raise ValueError(f"{word} is no value")
+    raise ValueError(_("{word} is not a valid value").format(word=word))
 
 
 def _skip(text: str, index: int) -> int:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
+
+from dsh_pm.language import _
 
 Value = Any
 """None, bool, int, float, str, Js, or a list or str-keyed dict of values."""
 
 KeyPath = tuple[str | int, ...]
+Splice = tuple[int, int, str]
+"""Where a part of a text starts and ends, and what takes its place."""
 
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 100
@@ -33,9 +37,34 @@ MISSING = Missing()
 class TextError(ValueError):
     """Text that cannot be read, or cannot be edited without changing something else."""
 
-    def __init__(self, cause: str, line: int | None = None) -> None:
+    def __init__(self, cause: str, line: int | None = None, hint: str = "") -> None:
         super().__init__(cause)
         self.line = line
+        self.hint = hint
+
+
+class LimitError(TextError):
+    """Text that is past one of dshpm's own limits. Other programs may well read it."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause, line, _("Make the file smaller or simpler."))
+
+
+def too_large() -> LimitError:
+    return LimitError(_("it is larger than dshpm's limit of {size} MiB").format(size=MAX_BYTES >> 20))
+
+
+def too_deep(line: int | None = None) -> LimitError:
+    return LimitError(_("it is nested deeper than dshpm's limit of {depth} levels").format(depth=MAX_DEPTH), line)
+
+
+def spliced(text: str, splices: Iterable[Splice]) -> str:
+    """The splices must not overlap."""
+    pieces, at = [], 0
+    for start, end, new in sorted(splices, key=lambda splice: splice[:2]):
+        pieces += [text[at:start], new]
+        at = end
+    return "".join([*pieces, text[at:]])
 
 
 def same(a: Value, b: Value) -> bool:
@@ -93,9 +122,10 @@ def assigned(value: Value, path: KeyPath, new: Value) -> Value:
     if isinstance(value, dict):
         return {key: item for key, item in {**value, str(step): child}.items() if item is not MISSING}
     if not isinstance(value, list):
-        raise TextError(f"there is no '{step}' inside a single value")
+        raise TextError(_("there is no '{key}' inside a single value").format(key=step))
     if not isinstance(step, int) or step > len(value):
-        raise TextError(f"'{step}' is no place in a list of {len(value)}; use 0 to {len(value)}, which appends")
+        cause = _("'{key}' is not a position in a list of {count}; use 0 to {count}, which appends")
+        raise TextError(cause.format(key=step, count=len(value)))
     return [*value[:step], *([] if child is MISSING else [child]), *value[step + 1 :]]
 
 

@@ -11,6 +11,7 @@ from dsh_pm.text.yaml_parse import Node, parse
 from dsh_pm.text.yaml_render import Written
 
 BOM = "\ufeff"
+_COMMENT = re.compile(r"#[^\r\n]*")
 _GAP = re.compile(r"(?:\s|#[^\n]*|[&!]\S*)*")
 
 
@@ -88,15 +89,18 @@ class Document:
         return index - self.line_start(index)
 
     def comments(self, start: int, end: int) -> list[str]:
-        """The comments between two places. A # inside a value is none."""
+        return [self.text[a:b] for a, b in self.comment_spans(start, end)]
+
+    def comment_spans(self, start: int, end: int) -> list[tuple[int, int]]:
+        """The comments between two places. A # inside a value does not start one."""
         spans = sorted(
             (node.start, node.end)
             for node in (self.root.walk() if self.root else ())
             if node.style not in ("block", "flow") and start <= node.start < end
         )
-        found: list[str] = []
+        found: list[tuple[int, int]] = []
         for scalar_start, scalar_end in [*spans, (end, end)]:
-            found += re.findall(r"#[^\r\n]*", self.text[start:scalar_start])
+            found += [comment.span() for comment in _COMMENT.finditer(self.text, start, scalar_start)]
             start = scalar_end
         return found
 

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 
-from dsh_pm.text.values import MISSING, KeyPath, TextError, Value, assigned, js_string, lookup, same
+from dsh_pm.language import _
+from dsh_pm.text.matching import Matcher
+from dsh_pm.text.values import MISSING, KeyPath, Splice, TextError, Value, assigned, lookup, same, spliced
 from dsh_pm.text.yaml_document import Document
 from dsh_pm.text.yaml_parse import Node
-from dsh_pm.text.yaml_render import Written, after_colon, block, entry, indent, inline, list_item, plain
+from dsh_pm.text.yaml_render import Written, inline, list_item, plain
+from dsh_pm.text.yaml_splice import addition, cut, joined, replaced, simple_cut
 
 
 def put(document: Document, path: KeyPath, value: Value) -> Document:
@@ -27,7 +31,7 @@ def put(document: Document, path: KeyPath, value: Value) -> Document:
     if node and node.children and new and type(new) is type(old):
         members = new if isinstance(value, Written) else value
         return (_put_keys if node.keys else _put_items)(document, path, old, members)
-    return _verified(document, path, new, value, lambda spelt: _replace(document, path, spelt))
+    return _verified(document, path, new, value, lambda spelt: replaced(document, path, spelt))
 
 
 def insert(document: Document, path: KeyPath, index: int, value: Value) -> Document:
@@ -47,8 +51,25 @@ def delete(document: Document, path: KeyPath, keep_comments: bool = False) -> Do
     parent = document.node(path[:-1])
     if parent is None or (position := document.position(parent, path[-1])) is None:
         return put(document, path[:-1], remainder)
-    text = _cut(document, path[:-1], parent, position, keep_comments)
-    return _verified(document, path[:-1], remainder, None, lambda _: text)
+    text = cut(document, path[:-1], parent, position, keep_comments)
+    return _verified(document, path[:-1], remainder, None, lambda _spelt: text)
+
+
+def delete_all(document: Document, paths: Iterable[KeyPath]) -> Document:
+    """Take out many items of lists. The paths are those of the document as it is given."""
+    wanted = set(paths)
+    outermost = [path for path in wanted if not any(path[:depth] in wanted for depth in range(len(path)))]
+    counts = Counter(path[:-1] for path in outermost)
+    run: dict[KeyPath, Splice] = {}
+    # From the bottom up, so that no cut moves one that is still to come.
+    for path in sorted(outermost, reverse=True):
+        parent, position = document.node(path[:-1]), int(path[-1])
+        is_special = not parent or (not position and (len(path) == 1 or counts[path[:-1]] >= len(parent.value)))
+        if parent and parent.children and not is_special and (splice := simple_cut(document, parent, position)):
+            run[path] = splice
+        else:
+            document, run = delete(_delete_run(document, run), path), {}
+    return _delete_run(document, run)
 
 
 def lift(document: Document, path: KeyPath, shell: KeyPath) -> Document:
@@ -63,9 +84,9 @@ def lift(document: Document, path: KeyPath, shell: KeyPath) -> Document:
         start, inner = document.opening(top, position - 1), document.opening(node, 0)
         lines = [*document.comments(start, inner), *list_item(document.written(path, value))]
         end = document.line_end(node.end)
-        text = document.text[:start] + _joined(document, lines, document.column(start)) + document.text[end:]
+        text = document.text[:start] + joined(document, lines, document.column(start)) + document.text[end:]
         with suppress(TextError):
-            return _verified(document, (), expected, None, lambda _: text)
+            return _verified(document, (), expected, None, lambda _spelt: text)
     spelt = document.written(path, value)
     document = delete(document, shell, keep_comments=not isinstance(spelt, Written))
     return insert(document, (), position - (len(shell) == 1), spelt)
@@ -80,22 +101,82 @@ def _put_keys(document: Document, path: KeyPath, old: dict[str, Value], new: dic
 
 
 def _put_items(document: Document, path: KeyPath, old: list[Value], new: list[Value]) -> Document:
-    from difflib import SequenceMatcher
+    """Change items, then add, then delete. Each of the three steps parses the text once."""
+    changed: dict[int, Value] = {}
+    added: list[tuple[int, Value]] = []
+    gone: list[KeyPath] = []
+    for verb, start, end, new_start, new_end in Matcher([*map(inline, old)], [*map(inline, new)]).get_opcodes():
+        if verb != "equal":
+            paired = min(end - start, new_end - new_start)
+            changed.update((start + offset, new[new_start + offset]) for offset in range(paired))
+            added += [(end, value) for value in new[new_start + paired : new_end]]
+            gone += [(*path, index + len(added)) for index in range(start + paired, end)]
+    return delete_all(_insert_all(_change_all(document, path, changed), path, added), gone)
 
-    matcher = SequenceMatcher(None, [inline(item) for item in old], [inline(item) for item in new], autojunk=False)
-    for verb, start, end, new_start, new_end in reversed(matcher.get_opcodes()):
-        if verb == "equal":
-            continue
-        paired = min(end - start, new_end - new_start)
-        for offset in range(new_end - new_start):
-            value = new[new_start + offset]
-            if offset < paired:
-                document = put(document, (*path, start + offset), value)
-            else:
-                document = insert(document, path, start + offset, value)
-        for index in reversed(range(start + paired, end)):
-            document = delete(document, (*path, index))
+
+def _change_all(document: Document, path: KeyPath, changed: dict[int, Value]) -> Document:
+    parent = document.node(path)
+    if parent and len(changed) > 1:
+        items, splices = list(parent.value), []
+        for index, value in changed.items():
+            with suppress(TextError):  # An item that uses an alias is left for the loop below.
+                splices.append(_changed_alone(document, parent, index, value))
+                items[index] = plain(value)
+        document = _at_once(document, splices, assigned(document.value, path, items)) or document
+    for index, value in reversed(changed.items()):
+        document = put(document, (*path, index), value)
     return document
+
+
+def _changed_alone(document: Document, parent: Node, index: int, value: Value) -> Splice:
+    """Edit an item as a document of its own, which is quick to parse."""
+    start, end = document.opening(parent, index), parent.children[index].end
+    if parent.style == "flow":
+        return start, end, put(Document(f"[{document.text[start:end]}]"), (0,), value).text[1:-1]
+    margin, end = " " * document.column(start), document.line_end(end)
+    edited = put(Document(margin + document.text[start:end] + document.eol), (0,), value)
+    return start, end, edited.text.removeprefix(margin).removesuffix(document.eol)
+
+
+def _insert_all(document: Document, path: KeyPath, added: list[tuple[int, Value]]) -> Document:
+    parent = document.node(path)
+    if parent and len(added) > 1:
+        items = list(parent.value)
+        for index, value in reversed(added):
+            items.insert(index, plain(value))
+        for spelling in (added, [(index, plain(value)) for index, value in added]):
+            splices = [addition(document, parent, index, None, value) for index, value in spelling]
+            if edited := _at_once(document, splices, assigned(document.value, path, items)):
+                return edited
+    for index, value in reversed(added):
+        document = insert(document, path, index, value)
+    return document
+
+
+def _delete_run(document: Document, run: dict[KeyPath, Splice]) -> Document:
+    if len(run) > 1:
+        parents = {path[:depth] for path in run for depth in range(len(path))}
+        if edited := _at_once(document, run.values(), _without(document.value, (), run, parents)):
+            return edited
+    for path in run:
+        document = delete(document, path)
+    return document
+
+
+def _without(value: Value, here: KeyPath, gone: Container[KeyPath], parents: set[KeyPath]) -> Value:
+    if here not in parents:
+        return value
+    members = value.items() if isinstance(value, dict) else enumerate(value)
+    kept = {key: _without(item, (*here, key), gone, parents) for key, item in members if (*here, key) not in gone}
+    return kept if isinstance(value, dict) else list(kept.values())
+
+
+def _at_once(document: Document, splices: Iterable[Splice], expected: Value) -> Document | None:
+    with suppress(TextError):
+        edited = Document(document.bom + spliced(document.text, splices))
+        if same(edited.value, expected):
+            return edited
+    return None
 
 
 def _verified(document: Document, path: KeyPath, new: Value, value: Value, splice: Callable[[Value], str]) -> Document:
@@ -107,114 +188,19 @@ def _verified(document: Document, path: KeyPath, new: Value, value: Value, splic
             if same(edited.value, expected):
                 return edited
     if re.search("\r(?!\n)", document.text):
-        raise TextError("its lines end in a bare CR; save it with LF or CRLF line ends", 1)
-    raise TextError("the edit would change other values too, as when an alias shares them", document.line(path))
-
-
-def _joined(document: Document, lines: list[str], column: int) -> str:
-    return document.eol.join([lines[0], *indent(lines[1:], column)])
-
-
-def _in_flow(value: Value) -> str:
-    return inline(value, in_flow=True)
-
-
-def _replace(document: Document, path: KeyPath, value: Value) -> str:
-    text, node = document.text, document.node(path)
-    if node is None or (not path and node.start == node.end):
-        lead = document.eol if text and not text.endswith("\n") else ""
-        return text + lead + _joined(document, block(value), 0) + document.eol
-    if document.comments(node.start, node.end) and not node.children:
-        # A comment between empty brackets stays between them.
-        return text[: node.start] + _in_flow(value)[:-1] + text[node.start + 1 :]
-    parent = document.node(path[:-1]) if path else None
-    start, column, lines = node.start, document.column(node.start), block(value)
-    if parent is not None:
-        position = document.position(parent, path[-1]) or 0
-        if parent.style == "flow":
-            return text[: node.start] + " " * (node.start == node.end) + _in_flow(value) + text[node.end :]
-        opening = document.opening(parent, position)
-        column = document.column(opening)
-        if parent.keys:
-            start, lines = text.index(":", parent.keys[position].end) + 1, after_colon(value)
-        else:
-            start, lines = opening, list_item(value)
-        if len(lines) == 1 and node.start < node.end and "\n" not in text[start : node.start]:
-            start, lines = node.start, block(value)
-    end = node.end
-    if len(lines) > 1:
-        # What followed the old value on its line, such as a comment, stays on that line.
-        end = document.line_end(node.end)
-        lines[0] += text[node.end : end]
-    return text[:start] + _joined(document, lines, column) + text[end:]
+        raise TextError(_("its lines end in a bare CR; save it with LF or CRLF line ends"), 1)
+    raise TextError(
+        _("the edit would also change other values, such as those that an alias shares"), document.line(path)
+    )
 
 
 def _add(document: Document, path: KeyPath, position: int, key: str | None, value: Value) -> Document:
-    parent, text = document.node(path), document.text
+    parent = document.node(path)
     assert parent is not None
     old, new = parent.value, plain(value)
     whole = {**old, key: new} if key is not None else [*old[:position], new, *old[position:]]
 
     def splice(spelt: Value) -> str:
-        first = document.opening(parent, 0)
-        if parent.style == "flow":
-            member = _in_flow(spelt) if key is None else f"{_in_flow(key)}: {_in_flow(spelt)}"
-            at = parent.children[position - 1].end if position else first
-            return text[:at] + (", " + member if position else member + ", ") + text[at:]
-        column = document.column(first)
-        member = _joined(document, list_item(spelt) if key is None else entry(key, spelt), column)
-        if not position:
-            return text[:first] + member + document.eol + " " * column + text[first:]
-        at = document.line_end(parent.children[position - 1].end)
-        # Comments that are indented under the member above belong to it.
-        if under := re.compile(rf"(?:\r?\n {{{column + 1},}}#[^\r\n]*)+").match(text, at):
-            at = under.end()
-        return text[:at] + document.eol + " " * column + member + text[at:]
+        return spliced(document.text, [addition(document, parent, position, key, spelt)])
 
     return _verified(document, path, whole, value, splice)
-
-
-def _cut(document: Document, path: KeyPath, parent: Node, position: int, keep_comments: bool) -> str:
-    text, count = document.text, len(parent.children)
-    start, end = document.opening(parent, position), parent.children[position].end
-    if parent.style == "flow":
-        return _cut_flow(document, parent, position, start, end)
-    end = document.line_end(end)
-    margin = text[document.line_start(start) : start]
-    kept = [" " * len(margin) + comment for comment in document.comments(start, end)] if keep_comments else []
-    # The first item's first line may carry the comment of the `[] # note` that it replaced.
-    note = None if path or position or kept else re.match(r"- [^#'\"\n]*?([ \t]+#[^\r\n]*)(?=\r?\n)", text[start:end])
-    if note and count > 1:
-        kept = [margin + note[1].lstrip()]
-    if count == 1:
-        empty = ("{}" if parent.keys else "[]") + (note[1] if note else "")
-        holder = document.node(path[:-1]) if path else None
-        if holder and holder.keys:
-            colon = text.index(":", holder.keys[list(holder.value).index(js_string(path[-1]))].end) + 1
-            if not text[colon:start].strip():
-                start, empty = colon, " " + empty
-        return text[:start] + document.eol.join([empty, *kept]) + text[end:]
-    if margin.strip():
-        # The member shares its line with a dash, which the next member takes over.
-        following = document.opening(parent, position + 1)
-        if kept or "#" in text[end:following]:
-            return text[:start].rstrip(" ") + document.eol.join(["", *kept]) + text[end:]
-        return text[:start] + text[following:]
-    start -= len(margin)
-    if kept:
-        return text[:start] + document.eol.join(kept) + text[end:]
-    if end == len(text):
-        return text[:start].removesuffix("\n").removesuffix("\r")
-    return text[:start] + text[text.index("\n", end) + 1 :]
-
-
-def _cut_flow(document: Document, parent: Node, position: int, start: int, end: int) -> str:
-    text = document.text
-    if position and position == len(parent.children) - 1:
-        previous = parent.children[position - 1].end
-        if "#" not in text[previous:start]:
-            return text[:previous] + text[end:]
-    comma = document.skip_gap(end)
-    if text[comma] != ",":
-        return text[:start] + text[end:]
-    return text[:start] + text[end:comma] + text[comma + 1 :].lstrip(" " if end == comma else "")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from dsh_pm.text.values import TextError
+from dsh_pm.text.values import LimitError, TextError
 from dsh_pm.text.yaml_document import Document
 from dsh_pm.text.yaml_parse import Node
 
@@ -36,11 +36,13 @@ def mend_list(data: bytes) -> Document | None:
         text = data.decode("utf-16") if is_utf16(data) else data.decode("utf-8", "surrogateescape")
     except UnicodeError:
         return None
-    bom = "\ufeff" * text.startswith("\ufeff")
+    bom = "\ufeff" if text.startswith("\ufeff") else ""
     text = text.removeprefix(bom)
     for _ in range(1000):
         try:
             document = Document(bom + text)
+        except LimitError:
+            return None
         except TextError as error:
             text, before = _mend_line(text, error.line or 1), text
             if text == before:
@@ -49,7 +51,7 @@ def mend_list(data: bytes) -> Document | None:
         if document.value is not None and document.root:
             return document if isinstance(document.value, list) else None
         with suppress(TextError):
-            return Document(bom + text + document.eol * (text[-1:] not in "\n") + "[]" + document.eol)
+            return Document(bom + text + ("" if text[-1:] in "\n" else document.eol) + "[]" + document.eol)
         return None
     return None
 

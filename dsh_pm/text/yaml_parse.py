@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from dsh_pm.language import _
 from dsh_pm.text import scalars
-from dsh_pm.text.values import MAX_BYTES, MAX_DEPTH, Js, TextError, Value, js_string
+from dsh_pm.text.values import MAX_BYTES, MAX_DEPTH, Js, LimitError, TextError, Value, js_string, too_deep, too_large
 
 MAX_VALUES = 500_000
 """Counted with aliases expanded, so that a small file cannot stand for a huge value."""
@@ -15,7 +17,7 @@ MAX_VALUES = 500_000
 _TAG = "tag:yaml.org,2002:"
 _TYPES: dict[str, tuple[type, ...]] = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(None),)}
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_HARMLESS_TABS = r"(?m)^[ \t]+(?=#|\r?$)|(?<=[-:])\t[ \t]*|\t[ \t]*(?=#|\r?$)"
+_HARMLESS_TABS = r"(?m)^[ \t]++(?=#|\r?$)|(?<=[-:])\t[ \t]*|(?<![ \t]) *+\t[ \t]*+(?=#|\r?$)"
 _JS_WITH_COLON = r"""(: +!!js +[^'"|>\s][^\n#]*?):(?= )"""
 """js-yaml reads `key: !!js a ? b : c` as a mapping, where other parsers fail."""
 _HIDDEN_COLON = "\ue000"
@@ -44,19 +46,23 @@ class Node:
 
 def parse(text: str) -> Node | None:
     """Return the one document in the text, or None if it has only comments."""
-    from _ruamel_yaml import CParser
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
     if len(text) > MAX_BYTES:
-        raise TextError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
+        raise too_large()
     text = _UNDECODED.sub("\ufffd", text)
-    try:
+    # The C parser is much faster, but Windows on ARM64 has no build of it.
+    with suppress(ImportError, YAMLError):
+        from _ruamel_yaml import CParser
+
         return _Builder(text, iter(CParser(text).get_event, None)).document()
-    except YAMLError:
-        # The C parser reads YAML 1.1. js-yaml also takes `{url: http://x}`, and tabs on blank lines.
-        spaced = re.sub(_HARMLESS_TABS, lambda found: found[0].replace("\t", " "), text)
-        spaced = re.sub(_JS_WITH_COLON, rf"\1{_HIDDEN_COLON}", spaced)
+    # The C parser reads YAML 1.1. js-yaml also takes `{url: http://x}`, and tabs on blank lines.
+    spaced = re.sub(_HARMLESS_TABS, lambda found: found[0].replace("\t", " "), text)
+    if (hidden := re.sub(_JS_WITH_COLON, rf"\1{_HIDDEN_COLON}", spaced)) != spaced:
+        with suppress(YAMLError, AssertionError):  # In {a: !!js x, b: 1} the colon is not the expression's.
+            return _Builder(text, iter(YAML(typ="safe", pure=True).parse(spaced))).document()
+        spaced = hidden
     try:
         return _Builder(text, iter(YAML(typ="safe", pure=True).parse(spaced))).document()
     except (YAMLError, AssertionError, ValueError) as error:
@@ -65,7 +71,19 @@ def parse(text: str) -> Node | None:
         mark = getattr(error, "problem_mark", None)
         index = mark.index if mark else getattr(error, "position", 0)
         cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
-        raise TextError(cause, text.count("\n", 0, index) + 1) from None
+        # A password that starts with ! is read as a tag, so the parser's quotation is left out.
+        cause = re.sub(r" '.{3,}'", "", cause) if "tag" in cause else cause
+        raise TextError(cause, text.count("\n", 0, index) + 1, _hint_for(cause)) from None
+
+
+def _hint_for(problem: str) -> str:
+    """The parser's errors have no codes, only its own English text."""
+    hints = {
+        "\\t": _("Indent with spaces, not tabs."),
+        "'@'": _("Put a name that starts with @ in quotes."),
+        "escape": _("Put a Windows path in single quotes."),
+    }
+    return next((hint for word, hint in hints.items() if word in problem), "")
 
 
 class _Builder:
@@ -80,12 +98,18 @@ class _Builder:
         for event in self.events:
             if type(event).__name__ == "DocumentStartEvent":
                 if root:
-                    raise self.error("it holds a second YAML document", event.start_mark.index)
+                    hint = _("Delete the --- line, so that all items form one list.")
+                    raise TextError(_("it holds a second YAML document"), self.line(event.start_mark.index), hint)
                 root = self.node(next(self.events), 1)
         return root
 
-    def error(self, cause: str, index: int) -> TextError:
-        return TextError(cause, self.text.count("\n", 0, index) + 1)
+    def line(self, index: int) -> int:
+        return self.text.count("\n", 0, index) + 1
+
+    def bad_tag(self, index: int) -> TextError:
+        """Tags and aliases are not quoted in errors: they may be a password that starts with ! or *."""
+        hint = _("An expression is written !!js, with two marks. Put text that starts with ! in quotes.")
+        return TextError(_("the tag on this line is unknown, or does not fit its value"), self.line(index), hint)
 
     def node(self, event: Any, depth: int) -> Node:
         kind, start = type(event).__name__, event.start_mark.index
@@ -93,18 +117,20 @@ class _Builder:
             node = self.scalar(event)
         elif kind == "AliasEvent":
             if not (target := self.anchors.get(event.anchor)):
-                raise self.error(f"the alias *{event.anchor} has no anchor before it", start)
+                hint = _("Put text that starts with * in quotes.")
+                raise TextError(_("the alias on this line has no anchor before it"), self.line(start), hint)
             node = Node(target.value, start, event.end_mark.index, "alias")
             node.size, node.height = target.size, target.height
         elif depth > MAX_DEPTH:
-            raise self.error(f"it nests deeper than the limit of {MAX_DEPTH} levels", start)
+            raise too_deep(self.line(start))
         else:
             node = self.collection(event, kind == "MappingStartEvent", depth)
         self.size += 1 if node.children else node.size
         if self.size > MAX_VALUES:
-            raise self.error(f"it holds more than the limit of {MAX_VALUES:,} values, with aliases expanded", start)
+            cause = _("it holds more than dshpm's limit of {count:,} values, with aliases expanded")
+            raise LimitError(cause.format(count=MAX_VALUES), self.line(start))
         if node.height > MAX_DEPTH:
-            raise self.error(f"it nests deeper than the limit of {MAX_DEPTH} levels", start)
+            raise too_deep(self.line(start))
         if event.anchor and kind != "AliasEvent":
             self.anchors[event.anchor] = node
         return node
@@ -129,7 +155,7 @@ class _Builder:
         elif tag not in ("!", _TAG + "str"):
             value = scalars.resolve(text)
             if type(value) not in _TYPES.get(tag.removeprefix(_TAG), ()):
-                raise self.error(f"the tag {tag.replace(_TAG, '!!')} is unknown, or does not fit its value", start)
+                raise self.bad_tag(start)
         node = Node(value, start, end, style)
         node.size += len(text) >> 6
         return node
@@ -137,14 +163,15 @@ class _Builder:
     def collection(self, event: Any, is_mapping: bool, depth: int) -> Node:
         start = event.start_mark.index
         if event.tag not in (None, "!", _TAG + ("map" if is_mapping else "seq")):
-            raise self.error(f"the tag {event.tag.replace(_TAG, '!!')} cannot stand on a list or a mapping", start)
+            raise self.bad_tag(start)
         node = Node({} if is_mapping else [], start, start, "flow" if event.flow_style else "block")
         while type(inner := next(self.events)).__name__ not in ("MappingEndEvent", "SequenceEndEvent"):
             child = self.node(inner, depth + 1)
             if is_mapping:
                 key, child = child, self.node(next(self.events), depth + 1)
                 if (name := js_string(key.value)) in node.value:
-                    raise self.error(f"the key '{name}' is given twice", key.start)
+                    cause = _("the key '{key}' is given twice").format(key=name)
+                    raise TextError(cause, self.line(key.start), _("Keep one of the two."))
                 node.keys.append(key)
                 node.value[name] = child.value
             else:

@@ -119,7 +119,8 @@ def _show_row(session: Session, row: Row, is_known: bool, is_dormant: bool, reve
     config = config if reveal else secrets.mask(config)
     is_on = False if is_dormant else row.is_on
     switch = {True: "on", False: "off", None: "on if its !!js condition allows"}[is_on]
-    report.say("\n", (f"row {row.label}", "bold"), f"  {row.module}  {switch}")
+    report.say()
+    report.say((f"row {row.label}", "bold"), f"  {row.module}  {switch}")
     report.say(f"  inserted by {row.origin.layer}", (f"  {row.origin.place()}" * bool(row.origin.layer.file), "dim"))
     if setters:
         layer, at = setters[-1].layer, setters[-1].place("config")

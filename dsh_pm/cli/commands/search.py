@@ -46,9 +46,8 @@ def search(
         report.result["matches"].append({**match, "installed": is_installed})
         report.say((entry.name, "bold"), (f"  {entry.stars} stars", "dim"), ("  [installed]" * is_installed, "green"))
         quote = '"' * any(mark in entry.source for mark in "&^%")
-        report.say(
-            f"  {' '.join(about.split())}\n  ", (f"dshpm add {quote}{entry.source}{quote}" * bool(entry.source), "cyan")
-        )
+        report.say(f"  {' '.join(about.split())}")
+        report.say("  ", (f"dshpm add {quote}{entry.source}{quote}" if entry.source else "", "cyan"))
     if not found or len(found) > limit:
         report.say(f"{len(found) - limit} more; --limit shows them." if found else "No plugin in the index matches.")
     report.tell(index.notes)

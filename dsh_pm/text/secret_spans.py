@@ -1,0 +1,155 @@
+"""Where secrets stand in text. Each search goes on from the end of the last value, so the time is linear."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from functools import cache
+
+Span = tuple[int, int]
+
+WORD = (
+    r"(?:(?:api|access|secret|private|app|auth|license|signing|encryption|account|master|send|sub\w{0,12})[-_ ]?keys?"
+    r"|(?:access|api|auth|bot|refresh)[-_]?tokens|(?<![\w-])tokens|token|secrets?|passw(?:or)?ds?|passphrase"
+    r"|credentials?|authorization|cookies?|webhook(?:[-_]?url)?|密钥|密码|令牌)(?:[-_]?(?:value|hash|[0-9]{1,3}))?"
+)
+VAGUE_WORD = r"(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))(?:keys?|pass|pwd|pat|auth|dsn)"
+"""These also name harmless things, such as a key on the keyboard, so their value must look like a secret."""
+OPAQUE = r"[^\s'\",]{8,}"
+
+_QUOTE = r"""\\{0,15}["'`]"""
+_LABEL = (
+    rf"(?i)(?:{WORD}|(?P<vague>{VAGUE_WORD}))(?:"
+    rf"(?P<pair>(?:{_QUOTE})?[\s,]++(?:{_QUOTE})?value(?:{_QUOTE})?:[ \t]*+)"
+    rf"|(?:{_QUOTE})?(?:(?P<assigned>[=＝](?![=>\s]))|(?P<colon>[ \t]*+[:：=](?![=>])(?:\s*+(?=[\[{{\"'])|[ \t]*+)))"
+    rf"|(?P<listed>(?:{_QUOTE})?(?:,\s*+|[ \t]*+(?:#[^\n]{{0,200}})?\r?\n\s*+- ++))"
+    r"|(?P<spaced>(?:\s|\\\r?\n)++))"
+)
+_FLAG_END = r"(?<![\w-])--?(?:\w[\w.-]*)?\Z"
+_LINE_START = r"(?:\A|\n)[ \t]*[\w.-]*\Z"
+_SHAPES = (
+    r"(?i)(?<=://)(?!git@)([^/\s'\"]+|[^/\s:'\"]+:(?![0-9]+/)[^\s@'\"]{1,256})(?=@)"
+    r"|\bBearer ([\w.~+/=-]{8,})"
+    r"|(?<![\w$])((?:sk-|gh[pousr]_|github_pat_|xox[abp]-)[\w-]{16,})"
+    r"|(?<!\S)(?:-u|--user)[ =]['\"]?[^\s:]{1,256}:(?![0-9]+\s)([^\s'\"]+)"
+)
+_MAY_HOLD_ONE = re.compile(r"key|token|secret|pass|pwd|pat|auth|dsn|credential|cookie|webhook|密|令")
+_MAY_HAVE_A_SHAPE = re.compile(r"://|bearer|sk-|gh._|github_|xox|-u")
+_NOT_A_SECRET = (
+    r"(?:true|false|null|\*\*\*|--[a-z-]+|\$[A-Z_]+|(?:Bearer )?\$+\{[\w:.|]+\}?|process\.env\.\w+|[|>][-+]?|\s*)"
+)
+
+
+class Kind(Enum):
+    """What a text is decides how far a value without quotes reaches."""
+
+    MESSAGE = "message"
+    """Sentences, in which a word after 'token:' is just a word."""
+    VALUE = "value"
+    """A string in a config, or a file of settings: the value may fill the line."""
+    CODE = "code"
+    """Only a literal can be a secret; `token = read()` is not."""
+
+
+def find(text: str, kind: Kind) -> list[Span]:
+    lowered = text.lower()
+    spans = list(_labelled(text, kind)) if _MAY_HOLD_ONE.search(lowered) else []
+    if _MAY_HAVE_A_SHAPE.search(lowered):
+        spans += [found.span(found.lastindex or 0) for found in re.finditer(_SHAPES, text)]
+    return merged(span for span in spans if not _regex(_NOT_A_SECRET).fullmatch(text, *span))
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    """In order, and with no overlap."""
+    result: list[Span] = []
+    for start, end in sorted(spans):
+        if result and start <= result[-1][1]:
+            result[-1] = (result[-1][0], max(end, result[-1][1]))
+        else:
+            result.append((start, end))
+    return result
+
+
+def below_keys(text: str) -> Iterator[Span]:
+    """The lines that are indented under a secret key, for YAML that cannot be parsed."""
+    label, column, start = _regex(rf"(?i)(?:{WORD}|{VAGUE_WORD})['\"]?[ \t]*+:(?!\S)"), None, 0
+    for line in text.split("\n"):
+        body = line.lstrip(" \t\r#")
+        depth = len(line[: len(line) - len(body)].expandtabs())
+        if body and column is not None and depth + body.startswith("- ") > column:
+            yield start + len(line) - len(body), start + len(line.rstrip())
+        elif body:
+            column = len(line) - len(line.lstrip(" \t#-")) if label.search(line) else None
+        start += len(line) + 1
+
+
+@cache
+def _regex(pattern: str) -> re.Pattern[str]:
+    """Compiled at first use, which most commands never come to."""
+    return re.compile(pattern)
+
+
+def _labelled(text: str, kind: Kind) -> Iterator[Span]:
+    """The values that follow a secret's name, as a key or as a flag."""
+    at = 0
+    while label := _regex(_LABEL).search(text, at):
+        at = label.end()
+        before = text[max(0, label.start() - 80) : label.start()]
+        if (label["listed"] or label["spaced"]) and not re.search(_FLAG_END, before):
+            continue
+        start, end = _enclosed(text, at) or (at, _bare_end(text, label, before, kind))
+        if not label["vague"] or label["assigned"] or _regex(OPAQUE).search(text, start, end):
+            yield start, end
+            at = end
+        elif end - start > 200:
+            at = end  # To search a long value again for each label in it would take quadratic time.
+
+
+def _enclosed(text: str, at: int) -> Span | None:
+    """What is between quotes, or a whole list or mapping."""
+    if opening := _regex(_QUOTE).match(text, at):
+        return opening.end(), _closing(text, opening)
+    if not text.startswith(("[", "{"), at):
+        return None
+    depth, position = 0, at
+    while mark := _regex(rf"[\[\]{{}}]|(?<![\w\\]){_QUOTE}").search(text, position):
+        position = mark.end() if mark[0] in "[]{}" else _closing(text, mark) + len(mark[0])
+        depth += (mark[0] in "[{") - (mark[0] in "]}")
+        if not depth:
+            return at, position
+    return at, len(text)
+
+
+def _closing(text: str, opening: re.Match[str]) -> int:
+    """JSON inside a string has backslashes before its quotes, and more of them at each level."""
+    escapes, quote = len(opening[0]) - 1, opening[0][-1]
+    for found in _regex(rf"(?<!\\)(\\*+)({quote}++)").finditer(text, opening.end()):
+        if len(found[1]) % (2 * escapes + 2) == escapes:
+            if quote != "'" or len(found[2]) % 2:  # YAML doubles a single quote.
+                return found.start(2) - escapes + (len(found[2]) - 1 if quote == "'" else 0)
+        elif len(found[2]) > 1 and not escapes:
+            return found.start(2) + 1
+    return len(text)
+
+
+def _bare_end(text: str, label: re.Match[str], before: str, kind: Kind) -> int:
+    starts_line = re.search(_LINE_START, before) and not label["spaced"]
+    if kind is Kind.CODE:
+        is_in_literal = not label["colon"] or re.search(r"""["'`][\w-]*\Z""", before)
+        reach = r"""[^"'`\r\n]*""" if label["colon"] else r"""[^\s"'`&]*"""
+        reach = (
+            reach if is_in_literal and not label["listed"] and not label[0].rstrip(": ").endswith(("'", '"')) else ""
+        )
+    elif label["colon"] and kind is Kind.MESSAGE:
+        reach = r"[^\r\n]*" if re.search(r"\A[\w-]*\Z", before) and label[0].endswith(": ") else ""
+    elif label["colon"] or label["pair"] or label["listed"] or (starts_line and kind is Kind.VALUE):
+        reach = r"[^\r\n]*"
+    else:
+        is_query = re.search(r"[?&][\w.-]*\Z", before)
+        reach = r"""[^\s&"']*""" if is_query else r"""(?:[^\s"'\\]|\\.|["'](?![\s,\]}]|\Z))*+"""
+    # A vague name is a secret's only if its first word looks like one.
+    if label["vague"] and not label["assigned"] and not _regex(r"[^\s'\",]{8}").match(text, label.end()):
+        return label.end()
+    found = _regex(reach).match(text, label.end())
+    return found.end() if found else label.end()

@@ -1,0 +1,76 @@
+"""Generated configs: a planted secret is in no masked form, and replacing secrets loses nothing."""
+
+import json
+
+import pytest
+from support.secret_configs import MARK, configs
+
+from dsh_pm.text import arguments, diff, secrets, yaml_render
+from dsh_pm.text.values import Js, TextError
+from dsh_pm.text.yaml_document import Document
+
+
+def spellings(config):
+    block = yaml_render.dump([{"id": "a", "config": config}])
+    yield block
+    yield block.replace("\n", "\r\n")
+    yield yaml_render.inline([{"id": "a", "config": config}]) + "\n"
+    yield block + "- name: @not/yaml\n"
+    yield "[]\n" + "".join(f"# {line}\n" for line in block.splitlines())
+
+
+def test_a_planted_secret_is_masked_in_values_and_in_diffs():
+    for config in configs(400):
+        assert MARK not in repr(secrets.mask(config)), config
+        for text in spellings(config):
+            assert MARK not in diff.unified("f.yml", None, text.encode()), text
+            assert len(secrets.mask_lines("f.yml", text)) == text.count("\n") + 1
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("srv --api-key X --port 3", "srv --api-key *** --port 3"),
+        ("srv --token 'X Y' -v", "srv --token '***' -v"),
+        ('{"apiKey": {"a": "}X"}, "n": 1}', '{"apiKey": ***, "n": 1}'),
+        ("https://h/?token=X&a=1", "https://h/?token=***&a=1"),
+        ("curl -u me:X h", "curl -u me:*** h"),
+    ],
+)
+def test_the_text_around_a_secret_stays(text, masked):
+    assert secrets.mask(text) == secrets.replace_in_text(text) == masked
+
+
+def test_references_and_quantities_are_shown():
+    config = {
+        "maxToken": 100_000,
+        "authorization": Js("`Bearer ${process.env['MY_TOKEN']}`"),
+        "auth": {"type": "password"},
+        "args": ["--token", "--verbose", "--max-tokens", 4096, "--token-file", "a.txt", "--token=$TOKEN"],
+        "prompt": "Never print a token or a password to the user.",
+        "env": Js("({token: process.env.TOKEN})"),
+    }
+    assert secrets.mask(config) == config
+    assert secrets.replace_in_text("override 'dsh-token': config.n") == "override 'dsh-token': config.n"
+
+
+@pytest.mark.parametrize("value", ["*hunter2", "!hunter2", "!hunter2! x", "!hunter2 [a]", "!!int hunter2", '"hunter2'])
+def test_a_parse_error_does_not_repeat_the_value(value):
+    for read in (lambda: Document(f"password: {value}"), lambda: arguments.parse_value(value)):
+        with pytest.raises(TextError) as raised:
+            read()
+        assert "hunter" not in str(raised.value)
+
+
+def test_another_programs_output_is_cleaned_by_value():
+    assert (
+        secrets.hide("expected number but got hunter2", {"apiKey": {"a": "hunter2"}}) == "expected number but got ***"
+    )
+    assert secrets.mask_at(("apiKey", "openai"), ["hunter2"]) == ["***"]
+
+
+@pytest.mark.parametrize("unit", ["A", "sub", "://a:b", "key: ", "key:[", "token ", "\\", " ", "--key ", "pat:'", "\n"])
+def test_a_long_value_is_masked_to_its_end(unit):
+    """A search that is quadratic in any of these would take minutes."""
+    text = json.dumps({"url": "data:token;" + unit * (100_000 // len(unit)), "password": "hunter2"})
+    assert "hunter" not in diff.unified("f.json", None, text.encode())
