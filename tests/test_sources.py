@@ -35,6 +35,20 @@ REPO = "https://github.com/o/r.git"
         ("https://github.com/o/r/blob/main/a/package.json", Git(REPO, "main/a", "", True)),
         ("https://github.com/o/r/releases/tag/v1", Git(REPO, "v1")),
         ("git@github.com:o/r.git#dev", Git("ssh://git@github.com/o/r.git", "dev")),
+        ("git@alias:me/otter", Git("ssh://git@alias/me/otter")),
+        ("git@github:me/otter", Git("ssh://git@github/me/otter")),
+        ("me@host:/srv/otter.git#v1", Git("ssh://me@host/srv/otter.git", "v1")),
+        ("host.lan:~me/otter", Git("ssh://host.lan/~me/otter")),
+        ("alias:otter.git", Git("ssh://alias/otter.git")),
+        ("git@[::1]:otter", Git("ssh://git@[::1]/otter")),
+        ("git+ssh://git@host:me/otter.git", Git("ssh://git@host/me/otter.git")),
+        ("ssh://git@host:2222/me/otter.git", Git("ssh://git@host:2222/me/otter.git")),
+        ("SSH+GIT://git@host/otter", Git("ssh://git@host/otter")),
+        ("gitlab:group/sub/otter", Git("https://gitlab.com/group/sub/otter.git")),
+        ("sourcehut:~me/otter", Git("https://git.sr.ht/~me/otter")),
+        ("gist:me/abc123#v1", Git("https://gist.github.com/abc123.git", "v1")),
+        ("o/r#semver:^1.2::path:a", Git(REPO, "semver:^1.2", "a")),
+        ("git+https://github.com/o/r.git#semver:%5E1", Git(REPO, "semver:^1")),
         ("https://github.com/o/r/archive/refs/tags/v1.zip", Archive("https://github.com/o/r/archive/refs/tags/v1.zip")),
         ("link:my ponds/otter", Folder(BASE / "my ponds/otter")),
         ("file:../x", Folder(BASE.parent / "x", is_link=False)),
@@ -43,7 +57,8 @@ REPO = "https://github.com/o/r.git"
     ],
 )
 def test_what_a_source_means(text, source):
-    assert spec.parse(text, BASE) == source
+    parsed = spec.parse(text, BASE)
+    assert (parsed, str(parsed)) == (source, str(source))
 
 
 @pytest.mark.parametrize(
@@ -59,6 +74,12 @@ def test_what_a_source_means(text, source):
         "ssh://-oX=y/r",
         "a\nb",
         "ext::sh",
+        "otter@npm:other",
+        "otter@github:o/r",
+        "workspace:otter",
+        "git@-oX=y:r",
+        "o/r#semver:soon",
+        "o/r#%2d-upload-pack=x",
         "https://github.com/o/r/releases",
         "https://github.com/o/r/releases/latest",
     ],

@@ -14,8 +14,7 @@ from dsh_pm import process
 from dsh_pm.audit import reading
 from dsh_pm.audit.check import Evidence, Subject, Verdict
 from dsh_pm.findings import Place, Refusal
-from dsh_pm.sources import catalog
-from dsh_pm.sources.download import download
+from dsh_pm.sources import catalog, download
 from dsh_pm.sources.registry import Releases, days_since
 from dsh_pm.sources.spec import Git, Npm
 from dsh_pm.text import ranges
@@ -78,7 +77,7 @@ def _index_entry(subject: Subject, repository: str, at: Place) -> Evidence:
 
 def _activity(repository: str) -> Evidence:
     try:
-        download(f"https://api.github.com/repos/{repository}", body := io.BytesIO(), 1 << 20, timeout=10)
+        download.download(f"https://api.github.com/repos/{repository}", body := io.BytesIO(), 1 << 20, timeout=10)
         fields = mapping(json.loads(body.getvalue()))
     except (Refusal, ValueError):
         fields = {}

@@ -10,16 +10,18 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from typing import IO, Literal, NamedTuple
 
-from dsh_pm.findings import Refusal, refuse
+from dsh_pm.diagnostics import sources as codes
 
 MAX_BYTES = 1 << 30
 MAX_ENTRIES = 200_000
 _DAMAGED = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError, ValueError)
+_Kind = Literal["zip", "r:", "r:gz", "r:bz2", "r:xz"]
+_SIGNATURES: dict[bytes, _Kind] = {b"PK\3\4": "zip", b"\x1f\x8b": "r:gz", b"BZh": "r:bz2", b"\xfd7zXZ": "r:xz"}
 
 
 class _Member(NamedTuple):
@@ -34,7 +36,7 @@ def unpack(file: Path, label: str, into: Path) -> Path:
     """Return the archive's top folder, or `into` if it has none. Nothing is written until all of it has passed."""
     try:
         with ExitStack() as stack:
-            for member, parts in _checked(_members(file, stack), label):
+            for member, parts in _checked(_members(file, _kind(file, label), stack), label):
                 target = into.joinpath(*parts)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 if content := member.open():
@@ -42,13 +44,9 @@ def unpack(file: Path, label: str, into: Path) -> Path:
                         shutil.copyfileobj(content, sink)
                     target.chmod(0o755 if member.mode & 0o100 else 0o644)
     except UnicodeDecodeError:
-        message = f"the file names in {label} are not UTF-8 but in a code page such as GBK"
-        raise refuse("bad-archive", message, "Unpack it yourself, and add the folder.") from None
+        raise codes.NAMES_NOT_UTF8.refusal(archive=label) from None
     except (*_DAMAGED, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
-        cause = (
-            "it is neither a zip nor a tar" if isinstance(error, tarfile.ReadError) and ":\n" in str(error) else error
-        )
-        raise refuse("bad-archive", f"{label} cannot be unpacked: {cause}", "Download it again.") from None
+        raise codes.BAD_ARCHIVE.refusal(archive=label, cause=error) from None
     top = list(into.iterdir())
     return top[0] if len(top) == 1 and top[0].is_dir() else into
 
@@ -66,8 +64,24 @@ def pack(folder: Path, target: Path, with_node_modules: bool) -> None:
                     tar.addfile(info, content)
 
 
-def _members(file: Path, stack: ExitStack) -> Iterator[_Member]:
-    if zipfile.is_zipfile(file) and not tarfile.is_tarfile(file):
+def _kind(file: Path, label: str) -> _Kind:
+    """By the first bytes. Left to guess, tarfile takes minutes to try a file of zeros as LZMA."""
+    with open(file, "rb") as content:
+        head = content.read(tarfile.BLOCKSIZE)
+    if not any(head):
+        raise codes.UNFINISHED_ARCHIVE.refusal(archive=label)
+    with suppress(tarfile.HeaderError):
+        tarfile.TarInfo.frombuf(head, "utf-8", "surrogateescape")
+        return "r:"
+    if kind := next((kind for start, kind in _SIGNATURES.items() if head.startswith(start)), None):
+        return kind
+    if zipfile.is_zipfile(file):  # A zip can have other data in front.
+        return "zip"
+    raise codes.NOT_AN_ARCHIVE.refusal(archive=label)
+
+
+def _members(file: Path, kind: _Kind, stack: ExitStack) -> Iterator[_Member]:
+    if kind == "zip":
         zipped = stack.enter_context(zipfile.ZipFile(file, metadata_encoding="utf-8"))
         for entry in zipped.infolist():
             mode = entry.external_attr >> 16
@@ -76,10 +90,11 @@ def _members(file: Path, stack: ExitStack) -> Iterator[_Member]:
             )
             yield _Member(entry.filename, entry.file_size, mode, link, partial(zipped.open, entry))
     else:
-        tar = stack.enter_context(tarfile.open(file))  # noqa: SIM115
+        tar = stack.enter_context(tarfile.open(file, kind))  # noqa: SIM115
         for info in tar:
             link = None if info.isfile() or info.isdir() else info.linkname
-            yield _Member(info.name + "/" * info.isdir(), info.size, info.mode, link, partial(tar.extractfile, info))
+            name = f"{info.name}/" if info.isdir() else info.name
+            yield _Member(name, info.size, info.mode, link, partial(tar.extractfile, info))
 
 
 def _checked(members: Iterator[_Member], label: str) -> list[tuple[_Member, tuple[str, ...]]]:
@@ -87,22 +102,17 @@ def _checked(members: Iterator[_Member], label: str) -> list[tuple[_Member, tupl
     files, size = [], 0
     for count, member in enumerate(members, 1):
         size += member.size
-        if size > MAX_BYTES or count > MAX_ENTRIES:
-            limit = f"{MAX_BYTES >> 30} GiB" if size > MAX_BYTES else f"{MAX_ENTRIES:,} entries"
-            raise refuse(
-                "too-large", f"{label} unpacks to more than the limit of {limit}", "Check that it is a plugin."
-            )
+        if size > MAX_BYTES:
+            raise codes.TOO_MANY_BYTES.refusal(archive=label, limit=MAX_BYTES >> 30)
+        if count > MAX_ENTRIES:
+            raise codes.TOO_MANY_ENTRIES.refusal(archive=label, limit=MAX_ENTRIES)
         name = member.name.replace("\\", "/")  # As Windows PowerShell's Compress-Archive writes them.
         path = PurePosixPath(name)
         if path.is_absolute() or ".." in path.parts or ":" in name[:2] or (os.name == "nt" and ":" in name):
-            raise _escape(label, member.name)
+            raise codes.PATH_OUTSIDE.refusal(archive=label, member=member.name)
         if member.link is None:
             if path.parts and not name.endswith("/") and path.parts[0] != "__MACOSX" and path.name != ".DS_Store":
                 files.append((member, path.parts))
         elif member.link.startswith("/") or os.path.normpath(path.parent / member.link).startswith(".."):
-            raise _escape(label, member.name)
+            raise codes.PATH_OUTSIDE.refusal(archive=label, member=member.name)
     return files
-
-
-def _escape(label: str, member: str) -> Refusal:
-    return refuse("bad-archive", f"{label} holds '{member}', which leads out of its folder", "Do not install it.")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import json
-import os
 import re
 import time
 from contextlib import suppress
@@ -12,8 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_pm import cache, progress
-from dsh_pm.findings import Caution, Finding, Refusal, refuse
+from dsh_pm import cache, context, progress
+from dsh_pm.diagnostics import sources as codes
+from dsh_pm.findings import Finding, Refusal
+from dsh_pm.language import _
+from dsh_pm.sources import address, download
 from dsh_pm.text.values import Value, mapping
 
 URL = "https://awesome-dsh-plugin.com/plugins.json"
@@ -58,7 +60,7 @@ class Catalog:
             hits = [(entry, text) for entry, text in hits if any(term in text for term in terms)]
         patterns = [(term, re.compile(rf"(?<![a-z0-9]){re.escape(term)}")) for term in terms]
         ranked = sorted(hits, key=lambda hit: (-_score(hit[0], hit[1], patterns), -hit[0].stars, hit[0].name))
-        return [entry for entry, _ in ranked]
+        return [hit[0] for hit in ranked]
 
     def named(self, name: str) -> list[Entry]:
         wanted = {name.casefold(), name.casefold().rpartition("/")[2], f"dsh-{name.casefold()}"}
@@ -76,11 +78,11 @@ def _score(entry: Entry, text: str, patterns: list[tuple[str, re.Pattern[str]]])
 
 def load(timeout: float = 30) -> Catalog:
     """A copy that is a day old is fetched again; if that fails, it serves with a note of its age."""
-    location = os.environ.get("DSHPM_CATALOG") or URL
+    location = context.env().get("DSHPM_CATALOG") or URL
     if not re.match("https?://", location):
-        file = Path(location.removeprefix("file://")).expanduser()
+        file = Path(context.expand_user(location.removeprefix("file://")))
         if not file.is_file():
-            raise refuse("bad-catalog", f"there is no index at {file}", "Check DSHPM_CATALOG.")
+            raise codes.NO_CATALOG.refusal(location=file)
         return _catalog(
             cache.remembered("catalog", cache.identity([str(file)]), lambda: _read(file.read_bytes(), location))
         )
@@ -89,19 +91,26 @@ def load(timeout: float = 30) -> Catalog:
         rows, age = cache.load("catalog", location), time.time() - copy.stat().st_mtime
     if rows is not None and age < _FRESH_S:
         return _catalog(rows)
-    from dsh_pm.sources.download import download
-
     try:
-        with progress.step("Fetching the plugin index"):
-            download(location, body := io.BytesIO(), _MAX_BYTES, timeout)
-        fresh = _read(body.getvalue(), location)
+        fresh = _read(_download(location, timeout), address.masked(location))
     except Refusal as refusal:
         if rows is None:
             raise
-        message = f"the index could not be fetched, so a copy that is {age / 86400:.0f} days old is used"
-        return _catalog(rows, Caution("stale-catalog", message, refusal.findings[0].message))
+        failure = refusal.findings[0]
+        return _catalog(rows, codes.STALE_CATALOG(days=age / 86400, cause=failure.message, advice=failure.hint))
     cache.save("catalog", location, fresh)
     return _catalog(fresh)
+
+
+def _download(url: str, timeout: float) -> bytes:
+    try:
+        with progress.step(_("Fetching the plugin index")):
+            download.download(url, body := io.BytesIO(), _MAX_BYTES, timeout)
+    except Refusal as refusal:
+        if codes.CATALOG_OFFLINE.matches(failure := refusal.findings[0]):
+            raise codes.CATALOG_OFFLINE.refusal(message=failure.message, advice=failure.hint) from None
+        raise
+    return body.getvalue()
 
 
 def _catalog(rows: list[list[Value]], *notes: Finding) -> Catalog:
@@ -112,9 +121,9 @@ def _read(data: bytes, location: str) -> list[list[Value]]:
     try:
         index = json.loads(data)
     except (ValueError, RecursionError) as error:
-        raise refuse("bad-catalog", f"{location} is not JSON: {error}", "Check DSHPM_CATALOG.") from None
+        raise codes.BAD_CATALOG.refusal(location=location, cause=error) from None
     if not isinstance(plugins := mapping(index).get("plugins"), list):
-        raise refuse("bad-catalog", f"{location} holds no list of plugins", "Check DSHPM_CATALOG.")
+        raise codes.NO_PLUGIN_LIST.refusal(location=location)
     categories = {key: _text(mapping(names).get("zh")) for key, names in mapping(index.get("categories")).items()}
     return [list(_entry(item, categories)) for item in plugins if _text(mapping(item).get("name"))]
 

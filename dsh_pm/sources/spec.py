@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from dsh_pm.findings import Refusal, refuse
+from dsh_pm import context
+from dsh_pm.diagnostics import sources as codes
+from dsh_pm.findings import Refusal
 from dsh_pm.profile import modules
 from dsh_pm.profile.manifest import is_package_name
+from dsh_pm.sources.address import FORGES, over_ssh
 from dsh_pm.text import ranges
 
-_FORGES = {"github": "github.com", "gitlab": "gitlab.com", "bitbucket": "bitbucket.org"}
+SEMVER = "semver:"
+
 _ARCHIVE_SUFFIXES = (".zip", ".tgz", ".tar.gz", ".tar")
 _REPOSITORY = r"(\w[\w.-]*)/([\w.][\w.-]*?)(?:\.git)?"
-_FORMS = "Give an npm name, github:owner/repo, a git URL, a folder, or a .tgz or .zip."
+_SHORTHAND_PATHS = {"gitlab": r"\w[\w.-]*(?:/\w[\w.-]*)+", "sourcehut": r"~\w[\w.-]*/\w[\w.-]*"}
+_SCP = r"(?:(?P<user>\w[\w.+-]*)@)?(?P<host>\w[\w.-]*|\[[0-9a-fA-F:]+\]):(?!//)(?P<path>[\w~/.].*)"
+_PROTOCOLS = {"npm", "jsr", "file", "link", "workspace", "catalog", "gist", *FORGES}
+"""In name@protocol:rest, they make an npm alias, which looks like user@host:path."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +40,19 @@ class Npm:
 
 @dataclass(frozen=True)
 class Git:
-    url: str
+    url: str = field(compare=False)
     ref: str | None = None
+    """A branch, a tag, a commit, or `semver:` and a range of tags."""
     folder: str = ""
     is_browser_path: bool = False
     """`ref` is what followed /tree/ in an address, so it may end in a folder."""
+    is_relative: bool = field(default=False, compare=False)
+    """It was written as host:path. Only the server knows whether that path starts in the user's home folder."""
+    repository: str = field(init=False, repr=False)
+    """What two sources are compared by: the same for each address that dshpm may try."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "repository", (over_ssh(self.url) or self.url).replace("/~/", "/", 1))
 
     def __str__(self) -> str:
         """As pnpm reads it."""
@@ -85,33 +100,18 @@ def parse(text: str, base: Path, bare_folders: bool = True) -> Source:
     """Paths resolve against `base`. With `bare_folders`, a folder there wins over the npm package of its name."""
     text = text.strip()
     if not text or text.startswith("-") or re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", text):
-        raise _bad(text, "it is empty, starts with '-', or holds a control character")
+        raise codes.BAD_TEXT.refusal(text=text)
     scheme, _, rest = text.partition(":")
     if scheme in ("link", "file") and rest:
         return _local(text if text.startswith("file://") else rest, base, is_link=scheme == "link")
     if scheme == "npm":
         return _npm(rest, is_explicit=True)
-    if scheme in _FORGES:
-        return _shorthand(_FORGES[scheme], rest)
-    if re.match(r"(git\+)?(https?|ssh|git)://|git\+file://", text, re.IGNORECASE):
-        return _url(text)
-    if found := re.fullmatch(r"(\w[\w.-]*@\w[\w-]*\.[\w.-]+):/?([\w~].*)", text):
-        return _url(f"ssh://{found[1]}/{found[2]}")
-    if re.match(r"(www\.)?github\.com/", text):
-        return _url(f"https://{text}")
-    first = text.partition("/")[0]
-    is_path = (
-        re.match(r"[./~]|[A-Za-z]:[\\/]", text) or "\\" in text or text.lower().endswith(("/", *_ARCHIVE_SUFFIXES))
-    )
-    is_near = (
-        os.path.isdir(base / first)
-        if "/" in text
-        else any(os.path.isfile(base / text / name) for name in ("package.json", "agent.cordis.yml"))
-    )
-    if is_path or (bare_folders and is_near and not text.startswith("@")):
+    if remote := _remote(text):
+        return remote
+    if _is_path(text) or (bare_folders and _is_folder_here(text, base)):
         return _local(text, base, is_link=True)
     if re.fullmatch(rf"{_REPOSITORY}(#.*)?", text, re.ASCII):
-        return _shorthand("github.com", text)
+        return _shorthand("github", text)
     return _npm(text, is_explicit=not bare_folders)
 
 
@@ -129,8 +129,17 @@ def is_commit(ref: str | None) -> bool:
     return bool(ref and re.fullmatch("[0-9a-f]{40}", ref))
 
 
-def _bad(text: str, cause: str, hint: str = _FORMS) -> Refusal:
-    return refuse("bad-source", f"'{text}' is no source: {cause}", hint)
+def _is_path(text: str) -> bool:
+    has_start = re.match(r"[./~]|[A-Za-z]:[\\/]", text)
+    return bool(has_start) or "\\" in text or text.lower().endswith(("/", *_ARCHIVE_SUFFIXES))
+
+
+def _is_folder_here(text: str, base: Path) -> bool:
+    if text.startswith("@"):
+        return False
+    if "/" in text:
+        return os.path.isdir(base / text.partition("/")[0])
+    return any(os.path.isfile(base / text / name) for name in ("package.json", "agent.cordis.yml"))
 
 
 def _is_tag(text: str) -> bool:
@@ -141,29 +150,63 @@ def _npm(text: str, is_explicit: bool) -> Npm:
     at = text.find("@", 1)
     name, wanted = (text, "") if at < 0 else (text[:at], text[at + 1 :].strip())
     if not is_package_name(name):
-        raise _bad(text, "it is neither a package name nor a folder that exists")
+        raise codes.BAD_NAME.refusal(text=text)
     if wanted and not (ranges.is_range(wanted) or _is_tag(wanted)):
-        raise _bad(text, f"'{wanted}' is no version, range or tag")
+        raise codes.BAD_VERSION.refusal(text=text, wanted=wanted)
     return Npm(name, wanted or None, is_explicit)
 
 
 def _local(text: str, base: Path, is_link: bool) -> Folder | Archive:
     if os.name != "nt" and re.match(r"[A-Za-z]:[\\/]|\\\\", text):
-        raise _bad(text, "it is a Windows path, and this is not Windows", "Give a path on this machine.")
+        raise codes.WINDOWS_PATH.refusal(text=text)
     try:
-        path = modules.to_path(text, base) if text.startswith("file://") else base / os.path.expanduser(text)
+        path = modules.to_path(text, base) if text.startswith("file://") else base / context.expand_user(text)
     except ValueError as error:
-        raise _bad(text, str(error)) from None
+        raise codes.BAD_URL.refusal(text=text, cause=error) from None
     path = Path(os.path.abspath(path))
     is_archive = path.name.lower().endswith(_ARCHIVE_SUFFIXES) and not os.path.isdir(path)
     return Archive(path) if is_archive or os.path.isfile(path) else Folder(path, is_link)
 
 
+def _remote(text: str) -> Git | Archive | None:
+    scheme, _, rest = text.partition(":")
+    if scheme in FORGES:
+        return _shorthand(scheme, rest)
+    if scheme == "gist" and (gist := re.fullmatch(r"(?:[\w-]+/)?(\w+)(?:#(.*))?", rest, re.ASCII)):
+        return _git(f"https://gist.github.com/{gist[1]}.git", gist[2] or "")
+    if re.match(r"((git\+)?(https?|ssh|git)|git\+(file|ftps?)|ssh\+git)://", text, re.IGNORECASE):
+        scheme = scheme.lower().removesuffix("+git")
+        # npm and pnpm also take ssh://host:path, unless the path looks like a port.
+        scp = re.fullmatch(_SCP, rest[2:], re.ASCII) if scheme.endswith("ssh") else None
+        return _scp(scp) if scp and not re.match(r"\d*(/|$)", scp["path"]) else _url(f"{scheme}:{rest}")
+    if re.match(r"(www\.)?github\.com/", text):
+        return _url(f"https://{text}")
+    scp = re.fullmatch(_SCP, text, re.ASCII)
+    return _scp(scp) if scp and _means_a_server(scp) else None
+
+
+def _means_a_server(scp: re.Match[str]) -> bool:
+    """As opposed to an npm alias, a Windows drive or a mistyped protocol."""
+    if scp["user"]:
+        return scp["user"] == "git" or scp["host"] not in _PROTOCOLS
+    is_host = len(scp["host"]) > 1 and scp["host"] not in _PROTOCOLS
+    return is_host and ("." in scp["host"] or scp["path"].partition("#")[0].endswith(".git"))
+
+
+def _scp(scp: re.Match[str]) -> Git:
+    path, _, fragment = scp["path"].partition("#")
+    server = f"{scp['user']}@{scp['host']}" if scp["user"] else scp["host"]
+    is_relative = not path.startswith(("/", "~")) and scp["host"] not in FORGES.values()
+    return replace(_git(f"ssh://{server}/{path.removeprefix('/')}", fragment), is_relative=is_relative)
+
+
 def _shorthand(forge: str, text: str) -> Git:
     address, _, fragment = text.partition("#")
-    if not (found := re.fullmatch(rf"{_REPOSITORY}/?", address, re.ASCII)):
-        raise _bad(text, "a repository is named owner/repo", "For a subfolder, write owner/repo#path:/folder.")
-    return _git(f"https://{forge}/{found[1]}/{found[2]}.git", fragment)
+    path = address.removesuffix("/").removesuffix(".git")
+    if not re.fullmatch(_SHORTHAND_PATHS.get(forge, _REPOSITORY), path, re.ASCII):
+        raise codes.BAD_REPOSITORY.refusal(text=text)
+    suffix = "" if forge == "sourcehut" else ".git"
+    return _git(f"https://{FORGES[forge]}/{path}{suffix}", fragment)
 
 
 def _url(text: str) -> Git | Archive:
@@ -171,39 +214,45 @@ def _url(text: str) -> Git | Archive:
     try:
         url = urlsplit(address.removeprefix("git+"))
     except ValueError as error:
-        raise _bad(text, str(error)) from None
+        raise codes.BAD_URL.refusal(text=text, cause=error) from None
     if url.scheme != "file" and (not url.hostname or url.hostname.startswith("-") or url.netloc.startswith("-")):
-        raise _bad(text, "it names no host")
+        raise codes.NO_HOST.refusal(text=text)
     is_web = not address.startswith("git+") and url.scheme in ("http", "https")
     if is_web and (url.path.lower().endswith(_ARCHIVE_SUFFIXES) or url.hostname == "codeload.github.com"):
         return Archive(address)
     if is_web and url.netloc in ("www.npmjs.com", "npmjs.com"):
-        raise _bad(text, "it is a web page", "Give the package's name.")
+        raise codes.NPM_PAGE.refusal(text=text)
     page = re.fullmatch(rf"/{_REPOSITORY}(?:/(releases/tag|[\w-]+)(?:/(.+?))?)?/?", url.path, re.ASCII)
     if not (page and url.scheme in ("http", "https") and url.netloc.removeprefix("www.") == "github.com"):
         return _git(address.removeprefix("git+"), fragment)
-    repository = f"https://github.com/{page[1]}/{page[2]}.git"
-    if not page[3]:
-        is_heading = fragment == "readme" or "%" in fragment or url.query.startswith("tab=")
-        return _git(repository, "" if is_heading else fragment)
-    if not (page[4] and page[3] in ("tree", "blob", "commit", "commits", "releases/tag")):
-        hint = f"Give github:{page[1]}/{page[2]}, with #TAG for one release, or the address of a release's archive."
-        raise _bad(text, "it is a page that names no branch, tag or commit", hint)
-    rest = unquote(page[4]).rpartition("/")[0] if page[3] == "blob" else unquote(page[4])
+    is_heading = fragment == "readme" or url.query.startswith("tab=") or ("%" in fragment and SEMVER not in fragment)
+    return _github_page(text, page, "" if is_heading else fragment)
+
+
+def _github_page(text: str, page: re.Match[str], fragment: str) -> Git:
+    owner, name, kind, rest = page.groups()
+    repository = f"https://github.com/{owner}/{name}.git"
+    if not kind:
+        return _git(repository, fragment)
+    if not (rest and kind in ("tree", "blob", "commit", "commits", "releases/tag")):
+        raise codes.GITHUB_PAGE.refusal(text=text, repository=f"{owner}/{name}")
+    rest = unquote(rest).rpartition("/")[0] if kind == "blob" else unquote(rest)
     _check(rest, rest)
-    return Git(repository, rest or None, "", is_browser_path=page[3] in ("tree", "blob") and "/" in rest)
+    return Git(repository, rest or None, "", is_browser_path=kind in ("tree", "blob") and "/" in rest)
 
 
 def _git(url: str, fragment: str) -> Git:
-    parts = [part for part in fragment.split("&") if part]
+    parts = [part for part in re.split("&|::", unquote(fragment)) if part]
     folders = [part.removeprefix("path:").strip("/") for part in parts if part.startswith("path:")]
     refs = [part for part in parts if not part.startswith("path:")]
-    if len(folders) > 1 or len(refs) > 1 or re.search(r"[\s~^:?*\[]", "".join(refs)):
-        raise _bad(f"#{fragment}", "it is no branch, tag or commit", "Write #REF, #path:/folder or #REF&path:/folder.")
-    _check("".join(refs), "".join(folders))
-    return Git(url, refs[0] if refs else None, folders[0] if folders else "")
+    ref, folder = "".join(refs), "".join(folders)
+    is_range = ref.startswith(SEMVER) and ranges.is_range(ref.removeprefix(SEMVER))
+    if len(folders) > 1 or len(refs) > 1 or (not is_range and re.search(r"[\s~^:?*\[]", ref)):
+        raise codes.BAD_FRAGMENT.refusal(text=fragment)
+    _check("" if is_range else ref, folder)
+    return Git(url, ref or None, folder)
 
 
 def _check(ref: str, folder: str) -> None:
     if ref.startswith(("-", "+")) or ".." in folder.split("/") or re.search(r"[\\:\x00-\x1f]", ref + folder):
-        raise _bad(ref or folder, "a ref cannot start with '-', and a folder cannot leave its repository")
+        raise codes.UNSAFE_FRAGMENT.refusal(text=ref or folder)

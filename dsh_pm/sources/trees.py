@@ -8,11 +8,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dsh_pm import progress
-from dsh_pm.findings import refuse, suggest
+from dsh_pm.diagnostics import sources as codes
+from dsh_pm.findings import Refusal, suggest
+from dsh_pm.language import _
+from dsh_pm.lazy import hashlib
 from dsh_pm.profile import modules
 from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.profile.package import Package
 from dsh_pm.profile.presets import ROWS_FILE
+from dsh_pm.sources import address, archive, download, git
 from dsh_pm.sources.spec import Archive, Folder, Git
 
 _NOT_SHIPPED = {"node_modules", "test", "tests", "__tests__", "fixtures", "example", "examples", "templates", "docs"}
@@ -28,8 +32,6 @@ class Tree:
 
 
 def archive_id(file: Path) -> str:
-    import hashlib
-
     with open(file, "rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()[:12]
 
@@ -37,7 +39,7 @@ def archive_id(file: Path) -> str:
 def require_path(path: Path) -> Path:
     if not os.path.exists(path):
         near = suggest(path.name, os.listdir(path.parent) if os.path.isdir(path.parent) else ())
-        raise refuse("not-found", f"there is nothing at {path}", near + "Check the path.")
+        raise codes.NO_SUCH_PATH.refusal(path=path, suggestion=near)
     return path
 
 
@@ -45,26 +47,32 @@ def fetch(source: Git | Folder | Archive, scratch: Callable[[], Path]) -> Tree:
     if isinstance(source, Folder):
         return Tree(source, require_path(source.path))
     if isinstance(source, Git):
-        from dsh_pm.sources import git
-
-        with progress.step(f"Fetching {source}"):
-            found = git.locate(source, folder := scratch())
-            source, commit = found.source, git.fetch(found.source, found.commit, folder)
-        if not (folder / source.folder).is_dir():
-            raise refuse(
-                "not-found", f"{source.url} has no folder '{source.folder}' at {commit[:7]}", "Check the path."
-            )
-        return Tree(source, folder / source.folder, commit)
-    from dsh_pm.sources import archive
-
+        with progress.step(_("Fetching {source}").format(source=address.masked(str(source)))):
+            return _from_git(source, scratch())
+    label = str(source) if isinstance(source.location, Path) else address.masked(source.location)
     if isinstance(source.location, Path):
         file = require_path(source.location)
     else:
-        from dsh_pm.sources.download import download
+        file = scratch() / "download"
+        with progress.step(_("Downloading {source}").format(source=label)), open(file, "wb") as sink:
+            download.download(source.location, sink, archive.MAX_BYTES)
+    return Tree(source, archive.unpack(file, label, scratch()), archive_id(file))
 
-        with progress.step(f"Downloading {source}"), open(file := scratch() / "download", "wb") as sink:
-            download(source.location, sink, archive.MAX_BYTES)
-    return Tree(source, archive.unpack(file, str(source), scratch()), archive_id(file))
+
+def _from_git(source: Git, folder: Path) -> Tree:
+    source, commit = git.fetch(git.locate(source, folder), folder)
+    root = folder / source.folder
+    # pnpm fetches a plugin again, with the submodules that it needs. Presets are copied from this folder.
+    if (folder / ".gitmodules").is_file() and (preset_folders(root) or not _has_plugin(root)):
+        git.fetch_submodules(source, folder)
+    if not root.is_dir():
+        raise codes.NO_SUCH_FOLDER.refusal(address=address.masked(source.url), folder=source.folder, commit=commit[:7])
+    return Tree(source, root, commit)
+
+
+def _has_plugin(root: Path) -> bool:
+    packages = (Package("", folder) for folder in _folders_with(root, "package.json"))
+    return any(package.is_bundle or modules.looks_like_plugin(package) for package in packages)
 
 
 def _folders_with(root: Path, file: str) -> Iterator[Path]:
@@ -89,16 +97,19 @@ def find_plugin(tree: Tree) -> tuple[Tree, Package]:
     found = [package for package in below if package.is_bundle] or list(filter(modules.looks_like_plugin, below))
     trees = [_narrowed(tree, package.root) for package in found]
     if len(found) > 1:
-        is_archive = isinstance(tree.source, Archive)
-        choices = [each.root.relative_to(tree.root).as_posix() if is_archive else str(each.source) for each in trees]
-        hint = ("Unpack it and add one of these folders:" if is_archive else "Name one:") + "\n  ".join(["", *choices])
-        raise refuse("several-plugins", f"{tree.source} holds {len(found)} plugins", hint)
+        raise _several(tree, trees)
     if found:
         return trees[0], _named(trees[0], found[0])
     if not top:
-        hint = f"It holds presets: dshpm preset add {tree.source}" if preset_folders(tree.root) else "Check the source."
-        raise refuse("not-a-plugin", f"{tree.source} holds no package.json", hint)
+        raise (codes.ONLY_PRESETS if preset_folders(tree.root) else codes.NO_MANIFEST).refusal(source=tree.source)
     return tree, _named(tree, top)
+
+
+def _several(tree: Tree, found: list[Tree]) -> Refusal:
+    is_archive = isinstance(tree.source, Archive)
+    choices = [each.root.relative_to(tree.root).as_posix() if is_archive else str(each.source) for each in found]
+    diagnostic = codes.SEVERAL_IN_ARCHIVE if is_archive else codes.SEVERAL_PLUGINS
+    return diagnostic.refusal(source=tree.source, count=len(found), choices="\n  ".join(["", *choices]))
 
 
 def _narrowed(tree: Tree, root: Path) -> Tree:
@@ -113,8 +124,8 @@ def _narrowed(tree: Tree, root: Path) -> Tree:
 def _named(tree: Tree, package: Package) -> Package:
     name = package.fields.get("name")
     if package.file.error or not is_package_name(name):
-        cause = package.file.error or f"{name!r} is no valid package name"
+        diagnostic = codes.BAD_MANIFEST if package.file.error else codes.BAD_PACKAGE_NAME
         at = package.file.place(("name",))
         at = at if isinstance(tree.source, Folder) else at._replace(file=f"{tree.source}/package.json")
-        raise refuse("not-a-plugin", f"the package.json of {tree.source} is unusable: {cause}", "Correct it there.", at)
+        raise diagnostic.refusal(source=tree.source, cause=package.file.error, name=name, at=at)
     return Package(str(name), package.root)

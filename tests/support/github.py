@@ -20,6 +20,7 @@ GIT_ENV = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 class GitHub:
     def __init__(self, folder):
         self.folder, self.files, self.about, self.requests = folder, {}, {}, []
+        self.private = set()
         authority = trustme.CA()
         self.certificate = folder / "ca.pem"
         authority.cert_pem.write_to_path(self.certificate)
@@ -89,6 +90,8 @@ class Handler(BaseHTTPRequestHandler):
         if path in github.files:
             return self.answer(200, github.files[path])
         found = re.fullmatch(r"(?:/repos)?/([^/]+/[^/]+?)(?:\.git)?(/.*)?", path)
+        if found and found[1] in github.private and "/info/refs" in path:
+            return self.answer(401, headers=[("WWW-Authenticate", 'Basic realm="GitHub"')])
         if not (found and (github.folder / found[1]).is_dir()):
             return self.answer(404)
         repository, rest = found[1], found[2] or ""
