@@ -7,26 +7,29 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_pm.apply import modules, writes
+from dsh_pm import filesystem
+from dsh_pm.apply import writes
 from dsh_pm.changes.plan import Plan
 from dsh_pm.profile import files, history, receipts
-from dsh_pm.profile.history import Snapshot
+from dsh_pm.profile.history import PnpmRun, Record, Side, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.text import json_edit
-from dsh_pm.text.values import Value
 
 BACKUP = "modules"
 
 
-def begin(plan: Plan, summary: str, during: dict[Path, bytes | None], pnpm: dict[str, Value] | None) -> Snapshot:
+def begin(plan: Plan, summary: str, during: dict[Path, bytes | None], pnpm: PnpmRun | None) -> Snapshot:
     layout = plan.after.layout
     entries = history.numbered(layout)
     folder = history.folder(layout) / str(int(entries[-1].name) + 1 if entries else 1)
-    paths = list(dict.fromkeys([layout.manifest, layout.patch, layout.workspace, layout.lock, *plan.files, *during]))
+    # An install script can edit any file, so those that decide whether DSH starts are copied too.
+    exposed = [layout.home_patch, layout.compatibility] if pnpm else []
+    always = [layout.manifest, layout.patch, layout.workspace, layout.lock]
+    paths = list(dict.fromkeys([*always, *plan.files, *during, *exposed]))
     versions = {
         name: old.version if (old := plan.before.packages.installed(name)) else None for name in plan.after.installs
     }
-    fields = {
+    record: Record = {
         "version": receipts.VERSION,
         "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         "summary": summary,
@@ -36,7 +39,7 @@ def begin(plan: Plan, summary: str, during: dict[Path, bytes | None], pnpm: dict
         "errors": list(plan.old_errors),
         "pnpm": pnpm,
     }
-    snapshot = Snapshot(folder, fields)
+    snapshot = Snapshot(folder, record)
     try:
         folder.mkdir(parents=True)
         for path in paths:
@@ -45,14 +48,19 @@ def begin(plan: Plan, summary: str, during: dict[Path, bytes | None], pnpm: dict
             keep(snapshot, layout, "during", path, data)
         for path, (_, data) in plan.files.items():
             keep(snapshot, layout, "after", path, data)
-        writes.replace_file(folder / history.PENDING, json_edit.dump(fields), layout.home)
+        _record_hashes(snapshot, layout, "before")
     except BaseException:
         discard(snapshot.folder, layout)
         raise
     return snapshot
 
 
-def keep(snapshot: Snapshot, layout: Layout, side: str, path: Path, data: bytes | None) -> None:
+def _record_hashes(snapshot: Snapshot, layout: Layout, side: Side) -> None:
+    snapshot.record.setdefault("hashes", {})[side] = snapshot.hashes(side)
+    writes.replace_file(snapshot.folder / history.PENDING, json_edit.dump(snapshot.record), layout.home)
+
+
+def keep(snapshot: Snapshot, layout: Layout, side: Side, path: Path, data: bytes | None) -> None:
     copy = snapshot.folder / side / layout.relative(path)
     if data is None:
         copy.unlink(missing_ok=True)
@@ -66,7 +74,8 @@ def finish(snapshot: Snapshot, layout: Layout) -> None:
     """Record the files as they ended up, pnpm's too. After the rename, the change counts as made."""
     for name in snapshot.paths:
         keep(snapshot, layout, "after", layout.home / name, files.read(layout.home / name))
-    writes.rename(snapshot.folder / history.PENDING, snapshot.folder / history.DONE)
+    _record_hashes(snapshot, layout, "after")
+    filesystem.rename(snapshot.folder / history.PENDING, snapshot.folder / history.DONE)
 
 
 def tidy(snapshot: Snapshot, layout: Layout, hand_copied: list[str]) -> None:
@@ -74,9 +83,9 @@ def tidy(snapshot: Snapshot, layout: Layout, hand_copied: list[str]) -> None:
     with suppress(OSError):
         for name in hand_copied:
             (kept := snapshot.folder / "hand-copied" / name).parent.mkdir(parents=True, exist_ok=True)
-            (snapshot.folder / BACKUP / name).rename(kept)
+            filesystem.rename(snapshot.folder / BACKUP / name, kept)
         for part in (BACKUP, "during", "pinned"):
-            modules.delete(snapshot.folder / part)
+            filesystem.delete(snapshot.folder / part)
         if old := history.numbered(layout)[: -history.KEPT]:
             for folder in old:
                 discard(folder, layout)
@@ -85,9 +94,10 @@ def tidy(snapshot: Snapshot, layout: Layout, hand_copied: list[str]) -> None:
 
 def discard(folder: Path, layout: Layout) -> None:
     with suppress(OSError):
-        for description in (history.PENDING, history.DONE):
-            (folder / description).unlink(missing_ok=True)
-        modules.delete(folder)
+        # The record goes first, so that a half-deleted snapshot is never used.
+        for record in (history.PENDING, history.DONE) if not filesystem.is_link(folder) else ():
+            filesystem.delete(folder / record)
+        filesystem.delete(folder)
         writes.remove_empty_folders(folder.parent, layout.records)
 
 
@@ -95,7 +105,7 @@ def _sweep_archives(layout: Layout) -> None:
     """Delete the archives that neither the profile nor any snapshot names."""
     archives = [file for file in (layout.folder / ARCHIVES).glob("*.tgz") if re.search("-[0-9a-f]{12}$", file.stem)]
     copies = history.folder(layout).glob("*/*/profiles/*/package.json") if archives else []
-    named = b"".join(files.read(file) or b"" for file in [layout.manifest, *copies])
+    named = b"".join(files.read(file) or b"" for file in [layout.manifest, layout.workspace, layout.lock, *copies])
     for file in archives:
-        if file.name.encode() not in named:
+        if file.name.encode() not in named and not filesystem.first_link(file, layout.folder):
             file.unlink()

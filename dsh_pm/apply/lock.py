@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,8 +12,12 @@ from functools import partial
 from pathlib import Path
 
 from dsh_pm import process, progress
+from dsh_pm.apply import holder
 from dsh_pm.apply.writes import remove_empty_folders
-from dsh_pm.findings import refuse
+from dsh_pm.diagnostics import history as codes
+from dsh_pm.findings import Place
+from dsh_pm.language import _
+from dsh_pm.lazy import hashlib
 from dsh_pm.pnpm import run
 from dsh_pm.profile import files, history
 from dsh_pm.profile.layout import Layout
@@ -20,11 +25,17 @@ from dsh_pm.profile.layout import Layout
 WAIT_S = 120.0
 _UNFINISHED_S = 5.0
 """A record that stays empty for this long was left by a kill between its creation and its write."""
+_threads: dict[str, threading.Lock] = {}
+"""A lock file names only a process, so its threads take turns first."""
+
+
+def _turn(file: Path) -> threading.Lock:
+    return _threads.setdefault(os.path.normcase(os.path.realpath(file)), threading.Lock())
 
 
 def is_held(layout: Layout) -> bool:
     record = files.read(layout.write_lock)
-    return record is not None and not _is_stale(layout.write_lock, record)
+    return _turn(layout.write_lock).locked() or (record is not None and not _is_stale(layout.write_lock, record))
 
 
 @contextmanager
@@ -32,12 +43,29 @@ def locked(layout: Layout) -> Iterator[None]:
     """The profile's lock, then dshpm's own for the home, since profiles share its patch file and presets."""
     with ExitStack() as stack:
         for file in (layout.write_lock, layout.records / "lock"):
-            _wait(partial(_take, file), f"another program, which holds {file}")
+            turn = _turn(file)
+            _wait(partial(turn.acquire, blocking=False), partial(_describe_holder, file))
+            stack.callback(turn.release)
+            _wait(partial(_take, file), partial(_describe_holder, file))
             stack.callback(_release, file, layout.home)
             for claim in file.parent.glob(f"{file.name}.takeover-*"):
                 _drop_if_stale(claim)
-        _wait(lambda: not _is_pnpm_running(layout), f"a pnpm that is still running in {layout.folder}")
+        _wait(
+            lambda: not _is_pnpm_running(layout),
+            lambda: _("a pnpm that is still running in {folder}").format(folder=layout.folder),
+        )
         yield
+
+
+def _holder(file: Path, record: bytes | None) -> holder.Holder | None:
+    return holder.find(int(record), file) if record and record.strip().isdigit() and len(record) < 20 else None
+
+
+def _describe_holder(file: Path) -> str:
+    with suppress(OSError):
+        if found := _holder(file, files.read(file)):
+            return _("another program, {process}, which holds {file}").format(process=found, file=file)
+    return _("another program, which holds {file}").format(file=file)
 
 
 @contextmanager
@@ -68,7 +96,7 @@ def _is_pnpm_running(layout: Layout) -> bool:
     if (record := files.read(_run_record(layout))) is None:
         return False
     with suppress(ValueError, KeyError, TypeError):
-        if process.is_running(json.loads(record)["pid"]):
+        if (found := holder.find(json.loads(record)["pid"], _run_record(layout))) and not found.is_unrelated:
             return True
     with suppress(OSError):
         _run_record(layout).unlink()
@@ -76,15 +104,14 @@ def _is_pnpm_running(layout: Layout) -> bool:
     return False
 
 
-def _wait(attempt: Callable[[], bool], what: str) -> None:
+def _wait(attempt: Callable[[], bool], describe: Callable[[], str]) -> None:
     if attempt():
         return
     deadline, pause = time.monotonic() + WAIT_S, 0.02
-    with progress.step(f"Waiting for {what}"):
+    with progress.step(_("Waiting for {holder}").format(holder=describe())):
         while not attempt():
             if time.monotonic() > deadline:
-                hint = "Let it finish, or end it, and try again."
-                raise refuse("locked", f"gave up after {WAIT_S:g} s of waiting for {what}", hint)
+                raise codes.LOCK_TIMEOUT.refusal(seconds=f"{WAIT_S:g}", holder=describe())
             time.sleep(pause)
             pause = min(pause * 2, 0.2)
 
@@ -110,7 +137,8 @@ def _create(file: Path) -> bool:
 
 def _is_stale(file: Path, record: bytes) -> bool:
     if record.strip().isdigit():
-        return int(record) == os.getpid() or not process.is_running(int(record))
+        found = _holder(file, record)
+        return not found or found.pid == os.getpid() or found.is_unrelated
     with suppress(OSError):
         return not record and time.time() - file.stat().st_mtime > _UNFINISHED_S
     return False
@@ -120,15 +148,20 @@ def _take(file: Path) -> bool:
     if _create(file):
         return True
     with suppress(PermissionError):
-        if (record := files.read(file)) is not None and _is_stale(file, record):
+        record = files.read(file)
+        found = _holder(file, record)
+        if record is not None and _is_stale(file, record):
+            if found and found.is_unrelated:
+                text = _("Taking over a stale lock, {file}. Its pid now belongs to {process}, which started later.")
+                progress.announce(text.format(file=file, process=found))
             _take_over(file, record)
+        elif found and found.is_younger:
+            raise codes.LOCK_LOOKS_STALE.refusal(holder=found, at=Place(file))
     return _create(file)
 
 
 def _take_over(file: Path, record: bytes) -> None:
     """Only the one who holds the claim may delete the stale lock, so a fresh lock is never deleted instead."""
-    import hashlib
-
     claim = file.with_name(f"{file.name}.takeover-{hashlib.sha256(record).hexdigest()[:16]}")
     if not _create(claim):
         _drop_if_stale(claim)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import shutil
-import stat
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from dsh_pm import filesystem
 from dsh_pm.changes.builds import package_of
 from dsh_pm.changes.plan import Plan
 from dsh_pm.pnpm import state
+from dsh_pm.profile import links
 from dsh_pm.profile.files import files_under
 from dsh_pm.profile.package import Package
 
@@ -82,11 +83,11 @@ def set_aside(folder: Path, backup: Path, found: Survey) -> None:
     for name in dict.fromkeys([*found.foreign, *found.unstable, *found.orphans, *found.replaced]):
         if name in found.replaced and folder.stat().st_dev == backup.parent.stat().st_dev:
             (backup / name).parent.mkdir(parents=True, exist_ok=True)
-            os.rename(folder / name, backup / name)
+            filesystem.rename(folder / name, backup / name)
         else:
             _keep(folder / name, backup, name)
             if name in found.replaced:
-                delete(folder / name)
+                filesystem.delete(folder / name)
 
 
 def _keep(source: Path, backup: Path, name: str, is_state: bool = False) -> None:
@@ -96,12 +97,12 @@ def _keep(source: Path, backup: Path, name: str, is_state: bool = False) -> None
     if is_state:
         shutil.copyfile(source, partial)
     else:
-        _clone(source, partial)
-    os.rename(partial, backup / name)
+        _clone(filesystem.unlimited(source), filesystem.unlimited(partial))
+    filesystem.rename(partial, backup / name)
 
 
 def _clone(source: Path, target: Path) -> None:
-    if state.is_link(source):
+    if filesystem.is_link(source):
         state.link(os.readlink(source), target)
     elif source.is_dir():
         target.mkdir()
@@ -119,15 +120,20 @@ def bring_back_the_users(folder: Path, backup: Path, found: Survey) -> None:
     for name in found.foreign:
         if name not in found.replaced and not os.path.lexists(folder / name):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            _clone(backup / name, folder / name)
-            delete(folder / ".ignored" / name)
+            _clone(filesystem.unlimited(backup / name), filesystem.unlimited(folder / name))
+            filesystem.delete(folder / ".ignored" / name)
     with suppress(OSError):
         for scope in (folder / ".ignored").glob("@*"):
             scope.rmdir()
         (folder / ".ignored").rmdir()
-    for name in found.unstable if found.is_rebuild else ():
+    if found.is_rebuild:
+        _bring_back_added_files(folder, backup, found.unstable)
+
+
+def _bring_back_added_files(folder: Path, backup: Path, names: list[str]) -> None:
+    for name in names:
         old, new = Package(name, backup / name), Package.at(folder / name, name)
-        if new and not state.is_link(old.root) and not state.is_link(new.root) and old.version == new.version:
+        if new and not filesystem.is_link(old.root) and not filesystem.is_link(new.root) and old.version == new.version:
             for file in files_under(old.root):
                 if not os.path.lexists(target := new.root / file.relative_to(old.root)):
                     target.parent.mkdir(parents=True, exist_ok=True)
@@ -140,27 +146,15 @@ def put_back(
     """Undo pnpm's work. It can be run again after a kill. Packages in `keep` came from someone else meanwhile."""
     made = state.read(folder)
     for name in state.names(folder):
-        if name not in present and name not in keep and (name in arriving or (made and made.owns(name) and not keep)):
-            delete(folder / name)
+        is_pnpms = name in arriving or (made and made.owns(name) and not keep)
+        if is_pnpms and name not in present and name not in keep and not links.linked_scope(folder, name):
+            filesystem.delete(folder / name)
     for name in [*state.names(backup), *state.STATE_FILES]:
-        if os.path.lexists(backup / name):
-            delete(folder / name)
-            delete(folder / ".ignored" / name)
+        is_users = links.linked_scope(folder, name) and os.path.lexists(folder / name)
+        if os.path.lexists(backup / name) and not is_users:
+            filesystem.delete(folder / name)
+            filesystem.delete(folder / ".ignored" / name)
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(backup / name, folder / name)
-    if not present and not state.names(folder):
-        delete(folder)
-
-
-def delete(path: Path) -> None:
-    """A link goes, and never what it points to."""
-
-    def make_writable(retry: object, name: str, _: object) -> None:
-        os.chmod(name, stat.S_IRWXU)  # Windows will not delete a read-only file.
-        if callable(retry):
-            retry(name)
-
-    if state.is_link(path) or path.is_file():
-        path.unlink()
-    elif path.exists():
-        shutil.rmtree(path, onerror=make_writable)
+    if not present and not state.names(folder) and not filesystem.is_link(folder):
+        filesystem.delete(folder)

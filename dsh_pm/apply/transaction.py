@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import shutil
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from dsh_pm import progress
-from dsh_pm.apply import journal, lock, modules, parking, revert, writes
+from dsh_pm import filesystem, progress
+from dsh_pm.apply import journal, lock, modules, parking, restore, revert, writes
 from dsh_pm.changes import plan as plans
 from dsh_pm.changes.plan import Plan
+from dsh_pm.diagnostics import history as codes
 from dsh_pm.findings import Finding, Place, Refusal, refuse
 from dsh_pm.pnpm import find, run, state
 from dsh_pm.profile import files, fingerprints, history
-from dsh_pm.profile.history import Snapshot
+from dsh_pm.profile.history import PnpmRun, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
@@ -46,12 +48,9 @@ class _Transaction:
         archives = [install.archive for install in self.installs.values() if install and install.archive]
         self.archives = [file for file in archives if not (self.layout.folder / ARCHIVES / file.name).exists()]
         staged = [name for stage in plan.after.packages.stages for name in state.names(stage)]
-        pnpm = found and {
-            "present": found.present,
-            "arriving": [*self.installs, *staged],
-            "archives": [file.name for file in self.archives],
-        }
-        self.snapshot: Snapshot = journal.begin(plan, summary, self.during, pnpm or None)
+        names = [file.name for file in self.archives]
+        pnpm = PnpmRun(present=found.present, arriving=[*self.installs, *staged], archives=names) if found else None
+        self.snapshot: Snapshot = journal.begin(plan, summary, self.during, pnpm)
         self.written: dict[Path, bytes | None] = {}
 
     def run(self, verify: Verifier | None, until_unlocked: ExitStack) -> int:
@@ -65,7 +64,7 @@ class _Transaction:
             final = {path: plan.after.read(path) for path in [*plan.files, *self.during] if path not in pnpms}
             self.write_all(final)
             if self.survey and plan.restores_lock:
-                writes.replace_file(layout.lock, plan.after.read(layout.lock), layout.home)
+                writes.put(layout, layout.lock, plan.after.read(layout.lock))
             until_unlocked.enter_context(_uninterrupted())
             journal.finish(self.snapshot, layout)
         except BaseException as error:
@@ -86,9 +85,9 @@ class _Transaction:
         for path, data in writes.in_safe_order(self.layout, contents):
             now = files.read(path)
             if now != self.written.get(path, self.plan.before.disk.read(path)):
-                raise refuse("edited-meanwhile", f"{path.name} was edited while dshpm ran", "Try again.", Place(path))
+                raise codes.EDITED_MEANWHILE.refusal(name=path.name, at=Place(path))
             if now != data:
-                writes.replace_file(path, data, self.layout.home)
+                writes.put(self.layout, path, data)
             self.written[path] = data
 
     def install(self, found: modules.Survey) -> None:
@@ -98,7 +97,7 @@ class _Transaction:
             target = layout.folder / ARCHIVES / archive.name
             target.parent.mkdir(exist_ok=True)
             shutil.copyfile(archive, writes.partial_of(target))
-            writes.rename(writes.partial_of(target), target)
+            filesystem.rename(writes.partial_of(target), target)
         modules.set_aside(layout.node_modules, backup, found)
         if pins := {
             name: each.version for name, each in self.installs.items() if each and each.is_pinned and each.version
@@ -116,7 +115,7 @@ class _Transaction:
         modules.bring_back_the_users(layout.node_modules, backup, found)
         for name, install in self.installs.items():
             if install and install.hand_copy:
-                modules.delete(layout.node_modules / name)
+                filesystem.delete(layout.node_modules / name)
                 shutil.copytree(install.hand_copy, layout.node_modules / name, symlinks=True)
 
     def pnpm(self) -> None:
@@ -159,24 +158,31 @@ class _Transaction:
 
     def put_back(self, cause: BaseException) -> None:
         try:
-            notes = revert.revert(self.snapshot, self.layout)
-            if damaged := [finding.plugin or "" for finding in self.damage()]:
-                notes += revert.reinstall(self.layout, damaged)
+            # An edit made while a script could run may be the script's.
+            has_scripts = any(install and install.builds for install in self.installs.values())
+            notes = revert.revert(self.snapshot, self.layout, keep_edits=not has_scripts)
+            notes += self.repair()
         except OSError as error:
-            message = f"the change failed ({cause or 'interrupted'}), and so did putting it back: {error}"
-            hint = f"Quit DSH and free some disk space; the next dshpm command finishes it, from {self.snapshot.folder}"
-            raise refuse("revert-failed", message, hint) from None
-        if damage := self.damage():
-            hint = "Quit DSH, then run 'dshpm doctor --fix', or 'dshpm add NAME --force' for a damaged package."
-            notes += [
-                Finding("revert-failed", f"pnpm left damage that could not be put back: {damage[0].message}", hint)
-            ]
+            reason = str(cause) or type(cause).__name__
+            raise codes.REVERT_FAILED.refusal(cause=reason, error=error, folder=self.snapshot.folder) from None
         if notes:
             raise Refusal(*(cause.findings if isinstance(cause, Refusal) else ()), *notes) from None
 
-    def damage(self) -> list[Finding]:
+    def repair(self) -> list[Finding]:
+        """If the reverted profile has new errors: reinstall the packages, then restore the files byte for byte."""
         if not self.survey:
             return []
+        layout, notes = self.layout, []
+        if damaged := [finding.plugin for finding in self.damage() if finding.plugin]:
+            notes += revert.reinstall(layout, damaged)
+        for path in (layout.compatibility, layout.home_patch, layout.patch, layout.manifest):
+            old = self.plan.before.disk.read(path)
+            if files.read(path) != old and self.damage():
+                notes += restore.keep_aside(layout, path, old)
+                writes.put(layout, path, old)
+        return notes + [codes.DAMAGE_REMAINS(cause=found.message, at=found.at) for found in self.damage()[:1]]
+
+    def damage(self) -> list[Finding]:
         return plans.added_errors(Profile.open(self.layout, self.plan.before.host), self.plan.old_errors)
 
     def fingerprint(self) -> None:
@@ -200,7 +206,8 @@ def recover(layout: Layout, wait: bool) -> list[Finding]:
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
     """Once a change is being recorded or put back, stopping halfway is the worst choice."""
-    previous = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
     try:
         yield
     finally:

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import errno
 import os
-import shutil
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from dsh_pm import filesystem
+from dsh_pm.lazy import shutil
+from dsh_pm.profile import links
 from dsh_pm.profile.files import Executable
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.presets import ROWS_FILE
+
+
+def put(layout: Layout, path: Path, data: bytes | None, spare: Path | None = None) -> None:
+    """Write a file of the home, or for None delete it, unless a link of the user's protects it."""
+    if data is not None or not links.protecting(layout, path):
+        replace_file(path, data, layout.home, spare)
 
 
 def replace_file(path: Path, data: bytes | None, home: Path, spare: Path | None = None, durable: bool = True) -> None:
@@ -41,7 +48,7 @@ def replace_file(path: Path, data: bytes | None, home: Path, spare: Path | None 
             os.link(spare, partial)
         if path.exists():
             shutil.copymode(path, partial)
-        rename(partial, path)
+        filesystem.rename(partial, path)
     except BaseException:
         with suppress(OSError):
             partial.unlink()
@@ -65,18 +72,10 @@ def create(path: Path, data: bytes, mode: int, durable: bool = True) -> None:
         raise
 
 
-def rename(source: Path, target: Path) -> None:
-    """On Windows a reader, such as DSH's file watcher or a virus scanner, blocks a rename for a moment."""
-    for pause in (0.05,) * 10 * (os.name == "nt"):
-        with suppress(PermissionError):
-            return os.replace(source, target)
-        time.sleep(pause)
-    return os.replace(source, target)
-
-
 def remove_empty_folders(folder: Path, home: Path) -> None:
     with suppress(OSError):
-        while home in folder.parents:
+        # On Windows, rmdir would take out a junction.
+        while home in folder.parents and not filesystem.is_link(folder):
             folder.rmdir()
             folder = folder.parent
 

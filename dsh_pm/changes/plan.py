@@ -8,11 +8,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dsh_pm.findings import Finding, Refusal, Severity
+from dsh_pm import rules
+from dsh_pm.changes import actions
+from dsh_pm.diagnostics import history as codes
+from dsh_pm.findings import Finding, Place, Refusal, Severity
+from dsh_pm.profile import links
 from dsh_pm.profile.model import Profile
+from dsh_pm.text import diff
 
 if TYPE_CHECKING:
     from dsh_pm.changes.actions import Action
+
+_ERRORS_NAMED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +30,7 @@ class Plan:
     """Old and new content, for each file that differs."""
     actions: tuple[Action, ...] = ()
     findings: tuple[Finding, ...] = ()
-    """The change's notes, and the warnings that it adds."""
+    """The change's notes, the warnings that it adds, and a warning for the errors that remain."""
     old_errors: tuple[str, ...] = ()
     tolerated: tuple[str, ...] = ()
     """The keys of errors that the result may have."""
@@ -45,8 +52,6 @@ class Plan:
 
     def diff(self) -> str:
         """dshpm's own records are left out. A new profile is compared with DSH's template."""
-        from dsh_pm.text import diff
-
         layout = self.after.layout
         shown = {path: (self.before.read(path), new) for path, (_, new) in self.files.items()}
         return "".join(
@@ -57,8 +62,6 @@ class Plan:
 
 
 def errors(profile: Profile) -> tuple[str, ...]:
-    from dsh_pm import rules
-
     return tuple(finding.key for finding in rules.check(profile) if finding.is_error)
 
 
@@ -73,8 +76,6 @@ def beyond(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:
 
 
 def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
-    from dsh_pm import rules
-
     return beyond((finding for finding in rules.check(profile) if finding.is_error), tolerated)
 
 
@@ -87,13 +88,12 @@ def make(
     before: Profile, after: Profile, blocks: Callable[[Finding], bool] = lambda _: False, tolerated: Iterable[str] = ()
 ) -> Plan:
     """Refuse for the errors that the change adds, and for each added warning that `blocks`."""
+    after = _respecting_links(after)
     notes = tuple(dict.fromkeys(after.notes))
     if not after.installs and all(before.read(path) == data for path, data in after.edits.items()):
         return Plan(before, after, {}, findings=notes)
     if after.installs and after.read(after.layout.workspace) is None:
         after = after.write(after.layout.workspace, after.layout.template([])[after.layout.workspace])
-    from dsh_pm import rules
-
     old = rules.check(before)
     old_errors = tuple(finding.key for finding in old if finding.is_error)
     allowed = tuple((Counter(old_errors) | Counter(tolerated)).elements())
@@ -103,6 +103,34 @@ def make(
         raise Refusal(*blocking)
     files = {path: (before.disk.read(path), data) for path, data in after.edits.items()}
     files = {path: sides for path, sides in files.items() if sides[0] != sides[1]}
-    from dsh_pm.changes.actions import describe
+    findings = (*notes, *others, *_remaining_errors(after))
+    return Plan(before, after, files, tuple(actions.describe(before, after, files)), findings, old_errors, allowed)
 
-    return Plan(before, after, files, tuple(describe(before, after, files)), (*notes, *others), old_errors, allowed)
+
+def _respecting_links(after: Profile) -> Profile:
+    """Leave out each deletion that a link protects, and refuse to write where a link leads nowhere."""
+    layout, protected = after.layout, {}
+    for path, data in after.edits.items():
+        if data is None and (link := links.protecting(layout, path)):
+            protected[path] = link
+        elif data is not None and (broken := links.broken(layout, path)):
+            raise Refusal(replace(broken, severity=Severity.ERROR))
+    for name in after.installs:
+        if link := links.linked_scope(layout.node_modules, name):
+            raise codes.LINKED_SCOPE.refusal(link=link, plugin=name, at=Place(link))
+    if not protected:
+        return after
+    edits = {path: data for path, data in after.edits.items() if path not in protected}
+    return replace(after, edits=edits).noting(*map(links.kept, dict.fromkeys(protected.values())))
+
+
+def _remaining_errors(after: Profile) -> list[Finding]:
+    left = [finding for finding in rules.check(after) if finding.is_error]
+    named = [
+        codes.ERROR_REMAINS(code=each.code, cause=each.message, advice=each.hint, at=each.at, plugin=each.plugin)
+        for each in left[:_ERRORS_NAMED]
+    ]
+    if rest := left[_ERRORS_NAMED:]:
+        names = dict.fromkeys(Path(each.at.file).name if each.at else after.layout.name for each in rest)
+        named.append(codes.MORE_ERRORS_REMAIN(count=len(rest), files=", ".join(names)))
+    return named

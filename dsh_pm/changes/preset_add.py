@@ -153,7 +153,7 @@ def add_folder(profile: Profile, shipped: Shipped, if_present: IfPresent) -> Pro
         profile = profile.noting(*_advice(profile, shipped.id, packaged))
     for key, value in record.items():
         profile = profile.with_receipt(layout.preset_receipts, ("presets", shipped.id, key), value)
-    if present and layout.name in present.users and "package" in present.users[layout.name]:
+    if present and "package" in present.users.get(layout.name, {}):
         return profile
     return profile.with_receipt(
         layout.preset_receipts, ("presets", shipped.id, "profiles", layout.name, "package"), shipped.package
@@ -192,7 +192,8 @@ def _advice(profile: Profile, preset_id: str, contents: dict[str, bytes]) -> lis
     if profile.host.version is None:
         message = f"no DSH was found, so preset '{preset_id}' takes the {profile.host.preset_form} form of the newest"
         found.append(Caution("unknown", message, "For an older DSH, give --dsh PATH or --dsh-version 0.1.0-rc.8."))
-    for row in presets.presets(profile)[preset_id].folder_rows():
+    folder = profile.layout.presets / preset_id
+    for row in Preset(preset_id, folder, profile.yaml(folder / ROWS_FILE), None, {}).folder_rows():
         switch = row.fields.get("disabled")
         is_windows_only = isinstance(switch, Js) and re.fullmatch(
             r"""process\.platform\s*!==?\s*['"]win32['"]""", switch.source

@@ -5,10 +5,11 @@ from __future__ import annotations
 from functools import partial
 from itertools import count
 
+from dsh_pm import filesystem
 from dsh_pm.changes import preset_rows
 from dsh_pm.findings import Note, refuse, suggest
 from dsh_pm.host.model import PresetForm
-from dsh_pm.profile import files, presets
+from dsh_pm.profile import links, presets
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.presets import Preset
 from dsh_pm.text import yaml_edit
@@ -36,6 +37,14 @@ def remove(profile: Profile, preset_id: str) -> Profile:
     return _reset_default(profile, preset_id) if is_gone and preset_id not in profile.host.preset_ids else profile
 
 
+def remove_on_request(profile: Profile, preset_id: str) -> Profile:
+    """As `remove`, but a user who names a linked folder is told that it cannot go."""
+    preset = presets.presets(profile).get(preset_id)
+    if preset and preset.file and filesystem.is_link(preset.folder) and not other_users(profile, preset):
+        raise refuse("cannot-edit", f"{preset.folder} is a link to files of yours", "Delete the link by hand.")
+    return remove(profile, preset_id)
+
+
 def remove_with_package(profile: Profile, name: str) -> Profile:
     for preset in presets.presets(profile).values():
         if lookup(preset.users, (profile.layout.name, "package")) == name:
@@ -47,11 +56,13 @@ def release(profile: Profile, preset_id: str) -> Profile:
     """Give up this profile's use of a folder, and take the folder out unless another profile uses it."""
     layout, preset = profile.layout, presets.presets(profile).get(preset_id)
     if preset and (others := other_users(profile, preset)):
-        note = Note("preset-kept", f"the folder of preset '{preset_id}' stays, since {', '.join(others)} uses it")
+        note = Note(
+            "preset-kept", f"the folder of preset '{preset_id}' stays, since profile {', '.join(others)} uses it"
+        )
         receipt = ("presets", preset_id, "profiles", layout.name)
         return profile.with_receipt(layout.preset_receipts, receipt, MISSING).noting(note)
-    if preset and preset.folder.is_symlink():
-        raise refuse("cannot-edit", f"{preset.folder} is a link to files of yours", "Delete the link by hand.")
+    if link := links.protecting(layout, layout.presets / preset_id):
+        return profile.with_receipt(layout.preset_receipts, ("presets", preset_id), MISSING).noting(links.kept(link))
     contents = profile.files_under(preset.folder) if preset else {}
     if preset and any(presets.digest(data) != preset.packaged.get(name) for name, data in contents.items()):
         profile = _set_aside(profile, preset, contents)
@@ -61,12 +72,7 @@ def release(profile: Profile, preset_id: str) -> Profile:
 
 
 def other_users(profile: Profile, preset: Preset) -> list[str]:
-    mention = f"{profile.layout.presets.name}/{preset.id}/".encode()
-    return [
-        f"profile {other.name}"
-        for other in profile.layout.others()
-        if other.name in preset.users or mention in (files.JsonFile.read(other.patch, profile.read).data or b"")
-    ]
+    return presets.other_users(profile.layout, preset.id, preset.receipt, profile.read)
 
 
 def _set_aside(profile: Profile, preset: Preset, contents: dict[str, bytes]) -> Profile:

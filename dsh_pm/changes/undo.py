@@ -6,81 +6,109 @@ from dataclasses import replace
 from pathlib import Path
 
 from dsh_pm.changes import plan, preset_remove
-from dsh_pm.findings import Note, Place, refuse
-from dsh_pm.profile import history
-from dsh_pm.profile.history import Snapshot
+from dsh_pm.diagnostics import history as codes
+from dsh_pm.findings import Finding, Place, Refusal, Severity
+from dsh_pm.profile import history, links
+from dsh_pm.profile.history import Snapshot, Unusable
 from dsh_pm.profile.installs import Install
+from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.manifest import Manifest
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.presets import ROWS_FILE, Preset, presets
 from dsh_pm.text import json_edit, ranges, yaml_edit
 from dsh_pm.text.merge import Conflict, merge
-from dsh_pm.text.values import MISSING, TextError, Value, same
+from dsh_pm.text.values import MISSING, TextError, Value
 from dsh_pm.text.yaml_document import Document
+from dsh_pm.text.yaml_render import inline
 
 
-def choose(profile: Profile, wanted: int | None) -> Snapshot | Note:
+def choose(profile: Profile, wanted: int | None) -> Snapshot | Finding:
     """Without an id: the last change that still stands, so that each undo goes one further back."""
-    snapshots = history.snapshots(profile.layout)
-    undone = history.undone(snapshots)
-    if wanted is None:
-        standing = [each for each in snapshots if each.id not in undone and each.fields.get("undoes") is None]
-        return standing[-1] if standing else Note("unchanged", "there is no change to undo")
+    entries = history.entries(profile.layout)
+    undone = history.undone(entries)
     if wanted in undone:
-        return Note("unchanged", f"change {wanted} is already undone")
-    if snapshot := next((each for each in snapshots if each.id == wanted), None):
-        return snapshot
-    raise refuse(
-        "no-such-change", f"profile {profile.layout.name} has no change {wanted}", "'dshpm history' lists them."
-    )
+        return codes.ALREADY_UNDONE(id=wanted)
+    if wanted is None:
+        # A damaged record is not passed over, since the user may mean just that change.
+        fitting = [
+            each
+            for each in entries
+            if each.id not in undone and (isinstance(each, Unusable) or not each.record["undoes"])
+        ]
+    elif not (fitting := [each for each in entries if each.id == wanted]):
+        raise codes.NO_SUCH_CHANGE.refusal(profile=profile.layout.name, id=wanted)
+    if not fitting:
+        return codes.NOTHING_TO_UNDO()
+    if isinstance(chosen := fitting[-1], Unusable):
+        raise _refusal(chosen.finding)
+    if damage := history.damage(chosen, profile.layout):
+        raise _refusal(damage)
+    return chosen
+
+
+def _refusal(finding: Finding) -> Refusal:
+    return Refusal(replace(finding, severity=Severity.ERROR))
 
 
 def undo(profile: Profile, wanted: int | None) -> plan.Plan:
     snapshot = choose(profile, wanted)
-    if isinstance(snapshot, Note):
+    if isinstance(snapshot, Finding):
         return plan.make(profile, profile.noting(snapshot))
     layout, after = profile.layout, profile
-    # A profile that the change created stays, as DSH would have created it.
-    created = (
-        layout.relative(layout.manifest) in snapshot.paths
-        and snapshot.copy("before", layout.relative(layout.manifest)) is None
+    old = {layout.home / name: snapshot.copy("before", name) for name in snapshot.paths}
+    if layout.manifest in old and old[layout.manifest] is None:
+        # A profile that the change created stays, as DSH would have created it.
+        template = layout.template(profile.host.template(layout.name))
+        old |= {path: data for path, data in template.items() if old.get(path, b"") is None}
+    keeps_lock = layout.lock in old and profile.read(layout.lock) != snapshot.copy(
+        "after", layout.relative(layout.lock)
     )
-    template = layout.template(profile.host.template(layout.name)) if created else {}
-    keeps_lock, shared = False, _taken_up_by_others(profile, snapshot)
-    for name in snapshot.paths:
-        path = layout.home / name
-        old, new, now = snapshot.copy("before", name), snapshot.copy("after", name), profile.read(path)
-        old = template.get(path) if old is None else old
-        if any(preset.folder in path.parents for preset in shared):
-            continue
-        if path == layout.lock and now != new:
-            keeps_lock = True
-            continue
-        try:
-            after = after.write(path, reverted(path, old, new, now))
-        except (Conflict, TextError) as clash:
-            if layout.records not in path.parents:
-                message = f"{path.name} was edited after change {snapshot.id}, in the same place ({clash})"
-                hint = f"Revert that edit first, or restore by hand from {snapshot.folder / 'before'}"
-                raise refuse("undo-conflict", message, hint, Place(path)) from None
+    shared = _taken_up_by_others(profile, snapshot)
+    for path, data in old.items():
+        if not (path == layout.lock and keeps_lock) and not any(each.folder in path.parents for each in shared):
+            after = _with_file_reverted(after, snapshot, path, data)
     for preset in shared:
         after = after.with_receipt(layout.preset_receipts, ("presets", preset.id), preset.receipt)
         after = preset_remove.release(after, preset.id)
     after = _without_added(after, snapshot)
     after = after.with_installs(_installs(profile, after, snapshot, keeps_lock))
-    after = after.noting(Note("undo", f"undoes change {snapshot.id}: {snapshot.summary}"))
-    made = plan.make(profile, after, tolerated=snapshot.fields.get("errors", ()))
-    old_manifest = snapshot.copy("before", layout.relative(layout.manifest)) or template.get(layout.manifest)
-    return replace(
-        made, undoes=snapshot.id, restores_lock=not keeps_lock and after.read(layout.manifest) == old_manifest
-    )
+    after = after.noting(codes.UNDO(id=snapshot.id, summary=snapshot.summary))
+    made = plan.make(profile, after, tolerated=snapshot.record["errors"])
+    restores_lock = not keeps_lock and after.read(layout.manifest) == old.get(layout.manifest)
+    return replace(made, undoes=snapshot.id, restores_lock=restores_lock)
+
+
+def _with_file_reverted(profile: Profile, snapshot: Snapshot, path: Path, old: bytes | None) -> Profile:
+    layout = profile.layout
+    if old == (new := snapshot.copy("after", layout.relative(path))):
+        return profile
+    if old is None and (link := links.protecting(layout, path)):
+        return profile.noting(links.kept(link))
+    if broken := links.broken(layout, path):
+        raise _refusal(broken)
+    try:
+        return profile.write(path, reverted(path, old, new, profile.read(path)))
+    except (Conflict, TextError) as clash:
+        if layout.records in path.parents:
+            return profile
+        raise codes.UNDO_CONFLICT.refusal(
+            name=path.name, id=snapshot.id, place=clash, folder=snapshot.folder / "before", at=Place(path)
+        ) from None
+
+
+def created_presets(snapshot: Snapshot, layout: Layout) -> list[str]:
+    """The ids of the presets whose folder the change created."""
+    paths = (layout.home / name for name in snapshot.paths)
+    rows = [path for path in paths if path.name == ROWS_FILE and path.parent.parent == layout.presets]
+    return [path.parent.name for path in rows if snapshot.copy("before", layout.relative(path)) is None]
 
 
 def _taken_up_by_others(profile: Profile, snapshot: Snapshot) -> list[Preset]:
     """The presets whose folder the change created, and which other profiles have come to use."""
-    files = {profile.layout.relative(each.folder / ROWS_FILE): each for each in presets(profile).values()}
-    created = [each for name, each in files.items() if name in snapshot.paths and snapshot.copy("before", name) is None]
-    return [preset for preset in created if preset_remove.other_users(profile, preset)]
+    created = created_presets(snapshot, profile.layout)
+    return [
+        each for each in presets(profile).values() if each.id in created and preset_remove.other_users(profile, each)
+    ]
 
 
 def _without_added(profile: Profile, snapshot: Snapshot) -> Profile:
@@ -88,14 +116,14 @@ def _without_added(profile: Profile, snapshot: Snapshot) -> Profile:
     name = profile.layout.relative(profile.layout.manifest)
     old, new = (Manifest.of(snapshot.copy(side, name)).specs for side in ("before", "after"))
     for added in new.keys() - old.keys():
-        if added in snapshot.packages and profile.manifest.specs.get(added) == new[added]:
+        if added in snapshot.record["packages"] and profile.manifest.specs.get(added) == new[added]:
             profile = profile.with_manifest(profile.manifest.unlist(added).drop(added))
     return profile
 
 
 def _installs(before: Profile, after: Profile, snapshot: Snapshot, keeps_lock: bool) -> dict[str, Install | None]:
     installs: dict[str, Install | None] = {}
-    for name, version in snapshot.packages.items():
+    for name, version in snapshot.record["packages"].items():
         spec, copy = after.manifest.specs.get(name), snapshot.folder / "hand-copied" / name
         if copy.is_dir():
             installs[name] = Install(None, version, hand_copy=copy)
@@ -136,7 +164,8 @@ def _as_written(source: Document, merged: Value) -> Value:
     """Items that come back do so with their old spelling and comments."""
     if not (isinstance(merged, list) and isinstance(source.value, list)):
         return merged
-    places = [next((i for i, old in enumerate(source.value) if same(old, item)), None) for item in merged]
+    first = {inline(old): index for index, old in reversed(list(enumerate(source.value)))}
+    places = [first.get(inline(item)) for item in merged]
     return [
         item if index is None else source.written((index,), item) for index, item in zip(places, merged, strict=True)
     ]

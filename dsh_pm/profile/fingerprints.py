@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TypedDict, cast
 
+from dsh_pm.lazy import hashlib
 from dsh_pm.profile import files, receipts
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.package import Package
 from dsh_pm.text import json_edit
-from dsh_pm.text.values import mapping
+
+
+class Record(TypedDict):
+    version: int
+    release: str | None
+    files: dict[str, str]
+
+
+def folder(layout: Layout) -> Path:
+    return layout.own_records / "hashes"
 
 
 def file(layout: Layout, name: str) -> Path:
-    return layout.own_records / "hashes" / f"{name.replace('/', '+')}.json"
+    return folder(layout) / f"{name.replace('/', '+')}.json"
 
 
 def hashes(package: Package) -> dict[str, str]:
-    import hashlib
-
     found = {}
     for path in files.files_under(package.root):
         with open(path, "rb") as content:
@@ -26,11 +35,14 @@ def hashes(package: Package) -> dict[str, str]:
 
 
 def take(package: Package) -> bytes:
-    return json_edit.dump({"version": receipts.VERSION, "release": package.version, "files": hashes(package)})
+    return json_edit.dump(Record(version=receipts.VERSION, release=package.version, files=hashes(package)))
 
 
 def recorded(layout: Layout, package: Package) -> dict[str, str] | None:
-    """None if dshpm did not install this version."""
-    record = files.JsonFile.read(file(layout, package.name))
-    receipts.check_version(record)
-    return mapping(record.fields["files"]) if record.fields.get("release", "") == package.version else None
+    """None if dshpm did not install this version, or the record is damaged."""
+    stored = files.JsonFile.read(file(layout, package.name))
+    receipts.check_version(stored)
+    if stored.data is None or any(receipts.faults(stored, Record)):
+        return None
+    record = cast(Record, stored.fields)
+    return record["files"] if record["release"] == package.version else None

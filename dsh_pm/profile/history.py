@@ -1,25 +1,57 @@
-"""Snapshots of past changes: plain copies of each file before and after, and a short description."""
+"""Snapshots of past changes: plain copies of each file before and after, and a record that describes them."""
 
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, NamedTuple, NotRequired, TypedDict, cast
 
-from dsh_pm.findings import refuse
+from dsh_pm.diagnostics import history as codes
+from dsh_pm.findings import Finding, Place
+from dsh_pm.language import _
+from dsh_pm.lazy import hashlib
 from dsh_pm.profile import files, receipts
-from dsh_pm.profile.layout import Layout
-from dsh_pm.text.values import Value, mapping
+from dsh_pm.profile.layout import EMPTY_PATCH, Layout
+from dsh_pm.profile.manifest import Manifest
 
 KEPT = 50
 DONE, PENDING = "change.json", "pending.json"
-"""The description is renamed from the second to the first at the moment a change counts as made."""
+"""The record is renamed from the second to the first at the moment a change counts as made."""
+ABANDONED = "abandoned.json"
+"""The name of a pending record that was too damaged to revert from."""
+
+Side = Literal["before", "during", "pinned", "after"]
+
+
+class PnpmRun(TypedDict):
+    present: list[str]
+    arriving: list[str]
+    archives: list[str]
+
+
+class Record(TypedDict):
+    version: int
+    time: str
+    summary: str
+    undoes: int | None
+    files: list[str]
+    """Relative to the home."""
+    packages: dict[str, str | None]
+    """For each package that pnpm touched, its version before."""
+    errors: list[str]
+    pnpm: PnpmRun | None
+    hashes: NotRequired[dict[str, dict[str, str]]]
+    """For each side, the SHA-256 of each file that existed. The first release did not record them."""
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     folder: Path
-    fields: dict[str, Value]
+    record: Record
 
     @property
     def id(self) -> int:
@@ -27,21 +59,25 @@ class Snapshot:
 
     @property
     def summary(self) -> str:
-        return str(self.fields.get("summary"))
+        return self.record["summary"]
 
     @property
     def paths(self) -> list[str]:
-        """Relative to the home."""
-        return [name for name in self.fields.get("files", ()) if not {"..", "/"} & set(PurePosixPath(name).parts)]
+        return self.record["files"]
 
-    @property
-    def packages(self) -> dict[str, Value]:
-        """For each package that pnpm touched, its version before."""
-        return mapping(self.fields.get("packages"))
-
-    def copy(self, side: str, path: str) -> bytes | None:
-        """A file as it was "before" or "after", or as it stood "during" the change."""
+    def copy(self, side: Side, path: str) -> bytes | None:
         return files.read(self.folder / side / path)
+
+    def hashes(self, side: Side) -> dict[str, str]:
+        copies = ((name, self.copy(side, name)) for name in self.paths)
+        return {name: hashlib.sha256(data).hexdigest() for name, data in copies if data is not None}
+
+
+class Unusable(NamedTuple):
+    """An entry of the history whose record cannot be read."""
+
+    id: int
+    finding: Finding
 
 
 def folder(layout: Layout) -> Path:
@@ -50,22 +86,97 @@ def folder(layout: Layout) -> Path:
 
 def numbered(layout: Layout) -> list[Path]:
     root = folder(layout)
-    numbers = sorted(int(name) for name in (os.listdir(root) if root.is_dir() else ()) if name.isdecimal())
-    return [root / str(number) for number in numbers]
+    names = [name for name in (os.listdir(root) if root.is_dir() else ()) if re.fullmatch("[1-9][0-9]*", name)]
+    return [root / name for name in sorted(names, key=int)]
 
 
-def load(description: Path) -> Snapshot:
-    file = files.JsonFile.read(description)
-    if file.error:
-        hint = f"Delete the folder {description.parent}; only that entry of the history is lost."
-        raise refuse("damaged-record", f"a snapshot cannot be read: {file.error}", hint, file.place())
-    receipts.check_version(file)
-    return Snapshot(description.parent, file.fields)
+def load(path: Path) -> Snapshot | Unusable:
+    file, entry = files.JsonFile.read(path), path.parent
+    if newer := receipts.newer_format(file):
+        return Unusable(int(entry.name), newer)
+    fault = next(receipts.faults(file, Record), None)
+    record = cast(Record, file.fields)
+    if not fault and (field := _invalid_field(record) if record else "version"):
+        fault = _("'{field}' is missing or not valid").format(field=field), file.place((field,))
+    return Unusable(int(entry.name), _damaged(entry, *fault)) if fault else Snapshot(entry, record)
 
 
-def snapshots(layout: Layout) -> list[Snapshot]:
-    """The finished changes, oldest first."""
-    return [load(entry / DONE) for entry in numbered(layout) if (entry / DONE).exists()]
+def _invalid_field(record: Record) -> str | None:
+    """A name must not lead out of its folder, since what it names may be deleted."""
+    pnpm = record["pnpm"]
+    names = {
+        "files": record["files"],
+        "packages": list(record["packages"]),
+        "pnpm": [*pnpm["present"], *pnpm["arriving"], *pnpm["archives"]] if pnpm else [],
+    }
+    for field, listed in names.items():
+        if any(path.anchor or not path.parts or ".." in path.parts or "\0" in str(path) for path in map(Path, listed)):
+            return field
+    try:
+        datetime.fromisoformat(record["time"]).astimezone()
+    except (ValueError, OverflowError, OSError):
+        return "time"
+    return None if record["files"] else "files"
+
+
+def _damaged(entry: Path, cause: str, at: Place) -> Finding:
+    return codes.DAMAGED_CHANGE(subject=entry.name, cause=cause, folder=entry, at=at)
+
+
+def abandoned(entry: Path) -> Finding:
+    return codes.ABANDONED_CHANGE(subject=entry.name, folder=entry, at=Place(entry / ABANDONED))
+
+
+def entries(layout: Layout) -> list[Snapshot | Unusable]:
+    """The changes that have ended, oldest first."""
+    found: list[Snapshot | Unusable] = []
+    for entry in numbered(layout):
+        if (entry / DONE).exists():
+            found.append(load(entry / DONE))
+        elif (entry / ABANDONED).exists():
+            found.append(Unusable(int(entry.name), abandoned(entry)))
+    return found
+
+
+def damage(snapshot: Snapshot, layout: Layout, sides: Iterable[Side] = ("before", "after")) -> Finding | None:
+    """Why the copies cannot be trusted. A lost copy would pass for a file that did not exist, and get it deleted."""
+    for side in sides:
+        try:
+            wrong = _first_wrong_copy(snapshot, layout, side)
+        except OSError as error:
+            return _damaged(snapshot.folder, str(error), Place(snapshot.folder / side))
+        if wrong:
+            cause = _("the copy {name} is missing or was changed").format(name=f"{side}/{wrong}")
+            return _damaged(snapshot.folder, cause, Place(snapshot.folder / side))
+    return None
+
+
+def _first_wrong_copy(snapshot: Snapshot, layout: Layout, side: Side) -> str | None:
+    if "hashes" in snapshot.record:
+        recorded, found = snapshot.record["hashes"].get(side, {}), snapshot.hashes(side)
+        return next((name for name in [*snapshot.paths, *recorded] if recorded.get(name) != found.get(name)), None)
+    manifest = layout.relative(layout.manifest)
+    if manifest not in snapshot.paths or snapshot.copy(side, manifest) is not None:
+        return None
+    return None if side == "before" and _may_have_created_profile(snapshot, layout) else manifest
+
+
+def _may_have_created_profile(snapshot: Snapshot, layout: Layout) -> bool:
+    """For a record without hashes: whether all that it holds fits a profile that did not exist before."""
+    manifest, patch = layout.relative(layout.manifest), layout.relative(layout.patch)
+    packages, pnpm, written = snapshot.record["packages"], snapshot.record["pnpm"], snapshot.copy("after", manifest)
+    template_header = EMPTY_PATCH.partition(b"\n")[0]
+    return (
+        written is not None
+        and numbered(layout)[0] == snapshot.folder
+        and Manifest.of(written).specs.keys() <= packages.keys()
+        and not any(packages.values())
+        and not (pnpm and pnpm["present"])
+        and (
+            snapshot.copy("before", patch) is not None
+            or (snapshot.copy("after", patch) or b"").startswith(template_header)
+        )
+    )
 
 
 def interrupted(layout: Layout) -> Path | None:
@@ -74,10 +185,10 @@ def interrupted(layout: Layout) -> Path | None:
     return last[0] if last and (last[0] / PENDING).exists() else None
 
 
-def undone(history: list[Snapshot]) -> set[int]:
+def undone(history: list[Snapshot | Unusable]) -> set[int]:
     """The changes that are undone now. Undoing an undo brings its change back."""
     found: set[int] = set()
-    for snapshot in reversed(history):
-        if snapshot.id not in found and isinstance(target := snapshot.fields.get("undoes"), int):
+    for entry in reversed(history):
+        if isinstance(entry, Snapshot) and entry.id not in found and (target := entry.record["undoes"]):
             found.add(target)
     return found

@@ -10,9 +10,13 @@ from functools import lru_cache
 from pathlib import Path
 
 from dsh_pm.host.model import PRESET_REGISTRIES, PresetForm
+from dsh_pm.lazy import hashlib
+from dsh_pm.profile import receipts
 from dsh_pm.profile.compose import Layer, Origin, Row, Tier, flatten, rows_in
-from dsh_pm.profile.files import YamlFile
+from dsh_pm.profile.files import JsonFile, Reader, YamlFile
+from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
+from dsh_pm.profile.receipts import PresetReceipt, PresetUse
 from dsh_pm.text.values import Value, lookup, mapping, to_json
 
 MODULE = "@deepseek-ai/dsh-agent-preset"
@@ -27,17 +31,17 @@ class Preset:
     file: YamlFile | None
     """The folder's agent.cordis.yml. None if the preset has no folder."""
     row: Row | None
-    receipt: dict[str, Value]
+    receipt: PresetReceipt
 
     @property
     def packaged(self) -> dict[str, str]:
         """The hash of each file as dshpm wrote it."""
-        return mapping(self.receipt.get("files"))
+        return self.receipt.get("files", {})
 
     @property
-    def users(self) -> dict[str, Value]:
-        """For each profile that installed it: the package that brought it, and the hash of the row it was given."""
-        return mapping(self.receipt.get("profiles"))
+    def users(self) -> dict[str, PresetUse]:
+        """The profiles that installed it."""
+        return self.receipt.get("profiles", {})
 
     def folder_rows(self) -> list[Row]:
         if not self.file:
@@ -61,8 +65,6 @@ def is_valid_id(text: str) -> bool:
 
 
 def digest(data: bytes) -> str:
-    import hashlib
-
     return hashlib.sha256(data).hexdigest()
 
 
@@ -75,20 +77,37 @@ def id_of(row: Row) -> str | None:
     return found if isinstance(found, str) else None
 
 
+def folder_names(layout: Layout) -> list[str]:
+    try:
+        return sorted(os.listdir(layout.presets))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
 @lru_cache(maxsize=2)
 def presets(profile: Profile, in_box: bool = False) -> dict[str, Preset]:
     root = profile.layout.presets
-    names = set(os.listdir(root) if root.is_dir() else ())
+    names = set(folder_names(profile.layout))
     names.update(path.relative_to(root).parts[0] for path in profile.edits if root in path.parents)
     files = {name: profile.yaml(root / name / ROWS_FILE) for name in sorted(names)}
     files = {name: file for name, file in files.items() if file.data is not None or file.error}
     candidates = [row for row in profile.tree.rows if in_box or row.origin.layer.tier is not Tier.IN_BOX]
     rows = {name: row for row in reversed(candidates) if (name := id_of(row))}
-    receipts = mapping(profile.json(profile.layout.preset_receipts).fields.get("presets"))
+    known = receipts.presets(profile.json(profile.layout.preset_receipts))
     return {
-        name: Preset(name, root / name, files.get(name), rows.get(name), mapping(receipts.get(name)))
+        name: Preset(name, root / name, files.get(name), rows.get(name), known.get(name, {}))
         for name in sorted({*files, *rows})
     }
+
+
+def other_users(layout: Layout, preset_id: str, receipt: PresetReceipt, read: Reader) -> list[str]:
+    """The other profiles that installed the preset, or whose rows load a file from its folder."""
+    mention, users = f"{layout.presets.name}/{preset_id}/".encode(), receipt.get("profiles", {})
+    return [
+        other.name
+        for other in layout.others()
+        if other.name in users or mention in (JsonFile.read(other.patch, read).data or b"")
+    ]
 
 
 def edited_files(profile: Profile, preset: Preset) -> list[str]:

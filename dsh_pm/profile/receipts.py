@@ -1,30 +1,87 @@
-"""dshpm's own notes. They never decide whether a plugin is on."""
+"""dshpm's own notes, in receipts.json and presets.json. They never decide whether a plugin is on."""
 
 from __future__ import annotations
 
-from dsh_pm.findings import refuse
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NotRequired, TypedDict, cast
+
+from dsh_pm.diagnostics import general
+from dsh_pm.findings import Finding, Place, Refusal
+from dsh_pm.language import _
 from dsh_pm.profile.files import JsonFile
-from dsh_pm.text import json_edit
-from dsh_pm.text.values import MISSING, KeyPath, Value, assigned, lookup, mapping
+from dsh_pm.text import json_edit, shapes
+from dsh_pm.text.values import MISSING, KeyPath, Value, assigned, lookup
 
 VERSION = 1
 
 
-def check_version(file: JsonFile) -> None:
+class Origin(TypedDict):
+    spec: str | None
+    origin: str
+
+
+class PresetUse(TypedDict):
+    package: NotRequired[str | None]
+    """The plugin that brought the preset."""
+    row: NotRequired[str]
+    """The hash of the row that the profile was given."""
+
+
+class PresetReceipt(TypedDict):
+    source: NotRequired[str]
+    origin: NotRequired[str | None]
+    version: NotRequired[str | None]
+    files: NotRequired[dict[str, str]]
+    profiles: NotRequired[dict[str, PresetUse]]
+
+
+class Receipts(TypedDict):
+    version: NotRequired[int]
+    origins: NotRequired[dict[str, Origin]]
+    order: NotRequired[list[str]]
+    presets: NotRequired[dict[str, PresetReceipt]]
+
+
+def newer_format(file: JsonFile) -> Finding | None:
     if isinstance(version := file.fields.get("version"), int) and version > VERSION:
-        message = f"a newer dshpm wrote this record, in format {version}"
-        raise refuse("newer-format", message, "Upgrade dshpm.", file.place(("version",)))
+        return general.NEWER_FORMAT(version=version, at=file.place(("version",)))
+    return None
+
+
+def check_version(file: JsonFile) -> None:
+    if finding := newer_format(file):
+        raise Refusal(finding)
+
+
+def faults(file: JsonFile, shape: object) -> Iterator[tuple[str, Place]]:
+    """What is wrong with a record, and where."""
+    if file.error:
+        yield str(file.error), file.place()
+    elif file.data is not None:
+        for path in shapes.checked(file.fields, shape)[1]:
+            yield _("'{field}' is missing or not valid").format(field=".".join(map(str, path))), file.place(path)
+
+
+@lru_cache(maxsize=4)
+def valid(file: JsonFile) -> Receipts:
+    """The receipts without their damaged parts, which `doctor` names."""
+    return cast(Receipts, shapes.checked(file.fields, Receipts)[0]) if file.fields else {}
 
 
 def origin(file: JsonFile, name: str, spec: str | None) -> str | None:
     """The git ref or the archive that a dependency came from. None if another tool has changed it since."""
-    record = mapping(lookup(file.fields, ("origins", name)))
-    return str(record["origin"]) if record.get("spec") == spec and "origin" in record else None
+    record = valid(file).get("origins", {}).get(name)
+    return record["origin"] if record and record["spec"] == spec else None
 
 
 def order(file: JsonFile) -> list[str]:
     """The bundles in load order, with those that were switched off still in their places."""
-    return [str(name) for name in names] if isinstance(names := file.fields.get("order"), list) else []
+    return list(valid(file).get("order", ()))
+
+
+def presets(file: JsonFile) -> dict[str, PresetReceipt]:
+    return valid(file).get("presets", {})
 
 
 def updated(file: JsonFile, path: KeyPath, value: Value) -> bytes | None:
@@ -32,5 +89,5 @@ def updated(file: JsonFile, path: KeyPath, value: Value) -> bytes | None:
     check_version(file)
     if value is MISSING and lookup(file.fields, path) is MISSING:
         return file.data
-    fields = {key: item for key, item in assigned(file.fields, path, value).items() if item and key != "version"}
+    fields = {key: item for key, item in assigned(valid(file), path, value).items() if item and key != "version"}
     return json_edit.dump({"version": VERSION, **fields}) if fields else None

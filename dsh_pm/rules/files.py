@@ -92,10 +92,6 @@ def side_files(profile: Profile) -> Iterator[Finding]:
     if (workspace := profile.yaml(profile.layout.workspace)).error:
         message = f"pnpm cannot read pnpm-workspace.yaml, so no package can be changed: {workspace.error}"
         yield Caution("workspace-invalid", message, "Correct that line by hand.", workspace.place())
-    for file in (profile.receipts, profile.json(profile.layout.preset_receipts)):
-        if file.error:
-            message = f"a record of dshpm's cannot be read: {file.error}"
-            yield Caution("damaged-record", message, "Delete it. No plugin depends on it.", file.place())
 
 
 RULES = (manifest, patch_files, encodings, exemptions, side_files)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 
+from dsh_pm.language import _
 from dsh_pm.text.values import MISSING, KeyPath, Value, mapping, same
 from dsh_pm.text.yaml_render import inline
 
 
 class Conflict(Exception):
     def __init__(self, path: KeyPath) -> None:
-        super().__init__(" > ".join(map(str, path)) or "the whole file")
+        super().__init__(" > ".join(map(str, path)) or _("the whole file"))
 
 
 def merge(base: Value, ours: Value, theirs: Value, path: KeyPath = ()) -> Value:
@@ -48,11 +49,15 @@ def _merge_keyed(
     if [key for key in ours if key in base and key in theirs] == [key for key in base if key in ours and key in theirs]:
         reordered = iter([key for key in theirs if key in base and key in ours])
         order = [next(reordered) if key in base and key in theirs else key for key in ours]
-    after = 0
+    # A key that only they have goes after the one that it follows there.
+    following: dict[str | None, list[str]] = {}
+    anchor = None
     for key in theirs:
-        if key not in order:
-            order.insert(after, key)
-        after = order.index(key) + 1
+        if key in ours:
+            anchor = key
+        else:
+            following.setdefault(anchor, []).append(key)
+    order = [*following.get(None, ()), *(each for key in order for each in (key, *following.get(key, ())))]
     merged = {
         key: merge(base.get(key, MISSING), ours.get(key, MISSING), theirs.get(key, MISSING), (*path, key))
         for key in order

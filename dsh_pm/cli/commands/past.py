@@ -1,13 +1,17 @@
 """history and undo."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated
 
 import typer
 
+from dsh_pm.changes import undo as undoing
 from dsh_pm.cli.command import CHANGES, READS, command
 from dsh_pm.cli.report import Cell
 from dsh_pm.cli.session import Session
+from dsh_pm.findings import Severity
+from dsh_pm.language import _
 from dsh_pm.profile import history as records
 
 
@@ -19,28 +23,37 @@ def history(session: Session) -> None:
     Example:
       dshpm history
     """
-    snapshots = records.snapshots(session.open().require_existing().layout)
-    undone = records.undone(snapshots)
-    session.report.result["changes"] = changes = [
+    entries = records.entries(session.open().require_existing().layout)
+    undone = records.undone(entries)
+    snapshots = [entry for entry in reversed(entries) if isinstance(entry, records.Snapshot)]
+    session.report.result["changes"] = [
         {
             "id": snapshot.id,
-            "time": snapshot.fields["time"],
-            "summary": f"undo {undoes}" if (undoes := snapshot.fields.get("undoes")) else snapshot.summary,
+            "time": snapshot.record["time"],
+            "summary": _summary(snapshot),
             "undone": snapshot.id in undone,
             "folder": str(snapshot.folder),
         }
-        for snapshot in reversed(snapshots)
+        for snapshot in snapshots
     ]
     session.heading()
     rows: list[list[Cell]] = [
         [
-            str(change["id"]),
-            (f"{datetime.fromisoformat(change['time']).astimezone():%Y-%m-%d %H:%M}", "dim"),
-            change["summary"] + " (undone)" * change["undone"],
+            str(snapshot.id),
+            (f"{datetime.fromisoformat(snapshot.record['time']).astimezone():%Y-%m-%d %H:%M}", "dim"),
+            (_("{summary} (undone)") if snapshot.id in undone else "{summary}").format(summary=_summary(snapshot)),
         ]
-        for change in changes
+        for snapshot in snapshots
     ]
-    session.report.table(rows or [["No changes yet."]])
+    session.report.table(rows if entries else [[_("No changes yet.")]])
+    unusable = [entry.finding for entry in entries if isinstance(entry, records.Unusable)]
+    session.report.tell(
+        replace(each, severity=Severity.WARNING) for each in unusable if each not in session.report.findings
+    )
+
+
+def _summary(snapshot: records.Snapshot) -> str:
+    return f"undo {undoes}" if (undoes := snapshot.record["undoes"]) else snapshot.summary
 
 
 @command(CHANGES)
@@ -59,6 +72,4 @@ def undo(
       dshpm undo
       dshpm undo 3 --dry-run
     """
-    from dsh_pm.changes.undo import undo as revert
-
-    session.change("undo", lambda profile: revert(profile.require_existing(), change))
+    session.change("undo", lambda profile: undoing.undo(profile.require_existing(), change))

@@ -68,7 +68,7 @@ def remove(
     session.change(
         f"preset remove {' '.join(ids)}",
         lambda profile: plans.make(
-            profile, reduce(preset_remove.remove, ids, profile.require_existing().require_rows())
+            profile, reduce(preset_remove.remove_on_request, ids, profile.require_existing().require_rows())
         ),
     )
 
