@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 from dsh_pm.lazy import shutil
 
+_IS_WINDOWS = os.name == "nt"
+
 
 class Listener:
     """Hears what long work is doing. This one stays silent."""
@@ -55,7 +57,13 @@ def listener() -> Listener:
 
 
 def which(program: str) -> str | None:
-    return shutil.which(program, path=env().get("PATH", os.defpath))
+    path = env().get("PATH", os.defpath)
+    # On Windows, Python 3.12.0 finds the shell script that npm puts beside each .cmd file, which cannot be started.
+    endings = [ending for ending in env().get("PATHEXT", "").lower().split(";") if ending] if _IS_WINDOWS else []
+    found = shutil.which(program, path=path)
+    if not found or not endings or found.lower().endswith(tuple(endings)):
+        return found
+    return next(filter(None, (shutil.which(program + ending, path=path) for ending in endings)), None)
 
 
 def user_home() -> Path:

@@ -327,11 +327,3 @@ def test_a_zips_unflagged_names_are_read_as_utf8_and_a_code_page_is_named(world)
     assert "GBK" in world.refuses("bad-archive", "add", saved_in("gbk"))["message"]
     world.run("add", saved_in("utf-8"))
     assert (world.profile / "node_modules/unflagged/工具.js").exists()
-
-
-def test_another_plugins_deleted_tarball_is_named(world):
-    world.use(pnpm=11).registry.publish(bundle("otter"))
-    file = world.local(".", {"t.tgz": tgz(bundle("from-tarball"))}) / "t.tgz"
-    assert world.dsh("plugin", "--profile", "web", "add", file).status == 0
-    file.unlink()
-    assert "dshpm remove from-tarball" in world.refuses("other-dependency", "add", "otter")["hint"]

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from dsh_pm import filesystem, progress
-from dsh_pm.apply import journal, lock, modules, parking, restore, revert, writes
+from dsh_pm import filesystem
+from dsh_pm.apply import journal, lock, modules, parking, restore, revert, run_pnpm, writes
 from dsh_pm.changes import plan as plans
 from dsh_pm.changes.plan import Plan
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.findings import Finding, Place, Refusal, refuse
-from dsh_pm.pnpm import find, run, state
+from dsh_pm.pnpm import find, state
 from dsh_pm.profile import files, fingerprints, history
 from dsh_pm.profile.history import PnpmRun, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
@@ -119,28 +119,8 @@ class _Transaction:
                 shutil.copytree(install.hand_copy, layout.node_modules / name, symlinks=True)
 
     def pnpm(self) -> None:
-        after, layout = self.plan.after, self.layout
-        try:
-            with progress.step("Running pnpm"), lock.announcing_pnpm(layout) as announce:
-                # What was inspected a moment ago is in pnpm's cache and store.
-                env = {"pnpm_config_prefer_offline": "true"} if after.packages.stages else None
-                run.install(layout.folder, any(after.build_decisions.values()), announce, env)
-        except run.Failure as failure:
-            refusal = failure.refusal("update the profile")
-            others = {name: spec for name, spec in after.manifest.specs.items() if name not in self.installs}
-            local = {spec[5:]: name for name, spec in others.items() if spec.startswith("file:")}
-            gone = [name for path, name in local.items() if not (layout.folder / path).exists()]
-            cause, other = refusal.findings[0], failure.blames(others) or next(iter(gone), None)
-            if (
-                other
-                and cause.code in ("not-found", "no-such-version", "pnpm-failed")
-                and not failure.blames(self.installs)
-            ):
-                going = [name for name, install in self.installs.items() if install is None]
-                message = f"{other}, another dependency of this profile, cannot be installed: {failure.summary}"
-                hint = f"Take it out: dshpm remove {' '.join([other, *going])}"
-                raise refuse("other-dependency", message, hint, plugin=other) from None
-            raise refusal from None
+        if not run_pnpm.run_pnpm(self.plan.after):
+            writes.replace_file(self.layout.lock, run_pnpm.lock_without_removed(self.plan.after), self.layout.home)
 
     def verify(self, also: Verifier | None) -> None:
         """Judge the packages that are really there, before any is switched on."""

@@ -7,8 +7,12 @@ from pathlib import Path
 
 from dsh_pm.changes import builds
 from dsh_pm.changes.builds import Consent
-from dsh_pm.findings import Finding, Note, Refusal, refuse
+from dsh_pm.diagnostics import packages as codes
+from dsh_pm.diagnostics import pnpm as pnpm_codes
+from dsh_pm.findings import Finding, Refusal
 from dsh_pm.host.model import SCOPE
+from dsh_pm.pnpm.settings import package_of
+from dsh_pm.profile import workspace
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
@@ -93,15 +97,14 @@ def ensure(
             names.append(source.name)
             continue
         if isinstance(source, Npm) and profile.host.owns(source.name):
-            hint = "A row can name it without installing it; a second copy would shadow the host's."
-            raise refuse("host-copy", f"{source.name} is a part of {profile.host}", hint, plugin=source.name)
+            raise codes.HOST_PACKAGE.refusal(plugin=source.name, host=profile.host)
         name = None if isinstance(source, Recorded) else installed_as(profile, source)
         package = profile.packages.get(name) if name else None
         if name and package:
             is_open = isinstance(source, Npm) and not ranges.parse_version(source.wanted or "")
             is_open = is_open and isinstance(recorded_source(profile, name), Npm)
             if is_open and profile.excludes_host(package) and not (accepts_risk or profile.host.is_strict):
-                name = None  # Another version may admit this DSH.
+                name = None  # Another version may support this DSH.
             elif force or builds.is_unsettled(profile, package, consent):
                 is_forced = True
                 source, name = Recorded(name, profile.manifest.specs[name]) if isinstance(source, Npm) else source, None
@@ -119,10 +122,7 @@ def ensure(
 
 
 def renamed(name: str, candidate: Candidate) -> Finding:
-    source = candidate.origin or candidate.spec
-    message = f"{source} now calls its package {candidate.package.name}, so {name} stays as it is"
-    hint = f"To move over: dshpm remove {name} --keep-config, then dshpm add {source}"
-    return Finding("renamed", message, hint, plugin=name)
+    return codes.RENAMED(source=candidate.origin or candidate.spec, name=candidate.package.name, plugin=name)
 
 
 def _is_in_place(profile: Profile, candidate: Candidate, consent: Consent) -> bool:
@@ -138,10 +138,26 @@ def put(profile: Profile, candidates: Sequence[Candidate], consent: Consent) -> 
     manifest = profile.manifest
     for candidate in candidates:
         manifest = manifest.depend(candidate.package.name, candidate.spec)
-    profile = builds.decide(profile.with_manifest(manifest), candidates, consent)
+    start, profile = profile, builds.decide(profile.with_manifest(manifest), candidates, consent)
+    if candidates:
+        _require_installable(start, profile)
     for candidate in candidates:
         profile = record_origin(profile, candidate.package.name, candidate.origin).noting(*candidate.notes)
     return profile
+
+
+def _require_installable(before: Profile, after: Profile) -> None:
+    """Refuse what pnpm would get wrong in the profile, and the inspection of the new packages cannot show."""
+    settings = workspace.settings(after)
+    if settings.installs_peers:
+        packages = workspace.installed(after)
+        workspace.require_no_host_peers(after, (each for each in packages if not after.packages.is_linked(each)))
+    if settings.fields.get("allowUnusedPatches") is True:
+        return
+    for key in workspace.unused_patches(after):
+        if (name := package_of(key)) in after.installs and (package := after.packages.get(name)):
+            at = before.yaml(before.layout.workspace).place(("patchedDependencies", key))
+            raise pnpm_codes.UNUSED_PATCH.refusal(key=key, package=package, plugin=name, at=at)
 
 
 def record_origin(profile: Profile, name: str, origin: str | None) -> Profile:
@@ -157,5 +173,5 @@ def accept_risk(profile: Profile, name: str) -> Profile:
         return profile
     key, fields = f"{name}@{package.version}", profile.exemptions.fields
     versions = [*(fields[key] if isinstance(fields.get(key), list) else []), profile.host.version]
-    note = Note("risk-accepted", f"{package} excludes {profile.host}, and is exempted at your own risk", plugin=name)
+    note = codes.RISK_ACCEPTED(package=package, host=profile.host, plugin=name)
     return profile.with_json(profile.layout.compatibility, {**fields, key: versions}).noting(note)

@@ -79,11 +79,6 @@ def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
     return beyond((finding for finding in rules.check(profile) if finding.is_error), tolerated)
 
 
-def is_install_fault(finding: Finding) -> bool:
-    """The host may put up with it, so `doctor` only warns; nobody wants to install one unawares."""
-    return finding.code == "host-copy"
-
-
 def make(
     before: Profile, after: Profile, blocks: Callable[[Finding], bool] = lambda _: False, tolerated: Iterable[str] = ()
 ) -> Plan:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from dsh_pm.changes import builds, install, preset_remove, wiring
-from dsh_pm.findings import Caution, Finding, Note, refuse
+from dsh_pm.changes.remove_rows import remove_rows
+from dsh_pm.changes.remove_settings import remove_settings
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics import packages as codes
+from dsh_pm.findings import Caution, Finding
 from dsh_pm.pnpm import state
-from dsh_pm.profile import modules, patch, receipts
-from dsh_pm.profile.compose import Layer, Tier, inserted_by
+from dsh_pm.profile import receipts
+from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, find_plugin, near_miss, plugins, used_elsewhere
-from dsh_pm.text.values import KeyPath, js_string, mapping, truthy
 from dsh_pm.text.yaml_mend import mend_list
 
 
@@ -30,7 +32,7 @@ def remove(profile: Profile, names: Sequence[str], keep_config: bool = False) ->
 
 
 def _readable(profile: Profile, names: Sequence[str]) -> Profile:
-    """A patch file that does not load is mended only if it has to be edited."""
+    """A patch file that does not load is fixed only if it has to be edited."""
     found = filter(None, (find_plugin(profile, name) for name in names))
     words = {*names, *(word for plugin in found for word in (plugin.name, *plugin.row_ids))}
     for layer in profile.user_layers:
@@ -38,7 +40,7 @@ def _readable(profile: Profile, names: Sequence[str]) -> Profile:
             continue
         mended = mend_list(layer.file.data or b"\0")
         if mended and any(word in mended.text for word in words):
-            note = Note("mended", f"{layer} did not load, and is mended so that it can be edited")
+            note = codes.FIXED_TO_EDIT(layer=layer)
             profile = profile.write(profile.file_of(layer), mended.to_bytes()).noting(note)
         elif not mended:
             message = f"{layer} cannot be read, so any rows and overrides in it stay: {layer.file.error}"
@@ -47,50 +49,32 @@ def _readable(profile: Profile, names: Sequence[str]) -> Profile:
 
 
 def _remove_plugin(profile: Profile, plugin: Plugin, keep_config: bool) -> Profile:
-    name, layout = plugin.name, profile.layout
+    name, layout, start = plugin.name, profile.layout, profile
     profile = preset_remove.remove_with_package(profile, name)
-    own = plugins(profile).get(name, plugin).rows
+    own = set(plugins(profile).get(name, plugin).rows)
     ids = {row_id for row_id in plugin.row_ids if all(row in own for row in profile.tree.rows_by_id.get(row_id, ()))}
     for layer in profile.user_layers:
         if layer.tier is Tier.PROFILE or not used_elsewhere(profile, name):
-            profile = _strip(profile, layer, name, ids, keep_config)
+            profile = remove_rows(profile, layer, name, ids, keep_config)
     exempted = {key: value for key, value in profile.exemptions.fields.items() if builds.package_of(key) != name}
     if exempted != profile.exemptions.fields:
         profile = (
             profile.with_json(layout.compatibility, exempted) if exempted else profile.write(layout.compatibility, None)
         )
-    profile = builds.forget(profile.with_manifest(profile.manifest.unlist(name).drop(name)), name)
+    profile = profile.with_manifest(profile.manifest.unlist(name).drop(name))
     profile = install.record_origin(profile, name, None)
     if order := receipts.order(profile.receipts):
         profile = wiring.remember_order(profile, [other for other in order if other != name])
     is_pnpms = layout.lock.exists() or (layout.node_modules / state.STATE_FILES[0]).exists()
     if plugin.spec is not None and is_pnpms:
-        return profile.with_installs({name: None})
-    if plugin.package and (layout.node_modules / name).exists() and not _is_needed(profile, name):
-        return profile.noting(Note("hand-copied", f"{plugin.package.root} was not put there by pnpm, and stays"))
-    return profile
+        profile = profile.with_installs({name: None})
+    elif plugin.package and (layout.node_modules / name).exists() and not _is_needed(profile, name):
+        profile = profile.noting(general.HAND_COPIED(folder=plugin.package.root))
+    return remove_settings(start, profile, name)
 
 
 def _is_needed(profile: Profile, name: str) -> bool:
     return any(plugin.package and name in plugin.package.dependencies for plugin in plugins(profile).values())
-
-
-def _strip(profile: Profile, layer: Layer, package: str | None, ids: set[str], keep_config: bool) -> Profile:
-    """Take a package's rows and the overrides of the ids out of one file, from the bottom up."""
-    edits: dict[KeyPath, bool] = {}
-    for row in inserted_by(layer):
-        if row.package_name == package if package else row.id in ids:
-            edits[row.origin.path] = keep_config and "config" in row.fields and row.id is not None
-    for index, item in enumerate(layer.items):
-        fields = mapping(item)
-        is_named = package is not None and modules.package_name(fields.get("name")) == package
-        if not keep_config and not truthy(fields.get("insert")) and (is_named or js_string(fields.get("id")) in ids):
-            edits[index,] = False
-    rows = {row.origin.path: row for row in inserted_by(layer)}
-    for path in sorted(edits, reverse=True):
-        keep = partial(patch.insert_to_override, path=path, row_id=rows[path].fields["id"]) if edits[path] else None
-        profile = profile.edit(profile.file_of(layer), keep or partial(patch.take_out, path=path))
-    return profile
 
 
 def _remove_row(profile: Profile, name: str) -> Profile:
@@ -99,14 +83,13 @@ def _remove_row(profile: Profile, name: str) -> Profile:
     if row and row.origin.layer.is_users:
         for layer in profile.user_layers:
             if layer.tier is Tier.PROFILE or row.origin.layer.tier is Tier.HOME:
-                profile = _strip(profile, layer, None, {name}, False)
+                profile = remove_rows(profile, layer, None, {name}, False)
         return profile
     if row or name in profile.in_box:
-        hint = f"'dshpm disable {name}' switches it off." if row else "The profile cannot start without it."
-        raise refuse("in-box", f"{name} is a part of DSH itself", hint)
+        raise (codes.IN_BOX_ROW if row else codes.IN_BOX_BUNDLE).refusal(name=name)
     if name in profile.manifest.bundles:
         return profile.with_manifest(profile.manifest.unlist(name))
-    return profile.noting(Note("unchanged", f"{name} is not installed", near_miss(profile, name).strip()))
+    return profile.noting(codes.NOT_INSTALLED(name=name, suggestion=near_miss(profile, name).strip()))
 
 
 def _dependents(profile: Profile, gone: Plugin) -> Iterator[Finding]:
@@ -114,7 +97,6 @@ def _dependents(profile: Profile, gone: Plugin) -> Iterator[Finding]:
         if not plugin.package:
             continue
         if gone.name in plugin.package.dependencies:
-            yield Note("dependent", f"{plugin.name} depends on {gone.name}, so pnpm keeps a copy for it")
+            yield codes.COPY_KEPT(dependent=plugin.name, name=gone.name)
         elif gone.name in plugin.package.names("peerDependencies"):
-            message = f"{plugin.name} depends on {gone.name} as a peer, and may not work without it"
-            yield Caution("dependent", message, f"Remove {plugin.name} too, or run 'dshpm undo'.", plugin=plugin.name)
+            yield codes.PEER_REMOVED(plugin=plugin.name, name=gone.name)

@@ -7,9 +7,10 @@ from functools import partial
 
 from dsh_pm.changes import install, plan, preset_add, preset_rows, wiring
 from dsh_pm.changes.builds import Consent
-from dsh_pm.findings import Caution, Refusal
+from dsh_pm.diagnostics import packages as codes
+from dsh_pm.findings import Refusal
 from dsh_pm.host.model import PresetForm
-from dsh_pm.profile import modules, patch, preset_forms, presets
+from dsh_pm.profile import modules, patch, preset_forms, presets, workspace
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins, used_elsewhere
@@ -29,6 +30,7 @@ def repair(profile: Profile, resolver: Resolver, consent: Consent) -> Profile:
     if profile.manifest_file.error or profile.manifest.misshapen:
         return profile
     profile = _attempt(profile, _bundle_list)
+    profile = _attempt(profile, workspace.restore_peer_setting)
     profile = _attempt(profile, partial(_missing_packages, resolver=resolver, consent=consent))
     if not any(layer.file and layer.file.error for layer in profile.user_layers):
         for step in (_plain_plugins, _duplicates):
@@ -47,7 +49,7 @@ def _attempt(profile: Profile, step: Callable[[Profile], Profile]) -> Profile:
         obstacles = list(refusal.findings)
     if not obstacles:
         return repaired
-    return profile.noting(*(Caution("not-mended", f"left as it is: {o.message}", o.hint, o.at) for o in obstacles))
+    return profile.noting(*(codes.NOT_FIXED(cause=o.message, next_step=o.hint, at=o.at) for o in obstacles))
 
 
 def _manifest(profile: Profile) -> Profile:
@@ -66,7 +68,7 @@ def _patch_files(profile: Profile) -> Profile:
             try:
                 profile = profile.edit(file, _items)
             except Refusal as refusal:
-                profile = profile.noting(Caution("not-mended", str(refusal)))
+                profile = profile.noting(codes.NOT_FIXED(cause=refusal, next_step=""))
     return profile
 
 
@@ -108,8 +110,10 @@ def _missing_packages(profile: Profile, resolver: Resolver, consent: Consent) ->
         candidates = resolver.resolve(profile, [Recorded(plugin.name, plugin.spec or "") for plugin in missing])
     except Refusal as refusal:
         cause = refusal.findings[0]
-        hint = f"{cause.hint} If it is gone for good: dshpm remove {cause.plugin or missing[0].name}"
-        return profile.noting(Caution("not-mended", cause.message, hint, plugin=cause.plugin))
+        name = cause.plugin or missing[0].name
+        return profile.noting(
+            codes.CANNOT_REINSTALL(cause=cause.message, next_step=cause.hint, name=name, plugin=cause.plugin)
+        )
     return _duplicates(_plain_plugins(install.put(profile, candidates, consent))) if candidates else profile
 
 
@@ -184,8 +188,7 @@ def _preset(profile: Profile, preset_id: str) -> Profile:
 def _to_folder(profile: Profile, preset: Preset) -> Profile:
     assert preset.row is not None
     if preset.id in profile.host.preset_ids or not presets.is_valid_id(preset.id):
-        message = f"the row of preset '{preset.id}' cannot become a folder: {profile.host} does not accept that id"
-        return profile.noting(Caution("not-mended", message, "Give it another id, or run 'dshpm preset remove'."))
+        return profile.noting(codes.PRESET_ID_NOT_ACCEPTED(preset=preset.id, host=profile.host))
     if not preset.file:
         rows, about = preset_forms.to_folder(profile, preset)
         holder = preset.row.setters("config")[-1]
@@ -198,8 +201,5 @@ def _to_folder(profile: Profile, preset: Preset) -> Profile:
     elif not presets.is_row_generated(profile, preset) and not same(
         preset.row.fields["config"].get("plugins"), preset_forms.to_row(profile, preset).config["plugins"]
     ):
-        message = f"the row and the folder of preset '{preset.id}' differ, and only you know which is right"
-        return profile.noting(
-            Caution("not-mended", message, "Carry the row's edits into the folder, and delete the row.")
-        )
+        return profile.noting(codes.PRESET_FORMS_DIFFER(preset=preset.id))
     return preset_rows.drop(profile, preset.row)

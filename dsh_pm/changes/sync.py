@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from dsh_pm.changes import install, plan, preset_rows, sync_patch, sync_presets, toggle, wiring
+from dsh_pm.changes import install, preset_rows, sync_patch, sync_presets, toggle, wiring
 from dsh_pm.changes.builds import Consent
 from dsh_pm.changes.setup_file import Entry, Setup
 from dsh_pm.findings import Finding, refuse
@@ -52,7 +52,7 @@ def sync(
 def is_fault(profile: Profile, finding: Finding) -> bool:
     """A preset that a plugin brings is judged as `add` judges it, and any other as `preset add` does."""
     if finding.code not in ("preset-broken", "preset-id"):
-        return plan.is_install_fault(finding)
+        return False
     preset = presets.presets(profile).get(finding.subject or "")
     is_a_bundles = preset and preset.row and not preset.row.origin.layer.is_users
     return not (is_a_bundles or (preset and sync_presets.package_of(profile, preset)))

@@ -11,11 +11,15 @@ from pathlib import Path
 from dsh_pm import process, progress
 from dsh_pm.changes import install, preset_add, toggle, wiring
 from dsh_pm.changes.builds import Consent
-from dsh_pm.findings import Caution, Finding, Note, Refusal, Severity
+from dsh_pm.diagnostics import packages as codes
+from dsh_pm.findings import Finding, Refusal, Severity
+from dsh_pm.language import _, plural
 from dsh_pm.pnpm import state
+from dsh_pm.pnpm.settings import package_of
+from dsh_pm.profile import workspace
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins, require_plugin
-from dsh_pm.sources import registry
+from dsh_pm.sources import git, registry
 from dsh_pm.sources.resolver import Candidate, Resolver
 from dsh_pm.sources.spec import Git, Npm, is_commit
 from dsh_pm.text import ranges
@@ -40,7 +44,8 @@ class Outlook:
 
 def outlooks(profile: Profile, chosen: Sequence[Plugin], resolver: Resolver, latest: bool = False) -> list[Outlook]:
     folder = resolver.project(profile)
-    with progress.step(f"Looking up {len(chosen)} plugin{'s' * (len(chosen) != 1)}"):
+    step = plural("Looking up {count} plugin", "Looking up {count} plugins", len(chosen))
+    with progress.step(step.format(count=len(chosen))):
         return process.side_by_side(partial(_outlook, profile, folder, latest), chosen)
 
 
@@ -51,9 +56,15 @@ def _outlook(profile: Profile, folder: Path, latest: bool, plugin: Plugin) -> Ou
                 return _from_npm(profile, plugin, source, folder, latest)
             case Git() as source:
                 return _from_git(profile, plugin, source, folder, latest)
+            case None if plugin.spec:
+                reason = _(
+                    "not checked, as only pnpm can follow '{spec}'; run: dsh plugin --profile {profile} update {name}"
+                )
+                reason = reason.format(spec=plugin.spec, profile=profile.layout.name, name=plugin.name)
+                return Outlook(plugin.name, plugin.version, reason=reason, is_held_back=True)
     except Refusal as refusal:
-        return Outlook(plugin.name, plugin.version, reason="the look-up failed", failure=refusal.findings[0])
-    return Outlook(plugin.name, plugin.version, reason="it has no registry or repository to ask")
+        return Outlook(plugin.name, plugin.version, reason=_("the look-up failed"), failure=refusal.findings[0])
+    return Outlook(plugin.name, plugin.version, reason=_("it has no registry or repository to ask"))
 
 
 def _from_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, latest: bool) -> Outlook:
@@ -67,14 +78,17 @@ def _from_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, lates
     floor = ranges.parse_version(installed) or ranges.Version((0, 0, 0), True, ())
     is_unfit = bool(plugin.package and profile.excludes_host(plugin.package))
     versions = [text for text in releases.up_to(newest) if is_unfit or (ranges.parse_version(text) or floor) >= floor]
-    compatible = releases.first_admitting(host.version, versions)
+    compatible = releases.first_compatible(host.version, versions)
     wanted = source.wanted if source.wanted and ranges.is_range(source.wanted) and not latest else None
     allowed = [text for text in versions if not wanted or ranges.satisfies(text, wanted)]
-    best = compatible if compatible in allowed or not compatible else releases.first_admitting(host.version, allowed)
-    reasons = [f"{newest} excludes {host}"] * (bool(versions) and compatible != newest)
-    reasons += [f"{compatible} is outside {wanted}; --latest takes it"] * (best != compatible)
+    best = compatible if compatible in allowed or not compatible else releases.first_compatible(host.version, allowed)
+    reasons = []
+    if versions and compatible != newest:
+        reasons.append(_("{version} excludes {host}").format(version=newest, host=host))
+    if best != compatible:
+        reasons.append(_("{version} is outside {range}; --latest takes it").format(version=compatible, range=wanted))
     target = Npm(plugin.name, registry.as_choice(allowed, best)) if best and best != plugin.version else None
-    reason = "; ".join([f"update takes {best}"] * bool(target) + reasons)
+    reason = "; ".join([_("update takes {version}").format(version=best), *reasons] if target else reasons)
     return Outlook(
         plugin.name,
         plugin.version,
@@ -95,25 +109,23 @@ def installed_commit(profile: Profile, name: str) -> str | None:
 
 
 def _from_git(profile: Profile, plugin: Plugin, source: Git, folder: Path, latest: bool) -> Outlook:
-    from dsh_pm.sources import git
-
     origin, installed = install.origin_source(profile, plugin.name), installed_commit(profile, plugin.name) or ""
     ref = origin.ref if isinstance(origin, Git) else source.ref
     is_pinned = bool(ref and len(ref) >= 7 and installed.startswith(ref.lower())) or is_commit(ref)
     followed = replace(source, ref=None if is_pinned else ref)
     found = git.locate(followed, folder)
-    newest, where = found.commit, followed.ref or "the default branch"
+    newest, where = found.commit, followed.ref or _("the default branch")
     if not found.is_branch and (tag := _later_tag(where, found.tags)):
-        reason, target = f"pinned to a tag; --latest takes {tag}", replace(source, ref=tag) if latest else None
+        reason = _("pinned to a tag; --latest takes {tag}").format(tag=tag)
+        target = replace(source, ref=tag) if latest else None
         return Outlook(plugin.name, where, None, tag, reason, target, is_held_back=not latest)
     if newest == installed:
         return Outlook(plugin.name, installed[:7], newest[:7], newest[:7])
     if is_pinned and not latest:
-        reason = f"pinned to a commit; --latest follows {where}"
+        reason = _("pinned to a commit; --latest follows {ref}").format(ref=where)
         return Outlook(plugin.name, installed[:7], None, newest[:7], reason, is_held_back=True)
-    return Outlook(
-        plugin.name, installed[:7], None, newest[:7], f"{where} has moved; update checks if it fits", followed
-    )
+    reason = _("{ref} has moved; update checks if it fits").format(ref=where)
+    return Outlook(plugin.name, installed[:7], None, newest[:7], reason, followed)
 
 
 def _later_tag(tag: str, tags: Sequence[str]) -> str | None:
@@ -133,33 +145,35 @@ def update(profile: Profile, names: Sequence[str], resolver: Resolver, consent: 
     failures = [outlook.failure for outlook in found if outlook.failure]
     if failures and (named or not any(outlook.newest for outlook in found)):
         raise Refusal(*failures)
-    profile = profile.noting(*(Caution(failure.code, failure.message, failure.hint) for failure in failures))
+    profile = profile.noting(*(replace(failure, severity=Severity.WARNING) for failure in failures))
     moving = [outlook for outlook in found if outlook.target]
     candidates = resolver.resolve(profile, [outlook.target for outlook in moving if outlook.target])
     fresh = []
     for outlook, candidate in zip(moving, candidates, strict=True):
-        if candidate.package.name != outlook.name:
-            renamed = install.renamed(outlook.name, candidate)
-            if named:
-                raise Refusal(renamed)
-            profile = profile.noting(replace(renamed, severity=Severity.WARNING))
-        elif isinstance(outlook.target, Git):
-            fresh.append(candidate)
-        elif candidate.package.version != outlook.installed:
-            fresh.append(_in_range(profile, candidate, outlook))
+        if not (obstacle := _obstacle(profile, outlook, candidate)):
+            fresh.append(candidate if isinstance(outlook.target, Git) else _in_range(profile, candidate, outlook))
+        elif obstacle.is_error and named:
+            raise Refusal(obstacle)
         else:
-            profile = profile.noting(
-                Note("held-back", f"{outlook.name}: the newer versions are younger than pnpm's minimumReleaseAge")
-            )
-    for outlook in found:
-        if outlook.is_held_back or (named and not outlook.newest):
-            profile = profile.noting(Note("held-back", f"{outlook.name}: {outlook.reason}"))
+            profile = profile.noting(replace(obstacle, severity=Severity.WARNING) if obstacle.is_error else obstacle)
+    held_back = [outlook for outlook in found if outlook.is_held_back or (named and not outlook.newest)]
+    profile = profile.noting(*(codes.HELD_BACK(name=outlook.name, reason=outlook.reason) for outlook in held_back))
     profile = install.put(profile, fresh, consent)
     for name in (candidate.package.name for candidate in fresh):
         profile = _rewire(profile, plugins(before)[name])
         profile = preset_add.add_from_package(profile, name, preset_add.IfPresent.FOLLOW)
         profile = profile.noting(*_changed_defaults(before, profile, name))
     return profile
+
+
+def _obstacle(profile: Profile, outlook: Outlook, candidate: Candidate) -> Finding | None:
+    """Why the plugin stays as it is after all."""
+    if candidate.package.name != outlook.name:
+        return install.renamed(outlook.name, candidate)
+    if isinstance(outlook.target, Git) or candidate.package.version != outlook.installed:
+        return None
+    is_overridden = outlook.name in map(package_of, workspace.settings(profile).table("overrides"))
+    return (codes.OVERRIDDEN if is_overridden else codes.NEWER_TOO_NEW)(name=outlook.name)
 
 
 def _in_range(profile: Profile, candidate: Candidate, outlook: Outlook) -> Candidate:
@@ -193,7 +207,5 @@ def _changed_defaults(before: Profile, after: Profile, name: str) -> Iterator[Fi
         old, new = (mapping(each.origin.fields.get("config")) for each in (old_row, row))
         for key, mine in mapping(setters[-1].fields["config"]).items():
             if key in old and not same(old[key], new.get(key, MISSING)) and not same(mine, new.get(key, MISSING)):
-                how = "restates the old one" if same(mine, old[key]) else "sets its own value"
-                message = f"{name} changed its default for {key}, and your override of row '{row.id}' {how}"
-                hint = f"'dshpm config unset {row.id} {key}' takes the new default."
-                yield Caution("default-changed", message, hint, setters[-1].place("config", key), plugin=name)
+                code = codes.OLD_DEFAULT_KEPT if same(mine, old[key]) else codes.DEFAULT_CHANGED
+                yield code(key=key, row=row.id, at=setters[-1].place("config", key), plugin=name)

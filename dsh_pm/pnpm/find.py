@@ -3,41 +3,32 @@
 from __future__ import annotations
 
 import os
-import shutil
 import threading
 from contextlib import suppress
-from functools import cache as memoised
 from pathlib import Path
 
-from dsh_pm import cache, filesystem, process, progress
-from dsh_pm.findings import refuse
-
-_INSTALL_HINT = "Install pnpm 11 or later, or Node.js with npm, through which dshpm fetches pnpm itself."
-
+from dsh_pm import cache, context, filesystem, process, progress
+from dsh_pm.diagnostics import pnpm as codes
+from dsh_pm.language import _
 
 _guard = threading.Lock()
 
 
 def executable() -> str:
-    with _guard:  # Look-ups that run side by side must not each fetch pnpm.
-        return _find()
-
-
-@memoised
-def _find() -> str:
-    if chosen := os.environ.get("DSHPM_PNPM"):
-        if not (found := shutil.which(chosen)):
-            raise refuse("pnpm-missing", f"DSHPM_PNPM names {chosen}, which is no program", "Correct it, or unset it.")
+    if chosen := context.env().get("DSHPM_PNPM"):
+        if not (found := context.which(chosen)):
+            raise codes.BAD_VARIABLE.refusal(path=chosen)
         return os.path.abspath(found)
-    if (found := shutil.which("pnpm")) and _major(found) >= 11:
-        return os.path.abspath(found)
-    return _fetched(cache.pnpm_folder()) or _fetched(cache.folder() / "pnpm") or _fetch()
+    with _guard:  # Look-ups that run side by side must not each download pnpm.
+        if (found := context.which("pnpm")) and _major(found) >= 11:
+            return os.path.abspath(found)
+        return _fetched(cache.pnpm_folder()) or _fetched(cache.folder() / "pnpm") or _fetch()
 
 
 def _major(program: str) -> int:
     def ask() -> int:
-        status, output, _ = process.run([program, "--version"], Path(Path.cwd().anchor), timeout=60)
-        return int(output.partition(".")[0] if status == 0 else "")
+        outcome = process.run([program, "--version"], Path(Path.cwd().anchor), timeout=60)
+        return int(outcome.stdout.partition(".")[0] if outcome.status == 0 else "")
 
     with suppress(OSError, ValueError):
         return cache.remembered("pnpm-version", cache.identity([program]), ask)
@@ -50,13 +41,15 @@ def _fetched(prefix: Path) -> str | None:
 
 
 def _fetch() -> str:
-    if not (npm := shutil.which("npm")):
-        raise refuse("pnpm-missing", "neither pnpm 11 or later nor npm is on PATH", _INSTALL_HINT)
+    if not (npm := context.which("npm")):
+        raise codes.MISSING.refusal()
     scratch, target = cache.scratch("pnpm"), cache.pnpm_folder()
     try:
         (scratch / "package.json").write_text("{}")
-        progress.announce(f"pnpm 11 or later is not on PATH, so dshpm fetches pnpm 12 into {target}, once.")
-        with progress.step("Fetching pnpm"):
+        progress.announce(
+            _("pnpm 11 or later is not on PATH, so dshpm fetches pnpm 12 into {folder}, once.").format(folder=target)
+        )
+        with progress.step(_("Fetching pnpm")):
             outcome = process.run([npm, "install", "pnpm@12", "--ignore-scripts", "--no-audit", "--no-fund"], scratch)
         if outcome.status == 0 and not _fetched(target):
             cache.discard(target)
@@ -65,6 +58,6 @@ def _fetch() -> str:
     finally:
         cache.discard(scratch)
     if not (found := _fetched(target)):
-        cause = next(iter(outcome.stderr.strip().splitlines()), "there is no build for this machine")
-        raise refuse("pnpm-missing", f"npm could not fetch pnpm 12: {cause}", _INSTALL_HINT)
+        lines = outcome.stderr.strip().splitlines()
+        raise codes.DOWNLOAD_FAILED.refusal(cause=lines[0]) if lines else codes.NO_BUILD.refusal()
     return found

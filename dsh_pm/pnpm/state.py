@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,6 +35,14 @@ def read(node_modules: Path) -> Modules | None:
     hoisted = mapping(fields.get("hoistedLocations"))
     locations = {folder.replace("\\", "/"): key for key, folders in hoisted.items() for folder in folders}
     return Modules(str(fields.get("storeDir")), fields.get("nodeLinker") == "hoisted", locations)
+
+
+def installer_major(node_modules: Path) -> int | None:
+    """The major version of the pnpm that made the folder. Older ones write YAML here, and newer ones JSON."""
+    with suppress(OSError):
+        if found := re.search(rb'packageManager"?: *"?pnpm@(\d+)', (node_modules / STATE_FILES[0]).read_bytes()):
+            return int(found[1])
+    return None
 
 
 def names(node_modules: Path) -> list[str]:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dsh_pm.findings import Caution, Finding, Note
+from dsh_pm.diagnostics import packages as codes
+from dsh_pm.diagnostics import pnpm as pnpm_codes
+from dsh_pm.findings import Finding, Place, Severity
 from dsh_pm.host.model import SCOPE
+from dsh_pm.language import _
 from dsh_pm.pnpm import state
+from dsh_pm.profile import workspace
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package, unmet_ranges
 from dsh_pm.profile.plugins import plugins
-from dsh_pm.rules.files import FIX
 
 
 def missing_packages(profile: Profile) -> Iterator[Finding]:
@@ -19,7 +22,7 @@ def missing_packages(profile: Profile) -> Iterator[Finding]:
         section = profile.manifest.section(name)
         if section and not (plugin.package or plugin.is_listed or profile.packages.is_pending(name)):
             at = profile.manifest_file.place((section, name))
-            yield Caution("package-missing", f"the dependency {name} is not installed", FIX, at, plugin=name)
+            yield codes.PACKAGE_MISSING(at=at, plugin=name)
 
 
 def _in_use(profile: Profile) -> Iterator[Package]:
@@ -33,17 +36,20 @@ def version_ranges(profile: Profile) -> Iterator[Finding]:
     host = profile.host
     for package in _in_use(profile):
         if host.version is None and unmet_ranges(package.fields, ""):
-            message = f"whether {package} admits your DSH is unknown, since no DSH was found"
-            yield Note("unknown", message, "Give --dsh PATH or --dsh-version V.", plugin=package.name)
+            yield codes.SUPPORT_UNKNOWN(package=package, plugin=package.name)
         elif unmet := profile.excludes_host(package):
             field, wanted = next(iter(unmet.items()))
             at = package.file.place(("engines", "dsh") if field == "engines.dsh" else ("peerDependencies", field))
-            kind, outcome = (
-                (Caution, "does not check, and loads it") if host.is_strict else (Finding, "will not load it")
+            code = codes.INCOMPATIBLE_UNCHECKED if host.is_strict else codes.INCOMPATIBLE
+            yield code(
+                package=package,
+                field=field,
+                wanted=wanted,
+                host=host,
+                at=at,
+                plugin=package.name,
+                subject=package.version,
             )
-            message = f"{package} wants {field} '{wanted}', which excludes {host}; that DSH {outcome}"
-            hint = f"Use a version that admits this DSH, or add {package.name} with --accept-risk."
-            yield kind("incompatible", message, hint, at, plugin=package.name, subject=package.version)
 
 
 def host_copies(profile: Profile) -> Iterator[Finding]:
@@ -58,15 +64,16 @@ def host_copies(profile: Profile) -> Iterator[Finding]:
         chains = packages.closure(map(packages.get, specs))
         chain = next((chain for chain in chains if chain[-1].name == name), [copy])
         is_loaded = any(row.package_name == name for row in profile.tree.rows if row.origin.layer.tier is Tier.IN_BOX)
-        kind = Finding if is_loaded or name == f"{SCOPE}cordis" else Caution
-        if len(chain) > 1:
-            message = f"{' > '.join(map(str, chain[:-1]))} brings a second copy of DSH's own {name}"
-            at, hint = chain[-2].file.place(("dependencies", name)), "Its author must make that a peer dependency."
+        if is_loaded or name == f"{SCOPE}cordis":
+            severity, effect = Severity.ERROR, _("which stops the start or every tool call")
         else:
-            message = f"the profile holds a second copy of DSH's own {name}"
-            at, hint = copy.file.place(), f"Run 'dshpm remove {name}', or delete its folder if it is no dependency."
-        outcome = "which stops the start or every tool call" if kind is Finding else "which may not match the host"
-        yield kind("host-copy", f"{message}, {outcome}", hint, at, plugin=chain[0].name, subject=name)
+            severity, effect = Severity.WARNING, _("which may not match the host")
+        if len(chain) > 1:
+            code, at = codes.HOST_COPY, chain[-2].file.place(("dependencies", name))
+        else:
+            code, at = codes.HOST_COPY_IN_PROFILE, copy.file.place()
+        importers = " > ".join(map(str, chain[:-1]))
+        yield code(chain=importers, effect=effect, at=at, plugin=chain[0].name, subject=name, severity=severity)
 
 
 def linked_dependencies(profile: Profile) -> Iterator[Finding]:
@@ -74,10 +81,26 @@ def linked_dependencies(profile: Profile) -> Iterator[Finding]:
         if plugin.package and (plugin.spec or "").startswith("link:"):
             for needed in plugin.package.names("dependencies"):
                 if not profile.packages.dependency(plugin.package, needed):
-                    message = f"{name} is linked, so nothing installs its dependency {needed}, which is missing"
-                    hint = f"Run 'pnpm install' in {plugin.package.real_root}, or add it as file: instead."
                     at = plugin.package.file.place(("dependencies", needed))
-                    yield Caution("link-dependency", message, hint, at, plugin=name, subject=needed)
+                    yield codes.LINK_DEPENDENCY(folder=plugin.package.real_root, at=at, plugin=name, subject=needed)
 
 
-RULES = (missing_packages, version_ranges, host_copies, linked_dependencies)
+def missing_sources(profile: Profile) -> Iterator[Finding]:
+    for name, path in workspace.missing_sources(profile).items():
+        if profile.packages.installed(name):
+            at = profile.manifest_file.place((profile.manifest.section(name) or "", name))
+            yield codes.SOURCE_MISSING(path=path, at=at, plugin=name)
+
+
+def peer_setting(profile: Profile) -> Iterator[Finding]:
+    if workspace.lacks_peer_setting(profile):
+        yield pnpm_codes.AUTO_INSTALL_PEERS(at=Place(profile.layout.workspace))
+
+
+def older_pnpm(profile: Profile) -> Iterator[Finding]:
+    major = state.installer_major(profile.layout.node_modules) if profile.installs else None
+    if major and major < 11:
+        yield pnpm_codes.OLDER_PNPM(major=major, folder=profile.layout.folder)
+
+
+RULES = (missing_packages, version_ranges, host_copies, linked_dependencies, missing_sources, peer_setting, older_pnpm)

@@ -1,12 +1,14 @@
-"""Which versions the registry has, and the newest that admits this DSH."""
+"""Which versions the registry has, and the newest that supports this DSH."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from dsh_pm import process, progress
+from dsh_pm.language import _
 from dsh_pm.pnpm import run
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.model import Profile
@@ -56,7 +58,7 @@ class Releases:
     def manifest(self, version: str) -> dict[str, Value]:
         return self.latest if version == self.latest.get("version") else _view(self.folder, self.name, version)
 
-    def first_admitting(self, host_version: str | None, versions: list[str]) -> str | None:
+    def first_compatible(self, host_version: str | None, versions: list[str]) -> str | None:
         if host_version is None:
             return next(iter(versions), None)
         start, count = 0, 1
@@ -71,7 +73,7 @@ class Releases:
 def second_choices(
     profile: Profile, wanted: dict[str, str], staged: dict[str, Package], folder: Path
 ) -> dict[str, str]:
-    """What to ask pnpm for instead, where its pick is not the newest version that admits this DSH."""
+    """What to ask pnpm for instead, where its pick is not the newest version that supports this DSH."""
     exempted = str(mapping(YamlFile.read(folder / "pnpm-workspace.yaml").value).get("minimumReleaseAgeExclude"))
 
     def may_be_young(name: str) -> bool:
@@ -79,16 +81,17 @@ def second_choices(
 
     def look(name: str) -> str:
         picked = staged[name].version or ""
-        with progress.step(f"Looking for the newest version of {name} that admits {profile.host}"):
+        step = _("Looking for the newest version of {name} that supports {host}").format(name=name, host=profile.host)
+        with progress.step(step):
             releases = Releases.of(name, folder)
             # Where a range holds only versions that are too young for it, pnpm takes the oldest.
             if may_be_young(name) and releases.is_young(picked):
-                best = releases.first_admitting(profile.host.version, releases.up_to("", wanted[name]))
+                best = releases.first_compatible(profile.host.version, releases.up_to("", wanted[name]))
                 return best if best and best != picked else ""
             if not profile.excludes_host(staged[name]):
                 return ""
             versions = [version for version in releases.up_to(picked, wanted[name]) if version != picked]
-            return as_choice(versions, releases.first_admitting(profile.host.version, versions))
+            return as_choice(versions, releases.first_compatible(profile.host.version, versions))
 
     open_ended = [name for name, text in wanted.items() if not ranges.parse_version(text)]
     doubtful = [name for name in open_ended if may_be_young(name) or profile.excludes_host(staged[name])]
@@ -101,8 +104,6 @@ def as_choice(versions: list[str], best: str | None) -> str:
 
 
 def days_since(moment: Value) -> int | None:
-    from datetime import UTC, datetime
-
     with suppress(ValueError, TypeError):
         return max((datetime.now(UTC) - datetime.fromisoformat(moment)).days, 0)
     return None
@@ -112,4 +113,4 @@ def _view(folder: Path, name: str, version: str | None) -> dict[str, Value]:
     try:
         return run.view(folder, name, version)
     except run.Failure as failure:
-        raise failure.refusal(f"look up {name}", name) from None
+        raise failure.refusal(_("pnpm could not look up {name}").format(name=name), name) from None

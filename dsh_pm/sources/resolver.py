@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dsh_pm import cache
-from dsh_pm.findings import Finding, Note, refuse
+from dsh_pm import cache, process
+from dsh_pm.diagnostics import packages as codes
+from dsh_pm.findings import Finding
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.sources import spec, trees
+from dsh_pm.sources import archive, registry, spec, stage, trees
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
 from dsh_pm.text import ranges
 
@@ -70,8 +71,6 @@ class Resolver:
 
     def project(self, profile: Profile) -> Path:
         """A folder in which pnpm has the profile's settings."""
-        from dsh_pm.sources import stage
-
         return stage.prepare(profile, self.scratch())
 
     def tree(self, source: Git | Folder | Archive) -> trees.Tree:
@@ -89,26 +88,19 @@ class Resolver:
         return [candidate for batch in self._resolved.values() for candidate in batch]
 
     def _resolve(self, profile: Profile, sources: Sequence[Source | Recorded]) -> list[Candidate]:
-        from dsh_pm import process
-        from dsh_pm.sources import registry, stage
-
         process.side_by_side(self.tree, {source for source in sources if isinstance(source, (Git, Archive))})
         folder = self.project(profile)
         requests = [self._request(profile, source, folder) for source in sources]
-        first: dict[str, _Request] = {}
-        for request in requests:
-            if first.setdefault(request.name, request).spec != request.spec:
-                message = f"{first[request.name].source} and {request.source} are both {request.name}"
-                raise refuse("bad-source", message, "Give one of them.", plugin=request.name)
+        _require_distinct(requests)
         specs = {request.name: request.spec for request in requests if not request.link}
         lock = profile.read(profile.layout.lock) if any(isinstance(source, Recorded) for source in sources) else None
-        staged = stage.install(folder, specs, lock, self._meanwhile) if specs else {}
+        staged = stage.install(profile, folder, specs, lock, self._meanwhile) if specs else {}
         excluded = {name: package.version for name, package in staged.items() if profile.excludes_host(package)}
         first_picks = {name: package.version for name, package in staged.items()}
         npm = [source.name for source in sources if isinstance(source, Npm)]
         while choices := registry.second_choices(profile, {name: specs[name] for name in npm}, staged, folder):
             specs.update(choices)
-            staged = stage.install(folder, specs, None)
+            staged = stage.install(profile, folder, specs, None)
             if any(not ranges.satisfies(staged[name].version or "", choice) for name, choice in choices.items()):
                 break  # An override in the workspace file decides the version.
         builds = stage.builds(profile, folder, staged)
@@ -123,11 +115,11 @@ class Resolver:
                 request.origin,
                 builds.get(request.name, ()),
             )
-            if excluded.get(request.name, package.version) != package.version:
-                message = (
-                    f"{request.name} {excluded[request.name]} excludes {profile.host}, so {package.version} is taken"
+            if (newest := excluded.get(request.name, package.version)) != package.version:
+                note = codes.OLDER_VERSION_CHOSEN(
+                    plugin=request.name, newest=newest, host=profile.host, version=package.version
                 )
-                candidate = replace(candidate, notes=(Note("held-back", message, plugin=request.name),))
+                candidate = replace(candidate, notes=(note,))
             is_npm = isinstance(source, Npm)
             candidates.append(_versioned(profile, candidate, first_picks[request.name]) if is_npm else candidate)
         return candidates
@@ -144,12 +136,17 @@ class Resolver:
             return _Request(source, package.name, str(replace(tree.source, ref=tree.id)), origin)
         if isinstance(tree.source, Folder):
             return _Request(source, package.name, str(tree.source), link=package if tree.source.is_link else None)
-        from dsh_pm.sources import archive
-
         file = project / ARCHIVES / f"{package.name.lstrip('@').replace('/', '-')}-{tree.id}.tgz"
         file.parent.mkdir(exist_ok=True)
         archive.pack(tree.root, file, bool({"bundleDependencies", "bundledDependencies"} & package.fields.keys()))
         return _Request(source, package.name, f"file:{ARCHIVES}/{file.name}", origin, archive=file)
+
+
+def _require_distinct(requests: Sequence[_Request]) -> None:
+    first: dict[str, _Request] = {}
+    for request in requests:
+        if (other := first.setdefault(request.name, request)).spec != request.spec:
+            raise codes.SAME_PACKAGE.refusal(first=other.source, second=request.source, plugin=request.name)
 
 
 def _again(profile: Profile, source: Recorded) -> _Request:
@@ -167,7 +164,8 @@ def _versioned(profile: Profile, candidate: Candidate, first_pick: str | None) -
     """Record a range as pnpm would, and pin the version where pnpm would take another from that range."""
     name, version, wanted = candidate.package.name, candidate.package.version or "", candidate.spec
     parsed = ranges.parse_version(version)
-    recorded = wanted if ranges.is_range(wanted) else "^" * bool(parsed and parsed.is_release) + version
+    default = f"^{version}" if parsed and parsed.is_release else version
+    recorded = wanted if ranges.is_range(wanted) else default
     present = profile.packages.installed(name)
     rivals = [other for other in (first_pick, present and present.version) if other and other != version]
     may_drift = wanted not in (recorded, "latest") or any(ranges.satisfies(other, recorded) for other in rivals)

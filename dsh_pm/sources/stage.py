@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
 from dsh_pm import progress
-from dsh_pm.findings import refuse
+from dsh_pm.diagnostics import pnpm as codes
+from dsh_pm.language import _
 from dsh_pm.pnpm import run, state
-from dsh_pm.profile import modules
+from dsh_pm.pnpm.settings import package_of
+from dsh_pm.profile import modules, workspace
 from dsh_pm.profile.installs import Packages
 from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
@@ -31,63 +33,80 @@ class Build:
     key: str
     """Its name in pnpm's allowBuilds."""
     scripts: tuple[tuple[str, str], ...]
+    reference: str
+    """Its version, or the address that it came from."""
+    forced: bool | None = None
+    """Whether they run, if a pnpm setting decides that for every package."""
 
 
 def prepare(profile: Profile, folder: Path) -> Path:
-    """Give a scratch folder the profile's own registry, mirror, login and release-age settings."""
-    is_stock = profile.read(profile.layout.workspace) in (None, WORKSPACE)
-    (folder / "pnpm-workspace.yaml").write_bytes(WORKSPACE if is_stock else _settings(profile))
+    """Give a scratch folder the profile's own registry, login, settings, patches and hooks."""
+    profile.require_readable(profile.yaml(profile.layout.workspace))
+    own = workspace.settings(profile)
+    settings = own.for_scratch(profile.layout.folder, profile.manifest.specs)
+    is_stock = profile.read(profile.layout.workspace) in (None, WORKSPACE) and "pnpmfile" not in settings
+    (folder / "pnpm-workspace.yaml").write_bytes(WORKSPACE if is_stock else yaml_render.dump(settings).encode())
     (folder / ".npmrc").write_bytes(profile.read(profile.layout.folder / ".npmrc") or b"")
     (folder / "package.json").write_bytes(b"{}")
     return folder
 
 
-def _settings(profile: Profile) -> bytes:
-    """The workspace file without what holds only in the profile's own folder."""
-    workspace = profile.yaml(profile.layout.workspace)
-    profile.require_readable(workspace)
-    settings = {key: value for key, value in mapping(workspace.value).items() if key != "patchedDependencies"}
-    if isinstance(store := settings.get("storeDir"), str):
-        settings["storeDir"] = str(profile.layout.folder / os.path.expanduser(store))
-    return yaml_render.dump(
-        {"autoInstallPeers": False, **settings, "packages": ["."], "nodeLinker": "hoisted"}
-    ).encode()
-
-
 def install(
-    folder: Path, specs: Mapping[str, str], lock: bytes | None, meanwhile: Callable[[], object] = lambda: None
+    profile: Profile,
+    folder: Path,
+    specs: Mapping[str, str],
+    lock: bytes | None,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> dict[str, Package]:
+    if not workspace.settings(profile).installs_peers:
+        return _install(folder, specs, lock, meanwhile, {})
+    # Look first without the peers, which may be all of DSH.
+    staged = _install(folder, specs, lock, meanwhile, {"pnpm_config_auto_install_peers": "false"})
+    view = Packages.of_stage(profile.layout, folder / "node_modules")
+    packages = [chain[-1] for chain in view.closure(staged.values())]
+    workspace.require_no_host_peers(profile, packages)
+    return _install(folder, specs, lock, lambda: None, {}) if any(map(workspace.required_peers, packages)) else staged
+
+
+def _install(
+    folder: Path, specs: Mapping[str, str], lock: bytes | None, meanwhile: Callable[[], object], env: dict[str, str]
 ) -> dict[str, Package]:
     (folder / "package.json").write_bytes(json_edit.dump({"private": True, "dependencies": specs}))
     if lock:
         (folder / "pnpm-lock.yaml").write_bytes(lock)
-    env = {} if lock else {"pnpm_config_lockfile": "false"}
+    else:
+        env["pnpm_config_lockfile"] = "false"
     if any("||" in spec for spec in specs.values()):
         # pnpm trusts metadata that it cached today, but a choice among versions comes from a look-up made just now.
         env["pnpm_config_cache_dir"] = str(folder / "metadata")
-    what = ", ".join(specs) if len(specs) < 4 else f"{len(specs)} packages"
+    what = ", ".join(specs) if len(specs) < 4 else _("{count} packages").format(count=len(specs))
     try:
-        with progress.step(f"Inspecting {what}"):
-            run.install(
-                folder,
-                on_start=lambda _: meanwhile(),
-                env=env,
-            )
+        with progress.step(_("Inspecting {packages}").format(packages=what)):
+            run.install(folder, on_start=lambda pid: meanwhile(), env=env)
     except run.Failure as failure:
         blamed = failure.blames(specs)
-        raise failure.refusal(f"fetch {blamed or what}", blamed) from None
+        raise failure.refusal(_("pnpm could not fetch {packages}").format(packages=blamed or what), blamed) from None
     found = {name: Package.at(folder / "node_modules" / name, name, is_staged=True) for name in specs}
     if absent := [name for name, package in found.items() if not package]:
-        raise refuse("pnpm-failed", f"pnpm reported success but did not install {absent[0]}", "Check DSHPM_PNPM.")
+        raise codes.NOT_INSTALLED.refusal(plugin=absent[0])
     return {name: package for name, package in found.items() if package}
 
 
 def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> dict[str, tuple[Build, ...]]:
     """For each staged package, its own scripts and those of what it brings."""
-    by_root = _builds_by_root(folder, profile.layout.folder)
+    if not (by_root := _builds_by_root(folder, profile.layout.folder)):
+        return {}
+    try:
+        forced = run.settings(folder).all_builds
+    except run.Failure as failure:
+        raise failure.refusal(_("pnpm could not read its settings")) from None
     view = Packages.of_stage(profile.layout, folder / "node_modules")
+    brought = {name: [chain[-1].root for chain in view.closure([package])] for name, package in staged.items()}
+    # No manifest names the peers that pnpm installs, or what a hook or packageExtensions adds.
+    unnamed = [root for root in by_root if not any(root in roots for roots in brought.values())]
     return {
-        name: tuple(by_root[chain[-1].root] for chain in view.closure([package]) if chain[-1].root in by_root)
-        for name, package in (staged.items() if by_root else ())
+        name: tuple(replace(by_root[root], forced=forced) for root in [*roots, *unnamed] if root in by_root)
+        for name, roots in brought.items()
     }
 
 
@@ -111,15 +130,15 @@ def _builds_by_root(folder: Path, profile_folder: Path) -> dict[Path, Build]:
         if not wanted and (package.root / "binding.gyp").exists():
             wanted = [("install", "node-gyp rebuild")]
         if wanted:
-            found[package.root] = Build(package, _key(package_id, reference, folder, profile_folder), tuple(wanted))
+            reference = _from_profile(reference, folder, profile_folder)
+            # A registry package is approved by name, any other by exactly where it came from.
+            key = f"{package_of(package_id)}@{reference}" if ":" in reference else package_of(package_id)
+            found[package.root] = Build(package, key, tuple(wanted), reference)
     return found
 
 
-def _key(package_id: str, reference: str, folder: Path, profile_folder: Path) -> str:
-    """A registry package is approved by name, any other by exactly where it came from."""
-    name = package_id[: package_id.index("@", 1)]
-    if ":" not in reference:
-        return name
+def _from_profile(reference: str, folder: Path, profile_folder: Path) -> str:
+    """A reference as pnpm will write it in the profile."""
     if reference.startswith("file:..") and (path := (folder / reference[5:]).resolve()).drive == profile_folder.drive:
-        reference = "file:" + Path(os.path.relpath(path, profile_folder.resolve())).as_posix()
-    return f"{name}@{reference}"
+        return "file:" + Path(os.path.relpath(path, profile_folder.resolve())).as_posix()
+    return reference

@@ -6,11 +6,14 @@ from typing import Annotated
 
 import typer
 
+from dsh_pm.audit import report as audits
 from dsh_pm.changes import plan as plans
-from dsh_pm.changes.add import Choices
-from dsh_pm.changes.add import add as add_sources
+from dsh_pm.changes import update as updates
+from dsh_pm.changes.add import AddOptions, plan_add
+from dsh_pm.changes.builds import Consent, ask_last
 from dsh_pm.cli import complete
 from dsh_pm.cli.command import INSTALLS, command
+from dsh_pm.cli.commands import audit as audit_command
 from dsh_pm.cli.commands import values
 from dsh_pm.cli.session import Session
 from dsh_pm.cli.suggest import suggestions
@@ -26,7 +29,9 @@ def add(
     ],
     force: Annotated[bool, typer.Option("--force", help="Reinstall, and rewrite its presets' packaged files.")] = False,
     config: Annotated[list[str] | None, typer.Option("--config", metavar="KEY=VALUE", help="Set a config key.")] = None,
-    accept_risk: Annotated[bool, typer.Option("--accept-risk", help="Take a version that excludes this DSH.")] = False,
+    accept_risk: Annotated[
+        bool, typer.Option("--accept-risk", help="Allow a plugin that excludes this DSH, or copies a part of it.")
+    ] = False,
     audit: Annotated[
         bool, typer.Option("--audit", help="Audit first; stop on an unmet requirement or a high risk.")
     ] = False,
@@ -41,16 +46,17 @@ def add(
       dshpm add dsh-reminder --config thresholdMinutes=5
     """
     session.means_to_change = True
-    choices = Choices(session.consent, force, accept_risk, [values.setting(text) for text in config or ()])
+    options = AddOptions(session.consent, force, accept_risk, [values.setting(text) for text in config or ()])
     parsed = [spec.parse(text, Path.cwd()) for text in sources]
 
-    def make(profile: Profile) -> plans.Plan:
-        made = plans.make(profile, add_sources(profile, parsed, session.resolver, choices), plans.is_install_fault)
-        if audit:
-            from dsh_pm.cli.commands.audit import gate
+    def gate(made: plans.Plan) -> None:
+        audit_command.gate(session, made)
 
-            gate(session, made)
-        return made
+    def make(profile: Profile) -> plans.Plan:
+        def with_consent(consent: Consent) -> plans.Plan:
+            return plan_add(profile, parsed, session.resolver, replace(options, consent=consent))
+
+        return ask_last(session.consent, with_consent, gate if audit else None)
 
     with suggestions("add", parsed):
         session.change(f"add {' '.join(sources)}", make)
@@ -65,19 +71,20 @@ def update(
     ] = None,
     latest: Annotated[bool, typer.Option("--latest", help="Go beyond the recorded range or pinned commit.")] = False,
 ) -> None:
-    """Move plugins to the newest version that admits this DSH.
+    """Move plugins to the newest version that supports this DSH.
 
     \b
     Examples:
       dshpm update --dry-run
       dshpm update dsh-mnemon --latest
     """
-    from dsh_pm.audit.report import gains
-    from dsh_pm.changes.update import update as update_plugins
 
     def make(profile: Profile) -> plans.Plan:
-        after = update_plugins(profile.require_existing(), names or [], session.resolver, session.consent, latest)
-        made = plans.make(profile, after, plans.is_install_fault)
-        return replace(made, findings=(*made.findings, *gains(made)))
+        def with_consent(consent: Consent) -> plans.Plan:
+            after = updates.update(profile.require_existing(), names or [], session.resolver, consent, latest)
+            return plans.make(profile, after)
+
+        made = ask_last(session.consent, with_consent)
+        return replace(made, findings=(*made.findings, *audits.gains(made)))
 
     session.change(" ".join(["update", *(names or ())]), make)

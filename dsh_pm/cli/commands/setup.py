@@ -9,6 +9,7 @@ import typer
 
 from dsh_pm.changes import plan as plans
 from dsh_pm.changes import setup_file
+from dsh_pm.changes.builds import Consent, ask_last
 from dsh_pm.changes.setup_file import Entry, Setup
 from dsh_pm.cli import terminal
 from dsh_pm.cli.command import INSTALLS, READS, command
@@ -82,10 +83,13 @@ def sync(
     named = {getattr(entry.source, "name", ""): entry for entry in setup.plugins}
     session.locate = partial(_in_file, setup, named)
 
-    def make(profile: Profile) -> plans.Plan:
-        after, entries = bring(profile, setup, session.resolver, session.consent, prune, locked)
+    def with_consent(profile: Profile, consent: Consent) -> plans.Plan:
+        after, entries = bring(profile, setup, session.resolver, consent, prune, locked)
         named.update(entries)
         return plans.make(profile, after, partial(is_fault, after))
+
+    def make(profile: Profile) -> plans.Plan:
+        return ask_last(session.consent, partial(with_consent, profile))
 
     session.change(f"sync {file.name}", make)
 

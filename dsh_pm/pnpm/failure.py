@@ -1,0 +1,106 @@
+"""What a failed pnpm run means. The cause comes from error codes, since the rest of the text holds package names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from dsh_pm.diagnostics import pnpm as codes
+from dsh_pm.diagnostics.declaration import Diagnostic
+from dsh_pm.findings import Refusal
+
+_MAX_LINES = 8
+_MAX_WIDTH = 1000
+_NOISE = re.compile(r"Progress|\W*WARN|at |Packages|✓|[+↓-]+$")
+_HEADING = re.compile(r"ERR_PNPM_|^\W*(ERROR|Error|E[A-Z]{3,})\b")
+_CODE = re.compile(r"(?<![\w/@.-])(?:ERR_[A-Z_\d]+|E[A-Z_\d]{3,})(?![\w/@-])")
+# pnpm 12 gives no code for an error of the system, but that error's own text and number.
+_SYSTEM_ERROR = re.compile(r"[^:(]+ \(os error \d+\)")
+_CAUSES = (
+    ("ENOSPC|No space left|not enough space", codes.DISK_FULL),
+    ("EPERM|EBUSY|EACCES|EROFS|Permission denied|not permitted|Read-only file", codes.FILES_IN_USE),
+    ("Access is denied|used by another process", codes.FILES_IN_USE),
+    ("FETCH_40[13]|E40[13]", codes.REGISTRY_REFUSED),
+    ("FETCH_404|E404|PACKAGE_NOT_FOUND", codes.NOT_FOUND),
+    ("RELEASE_AGE|NO_MATURE", codes.TOO_NEW),
+    ("NO_MATCHING_VERSION|NO_VERSIONS", codes.NO_SUCH_VERSION),
+    ("_PATCH", codes.PATCH_FAILED),
+    (r"ECONN|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|E(NET|HOST)UNREACH|NETWORK|META_FETCH|FETCH_\d|Connection ", codes.NETWORK),
+)
+# These failures have a general code, or none. No package name can hold one of the phrases.
+_NO_ANSWER = re.compile(r"fetch failed|error sending request|timed out|resolve host|Failed to connect|unable to access")
+
+_BAD_INPUT = re.compile(
+    r"ERR_PNPM_\w*(GIT|PEER|ENGINE|CATALOG|OVERRIDE|TRUST|EXOTIC|TARBALL|LINKED|OFFLINE|LOCKFILE|CONFIG|VERSION_UNION)"
+    r"|(?i:pnpmfile|pnpm-workspace\.yaml|pnpm-lock\.yaml|yaml.?(parse|exception))"
+)
+
+
+class FailedScript(NamedTuple):
+    package: str
+    name: str
+    lines: list[str]
+    """Its command, and the end of what it printed."""
+
+
+class Failure(Exception):
+    def __init__(self, output: str) -> None:
+        super().__init__(output)
+        self.script = _failed_script(output)
+        lines = [line.strip(" \t│×╰─▶├") for line in output.splitlines()]
+        lines = [line for line in lines if line and not _NOISE.match(line)]
+        start = next((index for index, line in enumerate(lines) if _HEADING.search(line)), None)
+        self._report = "\n".join(lines[start:])
+        shown = lines[-3:] if start is None else lines[start : start + _MAX_LINES]
+        self.summary = "\n  ".join(map(_shortened, dict.fromkeys(shown)))
+
+    @property
+    def cause(self) -> Diagnostic:
+        if self.script:
+            return codes.SCRIPT_FAILED
+        found = "\n".join([*_CODE.findall(self._report), *_SYSTEM_ERROR.findall(self.summary)])
+        known = next((cause for pattern, cause in _CAUSES if re.search(pattern, found)), None)
+        return known or (codes.NETWORK if _NO_ANSWER.search(self._report) else codes.FAILED)
+
+    @property
+    def is_about_inputs(self) -> bool:
+        """A source or a setting stopped pnpm, and not the disk, a script or a crash."""
+        if self.cause is codes.FAILED:
+            return bool(_BAD_INPUT.search(self._report))
+        return self.cause not in (codes.SCRIPT_FAILED, codes.DISK_FULL, codes.FILES_IN_USE)
+
+    @property
+    def is_archive_missing(self) -> bool:
+        return bool(re.search(r"ENOENT.* open '.*\.(tgz|tar|tar\.gz)'", self.summary))
+
+    def blames(self, names: Collection[str]) -> str | None:
+        """The first of the packages that the error names."""
+        text = self.script.package if self.script else re.sub("%2f", "/", self.summary, flags=re.IGNORECASE)
+        return next((name for name in names if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)), None)
+
+    def refusal(self, failure: str, plugin: str | None = None) -> Refusal:
+        """`failure` says what pnpm could not do."""
+        if script := self.script:
+            output = "\n".join(f"  {_shortened(line)}" for line in script.lines)
+            return self.cause.refusal(script=script.name, package=script.package, output=output, plugin=plugin)
+        return self.cause.refusal(failure=failure, cause=self.summary, plugin=plugin)
+
+
+def _failed_script(output: str) -> FailedScript | None:
+    """pnpm starts each line of a script's output with its folder and name, as in `node_modules/a install: text`."""
+    if not (failed := re.search(r"^(.*?node_modules[/\\].+) (\w+): Failed\r?$", output, re.MULTILINE)):
+        return None
+    folder, name = failed.groups()
+    prefix = f"{folder} {name}"
+    own = [line.removeprefix(prefix) for line in output[: failed.start()].splitlines() if line.startswith(prefix)]
+    printed = [line[2:] for line in own if line.startswith(":") and line[2:].strip()]
+    # After an exception, Node's stack would push the message itself out of the last lines.
+    printed = [line for line in printed if not re.match(r"\s+at ", line)]
+    package = folder.replace("\\", "/").rpartition("node_modules/")[2]
+    return FailedScript(package, name, [*(line for line in own if line.startswith("$")), *printed[-_MAX_LINES:]])
+
+
+def _shortened(line: str) -> str:
+    """Only a line too long to be a sentence, such as minified code, is cut."""
+    return line if len(line) <= _MAX_WIDTH else f"{line[:_MAX_WIDTH]} [...]"
