@@ -92,6 +92,7 @@ def test_a_plugin_can_be_removed_when_pnpm_cannot_run(world, obstacle):
     match obstacle:
         case "folder":
             shutil.rmtree(folder)
+            world.refuses("other-dependency", "add", "vole", "--dry-run")
         case "dependency":
             world.edit_manifest(lambda fields: fields["dependencies"].update({"unpublished": "1"}))
         case "hook":
@@ -150,10 +151,15 @@ def test_a_flag_that_a_global_setting_defeats_is_reported(each_pnpm):
 
 def test_a_failing_script_is_named_with_its_last_lines(each_pnpm):
     script = "node -e \"console.log('EACCES: no compiler was found.'); process.exit(3)\""
-    each_pnpm.registry.publish(bundle("auto-connect", scripts={"postinstall": script}))
-    message = each_pnpm.refuses("pnpm-failed", "add", "auto-connect", "--allow-build", "auto-connect")["message"]
-    assert message.startswith("the postinstall script of auto-connect failed")
+    name = "@a-scope-so-long-that/pnpm-shortens-it-to-connect"
+    each_pnpm.registry.publish(bundle(name, scripts={"postinstall": script}))
+    message = each_pnpm.refuses("pnpm-failed", "add", name, "--allow-build", name)["message"]
+    assert message.startswith(f"the postinstall script of {name} failed")
     assert message.endswith("  EACCES: no compiler was found.")
+    each_pnpm.github.push("pond/bad-prepare", bundle("bad-prepare", scripts={"prepare": script}))
+    finding = each_pnpm.refuses("pnpm-failed", "add", "github:pond/bad-prepare", "--allow-build", "bad-prepare")
+    assert finding["message"].startswith("the prepare script of bad-prepare failed"), finding["message"]
+    assert "no compiler was found." in finding["message"]
 
 
 def test_a_refusal_comes_before_the_question_about_scripts(world):

@@ -9,6 +9,7 @@ from dsh_pm.findings import Refusal
 from dsh_pm.language import _
 from dsh_pm.pnpm import lock_file, run
 from dsh_pm.pnpm.failure import Failure
+from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import workspace
 from dsh_pm.profile.model import Profile
 from dsh_pm.text import yaml_render
@@ -74,4 +75,6 @@ def _other_dependency(after: Profile, failure: Failure) -> str | None:
 def _refusal(after: Profile, failure: Failure, other: str | None) -> Refusal:
     if other:
         return codes.OTHER_DEPENDENCY.refusal(plugin=other, cause=failure.summary)
-    return failure.refusal(_("pnpm could not update the profile"), failure.blames(after.installs))
+    built = [name for install in after.installs.values() if install for name in install.builds]
+    built += map(package_of, after.build_decisions)
+    return failure.refusal(_("pnpm could not update the profile"), failure.blames(after.installs), built)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 from collections.abc import Callable
 from functools import partial
 
@@ -18,7 +19,7 @@ from dsh_pm.profile.presets import Preset
 from dsh_pm.rules.presets import folder_faults, is_meant_for
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Recorded
-from dsh_pm.text import yaml_edit, yaml_render
+from dsh_pm.text import json_edit, yaml_edit, yaml_render
 from dsh_pm.text.values import mapping, same
 from dsh_pm.text.yaml_document import Document
 from dsh_pm.text.yaml_mend import has_escaped_path, is_utf16, mend_list, quote_windows_paths
@@ -54,10 +55,10 @@ def _attempt(profile: Profile, step: Callable[[Profile], Profile]) -> Profile:
 
 def _manifest(profile: Profile) -> Profile:
     data = profile.manifest_file.data or b""
-    if not (is_utf16(data) or profile.manifest_file.has_bom):
+    if not (is_utf16(data) or profile.manifest_file.has_bom or (data and profile.manifest_file.error)):
         return profile
-    plain = data.decode("utf-16", "replace").encode() if is_utf16(data) else data[3:]
-    return profile.write(profile.layout.manifest, plain)
+    plain = data.decode("utf-16", "replace").encode() if is_utf16(data) else data.removeprefix(codecs.BOM_UTF8)
+    return profile.write(profile.layout.manifest, json_edit.repaired(plain) or plain)
 
 
 def _patch_files(profile: Profile) -> Profile:

@@ -64,6 +64,10 @@ OTHER_DEPENDENCY = Diagnostic(
     hint="Remove it first: dshpm remove {plugin}",
     explanation="pnpm installs all dependencies of a profile together, and another one of them fails. Remove that one.",
 )
+FOLDER_MISSING = OTHER_DEPENDENCY.variant(
+    "{plugin}, another dependency of this profile, cannot be installed: its folder {path} no longer exists",
+    "Put the folder back, or run: dshpm remove {plugin}",
+)
 
 AUTO_INSTALL_PEERS = Diagnostic(
     "pnpm-setting",

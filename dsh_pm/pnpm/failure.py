@@ -38,7 +38,8 @@ _BAD_INPUT = re.compile(
 
 
 class FailedScript(NamedTuple):
-    package: str
+    folder: str
+    """pnpm shortens a long one to `...` and its end."""
     name: str
     lines: list[str]
     """Its command, and the end of what it printed."""
@@ -76,20 +77,26 @@ class Failure(Exception):
 
     def blames(self, names: Collection[str]) -> str | None:
         """The first of the packages that the error names."""
-        text = self.script.package if self.script else re.sub("%2f", "/", self.summary, flags=re.IGNORECASE)
+        if self.script:
+            end = self.script.folder.removeprefix("...")
+            own = (name for name in names if f"/node_modules/{name}".endswith(end) or end.endswith(f"_modules/{name}"))
+            if found := next(own, None):
+                return found
+        text = re.sub("%2f", "/", self.summary, flags=re.IGNORECASE)
         return next((name for name in names if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)), None)
 
-    def refusal(self, failure: str, plugin: str | None = None) -> Refusal:
-        """`failure` says what pnpm could not do."""
+    def refusal(self, failure: str, plugin: str | None = None, built: Collection[str] = ()) -> Refusal:
+        """`failure` says what pnpm could not do. `built` are the packages whose scripts were to run."""
         if script := self.script:
             output = "\n".join(f"  {_shortened(line)}" for line in script.lines)
-            return self.cause.refusal(script=script.name, package=script.package, output=output, plugin=plugin)
+            package = self.blames(built) or script.folder.rpartition("node_modules/")[2]
+            return self.cause.refusal(script=script.name, package=package, output=output, plugin=plugin)
         return self.cause.refusal(failure=failure, cause=self.summary, plugin=plugin)
 
 
 def _failed_script(output: str) -> FailedScript | None:
     """pnpm starts each line of a script's output with its folder and name, as in `node_modules/a install: text`."""
-    if not (failed := re.search(r"^(.*?node_modules[/\\].+) (\w+): Failed\r?$", output, re.MULTILINE)):
+    if not (failed := re.search(r"^(\S+) ([\w-]+): Failed\r?$", output, re.MULTILINE)):
         return None
     folder, name = failed.groups()
     prefix = f"{folder} {name}"
@@ -97,8 +104,9 @@ def _failed_script(output: str) -> FailedScript | None:
     printed = [line[2:] for line in own if line.startswith(":") and line[2:].strip()]
     # After an exception, Node's stack would push the message itself out of the last lines.
     printed = [line for line in printed if not re.match(r"\s+at ", line)]
-    package = folder.replace("\\", "/").rpartition("node_modules/")[2]
-    return FailedScript(package, name, [*(line for line in own if line.startswith("$")), *printed[-_MAX_LINES:]])
+    lines = [*(line for line in own if line.startswith("$")), *printed[-_MAX_LINES:]]
+    # pnpm builds a git source by running a package manager in a scratch folder.
+    return FailedScript(folder.replace("\\", "/"), "prepare" if "-" in name else name, lines)
 
 
 def _shortened(line: str) -> str:

@@ -9,7 +9,7 @@ from dsh_pm.diagnostics import pnpm as pnpm_codes
 from dsh_pm.findings import Finding, Place, Severity
 from dsh_pm.host.model import SCOPE
 from dsh_pm.language import _
-from dsh_pm.pnpm import state
+from dsh_pm.pnpm import lock_file, state
 from dsh_pm.profile import workspace
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.model import Profile
@@ -92,6 +92,18 @@ def missing_sources(profile: Profile) -> Iterator[Finding]:
             yield codes.SOURCE_MISSING(path=path, at=at, plugin=name)
 
 
+def missing_folders(profile: Profile) -> Iterator[Finding]:
+    """pnpm copies each `file:` folder again whenever it has something new to resolve."""
+    missing = workspace.missing_sources(profile) if any(profile.installs.values()) else {}
+    folders = {name: path for name, path in missing.items() if path.suffix not in (".tgz", ".gz", ".tar")}
+    if not folders:
+        return
+    locked = {name: pair[0] for name, pair in lock_file.direct(profile.yaml(profile.layout.lock).value).items()}
+    if locked != profile.manifest.specs:
+        for name, path in folders.items():
+            yield pnpm_codes.FOLDER_MISSING(path=path, plugin=name)
+
+
 def peer_setting(profile: Profile) -> Iterator[Finding]:
     if workspace.lacks_peer_setting(profile):
         yield pnpm_codes.AUTO_INSTALL_PEERS(at=Place(profile.layout.workspace))
@@ -103,4 +115,13 @@ def older_pnpm(profile: Profile) -> Iterator[Finding]:
         yield pnpm_codes.OLDER_PNPM(major=major, folder=profile.layout.folder)
 
 
-RULES = (missing_packages, version_ranges, host_copies, linked_dependencies, missing_sources, peer_setting, older_pnpm)
+RULES = (
+    missing_packages,
+    version_ranges,
+    host_copies,
+    linked_dependencies,
+    missing_sources,
+    missing_folders,
+    peer_setting,
+    older_pnpm,
+)

@@ -1,0 +1,56 @@
+"""Reading pnpm's errors and settings, and finding programs."""
+
+import pytest
+
+from dsh_pm import context
+from dsh_pm.pnpm.failure import Failure
+from dsh_pm.pnpm.settings import Settings
+
+COMMIT = "a" * 40
+
+
+@pytest.mark.parametrize(
+    ("output", "code"),
+    [
+        ("[ERR_PNPM_FETCH_404] GET https://registry.test/connect: Not Found - 404", "not-found"),
+        ("[ERR_PNPM_FETCH_401] GET https://registry.test/a: Unauthorized - 401", "registry-refused"),
+        ("[ERR_PNPM_NO_MATURE_MATCHING_VERSION] Version 1.0.0 of a is too new", "too-new"),
+        ("[ERR_PNPM_UNSUPPORTED_ENGINE] Unsupported environment for connect-timeout", "pnpm-failed"),
+        ("[ERR_PNPM_INVALID_PACKAGE] cannot read /home/EPERM/a", "pnpm-failed"),
+        ("[ENOSPC] ENOSPC: no space left on device, write", "disk-full"),
+        ("Error:   × installing dependencies\n  ╰─▶ Permission denied (os error 13)", "files-in-use"),
+        ("Error: ERR_PNPM_RESOLVING_NPM_RESOLVER_NETWORK_ERROR\n  × installing dependencies", "network"),
+    ],
+)
+def test_the_cause_comes_from_the_error_code(output, code):
+    assert Failure(output).refusal("pnpm failed").findings[0].code == code
+
+
+@pytest.mark.parametrize(
+    ("rules", "reference", "allowed"),
+    [
+        ({"a": True}, "1.0.0", True),
+        ({"a@2.0.0": True, "ab": True}, "1.0.0", None),
+        ({"a": "set this to true or false"}, "1.0.0", None),
+        ({"a": True}, "file:a.tgz", None),
+        ({"a": False, "a@file:a.tgz": True}, "file:a.tgz", False),
+        ({"a@git+ssh://git@host.test/a.git": True}, f"git+ssh://git@host.test/a.git#{COMMIT}", True),
+        ({"a@git+https://github.com/o/a.git": True}, f"https://codeload.github.com/o/a/tar.gz/{COMMIT}", True),
+    ],
+)
+def test_allow_builds_is_read_as_pnpm_reads_it(rules, reference, allowed):
+    assert Settings({"allowBuilds": rules}).allows_build("a", reference) is allowed
+
+
+def test_only_the_packages_own_entries_are_found():
+    overrides = dict.fromkeys(["@s/a", "@s/a@>1", "@s/a@1>b", "b>@s/a", "@s/ab", "b@>1"], "1")
+    found = [path[-1] for path in Settings({"overrides": overrides}).entries_for("@s/a")]
+    assert found == ["@s/a", "@s/a@>1", "@s/a@1>b", "b>@s/a"]
+
+
+def test_on_windows_the_shell_script_beside_a_cmd_file_is_passed_over(tmp_path, monkeypatch):
+    for name in ("pnpm", "pnpm.cmd"):
+        (tmp_path / name).touch(mode=0o755)
+    monkeypatch.setattr(context, "_IS_WINDOWS", True)
+    with context.use(context.Context({"PATH": str(tmp_path), "PATHEXT": ".EXE;.CMD"})):
+        assert context.which("pnpm").lower() == str(tmp_path / "pnpm.cmd").lower()
