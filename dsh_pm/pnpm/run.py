@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dsh_pm import context, process
 from dsh_pm.language import _
-from dsh_pm.pnpm import find
+from dsh_pm.pnpm import find, ssh
 from dsh_pm.pnpm.failure import Failure as Failure
 from dsh_pm.pnpm.settings import Settings
 from dsh_pm.text.values import Value, mapping
@@ -79,7 +79,7 @@ def _run(
     arguments: Sequence[str], folder: Path, on_start: Callable[[int], object] | None = None, env: Env = None
 ) -> str:
     status, output, errors = process.run(
-        [find.executable(), *arguments, *_SETTINGS], folder, _ENV | (env or {}), None, on_start
+        [find.executable(), *arguments, *_SETTINGS], folder, _ENV | ssh.redirects(folder) | (env or {}), None, on_start
     )
     if status:
         silence = _("it ended with status {status}, and printed nothing").format(status=status)

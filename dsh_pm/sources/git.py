@@ -63,7 +63,7 @@ def fetch(found: Located, folder: Path) -> tuple[Git, str]:
             git.config("remote.origin.url", url)  # A submodule's address can be relative to it.
     except git_program.Failure as failure:
         raise codes.GIT_FAILED.refusal(address=address.masked(source.url), cause=address.masked(str(failure))) from None
-    # pnpm knows neither host:path nor, since version 12, that a forge can be tried over SSH.
+    # pnpm does not read host:path as git does, and pnpm 12 does not try SSH by itself.
     return replace(source, url=url, is_relative=False), full
 
 
