@@ -9,9 +9,12 @@ from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 
-from dsh_pm.changes import preset_rows
-from dsh_pm.findings import Caution, Finding, Note, Refusal, refuse
+from dsh_pm.changes import preset_remove, preset_rows
+from dsh_pm.diagnostics import presets as codes
+from dsh_pm.findings import Finding, Refusal, Severity
+from dsh_pm.host import git_bash
 from dsh_pm.host.model import PresetForm
+from dsh_pm.language import _
 from dsh_pm.profile import files, preset_forms, presets
 from dsh_pm.profile.compose import inserted_by
 from dsh_pm.profile.model import Profile, bundle_layers
@@ -33,7 +36,7 @@ class IfPresent(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Shipped:
+class PackagedPreset:
     """A preset as its source holds it."""
 
     id: str
@@ -50,7 +53,7 @@ def is_fault(finding: Finding) -> bool:
     return finding.code in ("preset-broken", "preset-id", "preset-persona")
 
 
-def find(profile: Profile, source: Source, resolver: Resolver) -> list[Shipped]:
+def find(profile: Profile, source: Source, resolver: Resolver) -> list[PackagedPreset]:
     if isinstance(source, Npm):
         package = resolver.resolve(profile, [source])[0].package
         root, name, exact, version = package.root, package.name, f"{package.name}@{package.version}", package.version
@@ -66,16 +69,19 @@ def find(profile: Profile, source: Source, resolver: Resolver) -> list[Shipped]:
         is_named = isinstance(source, Folder) or not root.name.isdecimal()
         name = root.name if is_named else re.sub(r"\.(git|zip|tgz|tar(\.gz)?)$", "", address.partition("?")[0])
     if not (found := _inside(root, name, exact, version)):
-        raise refuse("no-preset", f"{source} holds no preset", f"A preset is a folder with an {ROWS_FILE}.")
+        raise codes.NO_PRESET.refusal(source=source)
     return [replace(shipped, origin=str(source)) for shipped in found]
 
 
-def _inside(root: Path, name: str, source: str, version: str | None) -> list[Shipped]:
+def _inside(root: Path, name: str, source: str, version: str | None) -> list[PackagedPreset]:
     folders = trees.preset_folders(root)
-    return [Shipped(name.rpartition("/")[2] if path == root else path.name, path, source, version) for path in folders]
+    return [
+        PackagedPreset(name.rpartition("/")[2] if path == root else path.name, path, source, version)
+        for path in folders
+    ]
 
 
-def add(profile: Profile, shipped: Shipped, if_present: IfPresent) -> Profile:
+def add(profile: Profile, shipped: PackagedPreset, if_present: IfPresent) -> Profile:
     written = add_folder(profile, shipped, if_present)
     root = profile.layout.presets / shipped.id
     is_rewritten = written.read(root / ROWS_FILE) != profile.read(root / ROWS_FILE)
@@ -96,8 +102,9 @@ def add_from_package(profile: Profile, name: str, if_present: IfPresent, with_ro
             profile = (add if with_rows else add_folder)(profile, replace(shipped, package=name), if_present)
         except Refusal as refusal:
             cause = refusal.findings[0]
-            message = f"the preset '{shipped.id}' of {name} is left out: {cause.message}"
-            profile = profile.noting(Caution(cause.code, message, cause.hint, cause.at, plugin=name))
+            text = _("the preset '{id}' of {plugin} is left out: {cause}")
+            message = text.format(id=shipped.id, plugin=name, cause=cause.message)
+            profile = profile.noting(replace(cause, message=message, plugin=name, severity=Severity.WARNING))
     return profile
 
 
@@ -107,48 +114,23 @@ def _yield_to_bundle(profile: Profile, preset_id: str) -> Profile:
     preset = presets.presets(profile).get(preset_id)
     if not (ours and preset and profile.layout.name in preset.users):
         return profile
-    from dsh_pm.changes import preset_remove
-
     return preset_remove.release(preset_rows.drop(profile, ours[0]), preset_id)
 
 
-def add_folder(profile: Profile, shipped: Shipped, if_present: IfPresent) -> Profile:
+def add_folder(profile: Profile, shipped: PackagedPreset, if_present: IfPresent) -> Profile:
     present, layout = presets.presets(profile).get(shipped.id), profile.layout
-    root = layout.presets / shipped.id
     packaged = _contents(profile, shipped)
+    row = present.row if present and not present.file else None
+    if row and (if_present is not IfPresent.FORCE or not row.origin.layer.is_users):
+        return profile.noting(codes.ALREADY_A_ROW(id=shipped.id, layer=row.origin.layer))
     hashes = {name: presets.digest(data) for name, data in packaged.items()}
-    if (
-        present
-        and present.row
-        and not present.file
-        and (if_present is not IfPresent.FORCE or not present.row.origin.layer.is_users)
-    ):
-        return profile.noting(
-            Note("preset-kept", f"preset '{shipped.id}' is already a row of {present.row.origin.layer}")
-        )
     record = {"source": shipped.source, "origin": shipped.origin, "version": shipped.version, "files": hashes}
-    follows = (
-        if_present is IfPresent.FOLLOW and present and present.packaged and not presets.edited_files(profile, present)
-    )
-    if present and present.file and not (follows or if_present is IfPresent.FORCE):
-        if differing := [name for name, data in packaged.items() if profile.read(root / name) != data]:
-            message = f"preset '{shipped.id}' is left as it is; the packaged copy differs in {', '.join(differing[:3])}"
-            profile = profile.noting(Note("preset-kept", message, "--force rewrites the packaged files."))
+    if present and present.file and not _is_rewritable(profile, present, if_present):
+        if differing := [name for name, data in packaged.items() if profile.read(present.folder / name) != data]:
+            profile = profile.noting(codes.PRESET_KEPT(id=shipped.id, files=", ".join(differing[:3])))
         record = {} if present.packaged else record
     else:
-        for name, written in present.packaged.items() if present else ():
-            if (
-                name not in packaged
-                and name in (old := profile.files_under(root))
-                and presets.digest(old[name]) == written
-            ):
-                profile = profile.write(root / name, None)
-        for name, data in packaged.items():
-            profile = profile.write(root / name, data)
-        if packaged[ROWS_FILE] != files.read(shipped.folder / ROWS_FILE):
-            profile = profile.noting(
-                Note("adapted", f"preset '{shipped.id}': its persona gets '{profile.host.persona_key}'")
-            )
+        profile = _with_files(profile, shipped, packaged, present.packaged if present else {})
     if not present or layout.name not in present.users or if_present is IfPresent.FORCE:
         profile = profile.noting(*_advice(profile, shipped.id, packaged))
     for key, value in record.items():
@@ -160,18 +142,38 @@ def add_folder(profile: Profile, shipped: Shipped, if_present: IfPresent) -> Pro
     )
 
 
-def _contents(profile: Profile, shipped: Shipped) -> dict[str, bytes]:
+def _is_rewritable(profile: Profile, preset: Preset, if_present: IfPresent) -> bool:
+    if if_present is IfPresent.FOLLOW:
+        return bool(preset.packaged) and not presets.edited_files(profile, preset)
+    return if_present is IfPresent.FORCE
+
+
+def _with_files(
+    profile: Profile, shipped: PackagedPreset, packaged: dict[str, bytes], old_hashes: dict[str, str]
+) -> Profile:
+    """Write the packaged files, and take out the unedited ones that the new release no longer has."""
+    root = profile.layout.presets / shipped.id
+    for name, data in profile.files_under(root).items() if old_hashes.keys() - packaged.keys() else ():
+        if name not in packaged and presets.digest(data) == old_hashes.get(name):
+            profile = profile.write(root / name, None)
+    for name, data in packaged.items():
+        profile = profile.write(root / name, data)
+    if packaged[ROWS_FILE] != files.read(shipped.folder / ROWS_FILE):
+        profile = profile.noting(codes.PERSONA_ADAPTED(id=shipped.id, key=profile.host.persona_key))
+    return profile
+
+
+def _contents(profile: Profile, shipped: PackagedPreset) -> dict[str, bytes]:
     """The files to write, checked, and adapted if this host reads the folder itself."""
     if not presets.is_valid_id(shipped.id):
-        hint = "An id is its folder's name: a-z, 0-9 and '-', not starting with '-'. Rename the folder."
-        raise refuse("preset-id", f"'{shipped.id}' is no valid preset id", hint)
+        raise codes.PRESET_ID.refusal(subject=shipped.id)
     paths = files.files_under(shipped.folder)
     contents = {path.relative_to(shipped.folder).as_posix(): files.read(path) or b"" for path in paths}
     label = f"{shipped.source}: {shipped.id}/{ROWS_FILE}" if not Path(shipped.source).exists() else None
-    file = files.YamlFile.read(shipped.folder / ROWS_FILE, lambda _: contents.get(ROWS_FILE, b""), label)
+    file = files.YamlFile.read(shipped.folder / ROWS_FILE, lambda _path: contents.get(ROWS_FILE, b""), label)
     preset = Preset(shipped.id, shipped.folder, file, None, {})
     if faults := list(folder_faults(profile, preset)):
-        raise Refusal(*(Finding(fault.code, fault.message, fault.hint, fault.at) for fault in faults))
+        raise Refusal(*(replace(fault, severity=Severity.ERROR) for fault in faults))
     if profile.host.preset_form is PresetForm.FOLDER:
         target = profile.layout.presets / shipped.id / ROWS_FILE
         contents[ROWS_FILE] = with_persona(profile.write(target, file.data), preset, target).read(target) or b""
@@ -190,8 +192,7 @@ def with_persona(profile: Profile, preset: Preset, file: Path) -> Profile:
 def _advice(profile: Profile, preset_id: str, contents: dict[str, bytes]) -> list[Finding]:
     found: list[Finding] = []
     if profile.host.version is None:
-        message = f"no DSH was found, so preset '{preset_id}' takes the {profile.host.preset_form} form of the newest"
-        found.append(Caution("unknown", message, "For an older DSH, give --dsh PATH or --dsh-version 0.1.0-rc.8."))
+        found.append(codes.FORM_ASSUMED(id=preset_id, form=profile.host.preset_form))
     folder = profile.layout.presets / preset_id
     for row in Preset(preset_id, folder, profile.yaml(folder / ROWS_FILE), None, {}).folder_rows():
         switch = row.fields.get("disabled")
@@ -200,29 +201,16 @@ def _advice(profile: Profile, preset_id: str, contents: dict[str, bytes]) -> lis
         )
         has_twin = re.search(rb"""process\.platform\s*===?\s*['"]+win32""", contents[ROWS_FILE])
         if is_windows_only and not has_twin and sys.platform != "win32":
-            message = (
-                f"row '{row.label}' of preset '{preset_id}' is Windows-only, and this is not Windows, so it stays off"
-            )
-            found.append(Caution("windows-only", message, at=row.origin.place("disabled")))
+            found.append(codes.WINDOWS_ONLY(row=row.label, id=preset_id, at=row.origin.place("disabled")))
     if any(b"GIT_BASH" in data or b"bash.exe" in data for data in contents.values()):
-        from dsh_pm.host import git_bash
-
         found += git_bash_advice(preset_id, git_bash.find(), sys.platform == "win32")
     return found
 
 
 def git_bash_advice(preset_id: str, bash: str | None, is_windows: bool) -> list[Finding]:
-    message = f"preset '{preset_id}' uses Git Bash, which needs full access or a one-time escalation"
-    found: list[Finding] = [Note("git-bash", message, "Grant that in DSH; dshpm never loosens the sandbox.")]
-    hint = "Install Git for Windows, or set GIT_BASH to its bin\\bash.exe."
-    from dsh_pm.host import git_bash
-
+    found = [codes.GIT_BASH(id=preset_id)]
     if bash and git_bash.is_wsl_launcher(bash):
-        found.append(
-            Caution("git-bash", f"the bash.exe that would be used is WSL's launcher, {bash}, not Git Bash", hint)
-        )
+        found.append(codes.BASH_IS_WSL(path=bash))
     elif is_windows and not bash:
-        found.append(
-            Caution("git-bash", "Git Bash is missing: it is not in GIT_BASH, Git's usual folders or PATH", hint)
-        )
+        found.append(codes.GIT_BASH_MISSING())
     return found

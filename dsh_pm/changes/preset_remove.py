@@ -6,8 +6,9 @@ from functools import partial
 from itertools import count
 
 from dsh_pm import filesystem
-from dsh_pm.changes import preset_rows
-from dsh_pm.findings import Note, refuse, suggest
+from dsh_pm.changes import config, preset_rows
+from dsh_pm.diagnostics import presets as codes
+from dsh_pm.findings import suggest
 from dsh_pm.host.model import PresetForm
 from dsh_pm.profile import links, presets
 from dsh_pm.profile.model import Profile
@@ -20,13 +21,11 @@ def remove(profile: Profile, preset_id: str) -> Profile:
     known = presets.presets(profile)
     preset = known.get(preset_id)
     if preset is None and preset_id in profile.host.preset_ids:
-        raise refuse("preset-id", f"'{preset_id}' is a preset of {profile.host} itself", "Only added presets can go.")
+        raise codes.BUILT_IN.refusal(id=preset_id, host=profile.host)
     if preset is None:
-        return profile.noting(Note("unchanged", f"there is no preset '{preset_id}'", suggest(preset_id, known)))
+        return profile.noting(codes.NO_SUCH_PRESET(id=preset_id, suggestion=suggest(preset_id, known)))
     if preset.row and not preset.row.origin.layer.is_users:
-        bundle = preset.row.origin.layer.name
-        hint = f"Run 'dshpm remove {bundle}', or 'dshpm disable {preset.row.label}'."
-        raise refuse("preset-id", f"the preset '{preset_id}' is a row of {bundle}", hint)
+        raise codes.FROM_BUNDLE.refusal(id=preset_id, bundle=preset.row.origin.layer.name, row=preset.row.label)
     if preset.row:
         if not presets.is_row_generated(profile, preset):
             text = profile.read(profile.file_of(preset.row.origin.layer)) or b""
@@ -41,7 +40,7 @@ def remove_on_request(profile: Profile, preset_id: str) -> Profile:
     """As `remove`, but a user who names a linked folder is told that it cannot go."""
     preset = presets.presets(profile).get(preset_id)
     if preset and preset.file and filesystem.is_link(preset.folder) and not other_users(profile, preset):
-        raise refuse("cannot-edit", f"{preset.folder} is a link to files of yours", "Delete the link by hand.")
+        raise codes.FOLDER_IS_LINK.refusal(folder=preset.folder)
     return remove(profile, preset_id)
 
 
@@ -56,9 +55,8 @@ def release(profile: Profile, preset_id: str) -> Profile:
     """Give up this profile's use of a folder, and take the folder out unless another profile uses it."""
     layout, preset = profile.layout, presets.presets(profile).get(preset_id)
     if preset and (others := other_users(profile, preset)):
-        note = Note(
-            "preset-kept", f"the folder of preset '{preset_id}' stays, since profile {', '.join(others)} uses it"
-        )
+        kept = codes.STILL_USED if len(others) == 1 else codes.STILL_USED_BY_SEVERAL
+        note = kept(id=preset_id, profile=", ".join(others))
         receipt = ("presets", preset_id, "profiles", layout.name)
         return profile.with_receipt(layout.preset_receipts, receipt, MISSING).noting(note)
     if link := links.protecting(layout, layout.presets / preset_id):
@@ -81,7 +79,7 @@ def _set_aside(profile: Profile, preset: Preset, contents: dict[str, bytes]) -> 
     folder = next(place for place in places if not place.exists())
     for name, data in contents.items():
         profile = profile.write(folder / name, data)
-    return profile.noting(Note("preset-kept", f"your edits of preset '{preset.id}' are kept in {folder}"))
+    return profile.noting(codes.EDITS_KEPT(id=preset.id, folder=folder))
 
 
 def _reset_default(profile: Profile, preset_id: str) -> Profile:
@@ -92,13 +90,9 @@ def _reset_default(profile: Profile, preset_id: str) -> Profile:
         profile = profile.edit(settings, partial(yaml_edit.delete, path=key))
     for name in ("selectedDefault", "default"):
         if (row := presets.registry(profile)) and mapping(row.fields.get("config")).get(name) == preset_id:
-            from dsh_pm.changes import config
-
             profile = config.set_key(
                 profile, row.label, (name,), MISSING if name != "default" or profile.host.command else "standard"
             )
     if (default := presets.default_id(profile)) == preset_id:
-        raise refuse("preset-default", f"'{preset_id}' is the default preset", "Choose another default in DSH first.")
-    return profile.noting(
-        Note("preset-default", f"'{preset_id}' was the default preset, which is now '{default or 'standard'}'")
-    )
+        raise codes.IS_DEFAULT.refusal(id=preset_id)
+    return profile.noting(codes.PRESET_DEFAULT(id=preset_id, default=default or "standard"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from dsh_pm.changes import wiring
-from dsh_pm.findings import Note, refuse
+from dsh_pm.diagnostics import presets as codes
 from dsh_pm.host.model import PresetForm
 from dsh_pm.profile import patch, preset_forms, presets
 from dsh_pm.profile.compose import Row, Tier
@@ -22,7 +22,7 @@ def ensure(profile: Profile, preset_id: str, refresh: bool = False) -> Profile:
     if preset.row and not (refresh and preset.row.origin.layer.tier is Tier.PROFILE):
         return profile
     if not presets.registry(profile) and not profile.unknown_bundles:
-        raise refuse("no-presets", f"profile {layout.name} offers no agent presets", "Use a profile such as web.")
+        raise codes.NO_PRESETS.refusal(profile=layout.name)
     form = preset_forms.to_row(profile, preset)
     if preset.row:
         edited = profile.edit(
@@ -34,7 +34,7 @@ def ensure(profile: Profile, preset_id: str, refresh: bool = False) -> Profile:
     if form.needs_adapter:
         edited = edited.write(layout.folder / preset_forms.ADAPTER, preset_forms.adapter_source())
     if not preset.row:
-        edited = edited.noting(*(Note("adapted", f"preset '{preset_id}': {text}") for text in form.adaptations))
+        edited = edited.noting(*(codes.ADAPTED(id=preset_id, change=text) for text in form.adaptations))
     receipt = ("presets", preset_id, "profiles", layout.name, "row")
     return edited.with_receipt(layout.preset_receipts, receipt, presets.row_digest(form.config))
 

@@ -2,7 +2,7 @@
 
 from functools import reduce
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import typer
 
@@ -13,11 +13,11 @@ from dsh_pm.cli import complete
 from dsh_pm.cli.command import CHANGES, READS, command
 from dsh_pm.cli.session import Session
 from dsh_pm.host.model import PresetForm
+from dsh_pm.language import _
 from dsh_pm.profile import presets
 from dsh_pm.profile.model import Profile
 from dsh_pm.sources import spec
 from dsh_pm.text.secrets import replace_in_text
-from dsh_pm.text.values import Value
 
 app = typer.Typer(
     help="Install, remove and list agent presets.\n\n\b\nExample:\n  dshpm preset add @icelily/dsh-gitbash-preset",
@@ -86,22 +86,38 @@ def list_presets(session: Session) -> None:
     report.result["presets"] = found = [_summary(profile, preset) for preset in presets.presets(profile).values()]
     session.heading()
     for each in found:
-        state = ("loads", "green") if each["loads"] else ("does not load", "red")
-        report.say((each["id"], "bold"), f"  {each['version'] or '-'}  ", state, ", edited" * bool(each["edited"]))
-        for label in ("source", "folder", "problem"):
-            if each[label]:
-                report.say(f"  {label:8} {each[label]}")
+        state = (_("loads"), "green") if each["loads"] else (_("does not load"), "red")
+        report.say(
+            (each["id"], "bold"), f"  {each['version'] or '-'}  ", state, _(", edited") if each["edited"] else ""
+        )
+        for label, text in (
+            (_("source"), each["source"]),
+            (_("folder"), each["folder"]),
+            (_("problem"), each["problem"]),
+        ):
+            if text:
+                report.say(f"  {label:8} {text}")
     if not found:
-        report.say("No added presets. 'dshpm preset add SOURCE' installs one.")
+        report.say(_("No added presets. 'dshpm preset add SOURCE' installs one."))
 
 
-def _summary(profile: Profile, preset: presets.Preset) -> dict[str, Value]:
+class _Summary(TypedDict):
+    id: str
+    folder: str | None
+    source: str | None
+    version: str | None
+    edited: bool | None
+    loads: bool
+    problem: str | None
+
+
+def _summary(profile: Profile, preset: presets.Preset) -> _Summary:
     faults = [
         found for found in rules.check(profile) if found.code.startswith("preset-") and found.subject == preset.id
     ]
     by_row = profile.host.preset_form is PresetForm.ROW
     is_offered = bool(preset.row and preset.row.is_on is not False) if by_row else bool(preset.file)
-    source = preset.receipt.get("source") or (preset.row and not preset.file and str(preset.row.origin.layer))
+    source = preset.receipt.get("source") or (str(preset.row.origin.layer) if preset.row and not preset.file else None)
     return {
         "id": preset.id,
         "folder": str(preset.folder) if preset.file else None,

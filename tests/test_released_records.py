@@ -1,0 +1,74 @@
+"""What the first release stored keeps opening and undoing."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support.plugins import write
+
+FIXTURE = Path(__file__).parent / "fixtures/released"
+
+
+@pytest.fixture
+def released(world):
+    for file in filter(Path.is_file, FIXTURE.glob("*/**/*")):
+        data = file.read_bytes()
+        if file.suffix == ".json":
+            data = data.replace(b"/home/user", world.folder.as_posix().encode())
+        write(world.folder, {file.relative_to(FIXTURE).as_posix(): data})
+    assert world.execute([world.pnpm, "install"], cwd=world.profile).status == 0
+    world.history = world.home / ".dshpm/profiles/web/history"
+    return world
+
+
+def test_every_record_opens(released):
+    assert released.json("list").codes == ["interrupted"]
+    assert released.json("config", "get", "heron").result["value"] == {"depth": 3}
+    assert released.json("doctor").codes == []
+    assert [change["id"] for change in released.json("history").result["changes"]] == [4, 3, 2, 1]
+    (brief,) = released.json("preset", "list").result["presets"]
+    assert (Path(brief["source"]), brief["edited"], brief["loads"]) == (released.work / "brief", False, True)
+    released.run("sync", "dshpm.yml", "--check")
+    released.run("enable", "otter")
+    assert released.bundles == ["otter", "heron"]
+    write(released.profile, {"node_modules/heron/added.js": "export {}"})
+    assert "added.js" in released.run("audit", "heron", status=None).out
+
+
+def test_every_change_is_undone(released):
+    for number in (4, 3, 2):
+        released.run("undo")
+        for name in ("package.json", "cordis.patch.yml"):
+            before = released.history / f"{number}/before/profiles/web/{name}"
+            assert (released.profile / name).read_bytes() == before.read_bytes()
+    released.run("undo")
+    assert released.states() == {} and not (released.home / ".agent-presets").exists()
+
+
+def test_a_snapshot_that_lost_its_copies_is_not_applied(released):
+    for number in (4, 5):
+        shutil.rmtree(released.history / f"{number}/before")
+    before = released.files()
+    assert released.json("list").codes == ["damaged-record"] and released.files() == before
+    released.refuses("damaged-record", "undo", "4")
+
+
+def test_a_first_snapshot_that_lost_its_copies_is_not_taken_for_a_new_profile(released):
+    for number in (1, 2, 4, 5):
+        shutil.rmtree(released.history / str(number))
+    shutil.rmtree(released.history / "3/before")
+    released.refuses("damaged-record", "undo")
+
+
+def test_a_patch_file_whose_copy_may_be_lost_is_kept_aside(released):
+    (released.history / "5/before/profiles/web/cordis.patch.yml").unlink()
+    text = released.patch.read_text()
+    released.run("list")
+    assert (released.profile / "cordis.patch.yml.dshpm-kept").read_text() == text
+
+
+def test_new_records_keep_the_released_fields(released):
+    released.run("enable", "otter")
+    old, new = (json.loads((released.history / f"{number}/change.json").read_bytes()) for number in (4, 5))
+    assert new.keys() - old.keys() == {"hashes"} and old.keys() <= new.keys() and new["version"] == 1
