@@ -49,7 +49,8 @@ ALIASES = "- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in ra
 def test_a_file_past_a_limit_is_refused(world, file, text, limit):
     world.create()
     write(world.profile, {file: text})
-    assert limit in message(world, "doctor")
+    said = message(world, "doctor")
+    assert f"dshpm's limit of {limit}" in said and "will not start" not in said
 
 
 def test_a_file_at_the_limits_is_read(world):

@@ -8,11 +8,11 @@ import pytest
 from support.plugins import bundle, plain, preset, under, write, zipped
 from support.registry import free_port
 
-from dsh_pm.changes import setup_file
+from dsh_pm.changes import setup_schema
 from dsh_pm.text.values import to_json
 from dsh_pm.text.yaml_document import Document
 
-SCHEMA = json.loads((environment.ROOT / "docs/dshpm.schema.json").read_text())
+SCHEMA = json.loads((environment.ROOT / "dsh_pm/dshpm.schema.json").read_text())
 MINE = """\
 - insert:
     - id: g
@@ -26,6 +26,7 @@ MINE = """\
       disabled: !!js "true || process.env.X"
       config: {serverName: x, url: 'https://me:hunter2x@host/', note: '${env:LITERAL}', env: {API_KEY: hunter3x}}
 """
+DECOY = "patch:\n  - insert: [{id: webserver, name: 'cordis:group'}]\n  - {id: timer, config: {id: webserver}}\n"
 
 
 @pytest.fixture(autouse=True)
@@ -115,7 +116,11 @@ def test_what_the_file_does_not_name_stays_unless_pruned(world):
         ("patch:\n  - insret: []\n", "bad-setup", 2, "'insert'"),
         ("presets:\n  - id: a\n    files: {../x: y}\n", "bad-setup", 3, "Correct"),
         ("# new\nversion: 2\nwhatever: 1\n", "newer-format", 2, "Upgrade dshpm"),
-        ("- otter\n".encode("utf-16"), "bad-setup", 1, "UTF-8"),
+        ("patch:\n  - {id: timer}\n  - id: [a, b]\n    disabled: true\n", "bad-setup", 3, "text"),
+        ("builds: {a: yes}\nprofile: web\n", "bad-setup", 1, "true or false"),
+        ("plugins:\n  - otter\n  - sorce: last\n", "bad-setup", 3, "'source'"),
+        ("plugins:\n  - otter\n  - ./otter-2\n", "not-found", 3, ""),
+        (DECOY, "duplicate-id", 2, "another id"),
         ("- otter\n# 插件\n".encode("gbk"), "bad-setup", 2, "UTF-8"),
         ("plugins:\n  - otter\n  - never-published\n", "not-found", 3, "Check the name"),
         ("patch:\n  - insert:\n      - {id: webserver, name: 'cordis:group'}\n", "duplicate-id", 3, "another id"),
@@ -127,16 +132,54 @@ def test_a_faulty_file_gets_its_line_and_a_suggestion(world, text, code, line, s
     assert (finding["file"], finding["line"]) == ("dshpm.yml", line) and said in finding["hint"]
 
 
-def test_the_schema_has_the_keys_that_the_reader_has():
-    assert SCHEMA["oneOf"][1]["properties"].keys() == setup_file.FILE_KEYS.keys()
-    assert SCHEMA["$defs"]["plugin"]["oneOf"][1]["properties"].keys() == setup_file.PLUGIN_KEYS.keys()
-    assert SCHEMA["$defs"]["preset"]["oneOf"][1]["properties"].keys() == setup_file.PRESET_KEYS.keys()
+def test_the_schema_in_the_docs_leads_to_the_one_that_is_used():
+    link = environment.ROOT / "docs/dshpm.schema.json"
+    assert (link.parent / json.loads(link.read_text())["$ref"]).samefile(setup_schema.SCHEMA)
+
+
+def test_a_file_in_utf16_is_read(world):
+    sync(world, "# 插件\r\npatch: [{id: timer, config: {note: 插件}}]\r\n".encode("utf-16"))
+    assert world.json("config", "get", "timer").result["value"] == {"note": "插件"}
+
+
+def test_export_does_not_drop_what_a_teams_file_names(world):
+    team = "plugins: [otter, last]\npatch: [{id: timer, disabled: true}]\n"
+    write(world.work, {"dshpm.yml": team, "other.yml": "name: ci\n"})
+    assert "dshpm sync" in world.refuses("would-overwrite", "export", "-o", "dshpm.yml")["hint"]
+    world.refuses("would-overwrite", "export", "-o", "other.yml")
+    world.run("add", "otter")
+    assert world.refuses("would-overwrite", "export", "-o", "dshpm.yml")["message"].endswith(": last, timer")
+    assert (world.work / "dshpm.yml").read_text() == team
+    world.run("sync", "dshpm.yml")
+    world.run("export", "-o", "dshpm.yml")
+    world.run("remove", "last")
+    world.run("export", "-o", "dshpm.yml")
+    world.run("export", "-o", "other.yml", "--force")
+    assert (world.work / "dshpm.yml").read_text() == (world.work / "other.yml").read_text()
+
+
+@pytest.mark.parametrize(("name", "own"), [("mine", ["base", "web-app"]), ("web", ["base", "headless"])])
+def test_an_export_keeps_the_profiles_choice_of_dshs_own_bundles(world, name, own):
+    world.create()
+    bundles = [f"@deepseek-ai/dsh-{word}" for word in own]
+    world.edit_manifest(lambda manifest: manifest["dsh"]["profile"].update(bundles=bundles))
+    world.profile.rename(world.profile.with_name(name))
+    exported = world.run("export", "-p", name).out
+    world.move_home(world.folder / "second")
+    sync(world, exported)
+    world.profile = world.profile.with_name(name)
+    assert world.manifest["dsh"]["profile"]["bundles"] == bundles
+    assert world.run("export", "-p", name).out == exported
+    world.run("sync", "dshpm.yml", "--prune", "--check")
 
 
 def test_export_says_what_is_not_portable(world):
     world.create("- insert: [{id: local, name: ./mine.mjs, disabled: true}]\n", copied=bundle("copied"))
     world.run("add", write(world.folder / "elsewhere", bundle("linked")))
-    assert world.json("export").codes == ["not-portable"] * 3
+    with open(world.profile / "pnpm-workspace.yaml", "a") as workspace:
+        workspace.write("patchedDependencies: {otter: patches/otter.patch}\n")
+    run = world.json("export")
+    assert run.codes == ["not-portable"] * 4 and "patchedDependencies" in run.out
 
 
 def test_annotations_stand_on_the_files_lines_and_a_plugins_text_is_no_command(world):
@@ -199,7 +242,7 @@ def test_a_secret_that_is_a_number_comes_back_as_one(world):
     world.move_home(world.folder / "second")
     write(world.work, {"dshpm.yml": exported})
     assert world.refuses("env-missing", "sync", "dshpm.yml")
-    assert "no number" in world.refuses("bad-setup", "sync", "dshpm.yml", env={"TIMER_PASSWORD": "12x"})["message"]
+    assert "not a number" in world.refuses("bad-setup", "sync", "dshpm.yml", env={"TIMER_PASSWORD": "12x"})["message"]
     world.run("sync", "dshpm.yml", env={"TIMER_PASSWORD": "123456"})
     assert world.json("config", "get", "timer", "--reveal").result["value"] == config
     assert config["password"] == 123456

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from dsh_pm.changes import builds, install, setup_file, update, wiring
-from dsh_pm.findings import Caution, Finding, Note
+from dsh_pm.diagnostics import setup as codes
+from dsh_pm.findings import Caution, Finding
 from dsh_pm.host.model import PresetForm
-from dsh_pm.profile import modules, presets
+from dsh_pm.language import _
+from dsh_pm.profile import modules, presets, workspace
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.manifest import OFF
 from dsh_pm.profile.model import Profile
@@ -26,42 +29,57 @@ def export(profile: Profile, beside: Path | None, with_lock: bool) -> tuple[str,
     """Paths under `beside`, the folder that the file goes to, are written relative to it."""
     writer = _Writer(profile.require_rows(), beside)
     known, order = plugins(profile), wiring.load_order(profile)
-    names = [name for name in dict.fromkeys([*order, *known]) if name in known]
-    young = mapping(profile.yaml(profile.layout.workspace).value).get("minimumReleaseAgeExclude")
+    entries = {name: entry for name, plugin in known.items() if (entry := writer.plugin(plugin))} | _template_changes(
+        profile
+    )
+    pnpm_fields = mapping(profile.yaml(profile.layout.workspace).value)
     fields = {
         "version": setup_file.VERSION,
         "profile": profile.layout.name,
-        "plugins": [entry for name in names if (entry := writer.plugin(known[name]))],
+        "plugins": [entries[name] for name in dict.fromkeys([*order, *entries]) if name in entries],
         "presets": list(writer.presets()),
         "patch": list(writer.patch()),
         "builds": {builds.package_of(key): allowed for key, allowed in sorted(profile.build_decisions.items())},
-        "release-age-exclude": young if with_lock else None,
+        "release-age-exclude": pnpm_fields.get("minimumReleaseAgeExclude") if with_lock else None,
     }
     if profile.user_layers[1].items:
-        writer.not_portable("the home patch file serves all profiles, and is not exported")
+        writer.notes.append(codes.HOME_PATCH())
+    writer.notes += [codes.PATCHED(name=name) for name in workspace.settings(profile).table("patchedDependencies")]
     if writer.variables:
-        message = f"secrets are left out; 'dshpm sync' reads them from {', '.join(writer.variables)}"
-        writer.notes.append(Note("secrets", message))
+        writer.notes.append(codes.SECRETS(names=", ".join(writer.variables.values())))
     body = yaml_render.dump({key: value for key, value in fields.items() if value or key == "plugins"})
     return f"# A DSH profile. To apply it: dshpm sync FILE\n{body}", writer.notes
+
+
+def _template_changes(profile: Profile) -> dict[str, Value]:
+    """DSH's own bundles are named only where they are not those that a new profile of this name starts with."""
+    template, listed = list(profile.host.template(profile.layout.name)), profile.manifest.bundles
+    own = [name for name in dict.fromkeys(listed) if name not in plugins(profile)]
+    is_in_order = listed[: len(template)] == template
+    named: dict[str, Value] = {name: name for name in own if not (is_in_order and name in template)}
+    return named | {name: {"source": name, "enabled": False} for name in template if name not in listed}
 
 
 class _Writer:
     def __init__(self, profile: Profile, beside: Path | None) -> None:
         self.profile, self.beside = profile, beside
         self.notes: list[Finding] = []
-        self.variables: dict[str, Value] = {}
-
-    def not_portable(self, message: str) -> None:
-        self.notes.append(Caution("not-portable", message, "Another machine needs it set up by other means."))
+        self.variables: dict[tuple[str, Value], str] = {}
+        """The name for each secret, by the name that it would like to have."""
+        self.taken: Counter[str] = Counter()
 
     def variable(self, words: KeyPath, secret: Value) -> str:
         parts = (re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(word)) for word in words if word not in ("config", "insert"))
         stem = re.sub(r"\W+", "_", "_".join(parts), flags=re.ASCII).strip("_").upper() or "SECRET"
         stem = f"DSH_{stem}" if stem[0].isdigit() else stem
-        names = (stem + f"_{number}" * (number > 1) for number in range(1, len(self.variables) + 2))
-        name = next(name for name in names if self.variables.setdefault(name, secret) == secret)
-        return setup_file.reference(name, is_number=isinstance(secret, int))
+        if (stem, secret) not in self.variables:
+            name = stem
+            while self.taken[name]:
+                self.taken[stem] += 1
+                name = f"{stem}_{self.taken[stem]}"
+            self.taken[name] += 1
+            self.variables[stem, secret] = name
+        return setup_file.reference(self.variables[stem, secret], is_number=isinstance(secret, (int, float)))
 
     def public(self, value: Value, owner: str) -> Value:
         """The value with references in place of its secrets."""
@@ -78,10 +96,10 @@ class _Writer:
     def path(self, path: Path, what: str) -> str:
         if self.beside and path.is_relative_to(self.beside):
             return f"./{path.relative_to(self.beside).as_posix()}"
-        self.not_portable(f"{what} comes from {path}, a path on this machine")
+        self.notes.append(codes.NOT_PORTABLE(name=what, path=path))
         return path.as_posix()
 
-    def plugin(self, plugin: Plugin) -> Value:
+    def source(self, plugin: Plugin) -> dict[str, Value] | None:
         profile, name = self.profile, plugin.name
         entry: dict[str, Value] = {"source": name}
         origin = install.origin_source(profile, name)
@@ -99,8 +117,14 @@ class _Writer:
                     location = origin.location
                 entry["source"] = location if isinstance(location, str) else self.path(location, name)
             case _ if not plugin.is_in_box:
-                self.not_portable(f"{name} has no source that dshpm can install from, and is left out")
                 return None
+        return entry
+
+    def plugin(self, plugin: Plugin) -> Value:
+        profile, name = self.profile, plugin.name
+        if not (entry := self.source(plugin)):
+            self.notes.append(codes.NO_KNOWN_SOURCE(name=name))
+            return None
         if plugin.is_bundle and (not plugin.is_listed or profile.manifest.section(name) == OFF):
             entry["enabled"] = plugin.is_listed
         if f"{name}@{plugin.version}" in profile.exemptions.fields:
@@ -123,7 +147,10 @@ class _Writer:
             entry: dict[str, Value] = {"id": preset.id}
             if isinstance(source, str) and not isinstance(package, str):
                 entry["source"] = self.public(
-                    self.path(Path(source), f"preset '{preset.id}'") if os.path.isabs(source) else source, preset.id
+                    self.path(Path(source), _("preset '{id}'").format(id=preset.id))
+                    if os.path.isabs(source)
+                    else source,
+                    preset.id,
                 )
             for name, data in self.profile.files_under(preset.folder).items():
                 if presets.digest(data) == preset.packaged.get(name):
@@ -131,11 +158,11 @@ class _Writer:
                 if name == presets.ROWS_FILE and isinstance(preset.file.value, list):
                     entry["rows"] = self.public(preset.file.value, preset.id)
                 elif "\ufffd" in (text := data.decode(errors="replace")) or "\0" in text:
-                    self.not_portable(f"{name} of preset '{preset.id}' is no text, and is left out")
+                    self.notes.append(codes.BINARY_FILE(name=name, id=preset.id))
                 else:
                     refer = partial(self.variable, (preset.id, name))
                     entry.setdefault("files", {})[name] = secrets.replace_in_file(
-                        setup_file.escape(text), refer, is_code=name.endswith(("js", ".ts", ".py"))
+                        setup_file.escape(text), refer, is_code=secrets.is_code_file(name)
                     )
             if len(entry) > 1:
                 yield entry
@@ -156,7 +183,7 @@ class _Writer:
                 self.notes.append(
                     Caution(
                         "item-skipped",
-                        "an item that DSH skips is left out",
+                        _("an item that DSH skips is left out"),
                         at=profile.yaml(profile.layout.patch).place((index,)),
                     )
                 )
@@ -165,7 +192,7 @@ class _Writer:
             else:
                 for path, value in leaves(item):
                     if path[-1:] == ("name",) and modules.is_path(value) and "config" not in path:
-                        self.not_portable(f"a row loads the file {value}, which is not exported")
+                        self.notes.append(codes.LOCAL_MODULE(path=value))
                 yield self.public(item, "row")
 
 

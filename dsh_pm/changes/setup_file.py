@@ -1,14 +1,18 @@
-"""Reading a set-up file. Every fault is reported with its line, before anything is planned."""
+"""Reading a set-up file. Every mistake is reported with its line, before anything is planned."""
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypedDict, cast
 
-from dsh_pm.findings import Finding, Place, Refusal, refuse, suggest
+from dsh_pm import context
+from dsh_pm.changes import setup_schema
+from dsh_pm.diagnostics import setup as codes
+from dsh_pm.findings import Finding, Place, Refusal
+from dsh_pm.language import _
 from dsh_pm.profile import patch
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.sources import spec
@@ -19,20 +23,23 @@ from dsh_pm.text.values import Js, KeyPath, TextError, Value, mapping
 from dsh_pm.text.yaml_mend import has_escaped_path, is_utf16
 
 VERSION = 1
-FILE_KEYS: dict[str, type] = {
-    "version": int,
-    "profile": str,
-    "plugins": list,
-    "presets": list,
-    "patch": list,
-    "builds": dict,
-    "release-age-exclude": list,
-}
-PLUGIN_KEYS: dict[str, type] = {"source": str, "ref": str, "enabled": bool, "config": dict, "accept-risk": bool}
-PRESET_KEYS: dict[str, type] = {"id": str, "source": str, "rows": list, "files": dict}
-
-_KINDS = {int: "a whole number", str: "text", list: "a list", dict: "a mapping", bool: "true or false"}
 _REFERENCE = re.compile(r"(\$?)\$\{env:(\w+)(\|number)?\}", re.ASCII)
+
+
+EntryFields = TypedDict(
+    "EntryFields",
+    {
+        "source": str,
+        "ref": str,
+        "enabled": bool,
+        "config": dict[str, Value],
+        "accept-risk": bool,
+        "id": str,
+        "rows": list[Value],
+        "files": dict[str, str],
+    },
+    total=False,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +47,7 @@ class Entry:
     """One item of `plugins` or `presets`."""
 
     source: Source | None
-    fields: dict[str, Value]
+    fields: EntryFields
     at: Place
 
 
@@ -50,7 +57,7 @@ class Setup:
     profile: str | None
     plugins: list[Entry]
     presets: list[Entry]
-    patch: list[Value]
+    patch: list[dict[str, Value]]
     builds: dict[str, bool]
     young: list[str]
 
@@ -60,7 +67,7 @@ def lock_beside(file: Path) -> Path:
 
 
 def reference(variable: str, is_number: bool = False) -> str:
-    return f"${{env:{variable}{'|number' * is_number}}}"
+    return f"${{env:{variable}|number}}" if is_number else f"${{env:{variable}}}"
 
 
 def escape(text: str) -> str:
@@ -68,55 +75,58 @@ def escape(text: str) -> str:
     return _REFERENCE.sub(r"$\g<0>", text)
 
 
-def read(path: Path, env: Mapping[str, str] = os.environ) -> Setup:
+def read(path: Path, env: Mapping[str, str] | None = None) -> Setup:
+    return _Reader(parse(path), path.absolute().parent, context.env() if env is None else env).setup()
+
+
+def parse(path: Path) -> YamlFile:
     file = YamlFile.read(path)
     if file.data is None and not file.error:
-        raise refuse("not-found", f"there is no file {path}", "'dshpm export -o dshpm.yml' writes one.")
+        raise codes.NO_FILE.refusal(path=path)
+    data = file.data or b""
     try:
-        (file.data or b"").decode()
+        # YAML allows UTF-16, and Windows PowerShell's > writes it.
+        text = data.decode("utf-16" if is_utf16(data) else "utf-8")
     except UnicodeDecodeError as error:
-        cause = (
-            "UTF-16, as Windows PowerShell's > writes it" if is_utf16(file.data or b"") else "a code page such as GBK"
-        )
-        at = Place(path, (file.data or b"").count(b"\n", 0, error.start) + 1)
-        hint = "Save it as UTF-8. 'dshpm export -o FILE' needs no redirection."
-        raise refuse("bad-setup", f"{path.name} is not UTF-8 but {cause}", hint, at) from None
-    if file.error or not isinstance(file.value, (dict, list)):
-        cause = str(file.error or "it holds neither a list of sources nor a mapping with 'plugins'")
-        hint = "Put a name that starts with @ in quotes." if "'@'" in cause else "Correct that line."
-        raise refuse("bad-setup", f"{path.name} cannot be read: {cause}", hint, file.place())
-    return _Reader(file, path.absolute().parent, env).setup()
+        at = Place(path, data.count(b"\n", 0, error.start) + 1)
+        raise codes.BAD_ENCODING.refusal(name=path.name, at=at) from None
+    if is_utf16(data):
+        file = YamlFile.read(path, lambda _path: text.encode())
+    if file.error:
+        advice = file.error.hint or _("Fix that line.")
+        raise codes.UNREADABLE.refusal(name=path.name, cause=file.error, advice=advice, at=file.place())
+    return file
 
 
 class _Reader:
     def __init__(self, file: YamlFile, base: Path, env: Mapping[str, str]) -> None:
         self.file, self.base, self.env = file, base, env
-        self.faults: list[Finding] = []
+        self.errors: list[Finding] = []
         self.unset: dict[str, Place] = {}
 
-    def fault(self, path: KeyPath, message: str, hint: str) -> None:
-        self.faults.append(Finding("bad-setup", message, hint, self.file.place(path)))
-
     def setup(self) -> Setup:
-        is_list, version = isinstance(self.file.value, list), mapping(self.file.value).get("version")
+        version = mapping(self.file.value).get("version")
         if type(version) is int and version != VERSION:
-            hint = "Upgrade dshpm." if version > VERSION else f"Write 'version: {VERSION}'."
-            message = f"the file has format version {version}, and this dshpm reads version {VERSION}"
-            raise refuse("newer-format", message, hint, self.file.place(("version",)))
+            code = codes.NEWER_VERSION if version > VERSION else codes.OLDER_VERSION
+            raise code.refusal(version=version, known=VERSION, at=self.file.place(("version",)))
+        if not isinstance(self.file.value, (dict, list)):
+            raise codes.NOT_A_SETUP.refusal(at=self.file.place())
         value = self.expanded(self.file.value, ())
-        fields = {"plugins": value} if is_list else self.checked(value, (), FILE_KEYS)
-        plugins = self.entries(fields.get("plugins", []), () if is_list else ("plugins",), PLUGIN_KEYS)
-        presets = self.entries(fields.get("presets", []), ("presets",), PRESET_KEYS)
-        self.check_patch(fields.get("patch", []))
-        builds = fields.get("builds", {})
-        self.checked(builds, ("builds",), dict.fromkeys(builds, bool))
+        self.errors += [codes.ENV_MISSING(name=name, at=at) for name, at in self.unset.items()]
         self.check_paths()
-        for name, at in self.unset.items():
-            self.faults.append(Finding("env-missing", f"the environment variable {name} is not set", "Set it.", at))
-        if self.faults:
-            raise Refusal(*self.faults)
+        if invalid := setup_schema.check(self.file, value):
+            raise Refusal(*invalid, *self.errors)
+        is_list = isinstance(value, list)
+        fields = {"plugins": value} if is_list else _given(value)
+        plugins = self.entries(fields.get("plugins", []), () if is_list else ("plugins",))
+        presets = self.entries(fields.get("presets", []), ("presets",))
+        items = fields.get("patch", [])
+        for path, cause, advice in patch.misshapen(items):
+            self.errors.append(codes.BAD_SETUP(cause=cause, advice=advice, at=self.file.place(("patch", *path))))
+        if self.errors:
+            raise Refusal(*self.errors)
         young = [str(item) for item in fields.get("release-age-exclude", [])]
-        return Setup(self.file, fields.get("profile"), plugins, presets, fields.get("patch", []), builds, young)
+        return Setup(self.file, fields.get("profile"), plugins, presets, items, fields.get("builds", {}), young)
 
     def expanded(self, value: Value, path: KeyPath) -> Value:
         def substitute(found: re.Match[str]) -> str:
@@ -140,59 +150,38 @@ class _Reader:
 
     def number(self, text: str, variable: str, path: KeyPath) -> Value:
         if type(value := scalars.resolve(text.strip())) not in (int, float) and variable not in self.unset:
-            self.fault(path, f"the environment variable {variable} is no number", "Correct it, or drop '|number'.")
+            self.errors.append(codes.NOT_A_NUMBER(name=variable, at=self.file.place(path)))
         return value
 
-    def checked(self, value: dict[str, Value], path: KeyPath, keys: dict[str, type]) -> dict[str, Value]:
-        """The keys that are known and well typed. A list or mapping with nothing under it counts as absent."""
-        for key, item in value.items():
-            if key not in keys:
-                self.fault(
-                    (*path, key), f"'{key}' is no key here", f"{suggest(key, keys)}The keys are: {', '.join(keys)}."
-                )
-            elif type(item) is not keys[key] and not (item is None and keys[key] in (list, dict)):
-                hint = "Put it in quotes." if keys[key] is str else f"Write {_KINDS[keys[key]]}."
-                self.fault((*path, key), f"'{key}' must be {_KINDS[keys[key]]}", hint)
-        return {key: item for key, item in value.items() if type(item) is keys.get(key)}
-
-    def entries(self, items: list[Value], path: KeyPath, keys: dict[str, type]) -> list[Entry]:
+    def entries(self, items: list[str | dict[str, Value]], path: KeyPath) -> list[Entry]:
         found = []
         for index, item in enumerate(items):
-            here, known = (*path, index), len(self.faults)
-            fields = {"source": item} if isinstance(item, str) else self.checked(mapping(item), here, keys)
-            if not {"source", "id"} & fields.keys() and len(self.faults) == known:
-                self.fault(here, "this item names no source", "Write '- SOURCE' or '- source: SOURCE'.")
-            for name, text in mapping(fields.get("files")).items():
-                if not isinstance(text, str) or re.search(r"^/|[\\:\0]|(^|/)\.{0,2}(/|$)", name):
-                    self.fault(
-                        (*here, "files", name), f"'{name}' must be a path inside the preset, with text", "Correct it."
-                    )
-            for key in mapping(fields.get("config")):
+            fields = cast(EntryFields, {"source": item} if isinstance(item, str) else _given(item))
+            at = self.file.place((*path, index))
+            for key in fields.get("config", {}):
                 try:
                     parse_key(key)
                 except TextError as error:
-                    self.fault((*here, "config", key), str(error), "Write it as in presets.0.files.0.path.")
+                    self.errors.append(
+                        codes.BAD_CONFIG_KEY(cause=error, at=self.file.place((*path, index, "config", key)))
+                    )
             try:
                 source = spec.parse(fields["source"], self.base, bare_folders=False) if "source" in fields else None
                 if "ref" in fields:
                     spec.parse(f"github:owner/repo#{fields['ref']}", self.base)
-                found.append(Entry(source, fields, self.file.place(here)))
+                found.append(Entry(source, fields, at))
             except Refusal as refusal:
-                self.fault(here, refusal.findings[0].message, refusal.findings[0].hint)
+                self.errors += [codes.BAD_SETUP(cause=f.message, advice=f.hint, at=at) for f in refusal.findings]
         return found
-
-    def check_patch(self, items: list[Value]) -> None:
-        for path, cause, hint in patch.misshapen(items):
-            self.fault(("patch", *path), cause, hint)
-        for index, item in enumerate(items):
-            if isinstance(item, dict) and not {"id", "insert", "preset"} & item.keys():
-                near = "".join(suggest(key, ["id", "insert", "preset"]) for key in item)
-                self.fault(("patch", index), "this item has neither id nor insert", near + "Give it one of the two.")
 
     def check_paths(self) -> None:
         document = self.file.document
         for node in document.root.walk() if document and document.root else ():
             if document and has_escaped_path(document, node):
                 at = Place(self.file.path, document.line_at(node.start))
-                message = "in double quotes, the backslashes of this path would turn into other characters"
-                self.faults.append(Finding("bad-setup", message, "Use single quotes.", at))
+                self.errors.append(codes.ESCAPED_PATH(at=at))
+
+
+def _given(fields: dict[str, Value]) -> dict[str, Value]:
+    """A key with nothing under it counts as absent."""
+    return {key: value for key, value in fields.items() if value is not None}

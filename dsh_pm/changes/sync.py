@@ -5,35 +5,63 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from dsh_pm.changes import install, preset_rows, sync_patch, sync_presets, toggle, wiring
-from dsh_pm.changes.builds import Consent
+from dsh_pm import process
+from dsh_pm.changes import (
+    config,
+    install,
+    plan,
+    preset_rows,
+    remove,
+    sync_lock,
+    sync_patch,
+    sync_presets,
+    toggle,
+    wiring,
+)
+from dsh_pm.changes.builds import Consent, ask_last
 from dsh_pm.changes.setup_file import Entry, Setup
-from dsh_pm.findings import Finding, refuse
+from dsh_pm.changes.sync_blame import Blame, caused_by
+from dsh_pm.diagnostics import setup as codes
+from dsh_pm.findings import Finding, Refusal
+from dsh_pm.language import _
 from dsh_pm.profile import modules, presets
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
+from dsh_pm.sources import trees
 from dsh_pm.sources.resolver import Resolver
-from dsh_pm.sources.spec import Git
+from dsh_pm.sources.spec import Git, Npm
 from dsh_pm.text import yaml_edit
 from dsh_pm.text.arguments import parse_key
-from dsh_pm.text.values import leaves, lookup, mapping, same
+from dsh_pm.text.values import js_string, leaves, lookup, mapping, same
 
 
 def sync(
-    profile: Profile, setup: Setup, resolver: Resolver, consent: Consent, prune: bool = False, locked: bool = False
-) -> tuple[Profile, dict[str, Entry]]:
-    """Return the next profile, and the file's entry for each package."""
-    start = profile.require_rows()
-    how = "Decide in the set-up file, under builds: write '{name}: true' or '{name}: false'."
-    consent = Consent({**setup.builds, **consent.given}, consent.ask, how)
-    profile, named = _packages(profile, setup, resolver, consent, prune, locked)
-    if prune:
-        from dsh_pm.changes import remove
+    profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool = False, locked: bool = False
+) -> plan.Plan:
+    """Apply `blame.setup`. Each finding, in the plan or in a refusal, points at the item that caused it."""
 
+    def make(consent: Consent) -> plan.Plan:
+        after = _synced(profile, blame, resolver, consent, prune, locked)
+        return plan.make(profile, after, partial(is_fault, after))
+
+    try:
+        made = ask_last(consent, make)
+    except Refusal as refusal:
+        raise Refusal(*map(blame.place, refusal.findings)) from None
+    return replace(made, findings=tuple(map(blame.place, made.findings)))
+
+
+def _synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool) -> Profile:
+    start, setup = profile.require_rows(), blame.setup
+    how = _("Decide in the set-up file, under builds: write '{name}: true' or '{name}: false'.")
+    consent = Consent({**setup.builds, **consent.given}, consent.ask, how)
+    profile, named = _packages(profile, blame, resolver, consent, prune, locked)
+    blame.plugins.update(named)
+    if prune:
         profile = remove.remove(
             profile, [name for name, p in plugins(profile).items() if name not in named and (p.spec or p.is_listed)]
         )
-    profile, preset_ids = sync_presets.put_folders(profile, setup, named, resolver)
+    profile, preset_ids = sync_presets.put_folders(profile, blame, named, resolver)
     layout = profile.layout
     if prune:
         profile = sync_presets.prune(profile, preset_ids)
@@ -46,7 +74,7 @@ def sync(
     if same(profile.user_layers[0].items, start.user_layers[0].items):
         profile = profile.write(layout.patch, start.read(layout.patch))
     is_settled = not profile.installs and all(start.read(path) == data for path, data in profile.edits.items())
-    return start if is_settled else profile, named
+    return start if is_settled else profile
 
 
 def is_fault(profile: Profile, finding: Finding) -> bool:
@@ -59,17 +87,16 @@ def is_fault(profile: Profile, finding: Finding) -> bool:
 
 
 def _packages(
-    profile: Profile, setup: Setup, resolver: Resolver, consent: Consent, prune: bool, locked: bool
+    profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool
 ) -> tuple[Profile, dict[str, Entry]]:
-    layout = profile.layout
+    layout, setup = profile.layout, blame.setup
     young = mapping(profile.yaml(layout.workspace).value).get("minimumReleaseAgeExclude") or []
     if absent := [item for item in setup.young if item not in young]:
         profile = profile.edit(
             layout.workspace, partial(yaml_edit.put, path=("minimumReleaseAgeExclude",), value=young + absent)
         )
+    _learn_names(profile, blame, resolver, fetches=not locked)
     if locked:
-        from dsh_pm.changes import sync_lock
-
         profile, names = sync_lock.ensure(profile, setup, resolver, consent, prune)
     else:
         sources = [entry.source for entry in setup.plugins if entry.source]
@@ -77,17 +104,31 @@ def _packages(
     named: dict[str, Entry] = {}
     for name, entry in zip(names, setup.plugins, strict=True):
         if named.setdefault(name, entry) is not entry:
-            raise refuse(
-                "bad-setup",
-                f"{name} is named twice",
-                f"Keep this item or the one at line {named[name].at.line}.",
-                entry.at,
-            )
+            raise codes.NAMED_TWICE.refusal(name=name, line=named[name].at.line, at=entry.at)
         if isinstance(entry.source, Git) and "ref" in entry.fields:
             profile = _following(profile, name, entry.source, entry.fields["ref"])
         if entry.fields.get("accept-risk"):
             profile = install.accept_risk(profile, name)
     return profile, named
+
+
+def _learn_names(profile: Profile, blame: Blame, resolver: Resolver, fetches: bool) -> None:
+    """Fetch each source under its own item. The resolver keeps what it fetched, for the install."""
+
+    def fetch(entry: Entry) -> None:
+        assert entry.source and not isinstance(entry.source, Npm)
+        with caused_by(entry.at):
+            blame.plugins[trees.find_plugin(resolver.tree(entry.source))[1].name] = entry
+
+    missing = {}
+    for entry in blame.setup.plugins:
+        if entry.source and not isinstance(entry.source, Npm):
+            if name := install.installed_as(profile, entry.source):
+                blame.plugins[name] = entry
+            elif fetches:
+                missing[entry.source] = entry
+    if missing:
+        process.side_by_side(fetch, list(missing.values()))
 
 
 def _following(profile: Profile, name: str, source: Git, ref: str) -> Profile:
@@ -112,18 +153,27 @@ def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: l
         profile = preset_rows.ensure(profile, preset_id, refresh=presets.is_row_generated(profile, preset))
     for name, entry in named.items():
         for key, value in entry.fields.get("config", {}).items():
-            from dsh_pm.changes import config
-
-            profile = config.set_key(profile, name, parse_key(key), value)
+            with caused_by(entry.at):
+                profile = config.set_key(profile, name, parse_key(key), value)
     switched = _switched_ids(setup)
-    for name in named:
-        plugin = plugins(profile).get(name)
-        if name not in on and plugin:
-            profile = toggle.disable(profile, name)
-        elif plugin and plugin.rows and not toggle.is_running(plugin) and not switched & set(plugin.row_ids):
-            is_users = any(setter.layer.is_users for row in plugin.rows for setter in row.setters("disabled"))
-            profile = toggle.enable(profile, name) if is_users else profile
+    for name, entry in named.items():
+        with caused_by(entry.at):
+            profile = _switched_on(profile, name, switched) if name in on else _switched_off(profile, name)
     return _in_order(profile, bundles)
+
+
+def _switched_on(profile: Profile, name: str, switched: set[str]) -> Profile:
+    plugin = plugins(profile).get(name)
+    if not (plugin and plugin.rows) or toggle.is_running(plugin) or switched & set(plugin.row_ids):
+        return profile
+    is_users = any(setter.layer.is_users for row in plugin.rows for setter in row.setters("disabled"))
+    return toggle.enable(profile, name) if is_users else profile
+
+
+def _switched_off(profile: Profile, name: str) -> Profile:
+    if name in plugins(profile):
+        return toggle.disable(profile, name)
+    return profile.with_manifest(profile.manifest.unlist(name))  # A bundle of one of DSH's templates.
 
 
 def _is_library(profile: Profile, name: str) -> bool:
@@ -131,9 +181,10 @@ def _is_library(profile: Profile, name: str) -> bool:
     return package is not None and not modules.looks_like_plugin(package)
 
 
-def _switched_ids(setup: Setup) -> set[object]:
+def _switched_ids(setup: Setup) -> set[str]:
     """The rows whose switch the file's own `patch` sets."""
-    return {lookup(setup.patch, (*path[:-1], "id")) for path, _ in leaves(setup.patch) if path[-1:] == ("disabled",)}
+    paths = (path for path, _value in leaves(setup.patch) if path[-1:] == ("disabled",))
+    return {js_string(lookup(setup.patch, (*path[:-1], "id"))) for path in paths}
 
 
 def _in_order(profile: Profile, bundles: list[str]) -> Profile:

@@ -9,18 +9,18 @@ from pathlib import Path
 from dsh_pm.changes import install, setup_file
 from dsh_pm.changes.builds import Consent
 from dsh_pm.changes.setup_file import Entry, Setup
-from dsh_pm.findings import Finding, Place, Refusal, refuse
+from dsh_pm.diagnostics import setup as codes
+from dsh_pm.findings import Place, Refusal
+from dsh_pm.language import _
 from dsh_pm.pnpm import lock_file
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
-from dsh_pm.sources import spec
+from dsh_pm.sources import git, spec
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
 from dsh_pm.text import ranges, yaml_render
 from dsh_pm.text.values import lookup, mapping
-
-_REWRITE = "Sync without --locked, then write the lock file again: dshpm export -o FILE --lock"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class _Lock:
         have, versions = lock_file.snapshots(own), {name: pair[1] for name, pair in lock_file.direct(own).items()}
         return all(have.get(key) == value for key, value in lock_file.snapshots(self.file.value).items()) and all(
             versions.get(name) == version and profile.packages.get(name)
-            for name, (_, version) in lock_file.direct(self.file.value).items()
+            for name, (_spec, version) in lock_file.direct(self.file.value).items()
         )
 
 
@@ -63,16 +63,12 @@ def ensure(
     return profile, names
 
 
-def _mismatch(entry: Entry, cause: str) -> Finding:
-    return Finding("lock-mismatch", f"{entry.source} is in the set-up file, but {cause}", _REWRITE, entry.at)
-
-
 def _read(profile: Profile, setup: Setup) -> _Lock:
     file = YamlFile.read(setup_file.lock_beside(Path(setup.file.path)))
     if file.error or "lockfileVersion" not in mapping(file.value):
-        cause = file.error or ("it is no pnpm lock file" if file.data is not None else "it does not exist")
-        raise refuse("lock-mismatch", f"{file.path} cannot be used: {cause}", _REWRITE, file.place())
-    unclaimed, faults = lock_file.direct(file.value), []
+        cause = file.error or (_("it is not a pnpm lock file") if file.data is not None else _("it does not exist"))
+        raise codes.LOCK_UNUSABLE.refusal(path=file.path, cause=cause, at=file.place())
+    unclaimed, errors = lock_file.direct(file.value), []
     sources: list[Source | Recorded] = []
     for entry in setup.plugins:
         assert entry.source is not None
@@ -82,14 +78,12 @@ def _read(profile: Profile, setup: Setup) -> _Lock:
             del unclaimed[found[0]]
             sources.append(found[1])
         elif isinstance(entry.source, Folder):
-            faults.append(_mismatch(entry, "a folder cannot be locked"))
+            errors.append(codes.LOCK_FOLDER(source=entry.source, at=entry.at))
         else:
-            faults.append(_mismatch(entry, "the lock file does not have it"))
-    for name in unclaimed:
-        message = f"{name} is in the lock file, but not so in the set-up file"
-        faults.append(Finding("lock-mismatch", message, _REWRITE, Place(file.path)))
-    if faults:
-        raise Refusal(*faults)
+            errors.append(codes.LOCK_MISMATCH(source=entry.source, at=entry.at))
+    errors += [codes.LOCK_EXTRA(name=name, at=Place(file.path)) for name in unclaimed]
+    if errors:
+        raise Refusal(*errors)
     return _Lock(file, sources)
 
 
@@ -115,7 +109,7 @@ def _check_archive(profile: Profile, lock: _Lock, name: str, entry: Entry) -> No
     version = lookup(lock.file.value, ("packages", f"{name}@{locked.partition('(')[0]}", "version"))
     is_ours = text.startswith(f"file:{ARCHIVES}/")
     if (text != profile.manifest.specs[name]) if is_ours else (not package or package.version != version):
-        raise Refusal(_mismatch(entry, f"it now holds {package}, and is not the archive that was locked"))
+        raise codes.LOCK_OTHER_ARCHIVE.refusal(source=entry.source, package=package, at=entry.at)
 
 
 def _on_its_ref(start: Profile, profile: Profile, lock: _Lock, name: str, entry: Entry, resolver: Resolver) -> Profile:
@@ -125,10 +119,8 @@ def _on_its_ref(start: Profile, profile: Profile, lock: _Lock, name: str, entry:
     if name not in profile.installs and install.installed_as(start, source) == name:
         return profile
     if source.ref:
-        from dsh_pm.sources import git
-
         found = git.locate(source, resolver.scratch())
         source, locked = found.source, lock_file.direct(lock.file.value)[name][1]
         if not found.is_branch and not re.search(rf"[/#]{found.commit}", locked):
-            raise Refusal(_mismatch(entry, "the lock file has another commit"))
+            raise codes.LOCK_OTHER_COMMIT.refusal(source=entry.source, at=entry.at)
     return install.record_origin(profile, name, str(source))

@@ -2,57 +2,98 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import partial
 
 from dsh_pm.changes import preset_rows
-from dsh_pm.profile import patch
-from dsh_pm.profile.compose import inserted_by
+from dsh_pm.profile.compose import Layer, Tier, inserted_by
 from dsh_pm.profile.model import Profile
 from dsh_pm.text import yaml_edit
 from dsh_pm.text.values import Value, js_string, mapping, same, truthy
 from dsh_pm.text.yaml_document import Document
-from dsh_pm.text.yaml_render import inline
+from dsh_pm.text.yaml_render import inline, plain
+
+Fields = dict[str, Value]
 
 
-def apply_items(profile: Profile, items: list[Value]) -> Profile:
+def apply_items(profile: Profile, items: list[Fields]) -> Profile:
     """A named row is made equal; an override sets the keys that it names. All else stays."""
-    final: dict[str, dict[str, Value]] = {}
+    final: dict[str, Fields] = {}
     for item in items:
         if "id" in item and not truthy(item.get("insert")):
             final.setdefault(js_string(item["id"]), {}).update(item)
+    modules = Counter(inline(row.get("name")) for item in items for row in item.get("insert") or ())
+    draft = _Draft(profile)
     for item in items:
         if "preset" in item and "id" not in item:
-            profile = preset_rows.ensure(profile, str(item["preset"]))
+            draft = _Draft(preset_rows.ensure(draft.written(), str(item["preset"])))
         elif truthy(item.get("insert")):
-            profile = _insert(profile, item, [row for other in items for row in other.get("insert") or ()])
+            draft.insert(plain(item), modules)
         elif "id" in item:
-            profile = _override(profile, {key: final[js_string(item["id"])][key] for key in item})
-    return profile
+            draft.override({key: final[js_string(item["id"])][key] for key in item})
+    return draft.written()
 
 
-def _insert(profile: Profile, item: dict[str, Value], all_wanted: list[Value]) -> Profile:
-    """A row with no id is known by its module, if it is the only such row."""
-    present = inserted_by(profile.user_layers[0])
-    by_id, new = {row.id: row for row in present if row.id}, []
-    for wanted in item["insert"]:
-        nameless = [row for row in present if not row.id and row.module == wanted.get("name")]
-        is_only = len(nameless) == 1 == sum(other.get("name") == wanted.get("name") for other in all_wanted)
-        if row := by_id.get(js_string(wanted["id"])) if "id" in wanted else nameless[0] if is_only else None:
-            profile = profile.edit(profile.layout.patch, partial(yaml_edit.put, path=row.origin.path, value=wanted))
-        elif not any(same(row.origin.fields, wanted) for row in present):
-            new.append(wanted)
-    return profile.edit(profile.layout.patch, partial(patch.append, item={**item, "insert": new})) if new else profile
+class _Draft:
+    """A copy of the patch file's value. All items are applied to it, so that the text is edited only once."""
 
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.items: list[Value] = plain(profile.user_layers[0].items)
+        self.rows: dict[str, Fields] = {}
+        self.nameless: dict[str, list[Fields]] = {}
+        """Rows with no id, by their module."""
+        self.overrides: dict[str, list[Fields]] = {}
+        self._index(self.items)
 
-def _override(profile: Profile, item: dict[str, Value]) -> Profile:
-    items = profile.user_layers[0].items
-    own = [i for i, old in enumerate(items) if same(mapping(old).get("id"), item["id"]) and "insert" not in old]
-    if not own:
-        return profile.edit(profile.layout.patch, partial(patch.append, item=item))
-    for key, value in item.items():
-        index = next((i for i in reversed(own) if key in items[i]), own[-1])
-        profile = profile.edit(profile.layout.patch, partial(yaml_edit.put, path=(index, key), value=value))
-    return profile
+    def written(self) -> Profile:
+        if same(self.items, self.profile.user_layers[0].items):
+            return self.profile
+        return self.profile.edit(self.profile.layout.patch, partial(yaml_edit.put, path=(), value=self.items))
+
+    def insert(self, item: Fields, modules: Counter[str]) -> None:
+        """A row with no id is known by its module, if it is the only such row."""
+        new = []
+        for wanted in item["insert"]:
+            module = inline(wanted.get("name"))
+            nameless = self.nameless.get(module, [])
+            only = nameless[0] if len(nameless) == 1 == modules[module] else None
+            if (row := self.rows.get(js_string(wanted["id"])) if "id" in wanted else only) is not None:
+                self._replace(row, wanted)
+            elif not any(same(other, wanted) for other in nameless):
+                new.append(wanted)
+        if new:
+            self._append({**item, "insert": new})
+
+    def override(self, item: Fields) -> None:
+        own = self.overrides.get(inline(item["id"]))
+        if not own:
+            self._append(item)
+            return
+        for key, value in item.items():
+            next((old for old in reversed(own) if key in old), own[-1])[key] = value
+
+    def _replace(self, row: Fields, wanted: Fields) -> None:
+        for child in inserted_by(Layer("", Tier.PROFILE, [{"insert": [row]}]))[1:]:
+            self.rows.pop(child.id or "", None)
+        row.clear()
+        row.update(wanted)
+        if truthy(row.get("group")):
+            self._index([{"insert": row.get("config")}])
+
+    def _append(self, item: Fields) -> None:
+        self.items.append(item)
+        self._index([item])
+
+    def _index(self, items: list[Value]) -> None:
+        for row in inserted_by(Layer("", Tier.PROFILE, items)):
+            if row.id:
+                self.rows[row.id] = row.origin.fields
+            else:
+                self.nameless.setdefault(inline(row.module), []).append(row.origin.fields)
+        for item in items:
+            if isinstance(item, dict) and "insert" not in item:
+                self.overrides.setdefault(inline(item.get("id")), []).append(item)
 
 
 def replace_items(document: Document, wanted: list[Value]) -> Document:
@@ -60,10 +101,9 @@ def replace_items(document: Document, wanted: list[Value]) -> Document:
     if _merged(document.value) == _merged(wanted):
         return document
     names = {_name(item) for item in wanted}
-    for index, item in reversed(list(enumerate(document.value if isinstance(document.value, list) else ()))):
-        if _name(item) not in names:
-            document = yaml_edit.delete(document, (index,))
-    return yaml_edit.put(document, (), wanted)
+    items = document.value if isinstance(document.value, list) else []
+    gone = [(index,) for index, item in enumerate(items) if _name(item) not in names]
+    return yaml_edit.put(yaml_edit.delete_all(document, gone), (), wanted)
 
 
 def _name(item: Value) -> str:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from functools import partial
 
-from dsh_pm.changes import preset_add
+from dsh_pm.changes import preset_add, preset_remove
 from dsh_pm.changes.preset_add import IfPresent
-from dsh_pm.changes.setup_file import Entry, Setup
+from dsh_pm.changes.setup_file import Entry
+from dsh_pm.changes.sync_blame import Blame, caused_by
+from dsh_pm.diagnostics import setup as codes
 from dsh_pm.findings import refuse
 from dsh_pm.host.model import PresetForm
 from dsh_pm.profile import presets
@@ -17,7 +19,7 @@ from dsh_pm.text.values import lookup
 
 
 def put_folders(
-    profile: Profile, setup: Setup, named: dict[str, Entry], resolver: Resolver
+    profile: Profile, blame: Blame, named: dict[str, Entry], resolver: Resolver
 ) -> tuple[Profile, list[str]]:
     """Install the presets of the named packages and of the file, without their rows. Also return their ids."""
     for name in named:
@@ -26,29 +28,40 @@ def put_folders(
         ):
             profile = preset_add.add_from_package(profile, name, IfPresent.FOLLOW, with_rows=False)
     ids = [preset.id for preset in presets.presets(profile).values() if package_of(profile, preset) in named]
-    for entry in setup.presets:
-        profile, found = _preset_source(profile, entry, resolver) if entry.source else (profile, [entry.fields["id"]])
+    blame.presets.update(
+        (p.id, named[owner])
+        for p in presets.presets(profile).values()
+        if (owner := package_of(profile, p)) and owner in named
+    )
+    for entry in blame.setup.presets:
+        with caused_by(entry.at):
+            profile, found = (
+                _preset_source(profile, entry, resolver) if entry.source else (profile, [entry.fields["id"]])
+            )
+            if not presets.is_valid_id(found[0]) or (len(found) > 1 and {"rows", "files"} & entry.fields.keys()):
+                raise codes.BAD_PRESET_ID.refusal()
+            profile = _edited(profile, found[0], entry)
         ids += found
-        if not presets.is_valid_id(found[0]) or (len(found) > 1 and {"rows", "files"} & entry.fields.keys()):
-            raise refuse("bad-setup", "this preset needs one valid id", "Write 'id:' with a-z, 0-9 and '-'.", entry.at)
-        folder = profile.layout.presets / found[0]
-        for name, text in entry.fields.get("files", {}).items():
-            profile = profile.write(folder / name, text.encode())
-        if "rows" in entry.fields:
-            profile = profile.edit(
-                folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=entry.fields["rows"])
-            )
-        if not (preset := presets.presets(profile).get(found[0])):
-            raise refuse(
-                "bad-setup", f"nothing provides the preset '{found[0]}'", "Give it a source or rows.", entry.at
-            )
-        if profile.host.preset_form is PresetForm.FOLDER:
-            profile = preset_add.with_persona(profile, preset, folder / presets.ROWS_FILE)
+        blame.presets.update(dict.fromkeys(found, entry))
     return profile, list(dict.fromkeys(ids))
 
 
-def package_of(profile: Profile, preset: presets.Preset) -> object:
-    return lookup(preset.users, (profile.layout.name, "package"))
+def _edited(profile: Profile, preset_id: str, entry: Entry) -> Profile:
+    folder = profile.layout.presets / preset_id
+    for name, text in entry.fields.get("files", {}).items():
+        profile = profile.write(folder / name, text.encode())
+    if "rows" in entry.fields:
+        profile = profile.edit(folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=entry.fields["rows"]))
+    if not (preset := presets.presets(profile).get(preset_id)):
+        raise codes.EMPTY_PRESET.refusal(id=preset_id)
+    if profile.host.preset_form is PresetForm.FOLDER:
+        return preset_add.with_persona(profile, preset, folder / presets.ROWS_FILE)
+    return profile
+
+
+def package_of(profile: Profile, preset: presets.Preset) -> str | None:
+    name = lookup(preset.users, (profile.layout.name, "package"))
+    return name if isinstance(name, str) else None
 
 
 def _preset_source(profile: Profile, entry: Entry, resolver: Resolver) -> tuple[Profile, list[str]]:
@@ -73,8 +86,6 @@ def _preset_source(profile: Profile, entry: Entry, resolver: Resolver) -> tuple[
 
 def prune(profile: Profile, kept: list[str]) -> Profile:
     """Take out the other presets that this profile installed."""
-    from dsh_pm.changes import preset_remove
-
     for preset in presets.presets(profile).values():
         if preset.id not in kept and profile.layout.name in preset.users:
             profile = preset_remove.remove(profile, preset.id)

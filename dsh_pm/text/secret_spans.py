@@ -27,7 +27,7 @@ _LABEL = (
     r"|(?P<spaced>(?:\s|\\\r?\n)++))"
 )
 _FLAG_END = r"(?<![\w-])--?(?:\w[\w.-]*)?\Z"
-_LINE_START = r"(?:\A|\n)[ \t]*[\w.-]*\Z"
+_LINE_START = r"""(?:\A|\n)[ \t#]*+(?:- +['"]?)*[\w.-]*\Z"""
 _SHAPES = (
     r"(?i)(?<=://)(?!git@)([^/\s'\"]+|[^/\s:'\"]+:(?![0-9]+/)[^\s@'\"]{1,256})(?=@)"
     r"|\bBearer ([\w.~+/=-]{8,})"
@@ -36,9 +36,7 @@ _SHAPES = (
 )
 _MAY_HOLD_ONE = re.compile(r"key|token|secret|pass|pwd|pat|auth|dsn|credential|cookie|webhook|密|令")
 _MAY_HAVE_A_SHAPE = re.compile(r"://|bearer|sk-|gh._|github_|xox|-u")
-_NOT_A_SECRET = (
-    r"(?:true|false|null|\*\*\*|--[a-z-]+|\$[A-Z_]+|(?:Bearer )?\$+\{[\w:.|]+\}?|process\.env\.\w+|[|>][-+]?|\s*)"
-)
+_NOT_A_SECRET = r"(?:VALUE\.?|true|false|null|\*\*\*|--[a-z-]+|\$[A-Z_]+|(?:Bearer )?\$+\{[\w:.|]+\}?|process\.env\.\w+|[|>][-+]?|\s*)"
 
 
 class Kind(Enum):
@@ -73,14 +71,15 @@ def merged(spans: Iterable[Span]) -> list[Span]:
 
 def below_keys(text: str) -> Iterator[Span]:
     """The lines that are indented under a secret key, for YAML that cannot be parsed."""
-    label, column, start = _regex(rf"(?i)(?:{WORD}|{VAGUE_WORD})['\"]?[ \t]*+:(?!\S)"), None, 0
+    label = _regex(rf"(?i)[\s#-]*+['\"]?[\w.-]{{0,80}}(?:{WORD}|{VAGUE_WORD})['\"]?[ \t]*+:(?!\S)")
+    column, start = None, 0
     for line in text.split("\n"):
         body = line.lstrip(" \t\r#")
         depth = len(line[: len(line) - len(body)].expandtabs())
         if body and column is not None and depth + body.startswith("- ") > column:
             yield start + len(line) - len(body), start + len(line.rstrip())
         elif body:
-            column = len(line) - len(line.lstrip(" \t#-")) if label.search(line) else None
+            column = len(line) - len(line.lstrip(" \t#-")) if label.match(line) else None
         start += len(line) + 1
 
 
@@ -108,6 +107,9 @@ def _labelled(text: str, kind: Kind) -> Iterator[Span]:
 
 def _enclosed(text: str, at: int) -> Span | None:
     """What is between quotes, or a whole list or mapping."""
+    if _regex(r"''[^\s,\]}']").match(text, at):  # Quoted inside YAML's single quotes.
+        end = text.find("''", at + 2)
+        return at + 2, end if end >= 0 else len(text)
     if opening := _regex(_QUOTE).match(text, at):
         return opening.end(), _closing(text, opening)
     if not text.startswith(("[", "{"), at):

@@ -5,11 +5,13 @@ from typing import Annotated
 import typer
 
 from dsh_pm import rules
+from dsh_pm.changes import config, update, wiring
 from dsh_pm.cli import complete, terminal
 from dsh_pm.cli.command import READS, command
 from dsh_pm.cli.report import located
 from dsh_pm.cli.session import Session
-from dsh_pm.findings import Caution
+from dsh_pm.diagnostics import files as codes
+from dsh_pm.language import _
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, find_plugin, plugins
@@ -56,15 +58,13 @@ def list_plugins(
         [p["name"], p["version"] or "-", (p["state"], _COLOURS.get(p["state"], "red")), p["source"] or ""]
         for p in found
     ]
-    report.table(rows or [["No plugins yet. 'dshpm search WORDS' finds some."]])
+    report.table(rows or [[_("No plugins yet. To find some, run 'dshpm search WORDS'.")]])
     if count := sum(finding.is_error for finding in rules.check(profile)):
-        report.tell([Caution("has-errors", f"the profile has {count} error{'s' * (count > 1)}", "Run 'dshpm doctor'.")])
+        report.tell([codes.HAS_ONE_ERROR() if count == 1 else codes.HAS_ERRORS(count=count)])
 
 
 def _outdated(session: Session, profile: Profile, summaries: list[dict[str, Value]]) -> None:
-    from dsh_pm.changes.update import outlooks
-
-    found = outlooks(profile, [plugin for plugin in plugins(profile).values() if plugin.spec], session.resolver)
+    found = update.outlooks(profile, [plugin for plugin in plugins(profile).values() if plugin.spec], session.resolver)
     behind = {outlook.name: outlook for outlook in found if outlook.target or outlook.is_held_back}
     session.report.result["plugins"] = [
         {**summary, "installed": o.installed, "compatible": o.compatible, "newest": o.newest, "reason": o.reason}
@@ -75,10 +75,10 @@ def _outdated(session: Session, profile: Profile, summaries: list[dict[str, Valu
     failures = [outlook.failure for outlook in found if outlook.failure]
     if rows:
         session.report.table(
-            [[(title, "dim") for title in ("name", "installed", "compatible", "newest", "why")], *rows]
+            [[(title, "dim") for title in (_("name"), _("installed"), _("compatible"), _("newest"), _("why"))], *rows]
         )
     elif not failures:
-        session.report.say("Everything is up to date.")
+        session.report.say(_("Everything is up to date."))
     session.report.tell(failures)
     session.status = 1 if failures else 0
 
@@ -98,8 +98,6 @@ def show(
       dshpm show dsh-mnemon
       dshpm show webserver
     """
-    from dsh_pm.changes import config, wiring
-
     profile, report = session.open().require_existing().require_rows(), session.report
     session.heading()
     if plugin := find_plugin(profile, name):
@@ -115,25 +113,26 @@ def show(
 
 def _show_row(session: Session, row: Row, is_known: bool, is_dormant: bool, reveal: bool) -> dict[str, Value]:
     report, setters = session.report, [] if row.is_group else row.setters("config")
-    config = row.fields["config"] if setters and is_known else None
-    config = config if reveal else secrets.mask(config)
+    values = row.fields["config"] if setters and is_known else None
+    values = values if reveal else secrets.mask(values)
     is_on = False if is_dormant else row.is_on
-    switch = {True: "on", False: "off", None: "on if its !!js condition allows"}[is_on]
+    switch = {True: _("on"), False: _("off"), None: _("on if its !!js condition allows")}[is_on]
     report.say()
-    report.say((f"row {row.label}", "bold"), f"  {row.module}  {switch}")
-    report.say(f"  inserted by {row.origin.layer}", (f"  {row.origin.place()}" * bool(row.origin.layer.file), "dim"))
+    report.say((_("row {id}").format(id=row.label), "bold"), f"  {row.module}  {switch}")
+    where = f"  {row.origin.place()}" if row.origin.layer.file else ""
+    report.say("  ", _("inserted by {layer}").format(layer=row.origin.layer), (where, "dim"))
     if setters:
-        layer, at = setters[-1].layer, setters[-1].place("config")
-        report.say(f"  config set by {layer}", (f"  {at}" * bool(layer.file), "dim"))
+        layer = setters[-1].layer
+        where = f"  {setters[-1].place('config')}" if layer.file else ""
+        report.say("  ", _("config set by {layer}").format(layer=layer), (where, "dim"))
         if not report.as_json:  # Past the report, which would mask what --reveal is to show.
-            terminal.say(
-                "\n".join(yaml_render.indent(yaml_render.block(config) if is_known else ["unknown without DSH"], 4))
-            )
+            lines = yaml_render.block(values) if is_known else [_("unknown without DSH")]
+            terminal.say("\n".join(yaml_render.indent(lines, 4)))
     return {
         "id": row.id,
-        "module": row.module,
+        "module": row.module if reveal else secrets.mask(row.module),
         "enabled": is_on,
         "inserted_by": {"layer": row.origin.layer.name, **located(row.origin.place())},
-        "config": config,
+        "config": values,
         "config_set_by": {"layer": setters[-1].layer.name, **located(setters[-1].place("config"))} if setters else None,
     }

@@ -1,6 +1,9 @@
 """Keys and values from the command line, with their errors."""
 
-from dsh_pm.findings import refuse
+import re
+
+from dsh_pm.diagnostics import files as codes
+from dsh_pm.diagnostics import general
 from dsh_pm.text import arguments
 from dsh_pm.text.values import KeyPath, TextError, Value
 
@@ -9,19 +12,22 @@ def key(text: str) -> KeyPath:
     try:
         return arguments.parse_key(text)
     except TextError as error:
-        raise refuse("bad-key", str(error), "Write it as in presets.0.files.0.path.") from None
+        raise general.BAD_KEY.refusal(cause=error) from None
 
 
 def value(text: str) -> Value:
     try:
         return arguments.parse_value(text)
     except TextError as error:
-        hint = """For plain text, give YAML's quotes inside the shell's: "'*.md'"."""
-        raise refuse("bad-value", f"the value is not valid YAML: {error}", hint) from None
+        raise codes.BAD_VALUE.refusal(cause=error) from None
 
 
 def setting(text: str) -> tuple[KeyPath, Value]:
     name, equals, rest = text.partition("=")
+    # What follows a mistyped sign is the value, which may be a secret.
+    shown = re.split(r"[＝:：\s]", name)[0]
+    if "＝" in name:
+        raise codes.SETTING_WITH_WIDE_SIGN.refusal(key=shown)
     if not equals:
-        raise refuse("bad-key", f"--config {name} has no value", "Write --config KEY=VALUE.")
+        raise codes.SETTING_WITHOUT_VALUE.refusal(key=shown)
     return key(name), value(rest)
