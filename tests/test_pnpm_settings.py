@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from support.plugins import bundle, plain, tgz, write
+from support.registry import free_port
 
 TRACE = "node -e \"require('fs').appendFileSync(process.env.TRACE, 'x')\""
 PATCH = """diff --git a/note.txt b/note.txt
@@ -55,7 +56,7 @@ def test_a_plugins_settings_go_with_it_and_come_back(each_pnpm):
     assert (world.profile / "node_modules/vole/note.txt").read_text() == "new\n"
     assert "vole@1.0.0" in world.refuses("pnpm-setting", "add", "vole@2", "--dry-run")["message"]
     run = world.json("remove", "vole")
-    assert codes(run).count("setting-removed") == 4 and "pnpm failed" not in run.err
+    assert codes(run).count("setting-removed") == 4 and "could not run" not in run.err
     assert "other:" in settings(world) and not any(
         word in settings(world) for word in ("$", "vole>", "patch", "allowB")
     )
@@ -78,14 +79,28 @@ def test_a_deleted_archive_does_not_hold_up_other_changes(each_pnpm):
     pnpm(world, "add", file)
     file.unlink()
     world.run("add", "toad")
-    assert "pnpm failed" not in world.run("remove", "toad").err
+    assert "could not run" not in world.run("remove", "toad").err
     assert world.version("from-archive") == world.version("newt") == "1.0.0"
     assert world.manifest["dependencies"]["newt"] == "^1.0.0"
     assert "source-missing" in world.json("doctor").codes
     world.run("remove", "from-archive")
+    world.run("undo")
+    assert world.version("from-archive") == "1.0.0"
 
 
-@pytest.mark.parametrize("obstacle", ["folder", "dependency", "hook", "patch", "workspace"])
+@pytest.mark.parametrize("is_store_gone", [False, True])
+def test_a_profile_from_another_store_loses_only_the_removed_plugin_offline(each_pnpm, is_store_gone):
+    world, store = each_pnpm, each_pnpm.folder / "other-machine"
+    world.run("add", "vole@1", "toad", env={"XDG_DATA_HOME": str(store)})
+    if is_store_gone:
+        shutil.rmtree(store)
+    world.set_registry(f"http://127.0.0.1:{free_port()}/")
+    run = world.run("remove", "toad", env={"XDG_DATA_HOME": str(world.folder / "empty")})
+    assert ("could not run" in run.err) == is_store_gone
+    assert world.states() == {"vole": "enabled"} and world.version("sedge") == "1.0.0"
+
+
+@pytest.mark.parametrize("obstacle", ["folder", "dependency", "hook", "patch", "workspace", "no-pnpm"])
 def test_a_plugin_can_be_removed_when_pnpm_cannot_run(world, obstacle):
     folder = world.local("copied", bundle("copied"))
     world.run("add", "toad", "newt", f"file:{folder}")
@@ -101,6 +116,8 @@ def test_a_plugin_can_be_removed_when_pnpm_cannot_run(world, obstacle):
             settings(world, "patchedDependencies:\n  newt: patches/lost.patch\n")
         case "workspace":
             settings(world, "overrides: [\n")
+        case "no-pnpm":
+            world.env["DSHPM_PNPM"] = str(world.folder / "uninstalled")
     world.run("remove", "toad")
     assert "toad" not in world.manifest["dependencies"] and not (world.profile / "node_modules/toad").exists()
     lock = (world.profile / "pnpm-lock.yaml").read_text()

@@ -130,6 +130,16 @@ def bring_back_the_users(folder: Path, backup: Path, found: Survey) -> None:
         _bring_back_added_files(folder, backup, found.unstable)
 
 
+def bring_back_the_others(folder: Path, backup: Path, going: Collection[str]) -> None:
+    """After a failed run: pnpm empties a folder from another store before it finds that it cannot fill it."""
+    for name in [*state.names(backup), *state.STATE_FILES]:
+        if name not in going and os.path.lexists(backup / name) and not links.linked_scope(folder, name):
+            filesystem.delete(folder / name)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            copy = shutil.copyfile if name in state.STATE_FILES else _clone
+            copy(filesystem.unlimited(backup / name), filesystem.unlimited(folder / name))
+
+
 def _bring_back_added_files(folder: Path, backup: Path, names: list[str]) -> None:
     for name in names:
         old, new = Package(name, backup / name), Package.at(folder / name, name)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
+
 from dsh_pm import progress
 from dsh_pm.apply import lock
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.findings import Refusal
 from dsh_pm.language import _
-from dsh_pm.pnpm import lock_file, run
+from dsh_pm.pnpm import find, lock_file, run, state
 from dsh_pm.pnpm.failure import Failure
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import workspace
@@ -23,22 +25,32 @@ _FOR_REMOVAL = {
 }
 
 
+def prepare(after: Profile) -> bool:
+    """Find or download pnpm. False if there is none, and the change is a removal that can do without it."""
+    try:
+        find.executable()
+    except Refusal as refusal:
+        if any(after.installs.values()) or _is_still_needed(after):
+            raise
+        _announce_removal(str(refusal))
+        return False
+    return True
+
+
 def run_pnpm(after: Profile) -> bool:
     """False if pnpm could not run, and the change is a removal that can do without it."""
     is_removal = not any(after.installs.values())
     # What was inspected a moment ago is in pnpm's cache and store.
-    env = {"pnpm_config_prefer_offline": "true"} if after.packages.stages else {}
+    env = {"pnpm_config_prefer_offline": "true"} if after.packages.stages else _same_store(after)
+    env |= _FOR_REMOVAL if is_removal else {}
     try:
         with progress.step(_("Running pnpm")), lock.announcing_pnpm(after.layout) as announce:
-            run.install(after.layout.folder, _runs_scripts(after), announce, _FOR_REMOVAL if is_removal else env)
+            run.install(after.layout.folder, _runs_scripts(after), announce, env)
     except Failure as failure:
         other = _other_dependency(after, failure)
         if not (is_removal and (other or failure.is_about_inputs)) or _is_still_needed(after):
             raise _refusal(after, failure, other) from None
-        text = _(
-            "pnpm failed, so dshpm removes the plugin itself. Its dependencies stay until pnpm next runs:\n  {cause}"
-        )
-        progress.announce(text.format(cause=failure.summary))
+        _announce_removal(failure.summary)
         return False
     return True
 
@@ -50,6 +62,18 @@ def lock_without_removed(after: Profile) -> bytes | None:
         return file.data
     rest = {key: value for key, value in file.value.items() if key not in ("importers", "packages", "snapshots")}
     return yaml_render.dump(lock_file.carry_over(after.manifest.specs, file.value, rest)).encode()
+
+
+def _same_store(after: Profile) -> dict[str, str]:
+    """With another store pnpm empties node_modules, and no inspection has shown which store it would use."""
+    made = state.read(after.layout.node_modules)
+    is_usable = made and made.store.endswith("v11") and os.path.isdir(made.store)
+    return {"pnpm_config_store_dir": os.path.dirname(made.store)} if made and is_usable else {}
+
+
+def _announce_removal(cause: str) -> None:
+    text = _("pnpm could not run, so dshpm removes the plugin itself; its dependencies stay for now. Cause: {cause}")
+    progress.announce(text.format(cause=" ".join(cause.split())))
 
 
 def _runs_scripts(after: Profile) -> bool:

@@ -14,8 +14,9 @@ from dsh_pm.apply import journal, lock, modules, parking, restore, revert, run_p
 from dsh_pm.changes import plan as plans
 from dsh_pm.changes.plan import Plan
 from dsh_pm.diagnostics import history as codes
-from dsh_pm.findings import Finding, Place, Refusal, refuse
-from dsh_pm.pnpm import find, state
+from dsh_pm.diagnostics import pnpm as pnpm_codes
+from dsh_pm.findings import Finding, Place, Refusal
+from dsh_pm.pnpm import state
 from dsh_pm.profile import files, fingerprints, history
 from dsh_pm.profile.history import PnpmRun, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
@@ -28,17 +29,18 @@ Verifier = Callable[[Profile], object]
 def apply(plan: Plan, summary: str, verify: Verifier | None = None) -> int | None:
     """Return the id of the change, or None if the profile is no longer as the plan found it."""
     layout = plan.after.layout
-    if plan.after.installs:
-        find.executable()  # Fetching pnpm must not hold the lock.
+    # Fetching pnpm must not hold the lock.
+    has_pnpm = bool(plan.after.installs) and run_pnpm.prepare(plan.after)
     with ExitStack() as until_unlocked, lock.locked(layout):
         if history.interrupted(layout) or plan.before.disk.is_stale():
             return None
-        return _Transaction(plan, summary).run(verify, until_unlocked)
+        return _Transaction(plan, summary, has_pnpm).run(verify, until_unlocked)
 
 
 class _Transaction:
-    def __init__(self, plan: Plan, summary: str) -> None:
+    def __init__(self, plan: Plan, summary: str, has_pnpm: bool) -> None:
         self.plan, self.layout, self.installs = plan, plan.after.layout, plan.after.installs
+        self.has_pnpm = has_pnpm
         self.survey = modules.survey(plan) if self.installs else None
         found = self.survey
         shaky = [*found.replaced, *found.foreign, *found.unstable] if found else []
@@ -119,8 +121,10 @@ class _Transaction:
                 shutil.copytree(install.hand_copy, layout.node_modules / name, symlinks=True)
 
     def pnpm(self) -> None:
-        if not run_pnpm.run_pnpm(self.plan.after):
-            writes.replace_file(self.layout.lock, run_pnpm.lock_without_removed(self.plan.after), self.layout.home)
+        after, layout = self.plan.after, self.layout
+        if not (self.has_pnpm and run_pnpm.run_pnpm(after)):
+            modules.bring_back_the_others(layout.node_modules, self.snapshot.folder / journal.BACKUP, self.installs)
+            writes.put(layout, layout.lock, run_pnpm.lock_without_removed(after))
 
     def verify(self, also: Verifier | None) -> None:
         """Judge the packages that are really there, before any is switched on."""
@@ -129,8 +133,8 @@ class _Transaction:
         for name, install in self.installs.items():
             package = real.packages.installed(name)
             if install and (not package or (install.version and package.version != install.version)):
-                message = f"pnpm installed {package or 'nothing'}, not the {name} {install.version} that was planned"
-                raise refuse("pnpm-failed", message, "Try again, or name the version.", plugin=name)
+                code = pnpm_codes.OTHER_VERSION if package else pnpm_codes.NOT_INSTALLED
+                raise code.refusal(package=package, version=install.version, plugin=name)
         if added := plans.added_errors(real, self.plan.tolerated):
             raise Refusal(*added)
         if also:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from dsh_pm.diagnostics import pnpm as codes
+from dsh_pm.findings import Place, Refusal
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import workspace
 from dsh_pm.profile.model import Profile
@@ -14,6 +15,15 @@ from dsh_pm.text.values import KeyPath
 
 def remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
     """`profile` is `before` without the plugin. What another plugin still uses stays."""
+    try:
+        return _remove_settings(before, profile, name)
+    except Refusal:
+        # The file does not load, or has a YAML alias in the way. That must not keep the plugin installed.
+        return profile.noting(codes.SETTINGS_KEPT(plugin=name, at=Place(profile.layout.workspace)))
+
+
+def _remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
+    profile.require_readable(profile.yaml(profile.layout.workspace))
     settings, spec = workspace.settings(profile), before.manifest.specs.get(name)
     for key, value in settings.table("overrides").items():
         if value == f"${name}" and spec:
@@ -31,5 +41,4 @@ def remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
         note = codes.SETTING_REMOVED(setting=".".join(map(str, path)), plugin=name)
         profile = workspace.delete(profile, path).noting(note)
     # Otherwise this pnpm run would install the peers of the plugins that stay.
-    is_readable = not profile.yaml(profile.layout.workspace).error
-    return workspace.restore_peer_setting(profile) if profile.installs and is_readable else profile
+    return workspace.restore_peer_setting(profile) if profile.installs else profile

@@ -27,7 +27,9 @@ from dsh_pm.text.values import MISSING, mapping, same
 
 
 @dataclass(frozen=True)
-class Outlook:
+class UpdateStatus:
+    """The versions that a plugin could move to."""
+
     name: str
     installed: str | None
     compatible: str | None = None
@@ -42,14 +44,16 @@ class Outlook:
     """All that the registry has."""
 
 
-def outlooks(profile: Profile, chosen: Sequence[Plugin], resolver: Resolver, latest: bool = False) -> list[Outlook]:
+def outlooks(
+    profile: Profile, chosen: Sequence[Plugin], resolver: Resolver, latest: bool = False
+) -> list[UpdateStatus]:
     folder = resolver.project(profile)
     step = plural("Looking up {count} plugin", "Looking up {count} plugins", len(chosen))
     with progress.step(step.format(count=len(chosen))):
-        return process.side_by_side(partial(_outlook, profile, folder, latest), chosen)
+        return process.side_by_side(partial(_check_update, profile, folder, latest), chosen)
 
 
-def _outlook(profile: Profile, folder: Path, latest: bool, plugin: Plugin) -> Outlook:
+def _check_update(profile: Profile, folder: Path, latest: bool, plugin: Plugin) -> UpdateStatus:
     try:
         match install.recorded_source(profile, plugin.name):
             case Npm() as source:
@@ -61,13 +65,13 @@ def _outlook(profile: Profile, folder: Path, latest: bool, plugin: Plugin) -> Ou
                     "not checked, as only pnpm can follow '{spec}'; run: dsh plugin --profile {profile} update {name}"
                 )
                 reason = reason.format(spec=plugin.spec, profile=profile.layout.name, name=plugin.name)
-                return Outlook(plugin.name, plugin.version, reason=reason, is_held_back=True)
+                return UpdateStatus(plugin.name, plugin.version, reason=reason, is_held_back=True)
     except Refusal as refusal:
-        return Outlook(plugin.name, plugin.version, reason=_("the look-up failed"), failure=refusal.findings[0])
-    return Outlook(plugin.name, plugin.version, reason=_("it has no registry or repository to ask"))
+        return UpdateStatus(plugin.name, plugin.version, reason=_("the look-up failed"), failure=refusal.findings[0])
+    return UpdateStatus(plugin.name, plugin.version, reason=_("it has no registry or repository to ask"))
 
 
-def _from_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, latest: bool) -> Outlook:
+def _from_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, latest: bool) -> UpdateStatus:
     releases, host, installed = registry.Releases.of(plugin.name, folder), profile.host, plugin.version or "0.0.0"
     origin = install.origin_source(profile, plugin.name)
     newest = (
@@ -89,7 +93,7 @@ def _from_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, lates
         reasons.append(_("{version} is outside {range}; --latest takes it").format(version=compatible, range=wanted))
     target = Npm(plugin.name, registry.as_choice(allowed, best)) if best and best != plugin.version else None
     reason = "; ".join([_("update takes {version}").format(version=best), *reasons] if target else reasons)
-    return Outlook(
+    return UpdateStatus(
         plugin.name,
         plugin.version,
         compatible,
@@ -108,7 +112,7 @@ def installed_commit(profile: Profile, name: str) -> str | None:
     return found[0] if (found := re.search(r"\b[0-9a-f]{40}\b", known)) else None
 
 
-def _from_git(profile: Profile, plugin: Plugin, source: Git, folder: Path, latest: bool) -> Outlook:
+def _from_git(profile: Profile, plugin: Plugin, source: Git, folder: Path, latest: bool) -> UpdateStatus:
     origin, installed = install.origin_source(profile, plugin.name), installed_commit(profile, plugin.name) or ""
     ref = origin.ref if isinstance(origin, Git) else source.ref
     is_pinned = bool(ref and len(ref) >= 7 and installed.startswith(ref.lower())) or is_commit(ref)
@@ -118,14 +122,14 @@ def _from_git(profile: Profile, plugin: Plugin, source: Git, folder: Path, lates
     if not found.is_branch and (tag := _later_tag(where, found.tags)):
         reason = _("pinned to a tag; --latest takes {tag}").format(tag=tag)
         target = replace(source, ref=tag) if latest else None
-        return Outlook(plugin.name, where, None, tag, reason, target, is_held_back=not latest)
+        return UpdateStatus(plugin.name, where, None, tag, reason, target, is_held_back=not latest)
     if newest == installed:
-        return Outlook(plugin.name, installed[:7], newest[:7], newest[:7])
+        return UpdateStatus(plugin.name, installed[:7], newest[:7], newest[:7])
     if is_pinned and not latest:
         reason = _("pinned to a commit; --latest follows {ref}").format(ref=where)
-        return Outlook(plugin.name, installed[:7], None, newest[:7], reason, is_held_back=True)
+        return UpdateStatus(plugin.name, installed[:7], None, newest[:7], reason, is_held_back=True)
     reason = _("{ref} has moved; update checks if it fits").format(ref=where)
-    return Outlook(plugin.name, installed[:7], None, newest[:7], reason, followed)
+    return UpdateStatus(plugin.name, installed[:7], None, newest[:7], reason, followed)
 
 
 def _later_tag(tag: str, tags: Sequence[str]) -> str | None:
@@ -142,22 +146,22 @@ def update(profile: Profile, names: Sequence[str], resolver: Resolver, consent: 
     named = {plugin.name: plugin for plugin in map(partial(require_plugin, profile), names)}
     chosen = list(named.values()) or [plugin for plugin in plugins(profile).values() if plugin.spec]
     found = outlooks(profile, chosen, resolver, latest) if chosen else []
-    failures = [outlook.failure for outlook in found if outlook.failure]
-    if failures and (named or not any(outlook.newest for outlook in found)):
+    failures = [status.failure for status in found if status.failure]
+    if failures and (named or not any(status.newest for status in found)):
         raise Refusal(*failures)
     profile = profile.noting(*(replace(failure, severity=Severity.WARNING) for failure in failures))
-    moving = [outlook for outlook in found if outlook.target]
-    candidates = resolver.resolve(profile, [outlook.target for outlook in moving if outlook.target])
+    moving = [status for status in found if status.target]
+    candidates = resolver.resolve(profile, [status.target for status in moving if status.target])
     fresh = []
-    for outlook, candidate in zip(moving, candidates, strict=True):
-        if not (obstacle := _obstacle(profile, outlook, candidate)):
-            fresh.append(candidate if isinstance(outlook.target, Git) else _in_range(profile, candidate, outlook))
+    for status, candidate in zip(moving, candidates, strict=True):
+        if not (obstacle := _obstacle(profile, status, candidate)):
+            fresh.append(candidate if isinstance(status.target, Git) else _in_range(profile, candidate, status))
         elif obstacle.is_error and named:
             raise Refusal(obstacle)
         else:
             profile = profile.noting(replace(obstacle, severity=Severity.WARNING) if obstacle.is_error else obstacle)
-    held_back = [outlook for outlook in found if outlook.is_held_back or (named and not outlook.newest)]
-    profile = profile.noting(*(codes.HELD_BACK(name=outlook.name, reason=outlook.reason) for outlook in held_back))
+    held_back = [status for status in found if status.is_held_back or (named and not status.newest)]
+    profile = profile.noting(*(codes.HELD_BACK(name=status.name, reason=status.reason) for status in held_back))
     profile = install.put(profile, fresh, consent)
     for name in (candidate.package.name for candidate in fresh):
         profile = _rewire(profile, plugins(before)[name])
@@ -166,28 +170,28 @@ def update(profile: Profile, names: Sequence[str], resolver: Resolver, consent: 
     return profile
 
 
-def _obstacle(profile: Profile, outlook: Outlook, candidate: Candidate) -> Finding | None:
+def _obstacle(profile: Profile, status: UpdateStatus, candidate: Candidate) -> Finding | None:
     """Why the plugin stays as it is after all."""
-    if candidate.package.name != outlook.name:
-        return install.renamed(outlook.name, candidate)
-    if isinstance(outlook.target, Git) or candidate.package.version != outlook.installed:
+    if candidate.package.name != status.name:
+        return install.renamed(status.name, candidate)
+    if isinstance(status.target, Git) or candidate.package.version != status.installed:
         return None
-    is_overridden = outlook.name in map(package_of, workspace.settings(profile).table("overrides"))
-    return (codes.OVERRIDDEN if is_overridden else codes.NEWER_TOO_NEW)(name=outlook.name)
+    is_overridden = status.name in map(package_of, workspace.settings(profile).table("overrides"))
+    return (codes.OVERRIDDEN if is_overridden else codes.NEWER_TOO_NEW)(name=status.name)
 
 
-def _in_range(profile: Profile, candidate: Candidate, outlook: Outlook) -> Candidate:
+def _in_range(profile: Profile, candidate: Candidate, status: UpdateStatus) -> Candidate:
     """Keep the kind of range that the user had."""
-    old, version = profile.manifest.specs[outlook.name], candidate.package.version or ""
+    old, version = profile.manifest.specs[status.name], candidate.package.version or ""
     if ranges.parse_version(old):
         spec = version
     elif old[:1] in ("^", "~") and ranges.parse_version(old[1:]):
         spec = old[0] + version
     else:
         spec = old if ranges.satisfies(version, old) else f"^{version}"
-    is_pinned = any(ranges.satisfies(other, spec) for other in outlook.versions if other != version)
+    is_pinned = any(ranges.satisfies(other, spec) for other in status.versions if other != version)
     install = replace(candidate.install, is_pinned=is_pinned)
-    return replace(candidate, spec=spec, install=install, origin=profile.origin(outlook.name))
+    return replace(candidate, spec=spec, install=install, origin=profile.origin(status.name))
 
 
 def _rewire(profile: Profile, old: Plugin) -> Profile:

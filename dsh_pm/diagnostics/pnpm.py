@@ -28,6 +28,9 @@ SCRIPT_FAILED = FAILED.variant(
     "Fix what the script reports, or give --deny-build {package} to install without running it.",
 )
 NOT_INSTALLED = FAILED.variant("pnpm reported success but did not install {plugin}", "Check DSHPM_PNPM.")
+OTHER_VERSION = FAILED.variant(
+    "pnpm installed {package}, not the {plugin} {version} that was planned", "Try again, or name the version."
+)
 PATCH_FAILED = FAILED.variant(_FAILED, "Fix the patch, or delete it from patchedDependencies in pnpm-workspace.yaml.")
 DISK_FULL = general.DISK_FULL.variant(_FAILED, "Free some disk space and try again.")
 FILES_IN_USE = general.FILES_IN_USE.variant(
@@ -92,6 +95,9 @@ ALL_BUILDS_ALLOWED = AUTO_INSTALL_PEERS.variant(
 SCRIPTS_IGNORED = AUTO_INSTALL_PEERS.variant(
     "the scripts of {package} are allowed but do not run, because pnpm's ignoreScripts is on",
     "Turn that setting off, then run 'dshpm add {plugin} --force'.",
+)
+SETTINGS_KEPT = AUTO_INSTALL_PEERS.variant(
+    "pnpm-workspace.yaml cannot be edited, so any settings for {plugin} stay in it", "Delete them by hand."
 )
 SETTING_REMOVED = Diagnostic(
     "setting-removed",
