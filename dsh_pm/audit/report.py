@@ -10,7 +10,9 @@ from dsh_pm.audit.check import Check, Subject
 from dsh_pm.changes import install, plan, wiring
 from dsh_pm.changes.builds import Consent
 from dsh_pm.changes.plan import Plan
-from dsh_pm.findings import Caution, Finding, Place, Refusal
+from dsh_pm.diagnostics import audit as codes
+from dsh_pm.findings import Finding, Place, Refusal
+from dsh_pm.language import _
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.profile.plugins import Plugin, plugins
@@ -38,11 +40,10 @@ class Audit:
 
     def stoppers(self) -> list[Finding]:
         return [
-            Finding(
-                f"audit-{check.id}",
-                item.text if self.package.name in item.text else f"{self.package}: {item.text}",
-                item.hint,
-                item.at,
+            codes.STOPPERS[check.id](
+                text=item.text if self.package.name in item.text else f"{self.package}: {item.text}",
+                advice=item.hint,
+                at=item.at,
                 plugin=self.package.name,
             )
             for check in self.checks
@@ -56,7 +57,7 @@ def _run(subject: Subject) -> Audit:
 
 
 def _read(package: Package) -> reading.Reading:
-    with progress.step(f"Reading {package}"):
+    with progress.step(_("Reading {package}").format(package=package)):
         return reading.read(package)
 
 
@@ -100,14 +101,6 @@ def gains(made: Plan) -> list[Finding]:
     for name, planned in made.after.installs.items():
         old, new = made.before.packages.installed(name), planned and planned.package
         for gained, at in reading.gained_capabilities(made.before.layout, old, new).items() if old and new else ():
-            message = f"{new} gains what {old} did not have: {gained}"
-            found.append(
-                Caution(
-                    "capability-gained",
-                    message,
-                    f"'dshpm audit {name}' shows more.",
-                    Place(f"{name}/{at.file}", at.line),
-                    plugin=name,
-                )
-            )
+            place = Place(f"{name}/{at.file}", at.line)
+            found.append(codes.CAPABILITY_GAINED(new=new, old=old, gained=gained, at=place, plugin=name))
     return found

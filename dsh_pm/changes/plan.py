@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dsh_pm import rules
-from dsh_pm.changes import actions
+from dsh_pm.changes import actions, restart
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.findings import Finding, Place, Refusal, Severity
 from dsh_pm.profile import links
@@ -44,11 +44,7 @@ class Plan:
 
     @property
     def needs_restart(self) -> bool:
-        """A running host reloads patch files, and a newer one the list of bundles, but none reloads code."""
-        layout, host = self.after.layout, self.after.host
-        relists = self.before.manifest.bundles != self.after.manifest.bundles
-        is_code = any(layout.presets in path.parents or path == layout.compatibility for path in self.files)
-        return bool(self.after.installs) or is_code or (relists and (host.is_strict or host.version is None))
+        return restart.needs_restart(self.before, self.after, self.files)
 
     def diff(self) -> str:
         """dshpm's own records are left out. A new profile is compared with DSH's template."""

@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import partial
 
 from dsh_pm.changes import wiring
-from dsh_pm.findings import Caution, Note, refuse
+from dsh_pm.diagnostics import packages
+from dsh_pm.diagnostics import plugins as codes
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Origin, Row, Tier
 from dsh_pm.profile.model import Profile
@@ -30,7 +31,7 @@ def enable(profile: Profile, name: str) -> Profile:
     if isinstance(target, Row):
         return _switch(profile, target, on=True)
     if not (target.package or target.is_in_box):
-        raise refuse("package-missing", f"{target.name} is not installed", "Run 'dshpm doctor --fix' or 'dshpm add'.")
+        raise packages.PACKAGE_MISSING.refusal(plugin=target.name)
     if target.package and target.is_bundle:
         profile = wiring.list_bundles(wiring.adopt_rows(profile, target.package), [target.name])
     elif target.spec or target.is_in_box:
@@ -58,7 +59,7 @@ def _target(profile: Profile, name: str) -> Plugin | Row:
     if name in profile.host.in_box([*profile.manifest.bundles, name]):
         if name not in profile.manifest.bundles:
             return Plugin(name, None, None, False, True, (), ())
-        raise refuse("in-box", f"{name} is a part of DSH itself", "Switch its rows one by one.")
+        raise codes.IN_BOX.refusal(name=name)
     raise unknown_name(profile, name)
 
 
@@ -77,30 +78,29 @@ def _switch(profile: Profile, row: Row, on: bool) -> Profile:
     tier = Tier.HOME if row.origin.layer.tier is Tier.HOME else Tier.PROFILE
     file = profile.layout.home_patch if tier is Tier.HOME else profile.layout.patch
     setters = [setter for setter in row.setters("disabled") if tier is Tier.HOME or setter.layer.tier is not Tier.HOME]
-    masks = row.setters("disabled")[len(setters) :]
-    if masks and _is_off(masks[-1]) == on:
-        message = f"the home patch file comes later, and keeps row '{row.label}' {'off' if on else 'on'}"
-        profile = profile.noting(
-            Caution("masked", message, "Edit it there; it serves all profiles.", masks[-1].place("disabled"))
-        )
-    if on and row.parent and row.parent.is_on is False:
-        message = f"row '{row.label}' is in the group '{row.parent.label}', which is off"
-        profile = profile.noting(Caution("masked", message, f"Run 'dshpm enable {row.parent.label}'."))
+    profile = _note_masks(profile, row, on, row.setters("disabled")[len(setters) :])
     # Taking the user's own switch away uncovers what was there before it, such as a !!js condition.
     while setters and setters[-1].layer.tier is tier and _is_off(setters[-1]) == on and not _is_js(setters[-1]):
         profile = profile.edit(file, partial(patch.unset, path=setters.pop().path, key="disabled"))
     if setters and _is_js(setters[-1]):
         if on:
-            return profile.noting(Note("unknown", f"a !!js condition decides whether row '{row.label}' runs"))
+            return profile.noting(codes.CONDITION_DECIDES(row=row.label))
     elif bool(setters and _is_off(setters[-1])) != on:
         return profile
     if row.origin.layer.tier is tier and not setters:
         return profile.edit(file, partial(yaml_edit.put, path=(*row.origin.path, "disabled"), value=not on))
     if row.id is None:
-        raise refuse(
-            "cannot-edit", f"the row of {row.module} has no id", "Switch its bundle instead.", row.origin.place()
-        )
+        raise codes.ROW_WITHOUT_ID.refusal(module=row.module, at=row.origin.place())
     return profile.edit(file, partial(patch.append, item={"id": row.fields["id"], "disabled": not on}))
+
+
+def _note_masks(profile: Profile, row: Row, on: bool, later: list[Origin]) -> Profile:
+    if later and _is_off(later[-1]) == on:
+        diagnostic = codes.KEPT_OFF if on else codes.KEPT_ON
+        profile = profile.noting(diagnostic(row=row.label, at=later[-1].place("disabled")))
+    if on and row.parent and row.parent.is_on is False:
+        profile = profile.noting(codes.GROUP_IS_OFF(row=row.label, group=row.parent.label))
+    return profile
 
 
 def _is_js(setter: Origin) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import partial
 
-from dsh_pm.findings import refuse
+from dsh_pm.diagnostics import plugins as codes
 from dsh_pm.profile import modules, patch, receipts
 from dsh_pm.profile.compose import Row, Tier, inserted_by
 from dsh_pm.profile.manifest import OFF, ON
@@ -116,8 +116,7 @@ def ensure_row(profile: Profile, package: Package) -> Profile:
     if not (is_unbuilt or (start and modules.looks_like_plugin(package))):
         if trees.preset_folders(package.root):
             return profile
-        message = f"{package} is no DSH plugin: it declares no dsh.bundle, and exports no apply() or plugin class"
-        raise refuse("not-a-plugin", message, "Check the name; 'dshpm search WORDS' finds plugins.", plugin=name)
+        raise codes.NOT_A_PLUGIN.refusal(package=package, plugin=name)
     items = profile.user_layers[0].items
     # What `remove --keep-config` left must come after the insert, or the host would skip it.
     kept = next((index for index, item in enumerate(items) if mapping(item).get("name") == name), len(items))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from dsh_pm.findings import refuse
+from dsh_pm import context
+from dsh_pm.diagnostics import plugins as codes
 from dsh_pm.text import json_edit
 
 ARCHIVES = "dshpm-archives"
@@ -23,8 +25,8 @@ WORKSPACE = b"packages:\n  - .\n\nnodeLinker: hoisted\nautoInstallPeers: false\n
 
 
 def dsh_home() -> Path:
-    chosen = os.environ.get("DSH_HOME", "")
-    return Path(os.path.abspath(os.path.expanduser(chosen if chosen.strip() else "~/.dsh")))
+    chosen = context.env().get("DSH_HOME", "")
+    return Path(os.path.abspath(context.expand_user(chosen if chosen.strip() else "~/.dsh")))
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,14 @@ class Layout:
     def __post_init__(self) -> None:
         forbidden = set("/\\\0") | set(':*?"<>|' if os.name == "nt" else "")
         if self.name in ("", ".", "..", "node_modules") or forbidden & set(self.name):
-            raise refuse("bad-profile", f"'{self.name}' cannot name a profile", "Give a plain name, such as web.")
+            raise codes.BAD_PROFILE.refusal(name=self.name)
+
+    def require_distinct_name(self, reserved: Iterable[str]) -> None:
+        """Windows and macOS ignore case, so the name would mean another profile there than on Linux."""
+        names = [file.parent.name for file in self.home.glob("profiles/*/package.json")]
+        twins = [name for name in (*names, *reserved) if name.casefold() == self.name.casefold()]
+        if twins and self.name not in (*names, twins[0]):
+            raise codes.PROFILE_CASE.refusal(name=self.name, other=twins[0])
 
     @cached_property
     def folder(self) -> Path:

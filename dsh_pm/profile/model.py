@@ -39,6 +39,7 @@ class Profile:
     @classmethod
     def open(cls, layout: Layout, host: Host) -> Profile:
         """The profile on disk or, if there is none, the one that DSH would create."""
+        layout.require_distinct_name(["desktop", *host.known.templates])
         profile = cls(layout, host)
         if profile.exists:
             return profile

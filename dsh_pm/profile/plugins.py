@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import lru_cache
 
-from dsh_pm.findings import Refusal, refuse, suggest
+from dsh_pm.diagnostics import plugins as codes
+from dsh_pm.findings import Refusal, suggest
 from dsh_pm.profile.compose import Row, Tier, inserted_by
 from dsh_pm.profile.model import Profile, bundle_layers
 from dsh_pm.profile.package import Package
@@ -27,6 +28,14 @@ class Plugin:
     @property
     def is_bundle(self) -> bool:
         return self.is_in_box or (self.package.is_bundle if self.package else self.is_listed)
+
+    @property
+    def is_off_by_default(self) -> bool:
+        """Its own patch file disables all its rows, and the user has not switched any."""
+        rows = [row for row in self.rows if not row.is_group]
+        if not (self.is_listed and rows and all(row.is_on is False for row in rows)):
+            return False
+        return all(setter.layer.name == self.name for row in self.rows for setter in row.setters("disabled"))
 
     @property
     def version(self) -> str | None:
@@ -84,12 +93,14 @@ def require_plugin(profile: Profile, name: str) -> Plugin:
 
 def near_miss(profile: Profile, name: str) -> str:
     dormant = [row_id for plugin in plugins(profile).values() for row_id in plugin.row_ids]
-    return suggest(name, [*plugins(profile), *dormant]) or suggest(name, profile.tree.rows_by_id)
+    own, others = [*plugins(profile), *dormant], profile.tree.rows_by_id
+    if twin := next((each for each in (*own, *others) if each.casefold() == name.casefold()), None):
+        return suggest(twin, [twin])
+    return suggest(name, own) or suggest(name, others)
 
 
 def unknown_name(profile: Profile, name: str) -> Refusal:
-    message = f"profile {profile.layout.name} has no plugin or row '{name}'"
-    return refuse("unknown-name", message, near_miss(profile, name) + "'dshpm list' shows what is installed.")
+    return codes.UNKNOWN_NAME.refusal(profile=profile.layout.name, name=name, suggestion=near_miss(profile, name))
 
 
 def used_elsewhere(profile: Profile, name: str) -> list[str]:

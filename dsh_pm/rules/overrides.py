@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dsh_pm.findings import Caution, Finding, suggest
+from dsh_pm.diagnostics import plugins as codes
+from dsh_pm.diagnostics.declaration import Diagnostic
+from dsh_pm.findings import Finding, suggest
 from dsh_pm.profile.compose import Skip, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner, plugins
 from dsh_pm.text.values import js_string, mapping
+
+_MAX_SUGGESTIONS = 20
 
 
 def skipped_items(profile: Profile) -> Iterator[Finding]:
@@ -21,37 +25,52 @@ def skipped_items(profile: Profile) -> Iterator[Finding]:
         or any(plugin.is_listed and not (plugin.package or plugin.is_in_box) for plugin in known.values())
         or any(layer.file and layer.file.error for layer in profile.user_layers)
     )
+    ids = (*dormant, *profile.tree.rows_by_id) if profile.tree.skipped else ()
+    by_lower_case = {row_id.casefold(): row_id for row_id in ids if row_id}
     for count, skip in enumerate(profile.tree.skipped):
         layer, row_id = skip.origin.layer, js_string(skip.origin.fields.get("id"))
         if layer.tier is Tier.IN_BOX or (skip.reason == "no-target" and (row_id in dormant or not is_complete)):
             continue
-        cause, hint = _explain(profile, skip, row_id, with_suggestion=count < 20)
-        plugin = None if layer.is_users else layer.name
-        yield Caution(
-            "item-skipped", f"DSH skips an item of {layer}: {cause}", hint, skip.origin.place(), None, plugin, row_id
+        other = by_lower_case.get(row_id.casefold())
+        diagnostic = _diagnose(profile, skip, row_id, has_twin=other is not None)
+        is_worth_a_search = diagnostic is codes.NO_TARGET and count < _MAX_SUGGESTIONS
+        yield diagnostic(
+            at=skip.origin.place(),
+            plugin=None if layer.is_users else layer.name,
+            subject=row_id,
+            layer=layer,
+            other=other,
+            module=skip.target and skip.target.module,
+            name=skip.origin.fields.get("name"),
+            suggestion=suggest(row_id, profile.tree.rows_by_id) if is_worth_a_search else "",
         )
 
 
-def _explain(profile: Profile, skip: Skip, row_id: str, with_suggestion: bool) -> tuple[str, str]:
+def _diagnose(profile: Profile, skip: Skip, row_id: str, has_twin: bool) -> Diagnostic:
     fields = skip.origin.fields
     if skip.reason == "no-id":
-        cause = "insert: has nothing under it" if "insert" in fields else "it has neither id nor insert"
-        return cause, "Delete it, or put its row under '- insert:'."
+        return codes.EMPTY_INSERT if "insert" in fields else codes.NO_ID
     if skip.reason == "not-a-group":
-        return f"it inserts into row '{row_id}', which is no group", "Drop its id to insert at the top level."
+        return codes.NOT_A_GROUP
     if skip.target:
-        return (
-            f"row '{row_id}' is {skip.target.module}, not {fields['name']}",
-            "Drop its name: an override never renames.",
-        )
+        return codes.OTHER_NAME
     if profile.tree.row(row_id):
-        return f"it cannot reach row '{row_id}', which comes later", "Move it below the insert."
+        return codes.TARGET_COMES_LATER
+    if has_twin:
+        return codes.OTHER_CASE
     if not skip.origin.layer.is_users:
-        return f"this profile has no row '{row_id}'", "The plugin may be made for another DSH version or profile."
-    if "name" in fields:
-        return f"there is no row '{row_id}' to override", "To add a row, put it under '- insert:'."
-    near = suggest(row_id, profile.tree.rows_by_id) if with_suggestion else ""
-    return f"there is no row '{row_id}' to override", near + "Correct its id, or delete it."
+        return codes.NOT_IN_PROFILE
+    return codes.MISSING_INSERT if "name" in fields else codes.NO_TARGET
+
+
+def ignored_for_case(profile: Profile, row_id: str) -> list[Finding]:
+    """The overrides that were probably meant for the row, and that DSH skips."""
+    wanted = row_id.casefold()
+    return [
+        codes.OTHER_CASE(at=skip.origin.place(), subject=given, layer=skip.origin.layer, other=row_id)
+        for skip in profile.tree.skipped
+        if (given := js_string(skip.origin.fields.get("id"))).casefold() == wanted and not profile.tree.row(given)
+    ]
 
 
 def replaced_configs(profile: Profile) -> Iterator[Finding]:
@@ -61,23 +80,20 @@ def replaced_configs(profile: Profile) -> Iterator[Finding]:
         beneath, winner = setters[-2:]
         dropped = [key for key in mapping(beneath.fields["config"]) if key not in mapping(winner.fields["config"])]
         if winner.layer.is_users and dropped and row.is_on is not False:
-            message = f"an override replaces the whole config, so row '{row.id}' loses {', '.join(dropped)}"
-            hint = f"If that is not meant, restate them; 'dshpm config unset {row.id} KEY' brings one back."
-            yield Caution(
-                "override-drops-keys",
-                message,
-                hint,
-                winner.place("config"),
-                beneath.place(),
-                owner(profile, row),
-                row.id,
-            )
+            at, keys = winner.place("config"), ", ".join(dropped)
+            yield codes.DROPS_KEYS(at=at, see=beneath.place(), plugin=owner(profile, row), subject=row.id, keys=keys)
         rivals = [setter for setter in setters if setter.layer.tier is Tier.BUNDLE and setter is not row.origin]
         if len(rivals) > 1 and rivals[-2].layer.name != rivals[-1].layer.name:
             loser, last = rivals[-2:]
-            message = f"{loser.layer} and {last.layer} both replace the config of row '{row.id}'; {last.layer} wins"
-            hint = f"Set the keys that both need: dshpm config set {row.id} KEY VALUE"
-            yield Caution("override-conflict", message, hint, last.place(), loser.place(), last.layer.name, row.id)
+            yield codes.OVERRIDE_CONFLICT(
+                at=last.place(), see=loser.place(), plugin=last.layer.name, subject=row.id, loser=loser.layer
+            )
 
 
-RULES = (skipped_items, replaced_configs)
+def off_by_default(profile: Profile) -> Iterator[Finding]:
+    for plugin in plugins(profile).values():
+        if plugin.is_off_by_default:
+            yield codes.OFF_BY_DEFAULT(at=plugin.rows[0].origin.place("disabled"), plugin=plugin.name)
+
+
+RULES = (skipped_items, replaced_configs, off_by_default)

@@ -10,6 +10,7 @@ from dsh_pm.cli import complete, terminal
 from dsh_pm.cli.command import CHANGES, READS, command
 from dsh_pm.cli.commands import values
 from dsh_pm.cli.session import Session
+from dsh_pm.rules import overrides
 from dsh_pm.text import secrets, yaml_render
 from dsh_pm.text.values import MISSING, Value, lookup
 
@@ -42,6 +43,7 @@ def get(
     """
     path = values.key(key) if key else ()
     profile = session.open().require_existing()
+    session.report.tell(overrides.ignored_for_case(profile, config.find(profile.require_rows(), name).row.label))
     value = config.get(profile, name, path)
     # Asking for one value by its key, as text, is asking to see it.
     is_asked = not session.options.json and not isinstance(value, (dict, list))
