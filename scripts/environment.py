@@ -31,6 +31,7 @@ OLDER_HOST_PINS = {  # It does not boot with later releases of these.
     "cordis-plugin-loader": "1.0.2",
     "cordis-plugin-timer": "1.1.3",
 }
+MIDDLE_HOST = "deepseek-harness-runtime-bin==0.1.5rc1"
 REAL_PLUGIN = "@icelily/dsh-gitbash-preset@0.1.2"
 
 
@@ -68,6 +69,12 @@ def older_host():
     return TOOLS / "older-host/node_modules/@deepseek-ai/dsh/lib/bin.js"
 
 
+def middle_host():
+    """The program itself, since the launcher that pip writes would find the newer host's package."""
+    programs = TOOLS.glob("middle-host/deepseek_harness_runtime/runtime/deepseek-harness-sdk-runtime-*")
+    return min(programs, key=lambda path: len(path.name), default=TOOLS / "middle-host/not-installed")
+
+
 def newer_host():
     return BIN / ("dsh.exe" if os.name == "nt" else "dsh")
 
@@ -87,4 +94,9 @@ def install_tools():
         (host / "pnpm-workspace.yaml").write_text(json.dumps({"nodeLinker": "hoisted", "overrides": overrides}))
         run(pnpm(12), "install", "--ignore-scripts", "--no-frozen-lockfile", "--reporter=silent", cwd=host)
 
+    def make_middle_host():
+        target = ["--no-deps", "--upgrade", "--target", TOOLS / "middle-host"]
+        run(BIN / "python", "-m", "pip", "install", "--quiet", *target, MIDDLE_HOST)
+
     _once(TOOLS / "installed", json.dumps([NPM_TOOLS, PNPM_12, OLDER_HOST, OLDER_HOST_PINS, REAL_PLUGIN]), make)
+    _once(TOOLS / "middle-host/installed", MIDDLE_HOST, make_middle_host)

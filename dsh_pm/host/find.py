@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dsh_pm.findings import Caution, Finding, Refusal, refuse
-from dsh_pm.host import dump
+from dsh_pm.host import identity
 from dsh_pm.host.model import Host
 from dsh_pm.text import ranges
 
@@ -23,18 +23,18 @@ def find(executable: str | None, version: str | None, home: Path) -> tuple[Host,
     if executable:
         if not (command := _command(shutil.which(executable) or os.path.expanduser(executable))):
             raise refuse("host-failed", f"there is no DSH at {executable}", "Check --dsh and DSHPM_DSH.")
-        return Host(dump.version(command), command), []
+        return Host(identity.identify(command).version, command), []
     problems: list[Finding] = []
     for candidate in _candidates(home):
         if command := _command(candidate):
             try:
-                return Host(dump.version(command), command), problems
+                return Host(identity.identify(command).version, command), problems
             except Refusal as refusal:
                 problems += [Caution(found.code, found.message, found.hint) for found in refusal.findings]
     return Host(), problems
 
 
-def _command(path: str | Path | None) -> dump.Command | None:
+def _command(path: str | Path | None) -> identity.Command | None:
     if not path or not os.path.isfile(path):
         return None
     path = os.path.abspath(path)

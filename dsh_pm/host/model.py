@@ -7,11 +7,16 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from dsh_pm.host import dump, table
-from dsh_pm.text import ranges
+from dsh_pm import cache, context
+from dsh_pm.host import abilities, dump, identity, measure, releases, scratch_home
+from dsh_pm.host.abilities import Abilities
+from dsh_pm.host.identity import Build, Command
+from dsh_pm.host.surface import Surface
+from dsh_pm.host.table import SCOPE as SCOPE
+from dsh_pm.host.table import Table
+from dsh_pm.language import _
 from dsh_pm.text.values import Value, from_json, mapping
 
-SCOPE = "@deepseek-ai/"
 BASE_BUNDLE = "@deepseek-ai/dsh-base"
 WEB_BUNDLE = "@deepseek-ai/dsh-web-app"
 _STATELESS = ("@deepseek-ai/schemastery", "@deepseek-ai/cosmokit")
@@ -28,28 +33,90 @@ PRESET_REGISTRIES = {PresetForm.FOLDER: "agent-presets", PresetForm.ROW: "agent-
 @dataclass(frozen=True)
 class Host:
     version: str | None = None
-    command: dump.Command | None = None
+    command: Command | None = None
     _layers: dict[tuple[str, ...], list[Value] | None] = field(default_factory=dict, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"DSH {self.version}" if self.version else "DSH"
 
     @cached_property
-    def known(self) -> table.KnownHost:
-        return table.nearest(self.version)
+    def _build(self) -> Build | None:
+        return identity.identify(self.command) if self.command else None
+
+    @property
+    def identity(self) -> str:
+        """A cache key that changes when the real DSH does, also behind a wrapper script."""
+        return f"{self._build.version} {self._build.fingerprint}" if self._build else str(self.version)
+
+    @cached_property
+    def _measured(self) -> Table | None:
+        """This very DSH's table. An installed one that has none yet is measured now."""
+        if not (self.command and (build := self._build)):
+            return releases.of_version(self.version) if self.version else None
+        if build.failure:
+            return None
+        if found := releases.of_build(build.version, build.fingerprint):
+            return found
+        with context.listener().step(_("Reading the packages and services of {host} (once)").format(host=self)):
+            return releases.remember(build.version, build.fingerprint, measure.measure(self.command, build.fingerprint))
+
+    @cached_property
+    def known(self) -> Table:
+        """Its own table, or else the one that stands in."""
+        own = self._measured
+        return own if own and own.packages and own.templates and own.bundles else releases.nearest(self.version)
 
     @property
     def is_recorded(self) -> bool:
-        return self.version == self.known.version
+        return self.known is self._measured
+
+    @property
+    def unknown_parts(self) -> dict[str, str]:
+        """What could not be read from the installed DSH, with the cause."""
+        if self._build and self._build.failure:
+            return dict.fromkeys(("packages", "services", "abilities"), self._build.failure)
+        return self._measured.unknown if self._measured else {}
+
+    @property
+    def broken_modules(self) -> dict[str, str]:
+        """The modules that the installed build cannot import, with the package that each one misses."""
+        return dict(self._measured.summary["broken"]) if self.command and self._measured else {}
+
+    @cached_property
+    def abilities(self) -> Abilities:
+        measured = self._measured.summary["abilities"] if self._measured else None
+        return abilities.of(self.version or self.known.version, measured or releases.likely_abilities(self.version))
+
+    @cached_property
+    def surface(self) -> Surface:
+        own = self._measured
+        return Surface(own) if own and own.part("packages") else Surface(self.known, is_exact=False)
+
+    def described_schema(self, module: str) -> Value:
+        """An in-box module's schema with its descriptions, which only an installed DSH can give."""
+        if not (schema := self.surface.schema(module)) or not (command := self.command):
+            return schema
+
+        def ask() -> Value:
+            step = context.listener().step(_("Reading the config keys of {module} (once)").format(module=module))
+            with step, scratch_home.scratch_home(command) as home:
+                return home.ask("probe_modules.mjs", {"only": module})["schema"]
+
+        try:
+            described = cache.remembered("host", f"schema {self.identity} {module}", ask)
+        except scratch_home.ProbeError:
+            return schema
+        # The nodes are the table's, since a default that was read in a scratch home may be a path in it.
+        is_same = described and len(described["nodes"]) == len(schema["nodes"])
+        return {**schema, "texts": described["texts"]} if is_same else schema
 
     @property
     def is_strict(self) -> bool:
-        """It dies on a faulty bundle or row. Later hosts skip those, and check version ranges."""
-        return self.known.version == table.OLDER
+        return self.abilities.dies_on_faulty_bundle
 
     @property
     def persona_key(self) -> str:
-        return "text" if ranges.satisfies(self.version or "1.0.0", "<0.1.3-alpha.2", prereleases=True) else "prefix"
+        return "prefix" if self.abilities.reads_persona_prefix else "text"
 
     @cached_property
     def _web_rows(self) -> list[Value]:
@@ -65,12 +132,17 @@ class Host:
     def preset_ids(self) -> frozenset[str]:
         """The ids of the host's own presets."""
         if self.preset_form is PresetForm.FOLDER:
-            return frozenset({"standard", "code", "minimal", "cordis"})
+            return frozenset({"standard", "ptc" if self.abilities.has_ptc_preset else "code", "minimal", "cordis"})
         presets = [row for row in self._web_rows if row.get("name") == "@deepseek-ai/dsh-agent-preset"]
         return frozenset(str(mapping(row.get("config")).get("id")) for row in presets)
 
+    @property
+    def templates(self) -> dict[str, list[str]]:
+        """The bundles of each profile that DSH creates by itself."""
+        return self.known.templates
+
     def template(self, profile: str) -> list[str]:
-        return self.known.templates.get(profile, [BASE_BUNDLE])
+        return self.templates.get(profile, [BASE_BUNDLE])
 
     def in_box(self, bundles: Iterable[str]) -> dict[str, list[Value]]:
         """The patch items of those bundles that the host itself ships."""
@@ -79,17 +151,20 @@ class Host:
             if not name.startswith(SCOPE) or name in found:
                 continue
             if (key := (*found, name)) not in self._layers:
-                recorded = self.known.bundles.get(name)
-                self._layers[key] = dump.layer(self.command, key[:-1], name) if self.command else from_json(recorded)
+                self._layers[key] = self._layer(key[:-1], name)
             if (items := self._layers[key]) is not None:
                 found[name] = items
         return found
 
+    def _layer(self, beneath: tuple[str, ...], bundle: str) -> list[Value] | None:
+        if self.command:
+            return dump.layer(self.command, self.identity, beneath, bundle)
+        items: list[Value] | None = from_json(self.known.bundles.get(bundle))
+        return items
+
     def provides(self, package: str) -> bool | None:
         """Whether a plugin can import the package from the host. None if that is unknown."""
-        if package in self.known.packages:
-            return True
-        return None if package.startswith(SCOPE) and not self.is_recorded else False
+        return self.surface.has_package(package)
 
     def owns(self, package: str) -> bool:
         """Whether the package is a part of DSH of which a profile must not hold a second copy."""

@@ -1,37 +1,57 @@
-"""What `scripts/record_hosts.py` saw in real hosts: ids, module names and services, but no config."""
+"""What was measured in one DSH. It is stored in parts, and a part is parsed when it is first needed."""
 
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from collections.abc import Callable
+from functools import cached_property
 
-from dsh_pm.text import ranges
 from dsh_pm.text.values import Value
 
-FOLDER = Path(__file__).with_name("known")
-OLDER, NEWER = "0.1.0-rc.8", "0.2.1-rc.2"
-_NEWER_SINCE = "0.1.7-alpha.1"
+SCOPE = "@deepseek-ai/"
+FORMAT = 1
+
+Parts = dict[str, dict[str, Value]]
 
 
-@dataclass(frozen=True, eq=False)
-class KnownHost:
-    version: str
-    templates: dict[str, list[str]]
-    bundles: dict[str, list[Value]]
-    packages: frozenset[str]
-    needs: dict[str, list[str]]
-    """For a row of the web profile, the rows whose services it waits for."""
+class Table:
+    def __init__(self, version: str, read: Callable[[str], str | bytes | None]) -> None:
+        self.version = version
+        self._read = read
+        self._parts: dict[str, dict[str, Value] | None] = {}
+
+    def part(self, name: str) -> dict[str, Value] | None:
+        """None if it could not be measured."""
+        if name not in self._parts:
+            text = self._read(name)
+            self._parts[name] = None if text is None else json.loads(text)
+        return self._parts[name]
+
+    @cached_property
+    def summary(self) -> dict[str, Value]:
+        return self.part("summary") or {}
+
+    @property
+    def unknown(self) -> dict[str, str]:
+        """What could not be measured, with the cause."""
+        return dict(self.summary["unknown"])
+
+    @property
+    def templates(self) -> dict[str, list[str]]:
+        return self.summary["templates"] or {}
+
+    @property
+    def bundles(self) -> dict[str, list[Value]]:
+        """The patch items of each bundle that the host ships, without their config."""
+        return self.part("bundles") or {}
+
+    @property
+    def packages(self) -> dict[str, list[str]]:
+        """For each package, the keys of its `exports`."""
+        return self.part("packages") or {}
 
 
-@cache
-def load(version: str) -> KnownHost:
-    fields = json.loads((FOLDER / f"{version}.json").read_bytes())
-    return KnownHost(version, fields["templates"], fields["bundles"], frozenset(fields["packages"]), fields["needs"])
-
-
-def nearest(version: str | None) -> KnownHost:
-    """The recorded host of the same generation; the newest if the version is unknown."""
-    is_older = version is not None and ranges.satisfies(version, f"<{_NEWER_SINCE}", prereleases=True)
-    return load(OLDER if is_older else NEWER)
+def render(part: dict[str, Value]) -> str:
+    """Compact, with a line for each key so that two releases can be compared."""
+    lines = (f"{json.dumps(key)}:{json.dumps(value, separators=(',', ':'))}" for key, value in part.items())
+    return "{\n" + ",\n".join(lines) + "\n}\n"

@@ -16,8 +16,13 @@ import pytest
 
 from support import plugins
 
-OLD, NEW = "0.1.0-rc.8", "0.2.1-rc.2"
-HOSTS = {OLD: [environment.node(), environment.older_host()], NEW: [environment.newer_host()]}
+OLD, MID, NEW = "0.1.0-rc.8", "0.1.5-rc.1", "0.2.1-rc.2"
+HOSTS = {
+    OLD: [environment.node(), environment.older_host()],
+    MID: [environment.middle_host()],
+    NEW: [environment.newer_host()],
+}
+MID_PATCH = "# This build lacks a package that the row imports.\n- id: session-title-llm\n  disabled: true\n"
 SHARED = environment.ROOT.parent / "shared"
 DSHPM = [sys.executable, "-m", "dsh_pm"]
 INHERITED = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "TMPDIR")
@@ -71,8 +76,8 @@ class World:
             **dict.fromkeys(["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"], str(github.certificate)),
         }
         self.set_registry(registry.url)
-        self.move_home(folder / "home")
         self.use(host=NEW, pnpm=12)
+        self.move_home(folder / "home")
 
     def set_registry(self, url, more=""):
         (self.user / ".npmrc").write_text(f"registry={url}\ncafile={self.github.certificate}\n{more}")
@@ -81,11 +86,17 @@ class World:
         self.home, self.profile = home, home / "profiles" / "web"
         self.patch = self.profile / "cordis.patch.yml"
         self.env["DSH_HOME"] = str(home)
+        self._let_host_boot()
+
+    def _let_host_boot(self):
+        if self.host == MID and not (self.home / "cordis.patch.yml").exists():
+            plugins.write(self.home, {"cordis.patch.yml": MID_PATCH})
 
     def use(self, host=None, pnpm=None):
         if host:
             self.host = host
             self.env["DSHPM_DSH"] = str(HOSTS[host][-1])
+            self._let_host_boot()
         if pnpm:
             self.pnpm = environment.pnpm(pnpm)
             self.env["DSHPM_PNPM"] = str(self.pnpm)

@@ -1,0 +1,62 @@
+"""How a DSH behaves, by name. Rules ask for an ability, and never for a version."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from dsh_pm.text import ranges
+
+
+class Abilities(NamedTuple):
+    dies_on_faulty_row: bool
+    """Otherwise it warns of a row that cannot load or start, and goes on."""
+    dies_on_duplicate_id: bool
+    """Otherwise the last row with that id wins."""
+    dies_on_faulty_bundle: bool
+    """Otherwise it skips a listed bundle that is missing or cannot be read."""
+    dies_on_repeated_bundle: bool
+    reads_patch_lists: bool
+    """`dsh.bundle.patch` may be a list of files."""
+    checks_version_ranges: bool
+    """It skips a plugin whose peers exclude it, unless compatibility.json exempts the plugin."""
+    reads_engines: bool
+    """It also checks `engines.dsh`."""
+    resolves_from_patch_file: bool
+    """A row named `./x` is looked for beside its patch file, and not in the profile."""
+    resolves_from_bundle: bool
+    """A bundle's row may name one of that bundle's own dependencies."""
+    shares_peers_with_links: bool
+    """A linked plugin can import the host's packages that it declares as peers."""
+    reloads_bundles: bool
+    """A running DSH notices a change to the list of bundles."""
+    has_ptc_preset: bool
+    """Its preset `code` is called `ptc`."""
+    reads_persona_prefix: bool
+
+
+_REWRITE = "0.1.7-alpha.1"
+VERSIONS: Mapping[str, str] = {
+    "dies_on_faulty_row": "<=0.1.5-rc.2",
+    "dies_on_duplicate_id": f"<{_REWRITE}",
+    "dies_on_faulty_bundle": f"<{_REWRITE}",
+    "dies_on_repeated_bundle": f"<{_REWRITE}",
+    "reads_patch_lists": f">={_REWRITE}",
+    "checks_version_ranges": f">={_REWRITE}",
+    "reads_engines": ">0.2.1-alpha.3",
+    "resolves_from_patch_file": ">=0.1.2-0",
+    "resolves_from_bundle": f">={_REWRITE}",
+    "shares_peers_with_links": f">={_REWRITE}",
+    "reloads_bundles": f">={_REWRITE}",
+    "has_ptc_preset": ">=0.1.2-0",
+    "reads_persona_prefix": ">=0.1.3-alpha.2",
+}
+"""The versions that have each ability. It decides only where there is no measurement."""
+
+
+def is_dated(name: str, version: str) -> bool:
+    return ranges.satisfies(version, VERSIONS[name], prereleases=True)
+
+
+def of(version: str, measured: Mapping[str, bool]) -> Abilities:
+    return Abilities(*(measured[name] if name in measured else is_dated(name, version) for name in Abilities._fields))

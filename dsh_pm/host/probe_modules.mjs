@@ -1,0 +1,144 @@
+// A row that imports DSH's packages, without starting any, and writes down what they offer.
+
+import { readFileSync, readdirSync, realpathSync, writeFileSync } from "node:fs";
+import { builtinModules, createRequire } from "node:module";
+import { join } from "node:path";
+import { describe, pluginOf } from "./describe_schema.mjs";
+import { SCOPE, codeFileOf, fileOf, listPackages, realPackage, subpathsOf, textOf } from "./probe_packages.mjs";
+
+const IMPORT_LIMIT_MS = 30000;
+// Of other people's packages, a large set of subpaths (one for each language, say) costs more than it tells.
+const MAX_LIBRARY_SUBPATHS = 12;
+const exit = process.exit.bind(process);
+
+export async function apply(ctx, { only }) {
+  // A package may be a program that fails or exits when it is imported.
+  for (const event of ["uncaughtException", "unhandledRejection"]) process.removeAllListeners(event).on(event, () => {});
+  process.exit = () => {
+    throw new Error("the module exits when it is imported");
+  };
+  const answer = only ? { schema: describe(pluginOf(await import(only))?.Config) } : await readAll(ctx);
+  writeFileSync("answer.json", JSON.stringify(answer));
+  exit(0);
+}
+
+async function readAll(ctx) {
+  const packages = listPackages(ctx);
+  const answer = { packages: {}, exports: {}, schemas: {}, awaited: {}, provided: {}, broken: {}, unknown: {} };
+  for (const found of packages) await readPackage(found, answer);
+  const own = packages.filter(({ name }) => name.startsWith(SCOPE)).map(realPackage);
+  const parts = { templates: readTemplates, seeds: () => readSeeds(own), required: () => readRequiredRows(packages) };
+  for (const [part, read] of Object.entries(parts)) {
+    try {
+      answer[part] = await read();
+    } catch (error) {
+      answer.unknown[part] = String(error.message).split("\n")[0];
+    }
+  }
+  const bundles = own.filter(({ manifest }) => manifest.dsh?.bundle?.patch).map((found) => [found.name, patchesOf(found)]);
+  const clients = own.filter(({ manifest }) => manifest.dsh?.client).map(({ name }) => name);
+  const node = { version: process.versions.node, builtins: builtinModules };
+  return { ...answer, bundles: Object.fromEntries(bundles), clients, node };
+}
+
+function patchesOf({ folder, manifest }) {
+  return [manifest.dsh.bundle.patch].flat().map((file) => readFileSync(join(folder, file), "utf8"));
+}
+
+async function readPackage(found, answer) {
+  const { name } = found;
+  const declared = subpathsOf(found.manifest);
+  const exists = (subpath) => subpath.includes("*") || fileOf(name + subpath.slice(1));
+  const subpaths = (declared ?? [".", "./*"]).filter(exists);
+  answer.packages[name] = subpaths;
+  const isOwn = name.startsWith(SCOPE);
+  const wanted = isOwn || subpaths.length <= MAX_LIBRARY_SUBPATHS ? subpaths : subpaths.filter((key) => key === ".");
+  for (const subpath of wanted.filter((key) => !/\*|\.(json|ya?ml|css)$|\/(bin|cli|worker|process)(\.js)?$/.test(key))) {
+    const specifier = name + subpath.slice(1);
+    // A browser half needs a page to run in.
+    if (isOwn && subpath === "./client" && realPackage(found).manifest.dsh?.client) continue;
+    try {
+      const exports = await importInTime(specifier);
+      answer.exports[specifier] = Object.keys(exports);
+      if (isOwn) readPlugin(specifier, exports, codeFileOf(found, subpath), answer);
+    } catch (error) {
+      const missing = /Cannot find package '([^']+)'/.exec(error?.message);
+      if (isOwn && missing) answer.broken[specifier] = missing[1];
+    }
+  }
+}
+
+function importInTime(specifier) {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(reject, IMPORT_LIMIT_MS, new Error("the import does not end"));
+    import(specifier).then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+function readPlugin(specifier, exports, file, answer) {
+  const plugin = pluginOf(exports);
+  if (typeof plugin !== "function" && typeof plugin?.apply !== "function") return;
+  answer.schemas[specifier] = describe(plugin.Config);
+  answer.awaited[specifier] = injectedBy(plugin);
+  answer.provided[specifier] = providedBy(plugin, exports, textOf(file));
+}
+
+function injectedBy({ inject }) {
+  if (Array.isArray(inject)) return inject;
+  // A class inherits the keys of its parent's `inject`.
+  const names = [];
+  for (const name in inject) names.push(name);
+  return names;
+}
+
+/** The services that a module's text names, for one that the boot does not start. Null if it computes a name. */
+function providedBy(plugin, exports, text) {
+  const code = text.replace(/^\s*(\/\/|\/?\*).*$/gm, "");
+  const classes = [];
+  for (let each = plugin; typeof each === "function" && each !== Function.prototype; each = Object.getPrototypeOf(each)) {
+    if (each.name === "Service") break;
+    classes.push(String(each));
+  }
+  const made = /\bsuper\(\w*(?:ctx|context)\w*,\s*("[^"]+"|[A-Z_]{2,}\b)/gi;
+  // A service class that is merely built into the file provides nothing.
+  if (/\.plugin\(|\bnew [A-Z]\w*\(ctx\b/.test(code)) classes.push(code);
+  const words = [...classes.join("\n").matchAll(made), ...code.matchAll(/\.provide\(\s*(["\w][^,)]*)/g)];
+  const names = words.flatMap(([whole, word]) => {
+    const literal = /^"([^"]+)"$/.exec(word) ?? (/^\w+$/.test(word) && new RegExp(`const ${word} = "([^"]+)"`).exec(code));
+    if (literal) return literal[1];
+    // A subclass passes its config to its parent in the same place.
+    return typeof exports[word] === "string" ? exports[word] : whole.startsWith("super") ? [] : null;
+  });
+  return names.includes(null) ? null : [...new Set(names)];
+}
+
+async function readTemplates() {
+  const { PROFILE_TEMPLATES } = await import(`${SCOPE}dsh-app-boot`);
+  if (!PROFILE_TEMPLATES) throw new Error("dsh-app-boot exports no PROFILE_TEMPLATES");
+  const bundlesOf = (template) => [...(template.bundles ?? template)];
+  return Object.fromEntries(Object.entries(PROFILE_TEMPLATES).map(([name, each]) => [name, bundlesOf(each)]));
+}
+
+/** The page gives browser halves a fixed object of modules. Its minified script is the only place that lists them. */
+function readSeeds(own) {
+  // Not every host lets plugins import the page's package, so it is looked for beside the app.
+  const app = own.find(({ name }) => name === `${SCOPE}dsh-web-app`);
+  const manifest = createRequire(join(realpathSync(app.folder), "package.json")).resolve(`${SCOPE}dsh-web-frontend/package.json`);
+  const folder = join(manifest, "../dist/assets");
+  const entry = String.raw`(?:"[^"]+"|[\w$]+):[\w$]+`;
+  const table = new RegExp(String.raw`\{(?:${entry},)*"react/jsx-runtime":[\w$]+(?:,${entry})*\}`);
+  for (const file of readdirSync(folder).filter((name) => name.endsWith(".js"))) {
+    const text = readFileSync(join(folder, file), "utf8");
+    const seeds = text.includes('"react/jsx-runtime":') && table.exec(text);
+    if (seeds) return [...seeds[0].matchAll(/[{,]"?([^",:]+)"?:/g)].map(([, name]) => name);
+  }
+  throw new Error("the page's script holds no list of modules");
+}
+
+/** The rows that even a host which survives a faulty row cannot do without. */
+function readRequiredRows(packages) {
+  const boot = packages.find(({ name }) => name === `${SCOPE}dsh-app-boot`);
+  const list = /required\w* = new Set\(\[([^\]]*)\]/i.exec(readFileSync(codeFileOf(boot), "utf8"));
+  if (!list) throw new Error("dsh-app-boot holds no list of required rows");
+  return [...list[1].matchAll(/"([^"]+)"/g)].map(([, id]) => id);
+}

@@ -1,0 +1,55 @@
+// A row that waits until DSH has started, and writes down which modules provide which services.
+
+import { describe } from "./describe_schema.mjs";
+import { SCOPE, fileOf, textOf } from "./probe_packages.mjs";
+import { answerWhenStarted } from "./probe_start.mjs";
+
+export const inject = ["loader"];
+
+const ISOLATE = Symbol.for("cordis.isolate");
+const ACTIVE = 2;
+
+export function apply(ctx) {
+  answerWhenStarted(ctx, () => ({ ...readServices(ctx), settings: readSettings(ctx) }));
+}
+
+function readServices(ctx) {
+  const rows = [...ctx.loader.entries()].filter(({ fiber, options }) => fiber?.state === ACTIVE && options.name.startsWith(SCOPE));
+  const provided = Object.fromEntries(rows.map(({ options }) => [options.name, []]));
+  const launcher = [];
+  for (const key of Reflect.ownKeys(ctx.reflect.store)) {
+    const { name, fiber } = ctx.reflect.store[key];
+    const row = fiber.entry;
+    // A service that a module keeps in a scope of its own serves no other row.
+    if ((row?.ctx ?? ctx.root)[ISOLATE][name] !== key) continue;
+    provided[row?.options.name]?.push(name);
+    if (row && isInProfile(row)) continue;
+    const adder = row && rows.find((other) => isInProfile(other) && codeOf(other).includes(`"${row.options.name}"`));
+    (adder ? provided[adder.options.name] : launcher).push(name);
+  }
+  return { provided, launcher };
+}
+
+/** A row outside the profile's tree was added by another row, or by DSH itself. */
+const isInProfile = (row) => row.id.includes(":");
+
+function codeOf({ options }) {
+  const text = textOf(fileOf(options.name));
+  const real = /^export \* from "(file:[^"]+)"/.exec(text);
+  return real ? textOf(new URL(real[1])) : text;
+}
+
+/** The sections of settings.yaml, on a host that has that file. */
+function readSettings(ctx) {
+  const registrations = ctx.get("settings")?.registrations;
+  if (!(registrations instanceof Map)) return null;
+  const rows = [...ctx.loader.entries()];
+  const isOwner = (fiber, ns) => fiber?.getEffects().some(({ label }) => label === `settings.register("${ns}")`);
+  const fibers = [...ctx.registry.values()].flatMap((runtime) => [...runtime.fibers]);
+  return Object.fromEntries(
+    [...registrations].map(([ns, { schema }]) => {
+      const row = fibers.find((fiber) => isOwner(fiber, ns))?.entry;
+      return [ns, { row: rows.includes(row) ? row.options.id : null, schema: describe(schema) }];
+    }),
+  );
+}

@@ -1,0 +1,85 @@
+"""Running DSH in a home of its own. Even a dump writes to its home, so it never gets the user's."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_pm import cache, process
+from dsh_pm.text.values import Value
+
+Command = tuple[str, ...]
+
+PROBE_ROW = "dshpm-probe"
+_TIME_LIMIT_S = 180
+
+
+class ProbeError(Exception):
+    """DSH did not answer. The text is the cause, in one line."""
+
+    def __init__(self, cause: str, was_stopped: bool = False) -> None:
+        super().__init__(cause)
+        self.was_stopped = was_stopped
+        """It did not end by itself, so its end says nothing about the profile."""
+
+
+class ScratchHome(NamedTuple):
+    command: Command
+    folder: Path
+
+    def profile(self, name: str, bundles: Sequence[str] = (), files: Mapping[str, Value] | None = None) -> Path:
+        """Make a profile. A file that is not given as text is written as JSON, which is YAML too."""
+        folder = self.folder / "profiles" / name
+        for path, content in {"package.json": {"dsh": {"profile": {"bundles": bundles}}}, **(files or {})}.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+        return folder
+
+    def run(self, *arguments: str, cwd: Path | None = None) -> process.Outcome:
+        env = {"DSH_HOME": str(self.folder), "DSH_TELEMETRY_DISABLED": "1"}
+        try:
+            return process.run([*self.command, *arguments], cwd or self.folder, env, timeout=_TIME_LIMIT_S)
+        except OSError as error:
+            return process.Outcome(-1, "", str(error))
+
+    def ask(
+        self,
+        script: str,
+        config: Value = None,
+        bundles: Sequence[str] = (),
+        overrides: Sequence[Value] = (),
+        arguments: Sequence[str] = (),
+        name: str | None = None,
+    ) -> Value:
+        """Start a profile whose last row is a script of this package, and return the answer.json that it writes.
+
+        The profile has the script's name unless it is given one. Files that are in it already stay.
+        """
+        name = name or Path(script).stem
+        row = {"id": PROBE_ROW, "name": f"./{script}", "config": config or {}}
+        scripts = {file.name: file.read_text("utf-8") for file in Path(__file__).parent.glob("*.mjs")}
+        folder = self.profile(name, bundles, {**scripts, "cordis.patch.yml": [*overrides, {"insert": [row]}]})
+        outcome = self.run("--profile", name, *arguments, cwd=folder)
+        try:
+            return json.loads((folder / "answer.json").read_bytes())
+        except (OSError, ValueError):
+            cause = cause_in(outcome.stderr or outcome.stdout).replace(str(self.folder), "$DSH_HOME")
+            raise ProbeError(cause, was_stopped=outcome.status < 0) from None
+
+
+@contextmanager
+def scratch_home(command: Command) -> Iterator[ScratchHome]:
+    folder = cache.scratch("host")
+    try:
+        yield ScratchHome(command, folder)
+    finally:
+        cache.discard(folder)
+
+
+def cause_in(output: str) -> str:
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    return next((line for line in lines if re.match(r"\w*Error\b", line)), lines[0] if lines else "no output")[:300]
