@@ -30,6 +30,10 @@ class Abilities(NamedTuple):
     """A linked plugin can import the host's packages that it declares as peers."""
     reloads_bundles: bool
     """A running DSH notices a change to the list of bundles."""
+    reloads_without_hmr_row: bool
+    """A running DSH watches its patch files even while the row `hmr` is off."""
+    moves_stray_credentials: bool
+    """It accepts keys beside `version` at the top of .credentials.yaml."""
     has_ptc_preset: bool
     """Its preset `code` is called `ptc`."""
     reads_persona_prefix: bool
@@ -45,9 +49,11 @@ VERSIONS: Mapping[str, str] = {
     "checks_version_ranges": f">={_REWRITE}",
     "reads_engines": ">0.2.1-alpha.3",
     "resolves_from_patch_file": ">=0.1.2-0",
-    "resolves_from_bundle": f">={_REWRITE}",
+    "resolves_from_bundle": ">=0.1.5-rc.1",
     "shares_peers_with_links": f">={_REWRITE}",
     "reloads_bundles": f">={_REWRITE}",
+    "reloads_without_hmr_row": f"<{_REWRITE}",
+    "moves_stray_credentials": f">={_REWRITE}",
     "has_ptc_preset": ">=0.1.2-0",
     "reads_persona_prefix": ">=0.1.3-alpha.2",
 }

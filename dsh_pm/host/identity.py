@@ -34,9 +34,8 @@ class Build(NamedTuple):
 
 def identify(command: Command) -> Build:
     key = json.dumps(command)
-    file = cache.entry("host-identity", key)
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        kept = json.loads(file.read_bytes())[key]
+    with suppress(KeyError):
+        kept = cache.load("host-identity", key)
         is_fresh = kept["until"] is None or time.time() < kept["until"]
         if is_fresh and _stamps(kept["files"]) == kept["files"] and _values(kept["variables"]) == kept["values"]:
             return Build(*kept["build"])
@@ -55,7 +54,7 @@ def identify(command: Command) -> Build:
         "values": _values(variables),
         "until": trust and time.time() + trust,
     }
-    cache.store(file, json.dumps({key: kept}).encode())
+    cache.save("host-identity", key, kept)
     return build
 
 

@@ -36,7 +36,7 @@ def measure(command: Command, fingerprint: str) -> Parts:
             bundles = attempt("bundles", lambda: _bundles(modules))
             return modules, bundles, attempt("services", lambda: _boot(first, modules, bundles))
 
-        jobs = [read_surface, lambda: attempt("abilities", lambda: trials.measure(second))]
+        jobs: list[Callable[[], Value]] = [read_surface, lambda: attempt("abilities", lambda: trials.measure(second))]
         (modules, bundles, booted), abilities = process.side_by_side(lambda job: job(), jobs)
     unknown.update(modules.get("unknown", {}))
     if abilities.get("dies_on_faulty_row"):
@@ -111,7 +111,7 @@ def _boot(home: ScratchHome, modules: Value, bundles: dict[str, Value]) -> Value
 def _portable(schema: Value, places: list[str]) -> Value:
     """A schema without its descriptions, and without defaults that are long texts or paths of this machine."""
     if schema is None:
-        return None
+        return {"nodes": [{"type": "any"}]}
     nodes = [_without_default(node) if _is_private(node.get("default"), places) else node for node in schema["nodes"]]
     return {"nodes": nodes}
 

@@ -16,6 +16,7 @@ from dsh_pm.host.table import Parts, Table
 from dsh_pm.text import ranges
 
 SHIPPED = Path(__file__).with_name("known")
+_KIND = "host-table"
 _RETRY_AFTER_S = 3600
 """A part may have failed only because the machine was busy."""
 
@@ -42,46 +43,48 @@ def shipped(version: str) -> Table | None:
     return Table(version, read) if (SHIPPED / version).is_dir() else None
 
 
-def _cached_files(version: str = "*") -> list[Path]:
-    return sorted((cache.folder() / f"hosts-{table.FORMAT}").glob(f"{version}_*.json"))
-
-
-def _cached_file(version: str, fingerprint: str) -> Path:
-    return cache.folder() / f"hosts-{table.FORMAT}" / f"{version}_{fingerprint}.json"
-
-
-def _open_cached(file: Path) -> Table | None:
-    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-        found = Table(file.name.partition("_")[0], json.loads(file.read_bytes()).get)
-        if not found.unknown or time.time() - file.stat().st_mtime < _RETRY_AFTER_S:
+def _cached(version: str, fingerprint: str) -> Table | None:
+    with suppress(KeyError):
+        kept = cache.load(_KIND, f"{table.FORMAT} {version} {fingerprint}")
+        found = Table(version, kept["parts"].get)
+        if not found.unknown or time.time() - kept["time"] < _RETRY_AFTER_S:
             return found
     return None
+
+
+def _cached_builds() -> dict[str, str]:
+    """For each version, the fingerprint of the build that was last measured in full."""
+    with suppress(KeyError):
+        return dict(cache.load(_KIND, f"{table.FORMAT} index"))
+    return {}
 
 
 def of_build(version: str, fingerprint: str) -> Table | None:
     """The table of exactly this build. The same version with other packages is another build."""
     if (found := shipped(version)) and found.summary["fingerprint"] == fingerprint:
         return found
-    return _open_cached(_cached_file(version, fingerprint))
+    return _cached(version, fingerprint)
 
 
 def remember(version: str, fingerprint: str, parts: Parts) -> Table:
+    """Two processes may do this at once: each entry is replaced whole, and both measured the same."""
     texts = {name: json.dumps(part, separators=(",", ":")) for name, part in parts.items()}
-    cache.store(_cached_file(version, fingerprint), json.dumps(texts).encode())
-    return Table(version, texts.get)
+    cache.save(_KIND, f"{table.FORMAT} {version} {fingerprint}", {"time": time.time(), "parts": texts})
+    if not (measured := Table(version, texts.get)).unknown:
+        cache.save(_KIND, f"{table.FORMAT} index", {**_cached_builds(), version: fingerprint})
+    return measured
 
 
 def of_version(version: str) -> Table | None:
     """The table for a version that is only named."""
     if found := shipped(version):
         return found
-    return next((each for each in map(_open_cached, _cached_files(version)) if each and not each.unknown), None)
+    return _cached(version, fingerprint) if (fingerprint := _cached_builds().get(version)) else None
 
 
 def versions() -> list[str]:
     """Every version that can be judged without being installed, oldest first."""
-    cached = {file.name.partition("_")[0] for file in _cached_files()}
-    return _oldest_first({*shipped_versions(), *filter(of_version, cached)})
+    return _oldest_first({*shipped_versions(), *filter(of_version, _cached_builds())})
 
 
 def last_version_with(has: Callable[[surface.Surface], object]) -> str | None:

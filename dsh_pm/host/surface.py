@@ -95,7 +95,7 @@ class Surface:
 
     @property
     def schemas(self) -> Mapping[str, Value]:
-        """For each in-box module that is a plugin, its config schema without descriptions, or None if it has none."""
+        """For each in-box module that is a plugin, its config schema without descriptions."""
         return self._part("schemas") or {}
 
     def schema(self, module: str) -> Value:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from dsh_pm import filesystem
 from dsh_pm.host.scratch_home import ProbeError, ScratchHome
 from dsh_pm.text.values import Value
 
@@ -18,6 +19,8 @@ class Trial(NamedTuple):
     files: Mapping[str, Value]
     bundles: Sequence[str] = ()
     rows: Sequence[Value] = ()
+    link: str | None = None
+    """A folder of the trial's files that is linked into node_modules, under its own name."""
 
 
 def _code(mark: str) -> str:
@@ -41,6 +44,14 @@ def _bundle(name: str, ability: str, if_it_runs: bool, module: str | None = None
     return Trial(name, ability, if_it_runs, {f"node_modules/{name}/{path}": files[path] for path in files}, [name])
 
 
+def _linked(name: str, ability: str) -> Trial:
+    """A plugin outside the home's profiles, whose imports Node by itself cannot find."""
+    folder, peer = f"../../{name}", "@deepseek-ai/cordis"
+    manifest = {"name": name, "version": "1.0.0", "main": "main.mjs", "peerDependencies": {peer: "*"}}
+    files = {f"{folder}/package.json": manifest, f"{folder}/main.mjs": f"import '{peer}'\n{_code(name)}"}
+    return Trial(name, ability, True, files, rows=[{"id": name, "name": name}], link=folder)
+
+
 _HARMLESS = (
     _bundle("control", "", True),
     _bundle("peers", "checks_version_ranges", False, peerDependencies={"@deepseek-ai/dsh": "<0.0.1"}),
@@ -54,6 +65,7 @@ _DANGEROUS = (
     _bundle("list", "reads_patch_lists", True, dsh={"bundle": {"patch": ["./rows.yml"]}}),
     _bundle("relative", "resolves_from_patch_file", True, "./main.mjs"),
     _bundle("nested", "resolves_from_bundle", True, "inner", dependencies={"inner": "1.0.0"}),
+    _linked("linked", "shares_peers_with_links"),
 )
 
 
@@ -81,7 +93,11 @@ def _survives(home: ScratchHome, trial: Trial) -> bool:
 
 def _start(home: ScratchHome, name: str, trials: Sequence[Trial]) -> list[str]:
     profile = f"trial-{name}"
-    home.profile(profile, files={path: content for trial in trials for path, content in trial.files.items()})
+    folder = home.profile(profile, files={path: content for trial in trials for path, content in trial.files.items()})
+    (folder / "node_modules").mkdir(exist_ok=True)
+    for trial in trials:
+        if trial.link:
+            filesystem.link_folder(folder / "node_modules" / trial.name, (folder / trial.link).resolve())
     rows = [{"insert": trial.rows} for trial in trials if trial.rows]
     bundles = [bundle for trial in trials for bundle in trial.bundles]
     return list(home.ask("probe_start.mjs", bundles=bundles, overrides=rows, name=profile))

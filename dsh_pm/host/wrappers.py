@@ -39,7 +39,9 @@ def _script(file: str) -> str:
 
 def _paths(text: str, script: str) -> Iterator[str]:
     env = context.env()
-    text = _VARIABLE.sub(lambda match: env.get(match[1] or match[2], "") if (match[1] or match[2]) not in _CHANGING else "", text)
+    text = _VARIABLE.sub(
+        lambda match: env.get(match[1] or match[2], "") if (match[1] or match[2]) not in _CHANGING else "", text
+    )
     for word in [*(double or single for double, single in _QUOTED.findall(text)), *_WORD.findall(text)]:
         word = context.expand_user(word.replace("%~dp0", ""))
         if os.path.isabs(word):

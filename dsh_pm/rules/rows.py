@@ -78,21 +78,4 @@ def shared_settings(profile: Profile) -> Iterator[Finding]:
                 yield Caution(code, message, hint, at, see, owner(profile, row), row.id)
 
 
-def needed_rows(profile: Profile) -> Iterator[Finding]:
-    tree = profile.tree
-    waiting: dict[Row, list[str]] = {}
-    for row_id, needs in profile.host.known.needs.items() if profile.host.is_recorded else ():
-        if (row := tree.row(row_id)) and row.is_on:
-            for needed in filter(None, map(tree.row, needs)):
-                if needed.is_on is False and any(setter.layer.is_users for setter in needed.setters("disabled")[-1:]):
-                    waiting.setdefault(needed, []).append(row_id)
-    for needed, rows in waiting.items():
-        # Whether another plugin provides the same service shows only in a boot.
-        may_be_replaced = any(row.origin.layer.tier is not Tier.IN_BOX and row.is_on for row in tree.rows)
-        message = f"row '{needed.id}' is off, and these wait for its service: {', '.join(rows)}"
-        hint = f"Unless another plugin provides that service, keep '{needed.id}' on or disable those too."
-        at = needed.setters("disabled")[-1].place("disabled")
-        yield (Caution if may_be_replaced else Finding)("needed-row-off", message, hint, at, subject=needed.id)
-
-
-RULES = (duplicate_ids, nameless_rows, repeated_modules, shared_settings, needed_rows)
+RULES = (duplicate_ids, nameless_rows, repeated_modules, shared_settings)
