@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,6 +12,9 @@ from functools import partial
 from pathlib import Path
 
 from dsh_pm.lazy import shutil
+
+if sys.platform == "win32":
+    import _winapi
 
 _IS_WINDOWS = os.name == "nt"
 _PAUSES_S = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
@@ -23,6 +27,14 @@ def is_link(path: Path) -> bool:
     except (OSError, ValueError):
         return False
     return True
+
+
+def link_folder(target: str, path: Path) -> None:
+    """Link a folder as pnpm does. A junction needs no privilege, where a symbolic link on Windows does."""
+    if sys.platform == "win32":
+        _winapi.CreateJunction(os.path.join(path.parent, target.removeprefix("\\\\?\\")), str(path))
+    else:
+        os.symlink(target, path)
 
 
 def first_link(path: Path, root: Path) -> Path | None:

@@ -97,7 +97,7 @@ def _start(home: ScratchHome, name: str, trials: Sequence[Trial]) -> list[str]:
     (folder / "node_modules").mkdir(exist_ok=True)
     for trial in trials:
         if trial.link:
-            filesystem.link_folder(folder / "node_modules" / trial.name, (folder / trial.link).resolve())
+            filesystem.link_folder(str((folder / trial.link).resolve()), folder / "node_modules" / trial.name)
     rows = [{"insert": trial.rows} for trial in trials if trial.rows]
     bundles = [bundle for trial in trials for bundle in trial.bundles]
     return list(home.ask("probe_start.mjs", bundles=bundles, overrides=rows, name=profile))
