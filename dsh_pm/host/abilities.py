@@ -34,6 +34,8 @@ class Abilities(NamedTuple):
     """A running DSH watches its patch files even while the row `hmr` is off."""
     moves_stray_credentials: bool
     """It accepts keys beside `version` at the top of .credentials.yaml."""
+    finds_unexported_manifest: bool
+    """It finds a plugin's browser half even if the plugin's `exports` lack ./package.json."""
     has_ptc_preset: bool
     """Its preset `code` is called `ptc`."""
     reads_persona_prefix: bool
@@ -54,6 +56,7 @@ VERSIONS: Mapping[str, str] = {
     "reloads_bundles": f">={_REWRITE}",
     "reloads_without_hmr_row": f"<{_REWRITE}",
     "moves_stray_credentials": f">={_REWRITE}",
+    "finds_unexported_manifest": f">={_REWRITE}",
     "has_ptc_preset": ">=0.1.2-0",
     "reads_persona_prefix": ">=0.1.3-alpha.2",
 }

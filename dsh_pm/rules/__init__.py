@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from dsh_pm.findings import Finding, Severity
 from dsh_pm.profile.model import Profile
-from dsh_pm.rules import bundles, files, host, needed, imports, overrides, packages, presets, records, rows, scalars
+from dsh_pm.rules import bundles, files, host, imports, needed, overrides, packages, presets, records, rows, scalars
 
 _MODULES = (files, records, scalars, host, bundles, packages, rows, needed, overrides, imports, presets)
 
