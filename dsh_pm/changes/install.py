@@ -103,7 +103,7 @@ def ensure(
         if name and package:
             is_open = isinstance(source, Npm) and not ranges.parse_version(source.wanted or "")
             is_open = is_open and isinstance(recorded_source(profile, name), Npm)
-            if is_open and profile.excludes_host(package) and not (accepts_risk or profile.host.is_strict):
+            if is_open and not accepts_risk and profile.is_refused_by_host(package):
                 name = None  # Another version may support this DSH.
             elif force or builds.is_unsettled(profile, package, consent):
                 is_forced = True

@@ -40,11 +40,11 @@ def _idle_bundles(profile: Profile) -> set[str]:
 
 def _watches_files(profile: Profile) -> bool:
     row = profile.tree.row("hmr")
-    return profile.host.is_strict or bool(row and row.is_on is not False)
+    return profile.host.abilities.reloads_without_hmr_row or bool(row and row.is_on is not False)
 
 
 def _needs_new_bundle_list(before: Profile, after: Profile, idle: set[str]) -> bool:
-    if after.host.version and not after.host.is_strict:
+    if after.host.version and after.host.abilities.reloads_bundles:
         return False
     listed = [name for name in after.manifest.bundles if name not in idle]
     # Adding an idle bundle asked for no restart, so the host may not know it yet.

@@ -126,7 +126,7 @@ class Profile:
             if name in self.in_box:
                 layers.append(Layer(name, Tier.IN_BOX, self.in_box[name]))
             elif (package := self.packages.get(name)) and package.is_bundle:
-                is_skipped = package.file.has_bom or (self.excludes_host(package) and not self.host.is_strict)
+                is_skipped = package.file.has_bom or self.is_refused_by_host(package)
                 if not is_skipped and all(map(patch.loads, package.patches)):
                     layers += bundle_layers(package)
         return Composition([*layers, *self.user_layers])
@@ -137,6 +137,14 @@ class Profile:
             return {}
         exempted = self.exemptions.fields.get(f"{package.name}@{package.version}")
         return {} if isinstance(exempted, list) and self.host.version in exempted else unmet
+
+    def is_refused_by_host(self, package: Package) -> bool:
+        """Whether this DSH checks a range that excludes it. Some check the peers, and do not yet read `engines`."""
+        if not (unmet := self.excludes_host(package)) or not self.host.abilities.checks_version_ranges:
+            return False
+        if "engines.dsh" not in unmet or self.host.abilities.reads_engines:
+            return True
+        return bool(unmet_ranges({**package.fields, "engines": None}, self.host.version or ""))
 
     def origin(self, name: str) -> str | None:
         return receipts.origin(self.receipts, name, self.manifest.specs.get(name))

@@ -67,7 +67,7 @@ def encodings(profile: Profile) -> Iterator[Finding]:
 
 def exemptions(profile: Profile) -> Iterator[Finding]:
     file = profile.exemptions
-    if profile.host.is_strict:
+    if not profile.host.abilities.checks_version_ranges:
         return
     if file.error or file.has_bom:
         yield codes.EXEMPTIONS_UNREADABLE(cause=file.error or _("it starts with a byte order mark"), at=file.place())

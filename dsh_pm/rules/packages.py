@@ -40,7 +40,7 @@ def version_ranges(profile: Profile) -> Iterator[Finding]:
         elif unmet := profile.excludes_host(package):
             field, wanted = next(iter(unmet.items()))
             at = package.file.place(("engines", "dsh") if field == "engines.dsh" else ("peerDependencies", field))
-            code = codes.INCOMPATIBLE_UNCHECKED if host.is_strict else codes.INCOMPATIBLE
+            code = codes.INCOMPATIBLE if profile.is_refused_by_host(package) else codes.INCOMPATIBLE_UNCHECKED
             yield code(
                 package=package,
                 field=field,
