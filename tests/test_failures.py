@@ -170,3 +170,13 @@ def test_a_patch_file_that_is_a_link_stays_one_and_keeps_its_mode(installed):
     installed.patch.symlink_to(real)
     installed.run("disable", "heron")
     assert installed.patch.is_symlink() and "disabled" in real.read_text() and os.stat(real).st_mode & 0o777 == 0o640
+
+
+def test_plugins_that_pnpm_damages_and_cannot_install_again_are_switched_off(installed):
+    installed.wrap_pnpm(before="rm -f node_modules/two/index.js node_modules/@pond/heron/index.js; exit 1")
+    assert "revert-failed" not in installed.json("add", "otter", status=1).codes
+    assert installed.marks() == []
+    installed.wrap_pnpm()
+    installed.run("add", "two", "--force")
+    installed.run("enable", "two")
+    assert installed.states()["two"] == "enabled"

@@ -19,13 +19,7 @@ def parked(plan: Plan, shaky: Collection[str]) -> dict[Path, bytes | None]:
     """The files with nothing on that goes, is yet to come, or rests on a package in `shaky`."""
     before, after, layout = plan.before, plan.after, plan.after.layout
     off = _resting_on(before, set(shaky)) if shaky else set()
-    during = before
-    for row in before.tree.rows:
-        if row.origin.layer.is_users and row.package_name in off and row.is_on is not False:
-            holder = (row.setters("disabled") or row.origins)[-1]
-            with suppress(Refusal):
-                put = partial(yaml_edit.put, path=(*holder.path, "disabled"), value=True)
-                during = during.edit(before.file_of(holder.layer), put)
+    during = _with_rows_off(before, off)
     contents = {path: during.read(path) for path in (layout.home_patch, layout.patch, layout.workspace)}
     changes_rows = layout.patch in plan.files or layout.home_patch in plan.files
     if (after.installs or changes_rows) and not after.manifest_file.error and not after.manifest.misshapen:
@@ -34,6 +28,26 @@ def parked(plan: Plan, shaky: Collection[str]) -> dict[Path, bytes | None]:
         with suppress(Refusal):
             contents[layout.manifest] = base.with_manifest(base.manifest.with_bundles(kept)).read(layout.manifest)
     return {path: data for path, data in contents.items() if data is not None}
+
+
+def switched_off(profile: Profile, names: Collection[str]) -> Profile:
+    """The profile with these packages off, and whatever rests on them."""
+    off = _resting_on(profile, set(names))
+    profile = _with_rows_off(profile, off)
+    with suppress(Refusal):
+        profile = profile.with_manifest(profile.manifest.unlist(*off))
+    return profile
+
+
+def _with_rows_off(before: Profile, off: Collection[str]) -> Profile:
+    edited = before
+    for row in before.tree.rows:
+        if row.origin.layer.is_users and row.package_name in off and row.is_on is not False:
+            holder = (row.setters("disabled") or row.origins)[-1]
+            with suppress(Refusal):
+                put = partial(yaml_edit.put, path=(*holder.path, "disabled"), value=True)
+                edited = edited.edit(before.file_of(holder.layer), put)
+    return edited
 
 
 def _resting_on(profile: Profile, shaky: set[str]) -> set[str]:

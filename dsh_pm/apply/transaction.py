@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from dsh_pm import filesystem
-from dsh_pm.apply import journal, lock, modules, parking, restore, revert, run_pnpm, writes
+from dsh_pm.apply import journal, lock, modules, parking, revert, run_pnpm, salvage, writes
 from dsh_pm.changes import plan as plans
 from dsh_pm.changes.plan import Plan
 from dsh_pm.diagnostics import history as codes
@@ -145,29 +145,12 @@ class _Transaction:
             # An edit made while a script could run may be the script's.
             has_scripts = any(install and install.builds for install in self.installs.values())
             notes = revert.revert(self.snapshot, self.layout, keep_edits=not has_scripts)
-            notes += self.repair()
+            notes += salvage.salvage(self.plan) if self.survey else []
         except OSError as error:
             reason = str(cause) or type(cause).__name__
             raise codes.REVERT_FAILED.refusal(cause=reason, error=error, folder=self.snapshot.folder) from None
         if notes:
             raise Refusal(*(cause.findings if isinstance(cause, Refusal) else ()), *notes) from None
-
-    def repair(self) -> list[Finding]:
-        """If the reverted profile has new errors: reinstall the packages, then restore the files byte for byte."""
-        if not self.survey:
-            return []
-        layout, notes = self.layout, []
-        if damaged := [finding.plugin for finding in self.damage() if finding.plugin]:
-            notes += revert.reinstall(layout, damaged)
-        for path in (layout.compatibility, layout.home_patch, layout.patch, layout.manifest):
-            old = self.plan.before.disk.read(path)
-            if files.read(path) != old and self.damage():
-                notes += restore.keep_aside(layout, path, old)
-                writes.put(layout, path, old)
-        return notes + [codes.DAMAGE_REMAINS(cause=found.message, at=found.at) for found in self.damage()[:1]]
-
-    def damage(self) -> list[Finding]:
-        return plans.added_errors(Profile.open(self.layout, self.plan.before.host), self.plan.old_errors)
 
     def fingerprint(self) -> None:
         for name, install in self.installs.items():

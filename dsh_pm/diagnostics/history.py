@@ -91,6 +91,11 @@ KEPT_ASIDE = general.INTERRUPTED.variant(
 REINSTALL_FAILED = general.INTERRUPTED.variant(
     "pnpm could not restore node_modules: {cause}", "Run 'dshpm doctor'.", WARNING
 )
+SWITCHED_OFF = general.INTERRUPTED.variant(
+    "the failed change damaged {plugin}, which could not be installed again, so it is switched off",
+    "Run 'dshpm add {plugin} --force' and 'dshpm enable {plugin}'.",
+    WARNING,
+)
 REVERT_FAILED = Diagnostic(
     "revert-failed",
     ERROR,
