@@ -14,6 +14,7 @@ from dsh_pm import process
 from dsh_pm.audit import reading
 from dsh_pm.audit.check import Evidence, Subject, Verdict
 from dsh_pm.findings import Place, Refusal
+from dsh_pm.language import _
 from dsh_pm.sources import catalog, download
 from dsh_pm.sources.registry import Releases, days_since
 from dsh_pm.sources.spec import Git, Npm
@@ -44,12 +45,19 @@ def provenance(subject: Subject) -> Iterator[Evidence]:
     declared = _repository(package.fields.get("repository"))
     fetched = _repository(source.url) if isinstance(source, Git) else None
     if fetched and declared and fetched != declared:
-        yield Evidence(Verdict.NOT_MET, f"it comes from {fetched}, but names {declared}", at, "It may be a fork.")
+        yield Evidence(
+            Verdict.NOT_MET,
+            _("it comes from {fetched}, but names {declared}").format(fetched=fetched, declared=declared),
+            at,
+            _("It may be a fork."),
+        )
     if repository := fetched or declared:
         yield _index_entry(subject, repository, at)
         yield _activity(repository)
     else:
-        yield Evidence(Verdict.UNKNOWN, "it names no GitHub repository", at, "Ask its author where the source is.")
+        yield Evidence(
+            Verdict.UNKNOWN, _("it names no GitHub repository"), at, _("Ask its author where the source is.")
+        )
     if subject.is_installed:
         yield from _changes(subject)
 
@@ -58,21 +66,48 @@ def _index_entry(subject: Subject, repository: str, at: Place) -> Evidence:
     try:
         entries = catalog.load(timeout=10).entries
     except Refusal as refusal:
-        return Evidence(Verdict.UNKNOWN, f"the index is out of reach: {refusal}", None, "Try again online.")
+        return Evidence(
+            Verdict.UNKNOWN,
+            _("the index could not be read: {cause}").format(cause=refusal),
+            None,
+            refusal.findings[0].hint,
+        )
     by_name = [entry for entry in entries if entry.npm == subject.package.name]
     by_repository = [entry for entry in entries if _repository(entry.url) == repository]
     if by_name and not set(by_name) & set(by_repository):
-        return Evidence(Verdict.NOT_MET, f"the index has it at {by_name[0].url}, but it names {repository}", at)
+        return Evidence(
+            Verdict.NOT_MET,
+            _("the index has it at {url}, but it names {repository}").format(url=by_name[0].url, repository=repository),
+            at,
+        )
     if not by_repository:
-        return Evidence(Verdict.UNKNOWN, f"{repository} is not in the index", at, "Look at the repository yourself.")
+        return Evidence(
+            Verdict.UNKNOWN,
+            _("{repository} is not in the index").format(repository=repository),
+            at,
+            _("Look at the repository yourself."),
+        )
     if isinstance(subject.source, Npm) and not by_name:
         if named := next((entry.npm for entry in by_repository if entry.npm), None):
-            return Evidence(Verdict.NOT_MET, f"the index gives {named} as the npm package of {repository}", at)
-        hint = "See whether the repository's README names this package."
-        return Evidence(Verdict.UNKNOWN, f"the index knows {repository}, but no npm package of it", at, hint)
+            return Evidence(
+                Verdict.NOT_MET,
+                _("the index gives {name} as the npm package of {repository}").format(
+                    name=named, repository=repository
+                ),
+                at,
+            )
+        hint = _("See whether the repository's README names this package.")
+        return Evidence(
+            Verdict.UNKNOWN,
+            _("the index lists {repository} without an npm package").format(repository=repository),
+            at,
+            hint,
+        )
     if any(entry.archived for entry in by_repository):
-        return Evidence(Verdict.NOT_MET, f"the index marks {repository} as archived", at)
-    return Evidence(Verdict.MET, f"the package and the index agree on {repository}", at)
+        return Evidence(
+            Verdict.NOT_MET, _("the index marks {repository} as archived").format(repository=repository), at
+        )
+    return Evidence(Verdict.MET, _("the package and the index agree on {repository}").format(repository=repository), at)
 
 
 def _activity(repository: str) -> Evidence:
@@ -83,11 +118,16 @@ def _activity(repository: str) -> Evidence:
         fields = {}
     if (days := days_since(fields.get("pushed_at"))) is None:
         return Evidence(
-            Verdict.UNKNOWN, "GitHub did not say if it is archived or idle", None, f"Open github.com/{repository}."
+            Verdict.UNKNOWN,
+            _("GitHub did not say if it is archived or idle"),
+            None,
+            _("Open github.com/{repository}.").format(repository=repository),
         )
     if fields.get("archived"):
-        return Evidence(Verdict.NOT_MET, f"{repository} is archived")
-    return Evidence(Verdict.NOT_MET if days > _IDLE_DAYS else Verdict.MET, f"its last push was {days} days ago")
+        return Evidence(Verdict.NOT_MET, _("{repository} is archived").format(repository=repository))
+    return Evidence(
+        Verdict.NOT_MET if days > _IDLE_DAYS else Verdict.MET, _("its last push was {days} days ago").format(days=days)
+    )
 
 
 def _changes(subject: Subject) -> Iterator[Evidence]:
@@ -98,18 +138,20 @@ def _changes(subject: Subject) -> Iterator[Evidence]:
     if changed is None:
         yield Evidence(
             Verdict.UNKNOWN,
-            "dshpm has no hashes of this version: it is linked, another tool installed it, or its version was edited",
+            _(
+                "dshpm has no hashes of this version: it is linked, another tool installed it, or its version was edited"
+            ),
             None,
-            f"'{again}' records them.",
+            _("'{command}' records them.").format(command=again),
         )
     elif not changed:
-        yield Evidence(Verdict.MET, "no file has changed since it was installed")
+        yield Evidence(Verdict.MET, _("no file has changed since it was installed"))
     for name, how in (changed or {}).items():
         yield Evidence(
             Verdict.NOT_MET,
-            f"{how} since it was installed",
+            _("{how} since it was installed").format(how=how),
             Place(name),
-            f"'{again}' restores it.",
+            _("'{command}' restores it.").format(command=again),
             stops=how == "changed",
         )
 
@@ -123,7 +165,12 @@ def dependencies(subject: Subject) -> Iterator[Evidence]:
     folder = subject.resolver.project(subject.profile)
     found = [item for items in process.side_by_side(partial(_dependency, subject, folder), names) for item in items]
     yield from found or [
-        Evidence(Verdict.MET, f"{len(names)} new, none deprecated, idle or misspelt" if names else "it brings none")
+        Evidence(
+            Verdict.MET,
+            _("{count} new, none deprecated, idle or misspelled").format(count=len(names))
+            if names
+            else _("it adds none"),
+        )
     ]
 
 
@@ -131,12 +178,22 @@ def _dependency(subject: Subject, folder: Path, name: str) -> list[Evidence]:
     section = "dependencies" if name in subject.package.names("dependencies") else "optionalDependencies"
     at, wanted, found = subject.field(section, name), str(subject.package.fields[section][name]), []
     if famous := near_miss(name):
-        found.append(Evidence(Verdict.NOT_MET, f"high risk: {name} is one slip away from {famous}", at, stops=True))
+        found.append(
+            Evidence(
+                Verdict.NOT_MET,
+                _("high risk: {name} looks like a typo of {famous}").format(name=name, famous=famous),
+                at,
+                stops=True,
+            )
+        )
     if not ranges.is_range(wanted) and ":" in wanted:
         return [
             *found,
             Evidence(
-                Verdict.UNKNOWN, f"{name} comes from {wanted}, not from the registry", at, "Audit that source too."
+                Verdict.UNKNOWN,
+                _("{name} comes from {source}, not from the registry").format(name=name, source=wanted),
+                at,
+                _("Audit that source too."),
             ),
         ]
     try:
@@ -145,13 +202,28 @@ def _dependency(subject: Subject, folder: Path, name: str) -> list[Evidence]:
     except Refusal:
         return [
             *found,
-            Evidence(Verdict.UNKNOWN, f"the registry did not answer for {name}", at, f"Run 'npm view {name}'."),
+            Evidence(
+                Verdict.UNKNOWN,
+                _("the registry did not answer for {name}").format(name=name),
+                at,
+                _("Run 'npm view {name}'.").format(name=name),
+            ),
         ]
     if fields.get("deprecated"):
-        found.append(Evidence(Verdict.NOT_MET, f"{name} is deprecated: {fields['deprecated']}", at))
+        found.append(
+            Evidence(
+                Verdict.NOT_MET, _("{name} is deprecated: {reason}").format(name=name, reason=fields["deprecated"]), at
+            )
+        )
     days = releases.age_in_days(str(releases.latest.get("version")))
     if days and days > _UNMAINTAINED_DAYS:
-        found.append(Evidence(Verdict.NOT_MET, f"{name} has had no release for {days // 365} years", at))
+        found.append(
+            Evidence(
+                Verdict.NOT_MET,
+                _("{name} has had no release for {years} years").format(name=name, years=days // 365),
+                at,
+            )
+        )
     return found
 
 
