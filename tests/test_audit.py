@@ -168,7 +168,9 @@ def test_deprecated_idle_and_misspelt_dependencies(world):
     world.registry.publish(plain("ancient"), days_old=2000)
     world.registry.publish(bundle("leaning", dependencies=dict.fromkeys(["retired", "ancient", "lodahs"], "1")))
     said = texts(checks(world, "leaning", status=1)["dependencies"])
-    assert "retired is deprecated" in said and "no release for 5 years" in said and "one slip away from lodash" in said
+    assert (
+        "retired is deprecated" in said and "no release for 5 years" in said and "looks like a typo of lodash" in said
+    )
     assert [near_miss(name) for name in ("expres", "cross_env", "react", "preact", "zod")] == [
         "express",
         "cross-env",

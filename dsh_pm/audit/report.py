@@ -19,7 +19,6 @@ from dsh_pm.profile.plugins import Plugin, plugins
 from dsh_pm.sources.resolver import Candidate, Resolver
 from dsh_pm.sources.spec import Source
 
-DISCLAIMER = "This is a static reading of the plugin's own files, and no guarantee."
 _CHECKS = {
     "requirements": fit.requirements,
     "runtimes": fit.runtimes,
@@ -50,6 +49,10 @@ class Audit:
             for item in check.evidence
             if item.stops
         ]
+
+
+def disclaimer() -> str:
+    return _("This is a static reading of the plugin's own files, and no guarantee.")
 
 
 def _run(subject: Subject) -> Audit:

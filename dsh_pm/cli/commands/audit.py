@@ -71,7 +71,7 @@ def gate(session: Session, plan: Plan) -> None:
 def _show(session: Session, done: audits.Audit) -> None:
     report = session.report
     report.result.setdefault("checks", []).extend(_as_json(done.package.name, check) for check in done.checks)
-    report.result["disclaimer"] = audits.DISCLAIMER
+    report.result["disclaimer"] = audits.disclaimer()
     if report.as_json:
         return
     from rich.console import Console
@@ -92,7 +92,7 @@ def _show(session: Session, done: audits.Audit) -> None:
         )
     report.say((f"Audit of {done.package}", "bold"))
     Console(width=shutil.get_terminal_size().columns if sys.stdout.isatty() else 160).print(table)
-    report.say(audits.DISCLAIMER)
+    report.say(audits.disclaimer())
 
 
 def _as_json(plugin: str, check: Check) -> dict[str, Value]:
