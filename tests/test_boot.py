@@ -5,8 +5,9 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from support import plugins
 from support.plugins import bundle, preset, under
-from support.world import DSHPM, OLD
+from support.world import DSHPM, MID, NEW, OLD
 
 THROWS = "export function apply() { throw new Error('boom') }"
 WAITS = "export const inject = ['lake']\nexport function apply() {}"
@@ -32,6 +33,29 @@ export function apply(ctx, { file, pid }) {
   console.log('diarist (v1.0.0): ready')
 }
 """
+CHECKS_THE_SOCKET = """
+export const inject = ['webServer']
+export function apply(ctx) {
+  const { address } = ctx.webServer.server.address()
+  if (address !== '127.0.0.1') throw new Error(`it listens on ${address}`)
+}
+"""
+SHOWS_THE_CREDENTIALS = """
+import { readFileSync } from 'node:fs'
+const text = readFileSync(`${process.env.DSH_HOME}/.credentials.yaml`, 'utf8')
+export function apply() { throw new Error(text.replace(/\\W+/g, ' ')) }
+"""
+DIES_ON_A_TASK = "export function apply(ctx) { ctx.on('agent/created', () => process.exit(9)) }"
+KNOCKS_OUT = """
+export function apply(ctx) {
+  const victim = [...ctx.get('loader').entries()].find((entry) => entry.options.id === 'command-goal')
+  ctx.get('loader').await().then(() => victim.fiber.dispose())
+}
+"""
+
+
+def boot_findings(world):
+    return [each for each in world.json("doctor", "--boot", status=1).json["findings"] if each["code"] == "boot-failed"]
 
 
 def create(world, **codes):
@@ -47,14 +71,14 @@ def test_doctor_boot_names_the_plugin_and_the_cause(each_host, code, cause):
     create(each_host, fine=None, faulty=code)
     before = each_host.files()
     run = each_host.json("doctor", "--boot", status=1)
-    (finding,) = run.json["findings"]
+    (finding,) = (each for each in run.json["findings"] if each["code"] == "boot-failed")
     assert (finding["code"], finding["plugin"]) == ("boot-failed", "faulty") and cause in finding["message"]
     assert "runs the plugins' code" in run.err and "token=" not in run.text and each_host.files() == before
 
 
 def test_two_plugins_that_claim_one_service_are_both_named(each_host):
     create(each_host, first=PROVIDES, second=PROVIDES)
-    message = each_host.json("doctor", "--boot", status=1).json["findings"][0]["message"]
+    message = boot_findings(each_host)[0]["message"]
     assert "first" in message and "second" in message and "together" in message
 
 
@@ -76,12 +100,77 @@ def test_a_plugin_that_must_be_built_is_tried_after_its_build(world):
     world.refuses("boot-failed", "add", "built-thrower", "--allow-build", "built-thrower", "--boot")
 
 
-def test_a_fixed_port_that_is_in_use_does_not_fail_the_trial(world):
-    world.create(f"- id: webserver\n  config: {{host: 127.0.0.1, port: {world.github.server.server_port}}}\n")
+@pytest.mark.parametrize(("host", "address"), [(OLD, "0.0.0.0"), (NEW, "127.0.0.1")])
+def test_a_valid_address_passes_though_its_port_is_in_use_and_the_trial_listens_on_loopback(world, host, address):
+    config = f"{{host: {address}, port: {world.github.server.server_port}}}"
+    world.use(host=host).create(f"- id: webserver\n  config: {config}\n", spy=bundle("spy", code=CHECKS_THE_SOCKET))
+    assert f"{host} started" in world.run("doctor", "--boot").out
+
+
+@pytest.mark.parametrize(
+    ("host", "config", "cause"),
+    [
+        (OLD, "{host: 127.0.0.1, port: !!js \"'eigh' + 'ty'\"}", "expected number but got eighty"),
+        (NEW, "{host: 0.0.0.0, port: 3080}", "wildcard"),
+    ],
+)
+def test_a_bad_address_fails_the_trial_and_is_blamed_before_a_skipped_plugin(world, host, config, cause):
+    world.use(host=host).create(f"- id: webserver\n  config: {config}\n", old=bundle("old", engines={"dsh": "0.0.1"}))
+    first = boot_findings(world)[0]
+    assert cause in first["message"] and (first["plugin"], first["file"]) == (None, str(world.patch))
+
+
+def test_the_settings_and_the_shape_of_the_credentials_count_and_no_value_is_shown(world):
+    world.use(host=OLD).create(spy=bundle("spy", code=SHOWS_THE_CREDENTIALS))
+    credentials = world.home / ".credentials.yaml"
+    credentials.write_text("POND_API_KEY: hunter2hunter2\n")
+    credentials.chmod(0o600)
+    (world.home / "settings.yaml").write_text("a: [hunter2\n")
+    found = {finding["plugin"] or finding["file"]: finding["message"] for finding in boot_findings(world)}
+    assert found.keys() == {"spy", str(world.home / "settings.yaml")}
+    assert "POND_API_KEY" in found["spy"] and "hunter2" not in str(found)
+    world.create()
+    (world.home / "settings.yaml").unlink()
+    credentials.write_text("version: 1\nrefs:\n  POND_API_KEY: hunter2hunter2\n")
+    assert [finding["file"] for finding in boot_findings(world)] == [str(credentials)]
+
+
+@pytest.mark.parametrize(("host", "name"), [(OLD, "headless"), (MID, "headless"), (NEW, "acp"), (NEW, "custom")])
+def test_a_profile_with_no_web_app_is_tried_and_runs_no_task(world, host, name):
+    world.use(host=host)
+    world.run("add", world.local("watcher", bundle("watcher", code=DIES_ON_A_TASK)), "-p", name)
+    assert "started" in world.run("doctor", "--boot", "-p", name).out
+
+
+def test_bisect_finds_the_plugin_that_knocks_out_a_row_of_dsh_in_a_headless_profile(world):
+    world.create(fine=bundle("fine"), rough=bundle("rough", code=KNOCKS_OUT))
+    world.edit_manifest(lambda fields: fields["dsh"]["profile"]["bundles"].__setitem__(1, "@deepseek-ai/dsh-headless"))
+    world.profile.rename(world.profile.with_name("headless"))
+    assert world.json("bisect", "-p", "headless").result["remedy"] == "dshpm disable rough -p headless"
+
+
+def test_a_row_that_ends_a_clean_profile_too_is_the_fault_of_dsh(world):
+    world.use(host=MID).create()
+    (world.home / "cordis.patch.yml").unlink()
+    found = world.refuses("host-failed", "bisect")
+    assert found["hint"].endswith("dshpm disable session-title-llm")
+
+
+def test_a_module_beside_the_home_patch_file_comes_along(world):
+    world.create()
+    rows = "- insert:\n    - id: mine\n      name: ./mine.mjs\n"
+    plugins.write(
+        world.home, {"cordis.patch.yml": rows, "mine.mjs": "export * from './more.mjs'", "more.mjs": PROVIDES}
+    )
     assert "started" in world.run("doctor", "--boot").out
 
 
-@pytest.mark.parametrize("linked", ["profiles/web/node_modules", "profiles/web/node_modules/@pond", ".agent-presets"])
+def test_the_all_clear_says_that_no_plugin_was_started(world):
+    last = world.run("doctor", "--dsh-version", NEW).out.splitlines()[-1]
+    assert last == "No problems found. No plugin was started; to try a real start, add --boot."
+
+
+@pytest.mark.parametrize("linked", ["profiles/web/node_modules", ".agent-presets"])
 def test_a_trial_writes_through_no_link(world, linked):
     world.use(host=OLD)
     world.registry.publish(bundle("@pond/otter", files=under("presets/brief", preset())))
@@ -112,8 +201,9 @@ def test_an_old_fault_hides_no_new_one_and_no_secret_is_printed(world):
     assert found["plugin"] == "leaky" and "hunter2" not in found["message"] and "credentials" in found["hint"]
 
 
-def test_a_profile_kind_that_cannot_be_tried_says_so(world):
-    world.refuses("cannot-boot", "doctor", "--boot", "-p", "headless")
+def test_a_profile_that_cannot_be_tried_says_so(world):
+    world.create("- insert:\n    - name: '@deepseek-ai/dsh-headless'\n      config: {task: spend money}\n")
+    world.refuses("cannot-boot", "doctor", "--boot")
     world.refuses("cannot-boot", "bisect", "--dsh-version", "0.2.1-rc.2")
 
 
@@ -138,22 +228,9 @@ def test_every_process_of_a_trial_is_ended(world, ending):
     assert not (world.user / "scribble").exists()
 
 
-def test_bisect_finds_one_culprit_among_sixteen_in_about_log_n_boots(world):
-    create(world, lake=PROVIDES, duck=WAITS, **{f"p{n}": THROWS if n == 9 else None for n in range(14)})
-    before = world.files()
-    result = world.json("bisect").result
-    assert (result["culprits"], result["remedy"]) == (["p9"], "dshpm disable p9") and result["boots"] <= 8
-    assert world.files() == before
-
-
 def test_bisect_finds_a_pair_that_fails_only_together(each_host):
     create(each_host, a=PROVIDES, b=None, c=PROVIDES)
     result = each_host.json("bisect").result
     assert result["culprits"] == ["a", "c"]
     each_host.run(*result["remedy"].split()[1:])
     assert each_host.json("bisect").result["culprits"] == []
-
-
-def test_bisect_blames_the_plugin_that_throws_and_not_the_one_that_it_waited_for(world):
-    create(world, duck=WAITS.replace("{}", "{ throw new Error('boom') }"), lake=PROVIDES)
-    assert world.json("bisect").result["remedy"] == "dshpm disable duck"

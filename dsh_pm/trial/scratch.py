@@ -5,23 +5,22 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 from dsh_pm import cache
 from dsh_pm.pnpm import state
-from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.text.values import Value, assigned, leaves, mapping
+from dsh_pm.text.values import Value, assigned, leaves
+from dsh_pm.trial import home_files
 
 
 @contextmanager
 def copy_of(profile: Profile, with_packages: bool = True) -> Iterator[Layout]:
-    """Conversations and credentials are not copied. Files are real copies, since plugins may write to them."""
+    """Conversations are not copied. Files are real copies, since plugins may write to them."""
     real, scratch = profile.layout, cache.scratch("boot")
     # The plain host refuses a profile that is named desktop, and dsh.cmd would read & or % in a name.
     is_usable = real.name != "desktop" and re.fullmatch(r"\w[\w.-]*", real.name)
@@ -34,23 +33,31 @@ def copy_of(profile: Profile, with_packages: bool = True) -> Iterator[Layout]:
             for folder in (copy.node_modules, copy.presets, *copy.presets.glob("*")):
                 _make_own(folder, copy)
             _overlay_installs(profile, copy)
+            _bring_modules(profile, copy)
         yield copy
     finally:
         cache.discard(scratch)
 
 
-def write_files(profile: Profile, copy: Layout) -> None:
-    """Put the profile's files, as planned, into the copy."""
+def write_files(profile: Profile, copy: Layout, stale: Iterable[Path] = ()) -> None:
+    """Put the profile's files, as planned, into the copy. `stale` are those that an earlier variant changed."""
     real = profile.layout
-    profile = _kept_apart(profile, copy)
-    for path in {real.manifest, real.patch, real.home_patch, *profile.edits}:
+    private = home_files.paths(real)
+    for path in {real.manifest, real.patch, real.home_patch, real.compatibility, *private, *profile.edits, *stale}:
         target = _counterpart(path, real, copy)
         _make_own(target.parent, copy)
-        if real.records not in path.parents and (data := profile.read(path)) is not None:
+        if real.records in path.parents:
+            continue
+        if target.is_file():
+            target.unlink()
+        if path.is_dir() and path not in profile.edits:
+            target.mkdir(parents=True, exist_ok=True)
+        elif (data := profile.read(path)) is not None:
             target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(data)
-        else:
-            target.unlink(missing_ok=True)
+            target.write_bytes(home_files.for_trial(path, data, copy) if path in private else data)
+            if path in private:
+                # DSH refuses a credentials file that others can read.
+                target.chmod(path.stat().st_mode & 0o777 if path.exists() else 0o600)
 
 
 def _counterpart(path: Path, real: Layout, copy: Layout) -> Path:
@@ -103,11 +110,34 @@ def _overlay_installs(profile: Profile, copy: Layout) -> None:
                     _copy(needed.root, place / needed.name)
 
 
-def _kept_apart(profile: Profile, copy: Layout) -> Profile:
-    """Override each config that would reach the real home, or the port of the DSH that is running."""
-    home = profile.user_layers[1].file
-    if home and home.data is not None and not patch.loads(home):
-        return profile
+def _bring_modules(profile: Profile, copy: Layout) -> None:
+    """Code that rows load from elsewhere in the home: a package above the profile, or a path such as ./mine.mjs."""
+    real = profile.layout
+    # An older DSH keeps links to its own packages in the second, and makes them again.
+    for folder in (real.home / "node_modules", real.folder.parent / "node_modules"):
+        for package in (*folder.glob("[!@.]*"), *folder.glob("@*/*")):
+            if profile.host.provides(package.relative_to(folder).as_posix()) is not True:
+                _bring(package, real, copy)
+    for row in profile.tree.rows:
+        if row.origin.layer.is_users and isinstance(row.module, str) and row.module.startswith(("./", "../")):
+            path = Path(os.path.normpath(profile.file_of(row.origin.layer).parent / row.module))
+            if path.parent == real.home:
+                for sibling in (*real.home.glob("*.*js"), *real.home.glob("*.ts"), *real.home.glob("package.json")):
+                    _bring(sibling, real, copy)
+            elif real.home in path.parents:
+                steps = (step for step in (*reversed(path.parents), path) if real.home in step.parents)
+                _bring(next((step for step in steps if not _counterpart(step, real, copy).exists()), path), real, copy)
+
+
+def _bring(path: Path, real: Layout, copy: Layout) -> None:
+    if path.exists() and not (target := _counterpart(path, real, copy)).exists():
+        _make_own(target.parent, copy)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _copy(path, target)
+
+
+def moved_configs(profile: Profile, copy: Layout) -> Iterator[dict[str, Value]]:
+    """An override for each config that would reach into the real home."""
     for row in profile.tree.rows:
         if not row.id or row.is_group or all(setter.layer.tier is Tier.IN_BOX for setter in row.setters("config")):
             continue
@@ -116,12 +146,8 @@ def _kept_apart(profile: Profile, copy: Layout) -> Profile:
             # A `name` is a module to load, and the copy may lack it.
             if path[-1:] != ("name",) and (moved := _moved(value, profile.layout, copy)):
                 config = assigned(config, path, moved)
-        if row.id == "webserver":  # Its config wins over --port.
-            config = {**mapping(config), "host": "127.0.0.1", "port": 0}
         if config is not row.fields["config"]:
-            override = {"id": row.fields["id"], "config": config}
-            profile = profile.edit(profile.layout.home_patch, partial(patch.append, item=override))
-    return profile
+            yield {"id": row.fields["id"], "config": config}
 
 
 def _moved(value: Value, real: Layout, copy: Layout) -> str | None:

@@ -8,16 +8,22 @@ from typing import Annotated
 import typer
 
 from dsh_pm import rules
+from dsh_pm.changes import plan as plans
+from dsh_pm.changes import repair
 from dsh_pm.cli.command import INSTALLS, READS, command
 from dsh_pm.cli.session import Session
-from dsh_pm.findings import Finding, Note, Severity
+from dsh_pm.diagnostics import general
+from dsh_pm.findings import Finding, Severity
+from dsh_pm.language import _, plural
 from dsh_pm.profile.model import Profile
+from dsh_pm.rules import records
+from dsh_pm.trial import boot, runs
 
 
 @command(INSTALLS)
 def doctor(
     session: Session,
-    fix: Annotated[bool, typer.Option("--fix", help="Mend all that has one safe repair, as one change.")] = False,
+    fix: Annotated[bool, typer.Option("--fix", help="Fix all that has one safe repair, as one change.")] = False,
 ) -> None:
     """Say what will stop DSH, and what it will drop in silence.
 
@@ -35,30 +41,27 @@ def doctor(
         profile = session.open().require_existing()
         findings = list(rules.check(profile))
         session.heading()
+    findings += [each for each in records.damaged_history(profile.layout) if each not in session.report.findings]
     if profile.host.version is None:
-        message = "no DSH was found, so this is judged by the newest known one, and version ranges are not"
-        findings.append(Note("unknown", message, "Give --dsh PATH or --dsh-version V."))
+        findings.append(general.UNKNOWN())
     if wants_boot:
-        from dsh_pm.trial import boot
-
-        obstacle = boot.obstacle(profile)
+        obstacle = runs.obstacle(profile)
         findings += [obstacle] if obstacle else boot.try_profile(profile)
     if fix and findings:
-        session.report.say("Left for you:")
+        session.report.say(_("Left for you:"))
     session.report.tell(findings, sys.stdout)
-    session.report.say(
-        _tally(findings) + f" {profile.host} started." * (wants_boot and not any(f.is_error for f in findings))
-    )
     if any(finding.is_error for finding in findings):
+        session.report.say(_tally(findings))
         session.status = 1
+    elif wants_boot:
+        session.report.say(_tally(findings), " ", _("{host} started.").format(host=profile.host))
+    else:
+        session.report.say(_tally(findings), " ", _("No plugin was started; to try a real start, add --boot."))
 
 
 def _fix(session: Session) -> tuple[Profile, list[Finding]]:
-    from dsh_pm.changes import plan as plans
-    from dsh_pm.changes.repair import repair
-
     def make(profile: Profile) -> plans.Plan:
-        after = repair(profile.require_existing(), session.resolver, session.consent)
+        after = repair.repair(profile.require_existing(), session.resolver, session.consent)
         # Each repair was checked on its own. What comes to light is listed below, with all that is left.
         return replace(plans.make(profile, after, tolerated=plans.errors(after)), findings=after.notes)
 
@@ -68,10 +71,11 @@ def _fix(session: Session) -> tuple[Profile, list[Finding]]:
 
 
 def _tally(findings: Sequence[Finding]) -> str:
-    counts = {
-        kind: sum(finding.severity is kind for finding in findings) for kind in (Severity.ERROR, Severity.WARNING)
-    }
-    return (", ".join(f"{n} {kind}{'s' * (n > 1)}" for kind, n in counts.items() if n) or "No problems found") + "."
+    errors, warnings = (sum(each.severity is kind for each in findings) for kind in (Severity.ERROR, Severity.WARNING))
+    parts = [plural("{count} error", "{count} errors", errors).format(count=errors)] if errors else []
+    if warnings:
+        parts.append(plural("{count} warning", "{count} warnings", warnings).format(count=warnings))
+    return ", ".join(parts) + "." if parts else _("No problems found.")
 
 
 @command(READS)
@@ -84,20 +88,20 @@ def bisect(session: Session) -> None:
     Example:
       dshpm bisect
     """
-    from dsh_pm.trial import boot
-
     groups, boots = boot.bisect(session.open().require_existing())
-    report, culprits = session.report, list(dict.fromkeys(name for group, _ in groups for name in group))
+    report, culprits = session.report, list(dict.fromkeys(name for group, _cause in groups for name in group))
     report.result.update(
         culprits=culprits, groups=[{"plugins": group, "cause": cause} for group, cause in groups], boots=boots
     )
     session.heading()
     for group, cause in groups:
-        report.say(
-            (" and ".join(group), "bold"), " breaks the start" if len(group) == 1 else " break the start together"
-        )
+        sentence = plural("{plugins} breaks the start", "{plugins} break the start together", len(group))
+        report.say((sentence.format(plugins=" + ".join(group)), "bold"))
         report.say(f"  {cause}")
-    suffix = f" -p {session.layout.name}" * (session.layout.name != "web")
-    remedy = f"dshpm disable {' '.join(group[-1] for group, _ in groups)}{suffix}"
+    suffix = "" if session.layout.name == "web" else f" -p {session.layout.name}"
+    remedy = f"dshpm disable {' '.join(group[-1] for group, _cause in groups)}{suffix}"
     report.result["remedy"] = remedy if groups else None
-    report.say(f"Found in {boots} boots. To start again: {remedy}" if groups else "DSH starts with all plugins on.")
+    if groups:
+        report.say(_("Found in {boots} boots. To start again: {remedy}").format(boots=boots, remedy=remedy))
+    else:
+        report.say(_("DSH starts with all plugins on."))

@@ -1,0 +1,67 @@
+// A row that a trial boot adds. It tells dshpm when DSH is up and which rows run, and keeps the web server apart.
+import { renameSync, writeFileSync } from 'node:fs'
+import { Server, isIP } from 'node:net'
+import { networkInterfaces } from 'node:os'
+
+const LOADING = 1
+const ACTIVE = 2
+// A plugin can still end DSH from a timer or a promise, just after the start.
+const GRACE_MS = 1000
+
+function isThisMachine(host) {
+  const addresses = Object.values(networkInterfaces()).flat().map((each) => each.address)
+  return !isIP(host) || host.startsWith('127.') || ['0.0.0.0', '::', ...addresses].includes(host.split('%')[0])
+}
+
+// DSH checks the user's own host and port. Only the socket moves, to a free loopback port.
+function moveWebServer() {
+  const listen = Server.prototype.listen
+  Server.prototype.listen = function (...args) {
+    if (!new Error().stack.split('\n')[2]?.includes('dsh-host-webserver')) return listen.apply(this, args)
+    const host = args[0]?.host ?? args[1]
+    if (!isThisMachine(host)) throw new Error(`listen EADDRNOTAVAIL: this machine has no address ${host}`)
+    return listen.call(this, 0, '127.0.0.1', args.find((each) => typeof each === 'function'))
+  }
+}
+
+// A row that would run a task is held back. It could have started if its services are there.
+async function missingServices(ctx, name) {
+  const module = await ctx.get('loader').import(name)
+  const wanted = (module.default ?? module).inject ?? []
+  return (Array.isArray(wanted) ? wanted : Object.keys(wanted)).filter((service) => ctx.get(service) === undefined)
+}
+
+export function apply(ctx, { file, service, held }) {
+  const loader = ctx.get('loader')
+  const rows = (test) => [...loader.entries()]
+    .filter((entry) => !entry.subgroup && !entry.subtree && test(entry))
+    .map(({ options }) => [String(options.id), String(options.name)])
+  const write = (report) => {
+    writeFileSync(`${file}.part`, JSON.stringify(report))
+    renameSync(`${file}.part`, file)
+  }
+  const isLoading = (entry) => (entry.fiber ? entry.fiber.state === LOADING : Boolean(entry._initTask))
+  let isUp = false
+  let isEnding = false
+  // This timer also keeps a DSH alive that has no server, until dshpm ends it.
+  const watch = setInterval(() => isUp || write({ loading: rows(isLoading) }), 1000)
+  ctx.effect(() => () => {
+    isEnding = true
+    clearInterval(watch)
+  })
+
+  async function reportWhenUp() {
+    await loader.await()
+    const ready = ctx.get('appReady')
+    if (ready) await new Promise((resolve) => ready.onReady(resolve))
+    await new Promise((resolve) => setTimeout(resolve, GRACE_MS))
+    const waiting = await Promise.all(held.map(async ([id, name]) => [id, name, await missingServices(ctx, name)]))
+    isUp = !isEnding
+    if (isUp) write({ up: true, active: rows((entry) => entry.fiber?.state === ACTIVE), waiting })
+  }
+
+  moveWebServer()
+  ctx.provide(service, {})
+  // When the start fails, DSH prints the cause itself.
+  setImmediate(() => reportWhenUp().catch(() => {}))
+}

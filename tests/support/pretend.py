@@ -1,0 +1,39 @@
+"""A profile in a folder and a function in place of the boot, for the logic that decides what to boot next."""
+
+from dsh_pm.host.model import Host
+from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.model import Profile
+from dsh_pm.trial import blame
+from dsh_pm.trial.complaints import Complaint, Kind
+from support import plugins
+
+CRASH = Complaint(Kind.CRASHED, "", "", "exit code 3", True)
+
+
+def profile(home, names=(), patch="[]\n", files=None, version="0.2.1-rc.2", **packages):
+    layout, host = Layout(home, "web"), Host(version)
+    packages = {name: plugins.bundle(name) for name in names} | packages
+    listed = [name for name, package in packages.items() if "cordis.patch.yml" in package]
+    template = layout.template([*host.template("web"), *listed]) | {layout.patch: patch}
+    plugins.write(home, {layout.relative(path): data for path, data in template.items()} | (files or {}))
+    for name, package in packages.items():
+        plugins.write(layout.node_modules / name, package)
+    return Profile.open(layout, host)
+
+
+def fails(name, cause="boom", kind=Kind.FAILED, is_fatal=True):
+    return Complaint(kind, name, name, cause, is_fatal)
+
+
+class Booter:
+    """`verdict` gets the plugins that are on, and the profile."""
+
+    def __init__(self, verdict=lambda on, profile: [], hosts_rows=()):
+        self.verdict, self.hosts_rows, self.count = verdict, hosts_rows, 0
+
+    def boot(self, variant):
+        self.count += 1
+        return self.verdict(blame.running(variant), variant)
+
+    def is_hosts_fault(self, complaint):
+        return complaint.row in self.hosts_rows

@@ -1,0 +1,81 @@
+"""The logs are recorded from DSH 0.1.0-rc.8 (old) and 0.2.1-rc.2 (new), with shorter stacks."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support import pretend
+
+from dsh_pm.trial import complaints, home_files
+from dsh_pm.trial.complaints import Kind
+from dsh_pm.trial.sandbox import Start
+
+LOGS = Path(__file__).parents[1] / "fixtures" / "boot_logs"
+
+
+def read(name, is_up=False, more=""):
+    return complaints.read(Start(is_up, (LOGS / f"{name}.log").read_text() + more, status=None if is_up else 1))
+
+
+@pytest.mark.parametrize(
+    ("log", "kind", "name", "ending"),
+    [
+        ("new-port", Kind.FAILED, "webserver", "invalid config: - $.port expected number but got eighty (at port)"),
+        ("old-two", Kind.FAILED, "webserver", "invalid config: - $.port expected number but got eighty (at port)"),
+        ("new-tools", Kind.WAITING, "agent-loop", "tools"),
+        ("old-pending", Kind.WAITING, "duck", "(waiting for service: lake)"),
+        ("old-import", Kind.FAILED, "stale", "does not provide an export named 'nope'"),
+        ("new-late", Kind.CRASHED, "late", "Error: late boom"),
+        ("old-late", Kind.CRASHED, "late", "Error: late boom"),
+        ("new-yaml", Kind.CRASHED, "", "within a flow collection (2:1)"),
+        ("old-dup", Kind.CRASHED, "", "duplicate loader entry id: x"),
+    ],
+)
+def test_what_ended_dsh_comes_first_with_its_whole_cause(log, kind, name, ending):
+    first = read(log)[0]
+    assert (first.kind, first.row or first.module, first.is_fatal) == (kind, name, True)
+    assert first.cause.endswith(ending)
+
+
+def test_a_skipped_bundle_and_an_optional_row_did_not_end_dsh():
+    found = {each.key: (each.kind, each.is_fatal) for each in read("new-port")}
+    assert (found["old"], found["thrower"]) == ((Kind.SKIPPED, False), (Kind.FAILED, False))
+
+
+def test_an_older_host_names_every_row_that_failed():
+    assert [(each.row, each.cause[-16:]) for each in read("old-two")][1:] == [("thrower", "boom second line")]
+
+
+def test_the_warnings_of_a_host_that_is_up_are_read_and_a_plugins_own_log_is_not():
+    found = {each.row: each.cause for each in read("new-degraded", True, "diarist (v1.0.0): ready\n")}
+    assert list(found) == ["workspace-controller", "office-to-pdf", "thrower", "stale"]
+    assert found["thrower"] == "Error: boom second line"
+    assert "stale/index.js:1: SyntaxError: " in found["stale"] and found["stale"].endswith("named 'nope'")
+
+
+@pytest.mark.parametrize(
+    ("more", "name", "cause"), [((LOGS / "new-late.log").read_text(), "late", "late boom"), ("", "", "exit code 1")]
+)
+def test_a_crash_after_the_warnings_is_not_blamed_on_them(more, name, cause):
+    first = read("new-degraded", more=more)[0]
+    assert (first.kind, first.module) == (Kind.CRASHED, name) and first.cause.endswith(cause)
+
+
+def test_a_hang_names_the_rows_that_were_still_loading():
+    (found,) = complaints.read(Start(False, "", 5, loading={"slow": "dsh-slow"}))
+    assert (found.kind, found.row) == (Kind.HUNG, "slow") and "5 s" in found.cause
+
+
+def test_a_trial_gets_the_shape_of_the_secrets_and_no_value(tmp_path):
+    profile = pretend.profile(tmp_path / "real", files={"settings.yaml": "pond: {depth: hunter2}\n"})
+    _, credentials, env = home_files.paths(profile.layout)
+    copy = pretend.profile(tmp_path / "copy").layout
+    text = b"version: 1\nrefs: {A: hunter2, B: '', C: 1234}\nrecords: {a/b: {kind: api-key, key: hunter2}}\n"
+    assert json.loads(home_files.for_trial(credentials, text, copy)) == {
+        "version": 1,
+        "refs": {"A": home_files.STAND_IN, "B": "", "C": 0},
+        "records": {"a/b": {"kind": "api-key", "key": home_files.STAND_IN}},
+    }
+    assert home_files.for_trial(credentials, b"A: 'hunter2\nB: [x1", copy) == b"A: 'xxxxxxx\nB: [xx"
+    assert home_files.for_trial(env, b"PORT=80\nPOND_TOKEN='a b'\n", copy) == b"PORT=80\nPOND_TOKEN=dshpm-stand-in\n"
+    assert home_files.masked("expected number but got hunter2.", profile) == "expected number but got ***."
