@@ -64,12 +64,16 @@ def test_a_damaged_snapshot_is_never_applied_and_blocks_only_itself(changed, dam
 
 def test_doctor_names_each_damaged_record_and_changes_go_on(changed):
     records = {
+        "profiles/web/history/1/change.json": "{}",
+        "profiles/web/hashes/otter.json": '{"version": 1, "release": "1.0.0"}',
         "profiles/web/receipts.json": '{"version": 1, "origins": 5, "order": [null]}',
         "presets.json": '{"version": 1, "presets": {"brief": {"source": 1, "profiles": {"web": 7}}}}',
     }
     write(changed.home / ".dshpm", records)
     named = [each["file"] for each in changed.json("doctor").json["findings"] if each["code"] == "damaged-record"]
     assert sorted(named) == sorted(str(changed.home / ".dshpm" / name) for name in records)
+    run = changed.json("history")
+    assert run.codes == ["damaged-record"] and [change["id"] for change in run.result["changes"]] == [2]
     for command in (["undo"], ["preset", "add", changed.local("brief", preset())], ["preset", "list"]):
         changed.run(*command)
     assert changed.bundles == ["otter"]
