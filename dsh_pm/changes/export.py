@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dsh_pm.changes import builds, install, setup_file, update, wiring
 from dsh_pm.diagnostics import setup as codes
-from dsh_pm.findings import Caution, Finding
+from dsh_pm.findings import Finding
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
 from dsh_pm.profile import modules, presets, workspace
@@ -180,13 +180,7 @@ class _Writer:
             if not isinstance(item, dict) or (
                 index in skipped and (js_string(item.get("id")) not in dormant or not truthy(item.get("id")))
             ):
-                self.notes.append(
-                    Caution(
-                        "item-skipped",
-                        _("an item that DSH skips is left out"),
-                        at=profile.yaml(profile.layout.patch).place((index,)),
-                    )
-                )
+                self.notes.append(codes.ITEM_LEFT_OUT(at=profile.yaml(profile.layout.patch).place((index,))))
             elif index in generated and len(item["insert"]) == 1:
                 yield {"preset": generated[index]}
             else:

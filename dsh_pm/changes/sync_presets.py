@@ -9,7 +9,6 @@ from dsh_pm.changes.preset_add import IfPresent
 from dsh_pm.changes.setup_file import Entry
 from dsh_pm.changes.sync_blame import Blame, caused_by
 from dsh_pm.diagnostics import setup as codes
-from dsh_pm.findings import refuse
 from dsh_pm.host.model import PresetForm
 from dsh_pm.profile import presets
 from dsh_pm.profile.model import Profile
@@ -78,7 +77,7 @@ def _preset_source(profile: Profile, entry: Entry, resolver: Resolver) -> tuple[
         return profile, present
     found = [shipped for shipped in preset_add.find(profile, entry.source, resolver) if wanted in (None, shipped.id)]
     if not found:
-        raise refuse("no-preset", f"{entry.source} holds no preset '{wanted}'", "Correct the id.", entry.at)
+        raise codes.NO_SUCH_PRESET.refusal(source=entry.source, id=wanted)
     for shipped in found:
         profile = preset_add.add_folder(profile, shipped, IfPresent.FOLLOW)
     return profile, [shipped.id for shipped in found]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import typer
 
+from dsh_pm.cli import spinner
 from dsh_pm.language import _
 from dsh_pm.text.secrets import replace_in_text
 
@@ -90,14 +91,10 @@ class _Spinner:
         self.guard = threading.RLock()
 
     def show(self) -> None:
-        from rich.console import Console
-        from rich.text import Text
-
         with self.guard:
             self.stop()
             if self.steps:
-                self.status = Console(stderr=True).status(Text(self.steps[-1]), spinner="line")
-                self.status.start()
+                self.status = spinner.start(self.steps[-1])
 
     def stop(self) -> None:
         with self.guard:

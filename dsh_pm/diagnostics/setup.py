@@ -2,6 +2,8 @@
 
 from dsh_pm.diagnostics.declaration import ERROR, INFO, WARNING, Diagnostic
 from dsh_pm.diagnostics.general import NEWER_FORMAT, NOT_FOUND
+from dsh_pm.diagnostics.plugins import NO_TARGET as ITEM_SKIPPED
+from dsh_pm.diagnostics.presets import NO_PRESET
 
 NO_FILE = NOT_FOUND.variant("there is no file {path}", "'dshpm export -o dshpm.yml' writes one.")
 NEWER_VERSION = NEWER_FORMAT.variant(
@@ -30,6 +32,7 @@ BAD_FILE_NAME = BAD_SETUP.variant(
 )
 BAD_PRESET_ID = BAD_SETUP.variant("this preset needs one valid id", "Write 'id:' with a-z, 0-9 and '-'.")
 EMPTY_PRESET = BAD_SETUP.variant("nothing provides the preset '{id}'", "Give it a source or rows.")
+NO_SUCH_PRESET = NO_PRESET.variant("{source} has no preset '{id}'", "Check the id.")
 BAD_CONFIG_KEY = BAD_SETUP.variant("{cause}", "Write a key like this: presets.0.files.0.path")
 ESCAPED_PATH = BAD_SETUP.variant(
     "in double quotes, the backslashes of this path turn into other characters", "Use single quotes."
@@ -85,6 +88,7 @@ PATCHED = NOT_PORTABLE.variant(
     "pnpm patches {name} (patchedDependencies), and the patch is not exported",
     "On another machine, copy the patch and its entry in pnpm-workspace.yaml. Without them the package is not patched.",
 )
+ITEM_LEFT_OUT = ITEM_SKIPPED.variant("DSH skips this item, so it is not exported", "'dshpm doctor' says why.")
 WOULD_OVERWRITE = Diagnostic(
     "would-overwrite",
     ERROR,

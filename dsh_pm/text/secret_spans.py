@@ -28,14 +28,19 @@ _LABEL = (
 )
 _FLAG_END = r"(?<![\w-])--?(?:\w[\w.-]*)?\Z"
 _LINE_START = r"""(?:\A|\n)[ \t#]*+(?:- +['"]?)*[\w.-]*\Z"""
-_SHAPES = (
-    r"(?i)(?<=://)(?!git@)([^/\s'\"]+|[^/\s:'\"]+:(?![0-9]+/)[^\s@'\"]{1,256})(?=@)"
-    r"|\bBearer ([\w.~+/=-]{8,})"
-    r"|(?<![\w$])((?:sk-|gh[pousr]_|github_pat_|xox[abp]-)[\w-]{16,})"
-    r"|(?<!\S)(?:-u|--user)[ =]['\"]?[^\s:]{1,256}:(?![0-9]+\s)([^\s'\"]+)"
-)
+_SHAPES = {
+    "://": r"://(?!git@)([^/\s'\"]+|[^/\s:'\"]+:(?![0-9]+/)[^\s@'\"]{1,256})(?=@)",
+    "bearer ": r"bearer ([\w.~+/=-]{8,})",
+    "-u": r"(?<!\S)(?:-u|--user)[ =]['\"]?[^\s:]{1,256}:(?![0-9]+\s)([^\s'\"]+)",
+    **{
+        start: rf"({start}(?<![\w$]{start})[\w-]{{16,}})"
+        for start in ("sk-", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "xoxa-", "xoxb-", "xoxp-")
+    },
+}
+"""Secrets that need no name, in lower case. Each pattern is tried only on a text that holds its key."""
 _MAY_HOLD_ONE = re.compile(r"key|token|secret|pass|pwd|pat|auth|dsn|credential|cookie|webhook|密|令")
-_MAY_HAVE_A_SHAPE = re.compile(r"://|bearer|sk-|gh._|github_|xox|-u")
+"""A quick search for a part of each name. A name starts at most `_LONGEST_PREFIX` characters before it."""
+_LONGEST_PREFIX = 16
 _NOT_A_SECRET = r"(?:VALUE\.?|true|false|null|\*\*\*|--[a-z-]+|\$[A-Z_]+|(?:Bearer )?\$+\{[\w:.|]+\}?|process\.env\.\w+|[|>][-+]?|\s*)"
 
 
@@ -51,10 +56,11 @@ class Kind(Enum):
 
 
 def find(text: str, kind: Kind) -> list[Span]:
-    lowered = text.lower()
-    spans = list(_labelled(text, kind)) if _MAY_HOLD_ONE.search(lowered) else []
-    if _MAY_HAVE_A_SHAPE.search(lowered):
-        spans += [found.span(found.lastindex or 0) for found in re.finditer(_SHAPES, text)]
+    lowered = text.replace("İ", "i").lower()  # The only letter whose lower case is longer.
+    spans = list(_labelled(text, lowered, kind))
+    for key, pattern in _SHAPES.items():
+        if key in lowered:
+            spans += [found.span(1) for found in _regex(pattern).finditer(lowered)]
     return merged(span for span in spans if not _regex(_NOT_A_SECRET).fullmatch(text, *span))
 
 
@@ -89,10 +95,19 @@ def _regex(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern)
 
 
-def _labelled(text: str, kind: Kind) -> Iterator[Span]:
+def _next_label(text: str, lowered: str, at: int) -> re.Match[str] | None:
+    while part := _MAY_HOLD_ONE.search(lowered, at):
+        for start in range(max(at, part.start() - _LONGEST_PREFIX), part.start() + 1):
+            if label := _regex(_LABEL).match(text, start):
+                return label
+        at = part.start() + 1
+    return None
+
+
+def _labelled(text: str, lowered: str, kind: Kind) -> Iterator[Span]:
     """The values that follow a secret's name, as a key or as a flag."""
     at = 0
-    while label := _regex(_LABEL).search(text, at):
+    while label := _next_label(text, lowered, at):
         at = label.end()
         before = text[max(0, label.start() - 80) : label.start()]
         if (label["listed"] or label["spaced"]) and not re.search(_FLAG_END, before):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from dsh_pm.language import _
-from dsh_pm.text import scalars
+from dsh_pm.text import scalars, yaml_events
 from dsh_pm.text.values import MAX_BYTES, MAX_DEPTH, Js, LimitError, TextError, Value, js_string, too_deep, too_large
 
 MAX_VALUES = 500_000
@@ -46,26 +46,20 @@ class Node:
 
 def parse(text: str) -> Node | None:
     """Return the one document in the text, or None if it has only comments."""
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
     if len(text) > MAX_BYTES:
         raise too_large()
     text = _UNDECODED.sub("\ufffd", text)
-    # The C parser is much faster, but Windows on ARM64 has no build of it.
-    with suppress(ImportError, YAMLError):
-        from _ruamel_yaml import CParser
-
-        return _Builder(text, iter(CParser(text).get_event, None)).document()
+    with suppress(ImportError, yaml_events.YAMLError):
+        return _Builder(text, yaml_events.from_c(text)).document()
     # The C parser reads YAML 1.1. js-yaml also takes `{url: http://x}`, and tabs on blank lines.
     spaced = re.sub(_HARMLESS_TABS, lambda found: found[0].replace("\t", " "), text)
     if (hidden := re.sub(_JS_WITH_COLON, rf"\1{_HIDDEN_COLON}", spaced)) != spaced:
-        with suppress(YAMLError, AssertionError):  # In {a: !!js x, b: 1} the colon is not the expression's.
-            return _Builder(text, iter(YAML(typ="safe", pure=True).parse(spaced))).document()
+        with suppress(yaml_events.YAMLError, AssertionError):  # In {a: !!js x, b: 1} the colon is not the expression's.
+            return _Builder(text, yaml_events.from_python(spaced)).document()
         spaced = hidden
     try:
-        return _Builder(text, iter(YAML(typ="safe", pure=True).parse(spaced))).document()
-    except (YAMLError, AssertionError, ValueError) as error:
+        return _Builder(text, yaml_events.from_python(spaced)).document()
+    except (yaml_events.YAMLError, AssertionError, ValueError) as error:
         if isinstance(error, TextError):
             raise
         mark = getattr(error, "problem_mark", None)
