@@ -10,9 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from rich.cells import cell_len
-
-from dsh_pm.cli import terminal
+from dsh_pm.cli import cells, terminal
 from dsh_pm.findings import Finding, Place, Severity
 from dsh_pm.language import _
 from dsh_pm.text.secrets import replace_in_text
@@ -53,9 +51,9 @@ class Report:
             terminal.say(*(_safe(part) if isinstance(part, str) else (_safe(part[0]), part[1]) for part in parts))
 
     def table(self, rows: Sequence[Sequence[Cell]]) -> None:
-        cells = [[(_safe(c), "") if isinstance(c, str) else (_safe(c[0]), c[1]) for c in row] for row in rows]
-        widths = [max(cell_len(cell[0]) for cell in column) for column in zip(*cells, strict=True)]
-        for row in cells if not self.as_json else ():
+        safe = [[(_safe(c), "") if isinstance(c, str) else (_safe(c[0]), c[1]) for c in row] for row in rows]
+        widths = [max(_width(cell[0]) for cell in column) for column in zip(*safe, strict=True)]
+        for row in safe if not self.as_json else ():
             count = max((index + 1 for index, (text, _colour) in enumerate(row) if text), default=0)
             padded = [(_padded(text, width + 2), colour) for (text, colour), width in zip(row, widths, strict=True)]
             terminal.say(*padded[: count - 1], *row[count - 1 : count])
@@ -76,7 +74,7 @@ class Report:
     def show_plan(self, actions: Sequence[Action], findings: Sequence[Finding]) -> None:
         self.actions = actions
         subjects = [_subject(action, self.home) for action in actions]
-        width = min(max(map(cell_len, subjects), default=0), 40)
+        width = min(max(map(_width, subjects), default=0), 40)
         for action, subject in zip(actions, subjects, strict=True):
             self.say(
                 " ", (action.sign, _COLOURS[action.sign]), " ", (_padded(subject, width), "bold"), f"  {action.detail}"
@@ -167,9 +165,13 @@ def _continued(text: str, margin: str = "  ") -> str:
     return terminal.continued(replace_in_text(text), margin)
 
 
-def _padded(text: str, width: int) -> str:
+def _width(text: str) -> int:
     """A Chinese character takes two columns."""
-    return text + " " * (width - cell_len(text))
+    return len(text) if text.isascii() else cells.cell_len(text)
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))
 
 
 def annotation(finding: Finding) -> str:
