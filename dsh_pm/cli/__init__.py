@@ -2,5 +2,8 @@
 
 import gc
 
+from dsh_pm import lazy
+
 # The process is short, and its many small objects form almost no cycles. This comes before typer is imported.
 gc.set_threshold(200_000)
+lazy.package(__name__)
