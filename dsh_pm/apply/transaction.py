@@ -11,6 +11,7 @@ from pathlib import Path
 
 from dsh_pm import filesystem
 from dsh_pm.apply import journal, lock, modules, parking, revert, run_pnpm, salvage, writes
+from dsh_pm.changes import config_check
 from dsh_pm.changes import plan as plans
 from dsh_pm.changes.plan import Plan
 from dsh_pm.diagnostics import history as codes
@@ -62,6 +63,8 @@ class _Transaction:
             if self.survey:
                 self.install(self.survey)
                 self.verify(verify)
+            elif self.import_schemas(plan.after):
+                self.judge(plan.after)
             pnpms = (layout.workspace, layout.lock) if self.survey else ()
             final = {path: plan.after.read(path) for path in [*plan.files, *self.during] if path not in pnpms}
             self.write_all(final)
@@ -135,10 +138,18 @@ class _Transaction:
             if install and (not package or (install.version and package.version != install.version)):
                 code = pnpm_codes.OTHER_VERSION if package else pnpm_codes.NOT_INSTALLED
                 raise code.refusal(package=package, version=install.version, plugin=name)
-        if added := plans.added_errors(real, self.plan.tolerated):
-            raise Refusal(*added)
+        self.import_schemas(real)
+        self.judge(real)
         if also:
             also(real)
+
+    def import_schemas(self, real: Profile) -> bool:
+        """An undo brings back what was there, right or wrong."""
+        return not self.plan.undoes and config_check.for_result(self.plan.before, real, self.installs)
+
+    def judge(self, real: Profile) -> None:
+        if added := plans.added_errors(real, self.plan.tolerated):
+            raise Refusal(*added)
 
     def put_back(self, cause: BaseException) -> None:
         try:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from dsh_pm.changes import preset_rows, wiring
-from dsh_pm.findings import Caution, Note, refuse
+from dsh_pm.config import report, rows
+from dsh_pm.config.schema import Schema
+from dsh_pm.diagnostics import config as codes
+from dsh_pm.diagnostics import general
+from dsh_pm.findings import Refusal
 from dsh_pm.host.model import PresetForm
 from dsh_pm.profile import patch, presets
 from dsh_pm.profile.compose import Origin, Row, Tier
@@ -26,25 +30,40 @@ class Target:
     row: Row
     preset: presets.Preset | None = None
     """The preset that the row is inside."""
+    is_dormant: bool = False
+    """Its bundle is off."""
+
+    @property
+    def configured(self) -> rows.ConfiguredRow:
+        return rows.ConfiguredRow(self.row, self.preset)
+
+    @property
+    def is_running(self) -> bool:
+        return not self.is_dormant and self.configured.is_on is True
+
+    @property
+    def is_judged(self) -> bool:
+        """The rules look at its config."""
+        return not self.is_dormant and self.configured.is_on is not False
 
 
 def find(profile: Profile, name: str) -> Target:
     """By row id, by package name, or as a row inside a preset: ROW or PRESET/ROW."""
     plugin = find_plugin(profile, name)
     if plugin and plugin.dormant_rows and not plugin.is_listed and not profile.tree.row(name):
-        return find(wiring.list_bundles(profile, [plugin.name]), name)
+        return replace(find(wiring.list_bundles(profile, [plugin.name]), name), is_dormant=True)
     if row := profile.tree.row(name):
         return Target(profile, row)
     if plugin:
-        rows = [row for row in plugin.rows if not row.is_group]
-        main = [row for row in rows if row.module == plugin.name]
-        choices = {row.label: Target(profile, row) for row in (main if len(main) == 1 else rows)}
+        own = [row for row in plugin.rows if not row.is_group]
+        main = [row for row in own if row.module == plugin.name]
+        choices = {row.label: Target(profile, row) for row in (main if len(main) == 1 else own)}
         if not choices:
-            raise refuse("no-row", f"DSH loads no row of {plugin.name}", "'dshpm doctor' says why.", plugin=plugin.name)
+            raise codes.NO_ROW.refusal(plugin=plugin.name)
     else:
         choices = _inside_presets(profile, name)
     if len(choices) > 1:
-        raise refuse("ambiguous-name", f"'{name}' has several rows", f"Name one: {', '.join(choices)}")
+        raise codes.AMBIGUOUS_NAME.refusal(name=name, rows=", ".join(choices))
     if not choices:
         raise unknown_name(profile, name)
     return next(iter(choices.values()))
@@ -69,8 +88,7 @@ def is_known(profile: Profile, row: Row) -> bool:
 
 def _require_known(profile: Profile, row: Row) -> None:
     if not is_known(profile, row):
-        message = f"the config of the in-box row '{row.label}' is unknown without an installed DSH"
-        raise refuse("unknown", message, "Name one with --dsh PATH.")
+        raise codes.IN_BOX_CONFIG_UNKNOWN.refusal(row=row.label)
 
 
 def get(profile: Profile, name: str, key: KeyPath) -> Value:
@@ -79,21 +97,39 @@ def get(profile: Profile, name: str, key: KeyPath) -> Value:
     config = row.fields.get("config", {})
     if (value := lookup(config, key)) is MISSING:
         known = ", ".join(config) if isinstance(config, dict) else ""
-        hint = f"It sets: {known}." if known else "It has no config, so the plugin's own defaults hold."
-        raise refuse("no-such-key", f"row '{row.label}' does not set {format_key(key)}", hint)
+        raise (codes.NO_SUCH_KEY if known else codes.NO_KEYS).refusal(row=row.label, key=format_key(key), keys=known)
     return value
 
 
 def set_key(profile: Profile, name: str, key: KeyPath, value: Value) -> Profile:
     """With MISSING, the key goes back to the bundle's own value, or goes."""
-    target = find(profile.require_rows(), name)
+    edited = _edit(profile, find(profile.require_rows(), name), key, value)
+    return edited if edited.edits == profile.edits else _checked(edited, find(edited, name), key)
+
+
+def _checked(profile: Profile, target: Target, key: KeyPath) -> Profile:
+    """The rules stop no change for a row that is off or inside a preset, so the key that was set is checked here."""
+    each = target.configured
+    if target.is_running and not each.preset:
+        return profile
+    rows.import_schemas(profile, [each] if target.is_running else [])
+    schema = rows.schema_of(target.view, each)
+    if not isinstance(schema, Schema):
+        is_told = target.is_judged or schema.reason is rows.Reason.NOT_FOUND
+        return profile if is_told else profile.noting(report.unchecked(profile, each, schema))
+    if rejections := list(report.rejections(target.view, each, schema, under=key)):
+        raise Refusal(*rejections)
+    return profile if target.is_judged else profile.noting(*report.unknown_keys(target.view, each, schema))
+
+
+def _edit(profile: Profile, target: Target, key: KeyPath, value: Value) -> Profile:
     row, preset, view = target.row, target.preset, target.view
     if row.is_group:
-        raise refuse("cannot-edit", f"'{row.label}' is a group, whose config is its rows", "Name one of those rows.")
+        raise codes.IS_GROUP.refusal(row=row.label)
     if preset and preset.file and (not preset.row or presets.is_row_generated(profile, preset)):
         inner = next((each for each in preset.folder_rows() if each.id == row.id), None)
         if inner is None:
-            raise refuse("cannot-edit", f"dshpm adds the row '{row.label}' itself", "It has no config.")
+            raise codes.GENERATED_ROW.refusal(row=row.label)
         edited = _write(profile, Path(preset.file.path), inner.origin, key, value, MISSING)
         return preset_rows.ensure(edited, preset.id, refresh=True) if preset.row and edited is not profile else edited
     if preset and preset.row:
@@ -110,23 +146,19 @@ def _set_in_row(profile: Profile, row: Row, key: KeyPath, value: Value) -> Profi
     file = profile.layout.home_patch if tier is Tier.HOME else profile.layout.patch
     setters = [setter for setter in row.setters("config") if tier is Tier.HOME or setter.layer.tier is not Tier.HOME]
     if masks := row.setters("config")[len(setters) :]:
-        message = f"the home patch file comes later and replaces the config of row '{row.label}', which masks this edit"
-        profile = profile.noting(
-            Caution("masked", message, "Edit it there; it serves all profiles.", masks[-1].place("config"))
-        )
+        profile = profile.noting(general.MASKED(row=row.label, at=masks[-1].place("config")))
     if setters and setters[-1].layer.tier is tier:
         return _write(profile, file, setters[-1], key, value, setters[-2].fields["config"] if setters[1:] else MISSING)
     base = setters[-1].fields["config"] if setters else MISSING
     if value is MISSING:
-        note = Note("unchanged", f"{format_key(key)} is not set by you, so there is nothing to unset")
-        return profile.noting(note)
+        return profile.noting(codes.NOT_SET(key=format_key(key)))
     if setters and not profile.host.command and setters[-1].layer.tier is Tier.IN_BOX:
         _require_known(profile, Row(setters[-1]))
     if same(lookup(base, key), plain(value)):
         return profile
     own = [origin for origin in row.origins if origin.layer.tier is tier]
     if row.id is None and not own:
-        raise refuse("cannot-edit", f"the row of {row.module} has no id, so no override reaches it", "Tell its author.")
+        raise codes.NO_ID.refusal(module=row.module)
     document = setters[-1].layer.file.document if setters and setters[-1].layer.file else None
     restated = {} if base is MISSING else document.written((*setters[-1].path, "config"), base) if document else base
     path: KeyPath = own[-1].path if own else (len(profile.yaml(file).items),)
@@ -144,9 +176,7 @@ def _write(profile: Profile, file: Path, holder: Origin, key: KeyPath, value: Va
         try:
             assigned(config, key, value)
         except TextError as error:
-            raise refuse(
-                "bad-key", f"cannot set {format_key(key)}: {error}", "'dshpm config get' shows the config."
-            ) from None
+            raise codes.KEY_DOES_NOT_FIT.refusal(key=format_key(key), cause=error) from None
         return profile.edit(file, partial(yaml_edit.put, path=(*path, *key), value=value))
     default = MISSING if isinstance(key[-1], int) else lookup(beneath, key)
     if lookup(config, key) is MISSING and default is MISSING:

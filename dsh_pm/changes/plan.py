@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dsh_pm import rules
-from dsh_pm.changes import actions, restart
+from dsh_pm.changes import actions, config_check, restart
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.findings import Finding, Place, Refusal, Severity
 from dsh_pm.profile import links
 from dsh_pm.profile.model import Profile
+from dsh_pm.rules import config
 from dsh_pm.text import diff
 
 if TYPE_CHECKING:
@@ -58,7 +59,13 @@ class Plan:
 
 
 def errors(profile: Profile) -> tuple[str, ...]:
-    return tuple(finding.key for finding in rules.check(profile) if finding.is_error)
+    return tuple(finding.key for finding in _refused(profile))
+
+
+def _refused(profile: Profile) -> list[Finding]:
+    """What no change may add: errors, and the config values for which DSH only drops a row."""
+    found = (each for each in rules.check(profile) if each.is_error or config.is_refused(profile, each))
+    return [replace(each, severity=Severity.ERROR) for each in found]
 
 
 def beyond(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:
@@ -72,7 +79,7 @@ def beyond(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:
 
 
 def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
-    return beyond((finding for finding in rules.check(profile) if finding.is_error), tolerated)
+    return beyond(_refused(profile), tolerated)
 
 
 def make(
@@ -85,12 +92,12 @@ def make(
         return Plan(before, after, {}, findings=notes)
     if after.installs and after.read(after.layout.workspace) is None:
         after = after.write(after.layout.workspace, after.layout.template([])[after.layout.workspace])
-    old = rules.check(before)
-    old_errors = tuple(finding.key for finding in old if finding.is_error)
+    config_check.for_plan(before, after)
+    old, old_errors = rules.check(before), errors(before)
     allowed = tuple((Counter(old_errors) | Counter(tolerated)).elements())
     others = beyond((finding for finding in rules.check(after) if not finding.is_error), (found.key for found in old))
     strictly = [replace(found, severity=Severity.ERROR) for found in others if blocks(found)]
-    if blocking := added_errors(after, allowed) + strictly:
+    if blocking := dict.fromkeys(added_errors(after, allowed) + strictly):
         raise Refusal(*blocking)
     files = {path: (before.disk.read(path), data) for path, data in after.edits.items()}
     files = {path: sides for path, sides in files.items() if sides[0] != sides[1]}

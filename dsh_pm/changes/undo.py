@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from dsh_pm.changes import plan, preset_remove
+from dsh_pm.changes import config_check, plan, preset_remove
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.findings import Finding, Place, Refusal, Severity
 from dsh_pm.profile import history, links
@@ -73,7 +73,7 @@ def undo(profile: Profile, wanted: int | None) -> plan.Plan:
     after = _without_added(after, snapshot)
     after = after.with_installs(_installs(profile, after, snapshot, keeps_lock))
     after = after.noting(codes.UNDO(id=snapshot.id, summary=snapshot.summary))
-    made = plan.make(profile, after, tolerated=snapshot.record["errors"])
+    made = plan.make(profile, after, tolerated=config_check.tolerating(after, snapshot.record["errors"]))
     restores_lock = not keeps_lock and after.read(layout.manifest) == old.get(layout.manifest)
     return replace(made, undoes=snapshot.id, restores_lock=restores_lock)
 

@@ -3,10 +3,14 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 import typer
 
+from dsh_pm.changes import config_keys
 from dsh_pm.findings import Refusal
+from dsh_pm.host import find
+from dsh_pm.profile import model
 from dsh_pm.profile.files import JsonFile
 from dsh_pm.profile.layout import Layout, dsh_home
 from dsh_pm.profile.manifest import Manifest
@@ -27,6 +31,24 @@ def plugins(ctx: typer.Context, incomplete: str) -> list[str]:
     except Refusal:
         return []
     return _matching(Manifest(JsonFile.read(layout.manifest).fields).specs, incomplete)
+
+
+def _profile(ctx: typer.Context) -> "model.Profile":
+    layout, given = Layout(dsh_home(), ctx.params.get("profile") or "web"), ctx.params
+    return model.Profile.open(layout, find.without_starting(given.get("dsh"), given.get("dsh_version"), layout.home))
+
+
+def rows(ctx: typer.Context, incomplete: str) -> list[str]:
+    """The plugins, and once a letter is typed the rows too, of which DSH has over a hundred."""
+    with suppress(Refusal, OSError):
+        return _matching(config_keys.row_names(_profile(ctx)), incomplete) if incomplete else plugins(ctx, "")
+    return []
+
+
+def keys(ctx: typer.Context, incomplete: str) -> list[str]:
+    with suppress(Refusal, OSError):
+        return _matching(config_keys.known_names(_profile(ctx), ctx.params.get("name") or ""), incomplete)
+    return []
 
 
 def presets(incomplete: str) -> list[str]:

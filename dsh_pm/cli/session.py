@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from dsh_pm.changes import config_check
 from dsh_pm.cli import terminal
 from dsh_pm.cli.report import Report
 from dsh_pm.findings import Caution, Finding, Note, Refusal, refuse
@@ -137,6 +138,8 @@ class Session:
             if not plan.changed and self._is_overtaken(profile):
                 continue
             if self.is_dry or not plan.changed or self._apply(plan, summary):
+                if plan.changed and not self.is_dry:
+                    plan = replace(plan, findings=config_check.once_applied(plan.findings, plan.before))
                 self._show(plan, diff)
                 return plan
         raise refuse("locked", "the profile keeps changing under dshpm", "Let the other program finish.")

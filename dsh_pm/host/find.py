@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from dsh_pm import context
 from dsh_pm.findings import Caution, Finding, Refusal, refuse
 from dsh_pm.host import identity
 from dsh_pm.host.model import Host
@@ -32,6 +33,15 @@ def find(executable: str | None, version: str | None, home: Path) -> tuple[Host,
             except Refusal as refusal:
                 problems += [Caution(found.code, found.message, found.hint) for found in refusal.findings]
     return Host(), problems
+
+
+def without_starting(executable: str | None, version: str | None, home: Path) -> Host:
+    """The version that `find` gave last time, as a host that is only named. For Tab, which must not wait."""
+    if version:
+        return Host(_npm_version(version))
+    paths = [context.which(executable) or context.expand_user(executable)] if executable else _candidates(home)
+    builds = (identity.remembered(command) for command in map(_command, paths) if command)
+    return Host(next((build.version for build in builds if build), None))
 
 
 def _command(path: str | Path | None) -> identity.Command | None:

@@ -32,13 +32,18 @@ class Build(NamedTuple):
     """Why its packages could not be listed."""
 
 
-def identify(command: Command) -> Build:
-    key = json.dumps(command)
+def remembered(command: Command) -> Build | None:
     with suppress(KeyError):
-        kept = cache.load("host-identity", key)
+        kept = cache.load("host-identity", json.dumps(command))
         is_fresh = kept["until"] is None or time.time() < kept["until"]
         if is_fresh and _stamps(kept["files"]) == kept["files"] and _values(kept["variables"]) == kept["values"]:
             return Build(*kept["build"])
+    return None
+
+
+def identify(command: Command) -> Build:
+    if known := remembered(command):
+        return known
     mentioned, variables = wrappers.mentioned_by(command[-1])
     before = _stamps([*command, *mentioned])
     with context.listener().step(_("Asking DSH for its version (once)")):
@@ -54,7 +59,7 @@ def identify(command: Command) -> Build:
         "values": _values(variables),
         "until": trust and time.time() + trust,
     }
-    cache.save("host-identity", key, kept)
+    cache.save("host-identity", json.dumps(command), kept)
     return build
 
 

@@ -30,6 +30,7 @@ class ProbeError(Exception):
 class ScratchHome(NamedTuple):
     command: Command
     folder: Path
+    time_limit: float = _TIME_LIMIT_S
 
     def profile(self, name: str, bundles: Sequence[str] = (), files: Mapping[str, Value] | None = None) -> Path:
         """Make a profile. A file that is not given as text is written as JSON, which is YAML too."""
@@ -42,7 +43,7 @@ class ScratchHome(NamedTuple):
     def run(self, *arguments: str, cwd: Path | None = None) -> process.Outcome:
         env = {"DSH_HOME": str(self.folder), "DSH_TELEMETRY_DISABLED": "1"}
         try:
-            return process.run([*self.command, *arguments], cwd or self.folder, env, timeout=_TIME_LIMIT_S)
+            return process.run([*self.command, *arguments], cwd or self.folder, env, timeout=self.time_limit)
         except OSError as error:
             return process.Outcome(-1, "", str(error))
 

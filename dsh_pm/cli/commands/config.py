@@ -1,30 +1,52 @@
-"""config get, set and unset."""
+"""config keys, get, set and unset."""
 
 from typing import Annotated
 
 import typer
 
-from dsh_pm.changes import config
+from dsh_pm.changes import config, config_keys
 from dsh_pm.changes import plan as plans
-from dsh_pm.cli import complete, terminal
+from dsh_pm.cli import complete, key_table, terminal
 from dsh_pm.cli.command import CHANGES, READS, command
 from dsh_pm.cli.commands import values
 from dsh_pm.cli.session import Session
 from dsh_pm.rules import overrides
-from dsh_pm.text import secrets, yaml_render
+from dsh_pm.text import yaml_render
 from dsh_pm.text.values import MISSING, Value, lookup
 
 app = typer.Typer(
-    help="Read or change one key of a row's config.\n\n"
+    help="List, read or change the keys of a row's config.\n\n"
     "\b\nExample:\n  dshpm config set dsh-reminder thresholdMinutes 5",
     rich_markup_mode=None,
 )
 
 Name = Annotated[
     str,
-    typer.Argument(metavar="NAME", help="A package name, a row id, or PRESET/ROW.", autocompletion=complete.plugins),
+    typer.Argument(metavar="NAME", help="A package name, a row id, or PRESET/ROW.", autocompletion=complete.rows),
 ]
-Key = Annotated[str, typer.Argument(metavar="KEY", help="Dotted, as in presets.0.files.0.path.")]
+Key = Annotated[
+    str, typer.Argument(metavar="KEY", help="Dotted, as in presets.0.files.0.path.", autocompletion=complete.keys)
+]
+Reveal = Annotated[bool, typer.Option("--reveal", help="Do not mask secrets.")]
+
+
+@app.command("keys")
+@command(READS)
+def keys(session: Session, name: Name, reveal: Reveal = False) -> None:
+    """List every key that a row accepts, with its type, default and value.
+
+    For a plugin that is switched on, this imports its code once, in a scratch home.
+
+    \b
+    Examples:
+      dshpm config keys webserver
+      dshpm config keys dsh-reminder
+    """
+    listing = config_keys.of_name(session.open().require_existing(), name, reveal)
+    session.heading()
+    session.report.result["keys"] = [config_keys.as_fields(key) for key in listing.keys]
+    key_table.show(session.report, listing.keys)
+    session.report.tell(listing.notes)
 
 
 @app.command("get")
@@ -32,8 +54,11 @@ Key = Annotated[str, typer.Argument(metavar="KEY", help="Dotted, as in presets.0
 def get(
     session: Session,
     name: Name,
-    key: Annotated[str | None, typer.Argument(metavar="[KEY]", help="Dotted. The whole config by default.")] = None,
-    reveal: Annotated[bool, typer.Option("--reveal", help="Do not mask secrets.")] = False,
+    key: Annotated[
+        str | None,
+        typer.Argument(metavar="[KEY]", help="Dotted. The whole config by default.", autocompletion=complete.keys),
+    ] = None,
+    reveal: Reveal = False,
 ) -> None:
     """Print the value that DSH will use.
 
@@ -48,7 +73,7 @@ def get(
     # Asking for one value by its key, as text, is asking to see it.
     is_asked = not session.options.json and not isinstance(value, (dict, list))
     if not (reveal or is_asked):
-        value = lookup(secrets.mask(config.get(profile, name, ())), path)
+        value = lookup(config_keys.masked(profile, name, config.get(profile, name, ())), path)
     session.report.result["value"] = value
     if not session.options.json:
         terminal.say(value if isinstance(value, str) else yaml_render.dump(value).removesuffix("\n"))

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from dsh_pm import rules
+from dsh_pm.changes import config_check, repair
 from dsh_pm.changes import plan as plans
-from dsh_pm.changes import repair
 from dsh_pm.cli.command import INSTALLS, READS, command
 from dsh_pm.cli.session import Session
 from dsh_pm.diagnostics import general
@@ -39,7 +39,7 @@ def doctor(
         profile, findings = _fix(session)
     else:
         profile = session.open().require_existing()
-        findings = list(rules.check(profile))
+        findings = list(rules.check(config_check.for_doctor(profile)))
         session.heading()
     findings += [each for each in records.damaged_history(profile.layout) if each not in session.report.findings]
     if profile.host.version is None:
@@ -67,7 +67,7 @@ def _fix(session: Session) -> tuple[Profile, list[Finding]]:
 
     made = session.change("doctor --fix", make)
     profile = made.after if session.is_dry else session.open()
-    return profile, list(rules.check(profile))
+    return profile, list(rules.check(config_check.for_doctor(profile)))
 
 
 def _tally(findings: Sequence[Finding]) -> str:

@@ -5,19 +5,18 @@ from typing import Annotated
 import typer
 
 from dsh_pm import rules
-from dsh_pm.changes import config, update, wiring
-from dsh_pm.cli import complete, terminal
+from dsh_pm.changes import config, config_keys, update, wiring
+from dsh_pm.cli import complete, key_table, terminal
 from dsh_pm.cli.command import READS, command
 from dsh_pm.cli.report import located
 from dsh_pm.cli.session import Session
 from dsh_pm.diagnostics import files as codes
 from dsh_pm.language import _
-from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, find_plugin, plugins
 from dsh_pm.rules.states import State, states
 from dsh_pm.text import secrets, yaml_render
-from dsh_pm.text.values import Value
+from dsh_pm.text.values import MISSING, Value
 
 _COLOURS = {State.ENABLED: "green", State.DISABLED: "dim", State.INACTIVE: "dim", State.UNKNOWN: "yellow"}
 
@@ -87,7 +86,7 @@ def _outdated(session: Session, profile: Profile, summaries: list[dict[str, Valu
 def show(
     session: Session,
     name: Annotated[
-        str, typer.Argument(metavar="NAME", help="A package name or row id.", autocompletion=complete.plugins)
+        str, typer.Argument(metavar="NAME", help="A package name or row id.", autocompletion=complete.rows)
     ],
     reveal: Annotated[bool, typer.Option("--reveal", help="Do not mask secrets.")] = False,
 ) -> None:
@@ -104,18 +103,21 @@ def show(
         report.result.update(summary := _summary(profile, plugin, states(profile)[plugin.name]))
         report.table([[key, str(summary[key] or "-")] for key in ("name", "version", "source", "kind", "state")])
         view = wiring.list_bundles(profile, [plugin.name]) if plugin.dormant_rows else profile
-        rows = list(plugins(view)[plugin.name].rows or plugin.dormant_rows)
+        rows = plugins(view)[plugin.name].rows or plugin.dormant_rows
+        targets = [config.Target(view, row, is_dormant=bool(plugin.dormant_rows)) for row in rows]
     else:
-        rows = [config.find(profile, name).row]
-    is_dormant = bool(plugin and plugin.dormant_rows)
-    report.result["rows"] = [_show_row(session, row, config.is_known(profile, row), is_dormant, reveal) for row in rows]
+        targets = [config.find(profile, name)]
+    listings = zip(targets, config_keys.listings(targets, reveal), strict=True)
+    report.result["rows"] = [_show_row(session, target, listing, reveal) for target, listing in listings]
 
 
-def _show_row(session: Session, row: Row, is_known: bool, is_dormant: bool, reveal: bool) -> dict[str, Value]:
+def _show_row(
+    session: Session, target: "config.Target", listing: "config_keys.Listing", reveal: bool
+) -> dict[str, Value]:
+    row, is_known = target.row, config.is_known(target.view, target.row)
     report, setters = session.report, [] if row.is_group else row.setters("config")
-    values = row.fields["config"] if setters and is_known else None
-    values = values if reveal else secrets.mask(values)
-    is_on = False if is_dormant else row.is_on
+    values = None if listing.config is MISSING else listing.config
+    is_on = False if target.is_dormant else row.is_on
     switch = {True: _("on"), False: _("off"), None: _("on if its !!js condition allows")}[is_on]
     report.say()
     report.say((_("row {id}").format(id=row.label), "bold"), f"  {row.module}  {switch}")
@@ -128,11 +130,14 @@ def _show_row(session: Session, row: Row, is_known: bool, is_dormant: bool, reve
         if not report.as_json:  # Past the report, which would mask what --reveal is to show.
             lines = yaml_render.block(values) if is_known else [_("unknown without DSH")]
             terminal.say("\n".join(yaml_render.indent(lines, 4)))
+    if listing.has_schema:
+        key_table.show(report, listing.keys, indent="  ")
     return {
         "id": row.id,
         "module": row.module if reveal else secrets.mask(row.module),
         "enabled": is_on,
         "inserted_by": {"layer": row.origin.layer.name, **located(row.origin.place())},
         "config": values,
+        "keys": [config_keys.as_fields(key) for key in listing.keys] if listing.has_schema else None,
         "config_set_by": {"layer": setters[-1].layer.name, **located(setters[-1].place("config"))} if setters else None,
     }

@@ -1,0 +1,128 @@
+"""settings.yaml and .credentials.yaml, read as DSH reads them. No finding quotes a value, or what a parser said."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from dsh_pm import context
+from dsh_pm.diagnostics import config as codes
+from dsh_pm.diagnostics.declaration import Diagnostic
+from dsh_pm.findings import Finding, Place
+from dsh_pm.host.model import Host
+from dsh_pm.profile.compose import Row
+from dsh_pm.profile.files import JsonFile, YamlFile
+from dsh_pm.profile.model import Profile
+from dsh_pm.text.values import MISSING, Js, KeyPath, LimitError, Value, lookup, mapping
+
+SETTINGS_MODULE, CREDENTIALS_MODULE = "@deepseek-ai/dsh-settings-file", "@deepseek-ai/dsh-credentials-local"
+FILE_NAMES = {SETTINGS_MODULE: "settings.yaml", CREDENTIALS_MODULE: ".credentials.yaml"}
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_RECORD_NAME = r"[a-z][a-z0-9-]*/[a-z][a-z0-9-]*"
+_NOT_INDENTABLE = rb"(?m)\A\xef\xbb\xbf|^(?:%|---|\.\.\.)"
+_SECTIONS = ("version", "refs", "records")
+
+Flaw = tuple[Diagnostic, KeyPath]
+
+
+def path_of(row: Row, home: Path) -> Path | None:
+    """The file that the row reads. None if an expression gives it, or the folder in which DSH is started."""
+    config = row.fields.get("config")
+    path, folder = (mapping(config).get(key) for key in ("path", "dshHome"))
+    if isinstance(config, Js) or not isinstance(path or folder or "", str):
+        return None
+    found = Path(path) if path else Path(context.expand_user(folder) if folder else home, FILE_NAMES[row.module])
+    return found if found.is_absolute() else None
+
+
+def _unparsed(file: YamlFile | JsonFile, invalid: Diagnostic, unopened: Diagnostic) -> Finding:
+    assert file.error is not None
+    name, line = Path(file.path).name, file.error.line
+    if file.data is None:
+        return unopened(file=name, cause=file.error, at=file.place(), subject=name)
+    # DSH's parser for these files lets an unknown tag pass, and dshpm's does not.
+    has_tag = line and re.search(rb"[:-]\s+![!\w]", b"".join(file.data.split(b"\n")[line - 1 : line]))
+    wording = codes.FILE_UNCHECKED if has_tag or isinstance(file.error, LimitError) else invalid
+    return wording(file=name, format="JSON" if isinstance(file, JsonFile) else "YAML", at=file.place(), subject=name)
+
+
+def read_settings(profile: Profile, path: Path) -> tuple[YamlFile | JsonFile, dict[str, Value], Finding | None]:
+    """The file, its sections, and why DSH cannot read it."""
+    file = profile.json(path) if path.suffix == ".json" else profile.yaml(path)
+    if file.error and (file.data is None or file.data.strip()):
+        return file, {}, _unparsed(file, codes.BAD_SETTINGS, codes.SETTINGS_UNOPENED)
+    value = file.fields if isinstance(file, JsonFile) else file.value
+    if _is_mapping(value):
+        return file, mapping(value), None
+    return file, {}, codes.SETTINGS_NOT_A_MAPPING(file=path.name, at=file.place(), subject=path.name)
+
+
+def credential_faults(profile: Profile, path: Path) -> Iterator[Finding]:
+    file, host = profile.yaml(path), profile.host
+    # A file that dshpm is about to write gets the right mode.
+    has_mode = file.data is not None and path not in profile.edits and os.name != "nt"
+    if has_mode and (mode := path.stat().st_mode & 0o777) & 0o077:
+        yield codes.CREDENTIALS_EXPOSED(file=path.name, mode=f"{mode:o}", path=path, at=Place(path), subject="mode")
+    if file.error:
+        yield _unparsed(file, codes.BAD_CREDENTIALS, codes.CREDENTIALS_UNOPENED)
+    elif flaw := next(_flaws(file, host), None):
+        yield flaw[0](file=path.name, host=host, at=file.place(flaw[1]), subject=path.name)
+
+
+def _is_mapping(value: Value) -> bool:
+    return value is None or value is MISSING or isinstance(value, dict)
+
+
+def _flaws(file: YamlFile, host: Host) -> Iterator[Flaw]:
+    fields, exports = mapping(file.value), host.surface.export_names(CREDENTIALS_MODULE)
+    is_versioned = None if exports is None else "DOCUMENT_VERSION" in exports
+    if not _is_mapping(file.value):
+        yield codes.CREDENTIALS_NOT_A_MAPPING, ()
+    elif is_versioned is False and type(fields.get("version")) is int:
+        yield codes.CREDENTIALS_TOO_NEW, ("version",)
+    elif is_versioned is False or "version" not in fields:
+        yield from _entries(fields, ())
+        # A host with the newer layout upgrades the file by indenting its lines.
+        if is_versioned and fields and re.search(_NOT_INDENTABLE, file.data or b""):
+            yield codes.CREDENTIALS_NOT_UPGRADED, ()
+    elif fields["version"] == 1 and fields["version"] is not True:
+        yield from _versioned(fields, host)
+    elif is_versioned:
+        yield codes.CREDENTIALS_VERSION, ("version",)
+
+
+def _versioned(fields: dict[str, Value], host: Host) -> Iterator[Flaw]:
+    stray = {key: value for key, value in fields.items() if key not in _SECTIONS}
+    if stray and not host.abilities.moves_stray_credentials:
+        yield codes.STRAY_CREDENTIAL, (next(iter(stray)),)
+    yield from _entries(stray, ())
+    yield from _entries(fields.get("refs"), ("refs",))
+    if not _is_mapping(fields.get("records")):
+        yield codes.CREDENTIALS_NOT_A_MAPPING, ("records",)
+    for name, record in mapping(fields.get("records")).items():
+        if not re.fullmatch(_RECORD_NAME, name) or not _is_record(record):
+            yield codes.CREDENTIAL_RECORD, ("records", name)
+
+
+def _entries(section: Value, path: KeyPath) -> Iterator[Flaw]:
+    if not _is_mapping(section):
+        yield codes.CREDENTIALS_NOT_A_MAPPING, path
+    for name, value in mapping(section).items():
+        if not re.fullmatch(_NAME, name):
+            yield codes.CREDENTIAL_NAME, (*path, name)
+        elif not _is_text(value):
+            yield codes.CREDENTIAL_VALUE, (*path, name)
+
+
+def _is_text(value: Value) -> bool:
+    return isinstance(value, (str, Js)) and value != ""
+
+
+def _is_record(record: Value) -> bool:
+    if lookup(record, ("kind",)) == "grant":
+        return bool(record.keys() == {"kind", "payload"})
+    if lookup(record, ("kind",)) != "api-key" or not record.keys() <= {"kind", "key", "env"}:
+        return False
+    return ("key" not in record or _is_text(record["key"])) and not any(_entries(record.get("env"), ()))

@@ -1,0 +1,154 @@
+"""Which schema a row's config must fit, and when a plugin may be imported to learn it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from enum import Enum, auto
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_pm.config import plugin_schemas
+from dsh_pm.config.schema import Description, Schema
+from dsh_pm.host.model import PresetForm
+from dsh_pm.profile import modules, presets
+from dsh_pm.profile.compose import Row, Tier
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+from dsh_pm.text.values import MISSING, Value, same
+
+_ANYTHING: Description = {"nodes": [{"type": "any"}]}
+
+
+class Reason(Enum):
+    NOT_FOUND = auto()
+    """The module is missing, which another rule reports."""
+    NOT_INSTALLED = auto()
+    NOT_IMPORTED = auto()
+    NO_HOST = auto()
+    UNKNOWN_HOST = auto()
+    IMPORT_FAILED = auto()
+    UNREADABLE = auto()
+    """It is a validator that cannot describe itself."""
+
+
+class NoSchema(NamedTuple):
+    reason: Reason
+    cause: str = ""
+
+
+class ConfiguredRow(NamedTuple):
+    row: Row
+    preset: presets.Preset | None = None
+    """The preset that the row is inside."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.preset.id}/{self.row.label}" if self.preset else self.row.label
+
+    @property
+    def config(self) -> Value:
+        return self.row.fields.get("config", MISSING)
+
+    @property
+    def is_on(self) -> bool | None:
+        holder = self.preset and self.preset.row
+        return holder.is_on if holder and holder.is_on is not True and self.row.is_on is not False else self.row.is_on
+
+    @property
+    def is_in_box(self) -> bool:
+        """Its config is as DSH ships it."""
+        return (self.row.setters("config") or self.row.origins[:1])[-1].layer.tier is Tier.IN_BOX
+
+    @property
+    def is_overridden(self) -> bool:
+        """Its config is not the one that its plugin or preset came with."""
+        if not (setters := self.row.setters("config")):
+            return False
+        if (preset := self.preset) and preset.file:
+            return presets.digest(preset.file.data or b"") != preset.packaged.get(presets.ROWS_FILE)
+        layer = setters[-1].layer
+        return layer.is_users or layer.name != self.row.origin.layer.name
+
+
+def all_rows(profile: Profile) -> Iterator[ConfiguredRow]:
+    """The rows that load a module, with those inside the presets that this host reads."""
+    found = [ConfiguredRow(row) for row in profile.tree.rows]
+    is_row_form = profile.host.preset_form is PresetForm.ROW
+    for preset in presets.presets(profile, in_box=True).values():
+        found += [ConfiguredRow(row, preset) for row in (preset.inner_rows() if is_row_form else preset.folder_rows())]
+    return (each for each in found if isinstance(each.row.module, str) and not each.row.is_group)
+
+
+def schema_of(profile: Profile, each: ConfiguredRow, with_texts: bool = False) -> Schema | NoSchema:
+    """From the host's table or the cache. Only `with_texts` can start DSH, and nothing here runs a plugin."""
+    host, name = profile.host, str(each.row.module)
+    if (module := _locate(profile, each)) is None:
+        if name in host.surface.schemas:
+            return Schema((host.described_schema if with_texts else host.surface.schema)(name) or _ANYTHING)
+        is_unread = each.row.package_name and host.provides(each.row.package_name) and not host.surface.schemas
+        return NoSchema(Reason.UNKNOWN_HOST if is_unread else Reason.NOT_FOUND)
+    if isinstance(module, NoSchema):
+        return module
+    if (answer := plugin_schemas.cached(host, module)) is None:
+        return NoSchema(Reason.NOT_IMPORTED if host.command else Reason.NO_HOST)
+    if "error" in answer:
+        return NoSchema(Reason.IMPORT_FAILED, answer["error"])
+    schema = Schema(answer["schema"])
+    return NoSchema(Reason.UNREADABLE) if schema.type == "unknown" else schema
+
+
+def import_schemas(profile: Profile, rows: Iterable[ConfiguredRow], retry: bool = False) -> bool:
+    """Learn the schemas of those rows whose plugins are installed and on. True if plugin code ran."""
+    located = (_locate(profile, each) for each in rows if each.is_on)
+    found = [module for module in located if module and not isinstance(module, NoSchema)]
+    return bool(found) and plugin_schemas.import_missing(profile.host, found, retry)
+
+
+def overridden(profile: Profile) -> list[ConfiguredRow]:
+    return [each for each in all_rows(profile) if each.is_overridden and not each.is_in_box]
+
+
+def changed(before: Profile, after: Profile, arriving: Collection[str]) -> list[ConfiguredRow]:
+    """The overridden rows of `after` that a change switches on, or gives another config or an arriving package."""
+    if not (now := [each for each in overridden(after) if each.is_on]):
+        return []
+    old = {(each.label, each.row.module): each for each in overridden(before) if each.is_on}
+
+    def is_kept(each: ConfiguredRow) -> bool:
+        was = old.get((each.label, each.row.module))
+        is_new_code = each.row.package_name in arriving or each.row.origin.layer.name in arriving
+        return was is not None and same(was.config, each.config) and not is_new_code
+
+    return [each for each in now if not is_kept(each)]
+
+
+def _locate(profile: Profile, each: ConfiguredRow) -> plugin_schemas.Module | NoSchema | None:
+    """The plugin's file that a row loads. None if the module is the host's, or is missing."""
+    name, bundle = str(each.row.module), each.row.origin.layer.package
+    if bundle and bundle.name in profile.installs and not profile.host.provides(each.row.package_name or ""):
+        return NoSchema(Reason.NOT_INSTALLED)
+    if modules.is_path(name):
+        path = modules.to_path(name, _base(profile, each))
+        if path in profile.edits:
+            return NoSchema(Reason.NOT_INSTALLED)
+        is_packaged = bundle and path.is_relative_to(bundle.root)
+        return _module(profile, name, path, bundle if is_packaged else None) if path.is_file() else None
+    if not (parts := modules.split(name)) or profile.host.owns(parts[0]):
+        return None
+    package = profile.packages.get(parts[0]) or (bundle and profile.packages.dependency(bundle, parts[0]))
+    if parts[0] in profile.installs or (package and package.is_staged):
+        return NoSchema(Reason.NOT_INSTALLED)
+    file = modules.entry(package, parts[1])[1] if package else None
+    return _module(profile, name, file, package) if file else None
+
+
+def _module(profile: Profile, name: str, file: Path, package: Package | None) -> plugin_schemas.Module:
+    needed = (profile.packages.dependency(package, other) for other in package.dependencies) if package else ()
+    return plugin_schemas.Module(name, file, package.root if package else None, tuple(map(str, filter(None, needed))))
+
+
+def _base(profile: Profile, each: ConfiguredRow) -> Path:
+    file = each.row.origin.layer.file
+    if each.preset:
+        return each.preset.folder if each.preset.file is file and file else profile.layout.folder
+    return Path(file.path).parent if file and profile.host.abilities.resolves_from_patch_file else profile.layout.folder
