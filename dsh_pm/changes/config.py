@@ -19,7 +19,7 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import find_plugin, unknown_name
 from dsh_pm.text import yaml_edit
 from dsh_pm.text.arguments import format_key
-from dsh_pm.text.values import MISSING, KeyPath, TextError, Value, assigned, lookup, same
+from dsh_pm.text.values import MISSING, Js, KeyPath, TextError, Value, assigned, leaves, lookup, same
 from dsh_pm.text.yaml_render import plain
 
 
@@ -104,7 +104,11 @@ def get(profile: Profile, name: str, key: KeyPath) -> Value:
 def set_key(profile: Profile, name: str, key: KeyPath, value: Value) -> Profile:
     """With MISSING, the key goes back to the bundle's own value, or goes."""
     edited = _edit(profile, find(profile.require_rows(), name), key, value)
-    return edited if edited.edits == profile.edits else _checked(edited, find(edited, name), key)
+    if edited.edits == profile.edits:
+        return edited
+    if any(isinstance(leaf, Js) for _, leaf in leaves(plain(value))):
+        edited = edited.noting(codes.EXPRESSION(key=format_key(key)))
+    return _checked(edited, find(edited, name), key)
 
 
 def _checked(profile: Profile, target: Target, key: KeyPath) -> Profile:

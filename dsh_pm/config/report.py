@@ -58,6 +58,7 @@ def rejections(profile: Profile, each: ConfiguredRow, schema: Schema, under: Key
         yield _wording(each, fault)(
             row=each.label,
             key=key,
+            parent=format_key(fault.path[:-1]),
             expected=wording.expectation(fault.expected),
             actual=actual,
             at=_place(each, fault.path),
@@ -77,7 +78,9 @@ def _wording(each: ConfiguredRow, fault: Fault) -> Diagnostic:
         return codes.INVALID
     beneath = each.row.setters("config")[-2:-1]
     was_set = beneath and lookup(beneath[0].fields["config"], fault.path) is not MISSING
-    return codes.DROPPED_KEY if was_set else codes.INVALID_DEFAULT
+    if was_set:
+        return codes.DROPPED_KEY
+    return codes.INCOMPLETE_MAPPING if fault.path[1:] else codes.INVALID_DEFAULT
 
 
 def _shown(schema: Schema, config: Value, path: KeyPath) -> str:

@@ -36,8 +36,12 @@ def expectation(schemas: Iterable[Schema]) -> str:
     return _("{others} or {last}").format(others=", ".join(others), last=last) if others else last
 
 
+def _is_whole(form: Schema) -> bool:
+    return form.fields.get("step") == 1 and form.fields.get("min", 0) % 1 == 0
+
+
 def _expectation(form: Schema) -> str:
-    is_whole = form.fields.get("step") == 1 and form.fields.get("min", 0) % 1 == 0
+    is_whole = _is_whole(form)
     kinds = {
         "string": _("a string"),
         "number": _("a whole number") if is_whole else _("a number"),
@@ -60,7 +64,8 @@ def limits(form: Schema, with_step: bool = True) -> str:
     if form.type in ("number", "string", "array") and (span := _span(form)):
         said.append(span if form.type == "number" else _("length {range}").format(range=span))
     if form.type == "number" and with_step and fields.get("step"):
-        said.append(_("in steps of {step}").format(step=js_string(fields["step"])))
+        steps = _("in steps of {step}").format(step=js_string(fields["step"]))
+        said.append(_("whole numbers") if _is_whole(form) else steps)
     if form.type == "string" and "pattern" in fields:
         said.append(_("matching {pattern}").format(pattern="/{}/{}".format(*fields["pattern"])))
     return ", ".join(said)

@@ -16,6 +16,10 @@ INVALID_DEFAULT = INVALID.variant(
     "row '{row}' cannot start: {key} must be {expected}, and is not set",
     "Set it: dshpm config set {row} {key} VALUE",
 )
+INCOMPLETE_MAPPING = INVALID.variant(
+    "row '{row}' cannot start: {key} must be {expected}, and is not set",
+    "Give all its required keys at once: dshpm config set {row} {parent} '{{KEY: VALUE, ...}}'",
+)
 DROPPED_KEY = INVALID.variant(
     "row '{row}' cannot start: {key} must be {expected}, and this override leaves it out",
     "An override replaces the whole config. To get the key back: dshpm config unset {row} {key}",
@@ -77,6 +81,9 @@ IMPORT_FAILED = general.UNKNOWN.variant(
 UNREADABLE_SCHEMA = general.UNKNOWN.variant(
     "the config schema of row '{row}' is unknown, because its validator cannot describe itself",
     "'dshpm doctor --boot' tries the config for real.",
+)
+EXPRESSION = general.UNKNOWN.variant(
+    "the value of {key} is unchecked, because only DSH evaluates a !!js expression", "--boot tries it for real."
 )
 NO_SCHEMA = general.UNKNOWN.variant(
     "the plugin of row '{row}' has no config schema, so it accepts any key", "Its README may list its keys."
