@@ -19,11 +19,13 @@ from dsh_pm.profile.presets import ROWS_FILE
 def put(layout: Layout, path: Path, data: bytes | None, spare: Path | None = None) -> None:
     """Write a file of the home, or for None delete it, unless a link of the user's protects it."""
     if data is not None or not links.protecting(layout, path):
-        replace_file(path, data, layout.home, spare)
+        replace_file(path, data, layout.home, spare, private=layout.is_private(path))
 
 
-def replace_file(path: Path, data: bytes | None, home: Path, spare: Path | None = None, durable: bool = True) -> None:
-    """Write by rename, through a symbolic link, keeping the mode. None deletes.
+def replace_file(
+    path: Path, data: bytes | None, home: Path, spare: Path | None = None, durable: bool = True, private: bool = False
+) -> None:
+    """Write by rename, through a symbolic link, keeping the mode unless the file is `private`. None deletes.
 
     `spare` is a file with the same content, which is linked into place if the disk is too full to write.
     """
@@ -40,13 +42,13 @@ def replace_file(path: Path, data: bytes | None, home: Path, spare: Path | None 
     try:
         try:
             partial.unlink(missing_ok=True)
-            create(partial, data, 0o600 if path.exists() else 0o666, durable)
+            create(partial, data, 0o600 if private or path.exists() else 0o666, durable)
         except OSError as error:
             if error.errno != errno.ENOSPC or spare is None:
                 raise
             partial.unlink(missing_ok=True)
             os.link(spare, partial)
-        if path.exists():
+        if path.exists() and not private:
             shutil.copymode(path, partial)
         filesystem.rename(partial, path)
     except BaseException:

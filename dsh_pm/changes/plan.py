@@ -48,13 +48,13 @@ class Plan:
         return restart.needs_restart(self.before, self.after, self.files)
 
     def diff(self) -> str:
-        """dshpm's own records are left out. A new profile is compared with DSH's template."""
+        """dshpm's own records and private files are left out. A new profile is compared with DSH's template."""
         layout = self.after.layout
         shown = {path: (self.before.read(path), new) for path, (_, new) in self.files.items()}
         return "".join(
             diff.unified(layout.relative(path), old, new)
             for path, (old, new) in sorted(shown.items())
-            if old != new and layout.records not in path.parents and path != layout.lock
+            if old != new and layout.records not in path.parents and path != layout.lock and not layout.is_private(path)
         )
 
 

@@ -20,7 +20,7 @@ def disable(profile: Profile, name: str) -> Profile:
     profile.require_readable()
     target = _target(profile, name)
     if isinstance(target, Row):
-        return _switch(profile, target, on=False)
+        return switch_row(profile, target, on=False)
     if target.is_bundle:
         profile = wiring.unlist_bundle(profile, target.name)
     return _switch_rows(profile, target.name, on=False)
@@ -29,7 +29,7 @@ def disable(profile: Profile, name: str) -> Profile:
 def enable(profile: Profile, name: str) -> Profile:
     target = _target(profile.require_rows(), name)
     if isinstance(target, Row):
-        return _switch(profile, target, on=True)
+        return switch_row(profile, target, on=True)
     if not (target.package or target.is_in_box):
         raise packages.PACKAGE_MISSING.refusal(plugin=target.name)
     if target.package and target.is_bundle:
@@ -40,7 +40,7 @@ def enable(profile: Profile, name: str) -> Profile:
     if was_off and name == target.name and is_running(plugins(profile)[target.name]):
         return profile  # Rows that were switched off one by one stay so.
     if name != target.name and (row := profile.tree.row(name)):
-        return _switch(profile, row, on=True)
+        return switch_row(profile, row, on=True)
     return _switch_rows(profile, target.name, on=True)
 
 
@@ -70,11 +70,11 @@ def _switch_rows(profile: Profile, name: str, on: bool) -> Profile:
         row = plugins(profile)[name].rows[index]
         is_shipped_off = not any(setter.layer.is_users for setter in row.setters("disabled"))
         if not (on and is_shipped_off and is_running(plugins(profile)[name])):
-            profile = _switch(profile, row, on)
+            profile = switch_row(profile, row, on)
     return profile
 
 
-def _switch(profile: Profile, row: Row, on: bool) -> Profile:
+def switch_row(profile: Profile, row: Row, on: bool) -> Profile:
     tier = Tier.HOME if row.origin.layer.tier is Tier.HOME else Tier.PROFILE
     file = profile.layout.home_patch if tier is Tier.HOME else profile.layout.patch
     setters = [setter for setter in row.setters("disabled") if tier is Tier.HOME or setter.layer.tier is not Tier.HOME]

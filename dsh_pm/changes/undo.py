@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dsh_pm.changes import config_check, plan, preset_remove
 from dsh_pm.diagnostics import history as codes
+from dsh_pm.diagnostics import rescue
 from dsh_pm.findings import Finding, Place, Refusal, Severity
 from dsh_pm.profile import history, links
 from dsh_pm.profile.history import Snapshot, Unusable
@@ -73,7 +74,12 @@ def undo(profile: Profile, wanted: int | None) -> plan.Plan:
     after = _without_added(after, snapshot)
     after = after.with_installs(_installs(profile, after, snapshot, keeps_lock))
     after = after.noting(codes.UNDO(id=snapshot.id, summary=snapshot.summary))
-    made = plan.make(profile, after, tolerated=config_check.tolerating(after, snapshot.record["errors"]))
+    tolerated = config_check.tolerating(after, snapshot.record["errors"])
+    if snapshot.summary == history.RESCUE:
+        # A file that could not be read hid the faults behind it, so the record does not list them all.
+        after = after.noting(rescue.FAULTS_RETURN())
+        tolerated += plan.errors(after)
+    made = plan.make(profile, after, tolerated=tolerated)
     restores_lock = not keeps_lock and after.read(layout.manifest) == old.get(layout.manifest)
     return replace(made, undoes=snapshot.id, restores_lock=restores_lock)
 

@@ -23,6 +23,8 @@ DONE, PENDING = "change.json", "pending.json"
 """The record is renamed from the second to the first at the moment a change counts as made."""
 ABANDONED = "abandoned.json"
 """The name of a pending record that was too damaged to revert from."""
+RESCUE = "rescue"
+"""The summary of a change that `rescue` made."""
 
 Side = Literal["before", "during", "pinned", "after"]
 

@@ -15,6 +15,10 @@ from dsh_pm.text import json_edit
 ARCHIVES = "dshpm-archives"
 """Inside the profile, so that a copy of the profile works, and deleting dshpm's records breaks nothing."""
 
+SETTINGS, CREDENTIALS, ENV = "settings.yaml", ".credentials.yaml", ".env"
+ORIGINAL = ".before-rescue"
+"""Ends the name of a file's original, which `rescue` keeps beside it."""
+
 EMPTY_PATCH = (
     b"# Your patch layer for this dsh profile, applied after every bundle layer:\n"
     b"# a top-level YAML array of loader patch entries (id-targeted config\n"
@@ -101,6 +105,10 @@ class Layout:
     @cached_property
     def preset_receipts(self) -> Path:
         return self.records / "presets.json"
+
+    def is_private(self, path: Path) -> bool:
+        """Whether it is a file that may hold any secret in any form, so that its content is never shown."""
+        return (path.parent == self.home and path.name in (SETTINGS, CREDENTIALS, ENV)) or ORIGINAL in path.name
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.home).as_posix()

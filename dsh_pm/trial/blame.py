@@ -48,7 +48,9 @@ def file_of(profile: Profile, complaint: Complaint) -> Path | None:
     layout = profile.layout
     files = [*home_files.paths(layout), layout.patch, layout.home_patch, layout.manifest]
     named = (file for file in files if str(file) in complaint.cause)
-    return None if complaint.kind is Kind.SKIPPED else next(named, None)
+    row = row_of(profile, complaint)
+    is_dshs_own = not plugin_of(profile, complaint) and (row is None or row.origin.layer.tier is Tier.IN_BOX)
+    return next(named, None) if is_dshs_own else None
 
 
 def plugin_of(profile: Profile, complaint: Complaint) -> str | None:
@@ -95,7 +97,7 @@ def finding(profile: Profile, complaint: Complaint, group: Sequence[str] = ()) -
     row, config, file = row_of(profile, complaint), config_of(profile, complaint), file_of(profile, complaint)
     is_users = config and config.layer.is_users and (has_bad_config(complaint) or not plugin)
     at: Place | None
-    if file and not plugin:
+    if file:
         at, hint = Place(file), _("Fix that file, or run 'dshpm rescue'.")
     elif config and is_users:
         at, hint = config.place("config"), _("Fix that config, or run 'dshpm rescue'.")

@@ -10,13 +10,12 @@ import json
 import re
 from pathlib import Path
 
-from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.layout import CREDENTIALS, ENV, SETTINGS, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.text import secrets
 from dsh_pm.text.values import MISSING, TextError, Value, leaves
 from dsh_pm.text.yaml_document import Document
 
-SETTINGS, CREDENTIALS, ENV = "settings.yaml", ".credentials.yaml", ".env"
 STAND_IN = "dshpm-stand-in"
 _SHAPE_KEYS = ("version", "kind")
 _ASSIGNMENT = rb"""(?m)^([ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*)("[^"]+"|'[^']+'|[^\s#"'][^\r\n]*)"""

@@ -57,7 +57,7 @@ def write_files(profile: Profile, copy: Layout, stale: Iterable[Path] = ()) -> N
             target.write_bytes(home_files.for_trial(path, data, copy) if path in private else data)
             if path in private:
                 # DSH refuses a credentials file that others can read.
-                target.chmod(path.stat().st_mode & 0o777 if path.exists() else 0o600)
+                target.chmod(path.stat().st_mode & 0o777 if path not in profile.edits else 0o600)
 
 
 def _counterpart(path: Path, real: Layout, copy: Layout) -> Path:

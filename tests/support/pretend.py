@@ -1,5 +1,7 @@
 """A profile in a folder and a function in place of the boot, for the logic that decides what to boot next."""
 
+from base64 import b64decode
+
 from dsh_pm.host.model import Host
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
@@ -19,6 +21,14 @@ def profile(home, names=(), patch="[]\n", files=None, version="0.2.1-rc.2", **pa
     for name, package in packages.items():
         plugins.write(layout.node_modules / name, package)
     return Profile.open(layout, host)
+
+
+def opened(home, version):
+    return Profile.open(Layout(home, "web"), Host(version))
+
+
+def files_of(case):
+    return {name: body if isinstance(body, str) else b64decode(body["base64"]) for name, body in case["files"].items()}
 
 
 def fails(name, cause="boom", kind=Kind.FAILED, is_fatal=True):

@@ -1,0 +1,79 @@
+"""rescue."""
+
+from dsh_pm.diagnostics import boot
+from dsh_pm.diagnostics.declaration import INFO, WARNING, Diagnostic
+
+PLUGIN_OFF = Diagnostic(
+    "switched-off",
+    WARNING,
+    message="{plugin} is now off: {cause}",
+    hint="{advice}",
+    explanation="`rescue` switched a plugin or a row off, because it kept DSH from starting or did not load. It stays "
+    "installed, with its config. Once the cause is fixed, `dshpm enable NAME --boot` tries it and switches it on.",
+)
+ROW_OFF = PLUGIN_OFF.variant("row '{subject}' is now off: {cause}", "To get it back once that is fixed: '{command}'.")
+NOT_INSTALLED = PLUGIN_OFF.variant(
+    "{plugin} is now off: it was listed as a bundle, but is not installed or is not a plugin",
+    "To get it back, install it: '{command}'.",
+)
+BUNDLE_UNLISTED = PLUGIN_OFF.variant(
+    "{plugin} is no longer listed as a bundle, and the home patch file still loads it: {cause}",
+    "To list it again, delete its row from the home patch file, and run 'dshpm enable {plugin}'.",
+)
+
+CONFIG_OUT = Diagnostic(
+    "taken-out",
+    WARNING,
+    message="your config for row '{subject}' is taken out: {cause}",
+    hint="To set a valid value: '{command}'. The original file is kept as {kept}",
+    explanation="`rescue` took a value, an override or a row out of a patch file, because DSH failed on it. The rest "
+    "of the file is as it was, and the original is kept beside it, with a name that ends in `.before-rescue`.",
+)
+KEYS_RESET = CONFIG_OUT.variant("row '{subject}' is back to its default for {keys}: {cause}", CONFIG_OUT.hint)
+FIELD_OUT = CONFIG_OUT.variant(
+    "your '{field}' for row '{subject}' is taken out: {cause}", "The original file is kept as {kept}"
+)
+ITEM_OUT = CONFIG_OUT.variant("your entry for row '{subject}' is taken out: {cause}", FIELD_OUT.hint)
+COPY_OUT = CONFIG_OUT.variant(
+    "the profile's own copy of {subject} is taken out, and plugins now get the one in DSH: {cause}",
+    "'dshpm undo' puts it back.",
+)
+
+FILE_REPLACED = Diagnostic(
+    "file-replaced",
+    WARNING,
+    message="{name} is replaced by what could be saved of it: {cause}",
+    hint="Copy back what you miss from the original, which is kept as {kept}",
+    explanation="`rescue` could not repair a file. The new one holds the parts that DSH can read, or the last good "
+    "copy from the history, or nothing. The original is kept beside it, with a name that ends in `.before-rescue`.",
+)
+MADE_PRIVATE = FILE_REPLACED.variant("{name} is now readable only by you, as DSH requires", "", INFO)
+
+ROW_RENAMED = Diagnostic(
+    "row-renamed",
+    INFO,
+    message="your row '{subject}' is now called '{new}': {cause}",
+    hint="",
+    explanation="Your row had the same id as another row, so `rescue` gave it a free one. It keeps its config.",
+)
+
+CANNOT_RESCUE = boot.BOOT_FAILED.variant(
+    "{host} does not start, even with every plugin and override left out: {cause}",
+    "A clean profile starts. Look for other files in the profile's folder, such as a package in node_modules.",
+)
+FAULT_STAYS = boot.BOOT_FAILED.variant(
+    "DSH starts, but with a fault that no plugin or override explains: {cause}", "'dshpm doctor' may say more.", WARNING
+)
+NOT_JUDGED = boot.BOOT_FAILED.variant(
+    "{plugin} stays on, because it may fail only in a trial: {cause}",
+    "{advice} If DSH still does not start: dshpm disable {plugin}",
+    WARNING,
+)
+NOT_PROVEN = boot.CANNOT_BOOT.variant("only the rules were asked, because {cause}", "{advice}", WARNING)
+FAULTS_RETURN = Diagnostic(
+    "faults-return",
+    WARNING,
+    message="this takes a rescue back, so the faults that it ended return, and DSH may not start",
+    hint="'dshpm rescue' ends them again.",
+    explanation="`undo` puts back the profile as it was before `rescue`, with the faults that kept DSH from starting.",
+)
