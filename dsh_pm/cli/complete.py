@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 import typer
 
@@ -35,7 +36,9 @@ def plugins(ctx: typer.Context, incomplete: str) -> list[str]:
 
 def _profile(ctx: typer.Context) -> "model.Profile":
     layout, given = Layout(dsh_home(), ctx.params.get("profile") or "web"), ctx.params
-    return model.Profile.open(layout, find.without_starting(given.get("dsh"), given.get("dsh_version"), layout.home))
+    host = find.without_starting(given.get("dsh"), given.get("dsh_version"), layout.home)
+    # For a suggestion, the keys of the nearest known version are good enough.
+    return model.Profile.open(layout, replace(host, version=host.known.version))
 
 
 def rows(ctx: typer.Context, incomplete: str) -> list[str]:
