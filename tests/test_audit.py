@@ -7,7 +7,7 @@ from support.plugins import bundle, plain, write
 
 from dsh_pm.audit import reading
 from dsh_pm.audit.facts import Kind
-from dsh_pm.audit.pedigree import near_miss
+from dsh_pm.audit.provenance import near_miss
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.package import Package
 

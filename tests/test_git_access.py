@@ -6,8 +6,8 @@ import pytest
 from support.plugins import bundle, preset, under
 from support.world import NEW
 
-from dsh_pm import context, process
 from dsh_pm.sources import git, spec
+from dsh_pm.system import context, process
 
 
 @pytest.fixture

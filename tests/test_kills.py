@@ -8,7 +8,7 @@ import pytest
 from support.plugins import bundle, plain, preset, write
 from support.world import NEW, OLD
 
-from dsh_pm.text.yaml_document import Document
+from dsh_pm.formats.yaml_document import Document
 
 FAULTY = [sys.executable, Path(__file__).parent / "support/faulty.py"]
 COMMANDS = {

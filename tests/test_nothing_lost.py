@@ -12,12 +12,12 @@ import pytest
 from support.plugins import bundle, plain, preset, write
 from support.world import NEW, OLD
 
-from dsh_pm.apply import lock
-from dsh_pm.changes import preset_add
 from dsh_pm.host.model import Host
-from dsh_pm.profile import presets
+from dsh_pm.presets import add as preset_add
+from dsh_pm.presets import model as presets
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
+from dsh_pm.transaction import lock
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="it needs symbolic links and POSIX programs")
 

@@ -12,12 +12,12 @@ import pytest
 from support import plugins
 from support.world import HOSTS
 
+from dsh_pm.formats import ranges, yaml_render
+from dsh_pm.formats.values import TextError, same, to_json
+from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import Host
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.text import ranges, yaml_render
-from dsh_pm.text.values import TextError, same, to_json
-from dsh_pm.text.yaml_document import Document
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1"))
 LOAD = """

@@ -6,8 +6,8 @@ import pytest
 from support.plugins import bundle, preset, under, write, zipped
 from support.world import NEW, OLD
 
-from dsh_pm.changes.preset_add import git_bash_advice
-from dsh_pm.host import git_bash
+from dsh_pm.presets import git_bash
+from dsh_pm.presets.add import git_bash_advice
 
 REPORTER = """
 export const inject = ['agentPresets']

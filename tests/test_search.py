@@ -4,8 +4,8 @@ import os
 import pytest
 from support.plugins import bundle
 
-from dsh_pm import cache
 from dsh_pm.sources import catalog, spec
+from dsh_pm.system import cache
 
 
 def entry(name, en, zh="", install=None, **more):

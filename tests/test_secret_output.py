@@ -7,9 +7,9 @@ from support.plugins import bundle, write
 from support.secret_configs import MARK, configs
 from support.world import NEW
 
-from dsh_pm.text import secrets, yaml_render
-from dsh_pm.text.values import Js, same
-from dsh_pm.text.yaml_document import Document
+from dsh_pm.formats import secrets, yaml_render
+from dsh_pm.formats.values import Js, same
+from dsh_pm.formats.yaml_document import Document
 
 
 def test_generated_secrets_are_in_no_output_and_come_back_through_sync(world):

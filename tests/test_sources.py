@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support.plugins import bundle, plain, tgz, under, zipped
 from support.world import OLD
 
-from dsh_pm.findings import Refusal
+from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.sources import archive, spec
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm
 

@@ -8,9 +8,9 @@ import pytest
 from support.plugins import bundle, plain, preset, under, write, zipped
 from support.registry import free_port
 
-from dsh_pm.changes import setup_schema
-from dsh_pm.text.values import to_json
-from dsh_pm.text.yaml_document import Document
+from dsh_pm.formats.values import to_json
+from dsh_pm.formats.yaml_document import Document
+from dsh_pm.setup_file import schema as setup_schema
 
 SCHEMA = json.loads((environment.ROOT / "dsh_pm/dshpm.schema.json").read_text())
 MINE = """\

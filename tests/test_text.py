@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dsh_pm.formats import arguments, diff, json_edit, secrets, yaml_edit, yaml_render
+from dsh_pm.formats.merge import Conflict, merge
+from dsh_pm.formats.values import MISSING, Js, TextError, assigned, lookup, same
+from dsh_pm.formats.yaml_document import Document
+from dsh_pm.formats.yaml_repair import mend_list
 from dsh_pm.profile import patch
-from dsh_pm.text import arguments, diff, json_edit, secrets, yaml_edit, yaml_render
-from dsh_pm.text.merge import Conflict, merge
-from dsh_pm.text.values import MISSING, Js, TextError, assigned, lookup, same
-from dsh_pm.text.yaml_document import Document
-from dsh_pm.text.yaml_mend import mend_list
 
 AWKWARD = [
     "",

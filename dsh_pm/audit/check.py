@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from dsh_pm.audit.reading import Reading
-from dsh_pm.findings import Finding, Place
+from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.sources.resolver import Resolver

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from dsh_pm.audit import facts
 from dsh_pm.audit.facts import Fact, Kind
 from dsh_pm.audit.scope import Scope, short
-from dsh_pm.text import secrets, syntax
-from dsh_pm.text.syntax import line_of, text_of
+from dsh_pm.formats import secrets, syntax
+from dsh_pm.formats.syntax import line_of, text_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from dsh_pm.audit import javascript, rows, scripts
 from dsh_pm.audit.facts import Fact, Kind
-from dsh_pm.findings import Place
+from dsh_pm.diagnostics.finding import Place
+from dsh_pm.formats.values import leaves, lookup, mapping
 from dsh_pm.profile import fingerprints
 from dsh_pm.profile.files import YamlFile, files_under
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.package import PATCH_FIELD, Package
-from dsh_pm.text.values import leaves, lookup, mapping
 
 MAX_FILE_BYTES = 2 << 20
 _PUNCTUATION = b",;()[]{}+-*=<>!&|?:."

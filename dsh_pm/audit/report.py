@@ -4,31 +4,32 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dsh_pm import progress, rules
-from dsh_pm.audit import conduct, fit, pedigree, reading
+from dsh_pm import rules
+from dsh_pm.audit import behavior, compatibility, provenance, reading
 from dsh_pm.audit.check import Check, Subject
-from dsh_pm.changes import install, plan, wiring
-from dsh_pm.changes.builds import Consent
-from dsh_pm.changes.plan import Plan
 from dsh_pm.diagnostics import audit as codes
-from dsh_pm.findings import Finding, Place, Refusal
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
+from dsh_pm.edits import activate, install, plan
+from dsh_pm.edits.builds import Consent
+from dsh_pm.edits.plan import Plan
 from dsh_pm.language import _
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.profile.plugins import Plugin, plugins
 from dsh_pm.sources.resolver import Candidate, Resolver
 from dsh_pm.sources.spec import Source
+from dsh_pm.system import progress
 
 _CHECKS = {
-    "requirements": fit.requirements,
-    "runtimes": fit.runtimes,
-    "conflicts": fit.conflicts,
-    "provenance": pedigree.provenance,
-    "scripts": conduct.scripts,
-    "code": conduct.code,
-    "dependencies": pedigree.dependencies,
-    "capabilities": conduct.capabilities,
-    "rights": conduct.rights,
+    "requirements": compatibility.requirements,
+    "runtimes": compatibility.runtimes,
+    "conflicts": compatibility.conflicts,
+    "provenance": provenance.provenance,
+    "scripts": behavior.scripts,
+    "code": behavior.code,
+    "dependencies": provenance.dependencies,
+    "capabilities": behavior.capabilities,
+    "rights": behavior.rights,
 }
 
 
@@ -73,7 +74,7 @@ def of_installed(profile: Profile, plugin: Plugin, package: Package, resolver: R
 def of_candidate(profile: Profile, candidate: Candidate, source: Source | None, resolver: Resolver) -> Audit:
     package = candidate.package
     try:
-        with_it = wiring.wire(install.put(profile, [candidate], Consent(ask=lambda *_: False)), [package.name])
+        with_it = activate.wire(install.put(profile, [candidate], Consent(ask=lambda *_: False)), [package.name])
         findings = tuple(plan.beyond(rules.check(with_it), (found.key for found in rules.check(profile))))
     except Refusal as refusal:
         findings = refusal.findings

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from dsh_pm.audit import facts, javascript
 from dsh_pm.audit.facts import Fact, Kind
+from dsh_pm.formats.values import Js, leaves, lookup
 from dsh_pm.profile.files import YamlFile
-from dsh_pm.text.values import Js, leaves, lookup
 
 
 def read(file: YamlFile) -> Iterator[Fact]:

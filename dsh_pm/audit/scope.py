@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from dsh_pm.text import syntax
-from dsh_pm.text.syntax import text_of
+from dsh_pm.formats import syntax
+from dsh_pm.formats.syntax import text_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node

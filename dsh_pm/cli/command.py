@@ -11,7 +11,7 @@ import typer
 
 from dsh_pm.cli import complete, terminal
 from dsh_pm.cli.session import Options, Session
-from dsh_pm.findings import Finding, Place, Refusal
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 
 Command = Callable[..., None]
 

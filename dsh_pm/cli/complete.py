@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import typer
 
-from dsh_pm.changes import config_keys
-from dsh_pm.findings import Refusal
+from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.edits import config_keys
 from dsh_pm.host import find
 from dsh_pm.profile import model
 from dsh_pm.profile.files import JsonFile

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from dsh_pm.cli import terminal
 from dsh_pm.cli.report import Report
+from dsh_pm.formats import arguments
+from dsh_pm.formats.values import MISSING, Js, Value, to_json
 from dsh_pm.language import _
-from dsh_pm.text import arguments
-from dsh_pm.text.values import MISSING, Js, Value, to_json
 
 if TYPE_CHECKING:
     from dsh_pm.config.keys import Key

@@ -10,8 +10,9 @@ from typing import Annotated
 
 import typer
 
-from dsh_pm import __version__, progress
+from dsh_pm import __version__
 from dsh_pm.cli import terminal
+from dsh_pm.system import progress
 
 COMMANDS = {
     "add": "install:add",
@@ -78,7 +79,7 @@ def _interrupt(*_: object) -> None:
 
 def _wrong_usage(error: typer.TyperException, arguments: list[str]) -> int:
     from dsh_pm.cli.report import Report
-    from dsh_pm.findings import Finding
+    from dsh_pm.diagnostics.finding import Finding
 
     context = getattr(error, "ctx", None)
     hint = f"'{context.command_path if context else 'dshpm'} --help' shows the usage, with an example."

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from dsh_pm.cli import cells, terminal
-from dsh_pm.findings import Finding, Place, Severity
+from dsh_pm.diagnostics.finding import Finding, Place, Severity
+from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.formats.values import Value, to_json
 from dsh_pm.language import _
-from dsh_pm.text.secrets import replace_in_text
-from dsh_pm.text.values import Value, to_json
 
 if TYPE_CHECKING:
-    from dsh_pm.changes.actions import Action
+    from dsh_pm.edits.actions import Action
 
 SCHEMA = 1
 Cell = str | tuple[str, str]

@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from dsh_pm.changes import config_check
 from dsh_pm.cli import terminal
 from dsh_pm.cli.report import Report
-from dsh_pm.findings import Caution, Finding, Note, Refusal, refuse
+from dsh_pm.diagnostics.finding import Caution, Finding, Note, Refusal, refuse
+from dsh_pm.edits import config_check
+from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.host import find
 from dsh_pm.host.model import Host
 from dsh_pm.profile import history
 from dsh_pm.profile.layout import Layout, dsh_home
 from dsh_pm.profile.model import Profile
-from dsh_pm.text.secrets import replace_in_text
 
 if TYPE_CHECKING:
-    from dsh_pm.changes.builds import Consent
-    from dsh_pm.changes.plan import Plan
+    from dsh_pm.edits.builds import Consent
+    from dsh_pm.edits.plan import Plan
     from dsh_pm.sources.resolver import Resolver
 
 _MAX_ROUNDS = 200
@@ -75,7 +75,7 @@ class Session:
     def consent(self) -> Consent:
         from functools import cache
 
-        from dsh_pm.changes.builds import Consent
+        from dsh_pm.edits.builds import Consent
 
         allowed, denied = self.options.allow_build or (), self.options.deny_build or ()
         if both := [name for name in allowed if name in denied]:
@@ -107,9 +107,9 @@ class Session:
                 message = "a change was cut short or is under way, so this plan starts from its halfway state"
                 self.report.tell([Caution("interrupted", message, "Any command that is no dry run reverts it.")])
             else:
-                from dsh_pm.apply import transaction
+                from dsh_pm.transaction import apply
 
-                self.report.tell(transaction.recover(layout, wait=is_writing))
+                self.report.tell(apply.recover(layout, wait=is_writing))
         return Profile.open(layout, self.host)
 
     def heading(self) -> None:
@@ -162,15 +162,15 @@ class Session:
         return replace(plan, findings=(*plan.findings, note))
 
     def _try(self, after: Profile, before: Profile | None = None) -> Finding:
-        from dsh_pm.trial import boot
+        from dsh_pm.boot import trial
 
-        return boot.try_change(after, before)
+        return trial.try_change(after, before)
 
     def _apply(self, plan: Plan, summary: str) -> bool:
-        from dsh_pm.apply import transaction
+        from dsh_pm.transaction import apply
 
         verify = self._try if self.options.boot and self._awaits_install(plan) else None
-        self.report.result["change"] = transaction.apply(plan, replace_in_text(summary), verify)
+        self.report.result["change"] = apply.apply(plan, replace_in_text(summary), verify)
         self.means_to_change = self.report.result["change"] is None
         return not self.means_to_change
 

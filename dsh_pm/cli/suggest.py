@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from dsh_pm.findings import Finding, Refusal
+from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.sources import spec
 
 

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, TextIO
 import typer
 
 from dsh_pm.cli import spinner
+from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.language import _
-from dsh_pm.text.secrets import replace_in_text
 
 if TYPE_CHECKING:
     from rich.status import Status

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import regress
 
 from dsh_pm.config.schema import Schema, forms
-from dsh_pm.text.values import MISSING, Js, KeyPath, Value, leaves, lookup, same
+from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, leaves, lookup, same
 
 _UNDECIDED = Js("")
 """The result of a node that may accept its value or not, and may turn it into anything."""

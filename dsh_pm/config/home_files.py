@@ -7,15 +7,15 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from dsh_pm import context
 from dsh_pm.diagnostics import config as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
-from dsh_pm.findings import Finding, Place
+from dsh_pm.diagnostics.finding import Finding, Place
+from dsh_pm.formats.values import MISSING, Js, KeyPath, LimitError, Value, lookup, mapping
 from dsh_pm.host.model import Host
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.model import Profile
-from dsh_pm.text.values import MISSING, Js, KeyPath, LimitError, Value, lookup, mapping
+from dsh_pm.system import context
 
 SETTINGS_MODULE, CREDENTIALS_MODULE = "@deepseek-ai/dsh-settings-file", "@deepseek-ai/dsh-credentials-local"
 FILE_NAMES = {SETTINGS_MODULE: "settings.yaml", CREDENTIALS_MODULE: ".credentials.yaml"}

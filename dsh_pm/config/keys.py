@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from dsh_pm.config import wording
 from dsh_pm.config.schema import Schema, children, forms, is_secret
-from dsh_pm.text import secrets
-from dsh_pm.text.values import MISSING, KeyPath, Value, assigned, leaves, lookup, mapping
+from dsh_pm.formats import secrets
+from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, leaves, lookup, mapping
 
 ANY_KEY = "*"
 """In a path, it stands for any key of a dict or any item of a list."""

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from dsh_pm import cache, context
 from dsh_pm.config.schema import Description
 from dsh_pm.host import scratch_home
 from dsh_pm.host.model import Host
 from dsh_pm.language import _
 from dsh_pm.lazy import hashlib
 from dsh_pm.profile.files import files_under
+from dsh_pm.system import cache, context
 
 TIME_LIMIT_S = 20
 _KIND = "schemas"

@@ -11,14 +11,14 @@ from dsh_pm.config.rows import ConfiguredRow, NoSchema, Reason
 from dsh_pm.config.schema import Schema, is_secret
 from dsh_pm.diagnostics import config as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
-from dsh_pm.findings import Finding, Place, suggest
+from dsh_pm.diagnostics.finding import Finding, Place, suggest
+from dsh_pm.formats import secrets
+from dsh_pm.formats.arguments import format_key
+from dsh_pm.formats.values import MISSING, KeyPath, Value, js_string, lookup, mapping
 from dsh_pm.language import _
-from dsh_pm.profile import presets
+from dsh_pm.presets import model as presets
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
-from dsh_pm.text import secrets
-from dsh_pm.text.arguments import format_key
-from dsh_pm.text.values import MISSING, KeyPath, Value, js_string, lookup, mapping
 
 _MAX_FINDINGS = 20
 _MAX_SHOWN = 40

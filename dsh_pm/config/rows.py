@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from dsh_pm.config import plugin_schemas
 from dsh_pm.config.schema import Description, Schema
+from dsh_pm.formats.values import MISSING, Value, same
 from dsh_pm.host.model import PresetForm
-from dsh_pm.profile import modules, presets
+from dsh_pm.presets import model as presets
+from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.text.values import MISSING, Value, same
 
 _ANYTHING: Description = {"nodes": [{"type": "any"}]}
 

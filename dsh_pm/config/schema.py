@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NotRequired, TypedDict
 
-from dsh_pm.text.values import MISSING, KeyPath, Value
+from dsh_pm.formats.values import MISSING, KeyPath, Value
 
 _WRAPPERS = ("union", "intersect", "transform", "lazy")
 

@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterable
 
 from dsh_pm.config.schema import Schema, forms
+from dsh_pm.formats.values import js_string
 from dsh_pm.language import _
-from dsh_pm.text.values import js_string
 
 _NO_LIMIT = 2**53 - 1
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from dsh_pm.findings import Finding, Place, Refusal, Severity
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal, Severity
 from dsh_pm.language import _
 
 ERROR, WARNING, INFO = Severity.ERROR, Severity.WARNING, Severity.INFO

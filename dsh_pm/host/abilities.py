@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from dsh_pm.text import ranges
+from dsh_pm.formats import ranges
 
 
 class Abilities(NamedTuple):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
-from dsh_pm import cache, context
 from dsh_pm.diagnostics import host as codes
+from dsh_pm.formats import yaml_document
+from dsh_pm.formats.values import Value, from_json, mapping, same, to_json
 from dsh_pm.host import scratch_home
 from dsh_pm.language import _
-from dsh_pm.text import yaml_document
-from dsh_pm.text.values import Value, from_json, mapping, same, to_json
+from dsh_pm.system import cache, context
 
 Command = tuple[str, ...]
 

@@ -8,11 +8,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from dsh_pm import context
-from dsh_pm.findings import Caution, Finding, Refusal, refuse
+from dsh_pm.diagnostics.finding import Caution, Finding, Refusal, refuse
+from dsh_pm.formats import ranges
 from dsh_pm.host import identity
 from dsh_pm.host.model import Host
-from dsh_pm.text import ranges
+from dsh_pm.system import context
 
 _NPM_ENTRY = "node_modules/@deepseek-ai/dsh/lib/bin.js"
 

@@ -10,12 +10,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from dsh_pm import cache, context
 from dsh_pm.diagnostics import host as codes
+from dsh_pm.formats import ranges
 from dsh_pm.host import scratch_home, wrappers
 from dsh_pm.language import _
 from dsh_pm.lazy import hashlib
-from dsh_pm.text import ranges
+from dsh_pm.system import cache, context
 
 Command = tuple[str, ...]
 

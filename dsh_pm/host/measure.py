@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 
-from dsh_pm import context, process
+from dsh_pm.formats.values import TextError, Value, leaves, mapping, to_json
+from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host import trials
 from dsh_pm.host.scratch_home import Command, ProbeError, ScratchHome, scratch_home
 from dsh_pm.host.table import SCOPE, Parts
-from dsh_pm.text.values import TextError, Value, leaves, mapping, to_json
-from dsh_pm.text.yaml_document import Document
+from dsh_pm.system import context, process
 
 _MAX_EXPORTS = 1000
 """A longer list is generated constants, and would be most of the table."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from dsh_pm import cache, context
+from dsh_pm.formats.values import Value, from_json, mapping
 from dsh_pm.host import abilities, dump, identity, measure, releases, scratch_home
 from dsh_pm.host.abilities import Abilities
 from dsh_pm.host.identity import Build, Command
@@ -15,7 +15,7 @@ from dsh_pm.host.surface import Surface
 from dsh_pm.host.table import SCOPE as SCOPE
 from dsh_pm.host.table import Table
 from dsh_pm.language import _
-from dsh_pm.text.values import Value, from_json, mapping
+from dsh_pm.system import cache, context
 
 BASE_BUNDLE = "@deepseek-ai/dsh-base"
 WEB_BUNDLE = "@deepseek-ai/dsh-web-app"

@@ -10,10 +10,10 @@ from contextlib import suppress
 from functools import cache as memoised
 from pathlib import Path
 
-from dsh_pm import cache
+from dsh_pm.formats import ranges
 from dsh_pm.host import abilities, surface, table
 from dsh_pm.host.table import Parts, Table
-from dsh_pm.text import ranges
+from dsh_pm.system import cache
 
 SHIPPED = Path(__file__).with_name("known")
 _KIND = "host-table"

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_pm import cache, process
-from dsh_pm.text.values import Value
+from dsh_pm.formats.values import Value
+from dsh_pm.system import cache, process
 
 Command = tuple[str, ...]
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
+from dsh_pm.formats.values import Value
 from dsh_pm.host import releases
 from dsh_pm.host.table import SCOPE, Table
-from dsh_pm.text.values import Value
 
 
 def _names(names: Iterable[str] | None) -> frozenset[str] | None:

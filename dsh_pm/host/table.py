@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 from functools import cached_property
 
-from dsh_pm.text.values import Value
+from dsh_pm.formats.values import Value
 
 SCOPE = "@deepseek-ai/"
 FORMAT = 1

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from dsh_pm import filesystem
+from dsh_pm.formats.values import Value
 from dsh_pm.host.scratch_home import ProbeError, ScratchHome
-from dsh_pm.text.values import Value
+from dsh_pm.system import filesystem
 
 
 class Trial(NamedTuple):

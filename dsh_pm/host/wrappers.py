@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from dsh_pm import context
+from dsh_pm.system import context
 
 _MAX_BYTES = 16 * 1024
 _MAX_FILES = 64

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
-from dsh_pm.findings import Refusal
+from dsh_pm.diagnostics.finding import Refusal
 
 _MAX_LINES = 8
 _MAX_WIDTH = 1000

@@ -7,9 +7,9 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_pm import cache, context, filesystem, process, progress
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.language import _
+from dsh_pm.system import cache, context, filesystem, process, progress
 
 _guard = threading.Lock()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from dsh_pm.text.values import MISSING, Value, lookup, mapping
+from dsh_pm.formats.values import MISSING, Value, lookup, mapping
 
 
 def _sections(lock: Value) -> dict[str, Value]:

@@ -10,12 +10,12 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from dsh_pm import context, process
+from dsh_pm.formats.values import Value, mapping
 from dsh_pm.language import _
 from dsh_pm.pnpm import find, ssh
 from dsh_pm.pnpm.failure import Failure as Failure
 from dsh_pm.pnpm.settings import Settings
-from dsh_pm.text.values import Value, mapping
+from dsh_pm.system import context, process
 
 Env = dict[str, str] | None
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_pm import context
-from dsh_pm.text import ranges
-from dsh_pm.text.values import KeyPath, Value, lookup, mapping
+from dsh_pm.formats import ranges
+from dsh_pm.formats.values import KeyPath, Value, lookup, mapping
+from dsh_pm.system import context
 
 _PATHS = ("storeDir", "cacheDir", "stateDir", "npmrcAuthFile", "globalPnpmfile", "pnpmfile")
 _PNPMFILES = (".pnpmfile.mjs", ".pnpmfile.cjs")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from dsh_pm import process
+from dsh_pm.system import process
 
 _PINNED = r'"git\+ssh://git@(github\.com|gitlab\.com|bitbucket\.org)/([\w./-]+?)(\.git)?#[0-9a-f]{40}'
 

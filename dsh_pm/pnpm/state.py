@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_pm.text import json_edit
-from dsh_pm.text.values import TextError, mapping
+from dsh_pm.formats import json_edit
+from dsh_pm.formats.values import TextError, mapping
 
 STATE_FILES = (".modules.yaml", ".pnpm-workspace-state-v1.json", ".pnpm/lock.yaml")
 

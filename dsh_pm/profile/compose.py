@@ -8,11 +8,11 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from dsh_pm.findings import Place
+from dsh_pm.diagnostics.finding import Place
+from dsh_pm.formats.values import Js, KeyPath, Value, js_string, truthy
 from dsh_pm.profile import modules
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.package import Package
-from dsh_pm.text.values import Js, KeyPath, Value, js_string, truthy
 
 
 class Tier(StrEnum):

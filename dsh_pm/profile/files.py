@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from dsh_pm.findings import Place
-from dsh_pm.text import json_edit
-from dsh_pm.text.values import MAX_BYTES, KeyPath, TextError, Value, too_large
-from dsh_pm.text.yaml_document import Document
+from dsh_pm.diagnostics.finding import Place
+from dsh_pm.formats import json_edit
+from dsh_pm.formats.values import MAX_BYTES, KeyPath, TextError, Value, too_large
+from dsh_pm.formats.yaml_document import Document
 
 Reader = Callable[[Path], bytes | None]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TypedDict, cast
 
+from dsh_pm.formats import json_edit
 from dsh_pm.lazy import hashlib
 from dsh_pm.profile import files, receipts
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.package import Package
-from dsh_pm.text import json_edit
 
 
 class Record(TypedDict):

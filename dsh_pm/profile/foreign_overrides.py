@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dsh_pm.formats.values import Js, truthy
 from dsh_pm.language import _
 from dsh_pm.profile.compose import Composition, Origin, Row, Tier
-from dsh_pm.text.values import Js, truthy
 
 _SANDBOX_ROWS = frozenset(
     {"sandbox", "sandbox-policy", "bash-sandbox", "pwsh-sandbox", "fs-sandbox", "approval", "permission"}

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, NotRequired, TypedDict, cast
 
 from dsh_pm.diagnostics import history as codes
-from dsh_pm.findings import Finding, Place
+from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.language import _
 from dsh_pm.lazy import hashlib
 from dsh_pm.profile import files, receipts

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from dsh_pm import context
 from dsh_pm.diagnostics import plugins as codes
-from dsh_pm.text import json_edit
+from dsh_pm.formats import json_edit
+from dsh_pm.system import context
 
 ARCHIVES = "dshpm-archives"
 """Inside the profile, so that a copy of the profile works, and deleting dshpm's records breaks nothing."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from dsh_pm import filesystem
 from dsh_pm.diagnostics import history as codes
-from dsh_pm.findings import Finding, Place
+from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.profile.layout import Layout
+from dsh_pm.system import filesystem
 
 
 def protecting(layout: Layout, path: Path) -> Path | None:

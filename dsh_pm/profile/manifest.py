@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, lookup, mapping
 from dsh_pm.profile.files import JsonFile
-from dsh_pm.text.values import MISSING, KeyPath, Value, assigned, lookup, mapping
 
 BUNDLES = ("dsh", "profile", "bundles")
 ON, OFF = "dependencies", "devDependencies"

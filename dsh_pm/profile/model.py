@@ -7,7 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from dsh_pm.findings import Finding, Place, refuse, suggest
+from dsh_pm.diagnostics.finding import Finding, Place, refuse, suggest
+from dsh_pm.formats import json_edit
+from dsh_pm.formats.values import KeyPath, TextError, Value, mapping, same
+from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import SCOPE, Host
 from dsh_pm.profile import patch, receipts
 from dsh_pm.profile.compose import Composition, Layer, Tier
@@ -16,9 +19,6 @@ from dsh_pm.profile.installs import Install, Packages
 from dsh_pm.profile.layout import WORKSPACE, Layout
 from dsh_pm.profile.manifest import Manifest
 from dsh_pm.profile.package import Package, unmet_ranges
-from dsh_pm.text import json_edit
-from dsh_pm.text.values import KeyPath, TextError, Value, mapping, same
-from dsh_pm.text.yaml_document import Document
 
 _MEND = "Run 'dshpm doctor --fix', or correct that line by hand."
 

@@ -7,10 +7,10 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from dsh_pm.formats import syntax
+from dsh_pm.formats.values import MAX_BYTES, Value
 from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.profile.package import Package
-from dsh_pm.text import syntax
-from dsh_pm.text.values import MAX_BYTES, Value
 
 BUILT_IN = frozenset(
     re.split(

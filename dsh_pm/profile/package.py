@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from dsh_pm.findings import Place
+from dsh_pm.diagnostics.finding import Place
+from dsh_pm.formats import ranges
+from dsh_pm.formats.values import MISSING, TextError, Value, lookup, mapping
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.manifest import is_package_name
-from dsh_pm.text import ranges
-from dsh_pm.text.values import MISSING, TextError, Value, lookup, mapping
 
 PATCH_FIELD = ("dsh", "bundle", "patch")
 

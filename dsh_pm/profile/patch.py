@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterator
 
+from dsh_pm.formats import yaml_edit
+from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, mapping, truthy
+from dsh_pm.formats.yaml_document import Document
 from dsh_pm.profile.files import YamlFile
-from dsh_pm.text import yaml_edit
-from dsh_pm.text.values import MISSING, KeyPath, Value, lookup, mapping, truthy
-from dsh_pm.text.yaml_document import Document
 
 
 def misshapen(value: Value) -> Iterator[tuple[KeyPath, str, str]]:

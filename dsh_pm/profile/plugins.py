@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from dsh_pm.diagnostics import plugins as codes
-from dsh_pm.findings import Refusal, suggest
+from dsh_pm.diagnostics.finding import Refusal, suggest
 from dsh_pm.profile.compose import Row, Tier, inserted_by
 from dsh_pm.profile.model import Profile, bundle_layers
 from dsh_pm.profile.package import Package

@@ -7,11 +7,11 @@ from functools import lru_cache
 from typing import NotRequired, TypedDict, cast
 
 from dsh_pm.diagnostics import general
-from dsh_pm.findings import Finding, Place, Refusal
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
+from dsh_pm.formats import json_edit, shapes
+from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, lookup
 from dsh_pm.language import _
 from dsh_pm.profile.files import JsonFile
-from dsh_pm.text import json_edit, shapes
-from dsh_pm.text.values import MISSING, KeyPath, Value, assigned, lookup
 
 VERSION = 1
 

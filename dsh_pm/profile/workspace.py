@@ -7,15 +7,15 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from dsh_pm import context
 from dsh_pm.diagnostics import pnpm as codes
+from dsh_pm.formats import yaml_edit
+from dsh_pm.formats.values import KeyPath, lookup, mapping
 from dsh_pm.pnpm.settings import Settings, selects
 from dsh_pm.profile.files import parse_yaml
 from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.text import yaml_edit
-from dsh_pm.text.values import KeyPath, lookup, mapping
+from dsh_pm.system import context
 
 
 def settings(profile: Profile) -> Settings:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from dsh_pm.findings import Finding, Severity
+from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.profile.model import Profile
 from dsh_pm.rules import bundles, files, host, imports, needed, overrides, packages, presets, records, rows, scalars
 

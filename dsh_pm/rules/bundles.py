@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from dsh_pm.findings import Caution, Finding, Note, Place
+from dsh_pm.diagnostics.finding import Caution, Finding, Note, Place
+from dsh_pm.formats.values import lookup
 from dsh_pm.profile import patch
 from dsh_pm.profile.manifest import BUNDLES, OFF
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import PATCH_FIELD, Package
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.rules.files import FIX
-from dsh_pm.text.values import lookup
 
 
 def _entry(profile: Profile, name: str) -> Place:

@@ -8,11 +8,11 @@ from dataclasses import replace
 from dsh_pm.config import report, rows
 from dsh_pm.config.schema import Schema
 from dsh_pm.diagnostics import config as codes
-from dsh_pm.findings import Finding, Severity
+from dsh_pm.diagnostics.finding import Finding, Severity
+from dsh_pm.formats.values import lookup
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
-from dsh_pm.text.values import lookup
 
 MCP_CLIENT = "@deepseek-ai/dsh-mcp-client"
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dsh_pm.diagnostics import files as codes
-from dsh_pm.findings import Finding, Place
+from dsh_pm.diagnostics.finding import Finding, Place
+from dsh_pm.formats import json_edit, ranges
+from dsh_pm.formats.values import LimitError
+from dsh_pm.formats.yaml_repair import is_utf16, mend_list
 from dsh_pm.language import _
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Layer
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.model import Profile
-from dsh_pm.text import json_edit, ranges
-from dsh_pm.text.values import LimitError
-from dsh_pm.text.yaml_mend import is_utf16, mend_list
 
 FIX = "Run 'dshpm doctor --fix'."
 

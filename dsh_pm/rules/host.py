@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dsh_pm.diagnostics import host as codes
-from dsh_pm.findings import Finding
+from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.model import Profile
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from dsh_pm import cache
-from dsh_pm.findings import Caution, Finding, Note, Place
-from dsh_pm.profile import modules, presets
+from dsh_pm.diagnostics.finding import Caution, Finding, Note, Place
+from dsh_pm.formats import syntax
+from dsh_pm.presets import model as presets
+from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.profile.plugins import owner
 from dsh_pm.rules.files import FIX
-from dsh_pm.text import syntax
+from dsh_pm.system import cache
 
 
 def row_modules(profile: Profile) -> Iterator[Finding]:

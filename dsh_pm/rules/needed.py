@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dsh_pm.diagnostics import rows as codes
-from dsh_pm.findings import Finding, Severity
+from dsh_pm.diagnostics.finding import Finding, Severity
+from dsh_pm.formats.values import from_json
 from dsh_pm.host.model import BASE_BUNDLE
 from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
 from dsh_pm.profile.manifest import BUNDLES
 from dsh_pm.profile.model import Profile
-from dsh_pm.text.values import from_json
 
 _MAX_NAMES = 6
 

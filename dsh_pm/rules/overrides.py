@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from dsh_pm.diagnostics import plugins as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
-from dsh_pm.findings import Finding, suggest
+from dsh_pm.diagnostics.finding import Finding, suggest
+from dsh_pm.formats.values import js_string, mapping
 from dsh_pm.profile.compose import Skip, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner, plugins
-from dsh_pm.text.values import js_string, mapping
 
 _MAX_SUGGESTIONS = 20
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dsh_pm.diagnostics import packages as codes
 from dsh_pm.diagnostics import pnpm as pnpm_codes
-from dsh_pm.findings import Finding, Place, Severity
+from dsh_pm.diagnostics.finding import Finding, Place, Severity
 from dsh_pm.host.model import SCOPE
 from dsh_pm.language import _
 from dsh_pm.pnpm import lock_file, state

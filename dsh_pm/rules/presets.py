@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dsh_pm.diagnostics import presets as codes
-from dsh_pm.findings import Finding, Place, Severity
+from dsh_pm.diagnostics.finding import Finding, Place, Severity
+from dsh_pm.formats.values import lookup, mapping, same
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
-from dsh_pm.profile import modules, preset_forms
-from dsh_pm.profile import presets as model
+from dsh_pm.presets import forms as preset_forms
+from dsh_pm.presets import model
+from dsh_pm.presets.model import Preset
+from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
-from dsh_pm.profile.presets import Preset
 from dsh_pm.rules import imports
-from dsh_pm.text.values import lookup, mapping, same
 
 
 def preset_rows(profile: Profile) -> Iterator[Finding]:

@@ -8,8 +8,9 @@ from itertools import islice
 from pathlib import Path
 
 from dsh_pm.diagnostics import history as codes
-from dsh_pm.findings import Finding, Severity
-from dsh_pm.profile import fingerprints, history, links, presets, receipts
+from dsh_pm.diagnostics.finding import Finding, Severity
+from dsh_pm.presets import model as presets
+from dsh_pm.profile import fingerprints, history, links, receipts
 from dsh_pm.profile.files import JsonFile
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dsh_pm.findings import Caution, Finding
-from dsh_pm.profile import presets
+from dsh_pm.diagnostics.finding import Caution, Finding
+from dsh_pm.formats.values import KeyPath, Value, lookup
+from dsh_pm.presets import model as presets
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
 from dsh_pm.rules.files import FIX
-from dsh_pm.text.values import KeyPath, Value, lookup
 
 
 def _inserter(row: Row) -> str:

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from dsh_pm.diagnostics import files as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
-from dsh_pm.findings import Finding, Place
+from dsh_pm.diagnostics.finding import Finding, Place
+from dsh_pm.formats.values import Js
+from dsh_pm.formats.yaml_document import Document
+from dsh_pm.formats.yaml_parse import Node
+from dsh_pm.formats.yaml_repair import has_escaped_path
 from dsh_pm.profile.model import Profile
-from dsh_pm.text.values import Js
-from dsh_pm.text.yaml_document import Document
-from dsh_pm.text.yaml_mend import has_escaped_path
-from dsh_pm.text.yaml_parse import Node
 
 
 def misleading_text(profile: Profile) -> Iterator[Finding]:

@@ -9,14 +9,14 @@ from pathlib import Path
 from dsh_pm.config import check, home_files, wording
 from dsh_pm.config.schema import Schema
 from dsh_pm.diagnostics import config as codes
-from dsh_pm.findings import Finding
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.formats.arguments import format_key
+from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, mapping, same
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
 from dsh_pm.rules import config
-from dsh_pm.text.arguments import format_key
-from dsh_pm.text.values import MISSING, KeyPath, Value, lookup, mapping, same
 
 
 def home_file_faults(profile: Profile) -> Iterator[Finding]:

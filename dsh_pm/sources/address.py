@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from dsh_pm.text.secrets import MASK
+from dsh_pm.formats.secrets import MASK
 
 FORGES = {"github": "github.com", "gitlab": "gitlab.com", "bitbucket": "bitbucket.org", "sourcehut": "git.sr.ht"}
 

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_pm import cache, context, progress
 from dsh_pm.diagnostics import sources as codes
-from dsh_pm.findings import Finding, Refusal
+from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.formats.values import Value, mapping
 from dsh_pm.language import _
 from dsh_pm.sources import address, download
-from dsh_pm.text.values import Value, mapping
+from dsh_pm.system import cache, context, progress
 
 URL = "https://awesome-dsh-plugin.com/plugins.json"
 _FRESH_S = 24 * 3600

@@ -13,10 +13,11 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
-from dsh_pm import __version__, process
+from dsh_pm import __version__
 from dsh_pm.diagnostics import sources as codes
-from dsh_pm.findings import Refusal
+from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.sources.address import masked
+from dsh_pm.system import process
 
 _RETRY = Retry(
     total=2,

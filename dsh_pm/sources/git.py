@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from dsh_pm import process
 from dsh_pm.diagnostics import sources as codes
+from dsh_pm.formats import ranges
 from dsh_pm.sources import address, git_program
 from dsh_pm.sources.spec import SEMVER, Git, is_commit
-from dsh_pm.text import ranges
+from dsh_pm.system import process
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dsh_pm import context, process
 from dsh_pm.diagnostics import sources as codes
+from dsh_pm.system import context, process
 
 
 def _import_without_running_git() -> object:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from dsh_pm import process, progress
+from dsh_pm.formats import ranges
+from dsh_pm.formats.values import Value, mapping
 from dsh_pm.language import _
 from dsh_pm.pnpm import run
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package, unmet_ranges
-from dsh_pm.text import ranges
-from dsh_pm.text.values import Value, mapping
+from dsh_pm.system import process, progress
 
 MAX_LOOKS = 64
 """pnpm shows one version's manifest a call, so the search for a compatible one ends after this many."""

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dsh_pm import cache, process
 from dsh_pm.diagnostics import packages as codes
-from dsh_pm.findings import Finding
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.formats import ranges
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.sources import archive, registry, spec, stage, trees
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
-from dsh_pm.text import ranges
+from dsh_pm.system import cache, process
 
 if TYPE_CHECKING:
     from dsh_pm.sources.stage import Build

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from dsh_pm import context
 from dsh_pm.diagnostics import sources as codes
-from dsh_pm.findings import Refusal
+from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.formats import ranges
 from dsh_pm.profile import modules
 from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.sources.address import FORGES, over_ssh
-from dsh_pm.text import ranges
+from dsh_pm.system import context
 
 SEMVER = "semver:"
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from dsh_pm import progress
 from dsh_pm.diagnostics import pnpm as codes
+from dsh_pm.formats import json_edit, yaml_render
+from dsh_pm.formats.values import mapping
 from dsh_pm.language import _
 from dsh_pm.pnpm import run, state
 from dsh_pm.pnpm.settings import package_of
@@ -18,8 +19,7 @@ from dsh_pm.profile.installs import Packages
 from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.text import json_edit, yaml_render
-from dsh_pm.text.values import mapping
+from dsh_pm.system import progress
 
 _ON_INSTALL = ("preinstall", "install", "postinstall")
 _ON_PACK = ("prepublish", "prepack", "publish")

@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsh_pm import progress
 from dsh_pm.diagnostics import sources as codes
-from dsh_pm.findings import Refusal, suggest
+from dsh_pm.diagnostics.finding import Refusal, suggest
 from dsh_pm.language import _
 from dsh_pm.lazy import hashlib
+from dsh_pm.presets.model import ROWS_FILE
 from dsh_pm.profile import modules
 from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.profile.package import Package
-from dsh_pm.profile.presets import ROWS_FILE
 from dsh_pm.sources import address, archive, download, git
 from dsh_pm.sources.spec import Archive, Folder, Git
+from dsh_pm.system import progress
 
 _NOT_SHIPPED = {"node_modules", "test", "tests", "__tests__", "fixtures", "example", "examples", "templates", "docs"}
 _MAX_LEVELS = 4

@@ -4,7 +4,7 @@ import json
 import random
 import shlex
 
-from dsh_pm.text.values import Js
+from dsh_pm.formats.values import Js
 
 MARK = "7319"
 KEYS = ["apiKey", "API_KEY", "token", "GITHUB_TOKEN", "password", "clientSecret", "credentials", "apiKeys", "密码"]

@@ -6,15 +6,15 @@ from pathlib import Path
 import pytest
 from support import pretend
 
-from dsh_pm.trial import complaints, home_files
-from dsh_pm.trial.complaints import Kind
-from dsh_pm.trial.sandbox import Start
+from dsh_pm.boot import boot_log, home_files
+from dsh_pm.boot.boot_log import Kind
+from dsh_pm.boot.sandbox import Start
 
 LOGS = Path(__file__).parents[1] / "fixtures" / "boot_logs"
 
 
 def read(name, is_up=False, more=""):
-    return complaints.read(Start(is_up, (LOGS / f"{name}.log").read_text() + more, status=None if is_up else 1))
+    return boot_log.read(Start(is_up, (LOGS / f"{name}.log").read_text() + more, status=None if is_up else 1))
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_a_crash_after_the_warnings_is_not_blamed_on_them(more, name, cause):
 
 
 def test_a_hang_names_the_rows_that_were_still_loading():
-    (found,) = complaints.read(Start(False, "", 5, loading={"slow": "dsh-slow"}))
+    (found,) = boot_log.read(Start(False, "", 5, loading={"slow": "dsh-slow"}))
     assert (found.kind, found.row) == (Kind.HUNG, "slow") and "5 s" in found.cause
 
 

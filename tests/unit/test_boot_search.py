@@ -2,10 +2,10 @@ import pytest
 from support import pretend
 from support.pretend import CRASH, Booter, fails
 
-from dsh_pm.findings import Refusal
-from dsh_pm.trial import boot
-from dsh_pm.trial.complaints import Kind
-from dsh_pm.trial.search import Search
+from dsh_pm.boot import trial
+from dsh_pm.boot.boot_log import Kind
+from dsh_pm.boot.search import Search
+from dsh_pm.diagnostics.finding import Refusal
 
 NAMES = [f"p{n}" for n in range(16)]
 
@@ -44,7 +44,7 @@ def test_the_fault_that_ends_dsh_is_searched_for_and_not_a_skipped_plugin(tmp_pa
         return [CRASH] * ("p7" in on) + [fails("p2", "incompatible", Kind.SKIPPED, False)] * ("p2" in on)
 
     assert groups(tmp_path, verdict)[0] == [["p7"], ["p2"]]
-    found = boot.diagnose(pretend.profile(tmp_path, NAMES), Booter(lambda on, _: verdict(on)))
+    found = trial.diagnose(pretend.profile(tmp_path, NAMES), Booter(lambda on, _: verdict(on)))
     assert [finding.plugin for finding in found] == ["p7", "p2"]
 
 
@@ -56,5 +56,5 @@ def test_a_fault_that_stays_with_every_plugin_off_is_no_plugins(tmp_path):
 def test_plugins_that_only_wait_for_a_row_that_fell_are_not_blamed(tmp_path):
     profile = pretend.profile(tmp_path, ["duck"], "- id: webserver\n  config: {port: eighty}\n")
     booter = Booter(lambda *_: [fails("webserver", "invalid config"), fails("duck", kind=Kind.WAITING)])
-    (found,) = boot.diagnose(profile, booter)
+    (found,) = trial.diagnose(profile, booter)
     assert (found.plugin, found.at, booter.count) == (None, (profile.layout.patch, 2), 1)

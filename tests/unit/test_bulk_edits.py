@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
+from dsh_pm.formats import json_edit, yaml_document, yaml_edit, yaml_render
+from dsh_pm.formats.matching import Matcher
+from dsh_pm.formats.values import same
+from dsh_pm.formats.yaml_document import Document
 from dsh_pm.profile import patch
-from dsh_pm.text import json_edit, yaml_document, yaml_edit, yaml_render
-from dsh_pm.text.matching import Matcher
-from dsh_pm.text.values import same
-from dsh_pm.text.yaml_document import Document
 
 ROWS = [{"id": f"r{number}", "config": {"n": 1}} for number in range(200)]
 STYLES = {

@@ -7,8 +7,8 @@ import pytest
 from support.plugins import write
 from typer.testing import CliRunner
 
-from dsh_pm import cache, filesystem
 from dsh_pm.cli.main import build
+from dsh_pm.system import cache, filesystem
 
 USERS = {
     "notes.txt": "mine",

@@ -4,10 +4,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from dsh_pm import context
-from dsh_pm.findings import Refusal
+from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.sources import archive, catalog
 from dsh_pm.sources.download import download
+from dsh_pm.system import context
 
 
 @pytest.fixture

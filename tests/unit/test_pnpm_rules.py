@@ -2,9 +2,9 @@
 
 import pytest
 
-from dsh_pm import context
 from dsh_pm.pnpm.failure import Failure
 from dsh_pm.pnpm.settings import Settings
+from dsh_pm.system import context
 
 COMMIT = "a" * 40
 

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from dsh_pm import process
+from dsh_pm.system import process
 
 SLEEPER = [sys.executable, "-S", "-c", "import time; time.sleep(60)"]
 

@@ -5,9 +5,9 @@ import json
 import pytest
 from support.secret_configs import MARK, configs
 
-from dsh_pm.text import arguments, diff, secrets, yaml_render
-from dsh_pm.text.values import Js, TextError
-from dsh_pm.text.yaml_document import Document
+from dsh_pm.formats import arguments, diff, secrets, yaml_render
+from dsh_pm.formats.values import Js, TextError
+from dsh_pm.formats.yaml_document import Document
 
 
 def spellings(config):

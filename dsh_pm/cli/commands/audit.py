@@ -9,17 +9,17 @@ import typer
 
 from dsh_pm.audit import report as audits
 from dsh_pm.audit.check import Check, Verdict
-from dsh_pm.changes.plan import Plan
 from dsh_pm.cli import complete, terminal
 from dsh_pm.cli.command import READS, command
 from dsh_pm.cli.report import located
 from dsh_pm.cli.session import Session
 from dsh_pm.cli.suggest import suggestions
-from dsh_pm.findings import Refusal
+from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.edits.plan import Plan
+from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.formats.values import Value
 from dsh_pm.profile.plugins import find_plugin
 from dsh_pm.sources import spec
-from dsh_pm.text.secrets import replace_in_text
-from dsh_pm.text.values import Value
 
 _COLOURS = {Verdict.MET: "green", Verdict.NOT_MET: "red", Verdict.UNKNOWN: "yellow"}
 _SHOWN = 8

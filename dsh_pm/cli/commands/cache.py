@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from dsh_pm import cache, filesystem
 from dsh_pm.cli.command import command
 from dsh_pm.cli.session import Session
 from dsh_pm.language import _, plural
+from dsh_pm.system import cache, filesystem
 
 app = typer.Typer(
     help="Show or clear dshpm's cache.\n\n\b\nExample:\n  dshpm cache clean",

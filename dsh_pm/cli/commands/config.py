@@ -4,15 +4,15 @@ from typing import Annotated
 
 import typer
 
-from dsh_pm.changes import config, config_keys
-from dsh_pm.changes import plan as plans
 from dsh_pm.cli import complete, key_table, terminal
 from dsh_pm.cli.command import CHANGES, READS, command
 from dsh_pm.cli.commands import values
 from dsh_pm.cli.session import Session
+from dsh_pm.edits import config, config_keys
+from dsh_pm.edits import plan as plans
+from dsh_pm.formats import yaml_render
+from dsh_pm.formats.values import MISSING, Value, lookup
 from dsh_pm.rules import overrides
-from dsh_pm.text import yaml_render
-from dsh_pm.text.values import MISSING, Value, lookup
 
 app = typer.Typer(
     help="List, read or change the keys of a row's config.\n\n"

@@ -8,16 +8,16 @@ from typing import Annotated
 import typer
 
 from dsh_pm import rules
-from dsh_pm.changes import config_check, repair
-from dsh_pm.changes import plan as plans
+from dsh_pm.boot import runs, trial
 from dsh_pm.cli.command import INSTALLS, READS, command
 from dsh_pm.cli.session import Session
 from dsh_pm.diagnostics import general
-from dsh_pm.findings import Finding, Severity
+from dsh_pm.diagnostics.finding import Finding, Severity
+from dsh_pm.edits import config_check, repair
+from dsh_pm.edits import plan as plans
 from dsh_pm.language import _, plural
 from dsh_pm.profile.model import Profile
 from dsh_pm.rules import records
-from dsh_pm.trial import boot, runs
 
 
 @command(INSTALLS)
@@ -46,7 +46,7 @@ def doctor(
         findings.append(general.UNKNOWN())
     if wants_boot:
         obstacle = runs.obstacle(profile)
-        findings += [obstacle] if obstacle else boot.try_profile(profile)
+        findings += [obstacle] if obstacle else trial.try_profile(profile)
     if fix and findings:
         session.report.say(_("Left for you:"))
     session.report.tell(findings, sys.stdout)
@@ -88,7 +88,7 @@ def bisect(session: Session) -> None:
     Example:
       dshpm bisect
     """
-    groups, boots = boot.bisect(session.open().require_existing())
+    groups, boots = trial.bisect(session.open().require_existing())
     report, culprits = session.report, list(dict.fromkeys(name for group, _cause in groups for name in group))
     report.result.update(
         culprits=culprits, groups=[{"plugins": group, "cause": cause} for group, cause in groups], boots=boots

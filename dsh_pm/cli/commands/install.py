@@ -7,16 +7,16 @@ from typing import Annotated
 import typer
 
 from dsh_pm.audit import report as audits
-from dsh_pm.changes import plan as plans
-from dsh_pm.changes import update as updates
-from dsh_pm.changes.add import AddOptions, plan_add
-from dsh_pm.changes.builds import Consent, ask_last
 from dsh_pm.cli import complete
 from dsh_pm.cli.command import INSTALLS, command
 from dsh_pm.cli.commands import audit as audit_command
 from dsh_pm.cli.commands import values
 from dsh_pm.cli.session import Session
 from dsh_pm.cli.suggest import suggestions
+from dsh_pm.edits import plan as plans
+from dsh_pm.edits import update as updates
+from dsh_pm.edits.add import AddOptions, plan_add
+from dsh_pm.edits.builds import Consent, ask_last
 from dsh_pm.profile.model import Profile
 from dsh_pm.sources import spec
 

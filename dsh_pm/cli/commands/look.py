@@ -5,18 +5,18 @@ from typing import Annotated
 import typer
 
 from dsh_pm import rules
-from dsh_pm.changes import config, config_keys, update, wiring
 from dsh_pm.cli import complete, key_table, terminal
 from dsh_pm.cli.command import READS, command
 from dsh_pm.cli.report import located
 from dsh_pm.cli.session import Session
 from dsh_pm.diagnostics import files as codes
+from dsh_pm.edits import activate, config, config_keys, update
+from dsh_pm.formats import secrets, yaml_render
+from dsh_pm.formats.values import MISSING, Value
 from dsh_pm.language import _
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, find_plugin, plugins
 from dsh_pm.rules.states import State, states
-from dsh_pm.text import secrets, yaml_render
-from dsh_pm.text.values import MISSING, Value
 
 _COLOURS = {State.ENABLED: "green", State.DISABLED: "dim", State.INACTIVE: "dim", State.UNKNOWN: "yellow"}
 
@@ -102,7 +102,7 @@ def show(
     if plugin := find_plugin(profile, name):
         report.result.update(summary := _summary(profile, plugin, states(profile)[plugin.name]))
         report.table([[key, str(summary[key] or "-")] for key in ("name", "version", "source", "kind", "state")])
-        view = wiring.list_bundles(profile, [plugin.name]) if plugin.dormant_rows else profile
+        view = activate.list_bundles(profile, [plugin.name]) if plugin.dormant_rows else profile
         rows = plugins(view)[plugin.name].rows or plugin.dormant_rows
         targets = [config.Target(view, row, is_dormant=bool(plugin.dormant_rows)) for row in rows]
     else:

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from dsh_pm.changes import undo as undoing
 from dsh_pm.cli.command import CHANGES, READS, command
 from dsh_pm.cli.report import Cell
 from dsh_pm.cli.session import Session
-from dsh_pm.findings import Severity
+from dsh_pm.diagnostics.finding import Severity
+from dsh_pm.edits import undo as undoing
 from dsh_pm.language import _
 from dsh_pm.profile import history as records
 

@@ -7,17 +7,18 @@ from typing import Annotated, TypedDict
 import typer
 
 from dsh_pm import rules
-from dsh_pm.changes import plan as plans
-from dsh_pm.changes import preset_add, preset_remove
 from dsh_pm.cli import complete
 from dsh_pm.cli.command import CHANGES, READS, command
 from dsh_pm.cli.session import Session
+from dsh_pm.edits import plan as plans
+from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
-from dsh_pm.profile import presets
+from dsh_pm.presets import add as preset_add
+from dsh_pm.presets import model as presets
+from dsh_pm.presets import remove as preset_remove
 from dsh_pm.profile.model import Profile
 from dsh_pm.sources import spec
-from dsh_pm.text.secrets import replace_in_text
 
 app = typer.Typer(
     help="Install, remove and list agent presets.\n\n\b\nExample:\n  dshpm preset add @icelily/dsh-gitbash-preset",

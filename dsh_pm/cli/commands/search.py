@@ -7,7 +7,7 @@ import typer
 
 from dsh_pm.cli.command import READS, command
 from dsh_pm.cli.session import Session
-from dsh_pm.findings import Refusal
+from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.profile.files import JsonFile
 from dsh_pm.profile.manifest import Manifest
 from dsh_pm.sources import catalog, spec

@@ -5,14 +5,16 @@ from typing import Annotated
 
 import typer
 
-from dsh_pm.changes import export as exporting
-from dsh_pm.changes import export_guard, setup_file, sync_blame
-from dsh_pm.changes import sync as syncing
 from dsh_pm.cli import terminal
 from dsh_pm.cli.command import INSTALLS, READS, command
 from dsh_pm.cli.session import Session
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.language import _
+from dsh_pm.setup_file import blame as sync_blame
+from dsh_pm.setup_file import export as exporting
+from dsh_pm.setup_file import overwrite
+from dsh_pm.setup_file import read as setup_file
+from dsh_pm.setup_file import sync as syncing
 
 
 @command(READS)
@@ -43,7 +45,7 @@ def export(
         raise codes.NO_LOCK.refusal(name=profile.layout.name)
     text, notes = exporting.export(profile, output.absolute().parent if output else Path.cwd(), lock)
     if output and not force:
-        export_guard.require_nothing_lost(profile, output, text)
+        overwrite.require_nothing_lost(profile, output, text)
     session.report.result["text"] = text
     session.report.stdout_is_data = True
     if output:

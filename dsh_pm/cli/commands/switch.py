@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from dsh_pm.changes import plan as plans
-from dsh_pm.changes import toggle
 from dsh_pm.cli import complete
 from dsh_pm.cli.command import CHANGES, command
 from dsh_pm.cli.session import Session
-from dsh_pm.findings import Finding
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.edits import plan as plans
+from dsh_pm.edits import toggle
 
 Names = Annotated[
     list[str], typer.Argument(metavar="NAME...", help="Package names or row ids.", autocompletion=complete.plugins)
@@ -31,7 +31,7 @@ def remove(
     Example:
       dshpm remove dsh-mnemon --dry-run
     """
-    from dsh_pm.changes.remove import remove as remove_plugins
+    from dsh_pm.edits.remove import remove as remove_plugins
 
     session.change(
         f"remove {' '.join(names)}",

@@ -4,8 +4,8 @@ import re
 
 from dsh_pm.diagnostics import files as codes
 from dsh_pm.diagnostics import general
-from dsh_pm.text import arguments
-from dsh_pm.text.values import KeyPath, TextError, Value
+from dsh_pm.formats import arguments
+from dsh_pm.formats.values import KeyPath, TextError, Value
 
 
 def key(text: str) -> KeyPath:

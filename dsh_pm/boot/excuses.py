@@ -1,0 +1,47 @@
+"""Failures that may be the trial's own doing, and that a real start might not show."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+from dsh_pm.boot import home_files
+from dsh_pm.boot.boot_log import Complaint, Kind
+from dsh_pm.language import _
+from dsh_pm.lazy import psutil
+from dsh_pm.profile.model import Profile
+
+_PORT = re.compile(r"EADDRINUSE(?:.*?:(\d+)\b(?![.:]))?")
+_CREDENTIALS = re.compile(r"(?i)api.?key|credential|\btoken\b|unauthori[sz]ed|\b401\b")
+_ABSENT = re.compile(r"(?i)missing|not (set|found|configured)|required|undefined|\bno \w|unexpected token")
+_TERMINAL = re.compile(r"\bTTY\b|setRawMode")
+
+
+def hint(complaint: Complaint) -> str | None:
+    if complaint.kind not in (Kind.FAILED, Kind.CRASHED):
+        return None
+    if _PORT.search(complaint.cause):
+        return _("The DSH that is running may hold that port: stop it, and try again.")
+    if _CREDENTIALS.search(complaint.cause) and not _ABSENT.search(complaint.cause):
+        return _("A trial has only stand-ins for your credentials, and the plugin may check them.")
+    if _TERMINAL.search(complaint.cause):
+        return _("A trial has no terminal, and the plugin may need one.")
+    return None
+
+
+def holds(profile: Profile, complaint: Complaint) -> bool:
+    """Whether the trial really differed from a real start in that point."""
+    if not hint(complaint):
+        return False
+    if port := _PORT.search(complaint.cause):
+        return bool(port[1]) and _is_held_by_dsh(int(port[1]))
+    return bool(_TERMINAL.search(complaint.cause)) or home_files.has_stand_ins(profile)
+
+
+def _is_held_by_dsh(port: int) -> bool:
+    for each in psutil.process_iter(["cmdline"]):
+        if any(re.search(r"(?i)\bdsh(?![\w-])|deepseek.harness", word) for word in (each.info["cmdline"] or ())[:2]):
+            with suppress(psutil.Error):
+                if any(link.status == psutil.CONN_LISTEN and link.laddr[1] == port for link in each.net_connections()):
+                    return True
+    return False

@@ -1,0 +1,75 @@
+"""The files of DSH's home that decide a start and can hold secrets: settings, credentials and `.env`.
+
+A trial gets the shape of the credentials and none of their values. With the real ones a plugin could call the model,
+or renew a login in the copy and so void the user's own.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+
+from dsh_pm.formats import secrets
+from dsh_pm.formats.values import MISSING, TextError, Value, leaves
+from dsh_pm.formats.yaml_document import Document
+from dsh_pm.profile.layout import CREDENTIALS, ENV, SETTINGS, Layout
+from dsh_pm.profile.model import Profile
+
+STAND_IN = "dshpm-stand-in"
+_SHAPE_KEYS = ("version", "kind")
+_ASSIGNMENT = rb"""(?m)^([ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*)("[^"]+"|'[^']+'|[^\s#"'][^\r\n]*)"""
+
+
+def paths(layout: Layout) -> list[Path]:
+    return [layout.home / name for name in (SETTINGS, CREDENTIALS, ENV)]
+
+
+def for_trial(path: Path, data: bytes, copy: Layout) -> bytes:
+    if path.name == CREDENTIALS:
+        return _credentials(data)
+    if path.name == ENV:
+        data = re.sub(_ASSIGNMENT, _variable, data)
+    # A path into the real home leads into the copy.
+    return re.sub(re.escape(bytes(path.parent)) + rb"(?![\w.-])", lambda _: copy.home.as_posix().encode(), data)
+
+
+def has_stand_ins(profile: Profile) -> bool:
+    found = ((path, profile.yaml(path).data) for path in paths(profile.layout))
+    return any(data and STAND_IN.encode() in for_trial(path, data, profile.layout) for path, data in found)
+
+
+def masked(text: str, profile: Profile) -> str:
+    """Without the secrets of any config, or any value of the settings, which an error may quote."""
+    text = secrets.hide(text, [layer.items for layer in profile.user_layers])
+    values = {value for _, value in leaves(profile.yaml(profile.layout.home / SETTINGS).value) if type(value) is str}
+    for value in sorted((value for value in values if len(value) > 3), key=len, reverse=True):
+        text = re.sub(rf"(?<![\w@/.-]){re.escape(value)}(?![\w/-])", secrets.MASK, text)
+    return text
+
+
+def _variable(found: re.Match[bytes]) -> bytes:
+    is_secret = secrets.is_secret_key(found[2].decode())
+    return found[1] + STAND_IN.encode() if is_secret else found[0]
+
+
+def _credentials(data: bytes) -> bytes:
+    try:
+        value = Document.from_bytes(data).value
+    except TextError:
+        # The punctuation stays, so that DSH finds the same fault on the same line.
+        parts = rb"(?m)^(version: *\d+\s*$| *kind: *[a-z-]{1,9}\s*$| *[\w./-]+:(?=\s))|[A-Za-z0-9\x80-\xff]"
+        return re.sub(parts, lambda found: found[1] or b"x", data)
+    return b"" if value is MISSING else json.dumps(_shape(value), indent=2).encode()
+
+
+def _shape(value: Value, key: str = "") -> Value:
+    if isinstance(value, dict):
+        return {name: _shape(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_shape(item) for item in value]
+    if value is None or isinstance(value, bool) or value == "":
+        return value
+    if isinstance(value, (int, float)):
+        return value if key in _SHAPE_KEYS else 0
+    return value if key in _SHAPE_KEYS and isinstance(value, str) else STAND_IN

@@ -1,0 +1,163 @@
+"""A throwaway DSH home that holds a copy of a profile."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dsh_pm.boot import home_files
+from dsh_pm.formats.values import Value, assigned, leaves
+from dsh_pm.pnpm import state
+from dsh_pm.profile.compose import Tier
+from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.model import Profile
+from dsh_pm.system import cache
+
+
+@contextmanager
+def copy_of(profile: Profile, with_packages: bool = True) -> Iterator[Layout]:
+    """Conversations are not copied. Files are real copies, since plugins may write to them."""
+    real, scratch = profile.layout, cache.scratch("boot")
+    # The plain host refuses a profile that is named desktop, and dsh.cmd would read & or % in a name.
+    is_usable = real.name != "desktop" and re.fullmatch(r"\w[\w.-]*", real.name)
+    copy = Layout(scratch / ".dsh", real.name if is_usable else "trial")
+    try:
+        copy.folder.mkdir(parents=True)
+        if with_packages:
+            _copy(real.folder, copy.folder)
+            _copy(real.presets, copy.presets)
+            for folder in (copy.node_modules, copy.presets, *copy.presets.glob("*")):
+                _make_own(folder, copy)
+            _overlay_installs(profile, copy)
+            _bring_modules(profile, copy)
+        yield copy
+    finally:
+        cache.discard(scratch)
+
+
+def write_files(profile: Profile, copy: Layout, stale: Iterable[Path] = ()) -> None:
+    """Put the profile's files, as planned, into the copy. `stale` are those that an earlier variant changed."""
+    real = profile.layout
+    private = home_files.paths(real)
+    for path in {real.manifest, real.patch, real.home_patch, real.compatibility, *private, *profile.edits, *stale}:
+        target = _counterpart(path, real, copy)
+        _make_own(target.parent, copy)
+        if real.records in path.parents:
+            continue
+        if target.is_file():
+            target.unlink()
+        if path.is_dir() and path not in profile.edits:
+            target.mkdir(parents=True, exist_ok=True)
+        elif (data := profile.read(path)) is not None:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(home_files.for_trial(path, data, copy) if path in private else data)
+            if path in private:
+                # DSH refuses a credentials file that others can read.
+                target.chmod(path.stat().st_mode & 0o777 if path not in profile.edits else 0o600)
+
+
+def _counterpart(path: Path, real: Layout, copy: Layout) -> Path:
+    is_own = path.is_relative_to(real.folder)
+    return copy.folder / path.relative_to(real.folder) if is_own else copy.home / path.relative_to(real.home)
+
+
+def _copy(source: Path, target: Path) -> None:
+    if state.is_link(source) and source.is_dir() and not target.exists():
+        state.link(os.path.realpath(source), target)
+    elif source.is_dir():
+        target.mkdir(parents=True, exist_ok=True)
+        for name in os.listdir(source):
+            if name not in ("package.json.lock", ".plugin-manager", ".bin"):
+                _copy(source / name, target / name)
+    elif source.is_file():
+        shutil.copy(source, target)
+
+
+def _make_own(folder: Path, copy: Layout) -> None:
+    """Replace each link on the way to a folder with a copy, so that no write reaches what it pointed to."""
+    for step in (*reversed(folder.parents), folder):
+        if copy.home in step.parents and state.is_link(step):
+            source = step.resolve()
+            step.unlink()
+            _copy(source, step)
+
+
+def _overlay_installs(profile: Profile, copy: Layout) -> None:
+    for name, install in profile.installs.items():
+        target = copy.node_modules / name
+        _make_own(target.parent, copy)
+        if state.is_link(target):
+            target.unlink()
+        cache.discard(target)
+        if not (install and install.package):
+            continue
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if not install.package.is_staged:
+            state.link(str(install.package.real_root), target)
+            continue
+        _copy(install.package.root, target)
+        for chain in profile.packages.closure([install.package]):
+            needed = chain[-1]
+            if chain[1:] and install.stage and needed.root == install.stage / needed.name:
+                there = profile.packages.installed(needed.name)
+                place = target / "node_modules" if there and there.version != needed.version else copy.node_modules
+                if not (place / needed.name).exists():
+                    _make_own((place / needed.name).parent, copy)
+                    _copy(needed.root, place / needed.name)
+
+
+def _bring_modules(profile: Profile, copy: Layout) -> None:
+    """Code that rows load from elsewhere in the home: a package above the profile, or a path such as ./mine.mjs."""
+    real = profile.layout
+    # An older DSH keeps links to its own packages in the second, and makes them again.
+    for folder in (real.home / "node_modules", real.folder.parent / "node_modules"):
+        for package in (*folder.glob("[!@.]*"), *folder.glob("@*/*")):
+            if profile.host.provides(package.relative_to(folder).as_posix()) is not True:
+                _bring(package, real, copy)
+    for row in profile.tree.rows:
+        if row.origin.layer.is_users and isinstance(row.module, str) and row.module.startswith(("./", "../")):
+            path = Path(os.path.normpath(profile.file_of(row.origin.layer).parent / row.module))
+            if path.parent == real.home:
+                for sibling in (*real.home.glob("*.*js"), *real.home.glob("*.ts"), *real.home.glob("package.json")):
+                    _bring(sibling, real, copy)
+            elif real.home in path.parents:
+                steps = (step for step in (*reversed(path.parents), path) if real.home in step.parents)
+                _bring(next((step for step in steps if not _counterpart(step, real, copy).exists()), path), real, copy)
+
+
+def _bring(path: Path, real: Layout, copy: Layout) -> None:
+    if path.exists() and not (target := _counterpart(path, real, copy)).exists():
+        _make_own(target.parent, copy)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _copy(path, target)
+
+
+def moved_configs(profile: Profile, copy: Layout) -> Iterator[dict[str, Value]]:
+    """An override for each config that would reach into the real home."""
+    for row in profile.tree.rows:
+        if not row.id or row.is_group or all(setter.layer.tier is Tier.IN_BOX for setter in row.setters("config")):
+            continue
+        config = row.fields["config"]
+        for path, value in leaves(config):
+            # A `name` is a module to load, and the copy may lack it.
+            if path[-1:] != ("name",) and (moved := _moved(value, profile.layout, copy)):
+                config = assigned(config, path, moved)
+        if config is not row.fields["config"]:
+            yield {"id": row.fields["id"], "config": config}
+
+
+def _moved(value: Value, real: Layout, copy: Layout) -> str | None:
+    """Where a path into the real home leads in the copy. A file goes along; a folder starts empty."""
+    if not isinstance(value, str) or not (path := Path(os.path.normpath(value))).is_relative_to(real.home):
+        return None
+    target = _counterpart(path, real, copy)
+    if os.path.exists(path) and not target.exists():
+        _make_own(target.parent, copy)
+        (target if path.is_dir() else target.parent).mkdir(parents=True, exist_ok=True)
+        if path.is_file():
+            shutil.copy(path, target)
+    return str(target)

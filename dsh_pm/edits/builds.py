@@ -1,0 +1,132 @@
+"""Deciding which install scripts run, and recording that as pnpm wants it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from dsh_pm.diagnostics import packages as codes
+from dsh_pm.diagnostics import pnpm as pnpm_codes
+from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.formats import yaml_edit
+from dsh_pm.language import _
+from dsh_pm.pnpm.settings import package_of as package_of
+from dsh_pm.profile import workspace
+from dsh_pm.profile.manifest import OFF
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+from dsh_pm.sources import stage
+from dsh_pm.sources.resolver import Candidate
+
+if TYPE_CHECKING:
+    from dsh_pm.sources.stage import Build
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Consent:
+    given: Mapping[str, bool] = field(default_factory=dict)
+    """By package name: from flags or a set-up file."""
+    ask: Callable[[str, str], bool] | None = None
+    """Takes the package and its scripts. None without a terminal."""
+    how: str | None = None
+    """How to decide without a terminal, if not by flags. It can hold `{name}`."""
+
+
+def ask_last(consent: Consent, make: Callable[[Consent], T], check: Callable[[T], object] | None = None) -> T:
+    """Let `make` and `check` refuse a change before anyone is asked to trust its scripts."""
+    questions = []
+
+    def assume_yes(package: str, scripts: str) -> bool:
+        questions.append(package)
+        return True
+
+    made = make(replace(consent, ask=assume_yes))
+    if check:
+        check(made)
+    return make(consent) if questions else made
+
+
+def is_unsettled(profile: Profile, package: Package, consent: Consent) -> bool:
+    """Whether a build of an installed package, or of what it brings, is now to be decided, or decided the other way."""
+    # pnpm stops at an undecided script only after the files are written, and `dsh plugin` then leaves them off.
+    is_half_added = (
+        package.is_bundle
+        and package.name not in profile.manifest.bundles
+        and profile.manifest.section(package.name) != OFF
+    )
+    if not (is_half_added or consent.given):
+        return False
+    settings = workspace.settings(profile)
+    recorded: dict[str, bool | None] = {package_of(key): allowed for key, allowed in profile.build_decisions.items()}
+    for build in stage.installed_builds(profile):
+        recorded[build.package.name] = settings.allows_build(package_of(build.key), build.reference)
+    names = {
+        name
+        for name, allowed in recorded.items()
+        if consent.given.get(name, allowed) != allowed or (is_half_added and allowed is None)
+    }
+    return bool(names) and any(chain[-1].name in names for chain in profile.packages.closure([package]))
+
+
+def decide(profile: Profile, candidates: Sequence[Candidate], consent: Consent) -> Profile:
+    """Record a decision for every build of the candidates, and plan their installs."""
+    running: set[Path] = set()
+    undecided = []
+    # Two versions of one package share a key, but allowBuilds may decide only one of them.
+    for plugin, build in {b.package.root: (c.package.name, b) for c in candidates for b in c.builds}.values():
+        recorded = workspace.settings(profile).allows_build(package_of(build.key), build.reference)
+        allowed = consent.given.get(build.package.name, recorded)
+        if allowed is None and build.forced is None and consent.ask:
+            allowed = consent.ask(str(build.package), _scripts(build))
+        runs = allowed if build.forced is None else build.forced
+        if runs is None:
+            undecided.append(_undecided(build, plugin, consent))
+            continue
+        if allowed is not None and allowed != recorded:
+            profile = _record(profile, build, allowed)
+        running.update([build.package.root] if runs else ())
+        profile = profile.noting(_outcome(build, plugin, consent, runs))
+    if undecided:
+        raise Refusal(*undecided)
+    return profile.with_installs(
+        {
+            c.package.name: replace(
+                c.install, builds=tuple(b.package.name for b in c.builds if b.package.root in running)
+            )
+            for c in candidates
+        }
+    )
+
+
+def _undecided(build: Build, plugin: str, consent: Consent) -> Finding:
+    name = build.package.name
+    how = consent.how or _("Give --allow-build {name} to run them, or --deny-build {name} to install without them.")
+    code = codes.BUILD_UNDECIDED if plugin == name else codes.DEPENDENCY_BUILD_UNDECIDED
+    return code(package=build.package, scripts=_scripts(build), how=how.format(name=name), plugin=plugin)
+
+
+def _outcome(build: Build, plugin: str, consent: Consent, runs: bool) -> Finding:
+    if consent.given.get(build.package.name, runs) == runs:
+        return (codes.BUILD_RUNS if runs else codes.BUILD_SKIPPED)(package=build.package, scripts=_scripts(build))
+    if runs:
+        raise pnpm_codes.ALL_BUILDS_ALLOWED.refusal(package=build.package, plugin=plugin)
+    return pnpm_codes.SCRIPTS_IGNORED(package=build.package, plugin=plugin)
+
+
+def _record(profile: Profile, build: Build, allowed: bool) -> Profile:
+    rules = workspace.settings(profile).build_rules(package_of(build.key), build.reference)
+    put = partial(yaml_edit.put, path=("allowBuilds", build.key), value=allowed)
+    profile = profile.edit(profile.layout.workspace, put)
+    for key in rules:
+        if key != build.key and rules[key] != allowed:
+            profile = workspace.delete(profile, ("allowBuilds", key))
+    return profile
+
+
+def _scripts(build: Build) -> str:
+    return "\n".join(f"  {name}: {command}" for name, command in build.scripts)

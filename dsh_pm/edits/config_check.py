@@ -1,0 +1,53 @@
+"""The moments at which plugins are imported for their schemas. The rules then find those in the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from dsh_pm import rules
+from dsh_pm.config import report, rows
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.profile.model import Profile
+from dsh_pm.rules import config
+
+
+def for_doctor(profile: Profile) -> Profile:
+    _import(profile, rows.overridden(profile))
+    return profile
+
+
+def for_plan(before: Profile, after: Profile) -> None:
+    """Only code that is installed and on before the change, so that a dry run is safe.
+
+    That includes the version which is replaced: its faults are not the change's.
+    """
+    arriving = [name for name, install in after.installs.items() if install]
+    if changed := {(each.label, each.row.module) for each in rows.changed(before, after, arriving)}:
+        _import(before, [each for each in rows.all_rows(before) if (each.label, each.row.module) in changed])
+
+
+def for_result(before: Profile, real: Profile, arriving: Collection[str]) -> bool:
+    """The code that a real run has installed or is switching on. True if any ran."""
+    return _import(real, rows.changed(before, real, arriving))
+
+
+def _import(profile: Profile, wanted: Sequence[rows.ConfiguredRow]) -> bool:
+    if has_run := rows.import_schemas(profile, wanted):
+        rules.check.cache_clear()
+    return has_run
+
+
+def tolerating(profile: Profile, keys: Sequence[str]) -> list[str]:
+    """The keys, and those of the profile's wrong values. Their schemas may have been unknown when `keys` was made."""
+    wrong = (found.key for found in rules.check(profile) if config.is_refused(profile, found))
+    return [*keys, *(key for key in wrong if key not in keys)]
+
+
+def once_applied(findings: Sequence[Finding], before: Profile) -> tuple[Finding, ...]:
+    """A plan's findings, with each note of an unchecked config replaced by what the check has found since."""
+    if not (waiting := {found.key for found in findings if report.is_awaited(found)}):
+        return tuple(findings)
+    known = {found.key for found in (*findings, *config.config_values(before))}
+    now = config.config_values(Profile.open(before.layout, before.host))
+    new = [found for found in now if found.key in waiting or found.key not in known]
+    return (*(found for found in findings if found.key not in waiting), *new)

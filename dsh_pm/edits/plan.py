@@ -1,0 +1,134 @@
+"""The difference between a profile and the next one, checked by the rules."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dsh_pm import rules
+from dsh_pm.diagnostics import history as codes
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal, Severity
+from dsh_pm.edits import actions, config_check, restart
+from dsh_pm.formats import diff
+from dsh_pm.profile import links
+from dsh_pm.profile.model import Profile
+from dsh_pm.rules import config
+
+if TYPE_CHECKING:
+    from dsh_pm.edits.actions import Action
+
+_ERRORS_NAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    before: Profile
+    after: Profile
+    files: dict[Path, tuple[bytes | None, bytes | None]]
+    """Old and new content, for each file that differs."""
+    actions: tuple[Action, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    """The change's notes, the warnings that it adds, and a warning for the errors that remain."""
+    old_errors: tuple[str, ...] = ()
+    tolerated: tuple[str, ...] = ()
+    """The keys of errors that the result may have."""
+    undoes: int | None = None
+    restores_lock: bool = False
+    """The lock file goes back to the very bytes that went with this package.json, whatever pnpm makes of it."""
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.files or self.after.installs)
+
+    @property
+    def needs_restart(self) -> bool:
+        return restart.needs_restart(self.before, self.after, self.files)
+
+    def diff(self) -> str:
+        """dshpm's own records and private files are left out. A new profile is compared with DSH's template."""
+        layout = self.after.layout
+        shown = {path: (self.before.read(path), new) for path, (_, new) in self.files.items()}
+        return "".join(
+            diff.unified(layout.relative(path), old, new)
+            for path, (old, new) in sorted(shown.items())
+            if old != new and layout.records not in path.parents and path != layout.lock and not layout.is_private(path)
+        )
+
+
+def errors(profile: Profile) -> tuple[str, ...]:
+    return tuple(finding.key for finding in _refused(profile))
+
+
+def _refused(profile: Profile) -> list[Finding]:
+    """What no change may add: errors, and the config values for which DSH only drops a row."""
+    found = (each for each in rules.check(profile) if each.is_error or config.is_refused(profile, each))
+    return [replace(each, severity=Severity.ERROR) for each in found]
+
+
+def beyond(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:
+    """The findings that the known keys do not account for."""
+    left, added = Counter(known), []
+    for finding in findings:
+        left[finding.key] -= 1
+        if left[finding.key] < 0:
+            added.append(finding)
+    return added
+
+
+def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
+    return beyond(_refused(profile), tolerated)
+
+
+def make(
+    before: Profile, after: Profile, blocks: Callable[[Finding], bool] = lambda _: False, tolerated: Iterable[str] = ()
+) -> Plan:
+    """Refuse for the errors that the change adds, and for each added warning that `blocks`."""
+    after = _respecting_links(after)
+    notes = tuple(dict.fromkeys(after.notes))
+    if not after.installs and all(before.read(path) == data for path, data in after.edits.items()):
+        return Plan(before, after, {}, findings=notes)
+    if after.installs and after.read(after.layout.workspace) is None:
+        after = after.write(after.layout.workspace, after.layout.template([])[after.layout.workspace])
+    config_check.for_plan(before, after)
+    old, old_errors = rules.check(before), errors(before)
+    allowed = tuple((Counter(old_errors) | Counter(tolerated)).elements())
+    others = beyond((finding for finding in rules.check(after) if not finding.is_error), (found.key for found in old))
+    strictly = [replace(found, severity=Severity.ERROR) for found in others if blocks(found)]
+    if blocking := dict.fromkeys(added_errors(after, allowed) + strictly):
+        raise Refusal(*blocking)
+    files = {path: (before.disk.read(path), data) for path, data in after.edits.items()}
+    files = {path: sides for path, sides in files.items() if sides[0] != sides[1]}
+    findings = (*notes, *others, *_remaining_errors(after))
+    return Plan(before, after, files, tuple(actions.describe(before, after, files)), findings, old_errors, allowed)
+
+
+def _respecting_links(after: Profile) -> Profile:
+    """Leave out each deletion that a link protects, and refuse to write where a link leads nowhere."""
+    layout, protected = after.layout, {}
+    for path, data in after.edits.items():
+        if data is None and (link := links.protecting(layout, path)):
+            protected[path] = link
+        elif data is not None and (broken := links.broken(layout, path)):
+            raise Refusal(replace(broken, severity=Severity.ERROR))
+    for name in after.installs:
+        if link := links.linked_scope(layout.node_modules, name):
+            raise codes.LINKED_SCOPE.refusal(link=link, plugin=name, at=Place(link))
+    if not protected:
+        return after
+    edits = {path: data for path, data in after.edits.items() if path not in protected}
+    return replace(after, edits=edits).noting(*map(links.kept, dict.fromkeys(protected.values())))
+
+
+def _remaining_errors(after: Profile) -> list[Finding]:
+    left = [finding for finding in rules.check(after) if finding.is_error]
+    named = [
+        codes.ERROR_REMAINS(code=each.code, cause=each.message, advice=each.hint, at=each.at, plugin=each.plugin)
+        for each in left[:_ERRORS_NAMED]
+    ]
+    if rest := left[_ERRORS_NAMED:]:
+        names = dict.fromkeys(Path(each.at.file).name if each.at else after.layout.name for each in rest)
+        named.append(codes.MORE_ERRORS_REMAIN(count=len(rest), files=", ".join(names)))
+    return named

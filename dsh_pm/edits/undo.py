@@ -1,0 +1,178 @@
+"""undo: revert one past change, and keep whatever happened to the same files since."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from dsh_pm.diagnostics import history as codes
+from dsh_pm.diagnostics import rescue
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal, Severity
+from dsh_pm.edits import config_check, plan
+from dsh_pm.formats import json_edit, ranges, yaml_edit
+from dsh_pm.formats.merge import Conflict, merge
+from dsh_pm.formats.values import MISSING, TextError, Value
+from dsh_pm.formats.yaml_document import Document
+from dsh_pm.formats.yaml_render import inline
+from dsh_pm.presets import remove as preset_remove
+from dsh_pm.presets.model import ROWS_FILE, Preset, presets
+from dsh_pm.profile import history, links
+from dsh_pm.profile.history import Snapshot, Unusable
+from dsh_pm.profile.installs import Install
+from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.manifest import Manifest
+from dsh_pm.profile.model import Profile
+
+
+def choose(profile: Profile, wanted: int | None) -> Snapshot | Finding:
+    """Without an id: the last change that still stands, so that each undo goes one further back."""
+    entries = history.entries(profile.layout)
+    undone = history.undone(entries)
+    if wanted in undone:
+        return codes.ALREADY_UNDONE(id=wanted)
+    if wanted is None:
+        # A damaged record is not passed over, since the user may mean just that change.
+        fitting = [
+            each
+            for each in entries
+            if each.id not in undone and (isinstance(each, Unusable) or not each.record["undoes"])
+        ]
+    elif not (fitting := [each for each in entries if each.id == wanted]):
+        raise codes.NO_SUCH_CHANGE.refusal(profile=profile.layout.name, id=wanted)
+    if not fitting:
+        return codes.NOTHING_TO_UNDO()
+    if isinstance(chosen := fitting[-1], Unusable):
+        raise _refusal(chosen.finding)
+    if damage := history.damage(chosen, profile.layout):
+        raise _refusal(damage)
+    return chosen
+
+
+def _refusal(finding: Finding) -> Refusal:
+    return Refusal(replace(finding, severity=Severity.ERROR))
+
+
+def undo(profile: Profile, wanted: int | None) -> plan.Plan:
+    snapshot = choose(profile, wanted)
+    if isinstance(snapshot, Finding):
+        return plan.make(profile, profile.noting(snapshot))
+    layout, after = profile.layout, profile
+    old = {layout.home / name: snapshot.copy("before", name) for name in snapshot.paths}
+    if layout.manifest in old and old[layout.manifest] is None:
+        # A profile that the change created stays, as DSH would have created it.
+        template = layout.template(profile.host.template(layout.name))
+        old |= {path: data for path, data in template.items() if old.get(path, b"") is None}
+    keeps_lock = layout.lock in old and profile.read(layout.lock) != snapshot.copy(
+        "after", layout.relative(layout.lock)
+    )
+    shared = _taken_up_by_others(profile, snapshot)
+    for path, data in old.items():
+        if not (path == layout.lock and keeps_lock) and not any(each.folder in path.parents for each in shared):
+            after = _with_file_reverted(after, snapshot, path, data)
+    for preset in shared:
+        after = after.with_receipt(layout.preset_receipts, ("presets", preset.id), preset.receipt)
+        after = preset_remove.release(after, preset.id)
+    after = _without_added(after, snapshot)
+    after = after.with_installs(_installs(profile, after, snapshot, keeps_lock))
+    after = after.noting(codes.UNDO(id=snapshot.id, summary=snapshot.summary))
+    tolerated = config_check.tolerating(after, snapshot.record["errors"])
+    if snapshot.summary == history.RESCUE:
+        # A file that could not be read hid the faults behind it, so the record does not list them all.
+        after = after.noting(rescue.FAULTS_RETURN())
+        tolerated += plan.errors(after)
+    made = plan.make(profile, after, tolerated=tolerated)
+    restores_lock = not keeps_lock and after.read(layout.manifest) == old.get(layout.manifest)
+    return replace(made, undoes=snapshot.id, restores_lock=restores_lock)
+
+
+def _with_file_reverted(profile: Profile, snapshot: Snapshot, path: Path, old: bytes | None) -> Profile:
+    layout = profile.layout
+    if old == (new := snapshot.copy("after", layout.relative(path))):
+        return profile
+    if old is None and (link := links.protecting(layout, path)):
+        return profile.noting(links.kept(link))
+    if broken := links.broken(layout, path):
+        raise _refusal(broken)
+    try:
+        return profile.write(path, reverted(path, old, new, profile.read(path)))
+    except (Conflict, TextError) as clash:
+        if layout.records in path.parents:
+            return profile
+        raise codes.UNDO_CONFLICT.refusal(
+            name=path.name, id=snapshot.id, place=clash, folder=snapshot.folder / "before", at=Place(path)
+        ) from None
+
+
+def created_presets(snapshot: Snapshot, layout: Layout) -> list[str]:
+    """The ids of the presets whose folder the change created."""
+    paths = (layout.home / name for name in snapshot.paths)
+    rows = [path for path in paths if path.name == ROWS_FILE and path.parent.parent == layout.presets]
+    return [path.parent.name for path in rows if snapshot.copy("before", layout.relative(path)) is None]
+
+
+def _taken_up_by_others(profile: Profile, snapshot: Snapshot) -> list[Preset]:
+    """The presets whose folder the change created, and which other profiles have come to use."""
+    created = created_presets(snapshot, profile.layout)
+    return [
+        each for each in presets(profile).values() if each.id in created and preset_remove.other_users(profile, each)
+    ]
+
+
+def _without_added(profile: Profile, snapshot: Snapshot) -> Profile:
+    """A package that was switched off since has moved within package.json, where the merge does not follow it."""
+    name = profile.layout.relative(profile.layout.manifest)
+    old, new = (Manifest.of(snapshot.copy(side, name)).specs for side in ("before", "after"))
+    for added in new.keys() - old.keys():
+        if added in snapshot.record["packages"] and profile.manifest.specs.get(added) == new[added]:
+            profile = profile.with_manifest(profile.manifest.unlist(added).drop(added))
+    return profile
+
+
+def _installs(before: Profile, after: Profile, snapshot: Snapshot, keeps_lock: bool) -> dict[str, Install | None]:
+    installs: dict[str, Install | None] = {}
+    for name, version in snapshot.record["packages"].items():
+        spec, copy = after.manifest.specs.get(name), snapshot.folder / "hand-copied" / name
+        if copy.is_dir():
+            installs[name] = Install(None, version, hand_copy=copy)
+        elif spec is None:
+            installs[name] = None
+        elif version is not None or (name in before.manifest.specs and spec != before.manifest.specs[name]):
+            # Without the old lock file, the old range alone might bring another version.
+            is_pinned = keeps_lock and version is not None and ranges.is_range(spec) and spec != version
+            installs[name] = Install(None, version, is_pinned=is_pinned)
+    return installs
+
+
+def reverted(path: Path, old: bytes | None, new: bytes | None, now: bytes | None) -> bytes | None:
+    """`now` without the edit that led from `old` to `new`. Raises Conflict where a later edit overlaps it."""
+    if now in (new, old):
+        return old
+    if old == new:
+        return now
+    if now is None or new is None or path.suffix not in (".json", ".yml", ".yaml"):
+        raise Conflict(())
+    if path.suffix == ".json":
+        base, ours, theirs = (json_edit.load(data or b"{}") for data in (new, now, old))
+        theirs = {"version": base["version"], **theirs} if old is None and "version" in base else theirs
+        return json_edit.rewrite(now, merge(base, ours, theirs))
+    source, document = Document.from_bytes(old or b""), Document.from_bytes(now)
+    base = Document.from_bytes(new).value
+    merged = merge(
+        base,
+        document.value,
+        type(base)() if source.value is MISSING and isinstance(base, (list, dict)) else source.value,
+    )
+    if old is None and ".agent-presets" in path.parts:
+        raise Conflict(())
+    return yaml_edit.put(document, (), _as_written(source, merged)).to_bytes()
+
+
+def _as_written(source: Document, merged: Value) -> Value:
+    """Items that come back do so with their old spelling and comments."""
+    if not (isinstance(merged, list) and isinstance(source.value, list)):
+        return merged
+    first = {inline(old): index for index, old in reversed(list(enumerate(source.value)))}
+    places = [first.get(inline(item)) for item in merged]
+    return [
+        item if index is None else source.written((index,), item) for index, item in zip(places, merged, strict=True)
+    ]

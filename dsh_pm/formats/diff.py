@@ -1,0 +1,36 @@
+"""Unified diffs that are safe to print in a public log."""
+
+from __future__ import annotations
+
+from dsh_pm.formats import secrets
+from dsh_pm.formats.matching import Matcher
+from dsh_pm.formats.yaml_repair import is_utf16
+
+
+def unified(name: str, before: bytes | None, after: bytes | None) -> str:
+    """Lines are compared as they are and printed masked, so a changed secret still shows as a change."""
+    name = name.replace("\n", "\\n")
+    head = (
+        f"--- {'/dev/null' if before is None else 'a/' + name}\n+++ {'/dev/null' if after is None else 'b/' + name}\n"
+    )
+    texts = [
+        (data or b"").decode("utf-16" if is_utf16(data or b"") else "utf-8-sig", "replace") for data in (before, after)
+    ]
+    if any("\0" in text for text in texts):
+        return head + "Binary files differ\n"
+    if texts[0] == texts[1]:
+        return head + ("" if before is None or after is None else "Only the encoding differs\n")
+    old, new = (text.removesuffix("\n").split("\n") if text else [] for text in texts)
+    old_masked, new_masked = (secrets.mask_lines(name, text) for text in texts)
+    lines = []
+    for hunk in Matcher(old, new).get_grouped_opcodes():
+        lines.append(f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@")
+        for verb, start, end, new_start, new_end in hunk:
+            lines += [(" " if verb == "equal" else "-") + line for line in old_masked[start:end]]
+            if verb != "equal":
+                lines += ["+" + line for line in new_masked[new_start:new_end]]
+    return head + "".join(line.removesuffix("\r") + "\n" for line in lines)
+
+
+def _span(start: int, end: int) -> str:
+    return f"{start + (end > start)},{end - start}"

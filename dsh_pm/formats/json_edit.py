@@ -1,0 +1,133 @@
+"""JSON objects that keep their layout through an edit."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import NamedTuple, NoReturn
+
+from dsh_pm.formats.values import MAX_BYTES, MAX_DEPTH, KeyPath, TextError, Value, same, too_deep, too_large
+from dsh_pm.language import _
+
+_DECODER = json.JSONDecoder()
+_SEPARATOR = re.compile(r"[\s,:]*")
+_STRING = rb'"(?:[^"\\\n]|\\.)*+"?'
+_COMMENT = rb"(?://[^\r\n]*+|/\*(?s:.*?)(?:\*/|\Z))"
+
+
+class _Member(NamedTuple):
+    key: str | int
+    start: int
+    value_start: int
+    end: int
+
+
+def load(data: bytes) -> dict[str, Value]:
+    """Read a JSON object, with or without a BOM."""
+    if len(data) > MAX_BYTES:
+        raise too_large()
+    try:
+        value = json.loads(data.decode("utf-8-sig"), parse_constant=_reject)
+    except UnicodeDecodeError as error:
+        raise TextError(_("it is not saved as UTF-8"), data.count(b"\n", 0, error.start) + 1) from None
+    except json.JSONDecodeError as error:
+        raise TextError(_("it is not valid JSON: {cause}").format(cause=error.msg.lower()), error.lineno) from None
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
+        raise TextError(_("it is not valid JSON: {cause}").format(cause=error)) from None
+    if not isinstance(value, dict):
+        raise TextError(_("it does not hold a JSON object"), 1)
+    level: list[Value] = [value]
+    for _depth in range(MAX_DEPTH):
+        inside = (item for parent in level for item in (parent.values() if isinstance(parent, dict) else parent))
+        if not (level := [item for item in inside if isinstance(item, (dict, list))]):
+            return value
+    raise too_deep()
+
+
+def repaired(data: bytes) -> bytes | None:
+    """The text without its comments and trailing commas, or None if it is still not a JSON object."""
+    for unwanted in (rb"(?:\r?\n|(?<![ \t]))[ \t]*+" + _COMMENT, rb",(?=\s*+[\]}])"):
+        data = re.sub(b"(%b)|%b" % (_STRING, unwanted), rb"\1", data)
+    try:
+        load(data)
+    except TextError:
+        return None
+    return data.lstrip()
+
+
+def dump(value: Value) -> bytes:
+    return (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode("utf-8", "backslashreplace")
+
+
+def rewrite(data: bytes, value: dict[str, Value]) -> bytes:
+    """The same text with another value. Members that stay keep their spelling; a BOM goes."""
+    text = data.decode("utf-8-sig")
+    start = text.index("{")
+    old, end = _DECODER.raw_decode(text, start)
+    return (text[:start] + _rewrite(text, start, end, old, value) + text[end:]).encode("utf-8", "backslashreplace")
+
+
+def line(data: bytes, path: KeyPath) -> int:
+    """The line of the path's key or item, or of the deepest part of it that exists."""
+    text = data.decode("utf-8-sig")
+    at = start = text.index("{")
+    for step in path:
+        members = _members(text, start) if text[start] in "{[" else []
+        if not (member := next((member for member in members if member.key == step), None)):
+            break
+        at, start = member.start, member.value_start
+    return text.count("\n", 0, at) + 1
+
+
+def _reject(word: str) -> NoReturn:
+    raise ValueError(_("{word} is not a valid value").format(word=word))
+
+
+def _skip(text: str, index: int) -> int:
+    gap = _SEPARATOR.match(text, index)
+    return gap.end() if gap else index
+
+
+def _members(text: str, opening: int) -> list[_Member]:
+    members: list[_Member] = []
+    start = _skip(text, opening + 1)
+    while text[start] not in "]}":
+        key, value_start = len(members), start
+        if text[opening] == "{":
+            key, key_end = _DECODER.raw_decode(text, start)
+            value_start = _skip(text, key_end)
+        end = _DECODER.raw_decode(text, value_start)[1]
+        members.append(_Member(key, start, value_start, end))
+        start = _skip(text, end)
+    return members
+
+
+def _spell(text: str, beside: int, value: Value) -> str:
+    """A new value in the file's own indent and line ends, for the line that `beside` is on."""
+    unit = re.search(r"(\r?\n)([ \t]+)", text)
+    spelt = json.dumps(value, indent=unit[2] if unit else None, ensure_ascii=False)
+    row = text[text.rfind("\n", 0, beside) + 1 : beside]
+    return spelt.replace("\n", unit[1] + row[: len(row) - len(row.lstrip())]) if unit else spelt
+
+
+def _rewrite(text: str, start: int, end: int, old: Value, new: Value) -> str:
+    if same(old, new):
+        return text[start:end]
+    if not (isinstance(old, (dict, list)) and type(old) is type(new) and old and new):
+        return _spell(text, start, new)
+    members = _members(text, start)
+    first, by_key = members[0], {member.key: member for member in members}
+    lead = text[start + 1 : first.start]
+    separator = text[first.end : members[1].start] if len(members) > 1 else "," + (lead or " ")
+    pieces = []
+    for key, item in new.items() if isinstance(new, dict) else enumerate(new):
+        if isinstance(new, list):
+            pieces.append(_spell(text, first.start, item))
+        elif member := by_key.get(key):
+            value = _rewrite(text, member.value_start, member.end, old[key], item)
+            pieces.append(text[member.start : member.value_start] + value)
+        else:
+            pieces.append(f"{json.dumps(key, ensure_ascii=False)}: {_spell(text, first.start, item)}")
+    return text[start] + lead + separator.join(pieces) + text[members[-1].end : end]

@@ -1,0 +1,118 @@
+"""A YAML file as text and value at once: where each value stands, and how it was spelt."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from functools import cached_property
+
+from dsh_pm.formats.values import MISSING, KeyPath, Value
+from dsh_pm.formats.yaml_parse import Node, parse
+from dsh_pm.formats.yaml_render import Written
+
+BOM = "\ufeff"
+_COMMENT = re.compile(r"#[^\r\n]*")
+_GAP = re.compile(r"(?:\s|#[^\n]*|[&!]\S*)*")
+
+
+class Document:
+    """Immutable. Raises TextError for text that js-yaml would not load."""
+
+    def __init__(self, text: str) -> None:
+        self.bom = BOM if text.startswith(BOM) else ""
+        self.text = text.removeprefix(BOM)
+        self.root = parse(self.text)
+        self.value: Value = self.root.value if self.root else MISSING
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Document:
+        # Bytes that are not UTF-8 pass through an edit untouched.
+        return cls(data.decode("utf-8", "surrogateescape"))
+
+    def to_bytes(self) -> bytes:
+        return (self.bom + self.text).encode("utf-8", "surrogateescape")
+
+    @cached_property
+    def eol(self) -> str:
+        return "\r\n" if self.text.count("\r\n") * 2 > self.text.count("\n") else "\n"
+
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return [found.start() for found in re.finditer("\n", self.text)]
+
+    def line_at(self, index: int) -> int:
+        return bisect_left(self._line_ends, index) + 1
+
+    def line(self, path: KeyPath) -> int:
+        """The line of the path's key or item, or of the deepest part of it that the text spells out."""
+        node, index = self.root, self.root.start if self.root else 0
+        for step in path:
+            if node is None or (position := self.position(node, step)) is None:
+                break
+            index = (node.keys or node.children)[position].start
+            node = node.children[position]
+        return self.line_at(index)
+
+    def node(self, path: KeyPath) -> Node | None:
+        node = self.root
+        for step in path:
+            if node is None or (position := self.position(node, step)) is None:
+                return None
+            node = node.children[position]
+        return node
+
+    @staticmethod
+    def position(parent: Node, step: str | int) -> int | None:
+        if parent.keys:
+            return list(parent.value).index(str(step)) if str(step) in parent.value else None
+        return step if isinstance(step, int) and step < len(parent.children) else None
+
+    def opening(self, parent: Node, position: int) -> int:
+        """Where a member starts: at its key or its dash."""
+        if parent.keys or parent.style == "flow":
+            return (parent.keys or parent.children)[position].start
+        return self.skip_gap(parent.children[position - 1].end if position else parent.start)
+
+    def skip_gap(self, index: int) -> int:
+        gap = _GAP.match(self.text, index)
+        return gap.end() if gap else index
+
+    def line_start(self, index: int) -> int:
+        return self.text.rfind("\n", 0, index) + 1
+
+    def line_end(self, index: int) -> int:
+        """The end of the line, before its line break."""
+        end = self.text.find("\n", index)
+        return len(self.text) if end < 0 else max(index, end - (self.text[end - 1] == "\r"))
+
+    def column(self, index: int) -> int:
+        return index - self.line_start(index)
+
+    def comments(self, start: int, end: int) -> list[str]:
+        return [self.text[a:b] for a, b in self.comment_spans(start, end)]
+
+    def comment_spans(self, start: int, end: int) -> list[tuple[int, int]]:
+        """The comments between two places. A # inside a value does not start one."""
+        spans = sorted(
+            (node.start, node.end)
+            for node in (self.root.walk() if self.root else ())
+            if node.style not in ("block", "flow") and start <= node.start < end
+        )
+        found: list[tuple[int, int]] = []
+        for scalar_start, scalar_end in [*spans, (end, end)]:
+            found += [comment.span() for comment in _COMMENT.finditer(self.text, start, scalar_start)]
+            start = scalar_end
+        return found
+
+    def written(self, path: KeyPath, value: Value) -> Value:
+        """`value` with the spelling and comments that it has at the path, if the text spells it out there."""
+        node = self.node(path)
+        if node is None or node.start == node.end:
+            return value
+        if node.style != "block":
+            text = self.text[node.start : node.end]
+            return value if "\n" in text else Written(node.value, (text,), False)
+        start = self.opening(node, 0)
+        first, *rest = re.split(r"\r?\n", self.text[start : self.line_end(node.end)])
+        margin = re.compile(f"^ {{0,{self.column(start)}}}")
+        return Written(node.value, (first, *(margin.sub("", line) for line in rest)), True)

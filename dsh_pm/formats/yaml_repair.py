@@ -1,0 +1,67 @@
+"""Repairs for YAML that does not load, where the writer can have meant only one thing."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from dsh_pm.formats.values import LimitError, TextError
+from dsh_pm.formats.yaml_document import Document
+from dsh_pm.formats.yaml_parse import Node
+
+WINDOWS_PATH = r'"((?:[A-Za-z]:|\.\.?)\\[^\\"\r\n][^"\r\n]*)"'
+"""A double-quoted Windows path with single backslashes, which YAML reads as escapes."""
+
+_EMPTY_LIST = r"(?m)^\[[ \t]*\][ \t]*(?:(?=#)|\r?\n|\Z)"
+_SCOPED_NAME = r"(?<=[ \[,])(@[\w.-]+/[\w./-]+)(?=[ \t]*(?:[,\]}#]|\r?$))"
+
+
+def is_utf16(data: bytes) -> bool:
+    return data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+def quote_windows_paths(text: str) -> str:
+    return re.sub(WINDOWS_PATH, lambda path: "'" + path[1].replace("'", "''") + "'", text)
+
+
+def has_escaped_path(document: Document, node: Node) -> bool:
+    return node.style == '"' and bool(re.fullmatch(WINDOWS_PATH, document.text[node.start : node.end]))
+
+
+def mend_list(data: bytes) -> Document | None:
+    """The list that the bytes were meant to hold, or None if that takes a person to tell."""
+    try:
+        text = data.decode("utf-16") if is_utf16(data) else data.decode("utf-8", "surrogateescape")
+    except UnicodeError:
+        return None
+    bom = "\ufeff" if text.startswith("\ufeff") else ""
+    text = text.removeprefix(bom)
+    for _ in range(1000):
+        try:
+            document = Document(bom + text)
+        except LimitError:
+            return None
+        except TextError as error:
+            text, before = _mend_line(text, error.line or 1), text
+            if text == before:
+                return None
+            continue
+        if document.value is not None and document.root:
+            return document if isinstance(document.value, list) else None
+        with suppress(TextError):
+            return Document(bom + text + ("" if text[-1:] in "\n" else document.eol) + "[]" + document.eol)
+        return None
+    return None
+
+
+def _mend_line(text: str, line: int) -> str:
+    lines = text.split("\n")
+    mends: list[Callable[[str], str]] = [lambda old: re.sub(_SCOPED_NAME, r"'\1'", old), quote_windows_paths]
+    for mend in mends:
+        if line <= len(lines) and (mended := mend(lines[line - 1])) != lines[line - 1]:
+            return "\n".join([*lines[: line - 1], mended, *lines[line:]])
+    if re.search(r"(?m)^ *- ", text) or len(re.findall(_EMPTY_LIST, text)) > 1:
+        return re.sub(_EMPTY_LIST, "", text, count=1)
+    return text

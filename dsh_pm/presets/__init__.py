@@ -1,0 +1,5 @@
+"""Agent presets: their two forms, and adding and removing them."""
+
+from dsh_pm import lazy
+
+lazy.package(__name__)

@@ -1,0 +1,219 @@
+"""Installing presets, on their own or with the package that ships them."""
+
+from __future__ import annotations
+
+import re
+import sys
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import partial
+from pathlib import Path
+
+from dsh_pm.diagnostics import presets as codes
+from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
+from dsh_pm.formats import yaml_edit
+from dsh_pm.formats.values import Js
+from dsh_pm.host.model import PresetForm
+from dsh_pm.language import _
+from dsh_pm.presets import forms as preset_forms
+from dsh_pm.presets import git_bash
+from dsh_pm.presets import model as presets
+from dsh_pm.presets import remove as preset_remove
+from dsh_pm.presets import rows as preset_rows
+from dsh_pm.presets.model import ROWS_FILE, Preset
+from dsh_pm.profile import files
+from dsh_pm.profile.compose import inserted_by
+from dsh_pm.profile.model import Profile, bundle_layers
+from dsh_pm.profile.package import Package
+from dsh_pm.rules.presets import folder_faults
+from dsh_pm.sources import trees
+from dsh_pm.sources.resolver import Resolver
+from dsh_pm.sources.spec import Folder, Git, Npm, Source
+
+
+class IfPresent(Enum):
+    KEEP = auto()
+    FOLLOW = auto()
+    """Rewrite it unless the user has edited it."""
+    FORCE = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class PackagedPreset:
+    """A preset as its source holds it."""
+
+    id: str
+    folder: Path
+    source: str
+    version: str | None
+    origin: str | None = None
+    package: str | None = None
+    """The plugin that it comes and goes with."""
+
+
+def is_fault(finding: Finding) -> bool:
+    """The host starts in spite of it, so `doctor` only warns, but the preset would not work."""
+    return finding.code in ("preset-broken", "preset-id", "preset-persona")
+
+
+def find(profile: Profile, source: Source, resolver: Resolver) -> list[PackagedPreset]:
+    if isinstance(source, Npm):
+        package = resolver.resolve(profile, [source])[0].package
+        root, name, exact, version = package.root, package.name, f"{package.name}@{package.version}", package.version
+    else:
+        tree = resolver.tree(source)
+        root, version = tree.root, Package("", tree.root).version
+        exact = (
+            str(replace(tree.source, ref=tree.id))
+            if isinstance(tree.source, Git)
+            else str(source).removeprefix("link:")
+        )
+        address = tree.source.folder or tree.source.url if isinstance(tree.source, Git) else str(source)
+        is_named = isinstance(source, Folder) or not root.name.isdecimal()
+        name = root.name if is_named else re.sub(r"\.(git|zip|tgz|tar(\.gz)?)$", "", address.partition("?")[0])
+    if not (found := _inside(root, name, exact, version)):
+        raise codes.NO_PRESET.refusal(source=source)
+    return [replace(shipped, origin=str(source)) for shipped in found]
+
+
+def _inside(root: Path, name: str, source: str, version: str | None) -> list[PackagedPreset]:
+    folders = trees.preset_folders(root)
+    return [
+        PackagedPreset(name.rpartition("/")[2] if path == root else path.name, path, source, version)
+        for path in folders
+    ]
+
+
+def add(profile: Profile, shipped: PackagedPreset, if_present: IfPresent) -> Profile:
+    written = add_folder(profile, shipped, if_present)
+    root = profile.layout.presets / shipped.id
+    is_rewritten = written.read(root / ROWS_FILE) != profile.read(root / ROWS_FILE)
+    return preset_rows.ensure(written, shipped.id, refresh=is_rewritten or if_present is IfPresent.FORCE)
+
+
+def add_from_package(profile: Profile, name: str, if_present: IfPresent, with_rows: bool = True) -> Profile:
+    """A preset that cannot be installed is left out with a warning, and does not keep its plugin out."""
+    package = profile.packages.get(name) if name in profile.manifest.specs else None
+    if package is None or not (found := _inside(package.root, name, name, package.version)):
+        return profile
+    own = {presets.id_of(row) for layer in bundle_layers(package) for row in inserted_by(layer)}
+    for shipped in found:
+        if shipped.id in own and profile.host.preset_form is PresetForm.ROW:
+            profile = _yield_to_bundle(profile, shipped.id)
+            continue
+        try:
+            profile = (add if with_rows else add_folder)(profile, replace(shipped, package=name), if_present)
+        except Refusal as refusal:
+            cause = refusal.findings[0]
+            text = _("the preset '{id}' of {plugin} is left out: {cause}")
+            message = text.format(id=shipped.id, plugin=name, cause=cause.message)
+            profile = profile.noting(replace(cause, message=message, plugin=name, severity=Severity.WARNING))
+    return profile
+
+
+def _yield_to_bundle(profile: Profile, preset_id: str) -> Profile:
+    """An earlier release may have needed a row of ours."""
+    ours = [row for row in profile.tree.rows if row.origin.layer.is_users and presets.id_of(row) == preset_id]
+    preset = presets.presets(profile).get(preset_id)
+    if not (ours and preset and profile.layout.name in preset.users):
+        return profile
+    return preset_remove.release(preset_rows.drop(profile, ours[0]), preset_id)
+
+
+def add_folder(profile: Profile, shipped: PackagedPreset, if_present: IfPresent) -> Profile:
+    present, layout = presets.presets(profile).get(shipped.id), profile.layout
+    packaged = _contents(profile, shipped)
+    row = present.row if present and not present.file else None
+    if row and (if_present is not IfPresent.FORCE or not row.origin.layer.is_users):
+        return profile.noting(codes.ALREADY_A_ROW(id=shipped.id, layer=row.origin.layer))
+    hashes = {name: presets.digest(data) for name, data in packaged.items()}
+    record = {"source": shipped.source, "origin": shipped.origin, "version": shipped.version, "files": hashes}
+    if present and present.file and not _is_rewritable(profile, present, if_present):
+        if differing := [name for name, data in packaged.items() if profile.read(present.folder / name) != data]:
+            profile = profile.noting(codes.PRESET_KEPT(id=shipped.id, files=", ".join(differing[:3])))
+        record = {} if present.packaged else record
+    else:
+        profile = _with_files(profile, shipped, packaged, present.packaged if present else {})
+    if not present or layout.name not in present.users or if_present is IfPresent.FORCE:
+        profile = profile.noting(*_advice(profile, shipped.id, packaged))
+    for key, value in record.items():
+        profile = profile.with_receipt(layout.preset_receipts, ("presets", shipped.id, key), value)
+    if present and "package" in present.users.get(layout.name, {}):
+        return profile
+    return profile.with_receipt(
+        layout.preset_receipts, ("presets", shipped.id, "profiles", layout.name, "package"), shipped.package
+    )
+
+
+def _is_rewritable(profile: Profile, preset: Preset, if_present: IfPresent) -> bool:
+    if if_present is IfPresent.FOLLOW:
+        return bool(preset.packaged) and not presets.edited_files(profile, preset)
+    return if_present is IfPresent.FORCE
+
+
+def _with_files(
+    profile: Profile, shipped: PackagedPreset, packaged: dict[str, bytes], old_hashes: dict[str, str]
+) -> Profile:
+    """Write the packaged files, and take out the unedited ones that the new release no longer has."""
+    root = profile.layout.presets / shipped.id
+    for name, data in profile.files_under(root).items() if old_hashes.keys() - packaged.keys() else ():
+        if name not in packaged and presets.digest(data) == old_hashes.get(name):
+            profile = profile.write(root / name, None)
+    for name, data in packaged.items():
+        profile = profile.write(root / name, data)
+    if packaged[ROWS_FILE] != files.read(shipped.folder / ROWS_FILE):
+        profile = profile.noting(codes.PERSONA_ADAPTED(id=shipped.id, key=profile.host.persona_key))
+    return profile
+
+
+def _contents(profile: Profile, shipped: PackagedPreset) -> dict[str, bytes]:
+    """The files to write, checked, and adapted if this host reads the folder itself."""
+    if not presets.is_valid_id(shipped.id):
+        raise codes.PRESET_ID.refusal(subject=shipped.id)
+    paths = files.files_under(shipped.folder)
+    contents = {path.relative_to(shipped.folder).as_posix(): files.read(path) or b"" for path in paths}
+    label = f"{shipped.source}: {shipped.id}/{ROWS_FILE}" if not Path(shipped.source).exists() else None
+    file = files.YamlFile.read(shipped.folder / ROWS_FILE, lambda _path: contents.get(ROWS_FILE, b""), label)
+    preset = Preset(shipped.id, shipped.folder, file, None, {})
+    if faults := list(folder_faults(profile, preset)):
+        raise Refusal(*(replace(fault, severity=Severity.ERROR) for fault in faults))
+    if profile.host.preset_form is PresetForm.FOLDER:
+        target = profile.layout.presets / shipped.id / ROWS_FILE
+        contents[ROWS_FILE] = with_persona(profile.write(target, file.data), preset, target).read(target) or b""
+    return contents
+
+
+def with_persona(profile: Profile, preset: Preset, file: Path) -> Profile:
+    """Give each persona in a folder the key that this host reads, beside the one that it has."""
+    wanted = profile.host.persona_key
+    for row, other in preset_forms.missing_persona_keys(preset.folder_rows(), wanted):
+        put = partial(yaml_edit.put, path=(*row.origin.path, "config", wanted), value=row.fields["config"][other])
+        profile = profile.edit(file, put)
+    return profile
+
+
+def _advice(profile: Profile, preset_id: str, contents: dict[str, bytes]) -> list[Finding]:
+    found: list[Finding] = []
+    if profile.host.version is None:
+        found.append(codes.FORM_ASSUMED(id=preset_id, form=profile.host.preset_form))
+    folder = profile.layout.presets / preset_id
+    for row in Preset(preset_id, folder, profile.yaml(folder / ROWS_FILE), None, {}).folder_rows():
+        switch = row.fields.get("disabled")
+        is_windows_only = isinstance(switch, Js) and re.fullmatch(
+            r"""process\.platform\s*!==?\s*['"]win32['"]""", switch.source
+        )
+        has_twin = re.search(rb"""process\.platform\s*===?\s*['"]+win32""", contents[ROWS_FILE])
+        if is_windows_only and not has_twin and sys.platform != "win32":
+            found.append(codes.WINDOWS_ONLY(row=row.label, id=preset_id, at=row.origin.place("disabled")))
+    if any(b"GIT_BASH" in data or b"bash.exe" in data for data in contents.values()):
+        found += git_bash_advice(preset_id, git_bash.find(), sys.platform == "win32")
+    return found
+
+
+def git_bash_advice(preset_id: str, bash: str | None, is_windows: bool) -> list[Finding]:
+    found = [codes.GIT_BASH(id=preset_id)]
+    if bash and git_bash.is_wsl_launcher(bash):
+        found.append(codes.BASH_IS_WSL(path=bash))
+    elif is_windows and not bash:
+        found.append(codes.GIT_BASH_MISSING())
+    return found

@@ -1,0 +1,135 @@
+"""Agent presets: folders under the home, rows in the profile, and dshpm's receipts for both."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from dsh_pm.formats.values import Value, lookup, mapping, to_json
+from dsh_pm.host.model import PRESET_REGISTRIES, PresetForm
+from dsh_pm.lazy import hashlib
+from dsh_pm.profile import receipts
+from dsh_pm.profile.compose import Layer, Origin, Row, Tier, flatten, rows_in
+from dsh_pm.profile.files import JsonFile, Reader, YamlFile
+from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.receipts import PresetReceipt, PresetUse
+
+MODULE = "@deepseek-ai/dsh-agent-preset"
+PERSONA = "@deepseek-ai/dsh-persona"
+ROWS_FILE, ABOUT_FILE = "agent.cordis.yml", "preset.yml"
+
+
+@dataclass(frozen=True, eq=False)
+class Preset:
+    id: str
+    folder: Path
+    file: YamlFile | None
+    """The folder's agent.cordis.yml. None if the preset has no folder."""
+    row: Row | None
+    receipt: PresetReceipt
+
+    @property
+    def packaged(self) -> dict[str, str]:
+        """The hash of each file as dshpm wrote it."""
+        return self.receipt.get("files", {})
+
+    @property
+    def users(self) -> dict[str, PresetUse]:
+        """The profiles that installed it."""
+        return self.receipt.get("profiles", {})
+
+    def folder_rows(self) -> list[Row]:
+        if not self.file:
+            return []
+        layer = Layer(f"preset {self.id}", Tier.BUNDLE, [], self.file)
+        items = enumerate(self.file.items)
+        return list(flatten(Row(Origin(layer, (index,), item)) for index, item in items if isinstance(item, dict)))
+
+    def inner_rows(self) -> list[Row]:
+        """The rows under `config.plugins` of its row."""
+        if not self.row:
+            return []
+        setter = self.row.setters("config")[-1]
+        return list(
+            flatten(rows_in(Origin(setter.layer, (*setter.path, "config"), setter.fields["config"]), "plugins"))
+        )
+
+
+def is_valid_id(text: str) -> bool:
+    return bool(re.fullmatch("[a-z0-9][a-z0-9-]*", text))
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def row_digest(config: Value) -> str:
+    return digest(json.dumps(to_json(config), sort_keys=True).encode())
+
+
+def id_of(row: Row) -> str | None:
+    found = lookup(row.fields, ("config", "id")) if row.module == MODULE else None
+    return found if isinstance(found, str) else None
+
+
+def folder_names(layout: Layout) -> list[str]:
+    try:
+        return sorted(os.listdir(layout.presets))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+@lru_cache(maxsize=2)
+def presets(profile: Profile, in_box: bool = False) -> dict[str, Preset]:
+    root = profile.layout.presets
+    names = set(folder_names(profile.layout))
+    names.update(path.relative_to(root).parts[0] for path in profile.edits if root in path.parents)
+    files = {name: profile.yaml(root / name / ROWS_FILE) for name in sorted(names)}
+    files = {name: file for name, file in files.items() if file.data is not None or file.error}
+    candidates = [row for row in profile.tree.rows if in_box or row.origin.layer.tier is not Tier.IN_BOX]
+    rows = {name: row for row in reversed(candidates) if (name := id_of(row))}
+    known = receipts.presets(profile.json(profile.layout.preset_receipts))
+    return {
+        name: Preset(name, root / name, files.get(name), rows.get(name), known.get(name, {}))
+        for name in sorted({*files, *rows})
+    }
+
+
+def other_users(layout: Layout, preset_id: str, receipt: PresetReceipt, read: Reader) -> list[str]:
+    """The other profiles that installed the preset, or whose rows load a file from its folder."""
+    mention, users = f"{layout.presets.name}/{preset_id}/".encode(), receipt.get("profiles", {})
+    return [
+        other.name
+        for other in layout.others()
+        if other.name in users or mention in (JsonFile.read(other.patch, read).data or b"")
+    ]
+
+
+def edited_files(profile: Profile, preset: Preset) -> list[str]:
+    """The packaged files that differ from what dshpm wrote."""
+    contents = profile.files_under(preset.folder)
+    return [name for name, written in preset.packaged.items() if digest(contents.get(name, b"\0")) != written]
+
+
+def is_row_generated(profile: Profile, preset: Preset) -> bool:
+    """Whether its row is still as dshpm wrote it, so that writing it again loses nothing."""
+    written = lookup(preset.users, (profile.layout.name, "row"))
+    return preset.row is not None and written == row_digest(preset.row.origin.fields.get("config"))
+
+
+def registry(profile: Profile) -> Row | None:
+    """The in-box row that serves presets. Profiles such as headless have none."""
+    return profile.tree.row(PRESET_REGISTRIES[profile.host.preset_form])
+
+
+def default_id(profile: Profile) -> str | None:
+    config = mapping(row.fields.get("config")) if (row := registry(profile)) else {}
+    chosen = config.get("selectedDefault")
+    if profile.host.preset_form is PresetForm.FOLDER:
+        chosen = lookup(profile.yaml(profile.layout.home / "settings.yaml").value, ("agent-presets", "default"))
+    return next((name for name in (chosen, config.get("default")) if isinstance(name, str)), None)

@@ -1,0 +1,202 @@
+"""A profile as a set-up file."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from dsh_pm.diagnostics import setup as codes
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.edits import activate, builds, install, update
+from dsh_pm.formats import secrets, yaml_render
+from dsh_pm.formats.values import Js, KeyPath, Value, js_string, leaves, lookup, mapping, truthy
+from dsh_pm.host.model import PresetForm
+from dsh_pm.language import _
+from dsh_pm.presets import model as presets
+from dsh_pm.profile import modules, workspace
+from dsh_pm.profile.compose import Tier
+from dsh_pm.profile.manifest import OFF
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import Plugin, plugins
+from dsh_pm.setup_file import read as setup_file
+from dsh_pm.sources.spec import Archive, Folder, Git, Npm, is_commit
+
+
+def export(profile: Profile, beside: Path | None, with_lock: bool) -> tuple[str, list[Finding]]:
+    """Paths under `beside`, the folder that the file goes to, are written relative to it."""
+    writer = _Writer(profile.require_rows(), beside)
+    known, order = plugins(profile), activate.load_order(profile)
+    entries = {name: entry for name, plugin in known.items() if (entry := writer.plugin(plugin))} | _template_changes(
+        profile
+    )
+    pnpm_fields = mapping(profile.yaml(profile.layout.workspace).value)
+    fields = {
+        "version": setup_file.VERSION,
+        "profile": profile.layout.name,
+        "plugins": [entries[name] for name in dict.fromkeys([*order, *entries]) if name in entries],
+        "presets": list(writer.presets()),
+        "patch": list(writer.patch()),
+        "builds": {builds.package_of(key): allowed for key, allowed in sorted(profile.build_decisions.items())},
+        "release-age-exclude": pnpm_fields.get("minimumReleaseAgeExclude") if with_lock else None,
+    }
+    if profile.user_layers[1].items:
+        writer.notes.append(codes.HOME_PATCH())
+    writer.notes += [codes.PATCHED(name=name) for name in workspace.settings(profile).table("patchedDependencies")]
+    if writer.variables:
+        writer.notes.append(codes.SECRETS(names=", ".join(writer.variables.values())))
+    body = yaml_render.dump({key: value for key, value in fields.items() if value or key == "plugins"})
+    return f"# A DSH profile. To apply it: dshpm sync FILE\n{body}", writer.notes
+
+
+def _template_changes(profile: Profile) -> dict[str, Value]:
+    """DSH's own bundles are named only where they are not those that a new profile of this name starts with."""
+    template, listed = list(profile.host.template(profile.layout.name)), profile.manifest.bundles
+    own = [name for name in dict.fromkeys(listed) if name not in plugins(profile)]
+    is_in_order = listed[: len(template)] == template
+    named: dict[str, Value] = {name: name for name in own if not (is_in_order and name in template)}
+    return named | {name: {"source": name, "enabled": False} for name in template if name not in listed}
+
+
+class _Writer:
+    def __init__(self, profile: Profile, beside: Path | None) -> None:
+        self.profile, self.beside = profile, beside
+        self.notes: list[Finding] = []
+        self.variables: dict[tuple[str, Value], str] = {}
+        """The name for each secret, by the name that it would like to have."""
+        self.taken: Counter[str] = Counter()
+
+    def variable(self, words: KeyPath, secret: Value) -> str:
+        parts = (re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(word)) for word in words if word not in ("config", "insert"))
+        stem = re.sub(r"\W+", "_", "_".join(parts), flags=re.ASCII).strip("_").upper() or "SECRET"
+        stem = f"DSH_{stem}" if stem[0].isdigit() else stem
+        if (stem, secret) not in self.variables:
+            name = stem
+            while self.taken[name]:
+                self.taken[stem] += 1
+                name = f"{stem}_{self.taken[stem]}"
+            self.taken[name] += 1
+            self.variables[stem, secret] = name
+        return setup_file.reference(self.variables[stem, secret], is_number=isinstance(secret, (int, float)))
+
+    def public(self, value: Value, owner: str) -> Value:
+        """The value with references in place of its secrets."""
+
+        def refer(path: KeyPath, secret: Value) -> Value:
+            ids = [lookup(value, (*path[:depth], "id")) for depth in range(len(path))]
+            row = next((found for found in reversed(ids) if isinstance(found, str)), owner)
+            key = next((step for step in reversed(path) if isinstance(step, str)), "login")
+            reference = self.variable((row, key), secret)
+            return Js(reference) if isinstance(secret, Js) else reference
+
+        return secrets.replace(_escaped(value), refer)
+
+    def path(self, path: Path, what: str) -> str:
+        if self.beside and path.is_relative_to(self.beside):
+            return f"./{path.relative_to(self.beside).as_posix()}"
+        self.notes.append(codes.NOT_PORTABLE(name=what, path=path))
+        return path.as_posix()
+
+    def source(self, plugin: Plugin) -> dict[str, Value] | None:
+        profile, name = self.profile, plugin.name
+        entry: dict[str, Value] = {"source": name}
+        origin = install.origin_source(profile, name)
+        match install.recorded_source(profile, name):
+            case Npm(wanted=wanted):
+                entry["source"] = f"{name}@{plugin.version or wanted}"
+            case Git() as source:
+                entry["source"] = str(replace(source, ref=update.installed_commit(profile, name) or source.ref))
+                if isinstance(origin, Git) and not is_commit(origin.ref):
+                    entry["ref"] = origin.ref or "HEAD"
+            case Folder(path, is_link):
+                entry["source"] = ("link:" if is_link else "file:") + self.path(path, name)
+            case Archive(location):
+                if isinstance(origin, Archive) and (isinstance(origin.location, str) or origin.location.exists()):
+                    location = origin.location
+                entry["source"] = location if isinstance(location, str) else self.path(location, name)
+            case _ if not plugin.is_in_box:
+                return None
+        return entry
+
+    def plugin(self, plugin: Plugin) -> Value:
+        profile, name = self.profile, plugin.name
+        if not (entry := self.source(plugin)):
+            self.notes.append(codes.NO_KNOWN_SOURCE(name=name))
+            return None
+        if plugin.is_bundle and (not plugin.is_listed or profile.manifest.section(name) == OFF):
+            entry["enabled"] = plugin.is_listed
+        if f"{name}@{plugin.version}" in profile.exemptions.fields:
+            entry["accept-risk"] = True
+        if (
+            not plugin.is_bundle
+            and not plugin.rows
+            and plugin.package
+            and not modules.looks_like_plugin(plugin.package)
+        ):
+            entry["enabled"] = False
+        return self.public(entry if len(entry) > 1 else entry["source"], name)
+
+    def presets(self) -> Iterator[Value]:
+        for preset in presets.presets(self.profile).values():
+            use = preset.users.get(self.profile.layout.name)
+            if not preset.file or (use is None and not preset.row and self.profile.host.preset_form is PresetForm.ROW):
+                continue
+            package, source = lookup(use, ("package",)), preset.receipt.get("source")
+            entry: dict[str, Value] = {"id": preset.id}
+            if isinstance(source, str) and not isinstance(package, str):
+                entry["source"] = self.public(
+                    self.path(Path(source), _("preset '{id}'").format(id=preset.id))
+                    if os.path.isabs(source)
+                    else source,
+                    preset.id,
+                )
+            for name, data in self.profile.files_under(preset.folder).items():
+                if presets.digest(data) == preset.packaged.get(name):
+                    continue
+                if name == presets.ROWS_FILE and isinstance(preset.file.value, list):
+                    entry["rows"] = self.public(preset.file.value, preset.id)
+                elif "\ufffd" in (text := data.decode(errors="replace")) or "\0" in text:
+                    self.notes.append(codes.BINARY_FILE(name=name, id=preset.id))
+                else:
+                    refer = partial(self.variable, (preset.id, name))
+                    entry.setdefault("files", {})[name] = secrets.replace_in_file(
+                        setup_file.escape(text), refer, is_code=secrets.is_code_file(name)
+                    )
+            if len(entry) > 1:
+                yield entry
+
+    def patch(self) -> Iterator[Value]:
+        profile, layer = self.profile, self.profile.user_layers[0]
+        dormant = {row.id for plugin in plugins(profile).values() for row in plugin.dormant_rows}
+        skipped = {skip.origin.path[0]: skip for skip in profile.tree.skipped if skip.origin.layer.tier is Tier.PROFILE}
+        generated = {
+            preset.row.origin.path[0]: preset.id
+            for preset in presets.presets(profile).values()
+            if preset.row and preset.file and presets.is_row_generated(profile, preset)
+        }
+        for index, item in enumerate(layer.items):
+            if not isinstance(item, dict) or (
+                index in skipped and (js_string(item.get("id")) not in dormant or not truthy(item.get("id")))
+            ):
+                self.notes.append(codes.ITEM_LEFT_OUT(at=profile.yaml(profile.layout.patch).place((index,))))
+            elif index in generated and len(item["insert"]) == 1:
+                yield {"preset": generated[index]}
+            else:
+                for path, value in leaves(item):
+                    if path[-1:] == ("name",) and modules.is_path(value) and "config" not in path:
+                        self.notes.append(codes.LOCAL_MODULE(path=value))
+                yield self.public(item, "row")
+
+
+def _escaped(value: Value) -> Value:
+    if isinstance(value, dict):
+        return {key: _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_escaped(item) for item in value]
+    if isinstance(value, Js):
+        return Js(setup_file.escape(value.source))
+    return setup_file.escape(value) if isinstance(value, str) else value

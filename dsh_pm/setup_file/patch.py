@@ -1,0 +1,124 @@
+"""Bringing the profile's patch file into line with the `patch` of a set-up file."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import partial
+
+from dsh_pm.formats import yaml_edit
+from dsh_pm.formats.values import Value, js_string, mapping, same, truthy
+from dsh_pm.formats.yaml_document import Document
+from dsh_pm.formats.yaml_render import inline, plain
+from dsh_pm.presets import rows as preset_rows
+from dsh_pm.profile.compose import Layer, Tier, inserted_by
+from dsh_pm.profile.model import Profile
+
+Fields = dict[str, Value]
+
+
+def apply_items(profile: Profile, items: list[Fields]) -> Profile:
+    """A named row is made equal; an override sets the keys that it names. All else stays."""
+    final: dict[str, Fields] = {}
+    for item in items:
+        if "id" in item and not truthy(item.get("insert")):
+            final.setdefault(js_string(item["id"]), {}).update(item)
+    modules = Counter(inline(row.get("name")) for item in items for row in item.get("insert") or ())
+    draft = _Draft(profile)
+    for item in items:
+        if "preset" in item and "id" not in item:
+            draft = _Draft(preset_rows.ensure(draft.written(), str(item["preset"])))
+        elif truthy(item.get("insert")):
+            draft.insert(plain(item), modules)
+        elif "id" in item:
+            draft.override({key: final[js_string(item["id"])][key] for key in item})
+    return draft.written()
+
+
+class _Draft:
+    """A copy of the patch file's value. All items are applied to it, so that the text is edited only once."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.items: list[Value] = plain(profile.user_layers[0].items)
+        self.rows: dict[str, Fields] = {}
+        self.nameless: dict[str, list[Fields]] = {}
+        """Rows with no id, by their module."""
+        self.overrides: dict[str, list[Fields]] = {}
+        self._index(self.items)
+
+    def written(self) -> Profile:
+        if same(self.items, self.profile.user_layers[0].items):
+            return self.profile
+        return self.profile.edit(self.profile.layout.patch, partial(yaml_edit.put, path=(), value=self.items))
+
+    def insert(self, item: Fields, modules: Counter[str]) -> None:
+        """A row with no id is known by its module, if it is the only such row."""
+        new = []
+        for wanted in item["insert"]:
+            module = inline(wanted.get("name"))
+            nameless = self.nameless.get(module, [])
+            only = nameless[0] if len(nameless) == 1 == modules[module] else None
+            if (row := self.rows.get(js_string(wanted["id"])) if "id" in wanted else only) is not None:
+                self._replace(row, wanted)
+            elif not any(same(other, wanted) for other in nameless):
+                new.append(wanted)
+        if new:
+            self._append({**item, "insert": new})
+
+    def override(self, item: Fields) -> None:
+        own = self.overrides.get(inline(item["id"]))
+        if not own:
+            self._append(item)
+            return
+        for key, value in item.items():
+            next((old for old in reversed(own) if key in old), own[-1])[key] = value
+
+    def _replace(self, row: Fields, wanted: Fields) -> None:
+        for child in inserted_by(Layer("", Tier.PROFILE, [{"insert": [row]}]))[1:]:
+            self.rows.pop(child.id or "", None)
+        row.clear()
+        row.update(wanted)
+        if truthy(row.get("group")):
+            self._index([{"insert": row.get("config")}])
+
+    def _append(self, item: Fields) -> None:
+        self.items.append(item)
+        self._index([item])
+
+    def _index(self, items: list[Value]) -> None:
+        for row in inserted_by(Layer("", Tier.PROFILE, items)):
+            if row.id:
+                self.rows[row.id] = row.origin.fields
+            else:
+                self.nameless.setdefault(inline(row.module), []).append(row.origin.fields)
+        for item in items:
+            if isinstance(item, dict) and "insert" not in item:
+                self.overrides.setdefault(inline(item.get("id")), []).append(item)
+
+
+def replace_items(document: Document, wanted: list[Value]) -> Document:
+    """Make the list equal to `wanted`, keeping the text of the items that stay."""
+    if _merged(document.value) == _merged(wanted):
+        return document
+    names = {_name(item) for item in wanted}
+    items = document.value if isinstance(document.value, list) else []
+    gone = [(index,) for index, item in enumerate(items) if _name(item) not in names]
+    return yaml_edit.put(yaml_edit.delete_all(document, gone), (), wanted)
+
+
+def _name(item: Value) -> str:
+    rows = mapping(item).get("insert")
+    return inline(
+        [mapping(item).get("id"), [mapping(row).get("id") for row in rows] if isinstance(rows, list) else None]
+    )
+
+
+def _merged(items: Value) -> tuple[list[str], dict[str, dict[str, str]]]:
+    """Two overrides of one row say the same as one with the keys of both."""
+    inserts, overrides = [], dict[str, dict[str, str]]()
+    for item in items if isinstance(items, list) else [items]:
+        if "id" in mapping(item) and "insert" not in item:
+            overrides.setdefault(inline(item["id"]), {}).update({key: inline(value) for key, value in item.items()})
+        else:
+            inserts.append(inline(item))
+    return inserts, overrides

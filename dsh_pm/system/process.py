@@ -1,0 +1,178 @@
+"""Child processes that get one known environment, and never outlive the code that started them."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
+from pathlib import Path
+from typing import IO, NamedTuple, TypeVar
+
+from dsh_pm.language import _
+from dsh_pm.lazy import futures, psutil, subprocess
+from dsh_pm.system import context
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Git sets these for its hooks and aliases. They would point any other git command at the user's own repository.
+# They are `git rev-parse --local-env-vars` and two that only a server's hooks get. GIT_CONFIG_COUNT stays: git never
+# sets it, and CI jobs pass their mirrors and logins with it.
+_GIT_LOCAL_VARIABLES = frozenset(
+    {
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+        "GIT_COMMON_DIR",
+        "GIT_CONFIG",
+        "GIT_CONFIG_PARAMETERS",
+        "GIT_DIR",
+        "GIT_GRAFT_FILE",
+        "GIT_IMPLICIT_WORK_TREE",
+        "GIT_INDEX_FILE",
+        "GIT_INTERNAL_SUPER_PREFIX",
+        "GIT_NAMESPACE",
+        "GIT_NO_REPLACE_OBJECTS",
+        "GIT_OBJECT_DIRECTORY",
+        "GIT_PREFIX",
+        "GIT_QUARANTINE_PATH",
+        "GIT_REPLACE_REF_BASE",
+        "GIT_SHALLOW_FILE",
+        "GIT_WORK_TREE",
+    }
+)
+NO_PROMPTS = {
+    "GIT_ASKPASS": "",  # Unlike an unset one, an empty one also hides core.askPass and SSH_ASKPASS from git.
+    "GCM_INTERACTIVE": "never",
+    # Every question of ssh goes to a program that fails. BatchMode would mean replacing the user's own ssh command.
+    "SSH_ASKPASS": "false",
+    "SSH_ASKPASS_REQUIRE": "force",
+}
+
+
+class Outcome(NamedTuple):
+    status: int
+    stdout: str
+    stderr: str
+
+
+class _Batch:
+    """The children of one `side_by_side`. The program that calls dshpm may have others, which are not ours to end."""
+
+    def __init__(self) -> None:
+        self.children: list[subprocess.Popen[bytes]] = []
+        self.is_stopped = False
+
+
+_batches: ContextVar[tuple[_Batch, ...]] = ContextVar("batches", default=())
+
+
+def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The environment of every child process and download. Without a terminal, git and ssh ask nothing."""
+    inherited = {name: value for name, value in context.env().items() if name not in _GIT_LOCAL_VARIABLES}
+    has_terminal = os.isatty(0) and os.isatty(2)
+    return {**inherited, "GIT_TERMINAL_PROMPT": "0", **({} if has_terminal else NO_PROMPTS), **(extra or {})}
+
+
+@contextmanager
+def started(
+    command: Sequence[str],
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    output: IO[bytes] | None = None,
+    own_group: bool = False,
+    printed: Callable[[], str] = str,
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Start a program with no input, and end it and its descendants on leaving.
+
+    With `own_group`, descendants that lost their parent are ended too (POSIX).
+    `printed` gives the program's output once it has ended, for the listener.
+    """
+    start, sink = time.monotonic(), output or subprocess.PIPE
+    with subprocess.Popen(
+        command,
+        cwd=cwd,
+        env=environment(env),
+        stdin=subprocess.DEVNULL,
+        stdout=sink,
+        stderr=sink,
+        start_new_session=own_group,
+    ) as child:
+        try:
+            for batch in _batches.get():
+                batch.children.append(child)
+                if batch.is_stopped:
+                    raise KeyboardInterrupt
+            yield child
+        finally:
+            if (status := child.poll()) is None:
+                _end_tree(child.pid)
+            if own_group and sys.platform != "win32":
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(child.pid, signal.SIGKILL)
+            context.listener().ran(shlex.join(map(str, command)), time.monotonic() - start, status, printed())
+
+
+def run(
+    command: Sequence[str],
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+    on_start: Callable[[int], object] | None = None,
+) -> Outcome:
+    out = err = ""
+    with started(command, cwd, env, printed=lambda: out + err) as child:
+        if on_start:
+            on_start(child.pid)
+        try:
+            out, err = (data.decode(errors="replace") for data in child.communicate(timeout=timeout))
+        except subprocess.TimeoutExpired:
+            return Outcome(-1, "", _("timed out: no answer after {seconds:g} s").format(seconds=timeout))
+        return Outcome(child.returncode, out, err)
+
+
+def is_running(pid: int) -> bool:
+    # psutil, because on Windows os.kill(pid, 0) sends Ctrl-C.
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.AccessDenied:
+        return True
+    except (psutil.Error, ValueError, OverflowError):
+        return False
+
+
+def is_working_in(folder: Path, argument: str) -> bool:
+    """Whether a process that was given the argument runs in the folder."""
+    found = (each.info for each in psutil.process_iter(["cmdline", "cwd"]))
+    return any(argument in (info["cmdline"] or ()) and info["cwd"] == os.path.realpath(folder) for info in found)
+
+
+def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Map over look-ups that mostly wait, keeping their order."""
+    todo = list(items)
+    if len(todo) < 2:
+        return [work(item) for item in todo]
+    batch, pool = _Batch(), futures.ThreadPoolExecutor(8)
+    token = _batches.set((*_batches.get(), batch))
+    try:
+        return [job.result() for job in [pool.submit(copy_context().run, work, item) for item in todo]]
+    except KeyboardInterrupt:
+        batch.is_stopped = True
+        for child in batch.children:
+            if child.poll() is None:
+                _end_tree(child.pid)
+        raise
+    finally:
+        _batches.reset(token)
+        pool.shutdown(cancel_futures=True)
+
+
+def _end_tree(pid: int) -> None:
+    with suppress(psutil.Error):
+        root = psutil.Process(pid)
+        for member in [root, *root.children(recursive=True)]:
+            with suppress(psutil.Error):
+                member.kill()

@@ -1,0 +1,195 @@
+"""Lock, snapshot, pnpm, verify, write; or put all back."""
+
+from __future__ import annotations
+
+import shutil
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from dsh_pm.diagnostics import history as codes
+from dsh_pm.diagnostics import pnpm as pnpm_codes
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
+from dsh_pm.edits import config_check
+from dsh_pm.edits import plan as plans
+from dsh_pm.edits.plan import Plan
+from dsh_pm.pnpm import state
+from dsh_pm.profile import files, fingerprints, history
+from dsh_pm.profile.history import PnpmRun, Snapshot
+from dsh_pm.profile.layout import ARCHIVES, Layout
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+from dsh_pm.system import filesystem
+from dsh_pm.transaction import interim, journal, lock, node_modules, revert, run_pnpm, salvage, writes
+
+Verifier = Callable[[Profile], object]
+
+
+def apply(plan: Plan, summary: str, verify: Verifier | None = None) -> int | None:
+    """Return the id of the change, or None if the profile is no longer as the plan found it."""
+    layout = plan.after.layout
+    # Fetching pnpm must not hold the lock.
+    has_pnpm = bool(plan.after.installs) and run_pnpm.prepare(plan.after)
+    with ExitStack() as until_unlocked, lock.locked(layout):
+        if history.interrupted(layout) or plan.before.disk.is_stale():
+            return None
+        return _Transaction(plan, summary, has_pnpm).run(verify, until_unlocked)
+
+
+class _Transaction:
+    def __init__(self, plan: Plan, summary: str, has_pnpm: bool) -> None:
+        self.plan, self.layout, self.installs = plan, plan.after.layout, plan.after.installs
+        self.has_pnpm = has_pnpm
+        self.survey = node_modules.survey(plan) if self.installs else None
+        found = self.survey
+        shaky = [*found.replaced, *found.foreign, *found.unstable] if found else []
+        self.during = {
+            path: data for path, data in interim.parked(plan, shaky).items() if data != plan.before.disk.read(path)
+        }
+        archives = [install.archive for install in self.installs.values() if install and install.archive]
+        self.archives = [file for file in archives if not (self.layout.folder / ARCHIVES / file.name).exists()]
+        staged = [name for stage in plan.after.packages.stages for name in state.names(stage)]
+        names = [file.name for file in self.archives]
+        pnpm = PnpmRun(present=found.present, arriving=[*self.installs, *staged], archives=names) if found else None
+        self.snapshot: Snapshot = journal.begin(plan, summary, self.during, pnpm)
+        self.written: dict[Path, bytes | None] = {}
+
+    def run(self, verify: Verifier | None, until_unlocked: ExitStack) -> int:
+        plan, layout = self.plan, self.layout
+        try:
+            self.write_all(self.during)
+            if self.survey:
+                self.install(self.survey)
+                self.verify(verify)
+            elif self.import_schemas(plan.after):
+                self.judge(plan.after)
+            pnpms = (layout.workspace, layout.lock) if self.survey else ()
+            final = {path: plan.after.read(path) for path in [*plan.files, *self.during] if path not in pnpms}
+            self.write_all(final)
+            if self.survey and plan.restores_lock:
+                writes.put(layout, layout.lock, plan.after.read(layout.lock))
+            until_unlocked.enter_context(_uninterrupted())
+            journal.finish(self.snapshot, layout)
+        except BaseException as error:
+            until_unlocked.enter_context(_uninterrupted())
+            self.put_back(error)
+            raise
+        journal.tidy(self.snapshot, layout, self.irreplaceable())
+        self.fingerprint()
+        return self.snapshot.id
+
+    def irreplaceable(self) -> list[str]:
+        """The replaced packages that pnpm could not fetch again: hand copies, and copies of a folder that has moved on."""
+        specs, found = self.plan.before.manifest.specs, self.survey
+        copies = {name for name, spec in specs.items() if spec.startswith("file:") and not spec.endswith(".tgz")}
+        return [name for name in found.replaced if name in copies or name in found.foreign] if found else []
+
+    def write_all(self, contents: dict[Path, bytes | None]) -> None:
+        for path, data in writes.in_safe_order(self.layout, contents):
+            now = files.read(path)
+            if now != self.written.get(path, self.plan.before.disk.read(path)):
+                raise codes.EDITED_MEANWHILE.refusal(name=path.name, at=Place(path))
+            if now != data:
+                writes.put(self.layout, path, data)
+            self.written[path] = data
+
+    def install(self, found: node_modules.Survey) -> None:
+        after, layout, backup = self.plan.after, self.layout, self.snapshot.folder / journal.BACKUP
+        self.write_all({path: after.read(path) for path in (layout.workspace, layout.lock) if path in self.plan.files})
+        for archive in self.archives:
+            target = layout.folder / ARCHIVES / archive.name
+            target.parent.mkdir(exist_ok=True)
+            shutil.copyfile(archive, writes.partial_of(target))
+            filesystem.rename(writes.partial_of(target), target)
+        node_modules.set_aside(layout.node_modules, backup, found)
+        if pins := {
+            name: each.version for name, each in self.installs.items() if each and each.is_pinned and each.version
+        }:
+            # pnpm keeps a locked version that fits the range, so a first run locks the exact one.
+            ranged = files.read(layout.manifest)
+            exact = after.write(layout.manifest, ranged)
+            for name, version in pins.items():
+                exact = exact.with_manifest(exact.manifest.depend(name, version))
+            journal.keep(self.snapshot, layout, "pinned", layout.manifest, exact.read(layout.manifest))
+            self.write_all({layout.manifest: exact.read(layout.manifest)})
+            self.pnpm()
+            self.write_all({layout.manifest: ranged})
+        self.pnpm()
+        node_modules.bring_back_the_users(layout.node_modules, backup, found)
+        for name, install in self.installs.items():
+            if install and install.hand_copy:
+                filesystem.delete(layout.node_modules / name)
+                shutil.copytree(install.hand_copy, layout.node_modules / name, symlinks=True)
+
+    def pnpm(self) -> None:
+        after, layout = self.plan.after, self.layout
+        if not (self.has_pnpm and run_pnpm.run_pnpm(after)):
+            node_modules.bring_back_the_others(
+                layout.node_modules, self.snapshot.folder / journal.BACKUP, self.installs
+            )
+            writes.put(layout, layout.lock, run_pnpm.lock_without_removed(after))
+
+    def verify(self, also: Verifier | None) -> None:
+        """Judge the packages that are really there, before any is switched on."""
+        after = self.plan.after
+        real = Profile(after.layout, after.host, edits=after.edits)
+        for name, install in self.installs.items():
+            package = real.packages.installed(name)
+            if install and (not package or (install.version and package.version != install.version)):
+                code = pnpm_codes.OTHER_VERSION if package else pnpm_codes.NOT_INSTALLED
+                raise code.refusal(package=package, version=install.version, plugin=name)
+        self.import_schemas(real)
+        self.judge(real)
+        if also:
+            also(real)
+
+    def import_schemas(self, real: Profile) -> bool:
+        """An undo brings back what was there, right or wrong."""
+        return not self.plan.undoes and config_check.for_result(self.plan.before, real, self.installs)
+
+    def judge(self, real: Profile) -> None:
+        if added := plans.added_errors(real, self.plan.tolerated):
+            raise Refusal(*added)
+
+    def put_back(self, cause: BaseException) -> None:
+        try:
+            # An edit made while a script could run may be the script's.
+            has_scripts = any(install and install.builds for install in self.installs.values())
+            notes = revert.revert(self.snapshot, self.layout, keep_edits=not has_scripts)
+            notes += salvage.salvage(self.plan) if self.survey else []
+        except OSError as error:
+            reason = str(cause) or type(cause).__name__
+            raise codes.REVERT_FAILED.refusal(cause=reason, error=error, folder=self.snapshot.folder) from None
+        if notes:
+            raise Refusal(*(cause.findings if isinstance(cause, Refusal) else ()), *notes) from None
+
+    def fingerprint(self) -> None:
+        for name, install in self.installs.items():
+            package = Package.at(self.layout.node_modules / name, name) if install else None
+            try:
+                record = fingerprints.take(package) if package and not state.is_link(package.root) else None
+                writes.replace_file(fingerprints.file(self.layout, name), record, self.layout.records, durable=False)
+            except OSError:
+                return  # `audit` then says that it has nothing to compare with.
+
+
+def recover(layout: Layout, wait: bool) -> list[Finding]:
+    """Revert what a killed command left. With `wait`, also let a running writer finish first."""
+    if wait or not lock.is_held(layout):
+        with lock.locked(layout), _uninterrupted():
+            return revert.recover(layout)
+    return []
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Once a change is being recorded or put back, stopping halfway is the worst choice."""
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

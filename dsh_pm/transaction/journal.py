@@ -1,0 +1,111 @@
+"""Writing the snapshot of a change, which is also the journal that a killed change is reverted from."""
+
+from __future__ import annotations
+
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from dsh_pm.edits.plan import Plan
+from dsh_pm.formats import json_edit
+from dsh_pm.profile import files, history, receipts
+from dsh_pm.profile.history import PnpmRun, Record, Side, Snapshot
+from dsh_pm.profile.layout import ARCHIVES, Layout
+from dsh_pm.system import filesystem
+from dsh_pm.transaction import writes
+
+BACKUP = "modules"
+
+
+def begin(plan: Plan, summary: str, during: dict[Path, bytes | None], pnpm: PnpmRun | None) -> Snapshot:
+    layout = plan.after.layout
+    entries = history.numbered(layout)
+    folder = history.folder(layout) / str(int(entries[-1].name) + 1 if entries else 1)
+    # An install script can edit any file, so those that decide whether DSH starts are copied too.
+    exposed = [layout.home_patch, layout.compatibility] if pnpm else []
+    always = [layout.manifest, layout.patch, layout.workspace, layout.lock]
+    paths = list(dict.fromkeys([*always, *plan.files, *during, *exposed]))
+    versions = {
+        name: old.version if (old := plan.before.packages.installed(name)) else None for name in plan.after.installs
+    }
+    record: Record = {
+        "version": receipts.VERSION,
+        "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "summary": summary,
+        "undoes": plan.undoes,
+        "files": [layout.relative(path) for path in paths],
+        "packages": versions,
+        "errors": list(plan.old_errors),
+        "pnpm": pnpm,
+    }
+    snapshot = Snapshot(folder, record)
+    try:
+        folder.mkdir(parents=True)
+        for path in paths:
+            keep(snapshot, layout, "before", path, plan.before.disk.read(path))
+        for path, data in during.items():
+            keep(snapshot, layout, "during", path, data)
+        for path, (_, data) in plan.files.items():
+            keep(snapshot, layout, "after", path, data)
+        _record_hashes(snapshot, layout, "before")
+    except BaseException:
+        discard(snapshot.folder, layout)
+        raise
+    return snapshot
+
+
+def _record_hashes(snapshot: Snapshot, layout: Layout, side: Side) -> None:
+    snapshot.record.setdefault("hashes", {})[side] = snapshot.hashes(side)
+    writes.replace_file(snapshot.folder / history.PENDING, json_edit.dump(snapshot.record), layout.home)
+
+
+def keep(snapshot: Snapshot, layout: Layout, side: Side, path: Path, data: bytes | None) -> None:
+    copy = snapshot.folder / side / layout.relative(path)
+    if data is None:
+        copy.unlink(missing_ok=True)
+    elif files.read(copy) != data:
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        # Only what a revert writes back has to outlast a power cut.
+        writes.create(copy, data, 0o600, durable=side == "before")
+
+
+def finish(snapshot: Snapshot, layout: Layout) -> None:
+    """Record the files as they ended up, pnpm's too. After the rename, the change counts as made."""
+    for name in snapshot.paths:
+        keep(snapshot, layout, "after", layout.home / name, files.read(layout.home / name))
+    _record_hashes(snapshot, layout, "after")
+    filesystem.rename(snapshot.folder / history.PENDING, snapshot.folder / history.DONE)
+
+
+def tidy(snapshot: Snapshot, layout: Layout, hand_copied: list[str]) -> None:
+    """A failure here costs only disk space."""
+    with suppress(OSError):
+        for name in hand_copied:
+            (kept := snapshot.folder / "hand-copied" / name).parent.mkdir(parents=True, exist_ok=True)
+            filesystem.rename(snapshot.folder / BACKUP / name, kept)
+        for part in (BACKUP, "during", "pinned"):
+            filesystem.delete(snapshot.folder / part)
+        if old := history.numbered(layout)[: -history.KEPT]:
+            for folder in old:
+                discard(folder, layout)
+            _sweep_archives(layout)
+
+
+def discard(folder: Path, layout: Layout) -> None:
+    with suppress(OSError):
+        # The record goes first, so that a half-deleted snapshot is never used.
+        for record in (history.PENDING, history.DONE) if not filesystem.is_link(folder) else ():
+            filesystem.delete(folder / record)
+        filesystem.delete(folder)
+        writes.remove_empty_folders(folder.parent, layout.records)
+
+
+def _sweep_archives(layout: Layout) -> None:
+    """Delete the archives that neither the profile nor any snapshot names."""
+    archives = [file for file in (layout.folder / ARCHIVES).glob("*.tgz") if re.search("-[0-9a-f]{12}$", file.stem)]
+    copies = history.folder(layout).glob("*/*/profiles/*/package.json") if archives else []
+    named = b"".join(files.read(file) or b"" for file in [layout.manifest, layout.workspace, layout.lock, *copies])
+    for file in archives:
+        if file.name.encode() not in named and not filesystem.first_link(file, layout.folder):
+            file.unlink()

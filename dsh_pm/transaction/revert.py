@@ -1,0 +1,94 @@
+"""Putting everything back after a change that failed, was interrupted, or was killed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics import history as codes
+from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.pnpm import run, state
+from dsh_pm.profile import files, history
+from dsh_pm.profile.history import Side, Snapshot
+from dsh_pm.profile.layout import ARCHIVES, Layout
+from dsh_pm.profile.manifest import Manifest
+from dsh_pm.system import filesystem
+from dsh_pm.transaction import journal, lock, node_modules, restore, writes
+
+
+def recover(layout: Layout) -> list[Finding]:
+    """Under the lock: revert the change that a killed command left, if there is one."""
+    if not (folder := history.interrupted(layout)):
+        return []
+    entry = history.load(folder / history.PENDING)
+    if isinstance(entry, Snapshot) and not history.damage(entry, layout, ["before"]):
+        return [codes.REVERTED(summary=entry.summary), *revert(entry, layout)]
+    if isinstance(entry, history.Unusable) and general.NEWER_FORMAT.matches(entry.finding):
+        raise Refusal(entry.finding)
+    # The halfway state boots, and a revert from wrong copies may not.
+    filesystem.rename(folder / history.PENDING, folder / history.ABANDONED)
+    return [history.abandoned(folder)]
+
+
+def revert(snapshot: Snapshot, layout: Layout, keep_edits: bool = True) -> list[Finding]:
+    """Edits that others made meanwhile stay, or else are kept aside. It can be run again if it is itself cut short."""
+    targets, notes = restore.targets(snapshot, layout, keep_edits)
+    before = snapshot.copy("before", layout.relative(layout.manifest))
+    was, will_be = (Manifest.of(data).specs for data in (before, targets.get(layout.manifest, before)))
+    if was != will_be:
+        # These two now belong to whoever added or removed a package.
+        targets = {path: data for path, data in targets.items() if path not in (layout.lock, layout.workspace)}
+
+    # What the change had already switched on goes off before its files go.
+    for path in (layout.manifest, layout.patch, layout.home_patch):
+        during, after = (snapshot.copy(side, layout.relative(path)) for side in ("during", "after"))
+        if during is not None and after is not None and files.read(path) == after != targets.get(path, after):
+            _write(snapshot, layout, path, during, "during")
+    if pnpm := snapshot.record["pnpm"]:
+        backup = snapshot.folder / journal.BACKUP
+        node_modules.put_back(
+            layout.node_modules, backup, pnpm["present"], pnpm["arriving"], will_be.keys() - was.keys()
+        )
+        for name in pnpm["archives"]:
+            writes.put(layout, layout.folder / ARCHIVES / name, None)
+    for path, data in writes.in_safe_order(layout, targets):
+        _write(snapshot, layout, path, data, "before")
+    if pnpm and was != will_be:
+        notes += reinstall(layout)
+    journal.discard(snapshot.folder, layout)
+    return notes
+
+
+def _write(snapshot: Snapshot, layout: Layout, path: Path, data: bytes | None, side: Side) -> None:
+    if files.read(path) != data or (data is None and writes.partial_of(path).exists()):
+        spare = snapshot.folder / side / layout.relative(path)
+        writes.put(layout, path, data, spare if files.read(spare) == data else None)
+    with suppress(NotADirectoryError):
+        writes.partial_of(path).unlink(missing_ok=True)
+
+
+def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
+    """Let pnpm put back what was not set aside, with no scripts, and with its own two files left as they are."""
+    folder = layout.node_modules
+    made, kept = state.read(folder), {path: files.read(path) for path in (layout.lock, layout.workspace)}
+    aside = {name: folder / ".dshpm-damaged" / name for name in damaged if made and made.owns(name)}
+    for name, place in aside.items():
+        with suppress(OSError):
+            os.renames(folder / name, place)
+    try:
+        with lock.announcing_pnpm(layout) as announce:
+            run.install(layout.folder, on_start=announce)
+    except run.Failure as failure:
+        return [codes.REINSTALL_FAILED(cause=failure.summary)]
+    finally:
+        ignored = [(name, folder / ".ignored" / name) for name in state.names(folder / ".ignored")]
+        for name, place in [*ignored, *aside.items()]:
+            if os.path.lexists(place) and not os.path.lexists(folder / name):
+                os.renames(place, folder / name)
+        filesystem.delete(folder / ".dshpm-damaged")
+        for path, data in kept.items() if damaged else ():
+            writes.put(layout, path, data)
+    return []
