@@ -41,6 +41,12 @@ def submodules(package: str) -> Callable[[str], object]:
     return get
 
 
+def load(*modules: object) -> None:
+    """Load them now, while there is time to spare."""
+    for module in modules:
+        vars(module)
+
+
 def package(name: str) -> None:
     """Call it in `__init__.py`. A `__getattr__` written there would hide mistyped imports from mypy."""
     vars(sys.modules[name])["__getattr__"] = submodules(name)

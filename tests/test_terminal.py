@@ -7,8 +7,6 @@ import environment
 import pytest
 from support.plugins import bundle, preset, under, write
 
-import completions
-
 FOLDER = environment.ROOT / "completions"
 SHELLS = {
     "bash": ("bash --norc", f"source {FOLDER}/dshpm.bash"),
@@ -54,10 +52,11 @@ class Terminal:
         self.tmux("kill-server")
 
 
-def test_the_scripts_are_current():
-    assert [file.name for file, text in completions.scripts() if file.read_text() != text] == [], (
-        "run scripts/completions.py"
-    )
+@pytest.mark.parametrize(
+    ("shell", "name"), {"bash": "dshpm.bash", "zsh": "_dshpm", "fish": "dshpm.fish", "powershell": "dshpm.ps1"}.items()
+)
+def test_the_command_prints_the_script_that_the_checkout_holds(world, shell, name):
+    assert world.run("completion", shell).out == (FOLDER / name).read_text()
 
 
 @pytest.mark.parametrize("shell", SHELLS)

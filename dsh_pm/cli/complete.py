@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import typer
 
+from dsh_pm.diagnostics import registry
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits import config_keys
 from dsh_pm.host import find
@@ -22,21 +23,29 @@ def _matching(names: Iterable[str], incomplete: str) -> list[str]:
     return sorted({name for name in names if name.startswith(incomplete) and re.fullmatch(r"[\w@./~-]+", name)})
 
 
+def _profile_name(ctx: typer.Context) -> str:
+    return ctx.params.get("profile") or os.environ.get("DSHPM_PROFILE") or "web"
+
+
+def codes(incomplete: str) -> list[str]:
+    return _matching(registry.codes(), incomplete)
+
+
 def profiles(incomplete: str) -> list[str]:
     return _matching((layout.name for layout in Layout(dsh_home(), "web").profiles()), incomplete)
 
 
 def plugins(ctx: typer.Context, incomplete: str) -> list[str]:
     try:
-        layout = Layout(dsh_home(), ctx.params.get("profile") or "web")
+        layout = Layout(dsh_home(), _profile_name(ctx))
     except Refusal:
         return []
     return _matching(Manifest(JsonFile.read(layout.manifest).fields).specs, incomplete)
 
 
 def _profile(ctx: typer.Context) -> "model.Profile":
-    layout, given = Layout(dsh_home(), ctx.params.get("profile") or "web"), ctx.params
-    host = find.without_starting(given.get("dsh"), given.get("dsh_version"), layout.home)
+    layout, given = Layout(dsh_home(), _profile_name(ctx)), ctx.params
+    host = find.without_starting(given.get("dsh") or os.environ.get("DSHPM_DSH"), given.get("dsh_version"), layout.home)
     # For a suggestion, the keys of the nearest known version are good enough.
     return model.Profile.open(layout, replace(host, version=host.known.version))
 

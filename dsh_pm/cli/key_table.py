@@ -21,7 +21,7 @@ _MAX_NESTED = 48
 
 
 def show(report: Report, keys: Sequence[Key], indent: str = "") -> None:
-    if report.as_json or not keys:
+    if not (report.is_talking and keys):
         return
     parents = {key.path[:-1] for key in keys}
     titles = [_("key"), _("type"), _("default"), _("value")]

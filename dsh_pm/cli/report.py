@@ -15,6 +15,7 @@ from dsh_pm.diagnostics.finding import Finding, Place, Severity
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.formats.values import Value, to_json
 from dsh_pm.language import _
+from dsh_pm.operations import results
 
 if TYPE_CHECKING:
     from dsh_pm.edits.actions import Action
@@ -35,6 +36,7 @@ _COLOURS = {
 @dataclass
 class Report:
     as_json: bool
+    is_quiet: bool = False
     profile: str | None = None
     home: Path | None = None
     host_version: str | None = None
@@ -45,15 +47,19 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     stdout_is_data: bool = False
 
+    @property
+    def is_talking(self) -> bool:
+        return not (self.as_json or self.is_quiet)
+
     def say(self, *parts: Cell) -> None:
         """One line of the result, whatever the parts hold. In JSON, `result` holds it instead."""
-        if not self.as_json:
+        if self.is_talking:
             terminal.say(*(_safe(part) if isinstance(part, str) else (_safe(part[0]), part[1]) for part in parts))
 
     def table(self, rows: Sequence[Sequence[Cell]]) -> None:
         safe = [[(_safe(c), "") if isinstance(c, str) else (_safe(c[0]), c[1]) for c in row] for row in rows]
         widths = [max(_width(cell[0]) for cell in column) for column in zip(*safe, strict=True)]
-        for row in safe if not self.as_json else ():
+        for row in safe if self.is_talking else ():
             count = max((index + 1 for index, (text, _colour) in enumerate(row) if text), default=0)
             padded = [(_padded(text, width + 2), colour) for (text, colour), width in zip(row, widths, strict=True)]
             terminal.say(*padded[: count - 1], *row[count - 1 : count])
@@ -62,7 +68,7 @@ class Report:
         """Findings go to stderr, unless they are the result."""
         for finding in findings:
             self.findings.append(finding)
-            if not self.as_json:
+            if self.is_talking or not (self.as_json or finding.severity is Severity.INFO):
                 _print(finding, stream or sys.stderr)
             if terminal.in_github_actions() and finding.severity is not Severity.INFO:
                 print(
@@ -71,9 +77,9 @@ class Report:
                     flush=True,
                 )
 
-    def show_plan(self, actions: Sequence[Action], findings: Sequence[Finding]) -> None:
+    def show_plan(self, actions: Sequence[Action], findings: Sequence[Finding], home: Path) -> None:
         self.actions = actions
-        subjects = [_subject(action, self.home) for action in actions]
+        subjects = [_subject(action, home) for action in actions]
         width = min(max(map(_width, subjects), default=0), 40)
         for action, subject in zip(actions, subjects, strict=True):
             self.say(
@@ -82,14 +88,14 @@ class Report:
         for note in findings:
             if note.severity is Severity.INFO:
                 self.findings.append(note)
-                if not self.as_json:
+                if self.is_talking:
                     hint = f"\n   {_continued(note.hint, '   ')}" if note.hint else ""
                     terminal.say(" * ", _continued(note.message, "   "), (hint, "dim"))
         self.tell(finding for finding in findings if finding.severity is not Severity.INFO)
 
     def show_diff(self, diff: str) -> None:
         self.result["diff"] = diff
-        for line in diff.split("\n")[:-1] if not self.as_json else ():
+        for line in diff.split("\n")[:-1] if self.is_talking else ():
             is_head = line.startswith(("--- ", "+++ "))
             terminal.say((line, "bold" if is_head else {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], "")))
 
@@ -104,38 +110,13 @@ class Report:
             "home": self.home and str(self.home),
             "profile": self.profile,
             "host": {"version": self.host_version},
-            "actions": [
-                {
-                    "kind": a.kind,
-                    "name": a.name,
-                    "version": a.version,
-                    "detail": replace_in_text(a.detail),
-                    **located(a.at),
-                }
-                for a in self.actions
-            ],
+            "actions": [results.action_fields(action) for action in self.actions],
             "result": to_json(self.result),
-            "findings": [_finding(finding) for finding in self.findings],
+            "findings": [results.finding_fields(finding) for finding in self.findings],
         }
         # ASCII reads the same in every code page.
         text = json.dumps(document, indent=2)
         print(text.replace("##[", "#\\u0023["), flush=True)
-
-
-def located(at: Place | None) -> dict[str, Value]:
-    return {"file": replace_in_text(str(at.file)) if at else None, "line": at.line if at else None}
-
-
-def _finding(finding: Finding) -> dict[str, Value]:
-    return {
-        "code": finding.code,
-        "severity": finding.severity,
-        "message": replace_in_text(finding.message),
-        **located(finding.at),
-        "hint": replace_in_text(finding.hint),
-        "plugin": finding.plugin,
-        "see": located(finding.see) if finding.see else None,
-    }
 
 
 def _subject(action: Action, home: Path | None) -> str:

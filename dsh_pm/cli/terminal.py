@@ -7,14 +7,16 @@ import re
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, TextIO
 
 import typer
 
 from dsh_pm.cli import spinner
+from dsh_pm.formats import secrets
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.language import _
+from dsh_pm.system.context import Listener
 
 if TYPE_CHECKING:
     from rich.status import Status
@@ -76,10 +78,10 @@ def can_ask() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def ask_to_build(package: str, scripts: str) -> bool:
-    heading = _("{package} wants to run code to install:").format(package=one_line(package))
-    say((heading, "bold"), continued(f"\n{replace_in_text(scripts)}"), stream=sys.stderr)
-    return typer.confirm(_("Run it?"), default=False, err=True)
+def confirm(text: str, question: str) -> bool:
+    heading, newline, details = replace_in_text(text).partition("\n")
+    say((heading, "bold"), continued(newline + details), stream=sys.stderr)
+    return typer.confirm(question, default=False, err=True)
 
 
 class _Spinner:
@@ -107,7 +109,7 @@ _spinner = _Spinner()
 
 
 @contextmanager
-def step(text: str) -> Iterator[None]:
+def _step(text: str) -> Iterator[None]:
     """A spinner on a terminal, and a plain line in a log."""
     text = one_line(replace_in_text(text))
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
@@ -127,5 +129,22 @@ def step(text: str) -> Iterator[None]:
             _spinner.stop()
 
 
-def announce(text: str) -> None:
-    say(continued(replace_in_text(text)), stream=sys.stderr)
+class Progress(Listener):
+    """Progress goes to stderr."""
+
+    def __init__(self, quiet: bool, verbose: bool) -> None:
+        self.quiet, self.verbose = quiet, verbose
+
+    def step(self, text: str) -> AbstractContextManager[object]:
+        return nullcontext() if self.quiet else _step(text)
+
+    def announce(self, text: str) -> None:
+        if not self.quiet:
+            say(continued(replace_in_text(text)), stream=sys.stderr)
+
+    def ran(self, command: str, seconds: float, status: int | None, output: str) -> None:
+        if self.verbose:
+            ending = _("stopped after {seconds:.2f} s") if status is None else _("exit {status} after {seconds:.2f} s")
+            heading = f"$ {one_line(replace_in_text(command))}  ({ending.format(status=status, seconds=seconds)})"
+            text = secrets.replace_in_file(output.rstrip(), lambda _secret: secrets.MASK, is_code=True)
+            say((heading, "dim"), continued(f"\n{replace_in_text(text)}") if text else "", stream=sys.stderr)

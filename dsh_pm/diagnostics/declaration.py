@@ -19,10 +19,11 @@ class Diagnostic(NamedTuple):
     hint: str
     explanation: str
     """What the code means and how to fix it, for `dshpm explain` and the manual."""
+    is_variant: bool = False
 
     def variant(self, message: str, hint: str = "", severity: Severity | None = None) -> Diagnostic:
         """Another message for the same code."""
-        return self._replace(message=message, hint=hint, severity=severity or self.severity)
+        return self._replace(message=message, hint=hint, severity=severity or self.severity, is_variant=True)
 
     def __call__(
         self,

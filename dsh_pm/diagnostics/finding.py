@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.language import _
+from dsh_pm.lazy import difflib
 
 
 class Severity(StrEnum):
@@ -69,10 +70,8 @@ def refuse(code: str, message: str, hint: str = "", at: Place | None = None, plu
     return Refusal(Finding(code, message, hint, at, plugin=plugin))
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
+def suggest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str:
     """Return "Did you mean ...? " for a near miss, or nothing."""
-    import difflib
-
     known = sorted(set(choices))
-    close = difflib.get_close_matches(word, known, 1, 0.7) or [c for c in known if len(word) > 2 and word in c]
+    close = difflib.get_close_matches(word, known, 1, cutoff) or [c for c in known if len(word) > 2 and word in c]
     return _("Did you mean '{name}'? ").format(name=close[0]) if close else ""

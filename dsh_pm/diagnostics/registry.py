@@ -16,3 +16,8 @@ def declarations() -> tuple[Diagnostic, ...]:
     names = (f"{diagnostics.__name__}.{module.name}" for module in pkgutil.iter_modules(diagnostics.__path__))
     values = (value for name in names for value in vars(importlib.import_module(name)).values())
     return tuple(dict.fromkeys(value for value in values if isinstance(value, Diagnostic)))
+
+
+def codes() -> dict[str, Diagnostic]:
+    """Each code in its main wording, in alphabetical order."""
+    return {each.code: each for each in sorted(declarations()) if not each.is_variant}

@@ -28,8 +28,8 @@ EMPTY_PATCH = (
 WORKSPACE = b"packages:\n  - .\n\nnodeLinker: hoisted\nautoInstallPeers: false\n"
 
 
-def dsh_home() -> Path:
-    chosen = context.env().get("DSH_HOME", "")
+def dsh_home(given: str | None = None) -> Path:
+    chosen = given or context.env().get("DSH_HOME", "")
     return Path(os.path.abspath(context.expand_user(chosen if chosen.strip() else "~/.dsh")))
 
 

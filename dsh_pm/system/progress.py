@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager, nullcontext
-from typing import Protocol
+from contextlib import AbstractContextManager
 
-
-class Listener(Protocol):
-    def step(self, text: str) -> AbstractContextManager[object]: ...
-
-    def announce(self, text: str) -> None: ...
-
-
-listener: Listener | None = None
+from dsh_pm.system import context
 
 
 def step(text: str) -> AbstractContextManager[object]:
     """Work that lasts as long as the block."""
-    return listener.step(text) if listener else nullcontext()
+    return context.listener().step(text)
 
 
 def announce(text: str) -> None:
     """A line that stays on the screen."""
-    if listener:
-        listener.announce(text)
+    context.listener().announce(text)

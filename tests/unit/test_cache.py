@@ -7,7 +7,7 @@ import pytest
 from support.plugins import write
 from typer.testing import CliRunner
 
-from dsh_pm.cli.main import build
+from dsh_pm.cli.commands.cache import main
 from dsh_pm.system import cache, filesystem
 
 USERS = {
@@ -30,7 +30,7 @@ def contents(folder):
 
 
 def run(*arguments):
-    return json.loads(CliRunner().invoke(build("cache"), ["cache", *arguments, "--json"]).stdout)["result"]
+    return json.loads(CliRunner().invoke(main, [*arguments, "--json"]).stdout)["result"]
 
 
 @pytest.mark.parametrize("damage", [b"", b"[]", b"null", b'{"key": null}', b'{"key": []}', b"\xff", None])

@@ -1,4 +1,4 @@
-"""One module for each family of commands. A docstring is its --help."""
+"""One module for each command, named after it. Its `main` is the command, and that docstring is its --help."""
 
 from dsh_pm import lazy
 

@@ -1,63 +1,46 @@
-"""cache dir and cache clean."""
+"""dshpm cache."""
 
-from contextlib import suppress
-from typing import Annotated
-
-import typer
-
-from dsh_pm.cli.command import command
-from dsh_pm.cli.session import Session
+from dsh_pm.cli.command import READS, command, group
+from dsh_pm.cli.invocation import Invocation
 from dsh_pm.language import _, plural
-from dsh_pm.system import cache, filesystem
+from dsh_pm.operations import cache as operation
+from dsh_pm.system import cache
 
-app = typer.Typer(
-    help="Show or clear dshpm's cache.\n\n\b\nExample:\n  dshpm cache clean",
-    rich_markup_mode=None,
-)
+main = group(help="Show or clear dshpm's cache.\n\n\b\nExample:\n  dshpm cache clean")
 
 
-@app.command("dir")
-@command(("json",))
-def show_dir(session: Session) -> None:
+@main.command("dir")
+@command(READS)
+def show_folder(cli: Invocation) -> None:
     """Print the path of the cache. DSHPM_CACHE_DIR sets it.
 
     \b
     Example:
       dshpm cache dir
     """
-    session.report.result["folder"] = folder = str(cache.folder())
-    session.report.say(folder)
+    cli.report.result["folder"] = folder = str(cache.folder())
+    cli.report.say(folder)
 
 
-@app.command("clean")
-@command(("json",))
-def clean(
-    session: Session,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would be removed, and remove nothing.")] = False,
-) -> None:
-    """Remove what dshpm has cached. Other files in that folder stay, and so does pnpm's store.
+@main.command("clean")
+@command(("dry_run", *READS))
+def clean(cli: Invocation) -> None:
+    """Remove what dshpm has cached.
+
+    Other files in that folder stay, and so does pnpm's store.
 
     \b
     Example:
       dshpm cache clean
     """
-    report, folder, paths = session.report, cache.folder(), cache.removable()
-    report.dry_run, report.changed = dry_run, bool(paths)
+    report, folder, paths = cli.report, cache.folder(), operation.clean(cli.session)
+    report.changed, count = bool(paths), len(paths)
     report.result.update(folder=str(folder), removed=[str(path) for path in paths])
-    for path in paths:
-        if dry_run:
-            report.say(f" - {path}")
-            continue
-        filesystem.delete(path)
-        if path.parent != folder:
-            with suppress(OSError):
-                path.parent.rmdir()
     if not paths:
         text = _("There is nothing to remove in {folder}")
-    elif dry_run:
-        text = plural(
-            "Would remove {count} entry from {folder}", "Would remove {count} entries from {folder}", len(paths)
-        )
+    elif cli.flags.dry_run:
+        report.table([[f" - {path}"] for path in paths])
+        text = plural("Would remove {count} entry from {folder}", "Would remove {count} entries from {folder}", count)
     else:
-        text = plural("Removed {count} entry from {folder}", "Removed {count} entries from {folder}", len(paths))
-    report.say(text.format(count=len(paths), folder=folder))
+        text = plural("Removed {count} entry from {folder}", "Removed {count} entries from {folder}", count)
+    report.say(text.format(count=count, folder=folder))

@@ -1,38 +1,34 @@
-"""config keys, get, set and unset."""
+"""dshpm config."""
 
 from typing import Annotated
 
 import typer
 
 from dsh_pm.cli import complete, key_table, terminal
-from dsh_pm.cli.command import CHANGES, READS, command
-from dsh_pm.cli.commands import values
-from dsh_pm.cli.session import Session
-from dsh_pm.edits import config, config_keys
-from dsh_pm.edits import plan as plans
+from dsh_pm.cli.arguments import Reveal, parse_value
+from dsh_pm.cli.command import CHANGES, READS, command, group
+from dsh_pm.cli.invocation import Invocation
+from dsh_pm.edits import config_keys
 from dsh_pm.formats import yaml_render
-from dsh_pm.formats.values import MISSING, Value, lookup
-from dsh_pm.rules import overrides
+from dsh_pm.language import _
+from dsh_pm.operations import config as operation
 
-app = typer.Typer(
+main = group(
     help="List, read or change the keys of a row's config.\n\n"
-    "\b\nExample:\n  dshpm config set dsh-reminder thresholdMinutes 5",
-    rich_markup_mode=None,
+    "\b\nExample:\n  dshpm config set dsh-reminder thresholdMinutes 5"
 )
 
 Name = Annotated[
-    str,
-    typer.Argument(metavar="NAME", help="A package name, a row id, or PRESET/ROW.", autocompletion=complete.rows),
+    str, typer.Argument(metavar="NAME", help="A package name, a row id, or PRESET/ROW.", autocompletion=complete.rows)
 ]
 Key = Annotated[
-    str, typer.Argument(metavar="KEY", help="Dotted, as in presets.0.files.0.path.", autocompletion=complete.keys)
+    str, typer.Argument(metavar="KEY", help="With dots, as in presets.0.files.0.path.", autocompletion=complete.keys)
 ]
-Reveal = Annotated[bool, typer.Option("--reveal", help="Do not mask secrets.")]
 
 
-@app.command("keys")
+@main.command("keys")
 @command(READS)
-def keys(session: Session, name: Name, reveal: Reveal = False) -> None:
+def list_keys(cli: Invocation, name: Name, reveal: Reveal = False) -> None:
     """List every key that a row accepts, with its type, default and value.
 
     For a plugin that is switched on, this imports its code once, in a scratch home.
@@ -42,21 +38,21 @@ def keys(session: Session, name: Name, reveal: Reveal = False) -> None:
       dshpm config keys webserver
       dshpm config keys dsh-reminder
     """
-    listing = config_keys.of_name(session.open().require_existing(), name, reveal)
-    session.heading()
-    session.report.result["keys"] = [config_keys.as_fields(key) for key in listing.keys]
-    key_table.show(session.report, listing.keys)
-    session.report.tell(listing.notes)
+    listing = operation.list_keys(cli.session, name, reveal=reveal)
+    cli.heading()
+    cli.report.result["keys"] = [config_keys.as_fields(key) for key in listing.keys]
+    key_table.show(cli.report, listing.keys)
+    cli.report.tell(listing.notes)
 
 
-@app.command("get")
+@main.command("get")
 @command(READS)
-def get(
-    session: Session,
+def get_value(
+    cli: Invocation,
     name: Name,
     key: Annotated[
         str | None,
-        typer.Argument(metavar="[KEY]", help="Dotted. The whole config by default.", autocompletion=complete.keys),
+        typer.Argument(metavar="[KEY]", help="With dots. The whole config by default.", autocompletion=complete.keys),
     ] = None,
     reveal: Reveal = False,
 ) -> None:
@@ -66,28 +62,24 @@ def get(
     Example:
       dshpm config get dsh-reminder thresholdMinutes
     """
-    path = values.key(key) if key else ()
-    profile = session.open().require_existing()
-    session.report.tell(overrides.ignored_for_case(profile, config.find(profile.require_rows(), name).row.label))
-    value = config.get(profile, name, path)
+    found = operation.get_value(cli.session, name, key)
+    cli.report.tell(found.findings)
     # Asking for one value by its key, as text, is asking to see it.
-    is_asked = not session.options.json and not isinstance(value, (dict, list))
-    if not (reveal or is_asked):
-        value = lookup(config_keys.masked(profile, name, config.get(profile, name, ())), path)
-    session.report.result["value"] = value
-    if not session.options.json:
+    is_asked = not cli.flags.json and not isinstance(found.value, (dict, list))
+    cli.report.result["value"] = value = found.value if reveal or is_asked else found.masked
+    if not cli.flags.json:
         terminal.say(value if isinstance(value, str) else yaml_render.dump(value).removesuffix("\n"))
 
 
-@app.command("set", context_settings={"ignore_unknown_options": True})
+@main.command("set", context_settings={"ignore_unknown_options": True})
 @command(CHANGES)
 def set_key(
-    session: Session,
+    cli: Invocation,
     name: Name,
     key: Key,
     value: Annotated[str, typer.Argument(metavar="VALUE", help="YAML: 5, true, text, [a, b], {x: 1} or !!js code.")],
 ) -> None:
-    """Set a key, and restate the row's other keys.
+    """Set a key, and keep the row's other keys.
 
     \b
     Examples:
@@ -96,26 +88,18 @@ def set_key(
       dshpm config set gitbash-executor timeoutMs 300000
     """
     if value.startswith("--") and value[2:3].isalpha():
-        raise typer.BadParameter(f"""'{value}' looks like an option. As a value, write "'{value}'".""")
-    _change(session, "set", name, key, values.value(value))
+        message = _("""'{value}' looks like an option. As a value, write "'{value}'".""")
+        raise typer.BadParameter(message.format(value=value))
+    cli.show_change(operation.set_key(cli.session, name, key, parse_value(value)))
 
 
-@app.command("unset")
+@main.command("unset")
 @command(CHANGES)
-def unset(session: Session, name: Name, key: Key) -> None:
-    """Give a key the plugin's own value back, or drop it.
+def unset_key(cli: Invocation, name: Name, key: Key) -> None:
+    """Reset a key to the plugin's own value, or remove it.
 
     \b
     Example:
       dshpm config unset dsh-reminder thresholdMinutes
     """
-    _change(session, "unset", name, key, MISSING)
-
-
-def _change(session: Session, verb: str, name: str, key: str, value: Value) -> None:
-    path = values.key(key)
-    # The summary is kept in the history, so it leaves the value out.
-    session.change(
-        f"config {verb} {name} {key}",
-        lambda profile: plans.make(profile, config.set_key(profile.require_existing(), name, path, value)),
-    )
+    cli.show_change(operation.unset_key(cli.session, name, key))

@@ -1,30 +1,32 @@
-"""Pointing to the community index for a name that npm lacks, since most plugins are on GitHub only."""
+"""Pointing to the community index for a name that npm does not have, since most plugins are only on GitHub."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Refusal
-from dsh_pm.sources import spec
+from dsh_pm.language import _
+from dsh_pm.sources import catalog
+from dsh_pm.sources.spec import Npm, Source
 
 
 @contextmanager
-def suggestions(command: str, sources: Iterable[spec.Source]) -> Iterator[None]:
+def suggestions(command: str, sources: Iterable[Source]) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        names = {source.name for source in sources if isinstance(source, spec.Npm)}
+        names = {source.name for source in sources if isinstance(source, Npm)}
         raise Refusal(*(_with_suggestion(finding, names, command) for finding in refusal.findings)) from None
 
 
 def _with_suggestion(finding: Finding, names: set[str], command: str) -> Finding:
-    if finding.code != "not-found" or finding.plugin not in names:
+    if not general.NOT_FOUND.matches(finding) or finding.plugin not in names:
         return finding
-    from dsh_pm.sources import catalog
-
     try:
         entries = catalog.load(timeout=5).named(finding.plugin)
     except Refusal:
         return finding
     source = next((entry.source for entry in entries if entry.source != finding.plugin), None)
-    return replace(finding, hint=f"The community index has it: dshpm {command} {source}") if source else finding
+    hint = _("The community index has it: {command}").format(command=f"dshpm {command} {source}")
+    return replace(finding, hint=hint) if source else finding

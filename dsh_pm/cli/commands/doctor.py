@@ -1,0 +1,54 @@
+"""dshpm doctor."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from dsh_pm.cli.command import INSTALLS, command
+from dsh_pm.cli.invocation import FAILED, Invocation
+from dsh_pm.diagnostics.finding import Finding, Severity
+from dsh_pm.language import _, plural
+from dsh_pm.operations import doctor as operation
+
+
+@command(INSTALLS)
+def main(
+    cli: Invocation,
+    fix: Annotated[bool, typer.Option("--fix", help="Fix all that has one safe repair, as one change.")] = False,
+) -> None:
+    """Check what will stop DSH, and what it will silently skip.
+
+    \b
+    Examples:
+      dshpm doctor
+      dshpm doctor --fix --dry-run
+      dshpm doctor --dsh-version 0.2.1-rc.2
+      dshpm doctor --boot
+    """
+    cli.is_change = fix
+    report, diagnosis = cli.report, operation.doctor(cli.session, fix=fix)
+    if diagnosis.repair:
+        cli.show_change(diagnosis.repair)
+    else:
+        cli.heading()
+    if fix and diagnosis.findings:
+        report.say(_("Not fixed:"))
+    report.tell(diagnosis.findings, sys.stdout)
+    tally = _tally(diagnosis.findings)
+    if any(finding.is_error for finding in diagnosis.findings):
+        report.say(tally)
+        cli.status = FAILED
+    elif cli.flags.boot:
+        report.say(tally, " ", _("{host} started.").format(host=diagnosis.profile.host))
+    else:
+        report.say(tally, " ", _("No plugin was started; to try a real start, add --boot."))
+
+
+def _tally(findings: Sequence[Finding]) -> str:
+    errors, warnings = (sum(each.severity is kind for each in findings) for kind in (Severity.ERROR, Severity.WARNING))
+    parts = [plural("{count} error", "{count} errors", errors).format(count=errors)] if errors else []
+    if warnings:
+        parts.append(plural("{count} warning", "{count} warnings", warnings).format(count=warnings))
+    return ", ".join(parts) + "." if parts else _("No problems found.")

@@ -1,0 +1,135 @@
+"""One run of one command, and the one place where a failure becomes output and an exit status."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import typer
+
+from dsh_pm.cli import crash_log, preview, terminal
+from dsh_pm.cli.report import Report
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics import history as history_codes
+from dsh_pm.diagnostics import operations as codes
+from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
+from dsh_pm.language import _
+from dsh_pm.operations import change
+from dsh_pm.operations.session import Options, Session
+
+OK, FAILED, WRONG_USAGE, WOULD_CHANGE, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+class Flags(NamedTuple):
+    """The shared options, as they were typed."""
+
+    profile: str | None = None
+    dsh: str | None = None
+    dsh_version: str | None = None
+    dry_run: bool = False
+    check: bool = False
+    diff: bool = False
+    boot: bool = False
+    allow_build: list[str] | None = None
+    deny_build: list[str] | None = None
+    strict: bool = False
+    json: bool = False
+    quiet: bool = False
+    verbose: bool = False
+
+
+class Invocation:
+    def __init__(self, flags: Flags, is_change: bool) -> None:
+        self.flags, self.is_change, self.status = flags, is_change, OK
+        self.session = Session(_options(flags))
+        self.report = Report(flags.json, flags.quiet, dry_run=self.session.options.dry_run)
+        self._notices_told = 0
+
+    def heading(self) -> None:
+        self.tell_notices()
+        host = self.session.host
+        about = str(host) if host.version else _("no DSH found; assuming {version}").format(version=host.known.version)
+        self.report.say((_("Profile {name}").format(name=self.session.layout.name), "bold"), f" ({about})")
+        if host.version and not host.command and not host.is_recorded:
+            self.report.tell([codes.UNRECORDED_HOST(host=host, nearest=host.known.version)])
+
+    def show_change(self, outcome: change.Outcome) -> None:
+        self.is_change = False
+        self.heading()
+        preview.show(self.report, self.session, outcome, whole_diff=self.flags.diff)
+        if self.flags.check and outcome.plan.changed:
+            self.status = WOULD_CHANGE
+
+    def tell_notices(self) -> None:
+        notices = self.session.notices[self._notices_told :]
+        self._notices_told += len(notices)
+        self.report.tell(notices)
+
+    def run(self, work: Callable[[], None]) -> int:
+        """Return the exit status."""
+        failure = self._failure_of(work)
+        self.tell_notices()
+        report, session = self.report, self.session
+        if not failure and self.flags.strict and any(each.severity is Severity.WARNING for each in report.findings):
+            failure, self.status = (codes.STRICT(),), FAILED
+        report.tell(failure)
+        is_untouched = self.is_change and not session.has_changed and not self.flags.json
+        if failure and is_untouched and not any(map(history_codes.REVERT_FAILED.matches, failure)):
+            terminal.say(_("Nothing was changed."), stream=sys.stderr)
+        report.changed |= session.has_changed
+        report.home, report.profile, report.host_version = session.home, session.profile_name, session.host_version
+        report.finish(ok=self.status in (OK, WOULD_CHANGE))
+        return self.status
+
+    def _failure_of(self, work: Callable[[], None]) -> tuple[Finding, ...]:
+        try:
+            with self.session:
+                work()
+        except Refusal as refusal:
+            self.status = FAILED
+            return refusal.findings
+        except (KeyboardInterrupt, typer.Abort):
+            self.status = INTERRUPTED
+            return (general.INTERRUPTED(),)
+        except (BrokenPipeError, typer.TyperException):
+            raise
+        except Exception as error:
+            self.status = FAILED
+            return (crash_log.write(error),)
+        return ()
+
+
+def _options(flags: Flags) -> Options:
+    allowed, denied = flags.allow_build or (), flags.deny_build or ()
+    if both := [name for name in allowed if name in denied]:
+        raise typer.BadParameter(_("--allow-build and --deny-build both name {name}.").format(name=both[0]))
+    return Options(
+        env=os.environ,
+        cwd=Path.cwd(),
+        profile=flags.profile,
+        dsh=flags.dsh,
+        dsh_version=flags.dsh_version,
+        dry_run=flags.dry_run or flags.check,
+        boot=flags.boot,
+        strict=flags.strict,
+        builds=dict.fromkeys(allowed, True) | dict.fromkeys(denied, False),
+        ask=cache(terminal.confirm) if terminal.can_ask() and not flags.json else None,
+        listener=terminal.Progress(flags.quiet, flags.verbose),
+    )
+
+
+def fail_early(error: Exception, as_json: bool) -> int:
+    """For a failure outside any command. Return the exit status."""
+    if isinstance(error, typer.TyperException):
+        context = getattr(error, "ctx", None)
+        finding = codes.USAGE(cause=error.format_message(), command=context.command_path if context else "dshpm")
+    else:
+        finding = crash_log.write(error)
+    report = Report(as_json)
+    report.tell([finding])
+    report.finish(ok=False)
+    return WRONG_USAGE if codes.USAGE.matches(finding) else FAILED

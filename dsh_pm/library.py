@@ -1,0 +1,230 @@
+"""The Python library: a thin caller of the operations. docs/python.md is its manual.
+
+The names that `dsh_pm` exports are kept in every later release. Nothing else is public.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dsh_pm.diagnostics import finding as internal
+from dsh_pm.operations import add, config, disable, doctor, enable, export, remove, results, sync, undo, update
+from dsh_pm.operations import list as listing
+from dsh_pm.operations.change import Outcome
+from dsh_pm.operations.session import Options, Session
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Location:
+    file: str | None
+    line: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    code: str
+    severity: str
+    message: str
+    hint: str
+    file: str | None
+    line: int | None
+    plugin: str | None
+    see: Location | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    kind: str
+    name: str
+    version: str | None
+    detail: str
+    file: str | None
+    line: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plugin:
+    name: str
+    version: str | None
+    source: str | None
+    state: str
+    kind: str
+    rows: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What a change did or would do, or what `doctor` found."""
+
+    ok: bool
+    changed: bool
+    dry_run: bool
+    actions: list[Action]
+    findings: list[Finding]
+    diff: str
+    change: int | None
+    restart: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    text: str
+    findings: list[Finding]
+
+
+class Refusal(Exception):
+    """The operation was refused or failed, and the profile is as it was."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = list(findings)
+        super().__init__(self.findings)
+
+    def __str__(self) -> str:
+        return "; ".join(finding.message for finding in self.findings)
+
+
+def open_profile(
+    name: str | None = None,
+    *,
+    home: StrPath | None = None,
+    dsh: StrPath | None = None,
+    dsh_version: str | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Profile:
+    """Name a profile. Nothing is read until a method is called, and each call reads it afresh."""
+    options = Options(
+        env=dict(os.environ if env is None else env),
+        cwd=Path.cwd(),
+        profile=name,
+        home=None if home is None else os.fspath(home),
+        dsh=None if dsh is None else os.fspath(dsh),
+        dsh_version=dsh_version,
+    )
+    return Profile(options)
+
+
+class Profile:
+    """Each method does what the command of the same name does. Get one from `open_profile`."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+
+    def add(
+        self,
+        *sources: StrPath,
+        config: Mapping[str, object] | None = None,
+        force: bool = False,
+        accept_risk: bool = False,
+        builds: Mapping[str, bool] | None = None,
+        dry_run: bool = False,
+        boot: bool = False,
+    ) -> Result:
+        with self._session(dry_run, boot, builds) as session:
+            texts = [each if isinstance(each, str) else str(Path(each).absolute()) for each in sources]
+            settings = list((config or {}).items())
+            return _result(session, add.add(session, texts, settings, force=force, accept_risk=accept_risk))
+
+    def remove(self, *names: str, keep_config: bool = False, dry_run: bool = False, boot: bool = False) -> Result:
+        with self._session(dry_run, boot) as session:
+            return _result(session, remove.remove(session, names, keep_config=keep_config))
+
+    def update(
+        self,
+        *names: str,
+        latest: bool = False,
+        accept_risk: bool = False,
+        builds: Mapping[str, bool] | None = None,
+        dry_run: bool = False,
+        boot: bool = False,
+    ) -> Result:
+        with self._session(dry_run, boot, builds) as session:
+            return _result(session, update.update(session, names, latest=latest, accept_risk=accept_risk))
+
+    def enable(self, *names: str, dry_run: bool = False, boot: bool = False) -> Result:
+        with self._session(dry_run, boot) as session:
+            return _result(session, enable.enable(session, names))
+
+    def disable(self, *names: str, accept_risk: bool = False, dry_run: bool = False, boot: bool = False) -> Result:
+        with self._session(dry_run, boot) as session:
+            return _result(session, disable.disable(session, names, accept_risk=accept_risk))
+
+    def set_config(self, name: str, key: str, value: object, *, dry_run: bool = False, boot: bool = False) -> Result:
+        with self._session(dry_run, boot) as session:
+            return _result(session, config.set_key(session, name, key, value))
+
+    def unset_config(self, name: str, key: str, *, dry_run: bool = False, boot: bool = False) -> Result:
+        with self._session(dry_run, boot) as session:
+            return _result(session, config.unset_key(session, name, key))
+
+    def sync(
+        self,
+        file: StrPath,
+        *,
+        prune: bool = False,
+        locked: bool = False,
+        builds: Mapping[str, bool] | None = None,
+        dry_run: bool = False,
+        boot: bool = False,
+    ) -> Result:
+        with self._session(dry_run, boot, builds) as session:
+            return _result(session, sync.sync(session, Path(file), prune=prune, locked=locked))
+
+    def undo(self, change: int | None = None, *, dry_run: bool = False, boot: bool = False) -> Result:
+        with self._session(dry_run, boot) as session:
+            return _result(session, undo.undo(session, change))
+
+    def export(self, output: StrPath | None = None, *, lock: bool = False, force: bool = False) -> Export:
+        with self._session() as session:
+            text, findings = export.export(session, None if output is None else Path(output), lock=lock, force=force)
+            return Export(text=text, findings=_findings([*session.notices, *findings]))
+
+    def doctor(
+        self, *, fix: bool = False, builds: Mapping[str, bool] | None = None, dry_run: bool = False, boot: bool = False
+    ) -> Result:
+        """Errors in the profile are its result, and raise nothing."""
+        with self._session(dry_run, boot, builds) as session:
+            diagnosis = doctor.doctor(session, fix=fix)
+            return _result(session, diagnosis.repair, diagnosis.findings)
+
+    def plugins(self) -> list[Plugin]:
+        with self._session() as session:
+            return [Plugin(**fields) for fields in listing.list_plugins(session).plugins]
+
+    @contextmanager
+    def _session(
+        self, dry_run: bool = False, boot: bool = False, builds: Mapping[str, bool] | None = None
+    ) -> Iterator[Session]:
+        session = Session(replace(self._options, cwd=Path.cwd(), dry_run=dry_run, boot=boot, builds=builds or {}))
+        try:
+            with session:
+                yield session
+        except internal.Refusal as refusal:
+            raise Refusal(_findings([*refusal.findings, *session.notices])) from None
+
+
+def _findings(findings: Iterable[internal.Finding]) -> list[Finding]:
+    return [
+        Finding(**{**fields, "see": fields["see"] and Location(**fields["see"])})  # type: ignore[arg-type]
+        for fields in map(results.finding_fields, findings)
+    ]
+
+
+def _result(session: Session, outcome: Outcome | None, more: Iterable[internal.Finding] = ()) -> Result:
+    plan = outcome.plan if outcome else None
+    findings = [*session.notices, *(plan.findings if plan else ()), *more]
+    return Result(
+        ok=not any(finding.is_error for finding in findings),
+        changed=bool(plan and plan.changed),
+        dry_run=session.options.dry_run,
+        actions=[Action(**results.action_fields(action)) for action in (plan.actions if plan else ())],
+        findings=_findings(findings),
+        diff=plan.diff() if plan else "",
+        change=outcome.change if outcome else None,
+        restart=bool(outcome and outcome.restart),
+    )

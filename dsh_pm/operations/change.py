@@ -1,0 +1,102 @@
+"""The way of every change: plan, try, apply; and plan again if another program got there first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from dsh_pm import lazy, rules
+from dsh_pm.boot import trial
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics import operations as codes
+from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
+from dsh_pm.edits import actions, config_check
+from dsh_pm.edits import plan as plans
+from dsh_pm.edits.plan import Plan
+from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.lazy import hashlib
+from dsh_pm.operations.session import Session
+from dsh_pm.profile import history
+from dsh_pm.profile.model import Profile
+from dsh_pm.transaction import apply
+
+_MAX_ROUNDS = 200
+
+
+class Outcome(NamedTuple):
+    plan: Plan
+    change: int | None = None
+    """The id in the history. None after a dry run, or if there was nothing to do."""
+
+    @property
+    def restart(self) -> bool:
+        return self.plan.changed and self.plan.needs_restart
+
+
+def run(session: Session, summary: str, make: Callable[[Profile], Plan], *, boot: bool = True) -> Outcome:
+    """It plans without the lock, because DSH's settings wait only briefly for that.
+
+    The summary goes into the history. `boot=False` is for a caller that makes the trial boot itself.
+    """
+    boot = boot and session.options.boot
+    for _round in range(_MAX_ROUNDS):
+        profile = session.open(to_change=True)
+        session.while_fetching = partial(_get_ready, profile)
+        try:
+            plan = _checked(session, make(profile), boot)
+        except Refusal:
+            if _is_overtaken(session, profile):
+                continue
+            raise
+        if session.options.dry_run or not (plan.changed or _is_overtaken(session, profile)):
+            return Outcome(plan)
+        if plan.changed and (change := _apply(session, plan, summary, boot)) is not None:
+            return Outcome(replace(plan, findings=config_check.once_applied(plan.findings, plan.before)), change)
+    raise general.LOCKED.refusal()
+
+
+def edit(session: Session, summary: str, change: Callable[[Profile], Profile]) -> Outcome:
+    """`run` for a plain edit of a profile that exists."""
+    return run(session, summary, lambda profile: plans.make(profile, change(profile.require_existing())))
+
+
+def _get_ready(profile: Profile) -> None:
+    """What the change will need anyway: the findings of the profile as it is, and the code that applies it."""
+    rules.check(profile)
+    lazy.load(actions, apply, hashlib)
+
+
+def _is_overtaken(session: Session, profile: Profile) -> bool:
+    if session.options.dry_run:
+        return False
+    return profile.disk.is_stale() or history.interrupted(profile.layout) is not None
+
+
+def _needs_pnpm_first(plan: Plan) -> bool:
+    """Some of its packages are complete only once they are installed."""
+    return any(install and (install.builds or not install.package) for install in plan.after.installs.values())
+
+
+def _checked(session: Session, plan: Plan, boot: bool) -> Plan:
+    options = session.options
+    if boot and plan.changed:
+        if not _needs_pnpm_first(plan):
+            plan = _noting(plan, trial.try_change(plan.after, plan.before))
+        elif options.dry_run:
+            plan = _noting(plan, codes.BOOT_AFTER_PNPM())
+    if options.strict and (warnings := [each for each in plan.findings if each.severity is Severity.WARNING]):
+        raise Refusal(*warnings, codes.STRICT())
+    return plan
+
+
+def _noting(plan: Plan, finding: Finding) -> Plan:
+    return replace(plan, findings=(*plan.findings, finding))
+
+
+def _apply(session: Session, plan: Plan, summary: str, boot: bool) -> int | None:
+    verify = trial.try_change if boot and _needs_pnpm_first(plan) else None
+    change = apply.apply(plan, replace_in_text(summary), verify)
+    session.has_changed |= change is not None
+    return change

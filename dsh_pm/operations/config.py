@@ -1,0 +1,71 @@
+"""Read and change the keys of a row's config."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.edits import config, config_keys
+from dsh_pm.formats import arguments
+from dsh_pm.formats.values import MISSING, Js, KeyPath, TextError, Value, lookup
+from dsh_pm.operations import change
+from dsh_pm.operations.session import Session
+from dsh_pm.rules import overrides
+
+
+class ConfigValue(NamedTuple):
+    value: Value
+    masked: Value
+    findings: list[Finding]
+
+
+def parse_key(text: str) -> KeyPath:
+    try:
+        return arguments.parse_key(text)
+    except TextError as error:
+        raise general.BAD_KEY.refusal(cause=error) from None
+
+
+def checked_value(value: object) -> Value:
+    """A caller's value as YAML can hold it. As in the JSON output, {"!!js": source} is an expression."""
+    if isinstance(value, Mapping):
+        if value.keys() == {"!!js"}:
+            return Js(str(value["!!js"]))
+        return {str(key): checked_value(item) for key, item in value.items()}
+    if isinstance(value, Js) or value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, (list, tuple)):
+        return [checked_value(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise TypeError(f"a config cannot hold a {type(value).__name__}")
+
+
+def list_keys(session: Session, name: str, *, reveal: bool = False) -> config_keys.Listing:
+    return config_keys.of_name(session.open().require_existing(), name, reveal)
+
+
+def get_value(session: Session, name: str, key: str | None = None) -> ConfigValue:
+    path = parse_key(key) if key else ()
+    profile = session.open().require_existing()
+    value = config.get(profile, name, path)
+    masked = lookup(config_keys.masked(profile, name, config.get(profile, name, ())), path)
+    return ConfigValue(value, masked, list(overrides.ignored_for_case(profile, config.find(profile, name).row.label)))
+
+
+def set_key(session: Session, name: str, key: str, value: object) -> change.Outcome:
+    path, checked = parse_key(key), checked_value(value)
+    # The summary is kept in the history, so it leaves the value out.
+    return change.edit(
+        session, f"config set {name} {key}", lambda profile: config.set_key(profile, name, path, checked)
+    )
+
+
+def unset_key(session: Session, name: str, key: str) -> change.Outcome:
+    path = parse_key(key)
+    return change.edit(
+        session, f"config unset {name} {key}", lambda profile: config.set_key(profile, name, path, MISSING)
+    )

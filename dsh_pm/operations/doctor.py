@@ -1,0 +1,45 @@
+"""Check a profile, and repair what has one safe repair."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from dsh_pm import rules
+from dsh_pm.boot import runs, trial
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.edits import config_check, plan, repair
+from dsh_pm.operations import change
+from dsh_pm.operations.session import Session
+from dsh_pm.profile.model import Profile
+from dsh_pm.rules import records
+
+
+class Diagnosis(NamedTuple):
+    profile: Profile
+    findings: list[Finding]
+    """After a repair, those that are left."""
+    repair: change.Outcome | None = None
+
+
+def doctor(session: Session, *, fix: bool = False) -> Diagnosis:
+    repaired = _repair(session) if fix else None
+    profile = repaired.plan.after if repaired and session.options.dry_run else session.open().require_existing()
+    findings = list(rules.check(config_check.for_doctor(profile)))
+    findings += [each for each in records.damaged_history(profile.layout) if each not in session.notices]
+    if profile.host.version is None:
+        findings.append(general.UNKNOWN())
+    if session.options.boot:
+        obstacle = runs.obstacle(profile)
+        findings += [obstacle] if obstacle else trial.try_profile(profile)
+    return Diagnosis(profile, findings, repaired)
+
+
+def _repair(session: Session) -> change.Outcome:
+    def make(profile: Profile) -> plan.Plan:
+        after = repair.repair(profile.require_existing(), session.resolver, session.consent)
+        # Each repair was checked on its own. What comes to light is reported with all that is left.
+        return replace(plan.make(profile, after, tolerated=plan.errors(after)), findings=after.notes)
+
+    return change.run(session, "doctor --fix", make, boot=False)

@@ -1,0 +1,85 @@
+"""List a profile's plugins."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, TypedDict
+
+from dsh_pm import rules
+from dsh_pm.diagnostics import files as codes
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.edits import update
+from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.operations.session import Session
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import plugins
+from dsh_pm.rules.states import states
+
+
+class PluginFields(TypedDict):
+    name: str
+    version: str | None
+    source: str | None
+    state: str
+    kind: str
+    rows: list[str]
+
+
+class OutdatedFields(PluginFields):
+    installed: str | None
+    compatible: str | None
+    newest: str | None
+    reason: str
+
+
+class PluginList(NamedTuple):
+    plugins: list[PluginFields]
+    findings: list[Finding]
+
+
+def describe(profile: Profile) -> dict[str, PluginFields]:
+    """In load order."""
+    found: dict[str, PluginFields] = {}
+    for name, state in states(profile).items():
+        plugin = plugins(profile)[name]
+        source = "in-box" if plugin.is_in_box else plugin.spec or ("copied in by hand" if plugin.package else None)
+        found[name] = {
+            "name": name,
+            "version": profile.host.version if plugin.is_in_box else plugin.version,
+            "source": source and replace_in_text(source),
+            "state": state.value,
+            "kind": "bundle" if plugin.is_bundle else "plugin",
+            "rows": plugin.row_ids,
+        }
+    return found
+
+
+def list_plugins(session: Session) -> PluginList:
+    profile = _open(session)
+    count = sum(finding.is_error for finding in rules.check(profile))
+    warnings = [codes.HAS_ONE_ERROR() if count == 1 else codes.HAS_ERRORS(count=count)] if count else []
+    return PluginList(list(describe(profile).values()), warnings)
+
+
+def list_outdated(session: Session) -> tuple[list[OutdatedFields], list[Finding]]:
+    """The plugins that have a newer version, and the look-ups that failed."""
+    profile = _open(session)
+    known = describe(profile)
+    found = update.outlooks(profile, [plugin for plugin in plugins(profile).values() if plugin.spec], session.resolver)
+    outdated: list[OutdatedFields] = [
+        {
+            **known[each.name],
+            "installed": each.installed,
+            "compatible": each.compatible,
+            "newest": each.newest,
+            "reason": each.reason,
+        }
+        for each in found
+        if each.target or each.is_held_back
+    ]
+    return outdated, [each.failure for each in found if each.failure]
+
+
+def _open(session: Session) -> Profile:
+    profile = session.open().require_existing()
+    profile.require_readable()
+    return profile

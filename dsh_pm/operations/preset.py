@@ -1,0 +1,71 @@
+"""Add, remove and list agent presets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import TypedDict
+
+from dsh_pm import rules
+from dsh_pm.diagnostics import presets as codes
+from dsh_pm.edits import plan
+from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.host.model import PresetForm
+from dsh_pm.operations import change
+from dsh_pm.operations.session import Session
+from dsh_pm.presets import add as preset_add
+from dsh_pm.presets import model as presets
+from dsh_pm.presets import remove as preset_remove
+from dsh_pm.profile.model import Profile
+from dsh_pm.sources import spec
+
+
+class PresetFields(TypedDict):
+    id: str
+    folder: str | None
+    source: str | None
+    version: str | None
+    edited: bool | None
+    loads: bool
+    problem: str | None
+
+
+def add_presets(session: Session, sources: Sequence[str], *, force: bool = False) -> change.Outcome:
+    if_present = preset_add.IfPresent.FORCE if force else preset_add.IfPresent.KEEP
+
+    def make(profile: Profile) -> plan.Plan:
+        after = profile.require_rows()
+        for text in sources:
+            for packaged in preset_add.find(profile, spec.parse(text, session.options.cwd), session.resolver):
+                after = preset_add.add(after, packaged, if_present)
+        return plan.make(profile, after, preset_add.is_fault)
+
+    return change.run(session, f"preset add {' '.join(sources)}", make)
+
+
+def remove_presets(session: Session, ids: Sequence[str]) -> change.Outcome:
+    def remove(profile: Profile) -> Profile:
+        return reduce(preset_remove.remove_on_request, ids, profile.require_rows())
+
+    return change.edit(session, f"preset remove {' '.join(ids)}", remove)
+
+
+def list_presets(session: Session) -> list[PresetFields]:
+    profile = session.open().require_existing().require_rows()
+    return [_describe(profile, preset) for preset in presets.presets(profile).values()]
+
+
+def _describe(profile: Profile, preset: presets.Preset) -> PresetFields:
+    faults = [each for each in rules.check(profile) if each.code.startswith("preset-") and each.subject == preset.id]
+    by_row = profile.host.preset_form is PresetForm.ROW
+    is_offered = bool(preset.row and preset.row.is_on is not False) if by_row else bool(preset.file)
+    source = preset.receipt.get("source") or (str(preset.row.origin.layer) if preset.row and not preset.file else None)
+    return {
+        "id": preset.id,
+        "folder": str(preset.folder) if preset.file else None,
+        "source": replace_in_text(source) if source else None,
+        "version": preset.receipt.get("version"),
+        "edited": bool(presets.edited_files(profile, preset)) if preset.packaged else None,
+        "loads": is_offered and bool(presets.registry(profile)) and all(map(codes.PRESET_STALE.matches, faults)),
+        "problem": faults[0].message if faults else None,
+    }

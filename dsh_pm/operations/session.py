@@ -1,0 +1,146 @@
+"""One use of one profile: what the caller handed in, and the host and scratch space that follow from it."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shlex
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from types import TracebackType
+
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics import operations as codes
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
+from dsh_pm.edits import builds
+from dsh_pm.host import find
+from dsh_pm.host.model import Host
+from dsh_pm.language import _
+from dsh_pm.profile import history
+from dsh_pm.profile.layout import Layout, dsh_home
+from dsh_pm.profile.model import Profile
+from dsh_pm.sources import resolver
+from dsh_pm.system import context
+from dsh_pm.transaction import apply
+
+DEFAULT_PROFILE = "web"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """All that an operation knows of its caller. What is None comes from `env`, or has its default."""
+
+    env: Mapping[str, str]
+    cwd: Path
+    home: str | None = None
+    profile: str | None = None
+    dsh: str | None = None
+    dsh_version: str | None = None
+    dry_run: bool = False
+    boot: bool = False
+    strict: bool = False
+    builds: Mapping[str, bool] = field(default_factory=dict)
+    """Whether each named package may run its install scripts."""
+    ask: Callable[[str, str], bool] | None = None
+    """Shows a text and asks a yes-or-no question about it. None if nobody can be asked."""
+    listener: context.Listener = field(default_factory=context.Listener)
+
+
+class Session:
+    """Operations run inside its `with` block, in the thread that entered it."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.notices: list[Finding] = []
+        """What came up on the way and is no part of the outcome, such as a killed change that was reverted."""
+        self.has_changed = False
+        self.while_fetching: Callable[[], object] = lambda: None
+        """Work to do while pnpm downloads."""
+        self.suggested_profile: str | None = None
+        """The profile that a set-up file names."""
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Session:
+        self._stack.enter_context(context.use(context.Context(self.options.env, self.options.listener)))
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._stack.close()
+        if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
+            raise _file_failure(error) from error
+
+    @property
+    def profile_name(self) -> str:
+        if self.options.profile is not None:
+            return self.options.profile
+        return self.suggested_profile or self.default_profile
+
+    @property
+    def default_profile(self) -> str:
+        return self.options.env.get("DSHPM_PROFILE") or DEFAULT_PROFILE
+
+    @cached_property
+    def home(self) -> Path:
+        with context.use(context.Context(self.options.env)):
+            return dsh_home(self.options.home)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.home, self.profile_name)
+
+    @cached_property
+    def host(self) -> Host:
+        executable = self.options.dsh or self.options.env.get("DSHPM_DSH")
+        host, problems = find.find(executable, self.options.dsh_version, self.layout.home)
+        self.notices += problems
+        return host
+
+    @property
+    def host_version(self) -> str | None:
+        """None also if the host has not been looked for."""
+        return self.host.version if "host" in vars(self) else None
+
+    @cached_property
+    def resolver(self) -> resolver.Resolver:
+        made = resolver.Resolver(lambda: self.while_fetching())
+        self._stack.callback(made.close)
+        return made
+
+    @cached_property
+    def consent(self) -> builds.Consent:
+        def ask_to_build(package: str, scripts: str) -> bool:
+            heading = _("{package} wants to run code to install:").format(package=package)
+            return ask(f"{heading}\n{scripts}", _("Run it?")) if ask else False
+
+        ask = self.options.ask
+        return builds.Consent(self.options.builds, ask_to_build if ask else None)
+
+    def command(self, words: str) -> str:
+        """A command for the user to type, which reaches this profile."""
+        is_default = self.profile_name == self.default_profile
+        return f"dshpm {words}" if is_default else f"dshpm {words} -p {shlex.quote(self.profile_name)}"
+
+    def open(self, to_change: bool = False) -> Profile:
+        """The profile, after reverting a change that a killed command left."""
+        layout = self.layout
+        if self.options.dry_run:
+            if history.interrupted(layout):
+                self.notices.append(codes.HALF_CHANGED())
+        elif history.interrupted(layout) or (layout.write_lock.exists() and os.access(layout.folder, os.W_OK)):
+            self.notices += apply.recover(layout, wait=to_change)
+        return Profile.open(layout, self.host)
+
+
+def _file_failure(error: OSError) -> Refusal:
+    causes = {
+        errno.ENOSPC: general.DISK_FULL,
+        errno.EDQUOT: general.DISK_FULL,
+        errno.ENOENT: general.NOT_FOUND,
+        errno.EISDIR: general.IS_A_FOLDER,
+        errno.EFBIG: general.TOO_LARGE,
+    }
+    at = Place(str(error.filename2 or error.filename)) if error.filename else None
+    return causes.get(error.errno or 0, general.FILES_IN_USE).refusal(cause=error.strerror or error, at=at)

@@ -1,0 +1,31 @@
+"""Make a profile match a set-up file."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.edits.plan import Plan
+from dsh_pm.operations import change
+from dsh_pm.operations.session import Session
+from dsh_pm.profile.model import Profile
+from dsh_pm.setup_file import blame as sync_blame
+from dsh_pm.setup_file import read as setup_file
+from dsh_pm.setup_file import sync as syncing
+
+
+def sync(session: Session, file: Path, *, prune: bool = False, locked: bool = False) -> change.Outcome:
+    """Findings point at the lines of the file, since that is the one to edit."""
+    setup = setup_file.read(file)
+    session.suggested_profile = setup.profile
+    blame = sync_blame.Blame(setup, session.layout)
+
+    def make(profile: Profile) -> Plan:
+        return syncing.sync(profile, blame, session.resolver, session.consent, prune, locked)
+
+    try:
+        outcome = change.run(session, f"sync {file.name}", make)
+    except Refusal as refusal:
+        raise Refusal(*map(blame.place, refusal.findings)) from None
+    return outcome._replace(plan=replace(outcome.plan, findings=tuple(map(blame.place, outcome.plan.findings))))
