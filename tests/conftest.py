@@ -16,7 +16,7 @@ settings.load_profile("quick")
 
 # These need POSIX signals, terminals or resource limits.
 POSIX_ONLY = ["builds", "cli", "concurrency", "failures", "finding_tools", "kills", "limits", "terminal"]
-collect_ignore = [f"test_{name}.py" for name in POSIX_ONLY if os.name == "nt"]
+collect_ignore_glob = [f"*/test_{name}.py" for name in POSIX_ONLY if os.name == "nt"]
 
 
 @pytest.fixture(autouse=True)

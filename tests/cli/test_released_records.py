@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.plugins import write
 
-FIXTURE = Path(__file__).parent / "fixtures/released"
+FIXTURE = Path(__file__).parents[1] / "fixtures/released"
 
 
 @pytest.fixture

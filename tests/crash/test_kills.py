@@ -10,7 +10,7 @@ from support.world import NEW, OLD
 
 from dsh_pm.formats.yaml_document import Document
 
-FAULTY = [sys.executable, Path(__file__).parent / "support/faulty.py"]
+FAULTY = [sys.executable, Path(__file__).parents[1] / "support/faulty.py"]
 COMMANDS = {
     "add": ["add", "dsh-docs"],
     "remove": ["remove", "@pond/heron", "killed"],
