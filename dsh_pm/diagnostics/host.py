@@ -28,6 +28,15 @@ HOST_ROW_BROKEN = Diagnostic(
     "this DSH stops when a row fails. Disable that row, or install another build.",
 )
 
+DESKTOP_RUNNING = Diagnostic(
+    "desktop-running",
+    ERROR,
+    message="the Desktop app is running (process {pid}), and its profile can be changed only while it is closed",
+    hint="Quit DeepSeek Harness fully, also from the tray or the Dock, and try again. --dry-run works meanwhile.",
+    explanation="The Desktop app owns the profile `desktop`, and holds its files open while it runs. Quit the app "
+    "fully; closing its window may leave it running.",
+)
+
 _TRY = "'dshpm doctor --boot' starts DSH for real. To read it again, run 'dshpm cache clean'."
 UNKNOWN_PACKAGES = UNKNOWN.variant(
     "the packages of {host} are unknown, so imported names, config values and page modules were not checked: {cause}",

@@ -2,6 +2,42 @@
 
 from dsh_pm.diagnostics.declaration import ERROR, WARNING, Diagnostic
 
+_TWICE = "{later} inserts row '{subject}', which {first} already inserts; {outcome}"
+DUPLICATE_ID = Diagnostic(
+    "duplicate-id",
+    ERROR,
+    message=_TWICE,
+    hint="Give your row another id. Disabling it does not help.",
+    explanation="Two rows have the same id. An older DSH does not start; a newer one drops a row without a word. If "
+    "both load the same module, `dshpm doctor --fix` makes one an override. Otherwise give one another id.",
+)
+DUPLICATE_ROW = DUPLICATE_ID.variant(_TWICE, "Run 'dshpm doctor --fix'.")
+DUPLICATE_ID_OF_PLUGIN = DUPLICATE_ID.variant(
+    _TWICE, "Only one of the two can be on: remove or disable the other plugin, or tell the authors."
+)
+ROW_WITHOUT_NAME = Diagnostic(
+    "row-without-name",
+    ERROR,
+    message="row '{row}' has no name, so there is no module to load",
+    hint="Add 'name: PACKAGE', or move it out of insert: if it is meant as an override.",
+    explanation="An inserted row does not say which module it loads. Add `name:`, or move the item out of `insert:` "
+    "if it should change another row.",
+)
+REPEATED_MODULE = Diagnostic(
+    "repeated-module",
+    WARNING,
+    message="{module} runs twice, as '{first}' and '{row}', which fails if it provides a service",
+    hint="Unless you want that, run 'dshpm disable {row}'.",
+    explanation="One module runs under two ids. That works for some modules, and fails for one that provides a "
+    "service. Disable one of the rows, unless you want both.",
+)
+PORT_CLASH = Diagnostic(
+    "port-clash",
+    WARNING,
+    message="rows '{first}' and '{row}' both set the port {port}",
+    hint="Change one: dshpm config set {row} port VALUE",
+    explanation="Two rows set the same port, and only one program can listen on it. Change one with `dshpm config set`.",
+)
 NEEDED_ROW_OFF = Diagnostic(
     "needed-row-off",
     ERROR,

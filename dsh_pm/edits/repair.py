@@ -24,6 +24,7 @@ from dsh_pm.profile import modules, patch, workspace
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins, used_elsewhere
+from dsh_pm.rules import needed
 from dsh_pm.rules.presets import folder_faults, is_meant_for
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Recorded
@@ -34,7 +35,7 @@ def repair(profile: Profile, resolver: Resolver, consent: Consent) -> Profile:
     profile = _patch_files(_manifest(profile))
     if profile.manifest_file.error or profile.manifest.misshapen:
         return profile
-    profile = _attempt(profile, _bundle_list)
+    profile = _attempt(_attempt(profile, _bundle_list), _needed_bundles)
     profile = _attempt(profile, workspace.restore_peer_setting)
     profile = _attempt(profile, partial(_missing_packages, resolver=resolver, consent=consent))
     if not any(layer.file and layer.file.error for layer in profile.user_layers):
@@ -105,6 +106,10 @@ def _bundle_list(profile: Profile) -> Profile:
     return profile.with_manifest(
         profile.manifest.with_bundles(list(filter(exists, dict.fromkeys(profile.manifest.bundles))))
     )
+
+
+def _needed_bundles(profile: Profile) -> Profile:
+    return profile.with_manifest(profile.manifest.with_bundles(needed.with_missing_bundles(profile)))
 
 
 def _missing_packages(profile: Profile, resolver: Resolver, consent: Consent) -> Profile:

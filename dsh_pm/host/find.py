@@ -3,75 +3,93 @@
 from __future__ import annotations
 
 import os
-import shutil
+import re
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from dsh_pm.diagnostics.finding import Caution, Finding, Refusal, refuse
+from dsh_pm import desktop
+from dsh_pm.diagnostics import host as codes
+from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
 from dsh_pm.formats import ranges
 from dsh_pm.host import identity
 from dsh_pm.host.model import Host
+from dsh_pm.lazy import shutil
 from dsh_pm.system import context
 
 _NPM_ENTRY = "node_modules/@deepseek-ai/dsh/lib/bin.js"
+_PYPI_VERSION = r"v?(\d+)\.(\d+)(?:\.(\d+))?(?:[._-]?(a|alpha|b|beta|rc)[._-]?(\d+))?(?:\.post\d+)?"
+_STAGES = {"a": "alpha", "b": "beta"}
 
 
-def find(executable: str | None, version: str | None, home: Path) -> tuple[Host, list[Finding]]:
+def find(executable: str | None, version: str | None, home: Path, profile: str = "") -> tuple[Host, list[Finding]]:
     """The host to judge against, and what went wrong on the way to it."""
     if version:
-        return Host(_npm_version(version)), []
+        return Host(npm_version(version)), []
     if executable:
-        if not (command := _command(shutil.which(executable) or os.path.expanduser(executable))):
-            raise refuse("host-failed", f"there is no DSH at {executable}", "Check --dsh and DSHPM_DSH.")
-        return Host(identity.identify(command).version, command), []
+        if not (command := _command(context.which(executable) or context.expand_user(executable))):
+            raise codes.HOST_MISSING.refusal(program=executable)
+        return installed(command), []
     problems: list[Finding] = []
-    for candidate in _candidates(home):
+    for candidate in _candidates(home, profile):
         if command := _command(candidate):
             try:
-                return Host(identity.identify(command).version, command), problems
+                return installed(command), problems
             except Refusal as refusal:
-                problems += [Caution(found.code, found.message, found.hint) for found in refusal.findings]
+                problems += [replace(found, severity=Severity.WARNING) for found in refusal.findings]
     return Host(), problems
 
 
 def without_starting(executable: str | None, version: str | None, home: Path) -> Host:
     """The version that `find` gave last time, as a host that is only named. For Tab, which must not wait."""
     if version:
-        return Host(_npm_version(version))
-    paths = [context.which(executable) or context.expand_user(executable)] if executable else _candidates(home)
+        return Host(npm_version(version))
+    paths = [context.which(executable) or context.expand_user(executable)] if executable else _candidates(home, "")
     builds = (identity.remembered(command) for command in map(_command, paths) if command)
     return Host(next((build.version for build in builds if build), None))
+
+
+def installed(command: identity.Command) -> Host:
+    """The DSH that a command starts. It is measured when something first asks for more than its version."""
+    return Host(identity.identify(command).version, command)
 
 
 def _command(path: str | Path | None) -> identity.Command | None:
     if not path or not os.path.isfile(path):
         return None
     path = os.path.abspath(path)
-    return (shutil.which("node") or "node", path) if path.endswith((".js", ".mjs")) else (path,)
+    return (context.which("node") or "node", path) if path.endswith((".js", ".mjs")) else (path,)
 
 
-def _candidates(home: Path) -> Iterator[str | Path | None]:
-    yield shutil.which("dsh")
-    default = Path(os.environ.get("LOCALAPPDATA", ""), "npm-cache") if sys.platform == "win32" else Path.home() / ".npm"
-    npm_cache = Path(os.environ.get("npm_config_cache") or os.environ.get("NPM_CONFIG_CACHE") or default)  # noqa: SIM112
+def _candidates(home: Path, profile: str) -> Iterator[str | Path | None]:
+    if profile == desktop.PROFILE:
+        yield _desktop_dsh()
+    yield context.which("dsh")
+    env = context.env()
+    default = (
+        Path(env.get("LOCALAPPDATA", ""), "npm-cache") if sys.platform == "win32" else context.user_home() / ".npm"
+    )
+    npm_cache = Path(env.get("npm_config_cache") or env.get("NPM_CONFIG_CACHE") or default)
     yield from sorted(npm_cache.glob(f"_npx/*/{_NPM_ENTRY}"), key=lambda entry: -entry.parents[4].stat().st_mtime)
     # Older hosts link themselves into each home that they have run in.
     yield os.path.realpath(home / "profiles" / _NPM_ENTRY)
+    if profile != desktop.PROFILE:
+        yield _desktop_dsh()
     # The `host` extra, in an environment that is not on PATH.
     yield shutil.which("dsh", path=os.path.dirname(sys.executable))
 
 
-def _npm_version(text: str) -> str:
+def _desktop_dsh() -> Path | None:
+    return app.dsh if (app := desktop.find()) else None
+
+
+def npm_version(text: str) -> str:
     """Also takes PyPI's spelling, as in 0.2.1rc2."""
     if ranges.parse_version(text):
         return text.strip().lstrip("v=")
-    from packaging.version import InvalidVersion, Version
-
-    try:
-        version = Version(text)
-    except InvalidVersion:
-        raise refuse("bad-version", f"'{text}' is no DSH version", "Give one such as 0.2.1-rc.2.") from None
-    stages = {"a": "alpha", "b": "beta", "rc": "rc"}
-    prerelease = f"-{stages[version.pre[0]]}.{version.pre[1]}" if version.pre else ""
-    return f"{version.major}.{version.minor}.{version.micro}{prerelease}"
+    if not (match := re.fullmatch(_PYPI_VERSION, text.strip().lower())):
+        raise codes.BAD_VERSION.refusal(text=text)
+    major, minor, patch, stage, number = match.groups()
+    prerelease = f"-{_STAGES.get(stage, stage)}.{int(number)}" if stage else ""
+    return f"{int(major)}.{int(minor)}.{int(patch or 0)}{prerelease}"

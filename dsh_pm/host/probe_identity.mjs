@@ -13,7 +13,9 @@ export function apply(ctx) {
     return [join(folder, "package.json"), join(folder, ".."), join(folder, "../.."), codeFileOf(found)];
   });
   const files = [process.argv0, process.execPath, process.argv[1], ...installed];
-  const answer = { inventory: inventory(packages), files: files.filter((file) => file && isAbsolute(file)) };
+  // Of a file inside the Desktop app's archive, other programs see only the archive.
+  const visible = files.filter((file) => file && isAbsolute(file)).map((file) => file.replace(/(\.asar)[\\/].*/, "$1"));
+  const answer = { inventory: inventory(packages), files: visible };
   writeFileSync("answer.json", JSON.stringify(answer));
   process.exit(0);
 }

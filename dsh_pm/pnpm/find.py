@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from types import MappingProxyType
+from typing import NamedTuple
 
+from dsh_pm import desktop
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.language import _
 from dsh_pm.system import cache, context, filesystem, process, progress
@@ -14,30 +18,37 @@ from dsh_pm.system import cache, context, filesystem, process, progress
 _guard = threading.Lock()
 
 
-def executable() -> str:
+class Pnpm(NamedTuple):
+    command: Sequence[str]
+    env: Mapping[str, str] = MappingProxyType({})
+
+
+def executable() -> Pnpm:
     if chosen := context.env().get("DSHPM_PNPM"):
         if not (found := context.which(chosen)):
             raise codes.BAD_VARIABLE.refusal(path=chosen)
-        return os.path.abspath(found)
+        return Pnpm([os.path.abspath(found)])
     with _guard:  # Look-ups that run side by side must not each download pnpm.
-        if (found := context.which("pnpm")) and _major(found) >= 11:
-            return os.path.abspath(found)
-        return _fetched(cache.pnpm_folder()) or _fetched(cache.folder() / "pnpm") or _fetch()
+        if (found := context.which("pnpm")) and _major(Pnpm([found])) >= 11:
+            return Pnpm([os.path.abspath(found)])
+        if (app := desktop.find()) and (own := app.pnpm()) and _major(Pnpm(*own)) >= 11:
+            return Pnpm(*own)
+        return Pnpm([_fetched(cache.pnpm_folder()) or _fetched(cache.folder() / "pnpm") or _fetch()])
 
 
-def _major(program: str) -> int:
+def _major(pnpm: Pnpm) -> int:
     def ask() -> int:
-        outcome = process.run([program, "--version"], Path(Path.cwd().anchor), timeout=60)
+        outcome = process.run([*pnpm.command, "--version"], Path(Path.cwd().anchor), pnpm.env, timeout=60)
         return int(outcome.stdout.partition(".")[0] if outcome.status == 0 else "")
 
     with suppress(OSError, ValueError):
-        return cache.remembered("pnpm-version", cache.identity([program]), ask)
+        return cache.remembered("pnpm-version", cache.identity(pnpm.command), ask)
     return 0
 
 
 def _fetched(prefix: Path) -> str | None:
     binaries = (str(file) for file in prefix.glob("node_modules/@pnpm/exe.*/pnpm*"))
-    return next((binary for binary in binaries if _major(binary) >= 12), None)
+    return next((binary for binary in binaries if _major(Pnpm([binary])) >= 12), None)
 
 
 def _fetch() -> str:

@@ -78,9 +78,9 @@ def _json(arguments: Sequence[str], folder: Path) -> dict[str, Value]:
 def _run(
     arguments: Sequence[str], folder: Path, on_start: Callable[[int], object] | None = None, env: Env = None
 ) -> str:
-    status, output, errors = process.run(
-        [find.executable(), *arguments, *_SETTINGS], folder, _ENV | ssh.redirects(folder) | (env or {}), None, on_start
-    )
+    pnpm = find.executable()
+    env = {**pnpm.env, **_ENV, **ssh.redirects(folder), **(env or {})}
+    status, output, errors = process.run([*pnpm.command, *arguments, *_SETTINGS], folder, env, None, on_start)
     if status:
         silence = _("it ended with status {status}, and printed nothing").format(status=status)
         raise Failure(f"{output}\n{errors}".strip() or silence)

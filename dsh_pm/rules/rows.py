@@ -1,16 +1,17 @@
-"""Rows that collide, or that miss one another."""
+"""Rows that collide, or that name no module."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dsh_pm.diagnostics import rows as codes
 from dsh_pm.diagnostics.finding import Caution, Finding
 from dsh_pm.formats.values import KeyPath, Value, lookup
+from dsh_pm.language import _
 from dsh_pm.presets import model as presets
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
-from dsh_pm.rules.files import FIX
 
 
 def _inserter(row: Row) -> str:
@@ -25,24 +26,29 @@ def duplicate_ids(profile: Profile) -> Iterator[Finding]:
     host = profile.host
     for first, *later in profile.tree.rows_by_id.values():
         for row in later:
-            outcome = "does not start" if host.is_strict and row.parent is first.parent else "silently drops one"
-            message = (
-                f"{_inserter(row)} inserts row '{row.id}', which {_inserter(first)} already inserts; {host} {outcome}"
-            )
-            if row.origin.layer.is_users:
-                hint = FIX if row.module == first.module else "Give your row another id. Disabling it does not help."
+            dies = host.abilities.dies_on_duplicate_id and row.parent is first.parent
+            outcome = (_("{host} does not start") if dies else _("{host} silently drops one")).format(host=host)
+            if not row.origin.layer.is_users:
+                wording = codes.DUPLICATE_ID_OF_PLUGIN
             else:
-                hint = "Only one of the two can be on: remove or disable the other plugin, or tell the authors."
-            at, see = row.origin.place(), first.origin.place()
-            yield Finding("duplicate-id", message, hint, at, see, owner(profile, row), row.id)
+                wording = codes.DUPLICATE_ROW if row.module == first.module else codes.DUPLICATE_ID
+            yield wording(
+                at=row.origin.place(),
+                see=first.origin.place(),
+                plugin=owner(profile, row),
+                subject=row.id,
+                later=_inserter(row),
+                first=_inserter(first),
+                outcome=outcome,
+            )
 
 
 def nameless_rows(profile: Profile) -> Iterator[Finding]:
     for row in profile.tree.rows:
         if not (isinstance(row.module, str) and row.module) and row.is_on is not False:
-            message = f"row '{row.label}' has no name, so there is no module to load"
-            hint = "Add 'name: PACKAGE', or move it out of insert: if it is meant as an override."
-            yield Finding("row-without-name", message, hint, row.origin.place(), None, owner(profile, row), row.id)
+            yield codes.ROW_WITHOUT_NAME(
+                at=row.origin.place(), plugin=owner(profile, row), subject=row.id, row=row.label
+            )
 
 
 def _sharing(profile: Profile, path: KeyPath) -> Iterator[tuple[Value, list[Row]]]:
@@ -60,22 +66,34 @@ def repeated_modules(profile: Profile) -> Iterator[Finding]:
         is_meant = len(set(layers)) < len(layers) or str(module).startswith("cordis:") or module == presets.MODULE
         for row in () if is_meant or is_mcp_client(first) else rows[1:]:
             if row.origin.layer.tier is not Tier.IN_BOX:
-                message = (
-                    f"{module} runs twice, as '{first.label}' and '{row.label}', which fails if it provides a service"
+                yield codes.REPEATED_MODULE(
+                    at=row.origin.place(),
+                    see=first.origin.place(),
+                    plugin=owner(profile, row),
+                    subject=row.id,
+                    module=module,
+                    first=first.label,
+                    row=row.label,
                 )
-                hint = f"Unless that is meant, run 'dshpm disable {row.label}'."
-                at, see = row.origin.place(), first.origin.place()
-                yield Caution("repeated-module", message, hint, at, see, owner(profile, row), row.id)
 
 
-def shared_settings(profile: Profile) -> Iterator[Finding]:
-    for code, key, what in (("port-clash", "port", "port"), ("mcp-name-clash", "serverName", "MCP server name")):
-        for value, (first, *later) in _sharing(profile, ("config", key)):
-            for row in later:
-                message = f"rows '{first.label}' and '{row.label}' both set the {what} {value}"
-                at, see = (each.setters("config")[-1].place("config", key) for each in (row, first))
-                hint = f"Change one: dshpm config set {row.label} {key} VALUE"
-                yield Caution(code, message, hint, at, see, owner(profile, row), row.id)
+def shared_ports(profile: Profile) -> Iterator[Finding]:
+    for port, (first, *later) in _sharing(profile, ("config", "port")):
+        for row in later:
+            at, see = (each.setters("config")[-1].place("config", "port") for each in (row, first))
+            plugin = owner(profile, row)
+            yield codes.PORT_CLASH(
+                at=at, see=see, plugin=plugin, subject=row.id, first=first.label, row=row.label, port=port
+            )
 
 
-RULES = (duplicate_ids, nameless_rows, repeated_modules, shared_settings)
+def mcp_names(profile: Profile) -> Iterator[Finding]:
+    for value, (first, *later) in _sharing(profile, ("config", "serverName")):
+        for row in later:
+            message = f"rows '{first.label}' and '{row.label}' both set the MCP server name {value}"
+            at, see = (each.setters("config")[-1].place("config", "serverName") for each in (row, first))
+            hint = f"Change one: dshpm config set {row.label} serverName VALUE"
+            yield Caution("mcp-name-clash", message, hint, at, see, owner(profile, row), row.id)
+
+
+RULES = (duplicate_ids, nameless_rows, repeated_modules, shared_ports, mcp_names)

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from dsh_pm import desktop
 from dsh_pm.diagnostics import history as codes
+from dsh_pm.diagnostics import host as host_codes
 from dsh_pm.diagnostics import pnpm as pnpm_codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.edits import config_check
@@ -30,6 +32,8 @@ Verifier = Callable[[Profile], object]
 def apply(plan: Plan, summary: str, verify: Verifier | None = None) -> int | None:
     """Return the id of the change, or None if the profile is no longer as the plan found it."""
     layout = plan.after.layout
+    if layout.name.lower() == desktop.PROFILE and (pid := desktop.running_pid(layout.home)):
+        raise host_codes.DESKTOP_RUNNING.refusal(pid=pid)
     # Fetching pnpm must not hold the lock.
     has_pnpm = bool(plan.after.installs) and run_pnpm.prepare(plan.after)
     with ExitStack() as until_unlocked, lock.locked(layout):
