@@ -63,10 +63,11 @@ def running_pid(home: Path) -> int | None:
     user = psutil.Process().username()
     for process in psutil.process_iter(["name", "cmdline", "username", "status"]):
         info = process.info
-        if info["name"] not in (_NAME, f"{_NAME}.exe") or info["username"] != user:
+        words = info["cmdline"] or [info["name"] or ""]
+        if os.path.basename(words[0]) not in (_NAME, f"{_NAME}.exe") or info["username"] != user:
             continue
         # The same program also runs the app's windows, its `dsh` command and its pnpm.
-        is_helper = any(word == _AS_NODE or word.startswith("--type=") for word in info["cmdline"] or ())
+        is_helper = any(word == _AS_NODE or word.startswith("--type=") for word in words)
         if not is_helper and info["status"] != psutil.STATUS_ZOMBIE and _may_use(process, home):
             return process.pid
     return None

@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from dsh_pm.diagnostics import bundles as codes
+from dsh_pm.diagnostics import files as file_codes
 from dsh_pm.diagnostics.finding import Finding, Place
-from dsh_pm.formats.values import lookup
+from dsh_pm.formats.values import LimitError, lookup
 from dsh_pm.language import _
 from dsh_pm.profile import patch
+from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.manifest import BUNDLES, OFF
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import PATCH_FIELD, Package
@@ -40,6 +42,9 @@ def listed_bundles(profile: Profile) -> Iterator[Finding]:
 
 def _contents(profile: Profile, package: Package) -> Iterator[Finding]:
     name, outcome, manifest = package.name, _outcome(profile), package.file
+    if isinstance(manifest.error, LimitError):
+        yield _past_limit(package, manifest)
+        return
     if manifest.error or manifest.has_bom:
         wording = codes.BUNDLE_INVALID if manifest.error else codes.MANIFEST_BOM
         yield wording(at=manifest.place(), plugin=name, outcome=outcome, cause=manifest.error)
@@ -50,12 +55,24 @@ def _contents(profile: Profile, package: Package) -> Iterator[Finding]:
     if isinstance(lookup(package.fields, PATCH_FIELD), list) and not profile.host.abilities.reads_patch_lists:
         yield codes.PATCH_LIST(at=manifest.place(PATCH_FIELD), plugin=name, package=package, outcome=outcome)
     for file in package.patches:
-        if file.error or file.data is None:
-            wording = codes.PATCH_UNREADABLE if file.error else codes.PATCH_MISSING
-            yield wording(at=file.place(), plugin=name, package=package, outcome=outcome, cause=file.error)
-            continue
+        yield from _patch_file(package, file, outcome)
+
+
+def _patch_file(package: Package, file: YamlFile, outcome: str) -> Iterator[Finding]:
+    name = package.name
+    if isinstance(file.error, LimitError):
+        yield _past_limit(package, file)
+    elif file.error or file.data is None:
+        wording = codes.PATCH_UNREADABLE if file.error else codes.PATCH_MISSING
+        yield wording(at=file.place(), plugin=name, package=package, outcome=outcome, cause=file.error)
+    else:
         for path, cause, _hint in patch.misshapen(file.value):
             yield codes.PATCH_INVALID(at=file.place(path), plugin=name, package=package, outcome=outcome, cause=cause)
+
+
+def _past_limit(package: Package, file: JsonFile | YamlFile) -> Finding:
+    """The limit is dshpm's, so nothing is said of what DSH will do."""
+    return file_codes.PAST_LIMIT(name=file.path, cause=file.error, at=file.place(), plugin=package.name)
 
 
 def repeated_bundles(profile: Profile) -> Iterator[Finding]:
