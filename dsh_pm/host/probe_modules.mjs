@@ -4,7 +4,7 @@ import { readFileSync, readdirSync, realpathSync, writeFileSync } from "node:fs"
 import { builtinModules, createRequire } from "node:module";
 import { join } from "node:path";
 import { describe, pluginOf } from "./describe_schema.mjs";
-import { SCOPE, codeFileOf, fileOf, listPackages, realPackage, subpathsOf, textOf } from "./probe_packages.mjs";
+import { SCOPE, codeFileOf, fileOf, listPackages, realPackage, subpathsOf } from "./probe_packages.mjs";
 
 const IMPORT_LIMIT_MS = 30000;
 // Of other people's packages, a large set of subpaths (one for each language, say) costs more than it tells.
@@ -80,7 +80,7 @@ function readPlugin(specifier, exports, file, answer) {
   if (typeof plugin !== "function" && typeof plugin?.apply !== "function") return;
   answer.schemas[specifier] = describe(plugin.Config);
   answer.awaited[specifier] = injectedBy(plugin);
-  answer.provided[specifier] = providedBy(plugin, exports, textOf(file));
+  answer.provided[specifier] = providedBy(plugin, exports, readFileSync(file, "utf8"));
 }
 
 function injectedBy({ inject }) {

@@ -30,15 +30,6 @@ function readJson(file) {
   return JSON.parse(readFileSync(file, "utf8").replace(/^\uFEFF/, ""));
 }
 
-/** Empty for a file that a packed host holds only in compiled form. */
-export function textOf(file) {
-  try {
-    return readFileSync(file, "utf8");
-  } catch {
-    return "";
-  }
-}
-
 /** The package itself, where the home holds only a stand-in that exports it again. */
 export function realPackage(found) {
   const [target] = Object.values(found.manifest.dsh?.moduleFallback?.targets ?? {});

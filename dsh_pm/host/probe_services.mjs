@@ -1,7 +1,9 @@
 // A row that waits until DSH has started, and writes down which modules provide which services.
 
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
 import { describe } from "./describe_schema.mjs";
-import { SCOPE, fileOf, textOf } from "./probe_packages.mjs";
+import { SCOPE, fileOf } from "./probe_packages.mjs";
 import { answerWhenStarted } from "./probe_start.mjs";
 
 export const inject = ["loader"];
@@ -34,9 +36,11 @@ function readServices(ctx) {
 const isInProfile = (row) => row.id.includes(":");
 
 function codeOf({ options }) {
-  const text = textOf(fileOf(options.name));
+  const file = fileOf(options.name);
+  const text = file ? readFileSync(file, "utf8") : "";
+  // The home may hold only a stand-in that exports the real file again.
   const real = /^export \* from "(file:[^"]+)"/.exec(text);
-  return real ? textOf(new URL(real[1])) : text;
+  return real ? readFileSync(fileURLToPath(real[1]), "utf8") : text;
 }
 
 /** The sections of settings.yaml, on a host that has that file. */
