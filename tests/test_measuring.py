@@ -16,12 +16,13 @@ from dsh_pm.host.model import BASE_BUNDLE, Host
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="it links folders and wraps DSH in a POSIX shell script")
 
 UNSEEN = "0.1.1-test.1"
+DESCRIBED = "@deepseek-ai/dsh-time-context"
 GONE = "@deepseek-ai/dsh-tmux-context"
 
 
 @pytest.fixture(scope="module")
 def unseen_host(tmp_path_factory):
-    """The older host under another version, with a package less and an export more."""
+    """The older host under another version, with a package less, an export more and a description."""
     real, modules = environment.TOOLS / "older-host/node_modules", tmp_path_factory.mktemp("unseen") / "node_modules"
     leave_out = shutil.ignore_patterns("*.map", "*.ts", "*.md", GONE.split("/")[1])
     shutil.copytree(real / "@deepseek-ai", modules / "@deepseek-ai", ignore=leave_out, symlinks=True)
@@ -32,6 +33,8 @@ def unseen_host(tmp_path_factory):
     manifest.write_text(json.dumps({**json.loads(manifest.read_bytes()), "version": UNSEEN}))
     with open(modules / "@deepseek-ai/dsh-tools/lib/index.js", "a") as code:
         code.write("\nexport const brandNew = 1\n")
+    with open(modules / DESCRIBED / "lib/index.js", "a") as code:
+        code.write("\nConfig.meta.description = 'Tells the time.'\n")
     return modules / "@deepseek-ai/dsh/lib/bin.js"
 
 
@@ -72,6 +75,9 @@ def test_an_unseen_host_is_measured_once_even_by_two_commands_at_once(world, uns
         "@deepseek-ai/dsh-tools"
     )
     assert new_names == {"brandNew"}
+    installed = Host(UNSEEN, (str(environment.node()), str(unseen_host)))
+    assert installed.described_schema(DESCRIBED)["texts"] == {"0": {"": "Tells the time."}}
+    assert "texts" not in named.described_schema(DESCRIBED)
     assert releases.last_version_with(lambda surface: surface.resolves("@deepseek-ai/dsh-host-apiproxy")) == UNSEEN
 
 
@@ -123,12 +129,3 @@ def test_the_middle_host_is_judged_by_its_own_table(world):
     assert "bundle-needed" in world.json("doctor", status=1).codes
     world.run("doctor", "--fix")
     world.boot()
-
-
-def test_descriptions_come_from_the_installed_host():
-    module, installed = "@deepseek-ai/dsh-agent-loop", Host(NEW, tuple(map(str, HOSTS[NEW])))
-    assert "texts" not in Host(NEW).described_schema(module)
-    assert installed.described_schema(module) == {
-        **installed.surface.schema(module),
-        "texts": installed.described_schema(module)["texts"],
-    }

@@ -113,7 +113,7 @@ def _portable(schema: Value, places: list[str]) -> Value:
     if schema is None:
         return {"nodes": [{"type": "any"}]}
     nodes = [_without_default(node) if _is_private(node.get("default"), places) else node for node in schema["nodes"]]
-    return {"nodes": nodes}
+    return {"nodes": nodes, "hasTexts": True} if schema["texts"] else {"nodes": nodes}
 
 
 def _is_private(default: Value, places: list[str]) -> bool:

@@ -94,7 +94,8 @@ class Host:
 
     def described_schema(self, module: str) -> Value:
         """An in-box module's schema with its descriptions, which only an installed DSH can give."""
-        if not (schema := self.surface.schema(module)) or not (command := self.command):
+        schema, command = self.surface.schema(module), self.command
+        if not (command and schema and schema.get("hasTexts")):
             return schema
 
         def ask() -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dsh_pm.diagnostics import rows as codes
-from dsh_pm.diagnostics.finding import Caution, Finding
+from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.formats.values import KeyPath, Value, lookup
 from dsh_pm.language import _
 from dsh_pm.presets import model as presets
@@ -87,13 +87,4 @@ def shared_ports(profile: Profile) -> Iterator[Finding]:
             )
 
 
-def mcp_names(profile: Profile) -> Iterator[Finding]:
-    for value, (first, *later) in _sharing(profile, ("config", "serverName")):
-        for row in later:
-            message = f"rows '{first.label}' and '{row.label}' both set the MCP server name {value}"
-            at, see = (each.setters("config")[-1].place("config", "serverName") for each in (row, first))
-            hint = f"Change one: dshpm config set {row.label} serverName VALUE"
-            yield Caution("mcp-name-clash", message, hint, at, see, owner(profile, row), row.id)
-
-
-RULES = (duplicate_ids, nameless_rows, repeated_modules, shared_ports, mcp_names)
+RULES = (duplicate_ids, nameless_rows, repeated_modules, shared_ports)

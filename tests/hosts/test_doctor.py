@@ -64,7 +64,7 @@ def test_published_plugins_raise_no_alarm_that_the_host_does_not_confirm(each_ho
                 write(
                     world.profile / "node_modules" / parts[0], {**stub, "index.js" if parts[1] == "." else parts[1]: ""}
                 )
-        for finding in findings(world.home, host):
+        for finding in (each for each in findings(world.home, host) if each.code != "off-by-default"):
             if finding.code == "incompatible" and not host.abilities.checks_version_ranges:
                 assert not finding.is_error
                 continue

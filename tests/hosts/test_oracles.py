@@ -213,8 +213,9 @@ def test_the_corpus_composes_as_in_the_host(each_host, monkeypatch, shared_data)
     assert_composes_as_the_host(each_host, monkeypatch)
 
 
-def test_the_built_in_table_is_what_the_hosts_hold(each_host):
-    run = each_host.execute(
-        [sys.executable, environment.ROOT / "scripts/record_hosts.py", "--check", each_host.env["DSHPM_DSH"]]
+@pytest.mark.parametrize("version", HOSTS)
+def test_the_built_in_table_is_what_the_hosts_hold(world, version):
+    run = world.use(host=version).execute(
+        [sys.executable, environment.ROOT / "scripts/record_hosts.py", "--check", world.env["DSHPM_DSH"]]
     )
     assert run.status == 0, run.text
