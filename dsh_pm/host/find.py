@@ -9,14 +9,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from dsh_pm import desktop
 from dsh_pm.diagnostics import host as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
 from dsh_pm.formats import ranges
 from dsh_pm.host import identity
 from dsh_pm.host.model import Host
 from dsh_pm.lazy import shutil
-from dsh_pm.system import context
+from dsh_pm.system import context, desktop
 
 _NPM_ENTRY = "node_modules/@deepseek-ai/dsh/lib/bin.js"
 _PYPI_VERSION = r"v?(\d+)\.(\d+)(?:\.(\d+))?(?:[._-]?(a|alpha|b|beta|rc)[._-]?(\d+))?(?:\.post\d+)?"

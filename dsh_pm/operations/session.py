@@ -94,7 +94,7 @@ class Session:
     @cached_property
     def host(self) -> Host:
         executable = self.options.dsh or self.options.env.get("DSHPM_DSH")
-        host, problems = find.find(executable, self.options.dsh_version, self.layout.home)
+        host, problems = find.find(executable, self.options.dsh_version, self.layout.home, self.layout.name)
         self.notices += problems
         return host
 

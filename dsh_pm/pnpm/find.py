@@ -10,10 +10,9 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
-from dsh_pm import desktop
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.language import _
-from dsh_pm.system import cache, context, filesystem, process, progress
+from dsh_pm.system import cache, context, desktop, filesystem, process, progress
 
 _guard = threading.Lock()
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from dsh_pm import desktop
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics import host as host_codes
 from dsh_pm.diagnostics import pnpm as pnpm_codes
@@ -23,7 +22,7 @@ from dsh_pm.profile.history import PnpmRun, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.system import filesystem
+from dsh_pm.system import desktop, filesystem
 from dsh_pm.transaction import interim, journal, lock, node_modules, revert, run_pnpm, salvage, writes
 
 Verifier = Callable[[Profile], object]
