@@ -35,7 +35,7 @@ def test_with_no_host_the_table_judges_and_the_rest_is_unknown(world, bare):
     assert bare("add", world.local("clash", bundle("clash", row="webserver"))).codes == ["duplicate-id"]
     run = bare("add", world.local("picky", bundle("picky", engines={"dsh": ">=9"})))
     assert (run.status, run.json["host"]["version"], run.json["findings"][0]["code"]) == (0, None, "unknown")
-    assert "takes the row form" in bare("preset", "add", world.local("brief", preset())).out
+    assert "is installed as a row" in bare("preset", "add", world.local("brief", preset())).out
 
 
 def test_a_host_that_does_not_run_is_named(world):
