@@ -56,7 +56,7 @@ VERSIONS: Mapping[str, str] = {
     "reloads_bundles": f">={_REWRITE}",
     "reloads_without_hmr_row": f"<{_REWRITE}",
     "moves_stray_credentials": f">={_REWRITE}",
-    "finds_unexported_manifest": f">={_REWRITE}",
+    "finds_unexported_manifest": ">=0.1.5-rc.1",
     "has_ptc_preset": ">=0.1.2-0",
     "reads_persona_prefix": ">=0.1.3-alpha.2",
 }

@@ -112,10 +112,6 @@ class Host:
         return {**schema, "texts": described["texts"]} if is_same else schema
 
     @property
-    def is_strict(self) -> bool:
-        return self.abilities.dies_on_faulty_bundle
-
-    @property
     def persona_key(self) -> str:
         return "prefix" if self.abilities.reads_persona_prefix else "text"
 

@@ -60,14 +60,14 @@ class Packages:
         return bool(install and (install.package is None or name in install.builds))
 
     def installed(self, name: str) -> Package | None:
-        return self._at(self._layout.node_modules, name)
+        return self.at(self._layout.node_modules, name)
 
     def dependency(self, importer: Package, name: str) -> Package | None:
         """What `import name` finds from inside a package."""
         folders = [importer.real_root, *importer.real_root.parents]
         is_linked = self.is_linked(importer)
         for folder in folders if is_linked else folders[:1]:
-            if found := self._at(folder / "node_modules", name, importer.is_staged):
+            if found := self.at(folder / "node_modules", name, importer.is_staged):
                 return found
         return None if is_linked else self.get(name)
 
@@ -88,7 +88,7 @@ class Packages:
             last = chain[-1]
             for name in last.dependencies:
                 folders = [last.root / "node_modules", *(stage for stage in self.stages if stage in last.root.parents)]
-                near = (self._at(folder, name, last.is_staged) for folder in folders)
+                near = (self.at(folder, name, last.is_staged) for folder in folders)
                 found = next(filter(None, near), None) or self._find(name)
                 if found and found.root not in seen:
                     seen.add(found.root)
@@ -105,12 +105,12 @@ class Packages:
             return None
         if installed := self.installed(name):
             return installed
-        staged = (self._at(stage, name, True) for stage in self.stages if name not in self._wanted)
+        staged = (self.at(stage, name, True) for stage in self.stages if name not in self._wanted)
         # profiles/node_modules is left out: older hosts fill it with links to their own packages.
-        above = (self._at(folder / "node_modules", name) for folder in (self._layout.home, *self._layout.home.parents))
+        above = (self.at(folder / "node_modules", name) for folder in (self._layout.home, *self._layout.home.parents))
         return next(filter(None, staged), None) or next(filter(None, above), None)
 
-    def _at(self, node_modules: Path, name: str, is_staged: bool = False) -> Package | None:
+    def at(self, node_modules: Path, name: str, is_staged: bool = False) -> Package | None:
         if (key := (node_modules, name)) not in self._seen:
             self._seen[key] = Package.at(node_modules / name, name, is_staged)
         return self._seen[key]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from dsh_pm.formats import syntax
+from dsh_pm.formats import file_urls
 from dsh_pm.formats.values import MAX_BYTES, Value
 from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.profile.package import Package
@@ -20,12 +20,14 @@ BUILT_IN = frozenset(
         readline repl stream string_decoder sys timers tls trace_events tty url util v8 vm wasi worker_threads zlib""",
     )
 )
-_CONDITIONS = ("node", "node-addons", "module-sync", "import", "default")
-_SUFFIXES = ("", ".js", ".json", ".node", "/index.js", "/index.json", "/index.node")
+IMPORT_CONDITIONS = ("node", "node-addons", "module-sync", "import", "default")
+REQUIRE_CONDITIONS = ("node", "node-addons", "module-sync", "require", "default")
+SUFFIXES = ("", ".js", ".json", ".node", "/index.js", "/index.json", "/index.node")
 _EXPORTS_APPLY = (
     rb"export\s+(?:async\s+)?(?:function\s*\*?|const|let|var)\s*apply\b|export\s*\{[^}]*\bapply\b|exports\.apply\b"
 )
 _EXPORTS_DEFAULT = rb"export\s+default|module\.exports\s*=|\bas default\b"
+_RELATIVE_IMPORT = rb"""(?:from|import|require\()\s*["'](\.[^"'\s]*)["']"""
 _TAKES_CONTEXT = rb"(?<![.\w])apply\s*[(:,}]|\(\s*_?ctx\b"
 
 
@@ -49,10 +51,7 @@ def is_path(module: Value) -> bool:
 
 def to_path(module: str, base: Path) -> Path:
     if module.startswith("file:"):
-        from urllib.parse import urlsplit
-        from urllib.request import url2pathname
-
-        module = url2pathname(urlsplit(module).path)
+        module = file_urls.to_path(module)
     return Path(os.path.normpath(os.path.join(base, module.partition("?")[0])))
 
 
@@ -62,8 +61,8 @@ def entry(package: Package, subpath: str = ".") -> tuple[str | None, Path | None
     if exports is None and subpath == ".":
         main = package.fields.get("main")
         declared = main if isinstance(main, str) and main else "index.js"
-        choices = [declared + suffix for suffix in _SUFFIXES] + ["index.js"]
-    elif (target := subpath if exports is None else _exported(exports, subpath)) is None:
+        choices = [declared + suffix for suffix in SUFFIXES] + ["index.js"]
+    elif (target := subpath if exports is None else exported(exports, subpath)) is None:
         return None, None
     else:
         declared, choices = target, [target]
@@ -71,48 +70,48 @@ def entry(package: Package, subpath: str = ".") -> tuple[str | None, Path | None
     return declared, next((path for path in paths if path and os.path.isfile(path)), None)
 
 
-def _exported(exports: Value, subpath: str) -> str | None:
+def exported(exports: Value, subpath: str, conditions: Collection[str] = IMPORT_CONDITIONS) -> str | None:
+    """The path that a package's `exports` give for a subpath."""
     if not (isinstance(exports, dict) and any(key.startswith(".") for key in exports)):
         exports = {".": exports}
-    if subpath in exports:
-        return _target(exports[subpath])
-    for pattern in sorted(exports, key=lambda key: (-key.find("*"), -len(key))):
+    target = mapped(exports, subpath, conditions)
+    return target if target and target.startswith("./") else None
+
+
+def mapped(table: dict[str, Value], key: str, conditions: Collection[str]) -> str | None:
+    """Look a key up in `exports` or `imports`. Of the patterns that match, the most specific one decides."""
+    if key in table:
+        return _target(table[key], conditions) or None
+    for pattern in sorted(table, key=lambda each: (-each.find("*"), -len(each))):
         head, star, tail = pattern.partition("*")
-        if star and subpath.startswith(head) and subpath.endswith(tail) and len(subpath) >= len(pattern):
-            target = _target(exports[pattern])
-            return target and target.replace("*", subpath[len(head) : len(subpath) - len(tail)])
+        if star and key.startswith(head) and key.endswith(tail) and len(key) >= len(pattern):
+            target = _target(table[pattern], conditions)
+            return target.replace("*", key[len(head) : len(key) - len(tail)]) if target else None
     return None
 
 
-def _target(value: Value) -> str | None:
+def _target(value: Value, conditions: Collection[str]) -> str | None:
+    """None if no condition matches, and the empty string for a `null`, which ends the search."""
     if isinstance(value, dict):
-        value = [choice for condition, choice in value.items() if condition in _CONDITIONS]
+        chosen = (_target(choice, conditions) for condition, choice in value.items() if condition in conditions)
+        return next((target for target in chosen if target is not None), None)
     if isinstance(value, list):
-        return next(filter(None, map(_target, value)), None)
-    return value if isinstance(value, str) else None
+        targets = list(filter(None, (_target(choice, conditions) for choice in value)))
+        return next((target for target in targets if target.startswith("./")), next(iter(targets), None))
+    return value if isinstance(value, str) else ""
 
 
-def relative_import(importer: Path, module: str) -> Path | None:
-    """The file behind `./x`, with the suffixes that `require` tries."""
-    base = str(to_path(module, importer.parent))
-    return next((Path(base + suffix) for suffix in _SUFFIXES if os.path.isfile(base + suffix)), None)
-
-
-def loaded_with(
-    start: Path, package: Package, find_imports: Callable[[bytes], dict[str, int]] = syntax.possible_imports
-) -> Iterator[tuple[Path, bytes, dict[str, int]]]:
-    """An entry file and the package's files that it imports, each with its source and its imports."""
-    queue, seen = [start], {start}
+def _own_sources(start: Path, package: Package) -> Iterator[bytes]:
+    """An entry file, and the package's files that it seems to import."""
+    queue = [start]
     for path in queue:
         if path.suffix not in (".js", ".mjs", ".cjs") or path.stat().st_size > MAX_BYTES:
             continue
-        source = path.read_bytes()
-        imports = find_imports(source)
-        yield path, source, imports
-        for module in imports:
-            found = relative_import(path, module) if module.startswith(".") else None
-            if found and found not in seen and found.is_relative_to(package.root):
-                seen.add(found)
+        yield (source := path.read_bytes())
+        for relative in re.findall(_RELATIVE_IMPORT, source):
+            base = str(to_path(relative.decode(errors="replace"), path.parent))
+            found = next((Path(base + suffix) for suffix in SUFFIXES if os.path.isfile(base + suffix)), None)
+            if found and found not in queue and found.is_relative_to(package.root):
                 queue.append(found)
 
 
@@ -125,7 +124,7 @@ def looks_like_plugin(package: Package) -> bool:
     if isinstance(keywords, list) and {"dsh-plugin", "cordis-plugin", "cordis"} & set(map(str, keywords)):
         return True
     start = entry(package)[1]
-    sources = (source for _, source, _ in loaded_with(start, package)) if start else ()
+    sources = _own_sources(start, package) if start else ()
     return any(
         re.search(_EXPORTS_APPLY, source) or (re.search(_EXPORTS_DEFAULT, source) and re.search(_TAKES_CONTEXT, source))
         for source in sources

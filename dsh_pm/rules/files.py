@@ -15,8 +15,6 @@ from dsh_pm.profile.compose import Layer
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.model import Profile
 
-FIX = "Run 'dshpm doctor --fix'."
-
 
 def manifest(profile: Profile) -> Iterator[Finding]:
     file, data = profile.manifest_file, profile.manifest_file.data or b""

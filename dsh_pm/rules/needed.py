@@ -11,6 +11,7 @@ from dsh_pm.host.model import BASE_BUNDLE
 from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
 from dsh_pm.profile.manifest import BUNDLES
 from dsh_pm.profile.model import Profile
+from dsh_pm.rules import services
 
 _MAX_NAMES = 6
 
@@ -118,8 +119,8 @@ def needed_rows(profile: Profile) -> Iterator[Finding]:
 
 def _severity(profile: Profile, service: str) -> Severity | None:
     """Whether a plugin provides the service in the row's place."""
-    may_be_replaced = any(row.origin.layer.tier is not Tier.IN_BOX and row.is_on for row in profile.tree.rows)
-    return Severity.WARNING if may_be_replaced else Severity.ERROR
+    provided, may_provide_others = services.provided_by_plugins(profile)
+    return None if service in provided else Severity.WARNING if may_provide_others else Severity.ERROR
 
 
 RULES = (needed_bundles, needed_rows)

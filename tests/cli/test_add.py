@@ -201,7 +201,7 @@ def test_the_version_reported_is_the_one_that_pnpms_release_age_allows(each_pnpm
 @pytest.mark.parametrize(
     ("code", "named", "package"),
     [
-        ("not-a-plugin", "no DSH plugin", plain("library", code="module.exports = (n) => n + 1\n")),
+        ("not-a-plugin", "not a DSH plugin", plain("library", code="module.exports = (n) => n + 1\n")),
         ("module-missing", "lib/index.js", {**bundle("unbuilt", main="lib/index.js"), "index.js": None}),
         ("module-missing", "./b.js", bundle("half", code="import './b.js'\nexport function apply() {}")),
         ("module-missing", "left-pad", bundle("needy", code="import x from 'left-pad'\nexport function apply() {}")),

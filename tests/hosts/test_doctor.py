@@ -50,19 +50,24 @@ def test_every_recorded_host_verdict_is_foreseen(host, shared_data, tmp_path):
 
 
 def test_published_plugins_raise_no_alarm_that_the_host_does_not_confirm(each_host, shared_data):
-    """The corpus has no code, so each module that a row names gets an empty one."""
+    """The corpus has no code, so each module that a row names gets an empty plugin, and each package a browser part."""
     world, host = each_host, Host(each_host.host, tuple(map(str, HOSTS[each_host.host])))
     folders = [path for path in (shared_data / "corpus").iterdir() if path.is_dir() and "dsh-web-app" not in path.name]
     for folder in folders:
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-        name = json.loads(files["package.json"])["name"]
+        manifest = json.loads(files["package.json"])
+        name = manifest["name"]
+        exports = {".": "./index.js", "./client": "./client.js", "./*": "./*"}
+        files["package.json"] = json.dumps({**manifest, "exports": exports}, indent=2)
+        files["client.js"] = f"window.__ModuleLoader__.load({{ id: '{name}', factory: () => ({{}}) }})"
         world.move_home(world.folder / folder.name)
         world.create(**{name: files})
         for module in re.findall(r"name: *['\"]?([^\s'\"]+)", files["cordis.patch.yml"].decode()):
             if (parts := modules.split(module)) and not module.startswith("@deepseek-ai/"):
                 stub = {"package.json": json.dumps({"name": parts[0]})} if parts[0] != name else {}
                 write(
-                    world.profile / "node_modules" / parts[0], {**stub, "index.js" if parts[1] == "." else parts[1]: ""}
+                    world.profile / "node_modules" / parts[0],
+                    {**stub, "index.js" if parts[1] == "." else parts[1]: "exports.apply = () => {}"},
                 )
         for finding in (each for each in findings(world.home, host) if each.code != "off-by-default"):
             if finding.code == "incompatible" and not host.abilities.checks_version_ranges:

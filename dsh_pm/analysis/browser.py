@@ -1,0 +1,103 @@
+"""A package's browser part: DSH reads its declaration at the start, and the page loads its file as a plain script."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from dsh_pm.analysis import advice
+from dsh_pm.analysis.link import Format, Linker, Module
+from dsh_pm.diagnostics import loading as codes
+from dsh_pm.diagnostics.finding import Finding, Severity
+from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, mapping
+from dsh_pm.profile import modules
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+
+FIELD = ("dsh", "client")
+
+
+def is_declared(package: Package) -> bool:
+    return lookup(package.fields, FIELD) is not MISSING
+
+
+def is_for_web(package: Package) -> bool:
+    return bool(lookup(package.fields, (*FIELD, "platform")) == "web")
+
+
+class Page:
+    def __init__(self, profile: Profile, linker: Linker, loaded: Mapping[str, Package | None], is_alone: bool) -> None:
+        """`loaded` has each package that a row names; None stands for one of DSH's own."""
+        self._profile, self._linker, self._loaded, self._is_alone = profile, linker, loaded, is_alone
+
+    def findings(self, package: Package) -> Iterator[Finding]:
+        exports = package.fields.get("exports")
+        is_hidden = exports is not None and not modules.exported(exports, "./package.json", modules.REQUIRE_CONDITIONS)
+        if is_hidden and not self._profile.host.abilities.finds_unexported_manifest:
+            yield codes.CLIENT_IGNORED(host=self._profile.host, package=package, at=package.file.place(("exports",)))
+        elif field := _invalid_field(package):
+            yield codes.CLIENT_FIELD(field=".".join(map(str, field)), package=package, at=package.file.place(field))
+        elif is_for_web(package):
+            yield from self._file_findings(package, mapping(exports).get("./client"))
+
+    def _file_findings(self, package: Package, declared: Value) -> Iterator[Finding]:
+        relative = declared.get("default") if isinstance(declared, dict) else declared
+        if not isinstance(relative, str):
+            yield codes.CLIENT_INVALID(package=package, at=package.file.place(FIELD))
+        elif not (file := self._linker.resolver.file(f"{package.real_root}/{relative}", package)):
+            at, how = package.file.place(("exports", "./client")), advice.to_build(self._profile, package)
+            yield codes.CLIENT_NOT_BUILT(package=package, file=relative, advice=how, at=at)
+        else:
+            surface = self._linker.store.surface(file.path, "javascript")
+            yield from self._script_findings(package, Module(file, Format.COMMONJS, surface))
+
+    def _script_findings(self, package: Package, script: Module) -> Iterator[Finding]:
+        surface, name = script.surface, package.name
+        ids = {page_id.removesuffix("/client") if page_id else None: line for page_id, line in surface.page_ids}
+        if not ids or (surface.module_syntax and not surface.unread):
+            yield codes.CLIENT_NOT_BUNDLED(package=package, at=script.place(surface.module_syntax or 1))
+            return
+        yield from self._linker.syntax_findings(script)
+        if not (name in ids or None in ids or surface.unread):
+            other, line = next(iter(ids.items()))
+            yield codes.CLIENT_WRONG_ID(package=package, id=other, name=name, at=script.place(line))
+        for specifier, line in dict(reversed(surface.page_requires)).items():
+            if specifier.removesuffix("/client") not in ids and (fault := self._absence(package, specifier)):
+                yield replace(fault, at=script.place(line))
+
+    def _absence(self, package: Package, specifier: str) -> Finding | None:
+        host, name = self._profile.host, specifier.removesuffix("/client")
+        seeds, in_box = host.surface.page_seeds, host.surface.page_packages
+        if (other := self._loaded.get(name)) and is_for_web(other):
+            return None
+        if seeds is None or in_box is None or self._profile.packages.is_pending(name):
+            return codes.PAGE_UNKNOWN(host=host, module=specifier, package=package)
+        if specifier in seeds or (name in in_box and name in self._loaded):
+            return None
+        if name in in_box:
+            # Some in-box rows start others that no list names.
+            has_row = any(row.module == name for row in self._profile.tree.rows)
+            severity = Severity.ERROR if has_row and not self._is_alone else Severity.WARNING
+            return codes.CLIENT_MODULE_OFF(package=package, module=specifier, name=name, severity=severity)
+        if name != specifier and not name.startswith("@deepseek-ai/") and name != "react-dom":
+            severity = Severity.WARNING if self._is_alone else Severity.ERROR
+            return codes.CLIENT_MODULE_OFF(package=package, module=specifier, name=name, severity=severity)
+        return advice.with_last_host(
+            codes.CLIENT_MODULE_MISSING(package=package, module=specifier, host=host),
+            lambda surface: specifier in (surface.page_seeds or ()) or name in (surface.page_packages or ()),
+        )
+
+
+def _invalid_field(package: Package) -> KeyPath | None:
+    client = lookup(package.fields, FIELD)
+    if not isinstance(client, dict):
+        return FIELD
+    if not isinstance(client.get("platform"), str):
+        return (*FIELD, "platform")
+    for key in ("inject", "external"):
+        names = client.get(key, [])
+        if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+            return (*FIELD, key)
+    if is_for_web(package) and {package.name, f"{package.name}/client"} & set(client.get("external", ())):
+        return (*FIELD, "external")
+    return None if isinstance(client.get("immediately", False), bool) else (*FIELD, "immediately")

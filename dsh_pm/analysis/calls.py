@@ -1,0 +1,121 @@
+"""The calls that matter at load: `require`, `import`, providing a service, and registering with the page."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from dsh_pm.analysis import tree as nodes
+from dsh_pm.analysis.bindings import Bindings, Expression, Form, base_of, expression, is_constant_name
+from dsh_pm.analysis.surface import Import, Loading
+from dsh_pm.analysis.tree import Tree, always_runs, argument, call_of, key_of, part, parts, string_of
+
+COMMONJS_GLOBALS = ("module", "exports", "require", "__dirname", "__filename")
+_OPENS = rb"\s*(?:\?\.)?\("
+_ANY_LOAD = re.compile(rb"""(?:import|require)\s*\(\s*["'`]([\w@#.][^"'`\s$]*)["'`]""")
+_STATIC_PROVIDE = re.compile(rb"""provide["']?\s*[=:,]\s*["']([\w.:/-]+)["']""")
+_BUILDS_ON = re.compile(rb"(?:extends\s+|plugin\(\s*)([\w$.]+)")
+
+
+class Provision(NamedTuple):
+    name: Expression
+    line: int
+    base: str | None = None
+    """For `super(ctx, name)`, the class that is extended."""
+
+
+class Factory(NamedTuple):
+    """The function that a browser half hands to the page."""
+
+    body: Node
+    require: str
+
+
+def lazy_imports(source: bytes) -> list[str]:
+    return list(dict.fromkeys(name.decode(errors="replace") for name in _ANY_LOAD.findall(source)))
+
+
+def required(tree: Tree, block: Node, function: str = "require") -> Iterator[Import]:
+    """What the block always requires."""
+    end = None
+    for word in tree.words(function.encode(), rb"""\s*\(\s*["'`]"""):
+        call = call_of(word) if word.type == "identifier" else None
+        if call and (specifier := string_of(argument(call, 0))) and always_runs(call, block):
+            end = end or tree.end_of_certainty(block)
+            if call.start_byte < end:
+                yield Import(specifier, tree.line(call), Loading.REQUIRED)
+
+
+def awaited(tree: Tree) -> Iterator[Import]:
+    for word in tree.words(b"await", rb"\s+import\s*\("):
+        call = next(iter(parts(word.parent)), None)
+        function = part(call, "function")
+        specifier = string_of(argument(call, 0)) if function and function.type == "import" else None
+        if call and specifier and always_runs(call, tree.root):
+            yield Import(specifier, tree.line(call), Loading.AWAITED, has_attributes=argument(call, 1) is not None)
+
+
+def commonjs_globals(tree: Tree) -> Iterator[tuple[str, int]]:
+    """The first place where the top level always reads each of them."""
+    for name in COMMONJS_GLOBALS:
+        uses = (word for word in tree.words(name.encode(), rb"(?![\w$])") if word.type == "identifier")
+        if first := next((word for word in uses if always_runs(word, tree.root)), None):
+            yield name, tree.line(first)
+
+
+def provisions(tree: Tree) -> Iterator[Provision]:
+    for word in tree.words(b"provide", _OPENS):
+        if name := argument(call_of(word), 0):
+            yield Provision(expression(tree, name), tree.line(word))
+    for word in tree.words(b"super", rb"\s*\(\s*[\w$]+\s*,"):
+        if name := argument(call_of(word), 1):
+            yield Provision(
+                expression(tree, name), tree.line(word), base_of(nodes.enclosing(word, nodes.CLASSES)) or ""
+            )
+
+
+def services(source: bytes, found: list[Provision], bindings: Bindings) -> Iterator[tuple[str | None, int]]:
+    """Each service that the file may provide, and None for each whose name it does not spell out."""
+    for written, line, base in found:
+        value = bindings.behind(written)
+        if base is not None and base.endswith("Error"):
+            continue
+        is_named = value.form is Form.SCALAR and bool(value.names)
+        if is_named:
+            yield value.names[0], line
+        is_sure = is_named and (written.form is Form.SCALAR or is_constant_name(written.names[0]))
+        if not is_sure and (base is None or base.endswith("Service") or bindings.is_service_class(base)):
+            yield None, line
+    for match in _STATIC_PROVIDE.finditer(source):
+        yield match[1].decode(), source.count(b"\n", 0, match.start()) + 1
+    for match in _BUILDS_ON.finditer(source) if b"@deepseek-ai/dsh-" in source else ():
+        # A class or a plugin of the host's names its service itself.
+        module, name = bindings.origin(match[1].decode())
+        if module.startswith("@deepseek-ai/dsh-") and not name.endswith("Error"):
+            yield None, source.count(b"\n", 0, match.start()) + 1
+            return
+
+
+def registrations(tree: Tree) -> Iterator[tuple[str | None, int, Factory | None]]:
+    """Each use of the page's module loader: the id, the line and the factory, as far as they are spelled out."""
+    for word in tree.words(b"__ModuleLoader__"):
+        holder = word.parent if word.type == "property_identifier" else word
+        call = call_of(part(holder.parent if holder else None, "property"))
+        given = argument(call, 0)
+        members = {key_of(member): member for member in parts(given)} if given and given.type == "object" else {}
+        function = nodes.unwrapped(part(members.get("factory"), "value") or members.get("factory"))
+        body = part(function, "body") if function and function.type in nodes.FUNCTIONS else None
+        name = nodes.first_parameter(function)
+        factory = Factory(body, name) if body and name and body.type == "statement_block" else None
+        yield string_of(part(members.get("id"), "value")), tree.line(word), factory
+
+
+def is_own_require(tree: Tree) -> bool:
+    """Whether the piece has `const require = createRequire(import.meta.url)`."""
+    for word in tree.words(b"require", rb"\s*=\s*[\w$.]*[cC]reateRequire[\w$]*\(\s*import\.meta\.url\s*\)"):
+        if word.parent and word.parent.type == "variable_declarator" and always_runs(word, tree.root):
+            return True
+    return False

@@ -1,0 +1,76 @@
+"""What DSH makes of a row's module: its default export if it has one, and else the module itself, is the plugin."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from dsh_pm.analysis.link import Binding, Format, Linker, Lookup, Module
+from dsh_pm.analysis.resolve import File, Target
+from dsh_pm.analysis.surface import NAMESPACE, Kind, Shape
+from dsh_pm.diagnostics import loading as codes
+from dsh_pm.diagnostics.finding import Finding, Place
+
+_MAX_HOPS = 10
+
+
+class Entry(NamedTuple):
+    """Only what is certain."""
+
+    fault: Finding | None = None
+    awaited: tuple[tuple[str, Place], ...] = ()
+    provided: tuple[tuple[str, Place], ...] = ()
+
+
+class _Value(NamedTuple):
+    module: Module
+    shape: Shape
+
+    def names(self, kind: Kind) -> tuple[tuple[str, Place], ...]:
+        names = self.shape.names if self.shape.kind is kind else ()
+        return tuple((name, self.module.place(self.shape.line)) for name in names)
+
+
+def read(linker: Linker, file: File) -> Entry:
+    if linker.lookup(file, "default") is Lookup.MISSING:
+        return _of_namespace(linker, file)
+    value = _exported(linker, file, "default")
+    if value is None:
+        return Entry()
+    module, shape = value
+    if shape.kind is Kind.IMPORTED:
+        target = linker.target(module, shape.names[0])
+        return _of_namespace(linker, target) if isinstance(target, File) else Entry()
+    if shape.kind is Kind.DATA:
+        kind = codes.DEFAULT_NOT_A_PLUGIN if linker.module(file).format is Format.MODULE else codes.ENTRY_NOT_A_PLUGIN
+        return Entry(kind(importer=file, at=module.place(shape.line)))
+    inject = _behind(linker, module, shape.inject)
+    return Entry(None, inject.names(Kind.DATA) if inject else (), value.names(Kind.PLUGIN))
+
+
+def _of_namespace(linker: Linker, file: File) -> Entry:
+    apply, inject = _exported(linker, file, "apply"), _exported(linker, file, "inject")
+    if linker.lookup(file, "apply") is Lookup.MISSING or (apply and apply.shape.kind is Kind.DATA):
+        return Entry(codes.ENTRY_NOT_A_PLUGIN(importer=file, at=linker.module(file).place(1)))
+    return Entry(None, inject.names(Kind.DATA) if inject else (), apply.names(Kind.PLUGIN) if apply else ())
+
+
+def _exported(linker: Linker, target: Target, name: str, hops: int = 0) -> _Value | None:
+    found = linker.lookup(target, name)
+    if not isinstance(found, Binding) or not isinstance(module := found.module, Module):
+        return None
+    if module.format is Format.MODULE:
+        return _behind(linker, module, module.surface.exports.get(found.name), hops)
+    return _behind(linker, module, module.surface.commonjs_value, hops) if found.name == "default" else None
+
+
+def _behind(linker: Linker, module: Module, shape: Shape | None, hops: int = 0) -> _Value | None:
+    """Follow an imported value to its declaration. A whole module stays as it is."""
+    if shape is None or hops > _MAX_HOPS:
+        return None
+    if shape.kind is not Kind.IMPORTED or shape.names[1] == NAMESPACE:
+        return _Value(module, shape)
+    target = linker.target(module, shape.names[0])
+    is_required_module = (
+        module.format is Format.COMMONJS and isinstance(target, File) and linker.module(target).format is Format.MODULE
+    )
+    return None if is_required_module else _exported(linker, target, shape.names[1], hops + 1)

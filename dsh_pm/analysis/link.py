@@ -1,0 +1,247 @@
+"""Linking a module graph as Node would: every file parses, every import resolves, every imported name exists."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_pm.analysis import advice, node_check
+from dsh_pm.analysis.resolve import File, HostModule, Resolver, Target
+from dsh_pm.analysis.store import Store
+from dsh_pm.analysis.surface import EMPTY, Import, Loading, Surface
+from dsh_pm.diagnostics import loading as codes
+from dsh_pm.diagnostics.finding import Finding, Place
+from dsh_pm.profile.model import Profile
+
+_LANGUAGES = {
+    **dict.fromkeys(["", ".js", ".mjs", ".cjs"], "javascript"),
+    **dict.fromkeys([".ts", ".mts", ".cts"], "typescript"),
+    ".json": "json",
+}
+_MAX_REEXPORTS = 100
+
+
+class Format(Enum):
+    MODULE = auto()
+    COMMONJS = auto()
+    JSON = auto()
+    OTHER = auto()
+
+
+class Lookup(Enum):
+    MISSING = auto()
+    AMBIGUOUS = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(eq=False)
+class Module:
+    file: File
+    format: Format
+    surface: Surface
+
+    @cached_property
+    def name(self) -> str:
+        root = self.file.package.real_root if self.file.package else os.path.dirname(self.file.path)
+        return os.path.relpath(self.file.path, root).replace(os.sep, "/")
+
+    def place(self, line: int | None = None) -> Place:
+        path, package = Path(self.file.path), self.file.package
+        return package.place(path, line) if package else Place(path, line)
+
+
+class Binding(NamedTuple):
+    module: Module | HostModule
+    name: str
+
+
+class Linker:
+    """It keeps what it has read, so rows that share files pay for them once."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._host = profile.host
+        self.store = Store(profile.layout.folder, profile.edits)
+        self.resolver = Resolver(profile, self.store)
+        self._modules: dict[str, Module] = {}
+        self._findings: dict[Module, list[Finding]] = {}
+        self._targets: dict[Module, list[Target]] = {}
+
+    def module(self, file: File) -> Module:
+        if file.path not in self._modules:
+            extension = os.path.splitext(file.path)[1]
+            language = _LANGUAGES.get(extension)
+            surface = self.store.surface(file.path, language) if language else EMPTY
+            self._modules[file.path] = Module(file, self._format(file, extension, surface), surface)
+        return self._modules[file.path]
+
+    def _format(self, file: File, extension: str, surface: Surface) -> Format:
+        if extension == ".json" or extension not in _LANGUAGES:
+            return Format.JSON if extension == ".json" else Format.OTHER
+        declared = {".m": "module", ".c": "commonjs"}.get(extension[:2])
+        declared = declared or self.resolver.scope(os.path.dirname(file.path)).fields.get("type")
+        is_module = declared == "module" or (declared != "commonjs" and surface.module_syntax)
+        return Format.MODULE if is_module else Format.COMMONJS
+
+    def target(self, module: Module, specifier: str) -> Target:
+        return self.resolver.resolve(specifier, module.file, module.format is Format.COMMONJS)
+
+    def targets(self, module: Module) -> list[Target]:
+        """One for each of its imports."""
+        if module not in self._targets:
+            self._targets[module] = [
+                self.resolver.resolve(each.specifier, module.file, each.loading is Loading.REQUIRED)
+                for each in module.surface.imports
+            ]
+        return self._targets[module]
+
+    def graph(self, entry: File, with_lazy: bool = False) -> list[Module]:
+        """The files that load with the entry, nearest first."""
+        found = [self.module(entry)]
+        seen = {entry.path}
+        for module in found:
+            lazy = [self.target(module, name) for name in module.surface.lazy_imports] if with_lazy else []
+            for target in (*self.targets(module), *lazy):
+                if isinstance(target, File) and target.path not in seen:
+                    seen.add(target.path)
+                    found.append(self.module(target))
+        return found
+
+    def findings(self, entry: File) -> Iterator[Finding]:
+        graph = self.graph(entry)
+        if fault := self._kind_fault(entry, entry, Import("", 0)):
+            yield fault
+            return
+        has_shim = any(module.surface.sets_globals for module in graph)
+        for module in graph:
+            if module not in self._findings:
+                self._findings[module] = [*self.syntax_findings(module), *self._import_findings(module)]
+            yield from self._findings[module]
+            if module.format is Format.MODULE and not has_shim:
+                for name, line in sorted(module.surface.commonjs_globals, key=lambda each: each[1])[:1]:
+                    yield codes.MODULE_FORMAT(importer=module.file, name=name, file=module.name, at=module.place(line))
+
+    def syntax_findings(self, module: Module) -> Iterator[Finding]:
+        surface = module.surface
+        if module.format is Format.COMMONJS and surface.module_syntax and not surface.doubt:
+            at = module.place(surface.module_syntax)
+            yield codes.MODULE_IN_COMMONJS(importer=module.file, file=module.name, at=at)
+        elif surface.doubt and (fault := self._syntax_error(module, *surface.doubt)):
+            yield fault
+        elif surface.unread:
+            yield codes.UNREAD(importer=module.file, file=module.name, at=module.place(surface.unread))
+
+    def _syntax_error(self, module: Module, line: int, is_certain: bool) -> Finding | None:
+        file, verdict = module.file, None
+        if _LANGUAGES[os.path.splitext(file.path)[1]] == "javascript":
+            verdict = node_check.check(self.store.content(file.path), module.format is Format.MODULE)
+        if verdict is None:
+            kind = codes.SYNTAX_ERROR if is_certain else codes.POSSIBLE_SYNTAX_ERROR
+            return kind(importer=file, file=module.name, at=module.place(line))
+        if verdict.line is None:
+            return None
+        at = module.place(verdict.line)
+        return codes.CONFIRMED_SYNTAX_ERROR(importer=file, file=module.name, cause=verdict.cause, at=at)
+
+    def _import_findings(self, module: Module) -> Iterator[Finding]:
+        for given, target in zip(module.surface.imports, self.targets(module), strict=True):
+            fault = self._kind_fault(target, module.file, given) if isinstance(target, File) else None
+            if isinstance(target, HostModule) and self._is_unknown(target, given):
+                fault = codes.HOST_MODULE_UNKNOWN(importer=module.file, module=given.specifier, host=self._host)
+            if fault := target if isinstance(target, Finding) else fault:
+                yield replace(fault, at=module.place(given.line))
+                continue
+            for name, line in given.names:
+                found = self.lookup(target, name)
+                if found in (Lookup.MISSING, Lookup.AMBIGUOUS) and not self._passes_on(target, name):
+                    yield replace(self._missing_name(module, given, target, name, found), at=module.place(line))
+
+    def _passes_on(self, target: Target, name: str) -> bool:
+        """Whether the name is re-exported from a module that lacks it. That line has the fault, not each importer."""
+        module = self.module(target) if isinstance(target, File) else None
+        if not module or name not in module.surface.reexports:
+            return False
+        specifier, original = module.surface.reexports[name]
+        source = self.target(module, specifier)
+        return not (isinstance(source, File) and original in self.module(source).surface.reexports)
+
+    def _is_unknown(self, target: HostModule, given: Import) -> bool:
+        surface = self._host.surface
+        if given.names:
+            return surface.export_names(target.specifier) is None
+        return given.loading is not Loading.REQUIRED and surface.resolves(target.specifier) is None
+
+    def _kind_fault(self, target: File, importer: File, given: Import) -> Finding | None:
+        """Whether Node loads this kind of file in this way."""
+        extension, module = os.path.splitext(target.path)[1], self.module(target)
+        if _LANGUAGES.get(extension) == "typescript":
+            is_installed = f"{os.sep}node_modules{os.sep}" in target.path
+            return codes.TYPESCRIPT_INSTALLED(importer=importer, file=module.name) if is_installed else None
+        if given.loading is Loading.REQUIRED:
+            return None
+        if module.format is Format.JSON and not given.has_attributes:
+            return codes.JSON_WITHOUT_TYPE(importer=importer, file=module.name)
+        if module.format is Format.OTHER and extension != ".wasm":
+            return codes.UNKNOWN_EXTENSION(importer=importer, file=module.name)
+        return None
+
+    def _missing_name(self, module: Module, given: Import, target: Target, name: str, why: object) -> Finding:
+        if isinstance(target, HostModule):
+            missing = codes.HOST_EXPORT_MISSING(
+                importer=module.file, name=name, module=given.specifier, host=self._host
+            )
+            return advice.with_last_host(
+                missing, lambda surface: name in (surface.export_names(target.specifier) or ())
+            )
+        kind = codes.EXPORT_AMBIGUOUS if why is Lookup.AMBIGUOUS else codes.EXPORT_MISSING
+        if isinstance(target, File) and self.module(target).format is Format.COMMONJS:
+            kind = codes.COMMONJS_EXPORT_MISSING
+        return kind(importer=module.file, name=name, module=given.specifier)
+
+    def lookup(self, target: Target, name: str, seen: set[Binding] | None = None, depth: int = 0) -> Binding | Lookup:
+        """Where an exported name is declared, by the language's rules for re-exports."""
+        if isinstance(target, HostModule):
+            names = self._host.surface.export_names(target.specifier)
+            return Lookup.UNKNOWN if names is None else Binding(target, name) if name in names else Lookup.MISSING
+        if not isinstance(target, File) or depth > _MAX_REEXPORTS:
+            return Lookup.UNKNOWN
+        module = self.module(target)
+        surface, binding = module.surface, Binding(module, name)
+        if module.format is not Format.MODULE:
+            return _lookup_in_script(module, name)
+        if name in surface.exports and name not in surface.reexports:
+            return binding
+        if binding in (seen := set() if seen is None else seen):
+            return Lookup.MISSING
+        seen.add(binding)
+        if name in surface.reexports:
+            specifier, original = surface.reexports[name]
+            return self.lookup(self.target(module, specifier), original, seen, depth + 1)
+        stars = () if name == "default" else surface.stars
+        results = {self.lookup(self.target(module, star), name, seen, depth + 1) for star in stars}
+        return _of_stars(results | {Lookup.UNKNOWN} if surface.unread else results)
+
+
+def _lookup_in_script(module: Module, name: str) -> Binding | Lookup:
+    names = module.surface.commonjs_names
+    if name == "default":
+        return Binding(module, name)
+    if module.format is Format.OTHER or names is None:
+        return Lookup.UNKNOWN
+    is_found = name in names or (name == "module.exports" and module.format is Format.COMMONJS)
+    return Binding(module, name) if is_found else Lookup.MISSING
+
+
+def _of_stars(results: set[Binding | Lookup]) -> Binding | Lookup:
+    bindings = [each for each in results if isinstance(each, Binding)]
+    # The host's table does not say where a name is declared.
+    declarers = {each.module for each in bindings if isinstance(each.module, Module)}
+    if Lookup.AMBIGUOUS in results or len(declarers) > 1:
+        return Lookup.AMBIGUOUS
+    if bindings:
+        return bindings[0] if len(bindings) == 1 else Lookup.UNKNOWN
+    return Lookup.UNKNOWN if Lookup.UNKNOWN in results else Lookup.MISSING

@@ -1,0 +1,240 @@
+"""From a specifier to a module, as Node and this DSH do it, in a profile whose planned installs are done."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_pm.analysis import advice
+from dsh_pm.analysis.store import Store
+from dsh_pm.diagnostics import loading as codes
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.formats.values import Value, mapping
+from dsh_pm.profile import modules
+from dsh_pm.profile.files import JsonFile
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+
+
+class File(NamedTuple):
+    path: str
+    """Its real path."""
+    package: Package | None
+
+    def __str__(self) -> str:
+        return str(self.package or os.path.basename(self.path))
+
+
+class HostModule(NamedTuple):
+    specifier: str
+
+
+class Opaque(NamedTuple):
+    """A module that is there, and whose content is not read."""
+
+    is_plugin_code: bool = False
+
+
+Target = File | HostModule | Opaque | Finding
+
+
+class Scope(NamedTuple):
+    """The nearest package.json above a file."""
+
+    folder: str
+    fields: dict[str, Value]
+
+
+class Resolver:
+    def __init__(self, profile: Profile, store: Store) -> None:
+        self._profile, self._store, self._host = profile, store, profile.host
+        self._node_modules = os.path.realpath(profile.layout.node_modules)
+        self._profiles = os.path.realpath(profile.layout.folder.parent)
+        self._stages = {os.path.realpath(stage) for stage in profile.packages.stages}
+        self._unbuilt = {name for install in profile.installs.values() if install for name in install.builds}
+        self._real_folders: dict[str, str] = {}
+        self._scopes: dict[str, Scope] = {}
+        self._found: dict[tuple[str, str, bool], Target] = {}
+
+    def resolve(self, specifier: str, importer: File, is_require: bool = False) -> Target:
+        key = (specifier, os.path.dirname(importer.path), is_require)
+        if key not in self._found:
+            self._found[key] = self._resolve(specifier, importer, is_require)
+        return self._found[key]
+
+    def scope(self, folder: str) -> Scope:
+        if folder not in self._scopes:
+            manifest, parent = os.path.join(folder, "package.json"), os.path.dirname(folder)
+            if self._store.is_file(manifest):
+                fields = JsonFile.read(Path(manifest), lambda path: self._store.content(str(path))).fields
+                self._scopes[folder] = Scope(folder, fields)
+            else:
+                is_last = parent == folder or os.path.basename(parent) == "node_modules"
+                self._scopes[folder] = Scope(folder, {}) if is_last else self.scope(parent)
+        return self._scopes[folder]
+
+    def file(self, path: str, package: Package | None) -> File | None:
+        folder, name = os.path.split(os.path.normpath(path))
+        if "\0" in path:
+            return None
+        if folder not in self._real_folders:
+            self._real_folders[folder] = os.path.realpath(folder)
+        path = os.path.join(self._real_folders[folder], name)
+        if not self._store.is_file(path):
+            return None
+        return File(os.path.realpath(path) if os.path.islink(path) else path, package)
+
+    def in_package(self, package: Package, subpath: str, is_require: bool = False) -> Target:
+        if package.name in self._unbuilt or package.file.error:
+            return Opaque(is_plugin_code=True)
+        root = str(package.real_root)
+        self._scopes.setdefault(root, Scope(root, package.fields))
+        return self._in_scope(Scope(root, package.fields), package, subpath, is_require)
+
+    def in_host(self, specifier: str, name: str, subpath: str, is_require: bool = False) -> Target:
+        """The host's table lists what `import` finds. `require` also tries extensions."""
+        if subpath == "." or is_require or self._host.surface.resolves(specifier) is not False:
+            return HostModule(specifier)
+        missing = codes.NOT_EXPORTED_BY_HOST(name=name, subpath=subpath, host=self._host)
+        return advice.with_last_host(missing, lambda surface: surface.resolves(specifier))
+
+    def _resolve(self, specifier: str, importer: File, is_require: bool) -> Target:
+        folder = os.path.dirname(importer.path)
+        if specifier in (".", "..") or modules.is_path(specifier):
+            return self._relative(specifier, folder, importer, is_require)
+        if specifier.startswith("#"):
+            scope = self.scope(folder)
+            target = modules.mapped(mapping(scope.fields.get("imports")), specifier, _conditions(is_require))
+            if not target or target.startswith("#"):
+                return codes.NOT_MAPPED(importer=importer, module=specifier)
+            return self.resolve(target, importer._replace(path=os.path.join(scope.folder, "package.json")), is_require)
+        if specifier.startswith(("node:", "bun:")):
+            return (
+                Opaque()
+                if self._is_built_in(specifier)
+                else codes.NO_SUCH_BUILT_IN(importer=importer, module=specifier)
+            )
+        if not (found := modules.split(specifier)) or specifier.startswith("_"):
+            return Opaque()
+        scope = self.scope(folder)
+        if importer.package and scope.fields.get("name") == found[0] and scope.fields.get("exports") is not None:
+            return self._in_scope(scope, importer.package, found[1], is_require)
+        return self._bare(specifier, *found, importer, is_require)
+
+    def _is_built_in(self, specifier: str) -> bool:
+        name = specifier.removeprefix("node:")
+        if name in modules.BUILT_IN or name == specifier:
+            return name != specifier
+        known = self._host.surface.node_builtins
+        return known is None or name in known or specifier in known
+
+    def _relative(self, specifier: str, folder: str, importer: File, is_require: bool) -> Target:
+        path = os.path.join(folder, specifier) if is_require else url_path(specifier, folder)
+        found = self._search(path, importer.package) if is_require else self.file(path, importer.package)
+        if found:
+            return found
+        if near := self._search(path, importer.package):
+            full = specifier.rstrip("/") + near.path.removeprefix(os.path.normpath(path)).replace(os.sep, "/")
+            return codes.EXTENSION_MISSING(importer=importer, module=specifier, full=full)
+        return codes.FILE_MISSING(
+            importer=importer, module=specifier, advice=advice.to_build(self._profile, importer.package)
+        )
+
+    def _search(self, path: str, package: Package | None) -> File | None:
+        """As `require` does: the file, with an extension, or as a folder."""
+        as_file = () if path.endswith(("/", "/.", "/..")) else (path + suffix for suffix in modules.SUFFIXES[:4])
+        return _first(lambda each: self.file(each, package), as_file) or self._main(os.path.normpath(path), package)
+
+    def _main(self, folder: str, package: Package | None) -> File | None:
+        main = (
+            scope.fields.get("main") if "\0" not in folder and (scope := self.scope(folder)).folder == folder else None
+        )
+        named = [main + suffix for suffix in modules.SUFFIXES] if isinstance(main, str) and main else []
+        choices = [*named, "index.js", "index.json", "index.node"]
+        return _first(lambda each: self.file(os.path.join(folder, each), package), choices)
+
+    def _in_scope(self, scope: Scope, package: Package, subpath: str, is_require: bool) -> Target:
+        exports, declared = scope.fields.get("exports"), subpath
+        if exports is not None:
+            if not (target := modules.exported(exports, subpath, _conditions(is_require))):
+                return codes.NOT_EXPORTED(package=package, subpath=subpath)
+            found, declared = self.file(url_path(target, scope.folder), package), target
+        elif subpath == ".":
+            found, declared = self._main(scope.folder, package), str(scope.fields.get("main") or "index.js")
+        elif is_require:
+            found = self._search(os.path.join(scope.folder, subpath), package)
+        else:
+            found = self.file(url_path(subpath, scope.folder), package)
+        return found or codes.PACKAGE_FILE_MISSING(
+            package=package, file=declared, advice=advice.to_build(self._profile, package)
+        )
+
+    def _bare(self, specifier: str, name: str, subpath: str, importer: File, is_require: bool) -> Target:
+        """Each node_modules above the importer. The host's packages come right after the profile's."""
+        is_staged = bool(importer.package and importer.package.is_staged)
+        for folder in map(str, Path(importer.path).parents):
+            node_modules = os.path.join(folder, "node_modules")
+            if node_modules == self._node_modules or folder == self._profiles:
+                return self._from_profile(specifier, name, subpath, importer, is_require)
+            if self._is_shared_peer(folder, name, importer):
+                return self.in_host(specifier, name, subpath, is_require)
+            if found := self._profile.packages.at(Path(node_modules), name, is_staged):
+                return self.in_package(found, subpath, is_require)
+            if is_require and (loose := self._search(os.path.join(node_modules, specifier), None)):
+                return loose
+            if node_modules in self._stages:
+                break
+        if is_staged:
+            return self._from_profile(specifier, name, subpath, importer, is_require)
+        if importer.package:
+            return codes.LINK_LACKS_PACKAGE(importer=importer, module=specifier, folder=importer.package.real_root)
+        return codes.OUTSIDE_PROFILE(importer=importer, module=specifier, folder=self._profile.layout.folder)
+
+    def _is_shared_peer(self, folder: str, name: str, importer: File) -> bool:
+        if not (importer.package and self._profile.packages.is_linked(importer.package)):
+            return False
+        scope = self.scope(folder)
+        is_peer = scope.folder == folder and name in mapping(scope.fields.get("peerDependencies"))
+        return (
+            is_peer
+            and self._host.abilities.shares_peers_with_links
+            and self._host.surface.has_package(name) is not False
+        )
+
+    def _from_profile(self, specifier: str, name: str, subpath: str, importer: File, is_require: bool) -> Target:
+        if found := self.from_profile(specifier, name, subpath, is_require):
+            return found
+        missing = codes.MODULE_MISSING(importer=importer, module=specifier, host=self._host)
+        return advice.with_last_host(missing, lambda surface: surface.has_package(name))
+
+    def from_profile(self, specifier: str, name: str, subpath: str, is_require: bool = False) -> Target | None:
+        packages = self._profile.packages
+        if packages.is_pending(name):
+            return Opaque(is_plugin_code=True)
+        package = packages.get(name)
+        is_own = package and (package.is_staged or name in self._profile.installs or packages.installed(name))
+        has_it = False if is_own else self._host.surface.has_package(name)
+        if package and not has_it:
+            return self.in_package(package, subpath, is_require)
+        return None if has_it is False else self.in_host(specifier, name, subpath, is_require)
+
+
+def url_path(specifier: str, folder: str) -> str:
+    """To `import`, a specifier is an address: it can have a query, a fragment and escapes."""
+    if specifier.startswith("file:"):
+        return str(modules.to_path(specifier, Path(folder)))
+    path = re.split("[?#]", specifier)[0].replace("\\", "/")
+    if "%" in path:
+        path = str(modules.to_path(f"file:{path}", Path(folder)))
+    return os.path.join(folder, path)
+
+
+def _conditions(is_require: bool) -> tuple[str, ...]:
+    return modules.REQUIRE_CONDITIONS if is_require else modules.IMPORT_CONDITIONS
+
+
+def _first(find: Callable[[str], File | None], choices: Iterable[str]) -> File | None:
+    return next(filter(None, map(find, choices)), None)

@@ -1,0 +1,168 @@
+"""The top-level statements of a file: its imports, its exports and the names that it declares."""
+
+from __future__ import annotations
+
+from tree_sitter import Node
+
+from dsh_pm.analysis import tree as nodes
+from dsh_pm.analysis.bindings import Bindings, Expression, Form, expression
+from dsh_pm.analysis.surface import NAMESPACE, Import
+from dsh_pm.analysis.tree import Tree, name_of, part, parts, string_of
+from dsh_pm.formats.syntax import text_of
+
+_NAMED = {*nodes.FUNCTIONS, *nodes.CLASSES, "enum_declaration", "internal_module"}
+
+
+def _is_type_only(node: Node) -> bool:
+    return any(child.type == "type" and not child.is_named for child in node.children)
+
+
+class Statements:
+    def __init__(self, source: bytes) -> None:
+        self.bindings = Bindings(source)
+        self.imports: list[Import] = []
+        self.exports: dict[str, Expression] = {}
+        self.reexports: dict[str, tuple[str, str]] = {}
+        self.stars: list[str] = []
+        self.imported: dict[str, tuple[str, str]] = {}
+        self.module_lines: list[int] = []
+        self.commonjs_assignments: list[tuple[str | None, Expression]] = []
+        """Each `module.exports = value` or `exports.member = value`."""
+        self.repeats: list[int] = []
+        """The lines that declare or export a name for the second time."""
+        self.listed: list[tuple[str, int]] = []
+        """The local names in `export {...}`, each with its line."""
+        self._lexical: set[str] = set()
+
+    def read(self, tree: Tree) -> None:
+        for node in tree.root.named_children:
+            if node.type == "import_statement":
+                self._import(tree, node)
+            elif node.type == "export_statement":
+                self._export(tree, node)
+            elif node.type == "expression_statement":
+                self._assignment(tree, node.named_children[0])
+            else:
+                self._declare(tree, node)
+
+    def read_imports(self, tree: Tree, before: int) -> None:
+        """Of a piece that does not parse, only the imports above the error can be trusted."""
+        for node in tree.root.named_children:
+            if node.type == "import_statement" and tree.piece.first_line + node.end_point[0] < before:
+                self._import(tree, node)
+            elif node.type in ("import_statement", "export_statement"):
+                self.module_lines.append(tree.line(node))
+
+    def _bind(self, name: str, value: Expression, line: int, is_lexical: bool) -> None:
+        if name in self.bindings.values:
+            if is_lexical or name in self._lexical:
+                self.repeats.append(line)
+            value = Expression(Form.UNKNOWN)
+        self.bindings.values[name] = value
+        if is_lexical:
+            self._lexical.add(name)
+
+    def _declare(self, tree: Tree, node: Node) -> list[str]:
+        if node.type in _NAMED and (name := text_of(part(node, "name"))):
+            self._bind(name, expression(tree, node), tree.line(node), node.type in nodes.CLASSES)
+            return [name]
+        found = []
+        for declarator in parts(node) if node.type in nodes.DECLARATIONS else ():
+            pattern, value = part(declarator, "name"), expression(tree, part(declarator, "value"))
+            is_plain = pattern is not None and pattern.type == "identifier"
+            for name in nodes.declared_names(pattern):
+                bound = Expression(Form.UNKNOWN)
+                if is_plain and node.children[0].type != "let":
+                    bound = value
+                elif not is_plain and value.form is Form.IMPORTED:
+                    bound = Expression(Form.IMPORTED, names=(value.names[0], name))
+                self._bind(name, bound, tree.line(declarator), node.type != "variable_declaration")
+                found.append(name)
+        return found
+
+    def _assignment(self, tree: Tree, node: Node) -> None:
+        left = part(node, "left")
+        if node.type != "assignment_expression" or left is None or left.end_byte - left.start_byte > 200:
+            return
+        target, value = text_of(left), expression(tree, part(node, "right"))
+        holder, _, member = target.removeprefix("module.").partition(".")
+        value.line = value.line or tree.line(node)
+        if holder == "exports" and target != "exports":
+            self.commonjs_assignments.append((member or None, value))
+        else:
+            self.bindings.assign(holder, member or None, value)
+
+    def _import(self, tree: Tree, node: Node) -> None:
+        self.module_lines.append(tree.line(node))
+        specifier, names = string_of(part(node, "source")), []
+        clause = next((child for child in node.named_children if child.type == "import_clause"), None)
+        for given in [] if _is_type_only(node) else parts(clause):
+            for each in parts(given) if given.type == "named_imports" else [given]:
+                name, local = _imported_as(each)
+                if _is_type_only(each):
+                    continue
+                value = Expression(Form.IMPORTED if specifier else Form.UNKNOWN, names=(specifier or "", name))
+                self._bind(local, value, tree.line(each), is_lexical=True)
+                if name != NAMESPACE and specifier:
+                    names.append((name, tree.line(each)))
+                    self.imported[local] = (specifier, name)
+        self._depend(tree, node, names)
+
+    def _depend(self, tree: Tree, node: Node, names: list[tuple[str, int]]) -> None:
+        source = part(node, "source")
+        if source and (specifier := string_of(source)) and not (_is_type_only(node) or node.has_error):
+            has_attributes = any(child.type == "import_attribute" for child in node.named_children)
+            self.imports.append(Import(specifier, tree.line(source), names=tuple(names), has_attributes=has_attributes))
+
+    def _export(self, tree: Tree, node: Node) -> None:
+        line = tree.line(node)
+        self.module_lines.append(line)
+        if _is_type_only(node):
+            return
+        declaration = part(node, "declaration")
+        declared = self._declare(tree, declaration) if declaration else []
+        if part(node, "source"):
+            self._export_from(tree, node)
+        elif any(child.type == "default" for child in node.children):
+            value = Expression(Form.NAME, line, (declared[0],)) if declared else None
+            if value or part(node, "value"):
+                self._add("default", value or expression(tree, part(node, "value")), line)
+        else:
+            listed = _specifiers(tree, node)
+            self.listed += [(local, at) for _, local, at in listed]
+            for name, local, at in [(name, name, line) for name in declared] + listed:
+                self._add(name, Expression(Form.NAME, at, (local,)), at)
+
+    def _export_from(self, tree: Tree, node: Node) -> None:
+        specifier, line = string_of(part(node, "source")) or "", tree.line(node)
+        listed = _specifiers(tree, node)
+        for name, original, at in listed:
+            self._add(name, Expression(Form.IMPORTED, at, (specifier, original)), at)
+            self.reexports[name] = (specifier, original)
+        self._depend(tree, node, [(original, at) for _, original, at in listed])
+        if namespace := next((child for child in node.named_children if child.type == "namespace_export"), None):
+            self._add(name_of(namespace.children[-1]), Expression(Form.IMPORTED, line, (specifier, NAMESPACE)), line)
+        elif any(child.type == "*" for child in node.children):
+            self.stars.append(specifier)
+
+    def _add(self, name: str, value: Expression, line: int) -> None:
+        if name in self.exports:
+            self.repeats.append(line)
+        self.exports[name] = value
+
+
+def _imported_as(node: Node) -> tuple[str, str]:
+    if node.type == "import_specifier":
+        name = part(node, "name")
+        return name_of(name), text_of(part(node, "alias") or name)
+    return (NAMESPACE, text_of(parts(node)[-1])) if node.type == "namespace_import" else ("default", text_of(node))
+
+
+def _specifiers(tree: Tree, node: Node) -> list[tuple[str, str, int]]:
+    """For `a as b`: b, a and the line."""
+    clause = next((child for child in node.named_children if child.type == "export_clause"), None)
+    return [
+        (name_of(part(each, "alias") or part(each, "name")), name_of(part(each, "name")), tree.line(each))
+        for each in parts(clause)
+        if not _is_type_only(each)
+    ]

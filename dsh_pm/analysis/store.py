@@ -1,0 +1,81 @@
+"""Surfaces, cached by content. An index of file stamps spares an unchanged file even the hash."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from dsh_pm.analysis import reader
+from dsh_pm.analysis.surface import UNREAD, Surface
+from dsh_pm.formats.values import Value
+from dsh_pm.language import _
+from dsh_pm.lazy import hashlib
+from dsh_pm.system import cache, progress
+
+_FORMAT = 1
+_MAX_BYTES = 48 << 20
+_SLOW_BYTES = 300_000
+_SETTLED_AFTER_NS = 50_000_000
+"""A file that changed a moment ago can change again and keep its stamp."""
+
+
+class Store:
+    def __init__(self, folder: Path, planned: Mapping[Path, bytes | None]) -> None:
+        self._key = f"{_FORMAT} {folder}"
+        self._planned = {os.path.realpath(path): data for path, data in planned.items()}
+        self._index: dict[str, Value] | None = None
+        self._is_changed = False
+
+    def is_file(self, path: str) -> bool:
+        return self._planned[path] is not None if path in self._planned else os.path.isfile(path)
+
+    def content(self, path: str) -> bytes:
+        return self._planned.get(path) or b"" if path in self._planned else Path(path).read_bytes()
+
+    def surface(self, path: str, language: str) -> Surface:
+        try:
+            return Surface.from_json(
+                self._by_content(path, language) if path in self._planned else self._by_stamp(path, language)
+            )
+        except OSError:
+            return UNREAD
+
+    def save(self) -> None:
+        if self._is_changed and self._index is not None:
+            cache.save(
+                "code-index", self._key, {path: each for path, each in self._index.items() if os.path.exists(path)}
+            )
+            self._is_changed = False
+
+    def _by_stamp(self, path: str, language: str) -> Value:
+        if self._index is None:
+            self._index = {}
+            with suppress(KeyError):
+                self._index = cache.load("code-index", self._key)
+        status = os.stat(path)
+        stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+        if (known := self._index.get(path)) and known[0] == stamp:
+            return known[1]
+        is_settled = time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _SETTLED_AFTER_NS
+        found = UNREAD if status.st_size > _MAX_BYTES else self._by_content(path, language)
+        if is_settled:
+            self._index[path], self._is_changed = [stamp, found], True
+        return found
+
+    def _by_content(self, path: str, language: str) -> Value:
+        source = self.content(path)
+
+        def read() -> Surface:
+            if len(source) < _SLOW_BYTES:
+                return reader.read(language, source)
+            with progress.step(_("Reading {file}").format(file=path.rpartition(f"node_modules{os.sep}")[2])):
+                return reader.read(language, source)
+
+        return cache.remembered("code", f"{_FORMAT} {language} {digest(source)}", read)
+
+
+def digest(source: bytes) -> str:
+    return hashlib.sha256(source).hexdigest()

@@ -1,0 +1,100 @@
+"""What one source file shows to the module loader. It follows from the file's content alone, so it can be cached."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from dsh_pm.formats.values import Value
+
+NAMESPACE = "*"
+"""In place of an imported name: the whole module."""
+
+
+class Loading(StrEnum):
+    STATIC = "static"
+    AWAITED = "awaited"
+    """An `await import()` that always runs at load."""
+    REQUIRED = "required"
+    """A `require()` that always runs at load."""
+
+
+class Import(NamedTuple):
+    specifier: str
+    line: int
+    loading: Loading = Loading.STATIC
+    names: tuple[tuple[str, int], ...] = ()
+    """Each name that is imported or re-exported, with its line."""
+    has_attributes: bool = False
+
+
+class Kind(StrEnum):
+    PLUGIN = "plugin"
+    """A function, a class, or an object with `apply`."""
+    DATA = "data"
+    IMPORTED = "imported"
+
+
+class Shape(NamedTuple):
+    """What is certain about an exported value."""
+
+    kind: Kind
+    line: int
+    names: tuple[str, ...] = ()
+    """Of a plugin, the services that it always provides; of data, its strings or keys; else a specifier and a name."""
+    inject: Shape | None = None
+
+
+class Doubt(NamedTuple):
+    """A place that seems to be a syntax error."""
+
+    line: int
+    is_certain: bool
+    """No gap in the grammar can explain it."""
+
+
+class Surface(NamedTuple):
+    imports: tuple[Import, ...]
+    lazy_imports: tuple[str, ...]
+    """What it may load later, or only sometimes."""
+    exports: dict[str, Shape | None]
+    reexports: dict[str, tuple[str, str]]
+    stars: tuple[str, ...]
+    commonjs_names: tuple[str, ...] | None
+    """The names that Node would find in it as CommonJS. None if they depend on other files."""
+    commonjs_value: Shape | None
+    module_syntax: int | None
+    """The first line that only an ES module can have."""
+    commonjs_globals: tuple[tuple[str, int], ...]
+    """Those of `module`, `require` and their kind that it uses at load without declaring them."""
+    sets_globals: bool
+    """It may define those names for other files."""
+    services: tuple[tuple[str | None, int], ...]
+    """Each service that it may provide. None stands for a name that it computes."""
+    page_ids: tuple[tuple[str | None, int], ...]
+    """The ids that it registers with the page's module loader."""
+    page_requires: tuple[tuple[str, int], ...]
+    doubt: Doubt | None
+    unread: int | None
+    """The first line of a part that could not be read. The lists above may then lack entries."""
+
+    @classmethod
+    def from_json(cls, fields: Value) -> Surface:
+        """Pairs stay lists, which serve as well and cost no time."""
+        raw = cls(*fields)
+        return raw._replace(
+            imports=tuple(
+                Import(name, line, Loading(how), names, flag) for name, line, how, names, flag in raw.imports
+            ),
+            exports={name: shape and _shape(shape) for name, shape in raw.exports.items()},
+            commonjs_value=_shape(raw.commonjs_value),
+            doubt=raw.doubt and Doubt(*raw.doubt),
+        )
+
+
+def _shape(fields: Value) -> Shape | None:
+    return Shape(Kind(fields[0]), fields[1], tuple(fields[2]), _shape(fields[3])) if fields else None
+
+
+EMPTY = Surface((), (), {}, {}, (), (), None, None, (), False, (), (), (), None, None)
+UNREAD = EMPTY._replace(commonjs_names=None, services=((None, 1),), unread=1)
