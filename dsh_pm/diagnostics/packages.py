@@ -1,6 +1,6 @@
 """Adding, updating, removing and repairing packages."""
 
-from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics import files, general
 from dsh_pm.diagnostics.declaration import ERROR, INFO, WARNING, Diagnostic
 
 PACKAGE_MISSING = Diagnostic(
@@ -133,6 +133,9 @@ PEER_REMOVED = Diagnostic(
     explanation="Another plugin depends on the removed one. If it stops working, remove it too, or run `dshpm undo`.",
 )
 COPY_KEPT = PEER_REMOVED.variant("{dependent} depends on {name}, so pnpm keeps a copy for it", severity=INFO)
+ROWS_KEPT = files.PATCH_SYNTAX.variant(
+    "{layer} cannot be read, so any rows and overrides in it stay: {cause}", "Correct it by hand.", WARNING
+)
 FIXED_TO_EDIT = Diagnostic(
     "mended",
     INFO,

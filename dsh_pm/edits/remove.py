@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import packages as codes
-from dsh_pm.diagnostics.finding import Caution, Finding
+from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import activate, builds, install
 from dsh_pm.edits.remove_rows import remove_rows
 from dsh_pm.edits.remove_settings import remove_settings
@@ -44,8 +44,7 @@ def _readable(profile: Profile, names: Sequence[str]) -> Profile:
             note = codes.FIXED_TO_EDIT(layer=layer)
             profile = profile.write(profile.file_of(layer), mended.to_bytes()).noting(note)
         elif not mended:
-            message = f"{layer} cannot be read, so any rows and overrides in it stay: {layer.file.error}"
-            profile = profile.noting(Caution("patch-syntax", message, "Correct it by hand.", layer.file.place()))
+            profile = profile.noting(codes.ROWS_KEPT(layer=layer, cause=layer.file.error, at=layer.file.place()))
     return profile
 
 
