@@ -55,7 +55,7 @@ def describe(profile: Profile) -> dict[str, PluginFields]:
 
 def list_plugins(session: Session) -> PluginList:
     profile = _open(session)
-    count = sum(finding.is_error for finding in rules.check(profile))
+    count = sum(finding.is_error for finding in rules.check_without_config(profile))
     warnings = [codes.HAS_ONE_ERROR() if count == 1 else codes.HAS_ERRORS(count=count)] if count else []
     return PluginList(list(describe(profile).values()), warnings)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 from dsh_pm.diagnostics.finding import Finding, Severity
@@ -9,6 +10,7 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.rules import (
     browser,
     bundles,
+    config,
     files,
     host,
     imports,
@@ -20,6 +22,7 @@ from dsh_pm.rules import (
     rows,
     scalars,
     services,
+    settings,
 )
 
 _MODULES = (
@@ -37,11 +40,23 @@ _MODULES = (
     browser,
     presets,
 )
+_CONFIG_MODULES = (config, settings)
+
+
+@lru_cache(maxsize=4)
+def check_without_config(profile: Profile) -> tuple[Finding, ...]:
+    """For `list`, which has no time to load schemas."""
+    found = _sorted(finding for module in _MODULES for rule in module.RULES for finding in rule(profile))
+    imports.keep_readings(profile)
+    return found
 
 
 @lru_cache(maxsize=4)
 def check(profile: Profile) -> tuple[Finding, ...]:
     """Every finding, errors first."""
-    found = dict.fromkeys(finding for module in _MODULES for rule in module.RULES for finding in rule(profile))
-    imports.keep_readings(profile)
-    return tuple(sorted(found, key=lambda finding: list(Severity).index(finding.severity)))
+    more = (finding for module in _CONFIG_MODULES for rule in module.RULES for finding in rule(profile))
+    return _sorted([*check_without_config(profile), *more])
+
+
+def _sorted(found: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(dict.fromkeys(found), key=lambda finding: list(Severity).index(finding.severity)))

@@ -23,7 +23,7 @@ class State(StrEnum):
 
 def states(profile: Profile) -> dict[str, State]:
     errors: dict[str | None, set[str]] = {}
-    for finding in rules.check(profile):
+    for finding in rules.check_without_config(profile):
         if finding.is_error:
             errors.setdefault(finding.plugin, set()).add(finding.code)
     clashing = {row for copies in profile.tree.rows_by_id.values() if len(copies) > 1 for row in copies}
