@@ -15,7 +15,7 @@ from dsh_pm.edits import actions, config_check, restart
 from dsh_pm.formats import diff
 from dsh_pm.profile import links
 from dsh_pm.profile.model import Profile
-from dsh_pm.rules import config
+from dsh_pm.rules import config, host
 
 if TYPE_CHECKING:
     from dsh_pm.edits.actions import Action
@@ -101,7 +101,7 @@ def make(
         raise Refusal(*blocking)
     files = {path: (before.disk.read(path), data) for path, data in after.edits.items()}
     files = {path: sides for path, sides in files.items() if sides[0] != sides[1]}
-    findings = (*notes, *others, *_remaining_errors(after))
+    findings = (*notes, *others, *host.unknown_parts(after), *_remaining_errors(after))
     return Plan(before, after, files, tuple(actions.describe(before, after, files)), findings, old_errors, allowed)
 
 

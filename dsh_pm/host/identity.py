@@ -22,6 +22,7 @@ Command = tuple[str, ...]
 _TRUST_WRAPPER_S = 24 * 3600
 """A version manager's shim can start another DSH with no change to any file that dshpm knows of."""
 _TRUST_FAILURE_S = 3600
+_TIME_LIMIT_S = 60
 
 
 class Build(NamedTuple):
@@ -71,7 +72,7 @@ def _ask(command: Command, stamps: dict[str, str]) -> tuple[Build, list[str]]:
             raise codes.HOST_FAILED.refusal(program=command[-1], cause=scratch_home.cause_in(errors or output))
         version = output.strip().lstrip("v=")
         try:
-            answer = home.ask("probe_identity.mjs")
+            answer = home._replace(time_limit=_TIME_LIMIT_S).ask("probe_identity.mjs")
         except scratch_home.ProbeError as error:
             return Build(version, _digest(stamps.values()), str(error)), []
     return Build(version, _digest(answer["inventory"])), answer["files"]

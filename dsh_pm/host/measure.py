@@ -95,7 +95,7 @@ def _outline(item: Value) -> Value:
         return {**kept, "config": [_outline(row) for row in item.get("config") or ()]}
     if "config" in item:
         is_preset = item.get("name") == f"{SCOPE}dsh-agent-preset"
-        return {**kept, "config": {"id": item["config"]["id"]} if is_preset else {}}
+        return {**kept, "config": {"id": mapping(item["config"]).get("id")} if is_preset else {}}
     return kept
 
 

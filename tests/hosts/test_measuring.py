@@ -99,7 +99,7 @@ def test_a_part_that_cannot_be_read_is_reported_and_the_rest_is_used(world, unse
 def test_a_host_that_runs_no_probe_is_still_used_for_what_it_can_tell(world):
     wrap(world, f'"{HOSTS[NEW][0]}"', 'case "$*" in *probe_*) echo "Error: no luck" >&2; exit 1;; esac')
     run = world.json("add", world.local("otter", bundle("otter")), "--dry-run")
-    assert run.json["host"]["version"] == NEW
+    assert (run.json["host"]["version"], set(run.codes)) == (NEW, {"unknown"})
     world.create()
     assert set(world.json("doctor").codes) == {"unknown"}
 
