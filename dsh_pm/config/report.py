@@ -129,6 +129,7 @@ def unchecked(profile: Profile, each: ConfiguredRow, missing: NoSchema, is_on: b
     return _UNCHECKED[missing.reason](
         row=each.label,
         host=profile.host,
+        at=_place(each, ()) if each.is_overridden else None,
         cause=secrets.replace_in_text(missing.cause),
         subject=f"{_AWAITED if is_coming else 'schema of'} {each.label}",
     )

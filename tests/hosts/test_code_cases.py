@@ -7,7 +7,8 @@ from support.plugins import write
 from support.profiles import check
 from support.world import MID, NEW, OLD
 
-NOT_YET = ("config-", "mcp-", "settings-", "empty-ids")
+# The first needs a real host to import its schema, and is in test_config_schemas.py.
+NOT_YET = ("config-plugin-wrong-type", "empty-ids")
 
 
 @pytest.mark.parametrize("version", [OLD, MID, NEW])
