@@ -11,6 +11,7 @@ from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import config, config_keys
 from dsh_pm.formats import arguments
 from dsh_pm.formats.values import MISSING, Js, KeyPath, TextError, Value, lookup
+from dsh_pm.formats.yaml_render import Written
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
 from dsh_pm.rules import overrides
@@ -35,7 +36,7 @@ def checked_value(value: object) -> Value:
         if value.keys() == {"!!js"}:
             return Js(str(value["!!js"]))
         return {str(key): checked_value(item) for key, item in value.items()}
-    if isinstance(value, Js) or value is None or isinstance(value, (str, int, float)):
+    if isinstance(value, (Js, Written)) or value is None or isinstance(value, (str, int, float)):
         return value
     if isinstance(value, (list, tuple)):
         return [checked_value(item) for item in value]
