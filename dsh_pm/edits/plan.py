@@ -38,6 +38,10 @@ class Plan:
     undoes: int | None = None
     restores_lock: bool = False
     """The lock file goes back to the very bytes that went with this package.json, whatever pnpm makes of it."""
+    is_exact: bool = False
+    """It brings back an earlier state, so pnpm does not run: each package is copied from its `hand_copy`."""
+    pnpm_files: Path | None = None
+    """For an exact plan: the folder whose records of pnpm replace those in node_modules."""
 
     @property
     def changed(self) -> bool:
@@ -83,14 +87,18 @@ def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
 
 
 def make(
-    before: Profile, after: Profile, blocks: Callable[[Finding], bool] = lambda _: False, tolerated: Iterable[str] = ()
+    before: Profile,
+    after: Profile,
+    blocks: Callable[[Finding], bool] = lambda _: False,
+    tolerated: Iterable[str] = (),
+    is_exact: bool = False,
 ) -> Plan:
     """Refuse for the errors that the change adds, and for each added warning that `blocks`."""
     after = _respecting_links(after)
     notes = tuple(dict.fromkeys(after.notes))
     if not after.installs and all(before.read(path) == data for path, data in after.edits.items()):
         return Plan(before, after, {}, findings=notes)
-    if after.installs and after.read(after.layout.workspace) is None:
+    if after.installs and not is_exact and after.read(after.layout.workspace) is None:
         after = after.write(after.layout.workspace, after.layout.template([])[after.layout.workspace])
     config_check.for_plan(before, after)
     old, old_errors = rules.check(before), errors(before)
@@ -102,7 +110,8 @@ def make(
     files = {path: (before.disk.read(path), data) for path, data in after.edits.items()}
     files = {path: sides for path, sides in files.items() if sides[0] != sides[1]}
     findings = (*notes, *others, *host.unknown_parts(after), *_remaining_errors(after))
-    return Plan(before, after, files, tuple(actions.describe(before, after, files)), findings, old_errors, allowed)
+    described = tuple(actions.describe(before, after, files))
+    return Plan(before, after, files, described, findings, old_errors, allowed, is_exact=is_exact)
 
 
 def _respecting_links(after: Profile) -> Profile:

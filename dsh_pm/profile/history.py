@@ -48,6 +48,10 @@ class Record(TypedDict):
     pnpm: PnpmRun | None
     hashes: NotRequired[dict[str, dict[str, str]]]
     """For each side, the SHA-256 of each file that existed. The first release did not record them."""
+    dsh: NotRequired[str | None]
+    """The version of DSH that the change was checked against. The first release did not record it."""
+    exact: NotRequired[bool]
+    """Its packages were copied into place without pnpm, and all that they replaced is kept."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.system import desktop, filesystem
-from dsh_pm.transaction import interim, journal, lock, node_modules, revert, run_pnpm, salvage, writes
+from dsh_pm.transaction import interim, journal, lock, node_modules, revert, run_pnpm, salvage, swap, writes
 
 Verifier = Callable[[Profile], object]
 
@@ -34,7 +34,7 @@ def apply(plan: Plan, summary: str, verify: Verifier | None = None) -> int | Non
     if layout.name.lower() == desktop.PROFILE and (pid := desktop.running_pid(layout.home)):
         raise host_codes.DESKTOP_RUNNING.refusal(pid=pid)
     # Fetching pnpm must not hold the lock.
-    has_pnpm = bool(plan.after.installs) and run_pnpm.prepare(plan.after)
+    has_pnpm = bool(plan.after.installs) and not plan.is_exact and run_pnpm.prepare(plan.after)
     with ExitStack() as until_unlocked, lock.locked(layout):
         if history.interrupted(layout) or plan.before.disk.is_stale():
             return None
@@ -45,7 +45,8 @@ class _Transaction:
     def __init__(self, plan: Plan, summary: str, has_pnpm: bool) -> None:
         self.plan, self.layout, self.installs = plan, plan.after.layout, plan.after.installs
         self.has_pnpm = has_pnpm
-        self.survey = node_modules.survey(plan) if self.installs else None
+        survey = swap.survey if plan.is_exact else node_modules.survey
+        self.survey = survey(plan) if self.installs else None
         found = self.survey
         shaky = [*found.replaced, *found.foreign, *found.unstable] if found else []
         self.during = {
@@ -54,8 +55,9 @@ class _Transaction:
         archives = [install.archive for install in self.installs.values() if install and install.archive]
         self.archives = [file for file in archives if not (self.layout.folder / ARCHIVES / file.name).exists()]
         staged = [name for stage in plan.after.packages.stages for name in state.names(stage)]
+        arriving = [*self.installs, *(swap.pnpm_files(plan) if plan.is_exact else staged)]
         names = [file.name for file in self.archives]
-        pnpm = PnpmRun(present=found.present, arriving=[*self.installs, *staged], archives=names) if found else None
+        pnpm = PnpmRun(present=found.present, arriving=arriving, archives=names) if found else None
         self.snapshot: Snapshot = journal.begin(plan, summary, self.during, pnpm)
         self.written: dict[Path, bytes | None] = {}
 
@@ -63,7 +65,9 @@ class _Transaction:
         plan, layout = self.plan, self.layout
         try:
             self.write_all(self.during)
-            if self.survey:
+            if plan.is_exact:
+                self.swap(verify)
+            elif self.survey:
                 self.install(self.survey)
                 self.verify(verify)
             elif self.import_schemas(plan.after):
@@ -86,6 +90,8 @@ class _Transaction:
     def irreplaceable(self) -> list[str]:
         """The replaced packages that pnpm could not fetch again: hand copies, and copies of a folder that has moved on."""
         specs, found = self.plan.before.manifest.specs, self.survey
+        if found and self.plan.is_exact:
+            return found.replaced
         copies = {name for name, spec in specs.items() if spec.startswith("file:") and not spec.endswith(".tgz")}
         return [name for name in found.replaced if name in copies or name in found.foreign] if found else []
 
@@ -97,6 +103,16 @@ class _Transaction:
             if now != data:
                 writes.put(self.layout, path, data)
             self.written[path] = data
+
+    def swap(self, verify: Verifier | None) -> None:
+        after, layout = self.plan.after, self.layout
+        if self.survey:
+            self.write_all(
+                {path: after.read(path) for path in (layout.workspace, layout.lock) if path in self.plan.files}
+            )
+            swap.install(self.plan, self.snapshot.folder / journal.BACKUP, self.survey)
+        if verify:
+            verify(Profile(layout, after.host, edits=after.edits))
 
     def install(self, found: node_modules.Survey) -> None:
         after, layout, backup = self.plan.after, self.layout, self.snapshot.folder / journal.BACKUP
@@ -170,6 +186,8 @@ class _Transaction:
 
     def fingerprint(self) -> None:
         for name, install in self.installs.items():
+            if self.plan.is_exact and (self.plan.undoes or name not in self.plan.after.manifest.specs):
+                continue  # Damaged code that an undo brings back must not pass for the original.
             package = Package.at(self.layout.node_modules / name, name) if install else None
             try:
                 record = fingerprints.take(package) if package and not state.is_link(package.root) else None

@@ -38,7 +38,10 @@ def begin(plan: Plan, summary: str, during: dict[Path, bytes | None], pnpm: Pnpm
         "packages": versions,
         "errors": list(plan.old_errors),
         "pnpm": pnpm,
+        "dsh": plan.after.host.version,
     }
+    if plan.is_exact:
+        record["exact"] = True
     snapshot = Snapshot(folder, record)
     try:
         folder.mkdir(parents=True)

@@ -71,4 +71,4 @@ def test_a_patch_file_whose_copy_may_be_lost_is_kept_aside(released):
 def test_new_records_keep_the_released_fields(released):
     released.run("enable", "otter")
     old, new = (json.loads((released.history / f"{number}/change.json").read_bytes()) for number in (4, 5))
-    assert new.keys() - old.keys() == {"hashes"} and old.keys() <= new.keys() and new["version"] == 1
+    assert new.keys() - old.keys() == {"hashes", "dsh"} and old.keys() <= new.keys() and new["version"] == 1
