@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
+import sys
 from collections.abc import Iterator
 
 from dsh_pm.diagnostics import rows as codes
 from dsh_pm.diagnostics.finding import Finding, Severity
-from dsh_pm.formats.values import from_json
+from dsh_pm.formats.values import Js, from_json
 from dsh_pm.host.model import BASE_BUNDLE
 from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
 from dsh_pm.profile.manifest import BUNDLES
@@ -14,6 +16,7 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.rules import services
 
 _MAX_NAMES = 6
+_ON_SYSTEM = r"process\.platform ([!=]==) '(\w+)'"
 
 
 def missing_bundles(profile: Profile) -> list[str]:
@@ -63,16 +66,29 @@ def _awaited(profile: Profile, row: Row) -> set[str]:
     return {*names, *(profile.host.surface.awaited_by(str(row.module)) or ())}
 
 
+def _is_on_here(row: Row) -> bool | None:
+    """DSH picks its shell rows by a condition on the system, whose names are the same in Python and in Node."""
+    switch = row.fields.get("disabled")
+    if (
+        row.is_on is None
+        and not row.parent
+        and isinstance(switch, Js)
+        and (test := re.fullmatch(_ON_SYSTEM, switch.source))
+    ):
+        return (sys.platform == test[2]) == (test[1] == "!==")
+    return row.is_on
+
+
 def _waiting(profile: Profile) -> dict[str, list[Row]]:
     """The services that no running part of DSH provides, with the in-box rows that wait for them."""
     surface, rows = profile.host.surface, profile.tree.rows
     provided = set(surface.launcher_services or ())
     for row in rows:
-        if row.is_on is not False:
+        if _is_on_here(row) is not False:
             provided.update(surface.provided_by(str(row.module)) or ())
     waiting: dict[str, list[Row]] = {}
     for row in rows:
-        if row.origin.layer.tier is Tier.IN_BOX and row.is_on:
+        if row.origin.layer.tier is Tier.IN_BOX and _is_on_here(row):
             for service in sorted(_awaited(profile, row) - provided):
                 waiting.setdefault(service, []).append(row)
     return waiting

@@ -1,6 +1,7 @@
 """Rows and bundles of DSH's own that a profile lacks, judged from the tables."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from support.plugins import under, write
@@ -57,6 +58,15 @@ def test_another_module_of_dsh_may_take_a_rows_place(version, tmp_path):
     ]
     local = off + "- insert: [{id: local, name: '@deepseek-ai/dsh-fs-local'}]"
     assert found(profile(tmp_path / "b", version, [BASE_BUNDLE], local, "mine")) == []
+
+
+@each_version
+@pytest.mark.parametrize(("system", "shell", "other"), [("linux", "bash", "pwsh"), ("win32", "pwsh", "bash")])
+def test_rows_that_depend_on_the_system_count_where_they_run(version, system, shell, other, tmp_path, monkeypatch):
+    monkeypatch.setattr(needed, "sys", SimpleNamespace(platform=system))
+    for row, is_needed in (("subprocess", True), (f"{shell}-sandbox", True), (f"{other}-sandbox", False)):
+        off = profile(tmp_path / row, version, patch=f"- {{id: {row}, disabled: true}}")
+        assert found(off) == ([("needed-row-off", "error", row)] if is_needed else [])
 
 
 def test_a_row_that_is_told_to_wait_for_nothing_that_exists(tmp_path):
