@@ -69,6 +69,7 @@ def _surface(modules: Value, booted: Value, places: list[str]) -> Parts:
         provided = {**modules["provided"], **booted["provided"]}
         both = {name: [_sorted(provided[name]), modules["awaited"].get(name)] for name in sorted(provided)}
         parts["services"] = {"": [sorted(booted["launcher"]), []], **both}
+        parts["conditions"] = dict(sorted(booted["conditions"].items()))
     if booted.get("settings"):
         sections = sorted(booted["settings"].items())
         parts["settings"] = {name: {**each, "schema": _portable(each["schema"], places)} for name, each in sections}

@@ -19,17 +19,25 @@ function readServices(ctx) {
   const rows = [...ctx.loader.entries()].filter(({ fiber, options }) => fiber?.state === ACTIVE && options.name.startsWith(SCOPE));
   const provided = Object.fromEntries(rows.map(({ options }) => [options.name, []]));
   const launcher = [];
+  const conditions = {};
   for (const key of Reflect.ownKeys(ctx.reflect.store)) {
     const { name, fiber } = ctx.reflect.store[key];
     const row = fiber.entry;
     // A service that a module keeps in a scope of its own serves no other row.
     if ((row?.ctx ?? ctx.root)[ISOLATE][name] !== key) continue;
     provided[row?.options.name]?.push(name);
+    if (row && awaitedInside(fiber).length) (conditions[row.options.name] ??= {})[name] = awaitedInside(fiber);
     if (row && isInProfile(row)) continue;
     const adder = row && rows.find((other) => isInProfile(other) && codeOf(other).includes(`"${row.options.name}"`));
     (adder ? provided[adder.options.name] : launcher).push(name);
   }
-  return { provided, launcher };
+  return { provided, launcher, conditions };
+}
+
+/** A row may start a part of itself only once further services are there. */
+function awaitedInside(fiber) {
+  const isRow = fiber.uid === fiber.entry.fiber?.uid || !fiber.parent.fiber.entry;
+  return isRow ? [] : [...Object.keys(fiber.inject), ...awaitedInside(fiber.parent.fiber)];
 }
 
 /** A row outside the profile's tree was added by another row, or by DSH itself. */

@@ -67,6 +67,10 @@ class Surface:
         """The services that a row of this in-box module waits for, besides those in the row's own `inject`."""
         return _names((self._part("services") or {}).get(module, (None, None))[1])
 
+    def conditions(self, module: str) -> Mapping[str, list[str]]:
+        """The services that a module, with DSH's own config, provides only once it has certain others."""
+        return dict((self._part("conditions") or {}).get(module, {}))
+
     @property
     def launcher_services(self) -> frozenset[str] | None:
         """The services that are there without any row."""

@@ -83,13 +83,18 @@ def _waiting(profile: Profile) -> dict[str, list[Row]]:
     """The services that no running part of DSH provides, with the in-box rows that wait for them."""
     surface, rows = profile.host.surface, profile.tree.rows
     provided = set(surface.launcher_services or ())
+    conditions: dict[str, list[str]] = {}
     for row in rows:
         if _is_on_here(row) is not False:
             provided.update(surface.provided_by(str(row.module)) or ())
+            if all(setter.layer.tier is Tier.IN_BOX for setter in row.setters("config")):
+                conditions.update(surface.conditions(str(row.module)))
     waiting: dict[str, list[Row]] = {}
     for row in rows:
         if row.origin.layer.tier is Tier.IN_BOX and _is_on_here(row):
-            for service in sorted(_awaited(profile, row) - provided):
+            awaited = _awaited(profile, row)
+            awaited.update([needed for service in awaited for needed in conditions.get(service, ())])
+            for service in sorted(awaited - provided):
                 waiting.setdefault(service, []).append(row)
     return waiting
 

@@ -69,6 +69,13 @@ def test_rows_that_depend_on_the_system_count_where_they_run(version, system, sh
         assert found(off) == ([("needed-row-off", "error", row)] if is_needed else [])
 
 
+@each_version
+def test_a_row_is_needed_through_the_default_config_of_another(version, tmp_path):
+    off = "- {id: storage-json, disabled: true}\n"
+    assert found(profile(tmp_path / "a", version, patch=off)) == [("needed-row-off", "error", "storage-json")]
+    assert found(profile(tmp_path / "b", version, patch=off + "- {id: storage-domain, config: {backend: mine}}")) == []
+
+
 def test_a_row_that_is_told_to_wait_for_nothing_that_exists(tmp_path):
     patch = "- id: tools\n  inject: [nope]\n"
     assert found(profile(tmp_path, OLD, patch=patch)) == [("needed-row-off", "error", "nope")]
