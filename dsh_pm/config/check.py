@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
-from decimal import Decimal
 from enum import Enum, auto
 from typing import NamedTuple
 
-import regress
-
+from dsh_pm.config.plain import accepts, is_empty, is_within, js_type
 from dsh_pm.config.schema import Schema, forms
-from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, leaves, lookup, same
+from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, lookup, same
 
 _UNDECIDED = Js("")
 """The result of a node that may accept its value or not, and may turn it into anything."""
@@ -53,14 +50,6 @@ def faults(schema: Schema, value: Value) -> list[Fault]:
     return list({fault.path: fault for fault in found}.values())
 
 
-def _is_empty(value: Value) -> bool:
-    return value is None or value is MISSING
-
-
-def _js_type(value: Value) -> type:
-    return {int: float, list: dict}.get(type(value), type(value))
-
-
 def _wrong(schema: Schema, at: _At, problem: Problem = Problem.WRONG_VALUE) -> _Result:
     return _Result(MISSING, (Fault(at.path, problem, (schema,)),))
 
@@ -91,10 +80,10 @@ class _Checker:
         }
 
     def resolve(self, value: Value, schema: Schema, at: _At) -> _Result:
-        self.empty_steps += _is_empty(value)
+        self.empty_steps += is_empty(value)
         if isinstance(value, Js) or at.depth > _MAX_DEPTH or self.empty_steps > _MAX_EMPTY_STEPS:
             return _Result(_UNDECIDED)
-        if _is_empty(value) and schema.type != "lazy":
+        if is_empty(value) and schema.type != "lazy":
             if schema.is_required:
                 return _wrong(schema, at, Problem.MISSING)
             if (value := _fallback(schema)) is MISSING or value is _UNDECIDED:
@@ -103,7 +92,7 @@ class _Checker:
         if resolve_nested := self.nested.get(schema.type):
             result = resolve_nested(value, schema, at._replace(depth=at.depth + 1))
         else:
-            result = _verdict(_PLAIN.get(schema.type, lambda *_: None)(value, schema), value, schema, at)
+            result = _verdict(accepts(schema, value), value, schema, at)
         if result.faults and "loose" in schema.fields:
             return _Result(_UNDECIDED if "opaqueDefault" in schema.fields else schema.default)
         return result
@@ -128,7 +117,7 @@ class _Checker:
         return _combined(value, parts)
 
     def of_array(self, value: Value, schema: Schema, at: _At) -> _Result:
-        if not isinstance(value, list) or not _is_within(len(value), schema, has_min=not schema.inner.has_default):
+        if not isinstance(value, list) or not is_within(len(value), schema, has_min=not schema.inner.has_default):
             return _wrong(schema, at)
         return _combined(value, [self.resolve(item, schema.inner, at.child(i)) for i, item in enumerate(value)])
 
@@ -163,7 +152,7 @@ class _Checker:
             parts.append(
                 _Result(_UNDECIDED) if is_rewritten else self.resolve(value, member, at._replace(is_part=True))
             )
-        given = [part.value for part in parts if not _is_empty(part.value) and part.value is not _UNDECIDED]
+        given = [part.value for part in parts if not is_empty(part.value) and part.value is not _UNDECIDED]
         if not any(part.faults for part in parts) and not all(_agree(given[0], other) for other in given):
             return _wrong(schema, at)
         if not given and parts and isinstance(value, dict):
@@ -175,7 +164,7 @@ class _Checker:
 
 
 def _agree(one: Value, other: Value) -> bool:
-    return _js_type(one) is _js_type(other) and (_js_type(one) is dict or same(one, other))
+    return js_type(one) is js_type(other) and (js_type(one) is dict or same(one, other))
 
 
 def _fallback(schema: Schema) -> Value:
@@ -202,72 +191,3 @@ def _nearest(rejections: list[tuple[Fault, ...]], path: KeyPath) -> tuple[Fault,
         if len(same_key) == len(shaped) > 1:
             return (tag._replace(expected=tuple(schema for fault in same_key for schema in fault.expected)),)
     return best
-
-
-def _is_within(number: float, schema: Schema, has_min: bool = True) -> bool:
-    fields = schema.fields
-    return not (number > fields.get("max", math.inf) or (has_min and number < fields.get("min", -math.inf)))
-
-
-def _is_string(value: Value, schema: Schema) -> bool | None:
-    if not isinstance(value, str):
-        return False
-    length = len(value.encode("utf-16-le", "surrogatepass")) // 2
-    if not (is_within := _is_within(length, schema)) or "pattern" not in schema.fields:
-        return is_within
-    source, flags = schema.fields["pattern"]
-    if length != len(value) and not {"u", "v"} & set(flags):
-        return None  # JavaScript would match each half of such a character.
-    try:
-        found = regress.Regex(source, flags).find(value)
-    except (regress.RegressError, UnicodeError):
-        return None
-    return found is not None and ("y" not in flags or found.range().start == 0)
-
-
-def _is_number(value: Value, schema: Schema) -> bool | None:
-    if _js_type(value) is not float or not _is_within(value, schema):
-        return False
-    if not (step := abs(schema.fields.get("step", 0))):
-        return True
-    start = schema.fields.get("min", 0)
-    if value != value or abs(value) == math.inf:
-        return False
-    if not all(number == 0 or 1e-6 <= abs(number) < 1e9 for number in (value, start, step)):
-        # Far from 1, only whole numbers come out the same here as in floating point.
-        is_whole = all(number % 1 == 0 and abs(number) <= 2**52 for number in (value, start, step))
-        return (value - start) % step == 0 if is_whole else None
-    if step % 1 == 0:
-        return math.fmod(value - start, step) == 0
-    return (Decimal(repr(value)) - Decimal(repr(start))) % Decimal(repr(step)) == 0
-
-
-def _is_constant(value: Value, schema: Schema) -> bool | None:
-    wanted = schema.fields.get("value")
-    if isinstance(wanted, (dict, list)) and any(_is_empty(x) or isinstance(x, Js) for _, x in leaves([value, wanted])):
-        return None  # There, null equals a key that is left out.
-    return same(value, wanted)
-
-
-def _is_bit_set(value: Value, _schema: Schema) -> bool | None:
-    if isinstance(value, list):
-        return None if all(isinstance(item, (str, Js)) for item in value) else False
-    return _js_type(value) is float
-
-
-def _is_instance(value: Value, schema: Schema) -> bool:
-    classes = ("Array", "Object") if isinstance(value, list) else ("Object",) if isinstance(value, dict) else ()
-    return schema.fields.get("name") in classes
-
-
-_PLAIN: dict[str, Callable[[Value, Schema], bool | None]] = {
-    "any": lambda *_: True,
-    "never": lambda *_: False,
-    "function": lambda *_: False,
-    "boolean": lambda value, _: isinstance(value, bool),
-    "string": _is_string,
-    "number": _is_number,
-    "const": _is_constant,
-    "bitset": _is_bit_set,
-    "is": _is_instance,
-}

@@ -112,7 +112,7 @@ def test_every_fault_is_reported_in_one_run_with_its_line(world):
         (
             "mcp-name-clash",
             "".join(
-                f"- insert: [{{id: m{n}, name: '@deepseek-ai/dsh-mcp-client', config: {{serverName: x}}}}]\n"
+                f"- insert: [{{id: m{n}, name: '@deepseek-ai/dsh-mcp-client', config: {{serverName: x, command: y}}}}]\n"
                 for n in "12"
             ),
         ),
