@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import lru_cache
 
+from dsh_pm import lazy
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.profile.model import Profile
-from dsh_pm.rules import (
+
+lazy.package(__name__)  # Before the rules are named, so that `list` loads only those that it runs.
+
+from dsh_pm.rules import (  # noqa: E402
     browser,
     bundles,
     config,
