@@ -52,11 +52,11 @@ class _Block:
     holes: list[_Span] = field(default_factory=list)
 
 
-def is_dense(source: bytes) -> bool:
-    """Too much for one syntax tree."""
-    if len(source) <= _MAX_PUNCTUATION:
-        return False
-    return len(source) > 8 << 20 or len(source) - len(source.translate(None, _PUNCTUATION)) > _MAX_PUNCTUATION
+def is_dense(source: bytes, limit: int | None = None) -> bool:
+    """Too much for one syntax tree. `limit` is a number of punctuation marks."""
+    return len(source) > 8 << 20 or len(source) - len(source.translate(None, _PUNCTUATION)) > (
+        limit or _MAX_PUNCTUATION
+    )
 
 
 def split(source: bytes) -> Iterator[Piece]:

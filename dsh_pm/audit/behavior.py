@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from dsh_pm.audit import facts
 from dsh_pm.audit.check import Evidence, Subject, Verdict
 from dsh_pm.audit.facts import Kind
 from dsh_pm.audit.reading import LIFECYCLE
@@ -43,7 +44,7 @@ def scripts(subject: Subject) -> Iterator[Evidence]:
 def code(subject: Subject) -> Iterator[Evidence]:
     dangers, domains = subject.reading.facts[Kind.DANGER], subject.reading.facts[Kind.DOMAIN]
     for danger, at in dangers.items():
-        text = _("high risk: it {danger}").format(danger=danger)
+        text = _("high risk: it {danger}").format(danger=facts.describe(danger))
         yield Evidence(Verdict.NOT_MET, text, at, _("Read that line before you go on."), stops=True)
     if not dangers:
         yield Evidence(Verdict.MET, _("no download-and-run and no obfuscation in what was read"))
@@ -55,7 +56,7 @@ def code(subject: Subject) -> Iterator[Evidence]:
 def capabilities(subject: Subject) -> Iterator[Evidence]:
     used = subject.reading.facts[Kind.CAPABILITY]
     for name, at in sorted(used.items()):
-        yield Evidence(Verdict.MET, _("it uses {capability}").format(capability=name), at, asks=True)
+        yield Evidence(Verdict.MET, _("it uses {capability}").format(capability=facts.describe(name)), at, asks=True)
     yield from (gaps := subject.gaps()[:1])
     if not (used or gaps):
         yield Evidence(Verdict.MET, _("it uses no files, network, shell, clipboard, credentials or environment"))
@@ -64,7 +65,7 @@ def capabilities(subject: Subject) -> Iterator[Evidence]:
 def rights(subject: Subject) -> Iterator[Evidence]:
     asked = subject.reading.facts[Kind.ADMIN]
     for action, at in asked.items():
-        text = _("it {action}").format(action=action)
+        text = _("it {action}").format(action=facts.describe(action))
         yield Evidence(Verdict.NOT_MET, text, at, _("dshpm cannot undo what it does with them."))
     yield from (gaps := subject.gaps()[:1])
     if not (asked or gaps):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from dsh_pm.audit.reading import Reading
 from dsh_pm.diagnostics.finding import Finding, Place
+from dsh_pm.language import _, plural
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.sources.resolver import Resolver
@@ -68,14 +69,11 @@ class Subject:
     def gaps(self) -> list[Evidence]:
         """What was not read is never taken for clean."""
         unread = self.reading.unread
-        shown = [
-            Evidence(Verdict.UNKNOWN, f"this file {why}", at, "Read it, or its source, yourself.")
-            for at, why in unread[:3]
-        ]
-        more = Evidence(
-            Verdict.UNKNOWN, f"and {len(unread) - 3} more such files", None, "Audit the plugin's repository."
-        )
-        return shown + [more] * (len(unread) > 3)
+        shown = [Evidence(Verdict.UNKNOWN, why, at, _("Read it, or its source, yourself.")) for at, why in unread[:3]]
+        if (count := len(unread) - len(shown)) > 0:
+            text = plural("and {count} more such file", "and {count} more such files", count).format(count=count)
+            shown.append(Evidence(Verdict.UNKNOWN, text, None, _("Audit the plugin's repository.")))
+        return shown
 
     def from_findings(self, codes: Iterable[str]) -> list[Evidence]:
         chosen = [finding for finding in self.findings if finding.code in codes]

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
+from dsh_pm.language import _
+
 
 class Kind(StrEnum):
     CAPABILITY = "capability"
@@ -56,6 +58,23 @@ _SECRET_FILES = re.compile(
 _CLIPBOARD_TOOLS = {"pbcopy", "pbpaste", "xclip", "xsel", "wl-copy", "wl-paste", "clip"}
 _URL = re.compile(r"\b(?:https?|wss?)://(?:[^/\s@]+@)?((?:[a-z0-9-]+\.)+[a-z0-9]{1,24})\b", re.IGNORECASE)
 _NOT_CONTACTED = re.compile(r"(?:^|\.)(?:w3\.org|example\.(?:com|org|net)|json-schema\.org)$|^(?:127\.|0\.0\.0\.0)")
+
+
+def describe(value: str) -> str:
+    """A fact in the user's language. Facts are compared with each other, so they are kept in English."""
+    words = {
+        DOWNLOAD_AND_RUN: _("downloads code and runs it"),
+        "runs encoded commands": _("runs encoded commands"),
+        "evaluates encoded code": _("evaluates encoded code"),
+        "is obfuscated": _("is obfuscated"),
+        "asks for administrator rights": _("asks for administrator rights"),
+        "files": _("files"),
+        "network": _("network"),
+        "clipboard": _("clipboard"),
+        "credentials": _("credentials"),
+        "environment": _("environment"),
+    }
+    return words.get(value, value)
 
 
 def in_text(text: str, line: int) -> Iterator[Fact]:

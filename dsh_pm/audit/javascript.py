@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+
+from tree_sitter import Node
 
 from dsh_pm.audit import facts
 from dsh_pm.audit.facts import Fact, Kind
 from dsh_pm.audit.scope import Scope, short
 from dsh_pm.formats import secrets, syntax
 from dsh_pm.formats.syntax import line_of, text_of
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 _QUERY = """
 [(import_statement source: (string) @module) (export_statement source: (string) @module)]

@@ -6,22 +6,23 @@ import filecmp
 import os
 import re
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
+from dsh_pm.analysis import pieces
 from dsh_pm.audit import javascript, rows, scripts
 from dsh_pm.audit.facts import Fact, Kind
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import leaves, lookup, mapping
+from dsh_pm.language import _
 from dsh_pm.profile import fingerprints
 from dsh_pm.profile.files import YamlFile, files_under
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.package import PATCH_FIELD, Package
 
 MAX_FILE_BYTES = 2 << 20
-_PUNCTUATION = b",;()[]{}+-*=<>!&|?:."
 _MAX_PUNCTUATION = 400_000
-"""A syntax tree takes some 400 bytes for each of these marks."""
+"""A constant may be used anywhere in its file, so a file is read whole or not at all."""
 _FOR_MAINTAINERS = re.compile(
     r"(?:^|/)(?:tests?|__tests__|examples?|\.github)/|\.(?:test|spec)\.|(?:release|publish)[\w-]*\.sh$"
 )
@@ -55,12 +56,12 @@ class Reading:
         self.unread.append((Place(name, line), why))
 
 
-@cache
+@lru_cache(maxsize=512)
 def read(package: Package, only: frozenset[str] | None = None) -> Reading:
     """Once for each package, since every plugin of a change is held against all the others."""
     reading = Reading()
     declared = lookup(package.fields, PATCH_FIELD)
-    patches = {package.inside(str(relative)) for _, relative in leaves(declared)}
+    patches = {package.inside(str(relative)) for _path, relative in leaves(declared)}
     for path in files_under(package.root):
         name = path.relative_to(package.root).as_posix()
         reading.files.append(name)
@@ -92,28 +93,30 @@ def _language(path: Path) -> str | None:
 
 def _read_file(reading: Reading, path: Path, name: str, language: str) -> None:
     if language == "other":
-        return reading.skip(name, "is a binary, or in a language that is not read")
+        return reading.skip(name, _("this file is a binary, or in a language that is not read"))
     if path.stat().st_size > MAX_FILE_BYTES:
-        return reading.skip(name, f"is over {MAX_FILE_BYTES >> 20} MiB")
+        return reading.skip(name, _("this file is over {size} MiB").format(size=MAX_FILE_BYTES >> 20))
     if language == "rows":
         file = YamlFile.read(path)
         reading.add(name, list(rows.read(file)))
-        return reading.skip(name, "does not parse", file.error.line) if file.error else None
+        return reading.skip(name, _("this file does not parse"), file.error.line) if file.error else None
     source = path.read_bytes()
     if language == "page":
-        return reading.skip(name, "is a page with scripts") if re.search(rb"(?i)<script\b", source) else None
+        return (
+            reading.skip(name, _("this file is a page with scripts")) if re.search(rb"(?i)<script\b", source) else None
+        )
     if language == "lines":
         reading.add(name, scripts.read_lines(source))
-        return reading.skip(name, "was only searched line by line")
-    if len(source) - len(source.translate(None, _PUNCTUATION)) > _MAX_PUNCTUATION:
-        return reading.skip(name, "is too dense to parse")
+        return reading.skip(name, _("this file was only searched line by line"))
+    if pieces.is_dense(source, _MAX_PUNCTUATION):
+        return reading.skip(name, _("this file is too dense to parse"))
     found, broken = scripts.read_shell(source) if language == "shell" else javascript.read(language, source)
     reading.add(name, found)
     for fact in found:
         if fact.kind is Kind.LOADS and _is_passed_over(path.parent, fact.value):
-            reading.skip(name, f"loads {fact.value}, which is not read", fact.line)
+            reading.skip(name, _("this file loads {path}, which is not read").format(path=fact.value), fact.line)
     if line := broken or _first_minified_line(source):
-        reading.skip(name, "does not parse" if broken else "is minified", line)
+        reading.skip(name, _("this file does not parse") if broken else _("this file is minified"), line)
     return None
 
 
@@ -148,5 +151,5 @@ def gained_capabilities(layout: Layout, old: Package, new: Package) -> dict[str,
     gained = {value: at for kind in kinds for value, at in has.facts[kind].items() if value not in had.facts[kind]}
     for at, why in has.unread:
         if not (at.file in intact and filecmp.cmp(old.root / at.file, new.root / at.file, shallow=False)):
-            return {**gained, f"code with unknown capabilities, in a file that {why}": at}
+            return {**gained, _("code with unknown capabilities: {reason}").format(reason=why): at}
     return gained

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from dsh_pm import rules
-from dsh_pm.audit import behavior, compatibility, provenance, reading
+from dsh_pm.audit import behavior, compatibility, facts, provenance, reading
 from dsh_pm.audit.check import Check, Subject
 from dsh_pm.diagnostics import audit as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
@@ -106,5 +106,7 @@ def gains(made: Plan) -> list[Finding]:
         old, new = made.before.packages.installed(name), planned and planned.package
         for gained, at in reading.gained_capabilities(made.before.layout, old, new).items() if old and new else ():
             place = Place(f"{name}/{at.file}", at.line)
-            found.append(codes.CAPABILITY_GAINED(new=new, old=old, gained=gained, at=place, plugin=name))
+            found.append(
+                codes.CAPABILITY_GAINED(new=new, old=old, gained=facts.describe(gained), at=place, plugin=name)
+            )
     return found

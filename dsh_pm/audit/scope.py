@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
+
+from tree_sitter import Node
 
 from dsh_pm.formats import syntax
 from dsh_pm.formats.syntax import text_of
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 _QUERY = """
 (variable_declarator name: (identifier) value: (_)) @constant

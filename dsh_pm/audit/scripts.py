@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
+
+from tree_sitter import Node
 
 from dsh_pm.audit import facts
 from dsh_pm.audit.facts import Fact, Kind
 from dsh_pm.formats import syntax
 from dsh_pm.formats.syntax import line_of, text_of
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 _PRINTS = ("echo", "printf")
 _WHAT_RUNS = re.compile(r"(?:sudo\s+)?(?:(?:\S*/)?(?:(?:ba|z|da)?sh|source|\.|node|python3?)\s+(?:-\S+\s+)*)?(\S+)")

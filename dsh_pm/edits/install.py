@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from dsh_pm.diagnostics import packages as codes
@@ -18,6 +19,7 @@ from dsh_pm.profile import workspace
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
+from dsh_pm.rules import loading
 from dsh_pm.sources import spec, trees
 from dsh_pm.sources.resolver import Candidate, Resolver
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
@@ -103,7 +105,11 @@ def ensure(
         if name and package:
             is_open = isinstance(source, Npm) and not ranges.parse_version(source.wanted or "")
             is_open = is_open and isinstance(recorded_source(profile, name), Npm)
-            if is_open and not accepts_risk and profile.is_refused_by_host(package):
+            if (
+                is_open
+                and not accepts_risk
+                and (profile.is_refused_by_host(package) or does_not_load(profile, package))
+            ):
                 name = None  # Another version may support this DSH.
             elif force or builds.is_unsettled(profile, package, consent):
                 is_forced = True
@@ -119,6 +125,10 @@ def ensure(
     fresh = [candidate for candidate in candidates if is_forced or not _is_in_place(profile, candidate, consent)]
     found = iter(candidates)
     return put(profile, fresh, consent), [name or next(found).package.name for name in names]
+
+
+def does_not_load(profile: Profile, package: Package) -> bool:
+    return any(finding.is_error for finding in loading.load_faults(profile, package))
 
 
 def renamed(name: str, candidate: Candidate) -> Finding:
@@ -167,7 +177,8 @@ def record_origin(profile: Profile, name: str, origin: str | None) -> Profile:
 
 
 def accept_risk(profile: Profile, name: str) -> Profile:
-    """Record the host's own exemption for this exact package version and this exact DSH."""
+    """Allow the faults in its code, and record the host's own exemption for this exact version on this exact DSH."""
+    profile = replace(profile, accepted_risks=profile.accepted_risks | {name})
     package = profile.packages.get(name)
     if not package or not profile.excludes_host(package):
         return profile

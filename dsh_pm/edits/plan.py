@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from dsh_pm import rules
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal, Severity
-from dsh_pm.edits import actions, config_check, restart
+from dsh_pm.edits import actions, config_check, restart, risks
 from dsh_pm.formats import diff
 from dsh_pm.profile import links
 from dsh_pm.profile.model import Profile
@@ -83,7 +83,8 @@ def beyond(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:
 
 
 def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
-    return beyond(_refused(profile), tolerated)
+    known = list(tolerated)
+    return [each for each in beyond(_refused(profile), known) if not risks.is_accepted(each, known)]
 
 
 def make(
@@ -102,14 +103,14 @@ def make(
         after = after.write(after.layout.workspace, after.layout.template([])[after.layout.workspace])
     config_check.for_plan(before, after)
     old, old_errors = rules.check(before), errors(before)
-    allowed = tuple((Counter(old_errors) | Counter(tolerated)).elements())
+    allowed = tuple((Counter(old_errors) | Counter([*tolerated, *map(risks.key, after.accepted_risks)])).elements())
     others = beyond((finding for finding in rules.check(after) if not finding.is_error), (found.key for found in old))
     strictly = [replace(found, severity=Severity.ERROR) for found in others if blocks(found)]
     if blocking := dict.fromkeys(added_errors(after, allowed) + strictly):
-        raise Refusal(*blocking)
+        raise Refusal(*(risks.with_override(after, error) for error in blocking))
     files = {path: (before.disk.read(path), data) for path, data in after.edits.items()}
     files = {path: sides for path, sides in files.items() if sides[0] != sides[1]}
-    findings = (*notes, *others, *host.unknown_parts(after), *_remaining_errors(after))
+    findings = (*notes, *others, *host.unknown_parts(after), *risks.warnings(after), *_remaining_errors(after))
     described = tuple(actions.describe(before, after, files))
     return Plan(before, after, files, described, findings, old_errors, allowed, is_exact=is_exact)
 
@@ -132,7 +133,8 @@ def _respecting_links(after: Profile) -> Profile:
 
 
 def _remaining_errors(after: Profile) -> list[Finding]:
-    left = [finding for finding in rules.check(after) if finding.is_error]
+    accepted = list(map(risks.key, after.accepted_risks))
+    left = [finding for finding in rules.check(after) if finding.is_error and not risks.is_accepted(finding, accepted)]
     named = [
         codes.ERROR_REMAINS(code=each.code, cause=each.message, advice=each.hint, at=each.at, plugin=each.plugin)
         for each in left[:_ERRORS_NAMED]

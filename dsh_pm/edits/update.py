@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from dsh_pm.diagnostics import packages as codes
+from dsh_pm.diagnostics import versions as version_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
 from dsh_pm.edits import activate, install, toggle
 from dsh_pm.edits.builds import Consent
@@ -22,7 +23,7 @@ from dsh_pm.profile import workspace
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins, require_plugin
 from dsh_pm.sources import git, registry
-from dsh_pm.sources.resolver import Candidate, Resolver
+from dsh_pm.sources.resolver import Candidate, Resolver, load_errors
 from dsh_pm.sources.spec import Git, Npm, is_commit
 from dsh_pm.system import process, progress
 
@@ -142,7 +143,14 @@ def _later_tag(tag: str, tags: Sequence[str]) -> str | None:
     return max(later, key=later.__getitem__, default=None)
 
 
-def update(profile: Profile, names: Sequence[str], resolver: Resolver, consent: Consent, latest: bool) -> Profile:
+def update(
+    profile: Profile,
+    names: Sequence[str],
+    resolver: Resolver,
+    consent: Consent,
+    latest: bool,
+    accept_risk: bool = False,
+) -> Profile:
     before = profile.require_rows()
     named = {plugin.name: plugin for plugin in map(partial(require_plugin, profile), names)}
     chosen = list(named.values()) or [plugin for plugin in plugins(profile).values() if plugin.spec]
@@ -152,10 +160,13 @@ def update(profile: Profile, names: Sequence[str], resolver: Resolver, consent: 
         raise Refusal(*failures)
     profile = profile.noting(*(replace(failure, severity=Severity.WARNING) for failure in failures))
     moving = [status for status in found if status.target]
-    candidates = resolver.resolve(profile, [status.target for status in moving if status.target])
+    candidates = resolver.resolve(profile, [status.target for status in moving if status.target], not accept_risk)
     fresh = []
     for status, candidate in zip(moving, candidates, strict=True):
-        if not (obstacle := _obstacle(profile, status, candidate)):
+        if not (
+            obstacle := _load_obstacle(profile, status, candidate, bool(named), accept_risk)
+            or _obstacle(profile, status, candidate)
+        ):
             fresh.append(candidate if isinstance(status.target, Git) else _in_range(profile, candidate, status))
         elif obstacle.is_error and named:
             raise Refusal(obstacle)
@@ -165,10 +176,22 @@ def update(profile: Profile, names: Sequence[str], resolver: Resolver, consent: 
     profile = profile.noting(*(codes.HELD_BACK(name=status.name, reason=status.reason) for status in held_back))
     profile = install.put(profile, fresh, consent)
     for name in (candidate.package.name for candidate in fresh):
-        profile = _rewire(profile, plugins(before)[name])
+        profile = _rewire(install.accept_risk(profile, name) if accept_risk else profile, plugins(before)[name])
         profile = preset_add.add_from_package(profile, name, preset_add.IfPresent.FOLLOW)
         profile = profile.noting(*_changed_defaults(before, profile, name))
     return profile
+
+
+def _load_obstacle(
+    profile: Profile, status: UpdateStatus, candidate: Candidate, is_named: bool, accept_risk: bool
+) -> Finding | None:
+    """One plugin whose update does not load must not stop the others. For a named one, the rules refuse."""
+    fault = candidate.passed_fault if candidate.package.version == status.installed else None
+    if not (fault or is_named or accept_risk):
+        fault = next(iter(load_errors(profile, candidate)), None)
+    return fault and version_codes.UPDATE_DOES_NOT_LOAD(
+        plugin=status.name, host=profile.host, cause=fault.message, at=fault.at
+    )
 
 
 def _obstacle(profile: Profile, status: UpdateStatus, candidate: Candidate) -> Finding | None:

@@ -19,7 +19,7 @@ def update(
 ) -> change.Outcome:
     def make(profile: Profile) -> plan.Plan:
         def with_consent(consent: Consent) -> plan.Plan:
-            after = updates.update(profile.require_existing(), names, session.resolver, consent, latest)
+            after = updates.update(profile.require_existing(), names, session.resolver, consent, latest, accept_risk)
             return plan.make(profile, after)
 
         made = ask_last(session.consent, with_consent)

@@ -34,6 +34,8 @@ class Profile:
     """Packages to put in place, by name. None takes one out."""
     notes: tuple[Finding, ...] = ()
     """What the change wants the user to know."""
+    accepted_risks: frozenset[str] = frozenset()
+    """The plugins that the user wants whatever their code shows."""
     seen: dict[tuple[Path, str], Package | None] = field(default_factory=dict, repr=False)
 
     @classmethod

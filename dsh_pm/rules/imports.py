@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from dsh_pm.analysis import row_code
 from dsh_pm.diagnostics import loading as codes
-from dsh_pm.diagnostics.finding import Finding, Place, Severity
+from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.language import _
 from dsh_pm.presets import model as presets
 from dsh_pm.profile.compose import Row, Tier
@@ -58,12 +57,6 @@ def keep_readings(profile: Profile) -> None:
     """Save what the rules have read, so that the next command need not open those files."""
     if plugin_rows(profile.tree.rows):
         row_code.of_profile(profile).save()
-
-
-def faults(profile: Profile, row: Row, base: Path) -> Iterator[tuple[str, str, Place | None]]:
-    """Why a row inside a preset will not load, what to do, and where if that is not the row itself."""
-    findings = row_code.of_profile(profile).of(row, base).findings
-    return ((finding.message, finding.hint, finding.at) for finding in findings if finding.is_error)
 
 
 RULES = (row_modules,)

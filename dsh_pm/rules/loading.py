@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from dsh_pm.analysis import row_code
+from dsh_pm.analysis import services as service_links
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Composition, Layer, Row, Tier
@@ -15,20 +17,43 @@ from dsh_pm.profile.package import Package
 from dsh_pm.rules import browser, imports, services
 
 
-def load_faults(profile: Profile, package: Package, stage: Path | None = None) -> list[Finding]:
+def load_faults(
+    profile: Profile, package: Package, stage: Path | None = None, unbuilt: tuple[str, ...] = ()
+) -> list[Finding]:
     """What reading the package's code finds, if it were switched on in this profile. Version ranges play no part.
 
     An error is the package's own fault on `profile.host`. What another plugin could supply is only a warning, and what
-    could not be read is a note. `stage` is the node_modules folder that holds a staged package's dependencies.
+    could not be read is a note. `stage` is the node_modules folder with a staged package's dependencies,
+    and `unbuilt` names the packages whose build scripts have yet to run.
     """
     if profile.packages.get(package.name) is not package:
-        profile = profile.with_installs({package.name: Install(package, package.version, stage)})
+        above = (folder for folder in package.root.parents if package.is_staged and folder.name == "node_modules")
+        stage = stage or next(above, None)
+        # A stage may be filled again with other versions, so what is seen in it is not remembered.
+        profile = replace(profile, seen={}).with_installs(
+            {package.name: Install(package, package.version, stage, builds=unbuilt)}
+        )
     rows, own = _rows_with(profile, package)
     found = list(imports.of_rows(profile, own))
     for rule in (services.of_rows, browser.of_rows):
         found += [finding for row, finding in rule(profile, rows, is_alone=True) if row in own]
     row_code.of_profile(profile).save()
     return [replace(finding, plugin=package.name) for finding in found]
+
+
+def inside_preset(profile: Profile, inner: list[Row], base: Path) -> Iterator[tuple[Row, Finding]]:
+    """Why the rows of a preset will not load. `base` is the folder that `./x` starts from."""
+    code = row_code.of_profile(profile)
+    own = {row: code.of(row, base) for row in inner if row.is_on is not False and isinstance(row.module, str)}
+    yield from ((row, finding) for row, each in own.items() for finding in each.findings if finding.is_error)
+    if any(each.entry.awaited for each in own.values()):
+        rows = profile.tree.rows
+        linked = service_links.Services(
+            profile, [*rows, *inner], {**{row: code.of(row) for row in imports.plugin_rows(rows)}, **own}
+        )
+        yield from (
+            (row, each) for row, each in linked.missing() if each.is_error and row in own and own[row].entry.awaited
+        )
 
 
 def _rows_with(profile: Profile, package: Package) -> tuple[list[Row], list[Row]]:

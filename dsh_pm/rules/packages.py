@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dsh_pm.diagnostics import packages as codes
 from dsh_pm.diagnostics import pnpm as pnpm_codes
+from dsh_pm.diagnostics import versions as version_codes
+from dsh_pm.diagnostics.declaration import Diagnostic
 from dsh_pm.diagnostics.finding import Finding, Place, Severity
 from dsh_pm.host.model import SCOPE
 from dsh_pm.language import _
@@ -15,6 +18,7 @@ from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package, unmet_ranges
 from dsh_pm.profile.plugins import plugins
+from dsh_pm.rules import loading
 
 
 def missing_packages(profile: Profile) -> Iterator[Finding]:
@@ -40,8 +44,10 @@ def version_ranges(profile: Profile) -> Iterator[Finding]:
         elif unmet := profile.excludes_host(package):
             field, wanted = next(iter(unmet.items()))
             at = package.file.place(("engines", "dsh") if field == "engines.dsh" else ("peerDependencies", field))
-            code = codes.INCOMPATIBLE if profile.is_refused_by_host(package) else codes.INCOMPATIBLE_UNCHECKED
+            code, fault = _case(profile, package)
             yield code(
+                cause=fault and fault.message,
+                see=fault.at if fault else None,
                 package=package,
                 field=field,
                 wanted=wanted,
@@ -50,6 +56,21 @@ def version_ranges(profile: Profile) -> Iterator[Finding]:
                 plugin=package.name,
                 subject=package.version,
             )
+
+
+def _case(profile: Profile, package: Package) -> tuple[Diagnostic, Finding | None]:
+    """A range is only its author's claim. The code shows whether forcing the plugin can work."""
+    if not profile.is_refused_by_host(package):
+        return codes.INCOMPATIBLE_UNCHECKED, None
+    if profile.packages.is_pending(package.name):
+        return codes.INCOMPATIBLE, None
+    found = loading.load_faults(profile, package)
+    if errors := [finding for finding in found if finding.is_error]:
+        causes = "; ".join(dict.fromkeys(error.message for error in errors))
+        return version_codes.INCOMPATIBLE_AND_BROKEN, replace(errors[0], message=causes)
+    return (
+        (version_codes.INCOMPATIBLE_AND_UNREAD, found[0]) if found else (version_codes.INCOMPATIBLE_BUT_COMPLETE, None)
+    )
 
 
 def host_copies(profile: Profile) -> Iterator[Finding]:

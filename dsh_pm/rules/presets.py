@@ -16,7 +16,7 @@ from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
-from dsh_pm.rules import imports
+from dsh_pm.rules import loading
 
 
 def preset_rows(profile: Profile) -> Iterator[Finding]:
@@ -90,14 +90,13 @@ def _inner_rows(profile: Profile, preset: Preset, rows: list[Row], in_folder: bo
         yield code(
             found=other, wanted=wanted, host=profile.host, at=row.origin.place("config", other), subject=preset.id
         )
+    for row, fault in loading.inside_preset(profile, rows, base):
+        at = fault.at or row.origin.place()
+        yield codes.INNER_ROW_FAILS(row=row.label, cause=fault.message, advice=fault.hint, at=at, subject=preset.id)
     has_adapter = any(row.module == f"./{preset_forms.ADAPTER}" for row in rows)
     for row in rows:
         if row.is_on is False or not isinstance(row.module, str):
             continue
-        for cause, hint, at in imports.faults(profile, row, base):
-            yield codes.INNER_ROW_FAILS(
-                row=row.label, cause=cause, advice=hint, at=at or row.origin.place(), subject=preset.id
-            )
         is_local = modules.is_path(row.module) and not (in_folder or has_adapter)
         if is_local and preset_forms.lacks_execute(profile.json(modules.to_path(row.module, base)).data):
             yield codes.NO_EXECUTE(row=row.label, at=row.origin.place(), subject=preset.id)

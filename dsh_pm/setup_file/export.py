@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import activate, builds, install, update
+from dsh_pm.edits import activate, builds, install, risks, update
 from dsh_pm.formats import secrets, yaml_render
 from dsh_pm.formats.values import Js, KeyPath, Value, js_string, leaves, lookup, mapping, truthy
 from dsh_pm.host.model import PresetForm
@@ -129,7 +129,7 @@ class _Writer:
             return None
         if plugin.is_bundle and (not plugin.is_listed or profile.manifest.section(name) == OFF):
             entry["enabled"] = plugin.is_listed
-        if f"{name}@{plugin.version}" in profile.exemptions.fields:
+        if f"{name}@{plugin.version}" in profile.exemptions.fields or name in risks.with_faulty_code(profile):
             entry["accept-risk"] = True
         if (
             not plugin.is_bundle

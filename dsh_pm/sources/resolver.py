@@ -15,7 +15,8 @@ from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.sources import archive, registry, spec, stage, trees
+from dsh_pm.rules import loading
+from dsh_pm.sources import archive, loadable, registry, spec, stage, trees
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
 from dsh_pm.system import cache, process
 
@@ -32,6 +33,8 @@ class Candidate:
     """The git ref, the archive or the tag, which the spec no longer tells."""
     builds: tuple[Build, ...] = ()
     notes: tuple[Finding, ...] = ()
+    passed_fault: Finding | None = None
+    """Why a newer version, which pnpm picked first, does not load."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +58,7 @@ class Resolver:
         self._count = 0
         self._guard = threading.Lock()
         self._trees: dict[Source, trees.Tree] = {}
-        self._resolved: dict[tuple[Source | Recorded, ...], list[Candidate]] = {}
+        self._resolved: dict[tuple[Source | Recorded | str | bool | None, ...], list[Candidate]] = {}
 
     def close(self) -> None:
         if self._root:
@@ -78,16 +81,23 @@ class Resolver:
             self._trees[source] = trees.fetch(source, self.scratch)
         return self._trees[source]
 
-    def resolve(self, profile: Profile, sources: Sequence[Source | Recorded]) -> list[Candidate]:
-        """One candidate for each source, in order."""
-        if (key := tuple(sources)) not in self._resolved:
-            self._resolved[key] = self._resolve(profile, key) if key else []
+    def resolve(
+        self, profile: Profile, sources: Sequence[Source | Recorded], must_load: bool = True
+    ) -> list[Candidate]:
+        """One candidate for each source, in order. Of a range, the newest version that supports this DSH and loads."""
+        if (key := (*sources, profile.host.version, must_load)) not in self._resolved:
+            self._resolved[key] = self._resolve(profile, sources, must_load) if sources else []
         return self._resolved[key]
+
+    def newest_that_loads(self, profile: Profile, name: str, wanted: str | None = None) -> Candidate | None:
+        """The newest version in the range whose own range and code both fit `profile.host`."""
+        (candidate,) = self.resolve(profile, [Npm(name, wanted)])
+        return None if profile.excludes_host(candidate.package) or load_errors(profile, candidate) else candidate
 
     def candidates(self) -> list[Candidate]:
         return [candidate for batch in self._resolved.values() for candidate in batch]
 
-    def _resolve(self, profile: Profile, sources: Sequence[Source | Recorded]) -> list[Candidate]:
+    def _resolve(self, profile: Profile, sources: Sequence[Source | Recorded], must_load: bool) -> list[Candidate]:
         process.side_by_side(self.tree, {source for source in sources if isinstance(source, (Git, Archive))})
         folder = self.project(profile)
         requests = [self._request(profile, source, folder) for source in sources]
@@ -98,7 +108,10 @@ class Resolver:
         excluded = {name: package.version for name, package in staged.items() if profile.excludes_host(package)}
         first_picks = {name: package.version for name, package in staged.items()}
         npm = [source.name for source in sources if isinstance(source, Npm)]
-        while choices := registry.second_choices(profile, {name: specs[name] for name in npm}, staged, folder):
+        passed: dict[str, tuple[Finding, Finding | None]] = {}
+        while choices := registry.second_choices(
+            profile, wanted := {name: specs[name] for name in npm}, staged, folder
+        ) or (self._loadable_choices(profile, wanted, staged, folder, passed) if must_load else {}):
             specs.update(choices)
             staged = stage.install(profile, folder, specs, None)
             if any(not ranges.satisfies(staged[name].version or "", choice) for name, choice in choices.items()):
@@ -120,9 +133,31 @@ class Resolver:
                     plugin=request.name, newest=newest, host=profile.host, version=package.version
                 )
                 candidate = replace(candidate, notes=(note,))
+            if request.name in passed:
+                fault, reason = passed[request.name]
+                candidate = replace(candidate, notes=(*candidate.notes, *filter(None, [reason])), passed_fault=fault)
             is_npm = isinstance(source, Npm)
             candidates.append(_versioned(profile, candidate, first_picks[request.name]) if is_npm else candidate)
         return candidates
+
+    def _loadable_choices(
+        self,
+        profile: Profile,
+        wanted: dict[str, str],
+        staged: dict[str, Package],
+        folder: Path,
+        passed: dict[str, tuple[Finding, Finding | None]],
+    ) -> dict[str, str]:
+        """What to ask pnpm for instead, where its pick does not load. `passed` gains the fault and the note."""
+        choices = {}
+        for name, text in wanted.items():
+            is_open = name not in passed and not ranges.parse_version(text) and not profile.excludes_host(staged[name])
+            if is_open and (faults := loadable.errors(profile, staged[name], folder)):
+                choices[name], note = loadable.search(
+                    profile, staged[name], faults[0], text, lambda: self.project(profile)
+                )
+                passed[name] = (faults[0], note)
+        return {name: choice for name, choice in choices.items() if choice}
 
     def _request(self, profile: Profile, source: Source | Recorded, project: Path) -> _Request:
         if isinstance(source, Npm):
@@ -140,6 +175,12 @@ class Resolver:
         file.parent.mkdir(exist_ok=True)
         archive.pack(tree.root, file, bool({"bundleDependencies", "bundledDependencies"} & package.fields.keys()))
         return _Request(source, package.name, f"file:{ARCHIVES}/{file.name}", origin, archive=file)
+
+
+def load_errors(profile: Profile, candidate: Candidate) -> list[Finding]:
+    unbuilt = tuple(build.package.name for build in candidate.builds)
+    found = loading.load_faults(profile, candidate.package, candidate.install.stage, unbuilt)
+    return [finding for finding in found if finding.is_error]
 
 
 def _require_distinct(requests: Sequence[_Request]) -> None:

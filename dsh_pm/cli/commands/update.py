@@ -18,6 +18,9 @@ def main(
         typer.Argument(metavar="[NAME...]", help="All plugins by default.", autocompletion=complete.plugins),
     ] = None,
     latest: Annotated[bool, typer.Option("--latest", help="Go beyond the recorded range or pinned commit.")] = False,
+    accept_risk: Annotated[
+        bool, typer.Option("--accept-risk", help="Take a version that may not work on this DSH.")
+    ] = False,
 ) -> None:
     """Update plugins to the newest version that works on this DSH.
 
@@ -28,4 +31,4 @@ def main(
       dshpm update --dry-run
       dshpm update dsh-mnemon --latest
     """
-    cli.show_change(operation.update(cli.session, names or [], latest=latest))
+    cli.show_change(operation.update(cli.session, names or [], latest=latest, accept_risk=accept_risk))

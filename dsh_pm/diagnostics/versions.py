@@ -1,0 +1,32 @@
+"""Choosing among versions by what their code needs, and overriding that."""
+
+from dsh_pm.diagnostics import packages
+from dsh_pm.diagnostics.declaration import WARNING
+
+PASSED_OVER = packages.HELD_BACK.variant(
+    "{package} does not load on {host}, so {version} is taken: {cause}",
+    "To take the newer one anyway, add that exact version with --accept-risk.",
+)
+UPDATE_DOES_NOT_LOAD = packages.HELD_BACK.variant(
+    "{plugin} stays as it is, since its update does not load on {host}: {cause}",
+    "To take it anyway, run 'dshpm update {plugin} --accept-risk'.",
+    WARNING,
+)
+SEARCH_ENDED = packages.HELD_BACK.variant(
+    "the {count} versions of {plugin} before this one do not load on {host} either, and older ones were not tried"
+)
+FAULT_ACCEPTED = packages.RISK_ACCEPTED.variant(
+    "allowed at your own risk: {cause}", "If DSH does not start, run 'dshpm undo'.", WARNING
+)
+_EXCLUDES = "{package} requires {field} '{wanted}', which excludes {host}; that DSH will not load it"
+INCOMPATIBLE_BUT_COMPLETE = packages.INCOMPATIBLE.variant(
+    _EXCLUDES + ". Nothing that it uses is missing from this DSH, so it may still work",
+    "To try it, run 'dshpm add' for {plugin} with --accept-risk --boot. Or use a version that supports this DSH.",
+)
+INCOMPATIBLE_AND_UNREAD = packages.INCOMPATIBLE.variant(
+    _EXCLUDES + ". dshpm found no certain fault in its code, but {cause}", INCOMPATIBLE_BUT_COMPLETE.hint
+)
+INCOMPATIBLE_AND_BROKEN = packages.INCOMPATIBLE.variant(
+    _EXCLUDES + ". It would fail even if you forced it: {cause}",
+    "Use a version that supports this DSH, or another DSH.",
+)

@@ -1,0 +1,58 @@
+"""The newest version of a package that loads on this DSH. Only its code tells, so each one is staged in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_pm.diagnostics import versions as codes
+from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.language import _
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+from dsh_pm.rules import loading
+from dsh_pm.sources import registry, stage
+from dsh_pm.system import process, progress
+
+MAX_TRIES = 24
+_MAX_AT_ONCE = 4
+
+
+class Search(NamedTuple):
+    choice: str
+    """What to ask pnpm for instead. Empty if no version that was tried loads."""
+    note: Finding | None
+
+
+def errors(profile: Profile, package: Package, folder: Path) -> list[Finding]:
+    """Why a package that is staged in the folder would not load. What a build script may yet make is not missed."""
+    builds = stage.builds(profile, folder, {package.name: package}).get(package.name, ())
+    unbuilt = tuple(build.package.name for build in builds)
+    return [each for each in loading.load_faults(profile, package, folder / "node_modules", unbuilt) if each.is_error]
+
+
+def search(profile: Profile, picked: Package, fault: Finding, wanted: str, project: Callable[[], Path]) -> Search:
+    """Try the versions below pnpm's pick, newest first. `project` makes a scratch folder for pnpm."""
+    name = picked.name
+
+    def staged(version: str) -> tuple[Package, Path] | None:
+        try:
+            return stage.install(profile, folder := project(), {name: version}, None)[name], folder
+        except Refusal:
+            return None  # An old version whose dependencies are gone does not load either.
+
+    step = _("Looking for the newest version of {name} that loads on {host}").format(name=name, host=profile.host)
+    with progress.step(step):
+        below = registry.Releases.of(name, project()).up_to(picked.version or "", wanted)
+        versions = [version for version in below if version != picked.version]
+        start, count = 0, 1
+        while batch := versions[start : min(start + count, MAX_TRIES)]:
+            for version, found in zip(batch, process.side_by_side(staged, batch), strict=True):
+                if found and not profile.excludes_host(found[0]) and not errors(profile, *found):
+                    note = codes.PASSED_OVER(package=picked, host=profile.host, cause=fault.message, version=version)
+                    return Search(registry.as_choice(versions, version), replace(note, at=fault.at, plugin=name))
+            start, count = start + count, min(count * 2, _MAX_AT_ONCE)
+    is_cut_short = len(versions) > MAX_TRIES
+    return Search("", codes.SEARCH_ENDED(plugin=name, count=MAX_TRIES, host=profile.host) if is_cut_short else None)
