@@ -150,3 +150,11 @@ def test_credentials_that_others_can_read_are_an_error(home, tmp_path):
     profile = home(NEW, credentials="A: b\n")
     (tmp_path / ".credentials.yaml").chmod(0o644)
     assert "chmod 600" in found(profile, "credentials-invalid")[0].hint
+
+
+def test_a_plugin_that_no_row_loads_has_no_config(home):
+    profile = home(NEW)
+    profile = profile.with_manifest(profile.manifest.depend("dsh-idle", "1.0.0"))
+    with pytest.raises(Refusal) as refusal:
+        config.find(profile, "dsh-idle")
+    assert refusal.value.findings[0].code == "no-row"
