@@ -15,7 +15,17 @@ settings.register_profile("fuzz", settings.get_profile("quick"), max_examples=30
 settings.load_profile("quick")
 
 # These need POSIX signals, terminals or resource limits.
-POSIX_ONLY = ["builds", "cli", "concurrency", "failures", "finding_tools", "kills", "limits", "terminal"]
+POSIX_ONLY = [
+    "builds",
+    "cli",
+    "concurrency",
+    "failures",
+    "finding_tools",
+    "kills",
+    "rescue_kills",
+    "limits",
+    "terminal",
+]
 collect_ignore_glob = [f"*/test_{name}.py" for name in POSIX_ONLY if os.name == "nt"]
 
 

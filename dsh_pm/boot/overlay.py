@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Iterator
 from functools import reduce
@@ -52,7 +53,12 @@ def _web_servers(profile: Profile) -> list[Row]:
 
 def _items(profile: Profile, probe: Path, report: Path) -> Iterator[dict[str, Value]]:
     held = held_rows(profile)
-    config = {"file": str(report), "service": _SERVICE, "held": [[row.id, row.module] for row in held]}
+    config = {
+        "file": str(report),
+        "service": _SERVICE,
+        "owner": os.getpid(),
+        "held": [[row.id, row.module] for row in held],
+    }
     yield {"insert": [{"id": PROBE_ROW, "name": probe.as_uri(), "config": config}]}
     for row in held:
         yield {"id": row.fields["id"], "disabled": True}

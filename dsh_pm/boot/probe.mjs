@@ -31,7 +31,17 @@ async function missingServices(ctx, name) {
   return (Array.isArray(wanted) ? wanted : Object.keys(wanted)).filter((service) => ctx.get(service) === undefined)
 }
 
-export function apply(ctx, { file, service, held }) {
+function isRunning(pid) {
+  try {
+    return process.kill(pid, 0)
+  } catch {
+    return false
+  }
+}
+
+export function apply(ctx, { file, service, held, owner }) {
+  // If dshpm is killed, nobody else would end this DSH.
+  if (isRunning(owner)) setInterval(() => isRunning(owner) || process.exit(1), 1000).unref()
   const loader = ctx.get('loader')
   const rows = (test) => [...loader.entries()]
     .filter((entry) => !entry.subgroup && !entry.subtree && test(entry))

@@ -31,13 +31,24 @@ from dsh_pm.sources.spec import Recorded
 
 
 def repair(profile: Profile, resolver: Resolver, consent: Consent) -> Profile:
-    # Making a file readable may bring faults to light, but adds none.
-    profile = _patch_files(_manifest(profile))
+    return _repair(profile, partial(_missing_packages, resolver=resolver, consent=consent))
+
+
+def without_network(profile: Profile) -> Profile:
+    return _repair(profile, lambda unchanged: unchanged)
+
+
+def readable(profile: Profile) -> Profile:
+    """Making a file readable may bring faults to light, but adds none."""
+    return _patch_files(_manifest(profile))
+
+
+def _repair(profile: Profile, install_missing: Callable[[Profile], Profile]) -> Profile:
+    profile = readable(profile)
     if profile.manifest_file.error or profile.manifest.misshapen:
         return profile
-    profile = _attempt(_attempt(profile, _bundle_list), _needed_bundles)
-    profile = _attempt(profile, workspace.restore_peer_setting)
-    profile = _attempt(profile, partial(_missing_packages, resolver=resolver, consent=consent))
+    for step in (_bundle_list, _needed_bundles, workspace.restore_peer_setting, install_missing):
+        profile = _attempt(profile, step)
     if not any(layer.file and layer.file.error for layer in profile.user_layers):
         for step in (_plain_plugins, _duplicates):
             profile = _attempt(profile, step)

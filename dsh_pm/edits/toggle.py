@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
 
 from dsh_pm.diagnostics import packages
 from dsh_pm.diagnostics import plugins as codes
 from dsh_pm.edits import activate
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import Js, truthy
-from dsh_pm.profile import patch
+from dsh_pm.profile import modules, patch
 from dsh_pm.profile.compose import Origin, Row, Tier
+from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, find_plugin, plugins, unknown_name
 
@@ -24,6 +25,17 @@ def disable(profile: Profile, name: str) -> Profile:
     if target.is_bundle:
         profile = activate.unlist_bundle(profile, target.name)
     return _switch_rows(profile, target.name, on=False)
+
+
+def disable_all(profile: Profile) -> Profile:
+    """Every plugin, and each row of the user's that loads a file of their own."""
+    profile.require_readable()
+    profile = reduce(disable, [name for name, plugin in plugins(profile).items() if is_running(plugin)], profile)
+    for index in range(len(profile.tree.rows)):
+        row = profile.tree.rows[index]
+        if row.origin.layer.is_users and row.is_on is not False and modules.is_path(str(row.module)):
+            profile = switch_row(profile, row, on=False)
+    return profile
 
 
 def enable(profile: Profile, name: str) -> Profile:
@@ -60,6 +72,9 @@ def _target(profile: Profile, name: str) -> Plugin | Row:
         if name not in profile.manifest.bundles:
             return Plugin(name, None, None, False, True, (), ())
         raise codes.IN_BOX.refusal(name=name)
+    # A bundle that was copied in by hand leaves no trace in the profile once it is off.
+    if is_package_name(name) and (package := profile.packages.get(name)) and package.is_bundle:
+        return Plugin(name, None, package, False, False, (), ())
     raise unknown_name(profile, name)
 
 

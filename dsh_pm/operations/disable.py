@@ -13,11 +13,14 @@ from dsh_pm.operations.session import Session
 from dsh_pm.profile.model import Profile
 
 
-def disable(session: Session, names: Sequence[str], *, accept_risk: bool = False) -> change.Outcome:
+def disable(
+    session: Session, names: Sequence[str], *, everything: bool = False, accept_risk: bool = False
+) -> change.Outcome:
     def blocks(finding: Finding) -> bool:
         return codes.NEEDED_ROW_OFF.matches(finding) and not accept_risk
 
     def make(profile: Profile) -> plan.Plan:
-        return plan.make(profile, reduce(toggle.disable, names, profile.require_existing()), blocks)
+        after = reduce(toggle.disable, names, profile.require_existing())
+        return plan.make(profile, toggle.disable_all(after) if everything else after, blocks)
 
-    return change.run(session, f"disable {' '.join(names)}", make)
+    return change.run(session, " ".join(["disable", *names, *(["--all"] if everything else [])]), make)

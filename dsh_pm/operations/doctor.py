@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dsh_pm import rules
 from dsh_pm.boot import runs, trial
-from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics import boot, general, host
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import config_check, plan, repair
 from dsh_pm.operations import change
@@ -21,6 +21,12 @@ class Diagnosis(NamedTuple):
     findings: list[Finding]
     """After a repair, those that are left."""
     repair: change.Outcome | None = None
+
+    @property
+    def needs_rescue(self) -> bool:
+        """`rescue` cannot help with DSH itself."""
+        beyond_help = (boot.CANNOT_BOOT.code, host.HOST_FAILED.code, host.HOST_ROW_BROKEN.code)
+        return any(finding.is_error and finding.code not in beyond_help for finding in self.findings)
 
 
 def doctor(session: Session, *, fix: bool = False) -> Diagnosis:

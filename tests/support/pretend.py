@@ -23,10 +23,6 @@ def profile(home, names=(), patch="[]\n", files=None, version="0.2.1-rc.2", **pa
     return Profile.open(layout, host)
 
 
-def opened(home, version):
-    return Profile.open(Layout(home, "web"), Host(version))
-
-
 def files_of(case):
     return {name: body if isinstance(body, str) else b64decode(body["base64"]) for name, body in case["files"].items()}
 

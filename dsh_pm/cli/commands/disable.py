@@ -4,16 +4,21 @@ from typing import Annotated
 
 import typer
 
-from dsh_pm.cli.arguments import Names
+from dsh_pm.cli import complete
 from dsh_pm.cli.command import CHANGES, command
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.language import _
 from dsh_pm.operations import disable as operation
 
 
 @command(CHANGES)
 def main(
     cli: Invocation,
-    names: Names,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="NAME...", help="Package names or row ids.", autocompletion=complete.plugins),
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Safe mode: switch every plugin off.")] = False,
     accept_risk: Annotated[
         bool, typer.Option("--accept-risk", help="Switch off a row that DSH's own rows wait for.")
     ] = False,
@@ -21,7 +26,10 @@ def main(
     """Switch plugins or rows off, and keep them installed.
 
     \b
-    Example:
+    Examples:
       dshpm disable dsh-mnemon
+      dshpm disable --all
     """
-    cli.show_change(operation.disable(cli.session, names, accept_risk=accept_risk))
+    if not (names or everything):
+        raise typer.BadParameter(_("name a plugin or a row, or give --all."))
+    cli.show_change(operation.disable(cli.session, names or (), everything=everything, accept_risk=accept_risk))

@@ -39,6 +39,9 @@ def main(
     tally = _tally(diagnosis.findings)
     if any(finding.is_error for finding in diagnosis.findings):
         report.say(tally)
+        if diagnosis.needs_rescue:
+            report.result["remedy"] = remedy = cli.session.command("rescue")
+            report.say(_("If DSH does not start, this makes it start again: {command}").format(command=remedy))
         cli.status = FAILED
     elif cli.flags.boot:
         report.say(tally, " ", _("{host} started.").format(host=diagnosis.profile.host))

@@ -1,0 +1,40 @@
+"""Make DSH start again, with the least loss."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from dsh_pm.boot import runs
+from dsh_pm.diagnostics import rescue as codes
+from dsh_pm.edits import plan
+from dsh_pm.operations import change
+from dsh_pm.operations.session import Session
+from dsh_pm.profile import history
+from dsh_pm.profile.model import Profile
+from dsh_pm.rescue import run
+from dsh_pm.system import context
+
+
+class Rescued(NamedTuple):
+    outcome: change.Outcome
+    disabled: list[str]
+    boots: int
+    """If there was any, DSH started in one of the result."""
+
+
+def rescue(session: Session) -> Rescued:
+    attempts: list[run.Rescue] = []
+
+    def make(profile: Profile) -> plan.Plan:
+        obstacle = runs.obstacle(profile.require_existing())
+        attempts.append(run.rescue(profile, None if obstacle else runs.trials))
+        after = attempts[-1].profile
+        if obstacle:
+            after = after.noting(codes.NOT_PROVEN(cause=obstacle.message, advice=obstacle.hint, at=obstacle.at))
+        # What has no cure does not hold up the rest. The plan names it.
+        return plan.make(profile, after, tolerated=plan.errors(after))
+
+    # pnpm runs only to take out a copy of one of DSH's own packages.
+    with context.use(context.Context({**context.env(), "pnpm_config_offline": "true"}, context.listener())):
+        outcome = change.run(session, history.RESCUE, make, boot=False)
+    return Rescued(outcome, attempts[-1].disabled, sum(attempt.boots for attempt in attempts))

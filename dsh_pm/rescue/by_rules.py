@@ -1,0 +1,196 @@
+"""Ending the faults that the rules prove, with no boot.
+
+A finding's place, subject and plugin suggest edits, and the rules judge each one. So a new rule needs no code here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from dsh_pm import rules
+from dsh_pm.diagnostics import config, loading, packages, presets, rows
+from dsh_pm.diagnostics import rescue as codes
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.edits import activate, repair
+from dsh_pm.formats import yaml_edit
+from dsh_pm.formats.values import mapping
+from dsh_pm.profile import patch
+from dsh_pm.profile.compose import Origin, Row, Tier
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import owner, plugins
+from dsh_pm.rescue import files, remedies
+from dsh_pm.rescue.remedies import Remedy
+
+_MAX_KEYS = 8
+_MAX_STEPS = 1000
+
+
+def proven(profile: Profile) -> list[Finding]:
+    """The errors, and the warnings that are no errors only because this DSH starts without the row."""
+
+    def fails(finding: Finding) -> bool:
+        row = profile.tree.row(finding.subject or "")
+        return config.INVALID.matches(finding) and bool(row and row.is_on)
+
+    return [finding for finding in rules.check(profile) if finding.is_error or fails(finding)]
+
+
+def readable(profile: Profile) -> Profile:
+    """package.json and both patch files come first, since nothing else can be judged without them."""
+    profile, layout = repair.readable(profile), profile.layout
+    for path in (layout.manifest, layout.patch, layout.home_patch):
+        if is_broken(profile, path):
+            faults = (each for each in rules.check(profile) if each.is_error and each.at and each.at.file == path)
+            profile = next((after for fault in faults for after in _replacements(profile, fault)), profile)
+    return profile
+
+
+def is_broken(profile: Profile, path: Path) -> bool:
+    if path == profile.layout.manifest:
+        return bool(profile.manifest_file.error or profile.manifest.misshapen)
+    file = profile.yaml(path)
+    return bool(file.error) or (file.data is not None and not patch.loads(file))
+
+
+def settle(profile: Profile) -> Profile:
+    """One fault at a time, since ending one can end others, or bring new ones to light."""
+    hopeless: set[str] = set()
+    for _ in range(_MAX_STEPS):
+        if not (todo := [finding for finding in proven(profile) if finding.key not in hopeless]):
+            break
+        finding = min(todo, key=partial(_rank, profile))
+        if after := next(cures(profile, finding), None):
+            profile = after
+        else:
+            hopeless.add(finding.key)
+    return profile
+
+
+def cures(profile: Profile, finding: Finding) -> Iterator[Profile]:
+    """The profiles in which the rules no longer find this fault, with the least loss first."""
+    # The rules name only the first fault of a settings or credentials file, so each step counts.
+    if finding.at and profile.layout.is_private(Path(finding.at.file)):
+        yield from _replacements(profile, finding)
+    for after in remedies.possible(_remedies(profile, finding)):
+        if _count(after, finding) < _count(profile, finding):
+            yield after
+
+
+def restore_presets(profile: Profile) -> Profile:
+    """A broken preset does not stop DSH, so it is only put back where the history has a good copy."""
+    for finding in filter(presets.PRESET_BROKEN.matches, rules.check(profile)):
+        if finding.at and profile.layout.presets in Path(finding.at.file).parents:
+            profile = next(iter(_replacements(profile, finding)), profile)
+    return profile
+
+
+def _replacements(profile: Profile, finding: Finding) -> list[Profile]:
+    return files.replacements(profile, finding.at, finding.message) if finding.at else []
+
+
+def _rank(profile: Profile, finding: Finding) -> tuple[bool, bool]:
+    """A plugin that waits may be cured along with another fault, and the user's own lines cost least."""
+    return loading.SERVICE_MISSING.matches(finding), not _origins(profile, finding)
+
+
+def _count(profile: Profile, finding: Finding) -> int:
+    return sum(each.key == finding.key for each in rules.check(profile))
+
+
+def _remedies(profile: Profile, finding: Finding) -> Iterator[Remedy]:
+    cause, at = finding.message, finding.at
+    if packages.HOST_COPY.matches(finding):
+        yield partial(_without_copy, profile, finding)
+    for row, origin in _origins(profile, finding)[:1]:
+        yield from _for_users_lines(profile, finding, row, origin)
+    named = profile.tree.row(finding.subject or "")
+    if named and named.origin.layer.is_users:
+        yield partial(remedies.row_off, profile, named, cause, at)
+    if finding.plugin in plugins(profile):
+        yield partial(remedies.plugin_off, profile, finding.plugin or "", cause, at, _rival(profile, finding))
+    for row_there in _rows_at(profile, finding):
+        yield partial(remedies.row_off, profile, row_there, cause, at)
+    for name in _bundles_at(profile, finding):
+        yield partial(remedies.plugin_off, profile, name, cause, at)
+
+
+def _for_users_lines(profile: Profile, finding: Finding, row: Row, origin: Origin) -> Iterator[Remedy]:
+    cause, line = finding.message, finding.at.line or 0 if finding.at else 0
+    if rows.DUPLICATE_ID.matches(finding):
+        # Switching a row off does not free its id.
+        is_copy = any(other is not row and other.module == row.module for other in profile.tree.rows_by_id[row.label])
+        if is_copy and origin.layer.tier is Tier.HOME and finding.plugin:
+            yield partial(_bundle_off, profile, finding)
+        if not is_copy:
+            yield partial(remedies.renamed, profile, row, cause)
+        yield partial(remedies.without_item, profile, origin, cause)
+        return
+    if "config" in origin.fields and not row.is_group:
+        keys = sorted(mapping(origin.fields["config"]), key=lambda key: _distance(origin, key, line))
+        for reset in remedies.key_resets(profile, row, origin, keys[:_MAX_KEYS], cause):
+            # A key may be the cause of one fault, and its absence that of another.
+            if any(len(proven(after)) < len(proven(profile)) for after in remedies.possible([reset])):
+                yield reset
+    yield from remedies.field_removals(profile, row, origin, cause)
+    if origin is row.origin:
+        yield partial(remedies.row_off, profile, row, cause, finding.at)
+        yield partial(remedies.without_item, profile, origin, cause)
+
+
+def _distance(origin: Origin, key: str, line: int) -> tuple[bool, int]:
+    start = origin.place("config", key).line or 0
+    return start > line, abs(line - start)
+
+
+def _origins(profile: Profile, finding: Finding) -> list[tuple[Row, Origin]]:
+    """The user's rows and overrides that may hold the finding's line, the likeliest first."""
+    if not finding.at:
+        return []
+    line = finding.at.line or 0
+    found = [
+        (row, origin)
+        for row in profile.tree.rows
+        for origin in row.origins
+        if origin.layer.is_users
+        and profile.file_of(origin.layer) == finding.at.file
+        and (origin.place().line or 0) <= line
+    ]
+    return sorted(found, key=lambda pair: (pair[1].place().line or 0, pair[0].label == finding.subject))[::-1]
+
+
+def _rows_at(profile: Profile, finding: Finding) -> list[Row]:
+    """For a fault in a file that the user's row loads, `see` gives the row."""
+    users = (row for row in profile.tree.rows if row.origin.layer.is_users)
+    return [row for row in users if finding.see and row.origin.place() == finding.see]
+
+
+def _bundles_at(profile: Profile, finding: Finding) -> list[str]:
+    """The bundle whose patch file holds the line, which may be about another's row."""
+    layers = (layer for layer in profile.tree.layers if layer.tier is Tier.BUNDLE and layer.file and finding.at)
+    return [layer.name for layer in layers if layer.file and finding.at and layer.file.path == finding.at.file]
+
+
+def _rival(profile: Profile, finding: Finding) -> str | None:
+    """The other plugin of a pair that cannot both be on."""
+    if not (rows.DUPLICATE_ID.matches(finding) or loading.SERVICE_CLASH.matches(finding)):
+        return None
+    owners = (owner(profile, row) for row in profile.tree.rows if row.origin.place() == finding.see)
+    return next((name for name in owners if name != finding.plugin), None)
+
+
+def _bundle_off(profile: Profile, finding: Finding) -> Profile:
+    """The home patch file loads the module for every profile, so this profile's own listing of it goes."""
+    name = finding.plugin or ""
+    return activate.unlist_bundle(profile, name).noting(codes.BUNDLE_UNLISTED(plugin=name, cause=finding.message))
+
+
+def _without_copy(profile: Profile, finding: Finding) -> Profile:
+    """A copy of DSH's own package shadows the real one even when the plugin that brought it is off."""
+    name = finding.subject or ""
+    after = profile.with_manifest(profile.manifest.drop(name))
+    if finding.plugin != name:
+        # To pnpm, '-' means: do not install it.
+        after = after.edit(profile.layout.workspace, partial(yaml_edit.put, path=("overrides", name), value="-"))
+    return after.with_installs({name: None}).noting(codes.COPY_OUT(subject=name, cause=finding.message))

@@ -1,0 +1,174 @@
+"""What can be saved of a file that cannot be repaired: its parts that parse, and its last good copy."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial, reduce
+from pathlib import Path
+
+from dsh_pm.formats import json_edit, yaml_edit
+from dsh_pm.formats.values import MISSING, KeyPath, TextError, Value, assigned, js_string, lookup, mapping, same
+from dsh_pm.pnpm import lock_file
+from dsh_pm.profile import history, patch
+from dsh_pm.profile.compose import Layer, Tier, inserted_by
+from dsh_pm.profile.files import JsonFile, YamlFile
+from dsh_pm.profile.layout import EMPTY_PATCH
+from dsh_pm.profile.manifest import BUNDLES, OFF, ON, Manifest
+from dsh_pm.profile.model import Profile
+
+_CREDENTIAL = rb"(?m)^ {0,2}([A-Z_][A-Z0-9_]*:[ \t].*)$"
+
+
+def last_good(profile: Profile, path: Path, is_good: Callable[[bytes], bool]) -> bytes | None:
+    """The newest good copy in the history."""
+    layout = profile.layout
+    snapshots = [entry for entry in history.entries(layout) if isinstance(entry, history.Snapshot)]
+    for snapshot in reversed(snapshots if layout.home in path.parents else []):
+        for side in ("after", "before"):
+            data = snapshot.copy(side, layout.relative(path))
+            if data is not None and is_good(data) and not history.damage(snapshot, layout, [side]):
+                return data
+    return None
+
+
+def parsed(data: bytes) -> YamlFile:
+    return YamlFile.read(Path(), lambda _: data)
+
+
+def patch_file(profile: Profile, path: Path) -> bytes:
+    """Each item that loads stays. Where the others had an earlier form in the history, that comes back."""
+    file = profile.yaml(path)
+    if file.document and isinstance(file.value, list):
+        with suppress(TextError):
+            return reduce(patch.take_out, reversed(_misshapen_parts(file.value)), file.document).to_bytes()
+    kept, lost = _parts(file.data or b"", patch.loads)
+    earlier = parsed(last_good(profile, path, lambda data: patch.loads(parsed(data))) or EMPTY_PATCH)
+    saved = parsed(kept)
+    if not saved.document or all(any(same(item, old) for old in earlier.items) for item in saved.items):
+        return earlier.data or EMPTY_PATCH
+    document, present = saved.document, {name for item in saved.items for name in _ids(item)}
+    for index, item in enumerate(earlier.items):
+        names = _ids(item)
+        if earlier.document and present.isdisjoint(names) and any(name.encode() in lost for name in names):
+            document = patch.append(document, earlier.document.written((index,), item))
+    return document.to_bytes()
+
+
+def _misshapen_parts(items: list[Value]) -> list[KeyPath]:
+    return [path[:-1] if path[-1] == "insert" else path for path, *_ in patch.misshapen(items)]
+
+
+def _ids(item: Value) -> list[str]:
+    inserted = [row.id for row in inserted_by(Layer("", Tier.PROFILE, [item])) if row.id]
+    return inserted or [js_string(mapping(item).get("id"))]
+
+
+def _parts(data: bytes, is_good: Callable[[YamlFile], bool]) -> tuple[bytes, bytes]:
+    """The top-level parts that load after those before them, with the file's heading; and the broken ones."""
+    kept, *parts = re.split(rb"(?m)^(?=[^\s#])", data.removeprefix(b"\xef\xbb\xbf"))
+    kept, lost = kept if parsed(kept).value is MISSING else b"", b""
+    for part in (part for part in parts if not part.startswith((b"---", b"...", b"["))):
+        # Only a part that uses an anchor, or that may repeat a key, needs the others.
+        context = b"" if part.startswith(b"- ") and b"*" not in part else kept
+        saved = next((form for form in _forms(part) if is_good(parsed(context + form))), b"")
+        kept, lost = kept + saved, lost if saved == part else lost + part
+    return kept, lost
+
+
+def _forms(part: bytes) -> Iterator[bytes]:
+    """As it is; indented with spaces for tabs; and for an insert, with only the rows that parse."""
+    yield part
+    for width in (2, 4) if b"\t" in part else ():
+        yield re.sub(rb"(?m)^[ \t]+", partial(_expanded, width), part)
+    if first_row := re.match(rb"- insert:[^\n]*\n(?:\s*#[^\n]*\n)*( +)- ", part):
+        head, *rows = re.split(rb"(?m)^(?=%b- )" % first_row[1], part)
+        if good := [row for row in rows if patch.loads(parsed(head + row))]:
+            yield head + b"".join(good)
+
+
+def _expanded(width: int, indent: re.Match[bytes]) -> bytes:
+    return indent[0].expandtabs(width)
+
+
+def mapping_file(profile: Profile, path: Path, line: int | None) -> bytes:
+    """Settings: without the section at the line or, if the file does not parse, without each that does not."""
+    file = profile.yaml(path)
+    if without := _without_entry(file, line, depth=1):
+        return without
+    if path.suffix == ".json":
+        return b"{}\n"
+    kept, _ = _parts(file.data or b"", lambda part: isinstance(part.value, dict))
+    return kept if isinstance(parsed(kept).value, dict) else b"{}\n"
+
+
+def credentials(profile: Profile, path: Path, line: int | None) -> bytes:
+    """Without the entry at the line; or else the keys alone, in the first layout, which every DSH reads."""
+    file = profile.yaml(path)
+    fields = mapping(file.value)
+    is_entry = file.document and line and line != file.document.line(("version",))
+    if is_entry and (without := _without_entry(file, line, depth=2 if "version" in fields else 1)):
+        return without
+    for entry in re.findall(_CREDENTIAL, file.data or b"") if file.error else ():
+        fields |= mapping(parsed(entry).value)
+    named = {**fields, **mapping(fields.get("refs"))}
+    keys = {name: value for name, value in named.items() if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)}
+    usable = {name: value for name, value in keys.items() if isinstance(value, str) and value and name != "version"}
+    return "".join(f"{name}: {json.dumps(value)}\n" for name, value in usable.items()).encode() or b"{}\n"
+
+
+def _without_entry(file: YamlFile, line: int | None, depth: int) -> bytes | None:
+    if not (file.document and line and isinstance(file.value, dict)):
+        return None
+    paths: list[KeyPath] = [(key,) for key in file.value if depth == 1 or not mapping(file.value[key])]
+    paths += [(key, inner) for key, value in file.value.items() for inner in mapping(value)] if depth > 1 else []
+    lines = {path: file.document.line(path) or 0 for path in paths}
+    if path := max((path for path in paths if lines[path] <= line), key=lines.__getitem__, default=None):
+        with suppress(TextError):
+            return yaml_edit.delete(file.document, path).to_bytes()
+    return None
+
+
+def env_file(profile: Profile, path: Path, cause: str) -> bytes:
+    """Without the variables that DSH's message names."""
+    names = "|".join(re.findall(r'"(\w+)"', cause)).encode()
+    return re.sub(rb"(?m)^[ \t]*(?:export[ \t]+)?(?:%b)[ \t]*=.*\n?" % names, b"", profile.read(path) or b"")
+
+
+def manifest(profile: Profile) -> bytes:
+    file, layout = profile.manifest_file, profile.layout
+    if not file.error:
+        return json_edit.rewrite(file.data or b"{}", _reshaped(profile.manifest).fields)
+    earlier = last_good(profile, layout.manifest, _is_good_manifest)
+    earlier = earlier or layout.template(profile.host.template(layout.name))[layout.manifest]
+    found, text = Manifest.of(earlier), (file.data or b"").decode(errors="replace")
+    # What was installed since that copy is in the lock file. The broken text may still show what was listed.
+    lock = profile.yaml(layout.lock).value
+    _, has_list, listed = text.partition('"bundles"')
+    for name, (spec, _version) in lock_file.direct(lock).items():
+        if name not in found.specs and (package := profile.packages.installed(name)):
+            is_off = lookup(lock, ("importers", ".", OFF, name)) is not MISSING
+            found = found.depend(name, spec, OFF if is_off else ON)
+            if package.is_bundle and not is_off and not (has_list and "]" in listed):
+                found = found.with_bundles([*found.bundles, name])
+    names = re.findall(r'"([^"\s]+)"', listed.partition("]")[0])
+    known = [name for name in names if profile.packages.installed(name) or profile.host.in_box([name])]
+    is_whole = "]" in listed and known
+    found = found.with_bundles(known if is_whole else list(dict.fromkeys([*found.bundles, *known])))
+    return json_edit.rewrite(earlier, found.fields)
+
+
+def _is_good_manifest(data: bytes) -> bool:
+    file = JsonFile.read(Path(), lambda _: data)
+    return not (file.error or file.has_bom or Manifest(file.fields).misshapen)
+
+
+def _reshaped(found: Manifest) -> Manifest:
+    """Without each field of the wrong type. Of the list of bundles, the names stay."""
+    while problem := found.misshapen:
+        path, listed = problem[0], lookup(found.fields, BUNDLES)
+        names = [listed] if isinstance(listed, str) else list(listed) if isinstance(listed, dict) else found.bundles
+        found = Manifest(assigned(found.fields, path, names if path == BUNDLES else MISSING))
+    return found
