@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -40,7 +40,10 @@ class Packages:
         wanted: Iterable[str],
         installs: Mapping[str, Install | None],
         seen: dict[tuple[Path, str], Package | None],
+        barred: Container[str] = (),
     ) -> None:
+        """`barred` packages go even if another one depends on them."""
+        self._barred = barred
         self._layout, self._wanted, self._installs, self._seen = layout, set(wanted), installs, seen
         self.stages = list(dict.fromkeys(install.stage for install in installs.values() if install and install.stage))
 
@@ -101,6 +104,8 @@ class Packages:
         return going - {chain[-1].name for chain in self.closure(map(self.get, self._wanted))}
 
     def _find(self, name: str) -> Package | None:
+        if name in self._barred:
+            return None
         if not is_package_name(name):
             return None
         if installed := self.installed(name):

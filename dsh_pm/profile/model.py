@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dsh_pm.diagnostics.finding import Finding, Place, refuse, suggest
 from dsh_pm.formats import json_edit
-from dsh_pm.formats.values import KeyPath, TextError, Value, mapping, same
+from dsh_pm.formats.values import KeyPath, TextError, Value, lookup, mapping, same
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import SCOPE, Host
 from dsh_pm.profile import patch, receipts
@@ -100,7 +100,9 @@ class Profile:
 
     @cached_property
     def packages(self) -> Packages:
-        return Packages(self.layout, self.manifest.specs, self.installs, self.seen)
+        going = [name for name, install in self.installs.items() if install is None]
+        barred = [name for name in going if lookup(self.yaml(self.layout.workspace).value, ("overrides", name)) == "-"]
+        return Packages(self.layout, self.manifest.specs, self.installs, self.seen, barred)
 
     @cached_property
     def user_layers(self) -> tuple[Layer, Layer]:
