@@ -13,6 +13,7 @@ from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits import config_keys
 from dsh_pm.host import find
 from dsh_pm.profile import model
+from dsh_pm.profile import servers as mcp_servers
 from dsh_pm.profile.files import JsonFile
 from dsh_pm.profile.layout import Layout, dsh_home
 from dsh_pm.profile.manifest import Manifest
@@ -60,6 +61,12 @@ def rows(ctx: typer.Context, incomplete: str) -> list[str]:
 def keys(ctx: typer.Context, incomplete: str) -> list[str]:
     with suppress(Refusal, OSError):
         return _matching(config_keys.known_names(_profile(ctx), ctx.params.get("name") or ""), incomplete)
+    return []
+
+
+def servers(ctx: typer.Context, incomplete: str) -> list[str]:
+    with suppress(Refusal, OSError):
+        return _matching(map(mcp_servers.server_name, mcp_servers.server_rows(_profile(ctx))), incomplete)
     return []
 
 

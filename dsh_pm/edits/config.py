@@ -23,6 +23,7 @@ from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Origin, Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import find_plugin, unknown_name
+from dsh_pm.profile.servers import find_server
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Target:
 
 
 def find(profile: Profile, name: str) -> Target:
-    """By row id, by package name, or as a row inside a preset: ROW or PRESET/ROW."""
+    """By row id, by package name, as a row inside a preset (ROW or PRESET/ROW), or by an MCP server's name."""
     plugin = find_plugin(profile, name)
     if plugin and plugin.dormant_rows and not plugin.is_listed and not profile.tree.row(name):
         return replace(find(activate.list_bundles(profile, [plugin.name]), name), is_dormant=True)
@@ -66,6 +67,8 @@ def find(profile: Profile, name: str) -> Target:
         choices = _inside_presets(profile, name)
     if len(choices) > 1:
         raise codes.AMBIGUOUS_NAME.refusal(name=name, rows=", ".join(choices))
+    if not choices and (server := find_server(profile, name)):
+        return find(profile, server.id) if server.id else Target(profile, server)
     if not choices:
         raise unknown_name(profile, name)
     return next(iter(choices.values()))

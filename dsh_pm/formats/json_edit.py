@@ -57,6 +57,13 @@ def repaired(data: bytes) -> bytes | None:
     return data.lstrip()
 
 
+def without_comments(data: bytes) -> bytes:
+    """For reading: comments and trailing commas go, and all else stays on its line."""
+    for unwanted in (_COMMENT, rb",(?=\s*+[\]}])"):
+        data = re.sub(b"(%b)|%b" % (_STRING, unwanted), lambda found: found[1] or b"\n" * found[0].count(b"\n"), data)
+    return data
+
+
 def dump(value: Value) -> bytes:
     return (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode("utf-8", "backslashreplace")
 

@@ -1,0 +1,160 @@
+"""dshpm mcp."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dsh_pm.cli import complete
+from dsh_pm.cli.command import CHANGES, READS, command, group
+from dsh_pm.cli.invocation import FAILED, Invocation
+from dsh_pm.language import _, plural
+from dsh_pm.operations import mcp as operation
+
+main = group(
+    help="Add, import, test and remove MCP servers.\n\n\b\n"
+    "Example:\n  dshpm mcp add memory -- npx -y @modelcontextprotocol/server-memory"
+)
+
+Force = Annotated[bool, typer.Option("--force", help="Replace a server that has the same name and other values.")]
+_LONGEST_TEXT = 80
+
+
+@main.command("add")
+@command(CHANGES)
+def add_server(
+    cli: Invocation,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Up to 32 letters, digits, '_' and '-'.")],
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="The command that starts the server.")
+    ] = None,
+    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="A Streamable HTTP server.")] = None,
+    env: Annotated[
+        list[str] | None,
+        typer.Option("--env", "-e", metavar="KEY[=VALUE]", help="With no value, DSH passes it on when it starts."),
+    ] = None,
+    header: Annotated[
+        list[str] | None, typer.Option("--header", "-H", metavar="KEY=VALUE", help="A header to send to the URL.")
+    ] = None,
+    cwd: Annotated[str | None, typer.Option("--cwd", metavar="FOLDER", help="Where the command runs.")] = None,
+    force: Force = False,
+) -> None:
+    """Add a server by its command or its URL.
+
+    DSH fills in ${env:NAME} in any value when it starts, so no secret is written down.
+
+    \b
+    Examples:
+      dshpm mcp add notes --env NOTES_TOKEN -- npx -y notes-mcp
+      dshpm mcp add docs --url https://example.com/mcp --header 'Authorization=Bearer ${env:DOCS_TOKEN}'
+    """
+    variables = {key: value if sign else None for key, sign, value in (each.partition("=") for each in env or ())}
+    headers = dict(map(_header, header or ()))
+    changed = operation.add_server(
+        cli.session, name, words or (), url=url, env=variables, headers=headers, cwd=cwd, force=force
+    )
+    _show(cli, changed)
+
+
+def _header(text: str) -> tuple[str, str]:
+    """Also as curl takes it."""
+    if not (found := re.fullmatch(r"(?s)([^=:]+)[=:] *(.*)", text)):
+        raise typer.BadParameter(_("write it as KEY=VALUE."), param_hint="--header")
+    return found[1].strip(), found[2]
+
+
+@main.command("import")
+@command(CHANGES)
+def import_servers(
+    cli: Invocation,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A JSON file, or - for standard input.")],
+    force: Force = False,
+) -> None:
+    """Add the servers in the JSON of a README or another client.
+
+    \b
+    Examples:
+      dshpm mcp import claude_desktop_config.json --dry-run
+      dshpm mcp import .vscode/mcp.json
+    """
+    source = sys.stdin.buffer.read() if str(file) == "-" else file
+    _show(cli, operation.import_servers(cli.session, source, force=force))
+
+
+@main.command("remove")
+@command(CHANGES)
+def remove_servers(
+    cli: Invocation,
+    names: Annotated[
+        list[str], typer.Argument(metavar="NAME...", help="As mcp list shows.", autocompletion=complete.servers)
+    ],
+) -> None:
+    """Remove servers.
+
+    \b
+    Example:
+      dshpm mcp remove notes
+    """
+    _show(cli, operation.remove_servers(cli.session, names))
+
+
+def _show(cli: Invocation, changed: operation.Changed) -> None:
+    cli.report.result["servers"] = changed.servers
+    cli.show_change(changed.outcome)
+
+
+@main.command("list")
+@command(READS)
+def list_servers(cli: Invocation) -> None:
+    """List all servers, with those of bundles and presets.
+
+    \b
+    Example:
+      dshpm mcp list
+    """
+    report, found = cli.report, operation.list_servers(cli.session)
+    report.result["servers"] = found
+    cli.heading()
+    states = {True: (_("enabled"), "green"), False: (_("disabled"), "dim"), None: (_("conditional"), "yellow")}
+    report.table(
+        [
+            [(each["name"], "bold"), states[each["enabled"]], each["source"], each["transport"] or "-", each["target"]]
+            for each in found
+        ]
+    )
+    if not found:
+        report.say(_("No MCP servers. To add one: {command}").format(command="dshpm mcp add NAME -- COMMAND"))
+
+
+@main.command("test")
+@command(READS)
+def test_server(
+    cli: Invocation,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="As mcp list shows.", autocompletion=complete.servers)],
+    timeout: Annotated[
+        int, typer.Option("--timeout", metavar="SECONDS", min=1, max=3600, help="How long to wait for the server.")
+    ] = operation.TIME_LIMIT_S,
+) -> None:
+    """Start or call a server as DSH would, and list its tools.
+
+    \b
+    Example:
+      dshpm mcp test notes
+    """
+    report, tested = cli.report, operation.test_server(cli.session, name, seconds=timeout)
+    report.result.update(servers=[tested.server], tools=tested.tools)
+    cli.heading()
+    report.tell(tested.findings)
+    if tested.tools is None:
+        cli.status = FAILED
+        return
+    summary = plural("{name} works, and has {count} tool.", "{name} works, and has {count} tools.", len(tested.tools))
+    report.say(summary.format(name=name, count=len(tested.tools)))
+    report.table([[f"  {tool['name']}", (_first_line(tool["description"]), "dim")] for tool in tested.tools])
+
+
+def _first_line(text: str) -> str:
+    line = text.strip().partition("\n")[0]
+    return line if len(line) <= _LONGEST_TEXT else f"{line[: _LONGEST_TEXT - 3]}..."

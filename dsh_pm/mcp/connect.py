@@ -1,0 +1,113 @@
+"""mcp test: DSH's own client, and so its copy of the official SDK, connects to one server from a scratch home."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TypedDict
+
+from dsh_pm.diagnostics import mcp as codes
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.formats import secrets
+from dsh_pm.formats.values import Value, leaves, mapping, to_json
+from dsh_pm.host import scratch_home
+from dsh_pm.lazy import psutil
+from dsh_pm.mcp import variables
+from dsh_pm.system import process
+
+_PROBE = Path(__file__).with_name("probe.mjs")
+_HOST_START_S = 60
+_POLL_S = 0.1
+_OUTPUT_BYTES, _OUTPUT_LINES, _LONGEST_LINE = 1 << 16, 15, 300
+
+
+class Tool(TypedDict):
+    name: str
+    description: str
+
+
+class _Answer(TypedDict, total=False):
+    tools: list[Tool]
+    causes: list[str]
+    isLate: bool
+    config: Value
+    """With its expressions evaluated."""
+    values: dict[str, str]
+    """Of the variables that they read."""
+
+
+def tools(
+    command: scratch_home.Command, name: str, config: Value, home: Path, cwd: Path, seconds: float
+) -> list[Tool] | Finding:
+    """The server's tools under the names that the model sees, or why there are none."""
+    request = {"config": to_json(config), "home": str(home), "variables": variables.names(config), "seconds": seconds}
+    with scratch_home.scratch_home(command) as scratch:
+        answer, output = _ask(scratch, request, cwd, seconds + _HOST_START_S)
+
+    def masked(text: str) -> str:
+        return _masked(text, answer.get("config", config), answer.get("values", {}))
+
+    if "tools" in answer:
+        return [Tool(name=masked(tool["name"]), description=masked(tool["description"])) for tool in answer["tools"]]
+    lines = [line[:_LONGEST_LINE] for line in masked(output).splitlines() if line.strip()][-_OUTPUT_LINES:]
+    printed = "".join(f"\n| {line}" for line in lines)
+    if answer.get("isLate"):
+        return codes.NO_ANSWER(name=name, seconds=seconds, output=printed)
+    if not (causes := answer.get("causes")):
+        return codes.HOST_FAILED(name=name, output=printed)
+    # The first only says that the connection failed.
+    cause = " ".join(masked(": ".join(dict.fromkeys(causes[1:] or causes))).split())[: 2 * _LONGEST_LINE]
+    code = codes.NOT_STARTED if re.search(r"\bspawn .* E[A-Z]+", cause) else codes.FAILED
+    return code(name=name, cause=cause, output=printed)
+
+
+def _ask(scratch: scratch_home.ScratchHome, request: dict[str, Value], cwd: Path, seconds: float) -> tuple[_Answer, str]:
+    """Return the probe's answer, which is empty if it gave none, and the end of what the server printed."""
+    answer, log = scratch.folder / "answer.json", scratch.folder / "output.log"
+    row = {"id": scratch_home.PROBE_ROW, "name": f"./{_PROBE.name}", "config": {**request, "answer": str(answer)}}
+    scratch.profile("mcp", files={_PROBE.name: _PROBE.read_text("utf-8"), "cordis.patch.yml": [{"insert": [row]}]})
+    env = {"DSH_HOME": str(scratch.folder), "DSH_TELEMETRY_DISABLED": "1"}
+    deadline, started = time.monotonic() + seconds, set[psutil.Process]()
+    with (
+        log.open("wb") as sink,
+        process.started([*scratch.command, "--profile", "mcp"], cwd, env, sink, own_group=True) as host,
+    ):
+        try:
+            is_done = False
+            while not is_done:
+                time.sleep(_POLL_S)
+                is_done = answer.exists() or host.poll() is not None or time.monotonic() > deadline
+                # Noted now, because a process that loses its parent cannot be found later.
+                with suppress(psutil.Error):
+                    started.update(psutil.Process(host.pid).children(recursive=True))
+        finally:
+            _end(started)
+    with log.open("rb") as file:
+        start = file.seek(max(0, log.stat().st_size - _OUTPUT_BYTES))
+        text = file.read().decode(errors="replace")
+    # A line that was cut could hold the rest of a secret.
+    return json.loads(answer.read_bytes()) if answer.exists() else {}, text.partition("\n")[2] if start else text
+
+
+def _end(processes: set[psutil.Process]) -> None:
+    """Ask first, so that a server can clean up, and `docker run` can stop its container."""
+    for each in processes:
+        with suppress(psutil.Error):
+            each.terminate()
+    deadline = time.monotonic() + 2
+    while any(process.is_running(each.pid) for each in processes) and time.monotonic() < deadline:
+        time.sleep(_POLL_S)
+    for each in processes:
+        with suppress(psutil.Error):
+            each.kill()
+
+
+def _masked(text: str, config: Value, values: dict[str, str]) -> str:
+    """A server may repeat a secret anywhere. Every header and every variable that was passed on counts as one."""
+    headers = [value for _path, value in leaves(mapping(config).get("headers")) if isinstance(value, str)]
+    passed = [value for name, value in values.items() if name not in ("HOME", "USERPROFILE", "DSH_HOME")]
+    known = [*headers, *(header.rpartition(" ")[2] for header in headers), *passed]
+    return secrets.replace_in_text(secrets.hide(text, [config, {"secrets": known}]))

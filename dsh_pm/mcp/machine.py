@@ -1,0 +1,46 @@
+"""What a server needs from this machine. DSH may start with another PATH and environment, so these only warn."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from dsh_pm.diagnostics import mcp as codes
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.formats.values import Value, lookup
+from dsh_pm.mcp import variables
+from dsh_pm.mcp.server import Server
+from dsh_pm.system import context
+
+
+def check(server: Server, home: Path, cwd: Path) -> Iterator[Finding]:
+    name, fields = server.name, dict(server.fields)
+    command, folder = fields.get("command"), fields.get("cwd", "")
+    if isinstance(command, str) and isinstance(folder, str):
+        path = lookup(fields, ("env", "PATH"))
+        with context.use(context.Context({**context.env(), **({"PATH": path} if isinstance(path, str) else {})})):
+            is_found = context.which(str(cwd / folder / command) if os.path.dirname(command) else command)
+        if not is_found:
+            code = codes.ONE_WORD if " " in command and not os.path.isabs(command) else codes.COMMAND_MISSING
+            yield code(name=name, command=command.split(" ")[0] if code is codes.ONE_WORD else command, at=server.at)
+        if not os.path.isdir(cwd / folder):
+            yield codes.FOLDER_MISSING(name=name, folder=folder, at=server.at)
+    words = (word for word in fields.get("args", ()) if isinstance(word, str) and not os.path.isabs(word))
+    if not folder and (file := next((word for word in words if os.path.isfile(cwd / word)), None)):
+        yield codes.RELATIVE_PATH(name=name, path=file, at=server.at)
+    yield from unset_variables(name, fields, home, cwd)
+
+
+def unset_variables(name: str, config: Value, home: Path, cwd: Path) -> Iterator[Finding]:
+    """DSH also reads the file .env in the folder where it starts, and the one in its home."""
+    text = ""
+    for folder in (cwd, home):
+        with suppress(OSError):
+            text += (folder / ".env").read_text("utf-8", errors="replace") + "\n"
+    in_files = re.findall(rf"(?m)^[ \t]*(?:export +)?({variables.NAME})[ \t]*=", text)
+    for variable in variables.names(config, with_default=False):
+        if variable not in context.env() and variable not in in_files:
+            yield codes.VARIABLE_UNSET(name=name, variable=variable, file=home / ".env")

@@ -1,0 +1,73 @@
+// A row that connects DSH's own MCP client to one server, and writes down the tools that the client registers.
+
+import { renameSync, writeFileSync } from "node:fs";
+import { evaluate } from "@deepseek-ai/cordis-plugin-loader";
+import * as client from "@deepseek-ai/dsh-mcp-client";
+
+const LINGER_MS = 15_000;
+
+export function apply(ctx, { config, home, variables, seconds, answer }) {
+  const tools = new Map();
+  let isAnswered = false;
+  let secrets = {};
+
+  function finish(outcome) {
+    if (isAnswered) return;
+    isAnswered = true;
+    writeFileSync(`${answer}.new`, JSON.stringify({ ...secrets, ...outcome }));
+    renameSync(`${answer}.new`, answer);
+    // dshpm ends this process with all that it started. This is for a dshpm that was killed.
+    setTimeout(() => process.exit(0), LINGER_MS);
+  }
+
+  async function connect() {
+    const real = inHome(home, () => evaluated(ctx, config));
+    secrets = { config: real, values: Object.fromEntries(variables.map((name) => [name, process.env[name]])) };
+    ctx.provide("tools", {
+      register({ name, description }) {
+        tools.set(name, { name, description });
+        return () => tools.delete(name);
+      },
+    });
+    await ctx.plugin(client, { ...real, failOnStartupError: true, reconnect: { ...real?.reconnect, enabled: false } });
+  }
+
+  setTimeout(() => finish({ isLate: true }), seconds * 1000);
+  // A service is usable only once the row that provides it has started.
+  setTimeout(() =>
+    connect().then(
+      () => finish({ tools: [...tools.values()] }),
+      (error) => finish({ causes: causes(error) }),
+    ),
+  );
+}
+
+/** Expressions see the user's home and its .env file, as they do when DSH starts there. */
+function inHome(home, read) {
+  const scratch = process.env.DSH_HOME;
+  try {
+    process.loadEnvFile(`${home}/.env`);
+  } catch {
+    // DSH starts without one.
+  }
+  process.env.DSH_HOME = home;
+  try {
+    return read();
+  } finally {
+    process.env.DSH_HOME = scratch;
+  }
+}
+
+function evaluated(ctx, value) {
+  if (Array.isArray(value)) return value.map((item) => evaluated(ctx, item));
+  if (!value || typeof value !== "object") return value;
+  if ("!!js" in value) return evaluate(ctx, value["!!js"]);
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, evaluated(ctx, item)]));
+}
+
+function causes(error, depth = 0) {
+  if (!error || depth > 8) return [];
+  const status = error.status ?? error.data?.status ?? error.code;
+  const text = `${status >= 300 && status < 600 ? `HTTP ${status}: ` : ""}${error.message ?? error}`;
+  return [text, ...causes(error.cause ?? error.data?.cause ?? error.errors?.[0], depth + 1)];
+}

@@ -1,0 +1,172 @@
+"""Add, import, remove, list and test MCP servers."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+from typing import NamedTuple, TypedDict
+
+from dsh_pm.config import rows as configured
+from dsh_pm.diagnostics import mcp as codes
+from dsh_pm.diagnostics.finding import Finding, suggest
+from dsh_pm.edits import plan
+from dsh_pm.formats import secrets
+from dsh_pm.formats.values import Value, mapping
+from dsh_pm.language import _
+from dsh_pm.mcp import client_json, connect, edit, machine, variables
+from dsh_pm.mcp.server import Server
+from dsh_pm.operations import change
+from dsh_pm.operations.session import Session
+from dsh_pm.profile.compose import Row
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.servers import CLIENT, find_server, server_name, server_rows
+from dsh_pm.system import context
+
+TIME_LIMIT_S = 30
+
+
+class ServerFields(TypedDict):
+    name: str
+    transport: str | None
+    target: str
+    enabled: bool | None
+    """None if a `!!js` condition decides."""
+    id: str | None
+    source: str
+
+
+class Changed(NamedTuple):
+    outcome: change.Outcome
+    servers: list[ServerFields]
+    """Those that the command names."""
+
+
+class Tested(NamedTuple):
+    server: ServerFields
+    tools: list[connect.Tool] | None
+    """None if it failed."""
+    findings: list[Finding]
+
+
+def add_server(
+    session: Session,
+    name: str,
+    command: Sequence[str] = (),
+    *,
+    url: str | None = None,
+    env: Mapping[str, str | None] | None = None,
+    headers: Mapping[str, str] | None = None,
+    cwd: str | None = None,
+    force: bool = False,
+) -> Changed:
+    """A variable whose value is None is passed on when DSH starts, as is `${env:NAME}` in any text."""
+    here, passed = session.options.cwd, [key for key, value in (env or {}).items() if value is None]
+    if not all(re.fullmatch(variables.NAME, key) for key in passed):
+        raise codes.BAD_VARIABLE.refusal()
+    program = command[0] if command else ""
+    fields: dict[str, Value] = {
+        "command": _absolute(program, here) if os.path.dirname(program) and not cwd else variables.parse(program),
+        "args": [variables.parse(word) for word in command[1:]],
+        "env": {k: variables.variable(k) if v is None else variables.parse(v) for k, v in (env or {}).items()},
+        "cwd": cwd and _absolute(cwd, here),
+        "url": url and variables.parse(url),
+        "headers": {key: variables.parse(value) for key, value in (headers or {}).items()},
+    }
+    server = Server(name, {key: value for key, value in fields.items() if value}).checked()
+    # The summary is kept in the history, so it leaves the values out.
+    return _add(session, f"mcp add {name}", [server], [], force)
+
+
+def _absolute(path: str, here: Path) -> variables.Text:
+    """DSH may start in any folder."""
+    parsed = variables.parse(path)
+    if not isinstance(parsed, str) or os.path.isabs(parsed):
+        return parsed
+    return os.path.normpath(here / context.expand_user(parsed))
+
+
+def import_servers(session: Session, source: Path | bytes, *, force: bool = False) -> Changed:
+    """`source` is a file, or the JSON itself."""
+    cwd = session.options.cwd
+    if isinstance(source, bytes):
+        servers, findings = client_json.read(source, "<stdin>", cwd)
+    else:
+        servers, findings = client_json.read((cwd / source).read_bytes(), Path(os.path.normpath(cwd / source)), cwd)
+    return _add(session, f"mcp import {' '.join(each.name for each in servers)}", servers, findings, force)
+
+
+def _add(session: Session, summary: str, servers: list[Server], findings: list[Finding], force: bool) -> Changed:
+    running = (server for server in servers if server.enabled is not False)
+    notes = [*findings, *(note for each in running for note in machine.check(each, session.home, session.options.cwd))]
+
+    def make(profile: Profile) -> plan.Plan:
+        after = reduce(lambda each, server: edit.add(each, server, force), servers, profile.require_rows())
+        return plan.make(profile, replace(after, notes=(*after.notes, *notes)))
+
+    outcome = change.run(session, summary, make)
+    return Changed(outcome, _named(outcome.plan.after, [server.name for server in servers]))
+
+
+def remove_servers(session: Session, names: Sequence[str]) -> Changed:
+    def remove(profile: Profile) -> Profile:
+        return reduce(edit.remove, dict.fromkeys(names), profile.require_rows())
+
+    outcome = change.edit(session, f"mcp remove {' '.join(names)}", remove)
+    return Changed(outcome, _named(outcome.plan.before, names))
+
+
+def list_servers(session: Session) -> list[ServerFields]:
+    return list(_all(session.open().require_existing().require_rows()).values())
+
+
+def test_server(session: Session, name: str, *, seconds: float = TIME_LIMIT_S) -> Tested:
+    """This runs the server's command, also if the server is switched off."""
+    profile, home, cwd = session.open().require_existing().require_rows(), session.home, session.options.cwd
+    known = _all(profile)
+    row = find_server(profile, name) or next((row for row in known if name in (row.id, server_name(row))), None)
+    if row is None:
+        raise codes.UNKNOWN.refusal(name=name, suggestion=suggest(name, map(server_name, known)))
+    if not profile.host.command:
+        raise codes.NEEDS_HOST.refusal()
+    config = row.fields.get("config", {})
+    findings = list(machine.unset_variables(name, config, home, cwd))
+    if known[row]["enabled"] is False:
+        findings.append(codes.STAYS_OFF(name=row.id or name))
+    with context.listener().step(_("Connecting to {name}").format(name=name)):
+        found = connect.tools(profile.host.command, name, config, home, cwd, seconds)
+    if isinstance(found, Finding):
+        at = (row.setters("config") or row.origins)[-1].place()
+        return Tested(known[row], None, [*findings, replace(found, at=at)])
+    return Tested(known[row], found, findings)
+
+
+def _named(profile: Profile, names: Sequence[str]) -> list[ServerFields]:
+    return [each for each in _all(profile).values() if each["name"] in names or each["id"] in names]
+
+
+def _all(profile: Profile) -> dict[Row, ServerFields]:
+    loaded = set(profile.tree.rows)
+    found = {row: _describe(row, row in loaded and row.is_on, row.origin.layer.name) for row in server_rows(profile)}
+    for each in configured.all_rows(profile):
+        if each.preset and each.row.module == CLIENT:
+            found[each.row] = _describe(each.row, each.is_on, f"preset {each.preset.id}")
+    return found
+
+
+def _describe(row: Row, is_on: bool | None, source: str) -> ServerFields:
+    config = mapping(row.fields.get("config"))
+    args = config.get("args") or []
+    words = [config["url"]] if "url" in config else [config.get("command", ""), *(args if isinstance(args, list) else [args])]
+    masked = secrets.mask([variables.shown(word) for word in words])
+    return {
+        "name": server_name(row),
+        "transport": variables.shown(config["transport"]) if "transport" in config else None,
+        "target": " ".join(f'"{word}"' if " " in word else word for word in masked),
+        "enabled": is_on,
+        "id": row.id,
+        "source": source,
+    }

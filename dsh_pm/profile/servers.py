@@ -1,0 +1,28 @@
+"""Finding the row of an MCP server by the server's name."""
+
+from __future__ import annotations
+
+from dsh_pm.formats.values import lookup
+from dsh_pm.profile.compose import Row
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import plugins
+
+CLIENT = "@deepseek-ai/dsh-mcp-client"
+
+
+def server_name(row: Row) -> str:
+    """A row with no readable name is known by its id."""
+    name = lookup(row.fields, ("config", "serverName"))
+    return name if isinstance(name, str) and name else row.label
+
+
+def server_rows(profile: Profile) -> list[Row]:
+    """Those of bundles that are off come last."""
+    dormant = [row for plugin in plugins(profile).values() for row in plugin.dormant_rows]
+    return [row for row in (*profile.tree.rows, *dormant) if row.module == CLIENT]
+
+
+def find_server(profile: Profile, name: str) -> Row | None:
+    """Of several with one name, the one that runs."""
+    rows = [row for row in server_rows(profile) if server_name(row) == name]
+    return min(rows, key=lambda row: (row not in profile.tree.rows, row.is_on is False), default=None)
