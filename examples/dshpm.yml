@@ -2,16 +2,12 @@
 version: 1
 plugins:
   - '@icelily/dsh-gitbash-preset@0.1.2'
+mcp:
+  notes:
+    command: notes-mcp
+    env:
+      NOTES_TOKEN: ${env:NOTES_TOKEN|start}  # DSH reads it when it starts, so it is never written down.
+    enabled: false  # Delete this line once the server is yours.
 patch:
-  - insert:
-      - id: mcp-notes
-        name: '@deepseek-ai/dsh-mcp-client'
-        disabled: true  # Delete this line once the server below is yours.
-        config:
-          serverName: notes
-          transport: stdio
-          command: notes-mcp
-          env:
-            NOTES_TOKEN: ${env:NOTES_TOKEN}
   - id: session-stats
     disabled: true

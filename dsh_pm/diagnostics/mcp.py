@@ -91,7 +91,8 @@ ENV_FILE = SKIPPED.variant(
     "Put the variables in $DSH_HOME/.env, and add the server with --env KEY for each.",
 )
 KEPT_AS_TEXT = SKIPPED.variant(
-    "server '{name}' uses {placeholder}, which stays as it is", "If it stands for a value, write the value in its place."
+    "server '{name}' uses {placeholder}, which stays as it is",
+    "If it stands for a value, write the value in its place.",
 )
 MAYBE_SSE = SKIPPED.variant(
     "the URL of server '{name}' ends in /sse, and DSH does not have the SSE transport", OTHER_TRANSPORT.hint

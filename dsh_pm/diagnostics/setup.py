@@ -33,6 +33,7 @@ BAD_FILE_NAME = BAD_SETUP.variant(
 BAD_PRESET_ID = BAD_SETUP.variant("this preset needs one valid id", "Write 'id:' with a-z, 0-9 and '-'.")
 EMPTY_PRESET = BAD_SETUP.variant("nothing provides the preset '{id}'", "Give it a source or rows.")
 NO_SUCH_PRESET = NO_PRESET.variant("{source} has no preset '{id}'", "Check the id.")
+NO_SUCH_SERVER = BAD_SETUP.variant("there is no server '{name}' under 'mcp'", "Add it there, or delete this item.")
 BAD_CONFIG_KEY = BAD_SETUP.variant("{cause}", "Write a key like this: presets.0.files.0.path")
 ESCAPED_PATH = BAD_SETUP.variant(
     "in double quotes, the backslashes of this path turn into other characters", "Use single quotes."

@@ -14,6 +14,7 @@ from dsh_pm.profile.compose import Origin, Row, Tier
 from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, find_plugin, plugins, unknown_name
+from dsh_pm.profile.servers import find_server
 
 
 def disable(profile: Profile, name: str) -> Profile:
@@ -75,6 +76,8 @@ def _target(profile: Profile, name: str) -> Plugin | Row:
     # A bundle that was copied in by hand leaves no trace in the profile once it is off.
     if is_package_name(name) and (package := profile.packages.get(name)) and package.is_bundle:
         return Plugin(name, None, package, False, False, (), ())
+    if server := find_server(profile, name):
+        return _target(profile, server.id) if server.id and server not in profile.tree.rows else server
     raise unknown_name(profile, name)
 
 

@@ -93,7 +93,7 @@ class _Reader:
     def server(self) -> Server:
         if not isinstance(self.given, dict):
             raise codes.NO_TARGET.refusal(name=self.name, at=self.at())
-        given = {_SYNONYMS.get(key, key): value for key, value in self.given.items() if value is not None}
+        given = {_SYNONYMS.get(str(key), str(key)): value for key, value in self.given.items() if value is not None}
         transport = self.transport(given)
         for key in self.given:
             if _SYNONYMS.get(key, key) not in (*KEYS[transport], "type", "disabled", "enabled"):

@@ -64,7 +64,9 @@ def tools(
     return code(name=name, cause=cause, output=printed)
 
 
-def _ask(scratch: scratch_home.ScratchHome, request: dict[str, Value], cwd: Path, seconds: float) -> tuple[_Answer, str]:
+def _ask(
+    scratch: scratch_home.ScratchHome, request: dict[str, Value], cwd: Path, seconds: float
+) -> tuple[_Answer, str]:
     """Return the probe's answer, which is empty if it gave none, and the end of what the server printed."""
     answer, log = scratch.folder / "answer.json", scratch.folder / "output.log"
     row = {"id": scratch_home.PROBE_ROW, "name": f"./{_PROBE.name}", "config": {**request, "answer": str(answer)}}

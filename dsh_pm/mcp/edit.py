@@ -32,13 +32,19 @@ def add(profile: Profile, server: Server, force: bool = False) -> Profile:
     if different := [key for key in new | old if not same(old.get(key) or None, new.get(key) or None)]:
         if not force:
             at = (row.setters("config") or row.origins)[-1].place()
-            raise codes.EXISTS.refusal(name=server.name, keys=", ".join(different), at=server.at or at, see=server.at and at)
+            raise codes.EXISTS.refusal(
+                name=server.name, keys=", ".join(different), at=server.at or at, see=server.at and at
+            )
         profile = _with_config(profile, row, new)
     row = find_server(profile, server.name) or row
     is_off = row.is_on is False or row not in profile.tree.rows
     if force and server.enabled is not None and row in profile.tree.rows:
         return toggle.switch_row(profile, row, on=server.enabled)
-    return profile.noting(codes.STAYS_OFF(name=row.id or server.name)) if is_off and server.enabled is not False else profile
+    return (
+        profile.noting(codes.STAYS_OFF(name=row.id or server.name))
+        if is_off and server.enabled is not False
+        else profile
+    )
 
 
 def _with_config(profile: Profile, row: Row, new: dict[str, Value]) -> Profile:

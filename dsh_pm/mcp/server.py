@@ -31,6 +31,8 @@ class Server:
     enabled: bool | None = None
     """None leaves it as it is, which for a new server is on."""
     at: Place | None = None
+    id: str | None = None
+    """Of its row, where a set-up file chooses one."""
 
     @property
     def transport(self) -> str:
@@ -93,6 +95,8 @@ def row_id(profile: Profile, name: str) -> str:
 def _is_web_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and " " not in parts.netloc
+        return (
+            parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and " " not in parts.netloc
+        )
     except ValueError:
         return False

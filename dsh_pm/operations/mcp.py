@@ -160,7 +160,11 @@ def _all(profile: Profile) -> dict[Row, ServerFields]:
 def _describe(row: Row, is_on: bool | None, source: str) -> ServerFields:
     config = mapping(row.fields.get("config"))
     args = config.get("args") or []
-    words = [config["url"]] if "url" in config else [config.get("command", ""), *(args if isinstance(args, list) else [args])]
+    words = (
+        [config["url"]]
+        if "url" in config
+        else [config.get("command", ""), *(args if isinstance(args, list) else [args])]
+    )
     masked = secrets.mask([variables.shown(word) for word in words])
     return {
         "name": server_name(row),

@@ -13,8 +13,7 @@ from dsh_pm.formats.values import lookup
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
-
-MCP_CLIENT = "@deepseek-ai/dsh-mcp-client"
+from dsh_pm.profile.servers import CLIENT as MCP_CLIENT
 
 
 def failure_severity(profile: Profile, row: Row) -> Severity:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.formats.values import KeyPath, js_string, truthy
+from dsh_pm.mcp.server import default_id
 from dsh_pm.profile.compose import Layer, Tier, inserted_by
 from dsh_pm.profile.layout import Layout
 from dsh_pm.setup_file.read import Entry, Setup
@@ -51,6 +52,9 @@ class Blame:
         plugin, subject = self.plugins.get(finding.plugin or ""), finding.subject or ""
         if subject in self._rows and self.layout.patch in files:
             return self.setup.file.place(("patch", *self._rows[subject], "id"))
+        server = next((s for s in self.setup.servers.values() if subject == (s.id or default_id(s.name))), None)
+        if server and self.layout.patch in files:
+            return server.at
         if subject in self.presets and not plugin:
             return self.presets[subject].at
         return plugin.at if plugin else None

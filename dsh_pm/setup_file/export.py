@@ -17,6 +17,7 @@ from dsh_pm.formats import secrets, yaml_render
 from dsh_pm.formats.values import Js, KeyPath, Value, js_string, leaves, lookup, mapping, truthy
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
+from dsh_pm.mcp.server import default_id
 from dsh_pm.presets import model as presets
 from dsh_pm.profile import modules, workspace
 from dsh_pm.profile.compose import Tier
@@ -24,6 +25,7 @@ from dsh_pm.profile.manifest import OFF
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins
 from dsh_pm.setup_file import read as setup_file
+from dsh_pm.setup_file import servers as setup_servers
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, is_commit
 
 
@@ -35,12 +37,14 @@ def export(profile: Profile, beside: Path | None, with_lock: bool) -> tuple[str,
         profile
     )
     pnpm_fields = mapping(profile.yaml(profile.layout.workspace).value)
+    own_presets, items = list(writer.presets()), list(writer.patch())
     fields = {
         "version": setup_file.VERSION,
         "profile": profile.layout.name,
         "plugins": [entries[name] for name in dict.fromkeys([*order, *entries]) if name in entries],
-        "presets": list(writer.presets()),
-        "patch": list(writer.patch()),
+        "presets": own_presets,
+        "mcp": writer.servers,
+        "patch": items,
         "builds": {builds.package_of(key): allowed for key, allowed in sorted(profile.build_decisions.items())},
         "release-age-exclude": pnpm_fields.get("minimumReleaseAgeExclude") if with_lock else None,
     }
@@ -69,6 +73,7 @@ class _Writer:
         self.variables: dict[tuple[str, Value], str] = {}
         """The name for each secret, by the name that it would like to have."""
         self.taken: Counter[str] = Counter()
+        self.servers: dict[str, Value] = {}
 
     def variable(self, words: KeyPath, secret: Value) -> str:
         parts = (re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(word)) for word in words if word not in ("config", "insert"))
@@ -94,6 +99,17 @@ class _Writer:
             return Js(reference) if isinstance(secret, Js) else reference
 
         return secrets.replace(_escaped(value), refer)
+
+    def server(self, name: str, entry: dict[str, Value]) -> Value:
+        def refer(path: KeyPath, secret: Value) -> Value:
+            words = (
+                entry.get("id") or default_id(name),
+                next(step for step in reversed(path) if isinstance(step, str)),
+            )
+            reference = setup_servers.without_secret(secret, partial(self.variable, words))
+            return Js(reference) if isinstance(secret, Js) else reference
+
+        return secrets.replace(setup_servers.with_references(entry, _escaped), refer)
 
     def path(self, path: Path, what: str) -> str:
         if self.beside and path.is_relative_to(self.beside):
@@ -178,6 +194,7 @@ class _Writer:
             for preset in presets.presets(profile).values()
             if preset.row and preset.file and presets.is_row_generated(profile, preset)
         }
+        has_rows_above = False  # Until then, a server needs no item to mark its place.
         for index, item in enumerate(layer.items):
             if not isinstance(item, dict) or (
                 index in skipped and (js_string(item.get("id")) not in dormant or not truthy(item.get("id")))
@@ -185,11 +202,18 @@ class _Writer:
                 self.notes.append(codes.ITEM_LEFT_OUT(at=profile.yaml(profile.layout.patch).place((index,))))
             elif index in generated and len(item["insert"]) == 1:
                 yield {"preset": generated[index]}
+            elif (servers := setup_servers.entries(item)) and not servers.keys() & self.servers.keys():
+                self.servers |= {name: self.server(name, entry) for name, entry in servers.items()}
+                if has_rows_above or len(servers) > 1:
+                    yield {"mcp": list(servers) if len(servers) > 1 else next(iter(servers))}
+                else:
+                    continue
             else:
                 for path, value in leaves(item):
                     if path[-1:] == ("name",) and modules.is_path(value) and "config" not in path:
                         self.notes.append(codes.LOCAL_MODULE(path=value))
                 yield self.public(item, "row")
+            has_rows_above |= "insert" in mapping(item)
 
 
 def _escaped(value: Value) -> Value:

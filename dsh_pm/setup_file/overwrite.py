@@ -10,6 +10,7 @@ from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats.values import MISSING, Value, js_string, mapping
 from dsh_pm.formats.yaml_document import Document
+from dsh_pm.mcp.server import default_id
 from dsh_pm.profile import files, history
 from dsh_pm.profile.compose import Layer, Tier, inserted_by
 from dsh_pm.profile.files import YamlFile
@@ -63,6 +64,8 @@ def _named(value: Value, base: Path) -> Iterator[tuple[_Key, str]]:
             yield (("preset", str(item["id"])), str(item["id"])) if "id" in mapping(item) else (key, text)
             if kind == "presets" and "source" in mapping(item):
                 yield key, text
+    for name, entry in mapping(fields.get("mcp")).items():
+        yield ("row", js_string(mapping(entry).get("id") or default_id(name))), name
     yield from ((key, key[1]) for key in _rows(lists.get("patch", [])))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict, cast
 
@@ -15,9 +15,12 @@ from dsh_pm.formats.arguments import parse_key
 from dsh_pm.formats.values import Js, KeyPath, TextError, Value, mapping
 from dsh_pm.formats.yaml_repair import has_escaped_path, is_utf16
 from dsh_pm.language import _
+from dsh_pm.mcp import variables
+from dsh_pm.mcp.server import Server
 from dsh_pm.profile import patch
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.setup_file import schema as setup_schema
+from dsh_pm.setup_file import servers as setup_servers
 from dsh_pm.sources import spec
 from dsh_pm.sources.spec import Source
 from dsh_pm.system import context
@@ -60,6 +63,7 @@ class Setup:
     patch: list[dict[str, Value]]
     builds: dict[str, bool]
     young: list[str]
+    servers: dict[str, Server] = field(default_factory=dict)
 
 
 def lock_beside(file: Path) -> Path:
@@ -123,10 +127,27 @@ class _Reader:
         items = fields.get("patch", [])
         for path, cause, advice in patch.misshapen(items):
             self.errors.append(codes.BAD_SETUP(cause=cause, advice=advice, at=self.file.place(("patch", *path))))
+        servers = self.servers(fields.get("mcp", {}), items)
         if self.errors:
             raise Refusal(*self.errors)
         young = [str(item) for item in fields.get("release-age-exclude", [])]
-        return Setup(self.file, fields.get("profile"), plugins, presets, items, fields.get("builds", {}), young)
+        builds = fields.get("builds", {})
+        return Setup(self.file, fields.get("profile"), plugins, presets, items, builds, young, servers)
+
+    def servers(self, entries: dict[str, dict[str, Value]], items: list[dict[str, Value]]) -> dict[str, Server]:
+        found = {
+            name: setup_servers.read(name, _given(entry), self.file.place(("mcp", name)))
+            for name, entry in entries.items()
+        }
+        for server in () if self.unset else found.values():
+            try:
+                server.checked()
+            except Refusal as refusal:
+                self.errors += [codes.BAD_SETUP(cause=f.message, advice=f.hint, at=f.at) for f in refusal.findings]
+        for index, item in enumerate(items):
+            unknown = (name for name in setup_servers.placed_by(item) if name not in found)
+            self.errors += [codes.NO_SUCH_SERVER(name=name, at=self.file.place(("patch", index))) for name in unknown]
+        return found
 
     def expanded(self, value: Value, path: KeyPath) -> Value:
         def substitute(found: re.Match[str]) -> str:
@@ -142,11 +163,18 @@ class _Reader:
         if isinstance(value, list):
             return [self.expanded(item, (*path, index)) for index, item in enumerate(value)]
         if isinstance(value, Js):
-            return Js(self.expanded(value.source, path))
+            return Js(_REFERENCE.sub(substitute, value.source))
         if not isinstance(value, str):
             return value
-        text, whole = _REFERENCE.sub(substitute, value), _REFERENCE.fullmatch(value)
-        return self.number(text, whole[2], path) if whole and whole[3] and not whole[1] else text
+        if (whole := _REFERENCE.fullmatch(value)) and whole[3] and not whole[1]:
+            return self.number(substitute(whole), whole[2], path)
+        if path[:1] != ("mcp",):
+            return _REFERENCE.sub(substitute, value)
+        return variables.substituted(
+            value,
+            setup_servers.REFERENCE,
+            lambda found: variables.variable(found[2]) if found[3] == "|start" and not found[1] else substitute(found),
+        )
 
     def number(self, text: str, variable: str, path: KeyPath) -> Value:
         if type(value := scalars.resolve(text.strip())) not in (int, float) and variable not in self.unset:

@@ -11,7 +11,7 @@ from jsonschema_rs import Draft202012Validator, ValidationError, ValidationError
 
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding, suggest
-from dsh_pm.formats.values import Js, KeyPath, Value, lookup, mapping
+from dsh_pm.formats.values import Js, KeyPath, Value, lookup, mapping, to_json
 from dsh_pm.language import _
 from dsh_pm.profile.files import YamlFile
 
@@ -25,6 +25,8 @@ def schema() -> dict[str, Value]:
 
 def check(file: YamlFile, value: Value) -> list[Finding]:
     """The library's own messages quote the value, which may be a secret, so none of them is shown."""
+    if "mcp" in mapping(value):  # Only here does the schema tell an expression from a number.
+        value = {**value, "mcp": to_json(value["mcp"])}
     errors = Draft202012Validator(schema()).iter_errors(_as_json(value))
     found = dict.fromkeys(finding for error in errors for finding in _worded(error, file, value))
     return sorted(found, key=lambda finding: (finding.at and finding.at.line) or 0)

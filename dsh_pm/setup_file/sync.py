@@ -21,6 +21,7 @@ from dsh_pm.profile.plugins import plugins
 from dsh_pm.setup_file import lock as sync_lock
 from dsh_pm.setup_file import patch as sync_patch
 from dsh_pm.setup_file import presets as sync_presets
+from dsh_pm.setup_file import servers as sync_servers
 from dsh_pm.setup_file.blame import Blame, caused_by
 from dsh_pm.setup_file.read import Entry, Setup
 from dsh_pm.sources import trees
@@ -137,7 +138,7 @@ def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: l
     on = [name for name, entry in named.items() if entry.fields.get("enabled", True)]
     bundles = [name for name in named if not (package := profile.packages.get(name)) or package.is_bundle]
     profile = activate.wire(profile, [name for name in on if name in bundles])
-    profile = sync_patch.apply_items(profile, setup.patch)
+    profile = sync_patch.apply_items(profile, sync_servers.with_rows(profile, setup.patch, setup.servers))
     is_library = partial(_is_library, profile)
     profile = activate.wire(
         profile, [name for name in named if name not in bundles and (name in on or not is_library(name))]
