@@ -8,7 +8,7 @@ from pathlib import Path
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics import rescue
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal, Severity
-from dsh_pm.edits import config_check, plan
+from dsh_pm.edits import config_check, exact, plan
 from dsh_pm.formats import json_edit, ranges, yaml_edit
 from dsh_pm.formats.merge import Conflict, merge
 from dsh_pm.formats.values import MISSING, TextError, Value
@@ -35,17 +35,21 @@ def choose(profile: Profile, wanted: int | None) -> Snapshot | Finding:
         fitting = [
             each
             for each in entries
-            if each.id not in undone and (isinstance(each, Unusable) or not each.record["undoes"])
+            if each.id not in undone and (isinstance(each, Unusable) or not (each.record["undoes"] or each.is_outside))
         ]
     elif not (fitting := [each for each in entries if each.id == wanted]):
         raise codes.NO_SUCH_CHANGE.refusal(profile=profile.layout.name, id=wanted)
     if not fitting:
         return codes.NOTHING_TO_UNDO()
-    if isinstance(chosen := fitting[-1], Unusable):
-        raise _refusal(chosen.finding)
-    if damage := history.damage(chosen, profile.layout):
+    return usable(fitting[-1], profile.layout)
+
+
+def usable(entry: Snapshot | Unusable, layout: Layout) -> Snapshot:
+    if isinstance(entry, Unusable):
+        raise _refusal(entry.finding)
+    if damage := history.damage(entry, layout):
         raise _refusal(damage)
-    return chosen
+    return entry
 
 
 def _refusal(finding: Finding) -> Refusal:
@@ -58,7 +62,10 @@ def undo(profile: Profile, wanted: int | None) -> plan.Plan:
         return plan.make(profile, profile.noting(snapshot))
     layout, after = profile.layout, profile
     old = {layout.home / name: snapshot.copy("before", name) for name in snapshot.paths}
-    if layout.manifest in old and old[layout.manifest] is None:
+    is_exact = _can_be_exact(profile, snapshot)
+    if is_exact:
+        after = replace(profile, edits={})  # Without the template that stands in for a deleted profile.
+    elif layout.manifest in old and old[layout.manifest] is None:
         # A profile that the change created stays, as DSH would have created it.
         template = layout.template(profile.host.template(layout.name))
         old |= {path: data for path, data in template.items() if old.get(path, b"") is None}
@@ -72,9 +79,11 @@ def undo(profile: Profile, wanted: int | None) -> plan.Plan:
     for preset in shared:
         after = after.with_receipt(layout.preset_receipts, ("presets", preset.id), preset.receipt)
         after = preset_remove.release(after, preset.id)
+    after = after.noting(codes.UNDO(id=snapshot.id, summary=snapshot.summary))
+    if is_exact:
+        return replace(exact.undo(profile, after, snapshot), undoes=snapshot.id)
     after = _without_added(after, snapshot)
     after = after.with_installs(_installs(profile, after, snapshot, keeps_lock))
-    after = after.noting(codes.UNDO(id=snapshot.id, summary=snapshot.summary))
     tolerated = config_check.tolerating(after, snapshot.record["errors"])
     if snapshot.summary == history.RESCUE:
         # A file that could not be read hid the faults behind it, so the record does not list them all.
@@ -83,6 +92,14 @@ def undo(profile: Profile, wanted: int | None) -> plan.Plan:
     made = plan.make(profile, after, tolerated=tolerated)
     restores_lock = not keeps_lock and after.read(layout.manifest) == old.get(layout.manifest)
     return replace(made, undoes=snapshot.id, restores_lock=restores_lock)
+
+
+def _can_be_exact(profile: Profile, snapshot: Snapshot) -> bool:
+    """The packages that a restore replaced fit only as long as pnpm has installed nothing since."""
+    layout = profile.layout
+    lock, manifest = (snapshot.copy("after", layout.relative(path)) for path in (layout.lock, layout.manifest))
+    is_same = profile.disk.read(layout.lock) == lock and profile.manifest.specs == Manifest.of(manifest).specs
+    return snapshot.record.get("exact", False) and is_same
 
 
 def _with_file_reverted(profile: Profile, snapshot: Snapshot, path: Path, old: bytes | None) -> Profile:
@@ -131,8 +148,8 @@ def _without_added(profile: Profile, snapshot: Snapshot) -> Profile:
 def _installs(before: Profile, after: Profile, snapshot: Snapshot, keeps_lock: bool) -> dict[str, Install | None]:
     installs: dict[str, Install | None] = {}
     for name, version in snapshot.record["packages"].items():
-        spec, copy = after.manifest.specs.get(name), snapshot.folder / "hand-copied" / name
-        if copy.is_dir():
+        spec, copy = after.manifest.specs.get(name), snapshot.folder / history.HAND_COPIED / name
+        if (copy / "package.json").is_file() and not copy.is_symlink():
             installs[name] = Install(None, version, hand_copy=copy)
         elif spec is None:
             installs[name] = None

@@ -12,8 +12,10 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict, cast
 
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Finding, Place
+from dsh_pm.formats.values import lookup
 from dsh_pm.language import _
 from dsh_pm.lazy import hashlib
+from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import files, receipts
 from dsh_pm.profile.layout import EMPTY_PATCH, Layout
 from dsh_pm.profile.manifest import Manifest
@@ -21,6 +23,12 @@ from dsh_pm.profile.manifest import Manifest
 KEPT = 50
 DONE, PENDING = "change.json", "pending.json"
 """The record is renamed from the second to the first at the moment a change counts as made."""
+OUTSIDE = "outside.json"
+"""The record of what others changed. The first release does not know this name, so its `undo` passes over it."""
+BACKUP = "modules"
+"""The folder for the packages that a running change has set aside."""
+HAND_COPIED = "hand-copied"
+"""The folder for the replaced packages that pnpm could not bring back."""
 ABANDONED = "abandoned.json"
 """The name of a pending record that was too damaged to revert from."""
 RESCUE = "rescue"
@@ -58,6 +66,8 @@ class Record(TypedDict):
 class Snapshot:
     folder: Path
     record: Record
+    is_outside: bool = False
+    """It holds what others did between two changes of dshpm."""
 
     @property
     def id(self) -> int:
@@ -96,6 +106,10 @@ def numbered(layout: Layout) -> list[Path]:
     return [root / name for name in sorted(names, key=int)]
 
 
+def next_folder(layout: Layout) -> Path:
+    return folder(layout) / str(max((int(entry.name) for entry in numbered(layout)), default=0) + 1)
+
+
 def load(path: Path) -> Snapshot | Unusable:
     file, entry = files.JsonFile.read(path), path.parent
     if newer := receipts.newer_format(file):
@@ -104,11 +118,18 @@ def load(path: Path) -> Snapshot | Unusable:
     record = cast(Record, file.fields)
     if not fault and (field := _invalid_field(record) if record else "version"):
         fault = _("'{field}' is missing or not valid").format(field=field), file.place((field,))
-    return Unusable(int(entry.name), _damaged(entry, *fault)) if fault else Snapshot(entry, record)
+    return (
+        Unusable(int(entry.name), _damaged(entry, *fault)) if fault else Snapshot(entry, record, path.name == OUTSIDE)
+    )
+
+
+def is_inside(name: str) -> bool:
+    """A recorded name must not lead out of its folder, since what it names may be deleted."""
+    path = Path(name)
+    return bool(path.parts) and not (path.anchor or ".." in path.parts or "\0" in name)
 
 
 def _invalid_field(record: Record) -> str | None:
-    """A name must not lead out of its folder, since what it names may be deleted."""
     pnpm = record["pnpm"]
     names = {
         "files": record["files"],
@@ -116,7 +137,7 @@ def _invalid_field(record: Record) -> str | None:
         "pnpm": [*pnpm["present"], *pnpm["arriving"], *pnpm["archives"]] if pnpm else [],
     }
     for field, listed in names.items():
-        if any(path.anchor or not path.parts or ".." in path.parts or "\0" in str(path) for path in map(Path, listed)):
+        if not all(map(is_inside, listed)):
             return field
     try:
         datetime.fromisoformat(record["time"]).astimezone()
@@ -137,11 +158,38 @@ def entries(layout: Layout) -> list[Snapshot | Unusable]:
     """The changes that have ended, oldest first."""
     found: list[Snapshot | Unusable] = []
     for entry in numbered(layout):
-        if (entry / DONE).exists():
-            found.append(load(entry / DONE))
+        if record := _record_in(entry, DONE, OUTSIDE):
+            found.append(load(record))
         elif (entry / ABANDONED).exists():
             found.append(Unusable(int(entry.name), abandoned(entry)))
     return found
+
+
+def _record_in(entry: Path, *names: str) -> Path | None:
+    return next((entry / name for name in names if (entry / name).exists()), None)
+
+
+def last_change(layout: Layout) -> Snapshot | None:
+    """The last that dshpm made, if its record can be read."""
+    return _last(layout, DONE)
+
+
+def last_entry(layout: Layout) -> Snapshot | None:
+    return _last(layout, DONE, OUTSIDE)
+
+
+def _last(layout: Layout, *names: str) -> Snapshot | None:
+    record = next(filter(None, (_record_in(entry, *names) for entry in reversed(numbered(layout)))), None)
+    return found if record and isinstance(found := load(record), Snapshot) else None
+
+
+def locked_versions(lock: bytes | None) -> dict[str, str]:
+    """The version that a lock file gives each of the profile's own dependencies."""
+    value = files.YamlFile.read(Path(), lambda _: lock).value
+    references = {name: version.partition("(")[0] for name, (_spec, version) in lock_file.direct(value).items()}
+    stated = {name: lookup(value, ("packages", f"{name}@{each}", "version")) for name, each in references.items()}
+    found = {name: stated[name] if isinstance(stated[name], str) else each for name, each in references.items()}
+    return {name: version for name, version in found.items() if version[:1].isdigit()}
 
 
 def damage(snapshot: Snapshot, layout: Layout, sides: Iterable[Side] = ("before", "after")) -> Finding | None:

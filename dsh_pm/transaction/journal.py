@@ -9,19 +9,20 @@ from pathlib import Path
 
 from dsh_pm.edits.plan import Plan
 from dsh_pm.formats import json_edit
-from dsh_pm.profile import files, history, receipts
+from dsh_pm.profile import files, history, receipts, states
 from dsh_pm.profile.history import PnpmRun, Record, Side, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.system import filesystem
-from dsh_pm.transaction import writes
+from dsh_pm.transaction import save_state, writes
 
-BACKUP = "modules"
+BACKUP = history.BACKUP
 
 
 def begin(plan: Plan, summary: str, during: dict[Path, bytes | None], pnpm: PnpmRun | None) -> Snapshot:
     layout = plan.after.layout
-    entries = history.numbered(layout)
-    folder = history.folder(layout) / str(int(entries[-1].name) + 1 if entries else 1)
+    with suppress(OSError):  # A file that cannot be read must not stop a change that has no need of it.
+        save_state.note_outside_changes(layout)
+    folder = history.next_folder(layout)
     # An install script can edit any file, so those that decide whether DSH starts are copied too.
     exposed = [layout.home_patch, layout.compatibility] if pnpm else []
     always = [layout.manifest, layout.patch, layout.workspace, layout.lock]
@@ -78,6 +79,8 @@ def finish(snapshot: Snapshot, layout: Layout) -> None:
     for name in snapshot.paths:
         keep(snapshot, layout, "after", layout.home / name, files.read(layout.home / name))
     _record_hashes(snapshot, layout, "after")
+    with suppress(OSError):  # `restore` then has only the copies above, and says so.
+        save_state.save(layout, snapshot.folder, states.scan(layout))
     filesystem.rename(snapshot.folder / history.PENDING, snapshot.folder / history.DONE)
 
 
@@ -85,20 +88,23 @@ def tidy(snapshot: Snapshot, layout: Layout, hand_copied: list[str]) -> None:
     """A failure here costs only disk space."""
     with suppress(OSError):
         for name in hand_copied:
-            (kept := snapshot.folder / "hand-copied" / name).parent.mkdir(parents=True, exist_ok=True)
+            (kept := snapshot.folder / history.HAND_COPIED / name).parent.mkdir(parents=True, exist_ok=True)
             filesystem.rename(snapshot.folder / BACKUP / name, kept)
         for part in (BACKUP, "during", "pinned"):
             filesystem.delete(snapshot.folder / part)
-        if old := history.numbered(layout)[: -history.KEPT]:
-            for folder in old:
+        entries = history.numbered(layout)
+        own = [folder for folder in entries if not (folder / history.OUTSIDE).exists()]
+        if old := own[: -history.KEPT]:
+            for folder in entries[: entries.index(old[-1]) + 1]:
                 discard(folder, layout)
+            save_state.sweep(layout)
             _sweep_archives(layout)
 
 
 def discard(folder: Path, layout: Layout) -> None:
     with suppress(OSError):
         # The record goes first, so that a half-deleted snapshot is never used.
-        for record in (history.PENDING, history.DONE) if not filesystem.is_link(folder) else ():
+        for record in (history.PENDING, history.DONE, history.OUTSIDE) if not filesystem.is_link(folder) else ():
             filesystem.delete(folder / record)
         filesystem.delete(folder)
         writes.remove_empty_folders(folder.parent, layout.records)

@@ -72,3 +72,17 @@ def test_new_records_keep_the_released_fields(released):
     released.run("enable", "otter")
     old, new = (json.loads((released.history / f"{number}/change.json").read_bytes()) for number in (4, 5))
     assert new.keys() - old.keys() == {"hashes", "dsh"} and old.keys() <= new.keys() and new["version"] == 1
+
+
+def test_a_released_change_is_restored_and_shown(released):
+    released.run("list")
+    shutil.rmtree(released.profile / "node_modules/heron")
+    assert released.json("restore", "1").codes == ["not-restored"]
+    for name in ("package.json", "cordis.patch.yml", "pnpm-lock.yaml"):
+        assert (released.profile / name).read_bytes() == (
+            released.history / f"1/after/profiles/web/{name}"
+        ).read_bytes()
+    assert released.states() == {"otter": "enabled", "heron": "enabled"}
+    assert not (released.home / ".agent-presets").exists()
+    shown = [(each["kind"], each["name"], each["version"]) for each in released.json("history", "1").json["actions"]]
+    assert shown[:3] == [("create-profile", "web", None), ("install", "otter", "1.0.0"), ("install", "heron", "1.0.0")]

@@ -1,6 +1,9 @@
 """dshpm history."""
 
 from datetime import datetime
+from typing import Annotated
+
+import typer
 
 from dsh_pm.cli.command import READS, command
 from dsh_pm.cli.invocation import Invocation
@@ -10,23 +13,40 @@ from dsh_pm.operations import history as operation
 
 
 @command(READS)
-def main(cli: Invocation) -> None:
-    """List past changes, newest first.
+def main(
+    cli: Invocation,
+    change: Annotated[int | None, typer.Argument(metavar="[ID]", help="Show this entry's actions and diff.")] = None,
+) -> None:
+    """List past changes, newest first, or show one.
+
+    What others changed between two changes of dshpm is an entry too.
 
     \b
-    Example:
+    Examples:
       dshpm history
+      dshpm history 3
     """
-    changes, findings = operation.history(cli.session)
+    if change is None:
+        changes, findings = operation.history(cli.session)
+        _list(cli, changes, [] if findings else [_("No changes yet.")])
+        cli.report.tell(findings)
+    else:
+        fields, plan = operation.entry(cli.session, change)
+        _list(cli, [fields], [])
+        cli.report.show_plan(plan.actions, (), cli.session.home)
+        cli.report.show_diff(plan.diff())
+
+
+def _list(cli: Invocation, changes: list[operation.ChangeFields], if_empty: list[Cell]) -> None:
     cli.heading()
     cli.report.result["changes"] = changes
-    rows: list[list[Cell]] = [
-        [
-            str(change["id"]),
-            (f"{datetime.fromisoformat(change['time']).astimezone():%Y-%m-%d %H:%M}", "dim"),
-            _("{summary} (undone)").format_map(change) if change["undone"] else change["summary"],
-        ]
-        for change in changes
+    cli.report.table([_row(change) for change in changes] or ([if_empty] if if_empty else []))
+
+
+def _row(change: operation.ChangeFields) -> list[Cell]:
+    summary = _("changes made outside dshpm") if change["outside"] else change["summary"]
+    return [
+        str(change["id"]),
+        (f"{datetime.fromisoformat(change['time']).astimezone():%Y-%m-%d %H:%M}", "dim"),
+        _("{summary} (undone)").format(summary=summary) if change["undone"] else summary,
     ]
-    cli.report.table(rows if changes or findings else [[_("No changes yet.")]])
-    cli.report.tell(findings)

@@ -1,0 +1,74 @@
+"""Plans that copy packages into place without pnpm: a restore, and the undo of one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from dsh_pm.diagnostics import history as codes
+from dsh_pm.diagnostics.finding import Place
+from dsh_pm.edits import config_check, plan
+from dsh_pm.edits.actions import Action
+from dsh_pm.language import _, plural
+from dsh_pm.profile import history, states
+from dsh_pm.profile.history import Snapshot
+from dsh_pm.profile.installs import Install
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+from dsh_pm.system import filesystem
+
+
+def install(profile: Profile, name: str, source: Path) -> Install:
+    """`source` is a folder, or a link as it is to be in node_modules."""
+    is_link = filesystem.is_link(source)
+    root = (profile.layout.node_modules / name).parent / os.readlink(source) if is_link else source
+    package = Package.at(Path(os.path.normpath(root)), name, is_staged=not is_link)
+    return Install(package, package.version if package else None, hand_copy=source)
+
+
+def make(before: Profile, after: Profile, tolerated: Iterable[str], pnpm_files: Path | None) -> plan.Plan:
+    made = plan.make(before, after, tolerated=tolerated, is_exact=True)
+    return replace(made, actions=tuple(_actions(made)), pnpm_files=pnpm_files if after.installs else None)
+
+
+def _actions(made: plan.Plan) -> Iterator[Action]:
+    """Plugins by name, and what they depend on in one line."""
+    before, after = made.before, made.after
+    locked = {name for each in (before, after) for name in states.locked_names(each.read(each.layout.lock))}
+    indirect = after.installs.keys() & locked - before.manifest.specs.keys() - after.manifest.specs.keys()
+    named = [action for action in made.actions if action.at or action.name not in indirect]
+    told = indirect | {action.name for action in named if action.kind == "uninstall"}
+    for name, each in after.installs.items():
+        if each is None and name not in told:
+            yield Action("uninstall", name, _("taken out of node_modules"))
+    yield from named
+    if indirect:
+        detail = plural(
+            "{count} package that plugins depend on", "{count} packages that plugins depend on", len(indirect)
+        )
+        yield Action("reinstall", "node_modules", detail.format(count=len(indirect)))
+
+
+def undo(before: Profile, after: Profile, snapshot: Snapshot) -> plan.Plan:
+    """`after` has the files reverted. What was broken comes back broken."""
+    layout, pnpm = before.layout, snapshot.record["pnpm"]
+    kept = snapshot.folder / history.HAND_COPIED
+    if pnpm and not kept.exists():
+        kept = snapshot.folder / history.BACKUP  # A kill came before the tidying up.
+    installs: dict[str, Install | None] = {}
+    for name in snapshot.record["packages"]:
+        if os.path.lexists(kept / name):
+            installs[name] = install(before, name, kept / name)
+        elif pnpm and name in pnpm["present"]:
+            cause = _("the copy {name} is missing or was changed").format(name=f"{kept.name}/{name}")
+            raise codes.DAMAGED_CHANGE.refusal(
+                subject=str(snapshot.id), cause=cause, folder=snapshot.folder, at=Place(kept)
+            )
+        elif os.path.lexists(layout.node_modules / name):
+            installs[name] = None
+    after = after.with_installs(installs)
+    is_as_left = all(before.read(layout.home / name) == snapshot.copy("after", name) for name in snapshot.paths)
+    tolerated = plan.errors(after) if is_as_left else config_check.tolerating(after, snapshot.record["errors"])
+    return make(before, after, tolerated, kept if pnpm and ".bin" in pnpm["arriving"] else None)

@@ -1,0 +1,94 @@
+"""A profile's packages, installed anew in the cache from its lock file."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from dsh_pm.diagnostics import pnpm as pnpm_codes
+from dsh_pm.formats import json_edit
+from dsh_pm.language import _
+from dsh_pm.pnpm import run
+from dsh_pm.pnpm import state as pnpm_state
+from dsh_pm.pnpm.relocate import relocate
+from dsh_pm.profile import states, workspace
+from dsh_pm.profile.layout import ARCHIVES, WORKSPACE
+from dsh_pm.profile.model import Profile
+from dsh_pm.system import filesystem, progress
+
+
+def install(profile: Profile, names: Collection[str] | None, scratch: Path, scripts: bool) -> Path:
+    """Return the new node_modules. It lacks each dependency that is not among `names`, or is gone from its source."""
+    layout, stage, manifest = profile.layout, scratch / "project", profile.manifest
+    _write_project(profile, stage)
+    gone = [name for name in workspace.missing_sources(profile) if states.is_folder_copy(manifest.specs[name])]
+    dropped = [name for name in manifest.specs if name in gone or (names is not None and name not in names)]
+    # These packages were accepted once. With another store, pnpm would empty node_modules at its next run.
+    env = {"pnpm_config_prefer_offline": "true", "pnpm_config_trust_lockfile": "true"}
+    env |= {"pnpm_config_node_linker": "hoisted", "pnpm_config_allow_unused_patches": "true"}
+    if (made := pnpm_state.read(layout.node_modules)) and made.store.endswith("v11") and os.path.isdir(made.store):
+        env["pnpm_config_store_dir"] = os.path.dirname(made.store)
+    if made and _has_edit_in_store(layout.node_modules):
+        env["pnpm_config_store_dir"] = str(scratch / "store")
+    while True:
+        for name in dropped:
+            manifest = manifest.drop(name)
+        (stage / layout.manifest.name).write_bytes(relocate(json_edit.dump(manifest.fields), layout.folder, stage))
+        try:
+            with progress.step(_("Installing the earlier packages in the cache")):
+                run.install(stage, scripts, env=env)
+            return _as_in_profile(profile, stage, made.store if made else None)
+        except run.Failure as failure:
+            missing = [name for name in workspace.missing_sources(profile) if name in manifest.specs]
+            is_gone = failure.cause in (pnpm_codes.NOT_FOUND, pnpm_codes.NO_SUCH_VERSION)
+            blamed = failure.blames(manifest.specs)
+            if not (dropped := [blamed] if is_gone and blamed else missing):
+                raise failure.refusal(_("pnpm could not install the earlier packages"), blamed) from None
+
+
+def _has_edit_in_store(folder: Path) -> bool:
+    """A file that was edited in place is also the store's file. pnpm 12 would repair it there, and so in the profile."""
+    installed = (folder / pnpm_state.STATE_FILES[0]).stat().st_mtime_ns
+    for root in (folder / name for name in pnpm_state.names(folder) if not filesystem.is_link(folder / name)):
+        since = min(installed, root.stat().st_mtime_ns)
+        found = (root / path for path, each in states.entries_under(root) if each.st_mtime_ns > since)
+        if any(path.is_file() and path.stat().st_nlink > 1 for path in found):
+            return True
+    return False
+
+
+def _write_project(profile: Profile, stage: Path) -> None:
+    layout = profile.layout
+    filesystem.delete(stage)
+    stage.mkdir()
+    on_disk = (
+        path for pattern in (".pnpmfile.*", "patches/*", f"{ARCHIVES}/*") for path in layout.folder.glob(pattern)
+    )
+    for path in {layout.workspace, layout.lock, layout.folder / ".npmrc", *on_disk, *profile.edits}:
+        if layout.folder not in path.parents:
+            continue
+        (target := stage / path.relative_to(layout.folder)).parent.mkdir(parents=True, exist_ok=True)
+        if path not in profile.edits and states.is_archive(layout, path):
+            shutil.copyfile(path, target)
+        elif (data := profile.read(path) or (WORKSPACE if path == layout.workspace else None)) is not None:
+            target.write_bytes(relocate(data, layout.folder, stage) if path.suffix == ".yaml" else data)
+
+
+def _as_in_profile(profile: Profile, stage: Path, store: str | None) -> Path:
+    folder, real = stage / "node_modules", profile.layout
+    # That file holds the project's own path, and only lets pnpm skip a run.
+    filesystem.delete(folder / ".pnpm-workspace-state-v1.json")
+    if store and (made := pnpm_state.read(folder)) and stage.parent in Path(made.store).parents:
+        record = folder / pnpm_state.STATE_FILES[0]
+        record.write_bytes(json_edit.dump(json_edit.load(record.read_bytes()) | {"storeDir": store}))
+    for path in filter(Path.is_file, (folder / name for name in pnpm_state.STATE_FILES)):
+        path.write_bytes(relocate(path.read_bytes(), stage, real.folder))
+    for name in pnpm_state.names(folder):
+        if filesystem.is_link(link := folder / name):
+            target, parent = link.resolve(), (real.node_modules / name).parent.resolve()
+            target = real.folder / target.relative_to(stage) if stage in target.parents else target
+            link.unlink()
+            filesystem.link_folder(str(target) if os.name == "nt" else os.path.relpath(target, parent), link)
+    return folder

@@ -1,0 +1,123 @@
+"""restore: node_modules as it was. Packages that were touched since are compared with a fresh install in the cache."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsh_pm.diagnostics import restore as codes
+from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.edits import exact, fresh_install
+from dsh_pm.pnpm import state as pnpm_state
+from dsh_pm.pnpm.settings import package_of
+from dsh_pm.profile import states, workspace
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+from dsh_pm.system import filesystem
+
+_ALL = frozenset([""])
+"""As a set of touched paths: the package's own folder, and so all in it."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What node_modules held."""
+
+    versions: Mapping[str, str | None] | None
+    """None if only the lock file tells."""
+    copies: Mapping[str, Path | None]
+    """Hand-copied folders and links, each with its source if that was kept."""
+    time_ns: int = 0
+
+
+def restore(profile: Profile, wanted: Wanted, scratch: Path, may_build: bool) -> tuple[Profile, Path | None]:
+    """`profile` has its files restored. Also returns the folder with pnpm's own files, if they change."""
+    folder, present = profile.layout.node_modules, pnpm_state.names(profile.layout.node_modules)
+    made = pnpm_state.read(folder)
+    fetched = [name for name in wanted.versions or () if name not in wanted.copies]
+    touched = {name: paths for name in fetched if (paths := _touched(folder / name, wanted.time_ns))}
+    owned = [name for name in present if made and made.owns(name) and name not in wanted.copies]
+    fresh = None
+    if wanted.versions is None or touched or any(name not in wanted.versions for name in owned):
+        scripts = may_build and any(wanted.versions is None or name in touched for name in _built(profile))
+        try:
+            fresh = fresh_install.install(profile, wanted.versions, scratch, scripts)
+        except Refusal as refusal:
+            if wanted.versions is None or any("" in paths for paths in touched.values()):
+                raise
+            profile = profile.noting(codes.NOT_COMPARED(cause=refusal.findings[0].message))
+    if wanted.versions is None and fresh:
+        touched = dict.fromkeys(pnpm_state.names(fresh), _ALL) | dict.fromkeys(profile.manifest.specs, _ALL)
+        going = [name for name in owned if name not in touched]
+    else:
+        going = [name for name in present if name not in (wanted.versions or ())]
+    profile = profile.with_installs(dict.fromkeys(going))
+    for name, paths in touched.items() if fresh else ():
+        if fresh and name not in wanted.copies:
+            profile = _with_fetched(profile, name, paths, fresh / name, (wanted.versions or {}).get(name), may_build)
+    for name, source in wanted.copies.items():
+        profile = _with_copy(profile, name, source)
+    return profile, fresh
+
+
+def _built(profile: Profile) -> set[str]:
+    if workspace.settings(profile).all_builds is True:
+        return set(states.locked_names(profile.read(profile.layout.lock)))
+    return {package_of(key) for key, is_allowed in profile.build_decisions.items() if is_allowed}
+
+
+def _with_fetched(
+    profile: Profile, name: str, touched: frozenset[str], fresh: Path, version: str | None, may_build: bool
+) -> Profile:
+    here = profile.layout.node_modules / name
+    if not os.path.lexists(fresh) or (version and Package(name, fresh).version != version):
+        is_as_it_was = touched != _ALL or Package(name, here).version == version is not None
+        code = codes.NOT_COMPARED_ONE if is_as_it_was else codes.NOT_FETCHED
+        return profile.noting(code(plugin=name, version=version or ""))
+    # What a script wrote is not in a fresh copy that was not built.
+    is_unbuilt = not may_build and name in _built(profile) and any((here / path).is_dir() for path in touched)
+    differences = _differences(here, fresh)
+    if is_unbuilt or any({"", path, path.rpartition("/")[0]} & touched for path in differences):
+        return profile.with_installs({name: exact.install(profile, name, fresh)})
+    return profile
+
+
+def _with_copy(profile: Profile, name: str, source: Path | None) -> Profile:
+    if source is None:
+        return profile.noting(codes.NOT_KEPT(plugin=name))
+    install = exact.install(profile, name, source)
+    if filesystem.is_link(source) and not install.package:
+        return profile.noting(codes.LINK_TARGET_GONE(plugin=name, target=os.readlink(source)))
+    is_same = next(_differences(profile.layout.node_modules / name, source), None) is None
+    return profile if is_same else profile.with_installs({name: install})
+
+
+def _touched(root: Path, since_ns: int) -> frozenset[str]:
+    """The paths in a package that may have changed."""
+    if filesystem.is_link(root) or not root.is_dir():
+        return _ALL
+    top = root.stat()
+    if max(top.st_mtime_ns, top.st_ctime_ns) > since_ns:
+        return _ALL
+
+    def is_newer(status: os.stat_result) -> bool:
+        # A file's ctime also moves when pnpm links it elsewhere, so it does not count for one that was edited earlier.
+        is_as_installed = stat.S_ISDIR(status.st_mode) or status.st_mtime_ns <= top.st_mtime_ns
+        return status.st_mtime_ns > since_ns or (is_as_installed and status.st_ctime_ns > since_ns)
+
+    return frozenset(path for path, status in states.entries_under(root) if is_newer(status))
+
+
+def _differences(first: Path, second: Path, path: str = "") -> Iterator[str]:
+    if filesystem.is_link(first) or filesystem.is_link(second):
+        if not (filesystem.is_link(first) and filesystem.is_link(second) and os.readlink(first) == os.readlink(second)):
+            yield path
+    elif first.is_dir() and second.is_dir():
+        for name in {*os.listdir(first), *os.listdir(second)}:
+            yield from _differences(first / name, second / name, f"{path}/{name}" if path else name)
+    elif not (first.is_file() and second.is_file() and filecmp.cmp(first, second, shallow=False)):
+        yield path

@@ -1,0 +1,168 @@
+"""restore, and the history of what others changed."""
+
+import json
+import shutil
+
+import pytest
+from support.plugins import bundle, plain, preset, tgz, write
+from support.world import OLD
+
+MINE = "- insert: [{id: mine, name: mine}, {id: own, name: ./own.mjs}]\n"
+
+
+def overwrite(path, text):
+    """A new file, since an edit in place would reach the store that all tests share."""
+    path.unlink()
+    path.write_text(text)
+
+
+def history(world):
+    return [(each["id"], each["outside"]) for each in reversed(world.json("history").result["changes"])]
+
+
+def restores_and_undoes(world, good, *arguments):
+    broken, before = world.files(), history(world)
+    assert broken != good
+    dry = world.json("restore", *arguments, "--dry-run")
+    assert (world.files(), history(world)) == (broken, before)
+    run = world.json("restore", *arguments)
+    assert world.files() == good and run.json["actions"] == dry.json["actions"] != []
+    assert not world.json("restore", str(run.result["change"])).json["changed"]
+    world.run("undo")
+    assert world.files() == broken
+    world.run("undo", str(run.result["change"] + 1))
+    assert world.files() == good
+    return run
+
+
+def install_all_kinds(world):
+    tool = plain("rs-tool", bin={"rs-tool": "index.js"}, files={"lib/deep.js": "export {}"})
+    world.registry.publish(tool, bundle("rs-otter", dependencies={"rs-tool": "1"}), bundle("rs-late"))
+    world.registry.publish(bundle("rs-otter", "1.1.0"))
+    world.create(MINE, mine=plain("mine"))
+    write(world.profile, {"own.mjs": "export function apply() {}"})
+    write(world.work, {"packed.tgz": tgz(bundle("packed"))})
+    world.run("preset", "add", world.local("brief", preset()))
+    world.run("add", "rs-otter@1.0.0", "./packed.tgz", world.local("linked", bundle("linked")))
+    return world.files()
+
+
+def test_damaged_and_deleted_files_come_back(each_pnpm):
+    world, modules = each_pnpm, each_pnpm.profile / "node_modules"
+    good = install_all_kinds(world)
+    overwrite(modules / "rs-tool/lib/deep.js", "broken(")
+    (modules / "rs-otter/index.js").unlink()
+    (modules / "linked").unlink()
+    write(modules, {"mine/index.js": "broken(", "stray/package.json": "{}", "packed/added.js": ""})
+    write(world.profile, {"package.json": "{", "cordis.patch.yml": "\t- [", "compatibility.json": "{}", "own.mjs": "("})
+    write(world.home, {"cordis.patch.yml": "", ".agent-presets/brief/agent.cordis.yml": "["})
+    (world.profile / "pnpm-workspace.yaml").unlink()
+    assert restores_and_undoes(world, good).codes == []
+    shutil.rmtree(world.profile)
+    restores_and_undoes(world, good, "2")
+    world.run("add", "rs-late")
+    assert world.json("doctor").codes == [] and (modules / "mine/index.js").exists()
+
+
+def test_what_dsh_plugin_did_is_taken_back_and_the_host_starts(each_host):
+    world = each_host
+    good = install_all_kinds(world)
+    for words in (["add", "rs-late", "rs-otter@1.1.0"], ["remove", "packed"]):
+        assert world.dsh("plugin", "--profile", "web", *words).status == 0
+    world.run("config", "set", "rs-late", "a", "1")
+    shown = world.json("history", "3").json["actions"]
+    assert {(each["kind"], each["name"], each["version"]) for each in shown} >= {
+        ("install", "rs-late", "1.0.0"),
+        ("update", "rs-otter", "1.1.0"),
+        ("uninstall", "packed", "1.0.0"),
+    }
+    world.run("restore", "2")
+    assert {path: data for path, data in world.files().items() if path in good} == good
+    assert not (world.profile / "node_modules/rs-late").exists()
+    assert [mark.split()[0] for mark in world.marks()] == [
+        "linked@1.0.0",
+        "mine@1.0.0",
+        "packed@1.0.0",
+        "rs-otter@1.0.0",
+    ]
+    assert world.dsh("plugin", "--profile", "web", "add", "rs-late").status == 0
+
+
+def test_an_edit_in_place_that_reached_pnpms_store_is_repaired(each_pnpm):
+    world, name = each_pnpm, f"rs-store{each_pnpm.folder.name[-2:]}"
+    world.registry.publish(bundle(name))
+    world.run("add", name)
+    good = world.files()
+    (world.profile / "node_modules" / name / "index.js").write_text("broken(")
+    restores_and_undoes(world, good)
+
+
+def test_a_built_package_is_built_again_but_not_by_a_dry_run(world):
+    log = world.folder / "ran.log"
+    script = f"const fs = require('fs'); fs.writeFileSync('out.js', ''); fs.appendFileSync({json.dumps(str(log))}, 'x')"
+    world.registry.publish(bundle("rs-built", scripts={"install": "node build.cjs"}, files={"build.cjs": script}))
+    world.run("add", "rs-built", "--allow-build", "rs-built")
+    good = world.files()
+    (world.profile / "node_modules/rs-built/out.js").unlink()
+    assert world.json("restore", "--dry-run").json["changed"] and log.read_text() == "x"
+    world.run("restore")
+    assert world.files() == good
+
+
+def test_what_others_changed_is_an_entry_that_a_plain_undo_passes_over(world):
+    world.create(MINE.replace(", {id: own, name: ./own.mjs}", ""), mine=plain("mine"))
+    world.refuses("no-such-change", "restore")
+    world.run("config", "set", "mine", "a", "1")
+    first = world.files()
+    write(world.home, {"cordis.patch.yml": "- id: timer\n  config: {apiKey: hunter2hunter2}\n"})
+    write(world.profile, {"node_modules/mine/added.js": ""})
+    edited = world.files()
+    world.run("config", "set", "mine", "a", "2", "--dry-run")
+    assert history(world) == [(1, False)]
+    world.run("config", "set", "mine", "a", "2")
+    assert history(world) == [(1, False), (2, True), (3, False)]
+    shown = world.run("history", "2").text
+    assert "+  config: {apiKey: " in shown and "override 'timer'" in shown and "hunter2" not in shown
+    world.run("undo")
+    assert world.files() == edited
+    assert "undoes change 1" in world.run("undo", "--dry-run").out
+    world.run("restore", "1")
+    assert world.files() == first
+    world.run("restore", "2")
+    assert world.files() == edited
+    world.run("undo", "2")
+    assert {path: data for path, data in world.files().items() if "lock" not in path} == first
+    world.refuses("no-such-change", "history", "99")
+
+
+def test_shared_files_are_restored_only_where_no_other_profile_is_harmed(world):
+    world.use(host=OLD).create(mine=plain("mine"))
+    home_patch, rows = world.home / "cordis.patch.yml", world.home / ".agent-presets/brief/agent.cordis.yml"
+    home_patch.write_text(old := "- insert: [{id: shared, name: mine}]\n")
+    world.run("preset", "add", brief := world.local("brief", preset()))
+    home_patch.write_text("[]\n")
+    world.run("preset", "add", brief, "-p", "other")
+    rows.write_text(edited := rows.read_text() + "# Edited.\n")
+    run = world.json("restore")
+    assert run.codes == ["not-restored"] * 2 and not run.json["changed"]
+    write(world.home / "profiles/other/node_modules/mine", plain("mine"))
+    assert sorted(world.json("restore").codes) == ["not-restored", "shared-file"]
+    assert (home_patch.read_text(), rows.read_text()) == (old, edited)
+
+
+def test_a_plugin_that_cannot_come_back_is_switched_off(world):
+    world.use(host=OLD).run("add", folder := world.local("gone", bundle("gone")), world.local("stays", bundle("stays")))
+    world.run("remove", "gone", "stays")
+    shutil.rmtree(folder)
+    assert "not-restored" in world.json("restore", "1").codes and world.bundles == ["stays"]
+
+
+@pytest.mark.parametrize("lost", ["state.json", "kept"])
+def test_a_damaged_state_falls_back_on_the_copies_of_the_change(world, lost):
+    world.create("- insert: [{id: mine, name: mine}]\n", mine=plain("mine"))
+    world.run("config", "set", "mine", "a", "1")
+    good = world.files()
+    for path in (world.home / ".dshpm").glob("**/kept/" + "?" * 64 if lost == "kept" else f"**/{lost}"):
+        path.write_text("{}")
+    world.patch.unlink()
+    assert world.json("restore").codes == ["not-restored"] and world.files() == good
