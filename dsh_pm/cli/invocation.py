@@ -47,6 +47,8 @@ class Invocation:
         self.flags, self.is_change, self.status = flags, is_change, OK
         self.session = Session(_options(flags))
         self.report = Report(flags.json, flags.quiet, dry_run=self.session.options.dry_run)
+        self.is_for_all = False
+        """It covers every profile, so the JSON names none."""
         self._notices_told = 0
 
     def heading(self) -> None:
@@ -81,7 +83,8 @@ class Invocation:
         if failure and is_untouched and not any(map(history_codes.REVERT_FAILED.matches, failure)):
             terminal.say(_("Nothing was changed."), stream=sys.stderr)
         report.changed |= session.has_changed
-        report.home, report.profile, report.host_version = session.home, session.profile_name, session.host_version
+        report.home, report.host_version = session.home, session.host_version
+        report.profile = None if self.is_for_all else session.profile_name
         report.finish(ok=self.status in (OK, WOULD_CHANGE))
         return self.status
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dsh_pm.cli.report import Report
+from dsh_pm.edits.folder_plan import FolderPlan
 from dsh_pm.language import _
 from dsh_pm.operations.change import Outcome
 from dsh_pm.operations.session import Session
@@ -24,6 +25,7 @@ def _closing(session: Session, outcome: Outcome) -> list[str]:
         restart = [_("DSH would need a restart.")] if outcome.restart else []
         return [_("This was a dry run, and nothing was written."), *restart]
     effect = _("Restart DSH to apply this.") if outcome.restart else _("A running DSH needs no restart.")
+    effects = [] if isinstance(outcome.plan, FolderPlan) else [effect]
     if outcome.plan.undoes:
-        return [effect, _("To redo: {command}").format(command=session.command(f"undo {outcome.change}"))]
-    return [effect, _("To go back: {command}").format(command=session.command("undo"))]
+        return [*effects, _("To redo: {command}").format(command=session.command(f"undo {outcome.change}"))]
+    return [*effects, _("To go back: {command}").format(command=session.command("undo"))]

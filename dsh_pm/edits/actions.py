@@ -16,7 +16,7 @@ from dsh_pm.profile.model import Profile
 
 SIGNS = {
     **dict.fromkeys(["create-profile", "install", "enable", "add-row", "add-override", "add-preset"], "+"),
-    **dict.fromkeys(["uninstall", "disable", "remove-row", "remove-override", "remove-preset"], "-"),
+    **dict.fromkeys(["remove-profile", "uninstall", "disable", "remove-row", "remove-override", "remove-preset"], "-"),
 }
 
 

@@ -14,13 +14,14 @@ from dsh_pm.diagnostics import operations as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
 from dsh_pm.edits import actions, config_check
 from dsh_pm.edits import plan as plans
+from dsh_pm.edits.folder_plan import FolderPlan
 from dsh_pm.edits.plan import Plan
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.lazy import hashlib
 from dsh_pm.operations.session import Session
-from dsh_pm.profile import history
+from dsh_pm.profile import history, names
 from dsh_pm.profile.model import Profile
-from dsh_pm.transaction import apply
+from dsh_pm.transaction import apply, move_folder
 
 _MAX_ROUNDS = 200
 
@@ -76,11 +77,15 @@ def _is_overtaken(session: Session, profile: Profile) -> bool:
 
 def _needs_pnpm_first(plan: Plan) -> bool:
     """Some of its packages are complete only once they are installed."""
+    if isinstance(plan, FolderPlan):
+        return True
     return any(install and (install.builds or not install.package) for install in plan.after.installs.values())
 
 
 def _checked(session: Session, plan: Plan, boot: bool) -> Plan:
     options = session.options
+    if plan.changed and not plan.before.exists and not isinstance(plan, FolderPlan):
+        plan = replace(plan, findings=(*plan.findings, *names.similar(plan.after)))
     if boot and plan.changed:
         if not _needs_pnpm_first(plan):
             plan = _noting(plan, trial.try_change(plan.after, plan.before))
@@ -97,6 +102,9 @@ def _noting(plan: Plan, finding: Finding) -> Plan:
 
 def _apply(session: Session, plan: Plan, summary: str, boot: bool) -> int | None:
     verify = trial.try_change if boot and _needs_pnpm_first(plan) else None
-    change = apply.apply(plan, replace_in_text(summary), verify)
+    if isinstance(plan, FolderPlan):
+        change = move_folder.apply(plan, replace_in_text(summary), verify)
+    else:
+        change = apply.apply(plan, replace_in_text(summary), verify)
     session.has_changed |= change is not None
     return change

@@ -8,11 +8,13 @@ from dsh_pm import rules
 from dsh_pm.diagnostics import files as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import update
-from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.formats.secrets import mask, replace_in_text
+from dsh_pm.formats.values import js_string
 from dsh_pm.operations.session import Session
+from dsh_pm.profile.compose import Layer, Tier, inserted_by
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import plugins
-from dsh_pm.rules.states import states
+from dsh_pm.profile.plugins import owner, plugins
+from dsh_pm.rules.states import State, states
 
 
 class PluginFields(TypedDict):
@@ -29,6 +31,20 @@ class OutdatedFields(PluginFields):
     compatible: str | None
     newest: str | None
     reason: str
+
+
+class RowFields(TypedDict):
+    id: str
+    module: str
+    state: str
+    layer: str
+    """The bundle that inserts it, or `profile` or `home` for the user's patch files."""
+
+
+class BundleFields(TypedDict):
+    name: str
+    state: str
+    rows: list[str]
 
 
 class PluginList(NamedTuple):
@@ -58,6 +74,30 @@ def list_plugins(session: Session) -> PluginList:
     count = sum(finding.is_error for finding in rules.check_without_config(profile))
     warnings = [codes.HAS_ONE_ERROR() if count == 1 else codes.HAS_ERRORS(count=count)] if count else []
     return PluginList(list(describe(profile).values()), warnings)
+
+
+def list_the_rest(session: Session) -> tuple[list[RowFields], list[BundleFields]]:
+    """What else `enable`, `disable` and `config` accept: the rows of no plugin, and DSH's optional bundles."""
+    profile = _open(session)
+    host, names = profile.host, {True: State.ENABLED, False: State.DISABLED, None: State.UNKNOWN}
+    rows = [
+        RowFields(
+            id=row.id, module=mask(js_string(row.module)), state=names[row.is_on].value, layer=row.origin.layer.name
+        )
+        for row in profile.tree.rows
+        if row.id and not owner(profile, row)
+    ]
+    stock = {name for bundles in host.templates.values() for name in bundles}
+    bundles = [
+        BundleFields(
+            name=name,
+            state=names[name in profile.manifest.bundles].value,
+            rows=[row.id for row in inserted_by(Layer(name, Tier.IN_BOX, items)) if row.id],
+        )
+        for name, items in sorted(host.known.bundles.items())
+        if name not in stock
+    ]
+    return rows, bundles
 
 
 def list_outdated(session: Session) -> tuple[list[OutdatedFields], list[Finding]]:

@@ -7,7 +7,7 @@ import os
 import shlex
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
@@ -117,6 +117,12 @@ class Session:
 
         ask = self.options.ask
         return builds.Consent(self.options.builds, ask_to_build if ask else None)
+
+    def of_profile(self, name: str) -> Session:
+        """A session for another profile. It ends with this one, and its notices are this one's."""
+        other = Session(replace(self.options, profile=name))
+        other.notices, other._stack = self.notices, self._stack
+        return other
 
     def command(self, words: str) -> str:
         """A command for the user to type, which reaches this profile."""

@@ -33,19 +33,27 @@ def dsh_home(given: str | None = None) -> Path:
     return Path(os.path.abspath(context.expand_user(chosen if chosen.strip() else "~/.dsh")))
 
 
+def is_valid_name(name: str) -> bool:
+    forbidden = set("/\\\0") | set(':*?"<>|' if os.name == "nt" else "")
+    return name not in ("", ".", "..", "node_modules") and not forbidden & set(name)
+
+
+def profile_names(home: Path) -> list[str]:
+    return list(filter(is_valid_name, (file.parent.name for file in sorted(home.glob("profiles/*/package.json")))))
+
+
 @dataclass(frozen=True)
 class Layout:
     home: Path
     name: str
 
     def __post_init__(self) -> None:
-        forbidden = set("/\\\0") | set(':*?"<>|' if os.name == "nt" else "")
-        if self.name in ("", ".", "..", "node_modules") or forbidden & set(self.name):
+        if not is_valid_name(self.name):
             raise codes.BAD_PROFILE.refusal(name=self.name)
 
     def require_distinct_name(self, reserved: Iterable[str]) -> None:
         """Windows and macOS ignore case, so the name would mean another profile there than on Linux."""
-        names = [file.parent.name for file in self.home.glob("profiles/*/package.json")]
+        names = profile_names(self.home)
         twins = [name for name in (*names, *reserved) if name.casefold() == self.name.casefold()]
         if twins and self.name not in (*names, twins[0]):
             raise codes.PROFILE_CASE.refusal(name=self.name, other=twins[0])
@@ -110,11 +118,15 @@ class Layout:
         """Whether it is a file that may hold any secret in any form, so that its content is never shown."""
         return (path.parent == self.home and path.name in (SETTINGS, CREDENTIALS, ENV)) or ORIGINAL in path.name
 
+    def is_lock(self, path: Path) -> bool:
+        """The write lock, or a claim to take it over."""
+        return path.name.partition(".takeover-")[0] == self.write_lock.name
+
     def relative(self, path: Path) -> str:
         return path.relative_to(self.home).as_posix()
 
     def profiles(self) -> list[Layout]:
-        return [Layout(self.home, file.parent.name) for file in sorted(self.home.glob("profiles/*/package.json"))]
+        return [Layout(self.home, name) for name in profile_names(self.home)]
 
     def others(self) -> list[Layout]:
         return [other for other in self.profiles() if os.path.normcase(other.name) != os.path.normcase(self.name)]

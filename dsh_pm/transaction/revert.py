@@ -16,7 +16,7 @@ from dsh_pm.profile.history import Side, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.manifest import Manifest
 from dsh_pm.system import filesystem
-from dsh_pm.transaction import journal, lock, node_modules, restore, writes
+from dsh_pm.transaction import journal, lock, move_folder, node_modules, restore, writes
 
 
 def recover(layout: Layout) -> list[Finding]:
@@ -25,6 +25,8 @@ def recover(layout: Layout) -> list[Finding]:
         return []
     entry = history.load(folder / history.PENDING)
     if isinstance(entry, Snapshot) and not history.damage(entry, layout, ["before"]):
+        if move_folder.finish_killed(entry, layout):
+            return []
         return [codes.REVERTED(summary=entry.summary), *revert(entry, layout)]
     if isinstance(entry, history.Unusable) and general.NEWER_FORMAT.matches(entry.finding):
         raise Refusal(entry.finding)

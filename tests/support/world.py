@@ -158,9 +158,9 @@ class World:
         assert run.status == 0, run.err
         return run.out.replace(str(self.home), "$DSH_HOME")
 
-    def boot(self, env=None, until="dsh web: http"):
+    def boot(self, env=None, until="dsh web: http", profile="web"):
         """Start the real host, assert that it stays up, and return all that it printed."""
-        log, command = self.folder / "boot.log", [*HOSTS[self.host], "--profile", "web", "--no-open", "--port", "0"]
+        log, command = self.folder / "boot.log", [*HOSTS[self.host], "--profile", profile, "--no-open", "--port", "0"]
         with open(log, "wb") as sink:
             host = psutil.Popen(
                 list(map(str, command)),

@@ -17,6 +17,7 @@ _COLOURS = {"enabled": "green", "disabled": "dim", "inactive": "dim", "unknown":
 def main(
     cli: Invocation,
     outdated: Annotated[bool, typer.Option("--outdated", help="Look up newer versions, and show only those.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Also show DSH's own rows and optional bundles.")] = False,
 ) -> None:
     """List the plugins, in load order, with their true state.
 
@@ -25,8 +26,11 @@ def main(
     \b
     Examples:
       dshpm list
+      dshpm list --all
       dshpm list --outdated -p headless
     """
+    if outdated and everything:
+        raise typer.BadParameter(_("--all cannot be used with --outdated."))
     if outdated:
         _show_outdated(cli)
         return
@@ -43,7 +47,21 @@ def main(
         for each in plugins
     ]
     cli.report.table(rows or [[_("No plugins yet. To find some, run 'dshpm search WORDS'.")]])
+    if everything:
+        _show_the_rest(cli)
     cli.report.tell(findings)
+
+
+def _show_the_rest(cli: Invocation) -> None:
+    report, (rows, bundles) = cli.report, operation.list_the_rest(cli.session)
+    report.result.update(rows=rows, bundles=bundles)
+    report.say("")
+    report.say((_("Other rows"), "bold"), " ", _("(for enable, disable and config)"))
+    report.table([[each["id"], (each["state"], _COLOURS[each["state"]]), each["module"]] for each in rows])
+    if bundles:
+        report.say("")
+        report.say((_("Optional bundles of DSH"), "bold"), " ", _("(for enable and disable)"))
+        report.table([[each["name"], (each["state"], _COLOURS[each["state"]])] for each in bundles])
 
 
 def _show_outdated(cli: Invocation) -> None:

@@ -1,0 +1,101 @@
+"""List, copy and remove whole profiles."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TypedDict
+
+from dsh_pm import rules
+from dsh_pm.diagnostics import profiles as codes
+from dsh_pm.diagnostics.finding import Refusal, Severity
+from dsh_pm.edits import profile_copy, profile_remove
+from dsh_pm.edits.plan import Plan
+from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.operations import change
+from dsh_pm.operations.session import Session
+from dsh_pm.profile.layout import profile_names
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import plugins
+from dsh_pm.system import desktop
+
+
+class ProfileFields(TypedDict):
+    name: str
+    app: str | None
+    plugins: int | None
+    """None if its files cannot be read."""
+    errors: int
+    warnings: int
+    problem: str | None
+    """Its first error."""
+    default: bool
+    folder: str
+
+
+def list_profiles(session: Session) -> list[ProfileFields]:
+    return [_describe(session, name) for name in profile_names(session.home)]
+
+
+def _describe(session: Session, name: str) -> ProfileFields:
+    own = session.of_profile(name)
+    own.host  # noqa: B018 - A DSH that cannot be found fails the command, since it is no fault of the profile.
+    found = ProfileFields(
+        name=name,
+        app=None,
+        plugins=None,
+        errors=1,
+        warnings=0,
+        problem=None,
+        default=name == session.default_profile,
+        folder=str(own.layout.folder),
+    )
+    try:
+        profile = own.open()
+        findings = rules.check(profile)
+    except (Refusal, OSError) as error:
+        return found | {"problem": replace_in_text(str(error))}
+    errors = [replace_in_text(each.message) for each in findings if each.is_error]
+    return found | {
+        "app": _app(profile),
+        "plugins": None if profile.manifest_file.error else len(plugins(profile)),
+        "errors": len(errors),
+        "warnings": sum(each.severity is Severity.WARNING for each in findings),
+        "problem": next(iter(errors), None),
+    }
+
+
+def _app(profile: Profile) -> str | None:
+    """The template of DSH whose bundles it lists."""
+    if profile.layout.name == desktop.PROFILE:
+        return desktop.PROFILE
+    listed = profile.manifest.bundles
+    return next((name for name, bundles in profile.host.templates.items() if bundles and bundles[-1] in listed), None)
+
+
+def copy(session: Session, source: str, target: str) -> change.Outcome:
+    """The change belongs to the new profile, so the session turns to that one."""
+    _turn_to(session, target)
+    original = session.of_profile(source)
+
+    def make(profile: Profile) -> Plan:
+        opened = original.open(to_change=True).require_existing()
+        return profile_copy.copy(replace(opened, host=profile.host, disk=profile.disk), profile)
+
+    return change.run(session, f"profile copy {source} {target}", make)
+
+
+def remove(session: Session, name: str) -> change.Outcome:
+    _turn_to(session, name)
+
+    def make(profile: Profile) -> Plan:
+        if not profile.require_existing().exists:
+            raise codes.NO_PROFILE.refusal(name=name, home=session.home)
+        return profile_remove.remove(profile)
+
+    return change.run(session, f"profile remove {name}", make, boot=False)
+
+
+def _turn_to(session: Session, name: str) -> None:
+    session.options = replace(session.options, profile=name)
+    if name.casefold() == desktop.PROFILE:
+        raise codes.DESKTOP_PROFILE.refusal()
