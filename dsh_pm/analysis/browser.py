@@ -46,7 +46,8 @@ class Page:
             yield codes.CLIENT_INVALID(package=package, at=package.file.place(FIELD))
         elif not (file := self._linker.resolver.file(f"{package.real_root}/{relative}", package)):
             at, how = package.file.place(("exports", "./client")), advice.to_build(self._profile, package)
-            yield codes.CLIENT_NOT_BUILT(package=package, file=relative, advice=how, at=at)
+            missing = codes.CLIENT_NOT_BUILT(package=package, file=relative, advice=how, at=at)
+            yield replace(missing, absent=package.inside(relative))
         else:
             surface = self._linker.store.surface(file.path, "javascript")
             yield from self._script_findings(package, Module(file, Format.COMMONJS, surface))

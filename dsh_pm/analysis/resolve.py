@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -139,9 +140,9 @@ class Resolver:
         if near := self._search(path, importer.package):
             full = specifier.rstrip("/") + near.path.removeprefix(os.path.normpath(path)).replace(os.sep, "/")
             return codes.EXTENSION_MISSING(importer=importer, module=specifier, full=full)
-        return codes.FILE_MISSING(
-            importer=importer, module=specifier, advice=advice.to_build(self._profile, importer.package)
-        )
+        how = advice.to_build(self._profile, importer.package)
+        missing = codes.FILE_MISSING(importer=importer, module=specifier, advice=how)
+        return replace(missing, absent=Path(os.path.normpath(path)))
 
     def _search(self, path: str, package: Package | None) -> File | None:
         """As `require` does: the file, with an extension, or as a folder."""
@@ -168,8 +169,9 @@ class Resolver:
             found = self._search(os.path.join(scope.folder, subpath), package)
         else:
             found = self.file(url_path(subpath, scope.folder), package)
-        return found or codes.PACKAGE_FILE_MISSING(
-            package=package, file=declared, advice=advice.to_build(self._profile, package)
+        return found or replace(
+            codes.PACKAGE_FILE_MISSING(package=package, file=declared, advice=advice.to_build(self._profile, package)),
+            absent=Path(os.path.normpath(os.path.join(scope.folder, declared))),
         )
 
     def _bare(self, specifier: str, name: str, subpath: str, importer: File, is_require: bool) -> Target:

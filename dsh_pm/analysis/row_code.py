@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -104,7 +105,8 @@ class Code:
         if self._profile.packages.is_pending(layer.name):
             return Opaque(is_plugin_code=True)
         holder = layer.package if layer.package and path.is_relative_to(layer.package.root) else None
-        return self.linker.resolver.file(str(path), holder) or codes.ROW_FILE_MISSING(module=module, folder=base)
+        found = self.linker.resolver.file(str(path), holder)
+        return found or replace(codes.ROW_FILE_MISSING(module=module, folder=base), absent=path)
 
     def _base(self, row: Row) -> Path:
         layer = row.origin.layer

@@ -37,6 +37,8 @@ class Finding:
     subject: str | None = None
     """The row, preset or file that is meant, where the plugin alone does not say."""
     severity: Severity = Severity.ERROR
+    absent: Path | None = None
+    """The file that is missing, if that is the fault."""
 
     @property
     def key(self) -> str:

@@ -25,13 +25,13 @@ def _is_before(version: str, other: str) -> bool:
     return ranges.satisfies(version, f"<{other}", prereleases=True)
 
 
-def _oldest_first(names: set[str]) -> list[str]:
+def oldest_first(names: set[str]) -> list[str]:
     return sorted(names, key=lambda name: sum(_is_before(other, name) for other in names))
 
 
 @memoised
 def shipped_versions() -> list[str]:
-    return _oldest_first({name for name in os.listdir(SHIPPED) if ranges.parse_version(name)})
+    return oldest_first({name for name in os.listdir(SHIPPED) if ranges.parse_version(name)})
 
 
 @memoised
@@ -84,7 +84,7 @@ def of_version(version: str) -> Table | None:
 
 def versions() -> list[str]:
     """Every version that can be judged without being installed, oldest first."""
-    return _oldest_first({*shipped_versions(), *filter(of_version, _cached_builds())})
+    return oldest_first({*shipped_versions(), *filter(of_version, _cached_builds())})
 
 
 def last_version_with(has: Callable[[surface.Surface], object]) -> str | None:

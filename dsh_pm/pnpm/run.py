@@ -62,6 +62,17 @@ def view(folder: Path, name: str, version: str | None = None) -> dict[str, Value
     return _json(["view", f"{name}@{version}" if version else name], folder)
 
 
+def pack(folder: Path, into: Path, scripts: bool) -> Path:
+    """The tarball that publishing the folder would upload. Without `scripts`, none of the folder's code runs."""
+    quiet = [] if scripts else ["--config.ignore-scripts=true", "--config.ignore-pnpmfile=true"]
+    # pnpm packs bundled dependencies only with this linker. A folder that names another package manager is packed too.
+    options = ["--config.node-linker=hoisted", "--config.pm-on-fail=ignore", *quiet]
+    output = _run(["pack", "--pack-destination", str(into), *options], folder)
+    if not (file := next(into.glob("*.tgz"), None)):
+        raise Failure(output)
+    return file
+
+
 def settings(folder: Path) -> Settings:
     """The folder's settings, together with the user's global ones and those from the environment."""
     return Settings(_json(["config", "list"], folder))

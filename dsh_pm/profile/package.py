@@ -92,19 +92,22 @@ class Package:
         return Place(self.label(path) or path, line)
 
 
-def unmet_ranges(fields: dict[str, Value], host_version: str) -> dict[str, Value]:
-    """The ranges in a manifest that exclude this DSH, by the host's own rule."""
+def dsh_ranges(fields: dict[str, Value]) -> dict[str, Value]:
+    """The ranges in a manifest that DSH's version must be in, by the host's own rule."""
     if "dsh" in (engines := mapping(fields.get("engines"))):
-        wanted = {"engines.dsh": engines["dsh"]}
-    else:
-        wanted = {
-            name: text
-            for name, text in mapping(fields.get("peerDependencies")).items()
-            if (name == "@deepseek-ai/dsh" or name.startswith("@deepseek-ai/dsh-"))
-            and text not in ("workspace:^", "workspace:~", "workspace:*")
-        }
+        return {"engines.dsh": engines["dsh"]}
     return {
         name: text
-        for name, text in wanted.items()
+        for name, text in mapping(fields.get("peerDependencies")).items()
+        if (name == "@deepseek-ai/dsh" or name.startswith("@deepseek-ai/dsh-"))
+        and text not in ("workspace:^", "workspace:~", "workspace:*")
+    }
+
+
+def unmet_ranges(fields: dict[str, Value], host_version: str) -> dict[str, Value]:
+    """Those that exclude this DSH."""
+    return {
+        name: text
+        for name, text in dsh_ranges(fields).items()
         if not (isinstance(text, str) and text.strip() and ranges.satisfies(host_version, text, prereleases=True))
     }

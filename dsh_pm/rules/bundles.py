@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 
 from dsh_pm.diagnostics import bundles as codes
 from dsh_pm.diagnostics import files as file_codes
@@ -62,9 +64,11 @@ def _patch_file(package: Package, file: YamlFile, outcome: str) -> Iterator[Find
     name = package.name
     if isinstance(file.error, LimitError):
         yield _past_limit(package, file)
-    elif file.error or file.data is None:
-        wording = codes.PATCH_UNREADABLE if file.error else codes.PATCH_MISSING
-        yield wording(at=file.place(), plugin=name, package=package, outcome=outcome, cause=file.error)
+    elif file.error:
+        yield codes.PATCH_UNREADABLE(at=file.place(), plugin=name, package=package, outcome=outcome, cause=file.error)
+    elif file.data is None:
+        real = package.root / Path(file.path).relative_to(name) if package.is_staged else Path(file.path)
+        yield replace(codes.PATCH_MISSING(at=file.place(), plugin=name, package=package, outcome=outcome), absent=real)
     else:
         for path, cause, _hint in patch.misshapen(file.value):
             yield codes.PATCH_INVALID(at=file.place(path), plugin=name, package=package, outcome=outcome, cause=cause)

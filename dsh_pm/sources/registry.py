@@ -36,8 +36,7 @@ class Releases:
 
     def up_to(self, top: str, wanted: str | None = None) -> list[str]:
         """Newest first. A range alone decides; without one, prereleases count only below a prerelease."""
-        listed = self.latest.get("versions")
-        parsed = {text: v for text in (listed if isinstance(listed, list) else ()) if (v := ranges.parse_version(text))}
+        parsed = {text: v for text in self.newest_first() if (v := ranges.parse_version(text))}
         limit = ranges.parse_version(top)
         if wanted and ranges.is_range(wanted):
             chosen = [
@@ -47,7 +46,13 @@ class Releases:
             chosen = [
                 text for text, v in parsed.items() if limit and v <= limit and (v.is_release or not limit.is_release)
             ]
-        return sorted(chosen, key=parsed.__getitem__, reverse=True)
+        return chosen
+
+    def newest_first(self) -> list[str]:
+        """Prereleases too."""
+        listed = self.latest.get("versions")
+        parsed = {text: v for text in (listed if isinstance(listed, list) else ()) if (v := ranges.parse_version(text))}
+        return sorted(parsed, key=parsed.__getitem__, reverse=True)
 
     def age_in_days(self, version: str) -> int | None:
         return days_since(mapping(self.latest.get("time")).get(version))

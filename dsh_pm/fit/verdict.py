@@ -1,0 +1,159 @@
+"""Whether one package loads on one DSH, and why not. None of its code runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TypedDict
+
+from dsh_pm import rules
+from dsh_pm.diagnostics import general, packages
+from dsh_pm.diagnostics import loading as loading_codes
+from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
+from dsh_pm.edits import activate, plan
+from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.host import releases
+from dsh_pm.host.model import Host
+from dsh_pm.language import _
+from dsh_pm.presets import add as preset_add
+from dsh_pm.profile.layout import EMPTY_PATCH, Layout
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package, unmet_ranges
+from dsh_pm.rules import config, loading
+from dsh_pm.sources.resolver import Candidate
+
+
+class Verdict(StrEnum):
+    LOADS = "loads"
+    FAILS = "fails"
+    UNKNOWN = "unknown"
+
+
+class FitFields(TypedDict):
+    dsh: str | None
+    verdict: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Fit:
+    package: Package
+    host: Host
+    faults: tuple[Finding, ...]
+    """Why it would not load, whatever its version range says."""
+    doubts: tuple[Finding, ...]
+    """What reading cannot settle."""
+    remarks: tuple[Finding, ...]
+    """Warnings that do not keep it from loading."""
+    is_refused: bool
+    """This DSH skips it for its version range."""
+
+    @property
+    def is_in_range(self) -> bool:
+        return not unmet_ranges(self.package.fields, self.host.version or "")
+
+    @property
+    def is_range_only(self) -> bool:
+        """Its range keeps it out, and no fault was found in it."""
+        return self.is_refused and not self.faults
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.faults or self.is_refused:
+            return Verdict.FAILS
+        return Verdict.UNKNOWN if self.doubts or not self.host.is_recorded else Verdict.LOADS
+
+    @property
+    def reason(self) -> str:
+        if self.faults:
+            return self.faults[0].message
+        field, wanted = next(iter(unmet_ranges(self.package.fields, self.host.version or "").items()), ("", ""))
+        if self.is_refused:
+            text = _("only its declared range keeps it out ({field} '{wanted}')")
+        elif self.doubts:
+            return self.doubts[0].message
+        elif not self.host.is_recorded:
+            text = _("dshpm has no record of this DSH, so only the declared range was checked")
+        elif field and self.host.version:
+            text = _("its declared range excludes this DSH ({field} '{wanted}'), which loads it anyway")
+        else:
+            text = ""
+        return text.format(field=field, wanted=wanted)
+
+    def fields(self) -> FitFields:
+        return {"dsh": self.host.version, "verdict": self.verdict.value, "reason": replace_in_text(self.reason)}
+
+
+def known_hosts(also: Host | None = None) -> list[Host]:
+    """Oldest first. `also` takes the place of its version's table, since it may be another build."""
+    hosts = {version: Host(version) for version in releases.versions()}
+    if also and also.version:
+        hosts[also.version] = also
+    return [hosts[version] for version in releases.oldest_first(set(hosts))]
+
+
+def in_new_profile(scratch: Path, host: Host, candidate: Candidate) -> Fit:
+    """As the only plugin of a web profile that DSH has just made, with the presets that it ships."""
+    empty = Profile.open(Layout(scratch, "web"), host)
+    profile, name = _with(empty, candidate), candidate.package.name
+    try:
+        wired = preset_add.add_from_package(activate.wire(profile, [name]), name, preset_add.IfPresent.KEEP)
+    except Refusal as refusal:
+        return Fit(candidate.package, host, refusal.findings, (), (), profile.is_refused_by_host(candidate.package))
+    others = [*_added(empty, wired, candidate.package), *filter(preset_add.is_fault, wired.notes)]
+    return _judged(wired, candidate.package, others, bool(candidate.builds))
+
+
+def of_candidate(profile: Profile, candidate: Candidate) -> Fit:
+    """In place of the version that the profile has."""
+    return of_installed(_with(profile, candidate), candidate.package, bool(candidate.builds))
+
+
+def of_installed(profile: Profile, package: Package, will_build: bool = False) -> Fit:
+    """Only the package's own faults count, and not those of the user's rows or of a clash with another plugin."""
+    bare = profile.with_manifest(profile.manifest.with_bundles(list(profile.in_box)))
+    bare = bare.write(profile.layout.patch, EMPTY_PATCH).write(profile.layout.home_patch, None)
+    alone = activate.list_bundles(bare, [package.name]) if package.is_bundle else bare
+    return _judged(profile, package, _added(bare, alone, package), will_build)
+
+
+def _with(profile: Profile, candidate: Candidate) -> Profile:
+    name = candidate.package.name
+    profile = profile.with_manifest(profile.manifest.depend(name, candidate.spec))
+    return profile.with_installs({name: candidate.install})
+
+
+def _added(without: Profile, with_it: Profile, package: Package) -> list[Finding]:
+    """What the rules say of its patch file, dependencies and presets. It is exempted, or DSH would not read them."""
+    exempted = {f"{package.name}@{package.version}": [with_it.host.version]}
+    with_it = with_it.write(with_it.layout.compatibility, None).with_json(with_it.layout.compatibility, exempted)
+    known = (each.key for each in rules.check(without) if each.plugin != package.name)
+    return [
+        replace(each, severity=Severity.ERROR) if config.is_refused(with_it, each) else each
+        for each in plan.beyond(rules.check(with_it), known)
+        if each.code not in loading_codes.CODES and not packages.INCOMPATIBLE.matches(each)
+    ]
+
+
+def _judged(profile: Profile, package: Package, others: Iterable[Finding], will_build: bool) -> Fit:
+    code = loading.load_faults(profile, package)
+    rest = [each for each in others if each.severity is not Severity.INFO]
+    errors = [each for each in (*rest, *code) if each.is_error]
+    unbuilt = [each for each in errors if will_build and each.absent]
+    # What another version's table says of this DSH is no proof.
+    guesses = [] if profile.host.is_recorded else [each for each in errors if each not in code]
+    doubts = [
+        *map(_left_to_script, unbuilt),
+        *(replace(each, severity=Severity.WARNING) for each in guesses),
+        *(each for each in code if not each.is_error),
+    ]
+    faults = tuple(each for each in errors if each not in unbuilt and each not in guesses)
+    remarks = tuple(each for each in rest if not each.is_error)
+    return Fit(package, profile.host, faults, tuple(doubts), remarks, profile.is_refused_by_host(package))
+
+
+def _left_to_script(fault: Finding) -> Finding:
+    message = _("{cause}; an install script may make that file").format(cause=fault.message)
+    return replace(fault, code=general.UNKNOWN.code, message=message, hint="", severity=Severity.WARNING)

@@ -1,0 +1,146 @@
+"""A plugin before it is installed. None of its code runs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple, TypedDict
+
+from dsh_pm.diagnostics.finding import Refusal, Severity
+from dsh_pm.edits import activate
+from dsh_pm.fit import verdict
+from dsh_pm.fit.verdict import FitFields
+from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.formats.values import js_string, mapping
+from dsh_pm.host.model import Host
+from dsh_pm.language import _
+from dsh_pm.operations.session import Session
+from dsh_pm.operations.suggest import suggestions
+from dsh_pm.profile import modules
+from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
+from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.model import Profile, bundle_layers
+from dsh_pm.profile.package import dsh_ranges
+from dsh_pm.sources import registry, spec, trees
+from dsh_pm.sources.resolver import Candidate
+from dsh_pm.sources.spec import Git, Npm, Source
+
+
+class RowFields(TypedDict):
+    id: str | None
+    module: str
+
+
+class ScriptFields(TypedDict):
+    package: str
+    name: str
+    command: str
+
+
+class InfoFields(TypedDict):
+    name: str
+    version: str | None
+    description: str | None
+    license: str | None
+    homepage: str | None
+    source: str
+    kind: str
+    ranges: dict[str, str]
+    versions: list[str]
+    """In the registry, newest first."""
+    tags: dict[str, str]
+    rows: list[RowFields]
+    presets: list[str]
+    scripts: list[ScriptFields]
+
+
+class Info(NamedTuple):
+    fields: InfoFields
+    fits: list[FitFields]
+
+
+def info(session: Session, text: str) -> Info:
+    """It shows the version that was asked for, where `add` may pass over one that does not load."""
+    source, resolver = spec.parse(text, session.options.cwd), session.resolver
+    hosts = verdict.known_hosts(session.host)
+    if isinstance(source, Npm) and any(source.name in host.known.bundles or host.owns(source.name) for host in hosts):
+        return _of_host_package(source.name, hosts)
+    # Of the profile, only its registry and pnpm settings count.
+    profile = Profile(session.layout, Host())
+    with suggestions("info", [source]):
+        (candidate,) = resolver.resolve(profile, [source], must_load=False)
+    home = resolver.scratch()
+    fields = _fields(candidate, source, Profile.open(Layout(home, "web"), hosts[-1]))
+    if isinstance(source, Npm):
+        _add_releases(session, profile, fields)
+    return Info(fields, [verdict.in_new_profile(home, host, candidate).fields() for host in hosts])
+
+
+def _named(name: str, source: str, kind: str, rows: list[Row]) -> InfoFields:
+    return {
+        "name": name,
+        "version": None,
+        "description": None,
+        "license": None,
+        "homepage": None,
+        "source": replace_in_text(source),
+        "kind": kind,
+        "ranges": {},
+        "versions": [],
+        "tags": {},
+        "rows": [{"id": row.id, "module": replace_in_text(js_string(row.module))} for row in rows],
+        "presets": [],
+        "scripts": [],
+    }
+
+
+def _fields(candidate: Candidate, source: Source, empty: Profile) -> InfoFields:
+    package = candidate.package
+
+    def text(key: str) -> str | None:
+        return replace_in_text(value) if isinstance(value := package.fields.get(key), str) else None
+
+    rows = [row for layer in (bundle_layers(package) if package.is_bundle else ()) for row in inserted_by(layer)]
+    kind = "bundle" if package.is_bundle else "plugin"
+    fields = _named(package.name, candidate.spec if isinstance(source, Git) else str(source), kind, rows)
+    if not package.is_bundle and modules.looks_like_plugin(package):
+        fields["rows"] = [{"id": activate.free_id(empty, package.name), "module": package.name}]
+    return {
+        **fields,
+        "version": package.version,
+        "description": text("description"),
+        "license": text("license"),
+        "homepage": text("homepage"),
+        "ranges": {field: js_string(wanted) for field, wanted in dsh_ranges(package.fields).items()},
+        "presets": [package.name if each == package.root else each.name for each in trees.preset_folders(package.root)],
+        "scripts": [
+            {"package": build.package.name, "name": name, "command": replace_in_text(command)}
+            for build in candidate.builds
+            for name, command in build.scripts
+        ],
+    }
+
+
+def _add_releases(session: Session, profile: Profile, fields: InfoFields) -> None:
+    try:
+        releases = registry.Releases.of(fields["name"], session.resolver.project(profile))
+    except Refusal as refusal:
+        session.notices += [replace(each, severity=Severity.WARNING) for each in refusal.findings]
+        return
+    fields["versions"] = releases.newest_first()
+    fields["tags"] = {tag: str(version) for tag, version in mapping(releases.latest.get("dist-tags")).items()}
+
+
+def _of_host_package(name: str, hosts: list[Host]) -> Info:
+    """It comes with DSH, so it is never fetched."""
+    having = [host for host in hosts if name in host.known.bundles or host.owns(name)]
+    items = having[-1].known.bundles.get(name, [])
+    fields = _named(name, "in-box", "bundle" if items else "plugin", inserted_by(Layer(name, Tier.IN_BOX, items)))
+    return Info(fields, [_in_host(host, host in having) for host in hosts])
+
+
+def _in_host(host: Host, has_it: bool) -> FitFields:
+    if not host.is_recorded:
+        return {"dsh": host.version, "verdict": verdict.Verdict.UNKNOWN, "reason": _("dshpm has no record of this DSH")}
+    if has_it:
+        return {"dsh": host.version, "verdict": verdict.Verdict.LOADS, "reason": _("it comes with this DSH")}
+    return {"dsh": host.version, "verdict": verdict.Verdict.FAILS, "reason": _("this DSH does not have it")}
