@@ -154,6 +154,15 @@ def _edits_for(profile: Profile, fault: Complaint) -> Iterator[Profile]:
         if config is not row.origin:
             edits.append(partial(remedies.without_field, profile, config, "config", cause))
         yield from remedies.possible(edits)
+    for origin in row.origins[1:] if row else ():
+        # A plain switch cannot fail, where a condition or an `inject` can.
+        odd = [
+            key
+            for key, value in origin.fields.items()
+            if key not in ("id", "name", "config") and type(value) is not bool
+        ]
+        if origin.layer.is_users:
+            yield from remedies.possible(partial(remedies.without_field, profile, origin, key, cause) for key in odd)
 
 
 def _switches_for(profile: Profile, fault: Complaint) -> Iterator[Remedy]:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from dsh_pm import rules
-from dsh_pm.diagnostics import config, loading, packages, presets, rows
+from dsh_pm.diagnostics import loading, packages, presets, rows
 from dsh_pm.diagnostics import rescue as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import activate, repair
@@ -22,6 +22,7 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner, plugins
 from dsh_pm.rescue import files, remedies
 from dsh_pm.rescue.remedies import Remedy
+from dsh_pm.rules import config
 
 _MAX_KEYS = 8
 _MAX_STEPS = 1000
@@ -31,8 +32,8 @@ def proven(profile: Profile) -> list[Finding]:
     """The errors, and the warnings that are no errors only because this DSH starts without the row."""
 
     def fails(finding: Finding) -> bool:
-        row = profile.tree.row(finding.subject or "")
-        return config.INVALID.matches(finding) and bool(row and row.is_on)
+        row = _row_named(profile, finding)
+        return config.is_refused(profile, finding) and bool(row and row.is_on)
 
     return [finding for finding in rules.check(profile) if finding.is_error or fails(finding)]
 
@@ -105,15 +106,13 @@ def _remedies(profile: Profile, finding: Finding) -> Iterator[Remedy]:
         yield partial(_without_copy, profile, finding)
     for row, origin in _origins(profile, finding)[:1]:
         yield from _for_users_lines(profile, finding, row, origin)
-    named = profile.tree.row(finding.subject or "")
-    if named and named.origin.layer.is_users:
-        yield partial(remedies.row_off, profile, named, cause, at)
-    if finding.plugin in plugins(profile):
-        yield partial(remedies.plugin_off, profile, finding.plugin or "", cause, at, _rival(profile, finding))
-    for row_there in _rows_at(profile, finding):
-        yield partial(remedies.row_off, profile, row_there, cause, at)
-    for name in _bundles_at(profile, finding):
-        yield partial(remedies.plugin_off, profile, name, cause, at)
+    for row in _users_rows(profile, finding):
+        yield partial(remedies.row_off, profile, row, cause, at)
+    # The bundle whose patch file holds the line comes first, since the row may be another plugin's.
+    layers = [layer for layer in profile.tree.layers if layer.file and at and layer.file.path == at.file]
+    for name in dict.fromkeys([*(layer.name for layer in layers if not layer.is_users), finding.plugin]):
+        if name and name in plugins(profile):
+            yield partial(remedies.plugin_off, profile, name, cause, at, _rival(profile, finding))
 
 
 def _for_users_lines(profile: Profile, finding: Finding, row: Row, origin: Origin) -> Iterator[Remedy]:
@@ -148,7 +147,7 @@ def _origins(profile: Profile, finding: Finding) -> list[tuple[Row, Origin]]:
     """The user's rows and overrides that may hold the finding's line, the likeliest first."""
     if not finding.at:
         return []
-    line = finding.at.line or 0
+    line, named = finding.at.line or 0, _row_named(profile, finding)
     found = [
         (row, origin)
         for row in profile.tree.rows
@@ -157,19 +156,20 @@ def _origins(profile: Profile, finding: Finding) -> list[tuple[Row, Origin]]:
         and profile.file_of(origin.layer) == finding.at.file
         and (origin.place().line or 0) <= line
     ]
-    return sorted(found, key=lambda pair: (pair[1].place().line or 0, pair[0].label == finding.subject))[::-1]
+    return sorted(found, key=lambda pair: (pair[1].place().line or 0, pair[0] is named))[::-1]
 
 
-def _rows_at(profile: Profile, finding: Finding) -> list[Row]:
-    """For a fault in a file that the user's row loads, `see` gives the row."""
+def _row_named(profile: Profile, finding: Finding) -> Row | None:
+    """A subject that is about a row starts with its id."""
+    subject = finding.subject or ""
+    return profile.tree.row(subject) or profile.tree.row(subject.partition(" ")[0])
+
+
+def _users_rows(profile: Profile, finding: Finding) -> list[Row]:
+    """For a fault in the code that the user's row loads. If the row has no id, `see` gives it."""
+    named = _row_named(profile, finding)
     users = (row for row in profile.tree.rows if row.origin.layer.is_users)
-    return [row for row in users if finding.see and row.origin.place() == finding.see]
-
-
-def _bundles_at(profile: Profile, finding: Finding) -> list[str]:
-    """The bundle whose patch file holds the line, which may be about another's row."""
-    layers = (layer for layer in profile.tree.layers if layer.tier is Tier.BUNDLE and layer.file and finding.at)
-    return [layer.name for layer in layers if layer.file and finding.at and layer.file.path == finding.at.file]
+    return [row for row in users if row is named or (not named and row.origin.place() == finding.see)]
 
 
 def _rival(profile: Profile, finding: Finding) -> str | None:
