@@ -83,8 +83,8 @@ class Invocation:
         if failure and is_untouched and not any(map(history_codes.REVERT_FAILED.matches, failure)):
             terminal.say(_("Nothing was changed."), stream=sys.stderr)
         report.changed |= session.has_changed
-        report.home, report.host_version = session.home, session.host_version
-        report.profile = None if self.is_for_all else session.profile_name
+        report.home, report.host_version = report.home or session.home, session.host_version
+        report.profile = None if self.is_for_all else report.profile or session.profile_name
         report.finish(ok=self.status in (OK, WOULD_CHANGE))
         return self.status
 

@@ -23,16 +23,22 @@ class Pnpm(NamedTuple):
 
 
 def executable() -> Pnpm:
+    with _guard:  # Look-ups that run side by side must not each download pnpm.
+        return present() or Pnpm([_fetch()])
+
+
+def present() -> Pnpm | None:
+    """The one to use, if it need not be fetched."""
     if chosen := context.env().get("DSHPM_PNPM"):
         if not (found := context.which(chosen)):
             raise codes.BAD_VARIABLE.refusal(path=chosen)
         return Pnpm([os.path.abspath(found)])
-    with _guard:  # Look-ups that run side by side must not each download pnpm.
-        if (found := context.which("pnpm")) and _major(Pnpm([found])) >= 11:
-            return Pnpm([os.path.abspath(found)])
-        if (app := desktop.find()) and (own := app.pnpm()) and _major(Pnpm(*own)) >= 11:
-            return Pnpm(*own)
-        return Pnpm([_fetched(cache.pnpm_folder()) or _fetched(cache.folder() / "pnpm") or _fetch()])
+    if (found := context.which("pnpm")) and _major(Pnpm([found])) >= 11:
+        return Pnpm([os.path.abspath(found)])
+    if (app := desktop.find()) and (own := app.pnpm()) and _major(Pnpm(*own)) >= 11:
+        return Pnpm(*own)
+    found = _fetched(cache.pnpm_folder()) or _fetched(cache.folder() / "pnpm")
+    return Pnpm([found]) if found else None
 
 
 def _major(pnpm: Pnpm) -> int:

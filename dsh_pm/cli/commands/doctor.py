@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from dsh_pm.cli import bug_report
 from dsh_pm.cli.command import INSTALLS, command
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.diagnostics.finding import Finding, Severity
@@ -17,6 +18,7 @@ from dsh_pm.operations import doctor as operation
 def main(
     cli: Invocation,
     fix: Annotated[bool, typer.Option("--fix", help="Fix all that has one safe repair, as one change.")] = False,
+    as_report: Annotated[bool, typer.Option("--report", help="Print a bug report that is safe to paste.")] = False,
 ) -> None:
     """Check what will stop DSH, and what it will silently skip.
 
@@ -26,8 +28,14 @@ def main(
       dshpm doctor --fix --dry-run
       dshpm doctor --dsh-version 0.2.1-rc.2
       dshpm doctor --boot
+      dshpm doctor --report
     """
     cli.is_change = fix
+    if as_report:
+        if fix:
+            raise typer.BadParameter(_("--report cannot be used with {option}.").format(option="--fix"))
+        bug_report.show(cli)
+        return
     report, diagnosis = cli.report, operation.doctor(cli.session, fix=fix)
     if diagnosis.repair:
         cli.show_change(diagnosis.repair)

@@ -1,0 +1,170 @@
+"""What a maintainer needs to know of a profile, with nothing secret or personal in it."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_pm import __version__
+from dsh_pm.boot import home_files
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
+from dsh_pm.formats import personal, secrets
+from dsh_pm.formats.values import leaves
+from dsh_pm.host.model import Host
+from dsh_pm.operations import doctor
+from dsh_pm.operations import list as listing
+from dsh_pm.operations.session import Session
+from dsh_pm.pnpm import find
+from dsh_pm.profile.layout import CREDENTIALS, Layout
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import plugins
+from dsh_pm.system import context, process
+
+_SHORTEST_SECRET = 4
+_USER_VARIABLES = ("USER", "USERNAME", "LOGNAME")
+
+
+class PluginLine(NamedTuple):
+    name: str
+    version: str
+    state: str
+    source: str
+
+
+class BugReport(NamedTuple):
+    profile: str
+    versions: dict[str, str | None]
+    plugins: list[PluginLine]
+    findings: list[Finding]
+
+
+def bug_report(session: Session) -> BugReport:
+    """What keeps `doctor` from finishing is a finding too. The session's notices move into the report."""
+    # Even where DSH or the profile is not found, the home's files say what must be hidden.
+    profile, listed, findings = Profile(Layout(session.home, "web"), Host()), [], []
+    try:
+        profile = Profile(session.layout, Host())
+        profile = session.open().require_existing()
+        listed = list(listing.describe(profile).values())
+        findings = doctor.doctor(session).findings
+    except Refusal as refusal:
+        findings = list(refusal.findings)
+    findings, session.notices = [*session.notices, *findings], []
+    public = Public.of(profile, session.options.cwd)
+    lines = [(each["name"], each["version"] or "-", each["state"], _kind_of(each["source"] or "")) for each in listed]
+    return BugReport(
+        public.text(session.profile_name),
+        _versions(session.host_version),
+        [PluginLine(*map(public.text, line)) for line in lines],
+        [public.finding(finding) for finding in findings],
+    )
+
+
+def _kind_of(source: str) -> str:
+    """A range stays. Of a place, only its kind does, since dshpm cannot know whether a repository is private."""
+    if not re.search(r"[:/\\]", source) or source.startswith("npm:"):
+        return source
+    if source.startswith(("link:", "file:")):
+        return source[:4]
+    return "url" if re.match(r"https?://.*\.(?:tgz|tar\.gz)", source) else "git"
+
+
+def _versions(dsh: str | None) -> dict[str, str | None]:
+    node, pnpm = context.which("node"), None
+    with suppress(Refusal):
+        pnpm = find.present()
+    return {
+        "dshpm": __version__,
+        "DSH": dsh,
+        "Node": _version_of([node], {}) if node else None,
+        "pnpm": _version_of(*pnpm) if pnpm else None,
+        "Python": platform.python_version(),
+        "System": f"{platform.system()} {platform.release()} {platform.machine()}",
+    }
+
+
+def _version_of(command: Sequence[str], env: Mapping[str, str]) -> str | None:
+    with suppress(OSError):
+        output = process.run([*command, "--version"], Path(Path(command[0]).anchor), env, timeout=60).stdout
+        return found[0] if (found := re.search(r"\d+\.\d+[\w.-]*", output)) else None
+    return None
+
+
+class Public(NamedTuple):
+    """Makes a text fit to publish. A plugin's error can quote anything that the plugin could read."""
+
+    profile: Profile
+    secrets: list[str]
+    folders: dict[str, str]
+    paths: list[str]
+    words: dict[str, str]
+
+    @classmethod
+    def of(cls, profile: Profile, cwd: Path) -> Public:
+        layout, user, env = profile.layout, context.user_home(), context.env()
+        files = [layout.patch, layout.home_patch, layout.manifest, layout.workspace, *home_files.paths(layout)]
+        files += [layout.folder / ".npmrc", user / ".npmrc"]
+        texts = [(profile.yaml(path).data or b"").decode(errors="replace") for path in files]
+        values = [value for path in files for _, value in leaves(profile.yaml(path).value) if isinstance(value, str)]
+        values += env.values()
+        places = [re.sub(r"\A(?:link|file):", "", value) for value in (*values, str(user), str(cwd))]
+        names = [user.name, *(env.get(name, "") for name in _USER_VARIABLES)]
+        machines = [platform.node(), *personal.hosts("\n".join([*texts, *values]))]
+        words = dict.fromkeys(machines, personal.ADDRESS) | dict.fromkeys(names, "<user>")
+        return cls(
+            profile,
+            sorted(set(_secrets(profile, texts)), key=len, reverse=True),
+            _folders(profile),
+            list(filter(personal.is_path, set(places))),
+            {word: label for word, label in words.items() if len(word) > 1},
+        )
+
+    def text(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, secrets.MASK) if len(secret) >= _SHORTEST_SECRET else text
+        text = personal.without_places(secrets.replace_in_text(text), self.folders, self.paths)
+        return personal.without_words(text, self.words)
+
+    def finding(self, finding: Finding) -> Finding:
+        def place(at: Place | None) -> Place | None:
+            return at and Place(self.text(str(at.file)), at.line)
+
+        return replace(
+            finding,
+            message=self.text(secrets.hide(finding.message, [layer.items for layer in self.profile.user_layers])),
+            hint=self.text(finding.hint),
+            at=place(finding.at),
+            see=place(finding.see),
+            plugin=finding.plugin and self.text(finding.plugin),
+        )
+
+
+def _secrets(profile: Profile, texts: list[str]) -> Iterator[str]:
+    """The files are read as text, so that one which does not parse counts too."""
+    found: list[str] = []
+
+    def note(secret: str) -> str:
+        found.append(secret.strip())
+        return secret
+
+    for text in texts:
+        secrets.replace_in_file(text, note, is_code=False)
+    yield from found
+    yield from (value for name, value in context.env().items() if name != "PWD" and secrets.is_secret_key(name, value))
+    credentials = leaves(profile.yaml(profile.layout.home / CREDENTIALS).value)
+    yield from (value for path, value in credentials if isinstance(value, str) and path[-1:] != ("kind",))
+
+
+def _folders(profile: Profile) -> dict[str, str]:
+    home = profile.layout.home
+    found = {str(home): "$DSH_HOME", os.path.realpath(home): "$DSH_HOME"}
+    for name, plugin in plugins(profile).items():
+        if plugin.package and not plugin.package.real_root.is_relative_to(os.path.realpath(home)):
+            found[str(plugin.package.real_root)] = f"<{name}>"
+    return found
