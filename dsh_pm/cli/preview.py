@@ -1,21 +1,127 @@
-"""A change in words: what it does or would do, and how to go back."""
+"""A change in words: what it does or would do, and how to go back. It fits one screen, unless --diff asks for all."""
 
 from __future__ import annotations
 
-from dsh_pm.cli.report import Report
+from collections.abc import Iterator
+from pathlib import Path
+
+from dsh_pm.cli import terminal
+from dsh_pm.cli.report import Cell, Report, pad, width_of
+from dsh_pm.diagnostics.finding import Finding, Place
+from dsh_pm.edits import config_diff, short_diff
+from dsh_pm.edits.actions import Action
 from dsh_pm.edits.folder_plan import FolderPlan
-from dsh_pm.language import _
+from dsh_pm.edits.plan import Plan
+from dsh_pm.formats import secrets
+from dsh_pm.language import _, plural
 from dsh_pm.operations.change import Outcome
 from dsh_pm.operations.session import Session
+from dsh_pm.profile.layout import Layout
+
+_COLOURS = {"+": "green", "-": "red", "~": "yellow", "@": "cyan"}
+_SCREEN_LINES = 24
+_OTHER_LINES = 5
+"""The progress, the heading, the hint at --diff, the closing, and a line that the command may add."""
+_FEWEST_DIFF_LINES = 4
+_MOST_KEYS = 6
+_WIDEST_SUBJECT = _WIDEST_VALUE = 40
+_WIDEST_DIFF_LINE = 120
+
+Line = tuple[Cell, ...]
 
 
 def show(report: Report, session: Session, outcome: Outcome, whole_diff: bool) -> None:
-    plan, is_dry = outcome.plan, session.options.dry_run
-    report.changed = plan.changed
+    report.changed = outcome.plan.changed
     report.result.update(restart=outcome.restart, change=outcome.change)
-    report.show_plan(plan.actions, plan.findings, session.home)
-    report.show_diff(plan.diff() if plan.changed and (is_dry or whole_diff or report.as_json) else "")
+    show_plan(report, outcome.plan, whole_diff, with_diff=session.options.dry_run)
     report.say(" ".join(_closing(session, outcome)))
+
+
+def show_plan(report: Report, plan: Plan, whole_diff: bool, with_diff: bool) -> None:
+    report.actions, report.result["diff"] = plan.actions, plan.diff() if report.as_json else ""
+    lines = list(action_lines(plan, terminal.arrow(), whole_diff)) if report.is_talking else []
+    for line in lines:
+        report.say(*line)
+    report.tell_about_change(plan.findings)
+    if report.is_talking and whole_diff:
+        for text in plan.diff().split("\n")[:-1]:
+            terminal.say((text, "bold" if text.startswith(("--- ", "+++ ")) else _COLOURS.get(text[:1], "")))
+    elif report.is_talking and with_diff and plan.shown_files():
+        _show_short_diff(plan, _SCREEN_LINES - _OTHER_LINES - len(lines) - sum(map(_height, plan.findings)))
+
+
+def action_lines(plan: Plan, arrow: str, is_whole: bool) -> Iterator[Line]:
+    """A line for each action, and below it one for each config value that it changes."""
+    is_editing = any(action.kind.endswith(("-row", "-override", "-preset")) for action in plan.actions)
+    changes = config_diff.changes(plan) if is_editing else {}
+    subjects = [_subject(action, plan.after.layout) for action in plan.actions]
+    width = min(max(map(width_of, subjects), default=0), _WIDEST_SUBJECT)
+    for action, subject in zip(plan.actions, subjects, strict=True):
+        yield " ", (action.sign, _COLOURS[action.sign]), " ", (pad(subject, width), "bold"), f"  {action.detail}"
+        found = changes.get(action, [])
+        shown = found if is_whole or len(found) <= _MOST_KEYS else found[: _MOST_KEYS - 1]
+        for key, old, new in shown:
+            old, new = (old, new) if is_whole else _shortened(old, new)
+            yield f"     {key}", ": ", (old, "red"), f" {arrow} ", (new, "green")
+        if count := len(found) - len(shown):
+            yield "     ", (plural("and {count} more key", "and {count} more keys", count).format(count=count), "dim")
+
+
+def diff_lines(plan: Plan) -> list[str]:
+    """The lines that a person would have edited, each run below its place."""
+    lines = []
+    for hunk in short_diff.hunks(plan):
+        lines += [f"@@ {_place(hunk.at, plan.after.layout)}", *hunk.lines]
+    hidden = [*plan.hidden, *config_diff.marked_secrets(plan)] if lines else []
+    return [line[0] + secrets.hide_all(line[1:], hidden) for line in lines]
+
+
+def _show_short_diff(plan: Plan, room: int) -> None:
+    lines = diff_lines(plan)
+    shown = lines[: max(room, _FEWEST_DIFF_LINES)]
+    if shown and shown[-1].startswith("@@"):
+        shown.pop()
+    for line in shown:
+        terminal.say((terminal.one_line(_clipped(line, _WIDEST_DIFF_LINE)), _COLOURS[line[0]]))
+    if count := sum(not line.startswith("@@") for line in lines[len(shown) :]):
+        hint = plural(
+            "{count} more line changes. To see the whole diff, add --diff.",
+            "{count} more lines change. To see the whole diff, add --diff.",
+            count,
+        )
+        terminal.say((hint.format(count=count), "dim"))
+    else:
+        terminal.say((_("To see the whole diff, add --diff."), "dim"))
+
+
+def _height(finding: Finding) -> int:
+    return 1 + finding.message.count("\n") + sum(map(bool, (finding.at, finding.see, finding.hint)))
+
+
+def _subject(action: Action, layout: Layout) -> str:
+    return _place(action.at, layout) if action.at else f"{action.name} {action.version or ''}".strip()
+
+
+def _place(at: Place, layout: Layout) -> str:
+    file = Path(at.file)
+    if file.is_relative_to(layout.presets):
+        return str(Place(file.relative_to(layout.presets).as_posix(), at.line))
+    return str(Place(f"$DSH_HOME/{file.name}" if file.parent == layout.home else file.name, at.line))
+
+
+def _shortened(old: str, new: str) -> tuple[str, str]:
+    """Long values are shown from near the place where they start to differ."""
+    shared = next(
+        (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new))
+    )
+    start = shared - _WIDEST_VALUE // 4
+    if start > _WIDEST_VALUE // 4 and max(len(old), len(new)) > _WIDEST_VALUE:
+        old, new = f"...{old[start:]}", f"...{new[start:]}"
+    return _clipped(old, _WIDEST_VALUE), _clipped(new, _WIDEST_VALUE)
+
+
+def _clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 3]}..."
 
 
 def _closing(session: Session, outcome: Outcome) -> list[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from dsh_pm.cli import cells, terminal
-from dsh_pm.diagnostics.finding import Finding, Place, Severity
+from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.formats.values import Value, to_json
 from dsh_pm.language import _
@@ -23,14 +23,7 @@ if TYPE_CHECKING:
 SCHEMA = 1
 Cell = str | tuple[str, str]
 """Text, or text and its colour."""
-_COLOURS = {
-    Severity.ERROR: "red",
-    Severity.WARNING: "yellow",
-    Severity.INFO: "cyan",
-    "+": "green",
-    "-": "red",
-    "~": "yellow",
-}
+_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
 
 @dataclass
@@ -58,10 +51,10 @@ class Report:
 
     def table(self, rows: Sequence[Sequence[Cell]]) -> None:
         safe = [[(_safe(c), "") if isinstance(c, str) else (_safe(c[0]), c[1]) for c in row] for row in rows]
-        widths = [max(_width(cell[0]) for cell in column) for column in zip(*safe, strict=True)]
+        widths = [max(width_of(cell[0]) for cell in column) for column in zip(*safe, strict=True)]
         for row in safe if self.is_talking else ():
             count = max((index + 1 for index, (text, _colour) in enumerate(row) if text), default=0)
-            padded = [(_padded(text, width + 2), colour) for (text, colour), width in zip(row, widths, strict=True)]
+            padded = [(pad(text, width + 2), colour) for (text, colour), width in zip(row, widths, strict=True)]
             terminal.say(*padded[: count - 1], *row[count - 1 : count])
 
     def tell(self, findings: Iterable[Finding], stream: TextIO | None = None) -> None:
@@ -77,14 +70,8 @@ class Report:
                     flush=True,
                 )
 
-    def show_plan(self, actions: Sequence[Action], findings: Sequence[Finding], home: Path) -> None:
-        self.actions = actions
-        subjects = [_subject(action, home) for action in actions]
-        width = min(max(map(_width, subjects), default=0), 40)
-        for action, subject in zip(actions, subjects, strict=True):
-            self.say(
-                " ", (action.sign, _COLOURS[action.sign]), " ", (_padded(subject, width), "bold"), f"  {action.detail}"
-            )
+    def tell_about_change(self, findings: Sequence[Finding]) -> None:
+        """Notes are a part of the result, and stand below the actions."""
         for note in findings:
             if note.severity is Severity.INFO:
                 self.findings.append(note)
@@ -92,12 +79,6 @@ class Report:
                     hint = f"\n   {_continued(note.hint, '   ')}" if note.hint else ""
                     terminal.say(" * ", _continued(note.message, "   "), (hint, "dim"))
         self.tell(finding for finding in findings if finding.severity is not Severity.INFO)
-
-    def show_diff(self, diff: str) -> None:
-        self.result["diff"] = diff
-        for line in diff.split("\n")[:-1] if self.is_talking else ():
-            is_head = line.startswith(("--- ", "+++ "))
-            terminal.say((line, "bold" if is_head else {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], "")))
 
     def finish(self, ok: bool) -> None:
         if not self.as_json:
@@ -119,14 +100,6 @@ class Report:
         print(text.replace("##[", "#\\u0023["), flush=True)
 
 
-def _subject(action: Action, home: Path | None) -> str:
-    if not action.at:
-        return f"{action.name} {action.version or ''}".strip()
-    file = Path(action.at.file)
-    name = f"$DSH_HOME/{file.name}" if file.parent == home else file.name
-    return str(Place(name, action.at.line))
-
-
 def _print(finding: Finding, stream: TextIO) -> None:
     lines = [f": {_continued(finding.message)}"]
     if finding.at:
@@ -146,13 +119,13 @@ def _continued(text: str, margin: str = "  ") -> str:
     return terminal.continued(replace_in_text(text), margin)
 
 
-def _width(text: str) -> int:
+def width_of(text: str) -> int:
     """A Chinese character takes two columns."""
     return len(text) if text.isascii() else cells.cell_len(text)
 
 
-def _padded(text: str, width: int) -> str:
-    return text + " " * (width - _width(text))
+def pad(text: str, width: int) -> str:
+    return text + " " * (width - width_of(text))
 
 
 def annotation(finding: Finding) -> str:

@@ -32,6 +32,11 @@ def prepare_streams() -> None:
             reconfigure(errors="backslashreplace")
 
 
+def arrow() -> str:
+    """Other code pages lack it, or have a font that draws it two columns wide."""
+    return "→" if (sys.stdout.encoding or "").lower().startswith("utf") else "->"
+
+
 def in_github_actions() -> bool:
     return os.environ.get("GITHUB_ACTIONS") == "true"
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dsh_pm.edits.plan import Plan
@@ -28,6 +29,6 @@ class FolderPlan(Plan):
     def needs_restart(self) -> bool:
         return False
 
-    def diff(self) -> str:
+    def shown_files(self) -> dict[Path, tuple[bytes | None, bytes | None]]:
         """A new folder has nothing to be compared with."""
-        return "" if self.source else super().diff()
+        return {} if self.source else super().shown_files()

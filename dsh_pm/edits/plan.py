@@ -42,6 +42,8 @@ class Plan:
     """It brings back an earlier state, so pnpm does not run: each package is copied from its `hand_copy`."""
     pnpm_files: Path | None = None
     """For an exact plan: the folder whose records of pnpm replace those in node_modules."""
+    hidden: tuple[str, ...] = ()
+    """Texts that a preview masks, whatever key holds them."""
 
     @property
     def changed(self) -> bool:
@@ -51,14 +53,19 @@ class Plan:
     def needs_restart(self) -> bool:
         return restart.needs_restart(self.before, self.after, self.files)
 
-    def diff(self) -> str:
+    def shown_files(self) -> dict[Path, tuple[bytes | None, bytes | None]]:
         """dshpm's own records and private files are left out. A new profile is compared with DSH's template."""
         layout = self.after.layout
-        shown = {path: (self.before.read(path), new) for path, (_, new) in self.files.items()}
-        return "".join(
-            diff.unified(layout.relative(path), old, new)
-            for path, (old, new) in sorted(shown.items())
+        sides = {path: (self.before.read(path), new) for path, (_, new) in self.files.items()}
+        return {
+            path: (old, new)
+            for path, (old, new) in sorted(sides.items())
             if old != new and layout.records not in path.parents and path != layout.lock and not layout.is_private(path)
+        }
+
+    def diff(self) -> str:
+        return "".join(
+            diff.unified(self.after.layout.relative(path), *sides) for path, sides in self.shown_files().items()
         )
 
 

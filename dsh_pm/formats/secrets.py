@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from functools import lru_cache
 
@@ -81,7 +81,11 @@ def mask_at(path: KeyPath, value: Value) -> Value:
 
 def hide(text: str, value: Value) -> str:
     """Mask the secrets of a value wherever another program's output repeats them."""
-    words = {secret.source.strip("'\"`") if isinstance(secret, Js) else str(secret) for secret in _secrets_in(value)}
+    found = _secrets_in(value)
+    return hide_all(text, {secret.source.strip("'\"`") if isinstance(secret, Js) else str(secret) for secret in found})
+
+
+def hide_all(text: str, words: Iterable[str]) -> str:
     for word in sorted({line for text in words for line in text.splitlines()}, key=len, reverse=True):
         if len(word.strip()) >= _SHORTEST_TO_SEARCH_FOR:
             text = text.replace(word, MASK)

@@ -23,9 +23,12 @@ def test_generated_secrets_are_in_no_output_and_come_back_through_sync(world):
         assert MARK not in text.replace(str(world.folder), ""), words
         return text
 
-    assert "case149" in run("sync", "plain.yml", "--dry-run")
+    assert "case149" in run("sync", "plain.yml", "--dry-run", "--diff")
     for words in ("sync plain.yml", "show mine", "config get mine", "remove mine --dry-run", "undo --dry-run"):
-        assert all("***" in run(*words.split(), *flags) for flags in (["--json"], [])[: 1 if "sync" in words else 2])
+        whole = ["--diff"] if "--dry-run" in words else []
+        assert all("***" in run(*words.split(), *flags) for flags in (["--json"], whole)[: 1 if "sync" in words else 2])
+    write(world.work, {"emptied.yml": "patch: [{insert: [{id: mine, name: 'cordis:group', config: {}}]}]\n"})
+    assert "→" in run("sync", "emptied.yml", "--dry-run", "--diff") and "→" in run("sync", "emptied.yml", "--dry-run")
     run("config", "set", "mine", "case0", f"{{apiKey: {{a: x{MARK}}}}}", "--dry-run")
     run("config", "set", "mine", "password", f"*x{MARK}", status=1)
     run("add", "otter", "--config", f"password：x{MARK}", status=1)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from dsh_pm.cli import preview
 from dsh_pm.cli.command import READS, command
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.report import Cell
@@ -12,7 +13,7 @@ from dsh_pm.language import _
 from dsh_pm.operations import history as operation
 
 
-@command(READS)
+@command(("diff", *READS))
 def main(
     cli: Invocation,
     change: Annotated[int | None, typer.Argument(metavar="[ID]", help="Show this entry's actions and diff.")] = None,
@@ -33,8 +34,7 @@ def main(
     else:
         fields, plan = operation.entry(cli.session, change)
         _list(cli, [fields], [])
-        cli.report.show_plan(plan.actions, (), cli.session.home)
-        cli.report.show_diff(plan.diff())
+        preview.show_plan(cli.report, plan, cli.flags.diff, with_diff=True)
 
 
 def _list(cli: Invocation, changes: list[operation.ChangeFields], if_empty: list[Cell]) -> None:
