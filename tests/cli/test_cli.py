@@ -8,21 +8,11 @@ import sys
 import environment
 import picture
 import pytest
+from support.commands import commands
 from support.plugins import bundle, plain
 from support.world import DSHPM, NEW
 
-from dsh_pm.cli.app import build
-
 DOCUMENT_KEYS = {"schema", "ok", "changed", "dry_run", "home", "profile", "host", "actions", "result", "findings"}
-
-
-def commands(group=None, path=()):
-    group = group or build()
-    context = group.make_context("dshpm", [], resilient_parsing=True)
-    for name in group.list_commands(context):
-        if command := group.get_command(context, name):
-            yield (*path, name), command
-            yield from commands(command, (*path, name)) if hasattr(command, "commands") else ()
 
 
 def test_every_help_has_an_example_that_parses_and_fits_80_columns(world):

@@ -1,0 +1,91 @@
+"""What scripts rely on. fixtures/released/contract.json was recorded from dshpm 0.1.0; only ever add to it."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support.commands import commands
+from support.plugins import bundle, preset, write
+
+from dsh_pm.diagnostics import registry
+
+RELEASED = json.loads((Path(__file__).parents[1] / "fixtures/released/contract.json").read_bytes())
+STORY = [
+    "add contract-otter@1.0.0 --check",
+    "add contract-otter@1.0.0 --config minutes=5",
+    "add ./heron --audit --dry-run",
+    "add ./clash",
+    "add",
+    "list",
+    "list --outdated",
+    "show contract-otter",
+    "config get contract-otter",
+    "config set contract-otter minutes 6",
+    "config unset contract-otter minutes",
+    "update --latest",
+    "disable contract-otter",
+    "enable contract-otter",
+    "preset add ./brief",
+    "preset list",
+    "export -o dshpm.yml",
+    "sync dshpm.yml --check",
+    "preset remove brief",
+    "audit contract-otter",
+    "search otter",
+    "doctor",
+    "doctor --fix",
+    "bisect",
+    "uninstall contract-otter",
+    "undo",
+    "history",
+]
+
+
+def fields(value, path=""):
+    """Each place in a JSON document, with the type that it holds. Null fits any type."""
+    if isinstance(value, dict):
+        return {field for key, item in value.items() for field in fields(item, f"{path}.{key}")}
+    if isinstance(value, list):
+        return {path, *(field for item in value for field in fields(item, f"{path}[]"))}
+    return {path} if value is None else {path, f"{path}: {type(value).__name__}"}
+
+
+def tell_story(world):
+    world.registry.publish(bundle("contract-otter"), bundle("contract-otter", "1.1.0"))
+    world.local("heron", bundle("heron"))
+    world.local("clash", bundle("clash", row="storage"))
+    world.local("brief", preset())
+    entry = {"name": "otter", "description": {"en": "An otter."}, "url": "https://github.com/pond/otter", "stars": 3}
+    write(world.work, {"index.json": json.dumps({"plugins": [{**entry, "npm": "contract-otter"}]})})
+    world.env["DSHPM_CATALOG"] = str(world.work / "index.json")
+    for line in STORY:
+        run = world.json(*line.split(), status=None)
+        kinds = sorted({action["kind"] for action in run.json["actions"]})
+        yield line, {"status": run.status, "kinds": kinds, "fields": sorted(fields(run.json))}
+
+
+def parameters(command):
+    """Each flag with whether it takes a value, and how many values each argument takes."""
+    options = [each for each in command.params if each.opts[0].startswith("-")]
+    flags = {flag: not option.is_flag for option in options for flag in option.opts}
+    return {"flags": flags, "arguments": [each.nargs for each in command.params if each not in options]}
+
+
+@pytest.mark.parametrize("name", RELEASED["commands"])
+def test_a_released_command_keeps_its_flags_and_arguments(name):
+    command = dict(commands(aliases=True))[tuple(name.split())]
+    was, now = RELEASED["commands"][name], parameters(command)
+    assert was["flags"].items() <= now["flags"].items()
+    assert now["arguments"][: len(was["arguments"])] == was["arguments"]
+    assert not any(each.required for each in command.params[len(was["arguments"]) :])
+
+
+def test_every_released_code_is_still_declared():
+    assert set(RELEASED["codes"]) - registry.codes().keys() == set()
+
+
+def test_exit_statuses_and_json_fields_are_as_released(world):
+    for line, now in tell_story(world):
+        was = RELEASED["story"][line]
+        assert (now["status"], now["kinds"]) == (was["status"], was["kinds"]), line
+        assert set(was["fields"]) - set(now["fields"]) == set(), line
