@@ -6,11 +6,13 @@ DSH is what `dshpm --dsh` takes. A new release needs nothing more than this comm
 """
 
 import argparse
+import os
 import shutil
 import sys
 from pathlib import Path
 
 from dsh_pm.host import find, identity, measure, releases, table
+from dsh_pm.system import context
 
 
 def differences(stored, parts):
@@ -26,6 +28,7 @@ def differences(stored, parts):
     return [name for name, part in parts.items() if own(name, stored.part(name) or {}) != own(name, part)]
 
 
+@context.use(context.Context(os.environ))
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--check", action="store_true", help="fail if the table differs, and write nothing")

@@ -1,5 +1,6 @@
 import os
 import signal
+from contextlib import ExitStack
 
 import environment
 import pytest
@@ -7,6 +8,8 @@ from hypothesis import HealthCheck, settings
 from support.github import GitHub
 from support.registry import Registry
 from support.world import NEW, OLD, SHARED, World
+
+from dsh_pm.system import context
 
 settings.register_profile(
     "quick", max_examples=250, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -18,6 +21,7 @@ settings.load_profile("quick")
 POSIX_ONLY = [
     "builds",
     "cli",
+    "common_options",
     "concurrency",
     "failures",
     "finding_tools",
@@ -79,6 +83,9 @@ def shared_data():
     return SHARED / "data"
 
 
-def pytest_configure():
+def pytest_configure(config):
+    # Tests that call the code directly have no operation around them to hand in the environment.
+    config.add_cleanup((stack := ExitStack()).close)
+    stack.enter_context(context.use(context.Context(os.environ)))
     # A shell ignores SIGINT in background jobs, and children would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)

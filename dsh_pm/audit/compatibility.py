@@ -94,7 +94,7 @@ def runtimes(subject: Subject) -> Iterator[Evidence]:
 
 def _find(subject: Subject, runtime: str) -> str | None:
     if runtime == facts.GIT_BASH:
-        bash = git_bash.find() if sys.platform == "win32" else context.which("bash")
+        bash = git_bash.find(context.env()) if sys.platform == "win32" else context.which("bash")
         return None if bash and git_bash.is_wsl_launcher(bash) else bash
     if runtime == "Electron" and (
         subject.profile.layout.name == "desktop" or "electron" in subject.package.dependencies

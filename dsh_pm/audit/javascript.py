@@ -103,24 +103,36 @@ def _call(node: Node, scope: Scope) -> Iterator[Fact]:
     if first is None or arguments is None:
         return
     if callee in ("require", "import", "__require") or name == "getBuiltinModule":
-        yield from _module(module := scope.literal(first), line, is_required=callee != "import")
-        if re.match("https?://", module):
-            yield Fact(Kind.DANGER, facts.DOWNLOAD_AND_RUN, line)
+        yield from _load(scope.literal(first), line, is_required=callee != "import")
     elif callee.endswith("ctx.get") and (wanted := scope.literal(first)) in _SERVICES:
         yield Fact(Kind.CAPABILITY, _SERVICES[wanted], line)
     elif service == "shell" or (name in _RUNS and not _is_of_a_regex(function, scope)):
         yield from facts.in_arguments(scope.words(arguments), line)
-        if _DECODES.search(scope.origin(first)) and (name != "exec" or _SHELL_EXEC.fullmatch(callee)):
-            yield Fact(Kind.DANGER, "runs encoded commands", line)
+        yield from _decoded_command(first, scope, line) if name != "exec" or _SHELL_EXEC.fullmatch(callee) else ()
     elif name in _EVALUATES or (name == "then" and short(first) in _EVALUATES):
-        code = scope.origin(arguments)
-        is_fetched = _FETCHED.search(code) or _in_download_callback(arguments)
-        if is_fetched or _DECODES.search(code):
-            yield Fact(Kind.DANGER, facts.DOWNLOAD_AND_RUN if is_fetched else "evaluates encoded code", line)
+        yield from _evaluation(arguments, scope, line)
     elif name == "listen" and (port := scope.literal(scope.member(first, "port") or first)).isdigit() and int(port):
         yield Fact(Kind.CLAIM, f"port {port}", line)
     elif claim := _CLAIMS.search(callee):
         yield from _claim((claim[1] or claim[2]).lower(), first, scope)
+
+
+def _load(module: str, line: int, is_required: bool) -> Iterator[Fact]:
+    yield from _module(module, line, is_required=is_required)
+    if re.match("https?://", module):
+        yield Fact(Kind.DANGER, facts.DOWNLOAD_AND_RUN, line)
+
+
+def _decoded_command(command: Node, scope: Scope, line: int) -> Iterator[Fact]:
+    if _DECODES.search(scope.origin(command)):
+        yield Fact(Kind.DANGER, "runs encoded commands", line)
+
+
+def _evaluation(arguments: Node, scope: Scope, line: int) -> Iterator[Fact]:
+    code = scope.origin(arguments)
+    is_fetched = _FETCHED.search(code) or _in_download_callback(arguments)
+    if is_fetched or _DECODES.search(code):
+        yield Fact(Kind.DANGER, facts.DOWNLOAD_AND_RUN if is_fetched else "evaluates encoded code", line)
 
 
 def _is_of_a_regex(function: Node, scope: Scope) -> bool:

@@ -8,6 +8,7 @@ from dsh_pm import rules
 from dsh_pm.audit import behavior, compatibility, facts, provenance, reading
 from dsh_pm.audit.check import Check, Subject
 from dsh_pm.diagnostics import audit as codes
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.edits import activate, install, plan
 from dsh_pm.edits.builds import Consent
@@ -91,7 +92,7 @@ def of_plan(made: Plan, resolver: Resolver) -> list[Audit]:
             made.before, package, source, False, _read(package), made.findings, builds, resolver, together
         )
         done.append(_run(subject))
-    kept = {finding.plugin for finding in made.findings if finding.code == "unchanged"}
+    kept = {finding.plugin for finding in made.findings if general.UNCHANGED.matches(finding)}
     return done + [
         of_installed(made.after, plugin, plugin.package, resolver)
         for plugin in plugins(made.after).values()

@@ -15,6 +15,7 @@ from dsh_pm.cli import completion, invocation, terminal
 from dsh_pm.cli.command import Group
 from dsh_pm.diagnostics import finding
 from dsh_pm.language import _
+from dsh_pm.system import context
 
 ALIASES = {"install": "add", "rm": "remove", "uninstall": "remove", "ls": "list", "upgrade": "update"}
 COMPLETE_VARIABLE = "_DSHPM_COMPLETE"
@@ -110,6 +111,7 @@ def _interrupt(*_arguments: object) -> None:
     raise KeyboardInterrupt
 
 
+@context.use(context.Context(os.environ))
 def run(arguments: list[str]) -> int:
     """Return the exit status."""
     terminal.prepare_streams()

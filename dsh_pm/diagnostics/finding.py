@@ -50,26 +50,12 @@ class Finding:
         return self.severity is Severity.ERROR
 
 
-@dataclass(frozen=True)
-class Caution(Finding):
-    severity: Severity = Severity.WARNING
-
-
-@dataclass(frozen=True)
-class Note(Finding):
-    severity: Severity = Severity.INFO
-
-
 class Refusal(Exception):
     """The command cannot go on. The findings say why, and what to do next."""
 
     def __init__(self, *findings: Finding) -> None:
         super().__init__("; ".join(finding.message for finding in findings))
         self.findings = findings
-
-
-def refuse(code: str, message: str, hint: str = "", at: Place | None = None, plugin: str | None = None) -> Refusal:
-    return Refusal(Finding(code, message, hint, at, plugin=plugin))
 
 
 def suggest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str:

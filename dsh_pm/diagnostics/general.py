@@ -61,6 +61,20 @@ UNREADABLE = Diagnostic(
     hint="Run 'dshpm doctor --fix', or fix that line by hand.",
     explanation="A file that the command needs does not parse. Run `dshpm doctor --fix`, or fix the line by hand.",
 )
+WRONG_FIELD = UNREADABLE.variant("{field} in package.json must be {kind}", "Fix it by hand.")
+NOT_A_LIST = UNREADABLE.variant("cordis.patch.yml does not hold a list", UNREADABLE.hint)
+NO_PROFILE = Diagnostic(
+    "no-profile",
+    ERROR,
+    message="there is no profile '{name}' in {home}",
+    hint="'dshpm profile list' shows the profiles.",
+    explanation="No profile has that name. `dshpm profile list` shows them. `dshpm add` creates a new one.",
+)
+NO_PROFILE_AMONG = NO_PROFILE.variant(NO_PROFILE.message, "{suggestion}Profiles: {names}.")
+NO_PROFILE_YET = NO_PROFILE.variant(NO_PROFILE.message, "There are no profiles yet. 'dshpm add' creates one.")
+NO_DESKTOP_PROFILE = NO_PROFILE.variant(
+    "there is no desktop profile in {home}", "Start the Desktop app once, which creates it, and quit the app."
+)
 CANNOT_EDIT = Diagnostic(
     "cannot-edit",
     ERROR,

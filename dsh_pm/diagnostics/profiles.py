@@ -86,10 +86,3 @@ FAILED_PROFILES = Diagnostic(
 IN_NO_PROFILE = plugins.UNKNOWN_NAME.variant(
     "no profile has a plugin '{name}'", "'dshpm list -p NAME' shows what is installed."
 )
-NO_PROFILE = Diagnostic(
-    "no-profile",
-    ERROR,
-    message="there is no profile '{name}' in {home}",
-    hint="'dshpm profile list' shows the profiles.",
-    explanation="No profile has that name. `dshpm profile list` shows them.",
-)

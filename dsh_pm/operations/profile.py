@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TypedDict
 
 from dsh_pm import rules
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import profiles as codes
 from dsh_pm.diagnostics.finding import Refusal, Severity
 from dsh_pm.edits import profile_copy, profile_remove
@@ -89,7 +90,7 @@ def remove(session: Session, name: str) -> change.Outcome:
 
     def make(profile: Profile) -> Plan:
         if not profile.require_existing().exists:
-            raise codes.NO_PROFILE.refusal(name=name, home=session.home)
+            raise general.NO_PROFILE.refusal(name=name, home=session.home)
         return profile_remove.remove(profile)
 
     return change.run(session, f"profile remove {name}", make, boot=False)

@@ -43,7 +43,7 @@ def present() -> Pnpm | None:
 
 def _major(pnpm: Pnpm) -> int:
     def ask() -> int:
-        outcome = process.run([*pnpm.command, "--version"], Path(Path.cwd().anchor), pnpm.env, timeout=60)
+        outcome = process.run([*pnpm.command, "--version"], Path(cache.folder().anchor), pnpm.env, timeout=60)
         return int(outcome.stdout.partition(".")[0] if outcome.status == 0 else "")
 
     with suppress(OSError, ValueError):

@@ -69,7 +69,7 @@ def is_link(path: Path) -> bool:
 def link(target: str, path: Path) -> None:
     """Link a folder as pnpm does. A junction needs no privilege, where a symbolic link on Windows does."""
     if sys.platform == "win32":
-        import _winapi
+        import _winapi  # noqa: PLC0415  It exists only there.
 
         _winapi.CreateJunction(os.path.join(path.parent, target.removeprefix("\\\\?\\")), str(path))
     else:

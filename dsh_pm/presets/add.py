@@ -29,6 +29,7 @@ from dsh_pm.rules.presets import folder_faults
 from dsh_pm.sources import trees
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Folder, Git, Npm, Source
+from dsh_pm.system import context
 
 
 class IfPresent(Enum):
@@ -53,7 +54,7 @@ class PackagedPreset:
 
 def is_fault(finding: Finding) -> bool:
     """The host starts in spite of it, so `doctor` only warns, but the preset would not work."""
-    return finding.code in ("preset-broken", "preset-id", "preset-persona")
+    return finding.code in (codes.PRESET_BROKEN.code, codes.PRESET_ID.code, codes.PRESET_PERSONA.code)
 
 
 def find(profile: Profile, source: Source, resolver: Resolver) -> list[PackagedPreset]:
@@ -206,7 +207,7 @@ def _advice(profile: Profile, preset_id: str, contents: dict[str, bytes]) -> lis
         if is_windows_only and not has_twin and sys.platform != "win32":
             found.append(codes.WINDOWS_ONLY(row=row.label, id=preset_id, at=row.origin.place("disabled")))
     if any(b"GIT_BASH" in data or b"bash.exe" in data for data in contents.values()):
-        found += git_bash_advice(preset_id, git_bash.find(), sys.platform == "win32")
+        found += git_bash_advice(preset_id, git_bash.find(context.env()), sys.platform == "win32")
     return found
 
 

@@ -10,7 +10,7 @@ _FOLDERS = (("ProgramFiles", "Git"), ("ProgramFiles(x86)", "Git"), ("LOCALAPPDAT
 _WSL_FOLDERS = ("system32", "sysnative", "syswow64", "windowsapps")
 
 
-def find(env: Mapping[str, str] = os.environ, exists: Callable[[str], bool] = os.path.lexists) -> str | None:
+def find(env: Mapping[str, str], exists: Callable[[str], bool] = os.path.lexists) -> str | None:
     """The first bash.exe that is not WSL's launcher; failing that, the launcher."""
     if (chosen := env.get("GIT_BASH")) and exists(chosen):
         return chosen

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, lookup, mapping
+from dsh_pm.language import _
 from dsh_pm.profile.files import JsonFile
 
 BUNDLES = ("dsh", "profile", "bundles")
@@ -29,7 +30,7 @@ class Manifest:
     @classmethod
     def of(cls, data: bytes | None) -> Manifest:
         """Empty if there is no file, or it cannot be read."""
-        return cls(JsonFile.read(Path(), lambda _: data).fields)
+        return cls(JsonFile.read(Path(), lambda _path: data).fields)
 
     @cached_property
     def specs(self) -> dict[str, str]:
@@ -47,9 +48,9 @@ class Manifest:
         """The first field that has the wrong type, and what it must be."""
         for path in [(section,) for section in _SECTIONS] + [BUNDLES[:1], BUNDLES[:2]]:
             if (value := lookup(self.fields, path)) not in (MISSING, None) and not isinstance(value, dict):
-                return path, "an object"
+                return path, _("an object")
         listed = lookup(self.fields, BUNDLES)
-        return (BUNDLES, "a list of names") if listed not in (MISSING, None) and listed != self.bundles else None
+        return (BUNDLES, _("a list of names")) if listed not in (MISSING, None) and listed != self.bundles else None
 
     def section(self, name: str) -> str | None:
         return next((section for section in reversed(_SECTIONS) if name in mapping(self.fields.get(section))), None)
@@ -60,7 +61,9 @@ class Manifest:
             return Manifest(assigned(self.fields, (section, name), spec))
         fields = self.drop(name).fields
         entries = list(mapping(fields.get(section)).items())
-        entries.insert(next((i for i, (other, _) in enumerate(entries) if other > name), len(entries)), (name, spec))
+        entries.insert(
+            next((i for i, (other, _spec) in enumerate(entries) if other > name), len(entries)), (name, spec)
+        )
         return Manifest({**fields, section: dict(entries)})
 
     def drop(self, name: str) -> Manifest:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from dsh_pm.diagnostics.finding import Finding, Place, refuse, suggest
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics.finding import Finding, Place, suggest
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import KeyPath, TextError, Value, lookup, mapping, same
 from dsh_pm.formats.yaml_document import Document
@@ -19,8 +20,6 @@ from dsh_pm.profile.installs import Install, Packages
 from dsh_pm.profile.layout import WORKSPACE, Layout
 from dsh_pm.profile.manifest import Manifest
 from dsh_pm.profile.package import Package, unmet_ranges
-
-_MEND = "Run 'dshpm doctor --fix', or correct that line by hand."
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +45,7 @@ class Profile:
         if profile.exists:
             return profile
         if layout.name == "desktop":
-            hint = "Start the Desktop app once, which creates it, and quit the app."
-            raise refuse("no-profile", f"there is no desktop profile in {layout.home}", hint)
+            raise general.NO_DESKTOP_PROFILE.refusal(home=layout.home)
         template = layout.template(host.template(layout.name))
         return cls(layout, host, profile.disk, {path: data for path, data in template.items() if not path.exists()})
 
@@ -61,8 +59,9 @@ class Profile:
         if self.exists or self.layout.name in self.host.known.templates:
             return self
         names = [other.name for other in self.layout.profiles()]
-        hint = suggest(self.layout.name, names) + f"Profiles: {', '.join(names) or 'none yet'}."
-        raise refuse("no-profile", f"there is no profile '{self.layout.name}' in {self.layout.home}", hint)
+        name, home = self.layout.name, self.layout.home
+        code = general.NO_PROFILE_AMONG if names else general.NO_PROFILE_YET
+        raise code.refusal(name=name, home=home, suggestion=suggest(name, names), names=", ".join(names))
 
     def read(self, path: Path) -> bytes | None:
         return self.edits[path] if path in self.edits else self.disk.read(path)
@@ -161,10 +160,11 @@ class Profile:
         """Refuse to plan around a file whose content is unknown."""
         for file in (self.manifest_file, *files):
             if file.error:
-                raise refuse("unreadable", f"{Path(file.path).name} cannot be read: {file.error}", _MEND, file.place())
+                raise general.UNREADABLE.refusal(name=Path(file.path).name, cause=file.error, at=file.place())
         if problem := self.manifest.misshapen:
-            message = f"{'.'.join(map(str, problem[0]))} in package.json must be {problem[1]}"
-            raise refuse("unreadable", message, "Correct it by hand.", self.manifest_file.place(problem[0]))
+            path, kind = problem
+            at = self.manifest_file.place(path)
+            raise general.WRONG_FIELD.refusal(field=".".join(map(str, path)), kind=kind, at=at)
 
     def require_rows(self) -> Profile:
         """Refuse to judge rows while a patch file of the user's cannot be read."""
@@ -172,7 +172,7 @@ class Profile:
         self.require_readable(*files)
         for file in files:
             if file.document and not patch.is_blank(file) and not isinstance(file.value, list):
-                raise refuse("unreadable", "cordis.patch.yml does not hold a list", _MEND, file.place())
+                raise general.NOT_A_LIST.refusal(at=file.place())
         return self
 
     def write(self, path: Path, data: bytes | None) -> Profile:
@@ -186,8 +186,7 @@ class Profile:
         try:
             edited = change(document)
         except TextError as error:
-            hint = "Make this edit by hand, or spell out the aliased value first."
-            raise refuse("cannot-edit", f"{path.name}: {error}", hint, Place(path, error.line)) from None
+            raise general.CANNOT_EDIT.refusal(name=path.name, cause=error, at=Place(path, error.line)) from None
         return self if edited is document else self.write(path, edited.to_bytes())
 
     def with_json(self, path: Path, fields: dict[str, Value]) -> Profile:

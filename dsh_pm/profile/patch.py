@@ -8,19 +8,24 @@ from collections.abc import Collection, Iterator
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, mapping, truthy
 from dsh_pm.formats.yaml_document import Document
+from dsh_pm.language import _
 from dsh_pm.profile.files import YamlFile
 
 
 def misshapen(value: Value) -> Iterator[tuple[KeyPath, str, str]]:
     """Each part that stops the host: where it is, what is wrong, and what to write instead."""
     if not isinstance(value, list):
-        yield (), "it does not hold a list", "Start each item with '- '."
+        yield (), _("it does not hold a list"), _("Start each item with '- '.")
         return
     for index, item in enumerate(value):
         if not isinstance(item, dict):
-            yield (index,), "an item is empty or is no mapping", "Delete it, or write '- id: ...' or '- insert: ...'."
+            yield (
+                (index,),
+                _("an item is empty or is not a mapping"),
+                _("Delete it, or write '- id: ...' or '- insert: ...'."),
+            )
         elif truthy(rows := item.get("insert")) and not isinstance(rows, list):
-            yield (index, "insert"), "insert: does not hold a list", "Start each row under it with '- '."
+            yield (index, "insert"), _("insert: does not hold a list"), _("Start each row under it with '- '.")
         elif rows:
             yield from _misshapen_rows(rows, (index, "insert"))
 
@@ -28,7 +33,7 @@ def misshapen(value: Value) -> Iterator[tuple[KeyPath, str, str]]:
 def _misshapen_rows(rows: list[Value], path: KeyPath) -> Iterator[tuple[KeyPath, str, str]]:
     for index, row in enumerate(rows):
         if not isinstance(row, dict):
-            yield (*path, index), "a row is no mapping", "Write it as '- id: ID' with 'name: PACKAGE' below."
+            yield (*path, index), _("a row is not a mapping"), _("Write it as '- id: ID' with 'name: PACKAGE' below.")
         elif truthy(row.get("group")) and isinstance(row.get("config"), list):
             yield from _misshapen_rows(row["config"], (*path, index, "config"))
 

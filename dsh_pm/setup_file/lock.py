@@ -75,7 +75,7 @@ def _read(profile: Profile, setup: Setup) -> _Lock:
         assert entry.source is not None
         if install.is_in_box(profile, entry.source):
             sources.append(entry.source)
-        elif found := _claim(entry.source, unclaimed):
+        elif found := _claim(entry.source, unclaimed, profile.layout.folder):
             del unclaimed[found[0]]
             sources.append(found[1])
         elif isinstance(entry.source, Folder):
@@ -88,9 +88,9 @@ def _read(profile: Profile, setup: Setup) -> _Lock:
     return _Lock(file, sources)
 
 
-def _claim(source: Source, unclaimed: dict[str, tuple[str, str]]) -> tuple[str, Source | Recorded] | None:
+def _claim(source: Source, unclaimed: dict[str, tuple[str, str]], folder: Path) -> tuple[str, Source | Recorded] | None:
     for name, (text, locked) in unclaimed.items():
-        theirs, version = spec.recorded(name, text, Path.cwd()), locked.partition("(")[0]
+        theirs, version = spec.recorded(name, text, folder), locked.partition("(")[0]
         if isinstance(source, Npm) and isinstance(theirs, Npm) and name == source.name:
             fits = not source.wanted or not ranges.is_range(source.wanted) or ranges.satisfies(version, source.wanted)
             return (name, Recorded(name, text)) if fits else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+from dsh_pm.diagnostics import presets as preset_codes
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.edits import activate, config, install, plan, remove, toggle
@@ -74,7 +75,7 @@ def _synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent
 
 def is_fault(profile: Profile, finding: Finding) -> bool:
     """A preset that a plugin brings is judged as `add` judges it, and any other as `preset add` does."""
-    if finding.code not in ("preset-broken", "preset-id"):
+    if finding.code not in (preset_codes.PRESET_BROKEN.code, preset_codes.PRESET_ID.code):
         return False
     preset = presets.presets(profile).get(finding.subject or "")
     is_a_bundles = preset and preset.row and not preset.row.origin.layer.is_users

@@ -36,7 +36,7 @@ class Context(NamedTuple):
     listener: Listener = Listener()
 
 
-_current = ContextVar("context", default=Context(os.environ))  # noqa: B039
+_current: ContextVar[Context] = ContextVar("context")
 
 
 @contextmanager

@@ -3,13 +3,11 @@ import json
 import re
 import shutil
 
-import environment
 import pytest
 from support.plugins import bundle, plain, under, write
 from support.world import HOSTS, NEW, OLD
 
 from dsh_pm import rules
-from dsh_pm.diagnostics import registry
 from dsh_pm.host.model import Host
 from dsh_pm.profile import modules
 from dsh_pm.profile.layout import Layout
@@ -191,20 +189,6 @@ def test_the_hosts_own_copy_of_a_bundle_wins(world):
     world.create()
     write(world.profile, under("node_modules/@deepseek-ai/dsh-base", bundle("@deepseek-ai/dsh-base", row="webserver")))
     assert world.json("doctor").codes == ["host-copy"]
-
-
-def test_every_code_has_a_line_in_the_docs_and_no_other_has():
-    source = "\n".join(path.read_text() for path in (environment.ROOT / "dsh_pm").rglob("*.py"))
-    patterns = (
-        r'\b(?:(?:refuse|Finding|Caution|Note|kind)\)?\(|yield \w+,)\s*"([a-z0-9-]+)"',
-        r'"([a-z]+(?:-[a-z]+)+|network)",\s+"(?:[A-Z][a-z]+[ ,]|port|serverName)',
-    )
-    codes = {code for pattern in patterns for code in re.findall(pattern, source)}
-    documented = set(
-        re.findall(r"(?m)^\| `([a-z0-9-]+)` \| .+ \| .+ \|$", (environment.ROOT / "docs/findings.md").read_text())
-    )
-    declared = {each.code for each in registry.declarations()}
-    assert codes - declared == documented - declared
 
 
 @pytest.mark.parametrize("values", [(1, 2), (2, 0)])
