@@ -11,11 +11,10 @@ from pathlib import Path
 
 from dsh_pm.boot import home_files
 from dsh_pm.formats.values import Value, assigned, leaves
-from dsh_pm.pnpm import state
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.system import cache
+from dsh_pm.system import cache, filesystem
 
 
 @contextmanager
@@ -66,8 +65,8 @@ def _counterpart(path: Path, real: Layout, copy: Layout) -> Path:
 
 
 def _copy(source: Path, target: Path) -> None:
-    if state.is_link(source) and source.is_dir() and not target.exists():
-        state.link(os.path.realpath(source), target)
+    if filesystem.is_link(source) and source.is_dir() and not target.exists():
+        filesystem.link_folder(os.path.realpath(source), target)
     elif source.is_dir():
         target.mkdir(parents=True, exist_ok=True)
         for name in os.listdir(source):
@@ -80,7 +79,7 @@ def _copy(source: Path, target: Path) -> None:
 def _make_own(folder: Path, copy: Layout) -> None:
     """Replace each link on the way to a folder with a copy, so that no write reaches what it pointed to."""
     for step in (*reversed(folder.parents), folder):
-        if copy.home in step.parents and state.is_link(step):
+        if copy.home in step.parents and filesystem.is_link(step):
             source = step.resolve()
             step.unlink()
             _copy(source, step)
@@ -90,14 +89,14 @@ def _overlay_installs(profile: Profile, copy: Layout) -> None:
     for name, install in profile.installs.items():
         target = copy.node_modules / name
         _make_own(target.parent, copy)
-        if state.is_link(target):
+        if filesystem.is_link(target):
             target.unlink()
         cache.discard(target)
         if not (install and install.package):
             continue
         target.parent.mkdir(parents=True, exist_ok=True)
         if not install.package.is_staged:
-            state.link(str(install.package.real_root), target)
+            filesystem.link_folder(str(install.package.real_root), target)
             continue
         _copy(install.package.root, target)
         for chain in profile.packages.closure([install.package]):

@@ -137,3 +137,12 @@ def _comparator(word: str, prereleases: bool) -> list[_Bound] | None:
         "<": [("<", _version(numbers, "0"))],
         "<=": [("<", _version(above, "0"))],
     }.get(sign, [(">=", floor), ("<", _version(above, "0"))])
+
+
+def moved_to(old: str, version: str) -> str:
+    """The same kind of range as `old`, for another version."""
+    if parse_version(old):
+        return version
+    if old[:1] in ("^", "~") and parse_version(old[1:]):
+        return old[0] + version
+    return old if satisfies(version, old) else f"^{version}"

@@ -17,6 +17,8 @@ _HEADING = re.compile(r"ERR_PNPM_|^\W*(ERROR|Error|E[A-Z]{3,})\b")
 _CODE = re.compile(r"(?<![\w/@.-])(?:ERR_[A-Z_\d]+|E[A-Z_\d]{3,})(?![\w/@-])")
 # pnpm 12 gives no code for an error of the system, but that error's own text and number.
 _SYSTEM_ERROR = re.compile(r"[^:(]+ \(os error \d+\)")
+# The `add` of pnpm 12 has one code for every answer of a registry.
+_HTTP_STATUS = re.compile(r"HTTP status client error \((\d+)")
 _CAUSES = (
     ("ENOSPC|No space left|not enough space", codes.DISK_FULL),
     ("EPERM|EBUSY|EACCES|EROFS|Permission denied|not permitted|Read-only file", codes.FILES_IN_USE),
@@ -60,7 +62,8 @@ class Failure(Exception):
     def cause(self) -> Diagnostic:
         if self.script:
             return codes.SCRIPT_FAILED
-        found = "\n".join([*_CODE.findall(self._report), *_SYSTEM_ERROR.findall(self.summary)])
+        statuses = [f"FETCH_{status}" for status in _HTTP_STATUS.findall(" ".join(self._report.split()))]
+        found = "\n".join([*_CODE.findall(self._report), *statuses, *_SYSTEM_ERROR.findall(self.summary)])
         known = next((cause for pattern, cause in _CAUSES if re.search(pattern, found)), None)
         return known or (codes.NETWORK if _NO_ANSWER.search(self._report) else codes.FAILED)
 

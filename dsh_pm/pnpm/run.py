@@ -1,7 +1,7 @@
 """The pnpm commands that dshpm uses.
 
 Sources reach pnpm through package.json, never through its command line, where `pnpm.cmd`
-would hand `^`, `&` and `%` to cmd.exe.
+would hand `^`, `&` and `%` to cmd.exe. Only package names and versions go there.
 """
 
 from __future__ import annotations
@@ -41,17 +41,25 @@ _ENV = {"NO_COLOR": "1", "GIT_TERMINAL_PROMPT": "0"}
 
 
 def install(
-    folder: Path, scripts: bool = False, on_start: Callable[[int], object] | None = None, env: Env = None
+    folder: Path,
+    scripts: bool = False,
+    on_start: Callable[[int], object] | None = None,
+    env: Env = None,
+    latest: Sequence[str] = (),
 ) -> None:
-    """Bring node_modules into line with package.json. With `scripts`, the builds in allowBuilds run."""
+    """Bring node_modules into line with package.json. With `scripts`, the builds in allowBuilds run.
+
+    The packages named in `latest` are added to package.json, with the range that pnpm chooses.
+    """
+    command = ["add", *(f"{name}@latest" for name in latest)] if latest else _INSTALL
     if not scripts:
         # pnpm 11 starts about a tenth sooner with a larger young heap. Scripts would inherit the setting.
         env = {"NODE_OPTIONS": f"--max-semi-space-size=128 {context.env().get('NODE_OPTIONS', '')}", **(env or {})}
     options = _INSTALL_OPTIONS if scripts else [*_INSTALL_OPTIONS, "--ignore-scripts"]
     try:
-        _run([*_INSTALL, *options], folder, on_start, env)
+        _run([*command, *options], folder, on_start, env)
     except Failure as failure:
-        if not failure.is_archive_missing:
+        if latest or not failure.is_archive_missing:
             raise
         # The `install` of pnpm 11 reads every local archive again. Its `update` uses the copy in the store.
         _run([*_UPDATE_NOTHING, *options], folder, on_start, env)

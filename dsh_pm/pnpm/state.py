@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import os
 import re
-import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm.formats import json_edit
-from dsh_pm.formats.values import TextError, mapping
+from dsh_pm.formats.values import TextError, Value, mapping
+from dsh_pm.lazy import shutil
+from dsh_pm.system import filesystem
 
-STATE_FILES = (".modules.yaml", ".pnpm-workspace-state-v1.json", ".pnpm/lock.yaml")
+VIRTUAL_STORE = ".pnpm"
+INSTALL_RECORDS = (".modules.yaml", f"{VIRTUAL_STORE}/lock.yaml")
+SHORTCUT = ".pnpm-workspace-state-v1.json"
+STATE_FILES = (*INSTALL_RECORDS, SHORTCUT)
+BIN = ".bin"
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +27,7 @@ class Modules:
     is_hoisted: bool
     locations: dict[str, str]
     """pnpm's id of the package in each folder, which is relative to the project."""
+    fields: dict[str, Value]
 
     def owns(self, name: str) -> bool:
         return f"node_modules/{name}" in self.locations
@@ -34,7 +41,27 @@ def read(node_modules: Path) -> Modules | None:
         return None
     hoisted = mapping(fields.get("hoistedLocations"))
     locations = {folder.replace("\\", "/"): key for key, folders in hoisted.items() for folder in folders}
-    return Modules(str(fields.get("storeDir")), fields.get("nodeLinker") == "hoisted", locations)
+    return Modules(str(fields.get("storeDir")), fields.get("nodeLinker") == "hoisted", locations, fields)
+
+
+def records_for(source: Path, target: Path) -> dict[str, bytes]:
+    """pnpm's records in one node_modules, as it would have written them in another."""
+    records = {name: (source / name).read_bytes() for name in INSTALL_RECORDS if (source / name).is_file()}
+    # On Windows pnpm records this path in full, and refuses to work in a folder where it does not fit.
+    if (made := read(source)) and os.path.isabs(path := str(made.fields.get("virtualStoreDir"))):
+        own = target.resolve() / VIRTUAL_STORE if Path(path).resolve() == source.resolve() / VIRTUAL_STORE else path
+        records[INSTALL_RECORDS[0]] = json_edit.dump({**made.fields, "virtualStoreDir": str(own)})
+    return records
+
+
+def top_level(location: str) -> str:
+    """The entry of node_modules that holds a location."""
+    return location.removeprefix("node_modules/").partition("/node_modules/")[0]
+
+
+def changed(old: Mapping[str, str], new: Mapping[str, str]) -> set[str]:
+    """The entries of node_modules in which two sets of locations differ."""
+    return {top_level(location) for location, _id in old.items() ^ new.items()}
 
 
 def installer_major(node_modules: Path) -> int | None:
@@ -57,20 +84,22 @@ def names(node_modules: Path) -> list[str]:
     return found
 
 
-def is_link(path: Path) -> bool:
-    """True of symbolic links, and of the junctions that pnpm makes on Windows."""
-    try:
-        os.readlink(path)
-    except (OSError, ValueError):
-        return False
-    return True
+def clone(source: Path, target: Path) -> None:
+    """Copy by hard links, which is cheap, and safe because pnpm replaces a package's files and never edits them."""
+    _clone(filesystem.unlimited(source), filesystem.unlimited(target))
 
 
-def link(target: str, path: Path) -> None:
-    """Link a folder as pnpm does. A junction needs no privilege, where a symbolic link on Windows does."""
-    if sys.platform == "win32":
-        import _winapi  # noqa: PLC0415  It exists only there.
-
-        _winapi.CreateJunction(os.path.join(path.parent, target.removeprefix("\\\\?\\")), str(path))
+def _clone(source: Path, target: Path) -> None:
+    if filesystem.is_link(source):
+        filesystem.link_folder(os.readlink(source), target)
+    elif source.name == BIN and source.is_dir():
+        shutil.copytree(source, target, symlinks=True)  # pnpm does edit the scripts in here.
+    elif source.is_dir():
+        target.mkdir()
+        for name in os.listdir(source):
+            _clone(source / name, target / name)
     else:
-        os.symlink(target, path)
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copy2(source, target)

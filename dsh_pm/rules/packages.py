@@ -19,6 +19,7 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package, unmet_ranges
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.rules import loading
+from dsh_pm.system import filesystem
 
 
 def missing_packages(profile: Profile) -> Iterator[Finding]:
@@ -80,7 +81,7 @@ def host_copies(profile: Profile) -> Iterator[Finding]:
     names = {f"{SCOPE}{name}" for folder in folders for name in state.names(folder / SCOPE)}
     for name in sorted(name for name in names if profile.host.owns(name)):
         copy = packages.get(name)
-        if not copy or (state.is_link(copy.root) and name not in specs):
+        if not copy or (filesystem.is_link(copy.root) and name not in specs):
             continue
         chains = packages.closure(map(packages.get, specs))
         chain = next((chain for chain in chains if chain[-1].name == name), [copy])

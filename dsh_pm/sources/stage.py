@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -19,7 +20,8 @@ from dsh_pm.profile.installs import Packages
 from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.system import progress
+from dsh_pm.sources import preinstall
+from dsh_pm.system import filesystem, progress
 
 _ON_INSTALL = ("preinstall", "install", "postinstall")
 _ON_PACK = ("prepublish", "prepack", "publish")
@@ -59,6 +61,13 @@ def install(
     meanwhile: Callable[[], object] = lambda: None,
 ) -> dict[str, Package]:
     if not workspace.settings(profile).installs_peers:
+        if not (folder / "node_modules").exists():
+            with _inspecting(specs):
+                if preinstall.install(profile, folder, specs, lock is not None, meanwhile):
+                    return _found(folder, specs)
+        for name in (preinstall.BASE, "node_modules", "pnpm-lock.yaml"):
+            filesystem.delete(folder / name)
+        prepare(profile, folder)
         return _install(folder, specs, lock, meanwhile, {})
     # Look first without the peers, which may be all of DSH.
     staged = _install(folder, specs, lock, meanwhile, {"pnpm_config_auto_install_peers": "false"})
@@ -79,13 +88,23 @@ def _install(
     if any("||" in spec for spec in specs.values()):
         # pnpm trusts metadata that it cached today, but a choice among versions comes from a look-up made just now.
         env["pnpm_config_cache_dir"] = str(folder / "metadata")
+    with _inspecting(specs):
+        run.install(folder, on_start=lambda pid: meanwhile(), env=env)
+    return _found(folder, specs)
+
+
+@contextmanager
+def _inspecting(specs: Mapping[str, str]) -> Iterator[None]:
     what = ", ".join(specs) if len(specs) < 4 else _("{count} packages").format(count=len(specs))
     try:
         with progress.step(_("Inspecting {packages}").format(packages=what)):
-            run.install(folder, on_start=lambda pid: meanwhile(), env=env)
+            yield
     except run.Failure as failure:
         blamed = failure.blames(specs)
         raise failure.refusal(_("pnpm could not fetch {packages}").format(packages=blamed or what), blamed) from None
+
+
+def _found(folder: Path, specs: Mapping[str, str]) -> dict[str, Package]:
     found = {name: Package.at(folder / "node_modules" / name, name, is_staged=True) for name in specs}
     if absent := [name for name, package in found.items() if not package]:
         raise codes.NOT_INSTALLED.refusal(plugin=absent[0])
@@ -104,10 +123,18 @@ def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> dict[s
     brought = {name: [chain[-1].root for chain in view.closure([package])] for name, package in staged.items()}
     # No manifest names the peers that pnpm installs, or what a hook or packageExtensions adds.
     unnamed = [root for root in by_root if not any(root in roots for roots in brought.values())]
+    if unnamed and (folder / preinstall.BASE).exists():
+        # pnpm has only moved these, for plugins that the profile already has.
+        known = {(build.key, build.reference) for build in installed_builds(profile)}
+        unnamed = [root for root in unnamed if (by_root[root].key, by_root[root].reference) not in known]
     return {
         name: tuple(replace(by_root[root], forced=forced) for root in [*roots, *unnamed] if root in by_root)
         for name, roots in brought.items()
     }
+
+
+def has_builds(folder: Path) -> bool:
+    return bool(_builds_by_root(folder, folder))
 
 
 @lru_cache(maxsize=1)

@@ -23,7 +23,7 @@ from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.system import desktop, filesystem
-from dsh_pm.transaction import interim, journal, lock, node_modules, revert, run_pnpm, salvage, swap, writes
+from dsh_pm.transaction import adopt, interim, journal, lock, node_modules, revert, run_pnpm, salvage, swap, writes
 
 Verifier = Callable[[Profile], object]
 
@@ -45,8 +45,8 @@ class _Transaction:
     def __init__(self, plan: Plan, summary: str, has_pnpm: bool) -> None:
         self.plan, self.layout, self.installs = plan, plan.after.layout, plan.after.installs
         self.has_pnpm = has_pnpm
-        survey = swap.survey if plan.is_exact else node_modules.survey
-        self.survey = survey(plan) if self.installs else None
+        self.staged = adopt.find(plan.after) if self.installs and not plan.is_exact else None
+        self.survey = self.take_survey() if self.installs else None
         found = self.survey
         shaky = [*found.replaced, *found.foreign, *found.unstable] if found else []
         self.during = {
@@ -60,6 +60,11 @@ class _Transaction:
         pnpm = PnpmRun(present=found.present, arriving=arriving, archives=names) if found else None
         self.snapshot: Snapshot = journal.begin(plan, summary, self.during, pnpm)
         self.written: dict[Path, bytes | None] = {}
+
+    def take_survey(self) -> node_modules.Survey:
+        if self.plan.is_exact:
+            return swap.survey(self.plan)
+        return node_modules.survey(self.plan, self.staged.changed if self.staged else ())
 
     def run(self, verify: Verifier | None, until_unlocked: ExitStack) -> int:
         plan, layout = self.plan, self.layout
@@ -123,6 +128,9 @@ class _Transaction:
             shutil.copyfile(archive, writes.partial_of(target))
             filesystem.rename(writes.partial_of(target), target)
         node_modules.set_aside(layout.node_modules, backup, found)
+        if self.staged:
+            adopt.take(self.staged, after)
+            return
         if pins := {
             name: each.version for name, each in self.installs.items() if each and each.is_pinned and each.version
         }:
@@ -190,7 +198,7 @@ class _Transaction:
                 continue  # Damaged code that an undo brings back must not pass for the original.
             package = Package.at(self.layout.node_modules / name, name) if install else None
             try:
-                record = fingerprints.take(package) if package and not state.is_link(package.root) else None
+                record = fingerprints.take(package) if package and not filesystem.is_link(package.root) else None
                 writes.replace_file(fingerprints.file(self.layout, name), record, self.layout.records, durable=False)
             except OSError:
                 return  # `audit` then says that it has nothing to compare with.

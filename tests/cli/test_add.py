@@ -52,10 +52,10 @@ def test_desktop_is_managed_only_where_it_exists(world):
     assert [plugin["name"] for plugin in world.json("list", "-p", "desktop").result["plugins"]] == ["otter"]
 
 
-def test_a_batch_takes_one_pnpm_run_in_the_profile_and_a_repeat_takes_none(each_pnpm):
+def test_a_batch_takes_one_pnpm_run_and_a_repeat_takes_none(each_pnpm):
     log = each_pnpm.wrap_pnpm()
     each_pnpm.run("add", "otter", "@pond/heron", "dsh-docs")
-    assert log.read_text().count("profiles/web") == 1
+    assert len(log.read_text().splitlines()) == 1
     before, log = each_pnpm.files(), each_pnpm.wrap_pnpm()
     assert each_pnpm.json("add", "otter", "@pond/heron@^1").json["changed"] is False
     assert each_pnpm.json("remove", "never-there").json["changed"] is False

@@ -12,7 +12,7 @@ from dsh_pm.formats.yaml_document import Document
 
 FAULTY = [sys.executable, Path(__file__).parents[1] / "support/faulty.py"]
 COMMANDS = {
-    "add": ["add", "dsh-docs"],
+    "add": ["add", "mover"],
     "remove": ["remove", "@pond/heron", "killed"],
     "update": ["update", "killed"],
     "preset add": ["preset", "add", "brief"],
@@ -24,11 +24,18 @@ COMMANDS = {
 def prepare(world, name):
     """Returns a function that puts the home back to its start."""
     world.registry.publish(bundle("killed"), plain("@pond/heron"), bundle("dsh-docs", row="docs", config="{folder: x}"))
-    world.registry.publish(bundle("killed", "1.1.0"))
+    # With `mover`, another version of `moved` is hoisted, and the old one goes under `holder`.
+    world.registry.publish(
+        bundle("killed", "1.1.0"),
+        *(plain("moved", version, bin={f"moved-{version[0]}": "index.js"}) for version in ("1.0.0", "2.0.0")),
+        bundle("holder", dependencies={"moved": "^1"}),
+        bundle("go-between", dependencies={"moved": "^2"}),
+        bundle("mover", dependencies={"moved": "^2", "go-between": "^1"}),
+    )
     world.use(host=NEW if name == "preset add" else OLD).create(
         "- insert: [{id: mine, name: mine}]\n", mine=plain("mine")
     )
-    world.run("add", "killed@1.0.0", "@pond/heron")
+    world.run("add", "killed@1.0.0", "@pond/heron", *(["holder"] if name == "add" else []))
     if name == "update":
         world.edit_manifest(lambda manifest: manifest["dependencies"].update(killed="^1.0.0"))
     write(world.work, {"dshpm.yml": "- killed@1.1.0\n- dsh-docs\n"})

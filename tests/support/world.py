@@ -110,10 +110,15 @@ class World:
         return str(self.bin / name)
 
     def wrap_pnpm(self, before="", after=""):
-        """Log each pnpm run, and run shell code around those in a profile."""
+        """Log each pnpm run, and run shell code around those in a profile.
+
+        With such code, the inspection leaves no lock file to take over, so that pnpm does run in the profile.
+        """
         log, is_profile = self.folder / "pnpm.log", 'case "$PWD" in */profiles/*) {};; esac'
         log.write_text("")
         lines = [f'echo "$PWD $1" >> "{log}"', is_profile.format(before or ":"), f'"{self.pnpm}" "$@" || exit']
+        if before or after:
+            lines.append('case "$PWD" in */scratch/*) rm -f pnpm-lock.yaml;; esac')
         self.env["DSHPM_PNPM"] = self.script("wrapped-pnpm", "\n".join([*lines, is_profile.format(after or ":")]))
         return log
 

@@ -1,0 +1,195 @@
+"""A stage that stands for the whole next profile, so that one pnpm run serves the inspection and the install.
+
+It starts with the profile's own files and pnpm's state. pnpm leaves a package alone whose package.json is in place,
+so that file stands in for each installed package, and pnpm fetches and links only what changes.
+`transaction/adopt.py` takes the result over.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+from dsh_pm.diagnostics import pnpm as codes
+from dsh_pm.formats import json_edit, ranges
+from dsh_pm.lazy import shutil
+from dsh_pm.pnpm import run, state
+from dsh_pm.pnpm.settings import package_of
+from dsh_pm.profile import files, workspace
+from dsh_pm.profile.installs import Packages
+from dsh_pm.profile.layout import ARCHIVES, WORKSPACE
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+from dsh_pm.system import filesystem
+
+BASE = ".base"
+"""In the stage: copies of the inputs that pnpm started from. It is there only if the result can be taken over."""
+
+_LATEST = "latest"
+_MAX_COMMAND_LINE = 4000
+# The lock file holds such a path relative to the project, so it would be wrong in the profile.
+_OUTSIDE_PATH = re.compile(rf"\b(?:link|file):(?!\s|{ARCHIVES}/[^/\\\s]+\.tgz)")
+_PLAIN_FAILURES = (codes.NOT_FOUND, codes.NO_SUCH_VERSION, codes.REGISTRY_REFUSED, codes.NETWORK)
+
+
+def inputs(profile: Profile) -> dict[str, bytes | None]:
+    """What decides the result of pnpm's run besides package.json, by its path in the profile."""
+    folder = profile.layout.folder
+    return {
+        "pnpm-workspace.yaml": profile.read(profile.layout.workspace) or WORKSPACE,
+        **{name: profile.read(folder / name) for name in ("pnpm-lock.yaml", ".npmrc")},
+        **{f"node_modules/{name}": files.read(folder / "node_modules" / name) for name in state.INSTALL_RECORDS},
+    }
+
+
+def install(
+    profile: Profile, folder: Path, specs: Mapping[str, str], is_locked: bool, meanwhile: Callable[[], object]
+) -> bool:
+    """False if the packages have to be inspected on their own. With `is_locked`, the lock file picks the versions."""
+    recorded = {name: _expected_spec(profile, name, spec) for name, spec in specs.items()}
+    try:
+        base, old = inputs(profile), state.read(profile.layout.node_modules)
+        locations = old.locations if old else {}
+        if not _is_portable(profile, folder, recorded, base) or not _is_complete(profile, specs, locations):
+            return False
+        if not is_locked and _is_held_by_lock(recorded, locations.values()):
+            return False
+        stand_ins = _seed(profile, folder, recorded, base, locations)
+        if not _run(folder, specs, recorded, meanwhile) or not _has_first_choices(folder, specs, recorded, base):
+            return False
+        _complete(profile, folder, specs, stand_ins, locations)
+    except OSError:
+        return False  # Another program may be changing the profile. A lasting fault comes up again.
+    if not _OUTSIDE_PATH.search((files.read(folder / "pnpm-lock.yaml") or b"").decode(errors="replace")):
+        _write(folder / BASE, base)
+    return True
+
+
+def _expected_spec(profile: Profile, name: str, spec: str) -> str:
+    """An update asks for a choice of versions, and records the first in the kind of range that the user had."""
+    first, is_choice, _rest = spec.partition(" || ")
+    old = profile.manifest.specs.get(name)
+    return ranges.moved_to(old, first) if old and old != spec and is_choice and ranges.parse_version(first) else spec
+
+
+def _is_portable(profile: Profile, folder: Path, specs: Mapping[str, str], base: Mapping[str, bytes | None]) -> bool:
+    """Whether pnpm does in the stage what it would do in the profile."""
+    layout, settings = profile.layout, workspace.settings(profile)
+    if settings.for_scratch(layout.folder, profile.manifest.specs) != {**settings.fields, "allowUnusedPatches": True}:
+        return False
+    if settings.table("patchedDependencies") or profile.manifest.fields.get("scripts"):
+        return False
+    wanted = {**profile.manifest.specs, **specs}.values()
+    if any(spec.startswith((".", "/", "~/")) or _OUTSIDE_PATH.match(spec) for spec in wanted):
+        return False
+    if _OUTSIDE_PATH.search((base["pnpm-lock.yaml"] or b"").decode(errors="replace")):
+        return False
+    # pnpm keeps one store for each drive.
+    nearest = next(path for path in (layout.folder, *layout.folder.parents) if path.exists())
+    return nearest.stat().st_dev == folder.stat().st_dev and not filesystem.is_link(layout.node_modules)
+
+
+def _is_complete(profile: Profile, specs: Collection[str], locations: Collection[str]) -> bool:
+    """Whether pnpm has installed the dependencies that stay, and so has nothing to fetch for them."""
+    return all(name in specs or f"node_modules/{name}" in locations for name in profile.manifest.specs)
+
+
+def _is_held_by_lock(specs: Mapping[str, str], package_ids: Collection[str]) -> bool:
+    """pnpm would keep a version that the profile has, where a look at the package alone finds the newest."""
+    known = ((package_of(key), key[len(package_of(key)) + 1 :].partition("(")[0]) for key in package_ids)
+    return any(
+        name in specs and (specs[name] == _LATEST or ranges.satisfies(version, specs[name])) for name, version in known
+    )
+
+
+def _seed(
+    profile: Profile,
+    folder: Path,
+    specs: Mapping[str, str],
+    base: Mapping[str, bytes | None],
+    locations: Collection[str],
+) -> list[str]:
+    """Returns the packages of which the stage has only the package.json."""
+    manifest, source, target = profile.manifest, profile.layout.node_modules, folder / "node_modules"
+    for name, spec in specs.items():
+        # `pnpm add` replaces the `*`. Without it pnpm 11 would take the package last, and hoist other versions.
+        manifest = manifest.depend(name, "*" if spec == _LATEST else spec)
+    _write(folder, {**base, "package.json": json_edit.dump(manifest.fields)})
+    _write(target, state.records_for(source, target))
+    for path in {spec.removeprefix("file:") for spec in manifest.specs.values() if spec.startswith("file:")}:
+        if not (folder / path).exists():
+            (folder / ARCHIVES).mkdir(exist_ok=True)
+            state.clone(profile.layout.folder / path, folder / path)
+    if (source / state.BIN).is_dir():
+        shutil.copytree(source / state.BIN, target / state.BIN, symlinks=True)
+    stand_ins = []
+    for name in {state.top_level(location) for location in locations} - specs.keys():
+        data = (source / name / "package.json").read_bytes()
+        # pnpm links the commands of every package anew, and may move nested packages.
+        if b'"bin"' in data or os.path.lexists(source / name / "node_modules") or filesystem.is_link(source / name):
+            _copy_package(source / name, target / name)
+        else:
+            _write(target / name, {"package.json": data})
+            stand_ins.append(name)
+    return stand_ins
+
+
+def _copy_package(source: Path, target: Path) -> None:
+    if filesystem.is_link(source):
+        raise NotADirectoryError(source)  # pnpm would write through it.
+    target.parent.mkdir(parents=True, exist_ok=True)
+    state.clone(source, target)
+
+
+def _write(folder: Path, contents: Mapping[str, bytes | None]) -> None:
+    for name, data in contents.items():
+        if data is not None:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+
+
+def _run(folder: Path, specs: Mapping[str, str], recorded: Mapping[str, str], meanwhile: Callable[[], object]) -> bool:
+    """False if the failure may come from the rest of the profile, which is not for the inspection to judge."""
+    latest = [name for name, spec in recorded.items() if spec == _LATEST]
+    if len(" ".join(latest)) > _MAX_COMMAND_LINE:
+        return False
+    try:
+        run.install(folder, on_start=lambda pid: meanwhile(), latest=latest)
+    except run.Failure as failure:
+        if failure.cause in _PLAIN_FAILURES and failure.blames([n for n in specs if specs[n] == recorded[n]]):
+            raise
+        return False
+    return True
+
+
+def _has_first_choices(
+    folder: Path, specs: Mapping[str, str], recorded: Mapping[str, str], base: Mapping[str, bytes | None]
+) -> bool:
+    """Whether each expected range gave the version that the choice would have given."""
+    firsts = {name: spec.partition(" ")[0] for name, spec in specs.items() if spec != recorded[name]}
+    # pnpm exempts a version that is too new where a range has no other. From the choice it would take an older one.
+    if firsts and files.read(folder / "pnpm-workspace.yaml") != base["pnpm-workspace.yaml"]:
+        return False
+    return all(Package(name, folder / "node_modules" / name).version == first for name, first in firsts.items())
+
+
+def _complete(
+    profile: Profile, folder: Path, specs: Collection[str], stand_ins: Collection[str], old: Mapping[str, str]
+) -> None:
+    """Leave in the stage, each with all its files, the packages that change and those that the new ones bring."""
+    stage, made = folder / "node_modules", state.read(folder / "node_modules")
+    new = made.locations if made else {}
+    roots = [Package.at(stage / name, name, is_staged=True) for name in specs]
+    brought = (chain[-1].root for chain in Packages.of_stage(profile.layout, stage).closure(roots))
+    needed = {state.top_level(root.relative_to(folder).as_posix()) for root in brought if stage in root.parents}
+    needed |= state.changed(old, new)
+    for name in {state.top_level(location) for location in old} - needed:
+        filesystem.delete(stage / name)
+    for name in needed.intersection(stand_ins):
+        if new.get(f"node_modules/{name}") == old.get(f"node_modules/{name}"):
+            source = profile.layout.node_modules / name
+            for entry in os.listdir(source):
+                filesystem.delete(stage / name / entry)
+                state.clone(source / entry, stage / name / entry)
