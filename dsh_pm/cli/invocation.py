@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import typer
 
 from dsh_pm.cli import crash_log, preview, terminal
-from dsh_pm.cli.report import Report
+from dsh_pm.cli.report import Cell, Report
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import history as history_codes
 from dsh_pm.diagnostics import operations as codes
@@ -59,9 +59,10 @@ class Invocation:
         if host.version and not host.command and not host.is_recorded:
             self.report.tell([codes.UNRECORDED_HOST(host=host, nearest=host.known.version)])
 
-    def show_change(self, outcome: change.Outcome) -> None:
+    def show_change(self, outcome: change.Outcome, table: Sequence[Sequence[Cell]] = ()) -> None:
         self.is_change = False
         self.heading()
+        self.report.table(table)
         preview.show(self.report, self.session, outcome, whole_diff=self.flags.diff)
         if self.flags.check and outcome.plan.changed:
             self.status = WOULD_CHANGE

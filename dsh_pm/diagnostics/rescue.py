@@ -8,7 +8,7 @@ PLUGIN_OFF = Diagnostic(
     WARNING,
     message="{plugin} is now off: {cause}",
     hint="{advice}",
-    explanation="`rescue` switched a plugin or a row off, because it kept DSH from starting or did not load. It stays "
+    explanation="`rescue` or `migrate` switched a plugin or a row off, because it stops DSH or does not load. It stays "
     "installed, with its config. Once the cause is fixed, `dshpm enable NAME --boot` tries it and switches it on.",
 )
 ROW_OFF = PLUGIN_OFF.variant("row '{subject}' is now off: {cause}", "To get it back once that is fixed: '{command}'.")
@@ -26,8 +26,8 @@ CONFIG_OUT = Diagnostic(
     WARNING,
     message="your config for row '{subject}' is taken out: {cause}",
     hint="To set a valid value: '{command}'. The original file is kept as {kept}",
-    explanation="`rescue` took a value, an override or a row out of a patch file, because DSH failed on it. The rest "
-    "of the file is as it was, and the original is kept beside it, with a name that ends in `.before-rescue`.",
+    explanation="`rescue` or `migrate` took a value, an override or a row out of a patch file, since DSH fails on it. "
+    "The rest of the file is as it was, and the original is kept beside it, with a name that ends in `.before-rescue`.",
 )
 KEYS_RESET = CONFIG_OUT.variant("row '{subject}' is back to its default for {keys}: {cause}", CONFIG_OUT.hint)
 FIELD_OUT = CONFIG_OUT.variant(
@@ -54,7 +54,7 @@ ROW_RENAMED = Diagnostic(
     INFO,
     message="your row '{subject}' is now called '{new}': {cause}",
     hint="",
-    explanation="Your row had the same id as another row, so `rescue` gave it a free one. It keeps its config.",
+    explanation="Your row had the same id as another row, so it got a free one. It keeps its config.",
 )
 
 CANNOT_RESCUE = boot.BOOT_FAILED.variant(

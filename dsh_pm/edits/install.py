@@ -177,8 +177,12 @@ def record_origin(profile: Profile, name: str, origin: str | None) -> Profile:
 
 
 def accept_risk(profile: Profile, name: str) -> Profile:
-    """Allow the faults in its code, and record the host's own exemption for this exact version on this exact DSH."""
-    profile = replace(profile, accepted_risks=profile.accepted_risks | {name})
+    """Allow the faults in its code, and a range that excludes this DSH."""
+    return accept_range(replace(profile, accepted_risks=profile.accepted_risks | {name}), name)
+
+
+def accept_range(profile: Profile, name: str) -> Profile:
+    """Record the host's own exemption for this exact version on this exact DSH."""
     package = profile.packages.get(name)
     if not package or not profile.excludes_host(package):
         return profile

@@ -151,7 +151,7 @@ def update(
     latest: bool,
     accept_risk: bool = False,
 ) -> Profile:
-    before = profile.require_rows()
+    profile.require_rows()
     named = {plugin.name: plugin for plugin in map(partial(require_plugin, profile), names)}
     chosen = list(named.values()) or [plugin for plugin in plugins(profile).values() if plugin.spec]
     found = outlooks(profile, chosen, resolver, latest) if chosen else []
@@ -174,8 +174,13 @@ def update(
             profile = profile.noting(replace(obstacle, severity=Severity.WARNING) if obstacle.is_error else obstacle)
     held_back = [status for status in found if status.is_held_back or (named and not status.newest)]
     profile = profile.noting(*(codes.HELD_BACK(name=status.name, reason=status.reason) for status in held_back))
-    profile = install.put(profile, fresh, consent)
-    for name in (candidate.package.name for candidate in fresh):
+    return move(profile, fresh, consent, accept_risk)
+
+
+def move(before: Profile, candidates: Sequence[Candidate], consent: Consent, accept_risk: bool = False) -> Profile:
+    """Put other versions in the place of installed plugins. Their rows and presets follow."""
+    profile = install.put(before, candidates, consent)
+    for name in (candidate.package.name for candidate in candidates):
         profile = _rewire(install.accept_risk(profile, name) if accept_risk else profile, plugins(before)[name])
         profile = preset_add.add_from_package(profile, name, preset_add.IfPresent.FOLLOW)
         profile = profile.noting(*_changed_defaults(before, profile, name))
@@ -204,15 +209,18 @@ def _obstacle(profile: Profile, status: UpdateStatus, candidate: Candidate) -> F
     return (codes.OVERRIDDEN if is_overridden else codes.NEWER_TOO_NEW)(name=status.name)
 
 
-def _in_range(profile: Profile, candidate: Candidate, status: UpdateStatus) -> Candidate:
+def range_like(old: str, version: str) -> str:
     """Keep the kind of range that the user had."""
-    old, version = profile.manifest.specs[status.name], candidate.package.version or ""
     if ranges.parse_version(old):
-        spec = version
-    elif old[:1] in ("^", "~") and ranges.parse_version(old[1:]):
-        spec = old[0] + version
-    else:
-        spec = old if ranges.satisfies(version, old) else f"^{version}"
+        return version
+    if old[:1] in ("^", "~") and ranges.parse_version(old[1:]):
+        return old[0] + version
+    return old if ranges.satisfies(version, old) else f"^{version}"
+
+
+def _in_range(profile: Profile, candidate: Candidate, status: UpdateStatus) -> Candidate:
+    version = candidate.package.version or ""
+    spec = range_like(profile.manifest.specs[status.name], version)
     is_pinned = any(ranges.satisfies(other, spec) for other in status.versions if other != version)
     install = replace(candidate.install, is_pinned=is_pinned)
     return replace(candidate, spec=spec, install=install, origin=profile.origin(status.name))

@@ -13,6 +13,7 @@ from dsh_pm.diagnostics import general, packages
 from dsh_pm.diagnostics import loading as loading_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
 from dsh_pm.edits import activate, plan
+from dsh_pm.formats import json_edit
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.host import releases
 from dsh_pm.host.model import Host
@@ -116,7 +117,13 @@ def of_installed(profile: Profile, package: Package, will_build: bool = False) -
     bare = profile.with_manifest(profile.manifest.with_bundles(list(profile.in_box)))
     bare = bare.write(profile.layout.patch, EMPTY_PATCH).write(profile.layout.home_patch, None)
     alone = activate.list_bundles(bare, [package.name]) if package.is_bundle else bare
-    return _judged(profile, package, _added(bare, alone, package), will_build)
+    found = _added(bare, alone, package)
+    if any(each.is_error for each in found):
+        # The user may have switched the faulty row off, or overridden the faulty value.
+        really = activate.list_bundles(profile, [package.name]) if package.is_bundle else profile
+        keys = {(each.code, each.subject) for each in rules.check(_exempting(really, package))}
+        found = [each for each in found if (each.code, each.subject) in keys]
+    return _judged(profile, package, found, will_build)
 
 
 def _with(profile: Profile, candidate: Candidate) -> Profile:
@@ -125,10 +132,15 @@ def _with(profile: Profile, candidate: Candidate) -> Profile:
     return profile.with_installs({name: candidate.install})
 
 
+def _exempting(profile: Profile, package: Package) -> Profile:
+    """DSH would not even read a package that its range keeps out."""
+    exempted = {**profile.exemptions.fields, f"{package.name}@{package.version}": [profile.host.version]}
+    return profile.write(profile.layout.compatibility, json_edit.dump(exempted))
+
+
 def _added(without: Profile, with_it: Profile, package: Package) -> list[Finding]:
-    """What the rules say of its patch file, dependencies and presets. It is exempted, or DSH would not read them."""
-    exempted = {f"{package.name}@{package.version}": [with_it.host.version]}
-    with_it = with_it.write(with_it.layout.compatibility, None).with_json(with_it.layout.compatibility, exempted)
+    """What the rules say of its patch file, dependencies and presets."""
+    with_it = _exempting(with_it, package)
     known = (each.key for each in rules.check(without) if each.plugin != package.name)
     return [
         replace(each, severity=Severity.ERROR) if config.is_refused(with_it, each) else each

@@ -19,6 +19,7 @@ from dsh_pm.edits import builds
 from dsh_pm.host import find
 from dsh_pm.host.model import Host
 from dsh_pm.language import _
+from dsh_pm.migrate import notice
 from dsh_pm.profile import history
 from dsh_pm.profile.layout import Layout, dsh_home
 from dsh_pm.profile.model import Profile
@@ -57,6 +58,8 @@ class Session:
         self.notices: list[Finding] = []
         """What came up on the way and is no part of the outcome, such as a killed change that was reverted."""
         self.has_changed = False
+        self.has_compared_hosts = False
+        """Whether the installed DSH was compared with the one of the last change. That is done once."""
         self.while_fetching: Callable[[], object] = lambda: None
         """Work to do while pnpm downloads."""
         self.suggested_profile: str | None = None
@@ -137,7 +140,12 @@ class Session:
                 self.notices.append(codes.HALF_CHANGED())
         elif history.interrupted(layout) or (layout.write_lock.exists() and os.access(layout.folder, os.W_OK)):
             self.notices += apply.recover(layout, wait=to_change)
-        return Profile.open(layout, self.host)
+        profile = Profile.open(layout, self.host)
+        if not self.has_compared_hosts and self.host.command:
+            self.has_compared_hosts = True
+            if (last := history.last_dsh(layout)) and last != self.host.version:
+                self.notices += filter(None, [notice.since(profile, last, self.command("migrate"))])
+        return profile
 
 
 def _file_failure(error: OSError) -> Refusal:

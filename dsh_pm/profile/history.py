@@ -233,6 +233,13 @@ def _may_have_created_profile(snapshot: Snapshot, layout: Layout) -> bool:
     )
 
 
+def last_dsh(layout: Layout) -> str | None:
+    """The version of DSH that the last change was made for. Every command asks, so the record is not checked."""
+    records = (_record_in(entry, DONE) for entry in reversed(numbered(layout)))
+    version = files.JsonFile.read(last).fields.get("dsh") if (last := next(filter(None, records), None)) else None
+    return version if isinstance(version, str) and re.fullmatch(r"\d+\.\d+\.\d+[\w.+-]*", version) else None
+
+
 def interrupted(layout: Layout) -> Path | None:
     """The folder of a change that began and has not ended."""
     last = numbered(layout)[-1:]
