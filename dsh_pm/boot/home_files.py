@@ -30,8 +30,12 @@ def for_trial(path: Path, data: bytes, copy: Layout) -> bytes:
         return _credentials(data)
     if path.name == ENV:
         data = re.sub(_ASSIGNMENT, _variable, data)
-    # A path into the real home leads into the copy.
-    return re.sub(re.escape(bytes(path.parent)) + rb"(?![\w.-])", lambda _: copy.home.as_posix().encode(), data)
+    return with_paths_moved(data, path.parent, copy)
+
+
+def with_paths_moved(data: bytes, home: Path, copy: Layout) -> bytes:
+    """A path into the real home leads into the copy."""
+    return re.sub(re.escape(bytes(home)) + rb"(?![\w.-])", lambda _: copy.home.as_posix().encode(), data)
 
 
 def has_stand_ins(profile: Profile) -> bool:

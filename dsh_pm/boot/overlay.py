@@ -33,7 +33,7 @@ def held_rows(profile: Profile) -> list[Row]:
 
 def unreachable_rows(profile: Profile) -> list[Row]:
     """Rows that a trial must override, and cannot for lack of an id."""
-    return [row for row in (*held_rows(profile), *_web_servers(profile)) if row.id is None]
+    return [row for row in (*held_rows(profile), *web_servers(profile)) if row.id is None]
 
 
 def arguments(profile: Profile, copy: Layout, report: Path) -> list[str]:
@@ -47,7 +47,7 @@ def arguments(profile: Profile, copy: Layout, report: Path) -> list[str]:
     return ["--profile", copy.name, "--patch", layer.name, *for_app]
 
 
-def _web_servers(profile: Profile) -> list[Row]:
+def web_servers(profile: Profile) -> list[Row]:
     return [row for row in profile.tree.rows if row.module == _WEB_SERVER and row.is_on is not False]
 
 
@@ -62,7 +62,7 @@ def _items(profile: Profile, probe: Path, report: Path) -> Iterator[dict[str, Va
     yield {"insert": [{"id": PROBE_ROW, "name": probe.as_uri(), "config": config}]}
     for row in held:
         yield {"id": row.fields["id"], "disabled": True}
-    for row in _web_servers(profile):
+    for row in web_servers(profile):
         # It waits for the probe, and so cannot listen before the probe has moved it.
         wanted = row.fields.get("inject")
         listed = wanted if isinstance(wanted, list) else []

@@ -101,9 +101,7 @@ class Trials:
 
     @cached_property
     def _clean(self) -> _CleanStart:
-        host, listed = self.profile.host, self.profile.manifest.bundles
-        templates = (bundles for bundles in host.templates.values() if bundles[-1] in listed)
-        bundles = next(templates, host.template(self.profile.layout.name))
+        host, bundles = self.profile.host, self.profile.template
         key = f"{host.identity} {bundles}"
         return cache.remembered("clean-start", key, partial(_boot_clean, self.profile, bundles))
 

@@ -12,30 +12,43 @@ from pathlib import Path
 from dsh_pm.boot import home_files
 from dsh_pm.formats.values import Value, assigned, leaves
 from dsh_pm.profile.compose import Tier
+from dsh_pm.profile.files import Executable
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import cache, filesystem
+
+HOME = ".dsh"
 
 
 @contextmanager
 def copy_of(profile: Profile, with_packages: bool = True) -> Iterator[Layout]:
     """Conversations are not copied. Files are real copies, since plugins may write to them."""
-    real, scratch = profile.layout, cache.scratch("boot")
-    # The plain host refuses a profile that is named desktop, and dsh.cmd would read & or % in a name.
-    is_usable = real.name != "desktop" and re.fullmatch(r"\w[\w.-]*", real.name)
-    copy = Layout(scratch / ".dsh", real.name if is_usable else "trial")
+    scratch = cache.scratch("boot")
     try:
-        copy.folder.mkdir(parents=True)
+        copy = layout_in(scratch, profile.layout.name)
         if with_packages:
-            _copy(real.folder, copy.folder)
-            _copy(real.presets, copy.presets)
-            for folder in (copy.node_modules, copy.presets, *copy.presets.glob("*")):
-                _make_own(folder, copy)
-            _overlay_installs(profile, copy)
-            _bring_modules(profile, copy)
+            fill(profile, copy)
         yield copy
     finally:
         cache.discard(scratch)
+
+
+def layout_in(scratch: Path, name: str) -> Layout:
+    # The plain host refuses a profile that is named desktop, and dsh.cmd would read & or % in a name.
+    is_usable = name != "desktop" and re.fullmatch(r"\w[\w.-]*", name)
+    copy = Layout(scratch / HOME, name if is_usable else "trial")
+    copy.folder.mkdir(parents=True)
+    return copy
+
+
+def fill(profile: Profile, copy: Layout) -> None:
+    """Copy the profile's folder and the presets, with the packages as planned."""
+    _copy(profile.layout.folder, copy.folder)
+    _copy(profile.layout.presets, copy.presets)
+    for folder in (copy.node_modules, copy.presets, *copy.presets.glob("*")):
+        _make_own(folder, copy)
+    _overlay_installs(profile, copy)
+    _bring_modules(profile, copy)
 
 
 def write_files(profile: Profile, copy: Layout, stale: Iterable[Path] = ()) -> None:
@@ -54,6 +67,8 @@ def write_files(profile: Profile, copy: Layout, stale: Iterable[Path] = ()) -> N
         elif (data := profile.read(path)) is not None:
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_bytes(home_files.for_trial(path, data, copy) if path in private else data)
+            if isinstance(data, Executable):
+                target.chmod(0o755)
             if path in private:
                 # DSH refuses a credentials file that others can read.
                 target.chmod(path.stat().st_mode & 0o777 if path not in profile.edits else 0o600)
@@ -116,19 +131,20 @@ def _bring_modules(profile: Profile, copy: Layout) -> None:
     for folder in (real.home / "node_modules", real.folder.parent / "node_modules"):
         for package in (*folder.glob("[!@.]*"), *folder.glob("@*/*")):
             if profile.host.provides(package.relative_to(folder).as_posix()) is not True:
-                _bring(package, real, copy)
+                bring(package, real, copy)
     for row in profile.tree.rows:
         if row.origin.layer.is_users and isinstance(row.module, str) and row.module.startswith(("./", "../")):
             path = Path(os.path.normpath(profile.file_of(row.origin.layer).parent / row.module))
             if path.parent == real.home:
                 for sibling in (*real.home.glob("*.*js"), *real.home.glob("*.ts"), *real.home.glob("package.json")):
-                    _bring(sibling, real, copy)
+                    bring(sibling, real, copy)
             elif real.home in path.parents:
                 steps = (step for step in (*reversed(path.parents), path) if real.home in step.parents)
-                _bring(next((step for step in steps if not _counterpart(step, real, copy).exists()), path), real, copy)
+                bring(next((step for step in steps if not _counterpart(step, real, copy).exists()), path), real, copy)
 
 
-def _bring(path: Path, real: Layout, copy: Layout) -> None:
+def bring(path: Path, real: Layout, copy: Layout) -> None:
+    """Copy a file or folder of the real home, unless the copy has it."""
     if path.exists() and not (target := _counterpart(path, real, copy)).exists():
         _make_own(target.parent, copy)
         target.parent.mkdir(parents=True, exist_ok=True)

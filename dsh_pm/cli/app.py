@@ -49,7 +49,7 @@ class _Root(Group):
         if isinstance(target, typer.Typer):
             return typer.main.get_group(target)
         app = typer.Typer(add_completion=False, rich_markup_mode=None)
-        app.command(name)(target)
+        app.command(name, cls=getattr(target, "command_class", None))(target)
         return typer.main.get_command(app)
 
     def parse_args(self, ctx: Context, args: list[str]) -> list[str]:

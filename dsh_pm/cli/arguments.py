@@ -13,6 +13,10 @@ from dsh_pm.formats.values import TextError, Value
 Names = Annotated[
     list[str], typer.Argument(metavar="NAME...", help="Package names or row ids.", autocompletion=complete.plugins)
 ]
+Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help="npm names, git sources, folders or archives.")]
+Settings = Annotated[list[str] | None, typer.Option("--config", metavar="KEY=VALUE", help="Set a config key.")]
+AcceptRisk = Annotated[bool, typer.Option("--accept-risk", help="Install a plugin that may not work on this DSH.")]
+Audit = Annotated[bool, typer.Option("--audit", help="Audit first; stop on an unmet requirement or a high risk.")]
 Reveal = Annotated[bool, typer.Option("--reveal", help="Do not mask secrets.")]
 
 

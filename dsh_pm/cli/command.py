@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 from typer._click import Context
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from dsh_pm.cli import complete, invocation
 
@@ -82,6 +82,23 @@ class Group(TyperGroup):
             count += 2 if args[count] in _WITH_VALUE else 1
         options, name, rest = args[:count], args[count : count + 1], args[count + 1 :]
         return super().parse_args(ctx, [*name, *options, *rest] if name else args)
+
+
+class _PassingOn(TyperCommand):
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        super().parse_args(ctx, args[:end])
+        ctx.args = args[end + 1 :]
+        return ctx.args
+
+    def collect_usage_pieces(self, ctx: Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- DSH-ARGS]"]
+
+
+def passes_on_to_dsh(function: Command) -> Command:
+    """What follows `--` is not parsed, and is in `ctx.args`."""
+    vars(function)["command_class"] = _PassingOn
+    return function
 
 
 def group(help: str) -> typer.Typer:

@@ -43,11 +43,11 @@ def tolerating(profile: Profile, keys: Sequence[str]) -> list[str]:
     return [*keys, *(key for key in wrong if key not in keys)]
 
 
-def once_applied(findings: Sequence[Finding], before: Profile) -> tuple[Finding, ...]:
+def once_applied(findings: Sequence[Finding], before: Profile, result: Profile | None = None) -> tuple[Finding, ...]:
     """A plan's findings, with each note of an unchecked config replaced by what the check has found since."""
     if not (waiting := {found.key for found in findings if report.is_awaited(found)}):
         return tuple(findings)
     known = {found.key for found in (*findings, *config.config_values(before))}
-    now = config.config_values(Profile.open(before.layout, before.host))
+    now = config.config_values(result or Profile.open(before.layout, before.host))
     new = [found for found in now if found.key in waiting or found.key not in known]
     return (*(found for found in findings if found.key not in waiting), *new)

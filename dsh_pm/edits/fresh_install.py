@@ -13,39 +13,54 @@ from dsh_pm.language import _
 from dsh_pm.pnpm import run
 from dsh_pm.pnpm import state as pnpm_state
 from dsh_pm.pnpm.relocate import relocate
+from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import states, workspace
 from dsh_pm.profile.layout import ARCHIVES, WORKSPACE
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import filesystem, progress
 
 
-def install(profile: Profile, names: Collection[str] | None, scratch: Path, scripts: bool) -> Path:
-    """Return the new node_modules. It lacks each dependency that is not among `names`, or is gone from its source."""
+def install(
+    profile: Profile, names: Collection[str] | None, scratch: Path, scripts: bool, is_new: bool = False
+) -> Path:
+    """Return the new node_modules. It lacks each dependency that is not among `names`, or is gone from its source.
+
+    With `is_new`, the packages have not been in the profile before.
+    """
     layout, stage, manifest = profile.layout, scratch / "project", profile.manifest
     _write_project(profile, stage)
     gone = [name for name in workspace.missing_sources(profile) if states.is_folder_copy(manifest.specs[name])]
     dropped = [name for name in manifest.specs if name in gone or (names is not None and name not in names)]
-    # These packages were accepted once. With another store, pnpm would empty node_modules at its next run.
+    # The locked packages were accepted once. With another store, pnpm would empty node_modules at its next run.
     env = {"pnpm_config_prefer_offline": "true", "pnpm_config_trust_lockfile": "true"}
     env |= {"pnpm_config_node_linker": "hoisted", "pnpm_config_allow_unused_patches": "true"}
     if (made := pnpm_state.read(layout.node_modules)) and made.store.endswith("v11") and os.path.isdir(made.store):
         env["pnpm_config_store_dir"] = os.path.dirname(made.store)
     if made and _has_edit_in_store(layout.node_modules):
         env["pnpm_config_store_dir"] = str(scratch / "store")
+    doing = _("Building the plugins") if is_new else _("Installing the earlier packages in the cache")
+    fault = _("pnpm could not build the plugins") if is_new else _("pnpm could not install the earlier packages")
     while True:
         for name in dropped:
             manifest = manifest.drop(name)
         (stage / layout.manifest.name).write_bytes(relocate(json_edit.dump(manifest.fields), layout.folder, stage))
         try:
-            with progress.step(_("Installing the earlier packages in the cache")):
+            with progress.step(doing):
                 run.install(stage, scripts, env=env)
             return _as_in_profile(profile, stage, made.store if made else None)
         except run.Failure as failure:
             missing = [name for name in workspace.missing_sources(profile) if name in manifest.specs]
             is_gone = failure.cause in (pnpm_codes.NOT_FOUND, pnpm_codes.NO_SUCH_VERSION)
             blamed = failure.blames(manifest.specs)
-            if not (dropped := [blamed] if is_gone and blamed else missing):
-                raise failure.refusal(_("pnpm could not install the earlier packages"), blamed) from None
+            if is_new or not (dropped := [blamed] if is_gone and blamed else missing):
+                raise failure.refusal(fault, blamed, built(profile) if scripts else ()) from None
+
+
+def built(profile: Profile) -> set[str]:
+    """The packages whose scripts may run."""
+    if workspace.settings(profile).all_builds is True:
+        return set(states.locked_names(profile.read(profile.layout.lock)))
+    return {package_of(key) for key, is_allowed in profile.build_decisions.items() if is_allowed}
 
 
 def _has_edit_in_store(folder: Path) -> bool:

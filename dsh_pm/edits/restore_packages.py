@@ -13,8 +13,7 @@ from dsh_pm.diagnostics import restore as codes
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits import exact, fresh_install
 from dsh_pm.pnpm import state as pnpm_state
-from dsh_pm.pnpm.settings import package_of
-from dsh_pm.profile import states, workspace
+from dsh_pm.profile import states
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.system import filesystem
@@ -43,7 +42,7 @@ def restore(profile: Profile, wanted: Wanted, scratch: Path, may_build: bool) ->
     owned = [name for name in present if made and made.owns(name) and name not in wanted.copies]
     fresh = None
     if wanted.versions is None or touched or any(name not in wanted.versions for name in owned):
-        scripts = may_build and any(wanted.versions is None or name in touched for name in _built(profile))
+        scripts = may_build and any(wanted.versions is None or name in touched for name in fresh_install.built(profile))
         try:
             fresh = fresh_install.install(profile, wanted.versions, scratch, scripts)
         except Refusal as refusal:
@@ -64,12 +63,6 @@ def restore(profile: Profile, wanted: Wanted, scratch: Path, may_build: bool) ->
     return profile, fresh
 
 
-def _built(profile: Profile) -> set[str]:
-    if workspace.settings(profile).all_builds is True:
-        return set(states.locked_names(profile.read(profile.layout.lock)))
-    return {package_of(key) for key, is_allowed in profile.build_decisions.items() if is_allowed}
-
-
 def _with_fetched(
     profile: Profile, name: str, touched: frozenset[str], fresh: Path, version: str | None, may_build: bool
 ) -> Profile:
@@ -79,7 +72,9 @@ def _with_fetched(
         code = codes.NOT_COMPARED_ONE if is_as_it_was else codes.NOT_FETCHED
         return profile.noting(code(plugin=name, version=version or ""))
     # What a script wrote is not in a fresh copy that was not built.
-    is_unbuilt = not may_build and name in _built(profile) and any((here / path).is_dir() for path in touched)
+    is_unbuilt = (
+        not may_build and name in fresh_install.built(profile) and any((here / path).is_dir() for path in touched)
+    )
     differences = _differences(here, fresh)
     if is_unbuilt or any({"", path, path.rpartition("/")[0]} & touched for path in differences):
         return profile.with_installs({name: exact.install(profile, name, fresh)})

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from dsh_pm.audit import report as audits
 from dsh_pm.diagnostics.finding import Refusal
@@ -26,6 +27,20 @@ def add(
     on_audit: Callable[[list[audits.Audit]], None] | None = None,
 ) -> change.Outcome:
     """With `on_audit`, the plugins are audited first, and it gets the audits whether or not they stop the change."""
+    with planning(session, sources, settings, force, accept_risk, on_audit) as make:
+        return change.run(session, f"add {' '.join(sources)}", make)
+
+
+@contextmanager
+def planning(
+    session: Session,
+    sources: Sequence[str],
+    settings: Sequence[tuple[str, object]],
+    force: bool,
+    accept_risk: bool,
+    on_audit: Callable[[list[audits.Audit]], None] | None,
+) -> Iterator[Callable[[Profile], Plan]]:
+    """The function that plans the add. A name that is not found inside the block gets suggestions."""
     values = [(config.parse_key(key), config.checked_value(value)) for key, value in settings]
     parsed = [spec.parse(text, session.options.cwd) for text in sources]
 
@@ -42,4 +57,4 @@ def add(
         return ask_last(session.consent, with_consent, audit)
 
     with suggestions("add", parsed):
-        return change.run(session, f"add {' '.join(sources)}", make)
+        yield make

@@ -91,7 +91,12 @@ def _checked(session: Session, plan: Plan, boot: bool) -> Plan:
             plan = _noting(plan, trial.try_change(plan.after, plan.before))
         elif options.dry_run:
             plan = _noting(plan, codes.BOOT_AFTER_PNPM())
-    if options.strict and (warnings := [each for each in plan.findings if each.severity is Severity.WARNING]):
+    return strictly(session, plan)
+
+
+def strictly(session: Session, plan: Plan) -> Plan:
+    """With --strict, a plan that has a warning is refused."""
+    if session.options.strict and (warnings := [each for each in plan.findings if each.severity is Severity.WARNING]):
         raise Refusal(*warnings, codes.STRICT())
     return plan
 

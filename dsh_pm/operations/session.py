@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from types import TracebackType
 
+from dsh_pm.boot import try_run
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import operations as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
@@ -24,7 +25,7 @@ from dsh_pm.profile import history
 from dsh_pm.profile.layout import Layout, dsh_home
 from dsh_pm.profile.model import Profile
 from dsh_pm.sources import resolver
-from dsh_pm.system import context
+from dsh_pm.system import cache, context
 from dsh_pm.transaction import apply
 
 DEFAULT_PROFILE = "web"
@@ -132,9 +133,15 @@ class Session:
         is_default = self.profile_name == self.default_profile
         return f"dshpm {words}" if is_default else f"dshpm {words} -p {shlex.quote(self.profile_name)}"
 
+    def clear_up_tries(self) -> None:
+        """What a killed `try` left holds a copy of the credentials, so any command clears it up."""
+        for folder in cache.abandoned("try"):
+            self.notices += try_run.clear_up_after_kill(folder)
+
     def open(self, to_change: bool = False) -> Profile:
         """The profile, after reverting a change that a killed command left."""
         layout = self.layout
+        self.clear_up_tries()
         if self.options.dry_run:
             if history.interrupted(layout):
                 self.notices.append(codes.HALF_CHANGED())

@@ -112,6 +112,12 @@ class Profile:
     def in_box(self) -> dict[str, list[Value]]:
         return self.host.in_box(self.manifest.bundles)
 
+    @property
+    def template(self) -> list[str]:
+        """The bundles of a new profile for the same app."""
+        fitting = (bundles for bundles in self.host.templates.values() if bundles[-1] in self.manifest.bundles)
+        return next(fitting, self.host.template(self.layout.name))
+
     @cached_property
     def unknown_bundles(self) -> list[str]:
         """Listed bundles that may well be in-box in a host that dshpm cannot ask."""

@@ -51,9 +51,16 @@ def scratch(purpose: str) -> Path:
     parent.mkdir(parents=True, exist_ok=True)
     for old in parent.iterdir():
         with suppress(OSError):
-            if _SCRATCH_NAME.fullmatch(old.name) and time.time() - old.stat().st_mtime > _ABANDONED_AFTER_S:
+            is_old = _SCRATCH_NAME.fullmatch(old.name) and time.time() - old.stat().st_mtime > _ABANDONED_AFTER_S
+            if is_old and _is_removable(old):
                 discard(old)
     return Path(tempfile.mkdtemp(prefix=f"dshpm-{os.getpid()}-{purpose}-", dir=parent)).resolve()
+
+
+def abandoned(purpose: str) -> list[Path]:
+    """The scratch folders that killed runs left."""
+    named = (path for path in _children(folder() / "scratch") if _SCRATCH_NAME.fullmatch(path.name))
+    return [path for path in named if path.name.split("-")[2] == purpose and _is_removable(path)]
 
 
 def discard(tree: Path) -> None:

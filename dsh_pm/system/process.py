@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -132,6 +133,18 @@ def run(
         except subprocess.TimeoutExpired:
             return Outcome(-1, "", _("timed out: no answer after {seconds:g} s").format(seconds=timeout))
         return Outcome(child.returncode, out, err)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """For work where stopping halfway is the worst choice, such as recording a change or putting it back."""
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def is_running(pid: int) -> bool:

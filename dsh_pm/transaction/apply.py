@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import shutil
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from dsh_pm.diagnostics import history as codes
@@ -22,7 +20,7 @@ from dsh_pm.profile.history import PnpmRun, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.system import desktop, filesystem
+from dsh_pm.system import desktop, filesystem, process
 from dsh_pm.transaction import adopt, interim, journal, lock, node_modules, revert, run_pnpm, salvage, swap, writes
 
 Verifier = Callable[[Profile], object]
@@ -82,10 +80,10 @@ class _Transaction:
             self.write_all(final)
             if self.survey and plan.restores_lock:
                 writes.put(layout, layout.lock, plan.after.read(layout.lock))
-            until_unlocked.enter_context(_uninterrupted())
+            until_unlocked.enter_context(process.uninterrupted())
             journal.finish(self.snapshot, layout)
         except BaseException as error:
-            until_unlocked.enter_context(_uninterrupted())
+            until_unlocked.enter_context(process.uninterrupted())
             self.put_back(error)
             raise
         journal.tidy(self.snapshot, layout, self.irreplaceable())
@@ -207,18 +205,6 @@ class _Transaction:
 def recover(layout: Layout, wait: bool) -> list[Finding]:
     """Revert what a killed command left. With `wait`, also let a running writer finish first."""
     if wait or not lock.is_held(layout):
-        with lock.locked(layout), _uninterrupted():
+        with lock.locked(layout), process.uninterrupted():
             return revert.recover(layout)
     return []
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Once a change is being recorded or put back, stopping halfway is the worst choice."""
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

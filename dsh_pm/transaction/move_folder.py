@@ -18,7 +18,7 @@ from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.moves import Move
-from dsh_pm.system import filesystem, progress
+from dsh_pm.system import filesystem, process, progress
 from dsh_pm.transaction import apply as transaction
 from dsh_pm.transaction import copy_folder, journal, lock, revert, writes
 
@@ -42,10 +42,10 @@ def apply(plan: FolderPlan, summary: str, verify: transaction.Verifier | None = 
             if copy:
                 copy.finish()
             _verify(plan, verify)
-            until_unlocked.enter_context(transaction._uninterrupted())
+            until_unlocked.enter_context(process.uninterrupted())
             journal.finish(snapshot, layout)
         except BaseException as error:
-            until_unlocked.enter_context(transaction._uninterrupted())
+            until_unlocked.enter_context(process.uninterrupted())
             _put_back(plan, snapshot, error)
             raise
         journal.tidy(snapshot, layout, [])

@@ -55,11 +55,12 @@ def test_clean_removes_only_what_is_dshpms(folder):
 
 
 def test_the_sweep_of_old_scratch_folders_spares_the_users(folder):
-    left = cache.scratch("boot")
-    for old in (left, folder / "scratch/boot-firmware"):
+    in_use, left = cache.scratch("try"), folder / f"scratch/dshpm-{2**31 - 1}-boot-abcdefgh"
+    left.mkdir()
+    for old in (in_use, left, folder / "scratch/boot-firmware"):
         os.utime(old, (0, 0))
     cache.scratch("boot")
-    assert contents(folder) == USERS and not left.exists()
+    assert contents(folder) == USERS and not left.exists() and in_use.exists()
 
 
 @pytest.mark.skipif(os.name == "nt", reason="a symbolic link needs a privilege")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from dsh_pm.cli import audit_table
-from dsh_pm.cli.arguments import parse_setting
+from dsh_pm.cli.arguments import AcceptRisk, Audit, Settings, Sources, parse_setting
 from dsh_pm.cli.command import INSTALLS, command
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.operations import add as operation
@@ -15,17 +15,11 @@ from dsh_pm.operations import add as operation
 @command(INSTALLS)
 def main(
     cli: Invocation,
-    sources: Annotated[
-        list[str], typer.Argument(metavar="SOURCE...", help="npm names, git sources, folders or archives.")
-    ],
+    sources: Sources,
     force: Annotated[bool, typer.Option("--force", help="Reinstall, and rewrite its presets' packaged files.")] = False,
-    config: Annotated[list[str] | None, typer.Option("--config", metavar="KEY=VALUE", help="Set a config key.")] = None,
-    accept_risk: Annotated[
-        bool, typer.Option("--accept-risk", help="Install a plugin that may not work on this DSH.")
-    ] = False,
-    audit: Annotated[
-        bool, typer.Option("--audit", help="Audit first; stop on an unmet requirement or a high risk.")
-    ] = False,
+    config: Settings = None,
+    accept_risk: AcceptRisk = False,
+    audit: Audit = False,
 ) -> None:
     """Install plugins and switch them on.
 

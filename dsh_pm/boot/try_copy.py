@@ -1,0 +1,137 @@
+"""try: the copy of the profile that DSH runs on. Unlike a trial boot, it gets the user's real credentials."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+from itertools import count
+from pathlib import Path
+
+from dsh_pm.boot import home_files, overlay, scratch
+from dsh_pm.config.home_files import CREDENTIALS_MODULE, SETTINGS_MODULE
+from dsh_pm.diagnostics import pnpm as pnpm_codes
+from dsh_pm.diagnostics import trying as codes
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
+from dsh_pm.edits import config_check, fresh_install
+from dsh_pm.edits import plan as plans
+from dsh_pm.edits.plan import Plan
+from dsh_pm.formats.values import Value, mapping
+from dsh_pm.formats.yaml_document import Document
+from dsh_pm.language import _
+from dsh_pm.profile import files, patch
+from dsh_pm.profile.compose import Row
+from dsh_pm.profile.installs import Install
+from dsh_pm.profile.layout import ARCHIVES, CREDENTIALS, SETTINGS, Layout
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+from dsh_pm.system import context, progress
+
+_INSTRUCTIONS = ("AGENTS.md", "skills")
+_FILE_OF = {SETTINGS_MODULE: SETTINGS, CREDENTIALS_MODULE: CREDENTIALS}
+
+
+def from_template(profile: Profile) -> Profile:
+    """A new profile in the same home, for the same app and registry. It is never written there."""
+    real = profile.layout
+    candidates = (Layout(real.home, f"clean-{number}") for number in count(1))
+    layout = next(each for each in candidates if not (each.folder.exists() or each.own_records.exists()))
+    clean = Profile(layout, profile.host, edits=layout.template(profile.template))
+    return clean.write(layout.folder / ".npmrc", profile.read(real.folder / ".npmrc"))
+
+
+def make(plan: Plan, copy: Layout) -> list[Finding]:
+    """Return the plan's findings, as they are once the code is installed. An error that shows only then is raised."""
+    after = _built(plan.after, copy.home.parent)
+    with progress.step(_("Copying the profile")):
+        scratch.fill(after, copy)
+        scratch.write_files(after, copy)
+        for name in _INSTRUCTIONS:
+            scratch.bring(after.layout.home / name, after.layout, copy)
+    result = Profile(copy, after.host)
+    config_check.for_result(plan.before, result, after.installs)
+    if errors := [each for each in plans.added_errors(result, plan.tolerated) if each.plugin in after.installs]:
+        raise Refusal(*(_in_real_home(each, after.layout, copy) for each in errors))
+    findings = config_check.once_applied(plan.findings, plan.before, result)
+    return [_in_real_home(each, after.layout, copy) for each in findings]
+
+
+def _built(profile: Profile, folder: Path) -> Profile:
+    """With the packages whose scripts are to run installed by pnpm, in the folder."""
+    todo = {name: each for name, each in profile.installs.items() if each and (each.builds or not each.package)}
+    if not todo:
+        return profile
+    exact = profile
+    for name, each in todo.items():
+        if each.archive:
+            exact = exact.write(profile.layout.folder / ARCHIVES / each.archive.name, each.archive.read_bytes())
+        if each.is_pinned and each.version:
+            exact = exact.with_manifest(exact.manifest.depend(name, each.version))
+    stage = fresh_install.install(exact, todo, folder, scripts=True, is_new=True)
+    for name in dict.fromkeys(name for plugin, each in todo.items() for name in (plugin, *each.builds)):
+        if package := Package.at(stage / name, name, is_staged=True):
+            profile = profile.with_installs({name: Install(package, package.version, stage)})
+        elif name in todo:
+            raise pnpm_codes.NOT_INSTALLED.refusal(plugin=name)
+    return profile
+
+
+def _in_real_home(finding: Finding, real: Layout, copy: Layout) -> Finding:
+    def moved(text: str) -> str:
+        return text.replace(str(copy.folder), str(real.folder)).replace(str(copy.home), str(real.home))
+
+    at, see = (place and Place(moved(str(place.file)), place.line) for place in (finding.at, finding.see))
+    return replace(finding, message=moved(finding.message), at=at, see=see)
+
+
+def bring_private_files(real: Layout, copy: Layout) -> dict[Path, bytes | None]:
+    """Return what the copies hold."""
+    contents: dict[Path, bytes | None] = {}
+    for path in home_files.paths(real):
+        if path.is_file() and (data := files.read(path)) is not None:
+            contents[target := copy.home / path.name] = data = (
+                data if path.name == CREDENTIALS else home_files.with_paths_moved(data, real.home, copy)
+            )
+            _write_private(target, data)
+    return contents
+
+
+def _write_private(path: Path, data: bytes) -> None:
+    path.unlink(missing_ok=True)
+    path.touch(0o600)
+    path.write_bytes(data)
+
+
+def dropped_edits(copy: Layout, written: dict[Path, bytes | None]) -> list[Finding]:
+    changed = [path.name for path in home_files.paths(copy) if path.is_file() and files.read(path) != written.get(path)]
+    return [
+        codes.CREDENTIALS_DROPPED() if name == CREDENTIALS else codes.SETTINGS_DROPPED(name=name) for name in changed
+    ]
+
+
+def write_layer(profile: Profile, copy: Layout, port: int, cwd: Path) -> Path:
+    """The last layer, for DSH's --patch. It keeps the copy off the real DSH's port and files."""
+    configs = {item["id"]: item["config"] for item in scratch.moved_configs(profile, copy)}
+    moves = [(row, {"port": port}) for row in overlay.web_servers(profile)]
+    for row, keys in (*moves, *_private_files_elsewhere(profile, copy, cwd)):
+        configs[row.fields["id"]] = mapping(configs.get(row.fields["id"], row.fields.get("config"))) | keys
+    items = ({"id": row_id, "config": config} for row_id, config in configs.items())
+    (layer := copy.home.with_name("try.patch.yml")).write_bytes(
+        reduce(patch.append, items, Document.from_bytes(b"[]\n")).to_bytes()
+    )
+    return layer
+
+
+def _private_files_elsewhere(profile: Profile, copy: Layout, cwd: Path) -> Iterator[tuple[Row, dict[str, Value]]]:
+    """Settings and credentials that a row's config has put in another place get a copy too."""
+    for row in profile.tree.rows:
+        if not (row.id and (name := _FILE_OF.get(str(row.module)))):
+            continue
+        config = mapping(row.fields.get("config"))
+        path, home = config.get("path"), config.get("dshHome")
+        if isinstance(given := path or home, str):
+            source = cwd / context.expand_user(given) / ("" if path else name)
+            (target := copy.home.with_name(f"{name}.d") / source.name).parent.mkdir(exist_ok=True)
+            if (data := files.read(source)) is not None:
+                _write_private(target, data)
+            yield row, {"path": str(target)}

@@ -1,0 +1,62 @@
+"""Run DSH on a throwaway copy of the profile, with more plugins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from dsh_pm.audit import report as audits
+from dsh_pm.boot import runs, scratch, try_copy, try_run
+from dsh_pm.diagnostics import trying as codes
+from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.edits.plan import Plan
+from dsh_pm.operations import add, change
+from dsh_pm.operations.session import Session
+from dsh_pm.system import cache
+
+
+def plan(
+    session: Session,
+    sources: Sequence[str],
+    settings: Sequence[tuple[str, object]] = (),
+    *,
+    clean: bool = False,
+    accept_risk: bool = False,
+    on_audit: Callable[[list[audits.Audit]], None] | None = None,
+) -> Plan:
+    """The plan of `add`, which only the copy gets."""
+    profile = session.open().require_existing()
+    profile = try_copy.from_template(profile) if clean else profile
+    if obstacle := runs.obstacle(profile) if profile.host.command else codes.NO_HOST():
+        raise Refusal(obstacle)
+    with add.planning(session, sources, settings, False, accept_risk, on_audit) as make:
+        made = make(profile)
+    actions = tuple(action for action in made.actions if action.kind != "create-profile")
+    return change.strictly(session, replace(made, actions=actions, findings=(*made.findings, codes.RIGHTS())))
+
+
+def run(
+    session: Session, planned: Plan, arguments: Sequence[str], on_start: Callable[[Plan], None], to_stderr: bool
+) -> int | None:
+    """Return DSH's exit status, or None if the user stopped it. `on_start` gets the plan with its last findings."""
+    folder, cwd = cache.scratch("try"), session.options.cwd
+    try:
+        copy = scratch.layout_in(folder, session.layout.name)
+        checked = change.strictly(session, replace(planned, findings=tuple(try_copy.make(planned, copy))))
+        layer = try_copy.write_layer(planned.after, copy, _port(arguments), cwd)
+        written = try_copy.bring_private_files(session.layout, copy)
+        on_start(checked)
+        command = [*(session.host.command or ()), "--profile", copy.name, "--patch", str(layer), *arguments]
+        status = try_run.run(command, folder, cwd, to_stderr)
+        session.notices += try_copy.dropped_edits(copy, written)
+        return status
+    finally:
+        session.notices += try_run.delete(folder)
+
+
+def _port(arguments: Sequence[str]) -> int:
+    """The one that the user gave DSH, or else 0, which is any free port."""
+    words = (word for each in arguments for word in each.split("=", 1))
+    given = [value for option, value in pairwise(words) if option == "--port" and value.isdecimal()]
+    return int(given[-1]) if given else 0
