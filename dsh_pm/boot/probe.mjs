@@ -44,13 +44,15 @@ export function apply(ctx, { file, service, held, owner }) {
   if (isRunning(owner)) setInterval(() => isRunning(owner) || process.exit(1), 1000).unref()
   const loader = ctx.get('loader')
   const rows = (test) => [...loader.entries()]
-    .filter((entry) => !entry.subgroup && !entry.subtree && test(entry))
+    .filter(test)
     .map(({ options }) => [String(options.id), String(options.name)])
   const write = (report) => {
     writeFileSync(`${file}.part`, JSON.stringify(report))
     renameSync(`${file}.part`, file)
   }
-  const isLoading = (entry) => (entry.fiber ? entry.fiber.state === LOADING : Boolean(entry._initTask))
+  // A group or an include only waits for the rows inside it.
+  const isLoading = (entry) =>
+    !entry.subgroup && !entry.subtree && (entry.fiber ? entry.fiber.state === LOADING : Boolean(entry._initTask))
   let isUp = false
   let isEnding = false
   // This timer also keeps a DSH alive that has no server, until dshpm ends it.

@@ -139,7 +139,7 @@ def _complaints(profile: Profile, start: sandbox.Start) -> list[Complaint]:
             is_expected
             and row.id not in excused
             and "telemetry" not in row.label
-            and start.active.get(row.label) != row.module
+            and (row.label, str(row.module)) not in start.active
         ):
             cause = _("this row of DSH itself was stopped or replaced")
             found.append(Complaint(Kind.STOPPED, row.label, str(row.module), cause))

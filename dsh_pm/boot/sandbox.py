@@ -40,10 +40,10 @@ class Start:
     timed_out_after: float | None = None
     status: int | None = None
     """The exit status, if DSH ended by itself."""
-    active: Mapping[str, str] = field(default_factory=dict)
-    """The module of each row that ran once DSH was up, by id."""
+    active: frozenset[tuple[str, str]] = frozenset()
+    """The id and module of each row that ran once DSH was up. A row inside a preset may share another's id."""
     loading: Mapping[str, str] = field(default_factory=dict)
-    """The same for the rows that had not finished loading at a time-out."""
+    """The module of each row that had not finished loading at a time-out, by id."""
     waiting: Sequence[tuple[str, str, list[str]]] = ()
     """Each row that the trial held back: its id, its module, and the services that it would have lacked."""
 
@@ -81,7 +81,9 @@ def start(profile: Profile, copy: Layout, limit: float) -> Start:
         return Start(False, output, status=status)
     if not seen.get("up"):
         return Start(False, output, limit, loading=dict(seen.get("loading", ())))
-    return Start(True, output, active=dict(seen["active"]), waiting=seen["waiting"])
+    return Start(
+        True, output, active=frozenset((row, module) for row, module in seen["active"]), waiting=seen["waiting"]
+    )
 
 
 def _report(file: Path) -> _Report:

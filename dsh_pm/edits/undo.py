@@ -79,7 +79,7 @@ def undo(profile: Profile, wanted: int | None) -> plan.Plan:
     for preset in shared:
         after = after.with_receipt(layout.preset_receipts, ("presets", preset.id), preset.receipt)
         after = preset_remove.release(after, preset.id)
-    after = after.noting(codes.UNDO(id=snapshot.id, summary=snapshot.summary))
+    after = after.noting(*_notes(snapshot))
     if is_exact:
         return replace(exact.undo(profile, after, snapshot), undoes=snapshot.id)
     after = _without_added(after, snapshot)
@@ -87,11 +87,15 @@ def undo(profile: Profile, wanted: int | None) -> plan.Plan:
     tolerated = config_check.tolerating(after, snapshot.record["errors"])
     if snapshot.summary == history.RESCUE:
         # A file that could not be read hid the faults behind it, so the record does not list them all.
-        after = after.noting(rescue.FAULTS_RETURN())
         tolerated += plan.errors(after)
     made = plan.make(profile, after, tolerated=tolerated)
     restores_lock = not keeps_lock and after.read(layout.manifest) == old.get(layout.manifest)
     return replace(made, undoes=snapshot.id, restores_lock=restores_lock)
+
+
+def _notes(snapshot: Snapshot) -> list[Finding]:
+    note = codes.UNDO(id=snapshot.id, summary=snapshot.summary)
+    return [note, rescue.FAULTS_RETURN()] if snapshot.summary == history.RESCUE else [note]
 
 
 def _can_be_exact(profile: Profile, snapshot: Snapshot) -> bool:

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from dsh_pm.boot import runs
 from dsh_pm.diagnostics import rescue as codes
-from dsh_pm.edits import plan
+from dsh_pm.edits import exact, plan
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
 from dsh_pm.profile import history
 from dsh_pm.profile.model import Profile
 from dsh_pm.rescue import run
-from dsh_pm.system import context
 
 
 class Rescued(NamedTuple):
@@ -32,9 +31,10 @@ def rescue(session: Session) -> Rescued:
         if obstacle:
             after = after.noting(codes.NOT_PROVEN(cause=obstacle.message, advice=obstacle.hint, at=obstacle.at))
         # What has no cure does not hold up the rest. The plan names it.
+        if after.installs:
+            # A copy of DSH's own package moves into the history, so that neither this nor its undo needs pnpm.
+            return exact.make(profile, after, plan.errors(after), None)
         return plan.make(profile, after, tolerated=plan.errors(after))
 
-    # pnpm runs only to take out a copy of one of DSH's own packages.
-    with context.use(context.Context({**context.env(), "pnpm_config_offline": "true"}, context.listener())):
-        outcome = change.run(session, history.RESCUE, make, boot=False)
+    outcome = change.run(session, history.RESCUE, make, boot=False)
     return Rescued(outcome, attempts[-1].disabled, sum(attempt.boots for attempt in attempts))

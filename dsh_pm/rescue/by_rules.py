@@ -16,6 +16,7 @@ from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import activate, repair
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import mapping
+from dsh_pm.pnpm import state
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Origin, Row, Tier
 from dsh_pm.profile.model import Profile
@@ -193,4 +194,8 @@ def _without_copy(profile: Profile, finding: Finding) -> Profile:
     if finding.plugin != name:
         # To pnpm, '-' means: do not install it.
         after = after.edit(profile.layout.workspace, partial(yaml_edit.put, path=("overrides", name), value="-"))
-    return after.with_installs({name: None}).noting(codes.COPY_OUT(subject=name, cause=finding.message))
+    after = after.with_installs({name: None})
+    # What only that copy needed stays in node_modules, where DSH's other packages would shadow the real ones too.
+    owned = filter(profile.host.owns, state.names(profile.layout.node_modules))
+    orphans = [other for other in owned if profile.packages.get(other) and not after.packages.get(other)]
+    return after.with_installs(dict.fromkeys(orphans)).noting(codes.COPY_OUT(subject=name, cause=finding.message))

@@ -68,15 +68,18 @@ def test_files_that_cannot_be_repaired_come_back_from_the_history(world):
 
 
 def test_a_copy_of_dshs_own_package_goes_and_the_plugin_that_brought_it_stays(world):
-    tools = "@deepseek-ai/dsh-tools"
-    world.registry.publish(plain(tools, "0.0.7"), bundle("rescued-carrier", dependencies={tools: "0.0.7"}))
+    tools, library = "@deepseek-ai/dsh-tools", "@deepseek-ai/dsh-scope"
+    world.registry.publish(plain(library, "0.0.7"), plain(tools, "0.0.7", dependencies={library: "0.0.7"}))
+    world.registry.publish(bundle("rescued-carrier", dependencies={tools: "0.0.7"}), bundle("rescued-later"))
     world.dsh("plugin", "--profile", "web", "add", "rescued-carrier")
-    before = world.files()
-    assert (world.profile / "node_modules" / tools).exists()
-    assert world.json("rescue").result["disabled"] == []
-    assert not (world.profile / "node_modules" / tools).exists() and world.bundles == ["rescued-carrier"]
-    world.run("undo")
-    assert world.files() == before
+    before, scope, no_pnpm = world.files(), world.profile / "node_modules/@deepseek-ai", {"DSHPM_PNPM": "absent"}
+    assert len(list(scope.iterdir())) == 2
+    assert world.json("rescue", env=no_pnpm).result["disabled"] == []
+    assert not scope.exists() and world.bundles == ["rescued-carrier"]
+    assert "faults-return" in world.json("undo", env=no_pnpm).codes and world.files() == before
+    world.run("rescue", "--dsh-version", NEW)
+    world.run("add", "rescued-later", env={"CI": "true"})
+    assert not scope.exists() and world.json("doctor").codes == []
 
 
 def test_disable_all_is_safe_mode(world):
