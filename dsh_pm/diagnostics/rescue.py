@@ -16,6 +16,10 @@ NOT_INSTALLED = PLUGIN_OFF.variant(
     "{plugin} is now off: it was listed as a bundle, but is not installed or is not a plugin",
     "To get it back, install it: '{command}'.",
 )
+ROW_LOST = PLUGIN_OFF.variant(
+    "{plugin} is now off: its row was in a part of the patch file that could not be saved",
+    "To get it back: '{command}'. Its config is in the original file.",
+)
 BUNDLE_UNLISTED = PLUGIN_OFF.variant(
     "{plugin} is no longer listed as a bundle, and the home patch file still loads it: {cause}",
     "To list it again, delete its row from the home patch file, and run 'dshpm enable {plugin}'.",

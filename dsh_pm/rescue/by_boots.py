@@ -19,13 +19,15 @@ from dsh_pm.diagnostics import boot, rows
 from dsh_pm.diagnostics import rescue as codes
 from dsh_pm.diagnostics.finding import Place, Refusal
 from dsh_pm.edits import toggle
-from dsh_pm.formats.values import KeyPath, mapping
+from dsh_pm.formats.values import Js, KeyPath, leaves, mapping
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Origin, Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
 from dsh_pm.rescue import by_rules, files, remedies
 from dsh_pm.rescue.remedies import Remedy
+
+_MAX_KEYS = 3
 
 
 class Line(NamedTuple):
@@ -104,9 +106,23 @@ class Boots:
             return reduce(toggle.disable, [name for name in suspects if name and name not in names], profile)
 
         if culprit := suspects[search.tipping_point(suspects, lambda names: self._shows(only(names), fault))]:
+            if cured := self._end_in_overrides(profile, culprit, fault):
+                return cured
             self.guessed.append(culprit)
             return remedies.plugin_off(profile, culprit, blame.cause_of(fault))
         return self._end_in_users_files(profile, only([]), fault) or profile
+
+    def _end_in_overrides(self, profile: Profile, plugin: str, fault: Complaint) -> Profile | None:
+        """The plugin may be fine but for what the user set. One boot tells."""
+        lines = {
+            line: (row, origin)
+            for line, (row, origin) in _users_lines(profile).items()
+            if origin is not row.origin and owner(profile, row) == plugin and origin.fields.get("disabled") is not False
+        }
+        if not lines or self._shows(reduce(_left_out, reversed(lines), profile), fault):
+            return None
+        edits = (edit for row, origin in lines.values() for edit in _for_line(profile, row, origin, fault))
+        return self._first_cure(fault, remedies.possible(edits))
 
     def _end_in_users_files(self, profile: Profile, bare: Profile, fault: Complaint) -> Profile | None:
         """The fault stays with every plugin off, so the same search goes over the user's settings and lines."""
@@ -122,7 +138,7 @@ class Boots:
             return None
         if isinstance(culprit, Path):
             return self._first_cure(fault, files.last_resorts(profile, culprit, cause))
-        choices = list(remedies.possible(_for_line(profile, *lines[culprit], cause)))
+        choices = list(remedies.possible(_for_line(profile, *lines[culprit], fault)))
         # Another line may have the same fault, so the last choice stands even if the fault stays.
         return self._first_cure(fault, choices[:-1]) or next(reversed(choices), None)
 
@@ -148,9 +164,7 @@ def _edits_for(profile: Profile, fault: Complaint) -> Iterator[Profile]:
         yield from files.last_resorts(profile, file, cause)
     config = blame.config_of(profile, fault)
     if row and config and config.layer.is_users and not fault.is_clash and not row.is_group:
-        words = re.findall(r"\$\.(\w+)", fault.cause) or re.findall(r"\w+", fault.cause)
-        named = [word for word in words if word in mapping(config.fields["config"])][:1]
-        edits = list(remedies.key_resets(profile, row, config, named, cause))[-1:]
+        edits = list(_key_resets(profile, row, config, fault))
         if config is not row.origin:
             edits.append(partial(remedies.without_field, profile, config, "config", cause))
         yield from remedies.possible(edits)
@@ -163,6 +177,15 @@ def _edits_for(profile: Profile, fault: Complaint) -> Iterator[Profile]:
         ]
         if origin.layer.is_users:
             yield from remedies.possible(partial(remedies.without_field, profile, origin, key, cause) for key in odd)
+
+
+def _key_resets(profile: Profile, row: Row, origin: Origin, fault: Complaint) -> Iterator[Remedy]:
+    """For the key that the log names, or else for each that holds code."""
+    config = mapping(origin.fields.get("config"))
+    words = re.findall(r"\$\.(\w+)", fault.cause) or re.findall(r"\w+", fault.cause)
+    with_code = [key for key, value in config.items() if any(isinstance(leaf, Js) for _, leaf in leaves(value))]
+    for key in [word for word in words if word in config][:1] or with_code[:_MAX_KEYS] or [""]:
+        yield from list(remedies.key_resets(profile, row, origin, [key], blame.cause_of(fault)))[-1:]
 
 
 def _switches_for(profile: Profile, fault: Complaint) -> Iterator[Remedy]:
@@ -184,12 +207,12 @@ def _rival(profile: Profile, fault: Complaint, plugin: str) -> str | None:
 
 
 def _users_lines(profile: Profile) -> dict[Line, tuple[Row, Origin]]:
-    """The user's overrides and top-level rows, in the order in which DSH applies them."""
+    """The user's overrides and rows, in the order in which DSH applies them."""
     found = {
         Line(profile.file_of(origin.layer), origin.path): (row, origin)
         for row in profile.tree.rows
         for origin in row.origins
-        if origin.layer.is_users and origin.path[1::2] in ((), ("insert",))
+        if origin.layer.is_users
         # Without the switch of a row that this DSH cannot load, nothing starts.
         if str(row.module) not in profile.host.broken_modules
     }
@@ -203,7 +226,10 @@ def _left_out(profile: Profile, suspect: Path | Line | None) -> Profile:
     return profile.write(suspect, None) if isinstance(suspect, Path) else profile
 
 
-def _for_line(profile: Profile, row: Row, origin: Origin, cause: str) -> Iterator[Remedy]:
+def _for_line(profile: Profile, row: Row, origin: Origin, fault: Complaint) -> Iterator[Remedy]:
+    cause = blame.cause_of(fault)
+    if "config" in origin.fields and not row.is_group:
+        yield from _key_resets(profile, row, origin, fault)
     if origin is row.origin:
         yield partial(remedies.row_off, profile, row, cause)
         yield partial(remedies.without_item, profile, origin, cause)

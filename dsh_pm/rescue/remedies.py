@@ -108,7 +108,8 @@ def without_field(profile: Profile, origin: Origin, field: str, cause: str) -> P
     after, kept = _edit(profile, origin, partial(patch.unset, path=origin.path, key=field))
     label, at = js_string(origin.fields.get("id")), Place(profile.file_of(origin.layer))
     if field == "config":
-        command = dshpm(profile, f"config set {label} KEY VALUE")
+        keys = list(mapping(origin.fields["config"]))
+        command = dshpm(profile, f"config set {label} {keys[0] if len(keys) == 1 else 'KEY'} VALUE")
         return after.noting(codes.CONFIG_OUT(subject=label, cause=cause, command=command, kept=kept, at=at))
     return after.noting(codes.FIELD_OUT(subject=label, field=field, cause=cause, kept=kept, at=at))
 

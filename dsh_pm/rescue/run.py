@@ -13,7 +13,8 @@ from dsh_pm.diagnostics import rescue as codes
 from dsh_pm.edits import config_check, repair
 from dsh_pm.presets import model as presets
 from dsh_pm.profile.model import Profile
-from dsh_pm.rescue import by_rules, remedies
+from dsh_pm.profile.plugins import plugins
+from dsh_pm.rescue import by_rules, remedies, salvage
 from dsh_pm.rescue.by_boots import Boots
 
 Trials = Callable[[Profile], AbstractContextManager[runs.Booter]]
@@ -39,7 +40,18 @@ def rescue(profile: Profile, trials: Trials | None) -> Rescue:
             after, count = boots.settle(after), booter.count
     # To a DSH that reads presets from folders, the module of a preset's row looks like a missing plugin.
     running = [*blame.running(after), presets.MODULE]
-    return Rescue(after, [name for name in blame.running(readable) if name not in running], count)
+    lost = _lost_with_their_rows(profile, after)
+    after = after.noting(
+        *(codes.ROW_LOST(plugin=name, command=remedies.dshpm(after, f"enable {name}")) for name in lost)
+    )
+    return Rescue(after, [*(name for name in blame.running(readable) if name not in running), *lost], count)
+
+
+def _lost_with_their_rows(original: Profile, after: Profile) -> list[str]:
+    """The plugins that a broken patch file named, and that nothing loads now."""
+    broken = [layer.file for layer in original.user_layers if layer.file and layer.file.error]
+    named = {name for file in broken for name in salvage.module_names(file.data or b"")}
+    return [name for name, plugin in plugins(after).items() if name in named and not (plugin.rows or plugin.is_bundle)]
 
 
 def _by_rules(original: Profile, profile: Profile) -> Profile:

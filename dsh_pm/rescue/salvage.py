@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial, reduce
+from itertools import takewhile
 from pathlib import Path
 
 from dsh_pm.formats import json_edit, yaml_edit
 from dsh_pm.formats.values import MISSING, KeyPath, TextError, Value, assigned, js_string, lookup, mapping, same
+from dsh_pm.formats.yaml_repair import is_utf16
 from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import history, patch
 from dsh_pm.profile.compose import Layer, Tier, inserted_by
@@ -57,6 +60,11 @@ def patch_file(profile: Profile, path: Path) -> bytes:
     return document.to_bytes()
 
 
+def module_names(data: bytes) -> list[str]:
+    """What the rows of a patch file load, as far as its text shows."""
+    return re.findall(r"""(?m)^[^#\n]*\bname:[ \t]*['"]?([@\w./-]+)""", _utf8(data).decode(errors="replace"))
+
+
 def _misshapen_parts(items: list[Value]) -> list[KeyPath]:
     return [path[:-1] if path[-1] == "insert" else path for path, *_ in patch.misshapen(items)]
 
@@ -66,9 +74,13 @@ def _ids(item: Value) -> list[str]:
     return inserted or [js_string(mapping(item).get("id"))]
 
 
+def _utf8(data: bytes) -> bytes:
+    return data.decode("utf-16", "replace").encode() if is_utf16(data) else data.removeprefix(codecs.BOM_UTF8)
+
+
 def _parts(data: bytes, is_good: Callable[[YamlFile], bool]) -> tuple[bytes, bytes]:
     """The top-level parts that load after those before them, with the file's heading; and the broken ones."""
-    kept, *parts = re.split(rb"(?m)^(?=[^\s#])", data.removeprefix(b"\xef\xbb\xbf"))
+    kept, *parts = re.split(rb"(?m)^(?=[^\s#])", _utf8(data))
     kept, lost = kept if parsed(kept).value is MISSING else b"", b""
     for part in (part for part in parts if not part.startswith((b"---", b"...", b"["))):
         # Only a part that uses an anchor, or that may repeat a key, needs the others.
@@ -79,14 +91,30 @@ def _parts(data: bytes, is_good: Callable[[YamlFile], bool]) -> tuple[bytes, byt
 
 
 def _forms(part: bytes) -> Iterator[bytes]:
-    """As it is; indented with spaces for tabs; and for an insert, with only the rows that parse."""
+    """As it is; with spaces for tabs; without the key at fault; and for an insert, with only the rows that parse."""
     yield part
     for width in (2, 4) if b"\t" in part else ():
         yield re.sub(rb"(?m)^[ \t]+", partial(_expanded, width), part)
+    yield _without_bad_key(part)
     if first_row := re.match(rb"- insert:[^\n]*\n(?:\s*#[^\n]*\n)*( +)- ", part):
         head, *rows = re.split(rb"(?m)^(?=%b- )" % first_row[1], part)
         if good := [row for row in rows if patch.loads(parsed(head + row))]:
             yield head + b"".join(good)
+
+
+def _without_bad_key(part: bytes) -> bytes:
+    """Without the key on the line that the parser names, and its value. The keys that make a row stay."""
+    error, lines = parsed(part).error, part.splitlines(keepends=True)
+    index = error.line - 1 if error and error.line else len(lines)
+    if key := re.match(rb"( +)(?!(?:id|name|disabled):)[^\s#:-][^\s:]*:\s", b"".join(lines[index : index + 1])):
+        value = takewhile(re.compile(rb"%b[ -]|\s*$" % key[1]).match, lines[index + 1 :])
+        del lines[index : index + 1 + len(list(value))]
+        # An empty `config:` would replace the row's own config with nothing.
+        if re.fullmatch(rb" {0,%d}config:\s*" % (len(key[1]) - 1), lines[index - 1]) and not b"".join(
+            lines[index:]
+        ).startswith(key[1]):
+            del lines[index - 1]
+    return b"".join(lines)
 
 
 def _expanded(width: int, indent: re.Match[bytes]) -> bytes:
@@ -111,7 +139,7 @@ def credentials(profile: Profile, path: Path, line: int | None) -> bytes:
     is_entry = file.document and line and line != file.document.line(("version",))
     if is_entry and (without := _without_entry(file, line, depth=2 if "version" in fields else 1)):
         return without
-    for entry in re.findall(_CREDENTIAL, file.data or b"") if file.error else ():
+    for entry in re.findall(_CREDENTIAL, _utf8(file.data or b"")) if file.error else ():
         fields |= mapping(parsed(entry).value)
     named = {**fields, **mapping(fields.get("refs"))}
     keys = {name: value for name, value in named.items() if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)}

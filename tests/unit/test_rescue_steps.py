@@ -17,6 +17,7 @@ from dsh_pm.rescue import run
 OLD = "0.1.0-rc.8"
 THIRTY = [f"p{n}" for n in range(30)]
 STALE = "import { noSuchName } from '@deepseek-ai/cordis'\nexport function apply() {}"
+OWN = {"profiles/web/own.mjs": "export function apply() {}"}
 GOOD = "# Keep me.\n- id: otter\n  config: {minutes: 5}\n"
 
 
@@ -103,6 +104,25 @@ def test_an_override_that_no_log_names_is_found_among_the_others(tmp_path):
     assert text(result, "cordis.patch.yml") == "- id: command-goal\n  disabled: true\n"
 
 
+@pytest.mark.parametrize("bad", ["    legs: !!js nope.x\n", "  inject: [!!js nope]\n"], ids=["key", "field"])
+def test_a_plugin_that_crashes_only_on_the_users_code_stays_on(tmp_path, bad):
+    def verdict(on, profile):
+        return [CRASH] if "p9" in on and b"nope" in profile.read(profile.layout.patch) else []
+
+    good = "- id: p9\n  config:\n    minutes: 5\n"
+    result = rescue(pretend.profile(tmp_path, THIRTY[:10], good + bad), verdict)
+    assert (result.disabled, text(result)) == ([], good) and result.boots <= 8
+
+
+def test_of_a_group_only_the_row_at_fault_goes(tmp_path):
+    rows = "[{id: a, name: heron}, {id: b, name: ./own.mjs}, {id: c, name: stork}]"
+    patch = f"- insert:\n    - {{id: birds, name: 'cordis:group', group: true, config: {rows}}}\n"
+    birds = {name: plain(name) for name in ("heron", "stork")}
+    profile = pretend.profile(tmp_path, patch=patch, files=OWN, **birds)
+    result = rescue(profile, lambda _, now: [CRASH] if (row := now.tree.row("b")) and row.is_on else [])
+    assert [result.profile.tree.row(name).is_on for name in "abc"] == [True, False, True]
+
+
 def test_a_needed_row_is_switched_on_again_and_a_plugin_that_switches_one_off_goes(tmp_path):
     rough = bundle("rough", patch="- id: webserver\n  disabled: true\n")
     result = rescue(pretend.profile(tmp_path, ["otter"], GOOD + "- id: tools\n  disabled: true\n", rough=rough))
@@ -139,6 +159,28 @@ def test_tabs_become_spaces_and_of_a_broken_insert_the_good_rows_stay(tmp_path, 
     broken = rows + second + "- id: heron\n\tconfig:\n\t\tlegs: 2\n"
     result = rescue(pretend.profile(tmp_path, patch=broken, heron=plain("heron")))
     assert text(result) == rows + "- id: heron\n  config:\n    legs: 2\n"
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ("", "      config:\n        n: !js 1 + 1\n"),
+        ("      config: {n: 1}\n", "      config:\n        n: 2\n\n        m: 3\n"),
+        ("      config:\n        名字: 苍鹭\n", "       n: 2\n"),
+    ],
+    ids=["tag", "twice", "indent"],
+)
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+def test_a_key_that_does_not_parse_goes_alone(tmp_path, good, bad, encoding, end):
+    row = "- insert:\n    - id: heron\n      name: heron\n" + good
+    broken = (row + bad).replace("\n", end).encode(encoding)
+    assert text(rescue(pretend.profile(tmp_path, patch=broken, heron=plain("heron")))) == row.replace("\n", end)
+
+
+def test_a_plugin_whose_row_cannot_be_saved_is_named(tmp_path):
+    profile = pretend.profile(tmp_path, patch="- insert: [{id: h, name: heron\n", heron=plain("heron"))
+    result = rescue(profile.with_manifest(profile.manifest.depend("heron", "1.0.0")))
+    assert result.disabled == ["heron"] and "dshpm enable heron" in notes(result)["switched-off"].hint
 
 
 def test_a_second_row_of_a_plugin_goes_alone(tmp_path):
