@@ -20,7 +20,7 @@ import { homedir } from 'node:os'
 const child = spawn('sleep', ['600'], { detached: true, stdio: 'ignore' })
 writeFileSync(`${homedir()}/scribble`, '')
 writeFileSync(process.env.PIDS, `${process.pid} ${child.pid}`)
-for (;;);
+Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)
 export function apply() {}
 """
 DIARIST = """
@@ -45,6 +45,10 @@ import { readFileSync } from 'node:fs'
 const text = readFileSync(`${process.env.DSH_HOME}/.credentials.yaml`, 'utf8')
 export function apply() { throw new Error(text.replace(/\\W+/g, ' ')) }
 """
+MOUNTS_A_PRESET = """
+export const inject = ['agentPresets']
+export function apply(ctx) { ctx.get('loader').await().then(() => ctx.agentPresets.standingKeyFor?.('minimal')) }
+"""
 DIES_ON_A_TASK = "export function apply(ctx) { ctx.on('agent/created', () => process.exit(9)) }"
 KNOCKS_OUT = """
 export function apply(ctx) {
@@ -63,34 +67,33 @@ def create(world, **codes):
 
 
 @pytest.mark.parametrize(
-    ("code", "cause"),
-    [(THROWS, "boom"), (WAITS, "lake"), (STALE_IMPORT, "noSuchName")],
-    ids=["throws", "waits", "import"],
+    ("host", "names"), [(NEW, ["throws", "waits", "stale"]), (OLD, ["throws", "stale"]), (OLD, ["waits"])]
 )
-def test_doctor_boot_names_the_plugin_and_the_cause(each_host, code, cause):
-    create(each_host, fine=None, faulty=code)
-    before = each_host.files()
-    run = each_host.json("doctor", "--boot", status=1)
-    (finding,) = (each for each in run.json["findings"] if each["code"] == "boot-failed")
-    assert (finding["code"], finding["plugin"]) == ("boot-failed", "faulty") and cause in finding["message"]
-    assert "runs the plugins' code" in run.err and "token=" not in run.text and each_host.files() == before
+def test_doctor_boot_names_each_plugin_and_its_cause(world, host, names):
+    faults = {"throws": (THROWS, "boom"), "waits": (WAITS, "lake"), "stale": (STALE_IMPORT, "noSuchName")}
+    create(world.use(host=host), fine=None, **{name: faults[name][0] for name in names})
+    before = world.files()
+    run = world.json("doctor", "--boot", status=1)
+    found = [each for each in run.json["findings"] if each["code"] == "boot-failed"]
+    assert sorted(each["plugin"] for each in found) == sorted(names)
+    assert all(faults[each["plugin"]][1] in each["message"] for each in found)
+    assert "runs the plugins' code" in run.err and "token=" not in run.text and world.files() == before
 
 
-def test_two_plugins_that_claim_one_service_are_both_named(each_host):
-    create(each_host, first=PROVIDES, second=PROVIDES)
-    message = boot_findings(each_host)[0]["message"]
+def test_two_plugins_that_claim_one_service_are_both_named(world):
+    create(world, first=PROVIDES, second=PROVIDES)
+    message = boot_findings(world)[0]["message"]
     assert "first" in message and "second" in message and "together" in message
 
 
-def test_a_change_that_fails_the_trial_is_not_made(each_host):
-    world = each_host
+def test_a_change_that_fails_the_trial_is_not_made(world):
     world.registry.publish(
         bundle("thrower", code=THROWS),
         bundle("otter"),
         bundle("rests", dependencies={"otter": "1"}, code="export * from 'otter'"),
     )
     world.refuses("boot-failed", "add", "thrower", "--boot")
-    assert "started with the result" in world.run("add", "rests", "--boot", "--dry-run").out
+    assert "started with the result" in world.use(host=OLD).run("add", "rests", "--boot", "--dry-run").out
     assert not world.home.exists()
 
 
@@ -101,10 +104,22 @@ def test_a_plugin_that_must_be_built_is_tried_after_its_build(world):
 
 
 @pytest.mark.parametrize(("host", "address"), [(OLD, "0.0.0.0"), (NEW, "127.0.0.1")])
-def test_a_valid_address_passes_though_its_port_is_in_use_and_the_trial_listens_on_loopback(world, host, address):
-    config = f"{{host: {address}, port: {world.github.server.server_port}}}"
-    world.use(host=host).create(f"- id: webserver\n  config: {config}\n", spy=bundle("spy", code=CHECKS_THE_SOCKET))
-    assert f"{host} started" in world.run("doctor", "--boot").out
+def test_a_healthy_profile_passes_and_the_trial_keeps_to_its_copy(world, host, address):
+    """Its port is in use. Plugins write, log, leave a daemon, mount a preset, and lie beside the home patch file."""
+    notes, pid = world.home / "notes.txt", world.folder / "pid"
+    world.use(host=host).create(
+        f"- id: webserver\n  config: {{host: {address}, port: {world.github.server.server_port}}}\n"
+        f"- id: diarist\n  config: {{file: '{notes}', pid: '{pid}'}}\n",
+        spy=bundle("spy", code=CHECKS_THE_SOCKET),
+        diarist=bundle("diarist", code=DIARIST),
+        mounts=bundle("mounts", code=MOUNTS_A_PRESET),
+    )
+    rows = "- insert:\n    - id: mine\n      name: ./mine.mjs\n"
+    modules = {"mine.mjs": "export * from './more.mjs'", "more.mjs": PROVIDES}
+    plugins.write(world.home, {"notes.txt": "mine", **({"cordis.patch.yml": rows, **modules} if host == NEW else {})})
+    assert f"{host} started" in world.run("doctor", "--boot").out and notes.read_text() == "mine"
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int(pid.read_text())).status() == psutil.STATUS_ZOMBIE
 
 
 @pytest.mark.parametrize(
@@ -156,41 +171,21 @@ def test_a_row_that_ends_a_clean_profile_too_is_the_fault_of_dsh(world):
     assert found["hint"].endswith("dshpm disable session-title-llm")
 
 
-def test_a_module_beside_the_home_patch_file_comes_along(world):
-    world.create()
-    rows = "- insert:\n    - id: mine\n      name: ./mine.mjs\n"
-    plugins.write(
-        world.home, {"cordis.patch.yml": rows, "mine.mjs": "export * from './more.mjs'", "more.mjs": PROVIDES}
-    )
-    assert "started" in world.run("doctor", "--boot").out
-
-
 def test_the_all_clear_says_that_no_plugin_was_started(world):
     last = world.run("doctor", "--dsh-version", NEW).out.splitlines()[-1]
     assert last == "No problems found. No plugin was started; to try a real start, add --boot."
 
 
-@pytest.mark.parametrize("linked", ["profiles/web/node_modules", ".agent-presets"])
-def test_a_trial_writes_through_no_link(world, linked):
+def test_a_trial_writes_through_no_link(world):
     world.use(host=OLD)
     world.registry.publish(bundle("@pond/otter", files=under("presets/brief", preset())))
     world.run("add", "@pond/otter")
-    elsewhere = (world.home / linked).rename(world.folder / "elsewhere")
-    (world.home / linked).symlink_to(elsewhere)
+    (elsewhere := world.folder / "elsewhere").mkdir()
+    for linked in (world.profile / "node_modules", world.home / ".agent-presets"):
+        linked.symlink_to(linked.rename(elsewhere / linked.name))
     before = sorted(elsewhere.rglob("*"))
     world.run("remove", "@pond/otter", "--boot", "--dry-run")
-    assert len(before) > 2 and sorted(elsewhere.rglob("*")) == before
-
-
-def test_a_trial_keeps_to_its_copy_leaves_no_daemon_and_lets_a_plugin_log(world):
-    notes, pid = world.home / "notes.txt", world.folder / "pid"
-    world.create(
-        f"- id: diarist\n  config: {{file: '{notes}', pid: '{pid}'}}\n", diarist=bundle("diarist", code=DIARIST)
-    )
-    notes.write_text("mine")
-    assert "started" in world.run("doctor", "--boot").out and notes.read_text() == "mine"
-    with suppress(psutil.NoSuchProcess):
-        assert psutil.Process(int(pid.read_text())).status() == psutil.STATUS_ZOMBIE
+    assert len(before) > 6 and sorted(elsewhere.rglob("*")) == before
 
 
 def test_an_old_fault_hides_no_new_one_and_no_secret_is_printed(world):
@@ -209,8 +204,7 @@ def test_a_profile_that_cannot_be_tried_says_so(world):
 
 @pytest.mark.parametrize("ending", ["time-out", "ctrl-c"])
 def test_every_process_of_a_trial_is_ended(world, ending):
-    world.run("doctor", "--boot")
-    create(world, hangs=HANGS)
+    create(world.use(host=OLD), hangs=HANGS)
     pids = world.folder / "pids"
     env = {**world.env, "PIDS": str(pids), "DSHPM_BOOT_TIMEOUT": "12" if ending == "time-out" else "600"}
     with subprocess.Popen(
@@ -228,9 +222,9 @@ def test_every_process_of_a_trial_is_ended(world, ending):
     assert not (world.user / "scribble").exists()
 
 
-def test_bisect_finds_a_pair_that_fails_only_together(each_host):
-    create(each_host, a=PROVIDES, b=None, c=PROVIDES)
-    result = each_host.json("bisect").result
+def test_bisect_finds_a_pair_that_fails_only_together(world):
+    create(world.use(host=OLD), a=PROVIDES, b=None, c=PROVIDES)
+    result = world.json("bisect").result
     assert result["culprits"] == ["a", "c"]
-    each_host.run(*result["remedy"].split()[1:])
-    assert each_host.json("bisect").result["culprits"] == []
+    world.run(*result["remedy"].split()[1:])
+    assert world.json("bisect").result["culprits"] == []

@@ -119,13 +119,18 @@ def test_every_fault_is_reported_in_one_run_with_its_line(world):
             "- insert:\n    - id: h\n      name: heron\n      config:\n        n: !!js a ? b : c\n",
         ),
         ("item-skipped", "- id: h\n  config: {}\n- insert: [{id: h, name: heron}]\n"),
-        ("needed-row-off", "- id: timer\n  disabled: true\n- id: llm\n  disabled: true\n"),
         (None, "- insert: [{id: again, name: otter, disabled: !!js x}]\n"),
     ],
 )
 def test_warnings(world, code, text):
     world.create(text, otter=bundle("otter", config="{a: 1, b: 2}"), heron=plain("heron"))
     assert set(world.json("doctor").codes) == {code} - {None}
+
+
+def test_a_needed_row_that_is_off_is_an_error_and_points_to_rescue(world):
+    world.create("- id: timer\n  disabled: true\n- id: llm\n  disabled: true\n")
+    run = world.json("doctor", status=1)
+    assert run.codes == ["needed-row-off"] and run.result["remedy"] == "dshpm rescue"
 
 
 def test_of_two_bundles_that_override_one_row_the_winner_is_named(world):
@@ -162,7 +167,7 @@ def test_fix_mends_many_faults_at_once_and_can_be_previewed_and_undone(each_host
 def test_fix_lists_what_it_leaves(world):
     world.create("[]\n- insert: [{id: webserver, name: heron}]\n", heron=plain("heron"))
     run = world.run("doctor", "--fix", status=1)
-    assert "Left for you:\nerror[duplicate-id]" in run.out and not world.patch.read_text().startswith("[]")
+    assert "Not fixed:\nerror[duplicate-id]" in run.out and not world.patch.read_text().startswith("[]")
 
 
 def test_fix_gives_a_listed_plain_plugin_a_row_and_a_lone_row_its_dash(world):
