@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from dsh_pm.formats.values import Js, KeyPath, Value, js_string, truthy
 from dsh_pm.profile import modules
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.package import Package
+from dsh_pm.quick import dataclass
 
 
 class Tier(StrEnum):
