@@ -6,6 +6,7 @@ DSH is what `dshpm --dsh` takes. A new release needs nothing more than this comm
 """
 
 import argparse
+import json
 import os
 import shutil
 import sys
@@ -25,7 +26,11 @@ def differences(stored, parts):
 
     if not stored:
         return list(parts)
-    return [name for name, part in parts.items() if own(name, stored.part(name) or {}) != own(name, part)]
+    return [
+        name
+        for name, part in parts.items()
+        if own(name, stored.part(name) or {}) != own(name, json.loads(table.render(part)))
+    ]
 
 
 @context.use(context.Context(os.environ))

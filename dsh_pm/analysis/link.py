@@ -82,8 +82,9 @@ class Linker:
     def _format(self, file: File, extension: str, surface: Surface) -> Format:
         if extension == ".json" or extension not in _LANGUAGES:
             return Format.JSON if extension == ".json" else Format.OTHER
-        declared = {".m": "module", ".c": "commonjs"}.get(extension[:2])
-        declared = declared or self.resolver.scope(os.path.dirname(file.path)).fields.get("type")
+        declared = {".m": "module", ".c": "commonjs"}.get(extension[:2]) or self.resolver.scope(
+            os.path.dirname(file.path)
+        ).fields.get("type")
         is_module = declared == "module" or (declared != "commonjs" and surface.module_syntax)
         return Format.MODULE if is_module else Format.COMMONJS
 

@@ -9,8 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dsh_pm.analysis import reader
-from dsh_pm.analysis.surface import UNREAD, Surface
-from dsh_pm.formats.values import Value
+from dsh_pm.analysis.surface import UNREAD, Stored, Surface
 from dsh_pm.language import _
 from dsh_pm.lazy import hashlib
 from dsh_pm.system import cache, progress
@@ -26,7 +25,7 @@ class Store:
     def __init__(self, folder: Path, planned: Mapping[Path, bytes | None]) -> None:
         self._key = f"{_FORMAT} {folder}"
         self._planned = {os.path.realpath(path): data for path, data in planned.items()}
-        self._index: dict[str, Value] | None = None
+        self._index: dict[str, tuple[list[int], Stored]] | None = None
         self._is_changed = False
 
     def is_file(self, path: str) -> bool:
@@ -50,7 +49,7 @@ class Store:
             )
             self._is_changed = False
 
-    def _by_stamp(self, path: str, language: str) -> Value:
+    def _by_stamp(self, path: str, language: str) -> Stored:
         if self._index is None:
             self._index = {}
             with suppress(KeyError):
@@ -62,10 +61,10 @@ class Store:
         is_settled = time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _SETTLED_AFTER_NS
         found = UNREAD if status.st_size > _MAX_BYTES else self._by_content(path, language)
         if is_settled:
-            self._index[path], self._is_changed = [stamp, found], True
+            self._index[path], self._is_changed = (stamp, found), True
         return found
 
-    def _by_content(self, path: str, language: str) -> Value:
+    def _by_content(self, path: str, language: str) -> Stored:
         source = self.content(path)
 
         def read() -> Surface:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import NamedTuple
-
-from dsh_pm.formats.values import Value
+from typing import Any, NamedTuple
 
 NAMESPACE = "*"
 """In place of an imported name: the whole module."""
+
+Stored = Sequence[Any]
+"""A named tuple as JSON gives it back."""
 
 
 class Loading(StrEnum):
@@ -79,7 +81,7 @@ class Surface(NamedTuple):
     """The first line of a part that could not be read. The lists above may then lack entries."""
 
     @classmethod
-    def from_json(cls, fields: Value) -> Surface:
+    def from_json(cls, fields: Stored) -> Surface:
         """Pairs stay lists, which serve as well and cost no time."""
         raw = cls(*fields)
         return raw._replace(
@@ -92,7 +94,7 @@ class Surface(NamedTuple):
         )
 
 
-def _shape(fields: Value) -> Shape | None:
+def _shape(fields: Stored | None) -> Shape | None:
     return Shape(Kind(fields[0]), fields[1], tuple(fields[2]), _shape(fields[3])) if fields else None
 
 

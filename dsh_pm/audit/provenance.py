@@ -176,7 +176,7 @@ def dependencies(subject: Subject) -> Iterator[Evidence]:
 
 def _dependency(subject: Subject, folder: Path, name: str) -> list[Evidence]:
     section = "dependencies" if name in subject.package.names("dependencies") else "optionalDependencies"
-    at, wanted, found = subject.field(section, name), str(subject.package.fields[section][name]), []
+    at, wanted, found = subject.field(section, name), str(mapping(subject.package.fields[section])[name]), []
     if famous := near_miss(name):
         found.append(
             Evidence(
@@ -198,7 +198,7 @@ def _dependency(subject: Subject, folder: Path, name: str) -> list[Evidence]:
         ]
     try:
         releases = Releases.of(name, folder)
-        fields = releases.manifest(next(iter(releases.up_to("", wanted)), releases.latest.get("version", "")))
+        fields = releases.manifest(next(iter(releases.up_to("", wanted)), str(releases.latest.get("version", ""))))
     except Refusal:
         return [
             *found,

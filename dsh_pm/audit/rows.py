@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dsh_pm.audit import facts, javascript
 from dsh_pm.audit.facts import Fact, Kind
-from dsh_pm.formats.values import Js, leaves, lookup
+from dsh_pm.formats.values import Js, leaves, lookup, mapping
 from dsh_pm.profile.files import YamlFile
 
 
@@ -17,7 +17,10 @@ def read(file: YamlFile) -> Iterator[Fact]:
             found = javascript.read("javascript", value.source.encode(errors="replace"))[0]
         elif isinstance(value, str):
             found = list(facts.in_text(value, 0))
-            if path[-1:] == ("command",) and {"serverName", "args"} & (config := lookup(file.value, path[:-1])).keys():
+            if (
+                path[-1:] == ("command",)
+                and {"serverName", "args"} & (config := mapping(lookup(file.value, path[:-1]))).keys()
+            ):
                 words = [value, *(str(word) for _, word in leaves(config.get("args", "")))]
                 found += [Fact(Kind.CAPABILITY, "shell", 0), *facts.in_arguments(words, 0)]
         yield from (fact._replace(line=file.place(path).line or 1) for fact in found)

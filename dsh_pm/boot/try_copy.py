@@ -114,7 +114,7 @@ def write_layer(profile: Profile, copy: Layout, port: int, cwd: Path) -> Path:
     configs = {item["id"]: item["config"] for item in scratch.moved_configs(profile, copy)}
     moves = [(row, {"port": port}) for row in overlay.web_servers(profile)]
     for row, keys in (*moves, *_private_files_elsewhere(profile, copy, cwd)):
-        configs[row.fields["id"]] = mapping(configs.get(row.fields["id"], row.fields.get("config"))) | keys
+        configs[row.fields["id"]] = mapping(configs.get(row.fields["id"], row.fields.get("config"))) | mapping(keys)
     items = ({"id": row_id, "config": config} for row_id, config in configs.items())
     (layer := copy.home.with_name("try.patch.yml")).write_bytes(
         reduce(patch.append, items, Document.from_bytes(b"[]\n")).to_bytes()

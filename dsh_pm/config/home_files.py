@@ -10,7 +10,7 @@ from pathlib import Path
 from dsh_pm.diagnostics import config as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
 from dsh_pm.diagnostics.finding import Finding, Place
-from dsh_pm.formats.values import MISSING, Js, KeyPath, LimitError, Value, lookup, mapping
+from dsh_pm.formats.values import MISSING, Js, KeyPath, LimitError, Value, mapping
 from dsh_pm.host.model import Host
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.files import JsonFile, YamlFile
@@ -33,7 +33,8 @@ def path_of(row: Row, home: Path) -> Path | None:
     path, folder = (mapping(config).get(key) for key in ("path", "dshHome"))
     if isinstance(config, Js) or not isinstance(path or folder or "", str):
         return None
-    found = Path(path) if path else Path(context.expand_user(folder) if folder else home, FILE_NAMES[row.module])
+    base = context.expand_user(str(folder)) if folder else home
+    found = Path(str(path)) if path else Path(base, FILE_NAMES[str(row.module)])
     return found if found.is_absolute() else None
 
 
@@ -120,9 +121,10 @@ def _is_text(value: Value) -> bool:
     return isinstance(value, (str, Js)) and value != ""
 
 
-def _is_record(record: Value) -> bool:
-    if lookup(record, ("kind",)) == "grant":
-        return bool(record.keys() == {"kind", "payload"})
-    if lookup(record, ("kind",)) != "api-key" or not record.keys() <= {"kind", "key", "env"}:
+def _is_record(value: Value) -> bool:
+    record = mapping(value)
+    if record.get("kind") == "grant":
+        return record.keys() == {"kind", "payload"}
+    if record.get("kind") != "api-key" or not record.keys() <= {"kind", "key", "env"}:
         return False
     return ("key" not in record or _is_text(record["key"])) and not any(_entries(record.get("env"), ()))

@@ -31,7 +31,7 @@ def keys(schema: Schema | None, config: Value) -> list[Key]:
     found = list(_named(schema, config)) if schema else []
     named = {key.path for key in found}
     others = [key for key in mapping(config) if (key,) not in named]
-    return found + [Key((key,), "unknown", "", False, MISSING, config[key], "") for key in others]
+    return found + [Key((key,), "unknown", "", False, MISSING, mapping(config)[key], "") for key in others]
 
 
 def _named(schema: Schema, config: Value) -> Iterator[Key]:
@@ -81,7 +81,7 @@ def unknown_keys(schema: Schema, config: Value) -> Iterator[KeyPath]:
         steps = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
         for step in steps:
             if inside := children(here, step):
-                yield from walk(inside, value[step], (*path, step))
+                yield from walk(inside, lookup(value, (step,)), (*path, step))
             elif names_keys and isinstance(step, str):
                 yield (*path, step)
 

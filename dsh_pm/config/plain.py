@@ -42,7 +42,7 @@ def _is_string(value: Value, schema: Schema) -> bool | None:
 
 
 def _is_number(value: Value, schema: Schema) -> bool | None:
-    if js_type(value) is not float or not is_within(value, schema):
+    if isinstance(value, bool) or not isinstance(value, (int, float)) or not is_within(value, schema):
         return False
     if not (step := abs(schema.fields.get("step", 0))):
         return True

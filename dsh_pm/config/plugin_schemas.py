@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from dsh_pm.config.schema import Description
 from dsh_pm.host import scratch_home
 from dsh_pm.host.model import Host
+from dsh_pm.host.parts import Description
 from dsh_pm.language import _
 from dsh_pm.lazy import hashlib
 from dsh_pm.profile.files import files_under

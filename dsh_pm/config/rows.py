@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.config import plugin_schemas
-from dsh_pm.config.schema import Description, Schema
+from dsh_pm.config.schema import Schema
 from dsh_pm.formats.values import MISSING, Value, same
 from dsh_pm.host.model import PresetForm
+from dsh_pm.host.parts import Description
 from dsh_pm.presets import model as presets
 from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Row, Tier

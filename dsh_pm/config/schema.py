@@ -4,39 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import NotRequired, TypedDict
 
 from dsh_pm.formats.values import MISSING, KeyPath, Value
+from dsh_pm.host.parts import Description, NodeFields
 
 _WRAPPERS = ("union", "intersect", "transform", "lazy")
-
-
-class NodeFields(TypedDict, total=False):
-    type: str
-    required: bool
-    loose: bool
-    """A wrong value is replaced by the default."""
-    secret: bool
-    default: Value
-    opaqueDefault: bool
-    """It has a default that JSON cannot hold, or that depends on the machine."""
-    min: float
-    max: float
-    step: float
-    pattern: list[str]
-    """The source and the flags."""
-    value: Value
-    name: str
-    bits: dict[str, int]
-    keys: dict[str, int]
-    key: int
-    inner: int
-    list: list[int]
-
-
-class Description(TypedDict):
-    nodes: list[NodeFields]
-    texts: NotRequired[dict[str, dict[str, str]]]
 
 
 class Schema:

@@ -13,7 +13,7 @@ from dsh_pm.edits.actions import Action
 from dsh_pm.edits.plan import Plan
 from dsh_pm.formats import secrets
 from dsh_pm.formats.arguments import format_key
-from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, assigned, leaves, lookup, same
+from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, assigned, leaves, lookup, mapping, same
 from dsh_pm.formats.yaml_render import inline
 from dsh_pm.language import _
 from dsh_pm.presets import model as presets
@@ -91,7 +91,7 @@ def _differing(old: Value, new: Value, path: KeyPath = ()) -> Iterator[KeyPath]:
         return
     steps: Collection[str | int] = ()
     if all(isinstance(side, dict) or side is MISSING for side in (old, new)):
-        steps = dict.fromkeys(key for side in (new, old) if side is not MISSING for key in side)
+        steps = dict.fromkeys(key for side in (new, old) for key in mapping(side))
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         steps = range(len(new))
     if not steps:

@@ -12,7 +12,7 @@ from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.edits import builds
 from dsh_pm.edits.builds import Consent
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import MISSING
+from dsh_pm.formats.values import MISSING, sequence
 from dsh_pm.host.model import SCOPE
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import workspace
@@ -187,6 +187,6 @@ def accept_range(profile: Profile, name: str) -> Profile:
     if not package or not profile.excludes_host(package):
         return profile
     key, fields = f"{name}@{package.version}", profile.exemptions.fields
-    versions = [*(fields[key] if isinstance(fields.get(key), list) else []), profile.host.version]
+    versions = [*sequence(fields.get(key)), profile.host.version]
     note = codes.RISK_ACCEPTED(package=package, host=profile.host, plugin=name)
     return profile.with_json(profile.layout.compatibility, {**fields, key: versions}).noting(note)

@@ -119,7 +119,7 @@ def _shared_ports(source: Profile, name: str) -> Iterator[Finding]:
         is_fixed = type(port) is int or (isinstance(port, str) and port.isdecimal())
         if row.is_on is False or (is_remote and row.module != _WEB_SERVER):
             continue
-        if is_fixed and int(port):
+        if is_fixed and int(str(port)):
             yield codes.SAME_PORT(subject=row.label, port=port, source=source.layout.name, name=name)
         elif row.module == _WEB_SERVER and not is_fixed:
             yield codes.SAME_DEFAULT_PORT(source=source.layout.name, name=name)

@@ -11,7 +11,7 @@ from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits import activate, install, plan
 from dsh_pm.edits.builds import Consent
 from dsh_pm.formats import json_edit, yaml_edit, yaml_render
-from dsh_pm.formats.values import mapping, same
+from dsh_pm.formats.values import mapping, same, sequence
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_repair import has_escaped_path, is_utf16, mend_list, quote_windows_paths
 from dsh_pm.host.model import PresetForm
@@ -99,7 +99,7 @@ def _with_paths_quoted(document: Document) -> Document:
 
 def _items(document: Document) -> Document:
     """Drop items that hold nothing, and give a lone row under `insert:` its dash."""
-    for index, item in reversed(list(enumerate(document.value))):
+    for index, item in reversed(list(enumerate(sequence(document.value)))):
         if item in (None, {"insert": None}):
             document = yaml_edit.delete(document, (index,), keep_comments=True)
         elif "name" in mapping(row := mapping(item).get("insert")):
@@ -201,7 +201,7 @@ def _preset(profile: Profile, preset_id: str) -> Profile:
         return preset_rows.ensure(profile, preset_id, refresh=True)
     for row, other in preset_forms.missing_persona_keys(preset.inner_rows(), profile.host.persona_key):
         if row.origin.layer.is_users:
-            path, text = (*row.origin.path, "config", profile.host.persona_key), row.fields["config"][other]
+            path, text = (*row.origin.path, "config", profile.host.persona_key), row.config[other]
             profile = profile.edit(profile.file_of(row.origin.layer), partial(yaml_edit.put, path=path, value=text))
     return profile
 
@@ -220,7 +220,7 @@ def _to_folder(profile: Profile, preset: Preset) -> Profile:
         if about:
             profile = profile.write(preset.folder / presets.ABOUT_FILE, yaml_render.dump(about).encode())
     elif not presets.is_row_generated(profile, preset) and not same(
-        preset.row.fields["config"].get("plugins"), preset_forms.to_row(profile, preset).config["plugins"]
+        preset.row.config.get("plugins"), preset_forms.to_row(profile, preset).config["plugins"]
     ):
         return profile.noting(codes.PRESET_FORMS_DIFFER(preset=preset.id))
     return preset_rows.drop(profile, preset.row)

@@ -11,7 +11,7 @@ from dsh_pm.diagnostics.finding import Finding, Place, Refusal, Severity
 from dsh_pm.edits import config_check, exact, plan
 from dsh_pm.formats import json_edit, ranges, yaml_edit
 from dsh_pm.formats.merge import Conflict, merge
-from dsh_pm.formats.values import MISSING, TextError, Value
+from dsh_pm.formats.values import MISSING, TextError, Value, mapping
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_render import inline
 from dsh_pm.presets import remove as preset_remove
@@ -175,14 +175,11 @@ def reverted(path: Path, old: bytes | None, new: bytes | None, now: bytes | None
     if path.suffix == ".json":
         base, ours, theirs = (json_edit.load(data or b"{}") for data in (new, now, old))
         theirs = {"version": base["version"], **theirs} if old is None and "version" in base else theirs
-        return json_edit.rewrite(now, merge(base, ours, theirs))
+        return json_edit.rewrite(now, mapping(merge(base, ours, theirs)))
     source, document = Document.from_bytes(old or b""), Document.from_bytes(now)
-    base = Document.from_bytes(new).value
-    merged = merge(
-        base,
-        document.value,
-        type(base)() if source.value is MISSING and isinstance(base, (list, dict)) else source.value,
-    )
+    then = Document.from_bytes(new).value
+    is_empty = source.value is MISSING and isinstance(then, (list, dict))
+    merged = merge(then, document.value, type(then)() if is_empty else source.value)
     if old is None and ".agent-presets" in path.parts:
         raise Conflict(())
     return yaml_edit.put(document, (), _as_written(source, merged)).to_bytes()

@@ -38,7 +38,7 @@ def load(data: bytes) -> dict[str, Value]:
         raise TextError(_("it is not valid JSON: {cause}").format(cause=error)) from None
     if not isinstance(value, dict):
         raise TextError(_("it does not hold a JSON object"), 1)
-    level: list[Value] = [value]
+    level: list[dict[str, Value] | list[Value]] = [value]
     for _depth in range(MAX_DEPTH):
         inside = (item for parent in level for item in (parent.values() if isinstance(parent, dict) else parent))
         if not (level := [item for item in inside if isinstance(item, (dict, list))]):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from dsh_pm.formats.values import MISSING, KeyPath, Value, mapping, same
+from dsh_pm.formats.values import MISSING, KeyPath, Value, mapping, same, sequence
 from dsh_pm.formats.yaml_render import inline
 from dsh_pm.language import _
 
@@ -25,7 +25,9 @@ def merge(base: Value, ours: Value, theirs: Value, path: KeyPath = ()) -> Value:
         merged = _merge_keyed(mapping(base), mapping(ours), mapping(theirs), path)
         return merged if merged or len(present) == 3 else MISSING
     if len(present) == 3 and all(isinstance(value, list) for value in present):
-        return list(_merge_keyed(_keyed(base), _keyed(ours), _keyed(theirs), path).values())
+        return list(
+            _merge_keyed(_keyed(sequence(base)), _keyed(sequence(ours)), _keyed(sequence(theirs)), path).values()
+        )
     raise Conflict(path)
 
 

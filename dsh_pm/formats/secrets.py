@@ -132,7 +132,7 @@ def _is_secret(value: Value, risk: _Risk, path: KeyPath) -> bool:
     if isinstance(value, Js):
         is_literal = risk is _Risk.CERTAIN or re.search(r"""['"`][\w.+/=-]{8}""", value.source)
         return bool(is_literal and re.search(r"\w", re.sub(_JS_WITHOUT_A_SECRET, "", value.source)))
-    if type(value) in (int, float) and risk is _Risk.CERTAIN:
+    if isinstance(value, (int, float)) and not isinstance(value, bool) and risk is _Risk.CERTAIN:
         key = str(path[-1])
         is_code = isinstance(path[-1], int) or re.search("(?i)pass|secret|密码", key)
         return bool(is_code or abs(value) >= 10_000) and not re.search(_QUANTITY, key)
@@ -173,9 +173,9 @@ def _masks(document: Document, root: Node) -> Iterator[Splice]:
         yield start + 1, end, body
 
 
-def _partly_masked(node: Node, written: str, masked: str | Js) -> str:
-    if isinstance(masked, str) and "\n" not in written and written.count(node.value) == 1:
-        return written.replace(node.value, masked)
+def _partly_masked(node: Node, written: str, masked: Value) -> str:
+    if isinstance(masked, str) and "\n" not in written and written.count(text := str(node.value)) == 1:
+        return written.replace(text, masked)
     if "\n" not in written:
         return inline(masked)
     if node.style == "|" and isinstance(masked, str):

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import overload
 
 from dsh_pm.language import _
 from dsh_pm.quick import dataclass
 
-Value = Any
-"""None, bool, int, float, str, Js, or a list or str-keyed dict of values."""
+Value = object
+"""None, bool, int, float, str, Js, or a list or str-keyed dict of values. People write these, so check before use."""
+
+Fields = dict[str, Value]
+"""A mapping, such as a row, a patch item or a package.json."""
 
 KeyPath = tuple[str | int, ...]
 Splice = tuple[int, int, str]
@@ -95,9 +98,19 @@ def js_string(value: Value) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def mapping(value: Value) -> dict[str, Value]:
+def mapping(value: Value) -> Fields:
     """The value if it is a mapping, else an empty one: for fields that other people wrote."""
     return value if isinstance(value, dict) else {}
+
+
+def sequence(value: Value) -> list[Value]:
+    """The value if it is a list, else an empty one."""
+    return value if isinstance(value, list) else []
+
+
+def mappings(value: Value) -> list[Fields]:
+    """The mappings in a list, such as the rows of an insert."""
+    return [item for item in sequence(value) if isinstance(item, dict)]
 
 
 def lookup(value: Value, path: KeyPath) -> Value:
@@ -111,6 +124,12 @@ def lookup(value: Value, path: KeyPath) -> Value:
     return value
 
 
+@overload
+def assigned(value: Fields, path: KeyPath, new: Value) -> Fields: ...
+@overload
+def assigned(value: list[Value], path: KeyPath, new: Value) -> list[Value]: ...
+@overload
+def assigned(value: Value, path: KeyPath, new: Value) -> Value: ...
 def assigned(value: Value, path: KeyPath, new: Value) -> Value:
     """A copy with `new` at the path, or without the path if `new` is MISSING. Missing parents are made."""
     if not path:

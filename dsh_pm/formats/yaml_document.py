@@ -6,7 +6,7 @@ import re
 from bisect import bisect_left
 from functools import cached_property
 
-from dsh_pm.formats.values import MISSING, KeyPath, Value
+from dsh_pm.formats.values import MISSING, KeyPath, Value, mapping
 from dsh_pm.formats.yaml_parse import Node, parse
 from dsh_pm.formats.yaml_render import Written
 
@@ -64,7 +64,7 @@ class Document:
     @staticmethod
     def position(parent: Node, step: str | int) -> int | None:
         if parent.keys:
-            return list(parent.value).index(str(step)) if str(step) in parent.value else None
+            return list(fields).index(str(step)) if str(step) in (fields := mapping(parent.value)) else None
         return step if isinstance(step, int) and step < len(parent.children) else None
 
     def opening(self, parent: Node, position: int) -> int:

@@ -8,7 +8,19 @@ from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 
 from dsh_pm.formats.matching import Matcher
-from dsh_pm.formats.values import MISSING, KeyPath, Splice, TextError, Value, assigned, lookup, same, spliced
+from dsh_pm.formats.values import (
+    MISSING,
+    KeyPath,
+    Splice,
+    TextError,
+    Value,
+    assigned,
+    lookup,
+    mapping,
+    same,
+    sequence,
+    spliced,
+)
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_parse import Node
 from dsh_pm.formats.yaml_render import Written, inline, list_item, plain
@@ -30,7 +42,9 @@ def put(document: Document, path: KeyPath, value: Value) -> Document:
         return _add(document, path[:-1], len(parent.children), str(path[-1]) if parent.keys else None, value)
     if node and node.children and new and type(new) is type(old):
         members = new if isinstance(value, Written) else value
-        return (_put_keys if node.keys else _put_items)(document, path, old, members)
+        if node.keys:
+            return _put_keys(document, path, mapping(old), mapping(members))
+        return _put_items(document, path, sequence(old), sequence(members))
     return _verified(document, path, new, value, lambda spelt: replaced(document, path, spelt))
 
 
@@ -64,7 +78,9 @@ def delete_all(document: Document, paths: Iterable[KeyPath]) -> Document:
     # From the bottom up, so that no cut moves one that is still to come.
     for path in sorted(outermost, reverse=True):
         parent, position = document.node(path[:-1]), int(path[-1])
-        is_special = not parent or (not position and (len(path) == 1 or counts[path[:-1]] >= len(parent.value)))
+        is_special = not parent or (
+            not position and (len(path) == 1 or counts[path[:-1]] >= len(sequence(parent.value)))
+        )
         if parent and parent.children and not is_special and (splice := simple_cut(document, parent, position)):
             run[path] = splice
         else:
@@ -79,7 +95,8 @@ def lift(document: Document, path: KeyPath, shell: KeyPath) -> Document:
     """
     value, position = lookup(document.value, path), int(path[0]) + 1
     node, parent, top = document.node(path), document.node(shell[:-1]), document.root
-    expected = assigned([*document.value[:position], value, *document.value[position:]], shell, MISSING)
+    items = sequence(document.value)
+    expected = assigned([*items[:position], value, *items[position:]], shell, MISSING)
     if node and parent and top and {node.style, parent.style, top.style} == {"block"} and len(shell) == 1:
         start, inner = document.opening(top, position - 1), document.opening(node, 0)
         lines = [*document.comments(start, inner), *list_item(document.written(path, value))]
@@ -117,7 +134,7 @@ def _put_items(document: Document, path: KeyPath, old: list[Value], new: list[Va
 def _change_all(document: Document, path: KeyPath, changed: dict[int, Value]) -> Document:
     parent = document.node(path)
     if parent and len(changed) > 1:
-        items, splices = list(parent.value), []
+        items, splices = list(sequence(parent.value)), []
         for index, value in changed.items():
             with suppress(TextError):  # An item that uses an alias is left for the loop below.
                 splices.append(_changed_alone(document, parent, index, value))
@@ -141,7 +158,7 @@ def _changed_alone(document: Document, parent: Node, index: int, value: Value) -
 def _insert_all(document: Document, path: KeyPath, added: list[tuple[int, Value]]) -> Document:
     parent = document.node(path)
     if parent and len(added) > 1:
-        items = list(parent.value)
+        items = list(sequence(parent.value))
         for index, value in reversed(added):
             items.insert(index, plain(value))
         for spelling in (added, [(index, plain(value)) for index, value in added]):
@@ -166,7 +183,7 @@ def _delete_run(document: Document, run: dict[KeyPath, Splice]) -> Document:
 def _without(value: Value, here: KeyPath, gone: Container[KeyPath], parents: set[KeyPath]) -> Value:
     if here not in parents:
         return value
-    members = value.items() if isinstance(value, dict) else enumerate(value)
+    members = value.items() if isinstance(value, dict) else enumerate(sequence(value))
     kept = {key: _without(item, (*here, key), gone, parents) for key, item in members if (*here, key) not in gone}
     return kept if isinstance(value, dict) else list(kept.values())
 
@@ -198,7 +215,9 @@ def _add(document: Document, path: KeyPath, position: int, key: str | None, valu
     parent = document.node(path)
     assert parent is not None
     old, new = parent.value, plain(value)
-    whole = {**old, key: new} if key is not None else [*old[:position], new, *old[position:]]
+    whole = (
+        {**mapping(old), key: new} if key is not None else [*sequence(old)[:position], new, *sequence(old)[position:]]
+    )
 
     def splice(spelt: Value) -> str:
         return spliced(document.text, [addition(document, parent, position, key, spelt)])

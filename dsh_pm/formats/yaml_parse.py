@@ -158,18 +158,20 @@ class _Builder:
         start = event.start_mark.index
         if event.tag not in (None, "!", _TAG + ("map" if is_mapping else "seq")):
             raise self.bad_tag(start)
-        node = Node({} if is_mapping else [], start, start, "flow" if event.flow_style else "block")
+        fields: dict[str, Value] = {}
+        items: list[Value] = []
+        node = Node(fields if is_mapping else items, start, start, "flow" if event.flow_style else "block")
         while type(inner := next(self.events)).__name__ not in ("MappingEndEvent", "SequenceEndEvent"):
             child = self.node(inner, depth + 1)
             if is_mapping:
                 key, child = child, self.node(next(self.events), depth + 1)
-                if (name := js_string(key.value)) in node.value:
+                if (name := js_string(key.value)) in fields:
                     cause = _("the key '{key}' is given twice").format(key=name)
                     raise TextError(cause, self.line(key.start), _("Keep one of the two."))
                 node.keys.append(key)
-                node.value[name] = child.value
+                fields[name] = child.value
             else:
-                node.value.append(child.value)
+                items.append(child.value)
             node.children.append(child)
             node.size += child.size
             node.height = max(node.height, child.height + 1)

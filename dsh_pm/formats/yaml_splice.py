@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from dsh_pm.formats.values import KeyPath, Splice, Value, js_string
+from dsh_pm.formats.values import KeyPath, Splice, Value, js_string, mapping
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_parse import Node
 from dsh_pm.formats.yaml_render import after_colon, block, entry, indent, inline, list_item
@@ -110,7 +110,7 @@ def _emptied(document: Document, path: KeyPath, span: tuple[int, int], empty: st
     text, (start, end) = document.text, span
     holder = document.node(path[:-1]) if path else None
     if holder and holder.keys:
-        colon = text.index(":", holder.keys[list(holder.value).index(js_string(path[-1]))].end) + 1
+        colon = text.index(":", holder.keys[list(mapping(holder.value)).index(js_string(path[-1]))].end) + 1
         if not text[colon:start].strip():
             start, empty = colon, " " + empty
     return text[:start] + document.eol.join([empty, *comments]) + text[end:]

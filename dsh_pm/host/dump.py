@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from dsh_pm.diagnostics import host as codes
 from dsh_pm.formats import yaml_document
-from dsh_pm.formats.values import Value, from_json, mapping, same, to_json
+from dsh_pm.formats.values import Fields, from_json, mappings, same, to_json
 from dsh_pm.host import scratch_home
 from dsh_pm.language import _
 from dsh_pm.system import cache, context
@@ -16,24 +17,24 @@ Command = tuple[str, ...]
 _NOT_IN_BOX = re.compile("cannot resolve profile bundle|declares no dsh.bundle")
 
 
-def layer(command: Command, identity: str, beneath: tuple[str, ...], bundle: str) -> list[Value] | None:
+def layer(command: Command, identity: str, beneath: tuple[str, ...], bundle: str) -> list[Fields] | None:
     """The patch items that an in-box bundle adds to those beneath it; None if the host does not ship it."""
 
-    def rows(bundles: tuple[str, ...]) -> list[Value] | None:
-        found: list[Value] | None = from_json(
-            cache.remembered("host", f"rows {identity} {bundles}", lambda: to_json(_rows(command, bundles)))
-        )
-        return found
+    def remembered(key: str, compute: Callable[[], list[Fields] | None]) -> list[Fields] | None:
+        found = cache.remembered("host", key, lambda: to_json(compute()))
+        return None if found is None else mappings(from_json(found))
 
-    def ask() -> Value:
+    def rows(bundles: tuple[str, ...]) -> list[Fields] | None:
+        return remembered(f"rows {identity} {bundles}", lambda: _rows(command, bundles))
+
+    def ask() -> list[Fields] | None:
         after = rows((*beneath, bundle))
-        return None if after is None else to_json(_difference(rows(beneath) or [], after))
+        return None if after is None else _difference(rows(beneath) or [], after)
 
-    items: list[Value] | None = from_json(cache.remembered("host", f"layer {identity} {beneath} {bundle}", ask))
-    return items
+    return remembered(f"layer {identity} {beneath} {bundle}", ask)
 
 
-def _rows(command: Command, bundles: tuple[str, ...]) -> list[Value] | None:
+def _rows(command: Command, bundles: tuple[str, ...]) -> list[Fields] | None:
     if not bundles:
         return []
     step = context.listener().step(_("Reading DSH's own rows of {bundle} (once)").format(bundle=bundles[-1]))
@@ -44,13 +45,12 @@ def _rows(command: Command, bundles: tuple[str, ...]) -> list[Value] | None:
         return None
     if status:
         raise codes.HOST_FAILED.refusal(program=command[-1], cause=scratch_home.cause_in(errors))
-    rows = yaml_document.Document(output).value
-    return rows if isinstance(rows, list) else []
+    return mappings(yaml_document.Document(output).value)
 
 
-def _difference(before: list[Value], after: list[Value]) -> list[Value]:
+def _difference(before: list[Fields], after: list[Fields]) -> list[Fields]:
     overrides = []
     for old, new in zip(before, after, strict=False):
-        if changed := {key: value for key, value in new.items() if not same(mapping(old).get(key), value)}:
+        if changed := {key: value for key, value in new.items() if not same(old.get(key), value)}:
             overrides.append({"id": new.get("id"), **changed})
     return [*overrides, {"insert": after[len(before) :]}]

@@ -4,59 +4,107 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NotRequired, TypedDict, TypeVar
 
-from dsh_pm.formats.values import TextError, Value, leaves, mapping, to_json
+from dsh_pm.formats.values import Fields, TextError, Value, leaves, mapping, mappings, to_json
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host import trials
+from dsh_pm.host.parts import Description, NodeFields, Parts, Section, Summary
 from dsh_pm.host.scratch_home import Command, ProbeError, ScratchHome, scratch_home
-from dsh_pm.host.table import SCOPE, Parts
+from dsh_pm.host.table import SCOPE
+from dsh_pm.language import _
 from dsh_pm.system import context, process
+
+T = TypeVar("T")
 
 _MAX_EXPORTS = 1000
 """A longer list is generated constants, and would be most of the table."""
 _MAX_DEFAULT_LENGTH = 80
 
 
+class _Node(TypedDict):
+    version: str
+    builtins: list[str]
+
+
+class _Modules(TypedDict):
+    """The answer of probe_modules.mjs."""
+
+    packages: dict[str, list[str]]
+    exports: dict[str, list[str]]
+    schemas: dict[str, Description | None]
+    awaited: dict[str, list[str] | None]
+    provided: dict[str, list[str] | None]
+    broken: dict[str, str]
+    unknown: dict[str, str]
+    bundles: dict[str, list[str]]
+    clients: list[str]
+    node: _Node
+    required: NotRequired[list[str]]
+    templates: NotRequired[dict[str, list[str]]]
+    seeds: NotRequired[list[str]]
+
+
+class _Started(TypedDict):
+    """The answer of probe_services.mjs."""
+
+    provided: dict[str, list[str] | None]
+    launcher: list[str]
+    conditions: dict[str, dict[str, list[str]]]
+    settings: NotRequired[dict[str, Section]]
+
+
+@dataclass
+class _Answers:
+    modules: _Modules | None = None
+    bundles: dict[str, list[Fields]] = field(default_factory=dict)
+    started: _Started | None = None
+    abilities: dict[str, bool] = field(default_factory=dict)
+
+
 def measure(command: Command, fingerprint: str) -> Parts:
     """A part that cannot be read is left out, and named under `unknown` with its cause."""
     unknown: dict[str, str] = {}
+    read = _Answers()
 
-    def attempt(part: str, read: Callable[[], Value]) -> Value:
+    def attempt(part: str, ask: Callable[[], T]) -> T | None:
         try:
-            return read()
+            return ask()
         except (ProbeError, TextError) as error:
             unknown[part] = str(error)
-            return {}
+            return None
 
     # Older hosts set up a home as they start, so two starts at once cannot share one.
     with scratch_home(command) as first, scratch_home(command) as second:
 
-        def read_surface() -> tuple[Value, Value, Value]:
-            modules = attempt("packages", lambda: first.ask("probe_modules.mjs"))
-            bundles = attempt("bundles", lambda: _bundles(modules))
-            return modules, bundles, attempt("services", lambda: _boot(first, modules, bundles))
+        def read_surface() -> None:
+            read.modules = attempt("packages", lambda: first.ask("probe_modules.mjs"))
+            read.bundles = attempt("bundles", lambda: _bundles(read.modules)) or {}
+            read.started = attempt("services", lambda: _boot(first, read.modules, read.bundles))
 
-        jobs: list[Callable[[], Value]] = [read_surface, lambda: attempt("abilities", lambda: trials.measure(second))]
-        (modules, bundles, booted), abilities = process.side_by_side(lambda job: job(), jobs)
-    unknown.update(modules.get("unknown", {}))
-    if abilities.get("dies_on_faulty_row"):
+        def read_abilities() -> None:
+            read.abilities = attempt("abilities", lambda: trials.measure(second)) or {}
+
+        process.side_by_side(lambda job: job(), [read_surface, read_abilities])
+    modules = read.modules
+    unknown.update(modules["unknown"] if modules else {})
+    if read.abilities.get("dies_on_faulty_row"):
         unknown.pop("required", None)  # Every row is required.
-    summary = {
-        "fingerprint": fingerprint,
-        "unknown": unknown,
-        "abilities": abilities,
-        "required": modules.get("required"),
-        "broken": modules.get("broken", {}),
-        "node": mapping(modules.get("node")).get("version"),
-        "templates": modules.get("templates"),
-    }
-    return {"summary": summary, "bundles": bundles, **_surface(modules, booted, [str(first.folder)])}
+    summary = Summary(
+        fingerprint=fingerprint,
+        unknown=unknown,
+        abilities=read.abilities,
+        required=modules.get("required") if modules else None,
+        broken=modules["broken"] if modules else {},
+        node=modules["node"]["version"] if modules else None,
+        templates=modules.get("templates") if modules else None,
+    )
+    surface = _surface(modules, read.started, [str(first.folder), str(context.user_home())]) if modules else {}
+    return {"summary": summary, "bundles": read.bundles, **surface}
 
 
-def _surface(modules: Value, booted: Value, places: list[str]) -> Parts:
-    if not modules:
-        return {}
-    places = [*places, str(context.user_home())]
+def _surface(modules: _Modules, started: _Started | None, places: list[str]) -> Parts:
     exports = {name: " ".join(names) for name, names in modules["exports"].items() if len(names) <= _MAX_EXPORTS}
     parts: Parts = {
         "packages": modules["packages"],
@@ -65,14 +113,15 @@ def _surface(modules: Value, booted: Value, places: list[str]) -> Parts:
         "page": {"seeds": modules.get("seeds"), "packages": modules["clients"]},
         "node": {"builtins": modules["node"]["builtins"]},
     }
-    if booted:
-        provided = {**modules["provided"], **booted["provided"]}
-        both = {name: [_sorted(provided[name]), modules["awaited"].get(name)] for name in sorted(provided)}
-        parts["services"] = {"": [sorted(booted["launcher"]), []], **both}
-        parts["conditions"] = dict(sorted(booted["conditions"].items()))
-    if booted.get("settings"):
-        sections = sorted(booted["settings"].items())
-        parts["settings"] = {name: {**each, "schema": _portable(each["schema"], places)} for name, each in sections}
+    if started:
+        provided = {**modules["provided"], **started["provided"]}
+        both = {name: (_sorted(provided[name]), modules["awaited"].get(name)) for name in sorted(provided)}
+        parts["services"] = {"": (sorted(started["launcher"]), []), **both}
+        parts["conditions"] = dict(sorted(started["conditions"].items()))
+    if started and (sections := started.get("settings")):
+        parts["settings"] = {
+            name: {**sections[name], "schema": _portable(sections[name]["schema"], places)} for name in sorted(sections)
+        }
     return parts
 
 
@@ -80,36 +129,39 @@ def _sorted(names: Iterable[str] | None) -> list[str] | None:
     return None if names is None else sorted(names)
 
 
-def _bundles(modules: Value) -> dict[str, Value]:
+def _bundles(modules: _Modules | None) -> dict[str, list[Fields]]:
     return {
-        name: to_json([_outline(item) for text in texts for item in Document(text).value])
-        for name, texts in modules.get("bundles", {}).items()
+        name: mappings(to_json([_outline(item) for text in texts for item in mappings(Document(text).value)]))
+        for name, texts in (modules["bundles"] if modules else {}).items()
     }
 
 
-def _outline(item: Value) -> Value:
+def _outline(item: Fields) -> Fields:
     """Ids, module names and switches, and no config, which is DSH's own text."""
-    kept = {key: item[key] for key in ("id", "name", "group", "disabled", "inject", "isolate") if key in item}
+    kept: Fields = {key: item[key] for key in ("id", "name", "group", "disabled", "inject", "isolate") if key in item}
     if "insert" in item:
-        return {**kept, "insert": [_outline(row) for row in item["insert"]]}
+        return {**kept, "insert": [_outline(row) for row in mappings(item["insert"])]}
     if item.get("group"):
-        return {**kept, "config": [_outline(row) for row in item.get("config") or ()]}
+        return {**kept, "config": [_outline(row) for row in mappings(item.get("config"))]}
     if "config" in item:
         is_preset = item.get("name") == f"{SCOPE}dsh-agent-preset"
         return {**kept, "config": {"id": mapping(item["config"]).get("id")} if is_preset else {}}
     return kept
 
 
-def _boot(home: ScratchHome, modules: Value, bundles: dict[str, Value]) -> Value:
+def _boot(home: ScratchHome, modules: _Modules | None, bundles: dict[str, list[Fields]]) -> _Started:
     """Start the web app, without the rows that this build cannot import."""
-    if not (template := mapping(modules.get("templates")).get("web")):
-        raise ProbeError("its web profile is unknown")
-    rows = [row for name in template for item in bundles.get(name, ()) for row in item.get("insert", ())]
+    if not modules or not (template := (modules.get("templates") or {}).get("web")):
+        raise ProbeError(_("its web profile is unknown"))
+    rows = [row for name in template for item in bundles.get(name, ()) for row in mappings(item.get("insert"))]
     off = [{"id": row["id"], "disabled": True} for row in rows if row.get("name") in modules["broken"]]
-    return home.ask("probe_services.mjs", bundles=template, overrides=off, arguments=["--no-open", "--port", "0"])
+    started: _Started = home.ask(
+        "probe_services.mjs", bundles=template, overrides=off, arguments=["--no-open", "--port", "0"]
+    )
+    return started
 
 
-def _portable(schema: Value, places: list[str]) -> Value:
+def _portable(schema: Description | None, places: list[str]) -> Description:
     """A schema without its descriptions, and without defaults that are long texts or paths of this machine."""
     if schema is None:
         return {"nodes": [{"type": "any"}]}
@@ -129,5 +181,7 @@ def _exists(path: str) -> bool:
     return len(path) > 1 and os.path.exists(path)
 
 
-def _without_default(node: dict[str, Value]) -> dict[str, Value]:
-    return {**{key: value for key, value in node.items() if key != "default"}, "opaqueDefault": True}
+def _without_default(node: NodeFields) -> NodeFields:
+    rest = node.copy()
+    del rest["default"]
+    return {**rest, "opaqueDefault": True}

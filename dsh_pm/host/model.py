@@ -7,10 +7,11 @@ from dataclasses import field
 from enum import StrEnum
 from functools import cached_property
 
-from dsh_pm.formats.values import Value, from_json, mapping
+from dsh_pm.formats.values import Fields, from_json, mapping, mappings
 from dsh_pm.host import abilities, dump, identity, measure, releases, scratch_home
 from dsh_pm.host.abilities import Abilities
 from dsh_pm.host.identity import Build, Command
+from dsh_pm.host.parts import Description
 from dsh_pm.host.surface import Surface
 from dsh_pm.host.table import SCOPE as SCOPE
 from dsh_pm.host.table import Table
@@ -35,7 +36,7 @@ PRESET_REGISTRIES = {PresetForm.FOLDER: "agent-presets", PresetForm.ROW: "agent-
 class Host:
     version: str | None = None
     command: Command | None = None
-    _layers: dict[tuple[str, ...], list[Value] | None] = field(default_factory=dict, compare=False, repr=False)
+    _layers: dict[tuple[str, ...], list[Fields] | None] = field(default_factory=dict, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"DSH {self.version}" if self.version else "DSH"
@@ -91,35 +92,36 @@ class Host:
     @cached_property
     def surface(self) -> Surface:
         own = self._measured
-        return Surface(own) if own and own.part("packages") else Surface(self.known, is_exact=False)
+        return Surface(own) if own and own.packages else Surface(self.known, is_exact=False)
 
-    def described_schema(self, module: str) -> Value:
+    def described_schema(self, module: str) -> Description | None:
         """An in-box module's schema with its descriptions, which only an installed DSH can give."""
         schema, command = self.surface.schema(module), self.command
         if not (command and schema and schema.get("hasTexts")):
             return schema
 
-        def ask() -> Value:
+        def ask() -> Description | None:
             step = context.listener().step(_("Reading the config keys of {module} (once)").format(module=module))
             with step, scratch_home.scratch_home(command) as home:
-                return home.ask("probe_modules.mjs", {"only": module})["schema"]
+                return home.ask("probe_modules.mjs", {"only": module})["schema"] or None
 
         try:
             described = cache.remembered("host", f"schema {self.identity} {module}", ask)
         except scratch_home.ProbeError:
             return schema
         # The nodes are the table's, since a default that was read in a scratch home may be a path in it.
-        is_same = described and len(described["nodes"]) == len(schema["nodes"])
-        return {**schema, "texts": described["texts"]} if is_same else schema
+        if not described or len(described["nodes"]) != len(schema["nodes"]):
+            return schema
+        return {**schema, "texts": described["texts"]}
 
     @property
     def persona_key(self) -> str:
         return "prefix" if self.abilities.reads_persona_prefix else "text"
 
     @cached_property
-    def _web_rows(self) -> list[Value]:
+    def _web_rows(self) -> list[Fields]:
         layers = self.in_box([BASE_BUNDLE, WEB_BUNDLE]).values()
-        return [row for items in layers for item in items for row in item.get("insert", ())]
+        return [row for items in layers for item in items for row in mappings(item.get("insert"))]
 
     @cached_property
     def preset_form(self) -> PresetForm:
@@ -142,9 +144,9 @@ class Host:
     def template(self, profile: str) -> list[str]:
         return self.templates.get(profile, [BASE_BUNDLE])
 
-    def in_box(self, bundles: Iterable[str]) -> dict[str, list[Value]]:
+    def in_box(self, bundles: Iterable[str]) -> dict[str, list[Fields]]:
         """The patch items of those bundles that the host itself ships."""
-        found: dict[str, list[Value]] = {}
+        found: dict[str, list[Fields]] = {}
         for name in bundles:
             if not name.startswith(SCOPE) or name in found:
                 continue
@@ -154,11 +156,10 @@ class Host:
                 found[name] = items
         return found
 
-    def _layer(self, beneath: tuple[str, ...], bundle: str) -> list[Value] | None:
+    def _layer(self, beneath: tuple[str, ...], bundle: str) -> list[Fields] | None:
         if self.command:
             return dump.layer(self.command, self.identity, beneath, bundle)
-        items: list[Value] | None = from_json(self.known.bundles.get(bundle))
-        return items
+        return mappings(from_json(self.known.bundles[bundle])) if bundle in self.known.bundles else None
 
     def provides(self, package: str) -> bool | None:
         """Whether a plugin can import the package from the host. None if that is unknown."""

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from dsh_pm.formats import ranges
 from dsh_pm.host import abilities, surface, table
-from dsh_pm.host.table import Parts, Table
+from dsh_pm.host.parts import Parts
+from dsh_pm.host.table import Table
 from dsh_pm.system import cache
 
 SHIPPED = Path(__file__).with_name("known")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dsh_pm.formats.values import Value
 from dsh_pm.system import cache, process
@@ -55,7 +55,7 @@ class ScratchHome(NamedTuple):
         overrides: Sequence[Value] = (),
         arguments: Sequence[str] = (),
         name: str | None = None,
-    ) -> Value:
+    ) -> Any:
         """Start a profile whose last row is a script of this package, and return the answer.json that it writes.
 
         The profile has the script's name unless it is given one. Files that are in it already stay.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-from dsh_pm.formats.values import Value
 from dsh_pm.host import releases
+from dsh_pm.host.parts import Description, Section
 from dsh_pm.host.table import SCOPE, Table
 
 
@@ -30,9 +30,7 @@ class Surface:
         self._table = table
         self.is_exact = is_exact
         """False where the table of another version stands in. It then answers only which packages there are."""
-
-    def _part(self, name: str) -> dict[str, Value] | None:
-        return self._table.part(name) if self.is_exact else None
+        self._exact = table if is_exact else Table(table.version, lambda _part: None)
 
     def has_package(self, name: str) -> bool | None:
         """Whether a plugin can import the package from the host."""
@@ -56,20 +54,20 @@ class Surface:
 
     def export_names(self, specifier: str) -> frozenset[str] | None:
         """The names that an ES import sees. For CommonJS, those are `default` and the ones that Node detects."""
-        names = (self._part("exports") or {}).get(specifier)
+        names = self._exact.exports.get(specifier)
         return None if names is None else frozenset(names.split())
 
     def provided_by(self, module: str) -> frozenset[str] | None:
         """The services that a row of this in-box module provides."""
-        return _names((self._part("services") or {}).get(module, (None, None))[0])
+        return _names(self._exact.services.get(module, (None, None))[0])
 
     def awaited_by(self, module: str) -> frozenset[str] | None:
         """The services that a row of this in-box module waits for, besides those in the row's own `inject`."""
-        return _names((self._part("services") or {}).get(module, (None, None))[1])
+        return _names(self._exact.services.get(module, (None, None))[1])
 
     def conditions(self, module: str) -> Mapping[str, list[str]]:
         """The services that a module, with DSH's own config, provides only once it has certain others."""
-        return dict((self._part("conditions") or {}).get(module, {}))
+        return dict(self._exact.conditions.get(module, {}))
 
     @property
     def launcher_services(self) -> frozenset[str] | None:
@@ -78,7 +76,7 @@ class Surface:
 
     def providers(self, service: str) -> tuple[str, ...] | None:
         """The in-box modules that provide a service, whether or not a row loads them."""
-        if (services := self._part("services")) is None:
+        if not (services := self._exact.services):
             return None
         return tuple(module for module, (provided, _) in services.items() if module and service in (provided or ()))
 
@@ -90,25 +88,25 @@ class Surface:
     @cached_property
     def page_seeds(self) -> frozenset[str] | None:
         """The modules that the page itself gives to browser halves."""
-        return _names((self._part("page") or {}).get("seeds"))
+        return _names(page["seeds"]) if (page := self._exact.page) else None
 
     @cached_property
     def page_packages(self) -> frozenset[str] | None:
         """The in-box packages with a browser half, which the page has while a row of theirs is on."""
-        return _names((self._part("page") or {}).get("packages"))
+        return _names(page["packages"]) if (page := self._exact.page) else None
 
     @property
-    def schemas(self) -> Mapping[str, Value]:
+    def schemas(self) -> Mapping[str, Description]:
         """For each in-box module that is a plugin, its config schema without descriptions."""
-        return self._part("schemas") or {}
+        return self._exact.schemas
 
-    def schema(self, module: str) -> Value:
+    def schema(self, module: str) -> Description | None:
         return self.schemas.get(module)
 
     @property
-    def settings(self) -> Mapping[str, Value] | None:
+    def settings(self) -> Mapping[str, Section] | None:
         """For each section of settings.yaml, the id of the `row` that reads it, and its `schema`."""
-        return self._part("settings")
+        return self._exact.settings
 
     @property
     def node_version(self) -> str | None:
@@ -118,4 +116,4 @@ class Surface:
     @cached_property
     def node_builtins(self) -> frozenset[str] | None:
         """As in `module.builtinModules`: one that needs the `node:` prefix has it."""
-        return _names((self._part("node") or {}).get("builtins"))
+        return _names(self._exact.node.get("builtins"))

@@ -3,55 +3,80 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import Any
 
-from dsh_pm.formats.values import Value
+from dsh_pm.formats.values import Fields, Value
+from dsh_pm.host.parts import Description, Page, Section, Summary
 
 SCOPE = "@deepseek-ai/"
 FORMAT = 1
-
-Parts = dict[str, dict[str, Value]]
 
 
 class Table:
     def __init__(self, version: str, read: Callable[[str], str | bytes | None]) -> None:
         self.version = version
         self._read = read
-        self._parts: dict[str, dict[str, Value] | None] = {}
 
-    def part(self, name: str) -> dict[str, Value] | None:
-        """None if it could not be measured."""
-        if name not in self._parts:
-            text = self._read(name)
-            self._parts[name] = None if text is None else json.loads(text)
-        return self._parts[name]
+    def part(self, name: str) -> Any:
+        """Its type is in `Parts`. None if it could not be measured."""
+        text = self._read(name)
+        return None if text is None else json.loads(text)
 
     @cached_property
-    def summary(self) -> dict[str, Value]:
-        return self.part("summary") or {}
+    def summary(self) -> Summary:
+        summary: Summary = self.part("summary")
+        return summary
 
     @property
     def unknown(self) -> dict[str, str]:
-        """What could not be measured, with the cause."""
         return dict(self.summary["unknown"])
 
     @property
     def templates(self) -> dict[str, list[str]]:
         return self.summary["templates"] or {}
 
-    @property
-    def bundles(self) -> dict[str, list[Value]]:
+    @cached_property
+    def bundles(self) -> dict[str, list[Fields]]:
         """The patch items of each bundle that the host ships, without their config."""
         return self.part("bundles") or {}
 
-    @property
+    @cached_property
     def packages(self) -> dict[str, list[str]]:
         """For each package, the keys of its `exports`."""
         return self.part("packages") or {}
 
+    @cached_property
+    def exports(self) -> dict[str, str]:
+        return self.part("exports") or {}
 
-def render(part: dict[str, Value]) -> str:
+    @cached_property
+    def schemas(self) -> dict[str, Description]:
+        return self.part("schemas") or {}
+
+    @cached_property
+    def page(self) -> Page | None:
+        return self.part("page") or None
+
+    @cached_property
+    def node(self) -> dict[str, list[str]]:
+        return self.part("node") or {}
+
+    @cached_property
+    def services(self) -> dict[str, tuple[list[str] | None, list[str] | None]]:
+        return self.part("services") or {}
+
+    @cached_property
+    def conditions(self) -> dict[str, dict[str, list[str]]]:
+        return self.part("conditions") or {}
+
+    @cached_property
+    def settings(self) -> dict[str, Section] | None:
+        return self.part("settings") or None
+
+
+def render(part: Mapping[str, Value]) -> str:
     """Compact, with a line for each key so that two releases can be compared."""
     lines = (f"{json.dumps(key)}:{json.dumps(value, separators=(',', ':'))}" for key, value in part.items())
     return "{\n" + ",\n".join(lines) + "\n}\n"

@@ -102,8 +102,8 @@ class _Reader:
         if transport == STDIO:
             given |= _command_and_args(given)
         fields = {key: self.field(key, given[key]) for key in KEYS[transport] if given.get(key)}
-        if isinstance(fields.get("cwd"), str) and not re.match(r"[/\\]|[A-Za-z]:", fields["cwd"]):
-            fields["cwd"] = os.path.normpath(self.project / context.expand_user(fields["cwd"]))
+        if isinstance(cwd := fields.get("cwd"), str) and not re.match(r"[/\\]|[A-Za-z]:", cwd):
+            fields["cwd"] = os.path.normpath(self.project / context.expand_user(cwd))
         if "type" not in given and re.search(r"/sse/?(\?|$)", str(fields.get("url"))):
             self.findings.append(codes.MAYBE_SSE(name=self.name, at=self.at("url")))
         return Server(valid_name(self.name), fields, self.is_enabled(given), self.at()).checked()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.formats.values import Value, lookup
+from dsh_pm.formats.values import Value, lookup, sequence
 from dsh_pm.mcp import variables
 from dsh_pm.mcp.server import Server
 from dsh_pm.system import context
@@ -28,7 +28,7 @@ def check(server: Server, home: Path, cwd: Path) -> Iterator[Finding]:
             yield code(name=name, command=command.split(" ")[0] if code is codes.ONE_WORD else command, at=server.at)
         if not os.path.isdir(cwd / folder):
             yield codes.FOLDER_MISSING(name=name, folder=folder, at=server.at)
-    words = (word for word in fields.get("args", ()) if isinstance(word, str) and not os.path.isabs(word))
+    words = (word for word in sequence(fields.get("args")) if isinstance(word, str) and not os.path.isabs(word))
     if not folder and (file := next((word for word in words if os.path.isfile(cwd / word)), None)):
         yield codes.RELATIVE_PATH(name=name, path=file, at=server.at)
     yield from unset_variables(name, fields, home, cwd)

@@ -11,7 +11,7 @@ from dsh_pm.diagnostics.finding import Place, Refusal
 from dsh_pm.edits import config
 from dsh_pm.fit import verdict
 from dsh_pm.formats import yaml_edit, yaml_render
-from dsh_pm.formats.values import KeyPath, from_json, js_string, lookup, mapping
+from dsh_pm.formats.values import KeyPath, from_json, js_string, lookup, mapping, mappings
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import PRESET_REGISTRIES, Host
 from dsh_pm.language import _
@@ -46,7 +46,7 @@ def settle(profile: Profile) -> Profile:
 
 def _own_rows(host: Host) -> Iterator[tuple[str, Row]]:
     for bundle, items in host.known.bundles.items():
-        yield from ((bundle, row) for row in inserted_by(Layer(bundle, Tier.IN_BOX, from_json(items))))
+        yield from ((bundle, row) for row in inserted_by(Layer(bundle, Tier.IN_BOX, mappings(from_json(items)))))
 
 
 def _settled(profile: Profile, skip: Skip, row_id: str, versions: list[dict[str | None, Row]]) -> Profile:

@@ -82,7 +82,10 @@ def list_the_rest(session: Session) -> tuple[list[RowFields], list[BundleFields]
     host, names = profile.host, {True: State.ENABLED, False: State.DISABLED, None: State.UNKNOWN}
     rows = [
         RowFields(
-            id=row.id, module=mask(js_string(row.module)), state=names[row.is_on].value, layer=row.origin.layer.name
+            id=row.id,
+            module=str(mask(js_string(row.module))),
+            state=names[row.is_on].value,
+            layer=row.origin.layer.name,
         )
         for row in profile.tree.rows
         if row.id and not owner(profile, row)

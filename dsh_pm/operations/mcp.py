@@ -15,7 +15,7 @@ from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import Finding, suggest
 from dsh_pm.edits import plan
 from dsh_pm.formats import secrets
-from dsh_pm.formats.values import Value, mapping
+from dsh_pm.formats.values import Value, mapping, sequence
 from dsh_pm.language import _
 from dsh_pm.mcp import client_json, connect, edit, machine, variables
 from dsh_pm.mcp.server import Server
@@ -165,7 +165,7 @@ def _describe(row: Row, is_on: bool | None, source: str) -> ServerFields:
         if "url" in config
         else [config.get("command", ""), *(args if isinstance(args, list) else [args])]
     )
-    masked = secrets.mask([variables.shown(word) for word in words])
+    masked = map(str, sequence(secrets.mask([variables.shown(word) for word in words])))
     return {
         "name": server_name(row),
         "transport": variables.shown(config["transport"]) if "transport" in config else None,

@@ -29,16 +29,17 @@ def carry_over(names: Collection[str], source: Value, target: Value) -> Value:
         key = version if version in known else f"{name}@{version}"  # An alias spells out the package's own name.
         if key in known and key not in carried:
             fields = carried[key] = mapping(known[key])
-            todo += (mapping(fields.get("dependencies")) | mapping(fields.get("optionalDependencies"))).items()
+            needed = mapping(fields.get("dependencies")) | mapping(fields.get("optionalDependencies"))
+            todo += [(other, str(wanted)) for other, wanted in needed.items()]
     packages = {key: lookup(source, ("packages", key)) for key in (key.partition("(")[0] for key in carried)}
     sections = dict(_sections(target))
     for section, entries in _sections(source).items():
         if kept := {name: entry for name, entry in mapping(entries).items() if name in names}:
             sections[section] = mapping(sections.get(section)) | kept
     return {
-        **target,
+        **mapping(target),
         "importers": {".": sections},
         "packages": {key: each for key, each in packages.items() if each is not MISSING}
-        | mapping(target.get("packages")),
+        | mapping(lookup(target, ("packages",))),
         "snapshots": carried | snapshots(target),
     }

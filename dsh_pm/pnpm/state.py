@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dsh_pm.formats import json_edit
-from dsh_pm.formats.values import TextError, Value, mapping
+from dsh_pm.formats.values import TextError, Value, mapping, sequence
 from dsh_pm.lazy import shutil
 from dsh_pm.quick import dataclass
 from dsh_pm.system import filesystem
@@ -40,7 +40,7 @@ def read(node_modules: Path) -> Modules | None:
     except (OSError, TextError):
         return None
     hoisted = mapping(fields.get("hoistedLocations"))
-    locations = {folder.replace("\\", "/"): key for key, folders in hoisted.items() for folder in folders}
+    locations = {str(each).replace("\\", "/"): key for key, paths in hoisted.items() for each in sequence(paths)}
     return Modules(str(fields.get("storeDir")), fields.get("nodeLinker") == "hoisted", locations, fields)
 
 

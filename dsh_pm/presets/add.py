@@ -189,7 +189,7 @@ def with_persona(profile: Profile, preset: Preset, file: Path) -> Profile:
     """Give each persona in a folder the key that this host reads, beside the one that it has."""
     wanted = profile.host.persona_key
     for row, other in preset_forms.missing_persona_keys(preset.folder_rows(), wanted):
-        put = partial(yaml_edit.put, path=(*row.origin.path, "config", wanted), value=row.fields["config"][other])
+        put = partial(yaml_edit.put, path=(*row.origin.path, "config", wanted), value=row.config[other])
         profile = profile.edit(file, put)
     return profile
 

@@ -6,7 +6,7 @@ import posixpath
 import re
 from pathlib import Path
 
-from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, lookup, mapping
+from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, lookup, mapping, sequence
 from dsh_pm.presets.model import ABOUT_FILE, PERSONA, Preset
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
@@ -49,7 +49,7 @@ def to_row(profile: Profile, preset: Preset) -> RowForm:
     plugins, rows, said = preset.file.items, preset.folder_rows(), []
     for row, other in missing_persona_keys(rows, profile.host.persona_key):
         path = (*row.origin.path, "config", profile.host.persona_key)
-        plugins = assigned(plugins, path, row.fields["config"][other])
+        plugins = assigned(plugins, path, row.config[other])
         said.append(f"row '{row.label}' gets '{profile.host.persona_key}' beside '{other}'")
     local = [row for row in rows if isinstance(row.module, str) and row.module.startswith(("./", "../"))]
     for row in local:
@@ -57,9 +57,9 @@ def to_row(profile: Profile, preset: Preset) -> RowForm:
         moved = posixpath.normpath(f"{_folder_from_profile(preset.id)}/{row.module}")
         plugins = assigned(plugins, (*row.origin.path, "name"), moved)
         said.append(f"{row.module} is loaded as {moved}")
-    executors = [row for row in local if lacks_execute(profile.read(preset.folder / row.module))]
+    executors = [row for row in local if lacks_execute(profile.read(preset.folder / str(row.module)))]
     for index, executor in enumerate(executors):
-        plugins = _with_adapter(plugins, executor, f"-{index + 1}" * bool(index), said)
+        plugins = _with_adapter(plugins, executor, f"-{index + 1}" if index else "", said)
     about = mapping(profile.yaml(preset.folder / ABOUT_FILE).value)
     described = {key: about[key] for key, types in _ABOUT.items() if type(about.get(key)) in types}
     return RowForm({"id": preset.id, **described, "plugins": plugins}, tuple(said), bool(executors))
@@ -68,8 +68,8 @@ def to_row(profile: Profile, preset: Preset) -> RowForm:
 def to_folder(profile: Profile, preset: Preset) -> tuple[list[Value], dict[str, Value]]:
     """The contents of agent.cordis.yml and preset.yml for a preset's row."""
     assert preset.row is not None
-    config = preset.row.fields["config"]
-    plugins = config.get("plugins") or []
+    config = preset.row.config
+    plugins = sequence(config.get("plugins"))
     for row in reversed(preset.inner_rows()):
         path = row.origin.path[row.origin.path.index("plugins") + 1 :]
         if row.module == f"./{ADAPTER}":
@@ -87,7 +87,7 @@ def _folder_from_profile(preset_id: str) -> str:
 def _with_adapter(plugins: list[Value], executor: Row, suffix: str, said: list[str]) -> list[Value]:
     """Put the adapter beside the executor, where it sees the same `shell`."""
     siblings: KeyPath = executor.origin.path[:-1]
-    for index, row in enumerate(lookup(plugins, siblings)):
+    for index, row in enumerate(sequence(lookup(plugins, siblings))):
         config = mapping(mapping(row).get("config"))
         promotes = config.get("enableRunInBackground") is not False and config.get("promoteOnTimeout") is not False
         if mapping(row).get("name") == "@deepseek-ai/dsh-tool-bash" and promotes:
@@ -97,4 +97,4 @@ def _with_adapter(plugins: list[Value], executor: Row, suffix: str, said: list[s
     shared: dict[str, Value] = {key: executor.fields[key] for key in ("disabled", "isolate") if key in executor.fields}
     adapter = {"id": _ADAPTER_ROW + suffix, "name": f"./{ADAPTER}", **shared}
     said.append(f"'{executor.label}' has run() and start() where this DSH calls execute(), so {ADAPTER} joins them")
-    return list(assigned(plugins, (*siblings, len(lookup(plugins, siblings))), adapter))
+    return assigned(plugins, (*siblings, len(sequence(lookup(plugins, siblings)))), adapter)

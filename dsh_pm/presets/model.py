@@ -56,7 +56,9 @@ class Preset:
             return []
         setter = self.row.setters("config")[-1]
         return list(
-            flatten(rows_in(Origin(setter.layer, (*setter.path, "config"), setter.fields["config"]), "plugins"))
+            flatten(
+                rows_in(Origin(setter.layer, (*setter.path, "config"), mapping(setter.fields["config"])), "plugins")
+            )
         )
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
 from dsh_pm.diagnostics.finding import Place
-from dsh_pm.formats.values import Js, KeyPath, Value, js_string, truthy
+from dsh_pm.formats.values import Fields, Js, KeyPath, Value, js_string, mapping, truthy
 from dsh_pm.profile import modules
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.package import Package
@@ -26,7 +26,7 @@ class Tier(StrEnum):
 class Layer:
     name: str
     tier: Tier
-    items: list[Value]
+    items: Sequence[Value]
     file: YamlFile | None = None
     package: Package | None = None
 
@@ -43,7 +43,7 @@ class Origin(NamedTuple):
 
     layer: Layer
     path: KeyPath
-    fields: dict[str, Value]
+    fields: Fields
 
     def place(self, *keys: str | int) -> Place:
         return self.layer.file.place((*self.path, *keys)) if self.layer.file else Place(f"{self.layer.name} (in-box)")
@@ -74,6 +74,11 @@ class Row:
         return self.fields.get("name")
 
     @property
+    def config(self) -> Fields:
+        """Empty unless it is a mapping."""
+        return mapping(self.fields.get("config"))
+
+    @property
     def package_name(self) -> str | None:
         return modules.package_name(self.module)
 
@@ -99,7 +104,7 @@ class Row:
         """Those that gave the key, in order. The last one wins."""
         return [origin for origin in self.origins if key in origin.fields]
 
-    def value(self) -> dict[str, Value]:
+    def value(self) -> Fields:
         return {**self.fields, "config": [child.value() for child in self.children]} if self.children else self.fields
 
 

@@ -188,7 +188,7 @@ def locked_versions(lock: bytes | None) -> dict[str, str]:
     value = files.YamlFile.read(Path(), lambda _: lock).value
     references = {name: version.partition("(")[0] for name, (_spec, version) in lock_file.direct(value).items()}
     stated = {name: lookup(value, ("packages", f"{name}@{each}", "version")) for name, each in references.items()}
-    found = {name: stated[name] if isinstance(stated[name], str) else each for name, each in references.items()}
+    found = {name: own if isinstance(own := stated[name], str) else each for name, each in references.items()}
     return {name: version for name, version in found.items() if version[:1].isdigit()}
 
 

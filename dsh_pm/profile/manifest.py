@@ -70,7 +70,7 @@ class Manifest:
         fields = self.fields
         for section in _SECTIONS:
             if name in mapping(fields.get(section)):
-                is_last = section != ON and len(fields[section]) == 1
+                is_last = section != ON and len(mapping(fields[section])) == 1
                 fields = assigned(fields, (section,) if is_last else (section, name), MISSING)
         return Manifest(fields)
 

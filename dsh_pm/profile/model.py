@@ -10,7 +10,7 @@ from pathlib import Path
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Place, suggest
 from dsh_pm.formats import json_edit
-from dsh_pm.formats.values import KeyPath, TextError, Value, lookup, mapping, same
+from dsh_pm.formats.values import Fields, KeyPath, TextError, Value, lookup, mapping, same
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import SCOPE, Host
 from dsh_pm.profile import patch, receipts
@@ -110,7 +110,7 @@ class Profile:
         return Layer("profile", Tier.PROFILE, own.items, own), Layer("home", Tier.HOME, shared.items, shared)
 
     @cached_property
-    def in_box(self) -> dict[str, list[Value]]:
+    def in_box(self) -> dict[str, list[Fields]]:
         return self.host.in_box(self.manifest.bundles)
 
     @property

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import TypeGuard
 
 from dsh_pm.formats import file_urls
 from dsh_pm.formats.values import MAX_BYTES, Value
@@ -45,7 +46,7 @@ def package_name(module: Value) -> str | None:
     return found[0] if (found := split(module)) else None
 
 
-def is_path(module: Value) -> bool:
+def is_path(module: Value) -> TypeGuard[str]:
     return isinstance(module, str) and (module.startswith(("./", "../", "file:")) or os.path.isabs(module))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, cast
 
 from dsh_pm.diagnostics import profiles as codes
 from dsh_pm.profile import receipts
@@ -58,4 +58,5 @@ def load(entry: Path, layout: Layout) -> Move | None:
     receipts.check_version(file)
     for cause, at in receipts.faults(file, Record):
         raise codes.DAMAGED_MOVE.refusal(cause=cause, folder=root(layout), at=at)
-    return Move(file.fields["arrives"], file.fields["slot"]) if file.fields else None
+    record = cast(Record, file.fields)
+    return Move(record["arrives"], record["slot"]) if record else None

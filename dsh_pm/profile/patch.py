@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, mapping, truthy
+from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, mapping, sequence, truthy
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.language import _
 from dsh_pm.profile.files import YamlFile
@@ -47,12 +47,12 @@ def loads(file: YamlFile) -> bool:
 
 
 def append(document: Document, item: Value) -> Document:
-    return yaml_edit.insert(document, (), len(document.value) if isinstance(document.value, list) else 0, item)
+    return yaml_edit.insert(document, (), len(sequence(document.value)), item)
 
 
 def take_out(document: Document, path: KeyPath, keep_comments: bool = False) -> Document:
     """Delete an override or a row, and with its last row the insert that held it."""
-    if len(path) == 3 and len(lookup(document.value, path[:2])) == 1:
+    if len(path) == 3 and len(sequence(lookup(document.value, path[:2]))) == 1:
         path = path[:1]
     return yaml_edit.delete(document, path, keep_comments)
 
@@ -60,7 +60,7 @@ def take_out(document: Document, path: KeyPath, keep_comments: bool = False) -> 
 def take_out_all(document: Document, paths: Collection[KeyPath]) -> Document:
     """`take_out` for many paths, in linear time."""
     counts = Counter(path[:2] for path in set(paths) if len(path) == 3)
-    emptied = [path[:1] for path, count in counts.items() if count == len(lookup(document.value, path))]
+    emptied = [path[:1] for path, count in counts.items() if count == len(sequence(lookup(document.value, path)))]
     return yaml_edit.delete_all(document, [*paths, *emptied])
 
 
@@ -75,8 +75,8 @@ def unset(document: Document, path: KeyPath, key: str) -> Document:
 def insert_to_override(document: Document, path: KeyPath, row_id: Value) -> Document:
     """Turn an inserted row into an override in the same place, with its text and comments."""
     row, position = lookup(document.value, path), int(path[0]) + 1
-    if row.keys() <= {"id", "name"}:
+    if mapping(row).keys() <= {"id", "name"}:
         return take_out(document, path, keep_comments=True)
-    is_alone = len(path) == 3 and len(lookup(document.value, path[:2])) == 1
+    is_alone = len(path) == 3 and len(sequence(lookup(document.value, path[:2]))) == 1
     document = yaml_edit.lift(document, path, path[:1] if is_alone else path)
     return yaml_edit.put(document, (position - is_alone, "id"), row_id)

@@ -9,7 +9,7 @@ from typing import NotRequired, TypedDict, cast
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.formats import json_edit, shapes
-from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, lookup
+from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, lookup, mapping
 from dsh_pm.language import _
 from dsh_pm.profile.files import JsonFile
 
@@ -89,5 +89,7 @@ def updated(file: JsonFile, path: KeyPath, value: Value) -> bytes | None:
     check_version(file)
     if value is MISSING and lookup(file.fields, path) is MISSING:
         return file.data
-    fields = {key: item for key, item in assigned(valid(file), path, value).items() if item and key != "version"}
+    fields = {
+        key: item for key, item in mapping(assigned(valid(file), path, value)).items() if item and key != "version"
+    }
     return json_edit.dump({"version": VERSION, **fields}) if fields else None

@@ -78,6 +78,6 @@ def _real_name(package: Package) -> str:
 def delete(profile: Profile, path: KeyPath) -> Profile:
     """Delete an entry, and each table that is then empty."""
     fields = settings(profile).fields
-    while len(path) > 1 and len(lookup(fields, path[:-1])) == 1:
+    while len(path) > 1 and isinstance(table := lookup(fields, path[:-1]), (dict, list)) and len(table) == 1:
         path = path[:-1]
     return profile.edit(profile.layout.workspace, partial(yaml_edit.delete, path=path))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from dsh_pm.diagnostics import rows as codes
 from dsh_pm.diagnostics.finding import Finding, Severity
-from dsh_pm.formats.values import Js, from_json
+from dsh_pm.formats.values import Js
 from dsh_pm.host.model import BASE_BUNDLE
 from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
 from dsh_pm.profile.manifest import BUNDLES
@@ -40,9 +40,7 @@ def with_missing_bundles(profile: Profile) -> list[str]:
 
 def _is_replaced(profile: Profile, bundle: str) -> bool:
     """A fork of a bundle inserts most of the same rows."""
-    ids = [
-        row.id for row in inserted_by(Layer(bundle, Tier.IN_BOX, from_json(profile.host.known.bundles.get(bundle, []))))
-    ]
+    ids = [row.id for row in inserted_by(Layer(bundle, Tier.IN_BOX, profile.host.known.bundles.get(bundle, [])))]
     return 2 * sum(row_id in profile.tree.rows_by_id for row_id in ids) > len(ids)
 
 

@@ -11,7 +11,7 @@ from dsh_pm.config.schema import Schema
 from dsh_pm.diagnostics import config as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.formats.arguments import format_key
-from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, mapping, same
+from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, same
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.model import Profile
@@ -37,12 +37,12 @@ def _settings(profile: Profile, path: Path) -> Iterator[Finding]:
         yield fault
     known = profile.host.surface.settings or {} if sections else {}
     for name, section in sections.items():
-        about = mapping(known.get(name))
+        about = known.get(name, {"row": None, "schema": None})
         # A plugin's section is, by custom, named after its row.
-        row = profile.tree.row(about.get("row") or name)
+        row = profile.tree.row(about["row"] or name)
         if not row or row.is_on is False:
             continue
-        if about.get("schema") and (wrong := list(_wrong_values(file, name, section, Schema(about["schema"])))):
+        if about["schema"] and (wrong := list(_wrong_values(file, name, section, Schema(about["schema"])))):
             yield from wrong
         else:
             yield from _masks(profile, file, name, section, row)

@@ -8,9 +8,9 @@ from typing import Literal, NotRequired, TypedDict
 
 from dsh_pm.formats import secrets
 from dsh_pm.formats.arguments import format_key
-from dsh_pm.formats.values import MISSING, KeyPath, Value, leaves, lookup, same
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, Value, leaves, lookup, same
 from dsh_pm.rules.states import State
-from dsh_pm.setup_file.outline import Fields, Item, Outline
+from dsh_pm.setup_file.outline import Item, Outline
 from dsh_pm.setup_file.variables import Variables
 
 Kind = Literal["plugin", "version", "source", "state", "order", "preset", "row", "config"]
@@ -34,7 +34,7 @@ class Comparison:
         self.differences = [*self._plugins(), *self._order(), *self._presets(), *self._rows()]
 
     def _difference(self, kind: Kind, name: str, a: Value, b: Value, key: str | None = None) -> Difference:
-        found = Difference(kind=kind, name=secrets.replace_in_text(self.variables.hidden(name)), key=key)
+        found = Difference(kind=kind, name=secrets.replace_in_text(str(self.variables.hidden(name))), key=key)
         if a is not MISSING:
             found["a"] = secrets.mask(self.variables.hidden(a))
         if b is not MISSING:

@@ -103,13 +103,13 @@ class _Writer:
     def server(self, name: str, entry: dict[str, Value]) -> Value:
         def refer(path: KeyPath, secret: Value) -> Value:
             words = (
-                entry.get("id") or default_id(name),
+                str(entry.get("id") or default_id(name)),
                 next(step for step in reversed(path) if isinstance(step, str)),
             )
             reference = setup_servers.without_secret(secret, partial(self.variable, words))
             return Js(reference) if isinstance(secret, Js) else reference
 
-        return secrets.replace(setup_servers.with_references(entry, _escaped), refer)
+        return secrets.replace(setup_servers.with_references(entry, _escaped_js), refer)
 
     def path(self, path: Path, what: str) -> str:
         if self.beside and path.is_relative_to(self.beside):
@@ -179,7 +179,7 @@ class _Writer:
                     self.notes.append(codes.BINARY_FILE(name=name, id=preset.id))
                 else:
                     refer = partial(self.variable, (preset.id, name))
-                    entry.setdefault("files", {})[name] = secrets.replace_in_file(
+                    mapping(entry.setdefault("files", {}))[name] = secrets.replace_in_file(
                         setup_file.escape(text), refer, is_code=secrets.is_code_file(name)
                     )
             if len(entry) > 1:
@@ -222,5 +222,9 @@ def _escaped(value: Value) -> Value:
     if isinstance(value, list):
         return [_escaped(item) for item in value]
     if isinstance(value, Js):
-        return Js(setup_file.escape(value.source))
+        return _escaped_js(value)
     return setup_file.escape(value) if isinstance(value, str) else value
+
+
+def _escaped_js(expression: Js) -> Js:
+    return Js(setup_file.escape(expression.source))

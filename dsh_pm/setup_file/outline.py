@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits import config, install, update
 from dsh_pm.formats import ranges
 from dsh_pm.formats.arguments import parse_key
-from dsh_pm.formats.values import Js, TextError, Value, assigned, js_string, mapping, truthy
+from dsh_pm.formats.values import Fields, Js, TextError, Value, assigned, js_string, mapping, truthy
 from dsh_pm.host.model import Host
 from dsh_pm.presets import model as presets
 from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
@@ -22,7 +23,6 @@ from dsh_pm.rules.states import State, states
 from dsh_pm.setup_file.read import Entry, Setup
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Source
 
-Fields = dict[str, Value]
 IN_BOX, NPM, HAND_COPIED = "in-box", "npm", "copied in by hand"
 
 
@@ -80,7 +80,7 @@ def _source(profile: Profile, plugin: Plugin) -> str | None:
     return IN_BOX if plugin.is_in_box else plugin.spec or (HAND_COPIED if plugin.package else None)
 
 
-def _set_by(items: list[Value]) -> dict[str, Fields]:
+def _set_by(items: Sequence[Value]) -> dict[str, Fields]:
     rows: dict[str, Fields] = {}
     for row in inserted_by(Layer("", Tier.PROFILE, items)):
         label = row.label
@@ -122,8 +122,8 @@ def _identified(source: Source, host: Host, other: Profile | None, theirs: Outli
     if other and (name := install.installed_as(other, source)):
         return name, theirs.plugins[name]
     package = Package.at(source.path, "") if isinstance(source, Folder) else None
-    if package and isinstance(name := package.fields.get("name"), str):
-        return name, Item(package.version, str(source), "")
+    if package and isinstance(own := package.fields.get("name"), str):
+        return own, Item(package.version, str(source), "")
     for name in other.manifest.specs if other and isinstance(source, Git) else ():
         known = other and install.recorded_source(other, name)
         if isinstance(known, Git) and isinstance(source, Git) and replace(known, ref=None) == replace(source, ref=None):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.formats.values import MISSING, Value, js_string, mapping
+from dsh_pm.formats.values import MISSING, Value, js_string, mapping, mappings
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.mcp.server import default_id
 from dsh_pm.profile import files, history
@@ -36,7 +36,7 @@ def require_nothing_lost(profile: Profile, path: Path, text: str) -> None:
         raise codes.OTHER_FILE.refusal(path=path) from None
     if old is MISSING:
         return
-    if not isinstance(old, (dict, list)) or mapping(old).keys() - setup_schema.schema()["properties"].keys():
+    if not isinstance(old, (dict, list)) or mapping(old).keys() - mapping(setup_schema.schema()["properties"]).keys():
         raise codes.OTHER_FILE.refusal(path=path)
     base = path.absolute().parent
     kept = dict(_named(Document(text).value, base))
@@ -50,7 +50,7 @@ def require_nothing_lost(profile: Profile, path: Path, text: str) -> None:
 
 
 def _named(value: Value, base: Path) -> Iterator[tuple[_Key, str]]:
-    fields = {"plugins": value} if isinstance(value, list) else value
+    fields = {"plugins": value} if isinstance(value, list) else mapping(value)
     lists = {key: items for key, items in fields.items() if isinstance(items, list)}
     archives = 0
     for kind in ("plugins", "presets"):
@@ -83,7 +83,7 @@ def _identity(source: Source | None) -> str:
 
 def _rows(items: list[Value]) -> Iterator[_Key]:
     yield from (("row", row.label) for row in inserted_by(Layer("", Tier.PROFILE, items)))
-    yield from (("row", js_string(item["id"])) for item in items if "id" in mapping(item))
+    yield from (("row", js_string(item["id"])) for item in mappings(items) if "id" in item)
 
 
 def _had_before(profile: Profile) -> Iterator[_Key]:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import Value, js_string, mapping, same, truthy
+from dsh_pm.formats.values import Fields, Value, js_string, mapping, mappings, same, sequence, truthy
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_render import inline, plain
 from dsh_pm.presets import rows as preset_rows
 from dsh_pm.profile.compose import Layer, Tier, inserted_by
 from dsh_pm.profile.model import Profile
-
-Fields = dict[str, Value]
 
 
 def apply_items(profile: Profile, items: list[Fields]) -> Profile:
@@ -22,13 +21,13 @@ def apply_items(profile: Profile, items: list[Fields]) -> Profile:
     for item in items:
         if "id" in item and not truthy(item.get("insert")):
             final.setdefault(js_string(item["id"]), {}).update(item)
-    modules = Counter(inline(row.get("name")) for item in items for row in item.get("insert") or ())
+    modules = Counter(inline(row.get("name")) for item in items for row in mappings(item.get("insert")))
     draft = _Draft(profile)
     for item in items:
         if "preset" in item and "id" not in item:
             draft = _Draft(preset_rows.ensure(draft.written(), str(item["preset"])))
         elif truthy(item.get("insert")):
-            draft.insert(plain(item), modules)
+            draft.insert(mapping(plain(item)), modules)
         elif "id" in item:
             draft.override({key: final[js_string(item["id"])][key] for key in item})
     return draft.written()
@@ -39,7 +38,7 @@ class _Draft:
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        self.items: list[Value] = plain(profile.user_layers[0].items)
+        self.items = sequence(plain(profile.user_layers[0].items))
         self.rows: dict[str, Fields] = {}
         self.nameless: dict[str, list[Fields]] = {}
         """Rows with no id, by their module."""
@@ -54,7 +53,7 @@ class _Draft:
     def insert(self, item: Fields, modules: Counter[str]) -> None:
         """A row with no id is known by its module, if it is the only such row."""
         new = []
-        for wanted in item["insert"]:
+        for wanted in mappings(item["insert"]):
             module = inline(wanted.get("name"))
             nameless = self.nameless.get(module, [])
             only = nameless[0] if len(nameless) == 1 == modules[module] else None
@@ -96,7 +95,7 @@ class _Draft:
                 self.overrides.setdefault(inline(item.get("id")), []).append(item)
 
 
-def replace_items(document: Document, wanted: list[Value]) -> Document:
+def replace_items(document: Document, wanted: Sequence[Value]) -> Document:
     """Make the list equal to `wanted`, keeping the text of the items that stay."""
     if _merged(document.value) == _merged(wanted):
         return document
@@ -117,7 +116,7 @@ def _merged(items: Value) -> tuple[list[str], dict[str, dict[str, str]]]:
     """Two overrides of one row say the same as one with the keys of both."""
     inserts, overrides = [], dict[str, dict[str, str]]()
     for item in items if isinstance(items, list) else [items]:
-        if "id" in mapping(item) and "insert" not in item:
+        if isinstance(item, dict) and "id" in item and "insert" not in item:
             overrides.setdefault(inline(item["id"]), {}).update({key: inline(value) for key, value in item.items()})
         else:
             inserts.append(inline(item))

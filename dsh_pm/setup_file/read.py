@@ -12,7 +12,7 @@ from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.formats import scalars
 from dsh_pm.formats.arguments import parse_key
-from dsh_pm.formats.values import Js, KeyPath, TextError, Value, mapping
+from dsh_pm.formats.values import Fields, Js, KeyPath, TextError, Value, mapping
 from dsh_pm.formats.yaml_repair import has_escaped_path, is_utf16
 from dsh_pm.language import _
 from dsh_pm.mcp import variables
@@ -44,6 +44,20 @@ EntryFields = TypedDict(
     },
     total=False,
 )
+_FileFields = TypedDict(
+    "_FileFields",
+    {
+        "profile": str,
+        "plugins": list[str | Fields],
+        "presets": list[str | Fields],
+        "patch": list[Fields],
+        "mcp": dict[str, Fields],
+        "builds": dict[str, bool],
+        "release-age-exclude": list[Value],
+    },
+    total=False,
+)
+"""What the schema lets through."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +136,7 @@ class _Reader:
         if invalid := setup_schema.check(self.file, value):
             raise Refusal(*invalid, *self.errors)
         is_list = isinstance(value, list)
-        fields = {"plugins": value} if is_list else _given(value)
+        fields = cast(_FileFields, {"plugins": value} if is_list else _given(mapping(value)))
         plugins = self.entries(fields.get("plugins", []), () if is_list else ("plugins",))
         presets = self.entries(fields.get("presets", []), ("presets",))
         items = fields.get("patch", [])

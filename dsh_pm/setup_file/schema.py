@@ -11,7 +11,7 @@ from jsonschema_rs import Draft202012Validator, ValidationError, ValidationError
 
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding, suggest
-from dsh_pm.formats.values import Js, KeyPath, Value, lookup, mapping, to_json
+from dsh_pm.formats.values import Js, KeyPath, Value, lookup, mapping, sequence, to_json
 from dsh_pm.language import _
 from dsh_pm.profile.files import YamlFile
 
@@ -25,7 +25,7 @@ def schema() -> dict[str, Value]:
 
 def check(file: YamlFile, value: Value) -> list[Finding]:
     """The library's own messages quote the value, which may be a secret, so none of them is shown."""
-    if "mcp" in mapping(value):  # Only here does the schema tell an expression from a number.
+    if isinstance(value, dict) and "mcp" in value:  # Only here does the schema tell an expression from a number.
         value = {**value, "mcp": to_json(value["mcp"])}
     errors = Draft202012Validator(schema()).iter_errors(_as_json(value))
     found = dict.fromkeys(finding for error in errors for finding in _worded(error, file, value))
@@ -46,9 +46,9 @@ def _as_json(value: Value) -> Value:
 def _worded(error: ValidationError, file: YamlFile, value: Value) -> Iterator[Finding]:
     path: KeyPath = tuple(error.instance_path)
     at, kind = file.place(path), error.kind
-    part = lookup(schema(), tuple(error.schema_path[:-1]))
+    part, defined = mapping(lookup(schema(), tuple(error.schema_path[:-1]))), mapping(schema()["$defs"])
     if isinstance(kind, ValidationErrorKind.AdditionalProperties):
-        keys = list(part["properties"])
+        keys = list(mapping(part["properties"]))
         for key in kind.unexpected:
             near = suggest(key, keys)
             yield codes.UNKNOWN_KEY(key=key, suggestion=near, keys=", ".join(keys), at=file.place((*path, key)))
@@ -56,11 +56,13 @@ def _worded(error: ValidationError, file: YamlFile, value: Value) -> Iterator[Fi
         yield codes.BAD_FILE_NAME(key=kind.error.instance, at=file.place((*path, str(kind.error.instance))))
     elif isinstance(kind, ValidationErrorKind.Pattern):
         yield codes.BAD_PRESET_ID(at=at)
-    elif part is schema()["$defs"]["item"] and isinstance(kind, ValidationErrorKind.AnyOf):
-        near = "".join(suggest(key, ["id", "insert", "preset"]) for key in lookup(value, path))
+    elif part is defined["item"] and isinstance(kind, ValidationErrorKind.AnyOf):
+        near = "".join(suggest(key, ["id", "insert", "preset"]) for key in mapping(lookup(value, path)))
         yield codes.NO_TARGET(suggestion=near, at=at)
-    elif part in (schema()["$defs"]["plugin"], schema()["$defs"]["preset"]):
-        if mapping(lookup(value, path)).keys() <= part["properties"].keys():  # Else the mistyped key is the cause.
+    elif part in (defined["plugin"], defined["preset"]):
+        if (
+            mapping(lookup(value, path)).keys() <= mapping(part["properties"]).keys()
+        ):  # Else the mistyped key is the cause.
             yield codes.NO_SOURCE(at=at)
     elif not path:
         yield codes.NOT_A_SETUP(at=at)
@@ -75,4 +77,4 @@ def _expected(part: dict[str, Value]) -> str:
     if "const" in part:
         return json.dumps(part["const"])
     names = {"string": _("text"), "array": _("a list"), "object": _("a mapping"), "boolean": _("true or false")}
-    return names[part["type"] if isinstance(part["type"], str) else part["type"][0]]
+    return names[str((sequence(part["type"]) or [part["type"]])[0])]

@@ -6,13 +6,11 @@ import re
 from collections.abc import Callable, Mapping
 
 from dsh_pm.diagnostics.finding import Place, Refusal
-from dsh_pm.formats.values import Js, Value, from_json, mapping
+from dsh_pm.formats.values import Fields, Js, Value, from_json, mapping, sequence
 from dsh_pm.mcp import server as mcp
 from dsh_pm.mcp import variables
 from dsh_pm.mcp.server import Server
 from dsh_pm.profile.model import Profile
-
-Fields = dict[str, Value]
 
 REFERENCE = re.compile(r"(\$?)\$\{env:(?![0-9]\w*\|start)(\w+)(\|number|\|start)?\}", re.ASCII)
 """As everywhere in the file, sync fills in `${env:NAME}`. `${env:NAME|start}` is left for DSH to fill in."""
@@ -21,20 +19,24 @@ _ROW_KEYS = ("id", "enabled", "config")
 
 
 def read(name: str, entry: Fields, at: Place | None = None) -> Server:
-    fields = {key: value for key, value in entry.items() if key not in _ROW_KEYS} | entry.get("config", {})
-    return Server(name, from_json(fields), entry.get("enabled"), at, entry.get("id"))
+    fields = {key: value for key, value in entry.items() if key not in _ROW_KEYS} | mapping(entry.get("config"))
+    enabled, row_id = entry.get("enabled"), entry.get("id")
+    return Server(
+        name, mapping(from_json(fields)), None if enabled is None else bool(enabled), at, str(row_id or "") or None
+    )
 
 
 def placed_by(item: Fields) -> list[str]:
     """The servers of an item `- mcp: NAME` of `patch`, which stands for the insert of their rows."""
     names = item["mcp"] if item.keys() == {"mcp"} else []
-    return [names] if isinstance(names, str) else names
+    return [names] if isinstance(names, str) else [str(name) for name in sequence(names)]
 
 
 def with_rows(profile: Profile, patch: list[Fields], servers: Mapping[str, Server]) -> list[Fields]:
     """Servers that have no place in `patch` come first, so that its overrides reach them."""
     placed = {name for item in patch for name in placed_by(item)}
-    items = [*({"mcp": name} for name in servers if name not in placed), *patch]
+    items: list[Fields] = [{"mcp": name} for name in servers if name not in placed]
+    items += patch
 
     def row(server: Server) -> Fields:
         return server.row(server.id or mcp.row_id(profile, server.name))
@@ -75,7 +77,9 @@ def _is_text(key: str, value: Value) -> bool:
     kind = {"args": list, "env": dict, "headers": dict}.get(key)
     if kind and not isinstance(value, kind):
         return False
-    return all(isinstance(each, (str, Js)) for each in (mapping(value).values() or value if kind else [value]))
+    return all(
+        isinstance(each, (str, Js)) for each in (mapping(value).values() or sequence(value) if kind else [value])
+    )
 
 
 def with_references(value: Value, escape: Callable[[Js], Js]) -> Value:
@@ -96,7 +100,7 @@ def with_references(value: Value, escape: Callable[[Js], Js]) -> Value:
     )
 
 
-def without_secret(secret: Value, refer: Callable[[Value], Value]) -> Value:
+def without_secret(secret: Value, refer: Callable[[Value], str]) -> str:
     """A variable is not a secret, and nor is a word such as 'Bearer' before it. Any other text beside it may be."""
     pieces = _AT_START.split(secret) if isinstance(secret, str) else []
     if len(pieces) < 2:

@@ -12,7 +12,7 @@ from dsh_pm.edits import activate, config, install, plan, remove, toggle
 from dsh_pm.edits.builds import Consent, ask_last
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.arguments import parse_key
-from dsh_pm.formats.values import js_string, leaves, lookup, mapping, same
+from dsh_pm.formats.values import js_string, leaves, lookup, same, sequence
 from dsh_pm.language import _
 from dsh_pm.presets import model as presets
 from dsh_pm.presets import rows as preset_rows
@@ -86,10 +86,10 @@ def _packages(
     profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool
 ) -> tuple[Profile, dict[str, Entry]]:
     layout, setup = profile.layout, blame.setup
-    young = mapping(profile.yaml(layout.workspace).value).get("minimumReleaseAgeExclude") or []
+    young = sequence(lookup(profile.yaml(layout.workspace).value, ("minimumReleaseAgeExclude",)))
     if absent := [item for item in setup.young if item not in young]:
         profile = profile.edit(
-            layout.workspace, partial(yaml_edit.put, path=("minimumReleaseAgeExclude",), value=young + absent)
+            layout.workspace, partial(yaml_edit.put, path=("minimumReleaseAgeExclude",), value=[*young, *absent])
         )
     _learn_names(profile, blame, resolver, fetches=not locked)
     if locked:

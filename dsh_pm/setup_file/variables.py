@@ -34,7 +34,7 @@ class Variables(Mapping[str, str]):
     def hidden(self, value: Value) -> Value:
         """A single value with references in place of what came from variables, which may be secret under any key."""
         if isinstance(value, Js):
-            return Js(self.hidden(value.source))
+            return Js(str(self.hidden(value.source)))
         for name, text in sorted(self._used.items(), key=lambda item: -len(item[1])):
             if text == str(value) or (len(text) >= _SHORTEST_TO_SEARCH_FOR and text in str(value)):
                 value = str(value).replace(text, setup_file.reference(name))

@@ -8,7 +8,7 @@ import re
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dsh_pm.diagnostics import sources as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
@@ -113,7 +113,7 @@ def _download(url: str, timeout: float) -> bytes:
     return body.getvalue()
 
 
-def _catalog(rows: list[list[Value]], *notes: Finding) -> Catalog:
+def _catalog(rows: list[list[Any]], *notes: Finding) -> Catalog:
     return Catalog([Entry(*row) for row in rows], notes)
 
 
@@ -141,7 +141,7 @@ def _entry(item: dict[str, Value], categories: dict[str, str]) -> Entry:
     choices = (given, _text(item.get("npm")), _text(item.get("url")))
     source = next((text for text in choices if re.fullmatch(r"(?!link:|file:)[\w@][\w@./:#&+%^~=-]*", text)), "")
     return Entry(
-        item["name"],
+        str(item["name"]),
         source,
         _text(item.get("npm")),
         _text(item.get("url")),

@@ -110,7 +110,7 @@ def as_choice(versions: list[str], best: str | None) -> str:
 
 def days_since(moment: Value) -> int | None:
     with suppress(ValueError, TypeError):
-        return max((datetime.now(UTC) - datetime.fromisoformat(moment)).days, 0)
+        return max((datetime.now(UTC) - datetime.fromisoformat(str(moment))).days, 0)
     return None
 
 

@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from dsh_pm import __version__
 from dsh_pm.formats.values import Value
@@ -81,8 +81,8 @@ def _header(body: bytes) -> bytes:
     return b'%b"%08x",' % (_ENTRY_START, zlib.crc32(body, zlib.crc32(__version__.encode())))
 
 
-def load(kind: str, key: str) -> Value:
-    """Raises KeyError if the entry is missing or damaged."""
+def load(kind: str, key: str) -> Any:
+    """The value has the type that was saved. Raises KeyError if the entry is missing or damaged."""
     try:
         data = entry(kind, key).read_bytes()
     except OSError:

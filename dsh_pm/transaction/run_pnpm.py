@@ -7,6 +7,7 @@ import os
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import yaml_render
+from dsh_pm.formats.values import mapping
 from dsh_pm.language import _
 from dsh_pm.pnpm import find, lock_file, run, state
 from dsh_pm.pnpm.failure import Failure
@@ -60,7 +61,9 @@ def lock_without_removed(after: Profile) -> bytes | None:
     file = after.yaml(after.layout.lock)
     if not lock_file.direct(file.value):
         return file.data
-    rest = {key: value for key, value in file.value.items() if key not in ("importers", "packages", "snapshots")}
+    rest = {
+        key: value for key, value in mapping(file.value).items() if key not in ("importers", "packages", "snapshots")
+    }
     return yaml_render.dump(lock_file.carry_over(after.manifest.specs, file.value, rest)).encode()
 
 
