@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,7 +51,7 @@ class Plan:
     def changed(self) -> bool:
         return bool(self.files or self.after.installs)
 
-    @property
+    @cached_property
     def needs_restart(self) -> bool:
         return restart.needs_restart(self.before, self.after, self.files)
 

@@ -15,6 +15,7 @@ from dsh_pm.formats.yaml_document import Document
 from dsh_pm.quick import dataclass
 
 Reader = Callable[[Path], bytes | None]
+_SMALL_BYTES = 2000
 
 
 class Executable(bytes):
@@ -122,12 +123,11 @@ def _unreadable(error: OSError) -> TextError:
 
 
 def parse_yaml(data: bytes) -> Document:
-    if isinstance(parsed := _parsed(data), TextError):
+    if isinstance(parsed := (_small_files if len(data) < _SMALL_BYTES else _large_files)(data), TextError):
         raise parsed
     return parsed
 
 
-@lru_cache(maxsize=8)
 def _parsed(data: bytes) -> Document | TextError:
     """A failure is remembered too, or a bad file would be parsed again by every rule."""
     try:
@@ -135,3 +135,7 @@ def _parsed(data: bytes) -> Document | TextError:
     except TextError as error:
         error.__context__ = None
         return error.with_traceback(None)  # Its frames hold all that was parsed.
+
+
+# Two caches, so that the patch files of many plugins do not push out the user's long one.
+_small_files, _large_files = lru_cache(maxsize=512)(_parsed), lru_cache(maxsize=8)(_parsed)

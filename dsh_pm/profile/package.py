@@ -32,8 +32,7 @@ class Package:
 
     @cached_property
     def file(self) -> JsonFile:
-        path = self.root / "package.json"
-        return JsonFile.read(path, label=self.label(path))
+        return JsonFile.read(self.root / "package.json", label=f"{self.name}/package.json" if self.is_staged else None)
 
     @property
     def fields(self) -> dict[str, Value]:

@@ -26,18 +26,24 @@ def load_faults(
     could not be read is a note. `stage` is the node_modules folder with a staged package's dependencies,
     and `unbuilt` names the packages whose build scripts have yet to run.
     """
+    layers = profile.tree.layers
     if profile.packages.get(package.name) is not package:
         above = (folder for folder in package.root.parents if package.is_staged and folder.name == "node_modules")
         stage = stage or next(above, None)
         # A stage may be filled again with other versions, so what is seen in it is not remembered.
-        profile = replace(profile, seen={}).with_installs(
+        seen = {key: each for key, each in profile.seen.items() if key[0] == profile.layout.node_modules}
+        profile = replace(profile, seen=seen).with_installs(
             {package.name: Install(package, package.version, stage, builds=unbuilt)}
         )
-    rows, own = _rows_with(profile, package)
+    rows, own = _rows_with(profile, layers, package)
     found = list(imports.of_rows(profile, own))
+    # Other plugins can only supply what is missing, so they are read only if something is.
+    alone = [row for row in rows if row.origin.layer.tier is Tier.IN_BOX or row in own]
     for rule in (services.of_rows, browser.of_rows):
-        found += [finding for row, finding in rule(profile, rows, is_alone=True) if row in own]
-    row_code.of_profile(profile).save()
+        if any(rule(profile, alone, is_alone=True)):
+            found += [finding for row, finding in rule(profile, rows, is_alone=True) if row in own]
+    if not package.is_staged:
+        row_code.of_profile(profile).save()
     return [replace(finding, plugin=package.name) for finding in found]
 
 
@@ -56,13 +62,14 @@ def inside_preset(profile: Profile, inner: list[Row], base: Path) -> Iterator[tu
         )
 
 
-def _rows_with(profile: Profile, package: Package) -> tuple[list[Row], list[Row]]:
+def _rows_with(profile: Profile, before: list[Layer], package: Package) -> tuple[list[Row], list[Row]]:
     """The tree with the package on, and its rows in it."""
     name = package.name
-    layers = [layer for layer in profile.tree.layers if not layer.is_users and layer.name != name]
+    layers = [layer for layer in before if not layer.is_users and layer.name != name]
     if package.is_bundle:
         layers += bundle_layers(package)
     elif all(row.package_name != name for row in profile.tree.rows) and modules.looks_like_plugin(package):
         layers.append(Layer(name, Tier.BUNDLE, [{"insert": [{"name": name}]}], package=package))
     rows = Composition([*layers, *profile.user_layers]).rows
-    return rows, [row for row in rows if row.origin.layer.name == name or row.package_name == name]
+    named = (row for row in rows if row.origin.layer.name == name or str(row.module).startswith(name))
+    return rows, [row for row in named if row.origin.layer.name == name or row.package_name == name]

@@ -14,6 +14,7 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.rules import loading
 from dsh_pm.sources import registry, stage
+from dsh_pm.sources.stage import Builds
 from dsh_pm.system import process, progress
 
 MAX_TRIES = 24
@@ -26,10 +27,10 @@ class Search(NamedTuple):
     note: Finding | None
 
 
-def errors(profile: Profile, package: Package, folder: Path) -> list[Finding]:
+def errors(profile: Profile, package: Package, folder: Path, builds: Builds | None = None) -> list[Finding]:
     """Why a package that is staged in the folder would not load. What a build script may yet make is not missed."""
-    builds = stage.builds(profile, folder, {package.name: package}).get(package.name, ())
-    unbuilt = tuple(build.package.name for build in builds)
+    builds = stage.builds(profile, folder, {package.name: package}) if builds is None else builds
+    unbuilt = tuple(build.package.name for build in builds.get(package.name, ()))
     return [each for each in loading.load_faults(profile, package, folder / "node_modules", unbuilt) if each.is_error]
 
 

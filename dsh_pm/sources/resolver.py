@@ -110,14 +110,15 @@ class Resolver:
         first_picks = {name: package.version for name, package in staged.items()}
         npm = [source.name for source in sources if isinstance(source, Npm)]
         passed: dict[str, tuple[Finding, Finding | None]] = {}
+        builds = stage.builds(profile, folder, staged)
         while choices := registry.second_choices(
             profile, wanted := {name: specs[name] for name in npm}, staged, folder
-        ) or (self._loadable_choices(profile, wanted, staged, folder, passed) if must_load else {}):
+        ) or (self._loadable_choices(profile, wanted, staged, builds, folder, passed) if must_load else {}):
             specs.update(choices)
             staged = stage.install(profile, folder, specs, None)
+            builds = stage.builds(profile, folder, staged)
             if any(not ranges.satisfies(staged[name].version or "", choice) for name, choice in choices.items()):
                 break  # An override in the workspace file decides the version.
-        builds = stage.builds(profile, folder, staged)
         candidates = []
         for request in requests:
             source, package = request.source, request.link or staged[request.name]
@@ -146,6 +147,7 @@ class Resolver:
         profile: Profile,
         wanted: dict[str, str],
         staged: dict[str, Package],
+        builds: stage.Builds,
         folder: Path,
         passed: dict[str, tuple[Finding, Finding | None]],
     ) -> dict[str, str]:
@@ -153,7 +155,7 @@ class Resolver:
         choices = {}
         for name, text in wanted.items():
             is_open = name not in passed and not ranges.parse_version(text) and not profile.excludes_host(staged[name])
-            if is_open and (faults := loadable.errors(profile, staged[name], folder)):
+            if is_open and (faults := loadable.errors(profile, staged[name], folder, builds)):
                 choices[name], note = loadable.search(
                     profile, staged[name], faults[0], text, lambda: self.project(profile)
                 )

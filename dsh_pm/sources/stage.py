@@ -42,6 +42,9 @@ class Build:
     """Whether they run, if a pnpm setting decides that for every package."""
 
 
+Builds = dict[str, tuple[Build, ...]]
+
+
 def prepare(profile: Profile, folder: Path) -> Path:
     """Give a scratch folder the profile's own registry, login, settings, patches and hooks."""
     profile.require_readable(profile.yaml(profile.layout.workspace))
@@ -112,7 +115,7 @@ def _found(folder: Path, specs: Mapping[str, str]) -> dict[str, Package]:
     return {name: package for name, package in found.items() if package}
 
 
-def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> dict[str, tuple[Build, ...]]:
+def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> Builds:
     """For each staged package, its own scripts and those of what it brings."""
     if not (by_root := _builds_by_root(folder, profile.layout.folder)):
         return {}
