@@ -1,6 +1,6 @@
-"""dshpm beside `dsh plugin` and bare pnpm: whole processes, a warm store, a loopback registry, paired runs, medians.
+"""dshpm beside `dsh plugin` and bare pnpm. It prints the tables of docs/performance.md, in about five minutes.
 
-    .venv/bin/python benchmarks/run.py [--runs N] [peer] [others] [scale] [audit]
+    .venv/bin/python benchmarks/run.py [--rounds N] [--seconds N] [--cpu] [peer] [others] [scale] [audit]
 
 It needs what `python scripts/test.py` installs, and Linux, for the peak memory of one process.
 """
@@ -8,12 +8,14 @@ It needs what `python scripts/test.py` installs, and Linux, for the peak memory 
 import argparse
 import json
 import random
+import resource
 import shutil
-import statistics
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 
 sys.path[:0] = [str(Path(__file__).resolve().parent.parent / folder) for folder in ("scripts", "tests")]
 
@@ -36,10 +38,11 @@ TEN = [f"new-{number}" for number in range(10)]
 
 
 class Bench:
-    def __init__(self, scratch, runs):
+    def __init__(self, scratch, options):
         for name in ("registry", "github"):
             (scratch / name).mkdir()
-        self.scratch, self.runs, self.count = scratch, runs, 0
+        self.scratch, self.options, self.count = scratch, options, 0
+        self.clock = cpu_seconds if options.cpu else time.perf_counter
         self.registry, self.github = Registry(scratch / "registry"), GitHub(scratch / "github")
         self.registry.publish(*map(bundle, BASE + TEN))
 
@@ -52,33 +55,48 @@ class Bench:
         del world.env["DSHPM_PNPM"]
         return world
 
-    def medians(self, world, *contenders, fresh=False, runs=None):
-        """Seconds for each list of commands, in turns, each from the same home. A first round warms the caches."""
-        start, times = world.folder / "start", [[] for _ in contenders]
-        shutil.copytree(world.home, start, symlinks=True)
-        for _ in range((runs or self.runs) + 1):
-            for commands, samples in zip(contenders, times, strict=True):
-                restore(world, start)
-                if fresh:
-                    shutil.rmtree(world.home)
-                began = time.perf_counter()
-                done = [world.execute(command) for command in commands]
-                samples.append(time.perf_counter() - began)
-                assert all(run.status == 0 for run in done), done
-        restore(world, start)
-        shutil.rmtree(start)
-        return [statistics.median(samples[1:]) for samples in times]
+    def seconds(self, world, command):
+        began = self.clock()
+        run = world.execute(command)
+        assert run.status == 0, run.text
+        return self.clock() - began
+
+    def rounds(self, world, *commands):
+        """The seconds of each command in each round. They take turns, so that a slow minute slows them all."""
+
+        def one_round():
+            times = []
+            for command in commands:
+                with unchanged(world):
+                    times.append(self.seconds(world, command))
+            return times
+
+        one_round()  # It warms the caches.
+        done, end = [], time.monotonic() + self.options.seconds
+        while len(done) < self.options.rounds or time.monotonic() < end:
+            done.append(one_round())
+        return list(zip(*done, strict=True))
 
 
-def restore(world, start):
-    shutil.rmtree(world.home, ignore_errors=True)
+def cpu_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+@contextmanager
+def unchanged(world):
+    """The block works on a copy of the home."""
+    start = world.home.rename(world.folder / "start")
     shutil.copytree(start, world.home, symlinks=True)
+    yield
+    shutil.rmtree(world.home)
+    start.rename(world.home)
 
 
-def megabytes(world, *arguments):
-    run = world.execute([sys.executable, "-c", PEAK, *arguments])
+def memory(world, *arguments):
+    with unchanged(world):
+        run = world.execute([sys.executable, "-c", PEAK, *arguments])
     assert run.status == 0, run.text
-    return int(run.err.split()[-1]) / 1024
+    return f"{int(run.err.split()[-1]) / 1024:.0f} MB"
 
 
 def table(*titles):
@@ -89,12 +107,18 @@ def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def ms(seconds):
-    return f"{seconds * 1000:,.0f} ms"
+def ms(samples):
+    return f"{median(samples) * 1000:,.0f} ms"
+
+
+def ratio(first, second):
+    """The median of the rounds' own ratios, with the lowest and the highest."""
+    ratios = [one / other for one, other in zip(first, second, strict=True)]
+    return f"{median(ratios):.2f} ({min(ratios):.1f} to {max(ratios):.1f})"
 
 
 def peer(bench):
-    table("pnpm", "command", "dshpm", "dsh plugin", "bare pnpm", "times faster")
+    table("pnpm", "command", "dshpm", "dsh plugin", "bare pnpm", "times faster than `dsh plugin`", "memory")
     tasks = {
         "add": ["add", TEN[0]],
         "add again": ["add", BASE[0]],
@@ -106,19 +130,14 @@ def peer(bench):
         world = bench.world(major)
         world.run("add", *BASE)
         for name, words in tasks.items():
-            ours, theirs, floor = bench.medians(
-                world, [[DSHPM, *words]], [[*DSH_PLUGIN, *words]], [["pnpm", "-C", world.profile, *words]]
+            ours, theirs, floor = bench.rounds(
+                world, [DSHPM, *words], [*DSH_PLUGIN, *words], ["pnpm", "-C", world.profile, *words]
             )
-            row(major, name, ms(ours), ms(theirs), ms(floor), f"{theirs / ours:.2f}")
-        write(world.work, {"ten.yml": json.dumps(TEN)})
-        ours, theirs = bench.medians(
-            world, [[DSHPM, "sync", "ten.yml"]], [[*DSH_PLUGIN, "add", name] for name in TEN], fresh=True, runs=2
-        )
-        row(major, "sync of 10, beside ten adds", ms(ours), ms(theirs), "", f"{theirs / ours:.2f}")
+            row(major, name, ms(ours), ms(theirs), ms(floor), ratio(theirs, ours), memory(world, *words))
 
 
 def others(bench):
-    table("command", "time", "beside", "time", "ratio", "peak memory")
+    table("command", "time", "beside", "time", "ratio", "memory")
     world, rng = bench.world(), random.Random(1)
     words = [f"word{number}" for number in range(3000)] + ["memory"] * 5
     entries = [
@@ -137,23 +156,14 @@ def others(bench):
     world.env["DSHPM_CATALOG"] = str(world.work / "index.json")
     world.run("sync", "ten.yml")
     for label, command in (("no-op sync of 10", ["sync", "ten.yml"]), ("search of 10,000", ["search", "memory"])):
-        ours, base = bench.medians(world, [[DSHPM, *command]], [[DSHPM, "list"]], runs=3 * bench.runs)
-        row(label, ms(ours), "list", ms(base), f"{ours / base:.2f}", f"{megabytes(world, *command):.0f} MB")
-    world = sized(bench, plugins=50, rows=0)
-    ours, base = bench.medians(
-        world, [[DSHPM, "doctor"]], [[environment.newer_host(), "--profile", "web", "--dump-config"]]
-    )
-    row(
-        "doctor on 50 plugins",
-        ms(ours),
-        "dsh --dump-config",
-        ms(base),
-        f"{ours / base:.2f}",
-        f"{megabytes(world, 'doctor'):.0f} MB",
-    )
+        ours, base = bench.rounds(world, [DSHPM, *command], [DSHPM, "list"])
+        row(label, ms(ours), "list", ms(base), ratio(ours, base), memory(world, *command))
+    world, dump = sized(bench, plugins=50), [environment.newer_host(), "--profile", "web", "--dump-config"]
+    ours, base = bench.rounds(world, [DSHPM, "doctor"], dump)
+    row("doctor on 50 plugins", ms(ours), "dsh --dump-config", ms(base), ratio(ours, base), memory(world, "doctor"))
 
 
-def sized(bench, plugins, rows):
+def sized(bench, plugins, rows=0):
     world, names = bench.world(), [f"many-{number}" for number in range(plugins)]
     bench.registry.publish(*map(bundle, names))
     world.run("add", *names)
@@ -167,35 +177,34 @@ def scale(bench):
     table("plugins", "patch rows", "doctor", "config set", "add", "remove")
     for plugins, rows in ((30, 0), (300, 0), (30, 300), (30, 3000)):
         world = sized(bench, plugins, rows)
-        times = bench.medians(world, *([[DSHPM, *command]] for command in commands))
-        row(
-            plugins,
-            rows,
-            *(f"{ms(t)}, {megabytes(world, *command):.0f} MB" for t, command in zip(times, commands, strict=True)),
-        )
+        times = bench.rounds(world, *([DSHPM, *command] for command in commands))
+        cells = (f"{ms(each)}, {memory(world, *command)}" for each, command in zip(times, commands, strict=True))
+        row(plugins, rows, *cells)
 
 
 def audit(bench):
-    table("plugin's code", "audit", "peak memory")
+    table("plugin's code", "audit", "memory")
     unit = "export function f{0}(ctx, input) {{\n  const text = `row ${{input.id}}`\n  return ctx.store.get(text, {0}) ?? 'none'\n}}\n"
     text = "".join(map(unit.format, range(9000)))[: 1 << 20].rpartition("export")[0]
-    for size in (5, 50):
+    for size in (1, 10):
         world = bench.world()
-        folder = world.local("big", bundle("big", files={f"lib/{number}.js": text for number in range(size)}))
-        world.run("list")
-        began = time.perf_counter()
-        peak = megabytes(world, "audit", folder)
-        row(f"{len(text) * size / 1e6:.0f} MB", ms(time.perf_counter() - began), f"{peak:.0f} MB")
+        folder = world.local("big", bundle("big", files={f"lib/{n}.js": f"// {size} {n}\n{text}" for n in range(size)}))
+        world.create()
+        began = bench.clock()
+        peak = memory(world, "audit", folder)
+        row(f"{len(text) * size / 1e6:.0f} MB", ms([bench.clock() - began]), peak)
 
 
 def main():
     parts = {part.__name__: part for part in (peer, others, scale, audit)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=9)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=5, help="the fewest rounds for each line of a table")
+    parser.add_argument("--seconds", type=float, default=6, help="add rounds until a line has taken this long")
+    parser.add_argument("--cpu", action="store_true", help="count CPU time, which a busy machine disturbs less")
     parser.add_argument("parts", nargs="*", default=list(parts))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), arguments.runs)
+        bench = Bench(Path(scratch), arguments)
         try:
             for name in arguments.parts:
                 parts[name](bench)
