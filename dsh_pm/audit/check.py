@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -11,7 +12,6 @@ from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.language import _, plural
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.quick import dataclass
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Source
 from dsh_pm.sources.stage import Build

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from dsh_pm import rules
 from dsh_pm.audit import behavior, compatibility, facts, provenance, reading
 from dsh_pm.audit.check import Check, Subject
@@ -15,7 +17,6 @@ from dsh_pm.language import _
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.profile.plugins import Plugin, plugins
-from dsh_pm.quick import dataclass
 from dsh_pm.sources.resolver import Candidate, Resolver
 from dsh_pm.sources.spec import Source
 from dsh_pm.system import progress

@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict
 
@@ -16,7 +16,6 @@ from dsh_pm.formats import secrets
 from dsh_pm.lazy import psutil
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.quick import dataclass
 from dsh_pm.system import context, process
 
 _FRESH_S = 2.5

@@ -6,7 +6,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -16,7 +16,6 @@ from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.formats.values import Value, to_json
 from dsh_pm.language import _
 from dsh_pm.operations import results
-from dsh_pm.quick import dataclass
 
 if TYPE_CHECKING:
     from dsh_pm.edits.actions import Action

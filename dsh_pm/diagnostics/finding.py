@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.language import _
 from dsh_pm.lazy import difflib
-from dsh_pm.quick import dataclass
 
 
 class Severity(StrEnum):

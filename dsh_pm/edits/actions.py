@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm.diagnostics.finding import Place
@@ -12,7 +13,6 @@ from dsh_pm.language import _, plural
 from dsh_pm.profile import foreign_overrides
 from dsh_pm.profile.compose import Layer, Origin, inserted_by
 from dsh_pm.profile.model import Profile
-from dsh_pm.quick import dataclass
 
 SIGNS = {
     **dict.fromkeys(["create-profile", "install", "enable", "add-row", "add-override", "add-preset"], "+"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 
 from dsh_pm import rules
 from dsh_pm.diagnostics import packages as codes
@@ -14,7 +14,6 @@ from dsh_pm.formats.values import KeyPath, Value
 from dsh_pm.presets import add as preset_add
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins
-from dsh_pm.quick import dataclass
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Source
 

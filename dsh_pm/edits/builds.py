@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -18,7 +18,6 @@ from dsh_pm.profile import workspace
 from dsh_pm.profile.manifest import OFF
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.quick import dataclass
 from dsh_pm.sources import stage
 from dsh_pm.sources.resolver import Candidate
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -24,7 +24,6 @@ from dsh_pm.profile.compose import Origin, Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import find_plugin, unknown_name
 from dsh_pm.profile.servers import find_server
-from dsh_pm.quick import dataclass
 
 
 @dataclass(frozen=True)

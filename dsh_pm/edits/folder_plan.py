@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dsh_pm.edits.plan import Plan
 from dsh_pm.profile.layout import Layout
-from dsh_pm.quick import dataclass
 
 if TYPE_CHECKING:
     from dsh_pm.profile.moves import Move

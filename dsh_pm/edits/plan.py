@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +16,6 @@ from dsh_pm.edits import actions, config_check, restart, risks
 from dsh_pm.formats import diff
 from dsh_pm.profile import links
 from dsh_pm.profile.model import Profile
-from dsh_pm.quick import dataclass
 from dsh_pm.rules import config, host
 
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ import filecmp
 import os
 import stat
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm.diagnostics import restore as codes
@@ -15,7 +16,6 @@ from dsh_pm.pnpm import state as pnpm_state
 from dsh_pm.profile import states
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.quick import dataclass
 from dsh_pm.system import filesystem
 
 _ALL = frozenset([""])

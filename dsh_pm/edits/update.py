@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +22,6 @@ from dsh_pm.presets import add as preset_add
 from dsh_pm.profile import workspace
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins, require_plugin
-from dsh_pm.quick import dataclass
 from dsh_pm.sources import git, registry
 from dsh_pm.sources.resolver import Candidate, Resolver, load_errors
 from dsh_pm.sources.spec import Git, Npm, is_commit

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm.diagnostics import lint as codes
@@ -15,7 +16,6 @@ from dsh_pm.profile import files
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.quick import dataclass
 from dsh_pm.sources import trees
 from dsh_pm.sources.resolver import Candidate, Resolver
 from dsh_pm.sources.spec import Archive, Folder

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TypedDict
@@ -22,7 +22,6 @@ from dsh_pm.presets import add as preset_add
 from dsh_pm.profile.layout import EMPTY_PATCH, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package, unmet_ranges
-from dsh_pm.quick import dataclass
 from dsh_pm.rules import config, loading
 from dsh_pm.sources.resolver import Candidate
 

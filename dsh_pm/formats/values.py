@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import overload
 
 from dsh_pm.language import _
-from dsh_pm.quick import dataclass
 
 Value = object
 """None, bool, int, float, str, Js, or a list or str-keyed dict of values. People write these, so check before use."""

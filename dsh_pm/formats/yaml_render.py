@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import re
+from dataclasses import dataclass
 
 from dsh_pm.formats import scalars
 from dsh_pm.formats.values import Js, Value
-from dsh_pm.quick import dataclass
 
 _HARMLESS = dict.fromkeys(map(ord, "\xa0\u3000\u200c\u200d"))
 """Spaces and joiners of ordinary text, which Python does not count as printable."""

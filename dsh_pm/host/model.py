@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
@@ -16,7 +16,6 @@ from dsh_pm.host.surface import Surface
 from dsh_pm.host.table import SCOPE as SCOPE
 from dsh_pm.host.table import Table
 from dsh_pm.language import _
-from dsh_pm.quick import dataclass
 from dsh_pm.system import cache, context
 
 BASE_BUNDLE = "@deepseek-ai/dsh-base"

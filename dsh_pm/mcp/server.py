@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import count
 from urllib.parse import urlsplit
 
@@ -12,7 +13,6 @@ from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import Value, leaves
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.servers import CLIENT, find_server
-from dsh_pm.quick import dataclass
 
 STDIO, HTTP = "stdio", "streamable-http"
 KEYS = {STDIO: ("command", "args", "env", "cwd"), HTTP: ("url", "headers")}

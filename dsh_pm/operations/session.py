@@ -7,7 +7,7 @@ import os
 import shlex
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
@@ -24,7 +24,6 @@ from dsh_pm.migrate import notice
 from dsh_pm.profile import history
 from dsh_pm.profile.layout import Layout, dsh_home
 from dsh_pm.profile.model import Profile
-from dsh_pm.quick import dataclass
 from dsh_pm.sources import resolver
 from dsh_pm.system import cache, context
 from dsh_pm.transaction import apply

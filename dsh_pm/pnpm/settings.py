@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import KeyPath, Value, lookup, mapping
-from dsh_pm.quick import dataclass
 from dsh_pm.system import context
 
 _PATHS = ("storeDir", "cacheDir", "stateDir", "npmrcAuthFile", "globalPnpmfile", "pnpmfile")

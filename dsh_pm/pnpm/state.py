@@ -6,12 +6,12 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import TextError, Value, mapping, sequence
 from dsh_pm.lazy import shutil
-from dsh_pm.quick import dataclass
 from dsh_pm.system import filesystem
 
 VIRTUAL_STORE = ".pnpm"

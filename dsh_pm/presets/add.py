@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 from pathlib import Path
@@ -25,7 +25,6 @@ from dsh_pm.profile import files
 from dsh_pm.profile.compose import inserted_by
 from dsh_pm.profile.model import Profile, bundle_layers
 from dsh_pm.profile.package import Package
-from dsh_pm.quick import dataclass
 from dsh_pm.rules.presets import folder_faults
 from dsh_pm.sources import trees
 from dsh_pm.sources.resolver import Resolver

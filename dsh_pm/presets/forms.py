@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import posixpath
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, lookup, mapping, sequence
 from dsh_pm.presets.model import ABOUT_FILE, PERSONA, Preset
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
-from dsh_pm.quick import dataclass
 
 ADAPTER = "dshpm-shell-adapter.mjs"
 _ADAPTER_ROW = "dshpm-shell-adapter"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,7 +18,6 @@ from dsh_pm.profile.files import JsonFile, Reader, YamlFile
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.receipts import PresetReceipt, PresetUse
-from dsh_pm.quick import dataclass
 
 MODULE = "@deepseek-ai/dsh-agent-preset"
 PERSONA = "@deepseek-ai/dsh-persona"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +13,6 @@ from dsh_pm.formats.values import Fields, Js, KeyPath, Value, js_string, mapping
 from dsh_pm.profile import modules
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.package import Package
-from dsh_pm.quick import dataclass
 
 
 class Tier(StrEnum):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,7 +13,6 @@ from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import MAX_BYTES, KeyPath, TextError, Value, too_large
 from dsh_pm.formats.yaml_document import Document
-from dsh_pm.quick import dataclass
 
 Reader = Callable[[Path], bytes | None]
 _SMALL_BYTES = 2000

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, NotRequired, TypedDict, cast
@@ -18,7 +19,6 @@ from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import files, receipts
 from dsh_pm.profile.layout import EMPTY_PATCH, Layout
 from dsh_pm.profile.manifest import Manifest
-from dsh_pm.quick import dataclass
 
 KEPT = 50
 DONE, PENDING = "change.json", "pending.json"

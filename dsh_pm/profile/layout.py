@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from dsh_pm.diagnostics import plugins as codes
 from dsh_pm.formats import json_edit
-from dsh_pm.quick import dataclass
 from dsh_pm.system import context
 
 ARCHIVES = "dshpm-archives"

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, lookup, mapping
 from dsh_pm.language import _
 from dsh_pm.profile.files import JsonFile
-from dsh_pm.quick import dataclass
 
 BUNDLES = ("dsh", "profile", "bundles")
 ON, OFF = "dependencies", "devDependencies"

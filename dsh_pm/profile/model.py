@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -20,7 +20,6 @@ from dsh_pm.profile.installs import Install, Packages
 from dsh_pm.profile.layout import WORKSPACE, Layout
 from dsh_pm.profile.manifest import Manifest
 from dsh_pm.profile.package import Package, unmet_ranges
-from dsh_pm.quick import dataclass
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from dsh_pm.formats import ranges
 from dsh_pm.formats.values import MISSING, TextError, Value, lookup, mapping
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.manifest import is_package_name
-from dsh_pm.quick import dataclass
 
 PATCH_FIELD = ("dsh", "bundle", "patch")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import lru_cache
 
 from dsh_pm.diagnostics import plugins as codes
@@ -9,7 +10,6 @@ from dsh_pm.diagnostics.finding import Refusal, suggest
 from dsh_pm.profile.compose import Row, Tier, inserted_by
 from dsh_pm.profile.model import Profile, bundle_layers
 from dsh_pm.profile.package import Package
-from dsh_pm.quick import dataclass
 
 
 @dataclass(frozen=True, eq=False)

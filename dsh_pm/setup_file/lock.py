@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm.diagnostics import setup as codes
@@ -16,7 +17,6 @@ from dsh_pm.pnpm import lock_file
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
-from dsh_pm.quick import dataclass
 from dsh_pm.setup_file import read as setup_file
 from dsh_pm.setup_file.read import Entry, Setup
 from dsh_pm.sources import git, spec

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict, cast
 
@@ -19,7 +19,6 @@ from dsh_pm.mcp import variables
 from dsh_pm.mcp.server import Server
 from dsh_pm.profile import patch
 from dsh_pm.profile.files import YamlFile
-from dsh_pm.quick import dataclass
 from dsh_pm.setup_file import schema as setup_schema
 from dsh_pm.setup_file import servers as setup_servers
 from dsh_pm.sources import spec

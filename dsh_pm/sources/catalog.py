@@ -7,6 +7,7 @@ import json
 import re
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,6 @@ from dsh_pm.diagnostics import sources as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.formats.values import Value, mapping
 from dsh_pm.language import _
-from dsh_pm.quick import dataclass
 from dsh_pm.sources import address, download
 from dsh_pm.system import cache, context, progress
 

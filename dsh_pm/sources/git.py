@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from dsh_pm.diagnostics import sources as codes
 from dsh_pm.formats import ranges
-from dsh_pm.quick import dataclass
 from dsh_pm.sources import address, git_program
 from dsh_pm.sources.spec import SEMVER, Git, is_commit
 from dsh_pm.system import process

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from dsh_pm.pnpm import run
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package, unmet_ranges
-from dsh_pm.quick import dataclass
 from dsh_pm.system import process, progress
 
 MAX_LOOKS = 64

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,6 @@ from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.quick import dataclass
 from dsh_pm.rules import loading
 from dsh_pm.sources import archive, loadable, registry, spec, stage, trees
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -13,7 +13,6 @@ from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import ranges
 from dsh_pm.profile import modules
 from dsh_pm.profile.manifest import is_package_name
-from dsh_pm.quick import dataclass
 from dsh_pm.sources.address import FORGES, over_ssh
 from dsh_pm.system import context
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -20,7 +20,6 @@ from dsh_pm.profile.installs import Packages
 from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.quick import dataclass
 from dsh_pm.sources import preinstall
 from dsh_pm.system import filesystem, progress
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dsh_pm.diagnostics import sources as codes
@@ -15,7 +15,6 @@ from dsh_pm.presets.model import ROWS_FILE
 from dsh_pm.profile import modules
 from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.profile.package import Package
-from dsh_pm.quick import dataclass
 from dsh_pm.sources import address, archive, download, git
 from dsh_pm.sources.spec import Archive, Folder, Git
 from dsh_pm.system import progress

@@ -26,7 +26,7 @@ def pond(world):
         bundle("newt"),
         bundle("newt", "1.1.0"),
         bundle("toad"),
-        bundle("builder", scripts={"postinstall": TRACE}),
+        bundle("toolsmith", scripts={"postinstall": TRACE}),
     )
     world.env["TRACE"] = str(world.folder / "trace")
     world.create()
@@ -65,10 +65,10 @@ def test_a_plugins_settings_go_with_it_and_come_back(each_pnpm):
 
 
 def test_settings_stay_while_another_plugin_uses_the_package(world):
-    world.registry.publish(bundle("needs-builder", dependencies={"builder": "1"}))
-    world.run("add", "builder", "needs-builder", "--allow-build", "builder")
-    world.run("remove", "builder")
-    assert "builder: true" in settings(world) and world.version("builder") == "1.0.0"
+    world.registry.publish(bundle("needs-toolsmith", dependencies={"toolsmith": "1"}))
+    world.run("add", "toolsmith", "needs-toolsmith", "--allow-build", "toolsmith")
+    world.run("remove", "toolsmith")
+    assert "toolsmith: true" in settings(world) and world.version("toolsmith") == "1.0.0"
 
 
 def test_a_deleted_archive_does_not_hold_up_other_changes(each_pnpm):
@@ -127,43 +127,45 @@ def test_a_plugin_can_be_removed_when_pnpm_cannot_run(world, obstacle):
 
 def test_the_preview_follows_local_overrides_and_hooks(each_pnpm):
     world = each_pnpm
-    hook = "exports.hooks = {readPackage(p) { if (p.name === 'vole') p.dependencies.builder = '1'; return p }}"
+    hook = "exports.hooks = {readPackage(p) { if (p.name === 'vole') p.dependencies.toolsmith = '1'; return p }}"
     write(world.profile, {".pnpmfile.cjs": hook})
     write(world.profile / "vendor/sedge", plain("sedge", "7.0.0"))
     settings(world, "overrides:\n  sedge: file:./vendor/sedge\n")
-    assert "builder" in world.refuses("build-undecided", "add", "vole@1", "--dry-run")["message"]
-    world.run("add", "vole@1", "--deny-build", "builder")
+    assert "toolsmith" in world.refuses("build-undecided", "add", "vole@1", "--dry-run")["message"]
+    world.run("add", "vole@1", "--deny-build", "toolsmith")
     assert world.version("sedge") == "7.0.0"
 
 
 @pytest.mark.parametrize(
     ("setting", "runs"),
     [
-        ("allowBuilds: {builder@0.9.0 || 1.0.0: true}", True),
-        ("allowBuilds: {builder: true, builder@1.0.0: false}", False),
+        ("allowBuilds: {toolsmith@0.9.0 || 1.0.0: true}", True),
+        ("allowBuilds: {toolsmith: true, toolsmith@1.0.0: false}", False),
         ("ignoreScripts: true", False),
         ("dangerouslyAllowAllBuilds: true", True),
     ],
 )
 def test_scripts_that_a_setting_decides_are_not_asked_about(world, setting, runs):
     settings(world, f"{setting}\n")
-    world.run("add", "builder")
+    world.run("add", "toolsmith")
     assert (world.folder / "trace").exists() == runs
     assert setting in settings(world)
 
 
 def test_a_flag_replaces_a_denial_of_one_version(world):
-    settings(world, "allowBuilds: {builder@1.0.0: false}\n")
-    world.run("add", "builder")
-    world.run("add", "builder", "--allow-build", "builder")
+    settings(world, "allowBuilds: {toolsmith@1.0.0: false}\n")
+    world.run("add", "toolsmith")
+    world.run("add", "toolsmith", "--allow-build", "toolsmith")
     assert (world.folder / "trace").read_text() == "x"
 
 
 def test_a_flag_that_a_global_setting_defeats_is_reported(each_pnpm):
     env = {"pnpm_config_ignore_scripts": "true"}
-    assert each_pnpm.json("add", "builder", "--allow-build", "builder", "--dry-run", env=env).codes == ["pnpm-setting"]
+    assert each_pnpm.json("add", "toolsmith", "--allow-build", "toolsmith", "--dry-run", env=env).codes == [
+        "pnpm-setting"
+    ]
     env = {"pnpm_config_dangerously_allow_all_builds": "true"}
-    each_pnpm.refuses("pnpm-setting", "add", "builder", "--deny-build", "builder", env=env)
+    each_pnpm.refuses("pnpm-setting", "add", "toolsmith", "--deny-build", "toolsmith", env=env)
 
 
 def test_a_failing_script_is_named_with_its_last_lines(each_pnpm):
@@ -180,8 +182,8 @@ def test_a_failing_script_is_named_with_its_last_lines(each_pnpm):
 
 
 def test_a_refusal_comes_before_the_question_about_scripts(world):
-    world.registry.publish(bundle("late-builder", scripts={"postinstall": TRACE}, engines={"dsh": ">=9"}))
-    assert world.json("add", "late-builder", status=1).codes == ["incompatible"]
+    world.registry.publish(bundle("late-toolsmith", scripts={"postinstall": TRACE}, engines={"dsh": ">=9"}))
+    assert world.json("add", "late-toolsmith", status=1).codes == ["incompatible"]
 
 
 def test_a_missing_peer_setting_is_named_and_restored(world):
