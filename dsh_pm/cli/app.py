@@ -1,17 +1,17 @@
 """The table of commands. Only the command that was asked for is loaded, since start-up is most of a quick run."""
 
 import importlib
-import importlib.util
 import keyword
 import os
 import signal
+from itertools import takewhile
 from typing import Annotated
 
 import typer
-from typer._click import Command, Context, HelpFormatter
+from typer._click import Command, Context
 
-from dsh_pm import __version__
-from dsh_pm.cli import completion, invocation, terminal
+from dsh_pm import __version__, language
+from dsh_pm.cli import completion, help, invocation, terminal, translation
 from dsh_pm.cli.command import Group
 from dsh_pm.diagnostics import finding
 from dsh_pm.language import _
@@ -37,20 +37,33 @@ def _module(name: str) -> str:
     return f"dsh_pm.cli.commands.{name}_" if keyword.iskeyword(name) else f"dsh_pm.cli.commands.{name}"
 
 
+class _Context(Context):
+    def get_help(self) -> str:
+        return help.page(self, None if self.parent else sections())
+
+
+def _with_own_help(command: Command) -> Command:
+    for each in (command, *getattr(command, "commands", {}).values()):
+        each.context_class = _Context
+    return command
+
+
 class _Root(Group):
+    context_class = _Context
+
     def list_commands(self, ctx: Context) -> list[str]:
         return [name for names in sections().values() for name in names]
 
     def get_command(self, ctx: Context, cmd_name: str) -> Command | None:
         name = ALIASES.get(cmd_name, cmd_name)
-        if name not in self.list_commands(ctx) or not importlib.util.find_spec(_module(name)):
+        if name not in self.list_commands(ctx):
             return None
         target = importlib.import_module(_module(name)).main
         if isinstance(target, typer.Typer):
-            return typer.main.get_group(target)
+            return _with_own_help(typer.main.get_group(target))
         app = typer.Typer(add_completion=False, rich_markup_mode=None)
         app.command(name, cls=getattr(target, "command_class", None))(target)
-        return typer.main.get_command(app)
+        return _with_own_help(typer.main.get_command(app))
 
     def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
         return super().parse_args(ctx, [*args[1:], "--help"] if args[:1] == ["help"] else args)
@@ -61,20 +74,6 @@ class _Root(Group):
             message = _("there is no command '{name}'. {suggestion}")
             ctx.fail(message.format(name=name, suggestion=finding.suggest(name, [*known, *ALIASES], 0.6)).strip())
         return super().resolve_command(ctx, args)
-
-    def format_options(self, ctx: Context, formatter: HelpFormatter) -> None:
-        width = max(map(len, self.list_commands(ctx)))
-        for title, names in sections().items():
-            commands = {name: command for name in names if (command := self.get_command(ctx, name))}
-            limit = formatter.width - width - 4
-            with formatter.section(title):
-                formatter.write_dl(
-                    [(name.ljust(width), each.get_short_help_str(limit)) for name, each in commands.items()]
-                )
-        super().format_options(ctx, formatter)
-
-    def format_commands(self, ctx: Context, formatter: HelpFormatter) -> None:
-        """They are listed before the options."""
 
 
 def _print_version(wanted: bool) -> None:
@@ -118,6 +117,8 @@ def run(arguments: list[str]) -> int:
     for name in ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), _interrupt)
+    as_json = "--json" in takewhile("--".__ne__, arguments)
+    language.translator.set(str if as_json else translation.translator(os.environ))
     if COMPLETE_VARIABLE in os.environ:
         completion.prepare()
     try:
@@ -127,5 +128,5 @@ def run(arguments: list[str]) -> int:
     except typer.Abort:
         return 130
     except Exception as error:
-        return invocation.fail_early(error, as_json="--json" in arguments)
+        return invocation.fail_early(error, as_json)
     return status or 0

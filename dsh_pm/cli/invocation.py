@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import typer
 
-from dsh_pm.cli import crash_log, preview, terminal
+from dsh_pm.cli import crash_log, preview, terminal, usage
 from dsh_pm.cli.report import Cell, Report
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import history as history_codes
@@ -130,7 +130,7 @@ def fail_early(error: Exception, as_json: bool) -> int:
     """For a failure outside any command. Return the exit status."""
     if isinstance(error, typer.TyperException):
         context = getattr(error, "ctx", None)
-        finding = codes.USAGE(cause=error.format_message(), command=context.command_path if context else "dshpm")
+        finding = codes.USAGE(cause=usage.cause(error), command=context.command_path if context else "dshpm")
     else:
         finding = crash_log.write(error)
     report = Report(as_json)

@@ -13,7 +13,6 @@ from dsh_pm.host import trials
 from dsh_pm.host.parts import Description, NodeFields, Parts, Section, Summary
 from dsh_pm.host.scratch_home import Command, ProbeError, ScratchHome, scratch_home
 from dsh_pm.host.table import SCOPE
-from dsh_pm.language import _
 from dsh_pm.system import context, process
 
 T = TypeVar("T")
@@ -152,7 +151,7 @@ def _outline(item: Fields) -> Fields:
 def _boot(home: ScratchHome, modules: _Modules | None, bundles: dict[str, list[Fields]]) -> _Started:
     """Start the web app, without the rows that this build cannot import."""
     if not modules or not (template := (modules.get("templates") or {}).get("web")):
-        raise ProbeError(_("its web profile is unknown"))
+        raise ProbeError("its web profile is unknown")
     rows = [row for name in template for item in bundles.get(name, ()) for row in mappings(item.get("insert"))]
     off = [{"id": row["id"], "disabled": True} for row in rows if row.get("name") in modules["broken"]]
     started: _Started = home.ask(

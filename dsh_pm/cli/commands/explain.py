@@ -1,11 +1,10 @@
 """dshpm explain."""
 
-import textwrap
 from typing import Annotated
 
 import typer
 
-from dsh_pm.cli import complete
+from dsh_pm.cli import complete, help
 from dsh_pm.cli.command import READS, command
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.operations import explain as operation
@@ -27,5 +26,5 @@ def main(
     found = operation.explain(code)
     cli.report.result.update(found)
     cli.report.say((f"{found['severity']}[{found['code']}]", "bold"))
-    for line in textwrap.wrap(found["explanation"], 78, break_on_hyphens=False, break_long_words=False):
+    for line in help.wrapped(found["explanation"], 76):
         cli.report.say(f"  {line}")

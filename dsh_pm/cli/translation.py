@@ -1,0 +1,21 @@
+"""Choosing the language of the command line."""
+
+import gettext
+import locale
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+DOMAIN = "dshpm"
+FOLDER = Path(__file__).parent.parent / "locale"
+_VARIABLES = ("DSHPM_LANG", "LANGUAGE", "LC_ALL", "LC_MESSAGES", "LANG")
+
+
+def translator(env: Mapping[str, str]) -> Callable[[str], str]:
+    """Windows has none of the variables, and calls the language `Chinese (Simplified)_China`."""
+    chosen = next(filter(None, map(env.get, _VARIABLES)), None)
+    name = chosen or (locale.setlocale(locale.LC_CTYPE) if os.name == "nt" else "")
+    if not name.lower().startswith(("zh", "chinese")):
+        return str
+    translation = gettext.translation(DOMAIN, FOLDER, ["zh"])
+    return lambda text: text and translation.gettext(text)
