@@ -13,7 +13,18 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
-__all__ = ["difflib", "futures", "hashlib", "platformdirs", "psutil", "shutil", "subprocess", "tempfile", "traceback"]
+__all__ = [
+    "difflib",
+    "futures",
+    "hashlib",
+    "opencc",
+    "platformdirs",
+    "psutil",
+    "shutil",
+    "subprocess",
+    "tempfile",
+    "traceback",
+]
 
 
 class _Module:
@@ -61,6 +72,7 @@ if TYPE_CHECKING:
     import traceback
     from concurrent import futures
 
+    import opencc
     import platformdirs
     import psutil
 else:

@@ -1,7 +1,7 @@
 """Reading a source, and fetching it with git or as a download."""
 
 from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics.declaration import ERROR, WARNING, Diagnostic
+from dsh_pm.diagnostics.declaration import ERROR, INFO, WARNING, Diagnostic
 
 _FORMS = "Give an npm name, github:owner/repo, a git URL, a folder, or a .tgz or .zip."
 _FRAGMENTS = "Write #REF, #semver:RANGE, #path:/folder or #REF&path:/folder."
@@ -135,6 +135,19 @@ BAD_CATALOG = Diagnostic(
 )
 NO_CATALOG = BAD_CATALOG.variant("there is no index at {location}", "Check DSHPM_CATALOG.")
 NO_PLUGIN_LIST = BAD_CATALOG.variant("{location} has no list of plugins", "Check DSHPM_CATALOG.")
+NEWER_CATALOG = BAD_CATALOG.variant(
+    "{location} has format {format}, and this dshpm reads only format 1", "Update dshpm, or check DSHPM_CATALOG."
+)
+CATALOG_NOT_FETCHED = BAD_CATALOG.variant("only 'dshpm search' fetches {location}", "Run 'dshpm search WORDS' first.")
+CATALOG_FROM_NPM = general.NETWORK.variant(
+    "the index could not be read at {address}, so it comes from the npm package {package}",
+    "To go straight there, set DSHPM_CATALOG=npm:{package}",
+    INFO,
+)
+NO_CATALOG_ON_NPM = general.NETWORK.variant(
+    "the npm package {package}, which holds the same index, could not be used either: {cause}",
+    "Check the registry in your .npmrc, or name another index in DSHPM_CATALOG.",
+)
 STALE_CATALOG = Diagnostic(
     "stale-catalog",
     WARNING,

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.host.model import Host
 from dsh_pm.operations.session import Session
-from dsh_pm.profile.files import JsonFile
-from dsh_pm.profile.manifest import Manifest
-from dsh_pm.sources import catalog, spec
-from dsh_pm.sources.spec import Git, Npm, Source
+from dsh_pm.profile.model import Profile
+from dsh_pm.sources import catalog, catalog_search, spec
+from dsh_pm.sources.catalog_formats import Entry
+from dsh_pm.sources.spec import Git, Npm
 
 
 class MatchFields(TypedDict):
@@ -30,11 +31,11 @@ class Matches(NamedTuple):
 
 
 def search(session: Session, words: Sequence[str], *, limit: int) -> Matches:
-    index, folder = catalog.load(), session.layout.folder
-    found = index.search(list(words))
-    specs = Manifest(JsonFile.read(session.layout.manifest).fields).specs
-    installed = {_identity(spec.recorded(name, text, folder)) for name, text in specs.items()} - {None}
-    is_chinese = not "".join(words).isascii()
+    # Only the profile's own files are read, so DSH need not be found.
+    profile = Profile(session.layout, Host())
+    index = catalog.load(project=lambda: session.resolver.project(profile))
+    found, installed = catalog_search.search(index.entries, words), _installed(profile)
+    is_chinese = catalog_search.is_chinese("".join(words))
     matches: list[MatchFields] = [
         {
             "name": entry.name,
@@ -42,21 +43,36 @@ def search(session: Session, words: Sequence[str], *, limit: int) -> Matches:
             "description": (entry.zh or entry.en) if is_chinese else (entry.en or entry.zh),
             "stars": entry.stars,
             "url": entry.url,
-            "installed": entry.npm in specs or _identity(_parsed(entry.source, folder)) in installed,
+            "installed": not installed.isdisjoint(_identities(entry, profile.layout.folder)),
         }
         for entry in found[:limit]
     ]
     return Matches(len(found), matches, index.notes)
 
 
-def _parsed(text: str, base: Path) -> Source | None:
-    try:
-        return spec.parse(text, base, bare_folders=False)
-    except Refusal:
-        return None
+def _installed(profile: Profile) -> set[str]:
+    """The names of its packages, and the repositories that they came from."""
+    specs, layout = profile.manifest.specs, profile.layout
+    sources = (spec.recorded(name, text, layout.folder) for name, text in specs.items())
+    copied = (name for name in profile.manifest.bundles if (layout.node_modules / name).exists())
+    return {*specs, *copied, *(_repository(each) for each in sources if isinstance(each, Git))}
 
 
-def _identity(source: Source | None) -> object:
-    if isinstance(source, Git):
-        return source.url.lower(), source.folder
-    return source.name if isinstance(source, Npm) else None
+def _identities(entry: Entry, base: Path) -> Iterator[str]:
+    """A plugin that is on npm may have been installed from its repository."""
+    yield entry.npm
+    for text in (entry.source, entry.url):
+        try:
+            source = spec.parse(text, base, bare_folders=False)
+        except Refusal:
+            continue
+        if isinstance(source, Npm):
+            yield source.name
+        elif isinstance(source, Git):
+            yield _repository(source)
+            return
+
+
+def _repository(source: Git) -> str:
+    folder = (source.ref or "").partition("/")[2] if source.is_browser_path else source.folder
+    return f"{source.repository.lower().removesuffix('.git')}#{folder}"

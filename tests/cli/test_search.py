@@ -2,7 +2,7 @@ import json
 import os
 
 import pytest
-from support.plugins import bundle
+from support.plugins import bundle, plain
 
 from dsh_pm.sources import catalog, spec
 from dsh_pm.system import cache
@@ -80,3 +80,16 @@ def test_every_source_in_the_real_index_is_one_that_add_takes(shared_data, monke
     monkeypatch.setenv("DSHPM_CATALOG", str(shared_data / "catalog.json"))
     kinds = [type(spec.parse(each.source, tmp_path)) for each in catalog.load().entries]
     assert len(kinds) == 839 and set(kinds) == {spec.Git, spec.Npm}
+
+
+def test_without_the_site_the_index_comes_through_the_users_registry(world):
+    """The proxy of the tests leads to no site but GitHub's stand-in."""
+    world.env["DSHPM_CACHE_DIR"] = str(world.folder / "cache")
+    assert world.json("search", "otter", status=1).codes == ["network", "network"]
+    world.registry.publish(plain(catalog.PACKAGE, files={"plugins.json": json.dumps(INDEX)}))
+    run = world.json("search", "otter")
+    assert run.result["total"] == 1 and catalog.PACKAGE in run.json["findings"][0]["message"]
+    assert world.json("search", "otter", env={"DSHPM_PNPM": "/no/such/pnpm"}).result == run.result
+    direct = world.use(pnpm=11).json("search", "otter", env={"DSHPM_CATALOG": f"npm:{catalog.PACKAGE}"})
+    assert (direct.result, direct.json["findings"]) == (run.result, [])
+    assert not world.home.exists()

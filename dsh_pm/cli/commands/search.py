@@ -28,7 +28,7 @@ def main(
     for match in matches:
         stars = plural("{count} star", "{count} stars", match["stars"]).format(count=match["stars"])
         mark = "  " + _("[installed]") if match["installed"] else ""
-        report.say((match["name"], "bold"), (f"  {stars}", "dim"), (mark, "green"))
+        report.say((match["name"], "bold"), (f"  {stars}" if match["stars"] else "", "dim"), (mark, "green"))
         report.say(f"  {' '.join(match['description'].split())}")
         source = f'"{match["source"]}"' if set("&^%") & set(match["source"]) else match["source"]
         report.say("  ", (f"dshpm add {source}" if source else "", "cyan"))

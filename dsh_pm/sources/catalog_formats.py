@@ -1,0 +1,95 @@
+"""The two formats of a plugin index: the community's plugins.json, and format 1 of DSH's own plugin market.
+
+An index is other people's data. Its install lines are read, and never run.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import NamedTuple
+
+from dsh_pm.diagnostics import sources as codes
+from dsh_pm.formats import ranges
+from dsh_pm.formats.values import Value, lookup, mapping
+from dsh_pm.profile.manifest import is_package_name
+from dsh_pm.sources.spec import Git
+
+Fields = dict[str, Value]
+
+
+class Entry(NamedTuple):
+    name: str
+    source: str
+    npm: str
+    url: str
+    keywords: str
+    """What is searched and not shown, such as the category."""
+    en: str
+    zh: str
+    stars: int
+    archived: bool
+
+
+def read(data: bytes, location: str) -> list[Entry]:
+    try:
+        index = mapping(json.loads(data))
+    except (ValueError, RecursionError) as error:
+        raise codes.BAD_CATALOG.refusal(location=location, cause=error) from None
+    if index.get("format", 1) != 1:
+        raise codes.NEWER_CATALOG.refusal(location=location, format=json.dumps(index["format"])[:20])
+    if not isinstance(plugins := index.get("plugins"), list):
+        raise codes.NO_PLUGIN_LIST.refusal(location=location)
+    entry = _market_entry if "format" in index else _community_entry
+    return [entry(item, index) for item in plugins if _text(mapping(item).get("name"))]
+
+
+def _community_entry(item: Fields, index: Fields) -> Entry:
+    category, npm, url = (_text(item.get(key)) for key in ("category", "npm", "url"))
+    arguments = _text(item.get("install")).partition(" add ")[2]
+    words = re.sub(r"(?<!\S)(?:--profile|--registry|-p)\s+\S+", "", arguments).split()
+    given = next((word.strip("'\"") for word in words if not word.startswith("-")), "")
+    keywords = f"{category} {_languages(mapping(index.get('categories')).get(category))[1]}"
+    en, zh = _languages(item.get("description"))
+    stars, is_archived = _count(item.get("stars")), item.get("archived") is True
+    return Entry(item["name"], _safe(given, npm, url), npm, url, keywords, en, zh, stars, is_archived)
+
+
+def _market_entry(item: Fields, index: Fields) -> Entry:
+    name, about, origin = item["name"], mapping(item.get("metadata")), mapping(_newest(item).get("source"))
+    npm = name if origin.get("type") == "npm" and is_package_name(name) else ""
+    repository, commit, folder = (_text(origin.get(key)) for key in ("url", "commit", "path"))
+    # As DSH does, it installs the commit that the index names.
+    git = str(Git(f"{repository.removesuffix('.git')}.git", commit, folder)) if repository.startswith("https:") else ""
+    url = _text(lookup(item, ("repository", "url"))).removesuffix(".git") or repository or _text(item.get("homepage"))
+    category, listed = _text(about.get("category")), about.get("keywords")
+    titles = (*_languages(item.get("title")), *_languages(lookup(index, ("metadata", "categories", category, "title"))))
+    keywords = " ".join([category, *titles, *map(_text, listed if isinstance(listed, list) else ())])
+    en, zh = _languages(item.get("description") or item.get("title"))
+    return Entry(name, _safe(npm, git), npm, url, keywords, en, zh, _count(lookup(about, ("sortKeys", "stars"))), False)
+
+
+def _newest(item: Fields) -> Fields:
+    listed = map(mapping, item["versions"] if isinstance(item.get("versions"), list) else ())
+    known = {version: each for each in listed if (version := ranges.parse_version(_text(each.get("version"))))}
+    return known[max(known, key=lambda version: (version.is_release, version))] if known else {}
+
+
+def _safe(*choices: str) -> str:
+    """A source is printed for people to paste into a shell, and must never be a path on their machine."""
+    return next((text for text in choices if re.fullmatch(r"(?!link:|file:)[\w@][\w@./:#&+%^~=-]*", text)), "")
+
+
+def _languages(value: Value) -> tuple[str, str]:
+    """The English and the Chinese of a text that may be given by language."""
+    texts = mapping(value)
+    chinese = next((texts[key] for key in sorted(texts) if key.partition("-")[0] == "zh"), "")
+    return _text(texts.get("en") or value), _text(chinese)
+
+
+def _text(value: Value) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def _count(value: Value) -> int:
+    return value if type(value) is int else 0
