@@ -1,7 +1,7 @@
 """Choosing among versions by what their code needs, and overriding that."""
 
 from dsh_pm.diagnostics import packages
-from dsh_pm.diagnostics.declaration import WARNING
+from dsh_pm.diagnostics.declaration import INFO, WARNING, Diagnostic
 
 PASSED_OVER = packages.HELD_BACK.variant(
     "{package} does not load on {host}, so {version} is taken: {cause}",
@@ -29,4 +29,12 @@ INCOMPATIBLE_AND_UNREAD = packages.INCOMPATIBLE.variant(
 INCOMPATIBLE_AND_BROKEN = packages.INCOMPATIBLE.variant(
     _EXCLUDES + ". It would fail even if you forced it: {cause}",
     "Use a version that supports this DSH, or another DSH.",
+)
+WHAT_CHANGED = Diagnostic(
+    "what-changed",
+    INFO,
+    message="what changed in {plugin}: {url}",
+    hint="",
+    explanation="The page shows the commits between the installed version and the new one. If the package does not "
+    "record its commits, it shows those between the days of the two releases, or only the repository.",
 )

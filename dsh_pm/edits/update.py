@@ -22,7 +22,7 @@ from dsh_pm.presets import add as preset_add
 from dsh_pm.profile import workspace
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins, require_plugin
-from dsh_pm.sources import git, registry
+from dsh_pm.sources import changes, git, registry
 from dsh_pm.sources.resolver import Candidate, Resolver, load_errors
 from dsh_pm.sources.spec import Git, Npm, is_commit
 from dsh_pm.system import process, progress
@@ -44,6 +44,13 @@ class UpdateStatus:
     failure: Finding | None = None
     versions: tuple[str, ...] = ()
     """All that the registry has."""
+    releases: registry.Releases | None = None
+    comparison: str | None = None
+    """For a git source, the page that compares the installed commit or tag with the newest."""
+
+    def link_to(self, version: str | None) -> str | None:
+        """The page that shows what changed. It may ask the registry."""
+        return changes.between_versions(self.releases, self.installed, version) if self.releases else self.comparison
 
 
 def outlooks(
@@ -105,6 +112,7 @@ def _from_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, lates
         bool(reasons),
         None,
         tuple(releases.up_to("", ">=0.0.0")),
+        releases,
     )
 
 
@@ -124,14 +132,16 @@ def _from_git(profile: Profile, plugin: Plugin, source: Git, folder: Path, lates
     if not found.is_branch and (tag := _later_tag(where, found.tags)):
         reason = _("pinned to a tag; --latest takes {tag}").format(tag=tag)
         target = replace(source, ref=tag) if latest else None
-        return UpdateStatus(plugin.name, where, None, tag, reason, target, is_held_back=not latest)
+        link = changes.between_refs(source.url, where, tag)
+        return UpdateStatus(plugin.name, where, None, tag, reason, target, is_held_back=not latest, comparison=link)
     if newest == installed:
         return UpdateStatus(plugin.name, installed[:7], newest[:7], newest[:7])
+    link = changes.between_refs(source.url, installed, newest)
     if is_pinned and not latest:
         reason = _("pinned to a commit; --latest follows {ref}").format(ref=where)
-        return UpdateStatus(plugin.name, installed[:7], None, newest[:7], reason, is_held_back=True)
+        return UpdateStatus(plugin.name, installed[:7], None, newest[:7], reason, is_held_back=True, comparison=link)
     reason = _("{ref} has moved; update checks if it fits").format(ref=where)
-    return UpdateStatus(plugin.name, installed[:7], None, newest[:7], reason, followed)
+    return UpdateStatus(plugin.name, installed[:7], None, newest[:7], reason, followed, comparison=link)
 
 
 def _later_tag(tag: str, tags: Sequence[str]) -> str | None:
@@ -174,7 +184,7 @@ def update(
             profile = profile.noting(replace(obstacle, severity=Severity.WARNING) if obstacle.is_error else obstacle)
     held_back = [status for status in found if status.is_held_back or (named and not status.newest)]
     profile = profile.noting(*(codes.HELD_BACK(name=status.name, reason=status.reason) for status in held_back))
-    return move(profile, fresh, consent, accept_risk)
+    return move(profile.noting(*_links(moving, fresh)), fresh, consent, accept_risk)
 
 
 def move(before: Profile, candidates: Sequence[Candidate], consent: Consent, accept_risk: bool = False) -> Profile:
@@ -185,6 +195,15 @@ def move(before: Profile, candidates: Sequence[Candidate], consent: Consent, acc
         profile = preset_add.add_from_package(profile, name, preset_add.IfPresent.FOLLOW)
         profile = profile.noting(*_changed_defaults(before, profile, name))
     return profile
+
+
+def _links(statuses: Sequence[UpdateStatus], taken: Sequence[Candidate]) -> list[Finding]:
+    versions = {candidate.package.name: candidate.package.version for candidate in taken}
+    moved = [status for status in statuses if status.name in versions]
+    links = process.side_by_side(lambda status: status.link_to(versions[status.name]), moved)
+    return [
+        version_codes.WHAT_CHANGED(plugin=status.name, url=url) for status, url in zip(moved, links, strict=True) if url
+    ]
 
 
 def _load_obstacle(

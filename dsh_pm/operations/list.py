@@ -15,6 +15,7 @@ from dsh_pm.profile.compose import Layer, Tier, inserted_by
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner, plugins
 from dsh_pm.rules.states import State, states
+from dsh_pm.system import process
 
 
 class PluginFields(TypedDict):
@@ -31,6 +32,8 @@ class OutdatedFields(PluginFields):
     compatible: str | None
     newest: str | None
     reason: str
+    changes: str | None
+    """The web page that shows what changed up to the newest version."""
 
 
 class RowFields(TypedDict):
@@ -108,6 +111,8 @@ def list_outdated(session: Session) -> tuple[list[OutdatedFields], list[Finding]
     profile = _open(session)
     known = describe(profile)
     found = update.outlooks(profile, [plugin for plugin in plugins(profile).values() if plugin.spec], session.resolver)
+    behind = [each for each in found if each.target or each.is_held_back]
+    links = process.side_by_side(lambda each: each.link_to(each.newest), behind)
     outdated: list[OutdatedFields] = [
         {
             **known[each.name],
@@ -115,9 +120,9 @@ def list_outdated(session: Session) -> tuple[list[OutdatedFields], list[Finding]
             "compatible": each.compatible,
             "newest": each.newest,
             "reason": each.reason,
+            "changes": link,
         }
-        for each in found
-        if each.target or each.is_held_back
+        for each, link in zip(behind, links, strict=True)
     ]
     return outdated, [each.failure for each in found if each.failure]
 

@@ -75,6 +75,9 @@ def _show_outdated(cli: Invocation) -> None:
             for each in plugins
         ]
         cli.report.table([titles, *rows])
+        if links := [[f"  {each['name']}", each["changes"]] for each in plugins if each["changes"]]:
+            cli.report.say(_("What changed:"))
+            cli.report.table(links)
     elif not failures:
         cli.report.say(_("Everything is up to date."))
     cli.report.tell(failures)
