@@ -13,7 +13,7 @@ from dsh_pm.rules.states import State
 from dsh_pm.setup_file.outline import Item, Outline
 from dsh_pm.setup_file.variables import Variables
 
-Kind = Literal["plugin", "version", "source", "state", "order", "preset", "row", "config"]
+Kind = Literal["plugin", "version", "source", "state", "order", "preset", "mcp", "row", "config"]
 _OFF = (State.DISABLED, State.INACTIVE)
 
 
@@ -31,7 +31,7 @@ class Comparison:
         self.a, self.b, self.variables = a, b, variables
         self.unset: list[str] = []
         """The variables for lack of which some value could not be compared."""
-        self.differences = [*self._plugins(), *self._order(), *self._presets(), *self._rows()]
+        self.differences = [*self._plugins(), *self._order(), *self._presets(), *self._servers(), *self._rows()]
 
     def _difference(self, kind: Kind, name: str, a: Value, b: Value, key: str | None = None) -> Difference:
         found = Difference(kind=kind, name=secrets.replace_in_text(str(self.variables.hidden(name))), key=key)
@@ -81,26 +81,37 @@ class Comparison:
             for name in sorted(set(a) ^ set(b)):
                 yield self._difference("preset", name, name in a or MISSING, name in b or MISSING)
 
+    def _servers(self) -> Iterator[Difference]:
+        for name in self.a.servers | self.b.servers:
+            a, b = self.a.servers.get(name), self.b.servers.get(name)
+            if a and b:
+                for path, first, second in self._keys(a, b):
+                    yield self._difference("mcp", name, first, second, format_key(path))
+            else:
+                yield self._difference("mcp", name, _target(a), _target(b))
+
     def _rows(self) -> Iterator[Difference]:
         for label in self.a.rows | self.b.rows:
-            a, b = (self._comparable(side, label) for side in (self.a, self.b))
-            masked = [secrets.mask(fields) for fields in (a, b)]
-            flat = [dict(leaves(fields)) if fields else {} for fields in (a, b)]
-            for path in flat[0] | flat[1]:
-                if self._differs(*(each.get(path, MISSING) for each in flat)):
-                    shown = (
-                        lookup(whole, path) if path in each else MISSING
-                        for whole, each in zip(masked, flat, strict=True)
-                    )
-                    kind, key = _kind_and_key(path)
-                    yield self._difference(kind, label, next(shown), next(shown), key)
+            for path, a, b in self._keys(self._comparable(self.a, label), self._comparable(self.b, label)):
+                kind, key = _kind_and_key(path)
+                yield self._difference(kind, label, a, b, key)
+
+    def _keys(self, a: Fields, b: Fields) -> Iterator[tuple[KeyPath, Value, Value]]:
+        """Each side is masked as a whole, since a secret is known by the key or the flag before it."""
+        masked = [secrets.mask(fields) for fields in (a, b)]
+        flat = [dict(leaves(fields)) if fields else {} for fields in (a, b)]
+        for path in flat[0] | flat[1]:
+            if self._differs(*(each.get(path, MISSING) for each in flat)):
+                first, second = (lookup(masked[side], path) if path in flat[side] else MISSING for side in (0, 1))
+                yield path, first, second
 
     def _comparable(self, side: Outline, label: str) -> Fields:
-        """Without what means nothing, and without the switch of a plugin that is off, which its state tells."""
+        """Without what means nothing, and without what the line of its plugin tells."""
         fields, owner = side.row(label), self.a.owners.get(label) or self.b.owners.get(label) or ""
         is_off = any(each.plugins[owner].state in _OFF for each in (self.a, self.b) if owner in each.plugins)
         idle = {
             "id": True,
+            "name": (owner in self.a.plugins) != (owner in self.b.plugins),
             "disabled": is_off or fields.get("disabled") in (False, None),
             "config": fields.get("config") in ({}, None),
         }
@@ -120,3 +131,7 @@ def _within(value: Value, side: Outline) -> Value:
 
 def _summary(item: Item | None) -> Value:
     return f"{item.version or item.source or '-'} ({item.state})" if item else MISSING
+
+
+def _target(server: Fields | None) -> Value:
+    return secrets.mask(server).get("url" if "url" in server else "command") if server else MISSING

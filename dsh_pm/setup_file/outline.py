@@ -13,12 +13,14 @@ from dsh_pm.formats import ranges
 from dsh_pm.formats.arguments import parse_key
 from dsh_pm.formats.values import Fields, Js, TextError, Value, assigned, js_string, mapping, truthy
 from dsh_pm.host.model import Host
+from dsh_pm.mcp import server
 from dsh_pm.presets import model as presets
 from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.profile.plugins import Plugin, plugins
+from dsh_pm.profile.servers import CLIENT
 from dsh_pm.rules.states import State, states
 from dsh_pm.setup_file.read import Entry, Setup
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Source
@@ -44,6 +46,8 @@ class Outline:
     """What the bundles set."""
     owners: dict[str, str] = field(default_factory=dict)
     """The plugin of each row that has one."""
+    servers: dict[str, Fields] = field(default_factory=dict)
+    """The MCP servers that the user inserts, by name, since the ids of their rows mean nothing."""
     presets: list[str] | None = None
     """None for a file, since only its sources know the presets in them."""
     folder: str | None = None
@@ -62,7 +66,20 @@ def of_profile(profile: Profile) -> Outline:
     dormant = [row for each in known.values() for row in each.dormant_rows]
     defaults = {row.label: _from_bundles(row) for row in (*dormant, *profile.tree.rows)}
     owners = {row.label: name for name, each in known.items() for row in (*each.rows, *each.dormant_rows)}
-    return Outline(found, rows, defaults, owners, [each.id for each in own], str(profile.layout.folder))
+    servers = _take_servers(rows)
+    return Outline(found, rows, defaults, owners, servers, [each.id for each in own], str(profile.layout.folder))
+
+
+def _take_servers(rows: dict[str, Fields]) -> dict[str, Fields]:
+    """Move them out of `rows`. A second row for one name stays a row."""
+    servers: dict[str, Fields] = {}
+    for label, fields in list(rows.items()):
+        config = dict(mapping(fields.get("config")))
+        name = config.pop("serverName", None)
+        if fields.get("name") == CLIENT and isinstance(name, str) and name not in servers:
+            others = {key: value for key, value in rows.pop(label).items() if key not in ("id", "name", "config")}
+            servers[name] = config | others | {"disabled": others.get("disabled") or False}
+    return servers
 
 
 def _from_bundles(row: Row) -> Fields:
@@ -99,7 +116,9 @@ def of_setup(setup: Setup, host: Host, other: Profile | None) -> Outline:
     template = host.template(setup.profile or (other.layout.name if other else "web"))
     if other and not setup.profile:
         template = [name for name in other.manifest.bundles if name not in plugins(other)]
-    found = Outline({name: Item(None, IN_BOX, State.ENABLED) for name in template}, _set_by(setup.patch))
+    servers = [each.row(each.id or server.default_id(name)) for name, each in setup.servers.items()]
+    rows = _set_by([{"insert": servers}, *setup.patch])
+    found = Outline({name: Item(None, IN_BOX, State.ENABLED) for name in template}, rows, servers=_take_servers(rows))
     found.defaults, found.owners = theirs.defaults, theirs.owners
     for entry in setup.plugins:
         assert entry.source

@@ -93,8 +93,9 @@ def escape(text: str) -> str:
     return _REFERENCE.sub(r"$\g<0>", text)
 
 
-def read(path: Path, env: Mapping[str, str] | None = None) -> Setup:
-    return _Reader(parse(path), path.absolute().parent, context.env() if env is None else env).setup()
+def read(path: Path, stand_ins: Mapping[str, str] | None = None) -> Setup:
+    """`stand_ins` take the place of the environment, for a file that is only compared."""
+    return _Reader(parse(path), path.absolute().parent, stand_ins).setup()
 
 
 def parse(path: Path) -> YamlFile:
@@ -117,8 +118,9 @@ def parse(path: Path) -> YamlFile:
 
 
 class _Reader:
-    def __init__(self, file: YamlFile, base: Path, env: Mapping[str, str]) -> None:
-        self.file, self.base, self.env = file, base, env
+    def __init__(self, file: YamlFile, base: Path, stand_ins: Mapping[str, str] | None) -> None:
+        self.file, self.base, self.has_stand_ins = file, base, stand_ins is not None
+        self.env = context.env() if stand_ins is None else stand_ins
         self.errors: list[Finding] = []
         self.unset: dict[str, Place] = {}
 
@@ -153,7 +155,7 @@ class _Reader:
             name: setup_servers.read(name, _given(entry), self.file.place(("mcp", name)))
             for name, entry in entries.items()
         }
-        for server in () if self.unset else found.values():
+        for server in () if self.unset or self.has_stand_ins else found.values():
             try:
                 server.checked()
             except Refusal as refusal:
