@@ -26,6 +26,7 @@ POSIX_ONLY = [
     "failures",
     "finding_tools",
     "kills",
+    "profile_kills",
     "rescue_kills",
     "limits",
     "terminal",

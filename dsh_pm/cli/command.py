@@ -44,6 +44,7 @@ _OPTIONS: dict[str, Any] = {
     "quiet": Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")],
     "verbose": Annotated[bool, typer.Option("--verbose", "-v", help="Show each program that dshpm runs.")],
 }
+All = Annotated[bool, typer.Option("--all", help="Do this for every profile.")]
 PRINTS = ("json", "quiet", "verbose")
 READS = ("profile", "dsh", "dsh_version", "strict", *PRINTS)
 CHANGES = ("dry_run", "check", "diff", "boot", *READS)

@@ -1,7 +1,6 @@
 """--all: one command for each profile in turn, with one report and one exit status."""
 
-from collections.abc import Callable
-from typing import Annotated
+from collections.abc import Callable, Iterable
 
 import typer
 
@@ -12,8 +11,6 @@ from dsh_pm.formats.values import Value
 from dsh_pm.language import _
 from dsh_pm.operations import results
 from dsh_pm.profile.layout import profile_names
-
-All = Annotated[bool, typer.Option("--all", help="Do this for every profile.")]
 
 
 class _PartOfReport(Report):
@@ -57,13 +54,13 @@ class _ForOneProfile(Invocation):
         }
 
 
-def run(cli: Invocation, work: Callable[[Invocation], None]) -> None:
+def run(cli: Invocation, work: Callable[[Invocation], None], only: Iterable[str] | None = None) -> None:
     """A failure in one profile does not stop the rest. Ctrl-C does."""
     if cli.flags.profile is not None:
         raise typer.BadParameter(_("--all covers every profile, so it cannot be used with -p."))
     is_change, cli.is_change, cli.is_for_all = cli.is_change, False, True
     report, parts = cli.report, list[_ForOneProfile]()
-    for name in profile_names(cli.session.home):
+    for name in profile_names(cli.session.home) if only is None else only:
         if parts:
             report.say("")
         parts.append(part := _ForOneProfile(cli, name, is_change))

@@ -67,6 +67,13 @@ LATER_CHANGES = history.UNDO_CONFLICT.variant(
     "undoing change {id} would remove profile {name}, which has been changed since",
     "Undo the later changes first, or run 'dshpm profile remove {name}'.",
 )
+REMOVED_BY = history.UNDO_CONFLICT.variant(
+    "profile {name} was removed by change {id}", "To bring it back, run 'dshpm undo {id} -p {name}'."
+)
+NO_STATE_AFTER_REMOVAL = history.UNDO_CONFLICT.variant(
+    "change {id} removed profile {name}, so it left nothing to restore",
+    "Give the ID of another entry, or undo the removal with 'dshpm undo {id} -p {name}'.",
+)
 PRESET_GONE = general.NOT_FOUND.variant(
     "the preset '{id}' was removed from the home after this profile was",
     "Add it again with 'dshpm preset add'.",

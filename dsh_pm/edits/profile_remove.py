@@ -110,7 +110,11 @@ def undo(profile: Profile, wanted: int | None) -> FolderPlan | None:
     if not any(history.folder(layout).glob(f"*/{moves.FILE}")):
         return None
     snapshot = undoing.choose(profile, wanted)
-    if not isinstance(snapshot, Snapshot) or not (move := moves.load(snapshot.folder, layout)):
+    if not isinstance(snapshot, Snapshot):
+        return None
+    if not (move := moves.load(snapshot.folder, layout)):
+        if not profile.exists and (last := history.last_change(layout)) and moves.is_removal(last.folder, layout):
+            raise codes.REMOVED_BY.refusal(name=layout.name, id=last.id)
         return None
     if move.arrives and not profile.exists:
         return None

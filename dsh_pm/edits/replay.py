@@ -9,7 +9,7 @@ from dsh_pm.edits import actions
 from dsh_pm.edits.actions import Action
 from dsh_pm.edits.plan import Plan
 from dsh_pm.language import _
-from dsh_pm.profile import history, states
+from dsh_pm.profile import history, moves, states
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.model import Profile
 
@@ -18,6 +18,8 @@ def replay(profile: Profile, snapshot: Snapshot) -> Plan:
     layout = profile.layout
     old = {layout.home / name: snapshot.copy("before", name) for name in snapshot.paths}
     new = {layout.home / name: snapshot.copy("after", name) for name in snapshot.paths}
+    if moves.is_removal(snapshot.folder, layout):
+        return Plan(profile, profile, {}, (Action("remove-profile", layout.name, str(layout.folder)),))
     found = []
     if old.get(layout.manifest, b"") is None and new[layout.manifest] is not None:
         found.append(Action("create-profile", layout.name, _("new profile in {folder}").format(folder=layout.folder)))

@@ -7,11 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from dsh_pm.diagnostics import history as history_codes
+from dsh_pm.diagnostics import profiles as profile_codes
 from dsh_pm.diagnostics import restore as codes
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits import config_check, exact, plan, restore_files, restore_packages, toggle, undo
 from dsh_pm.edits.restore_packages import Wanted
-from dsh_pm.profile import files, history, states
+from dsh_pm.profile import files, history, moves, states
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
@@ -27,6 +28,8 @@ def restore(profile: Profile, wanted: int | None, scratch: Path, may_build: bool
         name = profile.require_existing().layout.name
         raise (codes.NO_CHANGES if wanted is None else history_codes.NO_SUCH_CHANGE).refusal(profile=name, id=wanted)
     snapshot = undo.usable(fitting[-1], layout)
+    if moves.is_removal(snapshot.folder, layout):
+        raise profile_codes.NO_STATE_AFTER_REMOVAL.refusal(id=snapshot.id, name=layout.name)
     others = [each for each in entries if isinstance(each, Snapshot)]
     after = profile.noting(codes.RESTORE(id=snapshot.id, summary=snapshot.summary))
     state = states.load(snapshot)

@@ -60,3 +60,7 @@ def load(entry: Path, layout: Layout) -> Move | None:
         raise codes.DAMAGED_MOVE.refusal(cause=cause, folder=root(layout), at=at)
     record = cast(Record, file.fields)
     return Move(record["arrives"], record["slot"]) if record else None
+
+
+def is_removal(entry: Path, layout: Layout) -> bool:
+    return bool((move := load(entry, layout)) and not move.arrives)

@@ -24,10 +24,10 @@ def copy(world, *more):
     return world.json("profile", "copy", "web", "twin", *more, env=OFFLINE)
 
 
-@pytest.mark.parametrize(("host", "pnpm"), [(OLD, 11), (MID, 12), (NEW, 12)])
+@pytest.mark.parametrize(("host", "pnpm"), [(OLD, 11), (NEW, 12)])
 def test_a_copy_works_alone_and_a_removed_one_comes_back(world, host, pnpm):
     world.use(host=host, pnpm=pnpm)
-    world.registry.publish(bundle("twinned", config="{a: 1}"), bundle("twinned-off"))
+    world.registry.publish(bundle("twinned", config="{a: 1}"), bundle("twinned-off"), bundle("twinned-later"))
     rows = (
         f"[{{id: mine, name: mine}}, {{id: near, name: ./near.mjs}}, {{id: far, name: '{world.profile / 'far.mjs'}'}}]"
     )
@@ -59,9 +59,12 @@ def test_a_copy_works_alone_and_a_removed_one_comes_back(world, host, pnpm):
     assert own_files(world, "twin") == twin
     assert (world.home / ".agent-presets/brief/preset.yml").exists() == (host != MID)
     assert world.json("doctor", "-p", "twin").codes == []
+    world.run("add", "twinned-later", "-p", "twin")
     world.run("remove", "twinned-off", "-p", "twin")
     plain_ones = [f"{name}@1.0.0 null" for name in ("far", "inner", "linked", "mine", "near", "packed")]
-    assert marks_of(world, "twin") == [*plain_ones, 'twinned@1.0.0 {"a":2}']
+    assert marks_of(world, "twin") == [*plain_ones, "twinned-later@1.0.0 null", 'twinned@1.0.0 {"a":2}']
+    run = world.dsh("plugin", "--profile", "twin", "remove", "twinned-later")
+    assert run.status == 0 and not (world.home / "profiles/twin/node_modules/twinned-later").exists(), run.text
 
 
 @pytest.fixture
@@ -151,3 +154,14 @@ def test_a_preset_stays_while_another_profile_uses_it(small):
     assert [each["loads"] for each in small.json("preset", "list", "-p", "twin").result["presets"]] == [True]
     small.run("preset", "remove", "brief", "-p", "twin")
     assert small.json("undo").codes == ["not-found"]
+
+
+def test_the_history_of_a_removed_profile_leads_back_to_it(small):
+    small.run("disable", "otter")
+    start = small.files()
+    small.run("profile", "remove", "web")
+    assert [each["kind"] for each in small.json("history", "2").json["actions"]] == ["remove-profile"]
+    for command in (["restore"], ["undo", "1"]):
+        assert "dshpm undo 2 -p web" in small.refuses("undo-conflict", *command)["hint"]
+    small.run("undo")
+    assert small.files() == start

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from dsh_pm.cli import bug_report
-from dsh_pm.cli.command import INSTALLS, command
+from dsh_pm.cli import bug_report, every_profile
+from dsh_pm.cli.command import INSTALLS, All, command
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.language import _, plural
@@ -19,6 +19,7 @@ def main(
     cli: Invocation,
     fix: Annotated[bool, typer.Option("--fix", help="Fix all that has one safe repair, as one change.")] = False,
     as_report: Annotated[bool, typer.Option("--report", help="Print a bug report that is safe to paste.")] = False,
+    for_all: All = False,
 ) -> None:
     """Check what will stop DSH, and what it will silently skip.
 
@@ -28,14 +29,23 @@ def main(
       dshpm doctor --fix --dry-run
       dshpm doctor --dsh-version 0.2.1-rc.2
       dshpm doctor --boot
+      dshpm doctor --all
       dshpm doctor --report
     """
     cli.is_change = fix
     if as_report:
-        if fix:
-            raise typer.BadParameter(_("--report cannot be used with {option}.").format(option="--fix"))
+        if fix or for_all:
+            raise typer.BadParameter(
+                _("--report cannot be used with {option}.").format(option="--fix" if fix else "--all")
+            )
         bug_report.show(cli)
-        return
+    elif for_all:
+        every_profile.run(cli, lambda one: _check(one, fix))
+    else:
+        _check(cli, fix)
+
+
+def _check(cli: Invocation, fix: bool) -> None:
     report, diagnosis = cli.report, operation.doctor(cli.session, fix=fix)
     if diagnosis.repair:
         cli.show_change(diagnosis.repair)

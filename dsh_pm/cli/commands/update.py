@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from dsh_pm.cli import complete
-from dsh_pm.cli.command import INSTALLS, command
+from dsh_pm.cli import complete, every_profile
+from dsh_pm.cli.command import INSTALLS, All, command
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.operations import update as operation
 
@@ -21,6 +21,7 @@ def main(
     accept_risk: Annotated[
         bool, typer.Option("--accept-risk", help="Take a version that may not work on this DSH.")
     ] = False,
+    for_all: All = False,
 ) -> None:
     """Update plugins to the newest version that works on this DSH.
 
@@ -30,5 +31,16 @@ def main(
     Examples:
       dshpm update --dry-run
       dshpm update dsh-mnemon --latest
+      dshpm update --all
     """
-    cli.show_change(operation.update(cli.session, names or [], latest=latest, accept_risk=accept_risk))
+
+    def update(one: Invocation, chosen: list[str]) -> None:
+        one.show_change(operation.update(one.session, chosen, latest=latest, accept_risk=accept_risk))
+
+    if not for_all:
+        update(cli, names or [])
+    elif names:
+        owned = operation.names_by_profile(cli.session, names)
+        every_profile.run(cli, lambda one: update(one, owned[one.session.profile_name]), only=owned)
+    else:
+        every_profile.run(cli, lambda one: update(one, []))
