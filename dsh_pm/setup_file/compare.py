@@ -8,7 +8,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from dsh_pm.formats import secrets
 from dsh_pm.formats.arguments import format_key
-from dsh_pm.formats.values import MISSING, Fields, KeyPath, Value, leaves, lookup, same
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, Value, leaves, lookup, mapping, same
 from dsh_pm.rules.states import State
 from dsh_pm.setup_file.outline import Item, Outline
 from dsh_pm.setup_file.variables import Variables
@@ -134,4 +134,4 @@ def _summary(item: Item | None) -> Value:
 
 
 def _target(server: Fields | None) -> Value:
-    return secrets.mask(server).get("url" if "url" in server else "command") if server else MISSING
+    return mapping(secrets.mask(server)).get("url" if "url" in server else "command") if server else MISSING

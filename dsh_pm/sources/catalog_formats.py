@@ -11,11 +11,9 @@ from typing import NamedTuple
 
 from dsh_pm.diagnostics import sources as codes
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import Value, lookup, mapping
+from dsh_pm.formats.values import Fields, Value, lookup, mapping, mappings, sequence
 from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.sources.spec import Git
-
-Fields = dict[str, Value]
 
 
 class Entry(NamedTuple):
@@ -41,22 +39,22 @@ def read(data: bytes, location: str) -> list[Entry]:
     if not isinstance(plugins := index.get("plugins"), list):
         raise codes.NO_PLUGIN_LIST.refusal(location=location)
     entry = _market_entry if "format" in index else _community_entry
-    return [entry(item, index) for item in plugins if _text(mapping(item).get("name"))]
+    return [entry(item, index) for item in mappings(plugins) if _text(item.get("name"))]
 
 
 def _community_entry(item: Fields, index: Fields) -> Entry:
-    category, npm, url = (_text(item.get(key)) for key in ("category", "npm", "url"))
+    name, category, npm, url = (_text(item.get(key)) for key in ("name", "category", "npm", "url"))
     arguments = _text(item.get("install")).partition(" add ")[2]
     words = re.sub(r"(?<!\S)(?:--profile|--registry|-p)\s+\S+", "", arguments).split()
     given = next((word.strip("'\"") for word in words if not word.startswith("-")), "")
     keywords = f"{category} {_languages(mapping(index.get('categories')).get(category))[1]}"
     en, zh = _languages(item.get("description"))
     stars, is_archived = _count(item.get("stars")), item.get("archived") is True
-    return Entry(item["name"], _safe(given, npm, url), npm, url, keywords, en, zh, stars, is_archived)
+    return Entry(name, _safe(given, npm, url), npm, url, keywords, en, zh, stars, is_archived)
 
 
 def _market_entry(item: Fields, index: Fields) -> Entry:
-    name, about, origin = item["name"], mapping(item.get("metadata")), mapping(_newest(item).get("source"))
+    name, about, origin = _text(item["name"]), mapping(item.get("metadata")), mapping(_newest(item).get("source"))
     npm = name if origin.get("type") == "npm" and is_package_name(name) else ""
     repository, commit, folder = (_text(origin.get(key)) for key in ("url", "commit", "path"))
     # As DSH does, it installs the commit that the index names.
@@ -64,13 +62,13 @@ def _market_entry(item: Fields, index: Fields) -> Entry:
     url = _text(lookup(item, ("repository", "url"))).removesuffix(".git") or repository or _text(item.get("homepage"))
     category, listed = _text(about.get("category")), about.get("keywords")
     titles = (*_languages(item.get("title")), *_languages(lookup(index, ("metadata", "categories", category, "title"))))
-    keywords = " ".join([category, *titles, *map(_text, listed if isinstance(listed, list) else ())])
+    keywords = " ".join([category, *titles, *map(_text, sequence(listed))])
     en, zh = _languages(item.get("description") or item.get("title"))
     return Entry(name, _safe(npm, git), npm, url, keywords, en, zh, _count(lookup(about, ("sortKeys", "stars"))), False)
 
 
 def _newest(item: Fields) -> Fields:
-    listed = map(mapping, item["versions"] if isinstance(item.get("versions"), list) else ())
+    listed = mappings(item.get("versions"))
     known = {version: each for each in listed if (version := ranges.parse_version(_text(each.get("version"))))}
     return known[max(known, key=lambda version: (version.is_release, version))] if known else {}
 

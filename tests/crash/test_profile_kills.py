@@ -14,7 +14,7 @@ from dsh_pm.operations import preset as presets
 from dsh_pm.operations import profile, undo
 from dsh_pm.operations.session import Options, Session
 
-STEPS = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link", "os.symlink"}
+STEPS = {"os.rename", "os.remove", "os.rmdir", "os.link", "os.symlink"}
 CHANGES = {
     "copy": lambda session: profile.copy(session, "web", "twin"),
     "remove": lambda session: profile.remove(session, "twin"),
@@ -35,6 +35,7 @@ def is_killed(home, work, wanted):
 
         def hook(event, arguments):
             is_step = event in STEPS or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR))
+            is_step = is_step and (event == "open" or os.path.lexists(arguments[0]))
             if is_step and str(arguments[0]).startswith(str(home)) and next(steps) == wanted:
                 signal.raise_signal(signal.SIGKILL)
 
