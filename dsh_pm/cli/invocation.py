@@ -130,7 +130,9 @@ def fail_early(error: Exception, as_json: bool) -> int:
     """For a failure outside any command. Return the exit status."""
     if isinstance(error, typer.TyperException):
         context = getattr(error, "ctx", None)
-        finding = codes.USAGE(cause=usage.cause(error), command=context.command_path if context else "dshpm")
+        command, cause = context.command_path if context else "dshpm", usage.cause(error)
+        is_servers = command.endswith(" mcp add") and hasattr(error, "possibilities")  # An unknown option.
+        finding = codes.NEEDS_DASHES(cause=cause) if is_servers else codes.USAGE(cause=cause, command=command)
     else:
         finding = crash_log.write(error)
     report = Report(as_json)

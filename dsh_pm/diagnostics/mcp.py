@@ -56,7 +56,11 @@ FROM_BUNDLE = Diagnostic(
     ERROR,
     message="server '{name}' is a part of {plugin}",
     hint="Switch it off with 'dshpm disable {row}', or remove the plugin.",
-    explanation="A bundle brings this MCP server, so it cannot be removed alone. Disable it, or remove the bundle.",
+    explanation="A bundle or a preset brings this MCP server, so it cannot be removed alone. Disable it, or remove "
+    "what brings it.",
+)
+FROM_PRESET = FROM_BUNDLE.variant(
+    "server '{name}' is a part of the preset '{preset}'", "Delete its row in the preset, or remove the preset."
 )
 UNKNOWN = UNKNOWN_NAME.variant("there is no MCP server '{name}'", "{suggestion}'dshpm mcp list' shows all servers.")
 NOT_THERE = NOT_INSTALLED.variant(UNKNOWN.message, UNKNOWN.hint)
@@ -84,7 +88,15 @@ SKIPPED = Diagnostic(
 )
 FIELD_LEFT_OUT = SKIPPED.variant(
     "'{key}' of server '{name}' is left out: DSH has no such setting",
-    "Check that the server works without it: dshpm mcp test NAME",
+    "Check that the server works without it: dshpm mcp test {valid}",
+)
+OTHER_KIND = SKIPPED.variant(
+    "'{key}' of server '{name}' is left out: DSH has no such setting for the transport {transport}",
+    "A command takes 'args', 'env' and 'cwd'. A URL takes 'headers'.",
+)
+TIMEOUT = SKIPPED.variant(
+    "'{key}' of server '{name}' is left out: some clients mean seconds, and others milliseconds",
+    "To limit each tool call: dshpm config set {valid} toolCallTimeoutMs MILLISECONDS",
 )
 ENV_FILE = SKIPPED.variant(
     "'{key}' of server '{name}' is left out: DSH cannot read a file of variables for one server",
@@ -98,6 +110,14 @@ MAYBE_SSE = SKIPPED.variant(
     "the URL of server '{name}' ends in /sse, and DSH does not have the SSE transport", OTHER_TRANSPORT.hint
 )
 
+PLACEHOLDER = Diagnostic(
+    "mcp-placeholder",
+    WARNING,
+    message="'{key}' of server '{name}' looks like a placeholder, and not like a real value",
+    hint="Set your own value: dshpm config set {name} {key} VALUE",
+    explanation="The README of an MCP server often has a text such as `<YOUR_TOKEN>` where your own value belongs. "
+    "The server is added with that text, and will probably fail until you replace it.",
+)
 COMMAND_MISSING = Diagnostic(
     "mcp-command-missing",
     WARNING,
@@ -134,6 +154,10 @@ FAILED = Diagnostic(
 NOT_STARTED = FAILED.variant(
     "the command of server '{name}' could not be started: {cause}{output}",
     "Check that the command is installed and on PATH, and that its folder exists.",
+)
+EXITED = FAILED.variant(
+    "the command of server '{name}' ended with exit status {status}{output}",
+    "Check its arguments and variables: dshpm show {name}",
 )
 NO_ANSWER = FAILED.variant(
     "server '{name}' did not answer within {seconds:g} s{output}",

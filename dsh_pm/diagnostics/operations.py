@@ -10,6 +10,7 @@ USAGE = Diagnostic(
     hint="For the usage and an example, run '{command} --help'.",
     explanation="A command, option or argument is wrong. Add `--help` to see the usage, with an example.",
 )
+NEEDS_DASHES = USAGE.variant("{cause}", "If it belongs to the server's command, write -- before that command.")
 LOCK_NEEDS_OUTPUT = USAGE.variant("the lock file is written beside the set-up file", "Name the set-up file too.")
 UNKNOWN_CODE = general.NOT_FOUND.variant(
     "there is no code '{code}'", "{suggestion}A code is the word in brackets, as in error[duplicate-id]."

@@ -13,7 +13,7 @@ from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import KeyPath, TextError, Value, js_string, lookup
 from dsh_pm.mcp import variables
-from dsh_pm.mcp.server import HTTP, KEYS, LONGEST_NAME, STDIO, Server, valid_name
+from dsh_pm.mcp.server import CONNECTION_KEYS, HTTP, KEYS, LONGEST_NAME, STDIO, Server, valid_name
 from dsh_pm.profile.files import JsonFile
 from dsh_pm.system import context
 
@@ -57,7 +57,8 @@ def read(data: bytes, path: Path | str, cwd: Path) -> tuple[list[Server], list[F
 
 
 def _parsed(data: bytes, path: Path | str) -> JsonFile:
-    data = data.removeprefix(b"\xef\xbb\xbf")
+    # Text that was copied from a README may still have its Markdown fence.
+    data = re.sub(rb"(?m)^[ \t]*```\w*", b"", data.removeprefix(b"\xef\xbb\xbf"))
     if json_edit.without_comments(data).lstrip().startswith(b'"'):  # A README often shows only the part to paste.
         data = b"{" + data + b"\n}"
     data = json_edit.without_comments(data)
@@ -95,10 +96,7 @@ class _Reader:
             raise codes.NO_TARGET.refusal(name=self.name, at=self.at())
         given = {_SYNONYMS.get(str(key), str(key)): value for key, value in self.given.items() if value is not None}
         transport = self.transport(given)
-        for key in self.given:
-            if _SYNONYMS.get(key, key) not in (*KEYS[transport], "type", "disabled", "enabled"):
-                code = codes.ENV_FILE if key == "envFile" else codes.FIELD_LEFT_OUT
-                self.findings.append(code(name=self.name, key=key, at=self.at(key)))
+        self.findings += self.left_out(self.given, transport)
         if transport == STDIO:
             given |= _command_and_args(given)
         fields = {key: self.field(key, given[key]) for key in KEYS[transport] if given.get(key)}
@@ -107,6 +105,19 @@ class _Reader:
         if "type" not in given and re.search(r"/sse/?(\?|$)", str(fields.get("url"))):
             self.findings.append(codes.MAYBE_SSE(name=self.name, at=self.at("url")))
         return Server(valid_name(self.name), fields, self.is_enabled(given), self.at()).checked()
+
+    def left_out(self, given: dict[str, Value], transport: str) -> Iterator[Finding]:
+        known, name = (*KEYS[transport], "type", "disabled", "enabled"), self.name
+        for key, value in given.items():
+            if (meant := _SYNONYMS.get(key, key)) in known or value in (None, "", [], {}):
+                continue
+            if meant in CONNECTION_KEYS:
+                yield codes.OTHER_KIND(name=name, key=key, transport=transport, at=self.at(key))
+            elif key == "envFile":
+                yield codes.ENV_FILE(name=name, key=key, at=self.at(key))
+            else:
+                code = codes.TIMEOUT if key == "timeout" else codes.FIELD_LEFT_OUT
+                yield code(name=name, key=key, valid=valid_name(name), at=self.at(key))
 
     def transport(self, given: dict[str, Value]) -> str:
         if "type" not in given:

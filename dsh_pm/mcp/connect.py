@@ -33,6 +33,10 @@ class _Answer(TypedDict, total=False):
     tools: list[Tool]
     causes: list[str]
     isLate: bool
+    status: int | None
+    """Of the server's command, if that ended by itself."""
+    outputFrom: int
+    """How many bytes were printed before it started."""
     config: Value
     """With its expressions evaluated."""
     values: dict[str, str]
@@ -53,7 +57,9 @@ def tools(
     if "tools" in answer:
         return [Tool(name=masked(tool["name"]), description=masked(tool["description"])) for tool in answer["tools"]]
     lines = [line[:_LONGEST_LINE] for line in masked(output).splitlines() if line.strip()][-_OUTPUT_LINES:]
-    printed = "".join(f"\n| {line}" for line in lines)
+    printed = "".join(f"\n{line}" for line in lines)
+    if (status := answer.get("status")) or (status == 0 and "closed" in str(answer.get("causes"))):
+        return codes.EXITED(name=name, status=status, output=printed)
     if answer.get("isLate"):
         return codes.NO_ANSWER(name=name, seconds=seconds, output=printed)
     if not (causes := answer.get("causes")):
@@ -87,11 +93,16 @@ def _ask(
                     started.update(psutil.Process(host.pid).children(recursive=True))
         finally:
             _end(started)
+    given: _Answer = json.loads(answer.read_bytes()) if answer.exists() else {}
+    return given, _last_lines(log, given.get("outputFrom", 0))
+
+
+def _last_lines(log: Path, first: int) -> str:
     with log.open("rb") as file:
-        start = file.seek(max(0, log.stat().st_size - _OUTPUT_BYTES))
+        start = file.seek(max(first, log.stat().st_size - _OUTPUT_BYTES))
         text = file.read().decode(errors="replace")
     # A line that was cut could hold the rest of a secret.
-    return json.loads(answer.read_bytes()) if answer.exists() else {}, text.partition("\n")[2] if start else text
+    return text.partition("\n")[2] if start > first else text
 
 
 def _end(processes: set[psutil.Process]) -> None:

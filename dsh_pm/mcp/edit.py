@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+from dsh_pm.config import rows as configured
 from dsh_pm.diagnostics import config as config_codes
 from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import suggest
@@ -17,7 +18,7 @@ from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import find_plugin
-from dsh_pm.profile.servers import find_server, server_name, server_rows
+from dsh_pm.profile.servers import CLIENT, find_server, server_name, server_rows
 
 
 def add(profile: Profile, server: Server, force: bool = False) -> Profile:
@@ -70,8 +71,15 @@ def remove(profile: Profile, name: str) -> Profile:
         return profile
     if rows := _named(profile, name):
         raise codes.FROM_BUNDLE.refusal(name=name, row=rows[0].id or name, plugin=rows[0].origin.layer.name)
+    for inside in preset_servers(profile):
+        if inside.preset and server_name(inside.row) == name:
+            raise codes.FROM_PRESET.refusal(name=name, preset=inside.preset.id)
     near = suggest(name, map(server_name, server_rows(profile)))
     return profile.noting(codes.NOT_THERE(name=name, suggestion=near))
+
+
+def preset_servers(profile: Profile) -> list[configured.ConfiguredRow]:
+    return [each for each in configured.all_rows(profile) if each.preset and each.row.module == CLIENT]
 
 
 def _named(profile: Profile, name: str) -> list[Row]:

@@ -10,10 +10,12 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.formats.values import Value, lookup, sequence
+from dsh_pm.formats.values import Value, leaves, lookup, sequence
 from dsh_pm.mcp import variables
 from dsh_pm.mcp.server import Server
 from dsh_pm.system import context
+
+_PLACEHOLDER = re.compile(r"(?i)(?:^|[= ])<\w[\w -]*>$|(?<![a-z])your[-_ ][\w -]*(?:key|token|secret|here)|^/path/to/")
 
 
 def check(server: Server, home: Path, cwd: Path) -> Iterator[Finding]:
@@ -32,6 +34,9 @@ def check(server: Server, home: Path, cwd: Path) -> Iterator[Finding]:
     if not folder and (file := next((word for word in words if os.path.isfile(cwd / word)), None)):
         yield codes.RELATIVE_PATH(name=name, path=file, at=server.at)
     yield from unset_variables(name, fields, home, cwd)
+    for keys, value in leaves(fields):
+        if isinstance(value, str) and _PLACEHOLDER.search(value):
+            yield codes.PLACEHOLDER(name=name, key=".".join(map(str, keys)), at=server.at)
 
 
 def unset_variables(name: str, config: Value, home: Path, cwd: Path) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 // A row that connects DSH's own MCP client to one server, and writes down the tools that the client registers.
 
-import { renameSync, writeFileSync } from "node:fs";
+import { ChildProcess } from "node:child_process";
+import { fstatSync, renameSync, writeFileSync } from "node:fs";
 import { evaluate } from "@deepseek-ai/cordis-plugin-loader";
 import * as client from "@deepseek-ai/dsh-mcp-client";
 
@@ -10,11 +11,12 @@ export function apply(ctx, { config, home, variables, seconds, answer }) {
   const tools = new Map();
   let isAnswered = false;
   let secrets = {};
+  let lastStart = {};
 
   function finish(outcome) {
     if (isAnswered) return;
     isAnswered = true;
-    writeFileSync(`${answer}.new`, JSON.stringify({ ...secrets, ...outcome }));
+    writeFileSync(`${answer}.new`, JSON.stringify({ ...secrets, ...lastStart, ...outcome }));
     renameSync(`${answer}.new`, answer);
     // dshpm ends this process with all that it started. This is for a dshpm that was killed.
     setTimeout(() => process.exit(0), LINGER_MS);
@@ -29,6 +31,7 @@ export function apply(ctx, { config, home, variables, seconds, answer }) {
         return () => tools.delete(name);
       },
     });
+    watchStarts((start) => (lastStart = start));
     await ctx.plugin(client, { ...real, failOnStartupError: true, reconnect: { ...real?.reconnect, enabled: false } });
   }
 
@@ -40,6 +43,18 @@ export function apply(ctx, { config, home, variables, seconds, answer }) {
       (error) => finish({ causes: causes(error) }),
     ),
   );
+}
+
+/** The SDK tells no exit status. Its second version starts a server twice, and drops the first one's output. */
+function watchStarts(onStart) {
+  const { spawn } = ChildProcess.prototype;
+  ChildProcess.prototype.spawn = function (options) {
+    const start = { outputFrom: fstatSync(2).size };
+    onStart(start);
+    this.once("spawn", () => this.once("exit", (status) => (start.status = status)));
+    const { stdio } = options;
+    return spawn.call(this, Array.isArray(stdio) ? { ...options, stdio: stdio.with(2, "inherit") } : options);
+  };
 }
 
 /** Expressions see the user's home and its .env file, as they do when DSH starts there. */

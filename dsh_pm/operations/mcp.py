@@ -10,7 +10,6 @@ from functools import reduce
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from dsh_pm.config import rows as configured
 from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import Finding, suggest
 from dsh_pm.edits import plan
@@ -23,7 +22,7 @@ from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.servers import CLIENT, find_server, server_name, server_rows
+from dsh_pm.profile.servers import find_server, server_name, server_rows
 from dsh_pm.system import context
 
 TIME_LIMIT_S = 30
@@ -151,8 +150,8 @@ def _named(profile: Profile, names: Sequence[str]) -> list[ServerFields]:
 def _all(profile: Profile) -> dict[Row, ServerFields]:
     loaded = set(profile.tree.rows)
     found = {row: _describe(row, row in loaded and row.is_on, row.origin.layer.name) for row in server_rows(profile)}
-    for each in configured.all_rows(profile):
-        if each.preset and each.row.module == CLIENT:
+    for each in edit.preset_servers(profile):
+        if each.preset:
             found[each.row] = _describe(each.row, each.is_on, f"preset {each.preset.id}")
     return found
 

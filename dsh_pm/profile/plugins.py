@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from dsh_pm.diagnostics import plugins as codes
 from dsh_pm.diagnostics.finding import Refusal, suggest
+from dsh_pm.profile import servers
 from dsh_pm.profile.compose import Row, Tier, inserted_by
 from dsh_pm.profile.model import Profile, bundle_layers
 from dsh_pm.profile.package import Package
@@ -93,7 +94,8 @@ def require_plugin(profile: Profile, name: str) -> Plugin:
 
 def near_miss(profile: Profile, name: str) -> str:
     dormant = [row_id for plugin in plugins(profile).values() for row_id in plugin.row_ids]
-    own, others = [*plugins(profile), *dormant], profile.tree.rows_by_id
+    server_names = sorted({servers.server_name(row) for row in servers.server_rows(profile)} - {name})
+    own, others = [*plugins(profile), *dormant, *server_names], profile.tree.rows_by_id
     if twin := next((each for each in (*own, *others) if each.casefold() == name.casefold()), None):
         return suggest(twin, [twin])
     return suggest(name, own) or suggest(name, others)
