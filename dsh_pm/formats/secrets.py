@@ -21,6 +21,11 @@ _JS_WITHOUT_A_SECRET = (
     r"|\b(?:Bearer|Basic|[Tt]oken|String|Number|undefined|null|true|false)\b"
 )
 _QUANTITY = r"(?i)max|min(?![a-z])|limit|count|budget|timeout|ttl|expir|size|(?<!pi)(?<!th)(?<!ss)[-_]?tokens$"
+_VARIABLE = (
+    r"(?!\w*_(?:FILE|PATH|DIR|UR[LI]|ENDPOINT|NAME|TYPE|HEADER|ENV|ID)$)"
+    r"(?:[A-Z0-9]++_)*(?:(?:TOKEN|SECRET|PASSWORD|API_?KEY)_[A-Z0-9_]+|(?<=_)[AS]K)"
+)
+"""An environment variable may have the telling word anywhere in its name, as in API_KEY_PROD."""
 _SHORTEST_TO_SEARCH_FOR = 4
 
 
@@ -106,7 +111,9 @@ def mask_lines(name: str, text: str) -> list[str]:
 @lru_cache(maxsize=4096)
 def _risk_of(key: str) -> _Risk:
     found = re.search(rf"(?i)(?:(?P<certain>{WORD})|{VAGUE_WORD})\Z", key[-80:])
-    return _Risk.NONE if not found else _Risk.CERTAIN if found["certain"] else _Risk.VAGUE
+    if found and found["certain"]:
+        return _Risk.CERTAIN
+    return _Risk.VAGUE if found or re.fullmatch(_VARIABLE, key[-80:]) else _Risk.NONE
 
 
 def _risks_in_mapping(fields: dict[str, Value], outer: _Risk) -> Iterator[tuple[str, _Risk]]:
