@@ -166,5 +166,5 @@ NO_ANSWER = FAILED.variant(
 HOST_FAILED = FAILED.variant("DSH stopped before it could test server '{name}'{output}", "Run 'dshpm doctor'.")
 NEEDS_HOST = FAILED.variant(
     "the test uses DSH's own MCP client, and no DSH was found",
-    "Give its path with --dsh, or install one: pip install 'dsh-pm[host]'",
+    "Leave out --dsh-version, give its path with --dsh, or install one: pip install 'dsh-pm[host]'",
 )

@@ -52,7 +52,8 @@ class Blame:
         plugin, subject = self.plugins.get(finding.plugin or ""), finding.subject or ""
         if subject in self._rows and self.layout.patch in files:
             return self.setup.file.place(("patch", *self._rows[subject], "id"))
-        server = next((s for s in self.setup.servers.values() if subject == (s.id or default_id(s.name))), None)
+        row = subject.partition(" ")[0]  # The subject of a wrong config value goes on with its key.
+        server = next((s for s in self.setup.servers.values() if row == (s.id or default_id(s.name))), None)
         if server and self.layout.patch in files:
             return server.at
         if subject in self.presets and not plugin:

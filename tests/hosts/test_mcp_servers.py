@@ -104,7 +104,8 @@ def test_a_failed_test_says_why_and_leaves_no_process(world, far, host):
         found = world.refuses("mcp-failed", "mcp", "test", name, *flags, env={"FAR_TOKEN": "hunter3-is-wrong"})
         assert words in found["message"] and "hunter" not in found["message"]
     assert [is_running(int(pid)) for pid in pids.read_text().split()] == [False, False]
-    assert "far works, and has 2 tools" in world.run("mcp", "test", "far", env={"FAR_TOKEN": TOKEN}).out
+    write(world.home, {".env": f"FAR_TOKEN={TOKEN}\n"})
+    assert "far works, and has 2 tools" in world.run("mcp", "test", "far").out
 
 
 def test_a_dry_run_the_list_and_a_forgotten_separator(world):

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.plugins import bundle, write
-from support.profiles import write_profile
+from support.profiles import WEB, write_profile
 from support.world import MID, NEW, OLD
 
 from dsh_pm.diagnostics.finding import Refusal
@@ -170,7 +170,8 @@ def crowd(user):
     mine += "- insert: [{id: p, name: '@deepseek-ai/dsh-agent-preset', config: {id: p, plugins: "
     mine += row("inner").removeprefix("- insert: ").strip() + "}}]\n"
     write_profile(user.home, {"kit": bundle("kit", patch=row("packed") + row("second"))}, mine)
-    write(user.home, {"cordis.patch.yml": row("shared")})
+    manifest = {"dependencies": {"kit": "1.0.0"}, "dsh": {"profile": {"bundles": [*WEB, "kit"]}}}
+    write(user.home, {"cordis.patch.yml": row("shared"), "profiles/web/package.json": json.dumps(manifest)})
     return user
 
 
@@ -297,7 +298,7 @@ def test_export_and_sync_carry_servers_with_secrets_as_variables(user, tmp_path)
     user.add("a", ["npx", "$${env:TEXT}"], env={"TOKEN": None, "API_KEY_PROD": "hunter2222", "X": "$${env:Y|start}"})
     user.add("b", url=URL + "?v=${env:V}", headers={"Authorization": "Bearer ${env:T}", "X-Token": "hunter3 ${env:T}"})
     user.do(disable.disable, ["b"])
-    text = user.do(export.export).text
+    text = user.do(export.export)[0]
     value = Document(text).value
     jsonschema.validate(to_json(value), SCHEMA)
     assert "hunter" not in text and list(value["mcp"]) == ["hand", "a", "b"]
@@ -310,7 +311,7 @@ def test_export_and_sync_carry_servers_with_secrets_as_variables(user, tmp_path)
     other.env |= {"MCP_A_API_KEY_PROD": "hunter2222", "MCP_B_X_TOKEN": "hunter3 "}
     other.sync(text)
     assert Document(other.patch.read_text()).value == Document(user.patch.read_text()).value
-    assert not other.sync(text, prune=True).changed and other.do(export.export).text == text
+    assert not other.sync(text, prune=True).changed and other.do(export.export)[0] == text
     assert other.do(profile_diff.diff, "web", "dshpm.yml")[0] == []
 
 
@@ -320,7 +321,7 @@ def test_sync_replaces_a_server_of_the_same_name_and_prunes_the_rest(user):
     assert [each["id"] for each in user.do(mcp.list_servers)] == ["a-row", "b-row"] and user.config("a")["url"] == URL
     assert not user.sync(f"mcp:\n  a: {{url: '{URL}'}}\n").changed
     user.sync(f"mcp:\n  a: {{url: '{URL}'}}\n", prune=True)
-    assert [each["id"] for each in user.do(mcp.list_servers)] == ["a-row"]
+    assert user.states() == {"a": True}
 
 
 def test_a_released_file_still_has_its_variables_filled_in_by_sync(user):
