@@ -28,7 +28,7 @@ class Form(Enum):
     UNKNOWN = auto()
 
 
-@dataclass
+@dataclass(slots=True)
 class Expression:
     """It holds no node, so the tree of a piece can be freed."""
 

@@ -16,14 +16,15 @@ _MAX_PUNCTUATION = 150_000
 """A syntax tree takes some 400 bytes for each of these marks."""
 
 _SKIPPED = rb"""//[^\n]*|/\*(?s:.*?)\*/|"(?:[^"\\\n]++|\\\r?(?s:.))*+"|'(?:[^'\\\n]++|\\\r?(?s:.))*+'|`|/"""
-_DECLARATION = rb"(?:(?:var|let|const|class|function|async function|export|import)\s+[\w$]|export\s*[{*]|import[{*])"
-_STATEMENT_START = (
-    rb"|;(?=\s*" + _DECLARATION + rb"|\r?\n(?!else\b|while\b)[\w$])|\n(?=(?:var|let|const|export|import) )"
+_GAP = rb"(?:\s++|//[^\n]*+|/\*(?s:.*?)\*/)*+"
+_DECLARATION = (
+    _GAP + rb"(?:(?:var|let|const|class|function|async function|export|import)\s+[\w$]|export\s*[{*]|import[{*])"
 )
+_STATEMENT_START = rb"|;(?=" + _DECLARATION + rb"|\r?\n(?!else\b|while\b)[\w$])|\n(?=(?:var|let|const|export|import) )"
 _BLOCKS = re.compile(_SKIPPED + rb"|\{|\}" + _STATEMENT_START)
 _BRACKETS = re.compile(_SKIPPED + rb"|[(){}\[\]]")
-_DECLARATION_FOLLOWS = re.compile(rb"\s*" + _DECLARATION)
-_CASES = re.compile(rb"(?:\s|//[^\n]*|/\*(?s:.*?)\*/)*+(?:case|default)\b")
+_DECLARATION_FOLLOWS = re.compile(_DECLARATION)
+_CASES = re.compile(_GAP + rb"(?:case|default)\b")
 _TEMPLATE_TEXT = re.compile(rb"(?:[^`\\$]++|\\(?s:.)|\$(?!\{))*+(`|\$\{)?")
 _REGEX = re.compile(rb"(?:[^/\\\[\n]++|\\.|\[(?:[^\]\\\n]++|\\.)*+\])++/")
 _OPERAND_END = re.compile(rb"""(?:[\w$)\]"'`\x80-\xff]|\+\+|--)\Z""")

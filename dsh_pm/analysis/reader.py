@@ -119,7 +119,7 @@ class _Reading:
     def surface(self) -> Surface:
         source, statements, bindings = self.source, self.statements, self.statements.bindings
         bindings.settle()
-        unread = min([*self._skipped, *self._errors], default=None)
+        unread = min(filter(None, [*self._skipped, *self._errors, statements.first_dropped_export]), default=None)
         is_module = bool(statements.module_lines)
         is_node_require = self._has_own_require or not (is_module or "require" in bindings.values)
         imports = [*statements.imports, *(self._required if is_node_require else ())]
@@ -158,6 +158,10 @@ class _Reading:
         doubts = self._doubts
         if self.language == "javascript":
             lines = [*statements.repeats, *(self._returns if statements.module_lines else ())]
-            undeclared = [] if self._skipped else [line for name, line in statements.listed if not self._declares(name)]
+            undeclared = (
+                []
+                if self._skipped or statements.drops_names
+                else [line for name, line in statements.listed if not self._declares(name)]
+            )
             doubts += [*(Doubt(line, True) for line in lines), *(Doubt(line, False) for line in undeclared)]
         return min(doubts, default=None)

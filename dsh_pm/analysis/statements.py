@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from tree_sitter import Node
 
 from dsh_pm.analysis import tree as nodes
@@ -11,6 +13,9 @@ from dsh_pm.analysis.tree import Tree, name_of, part, parts, string_of
 from dsh_pm.formats.syntax import text_of
 
 _NAMED = {*nodes.FUNCTIONS, *nodes.CLASSES, "enum_declaration", "internal_module"}
+_MAX_NAMES = 40_000
+"""Past this many, memory would follow the size of the file. Only the names that DSH or Node looks for are then kept."""
+_ALWAYS_KEPT = re.compile("apply|inject|default|module|exports|require|__dirname|__filename")
 
 
 def _is_type_only(node: Node) -> bool:
@@ -32,6 +37,8 @@ class Statements:
         """The lines that declare or export a name for the second time."""
         self.listed: list[tuple[str, int]] = []
         """The local names in `export {...}`, each with its line."""
+        self.drops_names = False
+        self.first_dropped_export: int | None = None
         self._lexical: set[str] = set()
 
     def read(self, tree: Tree) -> None:
@@ -58,6 +65,9 @@ class Statements:
             if is_lexical or name in self._lexical:
                 self.repeats.append(line)
             value = Expression(Form.UNKNOWN)
+        elif len(self.bindings.values) > _MAX_NAMES and not _ALWAYS_KEPT.search(name):
+            self.drops_names = True
+            return
         self.bindings.values[name] = value
         if is_lexical:
             self._lexical.add(name)
@@ -87,6 +97,8 @@ class Statements:
         target, value = text_of(left), expression(tree, part(node, "right"))
         holder, _, member = target.removeprefix("module.").partition(".")
         value.line = value.line or tree.line(node)
+        if len(self.commonjs_assignments) > _MAX_NAMES and not _ALWAYS_KEPT.search(member or holder):
+            return
         if holder == "exports" and target != "exports":
             self.commonjs_assignments.append((member or None, value))
         else:
@@ -116,7 +128,7 @@ class Statements:
 
     def _export(self, tree: Tree, node: Node) -> None:
         line = tree.line(node)
-        self.module_lines.append(line)
+        self.module_lines = [min([line, *self.module_lines])]
         if _is_type_only(node):
             return
         declaration = part(node, "declaration")
@@ -148,7 +160,10 @@ class Statements:
     def _add(self, name: str, value: Expression, line: int) -> None:
         if name in self.exports:
             self.repeats.append(line)
-        self.exports[name] = value
+        if len(self.exports) > _MAX_NAMES and not _ALWAYS_KEPT.search(name):
+            self.first_dropped_export = self.first_dropped_export or line
+        else:
+            self.exports[name] = value
 
 
 def _imported_as(node: Node) -> tuple[str, str]:

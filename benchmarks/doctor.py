@@ -1,0 +1,118 @@
+"""What reading plugin code costs: `doctor` cold and warm beside one `dsh --dump-config`, and the memory for a bundle.
+
+    .venv/bin/python benchmarks/doctor.py [--runs N] [time] [memory]
+
+It needs what `python scripts/test.py` installs, and Linux, for the peak memory of one process.
+"""
+
+import argparse
+import resource
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from run import DSHPM, PEAK, Bench
+from support.plugins import bundle
+from support.world import HOSTS
+
+APPLY = "export const inject = ['tools'];\nexport function apply(ctx) {}\n"
+READABLE = """
+/** Collects the entries of {name} that are due. */
+async function collect_{name}(entries, options = {{}}) {{
+  const due = entries.filter((entry) => entry.at <= Date.now() && !/^draft-/.test(entry.id));
+  for (const entry of due) {{
+    await options.notify?.({{ id: entry.id, text: `Entry ${{entry.id}} of {name} is due` }});
+  }}
+  return {{ count: due.length, source: "{name}" }};
+}}
+"""
+MINIFIED = 'function f_{name}(e,t){{return e.map(n=>({{id:n.id,v:t[n.k]??"{name}"}})).filter(n=>/^a/.test(n.v))}}var v_{name}=[1,2];'
+
+
+def code(label, size, template=READABLE):
+    """Unlike any other label's, since equal files are read only once."""
+    count = size // len(template.format(name=f"{label}_00000"))
+    return "".join(template.format(name=f"{label}_{number:05}") for number in range(count))
+
+
+def one_file(name):
+    return bundle(name, code=code(name, 1 << 20) + APPLY)
+
+
+def many_files(name, count=50):
+    files = {f"lib/{n}.js": f"{code(f'{name}_{n}', (1 << 20) // count)}export const v{n} = 1;\n" for n in range(count)}
+    return bundle(
+        name, code="".join(f"import {{ v{n} }} from './lib/{n}.js';\n" for n in range(count)) + APPLY, files=files
+    )
+
+
+def with_page(body):
+    script = f"window.__ModuleLoader__.load({{id:'big',factory:(require)=>{{var r=require('react');{body}}}}})"
+    exports = {".": "./index.js", "./client": "./client.js"}
+    dsh = {"bundle": {"patch": "./cordis.patch.yml"}, "client": {"platform": "web"}}
+    return bundle("big", files={"client.js": script}, exports=exports, dsh=dsh)
+
+
+def timed(world, command):
+    """Wall and CPU seconds."""
+    began, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    run = world.execute(command)
+    assert run.status == 0 and "could not read" not in run.text, run.text
+    return time.perf_counter() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
+
+
+def shown(samples):
+    wall, cpu = map(statistics.median, zip(*samples, strict=True))
+    return f"{wall:.2f} s ({cpu:.2f} s CPU)"
+
+
+def times(bench):
+    print(
+        "| 30 plugins of 1 MB | `doctor`, first run | `doctor`, warm | `list`, warm | `dsh --dump-config` |\n|---|---|---|---|---|"
+    )
+    for label, make in (("in one file each", one_file), ("in 50 files each", many_files)):
+        world = bench.world()
+        world.create(**{f"p{number}": make(f"p{number}") for number in range(30)})
+        shutil.rmtree(world.env["DSHPM_CACHE_DIR"], ignore_errors=True)
+        commands = [[DSHPM, "doctor"], [DSHPM, "list"], [*HOSTS[world.host], "--profile", "web", "--dump-config"]]
+        cold = timed(world, commands[0])
+        rounds = [[timed(world, command) for command in commands] for _ in range(bench.runs + 1)][1:]
+        print(f"| {label} | {shown([cold])} | {' | '.join(map(shown, zip(*rounds, strict=True)))} |")
+
+
+def memory(bench):
+    print("| A bundle of 20 MB | First `doctor` | Peak memory |\n|---|---|---|")
+    for label, make in (
+        ("readable", lambda: bundle("big", code=code("a", 20 << 20) + APPLY)),
+        ("minified", lambda: bundle("big", code=code("b", 20 << 20, MINIFIED) + APPLY)),
+        ("a minified browser part", lambda: with_page(code("c", 20 << 20, MINIFIED))),
+    ):
+        world = bench.world()
+        world.create(big=make())
+        peak = world.folder / "peak"
+        program = f"import sys; sys.stderr = open({str(peak)!r}, 'w')\n{PEAK}"
+        taken = timed(world, [sys.executable, "-c", program, "doctor"])
+        print(f"| {label} | {shown([taken])} | {int(peak.read_text().split()[-1]) / 1024:.0f} MB |")
+
+
+def main():
+    parts = {"time": times, "memory": memory}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", metavar="PART", help=" or ".join(parts))
+    parser.add_argument("--runs", type=int, default=7)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch), arguments.runs)
+        try:
+            for name in arguments.parts or parts:
+                parts[name](bench)
+        finally:
+            bench.registry.close()
+            bench.github.close()
+
+
+if __name__ == "__main__":
+    main()
