@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 
 from tree_sitter import Node
 
@@ -13,9 +15,15 @@ from dsh_pm.analysis.surface import Kind, Shape
 from dsh_pm.analysis.tree import Tree, argument, key_of, part, parts, string_of
 from dsh_pm.formats.syntax import text_of
 
-_MEMBERS = ("apply", "inject", "default", "__esModule")
+_MEMBERS = ("apply", "inject", "Config", "provide", "default", "__esModule")
+_STATICS = ("inject", "Config", "provide")
 _MAX_NAMES = 60
 _MAX_DEPTH = 6
+_RUNS_CALLS = frozenset(
+    {"expression_statement", "await_expression", "return_statement", "sequence_expression", "variable_declarator"}
+    | {"assignment_expression", *nodes.DECLARATIONS}
+)
+_CHANGES = rb"%s\s*(?:\.\s*(?:pop|shift|splice)\b|(?:\.length|\[\d+\])\s*=(?!=))"
 
 
 class Form(Enum):
@@ -23,6 +31,7 @@ class Form(Enum):
     OBJECT = auto()
     LIST = auto()
     SCALAR = auto()
+    NULL = auto()
     NAME = auto()
     IMPORTED = auto()
     UNKNOWN = auto()
@@ -40,11 +49,16 @@ class Expression:
     """The names of the services that a function always provides, and the plugins that it always starts."""
     base: str | None = None
     """The class that a class extends."""
+    items: tuple[Expression, ...] = ()
+    """What a list has besides plain strings: names, and lists that are spread into it."""
 
 
-def is_constant_name(name: str) -> bool:
-    """Blocks are not told apart, so only a name such as SERVICE is taken for the top-level one."""
-    return len(name) > 2 and name.isupper()
+def is_top_name(tree: Tree, node: Node, is_class: bool = False) -> bool:
+    """Whether it is a name that no block around it declares. A piece lacks some blocks, so there it takes capitals."""
+    name = text_of(node)
+    if node.type != "identifier" or tree.is_partial:
+        return node.type == "identifier" and (is_class or (len(name) > 2 and name.isupper()))
+    return name not in nodes.inner_names(node)
 
 
 def expression(tree: Tree, node: Node | None, depth: int = 0) -> Expression:
@@ -61,13 +75,32 @@ def expression(tree: Tree, node: Node | None, depth: int = 0) -> Expression:
     if kind == "object":
         return _object(tree, node, depth)
     if kind == "array":
-        items = parts(node) if node.named_child_count <= _MAX_NAMES else []
-        return Expression(Form.LIST, line, tuple(filter(None, map(string_of, items))))
+        return _list(tree, node)
+    if kind == "null":
+        return Expression(Form.NULL, line)
     if kind in ("string", "template_string", "number", "true", "false"):
         return Expression(Form.SCALAR, line, (text,) if (text := string_of(node)) else ())
-    if kind == "call_expression" and _callee(node) == "require" and (specifier := string_of(argument(node, 0))):
-        return Expression(Form.IMPORTED, line, (specifier, "default"))
-    return Expression(Form.UNKNOWN, line)
+    return _call(tree, node, depth) if kind == "call_expression" else Expression(Form.UNKNOWN, line)
+
+
+def _call(tree: Tree, node: Node, depth: int) -> Expression:
+    callee, first = _callee(node), argument(node, 0)
+    if callee == "require" and (specifier := string_of(first)):
+        return Expression(Form.IMPORTED, tree.line(node), (specifier, "default"))
+    if callee == "Object.freeze":
+        return expression(tree, first, depth + 1)
+    if callee == "Object.assign" and first and first.type in nodes.FUNCTIONS and not argument(node, 2):
+        function = expression(tree, first, depth + 1)
+        function.members = expression(tree, argument(node, 1), depth + 1).members
+        return function
+    return Expression(Form.UNKNOWN, tree.line(node))
+
+
+def _list(tree: Tree, node: Node) -> Expression:
+    items = parts(node) if node.named_child_count <= _MAX_NAMES else []
+    inner = (parts(item)[0] if item.type == "spread_element" else item for item in items)
+    named = tuple(Expression(Form.NAME, names=(text_of(item),)) for item in inner if item.type == "identifier")
+    return Expression(Form.LIST, tree.line(node), tuple(filter(None, map(string_of, items))), items=named)
 
 
 def _callee(call: Node) -> str:
@@ -90,13 +123,25 @@ def _object(tree: Tree, node: Node, depth: int) -> Expression:
 
 def _class(tree: Tree, node: Node, depth: int) -> Expression:
     found = Expression(Form.FUNCTION, tree.line(node), base=base_of(node))
-    for member in parts(part(node, "body")) if tree.mentions(node, b"inject", b"provide", b"super") else ():
+    for member in parts(part(node, "body")) if tree.mentions(node, b"inject", b"provide", b"super", b"Config") else ():
         key = key_of(member)
         if key == "constructor":
             found.provides = _provided(tree, member)
-        elif key == "inject" and any(child.type == "static" for child in member.children):
-            found.members[key] = expression(tree, part(member, "value"), depth + 1)
+        else:
+            found.members.update((key, expression(tree, value, depth + 1)) for key, value in _statics(member))
     return found
+
+
+def _statics(member: Node) -> Iterator[tuple[str, Node | None]]:
+    """A static field or getter, or the assignments of a static block, which compilers write for fields."""
+    statements = parts(part(member, "body"))
+    if member.type == "class_static_block":
+        for assignment in (parts(each)[0] for each in statements if each.type == "expression_statement"):
+            if (key := text_of(part(assignment, "left")).removeprefix("this.")) in _STATICS:
+                yield key, part(assignment, "right")
+    elif (key := key_of(member)) in _STATICS and any(child.type.startswith("static") for child in member.children):
+        is_getter = len(statements) == 1 and statements[0].type == "return_statement"
+        yield key, next(iter(parts(statements[0])), None) if is_getter else part(member, "value")
 
 
 def base_of(definition: Node | None) -> str | None:
@@ -112,27 +157,38 @@ def _provided(tree: Tree, function: Node) -> list[Expression]:
     context, end = nodes.first_parameter(function), tree.end_of_certainty(body)
     found = []
     for statement in parts(body) if body.type == "statement_block" else [body]:
-        call: Node | None = statement
-        while call and call.type in ("expression_statement", "await_expression", "return_statement"):
-            call = next(iter(parts(call)), None)
-        if call and call.start_byte < end and call.type in ("call_expression", "new_expression"):
-            found.append(_provided_by_call(tree, call, context))
+        if statement.start_byte < end and tree.mentions(statement, b"provide", b"super", b".plugin", b"new "):
+            found += [_provided_by_call(tree, call, context) for call in _calls(statement, context)]
     return [each for each in found if each]
+
+
+def _calls(statement: Node, context: str) -> Iterator[Node]:
+    """The outermost calls that a statement always makes. An effect runs at once."""
+    pending = [statement]
+    for node in pending:
+        if node.type in _RUNS_CALLS:
+            pending += parts(node)
+        elif node.type == "call_expression" and _callee(node) == f"{context}.effect":
+            body = part(argument(node, 0), "body")
+            pending += (parts(body)[:1] if body.type == "statement_block" else [body]) if body else []
+        elif node.type in ("call_expression", "new_expression"):
+            yield node
 
 
 def _provided_by_call(tree: Tree, call: Node, context: str) -> Expression | None:
     callee, first = _callee(call), argument(call, 0)
     if callee == f"{context}.plugin":
-        return Expression(Form.NAME, names=(text_of(first),)) if first and first.type == "identifier" else None
+        return Expression(Form.NAME, names=(text_of(first),)) if first and is_top_name(tree, first, True) else None
     if callee in (f"{context}.provide", f"{context}.reflect.provide"):
         name = first
     elif not (first and first.type == "identifier" and text_of(first) == context):
         return None
     elif callee == "super":
-        name = argument(call, 1)
+        if not (name := argument(call, 1)):
+            return Expression(Form.NULL, base="super")
     else:
         return Expression(Form.NAME, names=(callee,)) if call.type == "new_expression" else None
-    if not (name and (string_of(name) or is_constant_name(text_of(name)))):
+    if not (name and (string_of(name) or is_top_name(tree, name))):
         return None
     found = expression(tree, name)
     found.base = "super" if callee == "super" else None
@@ -185,25 +241,64 @@ class Bindings:
         if is_main and {"default", "__esModule"} <= value.members.keys():
             return self.shape(value.members["default"], depth=depth + 1)
         if value.form is Form.FUNCTION or "apply" in value.members:
-            inject = self.shape(value.members["inject"], depth=depth + 1) if "inject" in value.members else None
-            services = tuple(self._services(value, depth))
-            return Shape(Kind.PLUGIN, value.line, services, inject) if inject or services else None
+            return self._plugin(value, depth)
         if is_main and value.form is Form.OBJECT and written.form is Form.NAME and self._may_change(written.names[0]):
             return None
-        return Shape(Kind.DATA, value.line, () if value.form is Form.SCALAR else value.names)
+        is_changed = written.form is Form.NAME and written.names[0] == "inject" and self._changes_inject
+        return None if is_changed else self._data(value, depth)
+
+    def _data(self, value: Expression, depth: int) -> Shape:
+        if value.form is Form.NULL:
+            return Shape(Kind.NULL, value.line)
+        if value.form is Form.SCALAR and value.names:
+            return Shape(Kind.TEXT, value.line, (value.names[0][:_MAX_NAMES],))
+        imported = (item.names for item in map(self.behind, value.items) if item.form is Form.IMPORTED)
+        return Shape(Kind.DATA, value.line, tuple(self._strings(value, depth)), tuple((a, b) for a, b in imported))
+
+    @cached_property
+    def _changes_inject(self) -> bool:
+        return bool(re.search(_CHANGES % b"inject", self._source))
+
+    def _strings(self, value: Expression, depth: int) -> Iterator[str]:
+        yield from value.names
+        for item in map(self.behind, value.items if depth <= _MAX_DEPTH else ()):
+            if item.form in (Form.SCALAR, Form.LIST):
+                yield from self._strings(item, depth + 1)
+
+    def _plugin(self, value: Expression, depth: int) -> Shape | None:
+        apply = self.behind(value.members.get("apply", value)) if value.form is Form.OBJECT else value
+        if apply.form in (Form.SCALAR, Form.NULL, Form.LIST):
+            return Shape(Kind.DATA, value.line)
+        inject, config = (self.shape(self._inherited(value, key), depth=depth + 1) for key in ("inject", "Config"))
+        if config and (config.kind is Kind.IMPORTED or b"~standard" in self._source):
+            config = None
+        provided = list(self._provided(value, depth))
+        services = tuple(name for each in provided if each.form is Form.SCALAR for name in each.names)
+        starts = tuple((each.names[0], each.names[1]) for each in provided if each.form is Form.IMPORTED)
+        return (
+            Shape(Kind.PLUGIN, value.line, services, starts, inject, config) if inject or config or provided else None
+        )
+
+    def _inherited(self, value: Expression, key: str) -> Expression:
+        for _ in range(_MAX_DEPTH):
+            if key in value.members or not value.base:
+                break
+            value = self.behind(Expression(Form.NAME, names=(value.base,)))
+        return value.members.get(key) or Expression(Form.UNKNOWN)
 
     def _may_change(self, name: str) -> bool:
         """It is named in more places than its declaration and its export."""
         return len(re.findall(rb"%s(?![\w$])" % re.escape(name.encode()), self._source)) > 2
 
-    def _services(self, plugin: Expression, depth: int) -> list[str]:
+    def _provided(self, plugin: Expression, depth: int) -> Iterator[Expression]:
+        """The names of the services that it always provides, and the imported plugins that it always starts."""
         if plugin.form is Form.OBJECT:
             plugin = self.behind(plugin.members.get("apply", plugin))
-        found: list[str] = []
         for given in plugin.provides if depth <= _MAX_DEPTH else ():
-            value = self.behind(given)
-            if value.form is not Form.SCALAR:
-                found += self._services(value, depth + 1)
+            value = self.behind(plugin.members.get("provide", given) if given.form is Form.NULL else given)
+            if value.form is Form.IMPORTED:
+                yield value
+            elif value.form is not Form.SCALAR:
+                yield from self._provided(value, depth + 1)
             elif given.base is None or self.is_service_class(plugin.base):
-                found += value.names
-        return found
+                yield value

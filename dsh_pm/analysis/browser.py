@@ -39,6 +39,22 @@ class Page:
             yield codes.CLIENT_FIELD(field=".".join(map(str, field)), package=package, at=package.file.place(field))
         elif is_for_web(package):
             yield from self._file_findings(package, mapping(exports).get("./client"))
+            if other := self._circle(package):
+                yield codes.CLIENT_CIRCLE(package=package, other=other, at=package.file.place((*FIELD, "external")))
+
+    def _externals(self, package: Package) -> list[Package]:
+        names = () if _invalid_field(package) else lookup(package.fields, FIELD).get("external", ())
+        found = (self._loaded.get(name.removesuffix("/client")) for name in names)
+        return [other for other in found if other and is_for_web(other)]
+
+    def _circle(self, package: Package) -> Package | None:
+        """A package that this one must come after in the page, and that must come after this one."""
+        before = self._externals(package)
+        for other in before:
+            if package in (more := self._externals(other)):
+                return other
+            before += [each for each in more if each not in before]
+        return None
 
     def _file_findings(self, package: Package, declared: Value) -> Iterator[Finding]:
         relative = declared.get("default") if isinstance(declared, dict) else declared
@@ -58,6 +74,7 @@ class Page:
         if not ids or (surface.module_syntax and not surface.unread):
             yield codes.CLIENT_NOT_BUNDLED(package=package, at=script.place(surface.module_syntax or 1))
             return
+        self._linker.compile([script])
         yield from self._linker.syntax_findings(script)
         if not (name in ids or None in ids or surface.unread):
             other, line = next(iter(ids.items()))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from dsh_pm.analysis import tree as nodes
-from dsh_pm.analysis.bindings import Bindings, Expression, Form, base_of, expression, is_constant_name
+from dsh_pm.analysis.bindings import Bindings, Expression, Form, base_of, expression, is_top_name
 from dsh_pm.analysis.surface import Import, Loading
 from dsh_pm.analysis.tree import Tree, always_runs, argument, call_of, key_of, part, parts, string_of
 
@@ -25,6 +25,7 @@ class Provision(NamedTuple):
     line: int
     base: str | None = None
     """For `super(ctx, name)`, the class that is extended."""
+    is_top_name: bool = False
 
 
 class Factory(NamedTuple):
@@ -69,24 +70,22 @@ def commonjs_globals(tree: Tree) -> Iterator[tuple[str, int]]:
 def provisions(tree: Tree) -> Iterator[Provision]:
     for word in tree.words(b"provide", _OPENS):
         if name := argument(call_of(word), 0):
-            yield Provision(expression(tree, name), tree.line(word))
+            yield Provision(expression(tree, name), tree.line(word), None, is_top_name(tree, name))
     for word in tree.words(b"super", rb"\s*\(\s*[\w$]+\s*,"):
         if name := argument(call_of(word), 1):
-            yield Provision(
-                expression(tree, name), tree.line(word), base_of(nodes.enclosing(word, nodes.CLASSES)) or ""
-            )
+            base = base_of(nodes.enclosing(word, nodes.CLASSES)) or ""
+            if not base.endswith("Error"):
+                yield Provision(expression(tree, name), tree.line(word), base, is_top_name(tree, name))
 
 
 def services(source: bytes, found: list[Provision], bindings: Bindings) -> Iterator[tuple[str | None, int]]:
     """Each service that the file may provide, and None for each whose name it does not spell out."""
-    for written, line, base in found:
+    for written, line, base, is_top in found:
         value = bindings.behind(written)
-        if base is not None and base.endswith("Error"):
-            continue
         is_named = value.form is Form.SCALAR and bool(value.names)
         if is_named:
             yield value.names[0], line
-        is_sure = is_named and (written.form is Form.SCALAR or is_constant_name(written.names[0]))
+        is_sure = is_named and (written.form is Form.SCALAR or is_top)
         if not is_sure and (base is None or base.endswith("Service") or bindings.is_service_class(base)):
             yield None, line
     for match in _STATIC_PROVIDE.finditer(source):

@@ -15,6 +15,7 @@ from dsh_pm.formats.syntax import text_of
 
 _NAME = re.compile(rb"""exports\s*(?:\.\s*([\w$\x80-\xff]+)\s*=|[\[,]\s*["']([^"'\n]*)["'])""")
 _REEXPORT = re.compile(rb"exports\s*=\s*require\s*\(|__export(?:Star)?\(\s*require|exports\s*(?:\[|,)\s*[\w$]")
+_BUNDLED = re.compile(rb"module\.exports\s*=\s*__toCommonJS\(([\w$]+)\)")
 _MENTION = re.compile(rb"exports(?![\w$])")
 
 
@@ -49,6 +50,10 @@ def _has_plain_start(value: Node | None) -> bool:
 
 def exported_value(source: bytes, statements: Statements) -> Shape | None:
     """`module.exports`, if only the top level touches it."""
+    bundled = _BUNDLED.search(source) if statements.export_lists else None
+    if bundled and (members := statements.export_lists.get(bundled[1].decode())):
+        plugin = members.get("default") or Expression(Form.OBJECT, 1, members=members)
+        return statements.bindings.shape(plugin) if members.keys() & {"default", "apply"} else None
     assignments = sorted(statements.commonjs_assignments, key=lambda each: each[1].line)
     is_marked = b'defineProperty(exports, "__esModule"' in source
     if len(_MENTION.findall(source)) > len(assignments) + is_marked or re.search(rb"this\s*[.,)]\s*apply", source):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from dsh_pm.analysis.link import Binding, Format, Linker, Lookup, Module
@@ -11,6 +12,8 @@ from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics.finding import Finding, Place
 
 _MAX_HOPS = 10
+_MAX_STARTS = 4
+_NO_FUNCTION = (Kind.DATA, Kind.TEXT, Kind.NULL)
 
 
 class Entry(NamedTuple):
@@ -37,21 +40,45 @@ def read(linker: Linker, file: File) -> Entry:
     if value is None:
         return Entry()
     module, shape = value
+    if shape.kind is Kind.NULL and linker.module(file).format is Format.MODULE:
+        return _of_namespace(linker, file)
     if shape.kind is Kind.IMPORTED:
         target = linker.target(module, shape.names[0])
         return _of_namespace(linker, target) if isinstance(target, File) else Entry()
-    if shape.kind is Kind.DATA:
+    if shape.kind in _NO_FUNCTION:
         kind = codes.DEFAULT_NOT_A_PLUGIN if linker.module(file).format is Format.MODULE else codes.ENTRY_NOT_A_PLUGIN
         return Entry(kind(importer=file, at=module.place(shape.line)))
-    inject = _behind(linker, module, shape.inject)
-    return Entry(None, inject.names(Kind.DATA) if inject else (), value.names(Kind.PLUGIN))
+    return _of_plugin(linker, file, value, *(_behind(linker, module, each) for each in (shape.inject, shape.config)))
 
 
 def _of_namespace(linker: Linker, file: File) -> Entry:
-    apply, inject = _exported(linker, file, "apply"), _exported(linker, file, "inject")
-    if linker.lookup(file, "apply") is Lookup.MISSING or (apply and apply.shape.kind is Kind.DATA):
+    apply, inject, config = (_exported(linker, file, name) for name in ("apply", "inject", "Config"))
+    if linker.lookup(file, "apply") is Lookup.MISSING or (apply and apply.shape.kind in _NO_FUNCTION):
         return Entry(codes.ENTRY_NOT_A_PLUGIN(importer=file, at=linker.module(file).place(1)))
-    return Entry(None, inject.names(Kind.DATA) if inject else (), apply.names(Kind.PLUGIN) if apply else ())
+    return _of_plugin(linker, file, apply, inject, config)
+
+
+def _of_plugin(linker: Linker, file: File, apply: _Value | None, inject: _Value | None, config: _Value | None) -> Entry:
+    if inject and inject.shape.kind is Kind.TEXT:
+        return Entry(codes.INJECT_NOT_A_LIST(importer=file, at=inject.module.place(inject.shape.line)))
+    if config and config.shape.kind is Kind.DATA and "~standard" not in config.shape.names:
+        return Entry(codes.CONFIG_NOT_A_SCHEMA(importer=file, at=config.module.place(config.shape.line)))
+    awaited = [*inject.names(Kind.DATA)] if inject else []
+    for item in _imported(linker, inject) if inject and inject.shape.kind is Kind.DATA else ():
+        awaited += [*item.names(Kind.TEXT), *item.names(Kind.DATA)]
+    return Entry(None, tuple(awaited), tuple(_provided(linker, apply)))
+
+
+def _imported(linker: Linker, value: _Value) -> Iterator[_Value]:
+    targets = ((linker.target(value.module, specifier), name) for specifier, name in value.shape.imported)
+    return filter(None, (_exported(linker, target, name) for target, name in targets))
+
+
+def _provided(linker: Linker, plugin: _Value | None, hops: int = 0) -> Iterator[tuple[str, Place]]:
+    if plugin and hops < _MAX_STARTS:
+        yield from plugin.names(Kind.PLUGIN)
+        for started in _imported(linker, plugin):
+            yield from _provided(linker, started, hops + 1)
 
 
 def _exported(linker: Linker, target: Target, name: str, hops: int = 0) -> _Value | None:

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.analysis import advice, node_check
-from dsh_pm.analysis.resolve import File, HostModule, Resolver, Target
+from dsh_pm.analysis.resolve import BuiltIn, File, HostModule, Resolver, Target
 from dsh_pm.analysis.store import Store
-from dsh_pm.analysis.surface import EMPTY, Import, Loading, Surface
+from dsh_pm.analysis.surface import EMPTY, Doubt, Import, Loading, Surface
 from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.profile.model import Profile
@@ -50,13 +50,17 @@ class Module:
         root = self.file.package.real_root if self.file.package else os.path.dirname(self.file.path)
         return os.path.relpath(self.file.path, root).replace(os.sep, "/")
 
+    @property
+    def language(self) -> str | None:
+        return _LANGUAGES.get(os.path.splitext(self.file.path)[1])
+
     def place(self, line: int | None = None) -> Place:
         path, package = Path(self.file.path), self.file.package
         return package.place(path, line) if package else Place(path, line)
 
 
 class Binding(NamedTuple):
-    module: Module | HostModule
+    module: Module | HostModule | BuiltIn
     name: str
 
 
@@ -70,6 +74,7 @@ class Linker:
         self._modules: dict[str, Module] = {}
         self._findings: dict[Module, list[Finding]] = {}
         self._targets: dict[Module, list[Target]] = {}
+        self._rejected: set[str] = set()
 
     def module(self, file: File) -> Module:
         if file.path not in self._modules:
@@ -117,6 +122,7 @@ class Linker:
         if fault := self._kind_fault(entry, entry, Import("", 0)):
             yield fault
             return
+        self.compile(graph)
         has_shim = any(module.surface.sets_globals for module in graph)
         for module in graph:
             if module not in self._findings:
@@ -126,19 +132,29 @@ class Linker:
                 for name, line in sorted(module.surface.commonjs_globals, key=lambda each: each[1])[:1]:
                     yield codes.MODULE_FORMAT(importer=module.file, name=name, file=module.name, at=module.place(line))
 
+    def compile(self, modules: list[Module]) -> None:
+        """Let Node look for the syntax errors that the grammar lets through."""
+        files = [
+            (module.file.path, module.format is Format.MODULE)
+            for module in modules
+            if module.language == "javascript" and self.store.digest(module.file.path)
+        ]
+        self._rejected |= node_check.rejected(self.store, files)
+
     def syntax_findings(self, module: Module) -> Iterator[Finding]:
         surface = module.surface
+        doubt = surface.doubt or (Doubt(1, False) if module.file.path in self._rejected else None)
         if module.format is Format.COMMONJS and surface.module_syntax and not surface.doubt:
             at = module.place(surface.module_syntax)
             yield codes.MODULE_IN_COMMONJS(importer=module.file, file=module.name, at=at)
-        elif surface.doubt and (fault := self._syntax_error(module, *surface.doubt)):
+        elif doubt and (fault := self._syntax_error(module, *doubt)):
             yield fault
         elif surface.unread:
             yield codes.UNREAD(importer=module.file, file=module.name, at=module.place(surface.unread))
 
     def _syntax_error(self, module: Module, line: int, is_certain: bool) -> Finding | None:
         file, verdict = module.file, None
-        if _LANGUAGES[os.path.splitext(file.path)[1]] == "javascript":
+        if module.language == "javascript":
             verdict = node_check.check(self.store.content(file.path), module.format is Format.MODULE)
         if verdict is None:
             kind = codes.SYNTAX_ERROR if is_certain else codes.POSSIBLE_SYNTAX_ERROR
@@ -146,6 +162,8 @@ class Linker:
         if verdict.line is None:
             return None
         at = module.place(verdict.line)
+        if not (module.surface.doubt or verdict.holds_for(self._host.surface.node_version)):
+            return codes.POSSIBLE_SYNTAX_ERROR(importer=file, file=module.name, at=at)
         return codes.CONFIRMED_SYNTAX_ERROR(importer=file, file=module.name, cause=verdict.cause, at=at)
 
     def _import_findings(self, module: Module) -> Iterator[Finding]:
@@ -205,9 +223,8 @@ class Linker:
 
     def lookup(self, target: Target, name: str, seen: set[Binding] | None = None, depth: int = 0) -> Binding | Lookup:
         """Where an exported name is declared, by the language's rules for re-exports."""
-        if isinstance(target, HostModule):
-            names = self._host.surface.export_names(target.specifier)
-            return Lookup.UNKNOWN if names is None else Binding(target, name) if name in names else Lookup.MISSING
+        if isinstance(target, (HostModule, BuiltIn)):
+            return self._lookup_in_host(target, name)
         if not isinstance(target, File) or depth > _MAX_REEXPORTS:
             return Lookup.UNKNOWN
         module = self.module(target)
@@ -225,6 +242,14 @@ class Linker:
         stars = () if name == "default" else surface.stars
         results = {self.lookup(self.target(module, star), name, seen, depth + 1) for star in stars}
         return _of_stars(results | {Lookup.UNKNOWN} if surface.unread else results)
+
+    def _lookup_in_host(self, target: HostModule | BuiltIn, name: str) -> Binding | Lookup:
+        if (names := self._host.surface.export_names(target.specifier)) is None:
+            return Lookup.UNKNOWN
+        if name in names:
+            return Binding(target, name)
+        is_newer = isinstance(target, BuiltIn) and node_check.has_built_in(target.specifier, name)
+        return Lookup.UNKNOWN if is_newer else Lookup.MISSING
 
 
 def _lookup_in_script(module: Module, name: str) -> Binding | Lookup:

@@ -1,20 +1,70 @@
-"""A second opinion on a syntax error, since the grammar can lag behind V8. `node --check` runs none of the code."""
+"""What only Node can tell: the grammar both lags behind V8 and accepts more. None of a plugin's code is run."""
 
 from __future__ import annotations
 
+import json
 import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
-from dsh_pm.analysis.store import digest
+from dsh_pm.analysis.store import Store, digest
 from dsh_pm.system import cache, context, process
 
 _OLDEST_NODE = 20
+_QUIET = {"NODE_OPTIONS": "", "NO_COLOR": "1"}
+_NEW_SYNTAX = ("Unexpected token", "Unexpected identifier", "Invalid regular expression")
+"""How a Node rejects what a later one accepts."""
 
 
 class Verdict(NamedTuple):
     line: int | None
     """None if the file parses."""
     cause: str
+    major: int = 0
+
+    def holds_for(self, node_version: str | None) -> bool:
+        """Whether the Node that runs DSH rejects the file too."""
+        is_as_new = node_version is not None and self.major >= int(node_version.partition(".")[0])
+        return is_as_new or not self.cause.startswith(_NEW_SYNTAX)
+
+
+def rejected(store: Store, files: Sequence[tuple[str, bool]]) -> set[str]:
+    """Of the paths, each with whether it is an ES module, those that V8 does not compile. One start serves them all."""
+    if not files or not (node := context.which("node")):
+        return set()
+    key = " ".join([cache.identity([node]), *(f"{store.digest(path)}{is_module:d}" for path, is_module in files)])
+    with suppress(OSError, ValueError):
+        return {files[index][0] for index in cache.remembered("syntax", key, lambda: _compile(node, store, files))}
+    return set()
+
+
+def _compile(node: str, store: Store, files: Sequence[tuple[str, bool]]) -> list[int]:
+    folder = cache.scratch("syntax")
+    try:
+        listed = [(store.on_disk(path, folder / str(index)), flag) for index, (path, flag) in enumerate(files)]
+        (folder / "files.json").write_text(json.dumps(listed))
+        script = Path(__file__).with_name("parse_files.mjs")
+        command = [node, "--experimental-vm-modules", "--no-warnings", str(script), str(folder / "files.json")]
+        return list(json.loads(process.run(command, env=_QUIET, timeout=60).stdout))
+    finally:
+        cache.discard(folder)
+
+
+def has_built_in(specifier: str, name: str | None) -> bool:
+    """Whether the Node on PATH has it. A DSH from npm runs on that one, which may be newer than the recorded one."""
+    if not (node := context.which("node")):
+        return False
+    script = "const [, from, name] = process.argv; import(from).then((it) => process.exit(!name || name in it ? 0 : 1))"
+
+    def ask() -> bool:
+        return process.run([node, "-e", script, specifier, name or ""], env=_QUIET, timeout=60).status == 0
+
+    is_plain = re.fullmatch(r"node:[\w/]+ [\w$]*", question := f"{specifier} {name or ''}")
+    with suppress(OSError):
+        return bool(is_plain) and cache.remembered("syntax", f"{cache.identity([node])} {question}", ask)
+    return False
 
 
 def check(source: bytes, is_module: bool) -> Verdict | None:
@@ -31,7 +81,7 @@ def _ask(node: str, source: bytes, is_module: bool) -> Verdict | None:
     try:
         file = folder / ("checked.mjs" if is_module else "checked.cjs")
         file.write_bytes(source)
-        outcome = process.run([node, "--check", str(file)], env={"NODE_OPTIONS": "", "NO_COLOR": "1"}, timeout=60)
+        outcome = process.run([node, "--check", str(file)], env=_QUIET, timeout=60)
     except OSError:
         return None
     finally:
@@ -41,5 +91,5 @@ def _ask(node: str, source: bytes, is_module: bool) -> Verdict | None:
     line = re.search(r"(?m)checked\.[mc]js:(\d+)\s*$", outcome.stderr)
     cause = re.findall(r"(?m)^SyntaxError: (.{1,200})", outcome.stderr)
     version = re.search(r"Node\.js v(\d+)\S*\s*\Z", outcome.stderr)
-    is_trusted = version and int(version[1]) >= _OLDEST_NODE
-    return Verdict(int(line[1]), cause[-1].strip()) if line and cause and is_trusted else None
+    major = int(version[1]) if version else 0
+    return Verdict(int(line[1]), cause[-1].strip(), major) if line and cause and major >= _OLDEST_NODE else None

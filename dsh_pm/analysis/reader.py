@@ -17,7 +17,11 @@ _SETS_GLOBALS = re.compile(
     rb"""global(?:This)?\s*(?:\.|\[\s*["']|,\s*["']|,\s*\{[^}]{0,200}?)(?:require|module|exports|__dirname|__filename)\b"""
 )
 _NAME_LIST = re.compile(rb"(?:export|import)\s*\{[\w$\s,]*\}")
-_KEYWORD = re.compile(rb"(?<![\w$])(null|true|false|this|super|void|typeof|new|delete|function|class)(?![\w$])")
+_KEYWORD = re.compile(
+    rb"(?<![\w$])(null|true|false|this|super|void|typeof|new|delete|function|class|break|case|catch|const|continue"
+    rb"|debugger|do|else|enum|extends|finally|for|if|in|instanceof|return|switch|throw|try|var|while|with"
+    rb"|(?:import|export)(?!\s*\{))(?![\w$])"
+)
 
 
 def read(language: str, source: bytes) -> Surface:
@@ -131,7 +135,10 @@ class _Reading:
         return Surface(
             imports=tuple(sorted(imports, key=lambda each: each.line)),
             lazy_imports=tuple(sorted(set(calls.lazy_imports(source)) - {each.specifier for each in imports})),
-            exports={name: bindings.shape(value, name == "default") for name, value in statements.exports.items()},
+            exports={
+                name: None if name == "Config" and b"~standard" in source else bindings.shape(value, name == "default")
+                for name, value in statements.exports.items()
+            },
             reexports={**passed_on, **statements.reexports},
             stars=tuple(statements.stars),
             commonjs_names=None if names is None else tuple(sorted(names.union(filter(None, self._literal_names)))),

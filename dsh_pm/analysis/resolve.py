@@ -9,15 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_pm.analysis import advice
+from dsh_pm.analysis import advice, node_check
 from dsh_pm.analysis.store import Store
 from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.formats.values import Value, mapping
+from dsh_pm.formats.values import LimitError, Value, mapping
 from dsh_pm.profile import modules
 from dsh_pm.profile.files import JsonFile
+from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
+
+_SCHEME = re.compile(r"[a-zA-Z][\w+.-]*:")
 
 
 class File(NamedTuple):
@@ -33,13 +36,18 @@ class HostModule(NamedTuple):
     specifier: str
 
 
+class BuiltIn(NamedTuple):
+    specifier: str
+    """With the prefix `node:`."""
+
+
 class Opaque(NamedTuple):
     """A module that is there, and whose content is not read."""
 
     is_plugin_code: bool = False
 
 
-Target = File | HostModule | Opaque | Finding
+Target = File | HostModule | BuiltIn | Opaque | Finding
 
 
 class Scope(NamedTuple):
@@ -89,15 +97,21 @@ class Resolver:
         return File(os.path.realpath(path) if os.path.islink(path) else path, package)
 
     def in_package(self, package: Package, subpath: str, is_require: bool = False) -> Target:
-        if package.name in self._unbuilt or package.file.error:
+        if package.name in self._unbuilt or isinstance(package.file.error, LimitError):
             return Opaque(is_plugin_code=True)
+        if package.file.error:
+            return codes.MANIFEST_UNREADABLE(name=package.name, cause=package.file.error)
         root = str(package.real_root)
         self._scopes.setdefault(root, Scope(root, package.fields))
         return self._in_scope(Scope(root, package.fields), package, subpath, is_require)
 
     def in_host(self, specifier: str, name: str, subpath: str, is_require: bool = False) -> Target:
-        """The host's table lists what `import` finds. `require` also tries extensions."""
-        if subpath == "." or is_require or self._host.surface.resolves(specifier) is not False:
+        """The host's table lists what `import` finds. `require` may find more in a library."""
+        if (
+            subpath == "."
+            or (is_require and not name.startswith("@deepseek-ai/dsh"))
+            or self._host.surface.resolves(specifier) is not False
+        ):
             return HostModule(specifier)
         missing = codes.NOT_EXPORTED_BY_HOST(name=name, subpath=subpath, host=self._host)
         return advice.with_last_host(missing, lambda surface: surface.resolves(specifier))
@@ -112,25 +126,29 @@ class Resolver:
             if not target or target.startswith("#"):
                 return codes.NOT_MAPPED(importer=importer, module=specifier)
             return self.resolve(target, importer._replace(path=os.path.join(scope.folder, "package.json")), is_require)
-        if specifier.startswith(("node:", "bun:")):
-            return (
-                Opaque()
-                if self._is_built_in(specifier)
-                else codes.NO_SUCH_BUILT_IN(importer=importer, module=specifier)
-            )
-        if not (found := modules.split(specifier)) or specifier.startswith("_"):
-            return Opaque()
+        if unnamed := self.without_package(specifier, importer):
+            return unnamed
+        found = _split(specifier)
         scope = self.scope(folder)
         if importer.package and scope.fields.get("name") == found[0] and scope.fields.get("exports") is not None:
             return self._in_scope(scope, importer.package, found[1], is_require)
         return self._bare(specifier, *found, importer, is_require)
 
-    def _is_built_in(self, specifier: str) -> bool:
-        name = specifier.removeprefix("node:")
-        if name in modules.BUILT_IN or name == specifier:
-            return name != specifier
-        known = self._host.surface.node_builtins
-        return known is None or name in known or specifier in known
+    def without_package(self, specifier: str, importer: File | str) -> Target | None:
+        """None if the specifier is neither a built-in module nor an address."""
+        name, known = specifier.removeprefix("node:"), self._host.surface.node_builtins
+        if name in modules.BUILT_IN or name in (known or ()) or specifier in (known or ()):
+            return BuiltIn(f"node:{name}")
+        if specifier.startswith("data:"):
+            return Opaque()
+        if name != specifier or name.partition("/")[0] in modules.BUILT_IN:
+            if known is None or node_check.has_built_in(f"node:{name}", None):
+                return Opaque()
+            # `string_decoder/` asks for the npm package of that name.
+            return codes.NO_SUCH_BUILT_IN(importer=importer, module=specifier) if name != specifier else None
+        if known is None and name.startswith("_"):
+            return Opaque()
+        return codes.NO_SUCH_BUILT_IN(importer=importer, module=specifier) if _SCHEME.match(specifier) else None
 
     def _relative(self, specifier: str, folder: str, importer: File, is_require: bool) -> Target:
         path = os.path.join(folder, specifier) if is_require else url_path(specifier, folder)
@@ -183,9 +201,9 @@ class Resolver:
                 return self._from_profile(specifier, name, subpath, importer, is_require)
             if self._is_shared_peer(folder, name, importer):
                 return self.in_host(specifier, name, subpath, is_require)
-            if found := self._profile.packages.at(Path(node_modules), name, is_staged):
+            if "\0" not in name and (found := self._profile.packages.at(Path(node_modules), name, is_staged)):
                 return self.in_package(found, subpath, is_require)
-            if is_require and (loose := self._search(os.path.join(node_modules, specifier), None)):
+            if loose := self._loose(node_modules, specifier, subpath, is_require):
                 return loose
             if node_modules in self._stages:
                 break
@@ -194,6 +212,13 @@ class Resolver:
         if importer.package:
             return codes.LINK_LACKS_PACKAGE(importer=importer, module=specifier, folder=importer.package.real_root)
         return codes.OUTSIDE_PROFILE(importer=importer, module=specifier, folder=self._profile.layout.folder)
+
+    def _loose(self, node_modules: str, specifier: str, subpath: str, is_require: bool) -> File | None:
+        """A package needs no package.json."""
+        path = os.path.join(node_modules, specifier)
+        if is_require:
+            return self._search(path, None)
+        return self._main(path, None) if subpath == "." else self.file(path, None)
 
     def _is_shared_peer(self, folder: str, name: str, importer: File) -> bool:
         if not (importer.package and self._profile.packages.is_linked(importer.package)):
@@ -209,11 +234,15 @@ class Resolver:
     def _from_profile(self, specifier: str, name: str, subpath: str, importer: File, is_require: bool) -> Target:
         if found := self.from_profile(specifier, name, subpath, is_require):
             return found
+        if loose := self._loose(self._node_modules, specifier, subpath, is_require):
+            return loose
         missing = codes.MODULE_MISSING(importer=importer, module=specifier, host=self._host)
         return advice.with_last_host(missing, lambda surface: surface.has_package(name))
 
     def from_profile(self, specifier: str, name: str, subpath: str, is_require: bool = False) -> Target | None:
         packages = self._profile.packages
+        if not is_package_name(name):
+            return None
         if packages.is_pending(name):
             return Opaque(is_plugin_code=True)
         package = packages.get(name)
@@ -232,6 +261,12 @@ def url_path(specifier: str, folder: str) -> str:
     if "%" in path:
         path = str(modules.to_path(f"file:{path}", Path(folder)))
     return os.path.join(folder, path)
+
+
+def _split(specifier: str) -> tuple[str, str]:
+    """Node takes any name for that of a package, even one that npm would refuse."""
+    parts, count = specifier.split("/"), 2 if specifier.startswith("@") else 1
+    return "/".join(parts[:count]), "/".join([".", *parts[count:]])
 
 
 def _conditions(is_require: bool) -> tuple[str, ...]:

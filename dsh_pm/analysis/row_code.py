@@ -11,7 +11,7 @@ from typing import NamedTuple
 from dsh_pm.analysis import advice, entry
 from dsh_pm.analysis.entry import Entry
 from dsh_pm.analysis.link import Linker
-from dsh_pm.analysis.resolve import File, HostModule, Opaque, Target
+from dsh_pm.analysis.resolve import BuiltIn, File, HostModule, Opaque, Target
 from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.profile import modules
@@ -86,8 +86,11 @@ class Code:
         module, bundle = str(row.module), row.origin.layer.package
         if modules.is_path(module):
             return self._file(row, module, base or self._base(row))
-        if ":" in module or module in modules.BUILT_IN or not module:
-            return Opaque(is_plugin_code=module == "cordis:include")
+        if module.startswith(("cordis:", "data:")) or not module:
+            return _of_loader(module)
+        if other := resolver.without_package(module, module):
+            is_built_in = isinstance(other, BuiltIn)
+            return codes.ENTRY_NOT_A_PLUGIN(importer=module) if is_built_in else codes.ROW_IS_ADDRESS(module=module)
         name, subpath = modules.split(module) or (module, ".")
         if (package := profile.packages.get(name)) and package.file.error:
             return codes.MANIFEST_UNREADABLE(name=name, cause=package.file.error, at=package.file.place())
@@ -115,6 +118,13 @@ class Code:
         file = Path(layer.file.path)
         is_staged = layer.package and layer.package.is_staged
         return (layer.package.root / file.relative_to(layer.name) if layer.package and is_staged else file).parent
+
+
+def _of_loader(module: str) -> Target:
+    """The loader's own modules. A later DSH, or a plugin, may add to them."""
+    if module.startswith("cordis:") and module not in ("cordis:include", "cordis:group"):
+        return codes.ROW_BUILT_IN_UNKNOWN(module=module)
+    return Opaque(is_plugin_code=module == "cordis:include")
 
 
 @lru_cache(maxsize=4)

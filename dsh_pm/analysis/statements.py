@@ -9,7 +9,7 @@ from tree_sitter import Node
 from dsh_pm.analysis import tree as nodes
 from dsh_pm.analysis.bindings import Bindings, Expression, Form, expression
 from dsh_pm.analysis.surface import NAMESPACE, Import
-from dsh_pm.analysis.tree import Tree, name_of, part, parts, string_of
+from dsh_pm.analysis.tree import Tree, argument, key_of, name_of, part, parts, string_of
 from dsh_pm.formats.syntax import text_of
 
 _NAMED = {*nodes.FUNCTIONS, *nodes.CLASSES, "enum_declaration", "internal_module"}
@@ -24,6 +24,7 @@ def _is_type_only(node: Node) -> bool:
 
 class Statements:
     def __init__(self, source: bytes) -> None:
+        self._source = source
         self.bindings = Bindings(source)
         self.imports: list[Import] = []
         self.exports: dict[str, Expression] = {}
@@ -33,6 +34,7 @@ class Statements:
         self.module_lines: list[int] = []
         self.commonjs_assignments: list[tuple[str | None, Expression]] = []
         """Each `module.exports = value` or `exports.member = value`."""
+        self.export_lists: dict[str, dict[str, Expression]] = {}
         self.repeats: list[int] = []
         """The lines that declare or export a name for the second time."""
         self.listed: list[tuple[str, int]] = []
@@ -82,7 +84,7 @@ class Statements:
             is_plain = pattern is not None and pattern.type == "identifier"
             for name in nodes.declared_names(pattern):
                 bound = Expression(Form.UNKNOWN)
-                if is_plain and node.children[0].type != "let":
+                if is_plain and (node.children[0].type != "let" or self._is_set_once(name)):
                     bound = value
                 elif not is_plain and value.form is Form.IMPORTED:
                     bound = Expression(Form.IMPORTED, names=(value.names[0], name))
@@ -90,7 +92,24 @@ class Statements:
                 found.append(name)
         return found
 
+    def _is_set_once(self, name: str) -> bool:
+        """A search of the whole file is worth it only for the names that DSH reads."""
+        return name in ("inject", "apply") and len(re.findall(rb"%s\s*=(?![=>])" % name.encode(), self._source)) == 1
+
+    def _compiled(self, tree: Tree, call: Node) -> None:
+        """How esbuild and Babel write a static field, and how esbuild lists the exports of CommonJS."""
+        callee, (holder, key) = text_of(part(call, "function")), (argument(call, index) for index in (0, 1))
+        if callee in ("__publicField", "_defineProperty") and (member := string_of(key)):
+            self.bindings.assign(text_of(holder), member, expression(tree, argument(call, 2)))
+        elif callee == "__export" and key and key.type == "object":
+            getters = {key_of(each): part(part(each, "value"), "body") for each in parts(key)[:_MAX_NAMES]}
+            self.export_lists[text_of(holder)] = {
+                name: expression(tree, getters[name]) for name in ("apply", "inject", "default") if name in getters
+            }
+
     def _assignment(self, tree: Tree, node: Node) -> None:
+        if node.type == "call_expression" and tree.piece.source.startswith(b"_", node.start_byte):
+            self._compiled(tree, node)
         left = part(node, "left")
         if node.type != "assignment_expression" or left is None or left.end_byte - left.start_byte > 200:
             return

@@ -14,7 +14,7 @@ from dsh_pm.language import _
 from dsh_pm.lazy import hashlib
 from dsh_pm.system import cache, progress
 
-_FORMAT = 2
+_FORMAT = 3
 _MAX_BYTES = 48 << 20
 _SLOW_BYTES = 300_000
 _SETTLED_AFTER_NS = 50_000_000
@@ -25,7 +25,8 @@ class Store:
     def __init__(self, folder: Path, planned: Mapping[Path, bytes | None]) -> None:
         self._key = f"{_FORMAT} {folder}"
         self._planned = {os.path.realpath(path): data for path, data in planned.items()}
-        self._index: dict[str, tuple[list[int], Stored]] | None = None
+        self._index: dict[str, tuple[list[int], Stored, str]] | None = None
+        self._digests: dict[str, str] = {}
         self._is_changed = False
 
     def is_file(self, path: str) -> bool:
@@ -33,6 +34,17 @@ class Store:
 
     def content(self, path: str) -> bytes:
         return self._planned.get(path) or b"" if path in self._planned else Path(path).read_bytes()
+
+    def digest(self, path: str) -> str:
+        """Of a file whose surface was asked for. Empty if it could not be read."""
+        return self._digests.get(path, "")
+
+    def on_disk(self, path: str, spare: Path) -> str:
+        """Where another program finds the content. That of a planned file is written to `spare`."""
+        if path not in self._planned:
+            return path
+        spare.write_bytes(self.content(path))
+        return str(spare)
 
     def surface(self, path: str, language: str) -> Surface:
         try:
@@ -57,15 +69,17 @@ class Store:
         status = os.stat(path)
         stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
         if (known := self._index.get(path)) and known[0] == stamp:
+            self._digests[path] = known[2]
             return known[1]
         is_settled = time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _SETTLED_AFTER_NS
         found = UNREAD if status.st_size > _MAX_BYTES else self._by_content(path, language)
         if is_settled:
-            self._index[path], self._is_changed = (stamp, found), True
+            self._index[path], self._is_changed = (stamp, found, self.digest(path)), True
         return found
 
     def _by_content(self, path: str, language: str) -> Stored:
         source = self.content(path)
+        self._digests[path] = digest(source)
 
         def read() -> Surface:
             if len(source) < _SLOW_BYTES:
@@ -73,7 +87,7 @@ class Store:
             with progress.step(_("Reading {file}").format(file=path.rpartition(f"node_modules{os.sep}")[2])):
                 return reader.read(language, source)
 
-        return cache.remembered("code", f"{_FORMAT} {language} {digest(source)}", read)
+        return cache.remembered("code", f"{_FORMAT} {language} {self._digests[path]}", read)
 
 
 def digest(source: bytes) -> str:

@@ -34,6 +34,8 @@ class Kind(StrEnum):
     PLUGIN = "plugin"
     """A function, a class, or an object with `apply`."""
     DATA = "data"
+    TEXT = "text"
+    NULL = "null"
     IMPORTED = "imported"
 
 
@@ -44,7 +46,10 @@ class Shape(NamedTuple):
     line: int
     names: tuple[str, ...] = ()
     """Of a plugin, the services that it always provides; of data, its strings or keys; else a specifier and a name."""
+    imported: tuple[tuple[str, str], ...] = ()
+    """The plugins that a plugin always starts, or the items of a list, that are imported: a specifier and a name."""
     inject: Shape | None = None
+    config: Shape | None = None
 
 
 class Doubt(NamedTuple):
@@ -95,7 +100,7 @@ class Surface(NamedTuple):
 
 
 def _shape(fields: Stored | None) -> Shape | None:
-    return Shape(Kind(fields[0]), fields[1], tuple(fields[2]), _shape(fields[3])) if fields else None
+    return Shape(Kind(fields[0]), fields[1], tuple(fields[2]), fields[3], *map(_shape, fields[4:])) if fields else None
 
 
 EMPTY = Surface((), (), {}, {}, (), (), None, None, (), False, (), (), (), None, None)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 from tree_sitter import Node
 
@@ -36,6 +37,10 @@ class Tree:
     def __init__(self, language: str, piece: Piece) -> None:
         self.piece = piece
         self.root = syntax.parse(language, piece.source)
+
+    @cached_property
+    def is_partial(self) -> bool:
+        return self.piece.number > 0 or MARKER in self.piece.source
 
     def line(self, node: Node) -> int:
         return self.piece.first_line + node.start_point[0]
@@ -133,6 +138,24 @@ def enclosing(node: Node, types: frozenset[str]) -> Node | None:
     while above and above.type not in types:
         above = above.parent
     return above
+
+
+def inner_names(node: Node) -> Iterator[str]:
+    """The names that the functions and blocks around a node declare, without those of the top level."""
+    above = node.parent
+    while above and above.parent:
+        yield from declared_names(part(above, "parameter") or part(above, "parameters"))
+        yield from declared_names(part(above, "left") if above.type == "for_in_statement" else None)
+        yield from _declared_by(part(above, "initializer"))
+        if above.type in ("statement_block", "switch_case", "switch_default"):
+            yield from (name for statement in parts(above) for name in _declared_by(statement))
+        above = above.parent
+
+
+def _declared_by(statement: Node | None) -> Iterator[str]:
+    is_declaration = statement and statement.type in DECLARATIONS
+    for each in parts(statement) if is_declaration else [statement]:
+        yield from declared_names(part(each, "name"))
 
 
 def declared_names(pattern: Node | None) -> Iterator[str]:

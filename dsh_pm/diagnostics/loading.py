@@ -19,6 +19,12 @@ ROW_DEPENDENCY_MISSING = ROW_PACKAGE_MISSING.variant(ROW_PACKAGE_MISSING.message
 ROW_PACKAGE_OUT_OF_REACH = MODULE_MISSING.variant(
     "{name} is installed only for {bundle}, and {host} looks for it from the profile", "Run 'dshpm add {name}'."
 )
+ROW_IS_ADDRESS = MODULE_MISSING.variant(
+    "{module} is neither the name of a package nor a path", "Install it with 'dshpm add', and use its package name."
+)
+ROW_BUILT_IN_UNKNOWN = MODULE_MISSING.variant(
+    "{module} is neither cordis:group nor cordis:include", "Check the name, or run 'dshpm doctor --boot'.", WARNING
+)
 MANIFEST_UNREADABLE = MODULE_MISSING.variant("the package.json of {name} cannot be read: {cause}", "Reinstall it.")
 NOT_EXPORTED = MODULE_MISSING.variant(
     "{package} does not export '{subpath}'", "Fix the name, or use a version that exports it."
@@ -108,6 +114,14 @@ DEFAULT_NOT_A_PLUGIN = general.NOT_A_PLUGIN.variant(
     ENTRY_NOT_A_PLUGIN.hint,
 )
 
+CONFIG_NOT_A_SCHEMA = general.NOT_A_PLUGIN.variant(
+    "the 'Config' of {importer} is plain data, and DSH needs a schema there",
+    "It must be made with @deepseek-ai/schemastery. Tell the plugin's author.",
+)
+INJECT_NOT_A_LIST = general.NOT_A_PLUGIN.variant(
+    "the 'inject' of {importer} is not a list of services", "Write it as ['name'], or tell the plugin's author."
+)
+
 SERVICE_MISSING = Diagnostic(
     "service-missing",
     ERROR,
@@ -162,6 +176,10 @@ CLIENT_NOT_BUNDLED = CLIENT_INVALID.variant(
 )
 CLIENT_WRONG_ID = CLIENT_INVALID.variant(
     "the browser part of {package} registers as '{id}', and the page waits for '{name}'", CLIENT_INVALID.hint
+)
+CLIENT_CIRCLE = CLIENT_INVALID.variant(
+    "the browser parts of {package} and {other} need each other, by their dsh.client.external",
+    "Disable one of them, or tell their authors.",
 )
 CLIENT_IGNORED = CLIENT_INVALID.variant(
     '{host} may ignore the browser part of {package}, since its "exports" lack "./package.json"',

@@ -15,6 +15,11 @@ DUPLICATE_ROW = DUPLICATE_ID.variant(_TWICE, "Run 'dshpm doctor --fix'.")
 DUPLICATE_ID_OF_PLUGIN = DUPLICATE_ID.variant(
     _TWICE, "Only one of the two can be on: remove or disable the other plugin, or tell the authors."
 )
+EMPTY_IDS = DUPLICATE_ID.variant(
+    "the rows of {first} and {subject} have the same empty id; {host} silently drops the first",
+    "Give each row an id of its own, or tell the authors.",
+    WARNING,
+)
 ROW_WITHOUT_NAME = Diagnostic(
     "row-without-name",
     ERROR,

@@ -37,8 +37,19 @@ async function readAll(ctx) {
   }
   const bundles = own.filter(({ manifest }) => manifest.dsh?.bundle?.patch).map((found) => [found.name, patchesOf(found)]);
   const clients = own.filter(({ manifest }) => manifest.dsh?.client).map(({ name }) => name);
+  for (const name of builtinModules) await readBuiltIn(name.replace(/^(node:)?/, "node:"), answer);
   const node = { version: process.versions.node, builtins: builtinModules };
   return { ...answer, bundles: Object.fromEntries(bundles), clients, node };
+}
+
+async function readBuiltIn(specifier, answer) {
+  // Private modules, those that change how the process handles errors, and those that differ by system.
+  if (/^node:(_|(domain|repl|constants|process)$)/.test(specifier)) return;
+  try {
+    answer.exports[specifier] = Object.keys(await import(specifier));
+  } catch {
+    // This build of Node lacks it, so its names stay unknown.
+  }
 }
 
 function patchesOf({ folder, manifest }) {

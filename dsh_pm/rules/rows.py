@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import combinations
 
 from dsh_pm.diagnostics import rows as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.formats.values import KeyPath, Value, lookup
+from dsh_pm.formats.values import KeyPath, Value, js_string, lookup
 from dsh_pm.language import _
 from dsh_pm.presets import model as presets
 from dsh_pm.profile.compose import Row, Tier
@@ -40,6 +41,19 @@ def duplicate_ids(profile: Profile) -> Iterator[Finding]:
                 later=_inserter(row),
                 first=_inserter(first),
                 outcome=outcome,
+            )
+
+
+def empty_ids(profile: Profile) -> Iterator[Finding]:
+    """No override can reach an id such as '', but a host that keeps the last row of each id compares it too."""
+    if profile.host.abilities.dies_on_duplicate_id:
+        return
+    rows = [row for row in profile.tree.rows if row.id is None and row.fields.get("id") is not None]
+    for row, later in combinations(rows, 2):
+        if js_string(row.fields["id"]) == js_string(later.fields["id"]):
+            at, see, plugin = later.origin.place(), row.origin.place(), owner(profile, later)
+            yield codes.EMPTY_IDS(
+                at=at, see=see, plugin=plugin, subject=later.label, first=row.label, host=profile.host
             )
 
 
@@ -87,4 +101,4 @@ def shared_ports(profile: Profile) -> Iterator[Finding]:
             )
 
 
-RULES = (duplicate_ids, nameless_rows, repeated_modules, shared_ports)
+RULES = (duplicate_ids, empty_ids, nameless_rows, repeated_modules, shared_ports)

@@ -7,15 +7,15 @@ from support.plugins import write
 from support.profiles import check
 from support.world import MID, NEW, OLD
 
-# The first needs a real host to import its schema, and is in test_config_schemas.py.
-NOT_YET = ("config-plugin-wrong-type", "empty-ids")
+NEEDS_A_HOST = "config-plugin-wrong-type"
+"""Only a real host can import a plugin's schema, so test_config_schemas.py runs this case, on all three."""
 
 
 @pytest.mark.parametrize("version", [OLD, MID, NEW])
 def test_every_recorded_verdict_is_foreseen(version, shared_data, tmp_path):
     cases = json.loads((shared_data / "code-cases.json").read_bytes())
     wrong = {}
-    for case in (case for case in cases if not case["name"].startswith(NOT_YET)):
+    for case in (case for case in cases if case["name"] != NEEDS_A_HOST):
         found = check(write(tmp_path / case["name"], case["files"]), version)
         severities = {finding.severity for finding in found}
         is_right = {

@@ -39,7 +39,18 @@ FINE = {
         "import { a, c, d } from './b.js'", {"b.js": "export const { a, b: [c = 1] = [], ...d } = {}"}
     ),
     "string names": importing("import { 'a b' as x } from './b.js'", {"b.js": "const x = 1; export { x as 'a b' }"}),
-    "keywords as names": importing("import { null as a } from './b.js'", {"b.js": "let b; export { b as null }"}),
+    "keywords as names": importing(
+        "import { null as a, catch as c } from './b.js'",
+        {"b.js": "let b; export { b as null, b as catch, b as import }"},
+    ),
+    "a dependency without package.json": importing("import 'fish'", {"node_modules/fish/index.js": ""}),
+    "a package that is named like a built-in": plugin(
+        "require('punycode/'); exports.apply = () => {}", dependency({"index.js": ""}, "punycode"), **CJS
+    ),
+    "names of built-in modules": importing("import fs, { promises } from 'fs'\nimport { mock } from 'node:test'"),
+    "a data address": importing("import a from 'data:text/javascript,export default 1'"),
+    "a null default": importing("export default null"),
+    "loose commonjs": plugin("with (Math) var package = 0755\nexports.apply = () => {}", **CJS),
     "query and escapes": importing("import './a%20b.js?v=1'", {"a b.js": ""}),
     "a cycle of stars": importing(
         "import { c } from './a.js'", {"a.js": "export * from './b.js'", "b.js": "export * from './a.js'; export let c"}
@@ -95,8 +106,13 @@ FAULTY = {
         "awaited": importing("const b = await import('./b.js')"),
         "own require": importing(f"{_OWN_REQUIRE}const {{ version }} = require('../nowhere.json')"),
         "no such built-in": importing("import 'node:otter'"),
+        "no such part of a built-in": importing("import 'fs/otter'"),
+        "a bundler's alias": importing("import '@/b.js'", {"b.js": ""}),
+        "another runtime's scheme": importing("import 'npm:fish'"),
+        "a broken package.json": importing("import 'fish'", dependency({"package.json": "{,", "index.js": ""})),
     },
     "export-missing": {
+        "of a built-in": importing("import { exists } from 'fs/promises'"),
         "default": importing("import b from './b.js'", {"b.js": "export let b"}),
         "default through a star": importing(
             "import b from './a.js'", {"a.js": "export * from './b.js'", "b.js": "export default 1"}
@@ -111,6 +127,9 @@ FAULTY = {
         "a name from json": importing("import { a } from './a.json' with { type: 'json' }", {"a.json": '{"a": 1}'}),
     },
     "syntax-error": {
+        "an octal escape": importing("import './b.js'", {"b.js": "const reset = '\\033[0m'"}),
+        "declared twice in a function": importing("function f() { let a; let a }"),
+        "a bad regular expression": plugin("/(/\nexports.apply = () => {}", **CJS),
         "in a second file": importing("import './b.js'", {"b.js": "let a = (1"}),
         "types in javascript": importing("const a: number = 1"),
         "jsx": importing("const a = () => <b>x</b>"),
@@ -135,6 +154,8 @@ FAULTY = {
     },
     "not-a-plugin": {
         "the default wins over apply": importing("export default { name: 'otter' }"),
+        "apply is null": plugin("export const apply = null"),
+        "the default's apply is data": plugin("export default { apply: 'otter' }"),
         "apply is data": plugin("export const apply = 1"),
         "empty commonjs": plugin("exports.depth = 3", **CJS),
         "a commonjs object": plugin("module.exports = { name: 'otter' }", **CJS),

@@ -7,12 +7,20 @@ from support.code_samples import FAULTY, dependency, importing
 from support.plugins import bundle, plain, write
 from support.profiles import APPLY, check, open_profile, write_profile
 
+from dsh_pm.analysis.node_check import Verdict
 from dsh_pm.profile.package import Package
 from dsh_pm.rules import loading
 
 OLD, MID, NEW = "0.1.0-rc.8", "0.1.5-rc.1", "0.2.1-rc.2"
 WAITS = "export const inject = ['pond']\n" + APPLY
 PROVIDES = "export function apply(ctx) { ctx.provide('pond', {}) }\n"
+SUPER = "constructor(ctx) { super(ctx) } }"
+ESBUILD = """var all = {};
+__export(all, { apply: () => apply, inject: () => inject });
+module.exports = __toCommonJS(all);
+var inject = ["pond"];
+function apply() {}
+"""
 SERVICE = "import { Service } from '@deepseek-ai/cordis'\n"
 
 
@@ -99,6 +107,15 @@ def test_a_row_inside_a_preset_is_read(judge, code, cause):
     [
         "const inject = ['tools', 'pond']; function apply() {}; export { inject, apply }",
         "export default class { static inject = ['pond'] }",
+        "export default class { static get inject() { return ['pond'] } }",
+        "export default class { static { this.inject = ['pond'] } }",
+        "class Base { static inject = ['pond'] }\nexport default class extends Base {}",
+        "var P = class {}\n__publicField(P, 'inject', ['pond'])\nexport { P as default }",
+        "export default Object.assign(() => {}, { inject: ['pond'] })",
+        "export let inject = Object.freeze(['pond'])\n" + APPLY,
+        "const name = 'pond', base = [name]\nexport const inject = [...base, 'tools']\n" + APPLY,
+        importing("import { N } from './b.js'\nexport const inject = [N]", {"b.js": "export const N = 'pond'"}),
+        bundle("otter", code=ESBUILD, type="commonjs"),
         "export default { inject: { pond: true }, apply() {} }",
         "function otter() {}\notter.inject = ['pond']\nexport default otter",
         bundle("otter", code="export * from './b.js'", files={"b.js": WAITS}),
@@ -112,8 +129,53 @@ def test_each_spelling_of_inject_is_read(judge, code):
     assert (found.code, found.is_error, "'pond'" in found.message) == ("service-missing", True, True)
 
 
-def test_an_inject_that_dsh_ignores_or_that_may_not_hold_up_the_row_is_no_fault(judge):
-    assert judge(otter="export const inject = ['pond']\nexport default (ctx) => ctx.inject(['pond'], () => {})") == []
+@pytest.mark.parametrize(
+    "code",
+    [
+        "export const inject = ['pond']\nexport default (ctx) => ctx.inject(['pond'], () => {})",
+        WAITS + "if (process.env.DRY) inject.pop()",
+        "export let inject = ['pond']\nif (process.env.DRY) { inject = [] }\n" + APPLY,
+        "class Base { static inject = ['pond'] }\nexport default class extends Base { static inject = [] }",
+        "export const Config = {}\nConfig['~standard'] = { validate: (value) => ({ value }) }\n" + APPLY,
+    ],
+)
+def test_what_dsh_ignores_or_the_code_may_change_is_no_fault(judge, code):
+    assert judge(otter=code) == []
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("export const inject = 'tools'\n" + APPLY, "'inject'"),
+        ("export const Config = { type: 'object' }\n" + APPLY, "'Config'"),
+        ("export default class { static Config = { minutes: 5 } }", "'Config'"),
+    ],
+)
+def test_a_member_that_dsh_cannot_use(judge, code, words):
+    (found,) = judge(otter=code)
+    assert (found.code, found.is_error, words in found.message) == ("not-a-plugin", True, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("node:fs", "error not-a-plugin"),
+        ("github:otters/otter", "error module-missing"),
+        ("cordis:otter", "warning module-missing"),
+    ],
+)
+def test_a_row_that_names_no_package(judge, name, expected):
+    assert summary(judge(patch=f"- insert: [{{id: mine, name: '{name}'}}]\n")) == [expected]
+
+
+def test_two_empty_ids_collide_only_where_the_last_row_wins(judge):
+    twins = {name: bundle(name, patch=f"- insert: [{{id: '', name: {name}}}]\n") for name in ("otter", "heron")}
+    assert (summary(judge(OLD, **twins)), summary(judge(NEW, **twins))) == ([], ["warning duplicate-id"])
+
+
+@pytest.mark.parametrize(("code", "group"), FAULTY.items())
+def test_each_kind_of_fault_is_found_without_node(judge, code, group):
+    assert summary(judge(otter=list(group.values())[-1])) == [f"error {code}"]
 
 
 @pytest.mark.parametrize(
@@ -122,7 +184,11 @@ def test_an_inject_that_dsh_ignores_or_that_may_not_hold_up_the_row_is_no_fault(
         (SERVICE + "export default class extends Service { constructor(c) { super(c, 'pond') } }", []),
         ("const NAME = 'pond'\nexport const apply = (ctx) => { if (ctx) ctx.reflect.provide(NAME) }", []),
         (bundle("heron", code="export const apply = () => import('./b.js')", files={"b.js": PROVIDES}), []),
-        ("export function apply(ctx, { name }) { ctx.provide(name) }", ["warning service-missing"]),
+        (
+            "const name = 'lake'\nexport function apply(ctx, { name }) { ctx.provide(name) }",
+            ["warning service-missing"],
+        ),
+        ("const name = 'lake'\nexport function apply(ctx) { ctx.provide(name) }", ["error service-missing"]),
         (
             "import { ShellExecutor } from '@deepseek-ai/dsh-shell'\nexport default class extends ShellExecutor {}",
             ["warning service-missing"],
@@ -151,6 +217,17 @@ def test_a_provider_that_is_off_is_named(judge):
             ["error service-clash"],
         ),
         ("export function apply(ctx) { ctx.provide('tools') }", ["error service-clash"]),
+        ("const name = 'pond'\nexport const apply = (c) => { const off = c.provide(name) }", ["error service-clash"]),
+        ("export function apply(ctx) { ctx.effect(() => ctx.provide('pond')), 0 }", ["error service-clash"]),
+        (
+            bundle(
+                "heron",
+                code="import Pond from './b.js'\nexport function apply(ctx) { new Pond(ctx) }",
+                files={"b.js": SERVICE + "export default class extends Service { static provide = 'pond'\n" + SUPER},
+            ),
+            ["error service-clash"],
+        ),
+        ("const name = 'pond'\nexport function apply(ctx) { let name = 'lake'; ctx.provide(name) }", []),
         ("export function apply(ctx) { if (ctx.get('pond')) return; ctx.provide('pond') }", []),
         (bundle("heron", code=PROVIDES, patch="- insert: [{id: heron, name: heron, isolate: {pond: true}}]\n"), []),
     ],
@@ -191,6 +268,19 @@ def with_page(body="", name="otter", script=None, client=None, target="./client.
 )
 def test_browser_parts(judge, package, code):
     assert summary(judge(otter=package, heron=with_page(name="heron"))) == ([f"error {code}"] if code else [])
+
+
+def test_browser_parts_that_must_each_come_after_the_other(judge):
+    def after(name, other):
+        return with_page(name=name, client={"platform": "web", "external": [f"{other}/client"]})
+
+    assert judge(otter=after("otter", "heron"), heron=with_page(name="heron")) == []
+    assert summary(judge(otter=after("otter", "heron"), heron=after("heron", "otter"))) == ["error client-invalid"] * 2
+
+
+@pytest.mark.parametrize(("cause", "holds"), [("Unexpected identifier 'x'", False), ("Illegal break statement", True)])
+def test_an_older_node_does_not_decide_on_syntax_that_may_be_new(cause, holds):
+    assert Verdict(1, cause, 22).holds_for("24.1.0") is holds and Verdict(1, cause, 24).holds_for("24.1.0")
 
 
 def test_a_page_module_that_later_hosts_dropped(judge):
