@@ -43,8 +43,9 @@ class Page:
                 yield codes.CLIENT_CIRCLE(package=package, other=other, at=package.file.place((*FIELD, "external")))
 
     def _externals(self, package: Package) -> list[Package]:
-        names = () if _invalid_field(package) else lookup(package.fields, FIELD).get("external", ())
-        found = (self._loaded.get(name.removesuffix("/client")) for name in names)
+        names = lookup(package.fields, (*FIELD, "external"))
+        listed = map(str, names) if isinstance(names, list) else ()
+        found = (self._loaded.get(name.removesuffix("/client")) for name in listed)
         return [other for other in found if other and is_for_web(other)]
 
     def _circle(self, package: Package) -> Package | None:
