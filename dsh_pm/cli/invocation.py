@@ -56,7 +56,8 @@ class Invocation:
         host = self.session.host
         about = str(host) if host.version else _("no DSH found; assuming {version}").format(version=host.known.version)
         self.report.say((_("Profile {name}").format(name=self.session.layout.name), "bold"), f" ({about})")
-        if host.version and not host.command and not host.is_recorded:
+        is_told = any(finding.code == "dsh-not-measured" for finding in self.session.notices)
+        if host.version and not host.command and not host.is_recorded and not is_told:
             self.report.tell([codes.UNRECORDED_HOST(host=host, nearest=host.known.version)])
 
     def show_change(self, outcome: change.Outcome, table: Sequence[Sequence[Cell]] = ()) -> None:

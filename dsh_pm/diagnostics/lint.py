@@ -1,6 +1,6 @@
 """What `lint` tells a plugin's author."""
 
-from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics import bundles, general
 from dsh_pm.diagnostics.declaration import ERROR, INFO, WARNING, Diagnostic
 
 NOT_A_FOLDER = general.BAD_SOURCE.variant(
@@ -15,6 +15,11 @@ PACK_FAILED = Diagnostic(
     "`workspace:` dependencies can be packed only after `pnpm install`.",
 )
 NO_VERSION = PACK_FAILED.variant("package.json has no version, so it cannot be published", 'Add "version": "0.1.0".')
+MANIFEST_BOM = bundles.BUNDLE_INVALID.variant(
+    "package.json starts with a byte order mark, which 'npm publish' keeps and DSH cannot read",
+    "Save it as UTF-8 without one.",
+    WARNING,
+)
 
 NOT_PACKED = Diagnostic(
     "not-packed",

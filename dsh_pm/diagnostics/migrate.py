@@ -48,6 +48,9 @@ CANNOT_MIGRATE = Diagnostic(
     explanation="`migrate` changes nothing unless the result has no error. Either a fault remains that switching "
     "things off does not end, or another version of a plugin could not be looked up.",
 )
+APP_MISSING = CANNOT_MIGRATE.variant(
+    "this profile runs the app {subject}, which {host} does not have", "Use a DSH that has it, such as {other}."
+)
 LOOK_UP_FAILED = CANNOT_MIGRATE.variant(
     "{plugin} does not load on {host}, and its other versions could not be looked up",
     "Try again. To go on without it, run '{command}' first. 'dshpm rescue' needs no network.",

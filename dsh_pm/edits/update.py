@@ -228,18 +228,9 @@ def _obstacle(profile: Profile, status: UpdateStatus, candidate: Candidate) -> F
     return (codes.OVERRIDDEN if is_overridden else codes.NEWER_TOO_NEW)(name=status.name)
 
 
-def range_like(old: str, version: str) -> str:
-    """Keep the kind of range that the user had."""
-    if ranges.parse_version(old):
-        return version
-    if old[:1] in ("^", "~") and ranges.parse_version(old[1:]):
-        return old[0] + version
-    return old if ranges.satisfies(version, old) else f"^{version}"
-
-
 def _in_range(profile: Profile, candidate: Candidate, status: UpdateStatus) -> Candidate:
     version = candidate.package.version or ""
-    spec = range_like(profile.manifest.specs[status.name], version)
+    spec = ranges.moved_to(profile.manifest.specs[status.name], version)
     is_pinned = any(ranges.satisfies(other, spec) for other in status.versions if other != version)
     install = replace(candidate.install, is_pinned=is_pinned)
     return replace(candidate, spec=spec, install=install, origin=profile.origin(status.name))

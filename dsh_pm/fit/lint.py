@@ -50,6 +50,8 @@ def findings(packed: Packed, fits: Sequence[Fit]) -> list[Finding]:
         # What several versions say of one line is said once, in the words of the first.
         found = {**own, **found}
     once = dict.fromkeys(each for group in found.values() for each in group)
+    if packed.source.file.has_bom and packed.source.is_bundle:
+        once[codes.MANIFEST_BOM(at=packed.field())] = None
     return [*sorted(once, key=lambda each: not each.is_error), *_disagreements(packed, fits)]
 
 

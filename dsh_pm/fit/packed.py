@@ -81,7 +81,8 @@ def pack(source: Package, resolver: Resolver, with_scripts: bool) -> Packed:
         with progress.step(_("Packing {package}").format(package=source)):
             tarball = run.pack(source.root, resolver.scratch(), with_scripts)
     except run.Failure as failure:
-        raise codes.PACK_FAILED.refusal(package=source, cause=failure.summary, at=source.file.place()) from None
+        cause = "\n".join(failure.script.lines) if failure.script else failure.summary
+        raise codes.PACK_FAILED.refusal(package=source, cause=cause, at=source.file.place()) from None
     layout = Layout(resolver.scratch(), "web")
     # The author's own registry may be the only one that has the dependencies.
     profile = Profile.open(layout, Host()).write(layout.folder / ".npmrc", _npmrc(source.root))

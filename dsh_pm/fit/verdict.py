@@ -71,7 +71,9 @@ class Fit:
         if self.faults:
             return self.faults[0].message
         field, wanted = next(iter(unmet_ranges(self.package.fields, self.host.version or "").items()), ("", ""))
-        if self.is_refused:
+        if self.is_refused and self.doubts:
+            text = _("its declared range keeps it out ({field} '{wanted}'), and no certain fault was found in its code")
+        elif self.is_refused:
             text = _("only its declared range keeps it out ({field} '{wanted}')")
         elif self.doubts:
             return self.doubts[0].message

@@ -46,6 +46,7 @@ class Migration(NamedTuple):
 def migrate(profile: Profile, resolver: Resolver, consent: Consent, accept_risk: bool) -> Migration:
     """To `profile.host`. It refuses if the rules still find an error in the result."""
     start = config_check.for_doctor(repair.readable(profile).require_rows())
+    _require_app(start)
     choices = versions.choose(start, resolver, accept_risk)
     after = repair.repair(versions.carry_out(start, choices, consent, accept_risk), resolver, consent)
     # What has no safe repair is dealt with below.
@@ -60,6 +61,14 @@ def migrate(profile: Profile, resolver: Resolver, consent: Consent, accept_risk:
     # To a DSH that reads presets from folders, the module of a preset's row looks like a missing plugin.
     listed = (plugin for name, plugin in plugins(start).items() if name != presets.MODULE)
     return Migration(after, [_outcome(after, plugin, choices.get(plugin.name)) for plugin in listed])
+
+
+def _require_app(profile: Profile) -> None:
+    """Without its app a profile would start, and be of no use."""
+    lacking = [name for name, plugin in plugins(profile).items() if not (plugin.package or plugin.is_in_box or plugin.spec)]
+    for other in verdict.known_hosts() if lacking else ():
+        for name in (bundles[-1] for bundles in other.templates.values() if bundles[-1] in lacking):
+            raise codes.APP_MISSING.refusal(host=profile.host, subject=name, other=other)
 
 
 def _without_broken_rows(profile: Profile) -> Profile:
@@ -88,7 +97,7 @@ def _outcome(after: Profile, old: Plugin, choice: Choice | None) -> PluginFields
     elif choice and choice.other:
         fields["outcome"], reason = "updated", _why_moved(choice.fit, choice.other.package.version)
     else:
-        reason = _why_kept(fit, choice, was_on)
+        reason = _why_kept(fit, choice, was_on, remedies.dshpm(after, f"enable {old.name}"))
     return {**fields, "reason": replace_in_text(reason)}
 
 
@@ -116,10 +125,10 @@ def _why_moved(old: Fit, version: str | None) -> str:
     return _("{version} does not load: {cause}").format(version=old.package.version, cause=old.reason)
 
 
-def _why_kept(fit: Fit | None, choice: Choice | None, was_on: bool) -> str:
+def _why_kept(fit: Fit | None, choice: Choice | None, was_on: bool, enable: str) -> str:
     if not was_on:
         if fit and fit.verdict is Verdict.LOADS:
-            return _("it is off, and would load")
+            return _("it is off, and would load: {command}").format(command=enable)
         return _("it is off; {cause}").format(cause=fit.reason) if fit else _("it is off")
     if choice and choice.fit.is_range_only:
         return _("exempted at your own risk: {cause}").format(cause=choice.fit.reason)

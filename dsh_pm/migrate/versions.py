@@ -114,7 +114,7 @@ def _from_registry(profile: Profile, name: str, resolver: Resolver) -> Iterator[
         if not (candidate := resolver.newest_that_loads(profile, name, wanted)):
             return
         version = candidate.package.version or ""
-        spec = update.range_like(profile.manifest.specs[name], version)
+        spec = ranges.moved_to(profile.manifest.specs[name], version)
         pinned = replace(candidate.install, is_pinned=spec != version)
         yield replace(candidate, spec=spec, install=pinned, origin=profile.origin(name), notes=())
         wanted = f"<{version}"

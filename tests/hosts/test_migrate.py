@@ -1,9 +1,11 @@
 """migrate, up and down between the real hosts."""
 
 import json
+import re
 
 from support.plugins import bundle, plain, preset, under, write
-from support.world import NEW, OLD
+from support.registry import free_port
+from support.world import HOSTS, NEW, OLD
 
 SAYS = "export function apply() {{ console.log('MARK {}') }}\n"
 OLD_ONLY = "import { installSettingsSection } from '@deepseek-ai/dsh-settings'\n"
@@ -77,3 +79,49 @@ def test_up_and_down_dsh_starts_with_all_that_can_load(world, registry):
     assert outcomes(down)["m-moving"] == ("updated", "3.0.0") and outcomes(down)["m-left"] == ("kept", "1.0.0")
     assert world.marks() == ["m-cautious@1.0.0 null", "m-moving@3.0.0 null", "m-steady@1.0.0 null", "mine"]
     assert "default: brief" in world.dump() and set(world.json("doctor").codes) == set()
+
+
+def test_plugins_move_together_and_a_failed_look_up_costs_none(world, registry, github):
+    old, new = {"code": OLD_ONLY + SAYS.format("old")}, {"code": NEW_ONLY + SAYS.format("new")}
+    registry.publish(bundle("m-pair", **old), plain("m-pair", "2.0.0", **new))
+    github.push("owner/m-git", bundle("m-git", **old), tag="v1.0.0")
+    world.use(host=OLD).run("add", "m-pair@1.0.0", "github:owner/m-git#v1.0.0")
+    github.push("owner/m-git", bundle("m-git", "2.0.0", **new), tag="v2.0.0")
+
+    world.set_registry(f"http://127.0.0.1:{free_port()}/", "fetch-retries=0\n")
+    offline = {"XDG_CACHE_HOME": str(world.folder / "empty-cache"), "pnpm_config_fetch_retries": "0"}
+    assert (
+        "dshpm disable m-pair" in world.refuses("cannot-migrate", "migrate", "--dsh-version", NEW, env=offline)["hint"]
+    )
+    world.set_registry(registry.url)
+
+    text = world.run("migrate", "--dsh", HOSTS[NEW][-1]).out
+    assert re.search(r"m-pair +1.0.0 -> 2.0.0 +updated", text) and re.search(r"m-git +1.0.0 -> 2.0.0 +updated", text)
+    assert world.use(host=NEW).states() == {"m-pair": "enabled", "m-git": "enabled"}
+    assert world.version("m-pair") == world.version("m-git") == "2.0.0" and world.bundles == ["m-git"]
+
+
+def test_a_dsh_with_no_table_is_fetched_only_with_consent_and_then_known(world, registry):
+    """The package stands in for a release that dshpm has never seen: it is the older host under another number."""
+    version, mark = "0.1.0-rc.99", world.folder / "script-ran"
+    start = f"""
+        if (process.argv.includes('--version')) console.log('{version}')
+        else await import(process.argv[1] = {json.dumps(str(HOSTS[OLD][-1]))})
+    """
+    script = {"postinstall": f"touch {mark}"}
+    registry.publish(plain("@deepseek-ai/dsh", version, code=start, bin={"dsh": "index.js"}, scripts=script))
+    registry.publish(plain("@deepseek-ai/dsh", "0.1.0-rc.98", dependencies={"m-unpublished": "1"}), tag="old")
+    world.env["DSHPM_CACHE_DIR"] = str(world.folder / "cache")
+    world.create(newer=bundle("newer", code=NEW_ONLY + SAYS.format("newer")))
+    migrate = ["migrate", "--dsh-version", version]
+
+    assert "--fetch" in world.refuses("dsh-not-measured", *migrate)["hint"]
+    guess = world.json(*migrate, "--dry-run")
+    assert guess.codes == ["dsh-not-measured"] and guess.result["plugins"][0]["verdict"] == "unknown"
+    for other, cause in [("0.9.0", version), ("0.1.0-rc.98", "m-unpublished")]:
+        assert cause in world.refuses("dsh-not-measured", "migrate", "--dsh-version", other, "--fetch")["message"]
+
+    assert outcomes(world.json(*migrate, "--dry-run", "--fetch")) == {"newer": ("disabled", "1.0.0")}
+    assert not mark.exists() and not list((world.folder / "cache/scratch").iterdir())
+    world.set_registry(f"http://127.0.0.1:{free_port()}/")
+    assert outcomes(world.json(*migrate)) == {"newer": ("disabled", "1.0.0")} and world.bundles == []
