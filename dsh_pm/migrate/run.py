@@ -65,7 +65,9 @@ def migrate(profile: Profile, resolver: Resolver, consent: Consent, accept_risk:
 
 def _require_app(profile: Profile) -> None:
     """Without its app a profile would start, and be of no use."""
-    lacking = [name for name, plugin in plugins(profile).items() if not (plugin.package or plugin.is_in_box or plugin.spec)]
+    lacking = [
+        name for name, plugin in plugins(profile).items() if not (plugin.package or plugin.is_in_box or plugin.spec)
+    ]
     for other in verdict.known_hosts() if lacking else ():
         for name in (bundles[-1] for bundles in other.templates.values() if bundles[-1] in lacking):
             raise codes.APP_MISSING.refusal(host=profile.host, subject=name, other=other)
