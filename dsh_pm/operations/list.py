@@ -10,6 +10,7 @@ from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import update
 from dsh_pm.formats.secrets import mask, replace_in_text
 from dsh_pm.formats.values import js_string
+from dsh_pm.language import _
 from dsh_pm.operations.session import Session
 from dsh_pm.profile.compose import Layer, Tier, inserted_by
 from dsh_pm.profile.model import Profile
@@ -60,7 +61,7 @@ def describe(profile: Profile) -> dict[str, PluginFields]:
     found: dict[str, PluginFields] = {}
     for name, state in states(profile).items():
         plugin = plugins(profile)[name]
-        source = "in-box" if plugin.is_in_box else plugin.spec or ("copied in by hand" if plugin.package else None)
+        source = "in-box" if plugin.is_in_box else plugin.spec or (_("copied in by hand") if plugin.package else None)
         found[name] = {
             "name": name,
             "version": profile.host.version if plugin.is_in_box else plugin.version,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, lookup, mapping, sequence
+from dsh_pm.language import _
 from dsh_pm.presets.model import ABOUT_FILE, PERSONA, Preset
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
@@ -50,13 +51,13 @@ def to_row(profile: Profile, preset: Preset) -> RowForm:
     for row, other in missing_persona_keys(rows, profile.host.persona_key):
         path = (*row.origin.path, "config", profile.host.persona_key)
         plugins = assigned(plugins, path, row.config[other])
-        said.append(f"row '{row.label}' gets '{profile.host.persona_key}' beside '{other}'")
+        said.append(_("row '{row}' gets '{key}' beside '{other}'").format(row=row.label, key=path[-1], other=other))
     local = [row for row in rows if isinstance(row.module, str) and row.module.startswith(("./", "../"))]
     for row in local:
         # Inside a preset row, a relative name resolves against the profile.
         moved = posixpath.normpath(f"{_folder_from_profile(preset.id)}/{row.module}")
         plugins = assigned(plugins, (*row.origin.path, "name"), moved)
-        said.append(f"{row.module} is loaded as {moved}")
+        said.append(_("{module} is loaded as {path}").format(module=row.module, path=moved))
     executors = [row for row in local if lacks_execute(profile.read(preset.folder / str(row.module)))]
     for index, executor in enumerate(executors):
         plugins = _with_adapter(plugins, executor, f"-{index + 1}" if index else "", said)
@@ -93,8 +94,9 @@ def _with_adapter(plugins: list[Value], executor: Row, suffix: str, said: list[s
         if mapping(row).get("name") == "@deepseek-ai/dsh-tool-bash" and promotes:
             # Otherwise the host starts foreground calls as jobs, which would take them past the gate of run().
             plugins = assigned(plugins, (*siblings, index, "config", "promoteOnTimeout"), False)
-            said.append("a foreground call that times out is ended, not moved to the background")
+            said.append(_("a foreground call that times out is ended, not moved to the background"))
     shared: dict[str, Value] = {key: executor.fields[key] for key in ("disabled", "isolate") if key in executor.fields}
     adapter = {"id": _ADAPTER_ROW + suffix, "name": f"./{ADAPTER}", **shared}
-    said.append(f"'{executor.label}' has run() and start() where this DSH calls execute(), so {ADAPTER} joins them")
+    text = _("'{row}' has run() and start() where this DSH calls execute(), so {adapter} joins them")
+    said.append(text.format(row=executor.label, adapter=ADAPTER))
     return assigned(plugins, (*siblings, len(sequence(lookup(plugins, siblings)))), adapter)

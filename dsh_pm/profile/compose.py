@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import Fields, Js, KeyPath, Value, js_string, mapping, truthy
+from dsh_pm.language import _
 from dsh_pm.profile import modules
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.package import Package
@@ -35,7 +36,9 @@ class Layer:
         return self.tier in (Tier.PROFILE, Tier.HOME)
 
     def __str__(self) -> str:
-        return f"the {self.name} patch file" if self.is_users else self.name
+        if not self.is_users:
+            return self.name
+        return _("the profile patch file") if self.tier is Tier.PROFILE else _("the home patch file")
 
 
 class Origin(NamedTuple):

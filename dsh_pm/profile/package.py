@@ -10,6 +10,7 @@ from pathlib import Path
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import MISSING, TextError, Value, lookup, mapping
+from dsh_pm.language import _
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.manifest import is_package_name
 
@@ -67,7 +68,7 @@ class Package:
                 found.append(YamlFile.read(path, label=self.label(path)))
             else:
                 cause = TextError(
-                    "dsh.bundle.patch must name a file inside the package", self.file.place(PATCH_FIELD)[1]
+                    _("dsh.bundle.patch must name a file inside the package"), self.file.place(PATCH_FIELD)[1]
                 )
                 found.append(YamlFile(self.file.path, error=cause))
         return found

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from dsh_pm.language import _
 from dsh_pm.lazy import shutil
 from dsh_pm.presets.model import ROWS_FILE
 from dsh_pm.profile import links
@@ -36,7 +37,7 @@ def replace_file(
         return
     path = Path(os.path.realpath(path))
     if path.exists() and not os.access(path, os.W_OK):
-        raise PermissionError(errno.EACCES, "The file is read-only", str(path))
+        raise PermissionError(errno.EACCES, _("The file is read-only"), str(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_of(path)
     try:

@@ -65,7 +65,8 @@ def test_a_batch_takes_one_pnpm_run_and_a_repeat_takes_none(each_pnpm):
 def test_a_warm_cache_spares_the_host_too(world):
     starts = world.folder / "starts"
     world.env["DSHPM_DSH"] = world.script("dsh", f'echo >> "{starts}"; exec "{world.env["DSHPM_DSH"]}" "$@"')
-    world.run("add", "otter")
+    world.run("add", "otter", "--config", "a=0")
+    world.run("doctor")  # It reads the config schema.
     starts.unlink()
     log = world.wrap_pnpm()
     for command in (

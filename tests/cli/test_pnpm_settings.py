@@ -223,5 +223,5 @@ def test_add_and_doctor_judge_a_copy_of_a_host_package_alike(world):
     )
     assert world.json("add", "mild-copier").codes == world.json("doctor").codes == ["host-copy"]
     world.refuses("host-copy", "add", "bold-copier")
-    assert world.json("add", "bold-copier", "--accept-risk").codes == ["host-copy"]
+    assert world.json("add", "bold-copier", "--accept-risk").codes == ["host-copy", "error-remains"]
     world.run("doctor", status=1)

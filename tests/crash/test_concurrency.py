@@ -37,7 +37,7 @@ def test_two_profiles_do_not_lose_each_others_work_on_shared_files(world):
     world.create()
     world.profile.rename(world.profile.with_name("other"))
     world.create()
-    write(world.home, {"cordis.patch.yml": "- insert: [{id: shared, name: '@deepseek-ai/dsh-mcp-client'}]\n"})
+    write(world.home, {"cordis.patch.yml": "- insert: [{id: shared, name: '@deepseek-ai/cordis-plugin-timer'}]\n"})
     world.local("brief", preset())
     commands = [["config", "set", "shared", f"key{number}", number] for number in range(6)] + [
         ["preset", "add", "brief"]
