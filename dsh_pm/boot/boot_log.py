@@ -129,7 +129,8 @@ def _last_words(start: Start) -> list[Complaint]:
     if not (headline := _FATAL.search(rest) or _ERROR.search(rest)):
         cause = _("DSH ended by itself, with exit code {status}").format(status=start.status)
         last = [] if warned else [line for line in rest.strip().splitlines()[-1:] if not line.startswith("dsh: ")]
-        return [Complaint(Kind.CRASHED, "", "", ": ".join([cause, *last])[:_MAX_CAUSE], True)]
+        cause = _("{cause}; the last line that it printed: {line}").format(cause=cause, line=last[0]) if last else cause
+        return [Complaint(Kind.CRASHED, "", "", cause[:_MAX_CAUSE], True)]
     frames = "\n".join(re.findall(r"(?m)^\s+at .*", rest[headline.start() :]))
     package = found[1].replace("\\", "/") if (found := _PACKAGE_IN_STACK.search(frames)) else ""
     return [Complaint(Kind.CRASHED, "", package, _cause(rest, headline.end()), True)]

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 
-from dsh_pm.boot import home_files
+from dsh_pm.boot import home_files, ports
 from dsh_pm.boot.boot_log import Complaint, Kind
 from dsh_pm.language import _
-from dsh_pm.lazy import psutil
 from dsh_pm.profile.model import Profile
 
 _PORT = re.compile(r"EADDRINUSE(?:.*?:(\d+)\b(?![.:]))?")
@@ -34,14 +32,5 @@ def holds(profile: Profile, complaint: Complaint) -> bool:
     if not hint(complaint):
         return False
     if port := _PORT.search(complaint.cause):
-        return bool(port[1]) and _is_held_by_dsh(int(port[1]))
+        return bool(port[1] and (holder := ports.holder(int(port[1]))) and holder.is_dsh)
     return bool(_TERMINAL.search(complaint.cause)) or home_files.has_stand_ins(profile)
-
-
-def _is_held_by_dsh(port: int) -> bool:
-    for each in psutil.process_iter(["cmdline"]):
-        if any(re.search(r"(?i)\bdsh(?![\w-])|deepseek.harness", word) for word in (each.info["cmdline"] or ())[:2]):
-            with suppress(psutil.Error):
-                if any(link.status == psutil.CONN_LISTEN and link.laddr[1] == port for link in each.net_connections()):
-                    return True
-    return False

@@ -14,7 +14,7 @@ from dsh_pm.boot import blame, boot_log, home_files, overlay, sandbox, scratch
 from dsh_pm.boot.boot_log import Complaint, Kind
 from dsh_pm.diagnostics import boot as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
-from dsh_pm.language import _
+from dsh_pm.language import _, plural
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.layout import Layout
@@ -34,6 +34,9 @@ class Booter(Protocol):
 
     def is_hosts_fault(self, complaint: Complaint) -> bool:
         """Whether it ends a clean profile too."""
+
+    def boot_clean_again(self) -> None:
+        """DSH can break with no change to its own files, as when Node is replaced."""
 
 
 class _CleanStart(TypedDict):
@@ -76,8 +79,9 @@ class Trials:
         self.count += 1
         self._written.update(variant.edits)
         began = time.monotonic()
-        label = _("Boot {number}: {count} plugins on").format(number=self.count, count=len(blame.running(variant)))
-        with progress.step(label):
+        count = len(blame.running(variant))
+        label = plural("Boot {number}: {count} plugin on", "Boot {number}: {count} plugins on", count)
+        with progress.step(label.format(number=self.count, count=count)):
             scratch.write_files(variant, self.copy, self._written)
             start = sandbox.start(variant, self.copy, self.limit)
         self._adjust_limit(start, time.monotonic() - began)
@@ -92,6 +96,10 @@ class Trials:
             return False
         return _is_known(self.profile, complaint) or complaint.row in self._clean["broken"]
 
+    def boot_clean_again(self) -> None:
+        self._clean = _boot_clean(self.profile, self._clean_bundles)
+        cache.save("clean-start", self._clean_key, self._clean)
+
     def _adjust_limit(self, start: sandbox.Start, seconds: float) -> None:
         """The search for a plugin that hangs would otherwise wait out the whole limit at every other boot."""
         if start.is_up:
@@ -101,9 +109,17 @@ class Trials:
 
     @cached_property
     def _clean(self) -> _CleanStart:
-        host, bundles = self.profile.host, self.profile.template
-        key = f"{host.identity} {bundles}"
-        return cache.remembered("clean-start", key, partial(_boot_clean, self.profile, bundles))
+        return cache.remembered("clean-start", self._clean_key, partial(_boot_clean, self.profile, self._clean_bundles))
+
+    @property
+    def _clean_key(self) -> str:
+        return f"{self.profile.host.identity} {self._clean_bundles}"
+
+    @property
+    def _clean_bundles(self) -> list[str]:
+        host, listed = self.profile.host, self.profile.manifest.bundles
+        templates = (bundles for bundles in host.templates.values() if bundles[-1] in listed)
+        return next(templates, host.template(self.profile.layout.name))
 
 
 def _is_known(profile: Profile, complaint: Complaint) -> bool:

@@ -12,6 +12,13 @@ PLUGIN_OFF = Diagnostic(
     "installed, with its config. Once the cause is fixed, `dshpm enable NAME --boot` tries it and switches it on.",
 )
 ROW_OFF = PLUGIN_OFF.variant("row '{subject}' is now off: {cause}", "To get it back once that is fixed: '{command}'.")
+ROW_WITHOUT_ID_OFF = PLUGIN_OFF.variant(
+    ROW_OFF.message, "To get it back once that is fixed, delete 'disabled: true' from the row."
+)
+OFF_ELSEWHERE = PLUGIN_OFF.variant(
+    "row '{subject}' is in the home patch file, so it is now off in these profiles too: {profiles}",
+    "To keep it there, move the row into the patch file of each profile that needs it.",
+)
 NOT_INSTALLED = PLUGIN_OFF.variant(
     "{plugin} is now off: it was listed as a bundle, but is not installed or is not a plugin",
     "To get it back, install it: '{command}'.",
@@ -74,6 +81,14 @@ NOT_JUDGED = boot.BOOT_FAILED.variant(
     WARNING,
 )
 NOT_PROVEN = boot.CANNOT_BOOT.variant("only the rules were asked, because {cause}", "{advice}", WARNING)
+PORT_IN_USE = Diagnostic(
+    "port-in-use",
+    WARNING,
+    message="{program} (process {pid}) is listening on port {port}, which DSH needs",
+    hint="If that is a DSH, stop it before you start another. If not, stop it or give DSH another port.",
+    explanation="A trial boot uses a free port, but the real DSH cannot start while another program holds its port. "
+    "Stop that program, or choose another port with `dshpm config set webserver port NUMBER`.",
+)
 FAULTS_RETURN = Diagnostic(
     "faults-return",
     WARNING,

@@ -45,7 +45,8 @@ def describe(before: Profile, after: Profile, files: Collection[Path]) -> Iterat
     told = {layout.manifest} if listing else set()
     for old, new in zip(before.user_layers, after.user_layers, strict=True):
         path = after.file_of(new)
-        if path in files and old.file and not old.file.error and (actions := list(_items(old, new))):
+        is_readable = old.file and not old.file.error and not (new.file and new.file.error)
+        if path in files and is_readable and (actions := list(_items(old, new))):
             told.add(path)
             yield from actions
     yield from _presets(before, after, files)

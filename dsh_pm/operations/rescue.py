@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from dsh_pm.boot import runs
+from dsh_pm.boot import ports, runs
 from dsh_pm.diagnostics import rescue as codes
 from dsh_pm.edits import exact, plan
 from dsh_pm.operations import change
@@ -30,6 +30,8 @@ def rescue(session: Session) -> Rescued:
         after = attempts[-1].profile
         if obstacle:
             after = after.noting(codes.NOT_PROVEN(cause=obstacle.message, advice=obstacle.hint, at=obstacle.at))
+        else:
+            after = after.noting(*ports.taken(after))
         # What has no cure does not hold up the rest. The plan names it.
         if after.installs:
             # A copy of DSH's own package moves into the history, so that neither this nor its undo needs pnpm.

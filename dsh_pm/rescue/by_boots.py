@@ -63,18 +63,23 @@ class Boots:
         """The last boot is always one of the result."""
         hopeless: set[str] = set()
         while todo := [fault for fault in self.faults(profile) if fault.key not in hopeless]:
-            if self.booter.is_hosts_fault(todo[0]):
-                raise boot.HOST_ROW_FAILS.refusal(host=profile.host, subject=todo[0].row, cause=todo[0].cause)
+            self._refuse_hosts_fault(profile, todo[0])
             after = self._end_clear(profile, todo)
             after = self._end_unclear(profile, todo[0]) if after is profile else after
             if after is not profile:
                 profile = by_rules.settle(after)
             elif todo[0].is_fatal:
+                self.booter.boot_clean_again()
+                self._refuse_hosts_fault(profile, todo[0])
                 raise codes.CANNOT_RESCUE.refusal(host=profile.host, cause=blame.cause_of(todo[0]))
             else:
                 hopeless.add(todo[0].key)
                 profile = profile.noting(codes.FAULT_STAYS(cause=blame.cause_of(todo[0]), subject=todo[0].key))
         return self._give_back(profile)
+
+    def _refuse_hosts_fault(self, profile: Profile, fault: Complaint) -> None:
+        if self.booter.is_hosts_fault(fault):
+            raise boot.HOST_ROW_FAILS.refusal(host=profile.host, subject=fault.row, cause=fault.cause)
 
     def _end_clear(self, profile: Profile, faults: list[Complaint]) -> Profile:
         """All that the log names, at once. A row that waits may only wait for one of those."""

@@ -73,6 +73,8 @@ def row_off(profile: Profile, row: Row, cause: str, at: Place | None = None) -> 
         return plugin_off(profile, name, cause, at)
     after = toggle.switch_row(profile, row, on=False)
     command = dshpm(profile, f"enable {row.label}")
+    if row.id is None:
+        return after.noting(codes.ROW_WITHOUT_ID_OFF(subject=row.label, cause=cause, at=row.origin.place()))
     return after.noting(codes.ROW_OFF(subject=row.label, cause=cause, command=command, at=at or row.origin.place()))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,10 +10,12 @@ from typing import NamedTuple
 from dsh_pm.boot import blame, runs
 from dsh_pm.diagnostics import boot, host, packages
 from dsh_pm.diagnostics import rescue as codes
+from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import config_check, repair
 from dsh_pm.presets import model as presets
+from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import plugins
+from dsh_pm.profile.plugins import plugins, used_elsewhere
 from dsh_pm.rescue import by_rules, remedies, salvage
 from dsh_pm.rescue.by_boots import Boots
 
@@ -40,11 +42,23 @@ def rescue(profile: Profile, trials: Trials | None) -> Rescue:
             after, count = boots.settle(after), booter.count
     # To a DSH that reads presets from folders, the module of a preset's row looks like a missing plugin.
     running = [*blame.running(after), presets.MODULE]
+    after = after.noting(*_off_elsewhere(readable, after))
     lost = _lost_with_their_rows(profile, after)
     after = after.noting(
         *(codes.ROW_LOST(plugin=name, command=remedies.dshpm(after, f"enable {name}")) for name in lost)
     )
     return Rescue(after, [*(name for name in blame.running(readable) if name not in running), *lost], count)
+
+
+def _off_elsewhere(before: Profile, after: Profile) -> Iterator[Finding]:
+    """No layer comes after the home patch file, so its rows cannot be switched off for one profile alone."""
+    for row in after.tree.rows:
+        old = before.tree.row(row.label)
+        if row.origin.layer.tier is Tier.HOME and row.is_on is False and old and old.is_on is not False:
+            is_plugin = row.package_name and after.host.provides(row.package_name) is False
+            others = [other.name for other in after.layout.others()]
+            if names := used_elsewhere(after, row.package_name or "") if is_plugin else others:
+                yield codes.OFF_ELSEWHERE(subject=row.label, profiles=", ".join(names), at=row.origin.place())
 
 
 def _lost_with_their_rows(original: Profile, after: Profile) -> list[str]:

@@ -1,5 +1,7 @@
 """rescue with real boots. What it does with each kind of fault is in tests/unit/test_rescue_steps.py."""
 
+import os
+
 import pytest
 from support import plugins
 from support.plugins import bundle, plain
@@ -34,10 +36,13 @@ def test_a_plugin_that_ends_the_process_is_found_and_a_dry_run_writes_nothing(wo
     assert "started with the result" in run.out and world.files() == before
 
 
-def test_a_healthy_profile_is_not_changed(world):
-    world.create(fine=bundle("fine"))
+def test_a_healthy_profile_is_not_changed_and_a_program_that_holds_its_port_is_named(world):
+    port = world.github.server.server_port
+    config = f"{{host: 127.0.0.1, port: !!js 'ctx.webStartup.port ?? {port}'}}"
+    world.use(host=OLD).create(f"- id: webserver\n  config: {config}\n", fine=bundle("fine"))
     before, run = world.files(), world.json("rescue")
     assert (run.json["changed"], run.result["disabled"], run.result["boots"]) == (False, [], 1)
+    assert run.codes == ["port-in-use"] and f"(process {os.getpid()}) is listening on port {port}" in run.out
     assert world.files() == before
 
 

@@ -41,5 +41,8 @@ class Booter:
         self.count += 1
         return self.verdict(blame.running(variant), variant)
 
+    def boot_clean_again(self):
+        pass
+
     def is_hosts_fault(self, complaint):
         return complaint.row in self.hosts_rows

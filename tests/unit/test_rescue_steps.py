@@ -123,6 +123,24 @@ def test_of_a_group_only_the_row_at_fault_goes(tmp_path):
     assert [result.profile.tree.row(name).is_on for name in "abc"] == [True, False, True]
 
 
+def test_a_row_of_the_home_patch_file_goes_off_for_all_and_the_profiles_that_lose_it_are_named(tmp_path):
+    files = {"cordis.patch.yml": "- insert: [{id: h, name: heron}]\n", "profiles/bare/package.json": "{}"}
+    files |= {"profiles/work/package.json": "{}", **plugins.under("profiles/work/node_modules/heron", plain("heron"))}
+    assert notes(rescue(pretend.profile(tmp_path, files=files)))["switched-off"].message.endswith("too: work")
+
+
+def test_no_command_is_offered_for_a_row_that_has_no_id(tmp_path):
+    result = rescue(pretend.profile(tmp_path, patch="- insert: [{name: ./gone.mjs}]\n"))
+    assert "disabled: true" in text(result) and "delete 'disabled: true'" in notes(result)["switched-off"].hint
+
+
+def test_a_dsh_that_broke_since_its_last_clean_start_is_blamed(tmp_path):
+    booter = Booter(lambda *_: [fails("timer")])
+    booter.boot_clean_again = lambda: setattr(booter, "hosts_rows", ["timer"])
+    with pytest.raises(Refusal, match="the fault is in DSH itself"):
+        run.rescue(pretend.profile(tmp_path, ["otter"]), lambda _: nullcontext(booter))
+
+
 def test_a_needed_row_is_switched_on_again_and_a_plugin_that_switches_one_off_goes(tmp_path):
     rough = bundle("rough", patch="- id: webserver\n  disabled: true\n")
     result = rescue(pretend.profile(tmp_path, ["otter"], GOOD + "- id: tools\n  disabled: true\n", rough=rough))
