@@ -10,6 +10,9 @@ import psutil
 from support.plugins import bundle, write
 from support.world import DSHPM, OLD
 
+from dsh_pm.operations.rescue import rescue
+from dsh_pm.operations.session import Options, Session
+
 FAULTY = [sys.executable, Path(__file__).parents[1] / "support/faulty.py"]
 # Trial boots write nothing under the home, so the steps are the same without them.
 RESCUE = ["rescue", "--dsh-version", OLD]
@@ -35,7 +38,9 @@ def test_killed_at_any_step_nothing_is_lost_and_the_next_rescue_finishes(world):
         assert world.execute([*FAULTY, "kill", step, *RESCUE]).status == -9
         for name in ("settings.yaml", "profiles/web/cordis.patch.yml"):
             assert before[name] in (world.files().get(name), world.files().get(f"{name}.before-rescue")), step
-        reverts += "interrupted" in world.json(*RESCUE).codes
+        with Session(Options(env=world.env, cwd=world.work, dsh_version=OLD)) as session:
+            rescue(session)
+        reverts += any(notice.code == "interrupted" for notice in session.notices)
         assert world.files() == after, step
     assert reverts > 3 and world.marks() == ["fine@1.0.0 null"]
 
