@@ -48,7 +48,7 @@ def add_server(
     \b
     Examples:
       dshpm mcp add notes --env NOTES_TOKEN -- npx -y notes-mcp
-      dshpm mcp add docs --url https://example.com/mcp --header 'Authorization=Bearer ${env:DOCS_TOKEN}'
+      dshpm mcp add docs --url https://example.com/mcp -H 'Api-Key=${env:KEY}'
     """
     variables = {key: value if sign else None for key, sign, value in (each.partition("=") for each in env or ())}
     headers = dict(map(_header, header or ()))
