@@ -26,14 +26,22 @@ class FolderCopy:
         """Links for Windows, which can be made only once the folder that they lead into is in its place."""
 
     def prepare(self, contents: Mapping[Path, bytes | None]) -> None:
-        """Fill the staging folder. `contents` replace the source's files of the same name."""
+        """Fill the staging folder. `contents` replace the source's files of the same name.
+
+        One of DSH's own profiles may not have a folder yet, and is then all in `contents`.
+        """
         source = self.source
         self.staging.mkdir(parents=True)
+        own = {path.name: data for path, data in contents.items() if path.parent == self.target.folder}
+        for name, data in own.items():
+            if data is not None:
+                mode = path.stat().st_mode & 0o777 | 0o200 if (path := source.folder / name).exists() else 0o644
+                writes.create(self.staging / name, data, mode)
+        if not source.folder.exists():
+            return
         shutil.copymode(source.folder, self.staging)
         for path in source.folder.iterdir():
-            if (data := contents.get(self.target.folder / path.name)) is not None:
-                writes.create(self.staging / path.name, data, path.stat().st_mode & 0o777 | 0o200)
-            elif path.name not in _LEFT_OUT and not source.is_lock(path):
+            if own.get(path.name) is None and path.name not in _LEFT_OUT and not source.is_lock(path):
                 # Later changes write into these two, so the profiles cannot share them through a link.
                 is_written = path.name in (source.node_modules.name, ARCHIVES)
                 self._copy(path.resolve() if is_written else path, Path(path.name))

@@ -165,3 +165,10 @@ def test_the_history_of_a_removed_profile_leads_back_to_it(small):
         assert "dshpm undo 2 -p web" in small.refuses("undo-conflict", *command)["hint"]
     small.run("undo")
     assert small.files() == start
+
+
+def test_a_profile_that_dsh_has_not_created_yet_is_copied_as_it_would_be(world):
+    copy(world)
+    assert not world.profile.exists()
+    world.create()
+    assert json.loads(own_files(world, "twin")["package.json"]) == {**world.manifest, "name": "dsh-profile-twin"}
