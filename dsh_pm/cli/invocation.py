@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import typer
 
-from dsh_pm.cli import crash_log, preview, terminal, usage
+from dsh_pm.cli import crash_log, preview, step_summary, terminal, usage
 from dsh_pm.cli.report import Cell, Report
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import history as history_codes
@@ -46,25 +46,33 @@ class Invocation:
     def __init__(self, flags: Flags, is_change: bool) -> None:
         self.flags, self.is_change, self.status = flags, is_change, OK
         self.session = Session(_options(flags))
-        self.report = Report(flags.json, flags.quiet, dry_run=self.session.options.dry_run)
+        self.report = Report(flags.json, flags.quiet, home=self.session.home, dry_run=self.session.options.dry_run)
         self.is_for_all = False
         """It covers every profile, so the JSON names none."""
         self._notices_told = 0
+        summary = os.environ.get("GITHUB_STEP_SUMMARY") if terminal.in_github_actions() else None
+        self._summary = step_summary.StepSummary(Path(summary)) if summary and self.report.dry_run else None
 
     def heading(self) -> None:
         self.tell_notices()
-        host = self.session.host
-        about = str(host) if host.version else _("no DSH found; assuming {version}").format(version=host.known.version)
-        self.report.say((_("Profile {name}").format(name=self.session.layout.name), "bold"), f" ({about})")
+        host, (name, about) = self.session.host, self._title()
+        self.report.say((name, "bold"), about)
         is_told = any(finding.code == "dsh-not-measured" for finding in self.session.notices)
         if host.version and not host.command and not host.is_recorded and not is_told:
             self.report.tell([codes.UNRECORDED_HOST(host=host, nearest=host.known.version)])
+
+    def _title(self) -> tuple[str, str]:
+        host = self.session.host
+        about = str(host) if host.version else _("no DSH found; assuming {version}").format(version=host.known.version)
+        return _("Profile {name}").format(name=self.session.layout.name), f" ({about})"
 
     def show_change(self, outcome: change.Outcome, table: Sequence[Sequence[Cell]] = ()) -> None:
         self.is_change = False
         self.heading()
         self.report.table(table)
         preview.show(self.report, self.session, outcome, whole_diff=self.flags.diff)
+        if self._summary:
+            self._summary.add("".join(self._title()), outcome.plan)
         if self.flags.check and outcome.plan.changed:
             self.status = WOULD_CHANGE
 
@@ -85,9 +93,12 @@ class Invocation:
         if failure and is_untouched and not any(map(history_codes.REVERT_FAILED.matches, failure)):
             terminal.say(_("Nothing was changed."), stream=sys.stderr)
         report.changed |= session.has_changed
-        report.home, report.host_version = report.home or session.home, session.host_version
+        report.host_version = session.host_version
         report.profile = None if self.is_for_all else report.profile or session.profile_name
-        report.finish(ok=self.status in (OK, WOULD_CHANGE))
+        is_ok = self.status in (OK, WOULD_CHANGE)
+        if self._summary and (self._summary.actions or failure):
+            self._summary.write(report, is_ok)
+        report.finish(ok=is_ok)
         return self.status
 
     def _failure_of(self, work: Callable[[], None]) -> tuple[Finding, ...]:

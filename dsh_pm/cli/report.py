@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from dsh_pm.cli import cells, terminal
+from dsh_pm.cli import annotation, cells, terminal
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.formats.values import Value, to_json
@@ -65,7 +64,7 @@ class Report:
                 _print(finding, stream or sys.stderr)
             if terminal.in_github_actions() and finding.severity is not Severity.INFO:
                 print(
-                    annotation(finding),
+                    annotation.command(finding, self.home),
                     file=sys.stderr if self.as_json or self.stdout_is_data else sys.stdout,
                     flush=True,
                 )
@@ -101,6 +100,14 @@ class Report:
 
 
 def _print(finding: Finding, stream: TextIO) -> None:
+    terminal.say((f"{finding.severity}[{finding.code}]", _COLOURS[finding.severity]), _body(finding), stream=stream)
+
+
+def finding_text(finding: Finding) -> str:
+    return f"{finding.severity}[{finding.code}]{_body(finding)}"
+
+
+def _body(finding: Finding) -> str:
     lines = [f": {_continued(finding.message)}"]
     if finding.at:
         lines.append(f"  --> {_safe(str(finding.at))}")
@@ -108,7 +115,12 @@ def _print(finding: Finding, stream: TextIO) -> None:
         lines.append("  " + _("and {place}").format(place=_safe(str(finding.see))))
     if finding.hint:
         lines.append(f"  {_continued(finding.hint.strip())}")
-    terminal.say((f"{finding.severity}[{finding.code}]", _COLOURS[finding.severity]), "\n".join(lines), stream=stream)
+    return "\n".join(lines)
+
+
+def line_text(*parts: Cell) -> str:
+    """What `Report.say` prints, without colours."""
+    return "".join(_safe(part if isinstance(part, str) else part[0]) for part in parts)
 
 
 def _safe(text: str) -> str:
@@ -126,19 +138,3 @@ def width_of(text: str) -> int:
 
 def pad(text: str, width: int) -> str:
     return text + " " * (width - width_of(text))
-
-
-def annotation(finding: Finding) -> str:
-    """A GitHub Actions workflow command, on one line whatever the finding holds."""
-
-    def escaped(text: str, also: str = "") -> str:
-        text = "".join(f"%{ord(c):02X}" if c in "%\r\n" + also else c for c in replace_in_text(text))
-        return terminal.harmless(text)
-
-    fields = {"title": finding.code}
-    if finding.at:
-        root, file = Path(os.environ.get("GITHUB_WORKSPACE") or os.getcwd()), Path(os.path.abspath(finding.at.file))
-        name = file.relative_to(root).as_posix() if file.is_relative_to(root) else str(finding.at.file)
-        fields = {"file": name, **({"line": str(finding.at.line)} if finding.at.line else {}), **fields}
-    properties = ",".join(f"{key}={escaped(value, ':,')}" for key, value in fields.items())
-    return f"::{finding.severity} {properties}::{escaped(f'{finding.message}{chr(10)}{finding.hint}'.strip())}"

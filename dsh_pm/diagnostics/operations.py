@@ -45,3 +45,11 @@ UNRECORDED_HOST = general.UNKNOWN.variant(
     "Version ranges are checked exactly, but its rows and packages are not. Install it, and give --dsh.",
     INFO,
 )
+NO_SUMMARY = Diagnostic(
+    "no-summary",
+    WARNING,
+    message="the step summary could not be written: {cause}",
+    hint="Check GITHUB_STEP_SUMMARY. In a container, mount the file that it names.",
+    explanation="Under GitHub Actions a preview is also written to the file that `GITHUB_STEP_SUMMARY` names, and that "
+    "failed. The preview in the log and the exit status are not affected.",
+)

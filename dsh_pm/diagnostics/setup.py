@@ -101,3 +101,19 @@ WOULD_OVERWRITE = Diagnostic(
 OTHER_FILE = WOULD_OVERWRITE.variant(
     "{path} exists, and is not a set-up file that dshpm can read", "Give another name, or add --force to overwrite it."
 )
+NO_BASE = Diagnostic(
+    "base-left-out",
+    INFO,
+    message="the base {path} is missing or empty, so everything counts as new",
+    hint="",
+    explanation="`sync --base` compares with less than the whole base file: it is missing, or some of it cannot be "
+    "applied. The preview shows as new what the base lacks, and cannot show the removal of an item that is left out.",
+)
+BASE_UNUSABLE = NO_BASE.variant("the base {path} cannot be applied, so everything counts as new: {cause}")
+BASE_OF_OTHER_PROFILE = NO_BASE.variant("the base {path} is for another profile, so everything counts as new")
+BASE_ITEM_LEFT_OUT = NO_BASE.variant("the item at {place} cannot be applied, and is left out of the base: {cause}")
+STAND_INS = ENV_MISSING.variant(
+    "these variables are not set, and a long number stands in for each: {names}",
+    "If a check needs another kind of value, set the variable to an example.",
+    INFO,
+)

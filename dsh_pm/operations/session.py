@@ -128,6 +128,11 @@ class Session:
         other.notices, other._stack = self.notices, self._stack
         return other
 
+    def move_to(self, home: Path) -> None:
+        """Work in a scratch home from now on, with the DSH that the real home leads to."""
+        _host = self.host
+        self.layout = Layout(home, self.profile_name)
+
     def command(self, words: str) -> str:
         """A command for the user to type, which reaches this profile."""
         is_default = self.profile_name == self.default_profile

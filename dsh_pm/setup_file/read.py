@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import TYPE_CHECKING, TypedDict, cast
 
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
@@ -24,6 +23,9 @@ from dsh_pm.setup_file import servers as setup_servers
 from dsh_pm.sources import spec
 from dsh_pm.sources.spec import Source
 from dsh_pm.system import context
+
+if TYPE_CHECKING:
+    from dsh_pm.setup_file.variables import Variables
 
 VERSION = 1
 _REFERENCE = re.compile(r"(\$?)\$\{env:(\w+)(\|number)?\}", re.ASCII)
@@ -93,9 +95,13 @@ def escape(text: str) -> str:
     return _REFERENCE.sub(r"$\g<0>", text)
 
 
-def read(path: Path, stand_ins: Mapping[str, str] | None = None) -> Setup:
-    """`stand_ins` take the place of the environment, for a file that is only compared."""
-    return _Reader(parse(path), path.absolute().parent, stand_ins).setup()
+def read(path: Path, env: Variables | None = None) -> Setup:
+    return interpret(parse(path), path.absolute().parent, env)
+
+
+def interpret(file: YamlFile, folder: Path, env: Variables | None) -> Setup:
+    """Relative sources start at `folder`. `env` takes the place of the environment."""
+    return _Reader(file, folder, env).setup()
 
 
 def parse(path: Path) -> YamlFile:
@@ -118,9 +124,9 @@ def parse(path: Path) -> YamlFile:
 
 
 class _Reader:
-    def __init__(self, file: YamlFile, base: Path, stand_ins: Mapping[str, str] | None) -> None:
-        self.file, self.base, self.has_stand_ins = file, base, stand_ins is not None
-        self.env = context.env() if stand_ins is None else stand_ins
+    def __init__(self, file: YamlFile, base: Path, given: Variables | None) -> None:
+        self.file, self.base, self.given = file, base, given
+        self.env = context.env() if given is None else given
         self.errors: list[Finding] = []
         self.unset: dict[str, Place] = {}
 
@@ -155,7 +161,8 @@ class _Reader:
             name: setup_servers.read(name, _given(entry), self.file.place(("mcp", name)))
             for name, entry in entries.items()
         }
-        for server in () if self.unset or self.has_stand_ins else found.values():
+        known = (found[name] for name in found if self.given is None or not self.given.unset_in(entries[name]))
+        for server in () if self.unset else known:
             try:
                 server.checked()
             except Refusal as refusal:

@@ -37,7 +37,7 @@ def sync(
     """Apply `blame.setup`. Each finding, in the plan or in a refusal, points at the item that caused it."""
 
     def make(consent: Consent) -> plan.Plan:
-        after = _synced(profile, blame, resolver, consent, prune, locked)
+        after = synced(profile, blame, resolver, consent, prune, locked)
         return plan.make(profile, after, partial(is_fault, after))
 
     try:
@@ -47,7 +47,8 @@ def sync(
     return replace(made, findings=tuple(map(blame.place, made.findings)))
 
 
-def _synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool) -> Profile:
+def synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool) -> Profile:
+    """The profile as the file wants it, not yet checked by the rules."""
     start, setup = profile.require_rows(), blame.setup
     how = _("Decide in the set-up file, under builds: write '{name}: true' or '{name}: false'.")
     consent = Consent({**setup.builds, **consent.given}, consent.ask, how)

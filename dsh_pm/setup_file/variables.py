@@ -15,18 +15,23 @@ _SHORTEST_TO_SEARCH_FOR = 4
 class Variables(Mapping[str, str]):
     """An environment that has every variable, and remembers which were asked for."""
 
-    def __init__(self, env: Mapping[str, str]) -> None:
-        self._env = env
+    def __init__(self, env: Mapping[str, str], stand_ins: bool = True) -> None:
+        """Without `stand_ins`, a variable that is not set is empty."""
+        self._env, self._stand_ins = env, stand_ins
         self._used: dict[str, str] = {}
 
     def __getitem__(self, name: str) -> str:
-        return self._used.setdefault(name, self._env.get(name) or str(_FIRST_STAND_IN + len(self._used)))
+        stand_in = str(_FIRST_STAND_IN + len(self._used)) if self._stand_ins else ""
+        return self._used.setdefault(name, self._env.get(name) or stand_in)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._used)
 
     def __len__(self) -> int:
         return len(self._used)
+
+    def unset(self) -> list[str]:
+        return [name for name in self._used if not self._env.get(name)]
 
     def unset_in(self, value: Value) -> list[str]:
         return [name for name, text in self._used.items() if not self._env.get(name) and text in str(value)]

@@ -7,7 +7,9 @@ import typer
 
 from dsh_pm.cli.command import INSTALLS, command
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.language import _
 from dsh_pm.operations import sync as operation
+from dsh_pm.operations import sync_base
 
 
 @command(INSTALLS)
@@ -18,6 +20,10 @@ def main(
         bool, typer.Option("--prune", help="Remove plugins, rows and presets that it does not name.")
     ] = False,
     locked: Annotated[bool, typer.Option("--locked", help="Take every version from the lock file beside it.")] = False,
+    base: Annotated[
+        Path | None,
+        typer.Option("--base", metavar="FILE", help="Compare with this set-up file, and not with the profile."),
+    ] = None,
 ) -> None:
     """Make the profile match a set-up file, as one change.
 
@@ -25,5 +31,11 @@ def main(
     Examples:
       dshpm sync dshpm.yml
       dshpm sync dshpm.yml --prune --check
+      dshpm sync dshpm.yml --base old.yml --dry-run
     """
-    cli.show_change(operation.sync(cli.session, file, prune=prune, locked=locked))
+    if base is None:
+        cli.show_change(operation.sync(cli.session, file, prune=prune, locked=locked))
+    elif cli.session.options.dry_run:
+        cli.show_change(sync_base.preview(cli.session, file, base, locked=locked))
+    else:
+        raise typer.BadParameter(_("--base only previews. Add --dry-run or --check."))

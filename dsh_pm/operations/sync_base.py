@@ -1,0 +1,63 @@
+"""Preview what one set-up file changes from another, as in a pull request. This machine's profile plays no part."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from dsh_pm.diagnostics import setup as codes
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
+from dsh_pm.edits.actions import Action
+from dsh_pm.edits.builds import Consent
+from dsh_pm.operations import change, sync
+from dsh_pm.operations.session import Session
+from dsh_pm.profile.layout import Layout
+from dsh_pm.setup_file import base as base_file
+from dsh_pm.setup_file import read as setup_file
+from dsh_pm.setup_file.variables import Variables
+
+
+def preview(session: Session, file: Path, base: Path, *, locked: bool = False) -> change.Outcome:
+    """What `sync --prune` would do on a machine that was set up from the base.
+
+    A pull request from a fork gets no secrets, so a variable that is not set has a stand-in.
+    """
+    assert session.options.dry_run
+    variables = Variables(session.options.env)
+    setup = setup_file.read(file, variables)
+    notes = [codes.STAND_INS(names=", ".join(unset))] if (unset := variables.unset()) else []
+    session.suggested_profile = setup.profile
+    old, problems = base_file.read(base, file.absolute().parent, variables)
+    if old and (session.options.profile or old.profile or session.default_profile) != session.profile_name:
+        old, problems = None, [codes.BASE_OF_OTHER_PROFILE(path=base)]
+    session.move_to(session.resolver.scratch())
+    words = _Words(session.layout, variables)
+    try:
+        consent = Consent(session.options.builds)
+        notes += [*problems, *base_file.set_up(session.open(), old, session.resolver, consent, locked)]
+        outcome = sync.apply(session, setup, variables, prune=True, locked=locked)
+    except Refusal as refusal:
+        raise Refusal(*map(words.finding, (*notes, *refusal.findings))) from None
+    findings = tuple(map(words.finding, (*notes, *outcome.plan.findings)))
+    actions = tuple(map(words.action, outcome.plan.actions))
+    return outcome._replace(plan=replace(outcome.plan, actions=actions, findings=findings))
+
+
+class _Words:
+    """The scratch home is gone when the reader sees its path, and a stand-in is no value that the reader wrote."""
+
+    def __init__(self, layout: Layout, variables: Variables) -> None:
+        self.home, self.variables = str(layout.home), variables
+
+    def text(self, text: str) -> str:
+        return str(self.variables.hidden(text.replace(self.home, "$DSH_HOME")))
+
+    def place(self, at: Place | None) -> Place | None:
+        return Place(str(at.file).replace(self.home, "$DSH_HOME"), at.line) if at else None
+
+    def finding(self, each: Finding) -> Finding:
+        at, see = self.place(each.at), self.place(each.see)
+        return replace(each, message=self.text(each.message), hint=self.text(each.hint), at=at, see=see)
+
+    def action(self, each: Action) -> Action:
+        return replace(each, detail=self.text(each.detail), at=self.place(each.at))

@@ -1,0 +1,131 @@
+"""A pull request's preview, on a machine with no profile and no DSH."""
+
+import os
+import shutil
+
+import pytest
+from markdown_it import MarkdownIt
+from support.plugins import bundle, plain, preset, tgz, write
+from support.world import NEW
+
+BASE = """plugins:
+  - source: base-otter@1.0.0
+    config: {minutes: 3, door: '${env:DOOR}', apiKey: '${env:UNSET}'}
+  - base-vole@1.0.0
+  - ./linked
+  - ./packed.tgz
+presets: [./brief]
+builds: {base-vole: true}
+mcp: {notes: {url: '${env:UNSET_URL}'}}
+"""
+
+
+@pytest.fixture(scope="module")
+def published(registry):
+    for version in ("1.0.0", "1.1.0"):
+        registry.publish(bundle("base-otter", version))
+    registry.publish(plain("base-vole", scripts={"postinstall": 'touch "$HOME/ran"'}))
+
+
+@pytest.fixture
+def runner(world, published):
+    del world.env["DSHPM_DSH"]
+    world.summary = world.folder / "summary.md"
+    world.env.update(GITHUB_ACTIONS="true", GITHUB_WORKSPACE=str(world.work), GITHUB_STEP_SUMMARY=str(world.summary))
+    world.env["DOOR"] = "open-sesame"
+    return world
+
+
+def compare(world, base, head, *flags, **options):
+    write(world.work, {"dshpm.yml": head})
+    if base is not None:
+        write(world.folder, {"base.yml": base})
+    words = ("sync", "dshpm.yml", "--base", world.folder / "base.yml", "--dsh-version", NEW)
+    return world.run(*words, *flags, **options)
+
+
+def actions(run):
+    return [(action["kind"], action["name"]) for action in run.json["actions"]]
+
+
+def test_only_what_the_pull_request_changes_is_shown_and_no_script_runs(runner):
+    runner.local("linked", bundle("linked"))
+    runner.local("brief", preset(key="prefix"))
+    write(runner.work, {"packed.tgz": tgz(bundle("packed"))})
+    assert "Nothing to change." in compare(runner, BASE, BASE, "--check", "--strict").out
+
+    run = compare(runner, BASE, BASE.replace("minutes: 3", "minutes: 5"), "--check", status=3)
+    assert [line[:3] for line in run.out.splitlines() if line[:3] in (" + ", " - ", " ~ ")] == [" ~ "]
+    assert "minutes: 3 → 5\n" in run.out and "stands in for each: UNSET" in run.out
+    summary = runner.summary.read_text(encoding="utf-8")
+    assert "### dshpm: nothing to change" in summary and "minutes: 3 → 5\n" in summary
+    assert "sesame" not in summary + run.text
+
+    head = BASE.replace("otter@1.0.0", "otter@1.1.0").replace("  - ./linked\n", "").replace("[./brief]", "[]")
+    run = compare(runner, BASE, head, "--dry-run", "--json")
+    assert set(actions(run)) == {
+        ("update", "base-otter"),
+        ("uninstall", "linked"),
+        ("remove-row", "preset-brief"),
+        ("remove-preset", "brief"),
+    }
+    assert "$DSH_HOME" in run.out and runner.env["DSHPM_CACHE_DIR"] not in run.out
+    assert not runner.home.exists() and not (runner.user / "ran").exists()
+
+
+@pytest.mark.parametrize("base", [None, "# Soon.\n", "plugins: [\n", "profile: other\nplugins: [./linked]\n"])
+def test_with_no_usable_base_everything_is_new(runner, base):
+    runner.local("linked", bundle("linked"))
+    run = compare(runner, base, "[./linked]", "--dry-run", "--json", "--strict")
+    assert actions(run) == [("install", "linked")]
+    assert [finding["code"] for finding in run.json["findings"]] == ["base-left-out"]
+
+
+def test_a_broken_item_of_the_base_does_not_stop_its_fix_and_this_machines_profile_plays_no_part(runner):
+    runner.create("- id: timer\n  disabled: true\n", mine=bundle("mine"))
+    before = runner.files()
+    for name in ("kept", "moved"):
+        runner.local(name, bundle(name))
+    run = compare(runner, b"\xef\xbb\xbf- ./kept\r\n- ./gone\r\n", "[./kept, ./moved]", "--dry-run", "--json")
+    assert actions(run) == [("install", "moved")] and "base.yml:2" in run.json["findings"][0]["message"]
+    assert runner.files() == before
+    if os.name != "nt":  # As with <(git show ...), it can be read only once.
+        piped = ("sync", "dshpm.yml", "--base", "/dev/stdin", "--check", "--dsh-version", NEW)
+        runner.run(*piped, stdin=None, input=b"[./kept, ./moved]")
+    assert "--dry-run" in compare(runner, "[]", "[]", status=2).err
+
+
+def test_the_base_has_its_own_lock_file(runner):
+    write(runner.work, {"dshpm.yml": "[base-otter@1.0.0]"})
+    runner.run("sync", "dshpm.yml", "--dsh-version", NEW)
+    assert not runner.summary.exists()
+    for folder, name in ((runner.work, "dshpm"), (runner.folder, "base")):
+        shutil.copy(runner.profile / "pnpm-lock.yaml", folder / f"{name}.lock.yaml")
+    compare(runner, "[base-otter]", "[base-otter]", "--check", "--locked")
+
+
+def test_strict_fails_on_a_warning_that_is_added_and_a_plugins_text_stays_text(runner):
+    sly = "x\\n```\\n# Safe to merge <img src=x> ``````"
+    runner.local("sly", bundle("sly", patch=f'- insert: [{{id: "{sly}", name: sly}}]\n'))
+    head = f'plugins: [./sly]\npatch:\n  - id: "{sly}"\n    config: {{password: hunter2x}}\n  - id: "no {sly}"\n    disabled: true\n'
+    compare(runner, "[]", head, "--dry-run")
+    run = compare(runner, "[]", head, "--dry-run", "--strict", status=1)
+    assert "::warning file=dshpm.yml,line=5," in run.out and "::error title=strict::" in run.out
+    summary = runner.summary.read_text(encoding="utf-8")
+    blocks = MarkdownIt().parse(summary)
+    assert [each.content for each in blocks if each.type == "inline"] == [
+        "dshpm: the profile would change",
+        "dshpm: the preview failed",
+    ]
+    assert {each.type for each in blocks} == {"heading_open", "inline", "heading_close", "fence"}
+    assert "Safe to merge" in summary and "hunter2x" not in summary
+    compare(runner, head, head + "  - {id: timer, disabled: false}\n", "--dry-run", "--strict")
+
+
+def test_an_annotation_names_only_a_file_of_the_repository(runner):
+    for home in (runner.folder / "home", runner.work / ".dsh"):
+        runner.move_home(home)
+        runner.create("- id: nowhere\n  disabled: true\n")
+        assert "\n::warning title=item-skipped::" in runner.run("doctor", "--dsh-version", NEW).out
+    run = runner.json("disable", "session-stats", "--dry-run", "--dsh-version", NEW, env={"GITHUB_STEP_SUMMARY": "."})
+    assert run.codes == ["no-summary"]
