@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 
 import environment
 import jsonschema
@@ -198,20 +197,6 @@ def test_the_example_file_boots(each_host, gitbash):
     jsonschema.validate(Document(example.read_text()).value, SCHEMA)
     each_host.run("sync", example, env={"NOTES_TOKEN": "x"})
     assert "already installed" in each_host.boot()
-
-
-def test_the_example_workflows_commands_pass(world, gitbash):
-    job = Document((environment.ROOT / "examples/preview.yml").read_text()).value["jobs"]["preview"]
-    shutil.copy(environment.ROOT / "examples/dshpm.yml", world.work)
-    world.script("dshpm", f'exec "{environment.BIN / "dshpm"}" "$@"')
-    del world.env["DSHPM_DSH"]
-    commands = [step["run"] for step in job["steps"] if step.get("run", "").startswith("dshpm")]
-    for command in commands:
-        run = world.execute(
-            ["bash", "-ec", command], {"NOTES_TOKEN": job["env"]["NOTES_TOKEN"], "GITHUB_ACTIONS": "true"}
-        )
-        assert run.status == 0 and f" + {gitbash} 0.1.2" in run.out, run.text
-    assert len(commands) == 2 and not world.home.exists()
 
 
 def test_secrets_in_a_presets_own_files_and_in_headers_stay_out_of_the_export(world):

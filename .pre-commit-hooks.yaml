@@ -1,0 +1,15 @@
+- id: dshpm-preview
+  name: dshpm preview
+  description: Check that a set-up file applies to a new DSH profile. It needs no DSH, no profile and no secrets.
+  # With an empty base, the result does not depend on the profile of whoever commits.
+  entry: dshpm sync --dry-run --base=/dev/null
+  language: python
+  files: ^dshpm\.yml$
+  require_serial: true
+- id: dshpm-lint
+  name: dshpm lint
+  description: Check a DSH plugin, as it would be published, against every known DSH.
+  entry: dshpm lint
+  language: python
+  files: \.([cm]?[jt]sx?|json|ya?ml)$|(^|/)\.(npm|git)ignore$
+  pass_filenames: false
