@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.formats import ranges
 from dsh_pm.formats.values import Value, mapping
 from dsh_pm.sources import spec
 from dsh_pm.sources.registry import Releases
@@ -46,7 +47,8 @@ def between_versions(releases: Releases, old: str | None, new: str | None) -> st
 
 
 def _commit(releases: Releases, version: str) -> str | None:
-    commit = releases.manifest(version).get("gitHead")
+    # The text comes from a package, and goes onto pnpm's command line.
+    commit = releases.manifest(version).get("gitHead") if ranges.parse_version(version) else None
     return commit if isinstance(commit, str) and spec.is_commit(commit) else None
 
 

@@ -36,13 +36,13 @@ def test_update_stays_in_range_and_latest_crosses_it_and_both_mind_the_host(each
 
 def test_a_git_source_follows_the_ref_that_it_came_from(world, name):
     first = world.github.push(f"pond/{name}", bundle(name))
-    world.github.push(f"pond/{name}", {}, branch="stable")
+    stable = world.github.push(f"pond/{name}", {}, branch="stable")
     world.run("add", f"github:pond/{name}#stable")
     world.github.push(f"pond/{name}", bundle(name, "9.0.0"))
     assert world.json("list", "--outdated").result["plugins"] == []
     moved = world.github.push(f"pond/{name}", bundle(name, "1.1.0"), branch="stable")
     assert world.json("list", "--outdated").result["plugins"][0]["newest"] == moved[:7]
-    world.run("update")
+    assert f"https://github.com/pond/{name}/compare/{stable[:12]}...{moved[:12]}\n" in world.run("update").out
     assert world.manifest["dependencies"][name].endswith(moved)
     world.run("add", f"github:pond/{name}#{first}")
     assert "pinned to a commit" in world.run("update").out
@@ -106,7 +106,8 @@ def test_latest_moves_from_a_version_tag_to_the_newest(world, name):
     for version in ("1.0.0", "1.10.0", "1.9.0", "2.0.0-rc.1"):
         world.github.push(f"pond/{name}", bundle(name, version), tag=f"v{version}")
     world.run("add", f"github:pond/{name}#v1.0.0")
-    assert world.json("list", "--outdated").result["plugins"][0]["newest"] == "v1.10.0"
+    (behind,) = world.json("list", "--outdated").result["plugins"]
+    assert behind["newest"] == "v1.10.0" and behind["changes"].endswith(f"{name}/compare/v1.0.0...v1.10.0")
     assert world.json("update").json["changed"] is False
     world.run("update", "--latest")
     assert world.version(name) == "1.10.0"
