@@ -27,22 +27,26 @@ __all__ = [
 ]
 
 
+_load = cache(importlib.import_module)
+
+
 class _Module:
     """Unlike importlib's LazyLoader before Python 3.12.3, it is safe to use from several threads."""
 
     def __init__(self, name: str) -> None:
-        object.__setattr__(self, "_load", cache(lambda: importlib.import_module(name)))
+        object.__setattr__(self, "name", name)
 
     def __getattribute__(self, attribute: str) -> object:
-        return getattr(object.__getattribute__(self, "_load")(), attribute)
+        return getattr(_load(object.__getattribute__(self, "name")), attribute)
 
     def __setattr__(self, attribute: str, value: object) -> None:
-        setattr(object.__getattribute__(self, "_load")(), attribute, value)
+        setattr(_load(object.__getattribute__(self, "name")), attribute, value)
 
 
 def submodules(package: str) -> Callable[[str], object]:
     """A package's `__getattr__`, which Python asks for a submodule that is not loaded yet."""
 
+    @cache
     def get(name: str) -> object:
         path = os.path.join(sys.modules[package].__path__[0], name)
         if not (os.path.isfile(f"{path}.py") or os.path.isfile(os.path.join(path, "__init__.py"))):

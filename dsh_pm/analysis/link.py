@@ -39,7 +39,7 @@ class Lookup(Enum):
     UNKNOWN = auto()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Module:
     file: File
     format: Format

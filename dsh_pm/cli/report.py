@@ -25,7 +25,7 @@ Cell = str | tuple[str, str]
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Report:
     as_json: bool
     is_quiet: bool = False

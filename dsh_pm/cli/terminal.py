@@ -21,7 +21,7 @@ from dsh_pm.system.context import Listener
 if TYPE_CHECKING:
     from rich.status import Status
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
 _SPINNER_AFTER_S = 0.4
 
 
@@ -42,7 +42,7 @@ def in_github_actions() -> bool:
 
 
 def harmless(text: str) -> str:
-    text = text if text.isprintable() else _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    text = text if text.isprintable() else re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], text)
     return re.sub(r"(?m)^(\s*):(?=:)|#(?=#\[)", r"\g<0> ", text) if in_github_actions() else text
 
 

@@ -68,7 +68,7 @@ def credential_faults(profile: Profile, path: Path) -> Iterator[Finding]:
         yield codes.CREDENTIALS_EXPOSED(file=path.name, mode=f"{mode:o}", path=path, at=Place(path), subject="mode")
     if file.error:
         yield _unparsed(file, codes.BAD_CREDENTIALS, codes.CREDENTIALS_UNOPENED)
-    elif flaw := next(_flaws(file, host), None):
+    elif file.data is not None and (flaw := next(_flaws(file, host), None)):
         yield flaw[0](file=path.name, host=host, at=file.place(flaw[1]), subject=path.name)
 
 

@@ -72,13 +72,23 @@ class ConfiguredRow(NamedTuple):
         return layer.is_users or layer.name != self.row.origin.layer.name
 
 
-def all_rows(profile: Profile) -> Iterator[ConfiguredRow]:
-    """The rows that load a module, with those inside the presets that this host reads."""
-    found = [ConfiguredRow(row) for row in profile.tree.rows]
+def all_rows(profile: Profile, in_box: bool = True) -> Iterator[ConfiguredRow]:
+    """The rows that load a module, with those inside the presets that this host reads.
+
+    Without `in_box`, only those whose config is not as DSH ships it.
+    """
+    found = [ConfiguredRow(row) for row in profile.tree.rows if in_box or not _is_untouched(row)]
     is_row_form = profile.host.preset_form is PresetForm.ROW
     for preset in presets.presets(profile, in_box=True).values():
-        found += [ConfiguredRow(row, preset) for row in (preset.inner_rows() if is_row_form else preset.folder_rows())]
-    return (each for each in found if isinstance(each.row.module, str) and not each.row.is_group)
+        if in_box or not (is_row_form and preset.row and _is_untouched(preset.row)):
+            inner = preset.inner_rows() if is_row_form else preset.folder_rows()
+            found += [ConfiguredRow(row, preset) for row in inner]
+    loading = (each for each in found if isinstance(each.row.module, str) and not each.row.is_group)
+    return (each for each in loading if in_box or not each.is_in_box)
+
+
+def _is_untouched(row: Row) -> bool:
+    return len(row.origins) == 1 and row.origin.layer.tier is Tier.IN_BOX
 
 
 def schema_of(profile: Profile, each: ConfiguredRow, with_texts: bool = False) -> Schema | NoSchema:
@@ -107,7 +117,7 @@ def import_schemas(profile: Profile, rows: Iterable[ConfiguredRow], retry: bool 
 
 
 def overridden(profile: Profile) -> list[ConfiguredRow]:
-    return [each for each in all_rows(profile) if each.is_overridden and not each.is_in_box]
+    return [each for each in all_rows(profile, in_box=False) if each.is_overridden]
 
 
 def changed(before: Profile, after: Profile, arriving: Collection[str]) -> list[ConfiguredRow]:

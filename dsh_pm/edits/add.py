@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from dsh_pm import rules
 from dsh_pm.diagnostics import packages as codes
@@ -18,9 +19,8 @@ from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Source
 
 
-@dataclass(frozen=True, eq=False)
-class AddOptions:
-    consent: Consent = field(default_factory=Consent)
+class AddOptions(NamedTuple):
+    consent: Consent = Consent()
     force: bool = False
     accept_risk: bool = False
     config: Sequence[tuple[KeyPath, Value]] = ()

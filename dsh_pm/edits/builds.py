@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Consent:
     given: Mapping[str, bool] = field(default_factory=dict)
     """By package name: from flags or a set-up file."""

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dsh_pm.profile.moves import Move
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FolderPlan(Plan):
     """Its `files` are those outside the folder, such as presets, and those in which a copy differs from its source."""
 

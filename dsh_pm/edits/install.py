@@ -12,7 +12,7 @@ from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.edits import builds
 from dsh_pm.edits.builds import Consent
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import MISSING, sequence
+from dsh_pm.formats.values import sequence
 from dsh_pm.host.model import SCOPE
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import workspace
@@ -152,7 +152,7 @@ def put(profile: Profile, candidates: Sequence[Candidate], consent: Consent) -> 
     if candidates:
         _require_installable(start, profile)
     for candidate in candidates:
-        profile = record_origin(profile, candidate.package.name, candidate.origin).noting(*candidate.notes)
+        profile = profile.with_origin(candidate.package.name, candidate.origin).noting(*candidate.notes)
     return profile
 
 
@@ -168,12 +168,6 @@ def _require_installable(before: Profile, after: Profile) -> None:
         if (name := package_of(key)) in after.installs and (package := after.packages.get(name)):
             at = before.yaml(before.layout.workspace).place(("patchedDependencies", key))
             raise pnpm_codes.UNUSED_PATCH.refusal(key=key, package=package, plugin=name, at=at)
-
-
-def record_origin(profile: Profile, name: str, origin: str | None) -> Profile:
-    text = profile.manifest.specs.get(name)
-    record = {"spec": text, "origin": origin} if origin and origin != text else MISSING
-    return profile.with_receipt(profile.layout.receipts, ("origins", name), record)
 
 
 def accept_risk(profile: Profile, name: str) -> Profile:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _ERRORS_NAMED = 3
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Plan:
     before: Profile
     after: Profile

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import packages as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import activate, builds, install
+from dsh_pm.edits import activate
 from dsh_pm.edits.remove_rows import remove_rows
 from dsh_pm.edits.remove_settings import remove_settings
 from dsh_pm.formats.yaml_repair import mend_list
 from dsh_pm.pnpm import state
+from dsh_pm.pnpm.settings import package_of
 from dsh_pm.presets import remove as preset_remove
 from dsh_pm.profile import receipts
 from dsh_pm.profile.compose import Tier
@@ -56,13 +57,13 @@ def _remove_plugin(profile: Profile, plugin: Plugin, keep_config: bool) -> Profi
     for layer in profile.user_layers:
         if layer.tier is Tier.PROFILE or not used_elsewhere(profile, name):
             profile = remove_rows(profile, layer, name, ids, keep_config)
-    exempted = {key: value for key, value in profile.exemptions.fields.items() if builds.package_of(key) != name}
+    exempted = {key: value for key, value in profile.exemptions.fields.items() if package_of(key) != name}
     if exempted != profile.exemptions.fields:
         profile = (
             profile.with_json(layout.compatibility, exempted) if exempted else profile.write(layout.compatibility, None)
         )
     profile = profile.with_manifest(profile.manifest.unlist(name).drop(name))
-    profile = install.record_origin(profile, name, None)
+    profile = profile.with_origin(name, None)
     if order := receipts.order(profile.receipts):
         profile = activate.remember_order(profile, [other for other in order if other != name])
     is_pnpms = layout.lock.exists() or (layout.node_modules / state.STATE_FILES[0]).exists()

@@ -16,7 +16,7 @@ MAX_VALUES = 500_000
 
 _TAG = "tag:yaml.org,2002:"
 _TYPES: dict[str, tuple[type, ...]] = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(None),)}
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_UNDECODED = "[\udc80-\udcff]"
 _HARMLESS_TABS = r"(?m)^[ \t]++(?=#|\r?$)|(?<=[-:])\t[ \t]*|(?<![ \t]) *+\t[ \t]*+(?=#|\r?$)"
 _JS_WITH_COLON = r"""(: +!!js +[^'"|>\s][^\n#]*?):(?= )"""
 """js-yaml reads `key: !!js a ? b : c` as a mapping, where other parsers fail."""
@@ -48,7 +48,7 @@ def parse(text: str) -> Node | None:
     """Return the one document in the text, or None if it has only comments."""
     if len(text) > MAX_BYTES:
         raise too_large()
-    text = _UNDECODED.sub("\ufffd", text)
+    text = text if text.isascii() else re.sub(_UNDECODED, "\ufffd", text)
     with suppress(ImportError, yaml_events.YAMLError):
         return _Builder(text, yaml_events.from_c(text)).document()
     # The C parser reads YAML 1.1. js-yaml also takes `{url: http://x}`, and tabs on blank lines.

@@ -31,7 +31,7 @@ from dsh_pm.transaction import apply
 DEFAULT_PROFILE = "web"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Options:
     """All that an operation knows of its caller. What is None comes from `env`, or has its default."""
 

@@ -12,13 +12,13 @@ from dsh_pm.diagnostics.finding import Refusal
 
 _MAX_LINES = 8
 _MAX_WIDTH = 1000
-_NOISE = re.compile(r"Progress|\W*WARN|at |Packages|✓|[+↓-]+$")
-_HEADING = re.compile(r"ERR_PNPM_|^\W*(ERROR|Error|E[A-Z]{3,})\b")
-_CODE = re.compile(r"(?<![\w/@.-])(?:ERR_[A-Z_\d]+|E[A-Z_\d]{3,})(?![\w/@-])")
+_NOISE = r"Progress|\W*WARN|at |Packages|✓|[+↓-]+$"
+_HEADING = r"ERR_PNPM_|^\W*(ERROR|Error|E[A-Z]{3,})\b"
+_CODE = r"(?<![\w/@.-])(?:ERR_[A-Z_\d]+|E[A-Z_\d]{3,})(?![\w/@-])"
 # pnpm 12 gives no code for an error of the system, but that error's own text and number.
-_SYSTEM_ERROR = re.compile(r"[^:(]+ \(os error \d+\)")
+_SYSTEM_ERROR = r"[^:(]+ \(os error \d+\)"
 # The `add` of pnpm 12 has one code for every answer of a registry.
-_HTTP_STATUS = re.compile(r"HTTP status client error \((\d+)")
+_HTTP_STATUS = r"HTTP status client error \((\d+)"
 _CAUSES = (
     ("ENOSPC|No space left|not enough space", codes.DISK_FULL),
     ("EPERM|EBUSY|EACCES|EROFS|Permission denied|not permitted|Read-only file", codes.FILES_IN_USE),
@@ -31,9 +31,9 @@ _CAUSES = (
     (r"ECONN|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|E(NET|HOST)UNREACH|NETWORK|META_FETCH|FETCH_\d|Connection ", codes.NETWORK),
 )
 # These failures have a general code, or none. No package name can hold one of the phrases.
-_NO_ANSWER = re.compile(r"fetch failed|error sending request|timed out|resolve host|Failed to connect|unable to access")
+_NO_ANSWER = r"fetch failed|error sending request|timed out|resolve host|Failed to connect|unable to access"
 
-_BAD_INPUT = re.compile(
+_BAD_INPUT = (
     r"ERR_PNPM_\w*(GIT|PEER|ENGINE|CATALOG|OVERRIDE|TRUST|EXOTIC|TARBALL|LINKED|OFFLINE|LOCKFILE|CONFIG|VERSION_UNION)"
     r"|(?i:pnpmfile|pnpm-workspace\.yaml|pnpm-lock\.yaml|yaml.?(parse|exception))"
 )
@@ -52,8 +52,8 @@ class Failure(Exception):
         super().__init__(output)
         self.script = _failed_script(output)
         lines = [line.strip(" \t│×╰─▶├") for line in output.splitlines()]
-        lines = [line for line in lines if line and not _NOISE.match(line)]
-        start = next((index for index, line in enumerate(lines) if _HEADING.search(line)), None)
+        lines = [line for line in lines if line and not re.match(_NOISE, line)]
+        start = next((index for index, line in enumerate(lines) if re.search(_HEADING, line)), None)
         self._report = "\n".join(lines[start:])
         shown = lines[-3:] if start is None else lines[start : start + _MAX_LINES]
         self.summary = "\n  ".join(map(_shortened, dict.fromkeys(shown)))
@@ -62,16 +62,16 @@ class Failure(Exception):
     def cause(self) -> Diagnostic:
         if self.script:
             return codes.SCRIPT_FAILED
-        statuses = [f"FETCH_{status}" for status in _HTTP_STATUS.findall(" ".join(self._report.split()))]
-        found = "\n".join([*_CODE.findall(self._report), *statuses, *_SYSTEM_ERROR.findall(self.summary)])
+        statuses = [f"FETCH_{status}" for status in re.findall(_HTTP_STATUS, " ".join(self._report.split()))]
+        found = "\n".join([*re.findall(_CODE, self._report), *statuses, *re.findall(_SYSTEM_ERROR, self.summary)])
         known = next((cause for pattern, cause in _CAUSES if re.search(pattern, found)), None)
-        return known or (codes.NETWORK if _NO_ANSWER.search(self._report) else codes.FAILED)
+        return known or (codes.NETWORK if re.search(_NO_ANSWER, self._report) else codes.FAILED)
 
     @property
     def is_about_inputs(self) -> bool:
         """A source or a setting stopped pnpm, and not the disk, a script or a crash."""
         if self.cause is codes.FAILED:
-            return bool(_BAD_INPUT.search(self._report))
+            return bool(re.search(_BAD_INPUT, self._report))
         return self.cause not in (codes.SCRIPT_FAILED, codes.DISK_FULL, codes.FILES_IN_USE)
 
     @property

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import KeyPath, Value, lookup, mapping
@@ -37,8 +37,7 @@ def selects(selector: str, name: str, version: str | None) -> bool:
     return package_of(selector) == name and (wanted in ("", "*") or ranges.satisfies(version or "", wanted))
 
 
-@dataclass(frozen=True, eq=False)
-class Settings:
+class Settings(NamedTuple):
     fields: dict[str, Value]
 
     def table(self, *path: str) -> dict[str, Value]:

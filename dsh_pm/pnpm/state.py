@@ -6,8 +6,8 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import TextError, Value, mapping, sequence
@@ -21,8 +21,7 @@ STATE_FILES = (*INSTALL_RECORDS, SHORTCUT)
 BIN = ".bin"
 
 
-@dataclass(frozen=True, eq=False)
-class Modules:
+class Modules(NamedTuple):
     store: str
     is_hoisted: bool
     locations: dict[str, str]

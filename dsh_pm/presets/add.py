@@ -39,7 +39,7 @@ class IfPresent(Enum):
     FORCE = auto()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class PackagedPreset:
     """A preset as its source holds it."""
 

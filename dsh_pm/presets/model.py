@@ -24,7 +24,7 @@ PERSONA = "@deepseek-ai/dsh-persona"
 ROWS_FILE, ABOUT_FILE = "agent.cordis.yml", "preset.yml"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Preset:
     id: str
     folder: Path

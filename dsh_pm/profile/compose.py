@@ -23,7 +23,7 @@ class Tier(StrEnum):
     HOME = "home"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Layer:
     name: str
     tier: Tier

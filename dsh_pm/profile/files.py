@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import json_edit
@@ -58,8 +59,7 @@ class Disk:
         return any(read(path) != data for path, data in self._seen.items())
 
 
-@dataclass(frozen=True, eq=False)
-class YamlFile:
+class YamlFile(NamedTuple):
     path: Path | str
     data: bytes | None = None
     document: Document | None = None
@@ -90,7 +90,7 @@ class YamlFile:
         return Place(self.path, self.document.line(path) if self.document else None)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class JsonFile:
     path: Path | str
     data: bytes | None

@@ -62,7 +62,7 @@ class Record(TypedDict):
     """Its packages were copied into place without pnpm, and all that they replaced is kept."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
     folder: Path
     record: Record

@@ -12,7 +12,7 @@ from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.profile.package import Package
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Install:
     """One package that pnpm is to put in place."""
 

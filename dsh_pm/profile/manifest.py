@@ -23,7 +23,7 @@ def is_package_name(text: object) -> bool:
     return isinstance(text, str) and len(text) <= 214 and bool(_NAME.fullmatch(text))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Manifest:
     fields: dict[str, Value]
 

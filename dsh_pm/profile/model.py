@@ -10,7 +10,7 @@ from pathlib import Path
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Place, suggest
 from dsh_pm.formats import json_edit
-from dsh_pm.formats.values import Fields, KeyPath, TextError, Value, lookup, mapping, same
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, TextError, Value, lookup, mapping, same
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import SCOPE, Host
 from dsh_pm.profile import patch, receipts
@@ -22,7 +22,7 @@ from dsh_pm.profile.manifest import Manifest
 from dsh_pm.profile.package import Package, unmet_ranges
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Profile:
     layout: Layout
     host: Host
@@ -35,7 +35,7 @@ class Profile:
     """What the change wants the user to know."""
     accepted_risks: frozenset[str] = frozenset()
     """The plugins that the user wants whatever their code shows."""
-    seen: dict[tuple[Path, str], Package | None] = field(default_factory=dict, repr=False)
+    seen: dict[tuple[Path, str], Package | None] = field(default_factory=dict)
 
     @classmethod
     def open(cls, layout: Layout, host: Host) -> Profile:
@@ -210,6 +210,11 @@ class Profile:
 
     def with_receipt(self, file: Path, path: KeyPath, value: Value) -> Profile:
         return self.write(file, receipts.updated(self.json(file), path, value))
+
+    def with_origin(self, name: str, origin: str | None) -> Profile:
+        text = self.manifest.specs.get(name)
+        record = {"spec": text, "origin": origin} if origin and origin != text else MISSING
+        return self.with_receipt(self.layout.receipts, ("origins", name), record)
 
     def noting(self, *notes: Finding) -> Profile:
         return replace(self, notes=(*self.notes, *notes)) if notes else self

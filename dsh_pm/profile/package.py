@@ -17,7 +17,7 @@ from dsh_pm.profile.manifest import is_package_name
 PATCH_FIELD = ("dsh", "bundle", "patch")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Package:
     name: str
     root: Path

@@ -13,7 +13,7 @@ from dsh_pm.profile.model import Profile, bundle_layers
 from dsh_pm.profile.package import Package
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Plugin:
     name: str
     spec: str | None

@@ -98,8 +98,8 @@ def _other_files(layout: Layout, fixed: Mapping[Path, bytes | None]) -> Iterator
     for source in (layout.patch, layout.manifest):
         named = (os.fsdecode(name) for name in _OWN_FILE.findall(fixed[source] or b""))
         yield from (layout.folder / name for name in named if history.is_inside(name) and "node_modules" not in name)
-    for pattern in ("*.js", "*.[cm]js", "patches/*.patch"):
-        yield from layout.folder.glob(pattern)
+    yield from (path for path in layout.folder.glob("*") if path.suffix in (".js", ".cjs", ".mjs"))
+    yield from (path for path in (layout.folder / "patches").glob("*") if path.suffix == ".patch")
     for folder in layout.presets.glob("*"):
         yield from files.files_under(folder)
 

@@ -9,7 +9,6 @@ from dsh_pm.config import report, rows
 from dsh_pm.config.schema import Schema
 from dsh_pm.diagnostics import config as codes
 from dsh_pm.diagnostics.finding import Finding, Severity
-from dsh_pm.formats.values import lookup
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
@@ -45,8 +44,8 @@ def is_refused(profile: Profile, finding: Finding) -> bool:
 
 
 def config_values(profile: Profile) -> Iterator[Finding]:
-    for each in rows.all_rows(profile):
-        if each.is_in_box or each.is_on is False:
+    for each in rows.all_rows(profile, in_box=False):
+        if each.is_on is False:
             continue
         # A plugin is taken to know its own config. It may not know this version of the host's modules.
         if not (each.is_overridden or profile.host.owns(each.row.package_name or "")):
@@ -71,7 +70,7 @@ def _judge(profile: Profile, each: rows.ConfiguredRow, schema: Schema) -> Iterat
 def mcp_server_names(profile: Profile) -> Iterator[Finding]:
     first_rows: dict[str, Row] = {}
     for row in profile.tree.rows:
-        name = lookup(row.fields, ("config", "serverName"))
+        name = row.config.get("serverName")
         if not (isinstance(name, str) and name and row.is_on):
             continue
         first = first_rows.setdefault(name, row)

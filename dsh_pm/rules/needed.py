@@ -67,30 +67,25 @@ def _awaited(profile: Profile, row: Row) -> set[str]:
 def _is_on_here(row: Row) -> bool | None:
     """DSH picks its shell rows by a condition on the system, whose names are the same in Python and in Node."""
     switch = row.fields.get("disabled")
-    if (
-        row.is_on is None
-        and not row.parent
-        and isinstance(switch, Js)
-        and (test := re.fullmatch(_ON_SYSTEM, switch.source))
-    ):
+    if isinstance(switch, Js) and not row.parent and (test := re.fullmatch(_ON_SYSTEM, switch.source)):
         return (sys.platform == test[2]) == (test[1] == "!==")
     return row.is_on
 
 
 def _waiting(profile: Profile) -> dict[str, list[Row]]:
     """The services that no running part of DSH provides, with the in-box rows that wait for them."""
-    surface, rows = profile.host.surface, profile.tree.rows
+    surface, rows = profile.host.surface, {row: _is_on_here(row) for row in profile.tree.rows}
     provided = set(surface.launcher_services or ())
     conditions: dict[str, list[str]] = {}
-    for row in rows:
-        if _is_on_here(row) is not False:
-            provided.update(surface.provided_by(str(row.module)) or ())
-            if all(setter.layer.tier is Tier.IN_BOX for setter in row.setters("config")):
-                conditions.update(surface.conditions(str(row.module)))
+    for row, is_on in rows.items():
+        if is_on is not False and (names := surface.provided_by(str(row.module))):
+            provided.update(names)
+            own = surface.conditions(str(row.module))
+            if own and all(setter.layer.tier is Tier.IN_BOX for setter in row.setters("config")):
+                conditions.update(own)
     waiting: dict[str, list[Row]] = {}
-    for row in rows:
-        if row.origin.layer.tier is Tier.IN_BOX and _is_on_here(row):
-            awaited = _awaited(profile, row)
+    for row, is_on in rows.items():
+        if is_on and row.origin.layer.tier is Tier.IN_BOX and (awaited := _awaited(profile, row)):
             awaited.update([needed for service in awaited for needed in conditions.get(service, ())])
             for service in sorted(awaited - provided):
                 waiting.setdefault(service, []).append(row)

@@ -124,4 +124,4 @@ def _on_its_ref(start: Profile, profile: Profile, lock: _Lock, name: str, entry:
         source, locked = found.source, lock_file.direct(lock.file.value)[name][1]
         if not found.is_branch and not re.search(rf"[/#]{found.commit}", locked):
             raise codes.LOCK_OTHER_COMMIT.refusal(source=entry.source, at=entry.at)
-    return install.record_origin(profile, name, str(source))
+    return profile.with_origin(name, str(source))

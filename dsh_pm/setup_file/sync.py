@@ -132,7 +132,7 @@ def _following(profile: Profile, name: str, source: Git, ref: str) -> Profile:
     """Record the ref that `update` is to follow."""
     origin, wanted = install.origin_source(profile, name), replace(source, ref=None if ref == "HEAD" else ref)
     is_so = isinstance(origin, Git) and origin.ref == wanted.ref
-    return profile if is_so else install.record_origin(profile, name, str(wanted))
+    return profile if is_so else profile.with_origin(name, str(wanted))
 
 
 def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: list[str]) -> Profile:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import Value, mapping
@@ -20,8 +20,7 @@ MAX_LOOKS = 64
 """pnpm shows one version's manifest a call, so the search for a compatible one ends after this many."""
 
 
-@dataclass(frozen=True)
-class Releases:
+class Releases(NamedTuple):
     name: str
     folder: Path
     latest: dict[str, Value]

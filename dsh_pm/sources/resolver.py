@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from dsh_pm.diagnostics import packages as codes
 from dsh_pm.diagnostics.finding import Finding
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from dsh_pm.sources.stage import Build
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Candidate:
     package: Package
     spec: str
@@ -37,8 +37,7 @@ class Candidate:
     """Why a newer version, which pnpm picked first, does not load."""
 
 
-@dataclass(frozen=True, eq=False)
-class _Request:
+class _Request(NamedTuple):
     source: Source | Recorded
     name: str
     spec: str
@@ -197,9 +196,9 @@ def _again(profile: Profile, source: Recorded) -> _Request:
     request = _Request(source, source.name, source.spec, profile.origin(source.name))
     match spec.recorded(source.name, source.spec, profile.layout.folder):
         case Folder(path, is_link=True):
-            return replace(request, link=Package(source.name, trees.require_path(path / "package.json").parent))
+            return request._replace(link=Package(source.name, trees.require_path(path / "package.json").parent))
         case Folder(path) | Archive(Path() as path):
-            return replace(request, spec=f"file:{trees.require_path(path).as_posix()}")
+            return request._replace(spec=f"file:{trees.require_path(path).as_posix()}")
     return request
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_pm.diagnostics import sources as codes
 from dsh_pm.diagnostics.finding import Refusal, suggest
@@ -23,8 +24,7 @@ _NOT_SHIPPED = {"node_modules", "test", "tests", "__tests__", "fixtures", "examp
 _MAX_LEVELS = 4
 
 
-@dataclass(frozen=True, eq=False)
-class Tree:
+class Tree(NamedTuple):
     source: Git | Folder | Archive
     root: Path
     id: str = ""
