@@ -74,6 +74,7 @@ class Linker:
         self._modules: dict[str, Module] = {}
         self._findings: dict[Module, list[Finding]] = {}
         self._targets: dict[Module, list[Target]] = {}
+        self._compiled: set[Module] = set()
         self._rejected: set[str] = set()
 
     def module(self, file: File) -> Module:
@@ -132,14 +133,19 @@ class Linker:
                 for name, line in sorted(module.surface.commonjs_globals, key=lambda each: each[1])[:1]:
                     yield codes.MODULE_FORMAT(importer=module.file, name=name, file=module.name, at=module.place(line))
 
-    def compile(self, modules: list[Module]) -> None:
+    def compile(self, *graphs: list[Module]) -> None:
         """Let Node look for the syntax errors that the grammar lets through."""
-        files = [
-            (module.file.path, module.format is Format.MODULE)
-            for module in modules
-            if module.language == "javascript" and self.store.digest(module.file.path)
+        groups = [
+            [
+                (module.file.path, module.format is Format.MODULE)
+                for module in graph
+                if module.language == "javascript" and self.store.digest(module.file.path)
+            ]
+            for graph in graphs
+            if not self._compiled.issuperset(graph)
         ]
-        self._rejected |= node_check.rejected(self.store, files)
+        self._compiled.update(*graphs)
+        self._rejected |= node_check.rejected(self.store, groups)
 
     def syntax_findings(self, module: Module) -> Iterator[Finding]:
         surface = module.surface

@@ -7,10 +7,13 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from dsh_pm.analysis.store import Store, digest
 from dsh_pm.system import cache, context, process
+
+Files = Sequence[tuple[str, bool]]
+"""Paths, each with whether it is an ES module."""
 
 _OLDEST_NODE = 20
 _QUIET = {"NODE_OPTIONS": "", "NO_COLOR": "1"}
@@ -30,17 +33,26 @@ class Verdict(NamedTuple):
         return is_as_new or not self.cause.startswith(_NEW_SYNTAX)
 
 
-def rejected(store: Store, files: Sequence[tuple[str, bool]]) -> set[str]:
-    """Of the paths, each with whether it is an ES module, those that V8 does not compile. One start serves them all."""
-    if not files or not (node := context.which("node")):
+def rejected(store: Store, groups: Sequence[Files]) -> set[str]:
+    """The paths that V8 does not compile. Each group is remembered on its own, and one start serves all new ones."""
+    if not any(groups) or not (node := context.which("node")):
         return set()
-    key = " ".join([cache.identity([node]), *(f"{store.digest(path)}{is_module:d}" for path, is_module in files)])
+    identity, found, new = cache.identity([node]), set[str](), {}
+    for files in filter(None, groups):
+        key = " ".join([identity, *(f"{store.digest(path)}{is_module:d}" for path, is_module in files)])
+        try:
+            found.update(files[index][0] for index in cast(list[int], cache.load("syntax", key)))
+        except KeyError:
+            new[tuple(files)] = key
     with suppress(OSError, ValueError):
-        return {files[index][0] for index in cache.remembered("syntax", key, lambda: _compile(node, store, files))}
-    return set()
+        unknown = list(dict.fromkeys(file for files in new for file in files))
+        found.update(unknown[index][0] for index in (_compile(node, store, unknown) if unknown else ()))
+        for files, key in new.items():
+            cache.save("syntax", key, [index for index, (path, _is_module) in enumerate(files) if path in found])
+    return found
 
 
-def _compile(node: str, store: Store, files: Sequence[tuple[str, bool]]) -> list[int]:
+def _compile(node: str, store: Store, files: Files) -> list[int]:
     folder = cache.scratch("syntax")
     try:
         listed = [(store.on_disk(path, folder / str(index)), flag) for index, (path, flag) in enumerate(files)]

@@ -53,9 +53,16 @@ class Code:
 
     def of(self, row: Row, base: Path | None = None) -> RowCode:
         """`base` is the folder that `./x` starts from, where that is not the one of the row's layer."""
-        if (key := (row.origin.layer.name, str(row.module), base)) not in self._rows:
-            self._rows[key] = self._read(self._target(row, base))
+        if (key := _key(row, base)) not in self._rows:
+            self.read_all([row], base)
         return self._rows[key]
+
+    def read_all(self, rows: Iterable[Row], base: Path | None = None) -> None:
+        """Rows that are read together share one start of Node."""
+        new = {key: row for row in rows if (key := _key(row, base)) not in self._rows}
+        targets = {key: self._target(row, base) for key, row in new.items()}
+        self.linker.compile(*(self.linker.graph(each) for each in targets.values() if isinstance(each, File)))
+        self._rows.update({key: self._read(target) for key, target in targets.items()})
 
     def provisions(self, code: RowCode, with_lazy: bool) -> Provisions:
         if not isinstance(code.target, File):
@@ -125,6 +132,10 @@ def _of_loader(module: str) -> Target:
     if module.startswith("cordis:") and module not in ("cordis:include", "cordis:group"):
         return codes.ROW_BUILT_IN_UNKNOWN(module=module)
     return Opaque(is_plugin_code=module == "cordis:include")
+
+
+def _key(row: Row, base: Path | None) -> tuple[str, str, Path | None]:
+    return row.origin.layer.name, str(row.module), base
 
 
 @lru_cache(maxsize=4)

@@ -42,7 +42,9 @@ def as_cause(row: Row, finding: Finding) -> Finding:
 
 
 def of_rows(profile: Profile, rows: Iterable[Row]) -> Iterator[Finding]:
-    for row in plugin_rows(rows):
+    if added := plugin_rows(rows):
+        row_code.of_profile(profile).read_all(added)
+    for row in added:
         for finding in row_code.of_profile(profile).of(row).findings:
             yield about(profile, row, as_cause(row, finding))
         if (name := row.package_name) and not profile.packages.get(name) and profile.host.provides(name) is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from dsh_pm.analysis import row_code
 from dsh_pm.analysis import services as service_links
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.profile import modules
-from dsh_pm.profile.compose import Composition, Layer, Row, Tier
+from dsh_pm.profile.compose import Composition, Layer, Row, Tier, inserted_by
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.model import Profile, bundle_layers
 from dsh_pm.profile.package import Package
@@ -30,11 +30,7 @@ def load_faults(
     if profile.packages.get(package.name) is not package:
         above = (folder for folder in package.root.parents if package.is_staged and folder.name == "node_modules")
         stage = stage or next(above, None)
-        # A stage may be filled again with other versions, so what is seen in it is not remembered.
-        seen = {key: each for key, each in profile.seen.items() if key[0] == profile.layout.node_modules}
-        profile = replace(profile, seen=seen).with_installs(
-            {package.name: Install(package, package.version, stage, builds=unbuilt)}
-        )
+        profile = with_staged(profile, {package.name: Install(package, package.version, stage, builds=unbuilt)})
     rows, own = _rows_with(profile, layers, package)
     found = list(imports.of_rows(profile, own))
     # Other plugins can only supply what is missing, so they are read only if something is.
@@ -45,6 +41,17 @@ def load_faults(
     if not package.is_staged:
         row_code.of_profile(profile).save()
     return [replace(finding, plugin=package.name) for finding in found]
+
+
+def with_staged(profile: Profile, installs: Mapping[str, Install]) -> Profile:
+    """The profile in which to judge these packages. Their code is read together, which is quicker than one by one."""
+    # A stage may be filled again with other versions, so what is seen in it is not remembered.
+    seen = {key: each for key, each in profile.seen.items() if key[0] == profile.layout.node_modules}
+    profile = replace(profile, seen=seen).with_installs(installs)
+    bundles = [each.package for each in installs.values() if each.package and each.package.is_bundle]
+    rows = (row for package in bundles for layer in bundle_layers(package) for row in inserted_by(layer))
+    row_code.of_profile(profile).read_all(imports.plugin_rows(rows))
+    return profile
 
 
 def inside_preset(profile: Profile, inner: list[Row], base: Path) -> Iterator[tuple[Row, Finding]]:

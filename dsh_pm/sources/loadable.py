@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from dsh_pm.diagnostics import versions as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.language import _
+from dsh_pm.profile.installs import Install
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.rules import loading
@@ -27,11 +28,20 @@ class Search(NamedTuple):
     note: Finding | None
 
 
-def errors(profile: Profile, package: Package, folder: Path, builds: Builds | None = None) -> list[Finding]:
-    """Why a package that is staged in the folder would not load. What a build script may yet make is not missed."""
-    builds = stage.builds(profile, folder, {package.name: package}) if builds is None else builds
-    unbuilt = tuple(build.package.name for build in builds.get(package.name, ()))
-    return [each for each in loading.load_faults(profile, package, folder / "node_modules", unbuilt) if each.is_error]
+def errors(profile: Profile, packages: Sequence[Package], folder: Path, builds: Builds) -> dict[str, list[Finding]]:
+    """Why each package that is staged in the folder would not load. What a build script may yet make is not missed."""
+    installs = {}
+    for package in packages:
+        unbuilt = tuple(build.package.name for build in builds.get(package.name, ()))
+        installs[package.name] = Install(package, package.version, folder / "node_modules", builds=unbuilt)
+    view = loading.with_staged(profile, installs) if packages else profile
+    return {each.name: [found for found in loading.load_faults(view, each) if found.is_error] for each in packages}
+
+
+def _loads(profile: Profile, package: Package, folder: Path) -> bool:
+    if profile.excludes_host(package):
+        return False
+    return not errors(profile, [package], folder, stage.builds(profile, folder, {package.name: package}))[package.name]
 
 
 def search(profile: Profile, picked: Package, fault: Finding, wanted: str, project: Callable[[], Path]) -> Search:
@@ -51,7 +61,7 @@ def search(profile: Profile, picked: Package, fault: Finding, wanted: str, proje
         start, count = 0, 1
         while batch := versions[start : min(start + count, MAX_TRIES)]:
             for version, found in zip(batch, process.side_by_side(staged, batch), strict=True):
-                if found and not profile.excludes_host(found[0]) and not errors(profile, *found):
+                if found and _loads(profile, *found):
                     note = codes.PASSED_OVER(package=picked, host=profile.host, cause=fault.message, version=version)
                     return Search(registry.as_choice(versions, version), replace(note, at=fault.at, plugin=name))
             start, count = start + count, min(count * 2, _MAX_AT_ONCE)

@@ -151,11 +151,12 @@ class Resolver:
     ) -> dict[str, str]:
         """What to ask pnpm for instead, where its pick does not load. `passed` gains the fault and the note."""
         choices = {}
-        for name, text in wanted.items():
-            is_open = name not in passed and not ranges.parse_version(text) and not profile.excludes_host(staged[name])
-            if is_open and (faults := loadable.errors(profile, staged[name], folder, builds)):
+        picks = [staged[name] for name, text in wanted.items() if name not in passed and not ranges.parse_version(text)]
+        picks = [package for package in picks if not profile.excludes_host(package)]
+        for name, faults in loadable.errors(profile, picks, folder, builds).items():
+            if faults:
                 choices[name], note = loadable.search(
-                    profile, staged[name], faults[0], text, lambda: self.project(profile)
+                    profile, staged[name], faults[0], wanted[name], lambda: self.project(profile)
                 )
                 passed[name] = (faults[0], note)
         return {name: choice for name, choice in choices.items() if choice}
