@@ -13,7 +13,7 @@ import shutil
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from statistics import median
 
@@ -35,6 +35,7 @@ main()
 """
 BASE = [f"base-{number}" for number in range(5)]
 TEN = [f"new-{number}" for number in range(10)]
+UNREAD = [f"unread-{number}" for number in range(10)]
 
 
 class Bench:
@@ -44,7 +45,7 @@ class Bench:
         self.scratch, self.options, self.count = scratch, options, 0
         self.clock = cpu_seconds if options.cpu else time.perf_counter
         self.registry, self.github = Registry(scratch / "registry"), GitHub(scratch / "github")
-        self.registry.publish(*map(bundle, BASE + TEN))
+        self.registry.publish(*map(bundle, BASE + TEN + UNREAD))
 
     def world(self, pnpm=12):
         self.count += 1
@@ -61,13 +62,13 @@ class Bench:
         assert run.status == 0, run.text
         return self.clock() - began
 
-    def rounds(self, world, *commands):
+    def rounds(self, world, *commands, around=None):
         """The seconds of each command in each round. They take turns, so that a slow minute slows them all."""
 
         def one_round():
             times = []
             for command in commands:
-                with unchanged(world):
+                with (around or unchanged)(world):
                     times.append(self.seconds(world, command))
             return times
 
@@ -92,8 +93,19 @@ def unchanged(world):
     start.rename(world.home)
 
 
-def memory(world, *arguments):
+@contextmanager
+def forgetting(world):
+    """As `unchanged`, and dshpm forgets the code that it reads in the block."""
+    cache = Path(world.env["DSHPM_CACHE_DIR"])
+    known = set(cache.glob("*/*.json"))
     with unchanged(world):
+        yield
+    for entry in set(cache.glob("*/*.json")) - known:
+        entry.unlink()
+
+
+def memory(world, *arguments, around=unchanged):
+    with around(world):
         run = world.execute([sys.executable, "-c", PEAK, *arguments])
     assert run.status == 0, run.text
     return f"{int(run.err.split()[-1]) / 1024:.0f} MB"
@@ -120,20 +132,21 @@ def ratio(first, second):
 def peer(bench):
     table("pnpm", "command", "dshpm", "dsh plugin", "bare pnpm", "times faster than `dsh plugin`", "memory")
     tasks = {
-        "add": ["add", TEN[0]],
-        "add again": ["add", BASE[0]],
-        "list": ["list"],
-        "remove": ["remove", BASE[0]],
-        "add 10": ["add", *TEN],
+        "add": (["add", TEN[0]], unchanged),
+        "add again": (["add", BASE[0]], nullcontext),
+        "list": (["list"], nullcontext),
+        "remove": (["remove", BASE[0]], unchanged),
+        "add 10": (["add", *TEN], unchanged),
     }
-    for major in (11, 12):
+    unread = {"add, unread": (["add", UNREAD[0]], forgetting), "add 10, unread": (["add", *UNREAD], forgetting)}
+    for major, lines in ((11, tasks), (12, tasks | unread)):
         world = bench.world(major)
         world.run("add", *BASE)
-        for name, words in tasks.items():
-            ours, theirs, floor = bench.rounds(
-                world, [DSHPM, *words], [*DSH_PLUGIN, *words], ["pnpm", "-C", world.profile, *words]
-            )
-            row(major, name, ms(ours), ms(theirs), ms(floor), ratio(theirs, ours), memory(world, *words))
+        for name, (words, around) in lines.items():
+            commands = [DSHPM, *words], [*DSH_PLUGIN, *words], ["pnpm", "-C", world.profile, *words]
+            ours, theirs, floor = bench.rounds(world, *commands, around=around)
+            peak = memory(world, *words, around=around)
+            row(major, name, ms(ours), ms(theirs), ms(floor), ratio(theirs, ours), peak)
 
 
 def others(bench):
@@ -156,10 +169,10 @@ def others(bench):
     world.env["DSHPM_CATALOG"] = str(world.work / "index.json")
     world.run("sync", "ten.yml")
     for label, command in (("no-op sync of 10", ["sync", "ten.yml"]), ("search of 10,000", ["search", "memory"])):
-        ours, base = bench.rounds(world, [DSHPM, *command], [DSHPM, "list"])
+        ours, base = bench.rounds(world, [DSHPM, *command], [DSHPM, "list"], around=nullcontext)
         row(label, ms(ours), "list", ms(base), ratio(ours, base), memory(world, *command))
     world, dump = sized(bench, plugins=50), [environment.newer_host(), "--profile", "web", "--dump-config"]
-    ours, base = bench.rounds(world, [DSHPM, "doctor"], dump)
+    ours, base = bench.rounds(world, [DSHPM, "doctor"], dump, around=nullcontext)
     row("doctor on 50 plugins", ms(ours), "dsh --dump-config", ms(base), ratio(ours, base), memory(world, "doctor"))
 
 
