@@ -1,7 +1,7 @@
 """Going back to the state after a change."""
 
 from dsh_pm.diagnostics import history
-from dsh_pm.diagnostics.declaration import INFO, WARNING, Diagnostic
+from dsh_pm.diagnostics.declaration import ERROR, INFO, WARNING, Diagnostic
 
 RESTORE = Diagnostic(
     "restore",
@@ -32,6 +32,9 @@ NOT_FETCHED = Diagnostic(
     explanation="`restore` put back all that it could, but not this part. The message says why: a source is gone, "
     "the history has no copy, or another profile needs the file as it is now.",
 )
+_MOVE_IT = "Move it away, then run the restore again."
+FOLDER_IN_THE_WAY = NOT_FETCHED.variant("{name} cannot be restored, because a folder has its name", _MOVE_IT, ERROR)
+FILE_IN_THE_WAY = NOT_FETCHED.variant("{name} cannot be restored, because a file has its name", _MOVE_IT, ERROR)
 NOT_COMPARED_ONE = NOT_FETCHED.variant("{plugin} is left as it is: pnpm cannot install a copy to compare it with")
 NOT_COMPARED = NOT_FETCHED.variant(
     "the files in node_modules were not checked for damage: {cause}", "Run the restore again when pnpm works."

@@ -30,6 +30,9 @@ def install(profile: Profile, name: str, source: Path) -> Install:
 
 def make(before: Profile, after: Profile, tolerated: Iterable[str], pnpm_files: Path | None) -> plan.Plan:
     made = plan.make(before, after, tolerated=tolerated, is_exact=True)
+    if after.manifest_file.data is None and not after.manifest_file.error:
+        # A profile that is deleted again has no errors: DSH makes a new one.
+        made = replace(made, findings=after.notes)
     return replace(made, actions=tuple(_actions(made)), pnpm_files=pnpm_files if after.installs else None)
 
 

@@ -45,6 +45,8 @@ class Plan:
     """For an exact plan: the folder whose records of pnpm replace those in node_modules."""
     hidden: tuple[str, ...] = ()
     """Texts that a preview masks, whatever key holds them."""
+    new_errors: tuple[str, ...] = ()
+    """The keys of the errors that the result has, and of the risks that were accepted for it."""
 
     @property
     def changed(self) -> bool:
@@ -120,7 +122,8 @@ def make(
     files = {path: sides for path, sides in files.items() if sides[0] != sides[1]}
     findings = (*notes, *others, *host.unknown_parts(after), *risks.warnings(after), *_remaining_errors(after))
     described = tuple(actions.describe(before, after, files))
-    return Plan(before, after, files, described, findings, old_errors, allowed, is_exact=is_exact)
+    left = (*errors(after), *map(risks.key, after.accepted_risks))
+    return Plan(before, after, files, described, findings, old_errors, allowed, is_exact=is_exact, new_errors=left)
 
 
 def _respecting_links(after: Profile) -> Profile:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from dsh_pm.edits import actions
 from dsh_pm.edits.actions import Action
@@ -32,15 +33,20 @@ def replay(profile: Profile, snapshot: Snapshot) -> Plan:
     files = {path: (old[path], new[path]) for path in new if old[path] != new[path]}
     found += _packages(snapshot, before, after)
     told = {action.name for action in found}
-    if before.manifest_file.error or after.manifest_file.error:
-        # Its plugins did not come or go: they are unknown.
-        before = before.write(layout.manifest, new[layout.manifest])
-        found += [Action("edit-file", "package.json", _("edited"))] if layout.manifest in files else []
-    for action in actions.describe(before, after, files):
+    # The plugins and rows of a file that cannot be read did not come or go: they are unknown.
+    unreadable = [path for path in files if path in (*_unreadable(before), *_unreadable(after))]
+    found += [Action("edit-file", path.name, _("edited")) for path in unreadable]
+    known = replace(before, edits=old | {path: new[path] for path in unreadable})
+    for action in actions.describe(known, after, {path: files[path] for path in files if path not in unreadable}):
         # Versions and bundles' overrides are read from what is installed today.
         if action.kind not in ("create-profile", "override-row") and (action.at or action.name not in told):
             found.append(replace(action, version=None))
     return Plan(before, after, files, tuple(found))
+
+
+def _unreadable(profile: Profile) -> list[Path]:
+    read = (profile.manifest_file, *(layer.file for layer in profile.user_layers))
+    return [Path(file.path) for file in read if file and file.error]
 
 
 def _packages(snapshot: Snapshot, before: Profile, after: Profile) -> Iterator[Action]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from dsh_pm.diagnostics import history as history_codes
 from dsh_pm.diagnostics import profiles as profile_codes
 from dsh_pm.diagnostics import restore as codes
-from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.diagnostics.finding import Place, Refusal
 from dsh_pm.edits import config_check, exact, plan, restore_files, restore_packages, toggle, undo
 from dsh_pm.edits.restore_packages import Wanted
 from dsh_pm.profile import files, history, moves, states
@@ -30,6 +30,7 @@ def restore(profile: Profile, wanted: int | None, scratch: Path, may_build: bool
     snapshot = undo.usable(fitting[-1], layout)
     if moves.is_removal(snapshot.folder, layout):
         raise profile_codes.NO_STATE_AFTER_REMOVAL.refusal(id=snapshot.id, name=layout.name)
+    _require_right_kinds(layout)
     others = [each for each in entries if isinstance(each, Snapshot)]
     after = profile.noting(codes.RESTORE(id=snapshot.id, summary=snapshot.summary))
     state = states.load(snapshot)
@@ -45,12 +46,20 @@ def restore(profile: Profile, wanted: int | None, scratch: Path, may_build: bool
         after, pnpm_files = after.noting(codes.PACKAGES_UNKNOWN(id=snapshot.id)), None
     else:
         after, pnpm_files = restore_packages.restore(after, packages, scratch, may_build)
-    # The next entry recorded the errors that it found, which are those of this state.
-    known = [key for each in [each for each in others if each.id >= snapshot.id][:2] for key in each.record["errors"]]
-    tolerated = config_check.tolerating(after, known)
+    # With no state, the errors that the next entry found are the nearest to those of this one.
+    near = (key for each in [each for each in others if each.id >= snapshot.id][:2] for key in each.record["errors"])
+    tolerated = config_check.tolerating(after, state["errors"] if state else list(near))
     if after.installs or after.edits:
         after = _without_failing(after, tolerated)
     return exact.make(profile, after, tolerated, pnpm_files)
+
+
+def _require_right_kinds(layout: Layout) -> None:
+    """The history could not hold what stands in the place, so the restore could not be undone."""
+    for path in filter(Path.is_dir, states.fixed_files(layout)):
+        raise codes.FOLDER_IN_THE_WAY.refusal(name=path.name, at=Place(path))
+    if layout.node_modules.is_file():
+        raise codes.FILE_IN_THE_WAY.refusal(name=layout.node_modules.name, at=Place(layout.node_modules))
 
 
 def _archives(layout: Layout, state: State) -> dict[Path, bytes | None]:

@@ -41,7 +41,8 @@ def restore(profile: Profile, wanted: Wanted, scratch: Path, may_build: bool) ->
     touched = {name: paths for name in fetched if (paths := _touched(folder / name, wanted.time_ns))}
     owned = [name for name in present if made and made.owns(name) and name not in wanted.copies]
     fresh = None
-    if wanted.versions is None or touched or any(name not in wanted.versions for name in owned):
+    lacks_records = profile.manifest.specs and not (present or made)
+    if wanted.versions is None or touched or lacks_records or any(name not in wanted.versions for name in owned):
         scripts = may_build and any(wanted.versions is None or name in touched for name in fresh_install.built(profile))
         try:
             fresh = fresh_install.install(profile, wanted.versions, scratch, scripts)

@@ -42,6 +42,8 @@ class State(TypedDict):
     copies: dict[str, str]
     """The name in `kept/` of each package that pnpm cannot install again."""
     links: dict[str, str]
+    errors: list[str]
+    """The keys of those that it had, which a restore may bring back."""
 
 
 class Scan(NamedTuple):
@@ -68,7 +70,7 @@ def name_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest() + ("x" if isinstance(data, files.Executable) else "")
 
 
-def scan(layout: Layout) -> Scan:
+def scan(layout: Layout, errors: Sequence[str]) -> Scan:
     contents = {path: files.read(path) for path in fixed_files(layout)}
     names: dict[Path, str] = {}
     for path in _other_files(layout, contents):
@@ -89,6 +91,7 @@ def scan(layout: Layout) -> Scan:
         packages={name: Package(name, folder / name).version if name in specs else None for name in present},
         copies={name: signature(folder / name) for name in copied},
         links=links,
+        errors=list(errors),
     )
     return Scan(state, contents)
 
@@ -110,11 +113,13 @@ def locked_names(lock: bytes | None) -> set[str]:
 
 
 def hand_copied(layout: Layout, names: Sequence[str], specs: Mapping[str, str], lock: bytes | None) -> list[str]:
-    """The packages that pnpm did not install, or copied from a folder that may have changed since."""
+    """The packages that pnpm did not install, or took from a folder or archive of the user's, which may not last."""
     made = pnpm_state.read(layout.node_modules)
     unknown = {name for name in names if not (made and made.owns(name))}
     unknown -= locked_names(lock) if unknown and pnpm_state.installer_major(layout.node_modules) else set()
-    return [name for name in names if name in unknown or is_folder_copy(specs.get(name, ""))]
+    local = {name for name, spec in specs.items() if spec.startswith("file:")}
+    own = {name for name in local if specs[name].startswith(f"file:{ARCHIVES}/")}
+    return [name for name in names if name in unknown | local - own]
 
 
 def is_folder_copy(spec: str) -> bool:

@@ -37,7 +37,7 @@ def missing_sources(profile: Profile) -> dict[str, Path]:
         for name, spec in profile.manifest.specs.items()
         if spec.startswith("file:") and name not in profile.installs
     }
-    return {name: path for name, path in paths.items() if not os.path.exists(path)}
+    return {name: path for name, path in paths.items() if not (os.path.exists(path) or profile.edits.get(path))}
 
 
 def lacks_peer_setting(profile: Profile) -> bool:

@@ -81,7 +81,7 @@ class _Transaction:
             if self.survey and plan.restores_lock:
                 writes.put(layout, layout.lock, plan.after.read(layout.lock))
             until_unlocked.enter_context(process.uninterrupted())
-            journal.finish(self.snapshot, layout)
+            journal.finish(self.snapshot, layout, plan.new_errors)
         except BaseException as error:
             until_unlocked.enter_context(process.uninterrupted())
             self.put_back(error)

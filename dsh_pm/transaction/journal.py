@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,7 +22,7 @@ BACKUP = history.BACKUP
 def begin(plan: Plan, summary: str, during: dict[Path, bytes | None], pnpm: PnpmRun | None) -> Snapshot:
     layout = plan.after.layout
     with suppress(OSError):  # A file that cannot be read must not stop a change that has no need of it.
-        save_state.note_outside_changes(layout)
+        save_state.note_outside_changes(layout, plan.old_errors)
     folder = history.next_folder(layout)
     # An install script can edit any file, so those that decide whether DSH starts are copied too.
     exposed = [layout.home_patch, layout.compatibility] if pnpm else []
@@ -74,13 +75,18 @@ def keep(snapshot: Snapshot, layout: Layout, side: Side, path: Path, data: bytes
         writes.create(copy, data, 0o600, durable=side == "before")
 
 
-def finish(snapshot: Snapshot, layout: Layout) -> None:
-    """Record the files as they ended up, pnpm's too. After the rename, the change counts as made."""
+def finish(snapshot: Snapshot, layout: Layout, errors: Sequence[str] | None = None) -> None:
+    """Record the files as they ended up, pnpm's too. After the rename, the change counts as made.
+
+    `errors` are those of the result; by default, the ones from before the change.
+    """
     for name in snapshot.paths:
         keep(snapshot, layout, "after", layout.home / name, files.read(layout.home / name))
     _record_hashes(snapshot, layout, "after")
     with suppress(OSError):  # `restore` then has only the copies above, and says so.
-        save_state.save(layout, snapshot.folder, states.scan(layout))
+        save_state.save(
+            layout, snapshot.folder, states.scan(layout, snapshot.record["errors"] if errors is None else errors)
+        )
     filesystem.rename(snapshot.folder / history.PENDING, snapshot.folder / history.DONE)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def sweep(layout: Layout) -> None:
             filesystem.delete(path)
 
 
-def note_outside_changes(layout: Layout) -> None:
+def note_outside_changes(layout: Layout, errors: Sequence[str]) -> None:
     """Under the lock, before a change: give what others did since the last entry an entry of its own."""
     if not (last := history.last_entry(layout)):
         return
@@ -56,7 +57,7 @@ def note_outside_changes(layout: Layout) -> None:
         if history.damage(last, layout, ["after"]):
             return
         state, old = None, states.pieced_together(layout, last, [])
-    scan = states.scan(layout)
+    scan = states.scan(layout, errors)
     changed, packages = _changed_files(layout, old, scan, bool(state)), _changed_packages(old, state, scan, layout)
     if not packages and all(layout.records in path.parents for path in changed):
         return
@@ -68,7 +69,7 @@ def note_outside_changes(layout: Layout) -> None:
         "undoes": None,
         "files": [layout.relative(path) for path in paths],
         "packages": packages,
-        "errors": last.record["errors"],
+        "errors": (state or last.record)["errors"],
         "pnpm": None,
     }
     entry = Snapshot(history.next_folder(layout), record, is_outside=True)

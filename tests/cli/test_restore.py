@@ -47,8 +47,8 @@ def install_all_kinds(world):
     return world.files()
 
 
-def test_damaged_and_deleted_files_come_back(each_pnpm):
-    world, modules = each_pnpm, each_pnpm.profile / "node_modules"
+def test_damaged_and_deleted_files_come_back(world):
+    modules = world.profile / "node_modules"
     good = install_all_kinds(world)
     overwrite(modules / "rs-tool/lib/deep.js", "broken(")
     (modules / "rs-otter/index.js").unlink()
@@ -58,14 +58,17 @@ def test_damaged_and_deleted_files_come_back(each_pnpm):
     write(world.home, {"cordis.patch.yml": "", ".agent-presets/brief/agent.cordis.yml": "["})
     (world.profile / "pnpm-workspace.yaml").unlink()
     assert restores_and_undoes(world, good).codes == []
+    shown = world.json("history", "3")
+    edited = [each["name"] for each in shown.json["actions"] if each["kind"] == "edit-file"]
+    assert {"package.json", "cordis.patch.yml"} <= set(edited)
+    assert '-  "private": true' in shown.result["diff"]
     shutil.rmtree(world.profile)
     restores_and_undoes(world, good, "2")
     world.run("add", "rs-late")
     assert world.json("doctor").codes == [] and (modules / "mine/index.js").exists()
 
 
-def test_what_dsh_plugin_did_is_taken_back_and_the_host_starts(each_host):
-    world = each_host
+def test_what_dsh_plugin_did_is_taken_back_and_the_host_starts(world):
     good = install_all_kinds(world)
     for words in (["add", "rs-late", "rs-otter@1.1.0"], ["remove", "packed"]):
         assert world.dsh("plugin", "--profile", "web", *words).status == 0
@@ -148,6 +151,30 @@ def test_shared_files_are_restored_only_where_no_other_profile_is_harmed(world):
     write(world.home / "profiles/other/node_modules/mine", plain("mine"))
     assert sorted(world.json("restore").codes) == ["not-restored", "shared-file"]
     assert (home_patch.read_text(), rows.read_text()) == (old, edited)
+
+
+def test_plugins_from_deleted_archives_come_back_with_an_empty_store(world):
+    write(world.use(host=OLD).work, {f"{name}.tgz": tgz(bundle(name)) for name in ("ours", "theirs")})
+    assert world.dsh("plugin", "--profile", "web", "add", world.work / "theirs.tgz").status == 0
+    world.run("add", "./ours.tgz")
+    good = world.files()
+    for folder in (world.profile / "node_modules", world.profile / "dshpm-archives"):
+        shutil.rmtree(folder)
+    for archive in world.work.glob("*.tgz"):
+        archive.unlink()
+    (world.profile / "node_modules").write_text("")
+    world.refuses("not-restored", "restore")
+    (world.profile / "node_modules").unlink()
+    assert world.json("restore", env={"XDG_DATA_HOME": str(world.folder / "data")}).codes == []
+    assert world.files() == good
+
+
+def test_a_risk_that_was_accepted_stays_accepted(world):
+    world.use(host=OLD).run("add", world.local("risky", bundle("risky", code="import 'lost'")), "--accept-risk")
+    good = world.files()
+    world.patch.unlink()
+    world.edit_manifest(lambda manifest: manifest["dsh"]["profile"]["bundles"].pop())
+    assert "not-restored" not in world.json("restore").codes and world.files() == good
 
 
 def test_a_plugin_that_cannot_come_back_is_switched_off(world):

@@ -9,6 +9,8 @@ from support.plugins import bundle, plain, preset, write
 from support.world import NEW, OLD
 
 from dsh_pm.formats.yaml_document import Document
+from dsh_pm.operations.session import Options, Session
+from dsh_pm.profile import history
 
 FAULTY = [sys.executable, Path(__file__).parents[1] / "support/faulty.py"]
 COMMANDS = {
@@ -96,6 +98,33 @@ def test_killed_at_any_step_the_profile_boots_and_the_next_command_settles_it(wo
         reverts += bool(codes)
         reset()
     assert reverts > 3
+
+
+def test_a_restore_and_its_undo_can_be_killed_at_any_step(world):
+    """One run gives the homes of all its kills, since a restore plans for long before its first step."""
+    prepare(world, "restore")
+    good, modules = world.files(), world.profile / "node_modules"
+    assert world.dsh("plugin", "--profile", "web", "add", "killed@1.1.0", "dsh-docs").status == 0
+    shutil.rmtree(modules / ".ignored")
+    write(modules / "mine", plain("mine", "2.0.0"))
+    changed, booted = world.files(), {what_the_host_reads(world)}
+    for command, after in (("restore", good), ("undo", changed)):
+        assert world.execute([*FAULTY, "copy", 0, command]).status == 0 and world.files() == after
+        homes, reverts = sorted((world.folder / "steps").iterdir(), key=lambda each: int(each.name)), 0
+        world.home.rename(finished := world.folder / "finished")
+        for home in homes:
+            home.rename(world.home)
+            if (state := what_the_host_reads(world)) not in booted:
+                booted.add(state)
+                assert_boots(world)
+            with Session(Options(env=world.env, cwd=world.work)) as session:
+                session.open(to_change=True)
+            assert world.files() in (good, changed), (command, home.name)
+            assert all(isinstance(each, history.Snapshot) for each in history.entries(session.layout))
+            reverts += [each.code for each in session.notices] == ["interrupted"]
+            shutil.rmtree(world.home)
+        assert reverts > 10
+        finished.rename(world.home)
 
 
 @pytest.mark.parametrize(("name", "fault"), [("sync", "fail"), ("preset add", "fail"), ("remove", "interrupt")])

@@ -1,12 +1,14 @@
-"""Run dshpm with a fault at its Nth step: python faulty.py kill|fail|interrupt N ARGUMENTS...
+"""Run dshpm with a fault at its Nth step: python faulty.py kill|fail|interrupt|copy N ARGUMENTS...
 
 A step is any write, rename, link or deletion under DSH_HOME, or the start of pnpm. Python's audit hook sees them
 all, so the product holds no hook for tests. N = 0 only counts, and prints the count last on stderr.
+`copy` lets the command finish. Before each step it saves the home, as a kill would leave it, in `steps/` beside it.
 """
 
 import atexit
 import errno
 import os
+import shutil
 import signal
 import sys
 
@@ -29,6 +31,8 @@ def hook(event, arguments):
     else:
         is_step = event in CHANGES and str(arguments[0]).startswith(home)
         is_step = is_step and (event != "os.remove" or os.path.lexists(arguments[0]))
+    if is_step and fault == "copy":
+        shutil.copytree(home, os.path.join(os.path.dirname(home), "steps", str(count)), symlinks=True)
     if is_step and (count := count + 1) == wanted:
         if fault == "fail":
             raise OSError(errno.EIO, "Injected failure", str(arguments[0]))
