@@ -1,12 +1,11 @@
 """What reading plugin code costs: `doctor` cold and warm beside one `dsh --dump-config`, and the memory for a bundle.
 
-    .venv/bin/python benchmarks/doctor.py [--runs N] [time] [memory]
+    .venv/bin/python benchmarks/doctor.py [--rounds N] [time] [hosts] [memory]
 
 It needs what `python scripts/test.py` installs, and Linux, for the peak memory of one process.
 """
 
 import argparse
-import resource
 import shutil
 import statistics
 import sys
@@ -14,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from run import DSHPM, PEAK, Bench
+from run import DSHPM, PEAK, Bench, cpu_seconds
 from support.plugins import bundle
 from support.world import HOSTS
 
@@ -58,10 +57,10 @@ def with_page(body):
 
 def timed(world, command):
     """Wall and CPU seconds."""
-    began, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    began, used = time.perf_counter(), cpu_seconds()
     run = world.execute(command)
     assert run.status == 0 and "could not read" not in run.text, run.text
-    return time.perf_counter() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
+    return time.perf_counter() - began, cpu_seconds() - used
 
 
 def shown(samples):
@@ -70,21 +69,35 @@ def shown(samples):
 
 
 def times(bench):
-    print(
-        "| 30 plugins of 1 MB | `doctor`, first run | `doctor`, warm | `list`, warm | `dsh --dump-config` |\n|---|---|---|---|---|"
-    )
+    titles = "`doctor`, first run | `doctor`, warm | `list`, warm | `dsh --dump-config` | Times faster, warm"
+    print(f"| 30 plugins of 1 MB | {titles} |\n{'|---' * 6}|")
     for label, make in (("in one file each", one_file), ("in 50 files each", many_files)):
         world = bench.world()
         world.create(**{f"p{number}": make(f"p{number}") for number in range(30)})
         shutil.rmtree(world.env["DSHPM_CACHE_DIR"], ignore_errors=True)
         commands = [[DSHPM, "doctor"], [DSHPM, "list"], [*HOSTS[world.host], "--profile", "web", "--dump-config"]]
         cold = timed(world, commands[0])
-        rounds = [[timed(world, command) for command in commands] for _ in range(bench.runs + 1)][1:]
-        print(f"| {label} | {shown([cold])} | {' | '.join(map(shown, zip(*rounds, strict=True)))} |")
+        rounds = [[timed(world, command) for command in commands] for _ in range(bench.options.rounds + 1)][1:]
+        warm, _, dump = columns = list(zip(*rounds, strict=True))
+        ratio = statistics.median(wall for wall, _ in dump) / statistics.median(wall for wall, _ in warm)
+        started = world.execute([DSHPM, "doctor", "-v"]).err
+        assert not started, f"a warm doctor started a program: {started}"
+        print(f"| {label} | {shown([cold])} | {' | '.join(map(shown, columns))} | {ratio:.1f} |")
+
+
+def hosts(bench):
+    print("\n| A DSH that dshpm has no table for | First `doctor` | Next `doctor` |\n|---|---|---|")
+    program = "from dsh_pm.host import releases\nreleases.of_build = releases._cached\n" + PEAK
+    for version in HOSTS:
+        world = bench.world().use(host=version)
+        world.create()
+        world.env["DSHPM_CACHE_DIR"] = str(world.folder / "cache")
+        first, later = (timed(world, [sys.executable, "-c", program, "doctor"]) for _ in range(2))
+        print(f"| {version} | {shown([first])} | {shown([later])} |")
 
 
 def memory(bench):
-    print("| A bundle of 20 MB | First `doctor` | Peak memory |\n|---|---|---|")
+    print("\n| A bundle of 20 MB | First `doctor` | Peak memory |\n|---|---|---|")
     for label, make in (
         ("readable", lambda: bundle("big", code=code("a", 20 << 20) + APPLY)),
         ("minified", lambda: bundle("big", code=code("b", 20 << 20, MINIFIED) + APPLY)),
@@ -99,13 +112,14 @@ def memory(bench):
 
 
 def main():
-    parts = {"time": times, "memory": memory}
+    parts = {"time": times, "hosts": hosts, "memory": memory}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=" or ".join(parts))
-    parser.add_argument("--runs", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.set_defaults(cpu=False)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), arguments.runs)
+        bench = Bench(Path(scratch), arguments)
         try:
             for name in arguments.parts or parts:
                 parts[name](bench)

@@ -42,13 +42,10 @@ class Services:
         return {name: row for row in rows for name in self._surface.provided_by(str(row.module)) or ()}
 
     def _awaited(self, row: Row) -> dict[str, Place | None]:
-        code, own = self._added[row], row.fields.get("inject")
+        code = self._added[row]
         names = self._surface.awaited_by(code.target.specifier) if isinstance(code.target, HostModule) else ()
         found: dict[str, Place | None] = {**dict.fromkeys(sorted(names or ())), **dict(code.entry.awaited)}
-        for name in own if isinstance(own, (list, dict)) else ():
-            if isinstance(name, str):
-                found[name] = row.setters("inject")[-1].place("inject")
-        return found if code.loads else {}
+        return {**found, **_injected(row)} if code.loads else {}
 
     def _unmet(self, with_lazy: bool) -> dict[Row, list[str]]:
         """Start every row that can start, until no more can."""
@@ -71,9 +68,18 @@ class Services:
         for row, names in unmet.items():
             for name in names:
                 finding = self._why_missing(row, name, unmet)
-                if is_alone and finding.is_error and not self._is_of_another_host(name):
-                    finding = replace(finding, severity=Severity.WARNING)
-                yield row, replace(finding, at=self._awaited(row)[name])
+                yield row, replace(self._alone(finding, name) if is_alone else finding, at=self._awaited(row)[name])
+
+    def missing_by_override(self, row: Row) -> Iterator[Finding]:
+        """For one of DSH's own rows, whose `inject` a plugin replaces."""
+        for name, at in _injected(row).items():
+            is_there = name in self._in_box or name in (self._surface.launcher_services or ())
+            if not (is_there or any(name in self.provisions(other).names for other in self._added)):
+                yield replace(self._alone(self._why_missing(row, name, {}), name), at=at)
+
+    def _alone(self, finding: Finding, name: str) -> Finding:
+        is_doubtful = finding.is_error and not self._is_of_another_host(name)
+        return replace(finding, severity=Severity.WARNING) if is_doubtful else finding
 
     def _is_of_another_host(self, name: str) -> bool:
         return not self._surface.providers(name) and bool(releases.last_version_with(lambda it: it.providers(name)))
@@ -126,6 +132,12 @@ class Services:
         if isinstance(code.target, HostModule):
             return self.provisions(row).names
         return dict(code.entry.provided) if code.loads else {}
+
+
+def _injected(row: Row) -> dict[str, Place]:
+    given = row.fields.get("inject")
+    names = given if isinstance(given, (list, dict)) else ()
+    return {name: row.setters("inject")[-1].place("inject") for name in names if isinstance(name, str)}
 
 
 def _isolates(row: Row | None, service: str) -> bool:

@@ -191,8 +191,8 @@ CLIENT_MODULE_MISSING = Diagnostic(
     ERROR,
     message="the browser part of {package} requires '{module}', which the page of {host} does not have",
     hint=MODULE_MISSING.hint,
-    explanation="A plugin's browser part requires a module that is not in DSH's page. DSH starts, but the page may "
-    "stay blank. Use a version that is made for this DSH, or enable the plugin that brings the module.",
+    explanation="A plugin's browser part requires a module that is not in DSH's page. DSH starts, but its page "
+    "shows only an error. Use a version that is made for this DSH, or enable the plugin that brings the module.",
 )
 CLIENT_MODULE_OFF = CLIENT_MODULE_MISSING.variant(
     "the browser part of {package} requires '{module}', and no row that is on loads {name}",

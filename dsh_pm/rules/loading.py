@@ -38,6 +38,7 @@ def load_faults(
     for rule in (services.of_rows, browser.of_rows):
         if any(rule(profile, alone, is_alone=True)):
             found += [finding for row, finding in rule(profile, rows, is_alone=True) if row in own]
+    found += services.of_overrides(profile, rows, package.name)
     if not package.is_staged:
         row_code.of_profile(profile).save()
     return [replace(finding, plugin=package.name) for finding in found]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dsh_pm.analysis import row_code, services
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.profile.compose import Row
+from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.rules import imports
 
@@ -31,6 +31,14 @@ def of_rows(profile: Profile, rows: list[Row], is_alone: bool = False) -> Iterat
         yield row, imports.about(profile, row, imports.as_cause(row, finding))
     for row, finding in () if is_alone else linked.clashes():
         yield row, imports.about(profile, row, finding)
+
+
+def of_overrides(profile: Profile, rows: list[Row], bundle: str) -> Iterator[Finding]:
+    """The services that a bundle makes DSH's own rows wait for in vain."""
+    for row in rows:
+        is_overridden = len(row.origins) > 1 and row.origin.layer.tier is Tier.IN_BOX and row.is_on
+        if is_overridden and any(setter.layer.name == bundle for setter in row.setters("inject")[-1:]):
+            yield from (imports.as_cause(row, each) for each in _services(profile, rows).missing_by_override(row))
 
 
 def plugin_services(profile: Profile) -> Iterator[Finding]:

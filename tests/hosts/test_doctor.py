@@ -47,8 +47,11 @@ def test_every_recorded_host_verdict_is_foreseen(host, shared_data, tmp_path):
     assert len(cases) > 70 and wrong == {}
 
 
+MAY_PROVIDE_ANYTHING = "exports.apply = (ctx, config) => ctx.provide(config.name)"
+
+
 def test_published_plugins_raise_no_alarm_that_the_host_does_not_confirm(each_host, shared_data):
-    """The corpus has no code, so each module that a row names gets an empty plugin, and each package a browser part."""
+    """The corpus has no code, so each module that a row names gets a stand-in, and each package a browser part."""
     world, host = each_host, Host(each_host.host, tuple(map(str, HOSTS[each_host.host])))
     folders = [path for path in (shared_data / "corpus").iterdir() if path.is_dir() and "dsh-web-app" not in path.name]
     for folder in folders:
@@ -65,10 +68,11 @@ def test_published_plugins_raise_no_alarm_that_the_host_does_not_confirm(each_ho
                 stub = {"package.json": json.dumps({"name": parts[0]})} if parts[0] != name else {}
                 write(
                     world.profile / "node_modules" / parts[0],
-                    {**stub, "index.js" if parts[1] == "." else parts[1]: "exports.apply = () => {}"},
+                    {**stub, "index.js" if parts[1] == "." else parts[1]: MAY_PROVIDE_ANYTHING},
                 )
         for finding in (each for each in findings(world.home, host) if each.code != "off-by-default"):
-            if finding.code == "incompatible" and not host.abilities.checks_version_ranges:
+            is_unchecked = finding.code == "incompatible" and not host.abilities.checks_version_ranges
+            if is_unchecked or finding.code == "service-missing":
                 assert not finding.is_error
                 continue
             dump = world.dsh("--profile", "web", "--dump-config")
@@ -79,6 +83,7 @@ def test_published_plugins_raise_no_alarm_that_the_host_does_not_confirm(each_ho
                 "module-missing": any(
                     module not in host.known.packages for module in re.findall(r"@deepseek-ai/[\w-]+", finding.message)
                 ),
+                "service-clash": not finding.is_error and f"- id: {finding.subject}\n" in dump.out,
                 "repeated-module": dump.out.count(f"name: '{finding.message.split()[0]}'") > 1,
             }
             assert confirmed.get(finding.code), (folder.name, finding)

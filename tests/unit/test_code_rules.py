@@ -314,6 +314,37 @@ def test_an_excluding_range_says_whether_forcing_can_work(judge, code, words, hi
     assert found.code == "incompatible" and words in found.message and hint in found.hint
 
 
+def test_an_excluding_range_names_a_dropped_service_that_the_bundle_makes_a_row_of_dsh_wait_for(judge):
+    patch = "- {id: connection, inject: [webRuntime, webServer]}\n"
+    (found,) = judge(otter=bundle("otter", patch=patch, engines={"dsh": "<0.2.0"}))
+    assert "even if you forced it" in found.message and "'webRuntime'" in found.message and found.message.endswith(MID)
+
+
+@pytest.mark.parametrize(
+    ("version", "name", "words"),
+    [
+        (NEW, "./gone.mjs", "there is no file"),
+        (NEW, "@deepseek-ai/dsh-host-apiproxy", f"have it is {OLD}"),
+        (NEW, "../../outside.mjs", "from outside the profile's folder"),
+        ("0.1.6", "@deepseek-ai/dsh-otter", "it is unknown whether"),
+    ],
+)
+def test_a_row_whose_module_is_out_of_reach(judge, version, name, words):
+    files = {"../../outside.mjs": "import '@deepseek-ai/dsh-tools'\n" + APPLY}
+    assert any(words in each.message for each in judge(version, f"- insert: [{{id: a, name: '{name}'}}]\n", files))
+
+
+def test_only_a_later_host_finds_a_rows_package_among_its_bundles_dependencies(judge):
+    files = dependency({"index.js": "exports.apply = () => {}"})
+    otter = bundle("otter", patch="- insert: [{id: fish, name: fish}]\n", files=files, dependencies={"fish": "*"})
+    assert judge(NEW, otter=otter) == [] and "installed only for otter" in judge(OLD, otter=otter)[0].message
+
+
+def test_a_second_row_of_one_of_dshs_providers_may_clash(judge):
+    found = judge(patch="- insert: [{id: mine, name: '@deepseek-ai/dsh-storage'}]\n")
+    assert "warning service-clash" in summary(found)
+
+
 def test_a_staged_package_is_judged_with_its_own_dependencies_on_any_recorded_host(tmp_path):
     code = "import 'undici'\nimport { two } from 'fish'\n" + APPLY
     stage = write(tmp_path / "stage", dependency({"index.js": "exports.two = 2"})) / "node_modules"
