@@ -54,6 +54,12 @@ def test_one_nameless_culprit_among_thirty_takes_at_most_seven_boots(tmp_path, c
     assert result.disabled == [culprit] and result.boots <= 7
 
 
+def test_an_override_of_the_culprit_costs_one_more_boot_and_stays(tmp_path):
+    patch = GOOD.replace("otter", "p14")
+    result = rescue(pretend.profile(tmp_path, THIRTY, patch), lambda on, _: [CRASH] if "p14" in on else [])
+    assert (result.disabled, text(result)) == (["p14"], patch) and result.boots <= 8
+
+
 def test_all_that_one_log_names_goes_at_once_and_what_only_waited_stays(tmp_path):
     def verdict(on, _):
         broken = [fails(name) for name in ("a", "c") if name in on]
