@@ -55,26 +55,19 @@ class Origin(NamedTuple):
 class Row:
     """One row of the composed tree. `origins` holds its insert, then each override that reached it."""
 
-    __slots__ = ("children", "fields", "id", "origins", "parent")
+    __slots__ = ("children", "fields", "id", "module", "origin", "origins", "parent")
 
     def __init__(self, origin: Origin, parent: Row | None = None) -> None:
         self.fields = dict(origin.fields)
         row_id = self.fields.get("id")
         self.id = (row_id or None) if isinstance(row_id, str) else js_string(row_id) if truthy(row_id) else None
-        self.origins = [origin]
+        self.module = self.fields.get("name")
+        self.origin, self.origins = origin, [origin]
         self.parent = parent
-        self.children = self.read_children(origin)
+        self.children = self.read_children(origin) if "group" in self.fields else []
 
     def read_children(self, origin: Origin) -> list[Row]:
         return rows_in(origin, "config", self) if self.is_group else []
-
-    @property
-    def origin(self) -> Origin:
-        return self.origins[0]
-
-    @property
-    def module(self) -> Value:
-        return self.fields.get("name")
 
     @property
     def config(self) -> Fields:
@@ -199,4 +192,4 @@ class Composition:
 
 def _key(row_id: Value) -> tuple[bool, str]:
     """An override tells 7 from "7", though the loader does not."""
-    return isinstance(row_id, str), js_string(row_id)
+    return (True, row_id) if isinstance(row_id, str) else (False, js_string(row_id))
