@@ -52,8 +52,10 @@ class Bench:
         world = World(self.scratch / str(self.count), self.scratch / "machine", self.registry, self.github).use(
             pnpm=pnpm
         )
-        (world.bin / "pnpm").symlink_to(world.pnpm)
-        del world.env["DSHPM_PNPM"]
+        # As a user has it: the programs on PATH, and the cache in its usual place.
+        for program in ("pnpm", "dsh"):
+            (world.bin / program).symlink_to(world.env.pop(f"DSHPM_{program.upper()}"))
+        world.env["XDG_CACHE_HOME"] = world.env.pop("DSHPM_CACHE_DIR")
         return world
 
     def seconds(self, world, command):
@@ -96,7 +98,7 @@ def unchanged(world):
 @contextmanager
 def forgetting(world):
     """As `unchanged`, and dshpm forgets the code that it reads in the block."""
-    cache = Path(world.env["DSHPM_CACHE_DIR"])
+    cache = Path(world.env["XDG_CACHE_HOME"], "dsh-pm")
     known = set(cache.glob("*/*.json"))
     with unchanged(world):
         yield

@@ -41,6 +41,8 @@ class Lookup(Enum):
 
 @dataclass(eq=False, repr=False)
 class Module:
+    """A file as Node would load it."""
+
     file: File
     format: Format
     surface: Surface

@@ -27,6 +27,8 @@ _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "c
 
 @dataclass(eq=False, repr=False)
 class Report:
+    """What one command tells, as text at once or as JSON at the end."""
+
     as_json: bool
     is_quiet: bool = False
     profile: str | None = None

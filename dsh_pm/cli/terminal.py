@@ -42,7 +42,7 @@ def in_github_actions() -> bool:
 
 
 def harmless(text: str) -> str:
-    text = text if text.isprintable() else re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], text)
+    text = text if text.replace("\n", "").isprintable() else re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], text)
     return re.sub(r"(?m)^(\s*):(?=:)|#(?=#\[)", r"\g<0> ", text) if in_github_actions() else text
 
 

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, auto
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dsh_pm.config import plugin_schemas
 from dsh_pm.config.schema import Schema
 from dsh_pm.formats.values import MISSING, Value, same
 from dsh_pm.host.model import PresetForm
-from dsh_pm.host.parts import Description
 from dsh_pm.presets import model as presets
 from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
+
+if TYPE_CHECKING:
+    from dsh_pm.host.parts import Description
 
 _ANYTHING: Description = {"nodes": [{"type": "any"}]}
 

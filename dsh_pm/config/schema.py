@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from dsh_pm.formats.values import MISSING, KeyPath, Value
-from dsh_pm.host.parts import Description, NodeFields
+
+if TYPE_CHECKING:
+    from dsh_pm.host.parts import Description, NodeFields
 
 _WRAPPERS = ("union", "intersect", "transform", "lazy")
 

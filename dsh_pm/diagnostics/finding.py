@@ -28,6 +28,8 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding:
+    """An error, a warning or a note."""
+
     code: str
     message: str
     hint: str = ""

@@ -22,6 +22,8 @@ SIGNS = {
 
 @dataclass(frozen=True)
 class Action:
+    """One line of a preview."""
+
     kind: str
     name: str
     detail: str

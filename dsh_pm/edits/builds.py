@@ -29,6 +29,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Consent:
+    """The user's answers on install scripts, and the way to get more."""
+
     given: Mapping[str, bool] = field(default_factory=dict)
     """By package name: from flags or a set-up file."""
     ask: Callable[[str, str], bool] | None = None

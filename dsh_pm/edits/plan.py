@@ -26,6 +26,8 @@ _ERRORS_NAMED = 3
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan:
+    """A change that the rules have accepted."""
+
     before: Profile
     after: Profile
     files: dict[Path, tuple[bytes | None, bytes | None]]

@@ -6,17 +6,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from dsh_pm.formats.values import Fields, from_json, mapping, mappings
 from dsh_pm.host import abilities, dump, identity, measure, releases, scratch_home
 from dsh_pm.host.abilities import Abilities
 from dsh_pm.host.identity import Build, Command
-from dsh_pm.host.parts import Description
 from dsh_pm.host.surface import Surface
 from dsh_pm.host.table import SCOPE as SCOPE
 from dsh_pm.host.table import Table
 from dsh_pm.language import _
 from dsh_pm.system import cache, context
+
+if TYPE_CHECKING:
+    from dsh_pm.host.parts import Description
 
 BASE_BUNDLE = "@deepseek-ai/dsh-base"
 WEB_BUNDLE = "@deepseek-ai/dsh-web-app"
@@ -33,6 +36,8 @@ PRESET_REGISTRIES = {PresetForm.FOLDER: "agent-presets", PresetForm.ROW: "agent-
 
 @dataclass(frozen=True)
 class Host:
+    """A DSH: an installed one, or only a version."""
+
     version: str | None = None
     command: Command | None = None
     _layers: dict[tuple[str, ...], list[Fields] | None] = field(default_factory=dict, compare=False, repr=False)

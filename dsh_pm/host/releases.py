@@ -9,12 +9,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache as memoised
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dsh_pm.formats import ranges
 from dsh_pm.host import abilities, surface, table
-from dsh_pm.host.parts import Parts
 from dsh_pm.host.table import Table
 from dsh_pm.system import cache
+
+if TYPE_CHECKING:
+    from dsh_pm.host.parts import Parts
 
 SHIPPED = Path(__file__).with_name("known")
 _KIND = "host-table"

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from dsh_pm.host import releases
-from dsh_pm.host.parts import Description, Section
 from dsh_pm.host.table import SCOPE, Table
+
+if TYPE_CHECKING:
+    from dsh_pm.host.parts import Description, Section
 
 
 def _names(names: Iterable[str] | None) -> frozenset[str] | None:

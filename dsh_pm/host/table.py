@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dsh_pm.formats.values import Fields, Value
-from dsh_pm.host.parts import Description, Page, Section, Summary
+
+if TYPE_CHECKING:
+    from dsh_pm.host.parts import Description, Page, Section, Summary
 
 SCOPE = "@deepseek-ai/"
 FORMAT = 1

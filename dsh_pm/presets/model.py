@@ -26,6 +26,8 @@ ROWS_FILE, ABOUT_FILE = "agent.cordis.yml", "preset.yml"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Preset:
+    """An agent preset: a folder, a row, or both."""
+
     id: str
     folder: Path
     file: YamlFile | None

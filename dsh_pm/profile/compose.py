@@ -25,6 +25,8 @@ class Tier(StrEnum):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Layer:
+    """The items of one patch file."""
+
     name: str
     tier: Tier
     items: Sequence[Value]

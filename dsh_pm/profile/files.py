@@ -92,6 +92,8 @@ class YamlFile(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class JsonFile:
+    """A file that should hold a JSON object. One that cannot be read carries its error."""
+
     path: Path | str
     data: bytes | None
     fields: dict[str, Value]

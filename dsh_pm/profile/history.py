@@ -64,6 +64,8 @@ class Record(TypedDict):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
+    """One entry of the history."""
+
     folder: Path
     record: Record
     is_outside: bool = False

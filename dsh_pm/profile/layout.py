@@ -44,6 +44,8 @@ def profile_names(home: Path) -> list[str]:
 
 @dataclass(frozen=True)
 class Layout:
+    """Where one profile's files are."""
+
     home: Path
     name: str
 

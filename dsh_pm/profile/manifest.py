@@ -25,6 +25,8 @@ def is_package_name(text: object) -> bool:
 
 @dataclass(frozen=True, repr=False)
 class Manifest:
+    """A profile's package.json."""
+
     fields: dict[str, Value]
 
     @classmethod

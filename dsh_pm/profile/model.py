@@ -24,6 +24,8 @@ from dsh_pm.profile.package import Package, unmet_ranges
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Profile:
+    """An edit gives a new one, and writes nothing."""
+
     layout: Layout
     host: Host
     disk: Disk = field(default_factory=Disk)

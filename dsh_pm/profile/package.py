@@ -19,6 +19,8 @@ PATCH_FIELD = ("dsh", "bundle", "patch")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Package:
+    """A folder with a package.json."""
+
     name: str
     root: Path
     is_staged: bool = False

@@ -15,6 +15,8 @@ from dsh_pm.profile.package import Package
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plugin:
+    """A package as the user sees it in the list."""
+
     name: str
     spec: str | None
     """None if it is no dependency: in-box, copied in by hand, or only named."""

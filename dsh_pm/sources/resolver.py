@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Candidate:
+    """A package that lies ready to be judged."""
+
     package: Package
     spec: str
     install: Install

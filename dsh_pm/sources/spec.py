@@ -22,12 +22,15 @@ _ARCHIVE_SUFFIXES = (".zip", ".tgz", ".tar.gz", ".tar")
 _REPOSITORY = r"(\w[\w.-]*)/([\w.][\w.-]*?)(?:\.git)?"
 _SHORTHAND_PATHS = {"gitlab": r"\w[\w.-]*(?:/\w[\w.-]*)+", "sourcehut": r"~\w[\w.-]*/\w[\w.-]*"}
 _SCP = r"(?:(?P<user>\w[\w.+-]*)@)?(?P<host>\w[\w.-]*|\[[0-9a-fA-F:]+\]):(?!//)(?P<path>[\w~/.].*)"
+_UNTYPABLE = r"[\x00-\x1f\x7f\ud800-\udfff]"
 _PROTOCOLS = {"npm", "jsr", "file", "link", "workspace", "catalog", "gist", *FORGES}
 """In name@protocol:rest, they make an npm alias, which looks like user@host:path."""
 
 
 @dataclass(frozen=True)
 class Npm:
+    """A package in the registry."""
+
     name: str
     wanted: str | None = None
     """A version, a range or a tag."""
@@ -40,6 +43,8 @@ class Npm:
 
 @dataclass(frozen=True)
 class Git:
+    """A repository, or a folder in one."""
+
     url: str = field(compare=False)
     ref: str | None = None
     """A branch, a tag, a commit, or `semver:` and a range of tags."""
@@ -66,6 +71,8 @@ class Git:
 
 @dataclass(frozen=True)
 class Folder:
+    """A folder on this machine, to link or to copy."""
+
     path: Path
     is_link: bool = True
 
@@ -75,6 +82,8 @@ class Folder:
 
 @dataclass(frozen=True)
 class Archive:
+    """A tarball or a zip file."""
+
     location: Path | str
     """A file, or a URL."""
 
@@ -99,7 +108,7 @@ Source = Npm | Git | Folder | Archive
 def parse(text: str, base: Path, bare_folders: bool = True) -> Source:
     """Paths resolve against `base`. With `bare_folders`, a folder there wins over the npm package of its name."""
     text = text.strip()
-    if not text or text.startswith("-") or re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", text):
+    if not text or text.startswith("-") or (not text.isprintable() and re.search(_UNTYPABLE, text)):
         raise codes.BAD_TEXT.refusal(text=text)
     scheme, _, rest = text.partition(":")
     if scheme in ("link", "file") and rest:

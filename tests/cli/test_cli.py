@@ -96,12 +96,21 @@ def test_a_reader_that_goes_away_causes_no_traceback(world):
         assert b"Error" not in command.stderr.read()
 
 
-def test_quick_commands_load_no_heavy_library(world):
+def test_quick_commands_load_no_heavy_library_and_no_code_that_they_do_not_run(world):
+    def loaded(*command):
+        listing = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import dsh_pm.__main__"
+        run = world.execute([sys.executable, "-c", listing, *command])
+        assert run.status == 0 and "dsh_pm.profile.model" in run.out, run.text
+        return {name.removeprefix("dsh_pm.") for name in run.out.splitlines()[-1].split()}
+
+    heavy = {"rich", "git", "psutil", "tree_sitter", "ssl", "requests", "jsonschema_rs", "concurrent.futures"}
+    installing = {"sources.stage", "pnpm.run", "transaction.apply"}
     folder = world.local("p", bundle("p"))
     world.run("add", folder)
-    for command in (["list"], ["doctor"], ["add", folder]):
-        loaded = world.execute([sys.executable, "-X", "importtime", *DSHPM[1:], *command]).err
-        assert "dsh_pm.cli" in loaded and not re.search(r"\| +(rich|git|psutil|tree_sitter|ssl|packaging)\n", loaded)
+    assert not loaded("list") & {*heavy, *installing, "sources.spec", "edits.plan", "config.schema"}
+    assert not loaded("doctor") & {*heavy, *installing}
+    assert not loaded("add", folder) & {*heavy, *installing}
+    assert not loaded("remove", "p") & {*heavy, "sources.spec", "sources.stage"}
 
 
 def test_the_readmes_examples_run_and_the_chinese_one_has_the_same(world, gitbash):
