@@ -28,6 +28,7 @@ POSIX_ONLY = [
     "kills",
     "profile_kills",
     "rescue_kills",
+    "migrate_kills",
     "limits",
     "terminal",
 ]

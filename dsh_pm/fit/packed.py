@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dsh_pm.diagnostics import lint as codes
-from dsh_pm.diagnostics.finding import Place
+from dsh_pm.diagnostics.finding import Place, Refusal
 from dsh_pm.formats.values import MISSING, KeyPath, leaves, lookup, mapping
 from dsh_pm.host.model import Host
 from dsh_pm.language import _
@@ -29,7 +29,16 @@ def find(folder: Path) -> Package:
     """The plugin in the folder, or the only one further down."""
     if not trees.require_path(folder).is_dir():
         raise codes.NOT_A_FOLDER.refusal(path=folder)
-    package = trees.find_plugin(trees.Tree(Folder(folder), folder))[1]
+    try:
+        package = trees.find_plugin(trees.Tree(Folder(folder), folder))[1]
+    except Refusal as refusal:
+        # To `lint`, a folder is a plain path, and no source.
+        (found,), as_source, as_path = refusal.findings, str(Folder(folder)), folder.as_posix()
+        raise Refusal(
+            replace(
+                found, message=found.message.replace(as_source, as_path), hint=found.hint.replace(as_source, as_path)
+            )
+        ) from None
     if not package.version:
         raise codes.NO_VERSION.refusal(at=package.file.place())
     return package

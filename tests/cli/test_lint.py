@@ -75,6 +75,10 @@ def test_a_range_that_disagrees_with_the_code_is_named_both_ways(author):
         "range-too-wide": ("package.json", '\t\t"dsh": ">=0.1.0-0"'),
     }
 
+    marked = bundle("marked")
+    author.local("marked", {**marked, "package.json": "\ufeff" + marked["package.json"]})
+    assert author.json("lint", "marked").codes == ["bundle-invalid"]
+
     author.local("honest", plain("honest", code=OLD_ONLY, engines={"dsh": "<0.1.1"}))
     assert author.json("lint", "honest", "--strict").codes == []
 
@@ -110,3 +114,6 @@ def test_what_cannot_be_packed_gets_one_error(author):
     author.local("nameless", {"package.json": '{"name": "nameless", "dsh": {"bundle": {}}}'})
     for folder, code in [("member", "pack-failed"), ("nameless", "pack-failed"), ("member/index.js", "bad-source")]:
         author.refuses(code, "lint", folder)
+    author.local("torn", {"package.json": '{\n"name": "torn",\n}'})
+    finding = author.refuses("not-a-plugin", "lint", "torn")
+    assert finding["line"] and "link:" not in finding["message"]

@@ -37,3 +37,5 @@ def test_after_a_kill_the_profile_is_the_old_one_or_the_new_one(world, registry)
         assert world.files() in (before, after), step
         ends.append(world.files() == after)
     assert ends == sorted(ends) and ends.count(False) > 5 and ends[-1]
+    world.use(host=OLD).run("undo")
+    assert world.files() == before
