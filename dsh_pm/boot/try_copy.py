@@ -11,16 +11,16 @@ from pathlib import Path
 from dsh_pm.boot import home_files, overlay, scratch
 from dsh_pm.config.home_files import CREDENTIALS_MODULE, SETTINGS_MODULE
 from dsh_pm.diagnostics import pnpm as pnpm_codes
-from dsh_pm.diagnostics import trying as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.edits import config_check, fresh_install
 from dsh_pm.edits import plan as plans
 from dsh_pm.edits.plan import Plan
-from dsh_pm.formats.values import Value, mapping
+from dsh_pm.formats.values import Value, leaves, mapping
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.language import _
 from dsh_pm.profile import files, patch
 from dsh_pm.profile.compose import Row
+from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import ARCHIVES, CREDENTIALS, SETTINGS, Layout
 from dsh_pm.profile.model import Profile
@@ -84,16 +84,13 @@ def _in_real_home(finding: Finding, real: Layout, copy: Layout) -> Finding:
     return replace(finding, message=moved(finding.message), at=at, see=see)
 
 
-def bring_private_files(real: Layout, copy: Layout) -> dict[Path, bytes | None]:
-    """Return what the copies hold."""
-    contents: dict[Path, bytes | None] = {}
+def bring_private_files(real: Layout, copy: Layout) -> None:
     for path in home_files.paths(real):
         if path.is_file() and (data := files.read(path)) is not None:
-            contents[target := copy.home / path.name] = data = (
-                data if path.name == CREDENTIALS else home_files.with_paths_moved(data, real.home, copy)
+            is_secret = path.name == CREDENTIALS
+            _write_private(
+                copy.home / path.name, data if is_secret else home_files.with_paths_moved(data, real.home, copy)
             )
-            _write_private(target, data)
-    return contents
 
 
 def _write_private(path: Path, data: bytes) -> None:
@@ -102,11 +99,9 @@ def _write_private(path: Path, data: bytes) -> None:
     path.write_bytes(data)
 
 
-def dropped_edits(copy: Layout, written: dict[Path, bytes | None]) -> list[Finding]:
-    changed = [path.name for path in home_files.paths(copy) if path.is_file() and files.read(path) != written.get(path)]
-    return [
-        codes.CREDENTIALS_DROPPED() if name == CREDENTIALS else codes.SETTINGS_DROPPED(name=name) for name in changed
-    ]
+def credentials(layout: Layout) -> set[str]:
+    """The values alone, since DSH may give the file another form, or add to it, at any start."""
+    return {value for _key, value in leaves(YamlFile.read(layout.home / CREDENTIALS).value) if isinstance(value, str)}
 
 
 def write_layer(profile: Profile, copy: Layout, port: int, cwd: Path) -> Path:

@@ -11,7 +11,6 @@ RIGHTS = Diagnostic(
     explanation="A note from `try`, which runs DSH on a throwaway copy of the profile. The plugin can do all that you "
     "can, so try only code that you trust. `audit` looks at a plugin without running it.",
 )
-SETTINGS_DROPPED = RIGHTS.variant("{name} was changed in the copy; your own file is as it was")
 CREDENTIALS_DROPPED = RIGHTS.variant(
     "the credentials were changed in the copy; your own are as they were",
     "If DSH renewed a login there, you may have to log in again.",

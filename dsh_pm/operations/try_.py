@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -32,7 +33,11 @@ def plan(
         raise Refusal(obstacle)
     with add.planning(session, sources, settings, False, accept_risk, on_audit) as make:
         made = make(profile)
-    actions = tuple(action for action in made.actions if action.kind != "create-profile")
+    # Nothing is written to the real home, so no action names it.
+    shown = (action for action in made.actions if action.kind != "create-profile")
+    actions = tuple(
+        replace(each, detail=each.detail.replace(f"{session.home}{os.sep}", f"$DSH_HOME{os.sep}")) for each in shown
+    )
     return change.strictly(session, replace(made, actions=actions, findings=(*made.findings, codes.RIGHTS())))
 
 
@@ -45,11 +50,13 @@ def run(
         copy = scratch.layout_in(folder, session.layout.name)
         checked = change.strictly(session, replace(planned, findings=tuple(try_copy.make(planned, copy))))
         layer = try_copy.write_layer(planned.after, copy, _port(arguments), cwd)
-        written = try_copy.bring_private_files(session.layout, copy)
+        try_copy.bring_private_files(session.layout, copy)
+        given = try_copy.credentials(copy)
         on_start(checked)
         command = [*(session.host.command or ()), "--profile", copy.name, "--patch", str(layer), *arguments]
         status = try_run.run(command, folder, cwd, to_stderr)
-        session.notices += try_copy.dropped_edits(copy, written)
+        if given - try_copy.credentials(copy):
+            session.notices.append(codes.CREDENTIALS_DROPPED())
         return status
     finally:
         session.notices += try_run.delete(folder)
