@@ -12,7 +12,10 @@ MISSING = Diagnostic(
     explanation="dshpm needs pnpm 11 or later, or npm to download it. Install one of them, or correct `DSHPM_PNPM`.",
 )
 BAD_VARIABLE = MISSING.variant("DSHPM_PNPM is set to {path}, which is not a program", "Correct it, or unset it.")
-DOWNLOAD_FAILED = MISSING.variant("npm could not download pnpm 12: {cause}", _INSTALL_PNPM)
+DOWNLOAD_FAILED = MISSING.variant(
+    "npm could not download pnpm 12: {cause}",
+    "To use a mirror, write registry=URL in ~/.npmrc. To use a proxy, set HTTPS_PROXY. Or install pnpm 11 or later.",
+)
 NO_BUILD = MISSING.variant("pnpm 12 has no build for this machine", _INSTALL_PNPM)
 
 _FAILED = "{failure}: {cause}"
@@ -37,7 +40,22 @@ FILES_IN_USE = general.FILES_IN_USE.variant(
     _FAILED, "Quit DSH, which may have these files open. Check that you can write to the folder, and try again."
 )
 NOT_FOUND = general.NOT_FOUND.variant(_FAILED, "Check the name and the registry in .npmrc.")
-NETWORK = general.NETWORK.variant(_FAILED, "Check the network and the registry and proxy settings in .npmrc.")
+NETWORK = general.NETWORK.variant(
+    _FAILED, "Check the network. To use a mirror, write registry=URL in ~/.npmrc. To use a proxy, set HTTPS_PROXY."
+)
+BEHIND_PROXY = general.NETWORK.variant(
+    _FAILED,
+    "Check the network, and the proxy {proxy} in {variable}; NO_PROXY names the hosts that skip it. "
+    "To use a mirror, write registry=URL in ~/.npmrc.",
+)
+FORGE_UNREACHABLE = general.NETWORK.variant(
+    _FAILED,
+    "Check the network. To use a proxy, set HTTPS_PROXY. A mirror in git's url.MIRROR.insteadOf serves repositories, "
+    "but not an archive that the lock file names: remove that plugin and add it again.",
+)
+UNTRUSTED = general.NETWORK.variant(
+    _FAILED, "If your network has its own certificate authority, write cafile=FILE in ~/.npmrc."
+)
 REGISTRY_REFUSED = Diagnostic(
     "registry-refused",
     ERROR,

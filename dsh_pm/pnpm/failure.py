@@ -9,10 +9,11 @@ from typing import NamedTuple
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
 from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.system import context
 
 _MAX_LINES = 8
 _MAX_WIDTH = 1000
-_NOISE = r"Progress|\W*WARN|at |Packages|✓|[+↓-]+$"
+_NOISE = r"Progress|\W*WARN|at |Packages|✓|[+↓-]+$|This error happened while installing a direct dependency"
 _HEADING = r"ERR_PNPM_|^\W*(ERROR|Error|E[A-Z]{3,})\b"
 _CODE = r"(?<![\w/@.-])(?:ERR_[A-Z_\d]+|E[A-Z_\d]{3,})(?![\w/@-])"
 # pnpm 12 gives no code for an error of the system, but that error's own text and number.
@@ -32,6 +33,9 @@ _CAUSES = (
 )
 # These failures have a general code, or none. No package name can hold one of the phrases.
 _NO_ANSWER = r"fetch failed|error sending request|timed out|resolve host|Failed to connect|unable to access"
+_UNTRUSTED = r"peer certificate|verify the first certificate|self.signed certificate|issuer certificate"
+_FORGE = r"codeload\.github\.com|unable to access|git (ls-remote|fetch|clone)"
+_PROXY_VARIABLES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
 
 _BAD_INPUT = (
     r"ERR_PNPM_\w*(GIT|PEER|ENGINE|CATALOG|OVERRIDE|TRUST|EXOTIC|TARBALL|LINKED|OFFLINE|LOCKFILE|CONFIG|VERSION_UNION)"
@@ -56,6 +60,8 @@ class Failure(Exception):
         start = next((index for index, line in enumerate(lines) if re.search(_HEADING, line)), None)
         self._report = "\n".join(lines[start:])
         shown = lines[-3:] if start is None else lines[start : start + _MAX_LINES]
+        # pnpm 12 gives a chain of causes on one line, and then each cause again.
+        shown = [line for index, line in enumerate(shown) if not any(f": {line}" in each for each in shown[:index])]
         self.summary = "\n  ".join(map(_shortened, dict.fromkeys(shown)))
 
     @property
@@ -94,7 +100,21 @@ class Failure(Exception):
             output = "\n".join(f"  {_shortened(line)}" for line in script.lines)
             package = self.blames(built) or script.folder.rpartition("node_modules/")[2]
             return self.cause.refusal(script=script.name, package=package, output=output, plugin=plugin)
+        if self.cause is codes.NETWORK:
+            return self._network_refusal(failure, plugin)
         return self.cause.refusal(failure=failure, cause=self.summary, plugin=plugin)
+
+    def _network_refusal(self, failure: str, plugin: str | None) -> Refusal:
+        """pnpm names the address. The hint names the setting that redirects it."""
+        env = context.env()
+        variable = next(filter(env.get, _PROXY_VARIABLES), "")
+        code = codes.BEHIND_PROXY if variable else codes.NETWORK
+        if re.search(_UNTRUSTED, self._report):
+            code = codes.UNTRUSTED
+        elif re.search(_FORGE, self._report):
+            code = codes.FORGE_UNREACHABLE
+        proxy = env.get(variable, "").rpartition("@")[2]
+        return code.refusal(failure=failure, cause=self.summary, plugin=plugin, variable=variable, proxy=proxy)
 
 
 def _failed_script(output: str) -> FailedScript | None:
