@@ -56,7 +56,7 @@ def judged(profile, linker, package, counts):
     """The findings for each module of the package that the host could import."""
     surface = profile.host.surface
     exports = package.fields.get("exports")
-    subpaths = [key for key in exports if key.startswith(".")] if isinstance(exports, dict) else []
+    subpaths = [key for key in exports if key[0] == "." and key[-1] != "/"] if isinstance(exports, dict) else []
     for subpath in subpaths or ["."]:
         specifier = package.name + subpath[1:]
         if surface.export_names(specifier) is None:

@@ -17,6 +17,8 @@ COMMONJS_GLOBALS = ("module", "exports", "require", "__dirname", "__filename")
 _OPENS = rb"\s*(?:\?\.)?\("
 _ANY_LOAD = re.compile(rb"""(?:import|require)\s*\(\s*["'`]([\w@#.][^"'`\s$]*)["'`]""")
 _STATIC_PROVIDE = re.compile(rb"""provide["']?\s*[=:,]\s*["']([\w.:/-]+)["']""")
+_INDIRECT = re.compile(rb"""provide(?:["']\]|\.(?:call|apply|bind)\()|loader\.(?:create|import)\(""")
+_COMPUTED_IMPORT = re.compile(rb"""import\(\s*(?:[\w$]|`[^`]*\$\{)""")
 _BUILDS_ON = re.compile(rb"(?:extends\s+|plugin\(\s*)([\w$.]+)")
 
 
@@ -71,7 +73,7 @@ def provisions(tree: Tree) -> Iterator[Provision]:
     for word in tree.words(b"provide", _OPENS):
         if name := argument(call_of(word), 0):
             yield Provision(expression(tree, name), tree.line(word), None, is_top_name(tree, name))
-    for word in tree.words(b"super", rb"\s*\(\s*[\w$]+\s*,"):
+    for word in tree.words(b"super", rb"\s*\(\s*[\w$]"):
         if name := argument(call_of(word), 1):
             base = base_of(nodes.enclosing(word, nodes.CLASSES)) or ""
             if not base.endswith("Error"):
@@ -90,6 +92,13 @@ def services(source: bytes, found: list[Provision], bindings: Bindings) -> Itera
             yield None, line
     for match in _STATIC_PROVIDE.finditer(source):
         yield match[1].decode(), source.count(b"\n", 0, match.start()) + 1
+    yield from _unnamed_services(source, bindings)
+
+
+def _unnamed_services(source: bytes, bindings: Bindings) -> Iterator[tuple[None, int]]:
+    """It reaches `provide` in another way, or starts plugins whose code is not among its imports."""
+    if found := _INDIRECT.search(source) or (b".plugin(" in source and _COMPUTED_IMPORT.search(source)):
+        yield None, source.count(b"\n", 0, found.start()) + 1
     for match in _BUILDS_ON.finditer(source) if b"@deepseek-ai/dsh-" in source else ():
         # A class or a plugin of the host's names its service itself.
         module, name = bindings.origin(match[1].decode())

@@ -52,7 +52,7 @@ class Module:
         root = self.file.package.real_root if self.file.package else os.path.dirname(self.file.path)
         return os.path.relpath(self.file.path, root).replace(os.sep, "/")
 
-    @property
+    @cached_property
     def language(self) -> str | None:
         return _LANGUAGES.get(os.path.splitext(self.file.path)[1])
 
@@ -204,15 +204,15 @@ class Linker:
 
     def _kind_fault(self, target: File, importer: File, given: Import) -> Finding | None:
         """Whether Node loads this kind of file in this way."""
-        extension, module = os.path.splitext(target.path)[1], self.module(target)
-        if _LANGUAGES.get(extension) == "typescript":
+        module = self.module(target)
+        if module.language == "typescript":
             is_installed = f"{os.sep}node_modules{os.sep}" in target.path
             return codes.TYPESCRIPT_INSTALLED(importer=importer, file=module.name) if is_installed else None
         if given.loading is Loading.REQUIRED:
             return None
         if module.format is Format.JSON and not given.has_attributes:
             return codes.JSON_WITHOUT_TYPE(importer=importer, file=module.name)
-        if module.format is Format.OTHER and extension != ".wasm":
+        if module.format is Format.OTHER and not target.path.endswith(".wasm"):
             return codes.UNKNOWN_EXTENSION(importer=importer, file=module.name)
         return None
 

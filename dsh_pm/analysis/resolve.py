@@ -69,7 +69,7 @@ class Resolver:
         self._found: dict[tuple[str, str, bool], Target] = {}
 
     def resolve(self, specifier: str, importer: File, is_require: bool = False) -> Target:
-        key = (specifier, os.path.dirname(importer.path), is_require)
+        key = (specifier, importer.path.rpartition(os.sep)[0], is_require)
         if key not in self._found:
             self._found[key] = self._resolve(specifier, importer, is_require)
         return self._found[key]

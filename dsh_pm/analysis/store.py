@@ -14,7 +14,7 @@ from dsh_pm.language import _
 from dsh_pm.lazy import hashlib
 from dsh_pm.system import cache, progress
 
-_FORMAT = 3
+_FORMAT = 4
 _MAX_BYTES = 48 << 20
 _SLOW_BYTES = 300_000
 _SETTLED_AFTER_NS = 50_000_000
