@@ -29,8 +29,10 @@ def read(folder, files):
     return reading.read(Package("sample", write(folder, files)))
 
 
-def checks(world, *arguments, status=0):
-    return {check["check"]: check for check in world.json("audit", *arguments, status=status).result["checks"]}
+def checks(world, *arguments, code=None):
+    run = world.json("audit", *arguments, status=1 if code else 0)
+    assert not code or code in run.codes
+    return {check["check"]: check for check in run.result["checks"]}
 
 
 def texts(check):
@@ -116,20 +118,22 @@ def test_all_nine_checks_are_reported_and_nothing_runs(world):
 
 
 @pytest.mark.parametrize(
-    ("check", "package"),
+    ("code", "package"),
     [
-        ("requirements", bundle("p", engines={"dsh": ">=9"})),
-        ("requirements", bundle("p", engines={"node": ">=99"})),
-        ("requirements", bundle("p", os=["aix"])),
-        ("requirements", bundle("p", cpu="mips")),
-        ("runtimes", bundle("p", files={"run.js": "spawn('electron', ['.'])"})),
-        ("conflicts", bundle("p", row="webserver")),
-        ("code", bundle("p", files=dict([RISKY["exec-pipe"]]))),
+        ("audit-requirements", bundle("p", engines={"dsh": ">=9"})),
+        ("audit-requirements", bundle("p", engines={"node": ">=99"})),
+        ("audit-requirements", bundle("p", os=["aix"])),
+        ("audit-requirements", bundle("p", cpu="mips")),
+        ("audit-runtimes", bundle("p", files={"run.js": "spawn('electron', ['.'])"})),
+        ("audit-conflicts", bundle("p", row="webserver")),
+        ("audit-code", bundle("p", files=dict([RISKY["exec-pipe"]]))),
     ],
 )
-def test_an_unmet_requirement_or_a_high_risk_exits_1_and_stops_an_add(world, check, package):
+def test_an_unmet_requirement_or_a_high_risk_exits_1_and_stops_an_add(world, code, package):
     folder = world.local("p", package)
-    assert checks(world, folder, status=1)[check]["verdict"] == "not met"
+    run = world.json("audit", folder, status=1)
+    assert code in run.codes
+    assert {f"audit-{each['check']}": each["verdict"] for each in run.result["checks"]}[code] == "not met"
     world.run("add", folder, "--audit", status=1)
     assert not world.home.exists()
 
@@ -159,7 +163,7 @@ def test_a_new_version_that_cannot_be_read_is_not_taken_to_gain_nothing(world):
 
 def test_names_and_ports_that_an_installed_plugin_claims(world):
     world.create(first=bundle("first", code=BUSY))
-    said = texts(checks(world, world.local("second", bundle("second", code=BUSY)), status=1)["conflicts"])
+    said = texts(checks(world, world.local("second", bundle("second", code=BUSY)), code="audit-conflicts")["conflicts"])
     assert all(f"first claims the {claim} too" in said for claim in ("tool 'swim'", "command 'dive'", "port 4100"))
 
 
@@ -167,7 +171,7 @@ def test_deprecated_idle_and_misspelt_dependencies(world):
     world.registry.publish(plain("retired", deprecated="use another"), plain("lodahs"))
     world.registry.publish(plain("ancient"), days_old=2000)
     world.registry.publish(bundle("leaning", dependencies=dict.fromkeys(["retired", "ancient", "lodahs"], "1")))
-    said = texts(checks(world, "leaning", status=1)["dependencies"])
+    said = texts(checks(world, "leaning", code="audit-dependencies")["dependencies"])
     assert (
         "retired is deprecated" in said and "no release for 5 years" in said and "looks like a typo of lodash" in said
     )
@@ -203,5 +207,5 @@ def test_an_installed_plugins_changed_files_are_reported(world):
     assert "no file has changed" in texts(checks(world, "otter")["provenance"])
     (world.profile / "node_modules/otter/index.js").unlink()  # It is a hard link into pnpm's store.
     write(world.profile / "node_modules/otter", {"index.js": "export function apply() {}", "new.js": ""})
-    said = texts(checks(world, "otter", status=1)["provenance"])
+    said = texts(checks(world, "otter", code="audit-provenance")["provenance"])
     assert "changed since it was installed @index.js" in said and "added since it was installed @new.js" in said

@@ -66,7 +66,7 @@ def test_a_copy_is_cached_and_serves_offline_with_its_age(index, monkeypatch):
     copy = cache.entry("catalog", index.env["DSHPM_CATALOG"])
     os.utime(copy, (copy.stat().st_mtime - 3 * 86400,) * 2)
     run = index.run("search", "otter")
-    assert "3 days old" in run.err and "dshpm add otter" in run.out
+    assert "[stale-catalog]" in run.err and "3 days old" in run.err and "dshpm add otter" in run.out
     copy.unlink()
     index.refuses("network", "search", "otter")
 

@@ -127,3 +127,10 @@ def test_the_notice_names_only_what_the_new_dsh_broke(tmp_path):
     assert notice.since(open_profile(write_profile(tmp_path, packages)), OLD, "dshpm migrate") is None
     write_profile(tmp_path, {**packages, "now": bundle("now", code=OLD_ONLY + APPLY)})
     assert "loads: now. Run" in notice.since(open_profile(tmp_path), OLD, "dshpm migrate").message
+
+
+def test_an_override_follows_a_row_whose_module_changed(tmp_path):
+    was = open_profile(write_profile(tmp_path, {}), OLD).tree.row("hmr").module
+    after = migrated(write_profile(tmp_path, {}, f"- id: hmr\n  name: '{was}'\n  disabled: true\n")).profile
+    assert [note.code for note in after.notes] == ["override-moved"]
+    assert after.tree.row("hmr").setters("disabled")[-1].layer.is_users

@@ -1,0 +1,191 @@
+"""The smallest profile that each rule speaks about, with the code, the severity and the line that it must give."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from support.plugins import bundle, plain, preset, under
+from support.profiles import APPLY, WEB, open_profile, write_profile
+
+from dsh_pm import rules
+from dsh_pm.host.model import Host
+from dsh_pm.profile.installs import Install
+
+OLD, NEW = "0.1.0-rc.8", "0.2.1-rc.2"
+RULES = [rule for module in (*rules._MODULES, *rules._CONFIG_MODULES) for rule in module.RULES]
+CASES = []
+
+
+def case(rule, finding, patch="[]\n", files=None, dsh=NEW, **packages):
+    CASES.append(pytest.param(rule, finding, packages, patch, files, dsh, id=f"{rule}-{finding.split()[1]}"))
+
+
+def manifest(*bundles, own=WEB, **dependencies):
+    return {
+        "package.json": json.dumps({"dependencies": dependencies, "dsh": {"profile": {"bundles": [*own, *bundles]}}})
+    }
+
+
+def insert(*rows):
+    return "".join(f"- insert: [{row}]\n" for row in rows)
+
+
+def server(row):
+    return f"{{id: {row}, name: '@deepseek-ai/dsh-mcp-client', config: {{serverName: x, command: y}}}}"
+
+
+def folder(**options):
+    return under("../../.agent-presets/brief", preset(**options))
+
+
+OTTER, HERON = bundle("otter", config="{a: 1, b: 2}"), plain("heron")
+RIVAL = "- id: otter\n  config: {a: 3}\n"
+
+case("manifest", "error manifest-bom package.json:1", files={"package.json": "\ufeff" + manifest()["package.json"]})
+case("manifest", "error manifest-invalid package.json:2", files={"package.json": "{\n,}"})
+case("patch_files", "error patch-utf16 cordis.patch.yml:1", "[]\n".encode("utf-16"))
+case("patch_files", "error patch-empty cordis.patch.yml:1", "# Nothing.\n")
+case("patch_files", "error patch-shape cordis.patch.yml:2", "# Mine.\n- just text\n")
+case("patch_files", "error patch-syntax cordis.patch.yml:2", "- id: a\n\tb: 1\n")
+case("encodings", "warning patch-encoding cordis.patch.yml:2", "[]\n# 我的\n".encode("gbk"))
+case("exemptions", "warning exemption-invalid compatibility.json:1", files={"compatibility.json": '{"a@1": ["*"]}'})
+case("side_files", "warning workspace-invalid pnpm-workspace.yaml:2", files={"pnpm-workspace.yaml": "a: 1\n\tb: 2\n"})
+case(
+    "damaged_receipts",
+    "warning damaged-record receipts.json:1",
+    files={"../../.dshpm/profiles/web/receipts.json": "{"},
+)
+case("misleading_text", "warning escaped-path cordis.patch.yml:2", '- id: timer\n  config: {a: "C:\\temp\\new"}\n')
+case("misleading_text", "warning merge-key cordis.patch.yml:2", "- id: timer\n  config: {<<: {a: 1}}\n")
+case("switches", "warning disabled-as-text cordis.patch.yml:2", "- id: otter\n  disabled: no\n", otter=OTTER)
+case("listed_bundles", "error bundle-missing package.json:1", files=manifest("ghost"))
+case("listed_bundles", "error not-a-bundle package.json:1", files=manifest("heron"), heron=HERON)
+case("repeated_bundles", "error bundle-repeated package.json:1", files=manifest("otter", "otter"), dsh=OLD, otter=OTTER)
+case("unlisted_bundles", "info bundle-unlisted package.json:1", files=manifest(otter="1.0.0"), otter=OTTER)
+case("missing_packages", "warning package-missing package.json:1", files=manifest(ghost="1.0.0"))
+case("version_ranges", "error incompatible package.json:12", otter=bundle("otter", engines={"dsh": "<0.1.0"}))
+case("host_copies", "error host-copy package.json:1", **{"@deepseek-ai/dsh-tools": plain("@deepseek-ai/dsh-tools")})
+case(
+    "linked_dependencies",
+    "warning link-dependency package.json:7",
+    files=manifest(heron="link:../heron"),
+    heron=plain("heron", dependencies={"fish": "1"}),
+)
+case("missing_sources", "warning source-missing package.json:1", files=manifest(heron="file:gone.tgz"), heron=HERON)
+case("peer_setting", "warning pnpm-setting pnpm-workspace.yaml", files={"pnpm-workspace.yaml": "nodeLinker: hoisted\n"})
+case("duplicate_ids", "error duplicate-id cordis.patch.yml:1", insert("{id: storage, name: heron}"), heron=HERON)
+case(
+    "empty_ids",
+    "warning duplicate-id cordis.patch.yml:2",
+    insert("{id: '', name: heron}", "{id: '', name: crane}"),
+    heron=HERON,
+    crane=plain("crane"),
+)
+case("nameless_rows", "error row-without-name cordis.patch.yml:1", insert("{id: nobody}"))
+case("repeated_modules", "warning repeated-module cordis.patch.yml:1", insert("{id: again, name: otter}"), otter=OTTER)
+case(
+    "shared_ports",
+    "warning port-clash cordis.patch.yml:1",
+    insert("{id: heron, name: heron, config: {port: 81}}"),
+    otter=bundle("otter", config="{port: 81}"),
+    heron=HERON,
+)
+case("needed_bundles", "error bundle-needed package.json:1", files=manifest(own=WEB[1:]))
+case("needed_rows", "error needed-row-off cordis.patch.yml:2", "- id: llm\n  disabled: true\n")
+case("skipped_items", "warning item-skipped cordis.patch.yml:1", "- id: nobody\n  disabled: true\n")
+case("replaced_configs", "warning override-drops-keys cordis.patch.yml:2", RIVAL, otter=OTTER)
+case(
+    "replaced_configs",
+    "warning override-conflict cordis.patch.yml:1",
+    otter=OTTER,
+    first=bundle("first", patch=RIVAL),
+    second=bundle("second", patch=RIVAL),
+)
+case(
+    "off_by_default",
+    "info off-by-default cordis.patch.yml:1",
+    otter=bundle("otter", patch=insert("{id: otter, name: otter, disabled: true}")),
+)
+case("row_modules", "error module-missing index.js:1", otter=bundle("otter", code=f"import 'fish'\n{APPLY}"))
+case("row_modules", "error module-format index.js:1", otter=bundle("otter", code=APPLY, type="commonjs"))
+case(
+    "plugin_services",
+    "error service-missing index.js:1",
+    otter=bundle("otter", code=f"export const inject = ['pond']\n{APPLY}"),
+)
+case(
+    "browser_parts",
+    "error client-invalid package.json:10",
+    otter=bundle("otter", dsh={"bundle": {"patch": "./cordis.patch.yml"}, "client": {"platform": "web"}}),
+)
+case(
+    "preset_rows",
+    "error preset-form cordis.patch.yml:1",
+    insert("{id: p, name: '@deepseek-ai/dsh-agent-preset', config: {id: p, plugins: []}}"),
+    dsh=OLD,
+)
+case("presets", "warning preset-persona agent.cordis.yml:5", files=folder(key="prefix"), dsh=OLD)
+case("config_values", "error invalid-config cordis.patch.yml:2", "- id: webserver\n  config: {port: eighty}\n")
+case("mcp_server_names", "error mcp-name-clash cordis.patch.yml:2", insert(server("a"), server("b")), dsh=OLD)
+case(
+    "home_file_faults",
+    "error settings-invalid settings.yaml:2",
+    files={"../../settings.yaml": "a: 1\n\tb: 2\n"},
+    dsh=OLD,
+)
+
+
+def rule_named(name):
+    return next(rule for rule in RULES if rule.__name__ == name)
+
+
+def said(name, profile):
+    """What the whole check says, as far as it comes from that rule."""
+    own = list(rule_named(name)(profile))
+    places = ((each, each.at and each.at._replace(file=Path(each.at.file).name)) for each in rules.check(profile))
+    return [f"{each.severity} {each.code} {at}" for each, at in places if each in own]
+
+
+@pytest.mark.parametrize(("rule", "finding", "packages", "patch", "files", "dsh"), CASES)
+def test_a_rule_reports_its_fault(tmp_path, rule, finding, packages, patch, files, dsh):
+    assert finding in said(rule, open_profile(write_profile(tmp_path, packages, patch, files), dsh))
+
+
+def test_broken_links(tmp_path):
+    write_profile(tmp_path, {})
+    (tmp_path / "cordis.patch.yml").symlink_to(tmp_path / "gone.yml")
+    assert said("broken_links", open_profile(tmp_path)) == ["warning broken-link cordis.patch.yml"]
+
+
+def test_unknown_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr(Host, "unknown_parts", {"services": "it hung"})
+    assert said("unknown_parts", open_profile(write_profile(tmp_path, {}))) == ["warning unknown None"]
+
+
+def test_broken_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(Host, "broken_modules", {"@deepseek-ai/dsh-tools": "fish"})
+    profile = open_profile(write_profile(tmp_path, {}), OLD)
+    assert said("broken_rows", profile) == ["error host-row-broken dsh-base (in-box)"]
+
+
+def changing(profile):
+    return replace(profile, installs={"gone": None})
+
+
+def test_older_pnpm(tmp_path):
+    files = {"node_modules/.modules.yaml": "packageManager: pnpm@10.0.0\n"}
+    profile = changing(open_profile(write_profile(tmp_path, {}, files=files)))
+    assert said("older_pnpm", profile) == ["warning older-pnpm None"]
+
+
+def test_missing_folders(tmp_path):
+    profile = open_profile(write_profile(tmp_path, {"heron": HERON}, files=manifest(heron="file:../gone", new="1")))
+    assert said("missing_folders", profile.with_installs({"new": Install(None, "1.0.0")})) == [
+        "error other-dependency None"
+    ]
+
+
+def test_no_rule_lacks_a_case():
+    named = {each.values[0] for each in CASES} | {name.removeprefix("test_") for name in globals()}
+    assert [rule.__name__ for rule in RULES if rule.__name__ not in named] == []
