@@ -86,7 +86,7 @@ def in_text(text: str, line: int) -> Iterator[Fact]:
         yield Fact(Kind.CAPABILITY, "credentials", line)
 
 
-def spoken(words: list[str]) -> str:
+def without_prose(words: list[str]) -> str:
     """A command line without its prose: an argument with a space is a message, unless the program runs it."""
     runs_text = words and _RUNS_TEXT.fullmatch(re.split(r"[/\\]", words[0].strip("'\""))[-1])
     return " ".join(
@@ -95,7 +95,7 @@ def spoken(words: list[str]) -> str:
 
 
 def in_arguments(words: list[str], line: int) -> Iterator[Fact]:
-    return in_command(spoken(words), line)
+    return in_command(without_prose(words), line)
 
 
 def in_command(text: str, line: int) -> Iterator[Fact]:

@@ -39,9 +39,9 @@ class Audit:
     package: Package
     checks: list[Check]
 
-    def stoppers(self) -> list[Finding]:
+    def blockers(self) -> list[Finding]:
         return [
-            codes.STOPPERS[check.id](
+            codes.BLOCKERS[check.id](
                 text=item.text if self.package.name in item.text else f"{self.package}: {item.text}",
                 advice=item.hint,
                 at=item.at,
@@ -75,8 +75,10 @@ def of_installed(profile: Profile, plugin: Plugin, package: Package, resolver: R
 def of_candidate(profile: Profile, candidate: Candidate, source: Source | None, resolver: Resolver) -> Audit:
     package = candidate.package
     try:
-        with_it = activate.wire(install.put(profile, [candidate], Consent(ask=lambda *_: False)), [package.name])
-        findings = tuple(plan.beyond(rules.check(with_it), (found.key for found in rules.check(profile))))
+        with_it = activate.ensure_loaded(
+            install.put(profile, [candidate], Consent(ask=lambda *_: False)), [package.name]
+        )
+        findings = tuple(plan.new_findings(rules.check(with_it), (found.key for found in rules.check(profile))))
     except Refusal as refusal:
         findings = refusal.findings
     return _run(Subject(profile, package, source, False, _read(package), findings, candidate.builds, resolver))

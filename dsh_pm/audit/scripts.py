@@ -21,7 +21,7 @@ def read_shell(source: bytes) -> tuple[list[Fact], int | None]:
     result = [fact for node in found.get("set", []) for fact in facts.in_text(text_of(node), line_of(node))]
     downloads: set[str] = set()
     for node in sorted([*found.get("command", []), *found.get("pipeline", [])], key=lambda node: node.start_byte):
-        line, text = line_of(node), _spoken(node)
+        line, text = line_of(node), _without_messages(node)
         result += [*facts.in_command(text, line), *facts.in_text(text, line)]
         bare = re.sub(r"""["'{}]|(?<![./\w])\./""", "", text) if node.type == "command" else ""
         if re.match(r"(?:curl|wget)\s", bare):
@@ -31,15 +31,15 @@ def read_shell(source: bytes) -> tuple[list[Fact], int | None]:
     return result, syntax.first_error(root)
 
 
-def _spoken(node: Node) -> str:
+def _without_messages(node: Node) -> str:
     """A command's text, without what it only prints or hands to a function of the script as a message."""
     if node.type == "pipeline":
-        return " | ".join(map(_spoken, node.named_children))
+        return " | ".join(map(_without_messages, node.named_children))
     if node.type != "command":
         return text_of(node)
     name = text_of(node.child_by_field_name("name"))
     words = [text_of(child) for child in node.children if child.type != "variable_assignment"]
-    return name if name in _PRINTS else facts.spoken(words)
+    return name if name in _PRINTS else facts.without_prose(words)
 
 
 def read_lines(source: bytes) -> list[Fact]:

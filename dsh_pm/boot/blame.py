@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from dsh_pm.boot import excuses, home_files
-from dsh_pm.boot.boot_log import Complaint, Kind
+from dsh_pm.boot import false_alarms, home_files
+from dsh_pm.boot.boot_log import Fault, Kind
 from dsh_pm.diagnostics import boot as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
 from dsh_pm.diagnostics.finding import Finding, Place
@@ -24,46 +24,44 @@ def running(profile: Profile) -> list[str]:
     return [name for name, plugin in plugins(profile).items() if toggle.is_running(plugin)]
 
 
-def row_of(profile: Profile, complaint: Complaint) -> Row | None:
+def row_of(profile: Profile, fault: Fault) -> Row | None:
     """A row with no id has a random one in the log, and an older host names only the module of a row that waits."""
-    by_module = (
-        row for row in reversed(profile.tree.rows) if row.module == complaint.module and row.is_on is not False
-    )
-    return profile.tree.row(complaint.row) or next(by_module, None)
+    by_module = (row for row in reversed(profile.tree.rows) if row.module == fault.module and row.is_on is not False)
+    return profile.tree.row(fault.row) or next(by_module, None)
 
 
-def config_of(profile: Profile, complaint: Complaint) -> Origin | None:
+def config_of(profile: Profile, fault: Fault) -> Origin | None:
     """Who gave the config of a row that failed, unless that is DSH."""
-    row = row_of(profile, complaint)
-    setters = row.setters("config") if row and complaint.kind is Kind.FAILED else []
+    row = row_of(profile, fault)
+    setters = row.setters("config") if row and fault.kind is Kind.FAILED else []
     return setters[-1] if setters and setters[-1].layer.tier is not Tier.IN_BOX else None
 
 
-def has_bad_config(complaint: Complaint) -> bool:
-    return _BAD_CONFIG in complaint.cause
+def has_bad_config(fault: Fault) -> bool:
+    return _BAD_CONFIG in fault.cause
 
 
-def file_of(profile: Profile, complaint: Complaint) -> Path | None:
+def file_of(profile: Profile, fault: Fault) -> Path | None:
     """The file of the user's that DSH itself names."""
     layout = profile.layout
     files = [*home_files.paths(layout), layout.patch, layout.home_patch, layout.manifest]
-    named = (file for file in files if str(file) in complaint.cause)
-    row = row_of(profile, complaint)
-    is_dshs_own = not plugin_of(profile, complaint) and (row is None or row.origin.layer.tier is Tier.IN_BOX)
+    named = (file for file in files if str(file) in fault.cause)
+    row = row_of(profile, fault)
+    is_dshs_own = not plugin_of(profile, fault) and (row is None or row.origin.layer.tier is Tier.IN_BOX)
     return next(named, None) if is_dshs_own else None
 
 
-def plugin_of(profile: Profile, complaint: Complaint) -> str | None:
-    row, config = row_of(profile, complaint), config_of(profile, complaint)
+def plugin_of(profile: Profile, fault: Fault) -> str | None:
+    row, config = row_of(profile, fault), config_of(profile, fault)
     names = [
-        config.layer.name if config and not config.layer.is_users and has_bad_config(complaint) else None,
+        config.layer.name if config and not config.layer.is_users and has_bad_config(fault) else None,
         owner(profile, row) if row else None,
-        modules.package_name(complaint.module),
+        modules.package_name(fault.module),
     ]
     return next((name for name in names if name in plugins(profile)), None)
 
 
-def essential(profile: Profile, found: Sequence[Complaint]) -> list[Complaint]:
+def essential(profile: Profile, found: Sequence[Fault]) -> list[Fault]:
     """Rows that only wait for one that fell, or for one of DSH's own, would drown it out."""
     failed = [each for each in found if not each.is_waiting]
     own = [each for each in found if each.is_waiting and not plugin_of(profile, each)]
@@ -76,26 +74,26 @@ def essential(profile: Profile, found: Sequence[Complaint]) -> list[Complaint]:
     return failed if any(each.kind is not Kind.SKIPPED for each in failed) else [own[0], *failed]
 
 
-def is_clear(profile: Profile, complaint: Complaint) -> bool:
+def is_clear(profile: Profile, fault: Fault) -> bool:
     """Whether the log alone shows what is at fault, so that no search is needed."""
-    if plugin_of(profile, complaint):
-        return not complaint.is_clash
-    config = config_of(profile, complaint)
-    return bool(file_of(profile, complaint) or (config and config.layer.is_users and not complaint.is_clash))
+    if plugin_of(profile, fault):
+        return not fault.is_clash
+    config = config_of(profile, fault)
+    return bool(file_of(profile, fault) or (config and config.layer.is_users and not fault.is_clash))
 
 
-def cause_of(complaint: Complaint) -> str:
-    if complaint.row:
-        return _("row '{row}': {cause}").format(row=complaint.row, cause=complaint.cause)
-    return complaint.cause
+def cause_of(fault: Fault) -> str:
+    if fault.row:
+        return _("row '{row}': {cause}").format(row=fault.row, cause=fault.cause)
+    return fault.cause
 
 
-def finding(profile: Profile, complaint: Complaint, group: Sequence[str] = ()) -> Finding:
+def finding(profile: Profile, fault: Fault, group: Sequence[str] = ()) -> Finding:
     """`group` is a smallest set of plugins that shows the fault, if one was searched for."""
-    plugin = plugin_of(profile, complaint) or (group[-1] if group else None)
+    plugin = plugin_of(profile, fault) or (group[-1] if group else None)
     others = [name for name in group if name != plugin] if plugin in group else []
-    row, config, file = row_of(profile, complaint), config_of(profile, complaint), file_of(profile, complaint)
-    is_users = config and config.layer.is_users and (has_bad_config(complaint) or not plugin)
+    row, config, file = row_of(profile, fault), config_of(profile, fault), file_of(profile, fault)
+    is_users = config and config.layer.is_users and (has_bad_config(fault) or not plugin)
     at: Place | None
     if file:
         at, hint = Place(file), _("Fix that file, or run 'dshpm rescue'.")
@@ -103,14 +101,14 @@ def finding(profile: Profile, complaint: Complaint, group: Sequence[str] = ()) -
         at, hint = config.place("config"), _("Fix that config, or run 'dshpm rescue'.")
     else:
         at, hint = row.origin.place() if row and row.origin.layer.file else None, _advice(profile, plugin)
-    return _wording(complaint, plugin, others)(
+    return _wording(fault, plugin, others)(
         at=at,
         plugin=plugin,
-        subject=complaint.key,
+        subject=fault.key,
         host=profile.host,
         others=", ".join(others),
-        cause=cause_of(complaint),
-        advice=(plugin and not has_bad_config(complaint) and excuses.hint(complaint)) or hint,
+        cause=cause_of(fault),
+        advice=(plugin and not has_bad_config(fault) and false_alarms.hint(fault)) or hint,
     )
 
 
@@ -122,9 +120,9 @@ def _advice(profile: Profile, plugin: str | None) -> str:
     return _("To switch it off: dshpm disable {plugin}").format(plugin=plugin)
 
 
-def _wording(complaint: Complaint, plugin: str | None, others: Sequence[str]) -> Diagnostic:
+def _wording(fault: Fault, plugin: str | None, others: Sequence[str]) -> Diagnostic:
     if others:
         return codes.PLUGINS_CLASH
     if plugin:
-        return codes.BOOT_FAILED if complaint.is_fatal else codes.PLUGIN_FAILS
-    return codes.HOST_DIES if complaint.is_fatal else codes.ROW_FAILS
+        return codes.BOOT_FAILED if fault.is_fatal else codes.PLUGIN_FAILS
+    return codes.HOST_DIES if fault.is_fatal else codes.ROW_FAILS

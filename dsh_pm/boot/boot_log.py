@@ -46,7 +46,7 @@ class Kind(Enum):
     HUNG = auto()
 
 
-class Complaint(NamedTuple):
+class Fault(NamedTuple):
     kind: Kind
     row: str
     module: str
@@ -65,7 +65,7 @@ class Complaint(NamedTuple):
     def is_clash(self) -> bool:
         return self.kind in (Kind.FAILED, Kind.CRASHED) and bool(_CLASH.search(self.cause))
 
-    def resembles(self, other: Complaint) -> bool:
+    def resembles(self, other: Fault) -> bool:
         """Whether another boot shows the same fault. Either side of a clash may be the one that fails."""
         if self.kind is not other.kind:
             return False
@@ -73,56 +73,56 @@ class Complaint(NamedTuple):
         return self.key == other.key or is_nameless or (self.is_clash and other.is_clash)
 
 
-def read(start: Start) -> list[Complaint]:
+def read(start: Start) -> list[Fault]:
     """What ended DSH comes first, and a row that failed before one that only waits."""
     found = [*_warnings(start.output), *(() if start.is_up else _fatal_report(start.output))]
     found += [_waits(row, module, ", ".join(services), True) for row, module, services in start.waiting if services]
-    if not start.is_up and not any(complaint.is_fatal for complaint in found):
-        found += _last_words(start)
-    unique: dict[str, Complaint] = {}
-    for complaint in sorted(found, key=lambda each: (not each.is_fatal, each.is_waiting, each.kind is Kind.SKIPPED)):
-        unique.setdefault(complaint.key, complaint)
+    if not start.is_up and not any(fault.is_fatal for fault in found):
+        found += _unnamed_failure(start)
+    unique: dict[str, Fault] = {}
+    for fault in sorted(found, key=lambda each: (not each.is_fatal, each.is_waiting, each.kind is Kind.SKIPPED)):
+        unique.setdefault(fault.key, fault)
     return list(unique.values())
 
 
-def _warnings(output: str) -> Iterator[Complaint]:
+def _warnings(output: str) -> Iterator[Fault]:
     # Away from the host's heading, a line of that shape is a plugin's own log.
     for heading in _HEADING.finditer(output):
         for entry in islice(_LISTED.finditer(output, heading.end()), int(heading[1])):
             cause = _cause(output, entry.end())
             kind = Kind.WAITING if cause.startswith("pending (") else Kind.FAILED
-            yield Complaint(kind, entry["row"], entry["module"], cause)
+            yield Fault(kind, entry["row"], entry["module"], cause)
     for pattern in _SKIPPED:
         for line in pattern.finditer(output):
             fields = line.groupdict()
-            yield Complaint(Kind.SKIPPED, fields.get("row", ""), fields.get("module", ""), line["cause"][:_MAX_CAUSE])
+            yield Fault(Kind.SKIPPED, fields.get("row", ""), fields.get("module", ""), line["cause"][:_MAX_CAUSE])
 
 
-def _fatal_report(output: str) -> Iterator[Complaint]:
+def _fatal_report(output: str) -> Iterator[Fault]:
     for entry in _FAILED.finditer(output):
         if entry["module"] != "cordis:include":
             cause = _cause(output, entry.end())
-            yield Complaint(Kind.FAILED, entry["row"], entry["module"], cause, bool(entry["required"]))
+            yield Fault(Kind.FAILED, entry["row"], entry["module"], cause, bool(entry["required"]))
     for entry in _WAITING.finditer(output.partition("Missing services\n")[2].partition("\n\n")[0]):
         yield _waits(entry["row"], "", entry["services"], bool(entry["required"]))
     for entry in _NESTED.finditer(output):
         if entry["module"] != "cordis:include":
-            yield Complaint(Kind.FAILED, entry["row"], entry["module"], _cause(output, entry.end()), True)
+            yield Fault(Kind.FAILED, entry["row"], entry["module"], _cause(output, entry.end()), True)
     for entry in _PENDING.finditer(output):
-        yield Complaint(Kind.WAITING, "", entry["module"], entry["cause"], True)
+        yield Fault(Kind.WAITING, "", entry["module"], entry["cause"], True)
 
 
-def _waits(row: str, module: str, services: str, is_fatal: bool) -> Complaint:
+def _waits(row: str, module: str, services: str, is_fatal: bool) -> Fault:
     cause = _("it waits for a service that no row provides: {services}").format(services=services)
-    return Complaint(Kind.WAITING, row, module, cause, is_fatal)
+    return Fault(Kind.WAITING, row, module, cause, is_fatal)
 
 
-def _last_words(start: Start) -> list[Complaint]:
+def _unnamed_failure(start: Start) -> list[Fault]:
     """For a start that failed without naming a row."""
     if start.timed_out_after is not None:
         cause = _("DSH was neither up nor dead after {seconds:g} s").format(seconds=start.timed_out_after)
         rows = start.loading.items() or [("", "")]
-        return [Complaint(Kind.HUNG, row, module, cause, True) for row, module in rows]
+        return [Fault(Kind.HUNG, row, module, cause, True) for row, module in rows]
     # What DSH only warned of did not end it.
     warned = [entry.end() for entry in _LISTED.finditer(start.output)] if _HEADING.search(start.output) else []
     rest = start.output[max(warned, default=0) :].partition("\n    at ")[2] if warned else start.output
@@ -130,10 +130,10 @@ def _last_words(start: Start) -> list[Complaint]:
         cause = _("DSH ended by itself, with exit code {status}").format(status=start.status)
         last = [] if warned else [line for line in rest.strip().splitlines()[-1:] if not line.startswith("dsh: ")]
         cause = _("{cause}; the last line that it printed: {line}").format(cause=cause, line=last[0]) if last else cause
-        return [Complaint(Kind.CRASHED, "", "", cause[:_MAX_CAUSE], True)]
+        return [Fault(Kind.CRASHED, "", "", cause[:_MAX_CAUSE], True)]
     frames = "\n".join(re.findall(r"(?m)^\s+at .*", rest[headline.start() :]))
     package = found[1].replace("\\", "/") if (found := _PACKAGE_IN_STACK.search(frames)) else ""
-    return [Complaint(Kind.CRASHED, "", package, _cause(rest, headline.end()), True)]
+    return [Fault(Kind.CRASHED, "", package, _cause(rest, headline.end()), True)]
 
 
 def _cause(output: str, start: int) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Protocol, TypedDict
 
 from dsh_pm.boot import blame, boot_log, home_files, overlay, sandbox, scratch
-from dsh_pm.boot.boot_log import Complaint, Kind
+from dsh_pm.boot.boot_log import Fault, Kind
 from dsh_pm.diagnostics import boot as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.language import _, plural
@@ -29,10 +29,10 @@ class Booter(Protocol):
 
     count: int
 
-    def boot(self, variant: Profile) -> list[Complaint]:
+    def boot(self, variant: Profile) -> list[Fault]:
         """What is wrong with this start and not with a clean one, worst first."""
 
-    def is_hosts_fault(self, complaint: Complaint) -> bool:
+    def is_hosts_fault(self, fault: Fault) -> bool:
         """Whether it ends a clean profile too."""
 
     def boot_clean_again(self) -> None:
@@ -75,7 +75,7 @@ class Trials:
     _slowest: float = 0
     _written: set[Path] = field(default_factory=set)
 
-    def boot(self, variant: Profile) -> list[Complaint]:
+    def boot(self, variant: Profile) -> list[Fault]:
         self.count += 1
         self._written.update(variant.edits)
         began = time.monotonic()
@@ -86,15 +86,15 @@ class Trials:
             start = sandbox.start(variant, self.copy, self.limit)
         self._adjust_limit(start, time.monotonic() - began)
         # What is known to be broken in this DSH needs no clean boot to compare with.
-        found = [each for each in _complaints(variant, start) if each.is_fatal or not _is_known(variant, each)]
+        found = [each for each in _faults(variant, start) if each.is_fatal or not _is_known(variant, each)]
         if any(not (each.is_fatal or blame.plugin_of(variant, each)) for each in found):
             found = [each for each in found if each.is_fatal or each.key not in self._clean["usual"]]
         return [each._replace(cause=home_files.masked(each.cause, variant)) for each in found]
 
-    def is_hosts_fault(self, complaint: Complaint) -> bool:
-        if blame.is_clear(self.profile, complaint) or blame.plugin_of(self.profile, complaint):
+    def is_hosts_fault(self, fault: Fault) -> bool:
+        if blame.is_clear(self.profile, fault) or blame.plugin_of(self.profile, fault):
             return False
-        return _is_known(self.profile, complaint) or complaint.row in self._clean["broken"]
+        return _is_known(self.profile, fault) or fault.row in self._clean["broken"]
 
     def boot_clean_again(self) -> None:
         self._clean = _boot_clean(self.profile, self._clean_bundles)
@@ -122,18 +122,18 @@ class Trials:
         return next(templates, host.template(self.profile.layout.name))
 
 
-def _is_known(profile: Profile, complaint: Complaint) -> bool:
-    row = profile.tree.row(complaint.row)
-    return bool(row and row.origin.layer.tier is Tier.IN_BOX and complaint.module in profile.host.broken_modules)
+def _is_known(profile: Profile, fault: Fault) -> bool:
+    row = profile.tree.row(fault.row)
+    return bool(row and row.origin.layer.tier is Tier.IN_BOX and fault.module in profile.host.broken_modules)
 
 
 def _boot_clean(profile: Profile, bundles: list[str]) -> _CleanStart:
     with progress.step(_("Booting a clean profile to compare with (once)")), scratch.copy_of(profile, False) as copy:
         clean = Profile(copy, profile.host, edits=copy.template(bundles))
-        fatal: list[Complaint] = []
+        fatal: list[Fault] = []
         while len(fatal) <= _MAX_BROKEN_ROWS:
             scratch.write_files(clean, copy)
-            found = _complaints(clean, sandbox.start(clean, copy, sandbox.time_limit()))
+            found = _faults(clean, sandbox.start(clean, copy, sandbox.time_limit()))
             if not (found and found[0].is_fatal):
                 return {"usual": [each.key for each in found], "broken": [each.row for each in fatal]}
             fatal.append(found[0])
@@ -143,20 +143,20 @@ def _boot_clean(profile: Profile, bundles: list[str]) -> _CleanStart:
     raise codes.CLEAN_PROFILE_FAILS.refusal(host=profile.host, cause=fatal[0].cause)
 
 
-def _complaints(profile: Profile, start: sandbox.Start) -> list[Complaint]:
+def _faults(profile: Profile, start: sandbox.Start) -> list[Fault]:
     found = boot_log.read(start)
     if not start.is_up:
         return found
-    excused = {each.row for each in found} | {row.id for row in overlay.held_rows(profile)}
+    explained = {each.row for each in found} | {row.id for row in overlay.held_rows(profile)}
     for row in profile.tree.rows:
         is_expected = row.id and row.is_on and not row.is_group and row.origin.layer.tier is Tier.IN_BOX
         # A trial switches telemetry off.
         if (
             is_expected
-            and row.id not in excused
+            and row.id not in explained
             and "telemetry" not in row.label
             and (row.label, str(row.module)) not in start.active
         ):
             cause = _("this row of DSH itself was stopped or replaced")
-            found.append(Complaint(Kind.STOPPED, row.label, str(row.module), cause))
+            found.append(Fault(Kind.STOPPED, row.label, str(row.module), cause))
     return found

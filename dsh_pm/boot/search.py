@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 from typing import TypeVar
 
 from dsh_pm.boot import blame
-from dsh_pm.boot.boot_log import Complaint
+from dsh_pm.boot.boot_log import Fault
 from dsh_pm.boot.runs import Booter
 from dsh_pm.diagnostics import boot as codes
 from dsh_pm.edits import toggle
@@ -17,7 +17,7 @@ from dsh_pm.profile.model import Profile
 T = TypeVar("T")
 
 
-def tipping_point(among: Sequence[T], fails: Callable[[Sequence[T]], bool]) -> int:
+def first_failing(among: Sequence[T], fails: Callable[[Sequence[T]], bool]) -> int:
     """The index of the item with which the first items begin to fail. All of them must fail, and none must not."""
     low, high = 0, len(among)
     while high - low > 1:
@@ -30,20 +30,20 @@ def tipping_point(among: Sequence[T], fails: Callable[[Sequence[T]], bool]) -> i
 class Search:
     profile: Profile
     booter: Booter
-    _seen: dict[frozenset[str], list[Complaint]] = field(default_factory=dict)
+    _seen: dict[frozenset[str], list[Fault]] = field(default_factory=dict)
 
     @cached_property
     def suspects(self) -> list[str]:
         return blame.running(self.profile)
 
-    def only(self, names: Collection[str]) -> list[Complaint]:
+    def only(self, names: Collection[str]) -> list[Fault]:
         """Start with every other plugin switched off."""
         if (key := frozenset(names)) not in self._seen:
             variant = reduce(toggle.disable, [name for name in self.suspects if name not in key], self.profile)
             self._seen[key] = self.booter.boot(variant)
         return self._seen[key]
 
-    def smallest(self, among: list[str], fault: Complaint) -> list[str]:
+    def smallest(self, among: list[str], fault: Fault) -> list[str]:
         """A set that shows the fault, and from which no plugin can be spared. The one to do without comes last."""
         named = blame.plugin_of(self.profile, fault)
         # The plugin that the log names is a part of every such set.
@@ -54,7 +54,7 @@ class Search:
             return any(fault.resembles(each) for each in self.only([*names, *culprits]))
 
         while among and not fails([]):
-            index = tipping_point(among, fails)
+            index = first_failing(among, fails)
             culprits, among = [among[index], *culprits], among[:index]
         return sorted(culprits, key=lambda name: name == named)
 

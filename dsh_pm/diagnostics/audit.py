@@ -24,7 +24,7 @@ RIGHTS = _stopper(
     "rights",
     "The plugin changes a row that controls DSH's sandbox or approvals. Read that line before you go on.",
 )
-STOPPERS = {
+BLOCKERS = {
     each.code.removeprefix("audit-"): each
     for each in (REQUIREMENTS, RUNTIMES, CONFLICTS, PROVENANCE, CODE, DEPENDENCIES, RIGHTS)
 }

@@ -63,8 +63,8 @@ def remember_order(profile: Profile, order: list[str]) -> Profile:
     return profile.with_receipt(profile.layout.receipts, ("order",), kept if is_needed else MISSING)
 
 
-def wire(profile: Profile, names: Collection[str]) -> Profile:
-    """Make the host load installed packages. What is already wired stays as it is."""
+def ensure_loaded(profile: Profile, names: Collection[str]) -> Profile:
+    """Make the host load installed packages. What it already loads stays as it is."""
     packages = {name: profile.packages.get(name) if name in profile.manifest.specs else None for name in names}
     for package in filter(None, packages.values()):
         profile = adopt_rows(profile, package) if package.is_bundle else ensure_row(profile, package)

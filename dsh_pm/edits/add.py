@@ -35,7 +35,7 @@ def add(profile: Profile, sources: Sequence[Source], resolver: Resolver, options
         raise codes.CONFIG_NEEDS_ONE_PLUGIN.refusal()
     for name in names if options.accept_risk else ():
         profile = install.accept_risk(profile, name)
-    profile = activate.wire(profile, names)
+    profile = activate.ensure_loaded(profile, names)
     for name in names:
         profile = _switch_on(profile, name, before.get(name), options.force)
     for key, value in options.config:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from dsh_pm.edits.builds import Consent
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import sequence
 from dsh_pm.host.model import SCOPE
+from dsh_pm.pnpm import state
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import workspace
 from dsh_pm.profile.layout import ARCHIVES
@@ -184,3 +186,9 @@ def accept_range(profile: Profile, name: str) -> Profile:
     versions = [*sequence(fields.get(key)), profile.host.version]
     note = codes.RISK_ACCEPTED(package=package, host=profile.host, plugin=name)
     return profile.with_json(profile.layout.compatibility, {**fields, key: versions}).noting(note)
+
+
+def installed_commit(profile: Profile, name: str) -> str | None:
+    modules = state.read(profile.layout.node_modules)
+    known = f"{profile.manifest.specs[name]} {modules.locations.get(f'node_modules/{name}') if modules else ''}"
+    return found[0] if (found := re.search(r"\b[0-9a-f]{40}\b", known)) else None

@@ -84,7 +84,7 @@ def _refused(profile: Profile) -> list[Finding]:
     return [replace(each, severity=Severity.ERROR) for each in found]
 
 
-def beyond(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:
+def new_findings(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:
     """The findings that the known keys do not account for."""
     left, added = Counter(known), []
     for finding in findings:
@@ -96,7 +96,7 @@ def beyond(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:
 
 def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
     known = list(tolerated)
-    return [each for each in beyond(_refused(profile), known) if not risks.is_accepted(each, known)]
+    return [each for each in new_findings(_refused(profile), known) if not risks.is_accepted(each, known)]
 
 
 def make(
@@ -116,7 +116,9 @@ def make(
     config_check.for_plan(before, after)
     old, old_errors = rules.check(before), errors(before)
     allowed = tuple((Counter(old_errors) | Counter([*tolerated, *map(risks.key, after.accepted_risks)])).elements())
-    others = beyond((finding for finding in rules.check(after) if not finding.is_error), (found.key for found in old))
+    others = new_findings(
+        (finding for finding in rules.check(after) if not finding.is_error), (found.key for found in old)
+    )
     strictly = [replace(found, severity=Severity.ERROR) for found in others if blocks(found)]
     if blocking := dict.fromkeys(added_errors(after, allowed) + strictly):
         raise Refusal(*(risks.with_override(after, error) for error in blocking))

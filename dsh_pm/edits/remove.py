@@ -10,7 +10,7 @@ from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import activate
 from dsh_pm.edits.remove_rows import remove_rows
 from dsh_pm.edits.remove_settings import remove_settings
-from dsh_pm.formats.yaml_repair import mend_list
+from dsh_pm.formats.yaml_repair import repaired_list
 from dsh_pm.pnpm import state
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.presets import remove as preset_remove
@@ -40,11 +40,11 @@ def _readable(profile: Profile, names: Sequence[str]) -> Profile:
     for layer in profile.user_layers:
         if not (layer.file and layer.file.error):
             continue
-        mended = mend_list(layer.file.data or b"\0")
-        if mended and any(word in mended.text for word in words):
+        repaired = repaired_list(layer.file.data or b"\0")
+        if repaired and any(word in repaired.text for word in words):
             note = codes.FIXED_TO_EDIT(layer=layer)
-            profile = profile.write(profile.file_of(layer), mended.to_bytes()).noting(note)
-        elif not mended:
+            profile = profile.write(profile.file_of(layer), repaired.to_bytes()).noting(note)
+        elif not repaired:
             profile = profile.noting(codes.ROWS_KEPT(layer=layer, cause=layer.file.error, at=layer.file.place()))
     return profile
 

@@ -13,7 +13,7 @@ from dsh_pm.edits.builds import Consent
 from dsh_pm.formats import json_edit, yaml_edit, yaml_render
 from dsh_pm.formats.values import mapping, same, sequence
 from dsh_pm.formats.yaml_document import Document
-from dsh_pm.formats.yaml_repair import has_escaped_path, is_utf16, mend_list, quote_windows_paths
+from dsh_pm.formats.yaml_repair import has_escaped_path, is_utf16, quote_windows_paths, repaired_list
 from dsh_pm.host.model import PresetForm
 from dsh_pm.presets import add as preset_add
 from dsh_pm.presets import forms as preset_forms
@@ -45,7 +45,7 @@ def readable(profile: Profile) -> Profile:
 
 def _repair(profile: Profile, install_missing: Callable[[Profile], Profile]) -> Profile:
     profile = readable(profile)
-    if profile.manifest_file.error or profile.manifest.misshapen:
+    if profile.manifest_file.error or profile.manifest.malformed:
         return profile
     for step in (_bundle_list, _needed_bundles, workspace.restore_peer_setting, install_missing):
         profile = _attempt(profile, step)
@@ -79,7 +79,7 @@ def _manifest(profile: Profile) -> Profile:
 
 def _patch_files(profile: Profile) -> Profile:
     for layer in profile.user_layers:
-        if layer.file and layer.file.data is not None and (document := mend_list(layer.file.data)):
+        if layer.file and layer.file.data is not None and (document := repaired_list(layer.file.data)):
             file = profile.file_of(layer)
             profile = profile.write(file, _with_paths_quoted(document).to_bytes())
             try:

@@ -48,7 +48,7 @@ def enable(profile: Profile, name: str) -> Profile:
     if target.package and target.is_bundle:
         profile = activate.list_bundles(activate.adopt_rows(profile, target.package), [target.name])
     elif target.spec or target.is_in_box:
-        profile = activate.wire(profile, [target.name])
+        profile = activate.ensure_loaded(profile, [target.name])
     was_off = target.is_bundle and not target.is_listed
     if was_off and name == target.name and is_running(plugins(profile)[target.name]):
         return profile  # Rows that were switched off one by one stay so.

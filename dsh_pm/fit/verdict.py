@@ -102,11 +102,13 @@ def in_new_profile(scratch: Path, host: Host, candidate: Candidate) -> Fit:
     empty = Profile.open(Layout(scratch, "web"), host)
     profile, name = _with(empty, candidate), candidate.package.name
     try:
-        wired = preset_add.add_from_package(activate.wire(profile, [name]), name, preset_add.IfPresent.KEEP)
+        with_plugin = preset_add.add_from_package(
+            activate.ensure_loaded(profile, [name]), name, preset_add.IfPresent.KEEP
+        )
     except Refusal as refusal:
         return Fit(candidate.package, host, refusal.findings, (), (), profile.is_refused_by_host(candidate.package))
-    others = [*_added(empty, wired, candidate.package), *filter(preset_add.is_fault, wired.notes)]
-    return _judged(wired, candidate.package, others, bool(candidate.builds))
+    others = [*_added(empty, with_plugin, candidate.package), *filter(preset_add.is_fault, with_plugin.notes)]
+    return _judged(with_plugin, candidate.package, others, bool(candidate.builds))
 
 
 def of_candidate(profile: Profile, candidate: Candidate) -> Fit:
@@ -146,7 +148,7 @@ def _added(without: Profile, with_it: Profile, package: Package) -> list[Finding
     known = (each.key for each in rules.check(without) if each.plugin != package.name)
     return [
         replace(each, severity=Severity.ERROR) if config.is_refused(with_it, each) else each
-        for each in plan.beyond(rules.check(with_it), known)
+        for each in plan.new_findings(rules.check(with_it), known)
         if each.code not in loading_codes.CODES and not packages.INCOMPATIBLE.matches(each)
     ]
 

@@ -30,7 +30,7 @@ def has_escaped_path(document: Document, node: Node) -> bool:
     return node.style == '"' and bool(re.fullmatch(WINDOWS_PATH, document.text[node.start : node.end]))
 
 
-def mend_list(data: bytes) -> Document | None:
+def repaired_list(data: bytes) -> Document | None:
     """The list that the bytes were meant to hold, or None if that takes a person to tell."""
     try:
         text = data.decode("utf-16") if is_utf16(data) else data.decode("utf-8", "surrogateescape")
@@ -44,7 +44,7 @@ def mend_list(data: bytes) -> Document | None:
         except LimitError:
             return None
         except TextError as error:
-            text, before = _mend_line(text, error.line or 1), text
+            text, before = _repair_line(text, error.line or 1), text
             if text == before:
                 return None
             continue
@@ -56,12 +56,12 @@ def mend_list(data: bytes) -> Document | None:
     return None
 
 
-def _mend_line(text: str, line: int) -> str:
+def _repair_line(text: str, line: int) -> str:
     lines = text.split("\n")
-    mends: list[Callable[[str], str]] = [lambda old: re.sub(_SCOPED_NAME, r"'\1'", old), quote_windows_paths]
-    for mend in mends:
-        if line <= len(lines) and (mended := mend(lines[line - 1])) != lines[line - 1]:
-            return "\n".join([*lines[: line - 1], mended, *lines[line:]])
+    repairs: list[Callable[[str], str]] = [lambda old: re.sub(_SCOPED_NAME, r"'\1'", old), quote_windows_paths]
+    for repair in repairs:
+        if line <= len(lines) and (repaired := repair(lines[line - 1])) != lines[line - 1]:
+            return "\n".join([*lines[: line - 1], repaired, *lines[line:]])
     if re.search(r"(?m)^ *- ", text) or len(re.findall(_EMPTY_LIST, text)) > 1:
         return re.sub(_EMPTY_LIST, "", text, count=1)
     return text

@@ -31,7 +31,7 @@ def replaced(document: Document, path: KeyPath, value: Value) -> str:
     if parent is not None:
         position = document.position(parent, path[-1]) or 0
         if parent.style == "flow":
-            return text[: node.start] + " " * (node.start == node.end) + _in_flow(value) + text[node.end :]
+            return text[: node.start] + (" " if node.start == node.end else "") + _in_flow(value) + text[node.end :]
         opening = document.opening(parent, position)
         column = document.column(opening)
         if parent.keys:

@@ -19,7 +19,7 @@ def since(profile: Profile, version: str, command: str) -> Finding | None:
     if not (faults := _faults(profile)):
         return None
     earlier = _faults(Profile(profile.layout, Host(version), profile.disk))
-    added = plan.beyond(faults, (each.key for each in earlier))
+    added = plan.new_findings(faults, (each.key for each in earlier))
     if not (names := list(dict.fromkeys(each.plugin or each.subject or each.code for each in added))):
         return None
     shown = ", ".join(names[:_MAX_NAMES]) + (f" (+{len(names) - _MAX_NAMES})" if names[_MAX_NAMES:] else "")

@@ -61,10 +61,12 @@ def _settled(profile: Profile, skip: Skip, row_id: str, versions: list[dict[str 
     if _is_still_used(profile, origin, row_id):
         return profile
     in_box = (row for row in profile.tree.rows if row.origin.layer.tier is Tier.IN_BOX)
-    heirs = [row for row in in_box if row.module in modules and all(row.id not in rows for rows in versions)]
-    if len(heirs) == 1:
-        note = codes.ID_CHANGED(subject=row_id, new=heirs[0].id, host=profile.host, at=Place(file))
-        return profile.edit(file, partial(yaml_edit.put, path=(*origin.path, "id"), value=heirs[0].id)).noting(note)
+    successors = [row for row in in_box if row.module in modules and all(row.id not in rows for rows in versions)]
+    if len(successors) == 1:
+        note = codes.ID_CHANGED(subject=row_id, new=successors[0].id, host=profile.host, at=Place(file))
+        return profile.edit(file, partial(yaml_edit.put, path=(*origin.path, "id"), value=successors[0].id)).noting(
+            note
+        )
     note = codes.OVERRIDE_DROPPED(subject=row_id, host=profile.host, advice=_advice(profile, row_id), at=Place(file))
     heading = f"{profile.host} has no row '{row_id}', so dshpm migrate turned this override into a comment:"
     return profile.edit(file, partial(_commented_out, path=origin.path, heading=heading)).noting(note)

@@ -48,7 +48,7 @@ def migrate(profile: Profile, resolver: Resolver, consent: Consent, accept_risk:
     start = config_check.for_doctor(repair.readable(profile).require_rows())
     _require_app(start)
     choices = versions.choose(start, resolver, accept_risk)
-    after = repair.repair(versions.carry_out(start, choices, consent, accept_risk), resolver, consent)
+    after = repair.repair(versions.apply(start, choices, consent, accept_risk), resolver, consent)
     # What has no safe repair is dealt with below.
     after = replace(after, notes=tuple(note for note in after.notes if not packages.NOT_FIXED.matches(note)))
     if profile.host.is_recorded:

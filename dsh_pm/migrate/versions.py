@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dsh_pm.diagnostics import general, packages, pnpm
 from dsh_pm.diagnostics import migrate as codes
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.edits import install, toggle, update
+from dsh_pm.edits import install, outdated, toggle, update
 from dsh_pm.edits.builds import Consent
 from dsh_pm.fit import verdict
 from dsh_pm.fit.verdict import Fit, Verdict
@@ -45,7 +45,7 @@ def choose(profile: Profile, resolver: Resolver, accept_risk: bool) -> dict[str,
     return choices
 
 
-def carry_out(profile: Profile, choices: dict[str, Choice], consent: Consent, accept_risk: bool) -> Profile:
+def apply(profile: Profile, choices: dict[str, Choice], consent: Consent, accept_risk: bool) -> Profile:
     failing = [
         choice.fit
         for name, choice in choices.items()
@@ -100,7 +100,7 @@ def _candidates(profile: Profile, plugin: Plugin, resolver: Resolver) -> Iterato
         case Npm():
             yield from _from_registry(profile, plugin.name, resolver)
         case Git():
-            (status,) = update.outlooks(profile, [plugin], resolver, latest=True)
+            (status,) = outdated.look_up(profile, [plugin], resolver, latest=True)
             if status.failure:
                 raise Refusal(status.failure)
             yield from resolver.resolve(profile, [status.target] if status.target else [])

@@ -47,7 +47,7 @@ def planning(
     def audit(plan: Plan) -> None:
         if on_audit:
             on_audit(done := audits.of_plan(plan, session.resolver))
-            if problems := [finding for each in done for finding in each.stoppers()]:
+            if problems := [finding for each in done for finding in each.blockers()]:
                 raise Refusal(*problems)
 
     def make(profile: Profile) -> Plan:

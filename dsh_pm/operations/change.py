@@ -48,10 +48,10 @@ def run(session: Session, summary: str, make: Callable[[Profile], Plan], *, boot
         try:
             plan = _checked(session, make(profile), boot)
         except Refusal:
-            if _is_overtaken(session, profile):
+            if _is_stale(session, profile):
                 continue
             raise
-        if session.options.dry_run or not (plan.changed or _is_overtaken(session, profile)):
+        if session.options.dry_run or not (plan.changed or _is_stale(session, profile)):
             return Outcome(plan)
         if plan.changed and (change := _apply(session, plan, summary, boot)) is not None:
             return Outcome(replace(plan, findings=config_check.once_applied(plan.findings, plan.before)), change)
@@ -69,7 +69,7 @@ def _get_ready(profile: Profile) -> None:
     lazy.load(actions, apply, hashlib)
 
 
-def _is_overtaken(session: Session, profile: Profile) -> bool:
+def _is_stale(session: Session, profile: Profile) -> bool:
     if session.options.dry_run:
         return False
     return profile.disk.is_stale() or history.interrupted(profile.layout) is not None

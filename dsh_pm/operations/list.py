@@ -7,7 +7,7 @@ from typing import NamedTuple, TypedDict
 from dsh_pm import rules
 from dsh_pm.diagnostics import files as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import update
+from dsh_pm.edits import outdated
 from dsh_pm.formats.secrets import mask, replace_in_text
 from dsh_pm.formats.values import js_string
 from dsh_pm.language import _
@@ -111,10 +111,10 @@ def list_outdated(session: Session) -> tuple[list[OutdatedFields], list[Finding]
     """The plugins that have a newer version, and the look-ups that failed."""
     profile = _open(session)
     known = describe(profile)
-    found = update.outlooks(profile, [plugin for plugin in plugins(profile).values() if plugin.spec], session.resolver)
+    found = outdated.look_up(profile, [plugin for plugin in plugins(profile).values() if plugin.spec], session.resolver)
     behind = [each for each in found if each.target or each.is_held_back]
     links = process.side_by_side(lambda each: each.link_to(each.newest), behind)
-    outdated: list[OutdatedFields] = [
+    listed: list[OutdatedFields] = [
         {
             **known[each.name],
             "installed": each.installed,
@@ -125,7 +125,7 @@ def list_outdated(session: Session) -> tuple[list[OutdatedFields], list[Finding]
         }
         for each, link in zip(behind, links, strict=True)
     ]
-    return outdated, [each.failure for each in found if each.failure]
+    return listed, [each.failure for each in found if each.failure]
 
 
 def _open(session: Session) -> Profile:

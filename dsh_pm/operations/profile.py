@@ -75,7 +75,7 @@ def _app(profile: Profile) -> str | None:
 
 def copy(session: Session, source: str, target: str) -> change.Outcome:
     """The change belongs to the new profile, so the session turns to that one."""
-    _turn_to(session, target)
+    _select(session, target)
     original = session.of_profile(source)
 
     def make(profile: Profile) -> Plan:
@@ -86,7 +86,7 @@ def copy(session: Session, source: str, target: str) -> change.Outcome:
 
 
 def remove(session: Session, name: str) -> change.Outcome:
-    _turn_to(session, name)
+    _select(session, name)
 
     def make(profile: Profile) -> Plan:
         if not profile.require_existing().exists:
@@ -96,7 +96,7 @@ def remove(session: Session, name: str) -> change.Outcome:
     return change.run(session, f"profile remove {name}", make, boot=False)
 
 
-def _turn_to(session: Session, name: str) -> None:
+def _select(session: Session, name: str) -> None:
     session.options = replace(session.options, profile=name)
     if name.casefold() == desktop.PROFILE:
         raise codes.DESKTOP_PROFILE.refusal()

@@ -32,7 +32,7 @@ def rescue(session: Session) -> Rescued:
             after = after.noting(codes.NOT_PROVEN(cause=obstacle.message, advice=obstacle.hint, at=obstacle.at))
         else:
             after = after.noting(*ports.taken(after))
-        # What has no cure does not hold up the rest. The plan names it.
+        # What has no fix does not hold up the rest. The plan names it.
         if after.installs:
             # A copy of DSH's own package moves into the history, so that neither this nor its undo needs pnpm.
             return exact.make(profile, after, plan.errors(after), None)

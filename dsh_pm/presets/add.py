@@ -74,7 +74,7 @@ def find(profile: Profile, source: Source, resolver: Resolver) -> list[PackagedP
         name = root.name if is_named else re.sub(r"\.(git|zip|tgz|tar(\.gz)?)$", "", address.partition("?")[0])
     if not (found := _inside(root, name, exact, version)):
         raise codes.NO_PRESET.refusal(source=source)
-    return [replace(shipped, origin=str(source)) for shipped in found]
+    return [replace(packaged, origin=str(source)) for packaged in found]
 
 
 def _inside(root: Path, name: str, source: str, version: str | None) -> list[PackagedPreset]:
@@ -85,11 +85,11 @@ def _inside(root: Path, name: str, source: str, version: str | None) -> list[Pac
     ]
 
 
-def add(profile: Profile, shipped: PackagedPreset, if_present: IfPresent) -> Profile:
-    written = add_folder(profile, shipped, if_present)
-    root = profile.layout.presets / shipped.id
+def add(profile: Profile, packaged: PackagedPreset, if_present: IfPresent) -> Profile:
+    written = add_folder(profile, packaged, if_present)
+    root = profile.layout.presets / packaged.id
     is_rewritten = written.read(root / ROWS_FILE) != profile.read(root / ROWS_FILE)
-    return preset_rows.ensure(written, shipped.id, refresh=is_rewritten or if_present is IfPresent.FORCE)
+    return preset_rows.ensure(written, packaged.id, refresh=is_rewritten or if_present is IfPresent.FORCE)
 
 
 def add_from_package(profile: Profile, name: str, if_present: IfPresent, with_rows: bool = True) -> Profile:
@@ -98,21 +98,21 @@ def add_from_package(profile: Profile, name: str, if_present: IfPresent, with_ro
     if package is None or not (found := _inside(package.root, name, name, package.version)):
         return profile
     own = {presets.id_of(row) for layer in bundle_layers(package) for row in inserted_by(layer)}
-    for shipped in found:
-        if shipped.id in own and profile.host.preset_form is PresetForm.ROW:
-            profile = _yield_to_bundle(profile, shipped.id)
+    for packaged in found:
+        if packaged.id in own and profile.host.preset_form is PresetForm.ROW:
+            profile = _leave_to_bundle(profile, packaged.id)
             continue
         try:
-            profile = (add if with_rows else add_folder)(profile, replace(shipped, package=name), if_present)
+            profile = (add if with_rows else add_folder)(profile, replace(packaged, package=name), if_present)
         except Refusal as refusal:
             cause = refusal.findings[0]
             text = _("the preset '{id}' of {plugin} is left out: {cause}")
-            message = text.format(id=shipped.id, plugin=name, cause=cause.message)
+            message = text.format(id=packaged.id, plugin=name, cause=cause.message)
             profile = profile.noting(replace(cause, message=message, plugin=name, severity=Severity.WARNING))
     return profile
 
 
-def _yield_to_bundle(profile: Profile, preset_id: str) -> Profile:
+def _leave_to_bundle(profile: Profile, preset_id: str) -> Profile:
     """An earlier release may have needed a row of ours."""
     ours = [row for row in profile.tree.rows if row.origin.layer.is_users and presets.id_of(row) == preset_id]
     preset = presets.presets(profile).get(preset_id)
@@ -121,28 +121,28 @@ def _yield_to_bundle(profile: Profile, preset_id: str) -> Profile:
     return preset_remove.release(preset_rows.drop(profile, ours[0]), preset_id)
 
 
-def add_folder(profile: Profile, shipped: PackagedPreset, if_present: IfPresent) -> Profile:
-    present, layout = presets.presets(profile).get(shipped.id), profile.layout
-    packaged = _contents(profile, shipped)
+def add_folder(profile: Profile, packaged: PackagedPreset, if_present: IfPresent) -> Profile:
+    present, layout = presets.presets(profile).get(packaged.id), profile.layout
+    contents = _contents(profile, packaged)
     row = present.row if present and not present.file else None
     if row and (if_present is not IfPresent.FORCE or not row.origin.layer.is_users):
-        return profile.noting(codes.ALREADY_A_ROW(id=shipped.id, layer=row.origin.layer))
-    hashes = {name: presets.digest(data) for name, data in packaged.items()}
-    record = {"source": shipped.source, "origin": shipped.origin, "version": shipped.version, "files": hashes}
+        return profile.noting(codes.ALREADY_A_ROW(id=packaged.id, layer=row.origin.layer))
+    hashes = {name: presets.digest(data) for name, data in contents.items()}
+    record = {"source": packaged.source, "origin": packaged.origin, "version": packaged.version, "files": hashes}
     if present and present.file and not _is_rewritable(profile, present, if_present):
-        if differing := [name for name, data in packaged.items() if profile.read(present.folder / name) != data]:
-            profile = profile.noting(codes.PRESET_KEPT(id=shipped.id, files=", ".join(differing[:3])))
+        if differing := [name for name, data in contents.items() if profile.read(present.folder / name) != data]:
+            profile = profile.noting(codes.PRESET_KEPT(id=packaged.id, files=", ".join(differing[:3])))
         record = {} if present.packaged else record
     else:
-        profile = _with_files(profile, shipped, packaged, present.packaged if present else {})
+        profile = _with_files(profile, packaged, contents, present.packaged if present else {})
     if not present or layout.name not in present.users or if_present is IfPresent.FORCE:
-        profile = profile.noting(*_advice(profile, shipped.id, packaged))
+        profile = profile.noting(*_advice(profile, packaged.id, contents))
     for key, value in record.items():
-        profile = profile.with_receipt(layout.preset_receipts, ("presets", shipped.id, key), value)
+        profile = profile.with_receipt(layout.preset_receipts, ("presets", packaged.id, key), value)
     if present and "package" in present.users.get(layout.name, {}):
         return profile
     return profile.with_receipt(
-        layout.preset_receipts, ("presets", shipped.id, "profiles", layout.name, "package"), shipped.package
+        layout.preset_receipts, ("presets", packaged.id, "profiles", layout.name, "package"), packaged.package
     )
 
 
@@ -153,33 +153,33 @@ def _is_rewritable(profile: Profile, preset: Preset, if_present: IfPresent) -> b
 
 
 def _with_files(
-    profile: Profile, shipped: PackagedPreset, packaged: dict[str, bytes], old_hashes: dict[str, str]
+    profile: Profile, packaged: PackagedPreset, contents: dict[str, bytes], old_hashes: dict[str, str]
 ) -> Profile:
     """Write the packaged files, and take out the unedited ones that the new release no longer has."""
-    root = profile.layout.presets / shipped.id
-    for name, data in profile.files_under(root).items() if old_hashes.keys() - packaged.keys() else ():
-        if name not in packaged and presets.digest(data) == old_hashes.get(name):
+    root = profile.layout.presets / packaged.id
+    for name, data in profile.files_under(root).items() if old_hashes.keys() - contents.keys() else ():
+        if name not in contents and presets.digest(data) == old_hashes.get(name):
             profile = profile.write(root / name, None)
-    for name, data in packaged.items():
+    for name, data in contents.items():
         profile = profile.write(root / name, data)
-    if packaged[ROWS_FILE] != files.read(shipped.folder / ROWS_FILE):
-        profile = profile.noting(codes.PERSONA_ADAPTED(id=shipped.id, key=profile.host.persona_key))
+    if contents[ROWS_FILE] != files.read(packaged.folder / ROWS_FILE):
+        profile = profile.noting(codes.PERSONA_ADAPTED(id=packaged.id, key=profile.host.persona_key))
     return profile
 
 
-def _contents(profile: Profile, shipped: PackagedPreset) -> dict[str, bytes]:
+def _contents(profile: Profile, packaged: PackagedPreset) -> dict[str, bytes]:
     """The files to write, checked, and adapted if this host reads the folder itself."""
-    if not presets.is_valid_id(shipped.id):
-        raise codes.PRESET_ID.refusal(subject=shipped.id)
-    paths = files.files_under(shipped.folder)
-    contents = {path.relative_to(shipped.folder).as_posix(): files.read(path) or b"" for path in paths}
-    label = f"{shipped.source}: {shipped.id}/{ROWS_FILE}" if not Path(shipped.source).exists() else None
-    file = files.YamlFile.read(shipped.folder / ROWS_FILE, lambda _path: contents.get(ROWS_FILE, b""), label)
-    preset = Preset(shipped.id, shipped.folder, file, None, {})
+    if not presets.is_valid_id(packaged.id):
+        raise codes.PRESET_ID.refusal(subject=packaged.id)
+    paths = files.files_under(packaged.folder)
+    contents = {path.relative_to(packaged.folder).as_posix(): files.read(path) or b"" for path in paths}
+    label = f"{packaged.source}: {packaged.id}/{ROWS_FILE}" if not Path(packaged.source).exists() else None
+    file = files.YamlFile.read(packaged.folder / ROWS_FILE, lambda _path: contents.get(ROWS_FILE, b""), label)
+    preset = Preset(packaged.id, packaged.folder, file, None, {})
     if faults := list(folder_faults(profile, preset)):
         raise Refusal(*(replace(fault, severity=Severity.ERROR) for fault in faults))
     if profile.host.preset_form is PresetForm.FOLDER:
-        target = profile.layout.presets / shipped.id / ROWS_FILE
+        target = profile.layout.presets / packaged.id / ROWS_FILE
         contents[ROWS_FILE] = with_persona(profile.write(target, file.data), preset, target).read(target) or b""
     return contents
 

@@ -46,7 +46,7 @@ class Manifest:
         return [name for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
 
     @cached_property
-    def misshapen(self) -> tuple[KeyPath, str] | None:
+    def malformed(self) -> tuple[KeyPath, str] | None:
         """The first field that has the wrong type, and what it must be."""
         for path in [(section,) for section in _SECTIONS] + [BUNDLES[:1], BUNDLES[:2]]:
             if (value := lookup(self.fields, path)) not in (MISSING, None) and not isinstance(value, dict):

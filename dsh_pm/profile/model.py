@@ -169,7 +169,7 @@ class Profile:
         for file in (self.manifest_file, *files):
             if file.error:
                 raise general.UNREADABLE.refusal(name=Path(file.path).name, cause=file.error, at=file.place())
-        if problem := self.manifest.misshapen:
+        if problem := self.manifest.malformed:
             path, kind = problem
             at = self.manifest_file.place(path)
             raise general.WRONG_FIELD.refusal(field=".".join(map(str, path)), kind=kind, at=at)

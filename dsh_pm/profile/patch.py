@@ -12,7 +12,7 @@ from dsh_pm.language import _
 from dsh_pm.profile.files import YamlFile
 
 
-def misshapen(value: Value) -> Iterator[tuple[KeyPath, str, str]]:
+def malformed(value: Value) -> Iterator[tuple[KeyPath, str, str]]:
     """Each part that stops the host: where it is, what is wrong, and what to write instead."""
     if not isinstance(value, list):
         yield (), _("it does not hold a list"), _("Start each item with '- '.")
@@ -27,15 +27,15 @@ def misshapen(value: Value) -> Iterator[tuple[KeyPath, str, str]]:
         elif truthy(rows := item.get("insert")) and not isinstance(rows, list):
             yield (index, "insert"), _("insert: does not hold a list"), _("Start each row under it with '- '.")
         elif rows:
-            yield from _misshapen_rows(rows, (index, "insert"))
+            yield from _malformed_rows(rows, (index, "insert"))
 
 
-def _misshapen_rows(rows: list[Value], path: KeyPath) -> Iterator[tuple[KeyPath, str, str]]:
+def _malformed_rows(rows: list[Value], path: KeyPath) -> Iterator[tuple[KeyPath, str, str]]:
     for index, row in enumerate(rows):
         if not isinstance(row, dict):
             yield (*path, index), _("a row is not a mapping"), _("Write it as '- id: ID' with 'name: PACKAGE' below.")
         elif truthy(row.get("group")) and isinstance(row.get("config"), list):
-            yield from _misshapen_rows(row["config"], (*path, index, "config"))
+            yield from _malformed_rows(row["config"], (*path, index, "config"))
 
 
 def is_blank(file: YamlFile) -> bool:
@@ -43,7 +43,7 @@ def is_blank(file: YamlFile) -> bool:
 
 
 def loads(file: YamlFile) -> bool:
-    return file.document is not None and not any(misshapen(file.value))
+    return file.document is not None and not any(malformed(file.value))
 
 
 def append(document: Document, item: Value) -> Document:

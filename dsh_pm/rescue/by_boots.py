@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm import rules
-from dsh_pm.boot import blame, excuses, home_files, search
-from dsh_pm.boot.boot_log import Complaint
+from dsh_pm.boot import blame, false_alarms, home_files, search
+from dsh_pm.boot.boot_log import Fault
 from dsh_pm.boot.runs import Booter
 from dsh_pm.diagnostics import boot, rows
 from dsh_pm.diagnostics import rescue as codes
@@ -44,25 +44,25 @@ class Boots:
     """Plugins that may fail only in a trial. They stay on, and later trials leave them out."""
     guessed: list[str] = field(default_factory=list)
     """Plugins that a search blamed, where the log did not."""
-    _seen: dict[frozenset[tuple[Path, bytes | None]], list[Complaint]] = field(default_factory=dict)
+    _seen: dict[frozenset[tuple[Path, bytes | None]], list[Fault]] = field(default_factory=dict)
 
-    def faults(self, profile: Profile) -> list[Complaint]:
+    def faults(self, profile: Profile) -> list[Fault]:
         return blame.essential(profile, self._boot(profile))
 
-    def _boot(self, profile: Profile) -> list[Complaint]:
+    def _boot(self, profile: Profile) -> list[Fault]:
         variant = reduce(toggle.disable, [name for name in self.spared if name in blame.running(profile)], profile)
         read = (edit for edit in variant.edits.items() if variant.layout.records not in edit[0].parents)
         if (key := frozenset(read)) not in self._seen:
             self._seen[key] = self.booter.boot(variant)
         return self._seen[key]
 
-    def _shows(self, profile: Profile, fault: Complaint) -> bool:
+    def _shows(self, profile: Profile, fault: Fault) -> bool:
         return any(fault.resembles(each) for each in self._boot(profile))
 
     def settle(self, profile: Profile) -> Profile:
         """The last boot is always one of the result."""
-        hopeless: set[str] = set()
-        while todo := [fault for fault in self.faults(profile) if fault.key not in hopeless]:
+        unfixable: set[str] = set()
+        while todo := [fault for fault in self.faults(profile) if fault.key not in unfixable]:
             self._refuse_hosts_fault(profile, todo[0])
             after = self._end_clear(profile, todo)
             after = self._end_unclear(profile, todo[0]) if after is profile else after
@@ -73,51 +73,51 @@ class Boots:
                 self._refuse_hosts_fault(profile, todo[0])
                 raise codes.CANNOT_RESCUE.refusal(host=profile.host, cause=blame.cause_of(todo[0]))
             else:
-                hopeless.add(todo[0].key)
+                unfixable.add(todo[0].key)
                 profile = profile.noting(codes.FAULT_STAYS(cause=blame.cause_of(todo[0]), subject=todo[0].key))
         return self._give_back(profile)
 
-    def _refuse_hosts_fault(self, profile: Profile, fault: Complaint) -> None:
+    def _refuse_hosts_fault(self, profile: Profile, fault: Fault) -> None:
         if self.booter.is_hosts_fault(fault):
             raise boot.HOST_ROW_FAILS.refusal(host=profile.host, subject=fault.row, cause=fault.cause)
 
-    def _end_clear(self, profile: Profile, faults: list[Complaint]) -> Profile:
+    def _end_clear(self, profile: Profile, faults: list[Fault]) -> Profile:
         """All that the log names, at once. A row that waits may only wait for one of those."""
         for fault in [each for each in faults if not each.is_waiting] or faults:
             row, plugin = blame.row_of(profile, fault), blame.plugin_of(profile, fault)
             is_gone = plugin not in blame.running(profile) if plugin else row and row.is_on is False
             if is_gone or plugin in self.spared:
                 continue
-            if plugin and excuses.holds(profile, fault):
+            if plugin and false_alarms.applies(profile, fault):
                 self.spared.append(plugin)
-                advice = excuses.hint(fault)
+                advice = false_alarms.hint(fault)
                 profile = profile.noting(codes.NOT_JUDGED(plugin=plugin, cause=blame.cause_of(fault), advice=advice))
             else:
-                cured = self._first_cure(fault, _edits_for(profile, fault))
-                profile = cured or next(remedies.possible(_switches_for(profile, fault)), profile)
+                fixed = self._first_fix(fault, _edits_for(profile, fault))
+                profile = fixed or next(remedies.possible(_switches_for(profile, fault)), profile)
         return profile
 
-    def _first_cure(self, fault: Complaint, choices: Iterable[Profile]) -> Profile | None:
+    def _first_fix(self, fault: Fault, choices: Iterable[Profile]) -> Profile | None:
         return next((each for each in choices if not self._shows(each, fault)), None)
 
-    def _end_unclear(self, profile: Profile, fault: Complaint) -> Profile:
+    def _end_unclear(self, profile: Profile, fault: Fault) -> Profile:
         for finding in filter(rows.NEEDED_ROW_OFF.matches, rules.check(profile) if fault.is_waiting else ()):
-            if cured := self._first_cure(fault, islice(by_rules.cures(profile, finding), 1)):
-                return cured
+            if fixed := self._first_fix(fault, islice(by_rules.fixes(profile, finding), 1)):
+                return fixed
         # None stands for all that is no plugin, so that no boot is spent on ruling it out.
         suspects = [None, *(name for name in blame.running(profile) if name not in self.spared)]
 
         def only(names: Sequence[str | None]) -> Profile:
             return reduce(toggle.disable, [name for name in suspects if name and name not in names], profile)
 
-        if culprit := suspects[search.tipping_point(suspects, lambda names: self._shows(only(names), fault))]:
-            if cured := self._end_in_overrides(profile, culprit, fault):
-                return cured
+        if culprit := suspects[search.first_failing(suspects, lambda names: self._shows(only(names), fault))]:
+            if fixed := self._end_in_overrides(profile, culprit, fault):
+                return fixed
             self.guessed.append(culprit)
             return remedies.plugin_off(profile, culprit, blame.cause_of(fault))
         return self._end_in_users_files(profile, only([]), fault) or profile
 
-    def _end_in_overrides(self, profile: Profile, plugin: str, fault: Complaint) -> Profile | None:
+    def _end_in_overrides(self, profile: Profile, plugin: str, fault: Fault) -> Profile | None:
         """The plugin may be fine but for what the user set. One boot tells."""
         lines = {
             line: (row, origin)
@@ -127,9 +127,9 @@ class Boots:
         if not lines or self._shows(reduce(_left_out, reversed(lines), profile), fault):
             return None
         edits = (edit for row, origin in lines.values() for edit in _for_line(profile, row, origin, fault))
-        return self._first_cure(fault, remedies.possible(edits))
+        return self._first_fix(fault, remedies.possible(edits))
 
-    def _end_in_users_files(self, profile: Profile, bare: Profile, fault: Complaint) -> Profile | None:
+    def _end_in_users_files(self, profile: Profile, bare: Profile, fault: Fault) -> Profile | None:
         """The fault stays with every plugin off, so the same search goes over the user's settings and lines."""
         settings = [path for path in home_files.paths(profile.layout) if files.is_replaceable(profile, path)]
         lines = _users_lines(profile)
@@ -138,14 +138,14 @@ class Boots:
         def fails(kept: Sequence[Path | Line | None]) -> bool:
             return self._shows(reduce(_left_out, reversed(suspects[len(kept) :]), bare), fault)
 
-        culprit, cause = suspects[search.tipping_point(suspects, fails)], blame.cause_of(fault)
+        culprit, cause = suspects[search.first_failing(suspects, fails)], blame.cause_of(fault)
         if culprit is None:
             return None
         if isinstance(culprit, Path):
-            return self._first_cure(fault, files.last_resorts(profile, culprit, cause))
+            return self._first_fix(fault, files.last_resorts(profile, culprit, cause))
         choices = list(remedies.possible(_for_line(profile, *lines[culprit], fault)))
         # Another line may have the same fault, so the last choice stands even if the fault stays.
-        return self._first_cure(fault, choices[:-1]) or next(reversed(choices), None)
+        return self._first_fix(fault, choices[:-1]) or next(reversed(choices), None)
 
     def _give_back(self, profile: Profile) -> Profile:
         """A search can blame a plugin for what another did with its service. With that one off too, it may be fine."""
@@ -160,7 +160,7 @@ class Boots:
         return profile
 
 
-def _edits_for(profile: Profile, fault: Complaint) -> Iterator[Profile]:
+def _edits_for(profile: Profile, fault: Fault) -> Iterator[Profile]:
     """Edits of the file or the config that the log points to. Only a boot shows whether one helps."""
     cause, row = blame.cause_of(fault), blame.row_of(profile, fault)
     if file := blame.file_of(profile, fault):
@@ -184,7 +184,7 @@ def _edits_for(profile: Profile, fault: Complaint) -> Iterator[Profile]:
             yield from remedies.possible(partial(remedies.without_field, profile, origin, key, cause) for key in odd)
 
 
-def _key_resets(profile: Profile, row: Row, origin: Origin, fault: Complaint) -> Iterator[Remedy]:
+def _key_resets(profile: Profile, row: Row, origin: Origin, fault: Fault) -> Iterator[Remedy]:
     """For the key that the log names, or else for each that holds code."""
     config = mapping(origin.fields.get("config"))
     words = re.findall(r"\$\.(\w+)", fault.cause) or re.findall(r"\w+", fault.cause)
@@ -193,7 +193,7 @@ def _key_resets(profile: Profile, row: Row, origin: Origin, fault: Complaint) ->
         yield from list(remedies.key_resets(profile, row, origin, [key], blame.cause_of(fault)))[-1:]
 
 
-def _switches_for(profile: Profile, fault: Complaint) -> Iterator[Remedy]:
+def _switches_for(profile: Profile, fault: Fault) -> Iterator[Remedy]:
     """Where the user's own row loads a plugin a second time, that row goes and the plugin stays."""
     row, plugin = blame.row_of(profile, fault), blame.plugin_of(profile, fault)
     twins = [other for other in profile.tree.rows if row and other.module == row.module and other.is_on is not False]
@@ -204,7 +204,7 @@ def _switches_for(profile: Profile, fault: Complaint) -> Iterator[Remedy]:
         yield partial(remedies.plugin_off, profile, plugin, blame.cause_of(fault), None, _rival(profile, fault, plugin))
 
 
-def _rival(profile: Profile, fault: Complaint, plugin: str) -> str | None:
+def _rival(profile: Profile, fault: Fault, plugin: str) -> str | None:
     """A clash often names the other side, as in: has been registered at <name>."""
     words = set(re.findall(r"[@\w./-]+", fault.cause)) if fault.is_clash else set()
     owners = (owner(profile, row) for row in profile.tree.rows if {row.label, str(row.module)} & words)
@@ -231,7 +231,7 @@ def _left_out(profile: Profile, suspect: Path | Line | None) -> Profile:
     return profile.write(suspect, None) if isinstance(suspect, Path) else profile
 
 
-def _for_line(profile: Profile, row: Row, origin: Origin, fault: Complaint) -> Iterator[Remedy]:
+def _for_line(profile: Profile, row: Row, origin: Origin, fault: Fault) -> Iterator[Remedy]:
     cause = blame.cause_of(fault)
     if "config" in origin.fields and not row.is_group:
         yield from _key_resets(profile, row, origin, fault)

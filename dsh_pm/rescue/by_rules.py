@@ -51,26 +51,26 @@ def readable(profile: Profile) -> Profile:
 
 def is_broken(profile: Profile, path: Path) -> bool:
     if path == profile.layout.manifest:
-        return bool(profile.manifest_file.error or profile.manifest.misshapen)
+        return bool(profile.manifest_file.error or profile.manifest.malformed)
     file = profile.yaml(path)
     return bool(file.error) or (file.data is not None and not patch.loads(file))
 
 
 def settle(profile: Profile) -> Profile:
     """One fault at a time, since ending one can end others, or bring new ones to light."""
-    hopeless: set[str] = set()
+    unfixable: set[str] = set()
     for _ in range(_MAX_STEPS):
-        if not (todo := [finding for finding in proven(profile) if finding.key not in hopeless]):
+        if not (todo := [finding for finding in proven(profile) if finding.key not in unfixable]):
             break
         finding = min(todo, key=partial(_rank, profile))
-        if after := next(cures(profile, finding), None):
+        if after := next(fixes(profile, finding), None):
             profile = after
         else:
-            hopeless.add(finding.key)
+            unfixable.add(finding.key)
     return profile
 
 
-def cures(profile: Profile, finding: Finding) -> Iterator[Profile]:
+def fixes(profile: Profile, finding: Finding) -> Iterator[Profile]:
     """The profiles in which the rules no longer find this fault, with the least loss first."""
     # The rules name only the first fault of a settings or credentials file, so each step counts.
     if finding.at and profile.layout.is_private(Path(finding.at.file)):
@@ -93,7 +93,7 @@ def _replacements(profile: Profile, finding: Finding) -> list[Profile]:
 
 
 def _rank(profile: Profile, finding: Finding) -> tuple[bool, bool]:
-    """A plugin that waits may be cured along with another fault, and the user's own lines cost least."""
+    """A plugin that waits may be fixed along with another fault, and the user's own lines cost least."""
     return loading.SERVICE_MISSING.matches(finding), not _origins(profile, finding)
 
 

@@ -46,7 +46,7 @@ def patch_file(profile: Profile, path: Path) -> bytes:
     file = profile.yaml(path)
     if file.document and isinstance(file.value, list):
         with suppress(TextError):
-            return reduce(patch.take_out, reversed(_misshapen_parts(file.value)), file.document).to_bytes()
+            return reduce(patch.take_out, reversed(_malformed_parts(file.value)), file.document).to_bytes()
     kept, lost = _parts(file.data or b"", patch.loads)
     earlier = parsed(last_good(profile, path, lambda data: patch.loads(parsed(data))) or EMPTY_PATCH)
     saved = parsed(kept)
@@ -65,8 +65,8 @@ def module_names(data: bytes) -> list[str]:
     return re.findall(r"""(?m)^[^#\n]*\bname:[ \t]*['"]?([@\w./-]+)""", _utf8(data).decode(errors="replace"))
 
 
-def _misshapen_parts(items: list[Value]) -> list[KeyPath]:
-    return [path[:-1] if path[-1] == "insert" else path for path, *_ in patch.misshapen(items)]
+def _malformed_parts(items: list[Value]) -> list[KeyPath]:
+    return [path[:-1] if path[-1] == "insert" else path for path, *_ in patch.malformed(items)]
 
 
 def _ids(item: Value) -> list[str]:
@@ -190,12 +190,12 @@ def manifest(profile: Profile) -> bytes:
 
 def _is_good_manifest(data: bytes) -> bool:
     file = JsonFile.read(Path(), lambda _: data)
-    return not (file.error or file.has_bom or Manifest(file.fields).misshapen)
+    return not (file.error or file.has_bom or Manifest(file.fields).malformed)
 
 
 def _reshaped(found: Manifest) -> Manifest:
     """Without each field of the wrong type. Of the list of bundles, the names stay."""
-    while problem := found.misshapen:
+    while problem := found.malformed:
         path, listed = problem[0], lookup(found.fields, BUNDLES)
         names = [listed] if isinstance(listed, str) else list(listed) if isinstance(listed, dict) else found.bundles
         found = Manifest(assigned(found.fields, path, names if path == BUNDLES else MISSING))

@@ -70,7 +70,7 @@ def _patch_file(package: Package, file: YamlFile, outcome: str) -> Iterator[Find
         real = package.root / Path(file.path).relative_to(name) if package.is_staged else Path(file.path)
         yield replace(codes.PATCH_MISSING(at=file.place(), plugin=name, package=package, outcome=outcome), absent=real)
     else:
-        for path, cause, _hint in patch.misshapen(file.value):
+        for path, cause, _hint in patch.malformed(file.value):
             yield codes.PATCH_INVALID(at=file.place(path), plugin=name, package=package, outcome=outcome, cause=cause)
 
 

@@ -8,7 +8,7 @@ from dsh_pm.diagnostics import files as codes
 from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.formats import json_edit, ranges
 from dsh_pm.formats.values import LimitError
-from dsh_pm.formats.yaml_repair import is_utf16, mend_list
+from dsh_pm.formats.yaml_repair import is_utf16, repaired_list
 from dsh_pm.language import _
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Layer
@@ -23,7 +23,7 @@ def manifest(profile: Profile) -> Iterator[Finding]:
     elif file.error:
         code = codes.MANIFEST_FIXABLE if is_utf16(data) or json_edit.repaired(data) else codes.MANIFEST_INVALID
         yield code(cause=file.error, at=file.place())
-    elif problem := profile.manifest.misshapen:
+    elif problem := profile.manifest.malformed:
         yield codes.MANIFEST_FIELD(field=".".join(map(str, problem[0])), kind=problem[1], at=file.place(problem[0]))
     if file.has_bom:
         yield codes.MANIFEST_BOM(at=Place(file.path, 1))
@@ -40,16 +40,16 @@ def _patch_file(layer: Layer, file: YamlFile) -> Iterator[Finding]:
     if isinstance(file.error, LimitError):
         yield codes.PAST_LIMIT(name=layer, cause=file.error, at=file.place(), subject=layer.name)
     elif is_utf16(data):
-        code = codes.PATCH_UTF16_FIXABLE if mend_list(data) else codes.PATCH_UTF16
+        code = codes.PATCH_UTF16_FIXABLE if repaired_list(data) else codes.PATCH_UTF16
         yield code(layer=layer, at=top, subject=layer.name)
     elif file.error:
-        code = codes.PATCH_SYNTAX_FIXABLE if data and mend_list(data) else codes.PATCH_SYNTAX
+        code = codes.PATCH_SYNTAX_FIXABLE if data and repaired_list(data) else codes.PATCH_SYNTAX
         advice = file.error.hint or _("Fix that line by hand.")
         yield code(layer=layer, cause=file.error, advice=advice, at=file.place(), subject=layer.name)
     elif patch.is_blank(file):
         yield codes.PATCH_EMPTY(layer=layer, at=top, subject=layer.name)
     elif file.document:
-        for path, cause, advice in patch.misshapen(file.value):
+        for path, cause, advice in patch.malformed(file.value):
             yield codes.PATCH_SHAPE(layer=layer, cause=cause, advice=advice, at=file.place(path), subject=layer.name)
 
 

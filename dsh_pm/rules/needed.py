@@ -45,7 +45,7 @@ def _is_replaced(profile: Profile, bundle: str) -> bool:
 
 
 def _can_judge(profile: Profile) -> bool:
-    return not (profile.manifest_file.error or profile.manifest.misshapen)
+    return not (profile.manifest_file.error or profile.manifest.malformed)
 
 
 def needed_bundles(profile: Profile) -> Iterator[Finding]:

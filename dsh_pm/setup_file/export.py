@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import activate, builds, install, risks, update
+from dsh_pm.edits import activate, builds, install, risks
 from dsh_pm.formats import secrets, yaml_render
 from dsh_pm.formats.values import Js, KeyPath, Value, js_string, leaves, lookup, mapping, truthy
 from dsh_pm.host.model import PresetForm
@@ -125,7 +125,7 @@ class _Writer:
             case Npm(wanted=wanted):
                 entry["source"] = f"{name}@{plugin.version or wanted}"
             case Git() as source:
-                entry["source"] = str(replace(source, ref=update.installed_commit(profile, name) or source.ref))
+                entry["source"] = str(replace(source, ref=install.installed_commit(profile, name) or source.ref))
                 if isinstance(origin, Git) and not is_commit(origin.ref):
                     entry["ref"] = origin.ref or "HEAD"
             case Folder(path, is_link):

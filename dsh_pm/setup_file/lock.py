@@ -31,7 +31,7 @@ class _Lock:
     """The set-up file's plugins, as the lock file has them."""
 
     def is_met(self, profile: Profile) -> bool:
-        """Whether the profile's own lock file holds every locked package, wired in the same way."""
+        """Whether the profile's own lock file holds every locked package, with the same dependencies."""
         own = profile.yaml(profile.layout.lock).value
         have, versions = lock_file.snapshots(own), {name: pair[1] for name, pair in lock_file.direct(own).items()}
         return all(have.get(key) == value for key, value in lock_file.snapshots(self.file.value).items()) and all(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.edits import config, install, update
+from dsh_pm.edits import config, install
 from dsh_pm.formats import ranges
 from dsh_pm.formats.arguments import parse_key
 from dsh_pm.formats.values import Fields, Js, TextError, Value, assigned, js_string, mapping, truthy
@@ -91,7 +91,7 @@ def _source(profile: Profile, plugin: Plugin) -> str | None:
         case Npm():
             return NPM
         case Git():
-            return str(replace(source, ref=update.installed_commit(profile, plugin.name) or source.ref))
+            return str(replace(source, ref=install.installed_commit(profile, plugin.name) or source.ref))
         case Archive() | Folder() if not (plugin.spec or "").startswith(f"file:{ARCHIVES}/"):
             return str(source)
     return IN_BOX if plugin.is_in_box else plugin.spec or (HAND_COPIED if plugin.package else None)
@@ -135,7 +135,7 @@ def _identified(source: Source, host: Host, other: Profile | None, theirs: Outli
         if source.name in host.known.bundles:
             return source.name, Item(None, IN_BOX, "")
         have = theirs.plugins.get(source.name)
-        if have and _is_admitted(source, have):
+        if have and _is_satisfied(source, have):
             return source.name, have
         return source.name, Item(source.wanted, NPM, "")
     if other and (name := install.installed_as(other, source)):
@@ -150,7 +150,7 @@ def _identified(source: Source, host: Host, other: Profile | None, theirs: Outli
     return str(source), Item(None, str(source), "")
 
 
-def _is_admitted(source: Npm, have: Item) -> bool:
+def _is_satisfied(source: Npm, have: Item) -> bool:
     """A tag is not, since only the registry knows its version."""
     wanted = source.wanted or "*"
     is_npm = have.source == NPM

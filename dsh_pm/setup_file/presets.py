@@ -76,12 +76,12 @@ def _preset_source(profile: Profile, entry: Entry, resolver: Resolver) -> tuple[
     ]
     if present:
         return profile, present
-    found = [shipped for shipped in preset_add.find(profile, entry.source, resolver) if wanted in (None, shipped.id)]
+    found = [packaged for packaged in preset_add.find(profile, entry.source, resolver) if wanted in (None, packaged.id)]
     if not found:
         raise codes.NO_SUCH_PRESET.refusal(source=entry.source, id=wanted)
-    for shipped in found:
-        profile = preset_add.add_folder(profile, shipped, IfPresent.FOLLOW)
-    return profile, [shipped.id for shipped in found]
+    for packaged in found:
+        profile = preset_add.add_folder(profile, packaged, IfPresent.FOLLOW)
+    return profile, [packaged.id for packaged in found]
 
 
 def prune(profile: Profile, kept: list[str]) -> Profile:

@@ -78,7 +78,7 @@ class Setup:
     presets: list[Entry]
     patch: list[dict[str, Value]]
     builds: dict[str, bool]
-    young: list[str]
+    release_age_exclude: list[str]
     servers: dict[str, Server] = field(default_factory=dict)
 
 
@@ -147,14 +147,14 @@ class _Reader:
         plugins = self.entries(fields.get("plugins", []), () if is_list else ("plugins",))
         presets = self.entries(fields.get("presets", []), ("presets",))
         items = fields.get("patch", [])
-        for path, cause, advice in patch.misshapen(items):
+        for path, cause, advice in patch.malformed(items):
             self.errors.append(codes.BAD_SETUP(cause=cause, advice=advice, at=self.file.place(("patch", *path))))
         servers = self.servers(fields.get("mcp", {}), items)
         if self.errors:
             raise Refusal(*self.errors)
-        young = [str(item) for item in fields.get("release-age-exclude", [])]
+        excluded = [str(item) for item in fields.get("release-age-exclude", [])]
         builds = fields.get("builds", {})
-        return Setup(self.file, fields.get("profile"), plugins, presets, items, builds, young, servers)
+        return Setup(self.file, fields.get("profile"), plugins, presets, items, builds, excluded, servers)
 
     def servers(self, entries: dict[str, dict[str, Value]], items: list[dict[str, Value]]) -> dict[str, Server]:
         found = {

@@ -87,10 +87,10 @@ def _packages(
     profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool
 ) -> tuple[Profile, dict[str, Entry]]:
     layout, setup = profile.layout, blame.setup
-    young = sequence(lookup(profile.yaml(layout.workspace).value, ("minimumReleaseAgeExclude",)))
-    if absent := [item for item in setup.young if item not in young]:
+    excluded = sequence(lookup(profile.yaml(layout.workspace).value, ("minimumReleaseAgeExclude",)))
+    if absent := [item for item in setup.release_age_exclude if item not in excluded]:
         profile = profile.edit(
-            layout.workspace, partial(yaml_edit.put, path=("minimumReleaseAgeExclude",), value=[*young, *absent])
+            layout.workspace, partial(yaml_edit.put, path=("minimumReleaseAgeExclude",), value=[*excluded, *absent])
         )
     _learn_names(profile, blame, resolver, fetches=not locked)
     if locked:
@@ -139,10 +139,10 @@ def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: l
     """Everything that lives in the patch file or the list of bundles."""
     on = [name for name, entry in named.items() if entry.fields.get("enabled", True)]
     bundles = [name for name in named if not (package := profile.packages.get(name)) or package.is_bundle]
-    profile = activate.wire(profile, [name for name in on if name in bundles])
+    profile = activate.ensure_loaded(profile, [name for name in on if name in bundles])
     profile = sync_patch.apply_items(profile, sync_servers.with_rows(profile, setup.patch, setup.servers))
     is_library = partial(_is_library, profile)
-    profile = activate.wire(
+    profile = activate.ensure_loaded(
         profile, [name for name in named if name not in bundles and (name in on or not is_library(name))]
     )
     for preset_id in preset_ids:

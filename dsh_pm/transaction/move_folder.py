@@ -27,14 +27,14 @@ def apply(plan: FolderPlan, summary: str, verify: transaction.Verifier | None = 
     """Return the id of the change, or None if a profile is no longer as the plan found it."""
     layout = plan.after.layout
     with ExitStack() as until_unlocked, lock.locked(layout), ExitStack() as cleanup:
-        if _is_overtaken(plan):
+        if _is_stale(plan):
             return None
         if plan.move.arrives:
             profile_remove.require_free(layout)
         cleanup.callback(_sweep, layout)
         copy = _prepared_copy(plan, plan.source) if plan.source else None
         # `dsh plugin` may have written to the source meanwhile, since that profile is not locked.
-        if plan.source and _is_overtaken(plan):
+        if plan.source and _is_stale(plan):
             return None
         snapshot = journal.begin(plan, summary, {}, None)
         try:
@@ -52,7 +52,7 @@ def apply(plan: FolderPlan, summary: str, verify: transaction.Verifier | None = 
         return snapshot.id
 
 
-def _is_overtaken(plan: FolderPlan) -> bool:
+def _is_stale(plan: FolderPlan) -> bool:
     source = plan.source
     is_busy = source is not None and (lock.is_held(source) or history.interrupted(source) is not None)
     return is_busy or history.interrupted(plan.after.layout) is not None or plan.before.disk.is_stale()

@@ -3,13 +3,13 @@
 from base64 import b64decode
 
 from dsh_pm.boot import blame
-from dsh_pm.boot.boot_log import Complaint, Kind
+from dsh_pm.boot.boot_log import Fault, Kind
 from dsh_pm.host.model import Host
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from support import plugins
 
-CRASH = Complaint(Kind.CRASHED, "", "", "exit code 3", True)
+CRASH = Fault(Kind.CRASHED, "", "", "exit code 3", True)
 
 
 def profile(home, names=(), patch="[]\n", files=None, version="0.2.1-rc.2", **packages):
@@ -28,7 +28,7 @@ def files_of(case):
 
 
 def fails(name, cause="boom", kind=Kind.FAILED, is_fatal=True):
-    return Complaint(kind, name, name, cause, is_fatal)
+    return Fault(kind, name, name, cause, is_fatal)
 
 
 class Booter:
@@ -44,5 +44,5 @@ class Booter:
     def boot_clean_again(self):
         pass
 
-    def is_hosts_fault(self, complaint):
-        return complaint.row in self.hosts_rows
+    def is_hosts_fault(self, fault):
+        return fault.row in self.hosts_rows

@@ -9,7 +9,7 @@ from dsh_pm.formats import arguments, diff, json_edit, secrets, yaml_edit, yaml_
 from dsh_pm.formats.merge import Conflict, merge
 from dsh_pm.formats.values import MISSING, Js, TextError, assigned, lookup, same
 from dsh_pm.formats.yaml_document import Document
-from dsh_pm.formats.yaml_repair import mend_list
+from dsh_pm.formats.yaml_repair import repaired_list
 from dsh_pm.profile import patch
 
 AWKWARD = [
@@ -142,7 +142,7 @@ def test_bytes_that_are_not_utf8_pass_through_an_edit():
 
 
 @pytest.mark.parametrize(
-    ("broken", "mended"),
+    ("broken", "repaired"),
     [
         ("", "[]\n"),
         ("# only", "# only\n[]\n"),
@@ -154,9 +154,9 @@ def test_bytes_that_are_not_utf8_pass_through_an_edit():
         ("id: x\n", None),
     ],
 )
-def test_what_can_be_mended(broken, mended):
-    document = mend_list(broken.encode())
-    assert (document and document.text) == mended
+def test_what_can_be_repaired(broken, repaired):
+    document = repaired_list(broken.encode())
+    assert (document and document.text) == repaired
 
 
 JSON = st.recursive(

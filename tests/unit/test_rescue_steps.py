@@ -10,7 +10,7 @@ from support.pretend import CRASH, Booter, fails
 from support.profiles import open_profile
 
 from dsh_pm import rules
-from dsh_pm.boot.boot_log import Complaint, Kind
+from dsh_pm.boot.boot_log import Fault, Kind
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.rescue import run
 
@@ -251,7 +251,7 @@ def test_of_the_settings_and_credentials_what_dsh_can_read_stays(tmp_path, name,
 def test_a_variable_that_dsh_forbids_leaves_the_env_file(tmp_path):
     def verdict(_, profile):
         cause = f'{tmp_path / ".env"} sets "PATH", which only the launching environment may set'
-        return [Complaint(Kind.CRASHED, "", "", cause, True)] if b"PATH" in profile.read(tmp_path / ".env") else []
+        return [Fault(Kind.CRASHED, "", "", cause, True)] if b"PATH" in profile.read(tmp_path / ".env") else []
 
     assert text(rescue(pretend.profile(tmp_path, files={".env": "A=1\nPATH=/x\n"}), verdict), ".env") == "A=1\n"
 

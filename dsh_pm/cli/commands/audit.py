@@ -33,5 +33,5 @@ def main(
     audit = operation.audit(cli.session, source)
     cli.heading()
     audit_table.show(cli.report, [audit])
-    if problems := audit.stoppers():
+    if problems := audit.blockers():
         raise Refusal(*problems)
