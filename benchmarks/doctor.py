@@ -6,7 +6,6 @@ It needs what `python scripts/test.py` installs, and Linux, for the peak memory 
 """
 
 import argparse
-import shutil
 import statistics
 import sys
 import tempfile
@@ -74,7 +73,7 @@ def times(bench):
     for label, make in (("in one file each", one_file), ("in 50 files each", many_files)):
         world = bench.world()
         world.create(**{f"p{number}": make(f"p{number}") for number in range(30)})
-        shutil.rmtree(world.env["DSHPM_CACHE_DIR"], ignore_errors=True)
+        world.env["DSHPM_CACHE_DIR"] = str(world.folder / "cache")
         commands = [[DSHPM, "doctor"], [DSHPM, "list"], [*HOSTS[world.host], "--profile", "web", "--dump-config"]]
         cold = timed(world, commands[0])
         rounds = [[timed(world, command) for command in commands] for _ in range(bench.options.rounds + 1)][1:]
