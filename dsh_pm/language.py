@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import reduce
 
 translator: ContextVar[Callable[[str], str]] = ContextVar("translator", default=str)
 """Only the command line sets it, so JSON and the library stay English."""
+
+TERMS = (
+    *("enabled", "disabled", "inactive", "unknown", "incompatible", "missing", "broken"),
+    *("plugin", "bundle", "version", "source", "state", "order", "config", "row", "preset", "folder"),
+    *("requirements", "runtimes", "conflicts", "provenance", "scripts", "code", "dependencies", "capabilities"),
+    *("rights", "met", "not met", "tool", "command", "skill", "port", "added", "changed", "deleted"),
+)
+"""Values that are English in JSON and in comparisons, and that people read too."""
 
 
 def _(text: str) -> str:
@@ -16,3 +26,22 @@ def _(text: str) -> str:
 def plural(one: str, many: str, count: int) -> str:
     """The form for the count, with `{count}` still to be filled in."""
     return _(one if count == 1 else many)
+
+
+def term(value: str) -> str:
+    return _(value) if value in TERMS else value
+
+
+def sentences(*texts: str) -> str:
+    """Chinese has no space between two sentences."""
+    return reduce(lambda first, second: _("{first} {second}").format(first=first, second=second), texts)
+
+
+@contextmanager
+def english() -> Iterator[None]:
+    """For text that is stored: the next command may speak another language."""
+    token = translator.set(str)
+    try:
+        yield
+    finally:
+        translator.reset(token)

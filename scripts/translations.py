@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from babel.messages import Catalog, mofile, pofile
 from environment import ROOT
 
+from dsh_pm import language
 from dsh_pm.cli import app, help, translation
 from dsh_pm.diagnostics import registry
 
@@ -42,7 +43,8 @@ def _in_help(command):
 def source_texts():
     """In the order of the source, so that a translator sees related texts together."""
     declared = (text for each in registry.declarations() for text in (each.message, each.hint, each.explanation))
-    return [text for text in dict.fromkeys([*_in_help(app.build()), *declared, *_in_code()]) if text]
+    texts = [*_in_help(app.build()), *declared, *_in_code(), *language.TERMS]
+    return [text for text in dict.fromkeys(texts) if text]
 
 
 def translated():

@@ -12,7 +12,7 @@ from dsh_pm.audit.facts import Kind
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import leaves, lookup
 from dsh_pm.host.model import WEB_BUNDLE
-from dsh_pm.language import _
+from dsh_pm.language import _, term
 from dsh_pm.presets import git_bash
 from dsh_pm.profile.package import unmet_ranges
 from dsh_pm.profile.plugins import plugins
@@ -112,14 +112,15 @@ def conflicts(subject: Subject) -> Iterator[Evidence]:
     for other in others if claims else ():
         for claim, there in reading.read(other).facts[Kind.CLAIM].items():
             if claim in claims:
+                kind, name = claim.split(" ", 1)
                 text = _("{plugin} claims the {claim} too, at {place}").format(
-                    plugin=other.name, claim=claim, place=there
+                    plugin=other.name, claim=f"{term(kind)} {name}", place=there
                 )
                 hint = _("Remove or disable {plugin}.").format(plugin=other.name)
                 found.append(Evidence(Verdict.NOT_MET, text, claims[claim], hint, stops=True))
     text = _("its rows, and {claims} names or ports in its code, clash with none of {others} other plugins")
     yield from found or [Evidence(Verdict.MET, text.format(claims=len(claims), others=len(others)))]
     for kind, at in subject.reading.facts[Kind.COMPUTED].items() if others else ():
-        text = _("it computes the name of a {kind}").format(kind=kind)
+        text = _("it computes the name of a {kind}").format(kind=term(kind))
         yield Evidence(Verdict.UNKNOWN, text, at, _("'dshpm add --boot' shows a clash."))
     yield from subject.gaps()[:1] if others else ()

@@ -15,7 +15,7 @@ from dsh_pm.audit.check import Evidence, Subject, Verdict
 from dsh_pm.diagnostics.finding import Place, Refusal
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import Value, mapping
-from dsh_pm.language import _
+from dsh_pm.language import _, term
 from dsh_pm.sources import catalog, download
 from dsh_pm.sources.registry import Releases, days_since
 from dsh_pm.sources.spec import Git, Npm
@@ -149,7 +149,7 @@ def _changes(subject: Subject) -> Iterator[Evidence]:
     for name, how in (changed or {}).items():
         yield Evidence(
             Verdict.NOT_MET,
-            _("{how} since it was installed").format(how=how),
+            _("{how} since it was installed").format(how=term(how)),
             Place(name),
             _("'{command}' restores it.").format(command=again),
             stops=how == "changed",

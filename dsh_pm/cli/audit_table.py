@@ -13,7 +13,7 @@ from dsh_pm.audit.check import Check, Evidence, Verdict
 from dsh_pm.cli import terminal
 from dsh_pm.cli.report import Report
 from dsh_pm.formats.secrets import replace_in_text
-from dsh_pm.language import _
+from dsh_pm.language import _, term
 from dsh_pm.operations.results import place_fields
 
 _COLOURS = {Verdict.MET: "green", Verdict.NOT_MET: "red", Verdict.UNKNOWN: "yellow"}
@@ -28,7 +28,7 @@ def show(report: Report, done: Sequence[audits.Audit]) -> None:
         table.add_column(_("evidence"), overflow="fold")
         for check in audit.checks:
             decide = _("yes") if check.needs_decision else _("no")
-            table.add_row(check.id, Text(check.verdict, _COLOURS[check.verdict]), decide, _evidence(check))
+            table.add_row(term(check.id), Text(term(check.verdict), _COLOURS[check.verdict]), decide, _evidence(check))
         report.say((_("Audit of {package}").format(package=audit.package), "bold"))
         Console(width=shutil.get_terminal_size().columns if sys.stdout.isatty() else 160).print(table)
         report.say(audits.disclaimer())
@@ -44,7 +44,7 @@ def _evidence(check: Check) -> Text:
 
 def _line(item: Evidence) -> str:
     text = f"{item.text} ({item.at})" if item.at else item.text
-    return f"{text}. {item.hint}" if item.hint else text
+    return _("{cause}. {advice}").format(cause=text, advice=item.hint) if item.hint else text
 
 
 def _fields(plugin: str, check: Check) -> dict[str, object]:

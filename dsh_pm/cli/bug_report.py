@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dsh_pm.cli import terminal
 from dsh_pm.cli.invocation import FAILED, Invocation
+from dsh_pm.cli.report import pad, width_of
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.language import _
 from dsh_pm.operations import bug_report as operation
@@ -47,8 +48,8 @@ def _section(title: str, lines: list[str]) -> str:
 
 def _columns(rows: Iterable[tuple[str, ...]]) -> list[str]:
     cells = [[terminal.one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(pad, row, widths)).rstrip() for row in cells]
 
 
 def _lines(finding: Finding) -> Iterator[str]:

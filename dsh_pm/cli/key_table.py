@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dsh_pm.cli import terminal
-from dsh_pm.cli.report import Report
+from dsh_pm.cli.report import Report, pad, width_of
 from dsh_pm.formats import arguments
 from dsh_pm.formats.values import MISSING, Js, Value, to_json
 from dsh_pm.language import _
@@ -26,10 +26,10 @@ def show(report: Report, keys: Sequence[Key], indent: str = "") -> None:
     parents = {key.path[:-1] for key in keys}
     titles = [_("key"), _("type"), _("default"), _("value")]
     lines = [_cells(key, key.path in parents) for key in keys]
-    widths = [min(max(map(len, column)), _ALIGNED_UP_TO) for column in zip(titles, *lines, strict=True)]
+    widths = [min(max(map(width_of, column)), _ALIGNED_UP_TO) for column in zip(titles, *lines, strict=True)]
 
     def aligned(cells: list[str]) -> str:
-        return indent + "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip()
+        return indent + "  ".join(map(pad, cells, widths)).rstrip()
 
     # Past the report, which would mask what --reveal is to show.
     terminal.say((aligned(titles), "dim"))

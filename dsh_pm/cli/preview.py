@@ -13,7 +13,7 @@ from dsh_pm.edits import config_diff, short_diff
 from dsh_pm.edits.folder_plan import FolderPlan
 from dsh_pm.edits.plan import Plan
 from dsh_pm.formats import secrets
-from dsh_pm.language import _, plural
+from dsh_pm.language import _, plural, sentences
 from dsh_pm.operations.change import Outcome
 from dsh_pm.operations.session import Session
 from dsh_pm.profile.layout import Layout
@@ -37,7 +37,7 @@ def show(report: Report, session: Session, outcome: Outcome, whole_diff: bool) -
     report.changed = outcome.plan.changed
     report.result.update(restart=outcome.restart, change=outcome.change)
     show_plan(report, outcome.plan, whole_diff, with_diff=session.options.dry_run)
-    report.say(" ".join(_closing(session, outcome)))
+    report.say(sentences(*_closing(session, outcome)))
 
 
 def show_plan(report: Report, plan: Plan, whole_diff: bool, with_diff: bool) -> None:

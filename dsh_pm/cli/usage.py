@@ -27,4 +27,21 @@ def _of_parameter(error: exceptions.BadParameter) -> str:
     name = error.param_hint or (error.param and error.ctx and error.param.get_error_hint(error.ctx))
     if isinstance(error, exceptions.MissingParameter):
         return _("{name} is missing.").format(name=name)
-    return _("{name} is not valid: {cause}").format(name=name, cause=error.message) if name else error.message
+    return (
+        _("{name} is not valid: {cause}").format(name=name, cause=_of_value(error.message)) if name else error.message
+    )
+
+
+def _of_value(message: str) -> str:
+    wordings = {
+        r"(?P<value>.*) is not a valid int( range)?\.": _("{value} is not a whole number."),
+        r"(?P<value>.*) is not in the range x>=(?P<low>\d+)\.": _("{value} is less than {low}."),
+        r"(?P<value>.*) is not in the range (?P<low>\d+)<=x<=(?P<high>\d+)\.": _(
+            "{value} is not from {low} to {high}."
+        ),
+        r"(?P<value>.*) is not one of (?P<choices>.*)\.": _("{value} is not one of {choices}."),
+    }
+    for pattern, text in wordings.items():
+        if found := re.fullmatch(pattern, message):
+            return text.format_map(found.groupdict())
+    return message

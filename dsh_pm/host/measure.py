@@ -13,6 +13,7 @@ from dsh_pm.host import trials
 from dsh_pm.host.parts import Description, NodeFields, Parts, Section, Summary
 from dsh_pm.host.scratch_home import Command, ProbeError, ScratchHome, scratch_home
 from dsh_pm.host.table import SCOPE
+from dsh_pm.language import english
 from dsh_pm.system import context, process
 
 T = TypeVar("T")
@@ -62,6 +63,7 @@ class _Answers:
     abilities: dict[str, bool] = field(default_factory=dict)
 
 
+@english()
 def measure(command: Command, fingerprint: str) -> Parts:
     """A part that cannot be read is left out, and named under `unknown` with its cause."""
     unknown: dict[str, str] = {}

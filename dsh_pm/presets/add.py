@@ -14,7 +14,7 @@ from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import Js
 from dsh_pm.host.model import PresetForm
-from dsh_pm.language import _
+from dsh_pm.language import _, term
 from dsh_pm.presets import forms as preset_forms
 from dsh_pm.presets import git_bash
 from dsh_pm.presets import model as presets
@@ -196,7 +196,7 @@ def with_persona(profile: Profile, preset: Preset, file: Path) -> Profile:
 def _advice(profile: Profile, preset_id: str, contents: dict[str, bytes]) -> list[Finding]:
     found: list[Finding] = []
     if profile.host.version is None:
-        found.append(codes.FORM_ASSUMED(id=preset_id, form=profile.host.preset_form))
+        found.append(codes.FORM_ASSUMED(id=preset_id, form=term(profile.host.preset_form)))
     folder = profile.layout.presets / preset_id
     for row in Preset(preset_id, folder, profile.yaml(folder / ROWS_FILE), None, {}).folder_rows():
         switch = row.fields.get("disabled")

@@ -14,7 +14,6 @@ from contextvars import ContextVar, copy_context
 from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
-from dsh_pm.language import _
 from dsh_pm.lazy import futures, psutil, subprocess
 from dsh_pm.system import context
 
@@ -131,7 +130,8 @@ def run(
         try:
             out, err = (data.decode(errors="replace") for data in child.communicate(timeout=timeout))
         except subprocess.TimeoutExpired:
-            return Outcome(-1, "", _("timed out: no answer after {seconds:g} s").format(seconds=timeout))
+            # English, like a program's own errors: callers search it, and may keep it in the cache.
+            return Outcome(-1, "", f"timed out: no answer after {timeout:g} s")
         return Outcome(child.returncode, out, err)
 
 

@@ -10,7 +10,7 @@ from dsh_pm.cli import bug_report, every_profile
 from dsh_pm.cli.command import INSTALLS, All, command
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.diagnostics.finding import Finding, Severity
-from dsh_pm.language import _, plural
+from dsh_pm.language import _, plural, sentences
 from dsh_pm.operations import doctor as operation
 
 
@@ -62,9 +62,9 @@ def _check(cli: Invocation, fix: bool) -> None:
             report.say(_("If DSH does not start, this makes it start again: {command}").format(command=remedy))
         cli.status = FAILED
     elif cli.flags.boot:
-        report.say(tally, " ", _("{host} started.").format(host=diagnosis.profile.host))
+        report.say(sentences(tally, _("{host} started.").format(host=diagnosis.profile.host)))
     else:
-        report.say(tally, " ", _("No plugin was started; to try a real start, add --boot."))
+        report.say(sentences(tally, _("No plugin was started; to try a real start, add --boot.")))
 
 
 def _tally(findings: Sequence[Finding]) -> str:
@@ -72,4 +72,4 @@ def _tally(findings: Sequence[Finding]) -> str:
     parts = [plural("{count} error", "{count} errors", errors).format(count=errors)] if errors else []
     if warnings:
         parts.append(plural("{count} warning", "{count} warnings", warnings).format(count=warnings))
-    return ", ".join(parts) + "." if parts else _("No problems found.")
+    return _("{counts}.").format(counts=", ".join(parts)) if parts else _("No problems found.")

@@ -7,7 +7,7 @@ import typer
 from dsh_pm.cli.command import READS, command
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.cli.report import Cell
-from dsh_pm.language import _
+from dsh_pm.language import _, term
 from dsh_pm.operations import list as operation
 
 _COLOURS = {"enabled": "green", "disabled": "dim", "inactive": "dim", "unknown": "yellow"}
@@ -41,7 +41,7 @@ def main(
         [
             each["name"],
             each["version"] or "-",
-            (each["state"], _COLOURS.get(each["state"], "red")),
+            (term(each["state"]), _COLOURS.get(each["state"], "red")),
             each["source"] or "",
         ]
         for each in plugins
@@ -57,11 +57,11 @@ def _show_the_rest(cli: Invocation) -> None:
     report.result.update(rows=rows, bundles=bundles)
     report.say("")
     report.say((_("Other rows"), "bold"), " ", _("(for enable, disable and config)"))
-    report.table([[each["id"], (each["state"], _COLOURS[each["state"]]), each["module"]] for each in rows])
+    report.table([[each["id"], (term(each["state"]), _COLOURS[each["state"]]), each["module"]] for each in rows])
     if bundles:
         report.say("")
         report.say((_("Optional bundles of DSH"), "bold"), " ", _("(for enable and disable)"))
-        report.table([[each["name"], (each["state"], _COLOURS[each["state"]])] for each in bundles])
+        report.table([[each["name"], (term(each["state"]), _COLOURS[each["state"]])] for each in bundles])
 
 
 def _show_outdated(cli: Invocation) -> None:

@@ -9,7 +9,7 @@ from dsh_pm.cli.command import CHANGES, READS, command, group
 from dsh_pm.cli.invocation import WOULD_CHANGE, Invocation
 from dsh_pm.cli.report import Cell
 from dsh_pm.formats import yaml_render
-from dsh_pm.language import _, plural
+from dsh_pm.language import _, plural, term
 from dsh_pm.operations import profile as operation
 from dsh_pm.operations import profile_diff
 
@@ -124,7 +124,9 @@ def _cells(difference: "Difference") -> list[Cell]:
         _("(none)") if side not in difference else yaml_render.inline(value) if key else str(value or "-")
         for side, value in (("a", difference.get("a")), ("b", difference.get("b")))
     )
+    if kind == "state":
+        a, b = term(a), term(b)
     if kind == "preset":
         a, b = (_("installed") if side in difference else _("(none)") for side in "ab")
     b = _("{value} (differs)").format(value=b) if a == b else b
-    return [(kind, "dim"), f"{difference['name']} {key or ''}".strip(), (a, "red"), (b, "green")]
+    return [(term(kind), "dim"), f"{difference['name']} {key or ''}".strip(), (a, "red"), (b, "green")]

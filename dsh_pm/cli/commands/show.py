@@ -12,7 +12,7 @@ from dsh_pm.cli.report import Report
 from dsh_pm.edits import config, config_keys
 from dsh_pm.formats import secrets, yaml_render
 from dsh_pm.formats.values import MISSING
-from dsh_pm.language import _
+from dsh_pm.language import _, term
 from dsh_pm.operations import show as operation
 from dsh_pm.operations.results import place_fields
 
@@ -41,8 +41,8 @@ def main(
                 [_("name"), plugin["name"]],
                 [_("version"), plugin["version"] or "-"],
                 [_("source"), plugin["source"] or "-"],
-                [_("kind"), plugin["kind"]],
-                [_("state"), plugin["state"]],
+                [_("kind"), term(plugin["kind"])],
+                [_("state"), term(plugin["state"])],
             ]
         )
     cli.report.result["rows"] = [_show_row(cli.report, target, listing, reveal) for target, listing in rows]
