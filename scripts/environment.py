@@ -50,7 +50,17 @@ def install_dshpm(extras=""):
     def make():
         if not BIN.exists():
             venv.create(BIN.parent, with_pip=True)
-        run(BIN / "python", "-m", "pip", "install", "--quiet", "--editable", f".{extras}", cwd=ROOT)
+        run(
+            BIN / "python",
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--disable-pip-version-check",
+            "--editable",
+            f".{extras}",
+            cwd=ROOT,
+        )
 
     _once(BIN.parent / f"installed{extras}", (ROOT / "pyproject.toml").read_text(), make)
 
