@@ -29,10 +29,12 @@ class Action:
     detail: str
     version: str | None = None
     at: Place | None = None
+    own_sign: str = ""
+    """Where the kind does not tell."""
 
     @property
     def sign(self) -> str:
-        return SIGNS.get(self.kind, "~")
+        return self.own_sign or SIGNS.get(self.kind, "~")
 
 
 def describe(before: Profile, after: Profile, files: Collection[Path]) -> Iterator[Action]:
@@ -64,8 +66,9 @@ def _files(before: Profile, after: Profile, paths: list[Path]) -> Iterator[Actio
     for path in paths:
         is_hidden = path == layout.lock or layout.records in path.parents or layout.presets in path.parents
         if not is_hidden and (old := before.read(path)) != (new := after.read(path)):
-            verb = _("created") if old is None else _("deleted") if new is None else _("edited")
-            yield Action("edit-file", path.name, verb, at=Place(path))
+            sign = "+" if old is None else "-" if new is None else "~"
+            verb = {"+": _("created"), "-": _("deleted"), "~": _("edited")}[sign]
+            yield Action("edit-file", path.name, verb, at=Place(path), own_sign=sign)
 
 
 def _packages(before: Profile, after: Profile) -> Iterator[Action]:

@@ -21,6 +21,7 @@ def test_the_example_of_the_help_fits_one_screen_and_so_does_the_way_back(world,
     text = preview(world, "add", gitbash, *version)
     assert "preset, 4 files" in text and "add --diff" in text and "\n+" not in text
     if host == NEW:
+        assert " + dshpm-shell-adapter.mjs " in text
         diff = world.json("add", gitbash, "--dry-run", *version).result["diff"]
         assert diff.count("\n") > 600 and diff in world.run("add", gitbash, "--diff", *version).out
         for words in (["undo"], ["remove", gitbash]):
