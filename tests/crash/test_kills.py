@@ -81,27 +81,46 @@ def measure(world, name, reset):
     return before, after, int(run.err.split()[-1])
 
 
+def after_each_step(world, command):
+    """Run the command to its end, and then put in place each home that a kill would have left."""
+    run = world.execute([*FAULTY, "copy", 0, *command])
+    assert run.status == 0, run.text
+    world.home.rename(finished := world.folder / "finished")
+    for home in sorted((world.folder / "steps").iterdir(), key=lambda each: int(each.name)):
+        home.rename(world.home)
+        yield int(home.name)
+        shutil.rmtree(world.home)
+    finished.rename(world.home)
+
+
+def settle(world, booted, ends):
+    """The home must boot as it is, and the next command must bring it to one of the ends. True if that reverted."""
+    if (state := what_the_host_reads(world)) not in booted:
+        booted.add(state)
+        assert_boots(world)
+    is_halfway = {k: v for k, v in world.files().items() if not k.endswith(".json.lock")} not in ends
+    with Session(Options(env=world.env, cwd=world.work)) as session:
+        session.open(to_change=True)
+    codes = [each.code for each in session.notices]
+    assert world.files() in ends
+    assert codes == ["interrupted"] or not is_halfway
+    assert all(isinstance(each, history.Snapshot) for each in history.entries(session.layout))
+    return codes == ["interrupted"]
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_killed_at_any_step_the_profile_boots_and_the_next_command_settles_it(world, name):
     reset = prepare(world, name)
-    before, after, steps = measure(world, name, reset)
-    booted, reverts = {what_the_host_reads(world)}, 0
-    for step in range(1, steps + 1):
-        assert world.execute([*FAULTY, "kill", step, *COMMANDS[name]]).status == -9
-        if (state := what_the_host_reads(world)) not in booted:
-            booted.add(state)
-            assert_boots(world)
-        is_halfway = {k: v for k, v in world.files().items() if not k.endswith(".json.lock")} not in (before, after)
-        codes = world.json("config", "unset", "timer", "nothing").codes
-        assert world.files() in (before, after), step
-        assert codes == ["interrupted"] or not is_halfway, step
-        reverts += bool(codes)
+    *ends, steps = measure(world, name, reset)
+    booted = {what_the_host_reads(world)}
+    assert sum(settle(world, booted, ends) for _ in after_each_step(world, COMMANDS[name])) > 3
+    for step in range(steps // 4, steps, steps // 4):  # Real kills leave the same.
         reset()
-    assert reverts > 3
+        assert world.execute([*FAULTY, "kill", step, *COMMANDS[name]]).status == -9
+        settle(world, booted, ends)
 
 
 def test_a_restore_and_its_undo_can_be_killed_at_any_step(world):
-    """One run gives the homes of all its kills, since a restore plans for long before its first step."""
     prepare(world, "restore")
     good, modules = world.files(), world.profile / "node_modules"
     assert world.dsh("plugin", "--profile", "web", "add", "killed@1.1.0", "dsh-docs").status == 0
@@ -109,22 +128,8 @@ def test_a_restore_and_its_undo_can_be_killed_at_any_step(world):
     write(modules / "mine", plain("mine", "2.0.0"))
     changed, booted = world.files(), {what_the_host_reads(world)}
     for command, after in (("restore", good), ("undo", changed)):
-        assert world.execute([*FAULTY, "copy", 0, command]).status == 0 and world.files() == after
-        homes, reverts = sorted((world.folder / "steps").iterdir(), key=lambda each: int(each.name)), 0
-        world.home.rename(finished := world.folder / "finished")
-        for home in homes:
-            home.rename(world.home)
-            if (state := what_the_host_reads(world)) not in booted:
-                booted.add(state)
-                assert_boots(world)
-            with Session(Options(env=world.env, cwd=world.work)) as session:
-                session.open(to_change=True)
-            assert world.files() in (good, changed), (command, home.name)
-            assert all(isinstance(each, history.Snapshot) for each in history.entries(session.layout))
-            reverts += [each.code for each in session.notices] == ["interrupted"]
-            shutil.rmtree(world.home)
-        assert reverts > 10
-        finished.rename(world.home)
+        assert sum(settle(world, booted, (good, changed)) for _ in after_each_step(world, [command])) > 10
+        assert world.files() == after
 
 
 @pytest.mark.parametrize(("name", "fault"), [("sync", "fail"), ("preset add", "fail"), ("remove", "interrupt")])
