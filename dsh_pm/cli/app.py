@@ -4,6 +4,7 @@ import importlib
 import keyword
 import os
 import signal
+import sys
 from itertools import takewhile
 from typing import Annotated
 
@@ -118,7 +119,8 @@ def run(arguments: list[str]) -> int:
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), _interrupt)
     as_json = "--json" in takewhile("--".__ne__, arguments)
-    language.translator.set(str if as_json else translation.translator(os.environ))
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    language.translator.set(str if as_json else translation.translator(os.environ, encoding))
     if COMPLETE_VARIABLE in os.environ:
         completion.prepare()
     try:

@@ -161,3 +161,4 @@ def test_installed_outside_the_checkout_it_does_the_same_job(world, gitbash, sou
     )
     assert world.execute([target / "bin/dshpm", "add", gitbash, "--dsh-version", NEW], env).status == 0
     assert "minimal-gitbash  0.1.2  loads" in world.execute([target / "bin/dsh-pm", "preset", "list"], env).out
+    assert "用法：dshpm" in world.execute([target / "bin/dshpm", "--help"], {**env, "DSHPM_LANG": "zh"}).out
