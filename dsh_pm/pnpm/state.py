@@ -91,14 +91,21 @@ def clone(source: Path, target: Path) -> None:
 def _clone(source: Path, target: Path) -> None:
     if filesystem.is_link(source):
         filesystem.link_folder(os.readlink(source), target)
-    elif source.name == BIN and source.is_dir():
+    elif not source.is_dir():
+        _link_file(str(source), str(target))
+    elif source.name == BIN:
         shutil.copytree(source, target, symlinks=True)  # pnpm does edit the scripts in here.
-    elif source.is_dir():
-        target.mkdir()
-        for name in os.listdir(source):
-            _clone(source / name, target / name)
     else:
-        try:
-            os.link(source, target)
-        except OSError:
-            shutil.copy2(source, target)
+        target.mkdir()
+        for entry in list(os.scandir(source)):
+            if entry.is_file(follow_symlinks=False):
+                _link_file(entry.path, os.path.join(target, entry.name))
+            else:
+                _clone(source / entry.name, target / entry.name)
+
+
+def _link_file(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)

@@ -149,6 +149,8 @@ def _builds_by_root(folder: Path, profile_folder: Path) -> dict[Path, Build]:
     found = {}
     installed = state.read(folder / "node_modules")
     for location, package_id in installed.locations.items() if installed else ():
+        if not os.path.isdir(os.path.join(folder, location)):
+            continue  # A stage leaves out the packages that do not change.
         name = location.rpartition("node_modules/")[2]
         package = Package(name, folder / location, is_staged=True)
         reference = package_id[package_id.index("@", 1) + 1 :].partition("(")[0]
