@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from dsh_pm import lazy
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Action", "Export", "Finding", "Location", "Plugin", "Profile", "Refusal", "Result", "open_profile"]
 
 if TYPE_CHECKING:
