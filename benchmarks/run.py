@@ -182,7 +182,10 @@ def sized(bench, plugins, rows=0):
     world, names = bench.world(), [f"many-{number}" for number in range(plugins)]
     bench.registry.publish(*map(bundle, names))
     world.run("add", *names)
-    row_text = "- insert:\n    - id: mcp-{0}\n      name: '@deepseek-ai/dsh-mcp-client'\n      config:\n        serverName: s{0}\n"
+    row_text = (
+        "- insert:\n    - id: mcp-{0}\n      name: '@deepseek-ai/dsh-mcp-client'\n"
+        "      config:\n        serverName: s{0}\n        transport: stdio\n        command: node\n"
+    )
     world.patch.write_text("".join(map(row_text.format, range(rows))) or "[]\n")
     return world
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 from dsh_pm.config import report, rows
 from dsh_pm.config.schema import Schema
@@ -21,10 +22,12 @@ def failure_severity(profile: Profile, row: Row) -> Severity:
     return Severity.ERROR if is_fatal else Severity.WARNING
 
 
+@lru_cache(maxsize=4)
 def _vital_rows(profile: Profile) -> list[Row]:
     """The rows that DSH requires, and those that provide a service which one of them waits for."""
     surface, running = profile.host.surface, [row for row in profile.tree.rows if row.is_on]
-    vital = [row for row in running if row.id in (surface.required_rows or ())]
+    required = surface.required_rows or ()
+    vital = [row for row in running if row.id in required]
     for row in vital:
         own = row.fields.get("inject")
         awaited = {

@@ -76,7 +76,7 @@ def _name(key: str) -> str:
     return f"{zlib.crc32(key.encode(errors='replace')):08x}.json"
 
 
-def _header(body: bytes) -> bytes:
+def _header(body: bytes | memoryview) -> bytes:
     """The checksum shows that this release wrote the entry and nothing changed it, so its shape can be trusted."""
     return b'%b"%08x",' % (_ENTRY_START, zlib.crc32(body, zlib.crc32(__version__.encode())))
 
@@ -87,10 +87,11 @@ def load(kind: str, key: str) -> Any:
         data = entry(kind, key).read_bytes()
     except OSError:
         raise KeyError(key) from None
-    body = data[len(_header(b"")) :]
-    if not data.startswith(_header(body)):
+    if not data.startswith(_header(memoryview(data)[len(_header(b"")) :])):
         raise KeyError(key)
-    return json.loads(data)[2][key]
+    text = data.decode()
+    del data  # The plugin index has megabytes.
+    return json.loads(text)[2][key]
 
 
 def save(kind: str, key: str, value: Value) -> None:
