@@ -10,7 +10,7 @@ from dsh_pm.analysis import advice, row_code
 from dsh_pm.analysis.resolve import File, HostModule
 from dsh_pm.analysis.row_code import Provisions, RowCode
 from dsh_pm.diagnostics import loading as codes
-from dsh_pm.diagnostics.finding import Finding, Place, Severity
+from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.formats.values import mapping
 from dsh_pm.host import releases
 from dsh_pm.profile.compose import Row, Tier, inserted_by
@@ -79,7 +79,7 @@ class Services:
 
     def _alone(self, finding: Finding, name: str) -> Finding:
         is_doubtful = finding.is_error and not self._is_of_another_host(name)
-        return replace(finding, severity=Severity.WARNING) if is_doubtful else finding
+        return finding.as_warning() if is_doubtful else finding
 
     def _is_of_another_host(self, name: str) -> bool:
         return not self._surface.providers(name) and bool(releases.last_version_with(lambda it: it.providers(name)))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
 from dsh_pm.audit.reading import Reading
+from dsh_pm.diagnostics.declaration import Diagnostic
 from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.language import _, plural
 from dsh_pm.profile.model import Profile
@@ -75,6 +76,6 @@ class Subject:
             shown.append(Evidence(Verdict.UNKNOWN, text, None, _("Audit the plugin's repository.")))
         return shown
 
-    def from_findings(self, codes: Iterable[str]) -> list[Evidence]:
-        chosen = [finding for finding in self.findings if finding.code in codes]
+    def from_findings(self, kinds: Sequence[Diagnostic]) -> list[Evidence]:
+        chosen = [finding for finding in self.findings if any(kind.matches(finding) for kind in kinds)]
         return [Evidence(Verdict.NOT_MET, found.message, found.at, found.hint, stops=True) for found in chosen]

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dsh_pm.audit import facts, reading
 from dsh_pm.audit.check import Evidence, Subject, Verdict
 from dsh_pm.audit.facts import Kind
+from dsh_pm.diagnostics import bundles, config, general, packages, presets, rows
+from dsh_pm.diagnostics import loading as loading_codes
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import leaves, lookup
 from dsh_pm.host.model import WEB_BUNDLE
@@ -17,10 +19,11 @@ from dsh_pm.presets import git_bash
 from dsh_pm.profile.package import unmet_ranges
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.rules import loading
-from dsh_pm.system import context, process
+from dsh_pm.system import context, desktop, process
 
 _NODE_CPUS = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "x86": "ia32", "i686": "ia32", "armv7l": "arm"}
-_FAULTS = ("incompatible", "host-copy", "bundle-invalid", "not-a-plugin", "preset-form")
+_FAULTS = (packages.INCOMPATIBLE, packages.HOST_COPY, bundles.BUNDLE_INVALID, general.NOT_A_PLUGIN, presets.PRESET_FORM)
+_CLASHES = (rows.DUPLICATE_ID, rows.PORT_CLASH, config.MCP_NAME_CLASH, presets.PRESET_ID, loading_codes.SERVICE_CLASH)
 
 
 def requirements(subject: Subject) -> Iterator[Evidence]:
@@ -97,18 +100,18 @@ def _find(subject: Subject, runtime: str) -> str | None:
         bash = git_bash.find(context.env()) if sys.platform == "win32" else context.which("bash")
         return None if bash and git_bash.is_wsl_launcher(bash) else bash
     if runtime == "Electron" and (
-        subject.profile.layout.name == "desktop" or "electron" in subject.package.dependencies
+        subject.profile.layout.name == desktop.PROFILE or "electron" in subject.package.dependencies
     ):
         return _("it comes with the plugin or the Desktop app")
     return next(filter(None, map(context.which, facts.RUNTIMES[runtime])), None)
 
 
 def conflicts(subject: Subject) -> Iterator[Evidence]:
-    found = subject.from_findings(("duplicate-id", "port-clash", "mcp-name-clash", "preset-id", "service-clash"))
+    found = subject.from_findings(_CLASHES)
     claims = subject.reading.facts[Kind.CLAIM]
-    packages = {p.name: p.package for p in plugins(subject.profile).values() if p.package and p.rows}
-    packages.update((package.name, package) for package in subject.companions)
-    others = [package for name, package in packages.items() if name != subject.package.name]
+    present = {p.name: p.package for p in plugins(subject.profile).values() if p.package and p.rows}
+    present.update((package.name, package) for package in subject.companions)
+    others = [package for name, package in present.items() if name != subject.package.name]
     for other in others if claims else ():
         for claim, there in reading.read(other).facts[Kind.CLAIM].items():
             if claim in claims:

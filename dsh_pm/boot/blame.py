@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from dsh_pm.boot import false_alarms, home_files
+from dsh_pm.boot import false_alarms
 from dsh_pm.boot.boot_log import Fault, Kind
 from dsh_pm.diagnostics import boot as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
@@ -44,7 +44,7 @@ def has_bad_config(fault: Fault) -> bool:
 def file_of(profile: Profile, fault: Fault) -> Path | None:
     """The file of the user's that DSH itself names."""
     layout = profile.layout
-    files = [*home_files.paths(layout), layout.patch, layout.home_patch, layout.manifest]
+    files = [*layout.private_files, layout.patch, layout.home_patch, layout.manifest]
     named = (file for file in files if str(file) in fault.cause)
     row = row_of(profile, fault)
     is_dshs_own = not plugin_of(profile, fault) and (row is None or row.origin.layer.tier is Tier.IN_BOX)

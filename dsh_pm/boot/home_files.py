@@ -21,10 +21,6 @@ _SHAPE_KEYS = ("version", "kind")
 _ASSIGNMENT = rb"""(?m)^([ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*)("[^"]+"|'[^']+'|[^\s#"'][^\r\n]*)"""
 
 
-def paths(layout: Layout) -> list[Path]:
-    return [layout.home / name for name in (SETTINGS, CREDENTIALS, ENV)]
-
-
 def for_trial(path: Path, data: bytes, copy: Layout) -> bytes:
     if path.name == CREDENTIALS:
         return _credentials(data)
@@ -39,7 +35,7 @@ def with_paths_moved(data: bytes, home: Path, copy: Layout) -> bytes:
 
 
 def has_stand_ins(profile: Profile) -> bool:
-    found = ((path, profile.yaml(path).data) for path in paths(profile.layout))
+    found = ((path, profile.yaml(path).data) for path in profile.layout.private_files)
     return any(data and STAND_IN.encode() in for_trial(path, data, profile.layout) for path, data in found)
 
 

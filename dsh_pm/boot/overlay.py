@@ -9,8 +9,9 @@ from functools import reduce
 from pathlib import Path
 
 from dsh_pm.boot import scratch
-from dsh_pm.formats.values import Value
+from dsh_pm.formats.values import Value, sequence
 from dsh_pm.formats.yaml_document import Document
+from dsh_pm.host.model import WEB_SERVER
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.layout import Layout
@@ -18,7 +19,6 @@ from dsh_pm.profile.model import Profile
 
 PROBE_ROW = "dshpm-trial"
 _SERVICE = "dshpmTrial"
-_WEB_SERVER = "@deepseek-ai/dsh-host-webserver"
 _RUNNERS = ("@deepseek-ai/dsh-headless", "@deepseek-ai/dsh-acp", "@deepseek-ai/dsh-sdk-jsonrpc-server")
 """These would call the model, or end DSH when its input ends."""
 _APP_ARGUMENTS = {
@@ -48,7 +48,7 @@ def arguments(profile: Profile, copy: Layout, report: Path) -> list[str]:
 
 
 def web_servers(profile: Profile) -> list[Row]:
-    return [row for row in profile.tree.rows if row.module == _WEB_SERVER and row.is_on is not False]
+    return [row for row in profile.tree.rows if row.module == WEB_SERVER and row.is_on is not False]
 
 
 def _items(profile: Profile, probe: Path, report: Path) -> Iterator[dict[str, Value]]:
@@ -65,6 +65,5 @@ def _items(profile: Profile, probe: Path, report: Path) -> Iterator[dict[str, Va
     for row in web_servers(profile):
         # It waits for the probe, and so cannot listen before the probe has moved it.
         wanted = row.fields.get("inject")
-        listed = wanted if isinstance(wanted, list) else []
-        inject = {**wanted, _SERVICE: None} if isinstance(wanted, dict) else [*listed, _SERVICE]
+        inject = {**wanted, _SERVICE: None} if isinstance(wanted, dict) else [*sequence(wanted), _SERVICE]
         yield {"id": row.fields["id"], "inject": inject}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from dsh_pm.boot import overlay
 from dsh_pm.diagnostics import rescue as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.formats.values import Js, mapping
+from dsh_pm.formats.values import Js
 from dsh_pm.lazy import psutil
 from dsh_pm.profile.model import Profile
 
@@ -33,7 +33,7 @@ def holder(port: int) -> Holder | None:
 
 def taken(profile: Profile) -> Iterator[Finding]:
     for row in overlay.web_servers(profile):
-        port = mapping(row.fields.get("config")).get("port")
+        port = row.config.get("port")
         # DSH's own config gives the port of the command line, or else a default.
         if isinstance(port, Js) and (default := re.search(r"\?\? *(\d+)$", port.source)):
             port = int(default[1])

@@ -97,7 +97,7 @@ class Trials:
         return _is_known(self.profile, fault) or fault.row in self._clean["broken"]
 
     def boot_clean_again(self) -> None:
-        self._clean = _boot_clean(self.profile, self._clean_bundles)
+        self._clean = _boot_clean(self.profile, self.profile.template)
         cache.save("clean-start", self._clean_key, self._clean)
 
     def _adjust_limit(self, start: sandbox.Start, seconds: float) -> None:
@@ -109,17 +109,13 @@ class Trials:
 
     @cached_property
     def _clean(self) -> _CleanStart:
-        return cache.remembered("clean-start", self._clean_key, partial(_boot_clean, self.profile, self._clean_bundles))
+        return cache.remembered(
+            "clean-start", self._clean_key, partial(_boot_clean, self.profile, self.profile.template)
+        )
 
     @property
     def _clean_key(self) -> str:
-        return f"{self.profile.host.identity} {self._clean_bundles}"
-
-    @property
-    def _clean_bundles(self) -> list[str]:
-        host, listed = self.profile.host, self.profile.manifest.bundles
-        templates = (bundles for bundles in host.templates.values() if bundles[-1] in listed)
-        return next(templates, host.template(self.profile.layout.name))
+        return f"{self.profile.host.identity} {self.profile.template}"
 
 
 def _is_known(profile: Profile, fault: Fault) -> bool:

@@ -71,8 +71,7 @@ def start(profile: Profile, copy: Layout, limit: float) -> Start:
             deadline = time.monotonic() + limit
             while host.poll() is None and time.monotonic() < deadline and not _report(report).get("up"):
                 time.sleep(0.1)
-                with suppress(psutil.Error):
-                    family.update(psutil.Process(host.pid).children(recursive=True))
+                family.update(process.descendants(host.pid))
             status, seen = host.poll(), _report(report)
     finally:
         _end_strays(family, copy)

@@ -15,7 +15,7 @@ from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.files import Executable
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.system import cache, filesystem
+from dsh_pm.system import cache, desktop, filesystem
 
 HOME = ".dsh"
 
@@ -35,7 +35,7 @@ def copy_of(profile: Profile, with_packages: bool = True) -> Iterator[Layout]:
 
 def layout_in(scratch: Path, name: str) -> Layout:
     # The plain host refuses a profile that is named desktop, and dsh.cmd would read & or % in a name.
-    is_usable = name != "desktop" and re.fullmatch(r"\w[\w.-]*", name)
+    is_usable = name != desktop.PROFILE and re.fullmatch(r"\w[\w.-]*", name)
     copy = Layout(scratch / HOME, name if is_usable else "trial")
     copy.folder.mkdir(parents=True)
     return copy
@@ -54,7 +54,7 @@ def fill(profile: Profile, copy: Layout) -> None:
 def write_files(profile: Profile, copy: Layout, stale: Iterable[Path] = ()) -> None:
     """Put the profile's files, as planned, into the copy. `stale` are those that an earlier variant changed."""
     real = profile.layout
-    private = home_files.paths(real)
+    private = real.private_files
     for path in {real.manifest, real.patch, real.home_patch, real.compatibility, *private, *profile.edits, *stale}:
         target = _counterpart(path, real, copy)
         _make_own(target.parent, copy)

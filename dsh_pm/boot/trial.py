@@ -20,8 +20,7 @@ def try_profile(profile: Profile) -> list[Finding]:
 def diagnose(profile: Profile, booter: runs.Booter) -> list[Finding]:
     """What ends DSH comes first. Only the worst fault that the log leaves unclear is searched for."""
     search = Search(profile, booter)
-    can_search = not any(layer.file and layer.file.error for layer in profile.user_layers)
-    can_search = can_search and not profile.manifest_file.error and not profile.manifest.malformed
+    can_search = profile.has_readable_manifest and profile.has_readable_patches
     found = []
     for fault in blame.essential(profile, search.only(search.suspects)):
         if booter.is_hosts_fault(fault):

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import reduce
 from itertools import count
 from pathlib import Path
 
 from dsh_pm.boot import home_files, overlay, scratch
-from dsh_pm.config.home_files import CREDENTIALS_MODULE, SETTINGS_MODULE
+from dsh_pm.config.home_files import FILE_NAMES
 from dsh_pm.diagnostics import pnpm as pnpm_codes
-from dsh_pm.diagnostics.finding import Finding, Place, Refusal
+from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.edits import config_check, fresh_install
 from dsh_pm.edits import plan as plans
 from dsh_pm.edits.plan import Plan
@@ -22,13 +21,12 @@ from dsh_pm.profile import files, patch
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.installs import Install
-from dsh_pm.profile.layout import ARCHIVES, CREDENTIALS, SETTINGS, Layout
+from dsh_pm.profile.layout import ARCHIVES, CREDENTIALS, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.system import context, progress
 
 _INSTRUCTIONS = ("AGENTS.md", "skills")
-_FILE_OF = {SETTINGS_MODULE: SETTINGS, CREDENTIALS_MODULE: CREDENTIALS}
 
 
 def from_template(profile: Profile) -> Profile:
@@ -80,12 +78,11 @@ def _in_real_home(finding: Finding, real: Layout, copy: Layout) -> Finding:
     def moved(text: str) -> str:
         return text.replace(str(copy.folder), str(real.folder)).replace(str(copy.home), str(real.home))
 
-    at, see = (place and Place(moved(str(place.file)), place.line) for place in (finding.at, finding.see))
-    return replace(finding, message=moved(finding.message), at=at, see=see)
+    return finding.rewritten(moved)
 
 
 def bring_private_files(real: Layout, copy: Layout) -> None:
-    for path in home_files.paths(real):
+    for path in real.private_files:
         if path.is_file() and (data := files.read(path)) is not None:
             is_secret = path.name == CREDENTIALS
             _write_private(
@@ -120,9 +117,9 @@ def write_layer(profile: Profile, copy: Layout, port: int, cwd: Path) -> Path:
 def _private_files_elsewhere(profile: Profile, copy: Layout, cwd: Path) -> Iterator[tuple[Row, dict[str, Value]]]:
     """Settings and credentials that a row's config has put in another place get a copy too."""
     for row in profile.tree.rows:
-        if not (row.id and (name := _FILE_OF.get(str(row.module)))):
+        if not (row.id and (name := FILE_NAMES.get(str(row.module)))):
             continue
-        config = mapping(row.fields.get("config"))
+        config = row.config
         path, home = config.get("path"), config.get("dshHome")
         if isinstance(given := path or home, str):
             source = cwd / context.expand_user(given) / ("" if path else name)

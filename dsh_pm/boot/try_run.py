@@ -49,23 +49,11 @@ def run(command: Sequence[str], folder: Path, cwd: Path, to_stderr: bool) -> int
 
 def _stop(host: psutil.Process, patience: float) -> None:
     """Only it and its descendants are ended. A browser that it opened has its environment, but is the user's."""
-    family = [host]
-    with suppress(psutil.Error):
-        family += host.children(recursive=True)
-        _wait([host], patience)
-        host.terminate()
-        _wait([host], _SHUTDOWN_S)
-    for member in family:
-        with suppress(psutil.Error):
-            member.kill()
-    _wait(family, _SHUTDOWN_S)
-
-
-def _wait(members: Sequence[psutil.Process], seconds: float) -> None:
-    """psutil's own wait never ends for an orphan that nobody collects."""
-    deadline = time.monotonic() + seconds
-    while any(process.is_running(member.pid) for member in members) and time.monotonic() < deadline:
-        time.sleep(0.05)
+    family = [host, *process.descendants(host.pid)]
+    process.wait([host], patience)
+    process.stop([host], _SHUTDOWN_S)
+    process.kill(family)
+    process.wait(family, _SHUTDOWN_S)
 
 
 def delete(folder: Path) -> list[Finding]:

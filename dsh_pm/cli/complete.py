@@ -15,7 +15,7 @@ from dsh_pm.host import find
 from dsh_pm.profile import model
 from dsh_pm.profile import servers as mcp_servers
 from dsh_pm.profile.files import JsonFile
-from dsh_pm.profile.layout import Layout, dsh_home
+from dsh_pm.profile.layout import Layout, default_name, dsh_home, profile_names
 from dsh_pm.profile.manifest import Manifest
 
 
@@ -25,7 +25,7 @@ def _matching(names: Iterable[str], incomplete: str) -> list[str]:
 
 
 def _profile_name(ctx: typer.Context) -> str:
-    return ctx.params.get("profile") or os.environ.get("DSHPM_PROFILE") or "web"
+    return ctx.params.get("profile") or default_name(os.environ)
 
 
 def codes(incomplete: str) -> list[str]:
@@ -33,7 +33,7 @@ def codes(incomplete: str) -> list[str]:
 
 
 def profiles(incomplete: str) -> list[str]:
-    return _matching((layout.name for layout in Layout(dsh_home(), "web").profiles()), incomplete)
+    return _matching(profile_names(dsh_home()), incomplete)
 
 
 def plugins(ctx: typer.Context, incomplete: str) -> list[str]:

@@ -15,6 +15,7 @@ from dsh_pm.cli import crash_log, preview, step_summary, terminal, usage
 from dsh_pm.cli.report import Cell, Report
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import history as history_codes
+from dsh_pm.diagnostics import migrate as migrate_codes
 from dsh_pm.diagnostics import operations as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
 from dsh_pm.language import _
@@ -57,7 +58,7 @@ class Invocation:
         self.tell_notices()
         host, (name, about) = self.session.host, self._title()
         self.report.say((name, "bold"), about)
-        is_told = any(finding.code == "dsh-not-measured" for finding in self.session.notices)
+        is_told = any(migrate_codes.NOT_MEASURED.matches(notice) for notice in self.session.notices)
         if host.version and not host.command and not host.is_recorded and not is_told:
             self.report.tell([codes.UNRECORDED_HOST(host=host, nearest=host.known.version)])
 

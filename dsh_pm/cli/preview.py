@@ -136,5 +136,5 @@ def _closing(session: Session, outcome: Outcome) -> list[str]:
     effect = _("Restart DSH to apply this.") if outcome.restart else _("A running DSH needs no restart.")
     effects = [] if isinstance(outcome.plan, FolderPlan) else [effect]
     if outcome.plan.undoes:
-        return [*effects, _("To redo: {command}").format(command=session.command(f"undo {outcome.change}"))]
-    return [*effects, _("To go back: {command}").format(command=session.command("undo"))]
+        return [*effects, _("To redo: {command}").format(command=session.layout.command(f"undo {outcome.change}"))]
+    return [*effects, _("To go back: {command}").format(command=session.layout.command("undo"))]

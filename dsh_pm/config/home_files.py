@@ -14,11 +14,12 @@ from dsh_pm.formats.values import MISSING, Js, KeyPath, LimitError, Value, mappi
 from dsh_pm.host.model import Host
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.files import JsonFile, YamlFile
+from dsh_pm.profile.layout import CREDENTIALS, SETTINGS
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import context
 
 SETTINGS_MODULE, CREDENTIALS_MODULE = "@deepseek-ai/dsh-settings-file", "@deepseek-ai/dsh-credentials-local"
-FILE_NAMES = {SETTINGS_MODULE: "settings.yaml", CREDENTIALS_MODULE: ".credentials.yaml"}
+FILE_NAMES = {SETTINGS_MODULE: SETTINGS, CREDENTIALS_MODULE: CREDENTIALS}
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _RECORD_NAME = r"[a-z][a-z0-9-]*/[a-z][a-z0-9-]*"
 _NOT_INDENTABLE = rb"(?m)\A\xef\xbb\xbf|^(?:%|---|\.\.\.)"

@@ -13,7 +13,7 @@ from dsh_pm.host.parts import Description
 from dsh_pm.language import _
 from dsh_pm.lazy import hashlib
 from dsh_pm.profile.files import files_under
-from dsh_pm.system import cache, context
+from dsh_pm.system import cache, progress
 
 TIME_LIMIT_S = 20
 _KIND = "schemas"
@@ -87,7 +87,7 @@ def import_missing(host: Host, modules: Iterable[Module], retry: bool = False) -
 
 def _import(command: tuple[str, ...], modules: dict[str, Module]) -> dict[str, Answer]:
     names = ", ".join(module.name for module in modules.values())
-    step = context.listener().step(_("Importing {names} to read the config schema (once)").format(names=names))
+    step = progress.step(_("Importing {names} to read the config schema (once)").format(names=names))
     try:
         with step, scratch_home.scratch_home(command) as home:
             answers: dict[str, Answer] = home._replace(time_limit=TIME_LIMIT_S).ask(

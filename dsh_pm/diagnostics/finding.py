@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -50,6 +50,17 @@ class Finding:
     @property
     def is_error(self) -> bool:
         return self.severity is Severity.ERROR
+
+    def as_error(self) -> Finding:
+        return replace(self, severity=Severity.ERROR)
+
+    def as_warning(self) -> Finding:
+        return replace(self, severity=Severity.WARNING)
+
+    def rewritten(self, text: Callable[[str], str], path: Callable[[str], str] | None = None) -> Finding:
+        """With `text` applied to its message and hint, and `path`, or else `text`, to the files that it names."""
+        at, see = (place and Place((path or text)(str(place.file)), place.line) for place in (self.at, self.see))
+        return replace(self, message=text(self.message), hint=text(self.hint), at=at, see=see)
 
 
 class Refusal(Exception):

@@ -2,6 +2,7 @@
 
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.declaration import ERROR, INFO, WARNING, Diagnostic
+from dsh_pm.diagnostics.finding import Finding
 
 PRESET_ID = Diagnostic(
     "preset-id",
@@ -144,3 +145,8 @@ FORM_ASSUMED = general.UNKNOWN.variant(
 )
 NO_SUCH_PRESET = general.UNCHANGED.variant("there is no preset '{id}'", "{suggestion}")
 FOLDER_IS_LINK = general.CANNOT_EDIT.variant("{folder} is a link to files of yours", "Delete the link by hand.")
+
+
+def is_about_preset(finding: Finding) -> bool:
+    """Its subject is then the preset's id."""
+    return finding.code.startswith("preset-")

@@ -171,7 +171,7 @@ def _keys(old: Origin, new: Origin) -> str:
 
 def _presets(before: Profile, after: Profile, files: Collection[Path]) -> Iterator[Action]:
     root = after.layout.presets
-    for name, count in Counter(path.relative_to(root).parts[0] for path in files if root in path.parents).items():
+    for name, count in Counter(filter(None, map(after.layout.preset_of, files))).items():
         had, has = (bool(profile.files_under(root / name)) for profile in (before, after))
         kind = "edit" if had and has else "add" if has else "remove"
         detail = plural("preset, {count} file in {folder}", "preset, {count} files in {folder}", count)

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 
 from dsh_pm import rules
 from dsh_pm.diagnostics import history as codes
-from dsh_pm.diagnostics.finding import Finding, Place, Refusal, Severity
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.edits import actions, config_check, restart, risks
 from dsh_pm.formats import diff
 from dsh_pm.profile import links
+from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
 from dsh_pm.rules import config, host
 
@@ -81,7 +82,7 @@ def errors(profile: Profile) -> tuple[str, ...]:
 def _refused(profile: Profile) -> list[Finding]:
     """What no change may add: errors, and the config values for which DSH only drops a row."""
     found = (each for each in rules.check(profile) if each.is_error or config.is_refused(profile, each))
-    return [replace(each, severity=Severity.ERROR) for each in found]
+    return [each.as_error() for each in found]
 
 
 def new_findings(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:
@@ -112,14 +113,14 @@ def make(
     if not after.installs and all(before.read(path) == data for path, data in after.edits.items()):
         return Plan(before, after, {}, findings=notes)
     if after.installs and not is_exact and after.read(after.layout.workspace) is None:
-        after = after.write(after.layout.workspace, after.layout.template([])[after.layout.workspace])
+        after = after.write(after.layout.workspace, WORKSPACE)
     config_check.for_plan(before, after)
     old, old_errors = rules.check(before), errors(before)
     allowed = tuple((Counter(old_errors) | Counter([*tolerated, *map(risks.key, after.accepted_risks)])).elements())
     others = new_findings(
         (finding for finding in rules.check(after) if not finding.is_error), (found.key for found in old)
     )
-    strictly = [replace(found, severity=Severity.ERROR) for found in others if blocks(found)]
+    strictly = [found.as_error() for found in others if blocks(found)]
     if blocking := dict.fromkeys(added_errors(after, allowed) + strictly):
         raise Refusal(*(risks.with_override(after, error) for error in blocking))
     files = {path: (before.disk.read(path), data) for path, data in after.edits.items()}
@@ -137,7 +138,7 @@ def _respecting_links(after: Profile) -> Profile:
         if data is None and (link := links.protecting(layout, path)):
             protected[path] = link
         elif data is not None and (broken := links.broken(layout, path)):
-            raise Refusal(replace(broken, severity=Severity.ERROR))
+            raise Refusal(broken.as_error())
     for name in after.installs:
         if link := links.linked_scope(layout.node_modules, name):
             raise codes.LINKED_SCOPE.refusal(link=link, plugin=name, at=Place(link))

@@ -17,6 +17,7 @@ from dsh_pm.edits.actions import Action
 from dsh_pm.edits.folder_plan import FolderPlan
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import KeyPath, Value, assigned, leaves, lookup
+from dsh_pm.host.model import WEB_SERVER
 from dsh_pm.language import _
 from dsh_pm.presets import model as presets
 from dsh_pm.profile import fingerprints, moves, names
@@ -25,7 +26,6 @@ from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 
-_WEB_SERVER = "@deepseek-ai/dsh-host-webserver"
 _SCHEMES = ("link:", "file:")
 
 
@@ -117,11 +117,11 @@ def _shared_ports(source: Profile, name: str) -> Iterator[Finding]:
         port, host = (lookup(row.fields, ("config", key)) for key in ("port", "host"))
         is_remote = isinstance(host, str) and host not in ("localhost", "127.0.0.1", "0.0.0.0", "::", "::1")
         is_fixed = type(port) is int or (isinstance(port, str) and port.isdecimal())
-        if row.is_on is False or (is_remote and row.module != _WEB_SERVER):
+        if row.is_on is False or (is_remote and row.module != WEB_SERVER):
             continue
         if is_fixed and int(str(port)):
             yield codes.SAME_PORT(subject=row.label, port=port, source=source.layout.name, name=name)
-        elif row.module == _WEB_SERVER and not is_fixed:
+        elif row.module == WEB_SERVER and not is_fixed:
             yield codes.SAME_DEFAULT_PORT(source=source.layout.name, name=name)
 
 

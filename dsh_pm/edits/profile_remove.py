@@ -50,9 +50,7 @@ def folder_plan(before: Profile, after: Profile, move: moves.Move, actions: list
         for path, (old, new) in sides.items()
         if old != new and not (new is None and links.protecting(layout, path))
     }
-    presets = dict.fromkeys(
-        path.relative_to(layout.presets).parts[0] for path in files if layout.presets in path.parents
-    )
+    presets = dict.fromkeys(filter(None, map(layout.preset_of, files)))
     kind = "add-preset" if move.arrives else "remove-preset"
     actions = [*actions, *(Action(kind, name, str(layout.presets / name)) for name in presets)]
     return FolderPlan(before, after, files, tuple(actions), tuple(dict.fromkeys(after.notes)), move=move)
@@ -152,7 +150,7 @@ def _bring_back(profile: Profile, snapshot: Snapshot, move: moves.Move) -> Folde
 def _with_presets_back(profile: Profile, snapshot: Snapshot) -> Profile:
     """Other profiles may have added or removed presets meanwhile."""
     layout, path = profile.layout, profile.layout.preset_receipts
-    old = JsonFile.read(path, lambda _path: snapshot.copy("before", layout.relative(path)))
+    old = JsonFile.of(snapshot.copy("before", layout.relative(path)))
     for preset_id, use in preset_uses(old, layout.name).items():
         if not profile.files_under(layout.presets / preset_id):
             profile = profile.with_receipt(path, ("presets", preset_id), MISSING).noting(

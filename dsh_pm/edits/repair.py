@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Callable
 from functools import partial
 
@@ -11,9 +10,10 @@ from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits import activate, install, plan
 from dsh_pm.edits.builds import Consent
 from dsh_pm.formats import json_edit, yaml_edit, yaml_render
+from dsh_pm.formats.bom import is_utf16, to_utf8
 from dsh_pm.formats.values import mapping, same, sequence
 from dsh_pm.formats.yaml_document import Document
-from dsh_pm.formats.yaml_repair import has_escaped_path, is_utf16, quote_windows_paths, repaired_list
+from dsh_pm.formats.yaml_repair import has_escaped_path, quote_windows_paths, repaired_list
 from dsh_pm.host.model import PresetForm
 from dsh_pm.presets import add as preset_add
 from dsh_pm.presets import forms as preset_forms
@@ -45,11 +45,11 @@ def readable(profile: Profile) -> Profile:
 
 def _repair(profile: Profile, install_missing: Callable[[Profile], Profile]) -> Profile:
     profile = readable(profile)
-    if profile.manifest_file.error or profile.manifest.malformed:
+    if not profile.has_readable_manifest:
         return profile
     for step in (_bundle_list, _needed_bundles, workspace.restore_peer_setting, install_missing):
         profile = _attempt(profile, step)
-    if not any(layer.file and layer.file.error for layer in profile.user_layers):
+    if profile.has_readable_patches:
         for step in (_plain_plugins, _duplicates):
             profile = _attempt(profile, step)
         for preset_id in presets.presets(profile):
@@ -73,7 +73,7 @@ def _manifest(profile: Profile) -> Profile:
     data = profile.manifest_file.data or b""
     if not (is_utf16(data) or profile.manifest_file.has_bom or (data and profile.manifest_file.error)):
         return profile
-    plain = data.decode("utf-16", "replace").encode() if is_utf16(data) else data.removeprefix(codecs.BOM_UTF8)
+    plain = to_utf8(data)
     return profile.write(profile.layout.manifest, json_edit.repaired(plain) or plain)
 
 

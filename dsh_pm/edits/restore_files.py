@@ -26,7 +26,7 @@ def restore(profile: Profile, old: Contents, is_whole: bool) -> Profile:
             profile = profile.write(path, data)
     if layout.home_patch in old:
         profile = _with_home_patch(profile, old[layout.home_patch])
-    ids = {states.preset_of(layout, path) or "" for path in old} | set(presets.folder_names(layout) if is_whole else ())
+    ids = {layout.preset_of(path) or "" for path in old} | set(presets.folder_names(layout) if is_whole else ())
     for preset_id in sorted(ids - {""}):
         profile = _with_preset(profile, preset_id, old, is_whole)
     # Where nothing else differs, the receipts go back to their very bytes.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics import rescue
-from dsh_pm.diagnostics.finding import Finding, Place, Refusal, Severity
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.edits import config_check, exact, plan
 from dsh_pm.formats import json_edit, ranges, yaml_edit
 from dsh_pm.formats.merge import Conflict, merge
@@ -46,14 +46,10 @@ def choose(profile: Profile, wanted: int | None) -> Snapshot | Finding:
 
 def usable(entry: Snapshot | Unusable, layout: Layout) -> Snapshot:
     if isinstance(entry, Unusable):
-        raise _refusal(entry.finding)
+        raise Refusal(entry.finding.as_error())
     if damage := history.damage(entry, layout):
-        raise _refusal(damage)
+        raise Refusal(damage.as_error())
     return entry
-
-
-def _refusal(finding: Finding) -> Refusal:
-    return Refusal(replace(finding, severity=Severity.ERROR))
 
 
 def undo(profile: Profile, wanted: int | None) -> plan.Plan:
@@ -113,7 +109,7 @@ def _with_file_reverted(profile: Profile, snapshot: Snapshot, path: Path, old: b
     if old is None and (link := links.protecting(layout, path)):
         return profile.noting(links.kept(link))
     if broken := links.broken(layout, path):
-        raise _refusal(broken)
+        raise Refusal(broken.as_error())
     try:
         return profile.write(path, reverted(path, old, new, profile.read(path)))
     except (Conflict, TextError) as clash:

@@ -8,7 +8,7 @@ from functools import partial
 
 from dsh_pm.diagnostics import packages as codes
 from dsh_pm.diagnostics import versions as version_codes
-from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
+from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.edits import activate, install, outdated, toggle
 from dsh_pm.edits.builds import Consent
 from dsh_pm.edits.outdated import UpdateStatus
@@ -39,7 +39,7 @@ def update(
     failures = [status.failure for status in found if status.failure]
     if failures and (named or not any(status.newest for status in found)):
         raise Refusal(*failures)
-    profile = profile.noting(*(replace(failure, severity=Severity.WARNING) for failure in failures))
+    profile = profile.noting(*(failure.as_warning() for failure in failures))
     moving = [status for status in found if status.target]
     candidates = resolver.resolve(profile, [status.target for status in moving if status.target], not accept_risk)
     fresh = []
@@ -52,7 +52,7 @@ def update(
         elif obstacle.is_error and named:
             raise Refusal(obstacle)
         else:
-            profile = profile.noting(replace(obstacle, severity=Severity.WARNING) if obstacle.is_error else obstacle)
+            profile = profile.noting(obstacle.as_warning() if obstacle.is_error else obstacle)
     held_back = [status for status in found if status.is_held_back or (named and not status.newest)]
     profile = profile.noting(*(codes.HELD_BACK(name=status.name, reason=status.reason) for status in held_back))
     return move(profile.noting(*_links(moving, fresh)), fresh, consent, accept_risk)

@@ -11,6 +11,7 @@ from dsh_pm.diagnostics import general, packages
 from dsh_pm.diagnostics import lint as codes
 from dsh_pm.diagnostics import loading as loading_codes
 from dsh_pm.diagnostics.finding import Finding, Place
+from dsh_pm.diagnostics.presets import is_about_preset
 from dsh_pm.fit import packed as packing
 from dsh_pm.fit.packed import Packed
 from dsh_pm.fit.verdict import Fit
@@ -46,7 +47,7 @@ def findings(packed: Packed, fits: Sequence[Fit]) -> list[Finding]:
     for fit in claimed or fits[-1:]:
         own: dict[tuple[str, Place | str | None], list[Finding]] = {}
         for each in (*(fit.faults if claimed else everywhere), *fit.doubts, *fit.remarks):
-            own.setdefault((each.code, each.subject if each.code.startswith("preset-") else each.at), []).append(each)
+            own.setdefault((each.code, each.subject if is_about_preset(each) else each.at), []).append(each)
         # What several versions say of one line is said once, in the words of the first.
         found = {**own, **found}
     once = dict.fromkeys(each for group in found.values() for each in group)
@@ -95,7 +96,7 @@ def _for_author(packed: Packed, finding: Finding) -> Finding:
 
 def _in_preset(packed: Packed, finding: Finding) -> Place | None:
     """A preset is judged where it would be installed, which is outside the package."""
-    folders = trees.preset_folders(packed.source.root) if finding.code.startswith("preset-") else []
+    folders = trees.preset_folders(packed.source.root) if is_about_preset(finding) else []
     line = finding.at.line if finding.at and str(finding.at.file).endswith(ROWS_FILE) else None
     return next((Place(folder / ROWS_FILE, line) for folder in folders if folder.name == finding.subject), None)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm.diagnostics import lint as codes
@@ -33,12 +33,8 @@ def find(folder: Path) -> Package:
         package = trees.find_plugin(trees.Tree(Folder(folder), folder))[1]
     except Refusal as refusal:
         # To `lint`, a folder is a plain path, and no source.
-        (found,), as_source, as_path = refusal.findings, str(Folder(folder)), folder.as_posix()
-        raise Refusal(
-            replace(
-                found, message=found.message.replace(as_source, as_path), hint=found.hint.replace(as_source, as_path)
-            )
-        ) from None
+        as_source, as_path = str(Folder(folder)), folder.as_posix()
+        raise Refusal(refusal.findings[0].rewritten(lambda text: text.replace(as_source, as_path))) from None
     if not package.version:
         raise codes.NO_VERSION.refusal(at=package.file.place())
     return package

@@ -147,7 +147,7 @@ def _added(without: Profile, with_it: Profile, package: Package) -> list[Finding
     with_it = _exempting(with_it, package)
     known = (each.key for each in rules.check(without) if each.plugin != package.name)
     return [
-        replace(each, severity=Severity.ERROR) if config.is_refused(with_it, each) else each
+        each.as_error() if config.is_refused(with_it, each) else each
         for each in plan.new_findings(rules.check(with_it), known)
         if each.code not in loading_codes.CODES and not packages.INCOMPATIBLE.matches(each)
     ]
@@ -162,7 +162,7 @@ def _judged(profile: Profile, package: Package, others: Iterable[Finding], will_
     guesses = [] if profile.host.is_recorded else [each for each in errors if each not in code]
     doubts = [
         *map(_left_to_script, unbuilt),
-        *(replace(each, severity=Severity.WARNING) for each in guesses),
+        *(each.as_warning() for each in guesses),
         *(each for each in code if not each.is_error),
     ]
     faults = tuple(each for each in errors if each not in unbuilt and each not in guesses)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Container, Iterator
 
 from dsh_pm.formats import secrets
+from dsh_pm.formats.bom import to_utf8
 from dsh_pm.formats.matching import Matcher
-from dsh_pm.formats.yaml_repair import is_utf16
 
 
 def unified(name: str, before: bytes | None, after: bytes | None) -> str:
@@ -54,7 +54,7 @@ def changed_lines(
 
 
 def _text(data: bytes | None) -> str:
-    return (data or b"").decode("utf-16" if is_utf16(data or b"") else "utf-8-sig", "replace")
+    return to_utf8(data or b"").decode(errors="replace")
 
 
 def _lines(text: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import overload
 
@@ -157,6 +157,13 @@ def leaves(value: Value, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Value]]:
             yield from leaves(item, (*path, index))
     else:
         yield path, value
+
+
+def map_leaves(value: Value, convert: Callable[[Value], Value]) -> Value:
+    """A copy in which each single value has gone through `convert`."""
+    if isinstance(value, dict):
+        return {key: map_leaves(item, convert) for key, item in value.items()}
+    return [map_leaves(item, convert) for item in value] if isinstance(value, list) else convert(value)
 
 
 def to_json(value: Value) -> Value:

@@ -53,7 +53,7 @@ def insert(document: Document, path: KeyPath, index: int, value: Value) -> Docum
     node = document.node(path)
     if node and node.children:
         return _add(document, path, index, None, value)
-    items = old if isinstance(old := lookup(document.value, path), list) else []
+    items = sequence(lookup(document.value, path))
     return put(document, path, [*items[:index], value, *items[index:]])
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Callable
 from contextlib import suppress
 
+from dsh_pm.formats.bom import is_utf16
 from dsh_pm.formats.values import LimitError, TextError
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_parse import Node
@@ -16,10 +16,6 @@ WINDOWS_PATH = r'"((?:[A-Za-z]:|\.\.?)\\[^\\"\r\n][^"\r\n]*)"'
 
 _EMPTY_LIST = r"(?m)^\[[ \t]*\][ \t]*(?:(?=#)|\r?\n|\Z)"
 _SCOPED_NAME = r"(?<=[ \[,])(@[\w.-]+/[\w./-]+)(?=[ \t]*(?:[,\]}#]|\r?$))"
-
-
-def is_utf16(data: bytes) -> bool:
-    return data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
 def quote_windows_paths(text: str) -> str:

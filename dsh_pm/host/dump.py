@@ -10,7 +10,7 @@ from dsh_pm.formats import yaml_document
 from dsh_pm.formats.values import Fields, from_json, mappings, same, to_json
 from dsh_pm.host import scratch_home
 from dsh_pm.language import _
-from dsh_pm.system import cache, context
+from dsh_pm.system import cache, progress
 
 Command = tuple[str, ...]
 
@@ -37,7 +37,7 @@ def layer(command: Command, identity: str, beneath: tuple[str, ...], bundle: str
 def _rows(command: Command, bundles: tuple[str, ...]) -> list[Fields] | None:
     if not bundles:
         return []
-    step = context.listener().step(_("Reading DSH's own rows of {bundle} (once)").format(bundle=bundles[-1]))
+    step = progress.step(_("Reading DSH's own rows of {bundle} (once)").format(bundle=bundles[-1]))
     with step, scratch_home.scratch_home(command) as home:
         home.profile("probe", bundles)
         status, output, errors = home.run("--profile", "probe", "--dump-default-config")

@@ -6,11 +6,10 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from dsh_pm.diagnostics import host as codes
-from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
+from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.formats import ranges
 from dsh_pm.host import identity
 from dsh_pm.host.model import Host
@@ -36,7 +35,7 @@ def find(executable: str | None, version: str | None, home: Path, profile: str =
             try:
                 return installed(command), problems
             except Refusal as refusal:
-                problems += [replace(found, severity=Severity.WARNING) for found in refusal.findings]
+                problems += [found.as_warning() for found in refusal.findings]
     return Host(), problems
 
 

@@ -15,7 +15,7 @@ from dsh_pm.formats import ranges
 from dsh_pm.host import scratch_home, wrappers
 from dsh_pm.language import _
 from dsh_pm.lazy import hashlib
-from dsh_pm.system import cache, context
+from dsh_pm.system import cache, context, progress
 
 Command = tuple[str, ...]
 
@@ -47,7 +47,7 @@ def identify(command: Command) -> Build:
         return known
     mentioned, variables = wrappers.mentioned_by(command[-1])
     before = _stamps([*command, *mentioned])
-    with context.listener().step(_("Asking DSH for its version (once)")):
+    with progress.step(_("Asking DSH for its version (once)")):
         build, files = _ask(command, before)
     # A file that changed while DSH ran, such as a wrapper's log, says nothing about the build.
     stamps = {path: stamp for path, stamp in before.items() if path in command or _stamp(path) == stamp}

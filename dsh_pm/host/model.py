@@ -16,13 +16,14 @@ from dsh_pm.host.surface import Surface
 from dsh_pm.host.table import SCOPE as SCOPE
 from dsh_pm.host.table import Table
 from dsh_pm.language import _
-from dsh_pm.system import cache, context
+from dsh_pm.system import cache, progress
 
 if TYPE_CHECKING:
     from dsh_pm.host.parts import Description
 
 BASE_BUNDLE = "@deepseek-ai/dsh-base"
 WEB_BUNDLE = "@deepseek-ai/dsh-web-app"
+WEB_SERVER = "@deepseek-ai/dsh-host-webserver"
 _STATELESS = ("@deepseek-ai/schemastery", "@deepseek-ai/cosmokit")
 
 
@@ -63,7 +64,7 @@ class Host:
             return None
         if found := releases.of_build(build.version, build.fingerprint):
             return found
-        with context.listener().step(_("Reading the packages and services of {host} (once)").format(host=self)):
+        with progress.step(_("Reading the packages and services of {host} (once)").format(host=self)):
             return releases.remember(build.version, build.fingerprint, measure.measure(self.command, build.fingerprint))
 
     @cached_property
@@ -105,7 +106,7 @@ class Host:
             return schema
 
         def ask() -> Description | None:
-            step = context.listener().step(_("Reading the config keys of {module} (once)").format(module=module))
+            step = progress.step(_("Reading the config keys of {module} (once)").format(module=module))
             with step, scratch_home.scratch_home(command) as home:
                 return home.ask("probe_modules.mjs", {"only": module})["schema"] or None
 
@@ -144,6 +145,11 @@ class Host:
     def templates(self) -> dict[str, list[str]]:
         """The bundles of each profile that DSH creates by itself."""
         return self.known.templates
+
+    @property
+    def template_bundles(self) -> set[str]:
+        """These are DSH itself. Its other bundles are optional."""
+        return {name for bundles in self.templates.values() for name in bundles}
 
     def template(self, profile: str) -> list[str]:
         return self.templates.get(profile, [BASE_BUNDLE])

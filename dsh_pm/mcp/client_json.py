@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 from collections.abc import Iterator
@@ -58,7 +59,7 @@ def read(data: bytes, path: Path | str, cwd: Path) -> tuple[list[Server], list[F
 
 def _parsed(data: bytes, path: Path | str) -> JsonFile:
     # Text that was copied from a README may still have its Markdown fence.
-    data = re.sub(rb"(?m)^[ \t]*```\w*", b"", data.removeprefix(b"\xef\xbb\xbf"))
+    data = re.sub(rb"(?m)^[ \t]*```\w*", b"", data.removeprefix(codecs.BOM_UTF8))
     if json_edit.without_comments(data).lstrip().startswith(b'"'):  # A README often shows only the part to paste.
         data = b"{" + data + b"\n}"
     data = json_edit.without_comments(data)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
@@ -20,6 +19,7 @@ from dsh_pm.system import process
 
 _PROBE = Path(__file__).with_name("probe.mjs")
 _HOST_START_S = 60
+_SHUTDOWN_S = 2
 _POLL_S = 0.1
 _OUTPUT_BYTES, _OUTPUT_LINES, _LONGEST_LINE = 1 << 16, 15, 300
 
@@ -88,11 +88,11 @@ def _ask(
             while not is_done:
                 time.sleep(_POLL_S)
                 is_done = answer.exists() or host.poll() is not None or time.monotonic() > deadline
-                # Noted now, because a process that loses its parent cannot be found later.
-                with suppress(psutil.Error):
-                    started.update(psutil.Process(host.pid).children(recursive=True))
+                started.update(process.descendants(host.pid))
         finally:
-            _end(started)
+            # Asked first, a server can clean up, and `docker run` can stop its container.
+            process.stop(started, _SHUTDOWN_S)
+            process.kill(started)
     given: _Answer = json.loads(answer.read_bytes()) if answer.exists() else {}
     return given, _last_lines(log, given.get("outputFrom", 0))
 
@@ -103,19 +103,6 @@ def _last_lines(log: Path, first: int) -> str:
         text = file.read().decode(errors="replace")
     # A line that was cut could hold the rest of a secret.
     return text.partition("\n")[2] if start > first else text
-
-
-def _end(processes: set[psutil.Process]) -> None:
-    """Ask first, so that a server can clean up, and `docker run` can stop its container."""
-    for each in processes:
-        with suppress(psutil.Error):
-            each.terminate()
-    deadline = time.monotonic() + 2
-    while any(process.is_running(each.pid) for each in processes) and time.monotonic() < deadline:
-        time.sleep(_POLL_S)
-    for each in processes:
-        with suppress(psutil.Error):
-            each.kill()
 
 
 def _masked(text: str, config: Value, values: dict[str, str]) -> str:

@@ -12,7 +12,7 @@ from dsh_pm.diagnostics.finding import suggest
 from dsh_pm.edits import config, toggle
 from dsh_pm.edits.remove_rows import remove_rows
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import Value, mapping, same
+from dsh_pm.formats.values import Value, same
 from dsh_pm.mcp.server import CONNECTION_KEYS, Server, row_id
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Row, Tier
@@ -28,7 +28,7 @@ def add(profile: Profile, server: Server, force: bool = False) -> Profile:
         if find_plugin(profile, server.name) or profile.tree.row(server.name):
             profile = profile.noting(codes.NAME_IS_SHARED(name=server.name, row=new_id))
         return profile.edit(profile.layout.patch, partial(patch.append, item={"insert": [server.row(new_id)]}))
-    old = mapping(row.fields.get("config"))
+    old = row.config
     new = server.config | {key: value for key, value in old.items() if key not in (*server.config, *CONNECTION_KEYS)}
     if different := [key for key in new | old if not same(old.get(key) or None, new.get(key) or None)]:
         if not force:

@@ -20,7 +20,6 @@ from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Layer, Origin, Row, Skip, Tier, inserted_by
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
-from dsh_pm.rescue import remedies
 
 _RENAMED_PRESETS = {"code": "ptc", "ptc": "code"}
 
@@ -82,10 +81,10 @@ def _is_still_used(profile: Profile, origin: Origin, row_id: str) -> bool:
 
 
 def _advice(profile: Profile, row_id: str) -> str:
-    apps = {name for bundles in profile.host.templates.values() for name in bundles}
+    apps = profile.host.template_bundles
     optional = (bundle for bundle, row in _own_rows(profile.host) if row.id == row_id and bundle not in apps)
     if bundle := next(optional, None):
-        command = remedies.dshpm(profile, f"enable {bundle}")
+        command = profile.layout.command(f"enable {bundle}")
         return _(
             "The row is now in an optional bundle. To use it, run '{command}', and uncomment the override."
         ).format(command=command)

@@ -16,7 +16,6 @@ from dsh_pm.fit.verdict import Fit, Verdict
 from dsh_pm.formats import ranges
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins
-from dsh_pm.rescue import remedies
 from dsh_pm.sources import loadable
 from dsh_pm.sources.resolver import Candidate, Resolver
 from dsh_pm.sources.spec import Git, Npm
@@ -71,8 +70,8 @@ def _switched_off(profile: Profile, fit: Fit) -> Profile:
         plugin=name,
         host=profile.host,
         at=fit.faults[0].at if fit.faults else None,
-        update=remedies.dshpm(profile, f"update {name} --latest"),
-        enable=remedies.dshpm(profile, f"enable {name}"),
+        update=profile.layout.command(f"update {name} --latest"),
+        enable=profile.layout.command(f"enable {name}"),
     )
     return toggle.disable(profile, name).noting(note)
 
@@ -88,7 +87,7 @@ def _other_version(profile: Profile, plugin: Plugin, resolver: Resolver) -> Cand
         if not any(
             kind.matches(refusal.findings[0]) for kind in (general.NOT_FOUND, pnpm.NO_SUCH_VERSION, pnpm.TOO_NEW)
         ):
-            command = remedies.dshpm(profile, f"disable {plugin.name}")
+            command = profile.layout.command(f"disable {plugin.name}")
             stop = codes.LOOK_UP_FAILED(plugin=plugin.name, host=profile.host, command=command)
             raise Refusal(*refusal.findings, stop) from None
     return None

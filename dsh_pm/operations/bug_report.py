@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm import __version__
-from dsh_pm.boot import home_files
-from dsh_pm.diagnostics.finding import Finding, Place, Refusal
+from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.formats import personal, secrets
 from dsh_pm.formats.values import leaves
 from dsh_pm.host.model import Host
@@ -108,7 +107,7 @@ class Public(NamedTuple):
     @classmethod
     def of(cls, profile: Profile, cwd: Path) -> Public:
         layout, user, env = profile.layout, context.user_home(), context.env()
-        files = [layout.patch, layout.home_patch, layout.manifest, layout.workspace, *home_files.paths(layout)]
+        files = [layout.patch, layout.home_patch, layout.manifest, layout.workspace, *layout.private_files]
         files += [layout.folder / ".npmrc", user / ".npmrc"]
         texts = [(profile.yaml(path).data or b"").decode(errors="replace") for path in files]
         values = [value for path in files for _, value in leaves(profile.yaml(path).value) if isinstance(value, str)]
@@ -132,17 +131,9 @@ class Public(NamedTuple):
         return personal.without_words(text, self.words)
 
     def finding(self, finding: Finding) -> Finding:
-        def place(at: Place | None) -> Place | None:
-            return at and Place(self.text(str(at.file)), at.line)
-
-        return replace(
-            finding,
-            message=self.text(secrets.hide(finding.message, [layer.items for layer in self.profile.user_layers])),
-            hint=self.text(finding.hint),
-            at=place(finding.at),
-            see=place(finding.see),
-            plugin=finding.plugin and self.text(finding.plugin),
-        )
+        message = secrets.hide(finding.message, [layer.items for layer in self.profile.user_layers])
+        plugin = finding.plugin and self.text(finding.plugin)
+        return replace(finding, message=message, plugin=plugin).rewritten(self.text)
 
 
 def _secrets(profile: Profile, texts: list[str]) -> Iterator[str]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, TypedDict
 
 from dsh_pm.diagnostics import history as codes
-from dsh_pm.diagnostics.finding import Finding, Severity
+from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import replay, undo
 from dsh_pm.operations.session import Session
 from dsh_pm.profile import history as records
@@ -31,7 +30,7 @@ def history(session: Session) -> tuple[list[ChangeFields], list[Finding]]:
     undone = records.undone(entries)
     changes = [_fields(entry, undone) for entry in reversed(entries) if isinstance(entry, records.Snapshot)]
     unusable = [entry.finding for entry in entries if isinstance(entry, records.Unusable)]
-    return changes, [replace(each, severity=Severity.WARNING) for each in unusable if each not in session.notices]
+    return changes, [each.as_warning() for each in unusable if each not in session.notices]
 
 
 def entry(session: Session, change_id: int) -> tuple[ChangeFields, Plan]:

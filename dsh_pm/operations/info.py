@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple, TypedDict
 
-from dsh_pm.diagnostics.finding import Refusal, Severity
+from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits import activate
 from dsh_pm.fit import verdict
 from dsh_pm.fit.verdict import FitFields
@@ -124,7 +123,7 @@ def _add_releases(session: Session, profile: Profile, fields: InfoFields) -> Non
     try:
         releases = registry.Releases.of(fields["name"], session.resolver.project(profile))
     except Refusal as refusal:
-        session.notices += [replace(each, severity=Severity.WARNING) for each in refusal.findings]
+        session.notices += [each.as_warning() for each in refusal.findings]
         return
     fields["versions"] = releases.newest_first()
     fields["tags"] = {tag: str(version) for tag, version in mapping(releases.latest.get("dist-tags")).items()}

@@ -94,7 +94,6 @@ def list_the_rest(session: Session) -> tuple[list[RowFields], list[BundleFields]
         for row in profile.tree.rows
         if row.id and not owner(profile, row)
     ]
-    stock = {name for bundles in host.templates.values() for name in bundles}
     bundles = [
         BundleFields(
             name=name,
@@ -102,7 +101,7 @@ def list_the_rest(session: Session) -> tuple[list[RowFields], list[BundleFields]
             rows=[row.id for row in inserted_by(Layer(name, Tier.IN_BOX, items)) if row.id],
         )
         for name, items in sorted(host.known.bundles.items())
-        if name not in stock
+        if name not in host.template_bundles
     ]
     return rows, bundles
 

@@ -14,7 +14,7 @@ from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import Finding, suggest
 from dsh_pm.edits import plan
 from dsh_pm.formats import secrets
-from dsh_pm.formats.values import Value, mapping, sequence
+from dsh_pm.formats.values import Value, sequence
 from dsh_pm.language import _
 from dsh_pm.mcp import client_json, connect, edit, machine, variables
 from dsh_pm.mcp.server import Server
@@ -23,7 +23,7 @@ from dsh_pm.operations.session import Session
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.servers import find_server, server_name, server_rows
-from dsh_pm.system import context
+from dsh_pm.system import context, progress
 
 TIME_LIMIT_S = 30
 
@@ -135,7 +135,7 @@ def test_server(session: Session, name: str, *, seconds: float = TIME_LIMIT_S) -
     findings = list(machine.unset_variables(name, config, home, cwd))
     if known[row]["enabled"] is False:
         findings.append(codes.STAYS_OFF(name=row.id or name))
-    with context.listener().step(_("Connecting to {name}").format(name=name)):
+    with progress.step(_("Connecting to {name}").format(name=name)):
         found = connect.tools(profile.host.command, name, config, home, cwd, seconds)
     if isinstance(found, Finding):
         at = (row.setters("config") or row.origins)[-1].place()
@@ -157,7 +157,7 @@ def _all(profile: Profile) -> dict[Row, ServerFields]:
 
 
 def _describe(row: Row, is_on: bool | None, source: str) -> ServerFields:
-    config = mapping(row.fields.get("config"))
+    config = row.config
     args = config.get("args") or []
     words = (
         [config["url"]]

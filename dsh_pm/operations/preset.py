@@ -56,7 +56,7 @@ def list_presets(session: Session) -> list[PresetFields]:
 
 
 def _describe(profile: Profile, preset: presets.Preset) -> PresetFields:
-    faults = [each for each in rules.check(profile) if each.code.startswith("preset-") and each.subject == preset.id]
+    faults = [each for each in rules.check(profile) if codes.is_about_preset(each) and each.subject == preset.id]
     by_row = profile.host.preset_form is PresetForm.ROW
     is_offered = bool(preset.row and preset.row.is_on is not False) if by_row else bool(preset.file)
     source = preset.receipt.get("source") or (str(preset.row.origin.layer) if preset.row and not preset.file else None)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import shlex
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -22,13 +21,11 @@ from dsh_pm.host.model import Host
 from dsh_pm.language import _
 from dsh_pm.migrate import notice
 from dsh_pm.profile import history
-from dsh_pm.profile.layout import Layout, dsh_home
+from dsh_pm.profile.layout import Layout, default_name, dsh_home
 from dsh_pm.profile.model import Profile
 from dsh_pm.sources import resolver
 from dsh_pm.system import cache, context
 from dsh_pm.transaction import apply
-
-DEFAULT_PROFILE = "web"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -84,7 +81,7 @@ class Session:
 
     @property
     def default_profile(self) -> str:
-        return self.options.env.get("DSHPM_PROFILE") or DEFAULT_PROFILE
+        return default_name(self.options.env)
 
     @cached_property
     def home(self) -> Path:
@@ -133,11 +130,6 @@ class Session:
         _host = self.host
         self.layout = Layout(home, self.profile_name)
 
-    def command(self, words: str) -> str:
-        """A command for the user to type, which reaches this profile."""
-        is_default = self.profile_name == self.default_profile
-        return f"dshpm {words}" if is_default else f"dshpm {words} -p {shlex.quote(self.profile_name)}"
-
     def clear_up_tries(self) -> None:
         """What a killed `try` left holds a copy of the credentials, so any command clears it up."""
         for folder in cache.abandoned("try"):
@@ -156,7 +148,7 @@ class Session:
         if not self.has_compared_hosts and self.host.command:
             self.has_compared_hosts = True
             if (last := history.last_dsh(layout)) and last != self.host.version:
-                self.notices += filter(None, [notice.since(profile, last, self.command("migrate"))])
+                self.notices += filter(None, [notice.since(profile, last, layout.command("migrate"))])
         return profile
 
 

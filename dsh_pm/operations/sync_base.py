@@ -49,15 +49,15 @@ class _Words:
     def __init__(self, layout: Layout, variables: Variables) -> None:
         self.home, self.variables = str(layout.home), variables
 
-    def text(self, text: str) -> str:
-        return str(self.variables.hidden(text.replace(self.home, "$DSH_HOME")))
+    def path(self, text: str) -> str:
+        return text.replace(self.home, "$DSH_HOME")
 
-    def place(self, at: Place | None) -> Place | None:
-        return Place(str(at.file).replace(self.home, "$DSH_HOME"), at.line) if at else None
+    def text(self, text: str) -> str:
+        return str(self.variables.hidden(self.path(text)))
 
     def finding(self, each: Finding) -> Finding:
-        at, see = self.place(each.at), self.place(each.see)
-        return replace(each, message=self.text(each.message), hint=self.text(each.hint), at=at, see=see)
+        return each.rewritten(self.text, self.path)
 
     def action(self, each: Action) -> Action:
-        return replace(each, detail=self.text(each.detail), at=self.place(each.at))
+        at = each.at and Place(self.path(str(each.at.file)), each.at.line)
+        return replace(each, detail=self.text(each.detail), at=at)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import KeyPath, Value, lookup, mapping
+from dsh_pm.formats.values import KeyPath, Value, lookup, map_leaves, mapping
 from dsh_pm.system import context
 
 _PATHS = ("storeDir", "cacheDir", "stateDir", "npmrcAuthFile", "globalPnpmfile", "pnpmfile")
@@ -103,8 +103,4 @@ class Settings(NamedTuple):
 
 
 def _converted(value: Value, convert: Callable[[str], str]) -> Value:
-    if isinstance(value, dict):
-        return {key: _converted(inner, convert) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_converted(inner, convert) for inner in value]
-    return convert(value) if isinstance(value, str) else value
+    return map_leaves(value, lambda leaf: convert(leaf) if isinstance(leaf, str) else leaf)

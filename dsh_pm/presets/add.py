@@ -177,7 +177,7 @@ def _contents(profile: Profile, packaged: PackagedPreset) -> dict[str, bytes]:
     file = files.YamlFile.read(packaged.folder / ROWS_FILE, lambda _path: contents.get(ROWS_FILE, b""), label)
     preset = Preset(packaged.id, packaged.folder, file, None, {})
     if faults := list(folder_faults(profile, preset)):
-        raise Refusal(*(replace(fault, severity=Severity.ERROR) for fault in faults))
+        raise Refusal(*(fault.as_error() for fault in faults))
     if profile.host.preset_form is PresetForm.FOLDER:
         target = profile.layout.presets / packaged.id / ROWS_FILE
         contents[ROWS_FILE] = with_persona(profile.write(target, file.data), preset, target).read(target) or b""

@@ -33,8 +33,7 @@ def adapter_source() -> bytes:
 def missing_persona_keys(rows: list[Row], wanted: str) -> list[tuple[Row, str]]:
     """Each persona that lacks the key that this host reads, with the key that it has instead."""
     other = "text" if wanted == "prefix" else "prefix"
-    configs = [(row, mapping(row.fields.get("config"))) for row in rows if row.module == PERSONA]
-    return [(row, other) for row, config in configs if wanted not in config and other in config]
+    return [(row, other) for row in rows if row.module == PERSONA and wanted not in row.config and other in row.config]
 
 
 def lacks_execute(source: bytes | None) -> bool:

@@ -15,7 +15,7 @@ from dsh_pm.lazy import hashlib
 from dsh_pm.profile import receipts
 from dsh_pm.profile.compose import Layer, Origin, Row, Tier, flatten, rows_in
 from dsh_pm.profile.files import JsonFile, Reader, YamlFile
-from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.layout import SETTINGS, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.receipts import PresetReceipt, PresetUse
 
@@ -91,8 +91,7 @@ def folder_names(layout: Layout) -> list[str]:
 @lru_cache(maxsize=2)
 def presets(profile: Profile, in_box: bool = False) -> dict[str, Preset]:
     root = profile.layout.presets
-    names = set(folder_names(profile.layout))
-    names.update(path.relative_to(root).parts[0] for path in profile.edits if root in path.parents)
+    names = {*folder_names(profile.layout), *filter(None, map(profile.layout.preset_of, profile.edits))}
     files = {name: profile.yaml(root / name / ROWS_FILE) for name in sorted(names)}
     files = {name: file for name, file in files.items() if file.data is not None or file.error}
     candidates = [row for row in profile.tree.rows if in_box or row.origin.layer.tier is not Tier.IN_BOX]
@@ -132,8 +131,8 @@ def registry(profile: Profile) -> Row | None:
 
 
 def default_id(profile: Profile) -> str | None:
-    config = mapping(row.fields.get("config")) if (row := registry(profile)) else {}
+    config = row.config if (row := registry(profile)) else {}
     chosen = config.get("selectedDefault")
     if profile.host.preset_form is PresetForm.FOLDER:
-        chosen = lookup(profile.yaml(profile.layout.home / "settings.yaml").value, ("agent-presets", "default"))
+        chosen = lookup(profile.yaml(profile.layout.home / SETTINGS).value, ("agent-presets", "default"))
     return next((name for name in (chosen, config.get("default")) if isinstance(name, str)), None)

@@ -9,12 +9,13 @@ from dsh_pm.diagnostics import presets as codes
 from dsh_pm.diagnostics.finding import suggest
 from dsh_pm.edits import config
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import MISSING, lookup, mapping
+from dsh_pm.formats.values import MISSING, lookup
 from dsh_pm.host.model import PresetForm
 from dsh_pm.presets import model as presets
 from dsh_pm.presets import rows as preset_rows
 from dsh_pm.presets.model import Preset
 from dsh_pm.profile import links
+from dsh_pm.profile.layout import SETTINGS
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import filesystem
 
@@ -87,11 +88,11 @@ def _set_aside(profile: Profile, preset: Preset, contents: dict[str, bytes]) -> 
 def _reset_default(profile: Profile, preset_id: str) -> Profile:
     if presets.default_id(profile) != preset_id:
         return profile
-    settings, key = profile.layout.home / "settings.yaml", ("agent-presets", "default")
+    settings, key = profile.layout.home / SETTINGS, ("agent-presets", "default")
     if lookup(profile.yaml(settings).value, key) == preset_id:
         profile = profile.edit(settings, partial(yaml_edit.delete, path=key))
     for name in ("selectedDefault", "default"):
-        if (row := presets.registry(profile)) and mapping(row.fields.get("config")).get(name) == preset_id:
+        if (row := presets.registry(profile)) and row.config.get(name) == preset_id:
             profile = config.set_key(
                 profile, row.label, (name,), MISSING if name != "default" or profile.host.command else "standard"
             )

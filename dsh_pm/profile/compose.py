@@ -136,6 +136,11 @@ def inserted_by(layer: Layer) -> list[Row]:
     return list(flatten(row for item in items for row in rows_in(item, "insert")))
 
 
+def inserted_in(items: Sequence[Value]) -> list[Row]:
+    """The same for patch items that are in no file."""
+    return inserted_by(Layer("", Tier.PROFILE, items))
+
+
 class Composition:
     def __init__(self, layers: Iterable[Layer]) -> None:
         self.layers = list(layers)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import errno
 import os
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import json_edit
-from dsh_pm.formats.values import MAX_BYTES, KeyPath, TextError, Value, too_large
+from dsh_pm.formats.values import MAX_BYTES, KeyPath, TextError, Value, sequence, too_large
 from dsh_pm.formats.yaml_document import Document
 
 Reader = Callable[[Path], bytes | None]
@@ -66,6 +67,10 @@ class YamlFile(NamedTuple):
     error: TextError | None = None
 
     @classmethod
+    def of(cls, data: bytes | None, path: Path = Path()) -> YamlFile:
+        return cls.read(path, lambda _path: data)
+
+    @classmethod
     def read(cls, path: Path, reader: Reader = read, label: str | None = None) -> YamlFile:
         data = None
         try:
@@ -82,7 +87,7 @@ class YamlFile(NamedTuple):
 
     @property
     def items(self) -> list[Value]:
-        return self.value if isinstance(self.value, list) else []
+        return sequence(self.value)
 
     def place(self, path: KeyPath = ()) -> Place:
         if self.error:
@@ -100,6 +105,10 @@ class JsonFile:
     error: TextError | None = None
 
     @classmethod
+    def of(cls, data: bytes | None, path: Path = Path()) -> JsonFile:
+        return cls.read(path, lambda _path: data)
+
+    @classmethod
     def read(cls, path: Path, reader: Reader = read, label: str | None = None) -> JsonFile:
         data = None
         try:
@@ -112,7 +121,7 @@ class JsonFile:
 
     @property
     def has_bom(self) -> bool:
-        return (self.data or b"").startswith(b"\xef\xbb\xbf")
+        return (self.data or b"").startswith(codecs.BOM_UTF8)
 
     def place(self, path: KeyPath = ()) -> Place:
         if self.error or self.data is None:

@@ -187,7 +187,7 @@ def _last(layout: Layout, *names: str) -> Snapshot | None:
 
 def locked_versions(lock: bytes | None) -> dict[str, str]:
     """The version that a lock file gives each of the profile's own dependencies."""
-    value = files.YamlFile.read(Path(), lambda _: lock).value
+    value = files.YamlFile.of(lock).value
     references = {name: version.partition("(")[0] for name, (_spec, version) in lock_file.direct(value).items()}
     stated = {name: lookup(value, ("packages", f"{name}@{each}", "version")) for name, each in references.items()}
     found = {name: own if isinstance(own := stated[name], str) else each for name, each in references.items()}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -31,6 +32,10 @@ WORKSPACE = b"packages:\n  - .\n\nnodeLinker: hoisted\nautoInstallPeers: false\n
 def dsh_home(given: str | None = None) -> Path:
     chosen = given or context.env().get("DSH_HOME", "")
     return Path(os.path.abspath(context.expand_user(chosen if chosen.strip() else "~/.dsh")))
+
+
+def default_name(env: Mapping[str, str]) -> str:
+    return env.get("DSHPM_PROFILE") or "web"
 
 
 def is_valid_name(name: str) -> bool:
@@ -116,13 +121,26 @@ class Layout:
     def preset_receipts(self) -> Path:
         return self.records / "presets.json"
 
+    @cached_property
+    def private_files(self) -> tuple[Path, ...]:
+        return tuple(self.home / name for name in (SETTINGS, CREDENTIALS, ENV))
+
     def is_private(self, path: Path) -> bool:
         """Whether it is a file that may hold any secret in any form, so that its content is never shown."""
-        return (path.parent == self.home and path.name in (SETTINGS, CREDENTIALS, ENV)) or ORIGINAL in path.name
+        return path in self.private_files or ORIGINAL in path.name
 
     def is_lock(self, path: Path) -> bool:
         """The write lock, or a claim to take it over."""
         return path.name.partition(".takeover-")[0] == self.write_lock.name
+
+    def preset_of(self, path: Path) -> str | None:
+        """The id of the preset in whose folder it lies."""
+        return path.relative_to(self.presets).parts[0] if self.presets in path.parents else None
+
+    def command(self, words: str) -> str:
+        """A command for the user to type, which reaches this profile."""
+        is_default = self.name == default_name(context.env())
+        return f"dshpm {words}" if is_default else f"dshpm {words} -p {shlex.quote(self.name)}"
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.home).as_posix()

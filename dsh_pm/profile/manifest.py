@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, lookup, mapping
 from dsh_pm.language import _
@@ -32,7 +31,7 @@ class Manifest:
     @classmethod
     def of(cls, data: bytes | None) -> Manifest:
         """Empty if there is no file, or it cannot be read."""
-        return cls(JsonFile.read(Path(), lambda _path: data).fields)
+        return cls(JsonFile.of(data).fields)
 
     @cached_property
     def specs(self) -> dict[str, str]:

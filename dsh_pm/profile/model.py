@@ -17,7 +17,7 @@ from dsh_pm.profile import patch, receipts
 from dsh_pm.profile.compose import Composition, Layer, Tier
 from dsh_pm.profile.files import Disk, JsonFile, YamlFile, files_under
 from dsh_pm.profile.installs import Install, Packages
-from dsh_pm.profile.layout import WORKSPACE, Layout
+from dsh_pm.profile.layout import WORKSPACE, Layout, profile_names
 from dsh_pm.profile.manifest import Manifest
 from dsh_pm.profile.package import Package, unmet_ranges
 
@@ -60,7 +60,7 @@ class Profile:
         """For commands that would say nothing useful of a mistyped name."""
         if self.exists or self.layout.name in self.host.known.templates:
             return self
-        names = [other.name for other in self.layout.profiles()]
+        names = profile_names(self.layout.home)
         name, home = self.layout.name, self.layout.home
         code = general.NO_PROFILE_AMONG if names else general.NO_PROFILE_YET
         raise code.refusal(name=name, home=home, suggestion=suggest(name, names), names=", ".join(names))
@@ -163,6 +163,14 @@ class Profile:
     def file_of(self, layer: Layer) -> Path:
         assert layer.is_users
         return self.layout.patch if layer.tier is Tier.PROFILE else self.layout.home_patch
+
+    @property
+    def has_readable_manifest(self) -> bool:
+        return not (self.manifest_file.error or self.manifest.malformed)
+
+    @property
+    def has_readable_patches(self) -> bool:
+        return not any(layer.file and layer.file.error for layer in self.user_layers)
 
     def require_readable(self, *files: JsonFile | YamlFile) -> None:
         """Refuse to plan around a file whose content is unknown."""

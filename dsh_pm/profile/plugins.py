@@ -60,8 +60,7 @@ def plugins(profile: Profile) -> dict[str, Plugin]:
             rows.setdefault(layer.name, []).append(row)
         elif (name := row.package_name) and (name in manifest.specs or host.provides(name) is False):
             rows.setdefault(name, []).append(row)
-    stock = {name for bundles in host.known.templates.values() for name in bundles if name in profile.in_box}
-    stock = stock.difference(manifest.specs).union(profile.unknown_bundles)
+    stock = host.template_bundles.intersection(profile.in_box).difference(manifest.specs).union(profile.unknown_bundles)
     loaded, listed = {layer.name for layer in profile.tree.layers if layer.tier is Tier.BUNDLE}, set(manifest.bundles)
     found = {}
     for name in dict.fromkeys([*manifest.bundles, *rows, *manifest.specs]):

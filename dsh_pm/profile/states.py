@@ -177,10 +177,6 @@ def pieced_together(layout: Layout, snapshot: Snapshot, others: Sequence[Snapsho
     return {layout.home / name: data for name, data in found.items()}
 
 
-def preset_of(layout: Layout, path: Path) -> str | None:
-    return path.relative_to(layout.presets).parts[0] if layout.presets in path.parents else None
-
-
 def presets_of_others(layout: Layout, contents: Mapping[Path, bytes | None]) -> set[str]:
     """Those that other profiles had installed, and this one had not."""
     known = receipts.presets(files.JsonFile.read(layout.preset_receipts, contents.get))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm import rules
-from dsh_pm.boot import blame, false_alarms, home_files, search
+from dsh_pm.boot import blame, false_alarms, search
 from dsh_pm.boot.boot_log import Fault
 from dsh_pm.boot.runs import Booter
 from dsh_pm.diagnostics import boot, rows
@@ -131,7 +131,7 @@ class Boots:
 
     def _end_in_users_files(self, profile: Profile, bare: Profile, fault: Fault) -> Profile | None:
         """The fault stays with every plugin off, so the same search goes over the user's settings and lines."""
-        settings = [path for path in home_files.paths(profile.layout) if files.is_replaceable(profile, path)]
+        settings = [path for path in profile.layout.private_files if files.is_replaceable(profile, path)]
         lines = _users_lines(profile)
         suspects: list[Path | Line | None] = [None, *settings, *(line for line in _users_lines(bare) if line in lines)]
 

@@ -51,7 +51,7 @@ def readable(profile: Profile) -> Profile:
 
 def is_broken(profile: Profile, path: Path) -> bool:
     if path == profile.layout.manifest:
-        return bool(profile.manifest_file.error or profile.manifest.malformed)
+        return not profile.has_readable_manifest
     file = profile.yaml(path)
     return bool(file.error) or (file.data is not None and not patch.loads(file))
 

@@ -11,6 +11,7 @@ from dsh_pm.diagnostics import rescue as codes
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import mapping
 from dsh_pm.profile import patch
+from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.layout import CREDENTIALS, EMPTY_PATCH, ENV, ORIGINAL, SETTINGS
 from dsh_pm.profile.model import Profile
 from dsh_pm.rescue import salvage
@@ -28,8 +29,10 @@ def keep_original(profile: Profile, path: Path) -> tuple[Profile, Path]:
 
 def is_replaceable(profile: Profile, path: Path) -> bool:
     layout = profile.layout
-    is_known = path.name in (SETTINGS, CREDENTIALS, ENV) and path.parent == layout.home
-    is_known = is_known or path in (layout.manifest, layout.patch, layout.home_patch) or layout.presets in path.parents
+    is_known = (
+        path in (*layout.private_files, layout.manifest, layout.patch, layout.home_patch)
+        or layout.presets in path.parents
+    )
     # What dshpm cannot open, it cannot keep.
     return is_known and profile.yaml(path).data is not None
 
@@ -75,7 +78,7 @@ def _saved(profile: Profile, path: Path, line: int | None, cause: str) -> bytes 
         return None if patch.loads(profile.yaml(path)) else salvage.patch_file(profile, path)
     if layout.presets in path.parents:
         is_broken = not isinstance(profile.yaml(path).value, list)
-        return salvage.last_good(profile, path, lambda data: bool(salvage.parsed(data).items)) if is_broken else None
+        return salvage.last_good(profile, path, lambda data: bool(YamlFile.of(data).items)) if is_broken else None
     if path.name == ENV:
         return salvage.env_file(profile, path, cause)
     return (salvage.credentials if path.name == CREDENTIALS else salvage.mapping_file)(profile, path, line)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -20,7 +19,6 @@ from dsh_pm.profile.compose import Origin, Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner, plugins
 from dsh_pm.rescue import files
-from dsh_pm.system import context
 
 Remedy = Callable[[], Profile]
 
@@ -30,13 +28,6 @@ def possible(remedies: Iterable[Remedy]) -> Iterator[Profile]:
     for remedy in remedies:
         with suppress(Refusal):
             yield remedy()
-
-
-def dshpm(profile: Profile, words: str) -> str:
-    """A command for the user to type, which reaches this profile."""
-    name = profile.layout.name
-    is_default = name == (context.env().get("DSHPM_PROFILE") or "web")
-    return f"dshpm {words}" if is_default else f"dshpm {words} -p {shlex.quote(name)}"
 
 
 def plugin_off(profile: Profile, name: str, cause: str, at: Place | None = None, rival: str | None = None) -> Profile:
@@ -59,7 +50,7 @@ def _way_back(profile: Profile, name: str, rival: str | None) -> str:
         first = f"update {name} --latest"
     else:
         advice = _("To get it back once that is fixed: '{enable} --boot'.")
-    return advice.format(first=dshpm(profile, first), enable=dshpm(profile, f"enable {name}"))
+    return advice.format(first=profile.layout.command(first), enable=profile.layout.command(f"enable {name}"))
 
 
 def row_off(profile: Profile, row: Row, cause: str, at: Place | None = None) -> Profile:
@@ -72,7 +63,7 @@ def row_off(profile: Profile, row: Row, cause: str, at: Place | None = None) -> 
     ):
         return plugin_off(profile, name, cause, at)
     after = toggle.switch_row(profile, row, on=False)
-    command = dshpm(profile, f"enable {row.label}")
+    command = profile.layout.command(f"enable {row.label}")
     if row.id is None:
         return after.noting(codes.ROW_WITHOUT_ID_OFF(subject=row.label, cause=cause, at=row.origin.place()))
     return after.noting(codes.ROW_OFF(subject=row.label, cause=cause, command=command, at=at or row.origin.place()))
@@ -97,7 +88,7 @@ def _with_config(
     profile: Profile, row: Row, origin: Origin, config: dict[str, Value], keys: list[str], cause: str
 ) -> Profile:
     after, kept = _edit(profile, origin, partial(yaml_edit.put, path=(*origin.path, "config"), value=config))
-    command = dshpm(profile, f"config set {row.label} {keys[0]} VALUE")
+    command = profile.layout.command(f"config set {row.label} {keys[0]} VALUE")
     at, plugin = Place(profile.file_of(origin.layer)), owner(profile, row)
     note = codes.KEYS_RESET(
         subject=row.label, keys=", ".join(keys), cause=cause, command=command, kept=kept, at=at, plugin=plugin
@@ -111,7 +102,7 @@ def without_field(profile: Profile, origin: Origin, field: str, cause: str) -> P
     label, at = js_string(origin.fields.get("id")), Place(profile.file_of(origin.layer))
     if field == "config":
         keys = list(mapping(origin.fields["config"]))
-        command = dshpm(profile, f"config set {label} {keys[0] if len(keys) == 1 else 'KEY'} VALUE")
+        command = profile.layout.command(f"config set {label} {keys[0] if len(keys) == 1 else 'KEY'} VALUE")
         return after.noting(codes.CONFIG_OUT(subject=label, cause=cause, command=command, kept=kept, at=at))
     return after.noting(codes.FIELD_OUT(subject=label, field=field, cause=cause, kept=kept, at=at))
 

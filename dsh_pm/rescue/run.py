@@ -45,7 +45,7 @@ def rescue(profile: Profile, trials: Trials | None) -> Rescue:
     after = after.noting(*_off_elsewhere(readable, after))
     lost = _lost_with_their_rows(profile, after)
     after = after.noting(
-        *(codes.ROW_LOST(plugin=name, command=remedies.dshpm(after, f"enable {name}")) for name in lost)
+        *(codes.ROW_LOST(plugin=name, command=after.layout.command(f"enable {name}")) for name in lost)
     )
     return Rescue(after, [*(name for name in blame.running(readable) if name not in running), *lost], count)
 
@@ -76,7 +76,7 @@ def _by_rules(original: Profile, profile: Profile) -> Profile:
     # What has no safe repair is dealt with below.
     profile = replace(profile, notes=tuple(note for note in profile.notes if not packages.NOT_FIXED.matches(note)))
     for name in (name for name in listed if name not in blame.running(profile)):
-        profile = profile.noting(codes.NOT_INSTALLED(plugin=name, command=remedies.dshpm(profile, f"add {name}")))
+        profile = profile.noting(codes.NOT_INSTALLED(plugin=name, command=profile.layout.command(f"add {name}")))
     return by_rules.settle(profile)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -12,11 +11,11 @@ from itertools import takewhile
 from pathlib import Path
 
 from dsh_pm.formats import json_edit, yaml_edit
+from dsh_pm.formats.bom import to_utf8
 from dsh_pm.formats.values import MISSING, KeyPath, TextError, Value, assigned, js_string, lookup, mapping, same
-from dsh_pm.formats.yaml_repair import is_utf16
 from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import history, patch
-from dsh_pm.profile.compose import Layer, Tier, inserted_by
+from dsh_pm.profile.compose import inserted_in
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.layout import EMPTY_PATCH
 from dsh_pm.profile.manifest import BUNDLES, OFF, ON, Manifest
@@ -37,10 +36,6 @@ def last_good(profile: Profile, path: Path, is_good: Callable[[bytes], bool]) ->
     return None
 
 
-def parsed(data: bytes) -> YamlFile:
-    return YamlFile.read(Path(), lambda _: data)
-
-
 def patch_file(profile: Profile, path: Path) -> bytes:
     """Each item that loads stays. Where the others had an earlier form in the history, that comes back."""
     file = profile.yaml(path)
@@ -48,8 +43,8 @@ def patch_file(profile: Profile, path: Path) -> bytes:
         with suppress(TextError):
             return reduce(patch.take_out, reversed(_malformed_parts(file.value)), file.document).to_bytes()
     kept, lost = _parts(file.data or b"", patch.loads)
-    earlier = parsed(last_good(profile, path, lambda data: patch.loads(parsed(data))) or EMPTY_PATCH)
-    saved = parsed(kept)
+    earlier = YamlFile.of(last_good(profile, path, lambda data: patch.loads(YamlFile.of(data))) or EMPTY_PATCH)
+    saved = YamlFile.of(kept)
     if not saved.document or all(any(same(item, old) for old in earlier.items) for item in saved.items):
         return earlier.data or EMPTY_PATCH
     document, present = saved.document, {name for item in saved.items for name in _ids(item)}
@@ -62,7 +57,7 @@ def patch_file(profile: Profile, path: Path) -> bytes:
 
 def module_names(data: bytes) -> list[str]:
     """What the rows of a patch file load, as far as its text shows."""
-    return re.findall(r"""(?m)^[^#\n]*\bname:[ \t]*['"]?([@\w./-]+)""", _utf8(data).decode(errors="replace"))
+    return re.findall(r"""(?m)^[^#\n]*\bname:[ \t]*['"]?([@\w./-]+)""", to_utf8(data).decode(errors="replace"))
 
 
 def _malformed_parts(items: list[Value]) -> list[KeyPath]:
@@ -70,22 +65,18 @@ def _malformed_parts(items: list[Value]) -> list[KeyPath]:
 
 
 def _ids(item: Value) -> list[str]:
-    inserted = [row.id for row in inserted_by(Layer("", Tier.PROFILE, [item])) if row.id]
+    inserted = [row.id for row in inserted_in([item]) if row.id]
     return inserted or [js_string(mapping(item).get("id"))]
-
-
-def _utf8(data: bytes) -> bytes:
-    return data.decode("utf-16", "replace").encode() if is_utf16(data) else data.removeprefix(codecs.BOM_UTF8)
 
 
 def _parts(data: bytes, is_good: Callable[[YamlFile], bool]) -> tuple[bytes, bytes]:
     """The top-level parts that load after those before them, with the file's heading; and the broken ones."""
-    kept, *parts = re.split(rb"(?m)^(?=[^\s#])", _utf8(data))
-    kept, lost = kept if parsed(kept).value is MISSING else b"", b""
+    kept, *parts = re.split(rb"(?m)^(?=[^\s#])", to_utf8(data))
+    kept, lost = kept if YamlFile.of(kept).value is MISSING else b"", b""
     for part in (part for part in parts if not part.startswith((b"---", b"...", b"["))):
         # Only a part that uses an anchor, or that may repeat a key, needs the others.
         context = b"" if part.startswith(b"- ") and b"*" not in part else kept
-        saved = next((form for form in _forms(part) if is_good(parsed(context + form))), b"")
+        saved = next((form for form in _forms(part) if is_good(YamlFile.of(context + form))), b"")
         kept, lost = kept + saved, lost if saved == part else lost + part
     return kept, lost
 
@@ -98,13 +89,13 @@ def _forms(part: bytes) -> Iterator[bytes]:
     yield _without_bad_key(part)
     if first_row := re.match(rb"- insert:[^\n]*\n(?:\s*#[^\n]*\n)*( +)- ", part):
         head, *rows = re.split(rb"(?m)^(?=%b- )" % first_row[1], part)
-        if good := [row for row in rows if patch.loads(parsed(head + row))]:
+        if good := [row for row in rows if patch.loads(YamlFile.of(head + row))]:
             yield head + b"".join(good)
 
 
 def _without_bad_key(part: bytes) -> bytes:
     """Without the key on the line that the parser names, and its value. The keys that make a row stay."""
-    error, lines = parsed(part).error, part.splitlines(keepends=True)
+    error, lines = YamlFile.of(part).error, part.splitlines(keepends=True)
     index = error.line - 1 if error and error.line else len(lines)
     if key := re.match(rb"( +)(?!(?:id|name|disabled):)[^\s#:-][^\s:]*:\s", b"".join(lines[index : index + 1])):
         value = takewhile(re.compile(rb"%b[ -]|\s*$" % key[1]).match, lines[index + 1 :])
@@ -129,7 +120,7 @@ def mapping_file(profile: Profile, path: Path, line: int | None) -> bytes:
     if path.suffix == ".json":
         return b"{}\n"
     kept, _ = _parts(file.data or b"", lambda part: isinstance(part.value, dict))
-    return kept if isinstance(parsed(kept).value, dict) else b"{}\n"
+    return kept if isinstance(YamlFile.of(kept).value, dict) else b"{}\n"
 
 
 def credentials(profile: Profile, path: Path, line: int | None) -> bytes:
@@ -139,8 +130,8 @@ def credentials(profile: Profile, path: Path, line: int | None) -> bytes:
     is_entry = file.document and line and line != file.document.line(("version",))
     if is_entry and (without := _without_entry(file, line, depth=2 if "version" in fields else 1)):
         return without
-    for entry in re.findall(_CREDENTIAL, _utf8(file.data or b"")) if file.error else ():
-        fields |= mapping(parsed(entry).value)
+    for entry in re.findall(_CREDENTIAL, to_utf8(file.data or b"")) if file.error else ():
+        fields |= mapping(YamlFile.of(entry).value)
     named = {**fields, **mapping(fields.get("refs"))}
     keys = {name: value for name, value in named.items() if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)}
     usable = {name: value for name, value in keys.items() if isinstance(value, str) and value and name != "version"}
@@ -189,7 +180,7 @@ def manifest(profile: Profile) -> bytes:
 
 
 def _is_good_manifest(data: bytes) -> bool:
-    file = JsonFile.read(Path(), lambda _: data)
+    file = JsonFile.of(data)
     return not (file.error or file.has_bom or Manifest(file.fields).malformed)
 
 

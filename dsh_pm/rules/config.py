@@ -14,6 +14,7 @@ from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
 from dsh_pm.profile.servers import CLIENT as MCP_CLIENT
+from dsh_pm.rules import needed
 
 
 def failure_severity(profile: Profile, row: Row) -> Severity:
@@ -29,11 +30,7 @@ def _vital_rows(profile: Profile) -> list[Row]:
     required = surface.required_rows or ()
     vital = [row for row in running if row.id in required]
     for row in vital:
-        own = row.fields.get("inject")
-        awaited = {
-            *(surface.awaited_by(str(row.module)) or ()),
-            *map(str, own if isinstance(own, (list, dict)) else ()),
-        }
+        awaited = needed.awaited_by(profile, row)
         providers = {module for service in awaited for module in surface.providers(service) or ()}
         vital += [other for other in running if str(other.module) in providers and other not in vital]
     return vital

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from dsh_pm.diagnostics import files as codes
 from dsh_pm.diagnostics.finding import Finding, Place
-from dsh_pm.formats import json_edit, ranges
+from dsh_pm.formats import json_edit, ranges, yaml_repair
+from dsh_pm.formats.bom import is_utf16
 from dsh_pm.formats.values import LimitError
-from dsh_pm.formats.yaml_repair import is_utf16, repaired_list
 from dsh_pm.language import _
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Layer
@@ -40,10 +40,10 @@ def _patch_file(layer: Layer, file: YamlFile) -> Iterator[Finding]:
     if isinstance(file.error, LimitError):
         yield codes.PAST_LIMIT(name=layer, cause=file.error, at=file.place(), subject=layer.name)
     elif is_utf16(data):
-        code = codes.PATCH_UTF16_FIXABLE if repaired_list(data) else codes.PATCH_UTF16
+        code = codes.PATCH_UTF16_FIXABLE if yaml_repair.repaired_list(data) else codes.PATCH_UTF16
         yield code(layer=layer, at=top, subject=layer.name)
     elif file.error:
-        code = codes.PATCH_SYNTAX_FIXABLE if data and repaired_list(data) else codes.PATCH_SYNTAX
+        code = codes.PATCH_SYNTAX_FIXABLE if data and yaml_repair.repaired_list(data) else codes.PATCH_SYNTAX
         advice = file.error.hint or _("Fix that line by hand.")
         yield code(layer=layer, cause=file.error, advice=advice, at=file.place(), subject=layer.name)
     elif patch.is_blank(file):

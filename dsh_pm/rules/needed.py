@@ -44,12 +44,8 @@ def _is_replaced(profile: Profile, bundle: str) -> bool:
     return 2 * sum(row_id in profile.tree.rows_by_id for row_id in ids) > len(ids)
 
 
-def _can_judge(profile: Profile) -> bool:
-    return not (profile.manifest_file.error or profile.manifest.malformed)
-
-
 def needed_bundles(profile: Profile) -> Iterator[Finding]:
-    if not _can_judge(profile):
+    if not profile.has_readable_manifest:
         return
     missing = missing_bundles(profile)
     for name in missing:
@@ -58,7 +54,7 @@ def needed_bundles(profile: Profile) -> Iterator[Finding]:
         yield codes.NO_HOST_BUNDLE(at=profile.manifest_file.place(BUNDLES), subject=BASE_BUNDLE)
 
 
-def _awaited(profile: Profile, row: Row) -> set[str]:
+def awaited_by(profile: Profile, row: Row) -> set[str]:
     own = row.fields.get("inject")
     names = [name for name in own if isinstance(name, str)] if isinstance(own, (list, dict)) else []
     return {*names, *(profile.host.surface.awaited_by(str(row.module)) or ())}
@@ -85,7 +81,7 @@ def _waiting(profile: Profile) -> dict[str, list[Row]]:
                 conditions.update(own)
     waiting: dict[str, list[Row]] = {}
     for row, is_on in rows.items():
-        if is_on and row.origin.layer.tier is Tier.IN_BOX and (awaited := _awaited(profile, row)):
+        if is_on and row.origin.layer.tier is Tier.IN_BOX and (awaited := awaited_by(profile, row)):
             awaited.update([needed for service in awaited for needed in conditions.get(service, ())])
             for service in sorted(awaited - provided):
                 waiting.setdefault(service, []).append(row)
@@ -104,7 +100,7 @@ def _listed(rows: list[Row]) -> str:
 
 def needed_rows(profile: Profile) -> Iterator[Finding]:
     surface = profile.host.surface
-    if surface.launcher_services is None or not _can_judge(profile) or profile.unknown_bundles:
+    if surface.launcher_services is None or not profile.has_readable_manifest or profile.unknown_bundles:
         return
     if missing_bundles(profile):
         return  # That is the one cause of them all.

@@ -23,7 +23,7 @@ def skipped_items(profile: Profile) -> Iterator[Finding]:
         profile.manifest_file.error
         or profile.unknown_bundles
         or any(plugin.is_listed and not (plugin.package or plugin.is_in_box) for plugin in known.values())
-        or any(layer.file and layer.file.error for layer in profile.user_layers)
+        or not profile.has_readable_patches
     )
     ids = (*dormant, *profile.tree.rows_by_id) if profile.tree.skipped else ()
     by_lower_case = {row_id.casefold(): row_id for row_id in ids if row_id}

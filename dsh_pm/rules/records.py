@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from dsh_pm.diagnostics import history as codes
-from dsh_pm.diagnostics.finding import Finding, Severity
+from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.presets import model as presets
 from dsh_pm.profile import fingerprints, history, links, receipts
 from dsh_pm.profile.files import JsonFile
@@ -34,7 +33,7 @@ def damaged_history(layout: Layout) -> Iterator[Finding]:
     for entry in history.entries(layout):
         finding = entry.finding if isinstance(entry, history.Unusable) else history.damage(entry, layout)
         if finding:
-            yield replace(finding, severity=Severity.WARNING)
+            yield finding.as_warning()
     for path in sorted(fingerprints.folder(layout).glob("*.json")):
         yield from _damage(JsonFile.read(path), fingerprints.Record)
 
@@ -43,7 +42,7 @@ def _damage(file: JsonFile, shape: object) -> Iterator[Finding]:
     if file.data is None and not file.error:
         return
     if newer := receipts.newer_format(file):
-        yield replace(newer, severity=Severity.WARNING)
+        yield newer.as_warning()
         return
     for cause, at in islice(receipts.faults(file, shape), 1):
         name = Path(file.path).name

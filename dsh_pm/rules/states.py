@@ -5,6 +5,7 @@ from __future__ import annotations
 from enum import StrEnum
 
 from dsh_pm import rules
+from dsh_pm.diagnostics import packages as codes
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins
 
@@ -37,7 +38,7 @@ def _state(plugin: Plugin, errors: set[str], clashes: bool) -> State:
     if not (plugin.package or plugin.is_in_box):
         return State.MISSING
     if errors or clashes:
-        return State.INCOMPATIBLE if errors == {"incompatible"} else State.BROKEN
+        return State.INCOMPATIBLE if errors == {codes.INCOMPATIBLE.code} else State.BROKEN
     switches = {row.is_on for row in plugin.rows if not row.is_group}
     if not switches:
         return State.ENABLED if plugin.is_listed else State.DISABLED if plugin.is_bundle else State.INACTIVE

@@ -11,7 +11,7 @@ from pathlib import Path
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.formats.values import KeyPath, js_string, truthy
 from dsh_pm.mcp.server import default_id
-from dsh_pm.profile.compose import Layer, Tier, inserted_by
+from dsh_pm.profile.compose import inserted_in
 from dsh_pm.profile.layout import Layout
 from dsh_pm.setup_file.read import Entry, Setup
 from dsh_pm.sources.spec import Npm
@@ -41,7 +41,7 @@ class Blame:
         overrides: dict[str, KeyPath] = {
             js_string(item["id"]): (index,) for index, item in enumerate(items) if truthy(item.get("id"))
         }
-        return overrides | {row.label: row.origin.path for row in inserted_by(Layer("", Tier.PROFILE, items))}
+        return overrides | {row.label: row.origin.path for row in inserted_in(items)}
 
     def place(self, finding: Finding) -> Finding:
         at = self._cause(finding)

@@ -14,7 +14,7 @@ from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import activate, builds, install, risks
 from dsh_pm.formats import secrets, yaml_render
-from dsh_pm.formats.values import Js, KeyPath, Value, js_string, leaves, lookup, mapping, truthy
+from dsh_pm.formats.values import Js, KeyPath, Value, js_string, leaves, lookup, map_leaves, mapping, truthy
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
 from dsh_pm.mcp.server import default_id
@@ -98,7 +98,7 @@ class _Writer:
             reference = self.variable((row, key), secret)
             return Js(reference) if isinstance(secret, Js) else reference
 
-        return secrets.replace(_escaped(value), refer)
+        return secrets.replace(map_leaves(value, _escaped), refer)
 
     def server(self, name: str, entry: dict[str, Value]) -> Value:
         def refer(path: KeyPath, secret: Value) -> Value:
@@ -109,7 +109,7 @@ class _Writer:
             reference = setup_servers.without_secret(secret, partial(self.variable, words))
             return Js(reference) if isinstance(secret, Js) else reference
 
-        return secrets.replace(setup_servers.with_references(entry, _escaped_js), refer)
+        return secrets.replace(map_leaves(entry, partial(setup_servers.with_references, escape=_escaped_js)), refer)
 
     def path(self, path: Path, what: str) -> str:
         if self.beside and path.is_relative_to(self.beside):
@@ -217,10 +217,6 @@ class _Writer:
 
 
 def _escaped(value: Value) -> Value:
-    if isinstance(value, dict):
-        return {key: _escaped(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_escaped(item) for item in value]
     if isinstance(value, Js):
         return _escaped_js(value)
     return setup_file.escape(value) if isinstance(value, str) else value

@@ -15,7 +15,7 @@ from dsh_pm.formats.values import Fields, Js, TextError, Value, assigned, js_str
 from dsh_pm.host.model import Host
 from dsh_pm.mcp import server
 from dsh_pm.presets import model as presets
-from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
+from dsh_pm.profile.compose import Row, Tier, inserted_in
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
@@ -99,7 +99,7 @@ def _source(profile: Profile, plugin: Plugin) -> str | None:
 
 def _set_by(items: Sequence[Value]) -> dict[str, Fields]:
     rows: dict[str, Fields] = {}
-    for row in inserted_by(Layer("", Tier.PROFILE, items)):
+    for row in inserted_in(items):
         label = row.label
         while label in rows:  # Rows with no id are known by their module, which several may share.
             label += "'"

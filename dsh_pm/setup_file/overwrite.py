@@ -12,7 +12,7 @@ from dsh_pm.formats.values import MISSING, Value, js_string, mapping, mappings
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.mcp.server import default_id
 from dsh_pm.profile import files, history
-from dsh_pm.profile.compose import Layer, Tier, inserted_by
+from dsh_pm.profile.compose import inserted_in
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.manifest import Manifest
 from dsh_pm.profile.model import Profile
@@ -82,7 +82,7 @@ def _identity(source: Source | None) -> str:
 
 
 def _rows(items: list[Value]) -> Iterator[_Key]:
-    yield from (("row", row.label) for row in inserted_by(Layer("", Tier.PROFILE, items)))
+    yield from (("row", row.label) for row in inserted_in(items))
     yield from (("row", js_string(item["id"])) for item in mappings(items) if "id" in item)
 
 

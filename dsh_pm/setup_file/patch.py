@@ -11,7 +11,7 @@ from dsh_pm.formats.values import Fields, Value, js_string, mapping, mappings, s
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_render import inline, plain
 from dsh_pm.presets import rows as preset_rows
-from dsh_pm.profile.compose import Layer, Tier, inserted_by
+from dsh_pm.profile.compose import inserted_in
 from dsh_pm.profile.model import Profile
 
 
@@ -73,7 +73,7 @@ class _Draft:
             next((old for old in reversed(own) if key in old), own[-1])[key] = value
 
     def _replace(self, row: Fields, wanted: Fields) -> None:
-        for child in inserted_by(Layer("", Tier.PROFILE, [{"insert": [row]}]))[1:]:
+        for child in inserted_in([{"insert": [row]}])[1:]:
             self.rows.pop(child.id or "", None)
         row.clear()
         row.update(wanted)
@@ -85,7 +85,7 @@ class _Draft:
         self._index([item])
 
     def _index(self, items: list[Value]) -> None:
-        for row in inserted_by(Layer("", Tier.PROFILE, items)):
+        for row in inserted_in(items):
             if row.id:
                 self.rows[row.id] = row.origin.fields
             else:
@@ -100,7 +100,7 @@ def replace_items(document: Document, wanted: Sequence[Value]) -> Document:
     if _merged(document.value) == _merged(wanted):
         return document
     names = {_name(item) for item in wanted}
-    items = document.value if isinstance(document.value, list) else []
+    items = sequence(document.value)
     gone = [(index,) for index, item in enumerate(items) if _name(item) not in names]
     return yaml_edit.put(yaml_edit.delete_all(document, gone), (), wanted)
 

@@ -11,8 +11,9 @@ from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.formats import scalars
 from dsh_pm.formats.arguments import parse_key
+from dsh_pm.formats.bom import is_utf16
 from dsh_pm.formats.values import Fields, Js, KeyPath, TextError, Value, mapping
-from dsh_pm.formats.yaml_repair import has_escaped_path, is_utf16
+from dsh_pm.formats.yaml_repair import has_escaped_path
 from dsh_pm.language import _
 from dsh_pm.mcp import variables
 from dsh_pm.mcp.server import Server
@@ -116,7 +117,7 @@ def parse(path: Path) -> YamlFile:
         at = Place(path, data.count(b"\n", 0, error.start) + 1)
         raise codes.BAD_ENCODING.refusal(name=path.name, at=at) from None
     if is_utf16(data):
-        file = YamlFile.read(path, lambda _path: text.encode())
+        file = YamlFile.of(text.encode(), path)
     if file.error:
         advice = file.error.hint or _("Fix that line.")
         raise codes.UNREADABLE.refusal(name=path.name, cause=file.error, advice=advice, at=file.place())

@@ -83,11 +83,7 @@ def _is_text(key: str, value: Value) -> bool:
 
 
 def with_references(value: Value, escape: Callable[[Js], Js]) -> Value:
-    """An entry as the file spells it. An expression that no reference stands for stays one."""
-    if isinstance(value, dict):
-        return {key: with_references(item, escape) for key, item in value.items()}
-    if isinstance(value, list):
-        return [with_references(item, escape) for item in value]
+    """A value of an entry as the file spells it. An expression that no reference stands for stays one."""
     if not isinstance(value, (str, Js)):
         return value
     pieces = [value] if isinstance(value, str) else variables.split(value)

@@ -7,7 +7,7 @@ from functools import partial
 
 from dsh_pm.diagnostics import presets as preset_codes
 from dsh_pm.diagnostics import setup as codes
-from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import activate, config, install, plan, remove, toggle
 from dsh_pm.edits.builds import Consent, ask_last
 from dsh_pm.formats import yaml_edit
@@ -34,17 +34,13 @@ from dsh_pm.system import process
 def sync(
     profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool = False, locked: bool = False
 ) -> plan.Plan:
-    """Apply `blame.setup`. Each finding, in the plan or in a refusal, points at the item that caused it."""
+    """Apply `blame.setup`. On the way, `blame` learns which item each name belongs to."""
 
     def make(consent: Consent) -> plan.Plan:
         after = synced(profile, blame, resolver, consent, prune, locked)
         return plan.make(profile, after, partial(is_fault, after))
 
-    try:
-        made = ask_last(consent, make)
-    except Refusal as refusal:
-        raise Refusal(*map(blame.place, refusal.findings)) from None
-    return replace(made, findings=tuple(map(blame.place, made.findings)))
+    return ask_last(consent, make)
 
 
 def synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool) -> Profile:

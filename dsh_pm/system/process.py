@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from pathlib import Path
@@ -183,9 +183,34 @@ def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         pool.shutdown(cancel_futures=True)
 
 
+def descendants(pid: int) -> list[psutil.Process]:
+    """Ask while the process lives, since one that has lost its parent cannot be found."""
+    with suppress(psutil.Error):
+        return psutil.Process(pid).children(recursive=True)
+    return []
+
+
+def stop(members: Collection[psutil.Process], seconds: float) -> None:
+    """Ask them to end, and wait that long for it."""
+    for member in members:
+        with suppress(psutil.Error):
+            member.terminate()
+    wait(members, seconds)
+
+
+def kill(members: Iterable[psutil.Process]) -> None:
+    for member in members:
+        with suppress(psutil.Error):
+            member.kill()
+
+
+def wait(members: Collection[psutil.Process], seconds: float) -> None:
+    """psutil's own wait never ends for an orphan that nobody collects."""
+    deadline = time.monotonic() + seconds
+    while any(is_running(member.pid) for member in members) and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
 def _end_tree(pid: int) -> None:
     with suppress(psutil.Error):
-        root = psutil.Process(pid)
-        for member in [root, *root.children(recursive=True)]:
-            with suppress(psutil.Error):
-                member.kill()
+        kill([psutil.Process(pid), *descendants(pid)])

@@ -22,7 +22,7 @@ def parked(plan: Plan, shaky: Collection[str]) -> dict[Path, bytes | None]:
     during = _with_rows_off(before, off)
     contents = {path: during.read(path) for path in (layout.home_patch, layout.patch, layout.workspace)}
     changes_rows = layout.patch in plan.files or layout.home_patch in plan.files
-    if (after.installs or changes_rows) and not after.manifest_file.error and not after.manifest.malformed:
+    if (after.installs or changes_rows) and after.has_readable_manifest:
         kept = [name for name in before.manifest.bundles if name in after.manifest.bundles and name not in off]
         base = after if after.installs else before
         with suppress(Refusal):

@@ -80,17 +80,17 @@ def _loads(layout: Layout, path: Path, data: bytes | None) -> bool:
     if data is None:
         return True
     if path in (layout.patch, layout.home_patch):
-        return patch.loads(YamlFile.read(path, lambda _: data))
+        return patch.loads(YamlFile.of(data))
     if path == layout.workspace:
-        return not YamlFile.read(path, lambda _: data).error
-    return path != layout.manifest or not JsonFile.read(path, lambda _: data).error
+        return not YamlFile.of(data).error
+    return path != layout.manifest or not JsonFile.of(data).error
 
 
 def _is_pnpms_edit(path: Path, now: bytes, known: list[bytes | None], layout: Layout) -> bool:
     """pnpm records young versions and undecided builds in the workspace file."""
 
     def settings(data: bytes | None) -> dict[str, object]:
-        fields = mapping(YamlFile.read(path, lambda _: data).value)
+        fields = mapping(YamlFile.of(data).value)
         decided = {key: value for key, value in mapping(fields.get("allowBuilds")).items() if isinstance(value, bool)}
         return {**fields, "minimumReleaseAgeExclude": None, "allowBuilds": decided}
 

@@ -100,9 +100,9 @@ def _changed_files(
     layout: Layout, old: dict[Path, bytes | None], scan: Scan, is_whole: bool
 ) -> dict[Path, bytes | None]:
     """The new contents. A file of code that was not recorded may have been there all along, so it does not count."""
-    added = [path for path in scan.contents if is_whole and states.preset_of(layout, path)]
+    added = [path for path in scan.contents if is_whole and layout.preset_of(path)]
     foreign = states.presets_of_others(layout, old) | states.presets_of_others(layout, scan.contents)
-    paths = [path for path in (*old, *added) if states.preset_of(layout, path) not in foreign]
+    paths = [path for path in (*old, *added) if layout.preset_of(path) not in foreign]
     now = {path: scan.contents[path] if path in scan.contents else files.read(path) for path in paths}
     return {path: data for path, data in now.items() if data != old.get(path)}
 

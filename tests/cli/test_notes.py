@@ -33,6 +33,13 @@ def test_of_plugins(world, codes):
     assert codes("list") == ["has-errors"]
 
 
+def test_of_a_patch_file_that_is_fixed_to_be_edited(world, codes):
+    world.create()
+    world.patch.write_text("- insert:\n    - id: otter\n      name: @zoo/otter\n")
+    assert codes("remove", "otter") == ["mended"]
+    assert "otter" not in world.patch.read_text()
+
+
 def test_of_a_repair_that_cannot_be_made(world, codes):
     world.create()
     world.edit_manifest(lambda manifest: manifest["dependencies"].update({"never-published": "1.0.0"}))

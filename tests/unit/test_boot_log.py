@@ -68,7 +68,7 @@ def test_a_hang_names_the_rows_that_were_still_loading():
 
 def test_a_trial_gets_the_shape_of_the_secrets_and_no_value(tmp_path):
     profile = pretend.profile(tmp_path / "real", files={"settings.yaml": "pond: {depth: hunter2}\n"})
-    _, credentials, env = home_files.paths(profile.layout)
+    _, credentials, env = profile.layout.private_files
     copy = pretend.profile(tmp_path / "copy").layout
     text = b"version: 1\nrefs: {A: hunter2, B: '', C: 1234}\nrecords: {a/b: {kind: api-key, key: hunter2}}\n"
     assert json.loads(home_files.for_trial(credentials, text, copy)) == {

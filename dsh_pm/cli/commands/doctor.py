@@ -58,7 +58,7 @@ def _check(cli: Invocation, fix: bool) -> None:
     if any(finding.is_error for finding in diagnosis.findings):
         report.say(tally)
         if diagnosis.needs_rescue:
-            report.result["remedy"] = remedy = cli.session.command("rescue")
+            report.result["remedy"] = remedy = cli.session.layout.command("rescue")
             report.say(_("If DSH does not start, this makes it start again: {command}").format(command=remedy))
         cli.status = FAILED
     elif cli.flags.boot:

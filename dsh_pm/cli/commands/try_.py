@@ -50,7 +50,7 @@ def main(
     on_audit = partial(audit_table.show, report) if audit else None
     plan = operation.plan(session, sources, settings, clean=clean, accept_risk=accept_risk, on_audit=on_audit)
     words = ["add", *sources, *_options(cli.flags, config or [], accept_risk)]
-    to_add = session.command(subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words))
+    to_add = session.layout.command(subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words))
     report.result.update(command=secrets.replace_in_text(to_add), status=None)
     if session.options.dry_run:
         _show(cli, plan)
