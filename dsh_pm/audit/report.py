@@ -10,10 +10,11 @@ from dsh_pm.audit.check import Check, Subject
 from dsh_pm.diagnostics import audit as codes
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.edits import activate, install, plan
+from dsh_pm.edits import activate, install
 from dsh_pm.edits.builds import Consent
-from dsh_pm.edits.plan import Plan
 from dsh_pm.language import _
+from dsh_pm.planning import plan
+from dsh_pm.planning.plan import Plan
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.profile.plugins import Plugin, plugins

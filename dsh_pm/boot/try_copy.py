@@ -11,12 +11,12 @@ from dsh_pm.boot import home_files, overlay, scratch
 from dsh_pm.config.home_files import FILE_NAMES
 from dsh_pm.diagnostics import pnpm as pnpm_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
-from dsh_pm.edits import config_check, fresh_install
-from dsh_pm.edits import plan as plans
-from dsh_pm.edits.plan import Plan
 from dsh_pm.formats.values import Value, leaves, mapping
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.language import _
+from dsh_pm.planning import config_check
+from dsh_pm.planning import plan as plans
+from dsh_pm.planning.plan import Plan
 from dsh_pm.profile import files, patch
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.files import YamlFile
@@ -24,6 +24,7 @@ from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import ARCHIVES, CREDENTIALS, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
+from dsh_pm.sources import fresh_install
 from dsh_pm.system import context, progress
 
 _INSTRUCTIONS = ("AGENTS.md", "skills")

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 from dsh_pm.cli import terminal
 from dsh_pm.cli.report import Cell, Report, pad, width_of
 from dsh_pm.diagnostics.finding import Finding, Place
-from dsh_pm.edits import config_diff, short_diff
-from dsh_pm.edits.folder_plan import FolderPlan
-from dsh_pm.edits.plan import Plan
 from dsh_pm.formats import secrets
 from dsh_pm.language import _, plural, sentences
 from dsh_pm.operations.change import Outcome
 from dsh_pm.operations.session import Session
+from dsh_pm.planning import config_diff, short_diff
+from dsh_pm.planning.folder_plan import FolderPlan
+from dsh_pm.planning.plan import Plan
 from dsh_pm.profile.layout import Layout
 
 if TYPE_CHECKING:
-    from dsh_pm.edits.actions import Action
+    from dsh_pm.planning.actions import Action
 
 _COLOURS = {"+": "green", "-": "red", "~": "yellow", "@": "cyan"}
 _SCREEN_LINES = 24

@@ -17,7 +17,7 @@ from dsh_pm.language import _
 from dsh_pm.operations import results
 
 if TYPE_CHECKING:
-    from dsh_pm.edits.actions import Action
+    from dsh_pm.planning.actions import Action
 
 SCHEMA = 1
 Cell = str | tuple[str, str]

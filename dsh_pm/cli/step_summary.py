@@ -10,8 +10,8 @@ from dsh_pm.cli import preview, terminal
 from dsh_pm.cli.report import Report, finding_text, line_text
 from dsh_pm.diagnostics import operations as codes
 from dsh_pm.diagnostics.finding import Place
-from dsh_pm.edits.plan import Plan
 from dsh_pm.language import _
+from dsh_pm.planning.plan import Plan
 
 _MOST_CHARACTERS = 200_000
 """GitHub drops a summary of more than 1 MiB, and a character takes up to 4 bytes."""

@@ -166,3 +166,9 @@ def _base(profile: Profile, each: ConfiguredRow) -> Path:
     if each.preset:
         return each.preset.folder if each.preset.file is file and file else profile.layout.folder
     return Path(file.path).parent if file and profile.host.abilities.resolves_from_patch_file else profile.layout.folder
+
+
+def is_config_known(profile: Profile, row: Row) -> bool:
+    """The built-in table holds no config."""
+    setters = row.setters("config")
+    return bool(profile.host.command) or not setters or setters[-1].layer.tier is not Tier.IN_BOX

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from dsh_pm import rules
 from dsh_pm.diagnostics import packages as codes
 from dsh_pm.diagnostics.finding import Severity
-from dsh_pm.edits import activate, config, install, plan, toggle
+from dsh_pm.edits import activate, config, install, toggle
 from dsh_pm.edits.builds import Consent
 from dsh_pm.formats.values import KeyPath, Value
+from dsh_pm.planning import plan
 from dsh_pm.presets import add as preset_add
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins

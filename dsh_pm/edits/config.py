@@ -85,14 +85,8 @@ def _inside_presets(profile: Profile, name: str) -> dict[str, Target]:
     return own or found
 
 
-def is_known(profile: Profile, row: Row) -> bool:
-    """The built-in table holds no config."""
-    setters = row.setters("config")
-    return bool(profile.host.command) or not setters or setters[-1].layer.tier is not Tier.IN_BOX
-
-
 def _require_known(profile: Profile, row: Row) -> None:
-    if not is_known(profile, row):
+    if not rows.is_config_known(profile, row):
         raise codes.IN_BOX_CONFIG_UNKNOWN.refusal(row=row.label)
 
 

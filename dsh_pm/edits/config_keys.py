@@ -43,7 +43,7 @@ def _listing(target: Target, reveal: bool) -> Listing:
     elif found.type == "any":
         notes.append(codes.NO_SCHEMA(row=each.label))
     value = each.config if reveal else keys.masked(schema, each.config)
-    if not config.is_known(profile, target.row):
+    if not rows.is_config_known(profile, target.row):
         notes.append(codes.IN_BOX_CONFIG_UNKNOWN(row=each.label))
         value = MISSING
     return Listing(keys.keys(schema, value), value, notes, schema is not None and schema.type != "any")

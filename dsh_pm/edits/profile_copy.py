@@ -12,15 +12,15 @@ from dsh_pm import rules
 from dsh_pm.diagnostics import history as history_codes
 from dsh_pm.diagnostics import profiles as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import plan, profile_remove
-from dsh_pm.edits.actions import Action
-from dsh_pm.edits.folder_plan import FolderPlan
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import KeyPath, Value, assigned, leaves, lookup
 from dsh_pm.host.model import WEB_SERVER
 from dsh_pm.language import _
+from dsh_pm.planning import folder_plan, plan
+from dsh_pm.planning.actions import Action
+from dsh_pm.planning.folder_plan import FolderPlan
 from dsh_pm.presets import model as presets
-from dsh_pm.profile import fingerprints, moves, names
+from dsh_pm.profile import fingerprints, moves, names, receipts
 from dsh_pm.profile.files import files_under
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
@@ -34,7 +34,7 @@ def copy(source: Profile, target: Profile) -> FolderPlan:
     old, new = source.layout, target.layout
     if target.exists:
         raise codes.PROFILE_EXISTS.refusal(name=new.name, folder=new.folder)
-    profile_remove.require_free(new)
+    folder_plan.require_free(new)
     source.require_rows()
     before = Profile(new, target.host, target.disk)
     after = _with_records(source, _with_files(source, before))
@@ -47,7 +47,7 @@ def copy(source: Profile, target: Profile) -> FolderPlan:
         for name, each in plugins(source).items()
         if each.package
     ]
-    made = profile_remove.folder_plan(before, after, moves.Move(True, moves.NEW_COPY), actions)
+    made = folder_plan.make(before, after, moves.Move(True, moves.NEW_COPY), actions)
     return replace(made, source=old, tolerated=plan.errors(source))
 
 
@@ -76,7 +76,7 @@ def _with_records(source: Profile, target: Profile) -> Profile:
     target = target.write(new.receipts, source.read(old.receipts))
     if not source.receipts.error:
         target = target.with_json(new.receipts, _with_paths_moved(source.receipts.fields, old, new))
-    for preset_id, use in profile_remove.preset_uses(source.json(old.preset_receipts), old.name).items():
+    for preset_id, use in receipts.preset_uses(source.json(old.preset_receipts), old.name).items():
         if preset_id in presets.presets(source):
             target = target.with_receipt(new.preset_receipts, ("presets", preset_id, "profiles", new.name), use)
     return target

@@ -7,25 +7,17 @@ from functools import partial
 
 from dsh_pm.diagnostics import packages as codes
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.edits import activate, install, plan
+from dsh_pm.edits import activate, install, repair_files
 from dsh_pm.edits.builds import Consent
-from dsh_pm.formats import json_edit, yaml_edit, yaml_render
-from dsh_pm.formats.bom import is_utf16, to_utf8
-from dsh_pm.formats.values import mapping, same, sequence
-from dsh_pm.formats.yaml_document import Document
-from dsh_pm.formats.yaml_repair import has_escaped_path, quote_windows_paths, repaired_list
-from dsh_pm.host.model import PresetForm
-from dsh_pm.presets import add as preset_add
-from dsh_pm.presets import forms as preset_forms
+from dsh_pm.formats.values import same
+from dsh_pm.planning import plan
 from dsh_pm.presets import model as presets
-from dsh_pm.presets import rows as preset_rows
-from dsh_pm.presets.model import Preset
+from dsh_pm.presets import repair as preset_repair
 from dsh_pm.profile import modules, patch, workspace
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins, used_elsewhere
 from dsh_pm.rules import needed
-from dsh_pm.rules.presets import folder_faults, is_meant_for
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Recorded
 
@@ -38,13 +30,8 @@ def without_network(profile: Profile) -> Profile:
     return _repair(profile, lambda unchanged: unchanged)
 
 
-def readable(profile: Profile) -> Profile:
-    """Making a file readable may bring faults to light, but adds none."""
-    return _patch_files(_manifest(profile))
-
-
 def _repair(profile: Profile, install_missing: Callable[[Profile], Profile]) -> Profile:
-    profile = readable(profile)
+    profile = repair_files.readable(profile)
     if not profile.has_readable_manifest:
         return profile
     for step in (_bundle_list, _needed_bundles, workspace.restore_peer_setting, install_missing):
@@ -53,7 +40,7 @@ def _repair(profile: Profile, install_missing: Callable[[Profile], Profile]) -> 
         for step in (_plain_plugins, _duplicates):
             profile = _attempt(profile, step)
         for preset_id in presets.presets(profile):
-            profile = _attempt(profile, partial(_preset, preset_id=preset_id))
+            profile = _attempt(profile, partial(preset_repair.repair, preset_id=preset_id))
     return profile
 
 
@@ -67,44 +54,6 @@ def _attempt(profile: Profile, step: Callable[[Profile], Profile]) -> Profile:
     if not obstacles:
         return repaired
     return profile.noting(*(codes.NOT_FIXED(cause=o.message, next_step=o.hint, at=o.at) for o in obstacles))
-
-
-def _manifest(profile: Profile) -> Profile:
-    data = profile.manifest_file.data or b""
-    if not (is_utf16(data) or profile.manifest_file.has_bom or (data and profile.manifest_file.error)):
-        return profile
-    plain = to_utf8(data)
-    return profile.write(profile.layout.manifest, json_edit.repaired(plain) or plain)
-
-
-def _patch_files(profile: Profile) -> Profile:
-    for layer in profile.user_layers:
-        if layer.file and layer.file.data is not None and (document := repaired_list(layer.file.data)):
-            file = profile.file_of(layer)
-            profile = profile.write(file, _with_paths_quoted(document).to_bytes())
-            try:
-                profile = profile.edit(file, _items)
-            except Refusal as refusal:
-                profile = profile.noting(codes.NOT_FIXED(cause=refusal, next_step=""))
-    return profile
-
-
-def _with_paths_quoted(document: Document) -> Document:
-    text = document.text
-    nodes = [node for node in (document.root.walk() if document.root else ()) if has_escaped_path(document, node)]
-    for node in sorted(nodes, key=lambda node: -node.start):
-        text = text[: node.start] + quote_windows_paths(text[node.start : node.end]) + text[node.end :]
-    return Document(document.bom + text) if nodes else document
-
-
-def _items(document: Document) -> Document:
-    """Drop items that hold nothing, and give a lone row under `insert:` its dash."""
-    for index, item in reversed(list(enumerate(sequence(document.value)))):
-        if item in (None, {"insert": None}):
-            document = yaml_edit.delete(document, (index,), keep_comments=True)
-        elif "name" in mapping(row := mapping(item).get("insert")):
-            document = yaml_edit.put(document, (index, "insert"), [document.written((index, "insert"), row)])
-    return document
 
 
 def _bundle_list(profile: Profile) -> Profile:
@@ -180,47 +129,3 @@ def _next_duplicate(profile: Profile) -> tuple[Row, Row] | None:
             if layer.is_users and row.module == first.module and is_copy and not is_shared:
                 return first, row
     return None
-
-
-def _preset(profile: Profile, preset_id: str) -> Profile:
-    preset = presets.presets(profile)[preset_id]
-    if profile.host.preset_form is PresetForm.FOLDER:
-        if preset.row and preset.row.origin.layer.is_users:
-            profile = _to_folder(profile, preset)
-        preset = presets.presets(profile)[preset_id]
-        return preset_add.with_persona(profile, preset, preset.folder / presets.ROWS_FILE)
-    if any(folder_faults(profile, preset)):
-        return profile
-    if not preset.row:
-        return (
-            preset_rows.ensure(profile, preset_id)
-            if presets.registry(profile) and is_meant_for(profile, preset)
-            else profile
-        )
-    if preset.file and presets.is_row_generated(profile, preset):
-        return preset_rows.ensure(profile, preset_id, refresh=True)
-    for row, other in preset_forms.missing_persona_keys(preset.inner_rows(), profile.host.persona_key):
-        if row.origin.layer.is_users:
-            path, text = (*row.origin.path, "config", profile.host.persona_key), row.config[other]
-            profile = profile.edit(profile.file_of(row.origin.layer), partial(yaml_edit.put, path=path, value=text))
-    return profile
-
-
-def _to_folder(profile: Profile, preset: Preset) -> Profile:
-    assert preset.row is not None
-    if preset.id in profile.host.preset_ids or not presets.is_valid_id(preset.id):
-        return profile.noting(codes.PRESET_ID_NOT_ACCEPTED(preset=preset.id, host=profile.host))
-    if not preset.file:
-        rows, about = preset_forms.to_folder(profile, preset)
-        holder = preset.row.setters("config")[-1]
-        document = holder.layer.file.document if holder.layer.file else None
-        spelt = document.written((*holder.path, "config", "plugins"), rows) if document else rows
-        profile = profile.edit(preset.folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=spelt))
-        profile = profile.edit(preset.folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=rows))
-        if about:
-            profile = profile.write(preset.folder / presets.ABOUT_FILE, yaml_render.dump(about).encode())
-    elif not presets.is_row_generated(profile, preset) and not same(
-        preset.row.config.get("plugins"), preset_forms.to_row(profile, preset).config["plugins"]
-    ):
-        return profile.noting(codes.PRESET_FORMS_DIFFER(preset=preset.id))
-    return preset_rows.drop(profile, preset.row)

@@ -12,12 +12,13 @@ from dsh_pm import rules
 from dsh_pm.diagnostics import general, packages
 from dsh_pm.diagnostics import loading as loading_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
-from dsh_pm.edits import activate, plan
+from dsh_pm.edits import activate
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.host import releases
 from dsh_pm.host.model import Host
 from dsh_pm.language import _
+from dsh_pm.planning import plan
 from dsh_pm.presets import add as preset_add
 from dsh_pm.profile.layout import EMPTY_PATCH, Layout
 from dsh_pm.profile.model import Profile

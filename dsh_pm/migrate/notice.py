@@ -6,8 +6,8 @@ from dsh_pm import rules
 from dsh_pm.diagnostics import migrate as codes
 from dsh_pm.diagnostics import presets
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import plan
 from dsh_pm.host.model import Host
+from dsh_pm.planning import plan
 from dsh_pm.profile.model import Profile
 from dsh_pm.rules import config
 

@@ -10,7 +10,7 @@ from dsh_pm.diagnostics import host, packages
 from dsh_pm.diagnostics import migrate as codes
 from dsh_pm.diagnostics import rescue as rescue_codes
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.edits import config_check, repair, toggle
+from dsh_pm.edits import repair, repair_files, toggle
 from dsh_pm.edits.builds import Consent
 from dsh_pm.fit import verdict
 from dsh_pm.fit.verdict import Fit, Verdict
@@ -18,6 +18,7 @@ from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.language import _
 from dsh_pm.migrate import overrides, versions
 from dsh_pm.migrate.versions import Choice
+from dsh_pm.planning import config_check
 from dsh_pm.presets import model as presets
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins
@@ -45,7 +46,7 @@ class Migration(NamedTuple):
 
 def migrate(profile: Profile, resolver: Resolver, consent: Consent, accept_risk: bool) -> Migration:
     """To `profile.host`. It refuses if the rules still find an error in the result."""
-    start = config_check.for_doctor(repair.readable(profile).require_rows())
+    start = config_check.for_doctor(repair_files.readable(profile).require_rows())
     _require_app(start)
     choices = versions.choose(start, resolver, accept_risk)
     after = repair.repair(versions.apply(start, choices, consent, accept_risk), resolver, consent)

@@ -9,10 +9,10 @@ from dsh_pm.audit import report as audits
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits.add import AddOptions, plan_add
 from dsh_pm.edits.builds import Consent, ask_last
-from dsh_pm.edits.plan import Plan
 from dsh_pm.operations import change, config
 from dsh_pm.operations.session import Session
 from dsh_pm.operations.suggest import suggestions
+from dsh_pm.planning.plan import Plan
 from dsh_pm.profile.model import Profile
 from dsh_pm.sources import spec
 

@@ -12,13 +12,13 @@ from dsh_pm.boot import trial
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import operations as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
-from dsh_pm.edits import actions, config_check
-from dsh_pm.edits import plan as plans
-from dsh_pm.edits.folder_plan import FolderPlan
-from dsh_pm.edits.plan import Plan
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.lazy import hashlib
 from dsh_pm.operations.session import Session
+from dsh_pm.planning import actions, config_check
+from dsh_pm.planning import plan as plans
+from dsh_pm.planning.folder_plan import FolderPlan
+from dsh_pm.planning.plan import Plan
 from dsh_pm.profile import history, names
 from dsh_pm.profile.model import Profile
 from dsh_pm.transaction import apply, move_folder

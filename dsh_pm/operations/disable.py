@@ -7,9 +7,10 @@ from functools import reduce
 
 from dsh_pm.diagnostics import rows as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import plan, toggle
+from dsh_pm.edits import toggle
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
+from dsh_pm.planning import plan
 from dsh_pm.profile.model import Profile
 
 

@@ -9,9 +9,10 @@ from dsh_pm import rules
 from dsh_pm.boot import runs, trial
 from dsh_pm.diagnostics import boot, general, host
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import config_check, plan, repair
+from dsh_pm.edits import repair
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
+from dsh_pm.planning import config_check, plan
 from dsh_pm.profile.model import Profile
 from dsh_pm.rules import records
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, TypedDict
 
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import replay, undo
 from dsh_pm.operations.session import Session
 from dsh_pm.profile import history as records
 from dsh_pm.profile.model import Profile
+from dsh_pm.rollback import replay, undo
 
 if TYPE_CHECKING:
-    from dsh_pm.edits.plan import Plan
+    from dsh_pm.planning.plan import Plan
 
 
 class ChangeFields(TypedDict):

@@ -12,7 +12,6 @@ from typing import NamedTuple, TypedDict
 
 from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import Finding, suggest
-from dsh_pm.edits import plan
 from dsh_pm.formats import secrets
 from dsh_pm.formats.values import Value, sequence
 from dsh_pm.language import _
@@ -20,6 +19,7 @@ from dsh_pm.mcp import client_json, connect, edit, machine, variables
 from dsh_pm.mcp.server import Server
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
+from dsh_pm.planning import plan
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.servers import find_server, server_name, server_rows

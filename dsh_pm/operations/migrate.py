@@ -8,12 +8,12 @@ from typing import NamedTuple
 from dsh_pm.audit import report as audits
 from dsh_pm.diagnostics import migrate as codes
 from dsh_pm.diagnostics.finding import Severity
-from dsh_pm.edits import plan
 from dsh_pm.edits.builds import Consent, ask_last
 from dsh_pm.language import _
 from dsh_pm.migrate import fetch, run
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
+from dsh_pm.planning import plan
 from dsh_pm.profile.model import Profile
 
 

@@ -8,11 +8,11 @@ from typing import TypedDict
 
 from dsh_pm import rules
 from dsh_pm.diagnostics import presets as codes
-from dsh_pm.edits import plan
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.host.model import PresetForm
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
+from dsh_pm.planning import plan
 from dsh_pm.presets import add as preset_add
 from dsh_pm.presets import model as presets
 from dsh_pm.presets import remove as preset_remove

@@ -10,10 +10,10 @@ from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import profiles as codes
 from dsh_pm.diagnostics.finding import Refusal, Severity
 from dsh_pm.edits import profile_copy, profile_remove
-from dsh_pm.edits.plan import Plan
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
+from dsh_pm.planning.plan import Plan
 from dsh_pm.profile.layout import profile_names
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from dsh_pm.boot import ports, runs
 from dsh_pm.diagnostics import rescue as codes
-from dsh_pm.edits import exact, plan
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
+from dsh_pm.planning import exact, plan
 from dsh_pm.profile import history
 from dsh_pm.profile.model import Profile
 from dsh_pm.rescue import run

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
-from dsh_pm.edits import restore as restoring
-from dsh_pm.edits.plan import Plan
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
+from dsh_pm.planning.plan import Plan
 from dsh_pm.profile import history
 from dsh_pm.profile.model import Profile
+from dsh_pm.rollback import restore as restoring
 from dsh_pm.system import cache
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.edits.plan import Plan
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
+from dsh_pm.planning.plan import Plan
 from dsh_pm.profile.model import Profile
 from dsh_pm.setup_file import blame as sync_blame
 from dsh_pm.setup_file import read as setup_file

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.edits.actions import Action
 from dsh_pm.edits.builds import Consent
 from dsh_pm.operations import change, sync
 from dsh_pm.operations.session import Session
+from dsh_pm.planning.actions import Action
 from dsh_pm.profile.layout import Layout
 from dsh_pm.setup_file import base as base_file
 from dsh_pm.setup_file import read as setup_file

@@ -11,9 +11,9 @@ from dsh_pm.audit import report as audits
 from dsh_pm.boot import runs, scratch, try_copy, try_run
 from dsh_pm.diagnostics import trying as codes
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.edits.plan import Plan
 from dsh_pm.operations import add, change
 from dsh_pm.operations.session import Session
+from dsh_pm.planning.plan import Plan
 from dsh_pm.system import cache
 
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dsh_pm.edits import profile_remove
-from dsh_pm.edits import undo as undoing
-from dsh_pm.edits.plan import Plan
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
+from dsh_pm.planning.plan import Plan
 from dsh_pm.profile.model import Profile
+from dsh_pm.rollback import undo as undoing
+from dsh_pm.rollback import undo_folder
 
 
 def undo(session: Session, change_id: int | None = None) -> change.Outcome:
     def make(profile: Profile) -> Plan:
-        return profile_remove.undo(profile, change_id) or undoing.undo(profile.require_existing(), change_id)
+        return undo_folder.undo(profile, change_id) or undoing.undo(profile.require_existing(), change_id)
 
     return change.run(session, "undo", make)

@@ -8,11 +8,11 @@ from dataclasses import replace
 from dsh_pm.audit import report as audits
 from dsh_pm.diagnostics import profiles as codes
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.edits import plan
 from dsh_pm.edits import update as updates
 from dsh_pm.edits.builds import Consent, ask_last
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
+from dsh_pm.planning import plan
 from dsh_pm.profile.layout import profile_names
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import find_plugin

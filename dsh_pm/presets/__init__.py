@@ -1,4 +1,4 @@
-"""Agent presets: their two forms, and adding and removing them."""
+"""Agent presets: their two forms, and adding, repairing and removing them."""
 
 from dsh_pm import lazy
 

@@ -93,3 +93,9 @@ def updated(file: JsonFile, path: KeyPath, value: Value) -> bytes | None:
         key: item for key, item in mapping(assigned(valid(file), path, value)).items() if item and key != "version"
     }
     return json_edit.dump({"version": VERSION, **fields}) if fields else None
+
+
+def preset_uses(file: JsonFile, name: str) -> dict[str, PresetUse]:
+    """The presets that a profile installed."""
+    known = presets(file)
+    return {preset_id: each["profiles"][name] for preset_id, each in known.items() if name in each.get("profiles", {})}

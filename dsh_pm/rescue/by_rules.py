@@ -13,7 +13,7 @@ from dsh_pm import rules
 from dsh_pm.diagnostics import loading, packages, presets, rows
 from dsh_pm.diagnostics import rescue as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import activate, repair
+from dsh_pm.edits import activate, repair_files
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import mapping
 from dsh_pm.pnpm import state
@@ -41,7 +41,7 @@ def proven(profile: Profile) -> list[Finding]:
 
 def readable(profile: Profile) -> Profile:
     """package.json and both patch files come first, since nothing else can be judged without them."""
-    profile, layout = repair.readable(profile), profile.layout
+    profile, layout = repair_files.readable(profile), profile.layout
     for path in (layout.manifest, layout.patch, layout.home_patch):
         if is_broken(profile, path):
             faults = (each for each in rules.check(profile) if each.is_error and each.at and each.at.file == path)

@@ -11,7 +11,8 @@ from dsh_pm.boot import blame, runs
 from dsh_pm.diagnostics import boot, host, packages
 from dsh_pm.diagnostics import rescue as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import config_check, repair
+from dsh_pm.edits import repair
+from dsh_pm.planning import config_check
 from dsh_pm.presets import model as presets
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.model import Profile

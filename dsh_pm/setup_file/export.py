@@ -12,12 +12,13 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import activate, builds, install, risks
+from dsh_pm.edits import activate, builds, install
 from dsh_pm.formats import secrets, yaml_render
 from dsh_pm.formats.values import Js, KeyPath, Value, js_string, leaves, lookup, map_leaves, mapping, truthy
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
 from dsh_pm.mcp.server import default_id
+from dsh_pm.planning import risks
 from dsh_pm.presets import model as presets
 from dsh_pm.profile import modules, workspace
 from dsh_pm.profile.compose import Tier

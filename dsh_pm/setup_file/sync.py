@@ -8,12 +8,13 @@ from functools import partial
 from dsh_pm.diagnostics import presets as preset_codes
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import activate, config, install, plan, remove, toggle
+from dsh_pm.edits import activate, config, install, remove, toggle
 from dsh_pm.edits.builds import Consent, ask_last
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.arguments import parse_key
 from dsh_pm.formats.values import js_string, leaves, lookup, same, sequence
 from dsh_pm.language import _
+from dsh_pm.planning import plan
 from dsh_pm.presets import model as presets
 from dsh_pm.presets import rows as preset_rows
 from dsh_pm.profile import modules

@@ -11,9 +11,9 @@ from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics import host as host_codes
 from dsh_pm.diagnostics import pnpm as pnpm_codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.edits import config_check
-from dsh_pm.edits import plan as plans
-from dsh_pm.edits.plan import Plan
+from dsh_pm.planning import config_check
+from dsh_pm.planning import plan as plans
+from dsh_pm.planning.plan import Plan
 from dsh_pm.pnpm import state
 from dsh_pm.profile import files, fingerprints, history
 from dsh_pm.profile.history import PnpmRun, Snapshot
@@ -21,7 +21,7 @@ from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.system import desktop, filesystem, process
-from dsh_pm.transaction import adopt, interim, journal, lock, node_modules, revert, run_pnpm, salvage, swap, writes
+from dsh_pm.transaction import adopt, after_revert, interim, journal, lock, node_modules, revert, run_pnpm, swap, writes
 
 Verifier = Callable[[Profile], object]
 
@@ -183,7 +183,7 @@ class _Transaction:
             # An edit made while a script could run may be the script's.
             has_scripts = any(install and install.builds for install in self.installs.values())
             notes = revert.revert(self.snapshot, self.layout, keep_edits=not has_scripts)
-            notes += salvage.salvage(self.plan) if self.survey else []
+            notes += after_revert.salvage(self.plan) if self.survey else []
         except OSError as error:
             reason = str(cause) or type(cause).__name__
             raise codes.REVERT_FAILED.refusal(cause=reason, error=error, folder=self.snapshot.folder) from None

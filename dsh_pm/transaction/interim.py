@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.edits.plan import Plan
 from dsh_pm.formats import yaml_edit
+from dsh_pm.planning.plan import Plan
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_pm.edits.plan import Plan
 from dsh_pm.formats import json_edit
+from dsh_pm.planning.plan import Plan
 from dsh_pm.profile import files, history, receipts, states
 from dsh_pm.profile.history import PnpmRun, Record, Side, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout

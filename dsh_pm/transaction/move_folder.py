@@ -8,11 +8,11 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.edits import plan as plans
-from dsh_pm.edits import profile_remove
-from dsh_pm.edits.folder_plan import FolderPlan
 from dsh_pm.formats import json_edit
 from dsh_pm.language import _
+from dsh_pm.planning import folder_plan
+from dsh_pm.planning import plan as plans
+from dsh_pm.planning.folder_plan import FolderPlan
 from dsh_pm.profile import history, moves, receipts
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import Layout
@@ -30,7 +30,7 @@ def apply(plan: FolderPlan, summary: str, verify: transaction.Verifier | None = 
         if _is_stale(plan):
             return None
         if plan.move.arrives:
-            profile_remove.require_free(layout)
+            folder_plan.require_free(layout)
         cleanup.callback(_sweep, layout)
         copy = _prepared_copy(plan, plan.source) if plan.source else None
         # `dsh plugin` may have written to the source meanwhile, since that profile is not locked.

@@ -16,7 +16,7 @@ from dsh_pm.profile.history import Side, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.manifest import Manifest
 from dsh_pm.system import filesystem
-from dsh_pm.transaction import journal, lock, move_folder, node_modules, restore, writes
+from dsh_pm.transaction import journal, lock, move_folder, node_modules, revert_files, writes
 
 
 def recover(layout: Layout) -> list[Finding]:
@@ -37,7 +37,7 @@ def recover(layout: Layout) -> list[Finding]:
 
 def revert(snapshot: Snapshot, layout: Layout, keep_edits: bool = True) -> list[Finding]:
     """Edits that others made meanwhile stay, or else are kept aside. It can be run again if it is itself cut short."""
-    targets, notes = restore.targets(snapshot, layout, keep_edits)
+    targets, notes = revert_files.targets(snapshot, layout, keep_edits)
     before = snapshot.copy("before", layout.relative(layout.manifest))
     was, will_be = (Manifest.of(data).specs for data in (before, targets.get(layout.manifest, before)))
     if was != will_be:

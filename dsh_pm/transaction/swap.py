@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from dsh_pm.edits.plan import Plan
+from dsh_pm.planning.plan import Plan
 from dsh_pm.pnpm import state
 from dsh_pm.system import filesystem
 from dsh_pm.transaction import node_modules, writes

@@ -6,9 +6,10 @@ import pytest
 
 from dsh_pm import rules
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.edits import config, plan
+from dsh_pm.edits import config
 from dsh_pm.formats.values import Js
 from dsh_pm.host.model import Host
+from dsh_pm.planning import plan
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 

@@ -7,9 +7,9 @@ from support.plugins import bundle, plain, write
 from support.profiles import APPLY, WEB, open_profile, write_profile
 
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.edits import plan
 from dsh_pm.edits.builds import Consent
 from dsh_pm.migrate import notice, run
+from dsh_pm.planning import plan
 from dsh_pm.sources.resolver import Resolver
 
 OLD, NEW = "0.1.0-rc.8", "0.2.1-rc.2"

@@ -9,6 +9,7 @@ from dsh_pm.cli.arguments import Reveal
 from dsh_pm.cli.command import READS, command
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.report import Report
+from dsh_pm.config import rows as config_rows
 from dsh_pm.edits import config, config_keys
 from dsh_pm.formats import secrets, yaml_render
 from dsh_pm.formats.values import MISSING
@@ -64,7 +65,11 @@ def _show_row(
         where = f"  {setter.place('config')}" if setter.layer.file else ""
         report.say("  ", _("config set by {layer}").format(layer=setter.layer), (where, "dim"))
         if report.is_talking:  # Past the report, which would mask what --reveal is to show.
-            lines = yaml_render.block(values) if config.is_known(target.view, row) else [_("unknown without DSH")]
+            lines = (
+                yaml_render.block(values)
+                if config_rows.is_config_known(target.view, row)
+                else [_("unknown without DSH")]
+            )
             terminal.say("\n".join(yaml_render.indent(lines, 4)))
     if listing.has_schema:
         key_table.show(report, listing.keys, indent="  ")

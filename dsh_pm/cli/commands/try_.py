@@ -13,12 +13,12 @@ from dsh_pm.cli.arguments import AcceptRisk, Audit, Settings, Sources, parse_set
 from dsh_pm.cli.command import READS, command, passes_on_to_dsh
 from dsh_pm.cli.invocation import Flags, Invocation
 from dsh_pm.diagnostics import trying as codes
-from dsh_pm.edits.plan import Plan
 from dsh_pm.formats import secrets
 from dsh_pm.language import _
 from dsh_pm.lazy import subprocess
 from dsh_pm.operations import config as config_operation
 from dsh_pm.operations import try_ as operation
+from dsh_pm.planning.plan import Plan
 
 
 @passes_on_to_dsh

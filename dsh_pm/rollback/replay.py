@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from dsh_pm.edits import actions
-from dsh_pm.edits.actions import Action
-from dsh_pm.edits.plan import Plan
 from dsh_pm.language import _
+from dsh_pm.planning import actions
+from dsh_pm.planning.actions import Action
+from dsh_pm.planning.plan import Plan
 from dsh_pm.profile import history, moves, states
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.model import Profile

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING
 from dsh_pm import rules
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.edits import actions, config_check, restart, risks
 from dsh_pm.formats import diff
+from dsh_pm.planning import actions, config_check, restart, risks
 from dsh_pm.profile import links
 from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
 from dsh_pm.rules import config, host
 
 if TYPE_CHECKING:
-    from dsh_pm.edits.actions import Action
+    from dsh_pm.planning.actions import Action
 
 _ERRORS_NAMED = 3
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import plan as plans
-from dsh_pm.edits.plan import Plan
+from dsh_pm.planning import plan as plans
+from dsh_pm.planning.plan import Plan
 from dsh_pm.profile import files
 from dsh_pm.profile.model import Profile
-from dsh_pm.transaction import interim, restore, revert, writes
+from dsh_pm.transaction import interim, revert, revert_files, writes
 
 
 def salvage(plan: Plan) -> list[Finding]:
@@ -21,7 +21,7 @@ def salvage(plan: Plan) -> list[Finding]:
     for path in (layout.compatibility, layout.home_patch, layout.patch, layout.manifest):
         old = plan.before.disk.read(path)
         if files.read(path) != old and _new_errors(plan):
-            notes += restore.keep_aside(layout, path, old)
+            notes += revert_files.keep_aside(layout, path, old)
             writes.put(layout, path, old)
     off = _switch_off(plan, _plugins(_new_errors(plan)))
     notes += [codes.SWITCHED_OFF(plugin=name) for name in off]

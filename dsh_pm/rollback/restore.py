@@ -10,13 +10,15 @@ from dsh_pm.diagnostics import history as history_codes
 from dsh_pm.diagnostics import profiles as profile_codes
 from dsh_pm.diagnostics import restore as codes
 from dsh_pm.diagnostics.finding import Place, Refusal
-from dsh_pm.edits import config_check, exact, plan, restore_files, restore_packages, toggle, undo
-from dsh_pm.edits.restore_packages import Wanted
+from dsh_pm.edits import toggle
+from dsh_pm.planning import config_check, exact, plan
 from dsh_pm.profile import files, history, moves, states
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.states import State
+from dsh_pm.rollback import restore_files, restore_packages, undo
+from dsh_pm.rollback.restore_packages import Wanted
 from dsh_pm.system import filesystem
 
 

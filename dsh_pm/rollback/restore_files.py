@@ -7,8 +7,8 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import restore as codes
 from dsh_pm.diagnostics.finding import Place
-from dsh_pm.edits import plan
 from dsh_pm.formats.values import MISSING
+from dsh_pm.planning import plan
 from dsh_pm.presets import model as presets
 from dsh_pm.presets import remove as preset_remove
 from dsh_pm.profile import receipts, states

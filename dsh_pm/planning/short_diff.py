@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.diagnostics.finding import Place
-from dsh_pm.edits.plan import Plan
 from dsh_pm.formats import diff
+from dsh_pm.planning.plan import Plan
 from dsh_pm.presets import forms as preset_forms
 from dsh_pm.presets import model as presets
 from dsh_pm.profile.model import Profile

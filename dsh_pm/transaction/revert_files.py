@@ -9,7 +9,6 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Finding, Place
-from dsh_pm.edits import undo
 from dsh_pm.formats import merge
 from dsh_pm.formats.values import TextError, mapping
 from dsh_pm.presets import model as presets
@@ -17,6 +16,7 @@ from dsh_pm.profile import files, links, patch, receipts
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.history import Side, Snapshot
 from dsh_pm.profile.layout import Layout
+from dsh_pm.rollback import undo
 from dsh_pm.transaction import writes
 
 _WRITTEN: tuple[Side, ...] = ("during", "pinned", "after")

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics import rescue
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.edits import config_check, exact, plan
 from dsh_pm.formats import json_edit, ranges, yaml_edit
 from dsh_pm.formats.merge import Conflict, merge
 from dsh_pm.formats.values import MISSING, TextError, Value, mapping
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_render import inline
+from dsh_pm.language import _
+from dsh_pm.planning import config_check, exact, plan
 from dsh_pm.presets import remove as preset_remove
 from dsh_pm.presets.model import ROWS_FILE, Preset, presets
 from dsh_pm.profile import history, links
@@ -77,7 +79,7 @@ def undo(profile: Profile, wanted: int | None) -> plan.Plan:
         after = preset_remove.release(after, preset.id)
     after = after.noting(*_notes(snapshot))
     if is_exact:
-        return replace(exact.undo(profile, after, snapshot), undoes=snapshot.id)
+        return replace(_exact_plan(profile, after, snapshot), undoes=snapshot.id)
     after = _without_added(after, snapshot)
     after = after.with_installs(_installs(profile, after, snapshot, keeps_lock))
     tolerated = config_check.tolerating(after, snapshot.record["errors"])
@@ -190,3 +192,26 @@ def _as_written(source: Document, merged: Value) -> Value:
     return [
         item if index is None else source.written((index,), item) for index, item in zip(places, merged, strict=True)
     ]
+
+
+def _exact_plan(before: Profile, after: Profile, snapshot: Snapshot) -> plan.Plan:
+    """`after` has the files reverted. What was broken comes back broken."""
+    layout, pnpm = before.layout, snapshot.record["pnpm"]
+    kept = snapshot.folder / history.HAND_COPIED
+    if pnpm and not kept.exists():
+        kept = snapshot.folder / history.BACKUP  # A kill came before the tidying up.
+    installs: dict[str, Install | None] = {}
+    for name in snapshot.record["packages"]:
+        if os.path.lexists(kept / name):
+            installs[name] = exact.install(before, name, kept / name)
+        elif pnpm and name in pnpm["present"]:
+            cause = _("the copy {name} is missing or was changed").format(name=f"{kept.name}/{name}")
+            raise codes.DAMAGED_CHANGE.refusal(
+                subject=str(snapshot.id), cause=cause, folder=snapshot.folder, at=Place(kept)
+            )
+        elif os.path.lexists(layout.node_modules / name):
+            installs[name] = None
+    after = after.with_installs(installs)
+    is_as_left = all(before.read(layout.home / name) == snapshot.copy("after", name) for name in snapshot.paths)
+    tolerated = plan.errors(after) if is_as_left else config_check.tolerating(after, snapshot.record["errors"])
+    return exact.make(before, after, tolerated, kept if pnpm and ".bin" in pnpm["arriving"] else None)

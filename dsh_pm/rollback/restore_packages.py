@@ -11,11 +11,12 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import restore as codes
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.edits import exact, fresh_install
+from dsh_pm.planning import exact
 from dsh_pm.pnpm import state as pnpm_state
 from dsh_pm.profile import states
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
+from dsh_pm.sources import fresh_install
 from dsh_pm.system import filesystem
 
 _ALL = frozenset([""])

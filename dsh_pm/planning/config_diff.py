@@ -8,14 +8,13 @@ from typing import NamedTuple
 from dsh_pm.config import keys, rows
 from dsh_pm.config.rows import ConfiguredRow
 from dsh_pm.config.schema import Schema, is_secret
-from dsh_pm.edits import config
-from dsh_pm.edits.actions import Action
-from dsh_pm.edits.plan import Plan
 from dsh_pm.formats import secrets
 from dsh_pm.formats.arguments import format_key
 from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, assigned, leaves, lookup, mapping, same
 from dsh_pm.formats.yaml_render import inline
 from dsh_pm.language import _
+from dsh_pm.planning.actions import Action
+from dsh_pm.planning.plan import Plan
 from dsh_pm.presets import model as presets
 from dsh_pm.profile.model import Profile
 
@@ -70,7 +69,7 @@ def _of_row(plan: Plan, was: ConfiguredRow | None, now: ConfiguredRow) -> Iterat
         return
     schema = _schema(plan.after, now) or (_schema(plan.before, was) if was else None)
     masked = [_without(plan.hidden, keys.masked(schema, side)) for side in sides]
-    is_known = [not was or config.is_known(plan.before, was.row), config.is_known(plan.after, now.row)]
+    is_known = [not was or rows.is_config_known(plan.before, was.row), rows.is_config_known(plan.after, now.row)]
     for path in paths:
         values = [_found(side, safe, path) for side, safe in zip(sides, masked, strict=True)]
         if secrets.MASK in values:  # What replaces a secret, or was replaced by one, is likely one too.

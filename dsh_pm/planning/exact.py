@@ -7,13 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from dsh_pm.diagnostics import history as codes
-from dsh_pm.diagnostics.finding import Place
-from dsh_pm.edits import config_check, plan
-from dsh_pm.edits.actions import Action
 from dsh_pm.language import _, plural
-from dsh_pm.profile import history, states
-from dsh_pm.profile.history import Snapshot
+from dsh_pm.planning import plan
+from dsh_pm.planning.actions import Action
+from dsh_pm.profile import states
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
@@ -52,26 +49,3 @@ def _actions(made: plan.Plan) -> Iterator[Action]:
             "{count} package that plugins depend on", "{count} packages that plugins depend on", len(indirect)
         )
         yield Action("reinstall", "node_modules", detail.format(count=len(indirect)))
-
-
-def undo(before: Profile, after: Profile, snapshot: Snapshot) -> plan.Plan:
-    """`after` has the files reverted. What was broken comes back broken."""
-    layout, pnpm = before.layout, snapshot.record["pnpm"]
-    kept = snapshot.folder / history.HAND_COPIED
-    if pnpm and not kept.exists():
-        kept = snapshot.folder / history.BACKUP  # A kill came before the tidying up.
-    installs: dict[str, Install | None] = {}
-    for name in snapshot.record["packages"]:
-        if os.path.lexists(kept / name):
-            installs[name] = install(before, name, kept / name)
-        elif pnpm and name in pnpm["present"]:
-            cause = _("the copy {name} is missing or was changed").format(name=f"{kept.name}/{name}")
-            raise codes.DAMAGED_CHANGE.refusal(
-                subject=str(snapshot.id), cause=cause, folder=snapshot.folder, at=Place(kept)
-            )
-        elif os.path.lexists(layout.node_modules / name):
-            installs[name] = None
-    after = after.with_installs(installs)
-    is_as_left = all(before.read(layout.home / name) == snapshot.copy("after", name) for name in snapshot.paths)
-    tolerated = plan.errors(after) if is_as_left else config_check.tolerating(after, snapshot.record["errors"])
-    return make(before, after, tolerated, kept if pnpm and ".bin" in pnpm["arriving"] else None)
