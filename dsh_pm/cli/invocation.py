@@ -48,6 +48,7 @@ class Invocation:
         self.flags, self.is_change, self.status = flags, is_change, OK
         self.session = Session(_options(flags))
         self.report = Report(flags.json, flags.quiet, home=self.session.home, dry_run=self.session.options.dry_run)
+        self.report.other_profile = self.session.other_profile
         self.is_for_all = False
         """It covers every profile, so the JSON names none."""
         self._notices_told = 0

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from dsh_pm.cli import annotation, cells, terminal
+from dsh_pm.cli import annotation, cells, hints, terminal
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.formats.values import Value, to_json
@@ -40,6 +40,8 @@ class Report:
     result: dict[str, Value] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     stdout_is_data: bool = False
+    other_profile: Callable[[], str | None] = lambda: None
+    """The profile's name, unless it is the default one."""
 
     @property
     def is_talking(self) -> bool:
@@ -60,7 +62,7 @@ class Report:
 
     def tell(self, findings: Iterable[Finding], stream: TextIO | None = None) -> None:
         """Findings go to stderr, unless they are the result."""
-        for finding in findings:
+        for finding in map(self._for_profile, findings):
             self.findings.append(finding)
             if self.is_talking or not (self.as_json or finding.severity is Severity.INFO):
                 _print(finding, stream or sys.stderr)
@@ -73,13 +75,16 @@ class Report:
 
     def tell_about_change(self, findings: Sequence[Finding]) -> None:
         """Notes are a part of the result, and stand below the actions."""
-        for note in findings:
+        for note in map(self._for_profile, findings):
             if note.severity is Severity.INFO:
                 self.findings.append(note)
                 if self.is_talking:
                     hint = f"\n   {_continued(note.hint, '   ')}" if note.hint else ""
                     terminal.say(" * ", _continued(note.message, "   "), (hint, "dim"))
         self.tell(finding for finding in findings if finding.severity is not Severity.INFO)
+
+    def _for_profile(self, finding: Finding) -> Finding:
+        return hints.for_profile(finding, name) if (name := self.other_profile()) else finding
 
     def finish(self, ok: bool) -> None:
         if not self.as_json:

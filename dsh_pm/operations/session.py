@@ -130,6 +130,10 @@ class Session:
         _host = self.host
         self.layout = Layout(home, self.profile_name)
 
+    def other_profile(self) -> str | None:
+        """The profile's name, if a command needs -p to reach it."""
+        return None if self.profile_name == self.default_profile else self.profile_name
+
     def clear_up_tries(self) -> None:
         """What a killed `try` left holds a copy of the credentials, so any command clears it up."""
         for folder in cache.abandoned("try"):
