@@ -41,7 +41,7 @@ _SHAPES = {
 _MAY_HOLD_ONE = re.compile(r"key|token|secret|pass|pwd|pat|auth|dsn|credential|cookie|webhook|密|令")
 """A quick search for a part of each name. A name starts at most `_LONGEST_PREFIX` characters before it."""
 _LONGEST_PREFIX = 16
-_NOT_A_SECRET = r"(?:VALUE\.?|true|false|null|\*\*\*|--[a-z-]+|\$[A-Z_]+|(?:Bearer )?\$+\{[\w:.|]+\}?|process\.env\.\w+|[|>][-+]?|\s*)"
+_NOT_A_SECRET = r"(?:VALUE(?:[.,]|[。，]\S*)?|true|false|null|\*\*\*|--[a-z-]+|\$[A-Z_]+|(?:Bearer )?\$+\{[\w:.|]+\}?|process\.env\.\w+|[|>][-+]?|\s*)"
 
 
 class Kind(Enum):

@@ -16,6 +16,7 @@ from dsh_pm.audit import report as audits
 from dsh_pm.audit.check import Verdict
 from dsh_pm.cli import app, help, translation, usage
 from dsh_pm.cli.report import width_of
+from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.host.model import PresetForm
 from dsh_pm.rules.states import State
 
@@ -140,3 +141,7 @@ def test_the_parsers_own_messages_are_translated(words, wanted):
     with pytest.raises(typer.TyperException) as caught:
         app.build().main(words.split(), "dshpm", standalone_mode=False)
     assert in_chinese(usage.cause, caught.value) == wanted
+
+
+def test_no_text_is_taken_for_a_secret(known):
+    assert [text for text in (*known, *known.values()) if replace_in_text(text) != text] == []
