@@ -14,7 +14,7 @@ from dsh_pm.formats.values import MISSING, Value, assigned, js_string, mapping, 
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.language import _
 from dsh_pm.presets import model as presets
-from dsh_pm.profile import patch
+from dsh_pm.profile import patch, servers
 from dsh_pm.profile.compose import Origin, Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner, plugins
@@ -71,6 +71,8 @@ def row_off(profile: Profile, row: Row, cause: str, at: Place | None = None) -> 
 
 def key_resets(profile: Profile, row: Row, origin: Origin, keys: Iterable[str], cause: str) -> Iterator[Remedy]:
     """Put one key of the user's config back to what it is without that config, then the keys that it left out."""
+    if origin is row.origin and row.module == servers.CLIENT:
+        return  # Without its arguments or variables, a server would stay on and do something else.
     config, setters = mapping(origin.fields.get("config")), row.setters("config")
     earlier = setters[: setters.index(origin)]
     beneath = mapping(earlier[-1].fields["config"]) if earlier else {}

@@ -278,3 +278,9 @@ def test_every_recorded_broken_profile_comes_out_with_no_error(tmp_path, shared_
             for version, seen in case["observed"].items():
                 result = rescue(open_profile(home, version))
                 assert seen["boot"] != "ok" or not result.profile.edits, (case["name"], version)
+
+
+def test_a_server_with_a_bad_value_is_switched_off_and_keeps_its_command_line(tmp_path):
+    config = "{serverName: files, transport: stdio, command: files-mcp, args: --read-only}"
+    patch = f"- insert:\n  - id: mcp-files\n    name: '@deepseek-ai/dsh-mcp-client'\n    config: {config}\n"
+    assert text(rescue(pretend.profile(tmp_path, patch=patch))) == patch + "    disabled: true\n"
