@@ -13,7 +13,7 @@ from dsh_pm.profile.compose import Row, Tier, inserted_by
 from dsh_pm.profile.manifest import OFF, ON
 from dsh_pm.profile.model import Profile, bundle_layers
 from dsh_pm.profile.package import Package
-from dsh_pm.profile.plugins import used_elsewhere
+from dsh_pm.profile.plugins import is_hand_copied_bundle, used_elsewhere
 from dsh_pm.sources import trees
 
 
@@ -54,11 +54,8 @@ def load_order(profile: Profile) -> list[str]:
 def remember_order(profile: Profile, order: list[str]) -> Profile:
     """The record is kept only while a bundle is off."""
     manifest = profile.manifest
-    kept = [
-        name
-        for name in order
-        if name in manifest.specs or name in profile.host.known.bundles or name in manifest.bundles
-    ]
+    named = {*manifest.specs, *profile.host.known.bundles, *manifest.bundles}
+    kept = [name for name in order if name in named or is_hand_copied_bundle(profile, name)]
     is_needed = any(name not in manifest.bundles for name in kept)
     return profile.with_receipt(profile.layout.receipts, ("order",), kept if is_needed else MISSING)
 

@@ -11,9 +11,8 @@ from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import Js, truthy
 from dsh_pm.profile import modules, patch
 from dsh_pm.profile.compose import Origin, Row, Tier
-from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import Plugin, find_plugin, plugins, unknown_name
+from dsh_pm.profile.plugins import Plugin, find_plugin, is_hand_copied_bundle, plugins, unknown_name
 from dsh_pm.profile.servers import find_server
 
 
@@ -73,9 +72,8 @@ def _target(profile: Profile, name: str) -> Plugin | Row:
         if name not in profile.manifest.bundles:
             return Plugin(name, None, None, False, True, (), ())
         raise codes.IN_BOX.refusal(name=name)
-    # A bundle that was copied in by hand leaves no trace in the profile once it is off.
-    if is_package_name(name) and (package := profile.packages.get(name)) and package.is_bundle:
-        return Plugin(name, None, package, False, False, (), ())
+    if is_hand_copied_bundle(profile, name):
+        return Plugin(name, None, profile.packages.get(name), False, False, (), ())
     if server := find_server(profile, name):
         return _target(profile, server.id) if server.id and server not in profile.tree.rows else server
     raise unknown_name(profile, name)

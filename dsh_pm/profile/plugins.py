@@ -7,8 +7,9 @@ from functools import lru_cache
 
 from dsh_pm.diagnostics import plugins as codes
 from dsh_pm.diagnostics.finding import Refusal, suggest
-from dsh_pm.profile import servers
+from dsh_pm.profile import receipts, servers
 from dsh_pm.profile.compose import Row, Tier, inserted_by
+from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.profile.model import Profile, bundle_layers
 from dsh_pm.profile.package import Package
 
@@ -62,8 +63,10 @@ def plugins(profile: Profile) -> dict[str, Plugin]:
             rows.setdefault(name, []).append(row)
     stock = host.template_bundles.intersection(profile.in_box).difference(manifest.specs).union(profile.unknown_bundles)
     loaded, listed = {layer.name for layer in profile.tree.layers if layer.tier is Tier.BUNDLE}, set(manifest.bundles)
+    # A bundle that was copied in by hand leaves no trace in DSH's files once it is off.
+    off = [name for name in receipts.order(profile.receipts) if is_hand_copied_bundle(profile, name)]
     found = {}
-    for name in dict.fromkeys([*manifest.bundles, *rows, *manifest.specs]):
+    for name in dict.fromkeys([*manifest.bundles, *rows, *manifest.specs, *off]):
         if name in stock:
             continue
         is_in_box = name in profile.in_box
@@ -73,6 +76,12 @@ def plugins(profile: Profile) -> dict[str, Plugin]:
         spec = manifest.specs.get(name)
         found[name] = Plugin(name, spec, package, name in listed, is_in_box, tuple(rows.get(name, ())), dormant)
     return found
+
+
+def is_hand_copied_bundle(profile: Profile, name: str) -> bool:
+    if name in profile.manifest.specs or name in profile.host.known.bundles or not is_package_name(name):
+        return False
+    return bool((package := profile.packages.get(name)) and package.is_bundle)
 
 
 def owner(profile: Profile, row: Row) -> str | None:
