@@ -67,3 +67,15 @@ def test_what_list_all_shows_can_be_switched(world):
     assert [each["name"] for each in after["bundles"] if each["state"] == "enabled"] == [optional]
     states = [{each["id"]: each["state"] for each in side["rows"]}["session-stats"] for side in (before, after)]
     assert states == ["enabled", "disabled"]
+
+
+def test_safe_mode_keeps_hand_copied_plugins_in_the_list_and_in_their_order(world):
+    world.create("- id: otter\n  config: {minutes: 5}\n", otter=bundle("otter"), heron=bundle("heron"))
+    world.run("disable", "--all", "otter", status=2)
+    world.run("disable", "--all")
+    assert world.states() == {"otter": "disabled", "heron": "disabled"} and world.json("doctor").codes == []
+    world.run("enable", "heron", "otter")
+    assert world.bundles == ["otter", "heron"]
+    world.run("disable", "otter")
+    world.run("remove", "otter")
+    assert world.states() == {"heron": "enabled"}

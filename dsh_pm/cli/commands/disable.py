@@ -32,4 +32,6 @@ def main(
     """
     if not (names or everything):
         raise typer.BadParameter(_("name a plugin or a row, or give --all."))
+    if names and everything:  # After `update` and `doctor`, --all means every profile.
+        raise typer.BadParameter(_("--all switches every plugin off, so it takes no names."))
     cli.show_change(operation.disable(cli.session, names or (), everything=everything, accept_risk=accept_risk))
