@@ -217,7 +217,7 @@ def main():
     parts = {part.__name__: part for part in (peer, others, scale, audit)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=5, help="the fewest rounds for each line of a table")
-    parser.add_argument("--seconds", type=float, default=6, help="add rounds until a line has taken this long")
+    parser.add_argument("--seconds", type=float, default=4, help="add rounds until a line has taken this long")
     parser.add_argument("--cpu", action="store_true", help="count CPU time, which a busy machine disturbs less")
     parser.add_argument("parts", nargs="*", default=list(parts))
     arguments = parser.parse_args()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dsh_pm.lazy import opencc
@@ -28,10 +28,10 @@ class _Term(NamedTuple):
         return max(_score(each, entry, text) for each in self.spellings)
 
 
-def search(entries: Iterable[Entry], words: Sequence[str]) -> list[Entry]:
+def search(entries: Sequence[Entry], words: Sequence[str]) -> list[Entry]:
     """Entries that hold every word, or else those that hold most. The best match is first, then the most stars."""
-    texts = [(entry, _text(entry)) for entry in entries]
     for terms, needed in _attempts(_words(words)):
+        texts = ((entry, _text(entry)) for entry in entries)
         if hits := [(entry, text) for entry, text in texts if sum(term.is_in(text) for term in terms) >= needed]:
             hits.sort(key=lambda hit: (-sum(term.score(*hit) for term in terms), -hit[0].stars, hit[0].name))
             return [entry for entry, _ in hits]
