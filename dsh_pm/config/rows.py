@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, auto
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -103,7 +104,7 @@ def schema_of(profile: Profile, each: ConfiguredRow, with_texts: bool = False) -
         return NoSchema(Reason.UNKNOWN_HOST if is_unread else Reason.NOT_FOUND)
     if isinstance(module, NoSchema):
         return module
-    if (answer := plugin_schemas.cached(host, module)) is None:
+    if (answer := _answer(profile, module)) is None:
         return NoSchema(Reason.NOT_IMPORTED if host.command else Reason.NO_HOST)
     if "error" in answer:
         return NoSchema(Reason.IMPORT_FAILED, answer["error"])
@@ -111,11 +112,19 @@ def schema_of(profile: Profile, each: ConfiguredRow, with_texts: bool = False) -
     return NoSchema(Reason.UNREADABLE) if schema.type == "unknown" else schema
 
 
+@lru_cache(maxsize=64)
+def _answer(profile: Profile, module: plugin_schemas.Module) -> plugin_schemas.Answer | None:
+    """Finding it walks the plugin's files, and many rows may load one plugin."""
+    return plugin_schemas.cached(profile.host, module)
+
+
 def import_schemas(profile: Profile, rows: Iterable[ConfiguredRow], retry: bool = False) -> bool:
     """Learn the schemas of those rows whose plugins are installed and on. True if plugin code ran."""
     located = (_locate(profile, each) for each in rows if each.is_on)
     found = [module for module in located if module and not isinstance(module, NoSchema)]
-    return bool(found) and plugin_schemas.import_missing(profile.host, found, retry)
+    if has_run := bool(found) and plugin_schemas.import_missing(profile.host, found, retry):
+        _answer.cache_clear()
+    return has_run
 
 
 def overridden(profile: Profile) -> list[ConfiguredRow]:
