@@ -75,7 +75,7 @@ def diff_lines(plan: Plan) -> list[str]:
     lines = []
     for hunk in short_diff.hunks(plan):
         lines += [f"@@ {_place(hunk.at, plan.after.layout)}", *hunk.lines]
-    hidden = [*plan.hidden, *config_diff.marked_secrets(plan)] if lines else []
+    hidden = config_diff.secret_texts(plan) if lines else []
     return [line[0] + secrets.hide_all(line[1:], hidden) for line in lines]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dsh_pm.config import keys, rows
 from dsh_pm.config.rows import ConfiguredRow
@@ -14,9 +14,11 @@ from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, assigned, leaves,
 from dsh_pm.formats.yaml_render import inline
 from dsh_pm.language import _
 from dsh_pm.planning.actions import Action
-from dsh_pm.planning.plan import Plan
 from dsh_pm.presets import model as presets
 from dsh_pm.profile.model import Profile
+
+if TYPE_CHECKING:
+    from dsh_pm.planning.plan import Plan
 
 _EDITS = ("add-override", "edit-override", "remove-override", "edit-row", "convert-row", "edit-preset")
 
@@ -44,9 +46,9 @@ def changes(plan: Plan) -> dict[Action, list[Change]]:
     return found
 
 
-def marked_secrets(plan: Plan) -> list[str]:
-    """The texts that only a schema marks as secret, before or after. A diff knows no schema."""
-    return [
+def secret_texts(plan: Plan) -> list[str]:
+    """The secrets that a diff cannot tell by their key: what a variable gave, and what only a schema marks."""
+    return [*plan.hidden] + [
         value
         for profile in (plan.before, plan.after)
         for each in rows.overridden(profile)

@@ -13,7 +13,7 @@ from dsh_pm import rules
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.formats import diff
-from dsh_pm.planning import actions, config_check, restart, risks
+from dsh_pm.planning import actions, config_check, config_diff, restart, risks
 from dsh_pm.profile import links
 from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
@@ -70,9 +70,9 @@ class Plan:
         }
 
     def diff(self) -> str:
-        return "".join(
-            diff.unified(self.after.layout.relative(path), *sides) for path, sides in self.shown_files().items()
-        )
+        files, layout = self.shown_files(), self.after.layout
+        hidden = config_diff.secret_texts(self) if files else []
+        return "".join(diff.unified(layout.relative(path), *sides, hidden) for path, sides in files.items())
 
 
 def errors(profile: Profile) -> tuple[str, ...]:

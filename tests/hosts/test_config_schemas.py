@@ -115,6 +115,7 @@ def test_a_plugins_keys_are_listed_and_checked_after_one_import(each_host):
         in world.refuses("invalid-config", "config", "set", "pa", "minutes", "0")["message"]
     )
     assert "hunter" not in json.dumps(world.refuses("invalid-config", "config", "set", "pa", "door", "hunter"))
+    assert "+    door: ***\n" in world.json("config", "set", "pa", "door", "k-hunter", "--dry-run").result["diff"]
     for flags in (["--dry-run"], []):
         text = world.run("config", "set", "pa", "door", "k-hunter", *flags).text
         assert "door: (not set) → ***" in text and "hunter" not in text

@@ -351,3 +351,9 @@ def test_a_variables_name_can_tell_a_secret_with_any_of_its_words():
     hidden, shown = ["API_KEY_PROD", "NOTION_TOKEN_V2", "MAP_AK"], ["TOKEN_FILE", "TOKEN_URL", "TASK", "token_kind"]
     masked = secrets.mask(dict.fromkeys(hidden + shown, "zq8Lm2Xv9p"))
     assert [key for key, value in masked.items() if value == "***"] == hidden
+
+
+def test_what_a_variable_gave_is_masked_in_the_whole_diff_under_any_key(user):
+    user.env["GIVEN"] = "open-sesame"
+    diff = user.sync("mcp:\n  notes: {command: npx, args: [a, '${env:GIVEN}']}\n").diff()
+    assert "+          - ***\n" in diff and "sesame" not in diff and "open-sesame" in user.patch.read_text()
