@@ -10,6 +10,7 @@ NOT_FOUND = Diagnostic(
     explanation="A package, file or folder does not exist. Check its name, and for a package the registry in `.npmrc`.",
 )
 IS_A_FOLDER = NOT_FOUND.variant("a file operation failed: {cause}", "This is a folder. Give the path of a file.")
+NAME_TOO_LONG = NOT_FOUND.variant("a file operation failed: {cause}", "Give a shorter name or path.")
 TOO_LARGE = Diagnostic(
     "too-large",
     ERROR,

@@ -123,6 +123,9 @@ OLD_DEFAULT_KEPT = DEFAULT_CHANGED.variant(
 )
 
 NOT_INSTALLED = general.UNCHANGED.variant("{name} is not installed", "{suggestion}")
+IS_A_SERVER = general.UNCHANGED.variant(
+    "{name} is an MCP server, and not a plugin", "To remove it: dshpm mcp remove {name}"
+)
 IN_BOX_ROW = general.IN_BOX.variant("{name} is a part of DSH itself", "'dshpm disable {name}' switches it off.")
 IN_BOX_BUNDLE = general.IN_BOX.variant("{name} is a part of DSH itself", "The profile cannot start without it.")
 PEER_REMOVED = Diagnostic(

@@ -11,6 +11,7 @@ PROFILE_EXISTS = Diagnostic(
     explanation="`profile copy` and `undo` never write over a profile, or over other files in its folder. Choose "
     "another name, or remove that profile first.",
 )
+COPY_ONTO_ITSELF = PROFILE_EXISTS.variant("profile {name} cannot be copied onto itself", "Choose another name.")
 FOLDER_IN_THE_WAY = PROFILE_EXISTS.variant("{folder} already exists, but is not a profile", "Move it away first.")
 CREATED_AGAIN = PROFILE_EXISTS.variant(
     "the removed profile cannot come back, because there is a new profile '{name}'",

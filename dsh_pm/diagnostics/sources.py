@@ -78,6 +78,7 @@ ONLY_PRESETS = general.NOT_A_PLUGIN.variant(
     "{source} has no package.json", "It contains presets: dshpm preset add {source}"
 )
 BAD_MANIFEST = general.NOT_A_PLUGIN.variant("the package.json of {source} cannot be read: {cause}", "Fix it there.")
+NO_PACKAGE_NAME = general.NOT_A_PLUGIN.variant("the package.json of {source} has no name", "Fix it there.")
 BAD_PACKAGE_NAME = general.NOT_A_PLUGIN.variant(
     "the package.json of {source} cannot be used: {name!r} is not a valid package name", "Fix it there."
 )

@@ -32,6 +32,8 @@ _SCHEMES = ("link:", "file:")
 def copy(source: Profile, target: Profile) -> FolderPlan:
     """The two share one `disk`, so that the plan is made again if either changes."""
     old, new = source.layout, target.layout
+    if old == new:
+        raise codes.COPY_ONTO_ITSELF.refusal(name=new.name)
     if target.exists:
         raise codes.PROFILE_EXISTS.refusal(name=new.name, folder=new.folder)
     folder_plan.require_free(new)

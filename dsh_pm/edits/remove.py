@@ -18,6 +18,7 @@ from dsh_pm.profile import receipts
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, find_plugin, near_miss, plugins, used_elsewhere
+from dsh_pm.profile.servers import find_server
 
 
 def remove(profile: Profile, names: Sequence[str], keep_config: bool = False) -> Profile:
@@ -90,6 +91,8 @@ def _remove_row(profile: Profile, name: str) -> Profile:
         raise (codes.IN_BOX_ROW if row else codes.IN_BOX_BUNDLE).refusal(name=name)
     if name in profile.manifest.bundles:
         return profile.with_manifest(profile.manifest.unlist(name))
+    if find_server(profile, name):
+        return profile.noting(codes.IS_A_SERVER(name=name))
     return profile.noting(codes.NOT_INSTALLED(name=name, suggestion=near_miss(profile, name).strip()))
 
 

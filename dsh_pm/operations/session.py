@@ -162,6 +162,7 @@ def _file_failure(error: OSError) -> Refusal:
         errno.EDQUOT: general.DISK_FULL,
         errno.ENOENT: general.NOT_FOUND,
         errno.EISDIR: general.IS_A_FOLDER,
+        errno.ENAMETOOLONG: general.NAME_TOO_LONG,
         errno.EFBIG: general.TOO_LARGE,
     }
     at = Place(str(error.filename2 or error.filename)) if error.filename else None

@@ -124,7 +124,8 @@ def _narrowed(tree: Tree, root: Path) -> Tree:
 def _named(tree: Tree, package: Package) -> Package:
     name = package.fields.get("name")
     if package.file.error or not is_package_name(name):
-        diagnostic = codes.BAD_MANIFEST if package.file.error else codes.BAD_PACKAGE_NAME
+        about_name = codes.NO_PACKAGE_NAME if name is None else codes.BAD_PACKAGE_NAME
+        diagnostic = codes.BAD_MANIFEST if package.file.error else about_name
         at = package.file.place(("name",))
         at = at if isinstance(tree.source, Folder) else at._replace(file=f"{tree.source}/package.json")
         raise diagnostic.refusal(source=tree.source, cause=package.file.error, name=name, at=at)

@@ -103,6 +103,8 @@ def test_what_cannot_be_copied_or_removed_is_refused(small):
     small.refuses("no-profile", "profile", "remove", "headless")
     small.refuses("no-profile", "profile", "copy", "wbe", "twin")
     small.refuses("profile-exists", "profile", "copy", "web", "notes")
+    assert "remove" not in small.refuses("profile-exists", "profile", "copy", "web", "web")["hint"]
+    assert "shorter" in small.refuses("not-found", "profile", "copy", "web", "x" * 300)["hint"]
     (small.home / "profiles/desktop/node_modules/otter").rename(small.work / "otter")
     (small.home / "profiles/desktop/node_modules/otter").symlink_to(small.profile / "node_modules/otter")
     small.refuses("profile-in-use", "profile", "remove", "web")

@@ -20,7 +20,7 @@ from dsh_pm.formats.values import Js, to_json
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import Host
 from dsh_pm.mcp import client_json, variables
-from dsh_pm.operations import config, disable, enable, export, mcp, profile_diff, sync, undo
+from dsh_pm.operations import config, disable, enable, export, mcp, profile_diff, remove, sync, undo
 from dsh_pm.operations.session import Options, Session
 
 CLIENT = "'@deepseek-ai/dsh-mcp-client'"
@@ -207,6 +207,7 @@ def test_remove_takes_the_users_own_servers_with_their_overrides(crowd):
     for name, owner in [("packed", "kit"), ("inner", "preset 'p'")]:
         found = crowd.refused(mcp.remove_servers, ["hand", name])
         assert found.code == "mcp-from-bundle" and owner in found.message
+    assert "dshpm mcp remove hand" in crowd.do(remove.remove, ["hand"]).plan.findings[0].hint
     removed = crowd.do(mcp.remove_servers, ["hand", "nameless", "shared"])
     assert [each["name"] for each in removed.servers] == ["hand", "nameless", "shared"]
     assert list(crowd.states()) == ["packed", "second", "inner"] and "hand" not in crowd.patch.read_text()
