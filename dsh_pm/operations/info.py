@@ -6,7 +6,7 @@ from typing import NamedTuple, TypedDict
 
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits import activate
-from dsh_pm.fit import verdict
+from dsh_pm.fit import packed, verdict
 from dsh_pm.fit.verdict import FitFields
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.formats.values import js_string, mapping
@@ -22,6 +22,8 @@ from dsh_pm.profile.package import dsh_ranges
 from dsh_pm.sources import registry, spec, trees
 from dsh_pm.sources.resolver import Candidate
 from dsh_pm.sources.spec import Git, Npm, Source
+
+_ON_INSTALL = ("preinstall", "install", "postinstall")
 
 
 class RowFields(TypedDict):
@@ -111,12 +113,16 @@ def _fields(candidate: Candidate, source: Source, empty: Profile) -> InfoFields:
         "homepage": text("homepage"),
         "ranges": {field: js_string(wanted) for field, wanted in dsh_ranges(package.fields).items()},
         "presets": [package.name if each == package.root else each.name for each in trees.preset_folders(package.root)],
-        "scripts": [
-            {"package": build.package.name, "name": name, "command": replace_in_text(command)}
-            for build in candidate.builds
-            for name, command in build.scripts
-        ],
+        "scripts": _scripts(candidate),
     }
+
+
+def _scripts(candidate: Candidate) -> list[ScriptFields]:
+    """Those of a linked folder count too: a link does not run them, but any other way to install it does."""
+    package = candidate.package
+    found = {(package.name, name): command for name, command in packed.scripts(package, _ON_INSTALL).items()}
+    found |= {(build.package.name, name): command for build in candidate.builds for name, command in build.scripts}
+    return [{"package": owner, "name": name, "command": replace_in_text(text)} for (owner, name), text in found.items()]
 
 
 def _add_releases(session: Session, profile: Profile, fields: InfoFields) -> None:

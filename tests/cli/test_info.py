@@ -47,6 +47,7 @@ def test_it_takes_every_kind_of_source_with_no_dsh(world, github):
 def test_a_file_that_an_install_script_may_make_is_unknown(world):
     world.local("p", plain("native", exports="./built.js", scripts={"install": "make"}))
     assert verdicts(world.json("info", "file:p").result) == ["unknown"] * 3
+    assert world.json("info", "./p").result["scripts"] == [{"package": "native", "name": "install", "command": "make"}]
 
 
 def test_a_manifest_without_a_name_is_refused_in_plain_words(world):
