@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -54,6 +55,7 @@ def revert(snapshot: Snapshot, layout: Layout, keep_edits: bool = True) -> list[
         node_modules.put_back(
             layout.node_modules, backup, pnpm["present"], pnpm["arriving"], will_be.keys() - was.keys()
         )
+        _delete_pnpms_probes(layout.folder)
         for name in pnpm["archives"]:
             writes.put(layout, layout.folder / ARCHIVES / name, None)
     for path, data in writes.in_safe_order(layout, targets):
@@ -62,6 +64,14 @@ def revert(snapshot: Snapshot, layout: Layout, keep_edits: bool = True) -> list[
         notes += reinstall(layout)
     journal.discard(snapshot.folder, layout)
     return notes
+
+
+def _delete_pnpms_probes(folder: Path) -> None:
+    """pnpm tries hard links out with an empty file, which stays if pnpm is stopped just then."""
+    for path in folder.glob("_tmp_*"):
+        with suppress(OSError):
+            if re.fullmatch(r"_tmp_\d+_[0-9a-f]+", path.name) and not path.stat().st_size:
+                path.unlink()
 
 
 def _write(snapshot: Snapshot, layout: Layout, path: Path, data: bytes | None, side: Side) -> None:

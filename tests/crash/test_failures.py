@@ -36,7 +36,9 @@ def test_pnpm_that_fails_before_or_after_its_work(installed, command, when):
 
 
 def test_pnpm_that_deletes_half_a_package_and_fails_with_eperm(installed):
-    installed.wrap_pnpm(after="rm node_modules/two/index.js; echo 'EPERM: operation not permitted, unlink'; exit 1")
+    installed.wrap_pnpm(
+        after="rm node_modules/two/index.js; : > _tmp_678_0b15f688; echo 'EPERM: operation not permitted, unlink'; exit 1"
+    )
     assert "Quit DSH" in installed.refuses("files-in-use", "add", "two@2")["hint"]
     assert installed.marks() == ["@pond/heron@1.0.0 null", "two@1.0.0 null"]
 
