@@ -53,15 +53,12 @@ def rejected(store: Store, groups: Sequence[Files]) -> set[str]:
 
 
 def _compile(node: str, store: Store, files: Files) -> list[int]:
-    folder = cache.scratch("syntax")
-    try:
+    with cache.temporary("syntax") as folder:
         listed = [(store.on_disk(path, folder / str(index)), flag) for index, (path, flag) in enumerate(files)]
         (folder / "files.json").write_text(json.dumps(listed))
         script = Path(__file__).with_name("parse_files.mjs")
         command = [node, "--experimental-vm-modules", "--no-warnings", str(script), str(folder / "files.json")]
         return list(json.loads(process.run(command, env=_QUIET, timeout=60).stdout))
-    finally:
-        cache.discard(folder)
 
 
 def has_built_in(specifier: str, name: str | None) -> bool:
@@ -89,15 +86,13 @@ def check(source: bytes, is_module: bool) -> Verdict | None:
 
 
 def _ask(node: str, source: bytes, is_module: bool) -> Verdict | None:
-    folder = cache.scratch("syntax")
     try:
-        file = folder / ("checked.mjs" if is_module else "checked.cjs")
-        file.write_bytes(source)
-        outcome = process.run([node, "--check", str(file)], env=_QUIET, timeout=60)
+        with cache.temporary("syntax") as folder:
+            file = folder / ("checked.mjs" if is_module else "checked.cjs")
+            file.write_bytes(source)
+            outcome = process.run([node, "--check", str(file)], env=_QUIET, timeout=60)
     except OSError:
         return None
-    finally:
-        cache.discard(folder)
     if outcome.status == 0:
         return Verdict(None, "")
     line = re.search(r"(?m)checked\.[mc]js:(\d+)\s*$", outcome.stderr)

@@ -23,14 +23,11 @@ HOME = ".dsh"
 @contextmanager
 def copy_of(profile: Profile, with_packages: bool = True) -> Iterator[Layout]:
     """Conversations are not copied. Files are real copies, since plugins may write to them."""
-    scratch = cache.scratch("boot")
-    try:
+    with cache.temporary("boot") as scratch:
         copy = layout_in(scratch, profile.layout.name)
         if with_packages:
             fill(profile, copy)
         yield copy
-    finally:
-        cache.discard(scratch)
 
 
 def layout_in(scratch: Path, name: str) -> Layout:

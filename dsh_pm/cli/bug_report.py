@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dsh_pm.cli import terminal
 from dsh_pm.cli.invocation import FAILED, Invocation
+from dsh_pm.cli.markdown import code_block
 from dsh_pm.cli.report import pad, width_of
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.language import _
@@ -41,9 +41,7 @@ def _markdown(found: operation.BugReport, has_booted: bool) -> str:
 
 def _section(title: str, lines: list[str]) -> str:
     """In a code block no text is markup, and a package's scope mentions nobody."""
-    body = terminal.harmless("\n".join(lines))
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
-    return f"### {title}\n\n{fence}text\n{body}\n{fence}"
+    return f"### {title}\n\n" + code_block(terminal.harmless("\n".join(lines)), "text")
 
 
 def _columns(rows: Iterable[tuple[str, ...]]) -> list[str]:

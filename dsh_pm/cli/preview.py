@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dsh_pm.cli import terminal
-from dsh_pm.cli.report import Cell, Report, pad, width_of
+from dsh_pm.cli.report import Cell, Report, clipped, pad, width_of
 from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.formats import secrets
 from dsh_pm.language import _, plural, sentences
@@ -85,7 +85,7 @@ def _show_short_diff(plan: Plan, room: int) -> None:
     if shown and shown[-1].startswith("@@"):
         shown.pop()
     for line in shown:
-        terminal.say((terminal.one_line(_clipped(line, _WIDEST_DIFF_LINE)), _COLOURS[line[0]]))
+        terminal.say((terminal.one_line(clipped(line, _WIDEST_DIFF_LINE)), _COLOURS[line[0]]))
     if count := sum(not line.startswith("@@") for line in lines[len(shown) :]):
         hint = plural(
             "{count} more line changes. To see the whole diff, add --diff.",
@@ -120,11 +120,7 @@ def _shortened(old: str, new: str) -> tuple[str, str]:
     start = shared - _WIDEST_VALUE // 4
     if start > _WIDEST_VALUE // 4 and max(len(old), len(new)) > _WIDEST_VALUE:
         old, new = f"...{old[start:]}", f"...{new[start:]}"
-    return _clipped(old, _WIDEST_VALUE), _clipped(new, _WIDEST_VALUE)
-
-
-def _clipped(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length - 3]}..."
+    return clipped(old, _WIDEST_VALUE), clipped(new, _WIDEST_VALUE)
 
 
 def _closing(session: Session, outcome: Outcome) -> list[str]:

@@ -145,3 +145,7 @@ def width_of(text: str) -> int:
 
 def pad(text: str, width: int) -> str:
     return text + " " * (width - width_of(text))
+
+
+def clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 3]}..."

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from dsh_pm.cli import preview, terminal
+from dsh_pm.cli.markdown import code_block
 from dsh_pm.cli.report import Report, finding_text, line_text
 from dsh_pm.diagnostics import operations as codes
 from dsh_pm.diagnostics.finding import Place
@@ -49,6 +49,5 @@ def markdown(title: str, blocks: Sequence[Sequence[str]]) -> str:
         if len(text) > room:
             text = text[:room] + "\n" + _("(The rest is too long to show.)")
         room = max(room - len(text), 0)
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-        parts.append(f"{fence}diff\n{text}\n{fence}")
+        parts.append(code_block(text, "diff"))
     return "\n" + "\n\n".join(parts) + "\n"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -76,3 +76,8 @@ def suggest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str:
     known = sorted(set(choices))
     close = difflib.get_close_matches(word, known, 1, cutoff) or [c for c in known if len(word) > 2 and word in c]
     return _("Did you mean '{name}'? ").format(name=close[0]) if close else ""
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """As in "a, b (+3)"."""
+    return ", ".join(names[:most]) + (f" (+{len(names) - most})" if names[most:] else "")

@@ -72,7 +72,7 @@ def is_unsettled(profile: Profile, package: Package, consent: Consent) -> bool:
         for name, allowed in recorded.items()
         if consent.given.get(name, allowed) != allowed or (is_half_added and allowed is None)
     }
-    return bool(names) and any(chain[-1].name in names for chain in profile.packages.closure([package]))
+    return bool(names) and any(each.name in names for each in profile.packages.brought_by([package]))
 
 
 def decide(profile: Profile, candidates: Sequence[Candidate], consent: Consent) -> Profile:

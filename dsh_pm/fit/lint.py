@@ -15,11 +15,11 @@ from dsh_pm.diagnostics.presets import is_about_preset
 from dsh_pm.fit import packed as packing
 from dsh_pm.fit.packed import Packed
 from dsh_pm.fit.verdict import Fit
-from dsh_pm.formats.values import MISSING, KeyPath, lookup
+from dsh_pm.formats.values import MISSING, lookup
 from dsh_pm.language import _
 from dsh_pm.presets.model import ROWS_FILE
 from dsh_pm.profile import modules
-from dsh_pm.profile.package import PATCH_FIELD, dsh_ranges, unmet_ranges
+from dsh_pm.profile.package import PATCH_FIELD, dsh_ranges, range_path, unmet_ranges
 from dsh_pm.sources import trees
 
 
@@ -59,7 +59,7 @@ def findings(packed: Packed, fits: Sequence[Fit]) -> list[Finding]:
 def _disagreements(packed: Packed, fits: Sequence[Fit]) -> Iterator[Finding]:
     fields = packed.candidate.package.fields
     declared = dsh_ranges(fields)
-    at = packed.field(*_range_path(next(iter(declared), "engines.dsh")))
+    at = packed.field(*range_path(next(iter(declared), "engines.dsh")))
     if lookup(fields, ("dsh", "engines")) is not MISSING and "engines.dsh" not in declared:
         yield codes.RANGE_IGNORED(at=packed.field("dsh", "engines"))
     if not any(fit.is_in_range for fit in fits):
@@ -71,11 +71,7 @@ def _disagreements(packed: Packed, fits: Sequence[Fit]) -> Iterator[Finding]:
     for fit in (fit for fit in working if not fit.doubts and fit.host.is_recorded):
         for field, wanted in list(unmet_ranges(fields, fit.host.version or "").items())[:1]:
             kind = codes.RANGE_TOO_NARROW if fit.is_refused else codes.RANGE_UNCHECKED
-            yield kind(field=field, wanted=wanted, host=fit.host, at=packed.field(*_range_path(field)))
-
-
-def _range_path(field: str) -> KeyPath:
-    return ("engines", "dsh") if field == "engines.dsh" else ("peerDependencies", field)
+            yield kind(field=field, wanted=wanted, host=fit.host, at=packed.field(*range_path(field)))
 
 
 def _versions(fits: Sequence[Fit]) -> str:

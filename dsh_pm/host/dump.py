@@ -9,10 +9,9 @@ from dsh_pm.diagnostics import host as codes
 from dsh_pm.formats import yaml_document
 from dsh_pm.formats.values import Fields, from_json, mappings, same, to_json
 from dsh_pm.host import scratch_home
+from dsh_pm.host.identity import Command
 from dsh_pm.language import _
 from dsh_pm.system import cache, progress
-
-Command = tuple[str, ...]
 
 _NOT_IN_BOX = re.compile("cannot resolve profile bundle|declares no dsh.bundle")
 

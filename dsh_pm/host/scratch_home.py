@@ -40,10 +40,13 @@ class ScratchHome(NamedTuple):
             (folder / path).write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
         return folder
 
+    @property
+    def env(self) -> dict[str, str]:
+        return {"DSH_HOME": str(self.folder), "DSH_TELEMETRY_DISABLED": "1"}
+
     def run(self, *arguments: str, cwd: Path | None = None) -> process.Outcome:
-        env = {"DSH_HOME": str(self.folder), "DSH_TELEMETRY_DISABLED": "1"}
         try:
-            return process.run([*self.command, *arguments], cwd or self.folder, env, timeout=self.time_limit)
+            return process.run([*self.command, *arguments], cwd or self.folder, self.env, timeout=self.time_limit)
         except OSError as error:
             return process.Outcome(-1, "", str(error))
 
@@ -74,11 +77,8 @@ class ScratchHome(NamedTuple):
 
 @contextmanager
 def scratch_home(command: Command) -> Iterator[ScratchHome]:
-    folder = cache.scratch("host")
-    try:
+    with cache.temporary("host") as folder:
         yield ScratchHome(command, folder)
-    finally:
-        cache.discard(folder)
 
 
 def cause_in(output: str) -> str:

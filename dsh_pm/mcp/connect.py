@@ -77,11 +77,10 @@ def _ask(
     answer, log = scratch.folder / "answer.json", scratch.folder / "output.log"
     row = {"id": scratch_home.PROBE_ROW, "name": f"./{_PROBE.name}", "config": {**request, "answer": str(answer)}}
     scratch.profile("mcp", files={_PROBE.name: _PROBE.read_text("utf-8"), "cordis.patch.yml": [{"insert": [row]}]})
-    env = {"DSH_HOME": str(scratch.folder), "DSH_TELEMETRY_DISABLED": "1"}
     deadline, started = time.monotonic() + seconds, set[psutil.Process]()
     with (
         log.open("wb") as sink,
-        process.started([*scratch.command, "--profile", "mcp"], cwd, env, sink, own_group=True) as host,
+        process.started([*scratch.command, "--profile", "mcp"], cwd, scratch.env, sink, own_group=True) as host,
     ):
         try:
             is_done = False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dsh_pm import rules
 from dsh_pm.diagnostics import migrate as codes
 from dsh_pm.diagnostics import presets
-from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.diagnostics.finding import Finding, first_few
 from dsh_pm.host.model import Host
 from dsh_pm.planning import plan
 from dsh_pm.profile.model import Profile
@@ -22,8 +22,7 @@ def since(profile: Profile, version: str, command: str) -> Finding | None:
     added = plan.new_findings(faults, (each.key for each in earlier))
     if not (names := list(dict.fromkeys(each.plugin or each.subject or each.code for each in added))):
         return None
-    shown = ", ".join(names[:_MAX_NAMES]) + (f" (+{len(names) - _MAX_NAMES})" if names[_MAX_NAMES:] else "")
-    return codes.DSH_CHANGED(host=profile.host, version=version, names=shown, command=command)
+    return codes.DSH_CHANGED(host=profile.host, version=version, names=first_few(names, _MAX_NAMES), command=command)
 
 
 def _faults(profile: Profile) -> list[Finding]:

@@ -25,7 +25,6 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.system import context, process
 
-_SHORTEST_SECRET = 4
 _USER_VARIABLES = ("USER", "USERNAME", "LOGNAME")
 
 
@@ -118,15 +117,14 @@ class Public(NamedTuple):
         words = dict.fromkeys(machines, personal.ADDRESS) | dict.fromkeys(names, "<user>")
         return cls(
             profile,
-            sorted(set(_secrets(profile, texts)), key=len, reverse=True),
+            list(_secrets(profile, texts)),
             _folders(profile),
             list(filter(personal.is_path, set(places))),
             {word: label for word, label in words.items() if len(word) > 1},
         )
 
     def text(self, text: str) -> str:
-        for secret in self.secrets:
-            text = text.replace(secret, secrets.MASK) if len(secret) >= _SHORTEST_SECRET else text
+        text = secrets.hide_all(text, self.secrets)
         text = personal.without_places(secrets.replace_in_text(text), self.folders, self.paths)
         return personal.without_words(text, self.words)
 

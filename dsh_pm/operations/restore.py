@@ -17,7 +17,7 @@ def restore(session: Session, change_id: int | None = None) -> change.Outcome:
     with ExitStack() as stack:
 
         def make(profile: Profile) -> Plan:
-            stack.callback(cache.discard, scratch := cache.scratch("restore"))
+            scratch = stack.enter_context(cache.temporary("restore"))
             return restoring.restore(profile, change_id, scratch, may_build=not session.options.dry_run)
 
         last = history.last_change(session.layout) if change_id is None else None

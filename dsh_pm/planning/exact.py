@@ -10,7 +10,7 @@ from pathlib import Path
 from dsh_pm.language import _, plural
 from dsh_pm.planning import plan
 from dsh_pm.planning.actions import Action
-from dsh_pm.profile import states
+from dsh_pm.pnpm import lock_file
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
@@ -36,7 +36,7 @@ def make(before: Profile, after: Profile, tolerated: Iterable[str], pnpm_files: 
 def _actions(made: plan.Plan) -> Iterator[Action]:
     """Plugins by name, and what they depend on in one line."""
     before, after = made.before, made.after
-    locked = {name for each in (before, after) for name in states.locked_names(each.read(each.layout.lock))}
+    locked = {name for each in (before, after) for name in lock_file.package_names(each.read(each.layout.lock))}
     indirect = after.installs.keys() & locked - before.manifest.specs.keys() - after.manifest.specs.keys()
     named = [action for action in made.actions if action.at or action.name not in indirect]
     told = indirect | {action.name for action in named if action.kind == "uninstall"}

@@ -110,7 +110,7 @@ def make(
     """Refuse for the errors that the change adds, and for each added warning that `blocks`."""
     after = _respecting_links(after)
     notes = tuple(dict.fromkeys(after.notes))
-    if not after.installs and all(before.read(path) == data for path, data in after.edits.items()):
+    if after.is_same_as(before):
         return Plan(before, after, {}, findings=notes)
     if after.installs and not is_exact and after.read(after.layout.workspace) is None:
         after = after.write(after.layout.workspace, WORKSPACE)

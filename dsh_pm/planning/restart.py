@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dsh_pm.formats.values import MISSING, lookup
-from dsh_pm.profile import foreign_overrides
+from dsh_pm.profile import foreign_overrides, history
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 
@@ -63,7 +63,7 @@ def _replaces_code(before: Profile, after: Profile, name: str) -> bool:
 def _was_removed(profile: Profile, name: str) -> bool:
     """Then a host that still runs may have the old code."""
     layout = profile.layout
-    copies = (change / "before" / layout.relative(layout.manifest) for change in layout.own_records.glob("history/*"))
+    copies = (change / "before" / layout.relative(layout.manifest) for change in history.numbered(layout))
     return any(copy.is_file() and f'"{name}"'.encode() in copy.read_bytes() for copy in copies)
 
 

@@ -59,8 +59,8 @@ def _fetched(prefix: Path) -> str | None:
 def _fetch() -> str:
     if not (npm := context.which("npm")):
         raise codes.MISSING.refusal()
-    scratch, target = cache.scratch("pnpm"), cache.pnpm_folder()
-    try:
+    target = cache.pnpm_folder()
+    with cache.temporary("pnpm") as scratch:
         (scratch / "package.json").write_text("{}")
         progress.announce(
             _("pnpm 11 or later is not on PATH, so dshpm fetches pnpm 12 into {folder}, once.").format(folder=target)
@@ -71,8 +71,6 @@ def _fetch() -> str:
             cache.discard(target)
             with suppress(OSError):  # Another dshpm may have been quicker.
                 filesystem.rename(scratch, target)
-    finally:
-        cache.discard(scratch)
     if not (found := _fetched(target)):
         lines = outcome.stderr.strip().splitlines()
         raise codes.DOWNLOAD_FAILED.refusal(cause=lines[0]) if lines else codes.NO_BUILD.refusal()

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 
 from dsh_pm.formats.values import MISSING, Value, lookup, mapping
+
+_LOCKED_NAME = re.compile(r"(?m)^ +'?((?:@[^/\s]+/)?[^@\s':]+)(?:@|'?:\s+specifier)")
 
 
 def _sections(lock: Value) -> dict[str, Value]:
@@ -43,3 +46,8 @@ def carry_over(names: Collection[str], source: Value, target: Value) -> Value:
         | mapping(lookup(target, ("packages",))),
         "snapshots": carried | snapshots(target),
     }
+
+
+def package_names(lock: bytes | None) -> set[str]:
+    """Found without parsing, which would take long."""
+    return set(_LOCKED_NAME.findall((lock or b"").decode(errors="replace")))

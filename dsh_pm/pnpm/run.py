@@ -25,7 +25,7 @@ _SETTINGS = (
     "--config.fetch-retry-maxtimeout=2000",
     "--config.update-notifier=false",
 )
-TELLTALE_FLAG = "--config.optimistic-repeat-install=false"
+MARKER_FLAG = "--config.optimistic-repeat-install=false"
 """Without it pnpm does not notice a package that is gone from node_modules. It also tells our pnpm from others."""
 _INSTALL = ("install", "--no-frozen-lockfile")
 # No package has this name, so nothing is updated: pnpm only installs what package.json asks for.
@@ -33,7 +33,7 @@ _UPDATE_NOTHING = ("update", "--no-save", "@dshpm/nothing", "--config.frozen-loc
 _INSTALL_OPTIONS = (
     "--reporter=append-only",
     "--config.confirm-modules-purge=false",
-    TELLTALE_FLAG,
+    MARKER_FLAG,
     # Scripts that nobody has decided on do not run; they must not fail an unrelated change either.
     "--config.strict-dep-builds=false",
 )

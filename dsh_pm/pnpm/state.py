@@ -28,6 +28,11 @@ class Modules(NamedTuple):
     """pnpm's id of the package in each folder, which is relative to the project."""
     fields: dict[str, Value]
 
+    @property
+    def has_usable_store(self) -> bool:
+        """Its store is still there, in the format that pnpm 11 and 12 use."""
+        return self.store.endswith("v11") and os.path.isdir(self.store)
+
     def owns(self, name: str) -> bool:
         return f"node_modules/{name}" in self.locations
 
@@ -41,6 +46,12 @@ def read(node_modules: Path) -> Modules | None:
     hoisted = mapping(fields.get("hoistedLocations"))
     locations = {str(each).replace("\\", "/"): key for key, paths in hoisted.items() for each in sequence(paths)}
     return Modules(str(fields.get("storeDir")), fields.get("nodeLinker") == "hoisted", locations, fields)
+
+
+def same_store(node_modules: Path) -> dict[str, str]:
+    """The variable that keeps pnpm on the folder's own store. With another one, it empties the folder."""
+    made = read(node_modules)
+    return {"pnpm_config_store_dir": os.path.dirname(made.store)} if made and made.has_usable_store else {}
 
 
 def records_for(source: Path, target: Path) -> dict[str, bytes]:

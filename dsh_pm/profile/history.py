@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, NotRequired, TypedDict, cast
 
@@ -106,6 +106,11 @@ def numbered(layout: Layout) -> list[Path]:
     root = folder(layout)
     names = [name for name in (os.listdir(root) if root.is_dir() else ()) if re.fullmatch("[1-9][0-9]*", name)]
     return [root / name for name in sorted(names, key=int)]
+
+
+def now() -> str:
+    """The time as a record holds it."""
+    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def next_folder(layout: Layout) -> Path:

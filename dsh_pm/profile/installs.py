@@ -82,6 +82,10 @@ class Packages:
     def _real_folder(self) -> Path:
         return self._layout.node_modules.resolve().parent
 
+    def brought_by(self, roots: Iterable[Package | None]) -> Iterator[Package]:
+        """The roots, and all that they depend on."""
+        return (chain[-1] for chain in self.closure(roots))
+
     def closure(self, roots: Iterable[Package | None]) -> Iterator[list[Package]]:
         """Each package that the roots bring in, as the chain that leads to it."""
         chains = [[root] for root in roots if root]
@@ -100,8 +104,8 @@ class Packages:
     @cached_property
     def _orphans(self) -> set[str]:
         """What pnpm will delete along with the packages that go."""
-        going = {chain[-1].name for chain in self.closure(map(self.installed, self._installs))}
-        return going - {chain[-1].name for chain in self.closure(map(self.get, self._wanted))}
+        going = {each.name for each in self.brought_by(map(self.installed, self._installs))}
+        return going - {each.name for each in self.brought_by(map(self.get, self._wanted))}
 
     def _find(self, name: str) -> Package | None:
         if name in self._barred:

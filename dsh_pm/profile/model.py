@@ -65,6 +65,10 @@ class Profile:
         code = general.NO_PROFILE_AMONG if names else general.NO_PROFILE_YET
         raise code.refusal(name=name, home=home, suggestion=suggest(name, names), names=", ".join(names))
 
+    def is_same_as(self, before: Profile) -> bool:
+        """Whether the edits that led here from `before` change nothing."""
+        return not self.installs and all(before.read(path) == data for path, data in self.edits.items())
+
     def read(self, path: Path) -> bytes | None:
         return self.edits[path] if path in self.edits else self.disk.read(path)
 

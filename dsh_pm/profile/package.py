@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import MISSING, TextError, Value, lookup, mapping
+from dsh_pm.formats.values import MISSING, KeyPath, TextError, Value, lookup, mapping
 from dsh_pm.language import _
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.manifest import is_package_name
@@ -113,3 +113,8 @@ def unmet_ranges(fields: dict[str, Value], host_version: str) -> dict[str, Value
         for name, text in dsh_ranges(fields).items()
         if not (isinstance(text, str) and text.strip() and ranges.satisfies(host_version, text, prereleases=True))
     }
+
+
+def range_path(field: str) -> KeyPath:
+    """Where a key of `dsh_ranges` stands in the manifest."""
+    return ("engines", "dsh") if field == "engines.dsh" else ("peerDependencies", field)

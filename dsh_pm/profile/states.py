@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple, TypedDict, cast
 
 from dsh_pm.lazy import hashlib
+from dsh_pm.pnpm import lock_file
 from dsh_pm.pnpm import state as pnpm_state
 from dsh_pm.profile import files, history, receipts
 from dsh_pm.profile.history import Snapshot
@@ -29,7 +30,6 @@ NOT_KEPT = ""
 _MAX_FILES, _MAX_BYTES = 10_000, 100 << 20
 """A larger hand-copied folder is not kept."""
 _OWN_FILE = re.compile(rb"""(?:[\s"']\./|file:(?=%b/))([^\s"',}\]]+\.(?:[cm]?[jt]s|tgz))\b""" % ARCHIVES.encode())
-_LOCKED_NAME = re.compile(r"(?m)^ +'?((?:@[^/\s]+/)?[^@\s':]+)(?:@|'?:\s+specifier)")
 
 
 class State(TypedDict):
@@ -107,16 +107,11 @@ def _other_files(layout: Layout, fixed: Mapping[Path, bytes | None]) -> Iterator
         yield from files.files_under(folder)
 
 
-def locked_names(lock: bytes | None) -> set[str]:
-    """Found without parsing, which would take long."""
-    return set(_LOCKED_NAME.findall((lock or b"").decode(errors="replace")))
-
-
 def hand_copied(layout: Layout, names: Sequence[str], specs: Mapping[str, str], lock: bytes | None) -> list[str]:
     """The packages that pnpm did not install, or took from a folder or archive of the user's, which may not last."""
     made = pnpm_state.read(layout.node_modules)
     unknown = {name for name in names if not (made and made.owns(name))}
-    unknown -= locked_names(lock) if unknown and pnpm_state.installer_major(layout.node_modules) else set()
+    unknown -= lock_file.package_names(lock) if unknown and pnpm_state.installer_major(layout.node_modules) else set()
     local = {name for name, spec in specs.items() if spec.startswith("file:")}
     own = {name for name in local if specs[name].startswith(f"file:{ARCHIVES}/")}
     return [name for name in names if name in unknown | local - own]
@@ -126,19 +121,10 @@ def is_folder_copy(spec: str) -> bool:
     return spec.startswith("file:") and not spec.endswith((".tgz", ".tar", ".tar.gz"))
 
 
-def entries_under(root: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
-    """Every file, link and folder, by its path from the root. No link is followed."""
-    with suppress(NotADirectoryError), os.scandir(root) as found:
-        for entry in sorted(found, key=lambda each: each.name):
-            yield prefix + entry.name, entry.stat(follow_symlinks=False)
-            if entry.is_dir(follow_symlinks=False):
-                yield from entries_under(root / entry.name, f"{prefix}{entry.name}/")
-
-
 def signature(root: Path) -> str:
     """It changes when a file in the folder does, and reads none of them."""
     digest, size = hashlib.sha256(os.fsencode(root.name)), 0
-    for count, (name, status) in enumerate(entries_under(root)):
+    for count, (name, status) in enumerate(filesystem.entries_under(root)):
         if count >= _MAX_FILES or (size := size + status.st_size) > _MAX_BYTES:
             return NOT_KEPT
         stamp = (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
@@ -168,7 +154,7 @@ def contents(layout: Layout, state: State) -> dict[Path, bytes | None] | None:
     return found
 
 
-def pieced_together(layout: Layout, snapshot: Snapshot, others: Sequence[Snapshot]) -> dict[Path, bytes | None]:
+def reconstructed(layout: Layout, snapshot: Snapshot, others: Sequence[Snapshot]) -> dict[Path, bytes | None]:
     """For a change with no state: each file as that change or an earlier one left it, or as a later one found it."""
     later = [each for each in others if each.id > snapshot.id]
     earlier = [each for each in others if each.id < snapshot.id]

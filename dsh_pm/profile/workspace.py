@@ -27,7 +27,7 @@ def settings(profile: Profile) -> Settings:
 def installed(profile: Profile) -> list[Package]:
     """The profile's dependencies and all that they bring, once the planned installs are done."""
     packages = profile.packages
-    return [chain[-1] for chain in packages.closure(map(packages.get, profile.manifest.specs))]
+    return list(packages.brought_by(map(packages.get, profile.manifest.specs)))
 
 
 def missing_sources(profile: Profile) -> dict[str, Path]:

@@ -10,6 +10,7 @@ from dsh_pm.language import _
 from dsh_pm.planning import actions
 from dsh_pm.planning.actions import Action
 from dsh_pm.planning.plan import Plan
+from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import history, moves, states
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.model import Profile
@@ -52,7 +53,7 @@ def _unreadable(profile: Profile) -> list[Path]:
 def _packages(snapshot: Snapshot, before: Profile, after: Profile) -> Iterator[Action]:
     state, lock = states.load(snapshot), after.read(after.layout.lock)
     versions = state["packages"] if state else dict.fromkeys(after.manifest.specs) | history.locked_versions(lock)
-    indirect = states.locked_names(lock) | states.locked_names(before.read(before.layout.lock))
+    indirect = lock_file.package_names(lock) | lock_file.package_names(before.read(before.layout.lock))
     for name, was in snapshot.record["packages"].items():
         old_spec, spec, version = before.manifest.specs.get(name), after.manifest.specs.get(name), versions.get(name)
         if name in indirect and not (old_spec or spec):

@@ -41,7 +41,7 @@ def restore(profile: Profile, wanted: int | None, scratch: Path, may_build: bool
         packages = _recorded(layout, state, scratch)
     else:
         sound = [each for each in others if not history.damage(each, layout)]
-        after = restore_files.restore(after, states.pieced_together(layout, snapshot, sound), is_whole=False)
+        after = restore_files.restore(after, states.reconstructed(layout, snapshot, sound), is_whole=False)
         after = after.noting(codes.PARTLY_RECORDED(id=snapshot.id))
         packages = _inferred(after, [each for each in sound if each.id > snapshot.id])
     if after.manifest_file.error or after.manifest_file.data is None:

@@ -13,7 +13,6 @@ from dsh_pm.diagnostics import restore as codes
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.planning import exact
 from dsh_pm.pnpm import state as pnpm_state
-from dsh_pm.profile import states
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.sources import fresh_install
@@ -106,7 +105,7 @@ def _touched(root: Path, since_ns: int) -> frozenset[str]:
         is_as_installed = stat.S_ISDIR(status.st_mode) or status.st_mtime_ns <= top.st_mtime_ns
         return status.st_mtime_ns > since_ns or (is_as_installed and status.st_ctime_ns > since_ns)
 
-    return frozenset(path for path, status in states.entries_under(root) if is_newer(status))
+    return frozenset(path for path, status in filesystem.entries_under(root) if is_newer(status))
 
 
 def _differences(first: Path, second: Path, path: str = "") -> Iterator[str]:

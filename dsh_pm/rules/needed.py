@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 
 from dsh_pm.diagnostics import rows as codes
-from dsh_pm.diagnostics.finding import Finding, Severity
+from dsh_pm.diagnostics.finding import Finding, Severity, first_few
 from dsh_pm.formats.values import Js
 from dsh_pm.host.model import BASE_BUNDLE
 from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
@@ -94,8 +94,7 @@ def _switch_of(row: Row) -> Row:
 
 
 def _listed(rows: list[Row]) -> str:
-    labels = list(dict.fromkeys(row.label for row in rows))
-    return ", ".join(labels[:_MAX_NAMES]) + (f" (+{len(labels) - _MAX_NAMES})" if len(labels) > _MAX_NAMES else "")
+    return first_few(list(dict.fromkeys(row.label for row in rows)), _MAX_NAMES)
 
 
 def needed_rows(profile: Profile) -> Iterator[Finding]:

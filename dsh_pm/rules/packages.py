@@ -16,7 +16,7 @@ from dsh_pm.pnpm import lock_file, state
 from dsh_pm.profile import workspace
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.package import Package, unmet_ranges
+from dsh_pm.profile.package import Package, range_path, unmet_ranges
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.rules import loading
 from dsh_pm.system import filesystem
@@ -44,7 +44,7 @@ def version_ranges(profile: Profile) -> Iterator[Finding]:
             yield codes.SUPPORT_UNKNOWN(package=package, plugin=package.name)
         elif unmet := profile.excludes_host(package):
             field, wanted = next(iter(unmet.items()))
-            at = package.file.place(("engines", "dsh") if field == "engines.dsh" else ("peerDependencies", field))
+            at = package.file.place(range_path(field))
             code, fault = _case(profile, package)
             yield code(
                 cause=fault and fault.message,

@@ -67,8 +67,7 @@ def synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent,
         profile = _rows(profile, setup, named, preset_ids)
     if same(profile.user_layers[0].items, start.user_layers[0].items):
         profile = profile.write(layout.patch, start.read(layout.patch))
-    is_settled = not profile.installs and all(start.read(path) == data for path, data in profile.edits.items())
-    return start if is_settled else profile
+    return start if profile.is_same_as(start) else profile
 
 
 def is_fault(profile: Profile, finding: Finding) -> bool:

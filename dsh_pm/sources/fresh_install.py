@@ -10,7 +10,7 @@ from pathlib import Path
 from dsh_pm.diagnostics import pnpm as pnpm_codes
 from dsh_pm.formats import json_edit
 from dsh_pm.language import _
-from dsh_pm.pnpm import run
+from dsh_pm.pnpm import lock_file, run
 from dsh_pm.pnpm import state as pnpm_state
 from dsh_pm.pnpm.relocate import relocate
 from dsh_pm.pnpm.settings import package_of
@@ -31,12 +31,11 @@ def install(
     _write_project(profile, stage)
     gone = [name for name in workspace.missing_sources(profile) if states.is_folder_copy(manifest.specs[name])]
     dropped = [name for name in manifest.specs if name in gone or (names is not None and name not in names)]
-    # The locked packages were accepted once. With another store, pnpm would empty node_modules at its next run.
+    # The locked packages were accepted once.
     env = {"pnpm_config_prefer_offline": "true", "pnpm_config_trust_lockfile": "true"}
     env |= {"pnpm_config_node_linker": "hoisted", "pnpm_config_allow_unused_patches": "true"}
-    if (made := pnpm_state.read(layout.node_modules)) and made.store.endswith("v11") and os.path.isdir(made.store):
-        env["pnpm_config_store_dir"] = os.path.dirname(made.store)
-    if made and _has_edit_in_store(layout.node_modules):
+    env |= pnpm_state.same_store(layout.node_modules)
+    if (made := pnpm_state.read(layout.node_modules)) and _has_edit_in_store(layout.node_modules):
         env["pnpm_config_store_dir"] = str(scratch / "store")
     doing = _("Building the plugins") if is_new else _("Installing the earlier packages in the cache")
     fault = _("pnpm could not build the plugins") if is_new else _("pnpm could not install the earlier packages")
@@ -59,7 +58,7 @@ def install(
 def built(profile: Profile) -> set[str]:
     """The packages whose scripts may run."""
     if workspace.settings(profile).all_builds is True:
-        return set(states.locked_names(profile.read(profile.layout.lock)))
+        return set(lock_file.package_names(profile.read(profile.layout.lock)))
     return {package_of(key) for key, is_allowed in profile.build_decisions.items() if is_allowed}
 
 
@@ -68,7 +67,7 @@ def _has_edit_in_store(folder: Path) -> bool:
     installed = (folder / pnpm_state.STATE_FILES[0]).stat().st_mtime_ns
     for root in (folder / name for name in pnpm_state.names(folder) if not filesystem.is_link(folder / name)):
         since = min(installed, root.stat().st_mtime_ns)
-        found = (root / path for path, each in states.entries_under(root) if each.st_mtime_ns > since)
+        found = (root / path for path, each in filesystem.entries_under(root) if each.st_mtime_ns > since)
         if any(path.is_file() and path.stat().st_nlink > 1 for path in found):
             return True
     return False
@@ -94,7 +93,7 @@ def _write_project(profile: Profile, stage: Path) -> None:
 def _as_in_profile(profile: Profile, stage: Path, store: str | None) -> Path:
     folder, real = stage / "node_modules", profile.layout
     # That file holds the project's own path, and only lets pnpm skip a run.
-    filesystem.delete(folder / ".pnpm-workspace-state-v1.json")
+    filesystem.delete(folder / pnpm_state.SHORTCUT)
     if store and (made := pnpm_state.read(folder)) and stage.parent in Path(made.store).parents:
         record = folder / pnpm_state.STATE_FILES[0]
         record.write_bytes(json_edit.dump(json_edit.load(record.read_bytes()) | {"storeDir": store}))

@@ -182,7 +182,7 @@ def _complete(
     stage, made = folder / "node_modules", state.read(folder / "node_modules")
     new = made.locations if made else {}
     roots = [Package.at(stage / name, name, is_staged=True) for name in specs]
-    brought = (chain[-1].root for chain in Packages.of_stage(profile.layout, stage).closure(roots))
+    brought = (each.root for each in Packages.of_stage(profile.layout, stage).brought_by(roots))
     needed = {state.top_level(root.relative_to(folder).as_posix()) for root in brought if stage in root.parents}
     needed |= state.changed(old, new)
     for name in {state.top_level(location) for location in old} - needed:

@@ -75,7 +75,7 @@ def install(
     # Look first without the peers, which may be all of DSH.
     staged = _install(folder, specs, lock, meanwhile, {"pnpm_config_auto_install_peers": "false"})
     view = Packages.of_stage(profile.layout, folder / "node_modules")
-    packages = [chain[-1] for chain in view.closure(staged.values())]
+    packages = list(view.brought_by(staged.values()))
     workspace.require_no_host_peers(profile, packages)
     return _install(folder, specs, lock, lambda: None, {}) if any(map(workspace.required_peers, packages)) else staged
 
@@ -123,7 +123,7 @@ def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> Builds
     except run.Failure as failure:
         raise failure.refusal(_("pnpm could not read its settings")) from None
     view = Packages.of_stage(profile.layout, folder / "node_modules")
-    brought = {name: [chain[-1].root for chain in view.closure([package])] for name, package in staged.items()}
+    brought = {name: [each.root for each in view.brought_by([package])] for name, package in staged.items()}
     # No manifest names the peers that pnpm installs, or what a hook or packageExtensions adds.
     unnamed = [root for root in by_root if not any(root in roots for roots in brought.values())]
     if unnamed and (folder / preinstall.BASE).exists():

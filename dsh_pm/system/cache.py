@@ -12,7 +12,7 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -55,6 +55,16 @@ def scratch(purpose: str) -> Path:
             if is_old and _is_removable(old):
                 discard(old)
     return Path(tempfile.mkdtemp(prefix=f"dshpm-{os.getpid()}-{purpose}-", dir=parent)).resolve()
+
+
+@contextmanager
+def temporary(purpose: str) -> Iterator[Path]:
+    """A scratch folder that lasts as long as the block."""
+    made = scratch(purpose)
+    try:
+        yield made
+    finally:
+        discard(made)
 
 
 def abandoned(purpose: str) -> list[Path]:

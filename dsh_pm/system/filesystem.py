@@ -6,7 +6,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -103,3 +103,12 @@ def _retried(operation: Callable[[], object]) -> None:
             return
         time.sleep(pause)
     operation()
+
+
+def entries_under(root: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+    """Every file, link and folder, by its path from the root. No link is followed."""
+    with suppress(NotADirectoryError), os.scandir(root) as found:
+        for entry in sorted(found, key=lambda each: each.name):
+            yield prefix + entry.name, entry.stat(follow_symlinks=False)
+            if entry.is_dir(follow_symlinks=False):
+                yield from entries_under(root / entry.name, f"{prefix}{entry.name}/")

@@ -46,9 +46,11 @@ class _Transaction:
         self.staged = adopt.find(plan.after) if self.installs and not plan.is_exact else None
         self.survey = self.take_survey() if self.installs else None
         found = self.survey
-        shaky = [*found.replaced, *found.foreign, *found.unstable] if found else []
+        at_risk = [*found.replaced, *found.foreign, *found.unstable] if found else []
         self.during = {
-            path: data for path, data in interim.parked(plan, shaky).items() if data != plan.before.disk.read(path)
+            path: data
+            for path, data in interim.contents_during(plan, at_risk).items()
+            if data != plan.before.disk.read(path)
         }
         archives = [install.archive for install in self.installs.values() if install and install.archive]
         self.archives = [file for file in archives if not (self.layout.folder / ARCHIVES / file.name).exists()]
@@ -113,12 +115,12 @@ class _Transaction:
             self.write_all(
                 {path: after.read(path) for path in (layout.workspace, layout.lock) if path in self.plan.files}
             )
-            swap.install(self.plan, self.snapshot.folder / journal.BACKUP, self.survey)
+            swap.install(self.plan, self.snapshot.folder / history.BACKUP, self.survey)
         if verify:
             verify(Profile(layout, after.host, edits=after.edits))
 
     def install(self, found: node_modules.Survey) -> None:
-        after, layout, backup = self.plan.after, self.layout, self.snapshot.folder / journal.BACKUP
+        after, layout, backup = self.plan.after, self.layout, self.snapshot.folder / history.BACKUP
         self.write_all({path: after.read(path) for path in (layout.workspace, layout.lock) if path in self.plan.files})
         for archive in self.archives:
             target = layout.folder / ARCHIVES / archive.name
@@ -152,7 +154,7 @@ class _Transaction:
         after, layout = self.plan.after, self.layout
         if not (self.has_pnpm and run_pnpm.run_pnpm(after)):
             node_modules.bring_back_the_others(
-                layout.node_modules, self.snapshot.folder / journal.BACKUP, self.installs
+                layout.node_modules, self.snapshot.folder / history.BACKUP, self.installs
             )
             writes.put(layout, layout.lock, run_pnpm.lock_without_removed(after))
 

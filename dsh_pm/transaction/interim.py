@@ -15,10 +15,10 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 
 
-def parked(plan: Plan, shaky: Collection[str]) -> dict[Path, bytes | None]:
-    """The files with nothing on that goes, is yet to come, or rests on a package in `shaky`."""
+def contents_during(plan: Plan, at_risk: Collection[str]) -> dict[Path, bytes | None]:
+    """The files with nothing on that goes, is yet to come, or rests on a package in `at_risk`."""
     before, after, layout = plan.before, plan.after, plan.after.layout
-    off = _resting_on(before, set(shaky)) if shaky else set()
+    off = _resting_on(before, set(at_risk)) if at_risk else set()
     during = _with_rows_off(before, off)
     contents = {path: during.read(path) for path in (layout.home_patch, layout.patch, layout.workspace)}
     changes_rows = layout.patch in plan.files or layout.home_patch in plan.files
@@ -50,13 +50,13 @@ def _with_rows_off(before: Profile, off: Collection[str]) -> Profile:
     return edited
 
 
-def _resting_on(profile: Profile, shaky: set[str]) -> set[str]:
+def _resting_on(profile: Profile, at_risk: set[str]) -> set[str]:
     """Those packages, and the plugins that depend on them or load them."""
     needs = {}
     for name, plugin in plugins(profile).items():
-        brings = {chain[-1].name for chain in profile.packages.closure([plugin.package])}
+        brings = {each.name for each in profile.packages.brought_by([plugin.package])}
         loads = {row.package_name for row in plugin.rows if row.origin.layer.tier is Tier.BUNDLE}
         needs[name] = brings | loads | set(plugin.package.names("peerDependencies") if plugin.package else ())
-    while more := {name for name, needed in needs.items() if name not in shaky and needed & shaky}:
-        shaky |= more
-    return shaky
+    while more := {name for name, needed in needs.items() if name not in at_risk and needed & at_risk}:
+        at_risk |= more
+    return at_risk

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,8 +14,6 @@ from dsh_pm.profile.history import PnpmRun, Record, Side, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.system import filesystem
 from dsh_pm.transaction import save_state, writes
-
-BACKUP = history.BACKUP
 
 
 def begin(plan: Plan, summary: str, during: dict[Path, bytes | None], pnpm: PnpmRun | None) -> Snapshot:
@@ -33,7 +30,7 @@ def begin(plan: Plan, summary: str, during: dict[Path, bytes | None], pnpm: Pnpm
     }
     record: Record = {
         "version": receipts.VERSION,
-        "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "time": history.now(),
         "summary": summary,
         "undoes": plan.undoes,
         "files": [layout.relative(path) for path in paths],
@@ -95,8 +92,8 @@ def tidy(snapshot: Snapshot, layout: Layout, hand_copied: list[str]) -> None:
     with suppress(OSError):
         for name in hand_copied:
             (kept := snapshot.folder / history.HAND_COPIED / name).parent.mkdir(parents=True, exist_ok=True)
-            filesystem.rename(snapshot.folder / BACKUP / name, kept)
-        for part in (BACKUP, "during", "pinned"):
+            filesystem.rename(snapshot.folder / history.BACKUP / name, kept)
+        for part in (history.BACKUP, "during", "pinned"):
             filesystem.delete(snapshot.folder / part)
         entries = history.numbered(layout)
         own = [folder for folder in entries if not (folder / history.OUTSIDE).exists()]

@@ -91,7 +91,7 @@ def _run_record(layout: Layout) -> Path:
 
 def _is_pnpm_running(layout: Layout) -> bool:
     # A kill can fall between the start of pnpm and the record of its pid.
-    if history.interrupted(layout) and process.is_working_in(layout.folder, run.TELLTALE_FLAG):
+    if history.interrupted(layout) and process.is_working_in(layout.folder, run.MARKER_FLAG):
         return True
     if (record := files.read(_run_record(layout))) is None:
         return False

@@ -51,7 +51,7 @@ def revert(snapshot: Snapshot, layout: Layout, keep_edits: bool = True) -> list[
         if during is not None and after is not None and files.read(path) == after != targets.get(path, after):
             _write(snapshot, layout, path, during, "during")
     if pnpm := snapshot.record["pnpm"]:
-        backup = snapshot.folder / journal.BACKUP
+        backup = snapshot.folder / history.BACKUP
         node_modules.put_back(
             layout.node_modules, backup, pnpm["present"], pnpm["arriving"], will_be.keys() - was.keys()
         )

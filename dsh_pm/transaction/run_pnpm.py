@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import yaml_render
@@ -41,8 +39,10 @@ def prepare(after: Profile) -> bool:
 def run_pnpm(after: Profile) -> bool:
     """False if pnpm could not run, and the change is a removal that can do without it."""
     is_removal = not any(after.installs.values())
-    # What was inspected a moment ago is in pnpm's cache and store.
-    env = {"pnpm_config_prefer_offline": "true"} if after.packages.stages else _same_store(after)
+    # What was inspected a moment ago is in pnpm's cache and store. Without that, its store is unknown.
+    env = (
+        {"pnpm_config_prefer_offline": "true"} if after.packages.stages else state.same_store(after.layout.node_modules)
+    )
     env |= _FOR_REMOVAL if is_removal else {}
     try:
         with progress.step(_("Running pnpm")), lock.announcing_pnpm(after.layout) as announce:
@@ -67,13 +67,6 @@ def lock_without_removed(after: Profile) -> bytes | None:
     return yaml_render.dump(lock_file.carry_over(after.manifest.specs, file.value, rest)).encode()
 
 
-def _same_store(after: Profile) -> dict[str, str]:
-    """With another store pnpm empties node_modules, and no inspection has shown which store it would use."""
-    made = state.read(after.layout.node_modules)
-    is_usable = made and made.store.endswith("v11") and os.path.isdir(made.store)
-    return {"pnpm_config_store_dir": os.path.dirname(made.store)} if made and is_usable else {}
-
-
 def _announce_removal(cause: str) -> None:
     text = _("pnpm could not run, so dshpm removes the plugin itself; its dependencies stay for now. Cause: {cause}")
     progress.announce(text.format(cause=" ".join(cause.split())))
@@ -87,7 +80,7 @@ def _runs_scripts(after: Profile) -> bool:
 def _is_still_needed(after: Profile) -> bool:
     """A plugin that stays depends on one that goes, and only pnpm can give it a copy."""
     staying = [after.packages.installed(name) for name in after.manifest.specs]
-    return any(name in after.installs for chain in after.packages.closure(staying) for name in chain[-1].dependencies)
+    return any(name in after.installs for each in after.packages.brought_by(staying) for name in each.dependencies)
 
 
 def _other_dependency(after: Profile, failure: Failure) -> str | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -56,7 +55,7 @@ def note_outside_changes(layout: Layout, errors: Sequence[str]) -> None:
     if not (old := state and states.contents(layout, state)):
         if history.damage(last, layout, ["after"]):
             return
-        state, old = None, states.pieced_together(layout, last, [])
+        state, old = None, states.reconstructed(layout, last, [])
     scan = states.scan(layout, errors)
     changed, packages = _changed_files(layout, old, scan, bool(state)), _changed_packages(old, state, scan, layout)
     if not packages and all(layout.records in path.parents for path in changed):
@@ -64,7 +63,7 @@ def note_outside_changes(layout: Layout, errors: Sequence[str]) -> None:
     paths = list(dict.fromkeys([layout.manifest, layout.patch, layout.workspace, layout.lock, *changed]))
     record: Record = {
         "version": receipts.VERSION,
-        "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "time": history.now(),
         "summary": "changes made outside dshpm",
         "undoes": None,
         "files": [layout.relative(path) for path in paths],

@@ -10,6 +10,7 @@ import typer
 from dsh_pm.cli import complete
 from dsh_pm.cli.command import CHANGES, READS, command, group
 from dsh_pm.cli.invocation import FAILED, Invocation
+from dsh_pm.cli.report import clipped
 from dsh_pm.language import _, plural
 from dsh_pm.operations import mcp as operation
 
@@ -156,5 +157,4 @@ def test_server(
 
 
 def _first_line(text: str) -> str:
-    line = text.strip().partition("\n")[0]
-    return line if len(line) <= _LONGEST_TEXT else f"{line[: _LONGEST_TEXT - 3]}..."
+    return clipped(text.strip().partition("\n")[0], _LONGEST_TEXT)
