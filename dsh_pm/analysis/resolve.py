@@ -13,7 +13,7 @@ from dsh_pm.analysis import advice, node_check
 from dsh_pm.analysis.store import Store
 from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.formats.values import LimitError, Value, mapping
+from dsh_pm.formats.values import Fields, LimitError, mapping
 from dsh_pm.profile import modules
 from dsh_pm.profile.files import JsonFile
 from dsh_pm.profile.manifest import is_package_name
@@ -54,7 +54,7 @@ class Scope(NamedTuple):
     """The nearest package.json above a file."""
 
     folder: str
-    fields: dict[str, Value]
+    fields: Fields
 
 
 class Resolver:

@@ -9,7 +9,7 @@ from functools import reduce
 from pathlib import Path
 
 from dsh_pm.boot import scratch
-from dsh_pm.formats.values import Value, sequence
+from dsh_pm.formats.values import Fields, sequence
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import WEB_SERVER
 from dsh_pm.profile import patch
@@ -51,7 +51,7 @@ def web_servers(profile: Profile) -> list[Row]:
     return [row for row in profile.tree.rows if row.module == WEB_SERVER and row.is_on is not False]
 
 
-def _items(profile: Profile, probe: Path, report: Path) -> Iterator[dict[str, Value]]:
+def _items(profile: Profile, probe: Path, report: Path) -> Iterator[Fields]:
     held = held_rows(profile)
     config = {
         "file": str(report),

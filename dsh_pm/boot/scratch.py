@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dsh_pm.boot import home_files
-from dsh_pm.formats.values import Value, assigned, leaves
+from dsh_pm.formats.values import Fields, Value, assigned, leaves
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.files import Executable
 from dsh_pm.profile.layout import Layout
@@ -148,7 +148,7 @@ def bring(path: Path, real: Layout, copy: Layout) -> None:
         _copy(path, target)
 
 
-def moved_configs(profile: Profile, copy: Layout) -> Iterator[dict[str, Value]]:
+def moved_configs(profile: Profile, copy: Layout) -> Iterator[Fields]:
     """An override for each config that would reach into the real home."""
     for row in profile.tree.rows:
         if not row.id or row.is_group or all(setter.layer.tier is Tier.IN_BOX for setter in row.setters("config")):

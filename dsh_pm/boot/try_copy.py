@@ -11,7 +11,7 @@ from dsh_pm.boot import home_files, overlay, scratch
 from dsh_pm.config.home_files import FILE_NAMES
 from dsh_pm.diagnostics import pnpm as pnpm_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
-from dsh_pm.formats.values import Value, leaves, mapping
+from dsh_pm.formats.values import Fields, leaves, mapping
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.language import _
 from dsh_pm.planning import config_check
@@ -115,7 +115,7 @@ def write_layer(profile: Profile, copy: Layout, port: int, cwd: Path) -> Path:
     return layer
 
 
-def _private_files_elsewhere(profile: Profile, copy: Layout, cwd: Path) -> Iterator[tuple[Row, dict[str, Value]]]:
+def _private_files_elsewhere(profile: Profile, copy: Layout, cwd: Path) -> Iterator[tuple[Row, Fields]]:
     """Settings and credentials that a row's config has put in another place get a copy too."""
     for row in profile.tree.rows:
         if not (row.id and (name := FILE_NAMES.get(str(row.module)))):

@@ -7,7 +7,7 @@ import typer
 from dsh_pm.cli.invocation import FAILED, INTERRUPTED, OK, WOULD_CHANGE, Invocation
 from dsh_pm.cli.report import Report
 from dsh_pm.diagnostics import profiles as codes
-from dsh_pm.formats.values import Value
+from dsh_pm.formats.values import Fields
 from dsh_pm.language import _
 from dsh_pm.operations import results
 from dsh_pm.profile.layout import profile_names
@@ -40,7 +40,7 @@ class _ForOneProfile(Invocation):
 
         return super().run(headed)
 
-    def fields(self) -> dict[str, Value]:
+    def fields(self) -> Fields:
         report = self.report
         return {
             "name": self.session.profile_name,

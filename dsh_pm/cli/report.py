@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 from dsh_pm.cli import annotation, cells, hints, terminal
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.formats.secrets import replace_in_text
-from dsh_pm.formats.values import Value, to_json
+from dsh_pm.formats.values import Fields, to_json
 from dsh_pm.language import _
 from dsh_pm.operations import results
 
@@ -37,7 +37,7 @@ class Report:
     dry_run: bool = False
     changed: bool = False
     actions: Sequence[Action] = ()
-    result: dict[str, Value] = field(default_factory=dict)
+    result: Fields = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     stdout_is_data: bool = False
     other_profile: Callable[[], str | None] = lambda: None

@@ -10,7 +10,7 @@ from pathlib import Path
 from dsh_pm.diagnostics import config as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
 from dsh_pm.diagnostics.finding import Finding, Place
-from dsh_pm.formats.values import MISSING, Js, KeyPath, LimitError, Value, mapping
+from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, LimitError, Value, mapping
 from dsh_pm.host.model import Host
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.files import JsonFile, YamlFile
@@ -50,7 +50,7 @@ def _unparsed(file: YamlFile | JsonFile, invalid: Diagnostic, unopened: Diagnost
     return wording(file=name, format="JSON" if isinstance(file, JsonFile) else "YAML", at=file.place(), subject=name)
 
 
-def read_settings(profile: Profile, path: Path) -> tuple[YamlFile | JsonFile, dict[str, Value], Finding | None]:
+def read_settings(profile: Profile, path: Path) -> tuple[YamlFile | JsonFile, Fields, Finding | None]:
     """The file, its sections, and why DSH cannot read it."""
     file = profile.json(path) if path.suffix == ".json" else profile.yaml(path)
     if file.error and (file.data is None or file.data.strip()):
@@ -95,7 +95,7 @@ def _flaws(file: YamlFile, host: Host) -> Iterator[Flaw]:
         yield codes.CREDENTIALS_VERSION, ("version",)
 
 
-def _versioned(fields: dict[str, Value], host: Host) -> Iterator[Flaw]:
+def _versioned(fields: Fields, host: Host) -> Iterator[Flaw]:
     stray = {key: value for key, value in fields.items() if key not in _SECTIONS}
     if stray and not host.abilities.moves_stray_credentials:
         yield codes.STRAY_CREDENTIAL, (next(iter(stray)),)

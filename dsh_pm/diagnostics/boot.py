@@ -43,7 +43,6 @@ OTHER_HOSTS_BUNDLE = CANNOT_BOOT.variant(
 ROW_NEEDS_ID = CANNOT_BOOT.variant(
     "a trial boot cannot control the row of {module}, because the row has no id", "Give the row an id."
 )
-NEEDS_INSTALL = CANNOT_BOOT.variant("the result can be tried only after pnpm has run", "A real run tries it.", WARNING)
 CLEAN_PROFILE_FAILS = HOST_FAILED.variant(
     "the fault is in DSH itself: {host} does not start even with a clean profile: {cause}",
     "Reinstall DSH, or check the Node.js version that it needs.",

@@ -12,7 +12,7 @@ from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import config
 from dsh_pm.edits.config import Target
 from dsh_pm.formats.arguments import format_key
-from dsh_pm.formats.values import MISSING, Value, leaves
+from dsh_pm.formats.values import MISSING, Fields, Value, leaves
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 
@@ -76,7 +76,7 @@ def known_names(profile: Profile, name: str) -> list[str]:
     return [format_key(path) for path in paths if path and keys.ANY_KEY not in path]
 
 
-def as_fields(key: keys.Key) -> dict[str, Value]:
+def as_fields(key: keys.Key) -> Fields:
     """A key as JSON shows it."""
     return {
         "key": format_key(key.path),

@@ -13,7 +13,7 @@ from dsh_pm.diagnostics import history as history_codes
 from dsh_pm.diagnostics import profiles as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import KeyPath, Value, assigned, leaves, lookup
+from dsh_pm.formats.values import Fields, KeyPath, Value, assigned, leaves, lookup
 from dsh_pm.host.model import WEB_SERVER
 from dsh_pm.language import _
 from dsh_pm.planning import folder_plan, plan
@@ -84,7 +84,7 @@ def _with_records(source: Profile, target: Profile) -> Profile:
     return target
 
 
-def _with_paths_moved(fields: dict[str, Value], old: Layout, new: Layout) -> dict[str, Value]:
+def _with_paths_moved(fields: Fields, old: Layout, new: Layout) -> Fields:
     for key, path in list(_moved_paths(fields, old, new)):
         fields = assigned(fields, key, path)
     return fields

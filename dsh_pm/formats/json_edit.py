@@ -6,7 +6,7 @@ import json
 import re
 from typing import NamedTuple, NoReturn
 
-from dsh_pm.formats.values import MAX_BYTES, MAX_DEPTH, KeyPath, TextError, Value, same, too_deep, too_large
+from dsh_pm.formats.values import MAX_BYTES, MAX_DEPTH, Fields, KeyPath, TextError, Value, same, too_deep, too_large
 from dsh_pm.language import _
 
 _DECODER = json.JSONDecoder()
@@ -22,7 +22,7 @@ class _Member(NamedTuple):
     end: int
 
 
-def load(data: bytes) -> dict[str, Value]:
+def load(data: bytes) -> Fields:
     """Read a JSON object, with or without a BOM."""
     if len(data) > MAX_BYTES:
         raise too_large()
@@ -38,7 +38,7 @@ def load(data: bytes) -> dict[str, Value]:
         raise TextError(_("it is not valid JSON: {cause}").format(cause=error)) from None
     if not isinstance(value, dict):
         raise TextError(_("it does not hold a JSON object"), 1)
-    level: list[dict[str, Value] | list[Value]] = [value]
+    level: list[Fields | list[Value]] = [value]
     for _depth in range(MAX_DEPTH):
         inside = (item for parent in level for item in (parent.values() if isinstance(parent, dict) else parent))
         if not (level := [item for item in inside if isinstance(item, (dict, list))]):
@@ -68,7 +68,7 @@ def dump(value: Value) -> bytes:
     return (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode("utf-8", "backslashreplace")
 
 
-def rewrite(data: bytes, value: dict[str, Value]) -> bytes:
+def rewrite(data: bytes, value: Fields) -> bytes:
     """The same text with another value. Members that stay keep their spelling; a BOM goes."""
     text = data.decode("utf-8-sig")
     start = text.index("{")

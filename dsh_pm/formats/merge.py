@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from dsh_pm.formats.values import MISSING, KeyPath, Value, mapping, same, sequence
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, Value, mapping, same, sequence
 from dsh_pm.formats.yaml_render import inline
 from dsh_pm.language import _
 
@@ -31,7 +31,7 @@ def merge(base: Value, ours: Value, theirs: Value, path: KeyPath = ()) -> Value:
     raise Conflict(path)
 
 
-def _keyed(items: list[Value]) -> dict[str, Value]:
+def _keyed(items: list[Value]) -> Fields:
     """Items of a list are known by their id, by the ids inside them, or else by their whole value."""
     seen: Counter[str] = Counter()
     keyed = {}
@@ -44,9 +44,7 @@ def _keyed(items: list[Value]) -> dict[str, Value]:
     return keyed
 
 
-def _merge_keyed(
-    base: dict[str, Value], ours: dict[str, Value], theirs: dict[str, Value], path: KeyPath
-) -> dict[str, Value]:
+def _merge_keyed(base: Fields, ours: Fields, theirs: Fields, path: KeyPath) -> Fields:
     order = list(ours)
     if [key for key in ours if key in base and key in theirs] == [key for key in base if key in ours and key in theirs]:
         reordered = iter([key for key in theirs if key in base and key in ours])

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from dsh_pm.formats import secret_spans
 from dsh_pm.formats.secret_spans import OPAQUE, VAGUE_WORD, WORD, Kind, Span
-from dsh_pm.formats.values import Js, KeyPath, Splice, TextError, Value, leaves, spliced
+from dsh_pm.formats.values import Fields, Js, KeyPath, Splice, TextError, Value, leaves, spliced
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_parse import Node
 from dsh_pm.formats.yaml_render import inline, plain
@@ -116,7 +116,7 @@ def _risk_of(key: str) -> _Risk:
     return _Risk.VAGUE if found or re.fullmatch(_VARIABLE, key[-80:]) else _Risk.NONE
 
 
-def _risks_in_mapping(fields: dict[str, Value], outer: _Risk) -> Iterator[tuple[str, _Risk]]:
+def _risks_in_mapping(fields: Fields, outer: _Risk) -> Iterator[tuple[str, _Risk]]:
     inherited = _Risk.INSIDE_VAGUE if outer is _Risk.VAGUE else outer
     names = [name for key in ("name", "key") if isinstance(name := fields.get(key), str)] if "value" in fields else []
     for key in fields:

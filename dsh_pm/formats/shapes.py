@@ -6,7 +6,7 @@ from functools import cache
 from types import UnionType
 from typing import NotRequired, get_args, get_origin, get_type_hints, is_typeddict
 
-from dsh_pm.formats.values import MISSING, KeyPath, Value
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, Value
 
 
 def checked(value: Value, shape: object) -> tuple[Value, list[KeyPath]]:
@@ -35,7 +35,7 @@ def _fits(value: Value, shape: object) -> bool:
     return type(value) is shape
 
 
-def _record(value: dict[str, Value], shape: object, path: KeyPath, faults: list[KeyPath]) -> Value:
+def _record(value: Fields, shape: object, path: KeyPath, faults: list[KeyPath]) -> Value:
     """Keys that the type does not know stay, since a later release may have added them."""
     result = dict(value)
     for key, field in _fields(shape).items():

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dsh_pm.formats.matching import Matcher
 from dsh_pm.formats.values import (
     MISSING,
+    Fields,
     KeyPath,
     Splice,
     TextError,
@@ -109,7 +110,7 @@ def lift(document: Document, path: KeyPath, shell: KeyPath) -> Document:
     return insert(document, (), position - (len(shell) == 1), spelt)
 
 
-def _put_keys(document: Document, path: KeyPath, old: dict[str, Value], new: dict[str, Value]) -> Document:
+def _put_keys(document: Document, path: KeyPath, old: Fields, new: Fields) -> Document:
     for key, value in new.items():
         document = put(document, (*path, key), value)
     for key in [key for key in old if key not in new]:

@@ -8,7 +8,18 @@ from contextlib import suppress
 from typing import Any
 
 from dsh_pm.formats import scalars, yaml_events
-from dsh_pm.formats.values import MAX_BYTES, MAX_DEPTH, Js, LimitError, TextError, Value, js_string, too_deep, too_large
+from dsh_pm.formats.values import (
+    MAX_BYTES,
+    MAX_DEPTH,
+    Fields,
+    Js,
+    LimitError,
+    TextError,
+    Value,
+    js_string,
+    too_deep,
+    too_large,
+)
 from dsh_pm.language import _
 
 MAX_VALUES = 500_000
@@ -158,7 +169,7 @@ class _Builder:
         start = event.start_mark.index
         if event.tag not in (None, "!", _TAG + ("map" if is_mapping else "seq")):
             raise self.bad_tag(start)
-        fields: dict[str, Value] = {}
+        fields: Fields = {}
         items: list[Value] = []
         node = Node(fields if is_mapping else items, start, start, "flow" if event.flow_style else "block")
         while type(inner := next(self.events)).__name__ not in ("MappingEndEvent", "SequenceEndEvent"):

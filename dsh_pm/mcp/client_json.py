@@ -12,7 +12,7 @@ from pathlib import Path
 from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.formats import json_edit
-from dsh_pm.formats.values import KeyPath, TextError, Value, js_string, lookup
+from dsh_pm.formats.values import Fields, KeyPath, TextError, Value, js_string, lookup
 from dsh_pm.mcp import variables
 from dsh_pm.mcp.server import CONNECTION_KEYS, HTTP, KEYS, LONGEST_NAME, STDIO, Server, valid_name
 from dsh_pm.profile.files import JsonFile
@@ -69,7 +69,7 @@ def _parsed(data: bytes, path: Path | str) -> JsonFile:
         raise codes.UNREADABLE.refusal(cause=error, at=Place(path, error.line)) from None
 
 
-def _server_paths(fields: dict[str, Value]) -> Iterator[KeyPath]:
+def _server_paths(fields: Fields) -> Iterator[KeyPath]:
     lists = {path: found for path in _LISTS if isinstance(found := lookup(fields, path), dict)}
     for path, found in lists.items():
         yield from ((*path, name) for name in found)
@@ -107,7 +107,7 @@ class _Reader:
             self.findings.append(codes.MAYBE_SSE(name=self.name, at=self.at("url")))
         return Server(valid_name(self.name), fields, self.is_enabled(given), self.at()).checked()
 
-    def left_out(self, given: dict[str, Value], transport: str) -> Iterator[Finding]:
+    def left_out(self, given: Fields, transport: str) -> Iterator[Finding]:
         known, name = (*KEYS[transport], "type", "disabled", "enabled"), self.name
         for key, value in given.items():
             if (meant := _SYNONYMS.get(key, key)) in known or value in (None, "", [], {}):
@@ -120,14 +120,14 @@ class _Reader:
                 code = codes.TIMEOUT if key == "timeout" else codes.FIELD_LEFT_OUT
                 yield code(name=name, key=key, valid=valid_name(name), at=self.at(key))
 
-    def transport(self, given: dict[str, Value]) -> str:
+    def transport(self, given: Fields) -> str:
         if "type" not in given:
             return HTTP if given.get("url") and not given.get("command") else STDIO
         if transport := _TYPES.get(re.sub("[-_]", "", js_string(given["type"]).lower())):
             return transport
         raise codes.OTHER_TRANSPORT.refusal(name=self.name, transport=js_string(given["type"]), at=self.at("type"))
 
-    def is_enabled(self, given: dict[str, Value]) -> bool | None:
+    def is_enabled(self, given: Fields) -> bool | None:
         for key in ("disabled", "enabled"):
             if key in given:
                 if (word := js_string(given[key]).lower()) not in ("true", "false"):
@@ -175,7 +175,7 @@ class _Reader:
         }
 
 
-def _command_and_args(given: dict[str, Value]) -> dict[str, Value]:
+def _command_and_args(given: Fields) -> Fields:
     """Some clients take the whole command line as `command`, in one text or as a list."""
     command, args = given.get("command"), given.get("args", [])
     if isinstance(command, str) and re.fullmatch(r"[\w.-]+ [^'\"]+", command):

@@ -11,7 +11,7 @@ from typing import TypedDict
 from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.formats import secrets
-from dsh_pm.formats.values import Value, leaves, mapping, to_json
+from dsh_pm.formats.values import Fields, Value, leaves, mapping, to_json
 from dsh_pm.host import scratch_home
 from dsh_pm.lazy import psutil
 from dsh_pm.mcp import variables
@@ -70,9 +70,7 @@ def tools(
     return code(name=name, cause=cause, output=printed)
 
 
-def _ask(
-    scratch: scratch_home.ScratchHome, request: dict[str, Value], cwd: Path, seconds: float
-) -> tuple[_Answer, str]:
+def _ask(scratch: scratch_home.ScratchHome, request: Fields, cwd: Path, seconds: float) -> tuple[_Answer, str]:
     """Return the probe's answer, which is empty if it gave none, and the end of what the server printed."""
     answer, log = scratch.folder / "answer.json", scratch.folder / "output.log"
     row = {"id": scratch_home.PROBE_ROW, "name": f"./{_PROBE.name}", "config": {**request, "answer": str(answer)}}

@@ -12,7 +12,7 @@ from dsh_pm.diagnostics.finding import suggest
 from dsh_pm.edits import config, toggle
 from dsh_pm.edits.remove_rows import remove_rows
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import Value, same
+from dsh_pm.formats.values import Fields, same
 from dsh_pm.mcp.server import CONNECTION_KEYS, Server, row_id
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Row, Tier
@@ -48,7 +48,7 @@ def add(profile: Profile, server: Server, force: bool = False) -> Profile:
     )
 
 
-def _with_config(profile: Profile, row: Row, new: dict[str, Value]) -> Profile:
+def _with_config(profile: Profile, row: Row, new: Fields) -> Profile:
     if row.id is None and row.origin.layer.is_users:
         put = partial(yaml_edit.put, path=(*row.origin.path, "config"), value=new)
         return profile.edit(profile.file_of(row.origin.layer), put)

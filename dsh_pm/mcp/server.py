@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import Place
-from dsh_pm.formats.values import Value, leaves
+from dsh_pm.formats.values import Fields, Value, leaves
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.servers import CLIENT, find_server
 
@@ -39,10 +39,10 @@ class Server:
         return HTTP if "url" in self.fields else STDIO
 
     @property
-    def config(self) -> dict[str, Value]:
+    def config(self) -> Fields:
         return {"serverName": self.name, "transport": self.transport, **self.fields}
 
-    def row(self, row_id: str) -> dict[str, Value]:
+    def row(self, row_id: str) -> Fields:
         return {"id": row_id, "name": CLIENT, "config": self.config} | (
             {"disabled": True} if self.enabled is False else {}
         )

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypedDict
 from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import Finding, suggest
 from dsh_pm.formats import secrets
-from dsh_pm.formats.values import Value, sequence
+from dsh_pm.formats.values import Fields, sequence
 from dsh_pm.language import _
 from dsh_pm.mcp import client_json, connect, edit, machine, variables
 from dsh_pm.mcp.server import Server
@@ -67,7 +67,7 @@ def add_server(
     if not all(re.fullmatch(variables.NAME, key) for key in passed):
         raise codes.BAD_VARIABLE.refusal()
     program = command[0] if command else ""
-    fields: dict[str, Value] = {
+    fields: Fields = {
         "command": _absolute(program, here) if os.path.dirname(program) and not cwd else variables.parse(program),
         "args": [variables.parse(word) for word in command[1:]],
         "env": {k: variables.variable(k) if v is None else variables.parse(v) for k, v in (env or {}).items()},

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from dsh_pm.formats.values import MISSING, Value, lookup, mapping
+from dsh_pm.formats.values import MISSING, Fields, Value, lookup, mapping
 
 _LOCKED_NAME = re.compile(r"(?m)^ +'?((?:@[^/\s]+/)?[^@\s':]+)(?:@|'?:\s+specifier)")
 
 
-def _sections(lock: Value) -> dict[str, Value]:
+def _sections(lock: Value) -> Fields:
     return mapping(lookup(lock, ("importers", ".")))
 
 
@@ -20,7 +20,7 @@ def direct(lock: Value) -> dict[str, tuple[str, str]]:
     return {name: (str(entry.get("specifier")), str(entry.get("version"))) for name, entry in entries.items()}
 
 
-def snapshots(lock: Value) -> dict[str, Value]:
+def snapshots(lock: Value) -> Fields:
     return mapping(lookup(lock, ("snapshots",)))
 
 

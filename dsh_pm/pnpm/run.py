@@ -10,7 +10,7 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from dsh_pm.formats.values import Value, mapping
+from dsh_pm.formats.values import Fields, mapping
 from dsh_pm.language import _
 from dsh_pm.pnpm import find, ssh
 from dsh_pm.pnpm.failure import Failure as Failure
@@ -65,7 +65,7 @@ def install(
         _run([*_UPDATE_NOTHING, *options], folder, on_start, env)
 
 
-def view(folder: Path, name: str, version: str | None = None) -> dict[str, Value]:
+def view(folder: Path, name: str, version: str | None = None) -> Fields:
     """A version's manifest, with the package's `versions` and `dist-tags`."""
     return _json(["view", f"{name}@{version}" if version else name], folder)
 
@@ -86,7 +86,7 @@ def settings(folder: Path) -> Settings:
     return Settings(_json(["config", "list"], folder))
 
 
-def _json(arguments: Sequence[str], folder: Path) -> dict[str, Value]:
+def _json(arguments: Sequence[str], folder: Path) -> Fields:
     output = _run([*arguments, "--json"], folder)
     try:
         return mapping(json.loads(output[output.index("{") :]))

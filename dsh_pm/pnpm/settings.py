@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import KeyPath, Value, lookup, map_leaves, mapping
+from dsh_pm.formats.values import Fields, KeyPath, Value, lookup, map_leaves, mapping
 from dsh_pm.system import context
 
 _PATHS = ("storeDir", "cacheDir", "stateDir", "npmrcAuthFile", "globalPnpmfile", "pnpmfile")
@@ -38,9 +38,9 @@ def selects(selector: str, name: str, version: str | None) -> bool:
 
 
 class Settings(NamedTuple):
-    fields: dict[str, Value]
+    fields: Fields
 
-    def table(self, *path: str) -> dict[str, Value]:
+    def table(self, *path: str) -> Fields:
         return mapping(lookup(self.fields, path))
 
     @property
@@ -81,7 +81,7 @@ class Settings(NamedTuple):
                 if name in map(package_of, re.split(r"(?<![ |@])>", key)):
                     yield (*path, key)
 
-    def for_scratch(self, folder: Path, specs: Mapping[str, str]) -> dict[str, Value]:
+    def for_scratch(self, folder: Path, specs: Mapping[str, str]) -> Fields:
         """Settings that mean in another folder what these mean in `folder`, whose dependencies are `specs`."""
 
         def path(text: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.formats import json_edit
-from dsh_pm.formats.values import TextError, Value, mapping, sequence
+from dsh_pm.formats.values import Fields, TextError, mapping, sequence
 from dsh_pm.lazy import shutil
 from dsh_pm.system import filesystem
 
@@ -26,7 +26,7 @@ class Modules(NamedTuple):
     is_hoisted: bool
     locations: dict[str, str]
     """pnpm's id of the package in each folder, which is relative to the project."""
-    fields: dict[str, Value]
+    fields: Fields
 
     @property
     def has_usable_store(self) -> bool:

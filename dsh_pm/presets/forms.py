@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, lookup, mapping, sequence
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, Value, assigned, lookup, mapping, sequence
 from dsh_pm.language import _
 from dsh_pm.presets.model import ABOUT_FILE, PERSONA, Preset
 from dsh_pm.profile.compose import Row
@@ -21,7 +21,7 @@ _ABOUT: dict[str, tuple[type, ...]] = {"name": (str,), "description": (str,), "o
 
 @dataclass(frozen=True, eq=False)
 class RowForm:
-    config: dict[str, Value]
+    config: Fields
     adaptations: tuple[str, ...]
     needs_adapter: bool
 
@@ -65,7 +65,7 @@ def to_row(profile: Profile, preset: Preset) -> RowForm:
     return RowForm({"id": preset.id, **described, "plugins": plugins}, tuple(said), bool(executors))
 
 
-def to_folder(profile: Profile, preset: Preset) -> tuple[list[Value], dict[str, Value]]:
+def to_folder(profile: Profile, preset: Preset) -> tuple[list[Value], Fields]:
     """The contents of agent.cordis.yml and preset.yml for a preset's row."""
     assert preset.row is not None
     config = preset.row.config
@@ -94,7 +94,7 @@ def _with_adapter(plugins: list[Value], executor: Row, suffix: str, said: list[s
             # Otherwise the host starts foreground calls as jobs, which would take them past the gate of run().
             plugins = assigned(plugins, (*siblings, index, "config", "promoteOnTimeout"), False)
             said.append(_("a foreground call that times out is ended, not moved to the background"))
-    shared: dict[str, Value] = {key: executor.fields[key] for key in ("disabled", "isolate") if key in executor.fields}
+    shared: Fields = {key: executor.fields[key] for key in ("disabled", "isolate") if key in executor.fields}
     adapter = {"id": _ADAPTER_ROW + suffix, "name": f"./{ADAPTER}", **shared}
     text = _("'{row}' has run() and start() where this DSH calls execute(), so {adapter} joins them")
     said.append(text.format(row=executor.label, adapter=ADAPTER))

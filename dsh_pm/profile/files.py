@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import json_edit
-from dsh_pm.formats.values import MAX_BYTES, KeyPath, TextError, Value, sequence, too_large
+from dsh_pm.formats.values import MAX_BYTES, Fields, KeyPath, TextError, Value, sequence, too_large
 from dsh_pm.formats.yaml_document import Document
 
 Reader = Callable[[Path], bytes | None]
@@ -101,7 +101,7 @@ class JsonFile:
 
     path: Path | str
     data: bytes | None
-    fields: dict[str, Value]
+    fields: Fields
     error: TextError | None = None
 
     @classmethod

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, lookup, mapping
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, assigned, lookup, mapping
 from dsh_pm.language import _
 from dsh_pm.profile.files import JsonFile
 
@@ -26,7 +26,7 @@ def is_package_name(text: object) -> bool:
 class Manifest:
     """A profile's package.json."""
 
-    fields: dict[str, Value]
+    fields: Fields
 
     @classmethod
     def of(cls, data: bytes | None) -> Manifest:

@@ -146,7 +146,7 @@ class Profile:
                     layers += bundle_layers(package)
         return Composition([*layers, *self.user_layers])
 
-    def excludes_host(self, package: Package) -> dict[str, Value]:
+    def excludes_host(self, package: Package) -> Fields:
         """The ranges of a package that exclude this DSH, unless the pair is exempted."""
         if self.host.version is None or not (unmet := unmet_ranges(package.fields, self.host.version)):
             return {}
@@ -209,7 +209,7 @@ class Profile:
             raise general.CANNOT_EDIT.refusal(name=path.name, cause=error, at=Place(path, error.line)) from None
         return self if edited is document else self.write(path, edited.to_bytes())
 
-    def with_json(self, path: Path, fields: dict[str, Value]) -> Profile:
+    def with_json(self, path: Path, fields: Fields) -> Profile:
         file = self.json(path)
         self.require_readable(file)
         if same(fields, file.fields):

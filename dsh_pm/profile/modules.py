@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeGuard
 
 from dsh_pm.formats import file_urls
-from dsh_pm.formats.values import MAX_BYTES, Value
+from dsh_pm.formats.values import MAX_BYTES, Fields, Value
 from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.profile.package import Package
 
@@ -79,7 +79,7 @@ def exported(exports: Value, subpath: str, conditions: Collection[str] = IMPORT_
     return target if target and target.startswith("./") else None
 
 
-def mapped(table: dict[str, Value], key: str, conditions: Collection[str]) -> str | None:
+def mapped(table: Fields, key: str, conditions: Collection[str]) -> str | None:
     """Look a key up in `exports` or `imports`. Of the patterns that match, the most specific one decides."""
     if key in table:
         return _target(table[key], conditions) or None

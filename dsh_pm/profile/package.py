@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import MISSING, KeyPath, TextError, Value, lookup, mapping
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, TextError, lookup, mapping
 from dsh_pm.language import _
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.manifest import is_package_name
@@ -38,7 +38,7 @@ class Package:
         return JsonFile.read(self.root / "package.json", label=f"{self.name}/package.json" if self.is_staged else None)
 
     @property
-    def fields(self) -> dict[str, Value]:
+    def fields(self) -> Fields:
         return self.file.fields
 
     @property
@@ -94,7 +94,7 @@ class Package:
         return Place(self.label(path) or path, line)
 
 
-def dsh_ranges(fields: dict[str, Value]) -> dict[str, Value]:
+def dsh_ranges(fields: Fields) -> Fields:
     """The ranges in a manifest that DSH's version must be in, by the host's own rule."""
     if "dsh" in (engines := mapping(fields.get("engines"))):
         return {"engines.dsh": engines["dsh"]}
@@ -106,7 +106,7 @@ def dsh_ranges(fields: dict[str, Value]) -> dict[str, Value]:
     }
 
 
-def unmet_ranges(fields: dict[str, Value], host_version: str) -> dict[str, Value]:
+def unmet_ranges(fields: Fields, host_version: str) -> Fields:
     """Those that exclude this DSH."""
     return {
         name: text

@@ -10,7 +10,7 @@ from dsh_pm.diagnostics import rescue as codes
 from dsh_pm.diagnostics.finding import Place, Refusal
 from dsh_pm.edits import activate, toggle
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import MISSING, Value, assigned, js_string, mapping, same
+from dsh_pm.formats.values import MISSING, Fields, assigned, js_string, mapping, same
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.language import _
 from dsh_pm.presets import model as presets
@@ -86,9 +86,7 @@ def key_resets(profile: Profile, row: Row, origin: Origin, keys: Iterable[str], 
             yield partial(_with_config, profile, row, origin, reset, [key, *dropped], cause)
 
 
-def _with_config(
-    profile: Profile, row: Row, origin: Origin, config: dict[str, Value], keys: list[str], cause: str
-) -> Profile:
+def _with_config(profile: Profile, row: Row, origin: Origin, config: Fields, keys: list[str], cause: str) -> Profile:
     after, kept = _edit(profile, origin, partial(yaml_edit.put, path=(*origin.path, "config"), value=config))
     command = profile.layout.command(f"config set {row.label} {keys[0]} VALUE")
     at, plugin = Place(profile.file_of(origin.layer)), owner(profile, row)

@@ -14,7 +14,7 @@ from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import activate, builds, install
 from dsh_pm.formats import secrets, yaml_render
-from dsh_pm.formats.values import Js, KeyPath, Value, js_string, leaves, lookup, map_leaves, mapping, truthy
+from dsh_pm.formats.values import Fields, Js, KeyPath, Value, js_string, leaves, lookup, map_leaves, mapping, truthy
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
 from dsh_pm.mcp.server import default_id
@@ -58,12 +58,12 @@ def export(profile: Profile, beside: Path | None, with_lock: bool) -> tuple[str,
     return f"# A DSH profile. To apply it: dshpm sync FILE\n{body}", writer.notes
 
 
-def _template_changes(profile: Profile) -> dict[str, Value]:
+def _template_changes(profile: Profile) -> Fields:
     """DSH's own bundles are named only where they are not those that a new profile of this name starts with."""
     template, listed = list(profile.host.template(profile.layout.name)), profile.manifest.bundles
     own = [name for name in dict.fromkeys(listed) if name not in plugins(profile)]
     is_in_order = listed[: len(template)] == template
-    named: dict[str, Value] = {name: name for name in own if not (is_in_order and name in template)}
+    named: Fields = {name: name for name in own if not (is_in_order and name in template)}
     return named | {name: {"source": name, "enabled": False} for name in template if name not in listed}
 
 
@@ -74,7 +74,7 @@ class _Writer:
         self.variables: dict[tuple[str, Value], str] = {}
         """The name for each secret, by the name that it would like to have."""
         self.taken: Counter[str] = Counter()
-        self.servers: dict[str, Value] = {}
+        self.servers: Fields = {}
 
     def variable(self, words: KeyPath, secret: Value) -> str:
         parts = (re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(word)) for word in words if word not in ("config", "insert"))
@@ -101,7 +101,7 @@ class _Writer:
 
         return secrets.replace(map_leaves(value, _escaped), refer)
 
-    def server(self, name: str, entry: dict[str, Value]) -> Value:
+    def server(self, name: str, entry: Fields) -> Value:
         def refer(path: KeyPath, secret: Value) -> Value:
             words = (
                 str(entry.get("id") or default_id(name)),
@@ -118,9 +118,9 @@ class _Writer:
         self.notes.append(codes.NOT_PORTABLE(name=what, path=path))
         return path.as_posix()
 
-    def source(self, plugin: Plugin) -> dict[str, Value] | None:
+    def source(self, plugin: Plugin) -> Fields | None:
         profile, name = self.profile, plugin.name
-        entry: dict[str, Value] = {"source": name}
+        entry: Fields = {"source": name}
         origin = install.origin_source(profile, name)
         match install.recorded_source(profile, name):
             case Npm(wanted=wanted):
@@ -163,7 +163,7 @@ class _Writer:
             if not preset.file or (use is None and not preset.row and self.profile.host.preset_form is PresetForm.ROW):
                 continue
             package, source = lookup(use, ("package",)), preset.receipt.get("source")
-            entry: dict[str, Value] = {"id": preset.id}
+            entry: Fields = {"id": preset.id}
             if isinstance(source, str) and not isinstance(package, str):
                 entry["source"] = self.public(
                     self.path(Path(source), _("preset '{id}'").format(id=preset.id))

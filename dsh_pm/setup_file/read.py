@@ -38,7 +38,7 @@ EntryFields = TypedDict(
         "source": str,
         "ref": str,
         "enabled": bool,
-        "config": dict[str, Value],
+        "config": Fields,
         "accept-risk": bool,
         "id": str,
         "rows": list[Value],
@@ -77,7 +77,7 @@ class Setup:
     profile: str | None
     plugins: list[Entry]
     presets: list[Entry]
-    patch: list[dict[str, Value]]
+    patch: list[Fields]
     builds: dict[str, bool]
     release_age_exclude: list[str]
     servers: dict[str, Server] = field(default_factory=dict)
@@ -157,7 +157,7 @@ class _Reader:
         builds = fields.get("builds", {})
         return Setup(self.file, fields.get("profile"), plugins, presets, items, builds, excluded, servers)
 
-    def servers(self, entries: dict[str, dict[str, Value]], items: list[dict[str, Value]]) -> dict[str, Server]:
+    def servers(self, entries: dict[str, Fields], items: list[Fields]) -> dict[str, Server]:
         found = {
             name: setup_servers.read(name, _given(entry), self.file.place(("mcp", name)))
             for name, entry in entries.items()
@@ -205,7 +205,7 @@ class _Reader:
             self.errors.append(codes.NOT_A_NUMBER(name=variable, at=self.file.place(path)))
         return value
 
-    def entries(self, items: list[str | dict[str, Value]], path: KeyPath) -> list[Entry]:
+    def entries(self, items: list[str | Fields], path: KeyPath) -> list[Entry]:
         found = []
         for index, item in enumerate(items):
             fields = cast(EntryFields, {"source": item} if isinstance(item, str) else _given(item))
@@ -234,6 +234,6 @@ class _Reader:
                 self.errors.append(codes.ESCAPED_PATH(at=at))
 
 
-def _given(fields: dict[str, Value]) -> dict[str, Value]:
+def _given(fields: Fields) -> Fields:
     """A key with nothing under it counts as absent."""
     return {key: value for key, value in fields.items() if value is not None}

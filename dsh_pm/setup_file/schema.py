@@ -11,7 +11,7 @@ from jsonschema_rs import Draft202012Validator, ValidationError, ValidationError
 
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding, suggest
-from dsh_pm.formats.values import Js, KeyPath, Value, lookup, mapping, sequence, to_json
+from dsh_pm.formats.values import Fields, Js, KeyPath, Value, lookup, mapping, sequence, to_json
 from dsh_pm.language import _
 from dsh_pm.profile.files import YamlFile
 
@@ -19,7 +19,7 @@ SCHEMA = Path(__file__).parent.parent / "dshpm.schema.json"
 
 
 @cache
-def schema() -> dict[str, Value]:
+def schema() -> Fields:
     return mapping(json.loads(SCHEMA.read_bytes()))
 
 
@@ -73,7 +73,7 @@ def _worded(error: ValidationError, file: YamlFile, value: Value) -> Iterator[Fi
         yield (codes.NOT_TEXT if is_quotable else codes.WRONG_TYPE)(key=name, kind=wanted, at=at)
 
 
-def _expected(part: dict[str, Value]) -> str:
+def _expected(part: Fields) -> str:
     if "const" in part:
         return json.dumps(part["const"])
     names = {"string": _("text"), "array": _("a list"), "object": _("a mapping"), "boolean": _("true or false")}

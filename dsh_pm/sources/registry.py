@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import Value, mapping
+from dsh_pm.formats.values import Fields, Value, mapping
 from dsh_pm.language import _
 from dsh_pm.pnpm import run
 from dsh_pm.profile.files import YamlFile
@@ -23,7 +23,7 @@ MAX_LOOKS = 64
 class Releases(NamedTuple):
     name: str
     folder: Path
-    latest: dict[str, Value]
+    latest: Fields
     """The manifest of the version that is tagged latest, with the registry's fields."""
 
     @classmethod
@@ -59,7 +59,7 @@ class Releases(NamedTuple):
     def is_young(self, version: str) -> bool:
         return self.age_in_days(version) == 0
 
-    def manifest(self, version: str) -> dict[str, Value]:
+    def manifest(self, version: str) -> Fields:
         return self.latest if version == self.latest.get("version") else _view(self.folder, self.name, version)
 
     def first_compatible(self, host_version: str | None, versions: list[str]) -> str | None:
@@ -113,7 +113,7 @@ def days_since(moment: Value) -> int | None:
     return None
 
 
-def _view(folder: Path, name: str, version: str | None) -> dict[str, Value]:
+def _view(folder: Path, name: str, version: str | None) -> Fields:
     try:
         return run.view(folder, name, version)
     except run.Failure as failure:

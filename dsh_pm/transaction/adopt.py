@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_pm.formats.values import Value
+from dsh_pm.formats.values import Fields
 from dsh_pm.pnpm import state
 from dsh_pm.profile import files, links
 from dsh_pm.profile.manifest import Manifest
@@ -56,7 +56,7 @@ def _has_same_inputs(after: Profile, folder: Path) -> bool:
     )
 
 
-def _settings(made: state.Modules) -> dict[str, Value]:
+def _settings(made: state.Modules) -> Fields:
     # pnpm writes some empty fields in one kind of run and leaves them out in another.
     return {key: value for key, value in made.fields.items() if key not in _RESULT_FIELDS and value not in ([], {})}
 
