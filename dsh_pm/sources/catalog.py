@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import sources as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
-from dsh_pm.formats import json_edit
+from dsh_pm.formats import file_urls, json_edit
 from dsh_pm.language import _
 from dsh_pm.pnpm import run
 from dsh_pm.profile.manifest import is_package_name
@@ -68,7 +68,8 @@ def load(timeout: float = 15, project: Project | None = None) -> Catalog:
 
 
 def _from_file(location: str) -> Catalog:
-    file = Path(context.expand_user(location.removeprefix("file://")))
+    path = file_urls.to_path(location) if location.startswith("file:///") else location.removeprefix("file://")
+    file = Path(context.expand_user(path))
     if not file.is_file():
         raise codes.NO_CATALOG.refusal(location=file)
     key = cache.identity([str(file)])

@@ -1,10 +1,12 @@
 import json
+import os
 
 import pytest
 
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.sources import catalog_formats
+from dsh_pm.sources import catalog, catalog_formats
 from dsh_pm.sources.catalog_search import search
+from dsh_pm.system import context
 
 COMMIT = "c" * 40
 MARKET = {
@@ -78,3 +80,9 @@ def test_the_real_index_gives_the_same_for_each_way_to_ask(shared_data):
     found = search(entries, ["记忆"])
     assert len(found) == 55 and search(entries, ["记忆插件"]) == search(entries, ["記憶"]) == found
     assert search(entries, ["memory", "plugin"]) == search(entries, ["\uff2demory"]) != []
+
+
+def test_an_index_can_be_named_by_a_file_address(tmp_path):
+    (file := tmp_path / "插件 index.json").write_text(json.dumps(MARKET))
+    with context.use(context.Context({**os.environ, "DSHPM_CATALOG": file.as_uri()})):
+        assert catalog.load().entries == read(MARKET)
