@@ -40,8 +40,8 @@ class Report:
     result: Fields = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     stdout_is_data: bool = False
-    other_profile: Callable[[], str | None] = lambda: None
-    """The profile's name, unless it is the default one."""
+    other_profile: Callable[[Finding], str | None] = lambda _finding: None
+    """The profile that a finding is about, unless it is the default one."""
 
     @property
     def is_talking(self) -> bool:
@@ -84,7 +84,7 @@ class Report:
         self.tell(finding for finding in findings if finding.severity is not Severity.INFO)
 
     def _for_profile(self, finding: Finding) -> Finding:
-        return hints.for_profile(finding, name) if (name := self.other_profile()) else finding
+        return hints.for_profile(finding, name) if (name := self.other_profile(finding)) else finding
 
     def finish(self, ok: bool) -> None:
         if not self.as_json:

@@ -13,7 +13,7 @@ MANIFEST_INVALID = Diagnostic(
     "manifest-invalid",
     ERROR,
     message="package.json cannot be read: {cause}",
-    hint="Fix it by hand. 'dshpm history' may have an earlier copy.",
+    hint="Fix it by hand, or run 'dshpm rescue', which keeps what can be read and uses the last good copy.",
     explanation="`package.json` is not valid JSON, or a field has the wrong type. `dshpm doctor --fix` fixes UTF-16, "
     "comments and trailing commas. Fix anything else by hand.",
 )

@@ -130,9 +130,11 @@ class Session:
         _host = self.host
         self.layout = Layout(home, self.profile_name)
 
-    def other_profile(self) -> str | None:
-        """The profile's name, if a command needs -p to reach it."""
-        return None if self.profile_name == self.default_profile else self.profile_name
+    def other_profile(self, finding: Finding) -> str | None:
+        """The profile that the finding is about, if a command needs -p to reach it."""
+        folder = Path(finding.at.file).parent if finding.at else None
+        name = folder.name if folder and folder.parent == self.home / "profiles" else self.profile_name
+        return None if name == self.default_profile else name
 
     def clear_up_tries(self) -> None:
         """What a killed `try` left holds a copy of the credentials, so any command clears it up."""

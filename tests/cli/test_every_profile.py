@@ -24,7 +24,8 @@ def test_a_broken_profile_stops_neither_the_list_nor_the_doctor(world):
     run = world.json("doctor", "--all", status=1)
     assert by_name(run, "ok") == {"bad": False, "web": True, "工作": True}
     assert (run.json["profile"], run.codes) == (None, ["manifest-invalid", "profiles-failed"])
-    assert "'dshpm -p bad history'" in run.json["findings"][0]["hint"]
+    assert "'dshpm -p bad rescue'" in run.json["findings"][0]["hint"]
+    assert "'dshpm -p bad rescue'" in world.refuses("unreadable", "profile", "copy", "bad", "twin")["hint"]
     world.run("doctor", "--all", "-p", "web", status=2)
 
 
