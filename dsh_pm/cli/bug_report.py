@@ -28,9 +28,10 @@ def show(cli: Invocation) -> None:
 def _markdown(found: operation.BugReport, has_booted: bool) -> str:
     about = [(name, version or _("not found")) for name, version in found.versions.items()]
     findings = [line for finding in found.findings for line in _lines(finding)]
+    no_plugins = _("The plugins could not be listed.") if found.plugins is None else _("No plugins.")
     parts = [
         _section(_("Versions"), _columns([*about, (_("Profile"), found.profile)])),
-        _section(_("Plugins"), _columns(found.plugins) or [_("No plugins.")]),
+        _section(_("Plugins"), _columns(found.plugins or ()) or [no_plugins]),
         _section(_("Findings"), findings or [_("No problems found.")]),
         _("Made by `dshpm doctor --report --boot`.")
         if has_booted

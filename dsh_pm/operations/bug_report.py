@@ -38,7 +38,8 @@ class PluginLine(NamedTuple):
 class BugReport(NamedTuple):
     profile: str
     versions: dict[str, str | None]
-    plugins: list[PluginLine]
+    plugins: list[PluginLine] | None
+    """None if the profile cannot be read."""
     findings: list[Finding]
 
 
@@ -46,10 +47,12 @@ def bug_report(session: Session) -> BugReport:
     """What keeps `doctor` from finishing is a finding too. The session's notices move into the report."""
     # Even where DSH or the profile is not found, the home's files say what must be hidden.
     profile, listed, findings = Profile(Layout(session.home, "web"), Host()), [], []
+    is_read = False
     try:
         profile = Profile(session.layout, Host())
         profile = session.open().require_existing()
         listed = list(listing.describe(profile).values())
+        is_read = not profile.manifest_file.error
         findings = doctor.doctor(session).findings
     except Refusal as refusal:
         findings = list(refusal.findings)
@@ -59,7 +62,7 @@ def bug_report(session: Session) -> BugReport:
     return BugReport(
         public.text(session.profile_name),
         _versions(session.host_version),
-        [PluginLine(*map(public.text, line)) for line in lines],
+        [PluginLine(*map(public.text, line)) for line in lines] if is_read or lines else None,
         [public.finding(finding) for finding in findings],
     )
 
