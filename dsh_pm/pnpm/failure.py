@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
 from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.formats.values import mapping
 from dsh_pm.system import context
 
 _MAX_LINES = 8
@@ -55,7 +58,7 @@ class Failure(Exception):
     def __init__(self, output: str) -> None:
         super().__init__(output)
         self.script = _failed_script(output)
-        lines = [line.strip(" \t│×╰─▶├") for line in output.splitlines()]
+        lines = [line.strip(" \t│×╰─▶├") for line in _without_json(output).splitlines()]
         lines = [line for line in lines if line and not re.match(_NOISE, line)]
         start = next((index for index, line in enumerate(lines) if re.search(_HEADING, line)), None)
         self._report = "\n".join(lines[start:])
@@ -115,6 +118,15 @@ class Failure(Exception):
             code = codes.FORGE_UNREACHABLE
         proxy = env.get(variable, "").rpartition("@")[2]
         return code.refusal(failure=failure, cause=self.summary, plugin=plugin, variable=variable, proxy=proxy)
+
+
+def _without_json(output: str) -> str:
+    """With --json, pnpm starts with its error as an object. It becomes the line that it is otherwise."""
+    with suppress(ValueError):
+        fields, end = json.JSONDecoder().raw_decode(output)
+        if error := mapping(mapping(fields).get("error")):
+            return " ".join(map(str, error.values())) + output[end:]
+    return output
 
 
 def _failed_script(output: str) -> FailedScript | None:

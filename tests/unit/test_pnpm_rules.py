@@ -26,6 +26,11 @@ def test_the_cause_comes_from_the_error_code(output, code):
     assert Failure(output).refusal("pnpm failed").findings[0].code == code
 
 
+def test_an_error_in_json_is_shown_as_one_line():
+    failure = Failure('{\n  "error": {\n    "code": "ERR_PNPM_FETCH_404",\n    "message": "GET a: Not Found"\n  }\n}')
+    assert (failure.cause.code, failure.summary) == ("not-found", "ERR_PNPM_FETCH_404 GET a: Not Found")
+
+
 @pytest.mark.parametrize(
     ("rules", "reference", "allowed"),
     [
