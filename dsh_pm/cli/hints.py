@@ -1,10 +1,10 @@
 """A command in a hint must reach the profile that the hint is about. Typed as declared, it would change the default."""
 
 import re
-import shlex
 from dataclasses import replace
 
 from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.profile.layout import option_for
 
 WITH_PROFILE = [
     "add",
@@ -34,4 +34,4 @@ _COMMAND = rf"\bdshpm (?=(?:{'|'.join(WITH_PROFILE)})\b)(?!(?:doctor|update) --a
 
 def for_profile(finding: Finding, name: str) -> Finding:
     """The option goes first, since a command's end is not always marked."""
-    return replace(finding, hint=re.sub(_COMMAND, lambda _found: f"dshpm -p {shlex.quote(name)} ", finding.hint))
+    return replace(finding, hint=re.sub(_COMMAND, lambda _found: f"dshpm {option_for(name)} ", finding.hint))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -41,6 +42,13 @@ def default_name(env: Mapping[str, str]) -> str:
 def is_valid_name(name: str) -> bool:
     forbidden = set("/\\\0") | set(':*?"<>|' if os.name == "nt" else "")
     return name not in ("", ".", "..", "node_modules") and not forbidden & set(name)
+
+
+def option_for(name: str) -> str:
+    """It has no quotes that it does not need, since cmd.exe would keep single ones as a part of the name."""
+    if re.fullmatch(r"[\w.-]+", name):
+        return f"-p {name}"
+    return f'-p "{name}"' if os.name == "nt" else f"-p {shlex.quote(name)}"
 
 
 def profile_names(home: Path) -> list[str]:
@@ -140,7 +148,7 @@ class Layout:
     def command(self, words: str) -> str:
         """A command for the user to type, which reaches this profile."""
         is_default = self.name == default_name(context.env())
-        return f"dshpm {words}" if is_default else f"dshpm {words} -p {shlex.quote(self.name)}"
+        return f"dshpm {words}" if is_default else f"dshpm {words} {option_for(self.name)}"
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.home).as_posix()
