@@ -19,7 +19,10 @@ SHARED_HOME_PATCH = Diagnostic(
     WARNING,
     message="the home patch file is restored too, and these profiles also use it: {profiles}",
     hint="It adds no error to them. 'dshpm undo' takes the restore back.",
-    explanation="`restore` changes a file that other profiles use too. The preview shows how.",
+    explanation="The change edits a file that other profiles use too. The preview shows how.",
+)
+HOME_PATCH_EDITED = SHARED_HOME_PATCH.variant(
+    "this edits the home patch file, so it applies to these profiles too: {profiles}", "", INFO
 )
 SHARED_PRESET = SHARED_HOME_PATCH.variant(
     "missing or unreadable files of preset {id} are restored, and these profiles also use it: {profiles}"

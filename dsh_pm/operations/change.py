@@ -11,6 +11,7 @@ from dsh_pm import lazy, rules
 from dsh_pm.boot import trial
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import operations as codes
+from dsh_pm.diagnostics import restore as restore_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.lazy import hashlib
@@ -86,12 +87,21 @@ def _checked(session: Session, plan: Plan, boot: bool) -> Plan:
     options = session.options
     if plan.changed and not plan.before.exists and not isinstance(plan, FolderPlan):
         plan = replace(plan, findings=(*plan.findings, *names.similar(plan.after)))
+    plan = _with_shared_edit(plan)
     if boot and plan.changed:
         if not _needs_pnpm_first(plan):
             plan = _noting(plan, trial.try_change(plan.after, plan.before))
         elif options.dry_run:
             plan = _noting(plan, codes.BOOT_AFTER_PNPM())
     return strictly(session, plan)
+
+
+def _with_shared_edit(plan: Plan) -> Plan:
+    layout = plan.after.layout
+    if layout.home_patch not in plan.files or any(map(restore_codes.SHARED_HOME_PATCH.matches, plan.findings)):
+        return plan
+    names = ", ".join(other.name for other in layout.others())
+    return _noting(plan, restore_codes.HOME_PATCH_EDITED(profiles=names)) if names else plan
 
 
 def strictly(session: Session, plan: Plan) -> Plan:

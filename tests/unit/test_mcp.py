@@ -358,3 +358,11 @@ def test_what_a_variable_gave_is_masked_in_the_whole_diff_under_any_key(user):
     user.env["GIVEN"] = "open-sesame"
     diff = user.sync("mcp:\n  notes: {command: npx, args: [a, '${env:GIVEN}']}\n").diff()
     assert "+          - ***\n" in diff and "sesame" not in diff and "open-sesame" in user.patch.read_text()
+
+
+def test_a_change_to_a_server_of_the_home_names_the_other_profiles_that_it_reaches(user):
+    write(user.home, {"cordis.patch.yml": row("shared")})
+    assert codes(user.do(disable.disable, ["shared"]).plan) == []
+    write(user.home, {"profiles/work/package.json": "{}"})
+    (note,) = user.do(mcp.remove_servers, ["shared"]).outcome.plan.findings
+    assert note.code == "shared-file" and note.message.endswith(": work")
