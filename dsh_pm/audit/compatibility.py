@@ -92,7 +92,7 @@ def runtimes(subject: Subject) -> Iterator[Evidence]:
             yield Evidence(Verdict.NOT_MET, text, at, _("Install {runtime}.").format(runtime=runtime), stops=True)
     yield from (gaps := subject.gaps()[:1])
     if not (needed or gaps):
-        yield Evidence(Verdict.MET, _("it starts none of the known ones"))
+        yield Evidence(Verdict.MET, _("it starts no known runtime, such as Python"))
 
 
 def _find(subject: Subject, runtime: str) -> str | None:

@@ -120,7 +120,7 @@ def _waits(row: str, module: str, services: str, is_fatal: bool) -> Fault:
 def _unnamed_failure(start: Start) -> list[Fault]:
     """For a start that failed without naming a row."""
     if start.timed_out_after is not None:
-        cause = _("DSH was neither up nor dead after {seconds:g} s").format(seconds=start.timed_out_after)
+        cause = _("DSH had not finished starting after {seconds:g} s").format(seconds=start.timed_out_after)
         rows = start.loading.items() or [("", "")]
         return [Fault(Kind.HUNG, row, module, cause, True) for row, module in rows]
     # What DSH only warned of did not end it.

@@ -46,7 +46,7 @@ CANNOT_MIGRATE = Diagnostic(
     message="the profile cannot be made to work on {host}, because of the errors above",
     hint="Fix those, and migrate again, or stay with your DSH.",
     explanation="`migrate` changes nothing unless the result has no error. Either a fault remains that switching "
-    "things off does not end, or another version of a plugin could not be looked up.",
+    "things off does not fix, or another version of a plugin could not be looked up.",
 )
 APP_MISSING = CANNOT_MIGRATE.variant(
     "this profile runs the app {subject}, which {host} does not have", "Use a DSH that has it, such as {other}."

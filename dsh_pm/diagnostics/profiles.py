@@ -76,7 +76,7 @@ NO_STATE_AFTER_REMOVAL = history.UNDO_CONFLICT.variant(
     "Give the ID of another entry, or undo the removal with 'dshpm undo {id} -p {name}'.",
 )
 PRESET_GONE = general.NOT_FOUND.variant(
-    "the preset '{id}' was removed from the home after this profile was",
+    "the preset '{id}' was removed from the home later than this profile",
     "Add it again with 'dshpm preset add'.",
     WARNING,
 )

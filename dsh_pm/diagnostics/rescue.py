@@ -80,7 +80,7 @@ NOT_JUDGED = boot.BOOT_FAILED.variant(
     "{advice} If DSH still does not start: dshpm disable {plugin}",
     WARNING,
 )
-NOT_PROVEN = boot.CANNOT_BOOT.variant("only the rules were asked, because {cause}", "{advice}", WARNING)
+NOT_PROVEN = boot.CANNOT_BOOT.variant("only the files were checked, because {cause}", "{advice}", WARNING)
 PORT_IN_USE = Diagnostic(
     "port-in-use",
     WARNING,
@@ -92,7 +92,7 @@ PORT_IN_USE = Diagnostic(
 FAULTS_RETURN = Diagnostic(
     "faults-return",
     WARNING,
-    message="this takes a rescue back, so the faults that it ended return, and DSH may not start",
-    hint="'dshpm rescue' ends them again.",
+    message="this undoes a rescue, so the faults that it fixed return, and DSH may not start",
+    hint="'dshpm rescue' fixes them again.",
     explanation="`undo` puts back the profile as it was before `rescue`, with the faults that kept DSH from starting.",
 )

@@ -217,7 +217,7 @@ def test_every_process_of_a_trial_is_ended(world, ending):
         if ending == "ctrl-c":
             command.send_signal(signal.SIGINT)
         output = command.communicate(timeout=120)[0]
-    assert ("neither up nor dead" if ending == "time-out" else "interrupted") in output
+    assert ("had not finished starting" if ending == "time-out" else "interrupted") in output
     assert [alive for alive in psutil.wait_procs(started, timeout=3)[1] if alive.status() != psutil.STATUS_ZOMBIE] == []
     assert not (world.user / "scribble").exists()
 

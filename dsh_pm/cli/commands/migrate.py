@@ -16,7 +16,7 @@ from dsh_pm.operations import migrate as operation
 def main(
     cli: Invocation,
     accept_risk: Annotated[
-        bool, typer.Option("--accept-risk", help="Keep the plugins that only their declared range keeps out.")
+        bool, typer.Option("--accept-risk", help="Keep plugins that are excluded only by their declared range.")
     ] = False,
     fetch: Annotated[
         bool, typer.Option("--fetch", help="If dshpm does not know that DSH, download it and measure it.")

@@ -57,7 +57,7 @@ def main(
         return
     status = report.result["status"] = operation.run(session, plan, ctx.args, partial(_show, cli), report.as_json)
     cli.tell_notices()
-    report.say(_("The try has ended. To install: {command}").format(command=to_add))
+    report.say(_("DSH has stopped. To install: {command}").format(command=to_add))
     if status:
         raise codes.DSH_FAILED.refusal(host=session.host, status=status)
 
