@@ -48,8 +48,14 @@ def kept_parts(text):
     return parts | {field[1:] for field in string.Formatter().parse(text) if field[1] is not None}
 
 
+def test_every_text_of_the_source_is_translated_and_no_other(known):
+    wanted = set(translations.source_texts())
+    missing, stale = wanted - {text for text in known if known[text]}, known.keys() - wanted
+    assert {"missing": missing, "stale": stale} == {"missing": set(), "stale": set()}, "Run scripts/translations.py."
+
+
 def test_a_translation_keeps_placeholders_commands_flags_and_code(known):
-    # The two layers are called by their files, since a Chinese phrase would need other spaces around it.
+    # The Chinese gives this layer's path, which holds a variable.
     pairs = {text: chinese for text, chinese in known.items() if chinese and text != "the home patch file"}
     assert {text: chinese for text, chinese in pairs.items() if kept_parts(text) != kept_parts(chinese)} == {}
 
