@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from pathlib import Path
 from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.formats import json_edit
+from dsh_pm.formats.bom import to_utf8
 from dsh_pm.formats.values import Fields, KeyPath, TextError, Value, js_string, lookup
 from dsh_pm.mcp import variables
 from dsh_pm.mcp.server import CONNECTION_KEYS, HTTP, KEYS, LONGEST_NAME, STDIO, Server, valid_name
@@ -59,7 +59,7 @@ def read(data: bytes, path: Path | str, cwd: Path) -> tuple[list[Server], list[F
 
 def _parsed(data: bytes, path: Path | str) -> JsonFile:
     # Text that was copied from a README may still have its Markdown fence.
-    data = re.sub(rb"(?m)^[ \t]*```\w*", b"", data.removeprefix(codecs.BOM_UTF8))
+    data = re.sub(rb"(?m)^[ \t]*```\w*", b"", to_utf8(data))
     if json_edit.without_comments(data).lstrip().startswith(b'"'):  # A README often shows only the part to paste.
         data = b"{" + data + b"\n}"
     data = json_edit.without_comments(data)

@@ -232,6 +232,7 @@ ONE = '"a": {"command": "npx", "args": ["//笔记", "/* b */", ",]", 80]}'
         f'{{"editor.fontSize": 12, "mcp": {{"servers": {{{ONE}}}}}}}',
         f'```json\n"mcpServers": {{{ONE}}}\n```\n',
         f"{ONE},",
+        f"{{{ONE}}}".encode("utf-16"),
     ],
 )
 def test_the_json_of_every_client_gives_the_same_server(text):
@@ -265,7 +266,7 @@ def test_import_turns_the_placeholders_of_other_clients_into_variables():
     ("data", "words"),
     [
         (b'{\n"a": {"command": "C:\\Users"}}', "not valid JSON"),
-        ('{"a": {}}'.encode("utf-16"), "UTF-8"),
+        ('{"笔记": {}}'.encode("gbk"), "UTF-8"),
         (b"{}", "names no MCP servers"),
         (b'{"mcpServers": {"a": 1}}', "cannot use any"),
     ],
