@@ -146,6 +146,13 @@ def test_a_failure_or_ctrl_c_at_any_step_puts_all_back(world, name, fault):
     assert statuses == {0, 1 if fault == "fail" else 130}
 
 
+def test_on_a_disk_that_stops_working_the_revert_fails_and_the_next_command_makes_it(world):
+    before, _after, steps = measure(world, "update", prepare(world, "update"))
+    run = world.execute([*FAULTY, "break", steps // 2, *COMMANDS["update"], "--json"])
+    assert run.status == 1 and run.codes == ["revert-failed"], run.text
+    assert "interrupted" in world.json("list").codes and world.files() == before
+
+
 def test_a_kill_while_reverting_is_reverted_too(world):
     prepare(world, "sync")
     before = world.files()

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextvars import copy_context
 
 import pytest
 from support.plugins import bundle, plain, preset, write
@@ -212,7 +213,7 @@ def test_threads_of_one_process_take_turns(tmp_path):
             time.sleep(0.03)
             events.append("out")
 
-    threads = [threading.Thread(target=change) for _ in range(3)]
+    threads = [threading.Thread(target=copy_context().run, args=[change]) for _ in range(3)]
     for step in (threading.Thread.start, threading.Thread.join):
         for thread in threads:
             step(thread)

@@ -1,7 +1,8 @@
-"""Run dshpm with a fault at its Nth step: python faulty.py kill|fail|interrupt|copy N ARGUMENTS...
+"""Run dshpm with a fault at its Nth step: python faulty.py kill|fail|break|interrupt|copy N ARGUMENTS...
 
 A step is any write, rename, link or deletion under DSH_HOME, or the start of pnpm. Python's audit hook sees them
 all, so the product holds no hook for tests. N = 0 only counts, and prints the count last on stderr.
+`break` fails that step and all later ones, as a broken disk would.
 `copy` lets the command finish. Before each step it saves the home, as a kill would leave it, in `steps/` beside it.
 """
 
@@ -33,8 +34,8 @@ def hook(event, arguments):
         is_step = is_step and (event != "os.remove" or os.path.lexists(arguments[0]))
     if is_step and fault == "copy":
         shutil.copytree(home, os.path.join(os.path.dirname(home), "steps", str(count)), symlinks=True)
-    if is_step and (count := count + 1) == wanted:
-        if fault == "fail":
+    if is_step and ((count := count + 1) == wanted or (fault == "break" and count > wanted)):
+        if fault in ("fail", "break"):
             raise OSError(errno.EIO, "Injected failure", str(arguments[0]))
         signal.raise_signal(signal.SIGKILL if fault == "kill" else signal.SIGINT)
 
