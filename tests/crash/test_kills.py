@@ -1,18 +1,15 @@
 """A fault at every step of every kind of change. The older host, which dies on any fault, is the judge."""
 
 import shutil
-import sys
-from pathlib import Path
 
 import pytest
 from support.plugins import bundle, plain, preset, write
-from support.world import NEW, OLD
+from support.world import FAULTY, NEW, OLD
 
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.operations.session import Options, Session
 from dsh_pm.profile import history
 
-FAULTY = [sys.executable, Path(__file__).parents[1] / "support/faulty.py"]
 COMMANDS = {
     "add": ["add", "mover"],
     "remove": ["remove", "@pond/heron", "killed"],

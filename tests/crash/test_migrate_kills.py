@@ -1,17 +1,14 @@
 """Kills all through a migration that updates one plugin, switches one off and converts a preset."""
 
 import shutil
-import sys
-from pathlib import Path
 
 from support.plugins import bundle, preset, under, write
-from support.world import NEW, OLD
+from support.world import FAULTY, NEW, OLD
 
 from dsh_pm.profile.layout import Layout
 from dsh_pm.system import context
 from dsh_pm.transaction import apply
 
-FAULTY = [sys.executable, Path(__file__).parents[1] / "support/faulty.py"]
 OLD_ONLY = "import { installSettingsSection } from '@deepseek-ai/dsh-settings'\nexport function apply() {}\n"
 MIGRATE = ["migrate", "--dsh-version", NEW]
 STRIDE = 6

@@ -2,18 +2,15 @@
 
 import shutil
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import psutil
 from support.plugins import bundle, write
-from support.world import DSHPM, OLD
+from support.world import DSHPM, FAULTY, OLD
 
 from dsh_pm.operations.rescue import rescue
 from dsh_pm.operations.session import Options, Session
 
-FAULTY = [sys.executable, Path(__file__).parents[1] / "support/faulty.py"]
 # Trial boots write nothing under the home, so the steps are the same without them.
 RESCUE = ["rescue", "--dsh-version", OLD]
 TELLS_ITS_PID = """

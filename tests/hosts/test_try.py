@@ -15,7 +15,9 @@ from pathlib import Path
 import psutil
 import pytest
 from support.plugins import bundle, plain, tgz, write
-from support.world import DSHPM, MID, NEW, OLD
+from support.world import DSHPM, FAULTY, MID, NEW, OLD
+
+from dsh_pm.operations.session import Options, Session
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="it sends POSIX signals")
 
@@ -108,6 +110,24 @@ def test_after_a_kill_the_next_command_ends_dsh_and_deletes_the_copy(world):
         command.kill()
         command.wait()
         assert "is now ended" in world.run("list").err
+
+
+def test_killed_at_any_step_it_leaves_the_home_alone_and_the_next_command_deletes_the_copy(world):
+    world.use(host=OLD).create(MINE, mine=plain("mine"))
+    with_credentials(world)
+    before, scratch = everything(world), Path(world.env["DSHPM_CACHE_DIR"], "scratch")
+    words, env = (
+        ["try", world.local("tried", bundle("tried")), "--", "--help"],
+        {"FAULTY_PATH": f"{scratch}/dshpm-PID-try"},
+    )
+    for step in range(1, 200):
+        if (status := world.execute([*FAULTY, "kill", step, *words], env).status) == 0:
+            break
+        assert status == -9 and list(scratch.glob("*-try-*"))
+        with Session(Options(env=world.env, cwd=world.work)) as session:
+            session.open()
+        assert not list(scratch.glob("*-try-*")) and everything(world) == before, step
+    assert status == 0 and step > 10
 
 
 def test_a_clean_headless_profile_calls_the_model_with_the_users_key(world):

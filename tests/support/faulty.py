@@ -2,6 +2,7 @@
 
 A step is any write, rename, link or deletion under DSH_HOME, or the start of pnpm. Python's audit hook sees them
 all, so the product holds no hook for tests. N = 0 only counts, and prints the count last on stderr.
+FAULTY_PATH names another place than DSH_HOME, with PID for the id of the process.
 `break` fails that step and all later ones, as a broken disk would.
 `copy` lets the command finish. Before each step it saves the home, as a kill would leave it, in `steps/` beside it.
 """
@@ -15,7 +16,8 @@ import sys
 
 from dsh_pm.cli.main import main
 
-fault, wanted, home, count = sys.argv.pop(1), int(sys.argv.pop(1)), os.environ["DSH_HOME"], 0
+fault, wanted, count = sys.argv.pop(1), int(sys.argv.pop(1)), 0
+home = os.environ.get("FAULTY_PATH", os.environ["DSH_HOME"]).replace("PID", str(os.getpid()))
 CHANGES = {"os.rename", "os.remove", "os.link", "os.symlink", "shutil.rmtree"}
 
 

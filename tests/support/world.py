@@ -25,6 +25,7 @@ HOSTS = {
 MID_PATCH = "# This build lacks a package that the row imports.\n- id: session-title-llm\n  disabled: true\n"
 SHARED = environment.ROOT.parent / "shared"
 DSHPM = [sys.executable, "-m", "dsh_pm"]
+FAULTY = [sys.executable, Path(__file__).with_name("faulty.py")]
 INHERITED = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "TMPDIR")
 
 
