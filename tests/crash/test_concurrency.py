@@ -30,7 +30,12 @@ def test_eight_dshpm_processes_and_dsh_plugin_all_land_once(world):
         [*([*DSHPM, "add", name] for name in names[:4]), official, *([*DSHPM, "add", name] for name in names[4:8])],
     )
     assert world.marks() == [f"{name}@1.0.0 null" for name in names]
-    assert sorted(world.bundles) == names[::2] and len(world.json("history").result["changes"]) == 8
+    assert sorted(world.bundles) == names[::2]
+    changes = world.json("history").result["changes"]
+    assert sorted(each["summary"] for each in changes if not each["outside"]) == [f"add {name}" for name in names[:8]]
+    # What `dsh plugin` did has an entry only if it came between two of dshpm's changes.
+    for entry in (each for each in changes if each["outside"]):
+        assert {action["name"] for action in world.json("history", str(entry["id"])).json["actions"]} == {names[8]}
 
 
 def test_two_profiles_do_not_lose_each_others_work_on_shared_files(world):
