@@ -120,12 +120,14 @@ def test_the_readmes_examples_run_and_the_chinese_one_has_the_same(world, gitbas
 
     assert blocks("README.md") == blocks("README.zh.md")
     world.script("dshpm", f'exec "{environment.BIN / "dshpm"}" "$@"')
-    world.github.push("owner/repo", bundle("from-github"), tag="v1.0.0")
+    world.registry.publish(bundle("dsh-reminder"))
     world.local("my-plugin", plain("my-plugin"))
-    world.env["DSHPM_CATALOG"] = str(world.local(".", {"index.json": json.dumps({"plugins": []})}) / "index.json")
+    world.local(".", {"index.json": json.dumps({"plugins": []}), "base.yml": "[]\n"})
+    world.env["DSHPM_CATALOG"] = str(world.work / "index.json")
     examples = [line for line in blocks("README.md") if line.startswith("dshpm ")]
     for line in examples:
-        run = world.execute(["sh", "-c", line])
+        # Without it, the DSH that `try` starts would run until Ctrl-C.
+        run = world.execute(["sh", "-c", f"{line} -- --help" if line.startswith("dshpm try ") else line])
         assert run.status == 0, (line, run.text)
     assert len(examples) > 8
 
