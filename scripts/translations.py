@@ -43,7 +43,7 @@ def _in_help(command):
 def source_texts():
     """In the order of the source, so that a translator sees related texts together."""
     declared = (text for each in registry.declarations() for text in (each.message, each.hint, each.explanation))
-    texts = [*_in_help(app.build()), *declared, *_in_code(), *language.TERMS]
+    texts = [*_in_help(app.root), *declared, *_in_code(), *language.TERMS]
     return [text for text in dict.fromkeys(texts) if text]
 
 

@@ -6,20 +6,17 @@ import os
 import signal
 import sys
 from itertools import takewhile
-from typing import Annotated
 
-import typer
-from typer._click import Command, Context
+import click
+from click import Command, Context
 
 from dsh_pm import __version__, language
 from dsh_pm.cli import completion, help, invocation, terminal, translation
 from dsh_pm.cli.command import Group
-from dsh_pm.diagnostics import finding
 from dsh_pm.language import _
 from dsh_pm.system import context
 
 ALIASES = {"install": "add", "rm": "remove", "uninstall": "remove", "ls": "list", "upgrade": "update"}
-COMPLETE_VARIABLE = "_DSHPM_COMPLETE"
 
 
 def sections() -> dict[str, list[str]]:
@@ -51,6 +48,7 @@ def _with_own_help(command: Command) -> Command:
 
 class _Root(Group):
     context_class = _Context
+    aliases = ALIASES
 
     def list_commands(self, ctx: Context) -> list[str]:
         return [name for names in sections().values() for name in names]
@@ -59,35 +57,15 @@ class _Root(Group):
         name = ALIASES.get(cmd_name, cmd_name)
         if name not in self.list_commands(ctx):
             return None
-        target = importlib.import_module(_module(name)).main
-        if isinstance(target, typer.Typer):
-            return _with_own_help(typer.main.get_group(target))
-        app = typer.Typer(add_completion=False, rich_markup_mode=None)
-        app.command(name, cls=getattr(target, "command_class", None))(target)
-        return _with_own_help(typer.main.get_command(app))
+        return _with_own_help(importlib.import_module(_module(name)).main)
 
     def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
         return super().parse_args(ctx, [*args[1:], "--help"] if args[:1] == ["help"] else args)
 
-    def resolve_command(self, ctx: Context, args: list[str]) -> tuple[str | None, Command | None, list[str]]:
-        name, known = args[0], self.list_commands(ctx)
-        if not (name in known or name in ALIASES or name.startswith("-") or ctx.resilient_parsing):
-            message = _("there is no command '{name}'. {suggestion}")
-            ctx.fail(message.format(name=name, suggestion=finding.suggest(name, [*known, *ALIASES], 0.6)).strip())
-        return super().resolve_command(ctx, args)
 
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"dshpm {__version__}")
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", "-V", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+@click.group("dshpm", cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, "--version", "-V", message="dshpm %(version)s", help="Print the version.")
+def root() -> None:
     """Manage the plugins of DeepSeek Harness profiles: see every change first, and undo any.
 
     'dshpm help COMMAND' shows a command's options.
@@ -96,15 +74,6 @@ def _root(
     Example:
       dshpm add @icelily/dsh-gitbash-preset --dry-run
     """
-
-
-def build() -> Group:
-    settings = {"help_option_names": ["-h", "--help"]}
-    app = typer.Typer(cls=_Root, add_completion=False, rich_markup_mode=None, context_settings=settings)
-    app.callback()(_root)
-    root = typer.main.get_group(app)
-    assert isinstance(root, Group)
-    return root
 
 
 def _interrupt(*_arguments: object) -> None:
@@ -121,13 +90,11 @@ def run(arguments: list[str]) -> int:
     as_json = "--json" in takewhile("--".__ne__, arguments)
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     language.translator.set(str if as_json else translation.translator(os.environ, encoding))
-    if COMPLETE_VARIABLE in os.environ:
-        completion.prepare()
+    if request := os.environ.get("_DSHPM_COMPLETE"):  # PowerShell's script leaves it empty.
+        return completion.answer(root, request, os.environ)
     try:
-        status = build().main(
-            arguments or ["--help"], "dshpm", COMPLETE_VARIABLE, standalone_mode=False, windows_expand_args=False
-        )
-    except typer.Abort:
+        status = root.main(arguments or ["--help"], "dshpm", standalone_mode=False, windows_expand_args=False)
+    except click.Abort:
         return 130
     except Exception as error:
         return invocation.fail_early(error, as_json)

@@ -1,23 +1,31 @@
 """Arguments that several commands take, and config values as they are typed."""
 
 import re
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
 from dsh_pm.cli import complete
 from dsh_pm.diagnostics import files as codes
 from dsh_pm.formats import arguments
 from dsh_pm.formats.values import TextError, Value
 
-Names = Annotated[
-    list[str], typer.Argument(metavar="NAME...", help="Package names or row ids.", autocompletion=complete.plugins)
-]
-Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help="npm names, git sources, folders or archives.")]
-Settings = Annotated[list[str] | None, typer.Option("--config", metavar="KEY=VALUE", help="Set a config key.")]
-AcceptRisk = Annotated[bool, typer.Option("--accept-risk", help="Install a plugin that may not work on this DSH.")]
-Audit = Annotated[bool, typer.Option("--audit", help="Audit first; stop on an unmet requirement or a high risk.")]
-Reveal = Annotated[bool, typer.Option("--reveal", help="Do not mask secrets.")]
+NAMES = click.argument(
+    "names",
+    nargs=-1,
+    required=True,
+    metavar="NAME...",
+    help="Package names or row ids.",
+    shell_complete=complete.plugins,
+)
+SOURCES = click.argument(
+    "sources", nargs=-1, required=True, metavar="SOURCE...", help="npm names, git sources, folders or archives."
+)
+SETTINGS = click.option("--config", multiple=True, metavar="KEY=VALUE", help="Set a config key.")
+ACCEPT_RISK = click.option("--accept-risk", is_flag=True, help="Install a plugin that may not work on this DSH.")
+AUDIT = click.option("--audit", is_flag=True, help="Audit first; stop on an unmet requirement or a high risk.")
+PATH = click.Path(path_type=Path)
+REVEAL = click.option("--reveal", is_flag=True, help="Do not mask secrets.")
 
 
 def parse_value(text: str) -> Value:

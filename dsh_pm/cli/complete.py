@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-import typer
+from click import Context, Parameter
 
 from dsh_pm.diagnostics import registry
 from dsh_pm.diagnostics.finding import Refusal
@@ -24,19 +24,19 @@ def _matching(names: Iterable[str], incomplete: str) -> list[str]:
     return sorted({name for name in names if name.startswith(incomplete) and re.fullmatch(r"[\w@./~-]+", name)})
 
 
-def _profile_name(ctx: typer.Context) -> str:
+def _profile_name(ctx: Context) -> str:
     return ctx.params.get("profile") or default_name(os.environ)
 
 
-def codes(incomplete: str) -> list[str]:
+def codes(ctx: Context, parameter: Parameter, incomplete: str) -> list[str]:
     return _matching(registry.codes(), incomplete)
 
 
-def profiles(incomplete: str) -> list[str]:
+def profiles(ctx: Context, parameter: Parameter, incomplete: str) -> list[str]:
     return _matching(profile_names(dsh_home()), incomplete)
 
 
-def plugins(ctx: typer.Context, incomplete: str) -> list[str]:
+def plugins(ctx: Context, parameter: Parameter, incomplete: str) -> list[str]:
     try:
         layout = Layout(dsh_home(), _profile_name(ctx))
     except Refusal:
@@ -44,32 +44,34 @@ def plugins(ctx: typer.Context, incomplete: str) -> list[str]:
     return _matching(Manifest(JsonFile.read(layout.manifest).fields).specs, incomplete)
 
 
-def _profile(ctx: typer.Context) -> "model.Profile":
+def _profile(ctx: Context) -> "model.Profile":
     layout, given = Layout(dsh_home(), _profile_name(ctx)), ctx.params
     host = find.without_starting(given.get("dsh") or os.environ.get("DSHPM_DSH"), given.get("dsh_version"), layout.home)
     # For a suggestion, the keys of the nearest known version are good enough.
     return model.Profile.open(layout, replace(host, version=host.known.version))
 
 
-def rows(ctx: typer.Context, incomplete: str) -> list[str]:
+def rows(ctx: Context, parameter: Parameter, incomplete: str) -> list[str]:
     """The plugins, and once a letter is typed the rows too, of which DSH has over a hundred."""
     with suppress(Refusal, OSError):
-        return _matching(config_keys.row_names(_profile(ctx)), incomplete) if incomplete else plugins(ctx, "")
+        return (
+            _matching(config_keys.row_names(_profile(ctx)), incomplete) if incomplete else plugins(ctx, parameter, "")
+        )
     return []
 
 
-def keys(ctx: typer.Context, incomplete: str) -> list[str]:
+def keys(ctx: Context, parameter: Parameter, incomplete: str) -> list[str]:
     with suppress(Refusal, OSError):
         return _matching(config_keys.known_names(_profile(ctx), ctx.params.get("name") or ""), incomplete)
     return []
 
 
-def servers(ctx: typer.Context, incomplete: str) -> list[str]:
+def servers(ctx: Context, parameter: Parameter, incomplete: str) -> list[str]:
     with suppress(Refusal, OSError):
         return _matching(map(mcp_servers.server_name, mcp_servers.server_rows(_profile(ctx))), incomplete)
     return []
 
 
-def presets(incomplete: str) -> list[str]:
+def presets(ctx: Context, parameter: Parameter, incomplete: str) -> list[str]:
     folder = Layout(dsh_home(), "web").presets
     return _matching(os.listdir(folder) if folder.is_dir() else (), incomplete)

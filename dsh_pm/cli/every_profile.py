@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-import typer
+import click
 
 from dsh_pm.cli.invocation import FAILED, INTERRUPTED, OK, WOULD_CHANGE, Invocation
 from dsh_pm.cli.report import Report
@@ -57,7 +57,7 @@ class _ForOneProfile(Invocation):
 def run(cli: Invocation, work: Callable[[Invocation], None], only: Iterable[str] | None = None) -> None:
     """A failure in one profile does not stop the rest. Ctrl-C does."""
     if cli.flags.profile is not None:
-        raise typer.BadParameter(_("--all covers every profile, so it cannot be used with -p."))
+        raise click.BadParameter(_("--all covers every profile, so it cannot be used with -p."))
     is_change, cli.is_change, cli.is_for_all = cli.is_change, False, True
     report, parts = cli.report, list[_ForOneProfile]()
     for name in profile_names(cli.session.home) if only is None else only:

@@ -6,8 +6,7 @@ import inspect
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from typer._click import Command, Context, Parameter
-from typer.core import TyperGroup
+from click import Command, Context, Group, Parameter
 
 from dsh_pm.cli.report import pad, width_of
 from dsh_pm.language import _
@@ -25,7 +24,7 @@ def page(ctx: Context, sections: Mapping[str, Sequence[str]] | None = None) -> s
     usage = _("Usage: {words}").format(words=" ".join([ctx.command_path, *command.collect_usage_pieces(ctx)]))
     blocks = [usage, *("\n".join(f"  {line}" for line in _lines(text, width - 2)) for text in _paragraphs(command))]
     tables: dict[str, list[tuple[str, str]]] = {}
-    if isinstance(command, TyperGroup):
+    if isinstance(command, Group):
         for title, names in (sections or {_("Commands"): command.list_commands(ctx)}).items():
             tables[title] = [(name, _(_paragraphs(command.get_command(ctx, name))[0])) for name in names]
     names_width = max((len(name) for rows in tables.values() for name, _text in rows), default=0)
@@ -65,10 +64,10 @@ def _lines(paragraph: str, width: int) -> list[str]:
 
 def _row(parameter: Parameter, ctx: Context) -> tuple[str, str]:
     name, _english = parameter.get_help_record(ctx) or ("", "")
-    if parameter.name == "help":
+    if "--help" in parameter.opts:
         return name, _("Show this help.")
     text = _(getattr(parameter, "help", None) or "")
-    if parameter.default and not isinstance(parameter.default, (bool, list, tuple)):
+    if type(parameter.default) in (str, int):
         text = _("{text} Default: {value}.").format(text=text, value=parameter.default)
     return name, text
 

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import typer
+import click
 
 from dsh_pm.cli import crash_log, preview, step_summary, terminal, usage
 from dsh_pm.cli.report import Cell, Report
@@ -35,8 +35,8 @@ class Flags(NamedTuple):
     check: bool = False
     diff: bool = False
     boot: bool = False
-    allow_build: list[str] | None = None
-    deny_build: list[str] | None = None
+    allow_build: Sequence[str] = ()
+    deny_build: Sequence[str] = ()
     strict: bool = False
     json: bool = False
     quiet: bool = False
@@ -110,10 +110,10 @@ class Invocation:
         except Refusal as refusal:
             self.status = FAILED
             return refusal.findings
-        except (KeyboardInterrupt, typer.Abort):
+        except (KeyboardInterrupt, click.Abort):
             self.status = INTERRUPTED
             return (general.INTERRUPTED(),)
-        except (BrokenPipeError, typer.TyperException):
+        except (BrokenPipeError, click.ClickException):
             raise
         except Exception as error:
             self.status = FAILED
@@ -122,9 +122,9 @@ class Invocation:
 
 
 def _options(flags: Flags) -> Options:
-    allowed, denied = flags.allow_build or (), flags.deny_build or ()
+    allowed, denied = flags.allow_build, flags.deny_build
     if both := [name for name in allowed if name in denied]:
-        raise typer.BadParameter(_("--allow-build and --deny-build both name {name}.").format(name=both[0]))
+        raise click.BadParameter(_("--allow-build and --deny-build both name {name}.").format(name=both[0]))
     return Options(
         env=os.environ,
         cwd=Path.cwd(),
@@ -142,10 +142,10 @@ def _options(flags: Flags) -> Options:
 
 def fail_early(error: Exception, as_json: bool) -> int:
     """For a failure outside any command. Return the exit status."""
-    if isinstance(error, typer.TyperException):
+    if isinstance(error, click.ClickException):
         context = getattr(error, "ctx", None)
         command, cause = context.command_path if context else "dshpm", usage.cause(error)
-        is_servers = command.endswith(" mcp add") and hasattr(error, "possibilities")  # An unknown option.
+        is_servers = command.endswith(" mcp add") and isinstance(error, click.NoSuchOption)
         finding = codes.NEEDS_DASHES(cause=cause) if is_servers else codes.USAGE(cause=cause, command=command)
     else:
         finding = crash_log.write(error)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, TextIO
 
-import typer
+import click
 
 from dsh_pm.cli import spinner
 from dsh_pm.formats import secrets
@@ -63,12 +63,12 @@ def say(*parts: str | tuple[str, str], stream: TextIO | None = None) -> None:
     if not (stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"):
         print(harmless("".join(part if isinstance(part, str) else part[0] for part in parts)), file=stream, flush=True)
         return
-    typer.echo("".join(harmless(part) if isinstance(part, str) else _styled(*part) for part in parts), file=stream)
+    click.echo("".join(harmless(part) if isinstance(part, str) else _styled(*part) for part in parts), file=stream)
 
 
 def _styled(text: str, colour: str) -> str:
     is_colour = colour not in ("bold", "dim", "")
-    return typer.style(harmless(text), fg=colour if is_colour else None, bold=colour == "bold", dim=colour == "dim")
+    return click.style(harmless(text), fg=colour if is_colour else None, bold=colour == "bold", dim=colour == "dim")
 
 
 def write_utf8(text: str) -> None:
@@ -86,7 +86,7 @@ def can_ask() -> bool:
 def confirm(text: str, question: str) -> bool:
     heading, newline, details = replace_in_text(text).partition("\n")
     say((heading, "bold"), continued(newline + details), stream=sys.stderr)
-    return typer.confirm(question, default=False, err=True)
+    return click.confirm(question, default=False, err=True)
 
 
 class _Spinner:

@@ -59,6 +59,10 @@ def test_the_command_prints_the_script_that_the_checkout_holds(world, shell, nam
     assert world.run("completion", shell).out == (FOLDER / name).read_text()
 
 
+def test_a_command_runs_with_the_empty_variable_that_tab_leaves_in_powershell(world):
+    assert world.run("--version", env={"_DSHPM_COMPLETE": ""}).out.startswith("dshpm ")
+
+
 @pytest.mark.parametrize("shell", SHELLS)
 def test_tab_completes_commands_flags_profiles_plugins_and_presets(world, shell):
     write(world.home, {"profiles/writing/package.json": '{"dependencies": {"dsh-otter": "1", "@pond/heron": "1"}}'})

@@ -4,7 +4,7 @@ from dsh_pm.cli import app
 
 
 def commands(group=None, path=(), aliases=False):
-    group = group or app.build()
+    group = group or app.root
     context = group.make_context("dshpm", [], resilient_parsing=True)
     for name in [*group.list_commands(context), *(app.ALIASES if aliases else ())]:
         if command := group.get_command(context, name):

@@ -4,8 +4,8 @@ import stat
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from support.plugins import write
-from typer.testing import CliRunner
 
 from dsh_pm.cli.commands.cache import main
 from dsh_pm.system import cache, filesystem

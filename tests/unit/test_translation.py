@@ -6,9 +6,9 @@ import string
 from contextvars import copy_context
 from functools import partial
 
+import click
 import pytest
 import translations
-import typer
 from support.commands import commands
 
 from dsh_pm import language
@@ -115,7 +115,7 @@ def test_the_first_variable_that_is_set_decides(env, encoding, wanted):
 def test_every_help_page_is_chinese_and_fits_80_columns(monkeypatch, capsys):
     monkeypatch.setenv("COLUMNS", "80")
     for path in [(), *dict(commands())]:
-        in_chinese(partial(app.build().main, standalone_mode=False), [*path, "--help"], "dshpm")
+        in_chinese(partial(app.root.main, standalone_mode=False), [*path, "--help"], "dshpm")
         lines = capsys.readouterr().out.splitlines()
         assert lines[0].startswith("用法：") and re.search(CHINESE, lines[2]), path
         assert [line for line in lines if re.search(CHINESE, line) and width_of(line) > 80] == []
@@ -140,12 +140,14 @@ def test_no_line_starts_with_punctuation_at_any_width():
         ("list --al", "没有 --al 这个选项。你是指 '--all' 吗？"),
         ("list -p", "-p 需要一个值。"),
         ("list a", "参数过多：a"),
+        ("config sett", "没有 'sett' 这个命令。你是指 'set' 吗？"),
+        ("config", "缺少命令。"),
         ("show", "缺少 'NAME'。"),
     ],
 )
 def test_the_parsers_own_messages_are_translated(words, wanted):
-    with pytest.raises(typer.TyperException) as caught:
-        app.build().main(words.split(), "dshpm", standalone_mode=False)
+    with pytest.raises(click.ClickException) as caught:
+        app.root.main(words.split(), "dshpm", standalone_mode=False)
     assert in_chinese(usage.cause, caught.value) == wanted
 
 

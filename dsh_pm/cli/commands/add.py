@@ -1,25 +1,26 @@
 """dshpm add."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Annotated
 
-import typer
+import click
 
 from dsh_pm.cli import audit_table
-from dsh_pm.cli.arguments import AcceptRisk, Audit, Settings, Sources, parse_setting
-from dsh_pm.cli.command import INSTALLS, command
+from dsh_pm.cli.arguments import ACCEPT_RISK, AUDIT, SETTINGS, SOURCES, parse_setting
+from dsh_pm.cli.command import INSTALLS, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.operations import add as operation
 
 
-@command(INSTALLS)
+@click.command("add")
+@SOURCES
+@click.option("--force", is_flag=True, help="Reinstall, and rewrite its presets' packaged files.")
+@SETTINGS
+@ACCEPT_RISK
+@AUDIT
+@with_options(INSTALLS)
 def main(
-    cli: Invocation,
-    sources: Sources,
-    force: Annotated[bool, typer.Option("--force", help="Reinstall, and rewrite its presets' packaged files.")] = False,
-    config: Settings = None,
-    accept_risk: AcceptRisk = False,
-    audit: Audit = False,
+    cli: Invocation, sources: Sequence[str], force: bool, config: Sequence[str], accept_risk: bool, audit: bool
 ) -> None:
     """Install plugins and switch them on.
 
@@ -32,7 +33,7 @@ def main(
       dshpm add ./my-plugin ./toolkit-v1.zip -p desktop
       dshpm add dsh-reminder --config thresholdMinutes=5
     """
-    settings = [parse_setting(text) for text in config or ()]
+    settings = [parse_setting(text) for text in config]
     on_audit = partial(audit_table.show, cli.report) if audit else None
     cli.show_change(
         operation.add(cli.session, sources, settings, force=force, accept_risk=accept_risk, on_audit=on_audit)

@@ -1,26 +1,18 @@
 """dshpm audit."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from dsh_pm.cli import audit_table, complete
-from dsh_pm.cli.command import READS, command
+from dsh_pm.cli.command import READS, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.operations import audit as operation
 
 
-@command(READS)
-def main(
-    cli: Invocation,
-    source: Annotated[
-        str,
-        typer.Argument(
-            metavar="SOURCE", help="Whatever add takes, or an installed plugin.", autocompletion=complete.plugins
-        ),
-    ],
-) -> None:
+@click.command("audit")
+@click.argument("source", help="Whatever add takes, or an installed plugin.", shell_complete=complete.plugins)
+@with_options(READS)
+def main(cli: Invocation, source: str) -> None:
     """Read a plugin without running it, and report on nine checks.
 
     It exits 1 on an unmet requirement or a high risk.

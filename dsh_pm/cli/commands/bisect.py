@@ -1,12 +1,15 @@
 """dshpm bisect."""
 
-from dsh_pm.cli.command import READS, command
+import click
+
+from dsh_pm.cli.command import READS, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.language import _, plural
 from dsh_pm.operations import bisect as operation
 
 
-@command(READS)
+@click.command("bisect")
+@with_options(READS)
 def main(cli: Invocation) -> None:
     """Find the smallest set of plugins that breaks the start.
 

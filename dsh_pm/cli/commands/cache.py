@@ -1,16 +1,16 @@
 """dshpm cache."""
 
-from dsh_pm.cli.command import READS, command, group
+from dsh_pm.cli.command import READS, Group, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.language import _, plural
 from dsh_pm.operations import cache as operation
 from dsh_pm.system import cache
 
-main = group(help="Show or clear dshpm's cache.\n\n\b\nExample:\n  dshpm cache clean")
+main = Group("cache", help="Show or clear dshpm's cache.\n\n\b\nExample:\n  dshpm cache clean")
 
 
 @main.command("dir")
-@command(READS)
+@with_options(READS)
 def show_folder(cli: Invocation) -> None:
     """Print the path of the cache. DSHPM_CACHE_DIR sets it.
 
@@ -23,7 +23,7 @@ def show_folder(cli: Invocation) -> None:
 
 
 @main.command("clean")
-@command(("dry_run", *READS))
+@with_options(("dry_run", *READS))
 def clean(cli: Invocation) -> None:
     """Remove what dshpm has cached.
 

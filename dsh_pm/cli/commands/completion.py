@@ -1,22 +1,16 @@
 """dshpm completion."""
 
-from typing import Annotated, Literal
-
-import typer
+import click
 
 from dsh_pm.cli import completion, terminal
-from dsh_pm.cli.command import PRINTS, command
+from dsh_pm.cli.command import PRINTS, with_options
 from dsh_pm.cli.invocation import Invocation
 
 
-@command(PRINTS)
-def main(
-    cli: Invocation,
-    shell: Annotated[
-        Literal["bash", "zsh", "fish", "powershell", "pwsh"],
-        typer.Argument(metavar="SHELL", help="bash, zsh, fish or powershell."),
-    ],
-) -> None:
+@click.command("completion")
+@click.argument("shell", metavar="SHELL", type=click.Choice(completion.SHELLS), help="bash, zsh, fish or powershell.")
+@with_options(PRINTS)
+def main(cli: Invocation, shell: str) -> None:
     """Print the script that makes Tab work in a shell.
 
     \b
@@ -24,6 +18,6 @@ def main(
       dshpm completion bash > ~/.dshpm.bash
       dshpm completion fish > ~/.config/fish/completions/dshpm.fish
     """
-    cli.report.result["script"] = script = completion.script("powershell" if shell == "pwsh" else shell)
+    cli.report.result["script"] = script = completion.script(shell)
     if not cli.flags.json:
         terminal.write_utf8(script)

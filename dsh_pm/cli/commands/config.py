@@ -1,34 +1,31 @@
 """dshpm config."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from dsh_pm.cli import complete, key_table, terminal
-from dsh_pm.cli.arguments import Reveal, parse_value
-from dsh_pm.cli.command import CHANGES, READS, command, group
+from dsh_pm.cli.arguments import REVEAL, parse_value
+from dsh_pm.cli.command import CHANGES, READS, Group, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.edits import config_keys
 from dsh_pm.formats import yaml_render
 from dsh_pm.language import _
 from dsh_pm.operations import config as operation
 
-main = group(
+main = Group(
+    "config",
     help="List, read or change the keys of a row's config.\n\n"
-    "\b\nExample:\n  dshpm config set dsh-reminder thresholdMinutes 5"
+    "\b\nExample:\n  dshpm config set dsh-reminder thresholdMinutes 5",
 )
 
-Name = Annotated[
-    str, typer.Argument(metavar="NAME", help="A package name, a row id, or PRESET/ROW.", autocompletion=complete.rows)
-]
-Key = Annotated[
-    str, typer.Argument(metavar="KEY", help="With dots, as in presets.0.files.0.path.", autocompletion=complete.keys)
-]
+_NAME = click.argument("name", help="A package name, a row id, or PRESET/ROW.", shell_complete=complete.rows)
+_KEY = click.argument("key", help="With dots, as in presets.0.files.0.path.", shell_complete=complete.keys)
 
 
 @main.command("keys")
-@command(READS)
-def list_keys(cli: Invocation, name: Name, reveal: Reveal = False) -> None:
+@_NAME
+@REVEAL
+@with_options(READS)
+def list_keys(cli: Invocation, name: str, reveal: bool) -> None:
     """List every key that a row accepts, with its type, default and value.
 
     For a plugin that is switched on, this imports its code once, in a scratch home.
@@ -46,16 +43,13 @@ def list_keys(cli: Invocation, name: Name, reveal: Reveal = False) -> None:
 
 
 @main.command("get")
-@command(READS)
-def get_value(
-    cli: Invocation,
-    name: Name,
-    key: Annotated[
-        str | None,
-        typer.Argument(metavar="[KEY]", help="With dots. The whole config by default.", autocompletion=complete.keys),
-    ] = None,
-    reveal: Reveal = False,
-) -> None:
+@_NAME
+@click.argument(
+    "key", required=False, metavar="[KEY]", help="With dots. The whole config by default.", shell_complete=complete.keys
+)
+@REVEAL
+@with_options(READS)
+def get_value(cli: Invocation, name: str, key: str | None, reveal: bool) -> None:
     """Print the value that DSH will use.
 
     \b
@@ -72,13 +66,11 @@ def get_value(
 
 
 @main.command("set", context_settings={"ignore_unknown_options": True})
-@command(CHANGES)
-def set_key(
-    cli: Invocation,
-    name: Name,
-    key: Key,
-    value: Annotated[str, typer.Argument(metavar="VALUE", help="YAML: 5, true, text, [a, b], {x: 1} or !!js code.")],
-) -> None:
+@_NAME
+@_KEY
+@click.argument("value", help="YAML: 5, true, text, [a, b], {x: 1} or !!js code.")
+@with_options(CHANGES)
+def set_key(cli: Invocation, name: str, key: str, value: str) -> None:
     """Set a key, and keep the row's other keys.
 
     \b
@@ -89,13 +81,15 @@ def set_key(
     """
     if value.startswith("--") and value[2:3].isalpha():
         message = _("""'{value}' looks like an option. As a value, write "'{value}'".""")
-        raise typer.BadParameter(message.format(value=value))
+        raise click.BadParameter(message.format(value=value))
     cli.show_change(operation.set_key(cli.session, name, key, parse_value(value)))
 
 
 @main.command("unset")
-@command(CHANGES)
-def unset_key(cli: Invocation, name: Name, key: Key) -> None:
+@_NAME
+@_KEY
+@with_options(CHANGES)
+def unset_key(cli: Invocation, name: str, key: str) -> None:
     """Reset a key to the plugin's own value, or remove it.
 
     \b

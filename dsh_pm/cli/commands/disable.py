@@ -1,28 +1,24 @@
 """dshpm disable."""
 
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+import click
 
 from dsh_pm.cli import complete
-from dsh_pm.cli.command import CHANGES, command
+from dsh_pm.cli.command import CHANGES, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.language import _
 from dsh_pm.operations import disable as operation
 
 
-@command(CHANGES)
-def main(
-    cli: Invocation,
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="NAME...", help="Package names or row ids.", autocompletion=complete.plugins),
-    ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Safe mode: switch every plugin off.")] = False,
-    accept_risk: Annotated[
-        bool, typer.Option("--accept-risk", help="Switch off a row that DSH's own rows wait for.")
-    ] = False,
-) -> None:
+@click.command("disable")
+@click.argument(
+    "names", nargs=-1, metavar="[NAME...]", help="Package names or row ids.", shell_complete=complete.plugins
+)
+@click.option("--all", "everything", is_flag=True, help="Safe mode: switch every plugin off.")
+@click.option("--accept-risk", is_flag=True, help="Switch off a row that DSH's own rows wait for.")
+@with_options(CHANGES)
+def main(cli: Invocation, names: Sequence[str], everything: bool, accept_risk: bool) -> None:
     """Switch plugins or rows off, and keep them installed.
 
     \b
@@ -31,7 +27,7 @@ def main(
       dshpm disable --all
     """
     if not (names or everything):
-        raise typer.BadParameter(_("name a plugin or a row, or give --all."))
+        raise click.BadParameter(_("name a plugin or a row, or give --all."))
     if names and everything:  # After `update` and `doctor`, --all means every profile.
-        raise typer.BadParameter(_("--all switches every plugin off, so it takes no names."))
-    cli.show_change(operation.disable(cli.session, names or (), everything=everything, accept_risk=accept_risk))
+        raise click.BadParameter(_("--all switches every plugin off, so it takes no names."))
+    cli.show_change(operation.disable(cli.session, names, everything=everything, accept_risk=accept_risk))

@@ -2,25 +2,23 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Annotated
 
-import typer
+import click
 
 from dsh_pm.cli import bug_report, every_profile
-from dsh_pm.cli.command import INSTALLS, All, command
+from dsh_pm.cli.command import ALL, INSTALLS, with_options
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.language import _, plural, sentences
 from dsh_pm.operations import doctor as operation
 
 
-@command(INSTALLS)
-def main(
-    cli: Invocation,
-    fix: Annotated[bool, typer.Option("--fix", help="Fix all that has one safe repair, as one change.")] = False,
-    as_report: Annotated[bool, typer.Option("--report", help="Print a bug report that is safe to paste.")] = False,
-    for_all: All = False,
-) -> None:
+@click.command("doctor")
+@click.option("--fix", is_flag=True, help="Fix all that has one safe repair, as one change.")
+@click.option("--report", "as_report", is_flag=True, help="Print a bug report that is safe to paste.")
+@ALL
+@with_options(INSTALLS)
+def main(cli: Invocation, fix: bool, as_report: bool, for_all: bool) -> None:
     """Check what will stop DSH, and what it will silently skip.
 
     \b
@@ -35,7 +33,7 @@ def main(
     cli.is_change = fix
     if as_report:
         if fix or for_all:
-            raise typer.BadParameter(
+            raise click.BadParameter(
                 _("--report cannot be used with {option}.").format(option="--fix" if fix else "--all")
             )
         bug_report.show(cli)

@@ -1,22 +1,17 @@
 """dshpm explain."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from dsh_pm.cli import complete, help
-from dsh_pm.cli.command import READS, command
+from dsh_pm.cli.command import READS, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.operations import explain as operation
 
 
-@command(READS)
-def main(
-    cli: Invocation,
-    code: Annotated[
-        str, typer.Argument(metavar="CODE", help="The word in brackets in a message.", autocompletion=complete.codes)
-    ],
-) -> None:
+@click.command("explain")
+@click.argument("code", help="The word in brackets in a message.", shell_complete=complete.codes)
+@with_options(READS)
+def main(cli: Invocation, code: str) -> None:
     """Explain an error or warning, and how to fix it.
 
     \b

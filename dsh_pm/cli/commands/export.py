@@ -1,30 +1,23 @@
 """dshpm export."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from dsh_pm.cli import terminal
-from dsh_pm.cli.command import READS, command
+from dsh_pm.cli.arguments import PATH
+from dsh_pm.cli.command import READS, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.language import _
 from dsh_pm.operations import export as operation
 
 
-@command(READS)
-def main(
-    cli: Invocation,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")
-    ] = None,
-    lock: Annotated[
-        bool, typer.Option("--lock", help="Also copy pnpm's lock file beside FILE, for sync --locked.")
-    ] = False,
-    force: Annotated[
-        bool, typer.Option("--force", help="Overwrite FILE even if it names what the profile lacks.")
-    ] = False,
-) -> None:
+@click.command("export")
+@click.option("--output", "-o", metavar="FILE", type=PATH, help="Write here, not to stdout.")
+@click.option("--lock", is_flag=True, help="Also copy pnpm's lock file beside FILE, for sync --locked.")
+@click.option("--force", is_flag=True, help="Overwrite FILE even if it names what the profile lacks.")
+@with_options(READS)
+def main(cli: Invocation, output: Path | None, lock: bool, force: bool) -> None:
     """Write the profile as one set-up file, without its secrets.
 
     \b
@@ -33,7 +26,7 @@ def main(
       dshpm export -o dshpm.yml --lock
     """
     if lock and not output:
-        raise typer.BadParameter(_("--lock needs --output, to know where the lock file goes."))
+        raise click.BadParameter(_("--lock needs --output, to know where the lock file goes."))
     cli.report.stdout_is_data = True
     text, findings = operation.export(cli.session, output, lock=lock, force=force)
     cli.report.result["text"] = text

@@ -1,23 +1,21 @@
 """dshpm history."""
 
 from datetime import datetime
-from typing import Annotated
 
-import typer
+import click
 
 from dsh_pm.cli import preview
-from dsh_pm.cli.command import READS, command
+from dsh_pm.cli.command import READS, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.report import Cell
 from dsh_pm.language import _
 from dsh_pm.operations import history as operation
 
 
-@command(("diff", *READS))
-def main(
-    cli: Invocation,
-    change: Annotated[int | None, typer.Argument(metavar="[ID]", help="Show this entry's actions and diff.")] = None,
-) -> None:
+@click.command("history")
+@click.argument("change", required=False, metavar="[ID]", type=int, help="Show this entry's actions and diff.")
+@with_options(("diff", *READS))
+def main(cli: Invocation, change: int | None) -> None:
     """List past changes, newest first, or show one.
 
     What others changed between two changes of dshpm is an entry too.

@@ -1,11 +1,9 @@
 """dshpm info."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from dsh_pm.cli import fit_table
-from dsh_pm.cli.command import READS, command
+from dsh_pm.cli.command import READS, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.language import _
 from dsh_pm.operations import info as operation
@@ -13,8 +11,10 @@ from dsh_pm.operations import info as operation
 _SHOWN = 8
 
 
-@command(READS)
-def main(cli: Invocation, source: Annotated[str, typer.Argument(metavar="SOURCE", help="Whatever add takes.")]) -> None:
+@click.command("info")
+@click.argument("source", help="Whatever add takes.")
+@with_options(READS)
+def main(cli: Invocation, source: str) -> None:
     """Show a plugin before you install it, and which DSH versions load it.
 
     It runs none of the plugin's code, and needs no profile.

@@ -1,21 +1,18 @@
 """dshpm lint."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from dsh_pm.cli import fit_table
-from dsh_pm.cli.command import PRINTS, command
+from dsh_pm.cli.command import PRINTS, with_options
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.language import _
 from dsh_pm.operations import lint as operation
 
 
-@command(("allow_build", "deny_build", "dsh", "dsh_version", "strict", *PRINTS))
-def main(
-    cli: Invocation,
-    folder: Annotated[str, typer.Argument(metavar="[FOLDER]", help="The plugin's folder.")] = ".",
-) -> None:
+@click.command("lint")
+@click.argument("folder", metavar="[FOLDER]", default=".", help="The plugin's folder.")
+@with_options(("allow_build", "deny_build", "dsh", "dsh_version", "strict", *PRINTS))
+def main(cli: Invocation, folder: str) -> None:
     """Check a plugin before you publish it, against every known DSH.
 
     It reads the files that would be published, and runs none of them. It needs no DSH and no profile. It exits 1 if

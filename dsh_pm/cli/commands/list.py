@@ -1,10 +1,8 @@
 """dshpm list."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from dsh_pm.cli.command import READS, command
+from dsh_pm.cli.command import READS, with_options
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.cli.report import Cell
 from dsh_pm.language import _, term
@@ -13,12 +11,11 @@ from dsh_pm.operations import list as operation
 _COLOURS = {"enabled": "green", "disabled": "dim", "inactive": "dim", "unknown": "yellow"}
 
 
-@command(READS)
-def main(
-    cli: Invocation,
-    outdated: Annotated[bool, typer.Option("--outdated", help="Look up newer versions, and show only those.")] = False,
-    everything: Annotated[bool, typer.Option("--all", help="Also show DSH's own rows and optional bundles.")] = False,
-) -> None:
+@click.command("list")
+@click.option("--outdated", is_flag=True, help="Look up newer versions, and show only those.")
+@click.option("--all", "everything", is_flag=True, help="Also show DSH's own rows and optional bundles.")
+@with_options(READS)
+def main(cli: Invocation, outdated: bool, everything: bool) -> None:
     """List the plugins, in load order, with their true state.
 
     It is also called ls.
@@ -30,7 +27,7 @@ def main(
       dshpm list --outdated -p headless
     """
     if outdated and everything:
-        raise typer.BadParameter(_("--all cannot be used with --outdated."))
+        raise click.BadParameter(_("--all cannot be used with --outdated."))
     if outdated:
         _show_outdated(cli)
         return

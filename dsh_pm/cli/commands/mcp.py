@@ -2,45 +2,49 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from dsh_pm.cli import complete
-from dsh_pm.cli.command import CHANGES, READS, command, group
+from dsh_pm.cli.arguments import PATH
+from dsh_pm.cli.command import CHANGES, READS, Group, with_options
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.cli.report import clipped
 from dsh_pm.language import _, plural
 from dsh_pm.operations import mcp as operation
 
-main = group(
+main = Group(
+    "mcp",
     help="Add, import, test and remove MCP servers.\n\n\b\n"
-    "Example:\n  dshpm mcp add memory -- npx -y @modelcontextprotocol/server-memory"
+    "Example:\n  dshpm mcp add memory -- npx -y @modelcontextprotocol/server-memory",
 )
 
-Force = Annotated[bool, typer.Option("--force", help="Replace a server that has the same name and other values.")]
+_FORCE = click.option("--force", is_flag=True, help="Replace a server that has the same name and other values.")
 _LONGEST_TEXT = 80
 
 
 @main.command("add")
-@command(CHANGES)
+@click.argument("name", help="Up to 32 letters, digits, '_' and '-'.")
+@click.argument("words", nargs=-1, metavar="[-- COMMAND...]", help="The command that starts the server.")
+@click.option("--url", metavar="URL", help="A Streamable HTTP server.")
+@click.option(
+    "--env", "-e", multiple=True, metavar="KEY[=VALUE]", help="With no value, DSH passes it on when it starts."
+)
+@click.option("--header", "-H", multiple=True, metavar="KEY=VALUE", help="A header to send to the URL.")
+@click.option("--cwd", metavar="FOLDER", help="Where the command runs.")
+@_FORCE
+@with_options(CHANGES)
 def add_server(
     cli: Invocation,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="Up to 32 letters, digits, '_' and '-'.")],
-    words: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="The command that starts the server.")
-    ] = None,
-    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="A Streamable HTTP server.")] = None,
-    env: Annotated[
-        list[str] | None,
-        typer.Option("--env", "-e", metavar="KEY[=VALUE]", help="With no value, DSH passes it on when it starts."),
-    ] = None,
-    header: Annotated[
-        list[str] | None, typer.Option("--header", "-H", metavar="KEY=VALUE", help="A header to send to the URL.")
-    ] = None,
-    cwd: Annotated[str | None, typer.Option("--cwd", metavar="FOLDER", help="Where the command runs.")] = None,
-    force: Force = False,
+    name: str,
+    words: Sequence[str],
+    url: str | None,
+    env: Sequence[str],
+    header: Sequence[str],
+    cwd: str | None,
+    force: bool,
 ) -> None:
     """Add a server by its command or its URL.
 
@@ -51,10 +55,10 @@ def add_server(
       dshpm mcp add notes --env NOTES_TOKEN -- npx -y notes-mcp
       dshpm mcp add docs --url https://example.com/mcp -H 'Api-Key=${env:KEY}'
     """
-    variables = {key: value if sign else None for key, sign, value in (each.partition("=") for each in env or ())}
-    headers = dict(map(_header, header or ()))
+    variables = {key: value if sign else None for key, sign, value in (each.partition("=") for each in env)}
+    headers = dict(map(_header, header))
     changed = operation.add_server(
-        cli.session, name, words or (), url=url, env=variables, headers=headers, cwd=cwd, force=force
+        cli.session, name, words, url=url, env=variables, headers=headers, cwd=cwd, force=force
     )
     _show(cli, changed)
 
@@ -62,17 +66,15 @@ def add_server(
 def _header(text: str) -> tuple[str, str]:
     """Also as curl takes it."""
     if not (found := re.fullmatch(r"(?s)([^=:]+)[=:] *(.*)", text)):
-        raise typer.BadParameter(_("write it as KEY=VALUE."), param_hint="--header")
+        raise click.BadParameter(_("write it as KEY=VALUE."), param_hint="--header")
     return found[1].strip(), found[2]
 
 
 @main.command("import")
-@command(CHANGES)
-def import_servers(
-    cli: Invocation,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A JSON file, or - for standard input.")],
-    force: Force = False,
-) -> None:
+@click.argument("file", type=PATH, help="A JSON file, or - for standard input.")
+@_FORCE
+@with_options(CHANGES)
+def import_servers(cli: Invocation, file: Path, force: bool) -> None:
     """Add the servers in the JSON of a README or another client.
 
     \b
@@ -85,13 +87,11 @@ def import_servers(
 
 
 @main.command("remove")
-@command(CHANGES)
-def remove_servers(
-    cli: Invocation,
-    names: Annotated[
-        list[str], typer.Argument(metavar="NAME...", help="As mcp list shows.", autocompletion=complete.servers)
-    ],
-) -> None:
+@click.argument(
+    "names", nargs=-1, required=True, metavar="NAME...", help="As mcp list shows.", shell_complete=complete.servers
+)
+@with_options(CHANGES)
+def remove_servers(cli: Invocation, names: Sequence[str]) -> None:
     """Remove servers.
 
     \b
@@ -107,7 +107,7 @@ def _show(cli: Invocation, changed: operation.Changed) -> None:
 
 
 @main.command("list")
-@command(READS)
+@with_options(READS)
 def list_servers(cli: Invocation) -> None:
     """List all servers, with those of bundles and presets.
 
@@ -130,14 +130,16 @@ def list_servers(cli: Invocation) -> None:
 
 
 @main.command("test")
-@command(READS)
-def test_server(
-    cli: Invocation,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="As mcp list shows.", autocompletion=complete.servers)],
-    timeout: Annotated[
-        int, typer.Option("--timeout", metavar="SECONDS", min=1, max=3600, help="How long to wait for the server.")
-    ] = operation.TIME_LIMIT_S,
-) -> None:
+@click.argument("name", help="As mcp list shows.", shell_complete=complete.servers)
+@click.option(
+    "--timeout",
+    metavar="SECONDS",
+    type=click.IntRange(1, 3600),
+    default=operation.TIME_LIMIT_S,
+    help="How long to wait for the server.",
+)
+@with_options(READS)
+def test_server(cli: Invocation, name: str, timeout: int) -> None:
     """Start or call a server as DSH would, and list its tools.
 
     \b

@@ -1,10 +1,8 @@
 """dshpm migrate."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from dsh_pm.cli.command import INSTALLS, command
+from dsh_pm.cli.command import INSTALLS, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.report import Cell
 from dsh_pm.language import _
@@ -12,16 +10,11 @@ from dsh_pm.migrate.run import PluginFields
 from dsh_pm.operations import migrate as operation
 
 
-@command(INSTALLS)
-def main(
-    cli: Invocation,
-    accept_risk: Annotated[
-        bool, typer.Option("--accept-risk", help="Keep plugins that are excluded only by their declared range.")
-    ] = False,
-    fetch: Annotated[
-        bool, typer.Option("--fetch", help="If dshpm does not know that DSH, download it and measure it.")
-    ] = False,
-) -> None:
+@click.command("migrate")
+@click.option("--accept-risk", is_flag=True, help="Keep plugins that are excluded only by their declared range.")
+@click.option("--fetch", is_flag=True, help="If dshpm does not know that DSH, download it and measure it.")
+@with_options(INSTALLS)
+def main(cli: Invocation, accept_risk: bool, fetch: bool) -> None:
     """Make the profile work on another DSH, newer or older.
 
     Each plugin is kept if it loads there, moved to the newest version that does, or switched off. Presets and

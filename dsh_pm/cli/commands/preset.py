@@ -1,27 +1,26 @@
 """dshpm preset."""
 
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+import click
 
 from dsh_pm.cli import complete
-from dsh_pm.cli.command import CHANGES, READS, command, group
+from dsh_pm.cli.command import CHANGES, READS, Group, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.language import _
 from dsh_pm.operations import preset as operation
 
-main = group(
-    help="Install, remove and list agent presets.\n\n\b\nExample:\n  dshpm preset add @icelily/dsh-gitbash-preset"
+main = Group(
+    "preset",
+    help="Install, remove and list agent presets.\n\n\b\nExample:\n  dshpm preset add @icelily/dsh-gitbash-preset",
 )
 
 
 @main.command("add")
-@command(CHANGES)
-def add_presets(
-    cli: Invocation,
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Whatever add takes, or a plain folder.")],
-    force: Annotated[bool, typer.Option("--force", help="Rewrite the packaged files; extra files stay.")] = False,
-) -> None:
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...", help="Whatever add takes, or a plain folder.")
+@click.option("--force", is_flag=True, help="Rewrite the packaged files; extra files stay.")
+@with_options(CHANGES)
+def add_presets(cli: Invocation, sources: Sequence[str], force: bool) -> None:
     """Install the presets in a source, without its plugin.
 
     \b
@@ -33,13 +32,11 @@ def add_presets(
 
 
 @main.command("remove")
-@command(CHANGES)
-def remove_presets(
-    cli: Invocation,
-    ids: Annotated[
-        list[str], typer.Argument(metavar="ID...", help="As preset list shows.", autocompletion=complete.presets)
-    ],
-) -> None:
+@click.argument(
+    "ids", nargs=-1, required=True, metavar="ID...", help="As preset list shows.", shell_complete=complete.presets
+)
+@with_options(CHANGES)
+def remove_presets(cli: Invocation, ids: Sequence[str]) -> None:
     """Remove presets. A copy of each edited file is kept.
 
     \b
@@ -50,7 +47,7 @@ def remove_presets(
 
 
 @main.command("list")
-@command(READS)
+@with_options(READS)
 def list_presets(cli: Invocation) -> None:
     """List the added presets, and whether this DSH loads them.
 

@@ -1,11 +1,11 @@
 """dshpm profile."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from dsh_pm.cli import complete
-from dsh_pm.cli.command import CHANGES, READS, command, group
+from dsh_pm.cli.command import CHANGES, READS, Group, with_options
 from dsh_pm.cli.invocation import WOULD_CHANGE, Invocation
 from dsh_pm.cli.report import Cell
 from dsh_pm.formats import yaml_render
@@ -16,7 +16,7 @@ from dsh_pm.operations import profile_diff
 if TYPE_CHECKING:
     from dsh_pm.setup_file.compare import Difference
 
-main = group(help="List, copy, compare and remove profiles.\n\n\b\nExample:\n  dshpm profile copy web work")
+main = Group("profile", help="List, copy, compare and remove profiles.\n\n\b\nExample:\n  dshpm profile copy web work")
 
 # The profiles are arguments here, so there is no -p.
 _READS = [name for name in READS if name != "profile"]
@@ -24,7 +24,7 @@ _CHANGES = [name for name in CHANGES if name != "profile"]
 
 
 @main.command("list")
-@command(READS)
+@with_options(READS)
 def list_profiles(cli: Invocation) -> None:
     """List the profiles, each with its app, plugins and health.
 
@@ -58,12 +58,10 @@ def _health(profile: "operation.ProfileFields") -> Cell:
 
 
 @main.command("copy")
-@command(_CHANGES)
-def copy_profile(
-    cli: Invocation,
-    source: Annotated[str, typer.Argument(metavar="FROM", help="A profile.", autocompletion=complete.profiles)],
-    target: Annotated[str, typer.Argument(metavar="TO", help="The name of the new profile.")],
-) -> None:
+@click.argument("source", metavar="FROM", help="A profile.", shell_complete=complete.profiles)
+@click.argument("target", metavar="TO", help="The name of the new profile.")
+@with_options(_CHANGES)
+def copy_profile(cli: Invocation, source: str, target: str) -> None:
     """Copy a profile with its plugins, config and presets.
 
     It needs no network. To start the copy, run 'dsh --profile TO'.
@@ -76,11 +74,9 @@ def copy_profile(
 
 
 @main.command("remove")
-@command([name for name in _CHANGES if name != "boot"])
-def remove_profile(
-    cli: Invocation,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A profile.", autocompletion=complete.profiles)],
-) -> None:
+@click.argument("name", help="A profile.", shell_complete=complete.profiles)
+@with_options([name for name in _CHANGES if name != "boot"])
+def remove_profile(cli: Invocation, name: str) -> None:
     """Remove a profile. 'dshpm undo -p NAME' brings it back.
 
     \b
@@ -91,17 +87,11 @@ def remove_profile(
 
 
 @main.command("diff")
-@command(_READS)
-def diff_profiles(
-    cli: Invocation,
-    a: Annotated[
-        str, typer.Argument(metavar="A", help="A profile or a set-up file.", autocompletion=complete.profiles)
-    ],
-    b: Annotated[
-        str, typer.Argument(metavar="B", help="A profile or a set-up file.", autocompletion=complete.profiles)
-    ],
-    check: Annotated[bool, typer.Option("--check", help="Exit 3 if they differ.")] = False,
-) -> None:
+@click.argument("a", help="A profile or a set-up file.", shell_complete=complete.profiles)
+@click.argument("b", help="A profile or a set-up file.", shell_complete=complete.profiles)
+@click.option("--check", is_flag=True, help="Exit 3 if they differ.")
+@with_options(_READS)
+def diff_profiles(cli: Invocation, a: str, b: str, check: bool) -> None:
     """Compare the plugins, versions, states and config of two profiles.
 
     \b

@@ -1,21 +1,20 @@
 """dshpm remove."""
 
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+import click
 
-from dsh_pm.cli.arguments import Names
-from dsh_pm.cli.command import CHANGES, command
+from dsh_pm.cli.arguments import NAMES
+from dsh_pm.cli.command import CHANGES, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.operations import remove as operation
 
 
-@command(CHANGES)
-def main(
-    cli: Invocation,
-    names: Names,
-    keep_config: Annotated[bool, typer.Option("--keep-config", help="Keep its overrides for a later add.")] = False,
-) -> None:
+@click.command("remove")
+@NAMES
+@click.option("--keep-config", is_flag=True, help="Keep its overrides for a later add.")
+@with_options(CHANGES)
+def main(cli: Invocation, names: Sequence[str], keep_config: bool) -> None:
     """Remove plugins with their rows, overrides and presets.
 
     It works on a broken profile too. It is also called rm and uninstall.

@@ -1,12 +1,15 @@
 """dshpm rescue."""
 
-from dsh_pm.cli.command import CHANGES, command
+import click
+
+from dsh_pm.cli.command import CHANGES, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.language import plural
 from dsh_pm.operations import rescue as operation
 
 
-@command(CHANGES)
+@click.command("rescue")
+@with_options(CHANGES)
 def main(cli: Invocation) -> None:
     """Make DSH start again, with the least loss.
 

@@ -1,21 +1,18 @@
 """dshpm restore."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from dsh_pm.cli.command import CHANGES, command
+from dsh_pm.cli.command import CHANGES, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.operations import restore as operation
 
 
-@command(CHANGES)
-def main(
-    cli: Invocation,
-    change: Annotated[
-        int | None, typer.Argument(metavar="[ID]", help="From history. The last change of dshpm by default.")
-    ] = None,
-) -> None:
+@click.command("restore")
+@click.argument(
+    "change", required=False, metavar="[ID]", type=int, help="From history. The last change of dshpm by default."
+)
+@with_options(CHANGES)
+def main(cli: Invocation, change: int | None) -> None:
     """Go back to the state right after a change.
 
     It puts back files and installed code, whoever has changed them since. 'dshpm undo' takes it back.

@@ -1,21 +1,20 @@
 """dshpm search."""
 
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+import click
 
-from dsh_pm.cli.command import READS, command
+from dsh_pm.cli.command import READS, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.language import _, plural
 from dsh_pm.operations import search as operation
 
 
-@command(READS)
-def main(
-    cli: Invocation,
-    words: Annotated[list[str], typer.Argument(metavar="WORDS...", help="In English or Chinese.")],
-    limit: Annotated[int, typer.Option("--limit", metavar="N", min=1, help="How many matches to show.")] = 20,
-) -> None:
+@click.command("search")
+@click.argument("words", nargs=-1, required=True, metavar="WORDS...", help="In English or Chinese.")
+@click.option("--limit", metavar="N", type=click.IntRange(1), default=20, help="How many matches to show.")
+@with_options(READS)
+def main(cli: Invocation, words: Sequence[str], limit: int) -> None:
     """Search the community plugin index, best match first.
 
     \b

@@ -1,12 +1,10 @@
 """dshpm show."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from dsh_pm.cli import complete, key_table, terminal
-from dsh_pm.cli.arguments import Reveal
-from dsh_pm.cli.command import READS, command
+from dsh_pm.cli.arguments import REVEAL
+from dsh_pm.cli.command import READS, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.report import Report
 from dsh_pm.config import rows as config_rows
@@ -18,14 +16,11 @@ from dsh_pm.operations import show as operation
 from dsh_pm.operations.results import place_fields
 
 
-@command(READS)
-def main(
-    cli: Invocation,
-    name: Annotated[
-        str, typer.Argument(metavar="NAME", help="A package name or row id.", autocompletion=complete.rows)
-    ],
-    reveal: Reveal = False,
-) -> None:
+@click.command("show")
+@click.argument("name", help="A package name or row id.", shell_complete=complete.rows)
+@REVEAL
+@with_options(READS)
+def main(cli: Invocation, name: str, reveal: bool) -> None:
     """Show a plugin's source, state, rows and config.
 
     \b

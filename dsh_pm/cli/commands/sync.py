@@ -1,30 +1,24 @@
 """dshpm sync."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from dsh_pm.cli.command import INSTALLS, command
+from dsh_pm.cli.arguments import PATH
+from dsh_pm.cli.command import INSTALLS, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.language import _
 from dsh_pm.operations import sync as operation
 from dsh_pm.operations import sync_base
 
 
-@command(INSTALLS)
-def main(
-    cli: Invocation,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A set-up file, as export writes it.")],
-    prune: Annotated[
-        bool, typer.Option("--prune", help="Remove plugins, rows and presets that it does not name.")
-    ] = False,
-    locked: Annotated[bool, typer.Option("--locked", help="Take every version from the lock file beside it.")] = False,
-    base: Annotated[
-        Path | None,
-        typer.Option("--base", metavar="FILE", help="Compare with this set-up file, and not with the profile."),
-    ] = None,
-) -> None:
+@click.command("sync")
+@click.argument("file", type=PATH, help="A set-up file, as export writes it.")
+@click.option("--prune", is_flag=True, help="Remove plugins, rows and presets that it does not name.")
+@click.option("--locked", is_flag=True, help="Take every version from the lock file beside it.")
+@click.option("--base", metavar="FILE", type=PATH, help="Compare with this set-up file, and not with the profile.")
+@with_options(INSTALLS)
+def main(cli: Invocation, file: Path, prune: bool, locked: bool, base: Path | None) -> None:
     """Make the profile match a set-up file, as one change.
 
     \b
@@ -38,4 +32,4 @@ def main(
     elif cli.session.options.dry_run:
         cli.show_change(sync_base.preview(cli.session, file, base, locked=locked))
     else:
-        raise typer.BadParameter(_("--base only previews. Add --dry-run or --check."))
+        raise click.BadParameter(_("--base only previews. Add --dry-run or --check."))

@@ -2,15 +2,14 @@
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Annotated
 
-import typer
+import click
 
 from dsh_pm.cli import audit_table, preview
-from dsh_pm.cli.arguments import AcceptRisk, Audit, Settings, Sources, parse_setting
-from dsh_pm.cli.command import READS, command, passes_on_to_dsh
+from dsh_pm.cli.arguments import ACCEPT_RISK, AUDIT, SETTINGS, SOURCES, parse_setting
+from dsh_pm.cli.command import READS, PassingOn, with_options
 from dsh_pm.cli.invocation import Flags, Invocation
 from dsh_pm.diagnostics import trying as codes
 from dsh_pm.formats import secrets
@@ -21,16 +20,15 @@ from dsh_pm.operations import try_ as operation
 from dsh_pm.planning.plan import Plan
 
 
-@passes_on_to_dsh
-@command(("allow_build", "deny_build", "dry_run", "diff", *READS))
+@click.command("try", cls=PassingOn)
+@SOURCES
+@click.option("--clean", is_flag=True, help="Start from DSH's template, without your plugins.")
+@SETTINGS
+@ACCEPT_RISK
+@AUDIT
+@with_options(("allow_build", "deny_build", "dry_run", "diff", *READS))
 def main(
-    cli: Invocation,
-    ctx: typer.Context,
-    sources: Sources,
-    clean: Annotated[bool, typer.Option("--clean", help="Start from DSH's template, without your plugins.")] = False,
-    config: Settings = None,
-    accept_risk: AcceptRisk = False,
-    audit: Audit = False,
+    cli: Invocation, sources: Sequence[str], clean: bool, config: Sequence[str], accept_risk: bool, audit: bool
 ) -> None:
     """Run DSH with plugins, without installing them.
 
@@ -43,19 +41,20 @@ def main(
       dshpm try ./my-plugin --clean -- --no-open --port 4000
       dshpm try dsh-reminder -p headless -- "say hello"
     """
-    if any(word.partition("=")[0] == "--profile" for word in ctx.args):
-        raise typer.BadParameter(_("Put --profile before --, so that dshpm copies that profile."))
+    for_dsh = click.get_current_context().args
+    if any(word.partition("=")[0] == "--profile" for word in for_dsh):
+        raise click.BadParameter(_("Put --profile before --, so that dshpm copies that profile."))
     session, report = cli.session, cli.report
-    settings = [parse_setting(text) for text in config or ()]
+    settings = [parse_setting(text) for text in config]
     on_audit = partial(audit_table.show, report) if audit else None
     plan = operation.plan(session, sources, settings, clean=clean, accept_risk=accept_risk, on_audit=on_audit)
-    words = ["add", *sources, *_options(cli.flags, config or [], accept_risk)]
+    words = ["add", *sources, *_options(cli.flags, config, accept_risk)]
     to_add = session.layout.command(subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words))
     report.result.update(command=secrets.replace_in_text(to_add), status=None)
     if session.options.dry_run:
         _show(cli, plan)
         return
-    status = report.result["status"] = operation.run(session, plan, ctx.args, partial(_show, cli), report.as_json)
+    status = report.result["status"] = operation.run(session, plan, for_dsh, partial(_show, cli), report.as_json)
     cli.tell_notices()
     report.say(_("DSH has stopped. To install: {command}").format(command=to_add))
     if status:
@@ -73,13 +72,13 @@ def _show(cli: Invocation, plan: Plan) -> None:
     )
 
 
-def _options(flags: Flags, settings: list[str], accept_risk: bool) -> Iterator[str]:
+def _options(flags: Flags, settings: Sequence[str], accept_risk: bool) -> Iterator[str]:
     """Those that `add` needs for the same result."""
     for text in settings:
         key, value = parse_setting(text)
         is_plain = secrets.mask_at(config_operation.parse_key(key), value) == value
         yield from ("--config", text if is_plain else f"{key}={secrets.MASK}")
     for option, values in (("--allow-build", flags.allow_build), ("--deny-build", flags.deny_build)):
-        yield from (word for value in values or () for word in (option, value))
+        yield from (word for value in values for word in (option, value))
     yield from ["--accept-risk"] if accept_risk else ()
     yield from ["--dsh", flags.dsh] if flags.dsh else ()

@@ -1,21 +1,16 @@
 """dshpm undo."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from dsh_pm.cli.command import CHANGES, command
+from dsh_pm.cli.command import CHANGES, with_options
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.operations import undo as operation
 
 
-@command(CHANGES)
-def main(
-    cli: Invocation,
-    change: Annotated[
-        int | None, typer.Argument(metavar="[ID]", help="From history. The last change by default.")
-    ] = None,
-) -> None:
+@click.command("undo")
+@click.argument("change", required=False, metavar="[ID]", type=int, help="From history. The last change by default.")
+@with_options(CHANGES)
+def main(cli: Invocation, change: int | None) -> None:
     """Revert a change, and keep whatever came after it.
 
     Each plain undo goes one change further back. To redo a change, undo its undo.

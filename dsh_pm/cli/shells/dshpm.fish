@@ -1,0 +1,1 @@
+complete --command dshpm --no-files --arguments "(env _DSHPM_COMPLETE=complete_fish _TYPER_COMPLETE_FISH_ACTION=get-args _TYPER_COMPLETE_ARGS=(commandline -cp) dshpm)" --condition "env _DSHPM_COMPLETE=complete_fish _TYPER_COMPLETE_FISH_ACTION=is-args _TYPER_COMPLETE_ARGS=(commandline -cp) dshpm"
