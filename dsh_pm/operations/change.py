@@ -14,9 +14,8 @@ from dsh_pm.diagnostics import operations as codes
 from dsh_pm.diagnostics import restore as restore_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
 from dsh_pm.formats.secrets import replace_in_text
-from dsh_pm.lazy import hashlib
 from dsh_pm.operations.session import Session
-from dsh_pm.planning import actions, config_check
+from dsh_pm.planning import config_check
 from dsh_pm.planning import plan as plans
 from dsh_pm.planning.folder_plan import FolderPlan
 from dsh_pm.planning.plan import Plan
@@ -25,6 +24,15 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.transaction import apply, move_folder
 
 _MAX_ROUNDS = 200
+_NEEDED_AFTER_FETCHING = {
+    "sources": ("registry", "loadable", "trees"),
+    "rules": ("loading",),
+    "edits": ("activate",),
+    "presets": ("add",),
+    "profile": ("foreign_overrides", "fingerprints"),
+    "planning": ("actions", "config_check", "risks", "restart"),
+    "transaction": ("apply", "run_pnpm", "lock", "adopt", "node_modules", "interim", "journal", "save_state"),
+}
 
 
 class Outcome(NamedTuple):
@@ -67,7 +75,7 @@ def edit(session: Session, summary: str, change: Callable[[Profile], Profile]) -
 def _get_ready(profile: Profile) -> None:
     """What the change will need anyway: the findings of the profile as it is, and the code that applies it."""
     rules.check(profile)
-    lazy.load(actions, apply, hashlib)
+    lazy.load(_NEEDED_AFTER_FETCHING)
 
 
 def _is_stale(session: Session, profile: Profile) -> bool:
