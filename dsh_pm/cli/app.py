@@ -90,9 +90,9 @@ def run(arguments: list[str]) -> int:
     as_json = "--json" in takewhile("--".__ne__, arguments)
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     language.translator.set(str if as_json else translation.translator(os.environ, encoding))
-    if request := os.environ.get("_DSHPM_COMPLETE"):  # PowerShell's script leaves it empty.
-        return completion.answer(root, request, os.environ)
     try:
+        if request := os.environ.get("_DSHPM_COMPLETE"):  # PowerShell's script leaves it empty.
+            return completion.answer(root, request, os.environ)
         status = root.main(arguments or ["--help"], "dshpm", standalone_mode=False, windows_expand_args=False)
     except click.Abort:
         return 130

@@ -63,6 +63,10 @@ def test_a_command_runs_with_the_empty_variable_that_tab_leaves_in_powershell(wo
     assert world.run("--version", env={"_DSHPM_COMPLETE": ""}).out.startswith("dshpm ")
 
 
+def test_a_failure_during_tab_is_one_error(world):
+    assert "error[internal]" in world.run(env={"_DSHPM_COMPLETE": "complete_bash"}, status=1).err
+
+
 @pytest.mark.parametrize("shell", SHELLS)
 def test_tab_completes_commands_flags_profiles_plugins_and_presets(world, shell):
     write(world.home, {"profiles/writing/package.json": '{"dependencies": {"dsh-otter": "1", "@pond/heron": "1"}}'})
