@@ -9,7 +9,7 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -56,11 +56,10 @@ def submodules(package: str) -> Callable[[str], object]:
     return get
 
 
-def load(modules: Mapping[str, Iterable[str]]) -> None:
-    """Load these modules of each of dshpm's packages now, while there is time to spare."""
-    for package, names in modules.items():
-        for name in names:
-            _load(f"dsh_pm.{package}.{name}")
+def load(*modules: object) -> None:
+    """Load them now, while there is time to spare."""
+    for module in modules:
+        vars(module)
 
 
 def package(name: str) -> None:

@@ -13,26 +13,22 @@ from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import operations as codes
 from dsh_pm.diagnostics import restore as restore_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
+from dsh_pm.edits import activate
 from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.lazy import hashlib
 from dsh_pm.operations.session import Session
-from dsh_pm.planning import config_check
+from dsh_pm.planning import actions, config_check, restart, risks
 from dsh_pm.planning import plan as plans
 from dsh_pm.planning.folder_plan import FolderPlan
 from dsh_pm.planning.plan import Plan
-from dsh_pm.profile import history, names
+from dsh_pm.presets import add as add_presets
+from dsh_pm.profile import fingerprints, foreign_overrides, history, names
 from dsh_pm.profile.model import Profile
-from dsh_pm.transaction import apply, move_folder
+from dsh_pm.rules import loading
+from dsh_pm.sources import loadable, registry, trees
+from dsh_pm.transaction import adopt, apply, interim, journal, lock, move_folder, node_modules, run_pnpm, save_state
 
 _MAX_ROUNDS = 200
-_NEEDED_AFTER_FETCHING = {
-    "sources": ("registry", "loadable", "trees"),
-    "rules": ("loading",),
-    "edits": ("activate",),
-    "presets": ("add",),
-    "profile": ("foreign_overrides", "fingerprints"),
-    "planning": ("actions", "config_check", "risks", "restart"),
-    "transaction": ("apply", "run_pnpm", "lock", "adopt", "node_modules", "interim", "journal", "save_state"),
-}
 
 
 class Outcome(NamedTuple):
@@ -75,7 +71,10 @@ def edit(session: Session, summary: str, change: Callable[[Profile], Profile]) -
 def _get_ready(profile: Profile) -> None:
     """What the change will need anyway: the findings of the profile as it is, and the code that applies it."""
     rules.check(profile)
-    lazy.load(_NEEDED_AFTER_FETCHING)
+    lazy.load(
+        registry, loadable, trees, loading, activate, add_presets, foreign_overrides, actions, config_check, risks
+    )
+    lazy.load(apply, run_pnpm, lock, adopt, node_modules, interim, journal, save_state, fingerprints, hashlib, restart)
 
 
 def _is_stale(session: Session, profile: Profile) -> bool:
