@@ -8,9 +8,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass  # noqa: TID251 (callers use `asdict` on these)
 from pathlib import Path
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import finding as internal
 from dsh_pm.operations import add, config, disable, doctor, enable, export, remove, results, sync, undo, update
 from dsh_pm.operations import list as listing

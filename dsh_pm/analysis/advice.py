@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.host import releases
 from dsh_pm.language import _

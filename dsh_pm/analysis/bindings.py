@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
@@ -13,6 +12,7 @@ from tree_sitter import Node
 from dsh_pm.analysis import tree as nodes
 from dsh_pm.analysis.surface import Kind, Shape
 from dsh_pm.analysis.tree import Tree, argument, key_of, part, parts, string_of
+from dsh_pm.dataclasses import dataclass, field
 from dsh_pm.formats.syntax import text_of
 
 _MEMBERS = ("apply", "inject", "Config", "provide", "default", "__esModule")
@@ -37,7 +37,7 @@ class Form(Enum):
     UNKNOWN = auto()
 
 
-@dataclass(slots=True)
+@dataclass
 class Expression:
     """It holds no node, so the tree of a piece can be freed."""
 

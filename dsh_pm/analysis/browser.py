@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from dsh_pm.analysis import advice
 from dsh_pm.analysis.link import Format, Linker, Module
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, mapping

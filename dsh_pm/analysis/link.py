@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +13,7 @@ from dsh_pm.analysis import advice, node_check
 from dsh_pm.analysis.resolve import BuiltIn, File, HostModule, Resolver, Target
 from dsh_pm.analysis.store import Store
 from dsh_pm.analysis.surface import EMPTY, Doubt, Import, Loading, Surface
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.profile.model import Profile

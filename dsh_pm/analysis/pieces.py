@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
+
+from dsh_pm.dataclasses import dataclass, field
 
 MARKER = b"$dshpm_piece_"
 """With a number, the statement that stands where a piece was taken out."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.analysis import advice, node_check
 from dsh_pm.analysis.store import Store
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.formats.values import Fields, LimitError, mapping

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from dsh_pm.analysis import advice, entry
 from dsh_pm.analysis.entry import Entry
 from dsh_pm.analysis.link import Linker
 from dsh_pm.analysis.resolve import BuiltIn, File, HostModule, Opaque, Target
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.profile import modules

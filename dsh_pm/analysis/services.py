@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import cached_property
 
 from dsh_pm.analysis import advice, row_code
 from dsh_pm.analysis.resolve import File, HostModule
 from dsh_pm.analysis.row_code import Provisions, RowCode
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.formats.values import mapping

@@ -5,13 +5,13 @@ from __future__ import annotations
 import filecmp
 import os
 import re
-from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
 from dsh_pm.analysis import pieces
 from dsh_pm.audit import javascript, rows, scripts
 from dsh_pm.audit.facts import Fact, Kind
+from dsh_pm.dataclasses import dataclass, field
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import leaves, lookup, mapping
 from dsh_pm.language import _

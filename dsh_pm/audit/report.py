@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from dsh_pm import rules
 from dsh_pm.audit import behavior, compatibility, facts, provenance, reading
 from dsh_pm.audit.check import Check, Subject
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import audit as codes
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal

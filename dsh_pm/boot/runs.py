@@ -5,13 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Protocol, TypedDict
 
 from dsh_pm.boot import blame, boot_log, home_files, overlay, sandbox, scratch
 from dsh_pm.boot.boot_log import Fault, Kind
+from dsh_pm.dataclasses import dataclass, field
 from dsh_pm.diagnostics import boot as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.language import _, plural

@@ -7,11 +7,11 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict
 
 from dsh_pm.boot import home_files, overlay
+from dsh_pm.dataclasses import dataclass, field
 from dsh_pm.formats import secrets
 from dsh_pm.lazy import psutil
 from dsh_pm.profile.layout import Layout

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import TypeVar
 
 from dsh_pm.boot import blame
 from dsh_pm.boot.boot_log import Fault
 from dsh_pm.boot.runs import Booter
+from dsh_pm.dataclasses import dataclass, field
 from dsh_pm.diagnostics import boot as codes
 from dsh_pm.edits import toggle
 from dsh_pm.profile.model import Profile

@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 
 from click import Context, Parameter
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import registry
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits import config_keys

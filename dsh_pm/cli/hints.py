@@ -1,8 +1,8 @@
 """A command in a hint must reach the profile that the hint is about. Typed as declared, it would change the default."""
 
 import re
-from dataclasses import replace
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.profile.layout import option_for
 

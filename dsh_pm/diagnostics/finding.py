@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.language import _
 from dsh_pm.lazy import difflib
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from dsh_pm import rules
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import packages as codes
 from dsh_pm.diagnostics.finding import Severity
 from dsh_pm.edits import activate, config, install, toggle

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from dsh_pm.config import report, rows
 from dsh_pm.config.schema import Schema
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import config as codes
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Refusal

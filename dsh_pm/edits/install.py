@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import packages as codes
 from dsh_pm.diagnostics import pnpm as pnpm_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.edits import install
 from dsh_pm.formats import ranges

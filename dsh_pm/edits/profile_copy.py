@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from dsh_pm import rules
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import history as history_codes
 from dsh_pm.diagnostics import profiles as codes
 from dsh_pm.diagnostics.finding import Finding

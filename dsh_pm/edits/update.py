@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import packages as codes
 from dsh_pm.diagnostics import versions as version_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal

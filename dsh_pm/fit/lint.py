@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import general, packages
 from dsh_pm.diagnostics import lint as codes
 from dsh_pm.diagnostics import loading as loading_codes

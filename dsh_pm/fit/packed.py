@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import lint as codes
 from dsh_pm.diagnostics.finding import Place, Refusal
 from dsh_pm.formats.values import MISSING, KeyPath, leaves, lookup, mapping

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TypedDict
 
 from dsh_pm import rules
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import general, packages
 from dsh_pm.diagnostics import loading as loading_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import overload
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.language import _
 
 Value = object

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats import scalars
 from dsh_pm.formats.values import Js, Value
 

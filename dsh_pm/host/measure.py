@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import NotRequired, TypedDict, TypeVar
 
+from dsh_pm.dataclasses import dataclass, field
 from dsh_pm.formats.values import Fields, TextError, Value, leaves, mapping, mappings, to_json
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host import trials

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from dsh_pm.dataclasses import dataclass, field
 from dsh_pm.formats.values import Fields, from_json, mapping, mappings
 from dsh_pm.host import abilities, dump, identity, measure, releases, scratch_home
 from dsh_pm.host.abilities import Abilities
@@ -35,13 +35,13 @@ class PresetForm(StrEnum):
 PRESET_REGISTRIES = {PresetForm.FOLDER: "agent-presets", PresetForm.ROW: "agent-preset-registry"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Host:
     """A DSH: an installed one, or only a version."""
 
     version: str | None = None
     command: Command | None = None
-    _layers: dict[tuple[str, ...], list[Fields] | None] = field(default_factory=dict, compare=False, repr=False)
+    _layers: dict[tuple[str, ...], list[Fields] | None] = field(default_factory=dict, compare=False)
 
     def __str__(self) -> str:
         return f"DSH {self.version}" if self.version else "DSH"

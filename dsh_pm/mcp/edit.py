@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 from dsh_pm.config import rows as configured
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import config as config_codes
 from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import suggest

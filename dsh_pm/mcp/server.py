@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import count
 from urllib.parse import urlsplit
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import Fields, Value, leaves

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Literal, NamedTuple, TypedDict
 
 from dsh_pm import rules
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import host, packages
 from dsh_pm.diagnostics import migrate as codes
 from dsh_pm.diagnostics import rescue as rescue_codes

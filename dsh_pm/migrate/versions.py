@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import general, packages, pnpm
 from dsh_pm.diagnostics import migrate as codes
 from dsh_pm.diagnostics.finding import Refusal

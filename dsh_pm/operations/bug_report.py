@@ -7,11 +7,11 @@ import platform
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm import __version__
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.formats import personal, secrets
 from dsh_pm.formats.values import leaves

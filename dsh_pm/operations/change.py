@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from dsh_pm import lazy, rules
 from dsh_pm.boot import trial
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import operations as codes
 from dsh_pm.diagnostics import restore as restore_codes

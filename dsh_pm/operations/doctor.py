@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from dsh_pm import rules
 from dsh_pm.boot import runs, trial
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import boot, general, host
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import repair

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from dsh_pm.audit import report as audits
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import migrate as codes
 from dsh_pm.diagnostics.finding import Severity
 from dsh_pm.edits.builds import Consent, ask_last

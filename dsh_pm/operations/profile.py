@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TypedDict
 
 from dsh_pm import rules
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import profiles as codes
 from dsh_pm.diagnostics.finding import Refusal, Severity

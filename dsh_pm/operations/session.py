@@ -6,12 +6,12 @@ import errno
 import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
 
 from dsh_pm.boot import try_run
+from dsh_pm.dataclasses import dataclass, field, replace
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import operations as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.language import _

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session

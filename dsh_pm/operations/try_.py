@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 from dsh_pm.audit import report as audits
 from dsh_pm.boot import runs, scratch, try_copy, try_run
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import trying as codes
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.operations import add, change

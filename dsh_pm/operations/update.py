@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from dsh_pm.audit import report as audits
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import profiles as codes
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits import update as updates

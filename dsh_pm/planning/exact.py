@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.language import _, plural
 from dsh_pm.planning import plan
 from dsh_pm.planning.actions import Action

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import profiles as codes
 from dsh_pm.planning import actions
 from dsh_pm.planning.plan import Plan

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 import sys
-from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import presets as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
 from dsh_pm.formats import yaml_edit

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import posixpath
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats.values import MISSING, Fields, KeyPath, Value, assigned, lookup, mapping, sequence
 from dsh_pm.language import _
 from dsh_pm.presets.model import ABOUT_FILE, PERSONA, Preset

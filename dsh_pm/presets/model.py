@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import os
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats.values import Value, lookup, mapping, to_json
 from dsh_pm.host.model import PRESET_REGISTRIES, PresetForm
 from dsh_pm.lazy import hashlib

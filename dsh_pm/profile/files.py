@@ -6,11 +6,11 @@ import codecs
 import errno
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import MAX_BYTES, Fields, KeyPath, TextError, Value, sequence, too_large

@@ -6,10 +6,10 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import plugins as codes
 from dsh_pm.formats import json_edit
 from dsh_pm.system import context

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats.values import MISSING, Fields, KeyPath, assigned, lookup, mapping
 from dsh_pm.language import _
 from dsh_pm.profile.files import JsonFile

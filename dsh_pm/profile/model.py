@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from dsh_pm.dataclasses import dataclass, field, replace
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Place, suggest
 from dsh_pm.formats import json_edit

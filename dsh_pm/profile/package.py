@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import MISSING, Fields, KeyPath, TextError, lookup, mapping

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import lru_cache
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import plugins as codes
 from dsh_pm.diagnostics.finding import Refusal, suggest
 from dsh_pm.profile import receipts, servers

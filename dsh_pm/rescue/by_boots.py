@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
@@ -15,6 +14,7 @@ from dsh_pm import rules
 from dsh_pm.boot import blame, false_alarms, search
 from dsh_pm.boot.boot_log import Fault
 from dsh_pm.boot.runs import Booter
+from dsh_pm.dataclasses import dataclass, field, replace
 from dsh_pm.diagnostics import boot, rows
 from dsh_pm.diagnostics import rescue as codes
 from dsh_pm.diagnostics.finding import Place, Refusal

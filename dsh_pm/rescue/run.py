@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from typing import NamedTuple
 
 from dsh_pm.boot import blame, runs
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import boot, host, packages
 from dsh_pm.diagnostics import rescue as codes
 from dsh_pm.diagnostics.finding import Finding

@@ -6,9 +6,9 @@ import filecmp
 import os
 import stat
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import restore as codes
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.planning import exact

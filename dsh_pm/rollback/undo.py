@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from pathlib import Path
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics import rescue
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal

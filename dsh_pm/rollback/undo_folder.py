@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from dataclasses import replace
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import history as history_codes
 from dsh_pm.diagnostics import profiles as codes
 from dsh_pm.edits import profile_remove

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import bundles as codes
 from dsh_pm.diagnostics import files as file_codes
 from dsh_pm.diagnostics.finding import Finding, Place

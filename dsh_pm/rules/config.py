@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache
 
 from dsh_pm.config import report, rows
 from dsh_pm.config.schema import Schema
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import config as codes
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.profile.compose import Row

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from dsh_pm.analysis import row_code
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.language import _

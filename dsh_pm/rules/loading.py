@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from dsh_pm.analysis import row_code
 from dsh_pm.analysis import services as service_links
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Composition, Layer, Row, Tier, inserted_by

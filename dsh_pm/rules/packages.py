@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import packages as codes
 from dsh_pm.diagnostics import pnpm as pnpm_codes
 from dsh_pm.diagnostics import versions as version_codes

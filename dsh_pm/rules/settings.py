@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from dsh_pm.config import check, home_files, wording
 from dsh_pm.config.schema import Schema
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import config as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.formats.arguments import format_key

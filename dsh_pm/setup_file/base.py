@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.edits.builds import Consent

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.formats.values import KeyPath, js_string, truthy
 from dsh_pm.mcp.server import default_id

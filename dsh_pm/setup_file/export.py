@@ -6,10 +6,10 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import activate, builds, install

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from dsh_pm.dataclasses import dataclass, field, replace
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits import config, install
 from dsh_pm.formats import ranges

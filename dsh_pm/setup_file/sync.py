@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import presets as preset_codes
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding

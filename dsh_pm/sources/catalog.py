@@ -7,9 +7,9 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import sources as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.formats import file_urls, json_edit

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import sources as codes
 from dsh_pm.formats import ranges
 from dsh_pm.sources import address, git_program

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import versions as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.language import _

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import packages as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.formats import ranges

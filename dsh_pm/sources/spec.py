@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from dsh_pm.dataclasses import dataclass, field, replace
 from dsh_pm.diagnostics import sources as codes
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import ranges
@@ -53,8 +53,8 @@ class Git:
     """`ref` is what followed /tree/ in an address, so it may end in a folder."""
     is_relative: bool = field(default=False, compare=False)
     """It was written as host:path. Only the server knows whether that path starts in the user's home folder."""
-    repository: str = field(init=False, repr=False)
-    """What two sources are compared by: the same for each address that dshpm may try."""
+    repository: str = ""
+    """What two sources are compared by: the same for each address that dshpm may try. It follows from `url`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "repository", (over_ssh(self.url) or self.url).replace("/~/", "/", 1))

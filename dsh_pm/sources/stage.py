@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.formats import json_edit, yaml_render
 from dsh_pm.formats.values import mapping

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import sources as codes
 from dsh_pm.diagnostics.finding import Refusal, suggest
 from dsh_pm.language import _

@@ -1,7 +1,6 @@
 """The smallest profile that each rule speaks about, with the code, the severity and the line that it must give."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +8,7 @@ from support.plugins import bundle, plain, preset, under
 from support.profiles import APPLY, WEB, open_profile, write_profile
 
 from dsh_pm import rules
+from dsh_pm.dataclasses import replace
 from dsh_pm.host.model import Host
 from dsh_pm.profile.installs import Install
 
