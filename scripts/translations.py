@@ -12,6 +12,7 @@ from environment import ROOT
 
 from dsh_pm import language
 from dsh_pm.cli import app, help, translation
+from dsh_pm.cli.command import Group
 from dsh_pm.diagnostics import registry
 
 PO = translation.FOLDER / "zh/LC_MESSAGES" / f"{translation.DOMAIN}.po"
@@ -35,9 +36,8 @@ def _in_code():
 
 def _in_help(command):
     yield from help.texts(command)
-    context = command.make_context("dshpm", [], resilient_parsing=True)
-    for name in command.list_commands(context) if hasattr(command, "commands") else ():
-        yield from _in_help(command.get_command(context, name))
+    for name in command.names() if isinstance(command, Group) else ():
+        yield from _in_help(command.get(name))
 
 
 def source_texts():

@@ -4,6 +4,6 @@ import gc
 
 from dsh_pm import lazy
 
-# The process is short, and its many small objects form almost no cycles. This comes before Click is imported.
+# The process is short, and its many small objects form almost no cycles.
 gc.set_threshold(200_000)
 lazy.package(__name__)

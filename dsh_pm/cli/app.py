@@ -5,14 +5,14 @@ import keyword
 import os
 import signal
 import sys
+from functools import partial
 from itertools import takewhile
-
-import click
-from click import Command, Context
+from typing import cast
 
 from dsh_pm import __version__, language
-from dsh_pm.cli import completion, help, invocation, terminal, translation
-from dsh_pm.cli.command import Group
+from dsh_pm.cli import completion, help, invocation, parser, terminal, translation
+from dsh_pm.cli.command import HELP, Command, Group, option
+from dsh_pm.cli.usage import UsageError
 from dsh_pm.language import _
 from dsh_pm.system import context
 
@@ -35,45 +35,50 @@ def _module(name: str) -> str:
     return f"dsh_pm.cli.commands.{name}_" if keyword.iskeyword(name) else f"dsh_pm.cli.commands.{name}"
 
 
-class _Context(Context):
-    def get_help(self) -> str:
-        return help.page(self, None if self.parent else sections())
-
-
-def _with_own_help(command: Command) -> Command:
-    for each in (command, *getattr(command, "commands", {}).values()):
-        each.context_class = _Context
-    return command
-
-
 class _Root(Group):
-    context_class = _Context
-    aliases = ALIASES
-
-    def list_commands(self, ctx: Context) -> list[str]:
+    def names(self) -> list[str]:
         return [name for names in sections().values() for name in names]
 
-    def get_command(self, ctx: Context, cmd_name: str) -> Command | None:
-        name = ALIASES.get(cmd_name, cmd_name)
-        if name not in self.list_commands(ctx):
-            return None
-        return _with_own_help(importlib.import_module(_module(name)).main)
-
-    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, [*args[1:], "--help"] if args[:1] == ["help"] else args)
+    def get(self, name: str) -> Command | Group:
+        return cast(Command | Group, importlib.import_module(_module(name)).main)
 
 
-@click.group("dshpm", cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, "--version", "-V", message="dshpm %(version)s", help="Print the version.")
-def root() -> None:
-    """Manage the plugins of DeepSeek Harness profiles: see every change first, and undo any.
+_VERSION = option("--version", "-V", help="Print the version.")
+root = _Root(
+    "Manage the plugins of DeepSeek Harness profiles: see every change first, and undo any.\n\n"
+    "'dshpm help COMMAND' shows a command's options.\n\n"
+    "\b\nExample:\n  dshpm add @icelily/dsh-gitbash-preset --dry-run",
+    parameters=(_VERSION, HELP),
+    aliases=ALIASES,
+)
 
-    'dshpm help COMMAND' shows a command's options.
 
-    \b
-    Example:
-      dshpm add @icelily/dsh-gitbash-preset --dry-run
-    """
+def dispatch(words: list[str]) -> int:
+    """Return the exit status. Raises UsageError."""
+    words = [*words[1:], "--help"] if words[:1] in ([], ["help"]) else words
+    line = parser.find(parser.Line(("dshpm",), root, words))
+    try:
+        return _run(line)
+    except UsageError as error:
+        error.path = line.path
+        raise
+
+
+def _run(line: parser.Line) -> int:
+    command, (typed, extra) = line.command, parser.read(line)
+    if HELP in typed:
+        print(help.page(line.path, command, sections() if command is root else None))
+    elif _VERSION in typed:
+        print(f"dshpm {__version__}")
+    elif isinstance(command, Group):
+        raise UsageError(_("a command is missing."))
+    else:
+        own, shared = parser.values(command.own, typed), parser.values(command.shared, typed)
+        if extra:
+            raise UsageError(_("there are too many arguments: {words}").format(words=" ".join(extra)))
+        cli = invocation.Invocation(invocation.Flags(**shared), is_change="check" in shared)
+        return cli.run(partial(command.function, cli, **own))
+    return 0
 
 
 def _interrupt(*_arguments: object) -> None:
@@ -93,9 +98,8 @@ def run(arguments: list[str]) -> int:
     try:
         if request := os.environ.get("_DSHPM_COMPLETE"):  # PowerShell's script leaves it empty.
             return completion.answer(root, request, os.environ)
-        status = root.main(arguments or ["--help"], "dshpm", standalone_mode=False, windows_expand_args=False)
-    except click.Abort:
-        return 130
+        return dispatch(arguments)
+    except BrokenPipeError:
+        return 1
     except Exception as error:
         return invocation.fail_early(error, as_json)
-    return status or 0

@@ -1,31 +1,20 @@
-"""Arguments that several commands take, and config values as they are typed."""
+"""Parameters that several commands take, and config values as they are typed."""
 
 import re
-from pathlib import Path
-
-import click
 
 from dsh_pm.cli import complete
+from dsh_pm.cli.command import argument, option
 from dsh_pm.diagnostics import files as codes
 from dsh_pm.formats import arguments
 from dsh_pm.formats.values import TextError, Value
 
-NAMES = click.argument(
-    "names",
-    nargs=-1,
-    required=True,
-    metavar="NAME...",
-    help="Package names or row ids.",
-    shell_complete=complete.plugins,
-)
-SOURCES = click.argument(
-    "sources", nargs=-1, required=True, metavar="SOURCE...", help="npm names, git sources, folders or archives."
-)
-SETTINGS = click.option("--config", multiple=True, metavar="KEY=VALUE", help="Set a config key.")
-ACCEPT_RISK = click.option("--accept-risk", is_flag=True, help="Install a plugin that may not work on this DSH.")
-AUDIT = click.option("--audit", is_flag=True, help="Audit first; stop on an unmet requirement or a high risk.")
-PATH = click.Path(path_type=Path)
-REVEAL = click.option("--reveal", is_flag=True, help="Do not mask secrets.")
+NAMES = argument("names", many=True, metavar="NAME...", help="Package names or row ids.", complete=complete.plugins)
+SOURCES = argument("sources", many=True, metavar="SOURCE...", help="npm names, git sources, folders or archives.")
+SETTINGS = option("--config", many=True, metavar="KEY=VALUE", help="Set a config key.")
+ACCEPT_RISK = option("--accept-risk", help="Install a plugin that may not work on this DSH.")
+AUDIT = option("--audit", help="Audit first; stop on an unmet requirement or a high risk.")
+ALL = option("--all", name="for_all", help="Do this for every profile.")
+REVEAL = option("--reveal", help="Do not mask secrets.")
 
 
 def parse_value(text: str) -> Value:

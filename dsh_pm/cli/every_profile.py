@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable
 
-import click
-
 from dsh_pm.cli.invocation import FAILED, INTERRUPTED, OK, WOULD_CHANGE, Invocation
 from dsh_pm.cli.report import Report
+from dsh_pm.cli.usage import UsageError
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import profiles as codes
 from dsh_pm.formats.values import Fields
 from dsh_pm.language import _
@@ -22,7 +22,7 @@ class _ForOneProfile(Invocation):
     """Its heading comes first, so that a failure stands under the name of its profile."""
 
     def __init__(self, whole: Invocation, name: str, is_change: bool) -> None:
-        super().__init__(whole.flags._replace(profile=name), is_change)
+        super().__init__(replace(whole.flags, profile=name), is_change)
         self.report = _PartOfReport(**vars(self.report))
         self._has_heading = False
 
@@ -57,7 +57,7 @@ class _ForOneProfile(Invocation):
 def run(cli: Invocation, work: Callable[[Invocation], None], only: Iterable[str] | None = None) -> None:
     """A failure in one profile does not stop the rest. Ctrl-C does."""
     if cli.flags.profile is not None:
-        raise click.BadParameter(_("--all covers every profile, so it cannot be used with -p."))
+        raise UsageError(_("--all covers every profile, so it cannot be used with -p."))
     is_change, cli.is_change, cli.is_for_all = cli.is_change, False, True
     report, parts = cli.report, list[_ForOneProfile]()
     for name in profile_names(cli.session.home) if only is None else only:

@@ -1,13 +1,13 @@
-"""Help pages. Click's own cannot be translated, and count a Chinese character as one column."""
+"""Help pages, in which a Chinese character takes two columns."""
 
 from __future__ import annotations
 
 import inspect
 import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 
-from click import Command, Context, Group, Parameter
-
+from dsh_pm.cli.command import Command, Group, Parameter
 from dsh_pm.cli.report import pad, width_of
 from dsh_pm.language import _
 
@@ -18,27 +18,34 @@ _WORD = re.compile(rf"\s*[（“]?(?:[{_WIDE}]|[^\s{_WIDE}]+)[，。；：、！
 """A line can end after any Chinese character, but not before its punctuation."""
 
 
-def page(ctx: Context, sections: Mapping[str, Sequence[str]] | None = None) -> str:
+def page(path: Sequence[str], command: Command | Group, sections: Mapping[str, Sequence[str]] | None = None) -> str:
     """`sections` sorts a group's commands under titles."""
-    command, width = ctx.command, ctx.make_formatter().width
-    usage = _("Usage: {words}").format(words=" ".join([ctx.command_path, *command.collect_usage_pieces(ctx)]))
+    width = max(min(shutil.get_terminal_size().columns, 80) - 2, 50)
+    arguments = [each for each in command.parameters if not each.flags]
+    pieces = ["COMMAND [ARGS]..."] if isinstance(command, Group) else [each.metavar or "" for each in arguments]
+    usage = _("Usage: {words}").format(words=" ".join([*path, "[OPTIONS]", *pieces]))
     blocks = [usage, *("\n".join(f"  {line}" for line in _lines(text, width - 2)) for text in _paragraphs(command))]
     tables: dict[str, list[tuple[str, str]]] = {}
     if isinstance(command, Group):
-        for title, names in (sections or {_("Commands"): command.list_commands(ctx)}).items():
-            tables[title] = [(name, _(_paragraphs(command.get_command(ctx, name))[0])) for name in names]
+        for title, names in (sections or {_("Commands"): list(command.names())}).items():
+            tables[title] = [(name, _(summary(command.get(name)))) for name in names]
     names_width = max((len(name) for rows in tables.values() for name, _text in rows), default=0)
     blocks += [_table(title, rows, names_width, width) for title, rows in tables.items()]
-    for title, kind in ((_("Arguments"), "argument"), (_("Options"), "option")):
-        if rows := [_row(each, ctx) for each in command.get_params(ctx) if each.param_type_name == kind]:
+    options = [each for each in command.parameters if each.flags]
+    for title, parameters in ((_("Arguments"), arguments), (_("Options"), options)):
+        if rows := [_row(each) for each in parameters if each.help]:
             blocks.append(_table(title, rows, min(max(len(name) for name, _text in rows), _MAX_NAME_WIDTH), width))
     return "\n\n".join(blocks)
 
 
-def texts(command: Command) -> Iterator[str]:
+def summary(command: Command | Group) -> str:
+    return _paragraphs(command)[0]
+
+
+def texts(command: Command | Group) -> Iterator[str]:
     """All that a command's page passes to the translation."""
     yield from (text.split("\n")[1] if text.startswith(_VERBATIM) else text for text in _paragraphs(command))
-    yield from filter(None, (getattr(each, "help", None) for each in command.params))
+    yield from (each.help for each in command.parameters)
 
 
 def wrapped(text: str, width: int) -> list[str]:
@@ -50,8 +57,8 @@ def wrapped(text: str, width: int) -> list[str]:
     return lines
 
 
-def _paragraphs(command: Command | None) -> list[str]:
-    found = inspect.cleandoc((command and command.help) or "").split("\n\n")
+def _paragraphs(command: Command | Group) -> list[str]:
+    found = inspect.cleandoc(command.help).split("\n\n")
     return [text if text.startswith(_VERBATIM) else " ".join(text.split()) for text in found]
 
 
@@ -62,14 +69,11 @@ def _lines(paragraph: str, width: int) -> list[str]:
     return [_(title), *examples]
 
 
-def _row(parameter: Parameter, ctx: Context) -> tuple[str, str]:
-    name, _english = parameter.get_help_record(ctx) or ("", "")
-    if "--help" in parameter.opts:
-        return name, _("Show this help.")
-    text = _(getattr(parameter, "help", None) or "")
-    if type(parameter.default) in (str, int):
-        text = _("{text} Default: {value}.").format(text=text, value=parameter.default)
-    return name, text
+def _row(parameter: Parameter) -> tuple[str, str]:
+    name = " ".join(filter(None, [", ".join(sorted(parameter.flags, key=len)), parameter.metavar]))
+    if parameter.default is None:
+        return name, _(parameter.help)
+    return name, _("{text} Default: {value}.").format(text=_(parameter.help), value=parameter.default)
 
 
 def _table(title: str, rows: Sequence[tuple[str, str]], names_width: int, width: int) -> str:

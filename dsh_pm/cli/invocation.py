@@ -7,12 +7,11 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
-import click
-
-from dsh_pm.cli import crash_log, preview, step_summary, terminal, usage
+from dsh_pm.cli import crash_log, preview, step_summary, terminal
 from dsh_pm.cli.report import Cell, Report
+from dsh_pm.cli.usage import UnknownOption, UsageError
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import history as history_codes
 from dsh_pm.diagnostics import migrate as migrate_codes
@@ -25,7 +24,8 @@ from dsh_pm.operations.session import Options, Session
 OK, FAILED, WRONG_USAGE, WOULD_CHANGE, INTERRUPTED = 0, 1, 2, 3, 130
 
 
-class Flags(NamedTuple):
+@dataclass(frozen=True)
+class Flags:
     """The shared options, as they were typed."""
 
     profile: str | None = None
@@ -110,10 +110,10 @@ class Invocation:
         except Refusal as refusal:
             self.status = FAILED
             return refusal.findings
-        except (KeyboardInterrupt, click.Abort):
+        except KeyboardInterrupt:
             self.status = INTERRUPTED
             return (general.INTERRUPTED(),)
-        except (BrokenPipeError, click.ClickException):
+        except (BrokenPipeError, UsageError):
             raise
         except Exception as error:
             self.status = FAILED
@@ -124,7 +124,7 @@ class Invocation:
 def _options(flags: Flags) -> Options:
     allowed, denied = flags.allow_build, flags.deny_build
     if both := [name for name in allowed if name in denied]:
-        raise click.BadParameter(_("--allow-build and --deny-build both name {name}.").format(name=both[0]))
+        raise UsageError(_("--allow-build and --deny-build both name {name}.").format(name=both[0]))
     return Options(
         env=os.environ,
         cwd=Path.cwd(),
@@ -142,10 +142,9 @@ def _options(flags: Flags) -> Options:
 
 def fail_early(error: Exception, as_json: bool) -> int:
     """For a failure outside any command. Return the exit status."""
-    if isinstance(error, click.ClickException):
-        context = getattr(error, "ctx", None)
-        command, cause = context.command_path if context else "dshpm", usage.cause(error)
-        is_servers = command.endswith(" mcp add") and isinstance(error, click.NoSuchOption)
+    if isinstance(error, UsageError):
+        command, cause = " ".join(error.path), str(error)
+        is_servers = command.endswith(" mcp add") and isinstance(error, UnknownOption)
         finding = codes.NEEDS_DASHES(cause=cause) if is_servers else codes.USAGE(cause=cause, command=command)
     else:
         finding = crash_log.write(error)

@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, TextIO
 
-import click
-
 from dsh_pm.cli import spinner
 from dsh_pm.formats import secrets
 from dsh_pm.formats.secrets import replace_in_text
@@ -22,6 +20,7 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
+_STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36}
 _SPINNER_AFTER_S = 0.4
 
 
@@ -60,15 +59,15 @@ def say(*parts: str | tuple[str, str], stream: TextIO | None = None) -> None:
     """Print one line. A part with a colour is a pair; "bold" and "dim" count as colours."""
     stream = stream or sys.stdout
     _spinner.stop()
-    if not (stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"):
-        print(harmless("".join(part if isinstance(part, str) else part[0] for part in parts)), file=stream, flush=True)
-        return
-    click.echo("".join(harmless(part) if isinstance(part, str) else _styled(*part) for part in parts), file=stream)
+    if stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+        line = "".join(harmless(part) if isinstance(part, str) else _styled(*part) for part in parts)
+    else:
+        line = harmless("".join(part if isinstance(part, str) else part[0] for part in parts))
+    print(line, file=stream, flush=True)
 
 
 def _styled(text: str, colour: str) -> str:
-    is_colour = colour not in ("bold", "dim", "")
-    return click.style(harmless(text), fg=colour if is_colour else None, bold=colour == "bold", dim=colour == "dim")
+    return f"\x1b[{_STYLES[colour]}m{harmless(text)}\x1b[0m" if colour else harmless(text)
 
 
 def write_utf8(text: str) -> None:
@@ -86,7 +85,12 @@ def can_ask() -> bool:
 def confirm(text: str, question: str) -> bool:
     heading, newline, details = replace_in_text(text).partition("\n")
     say((heading, "bold"), continued(newline + details), stream=sys.stderr)
-    return click.confirm(question, default=False, err=True)
+    while True:
+        print(f"{question} [y/N]: ", end="", file=sys.stderr, flush=True)
+        if not (line := sys.stdin.readline()):
+            raise KeyboardInterrupt  # Ctrl-D
+        if (answer := line.strip().lower()) in ("y", "yes", "n", "no", ""):
+            return answer.startswith("y")
 
 
 class _Spinner:

@@ -12,27 +12,27 @@ from support.commands import commands
 from support.plugins import bundle, plain
 from support.world import DSHPM, NEW
 
+from dsh_pm.cli import app, parser
+
 DOCUMENT_KEYS = {"schema", "ok", "changed", "dry_run", "home", "profile", "host", "actions", "result", "findings"}
 
 
 def test_every_help_has_an_example_that_parses_and_fits_80_columns(world):
-    known = dict(commands())
-    for path in known:
+    for path, _command in commands():
         text = world.run(*path, "--help", env={"COLUMNS": "80"}).out
         examples = [
             shlex.split(line.partition(">")[0])[1:] for line in text.splitlines() if line.startswith("    dshpm ")
         ]
         assert examples and max(map(len, text.splitlines())) <= 80, text
         for words in examples:
-            depth = 2 if tuple(words[:2]) in known else 1
-            known[tuple(words[:depth])].make_context("dshpm", words[depth:])
+            line = parser.find(parser.Line((), app.root, words))
+            typed, extra = parser.read(line)
+            assert parser.values(line.command.parameters, typed) and not extra
 
 
 def test_the_manual_names_every_command_and_flag():
     manual = (environment.ROOT / "docs/commands.md").read_text()
-    flags = {
-        flag for _, command in commands() for parameter in command.params for flag in parameter.opts if flag[0] == "-"
-    }
+    flags = {flag for _, command in commands() for parameter in command.parameters for flag in parameter.flags}
     assert {flag for flag in flags if not re.search(rf"[` ]{flag}\b", manual)} == set()
     assert [path for path, _ in commands() if f"`{' '.join(path)}" not in manual] == []
 

@@ -66,9 +66,8 @@ def tell_story(world):
 
 def parameters(command):
     """Each flag with whether it takes a value, and how many values each argument takes."""
-    options = [each for each in command.params if each.opts[0].startswith("-")]
-    flags = {flag: not option.is_flag for option in options for flag in option.opts}
-    return {"flags": flags, "arguments": [each.nargs for each in command.params if each not in options]}
+    flags = {flag: bool(option.metavar) for option in command.parameters for flag in option.flags}
+    return {"flags": flags, "arguments": [-1 if each.many else 1 for each in command.parameters if not each.flags]}
 
 
 @pytest.mark.parametrize("name", RELEASED["commands"])
@@ -77,7 +76,7 @@ def test_a_released_command_keeps_its_flags_and_arguments(name):
     was, now = RELEASED["commands"][name], parameters(command)
     assert was["flags"].items() <= now["flags"].items()
     assert now["arguments"][: len(was["arguments"])] == was["arguments"]
-    assert not any(each.required for each in command.params[len(was["arguments"]) :])
+    assert not any(each.required for each in command.parameters[len(was["arguments"]) :])
 
 
 def test_every_released_code_is_still_declared():

@@ -21,7 +21,7 @@ def opened(world, name="web", version=NEW):
 def test_the_manuals_example_prints_what_the_manual_says_and_nothing_else(world):
     code, printed = re.findall(r"(?s)```\w+\n(.*?)```", MANUAL)
     world.local("dsh-otter", bundle("dsh-otter"))
-    run = world.execute([sys.executable, "-c", f"{code}\nimport sys; assert 'click' not in sys.modules"])
+    run = world.execute([sys.executable, "-c", f"{code}\nimport sys; assert 'dsh_pm.cli' not in sys.modules"])
     assert (run.status, run.out, run.err) == (0, printed, "")
     assert world.json("config", "get", "dsh-otter", "minutes").result["value"] == 5
 

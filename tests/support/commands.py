@@ -1,12 +1,10 @@
 """Every command of the command line, by its words."""
 
 from dsh_pm.cli import app
+from dsh_pm.cli.command import Group
 
 
-def commands(group=None, path=(), aliases=False):
-    group = group or app.root
-    context = group.make_context("dshpm", [], resilient_parsing=True)
-    for name in [*group.list_commands(context), *(app.ALIASES if aliases else ())]:
-        if command := group.get_command(context, name):
-            yield (*path, name), command
-            yield from commands(command, (*path, name)) if hasattr(command, "commands") else ()
+def commands(group=app.root, path=(), aliases=False):
+    for name in [*group.names(), *(group.aliases if aliases else ())]:
+        yield (*path, name), (command := group.get(group.aliases.get(name, name)))
+        yield from commands(command, (*path, name)) if isinstance(command, Group) else ()

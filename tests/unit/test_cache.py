@@ -1,13 +1,14 @@
+import io
 import json
 import os
 import stat
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from support.plugins import write
 
-from dsh_pm.cli.commands.cache import main
+from dsh_pm.cli import app
 from dsh_pm.system import cache, filesystem
 
 USERS = {
@@ -30,7 +31,9 @@ def contents(folder):
 
 
 def run(*arguments):
-    return json.loads(CliRunner().invoke(main, [*arguments, "--json"]).stdout)["result"]
+    with redirect_stdout(io.TextIOWrapper(out := io.BytesIO())):
+        app.dispatch(["cache", *arguments, "--json"])
+        return json.loads(out.getvalue())["result"]
 
 
 @pytest.mark.parametrize("damage", [b"", b"[]", b"null", b'{"key": null}', b'{"key": []}', b"\xff", None])

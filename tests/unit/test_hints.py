@@ -24,5 +24,5 @@ def test_a_command_in_a_hint_names_its_profile(declared, shown):
 
 
 def test_every_command_that_works_on_a_profile_is_known():
-    taking = {path[0] for path, command in commands() if any("-p" in each.opts for each in command.params)}
+    taking = {path[0] for path, command in commands() if any("-p" in each.flags for each in command.parameters)}
     assert taking - {"cache", "explain", "info", "profile", "search"} == set(hints.WITH_PROFILE)

@@ -4,9 +4,7 @@ import gettext
 import re
 import string
 from contextvars import copy_context
-from functools import partial
 
-import click
 import pytest
 import translations
 from support.commands import commands
@@ -115,7 +113,7 @@ def test_the_first_variable_that_is_set_decides(env, encoding, wanted):
 def test_every_help_page_is_chinese_and_fits_80_columns(monkeypatch, capsys):
     monkeypatch.setenv("COLUMNS", "80")
     for path in [(), *dict(commands())]:
-        in_chinese(partial(app.root.main, standalone_mode=False), [*path, "--help"], "dshpm")
+        in_chinese(app.dispatch, [*path, "--help"])
         lines = capsys.readouterr().out.splitlines()
         assert lines[0].startswith("用法：") and re.search(CHINESE, lines[2]), path
         assert [line for line in lines if re.search(CHINESE, line) and width_of(line) > 80] == []
@@ -146,9 +144,9 @@ def test_no_line_starts_with_punctuation_at_any_width():
     ],
 )
 def test_the_parsers_own_messages_are_translated(words, wanted):
-    with pytest.raises(click.ClickException) as caught:
-        app.root.main(words.split(), "dshpm", standalone_mode=False)
-    assert in_chinese(usage.cause, caught.value) == wanted
+    with pytest.raises(usage.UsageError) as caught:
+        in_chinese(app.dispatch, words.split())
+    assert str(caught.value) == wanted
 
 
 def test_no_text_is_taken_for_a_secret(known):

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from functools import partial
 
-import click
-
 from dsh_pm.cli import audit_table
 from dsh_pm.cli.arguments import ACCEPT_RISK, AUDIT, SETTINGS, SOURCES, parse_setting
-from dsh_pm.cli.command import INSTALLS, with_options
+from dsh_pm.cli.command import command, option
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import INSTALLS
 from dsh_pm.operations import add as operation
 
 
-@click.command("add")
-@SOURCES
-@click.option("--force", is_flag=True, help="Reinstall, and rewrite its presets' packaged files.")
-@SETTINGS
-@ACCEPT_RISK
-@AUDIT
-@with_options(INSTALLS)
+@command(
+    SOURCES,
+    option("--force", help="Reinstall, and rewrite its presets' packaged files."),
+    SETTINGS,
+    ACCEPT_RISK,
+    AUDIT,
+    shared=INSTALLS,
+)
 def main(
     cli: Invocation, sources: Sequence[str], force: bool, config: Sequence[str], accept_risk: bool, audit: bool
 ) -> None:

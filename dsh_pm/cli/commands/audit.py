@@ -1,17 +1,16 @@
 """dshpm audit."""
 
-import click
-
 from dsh_pm.cli import audit_table, complete
-from dsh_pm.cli.command import READS, with_options
+from dsh_pm.cli.command import argument, command
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import READS
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.operations import audit as operation
 
 
-@click.command("audit")
-@click.argument("source", help="Whatever add takes, or an installed plugin.", shell_complete=complete.plugins)
-@with_options(READS)
+@command(
+    argument("source", help="Whatever add takes, or an installed plugin.", complete=complete.plugins), shared=READS
+)
 def main(cli: Invocation, source: str) -> None:
     """Read a plugin without running it, and report on nine checks.
 

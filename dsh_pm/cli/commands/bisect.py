@@ -1,15 +1,13 @@
 """dshpm bisect."""
 
-import click
-
-from dsh_pm.cli.command import READS, with_options
+from dsh_pm.cli.command import command
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import READS
 from dsh_pm.language import _, plural
 from dsh_pm.operations import bisect as operation
 
 
-@click.command("bisect")
-@with_options(READS)
+@command(shared=READS)
 def main(cli: Invocation) -> None:
     """Find the smallest set of plugins that breaks the start.
 

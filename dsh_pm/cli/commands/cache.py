@@ -1,16 +1,16 @@
 """dshpm cache."""
 
-from dsh_pm.cli.command import READS, Group, with_options
+from dsh_pm.cli.command import Group
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import DRY_RUN, READS
 from dsh_pm.language import _, plural
 from dsh_pm.operations import cache as operation
 from dsh_pm.system import cache
 
-main = Group("cache", help="Show or clear dshpm's cache.\n\n\b\nExample:\n  dshpm cache clean")
+main = Group("Show or clear dshpm's cache.\n\n\b\nExample:\n  dshpm cache clean")
 
 
-@main.command("dir")
-@with_options(READS)
+@main.command("dir", shared=READS)
 def show_folder(cli: Invocation) -> None:
     """Print the path of the cache. DSHPM_CACHE_DIR sets it.
 
@@ -22,8 +22,7 @@ def show_folder(cli: Invocation) -> None:
     cli.report.say(folder)
 
 
-@main.command("clean")
-@with_options(("dry_run", *READS))
+@main.command("clean", shared=(DRY_RUN, *READS))
 def clean(cli: Invocation) -> None:
     """Remove what dshpm has cached.
 

@@ -1,15 +1,22 @@
 """dshpm completion."""
 
-import click
-
-from dsh_pm.cli import completion, terminal
-from dsh_pm.cli.command import PRINTS, with_options
+from dsh_pm.cli import complete, completion, terminal
+from dsh_pm.cli.command import argument, command
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import PRINTS
+from dsh_pm.cli.usage import one_of
 
 
-@click.command("completion")
-@click.argument("shell", metavar="SHELL", type=click.Choice(completion.SHELLS), help="bash, zsh, fish or powershell.")
-@with_options(PRINTS)
+@command(
+    argument(
+        "shell",
+        metavar="SHELL",
+        type=one_of(completion.SHELLS),
+        complete=complete.shells,
+        help="bash, zsh, fish or powershell.",
+    ),
+    shared=PRINTS,
+)
 def main(cli: Invocation, shell: str) -> None:
     """Print the script that makes Tab work in a shell.
 

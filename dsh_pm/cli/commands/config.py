@@ -1,30 +1,26 @@
 """dshpm config."""
 
-import click
-
 from dsh_pm.cli import complete, key_table, terminal
 from dsh_pm.cli.arguments import REVEAL, parse_value
-from dsh_pm.cli.command import CHANGES, READS, Group, with_options
+from dsh_pm.cli.command import Group, argument
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import CHANGES, READS
+from dsh_pm.cli.usage import UsageError
 from dsh_pm.edits import config_keys
 from dsh_pm.formats import yaml_render
 from dsh_pm.language import _
 from dsh_pm.operations import config as operation
 
 main = Group(
-    "config",
-    help="List, read or change the keys of a row's config.\n\n"
+    "List, read or change the keys of a row's config.\n\n"
     "\b\nExample:\n  dshpm config set dsh-reminder thresholdMinutes 5",
 )
 
-_NAME = click.argument("name", help="A package name, a row id, or PRESET/ROW.", shell_complete=complete.rows)
-_KEY = click.argument("key", help="With dots, as in presets.0.files.0.path.", shell_complete=complete.keys)
+_NAME = argument("name", help="A package name, a row id, or PRESET/ROW.", complete=complete.rows)
+_KEY = argument("key", help="With dots, as in presets.0.files.0.path.", complete=complete.keys)
 
 
-@main.command("keys")
-@_NAME
-@REVEAL
-@with_options(READS)
+@main.command("keys", _NAME, REVEAL, shared=READS)
 def list_keys(cli: Invocation, name: str, reveal: bool) -> None:
     """List every key that a row accepts, with its type, default and value.
 
@@ -42,13 +38,15 @@ def list_keys(cli: Invocation, name: str, reveal: bool) -> None:
     cli.report.tell(listing.notes)
 
 
-@main.command("get")
-@_NAME
-@click.argument(
-    "key", required=False, metavar="[KEY]", help="With dots. The whole config by default.", shell_complete=complete.keys
+@main.command(
+    "get",
+    _NAME,
+    argument(
+        "key", required=False, metavar="[KEY]", help="With dots. The whole config by default.", complete=complete.keys
+    ),
+    REVEAL,
+    shared=READS,
 )
-@REVEAL
-@with_options(READS)
 def get_value(cli: Invocation, name: str, key: str | None, reveal: bool) -> None:
     """Print the value that DSH will use.
 
@@ -65,11 +63,14 @@ def get_value(cli: Invocation, name: str, key: str | None, reveal: bool) -> None
         terminal.say(value if isinstance(value, str) else yaml_render.dump(value).removesuffix("\n"))
 
 
-@main.command("set", context_settings={"ignore_unknown_options": True})
-@_NAME
-@_KEY
-@click.argument("value", help="YAML: 5, true, text, [a, b], {x: 1} or !!js code.")
-@with_options(CHANGES)
+@main.command(
+    "set",
+    _NAME,
+    _KEY,
+    argument("value", help="YAML: 5, true, text, [a, b], {x: 1} or !!js code."),
+    shared=CHANGES,
+    takes_any_word=True,
+)
 def set_key(cli: Invocation, name: str, key: str, value: str) -> None:
     """Set a key, and keep the row's other keys.
 
@@ -81,14 +82,11 @@ def set_key(cli: Invocation, name: str, key: str, value: str) -> None:
     """
     if value.startswith("--") and value[2:3].isalpha():
         message = _("""'{value}' looks like an option. As a value, write "'{value}'".""")
-        raise click.BadParameter(message.format(value=value))
+        raise UsageError(message.format(value=value))
     cli.show_change(operation.set_key(cli.session, name, key, parse_value(value)))
 
 
-@main.command("unset")
-@_NAME
-@_KEY
-@with_options(CHANGES)
+@main.command("unset", _NAME, _KEY, shared=CHANGES)
 def unset_key(cli: Invocation, name: str, key: str) -> None:
     """Reset a key to the plugin's own value, or remove it.
 

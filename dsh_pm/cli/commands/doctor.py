@@ -3,21 +3,23 @@
 import sys
 from collections.abc import Sequence
 
-import click
-
 from dsh_pm.cli import bug_report, every_profile
-from dsh_pm.cli.command import ALL, INSTALLS, with_options
+from dsh_pm.cli.arguments import ALL
+from dsh_pm.cli.command import command, option
 from dsh_pm.cli.invocation import FAILED, Invocation
+from dsh_pm.cli.options import INSTALLS
+from dsh_pm.cli.usage import UsageError
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.language import _, plural, sentences
 from dsh_pm.operations import doctor as operation
 
 
-@click.command("doctor")
-@click.option("--fix", is_flag=True, help="Fix all that has one safe repair, as one change.")
-@click.option("--report", "as_report", is_flag=True, help="Print a bug report that is safe to paste.")
-@ALL
-@with_options(INSTALLS)
+@command(
+    option("--fix", help="Fix all that has one safe repair, as one change."),
+    option("--report", name="as_report", help="Print a bug report that is safe to paste."),
+    ALL,
+    shared=INSTALLS,
+)
 def main(cli: Invocation, fix: bool, as_report: bool, for_all: bool) -> None:
     """Check what will stop DSH, and what it will silently skip.
 
@@ -33,9 +35,7 @@ def main(cli: Invocation, fix: bool, as_report: bool, for_all: bool) -> None:
     cli.is_change = fix
     if as_report:
         if fix or for_all:
-            raise click.BadParameter(
-                _("--report cannot be used with {option}.").format(option="--fix" if fix else "--all")
-            )
+            raise UsageError(_("--report cannot be used with {option}.").format(option="--fix" if fix else "--all"))
         bug_report.show(cli)
     elif for_all:
         every_profile.run(cli, lambda one: _check(one, fix))

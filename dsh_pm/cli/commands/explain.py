@@ -1,16 +1,13 @@
 """dshpm explain."""
 
-import click
-
 from dsh_pm.cli import complete, help
-from dsh_pm.cli.command import READS, with_options
+from dsh_pm.cli.command import argument, command
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import READS
 from dsh_pm.operations import explain as operation
 
 
-@click.command("explain")
-@click.argument("code", help="The word in brackets in a message.", shell_complete=complete.codes)
-@with_options(READS)
+@command(argument("code", help="The word in brackets in a message.", complete=complete.codes), shared=READS)
 def main(cli: Invocation, code: str) -> None:
     """Explain an error or warning, and how to fix it.
 

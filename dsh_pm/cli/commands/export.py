@@ -2,21 +2,21 @@
 
 from pathlib import Path
 
-import click
-
 from dsh_pm.cli import terminal
-from dsh_pm.cli.arguments import PATH
-from dsh_pm.cli.command import READS, with_options
+from dsh_pm.cli.command import command, option
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import READS
+from dsh_pm.cli.usage import UsageError
 from dsh_pm.language import _
 from dsh_pm.operations import export as operation
 
 
-@click.command("export")
-@click.option("--output", "-o", metavar="FILE", type=PATH, help="Write here, not to stdout.")
-@click.option("--lock", is_flag=True, help="Also copy pnpm's lock file beside FILE, for sync --locked.")
-@click.option("--force", is_flag=True, help="Overwrite FILE even if it names what the profile lacks.")
-@with_options(READS)
+@command(
+    option("--output", "-o", metavar="FILE", type=Path, help="Write here, not to stdout."),
+    option("--lock", help="Also copy pnpm's lock file beside FILE, for sync --locked."),
+    option("--force", help="Overwrite FILE even if it names what the profile lacks."),
+    shared=READS,
+)
 def main(cli: Invocation, output: Path | None, lock: bool, force: bool) -> None:
     """Write the profile as one set-up file, without its secrets.
 
@@ -26,7 +26,7 @@ def main(cli: Invocation, output: Path | None, lock: bool, force: bool) -> None:
       dshpm export -o dshpm.yml --lock
     """
     if lock and not output:
-        raise click.BadParameter(_("--lock needs --output, to know where the lock file goes."))
+        raise UsageError(_("--lock needs --output, to know where the lock file goes."))
     cli.report.stdout_is_data = True
     text, findings = operation.export(cli.session, output, lock=lock, force=force)
     cli.report.result["text"] = text

@@ -2,19 +2,20 @@
 
 from datetime import datetime
 
-import click
-
 from dsh_pm.cli import preview
-from dsh_pm.cli.command import READS, with_options
+from dsh_pm.cli.command import argument, command
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import DIFF, READS
 from dsh_pm.cli.report import Cell
+from dsh_pm.cli.usage import whole_number
 from dsh_pm.language import _
 from dsh_pm.operations import history as operation
 
 
-@click.command("history")
-@click.argument("change", required=False, metavar="[ID]", type=int, help="Show this entry's actions and diff.")
-@with_options(("diff", *READS))
+@command(
+    argument("change", required=False, metavar="[ID]", type=whole_number(), help="Show this entry's actions and diff."),
+    shared=(DIFF, *READS),
+)
 def main(cli: Invocation, change: int | None) -> None:
     """List past changes, newest first, or show one.
 

@@ -1,19 +1,16 @@
 """dshpm info."""
 
-import click
-
 from dsh_pm.cli import fit_table
-from dsh_pm.cli.command import READS, with_options
+from dsh_pm.cli.command import argument, command
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import READS
 from dsh_pm.language import _
 from dsh_pm.operations import info as operation
 
 _SHOWN = 8
 
 
-@click.command("info")
-@click.argument("source", help="Whatever add takes.")
-@with_options(READS)
+@command(argument("source", help="Whatever add takes."), shared=READS)
 def main(cli: Invocation, source: str) -> None:
     """Show a plugin before you install it, and which DSH versions load it.
 

@@ -1,17 +1,17 @@
 """dshpm lint."""
 
-import click
-
 from dsh_pm.cli import fit_table
-from dsh_pm.cli.command import PRINTS, with_options
+from dsh_pm.cli.command import argument, command
 from dsh_pm.cli.invocation import FAILED, Invocation
+from dsh_pm.cli.options import BUILDS, DSH, DSH_VERSION, PRINTS, STRICT
 from dsh_pm.language import _
 from dsh_pm.operations import lint as operation
 
 
-@click.command("lint")
-@click.argument("folder", metavar="[FOLDER]", default=".", help="The plugin's folder.")
-@with_options(("allow_build", "deny_build", "dsh", "dsh_version", "strict", *PRINTS))
+@command(
+    argument("folder", metavar="[FOLDER]", required=False, default=".", help="The plugin's folder."),
+    shared=(*BUILDS, DSH, DSH_VERSION, STRICT, *PRINTS),
+)
 def main(cli: Invocation, folder: str) -> None:
     """Check a plugin before you publish it, against every known DSH.
 

@@ -1,20 +1,21 @@
 """dshpm list."""
 
-import click
-
-from dsh_pm.cli.command import READS, with_options
+from dsh_pm.cli.command import command, option
 from dsh_pm.cli.invocation import FAILED, Invocation
+from dsh_pm.cli.options import READS
 from dsh_pm.cli.report import Cell
+from dsh_pm.cli.usage import UsageError
 from dsh_pm.language import _, term
 from dsh_pm.operations import list as operation
 
 _COLOURS = {"enabled": "green", "disabled": "dim", "inactive": "dim", "unknown": "yellow"}
 
 
-@click.command("list")
-@click.option("--outdated", is_flag=True, help="Look up newer versions, and show only those.")
-@click.option("--all", "everything", is_flag=True, help="Also show DSH's own rows and optional bundles.")
-@with_options(READS)
+@command(
+    option("--outdated", help="Look up newer versions, and show only those."),
+    option("--all", name="everything", help="Also show DSH's own rows and optional bundles."),
+    shared=READS,
+)
 def main(cli: Invocation, outdated: bool, everything: bool) -> None:
     """List the plugins, in load order, with their true state.
 
@@ -27,7 +28,7 @@ def main(cli: Invocation, outdated: bool, everything: bool) -> None:
       dshpm list --outdated -p headless
     """
     if outdated and everything:
-        raise click.BadParameter(_("--all cannot be used with --outdated."))
+        raise UsageError(_("--all cannot be used with --outdated."))
     if outdated:
         _show_outdated(cli)
         return

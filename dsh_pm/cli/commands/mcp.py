@@ -5,37 +5,35 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import click
-
 from dsh_pm.cli import complete
-from dsh_pm.cli.arguments import PATH
-from dsh_pm.cli.command import CHANGES, READS, Group, with_options
+from dsh_pm.cli.command import Group, argument, option
 from dsh_pm.cli.invocation import FAILED, Invocation
+from dsh_pm.cli.options import CHANGES, READS
 from dsh_pm.cli.report import clipped
+from dsh_pm.cli.usage import UsageError, whole_number
 from dsh_pm.language import _, plural
 from dsh_pm.operations import mcp as operation
 
 main = Group(
-    "mcp",
-    help="Add, import, test and remove MCP servers.\n\n\b\n"
+    "Add, import, test and remove MCP servers.\n\n\b\n"
     "Example:\n  dshpm mcp add memory -- npx -y @modelcontextprotocol/server-memory",
 )
 
-_FORCE = click.option("--force", is_flag=True, help="Replace a server that has the same name and other values.")
+_FORCE = option("--force", help="Replace a server that has the same name and other values.")
 _LONGEST_TEXT = 80
 
 
-@main.command("add")
-@click.argument("name", help="Up to 32 letters, digits, '_' and '-'.")
-@click.argument("words", nargs=-1, metavar="[-- COMMAND...]", help="The command that starts the server.")
-@click.option("--url", metavar="URL", help="A Streamable HTTP server.")
-@click.option(
-    "--env", "-e", multiple=True, metavar="KEY[=VALUE]", help="With no value, DSH passes it on when it starts."
+@main.command(
+    "add",
+    argument("name", help="Up to 32 letters, digits, '_' and '-'."),
+    argument("words", many=True, required=False, metavar="[-- COMMAND...]", help="The command that starts the server."),
+    option("--url", metavar="URL", help="A Streamable HTTP server."),
+    option("--env", "-e", many=True, metavar="KEY[=VALUE]", help="With no value, DSH passes it on when it starts."),
+    option("--header", "-H", many=True, metavar="KEY=VALUE", help="A header to send to the URL."),
+    option("--cwd", metavar="FOLDER", help="Where the command runs."),
+    _FORCE,
+    shared=CHANGES,
 )
-@click.option("--header", "-H", multiple=True, metavar="KEY=VALUE", help="A header to send to the URL.")
-@click.option("--cwd", metavar="FOLDER", help="Where the command runs.")
-@_FORCE
-@with_options(CHANGES)
 def add_server(
     cli: Invocation,
     name: str,
@@ -66,14 +64,13 @@ def add_server(
 def _header(text: str) -> tuple[str, str]:
     """Also as curl takes it."""
     if not (found := re.fullmatch(r"(?s)([^=:]+)[=:] *(.*)", text)):
-        raise click.BadParameter(_("write it as KEY=VALUE."), param_hint="--header")
+        raise UsageError(_("{name} is not valid: {cause}").format(name="--header", cause=_("write it as KEY=VALUE.")))
     return found[1].strip(), found[2]
 
 
-@main.command("import")
-@click.argument("file", type=PATH, help="A JSON file, or - for standard input.")
-@_FORCE
-@with_options(CHANGES)
+@main.command(
+    "import", argument("file", type=Path, help="A JSON file, or - for standard input."), _FORCE, shared=CHANGES
+)
 def import_servers(cli: Invocation, file: Path, force: bool) -> None:
     """Add the servers in the JSON of a README or another client.
 
@@ -86,11 +83,11 @@ def import_servers(cli: Invocation, file: Path, force: bool) -> None:
     _show(cli, operation.import_servers(cli.session, source, force=force))
 
 
-@main.command("remove")
-@click.argument(
-    "names", nargs=-1, required=True, metavar="NAME...", help="As mcp list shows.", shell_complete=complete.servers
+@main.command(
+    "remove",
+    argument("names", many=True, metavar="NAME...", help="As mcp list shows.", complete=complete.servers),
+    shared=CHANGES,
 )
-@with_options(CHANGES)
 def remove_servers(cli: Invocation, names: Sequence[str]) -> None:
     """Remove servers.
 
@@ -106,8 +103,7 @@ def _show(cli: Invocation, changed: operation.Changed) -> None:
     cli.show_change(changed.outcome)
 
 
-@main.command("list")
-@with_options(READS)
+@main.command("list", shared=READS)
 def list_servers(cli: Invocation) -> None:
     """List all servers, with those of bundles and presets.
 
@@ -129,16 +125,18 @@ def list_servers(cli: Invocation) -> None:
         report.say(_("No MCP servers. To add one: {command}").format(command="dshpm mcp add NAME -- COMMAND"))
 
 
-@main.command("test")
-@click.argument("name", help="As mcp list shows.", shell_complete=complete.servers)
-@click.option(
-    "--timeout",
-    metavar="SECONDS",
-    type=click.IntRange(1, 3600),
-    default=operation.TIME_LIMIT_S,
-    help="How long to wait for the server.",
+@main.command(
+    "test",
+    argument("name", help="As mcp list shows.", complete=complete.servers),
+    option(
+        "--timeout",
+        metavar="SECONDS",
+        type=whole_number(1, 3600),
+        default=operation.TIME_LIMIT_S,
+        help="How long to wait for the server.",
+    ),
+    shared=READS,
 )
-@with_options(READS)
 def test_server(cli: Invocation, name: str, timeout: int) -> None:
     """Start or call a server as DSH would, and list its tools.
 

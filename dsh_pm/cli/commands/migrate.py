@@ -1,19 +1,19 @@
 """dshpm migrate."""
 
-import click
-
-from dsh_pm.cli.command import INSTALLS, with_options
+from dsh_pm.cli.command import command, option
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import INSTALLS
 from dsh_pm.cli.report import Cell
 from dsh_pm.language import _
 from dsh_pm.migrate.run import PluginFields
 from dsh_pm.operations import migrate as operation
 
 
-@click.command("migrate")
-@click.option("--accept-risk", is_flag=True, help="Keep plugins that are excluded only by their declared range.")
-@click.option("--fetch", is_flag=True, help="If dshpm does not know that DSH, download it and measure it.")
-@with_options(INSTALLS)
+@command(
+    option("--accept-risk", help="Keep plugins that are excluded only by their declared range."),
+    option("--fetch", help="If dshpm does not know that DSH, download it and measure it."),
+    shared=INSTALLS,
+)
 def main(cli: Invocation, accept_risk: bool, fetch: bool) -> None:
     """Make the profile work on another DSH, newer or older.
 

@@ -2,24 +2,24 @@
 
 from collections.abc import Sequence
 
-import click
-
 from dsh_pm.cli import complete
-from dsh_pm.cli.command import CHANGES, READS, Group, with_options
+from dsh_pm.cli.command import Group, argument, option
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import CHANGES, READS
 from dsh_pm.language import _
 from dsh_pm.operations import preset as operation
 
 main = Group(
-    "preset",
-    help="Install, remove and list agent presets.\n\n\b\nExample:\n  dshpm preset add @icelily/dsh-gitbash-preset",
+    "Install, remove and list agent presets.\n\n\b\nExample:\n  dshpm preset add @icelily/dsh-gitbash-preset",
 )
 
 
-@main.command("add")
-@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...", help="Whatever add takes, or a plain folder.")
-@click.option("--force", is_flag=True, help="Rewrite the packaged files; extra files stay.")
-@with_options(CHANGES)
+@main.command(
+    "add",
+    argument("sources", many=True, metavar="SOURCE...", help="Whatever add takes, or a plain folder."),
+    option("--force", help="Rewrite the packaged files; extra files stay."),
+    shared=CHANGES,
+)
 def add_presets(cli: Invocation, sources: Sequence[str], force: bool) -> None:
     """Install the presets in a source, without its plugin.
 
@@ -31,11 +31,11 @@ def add_presets(cli: Invocation, sources: Sequence[str], force: bool) -> None:
     cli.show_change(operation.add_presets(cli.session, sources, force=force))
 
 
-@main.command("remove")
-@click.argument(
-    "ids", nargs=-1, required=True, metavar="ID...", help="As preset list shows.", shell_complete=complete.presets
+@main.command(
+    "remove",
+    argument("ids", many=True, metavar="ID...", help="As preset list shows.", complete=complete.presets),
+    shared=CHANGES,
 )
-@with_options(CHANGES)
 def remove_presets(cli: Invocation, ids: Sequence[str]) -> None:
     """Remove presets. A copy of each edited file is kept.
 
@@ -46,8 +46,7 @@ def remove_presets(cli: Invocation, ids: Sequence[str]) -> None:
     cli.show_change(operation.remove_presets(cli.session, ids))
 
 
-@main.command("list")
-@with_options(READS)
+@main.command("list", shared=READS)
 def list_presets(cli: Invocation) -> None:
     """List the added presets, and whether this DSH loads them.
 

@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-import click
-
 from dsh_pm.cli import complete
-from dsh_pm.cli.command import CHANGES, READS, Group, with_options
+from dsh_pm.cli.command import Group, argument, option
 from dsh_pm.cli.invocation import WOULD_CHANGE, Invocation
+from dsh_pm.cli.options import BOOT, CHANGES, PROFILE, READS
 from dsh_pm.cli.report import Cell
 from dsh_pm.formats import yaml_render
 from dsh_pm.language import _, plural, term
@@ -16,15 +15,14 @@ from dsh_pm.operations import profile_diff
 if TYPE_CHECKING:
     from dsh_pm.setup_file.compare import Difference
 
-main = Group("profile", help="List, copy, compare and remove profiles.\n\n\b\nExample:\n  dshpm profile copy web work")
+main = Group("List, copy, compare and remove profiles.\n\n\b\nExample:\n  dshpm profile copy web work")
 
 # The profiles are arguments here, so there is no -p.
-_READS = [name for name in READS if name != "profile"]
-_CHANGES = [name for name in CHANGES if name != "profile"]
+_READS = [each for each in READS if each is not PROFILE]
+_CHANGES = [each for each in CHANGES if each is not PROFILE]
 
 
-@main.command("list")
-@with_options(READS)
+@main.command("list", shared=READS)
 def list_profiles(cli: Invocation) -> None:
     """List the profiles, each with its app, plugins and health.
 
@@ -57,10 +55,12 @@ def _health(profile: "operation.ProfileFields") -> Cell:
     return _("no problems found"), "green"
 
 
-@main.command("copy")
-@click.argument("source", metavar="FROM", help="A profile.", shell_complete=complete.profiles)
-@click.argument("target", metavar="TO", help="The name of the new profile.")
-@with_options(_CHANGES)
+@main.command(
+    "copy",
+    argument("source", metavar="FROM", help="A profile.", complete=complete.profiles),
+    argument("target", metavar="TO", help="The name of the new profile."),
+    shared=_CHANGES,
+)
 def copy_profile(cli: Invocation, source: str, target: str) -> None:
     """Copy a profile with its plugins, config and presets.
 
@@ -73,9 +73,11 @@ def copy_profile(cli: Invocation, source: str, target: str) -> None:
     cli.show_change(operation.copy(cli.session, source, target))
 
 
-@main.command("remove")
-@click.argument("name", help="A profile.", shell_complete=complete.profiles)
-@with_options([name for name in _CHANGES if name != "boot"])
+@main.command(
+    "remove",
+    argument("name", help="A profile.", complete=complete.profiles),
+    shared=[each for each in _CHANGES if each is not BOOT],
+)
 def remove_profile(cli: Invocation, name: str) -> None:
     """Remove a profile. 'dshpm undo -p NAME' brings it back.
 
@@ -86,11 +88,13 @@ def remove_profile(cli: Invocation, name: str) -> None:
     cli.show_change(operation.remove(cli.session, name))
 
 
-@main.command("diff")
-@click.argument("a", help="A profile or a set-up file.", shell_complete=complete.profiles)
-@click.argument("b", help="A profile or a set-up file.", shell_complete=complete.profiles)
-@click.option("--check", is_flag=True, help="Exit 3 if they differ.")
-@with_options(_READS)
+@main.command(
+    "diff",
+    argument("a", help="A profile or a set-up file.", complete=complete.profiles),
+    argument("b", help="A profile or a set-up file.", complete=complete.profiles),
+    option("--check", help="Exit 3 if they differ."),
+    shared=_READS,
+)
 def diff_profiles(cli: Invocation, a: str, b: str, check: bool) -> None:
     """Compare the plugins, versions, states and config of two profiles.
 

@@ -2,18 +2,14 @@
 
 from collections.abc import Sequence
 
-import click
-
 from dsh_pm.cli.arguments import NAMES
-from dsh_pm.cli.command import CHANGES, with_options
+from dsh_pm.cli.command import command, option
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import CHANGES
 from dsh_pm.operations import remove as operation
 
 
-@click.command("remove")
-@NAMES
-@click.option("--keep-config", is_flag=True, help="Keep its overrides for a later add.")
-@with_options(CHANGES)
+@command(NAMES, option("--keep-config", help="Keep its overrides for a later add."), shared=CHANGES)
 def main(cli: Invocation, names: Sequence[str], keep_config: bool) -> None:
     """Remove plugins with their rows, overrides and presets.
 

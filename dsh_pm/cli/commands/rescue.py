@@ -1,15 +1,13 @@
 """dshpm rescue."""
 
-import click
-
-from dsh_pm.cli.command import CHANGES, with_options
+from dsh_pm.cli.command import command
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import CHANGES
 from dsh_pm.language import plural
 from dsh_pm.operations import rescue as operation
 
 
-@click.command("rescue")
-@with_options(CHANGES)
+@command(shared=CHANGES)
 def main(cli: Invocation) -> None:
     """Make DSH start again, with the least loss.
 

@@ -1,17 +1,22 @@
 """dshpm restore."""
 
-import click
-
-from dsh_pm.cli.command import CHANGES, with_options
+from dsh_pm.cli.command import argument, command
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import CHANGES
+from dsh_pm.cli.usage import whole_number
 from dsh_pm.operations import restore as operation
 
 
-@click.command("restore")
-@click.argument(
-    "change", required=False, metavar="[ID]", type=int, help="From history. The last change of dshpm by default."
+@command(
+    argument(
+        "change",
+        required=False,
+        metavar="[ID]",
+        type=whole_number(),
+        help="From history. The last change of dshpm by default.",
+    ),
+    shared=CHANGES,
 )
-@with_options(CHANGES)
 def main(cli: Invocation, change: int | None) -> None:
     """Go back to the state right after a change.
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 
-import click
-
-from dsh_pm.cli.command import READS, with_options
+from dsh_pm.cli.command import argument, command, option
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import READS
+from dsh_pm.cli.usage import whole_number
 from dsh_pm.language import _, plural
 from dsh_pm.operations import search as operation
 
 
-@click.command("search")
-@click.argument("words", nargs=-1, required=True, metavar="WORDS...", help="In English or Chinese.")
-@click.option("--limit", metavar="N", type=click.IntRange(1), default=20, help="How many matches to show.")
-@with_options(READS)
+@command(
+    argument("words", many=True, metavar="WORDS...", help="In English or Chinese."),
+    option("--limit", metavar="N", type=whole_number(1), default=20, help="How many matches to show."),
+    shared=READS,
+)
 def main(cli: Invocation, words: Sequence[str], limit: int) -> None:
     """Search the community plugin index, best match first.
 

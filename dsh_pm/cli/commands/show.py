@@ -1,11 +1,10 @@
 """dshpm show."""
 
-import click
-
 from dsh_pm.cli import complete, key_table, terminal
 from dsh_pm.cli.arguments import REVEAL
-from dsh_pm.cli.command import READS, with_options
+from dsh_pm.cli.command import argument, command
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import READS
 from dsh_pm.cli.report import Report
 from dsh_pm.config import rows as config_rows
 from dsh_pm.edits import config, config_keys
@@ -16,10 +15,7 @@ from dsh_pm.operations import show as operation
 from dsh_pm.operations.results import place_fields
 
 
-@click.command("show")
-@click.argument("name", help="A package name or row id.", shell_complete=complete.rows)
-@REVEAL
-@with_options(READS)
+@command(argument("name", help="A package name or row id.", complete=complete.rows), REVEAL, shared=READS)
 def main(cli: Invocation, name: str, reveal: bool) -> None:
     """Show a plugin's source, state, rows and config.
 

@@ -2,22 +2,22 @@
 
 from pathlib import Path
 
-import click
-
-from dsh_pm.cli.arguments import PATH
-from dsh_pm.cli.command import INSTALLS, with_options
+from dsh_pm.cli.command import argument, command, option
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import INSTALLS
+from dsh_pm.cli.usage import UsageError
 from dsh_pm.language import _
 from dsh_pm.operations import sync as operation
 from dsh_pm.operations import sync_base
 
 
-@click.command("sync")
-@click.argument("file", type=PATH, help="A set-up file, as export writes it.")
-@click.option("--prune", is_flag=True, help="Remove plugins, rows and presets that it does not name.")
-@click.option("--locked", is_flag=True, help="Take every version from the lock file beside it.")
-@click.option("--base", metavar="FILE", type=PATH, help="Compare with this set-up file, and not with the profile.")
-@with_options(INSTALLS)
+@command(
+    argument("file", type=Path, help="A set-up file, as export writes it."),
+    option("--prune", help="Remove plugins, rows and presets that it does not name."),
+    option("--locked", help="Take every version from the lock file beside it."),
+    option("--base", metavar="FILE", type=Path, help="Compare with this set-up file, and not with the profile."),
+    shared=INSTALLS,
+)
 def main(cli: Invocation, file: Path, prune: bool, locked: bool, base: Path | None) -> None:
     """Make the profile match a set-up file, as one change.
 
@@ -32,4 +32,4 @@ def main(cli: Invocation, file: Path, prune: bool, locked: bool, base: Path | No
     elif cli.session.options.dry_run:
         cli.show_change(sync_base.preview(cli.session, file, base, locked=locked))
     else:
-        raise click.BadParameter(_("--base only previews. Add --dry-run or --check."))
+        raise UsageError(_("--base only previews. Add --dry-run or --check."))

@@ -5,12 +5,12 @@ import shlex
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-import click
-
 from dsh_pm.cli import audit_table, preview
 from dsh_pm.cli.arguments import ACCEPT_RISK, AUDIT, SETTINGS, SOURCES, parse_setting
-from dsh_pm.cli.command import READS, PassingOn, with_options
+from dsh_pm.cli.command import argument, command, option
 from dsh_pm.cli.invocation import Flags, Invocation
+from dsh_pm.cli.options import BUILDS, DIFF, DRY_RUN, READS
+from dsh_pm.cli.usage import UsageError
 from dsh_pm.diagnostics import trying as codes
 from dsh_pm.formats import secrets
 from dsh_pm.language import _
@@ -20,15 +20,23 @@ from dsh_pm.operations import try_ as operation
 from dsh_pm.planning.plan import Plan
 
 
-@click.command("try", cls=PassingOn)
-@SOURCES
-@click.option("--clean", is_flag=True, help="Start from DSH's template, without your plugins.")
-@SETTINGS
-@ACCEPT_RISK
-@AUDIT
-@with_options(("allow_build", "deny_build", "dry_run", "diff", *READS))
+@command(
+    SOURCES,
+    argument("for_dsh", many=True, required=False, metavar="[-- DSH-ARGS]", help="", after_dashes=True),
+    option("--clean", help="Start from DSH's template, without your plugins."),
+    SETTINGS,
+    ACCEPT_RISK,
+    AUDIT,
+    shared=(*BUILDS, DRY_RUN, DIFF, *READS),
+)
 def main(
-    cli: Invocation, sources: Sequence[str], clean: bool, config: Sequence[str], accept_risk: bool, audit: bool
+    cli: Invocation,
+    sources: Sequence[str],
+    for_dsh: Sequence[str],
+    clean: bool,
+    config: Sequence[str],
+    accept_risk: bool,
+    audit: bool,
 ) -> None:
     """Run DSH with plugins, without installing them.
 
@@ -41,9 +49,8 @@ def main(
       dshpm try ./my-plugin --clean -- --no-open --port 4000
       dshpm try dsh-reminder -p headless -- "say hello"
     """
-    for_dsh = click.get_current_context().args
     if any(word.partition("=")[0] == "--profile" for word in for_dsh):
-        raise click.BadParameter(_("Put --profile before --, so that dshpm copies that profile."))
+        raise UsageError(_("Put --profile before --, so that dshpm copies that profile."))
     session, report = cli.session, cli.report
     settings = [parse_setting(text) for text in config]
     on_audit = partial(audit_table.show, report) if audit else None
@@ -78,7 +85,7 @@ def _options(flags: Flags, settings: Sequence[str], accept_risk: bool) -> Iterat
         key, value = parse_setting(text)
         is_plain = secrets.mask_at(config_operation.parse_key(key), value) == value
         yield from ("--config", text if is_plain else f"{key}={secrets.MASK}")
-    for option, values in (("--allow-build", flags.allow_build), ("--deny-build", flags.deny_build)):
-        yield from (word for value in values for word in (option, value))
+    for flag, values in (("--allow-build", flags.allow_build), ("--deny-build", flags.deny_build)):
+        yield from (word for value in values for word in (flag, value))
     yield from ["--accept-risk"] if accept_risk else ()
     yield from ["--dsh", flags.dsh] if flags.dsh else ()

@@ -1,15 +1,18 @@
 """dshpm undo."""
 
-import click
-
-from dsh_pm.cli.command import CHANGES, with_options
+from dsh_pm.cli.command import argument, command
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import CHANGES
+from dsh_pm.cli.usage import whole_number
 from dsh_pm.operations import undo as operation
 
 
-@click.command("undo")
-@click.argument("change", required=False, metavar="[ID]", type=int, help="From history. The last change by default.")
-@with_options(CHANGES)
+@command(
+    argument(
+        "change", required=False, metavar="[ID]", type=whole_number(), help="From history. The last change by default."
+    ),
+    shared=CHANGES,
+)
 def main(cli: Invocation, change: int | None) -> None:
     """Revert a change, and keep whatever came after it.
 

@@ -2,20 +2,28 @@
 
 from collections.abc import Sequence
 
-import click
-
 from dsh_pm.cli import complete, every_profile
-from dsh_pm.cli.command import ALL, INSTALLS, with_options
+from dsh_pm.cli.arguments import ALL
+from dsh_pm.cli.command import argument, command, option
 from dsh_pm.cli.invocation import Invocation
+from dsh_pm.cli.options import INSTALLS
 from dsh_pm.operations import update as operation
 
 
-@click.command("update")
-@click.argument("names", nargs=-1, metavar="[NAME...]", help="All plugins by default.", shell_complete=complete.plugins)
-@click.option("--latest", is_flag=True, help="Go beyond the recorded range or pinned commit.")
-@click.option("--accept-risk", is_flag=True, help="Take a version that may not work on this DSH.")
-@ALL
-@with_options(INSTALLS)
+@command(
+    argument(
+        "names",
+        many=True,
+        required=False,
+        metavar="[NAME...]",
+        help="All plugins by default.",
+        complete=complete.plugins,
+    ),
+    option("--latest", help="Go beyond the recorded range or pinned commit."),
+    option("--accept-risk", help="Take a version that may not work on this DSH."),
+    ALL,
+    shared=INSTALLS,
+)
 def main(cli: Invocation, names: Sequence[str], latest: bool, accept_risk: bool, for_all: bool) -> None:
     """Update plugins to the newest version that works on this DSH.
 
