@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dsh_pm.analysis import row_code
@@ -31,17 +31,24 @@ def load_faults(
         above = (folder for folder in package.root.parents if package.is_staged and folder.name == "node_modules")
         stage = stage or next(above, None)
         profile = with_staged(profile, {package.name: Install(package, package.version, stage, builds=unbuilt)})
-    rows, own = _rows_with(profile, layers, package)
-    found = list(imports.of_rows(profile, own))
-    # Other plugins can only supply what is missing, so they are read only if something is.
-    alone = [row for row in rows if row.origin.layer.tier is Tier.IN_BOX or row in own]
-    for rule in (services.of_rows, browser.of_rows):
-        if any(rule(profile, alone, is_alone=True)):
-            found += [finding for row, finding in rule(profile, rows, is_alone=True) if row in own]
-    found += services.of_overrides(profile, rows, package.name)
+    found = faults_together(profile, layers, [package])[package.name]
     if not package.is_staged:
         row_code.of_profile(profile).save()
     return [replace(finding, plugin=package.name) for finding in found]
+
+
+def faults_together(profile: Profile, layers: list[Layer], packages: Sequence[Package]) -> dict[str, list[Finding]]:
+    """The findings of each package, if all were switched on over these layers. The profile must hold them."""
+    rows, own = _rows_with(profile, layers, packages)
+    found = {name: list(imports.of_rows(profile, own[name])) for name in own}
+    # Other plugins can only supply what is missing, so they are read only if something is.
+    judged = {row for each in own.values() for row in each}
+    alone = [row for row in rows if row.origin.layer.tier is Tier.IN_BOX or row in judged]
+    for rule in (services.of_rows, browser.of_rows):
+        faults = list(rule(profile, rows, is_alone=True)) if any(rule(profile, alone, is_alone=True)) else []
+        for name in own:
+            found[name] += [finding for row, finding in faults if row in own[name]]
+    return {name: [*found[name], *services.of_overrides(profile, rows, name)] for name in own}
 
 
 def with_staged(profile: Profile, installs: Mapping[str, Install]) -> Profile:
@@ -70,14 +77,21 @@ def inside_preset(profile: Profile, inner: list[Row], base: Path) -> Iterator[tu
         )
 
 
-def _rows_with(profile: Profile, before: list[Layer], package: Package) -> tuple[list[Row], list[Row]]:
-    """The tree with the package on, and its rows in it."""
-    name = package.name
-    layers = [layer for layer in before if not layer.is_users and layer.name != name]
-    if package.is_bundle:
-        layers += bundle_layers(package)
-    elif all(row.package_name != name for row in profile.tree.rows) and modules.looks_like_plugin(package):
-        layers.append(Layer(name, Tier.BUNDLE, [{"insert": [{"name": name}]}], package=package))
-    rows = Composition([*layers, *profile.user_layers]).rows
-    named = (row for row in rows if row.origin.layer.name == name or str(row.module).startswith(name))
-    return rows, [row for row in named if row.origin.layer.name == name or row.package_name == name]
+def _rows_with(
+    profile: Profile, before: list[Layer], packages: Sequence[Package]
+) -> tuple[list[Row], dict[str, list[Row]]]:
+    """The tree with the packages on, and the rows of each in it."""
+    own: dict[str, list[Row]] = {package.name: [] for package in packages}
+    layers = [layer for layer in before if not layer.is_users and layer.name not in own]
+    for package in packages:
+        name = package.name
+        if package.is_bundle:
+            layers += bundle_layers(package)
+        elif all(row.package_name != name for row in profile.tree.rows) and modules.looks_like_plugin(package):
+            layers.append(Layer(name, Tier.BUNDLE, [{"insert": [{"name": name}]}], package=package))
+    rows, names = Composition([*layers, *profile.user_layers]).rows, tuple(own)
+    for row in rows:
+        loaded = row.package_name if str(row.module).startswith(names) else None
+        for name in own.keys() & {row.origin.layer.name, loaded}:
+            own[name].append(row)
+    return rows, own

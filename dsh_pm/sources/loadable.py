@@ -29,13 +29,16 @@ class Search(NamedTuple):
 
 
 def errors(profile: Profile, packages: Sequence[Package], folder: Path, builds: Builds) -> dict[str, list[Finding]]:
-    """Why each package that is staged in the folder would not load. What a build script may yet make is not missed."""
+    """Why packages that are staged in the folder would not load. What a build script may yet make is not missed."""
     installs = {}
     for package in packages:
         unbuilt = tuple(build.package.name for build in builds.get(package.name, ()))
         installs[package.name] = Install(package, package.version, folder / "node_modules", builds=unbuilt)
     view = loading.with_staged(profile, installs) if packages else profile
-    return {each.name: [found for found in loading.load_faults(view, each) if found.is_error] for each in packages}
+    # One look at all of them is quicker. A fault may then come from another one, so each suspect is judged alone.
+    together = loading.faults_together(view, profile.tree.layers, packages) if packages[1:] else None
+    suspects = [each for each in packages if not together or any(found.is_error for found in together[each.name])]
+    return {each.name: [found for found in loading.load_faults(view, each) if found.is_error] for each in suspects}
 
 
 def _loads(profile: Profile, package: Package, folder: Path) -> bool:

@@ -73,3 +73,15 @@ def test_a_warm_doctor_starts_no_program_and_loads_no_parser(world):
     imported = [line for line in run.err.splitlines() if line.startswith("import time:")]
     assert run.json == first and len(imported) == len(run.err.splitlines())
     assert not any("tree_sitter" in line for line in imported)
+
+
+def test_of_several_plugins_only_the_one_at_fault_is_held_back(world, name):
+    sound, waker = f"{name}-sound", f"{name}-waker"
+    asleep = f"- insert: [{{id: awake, name: {sound}}}, {{id: asleep, name: not-there, disabled: true}}]\n"
+    world.registry.publish(bundle(name), bundle(name, "1.1.0", code=DROPPED))
+    world.registry.publish(bundle(sound), bundle(sound, "1.1.0", patch=asleep))
+    world.registry.publish(bundle(waker, patch="- id: asleep\n  disabled: false\n"))
+    # Alone it loads, so the fault is not one to look for an older version for.
+    assert world.json("add", sound, waker, status=1).codes == ["module-missing"]
+    (why,) = messages(world.json("add", sound, name), "held-back")
+    assert name in why and (world.version(name), world.version(sound)) == ("1.0.0", "1.1.0")
