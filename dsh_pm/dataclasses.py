@@ -37,10 +37,12 @@ class _Fields:
 
 def _init(self: Any, /, *values: object, **named: object) -> None:
     fields: _Fields = self._dataclass
-    given = dict(zip(fields.positional, values, strict=False), **named)
-    made = {name: make() for name, make in fields.factories.items() if name not in given}
-    vars(self).update(fields.defaults, **made, **given)
-    if len(given) != len(values) + len(named) or vars(self).keys() != fields.by_name.keys():
+    given, state = dict(zip(fields.positional, values, strict=False), **named), vars(self)
+    state.update(fields.defaults, **given)
+    for name, make in fields.factories.items():
+        if name not in given:
+            state[name] = make()
+    if len(given) != len(values) + len(named) or state.keys() != fields.by_name.keys():
         raise TypeError(f"{type(self).__name__} takes {', '.join(fields.by_name)}")
     if hasattr(self, "__post_init__"):
         self.__post_init__()

@@ -14,15 +14,16 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "datetime",
     "difflib",
     "futures",
+    "gettext",
     "hashlib",
+    "locale",
     "opencc",
-    "platformdirs",
     "psutil",
     "shutil",
     "subprocess",
-    "tempfile",
     "traceback",
 ]
 
@@ -45,11 +46,12 @@ class _Module:
 
 def submodules(package: str) -> Callable[[str], object]:
     """A package's `__getattr__`, which Python asks for a submodule that is not loaded yet."""
+    folder = sys.modules[package].__path__[0]
+    entries = os.listdir(folder)
 
     @cache
     def get(name: str) -> object:
-        path = os.path.join(sys.modules[package].__path__[0], name)
-        if not (os.path.isfile(f"{path}.py") or os.path.isfile(os.path.join(path, "__init__.py"))):
+        if not (f"{name}.py" in entries or os.path.isfile(os.path.join(folder, name, "__init__.py"))):
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         return _Module(f"{package}.{name}")
 
@@ -68,16 +70,17 @@ def package(name: str) -> None:
 
 
 if TYPE_CHECKING:
+    import datetime
     import difflib
+    import gettext
     import hashlib
+    import locale
     import shutil
     import subprocess
-    import tempfile
     import traceback
     from concurrent import futures
 
     import opencc
-    import platformdirs
     import psutil
 else:
     globals().update({name: _Module(name) for name in __all__}, futures=_Module("concurrent.futures"))

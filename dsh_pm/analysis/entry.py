@@ -8,6 +8,7 @@ from typing import NamedTuple
 from dsh_pm.analysis.link import Binding, Format, Linker, Lookup, Module
 from dsh_pm.analysis.resolve import File, Target
 from dsh_pm.analysis.surface import NAMESPACE, Kind, Shape
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics.finding import Finding, Place
 
@@ -16,7 +17,8 @@ _MAX_STARTS = 4
 _NO_FUNCTION = (Kind.DATA, Kind.TEXT, Kind.NULL)
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True)
+class Entry:
     """Only what is certain."""
 
     fault: Finding | None = None

@@ -6,8 +6,9 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from dsh_pm.analysis.store import Store, digest
 from dsh_pm.system import cache, context, process
@@ -41,7 +42,8 @@ def rejected(store: Store, groups: Sequence[Files]) -> set[str]:
     for files in filter(None, groups):
         key = " ".join([identity, *(f"{store.digest(path)}{is_module:d}" for path, is_module in files)])
         try:
-            found.update(files[index][0] for index in cast(list[int], cache.load("syntax", key)))
+            indexes: list[int] = context.once(key, partial(cache.load, "syntax", key))
+            found.update(files[index][0] for index in indexes)
         except KeyError:
             new[tuple(files)] = key
     with suppress(OSError, ValueError):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from dsh_pm.analysis import advice, node_check
 from dsh_pm.analysis.store import Store
-from dsh_pm.dataclasses import replace
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.formats.values import Fields, LimitError, mapping
@@ -32,16 +32,19 @@ class File(NamedTuple):
         return str(self.package or os.path.basename(self.path))
 
 
-class HostModule(NamedTuple):
+@dataclass(frozen=True)
+class HostModule:
     specifier: str
 
 
-class BuiltIn(NamedTuple):
+@dataclass(frozen=True)
+class BuiltIn:
     specifier: str
     """With the prefix `node:`."""
 
 
-class Opaque(NamedTuple):
+@dataclass(frozen=True)
+class Opaque:
     """A module that is there, and whose content is not read."""
 
     is_plugin_code: bool = False
@@ -50,7 +53,8 @@ class Opaque(NamedTuple):
 Target = File | HostModule | BuiltIn | Opaque | Finding
 
 
-class Scope(NamedTuple):
+@dataclass(frozen=True)
+class Scope:
     """The nearest package.json above a file."""
 
     folder: str
@@ -102,8 +106,10 @@ class Resolver:
         if package.file.error:
             return codes.MANIFEST_UNREADABLE(name=package.name, cause=package.file.error)
         root = str(package.real_root)
-        self._scopes.setdefault(root, Scope(root, package.fields))
-        return self._in_scope(Scope(root, package.fields), package, subpath, is_require)
+        scope = Scope(root, package.fields)
+        self._scopes.setdefault(root, scope)
+        self._real_folders[root] = root
+        return self._in_scope(scope, package, subpath, is_require)
 
     def in_host(self, specifier: str, name: str, subpath: str, is_require: bool = False) -> Target:
         """The host's table lists what `import` finds. `require` may find more in a library."""

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 from dsh_pm.analysis import advice, entry
 from dsh_pm.analysis.entry import Entry
 from dsh_pm.analysis.link import Linker
 from dsh_pm.analysis.resolve import BuiltIn, File, HostModule, Opaque, Target
-from dsh_pm.dataclasses import replace
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.profile import modules
@@ -22,7 +21,8 @@ from dsh_pm.profile.package import Package
 _MAX_FAULTS = 5
 
 
-class RowCode(NamedTuple):
+@dataclass(frozen=True)
+class RowCode:
     target: Target
     findings: tuple[Finding, ...] = ()
     """Why it will not load, and what could not be read. One with no place is about the row itself."""
@@ -37,7 +37,8 @@ class RowCode(NamedTuple):
         return not any(finding.is_error for finding in self.findings)
 
 
-class Provisions(NamedTuple):
+@dataclass(frozen=True)
+class Provisions:
     """What a row may provide, wherever in its code and under whatever condition."""
 
     names: dict[str, Place]

@@ -12,7 +12,7 @@ from dsh_pm.analysis import reader
 from dsh_pm.analysis.surface import UNREAD, Stored, Surface
 from dsh_pm.language import _
 from dsh_pm.lazy import hashlib
-from dsh_pm.system import cache, progress
+from dsh_pm.system import cache, context, progress
 
 _FORMAT = 4
 _MAX_BYTES = 48 << 20
@@ -33,7 +33,10 @@ class Store:
         return self._planned[path] is not None if path in self._planned else os.path.isfile(path)
 
     def content(self, path: str) -> bytes:
-        return self._planned.get(path) or b"" if path in self._planned else Path(path).read_bytes()
+        if path in self._planned:
+            return self._planned[path] or b""
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
 
     def digest(self, path: str) -> str:
         """Of a file whose surface was asked for. Empty if it could not be read."""
@@ -87,7 +90,8 @@ class Store:
             with progress.step(_("Reading {file}").format(file=path.rpartition(f"node_modules{os.sep}")[2])):
                 return reader.read(language, source)
 
-        return cache.remembered("code", f"{_FORMAT} {language} {self._digests[path]}", read)
+        key = f"{_FORMAT} {language} {self._digests[path]}"
+        return context.once(key, lambda: cache.remembered("code", key, read))
 
 
 def digest(source: bytes) -> str:

@@ -1,10 +1,10 @@
 """Choosing the language of the command line."""
 
-import gettext
-import locale
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
+
+from dsh_pm.lazy import gettext, locale
 
 DOMAIN = "dshpm"
 FOLDER = Path(__file__).parent.parent / "locale"

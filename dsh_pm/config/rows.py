@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, auto
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from dsh_pm.config import plugin_schemas
 from dsh_pm.config.schema import Schema
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats.values import MISSING, Value, same
 from dsh_pm.host.model import PresetForm
 from dsh_pm.presets import model as presets
@@ -36,12 +37,14 @@ class Reason(Enum):
     """It is a validator that cannot describe itself."""
 
 
-class NoSchema(NamedTuple):
+@dataclass(frozen=True)
+class NoSchema:
     reason: Reason
     cause: str = ""
 
 
-class ConfiguredRow(NamedTuple):
+@dataclass(frozen=True)
+class ConfiguredRow:
     row: Row
     preset: presets.Preset | None = None
     """The preset that the row is inside."""

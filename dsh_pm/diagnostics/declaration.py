@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal, Severity
 from dsh_pm.language import _
 
 ERROR, WARNING, INFO = Severity.ERROR, Severity.WARNING, Severity.INFO
 
 
-class Diagnostic(NamedTuple):
+@dataclass(frozen=True)
+class Diagnostic:
     """A code, and one way to word it. The message and the hint are templates for `str.format`."""
 
     code: str
@@ -23,7 +23,7 @@ class Diagnostic(NamedTuple):
 
     def variant(self, message: str, hint: str = "", severity: Severity | None = None) -> Diagnostic:
         """Another message for the same code."""
-        return self._replace(message=message, hint=hint, severity=severity or self.severity, is_variant=True)
+        return replace(self, message=message, hint=hint, severity=severity or self.severity, is_variant=True)
 
     def __call__(
         self,

@@ -20,4 +20,4 @@ def declarations() -> tuple[Diagnostic, ...]:
 
 def codes() -> dict[str, Diagnostic]:
     """Each code in its main wording, in alphabetical order."""
-    return {each.code: each for each in sorted(declarations()) if not each.is_variant}
+    return {each.code: each for each in sorted(declarations(), key=lambda each: each.code) if not each.is_variant}

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from dsh_pm import rules
-from dsh_pm.dataclasses import replace
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import packages as codes
 from dsh_pm.diagnostics.finding import Severity
 from dsh_pm.edits import activate, config, install, toggle
@@ -20,7 +19,8 @@ from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Source
 
 
-class AddOptions(NamedTuple):
+@dataclass(frozen=True)
+class AddOptions:
     consent: Consent = Consent()
     force: bool = False
     accept_risk: bool = False

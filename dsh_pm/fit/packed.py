@@ -11,6 +11,7 @@ from dsh_pm.diagnostics.finding import Place, Refusal
 from dsh_pm.formats.values import MISSING, KeyPath, leaves, lookup, mapping
 from dsh_pm.host.model import Host
 from dsh_pm.language import _
+from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import run
 from dsh_pm.profile import files
 from dsh_pm.profile.layout import Layout
@@ -85,7 +86,7 @@ def pack(source: Package, resolver: Resolver, with_scripts: bool) -> Packed:
     try:
         with progress.step(_("Packing {package}").format(package=source)):
             tarball = run.pack(source.root, resolver.scratch(), with_scripts)
-    except run.Failure as failure:
+    except failures.Failure as failure:
         cause = "\n".join(failure.script.lines) if failure.script else failure.summary
         raise codes.PACK_FAILED.refusal(package=source, cause=cause, at=source.file.place()) from None
     layout = Layout(resolver.scratch(), "web")

@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import json
 import re
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats.values import MAX_BYTES, MAX_DEPTH, Fields, KeyPath, TextError, Value, same, too_deep, too_large
 from dsh_pm.language import _
 
-_DECODER = json.JSONDecoder()
+
+def _reject(word: str) -> NoReturn:
+    raise ValueError(_("{word} is not a valid value").format(word=word))
+
+
+_DECODER = json.JSONDecoder(parse_constant=_reject)
 _SEPARATOR = re.compile(r"[\s,:]*")
 _STRING = rb'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = rb"(?://[^\r\n]*+|/\*(?s:.*?)(?:\*/|\Z))"
 
 
-class _Member(NamedTuple):
+@dataclass(frozen=True)
+class _Member:
     key: str | int
     start: int
     value_start: int
@@ -27,7 +34,7 @@ def load(data: bytes) -> Fields:
     if len(data) > MAX_BYTES:
         raise too_large()
     try:
-        value = json.loads(data.decode("utf-8-sig"), parse_constant=_reject)
+        value = _DECODER.decode(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise TextError(_("it is not saved as UTF-8"), data.count(b"\n", 0, error.start) + 1) from None
     except json.JSONDecodeError as error:
@@ -38,6 +45,8 @@ def load(data: bytes) -> Fields:
         raise TextError(_("it is not valid JSON: {cause}").format(cause=error)) from None
     if not isinstance(value, dict):
         raise TextError(_("it does not hold a JSON object"), 1)
+    if data.count(b"{") + data.count(b"[") < MAX_DEPTH:
+        return value
     level: list[Fields | list[Value]] = [value]
     for _depth in range(MAX_DEPTH):
         inside = (item for parent in level for item in (parent.values() if isinstance(parent, dict) else parent))
@@ -86,10 +95,6 @@ def line(data: bytes, path: KeyPath) -> int:
             break
         at, start = member.start, member.value_start
     return text.count("\n", 0, at) + 1
-
-
-def _reject(word: str) -> NoReturn:
-    raise ValueError(_("{word} is not a valid value").format(word=word))
 
 
 def _skip(text: str, index: int) -> int:

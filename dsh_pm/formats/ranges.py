@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
+from dsh_pm.dataclasses import dataclass
+
 _ID = r"(?:0|[1-9][0-9]*|[0-9]*[A-Za-z-][0-9A-Za-z-]*)"
 _PART = r"(0|[1-9][0-9]{0,14}|[xX*])"
 _PARTIAL = re.compile(rf"([v=]*){_PART}(?:\.{_PART}(?:\.{_PART}(?:-({_ID}(?:\.{_ID})*))?)?)?")
@@ -29,7 +31,8 @@ class Version(NamedTuple):
     prerelease: tuple[tuple[bool, int, str], ...]
 
 
-class _Partial(NamedTuple):
+@dataclass(frozen=True)
+class _Partial:
     numbers: tuple[int, ...]
     prerelease: str | None
     is_strict: bool

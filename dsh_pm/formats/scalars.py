@@ -14,7 +14,7 @@ _WORDS: dict[str, Value] = {
     **dict.fromkeys([".nan", ".NaN", ".NAN"], math.nan),
     **{sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in (".inf", ".Inf", ".INF")},
 }
-_NUMBER = re.compile(
+_NUMBER = (
     r"(?P<radix>[-+]?0(?:b[01]+|o[0-7]+|x[0-9a-fA-F]+))|(?P<whole>[-+]?[0-9]+)"
     r"|(?:[-+]?[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 )
@@ -23,7 +23,7 @@ _NUMBER = re.compile(
 def resolve(text: str) -> Value:
     if text in _WORDS:
         return _WORDS[text]
-    number = _NUMBER.fullmatch(text) if text[0] in "0123456789+-." else None
+    number = re.fullmatch(_NUMBER, text) if text[0] in "0123456789+-." else None
     if not number:
         return text
     if number["radix"]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats import ranges
 
 
-class Abilities(NamedTuple):
+@dataclass(frozen=True)
+class Abilities:
     dies_on_faulty_row: bool
     """Otherwise it warns of a row that cannot load or start, and goes on."""
     dies_on_duplicate_id: bool
@@ -68,4 +69,4 @@ def is_dated(name: str, version: str) -> bool:
 
 
 def of(version: str, measured: Mapping[str, bool]) -> Abilities:
-    return Abilities(*(measured[name] if name in measured else is_dated(name, version) for name in Abilities._fields))
+    return Abilities(**{name: measured[name] if name in measured else is_dated(name, version) for name in VERSIONS})

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 
 from dsh_pm.dataclasses import dataclass, field
 from dsh_pm.formats.values import Fields, from_json, mapping, mappings
-from dsh_pm.host import abilities, dump, identity, measure, releases, scratch_home
-from dsh_pm.host.abilities import Abilities
+from dsh_pm.host import abilities, dump, identity, measure, releases, scratch_home, surface
 from dsh_pm.host.identity import Build, Command
-from dsh_pm.host.surface import Surface
 from dsh_pm.host.table import SCOPE as SCOPE
 from dsh_pm.host.table import Table
 from dsh_pm.language import _
 from dsh_pm.system import cache, progress
 
 if TYPE_CHECKING:
+    from dsh_pm.host.abilities import Abilities
     from dsh_pm.host.parts import Description
+    from dsh_pm.host.surface import Surface
 
 BASE_BUNDLE = "@deepseek-ai/dsh-base"
 WEB_BUNDLE = "@deepseek-ai/dsh-web-app"
@@ -97,7 +97,7 @@ class Host:
     @cached_property
     def surface(self) -> Surface:
         own = self._measured
-        return Surface(own) if own and own.packages else Surface(self.known, is_exact=False)
+        return surface.Surface(own) if own and own.packages else surface.Surface(self.known, is_exact=False)
 
     def described_schema(self, module: str) -> Description | None:
         """An in-box module's schema with its descriptions, which only an installed DSH can give."""

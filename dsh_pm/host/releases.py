@@ -109,8 +109,8 @@ def nearest(version: str | None) -> Table:
     near = neighbours(version)
     if version is None or len(near) == 1:
         return near[0]
-    own = abilities.of(version, {})
-    return max(near, key=lambda each: sum(a == b for a, b in zip(own, abilities.of(each.version, {}), strict=True)))
+    own = vars(abilities.of(version, {})).items()
+    return max(near, key=lambda each: len(own & vars(abilities.of(each.version, {})).items()))
 
 
 def likely_abilities(version: str | None) -> dict[str, bool]:

@@ -11,6 +11,7 @@ from dsh_pm.formats.values import mapping
 from dsh_pm.host import find, releases
 from dsh_pm.host.model import BASE_BUNDLE, Host
 from dsh_pm.language import _
+from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import run
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.package import Package
@@ -54,7 +55,7 @@ def _install(version: str, folder: Path) -> Path:
     try:
         with progress.step(_("Fetching DSH {version}").format(version=version)):
             run.install(folder)
-    except run.Failure as failure:
+    except failures.Failure as failure:
         raise codes.NOT_INSTALLABLE.refusal(version=version, cause=failure.summary) from None
     package = Package(PACKAGE, folder / "node_modules" / PACKAGE)
     declared = package.fields.get("bin")

@@ -84,7 +84,7 @@ def _versions(dsh: str | None) -> dict[str, str | None]:
         "dshpm": __version__,
         "DSH": dsh,
         "Node": _version_of([node], {}) if node else None,
-        "pnpm": _version_of(*pnpm) if pnpm else None,
+        "pnpm": _version_of(pnpm.command, pnpm.env) if pnpm else None,
         "Python": platform.python_version(),
         "System": f"{platform.system()} {platform.release()} {platform.machine()}",
     }

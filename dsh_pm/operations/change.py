@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from dsh_pm import lazy, rules
 from dsh_pm.boot import trial
-from dsh_pm.dataclasses import replace
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import operations as codes
 from dsh_pm.diagnostics import restore as restore_codes
@@ -31,7 +30,8 @@ from dsh_pm.transaction import adopt, apply, interim, journal, lock, move_folder
 _MAX_ROUNDS = 200
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True)
+class Outcome:
     plan: Plan
     change: int | None = None
     """The id in the history. None after a dry run, or if there was nothing to do."""

@@ -40,7 +40,7 @@ def preview(session: Session, file: Path, base: Path, *, locked: bool = False) -
         raise Refusal(*map(words.finding, (*notes, *refusal.findings))) from None
     findings = tuple(map(words.finding, (*notes, *outcome.plan.findings)))
     actions = tuple(map(words.action, outcome.plan.actions))
-    return outcome._replace(plan=replace(outcome.plan, actions=actions, findings=findings))
+    return replace(outcome, plan=replace(outcome.plan, actions=actions, findings=findings))
 
 
 class _Words:

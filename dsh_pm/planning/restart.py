@@ -24,6 +24,7 @@ def needs_restart(before: Profile, after: Profile, files: Iterable[Path]) -> boo
         not (before.exists and _watches_files(before) and _watches_files(after))
         or _needs_new_bundle_list(before, after, idle)
         or any(_replaces_code(before, after, name) for name in installed)
+        or _any_was_removed(before, [name for name in installed if after.installs[name]])
         or any(_is_read_only_once(before, after, path) for path in files)
     )
 
@@ -57,14 +58,15 @@ def _replaces_code(before: Profile, after: Profile, name: str) -> bool:
     package = install.package if install else before.packages.installed(name)
     if package and lookup(package.fields, ("dsh", "client")) is not MISSING:
         return True  # An open page keeps the browser code that it has loaded.
-    return install is not None and (not package or bool(before.packages.installed(name)) or _was_removed(before, name))
+    return install is not None and (not package or bool(before.packages.installed(name)))
 
 
-def _was_removed(profile: Profile, name: str) -> bool:
+def _any_was_removed(profile: Profile, names: list[str]) -> bool:
     """Then a host that still runs may have the old code."""
     layout = profile.layout
     copies = (change / "before" / layout.relative(layout.manifest) for change in history.numbered(layout))
-    return any(copy.is_file() and f'"{name}"'.encode() in copy.read_bytes() for copy in copies)
+    texts = (copy.read_bytes() for copy in copies if names and copy.is_file())
+    return any(f'"{name}"'.encode() in text for text in texts for name in names)
 
 
 def _is_read_only_once(before: Profile, after: Profile, path: Path) -> bool:

@@ -6,8 +6,8 @@ import json
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from typing import NamedTuple
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
 from dsh_pm.diagnostics.finding import Refusal
@@ -46,7 +46,8 @@ _BAD_INPUT = (
 )
 
 
-class FailedScript(NamedTuple):
+@dataclass(frozen=True)
+class FailedScript:
     folder: str
     """pnpm shortens a long one to `...` and its end."""
     name: str

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.language import _
 from dsh_pm.system import cache, context, desktop, filesystem, process, progress
@@ -17,7 +17,8 @@ from dsh_pm.system import cache, context, desktop, filesystem, process, progress
 _guard = threading.Lock()
 
 
-class Pnpm(NamedTuple):
+@dataclass(frozen=True)
+class Pnpm:
     command: Sequence[str]
     env: Mapping[str, str] = MappingProxyType({})
 

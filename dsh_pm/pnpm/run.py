@@ -12,8 +12,8 @@ from pathlib import Path
 
 from dsh_pm.formats.values import Fields, mapping
 from dsh_pm.language import _
+from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import find, ssh
-from dsh_pm.pnpm.failure import Failure as Failure
 from dsh_pm.pnpm.settings import Settings
 from dsh_pm.system import context, process
 
@@ -58,7 +58,7 @@ def install(
     options = _INSTALL_OPTIONS if scripts else [*_INSTALL_OPTIONS, "--ignore-scripts"]
     try:
         _run([*command, *options], folder, on_start, env)
-    except Failure as failure:
+    except failures.Failure as failure:
         if latest or not failure.is_archive_missing:
             raise
         # The `install` of pnpm 11 reads every local archive again. Its `update` uses the copy in the store.
@@ -77,7 +77,7 @@ def pack(folder: Path, into: Path, scripts: bool) -> Path:
     options = ["--config.node-linker=hoisted", "--config.pm-on-fail=ignore", *quiet]
     output = _run(["pack", "--pack-destination", str(into), *options], folder)
     if not (file := next(into.glob("*.tgz"), None)):
-        raise Failure(output)
+        raise failures.Failure(output)
     return file
 
 
@@ -91,7 +91,7 @@ def _json(arguments: Sequence[str], folder: Path) -> Fields:
     try:
         return mapping(json.loads(output[output.index("{") :]))
     except ValueError:
-        raise Failure(output) from None
+        raise failures.Failure(output) from None
 
 
 def _run(
@@ -102,5 +102,5 @@ def _run(
     status, output, errors = process.run([*pnpm.command, *arguments, *_SETTINGS], folder, env, None, on_start)
     if status:
         silence = _("it ended with status {status}, and printed nothing").format(status=status)
-        raise Failure(f"{output}\n{errors}".strip() or silence)
+        raise failures.Failure(f"{output}\n{errors}".strip() or silence)
     return output

@@ -6,8 +6,8 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import Fields, KeyPath, Value, lookup, map_leaves, mapping
 from dsh_pm.system import context
@@ -37,7 +37,8 @@ def selects(selector: str, name: str, version: str | None) -> bool:
     return package_of(selector) == name and (wanted in ("", "*") or ranges.satisfies(version or "", wanted))
 
 
-class Settings(NamedTuple):
+@dataclass(frozen=True)
+class Settings:
     fields: Fields
 
     def table(self, *path: str) -> Fields:

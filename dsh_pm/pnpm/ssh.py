@@ -13,7 +13,9 @@ _PINNED = r'"git\+ssh://git@(github\.com|gitlab\.com|bitbucket\.org)/([\w./-]+?)
 def redirects(folder: Path) -> dict[str, str]:
     """The variables that send git to SSH for each repository that the project records so. The user's own stay."""
     manifest = folder / "package.json"
-    found = re.findall(_PINNED, manifest.read_text("utf-8", "replace")) if manifest.is_file() else []
+    if "git+ssh:" not in (text := manifest.read_text("utf-8", "replace") if manifest.is_file() else ""):
+        return {}
+    found = re.findall(_PINNED, text)
     given = process.environment().get("GIT_CONFIG_COUNT", "")
     env = {}
     for index, (host, path, suffix) in enumerate(found, int(given) if given.isdecimal() else 0):

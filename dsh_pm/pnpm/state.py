@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import Fields, TextError, mapping, sequence
 from dsh_pm.lazy import shutil
@@ -21,7 +21,8 @@ STATE_FILES = (*INSTALL_RECORDS, SHORTCUT)
 BIN = ".bin"
 
 
-class Modules(NamedTuple):
+@dataclass(frozen=True)
+class Modules:
     store: str
     is_hoisted: bool
     locations: dict[str, str]

@@ -106,7 +106,8 @@ class Row:
         return {**self.fields, "config": [child.value() for child in self.children]} if self.children else self.fields
 
 
-class Skip(NamedTuple):
+@dataclass(frozen=True)
+class Skip:
     """An item that the host passes over."""
 
     origin: Origin

@@ -5,10 +5,10 @@ from __future__ import annotations
 import codecs
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics.finding import Place
@@ -27,7 +27,7 @@ class Executable(bytes):
 def read(path: Path) -> bytes | None:
     """None if there is no such file."""
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             status = os.fstat(file.fileno())
             if status.st_size > MAX_BYTES and not path.name.endswith("lock.yaml"):
                 raise OSError(errno.EFBIG, str(too_large()), str(path))
@@ -38,11 +38,19 @@ def read(path: Path) -> bytes | None:
 
 def files_under(folder: Path) -> list[Path]:
     """The regular files of a package or preset, without its dependencies and its git history."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name not in ("node_modules", ".git")]
-        found += [path for name in names if (path := Path(parent, name)).is_file() and not path.is_symlink()]
-    return sorted(found)
+    return sorted(folder / name for name in names_under(folder))
+
+
+def names_under(folder: Path) -> Iterator[str]:
+    """The same files, each by its path from the folder, with `/`."""
+    pending = [""]
+    for prefix in pending:
+        with suppress(OSError), os.scandir(os.path.join(folder, prefix)) as entries:
+            for entry in entries:
+                if entry.is_file(follow_symlinks=False):
+                    yield prefix + entry.name
+                elif entry.is_dir(follow_symlinks=False) and entry.name not in ("node_modules", ".git"):
+                    pending.append(f"{prefix}{entry.name}/")
 
 
 class Disk:
@@ -60,7 +68,8 @@ class Disk:
         return any(read(path) != data for path, data in self._seen.items())
 
 
-class YamlFile(NamedTuple):
+@dataclass(frozen=True)
+class YamlFile:
     path: Path | str
     data: bytes | None = None
     document: Document | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TypedDict, cast
 
@@ -28,9 +29,9 @@ def file(layout: Layout, name: str) -> Path:
 
 def hashes(package: Package) -> dict[str, str]:
     found = {}
-    for path in files.files_under(package.root):
-        with open(path, "rb") as content:
-            found[path.relative_to(package.root).as_posix()] = hashlib.file_digest(content, "sha256").hexdigest()
+    for name in sorted(files.names_under(package.root)):
+        with open(os.path.join(package.root, name), "rb", buffering=0) as content:
+            found[name] = hashlib.file_digest(content, "sha256").hexdigest()
     return found
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats.values import Js, truthy
 from dsh_pm.language import _
 from dsh_pm.profile.compose import Composition, Origin, Row, Tier
@@ -14,7 +14,8 @@ _SANDBOX_ROWS = frozenset(
 )
 
 
-class ForeignOverride(NamedTuple):
+@dataclass(frozen=True)
+class ForeignOverride:
     row: Row
     item: Origin
 

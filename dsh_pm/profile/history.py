@@ -5,16 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, NamedTuple, NotRequired, TypedDict, cast
+from typing import Literal, NotRequired, TypedDict, cast
 
 from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.formats.values import lookup
 from dsh_pm.language import _
-from dsh_pm.lazy import hashlib
+from dsh_pm.lazy import datetime, hashlib
 from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import files, receipts
 from dsh_pm.profile.layout import EMPTY_PATCH, Layout
@@ -91,7 +90,8 @@ class Snapshot:
         return {name: hashlib.sha256(data).hexdigest() for name, data in copies if data is not None}
 
 
-class Unusable(NamedTuple):
+@dataclass(frozen=True)
+class Unusable:
     """An entry of the history whose record cannot be read."""
 
     id: int
@@ -110,7 +110,7 @@ def numbered(layout: Layout) -> list[Path]:
 
 def now() -> str:
     """The time as a record holds it."""
-    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def next_folder(layout: Layout) -> Path:
@@ -147,7 +147,7 @@ def _invalid_field(record: Record) -> str | None:
         if not all(map(is_inside, listed)):
             return field
     try:
-        datetime.fromisoformat(record["time"]).astimezone()
+        datetime.datetime.fromisoformat(record["time"]).astimezone()
     except (ValueError, OverflowError, OSError):
         return "time"
     return None if record["files"] else "files"

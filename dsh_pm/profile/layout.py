@@ -12,6 +12,7 @@ from pathlib import Path
 from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import plugins as codes
 from dsh_pm.formats import json_edit
+from dsh_pm.formats.values import Fields
 from dsh_pm.system import context
 
 ARCHIVES = "dshpm-archives"
@@ -28,6 +29,7 @@ EMPTY_PATCH = (
     b"[]\n"
 )
 WORKSPACE = b"packages:\n  - .\n\nnodeLinker: hoisted\nautoInstallPeers: false\n"
+WORKSPACE_FIELDS: Fields = {"packages": ["."], "nodeLinker": "hoisted", "autoInstallPeers": False}
 
 
 def dsh_home(given: str | None = None) -> Path:

@@ -13,8 +13,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypedDict, cast
+from typing import TypedDict, cast
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.lazy import hashlib
 from dsh_pm.pnpm import lock_file
 from dsh_pm.pnpm import state as pnpm_state
@@ -46,7 +47,8 @@ class State(TypedDict):
     """The keys of those that it had, which a restore may bring back."""
 
 
-class Scan(NamedTuple):
+@dataclass(frozen=True)
+class Scan:
     state: State
     contents: dict[Path, bytes | None]
     """Without the archives, which never change."""

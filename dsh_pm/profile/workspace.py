@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,8 +12,7 @@ from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import KeyPath, lookup, mapping
 from dsh_pm.pnpm.settings import Settings, selects
-from dsh_pm.profile.files import parse_yaml
-from dsh_pm.profile.layout import WORKSPACE
+from dsh_pm.profile.layout import WORKSPACE, WORKSPACE_FIELDS
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.system import context
@@ -20,8 +20,15 @@ from dsh_pm.system import context
 
 def settings(profile: Profile) -> Settings:
     """Without a file these are DSH's own, which the next install writes."""
-    file = profile.yaml(profile.layout.workspace)
-    return Settings(mapping((file.document or parse_yaml(WORKSPACE)).value))
+    document = None if is_stock(profile) else profile.yaml(profile.layout.workspace).document
+    return Settings(mapping(document.value) if document else WORKSPACE_FIELDS)
+
+
+def is_stock(profile: Profile) -> bool:
+    """The file is as DSH writes it, or absent. pnpm can then start before the YAML parser has loaded."""
+    with suppress(OSError):
+        return profile.read(profile.layout.workspace) in (None, WORKSPACE)
+    return False
 
 
 def installed(profile: Profile) -> list[Package]:

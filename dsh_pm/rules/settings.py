@@ -10,7 +10,7 @@ from dsh_pm.config.schema import Schema
 from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import config as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.formats.arguments import format_key
+from dsh_pm.formats import arguments
 from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, same
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.files import JsonFile, YamlFile
@@ -20,8 +20,9 @@ from dsh_pm.rules import config
 
 
 def home_file_faults(profile: Profile) -> Iterator[Finding]:
+    readers = home_files.FILE_NAMES
     for row in profile.tree.rows:
-        if str(row.module) not in home_files.FILE_NAMES or row.is_on is False:
+        if str(row.module) not in readers or row.is_on is False:
             continue
         if (path := home_files.path_of(row, profile.layout.home)) is None:
             yield codes.FILE_UNLOCATED(row=row.label, at=row.setters("config")[-1].place("config"), subject=row.label)
@@ -52,7 +53,7 @@ def _wrong_values(file: YamlFile | JsonFile, name: str, section: Value, schema: 
     for fault in check.faults(schema, section):
         # What a section leaves out comes from the row's config.
         if lookup(section, fault.path) is not MISSING and fault.problem is check.Problem.WRONG_VALUE:
-            key, expected = format_key((name, *fault.path)), wording.expectation(fault.expected)
+            key, expected = arguments.format_key((name, *fault.path)), wording.expectation(fault.expected)
             at = file.place((name, *fault.path))
             yield codes.BAD_SETTING(
                 section=name, file=Path(file.path).name, key=key, expected=expected, at=at, subject=key
@@ -71,12 +72,12 @@ def _masks(profile: Profile, file: YamlFile | JsonFile, name: str, section: Valu
             yield codes.SETTING_MASKS(
                 file=Path(file.path).name,
                 section=name,
-                key=format_key(path),
+                key=arguments.format_key(path),
                 row=row.label,
                 at=setters[-1].place("config", *path),
                 see=file.place((name, *path)),
                 plugin=owner(profile, row),
-                subject=f"{row.label} {format_key(path)}",
+                subject=f"{row.label} {arguments.format_key(path)}",
             )
 
 

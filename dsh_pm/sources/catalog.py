@@ -14,6 +14,7 @@ from dsh_pm.diagnostics import sources as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.formats import file_urls, json_edit
 from dsh_pm.language import _
+from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import run
 from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.sources import address, catalog_formats, download
@@ -112,7 +113,7 @@ def _from_package(name: str, folder: Path) -> list[Entry]:
         with progress.step(_("Fetching the plugin index from the npm package {name}").format(name=name)):
             # It has a new version each day, and pnpm's own store would keep them all.
             run.install(folder, env={"pnpm_config_store_dir": str(folder / "store")})
-    except run.Failure as failure:
+    except failures.Failure as failure:
         raise failure.refusal(_("pnpm could not fetch {packages}").format(packages=name), name) from None
     if not (file := next(filter(Path.is_file, (folder / "node_modules" / name / each for each in _FILES)), None)):
         raise codes.NO_CATALOG.refusal(location=f"npm:{name}")

@@ -10,6 +10,7 @@ from pathlib import Path
 from dsh_pm.diagnostics import pnpm as pnpm_codes
 from dsh_pm.formats import json_edit
 from dsh_pm.language import _
+from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import lock_file, run
 from dsh_pm.pnpm import state as pnpm_state
 from dsh_pm.pnpm.relocate import relocate
@@ -47,7 +48,7 @@ def install(
             with progress.step(doing):
                 run.install(stage, scripts, env=env)
             return _as_in_profile(profile, stage, made.store if made else None)
-        except run.Failure as failure:
+        except failures.Failure as failure:
             missing = [name for name in workspace.missing_sources(profile) if name in manifest.specs]
             is_gone = failure.cause in (pnpm_codes.NOT_FOUND, pnpm_codes.NO_SUCH_VERSION)
             blamed = failure.blames(manifest.specs)

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.formats import json_edit, ranges
-from dsh_pm.lazy import shutil
+from dsh_pm.lazy import hashlib, shutil
+from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import run, state
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import files, workspace
@@ -25,13 +26,12 @@ from dsh_pm.profile.package import Package
 from dsh_pm.system import filesystem
 
 BASE = ".base"
-"""In the stage: copies of the inputs that pnpm started from. It is there only if the result can be taken over."""
+"""In the stage: a hash of the inputs that pnpm started from. It is there only if the result can be taken over."""
 
 _LATEST = "latest"
 _MAX_COMMAND_LINE = 4000
 # The lock file holds such a path relative to the project, so it would be wrong in the profile.
 _OUTSIDE_PATH = re.compile(rf"\b(?:link|file):(?!\s|{ARCHIVES}/[^/\\\s]+\.tgz)")
-_PLAIN_FAILURES = (codes.NOT_FOUND, codes.NO_SUCH_VERSION, codes.REGISTRY_REFUSED, codes.NETWORK)
 
 
 def inputs(profile: Profile) -> dict[str, bytes | None]:
@@ -42,6 +42,10 @@ def inputs(profile: Profile) -> dict[str, bytes | None]:
         **{name: profile.read(folder / name) for name in ("pnpm-lock.yaml", ".npmrc")},
         **{f"node_modules/{name}": files.read(folder / "node_modules" / name) for name in state.INSTALL_RECORDS},
     }
+
+
+def digest(contents: Mapping[str, bytes | None]) -> bytes:
+    return b"".join(b"-" if data is None else hashlib.sha256(data).digest() for data in contents.values())
 
 
 def install(
@@ -63,7 +67,7 @@ def install(
     except OSError:
         return False  # Another program may be changing the profile. A lasting fault comes up again.
     if not _OUTSIDE_PATH.search((files.read(folder / "pnpm-lock.yaml") or b"").decode(errors="replace")):
-        _write(folder / BASE, base)
+        (folder / BASE).write_bytes(digest(base))
     return True
 
 
@@ -157,8 +161,9 @@ def _run(folder: Path, specs: Mapping[str, str], recorded: Mapping[str, str], me
         return False
     try:
         run.install(folder, on_start=lambda pid: meanwhile(), latest=latest)
-    except run.Failure as failure:
-        if failure.cause in _PLAIN_FAILURES and failure.blames([n for n in specs if specs[n] == recorded[n]]):
+    except failures.Failure as failure:
+        plain = (codes.NOT_FOUND, codes.NO_SUCH_VERSION, codes.REGISTRY_REFUSED, codes.NETWORK)
+        if failure.cause in plain and failure.blames([n for n in specs if specs[n] == recorded[n]]):
             raise
         return False
     return True

@@ -5,11 +5,12 @@ from __future__ import annotations
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import Fields, Value, mapping
 from dsh_pm.language import _
+from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import run
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.model import Profile
@@ -20,7 +21,8 @@ MAX_LOOKS = 64
 """pnpm shows one version's manifest a call, so the search for a compatible one ends after this many."""
 
 
-class Releases(NamedTuple):
+@dataclass(frozen=True)
+class Releases:
     name: str
     folder: Path
     latest: Fields
@@ -116,5 +118,5 @@ def days_since(moment: Value) -> int | None:
 def _view(folder: Path, name: str, version: str | None) -> Fields:
     try:
         return run.view(folder, name, version)
-    except run.Failure as failure:
+    except failures.Failure as failure:
         raise failure.refusal(_("pnpm could not look up {name}").format(name=name), name) from None

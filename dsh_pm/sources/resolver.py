@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import packages as codes
@@ -39,7 +39,8 @@ class Candidate:
     """Why a newer version, which pnpm picked first, does not load."""
 
 
-class _Request(NamedTuple):
+@dataclass(frozen=True)
+class _Request:
     source: Source | Recorded
     name: str
     spec: str
@@ -199,9 +200,9 @@ def _again(profile: Profile, source: Recorded) -> _Request:
     request = _Request(source, source.name, source.spec, profile.origin(source.name))
     match spec.recorded(source.name, source.spec, profile.layout.folder):
         case Folder(path, is_link=True):
-            return request._replace(link=Package(source.name, trees.require_path(path / "package.json").parent))
+            return replace(request, link=Package(source.name, trees.require_path(path / "package.json").parent))
         case Folder(path) | Archive(Path() as path):
-            return request._replace(spec=f"file:{trees.require_path(path).as_posix()}")
+            return replace(request, spec=f"file:{trees.require_path(path).as_posix()}")
     return request
 
 

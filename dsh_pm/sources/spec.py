@@ -178,7 +178,9 @@ def _local(text: str, base: Path, is_link: bool) -> Folder | Archive:
 
 
 def _remote(text: str) -> Git | Archive | None:
-    scheme, _, rest = text.partition(":")
+    scheme, colon, rest = text.partition(":")
+    if not (colon or scheme in FORGES or "github.com/" in text):
+        return None
     if scheme in FORGES:
         return _shorthand(scheme, rest)
     if scheme == "gist" and (gist := re.fullmatch(r"(?:[\w-]+/)?(\w+)(?:#(.*))?", rest, re.ASCII)):

@@ -13,15 +13,16 @@ from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.formats import json_edit, yaml_render
 from dsh_pm.formats.values import mapping
 from dsh_pm.language import _
+from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import run, state
 from dsh_pm.pnpm.settings import package_of
-from dsh_pm.profile import modules, workspace
+from dsh_pm.profile import files, modules, workspace
 from dsh_pm.profile.installs import Packages
 from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.sources import preinstall
-from dsh_pm.system import filesystem, progress
+from dsh_pm.system import context, filesystem, progress
 
 _ON_INSTALL = ("preinstall", "install", "postinstall")
 _ON_PACK = ("prepublish", "prepack", "publish")
@@ -46,11 +47,12 @@ Builds = dict[str, tuple[Build, ...]]
 
 def prepare(profile: Profile, folder: Path) -> Path:
     """Give a scratch folder the profile's own registry, login, settings, patches and hooks."""
-    profile.require_readable(profile.yaml(profile.layout.workspace))
+    is_stock = workspace.is_stock(profile)
+    profile.require_readable(*([] if is_stock else [profile.yaml(profile.layout.workspace)]))
     own = workspace.settings(profile)
     settings = own.for_scratch(profile.layout.folder, profile.manifest.specs)
-    is_stock = profile.read(profile.layout.workspace) in (None, WORKSPACE) and "pnpmfile" not in settings
-    (folder / "pnpm-workspace.yaml").write_bytes(WORKSPACE if is_stock else yaml_render.dump(settings).encode())
+    text = WORKSPACE if is_stock and "pnpmfile" not in settings else yaml_render.dump(settings).encode()
+    (folder / "pnpm-workspace.yaml").write_bytes(text)
     (folder / ".npmrc").write_bytes(profile.read(profile.layout.folder / ".npmrc") or b"")
     (folder / "package.json").write_bytes(b"{}")
     return folder
@@ -102,7 +104,7 @@ def _inspecting(specs: Mapping[str, str]) -> Iterator[None]:
     try:
         with progress.step(_("Inspecting {packages}").format(packages=what)):
             yield
-    except run.Failure as failure:
+    except failures.Failure as failure:
         blamed = failure.blames(specs)
         raise failure.refusal(_("pnpm could not fetch {packages}").format(packages=blamed or what), blamed) from None
 
@@ -116,11 +118,11 @@ def _found(folder: Path, specs: Mapping[str, str]) -> dict[str, Package]:
 
 def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> Builds:
     """For each staged package, its own scripts and those of what it brings."""
-    if not (by_root := _builds_by_root(folder, profile.layout.folder)):
+    if not (by_root := _staged_builds(profile, folder)):
         return {}
     try:
         forced = run.settings(folder).all_builds
-    except run.Failure as failure:
+    except failures.Failure as failure:
         raise failure.refusal(_("pnpm could not read its settings")) from None
     view = Packages.of_stage(profile.layout, folder / "node_modules")
     brought = {name: [each.root for each in view.brought_by([package])] for name, package in staged.items()}
@@ -136,8 +138,14 @@ def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> Builds
     }
 
 
-def has_builds(folder: Path) -> bool:
-    return bool(_builds_by_root(folder, folder))
+def has_builds(profile: Profile, folder: Path) -> bool:
+    return bool(_staged_builds(profile, folder))
+
+
+def _staged_builds(profile: Profile, folder: Path) -> dict[Path, Build]:
+    """A stage may be filled again, so pnpm's record of it is a part of the key."""
+    key = (folder, profile.layout.folder, files.read(folder / "node_modules" / state.INSTALL_RECORDS[0]))
+    return context.once(key, lambda: _builds_by_root(folder, profile.layout.folder))
 
 
 @lru_cache(maxsize=1)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-from dsh_pm.dataclasses import replace
+from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import sources as codes
 from dsh_pm.diagnostics.finding import Refusal, suggest
 from dsh_pm.language import _
@@ -24,7 +23,8 @@ _NOT_SHIPPED = {"node_modules", "test", "tests", "__tests__", "fixtures", "examp
 _MAX_LEVELS = 4
 
 
-class Tree(NamedTuple):
+@dataclass(frozen=True)
+class Tree:
     source: Git | Folder | Archive
     root: Path
     id: str = ""

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import sys
 import threading
 import time
 import zlib
@@ -18,22 +19,28 @@ from typing import Any, TypeVar, cast
 
 from dsh_pm import __version__
 from dsh_pm.formats.values import Value
-from dsh_pm.lazy import platformdirs, psutil, tempfile
+from dsh_pm.lazy import psutil
 from dsh_pm.system import context, filesystem
 
 T = TypeVar("T")
 
 _ABANDONED_AFTER_S = 24 * 3600
-_SCRATCH_NAME = re.compile(r"dshpm-(\d{1,10})-[a-z-]+-[a-z0-9_]{8}")
-_ENTRY_NAME = re.compile(r"[0-9a-f]{8}\.json")
-_PARTIAL_NAME = re.compile(r"[0-9a-f]{8}\.json\.dshpm-(\d{1,10})-\d+")
+_SCRATCH_NAME = r"dshpm-(\d{1,10})-[a-z-]+-[a-z0-9_]{8}"
+_ENTRY_NAME = r"[0-9a-f]{8}\.json"
+_PARTIAL_NAME = r"[0-9a-f]{8}\.json\.dshpm-(\d{1,10})-\d+"
 _ENTRY_START = b'["dshpm",'
 
 
 def folder() -> Path:
-    if chosen := context.env().get("DSHPM_CACHE_DIR"):
+    """The system's usual place, by the caller's environment, which need not be that of the process."""
+    env = context.env()
+    if chosen := env.get("DSHPM_CACHE_DIR"):
         return Path(context.expand_user(chosen)).absolute()
-    return platformdirs.user_cache_path("dsh-pm", appauthor=False)
+    if sys.platform == "win32":
+        return Path(env.get("LOCALAPPDATA") or context.user_home() / "AppData/Local", "dsh-pm/Cache")
+    if os.path.isabs(shared := env.get("XDG_CACHE_HOME", "")):
+        return Path(shared, "dsh-pm")
+    return context.user_home() / ("Library/Caches/dsh-pm" if sys.platform == "darwin" else ".cache/dsh-pm")
 
 
 def pnpm_folder() -> Path:
@@ -51,10 +58,12 @@ def scratch(purpose: str) -> Path:
     parent.mkdir(parents=True, exist_ok=True)
     for old in parent.iterdir():
         with suppress(OSError):
-            is_old = _SCRATCH_NAME.fullmatch(old.name) and time.time() - old.stat().st_mtime > _ABANDONED_AFTER_S
+            is_old = re.fullmatch(_SCRATCH_NAME, old.name) and time.time() - old.stat().st_mtime > _ABANDONED_AFTER_S
             if is_old and _is_removable(old):
                 discard(old)
-    return Path(tempfile.mkdtemp(prefix=f"dshpm-{os.getpid()}-{purpose}-", dir=parent)).resolve()
+    made = parent.resolve() / f"dshpm-{os.getpid()}-{purpose}-{os.urandom(4).hex()}"
+    made.mkdir(mode=0o700)
+    return made
 
 
 @contextmanager
@@ -69,7 +78,7 @@ def temporary(purpose: str) -> Iterator[Path]:
 
 def abandoned(purpose: str) -> list[Path]:
     """The scratch folders that killed runs left."""
-    named = (path for path in _children(folder() / "scratch") if _SCRATCH_NAME.fullmatch(path.name))
+    named = (path for path in _children(folder() / "scratch") if re.fullmatch(_SCRATCH_NAME, path.name))
     return [path for path in named if path.name.split("-")[2] == purpose and _is_removable(path)]
 
 
@@ -79,7 +88,7 @@ def discard(tree: Path) -> None:
 
 
 def entry(kind: str, key: str) -> Path:
-    return folder() / kind / _name(key)
+    return folder().joinpath(kind, _name(key))
 
 
 def _name(key: str) -> str:
@@ -144,12 +153,12 @@ def _children(parent: Path) -> Iterator[Path]:
 def _is_removable(path: Path) -> bool:
     if filesystem.is_link(path):
         return False
-    if named := (_SCRATCH_NAME if path.parent.name == "scratch" else _PARTIAL_NAME).fullmatch(path.name):
+    if named := re.fullmatch(_SCRATCH_NAME if path.parent.name == "scratch" else _PARTIAL_NAME, path.name):
         return not psutil.pid_exists(int(named[1]) % 2**31)
     if not _is_chosen():
         return True
     with suppress(OSError, ValueError, RecursionError):
-        if _ENTRY_NAME.fullmatch(path.name) and path.is_file():
+        if re.fullmatch(_ENTRY_NAME, path.name) and path.is_file():
             data = path.read_bytes()
             # An entry of the first release has no header, and is named after its one key.
             return data.startswith(_ENTRY_START) or (

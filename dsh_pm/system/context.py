@@ -6,13 +6,16 @@ It is a context variable, so that operations in different threads do not see eac
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, TypeVar, cast
 
+from dsh_pm.dataclasses import dataclass, field
 from dsh_pm.lazy import shutil
+
+T = TypeVar("T")
 
 _IS_WINDOWS = os.name == "nt"
 
@@ -31,9 +34,11 @@ class Listener:
         """An outside command has ended. The status is None if dshpm stopped it."""
 
 
-class Context(NamedTuple):
+@dataclass(frozen=True)
+class Context:
     env: Mapping[str, str]
     listener: Listener = Listener()
+    answers: dict[Hashable, Any] = field(default_factory=dict)
 
 
 _current: ContextVar[Context] = ContextVar("context")
@@ -54,6 +59,14 @@ def env() -> Mapping[str, str]:
 
 def listener() -> Listener:
     return _current.get().listener
+
+
+def once(key: Hashable, compute: Callable[[], T]) -> T:
+    """Ask once in an operation. The rules run several times in a change, and mostly on the same code."""
+    answers = _current.get().answers
+    if key not in answers:
+        answers[key] = compute()
+    return cast(T, answers[key])
 
 
 def which(program: str) -> str | None:

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.lazy import psutil
 from dsh_pm.system import context
 
@@ -17,7 +17,8 @@ _COMMAND_FOLDER = ("runtime", "cli", "bin")
 _AS_NODE = "--expose-internals"
 
 
-class App(NamedTuple):
+@dataclass(frozen=True)
+class App:
     program: Path
     """Electron, which also serves as the app's Node."""
     resources: Path

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
+from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats.values import Fields
 from dsh_pm.pnpm import state
 from dsh_pm.profile import files, links
@@ -21,7 +21,8 @@ _RESULT_FIELDS = ("hoistedLocations", "skipped", "prunedAt", "virtualStoreDir")
 _WRITTEN = ("pnpm-lock.yaml", *(f"node_modules/{name}" for name in state.INSTALL_RECORDS))
 
 
-class Result(NamedTuple):
+@dataclass(frozen=True)
+class Result:
     folder: Path
     """The stage's project."""
     changed: list[str]
@@ -34,7 +35,7 @@ def find(after: Profile) -> Result | None:
     if len(stages) != 1 or not all(each and each.stage and not each.builds for each in after.installs.values()):
         return None
     folder, old, new = stages[0].parent, state.read(target), state.read(stages[0])
-    if not (new and new.is_hoisted and _has_same_inputs(after, folder)) or stage.has_builds(folder):
+    if not (new and new.is_hoisted and _has_same_inputs(after, folder)) or stage.has_builds(after, folder):
         return None
     if new.fields.get("pendingBuilds") or (old and _settings(old) != _settings(new)):
         return None
@@ -51,7 +52,7 @@ def _has_same_inputs(after: Profile, folder: Path) -> bool:
     staged = Manifest.of(files.read(folder / "package.json"))
     return (
         {**staged.fields, "dsh": None} == {**after.manifest.fields, "dsh": None}
-        and all(files.read(folder / preinstall.BASE / name) == data for name, data in preinstall.inputs(after).items())
+        and files.read(folder / preinstall.BASE) == preinstall.digest(preinstall.inputs(after))
         and all((folder / name).is_file() for name in _WRITTEN)
     )
 

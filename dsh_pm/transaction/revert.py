@@ -11,6 +11,7 @@ from pathlib import Path
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import run, state
 from dsh_pm.profile import files, history
 from dsh_pm.profile.history import Side, Snapshot
@@ -93,7 +94,7 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
     try:
         with lock.announcing_pnpm(layout) as announce:
             run.install(layout.folder, on_start=announce)
-    except run.Failure as failure:
+    except failures.Failure as failure:
         return [codes.REINSTALL_FAILED(cause=failure.summary)]
     finally:
         ignored = [(name, folder / ".ignored" / name) for name in state.names(folder / ".ignored")]

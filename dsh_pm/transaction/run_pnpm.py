@@ -7,8 +7,8 @@ from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import yaml_render
 from dsh_pm.formats.values import mapping
 from dsh_pm.language import _
+from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import find, lock_file, run, state
-from dsh_pm.pnpm.failure import Failure
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import workspace
 from dsh_pm.profile.model import Profile
@@ -47,7 +47,7 @@ def run_pnpm(after: Profile) -> bool:
     try:
         with progress.step(_("Running pnpm")), lock.announcing_pnpm(after.layout) as announce:
             run.install(after.layout.folder, _runs_scripts(after), announce, env)
-    except Failure as failure:
+    except failures.Failure as failure:
         other = _other_dependency(after, failure)
         if not (is_removal and (other or failure.is_about_inputs)) or _is_still_needed(after):
             raise _refusal(after, failure, other) from None
@@ -83,7 +83,7 @@ def _is_still_needed(after: Profile) -> bool:
     return any(name in after.installs for each in after.packages.brought_by(staying) for name in each.dependencies)
 
 
-def _other_dependency(after: Profile, failure: Failure) -> str | None:
+def _other_dependency(after: Profile, failure: failures.Failure) -> str | None:
     """The dependency that failed, if the change does not touch it."""
     if failure.cause not in (codes.NOT_FOUND, codes.NO_SUCH_VERSION, codes.FAILED) or failure.blames(after.installs):
         return None
@@ -92,7 +92,7 @@ def _other_dependency(after: Profile, failure: Failure) -> str | None:
     return failure.blames(others) or next(iter(gone), None)
 
 
-def _refusal(after: Profile, failure: Failure, other: str | None) -> Refusal:
+def _refusal(after: Profile, failure: failures.Failure, other: str | None) -> Refusal:
     if other:
         return codes.OTHER_DEPENDENCY.refusal(plugin=other, cause=failure.summary)
     built = [name for install in after.installs.values() if install for name in install.builds]

@@ -35,21 +35,22 @@ def replace_file(
         partial_of(path).unlink(missing_ok=True)
         remove_empty_folders(path.parent, home)
         return
-    path = Path(os.path.realpath(path))
-    if path.exists() and not os.access(path, os.W_OK):
+    if filesystem.is_link(path) or not path.parent.is_dir():
+        path = Path(os.path.realpath(path))
+        path.parent.mkdir(parents=True, exist_ok=True)
+    partial, exists = partial_of(path), path.exists()
+    if exists and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, _("The file is read-only"), str(path))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = partial_of(path)
     try:
         try:
             partial.unlink(missing_ok=True)
-            create(partial, data, 0o600 if private or path.exists() else 0o666, durable)
+            create(partial, data, 0o600 if private or exists else 0o666, durable)
         except OSError as error:
             if error.errno != errno.ENOSPC or spare is None:
                 raise
             partial.unlink(missing_ok=True)
             os.link(spare, partial)
-        if path.exists() and not private:
+        if exists and not private:
             shutil.copymode(path, partial)
         filesystem.rename(partial, path)
     except BaseException:

@@ -9,7 +9,7 @@ import pytest
 from support.plugins import write
 
 from dsh_pm.cli import app
-from dsh_pm.system import cache, filesystem
+from dsh_pm.system import cache, context, filesystem
 
 USERS = {
     "notes.txt": "mine",
@@ -102,3 +102,22 @@ def test_on_windows_a_read_only_file_is_deleted_and_a_blocked_rename_is_tried_ag
 def test_the_long_form_of_a_windows_path():
     forms = {r"C:\a": r"\\?\C:\a", r"\\server\share\a": r"\\?\UNC\server\share\a", r"\\?\C:\a": r"\\?\C:\a"}
     assert {path: filesystem.extended(path) for path in forms} == forms
+
+
+@pytest.mark.parametrize(
+    ("system", "env", "wanted"),
+    [
+        ("linux", {}, "me/.cache/dsh-pm"),
+        ("linux", {"XDG_CACHE_HOME": "relative"}, "me/.cache/dsh-pm"),
+        ("linux", {"XDG_CACHE_HOME": "{}/shared"}, "shared/dsh-pm"),
+        ("darwin", {}, "me/Library/Caches/dsh-pm"),
+        ("win32", {"LOCALAPPDATA": "{}/local"}, "local/dsh-pm/Cache"),
+        ("win32", {}, "me/AppData/Local/dsh-pm/Cache"),
+    ],
+)
+def test_the_cache_is_in_the_systems_usual_place_by_the_callers_environment(monkeypatch, tmp_path, system, env, wanted):
+    given = {name: value.format(tmp_path) for name, value in {"HOME": "{}/me", "USERPROFILE": "{}/me", **env}.items()}
+    with monkeypatch.context() as patch, context.use(context.Context(given)):
+        patch.setattr("sys.platform", system)
+        found = cache.folder()
+    assert found == tmp_path / wanted

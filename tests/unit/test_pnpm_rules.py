@@ -4,6 +4,8 @@ import pytest
 
 from dsh_pm.pnpm.failure import Failure
 from dsh_pm.pnpm.settings import Settings
+from dsh_pm.profile.files import parse_yaml
+from dsh_pm.profile.layout import WORKSPACE, WORKSPACE_FIELDS
 from dsh_pm.system import context
 
 COMMIT = "a" * 40
@@ -59,3 +61,7 @@ def test_on_windows_the_shell_script_beside_a_cmd_file_is_passed_over(tmp_path, 
     monkeypatch.setattr(context, "_IS_WINDOWS", True)
     with context.use(context.Context({"PATH": str(tmp_path), "PATHEXT": ".EXE;.CMD"})):
         assert context.which("pnpm").lower() == str(tmp_path / "pnpm.cmd").lower()
+
+
+def test_the_stock_settings_are_those_of_the_stock_file():
+    assert parse_yaml(WORKSPACE).value == WORKSPACE_FIELDS
