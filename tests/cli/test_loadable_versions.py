@@ -75,6 +75,14 @@ def test_a_warm_doctor_starts_no_program_and_loads_no_parser(world):
     assert not any("tree_sitter" in line for line in imported)
 
 
+def test_another_new_plugin_that_may_provide_anything_does_not_hide_a_fault(world, name):
+    waits = "export const inject = ['apiProxy']\nexport function apply() {}"
+    vague = "export function apply(ctx, config) { if (config?.name) ctx.provide(config.name, {}) }"
+    world.registry.publish(bundle(name), bundle(name, "1.1.0", code=waits), bundle(f"{name}-vague", code=vague))
+    (why,) = messages(world.json("add", name, f"{name}-vague"), "held-back")
+    assert "apiProxy" in why and world.version(name) == "1.0.0"
+
+
 def test_of_several_plugins_only_the_one_at_fault_is_held_back(world, name):
     sound, waker = f"{name}-sound", f"{name}-waker"
     asleep = f"- insert: [{{id: awake, name: {sound}}}, {{id: asleep, name: not-there, disabled: true}}]\n"
