@@ -12,6 +12,7 @@ from pathlib import Path
 from dsh_pm.cli import help, parser, terminal
 from dsh_pm.cli.command import Group
 from dsh_pm.cli.usage import UsageError
+from dsh_pm.dataclasses import replace
 
 _SCRIPTS = {"bash": "dshpm.bash", "zsh": "_dshpm", "fish": "dshpm.fish", "powershell": "dshpm.ps1", "pwsh": "dshpm.ps1"}
 SHELLS = tuple(_SCRIPTS)
@@ -45,9 +46,9 @@ def _offers(root: Group, words: list[str], start: str) -> dict[str, str]:
     if start.startswith("-") and "=" in start:
         words, start = [*words, start.partition("=")[0]], start.partition("=")[2]
     start = "" if start == "=" else start  # bash makes it a word of its own.
+    line = parser.find(parser.Line((), root, words[1:] if words[:1] == ["help"] else words))
     # The parser says whose value the word is. It gets a stand-in, as the word may be half of an option.
-    line = parser.find(parser.Line((), root, words))
-    typed, _extra = parser.read(parser.Line(line.path, line.command, [*line.words, _CURSOR]))
+    typed, _extra = parser.read(replace(line, words=[*line.words, _CURSOR]), takes_any_word=True)
     owner, command = next((each for each in typed if _CURSOR in typed[each]), None), line.command
     if start.startswith("-") and "--" not in words:
         unused = (each for each in command.parameters if each.many or each not in typed)

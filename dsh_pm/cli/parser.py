@@ -50,7 +50,7 @@ def find(line: Line) -> Line:
     return find(Line((*line.path, rest[0]), group.get(name), [*options, *rest[1:]]))
 
 
-def read(line: Line) -> tuple[Typed, list[str]]:
+def read(line: Line, takes_any_word: bool = False) -> tuple[Typed, list[str]]:
     """What each parameter got, and the words that are left over."""
     command, words = line.command, list(line.words)
     parameters = [*command.parameters, *(INSTALLS if isinstance(command, Group) else ())]
@@ -65,7 +65,7 @@ def read(line: Line) -> tuple[Typed, list[str]]:
         try:
             found = _options(word, rest, options) if _is_option(word) else []
         except UnknownOption:
-            if not (isinstance(command, Command) and command.takes_any_word):
+            if not (takes_any_word or (isinstance(command, Command) and command.takes_any_word)):
                 raise
             found = []
         for option, value in found:

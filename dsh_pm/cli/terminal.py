@@ -91,6 +91,7 @@ def confirm(text: str, question: str) -> bool:
             raise KeyboardInterrupt  # Ctrl-D
         if (answer := line.strip().lower()) in ("y", "yes", "n", "no", ""):
             return answer.startswith("y")
+        say(_("Answer y or n."), stream=sys.stderr)
 
 
 class _Spinner:

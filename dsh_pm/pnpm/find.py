@@ -7,9 +7,8 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from types import MappingProxyType
 
-from dsh_pm.dataclasses import dataclass
+from dsh_pm.dataclasses import dataclass, field
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.language import _
 from dsh_pm.system import cache, context, desktop, filesystem, process, progress
@@ -20,7 +19,7 @@ _guard = threading.Lock()
 @dataclass(frozen=True)
 class Pnpm:
     command: Sequence[str]
-    env: Mapping[str, str] = MappingProxyType({})
+    env: Mapping[str, str] = field(default_factory=dict)
 
 
 def executable() -> Pnpm:

@@ -1,11 +1,14 @@
 """Real shells in a real terminal of 80 columns."""
 
+import io
 import shutil
 import time
 
 import environment
 import pytest
 from support.plugins import bundle, preset, under, write
+
+from dsh_pm.cli.terminal import confirm
 
 FOLDER = environment.ROOT / "completions"
 SHELLS = {
@@ -63,6 +66,27 @@ def test_a_command_runs_with_the_empty_variable_that_tab_leaves_in_powershell(wo
     assert world.run("--version", env={"_DSHPM_COMPLETE": ""}).out.startswith("dshpm ")
 
 
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("help co", ["config", "completion"]),
+        ("help config s", ["set"]),
+        ("-p web config un", ["unset"]),
+        ("list --bogus --o", ["--outdated"]),
+        ("add --force --config a=b --f", []),
+        ("add --config a=b --conf", ["--config"]),
+        ("list --profile=wr", ["writing"]),
+        ("mcp add a -- --j", []),
+        ("completion 'z", ["zsh"]),
+        ("nope ", []),
+    ],
+)
+def test_what_tab_offers(world, typed, offered):
+    write(world.home, {"profiles/writing/package.json": "{}"})
+    run = world.run(env={"_DSHPM_COMPLETE": "complete_fish", "_TYPER_COMPLETE_ARGS": f"dshpm {typed}"})
+    assert [line.split()[0] for line in run.out.splitlines() if line] == offered
+
+
 def test_a_failure_during_tab_is_one_error(world):
     assert "error[internal]" in world.run(env={"_DSHPM_COMPLETE": "complete_bash"}, status=1).err
 
@@ -96,3 +120,13 @@ def test_a_terminal_gets_a_spinner_and_colour_unless_it_asks_for_none(world, pla
         (world.folder / "go").touch()
         screen = terminal.type("", "Space", "To go back")
     assert "Running pnpm" not in screen and ("\x1b[32m" in screen) != plain
+
+
+@pytest.mark.parametrize(("typed", "answer"), [("y\n", True), (" YES \n", True), ("\n", False), ("yo\nn\n", False)])
+def test_a_question_is_asked_until_the_answer_is_yes_or_no(monkeypatch, capsys, typed, answer):
+    monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+    assert confirm("A script", "Run it?") is answer
+    asked = capsys.readouterr().err
+    assert asked.count("Run it? [y/N]: ") == typed.count("\n") == asked.count("Answer y or n.") + 1
+    with pytest.raises(KeyboardInterrupt):
+        confirm("A script", "And at the end of the input?")
