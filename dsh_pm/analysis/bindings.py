@@ -12,7 +12,6 @@ from tree_sitter import Node
 from dsh_pm.analysis import tree as nodes
 from dsh_pm.analysis.surface import Kind, Shape
 from dsh_pm.analysis.tree import Tree, argument, key_of, part, parts, string_of
-from dsh_pm.dataclasses import dataclass, field
 from dsh_pm.formats.syntax import text_of
 
 _MEMBERS = ("apply", "inject", "Config", "provide", "default", "__esModule")
@@ -37,20 +36,28 @@ class Form(Enum):
     UNKNOWN = auto()
 
 
-@dataclass
 class Expression:
-    """It holds no node, so the tree of a piece can be freed."""
+    """It holds no node, so the tree of a piece can be freed. A large bundle has many, so it has slots."""
 
-    form: Form
-    line: int = 0
-    names: tuple[str, ...] = ()
-    members: dict[str, Expression] = field(default_factory=dict)
-    provides: list[Expression] = field(default_factory=list)
-    """The names of the services that a function always provides, and the plugins that it always starts."""
-    base: str | None = None
-    """The class that a class extends."""
-    items: tuple[Expression, ...] = ()
-    """What a list has besides plain strings: names, and lists that are spread into it."""
+    __slots__ = ("base", "form", "items", "line", "members", "names", "provides")
+
+    def __init__(
+        self,
+        form: Form,
+        line: int = 0,
+        names: tuple[str, ...] = (),
+        members: dict[str, Expression] | None = None,
+        provides: list[Expression] | None = None,
+        base: str | None = None,
+        items: tuple[Expression, ...] = (),
+    ) -> None:
+        self.form, self.line, self.names, self.members = form, line, names, members or {}
+        self.provides = provides or []
+        """The names of the services that a function always provides, and the plugins that it always starts."""
+        self.base = base
+        """The class that a class extends."""
+        self.items = items
+        """What a list has besides plain strings: names, and lists that are spread into it."""
 
 
 def is_top_name(tree: Tree, node: Node, is_class: bool = False) -> bool:
