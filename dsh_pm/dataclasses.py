@@ -1,6 +1,6 @@
 """The part of Python's dataclasses that dshpm uses, without their cost at start-up.
 
-Python's module loads `inspect`, and compiles the methods of each class: together a sixth of a quick command.
+Python's module loads `inspect`, and compiles the methods of each class. msgspec loads slowly too.
 Here all classes share the same methods. A type checker sees Python's module, so the two can be swapped by an import.
 """
 

@@ -1,7 +1,7 @@
 """From the words of a command line to a command and its values.
 
-It reads words as Click does, which the first release used, and a test holds the two together. Click itself would be
-a sixth of a quick command, and its messages cannot be translated. argparse reads `--config -x` and `--` in other ways.
+It reads words as Click does, which the first release used, and a test holds the two together. Click itself loads
+slowly, and its messages cannot be translated. argparse reads `--config -x` and `--` in other ways.
 """
 
 from __future__ import annotations
