@@ -1,6 +1,8 @@
 """Mistakes in a command line, and the kinds of value that a word can be."""
 
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from dsh_pm.language import _
 
@@ -28,6 +30,13 @@ def whole_number(low: int | None = None, high: int | None = None) -> Callable[[s
         return value
 
     return parse
+
+
+def file_path(word: str) -> Path:
+    """The file need not exist."""
+    if os.path.exists(word) and not os.access(word, os.R_OK):
+        raise ValueError(_("you have no permission to read {file}.").format(file=word))
+    return Path(word)
 
 
 def one_of(choices: Sequence[str]) -> Callable[[str], str]:

@@ -9,7 +9,7 @@ from support.commands import commands
 
 from dsh_pm.cli import app, parser
 from dsh_pm.cli.command import HELP, Command
-from dsh_pm.cli.usage import UsageError
+from dsh_pm.cli.usage import UsageError, file_path
 
 PLAIN = {path: each for path, each in commands() if isinstance(each, Command) and path[0] != "try"}
 WORDS = ["a", "7", "bash", "", "-", "--", "a=b", "-5", "-x", "--nope", "-qv", "-vpweb", "-p=a", "-qp", "-q-", "工作"]
@@ -17,7 +17,7 @@ WORDS = ["a", "7", "bash", "", "-", "--", "a=b", "-5", "-x", "--nope", "-qv", "-
 
 def as_click(command):
     def parameter(each):
-        kind = str if each.type is Path else each.type
+        kind = str if each.type is file_path else each.type
         if not each.flags:
             default = {} if each.default is None else {"default": each.default}
             return click.Argument([each.name], each.required, nargs=-1 if each.many else 1, type=kind, **default)
@@ -50,7 +50,7 @@ def test_words_mean_what_they_mean_to_click(path):
                 with pytest.raises(UsageError):
                     read([*path, *words])
             continue
-        paths = {each.name for each in command.own if each.type is Path}
+        paths = {each.name for each in command.own if each.type is file_path}
         wanted |= {name: Path(wanted[name]) for name in paths if wanted[name] is not None}
         assert read([*path, *words]) == wanted, words
         accepted += 1
@@ -71,3 +71,10 @@ def test_options_before_a_command_reach_it():
 def test_what_follows_the_dashes_of_try_is_for_dsh():
     found = read(["try", "a", "-q", "b", "--", "--json", "--", "c"])
     assert (found["sources"], found["for_dsh"], found["json"]) == (("a", "b"), ("--json", "--", "c"), False)
+
+
+def test_a_file_that_cannot_be_read_is_a_usage_error(monkeypatch):
+    monkeypatch.setattr("os.access", lambda *_arguments: False)  # CI runs as root, who can read everything.
+    with pytest.raises(UsageError, match=r"'FILE' is not valid: you have no permission to read .*test_parser"):
+        read(["sync", __file__])
+    assert read(["export", "-o", "new.yml"])["output"] == Path("new.yml")

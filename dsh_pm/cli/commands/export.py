@@ -6,13 +6,13 @@ from dsh_pm.cli import terminal
 from dsh_pm.cli.command import command, option
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.options import READS
-from dsh_pm.cli.usage import UsageError
+from dsh_pm.cli.usage import UsageError, file_path
 from dsh_pm.language import _
 from dsh_pm.operations import export as operation
 
 
 @command(
-    option("--output", "-o", metavar="FILE", type=Path, help="Write here, not to stdout."),
+    option("--output", "-o", metavar="FILE", type=file_path, help="Write here, not to stdout."),
     option("--lock", help="Also copy pnpm's lock file beside FILE, for sync --locked."),
     option("--force", help="Overwrite FILE even if it names what the profile lacks."),
     shared=READS,

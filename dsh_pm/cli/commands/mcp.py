@@ -10,7 +10,7 @@ from dsh_pm.cli.command import Group, argument, option
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.cli.options import CHANGES, READS
 from dsh_pm.cli.report import clipped
-from dsh_pm.cli.usage import UsageError, whole_number
+from dsh_pm.cli.usage import UsageError, file_path, whole_number
 from dsh_pm.language import _, plural
 from dsh_pm.operations import mcp as operation
 
@@ -69,7 +69,7 @@ def _header(text: str) -> tuple[str, str]:
 
 
 @main.command(
-    "import", argument("file", type=Path, help="A JSON file, or - for standard input."), _FORCE, shared=CHANGES
+    "import", argument("file", type=file_path, help="A JSON file, or - for standard input."), _FORCE, shared=CHANGES
 )
 def import_servers(cli: Invocation, file: Path, force: bool) -> None:
     """Add the servers in the JSON of a README or another client.

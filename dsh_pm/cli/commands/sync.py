@@ -5,17 +5,17 @@ from pathlib import Path
 from dsh_pm.cli.command import argument, command, option
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.options import INSTALLS
-from dsh_pm.cli.usage import UsageError
+from dsh_pm.cli.usage import UsageError, file_path
 from dsh_pm.language import _
 from dsh_pm.operations import sync as operation
 from dsh_pm.operations import sync_base
 
 
 @command(
-    argument("file", type=Path, help="A set-up file, as export writes it."),
+    argument("file", type=file_path, help="A set-up file, as export writes it."),
     option("--prune", help="Remove plugins, rows and presets that it does not name."),
     option("--locked", help="Take every version from the lock file beside it."),
-    option("--base", metavar="FILE", type=Path, help="Compare with this set-up file, and not with the profile."),
+    option("--base", metavar="FILE", type=file_path, help="Compare with this set-up file, and not with the profile."),
     shared=INSTALLS,
 )
 def main(cli: Invocation, file: Path, prune: bool, locked: bool, base: Path | None) -> None:
