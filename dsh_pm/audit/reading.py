@@ -16,7 +16,7 @@ from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import leaves, lookup, mapping
 from dsh_pm.language import _
 from dsh_pm.profile import fingerprints
-from dsh_pm.profile.files import YamlFile, files_under
+from dsh_pm.profile.files import YamlFile, files_under, names_under
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.package import PATCH_FIELD, Package
 
@@ -145,7 +145,7 @@ def changed_files(layout: Layout, package: Package) -> dict[str, str] | None:
 def gained_capabilities(layout: Layout, old: Package, new: Package) -> dict[str, Place]:
     """What the old version could do is read from the files that are still as installed."""
     changed = changed_files(layout, old) or {}
-    intact = {path.relative_to(old.root).as_posix() for path in files_under(old.root)} - changed.keys()
+    intact = set(names_under(old.root)) - changed.keys()
     had, has = read(old, frozenset(intact)), read(new)
     kinds = (Kind.CAPABILITY, Kind.DANGER, Kind.ADMIN)
     gained = {value: at for kind in kinds for value, at in has.facts[kind].items() if value not in had.facts[kind]}

@@ -4,11 +4,13 @@ import re
 
 from dsh_pm.cli import complete
 from dsh_pm.cli.command import argument, option
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import files as codes
 from dsh_pm.formats import arguments
 from dsh_pm.formats.values import TextError, Value
 
 NAMES = argument("names", many=True, metavar="NAME...", help="Package names or row ids.", complete=complete.plugins)
+OPTIONAL_NAMES = replace(NAMES, required=False, metavar="[NAME...]")
 SOURCES = argument("sources", many=True, metavar="SOURCE...", help="npm names, git sources, folders or archives.")
 SETTINGS = option("--config", many=True, metavar="KEY=VALUE", help="Set a config key.")
 ACCEPT_RISK = option("--accept-risk", help="Install a plugin that may not work on this DSH.")

@@ -63,10 +63,8 @@ class Command:
         return [*self.own, *self.shared, HELP]
 
 
-def command(
-    *own: Parameter, shared: Sequence[Parameter], takes_any_word: bool = False
-) -> Callable[[Function], Command]:
-    return partial(Command, own=own, shared=shared, takes_any_word=takes_any_word)
+def command(*own: Parameter, shared: Sequence[Parameter]) -> Callable[[Function], Command]:
+    return partial(Command, own=own, shared=shared)
 
 
 @dataclass(frozen=True, eq=False)

@@ -93,15 +93,18 @@ def _options(word: str, rest: Iterator[str], options: Mapping[str, Parameter]) -
     if option.metavar:
         return [(option, more or _next_value(word, rest))]
     if more.startswith("-"):
-        raise UnknownOption(_("there is no option {name}. {suggestion}").format(name=word, suggestion="").strip())
+        raise _unknown(word)
     return [(option, ""), *(_options(f"-{more}", rest, options) if more else ())]
 
 
 def _known(flag: str, options: Mapping[str, Parameter]) -> Parameter:
     if flag not in options:
-        near = finding.suggest(flag, [each for each in options if each[:2] == flag[:2]], 0.7)
-        raise UnknownOption(_("there is no option {name}. {suggestion}").format(name=flag, suggestion=near).strip())
+        raise _unknown(flag, finding.suggest(flag, [each for each in options if each[:2] == flag[:2]], 0.7))
     return options[flag]
+
+
+def _unknown(flag: str, suggestion: str = "") -> UnknownOption:
+    return UnknownOption(_("there is no option {name}. {suggestion}").format(name=flag, suggestion=suggestion).strip())
 
 
 def _next_value(flag: str, rest: Iterator[str]) -> str:

@@ -63,9 +63,11 @@ def _replaces_code(before: Profile, after: Profile, name: str) -> bool:
 
 def _any_was_removed(profile: Profile, names: list[str]) -> bool:
     """Then a host that still runs may have the old code."""
+    if not names:
+        return False
     layout = profile.layout
     copies = (change / "before" / layout.relative(layout.manifest) for change in history.numbered(layout))
-    texts = (copy.read_bytes() for copy in copies if names and copy.is_file())
+    texts = (copy.read_bytes() for copy in copies if copy.is_file())
     return any(f'"{name}"'.encode() in text for text in texts for name in names)
 
 

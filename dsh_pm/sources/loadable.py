@@ -35,10 +35,12 @@ def errors(profile: Profile, packages: Sequence[Package], folder: Path, builds: 
         unbuilt = tuple(build.package.name for build in builds.get(package.name, ()))
         installs[package.name] = Install(package, package.version, folder / "node_modules", builds=unbuilt)
     view = loading.with_staged(profile, installs) if packages else profile
-    # One look at all of them is quicker. But one plugin can cause another's error, or turn it into a doubt.
-    # So a package with any finding is judged again, alone.
-    together = loading.faults_together(view, profile.tree.layers, packages) if packages[1:] else None
-    suspects = [each for each in packages if not together or together[each.name]]
+    suspects = packages
+    if len(packages) > 1:
+        # One look at all of them is quicker. But one plugin can cause another's error, or turn it into a doubt.
+        # So a package with any finding is judged again, alone.
+        together = loading.faults_together(view, profile.tree.layers, packages)
+        suspects = [each for each in packages if together[each.name]]
     return {each.name: [found for found in loading.load_faults(view, each) if found.is_error] for each in suspects}
 
 

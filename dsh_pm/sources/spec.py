@@ -179,8 +179,6 @@ def _local(text: str, base: Path, is_link: bool) -> Folder | Archive:
 
 def _remote(text: str) -> Git | Archive | None:
     scheme, colon, rest = text.partition(":")
-    if not (colon or scheme in FORGES or "github.com/" in text):
-        return None
     if scheme in FORGES:
         return _shorthand(scheme, rest)
     if scheme == "gist" and (gist := re.fullmatch(r"(?:[\w-]+/)?(\w+)(?:#(.*))?", rest, re.ASCII)):
@@ -192,7 +190,7 @@ def _remote(text: str) -> Git | Archive | None:
         return _scp(scp) if scp and not re.match(r"\d*(/|$)", scp["path"]) else _url(f"{scheme}:{rest}")
     if re.match(r"(www\.)?github\.com/", text):
         return _url(f"https://{text}")
-    scp = re.fullmatch(_SCP, text, re.ASCII)
+    scp = re.fullmatch(_SCP, text, re.ASCII) if colon else None
     return _scp(scp) if scp and _means_a_server(scp) else None
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from dsh_pm.cli import complete
-from dsh_pm.cli.command import argument, command, option
+from dsh_pm.cli.arguments import OPTIONAL_NAMES
+from dsh_pm.cli.command import command, option
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.options import CHANGES
 from dsh_pm.cli.usage import UsageError
@@ -12,14 +12,7 @@ from dsh_pm.operations import disable as operation
 
 
 @command(
-    argument(
-        "names",
-        many=True,
-        required=False,
-        metavar="[NAME...]",
-        help="Package names or row ids.",
-        complete=complete.plugins,
-    ),
+    OPTIONAL_NAMES,
     option("--all", name="everything", help="Safe mode: switch every plugin off."),
     option("--accept-risk", help="Switch off a row that DSH's own rows wait for."),
     shared=CHANGES,

@@ -2,23 +2,17 @@
 
 from collections.abc import Sequence
 
-from dsh_pm.cli import complete, every_profile
-from dsh_pm.cli.arguments import ALL
-from dsh_pm.cli.command import argument, command, option
+from dsh_pm.cli import every_profile
+from dsh_pm.cli.arguments import ALL, OPTIONAL_NAMES
+from dsh_pm.cli.command import command, option
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.options import INSTALLS
+from dsh_pm.dataclasses import replace
 from dsh_pm.operations import update as operation
 
 
 @command(
-    argument(
-        "names",
-        many=True,
-        required=False,
-        metavar="[NAME...]",
-        help="All plugins by default.",
-        complete=complete.plugins,
-    ),
+    replace(OPTIONAL_NAMES, help="All plugins by default."),
     option("--latest", help="Go beyond the recorded range or pinned commit."),
     option("--accept-risk", help="Take a version that may not work on this DSH."),
     ALL,
