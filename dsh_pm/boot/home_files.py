@@ -11,13 +11,15 @@ import re
 from pathlib import Path
 
 from dsh_pm.formats import secrets
-from dsh_pm.formats.values import MISSING, TextError, Value, leaves
+from dsh_pm.formats.values import MISSING, TextError, Value, assigned, leaves, lookup
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.profile.layout import CREDENTIALS, ENV, SETTINGS, Layout
 from dsh_pm.profile.model import Profile
 
 STAND_IN = "dshpm-stand-in"
 _SHAPE_KEYS = ("version", "kind")
+_LOGIN_RECORD = ("records", "client-connection/browser-session")
+"""DSH makes this record for itself, and dies on a stand-in for it."""
 _ASSIGNMENT = rb"""(?m)^([ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*)("[^"]+"|'[^']+'|[^\s#"'][^\r\n]*)"""
 
 
@@ -60,7 +62,11 @@ def _credentials(data: bytes) -> bytes:
         # The punctuation stays, so that DSH finds the same fault on the same line.
         parts = rb"(?m)^(version: *\d+\s*$| *kind: *[a-z-]{1,9}\s*$| *[\w./-]+:(?=\s))|[A-Za-z0-9\x80-\xff]"
         return re.sub(parts, lambda found: found[1] or b"x", data)
-    return b"" if value is MISSING else json.dumps(_shape(value), indent=2).encode()
+    if value is MISSING:
+        return b""
+    if lookup(value, _LOGIN_RECORD) is not MISSING:
+        value = assigned(value, _LOGIN_RECORD, MISSING)
+    return json.dumps(_shape(value), indent=2).encode()
 
 
 def _shape(value: Value, key: str = "") -> Value:

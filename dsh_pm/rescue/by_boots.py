@@ -22,6 +22,7 @@ from dsh_pm.edits import toggle
 from dsh_pm.formats.values import Js, KeyPath, leaves, mapping
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Origin, Row
+from dsh_pm.profile.layout import CREDENTIALS
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
 from dsh_pm.rescue import by_rules, files, remedies
@@ -165,7 +166,8 @@ def _edits_for(profile: Profile, fault: Fault) -> Iterator[Profile]:
     cause, row = blame.cause_of(fault), blame.row_of(profile, fault)
     if file := blame.file_of(profile, fault):
         line = re.search(r"at line (\d+)", fault.cause)
-        yield from files.replacements(profile, Place(file, int(line[1]) if line else None), cause)
+        if file.name != CREDENTIALS:  # A trial has only stand-ins for what this file holds.
+            yield from files.replacements(profile, Place(file, int(line[1]) if line else None), cause)
         yield from files.last_resorts(profile, file, cause)
     config = blame.config_of(profile, fault)
     if row and config and config.layer.is_users and not fault.is_clash and not row.is_group:

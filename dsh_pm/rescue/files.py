@@ -56,11 +56,12 @@ def replacements(profile: Profile, at: Place, cause: str) -> list[Profile]:
 def last_resorts(profile: Profile, path: Path, cause: str) -> list[Profile]:
     """For a file that DSH rejects though it parses: without a section that DSH's message names, then empty."""
     file, layout = profile.yaml(path), profile.layout
-    if path == layout.manifest or not is_replaceable(profile, path):
+    # A trial has only stand-ins for the secrets in these two, so it cannot show that the real file is at fault.
+    if path == layout.manifest or path.name in (CREDENTIALS, ENV) or not is_replaceable(profile, path):
         return []
     named = [key for key in mapping(file.value) if path.name == SETTINGS and re.search(rf"\b{re.escape(key)}\b", cause)]
     contents = [salvage.mapping_file(profile, path, file.place((key,)).line) for key in named]
-    contents.append(b"" if path.name == ENV else b"{}\n" if layout.is_private(path) else EMPTY_PATCH)
+    contents.append(b"{}\n" if layout.is_private(path) else EMPTY_PATCH)
     return [_replaced(profile, path, data, cause) for data in contents if data != file.data]
 
 

@@ -47,6 +47,19 @@ def test_a_healthy_profile_is_not_changed_and_a_program_that_holds_its_port_is_n
     assert world.files() == before
 
 
+def test_a_home_in_which_dsh_has_started_is_healthy_and_keeps_its_api_key(world):
+    world.create()
+    credentials = world.home / ".credentials.yaml"
+    credentials.touch(0o600)
+    credentials.write_text("version: 1\nrefs:\n  DEEPSEEK_API_KEY: sk-hunter2hunter2\n")
+    world.boot()
+    before = world.files()
+    assert b"browser-session" in before[".credentials.yaml"]
+    assert world.json("doctor", "--boot").codes == []
+    assert not world.json("rescue").json["changed"]
+    assert world.files() == before
+
+
 def test_a_dsh_that_cannot_start_a_clean_profile_is_blamed_and_nothing_changes(world):
     world.use(host=MID).create(thrower=bundle("thrower", code=THROWS))
     (world.home / "cordis.patch.yml").unlink()
