@@ -93,6 +93,6 @@ def _replace(value: Any, /, **changes: object) -> object:
 
 
 if TYPE_CHECKING:
-    from dataclasses import dataclass, field, replace  # noqa: TID251
+    from dataclasses import dataclass, field, replace
 else:
     dataclass, field, replace = _dataclass, _Field, _replace

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass  # noqa: TID251 (callers use `asdict` on these)
+from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm.dataclasses import replace
