@@ -1,4 +1,4 @@
-"""settings.yaml and .credentials.yaml, read as DSH reads them. No finding quotes a value, or what a parser said."""
+"""settings.yaml, .credentials.yaml and .env, read as DSH reads them. No finding quotes a value or a parser."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import config as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
-from dsh_pm.diagnostics.finding import Finding, Place
+from dsh_pm.diagnostics.finding import Finding, Place, Severity
 from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, LimitError, Value, mapping
 from dsh_pm.host.model import Host
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.files import JsonFile, YamlFile
-from dsh_pm.profile.layout import CREDENTIALS, SETTINGS
+from dsh_pm.profile.layout import CREDENTIALS, ENV, SETTINGS
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import context
 
@@ -24,6 +24,8 @@ _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _RECORD_NAME = r"[a-z][a-z0-9-]*/[a-z][a-z0-9-]*"
 _NOT_INDENTABLE = rb"(?m)\A\xef\xbb\xbf|^(?:%|---|\.\.\.)"
 _SECTIONS = ("version", "refs", "records")
+# One entry of a .env file, as Node's parseEnv reads it: a value in quotes may go on for several lines.
+_ENV_ENTRY = r"""(?m)^[ \t]*(?:export +)?([^#=\s]+)[ \t]*=[ \t]*(?:"[^"]*"|'[^']*'|`[^`]*`)?.*"""
 
 Flaw = tuple[Diagnostic, KeyPath]
 
@@ -71,6 +73,40 @@ def credential_faults(profile: Profile, path: Path) -> Iterator[Finding]:
         yield _unparsed(file, codes.BAD_CREDENTIALS, codes.CREDENTIALS_UNOPENED)
     elif file.data is not None and (flaw := next(_flaws(file, host), None)):
         yield flaw[0](file=path.name, host=host, at=file.place(flaw[1]), subject=path.name)
+
+
+def env_faults(profile: Profile, folder: Path) -> Iterator[Finding]:
+    """Yield a finding for each line of the folder's .env that stops DSH. Its subject is the variable's name."""
+    path = folder / ENV
+    # A virtual environment is often called .env too, and some password managers put a pipe there.
+    if path not in profile.edits and not os.path.isfile(path):
+        return
+    try:
+        data = profile.read(path) or b""
+    except OSError:
+        return  # DSH warns of a file that it cannot read, and starts.
+    text = data.decode("utf-8", "replace").replace("\r", "")
+    host = profile.host
+    in_home = folder == profile.layout.home
+    line = 1
+    counted_to = 0
+    for entry in re.finditer(_ENV_ENTRY, text):
+        line += text.count("\n", counted_to, entry.start())
+        counted_to = entry.start()
+        name = entry[1]
+        if not host.refuses_in_env_file(name, in_home):
+            continue
+        if in_home:
+            diagnostic = codes.ENV_REFUSED
+        elif host.refuses_in_env_file(name, in_home=True):
+            diagnostic = codes.ENV_REFUSED_HERE
+        else:
+            diagnostic = codes.ENV_ONLY_IN_HOME
+        # Where the list of another version stands in, the fault is only likely.
+        severity = Severity.ERROR if host.is_recorded and host.known.env else Severity.WARNING
+        yield diagnostic(
+            host=host, home_file=profile.layout.home / ENV, at=Place(path, line), subject=name, severity=severity
+        )
 
 
 def _is_mapping(value: Value) -> bool:

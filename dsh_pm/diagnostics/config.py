@@ -186,6 +186,22 @@ CREDENTIAL_VALUE = BAD_CREDENTIALS.variant(
 CREDENTIAL_RECORD = BAD_CREDENTIALS.variant(
     "DSH cannot read {file}: a record in it is not valid", "Delete that record, and sign in again in DSH."
 )
+ENV_REFUSED = Diagnostic(
+    "env-refused",
+    ERROR,
+    message="{host} does not start, because the .env file in its home sets {subject}",
+    hint="Delete that line. Set the variable in the shell that starts DSH, or in the system's settings.",
+    explanation="DSH reads the `.env` file in its home, and the one in the folder where it is started. It stops if "
+    "one of them sets a variable that decides how programs start or where they connect, such as `PATH`, "
+    "`DEEPSEEK_BASE_URL` or any name that starts with `DSH_`. Set such a variable in the shell instead.",
+)
+ENV_REFUSED_HERE = ENV_REFUSED.variant(
+    "{host} does not start in the current folder, because the .env file here sets {subject}",
+    "Start DSH in another folder, or delete that line and set the variable in the shell.",
+)
+ENV_ONLY_IN_HOME = ENV_REFUSED.variant(
+    ENV_REFUSED_HERE.message, "Start DSH in another folder, or move that line to {home_file}"
+)
 FILE_UNCHECKED = general.UNKNOWN.variant(
     "{file} was not checked, because it uses a YAML tag or is over one of dshpm's limits",
     "A value that starts with ! needs quotes.",

@@ -61,7 +61,9 @@ UNKNOWN_BUNDLES = UNKNOWN.variant(
     "the list of bundles in {host} is unknown, so that of DSH {other} was assumed: {cause}", _TRY, WARNING
 )
 UNKNOWN_REQUIRED = UNKNOWN.variant("which rows {host} must have in order to start is unknown: {cause}", _TRY)
+UNKNOWN_ENV = UNKNOWN.variant("which variables {host} refuses in a .env file is unknown: {cause}", _TRY)
 UNKNOWN_PARTS = {
+    "env": UNKNOWN_ENV,
     "packages": UNKNOWN_PACKAGES,
     "services": UNKNOWN_SERVICES,
     "abilities": UNKNOWN_ABILITIES,

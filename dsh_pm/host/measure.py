@@ -10,7 +10,7 @@ from dsh_pm.dataclasses import dataclass, field
 from dsh_pm.formats.values import Fields, TextError, Value, leaves, mapping, mappings, to_json
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host import trials
-from dsh_pm.host.parts import Description, NodeFields, Parts, Section, Summary
+from dsh_pm.host.parts import Description, EnvRules, NodeFields, Parts, Section, Summary
 from dsh_pm.host.scratch_home import Command, ProbeError, ScratchHome, scratch_home
 from dsh_pm.host.table import SCOPE
 from dsh_pm.language import english
@@ -44,6 +44,7 @@ class _Modules(TypedDict):
     required: NotRequired[list[str]]
     templates: NotRequired[dict[str, list[str]]]
     seeds: NotRequired[list[str]]
+    env: NotRequired[EnvRules]
 
 
 class _Started(TypedDict):
@@ -114,6 +115,8 @@ def _surface(modules: _Modules, started: _Started | None, places: list[str]) -> 
         "page": {"seeds": modules.get("seeds"), "packages": modules["clients"]},
         "node": {"builtins": modules["node"]["builtins"]},
     }
+    if "env" in modules:
+        parts["env"] = modules["env"]
     if started:
         provided = {**modules["provided"], **started["provided"]}
         both = {name: (_sorted(provided[name]), modules["awaited"].get(name)) for name in sorted(provided)}

@@ -119,6 +119,15 @@ class Host:
             return schema
         return {**schema, "texts": described["texts"]}
 
+    def refuses_in_env_file(self, name: str, in_home: bool = True) -> bool:
+        """Whether DSH stops at its start if the home's .env, or else the current folder's, sets this variable."""
+        rules = self.known.env or releases.nearest(self.version).env
+        assert rules is not None
+        name = name.upper()
+        if in_home and name in rules["allowed_in_home"]:
+            return False
+        return name in rules["names"] or name.startswith(tuple(rules["prefixes"]))
+
     @property
     def persona_key(self) -> str:
         return "prefix" if self.abilities.reads_persona_prefix else "text"

@@ -62,6 +62,14 @@ class Page(TypedDict):
     packages: list[str]
 
 
+class EnvRules(TypedDict):
+    """The variables that stop DSH if a .env file sets them, in upper case."""
+
+    names: list[str]
+    prefixes: list[str]
+    allowed_in_home: list[str]
+
+
 class Parts(TypedDict, total=False):
     """A table. Each part is a file of its own, and one that could not be measured is absent."""
 
@@ -71,6 +79,7 @@ class Parts(TypedDict, total=False):
     exports: dict[str, str]
     schemas: dict[str, Description]
     page: Page
+    env: EnvRules
     node: dict[str, list[str]]
     services: dict[str, tuple[list[str] | None, list[str] | None]]
     """What each module provides, and what it waits for."""

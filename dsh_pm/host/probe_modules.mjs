@@ -1,6 +1,6 @@
 // A row that imports DSH's packages, without starting any, and writes down what they offer.
 
-import { readFileSync, readdirSync, realpathSync, writeFileSync } from "node:fs";
+import { readFileSync, readdirSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { builtinModules, createRequire } from "node:module";
 import { join } from "node:path";
 import { describe, pluginOf } from "./describe_schema.mjs";
@@ -27,7 +27,12 @@ async function readAll(ctx) {
   const answer = { packages: {}, exports: {}, schemas: {}, awaited: {}, provided: {}, broken: {}, unknown: {} };
   for (const found of packages) await readPackage(found, answer);
   const own = packages.filter(({ name }) => name.startsWith(SCOPE)).map(realPackage);
-  const parts = { templates: readTemplates, seeds: () => readSeeds(own), required: () => readRequiredRows(packages) };
+  const parts = {
+    templates: readTemplates,
+    seeds: () => readSeeds(own),
+    required: () => readRequiredRows(packages),
+    env: () => readEnvRules(packages),
+  };
   for (const [part, read] of Object.entries(parts)) {
     try {
       answer[part] = await read();
@@ -152,4 +157,30 @@ function readRequiredRows(packages) {
   const list = /required\w* = new Set\(\[([^\]]*)\]/i.exec(readFileSync(codeFileOf(boot), "utf8"));
   if (!list) throw new Error("dsh-app-boot holds no list of required rows");
   return [...list[1].matchAll(/"([^"]+)"/g)].map(([, id]) => id);
+}
+
+/** The names that DSH refuses in a .env file. It exports no list, so each name in its code is put to its own reader. */
+async function readEnvRules(packages) {
+  const { loadLayeredEnv } = await import(`${SCOPE}dsh-app-boot`);
+  if (!loadLayeredEnv) throw new Error("dsh-app-boot exports no loadLayeredEnv");
+  const isRefused = (name, folder) => {
+    const wasSet = name in process.env;
+    writeFileSync(join(folder, ".env"), `${name}=1\n`);
+    try {
+      loadLayeredEnv("dsh", folder);
+      return false;
+    } catch {
+      return true;
+    } finally {
+      rmSync(join(folder, ".env"));
+      if (!wasSet) delete process.env[name];
+    }
+  };
+  if (isRefused("HARMLESS_NAME", process.cwd())) throw new Error("dsh-app-boot refuses every .env file");
+  const boot = packages.find(({ name }) => name === `${SCOPE}dsh-app-boot`);
+  const words = readFileSync(codeFileOf(boot), "utf8").matchAll(/["']([A-Z_][A-Z0-9_]+)["']/g);
+  const refused = [...new Set([...words].map(([, word]) => word))].filter((word) => isRefused(word, process.cwd())).sort();
+  const prefixes = refused.filter((word) => word.endsWith("_"));
+  const names = refused.filter((word) => !prefixes.some((prefix) => word.startsWith(prefix)));
+  return { names, prefixes, allowed_in_home: names.filter((name) => !isRefused(name, process.env.DSH_HOME)) };
 }

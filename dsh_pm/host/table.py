@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from dsh_pm.formats.values import Fields, Value
 
 if TYPE_CHECKING:
-    from dsh_pm.host.parts import Description, Page, Section, Summary
+    from dsh_pm.host.parts import Description, EnvRules, Page, Section, Summary
 
 SCOPE = "@deepseek-ai/"
 FORMAT = 1
@@ -60,6 +60,10 @@ class Table:
     @cached_property
     def page(self) -> Page | None:
         return self.part("page") or None
+
+    @cached_property
+    def env(self) -> EnvRules | None:
+        return self.part("env") or None
 
     @cached_property
     def node(self) -> dict[str, list[str]]:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from dsh_pm import rules
 from dsh_pm.boot import runs, trial
 from dsh_pm.dataclasses import replace
-from dsh_pm.diagnostics import boot, general, host
+from dsh_pm.diagnostics import boot, config, general, host
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import repair
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
 from dsh_pm.planning import config_check, plan
 from dsh_pm.profile.model import Profile
-from dsh_pm.rules import records
+from dsh_pm.rules import records, settings
 
 
 class Diagnosis(NamedTuple):
@@ -25,8 +25,8 @@ class Diagnosis(NamedTuple):
 
     @property
     def needs_rescue(self) -> bool:
-        """`rescue` cannot help with DSH itself."""
-        beyond_help = (boot.CANNOT_BOOT.code, host.HOST_FAILED.code, host.HOST_ROW_BROKEN.code)
+        """`rescue` cannot help with DSH itself, or with a variable that must move to the shell."""
+        beyond_help = (boot.CANNOT_BOOT.code, host.HOST_FAILED.code, host.HOST_ROW_BROKEN.code, config.ENV_REFUSED.code)
         return any(finding.is_error and finding.code not in beyond_help for finding in self.findings)
 
 
@@ -34,6 +34,7 @@ def doctor(session: Session, *, fix: bool = False) -> Diagnosis:
     repaired = _repair(session) if fix else None
     profile = repaired.plan.after if repaired and session.options.dry_run else session.open().require_existing()
     findings = list(rules.check(config_check.for_doctor(profile)))
+    findings += settings.current_folder(profile)
     findings += [each for each in records.damaged_history(profile.layout) if each not in session.notices]
     if profile.host.version is None:
         findings.append(general.UNKNOWN())

@@ -1,4 +1,4 @@
-"""The home's settings and credentials, for the rows that read them."""
+"""The home's settings and credentials, for the rows that read them, and the .env files."""
 
 from __future__ import annotations
 
@@ -90,4 +90,20 @@ def _differences(under: Value, over: Value, path: KeyPath) -> Iterator[KeyPath]:
         yield path
 
 
-RULES = (home_file_faults,)
+def env_file(profile: Profile) -> Iterator[Finding]:
+    yield from home_files.env_faults(profile, profile.layout.home)
+
+
+def current_folder(profile: Profile) -> Iterator[Finding]:
+    """Check the .env of the current folder. It is no part of the profile, so this is not one of the rules."""
+    if profile.layout.name == "desktop":
+        return  # The app is not started from a shell.
+    try:
+        folder = Path.cwd()
+    except FileNotFoundError:
+        return
+    if folder != profile.layout.home.resolve():
+        yield from home_files.env_faults(profile, folder)
+
+
+RULES = (home_file_faults, env_file)

@@ -12,6 +12,7 @@ import pytest
 from support import plugins
 from support.world import HOSTS
 
+from dsh_pm.config import home_files
 from dsh_pm.formats import ranges, yaml_render
 from dsh_pm.formats.values import TextError, same, to_json
 from dsh_pm.formats.yaml_document import Document
@@ -219,3 +220,23 @@ def test_the_built_in_table_is_what_the_hosts_hold(world, version):
         [sys.executable, environment.ROOT / "scripts/record_hosts.py", "--check", world.env["DSHPM_DSH"]]
     )
     assert run.status == 0, run.text
+
+
+def test_env_files_set_the_names_that_node_finds(tmp_path):
+    texts = [
+        "A=1\r\nPATH=x\r\n",
+        "export  PATH = x\n  \tdsh_home=\n",
+        "\ufeffPATH=x\nHOME=y",
+        "# PATH=x\n  # HOME=x\nSHELL\nA=b # ENV=x\n",
+        "KEY=\"one\nPATH=two\"\nB='\nHOME=x'\nC=`\nENV=x`\nSHELL=x\n",
+        'KEY="never closed\nPATH=x\n',
+        "A=\nPATH=x\n",
+        "set PATH=x\n$env:HOME=x\nSHELL: x\n",
+    ]
+    script = "console.log(JSON.stringify(JSON.parse(process.argv[1]).map((text) => util.parseEnv(text))))"
+    parsed = json.loads(subprocess.check_output([environment.node(), "-e", script, json.dumps(texts)]))
+    for text, variables in zip(texts, parsed, strict=True):
+        (tmp_path / ".env").write_bytes(text.encode())
+        profile = Profile.open(Layout(tmp_path, "web"), Host("0.2.1-rc.2"))
+        named = {finding.subject for finding in home_files.env_faults(profile, tmp_path)}
+        assert named == set(filter(profile.host.refuses_in_env_file, variables)), text

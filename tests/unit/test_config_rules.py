@@ -12,6 +12,7 @@ from dsh_pm.host.model import Host
 from dsh_pm.planning import plan
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
+from dsh_pm.rules import settings
 
 OLD, MID, NEW = "0.1.0-rc.8", "0.1.5-rc.1", "0.2.1-rc.2"
 SECRET = "hunter2"
@@ -159,3 +160,35 @@ def test_a_plugin_that_no_row_loads_has_no_config(home):
     with pytest.raises(Refusal) as refusal:
         config.find(profile, "dsh-idle")
     assert refusal.value.findings[0].code == "no-row"
+
+
+def env_faults(tmp_path, version, folder):
+    profile = Profile.open(Layout(tmp_path / "home", "web"), Host(version))
+    findings = [*rules.check(profile), *settings.current_folder(profile)]
+    assert not any("s3cret" in finding.message + finding.hint for finding in findings)
+    return [(str(each.severity), each.subject, each.at.line) for each in findings if each.at.file == folder / ".env"]
+
+
+@pytest.mark.parametrize(
+    ("version", "where", "refused"),
+    [
+        ("0.1.0-rc.8", "home", ["https_proxy", "XDG_DATA_HOME"]),
+        ("0.2.1-rc.2", "home", ["XDG_DATA_HOME"]),
+        ("0.2.1-rc.2", "项目", ["https_proxy", "XDG_DATA_HOME"]),
+    ],
+)
+def test_a_variable_that_dsh_refuses_in_an_env_file_is_named_by_its_line(
+    tmp_path, monkeypatch, version, where, refused
+):
+    folder = tmp_path / where
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    (folder / ".env").write_bytes("# 我的\r\nhttps_proxy=s3cret\r\nKEY=1\r\nexport XDG_DATA_HOME=s3cret".encode("gbk"))
+    lines = {"https_proxy": 2, "XDG_DATA_HOME": 4}
+    assert env_faults(tmp_path, version, folder) == [("error", name, lines[name]) for name in refused]
+
+
+def test_a_virtual_environment_called_env_is_no_fault(tmp_path, monkeypatch):
+    (tmp_path / ".env").mkdir()
+    monkeypatch.chdir(tmp_path)
+    assert env_faults(tmp_path, "0.2.1-rc.2", tmp_path) == []

@@ -134,6 +134,7 @@ case(
     files={"../../settings.yaml": "a: 1\n\tb: 2\n"},
     dsh=OLD,
 )
+case("env_file", "error env-refused .env:2", files={"../../.env": "KEY=1\nDEEPSEEK_BASE_URL=http://localhost\n"})
 
 
 def rule_named(name):
