@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.github import GitHub
 from support.registry import Registry
-from support.world import NEW, OLD, SHARED, World
+from support.world import NEW, OLD, SHARED, UsedWorld, World
 
 from dsh_pm.system import context
 
@@ -57,8 +57,10 @@ def github(tmp_path_factory):
 
 
 @pytest.fixture
-def world(tmp_path, registry, github):
-    return World(tmp_path, tmp_path.parent / "machine", registry, github)
+def world(request, tmp_path, registry, github):
+    is_used = request.node.get_closest_marker("used_home") and not request.node.get_closest_marker("fresh_home")
+    kind = UsedWorld if is_used else World
+    return kind(tmp_path, tmp_path.parent / "machine", registry, github)
 
 
 @pytest.fixture(params=[OLD, NEW])
@@ -86,6 +88,8 @@ def shared_data():
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "used_home: the world has a home that DSH and a person have used")
+    config.addinivalue_line("markers", "fresh_home: the world has an empty home, though the file asks for a used one")
     # Tests that call the code directly have no operation around them to hand in the environment.
     config.add_cleanup((stack := ExitStack()).close)
     stack.enter_context(context.use(context.Context(os.environ)))

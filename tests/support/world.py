@@ -1,11 +1,14 @@
 """One user's machine: a scratch home, the real dshpm command, real pnpm and a real host."""
 
 import contextlib
+import hashlib
 import json
 import os
 import shutil
+import stat
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +17,7 @@ import environment
 import psutil
 import pytest
 
-from support import plugins
+from support import plugins, used_home
 
 OLD, MID, NEW = "0.1.0-rc.8", "0.1.5-rc.1", "0.2.1-rc.2"
 HOSTS = {
@@ -55,6 +58,7 @@ class Run:
 class World:
     def __init__(self, folder, shared, registry, github):
         self.folder, self.registry, self.github = folder, registry, github
+        self.shared = shared
         self.user, self.work, self.bin = (folder / name for name in ("user", "work", "bin"))
         for made in (self.user, self.work, self.bin):
             made.mkdir(parents=True)
@@ -154,10 +158,12 @@ class World:
         assert self.files() == before
         return found[0]
 
-    def dsh(self, *arguments):
-        if not (self.bin / "pnpm").exists():
+    def dsh(self, *arguments, env=None):
+        if os.name == "nt":
+            (self.bin / "pnpm.cmd").write_text(f'@"{self.pnpm}" %*\n')
+        elif not (self.bin / "pnpm").exists():
             self.script("pnpm", f'exec "{self.pnpm}" "$@"')
-        return self.execute([*HOSTS[self.host], *arguments])
+        return self.execute([*HOSTS[self.host], *arguments], env)
 
     def dump(self):
         run = self.dsh("--profile", "web", "--dump-config")
@@ -245,3 +251,135 @@ class World:
                     os.readlink(path) if path.is_symlink() else path.read_bytes()
                 )
         return found
+
+
+class UsedWorld(World):
+    """A world whose home is a copy of the one that `used_home` describes. No command may print one of its secrets."""
+
+    secrets = tuple(used_home.SECRETS.values())
+
+    def __init__(self, *arguments):
+        self.planted = {}
+        """The content and mode of each file that the user would miss, by its path."""
+        super().__init__(*arguments)
+        self.registry.publish(used_home.CLOCK_TARBALL)
+        self._copy_home()
+
+    def use(self, host=None, pnpm=None):
+        """An untouched home is swapped for the one that this host has used. Any other stays, as in an upgrade."""
+        is_swapped = self.planted and host not in (None, self.host) and self.files() == self._copied_files
+        super().use(host, pnpm)
+        if is_swapped:
+            self._copy_home()
+        return self
+
+    def _copy_home(self):
+        kept = _kept_home(self)
+        shutil.rmtree(self.home, ignore_errors=True)
+        shutil.copytree(kept / "home", self.home, symlinks=True)
+        shutil.copytree(kept / "user", self.user, dirs_exist_ok=True)
+        old_places = json.loads((kept / "places.json").read_bytes())
+        bookkeeping = ["node_modules/.modules.yaml", "node_modules/.pnpm-workspace-state-v1.json"]
+        for name in ["cordis.patch.yml", "pnpm-lock.yaml", *bookkeeping]:
+            path = self.profile / name
+            if not path.exists():
+                continue
+            text = path.read_text(encoding="utf-8")
+            for old, new in zip(old_places, _places(self), strict=True):
+                text = text.replace(old, new).replace(json.dumps(old)[1:-1], json.dumps(new)[1:-1])
+            path.write_bytes(text.encode())
+
+        patterns = [".credentials.yaml", ".env", "settings.yaml*", "used-*", "sessions/**/*", ".agent-presets/*/*"]
+        patterns += ["profiles/web/.npmrc", "profiles/web/node_modules/used-*/*", "profiles/headless/package.json"]
+        paths = [self.user / ".config/used-reader.json", self.user / "used-notes.mjs"]
+        for pattern in patterns:
+            paths += [path for path in self.home.glob(pattern) if path.is_file()]
+        self.planted = {path: (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) for path in paths}
+        self.planted_patch = self.patch.read_text(encoding="utf-8")
+        self._planted_manifest = self.manifest
+        self._copied_files = self.files()
+
+    def lost(self):
+        """What was planted and is now gone or changed: files, their modes, lines of the patch file, and bundles."""
+        losses = []
+        for path, (content, mode) in self.planted.items():
+            if not path.is_file():
+                losses.append(f"{path} is gone")
+                continue
+            has_grown = path == self.home / used_home.DIARY and path.read_bytes().startswith(content)
+            if path.read_bytes() != content and not has_grown:
+                losses.append(f"{path} has changed")
+            if stat.S_IMODE(path.stat().st_mode) & ~mode:
+                losses.append(f"{path} is open to more users")
+        lines = self.patch.read_text(encoding="utf-8").splitlines()
+        losses += [f"the patch file lacks {line!r}" for line in self.planted_patch.splitlines() if line not in lines]
+        for name in self._planted_manifest["dsh"]["profile"]["bundles"]:
+            if name.startswith("used-") and name not in self.manifest["dsh"]["profile"]["bundles"]:
+                losses.append(f"{name} is no longer listed")
+        return losses
+
+    def starts(self):
+        """How often DSH has started in this home itself, and not in a copy. It begins at 2."""
+        return len((self.home / used_home.DIARY).read_text().splitlines())
+
+    def run(self, *arguments, **options):
+        run = super().run(*arguments, **options)
+        if "--reveal" not in arguments:
+            assert not [secret for secret in self.secrets if secret in run.text], run.text
+        return run
+
+    def create(self, patch=None, **installed):
+        """Add hand-copied packages, and put rows above the planted ones, so that their line numbers hold."""
+        manifest = json.loads(json.dumps(self._planted_manifest))
+        rows = [line for line in (patch or "").splitlines(keepends=True) if line.rstrip() != "[]"]
+        files = {"cordis.patch.yml": "".join(rows) + self.planted_patch}
+        for name, package in installed.items():
+            files.update(plugins.under(f"node_modules/{name}", package))
+            if "cordis.patch.yml" in package:
+                manifest["dsh"]["profile"]["bundles"].append(name)
+        plugins.write(self.profile, {**files, "package.json": json.dumps(manifest, indent=2) + "\n"})
+
+    @property
+    def bundles(self):
+        return [name for name in super().bundles if name not in used_home.PLUGINS]
+
+    def states(self):
+        return {name: state for name, state in super().states().items() if name not in used_home.PLUGINS}
+
+    def files(self):
+        """The log that every real start adds to is left out. `lost` and `starts` read it."""
+        return {name: content for name, content in super().files().items() if name != used_home.DIARY}
+
+
+def _places(world):
+    """What differs from one world to the next, and is written into files."""
+    return [str(world.shared), str(world.folder), world.registry.url]
+
+
+def _kept_home(world):
+    """The used home of this world's host. It takes real starts to make, so it is kept between runs."""
+    tools = environment.TOOLS.resolve()
+    recipe = Path(used_home.__file__).read_bytes() + used_home.CLOCK_TARBALL + (tools / "installed").read_bytes()
+    # The older host's home has links into the tools.
+    key = hashlib.sha256(recipe + os.fsencode(tools)).hexdigest()[:12]
+    kept = tools / "used-homes" / f"{world.host}-{key}"
+    if kept.exists():
+        return kept
+
+    kept.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory(dir=kept.parent) as staging:
+        maker = World(
+            Path(scratch, "first").resolve(), Path(scratch, "machine").resolve(), world.registry, world.github
+        )
+        maker.use(host=world.host)
+        used_home.live_in(maker, has_preset_rows=world.host == NEW, has_flat_credentials=world.host == OLD)
+        made = Path(staging, "made")
+        shutil.copytree(maker.home, made / "home", symlinks=True)
+        shutil.copytree(maker.user, made / "user", ignore=shutil.ignore_patterns(".npmrc", ".cache", ".local"))
+        (made / "places.json").write_text(json.dumps(_places(maker)))
+        try:
+            made.rename(kept)
+        except OSError:
+            if not kept.exists():  # Otherwise another run was faster, and its home is as good.
+                raise
+    return kept
