@@ -94,7 +94,7 @@ _PRESET_ROW = """
 """
 
 
-def live_in(world, has_preset_rows, has_flat_credentials):
+def live_in(world, has_preset_rows, is_oldest_host):
     """Turn the fresh home of a world into a used one."""
     world.registry.publish(CLOCK_TARBALL)
     installed = world.dsh("plugin", "--profile", "web", "add", "used-clock")
@@ -111,12 +111,13 @@ def live_in(world, has_preset_rows, has_flat_credentials):
     if has_preset_rows:
         patch += _PRESET_ROW
     else:
-        preset = plugins.preset("Answer in my own style.  # I changed this.")
+        persona_key = "text" if is_oldest_host else "prefix"
+        preset = plugins.preset("Answer in my own style.  # I changed this.", key=persona_key)
         plugins.write(world.home / ".agent-presets" / PRESET, {**preset, "preset.yml": "name: My style\n"})
     world.patch.write_bytes(patch.encode())
 
     credentials = f"DEEPSEEK_API_KEY: {SECRETS['api key']}\n"
-    if not has_flat_credentials:
+    if not is_oldest_host:
         credentials = f"version: 1\nrefs:\n  {credentials}"
     _write_private(world.home / ".credentials.yaml", credentials)
     _write_private(world.home / ".env", f"# For my plugins.\nUSED_LICENCE={SECRETS['.env']}\n")

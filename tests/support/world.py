@@ -372,7 +372,7 @@ def _kept_home(world):
             Path(scratch, "first").resolve(), Path(scratch, "machine").resolve(), world.registry, world.github
         )
         maker.use(host=world.host)
-        used_home.live_in(maker, has_preset_rows=world.host == NEW, has_flat_credentials=world.host == OLD)
+        used_home.live_in(maker, has_preset_rows=world.host == NEW, is_oldest_host=world.host == OLD)
         made = Path(staging, "made")
         shutil.copytree(maker.home, made / "home", symlinks=True)
         shutil.copytree(maker.user, made / "user", ignore=shutil.ignore_patterns(".npmrc", ".cache", ".local"))
