@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dsh_pm.dataclasses import dataclass, replace
-from dsh_pm.diagnostics.finding import Finding, Place, Refusal, Severity
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal, Severity, format_hint
 from dsh_pm.language import _
 
 ERROR, WARNING, INFO = Severity.ERROR, Severity.WARNING, Severity.INFO
@@ -11,7 +11,10 @@ ERROR, WARNING, INFO = Severity.ERROR, Severity.WARNING, Severity.INFO
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """A code, and one way to word it. The message and the hint are templates for `str.format`."""
+    """A code, and one way to word it. The message and the hint are templates for `str.format`.
+
+    A hint spells a command out, as in "Run 'dshpm enable {row}'." Quotes and -p are added when it is printed.
+    """
 
     code: str
     severity: Severity
@@ -37,7 +40,8 @@ class Diagnostic:
     ) -> Finding:
         """The templates can also use `{plugin}` and `{subject}`."""
         values.update(plugin=plugin, subject=subject)
-        message, hint = (_(text).format_map(values) if text else "" for text in (self.message, self.hint))
+        message = _(self.message).format_map(values)
+        hint = format_hint(_(self.hint), **values) if self.hint else ""
         return Finding(self.code, message, hint, at, see, plugin, subject, severity or self.severity)
 
     def refusal(

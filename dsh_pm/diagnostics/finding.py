@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import re
+import shlex
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -24,6 +27,82 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" if self.line else str(self.file)
+
+
+PROFILE_COMMANDS = (
+    *("add", "audit", "bisect", "config", "disable", "doctor", "enable", "export", "history", "list", "mcp"),
+    *("migrate", "preset", "remove", "rescue", "restore", "show", "sync", "try", "undo", "update"),
+)
+"""The commands that work on one profile, and so need -p to reach any but the default one."""
+_COMMAND_NAMES = "|".join([*PROFILE_COMMANDS, "cache", "explain", "info", "lint", "profile", "search"])
+_COMMAND = rf"dshpm (?:{_COMMAND_NAMES})\b(?: (?:[-./@:=_A-Za-z0-9]|\{{\w+\}})+(?<![.:]))*"
+"""A command in a template. It ends at a quote, at punctuation, or at the end of the text."""
+
+
+def quoted(word: str, is_windows: bool = os.name == "nt") -> str:
+    """Return the word as it must be typed in sh, or on Windows in both cmd.exe and PowerShell."""
+    # PowerShell reads a lone @name as a variable, and leaves @scope/name alone.
+    plain = r"(?:@[\w.-]+/)?[\w./:=+-][\w./:=+@-]*"
+    if re.fullmatch(plain, word.replace("\\", "/") if is_windows else word):
+        return word
+    if not is_windows:
+        # Double quotes are easier to read, since a hint has single ones around the whole command.
+        return shlex.quote(word) if re.search(r'["$`\\!]', word) else f'"{word}"'
+    if re.search('["$`“”]', word):
+        # No spelling suits both shells. PowerShell is the one that would run a part of the word.
+        return "'" + re.sub("['‘’]", r"\g<0>\g<0>", word) + "'"
+    # A backslash before the closing quote would escape it.
+    return '"' + re.sub(r"\\+$", r"\g<0>\g<0>", word) + '"'
+
+
+class Command(NamedTuple):
+    """A dshpm command for the user to type."""
+
+    words: tuple[str, ...]
+
+    def for_profile(self, name: str) -> Command:
+        """Return the command with -p, if it takes that option and does not name a profile yet."""
+        end = self.words.index("--") if "--" in self.words else len(self.words)
+        own = self.words[:end]
+        if own[0] not in PROFILE_COMMANDS or "-p" in own or "--all" in own:
+            return self
+        return Command((*own, "-p", name, *self.words[end:]))
+
+    def __str__(self) -> str:
+        return " ".join(["dshpm", *map(quoted, self.words)])
+
+
+class Hint(str):
+    """Advice as text, which keeps the commands in it as data."""
+
+    parts: tuple[str | Command, ...] = ()
+
+    @classmethod
+    def of(cls, parts: Sequence[str | Command]) -> Hint:
+        hint = cls("".join(map(str, parts)))
+        hint.parts = tuple(parts)
+        return hint
+
+
+def format_hint(template: str, /, **values: object) -> Hint:
+    """Fill in a template. A value inside a command is one word of it, and a hint or command stays data."""
+    nested: dict[str, Sequence[str | Command]] = {}
+    for name, value in values.items():
+        if isinstance(value, Hint):
+            nested["{" + name + "}"] = value.parts
+        elif isinstance(value, Command):
+            nested["{" + name + "}"] = [value]
+    separators = "|".join([_COMMAND, *map(re.escape, nested)])
+    parts: list[str | Command] = []
+    for piece in re.split(f"({separators})", template):
+        if piece in nested:
+            parts.extend(nested[piece])
+        elif re.fullmatch(_COMMAND, piece):
+            words = [word.format_map(values) for word in piece.split()[1:]]
+            parts.append(Command(tuple(words)))
+        else:
+            parts.append(piece.format_map(values))
+    return Hint.of(parts)
 
 
 @dataclass(frozen=True)
@@ -60,7 +139,27 @@ class Finding:
     def rewritten(self, text: Callable[[str], str], path: Callable[[str], str] | None = None) -> Finding:
         """With `text` applied to its message and hint, and `path`, or else `text`, to the files that it names."""
         at, see = (place and Place((path or text)(str(place.file)), place.line) for place in (self.at, self.see))
-        return replace(self, message=text(self.message), hint=text(self.hint), at=at, see=see)
+        parts: list[str | Command] = []
+        for part in self._hint_parts:
+            if isinstance(part, Command):
+                parts.append(Command(tuple(map(text, part.words))))
+            else:
+                parts.append(text(part))
+        return replace(self, message=text(self.message), hint=Hint.of(parts), at=at, see=see)
+
+    @property
+    def _hint_parts(self) -> tuple[str | Command, ...]:
+        return self.hint.parts if isinstance(self.hint, Hint) else (self.hint,)
+
+    @property
+    def commands(self) -> list[Command]:
+        """The commands that the hint names."""
+        return [part for part in self._hint_parts if isinstance(part, Command)]
+
+    def for_profile(self, name: str) -> Finding:
+        """Return the finding with commands that reach this profile. As declared, they reach the default one."""
+        parts = [part.for_profile(name) if isinstance(part, Command) else part for part in self._hint_parts]
+        return replace(self, hint=Hint.of(parts))
 
 
 class Refusal(Exception):

@@ -84,7 +84,7 @@ def _advice(profile: Profile, row_id: str) -> str:
     apps = profile.host.template_bundles
     optional = (bundle for bundle, row in _own_rows(profile.host) if row.id == row_id and bundle not in apps)
     if bundle := next(optional, None):
-        command = profile.layout.command(f"enable {bundle}")
+        command = profile.layout.command("enable", bundle)
         return _(
             "The row is now in an optional bundle. To use it, run '{command}', and uncomment the override."
         ).format(command=command)

@@ -100,7 +100,7 @@ def _outcome(after: Profile, old: Plugin, choice: Choice | None) -> PluginFields
     elif choice and choice.other:
         fields["outcome"], reason = "updated", _why_moved(choice.fit, choice.other.package.version)
     else:
-        reason = _why_kept(fit, choice, was_on, after.layout.command(f"enable {old.name}"))
+        reason = _why_kept(fit, choice, was_on, after.layout.command("enable", old.name))
     return {**fields, "reason": replace_in_text(reason)}
 
 

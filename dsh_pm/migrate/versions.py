@@ -70,8 +70,8 @@ def _switched_off(profile: Profile, fit: Fit) -> Profile:
         plugin=name,
         host=profile.host,
         at=fit.faults[0].at if fit.faults else None,
-        update=profile.layout.command(f"update {name} --latest"),
-        enable=profile.layout.command(f"enable {name}"),
+        update=profile.layout.command("update", name, "--latest"),
+        enable=profile.layout.command("enable", name),
     )
     return toggle.disable(profile, name).noting(note)
 
@@ -87,7 +87,7 @@ def _other_version(profile: Profile, plugin: Plugin, resolver: Resolver) -> Cand
         if not any(
             kind.matches(refusal.findings[0]) for kind in (general.NOT_FOUND, pnpm.NO_SUCH_VERSION, pnpm.TOO_NEW)
         ):
-            command = profile.layout.command(f"disable {plugin.name}")
+            command = profile.layout.command("disable", plugin.name)
             stop = codes.LOOK_UP_FAILED(plugin=plugin.name, host=profile.host, command=command)
             raise Refusal(*refusal.findings, stop) from None
     return None

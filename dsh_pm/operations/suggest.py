@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.diagnostics.finding import Command, Finding, Refusal, format_hint
 from dsh_pm.language import _
 from dsh_pm.sources import catalog
 from dsh_pm.sources.spec import Npm, Source
@@ -28,5 +28,7 @@ def _with_suggestion(finding: Finding, names: set[str], command: str) -> Finding
     except Refusal:
         return finding
     source = next((entry.source for entry in entries if entry.source != finding.plugin), None)
-    hint = _("The community index has it: {command}").format(command=f"dshpm {command} {source}")
-    return replace(finding, hint=hint) if source else finding
+    if not source:
+        return finding
+    hint = format_hint(_("The community index has it: {command}"), command=Command((*command.split(), source)))
+    return replace(finding, hint=hint)

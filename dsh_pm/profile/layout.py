@@ -11,6 +11,7 @@ from pathlib import Path
 
 from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import plugins as codes
+from dsh_pm.diagnostics.finding import Command
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import Fields
 from dsh_pm.system import context
@@ -147,10 +148,12 @@ class Layout:
         """The id of the preset in whose folder it lies."""
         return path.relative_to(self.presets).parts[0] if self.presets in path.parents else None
 
-    def command(self, words: str) -> str:
-        """A command for the user to type, which reaches this profile."""
-        is_default = self.name == default_name(context.env())
-        return f"dshpm {words}" if is_default else f"dshpm {words} {option_for(self.name)}"
+    def command(self, name: str, *arguments: str) -> str:
+        """Return a command for the user to type, which reaches this profile. `name` may have several words."""
+        command = Command((*name.split(), *arguments))
+        if self.name != default_name(context.env()):
+            command = command.for_profile(self.name)
+        return str(command)
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.home).as_posix()
