@@ -8,7 +8,7 @@ jobs:
   lint:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       # If the plugin has a build step, run it here: dshpm runs none of its scripts.
       - uses: OWNER/dshpm@main
         with:

@@ -8,7 +8,7 @@ jobs:
   preview:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - name: What this pull request changes, on the DSH in use
         uses: OWNER/dshpm@main
         with:

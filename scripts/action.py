@@ -28,15 +28,18 @@ def flag(name):
 
 
 def dshpm(*arguments):
-    """It is installed once in a job, and stays out of the job's own Python."""
+    """Run dshpm. It is installed once in a job, and stays out of the job's own Python.
+
+    The current folder is the pull request's checkout. -P keeps Python from importing a pip.py or dsh_pm from there.
+    """
     folder = TEMP / "dshpm"
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not (folder / "installed").exists():
         venv.create(folder, symlinks=os.name != "nt")
-        if subprocess.run([sys.executable, "-m", "pip", "--python", python, "install", "--quiet", ROOT]).returncode:
+        install = [sys.executable, "-P", "-m", "pip", "--python", python, "install", "--quiet", ROOT]
+        if subprocess.run(install, cwd=TEMP).returncode:
             fail("pip could not install dshpm. Its own message is in the log.")
         (folder / "installed").touch()
-    # -P keeps the repository's own Python files from being imported.
     return subprocess.run([python, "-P", "-X", "utf8", "-m", "dsh_pm", *arguments]).returncode
 
 
@@ -91,6 +94,8 @@ def preview(options):
 
 
 def main():
+    # Windows would otherwise start a git.exe that the pull request has put into the current folder.
+    os.environ["NoDefaultCurrentDirectoryInExePath"] = "1"  # noqa: SIM112
     options = [*flag("strict"), *([f"--dsh-version={given('dsh-version')}"] if given("dsh-version") else [])]
     if given("command") == "preview":
         return preview(options)

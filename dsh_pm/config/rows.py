@@ -18,6 +18,7 @@ from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
+from dsh_pm.system import context
 
 if TYPE_CHECKING:
     from dsh_pm.host.parts import Description
@@ -30,6 +31,7 @@ class Reason(Enum):
     """The module is missing, which another rule reports."""
     NOT_INSTALLED = auto()
     NOT_IMPORTED = auto()
+    DRY_RUN = auto()
     NO_HOST = auto()
     UNKNOWN_HOST = auto()
     IMPORT_FAILED = auto()
@@ -108,7 +110,11 @@ def schema_of(profile: Profile, each: ConfiguredRow, with_texts: bool = False) -
     if isinstance(module, NoSchema):
         return module
     if (answer := _answer(profile, module)) is None:
-        return NoSchema(Reason.NOT_IMPORTED if host.command else Reason.NO_HOST)
+        if not host.command:
+            return NoSchema(Reason.NO_HOST)
+        if each.is_on and context.imports() is not context.Imports.ANY:
+            return NoSchema(Reason.DRY_RUN)
+        return NoSchema(Reason.NOT_IMPORTED)
     if "error" in answer:
         return NoSchema(Reason.IMPORT_FAILED, answer["error"])
     schema = Schema(answer["schema"])
@@ -122,12 +128,40 @@ def _answer(profile: Profile, module: plugin_schemas.Module) -> plugin_schemas.A
 
 
 def import_schemas(profile: Profile, rows: Iterable[ConfiguredRow], retry: bool = False) -> bool:
-    """Learn the schemas of those rows whose plugins are installed and on. True if plugin code ran."""
-    located = (_locate(profile, each) for each in rows if each.is_on)
-    found = [module for module in located if module and not isinstance(module, NoSchema)]
-    if has_run := bool(found) and plugin_schemas.import_missing(profile.host, found, retry):
-        _answer.cache_clear()
-    return has_run
+    """Learn the schemas of those rows whose plugins are installed and on. True if plugin code ran.
+
+    Every import of a plugin goes through here, so that this function alone decides what a dry run may import.
+    """
+    if context.imports() is context.Imports.NONE:
+        return False
+    wanted = _running_modules(profile, rows)
+    if wanted and context.imports() is context.Imports.INSTALLED:
+        installed = _installed_modules(profile)
+        wanted = [module for module in wanted if module in installed]
+    if not wanted or not plugin_schemas.import_missing(profile.host, wanted, retry):
+        return False
+    _answer.cache_clear()
+    return True
+
+
+def _running_modules(profile: Profile, rows: Iterable[ConfiguredRow]) -> list[plugin_schemas.Module]:
+    running = []
+    for row in rows:
+        module = _locate(profile, row) if row.is_on else None
+        if isinstance(module, plugin_schemas.Module):
+            running.append(module)
+    return running
+
+
+def _installed_modules(profile: Profile) -> set[plugin_schemas.Module]:
+    """The modules that DSH already loads from the profile's own node_modules, whatever the change would make of it.
+
+    A linked folder or a loose file is left out: it may be a checkout, whose code changes with each `git pull`.
+    """
+    on_disk = Profile.open(profile.layout, profile.host)
+    node_modules = profile.layout.node_modules.resolve()
+    running = _running_modules(on_disk, all_rows(on_disk))
+    return {module for module in running if module.file.resolve().is_relative_to(node_modules)}
 
 
 def overridden(profile: Profile) -> list[ConfiguredRow]:

@@ -65,7 +65,8 @@ class Session:
         self._stack = ExitStack()
 
     def __enter__(self) -> Session:
-        self._stack.enter_context(context.use(context.Context(self.options.env, self.options.listener)))
+        imports = context.Imports.INSTALLED if self.options.dry_run else context.Imports.ANY
+        self._stack.enter_context(context.use(context.Context(self.options.env, self.options.listener, imports)))
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:

@@ -15,6 +15,7 @@ from dsh_pm.profile.layout import Layout
 from dsh_pm.setup_file import base as base_file
 from dsh_pm.setup_file import read as setup_file
 from dsh_pm.setup_file.variables import Variables
+from dsh_pm.system import context
 
 
 def preview(session: Session, file: Path, base: Path, *, locked: bool = False) -> change.Outcome:
@@ -34,8 +35,10 @@ def preview(session: Session, file: Path, base: Path, *, locked: bool = False) -
     words = _Words(session.layout, variables)
     try:
         consent = Consent(session.options.builds)
-        notes += [*problems, *base_file.set_up(session.open(), old, session.resolver, consent, locked)]
-        outcome = sync.apply(session, setup, variables, prune=True, locked=locked)
+        # The base's plugins look installed in the scratch home, but their code is the pull request's.
+        with context.without_imports():
+            notes += [*problems, *base_file.set_up(session.open(), old, session.resolver, consent, locked)]
+            outcome = sync.apply(session, setup, variables, prune=True, locked=locked)
     except Refusal as refusal:
         raise Refusal(*map(words.finding, (*notes, *refusal.findings))) from None
     findings = tuple(map(words.finding, (*notes, *outcome.plan.findings)))

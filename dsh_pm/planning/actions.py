@@ -61,6 +61,15 @@ def describe(before: Profile, after: Profile, files: Collection[Path]) -> Iterat
     yield from _files(before, after, [path for path in files if path not in told])
 
 
+def of_bookkeeping(after: Profile, files: Collection[Path]) -> tuple[Action, ...]:
+    """The lines that a preview leaves out as noise, for a change that has no other."""
+    lines = [Action("edit-file", path.name, _("edited"), at=Place(path)) for path in files]
+    for name, install in after.installs.items():
+        kind = "reinstall" if install else "uninstall"
+        lines.append(Action(kind, name, _("in node_modules")))
+    return tuple(lines)
+
+
 def _files(before: Profile, after: Profile, paths: list[Path]) -> Iterator[Action]:
     layout = after.layout
     for path in paths:

@@ -9,6 +9,7 @@ from dsh_pm.config import report, rows
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.profile.model import Profile
 from dsh_pm.rules import config
+from dsh_pm.system import context
 
 
 def for_doctor(profile: Profile) -> Profile:
@@ -16,14 +17,29 @@ def for_doctor(profile: Profile) -> Profile:
     return profile
 
 
-def for_plan(before: Profile, after: Profile) -> None:
-    """Only code that is installed and on before the change, so that a dry run is safe.
+def for_plan(before: Profile, after: Profile) -> list[Finding]:
+    """Import the plugins whose config changes, and return a note for each changed config that stays unchecked.
 
-    That includes the version which is replaced: its faults are not the change's.
+    It imports only code that is on before the change. A real run also imports the version that it replaces, since
+    the faults of that one are not the change's.
     """
     arriving = [name for name, install in after.installs.items() if install]
-    if changed := {(each.label, each.row.module) for each in rows.changed(before, after, arriving)}:
-        _import(before, [each for each in rows.all_rows(before) if (each.label, each.row.module) in changed])
+    changed = rows.changed(before, after, arriving)
+    is_dry_run = context.imports() is not context.Imports.ANY
+    wanted = set()
+    for row in changed:
+        if not (is_dry_run and row.row.package_name in arriving):
+            wanted.add((row.label, row.row.module))
+    if wanted:
+        _import(before, [row for row in rows.all_rows(before) if (row.label, row.row.module) in wanted])
+
+    # The rules give the same note for the old config, so they alone would not show it as new.
+    notes = []
+    for row in changed:
+        schema = rows.schema_of(after, row)
+        if isinstance(schema, rows.NoSchema) and schema.reason is not rows.Reason.NOT_FOUND:
+            notes.append(report.unchecked(after, row, schema, is_on=True))
+    return notes
 
 
 def for_result(before: Profile, real: Profile, arriving: Collection[str]) -> bool:

@@ -51,6 +51,11 @@ class Plan:
     new_errors: tuple[str, ...] = ()
     """The keys of the errors that the result has, and of the risks that were accepted for it."""
 
+    def __post_init__(self) -> None:
+        # A change always says what it is, whoever makes the plan and whatever lines they leave out.
+        if self.changed and not self.actions:
+            object.__setattr__(self, "actions", actions.of_bookkeeping(self.after, self.files))
+
     @property
     def changed(self) -> bool:
         return bool(self.files or self.after.installs)
@@ -114,12 +119,13 @@ def make(
         return Plan(before, after, {}, findings=notes)
     if after.installs and not is_exact and after.read(after.layout.workspace) is None:
         after = after.write(after.layout.workspace, WORKSPACE)
-    config_check.for_plan(before, after)
+    unchecked = config_check.for_plan(before, after)
     old, old_errors = rules.check(before), errors(before)
     allowed = tuple((Counter(old_errors) | Counter([*tolerated, *map(risks.key, after.accepted_risks)])).elements())
     others = new_findings(
         (finding for finding in rules.check(after) if not finding.is_error), (found.key for found in old)
     )
+    others += [note for note in unchecked if note not in others]
     strictly = [found.as_error() for found in others if blocks(found)]
     if blocking := dict.fromkeys(added_errors(after, allowed) + strictly):
         raise Refusal(*(risks.with_override(after, error) for error in blocking))

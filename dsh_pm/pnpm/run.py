@@ -75,7 +75,9 @@ def pack(folder: Path, into: Path, scripts: bool) -> Path:
     quiet = [] if scripts else ["--config.ignore-scripts=true", "--config.ignore-pnpmfile=true"]
     # pnpm packs bundled dependencies only with this linker. A folder that names another package manager is packed too.
     options = ["--config.node-linker=hoisted", "--config.pm-on-fail=ignore", *quiet]
-    output = _run(["pack", "--pack-destination", str(into), *options], folder)
+    # Where pnpm is Corepack's shim, the folder's own files could choose the program that Corepack fetches and runs.
+    env = {"COREPACK_ENV_FILE": "0", "COREPACK_ENABLE_PROJECT_SPEC": "0"}
+    output = _run(["pack", "--pack-destination", str(into), *options], folder, env=env)
     if not (file := next(into.glob("*.tgz"), None)):
         raise failures.Failure(output)
     return file

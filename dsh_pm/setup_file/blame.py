@@ -9,7 +9,8 @@ from pathlib import Path
 
 from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.formats.values import KeyPath, js_string, truthy
+from dsh_pm.formats.arguments import format_key, parse_key
+from dsh_pm.formats.values import KeyPath, Value, js_string, leaves, lookup, truthy
 from dsh_pm.mcp.server import default_id
 from dsh_pm.profile.compose import inserted_in
 from dsh_pm.profile.layout import Layout
@@ -50,6 +51,8 @@ class Blame:
     def _cause(self, finding: Finding) -> Place | None:
         files = [Path(place.file) for place in (finding.at, finding.see) if place]
         plugin, subject = self.plugins.get(finding.plugin or ""), finding.subject or ""
+        if self.layout.patch in files and (value := self._config_value(finding)):
+            return value
         if subject in self._rows and self.layout.patch in files:
             return self.setup.file.place(("patch", *self._rows[subject], "id"))
         row = subject.partition(" ")[0]  # The subject of a wrong config value goes on with its key.
@@ -59,6 +62,25 @@ class Blame:
         if subject in self.presets and not plugin:
             return self.presets[subject].at
         return plugin.at if plugin else None
+
+    def _config_value(self, finding: Finding) -> Place | None:
+        """Where the file writes the config value that a finding is about."""
+        row, _space, about = (finding.subject or "").partition(" ")
+        # Each config that the file gives the row: its path in the file, the key that it sets, and its value.
+        configs: list[tuple[KeyPath, KeyPath, Value]] = []
+        if entry := self.plugins.get(finding.plugin or ""):
+            for key, value in entry.fields.get("config", {}).items():
+                configs.append(((*entry.path, "config", key), parse_key(key), value))
+        if row in self._rows:
+            path = (*self._rows[row], "config")
+            configs.append((("patch", *path), (), lookup(self.setup.patch, path)))
+        for path, key_path, config in configs:
+            for leaf_path, _leaf in leaves(config):
+                for length in range(len(leaf_path) + 1):
+                    inner = leaf_path[:length]
+                    if f"{about} ".startswith(format_key((*key_path, *inner)) + " "):
+                        return self.setup.file.place((*path, *inner))
+        return None
 
 
 def _moved(finding: Finding, at: Place) -> Finding:

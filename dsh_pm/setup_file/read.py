@@ -69,6 +69,8 @@ class Entry:
     source: Source | None
     fields: EntryFields
     at: Place
+    path: KeyPath
+    """Where it is in the file."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,7 +223,7 @@ class _Reader:
                 source = spec.parse(fields["source"], self.base, bare_folders=False) if "source" in fields else None
                 if "ref" in fields:
                     spec.parse(f"github:owner/repo#{fields['ref']}", self.base)
-                found.append(Entry(source, fields, at))
+                found.append(Entry(source, fields, at, (*path, index)))
             except Refusal as refusal:
                 self.errors += [codes.BAD_SETUP(cause=f.message, advice=f.hint, at=at) for f in refusal.findings]
         return found

@@ -9,10 +9,11 @@ import os
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from dsh_pm.dataclasses import dataclass, field
+from dsh_pm.dataclasses import dataclass, field, replace
 from dsh_pm.lazy import shutil
 
 T = TypeVar("T")
@@ -34,10 +35,20 @@ class Listener:
         """An outside command has ended. The status is None if dshpm stopped it."""
 
 
+class Imports(Enum):
+    """Which plugins an operation may import to read their config schemas. An import runs the plugin's code."""
+
+    ANY = auto()
+    INSTALLED = auto()
+    """For a dry run: only a package in the profile's own node_modules that is already switched on."""
+    NONE = auto()
+
+
 @dataclass(frozen=True)
 class Context:
     env: Mapping[str, str]
     listener: Listener = Listener()
+    imports: Imports = Imports.ANY
     answers: dict[Hashable, Any] = field(default_factory=dict)
 
 
@@ -59,6 +70,14 @@ def env() -> Mapping[str, str]:
 
 def listener() -> Listener:
     return _current.get().listener
+
+
+def imports() -> Imports:
+    return _current.get().imports
+
+
+def without_imports() -> AbstractContextManager[None]:
+    return use(replace(_current.get(), imports=Imports.NONE))
 
 
 def once(key: Hashable, compute: Callable[[], T]) -> T:

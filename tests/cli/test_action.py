@@ -92,6 +92,7 @@ def test_the_example_previews_a_pull_request_from_a_shallow_checkout(job, gitbas
     job.git(origin, "switch", "-c", "merged", "main")
     job.git(origin, "merge", "topic", "-m", "Merge")
     job.git(job.world.work, "clone", "--depth=1", origin.as_uri(), ".")
+    write(job.world.work, dict.fromkeys(["pip.py", "dsh_pm.py"], "raise SystemExit('the checkout was imported')"))
     job.world.env.update(GITHUB_EVENT_NAME="pull_request", GITHUB_SHA=job.git(origin, "rev-parse", "HEAD"))
     job.context["github.event.pull_request.base.sha"] = named_by_event
 
