@@ -13,6 +13,7 @@ from pathlib import Path
 
 from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import finding as internal
+from dsh_pm.formats import secret_memory
 from dsh_pm.operations import add, config, disable, doctor, enable, export, remove, results, sync, undo, update
 from dsh_pm.operations import list as listing
 from dsh_pm.operations.change import Outcome
@@ -202,11 +203,12 @@ class Profile:
         self, dry_run: bool = False, boot: bool = False, builds: Mapping[str, bool] | None = None
     ) -> Iterator[Session]:
         session = Session(replace(self._options, cwd=Path.cwd(), dry_run=dry_run, boot=boot, builds=builds or {}))
-        try:
-            with session:
-                yield session
-        except internal.Refusal as refusal:
-            raise Refusal(_findings([*refusal.findings, *session.notices])) from None
+        with secret_memory.remembering():
+            try:
+                with session:
+                    yield session
+            except internal.Refusal as refusal:
+                raise Refusal(_findings([*refusal.findings, *session.notices])) from None
 
 
 def _findings(findings: Iterable[internal.Finding]) -> list[Finding]:

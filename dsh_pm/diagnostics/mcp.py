@@ -39,6 +39,8 @@ EDITOR_ONLY = NO_TARGET.variant(
     "server '{name}' uses {placeholder}, which DSH cannot fill in", "Write the value in its place."
 )
 UNREADABLE = NO_TARGET.variant("the file cannot be read: {cause}", "Fix it. Comments and trailing commas are allowed.")
+BAD_TOML = NO_TARGET.variant(UNREADABLE.message, "Fix it. A TOML file must be saved as UTF-8.")
+TOO_LARGE = NO_TARGET.variant(UNREADABLE.message, "Copy the servers into a file of their own, and import that.")
 NO_SERVERS = NO_TARGET.variant(
     "the file names no MCP servers", 'Write it like this: {{"mcpServers": {{"NAME": {{"command": "..."}}}}}}'
 )
@@ -100,7 +102,13 @@ TIMEOUT = SKIPPED.variant(
 )
 ENV_FILE = SKIPPED.variant(
     "'{key}' of server '{name}' is left out: DSH cannot read a file of variables for one server",
-    "Put the variables in $DSH_HOME/.env, and add the server with --env KEY for each.",
+    "Set the variables where DSH starts, and add the server with --env KEY for each.",
+)
+OTHER_PROJECT = SKIPPED.variant(
+    "the servers of the project {folder} are left out: {names}", "To import them, run this command in that folder."
+)
+NAMED_TWICE = SKIPPED.variant(
+    "the file has two servers named '{name}', and the second is left out", "To import both, rename one."
 )
 KEPT_AS_TEXT = SKIPPED.variant(
     "server '{name}' uses {placeholder}, which stays as it is",
@@ -141,6 +149,9 @@ VARIABLE_UNSET = Diagnostic(
     hint="Set it where DSH starts, or in {file}.",
     explanation="An MCP server gets a value from an environment variable when DSH starts. Set the variable there, or "
     "in `$DSH_HOME/.env`.",
+)
+VARIABLE_NOT_FOR_FILE = VARIABLE_UNSET.variant(
+    VARIABLE_UNSET.message, "Set it where DSH starts. DSH does not start if a .env file sets this name."
 )
 
 FAILED = Diagnostic(

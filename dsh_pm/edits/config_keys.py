@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dsh_pm.config import keys, report, rows
+from dsh_pm.config import keys, known_secrets, report, rows
 from dsh_pm.config.schema import Schema
 from dsh_pm.diagnostics import config as codes
 from dsh_pm.diagnostics.finding import Finding
@@ -29,6 +29,7 @@ def listings(targets: Sequence[Target], reveal: bool = False, retry: bool = Fals
     """The keys of rows of one profile. Their plugins are imported together, those that are on and not yet known."""
     if running := [target for target in targets if target.is_running]:
         rows.import_schemas(running[0].view, [target.configured for target in running], retry)
+    known_secrets.learn_config(*{target.view for target in targets})
     return [_listing(target, reveal) for target in targets]
 
 
@@ -59,6 +60,7 @@ def of_name(profile: Profile, name: str, reveal: bool = False) -> Listing:
 def masked(profile: Profile, name: str, value: Value) -> Value:
     """A row's whole config without its secrets, by the schema too if that is known already."""
     target = config.find(profile, name)
+    known_secrets.learn_config(target.view)
     schema = rows.schema_of(target.view, target.configured)
     return keys.masked(schema if isinstance(schema, Schema) else None, value)
 

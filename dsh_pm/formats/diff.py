@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Container, Iterator
 
 from dsh_pm.formats import secrets
 from dsh_pm.formats.bom import to_utf8
 from dsh_pm.formats.matching import Matcher
 
 
-def unified(name: str, before: bytes | None, after: bytes | None, hidden: Collection[str] = ()) -> str:
+def unified(name: str, before: bytes | None, after: bytes | None) -> str:
     """Lines are compared as they are and printed masked, so a changed secret still shows as a change."""
     name = name.replace("\n", "\\n")
     head = (
@@ -21,9 +21,7 @@ def unified(name: str, before: bytes | None, after: bytes | None, hidden: Collec
     if texts[0] == texts[1]:
         return head + ("" if before is None or after is None else "Only the encoding differs\n")
     old, new = map(_lines, texts)
-    old_masked, new_masked = (
-        secrets.hide_all("\n".join(secrets.mask_lines(name, text)), hidden).split("\n") for text in texts
-    )
+    old_masked, new_masked = (secrets.mask_lines(name, text) for text in texts)
     lines = []
     for hunk in Matcher(old, new).get_grouped_opcodes():
         lines.append(f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@")

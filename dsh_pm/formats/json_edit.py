@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from functools import lru_cache
 from typing import NoReturn
 
 from dsh_pm.dataclasses import dataclass
@@ -87,14 +88,28 @@ def rewrite(data: bytes, value: Fields) -> bytes:
 
 def line(data: bytes, path: KeyPath) -> int:
     """The line of the path's key or item, or of the deepest part of it that exists."""
-    text = data.decode("utf-8-sig")
+    text = _decoded(data)
     at = start = text.index("{")
     for step in path:
-        members = _members(text, start) if text[start] in "{[" else []
-        if not (member := next((member for member in members if member.key == step), None)):
+        member = _members_by_key(text, start).get(step)
+        if member is None:
             break
-        at, start = member.start, member.value_start
+        at = member.start
+        start = member.value_start
     return text.count("\n", 0, at) + 1
+
+
+# A caller may ask for the line of each of many keys, so a file is not parsed again for each.
+@lru_cache(maxsize=1)
+def _decoded(data: bytes) -> str:
+    return data.decode("utf-8-sig")
+
+
+@lru_cache(maxsize=16)
+def _members_by_key(text: str, opening: int) -> dict[str | int, _Member]:
+    if text[opening] not in "{[":
+        return {}
+    return {member.key: member for member in _members(text, opening)}
 
 
 def _skip(text: str, index: int) -> int:

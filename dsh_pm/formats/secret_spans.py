@@ -43,6 +43,23 @@ _MAY_HOLD_ONE = re.compile(r"key|token|secret|pass|pwd|pat|auth|dsn|credential|c
 _LONGEST_PREFIX = 16
 _NOT_A_SECRET = r"(?:VALUE(?:[.,]|[。，]\S*)?|true|false|null|\*\*\*|--[a-z-]+|\$[A-Z_]+|(?:Bearer )?\$+\{[\w:.|]+\}?|process\.env\.\w+|[|>][-+]?|\s*)"
 
+_PLAIN_WORD = r"[A-Za-z]?[a-z]{0,13}|[A-Z]{1,5}|v?[0-9]{1,5}|v[0-9](?:alpha|beta)[0-9]?|[a-z]{1,10}[0-9]"
+_HARMLESS_VALUE = (
+    r"(?i)|[0-9]{1,5}|true|false|yes|no|on|off|none|null|auto|debug|info|warn|warning|error|production|development"
+    r"|localhost|127\.0\.0\.1|utf-?8|\*\*\*|<[\w -]+>"
+)
+_HARMLESS_NAME = (
+    r"(?i)(?:\A|[_-])(?:level|env|mode|model|region|host|port|lang|language|locale|tz|timezone|encoding|format|version"
+    r"|timeout|ms|transport|tools|toolsets|features|accept|content-type|user-agent|(?:python|node_)?path|dir|file)\Z"
+)
+_REFERENCE = r"""\$\{(?:(?:env:)?\w+(?:\|\w+)?|process\.env\.\w+(?: \?\? "")?)\}|\$[A-Z_]+\b"""
+_URL = r"""://(?:[^\s/]*@)?(?P<host>[^\s/?#"'`]*)(?P<path>[^\s?#"'`]*)(?P<query>[^\s"'`]*)"""
+_ASSIGNMENT = (
+    r"\A(?:--env=|-e(?=[A-Z]))?(?P<name>[A-Za-z_]\w*)=(?P<whole>[\s\S]*)"
+    r"""|(?<=\s)(?P<inner_name>[A-Z_][A-Z0-9_]*)=(?P<word>"[^"]*"|'[^']*'|\S*)"""
+)
+_BARE_TOKEN = r"(?:--?[\w-]+=)?((?!-)[\w+=-]{20,}|eyJ[\w.-]{20,})"
+
 
 class Kind(Enum):
     """What a text is decides how far a value without quotes reaches."""
@@ -57,11 +74,96 @@ class Kind(Enum):
 
 def find(text: str, kind: Kind) -> list[Span]:
     lowered = text.replace("İ", "i").lower()  # The only letter whose lower case is longer.
-    spans = list(_labelled(text, lowered, kind))
+    labelled = [span for span in _labelled(text, lowered, kind) if not _regex(_NOT_A_SECRET).fullmatch(text, *span)]
+    return merged([*labelled, *shaped(text)])
+
+
+def shaped(text: str) -> list[Span]:
+    """The logins in URLs, and the tokens of well-known shapes."""
+    lowered = text.replace("İ", "i").lower()
+    spans = []
     for key, pattern in _SHAPES.items():
         if key in lowered:
-            spans += [found.span(1) for found in _regex(pattern).finditer(lowered)]
-    return merged(span for span in spans if not _regex(_NOT_A_SECRET).fullmatch(text, *span))
+            spans += [match.span(1) for match in _regex(pattern).finditer(lowered)]
+    return [span for span in spans if not _regex(_NOT_A_SECRET).fullmatch(text, *span)]
+
+
+def is_path(text: str) -> bool:
+    """Base64 may start with a slash too, and then has long runs of mixed letters."""
+    is_shaped = _regex(r"(?:~|\.{0,2}|[A-Za-z]:)[/\\][^+=\n]*").fullmatch(text)
+    return bool(is_shaped) and all(len(word) < 20 or word.isalpha() for word in re.findall("[A-Za-z0-9]+", text))
+
+
+def has_token(text: str) -> bool:
+    """Whether a part of the text is neither a word, a small number nor a version."""
+    return not all(_regex(_PLAIN_WORD).fullmatch(word) for word in re.findall("[A-Za-z0-9]+", text))
+
+
+def is_harmless(name: str, value: str) -> bool:
+    """Whether the value of a variable, a header or a URL's parameter is plainly no secret."""
+    if _regex(_HARMLESS_VALUE).fullmatch(value) or is_path(value):
+        return True
+    return bool(_regex(_HARMLESS_NAME).search(name)) and not re.search(r"://|[A-Za-z0-9]{20}", value)
+
+
+def in_setting(name: str, value: str) -> list[Span]:
+    """The secret parts of a variable or a header of an MCP server. Their names are too many to guess."""
+    text = _without_references(value)
+    if is_harmless(name, text.replace("\0", "")):
+        return []
+    if re.fullmatch(r"https?://\S+", text):
+        return in_argument(value)
+    return _between_references(text, [(0, len(text))])
+
+
+def in_argument(value: str) -> list[Span]:
+    """The secret parts of an MCP server's URL, or of a word of its command."""
+    text = _without_references(value)
+    spans = []
+    for url in _regex(_URL).finditer(text):
+        for label in _regex(r"(?=[a-z]*[0-9])[a-z0-9]{20,}(?=\.)").finditer(text, *url.span("host")):
+            spans.append(label.span())
+        for segment in _regex("[^/]+").finditer(text, *url.span("path")):
+            if has_token(segment[0]):
+                spans.append(segment.span())
+        for parameter in _regex(r"[?&#](?:([\w.\[\]-]*)=(?!=|$))?([^&#]*)").finditer(text, *url.span("query")):
+            if not is_harmless(parameter[1] or "", parameter[2]):
+                spans.append(parameter.span(2))
+    for assignment in _regex(_ASSIGNMENT).finditer(text):
+        group = "whole" if assignment["name"] else "word"
+        start = assignment.start(group)
+        name = assignment["name"] or assignment["inner_name"]
+        spans += [(start + first, start + last) for first, last in in_setting(name, assignment[group])]
+    token = _regex(_BARE_TOKEN).fullmatch(text)
+    if token and not token[1].isalpha() and re.search("[A-Za-z0-9]{16}", token[1]):
+        spans.append(token.span(1))
+    return _between_references(text, spans)
+
+
+def in_unparsed_servers(text: str) -> Iterator[Span]:
+    """The secrets of MCP servers in YAML that cannot be parsed, or that is commented out."""
+    if "serverName" not in text:
+        return
+    for settings in _regex(r"""\b(?:env|headers)["']?: *\{([^}]*)""").finditer(text):
+        yield settings.span(1)
+    yield from below_keys(text, "env|headers")
+    for word in _regex(r"""[^\s"',\[\]]+""").finditer(text):
+        for start, end in in_argument(word[0]):
+            yield word.start() + start, word.start() + end
+
+
+def _without_references(text: str) -> str:
+    """Put as many NULs in the place of each reference to a variable, so that positions stay."""
+    return _regex(_REFERENCE).sub(lambda reference: "\0" * len(reference[0]), text)
+
+
+def _between_references(text: str, spans: Iterable[Span]) -> list[Span]:
+    parts = []
+    for span in spans:
+        for part in _regex("[^\0]+").finditer(text, *span):
+            if not re.fullmatch(r"\W*|(?i:bearer|basic|token) ", part[0]):
+                parts.append(part.span())
+    return parts
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
@@ -75,9 +177,9 @@ def merged(spans: Iterable[Span]) -> list[Span]:
     return result
 
 
-def below_keys(text: str) -> Iterator[Span]:
+def below_keys(text: str, keys: str = f"{WORD}|{VAGUE_WORD}") -> Iterator[Span]:
     """The lines that are indented under a secret key, for YAML that cannot be parsed."""
-    label = _regex(rf"(?i)[\s#-]*+['\"]?[\w.-]{{0,80}}(?:{WORD}|{VAGUE_WORD})['\"]?[ \t]*+:(?!\S)")
+    label = _regex(rf"(?i)[\s#-]*+['\"]?[\w.-]{{0,80}}(?:{keys})['\"]?[ \t]*+:(?!\S)")
     column, start = None, 0
     for line in text.split("\n"):
         body = line.lstrip(" \t\r#")

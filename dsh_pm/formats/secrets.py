@@ -1,4 +1,8 @@
-"""Telling secrets by the keys that hold them, and keeping them out of what is printed."""
+"""Keeping secrets out of what is printed.
+
+All output is masked by `mask`, for a value, or by `replace_in_text`. Both tell a secret by its key, by its shape, by
+its place in an MCP server, and by its value if the operation has learned that.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from functools import lru_cache
 
-from dsh_pm.formats import secret_spans
+from dsh_pm.formats import secret_memory, secret_spans
 from dsh_pm.formats.secret_spans import OPAQUE, VAGUE_WORD, WORD, Kind, Span
-from dsh_pm.formats.values import Fields, Js, KeyPath, Splice, TextError, Value, leaves, spliced
+from dsh_pm.formats.values import Fields, Js, KeyPath, Splice, TextError, Value, leaves, lookup, sequence, spliced
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_parse import Node
 from dsh_pm.formats.yaml_render import inline, plain
@@ -26,7 +30,6 @@ _VARIABLE = (
     r"(?:[A-Z0-9]++_)*(?:(?:TOKEN|SECRET|PASSWORD|API_?KEY)_[A-Z0-9_]+|(?<=_)[AS]K)"
 )
 """An environment variable may have the telling word anywhere in its name, as in API_KEY_PROD."""
-_SHORTEST_TO_SEARCH_FOR = 4
 
 
 class _Risk(IntEnum):
@@ -44,12 +47,23 @@ def is_secret_key(key: str | int, value: Value = "a-long-value") -> bool:
 
 
 def replace_in_text(text: str, replacement: Callable[[str], str] = lambda _: MASK, kind: Kind = Kind.MESSAGE) -> str:
-    """Replace logins in URLs, what follows a secret's name or flag, and tokens of well-known shapes."""
-    return spliced(text, ((a, b, replacement(text[a:b])) for a, b in secret_spans.find(text, kind)))
+    """Replace known secrets, logins in URLs, what follows a secret's name or flag, and tokens of well-known shapes."""
+    return _replaced(text, secret_spans.find(text, kind) + secret_memory.current().spans(text), replacement)
 
 
-def replace_in_file(text: str, replacement: Callable[[str], str], is_code: bool) -> str:
-    return spliced(text, ((a, b, replacement(text[a:b])) for a, b in _spans_in_file(text, is_code)))
+def replace_in_file(text: str, replacement: Callable[[str], str], is_code: bool, name: str | None = "") -> str:
+    """`name` is the file's. With None, the text may quote the value of any key."""
+    return _replaced(text, _spans_in_file(text, is_code) + secret_memory.current().spans(text, name), replacement)
+
+
+def _replaced(text: str, spans: list[Span], replacement: Callable[[str], str]) -> str:
+    return spliced(text, ((start, end, replacement(text[start:end])) for start, end in secret_spans.merged(spans)))
+
+
+def last_key(path: KeyPath) -> str:
+    """The key that a value stands under, also as an item of a list."""
+    keys = [step for step in path if isinstance(step, str)]
+    return secret_memory.key_word(keys[-1]) if keys else ""
 
 
 def is_code_file(name: str) -> bool:
@@ -59,20 +73,58 @@ def is_code_file(name: str) -> bool:
 def replace(value: Value, replacement: Callable[[KeyPath, Value], Value], path: KeyPath = ()) -> Value:
     """A copy in which `replacement` gave each secret, whole value or part of a string. `path` leads to the value."""
 
-    def copy(item: Value, here: KeyPath, risk: _Risk) -> Value:
+    memory = secret_memory.current()
+
+    def copy(item: Value, here: KeyPath, risk: _Risk, server: Fields, depth: int) -> Value:
+        """`server` is the config of the MCP server that the item is in, and `depth` the length of its path."""
         if isinstance(item, dict):
-            return {key: copy(item[key], (*here, key), inner) for key, inner in _risks_in_mapping(item, risk)}
+            if "serverName" in item or ("transport" in item and item.keys() & {"url", "command"}):
+                server = item
+                depth = len(here)
+            risks = _risks_in_mapping(item, risk)
+            return {key: copy(item[key], (*here, key), inner, server, depth) for key, inner in risks}
         if isinstance(item, list):
-            return [copy(item[index], (*here, index), inner) for index, inner in _risks_in_list(item, risk)]
+            return [copy(item[at], (*here, at), inner, server, depth) for at, inner in _risks_in_list(item, risk)]
         if risk and _is_secret(item, risk, here):
             return replacement(here, item)
-        if isinstance(item, Js):
-            return Js(replace_in_text(item.source, lambda part: str(replacement(here, part)), Kind.CODE))
-        if isinstance(item, str):
-            return replace_in_file(item, lambda part: str(replacement(here, part)), is_code=False)
-        return item
+        if isinstance(item, bool) or not isinstance(item, (str, int, float, Js)):
+            return item
+        text = item.source if isinstance(item, Js) else str(item)
+        spans = memory.spans(text, last_key(here))
+        if server and isinstance(item, Js):
+            spans += _spans_in_expression(server, here[depth:], text)
+        elif server:
+            spans += _spans_in_server(server, here[depth:], text)
+        if isinstance(item, (int, float)):
+            return replacement(here, item) if (0, len(text)) in spans else item
+        spans += _spans_in_file(text, is_code=isinstance(item, Js))
+        text = _replaced(text, spans, lambda part: str(replacement(here, part)))
+        return Js(text) if isinstance(item, Js) else text
 
-    return copy(value, path, max((_risk_of(str(step)) for step in path), default=_Risk.NONE))
+    return copy(value, path, max((_risk_of(str(step)) for step in path), default=_Risk.NONE), {}, 0)
+
+
+def _spans_in_server(server: Fields, path: KeyPath, text: str) -> list[Span]:
+    if path[0] in ("env", "headers"):
+        return secret_spans.in_setting(str(path[-1]), text)
+    if path[0] not in ("url", "command", "args"):
+        return []
+    position = path[-1] if isinstance(path[-1], int) else 0
+    flag = lookup(sequence(server.get("args")), (position - 1,)) if position else None
+    header = re.match(r"(--header=)?([\w-]+): *", text)
+    if header and (header[1] or flag in ("--header", "--headers", "-H")):
+        spans = secret_spans.in_setting(header[2], text[header.end() :])
+        return [(header.end() + start, header.end() + end) for start, end in spans]
+    return secret_spans.in_argument(text)
+
+
+def _spans_in_expression(server: Fields, path: KeyPath, source: str) -> list[Span]:
+    """Only the literals of an expression can be secrets."""
+    spans = []
+    for literal in re.finditer(r"""(?<!env\[)(["'`])((?:\\.|(?!\1)[^\\])*)\1|(?<=env\[)["']\w+["']""", source):
+        for start, end in _spans_in_server(server, path, literal[2] or ""):
+            spans.append((literal.start(2) + start, literal.start(2) + end))
+    return spans
 
 
 def mask(value: Value) -> Value:
@@ -85,27 +137,32 @@ def mask_at(path: KeyPath, value: Value) -> Value:
 
 
 def hide(text: str, value: Value) -> str:
-    """Mask the secrets of a value wherever another program's output repeats them."""
-    found = _secrets_in(value)
-    return hide_all(text, {secret.source.strip("'\"`") if isinstance(secret, Js) else str(secret) for secret in found})
+    """Mask the secrets of a value, and all known ones, wherever another program's output repeats them."""
+    words = set()
+    for secret in secrets_in(value):
+        word = secret.source.strip("'\"`") if isinstance(secret, Js) else str(secret)
+        words.update([word, re.sub("(?i)^(?:bearer|basic|token) ", "", word)])
+    text = _replaced(text, secret_memory.current().spans(text, key=None), _blanked)
+    return hide_all(text, words)
 
 
 def hide_all(text: str, words: Iterable[str]) -> str:
     for word in sorted({line for text in words for line in text.splitlines()}, key=len, reverse=True):
-        if len(word.strip()) >= _SHORTEST_TO_SEARCH_FOR:
+        if len(word.strip()) >= secret_memory.SHORTEST_TO_SEARCH_FOR:
             text = text.replace(word, MASK)
     return text
 
 
 def mask_lines(name: str, text: str) -> list[str]:
     """The lines of a YAML, JSON or other file, one for one, with secrets masked."""
+    is_data = name.endswith((".yml", ".yaml", ".json"))
     try:
-        document = Document(text) if name.endswith((".yml", ".yaml", ".json")) else None
+        document = Document(text) if is_data else None
     except TextError:
         document = None
     if document and document.root and document.root.style in ("block", "flow"):
         return spliced(document.text, _masks(document, document.root)).split("\n")
-    return replace_in_file(text, _blanked, is_code_file(name)).split("\n")
+    return replace_in_file(text, _blanked, is_code_file(name), None if is_data else name).split("\n")
 
 
 @lru_cache(maxsize=4096)
@@ -148,7 +205,7 @@ def _is_secret(value: Value, risk: _Risk, path: KeyPath) -> bool:
     return bool(re.fullmatch(OPAQUE, value) and (risk is _Risk.VAGUE or re.search("[0-9]", value)))
 
 
-def _secrets_in(value: Value) -> list[Value]:
+def secrets_in(value: Value) -> list[Value]:
     found: list[Value] = []
     replace(value, lambda _path, secret: found.append(secret))
     return found
@@ -156,19 +213,28 @@ def _secrets_in(value: Value) -> list[Value]:
 
 def _spans_in_file(text: str, is_code: bool) -> list[Span]:
     spans = secret_spans.find(text, Kind.CODE if is_code else Kind.VALUE)
-    return spans if is_code or "\n" not in text else secret_spans.merged([*spans, *secret_spans.below_keys(text)])
+    if is_code or "\n" not in text:
+        return spans
+    return [*spans, *secret_spans.below_keys(text), *secret_spans.in_unparsed_servers(text)]
 
 
 def _masks(document: Document, root: Node) -> Iterator[Splice]:
     # By identity, since a secret that is reached through an alias is written at its anchor.
-    found = _secrets_in(document.value)
-    identities = {id(secret) for secret in found}
+    masked_document = mask(document.value)
+    masks: dict[int, Value] = {}
+    for path, leaf in leaves(document.value):
+        masked = lookup(masked_document, path)
+        if isinstance(masked, (str, Js)) and masked != leaf and masks.get(id(leaf)) != MASK:
+            masks[id(leaf)] = masked
     for node in root.walk():
         if node.children or node.style == "alias":
             continue
         written = document.text[node.start : node.end]
-        if any(id(leaf) in identities for _, leaf in leaves(node.value)):
+        own_masks = [masks[id(leaf)] for _, leaf in leaves(node.value) if id(leaf) in masks]
+        if MASK in own_masks:
             yield node.start, node.end, _blanked(written)
+        elif own_masks:
+            yield node.start, node.end, _partly_masked(node, written, own_masks[0])
         elif node.style == "js-as-key":
             yield node.start, node.end, replace_in_text(written, _blanked, Kind.CODE)
         elif isinstance(node.value, (str, Js)) and (masked := mask(node.value)) != node.value:
@@ -176,7 +242,7 @@ def _masks(document: Document, root: Node) -> Iterator[Splice]:
     # Settings that are commented out hold secrets too.
     comments = document.comment_spans(0, len(document.text))
     bodies = "\n".join(document.text[start + 1 : end] for start, end in comments)
-    for (start, end), body in zip(comments, replace_in_file(bodies, _blanked, False).split("\n"), strict=False):
+    for (start, end), body in zip(comments, replace_in_file(bodies, _blanked, False, None).split("\n"), strict=False):
         yield start + 1, end, body
 
 
@@ -187,7 +253,9 @@ def _partly_masked(node: Node, written: str, masked: Value) -> str:
         return inline(masked)
     if node.style == "|" and isinstance(masked, str):
         header, _, body = written.partition("\n")
-        return f"{header}\n{replace_in_file(body, _blanked, is_code=False)}"
+        masked_body = replace_in_file(body, _blanked, is_code=False, name=None)
+        if masked_body.count(MASK) >= masked.count(MASK):
+            return f"{header}\n{masked_body}"
     return _blanked(written)
 
 

@@ -53,8 +53,8 @@ class LimitError(TextError):
         super().__init__(cause, line, _("Make the file smaller or simpler."))
 
 
-def too_large() -> LimitError:
-    return LimitError(_("it is larger than dshpm's limit of {size} MiB").format(size=MAX_BYTES >> 20))
+def too_large(limit: int = MAX_BYTES) -> LimitError:
+    return LimitError(_("it is larger than dshpm's limit of {size} MiB").format(size=limit >> 20))
 
 
 def too_deep(line: int | None = None) -> LimitError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import time
 from pathlib import Path
@@ -73,7 +74,8 @@ def tools(
 def _ask(scratch: scratch_home.ScratchHome, request: Fields, cwd: Path, seconds: float) -> tuple[_Answer, str]:
     """Return the probe's answer, which is empty if it gave none, and the end of what the server printed."""
     answer, log = scratch.folder / "answer.json", scratch.folder / "output.log"
-    row = {"id": scratch_home.PROBE_ROW, "name": f"./{_PROBE.name}", "config": {**request, "answer": str(answer)}}
+    config = {**request, "answer": str(answer), "owner": os.getpid()}
+    row = {"id": scratch_home.PROBE_ROW, "name": f"./{_PROBE.name}", "config": config}
     scratch.profile("mcp", files={_PROBE.name: _PROBE.read_text("utf-8"), "cordis.patch.yml": [{"insert": [row]}]})
     deadline, started = time.monotonic() + seconds, set[psutil.Process]()
     with (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 from dsh_pm.config import rows as configured
@@ -12,40 +13,79 @@ from dsh_pm.diagnostics.finding import suggest
 from dsh_pm.edits import config, toggle
 from dsh_pm.edits.remove_rows import remove_rows
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import Fields, same
-from dsh_pm.mcp.server import CONNECTION_KEYS, Server, row_id
+from dsh_pm.formats.values import Fields, Value, assigned, same
+from dsh_pm.mcp.server import CONNECTION_KEYS, Server, unused_id
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import find_plugin
-from dsh_pm.profile.servers import CLIENT, find_server, server_name, server_rows
+from dsh_pm.profile.servers import CLIENT, find_server, server_name, server_rows, servers_by_name
 
 
-def add(profile: Profile, server: Server, force: bool = False) -> Profile:
-    row = find_server(profile, server.name)
-    if row is None:
-        new_id = row_id(profile, server.name)
+def add(profile: Profile, servers: Sequence[Server], force: bool = False) -> Profile:
+    """The patch file is edited for all servers at once, since each edit parses it again."""
+    existing = servers_by_name(profile)
+    profile = _with_changed(profile, [server for server in servers if server.name in existing], force)
+    profile = _with_new(profile, [server for server in servers if server.name not in existing])
+    loaded = set(profile.tree.rows)
+    rows = servers_by_name(profile)
+    for server in servers:
+        if server.name not in existing:
+            continue
+        row = rows[server.name]
+        if force and server.enabled is not None and row in loaded:
+            if row.is_on is not server.enabled:
+                profile = toggle.switch_row(profile, find_server(profile, server.name) or row, on=server.enabled)
+        elif (row.is_on is False or row not in loaded) and server.enabled is not False:
+            profile = profile.noting(codes.STAYS_OFF(name=row.id or server.name))
+    return profile
+
+
+def _with_new(profile: Profile, servers: list[Server]) -> Profile:
+    if not servers:
+        return profile
+    items = list(profile.user_layers[0].items)
+    taken = set(profile.tree.rows_by_id)
+    notes = []
+    for server in servers:
+        new_id = unused_id(server.name, taken)
+        taken.add(new_id)
+        items.append({"insert": [server.row(new_id)]})
         if find_plugin(profile, server.name) or profile.tree.row(server.name):
-            profile = profile.noting(codes.NAME_IS_SHARED(name=server.name, row=new_id))
-        return profile.edit(profile.layout.patch, partial(patch.append, item={"insert": [server.row(new_id)]}))
-    old = row.config
-    new = server.config | {key: value for key, value in old.items() if key not in (*server.config, *CONNECTION_KEYS)}
-    if different := [key for key in new | old if not same(old.get(key) or None, new.get(key) or None)]:
+            notes.append(codes.NAME_IS_SHARED(name=server.name, row=new_id))
+    return profile.noting(*notes).edit(profile.layout.patch, partial(yaml_edit.put, path=(), value=items))
+
+
+def _with_changed(profile: Profile, servers: list[Server], force: bool) -> Profile:
+    rows = servers_by_name(profile)
+    own_layer = profile.user_layers[0]
+    items: Value = own_layer.items
+    set_elsewhere = {}
+    for server in servers:
+        row = rows[server.name]
+        old = row.config
+        new = server.config
+        for key, value in old.items():
+            if key not in CONNECTION_KEYS:
+                new.setdefault(key, value)
+        different = [key for key in new | old if not same(old.get(key) or None, new.get(key) or None)]
+        if not different:
+            continue
+        setter = (row.setters("config") or row.origins)[-1]
         if not force:
-            at = (row.setters("config") or row.origins)[-1].place()
+            at = setter.place()
             raise codes.EXISTS.refusal(
                 name=server.name, keys=", ".join(different), at=server.at or at, see=server.at and at
             )
-        profile = _with_config(profile, row, new)
-    row = find_server(profile, server.name) or row
-    is_off = row.is_on is False or row not in profile.tree.rows
-    if force and server.enabled is not None and row in profile.tree.rows:
-        return toggle.switch_row(profile, row, on=server.enabled)
-    return (
-        profile.noting(codes.STAYS_OFF(name=row.id or server.name))
-        if is_off and server.enabled is not False
-        else profile
-    )
+        if setter.layer is own_layer:
+            items = assigned(items, (*setter.path, "config"), new)
+        else:
+            set_elsewhere[server.name] = new
+    if items is not own_layer.items:
+        profile = profile.edit(profile.layout.patch, partial(yaml_edit.put, path=(), value=items))
+    for name, new in set_elsewhere.items():
+        profile = _with_config(profile, find_server(profile, name) or rows[name], new)
+    return profile
 
 
 def _with_config(profile: Profile, row: Row, new: Fields) -> Profile:

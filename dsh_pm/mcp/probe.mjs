@@ -1,13 +1,14 @@
 // A row that connects DSH's own MCP client to one server, and writes down the tools that the client registers.
 
-import { ChildProcess } from "node:child_process";
-import { fstatSync, renameSync, writeFileSync } from "node:fs";
+import { ChildProcess, spawnSync } from "node:child_process";
+import { fstatSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { evaluate } from "@deepseek-ai/cordis-plugin-loader";
 import * as client from "@deepseek-ai/dsh-mcp-client";
 
-const LINGER_MS = 15_000;
+const POLL_MS = 200;
+const SHUTDOWN_MS = 1000;
 
-export function apply(ctx, { config, home, variables, seconds, answer }) {
+export function apply(ctx, { config, home, variables, seconds, answer, owner }) {
   const tools = new Map();
   let isAnswered = false;
   let secrets = {};
@@ -18,8 +19,6 @@ export function apply(ctx, { config, home, variables, seconds, answer }) {
     isAnswered = true;
     writeFileSync(`${answer}.new`, JSON.stringify({ ...secrets, ...lastStart, ...outcome }));
     renameSync(`${answer}.new`, answer);
-    // dshpm ends this process with all that it started. This is for a dshpm that was killed.
-    setTimeout(() => process.exit(0), LINGER_MS);
   }
 
   async function connect() {
@@ -35,6 +34,12 @@ export function apply(ctx, { config, home, variables, seconds, answer }) {
     await ctx.plugin(client, { ...real, failOnStartupError: true, reconnect: { ...real?.reconnect, enabled: false } });
   }
 
+  // dshpm ends this process with all that it started. This is for a dshpm that was killed.
+  whenGone(owner, () => {
+    isAnswered = true;
+    rmSync(answer, { force: true }); // It holds the server's secrets.
+    endAll();
+  });
   setTimeout(() => finish({ isLate: true }), seconds * 1000);
   // A service is usable only once the row that provides it has started.
   setTimeout(() =>
@@ -43,6 +48,35 @@ export function apply(ctx, { config, home, variables, seconds, answer }) {
       (error) => finish({ causes: causes(error) }),
     ),
   );
+}
+
+function whenGone(owner, act) {
+  const parent = process.ppid;
+  const timer = setInterval(() => {
+    if (process.ppid === parent && exists(owner)) return;
+    clearInterval(timer);
+    act();
+  }, POLL_MS);
+}
+
+function exists(pid) {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return error.code !== "ESRCH";
+  }
+}
+
+/** Ends this process and the server. dshpm has given them a process group of their own. */
+function endAll() {
+  if (process.platform === "win32") {
+    spawnSync(`${process.env.SystemRoot}\\System32\\taskkill.exe`, ["/T", "/F", "/PID", String(process.pid)]);
+    process.exit(1);
+  }
+  // This process must outlive the request, to end a server that ignores it.
+  process.removeAllListeners("SIGTERM").on("SIGTERM", () => {});
+  process.kill(0, "SIGTERM");
+  setTimeout(() => process.kill(0, "SIGKILL"), SHUTDOWN_MS);
 }
 
 /** The SDK tells no exit status. Its second version starts a server twice, and drops the first one's output. */

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from itertools import count
+from collections.abc import Container, Mapping
 from urllib.parse import urlsplit
 
 from dsh_pm.dataclasses import dataclass
@@ -88,8 +87,16 @@ def row_id(profile: Profile, name: str) -> str:
     row = find_server(profile, name)
     if row and row.id and row.origin.layer is profile.user_layers[0]:
         return row.id
-    ids = (default_id(name if number == 1 else f"{name}-{number}") for number in count(1))
-    return next(each for each in ids if each not in profile.tree.rows_by_id)
+    return unused_id(name, profile.tree.rows_by_id)
+
+
+def unused_id(name: str, taken: Container[str]) -> str:
+    candidate = default_id(name)
+    number = 1
+    while candidate in taken:
+        number += 1
+        candidate = default_id(f"{name}-{number}")
+    return candidate
 
 
 def _is_web_address(url: str) -> bool:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm import __version__
+from dsh_pm.config import known_secrets
 from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.formats import personal, secrets
@@ -52,11 +53,14 @@ def bug_report(session: Session) -> BugReport:
         profile = Profile(session.layout, Host())
         profile = session.open().require_existing()
         listed = list(listing.describe(profile).values())
+        known_secrets.learn_config(profile)
         is_read = not profile.manifest_file.error
         findings = doctor.doctor(session).findings
     except Refusal as refusal:
         findings = list(refusal.findings)
     findings, session.notices = [*session.notices, *findings], []
+    with suppress(Refusal):
+        known_secrets.learn_home(profile.layout, session.options.cwd)
     public = Public.of(profile, session.options.cwd)
     lines = [(each["name"], each["version"] or "-", each["state"], _kind_of(each["source"] or "")) for each in listed]
     return BugReport(

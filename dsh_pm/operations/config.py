@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import config, config_keys
-from dsh_pm.formats import arguments
+from dsh_pm.formats import arguments, secret_memory, secrets
 from dsh_pm.formats.values import MISSING, Js, KeyPath, TextError, Value, lookup
 from dsh_pm.formats.yaml_render import Written
 from dsh_pm.operations import change
@@ -21,6 +21,8 @@ class ConfigValue(NamedTuple):
     value: Value
     masked: Value
     findings: list[Finding]
+    is_from_variable: bool
+    """Whether a set-up file's variable gave the value, or a part of it."""
 
 
 def parse_key(text: str) -> KeyPath:
@@ -54,7 +56,9 @@ def get_value(session: Session, name: str, key: str | None = None) -> ConfigValu
     profile = session.open().require_existing()
     value = config.get(profile, name, path)
     masked = lookup(config_keys.masked(profile, name, config.get(profile, name, ())), path)
-    return ConfigValue(value, masked, list(overrides.ignored_for_case(profile, config.find(profile, name).row.label)))
+    findings = list(overrides.ignored_for_case(profile, config.find(profile, name).row.label))
+    known = secret_memory.current().find(str(value), secrets.last_key(path))
+    return ConfigValue(value, masked, findings, any(occurrence.variable for occurrence in known))
 
 
 def set_key(session: Session, name: str, key: str, value: object) -> change.Outcome:

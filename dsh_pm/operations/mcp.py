@@ -13,7 +13,7 @@ from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import mcp as codes
 from dsh_pm.diagnostics.finding import Finding, suggest
 from dsh_pm.formats import secrets
-from dsh_pm.formats.values import Fields, sequence
+from dsh_pm.formats.values import MAX_BYTES, Fields, map_leaves, mapping
 from dsh_pm.language import _
 from dsh_pm.mcp import client_json, connect, edit, machine, variables
 from dsh_pm.mcp.server import Server
@@ -89,22 +89,25 @@ def _absolute(path: str, here: Path) -> variables.Text:
 
 
 def import_servers(session: Session, source: Path | bytes, *, force: bool = False) -> Changed:
-    """`source` is a file, or the JSON itself."""
+    """`source` is a file, or its content."""
     cwd = session.options.cwd
     if isinstance(source, bytes):
         servers, findings = client_json.read(source, "<stdin>", cwd)
     else:
-        servers, findings = client_json.read((cwd / source).read_bytes(), Path(os.path.normpath(cwd / source)), cwd)
+        path = Path(os.path.normpath(cwd / source))
+        with path.open("rb") as file:
+            servers, findings = client_json.read(file.read(MAX_BYTES + 1), path, cwd)
     return _add(session, f"mcp import {' '.join(each.name for each in servers)}", servers, findings, force)
 
 
 def _add(session: Session, summary: str, servers: list[Server], findings: list[Finding], force: bool) -> Changed:
-    running = (server for server in servers if server.enabled is not False)
-    notes = [*findings, *(note for each in running for note in machine.check(each, session.home, session.options.cwd))]
-
     def make(profile: Profile) -> plan.Plan:
-        after = reduce(lambda each, server: edit.add(each, server, force), servers, profile.require_rows())
-        return plan.make(profile, replace(after, notes=(*after.notes, *notes)))
+        after = edit.add(profile.require_rows(), servers, force)
+        notes = list(findings)
+        for server in servers:
+            if server.enabled is not False:
+                notes += machine.check(server, profile, session.options.cwd)
+        return plan.make(profile, after.noting(*notes))
 
     outcome = change.run(session, summary, make)
     return Changed(outcome, _named(outcome.plan.after, [server.name for server in servers]))
@@ -132,7 +135,7 @@ def test_server(session: Session, name: str, *, seconds: float = TIME_LIMIT_S) -
     if not profile.host.command:
         raise codes.NEEDS_HOST.refusal()
     config = row.fields.get("config", {})
-    findings = list(machine.unset_variables(name, config, home, cwd))
+    findings = list(machine.unset_variables(name, config, profile, cwd))
     if known[row]["enabled"] is False:
         findings.append(codes.STAYS_OFF(name=row.id or name))
     with progress.step(_("Connecting to {name}").format(name=name)):
@@ -144,7 +147,8 @@ def test_server(session: Session, name: str, *, seconds: float = TIME_LIMIT_S) -
 
 
 def _named(profile: Profile, names: Sequence[str]) -> list[ServerFields]:
-    return [each for each in _all(profile).values() if each["name"] in names or each["id"] in names]
+    wanted = set(names)
+    return [server for server in _all(profile).values() if wanted & {server["name"], server["id"]}]
 
 
 def _all(profile: Profile) -> dict[Row, ServerFields]:
@@ -157,18 +161,16 @@ def _all(profile: Profile) -> dict[Row, ServerFields]:
 
 
 def _describe(row: Row, is_on: bool | None, source: str) -> ServerFields:
-    config = row.config
-    args = config.get("args") or []
-    words = (
-        [config["url"]]
-        if "url" in config
-        else [config.get("command", ""), *(args if isinstance(args, list) else [args])]
-    )
-    masked = map(str, sequence(secrets.mask([variables.shown(word) for word in words])))
+    config = mapping(secrets.mask(map_leaves({"serverName": "", **row.config}, variables.shown)))
+    args = config.get("args") if row.config.get("args") else []
+    if "url" in config:
+        words = [config["url"]]
+    else:
+        words = [config.get("command", ""), *(args if isinstance(args, list) else [args])]
     return {
         "name": server_name(row),
-        "transport": variables.shown(config["transport"]) if "transport" in config else None,
-        "target": " ".join(f'"{word}"' if " " in word else word for word in masked),
+        "transport": str(config["transport"]) if "transport" in config else None,
+        "target": " ".join(f'"{word}"' if " " in word else word for word in map(str, words)),
         "enabled": is_on,
         "id": row.id,
         "source": source,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from dsh_pm.config import known_secrets
 from dsh_pm.diagnostics import profiles as codes
 from dsh_pm.diagnostics.finding import Finding, suggest
 from dsh_pm.operations.session import Session
@@ -30,7 +31,9 @@ def _open(session: Session, name: str, variables: Variables) -> Profile | setup_
         return setup_file.read(file, variables)
     if name not in names and name not in session.host.templates:
         raise codes.NOTHING_TO_COMPARE.refusal(name=name, suggestion=suggest(name, names))
-    return session.of_profile(name).open()
+    profile = session.of_profile(name).open()
+    known_secrets.learn_config(profile)
+    return profile
 
 
 def _outline(session: Session, side: Profile | setup_file.Setup, other: Profile | setup_file.Setup) -> outline.Outline:

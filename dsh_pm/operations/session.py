@@ -11,11 +11,13 @@ from pathlib import Path
 from types import TracebackType
 
 from dsh_pm.boot import try_run
+from dsh_pm.config import known_secrets
 from dsh_pm.dataclasses import dataclass, field, replace
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import operations as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.edits import builds
+from dsh_pm.formats import secret_memory
 from dsh_pm.host import find
 from dsh_pm.host.model import Host
 from dsh_pm.language import _
@@ -67,6 +69,7 @@ class Session:
     def __enter__(self) -> Session:
         imports = context.Imports.INSTALLED if self.options.dry_run else context.Imports.ANY
         self._stack.enter_context(context.use(context.Context(self.options.env, self.options.listener, imports)))
+        self._stack.enter_context(secret_memory.remembering())
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
@@ -145,6 +148,7 @@ class Session:
     def open(self, to_change: bool = False) -> Profile:
         """The profile, after reverting a change that a killed command left."""
         layout = self.layout
+        known_secrets.learn_home(layout, self.options.cwd)
         self.clear_up_tries()
         if self.options.dry_run:
             if history.interrupted(layout):

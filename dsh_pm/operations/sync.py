@@ -36,4 +36,4 @@ def apply(session: Session, setup: Setup, variables: Variables, *, prune: bool, 
     except Refusal as refusal:
         raise Refusal(*map(blame.place, refusal.findings)) from None
     findings = tuple(map(blame.place, outcome.plan.findings))
-    return replace(outcome, plan=replace(outcome.plan, findings=findings, hidden=tuple(variables.values())))
+    return replace(outcome, plan=replace(outcome.plan, findings=findings))

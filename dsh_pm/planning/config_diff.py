@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from dsh_pm.config import keys, rows
+from dsh_pm.config import keys, known_secrets, rows
 from dsh_pm.config.rows import ConfiguredRow
-from dsh_pm.config.schema import Schema, is_secret
-from dsh_pm.formats import secrets
+from dsh_pm.config.schema import Schema
+from dsh_pm.formats import secret_memory, secrets
 from dsh_pm.formats.arguments import format_key
-from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, assigned, leaves, lookup, mapping, same
+from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, assigned, lookup, mapping, same
 from dsh_pm.formats.yaml_render import inline
 from dsh_pm.language import _
 from dsh_pm.planning.actions import Action
@@ -34,6 +34,7 @@ def changes(plan: Plan) -> dict[Action, list[Change]]:
     edits = [action for action in plan.actions if action.kind in _EDITS]
     if not edits:
         return {}
+    known_secrets.learn_config(plan.before, plan.after)
     of_rows = {action.name: action for action in reversed(edits) if action.kind != "edit-preset"}
     of_presets = {action.name: action for action in edits if action.kind == "edit-preset"}
     old = {each.label: each for each in rows.all_rows(plan.before)}
@@ -44,18 +45,6 @@ def changes(plan: Plan) -> dict[Action, list[Change]]:
         if action and (each.label in old or not each.preset):
             found.setdefault(action, []).extend(_of_row(plan, old.get(each.label), each))
     return found
-
-
-def secret_texts(plan: Plan) -> list[str]:
-    """The secrets that a diff cannot tell by their key: what a variable gave, and what only a schema marks."""
-    return [*plan.hidden] + [
-        value
-        for profile in (plan.before, plan.after)
-        for each in rows.overridden(profile)
-        if (schema := _schema(profile, each))
-        for path, value in leaves(each.config)
-        if path and isinstance(value, str) and is_secret(schema, path)
-    ]
 
 
 def _schema(profile: Profile, each: ConfiguredRow) -> Schema | None:
@@ -70,7 +59,7 @@ def _of_row(plan: Plan, was: ConfiguredRow | None, now: ConfiguredRow) -> Iterat
     if not (paths := list(_differing(sides[0], sides[1]))):
         return
     schema = _schema(plan.after, now) or (_schema(plan.before, was) if was else None)
-    masked = [_without(plan.hidden, keys.masked(schema, side)) for side in sides]
+    masked = [keys.masked(schema, side) for side in sides]
     is_known = [not was or rows.is_config_known(plan.before, was.row), rows.is_config_known(plan.after, now.row)]
     for path in paths:
         values = [_found(side, safe, path) for side, safe in zip(sides, masked, strict=True)]
@@ -101,13 +90,6 @@ def _differing(old: Value, new: Value, path: KeyPath = ()) -> Iterator[KeyPath]:
         yield from _differing(lookup(old, (step,)), lookup(new, (step,)), (*path, step))
 
 
-def _without(hidden: Collection[str], config: Value) -> Value:
-    for path, value in leaves(config) if hidden else ():
-        if isinstance(value, (str, int, float)) and (safe := secrets.hide_all(str(value), hidden)) != str(value):
-            config = assigned(config, path, safe)
-    return config
-
-
 def _found(config: Value, masked: Value, path: KeyPath) -> Value:
     if lookup(config, path) is MISSING:
         return MISSING
@@ -118,3 +100,9 @@ def _text(value: Value, is_known: bool) -> str:
     if value is MISSING:
         return _("(not set)") if is_known else _("(DSH's default)")
     return secrets.MASK if value == secrets.MASK else inline(value)
+
+
+def secret_texts(plan: Plan) -> list[str]:
+    """The secrets that a diff cannot tell by their key."""
+    known_secrets.learn_config(plan.before, plan.after)
+    return [value for value, secret in secret_memory.current().to_store if secret.is_unique]

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dsh_pm import rules
-from dsh_pm.dataclasses import dataclass, replace
+from dsh_pm.config import known_secrets
+from dsh_pm.dataclasses import dataclass, field, replace
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.formats import diff
-from dsh_pm.planning import actions, config_check, config_diff, restart, risks
+from dsh_pm.formats import diff, secret_memory
+from dsh_pm.planning import actions, config_check, restart, risks
 from dsh_pm.profile import links
 from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
@@ -46,8 +47,8 @@ class Plan:
     """It brings back an earlier state, so pnpm does not run: each package is copied from its `hand_copy`."""
     pnpm_files: Path | None = None
     """For an exact plan: the folder whose records of pnpm replace those in node_modules."""
-    hidden: tuple[str, ...] = ()
-    """Texts that a preview masks, whatever key holds them."""
+    secrets: secret_memory.Memory = field(default_factory=secret_memory.current)
+    """What the operation knew, so that the diff is masked also after it has ended."""
     new_errors: tuple[str, ...] = ()
     """The keys of the errors that the result has, and of the risks that were accepted for it."""
 
@@ -66,6 +67,7 @@ class Plan:
 
     def shown_files(self) -> dict[Path, tuple[bytes | None, bytes | None]]:
         """dshpm's own records and private files are left out. A new profile is compared with DSH's template."""
+        known_secrets.learn_config(self.before, self.after)
         layout = self.after.layout
         sides = {path: (self.before.read(path), new) for path, (_, new) in self.files.items()}
         return {
@@ -75,9 +77,9 @@ class Plan:
         }
 
     def diff(self) -> str:
-        files, layout = self.shown_files(), self.after.layout
-        hidden = config_diff.secret_texts(self) if files else []
-        return "".join(diff.unified(layout.relative(path), *sides, hidden) for path, sides in files.items())
+        layout = self.after.layout
+        with secret_memory.remembering(self.secrets):
+            return "".join(diff.unified(layout.relative(path), *sides) for path, sides in self.shown_files().items())
 
 
 def errors(profile: Profile) -> tuple[str, ...]:

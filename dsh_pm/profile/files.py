@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import errno
 import os
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -13,11 +14,12 @@ from pathlib import Path
 from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import json_edit
-from dsh_pm.formats.values import MAX_BYTES, Fields, KeyPath, TextError, Value, sequence, too_large
+from dsh_pm.formats.values import MAX_BYTES, Fields, KeyPath, LimitError, TextError, Value, sequence, too_large
 from dsh_pm.formats.yaml_document import Document
 
 Reader = Callable[[Path], bytes | None]
 _SMALL_BYTES = 2000
+_MAX_LOCK_BYTES = 256 << 20
 
 
 class Executable(bytes):
@@ -26,12 +28,17 @@ class Executable(bytes):
 
 def read(path: Path) -> bytes | None:
     """None if there is no such file."""
+    limit = _MAX_LOCK_BYTES if path.name.endswith("lock.yaml") else MAX_BYTES
     try:
-        with open(path, "rb", buffering=0) as file:
+        with open(path, "rb") as file:
             status = os.fstat(file.fileno())
-            if status.st_size > MAX_BYTES and not path.name.endswith("lock.yaml"):
-                raise OSError(errno.EFBIG, str(too_large()), str(path))
-            return Executable(file.read()) if status.st_mode & 0o100 else file.read()
+            data = b""
+            if status.st_size <= limit:
+                # A pipe or a device has no size, and may have no end.
+                data = file.read() if stat.S_ISREG(status.st_mode) else file.read(limit + 1)
+            if max(status.st_size, len(data)) > limit:
+                raise OSError(errno.EFBIG, str(too_large(limit)), str(path))
+            return Executable(data) if status.st_mode & 0o100 else data
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -139,7 +146,8 @@ class JsonFile:
 
 
 def _unreadable(error: OSError) -> TextError:
-    return too_large() if error.errno == errno.EFBIG else TextError(error.strerror or str(error))
+    cause = error.strerror or str(error)
+    return LimitError(cause) if error.errno == errno.EFBIG else TextError(cause)
 
 
 def parse_yaml(data: bytes) -> Document:

@@ -22,7 +22,14 @@ def server_rows(profile: Profile) -> list[Row]:
     return [row for row in (*profile.tree.rows, *dormant) if row.module == CLIENT]
 
 
+def servers_by_name(profile: Profile) -> dict[str, Row]:
+    """Of several rows with one name, the result has the one that runs."""
+    loaded = set(profile.tree.rows)
+    servers: dict[str, Row] = {}
+    for row in sorted(server_rows(profile), key=lambda row: (row not in loaded, row.is_on is False)):
+        servers.setdefault(server_name(row), row)
+    return servers
+
+
 def find_server(profile: Profile, name: str) -> Row | None:
-    """Of several with one name, the one that runs."""
-    rows = [row for row in server_rows(profile) if server_name(row) == name]
-    return min(rows, key=lambda row: (row not in profile.tree.rows, row.is_on is False), default=None)
+    return servers_by_name(profile).get(name)

@@ -8,7 +8,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from dsh_pm.formats import secrets
 from dsh_pm.formats.arguments import format_key
-from dsh_pm.formats.values import MISSING, Fields, KeyPath, Value, leaves, lookup, mapping, same
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, Value, leaves, lookup, map_leaves, mapping, same
 from dsh_pm.rules.states import State
 from dsh_pm.setup_file.outline import Item, Outline
 from dsh_pm.setup_file.variables import Variables
@@ -36,10 +36,13 @@ class Comparison:
     def _difference(self, kind: Kind, name: str, a: Value, b: Value, key: str | None = None) -> Difference:
         found = Difference(kind=kind, name=secrets.replace_in_text(str(self.variables.hidden(name))), key=key)
         if a is not MISSING:
-            found["a"] = secrets.mask(self.variables.hidden(a))
+            found["a"] = self._masked(a)
         if b is not MISSING:
-            found["b"] = secrets.mask(self.variables.hidden(b))
+            found["b"] = self._masked(b)
         return found
+
+    def _masked(self, value: Value) -> Value:
+        return secrets.mask(map_leaves(value, self.variables.hidden))
 
     def _differs(self, a: Value, b: Value) -> bool:
         if a is MISSING or b is MISSING:
@@ -88,7 +91,12 @@ class Comparison:
                 for path, first, second in self._keys(a, b):
                     yield self._difference("mcp", name, first, second, format_key(path))
             else:
-                yield self._difference("mcp", name, _target(a), _target(b))
+                yield self._difference("mcp", name, self._target(a), self._target(b))
+
+    def _target(self, server: Fields | None) -> Value:
+        if not server:
+            return MISSING
+        return mapping(self._masked(server)).get("url" if "url" in server else "command")
 
     def _rows(self) -> Iterator[Difference]:
         for label in self.a.rows | self.b.rows:
@@ -98,11 +106,13 @@ class Comparison:
 
     def _keys(self, a: Fields, b: Fields) -> Iterator[tuple[KeyPath, Value, Value]]:
         """Each side is masked as a whole, since a secret is known by the key or the flag before it."""
-        masked = [secrets.mask(fields) for fields in (a, b)]
+        masked = [self._masked(fields) for fields in (a, b)]
         flat = [dict(leaves(fields)) if fields else {} for fields in (a, b)]
         for path in flat[0] | flat[1]:
             if self._differs(*(each.get(path, MISSING) for each in flat)):
                 first, second = (lookup(masked[side], path) if path in flat[side] else MISSING for side in (0, 1))
+                if secrets.MASK in (first, second):  # What stands in the place of a secret is likely one too.
+                    first, second = (value if value is MISSING else secrets.MASK for value in (first, second))
                 yield path, first, second
 
     def _comparable(self, side: Outline, label: str) -> Fields:
@@ -131,7 +141,3 @@ def _within(value: Value, side: Outline) -> Value:
 
 def _summary(item: Item | None) -> Value:
     return f"{item.version or item.source or '-'} ({item.state})" if item else MISSING
-
-
-def _target(server: Fields | None) -> Value:
-    return mapping(secrets.mask(server)).get("url" if "url" in server else "command") if server else MISSING

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from dsh_pm.config import known_secrets
 from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import activate, builds, install
-from dsh_pm.formats import secrets, yaml_render
+from dsh_pm.formats import secret_memory, secret_spans, secrets, yaml_render
 from dsh_pm.formats.values import Fields, Js, KeyPath, Value, js_string, leaves, lookup, map_leaves, mapping, truthy
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
@@ -33,6 +34,7 @@ from dsh_pm.sources.spec import Archive, Folder, Git, Npm, is_commit
 def export(profile: Profile, beside: Path | None, with_lock: bool) -> tuple[str, list[Finding]]:
     """Paths under `beside`, the folder that the file goes to, are written relative to it."""
     writer = _Writer(profile.require_rows(), beside)
+    known_secrets.learn_config(profile)
     known, order = plugins(profile), activate.load_order(profile)
     entries = {name: entry for name, plugin in known.items() if (entry := writer.plugin(plugin))} | _template_changes(
         profile
@@ -53,7 +55,7 @@ def export(profile: Profile, beside: Path | None, with_lock: bool) -> tuple[str,
         writer.notes.append(codes.HOME_PATCH())
     writer.notes += [codes.PATCHED(name=name) for name in workspace.settings(profile).table("patchedDependencies")]
     if writer.variables:
-        writer.notes.append(codes.SECRETS(names=", ".join(writer.variables.values())))
+        writer.notes.append(codes.SECRETS(names=", ".join(dict.fromkeys(writer.variables.values()))))
     body = yaml_render.dump({key: value for key, value in fields.items() if value or key == "plugins"})
     return f"# A DSH profile. To apply it: dshpm sync FILE\n{body}", writer.notes
 
@@ -77,6 +79,31 @@ class _Writer:
         self.servers: Fields = {}
 
     def variable(self, words: KeyPath, secret: Value) -> str:
+        """Write a secret as references. What a variable gave to `sync` is written as that variable again."""
+        text = secret.source if isinstance(secret, Js) else str(secret)
+        known = secret_memory.current().find(text, secrets.last_key(words))
+        pieces = []
+        position = 0
+        for start, end, name in sorted(known, key=lambda occurrence: (occurrence.start, -occurrence.end)):
+            if name and start >= position and self._claim(name, text[start:end]):
+                is_number = isinstance(secret, (int, float)) and text[start:end] == text
+                pieces += [self._beside_variable(words, text[position:start]), setup_file.reference(name, is_number)]
+                position = end
+        if not pieces:
+            return self._new_variable(words, secret)
+        return "".join([*pieces, self._beside_variable(words, text[position:])])
+
+    def _claim(self, name: str, value: str) -> bool:
+        """A variable cannot stand for two values, such as its old one and its new one."""
+        if (name, value) not in self.variables and not self.taken[name]:
+            self.taken[name] += 1
+            self.variables[name, value] = name
+        return self.variables.get((name, value)) == name
+
+    def _beside_variable(self, words: KeyPath, text: str) -> str:
+        return self._new_variable(words, text) if secret_spans.has_token(text) else text
+
+    def _new_variable(self, words: KeyPath, secret: Value) -> str:
         parts = (re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(word)) for word in words if word not in ("config", "insert"))
         stem = re.sub(r"\W+", "_", "_".join(parts), flags=re.ASCII).strip("_").upper() or "SECRET"
         stem = f"DSH_{stem}" if stem[0].isdigit() else stem
@@ -110,7 +137,11 @@ class _Writer:
             reference = setup_servers.without_secret(secret, partial(self.variable, words))
             return Js(reference) if isinstance(secret, Js) else reference
 
-        return secrets.replace(map_leaves(entry, partial(setup_servers.with_references, escape=_escaped_js)), refer)
+        fields = mapping(map_leaves(entry, partial(setup_servers.with_references, escape=_escaped_js)))
+        # With its name, the entry is masked as the config of a server.
+        public = mapping(secrets.replace({**fields, "serverName": name}, refer))
+        del public["serverName"]
+        return public
 
     def path(self, path: Path, what: str) -> str:
         if self.beside and path.is_relative_to(self.beside):
@@ -181,7 +212,7 @@ class _Writer:
                 else:
                     refer = partial(self.variable, (preset.id, name))
                     mapping(entry.setdefault("files", {}))[name] = secrets.replace_in_file(
-                        setup_file.escape(text), refer, is_code=secrets.is_code_file(name)
+                        setup_file.escape(text), refer, is_code=secrets.is_code_file(name), name=name
                     )
             if len(entry) > 1:
                 yield entry

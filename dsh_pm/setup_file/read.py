@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypedDict, cast
 from dsh_pm.dataclasses import dataclass, field
 from dsh_pm.diagnostics import setup as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.formats import scalars
+from dsh_pm.formats import scalars, secret_memory, secret_spans, secrets
 from dsh_pm.formats.arguments import parse_key
 from dsh_pm.formats.bom import is_utf16
 from dsh_pm.formats.values import Fields, Js, KeyPath, TextError, Value, mapping
@@ -182,7 +182,9 @@ class _Reader:
             # CI systems hand over a secret that does not exist as empty text.
             if not self.env.get(found[2]):
                 self.unset.setdefault(found[2], self.file.place(path))
-            return self.env.get(found[2]) or "unset"
+                return "unset"
+            _learn(self.env[found[2]], found[2], path)
+            return self.env[found[2]]
 
         if isinstance(value, dict):
             return {key: self.expanded(item, (*path, key)) for key, item in value.items()}
@@ -190,6 +192,7 @@ class _Reader:
             return [self.expanded(item, (*path, index)) for index, item in enumerate(value)]
         if isinstance(value, Js):
             return Js(_REFERENCE.sub(substitute, value.source))
+        secret_memory.current().written_out.add((secrets.last_key(path), str(value)))
         if not isinstance(value, str):
             return value
         if (whole := _REFERENCE.fullmatch(value)) and whole[3] and not whole[1]:
@@ -205,6 +208,8 @@ class _Reader:
     def number(self, text: str, variable: str, path: KeyPath) -> Value:
         if type(value := scalars.resolve(text.strip())) not in (int, float) and variable not in self.unset:
             self.errors.append(codes.NOT_A_NUMBER(name=variable, at=self.file.place(path)))
+        elif variable not in self.unset:
+            _learn(str(value), variable, path)
         return value
 
     def entries(self, items: list[str | Fields], path: KeyPath) -> list[Entry]:
@@ -234,6 +239,15 @@ class _Reader:
             if document and has_escaped_path(document, node):
                 at = Place(self.file.path, document.line_at(node.start))
                 self.errors.append(codes.ESCAPED_PATH(at=at))
+
+
+def _learn(value: str, variable: str, path: KeyPath) -> None:
+    """What a variable gives may be a secret under any key. Only the name of a plugin, row or profile is none."""
+    key = secrets.last_key(path)
+    is_name = "config" not in path and key in ("", "plugins", "presets", "source", "ref", "id", "name", "profile")
+    if not is_name or secret_spans.has_token(value):
+        secret = secret_memory.Secret(key, secret_memory.is_unique(value), variable)
+        secret_memory.current().learn(value, secret, store=True)
 
 
 def _given(fields: Fields) -> Fields:

@@ -3,6 +3,8 @@
 import json
 import os
 import subprocess
+import sys
+import time
 
 import environment
 import psutil
@@ -106,6 +108,30 @@ def test_a_failed_test_says_why_and_leaves_no_process(world, far, host):
     assert [is_running(int(pid)) for pid in pids.read_text().split()] == [False, False]
     write(world.home, {".env": f"FAR_TOKEN={TOKEN}\n"})
     assert "far works, and has 2 tools" in world.run("mcp", "test", "far").out
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it relies on POSIX signals")
+def test_a_killed_test_ends_its_server(world):
+    pid_file = world.folder / "pid"
+    stuck = f"""process.on("SIGTERM", () => 0); setInterval(() => 0, 1e3);
+        require("fs").writeFileSync({json.dumps(str(pid_file))}, String(process.pid))"""
+    mcp(world.use(host=NEW), "add", "stuck", "--", "node", "-e", stuck)
+    command = [sys.executable, "-m", "dsh_pm", "mcp", "test", "stuck", "--timeout", "600"]
+    with subprocess.Popen(command, env=world.env, cwd=world.work) as testing:
+        try:
+            wait_until(lambda: pid_file.exists() and pid_file.read_text())
+            started = psutil.Process(testing.pid).children(recursive=True)
+        finally:
+            testing.kill()
+    assert int(pid_file.read_text()) in [process.pid for process in started]
+    wait_until(lambda: not any(is_running(process.pid) for process in started))
+
+
+def wait_until(is_done):
+    deadline = time.monotonic() + 60
+    while not is_done():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def test_a_dry_run_the_list_and_a_forgotten_separator(world):

@@ -16,7 +16,7 @@ from support.world import MID, NEW, OLD
 
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import secrets
-from dsh_pm.formats.values import Js, to_json
+from dsh_pm.formats.values import Js, map_leaves, to_json
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import Host
 from dsh_pm.mcp import client_json, variables
@@ -253,6 +253,94 @@ def test_import_names_each_server_and_field_that_dsh_cannot_express():
     named = ["'sse'", "${config:python}", "'args'", "'envFile'", "'timeout'", "'autoApprove'", "'env'", "'oauth'"]
     assert all(word in each.message for word, each in zip(named, warnings, strict=True))
     assert [each.at.line for each in warnings[:4]] == [2, 3, 4, 5] and "hunter" not in str(findings)
+
+
+def shown(servers):
+    return map_leaves(servers, variables.shown)
+
+
+def test_import_reads_the_current_project_of_claude_code_and_names_the_others():
+    def project(name):
+        return {"mcpServers": {name: {"command": f"{name}-local"}}}
+
+    user_servers = {"a": {"command": "a-user"}, "b": {"command": "b-user"}}
+    projects = {"/project": project("a"), "/other": project("c"), "/empty": {"mcpServers": {}}}
+    servers, (warning,) = read({"mcpServers": user_servers, "projects": projects})
+    assert servers == {"a": {"command": "a-local"}, "b": {"command": "b-user"}}
+    assert warning.code == "mcp-not-imported" and "/other are left out: c" in warning.message
+
+
+CODEX = """model = "笔记"
+[mcp_servers.near]
+command = "npx"
+env = { A = "1" }
+env_vars = ["B"]
+tool_timeout_sec = 1.5
+[mcp_servers.far]
+url = "https://pond.example/mcp"
+bearer_token_env_var = "TOKEN"
+http_headers = { X-A = "1" }
+env_http_headers = { X-B = "B" }
+enabled_tools = ["feed"]
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_import_reads_the_toml_of_codex(encoding):
+    servers, (warning,) = read(CODEX.replace("\n", "\r\n").encode(encoding))
+    assert shown(servers) == {
+        "near": {"command": "npx", "env": {"A": "1", "B": "${env:B}"}, "toolCallTimeoutMs": "1500"},
+        "far": {"url": URL, "headers": {"X-A": "1", "X-B": "${env:B}", "Authorization": "Bearer ${env:TOKEN}"}},
+    }
+    assert "'enabled_tools'" in warning.message and warning.at.line == 7
+    with pytest.raises(Refusal, match="line 13"):
+        read(CODEX + "oops\n")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"mcp": {"a": {"type": "local", "command": ["npx", "a"], "environment": {"K": "{env:K}"}, "enabled": True}}},
+        {"context_servers": {"a": {"source": "custom", "command": "npx", "args": ["a"], "env": {"K": "${K}"}}}},
+        {"context_servers": {"a": {"command": {"path": "npx", "args": ["a"], "env": {"K": "$K"}}}}},
+        {"mcp": {"allowed": ["a"]}, "mcpServers": {"a": {"command": "npx", "args": ["a"], "env": {"K": "$K"}}}},
+    ],
+    ids=["opencode", "zed", "older zed", "gemini"],
+)
+def test_import_reads_the_settings_of_other_clients(settings):
+    servers, findings = read(settings)
+    assert shown(servers) == {"a": {"command": "npx", "args": ["a"], "env": {"K": "${env:K}"}}} and not findings
+
+
+def test_a_dollar_in_a_password_or_a_script_stays_text():
+    fields = {"command": "sh", "args": ["-c", "run $HOME"], "env": {"A": "pa$SWORD", "B": "$ecret"}}
+    assert read({"a": fields}) == ({"a": fields}, [])
+
+
+def test_a_huge_file_is_refused_at_the_limit(user):
+    with (user.folder / "huge.json").open("wb") as file:
+        file.truncate(2 << 30)
+    assert "limit of 8 MiB" in user.refused(mcp.import_servers, Path("huge.json")).message
+
+
+def test_many_servers_cost_no_more_parses_than_a_few(user, monkeypatch):
+    parses = []
+    parse = Document.__init__
+
+    def counted(self, text, *arguments):
+        parses.append(text.count("serverName") > 1)
+        parse(self, text, *arguments)
+
+    monkeypatch.setattr(Document, "__init__", counted)
+    for command in ("first", "second"):
+        servers = {f"s{number}": {"command": command, "disabled": False} for number in range(60)}
+        user.do(mcp.import_servers, json.dumps(servers).encode(), force=True)
+    assert sum(parses) < 20 and user.config("s59")["command"] == "second"
+
+
+def test_no_hint_sends_a_variable_to_a_file_where_dsh_refuses_it(user):
+    refused, allowed = user.add("a", ["npx"], env={"DEEPSEEK_BASE_URL": None, "OTHER": None}).findings
+    assert str(user.home / ".env") in allowed.hint and str(user.home) not in refused.hint
 
 
 def test_import_turns_the_placeholders_of_other_clients_into_variables():

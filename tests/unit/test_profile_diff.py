@@ -40,7 +40,7 @@ def diff(tmp_path):
         env = {"DSHPM_CACHE_DIR": str(tmp_path / "cache"), **env}
         with Session(Options(env=env, cwd=tmp_path, home=str(tmp_path / "home"), dsh_version="0.2.1-rc.2")) as session:
             found, findings = profile_diff.diff(session, a, b)
-        assert "secret" not in json.dumps(found)
+        assert "secret" not in json.dumps(found).replace(tmp_path.as_posix(), "")
         shown = [(each["kind"], each["name"], each["key"], each.get("a", "-"), each.get("b", "-")) for each in found]
         return [each for each in shown if each[0] != "source"], [each.message for each in findings]
 

@@ -41,6 +41,46 @@ def test_the_text_around_a_secret_stays(text, masked):
     assert secrets.mask(text) == secrets.replace_in_text(text) == masked
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"url": f"https://pond.example/mcp/a{MARK}b/sse"},
+        {"url": f"https://pond.example/mcp?ak=x{MARK}&transport=http"},
+        {"url": f"https://pond.example/mcp?sig={MARK}00#x{MARK}"},
+        {"url": f"https://pond.example/mcp?x{MARK}=="},
+        {"url": Js(f'`https://pond.example/${{process.env.A ?? ""}}?ak=x{MARK}`')},
+        {"headers": {"X-Session": f"x{MARK}"}},
+        {"env": {"JWT": f"a.b.{MARK}", "PIN": int(MARK * 2), "DB": f"postgres://me:x{MARK}@pond/db"}},
+        {"env": {"A": f"/{MARK}abcDEFghiJKLmnoPQR", "B": Js(f'process.env.B || "x{MARK}"')}},
+        {"args": ["run", "-e", f"API_KEY_PROD=x{MARK}", f"--env=A=x{MARK}", f"-eB=x{MARK}"]},
+        {"args": ["mcp-remote", f"https://pond.example/{MARK}ab/mcp", "--header", f"X-Session: x{MARK}"]},
+        {"args": ["-c", f"cd a && JWT=x{MARK} srv", f"--id={MARK}abcdef0123456789"]},
+    ],
+)
+def test_a_servers_values_are_masked_whatever_their_names(fields):
+    config = {"serverName": "pond", **fields}
+    assert MARK not in repr(secrets.mask(config))
+    for text in list(spellings(config))[:3]:
+        assert MARK not in diff.unified("f.yml", None, text.encode()), text
+
+
+def test_a_servers_values_are_masked_in_a_broken_file_and_in_comments():
+    config = {"serverName": "a", "url": f"https://pond.example/x{MARK}", "headers": {"X-Session": f"x{MARK}"}}
+    for text in spellings(config):
+        assert MARK not in diff.unified("f.yml", None, text.encode()), text
+
+
+def test_a_servers_plainly_harmless_values_are_shown():
+    config = {
+        "serverName": "pond",
+        "url": "https://api.pond.example:8443/v1/mcp-server/?transport=http&readonly=true",
+        "headers": {"Accept": "application/json", "X-A": Js('`Bearer ${process.env.A ?? ""}`')},
+        "env": {"LOG_LEVEL": "trace", "PORT": "8080", "DATA": "D:\\笔记", "B": Js("process.env['B']")},
+        "args": ["-y", "@pond/server-memory@1.2.3", "-e", "TOKEN", "-e", "DEBUG=true", "/srv/notes", "--port=80"],
+    }
+    assert secrets.mask(config) == config
+
+
 def test_references_and_quantities_are_shown():
     config = {
         "maxToken": 100_000,
