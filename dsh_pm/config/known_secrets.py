@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -59,12 +60,16 @@ def env_file(folder: Path) -> Iterator[tuple[str, str]]:
     """The names and values in a folder's .env."""
     data = None
     with suppress(OSError):
-        data = files.read(folder / ENV)
+        # Some password managers put a pipe there, and reading it would wait for ever.
+        if (folder / ENV).is_file():
+            data = files.read(folder / ENV)
     for line in re.finditer(_ASSIGNMENT, to_utf8(data or b"").decode(errors="replace")):
         yield line[1], (line[3] or line[4] or "").strip()
 
 
 def _credentials(layout: Layout) -> Iterator[tuple[str, str]]:
+    if not os.path.isfile(layout.home / CREDENTIALS):
+        return
     for path, value in leaves(YamlFile.read(layout.home / CREDENTIALS).value):
         if path and isinstance(value, str) and path[-1] != "kind":
             yield secrets.last_key(path), value

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypedDict
 from dsh_pm.formats.secret_spans import Span, is_path
 
 SHORTEST_TO_SEARCH_FOR = 4
-_WORD_CHARACTER = r"[\w.+/=-]"
+_WORD_CHARACTER = r"[\w.+/=:@?&%~-]"
 _COMMON_TEXT = re.compile(r".{0,5}|[A-Za-z][a-z]{0,9}|[\d.]{1,7}|[\^~v]?\d+(?:\.\d+){2,3}(?:-[\w.]+)?")
 
 
@@ -51,6 +51,8 @@ class Memory:
         self.written_out: set[tuple[str, str]] = set()
         """The keys and values that a set-up file gives as plain text."""
         self._stored: dict[tuple[str, int, bool], dict[str, list[Secret]]] = {}
+        self._stored_keys: dict[int, set[str | None]] = {}
+        """For each length, the keys under which a stored secret is one. None stands for every key."""
 
     def learn(self, value: str, secret: Secret, store: bool = False) -> None:
         if not value.strip():
@@ -63,6 +65,7 @@ class Memory:
     def recall(self, salt: str, fingerprint: Fingerprint) -> None:
         by_hash = self._stored.setdefault((salt, fingerprint["length"], fingerprint["is_word"]), {})
         secret = Secret(fingerprint["key"], fingerprint["is_unique"], fingerprint["variable"])
+        self._stored_keys.setdefault(fingerprint["length"], set()).add(None if secret.is_unique else secret.key)
         if secret not in by_hash.setdefault(fingerprint["hash"], []):
             by_hash[fingerprint["hash"]].append(secret)
 
@@ -71,7 +74,7 @@ class Memory:
 
     def find(self, text: str, key: str | None = "") -> Iterator[Occurrence]:
         """Find the known secrets in a text that stands under `key`. None is for a text that may quote any key."""
-        for start, end, candidates in self._matches(text):
+        for start, end, candidates in self._matches(text, key):
             is_glued = re.search(r"[A-Za-z0-9]", text[max(start - 1, 0) : start] + text[end : end + 1])
             is_long = end - start >= SHORTEST_TO_SEARCH_FOR
             fitting = []
@@ -79,19 +82,21 @@ class Memory:
                 fitting = [secret for secret in candidates if key and secret.key == key_word(key)]
             if not fitting:
                 fitting = [secret for secret in candidates if secret.is_unique]
-            if not fitting and key is None and is_long and not is_glued:
+            if not fitting and key is None and is_long and stands_alone(text, start, end):
                 fitting = candidates
             if fitting:
                 variables = [secret.variable for secret in fitting if secret.variable]
                 yield Occurrence(start, end, variables[-1] if variables else None)
 
-    def _matches(self, text: str) -> Iterator[tuple[int, int, list[Secret]]]:
+    def _matches(self, text: str, key: str | None) -> Iterator[tuple[int, int, list[Secret]]]:
         for value, candidates in self.values.items():
             start = text.find(value)
             while start >= 0:
                 yield start, start + len(value), candidates
                 start = text.find(value, start + len(value))
         for (salt, length, is_word), by_hash in self._stored.items():
+            if key is not None and self._stored_keys[length].isdisjoint([None, key_word(key)]):
+                continue
             # Most secrets are one long word, so most of a text needs no hashing.
             character = _WORD_CHARACTER if is_word else r"[\s\S]"
             for run in re.finditer(f"{character}{{{length},}}", text):
@@ -126,6 +131,12 @@ def key_word(key: str) -> str:
 def is_unique(value: str) -> bool:
     """Whether the same text in another place is the same secret, and not a common word, number or folder."""
     return not _COMMON_TEXT.fullmatch(value) and not is_path(value)
+
+
+def stands_alone(text: str, start: int, end: int) -> bool:
+    """Whether a part of a text is a whole word, and no part of a longer name such as a package's or a tool's."""
+    neighbours = text[max(start - 1, 0) : start] + text[end : end + 1]
+    return not re.search(r"[A-Za-z0-9_@/-]", neighbours)
 
 
 def new_salt() -> str:

@@ -138,12 +138,14 @@ def mask_at(path: KeyPath, value: Value) -> Value:
 
 def hide(text: str, value: Value) -> str:
     """Mask the secrets of a value, and all known ones, wherever another program's output repeats them."""
-    words = set()
+    memory = secret_memory.Memory()
     for secret in secrets_in(value):
-        word = secret.source.strip("'\"`") if isinstance(secret, Js) else str(secret)
-        words.update([word, re.sub("(?i)^(?:bearer|basic|token) ", "", word)])
-    text = _replaced(text, secret_memory.current().spans(text, key=None), _blanked)
-    return hide_all(text, words)
+        written = secret.source.strip("'\"`") if isinstance(secret, Js) else str(secret)
+        for line in written.splitlines():
+            word = re.sub("(?i)^(?:bearer|basic|token) ", "", line.strip())
+            memory.learn(word, secret_memory.Secret("", secret_memory.is_unique(word)))
+    spans = memory.spans(text, key=None) + secret_memory.current().spans(text, key=None)
+    return _replaced(text, spans, _blanked)
 
 
 def hide_all(text: str, words: Iterable[str]) -> str:

@@ -26,9 +26,10 @@ class Executable(bytes):
     """The content of a file that has the executable bit."""
 
 
-def read(path: Path) -> bytes | None:
+def read(path: Path, limit: int = MAX_BYTES) -> bytes | None:
     """None if there is no such file."""
-    limit = _MAX_LOCK_BYTES if path.name.endswith("lock.yaml") else MAX_BYTES
+    if path.name.endswith("lock.yaml"):
+        limit = _MAX_LOCK_BYTES
     try:
         with open(path, "rb") as file:
             status = os.fstat(file.fileno())

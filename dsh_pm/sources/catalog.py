@@ -16,6 +16,7 @@ from dsh_pm.formats import file_urls, json_edit
 from dsh_pm.language import _
 from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import run
+from dsh_pm.profile import files
 from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.sources import address, catalog_formats, download
 from dsh_pm.sources.catalog_formats import Entry
@@ -74,7 +75,7 @@ def _from_file(location: str) -> Catalog:
     if not file.is_file():
         raise codes.NO_CATALOG.refusal(location=file)
     key = cache.identity([str(file)])
-    rows = cache.remembered("catalog", key, lambda: catalog_formats.read(file.read_bytes(), location))
+    rows = cache.remembered("catalog", key, lambda: catalog_formats.read(files.read(file, _MAX_BYTES) or b"", location))
     return Catalog([Entry(*row) for row in rows])
 
 
@@ -117,4 +118,4 @@ def _from_package(name: str, folder: Path) -> list[Entry]:
         raise failure.refusal(_("pnpm could not fetch {packages}").format(packages=name), name) from None
     if not (file := next(filter(Path.is_file, (folder / "node_modules" / name / each for each in _FILES)), None)):
         raise codes.NO_CATALOG.refusal(location=f"npm:{name}")
-    return catalog_formats.read(file.read_bytes(), f"npm:{name}")
+    return catalog_formats.read(files.read(file, _MAX_BYTES) or b"", f"npm:{name}")

@@ -321,6 +321,13 @@ def test_a_huge_file_is_refused_at_the_limit(user):
     with (user.folder / "huge.json").open("wb") as file:
         file.truncate(2 << 30)
     assert "limit of 8 MiB" in user.refused(mcp.import_servers, Path("huge.json")).message
+    assert "limit of 8 MiB" in user.refused(sync.sync, user.folder / "huge.json").message
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no named pipes among its files")
+def test_a_pipe_named_env_is_not_waited_for(user):
+    os.mkfifo(user.folder / ".env")
+    assert codes(user.add("a", ["npx"], env={"A": None})) == ["mcp-variable-unset"]
 
 
 def test_many_servers_cost_no_more_parses_than_a_few(user, monkeypatch):

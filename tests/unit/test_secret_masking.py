@@ -3,11 +3,14 @@
 import json
 
 import pytest
+from support.plugins import write
 from support.secret_configs import MARK, configs
 
-from dsh_pm.formats import arguments, diff, secrets, yaml_render
+from dsh_pm.config import known_secrets
+from dsh_pm.formats import arguments, diff, secret_memory, secrets, yaml_render
 from dsh_pm.formats.values import Js, TextError
 from dsh_pm.formats.yaml_document import Document
+from dsh_pm.profile.layout import Layout
 
 
 def spellings(config):
@@ -100,6 +103,20 @@ def test_a_parse_error_does_not_repeat_the_value(value):
         with pytest.raises(TextError) as raised:
             read()
         assert "hunter" not in str(raised.value)
+
+
+def test_a_common_word_from_a_server_is_hidden_only_where_it_stands_alone():
+    config = {"serverName": "a", "env": {"USER": "otter"}}
+    assert secrets.hide("dsh-otter: no user 'otter'", config) == "dsh-otter: no user '***'"
+
+
+def test_a_plugins_error_does_not_quote_the_homes_private_files(tmp_path):
+    env = '\ufeffexport PHRASE="open sesame"\r\nWORD=swordfish # mine\r\nLOG_LEVEL=trace\r\n'
+    write(tmp_path, {".env": env, ".credentials.yaml": "refs: {POND: hunter22}\n", "work/.env": "B=hunter33\n"})
+    with secret_memory.remembering():
+        known_secrets.learn_home(Layout(tmp_path, "web"), tmp_path / "work")
+        assert secrets.hide("open sesame, swordfish, hunter22, hunter33, trace", {}) == "***, ***, ***, ***, trace"
+        assert secrets.replace_in_text("hunter22 swordfish") == "*** swordfish"
 
 
 def test_another_programs_output_is_cleaned_by_value():
