@@ -32,6 +32,17 @@ FILES_IN_USE = Diagnostic(
     hint="Check that you can write there, and quit DSH if it has the file open.",
     explanation="A file cannot be written. Quit DSH, which may have it open, and check the permissions.",
 )
+READ_ONLY = Diagnostic(
+    "read-only",
+    ERROR,
+    message="the disk cannot be written: {cause}",
+    hint="Make that disk writable and try again.",
+    explanation="dshpm has to write to a disk or to its cache folder, and that place is read-only. Make it writable. "
+    "`DSHPM_CACHE_DIR` moves the cache to another folder.",
+)
+CACHE_READ_ONLY = READ_ONLY.variant(
+    "dshpm's cache cannot be written: {cause}", "Make {folder} writable, or set DSHPM_CACHE_DIR to another folder."
+)
 NETWORK = Diagnostic(
     "network",
     ERROR,

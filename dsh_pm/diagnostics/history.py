@@ -15,9 +15,12 @@ DAMAGED_CHANGE = DAMAGED_RECORD.variant(
     "the record of change {subject} is damaged, so that change cannot be undone: {cause}",
     "'dshpm undo ID' still undoes any other change. To forget this one, delete the folder {folder}",
 )
+DAMAGED_COPY = DAMAGED_RECORD.variant(
+    "the history is damaged: {cause}", "'dshpm doctor' names the changes that are affected.", ERROR
+)
 ABANDONED_CHANGE = DAMAGED_RECORD.variant(
     "change {subject} was interrupted and its record is damaged, so it was not reverted and may be half done",
-    "Run 'dshpm doctor'. Take what you need from the folder {folder}, then delete it.",
+    "Run 'dshpm doctor'. When you no longer need it, delete the folder {folder}",
 )
 NO_SUCH_CHANGE = Diagnostic(
     "no-such-change",
@@ -39,9 +42,9 @@ UNDO_CONFLICT = Diagnostic(
     "undo-conflict",
     ERROR,
     message="{name} was edited after change {id}, in the same place ({place})",
-    hint="Revert that edit first, or restore the file by hand from {folder}",
+    hint="Revert that edit first, or take the change back by hand: 'dshpm history {id}' shows it.",
     explanation="A later edit overlaps the change, so undoing the change would lose that edit. Revert the edit first, "
-    "or copy the file from the `before` folder of the change.",
+    "or take the change back by hand: `dshpm history ID` shows what it did.",
 )
 ERROR_REMAINS = Diagnostic(
     "error-remains",

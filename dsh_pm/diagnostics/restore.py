@@ -10,6 +10,10 @@ RESTORE = Diagnostic(
     hint="",
     explanation="This is the change whose result is being restored. There is nothing to fix.",
 )
+FILES_TAKEN = RESTORE.variant(
+    "these files of {plugin} are new or changed, and move into the history: {names}",
+    "'dshpm undo' brings them back. The history keeps them until you delete them.",
+)
 NO_CHANGES = history.NO_SUCH_CHANGE.variant(
     "dshpm has not changed profile {profile} yet, so it has no state to go back to",
     "If DSH does not start, run 'dshpm rescue'.",
@@ -45,6 +49,10 @@ NOT_COMPARED = NOT_FETCHED.variant(
 NOT_KEPT = NOT_FETCHED.variant(
     "{plugin} is left as it is: it was copied in by hand, and the history has no copy of it",
     "If it has changed, copy it in again.",
+)
+COPY_DAMAGED = NOT_FETCHED.variant(
+    "{name} is left as it is, because its copy in the history is damaged: {cause}",
+    "'dshpm history' lists other states to go back to.",
 )
 LINK_TARGET_GONE = NOT_FETCHED.variant(
     "{plugin} is a link to {target}, which holds no package now", "Put that folder back. dshpm keeps no copy of it."

@@ -25,7 +25,7 @@ from dsh_pm.profile import fingerprints, foreign_overrides, history, names
 from dsh_pm.profile.model import Profile
 from dsh_pm.rules import loading
 from dsh_pm.sources import loadable, registry, trees
-from dsh_pm.transaction import adopt, apply, interim, journal, lock, move_folder, node_modules, run_pnpm, save_state
+from dsh_pm.transaction import adopt, apply, interim, journal, lock, move_folder, node_modules, run_pnpm
 
 _MAX_ROUNDS = 200
 
@@ -74,7 +74,7 @@ def _get_ready(profile: Profile) -> None:
     lazy.load(
         registry, loadable, trees, loading, activate, add_presets, foreign_overrides, actions, config_check, risks
     )
-    lazy.load(apply, run_pnpm, lock, adopt, node_modules, interim, journal, save_state, fingerprints, hashlib, restart)
+    lazy.load(apply, run_pnpm, lock, adopt, node_modules, interim, journal, fingerprints, hashlib, restart)
 
 
 def _is_stale(session: Session, profile: Profile) -> bool:

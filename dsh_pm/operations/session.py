@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import errno
 import os
+import re
+import shutil
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import cached_property
@@ -14,6 +16,7 @@ from dsh_pm.boot import try_run
 from dsh_pm.config import known_secrets
 from dsh_pm.dataclasses import dataclass, field, replace
 from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics import history as history_codes
 from dsh_pm.diagnostics import operations as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.edits import builds
@@ -22,7 +25,7 @@ from dsh_pm.host import find
 from dsh_pm.host.model import Host
 from dsh_pm.language import _
 from dsh_pm.migrate import notice
-from dsh_pm.profile import history
+from dsh_pm.profile import history, store
 from dsh_pm.profile.layout import Layout, default_name, dsh_home
 from dsh_pm.profile.model import Profile
 from dsh_pm.sources import resolver
@@ -75,7 +78,8 @@ class Session:
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         self._stack.close()
         if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
-            raise _file_failure(error) from error
+            with context.use(context.Context(self.options.env)):
+                raise _file_failure(_first_cause(error)) from error
 
     @property
     def profile_name(self) -> str:
@@ -163,14 +167,36 @@ class Session:
         return profile
 
 
+def _first_cause(error: OSError) -> OSError:
+    """shutil.copytree gathers its failures in one error, and keeps the number of each only as text."""
+    if not isinstance(error, shutil.Error) or not isinstance(error.args[0], list):
+        return error
+    _source, target, text = error.args[0][0]
+    match = re.match(r"\[(Errno|WinError) (\d+)\] ([^:]*)", text)
+    if not match:
+        return error
+    number = int(match[2])
+    # On Windows, the fourth argument decides the errno.
+    return OSError(number, match[3], target, number if match[1] == "WinError" else None)
+
+
 def _file_failure(error: OSError) -> Refusal:
     causes = {
         errno.ENOSPC: general.DISK_FULL,
         errno.EDQUOT: general.DISK_FULL,
+        errno.EROFS: general.READ_ONLY,
         errno.ENOENT: general.NOT_FOUND,
         errno.EISDIR: general.IS_A_FOLDER,
         errno.ENAMETOOLONG: general.NAME_TOO_LONG,
         errno.EFBIG: general.TOO_LARGE,
     }
     at = Place(str(error.filename2 or error.filename)) if error.filename else None
+    if isinstance(error, store.Damaged):
+        return history_codes.DAMAGED_COPY.refusal(cause=error)
+    if at and error.errno in (errno.EACCES, errno.EROFS):
+        path = Path(os.path.realpath(at.file))
+        folder = cache.folder().resolve()
+        # A cache that does not exist yet fails at the first of its parents that cannot be made.
+        if path.is_relative_to(folder) or folder.is_relative_to(path):
+            return general.CACHE_READ_ONLY.refusal(cause=error.strerror, folder=folder, at=at)
     return causes.get(error.errno or 0, general.FILES_IN_USE).refusal(cause=error.strerror or error, at=at)

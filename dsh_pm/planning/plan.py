@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +22,7 @@ from dsh_pm.rules import config, host
 
 if TYPE_CHECKING:
     from dsh_pm.planning.actions import Action
+    from dsh_pm.profile.store import Item
 
 _ERRORS_NAMED = 3
 
@@ -51,6 +52,14 @@ class Plan:
     """What the operation knew, so that the diff is masked also after it has ended."""
     new_errors: tuple[str, ...] = ()
     """The keys of the errors that the result has, and of the risks that were accepted for it."""
+    modes: Mapping[Path, int] = field(default_factory=dict)
+    """The permission bits that some of `files` get. Any other file keeps its own."""
+    moves_aside: tuple[Path, ...] = ()
+    """Files or folders of the home, of any size, that move into the history."""
+    brings_back: Mapping[Path, Item] = field(default_factory=dict)
+    """For an undo: those that come back from the history."""
+    is_rescue: bool = False
+    """Its undo brings faults back on purpose."""
 
     def __post_init__(self) -> None:
         # A change always says what it is, whoever makes the plan and whatever lines they leave out.
@@ -59,7 +68,7 @@ class Plan:
 
     @property
     def changed(self) -> bool:
-        return bool(self.files or self.after.installs)
+        return bool(self.files or self.after.installs or self.moves_aside or self.brings_back)
 
     @cached_property
     def needs_restart(self) -> bool:

@@ -66,9 +66,10 @@ def _any_was_removed(profile: Profile, names: list[str]) -> bool:
     if not names:
         return False
     layout = profile.layout
-    copies = (change / "before" / layout.relative(layout.manifest) for change in history.numbered(layout))
-    texts = (copy.read_bytes() for copy in copies if copy.is_file())
-    return any(f'"{name}"'.encode() in text for text in texts for name in names)
+    for text in history.earlier_contents(history.snapshots(layout), layout.relative(layout.manifest)):
+        if any(f'"{name}"'.encode() in text for name in names):
+            return True
+    return False
 
 
 def _is_read_only_once(before: Profile, after: Profile, path: Path) -> bool:

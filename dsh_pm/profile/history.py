@@ -1,37 +1,38 @@
-"""Snapshots of past changes: plain copies of each file before and after, and a record that describes them."""
+"""The entries of a profile's history: a record for each, which names its contents in the store."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict, cast
 
-from dsh_pm.dataclasses import dataclass
+from dsh_pm.dataclasses import dataclass, replace
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.formats.values import lookup
 from dsh_pm.language import _
-from dsh_pm.lazy import datetime, hashlib
+from dsh_pm.lazy import datetime
 from dsh_pm.pnpm import lock_file
-from dsh_pm.profile import files, receipts
-from dsh_pm.profile.layout import EMPTY_PATCH, Layout
-from dsh_pm.profile.manifest import Manifest
+from dsh_pm.profile import files, old_history, receipts
+from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.store import Damaged, Item, Store
 
+VERSION = 2
 KEPT = 50
 DONE, PENDING = "change.json", "pending.json"
 """The record is renamed from the second to the first at the moment a change counts as made."""
 OUTSIDE = "outside.json"
-"""The record of what others changed. The first release does not know this name, so its `undo` passes over it."""
+"""The record of what others changed."""
 BACKUP = "modules"
 """The folder for the packages that a running change has set aside."""
-HAND_COPIED = "hand-copied"
-"""The folder for the replaced packages that pnpm could not bring back."""
 ABANDONED = "abandoned.json"
 """The name of a pending record that was too damaged to revert from."""
 RESCUE = "rescue"
-"""The summary of a change that `rescue` made."""
+"""The summary of a change that `rescue` makes."""
 
 Side = Literal["before", "during", "pinned", "after"]
 
@@ -42,7 +43,14 @@ class PnpmRun(TypedDict):
     archives: list[str]
 
 
-class Record(TypedDict):
+class FolderMove(TypedDict):
+    arrives: bool
+    slot: int
+
+
+class _Description(TypedDict):
+    """The part of a record that names no content."""
+
     version: int
     time: str
     summary: str
@@ -53,12 +61,26 @@ class Record(TypedDict):
     """For each package that pnpm touched, its version before."""
     errors: list[str]
     pnpm: PnpmRun | None
-    hashes: NotRequired[dict[str, dict[str, str]]]
-    """For each side, the SHA-256 of each file that existed. The first release did not record them."""
     dsh: NotRequired[str | None]
-    """The version of DSH that the change was checked against. The first release did not record it."""
+    """The version of DSH that the change was checked against."""
     exact: NotRequired[bool]
     """Its packages were copied into place without pnpm, and all that they replaced is kept."""
+
+
+class Record(_Description):
+    copies: dict[str, dict[str, Item]]
+    """For each side, each of the files that existed."""
+    replaced: dict[str, Item]
+    """The entries of node_modules that went, and that pnpm could not bring back."""
+    state: NotRequired[Item]
+    """The whole profile afterwards."""
+    move: NotRequired[FolderMove]
+    """Which way the profile's whole folder moved."""
+    rescue: NotRequired[bool]
+    moved_aside: NotRequired[dict[str, Item]]
+    """Files and folders of any size that the change took out of the home, by their path from it."""
+    brought_back: NotRequired[dict[str, Item]]
+    """Those that it put back."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +89,7 @@ class Snapshot:
 
     folder: Path
     record: Record
+    store: Store
     is_outside: bool = False
     """It holds what others did between two changes of dshpm."""
 
@@ -82,12 +105,21 @@ class Snapshot:
     def paths(self) -> list[str]:
         return self.record["files"]
 
-    def copy(self, side: Side, path: str) -> bytes | None:
-        return files.read(self.folder / side / path)
+    def items(self, side: Side) -> dict[str, Item]:
+        return self.record["copies"].get(side, {})
 
-    def hashes(self, side: Side) -> dict[str, str]:
-        copies = ((name, self.copy(side, name)) for name in self.paths)
-        return {name: hashlib.sha256(data).hexdigest() for name, data in copies if data is not None}
+    def copy(self, side: Side, path: str) -> bytes | None:
+        """A file's content, or None if it did not exist. Raises Damaged."""
+        item = self.items(side).get(path)
+        if item is None:
+            return None
+        return self.store.read(item)
+
+    def mode(self, side: Side, path: str) -> int | None:
+        item = self.items(side).get(path)
+        if item is None:
+            return None
+        return item["mode"]
 
 
 @dataclass(frozen=True)
@@ -117,17 +149,54 @@ def next_folder(layout: Layout) -> Path:
     return folder(layout) / str(max((int(entry.name) for entry in numbered(layout)), default=0) + 1)
 
 
-def load(path: Path) -> Snapshot | Unusable:
-    file, entry = files.JsonFile.read(path), path.parent
-    if newer := receipts.newer_format(file):
-        return Unusable(int(entry.name), newer)
-    fault = next(receipts.faults(file, Record), None)
-    record = cast(Record, file.fields)
-    if not fault and (field := _invalid_field(record) if record else "version"):
-        fault = _("'{field}' is missing or not valid").format(field=field), file.place((field,))
-    return (
-        Unusable(int(entry.name), _damaged(entry, *fault)) if fault else Snapshot(entry, record, path.name == OUTSIDE)
-    )
+def record_file(entry: Path) -> Path | None:
+    return _record_in(entry, DONE, OUTSIDE, PENDING)
+
+
+def load(path: Path, layout: Layout, convert_into: Store | None = None) -> Snapshot | Unusable:
+    """Read a record. The contents of an old one are read where they lie, or are saved to `convert_into`."""
+    file = files.JsonFile.read(path)
+    if file.fields.get("version") != old_history.VERSION:
+        return _checked(file, Store(layout))
+    converted = _converted(file, layout, convert_into or old_history.Reader(layout))
+    if files.read(path) != file.data:
+        # Another command has converted the entry meanwhile, and may have deleted its old copies.
+        return load(path, layout)
+    return converted
+
+
+def _converted(file: files.JsonFile, layout: Layout, store: Store) -> Snapshot | Unusable:
+    path = Path(file.path)
+    unusable = _fault(file, _Description) or _fault(file, old_history.Record)
+    if unusable:
+        return unusable
+    try:
+        fields = old_history.convert(file.fields, path.parent, layout, store, path.name == PENDING)
+    except OSError as error:
+        is_failed_write = not isinstance(error, Damaged) and not isinstance(store, old_history.Reader)
+        if is_failed_write:
+            raise
+        return Unusable(int(path.parent.name), damaged(path.parent, str(error)))
+    return _checked(replace(file, fields=fields), store)
+
+
+def _checked(file: files.JsonFile, store: Store) -> Snapshot | Unusable:
+    path = Path(file.path)
+    version = file.fields.get("version")
+    if isinstance(version, int) and version > VERSION:
+        return Unusable(int(path.parent.name), general.NEWER_FORMAT(version=version, at=file.place(("version",))))
+    return _fault(file, Record) or Snapshot(path.parent, cast(Record, file.fields), store, path.name == OUTSIDE)
+
+
+def _fault(file: files.JsonFile, shape: object) -> Unusable | None:
+    entry = Path(file.path).parent
+    for cause, at in receipts.faults(file, shape):
+        return Unusable(int(entry.name), damaged(entry, cause, at))
+    field = _invalid_field(cast(Record, file.fields))
+    if field is None:
+        return None
+    cause = _("'{field}' is missing or not valid").format(field=field)
+    return Unusable(int(entry.name), damaged(entry, cause, file.place((field,))))
 
 
 def is_inside(name: str) -> bool:
@@ -137,10 +206,15 @@ def is_inside(name: str) -> bool:
 
 
 def _invalid_field(record: Record) -> str | None:
+    if "version" not in record:
+        return "version"
     pnpm = record["pnpm"]
     names = {
         "files": record["files"],
         "packages": list(record["packages"]),
+        "replaced": list(record.get("replaced", ())),
+        "moved_aside": list(record.get("moved_aside", ())),
+        "brought_back": list(record.get("brought_back", ())),
         "pnpm": [*pnpm["present"], *pnpm["arriving"], *pnpm["archives"]] if pnpm else [],
     }
     for field, listed in names.items():
@@ -153,8 +227,8 @@ def _invalid_field(record: Record) -> str | None:
     return None if record["files"] else "files"
 
 
-def _damaged(entry: Path, cause: str, at: Place) -> Finding:
-    return codes.DAMAGED_CHANGE(subject=entry.name, cause=cause, folder=entry, at=at)
+def damaged(entry: Path, cause: str, at: Place | None = None) -> Finding:
+    return codes.DAMAGED_CHANGE(subject=entry.name, cause=cause, folder=entry, at=at or Place(entry))
 
 
 def abandoned(entry: Path) -> Finding:
@@ -163,13 +237,30 @@ def abandoned(entry: Path) -> Finding:
 
 def entries(layout: Layout) -> list[Snapshot | Unusable]:
     """The changes that have ended, oldest first."""
-    found: list[Snapshot | Unusable] = []
+    ended: list[Snapshot | Unusable] = []
     for entry in numbered(layout):
-        if record := _record_in(entry, DONE, OUTSIDE):
-            found.append(load(record))
+        record = _record_in(entry, DONE, OUTSIDE)
+        if record:
+            ended.append(load(record, layout))
         elif (entry / ABANDONED).exists():
-            found.append(Unusable(int(entry.name), abandoned(entry)))
-    return found
+            ended.append(Unusable(int(entry.name), abandoned(entry)))
+    return ended
+
+
+def snapshots(layout: Layout) -> list[Snapshot]:
+    """The entries whose record can be read, oldest first."""
+    return [entry for entry in entries(layout) if isinstance(entry, Snapshot)]
+
+
+def earlier_contents(snapshots: Iterable[Snapshot], name: str) -> Iterator[bytes]:
+    """Each content that a file had before one of the entries, once. Damaged copies are left out."""
+    seen = []
+    for snapshot in snapshots:
+        item = snapshot.items("before").get(name)
+        if item and item["parts"] not in seen:
+            seen.append(item["parts"])
+            with suppress(Damaged):
+                yield snapshot.store.read(item)
 
 
 def _record_in(entry: Path, *names: str) -> Path | None:
@@ -186,8 +277,12 @@ def last_entry(layout: Layout) -> Snapshot | None:
 
 
 def _last(layout: Layout, *names: str) -> Snapshot | None:
-    record = next(filter(None, (_record_in(entry, *names) for entry in reversed(numbered(layout)))), None)
-    return found if record and isinstance(found := load(record), Snapshot) else None
+    for entry in reversed(numbered(layout)):
+        record = _record_in(entry, *names)
+        if record:
+            snapshot = load(record, layout)
+            return snapshot if isinstance(snapshot, Snapshot) else None
+    return None
 
 
 def locked_versions(lock: bytes | None) -> dict[str, str]:
@@ -200,44 +295,14 @@ def locked_versions(lock: bytes | None) -> dict[str, str]:
 
 
 def damage(snapshot: Snapshot, layout: Layout, sides: Iterable[Side] = ("before", "after")) -> Finding | None:
-    """Why the copies cannot be trusted. A lost copy would pass for a file that did not exist, and get it deleted."""
+    """Why the copies of an entry's files cannot be trusted, if they cannot."""
     for side in sides:
-        try:
-            wrong = _first_wrong_copy(snapshot, layout, side)
-        except OSError as error:
-            return _damaged(snapshot.folder, str(error), Place(snapshot.folder / side))
-        if wrong:
-            cause = _("the copy {name} is missing or was changed").format(name=f"{side}/{wrong}")
-            return _damaged(snapshot.folder, cause, Place(snapshot.folder / side))
+        for name, item in snapshot.items(side).items():
+            try:
+                snapshot.store.check(item)
+            except OSError as error:
+                return damaged(snapshot.folder, f"{name}: {error}")
     return None
-
-
-def _first_wrong_copy(snapshot: Snapshot, layout: Layout, side: Side) -> str | None:
-    if "hashes" in snapshot.record:
-        recorded, found = snapshot.record["hashes"].get(side, {}), snapshot.hashes(side)
-        return next((name for name in [*snapshot.paths, *recorded] if recorded.get(name) != found.get(name)), None)
-    manifest = layout.relative(layout.manifest)
-    if manifest not in snapshot.paths or snapshot.copy(side, manifest) is not None:
-        return None
-    return None if side == "before" and _may_have_created_profile(snapshot, layout) else manifest
-
-
-def _may_have_created_profile(snapshot: Snapshot, layout: Layout) -> bool:
-    """For a record without hashes: whether all that it holds fits a profile that did not exist before."""
-    manifest, patch = layout.relative(layout.manifest), layout.relative(layout.patch)
-    packages, pnpm, written = snapshot.record["packages"], snapshot.record["pnpm"], snapshot.copy("after", manifest)
-    template_header = EMPTY_PATCH.partition(b"\n")[0]
-    return (
-        written is not None
-        and numbered(layout)[0] == snapshot.folder
-        and Manifest.of(written).specs.keys() <= packages.keys()
-        and not any(packages.values())
-        and not (pnpm and pnpm["present"])
-        and (
-            snapshot.copy("before", patch) is not None
-            or (snapshot.copy("after", patch) or b"").startswith(template_header)
-        )
-    )
 
 
 def last_dsh(layout: Layout) -> str | None:

@@ -1,27 +1,17 @@
-"""The record of a change that moved a profile's whole folder, and the place where a removed folder is kept."""
+"""The move of a profile's whole folder, and the place where a removed folder is kept."""
 
 from __future__ import annotations
 
 import os
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple, TypedDict, cast
+from typing import NamedTuple
 
-from dsh_pm.diagnostics import profiles as codes
-from dsh_pm.profile import receipts
-from dsh_pm.profile.files import JsonFile
+from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import Layout
 
-FILE = "moved.json"
-"""In the change's folder in the history."""
 NEW_COPY = 0
 """The slot in which a copy is put together."""
-
-
-class Record(TypedDict):
-    version: int
-    arrives: bool
-    slot: int
 
 
 class Move(NamedTuple):
@@ -52,15 +42,14 @@ def leaving(layout: Layout) -> Move:
     return next(move for slot in count(1) if not os.path.lexists((move := Move(False, slot)).aside(layout)))
 
 
-def load(entry: Path, layout: Layout) -> Move | None:
-    """None for every other kind of change."""
-    file = JsonFile.read(entry / FILE)
-    receipts.check_version(file)
-    for cause, at in receipts.faults(file, Record):
-        raise codes.DAMAGED_MOVE.refusal(cause=cause, folder=root(layout), at=at)
-    record = cast(Record, file.fields)
-    return Move(record["arrives"], record["slot"]) if record else None
+def of(snapshot: Snapshot) -> Move | None:
+    """The move that a change made. None for every other kind of change."""
+    move = snapshot.record.get("move")
+    if move is None:
+        return None
+    return Move(move["arrives"], move["slot"])
 
 
-def is_removal(entry: Path, layout: Layout) -> bool:
-    return bool((move := load(entry, layout)) and not move.arrives)
+def is_removal(snapshot: Snapshot) -> bool:
+    move = of(snapshot)
+    return move is not None and not move.arrives

@@ -14,13 +14,14 @@ from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import history, moves, states
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.model import Profile
+from dsh_pm.rollback import undo
 
 
 def replay(profile: Profile, snapshot: Snapshot) -> Plan:
     layout = profile.layout
     old = {layout.home / name: snapshot.copy("before", name) for name in snapshot.paths}
     new = {layout.home / name: snapshot.copy("after", name) for name in snapshot.paths}
-    if moves.is_removal(snapshot.folder, layout):
+    if moves.is_removal(snapshot):
         return Plan(profile, profile, {}, (Action("remove-profile", layout.name, str(layout.folder)),))
     found = []
     if old.get(layout.manifest, b"") is None and new[layout.manifest] is not None:
@@ -42,6 +43,7 @@ def replay(profile: Profile, snapshot: Snapshot) -> Plan:
         # Versions and bundles' overrides are read from what is installed today.
         if action.kind not in ("create-profile", "override-row") and (action.at or action.name not in told):
             found.append(replace(action, version=None))
+    found += undo.moved_files(snapshot.record.get("moved_aside", ()), snapshot.record.get("brought_back", ()))
     return Plan(before, after, files, tuple(found))
 
 

@@ -60,7 +60,7 @@ def _with_preset(profile: Profile, preset_id: str, old: Contents, is_whole: bool
         for read in (old.get, profile.read)
     )
     users = presets.other_users(layout, preset_id, receipt, profile.read)
-    if not then or preset_id in states.presets_of_others(layout, old):
+    if not then or preset_id in states.presets_of_others(layout, old.get(layout.preset_receipts)):
         if layout.name in receipt.get("profiles", {}) or not (then or layout.others()):
             return preset_remove.release(profile, preset_id)
         return profile if then or receipt or not now else profile.noting(codes.PRESET_OF_ALL(id=preset_id))

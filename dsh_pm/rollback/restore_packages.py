@@ -10,14 +10,17 @@ from pathlib import Path
 
 from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import restore as codes
-from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.diagnostics.finding import Place, Refusal
+from dsh_pm.language import _
 from dsh_pm.planning import exact
 from dsh_pm.pnpm import state as pnpm_state
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
+from dsh_pm.profile.store import Damaged
 from dsh_pm.sources import fresh_install
 from dsh_pm.system import filesystem
 
+_MOST_NAMED = 10
 _ALL = frozenset([""])
 """As a set of touched paths: the package's own folder, and so all in it."""
 
@@ -28,8 +31,8 @@ class Wanted:
 
     versions: Mapping[str, str | None] | None
     """None if only the lock file tells."""
-    copies: Mapping[str, Path | None]
-    """Hand-copied folders and links, each with its source if that was kept."""
+    copies: Mapping[str, Path | Damaged | None]
+    """Hand-copied folders and links, each with its source if that was kept and is sound."""
     time_ns: int = 0
 
 
@@ -61,7 +64,34 @@ def restore(profile: Profile, wanted: Wanted, scratch: Path, may_build: bool) ->
             profile = _with_fetched(profile, name, paths, fresh / name, (wanted.versions or {}).get(name), may_build)
     for name, source in wanted.copies.items():
         profile = _with_copy(profile, name, source)
+    for name, install in profile.installs.items():
+        is_other_release = name in owned and not (install and install.version == Package(name, folder / name).version)
+        if not is_other_release:
+            profile = _naming_lost_files(profile, name, install.hand_copy if install else None)
     return profile, fresh
+
+
+def _naming_lost_files(profile: Profile, name: str, source: Path | None) -> Profile:
+    """Name each file of an installed package that its restored copy lacks, or has with another content."""
+    root = profile.layout.node_modules / name
+    if filesystem.is_link(root) or not root.is_dir():
+        return profile
+    lost = []
+    for path, status in filesystem.entries_under(root):
+        if stat.S_ISREG(status.st_mode) and not (source and _is_same_file(root / path, source / path)):
+            lost.append(path)
+    if not lost:
+        return profile
+    # A file that the copy lacks is more likely the user's own than one that differs.
+    lost.sort(key=lambda path: source is not None and (source / path).exists())
+    names = ", ".join(lost[:_MOST_NAMED])
+    if len(lost) > _MOST_NAMED:
+        names = _("{names} and {count} more").format(names=names, count=len(lost) - _MOST_NAMED)
+    return profile.noting(codes.FILES_TAKEN(plugin=name, names=names, at=Place(root)))
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    return first.is_file() and second.is_file() and filecmp.cmp(first, second, shallow=False)
 
 
 def _with_fetched(
@@ -82,14 +112,24 @@ def _with_fetched(
     return profile
 
 
-def _with_copy(profile: Profile, name: str, source: Path | None) -> Profile:
+def _with_copy(profile: Profile, name: str, source: Path | Damaged | None) -> Profile:
+    if isinstance(source, Damaged):
+        return profile.noting(codes.COPY_DAMAGED(name=name, cause=source))
     if source is None:
         return profile.noting(codes.NOT_KEPT(plugin=name))
     install = exact.install(profile, name, source)
     if filesystem.is_link(source) and not install.package:
         return profile.noting(codes.LINK_TARGET_GONE(plugin=name, target=os.readlink(source)))
-    is_same = next(_differences(profile.layout.node_modules / name, source), None) is None
-    return profile if is_same else profile.with_installs({name: install})
+    root = profile.layout.node_modules / name
+    if next(_differences(root, source), None) is None and _has_same_modes(root, source):
+        return profile
+    return profile.with_installs({name: install})
+
+
+def _has_same_modes(root: Path, source: Path) -> bool:
+    if filesystem.is_link(source):
+        return True
+    return all((root / path).lstat().st_mode == status.st_mode for path, status in filesystem.entries_under(source))
 
 
 def _touched(root: Path, since_ns: int) -> frozenset[str]:
@@ -115,5 +155,5 @@ def _differences(first: Path, second: Path, path: str = "") -> Iterator[str]:
     elif first.is_dir() and second.is_dir():
         for name in {*os.listdir(first), *os.listdir(second)}:
             yield from _differences(first / name, second / name, f"{path}/{name}" if path else name)
-    elif not (first.is_file() and second.is_file() and filecmp.cmp(first, second, shallow=False)):
+    elif not _is_same_file(first, second):
         yield path

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import Path
 
 from dsh_pm.dataclasses import replace
@@ -16,6 +17,8 @@ from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_render import inline
 from dsh_pm.language import _
 from dsh_pm.planning import config_check, exact, plan
+from dsh_pm.planning.actions import Action
+from dsh_pm.pnpm import state as pnpm_state
 from dsh_pm.presets import remove as preset_remove
 from dsh_pm.presets.model import ROWS_FILE, Preset, presets
 from dsh_pm.profile import history, links
@@ -24,6 +27,8 @@ from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.manifest import Manifest
 from dsh_pm.profile.model import Profile
+from dsh_pm.profile.store import PRIVATE, Damaged, Item, mode_of
+from dsh_pm.system import filesystem
 
 
 def choose(profile: Profile, wanted: int | None) -> Snapshot | Finding:
@@ -54,12 +59,82 @@ def usable(entry: Snapshot | Unusable, layout: Layout) -> Snapshot:
     return entry
 
 
-def undo(profile: Profile, wanted: int | None) -> plan.Plan:
+def undo(profile: Profile, wanted: int | None, scratch: Callable[[], Path]) -> plan.Plan:
+    """`scratch` makes an empty folder that lasts until the plan is applied."""
     snapshot = choose(profile, wanted)
     if isinstance(snapshot, Finding):
         return plan.make(profile, profile.noting(snapshot))
+    packages = None
+    try:
+        for item in snapshot.record.get("moved_aside", {}).values():
+            snapshot.store.check(item)
+        if snapshot.record["replaced"]:
+            packages = scratch()
+            for name, item in snapshot.record["replaced"].items():
+                snapshot.store.extract(item, packages / name)
+    except Damaged as error:
+        raise Refusal(history.damaged(snapshot.folder, str(error)).as_error()) from None
+    rewritten = _rewritten_since_rescue(profile, snapshot)
+    made = _plan(profile, snapshot, packages, rewritten)
+    made = replace(made, undoes=snapshot.id, modes=old_modes(made, snapshot))
+    return _with_moved_files(made, snapshot, snapshot.record.get("moved_aside", {}) | rewritten)
+
+
+def _rewritten_since_rescue(profile: Profile, snapshot: Snapshot) -> dict[str, Item]:
+    """The old copies of rescued files that cannot be merged. DSH writes to these files whenever it starts."""
+    if not snapshot.record.get("rescue"):
+        return {}
+    rewritten = {}
+    for name, item in snapshot.items("before").items():
+        path = profile.layout.home / name
+        if path not in profile.layout.private_files or filesystem.is_link(path):
+            continue
+        try:
+            reverted(path, snapshot.copy("before", name), snapshot.copy("after", name), profile.read(path))
+        except (Conflict, TextError):
+            rewritten[name] = item
+    return rewritten
+
+
+def old_modes(made: plan.Plan, snapshot: Snapshot) -> dict[Path, int]:
+    """The modes that go back with the files. A mode that the user has set since the change stays."""
+    layout = made.after.layout
+    modes = {}
+    for path, (now, data) in made.files.items():
+        name = layout.relative(path)
+        if data is None or name not in snapshot.items("before"):
+            continue
+        old_mode = snapshot.mode("before", name)
+        if now is None:
+            modes[path] = old_mode or PRIVATE
+        elif old_mode and mode_of(path) == snapshot.mode("after", name) and data == snapshot.copy("before", name):
+            # Where a later edit stays, it may hold a secret, so the file is not opened to others again.
+            modes[path] = old_mode
+    return modes
+
+
+def _with_moved_files(made: plan.Plan, snapshot: Snapshot, returning: Mapping[str, Item]) -> plan.Plan:
+    """Bring files back whole. What has their name now moves into the history, as does what the change brought back."""
+    home = made.after.layout.home
+    names = dict.fromkeys([*snapshot.record.get("brought_back", ()), *returning])
+    leaving = [name for name in names if os.path.lexists(home / name)]
+    return replace(
+        made,
+        actions=(*made.actions, *moved_files(leaving, returning)),
+        moves_aside=tuple(home / name for name in leaving),
+        brings_back={home / name: item for name, item in returning.items()},
+    )
+
+
+def moved_files(leaving: Iterable[str], returning: Iterable[str]) -> list[Action]:
+    actions = [Action("edit-file", name, _("moved into the history"), own_sign="-") for name in leaving]
+    return actions + [Action("edit-file", name, _("back from the history"), own_sign="+") for name in returning]
+
+
+def _plan(profile: Profile, snapshot: Snapshot, packages: Path | None, skipped: Container[str]) -> plan.Plan:
+    """`packages` holds those that the change replaced and the history kept. The `skipped` files are not edited."""
     layout, after = profile.layout, profile
-    old = {layout.home / name: snapshot.copy("before", name) for name in snapshot.paths}
+    old = {layout.home / name: snapshot.copy("before", name) for name in snapshot.paths if name not in skipped}
     is_exact = _can_be_exact(profile, snapshot)
     if is_exact:
         after = replace(profile, edits={})  # Without the template that stands in for a deleted profile.
@@ -79,21 +154,21 @@ def undo(profile: Profile, wanted: int | None) -> plan.Plan:
         after = preset_remove.release(after, preset.id)
     after = after.noting(*_notes(snapshot))
     if is_exact:
-        return replace(_exact_plan(profile, after, snapshot), undoes=snapshot.id)
+        return _exact_plan(profile, after, snapshot, packages)
     after = _without_added(after, snapshot)
-    after = after.with_installs(_installs(profile, after, snapshot, keeps_lock))
+    after = after.with_installs(_installs(profile, after, snapshot, keeps_lock, packages))
     tolerated = config_check.tolerating(after, snapshot.record["errors"])
-    if snapshot.summary == history.RESCUE:
+    if snapshot.record.get("rescue"):
         # A file that could not be read hid the faults behind it, so the record does not list them all.
         tolerated += plan.errors(after)
     made = plan.make(profile, after, tolerated=tolerated)
     restores_lock = not keeps_lock and after.read(layout.manifest) == old.get(layout.manifest)
-    return replace(made, undoes=snapshot.id, restores_lock=restores_lock)
+    return replace(made, restores_lock=restores_lock)
 
 
 def _notes(snapshot: Snapshot) -> list[Finding]:
     note = codes.UNDO(id=snapshot.id, summary=snapshot.summary)
-    return [note, rescue.FAULTS_RETURN()] if snapshot.summary == history.RESCUE else [note]
+    return [note, rescue.FAULTS_RETURN()] if snapshot.record.get("rescue") else [note]
 
 
 def _can_be_exact(profile: Profile, snapshot: Snapshot) -> bool:
@@ -117,16 +192,14 @@ def _with_file_reverted(profile: Profile, snapshot: Snapshot, path: Path, old: b
     except (Conflict, TextError) as clash:
         if layout.records in path.parents:
             return profile
-        raise codes.UNDO_CONFLICT.refusal(
-            name=path.name, id=snapshot.id, place=clash, folder=snapshot.folder / "before", at=Place(path)
-        ) from None
+        raise codes.UNDO_CONFLICT.refusal(name=path.name, id=snapshot.id, place=clash, at=Place(path)) from None
 
 
 def created_presets(snapshot: Snapshot, layout: Layout) -> list[str]:
     """The ids of the presets whose folder the change created."""
     paths = (layout.home / name for name in snapshot.paths)
     rows = [path for path in paths if path.name == ROWS_FILE and path.parent.parent == layout.presets]
-    return [path.parent.name for path in rows if snapshot.copy("before", layout.relative(path)) is None]
+    return [path.parent.name for path in rows if layout.relative(path) not in snapshot.items("before")]
 
 
 def _taken_up_by_others(profile: Profile, snapshot: Snapshot) -> list[Preset]:
@@ -147,17 +220,20 @@ def _without_added(profile: Profile, snapshot: Snapshot) -> Profile:
     return profile
 
 
-def _installs(before: Profile, after: Profile, snapshot: Snapshot, keeps_lock: bool) -> dict[str, Install | None]:
+def _installs(
+    before: Profile, after: Profile, snapshot: Snapshot, keeps_lock: bool, packages: Path | None
+) -> dict[str, Install | None]:
     installs: dict[str, Install | None] = {}
     for name, version in snapshot.record["packages"].items():
-        spec, copy = after.manifest.specs.get(name), snapshot.folder / history.HAND_COPIED / name
-        if (copy / "package.json").is_file() and not copy.is_symlink():
-            installs[name] = Install(None, version, hand_copy=copy)
+        spec = after.manifest.specs.get(name)
+        # Without the old lock file, the old range alone might bring another version.
+        is_pinned = keeps_lock and version is not None and spec is not None and ranges.is_range(spec)
+        is_pinned = is_pinned and spec != version
+        if packages and (packages / name / "package.json").is_file() and not filesystem.is_link(packages / name):
+            installs[name] = Install(None, version, is_pinned=is_pinned, hand_copy=packages / name)
         elif spec is None:
             installs[name] = None
         elif version is not None or (name in before.manifest.specs and spec != before.manifest.specs[name]):
-            # Without the old lock file, the old range alone might bring another version.
-            is_pinned = keeps_lock and version is not None and ranges.is_range(spec) and spec != version
             installs[name] = Install(None, version, is_pinned=is_pinned)
     return installs
 
@@ -194,24 +270,23 @@ def _as_written(source: Document, merged: Value) -> Value:
     ]
 
 
-def _exact_plan(before: Profile, after: Profile, snapshot: Snapshot) -> plan.Plan:
+def _exact_plan(before: Profile, after: Profile, snapshot: Snapshot, packages: Path | None) -> plan.Plan:
     """`after` has the files reverted. What was broken comes back broken."""
-    layout, pnpm = before.layout, snapshot.record["pnpm"]
-    kept = snapshot.folder / history.HAND_COPIED
-    if pnpm and not kept.exists():
-        kept = snapshot.folder / history.BACKUP  # A kill came before the tidying up.
+    layout = before.layout
+    pnpm = snapshot.record["pnpm"]
     installs: dict[str, Install | None] = {}
     for name in snapshot.record["packages"]:
-        if os.path.lexists(kept / name):
-            installs[name] = exact.install(before, name, kept / name)
+        if packages and name in snapshot.record["replaced"]:
+            installs[name] = exact.install(before, name, packages / name)
         elif pnpm and name in pnpm["present"]:
-            cause = _("the copy {name} is missing or was changed").format(name=f"{kept.name}/{name}")
-            raise codes.DAMAGED_CHANGE.refusal(
-                subject=str(snapshot.id), cause=cause, folder=snapshot.folder, at=Place(kept)
-            )
+            raise Refusal(history.damaged(snapshot.folder, str(Damaged.of(name))).as_error())
         elif os.path.lexists(layout.node_modules / name):
             installs[name] = None
     after = after.with_installs(installs)
     is_as_left = all(before.read(layout.home / name) == snapshot.copy("after", name) for name in snapshot.paths)
     tolerated = plan.errors(after) if is_as_left else config_check.tolerating(after, snapshot.record["errors"])
-    return exact.make(before, after, tolerated, kept if pnpm and ".bin" in pnpm["arriving"] else None)
+    pnpm_files = None
+    if pnpm and pnpm_state.BIN in pnpm["arriving"]:
+        # If node_modules did not exist, nothing is kept, and pnpm's files go.
+        pnpm_files = packages or snapshot.folder / history.BACKUP
+    return exact.make(before, after, tolerated, pnpm_files)

@@ -25,13 +25,11 @@ from dsh_pm.rollback import undo as undoing
 def undo(profile: Profile, wanted: int | None) -> FolderPlan | None:
     """None unless the change to undo moved the whole folder."""
     layout = profile.layout
-    if not any(history.folder(layout).glob(f"*/{moves.FILE}")):
-        return None
     snapshot = undoing.choose(profile, wanted)
     if not isinstance(snapshot, Snapshot):
         return None
-    if not (move := moves.load(snapshot.folder, layout)):
-        if not profile.exists and (last := history.last_change(layout)) and moves.is_removal(last.folder, layout):
+    if not (move := moves.of(snapshot)):
+        if not profile.exists and (last := history.last_change(layout)) and moves.is_removal(last):
             raise codes.REMOVED_BY.refusal(name=layout.name, id=last.id)
         return None
     if move.arrives and not profile.exists:
@@ -64,7 +62,8 @@ def _bring_back(profile: Profile, snapshot: Snapshot, move: moves.Move) -> Folde
                 old, new = snapshot.copy("before", name), snapshot.copy("after", name)
                 after = after.write(path, undoing.reverted(path, old, new, after.read(path)))
     actions = [Action("create-profile", layout.name, _("is back in {folder}").format(folder=layout.folder))]
-    return folder_plan.make(before, _with_presets_back(after, snapshot), move._replace(arrives=True), actions)
+    made = folder_plan.make(before, _with_presets_back(after, snapshot), move._replace(arrives=True), actions)
+    return replace(made, modes=undoing.old_modes(made, snapshot))
 
 
 def _with_presets_back(profile: Profile, snapshot: Snapshot) -> Profile:

@@ -11,7 +11,7 @@ from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats.values import MISSING, Value, js_string, mapping, mappings
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.mcp.server import default_id
-from dsh_pm.profile import files, history
+from dsh_pm.profile import history
 from dsh_pm.profile.compose import inserted_in
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.manifest import Manifest
@@ -88,10 +88,14 @@ def _rows(items: list[Value]) -> Iterator[_Key]:
 
 def _had_before(profile: Profile) -> Iterator[_Key]:
     layout = profile.layout
-    for entry in reversed(history.numbered(layout)):
-        before = entry / "before"
-        manifest = Manifest.of(files.read(before / layout.relative(layout.manifest)))
+    snapshots = history.snapshots(layout)
+    for data in history.earlier_contents(snapshots, layout.relative(layout.manifest)):
+        manifest = Manifest.of(data)
         yield from (("plugins", name) for name in [*manifest.specs, *manifest.bundles])
         yield from (("plugins", _identity(spec.recorded(*pair, layout.folder))) for pair in manifest.specs.items())
-        yield from _rows(YamlFile.read(before / layout.relative(layout.patch)).items)
-        yield from (("preset", folder.name) for folder in (before / layout.relative(layout.presets)).glob("*"))
+    for data in history.earlier_contents(snapshots, layout.relative(layout.patch)):
+        yield from _rows(YamlFile.of(data).items)
+    for snapshot in snapshots:
+        for name in snapshot.items("before"):
+            if preset_id := layout.preset_of(layout.home / name):
+                yield ("preset", preset_id)

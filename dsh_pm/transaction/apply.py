@@ -80,15 +80,16 @@ class _Transaction:
             pnpms = (layout.workspace, layout.lock) if self.survey else ()
             final = {path: plan.after.read(path) for path in [*plan.files, *self.during] if path not in pnpms}
             self.write_all(final)
+            journal.move_files(self.snapshot, layout)
             if self.survey and plan.restores_lock:
                 writes.put(layout, layout.lock, plan.after.read(layout.lock))
             until_unlocked.enter_context(process.uninterrupted())
-            journal.finish(self.snapshot, layout, plan.new_errors)
+            journal.finish(self.snapshot, layout, plan.new_errors, self.irreplaceable())
         except BaseException as error:
             until_unlocked.enter_context(process.uninterrupted())
             self.put_back(error)
             raise
-        journal.tidy(self.snapshot, layout, self.irreplaceable())
+        journal.tidy(self.snapshot, layout)
         self.fingerprint()
         return self.snapshot.id
 
@@ -105,8 +106,9 @@ class _Transaction:
             now = files.read(path)
             if now != self.written.get(path, self.plan.before.disk.read(path)):
                 raise codes.EDITED_MEANWHILE.refusal(name=path.name, at=Place(path))
-            if now != data:
-                writes.put(self.layout, path, data)
+            mode = self.plan.modes.get(path) if data == self.plan.after.read(path) else None
+            if now != data or mode is not None:
+                writes.put(self.layout, path, data, mode=mode)
             self.written[path] = data
 
     def swap(self, verify: Verifier | None) -> None:

@@ -8,13 +8,12 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.formats import json_edit
 from dsh_pm.language import _
 from dsh_pm.planning import folder_plan
 from dsh_pm.planning import plan as plans
 from dsh_pm.planning.folder_plan import FolderPlan
-from dsh_pm.profile import history, moves, receipts
-from dsh_pm.profile.history import Snapshot
+from dsh_pm.profile import history, moves
+from dsh_pm.profile.history import FolderMove, Snapshot
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.moves import Move
@@ -36,9 +35,9 @@ def apply(plan: FolderPlan, summary: str, verify: transaction.Verifier | None = 
         # `dsh plugin` may have written to the source meanwhile, since that profile is not locked.
         if plan.source and _is_stale(plan):
             return None
-        snapshot = journal.begin(plan, summary, {}, None)
+        snapshot = journal.begin(plan, summary, {}, None, FolderMove(arrives=plan.move.arrives, slot=plan.move.slot))
         try:
-            _change(plan, snapshot)
+            _change(plan)
             if copy:
                 copy.finish()
             _verify(plan, verify)
@@ -48,7 +47,7 @@ def apply(plan: FolderPlan, summary: str, verify: transaction.Verifier | None = 
             until_unlocked.enter_context(process.uninterrupted())
             _put_back(plan, snapshot, error)
             raise
-        journal.tidy(snapshot, layout, [])
+        journal.tidy(snapshot, layout)
         return snapshot.id
 
 
@@ -67,13 +66,11 @@ def _prepared_copy(plan: FolderPlan, source: Layout) -> copy_folder.FolderCopy:
     return copy
 
 
-def _change(plan: FolderPlan, snapshot: Snapshot) -> None:
+def _change(plan: FolderPlan) -> None:
     layout, move = plan.after.layout, plan.move
-    record = moves.Record(version=receipts.VERSION, arrives=move.arrives, slot=move.slot)
-    writes.replace_file(snapshot.folder / moves.FILE, json_edit.dump(record), layout.home)
     outside = {path: data for path, (_old, data) in plan.files.items() if layout.folder not in path.parents}
     for path, data in writes.in_safe_order(layout, outside):
-        writes.put(layout, path, data)
+        writes.put(layout, path, data, mode=plan.modes.get(path))
     _rename(move, layout)
 
 
@@ -119,9 +116,9 @@ def _put_back(plan: FolderPlan, snapshot: Snapshot, cause: BaseException) -> Non
 
 def finish_killed(snapshot: Snapshot, layout: Layout) -> bool:
     """Record a killed change as made if it came as far as its rename. False if it is to be reverted."""
-    move = moves.load(snapshot.folder, layout)
+    move = moves.of(snapshot)
     if is_made := bool(move and move.is_made(layout)):
-        journal.finish(snapshot, layout)
+        journal.finish_killed(snapshot, layout)
     _sweep(layout)
     return is_made
 

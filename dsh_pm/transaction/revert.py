@@ -14,9 +14,10 @@ from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import run, state
 from dsh_pm.profile import files, history
-from dsh_pm.profile.history import Side, Snapshot
+from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.manifest import Manifest
+from dsh_pm.profile.store import Damaged
 from dsh_pm.system import filesystem
 from dsh_pm.transaction import journal, lock, move_folder, node_modules, revert_files, writes
 
@@ -25,7 +26,7 @@ def recover(layout: Layout) -> list[Finding]:
     """Under the lock: revert the change that a killed command left, if there is one."""
     if not (folder := history.interrupted(layout)):
         return []
-    entry = history.load(folder / history.PENDING)
+    entry = history.load(folder / history.PENDING, layout)
     if isinstance(entry, Snapshot) and not history.damage(entry, layout, ["before"]):
         if move_folder.finish_killed(entry, layout):
             return []
@@ -48,9 +49,11 @@ def revert(snapshot: Snapshot, layout: Layout, keep_edits: bool = True) -> list[
 
     # What the change had already switched on goes off before its files go.
     for path in (layout.manifest, layout.patch, layout.home_patch):
-        during, after = (snapshot.copy(side, layout.relative(path)) for side in ("during", "after"))
-        if during is not None and after is not None and files.read(path) == after != targets.get(path, after):
-            _write(snapshot, layout, path, during, "during")
+        with suppress(Damaged):  # This step only guards against a second kill.
+            during = snapshot.copy("during", layout.relative(path))
+            after = snapshot.copy("after", layout.relative(path))
+            if during is not None and after is not None and files.read(path) == after != targets.get(path, after):
+                _write(snapshot, layout, path, during)
     if pnpm := snapshot.record["pnpm"]:
         backup = snapshot.folder / history.BACKUP
         node_modules.put_back(
@@ -60,7 +63,8 @@ def revert(snapshot: Snapshot, layout: Layout, keep_edits: bool = True) -> list[
         for name in pnpm["archives"]:
             writes.put(layout, layout.folder / ARCHIVES / name, None)
     for path, data in writes.in_safe_order(layout, targets):
-        _write(snapshot, layout, path, data, "before")
+        _write(snapshot, layout, path, data)
+    journal.revert_moved_files(snapshot, layout)
     if pnpm and was != will_be:
         notes += reinstall(layout)
     journal.discard(snapshot.folder, layout)
@@ -75,10 +79,14 @@ def _delete_pnpms_probes(folder: Path) -> None:
                 path.unlink()
 
 
-def _write(snapshot: Snapshot, layout: Layout, path: Path, data: bytes | None, side: Side) -> None:
+def _write(snapshot: Snapshot, layout: Layout, path: Path, data: bytes | None) -> None:
+    name = layout.relative(path)
+    mode = None
+    # A file that holds anything but its old content may hold a secret, so it keeps its mode.
+    if data == snapshot.copy("before", name):
+        mode = snapshot.mode("before", name)
     if files.read(path) != data or (data is None and writes.partial_of(path).exists()):
-        spare = snapshot.folder / side / layout.relative(path)
-        writes.put(layout, path, data, spare if files.read(spare) == data else None)
+        writes.put(layout, path, data, journal.spare_copy(snapshot, data), mode)
     with suppress(NotADirectoryError):
         writes.partial_of(path).unlink(missing_ok=True)
 

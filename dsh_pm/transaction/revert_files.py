@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from dsh_pm.profile import files, links, patch, receipts
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.history import Side, Snapshot
 from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.store import PRIVATE, Damaged
 from dsh_pm.rollback import undo
 from dsh_pm.transaction import writes
 
@@ -59,12 +59,17 @@ def _shared_presets(snapshot: Snapshot, layout: Layout) -> dict[str, receipts.Pr
 def _target(snapshot: Snapshot, layout: Layout, path: Path, keep_edits: bool) -> bytes | None:
     name, now = layout.relative(path), files.read(path)
     old = snapshot.copy("before", name)
-    ours = [data for side in _WRITTEN if (data := snapshot.copy(side, name)) is not None]
-    if "hashes" not in snapshot.record and old is None and path == layout.patch and ours and now is not None:
-        # Without hashes, a lost copy looks like a file that the change created.
-        is_new_profile = snapshot.copy("before", layout.relative(layout.manifest)) is None
-        if not is_new_profile:
-            raise merge.Conflict(())
+    ours = []
+    for side in _WRITTEN:
+        # Only the copies from before are sure to outlast a power cut. Without one of these, the file counts as edited.
+        try:
+            data = snapshot.copy(side, name)
+        except Damaged:
+            if now != old:
+                raise merge.Conflict(()) from None
+            return old
+        if data is not None:
+            ours.append(data)
     if now is None or now in (old, *ours) or path == layout.lock or _is_pnpms_edit(path, now, [*ours, old], layout):
         return old
     if not keep_edits or (_loads(layout, path, old) and not _loads(layout, path, now)):
@@ -103,7 +108,5 @@ def keep_aside(layout: Layout, path: Path, replacement: bytes | None) -> list[Fi
         return []
     names = (f"{path.name}.dshpm-kept" + (f"-{number}" if number > 1 else "") for number in count(1))
     copy = next(copy for copy in map(path.with_name, names) if not os.path.lexists(copy) or files.read(copy) == now)
-    writes.put(layout, copy, now)
-    with suppress(OSError):
-        copy.chmod(0o600)  # A patch file may hold secrets.
+    writes.put(layout, copy, now, mode=PRIVATE)  # A patch file may hold secrets.
     return [codes.KEPT_ASIDE(name=path.name, copy=copy.name, at=Place(copy))]

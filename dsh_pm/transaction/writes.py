@@ -9,24 +9,26 @@ from contextlib import suppress
 from pathlib import Path
 
 from dsh_pm.language import _
-from dsh_pm.lazy import shutil
 from dsh_pm.presets.model import ROWS_FILE
 from dsh_pm.profile import links
 from dsh_pm.profile.files import Executable
 from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.store import PRIVATE, mode_of
 from dsh_pm.system import filesystem
 
 
-def put(layout: Layout, path: Path, data: bytes | None, spare: Path | None = None) -> None:
+def put(layout: Layout, path: Path, data: bytes | None, spare: Path | None = None, mode: int | None = None) -> None:
     """Write a file of the home, or for None delete it, unless a link of the user's protects it."""
+    if layout.is_private(path):
+        mode = PRIVATE
     if data is not None or not links.protecting(layout, path):
-        replace_file(path, data, layout.home, spare, private=layout.is_private(path))
+        replace_file(path, data, layout.home, spare, mode=mode)
 
 
 def replace_file(
-    path: Path, data: bytes | None, home: Path, spare: Path | None = None, durable: bool = True, private: bool = False
+    path: Path, data: bytes | None, home: Path, spare: Path | None = None, durable: bool = True, mode: int | None = None
 ) -> None:
-    """Write by rename, through a symbolic link, keeping the mode unless the file is `private`. None deletes.
+    """Write by rename, through a symbolic link. None deletes. Without `mode`, an existing file keeps its own.
 
     `spare` is a file with the same content, which is linked into place if the disk is too full to write.
     """
@@ -38,20 +40,22 @@ def replace_file(
     if filesystem.is_link(path) or not path.parent.is_dir():
         path = Path(os.path.realpath(path))
         path.parent.mkdir(parents=True, exist_ok=True)
-    partial, exists = partial_of(path), path.exists()
-    if exists and not os.access(path, os.W_OK):
+    partial = partial_of(path)
+    if mode is None:
+        mode = mode_of(path)
+    if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, _("The file is read-only"), str(path))
     try:
         try:
             partial.unlink(missing_ok=True)
-            create(partial, data, 0o600 if private or exists else 0o666, durable)
+            create(partial, data, 0o666 if mode is None else PRIVATE, durable)
         except OSError as error:
             if error.errno != errno.ENOSPC or spare is None:
                 raise
             partial.unlink(missing_ok=True)
             os.link(spare, partial)
-        if exists and not private:
-            shutil.copymode(path, partial)
+        if mode is not None:
+            partial.chmod(mode)
         filesystem.rename(partial, path)
     except BaseException:
         with suppress(OSError):

@@ -1,6 +1,5 @@
-"""What the first release stored keeps opening and undoing."""
+"""What the releases stored keeps opening and undoing. tests/unit/test_history.py tests the conversion itself."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -8,11 +7,12 @@ import pytest
 from support.plugins import write
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/released"
+OLD_HISTORY = FIXTURE / "home/.dshpm/profiles/web/history"
 
 
 @pytest.fixture
 def released(world):
-    for file in filter(Path.is_file, FIXTURE.glob("*/**/*")):
+    for file in filter(Path.is_file, [*FIXTURE.glob("home/**/*"), *FIXTURE.glob("work/**/*")]):
         data = file.read_bytes()
         if file.suffix == ".json":
             data = data.replace(b"/home/user", world.folder.as_posix().encode())
@@ -40,7 +40,7 @@ def test_every_change_is_undone(released):
     for number in (4, 3, 2):
         released.run("undo")
         for name in ("package.json", "cordis.patch.yml"):
-            before = released.history / f"{number}/before/profiles/web/{name}"
+            before = OLD_HISTORY / f"{number}/before/profiles/web/{name}"
             assert (released.profile / name).read_bytes() == before.read_bytes()
     released.run("undo")
     assert released.states() == {} and not (released.home / ".agent-presets").exists()
@@ -61,17 +61,27 @@ def test_a_first_snapshot_that_lost_its_copies_is_not_taken_for_a_new_profile(re
     released.refuses("damaged-record", "undo")
 
 
-def test_a_patch_file_whose_copy_may_be_lost_is_kept_aside(released):
+def test_a_patch_file_whose_copy_may_be_lost_is_not_deleted(released):
     (released.history / "5/before/profiles/web/cordis.patch.yml").unlink()
-    text = released.patch.read_text()
-    released.run("list")
-    assert (released.profile / "cordis.patch.yml.dshpm-kept").read_text() == text
+    before = released.files()
+    assert released.json("list").codes == ["damaged-record"] and released.files() == before
 
 
-def test_new_records_keep_the_released_fields(released):
-    released.run("enable", "otter")
-    old, new = (json.loads((released.history / f"{number}/change.json").read_bytes()) for number in (4, 5))
-    assert new.keys() - old.keys() == {"hashes", "dsh"} and old.keys() <= new.keys() and new["version"] == 1
+def test_what_the_second_release_stored_opens_and_is_restored_and_undone(world):
+    shutil.copytree(FIXTURE / "67df947", world.folder, dirs_exist_ok=True)
+    assert world.execute([world.pnpm, "install"], cwd=world.profile).status == 0
+    shutil.copytree(FIXTURE / "67df947/home/profiles", world.home / "profiles", dirs_exist_ok=True)  # pnpm moved mine.
+    memory = world.profile / "node_modules/mine/memory.db"
+    assert world.json("list").codes == ["interrupted"]
+    changes = world.json("history").result["changes"]
+    assert [change["id"] for change in changes if not change["outside"]] == [5, 4, 2, 1] and len(changes) == 5
+    assert "damaged-record" not in world.json("doctor").codes
+    world.run("sync", "dshpm.yml", "--check")
+    assert "not-restored" not in world.json("restore", "3").codes and memory.exists()
+    for _change in range(5):
+        world.run("undo")
+    assert world.patch.read_text() == "# Mine.\n- insert: [{id: mine, name: mine}]\n# A note by hand.\n"
+    assert memory.exists() and not (world.profile / "node_modules/otter").exists()
 
 
 def test_a_released_change_is_restored_and_shown(released):
@@ -79,9 +89,7 @@ def test_a_released_change_is_restored_and_shown(released):
     shutil.rmtree(released.profile / "node_modules/heron")
     assert released.json("restore", "1").codes == ["not-restored"]
     for name in ("package.json", "cordis.patch.yml", "pnpm-lock.yaml"):
-        assert (released.profile / name).read_bytes() == (
-            released.history / f"1/after/profiles/web/{name}"
-        ).read_bytes()
+        assert (released.profile / name).read_bytes() == (OLD_HISTORY / f"1/after/profiles/web/{name}").read_bytes()
     assert released.states() == {"otter": "enabled", "heron": "enabled"}
     assert not (released.home / ".agent-presets").exists()
     shown = [(each["kind"], each["name"], each["version"]) for each in released.json("history", "1").json["actions"]]

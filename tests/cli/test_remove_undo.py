@@ -167,18 +167,21 @@ def test_a_later_hand_edit_is_kept(world):
 def test_an_overlapping_or_dependent_hand_edit_stops_the_undo(world):
     world.run("add", "@pond/heron")
     world.patch.write_text(world.patch.read_text() + "      config: {mine: 1}\n")
-    assert "before" in world.refuses("undo-conflict", "undo")["hint"]
+    assert "dshpm history" in world.refuses("undo-conflict", "undo")["hint"]
     world.run("add", "otter")
     world.patch.write_text(world.patch.read_text() + "- insert: [{id: second, name: otter}]\n")
     world.refuses("module-missing", "undo")
 
 
-def test_snapshots_are_private_plain_copies_without_secrets_in_the_summary(world):
+def test_a_copy_is_private_and_can_be_found_by_hand_and_the_summary_has_no_secret(world):
     world.create(otter=bundle("otter"))
     before = world.patch.read_bytes()
     world.run("config", "set", "otter", "apiKey", "hunter2-hunter2")
     listing = world.json("history")
-    copy = Path(listing.result["changes"][0]["folder"]) / "before/profiles/web/cordis.patch.yml"
+    folder = Path(listing.result["changes"][0]["folder"])
+    record = json.loads((folder / "change.json").read_bytes())
+    (part,) = record["copies"]["before"]["profiles/web/cordis.patch.yml"]["parts"]
+    copy = folder.parent.parent / "store" / part
     assert copy.read_bytes() == before and "hunter2" not in listing.out
     assert [stat.S_IMODE(path.stat().st_mode) for path in (world.home / ".dshpm", copy)] == [0o700, 0o600]
 
@@ -212,7 +215,7 @@ def test_a_snapshot_of_format_1_opens_and_a_newer_one_is_refused(world):
         "after/profiles/web/cordis.patch.yml": world.patch.read_text(),
     }
     folder = write(
-        world.home / ".dshpm/profiles/web/history/1", {"change.json": json.dumps({**record, "version": 2}), **copies}
+        world.home / ".dshpm/profiles/web/history/1", {"change.json": json.dumps({**record, "version": 3}), **copies}
     )
     world.refuses("newer-format", "undo")
     write(folder, {"change.json": json.dumps(record)})

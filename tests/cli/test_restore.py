@@ -7,6 +7,8 @@ import pytest
 from support.plugins import bundle, plain, preset, tgz, write
 from support.world import OLD
 
+pytestmark = pytest.mark.used_home
+
 MINE = "- insert: [{id: mine, name: mine}, {id: own, name: ./own.mjs}]\n"
 
 
@@ -31,7 +33,7 @@ def restores_and_undoes(world, good, *arguments):
     world.run("undo")
     assert world.files() == broken
     world.run("undo", str(run.result["change"] + 1))
-    assert world.files() == good
+    assert world.files() == good and world.lost() == []
     return run
 
 
@@ -182,14 +184,3 @@ def test_a_plugin_that_cannot_come_back_is_switched_off(world):
     world.run("remove", "gone", "stays")
     shutil.rmtree(folder)
     assert "not-restored" in world.json("restore", "1").codes and world.bundles == ["stays"]
-
-
-@pytest.mark.parametrize("lost", ["state.json", "kept"])
-def test_a_damaged_state_falls_back_on_the_copies_of_the_change(world, lost):
-    world.create("- insert: [{id: mine, name: mine}]\n", mine=plain("mine"))
-    world.run("config", "set", "mine", "a", "1")
-    good = world.files()
-    for path in (world.home / ".dshpm").glob("**/kept/" + "?" * 64 if lost == "kept" else f"**/{lost}"):
-        path.write_text("{}")
-    world.patch.unlink()
-    assert world.json("restore").codes == ["not-restored"] and world.files() == good

@@ -44,9 +44,7 @@ def edit_json(file, **fields):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda entry: shutil.rmtree(entry / "before"),
-        lambda entry: (entry / "before/profiles/web/cordis.patch.yml").unlink(),
-        lambda entry: (entry / "before/profiles/web/package.json").write_text(""),
+        lambda entry: edit_json(entry / "change.json", copies=None),
         lambda entry: edit_json(entry / "change.json", files=5),
         lambda entry: edit_json(entry / "change.json", time=None),
         lambda entry: edit_json(entry / "change.json", pnpm={"present": [], "arriving": [], "archives": ["../x"]}),

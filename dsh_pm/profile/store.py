@@ -1,0 +1,187 @@
+"""The contents that a profile's history keeps. Each lies in the store once, under its SHA-256."""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NotRequired, TypedDict, cast
+
+from dsh_pm.language import _
+from dsh_pm.lazy import hashlib
+from dsh_pm.profile import files
+from dsh_pm.profile.layout import Layout
+from dsh_pm.system import filesystem
+
+FILE, FOLDER, LINK = "file", "folder", "link"
+PART_BYTES = 1 << 20
+"""Contents are cut into parts of this size, so that a growing log or database is not stored whole each time."""
+PRIVATE = 0o600
+
+
+class Item(TypedDict):
+    """A file, a folder or a link, as the store keeps it."""
+
+    kind: str
+    parts: list[str]
+    """The hashes of its content. A folder's content is a JSON object of items by name, and a link's is its target."""
+    mode: int | None
+    """None if it was not recorded."""
+    size: NotRequired[int]
+    mtime_ns: NotRequired[int]
+
+
+class Damaged(OSError):
+    """A stored copy is gone, or is not what was stored."""
+
+    @classmethod
+    def of(cls, name: str) -> Damaged:
+        return cls(_("the copy {name} is missing or was changed").format(name=name))
+
+
+class Store:
+    """Every read is checked against its hash. Only the holder of the profile's lock may write."""
+
+    def __init__(self, layout: Layout, durable: bool = False) -> None:
+        """What a `durable` store saves outlasts a power cut, which takes time."""
+        self.folder = layout.own_records / "store"
+        self.durable = durable
+
+    def read_part(self, name: str) -> bytes:
+        try:
+            data = (self.folder / name).read_bytes()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            raise Damaged.of(f"store/{name}") from None
+        if hashlib.sha256(data).hexdigest() != name:
+            raise Damaged.of(f"store/{name}")
+        return data
+
+    def save_part(self, data: bytes) -> str:
+        """Store the data, or repair its damaged copy, and return its name."""
+        name = hashlib.sha256(data).hexdigest()
+        path = self.folder / name
+        if not path.is_file() or path.read_bytes() != data:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            partial = self.folder / "partial"
+            with open(partial, "wb", opener=_open_private) as file:
+                file.write(data)
+            filesystem.rename(partial, path)
+        if self.durable:
+            with open(path, "r+b") as file:
+                os.fsync(file.fileno())
+        return name
+
+    def read(self, item: Item) -> bytes:
+        data = b"".join(map(self.read_part, item["parts"]))
+        if (item["mode"] or 0) & stat.S_IXUSR:
+            return files.Executable(data)
+        return data
+
+    def children(self, folder: Item) -> dict[str, Item]:
+        return cast(dict[str, Item], json.loads(self.read(folder)))
+
+    def save_bytes(self, data: bytes, mode: int | None = None, kind: str = FILE) -> Item:
+        parts = []
+        for start in range(0, len(data), PART_BYTES):
+            parts.append(self.save_part(data[start : start + PART_BYTES]))
+        return Item(kind=kind, parts=parts, mode=mode)
+
+    def save(self, path: Path, previous: Item | None = None) -> Item:
+        """Store a file, a link or a whole folder. A file that has the size and time of `previous` is not read."""
+        path = filesystem.unlimited(path)
+        if filesystem.is_link(path):
+            return self.save_bytes(os.fsencode(os.readlink(path)), kind=LINK)
+        status = path.stat()
+        mode = stat.S_IMODE(status.st_mode)
+        if stat.S_ISDIR(status.st_mode):
+            listing = json.dumps(self._save_children(path, previous))
+            return self.save_bytes(listing.encode(), mode, FOLDER)
+        item = Item(kind=FILE, parts=[], mode=mode, size=status.st_size, mtime_ns=status.st_mtime_ns)
+        if previous and self._is_unchanged(previous, status):
+            item["parts"] = previous["parts"]
+        else:
+            item["parts"] = self.save_content(path)
+        return item
+
+    def save_content(self, path: Path) -> list[str]:
+        parts = []
+        with open(path, "rb") as file:
+            while data := file.read(PART_BYTES):
+                parts.append(self.save_part(data))
+        return parts
+
+    def _save_children(self, folder: Path, previous: Item | None) -> dict[str, Item]:
+        known: dict[str, Item] = {}
+        if previous and previous["kind"] == FOLDER:
+            with suppress(Damaged):
+                known = self.children(previous)
+        children = {}
+        for name in sorted(os.listdir(folder)):
+            path = folder / name
+            # A socket or a pipe has no content, and reading one may never end.
+            if path.is_file() or path.is_dir() or filesystem.is_link(path):
+                children[name] = self.save(path, known.get(name))
+        return children
+
+    def _is_unchanged(self, item: Item, status: os.stat_result) -> bool:
+        if item.get("size") != status.st_size or item.get("mtime_ns") != status.st_mtime_ns:
+            return False
+        return all((self.folder / name).is_file() for name in item["parts"])
+
+    def extract(self, item: Item, target: Path) -> None:
+        """Write the item to a path that is free, with its modes and times."""
+        target = filesystem.unlimited(target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if item["kind"] == LINK:
+            filesystem.link_folder(os.fsdecode(self.read(item)), target)
+            return
+        if item["kind"] == FOLDER:
+            target.mkdir()
+            for name, child in self.children(item).items():
+                self.extract(child, target / name)
+        else:
+            with open(target, "xb", opener=_open_private) as file:
+                for name in item["parts"]:
+                    file.write(self.read_part(name))
+        if "mtime_ns" in item:
+            os.utime(target, ns=(item["mtime_ns"], item["mtime_ns"]))
+        if item["mode"] is not None:
+            target.chmod(item["mode"])
+
+    def check(self, item: Item) -> None:
+        """Raise Damaged unless all of the item can be read."""
+        for name in self._parts_of([item]):
+            self.read_part(name)
+
+    def keep_only(self, items: Iterable[Item]) -> None:
+        """Delete each part that none of the items needs."""
+        needed = set(self._parts_of(items))
+        for path in self.folder.glob("*"):
+            if path.name not in needed:
+                filesystem.delete(path)
+
+    def _parts_of(self, items: Iterable[Item]) -> Iterator[str]:
+        pending = list(items)
+        listed = set()
+        while pending:
+            item = pending.pop()
+            yield from item["parts"]
+            if item["kind"] == FOLDER and tuple(item["parts"]) not in listed:
+                listed.add(tuple(item["parts"]))
+                pending += self.children(item).values()
+
+
+def _open_private(path: str, flags: int) -> int:
+    """Any content may hold a secret."""
+    return os.open(path, flags, PRIVATE)
+
+
+def mode_of(path: Path) -> int | None:
+    """The permission bits of a file, or None if there is no such file."""
+    try:
+        return stat.S_IMODE(path.stat().st_mode)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
