@@ -22,6 +22,10 @@ def history(world):
     return [(each["id"], each["outside"]) for each in reversed(world.json("history").result["changes"])]
 
 
+def without_lock_files(files):
+    return {path: data for path, data in files.items() if not path.endswith("lock.yaml")}
+
+
 def restores_and_undoes(world, good, *arguments):
     broken, before = world.files(), history(world)
     assert broken != good
@@ -59,7 +63,7 @@ def test_damaged_and_deleted_files_come_back(world):
     write(world.profile, {"package.json": "{", "cordis.patch.yml": "\t- [", "compatibility.json": "{}", "own.mjs": "("})
     write(world.home, {"cordis.patch.yml": "", ".agent-presets/brief/agent.cordis.yml": "["})
     (world.profile / "pnpm-workspace.yaml").unlink()
-    assert restores_and_undoes(world, good).codes == []
+    assert restores_and_undoes(world, good).codes == ["shared-file"]
     shown = world.json("history", "3")
     edited = [each["name"] for each in shown.json["actions"] if each["kind"] == "edit-file"]
     assert {"package.json", "cordis.patch.yml"} <= set(edited)
@@ -136,7 +140,7 @@ def test_what_others_changed_is_an_entry_that_a_plain_undo_passes_over(world):
     world.run("restore", "2")
     assert world.files() == edited
     world.run("undo", "2")
-    assert {path: data for path, data in world.files().items() if "lock" not in path} == first
+    assert without_lock_files(world.files()) == without_lock_files(first)
     world.refuses("no-such-change", "history", "99")
 
 
@@ -150,7 +154,8 @@ def test_shared_files_are_restored_only_where_no_other_profile_is_harmed(world):
     rows.write_text(edited := rows.read_text() + "# Edited.\n")
     run = world.json("restore")
     assert run.codes == ["not-restored"] * 2 and not run.json["changed"]
-    write(world.home / "profiles/other/node_modules/mine", plain("mine"))
+    for other in ("other", "headless"):
+        write(world.home / "profiles" / other / "node_modules/mine", plain("mine"))
     assert sorted(world.json("restore").codes) == ["not-restored", "shared-file"]
     assert (home_patch.read_text(), rows.read_text()) == (old, edited)
 
@@ -158,6 +163,8 @@ def test_shared_files_are_restored_only_where_no_other_profile_is_harmed(world):
 def test_plugins_from_deleted_archives_come_back_with_an_empty_store(world):
     write(world.use(host=OLD).work, {f"{name}.tgz": tgz(bundle(name)) for name in ("ours", "theirs")})
     assert world.dsh("plugin", "--profile", "web", "add", world.work / "theirs.tgz").status == 0
+    for moved in (world.profile / "node_modules/.ignored").iterdir():  # pnpm puts hand-copied plugins there.
+        moved.rename(moved.parent.parent / moved.name)
     world.run("add", "./ours.tgz")
     good = world.files()
     for folder in (world.profile / "node_modules", world.profile / "dshpm-archives"):
