@@ -148,9 +148,8 @@ def _keys_marked_in_code(profile: Profile, configured: ConfiguredRow) -> set[str
     return marked
 
 
-def updated_record(before: Profile, after: Profile) -> bytes | None:
+def updated_record(after: Profile) -> bytes | None:
     """The record with what this operation has learned. None if that is nothing new."""
-    learn_config(before, after)
     memory = secret_memory.current()
     if not memory.to_store:
         return None

@@ -43,7 +43,10 @@ _MAY_HOLD_ONE = re.compile(r"key|token|secret|pass|pwd|pat|auth|dsn|credential|c
 _LONGEST_PREFIX = 16
 _NOT_A_SECRET = r"(?:VALUE(?:[.,]|[。，]\S*)?|true|false|null|\*\*\*|--[a-z-]+|\$[A-Z_]+|(?:Bearer )?\$+\{[\w:.|]+\}?|process\.env\.\w+|[|>][-+]?|\s*)"
 
-_PLAIN_WORD = r"[A-Za-z]?[a-z]{0,13}|[A-Z]{1,5}|v?[0-9]{1,5}|v[0-9](?:alpha|beta)[0-9]?|[a-z]{1,10}[0-9]"
+_PLAIN_WORD = (
+    r"(?![A-Za-z]*[b-df-hj-np-tv-xz]{6})[A-Za-z]?[a-z]{0,13}"  # Random letters mostly have a run of consonants.
+    r"|[A-Z]{1,5}|v?[0-9]{1,5}|v[0-9](?:alpha|beta)[0-9]?|[a-z]{1,5}[0-9]"
+)
 _HARMLESS_VALUE = (
     r"(?i)|[0-9]{1,5}|true|false|yes|no|on|off|none|null|auto|debug|info|warn|warning|error|production|development"
     r"|localhost|127\.0\.0\.1|utf-?8|\*\*\*|<[\w -]+>"

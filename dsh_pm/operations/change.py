@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import partial
 
 from dsh_pm import lazy, rules
 from dsh_pm.boot import trial
+from dsh_pm.config import known_secrets
 from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import operations as codes
@@ -21,11 +23,11 @@ from dsh_pm.planning import plan as plans
 from dsh_pm.planning.folder_plan import FolderPlan
 from dsh_pm.planning.plan import Plan
 from dsh_pm.presets import add as add_presets
-from dsh_pm.profile import fingerprints, foreign_overrides, history, names
+from dsh_pm.profile import files, fingerprints, foreign_overrides, history, names, store
 from dsh_pm.profile.model import Profile
 from dsh_pm.rules import loading
 from dsh_pm.sources import loadable, registry, trees
-from dsh_pm.transaction import adopt, apply, interim, journal, lock, move_folder, node_modules, run_pnpm
+from dsh_pm.transaction import adopt, apply, interim, journal, lock, move_folder, node_modules, run_pnpm, writes
 
 _MAX_ROUNDS = 200
 
@@ -56,6 +58,8 @@ def run(session: Session, summary: str, make: Callable[[Profile], Plan], *, boot
             if _is_stale(session, profile):
                 continue
             raise
+        if not session.options.dry_run:
+            _store_known_secrets(plan)
         if session.options.dry_run or not (plan.changed or _is_stale(session, profile)):
             return Outcome(plan)
         if plan.changed and (change := _apply(session, plan, summary, boot)) is not None:
@@ -95,6 +99,8 @@ def _checked(session: Session, plan: Plan, boot: bool) -> Plan:
     if plan.changed and not plan.before.exists and not isinstance(plan, FolderPlan):
         plan = replace(plan, findings=(*plan.findings, *names.similar(plan.after)))
     plan = _with_shared_edit(plan)
+    if plan.changed:
+        known_secrets.learn_config(plan.before, plan.after)
     if boot and plan.changed:
         if not _needs_pnpm_first(plan):
             plan = _noting(plan, trial.try_change(plan.after, plan.before))
@@ -122,7 +128,31 @@ def _noting(plan: Plan, finding: Finding) -> Plan:
     return replace(plan, findings=(*plan.findings, finding))
 
 
+def _store_known_secrets(plan: Plan) -> None:
+    """This comes before the change, so that no kill leaves a secret in the profile that dshpm does not know."""
+    # A sync that changes nothing still tells which values came from variables.
+    if not (plan.changed or plan.secrets.to_store):
+        return
+    layout = plan.after.layout
+    record = known_secrets.updated_record(plan.after)
+    if record:
+        writes.replace_file(known_secrets.record_path(layout), record, layout.home, mode=store.PRIVATE)
+
+
+def _with_private_modes(plan: Plan) -> Plan:
+    """Make each file that gets a secret its owner's alone. Undo and restore bring back the modes of that time."""
+    if plan.undoes or plan.is_exact:
+        return plan
+    modes = dict(plan.modes)
+    for path, (old, new) in plan.files.items():
+        if known_secrets.gains_secret(path, old, new):
+            is_program = isinstance(new, files.Executable) or os.access(path, os.X_OK)
+            modes[path] = 0o700 if is_program and os.name != "nt" else store.PRIVATE
+    return replace(plan, modes=modes)
+
+
 def _apply(session: Session, plan: Plan, summary: str, boot: bool) -> int | None:
+    plan = _with_private_modes(plan)
     verify = trial.try_change if boot and _needs_pnpm_first(plan) else None
     if isinstance(plan, FolderPlan):
         change = move_folder.apply(plan, replace_in_text(summary), verify)

@@ -1,6 +1,7 @@
 """Through the real command: no output holds a secret, and no text from a plugin starts a line."""
 
 import json
+import os
 import re
 
 from support.plugins import bundle, write
@@ -44,6 +45,105 @@ def test_generated_secrets_are_in_no_output_and_come_back_through_sync(world):
     world.move_home(world.folder / "second")
     run("sync", "dshpm.yml", env=env)
     assert same(Document.from_bytes(world.patch.read_bytes()).value, items)
+
+
+SCHEMA = """import z from "@deepseek-ai/schemastery";
+export const Config = z.object({
+  size: z.number(),
+  door: z.string().description("Opens it (at last), they say").role("secret"),
+});
+export function apply() {}
+"""
+SETUP = """patch:
+  - id: otter
+    config:
+      licence: ${env:V}
+      room: ${env:ROOM|number}
+      link: https://pond.example/${env:PART}/feed
+      door: marked-hunter
+      note: same-as-hunter1-in-env
+      size: 4271
+mcp:
+  far: {url: 'https://pond.example/mcp/hunter2a?ak=hunter3', headers: {X-Session: hunter4}}
+  near: {command: docker, args: [run, -e, API_KEY_PROD=hunter5], env: {JWT: hunter6}}
+"""
+FIRST = {"V": "hunter of the first kind", "ROOM": "4271", "PART": "hunterfirst"}
+SECOND = {"V": "hunter-the-second", "ROOM": "4272", "PART": "hunternext"}
+
+
+class Watched:
+    """A profile with every kind of secret, whose commands fail if they print one."""
+
+    def __init__(self, world):
+        self.world = world
+        self.summary = write(world.folder, {"summary.md": ""}) / "summary.md"
+        world.create(otter=bundle("otter", code=SCHEMA))
+        write(world.home, {".env": "OTHER=same-as-hunter1-in-env\n"})
+        write(world.work, {"dshpm.yml": SETUP})
+
+    def run(self, words, env=None):
+        actions = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(self.summary)}
+        text = self.world.run(*words.split(), "--dsh-version", NEW, env={**actions, **(env or {})}).text
+        printed = text + self.summary.read_text("utf-8")
+        assert "hunter" not in printed and not re.search(r'room"?: 427', printed), f"{words}\n{printed}"
+        return text
+
+
+def test_no_command_prints_any_kind_of_secret(world):
+    run = Watched(world).run
+    assert "size: 4271" in run("sync dshpm.yml --dry-run --diff", FIRST)
+    assert not (world.home / ".dshpm").exists()
+    run("sync dshpm.yml --json", FIRST)
+    assert os.name == "nt" or world.patch.stat().st_mode & 0o777 == 0o600
+    for flags in ("", "--diff", "--json"):
+        assert "***" in run(f"sync dshpm.yml --dry-run {flags}", SECOND)
+    assert "licence" in run("profile diff web dshpm.yml", SECOND)
+    run("sync dshpm.yml", SECOND)
+    run("profile copy web work")
+    assert os.name == "nt" or (world.home / "profiles/work/cordis.patch.yml").stat().st_mode & 0o777 == 0o600
+    for words in (
+        "show otter",
+        "show near --json",
+        "config get otter",
+        "config get far --json",
+        "config get otter -p work",
+        "config keys otter --json",
+        "config set otter door other-hunter --dry-run --diff",
+        "mcp list",
+        "mcp remove far near --dry-run",
+        "profile diff web headless --json",
+        "undo --dry-run --diff",
+        "restore 1 --dry-run --diff",
+        "remove otter --diff",
+        "history 1 --diff",
+        "history 2 --json",
+        "undo --dry-run --json",
+    ):
+        assert "***" in run(words), words
+    assert "hunter" not in (world.home / ".dshpm/secrets.json").read_text("utf-8")
+
+
+def test_what_a_variable_gave_is_exported_as_that_variable(world):
+    run = Watched(world).run
+    run("sync dshpm.yml", FIRST)
+    run("export -o dshpm.yml")
+    exported = (world.work / "dshpm.yml").read_text("utf-8")
+    assert "hunter" not in exported
+    for line in [*SETUP.splitlines()[3:6], "door: ${env:OTTER_DOOR}", "size: 4271", "JWT: ${env:MCP_NEAR_JWT}"]:
+        assert line.strip() in exported
+
+    world.patch.write_text(world.patch.read_text("utf-8").replace(FIRST["V"], "hunter by hand"), "utf-8")
+    assert "licence: ${env:V}" in run("export")
+    write(world.work, {"open.yml": "patch: [{id: otter, config: {licence: public-domain}}]\n"})
+    run("sync open.yml")
+    assert "licence: public-domain" in run("export")
+
+
+def test_a_secret_stays_masked_when_its_file_no_longer_parses(world):
+    run = Watched(world).run
+    run("sync dshpm.yml", FIRST)
+    world.patch.write_text(world.patch.read_text("utf-8").replace("    ", "\t") + "- [\n", "utf-8")
+    assert "licence: ***" in run("restore --dry-run --diff")
 
 
 def test_a_line_break_in_a_plugins_text_starts_no_line(world):

@@ -330,6 +330,15 @@ def test_a_pipe_named_env_is_not_waited_for(user):
     assert codes(user.add("a", ["npx"], env={"A": None})) == ["mcp-variable-unset"]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_a_file_becomes_private_when_it_gets_a_secret(user):
+    user.patch.chmod(0o644)
+    user.add("a", ["npx"], env={"PORT": "80", "TOKEN": None})
+    assert user.patch.stat().st_mode & 0o777 == 0o644
+    user.do(mcp.import_servers, b'{"b": {"command": "npx", "env": {"JWT": "hunter2"}}}')
+    assert user.patch.stat().st_mode & 0o777 == 0o600
+
+
 def test_many_servers_cost_no_more_parses_than_a_few(user, monkeypatch):
     parses = []
     parse = Document.__init__
