@@ -18,18 +18,17 @@ SOURCE_MISSING = Diagnostic(
     explanation="The archive or folder of a `file:` dependency was moved or deleted. The installed copy still works. "
     "Put the source back, or add the plugin again from another one.",
 )
-_USE_ANOTHER = "Use a version that supports this DSH, or add {plugin} with --accept-risk."
 INCOMPATIBLE = Diagnostic(
     "incompatible",
     ERROR,
     message="{package} requires {field} '{wanted}', which excludes {host}; that DSH will not load it",
-    hint=_USE_ANOTHER,
+    hint="Use a version that supports this DSH, or add {plugin} with --accept-risk.",
     explanation="The plugin's version range excludes this DSH. Use another version of either, or add the plugin with "
     "`--accept-risk`. It is only a warning on a DSH that does not check ranges.",
 )
 INCOMPATIBLE_UNCHECKED = INCOMPATIBLE.variant(
     "{package} requires {field} '{wanted}', which excludes {host}; that DSH does not check, and loads it",
-    _USE_ANOTHER,
+    "If it does not work, use a version that supports this DSH.",
     WARNING,
 )
 SUPPORT_UNKNOWN = general.UNKNOWN.variant(
@@ -39,7 +38,7 @@ HOST_COPY = Diagnostic(
     "host-copy",
     ERROR,
     message="{chain} brings a second copy of DSH's own {subject}, {effect}",
-    hint="Its author must make that a peer dependency. If this stops 'dshpm add', --accept-risk installs it anyway.",
+    hint="Its author must make that a peer dependency.",
     explanation="The profile has a second copy of one of DSH's own packages. It is an error if DSH itself loads that "
     "package, and a warning otherwise. Remove the plugin that brings it.",
 )

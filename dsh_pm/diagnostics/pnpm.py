@@ -70,6 +70,12 @@ NO_SUCH_VERSION = Diagnostic(
     hint="Leave the version out to get the newest.",
     explanation="The registry has no version that matches the range or tag. Leave it out to get the newest.",
 )
+NO_LATEST_VERSION = NO_SUCH_VERSION.variant(_FAILED, "It has no 'latest' tag. Name a version or a tag after an @.")
+NO_VERSION_OF_DEPENDENCY = NO_SUCH_VERSION.variant(
+    _FAILED,
+    "A package needs a version of {name} that your registry lacks. Try an older version of the plugin, or tell its "
+    "author. If you use a mirror, it may be out of date.",
+)
 TOO_NEW = Diagnostic(
     "too-new",
     ERROR,

@@ -30,6 +30,20 @@ INCOMPATIBLE_AND_BROKEN = packages.INCOMPATIBLE.variant(
     _EXCLUDES + ". It would fail even if you forced it: {cause}",
     "Use a version that supports this DSH, or another DSH.",
 )
+INCOMPATIBLE_AND_UNBUILT = packages.INCOMPATIBLE.variant(INCOMPATIBLE_AND_BROKEN.message, "{advice}")
+DEPRECATED = Diagnostic(
+    "deprecated",
+    WARNING,
+    message="{package} is deprecated: {reason}",
+    hint="'dshpm info {plugin}' lists its other versions.",
+    explanation="The author has marked this version as one that should not be used. dshpm takes such a version only "
+    "if you name it exactly, or if `add` finds no other that fits.",
+)
+DEPRECATED_SKIPPED = DEPRECATED.variant(
+    "{plugin} {newest} is deprecated, so {version} is taken: {reason}",
+    "To take it anyway: dshpm add {plugin}@{newest}",
+    INFO,
+)
 WHAT_CHANGED = Diagnostic(
     "what-changed",
     INFO,

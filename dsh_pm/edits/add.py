@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dsh_pm import rules
 from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import packages as codes
-from dsh_pm.diagnostics.finding import Severity
+from dsh_pm.diagnostics.finding import Refusal, Severity
 from dsh_pm.edits import activate, config, install, toggle
 from dsh_pm.edits.builds import Consent
 from dsh_pm.formats.values import KeyPath, Value
-from dsh_pm.planning import plan
+from dsh_pm.planning import plan, risks
 from dsh_pm.presets import add as preset_add
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins
@@ -49,7 +49,14 @@ def plan_add(profile: Profile, sources: Sequence[Source], resolver: Resolver, op
     found = rules.check(after) if options.accept_risk else ()
     accepted = [each for each in found if each.is_error and codes.HOST_COPY.matches(each)]
     after = after.noting(*(replace(each, severity=Severity.WARNING, hint="") for each in accepted))
-    return plan.make(profile, after, tolerated=[each.key for each in accepted])
+    try:
+        return plan.make(profile, after, tolerated=[each.key for each in accepted])
+    except Refusal as refusal:
+        # Only `add` can accept a second copy of one of DSH's packages.
+        errors = [
+            risks.offering_override(error) if codes.HOST_COPY.matches(error) else error for error in refusal.findings
+        ]
+        raise Refusal(*errors) from None
 
 
 def _switch_on(profile: Profile, name: str, old: Plugin | None, force: bool) -> Profile:

@@ -16,7 +16,7 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin
 from dsh_pm.sources import changes, git, registry
 from dsh_pm.sources.resolver import Resolver
-from dsh_pm.sources.spec import Git, Npm, is_commit
+from dsh_pm.sources.spec import Git, Npm, aliased, is_commit
 from dsh_pm.system import process, progress
 
 
@@ -54,7 +54,7 @@ def look_up(profile: Profile, chosen: Sequence[Plugin], resolver: Resolver, late
 
 def _check_update(profile: Profile, folder: Path, latest: bool, plugin: Plugin) -> UpdateStatus:
     try:
-        match install.recorded_source(profile, plugin.name):
+        match aliased(plugin.name, plugin.spec or "") or install.recorded_source(profile, plugin.name):
             case Npm() as source:
                 return _from_npm(profile, plugin, source, folder, latest)
             case Git() as source:
@@ -71,26 +71,37 @@ def _check_update(profile: Profile, folder: Path, latest: bool, plugin: Plugin) 
 
 
 def _from_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, latest: bool) -> UpdateStatus:
-    releases, host, installed = registry.Releases.of(plugin.name, folder), profile.host, plugin.version or "0.0.0"
-    origin = install.origin_source(profile, plugin.name)
-    newest = (
-        releases.tagged((origin.wanted or "") if isinstance(origin, Npm) else "")
-        or releases.tagged("latest")
-        or installed
-    )
+    host = profile.host
+    installed = plugin.version or "0.0.0"
+    releases = registry.Releases.of(source.name, folder, plugin.version)
+    origin = source if source.alias else install.origin_source(profile, plugin.name)
+    followed = releases.tagged(origin.wanted or "") if isinstance(origin, Npm) else None
+    newest = followed or releases.default_version(host.version) or installed
+
     floor = ranges.parse_version(installed) or ranges.Version((0, 0, 0), True, ())
     is_unfit = bool(plugin.package and profile.excludes_host(plugin.package))
     versions = [text for text in releases.up_to(newest) if is_unfit or (ranges.parse_version(text) or floor) >= floor]
-    compatible = releases.first_compatible(host.version, versions)
+    compatible = releases.first_compatible(host.version, versions, keep=installed)
     wanted = source.wanted if source.wanted and ranges.is_range(source.wanted) and not latest else None
     allowed = [text for text in versions if not wanted or ranges.satisfies(text, wanted)]
-    best = compatible if compatible in allowed or not compatible else releases.first_compatible(host.version, allowed)
+    best = compatible
+    if compatible and compatible not in allowed:
+        best = releases.first_compatible(host.version, allowed, keep=installed)
+
     reasons = []
-    if versions and compatible != newest:
+    if versions and (words := releases.manifest(newest).get("deprecated")):
+        reasons.append(_("{version} is deprecated: {reason}").format(version=newest, reason=words))
+    elif versions and compatible != newest:
         reasons.append(_("{version} excludes {host}").format(version=newest, host=host))
     if best != compatible:
         reasons.append(_("{version} is outside {range}; --latest takes it").format(version=compatible, range=wanted))
-    target = Npm(plugin.name, registry.as_choice(allowed, best)) if best and best != plugin.version else None
+
+    target = None
+    if best and best != plugin.version:
+        if source.alias:
+            # pnpm would keep the locked version of an alias if that were among the choices.
+            allowed = [version for version in allowed if version != installed]
+        target = Npm(source.name, registry.as_choice(allowed, best), alias=source.alias)
     reason = "; ".join([_("update takes {version}").format(version=best), *reasons] if target else reasons)
     return UpdateStatus(
         plugin.name,

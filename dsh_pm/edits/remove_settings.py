@@ -22,6 +22,24 @@ def remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
         return profile.noting(codes.SETTINGS_KEPT(plugin=name, at=Place(profile.layout.workspace)))
 
 
+def _unused_entries(before: Profile, profile: Profile, name: str) -> list[KeyPath]:
+    """The plugin's own entries, and the answers on install scripts for the packages that go with it."""
+    settings = workspace.settings(profile)
+    own = list(settings.entries_for(name))
+    if not own and not settings.table("allowBuilds"):
+        return []
+    # A plugin that was copied in by hand needs its dependencies too.
+    users = [*profile.manifest.specs, *profile.manifest.bundles]
+    staying = {package.name for package in profile.packages.brought_by(map(profile.packages.get, users))}
+    if name in staying:
+        return []
+    going = {package.name for package in before.packages.brought_by([before.packages.get(name)])} - staying
+    for key in settings.table("allowBuilds"):
+        if package_of(key) in going and ("allowBuilds", key) not in own:
+            own.append(("allowBuilds", key))
+    return own
+
+
 def _remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
     profile.require_readable(profile.yaml(profile.layout.workspace))
     settings, spec = workspace.settings(profile), before.manifest.specs.get(name)
@@ -34,9 +52,7 @@ def _remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
     paths: list[KeyPath] = [
         ("patchedDependencies", key) for key in workspace.unused_patches(profile) if key not in already_unused
     ]
-    own = list(settings.entries_for(name))
-    if own and all(package.name != name for package in workspace.installed(profile)):
-        paths += own
+    paths += _unused_entries(before, profile, name)
     for path in paths:
         note = codes.SETTING_REMOVED(setting=".".join(map(str, path)), plugin=name)
         profile = workspace.delete(profile, path).noting(note)

@@ -20,7 +20,7 @@ from dsh_pm.profile import workspace
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins, require_plugin
 from dsh_pm.sources.resolver import Candidate, Resolver, load_errors
-from dsh_pm.sources.spec import Git
+from dsh_pm.sources.spec import Git, aliased
 from dsh_pm.system import process
 
 
@@ -101,10 +101,22 @@ def _obstacle(profile: Profile, status: UpdateStatus, candidate: Candidate) -> F
 
 def _in_range(profile: Profile, candidate: Candidate, status: UpdateStatus) -> Candidate:
     version = candidate.package.version or ""
-    spec = ranges.moved_to(profile.manifest.specs[status.name], version)
-    is_pinned = any(ranges.satisfies(other, spec) for other in status.versions if other != version)
+    old_spec = profile.manifest.specs[status.name]
+    others = [other for other in status.versions if other != version]
+    if alias := aliased(status.name, old_spec):
+        return replace(candidate, spec=f"npm:{alias.name}@{_range_of_only(version, alias.wanted or '', others)}")
+    spec = ranges.moved_to(old_spec, version)
+    is_pinned = any(ranges.satisfies(other, spec) for other in others)
     install = replace(candidate.install, is_pinned=is_pinned)
     return replace(candidate, spec=spec, install=install, origin=profile.origin(status.name))
+
+
+def _range_of_only(version: str, old_range: str, others: list[str]) -> str:
+    """A range from which pnpm can pick only this version. An alias needs one, since a pin would drop its real name."""
+    for wanted in (ranges.moved_to(old_range, version), f"^{version}", f"~{version}"):
+        if not any(ranges.satisfies(other, wanted) for other in others):
+            return wanted
+    return version
 
 
 def _follow_kind(profile: Profile, old: Plugin) -> Profile:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypedDict
 
+from dsh_pm.diagnostics import versions as version_codes
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits import activate
 from dsh_pm.fit import packed, verdict
@@ -69,6 +70,7 @@ def info(session: Session, text: str) -> Info:
     profile = Profile(session.layout, Host())
     with suggestions("info", [source]):
         (candidate,) = resolver.resolve(profile, [source], must_load=False)
+    session.notices += filter(version_codes.DEPRECATED.matches, candidate.notes)
     home = resolver.scratch()
     fields = _fields(candidate, source, Profile.open(Layout(home, "web"), hosts[-1]))
     if isinstance(source, Npm):
@@ -127,7 +129,7 @@ def _scripts(candidate: Candidate) -> list[ScriptFields]:
 
 def _add_releases(session: Session, profile: Profile, fields: InfoFields) -> None:
     try:
-        releases = registry.Releases.of(fields["name"], session.resolver.project(profile))
+        releases = registry.Releases.of(fields["name"], session.resolver.project(profile), fields["version"])
     except Refusal as refusal:
         session.notices += [each.as_warning() for each in refusal.findings]
         return

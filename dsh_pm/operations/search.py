@@ -9,10 +9,13 @@ from typing import NamedTuple, TypedDict
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.host.model import Host
 from dsh_pm.operations.session import Session
+from dsh_pm.pnpm import run
+from dsh_pm.pnpm.failure import Failure
 from dsh_pm.profile.model import Profile
 from dsh_pm.sources import catalog, catalog_search, spec
 from dsh_pm.sources.catalog_formats import Entry
 from dsh_pm.sources.spec import Git, Npm
+from dsh_pm.system import context
 
 
 class MatchFields(TypedDict):
@@ -22,6 +25,10 @@ class MatchFields(TypedDict):
     stars: int
     url: str
     installed: bool
+    registry: str | None
+    """Where the index names one."""
+    dsh: str | None
+    """The range of DSH versions that it supports, where the index has it."""
 
 
 class Matches(NamedTuple):
@@ -39,15 +46,30 @@ def search(session: Session, words: Sequence[str], *, limit: int) -> Matches:
     matches: list[MatchFields] = [
         {
             "name": entry.name,
-            "source": entry.source,
+            "source": _source(entry, session, profile),
             "description": (entry.zh or entry.en) if is_chinese else (entry.en or entry.zh),
             "stars": entry.stars,
             "url": entry.url,
             "installed": not installed.isdisjoint(_identities(entry, profile.layout.folder)),
+            "registry": entry.registry or None,
+            "dsh": entry.dsh or None,
         }
         for entry in found[:limit]
     ]
     return Matches(len(found), matches, index.notes)
+
+
+def _source(entry: Entry, session: Session, profile: Profile) -> str:
+    """The bare name where the entry's registry is the user's own, since only then can `update` follow it."""
+    if not entry.registry:
+        return entry.source
+    try:
+        settings = context.once("registries", lambda: run.settings(session.resolver.project(profile))).fields
+    except (Refusal, Failure):
+        return entry.source
+    scope = entry.npm.partition("/")[0]
+    own = settings.get(f"{scope}:registry") or settings.get("registry")
+    return entry.npm if str(own).rstrip("/") == entry.registry.rstrip("/") else entry.source
 
 
 def _installed(profile: Profile) -> set[str]:

@@ -8,7 +8,7 @@ from dsh_pm import rules
 from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import loading as codes
 from dsh_pm.diagnostics import versions
-from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.diagnostics.finding import Finding, format_hint
 from dsh_pm.language import _
 from dsh_pm.profile.model import Profile
 
@@ -39,4 +39,8 @@ def with_override(after: Profile, error: Finding) -> Finding:
     """Say how to get past a refusal of a plugin that the change installs."""
     if not (after.installs.get(error.plugin or "") and _is_code_fault(error)):
         return error
-    return replace(error, hint=_("{hint} --accept-risk installs it anyway.").format(hint=error.hint))
+    return offering_override(error)
+
+
+def offering_override(error: Finding) -> Finding:
+    return replace(error, hint=format_hint(_("{hint} --accept-risk installs it anyway."), hint=error.hint))

@@ -23,6 +23,7 @@ _CODE = r"(?<![\w/@.-])(?:ERR_[A-Z_\d]+|E[A-Z_\d]{3,})(?![\w/@-])"
 _SYSTEM_ERROR = r"[^:(]+ \(os error \d+\)"
 # The `add` of pnpm 12 has one code for every answer of a registry.
 _HTTP_STATUS = r"HTTP status client error \((\d+)"
+_MISSING_VERSION = r"No matching version found for (?P<name>@?[^@\s]+)@(?P<wanted>\S+)"
 _CAUSES = (
     ("ENOSPC|No space left|not enough space", codes.DISK_FULL),
     ("EPERM|EBUSY|EACCES|EROFS|Permission denied|not permitted|Read-only file", codes.FILES_IN_USE),
@@ -78,6 +79,11 @@ class Failure(Exception):
         return known or (codes.NETWORK if re.search(_NO_ANSWER, self._report) else codes.FAILED)
 
     @property
+    def is_server_busy(self) -> bool:
+        """The server has answered, and asks for patience: status 429."""
+        return not self.script and bool(re.search(r"FETCH_429|\(429 Too Many", " ".join(self._report.split())))
+
+    @property
     def is_about_inputs(self) -> bool:
         """A source or a setting stopped pnpm, and not the disk, a script or a crash."""
         if self.cause is codes.FAILED:
@@ -106,6 +112,13 @@ class Failure(Exception):
             return self.cause.refusal(script=script.name, package=package, output=output, plugin=plugin)
         if self.cause is codes.NETWORK:
             return self._network_refusal(failure, plugin)
+        if self.cause is codes.NO_SUCH_VERSION:
+            missing = re.search(_MISSING_VERSION, " ".join(self._report.split()))
+            if missing and missing["name"] != plugin:
+                code = codes.NO_VERSION_OF_DEPENDENCY
+                return code.refusal(failure=failure, cause=self.summary, plugin=plugin, name=missing["name"])
+            if missing and missing["wanted"] == "latest":
+                return codes.NO_LATEST_VERSION.refusal(failure=failure, cause=self.summary, plugin=plugin)
         return self.cause.refusal(failure=failure, cause=self.summary, plugin=plugin)
 
     def _network_refusal(self, failure: str, plugin: str | None) -> Refusal:

@@ -7,24 +7,22 @@ would hand `^`, `&` and `%` to cmd.exe. Only package names and versions go there
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.formats.values import Fields, mapping
 from dsh_pm.language import _
 from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import find, ssh
 from dsh_pm.pnpm.settings import Settings
-from dsh_pm.system import context, process
+from dsh_pm.system import context, process, progress
 
 Env = dict[str, str] | None
 
-_SETTINGS = (
-    # pnpm's own back-off takes 70 s to report a registry that is down. pnpm 11 compares these two as text.
-    "--config.fetch-retry-mintimeout=1000",
-    "--config.fetch-retry-maxtimeout=2000",
-    "--config.update-notifier=false",
-)
+# pnpm's own back-off takes 70 s to report a registry that is down. pnpm 11 compares these two as text.
+_QUICK_RETRIES = ("--config.fetch-retry-mintimeout=1000", "--config.fetch-retry-maxtimeout=2000")
 MARKER_FLAG = "--config.optimistic-repeat-install=false"
 """Without it pnpm does not notice a package that is gone from node_modules. It also tells our pnpm from others."""
 _INSTALL = ("install", "--no-frozen-lockfile")
@@ -99,9 +97,31 @@ def _json(arguments: Sequence[str], folder: Path) -> Fields:
 def _run(
     arguments: Sequence[str], folder: Path, on_start: Callable[[int], object] | None = None, env: Env = None
 ) -> str:
+    """Run pnpm with short waits. A busy server, or a user who has chosen the waits, then gets pnpm's own."""
+    try:
+        return _run_once([*arguments, *_QUICK_RETRIES], folder, on_start, env)
+    except failures.Failure as failure:
+        if not (failure.is_server_busy or (failure.cause is codes.NETWORK and _has_retry_settings(folder))):
+            raise
+    with progress.step(_("Waiting for the registry, as pnpm's fetch-retry settings say")):
+        return _run_once(arguments, folder, on_start, env)
+
+
+def _has_retry_settings(folder: Path) -> bool:
+    try:
+        listing = _run_once(["config", "list", "--json"], folder)
+    except failures.Failure:
+        return False
+    return bool(re.search(r'"fetch-?retry-?(mintimeout|maxtimeout|factor)"', listing, re.IGNORECASE))
+
+
+def _run_once(
+    arguments: Sequence[str], folder: Path, on_start: Callable[[int], object] | None = None, env: Env = None
+) -> str:
     pnpm = find.executable()
     env = {**pnpm.env, **_ENV, **ssh.redirects(folder), **(env or {})}
-    status, output, errors = process.run([*pnpm.command, *arguments, *_SETTINGS], folder, env, None, on_start)
+    command = [*pnpm.command, *arguments, "--config.update-notifier=false"]
+    status, output, errors = process.run(command, folder, env, None, on_start)
     if status:
         silence = _("it ended with status {status}, and printed nothing").format(status=status)
         raise failures.Failure(f"{output}\n{errors}".strip() or silence)

@@ -48,6 +48,7 @@ def version_ranges(profile: Profile) -> Iterator[Finding]:
             code, fault = _case(profile, package)
             yield code(
                 cause=fault and fault.message,
+                advice=fault and fault.hint,
                 see=fault.at if fault else None,
                 package=package,
                 field=field,
@@ -68,7 +69,11 @@ def _case(profile: Profile, package: Package) -> tuple[Diagnostic, Finding | Non
     found = loading.load_faults(profile, package)
     if errors := [finding for finding in found if finding.is_error]:
         causes = "; ".join(dict.fromkeys(error.message for error in errors))
-        return version_codes.INCOMPATIBLE_AND_BROKEN, replace(errors[0], message=causes)
+        fault = replace(errors[0], message=causes)
+        # A file that was never built is missing on every DSH.
+        if fault.absent:
+            return version_codes.INCOMPATIBLE_AND_UNBUILT, fault
+        return version_codes.INCOMPATIBLE_AND_BROKEN, fault
     return (
         (version_codes.INCOMPATIBLE_AND_UNREAD, found[0]) if found else (version_codes.INCOMPATIBLE_BUT_COMPLETE, None)
     )

@@ -27,6 +27,10 @@ class Entry(NamedTuple):
     zh: str
     stars: int
     archived: bool
+    registry: str = ""
+    """The registry that has it, where the index names one. `source` is then the address of its tarball there."""
+    dsh: str = ""
+    """The range of DSH versions that its newest version supports."""
 
 
 def read(data: bytes, location: str) -> list[Entry]:
@@ -54,17 +58,48 @@ def _community_entry(item: Fields, index: Fields) -> Entry:
 
 
 def _market_entry(item: Fields, index: Fields) -> Entry:
-    name, about, origin = _text(item["name"]), mapping(item.get("metadata")), mapping(_newest(item).get("source"))
+    name = _text(item["name"])
+    about = mapping(item.get("metadata"))
+    newest = _newest(item)
+    origin = mapping(newest.get("source"))
     npm = name if origin.get("type") == "npm" and is_package_name(name) else ""
-    repository, commit, folder = (_text(origin.get(key)) for key in ("url", "commit", "path"))
-    # As DSH does, it installs the commit that the index names.
-    git = str(Git(f"{repository.removesuffix('.git')}.git", commit, folder)) if repository.startswith("https:") else ""
-    url = _text(lookup(item, ("repository", "url"))).removesuffix(".git") or repository or _text(item.get("homepage"))
-    category, listed = _text(about.get("category")), about.get("keywords")
-    titles = (*_languages(item.get("title")), *_languages(lookup(index, ("metadata", "categories", category, "title"))))
-    keywords = " ".join([category, *titles, *map(_text, sequence(listed))])
+    registry = _text(origin.get("registry")) if npm else ""
+    repository = _text(origin.get("url"))
+
+    source = npm
+    if registry:
+        # The bare name could be a stranger's package in the user's own registry.
+        file = f"{npm.rpartition('/')[2]}-{_text(newest.get('version'))}.tgz"
+        source = f"{registry.rstrip('/')}/{npm}/-/{file}" if registry.startswith(("https://", "http://")) else ""
+    elif not npm and repository.startswith("https:"):
+        # As DSH does, it installs the commit that the index names.
+        address = f"{repository.removesuffix('.git')}.git"
+        source = str(Git(address, _text(origin.get("commit")), _text(origin.get("path"))))
+
+    url = _text(lookup(item, ("repository", "url"))).removesuffix(".git")
+    directory = _text(lookup(item, ("repository", "directory"))).strip("/")
+    if directory and url.startswith("https://github.com/"):
+        url = f"{url}/tree/HEAD/{directory}"
+
+    category = _text(about.get("category"))
+    category_title = lookup(index, ("metadata", "categories", category, "title"))
+    keywords = [category, *_languages(item.get("title")), *_languages(category_title)]
+    keywords += map(_text, sequence(about.get("keywords")))
     en, zh = _languages(item.get("description") or item.get("title"))
-    return Entry(name, _safe(npm, git), npm, url, keywords, en, zh, _count(lookup(about, ("sortKeys", "stars"))), False)
+    sort_keys = mapping(about.get("sortKeys"))
+    return Entry(
+        name=name,
+        source=_safe(source),
+        npm=npm,
+        url=url or repository or _text(item.get("homepage")),
+        keywords=" ".join(keywords),
+        en=en,
+        zh=zh,
+        stars=_count(sort_keys.get("github_stars", sort_keys.get("stars"))),
+        archived=False,
+        registry=registry,
+        dsh=_text(lookup(newest, ("engines", "dsh"))),
+    )
 
 
 def _newest(item: Fields) -> Fields:

@@ -45,7 +45,7 @@ def errors(profile: Profile, packages: Sequence[Package], folder: Path, builds: 
 
 
 def _loads(profile: Profile, package: Package, folder: Path) -> bool:
-    if profile.excludes_host(package):
+    if profile.excludes_host(package) or registry.deprecation(package, folder):
         return False
     return not errors(profile, [package], folder, stage.builds(profile, folder, {package.name: package}))[package.name]
 
@@ -62,7 +62,7 @@ def search(profile: Profile, picked: Package, fault: Finding, wanted: str, proje
 
     step = _("Looking for the newest version of {name} that loads on {host}").format(name=name, host=profile.host)
     with progress.step(step):
-        below = registry.Releases.of(name, project()).up_to(picked.version or "", wanted)
+        below = registry.Releases.of(name, project(), picked.version).up_to(picked.version or "", wanted)
         versions = [version for version in below if version != picked.version]
         start, count = 0, 1
         while batch := versions[start : min(start + count, MAX_TRIES)]:

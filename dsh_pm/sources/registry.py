@@ -7,15 +7,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dsh_pm.dataclasses import dataclass
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import Fields, Value, mapping
+from dsh_pm.formats.values import Fields, Value, lookup, mapping
+from dsh_pm.host.model import SCOPE
 from dsh_pm.language import _
 from dsh_pm.pnpm import failure as failures
-from dsh_pm.pnpm import run
+from dsh_pm.pnpm import run, state
+from dsh_pm.profile import files
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package, unmet_ranges
-from dsh_pm.system import process, progress
+from dsh_pm.system import context, process, progress
 
 MAX_LOOKS = 64
 """pnpm shows one version's manifest a call, so the search for a compatible one ends after this many."""
@@ -26,11 +30,29 @@ class Releases:
     name: str
     folder: Path
     latest: Fields
-    """The manifest of the version that is tagged latest, with the registry's fields."""
+    """The manifest of the version that is tagged latest, or else of another, with the registry's fields."""
 
     @classmethod
-    def of(cls, name: str, folder: Path) -> Releases:
-        return cls(name, folder, _view(folder, name, None))
+    def of(cls, name: str, folder: Path, known_version: str | None = None) -> Releases:
+        """Look a package up. pnpm shows one only through a version, so with no `latest` tag another has to serve."""
+        try:
+            return cls(name, folder, _view(folder, name, None))
+        except Refusal as refusal:
+            if not general.NOT_FOUND.matches(refusal.findings[0]):
+                raise
+            for version in ("*", known_version):
+                if version:
+                    with suppress(Refusal):
+                        return cls(name, folder, _view(folder, name, version))
+            raise
+
+    def default_version(self, host_version: str | None) -> str | None:
+        """The version that the bare name stands for."""
+        versions = self.newest_first()
+        if is_released_with_host(self.name) and host_version in versions:
+            return host_version
+        stable = self.up_to("", "*")
+        return self.tagged("latest") or next(iter(stable or versions), None)
 
     def tagged(self, tag: str) -> str | None:
         return found if isinstance(found := mapping(self.latest.get("dist-tags")).get(tag), str) else None
@@ -62,45 +84,68 @@ class Releases:
         return self.age_in_days(version) == 0
 
     def manifest(self, version: str) -> Fields:
-        return self.latest if version == self.latest.get("version") else _view(self.folder, self.name, version)
+        if version == self.latest.get("version"):
+            return self.latest
+        return context.once((self.folder, self.name, version), lambda: _view(self.folder, self.name, version))
 
-    def first_compatible(self, host_version: str | None, versions: list[str]) -> str | None:
-        if host_version is None:
-            return next(iter(versions), None)
-        start, count = 0, 1
+    def first_compatible(self, host_version: str | None, versions: list[str], keep: str | None = None) -> str | None:
+        """The first version that supports this DSH and is not deprecated. `keep` counts even if it is deprecated."""
+        start = 0
+        count = 1
         while batch := versions[start : min(start + count, MAX_LOOKS)]:
             for version, fields in zip(batch, process.side_by_side(self.manifest, batch), strict=True):
-                if not unmet_ranges(fields, host_version):
+                if host_version and unmet_ranges(fields, host_version):
+                    continue
+                if version == keep or not fields.get("deprecated"):
                     return version
-            start, count = start + count, min(count * 2, 8)
+            start += count
+            count = min(count * 2, 8)
         return None
+
+
+def is_released_with_host(name: str) -> bool:
+    """DSH publishes its own optional packages with each release, and takes the version that equals its own."""
+    return name.startswith(f"{SCOPE}dsh-")
+
+
+def deprecation(package: Package, folder: Path) -> str | None:
+    """The author's words, if a package that pnpm staged in the folder is deprecated. They are not in its own files."""
+    path = folder / "node_modules" / state.VIRTUAL_STORE / "lock.yaml"
+    if b"deprecated:" not in (files.read(path) or b""):
+        return None  # Parsing a lock file takes long.
+    key = f"{package.fields.get('name')}@{package.version}"
+    text = lookup(YamlFile.read(path).value, ("packages", key, "deprecated"))
+    return text if isinstance(text, str) else None
 
 
 def second_choices(
     profile: Profile, wanted: dict[str, str], staged: dict[str, Package], folder: Path
 ) -> dict[str, str]:
-    """What to ask pnpm for instead, where its pick is not the newest version that supports this DSH."""
+    """What to ask pnpm for instead, where its pick is deprecated, or is not the newest that supports this DSH."""
     exempted = str(mapping(YamlFile.read(folder / "pnpm-workspace.yaml").value).get("minimumReleaseAgeExclude"))
 
     def may_be_young(name: str) -> bool:
         return ranges.is_range(wanted[name]) and f"'{name}@" in exempted
 
+    def is_unwanted(name: str) -> bool:
+        return bool(profile.excludes_host(staged[name]) or deprecation(staged[name], folder))
+
     def look(name: str) -> str:
         picked = staged[name].version or ""
         step = _("Looking for the newest version of {name} that supports {host}").format(name=name, host=profile.host)
         with progress.step(step):
-            releases = Releases.of(name, folder)
+            releases = Releases.of(name, folder, picked)
             # Where a range holds only versions that are too young for it, pnpm takes the oldest.
             if may_be_young(name) and releases.is_young(picked):
                 best = releases.first_compatible(profile.host.version, releases.up_to("", wanted[name]))
                 return best if best and best != picked else ""
-            if not profile.excludes_host(staged[name]):
+            if not is_unwanted(name):
                 return ""
             versions = [version for version in releases.up_to(picked, wanted[name]) if version != picked]
             return as_choice(versions, releases.first_compatible(profile.host.version, versions))
 
     open_ended = [name for name, text in wanted.items() if not ranges.parse_version(text)]
-    doubtful = [name for name in open_ended if may_be_young(name) or profile.excludes_host(staged[name])]
+    doubtful = [name for name in open_ended if may_be_young(name) or is_unwanted(name)]
     return {name: choice for name, choice in zip(doubtful, process.side_by_side(look, doubtful), strict=True) if choice}
 
 

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 
 from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import packages as codes
-from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.diagnostics import pnpm as pnpm_codes
+from dsh_pm.diagnostics import versions as version_codes
+from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.formats import ranges
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import ARCHIVES
@@ -106,10 +108,11 @@ class Resolver:
         _require_distinct(requests)
         specs = {request.name: request.spec for request in requests if not request.link}
         lock = profile.read(profile.layout.lock) if any(isinstance(source, Recorded) for source in sources) else None
-        staged = stage.install(profile, folder, specs, lock, self._meanwhile) if specs else {}
+        staged = self._stage(profile, folder, specs, lock) if specs else {}
+        deprecations = {name: registry.deprecation(package, folder) for name, package in staged.items()}
         excluded = {name: package.version for name, package in staged.items() if profile.excludes_host(package)}
         first_picks = {name: package.version for name, package in staged.items()}
-        npm = [source.name for source in sources if isinstance(source, Npm)]
+        npm = [source.name for source in sources if isinstance(source, Npm) and not source.alias]
         passed: dict[str, tuple[Finding, Finding | None]] = {}
         builds = stage.builds(profile, folder, staged)
         while choices := registry.second_choices(
@@ -139,9 +142,31 @@ class Resolver:
             if request.name in passed:
                 fault, reason = passed[request.name]
                 candidate = replace(candidate, notes=(*candidate.notes, *filter(None, [reason])), passed_fault=fault)
-            is_npm = isinstance(source, Npm)
+            if not request.link:
+                notes = _deprecation_notes(package, folder, first_picks[request.name], deprecations[request.name])
+                candidate = replace(candidate, notes=(*candidate.notes, *notes))
+            is_npm = request.name in npm
             candidates.append(_versioned(profile, candidate, first_picks[request.name]) if is_npm else candidate)
         return candidates
+
+    def _stage(self, profile: Profile, folder: Path, specs: dict[str, str], lock: bytes | None) -> dict[str, Package]:
+        """Install into the stage. For a package with no `latest` tag, `specs` gets a version in its place."""
+        while True:
+            try:
+                return stage.install(profile, folder, specs, lock, self._meanwhile)
+            except Refusal as refusal:
+                failure = refusal.findings[0]
+                name = failure.plugin or ""
+                if not pnpm_codes.NO_SUCH_VERSION.matches(failure) or specs.get(name) != "latest":
+                    raise
+                try:
+                    releases = registry.Releases.of(name, folder)
+                except Refusal:
+                    raise refusal from None
+                version = releases.default_version(profile.host.version)
+                if releases.tagged("latest") or not version:
+                    raise
+                specs[name] = registry.as_choice(releases.up_to(version), version)
 
     def _loadable_choices(
         self,
@@ -166,6 +191,12 @@ class Resolver:
 
     def _request(self, profile: Profile, source: Source | Recorded, project: Path) -> _Request:
         if isinstance(source, Npm):
+            if source.alias:
+                return _Request(source, source.alias, f"npm:{source}")
+            if not source.wanted and profile.host.version and registry.is_released_with_host(source.name):
+                published = registry.Releases.of(source.name, project).newest_first()
+                if profile.host.version in published:
+                    return _Request(source, source.name, profile.host.version)
             is_tag = source.wanted and not ranges.is_range(source.wanted)
             return _Request(source, source.name, source.wanted or "latest", str(source) if is_tag else None)
         if isinstance(source, Recorded):
@@ -186,6 +217,16 @@ def load_errors(profile: Profile, candidate: Candidate) -> list[Finding]:
     unbuilt = tuple(build.package.name for build in candidate.builds)
     found = loading.load_faults(profile, candidate.package, candidate.install.stage, unbuilt)
     return [finding for finding in found if finding.is_error]
+
+
+def _deprecation_notes(package: Package, folder: Path, first_pick: str | None, its_reason: str | None) -> list[Finding]:
+    """Say that the package is deprecated, or that the version which pnpm picked first was passed over as such."""
+    if reason := registry.deprecation(package, folder):
+        return [version_codes.DEPRECATED(package=package, reason=reason, plugin=package.name, subject=package.version)]
+    if its_reason:
+        skipped = version_codes.DEPRECATED_SKIPPED
+        return [skipped(plugin=package.name, newest=first_pick, version=package.version, reason=its_reason)]
+    return []
 
 
 def _require_distinct(requests: Sequence[_Request]) -> None:

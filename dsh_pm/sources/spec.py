@@ -36,6 +36,8 @@ class Npm:
     """A version, a range or a tag."""
     is_explicit: bool = field(default=False, compare=False)
     """The registry is meant, so a link or a git copy of the same name will not do."""
+    alias: str | None = None
+    """The name under which the profile has it, where package.json says `npm:name@range`."""
 
     def __str__(self) -> str:
         return f"{self.name}@{self.wanted}" if self.wanted else self.name
@@ -132,6 +134,16 @@ def recorded(name: str, spec: str, profile_folder: Path) -> Source | None:
     except Refusal:
         return None
     return source if is_npm or not isinstance(source, Npm) else None
+
+
+def aliased(name: str, spec: str) -> Npm | None:
+    """The package behind a dependency such as `"beaver": "npm:otter@^1.0.0"`."""
+    if not spec.startswith("npm:"):
+        return None
+    try:
+        return replace(_npm(spec.removeprefix("npm:"), is_explicit=True), alias=name)
+    except Refusal:
+        return None
 
 
 def is_commit(ref: str | None) -> bool:
