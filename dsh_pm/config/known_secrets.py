@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TypedDict, cast
 
 from dsh_pm.config import rows
-from dsh_pm.config.rows import ConfiguredRow
 from dsh_pm.config.schema import Schema, is_secret
 from dsh_pm.formats import json_edit, secret_memory, secret_spans, secrets, shapes
 from dsh_pm.formats.arguments import format_key
@@ -93,7 +92,7 @@ def learn_config(*profiles: Profile) -> None:
                     memory.learn(text, Secret(key, secret_memory.is_unique(text), variable), store=True)
 
 
-def _configs(profile: Profile) -> Iterator[tuple[ConfiguredRow, Value]]:
+def _configs(profile: Profile) -> Iterator[tuple[rows.ConfiguredRow, Value]]:
     """Each config that the user wrote, with those that a later one hides and those of bundles that are off."""
     for configured in rows.overridden(profile):
         yield configured, configured.config
@@ -105,7 +104,7 @@ def _configs(profile: Profile) -> Iterator[tuple[ConfiguredRow, Value]]:
         for item in mappings(layer.items):
             row = dormant.get(js_string(item.get("id")))
             if row:
-                yield ConfiguredRow(row), item.get("config")
+                yield rows.ConfiguredRow(row), item.get("config")
 
 
 def _texts(config: Value) -> Iterator[tuple[KeyPath, str]]:
@@ -114,7 +113,7 @@ def _texts(config: Value) -> Iterator[tuple[KeyPath, str]]:
             yield path, str(value)
 
 
-def _place(configured: ConfiguredRow, path: KeyPath) -> str:
+def _place(configured: rows.ConfiguredRow, path: KeyPath) -> str:
     return f"{configured.label} {format_key(path)}"
 
 
@@ -126,7 +125,7 @@ def _variable_of(text: str, key: str) -> str | None:
     return None
 
 
-def _keys_marked_in_code(profile: Profile, configured: ConfiguredRow) -> set[str]:
+def _keys_marked_in_code(profile: Profile, configured: rows.ConfiguredRow) -> set[str]:
     """Read the keys with `.role('secret')` from a plugin's source, where its schema has not been imported."""
     row = configured.row
     package = profile.packages.get(row.package_name) if row.package_name else None

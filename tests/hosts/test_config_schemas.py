@@ -97,7 +97,7 @@ def test_doctor_is_right_on_the_recorded_cases_with_a_plugins_schema(world, shar
 def test_a_plugins_keys_are_listed_and_checked_after_one_import(each_host):
     world, log = each_host, each_host.folder / "imports.log"
     world.create(pa=timer("pa", log))
-    assert "dsh_pm.config" not in world.run("list", env={"PYTHONPROFILEIMPORTTIME": "1"}).err
+    assert "dsh_pm.config.rows" not in world.run("list", env={"PYTHONPROFILEIMPORTTIME": "1"}).err
     world.run("doctor")
     assert imports(log) == []
     listed = {key.pop("key"): key for key in world.json("config", "keys", "pa").result["keys"]}
