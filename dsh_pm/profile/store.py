@@ -45,10 +45,14 @@ class Damaged(OSError):
 class Store:
     """Every read is checked against its hash. Only the holder of the profile's lock may write."""
 
-    def __init__(self, layout: Layout, durable: bool = False) -> None:
-        """What a `durable` store saves outlasts a power cut, which takes time."""
+    def __init__(self, layout: Layout, durable: bool = False, sound_at_ns: int = 0) -> None:
+        """What a `durable` store saves outlasts a power cut, which takes time.
+
+        A part that was written after `sound_at_ns` may be damaged, so its file is read and saved again.
+        """
         self.folder = layout.own_records / "store"
         self.durable = durable
+        self.sound_at_ns = sound_at_ns
 
     def read_part(self, name: str) -> bytes:
         try:
@@ -122,14 +126,23 @@ class Store:
         for name in sorted(os.listdir(folder)):
             path = folder / name
             # A socket or a pipe has no content, and reading one may never end.
-            if path.is_file() or path.is_dir() or filesystem.is_link(path):
+            if not (path.is_file() or path.is_dir() or filesystem.is_link(path)):
+                continue
+            try:
                 children[name] = self.save(path, known.get(name))
+            except FileNotFoundError:
+                # A running plugin may delete a file of its own at any moment.
+                if os.path.lexists(path):
+                    raise
         return children
 
     def _is_unchanged(self, item: Item, status: os.stat_result) -> bool:
         if item.get("size") != status.st_size or item.get("mtime_ns") != status.st_mtime_ns:
             return False
-        return all((self.folder / name).is_file() for name in item["parts"])
+        try:
+            return all((self.folder / name).stat().st_mtime_ns <= self.sound_at_ns for name in item["parts"])
+        except FileNotFoundError:
+            return False
 
     def extract(self, item: Item, target: Path) -> None:
         """Write the item to a path that is free, with its modes and times."""

@@ -151,7 +151,7 @@ def revert_moved_files(snapshot: Snapshot, layout: Layout) -> None:
 
 
 def _holds(store: Store, path: Path, item: Item) -> bool:
-    return os.path.lexists(path) and store.save(path, item)["parts"] == item["parts"]
+    return os.path.lexists(path) and store.save(path)["parts"] == item["parts"]
 
 
 def _take_out(path: Path) -> None:
@@ -188,7 +188,7 @@ def finish(
     last = history.last_entry(layout)
     previous = states.load(last) if last else None
     with suppress(OSError):  # `restore` then has only the copies above, and says so.
-        state = states.take(layout, snapshot.store, record["errors"] if errors is None else errors, previous)
+        state = states.take(layout, record["errors"] if errors is None else errors, previous)
         record["state"] = snapshot.store.save_bytes(json_edit.dump(state))
     _write_record(snapshot, layout, history.PENDING)
     filesystem.rename(snapshot.folder / history.PENDING, snapshot.folder / history.DONE)
@@ -230,7 +230,7 @@ def _record_outside_changes(layout: Layout, errors: Sequence[str]) -> None:
         return
     store = last.store
     previous = states.load(last)
-    state = states.take(layout, store, errors, previous)
+    state = states.take(layout, errors, previous)
     if previous:
         before = previous["files"]
         names = [*before, *map(layout.relative, states.fixed_files(layout))]
@@ -324,11 +324,11 @@ def _prune(layout: Layout) -> None:
         return
     last_old = own[-history.KEPT - 1]
     entries = history.entries(layout)
-    undone = history.undone(entries)
-    staying = set()
+    staying: set[int] = set()
     for entry in entries:
         # What a damaged entry holds is not known. `doctor` names it, and the user deletes it.
-        if not isinstance(entry, Snapshot) or (entry.id not in undone and _has_only_copy(entry, layout)):
+        # An undo stays with its change, which would otherwise look as if it still stood.
+        if not isinstance(entry, Snapshot) or entry.record["undoes"] in staying or _has_only_copy(entry, layout):
             staying.add(entry.id)
     for folder in folders[: folders.index(last_old) + 1]:
         if int(folder.name) not in staying:
@@ -350,10 +350,14 @@ def _has_only_copy(snapshot: Snapshot, layout: Layout) -> bool:
         old_receipts = files.JsonFile.of(_content(layout, snapshot.store, before, layout.preset_receipts))
         for receipt in receipts.presets(old_receipts).values():
             packaged.update(receipt.get("files", {}).values())
-    for name in before.keys() - snapshot.items("after").keys():
+    for name, item in before.items():
         path = layout.home / name
         is_generated = layout.records in path.parents or path in (layout.lock, layout.compatibility)
-        if not is_generated and not packaged.issuperset(before[name]["parts"]):
+        if is_generated or packaged.issuperset(item["parts"]):
+            continue
+        result = snapshot.items("after").get(name)
+        # An ordinary change edits a file and keeps the rest of it. A restore replaces all that the user wrote since.
+        if result is None or (snapshot.record.get("exact") and result["parts"] != item["parts"]):
             return True
     return False
 

@@ -69,6 +69,8 @@ def test_damaged_and_deleted_files_come_back(world):
     assert {"package.json", "cordis.patch.yml"} <= set(edited)
     assert '-  "private": true' in shown.result["diff"]
     shutil.rmtree(world.profile)
+    # DSH writes its logs and its root file again by itself.
+    good = {path: data for path, data in good.items() if not path.endswith(("pnpm.log", "web/cordis.yml"))}
     restores_and_undoes(world, good, "2")
     world.run("add", "rs-late")
     assert world.json("doctor").codes == [] and (modules / "mine/index.js").exists()

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import stat
+import time
 from pathlib import Path
 
 import pytest
@@ -163,7 +164,33 @@ def test_a_file_that_restore_takes_from_a_plugin_is_named_and_outlasts_pruning(h
     assert not home.stored(b"- id: otter\n  config:\n    depth: 2\n")
     home.run(undo, outcome.change)
     assert (home.otter / "data/memory.db").read_text() == "the only copy"
-    assert outcome.change not in home.ids()
+    for value in range(4):
+        home.set(value)
+    assert "already undone" in said(home.run(undo, outcome.change))
+
+
+def test_a_hand_edit_that_restore_replaced_outlasts_pruning(home, short_history):
+    rows = write(home.layout.presets / "brief", preset()) / "agent.cordis.yml"
+    home.set(1)
+    write(rows.parent, preset("My own words."))
+    outcome = home.run(restore)
+    for value in range(2, 6):
+        home.set(value)
+    assert "My own words." not in rows.read_text()
+    home.run(undo, outcome.change)
+    assert "My own words." in rows.read_text()
+
+
+def test_the_next_change_repairs_a_damaged_copy_of_a_sound_plugin(home):
+    home.set(1)
+    code = (home.otter / "index.js").read_bytes()
+    (part,) = home.stored(code)
+    part.write_bytes(code.upper())
+    os.utime(part, (0, time.time() + 1))  # The clock of the disk may be coarse.
+    home.set(2)
+    (home.otter / "index.js").unlink()
+    home.run(restore, 1)
+    assert (home.otter / "index.js").read_bytes() == code
 
 
 def test_a_deleted_file_of_the_users_outlasts_pruning(home, short_history):
