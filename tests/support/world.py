@@ -172,6 +172,12 @@ class World:
 
     def boot(self, env=None, until="dsh web: http", profile="web"):
         """Start the real host, assert that it stays up, and return all that it printed."""
+        is_up, output = self.try_to_boot(env, until, profile)
+        assert is_up, output
+        return output
+
+    def try_to_boot(self, env=None, until="dsh web: http", profile="web"):
+        """Whether the real host stays up, and all that it printed."""
         log, command = self.folder / "boot.log", [*HOSTS[self.host], "--profile", profile, "--no-open", "--port", "0"]
         with open(log, "wb") as sink:
             host = psutil.Popen(
@@ -188,8 +194,7 @@ class World:
                 time.sleep(0.05)
             time.sleep(1)
             output = log.read_text(errors="replace")
-            assert host.poll() is None and until in output, output
-            return output
+            return host.poll() is None and until in output, output
         finally:
             with contextlib.suppress(psutil.Error):
                 for process in [*host.children(recursive=True), host]:
