@@ -24,9 +24,10 @@ def stock(registry):
     registry.publish(bundle("otter"), plain("@pond/heron"), bundle("dsh-docs", row="docs", config="{folder: x}"))
 
 
+@pytest.mark.used_home
 def test_a_bundle_is_listed_and_a_plain_plugin_gets_a_row_and_both_boot(each_host):
     each_host.run("add", "otter", "@pond/heron")
-    assert each_host.manifest["dependencies"] == {"@pond/heron": "^1.0.0", "otter": "^1.0.0"}
+    assert each_host.dependencies == {"@pond/heron": "^1.0.0", "otter": "^1.0.0"}
     assert each_host.bundles == ["otter"]
     assert each_host.patch.read_text().endswith("\n- insert:\n    - id: heron\n      name: '@pond/heron'\n")
     assert each_host.marks() == ["@pond/heron@1.0.0 null", "otter@1.0.0 null"]
@@ -101,12 +102,13 @@ def test_a_dry_run_prints_the_real_plan_and_writes_nothing(world):
     world.run("add", "@pond/heron", "--check", status=0)
 
 
+@pytest.mark.used_home
 def test_a_hand_written_insert_becomes_an_override_and_keeps_all(each_host):
     each_host.create(HAND_INSERT)
     assert "is now an override" in each_host.run("add", "dsh-docs").out
     assert each_host.patch.read_text() == (
         "# My plugins\n# the docs\n- id: docs\n  name: dsh-docs   # installed by hand\n"
-        "  config:\n    folder: 'D:\\notes'\n    port: !!js 40 + 2\n# the end\n"
+        "  config:\n    folder: 'D:\\notes'\n    port: !!js 40 + 2\n# the end\n" + each_host.planted_patch
     )
     assert each_host.marks() == ['dsh-docs@1.0.0 {"folder":"D:\\\\notes","port":42}']
 
@@ -161,6 +163,7 @@ def test_among_versions_that_are_all_young_the_newest_that_admits_is_taken(each_
         assert each_pnpm.json("list", "-p", profile).result["plugins"][0]["version"] == "1.1.0"
 
 
+@pytest.mark.used_home
 def test_an_excluding_version_needs_accept_risk_and_then_runs(world):
     world.registry.publish(bundle("future", peerDependencies={"@deepseek-ai/dsh-tools": ">=9"}))
     assert "--accept-risk" in world.refuses("incompatible", "add", "future")["hint"]
@@ -169,6 +172,7 @@ def test_an_excluding_version_needs_accept_risk_and_then_runs(world):
     assert world.marks() == ["future@1.0.0 null"]
 
 
+@pytest.mark.used_home
 def test_an_older_host_checks_no_range_so_there_it_is_a_warning(world):
     world.registry.publish(bundle("future", peerDependencies={"@deepseek-ai/dsh-tools": ">=9"}))
     assert world.use(host=OLD).json("add", "future").codes == ["incompatible"]
@@ -258,6 +262,7 @@ def test_an_in_box_optional_bundle_is_listed_and_not_downloaded(world):
     assert world.bundles == []
 
 
+@pytest.mark.used_home
 def test_a_hand_copied_plugin_survives(each_pnpm):
     each_pnpm.use(host=OLD).run("add", "otter")
     write(each_pnpm.profile / "node_modules/@me/mine", plain("@me/mine"))
@@ -312,6 +317,7 @@ def test_a_wrong_name_or_version_or_a_dead_registry_is_one_clear_error(each_pnpm
     assert not each_pnpm.home.exists()
 
 
+@pytest.mark.used_home
 def test_config_is_set_at_install(world):
     presets = r"presets=[{files: [{path: 'D:\notes\*.md', label: notes, mode: inline}]}]"
     world.run("add", "dsh-docs", "--config", "thresholdMinutes=5", "--config", presets)

@@ -42,6 +42,7 @@ def test_a_denial_can_be_turned_into_a_yes(each_pnpm, trace):
     assert each_pnpm.json("add", "uses-native", "--allow-build", "native").json["changed"] is False
 
 
+@pytest.mark.used_home
 def test_a_git_plugin_is_built_only_on_a_yes(each_pnpm, trace):
     files = bundle("from-source", main="built.js", scripts={"prepare": f"{LEAVES_A_TRACE} && cp source.js built.js"})
     files["source.js"] = files.pop("index.js")

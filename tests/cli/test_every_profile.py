@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 from support.plugins import bundle, write
 
 
@@ -30,6 +31,7 @@ def test_a_broken_profile_stops_neither_the_list_nor_the_doctor(world):
     world.run("doctor", "--all", "-p", "web", status=2)
 
 
+@pytest.mark.used_home
 def test_update_covers_every_profile_and_links_to_what_changed(world):
     def release(version, digit):
         return bundle("everywhere", version, repository="github:pond/everywhere", gitHead=digit * 40)
@@ -52,7 +54,13 @@ def test_update_covers_every_profile_and_links_to_what_changed(world):
 
     write(world.home / "profiles/bad", {"package.json": "{oops"})
     run = world.json("update", "--all", status=1)
-    assert run.json["changed"] and by_name(run, "changed") == {"bad": False, "web": True, "work": True, "wrok": False}
+    assert run.json["changed"] and by_name(run, "changed") == {
+        "bad": False,
+        "headless": False,
+        "web": True,
+        "work": True,
+        "wrok": False,
+    }
     world.run("undo", env={"DSHPM_PROFILE": "work"})
     found = world.json("profile", "diff", "web", "work", "--check", status=3).result["differences"]
     assert found == [{"kind": "version", "name": "everywhere", "key": None, "a": "1.1.0", "b": "1.0.0"}]

@@ -8,6 +8,8 @@ import pytest
 from support.plugins import bundle, plain, preset, tgz, write
 from support.world import MID, NEW, OLD
 
+pytestmark = pytest.mark.used_home
+
 OFFLINE = {"DSHPM_PNPM": "/no/such/pnpm"}
 
 
@@ -45,7 +47,8 @@ def test_a_copy_works_alone_and_a_removed_one_comes_back(world, host, pnpm):
     assert [each["code"] for each in copy(world).json["findings"]] == ["port-clash"]
     assert own_files(world, "web") == start
     twin = own_files(world, "twin")
-    assert {name for name in start if twin[name] != start[name]} == {
+    dshs_own = ("cordis.yml", ".plugin-manager/")
+    assert {name for name in start if not name.startswith(dshs_own) and twin[name] != start[name]} == {
         "package.json",
         "cordis.patch.yml",
         "pnpm-lock.yaml",
@@ -54,7 +57,9 @@ def test_a_copy_works_alone_and_a_removed_one_comes_back(world, host, pnpm):
 
     world.run("profile", "remove", "web", env=OFFLINE)
     world.run("profile", "remove", "twin", env=OFFLINE)
-    assert not (world.home / "profiles/twin").exists() and not (world.home / ".agent-presets/brief").exists()
+    assert not (world.home / "profiles/twin").exists()
+    # The older host gives a preset's folder to every profile, and one is left.
+    assert (world.home / ".agent-presets/brief").exists() == (host == OLD)
     world.run("undo", "-p", "twin", env=OFFLINE)
     assert own_files(world, "twin") == twin
     assert (world.home / ".agent-presets/brief/preset.yml").exists() == (host != MID)
@@ -79,7 +84,10 @@ def test_a_copy_is_one_change_with_a_dry_run_and_undo(small):
     run = copy(small, "--dry-run")
     assert [(each["kind"], each["name"]) for each in run.json["actions"]] == [
         ("create-profile", "twin"),
+        ("install", "used-clock"),
+        ("install", "used-diary"),
         ("install", "otter"),
+        ("install", "used-reader"),
     ]
     assert "4100" in next(each["message"] for each in run.json["findings"] if each["severity"] == "warning")
     assert small.files() == start and not (small.home / ".dshpm").exists()
@@ -100,7 +108,7 @@ def test_what_cannot_be_copied_or_removed_is_refused(small):
     write(small.home / "profiles/notes", {"todo.txt": "mine"})
     small.refuses("bad-profile", "profile", "remove", "desktop")
     small.refuses("bad-profile", "profile", "remove", "../profiles")
-    small.refuses("no-profile", "profile", "remove", "headless")
+    small.refuses("no-profile", "profile", "remove", "acp")
     small.refuses("no-profile", "profile", "copy", "wbe", "twin")
     small.refuses("profile-exists", "profile", "copy", "web", "notes")
     assert "remove" not in small.refuses("profile-exists", "profile", "copy", "web", "web")["hint"]
@@ -153,7 +161,7 @@ def test_a_preset_stays_while_another_profile_uses_it(small):
     small.run("preset", "add", small.local("brief", preset()))
     copy(small)
     small.run("profile", "remove", "web")
-    assert [each["loads"] for each in small.json("preset", "list", "-p", "twin").result["presets"]] == [True]
+    assert [each["loads"] for each in small.json("preset", "list", "-p", "twin").result["presets"]] == [True, True]
     small.run("preset", "remove", "brief", "-p", "twin")
     assert small.json("undo").codes == ["not-found"]
 
@@ -169,6 +177,7 @@ def test_the_history_of_a_removed_profile_leads_back_to_it(small):
     assert small.files() == start
 
 
+@pytest.mark.fresh_home
 def test_a_profile_that_dsh_has_not_created_yet_is_copied_as_it_would_be(world):
     copy(world)
     assert not world.profile.exists()

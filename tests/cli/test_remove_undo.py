@@ -116,6 +116,7 @@ def test_a_near_miss_is_suggested_and_dsh_itself_stays(world):
     world.refuses("in-box", "remove", "webserver")
 
 
+@pytest.mark.used_home
 def test_undo_brings_the_old_code_back(each_pnpm):
     each_pnpm.run("add", "two@1")
     before = each_pnpm.files()

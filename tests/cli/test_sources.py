@@ -135,11 +135,12 @@ def test_no_text_crashes_the_parser_or_becomes_an_option(text):
     assert ".." not in getattr(source, "folder", "").split("/")
 
 
+@pytest.mark.used_home
 def test_github_records_the_commit_and_takes_the_name_from_the_manifest(each_pnpm):
     first = each_pnpm.github.push("pond/repo-name", bundle("real-name"), tag="v1")
     each_pnpm.github.push("pond/repo-name", bundle("real-name", "2.0.0"))
     each_pnpm.run("add", "github:pond/repo-name#v1")
-    assert each_pnpm.manifest["dependencies"] == {"real-name": f"github:pond/repo-name#{first}"}
+    assert each_pnpm.dependencies == {"real-name": f"github:pond/repo-name#{first}"}
     assert each_pnpm.marks() == ["real-name@1.0.0 null"]
     asked = len(each_pnpm.github.requests)
     for again in ("github:pond/repo-name#v1", f"https://github.com/pond/repo-name/commit/{first}"):
@@ -209,6 +210,7 @@ def test_a_linked_plugins_missing_dependency_is_named(world):
 
 
 @pytest.mark.parametrize("is_peer", [True, False])
+@pytest.mark.used_home
 def test_a_linked_plugin_that_imports_a_host_package_is_judged_as_the_host_does(each_host, is_peer):
     code = "import '@deepseek-ai/cordis'\nexport function apply() { console.log('MARK in') }"
     folder = each_host.local(

@@ -192,6 +192,7 @@ def test_annotations_stand_on_the_files_lines_and_a_plugins_text_is_no_command(w
     assert "100%25%0A::add-mask" in commands[0] and "##[" not in commands[0]
 
 
+@pytest.mark.used_home
 def test_the_example_file_boots(each_host, gitbash):
     example = environment.ROOT / "examples/dshpm.yml"
     jsonschema.validate(Document(example.read_text()).value, SCHEMA)

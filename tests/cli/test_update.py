@@ -91,6 +91,7 @@ def test_presets_follow_their_package_unless_edited(world, name):
     ]
 
 
+@pytest.mark.used_home
 def test_a_plain_plugin_that_became_a_bundle_keeps_its_config_and_its_switch(world, name):
     world.registry.publish(plain(name))
     world.run("add", name, "--config", "a=1")

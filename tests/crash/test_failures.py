@@ -35,6 +35,7 @@ def test_pnpm_that_fails_before_or_after_its_work(installed, command, when):
     assert len(installed.json("history").result["changes"]) == 1
 
 
+@pytest.mark.used_home
 def test_pnpm_that_deletes_half_a_package_and_fails_with_eperm(installed):
     installed.wrap_pnpm(
         after="rm node_modules/two/index.js; : > _tmp_678_0b15f688; echo 'EPERM: operation not permitted, unlink'; exit 1"
@@ -86,6 +87,7 @@ def test_a_signal_while_pnpm_runs(installed, ending):
     assert installed.files() == before
 
 
+@pytest.mark.used_home
 def test_what_dsh_plugin_adds_after_a_kill_survives_the_revert(installed):
     installed.wrap_pnpm(after="kill -9 $PPID")
     installed.run("add", "two@2", status=-9)
@@ -174,6 +176,7 @@ def test_a_patch_file_that_is_a_link_stays_one_and_keeps_its_mode(installed):
     assert installed.patch.is_symlink() and "disabled" in real.read_text() and os.stat(real).st_mode & 0o777 == 0o640
 
 
+@pytest.mark.used_home
 def test_plugins_that_pnpm_damages_and_cannot_install_again_are_switched_off(installed):
     installed.wrap_pnpm(before="rm -f node_modules/two/index.js node_modules/@pond/heron/index.js; exit 1")
     assert "revert-failed" not in installed.json("add", "otter", status=1).codes

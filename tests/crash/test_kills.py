@@ -51,7 +51,7 @@ def prepare(world, name):
 def what_the_host_reads(world):
     """Two homes that agree in this boot alike."""
     rows = world.patch.read_text()
-    loaded = [row["name"] for item in Document(rows).value for row in item["insert"] if not row.get("disabled")]
+    loaded = [row["name"] for item in Document(rows).value for row in item.get("insert", []) if not row.get("disabled")]
     folders = (".agent-presets/", *(f"profiles/web/node_modules/{name}/" for name in [*world.bundles, *loaded]))
     code = sorted(item for item in world.files().items() if item[0].startswith(folders[1 - ("preset" in rows) :]))
     return (rows, *world.bundles, *code)
@@ -105,7 +105,10 @@ def settle(world, booted, ends):
     return codes == ["interrupted"]
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+# Each step copies the home, which takes long for a used one. So one change stands for the others there.
+@pytest.mark.parametrize(
+    "name", [*sorted(COMMANDS.keys() - {"update"}), pytest.param("update", marks=pytest.mark.used_home)]
+)
 def test_killed_at_any_step_the_profile_boots_and_the_next_command_settles_it(world, name):
     reset = prepare(world, name)
     *ends, steps = measure(world, name, reset)

@@ -2,12 +2,15 @@
 
 import shutil
 
+import pytest
 from support.plugins import bundle, preset, under, write
 from support.world import FAULTY, NEW, OLD
 
 from dsh_pm.profile.layout import Layout
 from dsh_pm.system import context
 from dsh_pm.transaction import apply
+
+pytestmark = pytest.mark.used_home
 
 OLD_ONLY = "import { installSettingsSection } from '@deepseek-ai/dsh-settings'\nexport function apply() {}\n"
 MIGRATE = ["migrate", "--dsh-version", NEW]
@@ -35,4 +38,4 @@ def test_after_a_kill_the_profile_is_the_old_one_or_the_new_one(world, registry)
         ends.append(world.files() == after)
     assert ends == sorted(ends) and ends.count(False) > 5 and ends[-1]
     world.use(host=OLD).run("undo")
-    assert world.files() == before
+    assert world.files() == before and world.lost() == []

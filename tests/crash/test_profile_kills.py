@@ -7,12 +7,13 @@ import sys
 from itertools import count
 
 import pytest
-from support.plugins import bundle, preset, write
-from support.profiles import write_profile
+from support.plugins import preset, write
 
 from dsh_pm.operations import preset as presets
 from dsh_pm.operations import profile, undo
 from dsh_pm.operations.session import Options, Session
+
+pytestmark = pytest.mark.used_home
 
 STEPS = {"os.rename", "os.remove", "os.rmdir", "os.link", "os.symlink"}
 CHANGES = {
@@ -57,8 +58,8 @@ def contents(home, *patterns):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("name", CHANGES)
-def test_the_profile_is_whole_or_absent_and_the_next_command_settles_the_rest(tmp_path, name):
-    home, start = write_profile(tmp_path / "home", {"otter": bundle("otter")}), tmp_path / "start"
+def test_the_profile_is_whole_or_absent_and_the_next_command_settles_the_rest(world, tmp_path, name):
+    home, start = world.home, tmp_path / "start"
     run(home, lambda session: presets.add_presets(session, [str(write(tmp_path / "brief", preset()))]), "web")
     for earlier in list(CHANGES)[: list(CHANGES).index(name)]:
         run(home, CHANGES[earlier])
@@ -86,4 +87,4 @@ def test_the_profile_is_whole_or_absent_and_the_next_command_settles_the_rest(tm
             run(home, CHANGES[name])
         assert everything() == after[1], step
         assert not (home / ".dshpm/removed-profiles/twin/0").exists(), step
-    assert seen == {False, True} and step > 10
+    assert seen == {False, True} and step > 10 and world.lost() == []

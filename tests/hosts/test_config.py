@@ -24,10 +24,14 @@ def value(world, *arguments):
     return world.json("config", "get", *arguments).result["value"]
 
 
+@pytest.mark.used_home
 def test_set_restates_the_other_keys_as_written_and_unset_takes_it_all_back(docs):
     before = docs.files()
     docs.run("config", "set", "dsh-docs", "host", "b")
-    assert docs.patch.read_text() == "# Mine.\n- id: docs\n  config:\n    host: b   # where\n    port: !!js 40 + 2\n"
+    assert (
+        docs.patch.read_text()
+        == docs.planted_patch + "- id: docs\n  config:\n    host: b   # where\n    port: !!js 40 + 2\n"
+    )
     assert docs.json("config", "set", "docs", "host", "b").json["changed"] is False
     docs.run("config", "set", "docs", "deep.er", "-5")
     assert docs.marks() == ['dsh-docs@1.0.0 {"host":"b","port":42,"deep":{"er":-5}}']
@@ -37,6 +41,7 @@ def test_set_restates_the_other_keys_as_written_and_unset_takes_it_all_back(docs
     assert docs.patch.read_bytes() == before["profiles/web/cordis.patch.yml"]
 
 
+@pytest.mark.used_home
 def test_keys_reach_into_lists_and_a_windows_path_survives(docs):
     file = {"path": "D:\\notes\\*.md", "label": "notes", "mode": "inline"}
     for key, text in file.items():
@@ -58,6 +63,7 @@ def test_bad_keys_values_and_names_change_nothing(docs):
     assert "Did you mean 'docs'?" in docs.refuses("unknown-name", "config", "set", "dosc", "a", "1")["hint"]
 
 
+@pytest.mark.used_home
 def test_an_in_box_row_keeps_its_expressions(each_host):
     each_host.create()
     before = value(each_host, "webserver")
@@ -137,6 +143,7 @@ def test_disable_holds_through_dsh_plugin_and_enable_restores_the_order(each_hos
 
 
 @pytest.mark.parametrize("switch", ["row", "bundle"])
+@pytest.mark.used_home
 def test_enable_undoes_a_switch_made_on_dshs_plugin_page(world, switch):
     world.registry.publish(bundle("otter"))
     world.run("add", "otter")
@@ -162,6 +169,7 @@ def test_one_row_of_a_bundle_is_switched_and_a_condition_is_kept(world):
     world.refuses("ambiguous-name", "config", "set", "multi", "k", "1")
 
 
+@pytest.mark.used_home
 def test_an_in_box_row_that_others_wait_for_is_not_switched_off(each_host):
     each_host.create()
     each_host.refuses("needed-row-off", "disable", "llm")

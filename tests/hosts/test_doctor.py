@@ -143,6 +143,7 @@ def test_of_two_bundles_that_override_one_row_the_winner_is_named(world):
     assert "second wins" in world.run("doctor").out
 
 
+@pytest.mark.used_home
 def test_fix_mends_many_faults_at_once_and_can_be_previewed_and_undone(each_host):
     world = each_host
     world.registry.publish(bundle("otter"), plain("@pond/heron"), bundle("two"))

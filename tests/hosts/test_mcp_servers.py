@@ -53,6 +53,7 @@ def is_running(pid):
 
 
 @pytest.mark.parametrize("host", [OLD, MID, NEW])
+@pytest.mark.used_home
 def test_dsh_starts_with_the_tools_of_added_and_imported_servers(world, far, host):
     log = world.folder / "calls.log"
     world.use(host=host).create("- insert: [{id: watcher, name: ./watcher.mjs}]\n")

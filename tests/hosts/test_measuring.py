@@ -117,6 +117,7 @@ def test_an_upgrade_behind_a_wrapper_is_noticed_and_a_known_build_is_not_measure
     assert world.json("list").json["host"]["version"] == NEW
 
 
+@pytest.mark.used_home
 def test_the_middle_host_is_judged_by_its_own_table(world):
     world.use(host=MID).create()
     assert world.json("doctor").codes == []

@@ -3,9 +3,13 @@
 import json
 import re
 
+import pytest
+from support import used_home
 from support.plugins import bundle, plain, preset, under, write
 from support.registry import free_port
 from support.world import HOSTS, NEW, OLD
+
+pytestmark = pytest.mark.used_home
 
 SAYS = "export function apply() {{ console.log('MARK {}') }}\n"
 OLD_ONLY = "import { installSettingsSection } from '@deepseek-ai/dsh-settings'\n"
@@ -27,7 +31,11 @@ PATCH = """\
 
 
 def outcomes(run):
-    return {each["name"]: (each["outcome"], each["version"]) for each in run.result["plugins"]}
+    """Of the test's own plugins. Those that the home had before load on every host."""
+    plugins = {plugin["name"]: (plugin["outcome"], plugin["version"]) for plugin in run.result["plugins"]}
+    for name in used_home.PLUGINS:
+        assert plugins.pop(name) == ("kept", "1.0.0")
+    return plugins
 
 
 def test_up_and_down_dsh_starts_with_all_that_can_load(world, registry):
@@ -79,6 +87,7 @@ def test_up_and_down_dsh_starts_with_all_that_can_load(world, registry):
     assert outcomes(down)["m-moving"] == ("updated", "3.0.0") and outcomes(down)["m-left"] == ("kept", "1.0.0")
     assert world.marks() == ["m-cautious@1.0.0 null", "m-moving@3.0.0 null", "m-steady@1.0.0 null", "mine"]
     assert "default: brief" in world.dump() and set(world.json("doctor").codes) == set()
+    assert used_home.SECRETS["api key"] in (world.home / ".credentials.yaml").read_text()
 
 
 def test_plugins_move_together_and_a_failed_look_up_costs_none(world, registry, github):
@@ -117,7 +126,9 @@ def test_a_dsh_with_no_table_is_fetched_only_with_consent_and_then_known(world, 
 
     assert "--fetch" in world.refuses("dsh-not-measured", *migrate)["hint"]
     guess = world.json(*migrate, "--dry-run")
-    assert guess.codes == ["dsh-not-measured"] and guess.result["plugins"][0]["verdict"] == "unknown"
+    assert guess.codes == ["dsh-not-measured"] and {plugin["verdict"] for plugin in guess.result["plugins"]} == {
+        "unknown"
+    }
     for other, cause in [("0.9.0", version), ("0.1.0-rc.98", "m-unpublished")]:
         assert cause in world.refuses("dsh-not-measured", "migrate", "--dsh-version", other, "--fetch")["message"]
 

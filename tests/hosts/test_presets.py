@@ -3,11 +3,14 @@ import shutil
 
 import environment
 import pytest
+from support import used_home
 from support.plugins import bundle, preset, under, write, zipped
 from support.world import NEW, OLD
 
 from dsh_pm.presets import git_bash
 from dsh_pm.presets.add import git_bash_advice
+
+pytestmark = pytest.mark.used_home
 
 REPORTER = """
 export const inject = ['agentPresets']
@@ -54,8 +57,9 @@ def folder(world, name="brief"):
     return world.home / ".agent-presets" / name
 
 
-def listed(world):
-    return {each["id"]: each for each in world.json("preset", "list").result["presets"]}
+def listed(world, *options):
+    presets = world.json("preset", "list", *options).result["presets"]
+    return {preset["id"]: preset for preset in presets if preset["id"] != used_home.PRESET}
 
 
 def test_the_real_preset_runs_bash_on_both_hosts_and_keeps_its_gate(each_host, gitbash):
@@ -97,6 +101,7 @@ def test_background_calls_reach_start_and_foreground_calls_reach_run(world, gitb
     assert '"text":"hi from bash\\n"' in report(world) and proof.exists()
 
 
+@pytest.mark.fresh_home
 def test_the_adapter_on_its_own(world):
     run = world.execute([environment.node(), "--test", environment.ROOT / "tests/shell_adapter.test.mjs"])
     assert run.status == 0, run.text
@@ -137,7 +142,7 @@ def test_presets_come_from_every_kind_of_source_without_a_plugin(world, gitbash)
     )
     world.run("preset", "add", gitbash, "github:pond/from-git", archive / "from-zip.zip", archive / "kit.zip")
     assert list(listed(world)) == ["from-git", "from-zip", "inner", "minimal-gitbash"]
-    assert (listed(world)["minimal-gitbash"]["version"], world.manifest["dependencies"]) == ("0.1.2", {})
+    assert (listed(world)["minimal-gitbash"]["version"], world.dependencies) == ("0.1.2", {})
 
 
 def test_a_packages_presets_come_and_go_with_it(each_host, gitbash):
@@ -148,7 +153,7 @@ def test_a_packages_presets_come_and_go_with_it(each_host, gitbash):
     each_host.run("add", gitbash, "--force")
     assert "toWindowsPath" in executor.read_text()
     each_host.run("remove", gitbash)
-    assert each_host.files().keys() - clean.keys() == {"profiles/web/pnpm-lock.yaml"}
+    assert each_host.files().keys() - clean.keys() == set()
 
 
 def test_a_package_that_brings_its_own_row_is_not_given_a_second(world):
@@ -183,12 +188,12 @@ def test_config_reaches_into_an_in_box_preset(world):
 
 def test_fix_migrates_a_folder_to_a_row_and_back(world):
     world.use(host=OLD).run("preset", "add", world.local("brief", preset()))
-    assert world.use(host=NEW).json("doctor").codes == ["preset-form"]
+    assert world.use(host=NEW).json("doctor").codes == ["preset-form"] * 2  # The home had one already.
     world.run("doctor", "--fix")
     assert "PRESET brief usable" in report(world)
     shutil.rmtree(folder(world))
     (world.home / ".credentials.yaml").unlink()  # The older host cannot read the newer one's.
-    assert world.use(host=OLD).json("doctor", status=1).codes == ["preset-form"]
+    assert world.use(host=OLD).json("doctor", status=1).codes == ["preset-form"] * 2
     world.run("doctor", "--fix")
     assert "PRESET brief usable" in report(world)
 
@@ -207,7 +212,9 @@ def test_removing_the_default_resets_it(each_host):
     else:
         world.run("config", "set", "agent-preset-registry", "selectedDefault", "brief")
     assert "was the default preset, which is now 'standard'" in world.run("preset", "remove", "brief").out
-    assert not any(b"brief" in content for content in world.files().values())
+    files = world.files()
+    assert b"brief" not in files.get("settings.yaml", b"") + files["profiles/web/cordis.patch.yml"]
+    assert not folder(world).exists()
 
 
 def test_a_folder_stays_while_another_profile_uses_it(world):
@@ -218,7 +225,7 @@ def test_a_folder_stays_while_another_profile_uses_it(world):
     assert world.json("doctor").codes == []
     world.run("preset", "add", source)
     assert "since profile other uses it" in world.run("preset", "remove", "brief").out
-    assert world.json("preset", "list", "-p", "other").result["presets"][0]["loads"] is True
+    assert listed(world, "-p", "other")["brief"]["loads"] is True
     world.run("preset", "remove", "brief", "-p", "other")
     assert not folder(world).exists()
 
@@ -290,5 +297,5 @@ def test_undo_leaves_a_folder_that_another_profile_has_taken_up(each_host):
     for profile in ("web", "other"):
         each_host.run("preset", "add", each_host.local("brief", preset()), "-p", profile)
     assert "since profile other uses it" in each_host.run("undo").out
-    (kept,) = each_host.json("preset", "list", "-p", "other").result["presets"]
+    (kept,) = listed(each_host, "-p", "other").values()
     assert (kept["loads"], kept["edited"]) == (True, False) and "brief" not in each_host.patch.read_text()

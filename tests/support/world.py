@@ -235,6 +235,11 @@ class World:
         (self.profile / "package.json").write_text(json.dumps(manifest, indent=2) + "\n")
 
     @property
+    def dependencies(self):
+        """Without what a used home had from the start."""
+        return {name: spec for name, spec in self.manifest["dependencies"].items() if name not in used_home.PLUGINS}
+
+    @property
     def bundles(self):
         return self.manifest["dsh"]["profile"]["bundles"][2:]
 
