@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -151,12 +152,45 @@ def test_a_disk_that_is_full_at_any_point(installed):
     assert run.status == 0 and run.out.count("error[disk-full]") > 3 and "Traceback" not in run.out, run.text
 
 
+@pytest.mark.fresh_home
+def test_a_disk_that_is_full_at_any_point_of_a_restore(world):
+    world.create(mine=bundle("mine", files={"model.bin": os.urandom(100_000)}))
+    world.run("config", "set", "mine", "a", "1")
+    write(world.profile, {"node_modules/mine/memory.db": os.urandom(50_000)})
+    (world.profile / "node_modules/mine/model.bin").unlink()
+    shutil.copytree(world.home, world.work / "start", symlinks=True)
+    run = in_own_mounts(
+        world,
+        """
+        mount -t tmpfs -o size=1m none "$DSH_HOME" && cp -a start/. "$DSH_HOME"
+        for room in $(seq 0 24 600); do
+          cat /dev/zero > "$DSH_HOME/filler" 2>/dev/null; truncate -s "-${room}K" "$DSH_HOME/filler"
+          dshpm restore 2>&1 && exit
+          diff -r start/profiles "$DSH_HOME/profiles" || exit 9
+        done; exit 8
+        """,
+    )
+    assert run.status == 0 and run.out.count("error[") == run.out.count("error[disk-full]") > 3, run.text
+
+
+@pytest.mark.fresh_home
+def test_an_old_history_on_a_read_only_disk_can_be_read(world):
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/released/67df947/home", world.home)
+    shutil.rmtree(world.home / ".dshpm/profiles/web/history/6")
+    run = in_own_mounts(
+        world,
+        'mount --bind "$DSH_HOME" "$DSH_HOME" && mount -o remount,ro,bind "$DSH_HOME" '
+        "&& dshpm history 4 && dshpm undo 4 --dry-run && dshpm undo -p spare --dry-run",
+    )
+    assert run.status == 0 and "undoes change 4: restore 2" in run.out, run.text
+
+
 def test_a_read_only_folder(installed):
     run = in_own_mounts(
         installed,
         'mount --bind "$DSH_HOME" "$DSH_HOME" && mount -o remount,ro,bind "$DSH_HOME" && dshpm list && dshpm add otter',
     )
-    assert run.status == 1 and "Read-only file system" in run.err and "Check that you can write" in run.err
+    assert run.status == 1 and "Read-only file system" in run.err and "error[read-only]" in run.err
 
 
 @pytest.mark.parametrize(
