@@ -111,6 +111,15 @@ DAMAGE_REMAINS = REVERT_FAILED.variant(
     "the failed change left damage that could not be repaired: {cause}",
     "Quit DSH, then run 'dshpm doctor --fix', or 'dshpm add NAME --force' for a damaged package.",
 )
+CACHE_CHANGED = general.NOT_FOUND.variant(
+    "a file of {plugin} was deleted from the cache before it was installed",
+    "Try again. If a cleaner or a virus scanner deletes files there, set DSHPM_CACHE_DIR to another folder.",
+)
+NOT_REVERTED = REVERT_FAILED.variant(
+    "an earlier change did not finish, and could not be reverted: {error}",
+    "Remove that cause, and the next dshpm command finishes the revert. Until then, some plugins may be off.",
+    WARNING,
+)
 LOCK_TIMEOUT = general.LOCKED.variant(
     "gave up after waiting {seconds} s for {holder}", "Let it finish, or stop it, and try again."
 )

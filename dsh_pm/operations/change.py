@@ -20,14 +20,13 @@ from dsh_pm.lazy import hashlib
 from dsh_pm.operations.session import Session
 from dsh_pm.planning import actions, config_check, restart, risks
 from dsh_pm.planning import plan as plans
-from dsh_pm.planning.folder_plan import FolderPlan
 from dsh_pm.planning.plan import Plan
 from dsh_pm.presets import add as add_presets
 from dsh_pm.profile import files, fingerprints, foreign_overrides, history, names, store
 from dsh_pm.profile.model import Profile
 from dsh_pm.rules import loading
 from dsh_pm.sources import loadable, registry, trees
-from dsh_pm.transaction import adopt, apply, interim, journal, lock, move_folder, node_modules, run_pnpm, writes
+from dsh_pm.transaction import adopt, apply, interim, journal, lock, node_modules, run_pnpm, writes
 
 _MAX_ROUNDS = 200
 
@@ -87,22 +86,15 @@ def _is_stale(session: Session, profile: Profile) -> bool:
     return profile.disk.is_stale() or history.interrupted(profile.layout) is not None
 
 
-def _needs_pnpm_first(plan: Plan) -> bool:
-    """Some of its packages are complete only once they are installed."""
-    if isinstance(plan, FolderPlan):
-        return True
-    return any(install and (install.builds or not install.package) for install in plan.after.installs.values())
-
-
 def _checked(session: Session, plan: Plan, boot: bool) -> Plan:
     options = session.options
-    if plan.changed and not plan.before.exists and not isinstance(plan, FolderPlan):
+    if plan.starts_new_profile:
         plan = replace(plan, findings=(*plan.findings, *names.similar(plan.after)))
     plan = _with_shared_edit(plan)
     if plan.changed:
         known_secrets.learn_config(plan.before, plan.after)
     if boot and plan.changed:
-        if not _needs_pnpm_first(plan):
+        if not plan.is_judged_in_place:
             plan = _noting(plan, trial.try_change(plan.after, plan.before))
         elif options.dry_run:
             plan = _noting(plan, codes.BOOT_AFTER_PNPM())
@@ -153,10 +145,7 @@ def _with_private_modes(plan: Plan) -> Plan:
 
 def _apply(session: Session, plan: Plan, summary: str, boot: bool) -> int | None:
     plan = _with_private_modes(plan)
-    verify = trial.try_change if boot and _needs_pnpm_first(plan) else None
-    if isinstance(plan, FolderPlan):
-        change = move_folder.apply(plan, replace_in_text(summary), verify)
-    else:
-        change = apply.apply(plan, replace_in_text(summary), verify)
+    verify = trial.try_change if boot and plan.is_judged_in_place else None
+    change = apply.apply(plan, replace_in_text(summary), verify)
     session.has_changed |= change is not None
     return change

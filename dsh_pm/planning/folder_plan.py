@@ -32,6 +32,14 @@ class FolderPlan(Plan):
         return True
 
     @property
+    def starts_new_profile(self) -> bool:
+        return False
+
+    @property
+    def is_judged_in_place(self) -> bool:
+        return True
+
+    @property
     def needs_restart(self) -> bool:
         return False
 

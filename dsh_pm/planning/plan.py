@@ -14,7 +14,8 @@ from dsh_pm.dataclasses import dataclass, field, replace
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.formats import diff, secret_memory
-from dsh_pm.planning import actions, config_check, restart, risks
+from dsh_pm.planning import actions, config_check, restart, risks, user_files
+from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import links
 from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
@@ -69,6 +70,16 @@ class Plan:
     @property
     def changed(self) -> bool:
         return bool(self.files or self.after.installs or self.moves_aside or self.brings_back)
+
+    @property
+    def starts_new_profile(self) -> bool:
+        """The profile does not exist, and is created on the way, so its name may be mistyped."""
+        return self.changed and not self.before.exists
+
+    @property
+    def is_judged_in_place(self) -> bool:
+        """Some of its packages are complete only once they are installed, so a trial has to wait until then."""
+        return any(install and (install.builds or not install.package) for install in self.after.installs.values())
 
     @cached_property
     def needs_restart(self) -> bool:
@@ -130,6 +141,8 @@ def make(
         return Plan(before, after, {}, findings=notes)
     if after.installs and not is_exact and after.read(after.layout.workspace) is None:
         after = after.write(after.layout.workspace, WORKSPACE)
+    if not is_exact:
+        after = _with_lock_sections(before, after)
     unchecked = config_check.for_plan(before, after)
     old, old_errors = rules.check(before), errors(before)
     allowed = tuple((Counter(old_errors) | Counter([*tolerated, *map(risks.key, after.accepted_risks)])).elements())
@@ -144,8 +157,21 @@ def make(
     files = {path: sides for path, sides in files.items() if sides[0] != sides[1]}
     findings = (*notes, *others, *host.unknown_parts(after), *risks.warnings(after), *_remaining_errors(after))
     described = tuple(actions.describe(before, after, files))
+    if after.installs and not is_exact:
+        described += tuple(user_files.describe(before, after))
     left = (*errors(after), *map(risks.key, after.accepted_risks))
     return Plan(before, after, files, described, findings, old_errors, allowed, is_exact=is_exact, new_errors=left)
+
+
+def _with_lock_sections(before: Profile, after: Profile) -> Profile:
+    """A bundle that is off stands in another section of package.json. A frozen install needs the same in the lock file."""
+    if after.installs:
+        return after  # pnpm writes the lock file.
+    for name in after.manifest.specs:
+        section = after.manifest.section(name)
+        if section and section != before.manifest.section(name) and (lock := after.read(after.layout.lock)):
+            after = after.write(after.layout.lock, lock_file.move_dependency(lock, name, section))
+    return after
 
 
 def _respecting_links(after: Profile) -> Profile:

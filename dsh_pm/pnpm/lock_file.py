@@ -8,6 +8,10 @@ from collections.abc import Collection
 from dsh_pm.formats.values import MISSING, Fields, Value, lookup, mapping
 
 _LOCKED_NAME = re.compile(r"(?m)^ +'?((?:@[^/\s]+/)?[^@\s':]+)(?:@|'?:\s+specifier)")
+_INTEGRITY = re.compile(r"(?m)^  '?(\S.*?)'?:\r?\n    resolution: \{.*?integrity: ([^\s,}]+)")
+_OWN_SECTIONS = re.compile(r"(?m)^  \.:(?P<newline>\r?\n)(?P<sections>(?:    \w+:\r?\n(?:      .*\n)+)+)")
+_SECTION = re.compile(r"(?m)^    (\w+):\r?\n((?:      .*\n)+)")
+_ENTRY = re.compile(r"""(?m)^      ['"]?(?P<name>[^\s'":]+).*\n(?:        .*\n)*""")
 
 
 def _sections(lock: Value) -> Fields:
@@ -51,3 +55,33 @@ def carry_over(names: Collection[str], source: Value, target: Value) -> Value:
 def package_names(lock: bytes | None) -> set[str]:
     """Found without parsing, which would take long."""
     return set(_LOCKED_NAME.findall((lock or b"").decode(errors="replace")))
+
+
+def integrities(lock: bytes) -> dict[str, str]:
+    """Return the hash of each package's archive, by pnpm's id of the package. This too is found without parsing."""
+    return dict(_INTEGRITY.findall(lock.decode(errors="replace")))
+
+
+def move_dependency(lock: bytes, name: str, section: str) -> bytes:
+    """Move one of the project's dependencies to another section, and write the lines as pnpm would."""
+    text = lock.decode(errors="surrogateescape")
+    projects = list(_OWN_SECTIONS.finditer(text))
+    if not projects:
+        return lock
+    # pnpm 12 may write a document about itself in front of the project's.
+    project = projects[-1]
+    sections: dict[str, dict[str, str]] = {}
+    for heading, body in _SECTION.findall(project["sections"]):
+        sections[heading] = {entry["name"]: entry[0] for entry in _ENTRY.finditer(body)}
+    holders = [entries for entries in sections.values() if name in entries]
+    if not holders or name in sections.get(section, {}):
+        return lock
+    sections.setdefault(section, {})[name] = holders[0].pop(name)
+
+    lines = []
+    for heading, entries in sorted(sections.items()):
+        if entries:
+            lines.append(f"    {heading}:{project['newline']}")
+            lines += [entries[key] for key in sorted(entries)]
+    text = text[: project.start("sections")] + "".join(lines) + text[project.end("sections") :]
+    return text.encode(errors="surrogateescape")

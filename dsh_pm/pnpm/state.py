@@ -49,6 +49,14 @@ def read(node_modules: Path) -> Modules | None:
     return Modules(str(fields.get("storeDir")), fields.get("nodeLinker") == "hoisted", locations, fields)
 
 
+def installed_lock(node_modules: Path) -> bytes | None:
+    """Return pnpm's own copy of the lock file. Where the real one is gone, it keeps each package as it is."""
+    try:
+        return (node_modules / INSTALL_RECORDS[1]).read_bytes()
+    except OSError:
+        return None
+
+
 def same_store(node_modules: Path) -> dict[str, str]:
     """The variable that keeps pnpm on the folder's own store. With another one, it empties the folder."""
     made = read(node_modules)

@@ -11,7 +11,7 @@ from dsh_pm.diagnostics import pnpm as pnpm_codes
 from dsh_pm.formats import json_edit
 from dsh_pm.language import _
 from dsh_pm.pnpm import failure as failures
-from dsh_pm.pnpm import lock_file, run
+from dsh_pm.pnpm import lock_file, run, store
 from dsh_pm.pnpm import state as pnpm_state
 from dsh_pm.pnpm.relocate import relocate
 from dsh_pm.pnpm.settings import package_of
@@ -36,8 +36,8 @@ def install(
     env = {"pnpm_config_prefer_offline": "true", "pnpm_config_trust_lockfile": "true"}
     env |= {"pnpm_config_node_linker": "hoisted", "pnpm_config_allow_unused_patches": "true"}
     env |= pnpm_state.same_store(layout.node_modules)
-    if (made := pnpm_state.read(layout.node_modules)) and _has_edit_in_store(layout.node_modules):
-        env["pnpm_config_store_dir"] = str(scratch / "store")
+    env |= store.OWN_COPIES
+    store.protect_edits(layout.node_modules, pnpm_state.names(layout.node_modules))
     doing = _("Building the plugins") if is_new else _("Installing the earlier packages in the cache")
     fault = _("pnpm could not build the plugins") if is_new else _("pnpm could not install the earlier packages")
     while True:
@@ -47,7 +47,7 @@ def install(
         try:
             with progress.step(doing):
                 run.install(stage, scripts, env=env)
-            return _as_in_profile(profile, stage, made.store if made else None)
+            return _as_in_profile(profile, stage)
         except failures.Failure as failure:
             missing = [name for name in workspace.missing_sources(profile) if name in manifest.specs]
             is_gone = failure.cause in (pnpm_codes.NOT_FOUND, pnpm_codes.NO_SUCH_VERSION)
@@ -61,17 +61,6 @@ def built(profile: Profile) -> set[str]:
     if workspace.settings(profile).all_builds is True:
         return set(lock_file.package_names(profile.read(profile.layout.lock)))
     return {package_of(key) for key, is_allowed in profile.build_decisions.items() if is_allowed}
-
-
-def _has_edit_in_store(folder: Path) -> bool:
-    """A file that was edited in place is also the store's file. pnpm 12 would repair it there, and so in the profile."""
-    installed = (folder / pnpm_state.STATE_FILES[0]).stat().st_mtime_ns
-    for root in (folder / name for name in pnpm_state.names(folder) if not filesystem.is_link(folder / name)):
-        since = min(installed, root.stat().st_mtime_ns)
-        found = (root / path for path, each in filesystem.entries_under(root) if each.st_mtime_ns > since)
-        if any(path.is_file() and path.stat().st_nlink > 1 for path in found):
-            return True
-    return False
 
 
 def _write_project(profile: Profile, stage: Path) -> None:
@@ -91,13 +80,10 @@ def _write_project(profile: Profile, stage: Path) -> None:
             target.write_bytes(relocate(data, layout.folder, stage) if path.suffix == ".yaml" else data)
 
 
-def _as_in_profile(profile: Profile, stage: Path, store: str | None) -> Path:
+def _as_in_profile(profile: Profile, stage: Path) -> Path:
     folder, real = stage / "node_modules", profile.layout
     # That file holds the project's own path, and only lets pnpm skip a run.
     filesystem.delete(folder / pnpm_state.SHORTCUT)
-    if store and (made := pnpm_state.read(folder)) and stage.parent in Path(made.store).parents:
-        record = folder / pnpm_state.STATE_FILES[0]
-        record.write_bytes(json_edit.dump(json_edit.load(record.read_bytes()) | {"storeDir": store}))
     for path in filter(Path.is_file, (folder / name for name in pnpm_state.STATE_FILES)):
         path.write_bytes(relocate(path.read_bytes(), stage, real.folder))
     for name in pnpm_state.names(folder):

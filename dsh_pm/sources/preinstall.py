@@ -14,9 +14,10 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import pnpm as codes
 from dsh_pm.formats import json_edit, ranges
+from dsh_pm.formats.values import lookup, mapping
 from dsh_pm.lazy import hashlib, shutil
 from dsh_pm.pnpm import failure as failures
-from dsh_pm.pnpm import run, state
+from dsh_pm.pnpm import run, state, store
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import files, workspace
 from dsh_pm.profile.installs import Packages
@@ -39,7 +40,8 @@ def inputs(profile: Profile) -> dict[str, bytes | None]:
     folder = profile.layout.folder
     return {
         "pnpm-workspace.yaml": profile.read(profile.layout.workspace) or WORKSPACE,
-        **{name: profile.read(folder / name) for name in ("pnpm-lock.yaml", ".npmrc")},
+        "pnpm-lock.yaml": profile.read(profile.layout.lock) or state.installed_lock(profile.layout.node_modules),
+        ".npmrc": profile.read(folder / ".npmrc"),
         **{f"node_modules/{name}": files.read(folder / "node_modules" / name) for name in state.INSTALL_RECORDS},
     }
 
@@ -137,7 +139,28 @@ def _seed(
         else:
             _write(target / name, {"package.json": data})
             stand_ins.append(name)
+    for location in locations:
+        _unlink_commands(folder / location)
     return stand_ins
+
+
+def _unlink_commands(root: Path) -> None:
+    """pnpm sets the mode of each command anew, which must not reach the profile through a hard link."""
+    manifest = files.read(root / "package.json") or b""
+    if b'"bin"' not in manifest:
+        return
+    fields = files.JsonFile.of(manifest).fields
+    declared = fields.get("bin")
+    paths = [declared, *mapping(declared).values(), lookup(fields, ("directories", "bin"))]
+    for path in paths:
+        if not isinstance(path, str):
+            continue
+        command = Path(os.path.normpath(root / path))
+        for file in [command, *files.files_under(command)]:
+            if root in file.parents and file.is_file() and not filesystem.first_link(file, root):
+                copy = file.with_name(f"{file.name}.dshpm-copy")
+                shutil.copy2(file, copy)
+                filesystem.rename(copy, file)
 
 
 def _copy_package(source: Path, target: Path) -> None:
@@ -160,7 +183,7 @@ def _run(folder: Path, specs: Mapping[str, str], recorded: Mapping[str, str], me
     if len(" ".join(latest)) > _MAX_COMMAND_LINE:
         return False
     try:
-        run.install(folder, on_start=lambda pid: meanwhile(), latest=latest)
+        run.install(folder, on_start=lambda pid: meanwhile(), env=store.OWN_COPIES, latest=latest)
     except failures.Failure as failure:
         plain = (codes.NOT_FOUND, codes.NO_SUCH_VERSION, codes.REGISTRY_REFUSED, codes.NETWORK)
         if failure.cause in plain and failure.blames([n for n in specs if specs[n] == recorded[n]]):

@@ -14,7 +14,7 @@ from dsh_pm.formats import json_edit, yaml_render
 from dsh_pm.formats.values import mapping
 from dsh_pm.language import _
 from dsh_pm.pnpm import failure as failures
-from dsh_pm.pnpm import run, state
+from dsh_pm.pnpm import run, state, store
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import files, modules, workspace
 from dsh_pm.profile.installs import Packages
@@ -65,7 +65,9 @@ def install(
     lock: bytes | None,
     meanwhile: Callable[[], object] = lambda: None,
 ) -> dict[str, Package]:
-    if not workspace.settings(profile).installs_peers:
+    _protect_edits(profile, specs)
+    installs_peers = workspace.settings(profile).installs_peers
+    if not installs_peers:
         if not (folder / "node_modules").exists():
             with _inspecting(specs):
                 if preinstall.install(profile, folder, specs, lock is not None, meanwhile):
@@ -73,6 +75,9 @@ def install(
         for name in (preinstall.BASE, "node_modules", "pnpm-lock.yaml"):
             filesystem.delete(folder / name)
         prepare(profile, folder)
+    # On its own, a candidate is installed with all its dependencies, also those that the profile has.
+    store.protect_edits(profile.layout.node_modules, state.names(profile.layout.node_modules))
+    if not installs_peers:
         return _install(folder, specs, lock, meanwhile, {})
     # Look first without the peers, which may be all of DSH.
     staged = _install(folder, specs, lock, meanwhile, {"pnpm_config_auto_install_peers": "false"})
@@ -80,6 +85,14 @@ def install(
     packages = list(view.brought_by(staged.values()))
     workspace.require_no_host_peers(profile, packages)
     return _install(folder, specs, lock, lambda: None, {}) if any(map(workspace.required_peers, packages)) else staged
+
+
+def _protect_edits(profile: Profile, specs: Mapping[str, str]) -> None:
+    """Another version of a plugin shares files with the installed one, in this profile and in the others."""
+    for layout in profile.layout.profiles():
+        packages = Packages(layout, (), {}, {})
+        installed = packages.brought_by(map(packages.installed, specs))
+        store.protect_edits(layout.node_modules, [package.name for package in installed])
 
 
 def _install(
@@ -94,7 +107,7 @@ def _install(
         # pnpm trusts metadata that it cached today, but a choice among versions comes from a look-up made just now.
         env["pnpm_config_cache_dir"] = str(folder / "metadata")
     with _inspecting(specs):
-        run.install(folder, on_start=lambda pid: meanwhile(), env=env)
+        run.install(folder, on_start=lambda pid: meanwhile(), env=env | store.OWN_COPIES)
     return _found(folder, specs)
 
 

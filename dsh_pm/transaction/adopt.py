@@ -7,8 +7,9 @@ from itertools import chain
 from pathlib import Path
 
 from dsh_pm.dataclasses import dataclass
+from dsh_pm.diagnostics import history as codes
 from dsh_pm.formats.values import Fields
-from dsh_pm.pnpm import state
+from dsh_pm.pnpm import state, store
 from dsh_pm.profile import files, links
 from dsh_pm.profile.manifest import Manifest
 from dsh_pm.profile.model import Profile
@@ -27,6 +28,8 @@ class Result:
     """The stage's project."""
     changed: list[str]
     """The top-level entries of node_modules that come, go, or differ inside."""
+    file_counts: dict[str, int]
+    """How many files each of those has in the stage."""
 
 
 def find(after: Profile) -> Result | None:
@@ -44,7 +47,12 @@ def find(after: Profile) -> Result | None:
         is_hand_copy = os.path.lexists(target / name) and not (old and old.owns(name)) and name not in after.installs
         if is_hand_copy or links.linked_scope(target, name) or new.owns(name) != (stages[0] / name).is_dir():
             return None
-    return None if _names_the_stage(folder, new, target) else Result(folder, changed)
+    # A cleaner or a virus scanner may have deleted files from the cache since pnpm ran.
+    file_counts = {name: store.count_files(stages[0] / name) for name in changed}
+    index = store.Index(stages[0])
+    if any(map(index.lacks_files, changed)) or _names_the_stage(folder, new, target):
+        return None
+    return Result(folder, changed, file_counts)
 
 
 def _has_same_inputs(after: Profile, folder: Path) -> bool:
@@ -83,6 +91,9 @@ def take(result: Result, after: Profile) -> None:
             state.clone(source / name, partial)
             (target / name).parent.mkdir(exist_ok=True)
             filesystem.rename(partial, target / name)
+    for name, count in result.file_counts.items():
+        if store.count_files(target / name) != count:
+            raise codes.CACHE_CHANGED.refusal(plugin=name)
     # This one names the stage. pnpm keeps it only to skip an install that has nothing to do.
     filesystem.delete(target / state.SHORTCUT)
     for name, record in state.records_for(source, target).items():

@@ -3,75 +3,75 @@
 from __future__ import annotations
 
 import os
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from dsh_pm.diagnostics import history as codes
-from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.language import _
 from dsh_pm.planning import folder_plan
-from dsh_pm.planning import plan as plans
 from dsh_pm.planning.folder_plan import FolderPlan
 from dsh_pm.profile import history, moves
 from dsh_pm.profile.history import FolderMove, Snapshot
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.moves import Move
-from dsh_pm.system import filesystem, process, progress
-from dsh_pm.transaction import apply as transaction
-from dsh_pm.transaction import copy_folder, journal, lock, revert, writes
+from dsh_pm.system import filesystem, progress
+from dsh_pm.transaction import copy_folder, journal, lock, writes
+from dsh_pm.transaction.base import Transaction, Verifier
 
 
-def apply(plan: FolderPlan, summary: str, verify: transaction.Verifier | None = None) -> int | None:
-    """Return the id of the change, or None if a profile is no longer as the plan found it."""
-    layout = plan.after.layout
-    with ExitStack() as until_unlocked, lock.locked(layout), ExitStack() as cleanup:
-        if _is_stale(plan):
-            return None
+class MoveFolder(Transaction):
+    plan: FolderPlan
+    copy: copy_folder.FolderCopy | None = None
+
+    def begin(self, summary: str) -> bool:
+        plan = self.plan
+        if plan.source and _is_busy(plan.source):
+            return False
         if plan.move.arrives:
-            folder_plan.require_free(layout)
-        cleanup.callback(_sweep, layout)
-        copy = _prepared_copy(plan, plan.source) if plan.source else None
-        # `dsh plugin` may have written to the source meanwhile, since that profile is not locked.
-        if plan.source and _is_stale(plan):
-            return None
-        snapshot = journal.begin(plan, summary, {}, None, FolderMove(arrives=plan.move.arrives, slot=plan.move.slot))
-        try:
-            _change(plan)
-            if copy:
-                copy.finish()
-            _verify(plan, verify)
-            until_unlocked.enter_context(process.uninterrupted())
-            journal.finish(snapshot, layout)
-        except BaseException as error:
-            until_unlocked.enter_context(process.uninterrupted())
-            _put_back(plan, snapshot, error)
-            raise
-        journal.tidy(snapshot, layout)
-        return snapshot.id
+            folder_plan.require_free(self.layout)
+        if plan.source:
+            _sweep(self.layout)
+            self.copy = copy_folder.FolderCopy(plan.source, self.layout, plan.move.aside(self.layout))
+            with progress.step(_("Copying profile {name}").format(name=plan.source.name)):
+                self.copy.prepare(plan.after.edits)
+            # `dsh plugin` may have written to the source meanwhile, since that profile is not locked.
+            if _is_busy(plan.source) or plan.before.disk.is_stale():
+                return False
+        self.snapshot = journal.begin(
+            plan, summary, {}, None, FolderMove(arrives=plan.move.arrives, slot=plan.move.slot)
+        )
+        return True
+
+    def change(self, verify: Verifier | None) -> None:
+        plan = self.plan
+        outside = {path: new for path, (_old, new) in plan.files.items() if self.layout.folder not in path.parents}
+        for path, data in writes.in_safe_order(self.layout, outside):
+            writes.put(self.layout, path, data, mode=plan.modes.get(path))
+        _rename(plan.move, self.layout)
+        real = Profile(self.layout, plan.after.host)
+        # Only a copy is judged. An undo brings back what was there, right or wrong.
+        if self.copy:
+            self.copy.finish()
+            self._refuse_new_errors(real)
+        if verify and plan.move.arrives:
+            verify(real)
+
+    def finish(self) -> None:
+        journal.finish(self.snapshot, self.layout)
+
+    def put_back(self) -> list[Finding]:
+        move = self.plan.move
+        if move.is_made(self.layout):
+            _rename(move._replace(arrives=not move.arrives), self.layout)
+        return super().put_back()
+
+    def close(self) -> None:
+        _sweep(self.layout)
 
 
-def _is_stale(plan: FolderPlan) -> bool:
-    source = plan.source
-    is_busy = source is not None and (lock.is_held(source) or history.interrupted(source) is not None)
-    return is_busy or history.interrupted(plan.after.layout) is not None or plan.before.disk.is_stale()
-
-
-def _prepared_copy(plan: FolderPlan, source: Layout) -> copy_folder.FolderCopy:
-    layout = plan.after.layout
-    _sweep(layout)
-    copy = copy_folder.FolderCopy(source, layout, plan.move.aside(layout))
-    with progress.step(_("Copying profile {name}").format(name=source.name)):
-        copy.prepare(plan.after.edits)
-    return copy
-
-
-def _change(plan: FolderPlan) -> None:
-    layout, move = plan.after.layout, plan.move
-    outside = {path: data for path, (_old, data) in plan.files.items() if layout.folder not in path.parents}
-    for path, data in writes.in_safe_order(layout, outside):
-        writes.put(layout, path, data, mode=plan.modes.get(path))
-    _rename(move, layout)
+def _is_busy(source: Layout) -> bool:
+    return lock.is_held(source) or history.interrupted(source) is not None
 
 
 def _rename(move: Move, layout: Layout) -> None:
@@ -92,26 +92,6 @@ def _rename(move: Move, layout: Layout) -> None:
 def _delete_locks(layout: Layout, folder: Path) -> None:
     for path in filter(layout.is_lock, folder.glob("*")):
         filesystem.delete(path)
-
-
-def _verify(plan: FolderPlan, also: transaction.Verifier | None) -> None:
-    """An undo brings back what was there, right or wrong."""
-    real = Profile(plan.after.layout, plan.after.host)
-    if plan.source and (added := plans.added_errors(real, plan.tolerated)):
-        raise Refusal(*added)
-    if also and plan.move.arrives:
-        also(real)
-
-
-def _put_back(plan: FolderPlan, snapshot: Snapshot, cause: BaseException) -> None:
-    layout, move = plan.after.layout, plan.move
-    try:
-        if move.is_made(layout):
-            _rename(move._replace(arrives=not move.arrives), layout)
-        revert.revert(snapshot, layout)
-    except OSError as error:
-        reason = str(cause) or type(cause).__name__
-        raise codes.REVERT_FAILED.refusal(cause=reason, error=error, folder=snapshot.folder) from None
 
 
 def finish_killed(snapshot: Snapshot, layout: Layout) -> bool:

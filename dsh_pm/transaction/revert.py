@@ -8,34 +8,20 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics import history as codes
-from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.planning import plan as plans
+from dsh_pm.planning.plan import Plan
 from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import run, state
 from dsh_pm.profile import files, history
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.manifest import Manifest
+from dsh_pm.profile.model import Profile
 from dsh_pm.profile.store import Damaged
 from dsh_pm.system import filesystem
-from dsh_pm.transaction import journal, lock, move_folder, node_modules, revert_files, writes
-
-
-def recover(layout: Layout) -> list[Finding]:
-    """Under the lock: revert the change that a killed command left, if there is one."""
-    if not (folder := history.interrupted(layout)):
-        return []
-    entry = history.load(folder / history.PENDING, layout)
-    if isinstance(entry, Snapshot) and not history.damage(entry, layout, ["before"]):
-        if move_folder.finish_killed(entry, layout):
-            return []
-        return [codes.REVERTED(summary=entry.summary), *revert(entry, layout)]
-    if isinstance(entry, history.Unusable) and general.NEWER_FORMAT.matches(entry.finding):
-        raise Refusal(entry.finding)
-    # The halfway state boots, and a revert from wrong copies may not.
-    filesystem.rename(folder / history.PENDING, folder / history.ABANDONED)
-    return [history.abandoned(folder)]
+from dsh_pm.transaction import interim, journal, lock, node_modules, revert_files, writes
 
 
 def revert(snapshot: Snapshot, layout: Layout, keep_edits: bool = True) -> list[Finding]:
@@ -113,3 +99,41 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
         for path, data in kept.items() if damaged else ():
             writes.put(layout, path, data)
     return []
+
+
+def salvage(plan: Plan) -> list[Finding]:
+    """After a revert, repair what pnpm or an install script broke beyond the change itself.
+
+    While there are new errors: reinstall packages, restore files byte for byte, and at last switch plugins off.
+    """
+    layout, notes = plan.before.layout, []
+    if not (damage := _new_errors(plan)):
+        return []
+    if damaged := _plugins(damage):
+        notes += reinstall(layout, damaged)
+    for path in (layout.compatibility, layout.home_patch, layout.patch, layout.manifest):
+        old = plan.before.disk.read(path)
+        if files.read(path) != old and _new_errors(plan):
+            notes += revert_files.keep_aside(layout, path, old)
+            writes.put(layout, path, old)
+    off = _switch_off(plan, _plugins(_new_errors(plan)))
+    notes += [codes.SWITCHED_OFF(plugin=name) for name in off]
+    left = [finding for finding in _new_errors(plan) if finding.plugin not in off]
+    return notes + [codes.DAMAGE_REMAINS(cause=finding.message, at=finding.at) for finding in left[:1]]
+
+
+def _switch_off(plan: Plan, names: list[str]) -> list[str]:
+    profile = Profile.open(plan.before.layout, plan.before.host)
+    if not (names and profile.exists and (edits := interim.switched_off(profile, names).edits)):
+        return []
+    for path, data in writes.in_safe_order(profile.layout, dict(edits)):
+        writes.put(profile.layout, path, data)
+    return names
+
+
+def _new_errors(plan: Plan) -> list[Finding]:
+    return plans.added_errors(Profile.open(plan.before.layout, plan.before.host), plan.old_errors)
+
+
+def _plugins(findings: list[Finding]) -> list[str]:
+    return list(dict.fromkeys(finding.plugin for finding in findings if finding.plugin))

@@ -1,0 +1,85 @@
+"""The steps that every way of applying a plan has, as they are for a plan that only writes files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from dsh_pm.diagnostics import history as codes
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
+from dsh_pm.planning import config_check
+from dsh_pm.planning import plan as plans
+from dsh_pm.planning.plan import Plan
+from dsh_pm.profile import files
+from dsh_pm.profile.history import PnpmRun, Snapshot
+from dsh_pm.profile.model import Profile
+from dsh_pm.transaction import interim, journal, revert, writes
+
+Verifier = Callable[[Profile], object]
+
+
+class Transaction:
+    """`apply` calls the public steps in the order in which they stand here, all under the lock."""
+
+    snapshot: Snapshot
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.layout = plan.after.layout
+        self.during: dict[Path, bytes | None] = {}
+        self._written: dict[Path, bytes | None] = {}
+
+    def begin(self, summary: str) -> bool:
+        """Record what a revert needs. Return False if the plan turns out to be out of date."""
+        self._begin(summary, at_risk=(), pnpm=None)
+        return True
+
+    def change(self, verify: Verifier | None) -> None:
+        self._write(self.during)
+        if self._import_schemas(self.plan.after):
+            self._refuse_new_errors(self.plan.after)
+        self._write_result()
+
+    def finish(self) -> None:
+        """Make the change count as made."""
+        journal.finish(self.snapshot, self.layout, self.plan.new_errors)
+
+    def put_back(self) -> list[Finding]:
+        """Revert after a failure in `change` or `finish`, and return what the user must know of that."""
+        return revert.revert(self.snapshot, self.layout)
+
+    def tidy(self) -> None:
+        journal.tidy(self.snapshot, self.layout)
+
+    def close(self) -> None:
+        """Clear up, whatever the outcome."""
+
+    def _begin(self, summary: str, at_risk: Collection[str], pnpm: PnpmRun | None) -> None:
+        for path, data in interim.contents_during(self.plan, at_risk).items():
+            if data != self.plan.before.disk.read(path):
+                self.during[path] = data
+        self.snapshot = journal.begin(self.plan, summary, self.during, pnpm)
+
+    def _write(self, contents: dict[Path, bytes | None]) -> None:
+        for path, data in writes.in_safe_order(self.layout, contents):
+            now = files.read(path)
+            if now != self._written.get(path, self.plan.before.disk.read(path)):
+                raise codes.EDITED_MEANWHILE.refusal(name=path.name, at=Place(path))
+            mode = self.plan.modes.get(path) if data == self.plan.after.read(path) else None
+            if now != data or mode is not None:
+                writes.put(self.layout, path, data, mode=mode)
+            self._written[path] = data
+
+    def _write_result(self, without: Collection[Path] = ()) -> None:
+        paths = [*self.plan.files, *self.during]
+        self._write({path: self.plan.after.read(path) for path in paths if path not in without})
+        journal.move_files(self.snapshot, self.layout)
+
+    def _import_schemas(self, real: Profile) -> bool:
+        """An undo brings back what was there, right or wrong, so it needs none."""
+        return not self.plan.undoes and config_check.for_result(self.plan.before, real, self.plan.after.installs)
+
+    def _refuse_new_errors(self, real: Profile) -> None:
+        added = plans.added_errors(real, self.plan.tolerated)
+        if added:
+            raise Refusal(*added)

@@ -1,0 +1,261 @@
+"""The three ways to put packages in place: run pnpm, take over its result from the cache, or swap in copies."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from dsh_pm.diagnostics import pnpm as codes
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.planning import user_files
+from dsh_pm.planning.plan import Plan
+from dsh_pm.pnpm import state, store
+from dsh_pm.profile import files, fingerprints, history, states
+from dsh_pm.profile.fingerprints import UserFiles
+from dsh_pm.profile.history import PnpmRun
+from dsh_pm.profile.layout import ARCHIVES
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+from dsh_pm.system import filesystem
+from dsh_pm.transaction import adopt, journal, node_modules, revert, run_pnpm, writes
+from dsh_pm.transaction.base import Transaction, Verifier
+
+
+class _PackageChange(Transaction, ABC):
+    """What the three ways share: all that may be touched is set aside first, and a revert puts it back."""
+
+    def __init__(self, plan: Plan, survey: node_modules.Survey, arriving: Collection[str]) -> None:
+        super().__init__(plan)
+        self.installs = plan.after.installs
+        self.folder = self.layout.node_modules
+        self.survey = survey
+        self.arriving = [*self.installs, *arriving]
+        self.archives: list[Path] = []
+        for install in self.installs.values():
+            if install and install.archive and not (self.layout.folder / ARCHIVES / install.archive.name).exists():
+                self.archives.append(install.archive)
+        self.irreplaceable: list[str] = []
+        """The packages in the backup that the history is to keep."""
+        self.fingerprints: dict[str, bytes | None] = {}
+
+    @property
+    def backup(self) -> Path:
+        return self.snapshot.folder / history.BACKUP
+
+    def begin(self, summary: str) -> bool:
+        survey = self.survey
+        pnpm = PnpmRun(present=survey.present, arriving=self.arriving, archives=[file.name for file in self.archives])
+        self._begin(summary, [*survey.replaced, *survey.foreign, *survey.unstable], pnpm)
+        return True
+
+    def change(self, verify: Verifier | None) -> None:
+        after = self.plan.after
+        pnpms_files = (self.layout.workspace, self.layout.lock)
+        self._write(self.during)
+        self._write({path: after.read(path) for path in pnpms_files if path in self.plan.files})
+        self._copy_archives()
+        self._replace_packages()
+        # The packages that are really there are judged before any is switched on.
+        real = Profile(self.layout, after.host, edits=after.edits)
+        self._check(real)
+        if verify:
+            verify(real)
+        self._write_result(without=pnpms_files)
+        if self.plan.restores_lock:
+            writes.put(self.layout, self.layout.lock, after.read(self.layout.lock))
+
+    def finish(self) -> None:
+        journal.finish(self.snapshot, self.layout, self.plan.new_errors, self.irreplaceable)
+
+    def put_back(self) -> list[Finding]:
+        # An edit made while a script could run may be the script's.
+        has_scripts = any(install and install.builds for install in self.installs.values())
+        return revert.revert(self.snapshot, self.layout, keep_edits=not has_scripts) + revert.salvage(self.plan)
+
+    def tidy(self) -> None:
+        super().tidy()
+        with suppress(OSError):  # `audit` then says that it has nothing to compare with.
+            for name, record in self.fingerprints.items():
+                writes.replace_file(fingerprints.file(self.layout, name), record, self.layout.records, durable=False)
+
+    @abstractmethod
+    def _replace_packages(self) -> None: ...
+
+    def _check(self, real: Profile) -> None:
+        """Refuse a result that is not as planned."""
+
+    def _copy_archives(self) -> None:
+        for archive in self.archives:
+            target = self.layout.folder / ARCHIVES / archive.name
+            target.parent.mkdir(exist_ok=True)
+            shutil.copyfile(archive, writes.partial_of(target))
+            filesystem.rename(writes.partial_of(target), target)
+
+    def _take_fingerprint(self, name: str) -> None:
+        self.fingerprints[name] = None
+        package = Package.at(self.folder / name, name)
+        if package and not filesystem.is_link(package.root):
+            with suppress(OSError):
+                self.fingerprints[name] = fingerprints.take(package)
+
+
+class Swap(_PackageChange):
+    """Bring back an earlier node_modules as it was, from copies. All that this replaces is kept."""
+
+    def __init__(self, plan: Plan) -> None:
+        folder = plan.after.layout.node_modules
+        self.sources = {name: install and install.hand_copy for name, install in plan.after.installs.items()}
+        present = state.names(folder)
+        own_files = []
+        if plan.pnpm_files:
+            own_files = list(node_modules.OWN_FILES)
+            self.sources |= {name: plan.pnpm_files / name for name in own_files}
+            present += [name for name in own_files if os.path.lexists(folder / name)]
+        replaced = [name for name in present if name in self.sources]
+        super().__init__(plan, node_modules.Survey(present, replaced, [], [], []), own_files)
+
+    def _replace_packages(self) -> None:
+        node_modules.set_aside(self.folder, self.backup, self.survey)
+        self.irreplaceable = self.survey.replaced
+        for name, source in self.sources.items():
+            if source and os.path.lexists(source):
+                node_modules.copy(source, self.folder / name)
+            else:
+                writes.remove_empty_folders((self.folder / name).parent, self.layout.folder)
+        # Damaged code that an undo brings back must not pass for the original.
+        if not self.plan.undoes:
+            for name in self.installs.keys() & self.plan.after.manifest.specs.keys():
+                self._take_fingerprint(name)
+
+
+class _Install(_PackageChange):
+    """Install packages anew, and look after the user's files in the old ones."""
+
+    def __init__(self, plan: Plan, moving: Collection[str] | None) -> None:
+        staged = []
+        for stage in plan.after.packages.stages:
+            staged += state.names(stage)
+        super().__init__(plan, node_modules.survey(plan, moving), staged)
+
+    @abstractmethod
+    def _install(self) -> None: ...
+
+    def _replace_packages(self) -> None:
+        survey = self.survey
+        others = [name for name in (*survey.unstable, *survey.orphans) if name not in survey.foreign]
+        holders = user_files.find(self.layout, [*survey.replaced, *others])
+        node_modules.set_aside(self.folder, self.backup, survey)
+        self._install()
+        self._take_fingerprints()
+        for name, install in self.installs.items():
+            if install and install.hand_copy:
+                filesystem.delete(self.folder / name)
+                node_modules.copy(install.hand_copy, self.folder / name)
+        for name, own in holders.items():
+            self._carry_over(name, own)
+        for name in survey.replaced:
+            # pnpm could not fetch these again: a folder that it copied may have changed since.
+            if name in survey.foreign or states.is_folder_copy(self.plan.before.manifest.specs.get(name, "")):
+                self._keep(name)
+
+    def _take_fingerprints(self) -> None:
+        """This comes before any file of the user's is put in, which would then pass for the package's own."""
+        for name, install in self.installs.items():
+            is_folder_copy = states.is_folder_copy(self.plan.after.manifest.specs.get(name, ""))
+            if not install or (install.hand_copy and is_folder_copy):
+                self.fingerprints[name] = None
+                continue
+            # What a script has built is not in pnpm's store.
+            for package in {name, *install.builds}:
+                self._take_fingerprint(package)
+
+    def _carry_over(self, name: str, own: UserFiles) -> None:
+        old = self.backup / name
+        new = self.folder / name
+        install = self.installs.get(name)
+        is_bystander = name not in self.survey.replaced
+        if is_bystander and Package(name, old).version == Package(name, new).version:
+            # pnpm at most wrote the same package again, so it gets all its files back.
+            node_modules.carry_over(old, new, [*own.unknown, *own.paths], replacing=own.edited)
+        elif install and install.hand_copy:
+            # An undo brings back the old folder, but a database in it must not lose what was written since.
+            node_modules.carry_over(old, new, own.paths, replacing=own.added)
+        else:
+            node_modules.carry_over(old, new, own.paths)
+        if not is_bystander or not node_modules.has_same_files(old, new, own.paths):
+            self._keep(name)
+
+    def _keep(self, name: str) -> None:
+        if name not in self.irreplaceable:
+            self.irreplaceable.append(name)
+            self.snapshot.record["packages"].setdefault(name, Package(name, self.backup / name).version)
+
+    def _check(self, real: Profile) -> None:
+        for name, install in self.installs.items():
+            if not install:
+                continue
+            package = real.packages.installed(name)
+            if not package:
+                raise codes.NOT_INSTALLED.refusal(plugin=name)
+            if install.version and package.version != install.version:
+                raise codes.OTHER_VERSION.refusal(package=package, version=install.version, plugin=name)
+        self._import_schemas(real)
+        self._refuse_new_errors(real)
+
+
+class TakeOver(_Install):
+    """Use the result of pnpm's run in the cache."""
+
+    def __init__(self, plan: Plan, result: adopt.Result) -> None:
+        super().__init__(plan, result.changed)
+        self.result = result
+
+    def _install(self) -> None:
+        adopt.take(self.result, self.plan.after)
+
+
+class RunPnpm(_Install):
+    """Run pnpm in the profile. A removal also works where there is no pnpm, or it cannot run."""
+
+    def __init__(self, plan: Plan, has_pnpm: bool) -> None:
+        super().__init__(plan, None)
+        self.has_pnpm = has_pnpm
+
+    def begin(self, summary: str) -> bool:
+        survey = self.survey
+        store.protect_edits(self.layout.node_modules, [*survey.replaced, *survey.unstable, *survey.orphans])
+        return super().begin(summary)
+
+    def _install(self) -> None:
+        if not self.layout.lock.exists() and (installed := state.installed_lock(self.folder)):
+            writes.put(self.layout, self.layout.lock, installed)
+        pins = {}
+        for name, install in self.installs.items():
+            if install and install.is_pinned and install.version:
+                pins[name] = install.version
+        if pins:
+            self._lock_versions(pins)
+        self._run()
+        node_modules.bring_back_hand_copies(self.folder, self.backup, self.survey)
+
+    def _lock_versions(self, pins: dict[str, str]) -> None:
+        """pnpm keeps a locked version that fits the range, so a first run locks the exact one."""
+        path = self.layout.manifest
+        with_ranges = files.read(path)
+        pinned = self.plan.after.write(path, with_ranges)
+        for name, version in pins.items():
+            pinned = pinned.with_manifest(pinned.manifest.depend(name, version))
+        journal.keep(self.snapshot, self.layout, "pinned", path, pinned.read(path))
+        self._write({path: pinned.read(path)})
+        self._run()
+        self._write({path: with_ranges})
+
+    def _run(self) -> None:
+        after = self.plan.after
+        if not (self.has_pnpm and run_pnpm.run_pnpm(after)):
+            node_modules.bring_back_the_others(self.folder, self.backup, self.installs)
+            writes.put(self.layout, self.layout.lock, run_pnpm.lock_without_removed(after))
