@@ -1,10 +1,10 @@
 - id: dshpm-preview
   name: dshpm preview
   description: Check that a set-up file applies to a new DSH profile. It needs no DSH, no profile and no secrets.
-  # With an empty base, the result does not depend on the profile of whoever commits.
-  entry: dshpm sync --dry-run --base=/dev/null
+  # -P keeps Python from importing the repository's own files.
+  entry: python -P -m dsh_pm.pre_commit
   language: python
-  files: ^dshpm\.yml$
+  files: ^dshpm\.(yml|lock\.yaml)$
   require_serial: true
 - id: dshpm-lint
   name: dshpm lint

@@ -26,7 +26,6 @@ _RETRY = Retry(
     backoff_factor=0.2,
     status_forcelist=(408, 429, 500, 502, 503, 504),
     raise_on_status=False,
-    respect_retry_after_header=False,
 )
 _CERTIFICATE_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
@@ -34,8 +33,9 @@ _CERTIFICATE_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERT
 class _Adapter(HTTPAdapter):
     """Left alone, requests would read os.environ, and would not trust the system's own certificates."""
 
-    def __init__(self, env: Mapping[str, str], url: str) -> None:
-        super().__init__(max_retries=_RETRY)
+    def __init__(self, env: Mapping[str, str], url: str, timeout: float) -> None:
+        # A busy server is given the time that its Retry-After asks for, but no more than an answer may take.
+        super().__init__(max_retries=_RETRY.new(retry_after_max=int(timeout)))
         self.env = env
         self.url = url
         """The last one that was asked for, which differs after a redirect."""
@@ -54,7 +54,7 @@ class _Adapter(HTTPAdapter):
 
 
 def download(url: str, into: BinaryIO, limit: int, timeout: float = 60) -> None:
-    adapter = _Adapter(process.environment(), url)
+    adapter = _Adapter(process.environment(), url, timeout)
     with requests.Session() as session:
         session.trust_env = False
         session.headers["User-Agent"] = f"dshpm/{__version__}"

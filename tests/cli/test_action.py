@@ -132,6 +132,26 @@ def test_the_hooks_pass_what_is_right_and_fail_what_is_wrong(world):
     assert not world.home.exists()
 
 
+def test_the_preview_hook_takes_several_files_and_a_lock_file_alone(world):
+    [hook] = [hook for hook in load(".pre-commit-hooks.yaml") if hook["id"] == "dshpm-preview"]
+    program, *words = shlex.split(hook["entry"])
+
+    def commit(*names):
+        return world.execute([environment.BIN / program, *words, "--dsh-version", "0.2.1-rc.2", *names])
+
+    world.registry.publish(bundle("hooked"))
+    world.run("add", "hooked")
+    world.run("export", "-o", "dshpm.yml", "--lock")
+    write(world.work, {"broken.yml": "- ./absent\n"})
+    run = commit("broken.yml", "dshpm.lock.yaml", "dshpm.yml")
+    assert run.status == 1 and "broken.yml:1" in run.err and run.out.count("+ hooked 1.0.0") == 1, run.text
+
+    assert re.search(hook["files"], "dshpm.lock.yaml")
+    write(world.work, {"dshpm.lock.yaml": "lockfileVersion: '9.0'\n"})
+    run = commit("dshpm.lock.yaml")
+    assert run.status == 1 and "lock-mismatch" in run.err, run.text
+
+
 def test_actionlint_accepts_every_workflow(tmp_path):
     tools = os.pathsep.join([str(environment.TOOLS / "actionlint/bin"), os.environ["PATH"]])
     if not (actionlint := shutil.which("actionlint", path=tools)):

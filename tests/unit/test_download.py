@@ -49,6 +49,14 @@ def test_a_busy_server_is_asked_again_with_the_login(site):
     assert site.logins == ["Basic bWU6cHc="] * 2
 
 
+def test_a_busy_server_gets_the_time_that_it_asks_for_up_to_the_time_limit(site, monkeypatch):
+    waits = []
+    monkeypatch.setattr("time.sleep", waits.append)
+    site.answers = [(429, {"Retry-After": 20}, b""), (429, {"Retry-After": 3600}, b""), (200, {}, b"ok")]
+    assert get(f"http://{site.host}/x") == b"ok"
+    assert waits == [20, 60]
+
+
 @pytest.mark.parametrize(
     ("answer", "code"),
     [
