@@ -12,6 +12,7 @@ from dsh_pm.analysis import advice, node_check
 from dsh_pm.analysis.store import Store
 from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.diagnostics import loading as codes
+from dsh_pm.diagnostics.declaration import Diagnostic
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.formats.values import Fields, LimitError, mapping
 from dsh_pm.profile import modules
@@ -216,8 +217,19 @@ class Resolver:
         if is_staged:
             return self._from_profile(specifier, name, subpath, importer, is_require)
         if importer.package:
-            return codes.LINK_LACKS_PACKAGE(importer=importer, module=specifier, folder=importer.package.real_root)
+            diagnostic = self._why_link_lacks(importer.package, name)
+            return diagnostic(importer=importer, module=specifier, name=name, folder=importer.package.real_root)
         return codes.OUTSIDE_PROFILE(importer=importer, module=specifier, folder=self._profile.layout.folder)
+
+    def _why_link_lacks(self, package: Package, name: str) -> Diagnostic:
+        """`pnpm install` brings only what package.json names."""
+        if name in package.names("dependencies") or name in package.names("devDependencies"):
+            return codes.LINK_LACKS_PACKAGE
+        if not self._host.provides(name):
+            return codes.LINK_LACKS_DEPENDENCY
+        if self._host.abilities.shares_peers_with_links:
+            return codes.LINK_LACKS_PEER
+        return codes.LINK_LACKS_HOST
 
     def _loose(self, node_modules: str, specifier: str, subpath: str, is_require: bool) -> File | None:
         """A package needs no package.json."""

@@ -83,7 +83,10 @@ def runtimes(subject: Subject) -> Iterator[Evidence]:
     if "electron" in subject.package.names("peerDependencies"):
         needed.setdefault("Electron", subject.field("peerDependencies", "electron"))
     for runtime, at in needed.items():
-        if found := _find(subject, runtime):
+        if runtime == facts.GIT_BASH and sys.platform != "win32":
+            text = _("it uses Git Bash, which exists only on Windows, and this is not Windows")
+            yield Evidence(Verdict.NOT_MET, text, at)
+        elif found := _find(subject, runtime):
             yield Evidence(
                 Verdict.MET, _("it uses {runtime}, which is here ({found})").format(runtime=runtime, found=found), at
             )
@@ -97,7 +100,7 @@ def runtimes(subject: Subject) -> Iterator[Evidence]:
 
 def _find(subject: Subject, runtime: str) -> str | None:
     if runtime == facts.GIT_BASH:
-        bash = git_bash.find(context.env()) if sys.platform == "win32" else context.which("bash")
+        bash = git_bash.find(context.env())
         return None if bash and git_bash.is_wsl_launcher(bash) else bash
     if runtime == "Electron" and (
         subject.profile.layout.name == desktop.PROFILE or "electron" in subject.package.dependencies

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import config as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
-from dsh_pm.diagnostics.finding import Finding, Place, Severity
+from dsh_pm.diagnostics.finding import Finding, Place, Severity, quoted
 from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, LimitError, Value, mapping
 from dsh_pm.host.model import Host
 from dsh_pm.profile.compose import Row
@@ -41,6 +41,15 @@ def path_of(row: Row, home: Path) -> Path | None:
     return found if found.is_absolute() else None
 
 
+def settings_files(profile: Profile) -> Iterator[Path]:
+    """Yield the file of each row that reads settings, where its place is known."""
+    for row in profile.tree.rows:
+        if row.module == SETTINGS_MODULE and row.is_on is not False:
+            path = path_of(row, profile.layout.home)
+            if path:
+                yield path
+
+
 def _unparsed(file: YamlFile | JsonFile, invalid: Diagnostic, unopened: Diagnostic) -> Finding:
     assert file.error is not None
     name, line = Path(file.path).name, file.error.line
@@ -68,7 +77,8 @@ def credential_faults(profile: Profile, path: Path) -> Iterator[Finding]:
     # A file that dshpm is about to write gets the right mode.
     has_mode = file.data is not None and path not in profile.edits and os.name != "nt"
     if has_mode and (mode := path.stat().st_mode & 0o777) & 0o077:
-        yield codes.CREDENTIALS_EXPOSED(file=path.name, mode=f"{mode:o}", path=path, at=Place(path), subject="mode")
+        word = quoted(str(path))
+        yield codes.CREDENTIALS_EXPOSED(file=path.name, mode=f"{mode:o}", path=word, at=Place(path), subject="mode")
     if file.error:
         yield _unparsed(file, codes.BAD_CREDENTIALS, codes.CREDENTIALS_UNOPENED)
     elif file.data is not None and (flaw := next(_flaws(file, host), None)):

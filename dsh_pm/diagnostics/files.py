@@ -1,7 +1,7 @@
 """Profile files that cannot be read, or that say something other than they seem to; values on the command line."""
 
 from dsh_pm.diagnostics.declaration import ERROR, WARNING, Diagnostic
-from dsh_pm.diagnostics.general import BAD_KEY, TOO_LARGE
+from dsh_pm.diagnostics.general import BAD_KEY, TOO_LARGE, UNREADABLE
 
 _FIX = "Run 'dshpm doctor --fix'."
 
@@ -9,6 +9,8 @@ PAST_LIMIT = TOO_LARGE.variant(
     "dshpm cannot check {name}: {cause}",
     "DSH itself may still read it. To use dshpm, make the file smaller or simpler.",
 )
+UNREADABLE_FIXABLE = UNREADABLE.variant(UNREADABLE.message, _FIX)
+UNREADABLE_SIDE_FILE = UNREADABLE.variant(UNREADABLE.message, "{advice}")
 MANIFEST_INVALID = Diagnostic(
     "manifest-invalid",
     ERROR,

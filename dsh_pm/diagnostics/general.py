@@ -70,7 +70,7 @@ UNREADABLE = Diagnostic(
     "unreadable",
     ERROR,
     message="{name} cannot be read: {cause}",
-    hint="Run 'dshpm doctor --fix', or fix that line by hand. If the file is past repair, run 'dshpm rescue'.",
+    hint="Fix that line by hand. If the file is past repair, run 'dshpm rescue'.",
     explanation="A file that the command needs does not parse. Run `dshpm doctor --fix`, or fix the line by hand.",
 )
 WRONG_FIELD = UNREADABLE.variant("{field} in package.json must be {kind}", "Fix it by hand.")

@@ -46,6 +46,14 @@ LINK_LACKS_PACKAGE = MODULE_MISSING.variant(
     "{importer} imports '{module}', which its linked folder lacks",
     "Run 'pnpm install' in {folder}, or add it as file: instead.",
 )
+LINK_LACKS_DEPENDENCY = MODULE_MISSING.variant(LINK_LACKS_PACKAGE.message, "Run 'pnpm add {name}' in {folder}")
+LINK_LACKS_PEER = MODULE_MISSING.variant(
+    LINK_LACKS_PACKAGE.message,
+    "DSH lends its own copy to a plugin that asks for it. List {name} under peerDependencies in its package.json.",
+)
+LINK_LACKS_HOST = MODULE_MISSING.variant(
+    LINK_LACKS_PACKAGE.message, "This DSH lends no package to a linked folder. Install a copy: dshpm add file:{folder}"
+)
 OUTSIDE_PROFILE = MODULE_MISSING.variant(
     "{importer} imports '{module}', which Node cannot find from outside the profile's folder",
     "Move the file into {folder}, or install the package next to it.",

@@ -103,10 +103,22 @@ PRESET_DEFAULT = Diagnostic(
     INFO,
     message="'{id}' was the default preset, which is now '{default}'",
     hint="",
-    explanation="The preset that is removed was the default one, so the default was reset, or could not be. "
-    "Choose another default in DSH.",
+    explanation="DSH opens each new conversation with the default preset, so that preset must exist. When you remove "
+    "it, dshpm resets the default. `dshpm doctor --fix` changes `code` to `ptc`, or the reverse, for your DSH.",
 )
 IS_DEFAULT = PRESET_DEFAULT.variant("'{id}' is the default preset", "Choose another default in DSH first.", ERROR)
+DEFAULT_UNKNOWN = PRESET_DEFAULT.variant(
+    "the default preset is '{subject}', which {host} does not find, so no conversation opens",
+    "Change that line to one of these: {names}.",
+    ERROR,
+)
+DEFAULT_UNKNOWN_IN_ROW = PRESET_DEFAULT.variant(
+    DEFAULT_UNKNOWN.message, "Choose another one ({names}), for example: dshpm config set {row} {key} {other}", ERROR
+)
+DEFAULT_RENAMED = PRESET_DEFAULT.variant(
+    "the default preset is '{subject}', which {host} calls '{other}', so no conversation opens", PRESET_FORM.hint, ERROR
+)
+DEFAULT_MAPPED = PRESET_DEFAULT.variant("{host} calls the preset '{subject}' '{other}', so that is now your default")
 ADAPTED = Diagnostic(
     "adapted",
     INFO,

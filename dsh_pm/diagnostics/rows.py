@@ -12,6 +12,9 @@ DUPLICATE_ID = Diagnostic(
     "both load the same module, `dshpm doctor --fix` makes one an override. Otherwise give one another id.",
 )
 DUPLICATE_ROW = DUPLICATE_ID.variant(_TWICE, "Run 'dshpm doctor --fix'.")
+DUPLICATE_BY_HAND = DUPLICATE_ID.variant(
+    _TWICE, "Delete one of the two by hand. A row in the home patch file serves your other profiles too."
+)
 DUPLICATE_ID_OF_PLUGIN = DUPLICATE_ID.variant(
     _TWICE, "Only one of the two can be on: remove or disable the other plugin, or tell the authors."
 )

@@ -14,10 +14,10 @@ from dsh_pm.planning import plan
 from dsh_pm.presets import model as presets
 from dsh_pm.presets import repair as preset_repair
 from dsh_pm.profile import modules, patch, workspace
-from dsh_pm.profile.compose import Row, Tier
+from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import plugins, used_elsewhere
-from dsh_pm.rules import needed
+from dsh_pm.profile.plugins import plugins
+from dsh_pm.rules import needed, rows
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Recorded
 
@@ -41,6 +41,7 @@ def _repair(profile: Profile, install_missing: Callable[[Profile], Profile]) -> 
             profile = _attempt(profile, step)
         for preset_id in presets.presets(profile):
             profile = _attempt(profile, partial(preset_repair.repair, preset_id=preset_id))
+        profile = _attempt(profile, preset_repair.rename_default)
     return profile
 
 
@@ -115,17 +116,6 @@ def _duplicates(profile: Profile) -> Profile:
 def _next_duplicate(profile: Profile) -> tuple[Row, Row] | None:
     for first, *later in profile.tree.rows_by_id.values():
         for row in reversed(later):
-            layer = row.origin.layer
-            is_shared = (
-                layer.tier is Tier.HOME
-                and first.origin.layer is not layer
-                and bool(
-                    used_elsewhere(profile, row.package_name or "")
-                    if row.package_name in profile.manifest.specs
-                    else profile.layout.others()
-                )
-            )
-            is_copy = not row.is_group or same(row.origin.fields, first.origin.fields)
-            if layer.is_users and row.module == first.module and is_copy and not is_shared:
+            if rows.can_become_override(profile, first, row):
                 return first, row
     return None

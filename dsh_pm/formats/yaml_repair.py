@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from dsh_pm.formats.bom import is_utf16
-from dsh_pm.formats.values import LimitError, TextError
+from dsh_pm.formats.values import LimitError, TextError, same
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_parse import Node
 
@@ -15,6 +15,9 @@ WINDOWS_PATH = r'"((?:[A-Za-z]:|\.\.?)\\[^\\"\r\n][^"\r\n]*)"'
 """A double-quoted Windows path with single backslashes, which YAML reads as escapes."""
 
 _EMPTY_LIST = r"(?m)^\[[ \t]*\][ \t]*(?:(?=#)|\r?\n|\Z)"
+_TAB_INDENT = r"(?m)^ *\t[ \t]*"
+_TAB_WIDTHS = (2, 4, 8, 1, 3, 5, 6, 7, *range(9, 17))
+"""The usual widths come first, since the first one that loads is written."""
 _SCOPED_NAME = r"(?<=[ \[,])(@[\w.-]+/[\w./-]+)(?=[ \t]*(?:[,\]}#]|\r?$))"
 
 
@@ -34,6 +37,41 @@ def repaired_list(data: bytes) -> Document | None:
         return None
     bom = "\ufeff" if text.startswith("\ufeff") else ""
     text = text.removeprefix(bom)
+    document = _repaired(bom, text)
+    if document is None and re.search(_TAB_INDENT, text):
+        return _without_tabs(bom, text)
+    return document
+
+
+def _without_tabs(bom: str, text: str) -> Document | None:
+    """Indent with spaces, if every width of a tab that makes the text load gives the same value."""
+    reading = None
+    for width in _TAB_WIDTHS:
+        document = _repaired(bom, _expand_tabs(text, width))
+        if document is None:
+            continue
+        if reading is None:
+            reading = document
+        elif not same(reading.value, document.value):
+            return None
+    if reading is None or reading.root is None:
+        return None
+    # In a block of text, a tab may be meant as a part of that text.
+    lines = text.split("\n")
+    lines_taken_out = max(0, text.count("\n") - reading.text.count("\n"))
+    for node in reading.root.walk():
+        if node.style in ("|", ">"):
+            block = lines[reading.line_at(node.start) : reading.line_at(node.end) + lines_taken_out]
+            if any(re.match(_TAB_INDENT, line) for line in block):
+                return None
+    return reading
+
+
+def _expand_tabs(text: str, width: int) -> str:
+    return re.sub(_TAB_INDENT, lambda indent: indent[0].expandtabs(width), text)
+
+
+def _repaired(bom: str, text: str) -> Document | None:
     for _ in range(1000):
         try:
             document = Document(bom + text)

@@ -13,21 +13,19 @@ from dsh_pm.fit import verdict
 from dsh_pm.formats import yaml_edit, yaml_render
 from dsh_pm.formats.values import KeyPath, from_json, js_string, lookup, mapping, mappings
 from dsh_pm.formats.yaml_document import Document
-from dsh_pm.host.model import PRESET_REGISTRIES, Host
+from dsh_pm.host.model import PRESET_REGISTRIES, Host, PresetForm
 from dsh_pm.language import _
 from dsh_pm.presets import model as presets
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Layer, Origin, Row, Skip, Tier, inserted_by
+from dsh_pm.profile.layout import SETTINGS
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
-
-_RENAMED_PRESETS = {"code": "ptc", "ptc": "code"}
 
 
 def settle(profile: Profile) -> Profile:
     """Only an id that is DSH's own in another version is touched. Any other may be a plugin's, or a slip."""
-    if not (skips := [skip for skip in profile.tree.skipped if skip.origin.layer.is_users]):
-        return profile
+    skips = [skip for skip in profile.tree.skipped if skip.origin.layer.is_users]
     others = [host for host in verdict.known_hosts() if host.version != profile.host.version]
     elsewhere = [{row.id: row for _bundle, row in _own_rows(host)} for host in others]
     defaults = []
@@ -40,7 +38,14 @@ def settle(profile: Profile) -> Profile:
         if row_id in PRESET_REGISTRIES.values() and not profile.tree.row(row_id):
             chosen = mapping(skip.origin.fields.get("config"))
             defaults.append(chosen.get("selectedDefault") or chosen.get("default"))
-    return next((_with_default(profile, name) for name in defaults if isinstance(name, str)), profile)
+    if profile.host.preset_form is PresetForm.ROW:
+        # This DSH drops that section of settings.yaml, which used to win over the row.
+        settings = profile.yaml(profile.layout.home / SETTINGS)
+        defaults.insert(0, lookup(settings.value, presets.DEFAULT_SETTING))
+    for name in defaults:
+        if isinstance(name, str):
+            return _with_default(profile, name)
+    return profile
 
 
 def _own_rows(host: Host) -> Iterator[tuple[str, Row]]:
@@ -102,8 +107,11 @@ def _commented_out(document: Document, path: KeyPath, heading: str) -> Document:
 
 def _with_default(profile: Profile, preset_id: str) -> Profile:
     """The two forms of presets are served by different rows, and the default preset moves from one to the other."""
-    known = {*profile.host.preset_ids, *presets.presets(profile)}
-    preset_id = preset_id if preset_id in known else _RENAMED_PRESETS.get(preset_id, "")
+    known = presets.offered_ids(profile)
+    if preset_id not in known:
+        preset_id = presets.OTHER_NAMES.get(preset_id, "")
+    if preset_id == "standard":
+        return profile  # It is the default anyway.
     row = presets.registry(profile)
     if not row or preset_id not in known or any(setter.layer.is_users for setter in row.setters("config")):
         return profile

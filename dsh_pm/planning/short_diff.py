@@ -23,7 +23,10 @@ class Hunk(NamedTuple):
 def hunks(plan: Plan) -> Iterator[Hunk]:
     for path, (old, new) in plan.shown_files().items():
         if _is_edited_by_hand(plan, path, old, new):
-            skipped = _generated_lines(plan.before, path), _generated_lines(plan.after, path)
+            skipped: tuple[set[int], set[int]] = set(), set()
+            # Rows that are left out on one side alone would look added or deleted.
+            if plan.before.has_readable_patches and plan.after.has_readable_patches:
+                skipped = _generated_lines(plan.before, path), _generated_lines(plan.after, path)
             for line, lines in diff.changed_lines(path.name, old, new, skipped):
                 # An empty patch file holds [], which comes and goes with the first row.
                 if not any(skipped) or any(text[1:].strip() not in ("", "[]") for text in lines):

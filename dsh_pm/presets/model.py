@@ -7,9 +7,10 @@ import os
 import re
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_pm.dataclasses import dataclass
-from dsh_pm.formats.values import Value, lookup, mapping, to_json
+from dsh_pm.formats.values import KeyPath, Value, lookup, mapping, to_json
 from dsh_pm.host.model import PRESET_REGISTRIES, PresetForm
 from dsh_pm.lazy import hashlib
 from dsh_pm.profile import receipts
@@ -22,6 +23,9 @@ from dsh_pm.profile.receipts import PresetReceipt, PresetUse
 MODULE = "@deepseek-ai/dsh-agent-preset"
 PERSONA = "@deepseek-ai/dsh-persona"
 ROWS_FILE, ABOUT_FILE = "agent.cordis.yml", "preset.yml"
+DEFAULT_SETTING = ("agent-presets", "default")
+OTHER_NAMES = {"code": "ptc", "ptc": "code"}
+"""DSH renamed one of its own presets."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,9 +134,51 @@ def registry(profile: Profile) -> Row | None:
     return profile.tree.row(PRESET_REGISTRIES[profile.host.preset_form])
 
 
-def default_id(profile: Profile) -> str | None:
-    config = row.config if (row := registry(profile)) else {}
-    chosen = config.get("selectedDefault")
+class Default(NamedTuple):
+    """The preset that a new conversation gets, and the place that says so."""
+
+    id: str
+    file: YamlFile | None
+    path: KeyPath
+    layer: Layer | None
+    """None if settings.yaml says so."""
+
+    @property
+    def is_users(self) -> bool:
+        return self.layer is None or self.layer.is_users
+
+
+def default(profile: Profile) -> Default | None:
+    """Return the default preset. None if it is DSH's own choice and unknown, or if an expression gives it."""
+    row = registry(profile)
+    keys = ["selectedDefault", "default"]
     if profile.host.preset_form is PresetForm.FOLDER:
-        chosen = lookup(profile.yaml(profile.layout.home / SETTINGS).value, ("agent-presets", "default"))
-    return next((name for name in (chosen, config.get("default")) if isinstance(name, str)), None)
+        keys = ["default"]
+        settings = profile.yaml(profile.layout.home / SETTINGS)
+        chosen = lookup(settings.value, DEFAULT_SETTING)
+        if isinstance(chosen, str):
+            return Default(chosen, settings, DEFAULT_SETTING, None)
+    if row is None:
+        return None
+    for key in keys:
+        chosen = row.config.get(key)
+        if isinstance(chosen, str):
+            setter = row.setters("config")[-1]
+            return Default(chosen, setter.layer.file, (*setter.path, "config", key), setter.layer)
+        if chosen is not None:
+            break
+    return None
+
+
+def default_id(profile: Profile) -> str | None:
+    chosen = default(profile)
+    return chosen.id if chosen else None
+
+
+def offered_ids(profile: Profile) -> set[str]:
+    """Return the ids of the presets that this DSH finds in the profile, its own included."""
+    if profile.host.preset_form is PresetForm.FOLDER:
+        folders = [preset.id for preset in presets(profile).values() if preset.file]
+        return {*profile.host.preset_ids, *folders}
+    ids = [id_of(row) for row in profile.tree.rows if row.is_on is not False]
+    return set(filter(None, ids))

@@ -88,9 +88,9 @@ def _set_aside(profile: Profile, preset: Preset, contents: dict[str, bytes]) -> 
 def _reset_default(profile: Profile, preset_id: str) -> Profile:
     if presets.default_id(profile) != preset_id:
         return profile
-    settings, key = profile.layout.home / SETTINGS, ("agent-presets", "default")
-    if lookup(profile.yaml(settings).value, key) == preset_id:
-        profile = profile.edit(settings, partial(yaml_edit.delete, path=key))
+    settings = profile.layout.home / SETTINGS
+    if lookup(profile.yaml(settings).value, presets.DEFAULT_SETTING) == preset_id:
+        profile = profile.edit(settings, partial(yaml_edit.delete, path=presets.DEFAULT_SETTING))
     for name in ("selectedDefault", "default"):
         if (row := presets.registry(profile)) and row.config.get(name) == preset_id:
             profile = config.set_key(

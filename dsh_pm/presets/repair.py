@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from functools import partial
+from pathlib import Path
 
 from dsh_pm.diagnostics import packages as codes
+from dsh_pm.diagnostics import presets as preset_codes
+from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import yaml_edit, yaml_render
 from dsh_pm.formats.values import same
 from dsh_pm.host.model import PresetForm
@@ -39,6 +42,20 @@ def repair(profile: Profile, preset_id: str) -> Profile:
             path, text = (*row.origin.path, "config", profile.host.persona_key), row.config[other]
             profile = profile.edit(profile.file_of(row.origin.layer), partial(yaml_edit.put, path=path, value=text))
     return profile
+
+
+def rename_default(profile: Profile) -> Profile:
+    """Give the default preset the name that this DSH has for it."""
+    default = presets.default(profile)
+    if not (default and default.file and default.is_users):
+        return profile
+    offered = presets.offered_ids(profile)
+    other = presets.OTHER_NAMES.get(default.id)
+    if default.id in offered or other not in offered:
+        return profile
+    file = Path(default.file.path)
+    note = preset_codes.DEFAULT_MAPPED(host=profile.host, subject=default.id, other=other, at=Place(file))
+    return profile.edit(file, partial(yaml_edit.put, path=default.path, value=other)).noting(note)
 
 
 def _to_folder(profile: Profile, preset: Preset) -> Profile:

@@ -7,12 +7,16 @@ from functools import cached_property
 from pathlib import Path
 
 from dsh_pm.dataclasses import dataclass, field, replace
+from dsh_pm.diagnostics import files as file_codes
 from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics.declaration import Diagnostic
 from dsh_pm.diagnostics.finding import Finding, Place, suggest
-from dsh_pm.formats import json_edit
+from dsh_pm.formats import json_edit, yaml_repair
+from dsh_pm.formats.bom import is_utf16, to_utf8
 from dsh_pm.formats.values import MISSING, Fields, KeyPath, TextError, Value, lookup, mapping, same
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import SCOPE, Host
+from dsh_pm.language import _
 from dsh_pm.profile import patch, receipts
 from dsh_pm.profile.compose import Composition, Layer, Tier
 from dsh_pm.profile.files import Disk, JsonFile, YamlFile, files_under
@@ -180,11 +184,24 @@ class Profile:
         """Refuse to plan around a file whose content is unknown."""
         for file in (self.manifest_file, *files):
             if file.error:
-                raise general.UNREADABLE.refusal(name=Path(file.path).name, cause=file.error, at=file.place())
+                advice = file.error.hint or _("Fix that line by hand.")
+                diagnostic = self._why_unreadable(file)
+                raise diagnostic.refusal(name=Path(file.path).name, cause=file.error, advice=advice, at=file.place())
         if problem := self.manifest.malformed:
             path, kind = problem
             at = self.manifest_file.place(path)
             raise general.WRONG_FIELD.refusal(field=".".join(map(str, path)), kind=kind, at=at)
+
+    def _why_unreadable(self, file: JsonFile | YamlFile) -> Diagnostic:
+        """Name `doctor --fix` and `rescue` only for the files and faults that they repair."""
+        data = file.data or b""
+        if file.path == self.layout.manifest:
+            is_fixable = json_edit.repaired(to_utf8(data)) is not None or is_utf16(data)
+        elif file.path in (self.layout.patch, self.layout.home_patch):
+            is_fixable = yaml_repair.repaired_list(data) is not None
+        else:
+            return file_codes.UNREADABLE_SIDE_FILE
+        return file_codes.UNREADABLE_FIXABLE if data and is_fixable else general.UNREADABLE
 
     def require_rows(self) -> Profile:
         """Refuse to judge rows while a patch file of the user's cannot be read."""

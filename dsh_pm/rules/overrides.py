@@ -83,7 +83,8 @@ def replaced_configs(profile: Profile) -> Iterator[Finding]:
             at, keys = winner.place("config"), ", ".join(dropped)
             yield codes.DROPS_KEYS(at=at, see=beneath.place(), plugin=owner(profile, row), subject=row.id, keys=keys)
         rivals = [setter for setter in setters if setter.layer.tier is Tier.BUNDLE and setter is not row.origin]
-        if len(rivals) > 1 and rivals[-2].layer.name != rivals[-1].layer.name:
+        # The user's own override settles the matter, since it wins over both.
+        if not winner.layer.is_users and len(rivals) > 1 and rivals[-2].layer.name != rivals[-1].layer.name:
             loser, last = rivals[-2:]
             yield codes.OVERRIDE_CONFLICT(
                 at=last.place(), see=loser.place(), plugin=last.layer.name, subject=row.id, loser=loser.layer

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 
+from dsh_pm.analysis import row_code
+from dsh_pm.config import home_files
 from dsh_pm.diagnostics import presets as codes
 from dsh_pm.diagnostics.finding import Finding, Place, Severity
 from dsh_pm.formats.values import lookup, mapping, same
@@ -16,7 +19,7 @@ from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
-from dsh_pm.rules import loading
+from dsh_pm.rules import imports, loading
 
 
 def preset_rows(profile: Profile) -> Iterator[Finding]:
@@ -52,6 +55,8 @@ def presets(profile: Profile) -> Iterator[Finding]:
             yield from _inner_rows(profile, preset, preset.inner_rows(), in_folder=False)
             yield from _staleness(profile, preset)
         elif not preset.row and model.registry(profile) and is_meant_for(profile, preset):
+            if not profile.has_readable_patches:
+                continue  # Its row may be in the file that cannot be read.
             yield codes.FOLDER_NOT_READ(
                 host=profile.host, at=Place(preset.folder / model.ROWS_FILE, 1), subject=preset.id
             )
@@ -112,4 +117,46 @@ def _staleness(profile: Profile, preset: Preset) -> Iterator[Finding]:
         yield code(folder=preset.folder, at=preset.row.origin.place(), see=preset.file.place(), subject=preset.id)
 
 
-RULES = (preset_rows, presets)
+def default_preset(profile: Profile) -> Iterator[Finding]:
+    """DSH starts with a default that no preset has, and then fails to open any conversation."""
+    registry = model.registry(profile)
+    default = model.default(profile)
+    if not (registry and registry.is_on and default and default.file and profile.has_readable_patches):
+        return
+    offered = model.offered_ids(profile)
+    if default.id in offered:
+        return
+    if registry.config.get("roots") and registry.setters("config")[-1].layer.tier is not Tier.IN_BOX:
+        return  # The preset may be in one of those further folders.
+    if default.layer is None and Path(default.file.path) not in home_files.settings_files(profile):
+        return  # This profile reads its settings from another file.
+    other = model.OTHER_NAMES.get(default.id)
+    tier = default.layer.tier if default.layer else None
+    if other in offered and default.is_users:
+        diagnostic = codes.DEFAULT_RENAMED
+    else:
+        other = "standard" if "standard" in offered else min(offered, default="ID")
+        diagnostic = codes.DEFAULT_UNKNOWN if tier in (None, Tier.HOME) else codes.DEFAULT_UNKNOWN_IN_ROW
+    # A plugin can add a preset while DSH starts, and an unknown DSH can have others of its own.
+    is_certain = tier is not Tier.BUNDLE and not _may_register_presets(profile)
+    is_certain = is_certain and bool(profile.host.is_recorded or profile.host.command) and not profile.unknown_bundles
+    yield diagnostic(
+        host=profile.host,
+        names=", ".join(sorted(offered)),
+        other=other,
+        row=registry.label,
+        key=default.path[-1],
+        at=default.file.place(default.path),
+        subject=default.id,
+        severity=Severity.ERROR if is_certain else Severity.WARNING,
+    )
+
+
+def _may_register_presets(profile: Profile) -> bool:
+    if profile.host.preset_form is PresetForm.FOLDER:
+        return False
+    code = row_code.of_profile(profile)
+    return any("agentPresets" in dict(code.of(row).entry.awaited) for row in imports.plugin_rows(profile.tree.rows))
+
+
+RULES = (preset_rows, presets, default_preset)

@@ -7,12 +7,12 @@ from itertools import combinations
 
 from dsh_pm.diagnostics import rows as codes
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.formats.values import KeyPath, Value, js_string, lookup
+from dsh_pm.formats.values import KeyPath, Value, js_string, lookup, same
 from dsh_pm.language import _
 from dsh_pm.presets import model as presets
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import owner
+from dsh_pm.profile.plugins import owner, used_elsewhere
 
 
 def _inserter(row: Row) -> str:
@@ -23,6 +23,21 @@ def is_mcp_client(row: Row) -> bool:
     return "mcp-client" in str(row.module)
 
 
+def can_become_override(profile: Profile, first: Row, row: Row) -> bool:
+    """Whether `doctor --fix` can turn this second insert of an id into an override of the first."""
+    layer = row.origin.layer
+    if not layer.is_users or row.module != first.module:
+        return False
+    if row.is_group and not same(row.origin.fields, first.origin.fields):
+        return False
+    if layer.tier is not Tier.HOME or first.origin.layer is layer:
+        return True
+    # Other profiles may get the row from the home patch file alone.
+    if row.package_name in profile.manifest.specs:
+        return not used_elsewhere(profile, row.package_name or "")
+    return not profile.layout.others()
+
+
 def duplicate_ids(profile: Profile) -> Iterator[Finding]:
     host = profile.host
     for first, *later in profile.tree.rows_by_id.values():
@@ -31,8 +46,12 @@ def duplicate_ids(profile: Profile) -> Iterator[Finding]:
             outcome = (_("{host} does not start") if dies else _("{host} silently drops one")).format(host=host)
             if not row.origin.layer.is_users:
                 wording = codes.DUPLICATE_ID_OF_PLUGIN
+            elif row.module != first.module:
+                wording = codes.DUPLICATE_ID
+            elif can_become_override(profile, first, row):
+                wording = codes.DUPLICATE_ROW
             else:
-                wording = codes.DUPLICATE_ROW if row.module == first.module else codes.DUPLICATE_ID
+                wording = codes.DUPLICATE_BY_HAND
             yield wording(
                 at=row.origin.place(),
                 see=first.origin.place(),

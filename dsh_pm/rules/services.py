@@ -42,7 +42,10 @@ def of_overrides(profile: Profile, rows: list[Row], bundle: str) -> Iterator[Fin
 
 
 def plugin_services(profile: Profile) -> Iterator[Finding]:
-    return (finding for _, finding in of_rows(profile, profile.tree.rows))
+    if not profile.has_readable_patches:
+        return  # A provider's row may be in the file that cannot be read.
+    for _row, finding in of_rows(profile, profile.tree.rows):
+        yield finding
 
 
 RULES = (plugin_services,)

@@ -12,13 +12,13 @@ APPLY = "export function apply() {}\n"
 WEB = ["@deepseek-ai/dsh-base", "@deepseek-ai/dsh-web-app"]
 
 
-def write_profile(home, packages, patch="[]\n", files=None):
+def write_profile(home, packages, patch="[]\n", files=None, name="web"):
     """Each package with a patch file is a listed bundle."""
-    bundles = [*WEB, *(name for name, content in packages.items() if "cordis.patch.yml" in content)]
+    bundles = [*WEB, *(package for package, content in packages.items() if "cordis.patch.yml" in content)]
     own = {"package.json": json.dumps({"dsh": {"profile": {"bundles": bundles}}}), "cordis.patch.yml": patch}
-    for name, content in packages.items():
-        own.update(under(f"node_modules/{name}", content))
-    write(home / "profiles" / "web", {**own, **(files or {})})
+    for package, content in packages.items():
+        own.update(under(f"node_modules/{package}", content))
+    write(home / "profiles" / name, {**own, **(files or {})})
     return home
 
 

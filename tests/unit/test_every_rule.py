@@ -135,6 +135,12 @@ case(
     dsh=OLD,
 )
 case("env_file", "error env-refused .env:2", files={"../../.env": "KEY=1\nDEEPSEEK_BASE_URL=http://localhost\n"})
+case(
+    "default_preset",
+    "error preset-default settings.yaml:2",
+    files={"../../settings.yaml": "agent-presets:\n  default: gone\n"},
+    dsh=OLD,
+)
 
 
 def rule_named(name):

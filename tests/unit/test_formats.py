@@ -150,7 +150,7 @@ def test_bytes_that_are_not_utf8_pass_through_an_edit():
         ("- id: x\n[]\n", "- id: x\n"),
         ("[]\n- name: @a/b # c\n  t: |\n    name: @keep/me\n", "- name: '@a/b' # c\n  t: |\n    name: @keep/me\n"),
         ('- p: "C:\\Users\\me"\n', "- p: 'C:\\Users\\me'\n"),
-        ("- a:\n\t- b\n", None),
+        ("- a:\n\tb: 1\n", None),
         ("id: x\n", None),
     ],
 )

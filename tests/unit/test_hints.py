@@ -1,28 +1,179 @@
 """A command that is copied from a hint does what the hint says."""
 
-import pytest
-from support.commands import commands
+import base64
+import importlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
 
-from dsh_pm.cli import hints
-from dsh_pm.diagnostics.finding import Finding
+import environment
+import pytest
+import translations
+from support import hints
+from support.commands import commands
+from support.hints import NEW, ROW, insert, manifest
+from support.plugins import bundle, under, write
+from support.profiles import APPLY, open_profile, write_profile
+
+from dsh_pm.cli import app
+from dsh_pm.diagnostics import registry
+from dsh_pm.diagnostics.finding import PROFILE_COMMANDS, Finding, Refusal, format_hint, quoted
+from dsh_pm.system import filesystem
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("DSH_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(signal, "signal", lambda *arguments: None)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "home"
+
+
+def runner(capsys, dsh=NEW):
+    def run(words):
+        end = words.index("--") if "--" in words else len(words)
+        app.run([*words[:end], "--json", "--dsh-version", dsh, *words[end:]])
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+@pytest.mark.parametrize("profile", ["web", hints.PROFILE])
+@pytest.mark.parametrize("case", hints.CASES, ids=str)
+def test_the_command_in_a_hint_ends_its_finding(home, capsys, case, profile):
+    hints.follow(case, home, runner(capsys, case.dsh), profile)
+
+
+ONLY_SHOWS = r"dshpm (doctor$|doctor --boot|list|config keys|config get|history|show|audit|search|info|cache|export$)"
+ONLY_SHOWS += r"|dshpm (profile list|mcp list|mcp test)"
+"""These commands change no profile: the hint says where to learn more."""
+NOT_FOLLOWED = {
+    "The command needs a real DSH, and tests/hosts runs it": """
+        boot.FAILS_WITHOUT_PLUGINS boot.HOST_ROW_FAILS host.HOST_ROW_BROKEN files.MANIFEST_INVALID general.UNREADABLE
+        general.NOT_A_LIST restore.NO_CHANGES rescue.FAULTS_RETURN rescue.NOT_JUDGED""",
+    "The finding is a note on a finished change, and the command is only for those who regret it": """
+        packages.PEER_REMOVED profiles.SIMILAR_PROFILE rescue.COPY_OUT restore.SHARED_HOME_PATCH versions.FAULT_ACCEPTED
+        restore.PRESET_OF_ALL restore.FILES_TAKEN""",
+    "The user must fix the cause by hand before the command": """
+        presets.STALE_AND_EDITED pnpm.SCRIPTS_IGNORED restore.SWITCHED_OFF rescue.BUNDLE_UNLISTED
+        setup.LOCK_MISMATCH setup.LOCK_UNUSABLE setup.LOCK_FOLDER setup.LOCK_EXTRA setup.LOCK_OTHER_ARCHIVE
+        setup.LOCK_OTHER_COMMIT""",
+    "The hint names a command, and only the user knows its arguments": """
+        general.NO_PROFILE_YET general.IN_BOX history.DAMAGED_CHANGE loading.ROW_IS_ADDRESS packages.HOST_COPY
+        packages.CONFIG_NEEDS_ONE_PLUGIN packages.PRESET_ID_NOT_ACCEPTED presets.NO_EXECUTE profiles.PRESET_GONE
+        restore.NOT_FETCHED versions.INCOMPATIBLE_BUT_COMPLETE versions.INCOMPATIBLE_AND_UNREAD""",
+    "It needs a failure of the disk or the registry in the middle of a command": """
+        history.SWITCHED_OFF history.DAMAGE_REMAINS migrate.LOOK_UP_FAILED""",
+    "It needs a plugin that has published a second release": """
+        packages.ALREADY_INSTALLED packages.RENAMED packages.DEFAULT_CHANGED packages.OLD_DEFAULT_KEPT
+        versions.UPDATE_DOES_NOT_LOAD""",
+    "No schema of DSH's own limits the names of keys": "config.INVALID_NAME",
+}
+
+
+def test_every_hint_with_a_command_is_followed_or_has_a_reason():
+    known = {case.diagnostic for case in (*hints.CASES, *hints.WITH_PNPM, hints.LINKED)}
+    for name in " ".join(NOT_FOLLOWED.values()).split():
+        module, constant = name.split(".")
+        known.add(getattr(importlib.import_module(f"dsh_pm.diagnostics.{module}"), constant))
+    lacking = []
+    for diagnostic in registry.declarations():
+        changing = [command for command in declared_commands(diagnostic.hint) if not re.match(ONLY_SHOWS, command)]
+        if changing and diagnostic not in known:
+            lacking.append(f"{diagnostic.code}: {diagnostic.hint}")
+    assert lacking == []
+
+
+def declared_commands(template):
+    values = {name: name for name in re.findall(r"\{(\w+)\}", template)}
+    return [str(command) for command in Finding("code", "", format_hint(template, **values)).commands]
+
+
+def test_a_translated_hint_has_the_same_commands():
+    chinese = translations.translated()
+    for diagnostic in registry.declarations():
+        if diagnostic.hint:
+            assert sorted(declared_commands(chinese[diagnostic.hint])) == sorted(declared_commands(diagnostic.hint))
 
 
 @pytest.mark.parametrize(
-    ("declared", "shown"),
+    ("template", "shown"),
     [
-        (
-            "Run 'dshpm undo', or 'dshpm doctor --fix'.",
-            "Run 'dshpm -p 工作 undo', or 'dshpm -p 工作 doctor --fix'.",
-        ),
-        ("要启用它：dshpm enable a", "要启用它：dshpm -p 工作 enable a"),
+        ("Run 'dshpm undo', or 'dshpm doctor --fix'.", "Run 'dshpm undo -p 工作', or 'dshpm doctor --fix -p 工作'."),
+        ("要启用它：dshpm enable {row}。", '要启用它：dshpm enable "a b;c" -p 工作。'),
+        ("For {row}: dshpm mcp add x -- node. Wait.", "For a b;c: dshpm mcp add x -p 工作 -- node. Wait."),
+        ("{advice} Or not.", "Run 'dshpm rescue -p 工作'. Or not."),
         ("Run 'dshpm profile remove a', and then 'dshpm undo 3 -p a'.", None),
         ("dshpm adds nothing. Run 'dshpm doctor --all' or 'dshpm cache clean'.", None),
     ],
 )
-def test_a_command_in_a_hint_names_its_profile(declared, shown):
-    assert hints.for_profile(Finding("code", "message", declared), "工作").hint == (shown or declared)
+def test_a_command_in_a_hint_names_its_profile(template, shown):
+    hint = format_hint(template, row=ROW, advice=format_hint("Run 'dshpm rescue'."))
+    assert Finding("code", "message", hint).rewritten(str).for_profile("工作").hint == (shown or template)
 
 
 def test_every_command_that_works_on_a_profile_is_known():
     taking = {path[0] for path, command in commands() if any("-p" in each.flags for each in command.parameters)}
-    assert taking - {"cache", "explain", "info", "profile", "search"} == set(hints.WITH_PROFILE)
+    assert taking - {"cache", "explain", "info", "profile", "search"} == set(PROFILE_COMMANDS)
+
+
+WORDS = ["a b", "a;b", "a&b|c", "$HOME", "$(x)", "`x`", "it's", "it’s $x", "@x", "@a/b@^1", "a,b", "#x", "~", "*", "名"]
+WORDS += ["{a}", "(a)", "a>b", "a!b", "C:\\my files\\x"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it needs a POSIX shell")
+def test_a_shell_reads_each_quoted_word_as_it_was():
+    words = [*WORDS, 'a"b', "a\\", ""]
+    line = " ".join(quoted(word, is_windows=False) for word in words)
+    printed = subprocess.check_output(["sh", "-c", f"printf '%s\\n' {line}"], encoding="utf-8")
+    assert printed.split("\n")[:-1] == words
+
+
+def test_powershell_reads_each_quoted_word_as_it_was():
+    powershell = shutil.which("pwsh", path=environment.TOOLS / "powershell/bin") or shutil.which("pwsh")
+    if not powershell:
+        pytest.skip("PowerShell is not installed")
+    line = " ".join(quoted(word, is_windows=True) for word in WORDS)
+    script = f"& '{sys.executable}' -c 'import json, sys; print(json.dumps(sys.argv[1:]))' {line}"
+    encoded = base64.b64encode(script.encode("utf-16-le")).decode()
+    env = {**os.environ, "POWERSHELL_TELEMETRY_OPTOUT": "1", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
+    assert json.loads(subprocess.check_output([powershell, "-NoProfile", "-EncodedCommand", encoded], env=env)) == WORDS
+
+
+def test_on_windows_a_word_gets_the_double_quotes_that_cmd_exe_knows():
+    words = ["a b&c", "C:\\my files\\", "C:\\files\\x"]
+    assert [quoted(word, is_windows=True) for word in words] == ['"a b&c"', '"C:\\my files\\\\"', "C:\\files\\x"]
+
+
+def hint_of(findings, code):
+    return next(finding["hint"] for finding in findings if finding["code"] == code)
+
+
+def test_a_key_that_is_twice_in_the_pnpm_settings_is_not_sent_to_doctor(home):
+    write_profile(home, {}, files={"pnpm-workspace.yaml": "allowBuilds:\n  a: true\n  a: false\n"})
+    profile = open_profile(home)
+    with pytest.raises(Refusal) as refusal:
+        profile.require_readable(profile.yaml(profile.layout.workspace))
+    assert refusal.value.findings[0].hint == "Keep one of the two."
+
+
+def test_a_duplicate_that_other_profiles_need_is_not_sent_to_doctor(home, capsys):
+    files = {"../../cordis.patch.yml": insert("{id: otter, name: otter}"), **under("../other", manifest())}
+    write_profile(home, {"otter": bundle("otter")}, files=files)
+    assert hint_of(runner(capsys)(["doctor"])["findings"], "duplicate-id").startswith("Delete one of the two by hand.")
+
+
+def test_a_linked_plugin_is_told_to_declare_the_peer_that_it_imports(home, capsys, tmp_path):
+    code = f"import '{hints.TOOLS}'\n{APPLY}"
+    folder = write(tmp_path / "otter", bundle("otter", code=code))
+    write_profile(home, {}, files=manifest("otter", otter=f"link:{folder}"))
+    (home / "profiles/web/node_modules").mkdir()
+    filesystem.link_folder(str(folder), home / "profiles/web/node_modules/otter")
+    run = runner(capsys)
+    assert f"List {hints.TOOLS} under peerDependencies" in hint_of(run(["doctor"])["findings"], "module-missing")
+    write(folder, bundle("otter", code=code, peerDependencies={hints.TOOLS: "*"}))
+    assert run(["doctor"])["findings"] == []

@@ -1,0 +1,67 @@
+"""What `doctor --fix` and `migrate` repair without a network, and what they show of it."""
+
+import pytest
+from support.plugins import preset, under
+from support.profiles import check, open_profile, write_profile
+
+from dsh_pm import rules
+from dsh_pm.edits import repair
+from dsh_pm.formats.yaml_repair import repaired_list
+from dsh_pm.migrate import overrides
+from dsh_pm.planning import plan, short_diff
+from dsh_pm.presets import model as presets
+
+OLD, MID, NEW = "0.1.0-rc.8", "0.1.5-rc.1", "0.2.1-rc.2"
+
+
+@pytest.mark.parametrize(
+    ("broken", "repaired"),
+    [
+        ("- id: a\n\tconfig:\n\t\tn: 1\n", "- id: a\n  config:\n    n: 1\n"),
+        ("\ufeff- id: 名\r\n  config:\r\n  \tn: 1\r\n", "\ufeff- id: 名\r\n  config:\r\n    n: 1\r\n"),
+        ("- insert:\n\t- id: a\n\t  name: @pond/a\n", "- insert:\n  - id: a\n    name: '@pond/a'\n"),
+        ("- id: a\n\tconfig: {text: 'x\ty'}\n", "- id: a\n  config: {text: 'x\ty'}\n"),
+        ("- id: a\n  config:\n    n: 1\n\tdisabled: true\n", None),
+        ("- id: a\n\tscript: |\n    all:\n    \tmake\n", None),
+    ],
+    ids=["tabs alone", "spaces and a tab", "and a second fault", "a tab in a value", "two readings", "a tab in a text"],
+)
+def test_a_tab_is_replaced_only_where_one_reading_is_possible(broken, repaired):
+    document = repaired_list(broken.encode())
+    assert (document and document.to_bytes().decode()) == repaired
+
+
+def test_a_bad_line_below_a_preset_is_the_only_fault_and_the_only_change(tmp_path):
+    write_profile(tmp_path, {}, files=under("../../.agent-presets/brief", preset()))
+    converted = repair.without_network(open_profile(tmp_path))
+    for path, data in converted.edits.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    with open(converted.layout.patch, "a") as file:
+        file.write('- id: timer\n  config:\n    folder: "D:\\docs\\notes"\n')
+    assert [finding.code for finding in check(tmp_path)] == ["patch-syntax"]
+    before = open_profile(tmp_path)
+    hunks = short_diff.hunks(plan.make(before, repair.without_network(before)))
+    assert [hunk.lines for hunk in hunks] == [['-    folder: "D:\\docs\\notes"', "+    folder: 'D:\\docs\\notes'"]]
+
+
+def with_default(home, name, version, files=None):
+    settings = {"../../settings.yaml": f"# Mine.\nagent-presets:\n  default: {name}\n"}
+    return open_profile(write_profile(home, {}, files={**settings, **(files or {})}), version)
+
+
+@pytest.mark.parametrize(("version", "old", "new"), [(OLD, "ptc", "code"), (MID, "code", "ptc"), (NEW, "code", "ptc")])
+def test_a_migration_gives_the_default_preset_its_name_on_that_dsh(tmp_path, version, old, new):
+    after = overrides.settle(repair.without_network(with_default(tmp_path, old, version)))
+    assert presets.default_id(after) == new
+    assert rules.check(after) == ()
+
+
+def test_a_default_preset_of_the_users_own_is_no_fault(tmp_path):
+    assert rules.check(with_default(tmp_path, "brief", OLD, under("../../.agent-presets/brief", preset()))) == ()
+
+
+def test_the_row_of_the_default_preset_cannot_be_off(tmp_path):
+    patch = "- id: agent-preset-registry\n  config: {default: minimal}\n- id: preset-minimal\n  disabled: true\n"
+    findings = check(write_profile(tmp_path, {}, patch))
+    assert [(finding.code, finding.is_error, finding.at.line) for finding in findings] == [("preset-default", True, 2)]
