@@ -10,10 +10,12 @@ from pathlib import Path
 
 from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics import restore as codes
-from dsh_pm.diagnostics.finding import Place, Refusal
+from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.language import _
-from dsh_pm.planning import exact
+from dsh_pm.planning import exact, user_files
 from dsh_pm.pnpm import state as pnpm_state
+from dsh_pm.profile.installs import Install
+from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.profile.store import Damaged
@@ -64,30 +66,39 @@ def restore(profile: Profile, wanted: Wanted, scratch: Path, may_build: bool) ->
             profile = _with_fetched(profile, name, paths, fresh / name, (wanted.versions or {}).get(name), may_build)
     for name, source in wanted.copies.items():
         profile = _with_copy(profile, name, source)
+    return name_lost_files(profile), fresh
+
+
+def name_lost_files(profile: Profile) -> Profile:
+    """Note the files of the user's that go when the planned packages are copied into place."""
     for name, install in profile.installs.items():
-        is_other_release = name in owned and not (install and install.version == Package(name, folder / name).version)
-        if not is_other_release:
-            profile = _naming_lost_files(profile, name, install.hand_copy if install else None)
-    return profile, fresh
+        lost = _lost_files(profile.layout, name, install)
+        if not lost:
+            continue
+        names = ", ".join(lost[:_MOST_NAMED])
+        if len(lost) > _MOST_NAMED:
+            names = _("{names} and {count} more").format(names=names, count=len(lost) - _MOST_NAMED)
+        profile = profile.noting(codes.FILES_TAKEN(plugin=name, names=names))
+    return profile
 
 
-def _naming_lost_files(profile: Profile, name: str, source: Path | None) -> Profile:
-    """Name each file of an installed package that its restored copy lacks, or has with another content."""
-    root = profile.layout.node_modules / name
+def _lost_files(layout: Layout, name: str, install: Install | None) -> list[str]:
+    root = layout.node_modules / name
     if filesystem.is_link(root) or not root.is_dir():
-        return profile
-    lost = []
-    for path, status in filesystem.entries_under(root):
-        if stat.S_ISREG(status.st_mode) and not (source and _is_same_file(root / path, source / path)):
-            lost.append(path)
-    if not lost:
-        return profile
-    # A file that the copy lacks is more likely the user's own than one that differs.
-    lost.sort(key=lambda path: source is not None and (source / path).exists())
-    names = ", ".join(lost[:_MOST_NAMED])
-    if len(lost) > _MOST_NAMED:
-        names = _("{names} and {count} more").format(names=names, count=len(lost) - _MOST_NAMED)
-    return profile.noting(codes.FILES_TAKEN(plugin=name, names=names, at=Place(root)))
+        return []
+    source = install.hand_copy if install else None
+    made = pnpm_state.read(layout.node_modules)
+    if made and made.owns(name):
+        # What came with the package differs between versions, and is not the user's.
+        files = user_files.find(layout, [name]).get(name)
+        paths = files.paths if files else []
+    else:
+        paths = [path for path, status in filesystem.entries_under(root) if stat.S_ISREG(status.st_mode)]
+    if source is None:
+        return paths
+    lost = [path for path in paths if not _is_same_file(root / path, source / path)]
+    # A file that the copy lacks is more likely the user's own than one that differs, so it is named first.
+    return sorted(lost, key=lambda path: (source / path).exists())
 
 
 def _is_same_file(first: Path, second: Path) -> bool:

@@ -28,6 +28,7 @@ from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.manifest import Manifest
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.store import PRIVATE, Damaged, Item, mode_of
+from dsh_pm.rollback import restore_packages
 from dsh_pm.system import filesystem
 
 
@@ -282,7 +283,7 @@ def _exact_plan(before: Profile, after: Profile, snapshot: Snapshot, packages: P
             raise Refusal(history.damaged(snapshot.folder, str(Damaged.of(name))).as_error())
         elif os.path.lexists(layout.node_modules / name):
             installs[name] = None
-    after = after.with_installs(installs)
+    after = restore_packages.name_lost_files(after.with_installs(installs))
     is_as_left = all(before.read(layout.home / name) == snapshot.copy("after", name) for name in snapshot.paths)
     tolerated = plan.errors(after) if is_as_left else config_check.tolerating(after, snapshot.record["errors"])
     pnpm_files = None

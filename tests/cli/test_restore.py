@@ -87,7 +87,9 @@ def test_what_dsh_plugin_did_is_taken_back_and_the_host_starts(world):
         ("update", "rs-otter", "1.1.0"),
         ("uninstall", "packed", "1.0.0"),
     }
-    world.run("restore", "2")
+    write(world.profile, {"node_modules/rs-late/late.db": "mine", "node_modules/rs-otter/otter.db": "mine"})
+    preview = world.run("restore", "2").text
+    assert "history: late.db\n" in preview and "history: otter.db\n" in preview
     assert {path: data for path, data in world.files().items() if path in good} == good
     assert not (world.profile / "node_modules/rs-late").exists()
     assert [mark.split()[0] for mark in world.marks()] == [

@@ -193,6 +193,17 @@ def test_the_next_change_repairs_a_damaged_copy_of_a_sound_plugin(home):
     assert (home.otter / "index.js").read_bytes() == code
 
 
+def test_the_undo_of_a_restore_names_what_a_plugin_wrote_since(home):
+    home.set(1)
+    (home.otter / "index.js").unlink()
+    home.run(restore)
+    write(home.otter, {"memory.db": "new"})
+    outcome = home.run(undo)
+    assert "memory.db" in said(outcome)
+    home.run(undo, outcome.change)
+    assert (home.otter / "memory.db").read_text() == "new"
+
+
 def test_a_deleted_file_of_the_users_outlasts_pruning(home, short_history):
     notes = write(home.layout.presets / "brief", preset(**{"notes.md": "mine"})) / "notes.md"
     home.change({notes: None})
