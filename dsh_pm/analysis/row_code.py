@@ -108,7 +108,8 @@ class Code:
             if profile.host.abilities.resolves_from_bundle:
                 return resolver.in_package(own, subpath)
             return codes.ROW_PACKAGE_OUT_OF_REACH(name=name, bundle=bundle.name, host=profile.host)
-        kind = codes.ROW_DEPENDENCY_MISSING if name in profile.manifest.specs else codes.ROW_PACKAGE_MISSING
+        can_be_fixed = name in profile.manifest.specs or profile.packages.moved_away(name)
+        kind = codes.ROW_DEPENDENCY_MISSING if can_be_fixed else codes.ROW_PACKAGE_MISSING
         return advice.with_last_host(kind(name=name, host=profile.host), lambda surface: surface.has_package(name))
 
     def _file(self, row: Row, module: str, base: Path) -> Target:

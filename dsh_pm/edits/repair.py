@@ -10,7 +10,7 @@ from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.edits import activate, install, repair_files
 from dsh_pm.edits.builds import Consent
 from dsh_pm.formats.values import same
-from dsh_pm.planning import plan
+from dsh_pm.planning import exact, plan
 from dsh_pm.presets import model as presets
 from dsh_pm.presets import repair as preset_repair
 from dsh_pm.profile import modules, patch, workspace
@@ -34,6 +34,7 @@ def _repair(profile: Profile, install_missing: Callable[[Profile], Profile]) -> 
     profile = repair_files.readable(profile)
     if not profile.has_readable_manifest:
         return profile
+    profile = _bring_back_hand_copies(profile)
     for step in (_bundle_list, _needed_bundles, workspace.restore_peer_setting, install_missing):
         profile = _attempt(profile, step)
     if profile.has_readable_patches:
@@ -55,6 +56,16 @@ def _attempt(profile: Profile, step: Callable[[Profile], Profile]) -> Profile:
     if not obstacles:
         return repaired
     return profile.noting(*(codes.NOT_FIXED(cause=o.message, next_step=o.hint, at=o.at) for o in obstacles))
+
+
+def _bring_back_hand_copies(profile: Profile) -> Profile:
+    """Put back each hand-copied plugin that the profile still loads, and that pnpm has moved away."""
+    names = [*profile.manifest.bundles, *(row.package_name for row in profile.tree.rows if row.package_name)]
+    for name in dict.fromkeys(names):
+        package = profile.packages.moved_away(name)
+        if package:
+            profile = profile.with_installs({name: exact.install(profile, name, package.root)})
+    return profile
 
 
 def _bundle_list(profile: Profile) -> Profile:

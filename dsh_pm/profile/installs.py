@@ -65,6 +65,12 @@ class Packages:
     def installed(self, name: str) -> Package | None:
         return self.at(self._layout.node_modules, name)
 
+    def moved_away(self, name: str) -> Package | None:
+        """A hand-copied package that is missing because pnpm moved it to `.ignored`, as `dsh plugin add` makes it do."""
+        if not is_package_name(name) or name in self._wanted or self.get(name):
+            return None
+        return self.at(self._layout.node_modules / ".ignored", name)
+
     def dependency(self, importer: Package, name: str) -> Package | None:
         """What `import name` finds from inside a package."""
         folders = [importer.real_root, *importer.real_root.parents]

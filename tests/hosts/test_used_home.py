@@ -1,6 +1,7 @@
 """Life in a home that has been used."""
 
 import pytest
+from support.plugins import bundle
 from support.used_home import SECRETS
 from support.world import MID, NEW, OLD
 
@@ -16,3 +17,19 @@ def test_the_used_home_is_healthy_and_a_loss_in_it_is_noticed(world, host):
     (world.home / ".env").write_text("")
     world.patch.write_text(world.planted_patch.replace("# Copied from a friend.\n", ""), encoding="utf-8")
     assert len(world.lost()) == 3
+
+
+@pytest.mark.parametrize(("host", "pnpm", "repair"), [(OLD, 11, ["doctor", "--fix"]), (NEW, 12, ["doctor", "--fix"])])
+def test_hand_copied_plugins_that_dsh_plugin_moved_away_come_back(world, host, pnpm, repair):
+    world.use(host=host, pnpm=pnpm).registry.publish(bundle("newcomer"))
+    assert world.dsh("plugin", "--profile", "web", "add", "newcomer").status == 0
+    assert not (world.profile / "node_modules/used-diary").exists()
+    findings = world.json("doctor", status=1).json["findings"]
+    assert {finding["hint"] for finding in findings} == {"Run 'dshpm doctor --fix'."}
+    broken = world.files()
+
+    world.run(*repair)
+    assert world.lost() == [] and world.json("doctor").codes == []
+    assert "USED reader" in world.boot()
+    world.run("undo")
+    assert world.files() == broken
