@@ -27,6 +27,7 @@ class Home:
 
     def __init__(self, folder, rows):
         self.folder, self.patch = folder, folder / "profiles/web/cordis.patch.yml"
+        self.rows = rows
         manifest = {
             "name": "dsh-profile-web",
             "dependencies": {"otter": "1.0.0"},
@@ -67,11 +68,32 @@ def remove_of_all_rows(home):
     return home.run("remove", "otter", "--dry-run")
 
 
+def remove_that_keeps_all_configs(home):
+    return home.run("remove", "otter", "--keep-config", "--dry-run")
+
+
+def sync_of_every_key(home):
+    keys = "".join(f"        key{n}: old\n" for n in range(home.rows))
+    home.patch.write_text(f"- insert:\n    - id: r0\n      name: otter\n      config:\n{keys}")
+    home.run("export", "-o", "dshpm.yml")
+    home.patch.write_text(home.patch.read_text().replace(": old", ": new").replace("0: new", "0x: new"))
+    return home.run("sync", "dshpm.yml", "--dry-run")
+
+
+def sync_of_rows_with_an_alias(home):
+    text = home.patch.read_text().replace("config:\n", "config:\n        shared: *base\n")
+    home.patch.write_text(text.replace("*base", "&base {a: 1}", 1))
+    return sync_of_every_row(home)
+
+
 SHAPES = {
     "`sync --check` of the profile's own export": sync_of_own_export,
     "`sync --dry-run` that changes every row": sync_of_every_row,
     "`undo` after a hand edit": undo_after_a_hand_edit,
     "`remove --dry-run` of a plugin that all rows load": remove_of_all_rows,
+    "The same with `--keep-config`": remove_that_keeps_all_configs,
+    "`sync --dry-run` that changes as many keys of one mapping": sync_of_every_key,
+    "`sync --dry-run` that changes every row, each with a YAML alias": sync_of_rows_with_an_alias,
 }
 
 

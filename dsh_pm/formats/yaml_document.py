@@ -23,6 +23,7 @@ class Document:
         self.text = text.removeprefix(BOM)
         self.root = parse(self.text)
         self.value: Value = self.root.value if self.root else MISSING
+        self._key_positions: dict[Node, dict[str, int]] = {}
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Document:
@@ -61,10 +62,11 @@ class Document:
             node = node.children[position]
         return node
 
-    @staticmethod
-    def position(parent: Node, step: str | int) -> int | None:
+    def position(self, parent: Node, step: str | int) -> int | None:
         if parent.keys:
-            return list(fields).index(str(step)) if str(step) in (fields := mapping(parent.value)) else None
+            if parent not in self._key_positions:
+                self._key_positions[parent] = {key: index for index, key in enumerate(mapping(parent.value))}
+            return self._key_positions[parent].get(str(step))
         return step if isinstance(step, int) and step < len(parent.children) else None
 
     def opening(self, parent: Node, position: int) -> int:
@@ -91,13 +93,15 @@ class Document:
     def comments(self, start: int, end: int) -> list[str]:
         return [self.text[a:b] for a, b in self.comment_spans(start, end)]
 
+    @cached_property
+    def _scalar_spans(self) -> list[tuple[int, int]]:
+        nodes = self.root.walk() if self.root else ()
+        return sorted((node.start, node.end) for node in nodes if node.style not in ("block", "flow"))
+
     def comment_spans(self, start: int, end: int) -> list[tuple[int, int]]:
         """The comments between two places. A # inside a value does not start one."""
-        spans = sorted(
-            (node.start, node.end)
-            for node in (self.root.walk() if self.root else ())
-            if node.style not in ("block", "flow") and start <= node.start < end
-        )
+        first = bisect_left(self._scalar_spans, (start,))
+        spans = self._scalar_spans[first : bisect_left(self._scalar_spans, (end,))]
         found: list[tuple[int, int]] = []
         for scalar_start, scalar_end in [*spans, (end, end)]:
             found += [comment.span() for comment in _COMMENT.finditer(self.text, start, scalar_start)]

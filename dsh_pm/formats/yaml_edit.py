@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 
 from dsh_pm.formats.matching import Matcher
@@ -24,7 +24,7 @@ from dsh_pm.formats.values import (
 )
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_parse import Node
-from dsh_pm.formats.yaml_render import Written, inline, list_item, plain
+from dsh_pm.formats.yaml_render import Written, block, inline, list_item, plain
 from dsh_pm.formats.yaml_splice import addition, cut, joined, replaced, simple_cut
 from dsh_pm.language import _
 
@@ -71,56 +71,109 @@ def delete(document: Document, path: KeyPath, keep_comments: bool = False) -> Do
 
 
 def delete_all(document: Document, paths: Iterable[KeyPath]) -> Document:
-    """Take out many items of lists. The paths are those of the document as it is given."""
+    """Take out many keys or items. The paths are those of the document as it is given."""
     wanted = set(paths)
-    outermost = [path for path in wanted if not any(path[:depth] in wanted for depth in range(len(path)))]
-    counts = Counter(path[:-1] for path in outermost)
+    by_position: dict[KeyPath, KeyPath] = {}
+    for path in wanted:
+        if not any(path[:depth] in wanted for depth in range(len(path))):
+            parent = document.node(path[:-1])
+            position = document.position(parent, path[-1]) if parent else None
+            by_position[(*path[:-1], path[-1] if position is None else position)] = path
+    counts = Counter(path[:-1] for path in by_position)
     run: dict[KeyPath, Splice] = {}
     # From the bottom up, so that no cut moves one that is still to come.
-    for path in sorted(outermost, reverse=True):
-        parent, position = document.node(path[:-1]), int(path[-1])
-        is_special = not parent or (
-            not position and (len(path) == 1 or counts[path[:-1]] >= len(sequence(parent.value)))
-        )
-        if parent and parent.children and not is_special and (splice := simple_cut(document, parent, position)):
+    for _place, path in sorted(by_position.items(), reverse=True):
+        parent = document.node(path[:-1])
+        position = document.position(parent, path[-1]) if parent else None
+        splice = None
+        if parent and position is not None:
+            # The last member to go leaves [] or {} behind, and the first line of a file may carry a comment.
+            is_special = position == 0 and (len(path) == 1 or counts[path[:-1]] >= len(parent.children))
+            if not is_special:
+                splice = simple_cut(document, parent, position, next_stays=(*path[:-1], 1) not in by_position)
+        if splice:
             run[path] = splice
         else:
-            document, run = delete(_delete_run(document, run), path), {}
+            document = delete(_delete_run(document, run), path)
+            run = {}
     return _delete_run(document, run)
 
 
-def lift(document: Document, path: KeyPath, shell: KeyPath) -> Document:
-    """Move a nested value up into the top-level list, and delete `shell`, which is it or holds only it.
+def lift_all(document: Document, paths: Iterable[KeyPath], emptied: Container[int]) -> Document:
+    """Move nested values up into the top-level list, below the items that hold them. The `emptied` items go.
 
-    The value keeps its spelling, anchors and comments, and the other comments of the shell stay too.
+    Each value keeps its spelling, anchors and comments.
     """
-    value, position = lookup(document.value, path), int(path[0]) + 1
-    node, parent, top = document.node(path), document.node(shell[:-1]), document.root
-    items = sequence(document.value)
-    expected = assigned([*items[:position], value, *items[position:]], shell, MISSING)
-    if node and parent and top and {node.style, parent.style, top.style} == {"block"} and len(shell) == 1:
-        start, inner = document.opening(top, position - 1), document.opening(node, 0)
-        lines = [*document.comments(start, inner), *list_item(document.written(path, value))]
-        end = document.line_end(node.end)
-        text = document.text[:start] + joined(document, lines, document.column(start)) + document.text[end:]
-        with suppress(TextError):
-            return _verified(document, (), expected, None, lambda _spelt: text)
+    held: dict[int, list[KeyPath]] = {}
+    for path in sorted(paths):
+        held.setdefault(int(path[0]), []).append(path)
+    items: list[Value] = []
+    splices: list[Splice] = []
+    added: list[tuple[int, Value]] = []
+    gone: list[KeyPath] = []
+    for index, item in enumerate(sequence(document.value)):
+        own = held.get(index, [])
+        if index in emptied and (splice := _unwrapped(document, index, own)):
+            splices.append(splice)
+            items += [lookup(document.value, path) for path in own]
+            continue
+        items.append(item)
+        new_index = len(items) - 1 + len(added)
+        gone += [(new_index,)] if index in emptied else [(new_index, *path[1:]) for path in own]
+        added += [(len(items), _with_comments(document, path)) for path in own]
+    if splices:
+        text = spliced(document.text, splices)
+        document = _verified(document, (), items, None, lambda _spelt: text)
+    return delete_all(_insert_all(document, (), added), gone)
+
+
+def _with_comments(document: Document, path: KeyPath) -> Written:
+    """Return the value as the text spells it or, where that cannot be moved, in block style below its comments."""
+    value = lookup(document.value, path)
     spelt = document.written(path, value)
-    document = delete(document, shell, keep_comments=not isinstance(spelt, Written))
-    return insert(document, (), position - (len(shell) == 1), spelt)
+    if isinstance(spelt, Written):
+        return spelt
+    node = document.node(path)
+    comments = document.comments(node.start, node.end) if node else []
+    return Written(value, (*comments, *block(value)), True)
+
+
+def _unwrapped(document: Document, index: int, paths: list[KeyPath]) -> Splice | None:
+    """Return the splice that puts these values in the place of the item that holds them, and keeps its comments."""
+    top = document.root
+    if top is None or top.style != "block":
+        return None
+    start = document.opening(top, index)
+    end = document.line_end(top.children[index].end)
+    lines: list[str] = []
+    done = start
+    for path in paths:
+        node = document.node(path)
+        if node is None:
+            return None
+        lines += document.comments(done, node.start)
+        lines += list_item(_with_comments(document, path))
+        done = document.line_end(node.end) if node.style == "block" else node.end
+    lines += document.comments(done, end)
+    return start, end, joined(document, lines, document.column(start))
 
 
 def _put_keys(document: Document, path: KeyPath, old: Fields, new: Fields) -> Document:
+    """Change keys, then add, then delete. Each of the three steps parses the text once."""
+    changed: dict[str | int, Value] = {}
+    added: list[tuple[str | int, Value]] = []
     for key, value in new.items():
-        document = put(document, (*path, key), value)
-    for key in [key for key in old if key not in new]:
-        document = delete(document, (*path, key))
-    return document
+        if key not in old:
+            added.append((key, value))
+        elif not same(old[key], plain(value)):
+            changed[key] = value
+    document = _insert_all(_change_all(document, path, changed), path, added)
+    return delete_all(document, [(*path, key) for key in old if key not in new])
 
 
 def _put_items(document: Document, path: KeyPath, old: list[Value], new: list[Value]) -> Document:
     """Change items, then add, then delete. Each of the three steps parses the text once."""
-    changed: dict[int, Value] = {}
+    changed: dict[str | int, Value] = {}
     added: list[tuple[int, Value]] = []
     gone: list[KeyPath] = []
     for verb, start, end, new_start, new_end in Matcher([*map(inline, old)], [*map(inline, new)]).get_opcodes():
@@ -132,43 +185,82 @@ def _put_items(document: Document, path: KeyPath, old: list[Value], new: list[Va
     return delete_all(_insert_all(_change_all(document, path, changed), path, added), gone)
 
 
-def _change_all(document: Document, path: KeyPath, changed: dict[int, Value]) -> Document:
+def _change_all(document: Document, path: KeyPath, changed: dict[str | int, Value]) -> Document:
     parent = document.node(path)
     if parent and len(changed) > 1:
-        items, splices = list(sequence(parent.value)), []
-        for index, value in changed.items():
-            with suppress(TextError):  # An item that uses an alias is left for the loop below.
-                splices.append(_changed_alone(document, parent, index, value))
-                items[index] = plain(value)
-        document = _at_once(document, splices, assigned(document.value, path, items)) or document
-    for index, value in reversed(changed.items()):
-        document = put(document, (*path, index), value)
+        members = dict(_members(parent.value))
+        splices = []
+        for step, value in changed.items():
+            with suppress(TextError):  # A member that cannot stand alone is left for the loop below.
+                splices.append(_changed_alone(document, parent, step, value))
+                members[step] = plain(value)
+        whole = members if parent.keys else list(members.values())
+        document = _at_once(document, splices, assigned(document.value, path, whole)) or document
+    for step, value in reversed(changed.items()):
+        document = put(document, (*path, step), value)
     return document
 
 
-def _changed_alone(document: Document, parent: Node, index: int, value: Value) -> Splice:
-    """Edit an item as a document of its own, which is quick to parse."""
-    start, end = document.opening(parent, index), parent.children[index].end
+def _members(value: Value) -> Iterable[tuple[str | int, Value]]:
+    return value.items() if isinstance(value, dict) else enumerate(sequence(value))
+
+
+def _changed_alone(document: Document, parent: Node, step: str | int, value: Value) -> Splice:
+    """Edit a member in a document of its own, which is quick to parse. A first member there defines its aliases."""
+    position = document.position(parent, step) or 0
+    member = parent.children[position]
+    anchors = {}
+    for node in member.walk():
+        if node.style == "alias":
+            anchors[document.text[node.start + 1 : node.end]] = node.value
+    first = "[" + ", ".join(f"&{name} {inline(target, True)}" for name, target in anchors.items()) + "]"
+    if parent.keys:
+        first = f"{inline(f'{step} anchors', True)}: {first}"
+    start = document.opening(parent, position)
     if parent.style == "flow":
-        return start, end, put(Document(f"[{document.text[start:end]}]"), (0,), value).text[1:-1]
-    margin, end = " " * document.column(start), document.line_end(end)
-    edited = put(Document(margin + document.text[start:end] + document.eol), (0,), value)
-    return start, end, edited.text.removeprefix(margin).removesuffix(document.eol)
+        end = member.end
+        before, after = ("{" + first + ", ", "}") if parent.keys else ("[" + first + ", ", "]")
+    else:
+        end = document.line_end(member.end)
+        margin = " " * document.column(start)
+        before = margin + ("" if parent.keys else "- ") + first + document.eol + margin
+        after = document.eol
+    alone = Document(before + document.text[start:end] + after)
+    edited = put(alone, (step if parent.keys else 1,), value)
+    return start, end, edited.text.removeprefix(before).removesuffix(after)
 
 
-def _insert_all(document: Document, path: KeyPath, added: list[tuple[int, Value]]) -> Document:
+def _insert_all(document: Document, path: KeyPath, added: Sequence[tuple[str | int, Value]]) -> Document:
+    """Add keys at the end of a mapping, or items before the given positions of a list."""
     parent = document.node(path)
-    if parent and len(added) > 1:
-        items = list(sequence(parent.value))
-        for index, value in reversed(added):
-            items.insert(index, plain(value))
-        for spelling in (added, [(index, plain(value)) for index, value in added]):
-            splices = [addition(document, parent, index, None, value) for index, value in spelling]
-            if edited := _at_once(document, splices, assigned(document.value, path, items)):
+    if parent and parent.children and len(added) > 1:
+        unspelt = [(step, plain(value)) for step, value in added]
+        expected = assigned(document.value, path, _with_members(parent.value, unspelt))
+        for spelling in (added, unspelt):
+            splices = []
+            for step, value in spelling:
+                if isinstance(step, str):
+                    splices.append(addition(document, parent, len(parent.children), step, value))
+                else:
+                    splices.append(addition(document, parent, step, None, value))
+            if edited := _at_once(document, splices, expected):
                 return edited
-    for index, value in reversed(added):
-        document = insert(document, path, index, value)
+    if isinstance(lookup(document.value, path), dict):
+        for key, value in added:
+            document = put(document, (*path, key), value)
+    else:
+        for index, value in reversed(added):
+            document = insert(document, path, int(index), value)
     return document
+
+
+def _with_members(old: Value, added: Sequence[tuple[str | int, Value]]) -> Value:
+    if isinstance(old, dict):
+        return old | {str(key): value for key, value in added}
+    items = list(sequence(old))
+    for index, value in reversed(added):
+        items.insert(int(index), value)
+    return items
 
 
 def _delete_run(document: Document, run: dict[KeyPath, Splice]) -> Document:
@@ -184,8 +276,10 @@ def _delete_run(document: Document, run: dict[KeyPath, Splice]) -> Document:
 def _without(value: Value, here: KeyPath, gone: Container[KeyPath], parents: set[KeyPath]) -> Value:
     if here not in parents:
         return value
-    members = value.items() if isinstance(value, dict) else enumerate(sequence(value))
-    kept = {key: _without(item, (*here, key), gone, parents) for key, item in members if (*here, key) not in gone}
+    kept = {}
+    for key, item in _members(value):
+        if (*here, key) not in gone:
+            kept[key] = _without(item, (*here, key), gone, parents)
     return kept if isinstance(value, dict) else list(kept.values())
 
 

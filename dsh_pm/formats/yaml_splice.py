@@ -66,12 +66,17 @@ def addition(document: Document, parent: Node, position: int, key: str | None, v
     return at, at, document.eol + " " * column + member
 
 
-def simple_cut(document: Document, parent: Node, position: int) -> Splice | None:
+def simple_cut(document: Document, parent: Node, position: int, next_stays: bool) -> Splice | None:
     """A cut that touches no other member, so that many can be made at once. Another member must stay."""
     start, end = document.opening(parent, position), parent.children[position].end
     if parent.style == "flow":
-        previous = parent.children[position - 1].end
-        return (previous, end, "") if position and "#" not in document.text[previous:start] else None
+        if position:
+            start = parent.children[position - 1].end
+        elif next_stays:
+            end = document.opening(parent, 1)
+        else:
+            return None
+        return None if document.comments(start, end) else (start, end, "")
     line = document.line_start(start)
     if not line or document.text[line:start].strip():
         return None

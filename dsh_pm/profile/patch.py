@@ -59,9 +59,14 @@ def take_out(document: Document, path: KeyPath, keep_comments: bool = False) -> 
 
 def take_out_all(document: Document, paths: Collection[KeyPath]) -> Document:
     """`take_out` for many paths, in linear time."""
-    counts = Counter(path[:2] for path in set(paths) if len(path) == 3)
-    emptied = [path[:1] for path, count in counts.items() if count == len(sequence(lookup(document.value, path)))]
+    emptied = [(index,) for index in _emptied_inserts(document, paths)]
     return yaml_edit.delete_all(document, [*paths, *emptied])
+
+
+def _emptied_inserts(document: Document, paths: Collection[KeyPath]) -> set[int]:
+    """Return the positions of the inserts that hold no other rows than these."""
+    counts = Counter(path[:2] for path in set(paths) if len(path) == 3)
+    return {int(path[0]) for path, count in counts.items() if count == len(sequence(lookup(document.value, path)))}
 
 
 def unset(document: Document, path: KeyPath, key: str) -> Document:
@@ -74,9 +79,12 @@ def unset(document: Document, path: KeyPath, key: str) -> Document:
 
 def insert_to_override(document: Document, path: KeyPath, row_id: Value) -> Document:
     """Turn an inserted row into an override in the same place, with its text and comments."""
-    row, position = lookup(document.value, path), int(path[0]) + 1
-    if mapping(row).keys() <= {"id", "name"}:
+    if mapping(lookup(document.value, path)).keys() <= {"id", "name"}:
         return take_out(document, path, keep_comments=True)
-    is_alone = len(path) == 3 and len(sequence(lookup(document.value, path[:2]))) == 1
-    document = yaml_edit.lift(document, path, path[:1] if is_alone else path)
-    return yaml_edit.put(document, (position - is_alone, "id"), row_id)
+    position = int(path[0]) if _emptied_inserts(document, [path]) else int(path[0]) + 1
+    return yaml_edit.put(inserts_to_overrides(document, [path]), (position, "id"), row_id)
+
+
+def inserts_to_overrides(document: Document, paths: Collection[KeyPath]) -> Document:
+    """Turn many inserted rows into overrides of their own ids, in linear time."""
+    return yaml_edit.lift_all(document, paths, _emptied_inserts(document, paths))

@@ -47,6 +47,46 @@ def test_taking_out_all_rows(parsed, style, items):
     assert sum(parsed) < 4 * len(document.text)
 
 
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize(
+    "items",
+    [[{"insert": ROWS}], [{"insert": [row]} for row in ROWS], [{"insert": [row, {"id": "stays"}]} for row in ROWS]],
+    ids=["one", "many", "shared"],
+)
+def test_turning_many_rows_into_overrides(parsed, style, items):
+    document = Document(STYLES[style](items))
+    paths = []
+    for index, item in enumerate(items):
+        paths += [(index, "insert", position) for position, row in enumerate(item["insert"]) if "config" in row]
+    edited = patch.inserts_to_overrides(document, paths)
+    assert [item for item in edited.value if item != {"insert": [{"id": "stays"}]}] == ROWS
+    assert edited.text.count("#") == document.text.count("#")
+    assert sum(parsed) < 8 * len(document.text)
+
+
+def test_rows_that_become_overrides_keep_their_comments_and_anchors():
+    rows = "- insert:  # all\n    # first\n    - id: a\n      config: &c {n: 1}  # own\n    # second\n    - {id: b, config: *c}\n"
+    edited = patch.inserts_to_overrides(Document(rows), [(0, "insert", 0), (0, "insert", 1)])
+    assert edited.text == "# all\n# first\n- id: a\n  config: &c {n: 1}  # own\n# second\n- {id: b, config: *c}\n"
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_changing_adding_and_deleting_many_keys(parsed, style):
+    document = Document(STYLES[style]([{"config": {f"key{number}": number for number in range(300)}}]))
+    wanted = {f"key{number}": -number for number in range(100, 400)}
+    edited = yaml_edit.put(document, (0, "config"), wanted)
+    assert list(edited.value[0]["config"].items()) == list(wanted.items())
+    assert sum(parsed) < 15 * len(document.text)
+
+
+def test_changing_many_items_that_use_an_alias(parsed):
+    items = "".join(f"- id: r{number}\n  config: {{n: 1, shared: *base}}\n" for number in range(200))
+    document = Document("- id: base\n  config: &base {a: [1, 2]}\n" + items)
+    wanted = [document.value[0], *({**item, "config": {**item["config"], "n": 2}} for item in document.value[1:])]
+    assert yaml_edit.put(document, (), wanted).text == document.text.replace("n: 1", "n: 2")
+    assert sum(parsed) < 15 * len(document.text)
+
+
 def test_the_matcher_finds_each_changed_line():
     old = [line for row in ROWS for line in (row["id"], "config", "n: 1")]
     new = [line.replace("n: 1", "n: 2") for line in old]
