@@ -11,11 +11,11 @@ from babel.messages import Catalog, mofile, pofile
 from environment import ROOT
 
 from dsh_pm import language
-from dsh_pm.cli import app, help, translation
-from dsh_pm.cli.command import Group
+from dsh_pm.cli import app
+from dsh_pm.cli.command import Group, help_texts
 from dsh_pm.diagnostics import registry
 
-PO = translation.FOLDER / "zh/LC_MESSAGES" / f"{translation.DOMAIN}.po"
+PO = app.LOCALE_FOLDER / "zh/LC_MESSAGES" / f"{app.DOMAIN}.po"
 MO = PO.with_suffix(".mo")
 HEADER = """\
 # Simplified Chinese for dshpm. It is model-written; corrections are welcome.
@@ -35,9 +35,10 @@ def _in_code():
 
 
 def _in_help(command):
-    yield from help.texts(command)
-    for name in command.names() if isinstance(command, Group) else ():
-        yield from _in_help(command.get(name))
+    yield from help_texts(command)
+    if isinstance(command, Group):
+        for name in command.list_commands(None):
+            yield from _in_help(command.load(name))
 
 
 def source_texts():

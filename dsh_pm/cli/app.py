@@ -1,105 +1,133 @@
-"""The table of commands. Only the command that was asked for is loaded, since start-up is most of a quick run."""
+"""The `dshpm` command: its table of commands, its language, and failures outside any command."""
 
+import gettext
 import importlib
-import keyword
+import locale
 import os
 import signal
 import sys
-from functools import partial
+from collections.abc import Callable, Mapping
 from itertools import takewhile
-from typing import cast
+from pathlib import Path
+
+import typer
 
 from dsh_pm import __version__, language
-from dsh_pm.cli import completion, help, invocation, parser, terminal, translation
-from dsh_pm.cli.command import HELP, Command, Group, option
-from dsh_pm.cli.usage import UsageError
+from dsh_pm.cli import invocation, terminal
+from dsh_pm.cli.command import Command, Context, Group, printing_option, with_values
+from dsh_pm.formats import secret_memory
 from dsh_pm.language import _
 from dsh_pm.system import context
 
+DOMAIN = "dshpm"
+LOCALE_FOLDER = Path(__file__).parent.parent / "locale"
+_LANGUAGE_VARIABLES = ("DSHPM_LANG", "LANGUAGE", "LC_ALL", "LC_MESSAGES", "LANG")
+
+# The commands that each module of commands/ declares.
+FAMILIES = {
+    "plugins": ["add", "remove", "update", "enable", "disable", "list", "show"],
+    "examine": ["search", "info", "audit", "try", "lint"],
+    "repair": ["doctor", "rescue", "bisect", "migrate", "explain", "history", "undo", "restore"],
+    "profiles": ["profile", "export", "sync"],
+    "config": ["config"],
+    "mcp": ["mcp"],
+    "preset": ["preset"],
+    "tool": ["cache", "completion"],
+}
 ALIASES = {"install": "add", "rm": "remove", "uninstall": "remove", "ls": "list", "upgrade": "update"}
 
 
-def sections() -> dict[str, list[str]]:
-    """Each command is `main` in the module of its name in `commands/`."""
-    return {
-        _("Start here"): ["add", "remove", "list", "doctor", "undo"],
-        _("Find plugins"): ["search", "info", "audit", "try"],
-        _("Manage plugins"): ["update", "enable", "disable", "show", "config", "mcp", "preset"],
-        _("Repair and go back"): ["rescue", "bisect", "history", "restore", "migrate", "explain"],
-        _("Whole profiles"): ["profile", "export", "sync"],
-        _("Other"): ["lint", "cache", "completion"],
-    }
-
-
-def _module(name: str) -> str:
-    return f"dsh_pm.cli.commands.{name}_" if keyword.iskeyword(name) else f"dsh_pm.cli.commands.{name}"
-
-
 class _Root(Group):
-    def names(self) -> list[str]:
-        return [name for names in sections().values() for name in names]
+    """The root loads only the command that is named, since start-up is most of a quick run."""
 
-    def get(self, name: str) -> Command | Group:
-        return cast(Command | Group, importlib.import_module(_module(name)).main)
+    def sections(self) -> dict[str, list[str]]:
+        return {
+            _("Start here"): ["add", "remove", "list", "doctor", "undo"],
+            _("Find plugins"): ["search", "info", "audit", "try"],
+            _("Manage plugins"): ["update", "enable", "disable", "show", "config", "mcp", "preset"],
+            _("Repair and go back"): ["rescue", "bisect", "history", "restore", "migrate", "explain"],
+            _("Whole profiles"): ["profile", "export", "sync"],
+            _("Other"): ["lint", "cache", "completion"],
+        }
+
+    def load(self, name: str) -> Command | Group | None:
+        for family, names in FAMILIES.items():
+            if name in names:
+                group: Group = importlib.import_module(f"dsh_pm.cli.commands.{family}").commands
+                return group.load(name)
+        return None
+
+    def command_first(self, ctx: Context, words: list[str]) -> list[str]:
+        if not words and not ctx.resilient_parsing:
+            return ["--help"]
+        words = super().command_first(ctx, words)
+        if words[:1] != ["help"]:
+            return words
+        if ctx.resilient_parsing:
+            return words[1:]
+        # Only plain words stay: after -- or an option, --help could be a value, and the command would run.
+        names = [word for word, *_rest in with_values(self, words[1:]) if not word.startswith("-")]
+        return [*names, "--help"]
 
 
-_VERSION = option("--version", "-V", help="Print the version.")
 root = _Root(
     "Manage the plugins of DeepSeek Harness profiles: see every change first, and undo any.\n\n"
     "'dshpm help COMMAND' shows a command's options.\n\n"
     "\b\nExample:\n  dshpm add @icelily/dsh-gitbash-preset --dry-run",
-    parameters=(_VERSION, HELP),
     aliases=ALIASES,
 )
+root.params.insert(0, printing_option(["--version", "-V"], "Print the version.", lambda _ctx: f"dshpm {__version__}"))
 
 
 def dispatch(words: list[str]) -> int:
-    """Return the exit status. Raises UsageError."""
-    words = [*words[1:], "--help"] if words[:1] in ([], ["help"]) else words
-    line = parser.find(parser.Line(("dshpm",), root, words))
-    try:
-        return _run(line)
-    except UsageError as error:
-        error.path = line.path
-        raise
-
-
-def _run(line: parser.Line) -> int:
-    command, (typed, extra) = line.command, parser.read(line)
-    if HELP in typed:
-        print(help.page(line.path, command, sections() if command is root else None))
-    elif _VERSION in typed:
-        print(f"dshpm {__version__}")
-    elif isinstance(command, Group):
-        raise UsageError(_("a command is missing."))
-    else:
-        own, shared = parser.values(command.own, typed), parser.values(command.shared, typed)
-        if extra:
-            raise UsageError(_("there are too many arguments: {words}").format(words=" ".join(extra)))
-        cli = invocation.Invocation(invocation.Flags(**shared), is_change="check" in shared)
-        return cli.run(partial(command.function, cli, **own))
-    return 0
-
-
-def _interrupt(*_arguments: object) -> None:
-    raise KeyboardInterrupt
+    """Run a command line, and return its exit status. A mistake in the line raises UsageError."""
+    if os.environ.get("_DSHPM_COMPLETE"):
+        # Typer registers its shells as it makes these options, which dshpm does not offer.
+        typer.main.get_install_completion_arguments()
+    status: int = root.main(words, prog_name="dshpm", standalone_mode=False)
+    return status
 
 
 @context.use(context.Context(os.environ))
-def run(arguments: list[str]) -> int:
-    """Return the exit status."""
+@secret_memory.remembering()
+def run(words: list[str]) -> int:
+    """Run a command line, report any failure, and return the exit status."""
     terminal.prepare_streams()
-    for name in ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
-            signal.signal(getattr(signal, name), _interrupt)
-    as_json = "--json" in takewhile("--".__ne__, arguments)
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    language.translator.set(str if as_json else translation.translator(os.environ, encoding))
+    _treat_signals_as_ctrl_c()
+    as_json = "--json" in takewhile(lambda word: word != "--", words)
+    if as_json:
+        language.translator.set(str)
+    else:
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        language.translator.set(translator(os.environ, encoding))
     try:
-        if request := os.environ.get("_DSHPM_COMPLETE"):  # PowerShell's script leaves it empty.
-            return completion.answer(root, request, os.environ)
-        return dispatch(arguments)
-    except BrokenPipeError:
-        return 1
+        return dispatch(words)
     except Exception as error:
         return invocation.fail_early(error, as_json)
+
+
+def _treat_signals_as_ctrl_c() -> None:
+    for name in ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK"):
+        number = getattr(signal, name, None)
+        if number is not None and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+
+
+def translator(env: Mapping[str, str], encoding: str) -> Callable[[str], str]:
+    """Return the function that puts a text into the user's language."""
+    if not _language_name(env).lower().startswith(("zh", "chinese")):
+        return str
+    if not "中".encode(encoding, "ignore"):
+        return str  # English is easier to read than escapes.
+    translation = gettext.translation(DOMAIN, LOCALE_FOLDER, ["zh"])
+    return lambda text: text and translation.gettext(text)
+
+
+def _language_name(env: Mapping[str, str]) -> str:
+    for variable in _LANGUAGE_VARIABLES:
+        if env.get(variable):
+            return env[variable]
+    if os.name == "nt":
+        # Windows has none of the variables, and calls the language "Chinese (Simplified)_China".
+        return locale.setlocale(locale.LC_CTYPE)
+    return ""

@@ -4,71 +4,77 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dsh_pm.cli import crash_log, preview, step_summary, terminal
-from dsh_pm.cli.report import Cell, Report
-from dsh_pm.cli.usage import UnknownOption, UsageError
-from dsh_pm.dataclasses import dataclass
-from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics import history as history_codes
-from dsh_pm.diagnostics import migrate as migrate_codes
+from dsh_pm import __version__
+from dsh_pm.cli import terminal
+from dsh_pm.cli.options import Flags, MissingDashes, UsageError
+from dsh_pm.cli.report import Report
+from dsh_pm.cli.terminal import Cell
 from dsh_pm.diagnostics import operations as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
+from dsh_pm.diagnostics.general import INTERRUPTED as INTERRUPTED_BY_USER
+from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.formats.values import Fields
 from dsh_pm.language import _
-from dsh_pm.operations import change
 from dsh_pm.operations.session import Options, Session
+from dsh_pm.profile.layout import profile_names
 
-OK, FAILED, WRONG_USAGE, WOULD_CHANGE, INTERRUPTED = 0, 1, 2, 3, 130
+if TYPE_CHECKING:
+    from dsh_pm.cli.preview import StepSummary
+    from dsh_pm.operations.change import Outcome
 
-
-@dataclass(frozen=True)
-class Flags:
-    """The shared options, as they were typed."""
-
-    profile: str | None = None
-    dsh: str | None = None
-    dsh_version: str | None = None
-    dry_run: bool = False
-    check: bool = False
-    diff: bool = False
-    boot: bool = False
-    allow_build: Sequence[str] = ()
-    deny_build: Sequence[str] = ()
-    strict: bool = False
-    json: bool = False
-    quiet: bool = False
-    verbose: bool = False
+OK = 0
+FAILED = 1
+WRONG_USAGE = 2
+WOULD_CHANGE = 3
+INTERRUPTED = 130
 
 
 class Invocation:
     def __init__(self, flags: Flags, is_change: bool) -> None:
-        self.flags, self.is_change, self.status = flags, is_change, OK
+        self.flags = flags
+        self.is_change = is_change
+        self.status = OK
         self.session = Session(_options(flags))
         self.report = Report(flags.json, flags.quiet, home=self.session.home, dry_run=self.session.options.dry_run)
         self.report.other_profile = self.session.other_profile
-        self.is_for_all = False
-        """It covers every profile, so the JSON names none."""
+        self._is_for_all = False
         self._notices_told = 0
-        summary = os.environ.get("GITHUB_STEP_SUMMARY") if terminal.in_github_actions() else None
-        self._summary = step_summary.StepSummary(Path(summary)) if summary and self.report.dry_run else None
+        self._summary: StepSummary | None = None
+        summary_file = os.environ.get("GITHUB_STEP_SUMMARY")
+        if summary_file and terminal.in_github_actions() and self.report.dry_run:
+            from dsh_pm.cli import preview
+
+            self._summary = preview.StepSummary(Path(summary_file))
+
+    @property
+    def is_ok(self) -> bool:
+        return self.status in (OK, WOULD_CHANGE)
 
     def heading(self) -> None:
         self.tell_notices()
-        host, (name, about) = self.session.host, self._title()
+        name, about = self._title()
         self.report.say((name, "bold"), about)
-        is_told = any(migrate_codes.NOT_MEASURED.matches(notice) for notice in self.session.notices)
-        if host.version and not host.command and not host.is_recorded and not is_told:
-            self.report.tell([codes.UNRECORDED_HOST(host=host, nearest=host.known.version)])
+        host = self.session.host
+        if host.version and not host.command and not host.is_recorded:
+            from dsh_pm.diagnostics.migrate import NOT_MEASURED
+
+            if not any(NOT_MEASURED.matches(notice) for notice in self.session.notices):
+                self.report.tell([codes.UNRECORDED_HOST(host=host, nearest=host.known.version)])
 
     def _title(self) -> tuple[str, str]:
         host = self.session.host
         about = str(host) if host.version else _("no DSH found; assuming {version}").format(version=host.known.version)
         return _("Profile {name}").format(name=self.session.layout.name), f" ({about})"
 
-    def show_change(self, outcome: change.Outcome, table: Sequence[Sequence[Cell]] = ()) -> None:
+    def show_change(self, outcome: Outcome, table: Sequence[Sequence[Cell]] = ()) -> None:
+        from dsh_pm.cli import preview
+
         self.is_change = False
         self.heading()
         self.report.table(table)
@@ -83,25 +89,23 @@ class Invocation:
         self._notices_told += len(notices)
         self.report.tell(notices)
 
-    def run(self, work: Callable[[], None]) -> int:
-        """Return the exit status."""
+    def run(self, work: Callable[[], None]) -> None:
+        """Do the work, report its failure, and set `status`."""
+        report = self.report
         failure = self._failure_of(work)
         self.tell_notices()
-        report, session = self.report, self.session
-        if not failure and self.flags.strict and any(each.severity is Severity.WARNING for each in report.findings):
-            failure, self.status = (codes.STRICT(),), FAILED
-        report.tell(failure)
-        is_untouched = self.is_change and not session.has_changed and not self.flags.json
-        if failure and is_untouched and not any(map(history_codes.REVERT_FAILED.matches, failure)):
-            terminal.say(_("Nothing was changed."), stream=sys.stderr)
-        report.changed |= session.has_changed
-        report.host_version = session.host_version
-        report.profile = None if self.is_for_all else report.profile or session.profile_name
-        is_ok = self.status in (OK, WOULD_CHANGE)
+        has_warning = any(finding.severity is Severity.WARNING for finding in report.findings)
+        if not failure and self.flags.strict and has_warning:
+            failure = (codes.STRICT(),)
+            self.status = FAILED
+        if failure:
+            self._tell_failure(failure)
+        report.changed |= self.session.has_changed
+        report.host_version = self.session.host_version
+        if not self._is_for_all:
+            report.profile = report.profile or self.session.profile_name
         if self._summary and (self._summary.actions or failure):
-            self._summary.write(report, is_ok)
-        report.finish(ok=is_ok)
-        return self.status
+            self._summary.write(report, self.is_ok)
 
     def _failure_of(self, work: Callable[[], None]) -> tuple[Finding, ...]:
         try:
@@ -112,19 +116,88 @@ class Invocation:
             return refusal.findings
         except KeyboardInterrupt:
             self.status = INTERRUPTED
-            return (general.INTERRUPTED(),)
-        except (BrokenPipeError, UsageError):
+            return (INTERRUPTED_BY_USER(),)
+        except UsageError:
             raise
         except Exception as error:
             self.status = FAILED
-            return (crash_log.write(error),)
+            return (_log_crash(error),)
         return ()
+
+    def _tell_failure(self, failure: Sequence[Finding]) -> None:
+        from dsh_pm.diagnostics.history import REVERT_FAILED
+
+        self.report.tell(failure)
+        is_untouched = not self.session.has_changed and not any(map(REVERT_FAILED.matches, failure))
+        if self.is_change and is_untouched and not self.flags.json:
+            terminal.say(_("Nothing was changed."), stream=sys.stderr)
+
+    def for_every_profile(self, work: Callable[[Invocation], None], only: Iterable[str] | None = None) -> None:
+        """Do the work for each profile in turn. A failure in one does not stop the rest, but Ctrl-C does."""
+        if self.flags.profile is not None:
+            raise UsageError(_("--all covers every profile, so it cannot be used with -p."))
+        is_change = self.is_change
+        self.is_change = False
+        self._is_for_all = True
+        parts: list[_OneOfAll] = []
+        for name in profile_names(self.session.home) if only is None else only:
+            if parts:
+                self.report.say()
+            part = _OneOfAll(replace(self.flags, profile=name), is_change)
+            parts.append(part)
+            part.run_with_heading(work)
+            if part.status == INTERRUPTED:
+                break
+        self._sum_up(parts)
+
+    def _sum_up(self, parts: Sequence[_OneOfAll]) -> None:
+        from dsh_pm.diagnostics.profiles import FAILED_PROFILES
+
+        report = self.report
+        report.result["profiles"] = [part.fields() for part in parts]
+        failed = []
+        for part in parts:
+            report.changed |= part.report.changed
+            report.actions = [*report.actions, *part.report.actions]
+            report.findings += part.report.findings
+            self.status = max(self.status, part.status, key=[OK, WOULD_CHANGE, FAILED, INTERRUPTED].index)
+            if part.status == FAILED:
+                failed.append(part.session.profile_name)
+        if failed:
+            report.tell([FAILED_PROFILES(count=len(failed), total=len(parts), names=", ".join(failed))])
+        elif not parts:
+            report.say(_("No profiles yet. DSH or 'dshpm add' creates the first."))
+
+
+class _OneOfAll(Invocation):
+    """The run for one profile under --all. Its heading comes first, so that a failure stands under the right name."""
+
+    def heading(self) -> None:
+        self.tell_notices()
+
+    def run_with_heading(self, work: Callable[[Invocation], None]) -> None:
+        def headed() -> None:
+            Invocation.heading(self)
+            work(self)
+
+        self.run(headed)
+
+    def fields(self) -> Fields:
+        return {
+            "name": self.session.profile_name,
+            "ok": self.is_ok,
+            "changed": self.report.changed,
+            "errors": sum(finding.is_error for finding in self.report.findings),
+            **self.report.fields(),
+        }
 
 
 def _options(flags: Flags) -> Options:
-    allowed, denied = flags.allow_build, flags.deny_build
-    if both := [name for name in allowed if name in denied]:
-        raise UsageError(_("--allow-build and --deny-build both name {name}.").format(name=both[0]))
+    builds = dict.fromkeys(flags.allow_build or [], True)
+    for name in flags.deny_build or []:
+        if builds.get(name):
+            raise UsageError(_("--allow-build and --deny-build both name {name}.").format(name=name))
+        builds[name] = False
     return Options(
         env=os.environ,
         cwd=Path.cwd(),
@@ -134,21 +207,38 @@ def _options(flags: Flags) -> Options:
         dry_run=flags.dry_run or flags.check,
         boot=flags.boot,
         strict=flags.strict,
-        builds=dict.fromkeys(allowed, True) | dict.fromkeys(denied, False),
+        builds=builds,
         ask=cache(terminal.confirm) if terminal.can_ask() and not flags.json else None,
         listener=terminal.Progress(flags.quiet, flags.verbose),
     )
 
 
 def fail_early(error: Exception, as_json: bool) -> int:
-    """For a failure outside any command. Return the exit status."""
-    if isinstance(error, UsageError):
-        command, cause = " ".join(error.path), str(error)
-        is_servers = command.endswith(" mcp add") and isinstance(error, UnknownOption)
-        finding = codes.NEEDS_DASHES(cause=cause) if is_servers else codes.USAGE(cause=cause, command=command)
+    """Report a failure outside any command, and return the exit status."""
+    if isinstance(error, MissingDashes):
+        finding = codes.NEEDS_DASHES(cause=error)
+    elif isinstance(error, UsageError):
+        finding = codes.USAGE(cause=error, command=error.command)
     else:
-        finding = crash_log.write(error)
+        finding = _log_crash(error)
     report = Report(as_json)
     report.tell([finding])
     report.finish(ok=False)
-    return WRONG_USAGE if codes.USAGE.matches(finding) else FAILED
+    return WRONG_USAGE if isinstance(error, UsageError) else FAILED
+
+
+def _log_crash(error: Exception) -> Finding:
+    """The log leaves the arguments out, since one may be a secret. It is not in the cache, which may be the fault."""
+    import platform
+    import tempfile
+    import traceback
+
+    cause = "".join(traceback.format_exception_only(error)).strip()[:300]
+    about = f"dshpm {__version__}, Python {sys.version.split()[0]}, {platform.platform()}"
+    text = replace_in_text("".join([about, "\n\n", *traceback.format_exception(error)]))
+    try:
+        with tempfile.NamedTemporaryFile(prefix="dshpm-", suffix=".log", delete=False) as log:
+            log.write(text.encode(errors="backslashreplace"))
+    except OSError:
+        return codes.INTERNAL_WITHOUT_LOG(cause=cause)
+    return codes.INTERNAL(cause=cause, log=log.name)

@@ -1,21 +1,16 @@
 """The entry point. It loads nothing before it can handle Ctrl-C."""
 
-import atexit
-import os
+import gc
 import sys
-
-from dsh_pm.cli import app
 
 
 def main() -> None:
+    # The process is short, and its many small objects form almost no cycles.
+    gc.set_threshold(200_000)
     try:
+        from dsh_pm.cli import app
+
         status = app.run(sys.argv[1:])
     except KeyboardInterrupt:
         status = 130
-    # Leaving at once skips the interpreter's tearing down of every module, which is a twentieth of a quick run.
-    atexit._run_exitfuncs()
-    try:
-        sys.stdout.flush()
-        sys.stderr.flush()
-    finally:
-        os._exit(status)
+    sys.exit(status)

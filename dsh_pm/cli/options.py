@@ -1,33 +1,204 @@
-"""The options that commands share. `invocation.Flags` holds their values."""
+"""The options and arguments that commands share, the values that they take, and what Tab offers for them."""
 
-from dsh_pm.cli import complete
-from dsh_pm.cli.command import option
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
 
-PROFILE = option(
-    "--profile", "-p", metavar="NAME", help="The profile. Default: DSHPM_PROFILE, or web.", complete=complete.profiles
-)
-DRY_RUN = option("--dry-run", help="Show the change, and write nothing.")
-DIFF = option("--diff", help="Show the whole diff.")
-BOOT = option("--boot", help="Start DSH on a copy to test it. Runs plugin code.")
+from typer import Argument, Context, Option
 
-BUILDS = (
-    option("--allow-build", many=True, metavar="NAME", help="Let this package run its install scripts."),
-    option("--deny-build", many=True, metavar="NAME", help="Install this package without its scripts."),
-)
-PRINTS = (
-    option("--json", help="Print one JSON document."),
-    option("--quiet", "-q", help="Print only warnings and errors."),
-    option("--verbose", "-v", help="Show each program that dshpm runs."),
-)
-DSH = option("--dsh", metavar="PATH", help="DSH's executable. Default: DSHPM_DSH.")
-DSH_VERSION = option("--dsh-version", metavar="V", help="Check against this DSH version, installed or not.")
-STRICT = option("--strict", help="Fail on warnings too.")
-READS = (PROFILE, DSH, DSH_VERSION, STRICT, *PRINTS)
-CHANGES = (
-    DRY_RUN,
-    option("--check", help="A dry run that exits 3 if something would change."),
-    DIFF,
-    BOOT,
-    *READS,
-)
+from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.formats.values import TextError, Value
+from dsh_pm.language import _
+from dsh_pm.profile.layout import Layout, default_name, dsh_home, profile_names
+
+if TYPE_CHECKING:
+    from dsh_pm.profile.model import Profile
+
+# The key ends at the first = that is not in quotes.
+_SETTING = r"""(?s)((?:"[^"]*"|'[^']*'|[^="'])*)=(.*)"""
+
+
+class UsageError(Exception):
+    """A mistake in the command line. Its message must not repeat a word that may be a secret."""
+
+    def __init__(self, cause: str, command: str = "") -> None:
+        super().__init__(cause)
+        self.command = command
+
+
+class MissingDashes(UsageError):
+    """An option may be dshpm's or belong to a server's command."""
+
+
+# Tab reads a few files. It never starts DSH or pnpm, and never uses the network.
+
+
+def _safe_for_shells(names: Iterable[str]) -> list[str]:
+    """A shell would split or expand a name with other characters."""
+    return sorted({name for name in names if re.fullmatch(r"[\w@./~-]+", name)})
+
+
+def _layout(ctx: Context) -> Layout:
+    return Layout(dsh_home(), ctx.params.get("profile") or default_name(os.environ))
+
+
+def _profile(ctx: Context) -> "Profile":
+    from dsh_pm.dataclasses import replace
+    from dsh_pm.host import find
+    from dsh_pm.profile.model import Profile
+
+    layout = _layout(ctx)
+    executable = ctx.params.get("dsh") or os.environ.get("DSHPM_DSH")
+    host = find.without_starting(executable, ctx.params.get("dsh_version"), layout.home)
+    # For a suggestion, the keys of the nearest known version are good enough.
+    return Profile.open(layout, replace(host, version=host.known.version))
+
+
+def complete_codes() -> list[str]:
+    from dsh_pm.diagnostics import registry
+
+    return _safe_for_shells(registry.codes())
+
+
+def complete_profiles() -> list[str]:
+    return _safe_for_shells(profile_names(dsh_home()))
+
+
+def complete_plugins(ctx: Context) -> list[str]:
+    from dsh_pm.profile.files import JsonFile
+    from dsh_pm.profile.manifest import Manifest
+
+    try:
+        manifest = Manifest(JsonFile.read(_layout(ctx).manifest).fields)
+    except (Refusal, OSError):
+        return []
+    return _safe_for_shells(manifest.specs)
+
+
+def complete_rows(ctx: Context, incomplete: str) -> list[str]:
+    """Offer the plugins, and once a letter is typed the rows too, of which DSH has over a hundred."""
+    from dsh_pm.edits import config_keys
+
+    if not incomplete:
+        return complete_plugins(ctx)
+    try:
+        return _safe_for_shells(config_keys.row_names(_profile(ctx)))
+    except (Refusal, OSError):
+        return []
+
+
+def complete_keys(ctx: Context) -> list[str]:
+    from dsh_pm.edits import config_keys
+
+    try:
+        return _safe_for_shells(config_keys.known_names(_profile(ctx), ctx.params.get("name") or ""))
+    except (Refusal, OSError):
+        return []
+
+
+def complete_servers(ctx: Context) -> list[str]:
+    from dsh_pm.profile.servers import server_name, server_rows
+
+    try:
+        return _safe_for_shells(server_name(row) for row in server_rows(_profile(ctx)))
+    except (Refusal, OSError):
+        return []
+
+
+def complete_presets() -> list[str]:
+    folder = Layout(dsh_home(), "web").presets
+    if not folder.is_dir():
+        return []
+    return _safe_for_shells(os.listdir(folder))
+
+
+@dataclass(frozen=True)
+class Flags:
+    """The shared options. A command names those that it takes, mostly by one of the sets below."""
+
+    profile: Annotated[
+        str | None,
+        Option(
+            "--profile",
+            "-p",
+            metavar="NAME",
+            help="The profile. Default: DSHPM_PROFILE, or web.",
+            autocompletion=complete_profiles,
+        ),
+    ] = None
+    dsh: Annotated[str | None, Option("--dsh", metavar="PATH", help="DSH's executable. Default: DSHPM_DSH.")] = None
+    dsh_version: Annotated[
+        str | None, Option("--dsh-version", metavar="V", help="Check against this DSH version, installed or not.")
+    ] = None
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the change, and write nothing.")] = False
+    check: Annotated[bool, Option("--check", help="A dry run that exits 3 if something would change.")] = False
+    diff: Annotated[bool, Option("--diff", help="Show the whole diff.")] = False
+    boot: Annotated[bool, Option("--boot", help="Start DSH on a copy to test it. Runs plugin code.")] = False
+    allow_build: Annotated[
+        list[str] | None, Option("--allow-build", metavar="NAME", help="Let this package run its install scripts.")
+    ] = None
+    deny_build: Annotated[
+        list[str] | None, Option("--deny-build", metavar="NAME", help="Install this package without its scripts.")
+    ] = None
+    strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False
+    json: Annotated[bool, Option("--json", help="Print one JSON document.")] = False
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")] = False
+    verbose: Annotated[bool, Option("--verbose", "-v", help="Show each program that dshpm runs.")] = False
+
+
+PRINTS = ("json", "quiet", "verbose")
+CHECKS = ("dsh", "dsh_version", "strict", *PRINTS)
+READS = ("profile", *CHECKS)
+PREVIEWS = ("dry_run", "check", "diff")
+CHANGES = (*PREVIEWS, "boot", *READS)
+BUILDS = ("allow_build", "deny_build")
 INSTALLS = (*BUILDS, *CHANGES)
+
+Sources = Annotated[list[str], Argument(metavar="SOURCE...", help="npm names, git sources, folders or archives.")]
+Settings = Annotated[list[str] | None, Option("--config", metavar="KEY=VALUE", help="Set a config key.")]
+AcceptRisk = Annotated[bool, Option("--accept-risk", help="Install a plugin that may not work on this DSH.")]
+AuditFirst = Annotated[bool, Option("--audit", help="Audit first; stop on an unmet requirement or a high risk.")]
+EveryProfile = Annotated[bool, Option("--all", help="Do this for every profile.")]
+Reveal = Annotated[bool, Option("--reveal", help="Do not mask secrets.")]
+
+
+def not_empty(value: str | None) -> str | None:
+    """Check an optional argument. An empty shell variable must not stand for its default."""
+    if value == "":
+        raise UsageError(_("an argument is empty."))
+    return value
+
+
+def parse_value(text: str) -> Value:
+    from dsh_pm.diagnostics.files import BAD_VALUE
+    from dsh_pm.formats import arguments
+
+    try:
+        return arguments.parse_value(text)
+    except TextError as error:
+        raise BAD_VALUE.refusal(cause=error) from None
+
+
+def split_setting(text: str) -> tuple[str, str] | None:
+    """Return the two sides of KEY=VALUE, or None if the text has another form."""
+    match = re.fullmatch(_SETTING, text)
+    if not match:
+        return None
+    return match[1], match[2]
+
+
+def parse_setting(text: str) -> tuple[str, Value]:
+    """Read the value of --config."""
+    from dsh_pm.diagnostics.files import SETTING_WITH_WIDE_SIGN, SETTING_WITHOUT_VALUE
+
+    setting = split_setting(text)
+    # What follows a mistyped sign is the value, which may be a secret.
+    shown = re.split(r"[=＝:：\s]", text)[0]
+    if "＝" in text.partition("=")[0]:
+        raise SETTING_WITH_WIDE_SIGN.refusal(key=shown)
+    if not setting:
+        raise SETTING_WITHOUT_VALUE.refusal(key=shown)
+    key, value = setting
+    return key, parse_value(value)

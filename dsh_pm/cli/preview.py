@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dsh_pm.cli import terminal
-from dsh_pm.cli.report import Cell, Report, clipped, pad, width_of
+from dsh_pm.cli import github, terminal
+from dsh_pm.cli.report import Report, finding_text, line_text
+from dsh_pm.cli.terminal import Cell, clipped, pad, width_of
 from dsh_pm.diagnostics.finding import Finding, Place
+from dsh_pm.diagnostics.operations import NO_SUMMARY
 from dsh_pm.formats import secrets
 from dsh_pm.language import _, plural, sentences
 from dsh_pm.operations.change import Outcome
@@ -41,37 +43,47 @@ def show(report: Report, session: Session, outcome: Outcome, whole_diff: bool) -
 
 
 def show_plan(report: Report, plan: Plan, whole_diff: bool, with_diff: bool) -> None:
-    report.actions, report.result["diff"] = plan.actions, plan.diff() if report.as_json else ""
-    lines = list(action_lines(plan, terminal.arrow(), whole_diff)) if report.is_talking else []
+    report.actions = plan.actions
+    report.result["diff"] = plan.diff() if report.as_json else ""
+    if not report.is_talking:
+        report.tell_about_change(plan.findings)
+        return
+    lines = list(action_lines(plan, terminal.arrow(), whole_diff))
     for line in lines:
         report.say(*line)
     report.tell_about_change(plan.findings)
-    if report.is_talking and whole_diff:
+    if whole_diff:
         for text in plan.diff().split("\n")[:-1]:
-            terminal.say((text, "bold" if text.startswith(("--- ", "+++ ")) else _COLOURS.get(text[:1], "")))
-    elif report.is_talking and with_diff and plan.shown_files():
-        _show_short_diff(plan, _SCREEN_LINES - _OTHER_LINES - len(lines) - sum(map(_height, plan.findings)))
+            style = "bold" if text.startswith(("--- ", "+++ ")) else _COLOURS.get(text[:1], "")
+            terminal.say((text, style))
+    elif with_diff and plan.shown_files():
+        used = _OTHER_LINES + len(lines) + sum(_height(finding) for finding in plan.findings)
+        _show_short_diff(plan, room=_SCREEN_LINES - used)
 
 
 def action_lines(plan: Plan, arrow: str, is_whole: bool) -> Iterator[Line]:
-    """A line for each action, and below it one for each config value that it changes."""
+    """Yield a line for each action, and below it one for each config value that it changes."""
     is_editing = any(action.kind.endswith(("-row", "-override", "-preset")) for action in plan.actions)
     changes = config_diff.changes(plan) if is_editing else {}
     subjects = [_subject(action, plan.after.layout) for action in plan.actions]
     width = min(max(map(width_of, subjects), default=0), _WIDEST_SUBJECT)
     for action, subject in zip(plan.actions, subjects, strict=True):
         yield " ", (action.sign, _COLOURS[action.sign]), " ", (pad(subject, width), "bold"), f"  {action.detail}"
-        found = changes.get(action, [])
-        shown = found if is_whole or len(found) <= _MOST_KEYS else found[: _MOST_KEYS - 1]
+        keys = changes.get(action, [])
+        shown = keys
+        if not is_whole and len(keys) > _MOST_KEYS:
+            shown = keys[: _MOST_KEYS - 1]
         for key, old, new in shown:
-            old, new = (old, new) if is_whole else _shortened(old, new)
+            if not is_whole:
+                old, new = _shortened(old, new)
             yield f"     {key}", ": ", (old, "red"), f" {arrow} ", (new, "green")
-        if count := len(found) - len(shown):
+        count = len(keys) - len(shown)
+        if count:
             yield "     ", (plural("and {count} more key", "and {count} more keys", count).format(count=count), "dim")
 
 
 def diff_lines(plan: Plan) -> list[str]:
-    """The lines that a person would have edited, each run below its place."""
+    """Return the lines that a person would have edited, each run below its place."""
     lines = []
     for hunk in short_diff.hunks(plan):
         lines += [f"@@ {_place(hunk.at, plan.after.layout)}", *hunk.lines]
@@ -86,7 +98,8 @@ def _show_short_diff(plan: Plan, room: int) -> None:
         shown.pop()
     for line in shown:
         terminal.say((terminal.one_line(clipped(line, _WIDEST_DIFF_LINE)), _COLOURS[line[0]]))
-    if count := sum(not line.startswith("@@") for line in lines[len(shown) :]):
+    count = sum(not line.startswith("@@") for line in lines[len(shown) :])
+    if count:
         hint = plural(
             "{count} more line changes. To see the whole diff, add --diff.",
             "{count} more lines change. To see the whole diff, add --diff.",
@@ -114,12 +127,13 @@ def _place(at: Place, layout: Layout) -> str:
 
 def _shortened(old: str, new: str) -> tuple[str, str]:
     """Long values are shown from near the place where they start to differ."""
-    shared = next(
-        (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new))
-    )
+    shared = 0
+    while shared < min(len(old), len(new)) and old[shared] == new[shared]:
+        shared += 1
     start = shared - _WIDEST_VALUE // 4
     if start > _WIDEST_VALUE // 4 and max(len(old), len(new)) > _WIDEST_VALUE:
-        old, new = f"...{old[start:]}", f"...{new[start:]}"
+        old = f"...{old[start:]}"
+        new = f"...{new[start:]}"
     return clipped(old, _WIDEST_VALUE), clipped(new, _WIDEST_VALUE)
 
 
@@ -127,10 +141,46 @@ def _closing(session: Session, outcome: Outcome) -> list[str]:
     if not outcome.plan.changed:
         return [_("Nothing to change.")]
     if session.options.dry_run:
-        restart = [_("DSH would need a restart.")] if outcome.restart else []
-        return [_("This was a dry run, and nothing was written."), *restart]
-    effect = _("Restart DSH to apply this.") if outcome.restart else _("A running DSH needs no restart.")
-    effects = [] if isinstance(outcome.plan, FolderPlan) else [effect]
+        closing = [_("This was a dry run, and nothing was written.")]
+        if outcome.restart:
+            closing.append(_("DSH would need a restart."))
+        return closing
+    closing = []
+    if not isinstance(outcome.plan, FolderPlan):
+        closing.append(_("Restart DSH to apply this.") if outcome.restart else _("A running DSH needs no restart."))
     if outcome.plan.undoes:
-        return [*effects, _("To redo: {command}").format(command=session.layout.command(f"undo {outcome.change}"))]
-    return [*effects, _("To go back: {command}").format(command=session.layout.command("undo"))]
+        closing.append(_("To redo: {command}").format(command=session.layout.command("undo", str(outcome.change))))
+    else:
+        closing.append(_("To go back: {command}").format(command=session.layout.command("undo")))
+    return closing
+
+
+class StepSummary:
+    """A preview as the summary of a step in GitHub Actions. A page has room for every value and every edited line."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.actions: list[str] = []
+        self.diff: list[str] = []
+
+    def add(self, heading: str, plan: Plan) -> None:
+        self.actions.append(line_text(heading))
+        for line in action_lines(plan, "→", is_whole=True):
+            # The signs stand in the first column, where GitHub colours by them.
+            self.actions.append(line_text(*line)[1:])
+        self.diff += [terminal.one_line(line) for line in diff_lines(plan)]
+
+    def write(self, report: Report, is_ok: bool) -> None:
+        if not is_ok:
+            title = _("dshpm: the preview failed")
+        elif report.changed:
+            title = _("dshpm: the profile would change")
+        else:
+            title = _("dshpm: nothing to change")
+        findings = [finding_text(finding) for finding in report.findings]
+        text = github.step_summary(title, [self.actions, findings, self.diff])
+        try:
+            with open(self.file, "a", encoding="utf-8", errors="backslashreplace") as file:
+                file.write(text)
+        except OSError as error:
+            report.tell([NO_SUMMARY(cause=error.strerror or error, at=Place(self.file))])

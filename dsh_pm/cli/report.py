@@ -5,23 +5,21 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from dsh_pm.cli import annotation, cells, hints, terminal
-from dsh_pm.dataclasses import dataclass, field
+from dsh_pm.cli import github, hints, terminal
+from dsh_pm.cli.terminal import Cell
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.formats.values import Fields, to_json
 from dsh_pm.language import _
-from dsh_pm.operations import results
 
 if TYPE_CHECKING:
     from dsh_pm.planning.actions import Action
 
 SCHEMA = 1
-Cell = str | tuple[str, str]
-"""Text, or text and its colour."""
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
 
@@ -48,43 +46,57 @@ class Report:
         return not (self.as_json or self.is_quiet)
 
     def say(self, *parts: Cell) -> None:
-        """One line of the result, whatever the parts hold. In JSON, `result` holds it instead."""
+        """Print one line of the result, whatever the parts hold. In JSON, `result` holds it instead."""
         if self.is_talking:
-            terminal.say(*(_safe(part) if isinstance(part, str) else (_safe(part[0]), part[1]) for part in parts))
+            terminal.say(*_safe_cells(parts))
 
     def table(self, rows: Sequence[Sequence[Cell]]) -> None:
-        safe = [[(_safe(c), "") if isinstance(c, str) else (_safe(c[0]), c[1]) for c in row] for row in rows]
-        widths = [max(width_of(cell[0]) for cell in column) for column in zip(*safe, strict=True)]
-        for row in safe if self.is_talking else ():
-            count = max((index + 1 for index, (text, _colour) in enumerate(row) if text), default=0)
-            padded = [(pad(text, width + 2), colour) for (text, colour), width in zip(row, widths, strict=True)]
-            terminal.say(*padded[: count - 1], *row[count - 1 : count])
+        if self.is_talking:
+            terminal.table([_safe_cells(row) for row in rows])
 
     def tell(self, findings: Iterable[Finding], stream: TextIO | None = None) -> None:
         """Findings go to stderr, unless they are the result."""
         for finding in map(self._for_profile, findings):
             self.findings.append(finding)
-            if self.is_talking or not (self.as_json or finding.severity is Severity.INFO):
-                _print(finding, stream or sys.stderr)
-            if terminal.in_github_actions() and finding.severity is not Severity.INFO:
-                print(
-                    annotation.command(finding, self.home),
-                    file=sys.stderr if self.as_json or self.stdout_is_data else sys.stdout,
-                    flush=True,
-                )
+            is_problem = finding.severity is not Severity.INFO
+            if self.is_talking or (is_problem and not self.as_json):
+                label = (f"{finding.severity}[{finding.code}]", _COLOURS[finding.severity])
+                terminal.say(label, _body(finding), stream=stream or sys.stderr)
+            if is_problem and terminal.in_github_actions():
+                log = sys.stderr if self.as_json or self.stdout_is_data else sys.stdout
+                terminal.write_line(github.annotation(finding, self.home), log)
 
     def tell_about_change(self, findings: Sequence[Finding]) -> None:
         """Notes are a part of the result, and stand below the actions."""
-        for note in map(self._for_profile, findings):
-            if note.severity is Severity.INFO:
-                self.findings.append(note)
-                if self.is_talking:
-                    hint = f"\n   {_continued(note.hint, '   ')}" if note.hint else ""
-                    terminal.say(" * ", _continued(note.message, "   "), (hint, "dim"))
-        self.tell(finding for finding in findings if finding.severity is not Severity.INFO)
+        problems = []
+        for finding in findings:
+            if finding.severity is Severity.INFO:
+                self._note(self._for_profile(finding))
+            else:
+                problems.append(finding)
+        self.tell(problems)
+
+    def _note(self, note: Finding) -> None:
+        self.findings.append(note)
+        if self.is_talking:
+            terminal.say(" * ", _continued(note.message, "   "))
+            if note.hint:
+                terminal.say("   ", (_continued(note.hint, "   "), "dim"))
 
     def _for_profile(self, finding: Finding) -> Finding:
-        return hints.for_profile(finding, name) if (name := self.other_profile(finding)) else finding
+        name = self.other_profile(finding)
+        return hints.for_profile(finding, name) if name else finding
+
+    def fields(self) -> Fields:
+        """Return the part of the JSON document that each profile has of its own under --all."""
+        from dsh_pm.operations import results
+
+        return {
+            "host": {"version": self.host_version},
+            "actions": [results.action_fields(action) for action in self.actions],
+            "result": to_json(self.result),
+            "findings": [results.finding_fields(finding) for finding in self.findings],
+        }
 
     def finish(self, ok: bool) -> None:
         if not self.as_json:
@@ -96,18 +108,11 @@ class Report:
             "dry_run": self.dry_run,
             "home": self.home and str(self.home),
             "profile": self.profile,
-            "host": {"version": self.host_version},
-            "actions": [results.action_fields(action) for action in self.actions],
-            "result": to_json(self.result),
-            "findings": [results.finding_fields(finding) for finding in self.findings],
+            **self.fields(),
         }
-        # ASCII reads the same in every code page.
-        text = json.dumps(document, indent=2)
-        print(text.replace("##[", "#\\u0023["), flush=True)
-
-
-def _print(finding: Finding, stream: TextIO) -> None:
-    terminal.say((f"{finding.severity}[{finding.code}]", _COLOURS[finding.severity]), _body(finding), stream=stream)
+        # ASCII reads the same in every code page. GitHub would read ##[ as a workflow command.
+        text = json.dumps(document, indent=2).replace("##[", "#\\u0023[")
+        terminal.write_line(text, sys.stdout)
 
 
 def finding_text(finding: Finding) -> str:
@@ -126,8 +131,12 @@ def _body(finding: Finding) -> str:
 
 
 def line_text(*parts: Cell) -> str:
-    """What `Report.say` prints, without colours."""
-    return "".join(_safe(part if isinstance(part, str) else part[0]) for part in parts)
+    """Return what `Report.say` prints, without colours."""
+    return "".join(text for text, _style in _safe_cells(parts))
+
+
+def _safe_cells(cells: Iterable[Cell]) -> list[tuple[str, str]]:
+    return [(_safe(text), style) for text, style in map(terminal.with_style, cells)]
 
 
 def _safe(text: str) -> str:
@@ -136,16 +145,3 @@ def _safe(text: str) -> str:
 
 def _continued(text: str, margin: str = "  ") -> str:
     return terminal.continued(replace_in_text(text), margin)
-
-
-def width_of(text: str) -> int:
-    """A Chinese character takes two columns."""
-    return len(text) if text.isascii() else cells.cell_len(text)
-
-
-def pad(text: str, width: int) -> str:
-    return text + " " * (width - width_of(text))
-
-
-def clipped(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length - 3]}..."

@@ -1,38 +1,49 @@
-"""All text leaves through here, so that nothing from a plugin can act as an escape or a workflow command."""
+"""All text leaves through here, so that nothing from a plugin can act as markup, an escape or a workflow command.
+
+Rich draws on a terminal. It loads slowly, so output to a pipe does without it.
+"""
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from typing import TYPE_CHECKING, TextIO
 
-from dsh_pm.cli import spinner
 from dsh_pm.formats import secrets
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.language import _
 from dsh_pm.system.context import Listener
 
 if TYPE_CHECKING:
-    from rich.status import Status
+    from rich.console import Console, RenderableType
+    from rich.live import Live
+
+Cell = str | tuple[str, str]
+"""Text, or text and its style, such as "red" or "bold"."""
 
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
-_STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36}
+_WIDE = "\u2e80-\u9fff\uff00-\uffef“”"
+# A line can end after any Chinese character, but not before its punctuation. Rich breaks lines only at spaces.
+_WORD = rf"\s*[（“]?(?:[{_WIDE}]|[^\s{_WIDE}]+)[，。；：、！？）”]*"
+_PIPE_WIDTH = 160
 _SPINNER_AFTER_S = 0.4
 
 
 def prepare_streams() -> None:
     """A console that is not UTF-8 shows an escape for what it cannot spell, and does not end the command."""
     for stream in (sys.stdout, sys.stderr):
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def arrow() -> str:
-    """Other code pages lack it, or have a font that draws it two columns wide."""
+    """Other code pages lack the arrow, or have a font that draws it two columns wide."""
     return "→" if (sys.stdout.encoding or "").lower().startswith("utf") else "->"
 
 
@@ -41,8 +52,12 @@ def in_github_actions() -> bool:
 
 
 def harmless(text: str) -> str:
-    text = text if text.replace("\n", "").isprintable() else re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], text)
-    return re.sub(r"(?m)^(\s*):(?=:)|#(?=#\[)", r"\g<0> ", text) if in_github_actions() else text
+    """Spell out control characters, and break up what GitHub would read as a workflow command."""
+    if not text.replace("\n", "").isprintable():
+        text = re.sub(_CONTROL, lambda match: ascii(match[0])[1:-1], text)
+    if in_github_actions():
+        text = re.sub(r"(?m)^(\s*):(?=:)|#(?=#\[)", r"\g<0> ", text)
+    return text
 
 
 def one_line(text: str) -> str:
@@ -51,31 +66,132 @@ def one_line(text: str) -> str:
 
 
 def continued(text: str, margin: str = "  ") -> str:
-    """Text that may have several lines. A bar marks each later one as a part of the first."""
+    """Mark each later line of a text with a bar, as a part of the first."""
     return text.replace("\n", f"\n{margin}| ")
 
 
-def say(*parts: str | tuple[str, str], stream: TextIO | None = None) -> None:
-    """Print one line. A part with a colour is a pair; "bold" and "dim" count as colours."""
-    stream = stream or sys.stdout
+def width_of(text: str) -> int:
+    """A Chinese character takes two columns."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def pad(text: str, width: int) -> str:
+    return text + " " * (width - width_of(text))
+
+
+def clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 3]}..."
+
+
+def wrapped(text: str, width: int) -> list[str]:
+    lines: list[str] = []
+    for word in re.findall(_WORD, text):
+        if lines and width_of(lines[-1] + word) <= width:
+            lines[-1] += word
+        else:
+            lines.append(word.lstrip())
+    return lines
+
+
+def aligned(rows: Sequence[Sequence[str]], widest: int = sys.maxsize) -> list[str]:
+    """Return rows as lines with columns. A cell beyond `widest` pushes only the rest of its own line to the right."""
+    widths = []
+    for column in zip(*rows, strict=True):
+        widths.append(min(max(width_of(cell) for cell in column), widest))
+    return ["  ".join(map(pad, row, widths)).rstrip() for row in rows]
+
+
+def with_style(cell: Cell) -> tuple[str, str]:
+    return (cell, "") if isinstance(cell, str) else cell
+
+
+def _is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+@cache
+def _console(stream: TextIO) -> Console:
+    from rich.console import Console
+
+    return Console(file=stream, markup=False, emoji=False, highlight=False)
+
+
+@contextmanager
+def _writing(stream: TextIO) -> Iterator[None]:
+    """When the reader of a pipe has gone, as `head` does, drop the output and let the command finish."""
     _spinner.stop()
-    if stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
-        line = "".join(harmless(part) if isinstance(part, str) else _styled(*part) for part in parts)
-    else:
-        line = harmless("".join(part if isinstance(part, str) else part[0] for part in parts))
-    print(line, file=stream, flush=True)
+    try:
+        yield
+        stream.flush()
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows reports a closed pipe as EINVAL.
+            raise
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
-def _styled(text: str, colour: str) -> str:
-    return f"\x1b[{_STYLES[colour]}m{harmless(text)}\x1b[0m" if colour else harmless(text)
+def write_line(text: str, stream: TextIO) -> None:
+    """Print text that is harmless already."""
+    with _writing(stream):
+        stream.write(f"{text}\n")
 
 
 def write_utf8(text: str) -> None:
-    """For output that is a file's content, whatever the console's code page."""
-    _spinner.stop()
-    sys.stdout.flush()
-    sys.stdout.buffer.write(text.encode("utf-8", "backslashreplace"))
-    sys.stdout.buffer.flush()
+    """Print a file's content, whatever the console's code page."""
+    with _writing(sys.stdout):
+        sys.stdout.buffer.write(text.encode("utf-8", "backslashreplace"))
+
+
+def say(*parts: Cell, stream: TextIO | None = None) -> None:
+    """Print one line."""
+    stream = stream or sys.stdout
+    styled = [with_style(part) for part in parts]
+    has_style = any(style for _text, style in styled)
+    if not (has_style and _is_terminal(stream)) or os.environ.get("NO_COLOR"):
+        write_line(harmless("".join(text for text, _style in styled)), stream)
+        return
+    from rich.text import Text
+
+    line = Text.assemble(*[(harmless(text), style) for text, style in styled])
+    with _writing(stream):
+        _console(stream).print(line, soft_wrap=True)
+
+
+def table(rows: Sequence[Sequence[tuple[str, str]]]) -> None:
+    """Print rows in columns. A terminal wraps a long cell within its column, and a pipe gets one line for each row."""
+    if not rows:
+        return
+    if not _is_terminal(sys.stdout):
+        for line in aligned([[text for text, _style in row] for row in rows]):
+            say(line)
+        return
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table.grid(padding=(0, 2))
+    for _cell in rows[0]:
+        grid.add_column(overflow="fold")
+    for row in rows:
+        grid.add_row(*[Text(harmless(text), style) for text, style in row])
+    draw(grid)
+
+
+def draw(drawing: RenderableType) -> None:
+    """Print what Rich has laid out. Its texts must be harmless already."""
+    from rich.console import Console
+
+    if _is_terminal(sys.stdout):
+        with _writing(sys.stdout):
+            _console(sys.stdout).print(drawing)
+        return
+    console = Console(width=_PIPE_WIDTH, color_system=None)
+    with console.capture() as capture:
+        console.print(drawing)
+    write_line(capture.get().removesuffix("\n"), sys.stdout)
 
 
 def can_ask() -> bool:
@@ -83,36 +199,58 @@ def can_ask() -> bool:
 
 
 def confirm(text: str, question: str) -> bool:
+    from rich.prompt import Prompt
+    from rich.text import Text
+
     heading, newline, details = replace_in_text(text).partition("\n")
     say((heading, "bold"), continued(newline + details), stream=sys.stderr)
-    while True:
-        print(f"{question} [y/N]: ", end="", file=sys.stderr, flush=True)
-        if not (line := sys.stdin.readline()):
-            raise KeyboardInterrupt  # Ctrl-D
-        if (answer := line.strip().lower()) in ("y", "yes", "n", "no", ""):
-            return answer.startswith("y")
-        say(_("Answer y or n."), stream=sys.stderr)
+    prompt = Prompt(
+        Text(f"{one_line(question)} [y/N]"),
+        console=_console(sys.stderr),
+        choices=["y", "yes", "n", "no"],
+        case_sensitive=False,
+        show_choices=False,
+        show_default=False,
+    )
+    prompt.illegal_choice_message = _("Answer y or n.")
+    try:
+        return prompt(default="n") in ("y", "yes")
+    except EOFError:  # Ctrl-D
+        raise KeyboardInterrupt from None
 
 
 class _Spinner:
-    """It appears only once a step has lasted, so that quick commands never load rich."""
+    """The spinner appears only once a step has lasted, so that it does not flicker."""
 
     def __init__(self) -> None:
         self.steps: list[str] = []
-        self.status: Status | None = None
+        self.live: Live | None = None
         self.guard = threading.RLock()
 
     def show(self) -> None:
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
+
         with self.guard:
             self.stop()
-            if self.steps:
-                self.status = spinner.start(self.steps[-1])
+            if not self.steps:
+                return
+            self.live = Live(
+                Spinner("line", Text(self.steps[-1])),
+                console=_console(sys.stderr),
+                refresh_per_second=10,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self.live.start(refresh=True)
 
     def stop(self) -> None:
         with self.guard:
-            if self.status:
-                self.status.stop()
-            self.status = None
+            if self.live:
+                self.live.stop()
+            self.live = None
 
 
 _spinner = _Spinner()
@@ -120,15 +258,14 @@ _spinner = _Spinner()
 
 @contextmanager
 def _step(text: str) -> Iterator[None]:
-    """A spinner on a terminal, and a plain line in a log."""
+    """Show a spinner on a terminal, and a plain line in a log."""
     text = one_line(replace_in_text(text))
-    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        sys.stderr.write(f"{text}\n")
+    if not _is_terminal(sys.stderr):
+        write_line(text, sys.stderr)
         yield
         return
     _spinner.steps.append(text)
     timer = threading.Timer(_SPINNER_AFTER_S, _spinner.show)
-    timer.daemon = True
     timer.start()
     try:
         yield
@@ -143,7 +280,8 @@ class Progress(Listener):
     """Progress goes to stderr."""
 
     def __init__(self, quiet: bool, verbose: bool) -> None:
-        self.quiet, self.verbose = quiet, verbose
+        self.quiet = quiet
+        self.verbose = verbose
 
     def step(self, text: str) -> AbstractContextManager[object]:
         return nullcontext() if self.quiet else _step(text)
@@ -153,8 +291,14 @@ class Progress(Listener):
             say(continued(replace_in_text(text)), stream=sys.stderr)
 
     def ran(self, command: str, seconds: float, status: int | None, output: str) -> None:
-        if self.verbose:
-            ending = _("stopped after {seconds:.2f} s") if status is None else _("exit {status} after {seconds:.2f} s")
-            heading = f"$ {one_line(replace_in_text(command))}  ({ending.format(status=status, seconds=seconds)})"
-            text = secrets.replace_in_file(output.rstrip(), lambda _secret: secrets.MASK, is_code=True)
-            say((heading, "dim"), continued(f"\n{replace_in_text(text)}") if text else "", stream=sys.stderr)
+        if not self.verbose:
+            return
+        if status is None:
+            ending = _("stopped after {seconds:.2f} s").format(seconds=seconds)
+        else:
+            ending = _("exit {status} after {seconds:.2f} s").format(status=status, seconds=seconds)
+        heading = f"$ {one_line(replace_in_text(command))}  ({ending})"
+        text = secrets.replace_in_file(output.rstrip(), lambda _secret: secrets.MASK, is_code=True)
+        if text:
+            text = continued(f"\n{replace_in_text(text)}")
+        say((heading, "dim"), text, stream=sys.stderr)

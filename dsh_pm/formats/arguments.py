@@ -14,7 +14,7 @@ _STEP = re.compile(r"""(?:\[([0-9]{1,9})\]|"([^"]*)"|'([^']*)'|([^.\[\]"']+))(?:
 
 
 def parse_key(text: str) -> KeyPath:
-    """`a.0.b` and `a[0].b` reach into a list; `a."x.y"` names a key that holds a dot."""
+    """`a.0.b` and `a[0].b` reach into a list; `a."x.y"` names a key that holds a dot or `=`."""
     path: list[str | int] = []
     at = 0
     while at < len(text) or not path:
@@ -30,7 +30,7 @@ def parse_key(text: str) -> KeyPath:
 
 
 def format_key(path: KeyPath) -> str:
-    return ".".join(f'"{step}"' if "." in str(step) else str(step) for step in path)
+    return ".".join(f'"{step}"' if re.search("[.=]", str(step)) else str(step) for step in path)
 
 
 def parse_value(text: str) -> Value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from dsh_pm.diagnostics import general
@@ -14,6 +14,7 @@ from dsh_pm.formats.values import MISSING, Js, KeyPath, TextError, Value, lookup
 from dsh_pm.formats.yaml_render import Written
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
+from dsh_pm.profile.model import Profile
 from dsh_pm.rules import overrides
 
 
@@ -62,11 +63,21 @@ def get_value(session: Session, name: str, key: str | None = None) -> ConfigValu
 
 
 def set_key(session: Session, name: str, key: str, value: object) -> change.Outcome:
-    path, checked = parse_key(key), checked_value(value)
-    # The summary is kept in the history, so it leaves the value out.
-    return change.edit(
-        session, f"config set {name} {key}", lambda profile: config.set_key(profile, name, path, checked)
-    )
+    return set_keys(session, name, [(key, value)])
+
+
+def set_keys(session: Session, name: str, settings: Sequence[tuple[str, object]]) -> change.Outcome:
+    """Set all the keys as one change."""
+    values = [(parse_key(key), checked_value(value)) for key, value in settings]
+
+    def edit(profile: Profile) -> Profile:
+        for path, value in values:
+            profile = config.set_key(profile, name, path, value)
+        return profile
+
+    # The summary is kept in the history, so it leaves the values out.
+    keys = " ".join(key for key, _value in settings)
+    return change.edit(session, f"config set {name} {keys}", edit)
 
 
 def unset_key(session: Session, name: str, key: str) -> change.Outcome:

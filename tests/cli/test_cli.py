@@ -8,11 +8,9 @@ import sys
 import environment
 import picture
 import pytest
-from support.commands import commands
+from support.commands import commands, flags, parse
 from support.plugins import bundle, plain
 from support.world import DSHPM, NEW
-
-from dsh_pm.cli import app, parser
 
 DOCUMENT_KEYS = {"schema", "ok", "changed", "dry_run", "home", "profile", "host", "actions", "result", "findings"}
 
@@ -25,15 +23,13 @@ def test_every_help_has_an_example_that_parses_and_fits_80_columns(world):
         ]
         assert examples and max(map(len, text.splitlines())) <= 80, text
         for words in examples:
-            line = parser.find(parser.Line((), app.root, words))
-            typed, extra = parser.read(line)
-            assert parser.values(line.command.parameters, typed) and not extra
+            assert parse(words)[0].startswith(" ".join(path))
 
 
 def test_the_manual_names_every_command_and_flag():
     manual = (environment.ROOT / "docs/commands.md").read_text()
-    flags = {flag for _, command in commands() for parameter in command.parameters for flag in parameter.flags}
-    assert {flag for flag in flags if not re.search(rf"[` ]{flag}\b", manual)} == set()
+    known = {flag for _, command in commands() for flag in flags(command)}
+    assert {flag for flag in known if not re.search(rf"[` ]{flag}\b", manual)} == set()
     assert [path for path, _ in commands() if f"`{' '.join(path)}" not in manual] == []
 
 
@@ -88,12 +84,21 @@ def test_a_console_that_is_not_utf8(world, encoding):
     assert "label: 笔记😀" in world.run("export", env=env).out
 
 
-def test_a_reader_that_goes_away_causes_no_traceback(world):
-    with subprocess.Popen(
-        [*DSHPM, "show", "preset-standard"], env=world.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as command:
+@pytest.mark.parametrize("words", ["show preset-standard", "list --json", "export", "--help", "disable session-stats"])
+def test_a_reader_that_goes_away_is_no_error(world, words):
+    world.create()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*DSHPM, *words.split()], env=world.env, **pipes) as command:
         command.stdout.close()
-        assert b"Error" not in command.stderr.read()
+        assert b"rror" not in command.stderr.read()
+        assert command.wait() == 0
+
+
+def test_several_keys_are_set_as_one_change(world):
+    world.create(otter=bundle("otter"))
+    world.run("config", "set", "otter", "a=1", "b=x=y", '"c=d"=-5')
+    assert world.json("config", "get", "otter").result["value"] == {"a": 1, "b": "x=y", "c=d": -5}
+    assert len(world.json("history").result["changes"]) == 1
 
 
 def test_quick_commands_load_no_heavy_library_and_no_code_that_they_do_not_run(world):

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support.commands import commands
+from support.commands import commands, flags
 from support.plugins import bundle, preset, write
 
 from dsh_pm.diagnostics import registry
@@ -64,19 +64,15 @@ def tell_story(world):
         yield line, {"status": run.status, "kinds": kinds, "fields": sorted(fields(run.json))}
 
 
-def parameters(command):
-    """Each flag with whether it takes a value, and how many values each argument takes."""
-    flags = {flag: bool(option.metavar) for option in command.parameters for flag in option.flags}
-    return {"flags": flags, "arguments": [-1 if each.many else 1 for each in command.parameters if not each.flags]}
-
-
 @pytest.mark.parametrize("name", RELEASED["commands"])
 def test_a_released_command_keeps_its_flags_and_arguments(name):
     command = dict(commands(aliases=True))[tuple(name.split())]
-    was, now = RELEASED["commands"][name], parameters(command)
-    assert was["flags"].items() <= now["flags"].items()
-    assert now["arguments"][: len(was["arguments"])] == was["arguments"]
-    assert not any(each.required for each in command.parameters[len(was["arguments"]) :])
+    was = RELEASED["commands"][name]
+    assert was["flags"].items() <= flags(command).items()
+    arguments = [parameter for parameter in command.params if parameter.param_type_name == "argument"]
+    count = len(was["arguments"])
+    assert [argument.nargs for argument in arguments[:count]] == was["arguments"]
+    assert not any(argument.required for argument in arguments[count:])
 
 
 def test_every_released_code_is_still_declared():

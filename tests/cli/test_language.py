@@ -6,7 +6,7 @@ import subprocess
 from support.plugins import bundle, preset, under
 from support.world import DSHPM, NEW
 
-from dsh_pm.cli.report import width_of
+from dsh_pm.cli.terminal import width_of
 
 ZH, KNOWN = {"DSHPM_LANG": "zh"}, ("--dsh-version", NEW)
 

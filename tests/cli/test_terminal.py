@@ -78,12 +78,14 @@ def test_a_command_runs_with_the_empty_variable_that_tab_leaves_in_powershell(wo
         ("list --profile=wr", ["writing"]),
         ("mcp add a -- --j", []),
         ("completion 'z", ["zsh"]),
-        ("nope ", []),
+        ("nope x", []),
+        ("config set -p wr", ["writing"]),
     ],
 )
 def test_what_tab_offers(world, typed, offered):
     write(world.home, {"profiles/writing/package.json": "{}"})
-    run = world.run(env={"_DSHPM_COMPLETE": "complete_fish", "_TYPER_COMPLETE_ARGS": f"dshpm {typed}"})
+    request = {"_DSHPM_COMPLETE": "complete_fish", "_TYPER_COMPLETE_FISH_ACTION": "get-args"}
+    run = world.run(env={**request, "_TYPER_COMPLETE_ARGS": f"dshpm {typed}"})
     assert [line.split()[0] for line in run.out.splitlines() if line] == offered
 
 

@@ -14,7 +14,7 @@ import environment
 import pytest
 import translations
 from support import hints
-from support.commands import commands
+from support.commands import commands, flags
 from support.hints import NEW, ROW, insert, manifest
 from support.plugins import bundle, under, write
 from support.profiles import APPLY, open_profile, write_profile
@@ -117,7 +117,7 @@ def test_a_command_in_a_hint_names_its_profile(template, shown):
 
 
 def test_every_command_that_works_on_a_profile_is_known():
-    taking = {path[0] for path, command in commands() if any("-p" in each.flags for each in command.parameters)}
+    taking = {path[0] for path, command in commands() if "-p" in flags(command)}
     assert taking - {"cache", "explain", "info", "profile", "search"} == set(PROFILE_COMMANDS)
 
 

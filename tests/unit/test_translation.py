@@ -12,8 +12,9 @@ from support.commands import commands
 from dsh_pm import language
 from dsh_pm.audit import report as audits
 from dsh_pm.audit.check import Verdict
-from dsh_pm.cli import app, help, translation, usage
-from dsh_pm.cli.report import width_of
+from dsh_pm.cli import app
+from dsh_pm.cli.options import UsageError
+from dsh_pm.cli.terminal import width_of, wrapped
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.host.model import PresetForm
 from dsh_pm.rules.states import State
@@ -34,7 +35,7 @@ def known():
 
 def in_chinese(work, *arguments):
     def run():
-        language.translator.set(translation.translator({"DSHPM_LANG": "zh"}, "utf-8"))
+        language.translator.set(app.translator({"DSHPM_LANG": "zh"}, "utf-8"))
         return work(*arguments)
 
     return copy_context().run(run)
@@ -107,7 +108,7 @@ def test_every_state_and_verdict_has_a_chinese_word():
     ],
 )
 def test_the_first_variable_that_is_set_decides(env, encoding, wanted):
-    assert translation.translator(env, encoding)("Options") == wanted
+    assert app.translator(env, encoding)("Options") == wanted
 
 
 def test_every_help_page_is_chinese_and_fits_80_columns(monkeypatch, capsys):
@@ -122,7 +123,7 @@ def test_every_help_page_is_chinese_and_fits_80_columns(monkeypatch, capsys):
 def test_no_line_starts_with_punctuation_at_any_width():
     text = "文件以 BOM（字节顺序标记）开头，DSH 将无法启动。请运行 `dshpm doctor`、`undo`；或者：手动修正。"
     for width in range(12, 60):
-        lines = help.wrapped(text, width)
+        lines = wrapped(text, width)
         assert "".join(lines).replace(" ", "") == text.replace(" ", "")
         assert all(width_of(line) <= width and line[0] not in "，。；：、）" and line[-1] != "（" for line in lines)
 
@@ -130,21 +131,14 @@ def test_no_line_starts_with_punctuation_at_any_width():
 @pytest.mark.parametrize(
     ("words", "wanted"),
     [
-        ("history x", "'[ID]' 无效：'x' 不是整数。"),
-        ("search a --limit x", "'--limit' 无效：'x' 不是整数。"),
-        ("search a --limit 0", "'--limit' 无效：0 小于 1。"),
-        ("mcp test a --timeout 0", "'--timeout' 无效：0 不在 1 到 3600 之间。"),
-        ("completion ash", "'SHELL' 无效：'ash' 不是 'bash', 'zsh', 'fish', 'powershell', 'pwsh' 之一。"),
-        ("list --al", "没有 --al 这个选项。你是指 '--all' 吗？"),
-        ("list -p", "-p 需要一个值。"),
-        ("list a", "参数过多：a"),
+        ("list -p --all", "-p 需要一个值，但它后面是一个选项。"),
+        ("list a", "参数过多。"),
         ("config sett", "没有 'sett' 这个命令。你是指 'set' 吗？"),
         ("config", "缺少命令。"),
-        ("show", "缺少 'NAME'。"),
     ],
 )
-def test_the_parsers_own_messages_are_translated(words, wanted):
-    with pytest.raises(usage.UsageError) as caught:
+def test_dshpms_own_usage_errors_are_translated(words, wanted):
+    with pytest.raises(UsageError) as caught:
         in_chinese(app.dispatch, words.split())
     assert str(caught.value) == wanted
 

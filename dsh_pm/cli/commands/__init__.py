@@ -1,5 +1,4 @@
-"""One module for each command, named after it. Its `main` is the command, and that docstring is its --help."""
+"""One module for each family of commands. `app.FAMILIES` says which module has which.
 
-from dsh_pm import lazy
-
-lazy.package(__name__)
+Where the commands of a family use different operations, each imports its own, so that it does not load the others'.
+"""

@@ -2,47 +2,59 @@
 
 import re
 import sys
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
-from dsh_pm.cli import complete
-from dsh_pm.cli.command import Group, argument, option
+from typer import Argument, Option
+
+from dsh_pm.cli.command import Command, Context, Group, is_option, with_values
 from dsh_pm.cli.invocation import FAILED, Invocation
-from dsh_pm.cli.options import CHANGES, READS
-from dsh_pm.cli.report import clipped
-from dsh_pm.cli.usage import UsageError, file_path, whole_number
+from dsh_pm.cli.options import CHANGES, READS, MissingDashes, UsageError, complete_servers
+from dsh_pm.cli.terminal import Cell, clipped
 from dsh_pm.language import _, plural
 from dsh_pm.operations import mcp as operation
 
-main = Group(
+commands = Group()
+mcp = commands.group(
+    "mcp",
     "Add, import, test and remove MCP servers.\n\n\b\n"
     "Example:\n  dshpm mcp add memory -- npx -y @modelcontextprotocol/server-memory",
 )
 
-_FORCE = option("--force", help="Replace a server that has the same name and other values.")
-_LONGEST_TEXT = 80
+_LONGEST_DESCRIPTION = 80
+Force = Annotated[bool, Option("--force", help="Replace a server that has the same name and other values.")]
 
 
-@main.command(
-    "add",
-    argument("name", help="Up to 32 letters, digits, '_' and '-'."),
-    argument("words", many=True, required=False, metavar="[-- COMMAND...]", help="The command that starts the server."),
-    option("--url", metavar="URL", help="A Streamable HTTP server."),
-    option("--env", "-e", many=True, metavar="KEY[=VALUE]", help="With no value, DSH passes it on when it starts."),
-    option("--header", "-H", many=True, metavar="KEY=VALUE", help="A header to send to the URL."),
-    option("--cwd", metavar="FOLDER", help="Where the command runs."),
-    _FORCE,
-    shared=CHANGES,
-)
+class _AddCommand(Command):
+    """Once the server's command has begun without --, nobody can tell whose an option is."""
+
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
+        arguments = 0
+        for word, *_value in with_values(self, args):
+            if not is_option(word) and word != "--":
+                arguments += 1
+            elif arguments > 1 and not ctx.resilient_parsing and word != "--help":
+                raise MissingDashes(_("an option follows the server's command, and it is unclear whose option it is."))
+        return super().parse_args(ctx, args)
+
+
+@mcp.command("add", CHANGES, cls=_AddCommand)
 def add_server(
     cli: Invocation,
-    name: str,
-    words: Sequence[str],
-    url: str | None,
-    env: Sequence[str],
-    header: Sequence[str],
-    cwd: str | None,
-    force: bool,
+    name: Annotated[str, Argument(metavar="NAME", help="Up to 32 letters, digits, '_' and '-'.")],
+    words: Annotated[
+        list[str] | None, Argument(metavar="[-- COMMAND...]", help="The command that starts the server.")
+    ] = None,
+    url: Annotated[str | None, Option("--url", metavar="URL", help="A Streamable HTTP server.")] = None,
+    env: Annotated[
+        list[str] | None,
+        Option("--env", "-e", metavar="KEY[=VALUE]", help="With no value, DSH passes it on when it starts."),
+    ] = None,
+    header: Annotated[
+        list[str] | None, Option("--header", "-H", metavar="KEY=VALUE", help="A header to send to the URL.")
+    ] = None,
+    cwd: Annotated[str | None, Option("--cwd", metavar="FOLDER", help="Where the command runs.")] = None,
+    force: Force = False,
 ) -> None:
     """Add a server by its command or its URL.
 
@@ -53,25 +65,31 @@ def add_server(
       dshpm mcp add notes --env NOTES_TOKEN -- npx -y notes-mcp
       dshpm mcp add docs --url https://example.com/mcp -H 'Api-Key=${env:KEY}'
     """
-    variables = {key: value if sign else None for key, sign, value in (each.partition("=") for each in env)}
-    headers = dict(map(_header, header))
+    variables = {}
+    for text in env or []:
+        key, sign, value = text.partition("=")
+        variables[key] = value if sign else None
+    headers = dict(_parse_header(text) for text in header or [])
     changed = operation.add_server(
-        cli.session, name, words, url=url, env=variables, headers=headers, cwd=cwd, force=force
+        cli.session, name, words or [], url=url, env=variables, headers=headers, cwd=cwd, force=force
     )
     _show(cli, changed)
 
 
-def _header(text: str) -> tuple[str, str]:
-    """Also as curl takes it."""
-    if not (found := re.fullmatch(r"(?s)([^=:]+)[=:] *(.*)", text)):
+def _parse_header(text: str) -> tuple[str, str]:
+    """Read KEY=VALUE, or `KEY: VALUE` as curl takes it."""
+    match = re.fullmatch(r"(?s)([^=:]+)[=:] *(.*)", text)
+    if not match:
         raise UsageError(_("{name} is not valid: {cause}").format(name="--header", cause=_("write it as KEY=VALUE.")))
-    return found[1].strip(), found[2]
+    return match[1].strip(), match[2]
 
 
-@main.command(
-    "import", argument("file", type=file_path, help="A JSON file, or - for standard input."), _FORCE, shared=CHANGES
-)
-def import_servers(cli: Invocation, file: Path, force: bool) -> None:
+@mcp.command("import", CHANGES)
+def import_servers(
+    cli: Invocation,
+    file: Annotated[Path, Argument(metavar="FILE", allow_dash=True, help="A JSON file, or - for standard input.")],
+    force: Force = False,
+) -> None:
     """Add the servers in the JSON of a README or another client.
 
     \b
@@ -83,12 +101,13 @@ def import_servers(cli: Invocation, file: Path, force: bool) -> None:
     _show(cli, operation.import_servers(cli.session, source, force=force))
 
 
-@main.command(
-    "remove",
-    argument("names", many=True, metavar="NAME...", help="As mcp list shows.", complete=complete.servers),
-    shared=CHANGES,
-)
-def remove_servers(cli: Invocation, names: Sequence[str]) -> None:
+@mcp.command("remove", CHANGES)
+def remove_servers(
+    cli: Invocation,
+    names: Annotated[
+        list[str], Argument(metavar="NAME...", help="As mcp list shows.", autocompletion=complete_servers)
+    ],
+) -> None:
     """Remove servers.
 
     \b
@@ -103,7 +122,7 @@ def _show(cli: Invocation, changed: operation.Changed) -> None:
     cli.show_change(changed.outcome)
 
 
-@main.command("list", shared=READS)
+@mcp.command("list", READS)
 def list_servers(cli: Invocation) -> None:
     """List all servers, with those of bundles and presets.
 
@@ -111,40 +130,35 @@ def list_servers(cli: Invocation) -> None:
     Example:
       dshpm mcp list
     """
-    report, found = cli.report, operation.list_servers(cli.session)
-    report.result["servers"] = found
+    servers = operation.list_servers(cli.session)
+    cli.report.result["servers"] = servers
     cli.heading()
     states = {True: (_("enabled"), "green"), False: (_("disabled"), "dim"), None: (_("conditional"), "yellow")}
-    report.table(
-        [
-            [(each["name"], "bold"), states[each["enabled"]], each["source"], each["transport"] or "-", each["target"]]
-            for each in found
-        ]
-    )
-    if not found:
-        report.say(_("No MCP servers. To add one: {command}").format(command="dshpm mcp add NAME -- COMMAND"))
+    rows: list[list[Cell]] = []
+    for server in servers:
+        state = states[server["enabled"]]
+        rows.append([(server["name"], "bold"), state, server["source"], server["transport"] or "-", server["target"]])
+    cli.report.table(rows)
+    if not servers:
+        cli.report.say(_("No MCP servers. To add one: {command}").format(command="dshpm mcp add NAME -- COMMAND"))
 
 
-@main.command(
-    "test",
-    argument("name", help="As mcp list shows.", complete=complete.servers),
-    option(
-        "--timeout",
-        metavar="SECONDS",
-        type=whole_number(1, 3600),
-        default=operation.TIME_LIMIT_S,
-        help="How long to wait for the server.",
-    ),
-    shared=READS,
-)
-def test_server(cli: Invocation, name: str, timeout: int) -> None:
+@mcp.command("test", READS)
+def test_server(
+    cli: Invocation,
+    name: Annotated[str, Argument(metavar="NAME", help="As mcp list shows.", autocompletion=complete_servers)],
+    timeout: Annotated[
+        int, Option("--timeout", metavar="SECONDS", min=1, max=3600, help="How long to wait for the server.")
+    ] = operation.TIME_LIMIT_S,
+) -> None:
     """Start or call a server as DSH would, and list its tools.
 
     \b
     Example:
       dshpm mcp test notes
     """
-    report, tested = cli.report, operation.test_server(cli.session, name, seconds=timeout)
+    report = cli.report
+    tested = operation.test_server(cli.session, name, seconds=timeout)
     report.result.update(servers=[tested.server], tools=tested.tools)
     cli.heading()
     report.tell(tested.findings)
@@ -157,4 +171,4 @@ def test_server(cli: Invocation, name: str, timeout: int) -> None:
 
 
 def _first_line(text: str) -> str:
-    return clipped(text.strip().partition("\n")[0], _LONGEST_TEXT)
+    return clipped(text.strip().partition("\n")[0], _LONGEST_DESCRIPTION)

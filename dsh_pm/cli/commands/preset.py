@@ -1,26 +1,27 @@
 """dshpm preset."""
 
-from collections.abc import Sequence
+from typing import Annotated
 
-from dsh_pm.cli import complete
-from dsh_pm.cli.command import Group, argument, option
+from typer import Argument, Option
+
+from dsh_pm.cli.command import Group
 from dsh_pm.cli.invocation import Invocation
-from dsh_pm.cli.options import CHANGES, READS
+from dsh_pm.cli.options import CHANGES, READS, complete_presets
 from dsh_pm.language import _
 from dsh_pm.operations import preset as operation
 
-main = Group(
-    "Install, remove and list agent presets.\n\n\b\nExample:\n  dshpm preset add @icelily/dsh-gitbash-preset",
+commands = Group()
+preset = commands.group(
+    "preset", "Install, remove and list agent presets.\n\n\b\nExample:\n  dshpm preset add @icelily/dsh-gitbash-preset"
 )
 
 
-@main.command(
-    "add",
-    argument("sources", many=True, metavar="SOURCE...", help="Whatever add takes, or a plain folder."),
-    option("--force", help="Rewrite the packaged files; extra files stay."),
-    shared=CHANGES,
-)
-def add_presets(cli: Invocation, sources: Sequence[str], force: bool) -> None:
+@preset.command("add", CHANGES)
+def add_presets(
+    cli: Invocation,
+    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Whatever add takes, or a plain folder.")],
+    force: Annotated[bool, Option("--force", help="Rewrite the packaged files; extra files stay.")] = False,
+) -> None:
     """Install the presets in a source, without its plugin.
 
     \b
@@ -31,12 +32,11 @@ def add_presets(cli: Invocation, sources: Sequence[str], force: bool) -> None:
     cli.show_change(operation.add_presets(cli.session, sources, force=force))
 
 
-@main.command(
-    "remove",
-    argument("ids", many=True, metavar="ID...", help="As preset list shows.", complete=complete.presets),
-    shared=CHANGES,
-)
-def remove_presets(cli: Invocation, ids: Sequence[str]) -> None:
+@preset.command("remove", CHANGES)
+def remove_presets(
+    cli: Invocation,
+    ids: Annotated[list[str], Argument(metavar="ID...", help="As preset list shows.", autocompletion=complete_presets)],
+) -> None:
     """Remove presets. A copy of each edited file is kept.
 
     \b
@@ -46,7 +46,7 @@ def remove_presets(cli: Invocation, ids: Sequence[str]) -> None:
     cli.show_change(operation.remove_presets(cli.session, ids))
 
 
-@main.command("list", shared=READS)
+@preset.command("list", READS)
 def list_presets(cli: Invocation) -> None:
     """List the added presets, and whether this DSH loads them.
 
@@ -54,14 +54,15 @@ def list_presets(cli: Invocation) -> None:
     Example:
       dshpm preset list
     """
-    report, found = cli.report, operation.list_presets(cli.session)
-    report.result["presets"] = found
+    report = cli.report
+    presets = operation.list_presets(cli.session)
+    report.result["presets"] = presets
     cli.heading()
-    for each in found:
-        state = (_("loads"), "green") if each["loads"] else (_("does not load"), "red")
-        edited = _(", edited") if each["edited"] else ""
-        report.say((each["id"], "bold"), f"  {each['version'] or '-'}  ", state, edited)
-        details = {_("source"): each["source"], _("folder"): each["folder"], _("problem"): each["problem"]}
+    for fields in presets:
+        state = (_("loads"), "green") if fields["loads"] else (_("does not load"), "red")
+        edited = _(", edited") if fields["edited"] else ""
+        report.say((fields["id"], "bold"), f"  {fields['version'] or '-'}  ", state, edited)
+        details = {_("source"): fields["source"], _("folder"): fields["folder"], _("problem"): fields["problem"]}
         report.table([[f"  {label}", text] for label, text in details.items() if text])
-    if not found:
+    if not presets:
         report.say(_("No presets were added. To install one, run 'dshpm preset add SOURCE'."))

@@ -1,0 +1,252 @@
+"""dshpm search, info, audit, try and lint: the commands that look at a plugin without installing it."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from dsh_pm.cli import options, tables
+from dsh_pm.cli.command import Command, Context, Group
+from dsh_pm.cli.invocation import FAILED, Invocation
+from dsh_pm.cli.options import BUILDS, CHECKS, READS, UsageError, complete_plugins
+from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.formats import secrets
+from dsh_pm.language import _, plural
+
+if TYPE_CHECKING:
+    from dsh_pm.planning.plan import Plan
+
+commands = Group()
+
+_MOST_ITEMS = 8
+
+
+@commands.command("search", READS)
+def search(
+    cli: Invocation,
+    words: Annotated[list[str], Argument(metavar="WORDS...", help="In English or Chinese.")],
+    limit: Annotated[int, Option("--limit", metavar="N", min=1, help="How many matches to show.")] = 20,
+) -> None:
+    """Search the community plugin index, best match first.
+
+    \b
+    Examples:
+      dshpm search git bash
+      dshpm search 记忆
+    """
+    from dsh_pm.operations import search as operation
+
+    report = cli.report
+    total, matches, findings = operation.search(cli.session, words, limit=limit)
+    report.result.update(total=total, matches=matches)
+    for match in matches:
+        stars = ""
+        if match["stars"]:
+            stars = "  " + plural("{count} star", "{count} stars", match["stars"]).format(count=match["stars"])
+        mark = "  " + _("[installed]") if match["installed"] else ""
+        report.say((match["name"], "bold"), (stars, "dim"), (mark, "green"))
+        report.say(f"  {' '.join(match['description'].split())}")
+        source = match["source"]
+        if any(character in source for character in "&^%"):  # A shell would act on these.
+            source = f'"{source}"'
+        report.say("  ", (f"dshpm add {source}" if source else "", "cyan"))
+    if not matches:
+        report.say(_("No plugin in the index matches."))
+    elif total > limit:
+        report.say(_("{count} more; --limit shows them.").format(count=total - limit))
+    report.tell(findings)
+
+
+@commands.command("info", READS)
+def info(cli: Invocation, source: Annotated[str, Argument(metavar="SOURCE", help="Whatever add takes.")]) -> None:
+    """Show a plugin before you install it, and which DSH versions load it.
+
+    It runs none of the plugin's code, and needs no profile.
+
+    \b
+    Examples:
+      dshpm info dsh-mnemon
+      dshpm info github:owner/repo
+    """
+    from dsh_pm.operations import info as operation
+
+    fields, fits = operation.info(cli.session, source)
+    cli.tell_notices()
+    report = cli.report
+    report.result.update(fields)
+    report.say((f"{fields['name']} {fields['version'] or ''}".strip(), "bold"))
+    if fields["description"]:
+        report.say(fields["description"])
+    lines = [
+        [_("source"), fields["source"]],
+        [_("homepage"), fields["homepage"] or ""],
+        [_("license"), fields["license"] or ""],
+        [_("versions"), _some(fields["versions"])],
+        [_("tags"), _some([f"{tag} {version}" for tag, version in fields["tags"].items()])],
+        [_("rows"), _some([row["id"] or row["module"] for row in fields["rows"]]) or _("none")],
+        [_("presets"), _some(fields["presets"])],
+    ]
+    for script in fields["scripts"]:
+        lines.append([_("install script"), f"{script['package']} {script['name']}: {script['command']}"])
+    if not fields["scripts"]:
+        lines.append([_("install script"), _("none")])
+    ranges = [f"{field} {wanted}" for field, wanted in fields["ranges"].items()]
+    lines.append([_("DSH range"), _some(ranges) or _("none")])
+    report.say()
+    report.table([[label, text] for label, text in lines if text])
+    report.say()
+    host = cli.session.host
+    tables.show_fits(report, fits, yours=host.version if host.command else None)
+
+
+def _some(items: list[str]) -> str:
+    shown = ", ".join(items[:_MOST_ITEMS])
+    if len(items) <= _MOST_ITEMS:
+        return shown
+    return _("{items} and {count} more").format(items=shown, count=len(items) - _MOST_ITEMS)
+
+
+@commands.command("audit", READS)
+def audit(
+    cli: Invocation,
+    source: Annotated[
+        str,
+        Argument(metavar="SOURCE", help="Whatever add takes, or an installed plugin.", autocompletion=complete_plugins),
+    ],
+) -> None:
+    """Read a plugin without running it, and report on nine checks.
+
+    It exits 1 on an unmet requirement or a high risk.
+
+    \b
+    Examples:
+      dshpm audit github:owner/repo
+      dshpm audit dsh-mnemon --json
+    """
+    from dsh_pm.operations import audit as operation
+
+    result = operation.audit(cli.session, source)
+    cli.heading()
+    tables.show_audits(cli.report, [result])
+    problems = result.blockers()
+    if problems:
+        raise Refusal(*problems)
+
+
+class _TryCommand(Command):
+    """What follows -- goes to DSH. Typer would add it to the sources."""
+
+    def arrange(self, ctx: Context, words: list[str]) -> list[str]:
+        if "--" not in words:
+            return words
+        dashes = words.index("--")
+        ctx.params["for_dsh"] = words[dashes + 1 :]
+        return words[:dashes]
+
+    def collect_usage_pieces(self, ctx: Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- DSH-ARGS]"]
+
+
+@commands.command("try", (*BUILDS, "dry_run", "diff", *READS), cls=_TryCommand)
+def try_plugins(
+    cli: Invocation,
+    sources: options.Sources,
+    for_dsh: Sequence[str] = (),
+    clean: Annotated[bool, Option("--clean", help="Start from DSH's template, without your plugins.")] = False,
+    config: options.Settings = None,
+    accept_risk: options.AcceptRisk = False,
+    audit: options.AuditFirst = False,
+) -> None:
+    """Run DSH with plugins, without installing them.
+
+    DSH runs on a throwaway copy of the profile and on a free port, until you press Ctrl-C. It uses your settings and
+    credentials. The plugins run with your rights. What follows -- goes to DSH.
+
+    \b
+    Examples:
+      dshpm try dsh-reminder
+      dshpm try ./my-plugin --clean -- --no-open --port 4000
+      dshpm try dsh-reminder -p headless -- "say hello"
+    """
+    from dsh_pm.diagnostics.trying import DSH_FAILED
+    from dsh_pm.operations import try_ as operation
+
+    if any(word.partition("=")[0] == "--profile" for word in for_dsh):
+        raise UsageError(_("Put --profile before --, so that dshpm copies that profile."))
+    session = cli.session
+    report = cli.report
+    settings = [options.parse_setting(text) for text in config or []]
+    on_audit = partial(tables.show_audits, report) if audit else None
+    plan = operation.plan(session, sources, settings, clean=clean, accept_risk=accept_risk, on_audit=on_audit)
+    to_add = _add_command(cli, sources, config or [], accept_risk)
+    report.result.update(command=secrets.replace_in_text(to_add), status=None)
+    if session.options.dry_run:
+        _show_try(cli, plan)
+        return
+    status = operation.run(session, plan, for_dsh, partial(_show_try, cli), report.as_json)
+    report.result["status"] = status
+    cli.tell_notices()
+    report.say(_("DSH has stopped. To install: {command}").format(command=to_add))
+    if status:
+        raise DSH_FAILED.refusal(host=session.host, status=status)
+
+
+def _show_try(cli: Invocation, plan: "Plan") -> None:
+    from dsh_pm.cli import preview
+
+    is_dry_run = cli.session.options.dry_run
+    cli.heading()
+    preview.show_plan(cli.report, plan, cli.flags.diff, with_diff=is_dry_run)
+    if is_dry_run:
+        cli.report.say(_("This was a dry run, and DSH was not started."))
+    else:
+        cli.report.say(
+            _("Starting DSH on a throwaway copy. Ctrl-C ends it, and deletes the copy with its conversations.")
+        )
+
+
+def _add_command(cli: Invocation, sources: list[str], settings: list[str], accept_risk: bool) -> str:
+    """Return the `add` that gives the same result as this `try`."""
+    from dsh_pm.operations.config import parse_key
+
+    words = list(sources)
+    for text in settings:
+        key, value = options.parse_setting(text)
+        is_secret = secrets.mask_at(parse_key(key), value) != value
+        words += ["--config", f"{key}={secrets.MASK}" if is_secret else text]
+    for name in cli.flags.allow_build or []:
+        words += ["--allow-build", name]
+    for name in cli.flags.deny_build or []:
+        words += ["--deny-build", name]
+    if accept_risk:
+        words.append("--accept-risk")
+    if cli.flags.dsh:
+        words += ["--dsh", cli.flags.dsh]
+    return cli.session.layout.command("add", *words)
+
+
+@commands.command("lint", (*BUILDS, *CHECKS))
+def lint(
+    cli: Invocation,
+    folder: Annotated[str, Argument(metavar="[FOLDER]", help="The plugin's folder.", callback=options.not_empty)] = ".",
+) -> None:
+    """Check a plugin before you publish it, against every known DSH.
+
+    It reads the files that would be published, and runs none of them. It needs no DSH and no profile. It exits 1 if
+    the plugin fails on a DSH that its range includes.
+
+    \b
+    Examples:
+      dshpm lint
+      dshpm lint packages/plugin --strict
+    """
+    from dsh_pm.operations import lint as operation
+
+    package, fits, findings = operation.lint(cli.session, folder)
+    cli.report.result.update(name=package.name, version=package.version)
+    cli.report.say((_("{package}, as it would be published").format(package=package), "bold"))
+    tables.show_fits(cli.report, [fit.fields() for fit in fits])
+    cli.report.tell(findings)
+    if any(finding.is_error for finding in findings):
+        cli.status = FAILED

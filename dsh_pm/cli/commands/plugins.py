@@ -1,0 +1,304 @@
+"""dshpm add, remove, update, enable, disable, list and show."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from dsh_pm.cli import options, tables, terminal
+from dsh_pm.cli.command import Group
+from dsh_pm.cli.invocation import FAILED, Invocation
+from dsh_pm.cli.options import CHANGES, INSTALLS, READS, UsageError, complete_plugins, complete_rows
+from dsh_pm.cli.report import Report
+from dsh_pm.cli.terminal import Cell
+from dsh_pm.formats import secrets
+from dsh_pm.formats.values import MISSING, Fields
+from dsh_pm.language import _, term
+
+if TYPE_CHECKING:
+    from dsh_pm.edits.config import Target
+    from dsh_pm.edits.config_keys import Listing
+
+commands = Group()
+
+_STATE_COLOURS = {"enabled": "green", "disabled": "dim", "inactive": "dim", "unknown": "yellow"}
+Names = Annotated[
+    list[str], Argument(metavar="NAME...", help="Package names or row ids.", autocompletion=complete_plugins)
+]
+
+
+@commands.command("add", INSTALLS)
+def add(
+    cli: Invocation,
+    sources: options.Sources,
+    force: Annotated[bool, Option("--force", help="Reinstall, and rewrite its presets' packaged files.")] = False,
+    config: options.Settings = None,
+    accept_risk: options.AcceptRisk = False,
+    audit: options.AuditFirst = False,
+) -> None:
+    """Install plugins and switch them on.
+
+    It installs all of them, or none. It is also called install.
+
+    \b
+    Examples:
+      dshpm add @icelily/dsh-gitbash-preset
+      dshpm add github:owner/repo#v1.2.0 --dry-run
+      dshpm add ./my-plugin ./toolkit-v1.zip -p desktop
+      dshpm add dsh-reminder --config thresholdMinutes=5
+    """
+    from dsh_pm.operations import add as operation
+
+    settings = [options.parse_setting(text) for text in config or []]
+    on_audit = partial(tables.show_audits, cli.report) if audit else None
+    outcome = operation.add(cli.session, sources, settings, force=force, accept_risk=accept_risk, on_audit=on_audit)
+    cli.show_change(outcome)
+
+
+@commands.command("remove", CHANGES)
+def remove(
+    cli: Invocation,
+    names: Names,
+    keep_config: Annotated[bool, Option("--keep-config", help="Keep its overrides for a later add.")] = False,
+) -> None:
+    """Remove plugins with their rows, overrides and presets.
+
+    It works on a broken profile too. It is also called rm and uninstall.
+
+    \b
+    Example:
+      dshpm remove dsh-mnemon --dry-run
+    """
+    from dsh_pm.operations import remove as operation
+
+    cli.show_change(operation.remove(cli.session, names, keep_config=keep_config))
+
+
+@commands.command("update", INSTALLS)
+def update(
+    cli: Invocation,
+    names: Annotated[
+        list[str] | None, Argument(metavar="[NAME...]", help="All plugins by default.", autocompletion=complete_plugins)
+    ] = None,
+    latest: Annotated[bool, Option("--latest", help="Go beyond the recorded range or pinned commit.")] = False,
+    accept_risk: Annotated[bool, Option("--accept-risk", help="Take a version that may not work on this DSH.")] = False,
+    for_all: options.EveryProfile = False,
+) -> None:
+    """Update plugins to the newest version that works on this DSH.
+
+    It is also called upgrade.
+
+    \b
+    Examples:
+      dshpm update --dry-run
+      dshpm update dsh-mnemon --latest
+      dshpm update --all
+    """
+    from dsh_pm.operations import update as operation
+
+    def update_profile(one: Invocation, chosen: list[str]) -> None:
+        one.show_change(operation.update(one.session, chosen, latest=latest, accept_risk=accept_risk))
+
+    if not for_all:
+        update_profile(cli, names or [])
+    elif names:
+        owned = operation.names_by_profile(cli.session, names)
+        cli.for_every_profile(lambda one: update_profile(one, owned[one.session.profile_name]), only=owned)
+    else:
+        cli.for_every_profile(lambda one: update_profile(one, []))
+
+
+@commands.command("enable", CHANGES)
+def enable(cli: Invocation, names: Names) -> None:
+    """Switch plugins or rows on, each in its old place.
+
+    \b
+    Example:
+      dshpm enable dsh-mnemon
+    """
+    from dsh_pm.operations import enable as operation
+
+    cli.show_change(operation.enable(cli.session, names))
+
+
+@commands.command("disable", CHANGES)
+def disable(
+    cli: Invocation,
+    names: Annotated[
+        list[str] | None,
+        Argument(metavar="[NAME...]", help="Package names or row ids.", autocompletion=complete_plugins),
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="Safe mode: switch every plugin off.")] = False,
+    accept_risk: Annotated[
+        bool, Option("--accept-risk", help="Switch off a row that DSH's own rows wait for.")
+    ] = False,
+) -> None:
+    """Switch plugins or rows off, and keep them installed.
+
+    \b
+    Examples:
+      dshpm disable dsh-mnemon
+      dshpm disable --all
+    """
+    from dsh_pm.operations import disable as operation
+
+    if not (names or everything):
+        raise UsageError(_("name a plugin or a row, or give --all."))
+    if names and everything:  # After `update` and `doctor`, --all means every profile.
+        raise UsageError(_("--all switches every plugin off, so it takes no names."))
+    cli.show_change(operation.disable(cli.session, names or [], everything=everything, accept_risk=accept_risk))
+
+
+@commands.command("list", READS)
+def list_plugins(
+    cli: Invocation,
+    outdated: Annotated[bool, Option("--outdated", help="Look up newer versions, and show only those.")] = False,
+    everything: Annotated[bool, Option("--all", help="Also show DSH's own rows and optional bundles.")] = False,
+) -> None:
+    """List the plugins, in load order, with their true state.
+
+    It is also called ls.
+
+    \b
+    Examples:
+      dshpm list
+      dshpm list --all
+      dshpm list --outdated -p headless
+    """
+    from dsh_pm.operations import list as operation
+
+    if outdated and everything:
+        raise UsageError(_("--all cannot be used with --outdated."))
+    if outdated:
+        _list_outdated(cli)
+        return
+    plugins, findings = operation.list_plugins(cli.session)
+    cli.heading()
+    cli.report.result["plugins"] = plugins
+    rows = []
+    for plugin in plugins:
+        rows.append([plugin["name"], plugin["version"] or "-", _state(plugin["state"]), plugin["source"] or ""])
+    cli.report.table(rows)
+    if not plugins:
+        cli.report.say(_("No plugins yet. To find some, run 'dshpm search WORDS'."))
+    if everything:
+        _list_the_rest(cli)
+    cli.report.tell(findings)
+
+
+def _state(state: str) -> Cell:
+    return term(state), _STATE_COLOURS.get(state, "red")
+
+
+def _list_the_rest(cli: Invocation) -> None:
+    from dsh_pm.operations import list as operation
+
+    report = cli.report
+    rows, bundles = operation.list_the_rest(cli.session)
+    report.result.update(rows=rows, bundles=bundles)
+    report.say()
+    report.say((_("Other rows"), "bold"), " ", _("(for enable, disable and config)"))
+    report.table([[row["id"], _state(row["state"]), row["module"]] for row in rows])
+    if bundles:
+        report.say()
+        report.say((_("Optional bundles of DSH"), "bold"), " ", _("(for enable and disable)"))
+        report.table([[bundle["name"], _state(bundle["state"])] for bundle in bundles])
+
+
+def _list_outdated(cli: Invocation) -> None:
+    from dsh_pm.operations import list as operation
+
+    report = cli.report
+    plugins, failures = operation.list_outdated(cli.session)
+    cli.heading()
+    report.result["plugins"] = plugins
+    rows: list[list[Cell]] = []
+    links = []
+    for plugin in plugins:
+        versions = [plugin["installed"] or "-", plugin["compatible"] or "-", plugin["newest"] or "-"]
+        rows.append([plugin["name"], *versions, plugin["reason"]])
+        if plugin["changes"]:
+            links.append([f"  {plugin['name']}", plugin["changes"]])
+    if rows:
+        titles = [(title, "dim") for title in (_("name"), _("installed"), _("compatible"), _("newest"), _("why"))]
+        report.table([titles, *rows])
+    elif not failures:
+        report.say(_("Everything is up to date."))
+    if links:
+        report.say(_("What changed:"))
+        report.table(links)
+    report.tell(failures)
+    if failures:
+        cli.status = FAILED
+
+
+@commands.command("show", READS)
+def show(
+    cli: Invocation,
+    name: Annotated[str, Argument(metavar="NAME", help="A package name or row id.", autocompletion=complete_rows)],
+    reveal: options.Reveal = False,
+) -> None:
+    """Show a plugin's source, state, rows and config.
+
+    \b
+    Examples:
+      dshpm show dsh-mnemon
+      dshpm show webserver
+    """
+    from dsh_pm.operations import show as operation
+
+    plugin, rows = operation.show(cli.session, name, reveal=reveal)
+    cli.heading()
+    if plugin:
+        cli.report.result.update(plugin)
+        cli.report.table(
+            [
+                [_("name"), plugin["name"]],
+                [_("version"), plugin["version"] or "-"],
+                [_("source"), plugin["source"] or "-"],
+                [_("kind"), term(plugin["kind"])],
+                [_("state"), term(plugin["state"])],
+            ]
+        )
+    cli.report.result["rows"] = [_show_row(cli.report, target, listing, reveal) for target, listing in rows]
+
+
+def _show_row(report: Report, target: "Target", listing: "Listing", reveal: bool) -> Fields:
+    """Print a row, and return its fields for the JSON."""
+    from dsh_pm.config.rows import is_config_known
+    from dsh_pm.edits import config_keys
+    from dsh_pm.formats import yaml_render
+    from dsh_pm.operations.results import place_fields
+
+    row = target.row
+    values = None if listing.config is MISSING else listing.config
+    is_on = False if target.is_dormant else row.is_on
+    fields: Fields = {
+        "id": row.id,
+        "module": row.module if reveal else secrets.mask(row.module),
+        "enabled": is_on,
+        "inserted_by": {"layer": row.origin.layer.name, **place_fields(row.origin.place())},
+        "config": values,
+        "keys": None,
+        "config_set_by": None,
+    }
+    switch = {True: _("on"), False: _("off"), None: _("on if its !!js condition allows")}[is_on]
+    report.say()
+    report.say((_("row {id}").format(id=row.label), "bold"), f"  {row.module}  {switch}")
+    where = f"  {row.origin.place()}" if row.origin.layer.file else ""
+    report.say("  ", _("inserted by {layer}").format(layer=row.origin.layer), (where, "dim"))
+
+    setters = row.setters("config")
+    if setters and not row.is_group:
+        setter = setters[-1]
+        fields["config_set_by"] = {"layer": setter.layer.name, **place_fields(setter.place("config"))}
+        where = f"  {setter.place('config')}" if setter.layer.file else ""
+        report.say("  ", _("config set by {layer}").format(layer=setter.layer), (where, "dim"))
+        if report.is_talking:
+            lines = yaml_render.block(values) if is_config_known(target.view, row) else [_("unknown without DSH")]
+            # These lines go past the report, which would mask what --reveal is to show.
+            terminal.say("\n".join(yaml_render.indent(lines, 4)))
+    if listing.has_schema:
+        fields["keys"] = [config_keys.as_fields(key) for key in listing.keys]
+        tables.show_keys(report, listing.keys, indent="  ")
+    return fields

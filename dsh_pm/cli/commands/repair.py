@@ -1,0 +1,343 @@
+"""dshpm doctor, rescue, bisect, migrate, explain, history, undo and restore."""
+
+import sys
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from dsh_pm.cli import github, options, terminal
+from dsh_pm.cli.command import Group
+from dsh_pm.cli.invocation import FAILED, Invocation
+from dsh_pm.cli.options import CHANGES, INSTALLS, READS, UsageError, complete_codes
+from dsh_pm.cli.terminal import Cell
+from dsh_pm.diagnostics.finding import Finding, Severity
+from dsh_pm.language import _, plural, sentences
+
+if TYPE_CHECKING:
+    from dsh_pm.migrate.run import PluginFields
+    from dsh_pm.operations.bug_report import BugReport
+    from dsh_pm.operations.history import ChangeFields
+
+commands = Group()
+
+
+@commands.command("doctor", INSTALLS)
+def doctor(
+    cli: Invocation,
+    fix: Annotated[bool, Option("--fix", help="Fix all that has one safe repair, as one change.")] = False,
+    as_report: Annotated[bool, Option("--report", help="Print a bug report that is safe to paste.")] = False,
+    for_all: options.EveryProfile = False,
+) -> None:
+    """Check what will stop DSH, and what it will silently skip.
+
+    \b
+    Examples:
+      dshpm doctor
+      dshpm doctor --fix --dry-run
+      dshpm doctor --dsh-version 0.2.1-rc.2
+      dshpm doctor --boot
+      dshpm doctor --all
+      dshpm doctor --report
+    """
+    cli.is_change = fix
+    if as_report and (fix or for_all):
+        raise UsageError(_("--report cannot be used with {option}.").format(option="--fix" if fix else "--all"))
+    if as_report:
+        _show_bug_report(cli)
+    elif for_all:
+        cli.for_every_profile(lambda one: _check(one, fix))
+    else:
+        _check(cli, fix)
+
+
+def _check(cli: Invocation, fix: bool) -> None:
+    from dsh_pm.operations import doctor as operation
+
+    report = cli.report
+    diagnosis = operation.doctor(cli.session, fix=fix)
+    if diagnosis.repair:
+        cli.show_change(diagnosis.repair)
+    else:
+        cli.heading()
+    if fix and diagnosis.findings:
+        report.say(_("Not fixed:"))
+    report.tell(diagnosis.findings, sys.stdout)
+    tally = _tally(diagnosis.findings)
+    if any(finding.is_error for finding in diagnosis.findings):
+        report.say(tally)
+        if diagnosis.needs_rescue:
+            remedy = cli.session.layout.command("rescue")
+            report.result["remedy"] = remedy
+            report.say(_("If DSH does not start, this makes it start again: {command}").format(command=remedy))
+        cli.status = FAILED
+    elif cli.flags.boot:
+        report.say(sentences(tally, _("{host} started.").format(host=diagnosis.profile.host)))
+    else:
+        report.say(sentences(tally, _("No plugin was started; to try a real start, add --boot.")))
+
+
+def _tally(findings: Sequence[Finding]) -> str:
+    severities = [finding.severity for finding in findings]
+    errors = severities.count(Severity.ERROR)
+    warnings = severities.count(Severity.WARNING)
+    counts = []
+    if errors:
+        counts.append(plural("{count} error", "{count} errors", errors).format(count=errors))
+    if warnings:
+        counts.append(plural("{count} warning", "{count} warnings", warnings).format(count=warnings))
+    if not counts:
+        return _("No problems found.")
+    return _("{counts}.").format(counts=", ".join(counts))
+
+
+def _show_bug_report(cli: Invocation) -> None:
+    from dsh_pm.operations import bug_report as operation
+
+    bug_report = operation.bug_report(cli.session)
+    text = _as_markdown(bug_report, cli.flags.boot)
+    report = cli.report
+    report.home = Path("$DSH_HOME")
+    report.profile = bug_report.profile
+    report.stdout_is_data = True
+    report.findings += bug_report.findings
+    report.result["report"] = text
+    if not report.as_json:
+        terminal.write_utf8(text)
+    if any(finding.is_error for finding in bug_report.findings):
+        cli.status = FAILED
+
+
+def _as_markdown(bug_report: "BugReport", has_booted: bool) -> str:
+    versions = [(name, version or _("not found")) for name, version in bug_report.versions.items()]
+    if bug_report.plugins is None:
+        plugins = [_("The plugins could not be listed.")]
+    else:
+        plugins = _columns(bug_report.plugins) or [_("No plugins.")]
+    findings = []
+    for finding in bug_report.findings:
+        findings.append(f"{finding.severity}[{finding.code}]: {terminal.continued(finding.message)}")
+        for place in (finding.at, finding.see):
+            if place:
+                findings.append(f"  --> {terminal.one_line(str(place))}")
+        if finding.hint:
+            findings.append(f"  {terminal.continued(finding.hint.strip())}")
+    sections = {
+        _("Versions"): _columns([*versions, (_("Profile"), bug_report.profile)]),
+        _("Plugins"): plugins,
+        _("Findings"): findings or [_("No problems found.")],
+    }
+    parts = []
+    for title, lines in sections.items():
+        parts += [f"### {title}", github.code_block(terminal.harmless("\n".join(lines)), "text")]
+    if has_booted:
+        parts.append(_("Made by `dshpm doctor --report --boot`."))
+    else:
+        parts.append(_("Made by `dshpm doctor --report`. No plugin was started."))
+    return "\n\n".join(parts) + "\n"
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    return terminal.aligned([[terminal.one_line(cell) for cell in row] for row in rows])
+
+
+@commands.command("rescue", CHANGES)
+def rescue(cli: Invocation) -> None:
+    """Make DSH start again, with the least loss.
+
+    It repairs what it can, and switches off what it must. It starts DSH on a copy of the profile, which runs plugin
+    code. It needs no network, and 'dshpm undo' takes it back.
+
+    \b
+    Examples:
+      dshpm rescue
+      dshpm rescue --dry-run
+    """
+    from dsh_pm.operations import rescue as operation
+
+    outcome, disabled, boots = operation.rescue(cli.session)
+    cli.report.result.update(disabled=disabled, boots=boots)
+    cli.show_change(outcome)
+    if not boots:
+        return
+    if outcome.plan.changed:
+        proof = plural(
+            "{host} started with the result ({count} boot).", "{host} started with the result ({count} boots).", boots
+        )
+    else:
+        proof = plural("{host} started ({count} boot).", "{host} started ({count} boots).", boots)
+    cli.report.say(proof.format(host=cli.session.host, count=boots))
+
+
+@commands.command("bisect", READS)
+def bisect(cli: Invocation) -> None:
+    """Find the smallest set of plugins that breaks the start.
+
+    It starts DSH several times on a copy of the profile, which runs plugin code. It changes nothing.
+
+    \b
+    Example:
+      dshpm bisect
+    """
+    from dsh_pm.operations import bisect as operation
+
+    report = cli.report
+    result = operation.bisect(cli.session)
+    report.result.update(result)
+    cli.heading()
+    for group in result["groups"]:
+        sentence = plural("{plugins} breaks the start", "{plugins} break the start together", len(group["plugins"]))
+        report.say((sentence.format(plugins=" + ".join(group["plugins"])), "bold"))
+        report.say(f"  {group['cause']}")
+    if result["groups"]:
+        report.say(_("Found in {boots} boots. To start again: {remedy}").format_map(result))
+    else:
+        report.say(_("DSH starts with all plugins on."))
+
+
+@commands.command("migrate", INSTALLS)
+def migrate(
+    cli: Invocation,
+    accept_risk: Annotated[
+        bool, Option("--accept-risk", help="Keep plugins that are excluded only by their declared range.")
+    ] = False,
+    fetch: Annotated[
+        bool, Option("--fetch", help="If dshpm does not know that DSH, download it and measure it.")
+    ] = False,
+) -> None:
+    """Make the profile work on another DSH, newer or older.
+
+    Each plugin is kept if it loads there, moved to the newest version that does, or switched off. Presets and
+    overrides follow. Without --dsh or --dsh-version, it migrates to the installed DSH.
+
+    \b
+    Examples:
+      dshpm migrate --dsh-version 0.2.1-rc.2 --dry-run
+      dshpm migrate
+    """
+    from dsh_pm.operations import migrate as operation
+
+    outcome, plugins = operation.migrate(cli.session, accept_risk=accept_risk, may_fetch=fetch)
+    cli.report.result["plugins"] = plugins
+    table = [_migration_row(plugin) for plugin in plugins]
+    if table:
+        table.insert(0, [(title, "bold") for title in (_("plugin"), _("version"), _("outcome"), _("why"))])
+    cli.show_change(outcome, table)
+
+
+def _migration_row(plugin: "PluginFields") -> list[Cell]:
+    outcomes = {
+        "kept": (_("kept"), "yellow" if plugin["verdict"] == "unknown" else "green"),
+        "updated": (_("updated"), "yellow"),
+        "disabled": (_("disabled"), "red"),
+    }
+    version = plugin["version"] or "-"
+    if plugin["previous"] and plugin["previous"] != version:
+        version = f"{plugin['previous']} -> {version}"
+    return [plugin["name"], version, outcomes[plugin["outcome"]], plugin["reason"]]
+
+
+@commands.command("explain", READS)
+def explain(
+    cli: Invocation,
+    code: Annotated[
+        str, Argument(metavar="CODE", help="The word in brackets in a message.", autocompletion=complete_codes)
+    ],
+) -> None:
+    """Explain an error or warning, and how to fix it.
+
+    \b
+    Example:
+      dshpm explain duplicate-id
+    """
+    from dsh_pm.operations import explain as operation
+
+    result = operation.explain(code)
+    cli.report.result.update(result)
+    cli.report.say((f"{result['severity']}[{result['code']}]", "bold"))
+    for line in terminal.wrapped(result["explanation"], 76):
+        cli.report.say(f"  {line}")
+
+
+@commands.command("history", ("diff", *READS))
+def history(
+    cli: Invocation,
+    change: Annotated[int | None, Argument(metavar="[ID]", help="Show this entry's actions and diff.")] = None,
+) -> None:
+    """List past changes, newest first, or show one.
+
+    What others changed between two changes of dshpm is an entry too.
+
+    \b
+    Examples:
+      dshpm history
+      dshpm history 3
+    """
+    from dsh_pm.cli import preview
+    from dsh_pm.operations import history as operation
+
+    if change is not None:
+        fields, plan = operation.entry(cli.session, change)
+        _list_changes(cli, [fields])
+        preview.show_plan(cli.report, plan, cli.flags.diff, with_diff=True)
+        return
+    changes, findings = operation.history(cli.session)
+    _list_changes(cli, changes)
+    if not changes and not findings:
+        cli.report.say(_("No changes yet."))
+    cli.report.tell(findings)
+
+
+def _list_changes(cli: Invocation, changes: list["ChangeFields"]) -> None:
+    rows: list[list[Cell]] = []
+    for change in changes:
+        time = datetime.fromisoformat(change["time"]).astimezone()
+        summary = _("changes made outside dshpm") if change["outside"] else change["summary"]
+        if change["undone"]:
+            summary = _("{summary} (undone)").format(summary=summary)
+        rows.append([str(change["id"]), (f"{time:%Y-%m-%d %H:%M}", "dim"), summary])
+    cli.heading()
+    cli.report.result["changes"] = changes
+    cli.report.table(rows)
+
+
+@commands.command("undo", CHANGES)
+def undo(
+    cli: Invocation,
+    change: Annotated[int | None, Argument(metavar="[ID]", help="From history. The last change by default.")] = None,
+) -> None:
+    """Revert a change, and keep whatever came after it.
+
+    Each plain undo goes one change further back. To redo a change, undo its undo.
+
+    \b
+    Examples:
+      dshpm undo
+      dshpm undo 3 --dry-run
+    """
+    from dsh_pm.operations import undo as operation
+
+    cli.show_change(operation.undo(cli.session, change))
+
+
+@commands.command("restore", CHANGES)
+def restore(
+    cli: Invocation,
+    change: Annotated[
+        int | None, Argument(metavar="[ID]", help="From history. The last change of dshpm by default.")
+    ] = None,
+) -> None:
+    """Go back to the state right after a change.
+
+    It puts back files and installed code, whoever has changed them since. 'dshpm undo' takes it back.
+
+    \b
+    Examples:
+      dshpm restore
+      dshpm restore 3 --dry-run
+    """
+    from dsh_pm.operations import restore as operation
+
+    cli.show_change(operation.restore(cli.session, change))
