@@ -10,6 +10,7 @@ from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import MISSING, js_string, leaves, lookup, same, truthy
 from dsh_pm.language import _, plural
+from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import foreign_overrides
 from dsh_pm.profile.compose import Layer, Origin, inserted_by
 from dsh_pm.profile.model import Profile
@@ -83,11 +84,16 @@ def _files(before: Profile, after: Profile, paths: list[Path]) -> Iterator[Actio
 def _packages(before: Profile, after: Profile) -> Iterator[Action]:
     old, new = before.manifest, after.manifest
     was_listed, is_listed = set(old.bundles), set(new.bundles)
+    indirect = after.installs.keys() - new.specs.keys()
+    if indirect:
+        indirect &= lock_file.package_names(after.read(after.layout.lock))
     for name in dict.fromkeys([*after.installs, *new.bundles, *old.bundles, *new.specs, *old.specs]):
         package = before.packages.installed(name)
         was = package.version if package else None
         install, spec = after.installs.get(name), new.specs.get(name, _("copied in by hand"))
-        if install:
+        if install and name in indirect:
+            yield Action("reinstall", name, _("a dependency, with your files in it"), install.version)
+        elif install:
             yield _install(name, old.specs.get(name), was, spec, install.version)
         elif name in old.specs and name not in new.specs:
             yield Action("uninstall", name, old.specs[name], was)

@@ -11,10 +11,12 @@ from pathlib import Path
 from dsh_pm.diagnostics import history as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.planning import plan as plans
+from dsh_pm.planning import user_files
 from dsh_pm.planning.plan import Plan
 from dsh_pm.pnpm import failure as failures
 from dsh_pm.pnpm import run, state
 from dsh_pm.profile import files, history
+from dsh_pm.profile.fingerprints import UserFiles
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.manifest import Manifest
@@ -82,6 +84,7 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
     folder = layout.node_modules
     made, kept = state.read(folder), {path: files.read(path) for path in (layout.lock, layout.workspace)}
     aside = {name: folder / ".dshpm-damaged" / name for name in damaged if made and made.owns(name)}
+    holders = user_files.find(layout, aside)
     for name, place in aside.items():
         with suppress(OSError):
             os.renames(folder / name, place)
@@ -95,10 +98,23 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
         for name, place in [*ignored, *aside.items()]:
             if os.path.lexists(place) and not os.path.lexists(folder / name):
                 os.renames(place, folder / name)
+        for name, own in holders.items():
+            _save_users_files(aside[name], folder / name, own)
         filesystem.delete(folder / ".dshpm-damaged")
         for path, data in kept.items() if damaged else ():
             writes.put(layout, path, data)
     return []
+
+
+def _save_users_files(old: Path, new: Path, own: UserFiles) -> None:
+    """An edited file may be the damage itself, so it is kept beside the new one, under another name."""
+    if not old.exists():
+        return
+    paths = [*own.added, *own.edited, *own.unknown]
+    node_modules.carry_over(old, new, paths)
+    for path in paths:
+        if (new / path).is_file() and not node_modules.has_same_files(old, new, [path]):
+            filesystem.rename(old / path, new / f"{path}.dshpm-kept")
 
 
 def salvage(plan: Plan) -> list[Finding]:

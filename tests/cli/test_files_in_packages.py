@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.plugins import bundle, plain, write
-from support.world import OLD
+from support.world import DSHPM, OLD
 
 pytestmark = pytest.mark.used_home
 
@@ -67,7 +67,9 @@ def test_files_in_dependencies_that_move_or_go_are_kept(each_pnpm):
     assert world.version(moves) == "2.0.0" and (modules / moves / "model.bin").read_text() == "a"
     assert not (modules / goes).exists()
     updated = world.files()
-    change = world.json("undo").result["change"]
+    undone = world.json("undo")
+    assert "by hand" not in undone.out
+    change = undone.result["change"]
     assert world.files() == before
     world.run("undo", change)
     assert world.files() == updated
@@ -130,3 +132,27 @@ def test_a_git_plugin_that_was_renamed_upstream_stays_when_there_is_no_lock_file
     world.run("add", "bystander")
     assert {path: data for path, data in world.files().items() if path.startswith(folder)} == before
     assert world.states()[name] == "enabled" and world.version("bystander") == "1.0.0"
+
+
+def test_what_a_script_built_is_not_taken_for_the_users(each_pnpm):
+    world, name = each_pnpm, f"built-{len(str(each_pnpm.pnpm))}"
+    scripts = {"postinstall": "node -e \"require('fs').writeFileSync('built.bin', 'x')\""}
+    world.registry.publish(bundle(name, scripts=scripts))
+    with open(world.profile / "pnpm-workspace.yaml", "a") as workspace:
+        workspace.write(f"\nallowBuilds:\n  {name}: true\n")
+    install(world, "dsh", name)
+    assert (world.profile / "node_modules" / name / "built.bin").exists()
+    assert kept(world.json("remove", name, "--dry-run")) == set()
+
+
+def test_an_update_that_is_killed_loses_no_file(world):
+    world.registry.publish(bundle("mortal"))
+    world.run("add", "mortal")
+    world.registry.publish(bundle("mortal", "1.1.0", files={"notes.txt": "theirs"}))
+    folder = write(world.profile / "node_modules/mortal", {"memory.db": "mine", "notes.txt": "mine"})
+    before = world.files()
+    world.wrap_pnpm(after="kill -9 $PPID")
+    assert world.execute([*DSHPM, "update", "mortal"]).status != 0
+    assert not (folder / "memory.db").exists()
+    world.use(pnpm=12).run("add", "mortal")
+    assert world.files() == before

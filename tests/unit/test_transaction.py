@@ -20,7 +20,7 @@ from dsh_pm.profile.installs import Install
 from dsh_pm.profile.package import Package
 from dsh_pm.sources import preinstall
 from dsh_pm.system import filesystem
-from dsh_pm.transaction import adopt, apply
+from dsh_pm.transaction import adopt, apply, revert
 
 RELEASES = {
     "1.0.0": bundle("otter", files={"old.txt": "1"}),
@@ -156,6 +156,14 @@ def test_a_failure_of_pnpm_puts_all_back(home, monkeypatch):
     with pytest.raises(Refusal) as refused:
         home.install("2.0.0", is_staged=False)
     assert refused.value.findings[0].code == "disk-full" and home.files() == before
+
+
+def test_a_package_that_a_failed_change_damaged_is_installed_again_with_the_users_files(home):
+    write(home.otter, {"old.txt": "edited"})
+    (home.otter / "index.js").unlink()
+    assert revert.reinstall(open_profile(home.path).layout, ["otter"]) == []
+    assert (home.otter / "index.js").exists() and (home.otter / "memory.db").read_text() == "mine"
+    assert (home.otter / "old.txt.dshpm-kept").read_text() == "edited"
 
 
 def test_a_file_that_leaves_the_cache_during_the_take_over_is_noticed(home, monkeypatch):
