@@ -1,4 +1,4 @@
-"""Starting the real host on a scratch copy of a profile."""
+"""Starting DSH, in a trial on a copy of a profile, or in the user's own home."""
 
 from dsh_pm import lazy
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from dsh_pm.boot import false_alarms
 from dsh_pm.boot.boot_log import Fault, Kind
 from dsh_pm.diagnostics import boot as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
@@ -14,10 +14,12 @@ from dsh_pm.edits import toggle
 from dsh_pm.language import _
 from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Origin, Row, Tier
+from dsh_pm.profile.layout import CREDENTIALS
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner, plugins
 
 _BAD_CONFIG = "invalid config"
+_ENV_FILE = re.compile(r'(?:^|: )((?:[A-Za-z]:)?[/\\][^:]*\.env) sets "')
 
 
 def running(profile: Profile) -> list[str]:
@@ -41,14 +43,24 @@ def has_bad_config(fault: Fault) -> bool:
     return _BAD_CONFIG in fault.cause
 
 
+def is_dshs_own(profile: Profile, fault: Fault) -> bool:
+    """Whether DSH's own code failed, and not that of a plugin or of the user."""
+    row = row_of(profile, fault)
+    return not plugin_of(profile, fault) and (row is None or row.origin.layer.tier is Tier.IN_BOX)
+
+
 def file_of(profile: Profile, fault: Fault) -> Path | None:
     """The file of the user's that DSH itself names."""
+    if not is_dshs_own(profile, fault):
+        return None
+    # DSH also reads the .env of the current folder. Its error may then name the home's file too, as advice.
+    if env_file := _ENV_FILE.search(fault.cause):
+        return Path(env_file[1])
     layout = profile.layout
-    files = [*layout.private_files, layout.patch, layout.home_patch, layout.manifest]
-    named = (file for file in files if str(file) in fault.cause)
-    row = row_of(profile, fault)
-    is_dshs_own = not plugin_of(profile, fault) and (row is None or row.origin.layer.tier is Tier.IN_BOX)
-    return next(named, None) if is_dshs_own else None
+    for file in (*layout.private_files, layout.patch, layout.home_patch, layout.manifest):
+        if str(file) in fault.cause:
+            return file
+    return layout.home / CREDENTIALS if "credential record" in fault.cause else None
 
 
 def plugin_of(profile: Profile, fault: Fault) -> str | None:
@@ -88,6 +100,13 @@ def cause_of(fault: Fault) -> str:
     return fault.cause
 
 
+def testimony(fault: Fault) -> str:
+    """The cause, with the witness that saw it."""
+    if fault.is_real:
+        return _("in a real start, {cause}").format(cause=cause_of(fault))
+    return _("in a trial, {cause}").format(cause=cause_of(fault))
+
+
 def finding(profile: Profile, fault: Fault, group: Sequence[str] = ()) -> Finding:
     """`group` is a smallest set of plugins that shows the fault, if one was searched for."""
     plugin = plugin_of(profile, fault) or (group[-1] if group else None)
@@ -108,7 +127,7 @@ def finding(profile: Profile, fault: Fault, group: Sequence[str] = ()) -> Findin
         host=profile.host,
         others=", ".join(others),
         cause=cause_of(fault),
-        advice=(plugin and not has_bad_config(fault) and false_alarms.hint(fault)) or hint,
+        advice=hint,
     )
 
 

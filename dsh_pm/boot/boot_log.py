@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from itertools import islice, takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.boot.sandbox import Start
@@ -46,12 +47,26 @@ class Kind(Enum):
     HUNG = auto()
 
 
+class Doubt(NamedTuple):
+    """Why a fault may come from the way in which dshpm started DSH."""
+
+    reason: str
+    suspects: tuple[str, ...] = ()
+    """The plugins or rows that must be off before the rest can be judged."""
+
+
 class Fault(NamedTuple):
     kind: Kind
     row: str
     module: str
     cause: str
     is_fatal: bool = False
+    doubt: Doubt | None = None
+    """With a doubt, the fault proves nothing, and blames nobody."""
+    is_real: bool = False
+    """Whether a real start showed it, and not a trial."""
+    opened: tuple[Path, ...] = ()
+    """The conversations and records that DSH opened in a real start, in order."""
 
     @property
     def key(self) -> str:
@@ -71,6 +86,16 @@ class Fault(NamedTuple):
             return False
         is_nameless = self.kind is Kind.HUNG or not (self.row or self.module or other.row or other.module)
         return self.key == other.key or is_nameless or (self.is_clash and other.is_clash)
+
+    def is_same(self, other: Fault) -> bool:
+        """Like `resembles`, but the cause must be the same too, apart from numbers such as ports and times."""
+        if self.is_clash and other.is_clash:
+            return self.resembles(other)
+        return self.resembles(other) and (self.kind is Kind.HUNG or _steady(self.cause) == _steady(other.cause))
+
+
+def _steady(cause: str) -> str:
+    return re.sub(r"\d{4,}|\d\d:\d\d:[\d.]+", "", cause)
 
 
 def read(start: Start) -> list[Fault]:

@@ -10,6 +10,7 @@ import json
 import re
 from pathlib import Path
 
+from dsh_pm.config import known_secrets
 from dsh_pm.formats import secrets
 from dsh_pm.formats.values import MISSING, TextError, Value, assigned, leaves, lookup
 from dsh_pm.formats.yaml_document import Document
@@ -36,17 +37,31 @@ def with_paths_moved(data: bytes, home: Path, copy: Layout) -> bytes:
     return re.sub(re.escape(bytes(home)) + rb"(?![\w.-])", lambda _: copy.home.as_posix().encode(), data)
 
 
-def has_stand_ins(profile: Profile) -> bool:
-    found = ((path, profile.yaml(path).data) for path in profile.layout.private_files)
-    return any(data and STAND_IN.encode() in for_trial(path, data, profile.layout) for path, data in found)
+def stand_in_names(profile: Profile) -> list[str]:
+    """The credentials and variables whose values a trial does not get."""
+    home = profile.layout.home
+    names = [name for name, _value in known_secrets.env_file(home) if secrets.is_secret_key(name)]
+    for path, value in leaves(profile.yaml(home / CREDENTIALS).value):
+        if isinstance(value, str) and path and path[:2] != _LOGIN_RECORD:
+            names.append(str(path[1] if path[0] == "records" and path[1:] else path[-1]))
+    return names
 
 
 def masked(text: str, profile: Profile) -> str:
-    """Without the secrets of any config, or any value of the settings, which an error may quote."""
+    """Without the secrets of any config, or any value of the home's private files, which an error may quote."""
+    home = profile.layout.home
+    known_secrets.learn_config(profile)
     text = secrets.hide(text, [layer.items for layer in profile.user_layers])
-    values = {value for _, value in leaves(profile.yaml(profile.layout.home / SETTINGS).value) if type(value) is str}
-    for value in sorted((value for value in values if len(value) > 3), key=len, reverse=True):
-        text = re.sub(rf"(?<![\w@/.-]){re.escape(value)}(?![\w/-])", secrets.MASK, text)
+    credentials = profile.yaml(home / CREDENTIALS)
+    if credentials.error:
+        # The values of a file that does not parse are not among the known secrets.
+        content = (credentials.data or b"").decode(errors="replace")
+        text = secrets.hide_all(text, re.findall(r""": +['"]?([^\s'"]+)""", content))
+
+    values = {value for _, value in leaves(profile.yaml(home / SETTINGS).value) if type(value) is str}
+    for value in sorted(values, key=len, reverse=True):
+        if len(value) > 3:
+            text = re.sub(rf"(?<![\w@/.-]){re.escape(value)}(?![\w/\\-])", secrets.MASK, text)
     return text
 
 

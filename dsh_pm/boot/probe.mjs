@@ -1,5 +1,5 @@
-// A row that a trial boot adds. It tells dshpm when DSH is up and which rows run, and keeps the web server apart.
-import { renameSync, writeFileSync } from 'node:fs'
+// A row that dshpm adds to each start. It tells dshpm when DSH is up and which rows run, and keeps the web server apart.
+import { appendFileSync } from 'node:fs'
 import { Server, isIP } from 'node:net'
 import { networkInterfaces } from 'node:os'
 
@@ -39,41 +39,61 @@ function isRunning(pid) {
   }
 }
 
-export function apply(ctx, { file, service, held, owner }) {
+export function apply(ctx, { file, service, held, owner, nodeOptions }) {
   // If dshpm is killed, nobody else would end this DSH.
   if (isRunning(owner)) setInterval(() => isRunning(owner) || process.exit(1), 1000).unref()
+  // The programs that DSH starts need no watcher.
+  if (nodeOptions) process.env.NODE_OPTIONS = nodeOptions
+  else delete process.env.NODE_OPTIONS
+
+  // The report only grows, because Windows cannot replace a file that dshpm or a scanner has open.
+  let unsent = ''
+  function tell(event) {
+    unsent += `${JSON.stringify(event)}\n`
+    try {
+      appendFileSync(file, unsent)
+      unsent = ''
+    } catch {
+      // It goes out with the next event.
+    }
+  }
+  const tellError = (error) => tell({ error: String(error) })
+
   const loader = ctx.get('loader')
   const rows = (test) => [...loader.entries()]
     .filter(test)
     .map(({ options }) => [String(options.id), String(options.name)])
-  const write = (report) => {
-    writeFileSync(`${file}.part`, JSON.stringify(report))
-    renameSync(`${file}.part`, file)
-  }
   // A group or an include only waits for the rows inside it.
   const isLoading = (entry) =>
     !entry.subgroup && !entry.subtree && (entry.fiber ? entry.fiber.state === LOADING : Boolean(entry._initTask))
-  let isUp = false
+  const isActive = (entry) => entry.fiber?.state === ACTIVE
   let isEnding = false
   // This timer also keeps a DSH alive that has no server, until dshpm ends it.
-  const watch = setInterval(() => isUp || write({ loading: rows(isLoading) }), 1000)
+  const timer = setInterval(() => {
+    try {
+      tell({ loading: rows(isLoading), time: Date.now() / 1000 })
+    } catch (error) {
+      tellError(error)
+    }
+  }, 1000)
   ctx.effect(() => () => {
     isEnding = true
-    clearInterval(watch)
+    clearInterval(timer)
   })
 
   async function reportWhenUp() {
-    await loader.await()
+    // When the start fails, DSH prints the cause itself.
+    const hasLoaded = await Promise.resolve(loader.await()).then(() => true, () => false)
+    if (!hasLoaded) return
     const ready = ctx.get('appReady')
     if (ready) await new Promise((resolve) => ready.onReady(resolve))
     await new Promise((resolve) => setTimeout(resolve, GRACE_MS))
+    if (isEnding) return
     const waiting = await Promise.all(held.map(async ([id, name]) => [id, name, await missingServices(ctx, name)]))
-    isUp = !isEnding
-    if (isUp) write({ up: true, active: rows((entry) => entry.fiber?.state === ACTIVE), waiting })
+    if (!isEnding) tell({ up: true, active: rows(isActive), off: rows((entry) => entry.options.disabled), waiting })
   }
 
   moveWebServer()
   ctx.provide(service, {})
-  // When the start fails, DSH prints the cause itself.
-  setImmediate(() => reportWhenUp().catch(() => {}))
+  setImmediate(() => reportWhenUp().catch((error) => isEnding || tellError(error)))
 }

@@ -1,33 +1,36 @@
-"""Boots of a profile and its variants in one scratch copy, compared with a clean profile."""
+"""The two witnesses that start DSH: trials on a copy, and real starts of the user's own home."""
 
 from __future__ import annotations
 
+import re
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Protocol, TypedDict
 
-from dsh_pm.boot import blame, boot_log, home_files, overlay, sandbox, scratch
-from dsh_pm.boot.boot_log import Fault, Kind
-from dsh_pm.dataclasses import dataclass, field
+from dsh_pm.boot import blame, boot_log, doubts, home_files, overlay, sandbox, scratch
+from dsh_pm.boot.boot_log import Doubt, Fault, Kind
+from dsh_pm.boot.sandbox import Site, Start
 from dsh_pm.diagnostics import boot as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.edits import toggle
 from dsh_pm.language import _, plural
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Tier
-from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.system import cache, progress
+from dsh_pm.system import cache, desktop, progress
 
 _MAX_BROKEN_ROWS = 3
 
 
 class Booter(Protocol):
-    """All that a search needs of a trial."""
+    """All that a search needs of a witness."""
 
     count: int
+    is_real: bool
 
     def boot(self, variant: Profile) -> list[Fault]:
         """What is wrong with this start and not with a clean one, worst first."""
@@ -57,39 +60,71 @@ def obstacle(profile: Profile) -> Finding | None:
     return None
 
 
+def obstacle_to_real_start(profile: Profile) -> Finding | None:
+    """Why DSH can at most be tried on a copy."""
+    name = profile.layout.name
+    if name.lower() == desktop.PROFILE:
+        return codes.ONLY_THE_APP_STARTS()
+    command = profile.host.command
+    # cmd.exe would act on these characters.
+    if command and command[0].lower().endswith((".cmd", ".bat")) and re.search(r"[&%^!()]", name):
+        return codes.UNSAFE_NAME(name=name)
+    return None
+
+
 @contextmanager
 def trials(profile: Profile) -> Iterator[Trials]:
-    if found := obstacle(profile):
-        raise Refusal(found)
+    if problem := obstacle(profile):
+        raise Refusal(problem)
     progress.announce(_("A trial boot runs the plugins' code, in a scratch copy of the profile."))
     with scratch.copy_of(profile) as copy:
-        yield Trials(profile, copy, sandbox.time_limit())
+        yield Trials(profile, Site.of_copy(copy))
 
 
-@dataclass
-class Trials:
-    profile: Profile
-    copy: Layout
-    limit: float
-    count: int = 0
-    _slowest: float = 0
-    _written: set[Path] = field(default_factory=set)
+@contextmanager
+def real_starts(profile: Profile, cwd: Path) -> Iterator[RealStarts]:
+    progress.announce(_("Starting DSH in your own home, with no browser. This runs your plugins."))
+    with cache.temporary("boot") as folder:
+        yield RealStarts(profile, Site(profile.layout, folder, cwd))
+
+
+class Witness(ABC):
+    """Starts variants of a profile, and compares each start with that of a clean profile."""
+
+    is_real: bool
+
+    def __init__(self, profile: Profile, site: Site) -> None:
+        self.profile = profile
+        self.site = site
+        self.count = 0
+        self._limit = sandbox.time_limit()
+        self._slowest = 0.0
+        """The seconds that the slowest good start took."""
+
+    @abstractmethod
+    def _start(self, variant: Profile) -> Start: ...
 
     def boot(self, variant: Profile) -> list[Fault]:
-        self.count += 1
-        self._written.update(variant.edits)
-        began = time.monotonic()
-        count = len(blame.running(variant))
-        label = plural("Boot {number}: {count} plugin on", "Boot {number}: {count} plugins on", count)
-        with progress.step(label.format(number=self.count, count=count)):
-            scratch.write_files(variant, self.copy, self._written)
-            start = sandbox.start(variant, self.copy, self.limit)
-        self._adjust_limit(start, time.monotonic() - began)
+        start = self._timed_start(variant)
+        faults = _faults(variant, start)
+        if error := _error_of_probe(start, faults):
+            doubt: Doubt | None = Doubt(_("dshpm's own probe failed on this DSH"))
+            return [Fault(Kind.CRASHED, "", "", error, True, doubt, self.is_real)]
+
         # What is known to be broken in this DSH needs no clean boot to compare with.
-        found = [each for each in _faults(variant, start) if each.is_fatal or not _is_known(variant, each)]
-        if any(not (each.is_fatal or blame.plugin_of(variant, each)) for each in found):
-            found = [each for each in found if each.is_fatal or each.key not in self._clean["usual"]]
-        return [each._replace(cause=home_files.masked(each.cause, variant)) for each in found]
+        faults = [fault for fault in faults if fault.is_fatal or not _is_known(variant, fault)]
+        if any(not fault.is_fatal and blame.is_dshs_own(variant, fault) for fault in faults):
+            faults = [fault for fault in faults if fault.is_fatal or fault.key not in self._clean["usual"]]
+
+        is_machine_slow = start.timed_out_after is not None and not self._starts_quickly(variant)
+        causes = home_files.masked("\n".join(fault.cause for fault in faults), variant).split("\n")
+        judged = []
+        for fault, cause in zip(faults, causes, strict=False):
+            doubt = fault.doubt or doubts.about(variant, fault, start, self.site)
+            if is_machine_slow:
+                doubt = Doubt(_("this machine may be too busy, and DSHPM_BOOT_TIMEOUT gives DSH more seconds"))
+            judged.append(fault._replace(cause=cause, doubt=doubt, is_real=self.is_real, opened=start.opened))
+        return judged
 
     def is_hosts_fault(self, fault: Fault) -> bool:
         if blame.is_clear(self.profile, fault) or blame.plugin_of(self.profile, fault):
@@ -100,12 +135,32 @@ class Trials:
         self._clean = _boot_clean(self.profile, self.profile.template)
         cache.save("clean-start", self._clean_key, self._clean)
 
-    def _adjust_limit(self, start: sandbox.Start, seconds: float) -> None:
-        """The search for a plugin that hangs would otherwise wait out the whole limit at every other boot."""
+    def _timed_start(self, variant: Profile) -> Start:
+        self.count += 1
+        count = len(blame.running(variant))
+        label = plural("Boot {number}: {count} plugin on", "Boot {number}: {count} plugins on", count)
+        began = time.monotonic()
+        with progress.step(label.format(number=self.count, count=count)):
+            start = self._start(variant)
         if start.is_up:
-            self._slowest = max(self._slowest, seconds)
-        if self._slowest and (start.timed_out_after or self.limit < sandbox.time_limit()):
-            self.limit = min(sandbox.time_limit(), round(max(sandbox.time_limit() / 3, 4 * self._slowest)))
+            self._slowest = max(self._slowest, time.monotonic() - began)
+        return start
+
+    def _starts_quickly(self, variant: Profile) -> bool:
+        """A time-out shows a hang only if DSH needs far less time on this machine when the plugins are off."""
+        if not self._slowest:
+            try:
+                bare = toggle.disable_all(variant)
+            except Refusal:
+                return False
+            if bare is not variant:
+                self._timed_start(bare)
+        if not self._slowest or 2 * self._slowest > self._limit:
+            return False
+        # The search for the plugin that hangs would otherwise wait out the whole limit at every other boot.
+        whole_limit = sandbox.time_limit()
+        self._limit = min(whole_limit, round(max(whole_limit / 3, 4 * self._slowest)))
+        return True
 
     @cached_property
     def _clean(self) -> _CleanStart:
@@ -116,6 +171,40 @@ class Trials:
     @property
     def _clean_key(self) -> str:
         return f"{self.profile.host.identity} {self.profile.template}"
+
+
+class Trials(Witness):
+    is_real = False
+
+    def __init__(self, profile: Profile, site: Site) -> None:
+        super().__init__(profile, site)
+        self._written: set[Path] = set()
+
+    def _start(self, variant: Profile) -> Start:
+        self._written.update(variant.edits)
+        copy = self.site.layout
+        if variant.installs != self.profile.installs:
+            scratch.overlay_installs(variant, copy)
+        scratch.write_files(variant, copy, self._written)
+        return sandbox.start(variant, self.site, self._limit, list(scratch.moved_configs(variant, copy)))
+
+
+class RealStarts(Witness):
+    """It edits no file. `profile` must be what is on disk, and a variant is laid over that with --patch."""
+
+    is_real = True
+
+    def _start(self, variant: Profile) -> Start:
+        hidden = [path for path in variant.edits if overlay.can_hide(variant, path)]
+        return sandbox.start(variant, self.site, self._limit, overlay.difference(self.profile, variant), hidden)
+
+
+def _error_of_probe(start: Start, faults: list[Fault]) -> str | None:
+    for fault in faults:
+        if fault.row == overlay.PROBE_ROW and fault.kind is Kind.FAILED:
+            return fault.cause
+    # Once DSH has failed by itself, the probe may well fail too.
+    return start.probe_error if start.timed_out_after is not None else None
 
 
 def _is_known(profile: Profile, fault: Fault) -> bool:
@@ -129,7 +218,10 @@ def _boot_clean(profile: Profile, bundles: list[str]) -> _CleanStart:
         fatal: list[Fault] = []
         while len(fatal) <= _MAX_BROKEN_ROWS:
             scratch.write_files(clean, copy)
-            found = _faults(clean, sandbox.start(clean, copy, sandbox.time_limit()))
+            start = sandbox.start(clean, Site.of_copy(copy), sandbox.time_limit())
+            found = _faults(clean, start)
+            if start.timed_out_after is not None:
+                raise codes.CLEAN_PROFILE_SLOW.refusal(cause=found[0].cause)
             if not (found and found[0].is_fatal):
                 return {"usual": [each.key for each in found], "broken": [each.row for each in fatal]}
             fatal.append(found[0])
@@ -139,20 +231,24 @@ def _boot_clean(profile: Profile, bundles: list[str]) -> _CleanStart:
     raise codes.CLEAN_PROFILE_FAILS.refusal(host=profile.host, cause=fatal[0].cause)
 
 
-def _faults(profile: Profile, start: sandbox.Start) -> list[Fault]:
-    found = boot_log.read(start)
+def _faults(profile: Profile, start: Start) -> list[Fault]:
+    """What the log says, and the rows that do not run although it says nothing of them."""
+    faults = boot_log.read(start)
     if not start.is_up:
-        return found
-    explained = {each.row for each in found} | {row.id for row in overlay.held_rows(profile)}
+        return faults
+    explained = {fault.row for fault in faults} | {row.id for row in overlay.held_rows(profile)}
+    settled = start.off | {row_id for row_id, _module in start.active}
     for row in profile.tree.rows:
-        is_expected = row.id and row.is_on and not row.is_group and row.origin.layer.tier is Tier.IN_BOX
-        # A trial switches telemetry off.
-        if (
-            is_expected
-            and row.id not in explained
-            and "telemetry" not in row.label
-            and (row.label, str(row.module)) not in start.active
-        ):
-            cause = _("this row of DSH itself was stopped or replaced")
-            found.append(Fault(Kind.STOPPED, row.label, str(row.module), cause))
-    return found
+        # dshpm switches telemetry off.
+        if not row.id or not row.is_on or row.is_group or row.id in explained or "telemetry" in row.label:
+            continue
+        module = str(row.module)
+        if row.origin.layer.tier is Tier.IN_BOX:
+            if (row.label, module) not in start.active:
+                cause = _("this row of DSH itself was stopped or replaced")
+                faults.append(Fault(Kind.STOPPED, row.label, module, cause))
+        elif profile.host.abilities.dies_on_faulty_row and row.id not in settled:
+            # On a busy machine, such a DSH can look ready for a while before it dies of this row.
+            doubt = Doubt(_("DSH had not yet said why"))
+            faults.append(Fault(Kind.FAILED, row.label, module, _("it did not become active"), doubt=doubt))
+    return faults

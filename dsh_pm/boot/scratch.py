@@ -44,7 +44,7 @@ def fill(profile: Profile, copy: Layout) -> None:
     _copy(profile.layout.presets, copy.presets)
     for folder in (copy.node_modules, copy.presets, *copy.presets.glob("*")):
         _make_own(folder, copy)
-    _overlay_installs(profile, copy)
+    overlay_installs(profile, copy)
     _bring_modules(profile, copy)
 
 
@@ -97,7 +97,7 @@ def _make_own(folder: Path, copy: Layout) -> None:
             _copy(source, step)
 
 
-def _overlay_installs(profile: Profile, copy: Layout) -> None:
+def overlay_installs(profile: Profile, copy: Layout) -> None:
     for name, install in profile.installs.items():
         target = copy.node_modules / name
         _make_own(target.parent, copy)

@@ -47,6 +47,10 @@ def make(plan: Plan, copy: Layout) -> list[Finding]:
         scratch.write_files(after, copy)
         for name in _INSTRUCTIONS:
             scratch.bring(after.layout.home / name, after.layout, copy)
+        # Plugins keep their own settings in the home too.
+        for path in after.layout.home.glob("*"):
+            if path.is_file() and path not in after.edits and not after.layout.is_private(path):
+                scratch.bring(path, after.layout, copy)
     result = Profile(copy, after.host)
     config_check.for_result(plan.before, result, after.installs)
     if errors := [each for each in plans.added_errors(result, plan.tolerated) if each.plugin in after.installs]:

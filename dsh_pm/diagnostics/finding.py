@@ -120,6 +120,8 @@ class Finding:
     severity: Severity = Severity.ERROR
     absent: Path | None = None
     """The file that is missing, if that is the fault."""
+    row: str | None = None
+    """The id of the row whose config is wrong, if that is the fault."""
 
     @property
     def key(self) -> str:

@@ -68,25 +68,31 @@ ROW_RENAMED = Diagnostic(
     explanation="Your row had the same id as another row, so it got a free one. It keeps its config.",
 )
 
-CANNOT_RESCUE = boot.BOOT_FAILED.variant(
-    "{host} does not start, even with every plugin and override left out: {cause}",
-    "A clean profile starts. Look for other files in the profile's folder, such as a package in node_modules.",
+SET_ASIDE = FILE_REPLACED.variant(
+    "{name} is moved into dshpm's history, because DSH cannot read it: {cause}", "'dshpm undo' brings it back."
 )
+
+STILL_FAILS = boot.BOOT_FAILED.variant("{host} does not start: {cause}", "{advice}")
 FAULT_STAYS = boot.BOOT_FAILED.variant(
-    "DSH starts, but with a fault that no plugin or override explains: {cause}", "'dshpm doctor' may say more.", WARNING
-)
-NOT_JUDGED = boot.BOOT_FAILED.variant(
-    "{plugin} stays on, because it may fail only in a trial: {cause}",
-    "{advice} If DSH still does not start: dshpm disable {plugin}",
+    "DSH came up with a fault that no plugin or override explains: {cause}",
+    "'dshpm doctor' may say more.",
     WARNING,
 )
-NOT_PROVEN = boot.CANNOT_BOOT.variant("only the files were checked, because {cause}", "{advice}", WARNING)
+START_UNKNOWN = boot.TRIAL_UNKNOWN.variant(
+    "the real start could not tell, because {reason}. It saw: {cause}",
+    "Remove that cause and run 'dshpm rescue' again, or start DSH yourself.",
+)
+ONLY_READ = boot.CANNOT_BOOT.variant("only the files were checked, because {cause}", "{advice}")
+ONLY_TRIED = boot.CANNOT_BOOT.variant("DSH was tried only on a copy, because {cause}", "{advice}")
+ERRORS_BY_READING = boot.BOOT_FAILED.variant(
+    "the start did not show a fault that reading the files finds: {cause}", "'dshpm doctor' lists all of them.", WARNING
+)
 PORT_IN_USE = Diagnostic(
     "port-in-use",
     WARNING,
     message="{program} (process {pid}) is listening on port {port}, which DSH needs",
     hint="If that is a DSH, stop it before you start another. If not, stop it or give DSH another port.",
-    explanation="A trial boot uses a free port, but the real DSH cannot start while another program holds its port. "
+    explanation="dshpm starts DSH on a free port, but you cannot start it while another program holds its port. "
     "Stop that program, or choose another port with `dshpm config set webserver port NUMBER`.",
 )
 FAULTS_RETURN = Diagnostic(

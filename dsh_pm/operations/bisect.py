@@ -21,7 +21,8 @@ class BisectFields(TypedDict):
 
 
 def bisect(session: Session) -> BisectFields:
-    groups, boots = trial.bisect(session.open().require_existing())
+    groups, boots, warnings = trial.bisect(session.open().require_existing())
+    session.notices += warnings
     return {
         "culprits": list(dict.fromkeys(name for group, _cause in groups for name in group)),
         "groups": [{"plugins": group, "cause": cause} for group, cause in groups],

@@ -95,7 +95,7 @@ def _checked(session: Session, plan: Plan, boot: bool) -> Plan:
         known_secrets.learn_config(plan.before, plan.after)
     if boot and plan.changed:
         if not plan.is_judged_in_place:
-            plan = _noting(plan, trial.try_change(plan.after, plan.before))
+            plan = _noting(plan, *trial.try_change(plan.after, plan.before))
         elif options.dry_run:
             plan = _noting(plan, codes.BOOT_AFTER_PNPM())
     return strictly(session, plan)
@@ -116,8 +116,8 @@ def strictly(session: Session, plan: Plan) -> Plan:
     return plan
 
 
-def _noting(plan: Plan, finding: Finding) -> Plan:
-    return replace(plan, findings=(*plan.findings, finding))
+def _noting(plan: Plan, *findings: Finding) -> Plan:
+    return replace(plan, findings=(*plan.findings, *findings))
 
 
 def _store_known_secrets(plan: Plan) -> None:
@@ -145,7 +145,9 @@ def _with_private_modes(plan: Plan) -> Plan:
 
 def _apply(session: Session, plan: Plan, summary: str, boot: bool) -> int | None:
     plan = _with_private_modes(plan)
-    verify = trial.try_change if boot and plan.is_judged_in_place else None
+    verify = None
+    if boot and plan.is_judged_in_place:
+        verify = partial(trial.try_installed, arriving=plan.after.installs)
     change = apply.apply(plan, replace_in_text(summary), verify)
     session.has_changed |= change is not None
     return change

@@ -13,6 +13,7 @@ from dsh_pm.edits import repair
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
 from dsh_pm.planning import config_check, plan
+from dsh_pm.profile.layout import ENV
 from dsh_pm.profile.model import Profile
 from dsh_pm.rules import records, settings
 
@@ -25,9 +26,14 @@ class Diagnosis(NamedTuple):
 
     @property
     def needs_rescue(self) -> bool:
-        """`rescue` cannot help with DSH itself, or with a variable that must move to the shell."""
-        beyond_help = (boot.CANNOT_BOOT.code, host.HOST_FAILED.code, host.HOST_ROW_BROKEN.code, config.ENV_REFUSED.code)
-        return any(finding.is_error and finding.code not in beyond_help for finding in self.findings)
+        """`rescue` cannot help with DSH itself or with a file outside its home, and a doubt needs no rescue."""
+        beyond_help = (boot.CANNOT_BOOT.code, boot.TRIAL_UNKNOWN.code, host.HOST_FAILED.code, host.HOST_ROW_BROKEN.code)
+        home_env = self.profile.layout.home / ENV
+        for finding in self.findings:
+            is_outside = config.ENV_REFUSED.matches(finding) and finding.at and finding.at.file != home_env
+            if finding.is_error and finding.code not in beyond_help and not is_outside:
+                return True
+        return False
 
 
 def doctor(session: Session, *, fix: bool = False) -> Diagnosis:
@@ -40,7 +46,7 @@ def doctor(session: Session, *, fix: bool = False) -> Diagnosis:
         findings.append(general.UNKNOWN())
     if session.options.boot:
         obstacle = runs.obstacle(profile)
-        findings += [obstacle] if obstacle else trial.try_profile(profile)
+        findings += [obstacle] if obstacle else trial.try_profile(profile).findings
     return Diagnosis(profile, findings, repaired)
 
 

@@ -2,41 +2,160 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
+from enum import StrEnum
+from functools import partial
 from typing import NamedTuple
 
-from dsh_pm.boot import ports, runs
+from dsh_pm.boot import doubts, runs
+from dsh_pm.boot.search import Starts
+from dsh_pm.boot.trial import Verdict
+from dsh_pm.dataclasses import replace
+from dsh_pm.diagnostics import history as history_codes
 from dsh_pm.diagnostics import rescue as codes
-from dsh_pm.operations import change
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
+from dsh_pm.operations import change, undo
 from dsh_pm.operations.session import Session
 from dsh_pm.planning import exact, plan
-from dsh_pm.profile import history
+from dsh_pm.profile import files as disk_files
 from dsh_pm.profile.model import Profile
-from dsh_pm.rescue import run
+from dsh_pm.rescue import files, run
+from dsh_pm.rescue.by_boots import RealHome, Rescuer
+from dsh_pm.rollback.undo import moved_files
+
+
+class Witness(StrEnum):
+    READING = "reading"
+    TRIAL = "trial"
+    REAL_START = "real-start"
 
 
 class Rescued(NamedTuple):
     outcome: change.Outcome
     disabled: list[str]
     boots: int
-    """If there was any, DSH started in one of the result."""
+    witness: Witness
+    """Who judged the result."""
+    verdict: Verdict
+    findings: list[Finding]
+    """What there is to say beyond the plan. With an error among them, the rescue has not reached its goal."""
 
 
 def rescue(session: Session) -> Rescued:
-    attempts: list[run.Rescue] = []
+    profile = session.open(to_change=True).require_existing()
+    if obstacle := runs.obstacle(profile):
+        return _by_reading(session, profile, obstacle)
+    obstacle = runs.obstacle_to_real_start(profile)
+    if obstacle or session.options.dry_run:
+        return _by_trials(session, profile, obstacle)
+    return _by_real_starts(session, profile)
 
-    def make(profile: Profile) -> plan.Plan:
-        obstacle = runs.obstacle(profile.require_existing())
-        attempts.append(run.rescue(profile, None if obstacle else runs.trials))
-        after = attempts[-1].profile
-        if obstacle:
-            after = after.noting(codes.NOT_PROVEN(cause=obstacle.message, advice=obstacle.hint, at=obstacle.at))
-        else:
-            after = after.noting(*ports.taken(after))
-        # What has no fix does not hold up the rest. The plan names it.
-        if after.installs:
-            # A copy of DSH's own package moves into the history, so that neither this nor its undo needs pnpm.
-            return exact.make(profile, after, plan.errors(after), None)
-        return plan.make(profile, after, tolerated=plan.errors(after))
 
-    outcome = change.run(session, history.RESCUE, make, boot=False)
-    return Rescued(outcome, attempts[-1].disabled, sum(attempt.boots for attempt in attempts))
+def _by_reading(session: Session, profile: Profile, obstacle: Finding) -> Rescued:
+    result = run.by_reading(profile)
+    outcome = _Change(session, profile).apply(result.profile)
+    limit = codes.ONLY_READ(cause=obstacle.message, advice=obstacle.hint, at=obstacle.at)
+    findings = [*result.findings, limit.as_warning() if session.options.dry_run else limit]
+    return Rescued(outcome, result.disabled, 0, Witness.READING, result.verdict, findings)
+
+
+def _by_trials(session: Session, profile: Profile, obstacle: Finding | None) -> Rescued:
+    """`obstacle` keeps even a real run from starting the real home."""
+    with runs.trials(profile) as trials:
+        # A dry run shows the edits of private files that the real run makes if DSH rejects the real ones too.
+        rescuer = Rescuer(profile, trials, None, edits_private_files=obstacle is None)
+        result = run.by_starting(profile, rescuer, rescuer.starts.faults(profile))
+    outcome = _Change(session, profile).apply(result.profile)
+    findings = [*result.findings, *doubts.taken_ports(result.profile)]
+    if obstacle:
+        limit = codes.ONLY_TRIED(cause=obstacle.message, advice=obstacle.hint)
+        findings.append(limit.as_warning() if session.options.dry_run else limit)
+    return Rescued(outcome, result.disabled, trials.count, Witness.TRIAL, result.verdict, findings)
+
+
+def _by_real_starts(session: Session, profile: Profile) -> Rescued:
+    with ExitStack() as stack:
+        real = stack.enter_context(runs.real_starts(profile, session.options.cwd))
+        faults = Starts(real).faults(profile)
+        # DSH writes to its home when it starts, so the files are read again.
+        profile = real.profile = session.open(to_change=True)
+        home = _Change(session, profile)
+        copies: list[runs.Trials] = []
+
+        def apply(variant: Profile) -> None:
+            home.apply(variant)
+            real.profile = variant
+
+        def copy() -> runs.Trials:
+            copies.append(stack.enter_context(runs.trials(profile)))
+            return copies[-1]
+
+        rescuer = Rescuer(profile, real, RealHome(apply, copy), edits_private_files=True)
+        try:
+            result = run.by_starting(profile, rescuer, faults)
+        except Refusal:
+            home.take_back()
+            raise
+    boots = real.count + sum(trials.count for trials in copies)
+    findings = [*result.findings, *doubts.taken_ports(result.profile)]
+    return Rescued(home.outcome, result.disabled, boots, Witness.REAL_START, result.verdict, findings)
+
+
+class _Change:
+    """The one change of a rescue. Each new variant takes the place of the last, so that one `undo` is enough."""
+
+    def __init__(self, session: Session, original: Profile) -> None:
+        self._session = session
+        self._original = original
+        self._applied = original
+        self.outcome = change.Outcome(plan.make(original, original))
+
+    def apply(self, variant: Profile) -> change.Outcome:
+        whole = self._with_later_edits(variant)
+        self.take_back()
+        if variant is not self._original:
+            self.outcome = change.run(self._session, "rescue", partial(_plan, whole), boot=False)
+            self._applied = variant
+        return self.outcome
+
+    def take_back(self) -> None:
+        if self.outcome.change is not None:
+            # Neither --strict nor --boot may keep this from happening.
+            plain = self._session.of_profile(self._session.profile_name)
+            plain.options = replace(plain.options, strict=False, boot=False)
+            plain.host = self._session.host
+            undo.undo(plain, self.outcome.change)
+            self._session.has_changed = False
+        self._applied = self._original
+        self.outcome = change.Outcome(plan.make(self._original, self._original))
+
+    def _with_later_edits(self, variant: Profile) -> Profile:
+        """DSH, or the user, may have written to a file since the rescue read it. That must not be lost."""
+        set_aside = files.records_set_aside(variant)
+        edits = dict(variant.edits)
+        for path, data in variant.edits.items():
+            if path in set_aside or self._original.edits.get(path, b"") is data:
+                continue
+            expected = self._applied.read(path)
+            now = disk_files.read(path)
+            if now == expected:
+                continue
+            if data != expected:
+                raise history_codes.EDITED_MEANWHILE.refusal(name=path.name, at=Place(path))
+            edits[path] = now
+        return replace(variant, edits=edits)
+
+
+def _plan(variant: Profile, profile: Profile) -> plan.Plan:
+    """The plan that gives the profile, as it is on disk now, the edits of the variant."""
+    set_aside = files.records_set_aside(variant)
+    edits = {path: data for path, data in variant.edits.items() if path not in set_aside}
+    after = replace(profile, edits={**profile.edits, **edits}, installs=variant.installs, notes=variant.notes)
+    # What has no fix does not hold up the rest. The plan names it.
+    if after.installs:
+        # A copy of DSH's own package moves into the history, so that neither this nor its undo needs pnpm.
+        made = exact.make(profile, after, plan.errors(after), None)
+    else:
+        made = plan.make(profile, after, tolerated=plan.errors(after))
+    moves = moved_files([profile.layout.relative(path) for path in set_aside], ())
+    return replace(made, actions=(*made.actions, *moves), moves_aside=set_aside, is_rescue=True)

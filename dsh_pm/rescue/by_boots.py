@@ -1,9 +1,9 @@
-"""Ending the faults that only a boot shows: crashes, hangs and clashes."""
+"""Ending the faults that a start of DSH shows. Reading suggests edits, and the next start judges them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
 from itertools import islice
@@ -11,24 +11,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm import rules
-from dsh_pm.boot import blame, false_alarms, search
+from dsh_pm.boot import blame, overlay, search
 from dsh_pm.boot.boot_log import Fault
 from dsh_pm.boot.runs import Booter
-from dsh_pm.dataclasses import dataclass, field, replace
-from dsh_pm.diagnostics import boot, rows
-from dsh_pm.diagnostics import rescue as codes
-from dsh_pm.diagnostics.finding import Place, Refusal
+from dsh_pm.boot.search import Starts
+from dsh_pm.dataclasses import replace
+from dsh_pm.diagnostics import rows
+from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.edits import toggle
 from dsh_pm.formats.values import Js, KeyPath, leaves, mapping
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Origin, Row
-from dsh_pm.profile.layout import CREDENTIALS
+from dsh_pm.profile.layout import SETTINGS
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
 from dsh_pm.rescue import by_rules, files, remedies
 from dsh_pm.rescue.remedies import Remedy
 
 _MAX_KEYS = 3
+_MAX_ROUNDS = 5
 
 
 class Line(NamedTuple):
@@ -38,152 +39,300 @@ class Line(NamedTuple):
     path: KeyPath
 
 
-@dataclass
-class Boots:
-    booter: Booter
-    spared: list[str] = field(default_factory=list)
-    """Plugins that may fail only in a trial. They stay on, and later trials leave them out."""
-    guessed: list[str] = field(default_factory=list)
-    """Plugins that a search blamed, where the log did not."""
-    _seen: dict[frozenset[tuple[Path, bytes | None]], list[Fault]] = field(default_factory=dict)
+class Attempt(NamedTuple):
+    """A profile, and the faults of its start."""
 
-    def faults(self, profile: Profile) -> list[Fault]:
-        return blame.essential(profile, self._boot(profile))
+    profile: Profile
+    faults: list[Fault]
 
-    def _boot(self, profile: Profile) -> list[Fault]:
-        variant = reduce(toggle.disable, [name for name in self.spared if name in blame.running(profile)], profile)
-        read = (edit for edit in variant.edits.items() if variant.layout.records not in edit[0].parents)
-        if (key := frozenset(read)) not in self._seen:
-            self._seen[key] = self.booter.boot(variant)
-        return self._seen[key]
+    @property
+    def is_up(self) -> bool:
+        return not any(fault.is_fatal for fault in self.faults)
 
-    def _shows(self, profile: Profile, fault: Fault) -> bool:
-        return any(fault.resembles(each) for each in self._boot(profile))
 
-    def settle(self, profile: Profile) -> Profile:
-        """The last boot is always one of the result."""
+class RealHome(NamedTuple):
+    """What a rescue can do only where it starts the user's own home."""
+
+    apply: Callable[[Profile], None]
+    """Put a variant on disk, in place of the one that was applied before."""
+    copy: Callable[[], Booter]
+    """Get a witness that makes trials."""
+
+
+class Rescuer:
+    """Finds the variant of a profile that starts with the least loss."""
+
+    def __init__(self, profile: Profile, booter: Booter, home: RealHome | None, edits_private_files: bool) -> None:
+        self.starts = Starts(booter)
+        self._original = profile
+        self._on_disk = profile
+        self._home = home
+        self._edits_private_files = edits_private_files
+        self._trials: Starts | None = None
+        self._guessed: list[str] = []
+        """The plugins that a search or a reading blamed, where the log did not."""
+
+    def rescue(self, faults: list[Fault]) -> Attempt:
+        """`faults` are those of the profile as it is. With a real home, the result is on disk and was started there."""
+        self.starts.remember(self._original, faults)
+        first = Attempt(self._original, blame.essential(self._original, faults))
+        attempt = first
+        # A start of the applied files can show more than one with a --patch layer did.
+        for _round in range(_MAX_ROUNDS):
+            attempt = self._give_back(self._fix_all(attempt))
+            if not self._home or attempt.profile is self._on_disk:
+                break
+            expected = attempt.faults
+            self._apply(attempt.profile)
+            if attempt.profile is self._original:
+                break
+            attempt = self._attempt(attempt.profile)
+            if not _has_ended(attempt.faults, expected):
+                break
+
+        has_helped = _has_ended(first.faults, attempt.faults) and (attempt.is_up or not first.is_up)
+        if attempt.profile is not self._original and not has_helped:
+            self._apply(self._original)
+            return first
+        return attempt
+
+    def _apply(self, variant: Profile) -> None:
+        if self._home and variant is not self._on_disk:
+            self._home.apply(variant)
+            self._on_disk = variant
+            self.starts.forget()
+
+    def _attempt(self, variant: Profile) -> Attempt:
+        """Start a variant. Where no --patch layer can stand for it, it is applied first."""
+        if self._home and not overlay.can_imitate(self._on_disk, variant):
+            self._apply(variant)
+        return Attempt(variant, blame.essential(variant, self.starts.faults(variant)))
+
+    def _fix_all(self, attempt: Attempt) -> Attempt:
+        """Apply fixes until DSH starts, and return the last attempt that ended a fault."""
+        best = attempt
         unfixable: set[str] = set()
-        while todo := [fault for fault in self.faults(profile) if fault.key not in unfixable]:
-            self._refuse_hosts_fault(profile, todo[0])
-            after = self._end_clear(profile, todo)
-            after = self._end_unclear(profile, todo[0]) if after is profile else after
-            if after is not profile:
-                profile = by_rules.settle(after)
+        while todo := [fault for fault in attempt.faults if not fault.doubt and fault.key not in unfixable]:
+            fixed = self._fix(attempt.profile, todo)
+            if fixed:
+                attempt = self._attempt(fixed)
+                if _has_ended(best.faults, attempt.faults):
+                    best = attempt
             elif todo[0].is_fatal:
-                self.booter.boot_clean_again()
-                self._refuse_hosts_fault(profile, todo[0])
-                raise codes.CANNOT_RESCUE.refusal(host=profile.host, cause=blame.cause_of(todo[0]))
+                break
             else:
                 unfixable.add(todo[0].key)
-                profile = profile.noting(codes.FAULT_STAYS(cause=blame.cause_of(todo[0]), subject=todo[0].key))
-        return self._give_back(profile)
+        return best
 
-    def _refuse_hosts_fault(self, profile: Profile, fault: Fault) -> None:
-        if self.booter.is_hosts_fault(fault):
-            raise boot.HOST_ROW_FAILS.refusal(host=profile.host, subject=fault.row, cause=fault.cause)
-
-    def _end_clear(self, profile: Profile, faults: list[Fault]) -> Profile:
-        """All that the log names, at once. A row that waits may only wait for one of those."""
-        for fault in [each for each in faults if not each.is_waiting] or faults:
-            row, plugin = blame.row_of(profile, fault), blame.plugin_of(profile, fault)
-            is_gone = plugin not in blame.running(profile) if plugin else row and row.is_on is False
-            if is_gone or plugin in self.spared:
-                continue
-            if plugin and false_alarms.applies(profile, fault):
-                self.spared.append(plugin)
-                advice = false_alarms.hint(fault)
-                profile = profile.noting(codes.NOT_JUDGED(plugin=plugin, cause=blame.cause_of(fault), advice=advice))
-            else:
-                fixed = self._first_fix(fault, _edits_for(profile, fault))
-                profile = fixed or next(remedies.possible(_switches_for(profile, fault)), profile)
-        return profile
-
-    def _first_fix(self, fault: Fault, choices: Iterable[Profile]) -> Profile | None:
-        return next((each for each in choices if not self._shows(each, fault)), None)
-
-    def _end_unclear(self, profile: Profile, fault: Fault) -> Profile:
-        for finding in filter(rows.NEEDED_ROW_OFF.matches, rules.check(profile) if fault.is_waiting else ()):
-            if fixed := self._first_fix(fault, islice(by_rules.fixes(profile, finding), 1)):
+    def _fix(self, profile: Profile, faults: list[Fault]) -> Profile | None:
+        """The next step, in the order of what it costs the user."""
+        for fault in faults:
+            if fixed := self._fix_home_file(profile, fault):
                 return fixed
+
+        worst = faults[0]
+        file = blame.file_of(profile, worst)
+        if file and file not in (profile.layout.patch, profile.layout.home_patch, profile.layout.manifest):
+            return None  # No plugin is to blame for this file.
+        if fixed := self._fix_by_reading(profile, faults):
+            return fixed
+        if any(self.starts.booter.is_hosts_fault(fault) for fault in faults if fault.is_fatal):
+            return None
+        if not (profile.has_readable_manifest and profile.has_readable_patches):
+            return None
+        return self._fix_named(profile, faults) or self._fix_by_search(profile, worst)
+
+    def _first_that_helps(self, fault: Fault, choices: Iterable[Profile]) -> Profile | None:
+        """The first choice whose start no longer has this very fault. It may have another."""
+        for choice in choices:
+            if _has_ended([fault], self._attempt(choice).faults):
+                return choice
+        return None
+
+    def _fix_home_file(self, profile: Profile, fault: Fault) -> Profile | None:
+        """Settings, credentials, `.env` and conversations are edited only where DSH's own code rejected them."""
+        if not self._edits_private_files or fault.is_waiting or not blame.is_dshs_own(profile, fault):
+            return None
+        cause = blame.testimony(fault)
+        file = blame.file_of(profile, fault)
+        if file:
+            is_private = file in profile.layout.private_files
+            return self._first_that_helps(fault, files.without_fault(profile, file, cause)) if is_private else None
+
+        if record := files.rejected_record(profile, fault):
+            choice = files.set_aside(profile, record, cause)
+            faults = self._attempt(choice).faults
+            # Two damaged files can give the same words. DSH has then come as far as a file that it did not reach.
+            has_come_further = any(set(later.opened) - set(fault.opened) for later in faults)
+            return choice if has_come_further or _has_ended([fault], faults) else None
+        if "setting" in fault.cause.lower():
+            settings = profile.layout.home / SETTINGS
+            return self._first_that_helps(fault, files.without_section(profile, settings, cause))
+        return None
+
+    def _fix_by_reading(self, profile: Profile, faults: list[Fault]) -> Profile | None:
+        """The rules know the line and the least edit. They act only where the start has a fault that they explain."""
+        if not any(blame.is_dshs_own(profile, fault) for fault in faults):
+            names: set[str | None] = set()
+            for fault in faults:
+                row = blame.row_of(profile, fault)
+                names.update((blame.plugin_of(profile, fault), row.id if row else None))
+            names.discard(None)
+            fixed = by_rules.repair(profile, partial(by_rules.is_about, names))
+            return fixed if _differs(fixed, profile) else None
+
+        # The log names no plugin. The user's files come first, since the next log may well name one.
+        for is_wanted in (_names_no_plugin, None):
+            fixed = by_rules.repair(profile, is_wanted)
+            if _differs(fixed, profile) and _has_ended(faults, self._attempt(fixed).faults):
+                running = blame.running(fixed)
+                switched_off = [name for name in blame.running(profile) if name not in running]
+                if len(switched_off) > 1:
+                    self._guessed += switched_off
+                return fixed
+        return None
+
+    def _fix_named(self, profile: Profile, faults: list[Fault]) -> Profile | None:
+        """End all the faults that the log names, at once. A row that waits may only wait for one of those."""
+        failed = [fault for fault in faults if not fault.is_waiting] or faults
+        plain_rows = []
+        for fault in failed:
+            row = blame.row_of(profile, fault)
+            if row and not fault.is_clash and remedies.has_only_a_switch(row):
+                plain_rows.append(remedies.RowFault(row, blame.testimony(fault)))
+        if len(plain_rows) > 1:
+            return remedies.rows_off(profile, plain_rows)
+
+        fixed = profile
+        for fault in failed:
+            row = blame.row_of(fixed, fault)
+            plugin = blame.plugin_of(fixed, fault)
+            if (plugin and plugin not in blame.running(fixed)) or (row and row.is_on is False):
+                continue
+            edited = self._first_without(fault, _config_edits(fixed, fault), self.starts)
+            fixed = edited or next(remedies.possible(_switches_for(fixed, fault)), fixed)
+        return fixed if _differs(fixed, profile) else None
+
+    def _first_without(self, fault: Fault, choices: Iterable[Profile], witness: Starts) -> Profile | None:
+        """The first choice in whose start the fault's row does not fail at all."""
+        for choice in choices:
+            if witness is self.starts:
+                self._attempt(choice)
+            if not witness.shows(choice, fault):
+                return choice
+        return None
+
+    def _witness_for_search(self, profile: Profile, fault: Fault) -> Starts:
+        """A copy is safer to start many times, but it serves only if it fails just as the real home does."""
+        if not self._home:
+            return self.starts
+        if self._trials is None:
+            self._trials = Starts(self._home.copy())
+        in_copy = blame.essential(profile, self._trials.faults(profile))
+        if in_copy and not in_copy[0].doubt and in_copy[0].is_same(fault):
+            return self._trials
+        return self.starts
+
+    def _fix_by_search(self, profile: Profile, fault: Fault) -> Profile | None:
+        if fault.is_waiting:
+            for finding in filter(rows.NEEDED_ROW_OFF.matches, rules.check(profile)):
+                if fixed := self._first_without(fault, islice(by_rules.fixes(profile, finding), 1), self.starts):
+                    return fixed
+
+        witness = self._witness_for_search(profile, fault)
         # None stands for all that is no plugin, so that no boot is spent on ruling it out.
-        suspects = [None, *(name for name in blame.running(profile) if name not in self.spared)]
+        suspects = [None, *(name for name in blame.running(profile) if name not in witness.left_out)]
 
         def only(names: Sequence[str | None]) -> Profile:
             return reduce(toggle.disable, [name for name in suspects if name and name not in names], profile)
 
-        if culprit := suspects[search.first_failing(suspects, lambda names: self._shows(only(names), fault))]:
-            if fixed := self._end_in_overrides(profile, culprit, fault):
-                return fixed
-            self.guessed.append(culprit)
-            return remedies.plugin_off(profile, culprit, blame.cause_of(fault))
-        return self._end_in_users_files(profile, only([]), fault) or profile
+        culprit = suspects[search.first_failing(suspects, lambda names: witness.shows(only(names), fault))]
+        if culprit is None:
+            return self._search_users_lines(profile, only([]), fault, witness)
+        if fixed := self._search_overrides(profile, culprit, fault, witness):
+            return fixed
+        self._guessed.append(culprit)
+        return remedies.plugin_off(profile, culprit, blame.testimony(fault))
 
-    def _end_in_overrides(self, profile: Profile, plugin: str, fault: Fault) -> Profile | None:
+    def _search_overrides(self, profile: Profile, plugin: str, fault: Fault, witness: Starts) -> Profile | None:
         """The plugin may be fine but for what the user set. One boot tells."""
-        lines = {
-            line: (row, origin)
-            for line, (row, origin) in _users_lines(profile).items()
-            if origin is not row.origin and owner(profile, row) == plugin and origin.fields.get("disabled") is not False
-        }
-        if not lines or self._shows(reduce(_left_out, reversed(lines), profile), fault):
+        lines = {}
+        for line, (row, origin) in _users_lines(profile).items():
+            is_override = origin is not row.origin and origin.fields.get("disabled") is not False
+            if is_override and owner(profile, row) == plugin:
+                lines[line] = (row, origin)
+        if not lines or witness.shows(reduce(_left_out, reversed(lines), profile), fault):
             return None
         edits = (edit for row, origin in lines.values() for edit in _for_line(profile, row, origin, fault))
-        return self._first_fix(fault, remedies.possible(edits))
+        return self._first_without(fault, remedies.possible(edits), witness)
 
-    def _end_in_users_files(self, profile: Profile, bare: Profile, fault: Fault) -> Profile | None:
-        """The fault stays with every plugin off, so the same search goes over the user's settings and lines."""
-        settings = [path for path in profile.layout.private_files if files.is_replaceable(profile, path)]
+    def _search_users_lines(self, profile: Profile, bare: Profile, fault: Fault, witness: Starts) -> Profile | None:
+        """The fault stays with every plugin off, so the same search goes over the user's rows and overrides."""
         lines = _users_lines(profile)
-        suspects: list[Path | Line | None] = [None, *settings, *(line for line in _users_lines(bare) if line in lines)]
+        suspects = [None, *(line for line in _users_lines(bare) if line in lines)]
 
-        def fails(kept: Sequence[Path | Line | None]) -> bool:
-            return self._shows(reduce(_left_out, reversed(suspects[len(kept) :]), bare), fault)
+        def fails(kept: Sequence[Line | None]) -> bool:
+            return witness.shows(reduce(_left_out, reversed(suspects[len(kept) :]), bare), fault)
 
-        culprit, cause = suspects[search.first_failing(suspects, fails)], blame.cause_of(fault)
+        culprit = suspects[search.first_failing(suspects, fails)]
         if culprit is None:
             return None
-        if isinstance(culprit, Path):
-            return self._first_fix(fault, files.last_resorts(profile, culprit, cause))
         choices = list(remedies.possible(_for_line(profile, *lines[culprit], fault)))
         # Another line may have the same fault, so the last choice stands even if the fault stays.
-        return self._first_fix(fault, choices[:-1]) or next(reversed(choices), None)
+        fixed = self._first_without(fault, choices[:-1], witness) or next(reversed(choices), profile)
+        return fixed if _differs(fixed, profile) else None
 
-    def _give_back(self, profile: Profile) -> Profile:
-        """A search can blame a plugin for what another did with its service. With that one off too, it may be fine."""
-        for name in self.guessed:
-            off = [note.plugin for note in profile.notes if codes.PLUGIN_OFF.matches(note) and note.plugin]
-            if name in off[:-1]:
-                with suppress(Refusal):
-                    notes = tuple(note for note in profile.notes if note.plugin != name)
-                    after = replace(toggle.enable(profile, name), notes=notes)
-                    if len(by_rules.proven(after)) <= len(by_rules.proven(profile)) and not self.faults(after):
-                        profile = after
-        return profile
+    def _give_back(self, attempt: Attempt) -> Attempt:
+        """A plugin can be blamed for what another one did. With that other one off too, it may be fine."""
+        guessed = self._guessed
+        self._guessed = []
+        running = blame.running(attempt.profile)
+        switched_off = [name for name in blame.running(self._original) if name not in running]
+        if len(switched_off) < 2:
+            return attempt
+        for name in guessed:
+            if name not in switched_off or not attempt.is_up:
+                continue
+            with suppress(Refusal):
+                notes = tuple(note for note in attempt.profile.notes if note.plugin != name)
+                retry = self._attempt(replace(toggle.enable(attempt.profile, name), notes=notes))
+                if all(any(fault.is_same(old) for old in attempt.faults) for fault in retry.faults):
+                    attempt = retry
+        return attempt
 
 
-def _edits_for(profile: Profile, fault: Fault) -> Iterator[Profile]:
-    """Edits of the file or the config that the log points to. Only a boot shows whether one helps."""
-    cause, row = blame.cause_of(fault), blame.row_of(profile, fault)
-    if file := blame.file_of(profile, fault):
-        line = re.search(r"at line (\d+)", fault.cause)
-        if file.name != CREDENTIALS:  # A trial has only stand-ins for what this file holds.
-            yield from files.replacements(profile, Place(file, int(line[1]) if line else None), cause)
-        yield from files.last_resorts(profile, file, cause)
+def _has_ended(faults: list[Fault], later: list[Fault]) -> bool:
+    """Whether one of the faults is gone from a later start. A start that could not tell shows no such thing."""
+    if any(fault.doubt and fault.is_fatal and not fault.row for fault in later):
+        return False
+    return any(not any(fault.is_same(other) for other in later) for fault in faults)
+
+
+def _differs(variant: Profile, profile: Profile) -> bool:
+    return variant.edits != profile.edits or variant.installs.keys() != profile.installs.keys()
+
+
+def _names_no_plugin(finding: Finding) -> bool:
+    return finding.plugin is None
+
+
+def _config_edits(profile: Profile, fault: Fault) -> Iterator[Profile]:
+    """Edits of what the user set for the row that failed. Only a boot shows whether one helps."""
+    row = blame.row_of(profile, fault)
+    if row is None:
+        return
+    cause = blame.testimony(fault)
     config = blame.config_of(profile, fault)
-    if row and config and config.layer.is_users and not fault.is_clash and not row.is_group:
+    if config and config.layer.is_users and not fault.is_clash and not row.is_group:
         edits = list(_key_resets(profile, row, config, fault))
         if config is not row.origin:
             edits.append(partial(remedies.without_field, profile, config, "config", cause))
         yield from remedies.possible(edits)
-    for origin in row.origins[1:] if row else ():
-        # A plain switch cannot fail, where a condition or an `inject` can.
-        odd = [
-            key
-            for key, value in origin.fields.items()
-            if key not in ("id", "name", "config") and type(value) is not bool
-        ]
-        if origin.layer.is_users:
-            yield from remedies.possible(partial(remedies.without_field, profile, origin, key, cause) for key in odd)
+    for origin in row.origins[1:]:
+        for key, value in origin.fields.items():
+            # A plain switch cannot fail, where a condition or an `inject` can.
+            if origin.layer.is_users and key not in ("id", "name", "config") and type(value) is not bool:
+                yield from remedies.possible([partial(remedies.without_field, profile, origin, key, cause)])
 
 
 def _key_resets(profile: Profile, row: Row, origin: Origin, fault: Fault) -> Iterator[Remedy]:
@@ -192,7 +341,7 @@ def _key_resets(profile: Profile, row: Row, origin: Origin, fault: Fault) -> Ite
     words = re.findall(r"\$\.(\w+)", fault.cause) or re.findall(r"\w+", fault.cause)
     with_code = [key for key, value in config.items() if any(isinstance(leaf, Js) for _, leaf in leaves(value))]
     for key in [word for word in words if word in config][:1] or with_code[:_MAX_KEYS] or [""]:
-        yield from list(remedies.key_resets(profile, row, origin, [key], blame.cause_of(fault)))[-1:]
+        yield from list(remedies.key_resets(profile, row, origin, [key], blame.testimony(fault)))[-1:]
 
 
 def _switches_for(profile: Profile, fault: Fault) -> Iterator[Remedy]:
@@ -201,9 +350,11 @@ def _switches_for(profile: Profile, fault: Fault) -> Iterator[Remedy]:
     twins = [other for other in profile.tree.rows if row and other.module == row.module and other.is_on is not False]
     mine = [other for other in twins if other.origin.layer.is_users and (other is row or fault.is_clash)]
     if mine:
-        yield partial(remedies.row_off, profile, row if row and row in mine else mine[-1], fault.cause)
+        yield partial(remedies.row_off, profile, row if row and row in mine else mine[-1], blame.testimony(fault))
     if plugin:
-        yield partial(remedies.plugin_off, profile, plugin, blame.cause_of(fault), None, _rival(profile, fault, plugin))
+        yield partial(
+            remedies.plugin_off, profile, plugin, blame.testimony(fault), None, _rival(profile, fault, plugin)
+        )
 
 
 def _rival(profile: Profile, fault: Fault, plugin: str) -> str | None:
@@ -226,15 +377,15 @@ def _users_lines(profile: Profile) -> dict[Line, tuple[Row, Origin]]:
     return dict(sorted(found.items(), key=lambda item: (item[0].file != profile.layout.patch, item[0].path)))
 
 
-def _left_out(profile: Profile, suspect: Path | Line | None) -> Profile:
-    if isinstance(suspect, Line):
+def _left_out(profile: Profile, line: Line | None) -> Profile:
+    if line:
         with suppress(Refusal):
-            return profile.edit(suspect.file, partial(patch.take_out, path=suspect.path))
-    return profile.write(suspect, None) if isinstance(suspect, Path) else profile
+            return profile.edit(line.file, partial(patch.take_out, path=line.path))
+    return profile
 
 
 def _for_line(profile: Profile, row: Row, origin: Origin, fault: Fault) -> Iterator[Remedy]:
-    cause = blame.cause_of(fault)
+    cause = blame.testimony(fault)
     if "config" in origin.fields and not row.is_group:
         yield from _key_resets(profile, row, origin, fault)
     if origin is row.origin:

@@ -1,23 +1,28 @@
-"""Ending the faults that the rules prove, with no boot.
+"""Ending the faults that the rules prove.
 
 A finding's place, subject and plugin suggest edits, and the rules judge each one. So a new rule needs no code here.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
 
 from dsh_pm import rules
-from dsh_pm.diagnostics import loading, packages, presets, rows
+from dsh_pm.boot import blame
+from dsh_pm.dataclasses import replace
+from dsh_pm.diagnostics import boot, host, loading, packages, presets, rows
+from dsh_pm.diagnostics import config as config_codes
 from dsh_pm.diagnostics import rescue as codes
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.edits import activate, repair_files
+from dsh_pm.edits import repair as safe_repair
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import mapping
+from dsh_pm.planning import config_check
 from dsh_pm.pnpm import state
-from dsh_pm.profile import patch
+from dsh_pm.profile import patch, servers
 from dsh_pm.profile.compose import Origin, Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner, plugins
@@ -27,6 +32,12 @@ from dsh_pm.rules import config
 
 _MAX_KEYS = 8
 _MAX_STEPS = 1000
+_SHARED_FAULTS = (
+    rows.DUPLICATE_ID.code,
+    loading.SERVICE_CLASH.code,
+    loading.SERVICE_MISSING.code,
+    config_codes.MCP_NAME_CLASH.code,
+)
 
 
 def proven(profile: Profile) -> list[Finding]:
@@ -56,11 +67,50 @@ def is_broken(profile: Profile, path: Path) -> bool:
     return bool(file.error) or (file.data is not None and not patch.loads(file))
 
 
-def settle(profile: Profile) -> Profile:
+def repair(profile: Profile, is_wanted: Callable[[Finding], bool] | None = None) -> Profile:
+    """End the wanted faults that the rules prove. The home's private files are left alone: only DSH judges them."""
+
+    def may_fix(finding: Finding) -> bool:
+        if finding.at and profile.layout.is_private(Path(finding.at.file)):
+            return False
+        return is_wanted is None or is_wanted(finding)
+
+    if not any(map(may_fix, proven(config_check.for_doctor(profile)))):
+        return profile
+    may_have_lost_switch = is_broken(profile, profile.layout.patch) or is_broken(profile, profile.layout.home_patch)
+    profile = readable(profile)
+    config_check.for_doctor(profile.require_rows())
+
+    # A DSH that cannot start by itself is left alone, unless its row's switch may have been in a broken file.
+    for finding in filter(host.HOST_ROW_BROKEN.matches, proven(profile)):
+        row = _row_named(profile, finding)
+        if not (may_have_lost_switch and row):
+            raise boot.HOST_ROW_FAILS.refusal(host=profile.host, subject=finding.subject, cause=finding.message)
+        profile = remedies.row_off(profile, row, finding.message)
+
+    listed = [name for name in blame.running(profile) if name in profile.manifest.bundles]
+    profile = safe_repair.without_network(restore_presets(profile))
+    # What has no safe repair is dealt with below, so the user need not hear of it.
+    profile = replace(profile, notes=tuple(note for note in profile.notes if not packages.NOT_FIXED.matches(note)))
+    running = blame.running(profile)
+    for name in listed:
+        if name not in running:
+            profile = profile.noting(codes.NOT_INSTALLED(plugin=name, command=profile.layout.command(f"add {name}")))
+    return settle(profile, may_fix)
+
+
+def is_about(names: Collection[str | None], finding: Finding) -> bool:
+    """Whether the finding is about one of these plugins or rows."""
+    return finding.plugin in names or finding.row in names or finding.subject in names
+
+
+def settle(profile: Profile, is_wanted: Callable[[Finding], bool] | None = None) -> Profile:
     """One fault at a time, since ending one can end others, or bring new ones to light."""
+    profile = _end_in_bulk(profile, list(filter(is_wanted, proven(profile))))
     unfixable: set[str] = set()
     for _ in range(_MAX_STEPS):
-        if not (todo := [finding for finding in proven(profile) if finding.key not in unfixable]):
+        todo = [finding for finding in filter(is_wanted, proven(profile)) if finding.key not in unfixable]
+        if not todo:
             break
         finding = min(todo, key=partial(_rank, profile))
         if after := next(fixes(profile, finding), None):
@@ -68,6 +118,69 @@ def settle(profile: Profile) -> Profile:
         else:
             unfixable.add(finding.key)
     return profile
+
+
+def _end_in_bulk(profile: Profile, findings: list[Finding]) -> Profile:
+    """End the faults that have one obvious edit in one pass. One at a time, each would cost a check of all rows."""
+    failing: dict[Row, remedies.RowFault] = {}
+    wrong_keys: dict[Row, remedies.RowFault] = {}
+    for finding in findings:
+        row = _row_named(profile, finding)
+        # These faults involve a second row, and may end when that one is fixed.
+        if row is None or finding.code in _SHARED_FAULTS:
+            continue
+        fault = remedies.RowFault(row, finding.message, finding.at)
+        if config.is_refused(profile, finding) and row.module != servers.CLIENT:
+            wrong_keys.setdefault(row, fault._replace(key=_key_at(row, finding)))
+        elif remedies.has_only_a_switch(row):
+            failing.setdefault(row, fault)
+
+    choices: list[Remedy] = []
+    if len(bundles := _faulty_bundles(profile, findings)) > 1:
+        choices.append(partial(_bundles_off, profile, bundles))
+    if len(wrong_keys) > 1:
+        choices.append(partial(remedies.keys_reset, profile, list(wrong_keys.values())))
+    if len(failing) > 1:
+        choices.append(partial(remedies.rows_off, profile, list(failing.values())))
+    keys = {finding.key for finding in proven(profile)}
+    wanted = {finding.key for finding in findings}
+    for after in remedies.possible(choices):
+        left = proven(after)
+        if len(left) < len(keys) and all(finding.key in keys for finding in left):
+            return _end_in_bulk(after, [finding for finding in left if finding.key in wanted])
+    return profile
+
+
+def _faulty_bundles(profile: Profile, findings: list[Finding]) -> dict[str, Finding]:
+    """The bundles whose own code is at fault, each with its first finding."""
+    patch_files = {layer.file.path for layer in profile.tree.layers if layer.file}
+    bundles: dict[str, Finding] = {}
+    for finding in findings:
+        plugin = plugins(profile).get(finding.plugin or "")
+        if not (plugin and plugin.is_listed and finding.at) or finding.at.file in patch_files:
+            continue
+        has_users_row = any(row.origin.layer.is_users for row in plugin.rows)
+        if not has_users_row and finding.code not in (*_SHARED_FAULTS, packages.HOST_COPY.code):
+            bundles.setdefault(plugin.name, finding)
+    return bundles
+
+
+def _bundles_off(profile: Profile, bundles: dict[str, Finding]) -> Profile:
+    for name, finding in bundles.items():
+        profile = remedies.plugin_off(profile, name, finding.message, finding.at)
+    return profile
+
+
+def _key_at(row: Row, finding: Finding) -> str | None:
+    """The key of the row's config that holds the finding's line, if that is certain."""
+    setters = row.setters("config")
+    line = finding.at.line if finding.at else None
+    if not setters or not line:
+        return None
+    lines = {key: setters[-1].place("config", key).line or 0 for key in row.config}
+    above = [start for start in lines.values() if start <= line]
+    keys = [key for key, start in lines.items() if above and start == max(above)]
+    return keys[0] if len(keys) == 1 else None
 
 
 def fixes(profile: Profile, finding: Finding) -> Iterator[Profile]:
@@ -161,9 +274,7 @@ def _origins(profile: Profile, finding: Finding) -> list[tuple[Row, Origin]]:
 
 
 def _row_named(profile: Profile, finding: Finding) -> Row | None:
-    """A subject that is about a row starts with its id."""
-    subject = finding.subject or ""
-    return profile.tree.row(subject) or profile.tree.row(subject.partition(" ")[0])
+    return profile.tree.row(finding.row or finding.subject or "")
 
 
 def _users_rows(profile: Profile, finding: Finding) -> list[Row]:

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
+from dsh_pm import rules
+from dsh_pm.boot import overlay, sandbox
+from dsh_pm.boot.boot_log import Fault
+from dsh_pm.dataclasses import replace
 from dsh_pm.diagnostics import rescue as codes
 from dsh_pm.diagnostics.finding import Place
+from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import mapping
 from dsh_pm.profile import patch
 from dsh_pm.profile.files import YamlFile
-from dsh_pm.profile.layout import CREDENTIALS, EMPTY_PATCH, ENV, ORIGINAL, SETTINGS
+from dsh_pm.profile.layout import CREDENTIALS, ENV, ORIGINAL, SETTINGS
 from dsh_pm.profile.model import Profile
 from dsh_pm.rescue import salvage
 
@@ -53,16 +59,59 @@ def replacements(profile: Profile, at: Place, cause: str) -> list[Profile]:
     return found
 
 
-def last_resorts(profile: Profile, path: Path, cause: str) -> list[Profile]:
-    """For a file that DSH rejects though it parses: without a section that DSH's message names, then empty."""
-    file, layout = profile.yaml(path), profile.layout
-    # A trial has only stand-ins for the secrets in these two, so it cannot show that the real file is at fault.
-    if path == layout.manifest or path.name in (CREDENTIALS, ENV) or not is_replaceable(profile, path):
-        return []
-    named = [key for key in mapping(file.value) if path.name == SETTINGS and re.search(rf"\b{re.escape(key)}\b", cause)]
-    contents = [salvage.mapping_file(profile, path, file.place((key,)).line) for key in named]
-    contents.append(b"{}\n" if layout.is_private(path) else EMPTY_PATCH)
-    return [_replaced(profile, path, data, cause) for data in contents if data != file.data]
+def without_fault(profile: Profile, path: Path, cause: str) -> Iterator[Profile]:
+    """Ways to make DSH accept a private file that it has rejected, with the least loss first."""
+    if not is_replaceable(profile, path):
+        return
+    if path.name == ENV:
+        yield from replacements(profile, Place(path), cause)
+        return
+    if path.name == CREDENTIALS:
+        file = profile.yaml(path)
+        for name in mapping(mapping(file.value).get("records")):
+            if name.rpartition("/")[2] in cause and file.document:
+                data = yaml_edit.delete(file.document, ("records", name)).to_bytes()
+                yield _replaced(profile, path, data, cause)
+
+    # DSH has named the file. A reading may know the line better than its message does.
+    places = [finding.at for finding in rules.check(profile) if finding.at and finding.at.file == path]
+    if line := re.search(r"at line (\d+)", cause):
+        places.append(Place(path, int(line[1])))
+    for place in dict.fromkeys(places):
+        yield from replacements(profile, place, cause)
+    if path.name == SETTINGS:
+        yield from without_section(profile, path, cause)
+        yield _replaced(profile, path, b"{}\n", cause)
+
+
+def without_section(profile: Profile, path: Path, cause: str) -> Iterator[Profile]:
+    """The settings, without a section that DSH's message names."""
+    file = profile.yaml(path)
+    for key in mapping(file.value):
+        if re.search(rf"(?<![\w-]){re.escape(key)}(?![\w-])", cause):
+            yield _replaced(profile, path, salvage.mapping_file(profile, path, file.place((key,)).line), cause)
+
+
+def rejected_record(profile: Profile, fault: Fault) -> Path | None:
+    """The conversation or record that a real start failed on. DSH's error seldom names it."""
+    opened = [path for path in fault.opened if path not in profile.edits and path.is_file()]
+    named = [path for path in opened if str(path) in fault.cause or f"unit '{path.stem}'" in fault.cause]
+    if named:
+        return named[0]
+    # DSH reads the conversations one after the other, and stops at the first that is damaged.
+    conversations = [path for path in opened if profile.layout.home / overlay.SESSIONS in path.parents]
+    return conversations[-1] if conversations and "session" in fault.cause.lower() else None
+
+
+def set_aside(profile: Profile, path: Path, cause: str) -> Profile:
+    """The file is not read, since it may be large. The plan moves it into the history."""
+    note = codes.SET_ASIDE(name=profile.layout.relative(path), cause=cause, at=Place(path), subject=path.name)
+    return replace(profile, edits={**profile.edits, path: None}).noting(note)
+
+
+def records_set_aside(profile: Profile) -> tuple[Path, ...]:
+    folders = [profile.layout.home / name for name in sandbox.DATA_FOLDERS]
+    return tuple(path for path in profile.edits if any(folder in path.parents for folder in folders))
 
 
 def _replaced(profile: Profile, path: Path, data: bytes, cause: str) -> Profile:

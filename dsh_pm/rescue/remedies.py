@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from dsh_pm.diagnostics import rescue as codes
-from dsh_pm.diagnostics.finding import Place, Refusal
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.edits import activate, toggle
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import MISSING, Fields, assigned, js_string, mapping, same
+from dsh_pm.formats.values import MISSING, Fields, Js, Value, assigned, js_string, leaves, mapping, same
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.language import _
 from dsh_pm.presets import model as presets
@@ -21,6 +22,14 @@ from dsh_pm.profile.plugins import owner, plugins
 from dsh_pm.rescue import files
 
 Remedy = Callable[[], Profile]
+
+
+class RowFault(NamedTuple):
+    row: Row
+    cause: str
+    at: Place | None = None
+    key: str | None = None
+    """The key of its config that is wrong, if one is."""
 
 
 def possible(remedies: Iterable[Remedy]) -> Iterator[Profile]:
@@ -54,19 +63,75 @@ def _way_back(profile: Profile, name: str, rival: str | None) -> str:
 
 
 def row_off(profile: Profile, row: Row, cause: str, at: Place | None = None) -> Profile:
-    """A plugin's last row is the plugin."""
-    name = owner(profile, row)
-    if (
-        name
-        and name != presets.MODULE
-        and all(other is row or other.is_on is False for other in plugins(profile)[name].rows)
-    ):
+    if name := _plugin_that_is(profile, row):
         return plugin_off(profile, name, cause, at)
-    after = toggle.switch_row(profile, row, on=False)
-    command = profile.layout.command(f"enable {row.label}")
+    return toggle.switch_row(profile, row, on=False).noting(_row_note(profile, row, cause, at))
+
+
+def _plugin_that_is(profile: Profile, row: Row) -> str | None:
+    """A plugin's last row that is on stands for the plugin."""
+    name = owner(profile, row)
+    if name is None or name == presets.MODULE:
+        return None
+    is_last = all(other is row or other.is_on is False for other in plugins(profile)[name].rows)
+    return name if is_last else None
+
+
+def _row_note(profile: Profile, row: Row, cause: str, at: Place | None) -> Finding:
     if row.id is None:
-        return after.noting(codes.ROW_WITHOUT_ID_OFF(subject=row.label, cause=cause, at=row.origin.place()))
-    return after.noting(codes.ROW_OFF(subject=row.label, cause=cause, command=command, at=at or row.origin.place()))
+        return codes.ROW_WITHOUT_ID_OFF(subject=row.label, cause=cause, at=row.origin.place())
+    command = profile.layout.command(f"enable {row.label}")
+    return codes.ROW_OFF(subject=row.label, cause=cause, command=command, at=at or row.origin.place())
+
+
+def has_only_a_switch(row: Row) -> bool:
+    """Whether it is the user's own row, with no field or value that could be taken out to keep it on."""
+    if not row.origin.layer.is_users or len(row.origins) > 1 or row.is_on is not True:
+        return False
+    if row.module != servers.CLIENT and any(isinstance(leaf, Js) for _path, leaf in leaves(row.config)):
+        return False
+    return row.fields.keys() <= {"id", "name", "config"}
+
+
+def rows_off(profile: Profile, faults: Sequence[RowFault]) -> Profile:
+    """`row_off` for many rows that have only a switch, with one edit of each file."""
+    notes = []
+    for row, cause, at, _key in faults:
+        if name := _plugin_that_is(profile, row):
+            notes.append(codes.PLUGIN_OFF(plugin=name, cause=cause, advice=_way_back(profile, name, None), at=at))
+        else:
+            notes.append(_row_note(profile, row, cause, at))
+    return _put_all(profile, [(fault.row.origin, "disabled", True) for fault in faults]).noting(*notes)
+
+
+def keys_reset(profile: Profile, faults: Sequence[RowFault]) -> Profile:
+    """Put one key of many rows back to its default, with one edit of each file."""
+    after = profile
+    changes: list[tuple[Origin, str, Value]] = []
+    notes = []
+    for row, cause, _at, key in faults:
+        setters = row.setters("config")
+        if key is None or not setters[-1].layer.is_users:
+            continue
+        beneath = mapping(setters[-2].fields["config"]) if len(setters) > 1 else {}
+        dropped = {name: value for name, value in beneath.items() if name not in row.config}
+        changes.append((setters[-1], "config", assigned(row.config, (key,), beneath.get(key, MISSING)) | dropped))
+        after, kept = files.keep_original(after, profile.file_of(setters[-1].layer))
+        notes.append(_reset_note(profile, row, setters[-1], [key, *dropped], cause, str(kept)))
+    return _put_all(after, changes).noting(*notes)
+
+
+def _put_all(profile: Profile, changes: Sequence[tuple[Origin, str, Value]]) -> Profile:
+    """Set one field in each of many rows and overrides."""
+    after = profile
+    for layer in profile.user_layers:
+        items: Value = list(layer.items)
+        for origin, field, value in changes:
+            if origin.layer.tier is layer.tier:
+                items = assigned(items, (*origin.path, field), value)
+        if not same(items, list(layer.items)):
+            after = after.edit(profile.file_of(layer), partial(yaml_edit.put, path=(), value=items))
+    return after
 
 
 def key_resets(profile: Profile, row: Row, origin: Origin, keys: Iterable[str], cause: str) -> Iterator[Remedy]:
@@ -88,12 +153,19 @@ def key_resets(profile: Profile, row: Row, origin: Origin, keys: Iterable[str], 
 
 def _with_config(profile: Profile, row: Row, origin: Origin, config: Fields, keys: list[str], cause: str) -> Profile:
     after, kept = _edit(profile, origin, partial(yaml_edit.put, path=(*origin.path, "config"), value=config))
-    command = profile.layout.command(f"config set {row.label} {keys[0]} VALUE")
-    at, plugin = Place(profile.file_of(origin.layer)), owner(profile, row)
-    note = codes.KEYS_RESET(
-        subject=row.label, keys=", ".join(keys), cause=cause, command=command, kept=kept, at=at, plugin=plugin
+    return after.noting(_reset_note(profile, row, origin, keys, cause, kept))
+
+
+def _reset_note(profile: Profile, row: Row, origin: Origin, keys: list[str], cause: str, kept: str) -> Finding:
+    return codes.KEYS_RESET(
+        subject=row.label,
+        keys=", ".join(keys),
+        cause=cause,
+        command=profile.layout.command(f"config set {row.label} {keys[0]} VALUE"),
+        kept=kept,
+        at=Place(profile.file_of(origin.layer)),
+        plugin=owner(profile, row),
     )
-    return after.noting(note)
 
 
 def without_field(profile: Profile, origin: Origin, field: str, cause: str) -> Profile:

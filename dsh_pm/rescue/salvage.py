@@ -30,8 +30,10 @@ def last_good(profile: Profile, path: Path, is_good: Callable[[bytes], bool]) ->
     snapshots = [entry for entry in history.entries(layout) if isinstance(entry, history.Snapshot)]
     for snapshot in reversed(snapshots if layout.home in path.parents else []):
         for side in ("after", "before"):
+            if history.damage(snapshot, layout, [side]):
+                continue
             data = snapshot.copy(side, layout.relative(path))
-            if data is not None and is_good(data) and not history.damage(snapshot, layout, [side]):
+            if data is not None and is_good(data):
                 return data
     return None
 
@@ -77,7 +79,10 @@ def _parts(data: bytes, is_good: Callable[[YamlFile], bool]) -> tuple[bytes, byt
         # Only a part that uses an anchor, or that may repeat a key, needs the others.
         context = b"" if part.startswith(b"- ") and b"*" not in part else kept
         saved = next((form for form in _forms(part) if is_good(YamlFile.of(context + form))), b"")
-        kept, lost = kept + saved, lost if saved == part else lost + part
+        if saved != part:
+            lost += part
+        # A comment at the margin belongs to the next part, and outlives a broken one.
+        kept += saved or b"".join(re.findall(rb"(?m)^#.*\n", part))
     return kept, lost
 
 
@@ -126,6 +131,8 @@ def mapping_file(profile: Profile, path: Path, line: int | None) -> bytes:
 def credentials(profile: Profile, path: Path, line: int | None) -> bytes:
     """Without the entry at the line; or else the keys alone, in the first layout, which every DSH reads."""
     file = profile.yaml(path)
+    if file.error and (without := _without_unparsed_entry(file)):
+        return without
     fields = mapping(file.value)
     is_entry = file.document and line and line != file.document.line(("version",))
     if is_entry and (without := _without_entry(file, line, depth=2 if "version" in fields else 1)):
@@ -136,6 +143,23 @@ def credentials(profile: Profile, path: Path, line: int | None) -> bytes:
     keys = {name: value for name, value in named.items() if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)}
     usable = {name: value for name, value in keys.items() if isinstance(value, str) and value and name != "version"}
     return "".join(f"{name}: {json.dumps(value)}\n" for name, value in usable.items()).encode() or b"{}\n"
+
+
+def _without_unparsed_entry(file: YamlFile) -> bytes | None:
+    """The file without the one entry that keeps it from parsing. A parser often notices that only further down."""
+    lines = to_utf8(file.data or b"").splitlines(keepends=True)
+    noticed = min((file.error and file.error.line) or len(lines), len(lines))
+    for start in reversed(range(noticed)):
+        indent = len(lines[start]) - len(lines[start].lstrip())
+        end = start + 1
+        while end < len(lines) and lines[end].startswith(b" " * (indent + 1)):
+            end += 1
+        if re.match(rb"(version|refs|records):", lines[start]):
+            continue
+        rest = b"".join(lines[:start] + lines[end:])
+        if isinstance(YamlFile.of(rest).value, dict):
+            return rest
+    return None
 
 
 def _without_entry(file: YamlFile, line: int | None, depth: int) -> bytes | None:

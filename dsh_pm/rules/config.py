@@ -62,7 +62,7 @@ def _judge(profile: Profile, each: rows.ConfiguredRow, schema: Schema) -> Iterat
         if each.preset:
             yield codes.INVALID_IN_PRESET(cause=found.message, advice=found.hint, at=found.at, subject=each.preset.id)
         else:
-            yield replace(found, severity=failure_severity(profile, each.row))
+            yield replace(found, severity=failure_severity(profile, each.row), row=each.row.id)
     if each.is_overridden:
         yield from report.unknown_keys(profile, each, schema)
 

@@ -11,7 +11,7 @@ from support.world import DSHPM, FAULTY, OLD
 from dsh_pm.operations.rescue import rescue
 from dsh_pm.operations.session import Options, Session
 
-# Trial boots write nothing under the home, so the steps are the same without them.
+# A start of DSH is no step of the change, so the steps are the same without one.
 RESCUE = ["rescue", "--dsh-version", OLD]
 TELLS_ITS_PID = """
 import { writeFileSync } from 'node:fs'
@@ -24,7 +24,7 @@ export async function apply() {
 
 def test_killed_at_any_step_nothing_is_lost_and_the_next_rescue_finishes(world):
     world.use(host=OLD).create("- id: [\n", fine=bundle("fine"), twin=bundle("twin", row="fine"))
-    write(world.home, {"settings.yaml": "a: [1\n"})
+    write(world.home, {"cordis.patch.yml": "- a: [1\n"})
     shutil.copytree(world.home, start := world.folder / "start")
     before = world.files()
     steps = int(world.execute([*FAULTY, "kill", 0, *RESCUE]).err.split()[-1])
@@ -33,7 +33,7 @@ def test_killed_at_any_step_nothing_is_lost_and_the_next_rescue_finishes(world):
         shutil.rmtree(world.home)
         shutil.copytree(start, world.home)
         assert world.execute([*FAULTY, "kill", step, *RESCUE]).status == -9
-        for name in ("settings.yaml", "profiles/web/cordis.patch.yml"):
+        for name in ("cordis.patch.yml", "profiles/web/cordis.patch.yml"):
             assert before[name] in (world.files().get(name), world.files().get(f"{name}.before-rescue")), step
         with Session(Options(env=world.env, cwd=world.work, dsh_version=OLD)) as session:
             rescue(session)
@@ -42,7 +42,7 @@ def test_killed_at_any_step_nothing_is_lost_and_the_next_rescue_finishes(world):
     assert reverts > 3 and world.marks() == ["fine@1.0.0 null"]
 
 
-def test_killed_in_a_trial_boot_it_leaves_no_dsh_running(world):
+def test_killed_in_a_start_it_leaves_no_dsh_running(world):
     world.create(slow=bundle("slow", code=TELLS_ITS_PID))
     before, pid = world.files(), world.folder / "pid"
     with subprocess.Popen([*DSHPM, "rescue"], env={**world.env, "PID_FILE": str(pid)}) as command:
@@ -57,5 +57,5 @@ def test_killed_in_a_trial_boot_it_leaves_no_dsh_running(world):
         time.sleep(0.1)
     else:
         host.kill()
-        raise AssertionError("the trial's DSH outlived dshpm")
-    assert world.files() == before
+        raise AssertionError("its DSH outlived dshpm")
+    assert before.items() <= world.files().items()

@@ -9,6 +9,8 @@ from support import plugins
 from support.plugins import bundle, preset, under
 from support.world import DSHPM, MID, NEW, OLD
 
+pytestmark = pytest.mark.used_home
+
 THROWS = "export function apply() { throw new Error('boom') }"
 WAITS = "export const inject = ['lake']\nexport function apply() {}"
 PROVIDES = "export function apply(ctx) { ctx.provide('lake', {}) }"
@@ -48,6 +50,11 @@ export function apply() { throw new Error(text.replace(/\\W+/g, ' ')) }
 MOUNTS_A_PRESET = """
 export const inject = ['agentPresets']
 export function apply(ctx) { ctx.get('loader').await().then(() => ctx.agentPresets.standingKeyFor?.('minimal')) }
+"""
+NEEDS_A_FILE = """
+import { existsSync } from 'node:fs'
+import { homedir } from 'node:os'
+export function apply() { if (!existsSync(`${homedir()}/.config/otter.json`)) throw new Error('not set up') }
 """
 DIES_ON_A_TASK = "export function apply(ctx) { ctx.on('agent/created', () => process.exit(9)) }"
 KNOCKS_OUT = """
@@ -93,8 +100,27 @@ def test_a_change_that_fails_the_trial_is_not_made(world):
         bundle("rests", dependencies={"otter": "1"}, code="export * from 'otter'"),
     )
     world.refuses("boot-failed", "add", "thrower", "--boot")
-    assert "started with the result" in world.use(host=OLD).run("add", "rests", "--boot", "--dry-run").out
-    assert not world.home.exists()
+    before = world.use(host=OLD).files()
+    assert "tried without used-reader" in world.run("add", "rests", "--boot", "--dry-run").err
+    assert world.files() == before and world.starts() == 2
+
+
+def test_a_plugin_that_misses_a_file_of_the_users_is_not_blamed_and_is_not_passed(each_host):
+    """Its error does not name the file."""
+    plugins.write(each_host.user, {".config/otter.json": "{}"})
+    otter = each_host.local("otter", bundle("otter", code=NEEDS_A_FILE))
+    finding = each_host.refuses("trial-unknown", "add", otter, "--boot")
+    assert finding["plugin"] is None and "otter.json exists, but is not in the copy" in finding["message"]
+
+
+def test_doctor_and_bisect_say_when_a_trial_cannot_tell(world):
+    run = world.json("doctor", "--boot", status=1)
+    assert run.codes == ["trial-unknown"] and "remedy" not in run.result
+    world.refuses("trial-unknown", "bisect")
+
+
+def test_a_time_out_on_a_slow_machine_blames_nobody(world):
+    world.refuses("trial-unknown", "disable", "used-clock", "--boot", env={"DSHPM_BOOT_TIMEOUT": "0.1"})
 
 
 def test_a_plugin_that_must_be_built_is_tried_after_its_build(world):
@@ -117,6 +143,7 @@ def test_a_healthy_profile_passes_and_the_trial_keeps_to_its_copy(world, host, a
     rows = "- insert:\n    - id: mine\n      name: ./mine.mjs\n"
     modules = {"mine.mjs": "export * from './more.mjs'", "more.mjs": PROVIDES}
     plugins.write(world.home, {"notes.txt": "mine", **({"cordis.patch.yml": rows, **modules} if host == NEW else {})})
+    world.run("disable", "used-reader")
     assert f"{host} started" in world.run("doctor", "--boot").out and notes.read_text() == "mine"
     with suppress(psutil.NoSuchProcess):
         assert psutil.Process(int(pid.read_text())).status() == psutil.STATUS_ZOMBIE
@@ -141,9 +168,10 @@ def test_the_settings_and_the_shape_of_the_credentials_count_and_no_value_is_sho
     credentials.write_text("POND_API_KEY: hunter2hunter2\n")
     credentials.chmod(0o600)
     (world.home / "settings.yaml").write_text("a: [hunter2\n")
-    found = {finding["plugin"] or finding["file"]: finding["message"] for finding in boot_findings(world)}
-    assert found.keys() == {"spy", str(world.home / "settings.yaml")}
-    assert "POND_API_KEY" in found["spy"] and "hunter2" not in str(found)
+    findings = world.json("doctor", "--boot", status=1).json["findings"]
+    blamed = [finding["file"] for finding in findings if finding["code"] == "boot-failed"]
+    assert blamed == [str(world.home / "settings.yaml")]
+    assert "POND_API_KEY dshpm stand in" in str(findings) and "hunter2" not in str(findings)
     world.create()
     (world.home / "settings.yaml").unlink()
     credentials.write_text("version: 1\nrefs:\n  POND_API_KEY: hunter2hunter2\n")
@@ -151,12 +179,14 @@ def test_the_settings_and_the_shape_of_the_credentials_count_and_no_value_is_sho
 
 
 @pytest.mark.parametrize(("host", "name"), [(OLD, "headless"), (MID, "headless"), (NEW, "acp"), (NEW, "custom")])
+@pytest.mark.fresh_home
 def test_a_profile_with_no_web_app_is_tried_and_runs_no_task(world, host, name):
     world.use(host=host)
     world.run("add", world.local("watcher", bundle("watcher", code=DIES_ON_A_TASK)), "-p", name)
     assert "started" in world.run("doctor", "--boot", "-p", name).out
 
 
+@pytest.mark.fresh_home
 def test_bisect_finds_the_plugin_that_knocks_out_a_row_of_dsh_in_a_headless_profile(world):
     world.create(fine=bundle("fine"), rough=bundle("rough", code=KNOCKS_OUT))
     world.edit_manifest(lambda fields: fields["dsh"]["profile"]["bundles"].__setitem__(1, "@deepseek-ai/dsh-headless"))
@@ -164,6 +194,7 @@ def test_bisect_finds_the_plugin_that_knocks_out_a_row_of_dsh_in_a_headless_prof
     assert world.json("bisect", "-p", "headless").result["remedy"] == "dshpm disable rough -p headless"
 
 
+@pytest.mark.fresh_home
 def test_a_row_that_ends_a_clean_profile_too_is_the_fault_of_dsh(world):
     world.use(host=MID).create()
     (world.home / "cordis.patch.yml").unlink()
@@ -173,9 +204,10 @@ def test_a_row_that_ends_a_clean_profile_too_is_the_fault_of_dsh(world):
 
 def test_the_all_clear_says_that_no_plugin_was_started(world):
     last = world.run("doctor", "--dsh-version", NEW).out.splitlines()[-1]
-    assert last == "No problems found. No plugin was started; to try a real start, add --boot."
+    assert last == "No problems found. No plugin was started; to try them on a copy, add --boot."
 
 
+@pytest.mark.fresh_home
 def test_a_trial_writes_through_no_link(world):
     world.use(host=OLD)
     world.registry.publish(bundle("@pond/otter", files=under("presets/brief", preset())))
@@ -191,9 +223,9 @@ def test_a_trial_writes_through_no_link(world):
 def test_an_old_fault_hides_no_new_one_and_no_secret_is_printed(world):
     world.use(host=OLD)
     create(world, broken=STALE_IMPORT)
-    leaks = "export function apply() { throw new Error('bad apiKey: \"hunter2hunter2\"') }"
+    leaks = "export function apply() { throw new Error('missing apiKey: \"hunter2hunter2\"') }"
     found = world.refuses("boot-failed", "add", world.local("leaky", bundle("leaky", code=leaks)), "--boot")
-    assert found["plugin"] == "leaky" and "hunter2" not in found["message"] and "credentials" in found["hint"]
+    assert found["plugin"] == "leaky" and "hunter2" not in found["message"]
 
 
 def test_a_profile_that_cannot_be_tried_says_so(world):
@@ -224,6 +256,7 @@ def test_every_process_of_a_trial_is_ended(world, ending):
 
 def test_bisect_finds_a_pair_that_fails_only_together(world):
     create(world.use(host=OLD), a=PROVIDES, b=None, c=PROVIDES)
+    world.run("disable", "used-reader")
     result = world.json("bisect").result
     assert result["culprits"] == ["a", "c"]
     world.run(*result["remedy"].split()[1:])

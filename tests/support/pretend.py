@@ -34,12 +34,13 @@ def fails(name, cause="boom", kind=Kind.FAILED, is_fatal=True):
 class Booter:
     """`verdict` gets the plugins that are on, and the profile."""
 
-    def __init__(self, verdict=lambda on, profile: [], hosts_rows=()):
+    def __init__(self, verdict=lambda on, profile: [], hosts_rows=(), is_real=False):
+        self.is_real = is_real
         self.verdict, self.hosts_rows, self.count = verdict, hosts_rows, 0
 
     def boot(self, variant):
         self.count += 1
-        return self.verdict(blame.running(variant), variant)
+        return [fault._replace(is_real=self.is_real) for fault in self.verdict(blame.running(variant), variant)]
 
     def boot_clean_again(self):
         pass

@@ -1,10 +1,12 @@
 import pytest
 from support import pretend
+from support.plugins import bundle
 from support.pretend import CRASH, Booter, fails
 
-from dsh_pm.boot import trial
-from dsh_pm.boot.boot_log import Kind
-from dsh_pm.boot.search import Search
+from dsh_pm.boot import doubts, scratch, trial
+from dsh_pm.boot.boot_log import Doubt, Kind
+from dsh_pm.boot.sandbox import Site, Start
+from dsh_pm.boot.search import Search, Starts
 from dsh_pm.diagnostics.finding import Refusal
 
 NAMES = [f"p{n}" for n in range(16)]
@@ -12,7 +14,7 @@ NAMES = [f"p{n}" for n in range(16)]
 
 def groups(tmp_path, verdict, names=NAMES):
     booter = Booter(lambda on, _: verdict(on))
-    return [group for group, _ in Search(pretend.profile(tmp_path, names), booter).groups()], booter.count
+    return [group for group, _ in Search(pretend.profile(tmp_path, names), Starts(booter)).groups()], booter.count
 
 
 @pytest.mark.parametrize("culprit", ["p0", "p9", "p15"])
@@ -45,7 +47,7 @@ def test_the_fault_that_ends_dsh_is_searched_for_and_not_a_skipped_plugin(tmp_pa
 
     assert groups(tmp_path, verdict)[0] == [["p7"], ["p2"]]
     found = trial.diagnose(pretend.profile(tmp_path, NAMES), Booter(lambda on, _: verdict(on)))
-    assert [finding.plugin for finding in found] == ["p7", "p2"]
+    assert [finding.plugin for finding in found.failures] == ["p7", "p2"]
 
 
 def test_a_fault_that_stays_with_every_plugin_off_is_no_plugins(tmp_path):
@@ -56,5 +58,66 @@ def test_a_fault_that_stays_with_every_plugin_off_is_no_plugins(tmp_path):
 def test_plugins_that_only_wait_for_a_row_that_fell_are_not_blamed(tmp_path):
     profile = pretend.profile(tmp_path, ["duck"], "- id: webserver\n  config: {port: eighty}\n")
     booter = Booter(lambda *_: [fails("webserver", "invalid config"), fails("duck", kind=Kind.WAITING)])
-    (found,) = trial.diagnose(profile, booter)
+    (found,) = trial.diagnose(profile, booter).failures
     assert (found.plugin, found.at, booter.count) == (None, (profile.layout.patch, 2), 1)
+
+
+def unsure(name):
+    return fails(name)._replace(doubt=Doubt("a file is not in the copy", (name,)))
+
+
+def test_a_trial_that_cannot_tell_blames_nobody_and_is_no_success(tmp_path):
+    result = trial.diagnose(pretend.profile(tmp_path, "ab"), Booter(lambda on, _: [unsure("a")] if "a" in on else []))
+    assert result.verdict is trial.Verdict.UNKNOWN
+    assert [(finding.code, finding.plugin, finding.at) for finding in result.findings] == [
+        ("trial-unknown", None, None)
+    ]
+
+
+def test_a_plugin_that_cannot_be_judged_hides_no_real_fault(tmp_path):
+    def verdict(on, _):
+        return [unsure("a")] if "a" in on else [fails("b")] if "b" in on else []
+
+    result = trial.diagnose(pretend.profile(tmp_path, "ab"), Booter(verdict))
+    assert result.verdict is trial.Verdict.FAILS and [finding.plugin for finding in result.failures] == ["b"]
+
+
+@pytest.mark.parametrize(("service", "expected"), [("lake", "unknown"), ("sea", "fails")])
+def test_waiting_is_no_fault_if_a_plugin_that_was_left_out_may_have_the_service(tmp_path, service, expected):
+    def verdict(on, _):
+        waits = [fails("duck", f"waits for: {service}", Kind.WAITING)] if "duck" in on else []
+        return [unsure("pond")] if "pond" in on else waits
+
+    pond = bundle("pond", code="export function apply(ctx) { ctx.provide('lake', {}) }")
+    assert trial.diagnose(pretend.profile(tmp_path, ["duck"], pond=pond), Booter(verdict)).verdict == expected
+
+
+def test_a_boot_that_cannot_tell_ends_a_bisection(tmp_path):
+    slow = CRASH._replace(kind=Kind.HUNG, doubt=Doubt("the machine is busy"))
+    with pytest.raises(Refusal, match="could not tell"):
+        groups(tmp_path, lambda on: [CRASH] if len(on) == len(NAMES) else [slow])
+
+
+@pytest.mark.parametrize(
+    ("cause", "in_a_trial", "in_a_real_start"),
+    [
+        ("Error: boom", False, False),
+        ("401: invalid API key", True, False),
+        ("the API key is missing", False, False),
+        ("POND_API_KEY has the wrong length", True, False),
+        ("SyntaxError: Unexpected token", False, False),
+        ("getaddrinfo ENOTFOUND pond.invalid", True, False),
+        ("ENOENT: no such file or directory, open '{home}/otter.json'", True, False),
+        ("ENOENT: no such file or directory, open '{home}/absent.json'", False, False),
+        ("process.stdin.setRawMode is not a function", True, True),
+        ("ENOSPC: no space left on device", True, True),
+    ],
+)
+def test_a_fault_is_doubted_only_where_dshpms_own_start_can_be_the_cause(tmp_path, cause, in_a_trial, in_a_real_start):
+    profile = pretend.profile(tmp_path / "home", ["otter"], files={".env": "POND_API_KEY=hunter2\n", "otter.json": ""})
+    fault = fails("otter", cause.format(home=profile.layout.home))
+    start = Start(False, "", status=1)
+    copy = Site.of_copy(scratch.layout_in(tmp_path / "scratch", "web"))
+    real = Site(profile.layout, tmp_path / "scratch", tmp_path)
+    assert bool(doubts.about(profile, fault, start, copy)) == in_a_trial
+    assert bool(doubts.about(profile, fault, start, real)) == in_a_real_start

@@ -1,7 +1,8 @@
 """What rescue does with each kind of fault. A function stands in for the boot."""
 
 import json
-from contextlib import nullcontext
+import re
+from types import SimpleNamespace
 
 import pytest
 from support import plugins, pretend
@@ -10,9 +11,10 @@ from support.pretend import CRASH, Booter, fails
 from support.profiles import open_profile
 
 from dsh_pm import rules
-from dsh_pm.boot.boot_log import Fault, Kind
-from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.rescue import run
+from dsh_pm.boot.boot_log import Doubt, Fault, Kind
+from dsh_pm.formats import yaml_document
+from dsh_pm.rescue import by_rules, run
+from dsh_pm.rescue.by_boots import RealHome, Rescuer
 
 OLD = "0.1.0-rc.8"
 THIRTY = [f"p{n}" for n in range(30)]
@@ -21,8 +23,33 @@ OWN = {"profiles/web/own.mjs": "export function apply() {}"}
 GOOD = "# Keep me.\n- id: otter\n  config: {minutes: 5}\n"
 
 
+def as_the_rules_say(profile):
+    """A start that fails, naming no plugin, on whatever the rules prove."""
+    faults = []
+    for finding in by_rules.proven(profile):
+        cause = finding.message
+        if finding.at and finding.at.file in profile.layout.private_files:
+            # DSH names the file and the key.
+            line = profile.read(finding.at.file).decode().split("\n")[(finding.at.line or 1) - 1]
+            cause = f'{finding.at.file} sets "{re.match("[A-Z_]*", line)[0]}"'
+        faults.append(CRASH._replace(cause=cause))
+    return faults
+
+
+def attempt(profile, verdict=lambda on, profile: [], in_copy=None, **options):
+    """`verdict` is that of a real start, and `in_copy` that of a trial, where it differs."""
+    real = Booter(lambda on, now: as_the_rules_say(now) or verdict(on, now), is_real=True, **options)
+    copy = Booter(in_copy or real.verdict)
+    applied = [profile]
+    rescuer = Rescuer(profile, real, RealHome(applied.append, lambda: copy), edits_private_files=True)
+    result = run.by_starting(profile, rescuer, real.boot(profile))
+    assert applied[-1] is result.profile
+    return SimpleNamespace(**result._asdict(), starts=real.count, trials=copy.count, changes=len(applied) - 1)
+
+
 def rescue(profile, verdict=lambda on, profile: [], **options):
-    result = run.rescue(profile, lambda _: nullcontext(Booter(verdict, **options)))
+    result = attempt(profile, verdict, **options)
+    assert result.verdict == "starts"
     assert [finding for finding in rules.check(result.profile) if finding.is_error] == []
     return result
 
@@ -32,32 +59,33 @@ def text(result, name="profiles/web/cordis.patch.yml"):
 
 
 def notes(result):
-    return {note.code: note for note in result.profile.notes}
+    return {note.code: note for note in (*result.profile.notes, *result.findings)}
 
 
 def test_a_healthy_profile_is_not_changed_though_it_has_something_to_repair(tmp_path):
     profile = pretend.profile(tmp_path, ["otter"], '- id: otter\n  config: {folder: "X:\\tools"}\n')
-    assert rescue(profile) == (profile, [], 1)
+    result = rescue(profile)
+    assert (result.profile, result.starts, result.changes) == (profile, 1, 0)
 
 
-def test_what_the_rules_name_needs_no_boot_but_the_proof(tmp_path):
+def test_what_the_rules_name_needs_no_search(tmp_path):
     result = rescue(pretend.profile(tmp_path, THIRTY, stale=bundle("stale", code=STALE)))
-    assert (result.disabled, result.boots) == (["stale"], 1)
+    assert (result.disabled, result.trials, result.changes) == (["stale"], 0, 1)
     assert (
         "noSuchName" in notes(result)["switched-off"].message and "enable stale" in notes(result)["switched-off"].hint
     )
 
 
 @pytest.mark.parametrize("culprit", ["p0", "p1", "p14", "p29"])
-def test_one_nameless_culprit_among_thirty_takes_at_most_seven_boots(tmp_path, culprit):
+def test_one_nameless_culprit_among_thirty_is_searched_for_in_a_copy(tmp_path, culprit):
     result = rescue(pretend.profile(tmp_path, THIRTY), lambda on, _: [CRASH] if culprit in on else [])
-    assert result.disabled == [culprit] and result.boots <= 7
+    assert result.disabled == [culprit] and result.trials <= 6 and result.starts == 3
 
 
 def test_an_override_of_the_culprit_costs_one_more_boot_and_stays(tmp_path):
     patch = GOOD.replace("otter", "p14")
     result = rescue(pretend.profile(tmp_path, THIRTY, patch), lambda on, _: [CRASH] if "p14" in on else [])
-    assert (result.disabled, text(result)) == (["p14"], patch) and result.boots <= 8
+    assert (result.disabled, text(result)) == (["p14"], patch) and result.trials <= 7
 
 
 def test_all_that_one_log_names_goes_at_once_and_what_only_waited_stays(tmp_path):
@@ -65,7 +93,8 @@ def test_all_that_one_log_names_goes_at_once_and_what_only_waited_stays(tmp_path
         broken = [fails(name) for name in ("a", "c") if name in on]
         return broken and [*broken, fails("b", kind=Kind.WAITING)]
 
-    assert rescue(pretend.profile(tmp_path, "abcd"), verdict)[1:] == (["a", "c"], 2)
+    result = rescue(pretend.profile(tmp_path, "abcd"), verdict)
+    assert (result.disabled, result.starts, result.trials) == (["a", "c"], 3, 0)
 
 
 @pytest.mark.parametrize("fault", [CRASH, fails("b", "service 'lake' has been registered at <d>")])
@@ -117,7 +146,7 @@ def test_a_plugin_that_crashes_only_on_the_users_code_stays_on(tmp_path, bad):
 
     good = "- id: p9\n  config:\n    minutes: 5\n"
     result = rescue(pretend.profile(tmp_path, THIRTY[:10], good + bad), verdict)
-    assert (result.disabled, text(result)) == ([], good) and result.boots <= 8
+    assert (result.disabled, text(result)) == ([], good) and result.trials <= 8
 
 
 def test_of_a_group_only_the_row_at_fault_goes(tmp_path):
@@ -142,15 +171,16 @@ def test_no_command_is_offered_for_a_row_that_has_no_id(tmp_path):
 
 def test_a_dsh_that_broke_since_its_last_clean_start_is_blamed(tmp_path):
     booter = Booter(lambda *_: [fails("timer")])
+    profile = pretend.profile(tmp_path, ["otter"])
     booter.boot_clean_again = lambda: setattr(booter, "hosts_rows", ["timer"])
-    with pytest.raises(Refusal, match="the fault is in DSH itself"):
-        run.rescue(pretend.profile(tmp_path, ["otter"]), lambda _: nullcontext(booter))
+    result = run.by_starting(profile, Rescuer(profile, booter, None, False), booter.boot(profile))
+    assert result.profile is profile and "the fault is in DSH itself" in result.findings[0].message
 
 
 def test_a_needed_row_is_switched_on_again_and_a_plugin_that_switches_one_off_goes(tmp_path):
     rough = bundle("rough", patch="- id: webserver\n  disabled: true\n")
     result = rescue(pretend.profile(tmp_path, ["otter"], GOOD + "- id: tools\n  disabled: true\n", rough=rough))
-    assert (result.disabled, text(result), result.boots) == (["rough"], GOOD, 1)
+    assert (result.disabled, text(result), result.trials) == (["rough"], GOOD, 0)
 
 
 def test_a_row_with_a_taken_id_gets_its_own_and_keeps_its_config(tmp_path):
@@ -237,12 +267,13 @@ def test_a_broken_manifest_is_rebuilt_from_its_text_and_the_lock_file(tmp_path, 
         ("settings.yaml", "- hunter2\n", "{}\n"),
         (".credentials.yaml", "version: 1\nrefs:\n  A_KEY: hunter2\n", 'A_KEY: "hunter2"\n'),
         (".credentials.yaml", "A_KEY: hunter2\nB_KEY: ''\nC_KEY: 5\n", "A_KEY: hunter2\n"),
-        (".credentials.yaml", "A_KEY: hunter2\nB_KEY: 'open\n", 'A_KEY: "hunter2"\n'),
+        (".credentials.yaml", "A_KEY: hunter2\nB_KEY: 'open\nC_KEY: x # Mine.\n", "A_KEY: hunter2\nC_KEY: x # Mine.\n"),
     ],
 )
 def test_of_the_settings_and_credentials_what_dsh_can_read_stays(tmp_path, name, broken, saved):
     profile = pretend.profile(tmp_path, files={name: broken}, version=OLD)
     (tmp_path / name).chmod(0o600)
+    assert run.by_reading(profile).profile is profile
     result = rescue(profile)
     assert (text(result, name), text(result, f"{name}.before-rescue")) == (saved, broken)
     assert "hunter2" not in str(result.profile.notes)
@@ -256,19 +287,72 @@ def test_a_variable_that_dsh_forbids_leaves_the_env_file(tmp_path):
     assert text(rescue(pretend.profile(tmp_path, files={".env": "A=1\nPATH=/x\n"}), verdict), ".env") == "A=1\n"
 
 
-@pytest.mark.parametrize(("cause", "disabled"), [("401: invalid API key", []), ("the API key is missing", ["otter"])])
-def test_a_plugin_that_rejects_the_stand_in_credentials_stays_on(tmp_path, cause, disabled):
-    profile = pretend.profile(tmp_path, ["otter"], files={".env": "POND_API_KEY=hunter2\n"})
-    result = rescue(profile, lambda on, _: [fails("otter", cause)] if on else [])
-    assert result.disabled == disabled and bool(result.profile.edits) == bool(disabled)
+def test_where_the_copy_fails_in_another_way_the_real_home_is_searched(tmp_path):
+    def in_copy(on, _):
+        return [CRASH._replace(cause="no config file")] if "p2" in on else []
+
+    result = rescue(pretend.profile(tmp_path, THIRTY), lambda on, _: [CRASH] if "p9" in on else [], in_copy=in_copy)
+    assert (result.disabled, result.trials, result.changes) == (["p9"], 1, 1)
 
 
-def test_a_fault_that_nothing_of_the_users_explains_is_refused(tmp_path):
+def test_a_plugin_that_only_a_reading_blames_stays_on(tmp_path):
+    profile = pretend.profile(tmp_path, ["otter"], stale=bundle("stale", code=STALE))
+    real = Booter(lambda on, _: [fails("otter")] if "otter" in on else [], is_real=True)
+    rescuer = Rescuer(profile, real, RealHome(lambda _: None, Booter), True)
+    assert run.by_starting(profile, rescuer, real.boot(profile)).disabled == ["otter"]
+
+
+def test_a_real_start_that_cannot_tell_changes_nothing_and_is_an_error(tmp_path):
+    fault = fails("otter", "EADDRINUSE")._replace(doubt=Doubt("DSH holds that port", ("otter",)))
+    result = attempt(pretend.profile(tmp_path, ["otter"]), lambda on, _: [fault] if on else [])
+    assert (result.verdict, result.changes) == ("unknown", 0)
+    assert [(finding.is_error, finding.plugin) for finding in result.findings] == [(True, None)]
+
+
+def test_a_fault_that_nothing_of_the_users_explains_is_named_and_nothing_changes(tmp_path):
     profile = pretend.profile(tmp_path, ["otter"], GOOD)
-    with pytest.raises(Refusal, match="even with every plugin and override left out"):
-        rescue(profile, lambda *_: [CRASH])
-    with pytest.raises(Refusal, match="the fault is in DSH itself"):
-        rescue(profile, lambda *_: [fails("timer")], hosts_rows=["timer"])
+    result = attempt(profile, lambda *_: [CRASH])
+    assert (result.verdict, result.changes) == ("fails", 0) and "exit code 3" in result.findings[0].message
+    result = attempt(profile, lambda *_: [fails("timer")], hosts_rows=["timer"])
+    assert result.changes == 0 and "the fault is in DSH itself" in result.findings[0].message
+
+
+def test_an_edit_that_does_not_help_is_taken_back(tmp_path):
+    profile = pretend.profile(tmp_path, files={"settings.yaml": "ui: {theme: dark}\n"}, version=OLD)
+    result = attempt(profile, lambda *_: [CRASH._replace(cause=f"cannot watch {tmp_path / 'settings.yaml'}")])
+    assert result.changes > 1 and result.profile is profile and result.verdict == "fails"
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "{id: rN, name: ./gone-N.mjs}",
+        "{id: rN, name: gone-N}",
+        "{id: rN, name: '@deepseek-ai/dsh-mcp-client', config: {serverName: sN, transport: stdio, command: 5}}",
+    ],
+)
+def test_many_broken_rows_take_no_more_passes_over_the_file_than_a_few(tmp_path, monkeypatch, row):
+    def passes(count):
+        patch = "".join(f"- insert:\n    - {row.replace('N,', f'{n},').replace('-N', f'-{n}')}\n" for n in range(count))
+        sizes = []
+        with monkeypatch.context() as patched:
+            parse = yaml_document.Document.__init__
+            patched.setattr(
+                yaml_document.Document, "__init__", lambda self, text: sizes.append(len(text)) or parse(self, text)
+            )
+            result = rescue(pretend.profile(tmp_path / str(count), patch=patch))
+        assert text(result).count("disabled: true") == count
+        return sum(size >= len(patch) for size in sizes)
+
+    assert passes(40) <= passes(10) + 1
+
+
+def test_wrong_values_in_several_rows_go_and_the_rest_of_each_config_stays(tmp_path):
+    web = "- id: tool-web\n  disabled: false\n  config:\n    searchMaxResults: 3 # Mine.\n"
+    jobs = "- id: tool-jobs\n  disabled: false\n  config:\n    waitTimeoutMs: 5\n"
+    patch = web + "    fetchTimeoutMs: soon\n" + jobs + "    maxWaitTimeoutMs: never\n"
+    result = rescue(pretend.profile(tmp_path, patch=patch, version=OLD))
+    assert text(result) == web + jobs
 
 
 def test_every_recorded_broken_profile_comes_out_with_no_error(tmp_path, shared_data):
@@ -276,7 +360,9 @@ def test_every_recorded_broken_profile_comes_out_with_no_error(tmp_path, shared_
         for case in json.loads((shared_data / name).read_bytes()):
             home = plugins.write(tmp_path / name / case["name"], pretend.files_of(case))
             for version, seen in case["observed"].items():
-                result = rescue(open_profile(home, version))
+                result = run.by_reading(open_profile(home, version))
+                errors = [finding for finding in rules.check(result.profile) if finding.is_error]
+                assert all(finding.at.file in result.profile.layout.private_files for finding in errors)
                 assert seen["boot"] != "ok" or not result.profile.edits, (case["name"], version)
 
 

@@ -62,7 +62,7 @@ def _check(cli: Invocation, fix: bool) -> None:
         cli.show_change(diagnosis.repair)
     else:
         cli.heading()
-    if fix and diagnosis.findings:
+    if fix and any(finding.severity is not Severity.INFO for finding in diagnosis.findings):
         report.say(_("Not fixed:"))
     report.tell(diagnosis.findings, sys.stdout)
     tally = _tally(diagnosis.findings)
@@ -74,9 +74,9 @@ def _check(cli: Invocation, fix: bool) -> None:
             report.say(_("If DSH does not start, this makes it start again: {command}").format(command=remedy))
         cli.status = FAILED
     elif cli.flags.boot:
-        report.say(sentences(tally, _("{host} started.").format(host=diagnosis.profile.host)))
+        report.say(sentences(tally, _("{host} started in a trial on a copy.").format(host=diagnosis.profile.host)))
     else:
-        report.say(sentences(tally, _("No plugin was started; to try a real start, add --boot.")))
+        report.say(sentences(tally, _("No plugin was started; to try them on a copy, add --boot.")))
 
 
 def _tally(findings: Sequence[Finding]) -> str:
@@ -147,8 +147,9 @@ def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
 def rescue(cli: Invocation) -> None:
     """Make DSH start again, with the least loss.
 
-    It repairs what it can, and switches off what it must. It starts DSH on a copy of the profile, which runs plugin
-    code. It needs no network, and 'dshpm undo' takes it back.
+    It starts DSH in your own home, which runs your plugins, and changes nothing if that works. Otherwise it repairs
+    what it can, and switches off what it must. It needs no network, and 'dshpm undo' takes it back. A dry run starts
+    only a copy.
 
     \b
     Examples:
@@ -157,18 +158,21 @@ def rescue(cli: Invocation) -> None:
     """
     from dsh_pm.operations import rescue as operation
 
-    outcome, disabled, boots = operation.rescue(cli.session)
-    cli.report.result.update(disabled=disabled, boots=boots)
-    cli.show_change(outcome)
-    if not boots:
-        return
-    if outcome.plan.changed:
-        proof = plural(
-            "{host} started with the result ({count} boot).", "{host} started with the result ({count} boots).", boots
-        )
-    else:
-        proof = plural("{host} started ({count} boot).", "{host} started ({count} boots).", boots)
-    cli.report.say(proof.format(host=cli.session.host, count=boots))
+    rescued = operation.rescue(cli.session)
+    report = cli.report
+    report.result.update(
+        disabled=rescued.disabled, boots=rescued.boots, witness=rescued.witness.value, verdict=rescued.verdict.value
+    )
+    has_failed = any(finding.is_error for finding in rescued.findings)
+    if rescued.outcome.plan.changed or not has_failed:
+        cli.show_change(rescued.outcome)
+    report.tell(rescued.findings)
+    if has_failed:
+        cli.status = FAILED
+    elif rescued.witness is operation.Witness.REAL_START:
+        report.say(_("DSH starts: {host} was started in your own home, on a free port.").format(host=cli.session.host))
+    if cli.session.options.dry_run:
+        report.say(_("A dry run makes no real start, so it cannot show whether your own home starts."))
 
 
 @commands.command("bisect", READS)
@@ -192,9 +196,9 @@ def bisect(cli: Invocation) -> None:
         report.say((sentence.format(plugins=" + ".join(group["plugins"])), "bold"))
         report.say(f"  {group['cause']}")
     if result["groups"]:
-        report.say(_("Found in {boots} boots. To start again: {remedy}").format_map(result))
+        report.say(_("Found in {boots} trials on a copy. To start again: {remedy}").format_map(result))
     else:
-        report.say(_("DSH starts with all plugins on."))
+        report.say(_("In a trial on a copy, DSH started with all plugins on."))
 
 
 @commands.command("migrate", INSTALLS)
