@@ -37,7 +37,7 @@ def entry(session: Session, change_id: int) -> tuple[ChangeFields, Plan]:
     entries = _entries(profile := session.open())
     if not (found := [each for each in entries if each.id == change_id]):
         raise codes.NO_SUCH_CHANGE.refusal(profile=profile.layout.name, id=change_id)
-    snapshot = undo.usable(found[0], profile.layout)
+    snapshot = undo.usable(found[0])
     return _fields(snapshot, records.undone(entries)), replay.replay(profile, snapshot)
 
 

@@ -31,8 +31,6 @@ BACKUP = "modules"
 """The folder for the packages that a running change has set aside."""
 ABANDONED = "abandoned.json"
 """The name of a pending record that was too damaged to revert from."""
-RESCUE = "rescue"
-"""The summary of a change that `rescue` makes."""
 
 Side = Literal["before", "during", "pinned", "after"]
 
@@ -294,7 +292,7 @@ def locked_versions(lock: bytes | None) -> dict[str, str]:
     return {name: version for name, version in found.items() if version[:1].isdigit()}
 
 
-def damage(snapshot: Snapshot, layout: Layout, sides: Iterable[Side] = ("before", "after")) -> Finding | None:
+def damage(snapshot: Snapshot, sides: Iterable[Side] = ("before", "after")) -> Finding | None:
     """Why the copies of an entry's files cannot be trusted, if they cannot."""
     for side in sides:
         for name, item in snapshot.items(side).items():

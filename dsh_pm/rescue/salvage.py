@@ -30,7 +30,7 @@ def last_good(profile: Profile, path: Path, is_good: Callable[[bytes], bool]) ->
     snapshots = [entry for entry in history.entries(layout) if isinstance(entry, history.Snapshot)]
     for snapshot in reversed(snapshots if layout.home in path.parents else []):
         for side in ("after", "before"):
-            if history.damage(snapshot, layout, [side]):
+            if history.damage(snapshot, [side]):
                 continue
             data = snapshot.copy(side, layout.relative(path))
             if data is not None and is_good(data):

@@ -45,7 +45,7 @@ def restore(profile: Profile, wanted: int | None, scratch: Path, may_build: bool
     snapshot = fitting[-1]
     if isinstance(snapshot, history.Unusable):
         raise Refusal(snapshot.finding.as_error())
-    if damage := history.damage(snapshot, layout, ["after"]):
+    if damage := history.damage(snapshot, ["after"]):
         raise Refusal(damage.as_error())
     if moves.is_removal(snapshot):
         raise profile_codes.NO_STATE_AFTER_REMOVAL.refusal(id=snapshot.id, name=layout.name)

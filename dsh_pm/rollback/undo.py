@@ -49,13 +49,13 @@ def choose(profile: Profile, wanted: int | None) -> Snapshot | Finding:
         raise codes.NO_SUCH_CHANGE.refusal(profile=profile.layout.name, id=wanted)
     if not fitting:
         return codes.NOTHING_TO_UNDO()
-    return usable(fitting[-1], profile.layout)
+    return usable(fitting[-1])
 
 
-def usable(entry: Snapshot | Unusable, layout: Layout) -> Snapshot:
+def usable(entry: Snapshot | Unusable) -> Snapshot:
     if isinstance(entry, Unusable):
         raise Refusal(entry.finding.as_error())
-    if damage := history.damage(entry, layout):
+    if damage := history.damage(entry):
         raise Refusal(damage.as_error())
     return entry
 

@@ -31,7 +31,7 @@ def broken_links(profile: Profile) -> Iterator[Finding]:
 def damaged_history(layout: Layout) -> Iterator[Finding]:
     """Only for `doctor`: it reads every snapshot and every list of hashes, which no change needs."""
     for entry in history.entries(layout):
-        finding = entry.finding if isinstance(entry, history.Unusable) else history.damage(entry, layout)
+        finding = entry.finding if isinstance(entry, history.Unusable) else history.damage(entry)
         if finding:
             yield finding.as_warning()
     for path in sorted(fingerprints.folder(layout).glob("*.json")):

@@ -95,7 +95,7 @@ def _revert_killed(layout: Layout) -> list[Finding]:
     if not (folder := history.interrupted(layout)):
         return []
     entry = history.load(folder / history.PENDING, layout)
-    if isinstance(entry, Snapshot) and not history.damage(entry, layout, ["before"]):
+    if isinstance(entry, Snapshot) and not history.damage(entry, ["before"]):
         if move_folder.finish_killed(entry, layout):
             return []
         return [codes.REVERTED(summary=entry.summary), *revert.revert(entry, layout)]
