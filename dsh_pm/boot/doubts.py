@@ -27,6 +27,7 @@ from dsh_pm.system import context
 
 _PORT = re.compile(r"EADDRINUSE.*?:(\d+)\b(?![.:])")
 _SOCKET = re.compile(r"EADDRINUSE(?!.*:\d)")
+_LOCKED = re.compile(r"(?i)\block(ed|file)?\b|ELOCKED|[E_]BUSY|EADDRINUSE|already (running|in use)|another instance")
 _MACHINE = re.compile(r"\b(ENOSPC|EDQUOT|EMFILE|ENFILE|ENOMEM)\b")
 _TERMINAL = re.compile(r"(?i)\b(is)?TTY\b|setRawMode|ENOTTY|(not|needs|requires) an? (interactive )?terminal")
 _NETWORK = re.compile(r"\b(ENOTFOUND|EAI_AGAIN|ECONN[A-Z]+|ETIMEDOUT|E(NET|HOST)UNREACH)\b|fetch failed|socket hang up")
@@ -50,9 +51,24 @@ def port_holder(port: int) -> Holder | None:
         with suppress(psutil.Error):
             links = program.net_connections("tcp")
             if any(link.status == psutil.CONN_LISTEN and link.laddr[1] == port for link in links):
-                words = " ".join(program.cmdline()[:2])
-                is_dsh = bool(re.search(r"(?i)\bdsh(?![\w-])|deepseek.harness", words))
+                is_dsh = _is_dsh(program)
                 return Holder(program.pid, "DSH" if is_dsh else program.name(), is_dsh)
+    return None
+
+
+def _is_dsh(program: psutil.Process) -> bool:
+    return bool(re.search(r"(?i)\bdsh(?![\w-])|deepseek.harness", " ".join(program.cmdline()[:2])))
+
+
+def _dsh_running_in(home: Path) -> int | None:
+    """The process id of a DSH that uses this home."""
+    for program in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if program.pid == os.getpid() or not _is_dsh(program):
+                continue
+            its_home = context.expand_user(program.environ().get("DSH_HOME") or "~/.dsh")
+            if os.path.samefile(its_home, home):
+                return program.pid
     return None
 
 
@@ -74,7 +90,7 @@ def about(profile: Profile, fault: Fault, start: Start, site: Site) -> Doubt | N
     if fault.kind not in (Kind.FAILED, Kind.CRASHED):
         return None
     suspect = _suspect(profile, fault)
-    reason = _in_any_start(fault, site)
+    reason = _in_any_start(profile, fault, site)
     if site.is_copy and not reason:
         reason = _in_a_trial(profile, fault, site, suspect)
     if reason:
@@ -100,12 +116,14 @@ def _suspect(profile: Profile, fault: Fault) -> str | None:
     return blame.plugin_of(profile, fault) or own_row
 
 
-def _in_any_start(fault: Fault, site: Site) -> str | None:
+def _in_any_start(profile: Profile, fault: Fault, site: Site) -> str | None:
     if port := _PORT.search(fault.cause):
         holder = port_holder(int(port[1]))
         # With no holder left, two rows of this very start wanted the port.
         if holder and (holder.is_dsh or site.is_copy):
             return _("{program} (process {pid}) holds that port").format(program=holder.name, pid=holder.pid)
+    if _LOCKED.search(fault.cause) and (pid := _dsh_running_in(profile.layout.home)):
+        return _("DSH is already running (process {pid}), and may hold what this start needs").format(pid=pid)
     if _MACHINE.search(fault.cause):
         return _("this machine is short of disk space, memory or open files")
     if _TERMINAL.search(fault.cause):

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 from support import pretend
 from support.plugins import bundle
@@ -121,3 +125,23 @@ def test_a_fault_is_doubted_only_where_dshpms_own_start_can_be_the_cause(tmp_pat
     real = Site(profile.layout, tmp_path / "scratch", tmp_path)
     assert bool(doubts.about(profile, fault, start, copy)) == in_a_trial
     assert bool(doubts.about(profile, fault, start, real)) == in_a_real_start
+
+
+def test_a_lock_is_no_plugins_fault_while_the_users_dsh_is_running(tmp_path):
+    profile = pretend.profile(tmp_path / "home", ["otter"])
+    arguments = (
+        profile,
+        fails("otter", "database is locked"),
+        Start(False, ""),
+        Site(profile.layout, tmp_path / "x", tmp_path),
+    )
+    assert doubts.about(*arguments) is None
+    (tmp_path / "dsh").write_text("print(flush=True); input()")
+    env = {**os.environ, "DSH_HOME": str(profile.layout.home)}
+    with subprocess.Popen(
+        [sys.executable, tmp_path / "dsh"], env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as dsh:
+        dsh.stdout.readline()
+        doubt = doubts.about(*arguments)
+        dsh.communicate(b"\n")
+    assert "already running" in doubt.reason
