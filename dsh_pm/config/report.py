@@ -10,7 +10,6 @@ from dsh_pm.config.check import Fault, Problem
 from dsh_pm.config.rows import ConfiguredRow, NoSchema, Reason
 from dsh_pm.config.schema import Schema, is_secret
 from dsh_pm.diagnostics import config as codes
-from dsh_pm.diagnostics import operations
 from dsh_pm.diagnostics.declaration import Diagnostic
 from dsh_pm.diagnostics.finding import Finding, Place, suggest
 from dsh_pm.formats import secrets
@@ -29,8 +28,8 @@ _UNCHECKED = {
     Reason.NOT_FOUND: codes.NO_MODULE,
     Reason.NOT_INSTALLED: codes.NOT_INSTALLED,
     Reason.NOT_IMPORTED: codes.NOT_IMPORTED,
-    Reason.DRY_RUN: operations.UNCHECKED_IN_DRY_RUN,
-    Reason.NO_HOST: operations.UNCHECKED_WITHOUT_DSH,
+    Reason.DRY_RUN: codes.DRY_RUN,
+    Reason.NO_HOST: codes.NO_HOST,
     Reason.UNKNOWN_HOST: codes.UNKNOWN_HOST,
     Reason.IMPORT_FAILED: codes.IMPORT_FAILED,
     Reason.UNREADABLE: codes.UNREADABLE_SCHEMA,

@@ -66,8 +66,12 @@ NOT_IMPORTED = general.UNKNOWN.variant(
     "the config schema of row '{row}' is unknown, because dshpm imports only a plugin that is switched on",
     "Once it is on, 'dshpm doctor' checks its config.",
 )
+DRY_RUN = general.UNKNOWN.variant(
+    "the config of row '{row}' is unchecked, because a dry run does not import its plugin",
+    "A real run checks it, and changes nothing if it is wrong.",
+)
 NO_HOST = general.UNKNOWN.variant(
-    "the config schema of row '{row}' is unknown, because only an installed DSH can import its plugin",
+    "the config of row '{row}' is unchecked, because only an installed DSH can import its plugin",
     "Give one with --dsh PATH.",
 )
 UNKNOWN_HOST = general.UNKNOWN.variant(

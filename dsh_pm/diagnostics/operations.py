@@ -53,11 +53,3 @@ NO_SUMMARY = Diagnostic(
     explanation="Under GitHub Actions a preview is also written to the file that `GITHUB_STEP_SUMMARY` names, and that "
     "failed. The preview in the log and the exit status are not affected.",
 )
-UNCHECKED_IN_DRY_RUN = general.UNKNOWN.variant(
-    "the config of row '{row}' is unchecked, because a dry run does not import its plugin",
-    "A real run checks it, and changes nothing if it is wrong.",
-)
-UNCHECKED_WITHOUT_DSH = general.UNKNOWN.variant(
-    "the config of row '{row}' is unchecked, because only an installed DSH can import its plugin",
-    "Give one with --dsh PATH.",
-)

@@ -11,13 +11,14 @@ from pathlib import Path
 from dsh_pm.diagnostics import host as codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.formats import ranges
-from dsh_pm.host import identity
+from dsh_pm.host import identity, releases
 from dsh_pm.host.model import Host
 from dsh_pm.lazy import shutil
 from dsh_pm.system import context, desktop
 
 _NPM_ENTRY = "node_modules/@deepseek-ai/dsh/lib/bin.js"
-_PYPI_VERSION = r"v?(\d+)\.(\d+)(?:\.(\d+))?(?:[._-]?(a|alpha|b|beta|rc)[._-]?(\d+))?(?:\.post\d+)?"
+_PYPI_STAGE = r"(?i)-(?:alpha|beta|rc|a|b|c|pre|preview)[._-]?\d+(?:\.post\d+)?$"
+"""npm could parse 0.2.1-rc2 or 0.2.1-c.2 too, but they mean 0.2.1-rc.2."""
 _STAGES = {"a": "alpha", "b": "beta"}
 
 
@@ -83,11 +84,21 @@ def _desktop_dsh() -> Path | None:
 
 
 def npm_version(text: str) -> str:
-    """Also takes PyPI's spelling, as in 0.2.1rc2."""
-    if ranges.parse_version(text):
+    """A DSH version as npm writes it. It also takes every spelling that PyPI takes, as in 0.2.1rc2 or 0.2.1c2."""
+    is_known = text in releases.shipped_versions()  # This spares most runs the import below.
+    if is_known or (ranges.parse_version(text) and not re.search(_PYPI_STAGE, text)):
         return text.strip().lstrip("v=")
-    if not (match := re.fullmatch(_PYPI_VERSION, text.strip().lower())):
+    from packaging.version import InvalidVersion, Version
+
+    try:
+        version = Version(text.strip().lstrip("="))
+    except InvalidVersion:
+        raise codes.BAD_VERSION.refusal(text=text) from None
+    # A post-release or a local version is another build of the same DSH. The rest has no spelling in npm.
+    if version.epoch or version.is_devrelease or any(version.release[3:]):
         raise codes.BAD_VERSION.refusal(text=text)
-    major, minor, patch, stage, number = match.groups()
-    prerelease = f"-{_STAGES.get(stage, stage)}.{int(number)}" if stage else ""
-    return f"{int(major)}.{int(minor)}.{int(patch or 0)}{prerelease}"
+    release = f"{version.major}.{version.minor}.{version.micro}"
+    if version.pre is None:
+        return release
+    stage, number = version.pre
+    return f"{release}-{_STAGES.get(stage, stage)}.{number}"

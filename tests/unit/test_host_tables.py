@@ -78,6 +78,7 @@ def test_tables_hold_no_path_of_a_machine_and_no_long_text():
 
 def test_a_version_is_taken_as_npm_or_pypi_writes_it():
     spellings = {"0.2.1rc2": NEW, "v0.2.1-rc.2": NEW, "0.2.1a3": "0.2.1-alpha.3", "0.2": "0.2.0"}
+    spellings |= dict.fromkeys(["0.2.1c2", "0.2.1-rc2", "0.2.1.pre2", "V0.2.1_RC_02", "0.2.1rc2.post1+x"], NEW)
     assert {text: find.npm_version(text) for text in spellings} == spellings
     with pytest.raises(Refusal) as refusal:
         find.npm_version("../newest")

@@ -47,6 +47,10 @@ def search(
         mark = "  " + _("[installed]") if match["installed"] else ""
         report.say((match["name"], "bold"), (stars, "dim"), (mark, "green"))
         report.say(f"  {' '.join(match['description'].split())}")
+        if match["dsh"]:
+            report.say("  ", _("For DSH {range}").format(range=match["dsh"]))
+        if match["registry"]:
+            report.say("  ", _("From the registry {address}").format(address=match["registry"]))
         source = match["source"]
         if any(character in source for character in "&^%"):  # A shell would act on these.
             source = f'"{source}"'
