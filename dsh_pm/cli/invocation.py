@@ -233,7 +233,7 @@ def _log_crash(error: Exception) -> Finding:
     import tempfile
     import traceback
 
-    cause = "".join(traceback.format_exception_only(error)).strip()[:300]
+    cause = replace_in_text("".join(traceback.format_exception_only(error))).strip()[:300]
     about = f"dshpm {__version__}, Python {sys.version.split()[0]}, {platform.platform()}"
     text = replace_in_text("".join([about, "\n\n", *traceback.format_exception(error)]))
     try:

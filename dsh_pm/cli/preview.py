@@ -11,7 +11,6 @@ from dsh_pm.cli.report import Report, finding_text, line_text
 from dsh_pm.cli.terminal import Cell, clipped, pad, width_of
 from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.diagnostics.operations import NO_SUMMARY
-from dsh_pm.formats import secrets
 from dsh_pm.language import _, plural, sentences
 from dsh_pm.operations.change import Outcome
 from dsh_pm.operations.session import Session
@@ -87,8 +86,7 @@ def diff_lines(plan: Plan) -> list[str]:
     lines = []
     for hunk in short_diff.hunks(plan):
         lines += [f"@@ {_place(hunk.at, plan.after.layout)}", *hunk.lines]
-    hidden = config_diff.secret_texts(plan) if lines else []
-    return [line[0] + secrets.hide_all(line[1:], hidden) for line in lines]
+    return lines
 
 
 def _show_short_diff(plan: Plan, room: int) -> None:

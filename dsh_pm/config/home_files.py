@@ -25,7 +25,7 @@ _RECORD_NAME = r"[a-z][a-z0-9-]*/[a-z][a-z0-9-]*"
 _NOT_INDENTABLE = rb"(?m)\A\xef\xbb\xbf|^(?:%|---|\.\.\.)"
 _SECTIONS = ("version", "refs", "records")
 # One entry of a .env file, as Node's parseEnv reads it: a value in quotes may go on for several lines.
-_ENV_ENTRY = r"""(?m)^[ \t]*(?:export +)?([^#=\s]+)[ \t]*=[ \t]*(?:"[^"]*"|'[^']*'|`[^`]*`)?.*"""
+ENV_ENTRY = r"""(?m)^[ \t]*(?:export +)?([^#=\s]+)[ \t]*=[ \t]*("[^"]*"|'[^']*'|`[^`]*`)?(.*)"""
 
 Flaw = tuple[Diagnostic, KeyPath]
 
@@ -100,7 +100,7 @@ def env_faults(profile: Profile, folder: Path) -> Iterator[Finding]:
     in_home = folder == profile.layout.home
     line = 1
     counted_to = 0
-    for entry in re.finditer(_ENV_ENTRY, text):
+    for entry in re.finditer(ENV_ENTRY, text):
         line += text.count("\n", counted_to, entry.start())
         counted_to = entry.start()
         name = entry[1]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict, cast
 
-from dsh_pm.config import rows
+from dsh_pm.config import home_files, rows
 from dsh_pm.config.schema import Schema, is_secret
 from dsh_pm.formats import json_edit, secret_memory, secret_spans, secrets, shapes
 from dsh_pm.formats.arguments import format_key
@@ -22,7 +22,6 @@ from dsh_pm.profile.layout import CREDENTIALS, ENV, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 
-_ASSIGNMENT = r"""(?m)^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?:(["'`])([\s\S]*?)\2|([^#\r\n]*))"""
 _SECRET_ROLE = rb"""\.role\(\s*["'`]secret["'`]"""
 _SCHEMA_KEY = rb"""([\w$-]+)["']?\s*:\s*[\w$]+(?:\s*\.\s*\w+)+\("""
 _LONGEST_DECLARATION = 1000
@@ -62,8 +61,10 @@ def env_file(folder: Path) -> Iterator[tuple[str, str]]:
         # Some password managers put a pipe there, and reading it would wait for ever.
         if (folder / ENV).is_file():
             data = files.read(folder / ENV)
-    for line in re.finditer(_ASSIGNMENT, to_utf8(data or b"").decode(errors="replace")):
-        yield line[1], (line[3] or line[4] or "").strip()
+    for entry in re.finditer(home_files.ENV_ENTRY, to_utf8(data or b"").decode(errors="replace")):
+        name, quoted, rest = entry.groups()
+        value = quoted[1:-1] if quoted else rest.partition("#")[0]
+        yield name, value.strip()
 
 
 def _credentials(layout: Layout) -> Iterator[tuple[str, str]]:

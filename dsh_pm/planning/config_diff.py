@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from dsh_pm.config import keys, known_secrets, rows
 from dsh_pm.config.rows import ConfiguredRow
 from dsh_pm.config.schema import Schema
-from dsh_pm.formats import secret_memory, secrets
+from dsh_pm.formats import secrets
 from dsh_pm.formats.arguments import format_key
 from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, assigned, lookup, mapping, same
 from dsh_pm.formats.yaml_render import inline
@@ -100,9 +100,3 @@ def _text(value: Value, is_known: bool) -> str:
     if value is MISSING:
         return _("(not set)") if is_known else _("(DSH's default)")
     return secrets.MASK if value == secrets.MASK else inline(value)
-
-
-def secret_texts(plan: Plan) -> list[str]:
-    """The secrets that a diff cannot tell by their key."""
-    known_secrets.learn_config(plan.before, plan.after)
-    return [value for value, secret in secret_memory.current().to_store if secret.is_unique]

@@ -105,6 +105,7 @@ def test_no_command_prints_any_kind_of_secret(world):
         "show otter",
         "show near --json",
         "config get otter",
+        "config get otter licence",
         "config get far --json",
         "config get otter -p work",
         "config keys otter --json",
@@ -144,6 +145,12 @@ def test_a_secret_stays_masked_when_its_file_no_longer_parses(world):
     run("sync dshpm.yml", FIRST)
     world.patch.write_text(world.patch.read_text("utf-8").replace("    ", "\t") + "- [\n", "utf-8")
     assert "licence: ***" in run("restore --dry-run --diff")
+
+
+def test_an_error_does_not_quote_what_a_variable_gave(world):
+    write(world.work, {"dshpm.yml": "plugins: ['./absent-${env:V}']\n"})
+    run = world.run("sync", "dshpm.yml", "--dsh-version", NEW, env={"V": "hunter22"}, status=1)
+    assert "absent-***" in run.err and "hunter" not in run.text
 
 
 def test_a_line_break_in_a_plugins_text_starts_no_line(world):

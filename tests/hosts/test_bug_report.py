@@ -11,8 +11,9 @@ from dsh_pm import __version__
 TELLS_ALL = """
 import { readFileSync } from 'node:fs'
 export function apply(ctx, config) {
-  const { POND_TOKEN, USER } = process.env
+  const { POND_TOKEN, USER, LICENCE } = process.env
   const words = [config.apiKey, config.notes, POND_TOKEN, USER, import.meta.url, readFileSync(config.login, 'utf8')]
+  words.push(LICENCE)
   throw new Error(`boom \\`\\`\\` ${words.join(' and ')} at ${config.server}, so vault.acme.example is down`)
 }
 """
@@ -27,6 +28,7 @@ def test_what_a_plugin_prints_at_its_start_is_masked(world):
     world.use(host=OLD).move_home(world.folder / "mallory 客户" / ".dsh")
     login = write(world.home, {".credentials.yaml": "POND: hunter2-login\n"}) / ".credentials.yaml"
     login.chmod(0o600)
+    write(world.home, {".env": "LICENCE=hunter2-file\n"})
     config = {
         "apiKey": "hunter2-config",
         "notes": "/srv/work/Big Client",
@@ -38,7 +40,10 @@ def test_what_a_plugin_prints_at_its_start_is_masked(world):
     world.run("add", linked)
     run = world.run("doctor", "--report", "--boot", status=1, env={"POND_TOKEN": "hunter2-env", "USER": "mallory"})
     assert leaks(world, run.text) == []
-    assert "boom ``` *** and <path> and *** and <user> and <teller>/index.js and *** at https://<address>," in run.out
+    assert (
+        "boom ``` *** and <path> and *** and <user> and <teller>/index.js and *** and *** at https://<address>,"
+        in run.out
+    )
     assert run.out.count("````") == 2 and re.search(r"teller +1.0.0 +enabled +link\n", run.out)
     assert re.search(rf"dshpm +{__version__}\nDSH +{OLD}\nNode +24\.\S+\npnpm +12\.\S+\nPython .*\nSystem +\w", run.out)
 

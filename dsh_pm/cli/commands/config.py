@@ -72,7 +72,7 @@ def get_value(
     result = operation.get_value(cli.session, name, key)
     cli.report.tell(result.findings)
     # Asking for one value by its key, as text, is asking to see it.
-    is_asked = not cli.flags.json and not isinstance(result.value, (dict, list))
+    is_asked = not cli.flags.json and not isinstance(result.value, (dict, list)) and not result.is_from_variable
     value = result.value if reveal or is_asked else result.masked
     cli.report.result["value"] = value
     if not cli.flags.json:

@@ -11,6 +11,7 @@ from dsh_pm.cli.command import Command, Context, Group, is_option, with_values
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.cli.options import CHANGES, READS, MissingDashes, UsageError, complete_servers
 from dsh_pm.cli.terminal import Cell, clipped
+from dsh_pm.formats.values import MAX_BYTES
 from dsh_pm.language import _, plural
 from dsh_pm.operations import mcp as operation
 
@@ -87,17 +88,19 @@ def _parse_header(text: str) -> tuple[str, str]:
 @mcp.command("import", CHANGES)
 def import_servers(
     cli: Invocation,
-    file: Annotated[Path, Argument(metavar="FILE", allow_dash=True, help="A JSON file, or - for standard input.")],
+    file: Annotated[
+        Path, Argument(metavar="FILE", allow_dash=True, help="A JSON or TOML file, or - for standard input.")
+    ],
     force: Force = False,
 ) -> None:
-    """Add the servers in the JSON of a README or another client.
+    """Add the servers from a README or from the settings of another client.
 
     \b
     Examples:
       dshpm mcp import claude_desktop_config.json --dry-run
       dshpm mcp import .vscode/mcp.json
     """
-    source = sys.stdin.buffer.read() if str(file) == "-" else file
+    source = sys.stdin.buffer.read(MAX_BYTES + 1) if str(file) == "-" else file
     _show(cli, operation.import_servers(cli.session, source, force=force))
 
 
