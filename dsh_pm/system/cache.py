@@ -17,6 +17,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import platformdirs
+
 from dsh_pm import __version__
 from dsh_pm.formats.values import Value
 from dsh_pm.lazy import psutil
@@ -29,6 +31,7 @@ _SCRATCH_NAME = r"dshpm-(\d{1,10})-[a-z-]+-[a-z0-9_]{8}"
 _ENTRY_NAME = r"[0-9a-f]{8}\.json"
 _PARTIAL_NAME = r"[0-9a-f]{8}\.json\.dshpm-(\d{1,10})-\d+"
 _ENTRY_START = b'["dshpm",'
+_PLACE_VARIABLES = ("HOME", "USERPROFILE", "XDG_CACHE_HOME", "LOCALAPPDATA")
 
 
 def folder() -> Path:
@@ -36,6 +39,9 @@ def folder() -> Path:
     env = context.env()
     if chosen := env.get("DSHPM_CACHE_DIR"):
         return Path(context.expand_user(chosen)).absolute()
+    if all(env.get(name) == os.environ.get(name) for name in _PLACE_VARIABLES):
+        return platformdirs.user_cache_path("dsh-pm", appauthor=False)
+    # platformdirs knows only the process's environment, and a caller of the library has handed in another.
     if sys.platform == "win32":
         return Path(env.get("LOCALAPPDATA") or context.user_home() / "AppData/Local", "dsh-pm/Cache")
     if os.path.isabs(shared := env.get("XDG_CACHE_HOME", "")):

@@ -121,3 +121,15 @@ def test_the_cache_is_in_the_systems_usual_place_by_the_callers_environment(monk
         patch.setattr("sys.platform", system)
         found = cache.folder()
     assert found == tmp_path / wanted
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows itself says where the process's folders are")
+@pytest.mark.parametrize("shared", ["", "relative", "{}/shared"])
+def test_the_command_and_the_library_find_the_same_cache(monkeypatch, tmp_path, shared):
+    env = {"HOME": str(tmp_path / "me"), "XDG_CACHE_HOME": shared.format(tmp_path)}
+    with context.use(context.Context(env)):
+        of_library = cache.folder()
+    monkeypatch.delenv("DSHPM_CACHE_DIR")
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    assert cache.folder() == of_library
