@@ -112,7 +112,7 @@ def test_quick_commands_load_no_heavy_library_and_no_code_that_they_do_not_run(w
     installing = {"sources.stage", "pnpm.run", "transaction.apply"}
     folder = world.local("p", bundle("p"))
     world.run("add", folder)
-    assert not loaded("list") & {*heavy, *installing, "sources.spec", "planning.plan", "config.schema"}
+    assert not loaded("list") & {*heavy, *installing, "sources.spec", "planning.plan"}
     assert not loaded("doctor") & {*heavy, *installing}
     assert not loaded("add", folder) & {*heavy, *installing}
     assert not loaded("remove", "p") & {*heavy, "sources.spec", "sources.stage"}

@@ -111,6 +111,7 @@ def test_a_mistake_is_one_usage_error(run, line):
     [
         "config set x apiKey = hush",
         "config set x apiKey= hush",
+        "config set x apiKey= hush==",
         "config set x apiKey＝hush",
         "config set x apiKey --hush",
         "config set x apiKey two hush",

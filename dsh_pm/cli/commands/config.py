@@ -137,12 +137,14 @@ def _pairs(words: list[str]) -> list[tuple[str, str]]:
     """Read KEY VALUE or KEY=VALUE.... No message repeats a word, since any of them may be a secret."""
     if len(words) == 2 and not options.split_setting(words[0].replace("＝", "=")):
         return [(words[0], words[1])]
-    pairs = []
+    pairs: list[tuple[str, str]] = []
     for word in words:
         pair = options.split_setting(word)
         if "＝" in word.partition("=")[0]:
             raise UsageError(_("a key is followed by a full-width equals sign (＝, U+FF1D). Type the ASCII sign."))
-        if not pair or not pair[0] or pair[0].startswith("-"):
+        # In `token= c2VjcmV0==` the second word is a value that ends in padding, and must not become a key.
+        is_stray_value = pairs and not pairs[-1][1] and word.endswith("=")
+        if not pair or not pair[0] or pair[0].startswith("-") or is_stray_value:
             raise UsageError(_("give one KEY VALUE, or each key as KEY=VALUE with no space around the sign."))
         pairs.append(pair)
     return pairs
