@@ -13,4 +13,5 @@ def main() -> None:
         status = app.run(sys.argv[1:])
     except KeyboardInterrupt:
         status = 130
+    gc.freeze()  # Python would search all objects for cycles once more as it ends.
     sys.exit(status)
