@@ -91,8 +91,8 @@ SHAPES = {
     "`sync --dry-run` that changes every row": sync_of_every_row,
     "`undo` after a hand edit": undo_after_a_hand_edit,
     "`remove --dry-run` of a plugin that all rows load": remove_of_all_rows,
-    "The same with `--keep-config`": remove_that_keeps_all_configs,
-    "`sync --dry-run` that changes as many keys of one mapping": sync_of_every_key,
+    "`remove --keep-config --dry-run` of a plugin that all rows load": remove_that_keeps_all_configs,
+    "`sync --dry-run` that changes every key of one mapping": sync_of_every_key,
     "`sync --dry-run` that changes every row, each with a YAML alias": sync_of_rows_with_an_alias,
 }
 

@@ -12,8 +12,11 @@ from dsh_pm import rules
 from dsh_pm.config import known_secrets
 from dsh_pm.dataclasses import dataclass, field, replace
 from dsh_pm.diagnostics import history as codes
-from dsh_pm.diagnostics.finding import Finding, Place, Refusal
+from dsh_pm.diagnostics import loading
+from dsh_pm.diagnostics import rows as row_codes
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal, format_hint
 from dsh_pm.formats import diff, secret_memory
+from dsh_pm.language import _
 from dsh_pm.planning import actions, config_check, restart, risks, user_files
 from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import links
@@ -152,7 +155,7 @@ def make(
     others += [note for note in unchecked if note not in others]
     strictly = [found.as_error() for found in others if blocks(found)]
     if blocking := dict.fromkeys(added_errors(after, allowed) + strictly):
-        raise Refusal(*(risks.with_override(after, error) for error in blocking))
+        raise Refusal(*(risks.with_override(after, _as_refused(before, error)) for error in blocking))
     files = {path: (before.disk.read(path), data) for path, data in after.edits.items()}
     files = {path: sides for path, sides in files.items() if sides[0] != sides[1]}
     findings = (*notes, *others, *host.unknown_parts(after), *risks.warnings(after), *_remaining_errors(after))
@@ -172,6 +175,21 @@ def _with_lock_sections(before: Profile, after: Profile) -> Profile:
         if section and section != before.manifest.section(name) and (lock := after.read(after.layout.lock)):
             after = after.write(after.layout.lock, lock_file.move_dependency(lock, name, section))
     return after
+
+
+def _as_refused(before: Profile, error: Finding) -> Finding:
+    """Reword a hint that would take a change back, since this change is not made."""
+    if row_codes.NEEDED_ROW_OFF.matches(error) and error.commands:
+        if error.plugin:
+            return replace(error, hint=_("Use another version of it, or tell its author."))
+        return replace(error, hint=_("Keep it on, or disable those rows first."))
+    if loading.SERVICE_CLASH.matches(error):
+        # Of the two rows, the hint must name the one that is on now.
+        row = before.tree.row(error.subject or "")
+        if row and row.is_on:
+            hint = format_hint(_("Only one of them can be on. Run 'dshpm disable {other}' first."), other=row.label)
+            return replace(error, hint=hint)
+    return error
 
 
 def _respecting_links(after: Profile) -> Profile:

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_pm.formats import arguments, diff, json_edit, secrets, yaml_edit, yaml_render
+from dsh_pm.formats import arguments, diff, json_edit, secrets, yaml_edit, yaml_parse, yaml_render
 from dsh_pm.formats.merge import Conflict, merge
-from dsh_pm.formats.values import MISSING, Js, TextError, assigned, lookup, same
+from dsh_pm.formats.values import MISSING, Js, LimitError, TextError, assigned, lookup, same
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_repair import repaired_list
 from dsh_pm.profile import patch
@@ -246,3 +246,15 @@ def test_what_only_looks_like_a_secret_is_shown():
         "monkey": "x",
     }
     assert secrets.mask(config) == config
+
+
+def test_yaml_is_refused_exactly_past_its_limits(monkeypatch):
+    monkeypatch.setattr(yaml_parse, "MAX_VALUES", 1000)
+    for at_limit, past_limit in [
+        ("[" * 100 + "]" * 100, "[" * 101 + "]" * 101),
+        ("[" + "1," * 999 + "]", "[" + "1," * 1000 + "]"),
+        ("[&a [1]," + "*a," * 498 + "1]", "[&a [1]," + "*a," * 499 + "]"),
+    ]:
+        assert Document(at_limit).value
+        with pytest.raises(LimitError):
+            Document(past_limit)

@@ -70,7 +70,7 @@ NOT_FOLLOWED = {
         history.SWITCHED_OFF history.DAMAGE_REMAINS migrate.LOOK_UP_FAILED""",
     "It needs a plugin that has published a second release": """
         packages.ALREADY_INSTALLED packages.RENAMED packages.DEFAULT_CHANGED packages.OLD_DEFAULT_KEPT
-        versions.UPDATE_DOES_NOT_LOAD""",
+        versions.UPDATE_DOES_NOT_LOAD versions.DEPRECATED_SKIPPED""",
     "No schema of DSH's own limits the names of keys": "config.INVALID_NAME",
 }
 
@@ -177,3 +177,14 @@ def test_a_linked_plugin_is_told_to_declare_the_peer_that_it_imports(home, capsy
     assert f"List {hints.TOOLS} under peerDependencies" in hint_of(run(["doctor"])["findings"], "module-missing")
     write(folder, bundle("otter", code=code, peerDependencies={hints.TOOLS: "*"}))
     assert run(["doctor"])["findings"] == []
+
+
+def test_a_refusal_never_advises_to_switch_what_is_already_so(home, capsys):
+    packages = {**hints.SWITCHES_LLM_OFF, "heron": hints.provider("heron"), "crane": hints.provider("crane")}
+    patch = insert("{id: heron, name: heron, disabled: true}", "{id: crane, name: crane}")
+    write_profile(home, packages, patch, manifest(otter="1.0.0"))
+    run = runner(capsys)
+    assert "dshpm" not in hint_of(run(["enable", "otter"])["findings"], "needed-row-off")
+    assert "dshpm" not in hint_of(run(["disable", "llm"])["findings"], "needed-row-off")
+    assert "'dshpm disable crane'" in hint_of(run(["enable", "heron"])["findings"], "service-clash")
+    assert run(["disable", "crane"])["changed"] and run(["enable", "heron"])["changed"]
