@@ -5,8 +5,11 @@ import subprocess
 import time
 
 import psutil
+import pytest
 from support.plugins import bundle, plain, preset
 from support.world import HOSTS, NEW
+
+pytestmark = pytest.mark.used_home
 
 TALKER = """
 export function apply(ctx, config) {
@@ -87,11 +90,18 @@ def test_a_restart_is_asked_for_exactly_when_the_running_host_misses_the_change(
         assert check("config set first a 2", 'START first@1.0.0 {"a":2}') == is_new
 
 
-def test_the_real_preset_is_added_removed_and_brought_back_and_dsh_starts_each_time(each_host, gitbash):
+def test_the_real_preset_comes_and_goes_and_each_time_dsh_starts_and_needs_no_rescue(each_host, gitbash):
     world = each_host
     world.create(watcher=bundle("watcher", code=PRESET_WATCHER.replace("NAME", "minimal-gitbash")))
-    for command, has_it in [(("add", gitbash), True), (("remove", gitbash), False), (("undo",), True)]:
+    for command in (["add", gitbash], ["add", gitbash, "--force"], ["remove", gitbash], ["undo"]):
         world.run(*command)
+        has_it = command[0] != "remove"
         assert (gitbash in world.bundles) == (world.profile / "node_modules" / gitbash).exists() == has_it
         output = world.boot()
         assert output.split("PRESETS ")[-1].startswith(str(has_it).lower()), output
+
+        before, starts = world.files(), world.starts()
+        rescue = world.json("rescue")
+        assert not rescue.json["changed"] and rescue.codes == [], rescue.text
+        assert world.starts() == starts + 1
+        assert world.files() == before and world.lost() == []

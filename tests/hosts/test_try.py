@@ -15,14 +15,15 @@ from pathlib import Path
 import psutil
 import pytest
 from support.plugins import bundle, plain, tgz, write
+from support.used_home import SECRETS
 from support.world import DSHPM, FAULTY, MID, NEW, OLD
 
 from dsh_pm.operations.session import Options, Session
 
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="it sends POSIX signals")
+pytestmark = [pytest.mark.used_home, pytest.mark.skipif(os.name == "nt", reason="it sends POSIX signals")]
 
 MINE = "- insert: [{id: mine, name: mine}]\n"
-KEY = "sk-hunter2hunter2hunter2"
+KEY = SECRETS["api key"]
 MEDDLES = """
 import { appendFileSync, existsSync, readFileSync, statSync, writeFileSync } from 'node:fs'
 export function apply(ctx, config) {
@@ -32,7 +33,7 @@ export function apply(ctx, config) {
     texts: [file, `${home}/.env`, `${home}/AGENTS.md`].map((each) => readFileSync(each, 'utf8')).join(''),
     mode: statSync(file).mode & 0o777,
   }
-  writeFileSync(file, readFileSync(file, 'utf8').replace('sk-hunter2', 'sk-renewed'))
+  writeFileSync(file, readFileSync(file, 'utf8').replace('sk-', 'sk-renewed'))
   appendFileSync(`${home}/profiles/web/node_modules/mine/index.js`, '// Edited.\\n')
   console.log(`SEEN ${JSON.stringify(seen)}`)
 }
@@ -40,12 +41,7 @@ export function apply(ctx, config) {
 
 
 def everything(world):
-    return world.files(), sorted((world.home / ".dshpm").glob("**/*"))
-
-
-def with_credentials(world):
-    write(world.home, {".credentials.yaml": f"DEEPSEEK_API_KEY: {KEY}\n", ".env": "POND=deep\n", "AGENTS.md": "Brief."})
-    (world.home / ".credentials.yaml").chmod(0o600)
+    return world.files(), world.starts(), sorted((world.home / ".dshpm").glob("**/*"))
 
 
 @contextlib.contextmanager
@@ -55,7 +51,7 @@ def trying(world, *arguments):
     with socket.create_server(("127.0.0.1", 0)) as taken, open(out, "wb") as stdout, open(err, "wb") as stderr:
         port = taken.getsockname()[1]
         world.create(f"{MINE}- {{id: webserver, config: {{host: 127.0.0.1, port: {port}}}}}\n", mine=plain("mine"))
-        with_credentials(world)
+        write(world.home, {"AGENTS.md": "Brief."})
         before, env = everything(world), {**world.env, "TMPDIR": str(temporary)}
         options = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr, "start_new_session": True}
         command = subprocess.Popen([*DSHPM, "try", *arguments, "--", "--no-open"], env=env, cwd=world.work, **options)
@@ -67,7 +63,8 @@ def trying(world, *arguments):
             socket.create_connection(("127.0.0.1", int(url[1]))).close()
             seen = json.loads(re.search("SEEN (.*)", text)[1])
             assert "MARK mine@1.0.0" in text and (seen["cwd"], seen["mode"]) == (str(world.work), 0o600)
-            assert all(part in seen["texts"] for part in (KEY, "POND=deep", "Brief."))
+            assert "USED reader" in text and "USED diary" in text
+            assert all(part in seen["texts"] for part in (KEY, SECRETS[".env"], "Brief."))
             host = psutil.Process(seen["pid"])
             yield command, seen, out
             assert not host.is_running() or host.status() == psutil.STATUS_ZOMBIE
@@ -114,7 +111,6 @@ def test_after_a_kill_the_next_command_ends_dsh_and_deletes_the_copy(world):
 
 def test_killed_at_any_step_it_leaves_the_home_alone_and_the_next_command_deletes_the_copy(world):
     world.use(host=OLD).create(MINE, mine=plain("mine"))
-    with_credentials(world)
     before, scratch = everything(world), Path(world.env["DSHPM_CACHE_DIR"], "scratch")
     words, env = (
         ["try", world.local("tried", bundle("tried")), "--", "--help"],
@@ -143,7 +139,6 @@ def test_a_clean_headless_profile_calls_the_model_with_the_users_key(world):
     world.edit_manifest(
         lambda manifest: manifest["dsh"]["profile"]["bundles"].__setitem__(1, "@deepseek-ai/dsh-headless")
     )
-    with_credentials(world)
     before, folder = everything(world), world.local("tried", bundle("tried"))
     with http.server.HTTPServer(("127.0.0.1", 0), Model) as model:
         threading.Thread(target=model.serve_forever, daemon=True).start()
