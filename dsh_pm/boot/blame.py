@@ -9,7 +9,7 @@ from pathlib import Path
 from dsh_pm.boot.boot_log import Fault, Kind
 from dsh_pm.diagnostics import boot as codes
 from dsh_pm.diagnostics.declaration import Diagnostic
-from dsh_pm.diagnostics.finding import Finding, Place
+from dsh_pm.diagnostics.finding import Finding, Place, format_hint
 from dsh_pm.edits import toggle
 from dsh_pm.language import _
 from dsh_pm.profile import modules
@@ -114,10 +114,11 @@ def finding(profile: Profile, fault: Fault, group: Sequence[str] = ()) -> Findin
     row, config, file = row_of(profile, fault), config_of(profile, fault), file_of(profile, fault)
     is_users = config and config.layer.is_users and (has_bad_config(fault) or not plugin)
     at: Place | None
+    hint: str
     if file:
-        at, hint = Place(file), _("Fix that file, or run 'dshpm rescue'.")
+        at, hint = Place(file), format_hint(_("Fix that file, or run 'dshpm rescue'."))
     elif config and is_users:
-        at, hint = config.place("config"), _("Fix that config, or run 'dshpm rescue'.")
+        at, hint = config.place("config"), format_hint(_("Fix that config, or run 'dshpm rescue'."))
     else:
         at, hint = row.origin.place() if row and row.origin.layer.file else None, _advice(profile, plugin)
     return _wording(fault, plugin, others)(
@@ -133,10 +134,12 @@ def finding(profile: Profile, fault: Fault, group: Sequence[str] = ()) -> Findin
 
 def _advice(profile: Profile, plugin: str | None) -> str:
     if plugin is None:
-        return _("'dshpm doctor' may find the cause in a file, and 'dshpm rescue' makes DSH start again.")
-    if plugin in profile.installs:
+        return format_hint(_("'dshpm doctor' may find the cause in a file, and 'dshpm rescue' makes DSH start again."))
+    # A change whose trial fails is not made, so a plugin that it would switch on is still off.
+    on_disk = plugins(Profile(profile.layout, profile.host, profile.disk)).get(plugin)
+    if plugin in profile.installs or not (on_disk and toggle.is_running(on_disk)):
         return _("Use another version of it, or tell its author.")
-    return _("To switch it off: dshpm disable {plugin}").format(plugin=plugin)
+    return format_hint(_("To switch it off: dshpm disable {plugin}"), plugin=plugin)
 
 
 def _wording(fault: Fault, plugin: str | None, others: Sequence[str]) -> Diagnostic:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from dsh_pm.cli import github, hints, terminal
+from dsh_pm.cli import github, terminal
 from dsh_pm.cli.terminal import Cell
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.formats.secrets import replace_in_text
@@ -85,7 +85,7 @@ class Report:
 
     def _for_profile(self, finding: Finding) -> Finding:
         name = self.other_profile(finding)
-        return hints.for_profile(finding, name) if name else finding
+        return finding.for_profile(name) if name else finding
 
     def fields(self) -> Fields:
         """Return the part of the JSON document that each profile has of its own under --all."""

@@ -27,7 +27,5 @@ def bisect(session: Session) -> BisectFields:
         "culprits": list(dict.fromkeys(name for group, _cause in groups for name in group)),
         "groups": [{"plugins": group, "cause": cause} for group, cause in groups],
         "boots": boots,
-        "remedy": session.layout.command(f"disable {' '.join(group[-1] for group, _cause in groups)}")
-        if groups
-        else None,
+        "remedy": session.layout.command("disable", *[group[-1] for group, _cause in groups]) if groups else None,
     }

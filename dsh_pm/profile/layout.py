@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
-import shlex
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -45,13 +43,6 @@ def default_name(env: Mapping[str, str]) -> str:
 def is_valid_name(name: str) -> bool:
     forbidden = set("/\\\0") | set(':*?"<>|' if os.name == "nt" else "")
     return name not in ("", ".", "..", "node_modules") and not forbidden & set(name)
-
-
-def option_for(name: str) -> str:
-    """It has no quotes that it does not need, since cmd.exe would keep single ones as a part of the name."""
-    if re.fullmatch(r"[\w.-]+", name):
-        return f"-p {name}"
-    return f'-p "{name}"' if os.name == "nt" else f"-p {shlex.quote(name)}"
 
 
 def profile_names(home: Path) -> list[str]:

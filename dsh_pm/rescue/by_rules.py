@@ -95,7 +95,7 @@ def repair(profile: Profile, is_wanted: Callable[[Finding], bool] | None = None)
     running = blame.running(profile)
     for name in listed:
         if name not in running:
-            profile = profile.noting(codes.NOT_INSTALLED(plugin=name, command=profile.layout.command(f"add {name}")))
+            profile = profile.noting(codes.NOT_INSTALLED(plugin=name, command=profile.layout.command("add", name)))
     return settle(profile, may_fix)
 
 

@@ -45,21 +45,21 @@ def plugin_off(profile: Profile, name: str, cause: str, at: Place | None = None,
 
 
 def _way_back(profile: Profile, name: str, rival: str | None) -> str:
-    plugin, first = plugins(profile)[name], ""
+    plugin = plugins(profile)[name]
+    command = profile.layout.command
+    first = ""
     if rival:
-        advice, first = (
-            _("Only one of the two can be on. To swap them: '{first}', then '{enable}'."),
-            f"disable {rival}",
-        )
+        advice = _("Only one of the two can be on. To swap them: '{first}', then '{enable}'.")
+        first = command("disable", rival)
     elif not plugin.package and not plugin.is_in_box:
         advice = _("To get it back, install it: '{first}', then '{enable}'.")
-        first = "doctor --fix" if plugin.spec else f"add {name}"
+        first = command("doctor --fix") if plugin.spec else command("add", name)
     elif plugin.spec and not plugin.spec.startswith(("link:", "file:")):
         advice = _("To get it back, look for a version that loads: '{first}', then '{enable} --boot'.")
-        first = f"update {name} --latest"
+        first = command("update", name, "--latest")
     else:
         advice = _("To get it back once that is fixed: '{enable} --boot'.")
-    return advice.format(first=profile.layout.command(first), enable=profile.layout.command(f"enable {name}"))
+    return advice.format(first=first, enable=command("enable", name))
 
 
 def row_off(profile: Profile, row: Row, cause: str, at: Place | None = None) -> Profile:
@@ -80,7 +80,7 @@ def _plugin_that_is(profile: Profile, row: Row) -> str | None:
 def _row_note(profile: Profile, row: Row, cause: str, at: Place | None) -> Finding:
     if row.id is None:
         return codes.ROW_WITHOUT_ID_OFF(subject=row.label, cause=cause, at=row.origin.place())
-    command = profile.layout.command(f"enable {row.label}")
+    command = profile.layout.command("enable", row.label)
     return codes.ROW_OFF(subject=row.label, cause=cause, command=command, at=at or row.origin.place())
 
 
@@ -161,7 +161,7 @@ def _reset_note(profile: Profile, row: Row, origin: Origin, keys: list[str], cau
         subject=row.label,
         keys=", ".join(keys),
         cause=cause,
-        command=profile.layout.command(f"config set {row.label} {keys[0]} VALUE"),
+        command=profile.layout.command("config set", row.label, keys[0], "VALUE"),
         kept=kept,
         at=Place(profile.file_of(origin.layer)),
         plugin=owner(profile, row),
@@ -174,7 +174,7 @@ def without_field(profile: Profile, origin: Origin, field: str, cause: str) -> P
     label, at = js_string(origin.fields.get("id")), Place(profile.file_of(origin.layer))
     if field == "config":
         keys = list(mapping(origin.fields["config"]))
-        command = profile.layout.command(f"config set {label} {keys[0] if len(keys) == 1 else 'KEY'} VALUE")
+        command = profile.layout.command("config set", label, keys[0] if len(keys) == 1 else "KEY", "VALUE")
         return after.noting(codes.CONFIG_OUT(subject=label, cause=cause, command=command, kept=kept, at=at))
     return after.noting(codes.FIELD_OUT(subject=label, field=field, cause=cause, kept=kept, at=at))
 

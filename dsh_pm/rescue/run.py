@@ -87,7 +87,7 @@ def _result(original: Profile, after: Profile, verdict: Verdict, findings: list[
     losses = list(_off_elsewhere(readable, after))
     for name in _lost_with_their_rows(original, after):
         disabled.append(name)
-        losses.append(codes.ROW_LOST(plugin=name, command=after.layout.command(f"enable {name}")))
+        losses.append(codes.ROW_LOST(plugin=name, command=after.layout.command("enable", name)))
     return Rescue(after, disabled, verdict, [*losses, *findings])
 
 

@@ -25,8 +25,8 @@ def test_a_broken_profile_stops_neither_the_list_nor_the_doctor(world):
     run = world.json("doctor", "--all", status=1)
     assert by_name(run, "ok") == {"bad": False, "web": True, "工作": True}
     assert (run.json["profile"], run.codes) == (None, ["manifest-invalid", "profiles-failed"])
-    assert "'dshpm -p bad rescue'" in run.json["findings"][0]["hint"]
-    assert "'dshpm -p bad rescue'" in world.refuses("unreadable", "profile", "copy", "bad", "twin")["hint"]
+    assert "'dshpm rescue -p bad'" in run.json["findings"][0]["hint"]
+    assert "'dshpm rescue -p bad'" in world.refuses("unreadable", "profile", "copy", "bad", "twin")["hint"]
     assert "could not be listed" in world.run("doctor", "--report", "-p", "bad", status=1).out
     world.run("doctor", "--all", "-p", "web", status=2)
 

@@ -52,9 +52,10 @@ ONLY_SHOWS = r"dshpm (doctor$|doctor --boot|list|config keys|config get|history|
 ONLY_SHOWS += r"|dshpm (profile list|mcp list|mcp test)"
 """These commands change no profile: the hint says where to learn more."""
 NOT_FOLLOWED = {
-    "The command needs a real DSH, and tests/hosts runs it": """
+    "The finding or the command needs a start of a real DSH": """
         boot.FAILS_WITHOUT_PLUGINS boot.HOST_ROW_FAILS host.HOST_ROW_BROKEN files.MANIFEST_INVALID general.UNREADABLE
-        general.NOT_A_LIST restore.NO_CHANGES rescue.FAULTS_RETURN rescue.NOT_JUDGED""",
+        general.NOT_A_LIST restore.NO_CHANGES rescue.FAULTS_RETURN boot.TRIAL_UNKNOWN boot.LEFT_OUT
+        rescue.START_UNKNOWN rescue.SET_ASIDE""",
     "The finding is a note on a finished change, and the command is only for those who regret it": """
         packages.PEER_REMOVED profiles.SIMILAR_PROFILE rescue.COPY_OUT restore.SHARED_HOME_PATCH versions.FAULT_ACCEPTED
         restore.PRESET_OF_ALL restore.FILES_TAKEN""",
