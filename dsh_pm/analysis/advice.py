@@ -21,7 +21,8 @@ _ON_GIT_INSTALL = ("prepare", "prepublish", "prepack", "publish")
 
 
 def with_last_host(finding: Finding, has_it: Callable[[Surface], object]) -> Finding:
-    if not (version := releases.last_version_with(has_it)):
+    version = releases.last_version_with(has_it)
+    if not version:
         return finding
     message = _("{cause}; the last DSH known to have it is {version}").format(cause=finding.message, version=version)
     return replace(finding, message=message)

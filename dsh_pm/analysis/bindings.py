@@ -11,7 +11,7 @@ from tree_sitter import Node
 
 from dsh_pm.analysis import tree as nodes
 from dsh_pm.analysis.surface import Kind, Shape
-from dsh_pm.analysis.tree import Tree, argument, key_of, part, parts, string_of
+from dsh_pm.analysis.tree import Tree, argument, first_part, key_of, part, part_of_type, parts, string_of
 from dsh_pm.formats.syntax import text_of
 
 _MEMBERS = ("apply", "inject", "Config", "provide", "default", "__esModule")
@@ -37,7 +37,7 @@ class Form(Enum):
 
 
 class Expression:
-    """It holds no node, so the tree of a piece can be freed. A large bundle has many, so it has slots."""
+    """An expression holds no node, so the tree of a piece can be freed. A large bundle has many, so it has slots."""
 
     __slots__ = ("base", "form", "items", "line", "members", "names", "provides")
 
@@ -51,7 +51,10 @@ class Expression:
         base: str | None = None,
         items: tuple[Expression, ...] = (),
     ) -> None:
-        self.form, self.line, self.names, self.members = form, line, names, members or {}
+        self.form = form
+        self.line = line
+        self.names = names
+        self.members = members or {}
         self.provides = provides or []
         """The names of the services that a function always provides, and the plugins that it always starts."""
         self.base = base
@@ -61,10 +64,13 @@ class Expression:
 
 
 def is_top_name(tree: Tree, node: Node, is_class: bool = False) -> bool:
-    """Whether it is a name that no block around it declares. A piece lacks some blocks, so there it takes capitals."""
+    """Whether the node is a name that no block around it declares."""
+    if node.type != "identifier":
+        return False
     name = text_of(node)
-    if node.type != "identifier" or tree.is_partial:
-        return node.type == "identifier" and (is_class or (len(name) > 2 and name.isupper()))
+    if tree.is_partial:
+        # A piece lacks some of the blocks around it, so only a class or a name in capitals is trusted.
+        return is_class or (len(name) > 2 and name.isupper())
     return name not in nodes.inner_names(node)
 
 
@@ -72,8 +78,9 @@ def expression(tree: Tree, node: Node | None, depth: int = 0) -> Expression:
     node = nodes.unwrapped(node)
     if node is None or depth > _MAX_DEPTH:
         return Expression(Form.UNKNOWN)
-    line, kind = tree.line(node), node.type
-    if kind in ("identifier", "shorthand_property_identifier"):
+    line = tree.line(node)
+    kind = node.type
+    if kind in nodes.NAMES:
         return Expression(Form.NAME, line, (text_of(node),))
     if kind in nodes.FUNCTIONS:
         return Expression(Form.FUNCTION, line, provides=_provided(tree, node))
@@ -86,12 +93,16 @@ def expression(tree: Tree, node: Node | None, depth: int = 0) -> Expression:
     if kind == "null":
         return Expression(Form.NULL, line)
     if kind in ("string", "template_string", "number", "true", "false"):
-        return Expression(Form.SCALAR, line, (text,) if (text := string_of(node)) else ())
-    return _call(tree, node, depth) if kind == "call_expression" else Expression(Form.UNKNOWN, line)
+        text = string_of(node)
+        return Expression(Form.SCALAR, line, (text,) if text else ())
+    if kind == "call_expression":
+        return _call(tree, node, depth)
+    return Expression(Form.UNKNOWN, line)
 
 
 def _call(tree: Tree, node: Node, depth: int) -> Expression:
-    callee, first = _callee(node), argument(node, 0)
+    callee = _callee(node)
+    first = argument(node, 0)
     if callee == "require" and (specifier := string_of(first)):
         return Expression(Form.IMPORTED, tree.line(node), (specifier, "default"))
     if callee == "Object.freeze":
@@ -104,10 +115,19 @@ def _call(tree: Tree, node: Node, depth: int) -> Expression:
 
 
 def _list(tree: Tree, node: Node) -> Expression:
-    items = parts(node) if node.named_child_count <= _MAX_NAMES else []
-    inner = (parts(item)[0] if item.type == "spread_element" else item for item in items)
-    named = tuple(Expression(Form.NAME, names=(text_of(item),)) for item in inner if item.type == "identifier")
-    return Expression(Form.LIST, tree.line(node), tuple(filter(None, map(string_of, items))), items=named)
+    if node.named_child_count > _MAX_NAMES:
+        return Expression(Form.LIST, tree.line(node))
+    strings = []
+    variables = []
+    for item in parts(node):
+        text = string_of(item)
+        if text:
+            strings.append(text)
+        if item.type == "spread_element":
+            item = parts(item)[0]
+        if item.type == "identifier":
+            variables.append(Expression(Form.NAME, names=(text_of(item),)))
+    return Expression(Form.LIST, tree.line(node), tuple(strings), items=tuple(variables))
 
 
 def _callee(call: Node) -> str:
@@ -116,57 +136,75 @@ def _callee(call: Node) -> str:
 
 
 def _object(tree: Tree, node: Node, depth: int) -> Expression:
-    members = parts(node) if node.named_child_count <= _MAX_NAMES else []
-    keys = [key_of(member) for member in members]
-    if len(members) < node.named_child_count > _MAX_NAMES or any(key[:1] in "[" or key == "__proto__" for key in keys):
+    if node.named_child_count > _MAX_NAMES:
         return Expression(Form.UNKNOWN)
-    values = {
-        key: expression(tree, part(member, "value") or member, depth + 1)
-        for key, member in zip(keys, members, strict=True)
-        if key in _MEMBERS
-    }
+    keys = []
+    values = {}
+    for member in parts(node):
+        key = key_of(member)
+        # A spread, a computed key or a prototype can bring any member.
+        if not key or key.startswith("[") or key == "__proto__":
+            return Expression(Form.UNKNOWN)
+        keys.append(key)
+        if key in _MEMBERS:
+            values[key] = expression(tree, part(member, "value") or member, depth + 1)
     return Expression(Form.OBJECT, tree.line(node), tuple(keys), values)
 
 
 def _class(tree: Tree, node: Node, depth: int) -> Expression:
-    found = Expression(Form.FUNCTION, tree.line(node), base=base_of(node))
-    for member in parts(part(node, "body")) if tree.mentions(node, b"inject", b"provide", b"super", b"Config") else ():
-        key = key_of(member)
-        if key == "constructor":
-            found.provides = _provided(tree, member)
-        else:
-            found.members.update((key, expression(tree, value, depth + 1)) for key, value in _statics(member))
-    return found
+    definition = Expression(Form.FUNCTION, tree.line(node), base=base_of(node))
+    if not tree.mentions(node, b"inject", b"provide", b"super", b"Config"):
+        return definition
+    for member in parts(part(node, "body")):
+        if key_of(member) == "constructor":
+            definition.provides = _provided(tree, member)
+            continue
+        for key, value in _statics(member):
+            if key in _STATICS:
+                definition.members[key] = expression(tree, value, depth + 1)
+    return definition
 
 
 def _statics(member: Node) -> Iterator[tuple[str, Node | None]]:
     """A static field or getter, or the assignments of a static block, which compilers write for fields."""
     statements = parts(part(member, "body"))
     if member.type == "class_static_block":
-        for assignment in (parts(each)[0] for each in statements if each.type == "expression_statement"):
-            if (key := text_of(part(assignment, "left")).removeprefix("this.")) in _STATICS:
-                yield key, part(assignment, "right")
-    elif (key := key_of(member)) in _STATICS and any(child.type.startswith("static") for child in member.children):
-        is_getter = len(statements) == 1 and statements[0].type == "return_statement"
-        yield key, next(iter(parts(statements[0])), None) if is_getter else part(member, "value")
+        for statement in statements:
+            if statement.type == "expression_statement":
+                assignment = parts(statement)[0]
+                yield text_of(part(assignment, "left")).removeprefix("this."), part(assignment, "right")
+    elif key_of(member) in _STATICS and any(child.type.startswith("static") for child in member.children):
+        if len(statements) == 1 and statements[0].type == "return_statement":
+            yield key_of(member), first_part(statements[0])
+        else:
+            yield key_of(member), part(member, "value")
 
 
 def base_of(definition: Node | None) -> str | None:
-    heritage = next((child for child in parts(definition) if child.type == "class_heritage"), None)
-    found = re.match(r"extends\s*\(?([\w$.]+)", text_of(heritage))
-    return found[1] if found else None
+    match = re.match(r"extends\s*\(?([\w$.]+)", text_of(part_of_type(definition, "class_heritage")))
+    return match[1] if match else None
 
 
 def _provided(tree: Tree, function: Node) -> list[Expression]:
+    words = (b"provide", b"super", b".plugin", b"new ")
     body = part(function, "body")
-    if body is None or not tree.mentions(body, b"provide", b"super", b".plugin", b"new "):
+    if body is None or not tree.mentions(body, *words):
         return []
-    context, end = nodes.first_parameter(function), tree.end_of_certainty(body)
-    found = []
-    for statement in parts(body) if body.type == "statement_block" else [body]:
-        if statement.start_byte < end and tree.mentions(statement, b"provide", b"super", b".plugin", b"new "):
-            found += [_provided_by_call(tree, call, context) for call in _calls(statement, context)]
-    return [each for each in found if each]
+    context = nodes.first_parameter(function)
+    end = tree.end_of_certainty(body)
+    provided = []
+    for statement in _statements_of(body):
+        if statement.start_byte < end and tree.mentions(statement, *words):
+            for call in _calls(statement, context):
+                value = _provided_by_call(tree, call, context)
+                if value:
+                    provided.append(value)
+    return provided
+
+
+def _statements_of(body: Node) -> list[Node]:
+    """An arrow function may have one expression in place of a block."""
+    return parts(body) if body.type == "statement_block" else [body]
 
 
 def _calls(statement: Node, context: str) -> Iterator[Node]:
@@ -177,29 +215,39 @@ def _calls(statement: Node, context: str) -> Iterator[Node]:
             pending += parts(node)
         elif node.type == "call_expression" and _callee(node) == f"{context}.effect":
             body = part(argument(node, 0), "body")
-            pending += (parts(body)[:1] if body.type == "statement_block" else [body]) if body else []
+            if body:
+                pending += _statements_of(body)[:1]
         elif node.type in ("call_expression", "new_expression"):
             yield node
 
 
 def _provided_by_call(tree: Tree, call: Node, context: str) -> Expression | None:
-    callee, first = _callee(call), argument(call, 0)
+    callee = _callee(call)
+    first = argument(call, 0)
+    if first is None:
+        return None
     if callee == f"{context}.plugin":
-        return Expression(Form.NAME, names=(text_of(first),)) if first and is_top_name(tree, first, True) else None
+        if is_top_name(tree, first, is_class=True):
+            return Expression(Form.NAME, names=(text_of(first),))
+        return None
+    takes_context = first.type == "identifier" and text_of(first) == context
     if callee in (f"{context}.provide", f"{context}.reflect.provide"):
-        name = first
-    elif not (first and first.type == "identifier" and text_of(first) == context):
-        return None
-    elif callee == "super":
-        if not (name := argument(call, 1)):
-            return Expression(Form.NULL, base="super")
+        name: Node | None = first
+    elif takes_context and callee == "super":
+        name = argument(call, 1)
+    elif takes_context and call.type == "new_expression":
+        return Expression(Form.NAME, names=(callee,))
     else:
-        return Expression(Form.NAME, names=(callee,)) if call.type == "new_expression" else None
-    if not (name and (string_of(name) or is_top_name(tree, name))):
         return None
-    found = expression(tree, name)
-    found.base = "super" if callee == "super" else None
-    return found
+    if name is None:
+        # `super(ctx)` takes the name from the class's static `provide`.
+        return Expression(Form.NULL, base="super")
+    if not (string_of(name) or is_top_name(tree, name)):
+        return None
+    service = expression(tree, name)
+    if callee == "super":
+        service.base = "super"
+    return service
 
 
 class Bindings:
@@ -213,9 +261,9 @@ class Bindings:
         if member is None or member in _MEMBERS:
             self._assigned.append((name, member, value))
 
-    def settle(self) -> None:
+    def apply_assignments(self) -> None:
         """Apply the assignments, once every piece has been read."""
-        for name, member, value in sorted(self._assigned, key=lambda each: each[2].line):
+        for name, member, value in sorted(self._assigned, key=lambda assignment: assignment[2].line):
             if name in self.values and member is None:
                 self.values[name] = Expression(Form.UNKNOWN)
             elif name in self.values and member:
@@ -232,7 +280,10 @@ class Bindings:
         """The module and the export behind `Name` or `module.Name`. Empty if it is not imported."""
         holder, _, member = (name or "").partition(".")
         value = self.behind(Expression(Form.NAME, names=(holder,)))
-        return (value.names[0], member or value.names[1]) if value.form is Form.IMPORTED else ("", "")
+        if value.form is not Form.IMPORTED:
+            return "", ""
+        module, exported = value.names
+        return module, member or exported
 
     def is_service_class(self, name: str | None) -> bool:
         module, exported = self.origin(name)
@@ -259,8 +310,11 @@ class Bindings:
             return Shape(Kind.NULL, value.line)
         if value.form is Form.SCALAR and value.names:
             return Shape(Kind.TEXT, value.line, (value.names[0][:_MAX_NAMES],))
-        imported = (item.names for item in map(self.behind, value.items) if item.form is Form.IMPORTED)
-        return Shape(Kind.DATA, value.line, tuple(self._strings(value, depth)), tuple((a, b) for a, b in imported))
+        imported = []
+        for item in map(self.behind, value.items):
+            if item.form is Form.IMPORTED:
+                imported.append((item.names[0], item.names[1]))
+        return Shape(Kind.DATA, value.line, tuple(self._strings(value, depth)), tuple(imported))
 
     @cached_property
     def _changes_inject(self) -> bool:
@@ -268,23 +322,34 @@ class Bindings:
 
     def _strings(self, value: Expression, depth: int) -> Iterator[str]:
         yield from value.names
-        for item in map(self.behind, value.items if depth <= _MAX_DEPTH else ()):
+        if depth > _MAX_DEPTH:
+            return
+        for item in map(self.behind, value.items):
             if item.form in (Form.SCALAR, Form.LIST):
                 yield from self._strings(item, depth + 1)
 
     def _plugin(self, value: Expression, depth: int) -> Shape | None:
-        apply = self.behind(value.members.get("apply", value)) if value.form is Form.OBJECT else value
-        if apply.form in (Form.SCALAR, Form.NULL, Form.LIST):
+        if value.form is Form.OBJECT:
+            apply = self.behind(value.members.get("apply", value))
+            if apply.form in (Form.SCALAR, Form.NULL, Form.LIST):
+                return Shape(Kind.DATA, value.line)
+        elif value.form in (Form.SCALAR, Form.NULL, Form.LIST):
             return Shape(Kind.DATA, value.line)
-        inject, config = (self.shape(self._inherited(value, key), depth=depth + 1) for key in ("inject", "Config"))
+        inject = self.shape(self._inherited(value, "inject"), depth=depth + 1)
+        config = self.shape(self._inherited(value, "Config"), depth=depth + 1)
         if config and (config.kind is Kind.IMPORTED or b"~standard" in self._source):
             config = None
         provided = list(self._provided(value, depth))
-        services = tuple(name for each in provided if each.form is Form.SCALAR for name in each.names)
-        starts = tuple((each.names[0], each.names[1]) for each in provided if each.form is Form.IMPORTED)
-        return (
-            Shape(Kind.PLUGIN, value.line, services, starts, inject, config) if inject or config or provided else None
-        )
+        if not (inject or config or provided):
+            return None
+        services: list[str] = []
+        started = []
+        for item in provided:
+            if item.form is Form.IMPORTED:
+                started.append((item.names[0], item.names[1]))
+            else:
+                services += item.names
+        return Shape(Kind.PLUGIN, value.line, tuple(services), tuple(started), inject, config)
 
     def _inherited(self, value: Expression, key: str) -> Expression:
         for _ in range(_MAX_DEPTH):
@@ -301,7 +366,9 @@ class Bindings:
         """The names of the services that it always provides, and the imported plugins that it always starts."""
         if plugin.form is Form.OBJECT:
             plugin = self.behind(plugin.members.get("apply", plugin))
-        for given in plugin.provides if depth <= _MAX_DEPTH else ():
+        if depth > _MAX_DEPTH:
+            return
+        for given in plugin.provides:
             value = self.behind(plugin.members.get("provide", given) if given.form is Form.NULL else given)
             if value.form is Form.IMPORTED:
                 yield value

@@ -28,7 +28,10 @@ def is_for_web(package: Package) -> bool:
 class Page:
     def __init__(self, profile: Profile, linker: Linker, loaded: Mapping[str, Package | None], is_alone: bool) -> None:
         """`loaded` has each package that a row names; None stands for one of DSH's own."""
-        self._profile, self._linker, self._loaded, self._is_alone = profile, linker, loaded, is_alone
+        self._profile = profile
+        self._linker = linker
+        self._loaded = loaded
+        self._is_alone = is_alone
 
     def findings(self, package: Package) -> Iterator[Finding]:
         exports = package.fields.get("exports")
@@ -39,22 +42,29 @@ class Page:
             yield codes.CLIENT_FIELD(field=".".join(map(str, field)), package=package, at=package.file.place(field))
         elif is_for_web(package):
             yield from self._file_findings(package, mapping(exports).get("./client"))
-            if other := self._circle(package):
+            other = self._circle(package)
+            if other:
                 yield codes.CLIENT_CIRCLE(package=package, other=other, at=package.file.place((*FIELD, "external")))
 
     def _externals(self, package: Package) -> list[Package]:
         names = lookup(package.fields, (*FIELD, "external"))
-        listed = map(str, names) if isinstance(names, list) else ()
-        found = (self._loaded.get(name.removesuffix("/client")) for name in listed)
-        return [other for other in found if other and is_for_web(other)]
+        if not isinstance(names, list):
+            return []
+        externals = []
+        for name in names:
+            other = self._loaded.get(str(name).removesuffix("/client"))
+            if other and is_for_web(other):
+                externals.append(other)
+        return externals
 
     def _circle(self, package: Package) -> Package | None:
         """A package that this one must come after in the page, and that must come after this one."""
         before = self._externals(package)
         for other in before:
-            if package in (more := self._externals(other)):
+            more = self._externals(other)
+            if package in more:
                 return other
-            before += [each for each in more if each not in before]
+            before += [external for external in more if external not in before]
         return None
 
     def _file_findings(self, package: Package, declared: Value) -> Iterator[Finding]:
@@ -62,7 +72,8 @@ class Page:
         if not isinstance(relative, str):
             yield codes.CLIENT_INVALID(package=package, at=package.file.place(FIELD))
         elif not (file := self._linker.resolver.file(f"{package.real_root}/{relative}", package)):
-            at, how = package.file.place(("exports", "./client")), advice.to_build(self._profile, package)
+            at = package.file.place(("exports", "./client"))
+            how = advice.to_build(self._profile, package)
             missing = codes.CLIENT_NOT_BUILT(package=package, file=relative, advice=how, at=at)
             yield replace(missing, absent=package.inside(relative))
         else:
@@ -70,7 +81,8 @@ class Page:
             yield from self._script_findings(package, Module(file, Format.COMMONJS, surface))
 
     def _script_findings(self, package: Package, script: Module) -> Iterator[Finding]:
-        surface, name = script.surface, package.name
+        surface = script.surface
+        name = package.name
         ids = {page_id.removesuffix("/client") if page_id else None: line for page_id, line in surface.page_ids}
         if not ids or (surface.module_syntax and not surface.unread):
             yield codes.CLIENT_NOT_BUNDLED(package=package, at=script.place(surface.module_syntax or 1))
@@ -85,9 +97,12 @@ class Page:
                 yield replace(fault, at=script.place(line))
 
     def _absence(self, package: Package, specifier: str) -> Finding | None:
-        host, name = self._profile.host, specifier.removesuffix("/client")
-        seeds, in_box = host.surface.page_seeds, host.surface.page_packages
-        if (other := self._loaded.get(name)) and is_for_web(other):
+        host = self._profile.host
+        name = specifier.removesuffix("/client")
+        seeds = host.surface.page_seeds
+        in_box = host.surface.page_packages
+        other = self._loaded.get(name)
+        if other and is_for_web(other):
             return None
         if seeds is None or in_box is None or self._profile.packages.is_pending(name):
             return codes.PAGE_UNKNOWN(host=host, module=specifier, package=package)
@@ -119,4 +134,6 @@ def _invalid_field(package: Package) -> KeyPath | None:
             return (*FIELD, key)
     if is_for_web(package) and {package.name, f"{package.name}/client"} & set(client.get("external", ())):
         return (*FIELD, "external")
-    return None if isinstance(client.get("immediately", False), bool) else (*FIELD, "immediately")
+    if not isinstance(client.get("immediately", False), bool):
+        return (*FIELD, "immediately")
+    return None

@@ -11,7 +11,7 @@ from tree_sitter import Node
 from dsh_pm.analysis import tree as nodes
 from dsh_pm.analysis.bindings import Bindings, Expression, Form, base_of, expression, is_top_name
 from dsh_pm.analysis.surface import Import, Loading
-from dsh_pm.analysis.tree import Tree, always_runs, argument, call_of, key_of, part, parts, string_of
+from dsh_pm.analysis.tree import Tree, always_runs, argument, call_of, first_part, key_of, part, parts, string_of
 
 COMMONJS_GLOBALS = ("module", "exports", "require", "__dirname", "__filename")
 _OPENS = rb"\s*(?:\?\.)?\("
@@ -41,7 +41,7 @@ def lazy_imports(source: bytes) -> list[str]:
     return list(dict.fromkeys(name.decode(errors="replace") for name in _ANY_LOAD.findall(source)))
 
 
-def required(tree: Tree, block: Node, function: str = "require") -> Iterator[Import]:
+def required_imports(tree: Tree, block: Node, function: str = "require") -> Iterator[Import]:
     """What the block always requires."""
     end = None
     for word in tree.words(function.encode(), rb"""\s*\(\s*["'`]"""):
@@ -52,37 +52,44 @@ def required(tree: Tree, block: Node, function: str = "require") -> Iterator[Imp
                 yield Import(specifier, tree.line(call), Loading.REQUIRED)
 
 
-def awaited(tree: Tree) -> Iterator[Import]:
+def awaited_imports(tree: Tree) -> Iterator[Import]:
     for word in tree.words(b"await", rb"\s+import\s*\("):
-        call = next(iter(parts(word.parent)), None)
+        call = first_part(word.parent)
         function = part(call, "function")
-        specifier = string_of(argument(call, 0)) if function and function.type == "import" else None
-        if call and specifier and always_runs(call, tree.root):
+        if not (call and function and function.type == "import"):
+            continue
+        specifier = string_of(argument(call, 0))
+        if specifier and always_runs(call, tree.root):
             yield Import(specifier, tree.line(call), Loading.AWAITED, has_attributes=argument(call, 1) is not None)
 
 
 def commonjs_globals(tree: Tree) -> Iterator[tuple[str, int]]:
-    """The first place where the top level always reads each of them."""
+    """The first line where the top level always reads each of CommonJS's global names."""
     for name in COMMONJS_GLOBALS:
-        uses = (word for word in tree.words(name.encode(), rb"(?![\w$])") if word.type == "identifier")
-        if first := next((word for word in uses if always_runs(word, tree.root)), None):
-            yield name, tree.line(first)
+        for word in tree.words(name.encode(), rb"(?![\w$])"):
+            if word.type == "identifier" and always_runs(word, tree.root):
+                yield name, tree.line(word)
+                break
 
 
 def provisions(tree: Tree) -> Iterator[Provision]:
     for word in tree.words(b"provide", _OPENS):
-        if name := argument(call_of(word), 0):
+        name = argument(call_of(word), 0)
+        if name:
             yield Provision(expression(tree, name), tree.line(word), None, is_top_name(tree, name))
     for word in tree.words(b"super", rb"\s*\(\s*[\w$]"):
-        if name := argument(call_of(word), 1):
+        name = argument(call_of(word), 1)
+        if name:
             base = base_of(nodes.enclosing(word, nodes.CLASSES)) or ""
             if not base.endswith("Error"):
                 yield Provision(expression(tree, name), tree.line(word), base, is_top_name(tree, name))
 
 
-def services(source: bytes, found: list[Provision], bindings: Bindings) -> Iterator[tuple[str | None, int]]:
+def possible_services(
+    source: bytes, candidates: list[Provision], bindings: Bindings
+) -> Iterator[tuple[str | None, int]]:
     """Each service that the file may provide, and None for each whose name it does not spell out."""
-    for written, line, base, is_top in found:
+    for written, line, base, is_top in candidates:
         value = bindings.behind(written)
         is_named = value.form is Form.SCALAR and bool(value.names)
         if is_named:
@@ -97,9 +104,12 @@ def services(source: bytes, found: list[Provision], bindings: Bindings) -> Itera
 
 def _unnamed_services(source: bytes, bindings: Bindings) -> Iterator[tuple[None, int]]:
     """It reaches `provide` in another way, or starts plugins whose code is not among its imports."""
-    if found := _INDIRECT.search(source) or (b".plugin(" in source and _COMPUTED_IMPORT.search(source)):
-        yield None, source.count(b"\n", 0, found.start()) + 1
-    for match in _BUILDS_ON.finditer(source) if b"@deepseek-ai/dsh-" in source else ():
+    indirect = _INDIRECT.search(source) or (b".plugin(" in source and _COMPUTED_IMPORT.search(source))
+    if indirect:
+        yield None, source.count(b"\n", 0, indirect.start()) + 1
+    if b"@deepseek-ai/dsh-" not in source:
+        return
+    for match in _BUILDS_ON.finditer(source):
         # A class or a plugin of the host's names its service itself.
         module, name = bindings.origin(match[1].decode())
         if module.startswith("@deepseek-ai/dsh-") and not name.endswith("Error"):
@@ -110,15 +120,24 @@ def _unnamed_services(source: bytes, bindings: Bindings) -> Iterator[tuple[None,
 def registrations(tree: Tree) -> Iterator[tuple[str | None, int, Factory | None]]:
     """Each use of the page's module loader: the id, the line and the factory, as far as they are spelled out."""
     for word in tree.words(b"__ModuleLoader__"):
-        holder = word.parent if word.type == "property_identifier" else word
-        call = call_of(part(holder.parent if holder else None, "property"))
-        given = argument(call, 0)
-        members = {key_of(member): member for member in parts(given)} if given and given.type == "object" else {}
-        function = nodes.unwrapped(part(members.get("factory"), "value") or members.get("factory"))
-        body = part(function, "body") if function and function.type in nodes.FUNCTIONS else None
-        name = nodes.first_parameter(function)
-        factory = Factory(body, name) if body and name and body.type == "statement_block" else None
-        yield string_of(part(members.get("id"), "value")), tree.line(word), factory
+        loader = word.parent if word.type == "property_identifier" else word
+        method = part(loader.parent, "property") if loader else None
+        options = argument(call_of(method), 0)
+        members = {}
+        if options and options.type == "object":
+            members = {key_of(member): member for member in parts(options)}
+        yield string_of(part(members.get("id"), "value")), tree.line(word), _factory(members.get("factory"))
+
+
+def _factory(member: Node | None) -> Factory | None:
+    function = nodes.unwrapped(part(member, "value") or member)
+    if function is None or function.type not in nodes.FUNCTIONS:
+        return None
+    body = part(function, "body")
+    require = nodes.first_parameter(function)
+    if body and require and body.type == "statement_block":
+        return Factory(body, require)
+    return None
 
 
 def is_own_require(tree: Tree) -> bool:

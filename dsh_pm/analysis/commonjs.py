@@ -10,7 +10,7 @@ from tree_sitter import Node
 from dsh_pm.analysis.bindings import Expression, Form
 from dsh_pm.analysis.statements import Statements
 from dsh_pm.analysis.surface import Shape
-from dsh_pm.analysis.tree import Tree, key_of, part, parts
+from dsh_pm.analysis.tree import Tree, first_part, key_of, part, parts
 from dsh_pm.formats.syntax import text_of
 
 _NAME = re.compile(rb"""exports\s*(?:\.\s*([\w$\x80-\xff]+)\s*=|[\[,]\s*["']([^"'\n]*)["'])""")
@@ -32,7 +32,7 @@ def literal_names(tree: Tree) -> Iterator[str | None]:
         assignment = word.parent.parent if word.parent else None
         value = part(assignment, "right")
         while value and value.type != "object":
-            value = next(iter(parts(value)), None)
+            value = first_part(value)
         for member in parts(value):
             if member.type == "spread_element":
                 if tree.mentions(member, b"require"):
@@ -54,14 +54,15 @@ def exported_value(source: bytes, statements: Statements) -> Shape | None:
     if bundled and (members := statements.export_lists.get(bundled[1].decode())):
         plugin = members.get("default") or Expression(Form.OBJECT, 1, members=members)
         return statements.bindings.shape(plugin) if members.keys() & {"default", "apply"} else None
-    assignments = sorted(statements.commonjs_assignments, key=lambda each: each[1].line)
+    assignments = sorted(statements.commonjs_assignments, key=lambda assignment: assignment[1].line)
     is_marked = b'defineProperty(exports, "__esModule"' in source
     if len(_MENTION.findall(source)) > len(assignments) + is_marked or re.search(rb"this\s*[.,)]\s*apply", source):
         return _inject_only(assignments, statements) if is_marked else None
     value = written = Expression(Form.OBJECT, 1)
     for member, assigned in assignments:
         if member is None:
-            written, value = assigned, statements.bindings.behind(assigned)
+            written = assigned
+            value = statements.bindings.behind(assigned)
         else:
             value.members[member] = assigned
     if is_marked:

@@ -13,7 +13,7 @@ _AWAITS = rb"""\s+[\w$]"""
 """`await (x)` may be a call of a function of that name."""
 
 
-def in_any_piece(tree: Tree) -> Iterator[Doubt]:
+def javascript_doubts(tree: Tree) -> Iterator[Doubt]:
     for word in [*tree.words(b"</"), *tree.words(b"/>"), *tree.words(b"@", rb"\w")]:
         if word.parent and word.parent.type.startswith(("jsx_", "decorator")):
             yield Doubt(tree.line(word), word.parent.type != "decorator")
@@ -27,7 +27,7 @@ def in_any_piece(tree: Tree) -> Iterator[Doubt]:
             yield Doubt(tree.line(word), True)
 
 
-def in_typescript(tree: Tree) -> Iterator[Doubt]:
+def typescript_doubts(tree: Tree) -> Iterator[Doubt]:
     """Node only strips types. It does not compile what has a meaning at run time."""
     for word in tree.words(b"enum", rb"\s"):
         if word.type == "enum" and not nodes.enclosing(word, frozenset({"ambient_declaration"})):
@@ -35,14 +35,19 @@ def in_typescript(tree: Tree) -> Iterator[Doubt]:
 
 
 def top_level_return(tree: Tree) -> int | None:
-    return next((tree.line(node) for node in parts(tree.root) if node.type == "return_statement"), None)
+    for statement in parts(tree.root):
+        if statement.type == "return_statement":
+            return tree.line(statement)
+    return None
 
 
 def module_lines(tree: Tree, is_top: bool) -> Iterator[int]:
     for word in tree.words(b"import", rb"\.meta\b"):
         yield tree.line(word)
         break
-    for word in tree.words(b"await", _AWAITS) if is_top else ():
+    if not is_top:
+        return
+    for word in tree.words(b"await", _AWAITS):
         if word.type == "await" and not nodes.enclosing(word, _HAS_OWN_AWAIT):
             yield tree.line(word)
             break

@@ -19,7 +19,7 @@ _NO_FUNCTION = (Kind.DATA, Kind.TEXT, Kind.NULL)
 
 @dataclass(frozen=True)
 class Entry:
-    """Only what is certain."""
+    """What is certain about the plugin that a module exports."""
 
     fault: Finding | None = None
     awaited: tuple[tuple[str, Place], ...] = ()
@@ -35,7 +35,7 @@ class _Value(NamedTuple):
         return tuple((name, self.module.place(self.shape.line)) for name in names)
 
 
-def read(linker: Linker, file: File) -> Entry:
+def read_entry(linker: Linker, file: File) -> Entry:
     if linker.lookup(file, "default") is Lookup.MISSING:
         return _of_namespace(linker, file)
     value = _exported(linker, file, "default")
@@ -50,14 +50,16 @@ def read(linker: Linker, file: File) -> Entry:
     if shape.kind in _NO_FUNCTION:
         kind = codes.DEFAULT_NOT_A_PLUGIN if linker.module(file).format is Format.MODULE else codes.ENTRY_NOT_A_PLUGIN
         return Entry(kind(importer=file, at=module.place(shape.line)))
-    return _of_plugin(linker, file, value, *(_behind(linker, module, each) for each in (shape.inject, shape.config)))
+    inject = _behind(linker, module, shape.inject)
+    config = _behind(linker, module, shape.config)
+    return _of_plugin(linker, file, value, inject, config)
 
 
 def _of_namespace(linker: Linker, file: File) -> Entry:
-    apply, inject, config = (_exported(linker, file, name) for name in ("apply", "inject", "Config"))
+    apply = _exported(linker, file, "apply")
     if linker.lookup(file, "apply") is Lookup.MISSING or (apply and apply.shape.kind in _NO_FUNCTION):
         return Entry(codes.ENTRY_NOT_A_PLUGIN(importer=file, at=linker.module(file).place(1)))
-    return _of_plugin(linker, file, apply, inject, config)
+    return _of_plugin(linker, file, apply, _exported(linker, file, "inject"), _exported(linker, file, "Config"))
 
 
 def _of_plugin(linker: Linker, file: File, apply: _Value | None, inject: _Value | None, config: _Value | None) -> Entry:
@@ -65,15 +67,19 @@ def _of_plugin(linker: Linker, file: File, apply: _Value | None, inject: _Value 
         return Entry(codes.INJECT_NOT_A_LIST(importer=file, at=inject.module.place(inject.shape.line)))
     if config and config.shape.kind is Kind.DATA and "~standard" not in config.shape.names:
         return Entry(codes.CONFIG_NOT_A_SCHEMA(importer=file, at=config.module.place(config.shape.line)))
-    awaited = [*inject.names(Kind.DATA)] if inject else []
-    for item in _imported(linker, inject) if inject and inject.shape.kind is Kind.DATA else ():
-        awaited += [*item.names(Kind.TEXT), *item.names(Kind.DATA)]
+    awaited: list[tuple[str, Place]] = []
+    if inject and inject.shape.kind is Kind.DATA:
+        awaited += inject.names(Kind.DATA)
+        for item in _imported(linker, inject):
+            awaited += [*item.names(Kind.TEXT), *item.names(Kind.DATA)]
     return Entry(None, tuple(awaited), tuple(_provided(linker, apply)))
 
 
 def _imported(linker: Linker, value: _Value) -> Iterator[_Value]:
-    targets = ((linker.target(value.module, specifier), name) for specifier, name in value.shape.imported)
-    return filter(None, (_exported(linker, target, name) for target, name in targets))
+    for specifier, name in value.shape.imported:
+        exported = _exported(linker, linker.target(value.module, specifier), name)
+        if exported:
+            yield exported
 
 
 def _provided(linker: Linker, plugin: _Value | None, hops: int = 0) -> Iterator[tuple[str, Place]]:
@@ -84,12 +90,15 @@ def _provided(linker: Linker, plugin: _Value | None, hops: int = 0) -> Iterator[
 
 
 def _exported(linker: Linker, target: Target, name: str, hops: int = 0) -> _Value | None:
-    found = linker.lookup(target, name)
-    if not isinstance(found, Binding) or not isinstance(module := found.module, Module):
+    binding = linker.lookup(target, name)
+    if not isinstance(binding, Binding) or not isinstance(binding.module, Module):
         return None
+    module = binding.module
     if module.format is Format.MODULE:
-        return _behind(linker, module, module.surface.exports.get(found.name), hops)
-    return _behind(linker, module, module.surface.commonjs_value, hops) if found.name == "default" else None
+        return _behind(linker, module, module.surface.exports.get(binding.name), hops)
+    if binding.name == "default":
+        return _behind(linker, module, module.surface.commonjs_value, hops)
+    return None
 
 
 def _behind(linker: Linker, module: Module, shape: Shape | None, hops: int = 0) -> _Value | None:
@@ -99,7 +108,7 @@ def _behind(linker: Linker, module: Module, shape: Shape | None, hops: int = 0) 
     if shape.kind is not Kind.IMPORTED or shape.names[1] == NAMESPACE:
         return _Value(module, shape)
     target = linker.target(module, shape.names[0])
-    is_required_module = (
-        module.format is Format.COMMONJS and isinstance(target, File) and linker.module(target).format is Format.MODULE
-    )
-    return None if is_required_module else _exported(linker, target, shape.names[1], hops + 1)
+    if module.format is Format.COMMONJS and isinstance(target, File) and linker.module(target).format is Format.MODULE:
+        # `require` gives the namespace of an ES module, not its default export.
+        return None
+    return _exported(linker, target, shape.names[1], hops + 1)

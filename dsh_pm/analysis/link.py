@@ -57,7 +57,8 @@ class Module:
         return _LANGUAGES.get(os.path.splitext(self.file.path)[1])
 
     def place(self, line: int | None = None) -> Place:
-        path, package = Path(self.file.path), self.file.package
+        path = Path(self.file.path)
+        package = self.file.package
         return package.place(path, line) if package else Place(path, line)
 
 
@@ -67,7 +68,7 @@ class Binding(NamedTuple):
 
 
 class Linker:
-    """It keeps what it has read, so rows that share files pay for them once."""
+    """A linker keeps what it has read, so rows that share files pay for them once."""
 
     def __init__(self, profile: Profile) -> None:
         self._host = profile.host
@@ -88,41 +89,49 @@ class Linker:
         return self._modules[file.path]
 
     def _format(self, file: File, extension: str, surface: Surface) -> Format:
-        if extension == ".json" or extension not in _LANGUAGES:
-            return Format.JSON if extension == ".json" else Format.OTHER
-        declared = {".m": "module", ".c": "commonjs"}.get(extension[:2]) or self.resolver.scope(
-            os.path.dirname(file.path)
-        ).fields.get("type")
-        is_module = declared == "module" or (declared != "commonjs" and surface.module_syntax)
-        return Format.MODULE if is_module else Format.COMMONJS
+        if extension == ".json":
+            return Format.JSON
+        if extension not in _LANGUAGES:
+            return Format.OTHER
+        if extension in (".mjs", ".mts"):
+            return Format.MODULE
+        if extension in (".cjs", ".cts"):
+            return Format.COMMONJS
+        declared = self.resolver.scope(os.path.dirname(file.path)).fields.get("type")
+        if declared == "module" or (declared != "commonjs" and surface.module_syntax):
+            return Format.MODULE
+        return Format.COMMONJS
 
     def target(self, module: Module, specifier: str) -> Target:
         return self.resolver.resolve(specifier, module.file, module.format is Format.COMMONJS)
 
     def targets(self, module: Module) -> list[Target]:
-        """One for each of its imports."""
+        """The target of each of the module's imports, in their order."""
         if module not in self._targets:
             self._targets[module] = [
-                self.resolver.resolve(each.specifier, module.file, each.loading is Loading.REQUIRED)
-                for each in module.surface.imports
+                self.resolver.resolve(given.specifier, module.file, given.loading is Loading.REQUIRED)
+                for given in module.surface.imports
             ]
         return self._targets[module]
 
     def graph(self, entry: File, with_lazy: bool = False) -> list[Module]:
         """The files that load with the entry, nearest first."""
-        found = [self.module(entry)]
+        modules = [self.module(entry)]
         seen = {entry.path}
-        for module in found:
-            lazy = [self.target(module, name) for name in module.surface.lazy_imports] if with_lazy else []
-            for target in (*self.targets(module), *lazy):
+        for module in modules:
+            targets = list(self.targets(module))
+            if with_lazy:
+                targets += [self.target(module, name) for name in module.surface.lazy_imports]
+            for target in targets:
                 if isinstance(target, File) and target.path not in seen:
                     seen.add(target.path)
-                    found.append(self.module(target))
-        return found
+                    modules.append(self.module(target))
+        return modules
 
     def findings(self, entry: File) -> Iterator[Finding]:
         graph = self.graph(entry)
-        if fault := self._kind_fault(entry, entry, Import("", 0)):
+        fault = self._kind_fault(entry, entry, Import("", 0))
+        if fault:
             yield fault
             return
         self.compile(graph)
@@ -131,27 +140,29 @@ class Linker:
             if module not in self._findings:
                 self._findings[module] = [*self.syntax_findings(module), *self._import_findings(module)]
             yield from self._findings[module]
-            if module.format is Format.MODULE and not has_shim:
-                for name, line in sorted(module.surface.commonjs_globals, key=lambda each: each[1])[:1]:
-                    yield codes.MODULE_FORMAT(importer=module.file, name=name, file=module.name, at=module.place(line))
+            if module.format is Format.MODULE and module.surface.commonjs_globals and not has_shim:
+                name, line = min(module.surface.commonjs_globals, key=lambda use: use[1])
+                yield codes.MODULE_FORMAT(importer=module.file, name=name, file=module.name, at=module.place(line))
 
     def compile(self, *graphs: list[Module]) -> None:
         """Let Node look for the syntax errors that the grammar lets through."""
-        groups = [
-            [
-                (module.file.path, module.format is Format.MODULE)
-                for module in graph
-                if module.language == "javascript" and self.store.digest(module.file.path)
-            ]
-            for graph in graphs
-            if not self._compiled.issuperset(graph)
-        ]
+        groups = []
+        for graph in graphs:
+            if self._compiled.issuperset(graph):
+                continue
+            files = []
+            for module in graph:
+                if module.language == "javascript" and self.store.digest(module.file.path):
+                    files.append((module.file.path, module.format is Format.MODULE))
+            groups.append(files)
         self._compiled.update(*graphs)
-        self._rejected |= node_check.rejected(self.store, groups)
+        self._rejected |= node_check.rejected_paths(self.store, groups)
 
     def syntax_findings(self, module: Module) -> Iterator[Finding]:
         surface = module.surface
-        doubt = surface.doubt or (Doubt(1, False) if module.file.path in self._rejected else None)
+        doubt = surface.doubt
+        if not doubt and module.file.path in self._rejected:
+            doubt = Doubt(1, is_certain=False)
         if module.format is Format.COMMONJS and surface.module_syntax and not surface.doubt:
             at = module.place(surface.module_syntax)
             yield codes.MODULE_IN_COMMONJS(importer=module.file, file=module.name, at=at)
@@ -161,9 +172,10 @@ class Linker:
             yield codes.UNREAD(importer=module.file, file=module.name, at=module.place(surface.unread))
 
     def _syntax_error(self, module: Module, line: int, is_certain: bool) -> Finding | None:
-        file, verdict = module.file, None
+        file = module.file
+        verdict = None
         if module.language == "javascript":
-            verdict = node_check.check(self.store.content(file.path), module.format is Format.MODULE)
+            verdict = node_check.check_syntax(self.store.content(file.path), module.format is Format.MODULE)
         if verdict is None:
             kind = codes.SYNTAX_ERROR if is_certain else codes.POSSIBLE_SYNTAX_ERROR
             return kind(importer=file, file=module.name, at=module.place(line))
@@ -176,21 +188,27 @@ class Linker:
 
     def _import_findings(self, module: Module) -> Iterator[Finding]:
         for given, target in zip(module.surface.imports, self.targets(module), strict=True):
-            fault = self._kind_fault(target, module.file, given) if isinstance(target, File) else None
-            if isinstance(target, HostModule) and self._is_unknown(target, given):
+            fault = None
+            if isinstance(target, Finding):
+                fault = target
+            elif isinstance(target, File):
+                fault = self._kind_fault(target, module.file, given)
+            elif isinstance(target, HostModule) and self._is_unknown(target, given):
                 fault = codes.HOST_MODULE_UNKNOWN(importer=module.file, module=given.specifier, host=self._host)
-            if fault := target if isinstance(target, Finding) else fault:
+            if fault:
                 yield replace(fault, at=module.place(given.line))
                 continue
             for name, line in given.names:
-                found = self.lookup(target, name)
-                if found in (Lookup.MISSING, Lookup.AMBIGUOUS) and not self._passes_on(target, name):
-                    yield replace(self._missing_name(module, given, target, name, found), at=module.place(line))
+                binding = self.lookup(target, name)
+                if binding in (Lookup.MISSING, Lookup.AMBIGUOUS) and not self._passes_on(target, name):
+                    yield replace(self._missing_name(module, given, target, name, binding), at=module.place(line))
 
     def _passes_on(self, target: Target, name: str) -> bool:
         """Whether the name is re-exported from a module that lacks it. That line has the fault, not each importer."""
-        module = self.module(target) if isinstance(target, File) else None
-        if not module or name not in module.surface.reexports:
+        if not isinstance(target, File):
+            return False
+        module = self.module(target)
+        if name not in module.surface.reexports:
             return False
         specifier, original = module.surface.reexports[name]
         source = self.target(module, specifier)
@@ -236,23 +254,35 @@ class Linker:
         if not isinstance(target, File) or depth > _MAX_REEXPORTS:
             return Lookup.UNKNOWN
         module = self.module(target)
-        surface, binding = module.surface, Binding(module, name)
+        surface = module.surface
+        binding = Binding(module, name)
         if module.format is not Format.MODULE:
             return _lookup_in_script(module, name)
         if name in surface.exports and name not in surface.reexports:
             return binding
-        if binding in (seen := set() if seen is None else seen):
+        if seen is None:
+            seen = set()
+        if binding in seen:
             return Lookup.MISSING
         seen.add(binding)
         if name in surface.reexports:
             specifier, original = surface.reexports[name]
             return self.lookup(self.target(module, specifier), original, seen, depth + 1)
-        stars = () if name == "default" else surface.stars
-        results = {self.lookup(self.target(module, star), name, seen, depth + 1) for star in stars}
-        return _of_stars(results | {Lookup.UNKNOWN} if surface.unread else results)
+        return self._lookup_in_stars(module, name, seen, depth)
+
+    def _lookup_in_stars(self, module: Module, name: str, seen: set[Binding], depth: int) -> Binding | Lookup:
+        results: set[Binding | Lookup] = set()
+        # `export *` passes on every name but the default.
+        if name != "default":
+            for star in module.surface.stars:
+                results.add(self.lookup(self.target(module, star), name, seen, depth + 1))
+        if module.surface.unread:
+            results.add(Lookup.UNKNOWN)
+        return _of_stars(results)
 
     def _lookup_in_host(self, target: HostModule | BuiltIn, name: str) -> Binding | Lookup:
-        if (names := self._host.surface.export_names(target.specifier)) is None:
+        names = self._host.surface.export_names(target.specifier)
+        if names is None:
             return Lookup.UNKNOWN
         if name in names:
             return Binding(target, name)
@@ -271,9 +301,9 @@ def _lookup_in_script(module: Module, name: str) -> Binding | Lookup:
 
 
 def _of_stars(results: set[Binding | Lookup]) -> Binding | Lookup:
-    bindings = [each for each in results if isinstance(each, Binding)]
+    bindings = [result for result in results if isinstance(result, Binding)]
     # The host's table does not say where a name is declared.
-    declarers = {each.module for each in bindings if isinstance(each.module, Module)}
+    declarers = {result.module for result in bindings if isinstance(result.module, Module)}
     if Lookup.AMBIGUOUS in results or len(declarers) > 1:
         return Lookup.AMBIGUOUS
     if bindings:

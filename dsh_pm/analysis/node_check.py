@@ -34,24 +34,28 @@ class Verdict(NamedTuple):
         return is_as_new or not self.cause.startswith(_NEW_SYNTAX)
 
 
-def rejected(store: Store, groups: Sequence[Files]) -> set[str]:
+def rejected_paths(store: Store, groups: Sequence[Files]) -> set[str]:
     """The paths that V8 does not compile. Each group is remembered on its own, and one start serves all new ones."""
-    if not any(groups) or not (node := context.which("node")):
+    node = context.which("node") if any(groups) else None
+    if not node:
         return set()
-    identity, found, new = cache.identity([node]), set[str](), {}
+    identity = cache.identity([node])
+    paths: set[str] = set()
+    new = {}
     for files in filter(None, groups):
         key = " ".join([identity, *(f"{store.digest(path)}{is_module:d}" for path, is_module in files)])
         try:
             indexes: list[int] = context.once(key, partial(cache.load, "syntax", key))
-            found.update(files[index][0] for index in indexes)
+            paths.update(files[index][0] for index in indexes)
         except KeyError:
             new[tuple(files)] = key
     with suppress(OSError, ValueError):
         unknown = list(dict.fromkeys(file for files in new for file in files))
-        found.update(unknown[index][0] for index in (_compile(node, store, unknown) if unknown else ()))
+        if unknown:
+            paths.update(unknown[index][0] for index in _compile(node, store, unknown))
         for files, key in new.items():
-            cache.save("syntax", key, [index for index, (path, _is_module) in enumerate(files) if path in found])
-    return found
+            cache.save("syntax", key, [index for index, (path, _is_module) in enumerate(files) if path in paths])
+    return paths
 
 
 def _compile(node: str, store: Store, files: Files) -> list[int]:
@@ -65,26 +69,32 @@ def _compile(node: str, store: Store, files: Files) -> list[int]:
 
 def has_built_in(specifier: str, name: str | None) -> bool:
     """Whether the Node on PATH has it. A DSH from npm runs on that one, which may be newer than the recorded one."""
-    if not (node := context.which("node")):
+    node = context.which("node")
+    if not node:
         return False
     script = "const [, from, name] = process.argv; import(from).then((it) => process.exit(!name || name in it ? 0 : 1))"
 
     def ask() -> bool:
         return process.run([node, "-e", script, specifier, name or ""], env=_QUIET, timeout=60).status == 0
 
-    is_plain = re.fullmatch(r"node:[\w/]+ [\w$]*", question := f"{specifier} {name or ''}")
-    with suppress(OSError):
-        return bool(is_plain) and cache.remembered("syntax", f"{cache.identity([node])} {question}", ask)
-    return False
+    question = f"{specifier} {name or ''}"
+    # The text comes from a plugin, and Node must import nothing but a module of its own.
+    if not re.fullmatch(r"node:[\w/]+ [\w$]*", question):
+        return False
+    try:
+        return cache.remembered("syntax", f"{cache.identity([node])} {question}", ask)
+    except OSError:
+        return False
 
 
-def check(source: bytes, is_module: bool) -> Verdict | None:
+def check_syntax(source: bytes, is_module: bool) -> Verdict | None:
     """None if there is no Node to ask, or only one too old to trust."""
-    if not (node := context.which("node")):
+    node = context.which("node")
+    if not node:
         return None
     key = f"{cache.identity([node])} {is_module} {digest(source)}"
-    found = cache.remembered("syntax", key, lambda: _ask(node, source, is_module))
-    return found and Verdict(*found)
+    answer = cache.remembered("syntax", key, lambda: _ask(node, source, is_module))
+    return answer and Verdict(*answer)
 
 
 def _ask(node: str, source: bytes, is_module: bool) -> Verdict | None:
@@ -100,5 +110,6 @@ def _ask(node: str, source: bytes, is_module: bool) -> Verdict | None:
     line = re.search(r"(?m)checked\.[mc]js:(\d+)\s*$", outcome.stderr)
     cause = re.findall(r"(?m)^SyntaxError: (.{1,200})", outcome.stderr)
     version = re.search(r"Node\.js v(\d+)\S*\s*\Z", outcome.stderr)
-    major = int(version[1]) if version else 0
-    return Verdict(int(line[1]), cause[-1].strip(), major) if line and cause and major >= _OLDEST_NODE else None
+    if not (line and cause and version) or int(version[1]) < _OLDEST_NODE:
+        return None
+    return Verdict(int(line[1]), cause[-1].strip(), int(version[1]))

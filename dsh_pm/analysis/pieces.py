@@ -55,10 +55,11 @@ class _Block:
 
 
 def is_dense(source: bytes, limit: int | None = None) -> bool:
-    """Too much for one syntax tree. `limit` is a number of punctuation marks."""
-    return len(source) > 8 << 20 or len(source) - len(source.translate(None, _PUNCTUATION)) > (
-        limit or _MAX_PUNCTUATION
-    )
+    """Whether the source is too much for one syntax tree. `limit` is a number of punctuation marks."""
+    if len(source) > 8 << 20:
+        return True
+    punctuation = len(source) - len(source.translate(None, _PUNCTUATION))
+    return punctuation > (limit or _MAX_PUNCTUATION)
 
 
 def split(source: bytes) -> Iterator[Piece]:
@@ -71,12 +72,13 @@ def split(source: bytes) -> Iterator[Piece]:
     for before, offset in pairwise(sorted({edge for span in spans for edge in span[:2]})):
         lines[offset] = lines[before] + source.count(b"\n", before, offset)
     for span in reversed(spans):
-        parts, position = [], span.start
+        chunks = []
+        position = span.start
         for hole in span.holes:
             marker = b";%s%d;" % (MARKER, hole.number)
-            parts += [source[position : hole.start], marker, b"\n" * (lines[hole.end] - lines[hole.start])]
+            chunks += [source[position : hole.start], marker, b"\n" * (lines[hole.end] - lines[hole.start])]
             position = hole.end
-        yield Piece(span.number, lines[span.start], b"".join([*parts, source[position : span.end]]))
+        yield Piece(span.number, lines[span.start], b"".join([*chunks, source[position : span.end]]))
 
 
 def _spans(source: bytes) -> list[_Span]:
@@ -123,11 +125,11 @@ def _tokens(source: bytes, pattern: re.Pattern[bytes]) -> Iterator[tuple[bytes, 
     """The marks that lie outside comments, strings and regular expressions, each with its end."""
     position = source.find(b"\n") + 1 if source.startswith(b"#!") else 0
     in_template: list[bool] = []
-    while found := pattern.search(source, position):
-        start, position = found.span()
+    while match := pattern.search(source, position):
+        start, position = match.span()
         if position - start > 1:
             continue
-        token = found[0]
+        token = match[0]
         if token == b"/":
             position = _past_slash(source, start)
         elif token == b"`" or (token == b"}" and in_template and in_template.pop()):

@@ -9,7 +9,7 @@ from dsh_pm.analysis import calls, commonjs, early_errors, pieces
 from dsh_pm.analysis.bindings import Expression, Form
 from dsh_pm.analysis.pieces import Piece
 from dsh_pm.analysis.statements import Statements
-from dsh_pm.analysis.surface import EMPTY, UNREAD, Doubt, Import, Surface
+from dsh_pm.analysis.surface import EMPTY, UNREAD, Doubt, Import, Shape, Surface
 from dsh_pm.analysis.tree import Tree
 from dsh_pm.formats import syntax
 
@@ -42,7 +42,7 @@ def _parsed(language: str, piece: Piece) -> Tree:
     tree = Tree(language, piece)
     if not tree.root.has_error:
         return tree
-    quoted = _NAME_LIST.sub(lambda found: _KEYWORD.sub(rb'"\1"', found[0]), piece.source)
+    quoted = _NAME_LIST.sub(lambda match: _KEYWORD.sub(rb'"\1"', match[0]), piece.source)
     return tree if quoted == piece.source else Tree(language, piece._replace(source=quoted))
 
 
@@ -59,7 +59,8 @@ def _json(source: bytes) -> Surface:
 
 class _Reading:
     def __init__(self, language: str, source: bytes) -> None:
-        self.language, self.source = language, source
+        self.language = language
+        self.source = source
         self.statements = Statements(source)
         self._skipped: list[int] = []
         self._errors: list[int] = []
@@ -86,15 +87,18 @@ class _Reading:
     def add(self, tree: Tree) -> None:
         is_top = tree.piece.number in self._top_pieces
         self._provisions += calls.provisions(tree)
-        if line := syntax.first_error(tree.root):
+        line = syntax.first_error(tree.root)
+        if line:
             # After an error, the parser may take any statement for a top-level one.
             self._errors.append(tree.piece.first_line + line - 1)
             self._note_hidden_services(tree.piece)
             if is_top:
                 self.statements.read_imports(tree, before=self._errors[-1])
             return
-        find = early_errors.in_any_piece if self.language == "javascript" else early_errors.in_typescript
-        self._doubts += find(tree)
+        if self.language == "javascript":
+            self._doubts += early_errors.javascript_doubts(tree)
+        else:
+            self._doubts += early_errors.typescript_doubts(tree)
         self.statements.module_lines += early_errors.module_lines(tree, is_top)
         self._literal_names.update(commonjs.literal_names(tree))
         if is_top:
@@ -104,54 +108,75 @@ class _Reading:
     def _add_top_level(self, tree: Tree) -> None:
         self._top_pieces.update(tree.markers(tree.root))
         self.statements.read(tree)
-        self.statements.imports += calls.awaited(tree)
-        self._required += calls.required(tree, tree.root)
+        self.statements.imports += calls.awaited_imports(tree)
+        self._required += calls.required_imports(tree, tree.root)
         self._has_own_require |= calls.is_own_require(tree)
         self._globals += calls.commonjs_globals(tree)
-        self._returns += filter(None, [early_errors.top_level_return(tree)])
+        return_line = early_errors.top_level_return(tree)
+        if return_line:
+            self._returns.append(return_line)
 
     def _add_page(self, tree: Tree) -> None:
         require = self._factory_pieces.get(tree.piece.number)
         factories = [calls.Factory(tree.root, require)] if require else []
         for page_id, line, factory in calls.registrations(tree):
             self._page_ids.append((page_id, line))
-            factories += [factory] if factory else []
+            if factory:
+                factories.append(factory)
         for body, require in factories:
-            self._page_requires += calls.required(tree, body, require)
+            self._page_requires += calls.required_imports(tree, body, require)
             self._factory_pieces.update(dict.fromkeys(tree.markers(body), require))
 
     def surface(self) -> Surface:
-        source, statements, bindings = self.source, self.statements, self.statements.bindings
-        bindings.settle()
+        source = self.source
+        statements = self.statements
+        bindings = statements.bindings
+        bindings.apply_assignments()
         unread = min(filter(None, [*self._skipped, *self._errors, statements.first_dropped_export]), default=None)
         is_module = bool(statements.module_lines)
-        is_node_require = self._has_own_require or not (is_module or "require" in bindings.values)
-        imports = [*statements.imports, *(self._required if is_node_require else ())]
-        names = None if unread or is_module or None in self._literal_names else commonjs.assigned_names(source)
-        local = {name: value.names[0] for name, value in statements.exports.items() if value.form is Form.NAME}
-        passed_on = {name: statements.imported[held] for name, held in local.items() if held in statements.imported}
+        imports = list(statements.imports)
+        if self._has_own_require or not (is_module or "require" in bindings.values):
+            imports += self._required
+
+        exports: dict[str, Shape | None] = {}
+        reexports = {}
+        for name, value in statements.exports.items():
+            if name == "Config" and b"~standard" in source:
+                exports[name] = None
+            else:
+                exports[name] = bindings.shape(value, is_main=name == "default")
+            if value.form is Form.NAME and value.names[0] in statements.imported:
+                reexports[name] = statements.imported[value.names[0]]
+        reexports.update(statements.reexports)
+
+        is_commonjs = not (unread or is_module)
         if not self._page_ids and b"__ModuleLoader__" in source:
             self._page_ids.append((None, 1))
         return Surface(
-            imports=tuple(sorted(imports, key=lambda each: each.line)),
-            lazy_imports=tuple(sorted(set(calls.lazy_imports(source)) - {each.specifier for each in imports})),
-            exports={
-                name: None if name == "Config" and b"~standard" in source else bindings.shape(value, name == "default")
-                for name, value in statements.exports.items()
-            },
-            reexports={**passed_on, **statements.reexports},
+            imports=tuple(sorted(imports, key=lambda item: item.line)),
+            lazy_imports=tuple(sorted(set(calls.lazy_imports(source)) - {item.specifier for item in imports})),
+            exports=exports,
+            reexports=reexports,
             stars=tuple(statements.stars),
-            commonjs_names=None if names is None else tuple(sorted(names.union(filter(None, self._literal_names)))),
-            commonjs_value=None if unread or is_module else commonjs.exported_value(source, statements),
+            commonjs_names=self._commonjs_names() if is_commonjs else None,
+            commonjs_value=commonjs.exported_value(source, statements) if is_commonjs else None,
             module_syntax=min(statements.module_lines, default=None),
-            commonjs_globals=() if unread else tuple(each for each in self._globals if not self._declares(each[0])),
+            commonjs_globals=tuple(
+                (name, line) for name, line in self._globals if not (unread or self._declares(name))
+            ),
             sets_globals=bool(_SETS_GLOBALS.search(source)),
-            services=tuple(dict.fromkeys(calls.services(source, self._provisions, bindings))),
+            services=tuple(dict.fromkeys(calls.possible_services(source, self._provisions, bindings))),
             page_ids=tuple(self._page_ids),
-            page_requires=tuple((each.specifier, each.line) for each in self._page_requires),
+            page_requires=tuple((item.specifier, item.line) for item in self._page_requires),
             doubt=self._doubt(),
             unread=unread,
         )
+
+    def _commonjs_names(self) -> tuple[str, ...] | None:
+        names = commonjs.assigned_names(self.source)
+        if names is None or None in self._literal_names:
+            return None
+        return tuple(sorted(names.union(filter(None, self._literal_names))))
 
     def _declares(self, name: str) -> bool:
         """A `var` counts for the whole file, in whatever block it stands."""
@@ -159,16 +184,14 @@ class _Reading:
         return name in self.statements.bindings.values or bool(re.search(hoisted, self.source))
 
     def _doubt(self) -> Doubt | None:
-        statements = self.statements
         if self._errors:
             return Doubt(min(self._errors), pieces.has_unmatched_bracket(self.source))
-        doubts = self._doubts
+        statements = self.statements
+        doubts = list(self._doubts)
         if self.language == "javascript":
-            lines = [*statements.repeats, *(self._returns if statements.module_lines else ())]
-            undeclared = (
-                []
-                if self._skipped or statements.drops_names
-                else [line for name, line in statements.listed if not self._declares(name)]
-            )
-            doubts += [*(Doubt(line, True) for line in lines), *(Doubt(line, False) for line in undeclared)]
+            doubts += [Doubt(line, True) for line in statements.repeats]
+            if statements.module_lines:
+                doubts += [Doubt(line, True) for line in self._returns]
+            if not (self._skipped or statements.drops_names):
+                doubts += [Doubt(line, False) for name, line in statements.listed if not self._declares(name)]
         return min(doubts, default=None)

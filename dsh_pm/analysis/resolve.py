@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,30 +63,34 @@ class Scope:
 
 class Resolver:
     def __init__(self, profile: Profile, store: Store) -> None:
-        self._profile, self._store, self._host = profile, store, profile.host
+        self._profile = profile
+        self._store = store
+        self._host = profile.host
         self._node_modules = os.path.realpath(profile.layout.node_modules)
         self._profiles = os.path.realpath(profile.layout.folder.parent)
         self._stages = {os.path.realpath(stage) for stage in profile.packages.stages}
         self._unbuilt = {name for install in profile.installs.values() if install for name in install.builds}
         self._real_folders: dict[str, str] = {}
         self._scopes: dict[str, Scope] = {}
-        self._found: dict[tuple[str, str, bool], Target] = {}
+        self._targets: dict[tuple[str, str, bool], Target] = {}
 
     def resolve(self, specifier: str, importer: File, is_require: bool = False) -> Target:
         key = (specifier, importer.path.rpartition(os.sep)[0], is_require)
-        if key not in self._found:
-            self._found[key] = self._resolve(specifier, importer, is_require)
-        return self._found[key]
+        if key not in self._targets:
+            self._targets[key] = self._resolve(specifier, importer, is_require)
+        return self._targets[key]
 
     def scope(self, folder: str) -> Scope:
         if folder not in self._scopes:
-            manifest, parent = os.path.join(folder, "package.json"), os.path.dirname(folder)
+            manifest = os.path.join(folder, "package.json")
+            parent = os.path.dirname(folder)
             if self._store.is_file(manifest):
                 fields = JsonFile.read(Path(manifest), lambda path: self._store.content(str(path))).fields
                 self._scopes[folder] = Scope(folder, fields)
+            elif parent == folder or os.path.basename(parent) == "node_modules":
+                self._scopes[folder] = Scope(folder, {})
             else:
-                is_last = parent == folder or os.path.basename(parent) == "node_modules"
-                self._scopes[folder] = Scope(folder, {}) if is_last else self.scope(parent)
+                self._scopes[folder] = self.scope(parent)
         return self._scopes[folder]
 
     def file(self, path: str, package: Package | None) -> File | None:
@@ -133,17 +136,19 @@ class Resolver:
             if not target or target.startswith("#"):
                 return codes.NOT_MAPPED(importer=importer, module=specifier)
             return self.resolve(target, importer._replace(path=os.path.join(scope.folder, "package.json")), is_require)
-        if unnamed := self.without_package(specifier, importer):
+        unnamed = self.without_package(specifier, importer)
+        if unnamed:
             return unnamed
-        found = _split(specifier)
+        name, subpath = _split(specifier)
         scope = self.scope(folder)
-        if importer.package and scope.fields.get("name") == found[0] and scope.fields.get("exports") is not None:
-            return self._in_scope(scope, importer.package, found[1], is_require)
-        return self._bare(specifier, *found, importer, is_require)
+        if importer.package and scope.fields.get("name") == name and scope.fields.get("exports") is not None:
+            return self._in_scope(scope, importer.package, subpath, is_require)
+        return self._bare(specifier, name, subpath, importer, is_require)
 
     def without_package(self, specifier: str, importer: File | str) -> Target | None:
         """None if the specifier is neither a built-in module nor an address."""
-        name, known = specifier.removeprefix("node:"), self._host.surface.node_builtins
+        name = specifier.removeprefix("node:")
+        known = self._host.surface.node_builtins
         if name in modules.BUILT_IN or name in (known or ()) or specifier in (known or ()):
             return BuiltIn(f"node:{name}")
         if specifier.startswith("data:"):
@@ -158,11 +163,16 @@ class Resolver:
         return codes.NO_SUCH_BUILT_IN(importer=importer, module=specifier) if _SCHEME.match(specifier) else None
 
     def _relative(self, specifier: str, folder: str, importer: File, is_require: bool) -> Target:
-        path = os.path.join(folder, specifier) if is_require else url_path(specifier, folder)
-        found = self._search(path, importer.package) if is_require else self.file(path, importer.package)
-        if found:
-            return found
-        if near := self._search(path, importer.package):
+        if is_require:
+            path = os.path.join(folder, specifier)
+            file = self._search(path, importer.package)
+        else:
+            path = url_path(specifier, folder)
+            file = self.file(path, importer.package)
+        if file:
+            return file
+        near = self._search(path, importer.package)
+        if near:
             full = specifier.rstrip("/") + near.path.removeprefix(os.path.normpath(path)).replace(os.sep, "/")
             return codes.EXTENSION_MISSING(importer=importer, module=specifier, full=full)
         how = advice.to_build(self._profile, importer.package)
@@ -170,37 +180,52 @@ class Resolver:
         return replace(missing, absent=Path(os.path.normpath(path)))
 
     def _search(self, path: str, package: Package | None) -> File | None:
-        """As `require` does: the file, with an extension, or as a folder."""
-        as_file = () if path.endswith(("/", "/.", "/..")) else (path + suffix for suffix in modules.SUFFIXES[:4])
-        return _first(lambda each: self.file(each, package), as_file) or self._main(os.path.normpath(path), package)
+        """Look for a path as `require` does: as a file, with an extension, or as a folder."""
+        if not path.endswith(("/", "/.", "/..")):
+            for suffix in modules.SUFFIXES[:4]:
+                file = self.file(path + suffix, package)
+                if file:
+                    return file
+        return self._main(os.path.normpath(path), package)
 
     def _main(self, folder: str, package: Package | None) -> File | None:
-        main = (
-            scope.fields.get("main") if "\0" not in folder and (scope := self.scope(folder)).folder == folder else None
-        )
-        named = [main + suffix for suffix in modules.SUFFIXES] if isinstance(main, str) and main else []
-        choices = [*named, "index.js", "index.json", "index.node"]
-        return _first(lambda each: self.file(os.path.join(folder, each), package), choices)
+        if "\0" in folder:
+            return None
+        names = []
+        scope = self.scope(folder)
+        main = scope.fields.get("main")
+        if scope.folder == folder and isinstance(main, str) and main:
+            names = [main + suffix for suffix in modules.SUFFIXES]
+        for name in [*names, "index.js", "index.json", "index.node"]:
+            file = self.file(os.path.join(folder, name), package)
+            if file:
+                return file
+        return None
 
     def _in_scope(self, scope: Scope, package: Package, subpath: str, is_require: bool) -> Target:
-        exports, declared = scope.fields.get("exports"), subpath
+        exports = scope.fields.get("exports")
+        declared = subpath
         if exports is not None:
-            if not (target := modules.exported(exports, subpath, _conditions(is_require))):
+            target = modules.exported(exports, subpath, _conditions(is_require))
+            if not target:
                 return codes.NOT_EXPORTED(package=package, subpath=subpath)
-            found, declared = self.file(url_path(target, scope.folder), package), target
+            declared = target
+            file = self.file(url_path(target, scope.folder), package)
         elif subpath == ".":
-            found, declared = self._main(scope.folder, package), str(scope.fields.get("main") or "index.js")
+            declared = str(scope.fields.get("main") or "index.js")
+            file = self._main(scope.folder, package)
         elif is_require:
-            found = self._search(os.path.join(scope.folder, subpath), package)
+            file = self._search(os.path.join(scope.folder, subpath), package)
         else:
-            found = self.file(url_path(subpath, scope.folder), package)
-        return found or replace(
-            codes.PACKAGE_FILE_MISSING(package=package, file=declared, advice=advice.to_build(self._profile, package)),
-            absent=Path(os.path.normpath(os.path.join(scope.folder, declared))),
-        )
+            file = self.file(url_path(subpath, scope.folder), package)
+        if file:
+            return file
+        how = advice.to_build(self._profile, package)
+        missing = codes.PACKAGE_FILE_MISSING(package=package, file=declared, advice=how)
+        return replace(missing, absent=Path(os.path.normpath(os.path.join(scope.folder, declared))))
 
     def _bare(self, specifier: str, name: str, subpath: str, importer: File, is_require: bool) -> Target:
-        """Each node_modules above the importer. The host's packages come right after the profile's."""
+        """Look in each node_modules above the importer. The host's packages come right after the profile's."""
         is_staged = bool(importer.package and importer.package.is_staged)
         for folder in map(str, Path(importer.path).parents):
             node_modules = os.path.join(folder, "node_modules")
@@ -208,9 +233,10 @@ class Resolver:
                 return self._from_profile(specifier, name, subpath, importer, is_require)
             if self._is_shared_peer(folder, name, importer):
                 return self.in_host(specifier, name, subpath, is_require)
-            if "\0" not in name and (found := self._profile.packages.at(Path(node_modules), name, is_staged)):
-                return self.in_package(found, subpath, is_require)
-            if loose := self._loose(node_modules, specifier, subpath, is_require):
+            if "\0" not in name and (package := self._profile.packages.at(Path(node_modules), name, is_staged)):
+                return self.in_package(package, subpath, is_require)
+            loose = self._loose(node_modules, specifier, subpath, is_require)
+            if loose:
                 return loose
             if node_modules in self._stages:
                 break
@@ -250,9 +276,11 @@ class Resolver:
         )
 
     def _from_profile(self, specifier: str, name: str, subpath: str, importer: File, is_require: bool) -> Target:
-        if found := self.from_profile(specifier, name, subpath, is_require):
-            return found
-        if loose := self._loose(self._node_modules, specifier, subpath, is_require):
+        target = self.from_profile(specifier, name, subpath, is_require)
+        if target:
+            return target
+        loose = self._loose(self._node_modules, specifier, subpath, is_require)
+        if loose:
             return loose
         missing = codes.MODULE_MISSING(importer=importer, module=specifier, host=self._host)
         return advice.with_last_host(missing, lambda surface: surface.has_package(name))
@@ -283,13 +311,10 @@ def url_path(specifier: str, folder: str) -> str:
 
 def _split(specifier: str) -> tuple[str, str]:
     """Node takes any name for that of a package, even one that npm would refuse."""
-    parts, count = specifier.split("/"), 2 if specifier.startswith("@") else 1
+    parts = specifier.split("/")
+    count = 2 if specifier.startswith("@") else 1
     return "/".join(parts[:count]), "/".join([".", *parts[count:]])
 
 
 def _conditions(is_require: bool) -> tuple[str, ...]:
     return modules.REQUIRE_CONDITIONS if is_require else modules.IMPORT_CONDITIONS
-
-
-def _first(find: Callable[[str], File | None], choices: Iterable[str]) -> File | None:
-    return next(filter(None, map(find, choices)), None)

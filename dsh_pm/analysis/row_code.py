@@ -60,29 +60,43 @@ class Code:
 
     def read_all(self, rows: Iterable[Row], base: Path | None = None) -> None:
         """Rows that are read together share one start of Node."""
-        new = {key: row for row in rows if (key := _key(row, base)) not in self._rows}
-        targets = {key: self._target(row, base) for key, row in new.items()}
-        self.linker.compile(*(self.linker.graph(each) for each in targets.values() if isinstance(each, File)))
-        self._rows.update({key: self._read(target) for key, target in targets.items()})
+        targets = {}
+        for row in rows:
+            key = _key(row, base)
+            if key not in self._rows:
+                targets[key] = self._target(row, base)
+        graphs = [self.linker.graph(target) for target in targets.values() if isinstance(target, File)]
+        self.linker.compile(*graphs)
+        for key, target in targets.items():
+            self._rows[key] = self._read(target)
 
     def provisions(self, code: RowCode, with_lazy: bool) -> Provisions:
         if not isinstance(code.target, File):
             return Provisions({}, isinstance(code.target, Opaque) and code.target.is_plugin_code)
-        graph = self.linker.graph(code.target, with_lazy)
-        found = [(name, module.place(line)) for module in graph for name, line in module.surface.services]
-        is_open = any(name is None for name, _ in found)
-        targets = (target for module in graph for target in self.linker.targets(module))
-        is_open = is_open or any(isinstance(target, Opaque) and target.is_plugin_code for target in targets)
-        return Provisions({name: place for name, place in reversed(found) if name}, is_open)
+        places: dict[str, Place] = {}
+        is_open = False
+        for module in self.linker.graph(code.target, with_lazy):
+            for name, line in module.surface.services:
+                if name is None:
+                    is_open = True
+                elif name and name not in places:
+                    places[name] = module.place(line)
+            for target in self.linker.targets(module):
+                if isinstance(target, Opaque) and target.is_plugin_code:
+                    is_open = True
+        return Provisions(places, is_open)
 
     def save(self) -> None:
         self.linker.store.save()
 
     def _read(self, target: Target) -> RowCode:
         if isinstance(target, File):
-            findings, found = _fewer(self.linker.findings(target)), entry.read(self.linker, target)
+            findings = _most_important(self.linker.findings(target))
+            plugin = entry.read_entry(self.linker, target)
             is_broken = any(finding.is_error for finding in findings)
-            return RowCode(target, (*findings, found.fault) if found.fault and not is_broken else findings, found)
+            if plugin.fault and not is_broken:
+                findings += (plugin.fault,)
+            return RowCode(target, findings, plugin)
         if isinstance(target, HostModule):
             names = self._profile.host.surface.export_names(target.specifier)
             if names is not None and names.isdisjoint(("apply", "default")):
@@ -90,20 +104,26 @@ class Code:
         return RowCode(target, (target,) if isinstance(target, Finding) else ())
 
     def _target(self, row: Row, base: Path | None) -> Target:
-        profile, resolver = self._profile, self.linker.resolver
-        module, bundle = str(row.module), row.origin.layer.package
+        profile = self._profile
+        resolver = self.linker.resolver
+        module = str(row.module)
+        bundle = row.origin.layer.package
         if modules.is_path(module):
             return self._file(row, module, base or self._base(row))
         if module.startswith(("cordis:", "data:")) or not module:
             return _of_loader(module)
-        if other := resolver.without_package(module, module):
-            is_built_in = isinstance(other, BuiltIn)
-            return codes.ENTRY_NOT_A_PLUGIN(importer=module) if is_built_in else codes.ROW_IS_ADDRESS(module=module)
+        other = resolver.without_package(module, module)
+        if other:
+            if isinstance(other, BuiltIn):
+                return codes.ENTRY_NOT_A_PLUGIN(importer=module)
+            return codes.ROW_IS_ADDRESS(module=module)
         name, subpath = modules.split(module) or (module, ".")
-        if (package := profile.packages.get(name)) and package.file.error:
+        package = profile.packages.get(name)
+        if package and package.file.error:
             return codes.MANIFEST_UNREADABLE(name=name, cause=package.file.error, at=package.file.place())
-        if found := resolver.from_profile(module, name, subpath):
-            return found
+        target = resolver.from_profile(module, name, subpath)
+        if target:
+            return target
         if bundle and (own := profile.packages.dependency(bundle, name)):
             if profile.host.abilities.resolves_from_bundle:
                 return resolver.in_package(own, subpath)
@@ -113,20 +133,22 @@ class Code:
         return advice.with_last_host(kind(name=name, host=profile.host), lambda surface: surface.has_package(name))
 
     def _file(self, row: Row, module: str, base: Path) -> Target:
-        layer, path = row.origin.layer, modules.to_path(module, base)
+        layer = row.origin.layer
+        path = modules.to_path(module, base)
         if self._profile.packages.is_pending(layer.name):
             return Opaque(is_plugin_code=True)
         holder = layer.package if layer.package and path.is_relative_to(layer.package.root) else None
-        found = self.linker.resolver.file(str(path), holder)
-        return found or replace(codes.ROW_FILE_MISSING(module=module, folder=base), absent=path)
+        file = self.linker.resolver.file(str(path), holder)
+        return file or replace(codes.ROW_FILE_MISSING(module=module, folder=base), absent=path)
 
     def _base(self, row: Row) -> Path:
         layer = row.origin.layer
         if not (layer.file and self._profile.host.abilities.resolves_from_patch_file):
             return self._profile.layout.folder
         file = Path(layer.file.path)
-        is_staged = layer.package and layer.package.is_staged
-        return (layer.package.root / file.relative_to(layer.name) if layer.package and is_staged else file).parent
+        if layer.package and layer.package.is_staged:
+            file = layer.package.root / file.relative_to(layer.name)
+        return file.parent
 
 
 def _of_loader(module: str) -> Target:
@@ -145,9 +167,10 @@ def of_profile(profile: Profile) -> Code:
     return Code(profile)
 
 
-def _fewer(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+def _most_important(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """The first few errors, each cause once; or, without any, one doubt of each kind."""
     first: dict[str, Finding] = {}
     for finding in findings:
         first.setdefault(finding.message if finding.is_error else finding.code, finding)
-    return tuple([finding for finding in first.values() if finding.is_error][:_MAX_FAULTS] or first.values())
+    errors = [finding for finding in first.values() if finding.is_error]
+    return tuple(errors[:_MAX_FAULTS] or first.values())

@@ -21,8 +21,11 @@ from dsh_pm.profile.plugins import plugins
 class Services:
     def __init__(self, profile: Profile, rows: list[Row], added: Mapping[Row, RowCode]) -> None:
         """`rows` is the whole tree; `added` has the code of those that may be on and are not DSH's own."""
-        self._profile, self._rows, self._added = profile, rows, added
-        self._surface, self._code = profile.host.surface, row_code.of_profile(profile)
+        self._profile = profile
+        self._rows = rows
+        self._added = added
+        self._surface = profile.host.surface
+        self._code = row_code.of_profile(profile)
         self._provisions: dict[tuple[Row, bool], Provisions] = {}
 
     def provisions(self, row: Row, with_lazy: bool = True) -> Provisions:
@@ -30,35 +33,48 @@ class Services:
             code = self._added[row]
             if isinstance(code.target, HostModule):
                 names = self._surface.provided_by(code.target.specifier)
-                found = Provisions(dict.fromkeys(names or (), row.origin.place()), names is None)
+                provisions = Provisions(dict.fromkeys(names or (), row.origin.place()), names is None)
             else:
-                found = self._code.provisions(code, with_lazy)
-            self._provisions[row, with_lazy] = found
+                provisions = self._code.provisions(code, with_lazy)
+            self._provisions[row, with_lazy] = provisions
         return self._provisions[row, with_lazy]
 
     @cached_property
     def _in_box(self) -> dict[str, Row]:
-        rows = (row for row in self._rows if row.origin.layer.tier is Tier.IN_BOX and row.is_on is not False)
-        return {name: row for row in rows for name in self._surface.provided_by(str(row.module)) or ()}
+        """For each service of DSH's own that is on, the row that provides it."""
+        providers = {}
+        for row in self._rows:
+            if row.origin.layer.tier is Tier.IN_BOX and row.is_on is not False:
+                for name in self._surface.provided_by(str(row.module)) or ():
+                    providers[name] = row
+        return providers
 
     def _awaited(self, row: Row) -> dict[str, Place | None]:
         code = self._added[row]
-        names = self._surface.awaited_by(code.target.specifier) if isinstance(code.target, HostModule) else ()
-        found: dict[str, Place | None] = {**dict.fromkeys(sorted(names or ())), **dict(code.entry.awaited)}
-        return {**found, **_injected(row)} if code.loads else {}
+        awaited: dict[str, Place | None] = {}
+        if not code.loads:
+            return awaited
+        if isinstance(code.target, HostModule):
+            awaited = dict.fromkeys(sorted(self._surface.awaited_by(code.target.specifier) or ()))
+        awaited.update(code.entry.awaited)
+        awaited.update(_injected(row))
+        return awaited
 
     def _unmet(self, with_lazy: bool) -> dict[Row, list[str]]:
-        """Start every row that can start, until no more can."""
-        awaited = {row: list(self._awaited(row)) for row in self._added}
-        if not any(awaited.values()):
+        """Start every row that can start, and return the services that the others still wait for."""
+        waiting = {row: list(self._awaited(row)) for row in self._added}
+        if not any(waiting.values()):
             return {}
-        there = {*(self._surface.launcher_services or ()), *self._in_box}
-        while any(name not in there for names in awaited.values() for name in names):
-            if not (ready := [row for row, names in awaited.items() if there.issuperset(names)]):
-                return {row: [name for name in names if name not in there] for row, names in awaited.items()}
+        available = {*(self._surface.launcher_services or ()), *self._in_box}
+        while not all(map(available.issuperset, waiting.values())):
+            ready = [row for row, names in waiting.items() if available.issuperset(names)]
+            if not ready:
+                for row, names in waiting.items():
+                    waiting[row] = [name for name in names if name not in available]
+                return waiting
             for row in ready:
-                there.update(self.provisions(row, with_lazy).names)
-                del awaited[row]
+                available.update(self.provisions(row, with_lazy).names)
+                del waiting[row]
         return {}
 
     def missing(self, is_alone: bool = False) -> Iterator[tuple[Row, Finding]]:
@@ -89,14 +105,17 @@ class Services:
         # The Desktop app adds services of its own.
         if self._surface.launcher_services is None or profile.unknown_bundles or profile.layout.name == "desktop":
             return codes.HOST_SERVICES_UNKNOWN(host=profile.host, service=name, subject=row.label)
-        others = [other for other in self._added if other is not row]
-        if unsure := next((other for other in others if self.provisions(other).is_open), None):
-            return codes.PROVIDER_UNKNOWN(service=name, provider=unsure.label)
-        if waiting := next((other for other in unmet if name in self.provisions(other).names), None):
-            return codes.PROVIDER_WAITS(service=name, provider=waiting.label)
-        if off := self._provider_that_is_off(name):
+        for other in self._added:
+            if other is not row and self.provisions(other).is_open:
+                return codes.PROVIDER_UNKNOWN(service=name, provider=other.label)
+        for other in unmet:
+            if name in self.provisions(other).names:
+                return codes.PROVIDER_WAITS(service=name, provider=other.label)
+        off = self._provider_that_is_off(name)
+        if off:
             return codes.PROVIDER_OFF(service=name, provider=off)
-        if modules := self._surface.providers(name):
+        modules = self._surface.providers(name)
+        if modules:
             return codes.PROVIDER_ABSENT(service=name, provider=modules[0])
         missing = codes.SERVICE_MISSING(service=name, host=profile.host)
         return advice.with_last_host(missing, lambda surface: surface.providers(name))
@@ -104,29 +123,27 @@ class Services:
     def _provider_that_is_off(self, name: str) -> str | None:
         off = [(row.label, row) for row in self._rows if row.is_on is False]
         for plugin in plugins(self._profile).values():
-            layers = bundle_layers(plugin.package) if plugin.package and plugin.dormant_rows else []
-            off += [(plugin.name, row) for layer in layers for row in inserted_by(layer)]
+            if plugin.package and plugin.dormant_rows:
+                for layer in bundle_layers(plugin.package):
+                    off += [(plugin.name, row) for row in inserted_by(layer)]
         for label, row in off:
+            if row.module in (self._surface.providers(name) or ()):
+                return label
             is_plugin = row.origin.layer.tier is not Tier.IN_BOX and isinstance(row.module, str)
-            if row.module in (self._surface.providers(name) or ()) or (
-                is_plugin and name in self._code.provisions(self._code.of(row), with_lazy=False).names
-            ):
+            if is_plugin and name in self._code.provisions(self._code.of(row), with_lazy=False).names:
                 return label
         return None
 
     def clashes(self) -> Iterator[tuple[Row, Finding]]:
-        certain: dict[str, Row] = {}
+        providers: dict[str, Row] = {}
         for row, code in self._added.items():
             for name, at in self._always_provided(row, code).items():
-                other = certain.setdefault(name, self._in_box.get(name, row))
-                if (
-                    other is not row
-                    and other.id != (row.id or "")
-                    and not (_isolates(row, name) or _isolates(other, name))
-                ):
-                    is_sure = other.is_on and isinstance(code.target, File)
-                    kind = codes.SERVICE_CLASH if is_sure else codes.POSSIBLE_SERVICE_CLASH
-                    yield row, kind(service=name, other=other.label, subject=row.label, at=at, see=other.origin.place())
+                other = providers.setdefault(name, self._in_box.get(name, row))
+                if other is row or other.id == (row.id or "") or _isolates(row, name) or _isolates(other, name):
+                    continue
+                is_sure = other.is_on and isinstance(code.target, File)
+                kind = codes.SERVICE_CLASH if is_sure else codes.POSSIBLE_SERVICE_CLASH
+                yield row, kind(service=name, other=other.label, subject=row.label, at=at, see=other.origin.place())
 
     def _always_provided(self, row: Row, code: RowCode) -> dict[str, Place]:
         if isinstance(code.target, HostModule):
@@ -136,8 +153,9 @@ class Services:
 
 def _injected(row: Row) -> dict[str, Place]:
     given = row.fields.get("inject")
-    names = given if isinstance(given, (list, dict)) else ()
-    return {name: row.setters("inject")[-1].place("inject") for name in names if isinstance(name, str)}
+    if not isinstance(given, (list, dict)):
+        return {}
+    return {name: row.setters("inject")[-1].place("inject") for name in given if isinstance(name, str)}
 
 
 def _isolates(row: Row | None, service: str) -> bool:

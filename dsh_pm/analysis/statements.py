@@ -9,7 +9,7 @@ from tree_sitter import Node
 from dsh_pm.analysis import tree as nodes
 from dsh_pm.analysis.bindings import Bindings, Expression, Form, expression
 from dsh_pm.analysis.surface import NAMESPACE, Import
-from dsh_pm.analysis.tree import Tree, argument, key_of, name_of, part, parts, string_of
+from dsh_pm.analysis.tree import Tree, argument, key_of, name_of, part, part_of_type, parts, string_of
 from dsh_pm.formats.syntax import text_of
 
 _NAMED = {*nodes.FUNCTIONS, *nodes.CLASSES, "enum_declaration", "internal_module"}
@@ -78,9 +78,12 @@ class Statements:
         if node.type in _NAMED and (name := text_of(part(node, "name"))):
             self._bind(name, expression(tree, node), tree.line(node), node.type in nodes.CLASSES)
             return [name]
-        found = []
-        for declarator in parts(node) if node.type in nodes.DECLARATIONS else ():
-            pattern, value = part(declarator, "name"), expression(tree, part(declarator, "value"))
+        if node.type not in nodes.DECLARATIONS:
+            return []
+        declared = []
+        for declarator in parts(node):
+            pattern = part(declarator, "name")
+            value = expression(tree, part(declarator, "value"))
             is_plain = pattern is not None and pattern.type == "identifier"
             for name in nodes.declared_names(pattern):
                 bound = Expression(Form.UNKNOWN)
@@ -89,8 +92,8 @@ class Statements:
                 elif not is_plain and value.form is Form.IMPORTED:
                     bound = Expression(Form.IMPORTED, names=(value.names[0], name))
                 self._bind(name, bound, tree.line(declarator), node.type != "variable_declaration")
-                found.append(name)
-        return found
+                declared.append(name)
+        return declared
 
     def _is_set_once(self, name: str) -> bool:
         """A search of the whole file is worth it only for the names that DSH reads."""
@@ -98,11 +101,13 @@ class Statements:
 
     def _compiled(self, tree: Tree, call: Node) -> None:
         """How esbuild and Babel write a static field, and how esbuild lists the exports of CommonJS."""
-        callee, (holder, key) = text_of(part(call, "function")), (argument(call, index) for index in (0, 1))
+        callee = text_of(part(call, "function"))
+        holder = argument(call, 0)
+        key = argument(call, 1)
         if callee in ("__publicField", "_defineProperty") and (member := string_of(key)):
             self.bindings.assign(text_of(holder), member, expression(tree, argument(call, 2)))
         elif callee == "__export" and key and key.type == "object":
-            getters = {key_of(each): part(part(each, "value"), "body") for each in parts(key)[:_MAX_NAMES]}
+            getters = {key_of(getter): part(part(getter, "value"), "body") for getter in parts(key)[:_MAX_NAMES]}
             self.export_lists[text_of(holder)] = {
                 name: expression(tree, getters[name]) for name in ("apply", "inject", "default") if name in getters
             }
@@ -113,7 +118,8 @@ class Statements:
         left = part(node, "left")
         if node.type != "assignment_expression" or left is None or left.end_byte - left.start_byte > 200:
             return
-        target, value = text_of(left), expression(tree, part(node, "right"))
+        target = text_of(left)
+        value = expression(tree, part(node, "right"))
         holder, _, member = target.removeprefix("module.").partition(".")
         value.line = value.line or tree.line(node)
         if len(self.commonjs_assignments) > _MAX_NAMES and not _ALWAYS_KEPT.search(member or holder):
@@ -125,18 +131,22 @@ class Statements:
 
     def _import(self, tree: Tree, node: Node) -> None:
         self.module_lines.append(tree.line(node))
-        specifier, names = string_of(part(node, "source")), []
-        clause = next((child for child in node.named_children if child.type == "import_clause"), None)
-        for given in [] if _is_type_only(node) else parts(clause):
-            for each in parts(given) if given.type == "named_imports" else [given]:
-                name, local = _imported_as(each)
-                if _is_type_only(each):
-                    continue
-                value = Expression(Form.IMPORTED if specifier else Form.UNKNOWN, names=(specifier or "", name))
-                self._bind(local, value, tree.line(each), is_lexical=True)
-                if name != NAMESPACE and specifier:
-                    names.append((name, tree.line(each)))
-                    self.imported[local] = (specifier, name)
+        if _is_type_only(node):
+            return
+        specifier = string_of(part(node, "source"))
+        clause = part_of_type(node, "import_clause")
+        items = [child for child in parts(clause) if child.type != "named_imports"]
+        items += parts(part_of_type(clause, "named_imports"))
+        names = []
+        for item in items:
+            if _is_type_only(item):
+                continue
+            name, local = _imported_as(item)
+            value = Expression(Form.IMPORTED if specifier else Form.UNKNOWN, names=(specifier or "", name))
+            self._bind(local, value, tree.line(item), is_lexical=True)
+            if name != NAMESPACE and specifier:
+                names.append((name, tree.line(item)))
+                self.imported[local] = (specifier, name)
         self._depend(tree, node, names)
 
     def _depend(self, tree: Tree, node: Node, names: list[tuple[str, int]]) -> None:
@@ -155,23 +165,27 @@ class Statements:
         if part(node, "source"):
             self._export_from(tree, node)
         elif any(child.type == "default" for child in node.children):
-            value = Expression(Form.NAME, line, (declared[0],)) if declared else None
-            if value or part(node, "value"):
-                self._add("default", value or expression(tree, part(node, "value")), line)
+            if declared:
+                self._add("default", Expression(Form.NAME, line, (declared[0],)), line)
+            elif part(node, "value"):
+                self._add("default", expression(tree, part(node, "value")), line)
         else:
-            listed = _specifiers(tree, node)
-            self.listed += [(local, at) for _, local, at in listed]
-            for name, local, at in [(name, name, line) for name in declared] + listed:
+            for name in declared:
+                self._add(name, Expression(Form.NAME, line, (name,)), line)
+            for name, local, at in _specifiers(tree, node):
+                self.listed.append((local, at))
                 self._add(name, Expression(Form.NAME, at, (local,)), at)
 
     def _export_from(self, tree: Tree, node: Node) -> None:
-        specifier, line = string_of(part(node, "source")) or "", tree.line(node)
+        specifier = string_of(part(node, "source")) or ""
+        line = tree.line(node)
         listed = _specifiers(tree, node)
         for name, original, at in listed:
             self._add(name, Expression(Form.IMPORTED, at, (specifier, original)), at)
             self.reexports[name] = (specifier, original)
         self._depend(tree, node, [(original, at) for _, original, at in listed])
-        if namespace := next((child for child in node.named_children if child.type == "namespace_export"), None):
+        namespace = part_of_type(node, "namespace_export")
+        if namespace:
             self._add(name_of(namespace.children[-1]), Expression(Form.IMPORTED, line, (specifier, NAMESPACE)), line)
         elif any(child.type == "*" for child in node.children):
             self.stars.append(specifier)
@@ -189,14 +203,16 @@ def _imported_as(node: Node) -> tuple[str, str]:
     if node.type == "import_specifier":
         name = part(node, "name")
         return name_of(name), text_of(part(node, "alias") or name)
-    return (NAMESPACE, text_of(parts(node)[-1])) if node.type == "namespace_import" else ("default", text_of(node))
+    if node.type == "namespace_import":
+        return NAMESPACE, text_of(parts(node)[-1])
+    return "default", text_of(node)
 
 
 def _specifiers(tree: Tree, node: Node) -> list[tuple[str, str, int]]:
     """For `a as b`: b, a and the line."""
-    clause = next((child for child in node.named_children if child.type == "export_clause"), None)
-    return [
-        (name_of(part(each, "alias") or part(each, "name")), name_of(part(each, "name")), tree.line(each))
-        for each in parts(clause)
-        if not _is_type_only(each)
-    ]
+    specifiers = []
+    for item in parts(part_of_type(node, "export_clause")):
+        if not _is_type_only(item):
+            name = part(item, "name")
+            specifiers.append((name_of(part(item, "alias") or name), name_of(name), tree.line(item)))
+    return specifiers

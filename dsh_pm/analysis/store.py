@@ -39,7 +39,7 @@ class Store:
             return file.readall()
 
     def digest(self, path: str) -> str:
-        """Of a file whose surface was asked for. Empty if it could not be read."""
+        """The hash of a file whose surface was asked for. Empty if it could not be read."""
         return self._digests.get(path, "")
 
     def on_disk(self, path: str, spare: Path) -> str:
@@ -51,17 +51,16 @@ class Store:
 
     def surface(self, path: str, language: str) -> Surface:
         try:
-            return Surface.from_json(
-                self._by_content(path, language) if path in self._planned else self._by_stamp(path, language)
-            )
+            if path in self._planned:
+                return Surface.from_json(self._by_content(path, language))
+            return Surface.from_json(self._by_stamp(path, language))
         except OSError:
             return UNREAD
 
     def save(self) -> None:
         if self._is_changed and self._index is not None:
-            cache.save(
-                "code-index", self._key, {path: each for path, each in self._index.items() if os.path.exists(path)}
-            )
+            existing = {path: record for path, record in self._index.items() if os.path.exists(path)}
+            cache.save("code-index", self._key, existing)
             self._is_changed = False
 
     def _by_stamp(self, path: str, language: str) -> Stored:
@@ -71,14 +70,17 @@ class Store:
                 self._index = cache.load("code-index", self._key)
         status = os.stat(path)
         stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-        if (known := self._index.get(path)) and known[0] == stamp:
-            self._digests[path] = known[2]
-            return known[1]
+        if path in self._index:
+            known_stamp, known_surface, known_digest = self._index[path]
+            if known_stamp == stamp:
+                self._digests[path] = known_digest
+                return known_surface
         is_settled = time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _SETTLED_AFTER_NS
-        found = UNREAD if status.st_size > _MAX_BYTES else self._by_content(path, language)
+        surface = UNREAD if status.st_size > _MAX_BYTES else self._by_content(path, language)
         if is_settled:
-            self._index[path], self._is_changed = (stamp, found, self.digest(path)), True
-        return found
+            self._index[path] = (stamp, surface, self.digest(path))
+            self._is_changed = True
+        return surface
 
     def _by_content(self, path: str, language: str) -> Stored:
         source = self.content(path)

@@ -100,7 +100,10 @@ class Surface(NamedTuple):
 
 
 def _shape(fields: Stored | None) -> Shape | None:
-    return Shape(Kind(fields[0]), fields[1], tuple(fields[2]), fields[3], *map(_shape, fields[4:])) if fields else None
+    if not fields:
+        return None
+    kind, line, names, imported, inject, config = fields
+    return Shape(Kind(kind), line, tuple(names), imported, _shape(inject), _shape(config))
 
 
 EMPTY = Surface((), (), {}, {}, (), (), None, None, (), False, (), (), (), None, None)

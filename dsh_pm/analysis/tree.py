@@ -20,6 +20,7 @@ FUNCTIONS = frozenset(
     {"function_declaration", "function_expression", "arrow_function", "method_definition"}
     | {"generator_function", "generator_function_declaration"}
 )
+NAMES = ("identifier", "shorthand_property_identifier")
 CLASSES = frozenset({"class", "class_declaration", "abstract_class_declaration"})
 DECLARATIONS = ("lexical_declaration", "variable_declaration", "using_declaration")
 _WRAPPERS = ("parenthesized_expression", "as_expression", "satisfies_expression", "non_null_expression")
@@ -30,6 +31,7 @@ _RUNS_ALL_PARTS = frozenset(
     | {"template_string", "template_substitution", *DECLARATIONS, *_WRAPPERS}
 )
 _RUNS_FIRST_PART = ("binary_expression", "ternary_expression", "if_statement")
+_MARKER_STATEMENT = re.compile(re.escape(MARKER) + rb"(\d+);")
 _MAX_DEPTH = 40
 
 
@@ -47,9 +49,9 @@ class Tree:
 
     def words(self, word: bytes, followed_by: bytes = b"") -> Iterator[Node]:
         """The tokens that are this word, and not a part of a comment, a string or a longer name."""
-        for found in re.finditer(re.escape(word) + b"(?=%s)" % followed_by, self.piece.source):
-            node = self.root.descendant_for_byte_range(*found.span())
-            if node and node.byte_range == found.span() and node.type != "string_fragment":
+        for match in re.finditer(re.escape(word) + b"(?=%s)" % followed_by, self.piece.source):
+            node = self.root.descendant_for_byte_range(*match.span())
+            if node and node.byte_range == match.span() and node.type != "string_fragment":
                 yield node
 
     def mentions(self, node: Node, *words: bytes) -> bool:
@@ -57,14 +59,21 @@ class Tree:
 
     def markers(self, block: Node) -> list[int]:
         """The pieces that were taken from among a block's own statements."""
-        statements = block.named_children if self.mentions(block, MARKER) else ()
-        found = (re.compile(re.escape(MARKER) + rb"(\d+);").match(self.piece.source, s.start_byte) for s in statements)
-        return [int(marker[1]) for marker in found if marker]
+        if not self.mentions(block, MARKER):
+            return []
+        numbers = []
+        for statement in block.named_children:
+            marker = _MARKER_STATEMENT.match(self.piece.source, statement.start_byte)
+            if marker:
+                numbers.append(int(marker[1]))
+        return numbers
 
     def end_of_certainty(self, block: Node) -> int:
         """The offset of the first statement that may leave the block early."""
-        branches = (child for child in block.named_children if child.type in ("if_statement", "try_statement"))
-        return next((child.end_byte for child in branches if self.mentions(child, b"return")), block.end_byte)
+        for child in block.named_children:
+            if child.type in ("if_statement", "try_statement") and self.mentions(child, b"return"):
+                return child.end_byte
+        return block.end_byte
 
 
 def part(node: Node | None, field: str) -> Node | None:
@@ -75,9 +84,20 @@ def parts(node: Node | None) -> list[Node]:
     return [child for child in node.named_children if child.type != "comment"] if node else []
 
 
+def first_part(node: Node | None) -> Node | None:
+    return next(iter(parts(node)), None)
+
+
+def part_of_type(node: Node | None, node_type: str) -> Node | None:
+    for child in parts(node):
+        if child.type == node_type:
+            return child
+    return None
+
+
 def unwrapped(node: Node | None) -> Node | None:
     while node and node.type in _WRAPPERS:
-        node = next(iter(parts(node)), None)
+        node = first_part(node)
     return node
 
 
@@ -115,7 +135,7 @@ def argument(call: Node | None, index: int) -> Node | None:
 
 
 def first_parameter(function: Node | None) -> str:
-    first = part(function, "parameter") or next(iter(parts(part(function, "parameters"))), None)
+    first = part(function, "parameter") or first_part(part(function, "parameters"))
     return text_of(part(first, "pattern") or first)
 
 
@@ -145,17 +165,21 @@ def inner_names(node: Node) -> Iterator[str]:
     above = node.parent
     while above and above.parent:
         yield from declared_names(part(above, "parameter") or part(above, "parameters"))
-        yield from declared_names(part(above, "left") if above.type == "for_in_statement" else None)
+        if above.type == "for_in_statement":
+            yield from declared_names(part(above, "left"))
         yield from _declared_by(part(above, "initializer"))
         if above.type in ("statement_block", "switch_case", "switch_default"):
-            yield from (name for statement in parts(above) for name in _declared_by(statement))
+            for statement in parts(above):
+                yield from _declared_by(statement)
         above = above.parent
 
 
 def _declared_by(statement: Node | None) -> Iterator[str]:
-    is_declaration = statement and statement.type in DECLARATIONS
-    for each in parts(statement) if is_declaration else [statement]:
-        yield from declared_names(part(each, "name"))
+    if statement and statement.type in DECLARATIONS:
+        for declarator in parts(statement):
+            yield from declared_names(part(declarator, "name"))
+    else:
+        yield from declared_names(part(statement, "name"))
 
 
 def declared_names(pattern: Node | None) -> Iterator[str]:

@@ -20,35 +20,41 @@ _INSTALLER = re.compile(r"(?i)(?:^|/)[\w.-]*(?:install|setup|bootstrap)[\w.-]*\.
 
 
 def scripts(subject: Subject) -> Iterator[Evidence]:
-    package, found = subject.package, []
+    package = subject.package
     # `prepare` runs only for a git source, and is then among the builds.
     own = {name: text for name, text in mapping(package.fields.get("scripts")).items() if name in LIFECYCLE[:3]}
-    own.update(pair for build in subject.builds if build.package.name == package.name for pair in build.scripts)
-    for name, command in own.items():
-        at, hint = subject.field("scripts", name), _("It runs only with --allow-build.")
-        found.append(Evidence(Verdict.NOT_MET, f"{name}: {command}", at, hint))
+    dependency_builds = []
     for build in subject.builds:
-        for name, command in build.scripts if build.package.name != package.name else ():
+        if build.package.name == package.name:
+            own.update(build.scripts)
+        else:
+            dependency_builds.append(build)
+
+    evidence = []
+    for name, command in own.items():
+        hint = _("It runs only with --allow-build.")
+        evidence.append(Evidence(Verdict.NOT_MET, f"{name}: {command}", subject.field("scripts", name), hint))
+    for build in dependency_builds:
+        for name, command in build.scripts:
             line = build.package.file.place(("scripts", name)).line
+            at = Place(f"node_modules/{build.package.name}/package.json", line)
             text = _("its dependency {package} has {script}: {command}")
             text = text.format(package=build.package, script=name, command=command)
-            found.append(
-                Evidence(Verdict.NOT_MET, text, Place(f"node_modules/{build.package.name}/package.json", line))
-            )
+            evidence.append(Evidence(Verdict.NOT_MET, text, at))
     for name in filter(_INSTALLER.search, subject.reading.files):
-        text, hint = _("an installer, which dshpm never runs"), _("Read it before you run it.")
-        found.append(Evidence(Verdict.NOT_MET, text, Place(name, 1), hint))
-    yield from found or [Evidence(Verdict.MET, _("it has no install script and no installer"))]
+        text = _("an installer, which dshpm never runs")
+        evidence.append(Evidence(Verdict.NOT_MET, text, Place(name, 1), _("Read it before you run it.")))
+    yield from evidence or [Evidence(Verdict.MET, _("it has no install script and no installer"))]
 
 
 def code(subject: Subject) -> Iterator[Evidence]:
-    dangers, domains = subject.reading.facts[Kind.DANGER], subject.reading.facts[Kind.DOMAIN]
+    dangers = subject.reading.facts[Kind.DANGER]
     for danger, at in dangers.items():
         text = _("high risk: it {danger}").format(danger=facts.describe(danger))
         yield Evidence(Verdict.NOT_MET, text, at, _("Read that line before you go on."), stops=True)
     if not dangers:
         yield Evidence(Verdict.MET, _("no download-and-run and no obfuscation in what was read"))
-    for domain, at in domains.items():
+    for domain, at in subject.reading.facts[Kind.DOMAIN].items():
         yield Evidence(Verdict.MET, _("it names {domain}").format(domain=domain), at, asks=True)
     yield from subject.gaps()
 
@@ -57,8 +63,8 @@ def capabilities(subject: Subject) -> Iterator[Evidence]:
     used = subject.reading.facts[Kind.CAPABILITY]
     for name, at in sorted(used.items()):
         yield Evidence(Verdict.MET, _("it uses {capability}").format(capability=facts.describe(name)), at, asks=True)
-    yield from (gaps := subject.gaps()[:1])
-    if not (used or gaps):
+    yield from subject.gaps()[:1]
+    if not (used or subject.reading.unread):
         yield Evidence(Verdict.MET, _("it uses no files, network, shell, clipboard, credentials or environment"))
 
 
@@ -67,8 +73,8 @@ def rights(subject: Subject) -> Iterator[Evidence]:
     for action, at in asked.items():
         text = _("it {action}").format(action=facts.describe(action))
         yield Evidence(Verdict.NOT_MET, text, at, _("dshpm cannot undo what it does with them."))
-    yield from (gaps := subject.gaps()[:1])
-    if not (asked or gaps):
+    yield from subject.gaps()[:1]
+    if not (asked or subject.reading.unread):
         yield Evidence(Verdict.MET, _("it asks for no administrator rights"))
     yield from _rows_of_others(subject)
     text = _("'dshpm remove {plugin}' uninstalls it; 'dshpm undo' rolls back")
@@ -76,16 +82,19 @@ def rights(subject: Subject) -> Iterator[Evidence]:
 
 
 def _rows_of_others(subject: Subject) -> Iterator[Evidence]:
-    """As if the plugin were on and came last, since it may be off or not installed yet."""
+    """The other plugins' rows that it overrides, as if it were on and came last: it may be off or not installed yet."""
     package = subject.package
-    others = [layer for layer in subject.profile.tree.layers if not layer.is_users and layer.name != package.name]
-    new = [layer for each in subject.companions if each.name != package.name for layer in bundle_layers(each)]
-    for found in foreign_overrides.find(Composition([*others, *new, *bundle_layers(package)])):
-        if found.plugin != package.name:
+    layers = [layer for layer in subject.profile.tree.layers if not layer.is_users and layer.name != package.name]
+    for companion in subject.companions:
+        if companion.name != package.name:
+            layers += bundle_layers(companion)
+    layers += bundle_layers(package)
+    for override in foreign_overrides.find(Composition(layers)):
+        if override.plugin != package.name:
             continue
-        if found.controls_sandbox:
-            text = _("high risk: {change}").format(change=found.describe())
+        if override.controls_sandbox:
+            text = _("high risk: {change}").format(change=override.describe())
             hint = _("It can let the agent do more without asking you. Read that line before you go on.")
-            yield Evidence(Verdict.NOT_MET, text, found.item.place(), hint, stops=True)
+            yield Evidence(Verdict.NOT_MET, text, override.item.place(), hint, stops=True)
         else:
-            yield Evidence(Verdict.MET, found.describe(), found.item.place(), asks=True)
+            yield Evidence(Verdict.MET, override.describe(), override.item.place(), asks=True)

@@ -71,11 +71,15 @@ class Subject:
         """What was not read is never taken for clean."""
         unread = self.reading.unread
         shown = [Evidence(Verdict.UNKNOWN, why, at, _("Read it, or its source, yourself.")) for at, why in unread[:3]]
-        if (count := len(unread) - len(shown)) > 0:
+        count = len(unread) - len(shown)
+        if count:
             text = plural("and {count} more such file", "and {count} more such files", count).format(count=count)
             shown.append(Evidence(Verdict.UNKNOWN, text, None, _("Audit the plugin's repository.")))
         return shown
 
     def from_findings(self, kinds: Sequence[Diagnostic]) -> list[Evidence]:
-        chosen = [finding for finding in self.findings if any(kind.matches(finding) for kind in kinds)]
-        return [Evidence(Verdict.NOT_MET, found.message, found.at, found.hint, stops=True) for found in chosen]
+        evidence = []
+        for finding in self.findings:
+            if any(kind.matches(finding) for kind in kinds):
+                evidence.append(Evidence(Verdict.NOT_MET, finding.message, finding.at, finding.hint, stops=True))
+        return evidence

@@ -11,12 +11,13 @@ from dsh_pm.audit.check import Evidence, Subject, Verdict
 from dsh_pm.audit.facts import Kind
 from dsh_pm.diagnostics import bundles, config, general, packages, presets, rows
 from dsh_pm.diagnostics import loading as loading_codes
+from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import leaves, lookup
 from dsh_pm.host.model import WEB_BUNDLE
 from dsh_pm.language import _, term
 from dsh_pm.presets import git_bash
-from dsh_pm.profile.package import unmet_ranges
+from dsh_pm.profile.package import Package, unmet_ranges
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.rules import loading
 from dsh_pm.system import context, desktop, process
@@ -27,16 +28,19 @@ _CLASHES = (rows.DUPLICATE_ID, rows.PORT_CLASH, config.MCP_NAME_CLASH, presets.P
 
 
 def requirements(subject: Subject) -> Iterator[Evidence]:
-    host, fields = subject.profile.host, subject.package.fields
+    host = subject.profile.host
+    fields = subject.package.fields
     faults = subject.from_findings(_FAULTS)
-    yield from {each.text: each for each in (*faults, *_loading(subject))}.values()
+    # The rules and the reading of its code can find the same fault.
+    yield from {item.text: item for item in (*faults, *_loading(subject))}.values()
     if host.version is None and unmet_ranges(fields, ""):
         text = _("no DSH was found, so its version range was not checked")
         yield Evidence(Verdict.UNKNOWN, text, None, _("Give --dsh-version V."))
     elif not faults:
         text = _("it supports {host}") if unmet_ranges(fields, "") else _("it states no DSH range")
         yield Evidence(Verdict.MET, text.format(host=host))
-    if isinstance(wanted := lookup(fields, ("engines", "node")), str):
+    wanted = lookup(fields, ("engines", "node"))
+    if isinstance(wanted, str):
         yield _node(subject, wanted)
     yield from _machine(subject)
     if lookup(fields, ("dsh", "client", "platform")) == "web" and WEB_BUNDLE not in subject.profile.manifest.bundles:
@@ -49,18 +53,22 @@ def requirements(subject: Subject) -> Iterator[Evidence]:
 def _loading(subject: Subject) -> Iterator[Evidence]:
     """What `doctor` would say of its code, even if it is off. The rules know more of its neighbours."""
     unbuilt = tuple(build.package.name for build in subject.builds)
-    found = loading.load_faults(subject.profile, subject.package, unbuilt=unbuilt)
-    for each in found:
-        stops = each.is_error or any(each.code == other.code and other.is_error for other in subject.findings)
-        yield Evidence(Verdict.NOT_MET if stops else Verdict.UNKNOWN, each.message, each.at, each.hint, stops=stops)
-    if not found and not unbuilt:
+    faults = loading.load_faults(subject.profile, subject.package, unbuilt=unbuilt)
+    error_codes = {finding.code for finding in subject.findings if finding.is_error}
+    for fault in faults:
+        if fault.is_error or fault.code in error_codes:
+            yield Evidence(Verdict.NOT_MET, fault.message, fault.at, fault.hint, stops=True)
+        else:
+            yield Evidence(Verdict.UNKNOWN, fault.message, fault.at, fault.hint)
+    if not faults and not unbuilt:
         yield Evidence(Verdict.MET, _("no module, name or service that its code needs at the start is missing"))
 
 
 def _machine(subject: Subject) -> Iterator[Evidence]:
     machine = platform.machine().lower()
     for key, here in (("os", sys.platform), ("cpu", _NODE_CPUS.get(machine, machine))):
-        if named := [name for _path, name in leaves(subject.package.fields.get(key)) if isinstance(name, str)]:
+        named = [name for _path, name in leaves(subject.package.fields.get(key)) if isinstance(name, str)]
+        if named:
             allowed = [name for name in named if not name.startswith("!")]
             fits = f"!{here}" not in named and (not allowed or here in allowed or "any" in allowed)
             text = _("it is made for {named}, and this is {here}").format(named=", ".join(named), here=here)
@@ -68,7 +76,8 @@ def _machine(subject: Subject) -> Iterator[Evidence]:
 
 
 def _node(subject: Subject, wanted: str) -> Evidence:
-    at, node = subject.field("engines", "node"), context.which("node")
+    at = subject.field("engines", "node")
+    node = context.which("node")
     version = process.run([node, "--version"], timeout=30).stdout.strip() if node else ""
     if not ranges.parse_version(version):
         text = _("it wants Node {wanted}, and no node is on PATH").format(wanted=wanted)
@@ -86,19 +95,18 @@ def runtimes(subject: Subject) -> Iterator[Evidence]:
         if runtime == facts.GIT_BASH and sys.platform != "win32":
             text = _("it uses Git Bash, which exists only on Windows, and this is not Windows")
             yield Evidence(Verdict.NOT_MET, text, at)
-        elif found := _find(subject, runtime):
-            yield Evidence(
-                Verdict.MET, _("it uses {runtime}, which is here ({found})").format(runtime=runtime, found=found), at
-            )
+        elif location := _locate_runtime(subject, runtime):
+            text = _("it uses {runtime}, which is here ({found})").format(runtime=runtime, found=location)
+            yield Evidence(Verdict.MET, text, at)
         else:
             text = _("it uses {runtime}, which is not on PATH").format(runtime=runtime)
             yield Evidence(Verdict.NOT_MET, text, at, _("Install {runtime}.").format(runtime=runtime), stops=True)
-    yield from (gaps := subject.gaps()[:1])
-    if not (needed or gaps):
+    yield from subject.gaps()[:1]
+    if not (needed or subject.reading.unread):
         yield Evidence(Verdict.MET, _("it starts no known runtime, such as Python"))
 
 
-def _find(subject: Subject, runtime: str) -> str | None:
+def _locate_runtime(subject: Subject, runtime: str) -> str | None:
     if runtime == facts.GIT_BASH:
         bash = git_bash.find(context.env())
         return None if bash and git_bash.is_wsl_launcher(bash) else bash
@@ -110,23 +118,33 @@ def _find(subject: Subject, runtime: str) -> str | None:
 
 
 def conflicts(subject: Subject) -> Iterator[Evidence]:
-    found = subject.from_findings(_CLASHES)
+    others = {}
+    for plugin in plugins(subject.profile).values():
+        if plugin.package and plugin.rows:
+            others[plugin.name] = plugin.package
+    for companion in subject.companions:
+        others[companion.name] = companion
+    others.pop(subject.package.name, None)
+
+    clashes = subject.from_findings(_CLASHES)
     claims = subject.reading.facts[Kind.CLAIM]
-    present = {p.name: p.package for p in plugins(subject.profile).values() if p.package and p.rows}
-    present.update((package.name, package) for package in subject.companions)
-    others = [package for name, package in present.items() if name != subject.package.name]
-    for other in others if claims else ():
-        for claim, there in reading.read(other).facts[Kind.CLAIM].items():
-            if claim in claims:
-                kind, name = claim.split(" ", 1)
-                text = _("{plugin} claims the {claim} too, at {place}").format(
-                    plugin=other.name, claim=f"{term(kind)} {name}", place=there
-                )
-                hint = _("Remove or disable {plugin}.").format(plugin=other.name)
-                found.append(Evidence(Verdict.NOT_MET, text, claims[claim], hint, stops=True))
+    if claims:
+        for other in others.values():
+            clashes += _shared_claims(claims, other)
     text = _("its rows, and {claims} names or ports in its code, clash with none of {others} other plugins")
-    yield from found or [Evidence(Verdict.MET, text.format(claims=len(claims), others=len(others)))]
-    for kind, at in subject.reading.facts[Kind.COMPUTED].items() if others else ():
-        text = _("it computes the name of a {kind}").format(kind=term(kind))
-        yield Evidence(Verdict.UNKNOWN, text, at, _("'dshpm add --boot' shows a clash."))
-    yield from subject.gaps()[:1] if others else ()
+    yield from clashes or [Evidence(Verdict.MET, text.format(claims=len(claims), others=len(others)))]
+    if others:
+        for kind, at in subject.reading.facts[Kind.COMPUTED].items():
+            text = _("it computes the name of a {kind}").format(kind=term(kind))
+            yield Evidence(Verdict.UNKNOWN, text, at, _("'dshpm add --boot' shows a clash."))
+        yield from subject.gaps()[:1]
+
+
+def _shared_claims(claims: dict[str, Place], other: Package) -> Iterator[Evidence]:
+    for claim, place in reading.read(other).facts[Kind.CLAIM].items():
+        if claim in claims:
+            kind, name = claim.split(" ", 1)
+            text = _("{plugin} claims the {claim} too, at {place}")
+            text = text.format(plugin=other.name, claim=f"{term(kind)} {name}", place=place)
+            hint = _("Remove or disable {plugin}.").format(plugin=other.name)
+            yield Evidence(Verdict.NOT_MET, text, claims[claim], hint, stops=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from enum import StrEnum
+from itertools import pairwise
 from typing import NamedTuple
 
 from dsh_pm.language import _
@@ -78,20 +79,28 @@ def describe(value: str) -> str:
 
 
 def in_text(text: str, line: int) -> Iterator[Fact]:
-    """In any string of a program."""
-    for found in _URL.finditer(text) if "://" in text else ():
-        if not _NOT_CONTACTED.search(domain := found[1].lower()):
-            yield Fact(Kind.DOMAIN, domain, line)
+    """The facts in any string of a program."""
+    if "://" in text:
+        for url in _URL.finditer(text):
+            domain = url[1].lower()
+            if not _NOT_CONTACTED.search(domain):
+                yield Fact(Kind.DOMAIN, domain, line)
     if len(text) < 200 and " " not in text and _SECRET_FILES.search(text):
         yield Fact(Kind.CAPABILITY, "credentials", line)
 
 
 def without_prose(words: list[str]) -> str:
     """A command line without its prose: an argument with a space is a message, unless the program runs it."""
-    runs_text = words and _RUNS_TEXT.fullmatch(re.split(r"[/\\]", words[0].strip("'\""))[-1])
-    return " ".join(
-        word for n, word in enumerate(words) if " " not in word or runs_text or not n or words[n - 1] == "-c"
-    )
+    if not words:
+        return ""
+    program = re.split(r"[/\\]", words[0].strip("'\""))[-1]
+    if _RUNS_TEXT.fullmatch(program):
+        return " ".join(words)
+    kept = [words[0]]
+    for previous, word in pairwise(words):
+        if " " not in word or previous == "-c":
+            kept.append(word)
+    return " ".join(kept)
 
 
 def in_arguments(words: list[str], line: int) -> Iterator[Fact]:
@@ -99,7 +108,7 @@ def in_arguments(words: list[str], line: int) -> Iterator[Fact]:
 
 
 def in_command(text: str, line: int) -> Iterator[Fact]:
-    """In a command line that is really run."""
+    """The facts in a command line that is really run."""
     if _PIPED.search(text):
         yield Fact(Kind.DANGER, DOWNLOAD_AND_RUN, line)
     if _DECODED.search(text):

@@ -47,16 +47,21 @@ _CLAIMS = re.compile(
 def read(language: str, source: bytes) -> tuple[list[Fact], int | None]:
     """The facts, and the line of the first syntax error."""
     root = syntax.parse(language, source)
-    found, scope = syntax.captures(language, _QUERY, root), Scope(language, root)
-    result = [fact for node in found.get("module", []) for fact in _module(text_of(node)[1:-1], line_of(node))]
-    result += [fact for node in found.get("call", []) for fact in _call(node, scope)]
-    result += [fact for node in found.get("text", []) for fact in facts.in_text(text_of(node), line_of(node))]
-    result += [fact for node in found.get("reach", []) for fact in _reach(node)]
-    result += [
-        Fact(Kind.CAPABILITY, "environment", line_of(node))
-        for node in found.get("unpacking", [])
-        if re.search(r"(?s)\benv\b.*\bprocess\W*$", short(node))
-    ]
+    captured = syntax.captures(language, _QUERY, root)
+    scope = Scope(language, root)
+    result: list[Fact] = []
+    for node in captured.get("module", []):
+        result += _module(text_of(node)[1:-1], line_of(node))
+    for node in captured.get("call", []):
+        result += _call(node, scope)
+    for node in captured.get("text", []):
+        result += facts.in_text(text_of(node), line_of(node))
+    for node in captured.get("reach", []):
+        result += _reach(node)
+    for node in captured.get("unpacking", []):
+        if re.search(r"(?s)\benv\b.*\bprocess\W*$", short(node)):
+            result.append(Fact(Kind.CAPABILITY, "environment", line_of(node)))
+    # Obfuscators give their variables names such as `_0x3fa2`.
     mangled = [node for name, node in scope.bindings.items() if re.fullmatch("_0x[0-9a-f]{4,}", name)]
     if len(mangled) >= 3:
         result.append(Fact(Kind.DANGER, "is obfuscated", min(map(line_of, mangled))))
@@ -76,7 +81,8 @@ def _module(name: str, line: int, is_required: bool = False) -> Iterator[Fact]:
 
 
 def _reach(node: Node) -> Iterator[Fact]:
-    member, name = node.parent, text_of(node)
+    member = node.parent
+    name = text_of(node)
     holder = short(member.child_by_field_name("object")) if member else ""
     if (name, holder) in (("env", "process"), ("cookie", "document"), ("credentials", "ctx")) or (
         name == "clipboard" and holder.endswith("navigator")
@@ -92,27 +98,29 @@ def _reach(node: Node) -> Iterator[Fact]:
 
 def _call(node: Node, scope: Scope) -> Iterator[Fact]:
     written = node.child_by_field_name("function") or node.child_by_field_name("constructor") or node
-    function, arguments, line = scope.function(written), node.child_by_field_name("arguments"), line_of(node)
+    function = scope.function(written)
+    line = line_of(node)
     callee = short(function)
     name = text_of(function.child_by_field_name("property")) if function.type == "member_expression" else callee
-    first = arguments.named_children[0] if arguments and arguments.named_child_count else None
-    if name in _CONNECTS:
-        yield Fact(Kind.CAPABILITY, "network", line)
-    if service := (found := re.match(r"(?:this\.)?ctx\.(\w+)\.", callee)) and _SERVICES.get(found[1]):
-        yield Fact(Kind.CAPABILITY, service, line)
-    if first is None or arguments is None:
+    on_context = re.match(r"(?:this\.)?ctx\.(\w+)\.", callee)
+    service = _SERVICES.get(on_context[1]) if on_context else None
+    yield from _capabilities_of_call(name, service, line)
+    arguments = node.child_by_field_name("arguments")
+    if arguments is None or not arguments.named_child_count:
         return
+    first = arguments.named_children[0]
     if callee in ("require", "import", "__require") or name == "getBuiltinModule":
         yield from _load(scope.literal(first), line, is_required=callee != "import")
     elif callee.endswith("ctx.get") and (wanted := scope.literal(first)) in _SERVICES:
         yield Fact(Kind.CAPABILITY, _SERVICES[wanted], line)
     elif service == "shell" or (name in _RUNS and not _is_of_a_regex(function, scope)):
         yield from facts.in_arguments(scope.words(arguments), line)
-        yield from _decoded_command(first, scope, line) if name != "exec" or _SHELL_EXEC.fullmatch(callee) else ()
+        if name != "exec" or _SHELL_EXEC.fullmatch(callee):
+            yield from _decoded_command(first, scope, line)
     elif name in _EVALUATES or (name == "then" and short(first) in _EVALUATES):
         yield from _evaluation(arguments, scope, line)
-    elif name == "listen" and (port := scope.literal(scope.member(first, "port") or first)).isdigit() and int(port):
-        yield Fact(Kind.CLAIM, f"port {port}", line)
+    elif name == "listen":
+        yield from _port_claim(first, scope, line)
     elif claim := _CLAIMS.search(callee):
         yield from _claim((claim[1] or claim[2]).lower(), first, scope)
 
@@ -123,16 +131,31 @@ def _load(module: str, line: int, is_required: bool) -> Iterator[Fact]:
         yield Fact(Kind.DANGER, facts.DOWNLOAD_AND_RUN, line)
 
 
+def _capabilities_of_call(name: str, service: str | None, line: int) -> Iterator[Fact]:
+    if name in _CONNECTS:
+        yield Fact(Kind.CAPABILITY, "network", line)
+    if service:
+        yield Fact(Kind.CAPABILITY, service, line)
+
+
 def _decoded_command(command: Node, scope: Scope, line: int) -> Iterator[Fact]:
     if _DECODES.search(scope.origin(command)):
         yield Fact(Kind.DANGER, "runs encoded commands", line)
 
 
+def _port_claim(address: Node, scope: Scope, line: int) -> Iterator[Fact]:
+    port = scope.literal(scope.member(address, "port") or address)
+    # Port 0 asks for any free port.
+    if port.isdigit() and int(port) != 0:
+        yield Fact(Kind.CLAIM, f"port {port}", line)
+
+
 def _evaluation(arguments: Node, scope: Scope, line: int) -> Iterator[Fact]:
     code = scope.origin(arguments)
-    is_fetched = _FETCHED.search(code) or _in_download_callback(arguments)
-    if is_fetched or _DECODES.search(code):
-        yield Fact(Kind.DANGER, facts.DOWNLOAD_AND_RUN if is_fetched else "evaluates encoded code", line)
+    if _FETCHED.search(code) or _in_download_callback(arguments):
+        yield Fact(Kind.DANGER, facts.DOWNLOAD_AND_RUN, line)
+    elif _DECODES.search(code):
+        yield Fact(Kind.DANGER, "evaluates encoded code", line)
 
 
 def _is_of_a_regex(function: Node, scope: Scope) -> bool:
@@ -146,16 +169,17 @@ def _in_download_callback(node: Node) -> bool:
     for _ in range(12):
         if above is None:
             return False
-        if above.type == "call_expression" and _FETCHED.search(
-            short(above.child_by_field_name("function"), 1000) + "("
-        ):
-            return True
+        if above.type == "call_expression":
+            callee = short(above.child_by_field_name("function"), 1000)
+            if _FETCHED.search(f"{callee}("):
+                return True
         above = above.parent
     return False
 
 
 def _claim(kind: str, given: Node, scope: Scope) -> Iterator[Fact]:
-    if re.fullmatch(r"[\w:/.-]+", name := scope.literal(scope.member(given, "name") or given)):
+    name = scope.literal(scope.member(given, "name") or given)
+    if re.fullmatch(r"[\w:/.-]+", name):
         yield Fact(Kind.CLAIM, f"{kind} '{name}'", line_of(given))
     elif not _CLAIMS.search(short(scope.value(given).child_by_field_name("function"))):
         yield Fact(Kind.COMPUTED, kind, line_of(given))

@@ -7,7 +7,6 @@ import json
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from functools import partial
 from pathlib import Path
 
 from dsh_pm.audit import reading
@@ -36,28 +35,24 @@ _LOOKALIKES = {"args", "bargs", "dotenvx", "enquirer", "openapi", "preact", "req
 
 def _repository(address: Value) -> str | None:
     text = address if isinstance(address, str) else str(mapping(address).get("url", ""))
-    found = re.search(r"(?:github\.com[/:]|^github:|^)([\w.-]+/[\w.-]+?)(?:\.git)?(?:[/#].*)?$", text)
-    return found[1].lower() if found and ("github" in text or ":" not in text) else None
+    match = re.search(r"(?:github\.com[/:]|^github:|^)([\w.-]+/[\w.-]+?)(?:\.git)?(?:[/#].*)?$", text)
+    return match[1].lower() if match and ("github" in text or ":" not in text) else None
 
 
 def provenance(subject: Subject) -> Iterator[Evidence]:
-    package, source, at = subject.package, subject.source, subject.field("repository")
-    declared = _repository(package.fields.get("repository"))
-    fetched = _repository(source.url) if isinstance(source, Git) else None
+    at = subject.field("repository")
+    declared = _repository(subject.package.fields.get("repository"))
+    fetched = _repository(subject.source.url) if isinstance(subject.source, Git) else None
     if fetched and declared and fetched != declared:
-        yield Evidence(
-            Verdict.NOT_MET,
-            _("it comes from {fetched}, but names {declared}").format(fetched=fetched, declared=declared),
-            at,
-            _("It may be a fork."),
-        )
-    if repository := fetched or declared:
+        text = _("it comes from {fetched}, but names {declared}").format(fetched=fetched, declared=declared)
+        yield Evidence(Verdict.NOT_MET, text, at, _("It may be a fork."))
+    repository = fetched or declared
+    if repository:
         yield _index_entry(subject, repository, at)
         yield _activity(repository)
     else:
-        yield Evidence(
-            Verdict.UNKNOWN, _("it names no GitHub repository"), at, _("Ask its author where the source is.")
-        )
+        hint = _("Ask its author where the source is.")
+        yield Evidence(Verdict.UNKNOWN, _("it names no GitHub repository"), at, hint)
     if subject.is_installed:
         yield from _changes(subject)
 
@@ -66,165 +61,107 @@ def _index_entry(subject: Subject, repository: str, at: Place) -> Evidence:
     try:
         entries = catalog.load(timeout=10).entries
     except Refusal as refusal:
-        return Evidence(
-            Verdict.UNKNOWN,
-            _("the index could not be read: {cause}").format(cause=refusal),
-            None,
-            refusal.findings[0].hint,
-        )
+        text = _("the index could not be read: {cause}").format(cause=refusal)
+        return Evidence(Verdict.UNKNOWN, text, None, refusal.findings[0].hint)
     by_name = [entry for entry in entries if entry.npm == subject.package.name]
     by_repository = [entry for entry in entries if _repository(entry.url) == repository]
-    if by_name and not set(by_name) & set(by_repository):
-        return Evidence(
-            Verdict.NOT_MET,
-            _("the index has it at {url}, but it names {repository}").format(url=by_name[0].url, repository=repository),
-            at,
-        )
+    if by_name and set(by_name).isdisjoint(by_repository):
+        text = _("the index has it at {url}, but it names {repository}")
+        return Evidence(Verdict.NOT_MET, text.format(url=by_name[0].url, repository=repository), at)
     if not by_repository:
-        return Evidence(
-            Verdict.UNKNOWN,
-            _("{repository} is not in the index").format(repository=repository),
-            at,
-            _("Look at the repository yourself."),
-        )
+        text = _("{repository} is not in the index").format(repository=repository)
+        return Evidence(Verdict.UNKNOWN, text, at, _("Look at the repository yourself."))
     if isinstance(subject.source, Npm) and not by_name:
-        if named := next((entry.npm for entry in by_repository if entry.npm), None):
-            return Evidence(
-                Verdict.NOT_MET,
-                _("the index gives {name} as the npm package of {repository}").format(
-                    name=named, repository=repository
-                ),
-                at,
-            )
-        hint = _("See whether the repository's README names this package.")
-        return Evidence(
-            Verdict.UNKNOWN,
-            _("the index lists {repository} without an npm package").format(repository=repository),
-            at,
-            hint,
-        )
+        for entry in by_repository:
+            if entry.npm:
+                text = _("the index gives {name} as the npm package of {repository}")
+                return Evidence(Verdict.NOT_MET, text.format(name=entry.npm, repository=repository), at)
+        text = _("the index lists {repository} without an npm package").format(repository=repository)
+        return Evidence(Verdict.UNKNOWN, text, at, _("See whether the repository's README names this package."))
     if any(entry.archived for entry in by_repository):
-        return Evidence(
-            Verdict.NOT_MET, _("the index marks {repository} as archived").format(repository=repository), at
-        )
-    return Evidence(Verdict.MET, _("the package and the index agree on {repository}").format(repository=repository), at)
+        text = _("the index marks {repository} as archived").format(repository=repository)
+        return Evidence(Verdict.NOT_MET, text, at)
+    text = _("the package and the index agree on {repository}").format(repository=repository)
+    return Evidence(Verdict.MET, text, at)
 
 
 def _activity(repository: str) -> Evidence:
+    body = io.BytesIO()
     try:
-        download.download(f"https://api.github.com/repos/{repository}", body := io.BytesIO(), 1 << 20, timeout=10)
+        download.download(f"https://api.github.com/repos/{repository}", body, 1 << 20, timeout=10)
         fields = mapping(json.loads(body.getvalue()))
     except (Refusal, ValueError):
         fields = {}
-    if (days := days_since(fields.get("pushed_at"))) is None:
-        return Evidence(
-            Verdict.UNKNOWN,
-            _("GitHub did not say if it is archived or idle"),
-            None,
-            _("Open github.com/{repository}.").format(repository=repository),
-        )
+    days = days_since(fields.get("pushed_at"))
+    if days is None:
+        hint = _("Open github.com/{repository}.").format(repository=repository)
+        return Evidence(Verdict.UNKNOWN, _("GitHub did not say if it is archived or idle"), None, hint)
     if fields.get("archived"):
         return Evidence(Verdict.NOT_MET, _("{repository} is archived").format(repository=repository))
-    return Evidence(
-        Verdict.NOT_MET if days > _IDLE_DAYS else Verdict.MET, _("its last push was {days} days ago").format(days=days)
-    )
+    verdict = Verdict.NOT_MET if days > _IDLE_DAYS else Verdict.MET
+    return Evidence(verdict, _("its last push was {days} days ago").format(days=days))
 
 
 def _changes(subject: Subject) -> Iterator[Evidence]:
-    changed, again = (
-        reading.changed_files(subject.profile.layout, subject.package),
-        f"dshpm add {subject.package.name} --force",
-    )
+    changed = reading.changed_files(subject.profile.layout, subject.package)
+    command = f"dshpm add {subject.package.name} --force"
     if changed is None:
-        yield Evidence(
-            Verdict.UNKNOWN,
-            _(
-                "dshpm has no hashes of this version: it is linked, another tool installed it, or its version was edited"
-            ),
-            None,
-            _("'{command}' records them.").format(command=again),
+        text = _(
+            "dshpm has no hashes of this version: it is linked, another tool installed it, or its version was edited"
         )
-    elif not changed:
+        yield Evidence(Verdict.UNKNOWN, text, None, _("'{command}' records them.").format(command=command))
+        return
+    if not changed:
         yield Evidence(Verdict.MET, _("no file has changed since it was installed"))
-    for name, how in (changed or {}).items():
-        yield Evidence(
-            Verdict.NOT_MET,
-            _("{how} since it was installed").format(how=term(how)),
-            Place(name),
-            _("'{command}' restores it.").format(command=again),
-            stops=how == "changed",
-        )
+    for name, how in changed.items():
+        text = _("{how} since it was installed").format(how=term(how))
+        hint = _("'{command}' restores it.").format(command=command)
+        yield Evidence(Verdict.NOT_MET, text, Place(name), hint, stops=how == "changed")
 
 
 def dependencies(subject: Subject) -> Iterator[Evidence]:
-    names = [
-        name
-        for name in subject.package.dependencies
-        if subject.is_installed or not subject.profile.packages.installed(name)
-    ]
+    names = list(subject.package.dependencies)
+    if not subject.is_installed:
+        names = [name for name in names if not subject.profile.packages.installed(name)]
     folder = subject.resolver.project(subject.profile)
-    found = [item for items in process.side_by_side(partial(_dependency, subject, folder), names) for item in items]
-    yield from found or [
-        Evidence(
-            Verdict.MET,
-            _("{count} new, none deprecated, idle or misspelled").format(count=len(names))
-            if names
-            else _("it adds none"),
-        )
-    ]
+    evidence = []
+    for of_dependency in process.side_by_side(lambda name: list(_dependency(subject, folder, name)), names):
+        evidence += of_dependency
+    if evidence:
+        yield from evidence
+    elif names:
+        yield Evidence(Verdict.MET, _("{count} new, none deprecated, idle or misspelled").format(count=len(names)))
+    else:
+        yield Evidence(Verdict.MET, _("it adds none"))
 
 
-def _dependency(subject: Subject, folder: Path, name: str) -> list[Evidence]:
+def _dependency(subject: Subject, folder: Path, name: str) -> Iterator[Evidence]:
     section = "dependencies" if name in subject.package.names("dependencies") else "optionalDependencies"
-    at, wanted, found = subject.field(section, name), str(mapping(subject.package.fields[section])[name]), []
-    if famous := near_miss(name):
-        found.append(
-            Evidence(
-                Verdict.NOT_MET,
-                _("high risk: {name} looks like a typo of {famous}").format(name=name, famous=famous),
-                at,
-                stops=True,
-            )
-        )
+    at = subject.field(section, name)
+    wanted = str(mapping(subject.package.fields[section])[name])
+    famous = near_miss(name)
+    if famous:
+        text = _("high risk: {name} looks like a typo of {famous}").format(name=name, famous=famous)
+        yield Evidence(Verdict.NOT_MET, text, at, stops=True)
     if not ranges.is_range(wanted) and ":" in wanted:
-        return [
-            *found,
-            Evidence(
-                Verdict.UNKNOWN,
-                _("{name} comes from {source}, not from the registry").format(name=name, source=wanted),
-                at,
-                _("Audit that source too."),
-            ),
-        ]
+        text = _("{name} comes from {source}, not from the registry").format(name=name, source=wanted)
+        yield Evidence(Verdict.UNKNOWN, text, at, _("Audit that source too."))
+        return
     try:
         releases = Releases.of(name, folder)
-        fields = releases.manifest(next(iter(releases.up_to("", wanted)), str(releases.latest.get("version", ""))))
+        latest = str(releases.latest.get("version", ""))
+        fields = releases.manifest(next(iter(releases.up_to("", wanted)), latest))
     except Refusal:
-        return [
-            *found,
-            Evidence(
-                Verdict.UNKNOWN,
-                _("the registry did not answer for {name}").format(name=name),
-                at,
-                _("Run 'npm view {name}'.").format(name=name),
-            ),
-        ]
+        text = _("the registry did not answer for {name}").format(name=name)
+        yield Evidence(Verdict.UNKNOWN, text, at, _("Run 'npm view {name}'.").format(name=name))
+        return
     if fields.get("deprecated"):
-        found.append(
-            Evidence(
-                Verdict.NOT_MET, _("{name} is deprecated: {reason}").format(name=name, reason=fields["deprecated"]), at
-            )
-        )
-    days = releases.age_in_days(str(releases.latest.get("version")))
+        text = _("{name} is deprecated: {reason}").format(name=name, reason=fields["deprecated"])
+        yield Evidence(Verdict.NOT_MET, text, at)
+    days = releases.age_in_days(latest)
     if days and days > _UNMAINTAINED_DAYS:
-        found.append(
-            Evidence(
-                Verdict.NOT_MET,
-                _("{name} has had no release for {years} years").format(name=name, years=days // 365),
-                at,
-            )
-        )
-    return found
+        text = _("{name} has had no release for {years} years").format(name=name, years=days // 365)
+        yield Evidence(Verdict.NOT_MET, text, at)
 
 
 def near_miss(name: str) -> str | None:
@@ -232,8 +169,10 @@ def near_miss(name: str) -> str | None:
     if name in _WELL_KNOWN or name in _LOOKALIKES:
         return None
     for famous in _WELL_KNOWN:
-        edits = [op for op in SequenceMatcher(None, name, famous).get_opcodes() if op[0] != "equal"]
-        cost = sum(max(op[2] - op[1], op[4] - op[3]) for op in edits)
+        cost = 0
+        for edit, start, end, famous_start, famous_end in SequenceMatcher(None, name, famous).get_opcodes():
+            if edit != "equal":
+                cost += max(end - start, famous_end - famous_start)
         if cost == 1 or (cost == 2 and sorted(name) == sorted(famous)):
             return famous
     return None

@@ -46,9 +46,9 @@ class Reading:
     """Files that could not be read in full, and why."""
     files: list[str] = field(default_factory=list)
 
-    def add(self, name: str, found: list[Fact]) -> None:
+    def add(self, name: str, in_file: list[Fact]) -> None:
         unused = (Kind.RUNTIME, Kind.CLAIM, Kind.COMPUTED) if _FOR_MAINTAINERS.search(name) else ()
-        for fact in sorted(found, key=lambda fact: fact.line):
+        for fact in sorted(in_file, key=lambda fact: fact.line):
             if fact.kind not in unused:
                 self.facts[fact.kind].setdefault(fact.value, Place(name, fact.line))
 
@@ -58,22 +58,23 @@ class Reading:
 
 @lru_cache(maxsize=512)
 def read(package: Package, only: frozenset[str] | None = None) -> Reading:
-    """Once for each package, since every plugin of a change is held against all the others."""
+    """Read a package. The result is kept, since every plugin of a change is compared with all the others."""
     reading = Reading()
     declared = lookup(package.fields, PATCH_FIELD)
     patches = {package.inside(str(relative)) for _path, relative in leaves(declared)}
     for path in files_under(package.root):
         name = path.relative_to(package.root).as_posix()
         reading.files.append(name)
-        if (only is None or name in only) and (language := "rows" if path in patches else _language(path)):
+        if only is not None and name not in only:
+            continue
+        language = "rows" if path in patches else _language(path)
+        if language:
             _read_file(reading, path, name, language)
     for script, command in mapping(package.fields.get("scripts")).items():
         if script in LIFECYCLE:
             line = package.file.place(("scripts", script)).line or 1
-            reading.add(
-                "package.json",
-                [fact._replace(line=line) for fact in scripts.read_shell(str(command).encode(errors="replace"))[0]],
-            )
+            in_script, _error_line = scripts.read_shell(str(command).encode(errors="replace"))
+            reading.add("package.json", [fact._replace(line=line) for fact in in_script])
     return reading
 
 
@@ -87,37 +88,50 @@ def _language(path: Path) -> str | None:
     with open(path, "rb") as file:
         first = file.readline(100)
     if first.startswith(b"#!"):
-        return "javascript" if b"node" in first else "shell" if b"sh" in first else "other"
+        if b"node" in first:
+            return "javascript"
+        return "shell" if b"sh" in first else "other"
+    # These bytes start a program for Linux or macOS.
     return "other" if first.startswith((b"\x7fELF", b"\xcf\xfa\xed\xfe")) else None
 
 
 def _read_file(reading: Reading, path: Path, name: str, language: str) -> None:
     if language == "other":
-        return reading.skip(name, _("this file is a binary, or in a language that is not read"))
-    if path.stat().st_size > MAX_FILE_BYTES:
-        return reading.skip(name, _("this file is over {size} MiB").format(size=MAX_FILE_BYTES >> 20))
-    if language == "rows":
+        reading.skip(name, _("this file is a binary, or in a language that is not read"))
+    elif path.stat().st_size > MAX_FILE_BYTES:
+        reading.skip(name, _("this file is over {size} MiB").format(size=MAX_FILE_BYTES >> 20))
+    elif language == "rows":
         file = YamlFile.read(path)
-        reading.add(name, list(rows.read(file)))
-        return reading.skip(name, _("this file does not parse"), file.error.line) if file.error else None
+        reading.add(name, list(rows.read_rows(file)))
+        if file.error:
+            reading.skip(name, _("this file does not parse"), file.error.line)
+    elif language == "page":
+        if re.search(rb"(?i)<script\b", path.read_bytes()):
+            reading.skip(name, _("this file is a page with scripts"))
+    elif language == "lines":
+        reading.add(name, scripts.read_lines(path.read_bytes()))
+        reading.skip(name, _("this file was only searched line by line"))
+    else:
+        _parse_file(reading, path, name, language)
+
+
+def _parse_file(reading: Reading, path: Path, name: str, language: str) -> None:
     source = path.read_bytes()
-    if language == "page":
-        return (
-            reading.skip(name, _("this file is a page with scripts")) if re.search(rb"(?i)<script\b", source) else None
-        )
-    if language == "lines":
-        reading.add(name, scripts.read_lines(source))
-        return reading.skip(name, _("this file was only searched line by line"))
     if pieces.is_dense(source, _MAX_PUNCTUATION):
-        return reading.skip(name, _("this file is too dense to parse"))
-    found, broken = scripts.read_shell(source) if language == "shell" else javascript.read(language, source)
-    reading.add(name, found)
-    for fact in found:
+        reading.skip(name, _("this file is too dense to parse"))
+        return
+    if language == "shell":
+        in_file, error_line = scripts.read_shell(source)
+    else:
+        in_file, error_line = javascript.read(language, source)
+    reading.add(name, in_file)
+    for fact in in_file:
         if fact.kind is Kind.LOADS and _is_passed_over(path.parent, fact.value):
             reading.skip(name, _("this file loads {path}, which is not read").format(path=fact.value), fact.line)
-    if line := broken or _first_minified_line(source):
-        reading.skip(name, _("this file does not parse") if broken else _("this file is minified"), line)
-    return None
+    if error_line:
+        reading.skip(name, _("this file does not parse"), error_line)
+    elif minified_line := _first_minified_line(source):
+        reading.skip(name, _("this file is minified"), minified_line)
 
 
 def _is_passed_over(folder: Path, relative: str) -> bool:
@@ -128,28 +142,45 @@ def _is_passed_over(folder: Path, relative: str) -> bool:
 
 def _first_minified_line(source: bytes) -> int | None:
     """Some minifiers wrap their lines at 500 columns."""
-    lines = [(n, line) for n, line in enumerate(source.split(b"\n"), 1) if len(line) > 400]
-    dense = [(n, len(line)) for n, line in lines if line.count(b";") + line.count(b"(") > min(50, len(line) / 25)]
-    return dense[0][0] if sum(length for _, length in dense) > 1000 else None
+    first = None
+    minified_bytes = 0
+    for number, line in enumerate(source.split(b"\n"), 1):
+        # Some minifiers wrap their lines at 500 columns. A long line with little punctuation is text or data.
+        if len(line) > 400 and line.count(b";") + line.count(b"(") > min(50, len(line) / 25):
+            first = first or number
+            minified_bytes += len(line)
+    return first if minified_bytes > 1000 else None
 
 
 def changed_files(layout: Layout, package: Package) -> dict[str, str] | None:
     """Each file that was "changed", "added" or "deleted" since the install. None without a record."""
-    if (then := fingerprints.recorded(layout, package)) is None:
+    recorded = fingerprints.recorded(layout, package)
+    if recorded is None:
         return None
-    now = fingerprints.hashes(package)
-    names = sorted(name for name in then.keys() | now.keys() if then.get(name) != now.get(name))
-    return {name: "added" if name not in then else "deleted" if name not in now else "changed" for name in names}
+    current = fingerprints.hashes(package)
+    changes = {}
+    for name in sorted(recorded.keys() | current.keys()):
+        if name not in recorded:
+            changes[name] = "added"
+        elif name not in current:
+            changes[name] = "deleted"
+        elif recorded[name] != current[name]:
+            changes[name] = "changed"
+    return changes
 
 
 def gained_capabilities(layout: Layout, old: Package, new: Package) -> dict[str, Place]:
     """What the old version could do is read from the files that are still as installed."""
     changed = changed_files(layout, old) or {}
     intact = set(names_under(old.root)) - changed.keys()
-    had, has = read(old, frozenset(intact)), read(new)
-    kinds = (Kind.CAPABILITY, Kind.DANGER, Kind.ADMIN)
-    gained = {value: at for kind in kinds for value, at in has.facts[kind].items() if value not in had.facts[kind]}
-    for at, why in has.unread:
+    before = read(old, frozenset(intact))
+    after = read(new)
+    gained = {}
+    for kind in (Kind.CAPABILITY, Kind.DANGER, Kind.ADMIN):
+        for value, at in after.facts[kind].items():
+            if value not in before.facts[kind]:
+                gained[value] = at
+    for at, why in after.unread:
         if not (at.file in intact and filecmp.cmp(old.root / at.file, new.root / at.file, shallow=False)):
             return {**gained, _("code with unknown capabilities: {reason}").format(reason=why): at}
     return gained

@@ -40,17 +40,14 @@ class Audit:
     checks: list[Check]
 
     def blockers(self) -> list[Finding]:
-        return [
-            codes.BLOCKERS[check.id](
-                text=item.text if self.package.name in item.text else f"{self.package}: {item.text}",
-                advice=item.hint,
-                at=item.at,
-                plugin=self.package.name,
-            )
-            for check in self.checks
-            for item in check.evidence
-            if item.stops
-        ]
+        name = self.package.name
+        findings = []
+        for check in self.checks:
+            for item in check.evidence:
+                if item.stops:
+                    text = item.text if name in item.text else f"{self.package}: {item.text}"
+                    findings.append(codes.BLOCKERS[check.id](text=text, advice=item.hint, at=item.at, plugin=name))
+        return findings
 
 
 def disclaimer() -> str:
@@ -75,41 +72,47 @@ def of_installed(profile: Profile, plugin: Plugin, package: Package, resolver: R
 def of_candidate(profile: Profile, candidate: Candidate, source: Source | None, resolver: Resolver) -> Audit:
     package = candidate.package
     try:
-        with_it = activate.ensure_loaded(
-            install.put(profile, [candidate], Consent(ask=lambda *_: False)), [package.name]
-        )
-        findings = tuple(plan.new_findings(rules.check(with_it), (found.key for found in rules.check(profile))))
+        installed = install.put(profile, [candidate], Consent(ask=lambda *_: False))
+        loaded = activate.ensure_loaded(installed, [package.name])
+        known = (finding.key for finding in rules.check(profile))
+        findings = tuple(plan.new_findings(rules.check(loaded), known))
     except Refusal as refusal:
         findings = refusal.findings
     return _run(Subject(profile, package, source, False, _read(package), findings, candidate.builds, resolver))
 
 
 def of_plan(made: Plan, resolver: Resolver) -> list[Audit]:
-    """For each package that the plan installs, or finds installed. The plan has passed the rules already."""
-    new = {c.package.name: c for c in resolver.candidates() if c.package.name in made.after.installs}
-    together, done = tuple(candidate.package for candidate in new.values()), []
-    for name, candidate in new.items():
-        source, package, builds = install.recorded_source(made.after, name), candidate.package, candidate.builds
+    """Audit each package that the plan installs, or finds installed. The plan has passed the rules already."""
+    candidates = {}
+    for candidate in resolver.candidates():
+        if candidate.package.name in made.after.installs:
+            candidates[candidate.package.name] = candidate
+    companions = tuple(candidate.package for candidate in candidates.values())
+    audits = []
+    for name, candidate in candidates.items():
+        source = install.recorded_source(made.after, name)
+        package = candidate.package
         subject = Subject(
-            made.before, package, source, False, _read(package), made.findings, builds, resolver, together
+            made.before, package, source, False, _read(package), made.findings, candidate.builds, resolver, companions
         )
-        done.append(_run(subject))
-    kept = {finding.plugin for finding in made.findings if general.UNCHANGED.matches(finding)}
-    return done + [
-        of_installed(made.after, plugin, plugin.package, resolver)
-        for plugin in plugins(made.after).values()
-        if plugin.name in kept and plugin.package
-    ]
+        audits.append(_run(subject))
+    unchanged = {finding.plugin for finding in made.findings if general.UNCHANGED.matches(finding)}
+    for plugin in plugins(made.after).values():
+        if plugin.name in unchanged and plugin.package:
+            audits.append(of_installed(made.after, plugin, plugin.package, resolver))
+    return audits
 
 
 def gains(made: Plan) -> list[Finding]:
     """What each updated package can do that its old version could not."""
-    found: list[Finding] = []
+    findings = []
     for name, planned in made.after.installs.items():
-        old, new = made.before.packages.installed(name), planned and planned.package
-        for gained, at in reading.gained_capabilities(made.before.layout, old, new).items() if old and new else ():
+        old = made.before.packages.installed(name)
+        new = planned.package if planned else None
+        if not (old and new):
+            continue
+        for capability, at in reading.gained_capabilities(made.before.layout, old, new).items():
             place = Place(f"{name}/{at.file}", at.line)
-            found.append(
-                codes.CAPABILITY_GAINED(new=new, old=old, gained=facts.describe(gained), at=place, plugin=name)
-            )
-    return found
+            gained = facts.describe(capability)
+            findings.append(codes.CAPABILITY_GAINED(new=new, old=old, gained=gained, at=place, plugin=name))
+    return findings

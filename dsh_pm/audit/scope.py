@@ -6,16 +6,16 @@ import re
 
 from tree_sitter import Node
 
+from dsh_pm.analysis.tree import NAMES
 from dsh_pm.formats import syntax
 from dsh_pm.formats.syntax import text_of
 
-_QUERY = """
+_BINDINGS_QUERY = """
 (variable_declarator name: (identifier) value: (_)) @constant
 (import_specifier alias: (identifier)) @import
 (pair_pattern value: (identifier)) @pattern
 """
 _NAME_AND_VALUE = {"constant": ("name", "value"), "import": ("alias", "name"), "pattern": ("value", "key")}
-_NAMES = ("identifier", "shorthand_property_identifier")
 
 
 def short(node: Node | None, limit: int = 200) -> str:
@@ -27,17 +27,18 @@ class Scope:
     """Blocks are not told apart: the whole file is one scope."""
 
     def __init__(self, language: str, root: Node) -> None:
-        found = syntax.captures(language, _QUERY, root)
-        self.bindings = {
-            text_of(node.child_by_field_name(name)): bound
-            for kind, (name, value) in _NAME_AND_VALUE.items()
-            for node in sorted(found.get(kind, []), key=lambda node: node.start_byte)
-            if (bound := node.child_by_field_name(value))
-        }
+        captured = syntax.captures(language, _BINDINGS_QUERY, root)
+        self.bindings: dict[str, Node] = {}
+        for kind, (name_field, value_field) in _NAME_AND_VALUE.items():
+            for node in sorted(captured.get(kind, []), key=lambda node: node.start_byte):
+                value = node.child_by_field_name(value_field)
+                if value:
+                    self.bindings[text_of(node.child_by_field_name(name_field))] = value
 
     def value(self, node: Node) -> Node:
         for _ in range(3):
-            node = self.bindings.get(text_of(node), node) if node.type in _NAMES else node
+            if node.type in NAMES:
+                node = self.bindings.get(text_of(node), node)
         return node
 
     def function(self, node: Node) -> Node:
@@ -54,10 +55,12 @@ class Scope:
     def member(self, node: Node, key: str) -> Node | None:
         """The value of a key, if the node is an object that spells it out."""
         node = self.value(node)
-        for member in node.named_children if node.type == "object" else ():
+        if node.type != "object":
+            return None
+        for member in node.named_children:
             if member.type == "pair" and short(member.child_by_field_name("key")).strip("'\"") == key:
                 return member.child_by_field_name("value")
-            if member.type in _NAMES and text_of(member) == key:
+            if member.type in NAMES and text_of(member) == key:
                 return member
         return None
 
@@ -68,24 +71,31 @@ class Scope:
         node = self.value(node)
         if node.type in ("string", "template_string"):
             return [short(node, 20_000)[1:-1]]
+        if node.type == "number":
+            return [text_of(node)]
+        words = []
         if node.type == "object":
-            return [
-                word for key in ("command", "args", "argv") for word in self.words(self.member(node, key), depth - 1)
-            ]
-        if node.type in ("array", "arguments", "binary_expression"):
-            words = [word for child in node.named_children[:50] for word in self.words(child, depth - 1)]
-            return [" ".join(words)] if node.type == "binary_expression" else words
-        return [text_of(node)] if node.type == "number" else []
+            for key in ("command", "args", "argv"):
+                words += self.words(self.member(node, key), depth - 1)
+        elif node.type in ("array", "arguments", "binary_expression"):
+            for child in node.named_children[:50]:
+                words += self.words(child, depth - 1)
+        if node.type == "binary_expression":
+            return [" ".join(words)]
+        return words
 
     def literal(self, node: Node | None) -> str:
         return " ".join(self.words(node))
 
     def origin(self, node: Node) -> str:
         """An argument's code, with that of the constants that feed it."""
-        code, seen = short(node, 1 << 20), set[str]()
+        code = short(node, 1 << 20)
+        seen: set[str] = set()
         for _ in range(3):
             names = set(re.findall(r"(?<![.\w])[A-Za-z_$][\w$]*", code[:2000])) - seen
-            values = [value for name in sorted(names) if (value := self.bindings.get(name))]
-            code = " ".join([code, *(short(value, 2000) for value in values if "function" not in value.type)])
+            for name in sorted(names):
+                value = self.bindings.get(name)
+                if value and "function" not in value.type:
+                    code += " " + short(value, 2000)
             seen |= names
         return code

@@ -12,18 +12,28 @@ from dsh_pm.formats import syntax
 from dsh_pm.formats.syntax import line_of, text_of
 
 _PRINTS = ("echo", "printf")
+_COMMENT_OR_MESSAGE = re.compile(r"(?i)#|rem\b|::|@?echo\b|write-\w+")
 _WHAT_RUNS = re.compile(r"(?:sudo\s+)?(?:(?:\S*/)?(?:(?:ba|z|da)?sh|source|\.|node|python3?)\s+(?:-\S+\s+)*)?(\S+)")
 
 
 def read_shell(source: bytes) -> tuple[list[Fact], int | None]:
+    """The facts, and the line of the first syntax error."""
     root = syntax.parse("shell", source)
-    found = syntax.captures("shell", "(command) @command (pipeline) @pipeline (variable_assignment) @set", root)
-    result = [fact for node in found.get("set", []) for fact in facts.in_text(text_of(node), line_of(node))]
+    captured = syntax.captures("shell", "(command) @command (pipeline) @pipeline (variable_assignment) @set", root)
+    result: list[Fact] = []
+    for node in captured.get("set", []):
+        result += facts.in_text(text_of(node), line_of(node))
     downloads: set[str] = set()
-    for node in sorted([*found.get("command", []), *found.get("pipeline", [])], key=lambda node: node.start_byte):
-        line, text = line_of(node), _without_messages(node)
-        result += [*facts.in_command(text, line), *facts.in_text(text, line)]
-        bare = re.sub(r"""["'{}]|(?<![./\w])\./""", "", text) if node.type == "command" else ""
+    commands = captured.get("command", []) + captured.get("pipeline", [])
+    for node in sorted(commands, key=lambda node: node.start_byte):
+        line = line_of(node)
+        text = _without_messages(node)
+        result += facts.in_command(text, line)
+        result += facts.in_text(text, line)
+        if node.type != "command":
+            continue
+        # Without quotes, braces and `./`, a file has the same name where it is saved and where it is run.
+        bare = re.sub(r"""["'{}]|(?<![./\w])\./""", "", text)
         if re.match(r"(?:curl|wget)\s", bare):
             downloads.update(re.findall(r"(?:\s-\w*[oO]|--output)\s+(\S+)", bare))
         elif (run := _WHAT_RUNS.match(bare)) and run[1] in downloads:
@@ -43,8 +53,14 @@ def _without_messages(node: Node) -> str:
 
 
 def read_lines(source: bytes) -> list[Fact]:
-    """PowerShell and batch files, a line at a time."""
-    text = re.sub(r"(?s)<#.*?#>", lambda block: "\n" * block[0].count("\n"), source.decode("utf-8-sig", "replace"))
-    lines = enumerate(map(str.strip, text.split("\n")), 1)
-    code = [(number, line) for number, line in lines if not re.match(r"(?i)#|rem\b|::|@?echo\b|write-\w+", line)]
-    return [fact for number, line in code for fact in (*facts.in_command(line, number), *facts.in_text(line, number))]
+    """The facts in a PowerShell or batch file, which is read a line at a time."""
+    text = source.decode("utf-8-sig", "replace")
+    # A block comment leaves its line breaks, so that the numbers of later lines stay right.
+    text = re.sub(r"(?s)<#.*?#>", lambda block: "\n" * block[0].count("\n"), text)
+    result: list[Fact] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        line = line.strip()
+        if not _COMMENT_OR_MESSAGE.match(line):
+            result += facts.in_command(line, number)
+            result += facts.in_text(line, number)
+    return result

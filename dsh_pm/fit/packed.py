@@ -34,7 +34,8 @@ def find(folder: Path) -> Package:
         package = trees.find_plugin(trees.Tree(Folder(folder), folder))[1]
     except Refusal as refusal:
         # To `lint`, a folder is a plain path, and no source.
-        as_source, as_path = str(Folder(folder)), folder.as_posix()
+        as_source = str(Folder(folder))
+        as_path = folder.as_posix()
         raise Refusal(refusal.findings[0].rewritten(lambda text: text.replace(as_source, as_path))) from None
     if not package.version:
         raise codes.NO_VERSION.refusal(at=package.file.place())
@@ -56,7 +57,8 @@ class Packed:
 
     def in_source(self, path: Path) -> Path | None:
         """The author's file for a path in the installed package."""
-        root, real = self.candidate.package.real_root, Path(os.path.realpath(path))
+        root = self.candidate.package.real_root
+        real = Path(os.path.realpath(path))
         if not real.is_relative_to(root) or "node_modules" in real.relative_to(root).parts:
             return None
         return self.source.root / real.relative_to(root)
@@ -78,8 +80,11 @@ class Packed:
 
     def _path_at(self, line: int | None) -> KeyPath:
         file = self.candidate.package.file
-        paths = (path[:length] for path, _value in leaves(file.fields) for length in range(len(path) + 1))
-        return next((path for path in paths if file.place(path).line == line), ())
+        for path, _value in leaves(file.fields):
+            for length in range(len(path) + 1):
+                if file.place(path[:length]).line == line:
+                    return path[:length]
+        return ()
 
 
 def pack(source: Package, resolver: Resolver, with_scripts: bool) -> Packed:
@@ -96,6 +101,11 @@ def pack(source: Package, resolver: Resolver, with_scripts: bool) -> Packed:
 
 
 def _npmrc(folder: Path) -> bytes | None:
-    """The package's own, or that of its workspace."""
-    roots = (each for each in folder.parents if (each / "pnpm-workspace.yaml").is_file())
-    return files.read(folder / ".npmrc") or files.read(next(roots, folder) / ".npmrc")
+    """The package's own .npmrc, or that of its workspace."""
+    own = files.read(folder / ".npmrc")
+    if own:
+        return own
+    for parent in folder.parents:
+        if (parent / "pnpm-workspace.yaml").is_file():
+            return files.read(parent / ".npmrc")
+    return own

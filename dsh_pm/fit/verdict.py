@@ -99,22 +99,22 @@ def known_hosts(also: Host | None = None) -> list[Host]:
 
 
 def in_new_profile(scratch: Path, host: Host, candidate: Candidate) -> Fit:
-    """As the only plugin of a web profile that DSH has just made, with the presets that it ships."""
+    """Judge the candidate as the only plugin of a new web profile, with the presets that it ships."""
     empty = Profile.open(Layout(scratch, "web"), host)
-    profile, name = _with(empty, candidate), candidate.package.name
+    profile = _with_candidate(empty, candidate)
+    name = candidate.package.name
     try:
-        with_plugin = preset_add.add_from_package(
-            activate.ensure_loaded(profile, [name]), name, preset_add.IfPresent.KEEP
-        )
+        loaded = activate.ensure_loaded(profile, [name])
+        with_plugin = preset_add.add_from_package(loaded, name, preset_add.IfPresent.KEEP)
     except Refusal as refusal:
         return Fit(candidate.package, host, refusal.findings, (), (), profile.is_refused_by_host(candidate.package))
-    others = [*_added(empty, with_plugin, candidate.package), *filter(preset_add.is_fault, with_plugin.notes)]
-    return _judged(with_plugin, candidate.package, others, bool(candidate.builds))
+    others = [*_added_findings(empty, with_plugin, candidate.package), *filter(preset_add.is_fault, with_plugin.notes)]
+    return _judge(with_plugin, candidate.package, others, bool(candidate.builds))
 
 
 def of_candidate(profile: Profile, candidate: Candidate) -> Fit:
-    """In place of the version that the profile has."""
-    return of_installed(_with(profile, candidate), candidate.package, bool(candidate.builds))
+    """Judge the candidate in place of the version that the profile has."""
+    return of_installed(_with_candidate(profile, candidate), candidate.package, bool(candidate.builds))
 
 
 def of_installed(profile: Profile, package: Package, will_build: bool = False) -> Fit:
@@ -122,16 +122,16 @@ def of_installed(profile: Profile, package: Package, will_build: bool = False) -
     bare = profile.with_manifest(profile.manifest.with_bundles(list(profile.in_box)))
     bare = bare.write(profile.layout.patch, EMPTY_PATCH).write(profile.layout.home_patch, None)
     alone = activate.list_bundles(bare, [package.name]) if package.is_bundle else bare
-    found = _added(bare, alone, package)
-    if any(each.is_error for each in found):
+    findings = _added_findings(bare, alone, package)
+    if any(finding.is_error for finding in findings):
         # The user may have switched the faulty row off, or overridden the faulty value.
         really = activate.list_bundles(profile, [package.name]) if package.is_bundle else profile
-        keys = {(each.code, each.subject) for each in rules.check(_exempting(really, package))}
-        found = [each for each in found if (each.code, each.subject) in keys]
-    return _judged(profile, package, found, will_build)
+        keys = {(finding.code, finding.subject) for finding in rules.check(_exempting(really, package))}
+        findings = [finding for finding in findings if (finding.code, finding.subject) in keys]
+    return _judge(profile, package, findings, will_build)
 
 
-def _with(profile: Profile, candidate: Candidate) -> Profile:
+def _with_candidate(profile: Profile, candidate: Candidate) -> Profile:
     name = candidate.package.name
     profile = profile.with_manifest(profile.manifest.depend(name, candidate.spec))
     return profile.with_installs({name: candidate.install})
@@ -143,32 +143,40 @@ def _exempting(profile: Profile, package: Package) -> Profile:
     return profile.write(profile.layout.compatibility, json_edit.dump(exempted))
 
 
-def _added(without: Profile, with_it: Profile, package: Package) -> list[Finding]:
-    """What the rules say of its patch file, dependencies and presets."""
+def _added_findings(without: Profile, with_it: Profile, package: Package) -> list[Finding]:
+    """What the rules say of the package's patch file, dependencies and presets."""
     with_it = _exempting(with_it, package)
-    known = (each.key for each in rules.check(without) if each.plugin != package.name)
-    return [
-        each.as_error() if config.is_refused(with_it, each) else each
-        for each in plan.new_findings(rules.check(with_it), known)
-        if each.code not in loading_codes.CODES and not packages.INCOMPATIBLE.matches(each)
-    ]
+    known = (finding.key for finding in rules.check(without) if finding.plugin != package.name)
+    findings = []
+    for finding in plan.new_findings(rules.check(with_it), known):
+        if finding.code in loading_codes.CODES or packages.INCOMPATIBLE.matches(finding):
+            continue
+        if config.is_refused(with_it, finding):
+            finding = finding.as_error()
+        findings.append(finding)
+    return findings
 
 
-def _judged(profile: Profile, package: Package, others: Iterable[Finding], will_build: bool) -> Fit:
-    code = loading.load_faults(profile, package)
-    rest = [each for each in others if each.severity is not Severity.INFO]
-    errors = [each for each in (*rest, *code) if each.is_error]
-    unbuilt = [each for each in errors if will_build and each.absent]
-    # What another version's table says of this DSH is no proof.
-    guesses = [] if profile.host.is_recorded else [each for each in errors if each not in code]
-    doubts = [
-        *map(_left_to_script, unbuilt),
-        *(each.as_warning() for each in guesses),
-        *(each for each in code if not each.is_error),
-    ]
-    faults = tuple(each for each in errors if each not in unbuilt and each not in guesses)
-    remarks = tuple(each for each in rest if not each.is_error)
-    return Fit(package, profile.host, faults, tuple(doubts), remarks, profile.is_refused_by_host(package))
+def _judge(profile: Profile, package: Package, others: Iterable[Finding], will_build: bool) -> Fit:
+    in_code = loading.load_faults(profile, package)
+    others = [finding for finding in others if finding.severity is not Severity.INFO]
+    errors = [finding for finding in (*others, *in_code) if finding.is_error]
+    faults = []
+    unbuilt = []
+    guesses = []
+    for error in errors:
+        is_unbuilt = will_build and error.absent
+        # What another version's table says of this DSH is no proof.
+        is_guess = not profile.host.is_recorded and error not in in_code
+        if is_unbuilt:
+            unbuilt.append(_left_to_script(error))
+        if is_guess:
+            guesses.append(error.as_warning())
+        if not (is_unbuilt or is_guess):
+            faults.append(error)
+    doubts = unbuilt + guesses + [finding for finding in in_code if not finding.is_error]
+    remarks = [finding for finding in others if not finding.is_error]
+    return Fit(package, profile.host, tuple(faults), tuple(doubts), tuple(remarks), profile.is_refused_by_host(package))
 
 
 def _left_to_script(fault: Finding) -> Finding:
