@@ -330,7 +330,10 @@ class UsedWorld(World):
 
     def starts(self):
         """How often DSH has started in this home itself, and not in a copy. It begins at 2."""
-        return len((self.home / used_home.DIARY).read_text().splitlines())
+        diary = self.home / used_home.DIARY
+        if not diary.exists():  # `dsh plugin` has moved the plugin away.
+            return 0
+        return len(diary.read_text().splitlines())
 
     def run(self, *arguments, **options):
         run = super().run(*arguments, **options)
