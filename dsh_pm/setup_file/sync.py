@@ -52,9 +52,13 @@ def synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent,
     profile, named = _packages(profile, blame, resolver, consent, prune, locked)
     blame.plugins.update(named)
     if prune:
-        profile = remove.remove(
-            profile, [name for name, p in plugins(profile).items() if name not in named and (p.spec or p.is_listed)]
-        )
+        unwanted = []
+        for name, plugin in plugins(profile).items():
+            # No set-up file can name a hand-copied plugin, not even the profile's own export.
+            is_hand_copied = plugin.package and not plugin.spec and not plugin.is_in_box
+            if name not in named and (plugin.spec or plugin.is_listed) and not is_hand_copied:
+                unwanted.append(name)
+        profile = remove.remove(profile, unwanted)
     profile, preset_ids = sync_presets.put_folders(profile, blame, named, resolver)
     layout = profile.layout
     if prune:

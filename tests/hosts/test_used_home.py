@@ -1,5 +1,7 @@
 """Life in a home that has been used."""
 
+import re
+
 import pytest
 from support.plugins import bundle
 from support.used_home import SECRETS
@@ -33,3 +35,10 @@ def test_hand_copied_plugins_that_dsh_plugin_moved_away_come_back(world, host, p
     assert "USED reader" in world.boot()
     world.run("undo")
     assert world.files() == broken
+
+
+def test_pruning_to_the_profiles_own_export_keeps_hand_copied_plugins(world):
+    world.run("export", "-o", "dshpm.yml")
+    variables = re.findall(r"\$\{env:(\w+)", (world.work / "dshpm.yml").read_text(encoding="utf-8"))
+    world.run("sync", "dshpm.yml", "--prune", env=dict.fromkeys(variables, SECRETS["mcp token"]))
+    assert world.lost() == []
