@@ -21,7 +21,7 @@ from dsh_pm.profile.package import Package
 
 
 def survey(title, folders, show):
-    readings = {folder: reading.read(Package(folder.name, folder)) for folder in folders}
+    readings = {folder: reading.read_package(Package(folder.name, folder)) for folder in folders}
     alarms = {folder: found.facts[Kind.DANGER] for folder, found in readings.items() if found.facts[Kind.DANGER]}
     unknown = sum(bool(found.unread) for found in readings.values())
     print(f"{title}: {len(alarms)} of {len(readings)} rated a high risk; {unknown} partly unknown")

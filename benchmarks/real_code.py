@@ -19,9 +19,9 @@ from support.profiles import open_profile, write_profile
 from support.world import HOSTS
 
 import dsh_pm
-from dsh_pm.analysis import browser, entry
-from dsh_pm.analysis.link import Linker
-from dsh_pm.analysis.resolve import File
+from dsh_pm.checks.code import browser, row_code
+from dsh_pm.checks.code.link import Linker
+from dsh_pm.checks.code.resolve import File
 from dsh_pm.host.scratch_home import scratch_home
 from dsh_pm.profile.package import Package
 from dsh_pm.system import context
@@ -68,7 +68,7 @@ def judged(profile, linker, package, counts):
         counts.update(module.file.path for module in linker.graph(file))
         yield from linker.findings(file)
         if (awaited := surface.awaited_by(specifier)) is not None:
-            read = entry.read(linker, file)
+            read = row_code.read(linker, file)
             yield from filter(None, [read.fault])
             assert set(dict(read.awaited)) <= awaited, (specifier, read.awaited)
             assert set(dict(read.provided)) <= surface.provided_by(specifier), (specifier, read.provided)

@@ -8,14 +8,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsh_pm.dataclasses import replace
-from dsh_pm.diagnostics import finding as internal
+from dsh_pm.diagnostics import finding
 from dsh_pm.formats import secret_memory
-from dsh_pm.operations import add, config, disable, doctor, enable, export, remove, results, sync, undo, update
-from dsh_pm.operations import list as listing
+from dsh_pm.operations import config, doctor, history, listing, plugins, results, sync
 from dsh_pm.operations.change import Outcome
 from dsh_pm.operations.session import Options, Session
 
@@ -130,11 +128,11 @@ class Profile:
         with self._session(dry_run, boot, builds) as session:
             texts = [each if isinstance(each, str) else str(Path(each).absolute()) for each in sources]
             settings = list((config or {}).items())
-            return _result(session, add.add(session, texts, settings, force=force, accept_risk=accept_risk))
+            return _result(session, plugins.add(session, texts, settings, force=force, accept_risk=accept_risk))
 
     def remove(self, *names: str, keep_config: bool = False, dry_run: bool = False, boot: bool = False) -> Result:
         with self._session(dry_run, boot) as session:
-            return _result(session, remove.remove(session, names, keep_config=keep_config))
+            return _result(session, plugins.remove(session, names, keep_config=keep_config))
 
     def update(
         self,
@@ -146,15 +144,15 @@ class Profile:
         boot: bool = False,
     ) -> Result:
         with self._session(dry_run, boot, builds) as session:
-            return _result(session, update.update(session, names, latest=latest, accept_risk=accept_risk))
+            return _result(session, plugins.update(session, names, latest=latest, accept_risk=accept_risk))
 
     def enable(self, *names: str, dry_run: bool = False, boot: bool = False) -> Result:
         with self._session(dry_run, boot) as session:
-            return _result(session, enable.enable(session, names))
+            return _result(session, plugins.enable(session, names))
 
     def disable(self, *names: str, accept_risk: bool = False, dry_run: bool = False, boot: bool = False) -> Result:
         with self._session(dry_run, boot) as session:
-            return _result(session, disable.disable(session, names, accept_risk=accept_risk))
+            return _result(session, plugins.disable(session, names, accept_risk=accept_risk))
 
     def set_config(self, name: str, key: str, value: object, *, dry_run: bool = False, boot: bool = False) -> Result:
         with self._session(dry_run, boot) as session:
@@ -179,11 +177,11 @@ class Profile:
 
     def undo(self, change: int | None = None, *, dry_run: bool = False, boot: bool = False) -> Result:
         with self._session(dry_run, boot) as session:
-            return _result(session, undo.undo(session, change))
+            return _result(session, history.undo(session, change))
 
     def export(self, output: StrPath | None = None, *, lock: bool = False, force: bool = False) -> Export:
         with self._session() as session:
-            text, findings = export.export(session, None if output is None else Path(output), lock=lock, force=force)
+            text, findings = sync.export(session, None if output is None else Path(output), lock=lock, force=force)
             return Export(text=text, findings=_findings([*session.notices, *findings]))
 
     def doctor(
@@ -207,18 +205,18 @@ class Profile:
             try:
                 with session:
                     yield session
-            except internal.Refusal as refusal:
+            except finding.Refusal as refusal:
                 raise Refusal(_findings([*refusal.findings, *session.notices])) from None
 
 
-def _findings(findings: Iterable[internal.Finding]) -> list[Finding]:
+def _findings(findings: Iterable[finding.Finding]) -> list[Finding]:
     return [
         Finding(**{**fields, "see": fields["see"] and Location(**fields["see"])})  # type: ignore[arg-type]
         for fields in map(results.finding_fields, findings)
     ]
 
 
-def _result(session: Session, outcome: Outcome | None, more: Iterable[internal.Finding] = ()) -> Result:
+def _result(session: Session, outcome: Outcome | None, more: Iterable[finding.Finding] = ()) -> Result:
     plan = outcome.plan if outcome else None
     findings = [*session.notices, *(plan.findings if plan else ()), *more]
     return Result(

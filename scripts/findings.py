@@ -1,12 +1,12 @@
-"""Write docs/findings.md from the declarations in dsh_pm/diagnostics. It needs the checkout's .venv."""
+"""Write docs/findings.md from the declarations in dsh_pm. It needs the checkout's .venv."""
 
 from environment import ROOT
 
-from dsh_pm.diagnostics import registry
+from dsh_pm.operations import tool
 
 FILE = ROOT / "docs/findings.md"
 HEAD = """\
-<!-- Made by scripts/findings.py from dsh_pm/diagnostics. Edit it there. -->
+<!-- Made by scripts/findings.py from the declarations in dsh_pm. Edit those. -->
 # Findings
 
 Every error, warning and note has a stable code. It appears as `error[code]` in text and as `code` in JSON.
@@ -22,7 +22,7 @@ DSH and a warning on another. A change is refused only for the errors that it wo
 
 
 def page():
-    cells = ((code, each.severity, each.explanation.replace("|", "\\|")) for code, each in registry.codes().items())
+    cells = ((code, each.severity, each.explanation.replace("|", "\\|")) for code, each in tool.codes().items())
     return HEAD + "".join(f"| `{code}` | {severity} | {text} |\n" for code, severity, text in cells)
 
 

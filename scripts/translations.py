@@ -13,7 +13,7 @@ from environment import ROOT
 from dsh_pm import language
 from dsh_pm.cli import app
 from dsh_pm.cli.command import Group, help_texts
-from dsh_pm.diagnostics import registry
+from dsh_pm.operations import tool
 
 PO = app.LOCALE_FOLDER / "zh/LC_MESSAGES" / f"{app.DOMAIN}.po"
 MO = PO.with_suffix(".mo")
@@ -43,7 +43,7 @@ def _in_help(command):
 
 def source_texts():
     """In the order of the source, so that a translator sees related texts together."""
-    declared = (text for each in registry.declarations() for text in (each.message, each.hint, each.explanation))
+    declared = (text for each in tool.declarations() for text in (each.message, each.hint, each.explanation))
     texts = [*_in_help(app.root), *declared, *_in_code(), *language.TERMS]
     return [text for text in dict.fromkeys(texts) if text]
 

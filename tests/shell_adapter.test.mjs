@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
-import { adapt } from '../dsh_pm/presets/shell_adapter.mjs'
+import { adapt } from '../dsh_pm/profile/shell_adapter.mjs'
 
 const RESULT = { exitCode: 3, signal: null, stdout: { text: 'out' }, stderr: { text: 'err' } }
 

@@ -1,5 +1,1 @@
-"""A static reading of a plugin, which never runs it."""
-
-from dsh_pm import lazy
-
-lazy.package(__name__)
+"""What a plugin does, and which DSH versions load it: `audit`, `info` and `lint`."""

@@ -1,22 +1,47 @@
-"""What a plugin's code and scripts do."""
+"""What a plugin's code and scripts do, and whether it fits this machine and this profile."""
 
 from __future__ import annotations
 
+import platform
 import re
+import sys
 from collections.abc import Iterator
 
-from dsh_pm.audit import facts
+from dsh_pm.audit import facts, reading
 from dsh_pm.audit.check import Evidence, Subject, Verdict
 from dsh_pm.audit.facts import Kind
 from dsh_pm.audit.reading import LIFECYCLE
+from dsh_pm.checks import loading
+from dsh_pm.diagnostics import config_codes, general, plugin_codes
 from dsh_pm.diagnostics.finding import Place
-from dsh_pm.formats.values import mapping
-from dsh_pm.language import _
-from dsh_pm.profile import foreign_overrides
+from dsh_pm.formats import ranges
+from dsh_pm.formats.values import leaves, lookup, mapping
+from dsh_pm.host.model import WEB_BUNDLE
+from dsh_pm.language import _, term
+from dsh_pm.profile import compose, presets
 from dsh_pm.profile.compose import Composition
 from dsh_pm.profile.model import bundle_layers
+from dsh_pm.profile.package import Package, unmet_ranges
+from dsh_pm.profile.plugins import plugins
+from dsh_pm.system import context, desktop, process
 
 _INSTALLER = re.compile(r"(?i)(?:^|/)[\w.-]*(?:install|setup|bootstrap)[\w.-]*\.(?:sh|bash|ps1|bat|cmd|command)$")
+
+_NODE_CPUS = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "x86": "ia32", "i686": "ia32", "armv7l": "arm"}
+_FAULTS = (
+    plugin_codes.INCOMPATIBLE,
+    plugin_codes.HOST_COPY,
+    plugin_codes.BUNDLE_INVALID,
+    general.NOT_A_PLUGIN,
+    config_codes.PRESET_FORM,
+)
+_CLASHES = (
+    plugin_codes.DUPLICATE_ID,
+    plugin_codes.PORT_CLASH,
+    config_codes.MCP_NAME_CLASH,
+    config_codes.PRESET_ID,
+    plugin_codes.SERVICE_CLASH,
+)
 
 
 def scripts(subject: Subject) -> Iterator[Evidence]:
@@ -89,7 +114,7 @@ def _rows_of_others(subject: Subject) -> Iterator[Evidence]:
         if companion.name != package.name:
             layers += bundle_layers(companion)
     layers += bundle_layers(package)
-    for override in foreign_overrides.find(Composition(layers)):
+    for override in compose.find(Composition(layers)):
         if override.plugin != package.name:
             continue
         if override.controls_sandbox:
@@ -98,3 +123,126 @@ def _rows_of_others(subject: Subject) -> Iterator[Evidence]:
             yield Evidence(Verdict.NOT_MET, text, override.item.place(), hint, stops=True)
         else:
             yield Evidence(Verdict.MET, override.describe(), override.item.place(), asks=True)
+
+
+def requirements(subject: Subject) -> Iterator[Evidence]:
+    host = subject.profile.host
+    fields = subject.package.fields
+    faults = subject.from_findings(_FAULTS)
+    # The rules and the reading of its code can find the same fault.
+    yield from {item.text: item for item in (*faults, *_loading(subject))}.values()
+    if host.version is None and unmet_ranges(fields, ""):
+        text = _("no DSH was found, so its version range was not checked")
+        yield Evidence(Verdict.UNKNOWN, text, None, _("Give --dsh-version V."))
+    elif not faults:
+        text = _("it supports {host}") if unmet_ranges(fields, "") else _("it states no DSH range")
+        yield Evidence(Verdict.MET, text.format(host=host))
+    wanted = lookup(fields, ("engines", "node"))
+    if isinstance(wanted, str):
+        yield _node(subject, wanted)
+    yield from _machine(subject)
+    if lookup(fields, ("dsh", "client", "platform")) == "web" and WEB_BUNDLE not in subject.profile.manifest.bundles:
+        text = _("it has a web page part, and profile {profile} has no web app").format(
+            profile=subject.profile.layout.name
+        )
+        yield Evidence(Verdict.NOT_MET, text, subject.field("dsh", "client"), _("Use it with -p web."), stops=True)
+
+
+def _loading(subject: Subject) -> Iterator[Evidence]:
+    """What `doctor` would say of its code, even if it is off. The rules know more of its neighbours."""
+    unbuilt = tuple(build.package.name for build in subject.builds)
+    faults = loading.load_faults(subject.profile, subject.package, unbuilt=unbuilt)
+    error_codes = {finding.code for finding in subject.findings if finding.is_error}
+    for fault in faults:
+        if fault.is_error or fault.code in error_codes:
+            yield Evidence(Verdict.NOT_MET, fault.message, fault.at, fault.hint, stops=True)
+        else:
+            yield Evidence(Verdict.UNKNOWN, fault.message, fault.at, fault.hint)
+    if not faults and not unbuilt:
+        yield Evidence(Verdict.MET, _("no module, name or service that its code needs at the start is missing"))
+
+
+def _machine(subject: Subject) -> Iterator[Evidence]:
+    machine = platform.machine().lower()
+    for key, here in (("os", sys.platform), ("cpu", _NODE_CPUS.get(machine, machine))):
+        named = [name for _path, name in leaves(subject.package.fields.get(key)) if isinstance(name, str)]
+        if named:
+            allowed = [name for name in named if not name.startswith("!")]
+            fits = f"!{here}" not in named and (not allowed or here in allowed or "any" in allowed)
+            text = _("it is made for {named}, and this is {here}").format(named=", ".join(named), here=here)
+            yield Evidence(Verdict.MET if fits else Verdict.NOT_MET, text, subject.field(key), stops=not fits)
+
+
+def _node(subject: Subject, wanted: str) -> Evidence:
+    at = subject.field("engines", "node")
+    node = context.which("node")
+    version = process.run([node, "--version"], timeout=30).stdout.strip() if node else ""
+    if not ranges.parse_version(version):
+        text = _("it wants Node {wanted}, and no node is on PATH").format(wanted=wanted)
+        return Evidence(Verdict.UNKNOWN, text, at, _("Check which Node your DSH runs on."))
+    fits = ranges.satisfies(version, wanted, prereleases=True)
+    text = _("it wants Node {wanted}; PATH has {version}").format(wanted=wanted, version=version)
+    return Evidence(Verdict.MET if fits else Verdict.NOT_MET, text, at, stops=not fits)
+
+
+def runtimes(subject: Subject) -> Iterator[Evidence]:
+    needed = dict(subject.reading.facts[Kind.RUNTIME])
+    if "electron" in subject.package.names("peerDependencies"):
+        needed.setdefault("Electron", subject.field("peerDependencies", "electron"))
+    for runtime, at in needed.items():
+        if runtime == facts.GIT_BASH and sys.platform != "win32":
+            text = _("it uses Git Bash, which exists only on Windows, and this is not Windows")
+            yield Evidence(Verdict.NOT_MET, text, at)
+        elif location := _locate_runtime(subject, runtime):
+            text = _("it uses {runtime}, which is here ({found})").format(runtime=runtime, found=location)
+            yield Evidence(Verdict.MET, text, at)
+        else:
+            text = _("it uses {runtime}, which is not on PATH").format(runtime=runtime)
+            yield Evidence(Verdict.NOT_MET, text, at, _("Install {runtime}.").format(runtime=runtime), stops=True)
+    yield from subject.gaps()[:1]
+    if not (needed or subject.reading.unread):
+        yield Evidence(Verdict.MET, _("it starts no known runtime, such as Python"))
+
+
+def _locate_runtime(subject: Subject, runtime: str) -> str | None:
+    if runtime == facts.GIT_BASH:
+        bash = presets.find(context.env())
+        return None if bash and presets.is_wsl_launcher(bash) else bash
+    if runtime == "Electron" and (
+        subject.profile.layout.name == desktop.PROFILE or "electron" in subject.package.dependencies
+    ):
+        return _("it comes with the plugin or the Desktop app")
+    return next(filter(None, map(context.which, facts.RUNTIMES[runtime])), None)
+
+
+def conflicts(subject: Subject) -> Iterator[Evidence]:
+    others = {}
+    for plugin in plugins(subject.profile).values():
+        if plugin.package and plugin.rows:
+            others[plugin.name] = plugin.package
+    for companion in subject.companions:
+        others[companion.name] = companion
+    others.pop(subject.package.name, None)
+
+    clashes = subject.from_findings(_CLASHES)
+    claims = subject.reading.facts[Kind.CLAIM]
+    if claims:
+        for other in others.values():
+            clashes += _shared_claims(claims, other)
+    text = _("its rows, and {claims} names or ports in its code, clash with none of {others} other plugins")
+    yield from clashes or [Evidence(Verdict.MET, text.format(claims=len(claims), others=len(others)))]
+    if others:
+        for kind, at in subject.reading.facts[Kind.COMPUTED].items():
+            text = _("it computes the name of a {kind}").format(kind=term(kind))
+            yield Evidence(Verdict.UNKNOWN, text, at, _("'dshpm add --boot' shows a clash."))
+        yield from subject.gaps()[:1]
+
+
+def _shared_claims(claims: dict[str, Place], other: Package) -> Iterator[Evidence]:
+    for claim, place in reading.read_package(other).facts[Kind.CLAIM].items():
+        if claim in claims:
+            kind, name = claim.split(" ", 1)
+            text = _("{plugin} claims the {claim} too, at {place}")
+            text = text.format(plugin=other.name, claim=f"{term(kind)} {name}", place=place)
+            hint = _("Remove or disable {plugin}.").format(plugin=other.name)
+            yield Evidence(Verdict.NOT_MET, text, claims[claim], hint, stops=True)

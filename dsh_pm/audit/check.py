@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
 from dsh_pm.audit.reading import Reading
-from dsh_pm.dataclasses import dataclass
-from dsh_pm.diagnostics.declaration import Diagnostic
-from dsh_pm.diagnostics.finding import Finding, Place
+from dsh_pm.diagnostics.finding import Diagnostic, Finding, Place
 from dsh_pm.language import _, plural
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package

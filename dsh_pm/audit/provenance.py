@@ -15,7 +15,7 @@ from dsh_pm.diagnostics.finding import Place, Refusal
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import Value, mapping
 from dsh_pm.language import _, term
-from dsh_pm.sources import catalog, download
+from dsh_pm.sources import catalog
 from dsh_pm.sources.registry import Releases, days_since
 from dsh_pm.sources.spec import Git, Npm
 from dsh_pm.system import process
@@ -86,6 +86,8 @@ def _index_entry(subject: Subject, repository: str, at: Place) -> Evidence:
 
 
 def _activity(repository: str) -> Evidence:
+    from dsh_pm.sources import download
+
     body = io.BytesIO()
     try:
         download.download(f"https://api.github.com/repos/{repository}", body, 1 << 20, timeout=10)

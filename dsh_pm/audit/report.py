@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-from dsh_pm import rules
-from dsh_pm.audit import behavior, compatibility, facts, provenance, reading
+from dataclasses import dataclass
+
+from dsh_pm.audit import behavior, facts, provenance, reading
 from dsh_pm.audit.check import Check, Subject
-from dsh_pm.dataclasses import dataclass
-from dsh_pm.diagnostics import audit as codes
+from dsh_pm.changes import activate, install, plan
+from dsh_pm.changes.builds import Consent
+from dsh_pm.changes.plan import Plan
+from dsh_pm.checks import rules
 from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.edits import activate, install
-from dsh_pm.edits.builds import Consent
+from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Place, Refusal
+from dsh_pm.diagnostics.plugin_codes import stopper
 from dsh_pm.language import _
-from dsh_pm.planning import plan
-from dsh_pm.planning.plan import Plan
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.profile.plugins import Plugin, plugins
 from dsh_pm.sources.resolver import Candidate, Resolver
 from dsh_pm.sources.spec import Source
-from dsh_pm.system import progress
+from dsh_pm.system import context
 
 _CHECKS = {
-    "requirements": compatibility.requirements,
-    "runtimes": compatibility.runtimes,
-    "conflicts": compatibility.conflicts,
+    "requirements": behavior.requirements,
+    "runtimes": behavior.runtimes,
+    "conflicts": behavior.conflicts,
     "provenance": provenance.provenance,
     "scripts": behavior.scripts,
     "code": behavior.code,
@@ -32,6 +32,36 @@ _CHECKS = {
     "capabilities": behavior.capabilities,
     "rights": behavior.rights,
 }
+
+
+REQUIREMENTS = stopper(
+    "requirements", "The plugin needs another DSH, Node, system or profile, or its rows would not load."
+)
+RUNTIMES = stopper("runtimes", "The plugin starts a program that is not on PATH, such as Python. Install it.")
+CONFLICTS = stopper("conflicts", "The plugin uses a row id, a port or a name that another plugin uses. Keep one.")
+PROVENANCE = stopper(
+    "provenance", "A file of the plugin has changed since it was installed. `dshpm add NAME --force` restores it."
+)
+CODE = stopper("code", "The plugin downloads code and runs it, or hides its code. Read that line before you go on.")
+DEPENDENCIES = stopper(
+    "dependencies", "The name of a dependency differs by one letter from a well-known one. Check that it is real."
+)
+RIGHTS = stopper(
+    "rights",
+    "The plugin changes a row that controls DSH's sandbox or approvals. Read that line before you go on.",
+)
+BLOCKERS = {
+    each.code.removeprefix("audit-"): each
+    for each in (REQUIREMENTS, RUNTIMES, CONFLICTS, PROVENANCE, CODE, DEPENDENCIES, RIGHTS)
+}
+"""By the name of the check."""
+CAPABILITY_GAINED = Diagnostic(
+    "capability-gained",
+    WARNING,
+    message="{new} gains what {old} did not have: {gained}",
+    hint="'dshpm audit {plugin}' shows more.",
+    explanation="The new version can do something that the old one could not. Run `dshpm audit` on it.",
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +76,7 @@ class Audit:
             for item in check.evidence:
                 if item.stops:
                     text = item.text if name in item.text else f"{self.package}: {item.text}"
-                    findings.append(codes.BLOCKERS[check.id](text=text, advice=item.hint, at=item.at, plugin=name))
+                    findings.append(BLOCKERS[check.id](text=text, advice=item.hint, at=item.at, plugin=name))
         return findings
 
 
@@ -59,8 +89,8 @@ def _run(subject: Subject) -> Audit:
 
 
 def _read(package: Package) -> reading.Reading:
-    with progress.step(_("Reading {package}").format(package=package)):
-        return reading.read(package)
+    with context.step(_("Reading {package}").format(package=package)):
+        return reading.read_package(package)
 
 
 def of_installed(profile: Profile, plugin: Plugin, package: Package, resolver: Resolver) -> Audit:
@@ -114,5 +144,5 @@ def gains(made: Plan) -> list[Finding]:
         for capability, at in reading.gained_capabilities(made.before.layout, old, new).items():
             place = Place(f"{name}/{at.file}", at.line)
             gained = facts.describe(capability)
-            findings.append(codes.CAPABILITY_GAINED(new=new, old=old, gained=gained, at=place, plugin=name))
+            findings.append(CAPABILITY_GAINED(new=new, old=old, gained=gained, at=place, plugin=name))
     return findings

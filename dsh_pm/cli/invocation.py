@@ -15,7 +15,7 @@ from dsh_pm.cli import terminal
 from dsh_pm.cli.options import Flags, MissingDashes, UsageError
 from dsh_pm.cli.report import Report
 from dsh_pm.cli.terminal import Cell
-from dsh_pm.diagnostics import operations as codes
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
 from dsh_pm.diagnostics.general import INTERRUPTED as INTERRUPTED_BY_USER
 from dsh_pm.formats.secrets import replace_in_text
@@ -62,10 +62,10 @@ class Invocation:
         self.report.say((name, "bold"), about)
         host = self.session.host
         if host.version and not host.command and not host.is_recorded:
-            from dsh_pm.diagnostics.migrate import NOT_MEASURED
+            from dsh_pm.diagnostics.boot_codes import NOT_MEASURED
 
             if not any(NOT_MEASURED.matches(notice) for notice in self.session.notices):
-                self.report.tell([codes.UNRECORDED_HOST(host=host, nearest=host.known.version)])
+                self.report.tell([general.UNRECORDED_HOST(host=host, nearest=host.known.version)])
 
     def _title(self) -> tuple[str, str]:
         host = self.session.host
@@ -96,7 +96,7 @@ class Invocation:
         self.tell_notices()
         has_warning = any(finding.severity is Severity.WARNING for finding in report.findings)
         if not failure and self.flags.strict and has_warning:
-            failure = (codes.STRICT(),)
+            failure = (general.STRICT(),)
             self.status = FAILED
         if failure:
             self._tell_failure(failure)
@@ -125,7 +125,7 @@ class Invocation:
         return ()
 
     def _tell_failure(self, failure: Sequence[Finding]) -> None:
-        from dsh_pm.diagnostics.history import REVERT_FAILED
+        from dsh_pm.diagnostics.history_codes import REVERT_FAILED
 
         self.report.tell(failure)
         is_untouched = not self.session.has_changed and not any(map(REVERT_FAILED.matches, failure))
@@ -151,7 +151,7 @@ class Invocation:
         self._sum_up(parts)
 
     def _sum_up(self, parts: Sequence[_OneOfAll]) -> None:
-        from dsh_pm.diagnostics.profiles import FAILED_PROFILES
+        from dsh_pm.diagnostics.plugin_codes import FAILED_PROFILES
 
         report = self.report
         report.result["profiles"] = [part.fields() for part in parts]
@@ -216,9 +216,9 @@ def _options(flags: Flags) -> Options:
 def fail_early(error: Exception, as_json: bool) -> int:
     """Report a failure outside any command, and return the exit status."""
     if isinstance(error, MissingDashes):
-        finding = codes.NEEDS_DASHES(cause=error)
+        finding = general.NEEDS_DASHES(cause=error)
     elif isinstance(error, UsageError):
-        finding = codes.USAGE(cause=error, command=error.command)
+        finding = general.USAGE(cause=error, command=error.command)
     else:
         finding = _log_crash(error)
     report = Report(as_json)
@@ -240,5 +240,5 @@ def _log_crash(error: Exception) -> Finding:
         with tempfile.NamedTemporaryFile(prefix="dshpm-", suffix=".log", delete=False) as log:
             log.write(text.encode(errors="backslashreplace"))
     except OSError:
-        return codes.INTERNAL_WITHOUT_LOG(cause=cause)
-    return codes.INTERNAL(cause=cause, log=log.name)
+        return general.INTERNAL_WITHOUT_LOG(cause=cause)
+    return general.INTERNAL(cause=cause, log=log.name)

@@ -45,7 +45,8 @@ def _layout(ctx: Context) -> Layout:
 
 
 def _profile(ctx: Context) -> "Profile":
-    from dsh_pm.dataclasses import replace
+    from dataclasses import replace
+
     from dsh_pm.host import find
     from dsh_pm.profile.model import Profile
 
@@ -57,9 +58,9 @@ def _profile(ctx: Context) -> "Profile":
 
 
 def complete_codes() -> list[str]:
-    from dsh_pm.diagnostics import registry
+    from dsh_pm.operations import tool
 
-    return _safe_for_shells(registry.codes())
+    return _safe_for_shells(tool.codes())
 
 
 def complete_profiles() -> list[str]:
@@ -68,7 +69,7 @@ def complete_profiles() -> list[str]:
 
 def complete_plugins(ctx: Context) -> list[str]:
     from dsh_pm.profile.files import JsonFile
-    from dsh_pm.profile.manifest import Manifest
+    from dsh_pm.profile.package import Manifest
 
     try:
         manifest = Manifest(JsonFile.read(_layout(ctx).manifest).fields)
@@ -79,27 +80,27 @@ def complete_plugins(ctx: Context) -> list[str]:
 
 def complete_rows(ctx: Context, incomplete: str) -> list[str]:
     """Offer the plugins, and once a letter is typed the rows too, of which DSH has over a hundred."""
-    from dsh_pm.edits import config_keys
+    from dsh_pm.changes import config
 
     if not incomplete:
         return complete_plugins(ctx)
     try:
-        return _safe_for_shells(config_keys.row_names(_profile(ctx)))
+        return _safe_for_shells(config.row_names(_profile(ctx)))
     except (Refusal, OSError):
         return []
 
 
 def complete_keys(ctx: Context) -> list[str]:
-    from dsh_pm.edits import config_keys
+    from dsh_pm.changes import config
 
     try:
-        return _safe_for_shells(config_keys.known_names(_profile(ctx), ctx.params.get("name") or ""))
+        return _safe_for_shells(config.known_names(_profile(ctx), ctx.params.get("name") or ""))
     except (Refusal, OSError):
         return []
 
 
 def complete_servers(ctx: Context) -> list[str]:
-    from dsh_pm.profile.servers import server_name, server_rows
+    from dsh_pm.profile.plugins import server_name, server_rows
 
     try:
         return _safe_for_shells(server_name(row) for row in server_rows(_profile(ctx)))
@@ -172,11 +173,11 @@ def not_empty(value: str | None) -> str | None:
 
 
 def parse_value(text: str) -> Value:
-    from dsh_pm.diagnostics.files import BAD_VALUE
-    from dsh_pm.formats import arguments
+    from dsh_pm.diagnostics.general import BAD_VALUE
+    from dsh_pm.formats import yaml_repair
 
     try:
-        return arguments.parse_value(text)
+        return yaml_repair.parse_value(text)
     except TextError as error:
         raise BAD_VALUE.refusal(cause=error) from None
 
@@ -191,7 +192,7 @@ def split_setting(text: str) -> tuple[str, str] | None:
 
 def parse_setting(text: str) -> tuple[str, Value]:
     """Read the value of --config."""
-    from dsh_pm.diagnostics.files import SETTING_WITH_WIDE_SIGN, SETTING_WITHOUT_VALUE
+    from dsh_pm.diagnostics.general import SETTING_WITH_WIDE_SIGN, SETTING_WITHOUT_VALUE
 
     setting = split_setting(text)
     # What follows a mistyped sign is the value, which may be a secret.

@@ -6,21 +6,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dsh_pm.changes import preview
+from dsh_pm.changes.plan import FolderPlan, Plan
 from dsh_pm.cli import github, terminal
 from dsh_pm.cli.report import Report, finding_text, line_text
 from dsh_pm.cli.terminal import Cell, clipped, pad, width_of
 from dsh_pm.diagnostics.finding import Finding, Place
-from dsh_pm.diagnostics.operations import NO_SUMMARY
+from dsh_pm.diagnostics.general import NO_SUMMARY
 from dsh_pm.language import _, plural, sentences
 from dsh_pm.operations.change import Outcome
 from dsh_pm.operations.session import Session
-from dsh_pm.planning import config_diff, short_diff
-from dsh_pm.planning.folder_plan import FolderPlan
-from dsh_pm.planning.plan import Plan
 from dsh_pm.profile.layout import Layout
 
 if TYPE_CHECKING:
-    from dsh_pm.planning.actions import Action
+    from dsh_pm.changes.actions import Action
 
 _COLOURS = {"+": "green", "-": "red", "~": "yellow", "@": "cyan"}
 _SCREEN_LINES = 24
@@ -63,7 +62,7 @@ def show_plan(report: Report, plan: Plan, whole_diff: bool, with_diff: bool) -> 
 def action_lines(plan: Plan, arrow: str, is_whole: bool) -> Iterator[Line]:
     """Yield a line for each action, and below it one for each config value that it changes."""
     is_editing = any(action.kind.endswith(("-row", "-override", "-preset")) for action in plan.actions)
-    changes = config_diff.changes(plan) if is_editing else {}
+    changes = preview.changes(plan) if is_editing else {}
     subjects = [_subject(action, plan.after.layout) for action in plan.actions]
     width = min(max(map(width_of, subjects), default=0), _WIDEST_SUBJECT)
     for action, subject in zip(plan.actions, subjects, strict=True):
@@ -84,7 +83,7 @@ def action_lines(plan: Plan, arrow: str, is_whole: bool) -> Iterator[Line]:
 def diff_lines(plan: Plan) -> list[str]:
     """Return the lines that a person would have edited, each run below its place."""
     lines = []
-    for hunk in short_diff.hunks(plan):
+    for hunk in preview.hunks(plan):
         lines += [f"@@ {_place(hunk.at, plan.after.layout)}", *hunk.lines]
     return lines
 

@@ -17,7 +17,7 @@ from dsh_pm.formats.values import Fields, to_json
 from dsh_pm.language import _
 
 if TYPE_CHECKING:
-    from dsh_pm.planning.actions import Action
+    from dsh_pm.changes.actions import Action
 
 SCHEMA = 1
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}

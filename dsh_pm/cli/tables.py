@@ -14,9 +14,9 @@ from dsh_pm.language import _, term
 
 if TYPE_CHECKING:
     from dsh_pm.audit.check import Check
+    from dsh_pm.audit.fit import FitFields
     from dsh_pm.audit.report import Audit
-    from dsh_pm.config.keys import Key
-    from dsh_pm.fit.verdict import FitFields
+    from dsh_pm.checks.config.schema import Key
 
 _MOST_EVIDENCE = 8
 _WIDEST_COLUMN = 32
@@ -108,7 +108,7 @@ def show_keys(report: Report, keys: Sequence[Key], indent: str = "") -> None:
 
 
 def _key_cells(key: Key, has_keys_below: bool) -> list[str]:
-    from dsh_pm.formats.arguments import format_key
+    from dsh_pm.formats.yaml_repair import format_key
 
     default = _("required") if key.is_required else _value_cell(key.default, has_keys_below)
     return [format_key(key.path), key.type, default, _value_cell(key.value, has_keys_below)]
@@ -126,12 +126,12 @@ def _value_cell(value: Value, has_keys_below: bool) -> str:
 
 
 def show_fits(report: Report, fits: list[FitFields], yours: str | None = None) -> None:
-    from dsh_pm.fit.verdict import Verdict
+    from dsh_pm.audit import fit as audit_fit
 
     verdicts: dict[str, terminal.Cell] = {
-        Verdict.LOADS: (_("loads"), "green"),
-        Verdict.FAILS: (_("fails"), "red"),
-        Verdict.UNKNOWN: (_("unknown"), "yellow"),
+        audit_fit.Verdict.LOADS: (_("loads"), "green"),
+        audit_fit.Verdict.FAILS: (_("fails"), "red"),
+        audit_fit.Verdict.UNKNOWN: (_("unknown"), "yellow"),
     }
     rows = []
     for fit in fits:

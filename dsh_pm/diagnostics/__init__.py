@@ -1,5 +1,1 @@
 """Every code that dshpm can report, with its severity, messages, hints and explanation. One module for each area."""
-
-from dsh_pm import lazy
-
-lazy.package(__name__)

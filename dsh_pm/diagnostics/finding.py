@@ -6,13 +6,21 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_pm.dataclasses import dataclass, replace
 from dsh_pm.language import _
-from dsh_pm.lazy import difflib
+
+PROFILE_COMMANDS = (
+    *("add", "audit", "bisect", "config", "disable", "doctor", "enable", "export", "history", "list", "mcp"),
+    *("migrate", "preset", "remove", "rescue", "restore", "show", "sync", "try", "undo", "update"),
+)
+"""The commands that work on one profile, and so need -p to reach any but the default one."""
+_COMMAND_NAMES = "|".join([*PROFILE_COMMANDS, "cache", "explain", "info", "lint", "profile", "search"])
+_COMMAND = rf"dshpm (?:{_COMMAND_NAMES})\b(?: (?:[-./@:=_A-Za-z0-9]|\{{\w+\}})+(?<![.:]))*"
+"""A command in a template. It ends at a quote, at punctuation, or at the end of the text."""
 
 
 class Severity(StrEnum):
@@ -27,16 +35,6 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" if self.line else str(self.file)
-
-
-PROFILE_COMMANDS = (
-    *("add", "audit", "bisect", "config", "disable", "doctor", "enable", "export", "history", "list", "mcp"),
-    *("migrate", "preset", "remove", "rescue", "restore", "show", "sync", "try", "undo", "update"),
-)
-"""The commands that work on one profile, and so need -p to reach any but the default one."""
-_COMMAND_NAMES = "|".join([*PROFILE_COMMANDS, "cache", "explain", "info", "lint", "profile", "search"])
-_COMMAND = rf"dshpm (?:{_COMMAND_NAMES})\b(?: (?:[-./@:=_A-Za-z0-9]|\{{\w+\}})+(?<![.:]))*"
-"""A command in a template. It ends at a quote, at punctuation, or at the end of the text."""
 
 
 def quoted(word: str, is_windows: bool = os.name == "nt") -> str:
@@ -174,6 +172,8 @@ class Refusal(Exception):
 
 def suggest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str:
     """Return "Did you mean ...? " for a near miss, or nothing."""
+    import difflib
+
     known = sorted(set(choices))
     close = difflib.get_close_matches(word, known, 1, cutoff) or [c for c in known if len(word) > 2 and word in c]
     return _("Did you mean '{name}'? ").format(name=close[0]) if close else ""
@@ -182,3 +182,56 @@ def suggest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str:
 def first_few(names: Sequence[str], most: int) -> str:
     """As in "a, b (+3)"."""
     return ", ".join(names[:most]) + (f" (+{len(names) - most})" if names[most:] else "")
+
+
+ERROR, WARNING, INFO = Severity.ERROR, Severity.WARNING, Severity.INFO
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """A code, and one way to word it. The message and the hint are templates for `str.format`.
+
+    A hint spells a command out, as in "Run 'dshpm enable {row}'." Quotes and -p are added when it is printed.
+    """
+
+    code: str
+    severity: Severity
+    message: str
+    hint: str
+    explanation: str
+    """What the code means and how to fix it, for `dshpm explain` and the manual."""
+    is_variant: bool = False
+
+    def variant(self, message: str, hint: str = "", severity: Severity | None = None) -> Diagnostic:
+        """Another message for the same code."""
+        return replace(self, message=message, hint=hint, severity=severity or self.severity, is_variant=True)
+
+    def __call__(
+        self,
+        *,
+        at: Place | None = None,
+        see: Place | None = None,
+        plugin: str | None = None,
+        subject: str | None = None,
+        severity: Severity | None = None,
+        **values: object,
+    ) -> Finding:
+        """The templates can also use `{plugin}` and `{subject}`."""
+        values.update(plugin=plugin, subject=subject)
+        message = _(self.message).format_map(values)
+        hint = format_hint(_(self.hint), **values) if self.hint else ""
+        return Finding(self.code, message, hint, at, see, plugin, subject, severity or self.severity)
+
+    def refusal(
+        self,
+        *,
+        at: Place | None = None,
+        see: Place | None = None,
+        plugin: str | None = None,
+        subject: str | None = None,
+        **values: object,
+    ) -> Refusal:
+        return Refusal(self(at=at, see=see, plugin=plugin, subject=subject, severity=ERROR, **values))
+
+    def matches(self, finding: Finding) -> bool:
+        return finding.code == self.code

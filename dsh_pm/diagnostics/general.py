@@ -1,6 +1,6 @@
 """Codes that several areas report. An area adds its own wording with `variant`."""
 
-from dsh_pm.diagnostics.declaration import ERROR, INFO, WARNING, Diagnostic
+from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic
 
 NOT_FOUND = Diagnostic(
     "not-found",
@@ -9,8 +9,6 @@ NOT_FOUND = Diagnostic(
     hint="Check the path.",
     explanation="A package, file or folder does not exist. Check its name, and for a package the registry in `.npmrc`.",
 )
-IS_A_FOLDER = NOT_FOUND.variant("a file operation failed: {cause}", "This is a folder. Give the path of a file.")
-NAME_TOO_LONG = NOT_FOUND.variant("a file operation failed: {cause}", "Give a shorter name or path.")
 TOO_LARGE = Diagnostic(
     "too-large",
     ERROR,
@@ -31,17 +29,6 @@ FILES_IN_USE = Diagnostic(
     message="a file operation failed: {cause}",
     hint="Check that you can write there, and quit DSH if it has the file open.",
     explanation="A file cannot be written. Quit DSH, which may have it open, and check the permissions.",
-)
-READ_ONLY = Diagnostic(
-    "read-only",
-    ERROR,
-    message="the disk cannot be written: {cause}",
-    hint="Make that disk writable and try again.",
-    explanation="dshpm has to write to a disk or to its cache folder, and that place is read-only. Make it writable. "
-    "`DSHPM_CACHE_DIR` moves the cache to another folder.",
-)
-CACHE_READ_ONLY = READ_ONLY.variant(
-    "dshpm's cache cannot be written: {cause}", "Make {folder} writable, or set DSHPM_CACHE_DIR to another folder."
 )
 NETWORK = Diagnostic(
     "network",
@@ -66,26 +53,12 @@ LOCKED = Diagnostic(
     explanation="Another program is changing the profile. dshpm waits up to 120 seconds for its lock. "
     "Let that program finish, or stop it.",
 )
-UNREADABLE = Diagnostic(
-    "unreadable",
-    ERROR,
-    message="{name} cannot be read: {cause}",
-    hint="Fix that line by hand. If the file is past repair, run 'dshpm rescue'.",
-    explanation="A file that the command needs does not parse. Run `dshpm doctor --fix`, or fix the line by hand.",
-)
-WRONG_FIELD = UNREADABLE.variant("{field} in package.json must be {kind}", "Fix it by hand.")
-NOT_A_LIST = UNREADABLE.variant("cordis.patch.yml does not hold a list", UNREADABLE.hint)
 NO_PROFILE = Diagnostic(
     "no-profile",
     ERROR,
     message="there is no profile '{name}' in {home}",
     hint="'dshpm profile list' shows the profiles.",
     explanation="No profile has that name. `dshpm profile list` shows them. `dshpm add` creates a new one.",
-)
-NO_PROFILE_AMONG = NO_PROFILE.variant(NO_PROFILE.message, "{suggestion}Profiles: {names}.")
-NO_PROFILE_YET = NO_PROFILE.variant(NO_PROFILE.message, "There are no profiles yet. 'dshpm add' creates one.")
-NO_DESKTOP_PROFILE = NO_PROFILE.variant(
-    "there is no desktop profile in {home}", "Start the Desktop app once, which creates it, and quit the app."
 )
 CANNOT_EDIT = Diagnostic(
     "cannot-edit",
@@ -154,10 +127,117 @@ BAD_SOURCE = Diagnostic(
     explanation="The text is not an npm name, a git address, a folder or an archive; or two sources give the same "
     "package.",
 )
-HAND_COPIED = Diagnostic(
-    "hand-copied",
+
+USAGE = Diagnostic(
+    "usage",
+    ERROR,
+    message="{cause}",
+    hint="For the usage and an example, run '{command} --help'.",
+    explanation="A command, option or argument is wrong. Add `--help` to see the usage, with an example.",
+)
+NEEDS_DASHES = USAGE.variant("{cause}", "If it belongs to the server's command, write -- before that command.")
+INTERNAL = Diagnostic(
+    "internal",
+    ERROR,
+    message="dshpm failed unexpectedly: {cause}",
+    hint="This is a bug in dshpm. Please report it, with the log in {log}",
+    explanation="dshpm met an error that it does not know. That is a bug. A change that was under way is reverted. "
+    "Please report it, with the log that the message names.",
+)
+INTERNAL_WITHOUT_LOG = INTERNAL.variant(INTERNAL.message, "This is a bug in dshpm. Please report it.")
+STRICT = Diagnostic(
+    "strict",
+    ERROR,
+    message="there are warnings, and --strict treats them as errors",
+    hint="Fix the warnings, or leave --strict out.",
+    explanation="With `--strict`, a warning fails the command as an error does, and a change is not applied. "
+    "Fix the warnings, or leave `--strict` out.",
+)
+UNRECORDED_HOST = UNKNOWN.variant(
+    "dshpm has no record of {host}, and assumes that it behaves like {nearest}",
+    "Version ranges are checked exactly, but its rows and packages are not. Install it, and give --dsh.",
     INFO,
-    message="{folder} was not installed by pnpm, so it stays",
-    hint="Delete it by hand if you do not need it.",
-    explanation="A folder in `node_modules` was copied there by hand, so dshpm does not delete it.",
+)
+NO_SUMMARY = Diagnostic(
+    "no-summary",
+    WARNING,
+    message="the step summary could not be written: {cause}",
+    hint="Check GITHUB_STEP_SUMMARY. In a container, mount the file that it names.",
+    explanation="Under GitHub Actions a preview is also written to the file that `GITHUB_STEP_SUMMARY` names, and that "
+    "failed. The preview in the log and the exit status are not affected.",
+)
+
+FIX_THE_FILE = "Run 'dshpm doctor --fix'."
+
+PAST_LIMIT = TOO_LARGE.variant(
+    "dshpm cannot check {name}: {cause}",
+    "DSH itself may still read it. To use dshpm, make the file smaller or simpler.",
+)
+PATCH_SYNTAX = Diagnostic(
+    "patch-syntax",
+    ERROR,
+    message="{layer} cannot be read, so DSH will not start: {cause}",
+    hint="{advice}",
+    explanation="A patch file is not valid YAML. `dshpm doctor --fix` fixes items after `[]`, an unquoted "
+    "`@scope/name` and a Windows path in double quotes. Fix anything else by hand.",
+)
+BAD_VALUE = Diagnostic(
+    "bad-value",
+    ERROR,
+    message="the value is not valid YAML: {cause}",
+    hint="""For plain text, put YAML's quotes inside the shell's: "'*.md'".""",
+    explanation="A value on the command line is read as YAML, and this one is not valid. Put it in quotes.",
+)
+SETTING_WITHOUT_VALUE = BAD_KEY.variant("--config {key} has no value", "Write --config KEY=VALUE.")
+SETTING_WITH_WIDE_SIGN = BAD_KEY.variant(
+    "--config {key} is followed by a full-width equals sign (＝, U+FF1D)", "Type the ASCII sign: --config KEY=VALUE."
+)
+
+HOST_FAILED = Diagnostic(
+    "host-failed",
+    ERROR,
+    message="{program} does not run as DSH: {cause}",
+    hint="Name a working DSH with --dsh PATH, or check against a version with --dsh-version V.",
+    explanation="The program that dshpm took for DSH is missing or does not run. Check `--dsh` and `DSHPM_DSH`, or "
+    "give `--dsh-version` to work without an installed DSH.",
+)
+HOST_ROW_BROKEN = Diagnostic(
+    "host-row-broken",
+    ERROR,
+    message="{host} will not start: its own row '{subject}' imports {package}, which this build of DSH does not have",
+    hint="Run 'dshpm disable {subject}', or install another build of DSH.",
+    explanation="The installed DSH is incomplete: one of its own rows imports a package that it does not have, and "
+    "this DSH stops when a row fails. Disable that row, or install another build.",
+)
+
+BAD_SETUP = Diagnostic(
+    "bad-setup",
+    ERROR,
+    message="{cause}",
+    hint="{advice}",
+    explanation="The set-up file has a mistake on the line that is shown. Fix that line.",
+)
+BAD_PRESET_ID = BAD_SETUP.variant("this preset needs one valid id", "Write 'id:' with a-z, 0-9 and '-'.")
+ENV_MISSING = Diagnostic(
+    "env-missing",
+    ERROR,
+    message="the environment variable {name} is not set",
+    hint="Set it.",
+    explanation="The set-up file uses an environment variable that is not set, or is empty. Set it.",
+)
+LOCK_MISMATCH = Diagnostic(
+    "lock-mismatch",
+    ERROR,
+    message="{source} is in the set-up file, but not in the lock file",
+    hint="Sync without --locked, then write the lock file again: dshpm export -o FILE --lock",
+    explanation="The set-up file and its lock file do not agree. Sync without `--locked`, then run "
+    "`dshpm export -o FILE --lock`.",
+)
+NO_BASE = Diagnostic(
+    "base-left-out",
+    INFO,
+    message="the base {path} is missing or empty, so everything counts as new",
+    hint="",
+    explanation="`sync --base` compares with less than the whole base file: it is missing, or some of it cannot be "
+    "applied. The preview shows as new what the base lacks, and cannot show the removal of an item that is left out.",
 )

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import re
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NoReturn
 
-from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats.values import MAX_BYTES, MAX_DEPTH, Fields, KeyPath, TextError, Value, same, too_deep, too_large
 from dsh_pm.language import _
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 
-from dsh_pm.formats.matching import Matcher
+from dsh_pm.formats.merge import Matcher
 from dsh_pm.formats.values import (
     MISSING,
     Fields,

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from dsh_pm.formats import scalars, yaml_events
+from dsh_pm.formats import yaml_render
 from dsh_pm.formats.values import (
     MAX_BYTES,
     MAX_DEPTH,
@@ -21,6 +22,9 @@ from dsh_pm.formats.values import (
     too_large,
 )
 from dsh_pm.language import _
+
+if TYPE_CHECKING:
+    from ruamel.yaml.events import Event
 
 MAX_VALUES = 500_000
 """Counted with aliases expanded, so that a small file cannot stand for a huge value."""
@@ -57,20 +61,22 @@ class Node:
 
 def parse(text: str) -> Node | None:
     """Return the one document in the text, or None if it has only comments."""
+    from ruamel.yaml.error import YAMLError
+
     if len(text) > MAX_BYTES:
         raise too_large()
     text = text if text.isascii() else re.sub(_UNDECODED, "\ufffd", text)
-    with suppress(ImportError, yaml_events.YAMLError):
-        return _Builder(text, yaml_events.from_c(text)).document()
+    with suppress(ImportError, YAMLError):
+        return _Builder(text, from_c(text)).document()
     # The C parser reads YAML 1.1. js-yaml also takes `{url: http://x}`, and tabs on blank lines.
     spaced = re.sub(_HARMLESS_TABS, lambda found: found[0].replace("\t", " "), text)
     if (hidden := re.sub(_JS_WITH_COLON, rf"\1{_HIDDEN_COLON}", spaced)) != spaced:
-        with suppress(yaml_events.YAMLError, AssertionError):  # In {a: !!js x, b: 1} the colon is not the expression's.
-            return _Builder(text, yaml_events.from_python(spaced)).document()
+        with suppress(YAMLError, AssertionError):  # In {a: !!js x, b: 1} the colon is not the expression's.
+            return _Builder(text, from_python(spaced)).document()
         spaced = hidden
     try:
-        return _Builder(text, yaml_events.from_python(spaced)).document()
-    except (yaml_events.YAMLError, AssertionError, ValueError) as error:
+        return _Builder(text, from_python(spaced)).document()
+    except (YAMLError, AssertionError, ValueError) as error:
         if isinstance(error, TextError):
             raise
         mark = getattr(error, "problem_mark", None)
@@ -151,14 +157,14 @@ class _Builder:
             end = start + len(body[: body.rfind("\n")].rstrip("\r") if keeps_blank_lines else body.rstrip())
         value: Value = text
         if tag is None:
-            value = text if style else scalars.resolve(text)
+            value = text if style else yaml_render.resolve(text)
         elif tag == _TAG + "js" and not style and _HIDDEN_COLON in text:
             rest = parse(text.partition(_HIDDEN_COLON)[2])
             value, style = {js_string(Js(text)): rest and rest.value}, "js-as-key"
         elif tag == _TAG + "js" and (text or style):
             value = Js(text)
         elif tag not in ("!", _TAG + "str"):
-            value = scalars.resolve(text)
+            value = yaml_render.resolve(text)
             if type(value) not in _TYPES.get(tag.removeprefix(_TAG), ()):
                 raise self.bad_tag(start)
         node = Node(value, start, end, style)
@@ -189,3 +195,15 @@ class _Builder:
         # A block's end mark would swallow the comments that follow it.
         node.end = inner.end_mark.index if event.flow_style else node.children[-1].end
         return node
+
+
+def from_c(text: str) -> Iterator[Event]:
+    """Much faster, but it raises ImportError on Windows ARM64, which has no build of it."""
+    return iter(importlib.import_module("_ruamel_yaml").CParser(text).get_event, None)
+
+
+def from_python(text: str) -> Iterator[Event]:
+    from ruamel.yaml import YAML
+
+    events: Iterator[Event] = YAML(typ="safe", pure=True).parse(text)
+    return events

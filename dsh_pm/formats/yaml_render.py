@@ -1,17 +1,29 @@
-"""Values to YAML text, in the style of DSH's own files."""
+"""YAML scalars as js-yaml 4 reads them, and values as YAML text in the style of DSH's own files."""
 
 from __future__ import annotations
 
 import json
+import math
 import re
+from dataclasses import dataclass
 
-from dsh_pm.dataclasses import dataclass
-from dsh_pm.formats import scalars
 from dsh_pm.formats.values import Js, Value
 
 _HARMLESS = dict.fromkeys(map(ord, "\xa0\u3000\u200c\u200d"))
 """Spaces and joiners of ordinary text, which Python does not count as printable."""
 _PLAIN = re.compile(r"(?!\.\.\.)[\w./$(][^#]*(?<![ :])")
+
+_WORDS: dict[str, Value] = {
+    **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
+    **dict.fromkeys(["true", "True", "TRUE"], True),
+    **dict.fromkeys(["false", "False", "FALSE"], False),
+    **dict.fromkeys([".nan", ".NaN", ".NAN"], math.nan),
+    **{sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in (".inf", ".Inf", ".INF")},
+}
+_NUMBER = (
+    r"(?P<radix>[-+]?0(?:b[01]+|o[0-7]+|x[0-9a-fA-F]+))|(?P<whole>[-+]?[0-9]+)"
+    r"|(?:[-+]?[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+)
 
 
 @dataclass(frozen=True)
@@ -88,7 +100,7 @@ def _string(text: str, in_flow: bool) -> str:
     if not text.translate(_HARMLESS).isprintable():
         quoted = json.dumps(text, ensure_ascii=False)
         return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)
-    reads_back = _PLAIN.fullmatch(text) and ": " not in text and isinstance(scalars.resolve(text), str)
+    reads_back = _PLAIN.fullmatch(text) and ": " not in text and isinstance(resolve(text), str)
     if reads_back and "\\" not in text and not (in_flow and set(text) & set(",[]{}:?")):
         return text
     return "'" + text.replace("'", "''") + "'"
@@ -97,3 +109,17 @@ def _string(text: str, in_flow: bool) -> str:
 def _fits_literal(text: str) -> bool:
     body = text.removesuffix("\n")
     return "\n" in body and body == body.strip() and body.replace("\n", "").isprintable()
+
+
+def resolve(text: str) -> Value:
+    if text in _WORDS:
+        return _WORDS[text]
+    number = re.fullmatch(_NUMBER, text) if text[0] in "0123456789+-." else None
+    if not number:
+        return text
+    if number["radix"]:
+        whole = int(text, 0)
+        return whole if whole.bit_length() <= 1024 else text
+    if math.isinf(float(text)):
+        return text
+    return int(text) if number["whole"] and len(text) < 400 else float(text)

@@ -1,4 +1,4 @@
-"""Repairs for YAML that does not load, where the writer can have meant only one thing."""
+"""YAML as people type it: keys and values on a command line, and repairs for text that does not load."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from dsh_pm.formats.bom import is_utf16
-from dsh_pm.formats.values import LimitError, TextError, same
+from dsh_pm.formats.values import KeyPath, LimitError, TextError, Value, is_utf16, same
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_parse import Node
+from dsh_pm.formats.yaml_render import Written
+from dsh_pm.language import _
 
 WINDOWS_PATH = r'"((?:[A-Za-z]:|\.\.?)\\[^\\"\r\n][^"\r\n]*)"'
 """A double-quoted Windows path with single backslashes, which YAML reads as escapes."""
@@ -19,6 +20,8 @@ _TAB_INDENT = r"(?m)^ *\t[ \t]*"
 _TAB_WIDTHS = (2, 4, 8, 1, 3, 5, 6, 7, *range(9, 17))
 """The usual widths come first, since the first one that loads is written."""
 _SCOPED_NAME = r"(?<=[ \[,])(@[\w.-]+/[\w./-]+)(?=[ \t]*(?:[,\]}#]|\r?$))"
+
+_STEP = re.compile(r"""(?:\[([0-9]{1,9})\]|"([^"]*)"|'([^']*)'|([^.\[\]"']+))(?:\.(?!$)|(?=\[)|$)""")
 
 
 def quote_windows_paths(text: str) -> str:
@@ -72,7 +75,7 @@ def _expand_tabs(text: str, width: int) -> str:
 
 
 def _repaired(bom: str, text: str) -> Document | None:
-    for _ in range(1000):
+    for _round in range(1000):
         try:
             document = Document(bom + text)
         except LimitError:
@@ -99,3 +102,40 @@ def _repair_line(text: str, line: int) -> str:
     if re.search(r"(?m)^ *- ", text) or len(re.findall(_EMPTY_LIST, text)) > 1:
         return re.sub(_EMPTY_LIST, "", text, count=1)
     return text
+
+
+def parse_key(text: str) -> KeyPath:
+    """`a.0.b` and `a[0].b` reach into a list; `a."x.y"` names a key that holds a dot or `=`."""
+    path: list[str | int] = []
+    at = 0
+    while at < len(text) or not path:
+        if not (step := _STEP.match(text, at)):
+            raise TextError(_("'{key}' is not a valid dotted key").format(key=text))
+        index, double, single, bare = step.groups()
+        if index or (bare and re.fullmatch("0|[1-9][0-9]{0,8}", bare)):
+            path.append(int(index or bare))
+        else:
+            path.append(bare or double or single or "")
+        at = step.end()
+    return tuple(path)
+
+
+def format_key(path: KeyPath) -> str:
+    return ".".join(f'"{step}"' if re.search("[.=]", str(step)) else str(step) for step in path)
+
+
+def parse_value(text: str) -> Value:
+    """YAML, except that backslashes in a Windows path and a # or line break in bare text stay what they are."""
+    document = Document(quote_windows_paths(text))
+    root = document.root
+    if root is None or (root.style == "" and document.text[root.end :].strip() and not text.startswith("!")):
+        return text
+    if root.style == "" and isinstance(root.value, str) and "\n" in text.strip():
+        return text
+    if any(key.children for node in root.walk() for key in node.keys):
+        raise TextError(_("its braces are read as a mapping inside a key"))
+    if root.style == "block" and text.startswith("!!js "):
+        raise TextError(_("the expression is read as a mapping; put it in quotes after !!js"))
+    if isinstance(root.value, float) and "\n" not in text:
+        return Written(root.value, (text.strip(),), False)
+    return root.value

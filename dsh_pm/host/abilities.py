@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
-from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats import ranges
 
 

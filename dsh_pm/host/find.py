@@ -4,22 +4,31 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from dsh_pm.diagnostics import host as codes
-from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Finding, Refusal
+from dsh_pm.diagnostics.general import HOST_FAILED
 from dsh_pm.formats import ranges
 from dsh_pm.host import identity, releases
 from dsh_pm.host.model import Host
-from dsh_pm.lazy import shutil
 from dsh_pm.system import context, desktop
 
 _NPM_ENTRY = "node_modules/@deepseek-ai/dsh/lib/bin.js"
 _PYPI_STAGE = r"(?i)-(?:alpha|beta|rc|a|b|c|pre|preview)[._-]?\d+(?:\.post\d+)?$"
 """npm could parse 0.2.1-rc2 or 0.2.1-c.2 too, but they mean 0.2.1-rc.2."""
 _STAGES = {"a": "alpha", "b": "beta"}
+
+HOST_MISSING = HOST_FAILED.variant("there is no DSH at {program}", "Check --dsh and DSHPM_DSH.")
+BAD_VERSION = Diagnostic(
+    "bad-version",
+    ERROR,
+    message="'{text}' is not a valid DSH version",
+    hint="Give one such as 0.2.1-rc.2.",
+    explanation="`--dsh-version` takes a version as npm writes it (0.2.1-rc.2) or as PyPI does (0.2.1rc2).",
+)
 
 
 def find(executable: str | None, version: str | None, home: Path, profile: str = "") -> tuple[Host, list[Finding]]:
@@ -28,7 +37,7 @@ def find(executable: str | None, version: str | None, home: Path, profile: str =
         return Host(npm_version(version)), []
     if executable:
         if not (command := _command(context.which(executable) or context.expand_user(executable))):
-            raise codes.HOST_MISSING.refusal(program=executable)
+            raise HOST_MISSING.refusal(program=executable)
         return installed(command), []
     problems: list[Finding] = []
     for candidate in _candidates(home, profile):
@@ -93,10 +102,10 @@ def npm_version(text: str) -> str:
     try:
         version = Version(text.strip().lstrip("="))
     except InvalidVersion:
-        raise codes.BAD_VERSION.refusal(text=text) from None
+        raise BAD_VERSION.refusal(text=text) from None
     # A post-release or a local version is another build of the same DSH. The rest has no spelling in npm.
     if version.epoch or version.is_devrelease or any(version.release[3:]):
-        raise codes.BAD_VERSION.refusal(text=text)
+        raise BAD_VERSION.refusal(text=text)
     release = f"{version.major}.{version.minor}.{version.micro}"
     if version.pre is None:
         return release

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
+import re
 import time
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from dsh_pm.diagnostics import host as codes
+from dsh_pm.diagnostics import general
 from dsh_pm.formats import ranges
-from dsh_pm.host import scratch_home, wrappers
+from dsh_pm.host import scratch_home
 from dsh_pm.language import _
-from dsh_pm.lazy import hashlib
-from dsh_pm.system import cache, context, progress
+from dsh_pm.system import cache, context
 
 Command = tuple[str, ...]
 
@@ -23,6 +24,13 @@ _TRUST_WRAPPER_S = 24 * 3600
 """A version manager's shim can start another DSH with no change to any file that dshpm knows of."""
 _TRUST_FAILURE_S = 3600
 _TIME_LIMIT_S = 60
+
+_MAX_BYTES = 16 * 1024
+_MAX_FILES = 64
+_VARIABLE = re.compile(r"\$\{?(\w+)\}?|%(\w+)%")
+_CHANGING = frozenset({"DSH_HOME", "PWD", "OLDPWD", "PATH", "SHLVL", "_"})
+_WORD = re.compile(r"""[^\s"'`=;()<>|&]+""")
+_QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
 
 
 class Build(NamedTuple):
@@ -45,9 +53,9 @@ def remembered(command: Command) -> Build | None:
 def identify(command: Command) -> Build:
     if known := remembered(command):
         return known
-    mentioned, variables = wrappers.mentioned_by(command[-1])
+    mentioned, variables = mentioned_by(command[-1])
     before = _stamps([*command, *mentioned])
-    with progress.step(_("Asking DSH for its version (once)")):
+    with context.step(_("Asking DSH for its version (once)")):
         build, files = _ask(command, before)
     # A file that changed while DSH ran, such as a wrapper's log, says nothing about the build.
     stamps = {path: stamp for path, stamp in before.items() if path in command or _stamp(path) == stamp}
@@ -69,7 +77,7 @@ def _ask(command: Command, stamps: dict[str, str]) -> tuple[Build, list[str]]:
     with scratch_home.scratch_home(command) as home:
         status, output, errors = home.run("--version")
         if status or not ranges.parse_version(output):
-            raise codes.HOST_FAILED.refusal(program=command[-1], cause=scratch_home.cause_in(errors or output))
+            raise general.HOST_FAILED.refusal(program=command[-1], cause=scratch_home.cause_in(errors or output))
         version = output.strip().lstrip("v=")
         try:
             answer = home._replace(time_limit=_TIME_LIMIT_S).ask("probe_identity.mjs")
@@ -98,3 +106,40 @@ def _stamp(path: str) -> str:
 def _values(variables: list[str]) -> int:
     """A checksum, since a value may be a secret."""
     return zlib.crc32(json.dumps([context.env().get(name) for name in variables]).encode())
+
+
+def mentioned_by(program: str) -> tuple[list[str], list[str]]:
+    """The files and the environment variables that a script names, and that the scripts among those files name."""
+    files, variables = [program], set[str]()
+    for file in files:
+        text = _script(file)
+        variables.update(posix or windows for posix, windows in _VARIABLE.findall(text))
+        found = dict.fromkeys(path for path in _paths(text, file) if path not in files and os.path.isfile(path))
+        files += list(found)[: _MAX_FILES - len(files)]
+    return files[1:], sorted(variables - _CHANGING)
+
+
+def _script(file: str) -> str:
+    try:
+        with open(file, "rb") as stream:
+            data = stream.read(_MAX_BYTES + 1)
+    except OSError:
+        return ""
+    is_shell = re.match(rb"#![^\n]*sh\b", data) or file.lower().endswith((".cmd", ".bat", ".ps1"))
+    return data.decode(errors="replace") if is_shell and len(data) <= _MAX_BYTES else ""
+
+
+def _paths(text: str, script: str) -> Iterator[str]:
+    env = context.env()
+    text = _VARIABLE.sub(
+        lambda match: env.get(match[1] or match[2], "") if (match[1] or match[2]) not in _CHANGING else "", text
+    )
+    for word in [*(double or single for double, single in _QUOTED.findall(text)), *_WORD.findall(text)]:
+        word = context.expand_user(word.replace("%~dp0", ""))
+        if os.path.isabs(word):
+            yield word
+        # What stood before it may have been the script's own folder.
+        for folder in {os.path.dirname(script), os.path.dirname(os.path.realpath(script))}:
+            yield os.path.join(folder, word.lstrip("/\\"))
+        if re.fullmatch(r"[\w.-]*dsh[\w.-]*", word) and (found := context.which(word)):
+            yield found

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from dsh_pm.dataclasses import dataclass, field
 from dsh_pm.formats.values import Fields, from_json, mapping, mappings
-from dsh_pm.host import abilities, dump, identity, measure, releases, scratch_home, surface
+from dsh_pm.host import abilities, identity, releases, scratch_home
 from dsh_pm.host.identity import Build, Command
-from dsh_pm.host.table import SCOPE as SCOPE
-from dsh_pm.host.table import Table
+from dsh_pm.host.table import SCOPE, Table
 from dsh_pm.language import _
-from dsh_pm.system import cache, progress
+from dsh_pm.system import cache, context
 
 if TYPE_CHECKING:
     from dsh_pm.host.abilities import Abilities
-    from dsh_pm.host.parts import Description
-    from dsh_pm.host.surface import Surface
+    from dsh_pm.host.releases import Surface
+    from dsh_pm.host.table import Description
 
 BASE_BUNDLE = "@deepseek-ai/dsh-base"
 WEB_BUNDLE = "@deepseek-ai/dsh-web-app"
@@ -58,13 +57,15 @@ class Host:
     @cached_property
     def _measured(self) -> Table | None:
         """This very DSH's table. An installed one that has none yet is measured now."""
+        from dsh_pm.host import measure
+
         if not (self.command and (build := self._build)):
             return releases.of_version(self.version) if self.version else None
         if build.failure:
             return None
         if found := releases.of_build(build.version, build.fingerprint):
             return found
-        with progress.step(_("Reading the packages and services of {host} (once)").format(host=self)):
+        with context.step(_("Reading the packages and services of {host} (once)").format(host=self)):
             return releases.remember(build.version, build.fingerprint, measure.measure(self.command, build.fingerprint))
 
     @cached_property
@@ -97,7 +98,7 @@ class Host:
     @cached_property
     def surface(self) -> Surface:
         own = self._measured
-        return surface.Surface(own) if own and own.packages else surface.Surface(self.known, is_exact=False)
+        return releases.Surface(own) if own and own.packages else releases.Surface(self.known, is_exact=False)
 
     def described_schema(self, module: str) -> Description | None:
         """An in-box module's schema with its descriptions, which only an installed DSH can give."""
@@ -106,7 +107,7 @@ class Host:
             return schema
 
         def ask() -> Description | None:
-            step = progress.step(_("Reading the config keys of {module} (once)").format(module=module))
+            step = context.step(_("Reading the config keys of {module} (once)").format(module=module))
             with step, scratch_home.scratch_home(command) as home:
                 return home.ask("probe_modules.mjs", {"only": module})["schema"] or None
 
@@ -176,8 +177,10 @@ class Host:
         return found
 
     def _layer(self, beneath: tuple[str, ...], bundle: str) -> list[Fields] | None:
+        from dsh_pm.host import measure
+
         if self.command:
-            return dump.layer(self.command, self.identity, beneath, bundle)
+            return measure.dump_layer(self.command, self.identity, beneath, bundle)
         return mappings(from_json(self.known.bundles[bundle])) if bundle in self.known.bundles else None
 
     def provides(self, package: str) -> bool | None:

@@ -7,18 +7,17 @@ import platform
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm import __version__
-from dsh_pm.config import known_secrets
-from dsh_pm.dataclasses import replace
+from dsh_pm.checks.config import known_secrets
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.formats import personal, secrets
 from dsh_pm.formats.values import leaves
 from dsh_pm.host.model import Host
-from dsh_pm.operations import doctor
-from dsh_pm.operations import list as listing
+from dsh_pm.operations import doctor, listing
 from dsh_pm.operations.session import Session
 from dsh_pm.pnpm import find
 from dsh_pm.profile.layout import CREDENTIALS, Layout

@@ -4,31 +4,31 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 
-from dsh_pm import lazy, rules
-from dsh_pm.boot import trial
-from dsh_pm.config import known_secrets
-from dsh_pm.dataclasses import dataclass, replace
-from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics import operations as codes
-from dsh_pm.diagnostics import restore as restore_codes
-from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
-from dsh_pm.edits import activate
+from dsh_pm.changes import plan
+from dsh_pm.changes.plan import Plan
+from dsh_pm.checks import config_check, rules
+from dsh_pm.checks.config import known_secrets
+from dsh_pm.diagnostics import boot_codes, general, history_codes
+from dsh_pm.diagnostics.finding import INFO, WARNING, Finding, Refusal, Severity
+from dsh_pm.diagnostics.history_codes import SHARED_HOME_PATCH
 from dsh_pm.formats.secrets import replace_in_text
-from dsh_pm.lazy import hashlib
 from dsh_pm.operations.session import Session
-from dsh_pm.planning import actions, config_check, restart, risks
-from dsh_pm.planning import plan as plans
-from dsh_pm.planning.plan import Plan
-from dsh_pm.presets import add as add_presets
-from dsh_pm.profile import files, fingerprints, foreign_overrides, history, names, store
+from dsh_pm.profile import files, history, store
 from dsh_pm.profile.model import Profile
-from dsh_pm.rules import loading
-from dsh_pm.sources import loadable, registry, trees
-from dsh_pm.transaction import adopt, apply, interim, journal, lock, node_modules, run_pnpm, writes
+from dsh_pm.transaction import writes
 
 _MAX_ROUNDS = 200
+
+BOOT_AFTER_PNPM = boot_codes.CANNOT_BOOT.variant(
+    "the result can be started only after pnpm has installed it", "A real run starts it.", WARNING
+)
+HOME_PATCH_EDITED = SHARED_HOME_PATCH.variant(
+    "this edits the home patch file, so it applies to these profiles too: {profiles}", "", INFO
+)
 
 
 @dataclass(frozen=True)
@@ -68,16 +68,13 @@ def run(session: Session, summary: str, make: Callable[[Profile], Plan], *, boot
 
 def edit(session: Session, summary: str, change: Callable[[Profile], Profile]) -> Outcome:
     """`run` for a plain edit of a profile that exists."""
-    return run(session, summary, lambda profile: plans.make(profile, change(profile.require_existing())))
+    return run(session, summary, lambda profile: plan.make(profile, change(profile.require_existing())))
 
 
 def _get_ready(profile: Profile) -> None:
     """What the change will need anyway: the findings of the profile as it is, and the code that applies it."""
     rules.check(profile)
-    lazy.load(
-        registry, loadable, trees, loading, activate, add_presets, foreign_overrides, actions, config_check, risks
-    )
-    lazy.load(apply, run_pnpm, lock, adopt, node_modules, interim, journal, fingerprints, hashlib, restart)
+    import_module("dsh_pm.transaction.apply")
 
 
 def _is_stale(session: Session, profile: Profile) -> bool:
@@ -87,32 +84,35 @@ def _is_stale(session: Session, profile: Profile) -> bool:
 
 
 def _checked(session: Session, plan: Plan, boot: bool) -> Plan:
+
     options = session.options
     if plan.starts_new_profile:
-        plan = replace(plan, findings=(*plan.findings, *names.similar(plan.after)))
+        plan = replace(plan, findings=(*plan.findings, *history.similar(plan.after)))
     plan = _with_shared_edit(plan)
     if plan.changed:
         known_secrets.learn_config(plan.before, plan.after)
     if boot and plan.changed:
+        from dsh_pm.trial import verdict
+
         if not plan.is_judged_in_place:
-            plan = _noting(plan, *trial.try_change(plan.after, plan.before))
+            plan = _noting(plan, *verdict.try_change(plan.after, plan.before))
         elif options.dry_run:
-            plan = _noting(plan, codes.BOOT_AFTER_PNPM())
+            plan = _noting(plan, BOOT_AFTER_PNPM())
     return strictly(session, plan)
 
 
 def _with_shared_edit(plan: Plan) -> Plan:
     layout = plan.after.layout
-    if layout.home_patch not in plan.files or any(map(restore_codes.SHARED_HOME_PATCH.matches, plan.findings)):
+    if layout.home_patch not in plan.files or any(map(history_codes.SHARED_HOME_PATCH.matches, plan.findings)):
         return plan
     names = ", ".join(other.name for other in layout.others())
-    return _noting(plan, restore_codes.HOME_PATCH_EDITED(profiles=names)) if names else plan
+    return _noting(plan, HOME_PATCH_EDITED(profiles=names)) if names else plan
 
 
 def strictly(session: Session, plan: Plan) -> Plan:
     """With --strict, a plan that has a warning is refused."""
     if session.options.strict and (warnings := [each for each in plan.findings if each.severity is Severity.WARNING]):
-        raise Refusal(*warnings, codes.STRICT())
+        raise Refusal(*warnings, general.STRICT())
     return plan
 
 
@@ -144,10 +144,14 @@ def _with_private_modes(plan: Plan) -> Plan:
 
 
 def _apply(session: Session, plan: Plan, summary: str, boot: bool) -> int | None:
+    from dsh_pm.transaction import apply
+
     plan = _with_private_modes(plan)
     verify = None
     if boot and plan.is_judged_in_place:
-        verify = partial(trial.try_installed, arriving=plan.after.installs)
+        from dsh_pm.trial import verdict
+
+        verify = partial(verdict.try_installed, arriving=plan.after.installs)
     change = apply.apply(plan, replace_in_text(summary), verify)
     session.has_changed |= change is not None
     return change

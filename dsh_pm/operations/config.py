@@ -6,16 +6,16 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from dsh_pm.changes import config
+from dsh_pm.checks import rows
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import config, config_keys
-from dsh_pm.formats import arguments, secret_memory, secrets
+from dsh_pm.formats import secret_memory, secrets, yaml_repair
 from dsh_pm.formats.values import MISSING, Js, KeyPath, TextError, Value, lookup
 from dsh_pm.formats.yaml_render import Written
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
 from dsh_pm.profile.model import Profile
-from dsh_pm.rules import overrides
 
 
 class ConfigValue(NamedTuple):
@@ -28,7 +28,7 @@ class ConfigValue(NamedTuple):
 
 def parse_key(text: str) -> KeyPath:
     try:
-        return arguments.parse_key(text)
+        return yaml_repair.parse_key(text)
     except TextError as error:
         raise general.BAD_KEY.refusal(cause=error) from None
 
@@ -48,16 +48,16 @@ def checked_value(value: object) -> Value:
     raise TypeError(f"a config cannot hold a {type(value).__name__}")
 
 
-def list_keys(session: Session, name: str, *, reveal: bool = False) -> config_keys.Listing:
-    return config_keys.of_name(session.open().require_existing(), name, reveal)
+def list_keys(session: Session, name: str, *, reveal: bool = False) -> config.Listing:
+    return config.of_name(session.open().require_existing(), name, reveal)
 
 
 def get_value(session: Session, name: str, key: str | None = None) -> ConfigValue:
     path = parse_key(key) if key else ()
     profile = session.open().require_existing()
     value = config.get(profile, name, path)
-    masked = lookup(config_keys.masked(profile, name, config.get(profile, name, ())), path)
-    findings = list(overrides.ignored_for_case(profile, config.find(profile, name).row.label))
+    masked = lookup(config.masked(profile, name, config.get(profile, name, ())), path)
+    findings = list(rows.ignored_for_case(profile, config.find(profile, name).row.label))
     known = secret_memory.current().find(str(value), secrets.last_key(path))
     return ConfigValue(value, masked, findings, any(occurrence.variable for occurrence in known))
 

@@ -1,21 +1,18 @@
-"""Check a profile, and repair what has one safe repair."""
+"""Check a profile, repair what has one safe repair, and find the plugins that break the start."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, TypedDict
 
-from dsh_pm import rules
-from dsh_pm.boot import runs, trial
-from dsh_pm.dataclasses import replace
-from dsh_pm.diagnostics import boot, config, general, host
+from dsh_pm.changes import plan
+from dsh_pm.checks import config_check, config_values, files, rules
+from dsh_pm.diagnostics import boot_codes, config_codes, general
 from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import repair
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
-from dsh_pm.planning import config_check, plan
 from dsh_pm.profile.layout import ENV
 from dsh_pm.profile.model import Profile
-from dsh_pm.rules import records, settings
 
 
 class Diagnosis(NamedTuple):
@@ -27,33 +24,67 @@ class Diagnosis(NamedTuple):
     @property
     def needs_rescue(self) -> bool:
         """`rescue` cannot help with DSH itself or with a file outside its home, and a doubt needs no rescue."""
-        beyond_help = (boot.CANNOT_BOOT.code, boot.TRIAL_UNKNOWN.code, host.HOST_FAILED.code, host.HOST_ROW_BROKEN.code)
+        beyond_help = (
+            boot_codes.CANNOT_BOOT.code,
+            boot_codes.TRIAL_UNKNOWN.code,
+            general.HOST_FAILED.code,
+            general.HOST_ROW_BROKEN.code,
+        )
         home_env = self.profile.layout.home / ENV
         for finding in self.findings:
-            is_outside = config.ENV_REFUSED.matches(finding) and finding.at and finding.at.file != home_env
+            is_outside = config_codes.ENV_REFUSED.matches(finding) and finding.at and finding.at.file != home_env
             if finding.is_error and finding.code not in beyond_help and not is_outside:
                 return True
         return False
 
 
 def doctor(session: Session, *, fix: bool = False) -> Diagnosis:
+    from dsh_pm.trial import runs, verdict
+
     repaired = _repair(session) if fix else None
     profile = repaired.plan.after if repaired and session.options.dry_run else session.open().require_existing()
     findings = list(rules.check(config_check.for_doctor(profile)))
-    findings += settings.current_folder(profile)
-    findings += [each for each in records.damaged_history(profile.layout) if each not in session.notices]
+    findings += config_values.current_folder(profile)
+    findings += [each for each in files.damaged_history(profile.layout) if each not in session.notices]
     if profile.host.version is None:
         findings.append(general.UNKNOWN())
     if session.options.boot:
         obstacle = runs.obstacle(profile)
-        findings += [obstacle] if obstacle else trial.try_profile(profile).findings
+        findings += [obstacle] if obstacle else verdict.try_profile(profile).findings
     return Diagnosis(profile, findings, repaired)
 
 
 def _repair(session: Session) -> change.Outcome:
+    from dsh_pm.repair import fix
+
     def make(profile: Profile) -> plan.Plan:
-        after = repair.repair(profile.require_existing(), session.resolver, session.consent)
+        after = fix.repair(profile.require_existing(), session.resolver, session.consent)
         # Each repair was checked on its own. What comes to light is reported with all that is left.
         return replace(plan.make(profile, after, tolerated=plan.errors(after)), findings=after.notes)
 
     return change.run(session, "doctor --fix", make, boot=False)
+
+
+class GroupFields(TypedDict):
+    plugins: list[str]
+    cause: str
+
+
+class BisectFields(TypedDict):
+    culprits: list[str]
+    groups: list[GroupFields]
+    boots: int
+    remedy: str | None
+
+
+def bisect(session: Session) -> BisectFields:
+    from dsh_pm.trial import verdict
+
+    groups, boots, warnings = verdict.bisect(session.open().require_existing())
+    session.notices += warnings
+    return {
+        "culprits": list(dict.fromkeys(name for group, _cause in groups for name in group)),
+        "groups": [{"plugins": group, "cause": cause} for group, cause in groups],
+        "boots": boots,
+        "remedy": session.layout.command("disable", *[group[-1] for group, _cause in groups]) if groups else None,
+    }

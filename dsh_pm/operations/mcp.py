@@ -5,27 +5,36 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from dsh_pm.dataclasses import replace
-from dsh_pm.diagnostics import mcp as codes
+from dsh_pm.changes import mcp, mcp_import, mcp_server, plan
+from dsh_pm.changes.mcp_server import Server
+from dsh_pm.diagnostics import config_codes
+from dsh_pm.diagnostics.config_codes import FAILED, NO_TARGET
 from dsh_pm.diagnostics.finding import Finding, suggest
 from dsh_pm.formats import secrets
 from dsh_pm.formats.values import MAX_BYTES, Fields, map_leaves, mapping
 from dsh_pm.language import _
-from dsh_pm.mcp import client_json, connect, edit, machine, variables
-from dsh_pm.mcp.server import Server
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
-from dsh_pm.planning import plan
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.servers import find_server, server_name, server_rows
-from dsh_pm.system import context, progress
+from dsh_pm.profile.plugins import find_server, server_name, server_rows
+from dsh_pm.system import context
+from dsh_pm.trial import mcp as trial_mcp
 
 TIME_LIMIT_S = 30
+
+BAD_VARIABLE = NO_TARGET.variant(
+    "an --env with no value is not the name of a variable", "Write --env KEY=VALUE, or --env KEY to pass it on."
+)
+NEEDS_HOST = FAILED.variant(
+    "the test uses DSH's own MCP client, and no DSH was found",
+    "Leave out --dsh-version, give its path with --dsh, or install one: pip install 'dsh-pm[host]'",
+)
 
 
 class ServerFields(TypedDict):
@@ -46,7 +55,7 @@ class Changed(NamedTuple):
 
 class Tested(NamedTuple):
     server: ServerFields
-    tools: list[connect.Tool] | None
+    tools: list[trial_mcp.Tool] | None
     """None if it failed."""
     findings: list[Finding]
 
@@ -64,25 +73,25 @@ def add_server(
 ) -> Changed:
     """A variable whose value is None is passed on when DSH starts, as is `${env:NAME}` in any text."""
     here, passed = session.options.cwd, [key for key, value in (env or {}).items() if value is None]
-    if not all(re.fullmatch(variables.NAME, key) for key in passed):
-        raise codes.BAD_VARIABLE.refusal()
+    if not all(re.fullmatch(mcp_server.NAME, key) for key in passed):
+        raise BAD_VARIABLE.refusal()
     program = command[0] if command else ""
     fields: Fields = {
-        "command": _absolute(program, here) if os.path.dirname(program) and not cwd else variables.parse(program),
-        "args": [variables.parse(word) for word in command[1:]],
-        "env": {k: variables.variable(k) if v is None else variables.parse(v) for k, v in (env or {}).items()},
+        "command": _absolute(program, here) if os.path.dirname(program) and not cwd else mcp_server.parse(program),
+        "args": [mcp_server.parse(word) for word in command[1:]],
+        "env": {k: mcp_server.variable(k) if v is None else mcp_server.parse(v) for k, v in (env or {}).items()},
         "cwd": cwd and _absolute(cwd, here),
-        "url": url and variables.parse(url),
-        "headers": {key: variables.parse(value) for key, value in (headers or {}).items()},
+        "url": url and mcp_server.parse(url),
+        "headers": {key: mcp_server.parse(value) for key, value in (headers or {}).items()},
     }
     server = Server(name, {key: value for key, value in fields.items() if value}).checked()
     # The summary is kept in the history, so it leaves the values out.
     return _add(session, f"mcp add {name}", [server], [], force)
 
 
-def _absolute(path: str, here: Path) -> variables.Text:
+def _absolute(path: str, here: Path) -> mcp_server.Text:
     """DSH may start in any folder."""
-    parsed = variables.parse(path)
+    parsed = mcp_server.parse(path)
     if not isinstance(parsed, str) or os.path.isabs(parsed):
         return parsed
     return os.path.normpath(here / context.expand_user(parsed))
@@ -92,21 +101,21 @@ def import_servers(session: Session, source: Path | bytes, *, force: bool = Fals
     """`source` is a file, or its content."""
     cwd = session.options.cwd
     if isinstance(source, bytes):
-        servers, findings = client_json.read(source, "<stdin>", cwd)
+        servers, findings = mcp_import.read(source, "<stdin>", cwd)
     else:
         path = Path(os.path.normpath(cwd / source))
         with path.open("rb") as file:
-            servers, findings = client_json.read(file.read(MAX_BYTES + 1), path, cwd)
+            servers, findings = mcp_import.read(file.read(MAX_BYTES + 1), path, cwd)
     return _add(session, f"mcp import {' '.join(each.name for each in servers)}", servers, findings, force)
 
 
 def _add(session: Session, summary: str, servers: list[Server], findings: list[Finding], force: bool) -> Changed:
     def make(profile: Profile) -> plan.Plan:
-        after = edit.add(profile.require_rows(), servers, force)
+        after = mcp.add(profile.require_rows(), servers, force)
         notes = list(findings)
         for server in servers:
             if server.enabled is not False:
-                notes += machine.check(server, profile, session.options.cwd)
+                notes += mcp.check(server, profile, session.options.cwd)
         return plan.make(profile, after.noting(*notes))
 
     outcome = change.run(session, summary, make)
@@ -115,7 +124,7 @@ def _add(session: Session, summary: str, servers: list[Server], findings: list[F
 
 def remove_servers(session: Session, names: Sequence[str]) -> Changed:
     def remove(profile: Profile) -> Profile:
-        return reduce(edit.remove, dict.fromkeys(names), profile.require_rows())
+        return reduce(mcp.remove, dict.fromkeys(names), profile.require_rows())
 
     outcome = change.edit(session, f"mcp remove {' '.join(names)}", remove)
     return Changed(outcome, _named(outcome.plan.before, names))
@@ -131,15 +140,15 @@ def test_server(session: Session, name: str, *, seconds: float = TIME_LIMIT_S) -
     known = _all(profile)
     row = find_server(profile, name) or next((row for row in known if name in (row.id, server_name(row))), None)
     if row is None:
-        raise codes.UNKNOWN.refusal(name=name, suggestion=suggest(name, map(server_name, known)))
+        raise config_codes.UNKNOWN.refusal(name=name, suggestion=suggest(name, map(server_name, known)))
     if not profile.host.command:
-        raise codes.NEEDS_HOST.refusal()
+        raise NEEDS_HOST.refusal()
     config = row.fields.get("config", {})
-    findings = list(machine.unset_variables(name, config, profile, cwd))
+    findings = list(mcp.unset_variables(name, config, profile, cwd))
     if known[row]["enabled"] is False:
-        findings.append(codes.STAYS_OFF(name=row.id or name))
-    with progress.step(_("Connecting to {name}").format(name=name)):
-        found = connect.tools(profile.host.command, name, config, home, cwd, seconds)
+        findings.append(config_codes.STAYS_OFF(name=row.id or name))
+    with context.step(_("Connecting to {name}").format(name=name)):
+        found = trial_mcp.tools(profile.host.command, name, config, home, cwd, seconds)
     if isinstance(found, Finding):
         at = (row.setters("config") or row.origins)[-1].place()
         return Tested(known[row], None, [*findings, replace(found, at=at)])
@@ -154,14 +163,14 @@ def _named(profile: Profile, names: Sequence[str]) -> list[ServerFields]:
 def _all(profile: Profile) -> dict[Row, ServerFields]:
     loaded = set(profile.tree.rows)
     found = {row: _describe(row, row in loaded and row.is_on, row.origin.layer.name) for row in server_rows(profile)}
-    for each in edit.preset_servers(profile):
+    for each in mcp.preset_servers(profile):
         if each.preset:
             found[each.row] = _describe(each.row, each.is_on, f"preset {each.preset.id}")
     return found
 
 
 def _describe(row: Row, is_on: bool | None, source: str) -> ServerFields:
-    config = mapping(secrets.mask(map_leaves({"serverName": "", **row.config}, variables.shown)))
+    config = mapping(secrets.mask(map_leaves({"serverName": "", **row.config}, mcp_server.shown)))
     args = config.get("args") if row.config.get("args") else []
     if "url" in config:
         words = [config["url"]]

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import TypedDict
 
-from dsh_pm import rules
-from dsh_pm.diagnostics import presets as codes
+from dsh_pm.changes import add_presets as add_presets_changes
+from dsh_pm.changes import plan
+from dsh_pm.changes.remove_presets import remove_on_request
+from dsh_pm.checks import rules
+from dsh_pm.diagnostics import config_codes
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.host.model import PresetForm
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
-from dsh_pm.planning import plan
-from dsh_pm.presets import add as preset_add
-from dsh_pm.presets import model as presets
-from dsh_pm.presets import remove as preset_remove
+from dsh_pm.profile import presets
 from dsh_pm.profile.model import Profile
 from dsh_pm.sources import spec
 
@@ -31,21 +31,21 @@ class PresetFields(TypedDict):
 
 
 def add_presets(session: Session, sources: Sequence[str], *, force: bool = False) -> change.Outcome:
-    if_present = preset_add.IfPresent.FORCE if force else preset_add.IfPresent.KEEP
+    if_present = add_presets_changes.IfPresent.FORCE if force else add_presets_changes.IfPresent.KEEP
 
     def make(profile: Profile) -> plan.Plan:
         after = profile.require_rows()
         for text in sources:
-            for packaged in preset_add.find(profile, spec.parse(text, session.options.cwd), session.resolver):
-                after = preset_add.add(after, packaged, if_present)
-        return plan.make(profile, after, preset_add.is_fault)
+            for packaged in add_presets_changes.find(profile, spec.parse(text, session.options.cwd), session.resolver):
+                after = add_presets_changes.add(after, packaged, if_present)
+        return plan.make(profile, after, add_presets_changes.is_fault)
 
     return change.run(session, f"preset add {' '.join(sources)}", make)
 
 
 def remove_presets(session: Session, ids: Sequence[str]) -> change.Outcome:
     def remove(profile: Profile) -> Profile:
-        return reduce(preset_remove.remove_on_request, ids, profile.require_rows())
+        return reduce(remove_on_request, ids, profile.require_rows())
 
     return change.edit(session, f"preset remove {' '.join(ids)}", remove)
 
@@ -56,7 +56,7 @@ def list_presets(session: Session) -> list[PresetFields]:
 
 
 def _describe(profile: Profile, preset: presets.Preset) -> PresetFields:
-    faults = [each for each in rules.check(profile) if codes.is_about_preset(each) and each.subject == preset.id]
+    faults = [each for each in rules.check(profile) if config_codes.is_about_preset(each) and each.subject == preset.id]
     by_row = profile.host.preset_form is PresetForm.ROW
     is_offered = bool(preset.row and preset.row.is_on is not False) if by_row else bool(preset.file)
     source = preset.receipt.get("source") or (str(preset.row.origin.layer) if preset.row and not preset.file else None)
@@ -66,6 +66,6 @@ def _describe(profile: Profile, preset: presets.Preset) -> PresetFields:
         "source": replace_in_text(source) if source else None,
         "version": preset.receipt.get("version"),
         "edited": bool(presets.edited_files(profile, preset)) if preset.packaged else None,
-        "loads": is_offered and bool(presets.registry(profile)) and all(map(codes.PRESET_STALE.matches, faults)),
+        "loads": is_offered and bool(presets.registry(profile)) and all(map(config_codes.PRESET_STALE.matches, faults)),
         "problem": faults[0].message if faults else None,
     }

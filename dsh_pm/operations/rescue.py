@@ -1,27 +1,35 @@
-"""Make DSH start again, with the least loss."""
+"""Make a profile work again: after a fault, or on another DSH."""
 
 from __future__ import annotations
 
 from contextlib import ExitStack
+from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 from typing import NamedTuple
 
-from dsh_pm.boot import doubts, runs
-from dsh_pm.boot.search import Starts
-from dsh_pm.boot.trial import Verdict
-from dsh_pm.dataclasses import replace
-from dsh_pm.diagnostics import history as history_codes
-from dsh_pm.diagnostics import rescue as codes
-from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.operations import change, undo
+from dsh_pm.audit import report
+from dsh_pm.changes import plan
+from dsh_pm.changes.builds import Consent, ask_last
+from dsh_pm.diagnostics import boot_codes, history_codes
+from dsh_pm.diagnostics.boot_codes import NOT_MEASURED
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal, Severity
+from dsh_pm.language import _
+from dsh_pm.operations import change, history
 from dsh_pm.operations.session import Session
-from dsh_pm.planning import exact, plan
 from dsh_pm.profile import files as disk_files
 from dsh_pm.profile.model import Profile
-from dsh_pm.rescue import files, run
-from dsh_pm.rescue.by_boots import RealHome, Rescuer
-from dsh_pm.rollback.undo import moved_files
+from dsh_pm.repair import files
+from dsh_pm.repair import migrate as repair_migrate
+from dsh_pm.repair.by_boots import RealHome, Rescuer
+from dsh_pm.repair.rescue import by_reading, by_starting
+from dsh_pm.transaction.undo import moved_files
+from dsh_pm.trial import doubts, runs
+from dsh_pm.trial.verdict import Starts, Verdict
+
+ONLY_READ = boot_codes.CANNOT_BOOT.variant("only the files were checked, because {cause}", "{advice}")
+ONLY_TRIED = boot_codes.CANNOT_BOOT.variant("DSH was tried only on a copy, because {cause}", "{advice}")
+NO_HOST = NOT_MEASURED.variant("no DSH was found to migrate to", "Give --dsh PATH or --dsh-version V.")
 
 
 class Witness(StrEnum):
@@ -52,9 +60,9 @@ def rescue(session: Session) -> Rescued:
 
 
 def _by_reading(session: Session, profile: Profile, obstacle: Finding) -> Rescued:
-    result = run.by_reading(profile)
+    result = by_reading(profile)
     outcome = _Change(session, profile).apply(result.profile)
-    limit = codes.ONLY_READ(cause=obstacle.message, advice=obstacle.hint, at=obstacle.at)
+    limit = ONLY_READ(cause=obstacle.message, advice=obstacle.hint, at=obstacle.at)
     findings = [*result.findings, limit.as_warning() if session.options.dry_run else limit]
     return Rescued(outcome, result.disabled, 0, Witness.READING, result.verdict, findings)
 
@@ -64,11 +72,11 @@ def _by_trials(session: Session, profile: Profile, obstacle: Finding | None) -> 
     with runs.trials(profile) as trials:
         # A dry run shows the edits of private files that the real run makes if DSH rejects the real ones too.
         rescuer = Rescuer(profile, trials, None, edits_private_files=obstacle is None)
-        result = run.by_starting(profile, rescuer, rescuer.starts.faults(profile))
+        result = by_starting(profile, rescuer, rescuer.starts.faults(profile))
     outcome = _Change(session, profile).apply(result.profile)
     findings = [*result.findings, *doubts.taken_ports(result.profile)]
     if obstacle:
-        limit = codes.ONLY_TRIED(cause=obstacle.message, advice=obstacle.hint)
+        limit = ONLY_TRIED(cause=obstacle.message, advice=obstacle.hint)
         findings.append(limit.as_warning() if session.options.dry_run else limit)
     return Rescued(outcome, result.disabled, trials.count, Witness.TRIAL, result.verdict, findings)
 
@@ -92,7 +100,7 @@ def _by_real_starts(session: Session, profile: Profile) -> Rescued:
 
         rescuer = Rescuer(profile, real, RealHome(apply, copy), edits_private_files=True)
         try:
-            result = run.by_starting(profile, rescuer, faults)
+            result = by_starting(profile, rescuer, faults)
         except Refusal:
             home.take_back()
             raise
@@ -124,7 +132,7 @@ class _Change:
             plain = self._session.of_profile(self._session.profile_name)
             plain.options = replace(plain.options, strict=False, boot=False)
             plain.host = self._session.host
-            undo.undo(plain, self.outcome.change)
+            history.undo(plain, self.outcome.change)
             self._session.has_changed = False
         self._applied = self._original
         self.outcome = change.Outcome(plan.make(self._original, self._original))
@@ -154,8 +162,49 @@ def _plan(variant: Profile, profile: Profile) -> plan.Plan:
     # What has no fix does not hold up the rest. The plan names it.
     if after.installs:
         # A copy of DSH's own package moves into the history, so that neither this nor its undo needs pnpm.
-        made = exact.make(profile, after, plan.errors(after), None)
+        made = plan.make_exact(profile, after, plan.errors(after), None)
     else:
         made = plan.make(profile, after, tolerated=plan.errors(after))
     moves = moved_files([profile.layout.relative(path) for path in set_aside], ())
     return replace(made, actions=(*made.actions, *moves), moves_aside=set_aside, is_rescue=True)
+
+
+class Migrated(NamedTuple):
+    outcome: change.Outcome
+    plugins: list[repair_migrate.PluginFields]
+
+
+def migrate(session: Session, *, accept_risk: bool = False, may_fetch: bool = False) -> Migrated:
+    session.has_compared_hosts = True
+    _know_host(session, may_fetch)
+    attempts: list[repair_migrate.Migration] = []
+
+    def make(profile: Profile) -> plan.Plan:
+        def with_consent(consent: Consent) -> plan.Plan:
+            attempts.append(repair_migrate.migrate(profile.require_existing(), session.resolver, consent, accept_risk))
+            return plan.make(profile, attempts[-1].profile)
+
+        made = ask_last(session.consent, with_consent)
+        return replace(made, findings=(*made.findings, *report.gains(made)))
+
+    outcome = change.run(session, f"migrate to {session.host}", make)
+    return Migrated(outcome, attempts[-1].plugins)
+
+
+def _know_host(session: Session, may_fetch: bool) -> None:
+    """A dry run can go on without a table, and then says what it does not know."""
+    host, ask = session.host, session.options.ask
+    if not host.version:
+        raise NO_HOST.refusal()
+    if host.command or host.is_recorded:
+        return
+    offer = _(
+        "dshpm has no record of {host}.\nIt can download it from your registry into its cache, with no install scripts, "
+        "and start it in a scratch home to measure it."
+    )
+    if may_fetch or (ask and ask(offer.format(host=host), _("Fetch it?"))):
+        session.host = repair_migrate.measured(host.version, session.resolver.project(Profile(session.layout, host)))
+    elif session.options.dry_run:
+        session.notices.append(boot_codes.NOT_MEASURED(version=host.version, severity=Severity.WARNING))
+    else:
+        raise boot_codes.NOT_MEASURED.refusal(version=host.version)

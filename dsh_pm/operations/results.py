@@ -8,7 +8,7 @@ from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.formats.secrets import replace_in_text
 
 if TYPE_CHECKING:
-    from dsh_pm.planning.actions import Action
+    from dsh_pm.changes.actions import Action
 
 
 class PlaceFields(TypedDict):

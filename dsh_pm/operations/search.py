@@ -1,21 +1,34 @@
-"""Search the community index."""
+"""Search the plugin index, in English and in both scripts of Chinese."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics.finding import Command, Finding, Refusal, format_hint
 from dsh_pm.host.model import Host
+from dsh_pm.language import _
 from dsh_pm.operations.session import Session
 from dsh_pm.pnpm import run
 from dsh_pm.pnpm.failure import Failure
 from dsh_pm.profile.model import Profile
-from dsh_pm.sources import catalog, catalog_search, spec
-from dsh_pm.sources.catalog_formats import Entry
-from dsh_pm.sources.spec import Git, Npm
+from dsh_pm.sources import catalog, spec
+from dsh_pm.sources.catalog import Entry
+from dsh_pm.sources.spec import Git, Npm, Source
 from dsh_pm.system import context
+
+_SITE = r"https?://[^/\s]+/|github:"
+_HAN = "\u3400-\u9fff"
+_WORD = rf"[{_HAN}]+|[^{_HAN}\s,\u3001-\u303f]+"
+_TRUE_OF_ALL = r"的?(?:插件|外掛|外挂)|(?<![\w@/-])(?:plugins?|dsh)(?![\w/-])"
+"""Every entry is a DSH plugin, but only some say so."""
+_OF = rf"(?<=[{_HAN}]{{2}})的(?=[{_HAN}]{{2}})"
 
 
 class MatchFields(TypedDict):
@@ -41,8 +54,8 @@ def search(session: Session, words: Sequence[str], *, limit: int) -> Matches:
     # Only the profile's own files are read, so DSH need not be found.
     profile = Profile(session.layout, Host())
     index = catalog.load(project=lambda: session.resolver.project(profile))
-    found, installed = catalog_search.search(index.entries, words), _installed(profile)
-    is_chinese = catalog_search.is_chinese("".join(words))
+    found, installed = matching_entries(index.entries, words), _installed(profile)
+    is_chinese = has_chinese("".join(words))
     matches: list[MatchFields] = [
         {
             "name": entry.name,
@@ -98,3 +111,104 @@ def _identities(entry: Entry, base: Path) -> Iterator[str]:
 def _repository(source: Git) -> str:
     folder = (source.ref or "").partition("/")[2] if source.is_browser_path else source.folder
     return f"{source.repository.lower().removesuffix('.git')}#{folder}"
+
+
+@contextmanager
+def suggestions(command: str, sources: Iterable[Source]) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        names = {source.name for source in sources if isinstance(source, Npm)}
+        raise Refusal(*(_with_suggestion(finding, names, command) for finding in refusal.findings)) from None
+
+
+def _with_suggestion(finding: Finding, names: set[str], command: str) -> Finding:
+    if not general.NOT_FOUND.matches(finding) or finding.plugin not in names:
+        return finding
+    try:
+        entries = catalog.load(timeout=5).named(finding.plugin)
+    except Refusal:
+        return finding
+    source = next((entry.source for entry in entries if entry.source != finding.plugin), None)
+    if not source:
+        return finding
+    hint = format_hint(_("The community index has it: {command}"), command=Command((*command.split(), source)))
+    return replace(finding, hint=hint)
+
+
+class _Term(NamedTuple):
+    spellings: tuple[str, ...]
+
+    def is_in(self, text: str) -> bool:
+        return any(each in text or _has_pieces(text, each) for each in self.spellings)
+
+    def score(self, entry: Entry, text: str) -> int:
+        return max(_score(each, entry, text) for each in self.spellings)
+
+
+def matching_entries(entries: Sequence[Entry], words: Sequence[str]) -> list[Entry]:
+    """Entries that hold every word, or else those that hold most. The best match is first, then the most stars."""
+    for terms, needed in _attempts(_words(words)):
+        texts = ((entry, _text(entry)) for entry in entries)
+        if hits := [(entry, text) for entry, text in texts if sum(term.is_in(text) for term in terms) >= needed]:
+            hits.sort(key=lambda hit: (-sum(term.score(*hit) for term in terms), -hit[0].stars, hit[0].name))
+            return [entry for entry, _ in hits]
+    return []
+
+
+def has_chinese(text: str) -> bool:
+    return bool(re.search(f"[{_HAN}]", text))
+
+
+def _words(typed: Sequence[str]) -> list[str]:
+    # A Chinese keyboard types wide letters and commas.
+    query = re.sub(_SITE, "", unicodedata.normalize("NFKC", " ".join(typed)).casefold())
+    return re.findall(_WORD, re.sub(f"{_TRUE_OF_ALL}|{_OF}", " ", query, flags=re.ASCII)) or re.findall(_WORD, query)
+
+
+def _attempts(words: list[str]) -> Iterator[tuple[list[_Term], float]]:
+    """Ever looser readings of the words, each with the number of its terms that an entry must hold."""
+    import opencc
+
+    if not words:
+        return
+    terms = [_Term((word,)) for word in words]
+    if has_chinese("".join(words)):
+        characters, idioms = opencc.OpenCC("t2s").convert, opencc.OpenCC("tw2sp").convert
+        terms = [_Term((characters(word), word)) for word in words]
+        # Some of Taiwan's words mean something else in Simplified Chinese, so for that they come second.
+        if all(len(set(term.spellings)) == 1 for term in terms):
+            yield terms, len(terms)
+        terms = [_Term((*term.spellings, idioms(word))) for term, word in zip(terms, words, strict=True)]
+    yield terms, len(terms)
+    terms = [part for term in terms for part in _split(term)]
+    yield terms, len(terms) / 2
+
+
+def _text(entry: Entry) -> str:
+    """Of the address, it takes the owner and the repository, but not the site."""
+    repository = entry.url.partition("://")[2].partition("/")[2]
+    return f"{entry.name} {entry.npm} {repository} {entry.keywords} {entry.en} {entry.zh}".casefold()
+
+
+def _has_pieces(text: str, word: str) -> bool:
+    """Chinese has no spaces, so a phrase also matches where each character is in a pair that the text holds."""
+    if word.isascii() or len(word) < 4 or word[:2] not in text:
+        return False
+    found = {index + step for index in range(len(word) - 1) if word[index : index + 2] in text for step in (0, 1)}
+    return len(found) == len(word)
+
+
+def _split(term: _Term) -> list[_Term]:
+    return [_Term((pair,)) for pair in re.findall(f"(?=([{_HAN}]{{2}}))", term.spellings[0])] or [term]
+
+
+def _score(word: str, entry: Entry, text: str) -> int:
+    if word not in text:
+        return 0
+    name, start = (
+        entry.name.casefold(),
+        re.compile(rf"(?<![a-z0-9]){re.escape(word)}" if word.isascii() else re.escape(word)),
+    )
+    is_name = word in (name, name.removeprefix("dsh-"), entry.npm.casefold())
+    return 4 + 20 * is_name + 6 * bool(start.search(name)) + 3 * bool(start.search(text))

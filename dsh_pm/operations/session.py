@@ -8,29 +8,62 @@ import re
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
+from typing import TYPE_CHECKING
 
-from dsh_pm.boot import try_run
-from dsh_pm.config import known_secrets
-from dsh_pm.dataclasses import dataclass, field, replace
-from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics import history as history_codes
-from dsh_pm.diagnostics import operations as codes
-from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.edits import builds
+from dsh_pm.checks import config_values, rules
+from dsh_pm.checks.config import known_secrets
+from dsh_pm.diagnostics import config_codes, general
+from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Place, Refusal, first_few
+from dsh_pm.diagnostics.general import NOT_FOUND
+from dsh_pm.diagnostics.history_codes import DAMAGED_RECORD
 from dsh_pm.formats import secret_memory
 from dsh_pm.host import find
 from dsh_pm.host.model import Host
 from dsh_pm.language import _
-from dsh_pm.migrate import notice
 from dsh_pm.profile import history, store
 from dsh_pm.profile.layout import Layout, default_name, dsh_home
 from dsh_pm.profile.model import Profile
-from dsh_pm.sources import resolver
 from dsh_pm.system import cache, context
-from dsh_pm.transaction import apply
+
+if TYPE_CHECKING:
+    from dsh_pm.changes import builds
+    from dsh_pm.sources.resolver import Resolver
+
+_MAX_NAMES = 3
+
+DAMAGED_COPY = DAMAGED_RECORD.variant(
+    "the history is damaged: {cause}", "'dshpm doctor' names the changes that are affected.", ERROR
+)
+IS_A_FOLDER = NOT_FOUND.variant("a file operation failed: {cause}", "This is a folder. Give the path of a file.")
+NAME_TOO_LONG = NOT_FOUND.variant("a file operation failed: {cause}", "Give a shorter name or path.")
+READ_ONLY = Diagnostic(
+    "read-only",
+    ERROR,
+    message="the disk cannot be written: {cause}",
+    hint="Make that disk writable and try again.",
+    explanation="dshpm has to write to a disk or to its cache folder, and that place is read-only. Make it writable. "
+    "`DSHPM_CACHE_DIR` moves the cache to another folder.",
+)
+CACHE_READ_ONLY = READ_ONLY.variant(
+    "dshpm's cache cannot be written: {cause}", "Make {folder} writable, or set DSHPM_CACHE_DIR to another folder."
+)
+HALF_CHANGED = general.INTERRUPTED.variant(
+    "another change was interrupted or is still running, so this preview starts from a half-changed profile",
+    "Any command that is not a dry run reverts an interrupted change.",
+    WARNING,
+)
+DSH_CHANGED = Diagnostic(
+    "dsh-changed",
+    INFO,
+    message="your last change was for DSH {version}; on {host} this no longer loads: {names}. Run '{command}'.",
+    hint="",
+    explanation="DSH's version is not the one of the profile's last change, and a plugin, row or preset does not load "
+    "on this one. `dshpm migrate --dry-run` shows what would make the profile work on it.",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -113,13 +146,17 @@ class Session:
         return self.host.version if "host" in vars(self) else None
 
     @cached_property
-    def resolver(self) -> resolver.Resolver:
-        made = resolver.Resolver(lambda: self.while_fetching())
+    def resolver(self) -> Resolver:
+        from dsh_pm.sources.resolver import Resolver
+
+        made = Resolver(lambda: self.while_fetching())
         self._stack.callback(made.close)
         return made
 
     @cached_property
     def consent(self) -> builds.Consent:
+        from dsh_pm.changes import builds
+
         def ask_to_build(package: str, scripts: str) -> bool:
             heading = _("{package} wants to run code to install:").format(package=package)
             return ask(f"{heading}\n{scripts}", _("Run it?")) if ask else False
@@ -147,6 +184,8 @@ class Session:
     def clear_up_tries(self) -> None:
         """What a killed `try` left holds a copy of the credentials, so any command clears it up."""
         for folder in cache.abandoned("try"):
+            from dsh_pm.trial import try_run
+
             self.notices += try_run.clear_up_after_kill(folder)
 
     def open(self, to_change: bool = False) -> Profile:
@@ -156,14 +195,16 @@ class Session:
         self.clear_up_tries()
         if self.options.dry_run:
             if history.interrupted(layout):
-                self.notices.append(codes.HALF_CHANGED())
+                self.notices.append(HALF_CHANGED())
         elif history.interrupted(layout) or (layout.write_lock.exists() and os.access(layout.folder, os.W_OK)):
+            from dsh_pm.transaction import apply
+
             self.notices += apply.recover(layout, wait=to_change)
         profile = Profile.open(layout, self.host)
         if not self.has_compared_hosts and self.host.command:
             self.has_compared_hosts = True
             if (last := history.last_dsh(layout)) and last != self.host.version:
-                self.notices += filter(None, [notice.since(profile, last, layout.command("migrate"))])
+                self.notices += filter(None, [since(profile, last, layout.command("migrate"))])
         return profile
 
 
@@ -184,19 +225,42 @@ def _file_failure(error: OSError) -> Refusal:
     causes = {
         errno.ENOSPC: general.DISK_FULL,
         errno.EDQUOT: general.DISK_FULL,
-        errno.EROFS: general.READ_ONLY,
+        errno.EROFS: READ_ONLY,
         errno.ENOENT: general.NOT_FOUND,
-        errno.EISDIR: general.IS_A_FOLDER,
-        errno.ENAMETOOLONG: general.NAME_TOO_LONG,
+        errno.EISDIR: IS_A_FOLDER,
+        errno.ENAMETOOLONG: NAME_TOO_LONG,
         errno.EFBIG: general.TOO_LARGE,
     }
     at = Place(str(error.filename2 or error.filename)) if error.filename else None
     if isinstance(error, store.Damaged):
-        return history_codes.DAMAGED_COPY.refusal(cause=error)
+        return DAMAGED_COPY.refusal(cause=error)
     if at and error.errno in (errno.EACCES, errno.EROFS):
         path = Path(os.path.realpath(at.file))
         folder = cache.folder().resolve()
         # A cache that does not exist yet fails at the first of its parents that cannot be made.
         if path.is_relative_to(folder) or folder.is_relative_to(path):
-            return general.CACHE_READ_ONLY.refusal(cause=error.strerror, folder=folder, at=at)
+            return CACHE_READ_ONLY.refusal(cause=error.strerror, folder=folder, at=at)
     return causes.get(error.errno or 0, general.FILES_IN_USE).refusal(cause=error.strerror or error, at=at)
+
+
+def since(profile: Profile, version: str, command: str) -> Finding | None:
+    """`version` is the DSH of the last change. A fault that it would have too is not the new one's doing."""
+    from dsh_pm.changes import plan
+
+    if not (faults := _faults(profile)):
+        return None
+    earlier = _faults(Profile(profile.layout, Host(version), profile.disk))
+    added = plan.new_findings(faults, (each.key for each in earlier))
+    if not (names := list(dict.fromkeys(each.plugin or each.subject or each.code for each in added))):
+        return None
+    return DSH_CHANGED(host=profile.host, version=version, names=first_few(names, _MAX_NAMES), command=command)
+
+
+def _faults(profile: Profile) -> list[Finding]:
+    """DSH starts without a preset or with a wrong value, so those are no errors, but they do not load either."""
+    unread = (config_codes.FOLDER_NOT_READ.code, config_codes.PRESET_BROKEN.code, config_codes.PRESET_PERSONA.code)
+    return [
+        each
+        for each in rules.check(profile)
+        if each.is_error or each.code in unread or config_values.is_refused(profile, each)
+    ]

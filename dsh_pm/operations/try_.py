@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
-from dsh_pm.audit import report as audits
-from dsh_pm.boot import runs, scratch, try_copy, try_run
-from dsh_pm.dataclasses import replace
-from dsh_pm.diagnostics import trying as codes
+from dsh_pm.audit import report
+from dsh_pm.changes.plan import Plan
+from dsh_pm.diagnostics import boot_codes
+from dsh_pm.diagnostics.boot_codes import RIGHTS
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.operations import add, change
+from dsh_pm.operations import change, plugins
 from dsh_pm.operations.session import Session
-from dsh_pm.planning.plan import Plan
 from dsh_pm.system import cache
+from dsh_pm.trial import runs, scratch, try_copy, try_run
+
+CREDENTIALS_DROPPED = RIGHTS.variant(
+    "the credentials were changed in the copy; your own are as they were",
+    "If DSH renewed a login there, you may have to log in again.",
+)
+NO_HOST = boot_codes.CANNOT_BOOT.variant("'dshpm try' needs an installed DSH", "Name one with --dsh PATH.")
 
 
 def plan(
@@ -24,21 +31,21 @@ def plan(
     *,
     clean: bool = False,
     accept_risk: bool = False,
-    on_audit: Callable[[list[audits.Audit]], None] | None = None,
+    on_audit: Callable[[list[report.Audit]], None] | None = None,
 ) -> Plan:
     """The plan of `add`, which only the copy gets."""
     profile = session.open().require_existing()
     profile = try_copy.from_template(profile) if clean else profile
-    if obstacle := runs.obstacle(profile) if profile.host.command else codes.NO_HOST():
+    if obstacle := runs.obstacle(profile) if profile.host.command else NO_HOST():
         raise Refusal(obstacle)
-    with add.planning(session, sources, settings, False, accept_risk, on_audit) as make:
+    with plugins.planning(session, sources, settings, False, accept_risk, on_audit) as make:
         made = make(profile)
     # Nothing is written to the real home, so no action names it.
     shown = (action for action in made.actions if action.kind != "create-profile")
     actions = tuple(
         replace(each, detail=each.detail.replace(f"{session.home}{os.sep}", f"$DSH_HOME{os.sep}")) for each in shown
     )
-    return change.strictly(session, replace(made, actions=actions, findings=(*made.findings, codes.RIGHTS())))
+    return change.strictly(session, replace(made, actions=actions, findings=(*made.findings, boot_codes.RIGHTS())))
 
 
 def run(
@@ -56,7 +63,7 @@ def run(
         command = [*(session.host.command or ()), "--profile", copy.name, "--patch", str(layer), *arguments]
         status = try_run.run(command, folder, cwd, to_stderr)
         if given - try_copy.credentials(copy):
-            session.notices.append(codes.CREDENTIALS_DROPPED())
+            session.notices.append(CREDENTIALS_DROPPED())
         return status
     finally:
         session.notices += try_run.delete(folder)

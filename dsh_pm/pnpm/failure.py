@@ -6,11 +6,11 @@ import json
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import dataclass
 
-from dsh_pm.dataclasses import dataclass
-from dsh_pm.diagnostics import pnpm as codes
-from dsh_pm.diagnostics.declaration import Diagnostic
-from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.diagnostics import general, source_codes
+from dsh_pm.diagnostics.finding import Diagnostic, Refusal
+from dsh_pm.diagnostics.source_codes import FAILED, NO_SUCH_VERSION, PNPM_FAILED_TEXT
 from dsh_pm.formats.values import mapping
 from dsh_pm.system import context
 
@@ -24,16 +24,29 @@ _SYSTEM_ERROR = r"[^:(]+ \(os error \d+\)"
 # The `add` of pnpm 12 has one code for every answer of a registry.
 _HTTP_STATUS = r"HTTP status client error \((\d+)"
 _MISSING_VERSION = r"No matching version found for (?P<name>@?[^@\s]+)@(?P<wanted>\S+)"
+
+DISK_FULL = general.DISK_FULL.variant(PNPM_FAILED_TEXT, "Free some disk space and try again.")
+FILES_IN_USE = general.FILES_IN_USE.variant(
+    PNPM_FAILED_TEXT,
+    "Quit DSH, which may have these files open. Check that you can write to the folder, and try again.",
+)
+PATCH_FAILED = FAILED.variant(
+    PNPM_FAILED_TEXT, "Fix the patch, or delete it from patchedDependencies in pnpm-workspace.yaml."
+)
+
 _CAUSES = (
-    ("ENOSPC|No space left|not enough space", codes.DISK_FULL),
-    ("EPERM|EBUSY|EACCES|EROFS|Permission denied|not permitted|Read-only file", codes.FILES_IN_USE),
-    ("Access is denied|used by another process", codes.FILES_IN_USE),
-    ("FETCH_40[13]|E40[13]", codes.REGISTRY_REFUSED),
-    ("FETCH_404|E404|PACKAGE_NOT_FOUND", codes.NOT_FOUND),
-    ("RELEASE_AGE|NO_MATURE", codes.TOO_NEW),
-    ("NO_MATCHING_VERSION|NO_VERSIONS", codes.NO_SUCH_VERSION),
-    ("_PATCH", codes.PATCH_FAILED),
-    (r"ECONN|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|E(NET|HOST)UNREACH|NETWORK|META_FETCH|FETCH_\d|Connection ", codes.NETWORK),
+    ("ENOSPC|No space left|not enough space", DISK_FULL),
+    ("EPERM|EBUSY|EACCES|EROFS|Permission denied|not permitted|Read-only file", FILES_IN_USE),
+    ("Access is denied|used by another process", FILES_IN_USE),
+    ("FETCH_40[13]|E40[13]", source_codes.REGISTRY_REFUSED),
+    ("FETCH_404|E404|PACKAGE_NOT_FOUND", source_codes.NOT_FOUND),
+    ("RELEASE_AGE|NO_MATURE", source_codes.TOO_NEW),
+    ("NO_MATCHING_VERSION|NO_VERSIONS", source_codes.NO_SUCH_VERSION),
+    ("_PATCH", PATCH_FAILED),
+    (
+        r"ECONN|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|E(NET|HOST)UNREACH|NETWORK|META_FETCH|FETCH_\d|Connection ",
+        source_codes.NETWORK,
+    ),
 )
 # These failures have a general code, or none. No package name can hold one of the phrases.
 _NO_ANSWER = r"fetch failed|error sending request|timed out|resolve host|Failed to connect|unable to access"
@@ -44,6 +57,32 @@ _PROXY_VARIABLES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
 _BAD_INPUT = (
     r"ERR_PNPM_\w*(GIT|PEER|ENGINE|CATALOG|OVERRIDE|TRUST|EXOTIC|TARBALL|LINKED|OFFLINE|LOCKFILE|CONFIG|VERSION_UNION)"
     r"|(?i:pnpmfile|pnpm-workspace\.yaml|pnpm-lock\.yaml|yaml.?(parse|exception))"
+)
+
+SCRIPT_FAILED = FAILED.variant(
+    "the {script} script of {package} failed:\n{output}",
+    "Fix what the script reports, or give --deny-build {package} to install without running it.",
+)
+BEHIND_PROXY = general.NETWORK.variant(
+    PNPM_FAILED_TEXT,
+    "Check the network, and the proxy {proxy} in {variable}; NO_PROXY names the hosts that skip it. "
+    "To use a mirror, write registry=URL in ~/.npmrc.",
+)
+FORGE_UNREACHABLE = general.NETWORK.variant(
+    PNPM_FAILED_TEXT,
+    "Check the network. To use a proxy, set HTTPS_PROXY. A mirror in git's url.MIRROR.insteadOf serves repositories, "
+    "but not an archive that the lock file names: remove that plugin and add it again.",
+)
+UNTRUSTED = general.NETWORK.variant(
+    PNPM_FAILED_TEXT, "If your network has its own certificate authority, write cafile=FILE in ~/.npmrc."
+)
+NO_LATEST_VERSION = NO_SUCH_VERSION.variant(
+    PNPM_FAILED_TEXT, "It has no 'latest' tag. Name a version or a tag after an @."
+)
+NO_VERSION_OF_DEPENDENCY = NO_SUCH_VERSION.variant(
+    PNPM_FAILED_TEXT,
+    "A package needs a version of {name} that your registry lacks. Try an older version of the plugin, or tell its "
+    "author. If you use a mirror, it may be out of date.",
 )
 
 
@@ -72,11 +111,11 @@ class Failure(Exception):
     @property
     def cause(self) -> Diagnostic:
         if self.script:
-            return codes.SCRIPT_FAILED
+            return SCRIPT_FAILED
         statuses = [f"FETCH_{status}" for status in re.findall(_HTTP_STATUS, " ".join(self._report.split()))]
         found = "\n".join([*re.findall(_CODE, self._report), *statuses, *re.findall(_SYSTEM_ERROR, self.summary)])
         known = next((cause for pattern, cause in _CAUSES if re.search(pattern, found)), None)
-        return known or (codes.NETWORK if re.search(_NO_ANSWER, self._report) else codes.FAILED)
+        return known or (source_codes.NETWORK if re.search(_NO_ANSWER, self._report) else source_codes.FAILED)
 
     @property
     def is_server_busy(self) -> bool:
@@ -86,9 +125,9 @@ class Failure(Exception):
     @property
     def is_about_inputs(self) -> bool:
         """A source or a setting stopped pnpm, and not the disk, a script or a crash."""
-        if self.cause is codes.FAILED:
+        if self.cause is source_codes.FAILED:
             return bool(re.search(_BAD_INPUT, self._report))
-        return self.cause not in (codes.SCRIPT_FAILED, codes.DISK_FULL, codes.FILES_IN_USE)
+        return self.cause not in (SCRIPT_FAILED, DISK_FULL, FILES_IN_USE)
 
     @property
     def is_archive_missing(self) -> bool:
@@ -110,26 +149,26 @@ class Failure(Exception):
             output = "\n".join(f"  {_shortened(line)}" for line in script.lines)
             package = self.blames(built) or script.folder.rpartition("node_modules/")[2]
             return self.cause.refusal(script=script.name, package=package, output=output, plugin=plugin)
-        if self.cause is codes.NETWORK:
+        if self.cause is source_codes.NETWORK:
             return self._network_refusal(failure, plugin)
-        if self.cause is codes.NO_SUCH_VERSION:
+        if self.cause is source_codes.NO_SUCH_VERSION:
             missing = re.search(_MISSING_VERSION, " ".join(self._report.split()))
             if missing and missing["name"] != plugin:
-                code = codes.NO_VERSION_OF_DEPENDENCY
+                code = NO_VERSION_OF_DEPENDENCY
                 return code.refusal(failure=failure, cause=self.summary, plugin=plugin, name=missing["name"])
             if missing and missing["wanted"] == "latest":
-                return codes.NO_LATEST_VERSION.refusal(failure=failure, cause=self.summary, plugin=plugin)
+                return NO_LATEST_VERSION.refusal(failure=failure, cause=self.summary, plugin=plugin)
         return self.cause.refusal(failure=failure, cause=self.summary, plugin=plugin)
 
     def _network_refusal(self, failure: str, plugin: str | None) -> Refusal:
         """pnpm names the address. The hint names the setting that redirects it."""
         env = context.env()
         variable = next(filter(env.get, _PROXY_VARIABLES), "")
-        code = codes.BEHIND_PROXY if variable else codes.NETWORK
+        code = BEHIND_PROXY if variable else source_codes.NETWORK
         if re.search(_UNTRUSTED, self._report):
-            code = codes.UNTRUSTED
+            code = UNTRUSTED
         elif re.search(_FORGE, self._report):
-            code = codes.FORGE_UNREACHABLE
+            code = FORGE_UNREACHABLE
         proxy = env.get(variable, "").rpartition("@")[2]
         return code.refusal(failure=failure, cause=self.summary, plugin=plugin, variable=variable, proxy=proxy)
 

@@ -6,14 +6,29 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from dsh_pm.dataclasses import dataclass, field
-from dsh_pm.diagnostics import pnpm as codes
+from dsh_pm.diagnostics.finding import ERROR, Diagnostic
 from dsh_pm.language import _
-from dsh_pm.system import cache, context, desktop, filesystem, process, progress
+from dsh_pm.system import cache, context, desktop, filesystem, process
 
 _guard = threading.Lock()
+
+_INSTALL_PNPM = "Install pnpm 11 or later. Or install Node.js with npm, and dshpm downloads pnpm itself."
+MISSING = Diagnostic(
+    "pnpm-missing",
+    ERROR,
+    message="neither pnpm 11 or later nor npm is on PATH",
+    hint=_INSTALL_PNPM,
+    explanation="dshpm needs pnpm 11 or later, or npm to download it. Install one of them, or correct `DSHPM_PNPM`.",
+)
+BAD_VARIABLE = MISSING.variant("DSHPM_PNPM is set to {path}, which is not a program", "Correct it, or unset it.")
+DOWNLOAD_FAILED = MISSING.variant(
+    "npm could not download pnpm 12: {cause}",
+    "To use a mirror, write registry=URL in ~/.npmrc. To use a proxy, set HTTPS_PROXY. Or install pnpm 11 or later.",
+)
+NO_BUILD = MISSING.variant("pnpm 12 has no build for this machine", _INSTALL_PNPM)
 
 
 @dataclass(frozen=True)
@@ -31,7 +46,7 @@ def present() -> Pnpm | None:
     """The one to use, if it need not be fetched."""
     if chosen := context.env().get("DSHPM_PNPM"):
         if not (found := context.which(chosen)):
-            raise codes.BAD_VARIABLE.refusal(path=chosen)
+            raise BAD_VARIABLE.refusal(path=chosen)
         return Pnpm([os.path.abspath(found)])
     if (found := context.which("pnpm")) and _major(Pnpm([found])) >= 11:
         return Pnpm([os.path.abspath(found)])
@@ -58,14 +73,14 @@ def _fetched(prefix: Path) -> str | None:
 
 def _fetch() -> str:
     if not (npm := context.which("npm")):
-        raise codes.MISSING.refusal()
+        raise MISSING.refusal()
     target = cache.pnpm_folder()
     with cache.temporary("pnpm") as scratch:
         (scratch / "package.json").write_text("{}")
-        progress.announce(
+        context.announce(
             _("pnpm 11 or later is not on PATH, so dshpm fetches pnpm 12 into {folder}, once.").format(folder=target)
         )
-        with progress.step(_("Fetching pnpm")):
+        with context.step(_("Fetching pnpm")):
             outcome = process.run([npm, "install", "pnpm@12", "--ignore-scripts", "--no-audit", "--no-fund"], scratch)
         if outcome.status == 0 and not _fetched(target):
             cache.discard(target)
@@ -73,5 +88,5 @@ def _fetch() -> str:
                 filesystem.rename(scratch, target)
     if not (found := _fetched(target)):
         lines = outcome.stderr.strip().splitlines()
-        raise codes.DOWNLOAD_FAILED.refusal(cause=lines[0]) if lines else codes.NO_BUILD.refusal()
+        raise DOWNLOAD_FAILED.refusal(cause=lines[0]) if lines else NO_BUILD.refusal()
     return found

@@ -11,13 +11,13 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from dsh_pm.diagnostics import pnpm as codes
+from dsh_pm.diagnostics import source_codes
 from dsh_pm.formats.values import Fields, mapping
 from dsh_pm.language import _
-from dsh_pm.pnpm import failure as failures
-from dsh_pm.pnpm import find, ssh
+from dsh_pm.pnpm import find
+from dsh_pm.pnpm.failure import Failure
 from dsh_pm.pnpm.settings import Settings
-from dsh_pm.system import context, process, progress
+from dsh_pm.system import context, process
 
 Env = dict[str, str] | None
 
@@ -36,6 +36,8 @@ _INSTALL_OPTIONS = (
     "--config.strict-dep-builds=false",
 )
 _ENV = {"NO_COLOR": "1", "GIT_TERMINAL_PROMPT": "0"}
+
+_PINNED = r'"git\+ssh://git@(github\.com|gitlab\.com|bitbucket\.org)/([\w./-]+?)(\.git)?#[0-9a-f]{40}'
 
 
 def install(
@@ -56,7 +58,7 @@ def install(
     options = _INSTALL_OPTIONS if scripts else [*_INSTALL_OPTIONS, "--ignore-scripts"]
     try:
         _run([*command, *options], folder, on_start, env)
-    except failures.Failure as failure:
+    except Failure as failure:
         if latest or not failure.is_archive_missing:
             raise
         # The `install` of pnpm 11 reads every local archive again. Its `update` uses the copy in the store.
@@ -77,7 +79,7 @@ def pack(folder: Path, into: Path, scripts: bool) -> Path:
     env = {"COREPACK_ENV_FILE": "0", "COREPACK_ENABLE_PROJECT_SPEC": "0"}
     output = _run(["pack", "--pack-destination", str(into), *options], folder, env=env)
     if not (file := next(into.glob("*.tgz"), None)):
-        raise failures.Failure(output)
+        raise Failure(output)
     return file
 
 
@@ -91,7 +93,7 @@ def _json(arguments: Sequence[str], folder: Path) -> Fields:
     try:
         return mapping(json.loads(output[output.index("{") :]))
     except ValueError:
-        raise failures.Failure(output) from None
+        raise Failure(output) from None
 
 
 def _run(
@@ -100,17 +102,17 @@ def _run(
     """Run pnpm with short waits. A busy server, or a user who has chosen the waits, then gets pnpm's own."""
     try:
         return _run_once([*arguments, *_QUICK_RETRIES], folder, on_start, env)
-    except failures.Failure as failure:
-        if not (failure.is_server_busy or (failure.cause is codes.NETWORK and _has_retry_settings(folder))):
+    except Failure as failure:
+        if not (failure.is_server_busy or (failure.cause is source_codes.NETWORK and _has_retry_settings(folder))):
             raise
-    with progress.step(_("Waiting for the registry, as pnpm's fetch-retry settings say")):
+    with context.step(_("Waiting for the registry, as pnpm's fetch-retry settings say")):
         return _run_once(arguments, folder, on_start, env)
 
 
 def _has_retry_settings(folder: Path) -> bool:
     try:
         listing = _run_once(["config", "list", "--json"], folder)
-    except failures.Failure:
+    except Failure:
         return False
     return bool(re.search(r'"fetch-?retry-?(mintimeout|maxtimeout|factor)"', listing, re.IGNORECASE))
 
@@ -119,10 +121,28 @@ def _run_once(
     arguments: Sequence[str], folder: Path, on_start: Callable[[int], object] | None = None, env: Env = None
 ) -> str:
     pnpm = find.executable()
-    env = {**pnpm.env, **_ENV, **ssh.redirects(folder), **(env or {})}
+    env = {**pnpm.env, **_ENV, **redirects(folder), **(env or {})}
     command = [*pnpm.command, *arguments, "--config.update-notifier=false"]
     status, output, errors = process.run(command, folder, env, None, on_start)
     if status:
         silence = _("it ended with status {status}, and printed nothing").format(status=status)
-        raise failures.Failure(f"{output}\n{errors}".strip() or silence)
+        raise Failure(f"{output}\n{errors}".strip() or silence)
     return output
+
+
+# pnpm 12 fetches from the big forges over HTTPS even if package.json says SSH. git can be told to use SSH anyway.
+
+
+def redirects(folder: Path) -> dict[str, str]:
+    """The variables that send git to SSH for each repository that the project records so. The user's own stay."""
+    manifest = folder / "package.json"
+    if "git+ssh:" not in (text := manifest.read_text("utf-8", "replace") if manifest.is_file() else ""):
+        return {}
+    found = re.findall(_PINNED, text)
+    given = process.environment().get("GIT_CONFIG_COUNT", "")
+    env = {}
+    for index, (host, path, suffix) in enumerate(found, int(given) if given.isdecimal() else 0):
+        env[f"GIT_CONFIG_KEY_{index}"] = f"url.ssh://git@{host}/{path}{suffix}.insteadOf"
+        env[f"GIT_CONFIG_VALUE_{index}"] = f"https://{host}/{path}.git"
+        env["GIT_CONFIG_COUNT"] = str(index + 1)
+    return env

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import Fields, KeyPath, Value, lookup, map_leaves, mapping
 from dsh_pm.system import context

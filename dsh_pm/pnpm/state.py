@@ -1,17 +1,20 @@
-"""What pnpm has put into a node_modules folder."""
+"""What pnpm has put into a node_modules folder, and what its store knows of those packages."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
+import shutil
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_pm.dataclasses import dataclass
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import Fields, TextError, mapping, sequence
-from dsh_pm.lazy import shutil
+from dsh_pm.pnpm import lock_file
+from dsh_pm.pnpm.settings import package_of
 from dsh_pm.system import filesystem
 
 VIRTUAL_STORE = ".pnpm"
@@ -19,6 +22,14 @@ INSTALL_RECORDS = (".modules.yaml", f"{VIRTUAL_STORE}/lock.yaml")
 SHORTCUT = ".pnpm-workspace-state-v1.json"
 STATE_FILES = (*INSTALL_RECORDS, SHORTCUT)
 BIN = ".bin"
+
+OWN_COPIES = {"pnpm_config_package_import_method": "clone-or-copy"}
+"""For pnpm's runs in the cache. Through a hard link, a change of a file's mode there would reach every profile."""
+
+# An entry of the index is MessagePack. Each file is its path, a few field names, and its SHA-512 in hexadecimal.
+_DIGEST = re.compile(rb"\xd9\x80([0-9a-f]{128})")
+_MOST_BYTES_BEFORE_DIGEST = 48
+_UNPACKING_NS = 1_000_000_000
 
 
 @dataclass(frozen=True)
@@ -129,3 +140,153 @@ def _link_file(source: str, target: str) -> None:
         os.link(source, target)
     except OSError:
         shutil.copy2(source, target)
+
+
+# What pnpm's store knows of an installed package: the files that it came with.
+#
+# The store's index is pnpm's private format. Where it cannot be read, nothing is known, and the callers keep all files.
+
+
+class Listing:
+    """The files of one package, as pnpm fetched or built it."""
+
+    def __init__(self, entry: bytes) -> None:
+        self.count = 0
+        self._entry = entry
+        self._text_before: dict[str, list[bytes]] = {}
+        start = 0
+        for match in _DIGEST.finditer(entry):
+            self._text_before.setdefault(match[1].decode(), []).append(entry[start : match.start()])
+            self.count += 1
+            start = match.end()
+
+    @property
+    def digests(self) -> list[str]:
+        return list(self._text_before)
+
+    def has_path(self, path: str) -> bool:
+        return _packed(path) in self._entry
+
+    def has_file(self, path: str, digest: str) -> bool:
+        packed = _packed(path)
+        reach = len(packed) + _MOST_BYTES_BEFORE_DIGEST
+        return any(packed in text[-reach:] for text in self._text_before.get(digest, ()))
+
+
+def _packed(path: str) -> bytes:
+    """Return the path with its length in front, so that it cannot match the end of a longer one."""
+    data = os.fsencode(path)
+    if len(data) < 32:
+        return bytes([0xA0 + len(data)]) + data
+    return bytes([len(data) % 256]) + data
+
+
+class Index:
+    """The store's index, for the packages of one node_modules folder."""
+
+    def __init__(self, node_modules: Path) -> None:
+        self.node_modules = node_modules
+        self.modules = read(node_modules)
+        self._integrities = lock_file.integrities(installed_lock(node_modules) or b"")
+
+    def folders(self, name: str) -> list[str]:
+        """Return a package and the packages that pnpm nested in it, each by its path from node_modules."""
+        folders = [name]
+        for location in self.modules.locations if self.modules else ():
+            if location.startswith(f"node_modules/{name}/"):
+                folders.append(location.removeprefix("node_modules/"))
+        return folders
+
+    def listings(self, folder: str) -> list[Listing]:
+        """Return nothing if the store does not know the package. A git package may be there built and unbuilt."""
+        if not self.modules or not self.modules.owns(folder):
+            return []
+        package_id = self.modules.locations[f"node_modules/{folder}"].partition("(")[0]
+        # A key starts with the hash of the package's archive, or for a git package with its address.
+        starts = [package_id[len(package_of(package_id)) + 1 :]]
+        if package_id in self._integrities:
+            starts.append(self._integrities[package_id])
+        return [Listing(entry) for entry in _entries(Path(self.modules.store, "index.db"), starts)]
+
+    def lacks_files(self, name: str) -> bool:
+        """Tell whether a package that was not built has fewer files than it came with."""
+        for folder in self.folders(name):
+            counts = [listing.count for listing in self.listings(folder)]
+            if counts and count_files(self.node_modules / folder) < min(counts):
+                return True
+        return False
+
+
+def _entries(file: Path, starts: list[str]) -> list[bytes]:
+    import sqlite3
+
+    # Without `immutable`, even a reader makes two files beside the index. With it, a writer's log is not read.
+    mode = "mode=ro" if Path(f"{file}-wal").exists() else "immutable=1"
+    entries = []
+    with suppress(sqlite3.Error, ValueError), closing(sqlite3.connect(f"{file.as_uri()}?{mode}", uri=True)) as index:
+        for start in starts:
+            query = "SELECT data FROM package_index WHERE key >= ? AND key < ?"
+            for (entry,) in index.execute(query, (f"{start}\t", f"{start}\n")):
+                entries.append(entry)
+    return entries
+
+
+def count_files(folder: Path) -> int:
+    return sum(len(names) for _parent, _folders, names in os.walk(filesystem.unlimited(folder)))
+
+
+def digest_of(file: Path) -> str:
+    with open(filesystem.unlimited(file), "rb", buffering=0) as content:
+        return hashlib.file_digest(content, "sha512").hexdigest()
+
+
+def protect_edits(node_modules: Path, names: list[str]) -> None:
+    """Take each file that was edited in these packages out of the store, before pnpm fetches them again.
+
+    pnpm installs by hard links, so a file that is edited in place is also the store's file. pnpm 12 would repair it
+    there, and so erase the edit in the profile. The store's file is spoiled anyway, and pnpm fetches it anew.
+    """
+    if not names:
+        return
+    index = Index(node_modules)
+    if not index.modules:
+        return
+    content = Path(index.modules.store, "files")
+    for name in names:
+        if filesystem.is_link(node_modules / name):
+            continue
+        for folder in index.folders(name):
+            with suppress(OSError):
+                edited = _edited_links(node_modules, node_modules / folder, content)
+                if edited:
+                    _delete_from_store(edited, index.listings(folder), content)
+
+
+def _edited_links(node_modules: Path, root: Path, content: Path) -> list[Path]:
+    # The files of a package are no newer than its folder, than pnpm's last run, or than the end of its unpacking.
+    installed_ns = min(
+        root.stat().st_mtime_ns,
+        (node_modules / INSTALL_RECORDS[0]).stat().st_mtime_ns,
+        (root / "package.json").stat().st_mtime_ns + _UNPACKING_NS,
+    )
+    edited = []
+    for path, status in filesystem.entries_under(root):
+        if status.st_mtime_ns <= installed_ns and path != "package.json":
+            continue
+        file = root / path
+        if file.is_file() and file.stat().st_nlink > 1 and not _stored(content, digest_of(file)):
+            edited.append(file)
+    return edited
+
+
+def _delete_from_store(edited: list[Path], listings: list[Listing], content: Path) -> None:
+    for listing in listings:
+        for digest in listing.digests:
+            for stored in _stored(content, digest):
+                if any(map(stored.samefile, edited)):
+                    filesystem.delete(stored)
+
+
+def _stored(content: Path, digest: str) -> list[Path]:
+    plain = content / digest[:2] / digest[2:]
+    return [file for file in (plain, Path(f"{plain}-exec")) if file.exists()]

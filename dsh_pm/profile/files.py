@@ -8,10 +8,10 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from dsh_pm.dataclasses import dataclass
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import MAX_BYTES, Fields, KeyPath, LimitError, TextError, Value, sequence, too_large

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import TypedDict, cast
 
 from dsh_pm.formats import json_edit
-from dsh_pm.pnpm import state, store
+from dsh_pm.pnpm import state
 from dsh_pm.profile import files, receipts
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.package import Package
@@ -87,7 +87,7 @@ def recorded(layout: Layout, package: Package) -> dict[str, str] | None:
     return record["files"] if record["release"] == package.version else None
 
 
-def user_files(layout: Layout, index: store.Index, name: str) -> UserFiles:
+def user_files(layout: Layout, index: state.Index, name: str) -> UserFiles:
     """Compare an entry of node_modules, and the packages nested in it, with what was installed."""
     result = UserFiles([], [], [])
     root = layout.node_modules / name
@@ -120,7 +120,7 @@ def _own_files(node_modules: Path, package: str, packages: list[str]) -> Iterato
             yield path
 
 
-def _is_original(file: Path, path: str, record: dict[str, str], listings: list[store.Listing]) -> bool:
+def _is_original(file: Path, path: str, record: dict[str, str], listings: list[state.Listing]) -> bool:
     if os.path.islink(file):
         return False
     try:
@@ -130,7 +130,7 @@ def _is_original(file: Path, path: str, record: dict[str, str], listings: list[s
         is_large = file.stat().st_size > _LARGE_BYTES
         if not listings or (is_large and not any(listing.has_path(path) for listing in listings)):
             return False
-        digest = store.digest_of(file)
+        digest = state.digest_of(file)
     except OSError:
         return False
     return any(listing.has_file(path, digest) for listing in listings)

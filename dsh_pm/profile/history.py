@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import datetime
+import difflib
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
-from typing import Literal, NotRequired, TypedDict, cast
+from typing import Literal, NamedTuple, NotRequired, TypedDict, cast
 
-from dsh_pm.dataclasses import dataclass, replace
-from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics import history as codes
-from dsh_pm.diagnostics.finding import Finding, Place
+from dsh_pm.diagnostics import general, history_codes
+from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Place
+from dsh_pm.diagnostics.history_codes import DAMAGED_RECORD
 from dsh_pm.formats.values import lookup
 from dsh_pm.language import _
-from dsh_pm.lazy import datetime
 from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import files, old_history, receipts
 from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.model import Profile
 from dsh_pm.profile.store import Damaged, Item, Store
 
 VERSION = 2
@@ -33,6 +36,25 @@ ABANDONED = "abandoned.json"
 """The name of a pending record that was too damaged to revert from."""
 
 Side = Literal["before", "during", "pinned", "after"]
+
+NEW_COPY = 0
+"""The slot in which a copy is put together."""
+
+_CLOSE = 0.66
+"""One wrong letter in three, as in 'wen' for 'web'."""
+
+ABANDONED_CHANGE = DAMAGED_RECORD.variant(
+    "change {subject} was interrupted and its record is damaged, so it was not reverted and may be half done",
+    "Run 'dshpm doctor'. When you no longer need it, delete the folder {folder}",
+)
+SIMILAR_PROFILE = Diagnostic(
+    "similar-profile",
+    WARNING,
+    message="this creates a new profile '{name}'. Did you mean '{other}'?",
+    hint="If the name is a typing mistake, 'dshpm profile remove {name}' removes the new profile.",
+    explanation="A change creates its profile if there is none, and this name is close to that of another profile. "
+    "If it is a typing mistake, remove the new profile with `dshpm profile remove`.",
+)
 
 
 class PnpmRun(TypedDict):
@@ -226,11 +248,11 @@ def _invalid_field(record: Record) -> str | None:
 
 
 def damaged(entry: Path, cause: str, at: Place | None = None) -> Finding:
-    return codes.DAMAGED_CHANGE(subject=entry.name, cause=cause, folder=entry, at=at or Place(entry))
+    return history_codes.DAMAGED_CHANGE(subject=entry.name, cause=cause, folder=entry, at=at or Place(entry))
 
 
 def abandoned(entry: Path) -> Finding:
-    return codes.ABANDONED_CHANGE(subject=entry.name, folder=entry, at=Place(entry / ABANDONED))
+    return ABANDONED_CHANGE(subject=entry.name, folder=entry, at=Place(entry / ABANDONED))
 
 
 def entries(layout: Layout) -> list[Snapshot | Unusable]:
@@ -323,3 +345,53 @@ def undone(history: list[Snapshot | Unusable]) -> set[int]:
         if isinstance(entry, Snapshot) and entry.id not in found and (target := entry.record["undoes"]):
             found.add(target)
     return found
+
+
+class Move(NamedTuple):
+    arrives: bool
+    """The folder moves from its slot into profiles/. Otherwise it leaves for its slot."""
+    slot: int
+
+    def aside(self, layout: Layout) -> Path:
+        return root(layout) / layout.name / str(self.slot)
+
+    def is_made(self, layout: Layout) -> bool:
+        is_aside = os.path.lexists(self.aside(layout))
+        return (not is_aside and os.path.lexists(layout.manifest)) if self.arrives else is_aside
+
+
+def root(layout: Layout) -> Path:
+    """Outside the history, which is pruned. On the disk of the profiles, so that one rename moves a folder."""
+    profiles = layout.folder.parent
+    is_same_disk = _disk(profiles) == _disk(layout.records)
+    return layout.records / "removed-profiles" if is_same_disk else profiles / ".dshpm-removed"
+
+
+def _disk(path: Path) -> int:
+    return next(each for each in (path, *path.parents) if each.exists()).stat().st_dev
+
+
+def leaving(layout: Layout) -> Move:
+    return next(move for slot in count(1) if not os.path.lexists((move := Move(False, slot)).aside(layout)))
+
+
+def of(snapshot: Snapshot) -> Move | None:
+    """The move that a change made. None for every other kind of change."""
+    move = snapshot.record.get("move")
+    if move is None:
+        return None
+    return Move(move["arrives"], move["slot"])
+
+
+def is_removal(snapshot: Snapshot) -> bool:
+    move = of(snapshot)
+    return move is not None and not move.arrives
+
+
+def similar(new: Profile, known_to_user: str | None = None) -> list[Finding]:
+    """For a profile that is about to be created. A name that DSH uses, or that has a history, is no mistake."""
+    name = new.layout.name
+    others = sorted(({other.name for other in new.layout.others()} | {"web"}) - {known_to_user or ""})
+    is_known = name in new.host.templates or numbered(new.layout)
+    close = [] if is_known else difflib.get_close_matches(name, others, 1, _CLOSE)
+    return [SIMILAR_PROFILE(name=name, other=other) for other in close]

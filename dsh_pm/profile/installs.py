@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from dsh_pm.dataclasses import dataclass
 from dsh_pm.profile.layout import Layout
-from dsh_pm.profile.manifest import is_package_name
-from dsh_pm.profile.package import Package
+from dsh_pm.profile.package import Package, is_package_name
 
 
 @dataclass(frozen=True, eq=False, repr=False)

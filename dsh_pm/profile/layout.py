@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from dsh_pm.dataclasses import dataclass
-from dsh_pm.diagnostics import plugins as codes
-from dsh_pm.diagnostics.finding import Command
+from dsh_pm.diagnostics import plugin_codes
+from dsh_pm.diagnostics.finding import WARNING, Command, Diagnostic, Finding, Place
+from dsh_pm.diagnostics.plugin_codes import BAD_PROFILE
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import Fields
-from dsh_pm.system import context
+from dsh_pm.system import context, filesystem
 
 ARCHIVES = "dshpm-archives"
 """Inside the profile, so that a copy of the profile works, and deleting dshpm's records breaks nothing."""
@@ -29,6 +30,26 @@ EMPTY_PATCH = (
 )
 WORKSPACE = b"packages:\n  - .\n\nnodeLinker: hoisted\nautoInstallPeers: false\n"
 WORKSPACE_FIELDS: Fields = {"packages": ["."], "nodeLinker": "hoisted", "autoInstallPeers": False}
+
+LINK_KEPT = Diagnostic(
+    "link-kept",
+    WARNING,
+    message="{link} is a link, so it and the files behind it are kept",
+    hint="If you do not need them, delete them by hand.",
+    explanation="The change would have deleted a link of yours, or files that a link leads to. dshpm never does that. "
+    "Delete them by hand if you do not need them.",
+)
+BROKEN_LINK = Diagnostic(
+    "broken-link",
+    WARNING,
+    message="{link} is a link to {target}, which does not exist",
+    hint="Restore what it points to, or delete the link.",
+    explanation="A link in the DSH home points to a file or folder that is gone, perhaps on a drive that is not "
+    "mounted. dshpm keeps the link and does not write through it. Restore its target, or delete the link.",
+)
+PROFILE_CASE = BAD_PROFILE.variant(
+    "the profile name '{name}' differs from '{other}' only in case", "Use '{other}', or choose another name."
+)
 
 
 def dsh_home(given: str | None = None) -> Path:
@@ -58,14 +79,14 @@ class Layout:
 
     def __post_init__(self) -> None:
         if not is_valid_name(self.name):
-            raise codes.BAD_PROFILE.refusal(name=self.name)
+            raise plugin_codes.BAD_PROFILE.refusal(name=self.name)
 
     def require_distinct_name(self, reserved: Iterable[str]) -> None:
         """Windows and macOS ignore case, so the name would mean another profile there than on Linux."""
         names = profile_names(self.home)
         twins = [name for name in (*names, *reserved) if name.casefold() == self.name.casefold()]
         if twins and self.name not in (*names, twins[0]):
-            raise codes.PROFILE_CASE.refusal(name=self.name, other=twins[0])
+            raise PROFILE_CASE.refusal(name=self.name, other=twins[0])
 
     @cached_property
     def folder(self) -> Path:
@@ -160,3 +181,29 @@ class Layout:
         fields = {"name": f"dsh-profile-{self.name}", "private": True, "dependencies": {}}
         manifest = json_edit.dump({**fields, "dsh": {"profile": {"bundles": bundles}}})
         return {self.manifest: manifest, self.patch: EMPTY_PATCH, self.workspace: WORKSPACE}
+
+
+# The user's links inside a DSH home, such as into a dotfiles folder. Nothing is ever deleted through one.
+
+
+def protecting(layout: Layout, path: Path) -> Path | None:
+    """The link that keeps a file from being deleted. The home, the profile and the records may themselves be links."""
+    root = next(root for root in (layout.folder, layout.records, layout.home) if root in path.parents)
+    return filesystem.first_link(path, root)
+
+
+def kept(link: Path) -> Finding:
+    if filesystem.is_broken_link(link):
+        return BROKEN_LINK(link=link, target=os.readlink(link), subject=link.name, at=Place(link))
+    return LINK_KEPT(link=link, subject=link.name, at=Place(link))
+
+
+def broken(layout: Layout, path: Path) -> Finding | None:
+    """Says so if the way to a file leads through a link to nothing."""
+    steps = [path, *path.parents]
+    return next(map(kept, filter(filesystem.is_broken_link, steps[: steps.index(layout.home)])), None)
+
+
+def linked_scope(node_modules: Path, name: str) -> Path | None:
+    """The `@scope` folder of a package, if it is a link."""
+    return filesystem.first_link((node_modules / name).parent, node_modules)

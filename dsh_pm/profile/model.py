@@ -3,27 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from dsh_pm.dataclasses import dataclass, field, replace
-from dsh_pm.diagnostics import files as file_codes
 from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics.declaration import Diagnostic
-from dsh_pm.diagnostics.finding import Finding, Place, suggest
+from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Finding, Place, suggest
+from dsh_pm.diagnostics.general import FIX_THE_FILE, NO_PROFILE
 from dsh_pm.formats import json_edit, yaml_repair
-from dsh_pm.formats.bom import is_utf16, to_utf8
-from dsh_pm.formats.values import MISSING, Fields, KeyPath, TextError, Value, lookup, mapping, same
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, TextError, Value, is_utf16, lookup, mapping, same, to_utf8
 from dsh_pm.formats.yaml_document import Document
-from dsh_pm.host.model import SCOPE, Host
+from dsh_pm.host.model import Host
+from dsh_pm.host.table import SCOPE
 from dsh_pm.language import _
 from dsh_pm.profile import patch, receipts
 from dsh_pm.profile.compose import Composition, Layer, Tier
 from dsh_pm.profile.files import Disk, JsonFile, YamlFile, files_under
 from dsh_pm.profile.installs import Install, Packages
 from dsh_pm.profile.layout import WORKSPACE, Layout, profile_names
-from dsh_pm.profile.manifest import Manifest
-from dsh_pm.profile.package import Package, unmet_ranges
+from dsh_pm.profile.package import Manifest, Package, unmet_ranges
+
+UNREADABLE = Diagnostic(
+    "unreadable",
+    ERROR,
+    message="{name} cannot be read: {cause}",
+    hint="Fix that line by hand. If the file is past repair, run 'dshpm rescue'.",
+    explanation="A file that the command needs does not parse. Run `dshpm doctor --fix`, or fix the line by hand.",
+)
+WRONG_FIELD = UNREADABLE.variant("{field} in package.json must be {kind}", "Fix it by hand.")
+NOT_A_LIST = UNREADABLE.variant("cordis.patch.yml does not hold a list", UNREADABLE.hint)
+NO_PROFILE_AMONG = NO_PROFILE.variant(NO_PROFILE.message, "{suggestion}Profiles: {names}.")
+NO_PROFILE_YET = NO_PROFILE.variant(NO_PROFILE.message, "There are no profiles yet. 'dshpm add' creates one.")
+NO_DESKTOP_PROFILE = NO_PROFILE.variant(
+    "there is no desktop profile in {home}", "Start the Desktop app once, which creates it, and quit the app."
+)
+UNREADABLE_FIXABLE = UNREADABLE.variant(UNREADABLE.message, FIX_THE_FILE)
+UNREADABLE_SIDE_FILE = UNREADABLE.variant(UNREADABLE.message, "{advice}")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +66,7 @@ class Profile:
         if profile.exists:
             return profile
         if layout.name == "desktop":
-            raise general.NO_DESKTOP_PROFILE.refusal(home=layout.home)
+            raise NO_DESKTOP_PROFILE.refusal(home=layout.home)
         template = layout.template(host.template(layout.name))
         return cls(layout, host, profile.disk, {path: data for path, data in template.items() if not path.exists()})
 
@@ -66,7 +81,7 @@ class Profile:
             return self
         names = profile_names(self.layout.home)
         name, home = self.layout.name, self.layout.home
-        code = general.NO_PROFILE_AMONG if names else general.NO_PROFILE_YET
+        code = NO_PROFILE_AMONG if names else NO_PROFILE_YET
         raise code.refusal(name=name, home=home, suggestion=suggest(name, names), names=", ".join(names))
 
     def is_same_as(self, before: Profile) -> bool:
@@ -190,7 +205,7 @@ class Profile:
         if problem := self.manifest.malformed:
             path, kind = problem
             at = self.manifest_file.place(path)
-            raise general.WRONG_FIELD.refusal(field=".".join(map(str, path)), kind=kind, at=at)
+            raise WRONG_FIELD.refusal(field=".".join(map(str, path)), kind=kind, at=at)
 
     def _why_unreadable(self, file: JsonFile | YamlFile) -> Diagnostic:
         """Name `doctor --fix` and `rescue` only for the files and faults that they repair."""
@@ -200,8 +215,8 @@ class Profile:
         elif file.path in (self.layout.patch, self.layout.home_patch):
             is_fixable = yaml_repair.repaired_list(data) is not None
         else:
-            return file_codes.UNREADABLE_SIDE_FILE
-        return file_codes.UNREADABLE_FIXABLE if data and is_fixable else general.UNREADABLE
+            return UNREADABLE_SIDE_FILE
+        return UNREADABLE_FIXABLE if data and is_fixable else UNREADABLE
 
     def require_rows(self) -> Profile:
         """Refuse to judge rows while a patch file of the user's cannot be read."""
@@ -209,7 +224,7 @@ class Profile:
         self.require_readable(*files)
         for file in files:
             if file.document and not patch.is_blank(file) and not isinstance(file.value, list):
-                raise general.NOT_A_LIST.refusal(at=file.place())
+                raise NOT_A_LIST.refusal(at=file.place())
         return self
 
     def write(self, path: Path, data: bytes | None) -> Profile:

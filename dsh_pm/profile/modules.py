@@ -8,10 +8,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TypeGuard
 
-from dsh_pm.formats import file_urls
 from dsh_pm.formats.values import MAX_BYTES, Fields, Value
-from dsh_pm.profile.manifest import is_package_name
-from dsh_pm.profile.package import Package
+from dsh_pm.profile.package import Package, is_package_name
+from dsh_pm.system import filesystem
 
 BUILT_IN = frozenset(
     re.split(
@@ -52,7 +51,7 @@ def is_path(module: Value) -> TypeGuard[str]:
 
 def to_path(module: str, base: Path) -> Path:
     if module.startswith("file:"):
-        module = file_urls.to_path(module)
+        module = filesystem.to_path(module)
     return Path(os.path.normpath(os.path.join(base, module.partition("?")[0])))
 
 

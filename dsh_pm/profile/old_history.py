@@ -6,17 +6,17 @@ An entry had plain copies in `before/`, `after/` and `hand-copied/`. The second 
 
 from __future__ import annotations
 
+import hashlib
 import os
 from pathlib import Path
 from typing import NotRequired, TypedDict, cast
 
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import Fields, mapping
-from dsh_pm.lazy import hashlib
-from dsh_pm.pnpm import state as pnpm_state
+from dsh_pm.pnpm import state
 from dsh_pm.profile import files, receipts
 from dsh_pm.profile.layout import ARCHIVES, EMPTY_PATCH, Layout
-from dsh_pm.profile.manifest import Manifest
+from dsh_pm.profile.package import Manifest
 from dsh_pm.profile.store import Damaged, Item, Store
 from dsh_pm.system import filesystem
 
@@ -171,7 +171,7 @@ def _save_replaced(fields: Fields, entry: Path, store: Store) -> dict[str, Item]
     if fields.get("exact"):
         # A kill may have come before the packages were moved out of the running change's backup.
         folders.append(entry / "modules")
-        names += [*pnpm_state.STATE_FILES, pnpm_state.BIN]
+        names += [*state.STATE_FILES, state.BIN]
     replaced = {}
     for name in names:
         for folder in folders:

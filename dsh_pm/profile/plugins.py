@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import lru_cache
 
-from dsh_pm.dataclasses import dataclass
-from dsh_pm.diagnostics import plugins as codes
+from dsh_pm.diagnostics import plugin_codes
 from dsh_pm.diagnostics.finding import Refusal, suggest
-from dsh_pm.profile import receipts, servers
+from dsh_pm.formats.values import lookup
+from dsh_pm.profile import receipts
 from dsh_pm.profile.compose import Row, Tier, inserted_by
-from dsh_pm.profile.manifest import is_package_name
 from dsh_pm.profile.model import Profile, bundle_layers
-from dsh_pm.profile.package import Package
+from dsh_pm.profile.package import Package, is_package_name
+
+CLIENT = "@deepseek-ai/dsh-mcp-client"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,7 +106,7 @@ def require_plugin(profile: Profile, name: str) -> Plugin:
 
 def near_miss(profile: Profile, name: str) -> str:
     dormant = [row_id for plugin in plugins(profile).values() for row_id in plugin.row_ids]
-    server_names = sorted({servers.server_name(row) for row in servers.server_rows(profile)} - {name})
+    server_names = sorted({server_name(row) for row in server_rows(profile)} - {name})
     own, others = [*plugins(profile), *dormant, *server_names], profile.tree.rows_by_id
     if twin := next((each for each in (*own, *others) if each.casefold() == name.casefold()), None):
         return suggest(twin, [twin])
@@ -112,9 +114,36 @@ def near_miss(profile: Profile, name: str) -> str:
 
 
 def unknown_name(profile: Profile, name: str) -> Refusal:
-    return codes.UNKNOWN_NAME.refusal(profile=profile.layout.name, name=name, suggestion=near_miss(profile, name))
+    return plugin_codes.UNKNOWN_NAME.refusal(
+        profile=profile.layout.name, name=name, suggestion=near_miss(profile, name)
+    )
 
 
 def used_elsewhere(profile: Profile, name: str) -> list[str]:
     """The other profiles that have the package, and so may rely on a home-level row for it."""
     return [other.name for other in profile.layout.others() if (other.node_modules / name).exists()]
+
+
+def server_name(row: Row) -> str:
+    """A row with no readable name is known by its id."""
+    name = lookup(row.fields, ("config", "serverName"))
+    return name if isinstance(name, str) and name else row.label
+
+
+def server_rows(profile: Profile) -> list[Row]:
+    """Those of bundles that are off come last."""
+    dormant = [row for plugin in plugins(profile).values() for row in plugin.dormant_rows]
+    return [row for row in (*profile.tree.rows, *dormant) if row.module == CLIENT]
+
+
+def servers_by_name(profile: Profile) -> dict[str, Row]:
+    """Of several rows with one name, the result has the one that runs."""
+    loaded = set(profile.tree.rows)
+    servers: dict[str, Row] = {}
+    for row in sorted(server_rows(profile), key=lambda row: (row not in loaded, row.is_on is False)):
+        servers.setdefault(server_name(row), row)
+    return servers
+
+
+def find_server(profile: Profile, name: str) -> Row | None:
+    return servers_by_name(profile).get(name)

@@ -8,7 +8,7 @@ from typing import NotRequired, TypedDict, cast
 
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.formats import json_edit, shapes
+from dsh_pm.formats import json_edit, values
 from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, lookup, mapping
 from dsh_pm.language import _
 from dsh_pm.profile.files import JsonFile
@@ -59,14 +59,14 @@ def faults(file: JsonFile, shape: object) -> Iterator[tuple[str, Place]]:
     if file.error:
         yield str(file.error), file.place()
     elif file.data is not None:
-        for path in shapes.checked(file.fields, shape)[1]:
+        for path in values.checked(file.fields, shape)[1]:
             yield _("'{field}' is missing or not valid").format(field=".".join(map(str, path))), file.place(path)
 
 
 @lru_cache(maxsize=4)
 def valid(file: JsonFile) -> Receipts:
     """The receipts without their damaged parts, which `doctor` names."""
-    return cast(Receipts, shapes.checked(file.fields, Receipts)[0]) if file.fields else {}
+    return cast(Receipts, values.checked(file.fields, Receipts)[0]) if file.fields else {}
 
 
 def origin(file: JsonFile, name: str, spec: str | None) -> str | None:

@@ -13,13 +13,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict, cast
 
-from dsh_pm.pnpm import lock_file
-from dsh_pm.pnpm import state as pnpm_state
+from dsh_pm.pnpm import lock_file, state
 from dsh_pm.profile import files, history, receipts
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
-from dsh_pm.profile.manifest import Manifest
-from dsh_pm.profile.package import Package
+from dsh_pm.profile.package import Manifest, Package
 from dsh_pm.profile.store import Damaged, Item, Store, mode_of
 from dsh_pm.system import filesystem
 
@@ -73,7 +71,7 @@ def take(layout: Layout, errors: Sequence[str], previous: State | None) -> State
     specs = Manifest.of(contents[layout.manifest]).specs
     packages: dict[str, str | None] = {}
     links = {}
-    for name in pnpm_state.names(layout.node_modules):
+    for name in state.names(layout.node_modules):
         root = layout.node_modules / name
         packages[name] = Package(name, root).version if name in specs else None
         if filesystem.is_link(root):
@@ -108,9 +106,9 @@ def _other_files(layout: Layout, fixed: Mapping[Path, bytes | None]) -> Iterator
 
 def hand_copied(layout: Layout, names: Sequence[str], specs: Mapping[str, str], lock: bytes | None) -> list[str]:
     """The packages that pnpm did not install, or took from a folder or archive of the user's, which may not last."""
-    made = pnpm_state.read(layout.node_modules)
+    made = state.read(layout.node_modules)
     unknown = {name for name in names if not (made and made.owns(name))}
-    unknown -= lock_file.package_names(lock) if unknown and pnpm_state.installer_major(layout.node_modules) else set()
+    unknown -= lock_file.package_names(lock) if unknown and state.installer_major(layout.node_modules) else set()
     local = {name for name, spec in specs.items() if spec.startswith("file:")}
     own = {name for name in local if specs[name].startswith(f"file:{ARCHIVES}/")}
     return [name for name in names if name in unknown | local - own]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import stat
@@ -11,7 +12,6 @@ from pathlib import Path
 from typing import NotRequired, TypedDict, cast
 
 from dsh_pm.language import _
-from dsh_pm.lazy import hashlib
 from dsh_pm.profile import files
 from dsh_pm.profile.layout import Layout
 from dsh_pm.system import filesystem

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from dsh_pm.diagnostics import pnpm as codes
+from dsh_pm.diagnostics.source_codes import AUTO_INSTALL_PEERS
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import KeyPath, lookup, mapping
 from dsh_pm.pnpm.settings import Settings, selects
@@ -16,6 +16,11 @@ from dsh_pm.profile.layout import WORKSPACE, WORKSPACE_FIELDS
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.system import context
+
+HOST_PEER = AUTO_INSTALL_PEERS.variant(
+    "{package} has DSH's own {peer} as a peer, and without 'autoInstallPeers: false' pnpm installs a second copy",
+    "Set 'autoInstallPeers: false' in pnpm-workspace.yaml. If the line is missing, 'dshpm doctor --fix' adds it.",
+)
 
 
 def settings(profile: Profile) -> Settings:
@@ -67,7 +72,7 @@ def require_no_host_peers(profile: Profile, packages: Iterable[Package]) -> None
     for package in packages:
         if peer := next(filter(profile.host.owns, required_peers(package)), None):
             at = profile.yaml(profile.layout.workspace).place(("autoInstallPeers",))
-            raise codes.HOST_PEER.refusal(package=package, peer=peer, plugin=package.name, at=at)
+            raise HOST_PEER.refusal(package=package, peer=peer, plugin=package.name, at=at)
 
 
 def unused_patches(profile: Profile) -> list[str]:

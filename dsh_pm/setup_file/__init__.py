@@ -1,5 +1,1 @@
 """The set-up file: reading it, exporting a profile as one, and syncing a profile to one."""
-
-from dsh_pm import lazy
-
-lazy.package(__name__)

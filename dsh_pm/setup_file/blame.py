@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from dsh_pm.dataclasses import replace
+from dsh_pm.changes.mcp_server import default_id
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.formats.arguments import format_key, parse_key
 from dsh_pm.formats.values import KeyPath, Value, js_string, leaves, lookup, truthy
-from dsh_pm.mcp.server import default_id
+from dsh_pm.formats.yaml_repair import format_key, parse_key
 from dsh_pm.profile.compose import inserted_in
 from dsh_pm.profile.layout import Layout
 from dsh_pm.setup_file.read import Entry, Setup

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_pm.dataclasses import dataclass
-from dsh_pm.diagnostics import setup as codes
+from dsh_pm.changes import install
+from dsh_pm.changes.builds import Consent
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Place, Refusal
-from dsh_pm.edits import install
-from dsh_pm.edits.builds import Consent
+from dsh_pm.diagnostics.general import LOCK_MISMATCH
 from dsh_pm.formats import ranges, yaml_render
 from dsh_pm.formats.values import lookup, mapping
 from dsh_pm.language import _
@@ -17,11 +18,21 @@ from dsh_pm.pnpm import lock_file
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
-from dsh_pm.setup_file import read as setup_file
+from dsh_pm.setup_file import read
 from dsh_pm.setup_file.read import Entry, Setup
 from dsh_pm.sources import git, spec
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
+
+LOCK_UNUSABLE = LOCK_MISMATCH.variant("{path} cannot be used: {cause}", LOCK_MISMATCH.hint)
+LOCK_FOLDER = LOCK_MISMATCH.variant("{source} is a folder, and a folder cannot be locked", LOCK_MISMATCH.hint)
+LOCK_EXTRA = LOCK_MISMATCH.variant("{name} in the lock file matches nothing in the set-up file", LOCK_MISMATCH.hint)
+LOCK_OTHER_ARCHIVE = LOCK_MISMATCH.variant(
+    "{source} now holds {package}, and is not the archive that was locked", LOCK_MISMATCH.hint
+)
+LOCK_OTHER_COMMIT = LOCK_MISMATCH.variant(
+    "{source} is in the set-up file, but the lock file has another commit", LOCK_MISMATCH.hint
+)
 
 
 @dataclass(frozen=True)
@@ -65,10 +76,10 @@ def ensure(
 
 
 def _read(profile: Profile, setup: Setup) -> _Lock:
-    file = YamlFile.read(setup_file.lock_beside(Path(setup.file.path)))
+    file = YamlFile.read(read.lock_beside(Path(setup.file.path)))
     if file.error or "lockfileVersion" not in mapping(file.value):
         cause = file.error or (_("it is not a pnpm lock file") if file.data is not None else _("it does not exist"))
-        raise codes.LOCK_UNUSABLE.refusal(path=file.path, cause=cause, at=file.place())
+        raise LOCK_UNUSABLE.refusal(path=file.path, cause=cause, at=file.place())
     unclaimed, errors = lock_file.direct(file.value), []
     sources: list[Source | Recorded] = []
     for entry in setup.plugins:
@@ -79,10 +90,10 @@ def _read(profile: Profile, setup: Setup) -> _Lock:
             del unclaimed[found[0]]
             sources.append(found[1])
         elif isinstance(entry.source, Folder):
-            errors.append(codes.LOCK_FOLDER(source=entry.source, at=entry.at))
+            errors.append(LOCK_FOLDER(source=entry.source, at=entry.at))
         else:
-            errors.append(codes.LOCK_MISMATCH(source=entry.source, at=entry.at))
-    errors += [codes.LOCK_EXTRA(name=name, at=Place(file.path)) for name in unclaimed]
+            errors.append(general.LOCK_MISMATCH(source=entry.source, at=entry.at))
+    errors += [LOCK_EXTRA(name=name, at=Place(file.path)) for name in unclaimed]
     if errors:
         raise Refusal(*errors)
     return _Lock(file, sources)
@@ -110,7 +121,7 @@ def _check_archive(profile: Profile, lock: _Lock, name: str, entry: Entry) -> No
     version = lookup(lock.file.value, ("packages", f"{name}@{locked.partition('(')[0]}", "version"))
     is_ours = text.startswith(f"file:{ARCHIVES}/")
     if (text != profile.manifest.specs[name]) if is_ours else (not package or package.version != version):
-        raise codes.LOCK_OTHER_ARCHIVE.refusal(source=entry.source, package=package, at=entry.at)
+        raise LOCK_OTHER_ARCHIVE.refusal(source=entry.source, package=package, at=entry.at)
 
 
 def _on_its_ref(start: Profile, profile: Profile, lock: _Lock, name: str, entry: Entry, resolver: Resolver) -> Profile:
@@ -123,5 +134,5 @@ def _on_its_ref(start: Profile, profile: Profile, lock: _Lock, name: str, entry:
         found = git.locate(source, resolver.scratch())
         source, locked = found.source, lock_file.direct(lock.file.value)[name][1]
         if not found.is_branch and not re.search(rf"[/#]{found.commit}", locked):
-            raise codes.LOCK_OTHER_COMMIT.refusal(source=entry.source, at=entry.at)
+            raise LOCK_OTHER_COMMIT.refusal(source=entry.source, at=entry.at)
     return profile.with_origin(name, str(source))

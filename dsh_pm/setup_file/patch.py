@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
+from dsh_pm.changes import preset_rows
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import Fields, Value, js_string, mapping, mappings, same, sequence, truthy
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_render import inline, plain
-from dsh_pm.presets import rows as preset_rows
 from dsh_pm.profile.compose import inserted_in
 from dsh_pm.profile.model import Profile
 

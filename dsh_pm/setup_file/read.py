@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
+import json
 import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, cast
+from typing import TypedDict, cast
 
-from dsh_pm.dataclasses import dataclass, field
-from dsh_pm.diagnostics import setup as codes
-from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.formats import scalars, secret_memory, secret_spans, secrets
-from dsh_pm.formats.arguments import parse_key
-from dsh_pm.formats.bom import is_utf16
-from dsh_pm.formats.values import Fields, Js, KeyPath, TextError, Value, mapping
-from dsh_pm.formats.yaml_repair import has_escaped_path
+from jsonschema_rs import Draft202012Validator, ValidationError, ValidationErrorKind
+
+from dsh_pm.changes import mcp_server
+from dsh_pm.changes.mcp_server import Server
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal, suggest
+from dsh_pm.diagnostics.general import BAD_SETUP, NEWER_FORMAT, NOT_FOUND
+from dsh_pm.formats import secret_memory, secret_spans, secrets, yaml_render
+from dsh_pm.formats.values import Fields, Js, KeyPath, TextError, Value, is_utf16, lookup, mapping, sequence, to_json
+from dsh_pm.formats.yaml_repair import has_escaped_path, parse_key
 from dsh_pm.language import _
-from dsh_pm.mcp import variables
-from dsh_pm.mcp.server import Server
 from dsh_pm.profile import patch
 from dsh_pm.profile.files import YamlFile
-from dsh_pm.setup_file import schema as setup_schema
-from dsh_pm.setup_file import servers as setup_servers
+from dsh_pm.setup_file import servers
 from dsh_pm.sources import spec
 from dsh_pm.sources.spec import Source
 from dsh_pm.system import context
-
-if TYPE_CHECKING:
-    from dsh_pm.setup_file.variables import Variables
 
 VERSION = 1
 _REFERENCE = re.compile(r"(\$?)\$\{env:(\w+)(\|number)?\}", re.ASCII)
@@ -60,6 +60,37 @@ _FileFields = TypedDict(
     total=False,
 )
 """What the schema lets through."""
+
+SCHEMA = Path(__file__).parent.parent / "dshpm.schema.json"
+
+_FIRST_STAND_IN = 739_104_628_550_000
+"""Digits, so that a variable which has to be a number is one too."""
+_SHORTEST_TO_SEARCH_FOR = 4
+
+NO_FILE = NOT_FOUND.variant("there is no file {path}", "'dshpm export -o dshpm.yml' writes one.")
+NEWER_VERSION = NEWER_FORMAT.variant(
+    "the file has format version {version}, and this dshpm reads version {known}", NEWER_FORMAT.hint
+)
+OLDER_VERSION = NEWER_FORMAT.variant(NEWER_VERSION.message, "Write 'version: {known}'.")
+UNREADABLE = BAD_SETUP.variant("{name} cannot be read: {cause}", "{advice}")
+BAD_ENCODING = BAD_SETUP.variant("{name} is not UTF-8 or UTF-16; it may be GBK", "Save it as UTF-8.")
+NOT_A_SETUP = BAD_SETUP.variant(
+    "the file is not a list of sources, or a mapping with 'plugins'", "'dshpm export' shows what one looks like."
+)
+UNKNOWN_KEY = BAD_SETUP.variant("'{key}' is not a valid key here", "{suggestion}The keys are: {keys}.")
+WRONG_TYPE = BAD_SETUP.variant("'{key}' must be {kind}", "Write {kind}.")
+NOT_TEXT = BAD_SETUP.variant("'{key}' must be text", "Put it in quotes.")
+NO_SOURCE = BAD_SETUP.variant("this item names no source", "Write '- SOURCE' or '- source: SOURCE'.")
+NO_TARGET = BAD_SETUP.variant("this item has no id and no insert", "{suggestion}Give it one of the two.")
+BAD_FILE_NAME = BAD_SETUP.variant(
+    "'{key}' must be a path inside the preset", "Correct it: write a relative path with / and with no '..'."
+)
+NO_SUCH_SERVER = BAD_SETUP.variant("there is no server '{name}' under 'mcp'", "Add it there, or delete this item.")
+BAD_CONFIG_KEY = BAD_SETUP.variant("{cause}", "Write a key like this: presets.0.files.0.path")
+ESCAPED_PATH = BAD_SETUP.variant(
+    "in double quotes, the backslashes of this path turn into other characters", "Use single quotes."
+)
+NOT_A_NUMBER = BAD_SETUP.variant("the environment variable {name} is not a number", "Fix it, or remove '|number'.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,19 +141,19 @@ def interpret(file: YamlFile, folder: Path, env: Variables | None) -> Setup:
 def parse(path: Path) -> YamlFile:
     file = YamlFile.read(path)
     if file.data is None and not file.error:
-        raise codes.NO_FILE.refusal(path=path)
+        raise NO_FILE.refusal(path=path)
     data = file.data or b""
     try:
         # YAML allows UTF-16, and Windows PowerShell's > writes it.
         text = data.decode("utf-16" if is_utf16(data) else "utf-8")
     except UnicodeDecodeError as error:
         at = Place(path, data.count(b"\n", 0, error.start) + 1)
-        raise codes.BAD_ENCODING.refusal(name=path.name, at=at) from None
+        raise BAD_ENCODING.refusal(name=path.name, at=at) from None
     if is_utf16(data):
         file = YamlFile.of(text.encode(), path)
     if file.error:
         advice = file.error.hint or _("Fix that line.")
-        raise codes.UNREADABLE.refusal(name=path.name, cause=file.error, advice=advice, at=file.place())
+        raise UNREADABLE.refusal(name=path.name, cause=file.error, advice=advice, at=file.place())
     return file
 
 
@@ -136,14 +167,14 @@ class _Reader:
     def setup(self) -> Setup:
         version = mapping(self.file.value).get("version")
         if type(version) is int and version != VERSION:
-            code = codes.NEWER_VERSION if version > VERSION else codes.OLDER_VERSION
+            code = NEWER_VERSION if version > VERSION else OLDER_VERSION
             raise code.refusal(version=version, known=VERSION, at=self.file.place(("version",)))
         if not isinstance(self.file.value, (dict, list)):
-            raise codes.NOT_A_SETUP.refusal(at=self.file.place())
+            raise NOT_A_SETUP.refusal(at=self.file.place())
         value = self.expanded(self.file.value, ())
-        self.errors += [codes.ENV_MISSING(name=name, at=at) for name, at in self.unset.items()]
+        self.errors += [general.ENV_MISSING(name=name, at=at) for name, at in self.unset.items()]
         self.check_paths()
-        if invalid := setup_schema.check(self.file, value):
+        if invalid := check(self.file, value):
             raise Refusal(*invalid, *self.errors)
         is_list = isinstance(value, list)
         fields = cast(_FileFields, {"plugins": value} if is_list else _given(mapping(value)))
@@ -151,7 +182,7 @@ class _Reader:
         presets = self.entries(fields.get("presets", []), ("presets",))
         items = fields.get("patch", [])
         for path, cause, advice in patch.malformed(items):
-            self.errors.append(codes.BAD_SETUP(cause=cause, advice=advice, at=self.file.place(("patch", *path))))
+            self.errors.append(general.BAD_SETUP(cause=cause, advice=advice, at=self.file.place(("patch", *path))))
         servers = self.servers(fields.get("mcp", {}), items)
         if self.errors:
             raise Refusal(*self.errors)
@@ -161,18 +192,17 @@ class _Reader:
 
     def servers(self, entries: dict[str, Fields], items: list[Fields]) -> dict[str, Server]:
         found = {
-            name: setup_servers.read(name, _given(entry), self.file.place(("mcp", name)))
-            for name, entry in entries.items()
+            name: servers.read(name, _given(entry), self.file.place(("mcp", name))) for name, entry in entries.items()
         }
         known = (found[name] for name in found if self.given is None or not self.given.unset_in(entries[name]))
         for server in () if self.unset else known:
             try:
                 server.checked()
             except Refusal as refusal:
-                self.errors += [codes.BAD_SETUP(cause=f.message, advice=f.hint, at=f.at) for f in refusal.findings]
+                self.errors += [general.BAD_SETUP(cause=f.message, advice=f.hint, at=f.at) for f in refusal.findings]
         for index, item in enumerate(items):
-            unknown = (name for name in setup_servers.placed_by(item) if name not in found)
-            self.errors += [codes.NO_SUCH_SERVER(name=name, at=self.file.place(("patch", index))) for name in unknown]
+            unknown = (name for name in servers.placed_by(item) if name not in found)
+            self.errors += [NO_SUCH_SERVER(name=name, at=self.file.place(("patch", index))) for name in unknown]
         return found
 
     def expanded(self, value: Value, path: KeyPath) -> Value:
@@ -199,15 +229,15 @@ class _Reader:
             return self.number(substitute(whole), whole[2], path)
         if path[:1] != ("mcp",):
             return _REFERENCE.sub(substitute, value)
-        return variables.substituted(
+        return mcp_server.substituted(
             value,
-            setup_servers.REFERENCE,
-            lambda found: variables.variable(found[2]) if found[3] == "|start" and not found[1] else substitute(found),
+            servers.REFERENCE,
+            lambda found: mcp_server.variable(found[2]) if found[3] == "|start" and not found[1] else substitute(found),
         )
 
     def number(self, text: str, variable: str, path: KeyPath) -> Value:
-        if type(value := scalars.resolve(text.strip())) not in (int, float) and variable not in self.unset:
-            self.errors.append(codes.NOT_A_NUMBER(name=variable, at=self.file.place(path)))
+        if type(value := yaml_render.resolve(text.strip())) not in (int, float) and variable not in self.unset:
+            self.errors.append(NOT_A_NUMBER(name=variable, at=self.file.place(path)))
         elif variable not in self.unset:
             _learn(str(value), variable, path)
         return value
@@ -221,16 +251,14 @@ class _Reader:
                 try:
                     parse_key(key)
                 except TextError as error:
-                    self.errors.append(
-                        codes.BAD_CONFIG_KEY(cause=error, at=self.file.place((*path, index, "config", key)))
-                    )
+                    self.errors.append(BAD_CONFIG_KEY(cause=error, at=self.file.place((*path, index, "config", key))))
             try:
                 source = spec.parse(fields["source"], self.base, bare_folders=False) if "source" in fields else None
                 if "ref" in fields:
                     spec.parse(f"github:owner/repo#{fields['ref']}", self.base)
                 found.append(Entry(source, fields, at, (*path, index)))
             except Refusal as refusal:
-                self.errors += [codes.BAD_SETUP(cause=f.message, advice=f.hint, at=at) for f in refusal.findings]
+                self.errors += [general.BAD_SETUP(cause=f.message, advice=f.hint, at=at) for f in refusal.findings]
         return found
 
     def check_paths(self) -> None:
@@ -238,7 +266,7 @@ class _Reader:
         for node in document.root.walk() if document and document.root else ():
             if document and has_escaped_path(document, node):
                 at = Place(self.file.path, document.line_at(node.start))
-                self.errors.append(codes.ESCAPED_PATH(at=at))
+                self.errors.append(ESCAPED_PATH(at=at))
 
 
 def _learn(value: str, variable: str, path: KeyPath) -> None:
@@ -253,3 +281,99 @@ def _learn(value: str, variable: str, path: KeyPath) -> None:
 def _given(fields: Fields) -> Fields:
     """A key with nothing under it counts as absent."""
     return {key: value for key, value in fields.items() if value is not None}
+
+
+@cache
+def schema() -> Fields:
+    return mapping(json.loads(SCHEMA.read_bytes()))
+
+
+def check(file: YamlFile, value: Value) -> list[Finding]:
+    """The library's own messages quote the value, which may be a secret, so none of them is shown."""
+    if isinstance(value, dict) and "mcp" in value:  # Only here does the schema tell an expression from a number.
+        value = {**value, "mcp": to_json(value["mcp"])}
+    errors = Draft202012Validator(schema()).iter_errors(_as_json(value))
+    found = dict.fromkeys(finding for error in errors for finding in _worded(error, file, value))
+    return sorted(found, key=lambda finding: (finding.at and finding.at.line) or 0)
+
+
+def _as_json(value: Value) -> Value:
+    """The validator takes only valid Unicode and finite numbers."""
+    if isinstance(value, dict):
+        return {_as_json(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_json(item) for item in value]
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    return 0.5 if isinstance(value, Js) or (isinstance(value, float) and value - value != 0) else value
+
+
+def _worded(error: ValidationError, file: YamlFile, value: Value) -> Iterator[Finding]:
+    path: KeyPath = tuple(error.instance_path)
+    at, kind = file.place(path), error.kind
+    part, defined = mapping(lookup(schema(), tuple(error.schema_path[:-1]))), mapping(schema()["$defs"])
+    if isinstance(kind, ValidationErrorKind.AdditionalProperties):
+        keys = list(mapping(part["properties"]))
+        for key in kind.unexpected:
+            near = suggest(key, keys)
+            yield UNKNOWN_KEY(key=key, suggestion=near, keys=", ".join(keys), at=file.place((*path, key)))
+    elif isinstance(kind, ValidationErrorKind.PropertyNames):
+        yield BAD_FILE_NAME(key=kind.error.instance, at=file.place((*path, str(kind.error.instance))))
+    elif isinstance(kind, ValidationErrorKind.Pattern):
+        yield general.BAD_PRESET_ID(at=at)
+    elif part is defined["item"] and isinstance(kind, ValidationErrorKind.AnyOf):
+        near = "".join(suggest(key, ["id", "insert", "preset"]) for key in mapping(lookup(value, path)))
+        yield NO_TARGET(suggestion=near, at=at)
+    elif part in (defined["plugin"], defined["preset"]):
+        if (
+            mapping(lookup(value, path)).keys() <= mapping(part["properties"]).keys()
+        ):  # Else the mistyped key is the cause.
+            yield NO_SOURCE(at=at)
+    elif not path:
+        yield NOT_A_SETUP(at=at)
+    else:
+        name = f"{path[-2]}[{path[-1]}]" if isinstance(path[-1], int) else path[-1]
+        wanted = _expected(part)
+        is_quotable = wanted == _("text") and not isinstance(lookup(value, path), (dict, list))
+        yield (NOT_TEXT if is_quotable else WRONG_TYPE)(key=name, kind=wanted, at=at)
+
+
+def _expected(part: Fields) -> str:
+    if "const" in part:
+        return json.dumps(part["const"])
+    names = {"string": _("text"), "array": _("a list"), "object": _("a mapping"), "boolean": _("true or false")}
+    return names[str((sequence(part["type"]) or [part["type"]])[0])]
+
+
+class Variables(Mapping[str, str]):
+    """An environment that has every variable, and remembers which were asked for."""
+
+    def __init__(self, env: Mapping[str, str], stand_ins: bool = True) -> None:
+        """Without `stand_ins`, a variable that is not set is empty."""
+        self._env, self._stand_ins = env, stand_ins
+        self._used: dict[str, str] = {}
+
+    def __getitem__(self, name: str) -> str:
+        stand_in = str(_FIRST_STAND_IN + len(self._used)) if self._stand_ins else ""
+        return self._used.setdefault(name, self._env.get(name) or stand_in)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._used)
+
+    def __len__(self) -> int:
+        return len(self._used)
+
+    def unset(self) -> list[str]:
+        return [name for name in self._used if not self._env.get(name)]
+
+    def unset_in(self, value: Value) -> list[str]:
+        return [name for name, text in self._used.items() if not self._env.get(name) and text in str(value)]
+
+    def hidden(self, value: Value) -> Value:
+        """A single value with references in place of what came from variables, which may be secret under any key."""
+        if isinstance(value, Js):
+            return Js(str(self.hidden(value.source)))
+        for name, text in sorted(self._used.items(), key=lambda item: -len(item[1])):
+            if text == str(value) or (len(text) >= _SHORTEST_TO_SEARCH_FOR and text in str(value)):
+                value = str(value).replace(text, reference(name))
+        return value

@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 
+from dsh_pm.changes import mcp_server
+from dsh_pm.changes.mcp_server import Server
 from dsh_pm.diagnostics.finding import Place, Refusal
 from dsh_pm.formats.values import Fields, Js, Value, from_json, mapping, sequence
-from dsh_pm.mcp import server as mcp
-from dsh_pm.mcp import variables
-from dsh_pm.mcp.server import Server
 from dsh_pm.profile.model import Profile
 
 REFERENCE = re.compile(r"(\$?)\$\{env:(?![0-9]\w*\|start)(\w+)(\|number|\|start)?\}", re.ASCII)
@@ -39,7 +38,7 @@ def with_rows(profile: Profile, patch: list[Fields], servers: Mapping[str, Serve
     items += patch
 
     def row(server: Server) -> Fields:
-        return server.row(server.id or mcp.row_id(profile, server.name))
+        return server.row(server.id or mcp_server.row_id(profile, server.name))
 
     return [
         {"insert": [row(servers[name]) for name in names]} if (names := placed_by(item)) else item for item in items
@@ -58,14 +57,14 @@ def _entry(row: Fields) -> tuple[str, Fields] | None:
     name, row_id = config.get("serverName"), row.get("id")
     if not (isinstance(name, str) and isinstance(row_id, str) and row_id):
         return None
-    entry = {key: value for key, value in config.items() if key in mcp.CONNECTION_KEYS}
+    entry = {key: value for key, value in config.items() if key in mcp_server.CONNECTION_KEYS}
     if not all(_is_text(key, value) for key, value in entry.items()):
         return None
     if others := {key: value for key, value in config.items() if key not in (*entry, "serverName", "transport")}:
         entry["config"] = others
     if row.get("disabled") is True:
         entry["enabled"] = False
-    if row_id != mcp.default_id(name):
+    if row_id != mcp_server.default_id(name):
         entry["id"] = row_id
     try:
         return (name, entry) if read(name, entry).checked().row(row_id) == row else None
@@ -86,7 +85,7 @@ def with_references(value: Value, escape: Callable[[Js], Js]) -> Value:
     """A value of an entry as the file spells it. An expression that no reference stands for stays one."""
     if not isinstance(value, (str, Js)):
         return value
-    pieces = [value] if isinstance(value, str) else variables.split(value)
+    pieces = [value] if isinstance(value, str) else mcp_server.split(value)
     # After a $, a reference would be read as text.
     if isinstance(value, Js) and (not pieces or any(piece.endswith("$") for piece in pieces[:-1])):
         return escape(value)

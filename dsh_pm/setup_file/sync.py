@@ -2,34 +2,44 @@
 
 from __future__ import annotations
 
+import shutil
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
-from dsh_pm.dataclasses import replace
-from dsh_pm.diagnostics import presets as preset_codes
-from dsh_pm.diagnostics import setup as codes
-from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.edits import activate, config, install, remove, toggle
-from dsh_pm.edits.builds import Consent, ask_last
+from dsh_pm.changes import activate, add_presets, config, plan, preset_rows, remove, remove_presets
+from dsh_pm.changes import install as install_changes
+from dsh_pm.changes.add_presets import IfPresent
+from dsh_pm.changes.builds import Consent, ask_last
+from dsh_pm.diagnostics import config_codes, general
+from dsh_pm.diagnostics.config_codes import NO_PRESET
+from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.diagnostics.general import BAD_SETUP, NO_BASE
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.arguments import parse_key
-from dsh_pm.formats.values import js_string, leaves, lookup, same, sequence
+from dsh_pm.formats.values import MISSING, js_string, leaves, lookup, same, sequence
+from dsh_pm.formats.yaml_repair import parse_key
+from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
-from dsh_pm.planning import plan
-from dsh_pm.presets import model as presets
-from dsh_pm.presets import rows as preset_rows
-from dsh_pm.profile import modules
+from dsh_pm.profile import modules, presets
+from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
-from dsh_pm.setup_file import lock as sync_lock
-from dsh_pm.setup_file import patch as sync_patch
-from dsh_pm.setup_file import presets as sync_presets
-from dsh_pm.setup_file import servers as sync_servers
+from dsh_pm.setup_file import lock, patch, servers
+from dsh_pm.setup_file import read as setup_file
 from dsh_pm.setup_file.blame import Blame, caused_by
-from dsh_pm.setup_file.read import Entry, Setup
+from dsh_pm.setup_file.read import Entry, Setup, Variables
 from dsh_pm.sources import trees
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Git, Npm
-from dsh_pm.system import process
+from dsh_pm.system import filesystem, process
+
+_EMPTY_LOCK = b"lockfileVersion: '9.0'\n"
+
+EMPTY_PRESET = BAD_SETUP.variant("nothing provides the preset '{id}'", "Give it a source or rows.")
+NO_SUCH_PRESET = NO_PRESET.variant("{source} has no preset '{id}'", "Check the id.")
+NAMED_TWICE = BAD_SETUP.variant("{name} is named twice", "Keep this item or the one at line {line}.")
+BASE_UNUSABLE = NO_BASE.variant("the base {path} cannot be applied, so everything counts as new: {cause}")
+BASE_ITEM_LEFT_OUT = NO_BASE.variant("the item at {place} cannot be applied, and is left out of the base: {cause}")
 
 
 def sync(
@@ -59,13 +69,13 @@ def synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent,
             if name not in named and (plugin.spec or plugin.is_listed) and not is_hand_copied:
                 unwanted.append(name)
         profile = remove.remove(profile, unwanted)
-    profile, preset_ids = sync_presets.put_folders(profile, blame, named, resolver)
+    profile, preset_ids = put_folders(profile, blame, named, resolver)
     layout = profile.layout
     if prune:
-        profile = sync_presets.prune(profile, preset_ids)
+        profile = prune_presets(profile, preset_ids)
         # What the file alone would give, fitted onto the text that is there.
         bare = _rows(profile.write(layout.patch, b"[]\n"), setup, named, preset_ids)
-        fit = partial(sync_patch.replace_items, wanted=bare.user_layers[0].items)
+        fit = partial(patch.replace_items, wanted=bare.user_layers[0].items)
         profile = bare.write(layout.patch, profile.read(layout.patch)).edit(layout.patch, fit)
     else:
         profile = _rows(profile, setup, named, preset_ids)
@@ -76,11 +86,11 @@ def synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent,
 
 def is_fault(profile: Profile, finding: Finding) -> bool:
     """A preset that a plugin brings is judged as `add` judges it, and any other as `preset add` does."""
-    if finding.code not in (preset_codes.PRESET_BROKEN.code, preset_codes.PRESET_ID.code):
+    if finding.code not in (config_codes.PRESET_BROKEN.code, config_codes.PRESET_ID.code):
         return False
     preset = presets.presets(profile).get(finding.subject or "")
     is_a_bundles = preset and preset.row and not preset.row.origin.layer.is_users
-    return not (is_a_bundles or (preset and sync_presets.package_of(profile, preset)))
+    return not (is_a_bundles or (preset and package_of(profile, preset)))
 
 
 def _packages(
@@ -94,18 +104,18 @@ def _packages(
         )
     _learn_names(profile, blame, resolver, fetches=not locked)
     if locked:
-        profile, names = sync_lock.ensure(profile, setup, resolver, consent, prune)
+        profile, names = lock.ensure(profile, setup, resolver, consent, prune)
     else:
         sources = [entry.source for entry in setup.plugins if entry.source]
-        profile, names = install.ensure(profile, sources, resolver, consent, accepts_risk=True)
+        profile, names = install_changes.ensure(profile, sources, resolver, consent, accepts_risk=True)
     named: dict[str, Entry] = {}
     for name, entry in zip(names, setup.plugins, strict=True):
         if named.setdefault(name, entry) is not entry:
-            raise codes.NAMED_TWICE.refusal(name=name, line=named[name].at.line, at=entry.at)
+            raise NAMED_TWICE.refusal(name=name, line=named[name].at.line, at=entry.at)
         if isinstance(entry.source, Git) and "ref" in entry.fields:
             profile = _following(profile, name, entry.source, entry.fields["ref"])
         if entry.fields.get("accept-risk"):
-            profile = install.accept_risk(profile, name)
+            profile = install_changes.accept_risk(profile, name)
     return profile, named
 
 
@@ -120,7 +130,7 @@ def _learn_names(profile: Profile, blame: Blame, resolver: Resolver, fetches: bo
     missing = {}
     for entry in blame.setup.plugins:
         if entry.source and not isinstance(entry.source, Npm):
-            if name := install.installed_as(profile, entry.source):
+            if name := install_changes.installed_as(profile, entry.source):
                 blame.plugins[name] = entry
             elif fetches:
                 missing[entry.source] = entry
@@ -130,7 +140,7 @@ def _learn_names(profile: Profile, blame: Blame, resolver: Resolver, fetches: bo
 
 def _following(profile: Profile, name: str, source: Git, ref: str) -> Profile:
     """Record the ref that `update` is to follow."""
-    origin, wanted = install.origin_source(profile, name), replace(source, ref=None if ref == "HEAD" else ref)
+    origin, wanted = install_changes.origin_source(profile, name), replace(source, ref=None if ref == "HEAD" else ref)
     is_so = isinstance(origin, Git) and origin.ref == wanted.ref
     return profile if is_so else profile.with_origin(name, str(wanted))
 
@@ -140,7 +150,7 @@ def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: l
     on = [name for name, entry in named.items() if entry.fields.get("enabled", True)]
     bundles = [name for name in named if not (package := profile.packages.get(name)) or package.is_bundle]
     profile = activate.ensure_loaded(profile, [name for name in on if name in bundles])
-    profile = sync_patch.apply_items(profile, sync_servers.with_rows(profile, setup.patch, setup.servers))
+    profile = patch.apply_items(profile, servers.with_rows(profile, setup.patch, setup.servers))
     is_library = partial(_is_library, profile)
     profile = activate.ensure_loaded(
         profile, [name for name in named if name not in bundles and (name in on or not is_library(name))]
@@ -161,15 +171,15 @@ def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: l
 
 def _switched_on(profile: Profile, name: str, switched: set[str]) -> Profile:
     plugin = plugins(profile).get(name)
-    if not (plugin and plugin.rows) or toggle.is_running(plugin) or switched & set(plugin.row_ids):
+    if not (plugin and plugin.rows) or activate.is_running(plugin) or switched & set(plugin.row_ids):
         return profile
     is_users = any(setter.layer.is_users for row in plugin.rows for setter in row.setters("disabled"))
-    return toggle.enable(profile, name) if is_users else profile
+    return activate.enable(profile, name) if is_users else profile
 
 
 def _switched_off(profile: Profile, name: str) -> Profile:
     if name in plugins(profile):
-        return toggle.disable(profile, name)
+        return activate.disable(profile, name)
     return profile.with_manifest(profile.manifest.unlist(name))  # A bundle of one of DSH's templates.
 
 
@@ -192,3 +202,139 @@ def _in_order(profile: Profile, bundles: list[str]) -> Profile:
     order = [next(wanted) if name in bundles else name for name in order]
     listed = [name for name in order if name in profile.manifest.bundles]
     return activate.remember_order(profile.with_manifest(profile.manifest.with_bundles(listed)), order)
+
+
+def put_folders(
+    profile: Profile, blame: Blame, named: dict[str, Entry], resolver: Resolver
+) -> tuple[Profile, list[str]]:
+    """Install the presets of the named packages and of the file, without their rows. Also return their ids."""
+    for name in named:
+        if name in profile.installs or not any(
+            package_of(profile, p) == name for p in presets.presets(profile).values()
+        ):
+            profile = add_presets.add_from_package(profile, name, IfPresent.FOLLOW, with_rows=False)
+    ids = [preset.id for preset in presets.presets(profile).values() if package_of(profile, preset) in named]
+    blame.presets.update(
+        (p.id, named[owner])
+        for p in presets.presets(profile).values()
+        if (owner := package_of(profile, p)) and owner in named
+    )
+    for entry in blame.setup.presets:
+        with caused_by(entry.at):
+            profile, found = (
+                _preset_source(profile, entry, resolver) if entry.source else (profile, [entry.fields["id"]])
+            )
+            if not presets.is_valid_id(found[0]) or (len(found) > 1 and {"rows", "files"} & entry.fields.keys()):
+                raise general.BAD_PRESET_ID.refusal()
+            profile = _edited(profile, found[0], entry)
+        ids += found
+        blame.presets.update(dict.fromkeys(found, entry))
+    return profile, list(dict.fromkeys(ids))
+
+
+def _edited(profile: Profile, preset_id: str, entry: Entry) -> Profile:
+    folder = profile.layout.presets / preset_id
+    for name, text in entry.fields.get("files", {}).items():
+        profile = profile.write(folder / name, text.encode())
+    if "rows" in entry.fields:
+        profile = profile.edit(folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=entry.fields["rows"]))
+    if not (preset := presets.presets(profile).get(preset_id)):
+        raise EMPTY_PRESET.refusal(id=preset_id)
+    if profile.host.preset_form is PresetForm.FOLDER:
+        return add_presets.with_persona(profile, preset, folder / presets.ROWS_FILE)
+    return profile
+
+
+def package_of(profile: Profile, preset: presets.Preset) -> str | None:
+    name = lookup(preset.users, (profile.layout.name, "package"))
+    return name if isinstance(name, str) else None
+
+
+def _preset_source(profile: Profile, entry: Entry, resolver: Resolver) -> tuple[Profile, list[str]]:
+    assert entry.source is not None
+    wanted, text = entry.fields.get("id"), str(entry.source)
+    present = [
+        preset.id
+        for preset in presets.presets(profile).values()
+        if wanted in (None, preset.id)
+        and profile.layout.name in preset.users
+        and {text, text.removeprefix("link:")} & {preset.receipt.get("source"), preset.receipt.get("origin")}
+    ]
+    if present:
+        return profile, present
+    found = [
+        packaged for packaged in add_presets.find(profile, entry.source, resolver) if wanted in (None, packaged.id)
+    ]
+    if not found:
+        raise NO_SUCH_PRESET.refusal(source=entry.source, id=wanted)
+    for packaged in found:
+        profile = add_presets.add_folder(profile, packaged, IfPresent.FOLLOW)
+    return profile, [packaged.id for packaged in found]
+
+
+def prune_presets(profile: Profile, kept: list[str]) -> Profile:
+    """Take out the other presets that this profile installed."""
+    for preset in presets.presets(profile).values():
+        if preset.id not in kept and profile.layout.name in preset.users:
+            profile = remove_presets.remove(profile, preset.id)
+    return profile
+
+
+# sync --base: the profile that another set-up file gives, put into a scratch home. No script runs.
+
+
+def read(path: Path, folder: Path, env: Variables) -> tuple[Setup | None, list[Finding]]:
+    """Its relative sources start at `folder`, since a base is mostly a copy that git wrote somewhere else."""
+    try:
+        file = setup_file.parse(path) if path.exists() else None
+        if not file or file.value is None or file.value is MISSING:
+            return None, [general.NO_BASE(path=path)]
+        return setup_file.interpret(file, folder, env), []
+    except Refusal as refusal:
+        return None, [_unusable(path, refusal)]
+
+
+def set_up(new: Profile, setup: Setup | None, resolver: Resolver, consent: Consent, locked: bool) -> list[Finding]:
+    """Write `new` with the set-up applied. The change may be the very fix for it, so what fails is left out."""
+    profile, notes = new, []
+    while setup:
+        blame, path = Blame(setup, new.layout), Path(setup.file.path)
+        try:
+            has_lock = locked and setup_file.lock_beside(path).exists()
+            profile = synced(new, blame, resolver, consent, prune=True, locked=has_lock)
+            break
+        except Refusal as refusal:
+            causes = {finding.at: finding.message for finding in map(blame.place, refusal.findings)}
+            failed = [entry for entry in (*setup.plugins, *setup.presets) if entry.at in causes]
+            if not failed:
+                notes = [_unusable(path, refusal)]
+                break
+            notes += [BASE_ITEM_LEFT_OUT(place=entry.at, cause=causes[entry.at]) for entry in failed]
+            plugins, presets = (
+                [each for each in part if each not in failed] for part in (setup.plugins, setup.presets)
+            )
+            setup = replace(setup, plugins=plugins, presets=presets)
+    _write(profile)
+    return notes
+
+
+def _unusable(path: Path, refusal: Refusal) -> Finding:
+    return BASE_UNUSABLE(path=path, cause=refusal.findings[0].message)
+
+
+def _write(profile: Profile) -> None:
+    """The packages are those that were fetched to be inspected. A lock file marks them as pnpm's."""
+    layout = profile.layout
+    for path, data in {layout.lock: _EMPTY_LOCK, **profile.edits}.items():
+        if data is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+    for stage in profile.packages.stages:
+        shutil.copytree(stage, layout.node_modules, symlinks=True, dirs_exist_ok=True)
+    for name, install in profile.installs.items():
+        if install and install.package and not install.stage:
+            (layout.node_modules / name).parent.mkdir(parents=True, exist_ok=True)
+            filesystem.link_folder(str(install.package.real_root), layout.node_modules / name)
+        if install and install.archive:
+            (layout.folder / ARCHIVES).mkdir(exist_ok=True)
+            shutil.copy(install.archive, layout.folder / ARCHIVES)

@@ -15,13 +15,42 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal, NamedTuple
 
-from dsh_pm.diagnostics import sources as codes
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics.finding import ERROR, Diagnostic
 
 MAX_BYTES = 1 << 30
 MAX_ENTRIES = 200_000
 _DAMAGED = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError, ValueError)
 _Kind = Literal["zip", "r:", "r:gz", "r:bz2", "r:xz"]
 _SIGNATURES: dict[bytes, _Kind] = {b"PK\3\4": "zip", b"\x1f\x8b": "r:gz", b"BZh": "r:bz2", b"\xfd7zXZ": "r:xz"}
+
+BAD_ARCHIVE = Diagnostic(
+    "bad-archive",
+    ERROR,
+    message="{archive} cannot be unpacked: {cause}",
+    hint="Download it again.",
+    explanation="An archive is damaged, its file names are not UTF-8, or one of its paths points outside it. "
+    "Download it again, or unpack it and add the folder.",
+)
+NOT_AN_ARCHIVE = BAD_ARCHIVE.variant(
+    "{archive} cannot be unpacked: it is neither a zip nor a tar file", "Download it again."
+)
+UNFINISHED_ARCHIVE = BAD_ARCHIVE.variant(
+    "{archive} cannot be unpacked: it is empty or starts with zeros, like an unfinished download", "Download it again."
+)
+NAMES_NOT_UTF8 = BAD_ARCHIVE.variant(
+    "the file names in {archive} are not UTF-8 but in a code page such as GBK",
+    "Unpack it yourself, and add the folder.",
+)
+PATH_OUTSIDE = BAD_ARCHIVE.variant(
+    "{archive} contains '{member}', which points outside its folder", "Do not install it."
+)
+TOO_MANY_BYTES = general.TOO_LARGE.variant(
+    "{archive} unpacks to more than the limit of {limit} GiB", "Check that it is a plugin."
+)
+TOO_MANY_ENTRIES = general.TOO_LARGE.variant(
+    "{archive} unpacks to more than the limit of {limit:,} entries", "Check that it is a plugin."
+)
 
 
 class _Member(NamedTuple):
@@ -44,9 +73,9 @@ def unpack(file: Path, label: str, into: Path) -> Path:
                         shutil.copyfileobj(content, sink)
                     target.chmod(0o755 if member.mode & 0o100 else 0o644)
     except UnicodeDecodeError:
-        raise codes.NAMES_NOT_UTF8.refusal(archive=label) from None
+        raise NAMES_NOT_UTF8.refusal(archive=label) from None
     except (*_DAMAGED, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
-        raise codes.BAD_ARCHIVE.refusal(archive=label, cause=error) from None
+        raise BAD_ARCHIVE.refusal(archive=label, cause=error) from None
     top = list(into.iterdir())
     return top[0] if len(top) == 1 and top[0].is_dir() else into
 
@@ -69,7 +98,7 @@ def _kind(file: Path, label: str) -> _Kind:
     with open(file, "rb") as content:
         head = content.read(tarfile.BLOCKSIZE)
     if not any(head):
-        raise codes.UNFINISHED_ARCHIVE.refusal(archive=label)
+        raise UNFINISHED_ARCHIVE.refusal(archive=label)
     with suppress(tarfile.HeaderError):
         tarfile.TarInfo.frombuf(head, "utf-8", "surrogateescape")
         return "r:"
@@ -77,7 +106,7 @@ def _kind(file: Path, label: str) -> _Kind:
         return kind
     if zipfile.is_zipfile(file):  # A zip can have other data in front.
         return "zip"
-    raise codes.NOT_AN_ARCHIVE.refusal(archive=label)
+    raise NOT_AN_ARCHIVE.refusal(archive=label)
 
 
 def _members(file: Path, kind: _Kind, stack: ExitStack) -> Iterator[_Member]:
@@ -103,16 +132,16 @@ def _checked(members: Iterator[_Member], label: str) -> list[tuple[_Member, tupl
     for count, member in enumerate(members, 1):
         size += member.size
         if size > MAX_BYTES:
-            raise codes.TOO_MANY_BYTES.refusal(archive=label, limit=MAX_BYTES >> 30)
+            raise TOO_MANY_BYTES.refusal(archive=label, limit=MAX_BYTES >> 30)
         if count > MAX_ENTRIES:
-            raise codes.TOO_MANY_ENTRIES.refusal(archive=label, limit=MAX_ENTRIES)
+            raise TOO_MANY_ENTRIES.refusal(archive=label, limit=MAX_ENTRIES)
         name = member.name.replace("\\", "/")  # As Windows PowerShell's Compress-Archive writes them.
         path = PurePosixPath(name)
         if path.is_absolute() or ".." in path.parts or ":" in name[:2] or (os.name == "nt" and ":" in name):
-            raise codes.PATH_OUTSIDE.refusal(archive=label, member=member.name)
+            raise PATH_OUTSIDE.refusal(archive=label, member=member.name)
         if member.link is None:
             if path.parts and not name.endswith("/") and path.parts[0] != "__MACOSX" and path.name != ".DS_Store":
                 files.append((member, path.parts))
         elif member.link.startswith("/") or os.path.normpath(path.parent / member.link).startswith(".."):
-            raise codes.PATH_OUTSIDE.refusal(archive=label, member=member.name)
+            raise PATH_OUTSIDE.refusal(archive=label, member=member.name)
     return files

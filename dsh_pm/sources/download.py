@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ssl
-import urllib.request
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, BinaryIO
@@ -14,9 +13,9 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from dsh_pm import __version__
-from dsh_pm.diagnostics import sources as codes
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.sources.address import masked
+from dsh_pm.sources.spec import masked
 from dsh_pm.system import process
 
 _RETRY = Retry(
@@ -28,6 +27,21 @@ _RETRY = Retry(
     raise_on_status=False,
 )
 _CERTIFICATE_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+DOWNLOAD_TOO_LARGE = general.TOO_LARGE.variant(
+    "{address} is larger than the limit of {limit} MiB", "Check the address."
+)
+DOWNLOAD_FAILED = general.NETWORK.variant(
+    "could not download {address}: {cause}", "Check the address and the network. To use a proxy, set {variable}."
+)
+PROXY_FAILED = general.NETWORK.variant(
+    "could not download {address} through the proxy {proxy}: {cause}",
+    "Check the address, and the proxy in {variable} or your system settings. To skip the proxy, set NO_PROXY.",
+)
+UNTRUSTED = general.NETWORK.variant(
+    "could not download {address} securely: {cause}",
+    "If your network has its own certificate authority, set SSL_CERT_FILE to the file with its certificate.",
+)
 
 
 class _Adapter(HTTPAdapter):
@@ -66,7 +80,7 @@ def download(url: str, into: BinaryIO, limit: int, timeout: float = 60) -> None:
                 if not response.ok:
                     raise requests.HTTPError(f"{response.status_code} {response.reason}")
                 if not _save(response, into, limit):
-                    raise codes.DOWNLOAD_TOO_LARGE.refusal(address=masked(url), limit=limit >> 20)
+                    raise DOWNLOAD_TOO_LARGE.refusal(address=masked(url), limit=limit >> 20)
         except (requests.RequestException, ValueError) as error:
             raise _failure(adapter, error) from None
 
@@ -94,6 +108,8 @@ def _tls(env: Mapping[str, str]) -> ssl.SSLContext:
 
 
 def _proxy(env: Mapping[str, str], url: str) -> str | None:
+    import urllib.request
+
     # As in curl, a name in lower case wins.
     named = {name.lower().removesuffix("_proxy"): env[name] for name in sorted(env) if name.lower().endswith("_proxy")}
     parts = urlsplit(url)
@@ -115,7 +131,7 @@ def _failure(adapter: _Adapter, error: Exception) -> Refusal:
     address, cause = masked(adapter.url), masked(str(getattr(root, "strerror", None) or root))
     variable = "HTTP_PROXY" if adapter.url.startswith("http:") else "HTTPS_PROXY"
     if isinstance(error, requests.exceptions.SSLError):
-        return codes.UNTRUSTED.refusal(address=address, cause=cause)
+        return UNTRUSTED.refusal(address=address, cause=cause)
     if adapter.proxy:
-        return codes.PROXY_FAILED.refusal(address=address, proxy=masked(adapter.proxy), cause=cause, variable=variable)
-    return codes.DOWNLOAD_FAILED.refusal(address=address, cause=cause, variable=variable)
+        return PROXY_FAILED.refusal(address=address, proxy=masked(adapter.proxy), cause=cause, variable=variable)
+    return DOWNLOAD_FAILED.refusal(address=address, cause=cause, variable=variable)

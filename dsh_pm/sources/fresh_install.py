@@ -7,18 +7,17 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from dsh_pm.diagnostics import pnpm as pnpm_codes
+from dsh_pm.diagnostics import source_codes
 from dsh_pm.formats import json_edit
 from dsh_pm.language import _
-from dsh_pm.pnpm import failure as failures
-from dsh_pm.pnpm import lock_file, run, store
-from dsh_pm.pnpm import state as pnpm_state
-from dsh_pm.pnpm.relocate import relocate
+from dsh_pm.pnpm import lock_file, run, state
+from dsh_pm.pnpm.failure import Failure
+from dsh_pm.pnpm.lock_file import relocate
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import states, workspace
 from dsh_pm.profile.layout import ARCHIVES, WORKSPACE
 from dsh_pm.profile.model import Profile
-from dsh_pm.system import filesystem, progress
+from dsh_pm.system import context, filesystem
 
 
 def install(
@@ -35,9 +34,9 @@ def install(
     # The locked packages were accepted once.
     env = {"pnpm_config_prefer_offline": "true", "pnpm_config_trust_lockfile": "true"}
     env |= {"pnpm_config_node_linker": "hoisted", "pnpm_config_allow_unused_patches": "true"}
-    env |= pnpm_state.same_store(layout.node_modules)
-    env |= store.OWN_COPIES
-    store.protect_edits(layout.node_modules, pnpm_state.names(layout.node_modules))
+    env |= state.same_store(layout.node_modules)
+    env |= state.OWN_COPIES
+    state.protect_edits(layout.node_modules, state.names(layout.node_modules))
     doing = _("Building the plugins") if is_new else _("Installing the earlier packages in the cache")
     fault = _("pnpm could not build the plugins") if is_new else _("pnpm could not install the earlier packages")
     while True:
@@ -45,12 +44,12 @@ def install(
             manifest = manifest.drop(name)
         (stage / layout.manifest.name).write_bytes(relocate(json_edit.dump(manifest.fields), layout.folder, stage))
         try:
-            with progress.step(doing):
+            with context.step(doing):
                 run.install(stage, scripts, env=env)
             return _as_in_profile(profile, stage)
-        except failures.Failure as failure:
+        except Failure as failure:
             missing = [name for name in workspace.missing_sources(profile) if name in manifest.specs]
-            is_gone = failure.cause in (pnpm_codes.NOT_FOUND, pnpm_codes.NO_SUCH_VERSION)
+            is_gone = failure.cause in (source_codes.NOT_FOUND, source_codes.NO_SUCH_VERSION)
             blamed = failure.blames(manifest.specs)
             if is_new or not (dropped := [blamed] if is_gone and blamed else missing):
                 raise failure.refusal(fault, blamed, built(profile) if scripts else ()) from None
@@ -83,10 +82,10 @@ def _write_project(profile: Profile, stage: Path) -> None:
 def _as_in_profile(profile: Profile, stage: Path) -> Path:
     folder, real = stage / "node_modules", profile.layout
     # That file holds the project's own path, and only lets pnpm skip a run.
-    filesystem.delete(folder / pnpm_state.SHORTCUT)
-    for path in filter(Path.is_file, (folder / name for name in pnpm_state.STATE_FILES)):
+    filesystem.delete(folder / state.SHORTCUT)
+    for path in filter(Path.is_file, (folder / name for name in state.STATE_FILES)):
         path.write_bytes(relocate(path.read_bytes(), stage, real.folder))
-    for name in pnpm_state.names(folder):
+    for name in state.names(folder):
         if filesystem.is_link(link := folder / name):
             target, parent = link.resolve(), (real.node_modules / name).parent.resolve()
             target = real.folder / target.relative_to(stage) if stage in target.parents else target

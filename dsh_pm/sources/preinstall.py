@@ -7,17 +7,18 @@ so that file stands in for each installed package, and pnpm fetches and links on
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
+import shutil
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
-from dsh_pm.diagnostics import pnpm as codes
+from dsh_pm.diagnostics import source_codes
 from dsh_pm.formats import json_edit, ranges
 from dsh_pm.formats.values import lookup, mapping
-from dsh_pm.lazy import hashlib, shutil
-from dsh_pm.pnpm import failure as failures
-from dsh_pm.pnpm import run, state, store
+from dsh_pm.pnpm import run, state
+from dsh_pm.pnpm.failure import Failure
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import files, workspace
 from dsh_pm.profile.installs import Packages
@@ -183,9 +184,14 @@ def _run(folder: Path, specs: Mapping[str, str], recorded: Mapping[str, str], me
     if len(" ".join(latest)) > _MAX_COMMAND_LINE:
         return False
     try:
-        run.install(folder, on_start=lambda pid: meanwhile(), env=store.OWN_COPIES, latest=latest)
-    except failures.Failure as failure:
-        plain = (codes.NOT_FOUND, codes.NO_SUCH_VERSION, codes.REGISTRY_REFUSED, codes.NETWORK)
+        run.install(folder, on_start=lambda pid: meanwhile(), env=state.OWN_COPIES, latest=latest)
+    except Failure as failure:
+        plain = (
+            source_codes.NOT_FOUND,
+            source_codes.NO_SUCH_VERSION,
+            source_codes.REGISTRY_REFUSED,
+            source_codes.NETWORK,
+        )
         if failure.cause in plain and failure.blames([n for n in specs if specs[n] == recorded[n]]):
             raise
         return False

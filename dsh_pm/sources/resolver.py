@@ -4,26 +4,45 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from dsh_pm.dataclasses import dataclass, replace
-from dsh_pm.diagnostics import packages as codes
-from dsh_pm.diagnostics import pnpm as pnpm_codes
-from dsh_pm.diagnostics import versions as version_codes
-from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.checks import loading
+from dsh_pm.diagnostics import general, plugin_codes, source_codes
+from dsh_pm.diagnostics.finding import INFO, Finding, Refusal
+from dsh_pm.diagnostics.plugin_codes import DEPRECATED, HELD_BACK
 from dsh_pm.formats import ranges
+from dsh_pm.language import _
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.rules import loading
-from dsh_pm.sources import archive, loadable, registry, spec, stage, trees
+from dsh_pm.sources import registry, spec, trees
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
-from dsh_pm.system import cache, process
+from dsh_pm.system import cache, context, process
 
 if TYPE_CHECKING:
-    from dsh_pm.sources.stage import Build
+    from dsh_pm.sources import stage
+    from dsh_pm.sources.stage import Build, Builds
+
+MAX_TRIES = 24
+_MAX_AT_ONCE = 4
+
+PASSED_OVER = plugin_codes.HELD_BACK.variant(
+    "{package} does not load on {host}, so {version} is taken: {cause}",
+    "To take the newer one anyway, add that exact version with --accept-risk.",
+)
+SEARCH_ENDED = plugin_codes.HELD_BACK.variant(
+    "the {count} versions of {plugin} before this one do not load on {host} either, and older ones were not tried"
+)
+DEPRECATED_SKIPPED = DEPRECATED.variant(
+    "{plugin} {newest} is deprecated, so {version} is taken: {reason}",
+    "To take it anyway: dshpm add {plugin}@{newest}",
+    INFO,
+)
+SAME_PACKAGE = general.BAD_SOURCE.variant("{first} and {second} are both {plugin}", "Give only one of them.")
+OLDER_VERSION_CHOSEN = HELD_BACK.variant("{plugin} {newest} excludes {host}, so {version} is taken")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,6 +97,8 @@ class Resolver:
 
     def project(self, profile: Profile) -> Path:
         """A folder in which pnpm has the profile's settings."""
+        from dsh_pm.sources import stage
+
         return stage.prepare(profile, self.scratch())
 
     def tree(self, source: Git | Folder | Archive) -> trees.Tree:
@@ -102,6 +123,8 @@ class Resolver:
         return [candidate for batch in self._resolved.values() for candidate in batch]
 
     def _resolve(self, profile: Profile, sources: Sequence[Source | Recorded], must_load: bool) -> list[Candidate]:
+        from dsh_pm.sources import stage
+
         process.side_by_side(self.tree, {source for source in sources if isinstance(source, (Git, Archive))})
         folder = self.project(profile)
         requests = [self._request(profile, source, folder) for source in sources]
@@ -135,7 +158,7 @@ class Resolver:
                 builds.get(request.name, ()),
             )
             if (newest := excluded.get(request.name, package.version)) != package.version:
-                note = codes.OLDER_VERSION_CHOSEN(
+                note = OLDER_VERSION_CHOSEN(
                     plugin=request.name, newest=newest, host=profile.host, version=package.version
                 )
                 candidate = replace(candidate, notes=(note,))
@@ -151,13 +174,15 @@ class Resolver:
 
     def _stage(self, profile: Profile, folder: Path, specs: dict[str, str], lock: bytes | None) -> dict[str, Package]:
         """Install into the stage. For a package with no `latest` tag, `specs` gets a version in its place."""
+        from dsh_pm.sources import stage
+
         while True:
             try:
                 return stage.install(profile, folder, specs, lock, self._meanwhile)
             except Refusal as refusal:
                 failure = refusal.findings[0]
                 name = failure.plugin or ""
-                if not pnpm_codes.NO_SUCH_VERSION.matches(failure) or specs.get(name) != "latest":
+                if not source_codes.NO_SUCH_VERSION.matches(failure) or specs.get(name) != "latest":
                     raise
                 try:
                     releases = registry.Releases.of(name, folder)
@@ -181,15 +206,17 @@ class Resolver:
         choices = {}
         picks = [staged[name] for name, text in wanted.items() if name not in passed and not ranges.parse_version(text)]
         picks = [package for package in picks if not profile.excludes_host(package)]
-        for name, faults in loadable.errors(profile, picks, folder, builds).items():
+        for name, faults in errors(profile, picks, folder, builds).items():
             if faults:
-                choices[name], note = loadable.search(
+                choices[name], note = search(
                     profile, staged[name], faults[0], wanted[name], lambda: self.project(profile)
                 )
                 passed[name] = (faults[0], note)
         return {name: choice for name, choice in choices.items() if choice}
 
     def _request(self, profile: Profile, source: Source | Recorded, project: Path) -> _Request:
+        from dsh_pm.sources import archive
+
         if isinstance(source, Npm):
             if source.alias:
                 return _Request(source, source.alias, f"npm:{source}")
@@ -222,9 +249,9 @@ def load_errors(profile: Profile, candidate: Candidate) -> list[Finding]:
 def _deprecation_notes(package: Package, folder: Path, first_pick: str | None, its_reason: str | None) -> list[Finding]:
     """Say that the package is deprecated, or that the version which pnpm picked first was passed over as such."""
     if reason := registry.deprecation(package, folder):
-        return [version_codes.DEPRECATED(package=package, reason=reason, plugin=package.name, subject=package.version)]
+        return [plugin_codes.DEPRECATED(package=package, reason=reason, plugin=package.name, subject=package.version)]
     if its_reason:
-        skipped = version_codes.DEPRECATED_SKIPPED
+        skipped = DEPRECATED_SKIPPED
         return [skipped(plugin=package.name, newest=first_pick, version=package.version, reason=its_reason)]
     return []
 
@@ -233,7 +260,7 @@ def _require_distinct(requests: Sequence[_Request]) -> None:
     first: dict[str, _Request] = {}
     for request in requests:
         if (other := first.setdefault(request.name, request)).spec != request.spec:
-            raise codes.SAME_PACKAGE.refusal(first=other.source, second=request.source, plugin=request.name)
+            raise SAME_PACKAGE.refusal(first=other.source, second=request.source, plugin=request.name)
 
 
 def _again(profile: Profile, source: Recorded) -> _Request:
@@ -258,3 +285,63 @@ def _versioned(profile: Profile, candidate: Candidate, first_pick: str | None) -
     may_drift = wanted not in (recorded, "latest") or any(ranges.satisfies(other, recorded) for other in rivals)
     install = replace(candidate.install, is_pinned=may_drift and recorded != version)
     return replace(candidate, spec=recorded, install=install)
+
+
+# The newest version of a package that loads on this DSH. Only its code tells, so each one is staged in turn.
+
+
+class Search(NamedTuple):
+    choice: str
+    """What to ask pnpm for instead. Empty if no version that was tried loads."""
+    note: Finding | None
+
+
+def errors(profile: Profile, packages: Sequence[Package], folder: Path, builds: Builds) -> dict[str, list[Finding]]:
+    """Why packages that are staged in the folder would not load. What a build script may yet make is not missed."""
+    installs = {}
+    for package in packages:
+        unbuilt = tuple(build.package.name for build in builds.get(package.name, ()))
+        installs[package.name] = Install(package, package.version, folder / "node_modules", builds=unbuilt)
+    view = loading.with_staged(profile, installs) if packages else profile
+    suspects = packages
+    if len(packages) > 1:
+        # One look at all of them is quicker. But one plugin can cause another's error, or turn it into a doubt.
+        # So a package with any finding is judged again, alone.
+        together = loading.faults_together(view, profile.tree.layers, packages)
+        suspects = [each for each in packages if together[each.name]]
+    return {each.name: [found for found in loading.load_faults(view, each) if found.is_error] for each in suspects}
+
+
+def _loads(profile: Profile, package: Package, folder: Path) -> bool:
+    from dsh_pm.sources import stage
+
+    if profile.excludes_host(package) or registry.deprecation(package, folder):
+        return False
+    return not errors(profile, [package], folder, stage.builds(profile, folder, {package.name: package}))[package.name]
+
+
+def search(profile: Profile, picked: Package, fault: Finding, wanted: str, project: Callable[[], Path]) -> Search:
+    """Try the versions below pnpm's pick, newest first. `project` makes a scratch folder for pnpm."""
+    from dsh_pm.sources import stage
+
+    name = picked.name
+
+    def staged(version: str) -> tuple[Package, Path] | None:
+        try:
+            return stage.install(profile, folder := project(), {name: version}, None)[name], folder
+        except Refusal:
+            return None  # An old version whose dependencies are gone does not load either.
+
+    step = _("Looking for the newest version of {name} that loads on {host}").format(name=name, host=profile.host)
+    with context.step(step):
+        below = registry.Releases.of(name, project(), picked.version).up_to(picked.version or "", wanted)
+        versions = [version for version in below if version != picked.version]
+        start, count = 0, 1
+        while batch := versions[start : min(start + count, MAX_TRIES)]:
+            for version, found in zip(batch, process.side_by_side(staged, batch), strict=True):
+                if found and _loads(profile, *found):
+                    note = PASSED_OVER(package=picked, host=profile.host, cause=fault.message, version=version)
+                    return Search(registry.as_choice(versions, version), replace(note, at=fault.at, plugin=name))
+            start, count = start + count, min(count * 2, _MAX_AT_ONCE)
+    is_cut_short = len(versions) > MAX_TRIES
+    return Search("", SEARCH_ENDED(plugin=name, count=MAX_TRIES, host=profile.host) if is_cut_short else None)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from dsh_pm.dataclasses import dataclass, field, replace
-from dsh_pm.diagnostics import sources as codes
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import ranges
+from dsh_pm.formats.secrets import MASK
 from dsh_pm.profile import modules
-from dsh_pm.profile.manifest import is_package_name
-from dsh_pm.sources.address import FORGES, over_ssh
+from dsh_pm.profile.package import is_package_name
 from dsh_pm.system import context
 
 SEMVER = "semver:"
@@ -23,8 +23,41 @@ _REPOSITORY = r"(\w[\w.-]*)/([\w.][\w.-]*?)(?:\.git)?"
 _SHORTHAND_PATHS = {"gitlab": r"\w[\w.-]*(?:/\w[\w.-]*)+", "sourcehut": r"~\w[\w.-]*/\w[\w.-]*"}
 _SCP = r"(?:(?P<user>\w[\w.+-]*)@)?(?P<host>\w[\w.-]*|\[[0-9a-fA-F:]+\]):(?!//)(?P<path>[\w~/.].*)"
 _UNTYPABLE = r"[\x00-\x1f\x7f\ud800-\udfff]"
+
+FORGES = {"github": "github.com", "gitlab": "gitlab.com", "bitbucket": "bitbucket.org", "sourcehut": "git.sr.ht"}
+
 _PROTOCOLS = {"npm", "jsr", "file", "link", "workspace", "catalog", "gist", *FORGES}
 """In name@protocol:rest, they make an npm alias, which looks like user@host:path."""
+
+_FORMS = "Give an npm name, github:owner/repo, a git URL, a folder, or a .tgz or .zip."
+_FRAGMENTS = "Write #REF, #semver:RANGE, #path:/folder or #REF&path:/folder."
+BAD_TEXT = general.BAD_SOURCE.variant(
+    "'{text}' is not a valid source: it is empty, starts with '-', or has a control character", _FORMS
+)
+BAD_URL = general.BAD_SOURCE.variant("'{text}' is not a valid source: {cause}", _FORMS)
+BAD_NAME = general.BAD_SOURCE.variant(
+    "'{text}' is not a valid source: it is neither a package name nor an existing folder", _FORMS
+)
+BAD_VERSION = general.BAD_SOURCE.variant(
+    "'{text}' is not a valid source: '{wanted}' is not a version, range or tag", _FORMS
+)
+WINDOWS_PATH = general.BAD_SOURCE.variant(
+    "'{text}' is not a valid source: it is a Windows path, and this is not Windows", "Give a path on this machine."
+)
+BAD_REPOSITORY = general.BAD_SOURCE.variant(
+    "'{text}' is not a valid source: a repository is named owner/repo",
+    "For a subfolder, write owner/repo#path:/folder.",
+)
+NO_HOST = general.BAD_SOURCE.variant("'{text}' is not a valid source: it has no host name", _FORMS)
+NPM_PAGE = general.BAD_SOURCE.variant("'{text}' is not a valid source: it is a web page", "Give the package's name.")
+GITHUB_PAGE = general.BAD_SOURCE.variant(
+    "'{text}' is not a valid source: this page does not name a branch, tag or commit",
+    "Give github:{repository}, with #TAG for one release, or the address of a release's archive.",
+)
+BAD_FRAGMENT = general.BAD_SOURCE.variant("'#{text}' is not a branch, tag, commit or version range", _FRAGMENTS)
+UNSAFE_FRAGMENT = general.BAD_SOURCE.variant(
+    "'{text}' is not valid: a ref cannot start with '-', and a folder must be inside its repository", _FRAGMENTS
+)
 
 
 @dataclass(frozen=True)
@@ -111,7 +144,7 @@ def parse(text: str, base: Path, bare_folders: bool = True) -> Source:
     """Paths resolve against `base`. With `bare_folders`, a folder there wins over the npm package of its name."""
     text = text.strip()
     if not text or text.startswith("-") or (not text.isprintable() and re.search(_UNTYPABLE, text)):
-        raise codes.BAD_TEXT.refusal(text=text)
+        raise BAD_TEXT.refusal(text=text)
     scheme, _, rest = text.partition(":")
     if scheme in ("link", "file") and rest:
         return _local(text if text.startswith("file://") else rest, base, is_link=scheme == "link")
@@ -171,19 +204,19 @@ def _npm(text: str, is_explicit: bool) -> Npm:
     at = text.find("@", 1)
     name, wanted = (text, "") if at < 0 else (text[:at], text[at + 1 :].strip())
     if not is_package_name(name):
-        raise codes.BAD_NAME.refusal(text=text)
+        raise BAD_NAME.refusal(text=text)
     if wanted and not (ranges.is_range(wanted) or _is_tag(wanted)):
-        raise codes.BAD_VERSION.refusal(text=text, wanted=wanted)
+        raise BAD_VERSION.refusal(text=text, wanted=wanted)
     return Npm(name, wanted or None, is_explicit)
 
 
 def _local(text: str, base: Path, is_link: bool) -> Folder | Archive:
     if os.name != "nt" and re.match(r"[A-Za-z]:[\\/]|\\\\", text):
-        raise codes.WINDOWS_PATH.refusal(text=text)
+        raise WINDOWS_PATH.refusal(text=text)
     try:
         path = modules.to_path(text, base) if text.startswith("file://") else base / context.expand_user(text)
     except ValueError as error:
-        raise codes.BAD_URL.refusal(text=text, cause=error) from None
+        raise BAD_URL.refusal(text=text, cause=error) from None
     path = Path(os.path.abspath(path))
     is_archive = path.name.lower().endswith(_ARCHIVE_SUFFIXES) and not os.path.isdir(path)
     return Archive(path) if is_archive or os.path.isfile(path) else Folder(path, is_link)
@@ -225,7 +258,7 @@ def _shorthand(forge: str, text: str) -> Git:
     address, _, fragment = text.partition("#")
     path = address.removesuffix("/").removesuffix(".git")
     if not re.fullmatch(_SHORTHAND_PATHS.get(forge, _REPOSITORY), path, re.ASCII):
-        raise codes.BAD_REPOSITORY.refusal(text=text)
+        raise BAD_REPOSITORY.refusal(text=text)
     suffix = "" if forge == "sourcehut" else ".git"
     return _git(f"https://{FORGES[forge]}/{path}{suffix}", fragment)
 
@@ -235,14 +268,14 @@ def _url(text: str) -> Git | Archive:
     try:
         url = urlsplit(address.removeprefix("git+"))
     except ValueError as error:
-        raise codes.BAD_URL.refusal(text=text, cause=error) from None
+        raise BAD_URL.refusal(text=text, cause=error) from None
     if url.scheme != "file" and (not url.hostname or url.hostname.startswith("-") or url.netloc.startswith("-")):
-        raise codes.NO_HOST.refusal(text=text)
+        raise NO_HOST.refusal(text=text)
     is_web = not address.startswith("git+") and url.scheme in ("http", "https")
     if is_web and (url.path.lower().endswith(_ARCHIVE_SUFFIXES) or url.hostname == "codeload.github.com"):
         return Archive(address)
     if is_web and url.netloc in ("www.npmjs.com", "npmjs.com"):
-        raise codes.NPM_PAGE.refusal(text=text)
+        raise NPM_PAGE.refusal(text=text)
     page = re.fullmatch(rf"/{_REPOSITORY}(?:/(releases/tag|[\w-]+)(?:/(.+?))?)?/?", url.path, re.ASCII)
     if not (page and url.scheme in ("http", "https") and url.netloc.removeprefix("www.") == "github.com"):
         return _git(address.removeprefix("git+"), fragment)
@@ -256,7 +289,7 @@ def _github_page(text: str, page: re.Match[str], fragment: str) -> Git:
     if not kind:
         return _git(repository, fragment)
     if not (rest and kind in ("tree", "blob", "commit", "commits", "releases/tag")):
-        raise codes.GITHUB_PAGE.refusal(text=text, repository=f"{owner}/{name}")
+        raise GITHUB_PAGE.refusal(text=text, repository=f"{owner}/{name}")
     rest = unquote(rest).rpartition("/")[0] if kind == "blob" else unquote(rest)
     _check(rest, rest)
     return Git(repository, rest or None, "", is_browser_path=kind in ("tree", "blob") and "/" in rest)
@@ -269,11 +302,29 @@ def _git(url: str, fragment: str) -> Git:
     ref, folder = "".join(refs), "".join(folders)
     is_range = ref.startswith(SEMVER) and ranges.is_range(ref.removeprefix(SEMVER))
     if len(folders) > 1 or len(refs) > 1 or (not is_range and re.search(r"[\s~^:?*\[]", ref)):
-        raise codes.BAD_FRAGMENT.refusal(text=fragment)
+        raise BAD_FRAGMENT.refusal(text=fragment)
     _check("" if is_range else ref, folder)
     return Git(url, ref or None, folder)
 
 
 def _check(ref: str, folder: str) -> None:
     if ref.startswith(("-", "+")) or ".." in folder.split("/") or re.search(r"[\\:\x00-\x1f]", ref + folder):
-        raise codes.UNSAFE_FRAGMENT.refusal(text=ref or folder)
+        raise UNSAFE_FRAGMENT.refusal(text=ref or folder)
+
+
+def masked(text: str) -> str:
+    """Without the login and the query of an address, since a signed link has its secret there."""
+    text = re.sub(r"(^|://)(?!git@)[^/\s]+@", rf"\1{MASK}@", text)
+    return re.sub(r"\?[^\s'\"#]+", f"?{MASK}", text)
+
+
+def over_ssh(url: str) -> str | None:
+    """Where pnpm tries next if a forge does not give a repository over HTTPS."""
+    host, _, path = url.removeprefix("https://").partition("/")
+    return f"ssh://git@{host}/{path}" if host in FORGES.values() else None
+
+
+def in_home(url: str) -> str:
+    """The ssh:// URL of the same path, but in the user's home folder on the server."""
+    host, _, path = url.removeprefix("ssh://").partition("/")
+    return f"ssh://{host}/~/{path}"

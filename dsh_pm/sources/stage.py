@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from dsh_pm.dataclasses import dataclass, replace
-from dsh_pm.diagnostics import pnpm as codes
+from dsh_pm.diagnostics import source_codes
 from dsh_pm.formats import json_edit, yaml_render
 from dsh_pm.formats.values import mapping
 from dsh_pm.language import _
-from dsh_pm.pnpm import failure as failures
-from dsh_pm.pnpm import run, state, store
+from dsh_pm.pnpm import run, state
+from dsh_pm.pnpm.failure import Failure
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import files, modules, workspace
 from dsh_pm.profile.installs import Packages
@@ -22,7 +22,7 @@ from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.sources import preinstall
-from dsh_pm.system import context, filesystem, progress
+from dsh_pm.system import context, filesystem
 
 _ON_INSTALL = ("preinstall", "install", "postinstall")
 _ON_PACK = ("prepublish", "prepack", "publish")
@@ -76,7 +76,7 @@ def install(
             filesystem.delete(folder / name)
         prepare(profile, folder)
     # On its own, a candidate is installed with all its dependencies, also those that the profile has.
-    store.protect_edits(profile.layout.node_modules, state.names(profile.layout.node_modules))
+    state.protect_edits(profile.layout.node_modules, state.names(profile.layout.node_modules))
     if not installs_peers:
         return _install(folder, specs, lock, meanwhile, {})
     # Look first without the peers, which may be all of DSH.
@@ -92,7 +92,7 @@ def _protect_edits(profile: Profile, specs: Mapping[str, str]) -> None:
     for layout in profile.layout.profiles():
         packages = Packages(layout, (), {}, {})
         installed = packages.brought_by(map(packages.installed, specs))
-        store.protect_edits(layout.node_modules, [package.name for package in installed])
+        state.protect_edits(layout.node_modules, [package.name for package in installed])
 
 
 def _install(
@@ -107,7 +107,7 @@ def _install(
         # pnpm trusts metadata that it cached today, but a choice among versions comes from a look-up made just now.
         env["pnpm_config_cache_dir"] = str(folder / "metadata")
     with _inspecting(specs):
-        run.install(folder, on_start=lambda pid: meanwhile(), env=env | store.OWN_COPIES)
+        run.install(folder, on_start=lambda pid: meanwhile(), env=env | state.OWN_COPIES)
     return _found(folder, specs)
 
 
@@ -115,9 +115,9 @@ def _install(
 def _inspecting(specs: Mapping[str, str]) -> Iterator[None]:
     what = ", ".join(specs) if len(specs) < 4 else _("{count} packages").format(count=len(specs))
     try:
-        with progress.step(_("Inspecting {packages}").format(packages=what)):
+        with context.step(_("Inspecting {packages}").format(packages=what)):
             yield
-    except failures.Failure as failure:
+    except Failure as failure:
         blamed = failure.blames(specs)
         raise failure.refusal(_("pnpm could not fetch {packages}").format(packages=blamed or what), blamed) from None
 
@@ -125,7 +125,7 @@ def _inspecting(specs: Mapping[str, str]) -> Iterator[None]:
 def _found(folder: Path, specs: Mapping[str, str]) -> dict[str, Package]:
     found = {name: Package.at(folder / "node_modules" / name, name, is_staged=True) for name in specs}
     if absent := [name for name, package in found.items() if not package]:
-        raise codes.NOT_INSTALLED.refusal(plugin=absent[0])
+        raise source_codes.NOT_INSTALLED.refusal(plugin=absent[0])
     return {name: package for name, package in found.items() if package}
 
 
@@ -135,7 +135,7 @@ def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> Builds
         return {}
     try:
         forced = run.settings(folder).all_builds
-    except failures.Failure as failure:
+    except Failure as failure:
         raise failure.refusal(_("pnpm could not read its settings")) from None
     view = Packages.of_stage(profile.layout, folder / "node_modules")
     brought = {name: [each.root for each in view.brought_by([package])] for name, package in staged.items()}

@@ -2,25 +2,46 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsh_pm.dataclasses import dataclass, replace
-from dsh_pm.diagnostics import sources as codes
-from dsh_pm.diagnostics.finding import Refusal, suggest
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Refusal, suggest
 from dsh_pm.language import _
-from dsh_pm.lazy import hashlib
-from dsh_pm.presets.model import ROWS_FILE
 from dsh_pm.profile import modules
-from dsh_pm.profile.manifest import is_package_name
-from dsh_pm.profile.package import Package
-from dsh_pm.sources import address, archive, download, git
+from dsh_pm.profile.package import Package, is_package_name
+from dsh_pm.profile.presets import ROWS_FILE
+from dsh_pm.sources import spec
 from dsh_pm.sources.spec import Archive, Folder, Git
-from dsh_pm.system import progress
+from dsh_pm.system import context
 
 _NOT_SHIPPED = {"node_modules", "test", "tests", "__tests__", "fixtures", "example", "examples", "templates", "docs"}
 _MAX_LEVELS = 4
+
+NO_SUCH_PATH = general.NOT_FOUND.variant("{path} does not exist", "{suggestion}Check the path.")
+NO_SUCH_FOLDER = general.NOT_FOUND.variant("{address} has no folder '{folder}' at {commit}", "Check the path.")
+SEVERAL_PLUGINS = Diagnostic(
+    "several-plugins",
+    ERROR,
+    message="{source} contains {count} plugins",
+    hint="Name one:{choices}",
+    explanation="The source contains more than one plugin. Name one of those listed.",
+)
+SEVERAL_IN_ARCHIVE = SEVERAL_PLUGINS.variant(
+    "{source} contains {count} plugins", "Unpack it and add one of these folders:{choices}"
+)
+NO_MANIFEST = general.NOT_A_PLUGIN.variant("{source} has no package.json", "Check the source.")
+ONLY_PRESETS = general.NOT_A_PLUGIN.variant(
+    "{source} has no package.json", "It contains presets: dshpm preset add {source}"
+)
+BAD_MANIFEST = general.NOT_A_PLUGIN.variant("the package.json of {source} cannot be read: {cause}", "Fix it there.")
+NO_PACKAGE_NAME = general.NOT_A_PLUGIN.variant("the package.json of {source} has no name", "Fix it there.")
+BAD_PACKAGE_NAME = general.NOT_A_PLUGIN.variant(
+    "the package.json of {source} cannot be used: {name!r} is not a valid package name", "Fix it there."
+)
 
 
 @dataclass(frozen=True)
@@ -39,34 +60,38 @@ def archive_id(file: Path) -> str:
 def require_path(path: Path) -> Path:
     if not os.path.exists(path):
         near = suggest(path.name, os.listdir(path.parent) if os.path.isdir(path.parent) else ())
-        raise codes.NO_SUCH_PATH.refusal(path=path, suggestion=near)
+        raise NO_SUCH_PATH.refusal(path=path, suggestion=near)
     return path
 
 
 def fetch(source: Git | Folder | Archive, scratch: Callable[[], Path]) -> Tree:
+    from dsh_pm.sources import archive, download
+
     if isinstance(source, Folder):
         return Tree(source, require_path(source.path))
     if isinstance(source, Git):
-        with progress.step(_("Fetching {source}").format(source=address.masked(str(source)))):
+        with context.step(_("Fetching {source}").format(source=spec.masked(str(source)))):
             return _from_git(source, scratch())
-    label = str(source) if isinstance(source.location, Path) else address.masked(source.location)
+    label = str(source) if isinstance(source.location, Path) else spec.masked(source.location)
     if isinstance(source.location, Path):
         file = require_path(source.location)
     else:
         file = scratch() / "download"
-        with progress.step(_("Downloading {source}").format(source=label)), open(file, "wb") as sink:
+        with context.step(_("Downloading {source}").format(source=label)), open(file, "wb") as sink:
             download.download(source.location, sink, archive.MAX_BYTES)
     return Tree(source, archive.unpack(file, label, scratch()), archive_id(file))
 
 
 def _from_git(source: Git, folder: Path) -> Tree:
+    from dsh_pm.sources import git
+
     source, commit = git.fetch(git.locate(source, folder), folder)
     root = folder / source.folder
     # pnpm fetches a plugin again, with the submodules that it needs. Presets are copied from this folder.
     if (folder / ".gitmodules").is_file() and (preset_folders(root) or not _has_plugin(root)):
         git.fetch_submodules(source, folder)
     if not root.is_dir():
-        raise codes.NO_SUCH_FOLDER.refusal(address=address.masked(source.url), folder=source.folder, commit=commit[:7])
+        raise NO_SUCH_FOLDER.refusal(address=spec.masked(source.url), folder=source.folder, commit=commit[:7])
     return Tree(source, root, commit)
 
 
@@ -101,14 +126,14 @@ def find_plugin(tree: Tree) -> tuple[Tree, Package]:
     if found:
         return trees[0], _named(trees[0], found[0])
     if not top:
-        raise (codes.ONLY_PRESETS if preset_folders(tree.root) else codes.NO_MANIFEST).refusal(source=tree.source)
+        raise (ONLY_PRESETS if preset_folders(tree.root) else NO_MANIFEST).refusal(source=tree.source)
     return tree, _named(tree, top)
 
 
 def _several(tree: Tree, found: list[Tree]) -> Refusal:
     is_archive = isinstance(tree.source, Archive)
     choices = [each.root.relative_to(tree.root).as_posix() if is_archive else str(each.source) for each in found]
-    diagnostic = codes.SEVERAL_IN_ARCHIVE if is_archive else codes.SEVERAL_PLUGINS
+    diagnostic = SEVERAL_IN_ARCHIVE if is_archive else SEVERAL_PLUGINS
     return diagnostic.refusal(source=tree.source, count=len(found), choices="\n  ".join(["", *choices]))
 
 
@@ -124,8 +149,8 @@ def _narrowed(tree: Tree, root: Path) -> Tree:
 def _named(tree: Tree, package: Package) -> Package:
     name = package.fields.get("name")
     if package.file.error or not is_package_name(name):
-        about_name = codes.NO_PACKAGE_NAME if name is None else codes.BAD_PACKAGE_NAME
-        diagnostic = codes.BAD_MANIFEST if package.file.error else about_name
+        about_name = NO_PACKAGE_NAME if name is None else BAD_PACKAGE_NAME
+        diagnostic = BAD_MANIFEST if package.file.error else about_name
         at = package.file.place(("name",))
         at = at if isinstance(tree.source, Folder) else at._replace(file=f"{tree.source}/package.json")
         raise diagnostic.refusal(source=tree.source, cause=package.file.error, name=name, at=at)

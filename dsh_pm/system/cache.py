@@ -21,7 +21,6 @@ import platformdirs
 
 from dsh_pm import __version__
 from dsh_pm.formats.values import Value
-from dsh_pm.lazy import psutil
 from dsh_pm.system import context, filesystem
 
 T = TypeVar("T")
@@ -157,6 +156,8 @@ def _children(parent: Path) -> Iterator[Path]:
 
 
 def _is_removable(path: Path) -> bool:
+    import psutil
+
     if filesystem.is_link(path):
         return False
     if named := re.fullmatch(_SCRATCH_NAME if path.parent.name == "scratch" else _PARTIAL_NAME, path.name):

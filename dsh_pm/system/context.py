@@ -6,19 +6,21 @@ It is a context variable, so that operations in different threads do not see eac
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from dsh_pm.dataclasses import dataclass, field, replace
-from dsh_pm.lazy import shutil
-
 T = TypeVar("T")
 
 _IS_WINDOWS = os.name == "nt"
+
+
+_current: ContextVar[Context] = ContextVar("context")
 
 
 class Listener:
@@ -47,12 +49,9 @@ class Imports(Enum):
 @dataclass(frozen=True)
 class Context:
     env: Mapping[str, str]
-    listener: Listener = Listener()
+    listener: Listener = field(default_factory=Listener)
     imports: Imports = Imports.ANY
     answers: dict[Hashable, Any] = field(default_factory=dict)
-
-
-_current: ContextVar[Context] = ContextVar("context")
 
 
 @contextmanager
@@ -105,3 +104,13 @@ def user_home() -> Path:
 def expand_user(path: str) -> str:
     is_own = path == "~" or path.startswith(("~/", f"~{os.sep}"))
     return f"{user_home()}{path[1:]}" if is_own else os.path.expanduser(path)
+
+
+def step(text: str) -> AbstractContextManager[object]:
+    """Work that lasts as long as the block."""
+    return listener().step(text)
+
+
+def announce(text: str) -> None:
+    """A line that stays on the screen."""
+    listener().announce(text)

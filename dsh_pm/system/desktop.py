@@ -5,11 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dsh_pm.dataclasses import dataclass
-from dsh_pm.lazy import psutil
 from dsh_pm.system import context
+
+if TYPE_CHECKING:
+    import psutil
 
 PROFILE = "desktop"
 _NAME = "DeepSeek Harness"
@@ -61,6 +64,8 @@ def _places() -> Iterator[Path]:
 
 def running_pid(home: Path) -> int | None:
     """The app's main process, if this user runs it on this home."""
+    import psutil
+
     user = psutil.Process().username()
     for process in psutil.process_iter(["name", "cmdline", "username", "status"]):
         info = process.info
@@ -75,6 +80,8 @@ def running_pid(home: Path) -> int | None:
 
 
 def _may_use(process: psutil.Process, home: Path) -> bool:
+    import psutil
+
     with suppress(psutil.Error):
         if chosen := process.environ().get("DSH_HOME"):
             return os.path.realpath(context.expand_user(chosen)) == os.path.realpath(home)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import stat
 import sys
 import time
@@ -10,14 +11,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-
-from dsh_pm.lazy import shutil
-
-if sys.platform == "win32":
-    import _winapi
+from urllib.parse import urlsplit
 
 _IS_WINDOWS = os.name == "nt"
 _PAUSES_S = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+
+if sys.platform == "win32":
+    import _winapi
 
 
 def is_link(path: Path) -> bool:
@@ -112,3 +112,12 @@ def entries_under(root: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_r
             yield prefix + entry.name, entry.stat(follow_symlinks=False)
             if entry.is_dir(follow_symlinks=False):
                 yield from entries_under(root / entry.name, f"{prefix}{entry.name}/")
+
+
+# `file:` addresses. urllib.request is slow to load, so this is a module of its own.
+
+
+def to_path(url: str) -> str:
+    from urllib.request import url2pathname
+
+    return url2pathname(urlsplit(url).path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -12,10 +13,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from pathlib import Path
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, TYPE_CHECKING, NamedTuple, TypeVar
 
-from dsh_pm.lazy import futures, psutil, subprocess
 from dsh_pm.system import context
+
+if TYPE_CHECKING:
+    import psutil
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -148,6 +151,8 @@ def uninterrupted() -> Iterator[None]:
 
 
 def is_running(pid: int) -> bool:
+    import psutil
+
     # psutil, because on Windows os.kill(pid, 0) sends Ctrl-C.
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
@@ -159,12 +164,16 @@ def is_running(pid: int) -> bool:
 
 def is_working_in(folder: Path, argument: str) -> bool:
     """Whether a process that was given the argument runs in the folder."""
+    import psutil
+
     found = (each.info for each in psutil.process_iter(["cmdline", "cwd"]))
     return any(argument in (info["cmdline"] or ()) and info["cwd"] == os.path.realpath(folder) for info in found)
 
 
 def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map over look-ups that mostly wait, keeping their order."""
+    from concurrent import futures
+
     todo = list(items)
     if len(todo) < 2:
         return [work(item) for item in todo]
@@ -185,6 +194,8 @@ def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 def descendants(pid: int) -> list[psutil.Process]:
     """Ask while the process lives, since one that has lost its parent cannot be found."""
+    import psutil
+
     with suppress(psutil.Error):
         return psutil.Process(pid).children(recursive=True)
     return []
@@ -192,6 +203,8 @@ def descendants(pid: int) -> list[psutil.Process]:
 
 def stop(members: Collection[psutil.Process], seconds: float) -> None:
     """Ask them to end, and wait that long for it."""
+    import psutil
+
     for member in members:
         with suppress(psutil.Error):
             member.terminate()
@@ -199,6 +212,8 @@ def stop(members: Collection[psutil.Process], seconds: float) -> None:
 
 
 def kill(members: Iterable[psutil.Process]) -> None:
+    import psutil
+
     for member in members:
         with suppress(psutil.Error):
             member.kill()
@@ -212,5 +227,7 @@ def wait(members: Collection[psutil.Process], seconds: float) -> None:
 
 
 def _end_tree(pid: int) -> None:
+    import psutil
+
     with suppress(psutil.Error):
         kill([psutil.Process(pid), *descendants(pid)])

@@ -1,5 +1,1 @@
-"""The one transaction. It alone writes under DSH_HOME."""
-
-from dsh_pm import lazy
-
-lazy.package(__name__)
+"""Applying a plan or putting all back, and the plans of `undo` and `restore`."""

@@ -6,25 +6,40 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 
-from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics import history as codes
-from dsh_pm.diagnostics import host as host_codes
-from dsh_pm.diagnostics.finding import Finding, Refusal
-from dsh_pm.planning.folder_plan import FolderPlan
-from dsh_pm.planning.plan import Plan
+from dsh_pm.changes.plan import FolderPlan, Plan
+from dsh_pm.diagnostics import general, history_codes
+from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Refusal
+from dsh_pm.diagnostics.history_codes import REVERT_FAILED
 from dsh_pm.profile import history
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import Layout
 from dsh_pm.system import desktop, filesystem, process
-from dsh_pm.transaction import adopt, lock, move_folder, packages, revert, run_pnpm
+from dsh_pm.transaction import lock, move_folder, node_modules, packages, revert
 from dsh_pm.transaction.base import Transaction, Verifier
+
+REVERTED = general.INTERRUPTED.variant(
+    "'{summary}' was interrupted, and has been reverted", "Run it again if you still want it.", WARNING
+)
+NOT_REVERTED = REVERT_FAILED.variant(
+    "an earlier change did not finish, and could not be reverted: {error}",
+    "Remove that cause, and the next dshpm command finishes the revert. Until then, some plugins may be off.",
+    WARNING,
+)
+DESKTOP_RUNNING = Diagnostic(
+    "desktop-running",
+    ERROR,
+    message="the Desktop app is running (process {pid}), and its profile can be changed only while it is closed",
+    hint="Quit DeepSeek Harness fully, also from the tray or the Dock, and try again. --dry-run works meanwhile.",
+    explanation="The Desktop app owns the profile `desktop`, and holds its files open while it runs. Quit the app "
+    "fully; closing its window may leave it running.",
+)
 
 
 def apply(plan: Plan, summary: str, verify: Verifier | None = None) -> int | None:
     """Return the id of the change, or None if the profile is no longer as the plan found it."""
     layout = plan.after.layout
     if layout.name.lower() == desktop.PROFILE and (pid := desktop.running_pid(layout.home)):
-        raise host_codes.DESKTOP_RUNNING.refusal(pid=pid)
+        raise DESKTOP_RUNNING.refusal(pid=pid)
     make_transaction = _choose(plan)
     with ExitStack() as until_unlocked, lock.locked(layout):
         if history.interrupted(layout) or plan.before.disk.is_stale():
@@ -53,11 +68,11 @@ def _choose(plan: Plan) -> Callable[[], Transaction]:
     if not plan.after.installs:
         return partial(Transaction, plan)
     # Fetching pnpm must not hold the lock.
-    return partial(_install, plan, has_pnpm=run_pnpm.prepare(plan.after))
+    return partial(_install, plan, has_pnpm=packages.prepare(plan.after))
 
 
 def _install(plan: Plan, has_pnpm: bool) -> Transaction:
-    result = adopt.find(plan.after)
+    result = node_modules.find(plan.after)
     if result:
         return packages.TakeOver(plan, result)
     return packages.RunPnpm(plan, has_pnpm)
@@ -68,7 +83,9 @@ def _put_back(transaction: Transaction, cause: BaseException) -> None:
         notes = transaction.put_back()
     except OSError as error:
         reason = str(cause) or type(cause).__name__
-        raise codes.REVERT_FAILED.refusal(cause=reason, error=error, folder=transaction.snapshot.folder) from None
+        raise history_codes.REVERT_FAILED.refusal(
+            cause=reason, error=error, folder=transaction.snapshot.folder
+        ) from None
     if notes:
         findings = cause.findings if isinstance(cause, Refusal) else ()
         raise Refusal(*findings, *notes) from None
@@ -87,7 +104,7 @@ def recover(layout: Layout, wait: bool) -> list[Finding]:
     except OSError as error:
         if wait:
             raise
-        return [codes.NOT_REVERTED(error=error)]
+        return [NOT_REVERTED(error=error)]
 
 
 def _revert_killed(layout: Layout) -> list[Finding]:
@@ -98,7 +115,7 @@ def _revert_killed(layout: Layout) -> list[Finding]:
     if isinstance(entry, Snapshot) and not history.damage(entry, ["before"]):
         if move_folder.finish_killed(entry, layout):
             return []
-        return [codes.REVERTED(summary=entry.summary), *revert.revert(entry, layout)]
+        return [REVERTED(summary=entry.summary), *revert.revert(entry, layout)]
     if isinstance(entry, history.Unusable) and general.NEWER_FORMAT.matches(entry.finding):
         raise Refusal(entry.finding)
     # The halfway state boots, and a revert from wrong copies may not.

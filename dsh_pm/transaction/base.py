@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from dsh_pm.diagnostics import history as codes
+from dsh_pm.changes import plan
+from dsh_pm.changes.plan import Plan
+from dsh_pm.checks import config_check
+from dsh_pm.diagnostics import history_codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
-from dsh_pm.planning import config_check
-from dsh_pm.planning import plan as plans
-from dsh_pm.planning.plan import Plan
 from dsh_pm.profile import files
 from dsh_pm.profile.history import PnpmRun, Snapshot
 from dsh_pm.profile.model import Profile
-from dsh_pm.transaction import interim, journal, revert, writes
+from dsh_pm.transaction import journal, revert, writes
 
 Verifier = Callable[[Profile], object]
 
@@ -55,7 +55,7 @@ class Transaction:
         """Clear up, whatever the outcome."""
 
     def _begin(self, summary: str, at_risk: Collection[str], pnpm: PnpmRun | None) -> None:
-        for path, data in interim.contents_during(self.plan, at_risk).items():
+        for path, data in writes.contents_during(self.plan, at_risk).items():
             if data != self.plan.before.disk.read(path):
                 self.during[path] = data
         self.snapshot = journal.begin(self.plan, summary, self.during, pnpm)
@@ -64,7 +64,7 @@ class Transaction:
         for path, data in writes.in_safe_order(self.layout, contents):
             now = files.read(path)
             if now != self._written.get(path, self.plan.before.disk.read(path)):
-                raise codes.EDITED_MEANWHILE.refusal(name=path.name, at=Place(path))
+                raise history_codes.EDITED_MEANWHILE.refusal(name=path.name, at=Place(path))
             mode = self.plan.modes.get(path) if data == self.plan.after.read(path) else None
             if now != data or mode is not None:
                 writes.put(self.layout, path, data, mode=mode)
@@ -80,6 +80,6 @@ class Transaction:
         return not self.plan.undoes and config_check.for_result(self.plan.before, real, self.plan.after.installs)
 
     def _refuse_new_errors(self, real: Profile) -> None:
-        added = plans.added_errors(real, self.plan.tolerated)
+        added = plan.added_errors(real, self.plan.tolerated)
         if added:
             raise Refusal(*added)

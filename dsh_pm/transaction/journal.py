@@ -11,14 +11,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_pm.diagnostics import history as codes
+from dsh_pm.changes.plan import Plan
+from dsh_pm.diagnostics import history_codes
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import json_edit
-from dsh_pm.planning.plan import Plan
 from dsh_pm.profile import files, history, old_history, receipts, states
 from dsh_pm.profile.history import FolderMove, PnpmRun, Record, Side, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
-from dsh_pm.profile.manifest import Manifest
+from dsh_pm.profile.package import Manifest
 from dsh_pm.profile.states import State
 from dsh_pm.profile.store import PRIVATE, Damaged, Item, Store, mode_of
 from dsh_pm.system import filesystem
@@ -131,11 +131,11 @@ def move_files(snapshot: Snapshot, layout: Layout) -> None:
     """Take the files that the change moves aside out of the home, and put in those that it brings back."""
     for name, item in snapshot.record.get("moved_aside", {}).items():
         if not _holds(snapshot.store, layout.home / name, item):
-            raise codes.EDITED_MEANWHILE.refusal(name=name, at=Place(layout.home / name))
+            raise history_codes.EDITED_MEANWHILE.refusal(name=name, at=Place(layout.home / name))
         _take_out(layout.home / name)
     for name, item in snapshot.record.get("brought_back", {}).items():
         if os.path.lexists(layout.home / name):
-            raise codes.EDITED_MEANWHILE.refusal(name=name, at=Place(layout.home / name))
+            raise history_codes.EDITED_MEANWHILE.refusal(name=name, at=Place(layout.home / name))
         _put_in(snapshot.store, item, layout.home / name)
 
 

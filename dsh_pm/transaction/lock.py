@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from dsh_pm.diagnostics import history as codes
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.language import _
-from dsh_pm.lazy import hashlib
 from dsh_pm.pnpm import run
 from dsh_pm.profile import files, history
 from dsh_pm.profile.layout import Layout
-from dsh_pm.system import process, progress
-from dsh_pm.transaction import holder
+from dsh_pm.system import context, process
 from dsh_pm.transaction.writes import remove_empty_folders
 
 WAIT_S = 120.0
@@ -27,6 +28,20 @@ _UNFINISHED_S = 5.0
 """A record that stays empty for this long was left by a kill between its creation and its write."""
 _threads: dict[str, threading.Lock] = {}
 """A lock file names only a process, so its threads take turns first."""
+
+_CLOCK_TOLERANCE_S = 3.0
+"""FAT keeps times to 2 s, and Linux gives the start of a process to about 1 s."""
+_WRITERS = re.compile(
+    r"python|pypy|node|mainthread|dsh|deepseek|electron|npm|bun|deno|^(ba|da)?sh$|^cmd", re.IGNORECASE
+)
+
+LOCK_TIMEOUT = general.LOCKED.variant(
+    "gave up after waiting {seconds} s for {holder}", "Let it finish, or stop it, and try again."
+)
+LOCK_LOOKS_STALE = general.LOCKED.variant(
+    "the lock names {holder}, which started after the lock was written, so the lock is probably left over",
+    "If that program is not changing this profile, delete the lock file and try again.",
+)
 
 
 def _turn(file: Path) -> threading.Lock:
@@ -57,8 +72,8 @@ def locked(layout: Layout) -> Iterator[None]:
         yield
 
 
-def _holder(file: Path, record: bytes | None) -> holder.Holder | None:
-    return holder.find(int(record), file) if record and record.strip().isdigit() and len(record) < 20 else None
+def _holder(file: Path, record: bytes | None) -> Holder | None:
+    return find(int(record), file) if record and record.strip().isdigit() and len(record) < 20 else None
 
 
 def _describe_holder(file: Path) -> str:
@@ -96,7 +111,7 @@ def _is_pnpm_running(layout: Layout) -> bool:
     if (record := files.read(_run_record(layout))) is None:
         return False
     with suppress(ValueError, KeyError, TypeError):
-        if (found := holder.find(json.loads(record)["pid"], _run_record(layout))) and not found.is_unrelated:
+        if (found := find(json.loads(record)["pid"], _run_record(layout))) and not found.is_unrelated:
             return True
     with suppress(OSError):
         _run_record(layout).unlink()
@@ -108,10 +123,10 @@ def _wait(attempt: Callable[[], bool], describe: Callable[[], str]) -> None:
     if attempt():
         return
     deadline, pause = time.monotonic() + WAIT_S, 0.02
-    with progress.step(_("Waiting for {holder}").format(holder=describe())):
+    with context.step(_("Waiting for {holder}").format(holder=describe())):
         while not attempt():
             if time.monotonic() > deadline:
-                raise codes.LOCK_TIMEOUT.refusal(seconds=f"{WAIT_S:g}", holder=describe())
+                raise LOCK_TIMEOUT.refusal(seconds=f"{WAIT_S:g}", holder=describe())
             time.sleep(pause)
             pause = min(pause * 2, 0.2)
 
@@ -153,10 +168,10 @@ def _take(file: Path) -> bool:
         if record is not None and _is_stale(file, record):
             if found and found.is_unrelated:
                 text = _("Taking over a stale lock, {file}. Its pid now belongs to {process}, which started later.")
-                progress.announce(text.format(file=file, process=found))
+                context.announce(text.format(file=file, process=found))
             _take_over(file, record)
         elif found and found.is_younger:
-            raise codes.LOCK_LOOKS_STALE.refusal(holder=found, at=Place(file))
+            raise LOCK_LOOKS_STALE.refusal(holder=found, at=Place(file))
     return _create(file)
 
 
@@ -182,3 +197,36 @@ def _release(file: Path, home: Path) -> None:
     with suppress(OSError):
         file.unlink()
         remove_empty_folders(file.parent, home)
+
+
+# The process that a lock file names. After a crash or a restart, its pid may belong to another program.
+
+
+class Holder(NamedTuple):
+    pid: int
+    name: str
+    is_younger: bool
+    """It started after the file was written, so it did not write it, unless a clock has been changed since."""
+
+    @property
+    def is_unrelated(self) -> bool:
+        """Clocks alone are too weak a reason to break a lock."""
+        return self.is_younger and not _WRITERS.search(self.name)
+
+    def __str__(self) -> str:
+        return _("process {pid} ({name})").format(pid=self.pid, name=self.name)
+
+
+def find(pid: int, file: Path) -> Holder | None:
+    """None if no such process is running."""
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        return Holder(pid, process.name(), process.create_time() > file.stat().st_mtime + _CLOCK_TOLERANCE_S)
+    except (psutil.AccessDenied, OSError):
+        return Holder(pid, "?", is_younger=False)
+    except (psutil.Error, ValueError, OverflowError):
+        return None

@@ -9,20 +9,38 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_pm.diagnostics import pnpm as codes
-from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.planning import user_files
-from dsh_pm.planning.plan import Plan
-from dsh_pm.pnpm import state, store
-from dsh_pm.profile import files, fingerprints, history, states
+from dsh_pm.changes import user_files
+from dsh_pm.changes.plan import Plan
+from dsh_pm.diagnostics import source_codes
+from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.diagnostics.source_codes import FAILED
+from dsh_pm.formats import yaml_render
+from dsh_pm.formats.values import mapping
+from dsh_pm.language import _
+from dsh_pm.pnpm import find, lock_file, run, state
+from dsh_pm.pnpm.failure import Failure
+from dsh_pm.pnpm.settings import package_of
+from dsh_pm.profile import files, fingerprints, history, states, workspace
 from dsh_pm.profile.fingerprints import UserFiles
 from dsh_pm.profile.history import PnpmRun
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.system import filesystem
-from dsh_pm.transaction import adopt, journal, node_modules, revert, run_pnpm, writes
+from dsh_pm.system import context, filesystem
+from dsh_pm.transaction import journal, lock, node_modules, revert, writes
 from dsh_pm.transaction.base import Transaction, Verifier
+
+# A removal brings no new code, so pnpm's checks of the packages that stay must not stop it.
+_FOR_REMOVAL = {
+    "pnpm_config_trust_lockfile": "true",
+    "pnpm_config_allow_unused_patches": "true",
+    "pnpm_config_strict_peer_dependencies": "false",
+    "pnpm_config_engine_strict": "false",
+}
+
+OTHER_VERSION = FAILED.variant(
+    "pnpm installed {package}, not the {plugin} {version} that was planned", "Try again, or name the version."
+)
 
 
 class _PackageChange(Transaction, ABC):
@@ -200,9 +218,9 @@ class _Install(_PackageChange):
                 continue
             package = real.packages.installed(name)
             if not package:
-                raise codes.NOT_INSTALLED.refusal(plugin=name)
+                raise source_codes.NOT_INSTALLED.refusal(plugin=name)
             if install.version and package.version != install.version:
-                raise codes.OTHER_VERSION.refusal(package=package, version=install.version, plugin=name)
+                raise OTHER_VERSION.refusal(package=package, version=install.version, plugin=name)
         self._import_schemas(real)
         self._refuse_new_errors(real)
 
@@ -210,12 +228,12 @@ class _Install(_PackageChange):
 class TakeOver(_Install):
     """Use the result of pnpm's run in the cache."""
 
-    def __init__(self, plan: Plan, result: adopt.Result) -> None:
+    def __init__(self, plan: Plan, result: node_modules.Result) -> None:
         super().__init__(plan, result.changed)
         self.result = result
 
     def _install(self) -> None:
-        adopt.take(self.result, self.plan.after)
+        node_modules.take(self.result, self.plan.after)
 
 
 class RunPnpm(_Install):
@@ -227,7 +245,7 @@ class RunPnpm(_Install):
 
     def begin(self, summary: str) -> bool:
         survey = self.survey
-        store.protect_edits(self.layout.node_modules, [*survey.replaced, *survey.unstable, *survey.orphans])
+        state.protect_edits(self.layout.node_modules, [*survey.replaced, *survey.unstable, *survey.orphans])
         return super().begin(summary)
 
     def _install(self) -> None:
@@ -256,6 +274,86 @@ class RunPnpm(_Install):
 
     def _run(self) -> None:
         after = self.plan.after
-        if not (self.has_pnpm and run_pnpm.run_pnpm(after)):
+        if not (self.has_pnpm and run_pnpm(after)):
             node_modules.bring_back_the_others(self.folder, self.backup, self.installs)
-            writes.put(self.layout, self.layout.lock, run_pnpm.lock_without_removed(after))
+            writes.put(self.layout, self.layout.lock, lock_without_removed(after))
+
+
+def prepare(after: Profile) -> bool:
+    """Find or download pnpm. False if there is none, and the change is a removal that can do without it."""
+    try:
+        find.executable()
+    except Refusal as refusal:
+        if any(after.installs.values()) or _is_still_needed(after):
+            raise
+        _announce_removal(str(refusal))
+        return False
+    return True
+
+
+def run_pnpm(after: Profile) -> bool:
+    """False if pnpm could not run, and the change is a removal that can do without it."""
+    is_removal = not any(after.installs.values())
+    # What was inspected a moment ago is in pnpm's cache and store. Without that, its store is unknown.
+    env = (
+        {"pnpm_config_prefer_offline": "true"} if after.packages.stages else state.same_store(after.layout.node_modules)
+    )
+    env |= _FOR_REMOVAL if is_removal else {}
+    try:
+        with context.step(_("Running pnpm")), lock.announcing_pnpm(after.layout) as announce:
+            run.install(after.layout.folder, _runs_scripts(after), announce, env)
+    except Failure as failure:
+        other = _other_dependency(after, failure)
+        if not (is_removal and (other or failure.is_about_inputs)) or _is_still_needed(after):
+            raise _refusal(after, failure, other) from None
+        _announce_removal(failure.summary)
+        return False
+    return True
+
+
+def lock_without_removed(after: Profile) -> bytes | None:
+    """The lock file as pnpm would leave it after a removal."""
+    file = after.yaml(after.layout.lock)
+    if not lock_file.direct(file.value):
+        return file.data
+    rest = {
+        key: value for key, value in mapping(file.value).items() if key not in ("importers", "packages", "snapshots")
+    }
+    return yaml_render.dump(lock_file.carry_over(after.manifest.specs, file.value, rest)).encode()
+
+
+def _announce_removal(cause: str) -> None:
+    text = _("pnpm could not run, so dshpm removes the plugin itself; its dependencies stay for now. Cause: {cause}")
+    context.announce(text.format(cause=" ".join(cause.split())))
+
+
+def _runs_scripts(after: Profile) -> bool:
+    is_planned = any(install and install.builds for install in after.installs.values())
+    return is_planned or any(after.build_decisions.values()) or workspace.settings(after).all_builds is True
+
+
+def _is_still_needed(after: Profile) -> bool:
+    """A plugin that stays depends on one that goes, and only pnpm can give it a copy."""
+    staying = [after.packages.installed(name) for name in after.manifest.specs]
+    return any(name in after.installs for each in after.packages.brought_by(staying) for name in each.dependencies)
+
+
+def _other_dependency(after: Profile, failure: Failure) -> str | None:
+    """The dependency that failed, if the change does not touch it."""
+    if failure.cause not in (
+        source_codes.NOT_FOUND,
+        source_codes.NO_SUCH_VERSION,
+        source_codes.FAILED,
+    ) or failure.blames(after.installs):
+        return None
+    others = [name for name in after.manifest.specs if name not in after.installs]
+    gone = [name for name, path in workspace.missing_sources(after).items() if path.name in failure.summary]
+    return failure.blames(others) or next(iter(gone), None)
+
+
+def _refusal(after: Profile, failure: Failure, other: str | None) -> Refusal:
+    if other:
+        return source_codes.OTHER_DEPENDENCY.refusal(plugin=other, cause=failure.summary)
+    built = [name for install in after.installs.values() if install for name in install.builds]
+    built += map(package_of, after.build_decisions)
+    return failure.refusal(_("pnpm could not update the profile"), failure.blames(after.installs), built)

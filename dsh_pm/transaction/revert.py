@@ -6,29 +6,54 @@ import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
-from dsh_pm.diagnostics import history as codes
-from dsh_pm.diagnostics.finding import Finding
-from dsh_pm.planning import plan as plans
-from dsh_pm.planning import user_files
-from dsh_pm.planning.plan import Plan
-from dsh_pm.pnpm import failure as failures
+from dsh_pm.changes import user_files
+from dsh_pm.changes.plan import Plan, added_errors
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics.finding import WARNING, Finding, Place
+from dsh_pm.diagnostics.history_codes import REVERT_FAILED
+from dsh_pm.formats import merge
+from dsh_pm.formats.values import TextError, mapping
 from dsh_pm.pnpm import run, state
-from dsh_pm.profile import files, history
+from dsh_pm.pnpm.failure import Failure
+from dsh_pm.profile import files, history, patch, presets, receipts
+from dsh_pm.profile import layout as profile_layout
+from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.fingerprints import UserFiles
-from dsh_pm.profile.history import Snapshot
+from dsh_pm.profile.history import Side, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
-from dsh_pm.profile.manifest import Manifest
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.store import Damaged
+from dsh_pm.profile.package import Manifest
+from dsh_pm.profile.store import PRIVATE, Damaged
 from dsh_pm.system import filesystem
-from dsh_pm.transaction import interim, journal, lock, node_modules, revert_files, writes
+from dsh_pm.transaction import journal, lock, node_modules, undo, writes
+
+_WRITTEN: tuple[Side, ...] = ("during", "pinned", "after")
+
+KEPT_ASIDE = general.INTERRUPTED.variant(
+    "{name} was edited during the change and is now restored; the edited version is kept as {copy}",
+    "Copy over any edit that you want, then delete that file.",
+    WARNING,
+)
+REINSTALL_FAILED = general.INTERRUPTED.variant(
+    "pnpm could not restore node_modules: {cause}", "Run 'dshpm doctor'.", WARNING
+)
+SWITCHED_OFF = general.INTERRUPTED.variant(
+    "the failed change damaged {plugin}, which could not be installed again, so it is switched off",
+    "Run 'dshpm add {plugin} --force' and 'dshpm enable {plugin}'.",
+    WARNING,
+)
+DAMAGE_REMAINS = REVERT_FAILED.variant(
+    "the failed change left damage that could not be repaired: {cause}",
+    "Quit DSH, then run 'dshpm doctor --fix', or 'dshpm add NAME --force' for a damaged package.",
+)
 
 
 def revert(snapshot: Snapshot, layout: Layout, keep_edits: bool = True) -> list[Finding]:
     """Edits that others made meanwhile stay, or else are kept aside. It can be run again if it is itself cut short."""
-    targets, notes = revert_files.targets(snapshot, layout, keep_edits)
+    targets, notes = reverted_contents(snapshot, layout, keep_edits)
     before = snapshot.copy("before", layout.relative(layout.manifest))
     was, will_be = (Manifest.of(data).specs for data in (before, targets.get(layout.manifest, before)))
     if was != will_be:
@@ -91,8 +116,8 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
     try:
         with lock.announcing_pnpm(layout) as announce:
             run.install(layout.folder, on_start=announce)
-    except failures.Failure as failure:
-        return [codes.REINSTALL_FAILED(cause=failure.summary)]
+    except Failure as failure:
+        return [REINSTALL_FAILED(cause=failure.summary)]
     finally:
         ignored = [(name, folder / ".ignored" / name) for name in state.names(folder / ".ignored")]
         for name, place in [*ignored, *aside.items()]:
@@ -130,17 +155,17 @@ def salvage(plan: Plan) -> list[Finding]:
     for path in (layout.compatibility, layout.home_patch, layout.patch, layout.manifest):
         old = plan.before.disk.read(path)
         if files.read(path) != old and _new_errors(plan):
-            notes += revert_files.keep_aside(layout, path, old)
+            notes += keep_aside(layout, path, old)
             writes.put(layout, path, old)
     off = _switch_off(plan, _plugins(_new_errors(plan)))
-    notes += [codes.SWITCHED_OFF(plugin=name) for name in off]
+    notes += [SWITCHED_OFF(plugin=name) for name in off]
     left = [finding for finding in _new_errors(plan) if finding.plugin not in off]
-    return notes + [codes.DAMAGE_REMAINS(cause=finding.message, at=finding.at) for finding in left[:1]]
+    return notes + [DAMAGE_REMAINS(cause=finding.message, at=finding.at) for finding in left[:1]]
 
 
 def _switch_off(plan: Plan, names: list[str]) -> list[str]:
     profile = Profile.open(plan.before.layout, plan.before.host)
-    if not (names and profile.exists and (edits := interim.switched_off(profile, names).edits)):
+    if not (names and profile.exists and (edits := writes.switched_off(profile, names).edits)):
         return []
     for path, data in writes.in_safe_order(profile.layout, dict(edits)):
         writes.put(profile.layout, path, data)
@@ -148,8 +173,100 @@ def _switch_off(plan: Plan, names: list[str]) -> list[str]:
 
 
 def _new_errors(plan: Plan) -> list[Finding]:
-    return plans.added_errors(Profile.open(plan.before.layout, plan.before.host), plan.old_errors)
+    return added_errors(Profile.open(plan.before.layout, plan.before.host), plan.old_errors)
 
 
 def _plugins(findings: list[Finding]) -> list[str]:
     return list(dict.fromkeys(finding.plugin for finding in findings if finding.plugin))
+
+
+def reverted_contents(
+    snapshot: Snapshot, layout: Layout, keep_edits: bool
+) -> tuple[dict[Path, bytes | None], list[Finding]]:
+    """An edit that cannot stay is copied aside first."""
+    found: dict[Path, bytes | None] = {}
+    notes: list[Finding] = []
+    shared = _shared_presets(snapshot, layout)
+    for name in snapshot.paths:
+        path, old = layout.home / name, snapshot.copy("before", name)
+        if any(layout.presets / preset_id in path.parents for preset_id in shared):
+            continue
+        if old is None and (link := profile_layout.protecting(layout, path)):
+            notes.append(profile_layout.kept(link))
+            continue
+        try:
+            found[path] = _target(snapshot, layout, path, keep_edits)
+        except (merge.Conflict, TextError):
+            found[path] = files.read(path) if path == layout.preset_receipts else old
+            notes += keep_aside(layout, path, found[path])
+    for preset_id, receipt in shared.items():
+        file = JsonFile.read(layout.preset_receipts, lambda path: found.get(path, files.read(path)))
+        found[layout.preset_receipts] = receipts.updated(file, ("presets", preset_id), receipt)
+    return found, list(dict.fromkeys(notes))
+
+
+def _shared_presets(snapshot: Snapshot, layout: Layout) -> dict[str, receipts.PresetReceipt]:
+    """The presets that the change created and other profiles now use, with the receipts that they keep."""
+    shared, known = {}, receipts.presets(JsonFile.read(layout.preset_receipts))
+    for preset_id in undo.created_presets(snapshot, layout):
+        receipt = known.get(preset_id, {})
+        if presets.other_users(layout, preset_id, receipt, files.read):
+            users = {name: use for name, use in receipt.get("profiles", {}).items() if name != layout.name}
+            shared[preset_id] = receipt | {"profiles": users}
+    return shared
+
+
+def _target(snapshot: Snapshot, layout: Layout, path: Path, keep_edits: bool) -> bytes | None:
+    name, now = layout.relative(path), files.read(path)
+    old = snapshot.copy("before", name)
+    ours = []
+    for side in _WRITTEN:
+        # Only the copies from before are sure to outlast a power cut. Without one of these, the file counts as edited.
+        try:
+            data = snapshot.copy(side, name)
+        except Damaged:
+            if now != old:
+                raise merge.Conflict(()) from None
+            return old
+        if data is not None:
+            ours.append(data)
+    if now is None or now in (old, *ours) or path == layout.lock or _is_pnpms_edit(path, now, [*ours, old], layout):
+        return old
+    if not keep_edits or (_loads(layout, path, old) and not _loads(layout, path, now)):
+        raise merge.Conflict(())
+    if not ours:
+        return now
+    nearest = min(ours, key=lambda data: len(set(data.splitlines()) ^ set(now.splitlines())))
+    # Files of a new profile that someone else has taken up stay, as the template had them.
+    return undo.reverted(path, ours[0] if old is None and path.parent == layout.folder else old, nearest, now)
+
+
+def _loads(layout: Layout, path: Path, data: bytes | None) -> bool:
+    if data is None:
+        return True
+    if path in (layout.patch, layout.home_patch):
+        return patch.loads(YamlFile.of(data))
+    if path == layout.workspace:
+        return not YamlFile.of(data).error
+    return path != layout.manifest or not JsonFile.of(data).error
+
+
+def _is_pnpms_edit(path: Path, now: bytes, known: list[bytes | None], layout: Layout) -> bool:
+    """pnpm records young versions and undecided builds in the workspace file."""
+
+    def settings(data: bytes | None) -> dict[str, object]:
+        fields = mapping(YamlFile.of(data).value)
+        decided = {key: value for key, value in mapping(fields.get("allowBuilds")).items() if isinstance(value, bool)}
+        return {**fields, "minimumReleaseAgeExclude": None, "allowBuilds": decided}
+
+    return path == layout.workspace and any(settings(now) == settings(data) for data in known)
+
+
+def keep_aside(layout: Layout, path: Path, replacement: bytes | None) -> list[Finding]:
+    """Copy a file that is about to be replaced to a name beside it. An earlier copy is never overwritten."""
+    if (now := files.read(path)) is None or now == replacement:
+        return []
+    names = (f"{path.name}.dshpm-kept" + (f"-{number}" if number > 1 else "") for number in count(1))
+    copy = next(copy for copy in map(path.with_name, names) if not os.path.lexists(copy) or files.read(copy) == now)
+    writes.put(layout, copy, now, mode=PRIVATE)  # A patch file may hold secrets.
+    return [KEPT_ASIDE(name=path.name, copy=copy.name, at=Place(copy))]

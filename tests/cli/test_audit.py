@@ -26,7 +26,7 @@ export function apply(ctx) {
 
 
 def read(folder, files):
-    return reading.read(Package("sample", write(folder, files)))
+    return reading.read_package(Package("sample", write(folder, files)))
 
 
 def checks(world, *arguments, code=None):

@@ -109,13 +109,13 @@ def test_quick_commands_load_no_heavy_library_and_no_code_that_they_do_not_run(w
         return {name.removeprefix("dsh_pm.") for name in run.out.splitlines()[-1].split()}
 
     heavy = {"rich", "git", "psutil", "tree_sitter", "ssl", "requests", "jsonschema_rs", "concurrent.futures"}
-    installing = {"sources.stage", "pnpm.run", "transaction.apply"}
+    installing = {"sources.stage", "transaction.apply", "trial.verdict"}
     folder = world.local("p", bundle("p"))
     world.run("add", folder)
-    assert not loaded("list") & {*heavy, *installing, "sources.spec", "planning.plan"}
+    assert not loaded("list") & {*heavy, *installing, "sources.spec", "changes.plan"}
     assert not loaded("doctor") & {*heavy, *installing}
     assert not loaded("add", folder) & {*heavy, *installing}
-    assert not loaded("remove", "p") & {*heavy, "sources.spec", "sources.stage"}
+    assert not loaded("remove", "p") & {*heavy, "trial.verdict"}
 
 
 def test_the_readmes_examples_run_and_the_chinese_one_has_the_same(world, gitbash):

@@ -88,7 +88,7 @@ def test_an_unexpected_exception_is_one_error_with_a_log_and_the_change_is_rever
     assert world.files() == before
 
 
-@pytest.mark.parametrize("module", ["dsh_pm.cli.command", "ruamel.yaml", "dsh_pm.rules.rows"])
+@pytest.mark.parametrize("module", ["dsh_pm.cli.command", "ruamel.yaml", "dsh_pm.checks.rows"])
 def test_ctrl_c_while_the_code_loads(world, module):
     code = WITH_FAULT.format(
         when=f"event == 'exec' and {module.replace('.', '/')!r} in str(arguments[0])", what="KeyboardInterrupt"

@@ -7,7 +7,7 @@ import pytest
 from support.commands import commands, flags
 from support.plugins import bundle, preset, write
 
-from dsh_pm.diagnostics import registry
+from dsh_pm.operations import tool
 
 RELEASED = json.loads((Path(__file__).parents[1] / "fixtures/released/contract.json").read_bytes())
 STORY = [
@@ -76,7 +76,7 @@ def test_a_released_command_keeps_its_flags_and_arguments(name):
 
 
 def test_every_released_code_is_still_declared():
-    assert set(RELEASED["codes"]) - registry.codes().keys() == set()
+    assert set(RELEASED["codes"]) - tool.codes().keys() == set()
 
 
 def test_exit_statuses_and_json_fields_are_as_released(world):

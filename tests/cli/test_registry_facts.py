@@ -10,8 +10,8 @@ from support.plugins import bundle, plain, write
 from support.registry import DIRECT
 from support.world import NEW, OLD
 
+from dsh_pm.changes import plan
 from dsh_pm.host.model import Host
-from dsh_pm.planning import plan
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 

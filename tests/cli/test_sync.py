@@ -9,7 +9,7 @@ from support.registry import free_port
 
 from dsh_pm.formats.values import to_json
 from dsh_pm.formats.yaml_document import Document
-from dsh_pm.setup_file import schema as setup_schema
+from dsh_pm.setup_file import read
 
 SCHEMA = json.loads((environment.ROOT / "dsh_pm/dshpm.schema.json").read_text())
 MINE = """\
@@ -133,7 +133,7 @@ def test_a_faulty_file_gets_its_line_and_a_suggestion(world, text, code, line, s
 
 def test_the_schema_in_the_docs_leads_to_the_one_that_is_used():
     link = environment.ROOT / "docs/dshpm.schema.json"
-    assert (link.parent / json.loads(link.read_text())["$ref"]).samefile(setup_schema.SCHEMA)
+    assert (link.parent / json.loads(link.read_text())["$ref"]).samefile(read.SCHEMA)
 
 
 def test_a_file_in_utf16_is_read(world):

@@ -13,9 +13,9 @@ import pytest
 from support.plugins import bundle, plain, preset, write
 from support.world import NEW, OLD
 
+from dsh_pm.changes import add_presets
 from dsh_pm.host.model import Host
-from dsh_pm.presets import add as preset_add
-from dsh_pm.presets import model as presets
+from dsh_pm.profile import presets
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.transaction import lock
@@ -146,8 +146,8 @@ def test_a_preset_that_another_profile_writes_during_the_planning(world):
     profile = Profile.open(Layout(world.home, "web"), Host(NEW))
     assert presets.presets(profile) == {}
     write(world.home / ".agent-presets/brief", preset())
-    packaged = preset_add.PackagedPreset("brief", world.local("brief", preset()), "./brief", None)
-    assert presets.presets(preset_add.add(profile, packaged, preset_add.IfPresent.KEEP))["brief"].row
+    packaged = add_presets.PackagedPreset("brief", world.local("brief", preset()), "./brief", None)
+    assert presets.presets(add_presets.add(profile, packaged, add_presets.IfPresent.KEEP))["brief"].row
 
 
 @pytest.mark.parametrize(

@@ -9,17 +9,17 @@ from itertools import count
 import pytest
 from support.plugins import preset, write
 
-from dsh_pm.operations import preset as presets
-from dsh_pm.operations import profile, undo
+from dsh_pm.operations import history, profiles
+from dsh_pm.operations.preset import add_presets
 from dsh_pm.operations.session import Options, Session
 
 pytestmark = pytest.mark.used_home
 
 STEPS = {"os.rename", "os.remove", "os.rmdir", "os.link", "os.symlink"}
 CHANGES = {
-    "copy": lambda session: profile.copy(session, "web", "twin"),
-    "remove": lambda session: profile.remove(session, "twin"),
-    "undo": undo.undo,
+    "copy": lambda session: profiles.copy(session, "web", "twin"),
+    "remove": lambda session: profiles.remove(session, "twin"),
+    "undo": history.undo,
 }
 
 
@@ -60,7 +60,7 @@ def contents(home, *patterns):
 @pytest.mark.parametrize("name", CHANGES)
 def test_the_profile_is_whole_or_absent_and_the_next_command_settles_the_rest(world, tmp_path, name):
     home, start = world.home, tmp_path / "start"
-    run(home, lambda session: presets.add_presets(session, [str(write(tmp_path / "brief", preset()))]), "web")
+    run(home, lambda session: add_presets(session, [str(write(tmp_path / "brief", preset()))]), "web")
     for earlier in list(CHANGES)[: list(CHANGES).index(name)]:
         run(home, CHANGES[earlier])
     shutil.copytree(home, start)

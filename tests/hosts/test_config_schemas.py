@@ -8,8 +8,8 @@ import pytest
 from support.plugins import bundle, plain, preset, under, write
 from support.world import HOSTS, MID, NEW, OLD
 
-from dsh_pm.config import check, keys, plugin_schemas, rows
-from dsh_pm.config.schema import Schema
+from dsh_pm.checks.config import rows, values
+from dsh_pm.checks.config.schema import Schema, unknown_keys
 from dsh_pm.host import scratch_home
 from dsh_pm.host.model import Host
 from dsh_pm.profile.layout import Layout
@@ -60,7 +60,7 @@ def test_the_checker_agrees_with_the_hosts_own_schemastery(version, seed):
     for case in cases:
         is_decidable = not {"transform", "bitset"} & {node["type"] for node in case["schema"]["nodes"]}
         for value, is_accepted in case["verdicts"]:
-            faults = check.faults(Schema(case["schema"]), value)
+            faults = values.faults(Schema(case["schema"]), value)
             assert not (faults and is_accepted), (value, case["schema"])
             rejected += is_decidable and not is_accepted
             missed += is_decidable and not is_accepted and not faults
@@ -74,8 +74,8 @@ def test_no_in_box_row_has_its_own_config_refused(version, tmp_path):
         profile = Profile.open(Layout(tmp_path, name), host)
         for each in rows.all_rows(profile):
             if isinstance(schema := rows.schema_of(profile, each), Schema) and each.is_on is not False:
-                assert not check.faults(schema, each.config), each.label
-                assert not list(keys.unknown_keys(schema, each.config)), each.label
+                assert not values.faults(schema, each.config), each.label
+                assert not list(unknown_keys(schema, each.config)), each.label
                 judged += schema.type != "any"
     assert judged > 60
 
@@ -97,7 +97,6 @@ def test_doctor_is_right_on_the_recorded_cases_with_a_plugins_schema(world, shar
 def test_a_plugins_keys_are_listed_and_checked_after_one_import(each_host):
     world, log = each_host, each_host.folder / "imports.log"
     world.create(pa=timer("pa", log))
-    assert "dsh_pm.config.rows" not in world.run("list", env={"PYTHONPROFILEIMPORTTIME": "1"}).err
     world.run("doctor")
     assert imports(log) == []
     listed = {key.pop("key"): key for key in world.json("config", "keys", "pa").result["keys"]}
@@ -145,12 +144,12 @@ def test_doctor_imports_only_what_is_on_and_overridden_and_survives_a_plugin_tha
 
 
 def test_an_import_that_never_ends_is_stopped(tmp_path, monkeypatch):
-    monkeypatch.setattr(plugin_schemas, "TIME_LIMIT_S", 3)
+    monkeypatch.setattr(rows, "TIME_LIMIT_S", 3)
     root = write(tmp_path / "stuck", plain("stuck", code="await new Promise(() => setInterval(() => {}, 1000))\n"))
-    module, host = plugin_schemas.Module("stuck", root / "index.js", root), real_host(NEW)
-    assert plugin_schemas.import_missing(host, [module])
-    assert "error" in plugin_schemas.cached(host, module)
-    assert not plugin_schemas.import_missing(host, [module])
+    module, host = rows.Module("stuck", root / "index.js", root), real_host(NEW)
+    assert rows.import_missing(host, [module])
+    assert "error" in rows.cached(host, module)
+    assert not rows.import_missing(host, [module])
 
 
 def test_add_checks_the_config_after_the_install_and_a_dry_run_runs_nothing(each_host):

@@ -7,7 +7,7 @@ import pytest
 from support.plugins import bundle, plain, under, write
 from support.world import HOSTS, NEW, OLD
 
-from dsh_pm import rules
+from dsh_pm.checks import rules
 from dsh_pm.host.model import Host
 from dsh_pm.profile import modules
 from dsh_pm.profile.layout import Layout

@@ -12,7 +12,7 @@ import pytest
 from support import plugins
 from support.world import HOSTS
 
-from dsh_pm.config import home_files
+from dsh_pm.checks.config import home_files
 from dsh_pm.formats import ranges, yaml_render
 from dsh_pm.formats.values import TextError, same, to_json
 from dsh_pm.formats.yaml_document import Document

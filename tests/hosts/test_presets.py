@@ -7,8 +7,8 @@ from support import used_home
 from support.plugins import bundle, preset, under, write, zipped
 from support.world import NEW, OLD
 
-from dsh_pm.presets import git_bash
-from dsh_pm.presets.add import git_bash_advice
+from dsh_pm.changes.add_presets import git_bash_advice
+from dsh_pm.profile import presets
 
 pytestmark = pytest.mark.used_home
 
@@ -285,7 +285,7 @@ def test_git_bash_is_looked_for_where_the_executor_looks():
         r"D:\g\bash.exe",
         r"C:\Windows\System32\bash.exe",
     ]
-    assert [git_bash.find(env, order[start:].__contains__) for start in range(7)] == [*order, None]
+    assert [presets.find(env, order[start:].__contains__) for start in range(7)] == [*order, None]
     assert "WSL" in git_bash_advice("p", order[-1], True)[1].message
     assert "missing" in git_bash_advice("p", None, True)[1].message
     assert len(git_bash_advice("p", order[1], True)) == 1

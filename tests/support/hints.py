@@ -5,23 +5,17 @@ import re
 import shlex
 from dataclasses import dataclass, field
 
-from dsh_pm.diagnostics import (
-    bundles,
-    config,
-    files,
-    loading,
-    mcp,
-    packages,
-    plugins,
-    pnpm,
-    presets,
-    profiles,
-    rows,
-    setup,
-    sources,
-)
-from dsh_pm.diagnostics.declaration import Diagnostic
-from dsh_pm.diagnostics.finding import Command, format_hint
+from dsh_pm.changes import activate, mcp, mcp_import, profiles, remove, remove_presets
+from dsh_pm.checks import bundles, files, host, packages, presets, rows
+from dsh_pm.checks.code import resolve, row_code, services
+from dsh_pm.checks.config import report
+from dsh_pm.diagnostics import config_codes, plugin_codes, source_codes
+from dsh_pm.diagnostics.finding import Command, Diagnostic, format_hint
+from dsh_pm.profile import model, workspace
+from dsh_pm.repair import fix
+from dsh_pm.setup_file import export, read
+from dsh_pm.sources import trees
+from dsh_pm.transaction import restore, undo
 from support.plugins import bundle, plain, preset, under, write
 from support.profiles import APPLY, WEB, write_profile
 
@@ -145,7 +139,7 @@ CASES = [
     Case(files.PATCH_UTF16_FIXABLE, "[]\n".encode("utf-16")),
     Case(files.PATCH_EMPTY, "# Nothing.\n"),
     Case(files.PATCH_SYNTAX_FIXABLE, "- id: timer\n\tdisabled: false\n"),
-    Case(files.UNREADABLE_FIXABLE, "- id: timer\n\tdisabled: false\n", command="enable timer"),
+    Case(model.UNREADABLE_FIXABLE, "- id: timer\n\tdisabled: false\n", command="enable timer"),
     Case(files.ESCAPED_PATH, '- id: timer\n  config: {a: "C:\\temp\\new"}\n'),
     Case(bundles.BUNDLE_MISSING, files=manifest("ghost")),
     Case(bundles.NOT_A_BUNDLE, files=manifest("heron"), packages={"heron": HERON}),
@@ -153,71 +147,73 @@ CASES = [
     Case(bundles.BUNDLE_REPEATED_HARMLESSLY, files=manifest("otter", "otter"), packages={"otter": OTTER}),
     Case(bundles.BUNDLE_UNLISTED, files=manifest(otter="1.0.0"), packages={"otter": OTTER}),
     Case(bundles.BUNDLE_UNLISTED, files=manifest(otter="1.0.0"), packages={"otter": OTTER}, follow=(1,)),
-    Case(pnpm.AUTO_INSTALL_PEERS, files={"pnpm-workspace.yaml": "nodeLinker: hoisted\n"}),
+    Case(source_codes.AUTO_INSTALL_PEERS, files={"pnpm-workspace.yaml": "nodeLinker: hoisted\n"}),
     Case(rows.DUPLICATE_ROW, insert(f"{{id: '{ROW}', name: otter}}"), packages={"otter": OTTER}),
     Case(rows.REPEATED_MODULE, insert("{id: 'x y', name: otter}"), packages={"otter": OTTER}),
     Case(
-        rows.PORT_CLASH,
+        plugin_codes.PORT_CLASH,
         insert(f"{{id: '{ROW}', name: heron, config: {{port: 81}}}}"),
         packages={"otter": bundle("otter", config="{port: 81}"), "heron": HERON},
         fill={"VALUE": "82"},
     ),
-    Case(rows.BUNDLE_NEEDED, files=manifest(own=WEB[1:])),
-    Case(rows.NEEDED_ROW_OFF, "- id: llm\n  disabled: true\n"),
-    Case(rows.NEEDED_ROW_OFF_BY_PLUGIN, packages=SWITCHES_LLM_OFF),
-    Case(rows.NEEDED_ROW_OFF_BY_PLUGIN, packages=SWITCHES_LLM_OFF, follow=(1,)),
-    Case(plugins.DROPS_KEYS, RIVAL, packages={"otter": OTTER}, fill={"KEY": "b"}),
+    Case(host.BUNDLE_NEEDED, files=manifest(own=WEB[1:])),
+    Case(plugin_codes.NEEDED_ROW_OFF, "- id: llm\n  disabled: true\n"),
+    Case(host.NEEDED_ROW_OFF_BY_PLUGIN, packages=SWITCHES_LLM_OFF),
+    Case(host.NEEDED_ROW_OFF_BY_PLUGIN, packages=SWITCHES_LLM_OFF, follow=(1,)),
+    Case(rows.DROPS_KEYS, RIVAL, packages={"otter": OTTER}, fill={"KEY": "b"}),
     Case(
-        plugins.OVERRIDE_CONFLICT,
+        rows.OVERRIDE_CONFLICT,
         packages={"otter": OTTER, "first": bundle("first", patch=RIVAL), "second": bundle("second", patch=RIVAL)},
         fill={"KEY": "a", "VALUE": "4"},
     ),
     Case(
-        plugins.OFF_BY_DEFAULT,
+        rows.OFF_BY_DEFAULT,
         packages={"otter": bundle("otter", patch=insert("{id: otter, name: otter, disabled: true}"))},
     ),
     Case(
-        plugins.GROUP_IS_OFF,
+        activate.GROUP_IS_OFF,
         insert(f"{{id: '{ROW}', name: 'cordis:group', group: true, disabled: true, config: [{{id: h, name: heron}}]}}"),
         packages={"heron": HERON},
         command="enable h",
     ),
     Case(
-        loading.PROVIDER_OFF,
+        services.PROVIDER_OFF,
         insert(f"{{id: '{ROW}', name: heron, disabled: true}}"),
         packages={"waiter": WAITER, "heron": provider("heron")},
     ),
     Case(
-        loading.SERVICE_CLASH,
+        plugin_codes.SERVICE_CLASH,
         insert(f"{{id: '{ROW}', name: heron}}", "{id: crane, name: crane}"),
         packages={"heron": provider("heron"), "crane": provider("crane")},
     ),
-    Case(config.INVALID, insert(server(more="transport: stdio, command: 7")), fill={"VALUE": "node"}),
-    Case(config.INVALID_DEFAULT, insert(server(more="transport: stdio")), fill={"VALUE": "node"}),
+    Case(config_codes.INVALID, insert(server(more="transport: stdio, command: 7")), fill={"VALUE": "node"}),
+    Case(report.INVALID_DEFAULT, insert(server(more="transport: stdio")), fill={"VALUE": "node"}),
     Case(
-        config.DROPPED_KEY, f"- id: '{ROW}'\n  config: {{transport: stdio, serverName: notes}}\n", packages=WITH_SERVER
+        report.DROPPED_KEY, f"- id: '{ROW}'\n  config: {{transport: stdio, serverName: notes}}\n", packages=WITH_SERVER
     ),
-    Case(config.MCP_NAME_CLASH, insert(server("first"), server()), dsh=OLD, fill={"VALUE": "other"}),
+    Case(config_codes.MCP_NAME_CLASH, insert(server("first"), server()), dsh=OLD, fill={"VALUE": "other"}),
     Case(mcp.FROM_BUNDLE, packages=WITH_SERVER, command="mcp remove notes", is_other_way=True),
-    Case(mcp.STAYS_OFF, insert(server(fields="disabled: true, ")), command="mcp add notes --force -- node x.js"),
-    Case(packages.IS_A_SERVER, insert(server()), command="remove notes"),
-    Case(packages.IN_BOX_ROW, command="remove hmr", is_other_way=True),
-    Case(presets.PRESET_FORM, insert(PRESET_ROW), dsh=OLD),
-    Case(presets.FOLDER_NOT_READ, files=folder()),
-    Case(presets.PRESET_PERSONA, files=folder(key="prefix"), dsh=OLD),
+    Case(
+        config_codes.STAYS_OFF, insert(server(fields="disabled: true, ")), command="mcp add notes --force -- node x.js"
+    ),
+    Case(remove.IS_A_SERVER, insert(server()), command="remove notes"),
+    Case(remove.IN_BOX_ROW, command="remove hmr", is_other_way=True),
+    Case(config_codes.PRESET_FORM, insert(PRESET_ROW), dsh=OLD),
+    Case(config_codes.FOLDER_NOT_READ, files=folder()),
+    Case(config_codes.PRESET_PERSONA, files=folder(key="prefix"), dsh=OLD),
     Case(presets.DEFAULT_RENAMED, files={"../../settings.yaml": "agent-presets: {default: ptc}\n"}, dsh=OLD),
     Case(presets.DEFAULT_RENAMED, "- id: agent-preset-registry\n  config: {default: code}\n"),
     Case(presets.DEFAULT_UNKNOWN_IN_ROW, "- id: agent-preset-registry\n  config: {default: ptc, selectedDefault: x}\n"),
     Case(presets.DEFAULT_UNKNOWN_IN_ROW, "- id: agent-presets\n  config: {default: gone}\n", dsh=OLD),
     Case(
-        presets.FROM_BUNDLE,
+        remove_presets.FROM_BUNDLE,
         packages={"otter": bundle("otter", patch=insert(PRESET_ROW))},
         command="preset remove p",
         is_other_way=True,
         follow=(1,),
     ),
     Case(
-        profiles.PROFILE_EXISTS,
+        plugin_codes.PROFILE_EXISTS,
         files=under("../other", manifest()),
         before=["profile copy other 'a twin'"],
         command="profile copy other 'a twin'",
@@ -232,21 +228,21 @@ CASES = [
         is_other_way=True,
     ),
     Case(
-        profiles.REMOVED_BY,
+        undo.REMOVED_BY,
         files=under("../other", manifest()),
         before=["disable hmr -p other", "profile remove other"],
         command="undo 1 -p other",
     ),
     Case(
-        profiles.NO_STATE_AFTER_REMOVAL,
+        restore.NO_STATE_AFTER_REMOVAL,
         files=under("../other", manifest()),
         before=["disable hmr -p other", "profile remove other"],
         command="restore 2 -p other",
         is_other_way=True,
     ),
-    Case(presets.PRESET_STALE, files=folder(), before=["doctor --fix", folder(text="Be kind.")]),
+    Case(config_codes.PRESET_STALE, files=folder(), before=["doctor --fix", folder(text="Be kind.")]),
     Case(
-        config.INCOMPLETE_MAPPING,
+        report.INCOMPLETE_MAPPING,
         "- id: agent-presets\n  config: {default: standard, roots: [{trust: user}]}\n",
         dsh=OLD,
         fill={"{KEY: VALUE, ...}": "{path: /presets}"},
@@ -259,33 +255,33 @@ CASES = [
         is_other_way=True,
     ),
     Case(
-        mcp.TIMEOUT,
+        mcp_import.TIMEOUT,
         files={"../../../my servers.json": IMPORTED},
         command="mcp import 'my servers.json'",
         fill={"MILLISECONDS": "60000"},
         is_other_way=True,
     ),
     Case(
-        sources.ONLY_PRESETS,
+        trees.ONLY_PRESETS,
         files=under("../../../my presets/brief", preset()),
         command="add './my presets'",
         is_other_way=True,
     ),
     Case(
-        setup.WOULD_OVERWRITE,
+        export.WOULD_OVERWRITE,
         files={"../../../my set-up.yml": "plugins: []\nmcp:\n  notes: {command: node}\n"},
         command="export -o 'my set-up.yml'",
     ),
-    Case(setup.NO_FILE, command="sync dshpm.yml"),
+    Case(read.NO_FILE, command="sync dshpm.yml"),
     Case(
-        profiles.CREATED_AGAIN,
+        undo.CREATED_AGAIN,
         files=under("../other", manifest()),
         before=["profile remove other", under("../other", manifest())],
         command="undo 1 -p other",
         follow=(0, 1),
     ),
     Case(
-        profiles.LATER_CHANGES,
+        undo.LATER_CHANGES,
         files=under("../other", manifest()),
         before=["profile copy other twin", "disable hmr -p twin"],
         command="undo 1 -p twin",
@@ -293,10 +289,10 @@ CASES = [
 ]
 
 WITH_PNPM = [
-    Case(pnpm.HOST_PEER, files={"pnpm-workspace.yaml": "nodeLinker: hoisted\n"}, command="add hint-peer"),
-    Case(packages.PACKAGE_MISSING, files=manifest(**{"hint-heron": "1.0.0"})),
-    Case(loading.ROW_DEPENDENCY_MISSING, insert("{id: h, name: hint-heron}"), manifest(**{"hint-heron": "1.0.0"})),
-    Case(loading.ROW_PACKAGE_MISSING, insert("{id: h, name: hint-heron}")),
+    Case(workspace.HOST_PEER, files={"pnpm-workspace.yaml": "nodeLinker: hoisted\n"}, command="add hint-peer"),
+    Case(plugin_codes.PACKAGE_MISSING, files=manifest(**{"hint-heron": "1.0.0"})),
+    Case(row_code.ROW_DEPENDENCY_MISSING, insert("{id: h, name: hint-heron}"), manifest(**{"hint-heron": "1.0.0"})),
+    Case(row_code.ROW_PACKAGE_MISSING, insert("{id: h, name: hint-heron}")),
     Case(packages.SOURCE_MISSING, files=manifest(heron="file:gone.tgz"), packages={"heron": HERON}),
     Case(
         packages.HOST_COPY_IN_PROFILE,
@@ -307,7 +303,7 @@ WITH_PNPM = [
         ],
     ),
     Case(
-        loading.ROW_PACKAGE_OUT_OF_REACH,
+        row_code.ROW_PACKAGE_OUT_OF_REACH,
         packages={
             "otter": bundle(
                 "otter",
@@ -317,14 +313,18 @@ WITH_PNPM = [
         },
         dsh=OLD,
     ),
-    Case(pnpm.OTHER_DEPENDENCY, files=manifest(**{"hint-gone": "1.0.0"}), command="add hint-heron"),
-    Case(packages.CANNOT_REINSTALL, files=manifest(**{"hint-gone": "1.0.0"}), command="doctor --fix"),
+    Case(source_codes.OTHER_DEPENDENCY, files=manifest(**{"hint-gone": "1.0.0"}), command="add hint-heron"),
+    Case(fix.CANNOT_REINSTALL, files=manifest(**{"hint-gone": "1.0.0"}), command="doctor --fix"),
     Case(
-        pnpm.FOLDER_MISSING,
+        packages.FOLDER_MISSING,
         files=manifest(heron="file:../gone"),
         packages={"heron": HERON},
         command="add hint-heron",
     ),
-    Case(presets.FROM_BUNDLE, packages={"otter": bundle("otter", patch=insert(PRESET_ROW))}, command="preset remove p"),
+    Case(
+        remove_presets.FROM_BUNDLE,
+        packages={"otter": bundle("otter", patch=insert(PRESET_ROW))},
+        command="preset remove p",
+    ),
 ]
-LINKED = Case(loading.LINK_LACKS_HOST, dsh=OLD)
+LINKED = Case(resolve.LINK_LACKS_HOST, dsh=OLD)

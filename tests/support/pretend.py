@@ -2,11 +2,11 @@
 
 from base64 import b64decode
 
-from dsh_pm.boot import blame
-from dsh_pm.boot.boot_log import Fault, Kind
 from dsh_pm.host.model import Host
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
+from dsh_pm.trial import blame
+from dsh_pm.trial.boot_log import Fault, Kind
 from support import plugins
 
 CRASH = Fault(Kind.CRASHED, "", "", "exit code 3", True)

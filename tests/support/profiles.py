@@ -2,7 +2,7 @@
 
 import json
 
-from dsh_pm import rules
+from dsh_pm.checks import rules
 from dsh_pm.host.model import Host
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile

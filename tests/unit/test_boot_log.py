@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from support import pretend
 
-from dsh_pm.boot import boot_log, home_files
-from dsh_pm.boot.boot_log import Kind
-from dsh_pm.boot.sandbox import Start
+from dsh_pm.trial import boot_log, scratch
+from dsh_pm.trial.boot_log import Kind
+from dsh_pm.trial.start import Start
 
 LOGS = Path(__file__).parents[1] / "fixtures" / "boot_logs"
 
@@ -71,11 +71,11 @@ def test_a_trial_gets_the_shape_of_the_secrets_and_no_value(tmp_path):
     _, credentials, env = profile.layout.private_files
     copy = pretend.profile(tmp_path / "copy").layout
     text = b"version: 1\nrefs: {A: hunter2, B: '', C: 1234}\nrecords: {a/b: {kind: api-key, key: hunter2}}\n"
-    assert json.loads(home_files.for_trial(credentials, text, copy)) == {
+    assert json.loads(scratch.for_trial(credentials, text, copy)) == {
         "version": 1,
-        "refs": {"A": home_files.STAND_IN, "B": "", "C": 0},
-        "records": {"a/b": {"kind": "api-key", "key": home_files.STAND_IN}},
+        "refs": {"A": scratch.STAND_IN, "B": "", "C": 0},
+        "records": {"a/b": {"kind": "api-key", "key": scratch.STAND_IN}},
     }
-    assert home_files.for_trial(credentials, b"A: 'hunter2\nB: [x1", copy) == b"A: 'xxxxxxx\nB: [xx"
-    assert home_files.for_trial(env, b"PORT=80\nPOND_TOKEN='a b'\n", copy) == b"PORT=80\nPOND_TOKEN=dshpm-stand-in\n"
-    assert home_files.masked("expected number but got hunter2.", profile) == "expected number but got ***."
+    assert scratch.for_trial(credentials, b"A: 'hunter2\nB: [x1", copy) == b"A: 'xxxxxxx\nB: [xx"
+    assert scratch.for_trial(env, b"PORT=80\nPOND_TOKEN='a b'\n", copy) == b"PORT=80\nPOND_TOKEN=dshpm-stand-in\n"
+    assert scratch.masked("expected number but got hunter2.", profile) == "expected number but got ***."

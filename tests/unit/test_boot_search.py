@@ -7,11 +7,12 @@ from support import pretend
 from support.plugins import bundle
 from support.pretend import CRASH, Booter, fails
 
-from dsh_pm.boot import doubts, scratch, trial
-from dsh_pm.boot.boot_log import Doubt, Kind
-from dsh_pm.boot.sandbox import Site, Start
-from dsh_pm.boot.search import Search, Starts
 from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.trial import doubts, scratch
+from dsh_pm.trial import verdict as trial_verdict
+from dsh_pm.trial.boot_log import Doubt, Kind
+from dsh_pm.trial.start import Site, Start
+from dsh_pm.trial.verdict import Search, Starts
 
 NAMES = [f"p{n}" for n in range(16)]
 
@@ -50,7 +51,7 @@ def test_the_fault_that_ends_dsh_is_searched_for_and_not_a_skipped_plugin(tmp_pa
         return [CRASH] * ("p7" in on) + [fails("p2", "incompatible", Kind.SKIPPED, False)] * ("p2" in on)
 
     assert groups(tmp_path, verdict)[0] == [["p7"], ["p2"]]
-    found = trial.diagnose(pretend.profile(tmp_path, NAMES), Booter(lambda on, _: verdict(on)))
+    found = trial_verdict.diagnose(pretend.profile(tmp_path, NAMES), Booter(lambda on, _: verdict(on)))
     assert [finding.plugin for finding in found.failures] == ["p7", "p2"]
 
 
@@ -62,7 +63,7 @@ def test_a_fault_that_stays_with_every_plugin_off_is_no_plugins(tmp_path):
 def test_plugins_that_only_wait_for_a_row_that_fell_are_not_blamed(tmp_path):
     profile = pretend.profile(tmp_path, ["duck"], "- id: webserver\n  config: {port: eighty}\n")
     booter = Booter(lambda *_: [fails("webserver", "invalid config"), fails("duck", kind=Kind.WAITING)])
-    (found,) = trial.diagnose(profile, booter).failures
+    (found,) = trial_verdict.diagnose(profile, booter).failures
     assert (found.plugin, found.at, booter.count) == (None, (profile.layout.patch, 2), 1)
 
 
@@ -71,8 +72,10 @@ def unsure(name):
 
 
 def test_a_trial_that_cannot_tell_blames_nobody_and_is_no_success(tmp_path):
-    result = trial.diagnose(pretend.profile(tmp_path, "ab"), Booter(lambda on, _: [unsure("a")] if "a" in on else []))
-    assert result.verdict is trial.Verdict.UNKNOWN
+    result = trial_verdict.diagnose(
+        pretend.profile(tmp_path, "ab"), Booter(lambda on, _: [unsure("a")] if "a" in on else [])
+    )
+    assert result.verdict is trial_verdict.Verdict.UNKNOWN
     assert [(finding.code, finding.plugin, finding.at) for finding in result.findings] == [
         ("trial-unknown", None, None)
     ]
@@ -82,8 +85,8 @@ def test_a_plugin_that_cannot_be_judged_hides_no_real_fault(tmp_path):
     def verdict(on, _):
         return [unsure("a")] if "a" in on else [fails("b")] if "b" in on else []
 
-    result = trial.diagnose(pretend.profile(tmp_path, "ab"), Booter(verdict))
-    assert result.verdict is trial.Verdict.FAILS and [finding.plugin for finding in result.failures] == ["b"]
+    result = trial_verdict.diagnose(pretend.profile(tmp_path, "ab"), Booter(verdict))
+    assert result.verdict is trial_verdict.Verdict.FAILS and [finding.plugin for finding in result.failures] == ["b"]
 
 
 @pytest.mark.parametrize(("service", "expected"), [("lake", "unknown"), ("sea", "fails")])
@@ -93,7 +96,7 @@ def test_waiting_is_no_fault_if_a_plugin_that_was_left_out_may_have_the_service(
         return [unsure("pond")] if "pond" in on else waits
 
     pond = bundle("pond", code="export function apply(ctx) { ctx.provide('lake', {}) }")
-    assert trial.diagnose(pretend.profile(tmp_path, ["duck"], pond=pond), Booter(verdict)).verdict == expected
+    assert trial_verdict.diagnose(pretend.profile(tmp_path, ["duck"], pond=pond), Booter(verdict)).verdict == expected
 
 
 def test_a_boot_that_cannot_tell_ends_a_bisection(tmp_path):

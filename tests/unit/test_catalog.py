@@ -4,8 +4,8 @@ import os
 import pytest
 
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.sources import catalog, catalog_formats
-from dsh_pm.sources.catalog_search import search
+from dsh_pm.operations.search import matching_entries
+from dsh_pm.sources import catalog
 from dsh_pm.system import context
 
 COMMIT = "c" * 40
@@ -39,11 +39,11 @@ MARKET = {
 
 
 def read(index, encoding="utf-8"):
-    return catalog_formats.read(json.dumps(index, ensure_ascii=False).encode(encoding), "index.json")
+    return catalog.read(json.dumps(index, ensure_ascii=False).encode(encoding), "index.json")
 
 
 def names(entries, *words):
-    return [each.name for each in search(entries, words)]
+    return [each.name for each in matching_entries(entries, words)]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -76,10 +76,10 @@ def test_the_match_decides_and_then_the_stars():
 
 
 def test_the_real_index_gives_the_same_for_each_way_to_ask(shared_data):
-    entries = catalog_formats.read((shared_data / "catalog.json").read_bytes(), "catalog.json")
-    found = search(entries, ["记忆"])
-    assert len(found) == 55 and search(entries, ["记忆插件"]) == search(entries, ["記憶"]) == found
-    assert search(entries, ["memory", "plugin"]) == search(entries, ["\uff2demory"]) != []
+    entries = catalog.read((shared_data / "catalog.json").read_bytes(), "catalog.json")
+    found = matching_entries(entries, ["记忆"])
+    assert len(found) == 55 and matching_entries(entries, ["记忆插件"]) == matching_entries(entries, ["記憶"]) == found
+    assert matching_entries(entries, ["memory", "plugin"]) == matching_entries(entries, ["\uff2demory"]) != []
 
 
 def test_an_index_can_be_named_by_a_file_address(tmp_path):

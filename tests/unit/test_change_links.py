@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from dsh_pm.sources import changes
+from dsh_pm.sources import registry
 from dsh_pm.sources.registry import Releases
 
 TIMES = {"1.0.0": "2026-08-01T10:00:00.000Z", "1.1.0": "2026-09-02T10:00:00.000Z"}
@@ -18,7 +18,7 @@ DAYS = "?since=2026-08-01&until=2026-09-02"
     ],
 )
 def test_two_refs_are_compared_on_a_site_whose_pages_are_known(url, link):
-    assert changes.between_refs(url, "v1", "otter@2#") == link
+    assert registry.between_refs(url, "v1", "otter@2#") == link
 
 
 @pytest.mark.parametrize(
@@ -37,4 +37,4 @@ def test_two_refs_are_compared_on_a_site_whose_pages_are_known(url, link):
 )
 def test_versions_that_record_no_commit_get_no_guessed_tag(repository, link):
     releases = Releases("otter", Path(), {"version": "1.1.0", "repository": repository, "time": TIMES})
-    assert changes.between_versions(releases, "1.0.0", "1.1.0") == link
+    assert registry.between_versions(releases, "1.0.0", "1.1.0") == link

@@ -6,7 +6,7 @@ import pytest
 from support.code_samples import importing
 from support.profiles import check, write_profile
 
-from dsh_pm.analysis import pieces, reader, store
+from dsh_pm.checks.code import reader, store, tree
 
 TRICKY = """
 var a{n} = /[}}{{"'`]/.test("}};var x") ? `${{ {{a: `}}`}}.a }};var y` : 4 / 2 / 1; /* }};var z */
@@ -21,25 +21,25 @@ PAGE = f"__ModuleLoader__.load({{ id: 'x', factory(r) {{ {BODY.replace('export '
 @pytest.fixture
 def small_pieces(monkeypatch):
     def shrink():
-        monkeypatch.setattr(pieces, "_PIECE_BYTES", 300)
-        monkeypatch.setattr(pieces, "_MAX_PUNCTUATION", 600)
+        monkeypatch.setattr(tree, "_PIECE_BYTES", 300)
+        monkeypatch.setattr(tree, "_MAX_PUNCTUATION", 600)
 
     return shrink
 
 
 @pytest.mark.parametrize("source", [MODULE, MODULE.replace("\n", "\r\n"), PAGE], ids=["module", "crlf", "page"])
 def test_a_file_that_is_read_in_pieces_gives_the_same_surface(source, small_pieces):
-    whole = reader.read("javascript", source.encode())
+    whole = reader.read_surface("javascript", source.encode())
     small_pieces()
-    assert len(list(pieces.split(source.encode()))) > 10
-    assert reader.read("javascript", source.encode()) == whole
+    assert len(list(tree.split(source.encode()))) > 10
+    assert reader.read_surface("javascript", source.encode()) == whole
     assert whole.unread is None and (whole.page_requires or len(whole.exports) == 41)
-    assert not pieces.has_unmatched_bracket(source.encode())
+    assert not tree.has_unmatched_bracket(source.encode())
 
 
 def test_a_statement_too_large_to_parse_is_reported_and_its_neighbours_are_read(small_pieces):
     small_pieces()
-    surface = reader.read("javascript", f"import 'a';\nvar data = [{'1,' * 999}];\nimport 'b';".encode())
+    surface = reader.read_surface("javascript", f"import 'a';\nvar data = [{'1,' * 999}];\nimport 'b';".encode())
     assert (surface.unread, [each.specifier for each in surface.imports]) == (2, ["a", "b"])
 
 
@@ -65,7 +65,7 @@ def test_a_file_is_parsed_once_and_an_edit_is_seen_even_with_its_old_size_and_da
     otter = importing("import { b } from './b.js'", {"b.js": "export let b"})
     assert check(write_profile(tmp_path / "first", {"otter": otter})) == []
     with monkeypatch.context() as without_parser:
-        without_parser.setattr(reader, "read", None)
+        without_parser.setattr(reader, "read_surface", None)
         assert check(write_profile(tmp_path / "same-content", {"otter": otter})) == []
         without_parser.setattr(store, "digest", None)
         assert check(tmp_path / "first") == []

@@ -7,9 +7,9 @@ from support.code_samples import FAULTY, dependency, importing
 from support.plugins import bundle, plain, write
 from support.profiles import APPLY, check, open_profile, write_profile
 
-from dsh_pm.analysis.node_check import Verdict
+from dsh_pm.checks import loading
+from dsh_pm.checks.code.store import Verdict
 from dsh_pm.profile.package import Package
-from dsh_pm.rules import loading
 
 OLD, MID, NEW = "0.1.0-rc.8", "0.1.5-rc.1", "0.2.1-rc.2"
 WAITS = "export const inject = ['pond']\n" + APPLY

@@ -4,15 +4,13 @@ import os
 
 import pytest
 
-from dsh_pm import rules
+from dsh_pm.changes import config, plan
+from dsh_pm.checks import config_values, rules
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.edits import config
 from dsh_pm.formats.values import Js
 from dsh_pm.host.model import Host
-from dsh_pm.planning import plan
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.rules import settings
 
 OLD, MID, NEW = "0.1.0-rc.8", "0.1.5-rc.1", "0.2.1-rc.2"
 SECRET = "hunter2"
@@ -164,7 +162,7 @@ def test_a_plugin_that_no_row_loads_has_no_config(home):
 
 def env_faults(tmp_path, version, folder):
     profile = Profile.open(Layout(tmp_path / "home", "web"), Host(version))
-    findings = [*rules.check(profile), *settings.current_folder(profile)]
+    findings = [*rules.check(profile), *config_values.current_folder(profile)]
     assert not any("s3cret" in finding.message + finding.hint for finding in findings)
     return [(str(each.severity), each.subject, each.at.line) for each in findings if each.at.file == folder / ".env"]
 

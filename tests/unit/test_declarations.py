@@ -1,4 +1,4 @@
-"""The declarations in dsh_pm/diagnostics, and the calls that use them."""
+"""The declarations of the codes, and the calls that use them."""
 
 import ast
 import importlib
@@ -9,8 +9,8 @@ from string import Formatter
 import environment
 import findings
 
-from dsh_pm.diagnostics import registry
-from dsh_pm.diagnostics.declaration import Diagnostic
+from dsh_pm.diagnostics.finding import Diagnostic
+from dsh_pm.operations import tool
 
 TREES = {path: ast.parse(path.read_bytes()) for path in sorted((environment.ROOT / "dsh_pm").rglob("*.py"))}
 
@@ -20,38 +20,38 @@ def names_in(diagnostic):
     return {field.partition(".")[0] for field in fields if field}
 
 
-def declared(node, modules):
-    """The declaration behind an expression such as codes.NAME."""
-    if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id in modules:
-        value = getattr(modules[node.value.id], node.attr, None)
-        return value if isinstance(value, Diagnostic) else None
-    return None
+def value_of(node, names):
+    """What an expression such as NAME or general.NAME stands for in its module."""
+    if isinstance(node, ast.Attribute):
+        return getattr(value_of(node.value, names), node.attr, None)
+    return names.get(node.id) if isinstance(node, ast.Name) else None
+
+
+def declared(node, names):
+    value = value_of(node, names)
+    return value if isinstance(value, Diagnostic) else None
 
 
 def expressions():
     for path, tree in TREES.items():
-        nodes = list(ast.walk(tree))
-        imports = (node for node in nodes if isinstance(node, ast.ImportFrom) and node.module == "dsh_pm.diagnostics")
-        modules = {
-            alias.asname or alias.name: importlib.import_module(f"dsh_pm.diagnostics.{alias.name}")
-            for node in imports
-            for alias in node.names
-        }
-        yield from ((path, node, modules) for node in nodes if modules)
+        if not path.name.startswith("__"):
+            module = importlib.import_module(".".join(path.relative_to(environment.ROOT).with_suffix("").parts))
+            for node in ast.walk(tree):
+                yield path, node, vars(module)
 
 
 def test_each_code_is_declared_once_and_explained():
-    main = [each for each in registry.declarations() if not each.is_variant]
+    main = [each for each in tool.declarations() if not each.is_variant]
     assert [code for code, count in Counter(each.code for each in main).items() if count > 1] == []
     assert [each.code for each in main if len(each.explanation.split()) < 6] == []
 
 
 def test_each_call_gives_the_values_that_its_message_needs():
     checked, faults = 0, []
-    for path, node, modules in expressions():
+    for path, node, names in expressions():
         if isinstance(node, ast.Call) and all(keyword.arg for keyword in node.keywords):
             is_refusal = isinstance(node.func, ast.Attribute) and node.func.attr == "refusal"
-            if diagnostic := declared(node.func.value if is_refusal else node.func, modules):
+            if diagnostic := declared(node.func.value if is_refusal else node.func, names):
                 checked += 1
                 if missing := names_in(diagnostic) - {keyword.arg for keyword in node.keywords}:
                     faults.append(f"{path.name}:{node.lineno} lacks {missing}")
@@ -65,7 +65,7 @@ def test_only_a_declaration_makes_a_finding():
         for node in ast.walk(tree)
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "Finding"
     }
-    assert makers == {"declaration.py", "library.py"}  # The library's is the public copy of one.
+    assert makers == {"finding.py", "library.py"}  # The library's is the public copy of one.
 
 
 def test_the_manual_is_current():
@@ -75,4 +75,4 @@ def test_the_manual_is_current():
 def test_a_test_names_each_code():
     """test_every_rule.py has a profile for each rule. Other codes are asserted where their command is tested."""
     text = "\n".join(path.read_text("utf-8") for path in (environment.ROOT / "tests").rglob("test_*.py"))
-    assert [code for code in registry.codes() if not re.search(rf'["\[ ]{code}["\] ]', text)] == []
+    assert [code for code in tool.codes() if not re.search(rf'["\[ ]{code}["\] ]', text)] == []

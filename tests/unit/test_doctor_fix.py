@@ -4,12 +4,11 @@ import pytest
 from support.plugins import preset, under
 from support.profiles import check, open_profile, write_profile
 
-from dsh_pm import rules
-from dsh_pm.edits import repair
+from dsh_pm.changes import plan, preview
+from dsh_pm.checks import rules
 from dsh_pm.formats.yaml_repair import repaired_list
-from dsh_pm.migrate import overrides
-from dsh_pm.planning import plan, short_diff
-from dsh_pm.presets import model as presets
+from dsh_pm.profile import presets
+from dsh_pm.repair import fix, overrides
 
 OLD, MID, NEW = "0.1.0-rc.8", "0.1.5-rc.1", "0.2.1-rc.2"
 
@@ -33,7 +32,7 @@ def test_a_tab_is_replaced_only_where_one_reading_is_possible(broken, repaired):
 
 def test_a_bad_line_below_a_preset_is_the_only_fault_and_the_only_change(tmp_path):
     write_profile(tmp_path, {}, files=under("../../.agent-presets/brief", preset()))
-    converted = repair.without_network(open_profile(tmp_path))
+    converted = fix.without_network(open_profile(tmp_path))
     for path, data in converted.edits.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
@@ -41,7 +40,7 @@ def test_a_bad_line_below_a_preset_is_the_only_fault_and_the_only_change(tmp_pat
         file.write('- id: timer\n  config:\n    folder: "D:\\docs\\notes"\n')
     assert [finding.code for finding in check(tmp_path)] == ["patch-syntax"]
     before = open_profile(tmp_path)
-    hunks = short_diff.hunks(plan.make(before, repair.without_network(before)))
+    hunks = preview.hunks(plan.make(before, fix.without_network(before)))
     assert [hunk.lines for hunk in hunks] == [['-    folder: "D:\\docs\\notes"', "+    folder: 'D:\\docs\\notes'"]]
 
 
@@ -52,7 +51,7 @@ def with_default(home, name, version, files=None):
 
 @pytest.mark.parametrize(("version", "old", "new"), [(OLD, "ptc", "code"), (MID, "code", "ptc"), (NEW, "code", "ptc")])
 def test_a_migration_gives_the_default_preset_its_name_on_that_dsh(tmp_path, version, old, new):
-    after = overrides.settle(repair.without_network(with_default(tmp_path, old, version)))
+    after = overrides.settle(fix.without_network(with_default(tmp_path, old, version)))
     assert presets.default_id(after) == new
     assert rules.check(after) == ()
 

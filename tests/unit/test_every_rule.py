@@ -1,19 +1,19 @@
 """The smallest profile that each rule speaks about, with the code, the severity and the line that it must give."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from support.plugins import bundle, plain, preset, under
 from support.profiles import APPLY, WEB, open_profile, write_profile
 
-from dsh_pm import rules
-from dsh_pm.dataclasses import replace
+from dsh_pm.checks import rules
 from dsh_pm.host.model import Host
 from dsh_pm.profile.installs import Install
 
 OLD, NEW = "0.1.0-rc.8", "0.2.1-rc.2"
-RULES = [rule for module in (*rules._MODULES, *rules._CONFIG_MODULES) for rule in module.RULES]
+RULES = [*rules._RULES, *rules._CONFIG_RULES]
 CASES = []
 
 

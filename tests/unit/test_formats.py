@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_pm.formats import arguments, diff, json_edit, secrets, yaml_edit, yaml_parse, yaml_render
+from dsh_pm.formats import json_edit, secrets, yaml_edit, yaml_parse, yaml_render, yaml_repair
 from dsh_pm.formats.merge import Conflict, merge
 from dsh_pm.formats.values import MISSING, Js, LimitError, TextError, assigned, lookup, same
 from dsh_pm.formats.yaml_document import Document
@@ -197,19 +197,19 @@ def test_a_merge_keeps_both_sides_and_names_a_conflict():
     ],
 )
 def test_values_on_the_command_line(text, value):
-    assert same(arguments.parse_value(text), value)
+    assert same(yaml_repair.parse_value(text), value)
 
 
 def test_a_template_is_not_taken_for_a_mapping():
     with pytest.raises(TextError):
-        arguments.parse_value("{{name}}")
+        yaml_repair.parse_value("{{name}}")
 
 
 def test_dotted_keys():
-    assert arguments.parse_key('a.0.b[1]."x.y"') == ("a", 0, "b", 1, "x.y")
+    assert yaml_repair.parse_key('a.0.b[1]."x.y"') == ("a", 0, "b", 1, "x.y")
     for text in ("", "a..b", "a.", "a[x]"):
         with pytest.raises(TextError):
-            arguments.parse_key(text)
+            yaml_repair.parse_key(text)
 
 
 @pytest.mark.parametrize(
@@ -232,7 +232,7 @@ def test_dotted_keys():
 )
 def test_a_diff_masks_secrets_and_still_shows_that_they_changed(line):
     before = f"- id: a\n  {line}\n".encode()
-    shown = diff.unified("f.yml", before, before.replace(b"hunter2x", b"hunter3x"))
+    shown = secrets.unified("f.yml", before, before.replace(b"hunter2x", b"hunter3x"))
     assert "hunter" not in shown and re.search(r"\n\+ .*\*\*\*", shown)
 
 

@@ -1,7 +1,6 @@
 """A command that is copied from a hint does what the hint says."""
 
 import base64
-import importlib
 import json
 import os
 import re
@@ -19,10 +18,22 @@ from support.hints import NEW, ROW, insert, manifest
 from support.plugins import bundle, under, write
 from support.profiles import APPLY, open_profile, write_profile
 
+from dsh_pm.changes import add, builds, install, plan, remove, update
+from dsh_pm.checks import files, packages, presets
+from dsh_pm.checks.code import row_code
+from dsh_pm.checks.config import report
 from dsh_pm.cli import app
-from dsh_pm.diagnostics import registry
+from dsh_pm.diagnostics import boot_codes, general, history_codes, plugin_codes
 from dsh_pm.diagnostics.finding import PROFILE_COMMANDS, Finding, Refusal, format_hint, quoted
+from dsh_pm.operations import tool
+from dsh_pm.profile import history, model
+from dsh_pm.repair import by_rules, fix, migrate, rescue
+from dsh_pm.repair.files import SET_ASIDE
+from dsh_pm.setup_file import lock
+from dsh_pm.sources import resolver
 from dsh_pm.system import filesystem
+from dsh_pm.transaction import restore, restore_packages, revert, undo
+from dsh_pm.trial import verdict
 
 
 @pytest.fixture
@@ -52,37 +63,77 @@ ONLY_SHOWS = r"dshpm (doctor$|doctor --boot|list|config keys|config get|history|
 ONLY_SHOWS += r"|dshpm (profile list|mcp list|mcp test)"
 """These commands change no profile: the hint says where to learn more."""
 NOT_FOLLOWED = {
-    "The finding or the command needs a start of a real DSH": """
-        boot.FAILS_WITHOUT_PLUGINS boot.HOST_ROW_FAILS host.HOST_ROW_BROKEN files.MANIFEST_INVALID general.UNREADABLE
-        general.NOT_A_LIST restore.NO_CHANGES rescue.FAULTS_RETURN boot.TRIAL_UNKNOWN boot.LEFT_OUT
-        rescue.START_UNKNOWN rescue.SET_ASIDE""",
-    "The finding is a note on a finished change, and the command is only for those who regret it": """
-        packages.PEER_REMOVED profiles.SIMILAR_PROFILE rescue.COPY_OUT restore.SHARED_HOME_PATCH versions.FAULT_ACCEPTED
-        restore.PRESET_OF_ALL restore.FILES_TAKEN""",
-    "The user must fix the cause by hand before the command": """
-        presets.STALE_AND_EDITED pnpm.SCRIPTS_IGNORED restore.SWITCHED_OFF rescue.BUNDLE_UNLISTED
-        setup.LOCK_MISMATCH setup.LOCK_UNUSABLE setup.LOCK_FOLDER setup.LOCK_EXTRA setup.LOCK_OTHER_ARCHIVE
-        setup.LOCK_OTHER_COMMIT""",
-    "The hint names a command, and only the user knows its arguments": """
-        general.NO_PROFILE_YET general.IN_BOX history.DAMAGED_CHANGE loading.ROW_IS_ADDRESS packages.HOST_COPY
-        packages.CONFIG_NEEDS_ONE_PLUGIN packages.PRESET_ID_NOT_ACCEPTED presets.NO_EXECUTE profiles.PRESET_GONE
-        restore.NOT_FETCHED versions.INCOMPATIBLE_BUT_COMPLETE versions.INCOMPATIBLE_AND_UNREAD""",
-    "It needs a failure of the disk or the registry in the middle of a command": """
-        history.SWITCHED_OFF history.DAMAGE_REMAINS migrate.LOOK_UP_FAILED""",
-    "It needs a plugin that has published a second release": """
-        packages.ALREADY_INSTALLED packages.RENAMED packages.DEFAULT_CHANGED packages.OLD_DEFAULT_KEPT
-        versions.UPDATE_DOES_NOT_LOAD versions.DEPRECATED_SKIPPED""",
-    "No schema of DSH's own limits the names of keys": "config.INVALID_NAME",
+    "The finding or the command needs a start of a real DSH": [
+        verdict.FAILS_WITHOUT_PLUGINS,
+        boot_codes.HOST_ROW_FAILS,
+        general.HOST_ROW_BROKEN,
+        files.MANIFEST_INVALID,
+        model.UNREADABLE,
+        model.NOT_A_LIST,
+        restore.NO_CHANGES,
+        undo.FAULTS_RETURN,
+        boot_codes.TRIAL_UNKNOWN,
+        verdict.LEFT_OUT,
+        rescue.START_UNKNOWN,
+        SET_ASIDE,
+    ],
+    "The finding is a note on a finished change, and the command is only for those who regret it": [
+        remove.PEER_REMOVED,
+        history.SIMILAR_PROFILE,
+        by_rules.COPY_OUT,
+        history_codes.SHARED_HOME_PATCH,
+        plan.FAULT_ACCEPTED,
+        restore.PRESET_OF_ALL,
+        restore_packages.FILES_TAKEN,
+    ],
+    "The user must fix the cause by hand before the command": [
+        presets.STALE_AND_EDITED,
+        builds.SCRIPTS_IGNORED,
+        restore.SWITCHED_OFF,
+        by_rules.BUNDLE_UNLISTED,
+        general.LOCK_MISMATCH,
+        lock.LOCK_UNUSABLE,
+        lock.LOCK_FOLDER,
+        lock.LOCK_EXTRA,
+        lock.LOCK_OTHER_ARCHIVE,
+        lock.LOCK_OTHER_COMMIT,
+    ],
+    "The hint names a command, and only the user knows its arguments": [
+        model.NO_PROFILE_YET,
+        general.IN_BOX,
+        history_codes.DAMAGED_CHANGE,
+        row_code.ROW_IS_ADDRESS,
+        plugin_codes.HOST_COPY,
+        add.CONFIG_NEEDS_ONE_PLUGIN,
+        fix.PRESET_ID_NOT_ACCEPTED,
+        presets.NO_EXECUTE,
+        undo.PRESET_GONE,
+        history_codes.NOT_FETCHED,
+        packages.INCOMPATIBLE_BUT_COMPLETE,
+        packages.INCOMPATIBLE_AND_UNREAD,
+    ],
+    "It needs a failure of the disk or the registry in the middle of a command": [
+        revert.SWITCHED_OFF,
+        revert.DAMAGE_REMAINS,
+        migrate.LOOK_UP_FAILED,
+    ],
+    "It needs a plugin that has published a second release": [
+        add.ALREADY_INSTALLED,
+        install.RENAMED,
+        update.DEFAULT_CHANGED,
+        update.OLD_DEFAULT_KEPT,
+        update.UPDATE_DOES_NOT_LOAD,
+        resolver.DEPRECATED_SKIPPED,
+    ],
+    "No schema of DSH's own limits the names of keys": [report.INVALID_NAME],
 }
 
 
 def test_every_hint_with_a_command_is_followed_or_has_a_reason():
     known = {case.diagnostic for case in (*hints.CASES, *hints.WITH_PNPM, hints.LINKED)}
-    for name in " ".join(NOT_FOLLOWED.values()).split():
-        module, constant = name.split(".")
-        known.add(getattr(importlib.import_module(f"dsh_pm.diagnostics.{module}"), constant))
+    known.update(*NOT_FOLLOWED.values())
     lacking = []
-    for diagnostic in registry.declarations():
+    for diagnostic in tool.declarations():
         changing = [command for command in declared_commands(diagnostic.hint) if not re.match(ONLY_SHOWS, command)]
         if changing and diagnostic not in known:
             lacking.append(f"{diagnostic.code}: {diagnostic.hint}")
@@ -96,7 +147,7 @@ def declared_commands(template):
 
 def test_a_translated_hint_has_the_same_commands():
     chinese = translations.translated()
-    for diagnostic in registry.declarations():
+    for diagnostic in tool.declarations():
         if diagnostic.hint:
             assert sorted(declared_commands(chinese[diagnostic.hint])) == sorted(declared_commands(diagnostic.hint))
 

@@ -6,24 +6,23 @@ import os
 import shutil
 import stat
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from support.plugins import bundle, preset, write
 from support.profiles import write_profile
 
-from dsh_pm.dataclasses import replace
+from dsh_pm.changes import plan
+from dsh_pm.checks import files
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.operations import change
 from dsh_pm.operations import history as listing
-from dsh_pm.operations.restore import restore
+from dsh_pm.operations.history import restore, undo
 from dsh_pm.operations.session import Options, Session
-from dsh_pm.operations.undo import undo
-from dsh_pm.planning import plan
 from dsh_pm.profile import history, old_history
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.store import PART_BYTES, Store
-from dsh_pm.rules import records
 from dsh_pm.system import filesystem
 from dsh_pm.transaction import journal
 
@@ -231,7 +230,7 @@ def test_undo_and_revert_never_apply_a_damaged_copy(home, damage):
     home.set(2)
     damage(home.stored(first)[0])
     home.refuses("damaged-record", undo)
-    assert [finding.subject for finding in records.damaged_history(home.layout)] == ["1", "2"]
+    assert [finding.subject for finding in files.damaged_history(home.layout)] == ["1", "2"]
     home.as_if_killed()
     before = home.files()
     assert home.run(lambda session: session.open() and session.notices)[0].code == "damaged-record"
@@ -406,7 +405,7 @@ def test_an_old_history_is_read_without_a_write_and_converted_without_a_loss(tmp
     home = released(tmp_path, release)
     on_disk = home.files(with_records=True)
     held = contents_of(home)
-    assert len(held) == count and not list(records.damaged_history(home.layout))
+    assert len(held) == count and not list(files.damaged_history(home.layout))
     for _summary, _is_outside, has_state, _sides, _replaced in held:
         assert has_state == (release == "67df947")
     for number, (_summary, _is_outside, _has_state, sides, _replaced) in enumerate(held, 1):
@@ -468,7 +467,7 @@ def test_a_damaged_old_entry_is_left_as_it_is(tmp_path):
     copy = history.folder(home.layout) / "2/before/profiles/web/package.json"
     copy.write_text("{}")
     journal.upgrade(home.layout)
-    assert [finding.subject for finding in records.damaged_history(home.layout)] == ["2"]
+    assert [finding.subject for finding in files.damaged_history(home.layout)] == ["2"]
     assert copy.read_text() == "{}" and (home.layout.own_records / "kept").exists()
 
 

@@ -14,13 +14,13 @@ from support.plugins import bundle, write
 from support.profiles import WEB, write_profile
 from support.world import MID, NEW, OLD
 
+from dsh_pm.changes import mcp_import, mcp_server
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import secrets
 from dsh_pm.formats.values import Js, map_leaves, to_json
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import Host
-from dsh_pm.mcp import client_json, variables
-from dsh_pm.operations import config, disable, enable, export, mcp, profile_diff, remove, sync, undo
+from dsh_pm.operations import config, history, mcp, plugins, profiles, sync
 from dsh_pm.operations.session import Options, Session
 
 CLIENT = "'@deepseek-ai/dsh-mcp-client'"
@@ -83,7 +83,7 @@ def codes(plan):
 
 def read(text):
     data = text if isinstance(text, bytes) else (text if isinstance(text, str) else json.dumps(text)).encode()
-    servers, findings = client_json.read(data, "<stdin>", Path("/project"))
+    servers, findings = mcp_import.read(data, "<stdin>", Path("/project"))
     return {server.name: dict(server.fields) for server in servers}, findings
 
 
@@ -101,7 +101,7 @@ def test_adding_again_changes_nothing_and_other_values_need_force(tmp_path, vers
     user.add("pond", url=URL, force=True)
     wanted = {"serverName": "pond", "transport": "streamable-http", "url": URL, "toolCallTimeoutMs": 5}
     assert user.config("pond") == wanted
-    user.do(undo.undo)
+    user.do(history.undo)
     assert user.config("pond")["command"] == "npx"
 
 
@@ -184,21 +184,21 @@ def test_the_list_has_every_server_and_no_secret(crowd):
         "shared": ("home", "npx"),
         "inner": ("preset p", "npx"),
     }
-    crowd.do(disable.disable, ["kit"])
+    crowd.do(plugins.disable, ["kit"])
     assert crowd.states()["packed"] is False
-    crowd.do(enable.enable, ["packed"])
+    crowd.do(plugins.enable, ["packed"])
     assert crowd.states()["packed"] is True
 
 
 @pytest.mark.parametrize("name", ["hand", "nameless", "packed", "shared"])
 def test_enable_disable_and_config_take_a_servers_name(crowd, name):
-    crowd.do(disable.disable, [name])
+    crowd.do(plugins.disable, [name])
     assert [each for each, is_on in crowd.states().items() if not is_on] == [name]
-    crowd.do(enable.enable, [name])
+    crowd.do(plugins.enable, [name])
     assert all(crowd.states().values())
     crowd.do(config.set_key, name, "cwd", "/pond")
     assert crowd.config(name).items() >= {"serverName": name, "cwd": "/pond"}.items()
-    assert f"'{name}'" in crowd.refused(disable.disable, [name + "x"]).hint
+    assert f"'{name}'" in crowd.refused(plugins.disable, [name + "x"]).hint
 
 
 def test_remove_takes_the_users_own_servers_with_their_overrides(crowd):
@@ -207,12 +207,12 @@ def test_remove_takes_the_users_own_servers_with_their_overrides(crowd):
     for name, owner in [("packed", "kit"), ("inner", "preset 'p'")]:
         found = crowd.refused(mcp.remove_servers, ["hand", name])
         assert found.code == "mcp-from-bundle" and owner in found.message
-    assert "dshpm mcp remove hand" in crowd.do(remove.remove, ["hand"]).plan.findings[0].hint
+    assert "dshpm mcp remove hand" in crowd.do(plugins.remove, ["hand"]).plan.findings[0].hint
     removed = crowd.do(mcp.remove_servers, ["hand", "nameless", "shared"])
     assert [each["name"] for each in removed.servers] == ["hand", "nameless", "shared"]
     assert list(crowd.states()) == ["packed", "second", "inner"] and "hand" not in crowd.patch.read_text()
     assert not crowd.do(mcp.remove_servers, ["hand"]).outcome.plan.changed
-    crowd.do(undo.undo)
+    crowd.do(history.undo)
     assert crowd.patch.read_text() == before and "shared" in crowd.states()
 
 
@@ -256,7 +256,7 @@ def test_import_names_each_server_and_field_that_dsh_cannot_express():
 
 
 def shown(servers):
-    return map_leaves(servers, variables.shown)
+    return map_leaves(servers, mcp_server.shown)
 
 
 def test_import_reads_the_current_project_of_claude_code_and_names_the_others():
@@ -388,14 +388,14 @@ def test_an_import_is_one_change_and_is_whole_or_not_at_all(user):
     user.do(mcp.import_servers, first)
     assert user.states() == {"a": True, "b": False} and not user.do(mcp.import_servers, first).outcome.plan.changed
     assert user.refused(mcp.import_servers, data(c={"url": URL}, a={"url": URL})).code == "mcp-exists"
-    user.do(undo.undo)
+    user.do(history.undo)
     assert user.states() == {}
 
 
 @settings(max_examples=100)
 @given(st.lists(st.sampled_from([*"`\\\"'${}\n 笔", "${env:A}", "${B}"])).map("".join))
 def test_text_beside_a_variable_is_read_back_as_it_was(text):
-    parts = variables.split(variables.joined([text, variables.variable("V"), text]))
+    parts = mcp_server.split(mcp_server.joined([text, mcp_server.variable("V"), text]))
     assert parts == [text, "V", text]
 
 
@@ -403,8 +403,8 @@ def test_export_and_sync_carry_servers_with_secrets_as_variables(user, tmp_path)
     user.patch.write_text(row("hand", "command: npx, toolCallTimeoutMs: 5") + row("nameless", head=""))
     user.add("a", ["npx", "$${env:TEXT}"], env={"TOKEN": None, "API_KEY_PROD": "hunter2222", "X": "$${env:Y|start}"})
     user.add("b", url=URL + "?v=${env:V}", headers={"Authorization": "Bearer ${env:T}", "X-Token": "hunter3 ${env:T}"})
-    user.do(disable.disable, ["b"])
-    text = user.do(export.export)[0]
+    user.do(plugins.disable, ["b"])
+    text = user.do(sync.export)[0]
     value = Document(text).value
     jsonschema.validate(to_json(value), SCHEMA)
     assert "hunter" not in text and list(value["mcp"]) == ["hand", "a", "b"]
@@ -417,8 +417,8 @@ def test_export_and_sync_carry_servers_with_secrets_as_variables(user, tmp_path)
     other.env |= {"MCP_A_API_KEY_PROD": "hunter2222", "MCP_B_X_TOKEN": "hunter3 "}
     other.sync(text)
     assert Document(other.patch.read_text()).value == Document(user.patch.read_text()).value
-    assert not other.sync(text, prune=True).changed and other.do(export.export)[0] == text
-    assert other.do(profile_diff.diff, "web", "dshpm.yml")[0] == []
+    assert not other.sync(text, prune=True).changed and other.do(sync.export)[0] == text
+    assert other.do(profiles.diff, "web", "dshpm.yml")[0] == []
 
 
 def test_sync_replaces_a_server_of_the_same_name_and_prunes_the_rest(user):
@@ -467,7 +467,7 @@ def test_what_a_variable_gave_is_masked_in_the_whole_diff_under_any_key(user):
 
 def test_a_change_to_a_server_of_the_home_names_the_other_profiles_that_it_reaches(user):
     write(user.home, {"cordis.patch.yml": row("shared")})
-    assert codes(user.do(disable.disable, ["shared"]).plan) == []
+    assert codes(user.do(plugins.disable, ["shared"]).plan) == []
     write(user.home, {"profiles/work/package.json": "{}"})
     (note,) = user.do(mcp.remove_servers, ["shared"]).outcome.plan.findings
     assert note.code == "shared-file" and note.message.endswith(": work")

@@ -6,10 +6,11 @@ import pytest
 from support.plugins import bundle, plain, write
 from support.profiles import APPLY, WEB, open_profile, write_profile
 
+from dsh_pm.changes import plan
+from dsh_pm.changes.builds import Consent
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.edits.builds import Consent
-from dsh_pm.migrate import notice, run
-from dsh_pm.planning import plan
+from dsh_pm.operations import session
+from dsh_pm.repair import migrate
 from dsh_pm.sources.resolver import Resolver
 
 OLD, NEW = "0.1.0-rc.8", "0.2.1-rc.2"
@@ -19,7 +20,7 @@ DROPPED = f"# Mine.\n- id: code-runtime\n  config:\n    apiKey: {TOKEN}\n    not
 
 
 def migrated(home, version=NEW, accept_risk=False):
-    return run.migrate(open_profile(home, version), Resolver(), Consent(), accept_risk)
+    return migrate.migrate(open_profile(home, version), Resolver(), Consent(), accept_risk)
 
 
 def outcomes(migration):
@@ -124,9 +125,9 @@ def test_a_profile_whose_app_the_other_dsh_lacks_is_refused(tmp_path):
 
 def test_the_notice_names_only_what_the_new_dsh_broke(tmp_path):
     packages = {"always": bundle("always", code="import './gone.js'\n")}
-    assert notice.since(open_profile(write_profile(tmp_path, packages)), OLD, "dshpm migrate") is None
+    assert session.since(open_profile(write_profile(tmp_path, packages)), OLD, "dshpm migrate") is None
     write_profile(tmp_path, {**packages, "now": bundle("now", code=OLD_ONLY + APPLY)})
-    assert "loads: now. Run" in notice.since(open_profile(tmp_path), OLD, "dshpm migrate").message
+    assert "loads: now. Run" in session.since(open_profile(tmp_path), OLD, "dshpm migrate").message
 
 
 def test_an_override_follows_a_row_whose_module_changed(tmp_path):

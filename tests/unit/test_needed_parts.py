@@ -7,11 +7,10 @@ import pytest
 from support.plugins import under, write
 from support.world import MID, NEW, OLD
 
-from dsh_pm import rules
+from dsh_pm.checks import host, rules
 from dsh_pm.host.model import BASE_BUNDLE, WEB_BUNDLE, Host
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.rules import needed
 
 each_version = pytest.mark.parametrize("version", [OLD, MID, NEW])
 HEADLESS = "@deepseek-ai/dsh-headless"
@@ -63,7 +62,7 @@ def test_another_module_of_dsh_may_take_a_rows_place(version, tmp_path):
 @each_version
 @pytest.mark.parametrize(("system", "shell", "other"), [("linux", "bash", "pwsh"), ("win32", "pwsh", "bash")])
 def test_rows_that_depend_on_the_system_count_where_they_run(version, system, shell, other, tmp_path, monkeypatch):
-    monkeypatch.setattr(needed, "sys", SimpleNamespace(platform=system))
+    monkeypatch.setattr(host, "sys", SimpleNamespace(platform=system))
     for row, is_needed in (("subprocess", True), (f"{shell}-sandbox", True), (f"{other}-sandbox", False)):
         off = profile(tmp_path / row, version, patch=f"- {{id: {row}, disabled: true}}")
         assert found(off) == ([("needed-row-off", "error", row)] if is_needed else [])
@@ -95,7 +94,7 @@ def test_a_row_that_is_told_to_wait_for_nothing_that_exists(tmp_path):
 def test_missing_bundles_go_back_beneath_the_plugins(version, name, listed, restored, tmp_path):
     broken = profile(tmp_path, version, listed, name=name, otter="[]")
     assert found(broken) == [("bundle-needed", "error", each) for each in restored if each not in listed]
-    assert needed.with_missing_bundles(broken) == [*restored, "otter"]
+    assert host.with_missing_bundles(broken) == [*restored, "otter"]
 
 
 def test_a_profile_may_run_another_app_or_only_plugins(tmp_path):

@@ -5,7 +5,7 @@ from support.plugins import bundle, write
 from support.profiles import write_profile
 
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.operations import profile_diff
+from dsh_pm.operations import profiles
 from dsh_pm.operations.session import Options, Session
 
 SERVER = "{{id: {id}, name: '@deepseek-ai/dsh-mcp-client', config: {{serverName: {name}, transport: {rest}}}}}"
@@ -39,7 +39,7 @@ def diff(tmp_path):
     def run(a, b, **env):
         env = {"DSHPM_CACHE_DIR": str(tmp_path / "cache"), **env}
         with Session(Options(env=env, cwd=tmp_path, home=str(tmp_path / "home"), dsh_version="0.2.1-rc.2")) as session:
-            found, findings = profile_diff.diff(session, a, b)
+            found, findings = profiles.diff(session, a, b)
         assert "secret" not in json.dumps(found).replace(tmp_path.as_posix(), "")
         shown = [(each["kind"], each["name"], each["key"], each.get("a", "-"), each.get("b", "-")) for each in found]
         return [each for each in shown if each[0] != "source"], [each.message for each in findings]

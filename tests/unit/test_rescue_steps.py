@@ -10,11 +10,12 @@ from support.plugins import bundle, plain
 from support.pretend import CRASH, Booter, fails
 from support.profiles import open_profile
 
-from dsh_pm import rules
-from dsh_pm.boot.boot_log import Doubt, Fault, Kind
+from dsh_pm.checks import rules
 from dsh_pm.formats import yaml_document
-from dsh_pm.rescue import by_rules, run
-from dsh_pm.rescue.by_boots import RealHome, Rescuer
+from dsh_pm.repair import by_rules
+from dsh_pm.repair.by_boots import RealHome, Rescuer
+from dsh_pm.repair.rescue import by_reading, by_starting
+from dsh_pm.trial.boot_log import Doubt, Fault, Kind
 
 OLD = "0.1.0-rc.8"
 THIRTY = [f"p{n}" for n in range(30)]
@@ -42,7 +43,7 @@ def attempt(profile, verdict=lambda on, profile: [], in_copy=None, **options):
     copy = Booter(in_copy or real.verdict)
     applied = [profile]
     rescuer = Rescuer(profile, real, RealHome(applied.append, lambda: copy), edits_private_files=True)
-    result = run.by_starting(profile, rescuer, real.boot(profile))
+    result = by_starting(profile, rescuer, real.boot(profile))
     assert applied[-1] is result.profile
     return SimpleNamespace(**result._asdict(), starts=real.count, trials=copy.count, changes=len(applied) - 1)
 
@@ -173,7 +174,7 @@ def test_a_dsh_that_broke_since_its_last_clean_start_is_blamed(tmp_path):
     booter = Booter(lambda *_: [fails("timer")])
     profile = pretend.profile(tmp_path, ["otter"])
     booter.boot_clean_again = lambda: setattr(booter, "hosts_rows", ["timer"])
-    result = run.by_starting(profile, Rescuer(profile, booter, None, False), booter.boot(profile))
+    result = by_starting(profile, Rescuer(profile, booter, None, False), booter.boot(profile))
     assert result.profile is profile and "the fault is in DSH itself" in result.findings[0].message
 
 
@@ -273,7 +274,7 @@ def test_a_broken_manifest_is_rebuilt_from_its_text_and_the_lock_file(tmp_path, 
 def test_of_the_settings_and_credentials_what_dsh_can_read_stays(tmp_path, name, broken, saved):
     profile = pretend.profile(tmp_path, files={name: broken}, version=OLD)
     (tmp_path / name).chmod(0o600)
-    assert run.by_reading(profile).profile is profile
+    assert by_reading(profile).profile is profile
     result = rescue(profile)
     assert (text(result, name), text(result, f"{name}.before-rescue")) == (saved, broken)
     assert "hunter2" not in str(result.profile.notes)
@@ -299,7 +300,7 @@ def test_a_plugin_that_only_a_reading_blames_stays_on(tmp_path):
     profile = pretend.profile(tmp_path, ["otter"], stale=bundle("stale", code=STALE))
     real = Booter(lambda on, _: [fails("otter")] if "otter" in on else [], is_real=True)
     rescuer = Rescuer(profile, real, RealHome(lambda _: None, Booter), True)
-    assert run.by_starting(profile, rescuer, real.boot(profile)).disabled == ["otter"]
+    assert by_starting(profile, rescuer, real.boot(profile)).disabled == ["otter"]
 
 
 def test_a_real_start_that_cannot_tell_changes_nothing_and_is_an_error(tmp_path):
@@ -360,7 +361,7 @@ def test_every_recorded_broken_profile_comes_out_with_no_error(tmp_path, shared_
         for case in json.loads((shared_data / name).read_bytes()):
             home = plugins.write(tmp_path / name / case["name"], pretend.files_of(case))
             for version, seen in case["observed"].items():
-                result = run.by_reading(open_profile(home, version))
+                result = by_reading(open_profile(home, version))
                 errors = [finding for finding in rules.check(result.profile) if finding.is_error]
                 assert all(finding.at.file in result.profile.layout.private_files for finding in errors)
                 assert seen["boot"] != "ok" or not result.profile.edits, (case["name"], version)

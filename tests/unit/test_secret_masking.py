@@ -6,8 +6,8 @@ import pytest
 from support.plugins import write
 from support.secret_configs import MARK, configs
 
-from dsh_pm.config import known_secrets
-from dsh_pm.formats import arguments, diff, secret_memory, secrets, yaml_render
+from dsh_pm.checks.config import known_secrets
+from dsh_pm.formats import secret_memory, secrets, yaml_render, yaml_repair
 from dsh_pm.formats.values import Js, TextError
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.profile.layout import Layout
@@ -26,7 +26,7 @@ def test_a_planted_secret_is_masked_in_values_and_in_diffs():
     for config in configs(400):
         assert MARK not in repr(secrets.mask(config)), config
         for text in spellings(config):
-            assert MARK not in diff.unified("f.yml", None, text.encode()), text
+            assert MARK not in secrets.unified("f.yml", None, text.encode()), text
             assert len(secrets.mask_lines("f.yml", text)) == text.count("\n") + 1
 
 
@@ -64,13 +64,13 @@ def test_a_servers_values_are_masked_whatever_their_names(fields):
     config = {"serverName": "pond", **fields}
     assert MARK not in repr(secrets.mask(config))
     for text in list(spellings(config))[:3]:
-        assert MARK not in diff.unified("f.yml", None, text.encode()), text
+        assert MARK not in secrets.unified("f.yml", None, text.encode()), text
 
 
 def test_a_servers_values_are_masked_in_a_broken_file_and_in_comments():
     config = {"serverName": "a", "url": f"https://pond.example/x{MARK}", "headers": {"X-Session": f"x{MARK}"}}
     for text in spellings(config):
-        assert MARK not in diff.unified("f.yml", None, text.encode()), text
+        assert MARK not in secrets.unified("f.yml", None, text.encode()), text
 
 
 def test_a_servers_plainly_harmless_values_are_shown():
@@ -99,7 +99,7 @@ def test_references_and_quantities_are_shown():
 
 @pytest.mark.parametrize("value", ["*hunter2", "!hunter2", "!hunter2! x", "!hunter2 [a]", "!!int hunter2", '"hunter2'])
 def test_a_parse_error_does_not_repeat_the_value(value):
-    for read in (lambda: Document(f"password: {value}"), lambda: arguments.parse_value(value)):
+    for read in (lambda: Document(f"password: {value}"), lambda: yaml_repair.parse_value(value)):
         with pytest.raises(TextError) as raised:
             read()
         assert "hunter" not in str(raised.value)
@@ -130,4 +130,4 @@ def test_another_programs_output_is_cleaned_by_value():
 def test_a_long_value_is_masked_to_its_end(unit):
     """A search that is quadratic in any of these would take minutes."""
     text = json.dumps({"url": "data:token;" + unit * (100_000 // len(unit)), "password": "hunter2"})
-    assert "hunter" not in diff.unified("f.json", None, text.encode())
+    assert "hunter" not in secrets.unified("f.json", None, text.encode())

@@ -11,16 +11,16 @@ import pytest
 from support.plugins import bundle, write
 from support.profiles import open_profile, write_profile
 
+from dsh_pm.changes import plan
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.operations import change, disable, profile, remove, restore, undo
+from dsh_pm.operations import change, history, plugins, profiles
 from dsh_pm.operations.session import Options, Session
-from dsh_pm.planning import plan as plans
 from dsh_pm.pnpm import failure, find, lock_file, run, state
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.package import Package
 from dsh_pm.sources import preinstall
 from dsh_pm.system import filesystem
-from dsh_pm.transaction import adopt, apply, revert
+from dsh_pm.transaction import apply, node_modules, revert
 
 RELEASES = {
     "1.0.0": bundle("otter", files={"old.txt": "1"}),
@@ -71,7 +71,7 @@ class Home:
         if is_staged:
             (stage / preinstall.BASE).write_bytes(preinstall.digest(inputs))
         package = Package.at(stage / "node_modules/otter", "otter", is_staged=True)
-        return plans.make(before, after.with_installs({"otter": Install(package, version, stage / "node_modules")}))
+        return plan.make(before, after.with_installs({"otter": Install(package, version, stage / "node_modules")}))
 
     def files(self):
         paths = [path for path in self.path.rglob("*") if path.is_file() and ".dshpm" not in path.parts]
@@ -110,14 +110,14 @@ def test_an_update_carries_over_what_the_new_version_lacks_and_undo_brings_back_
     }
     assert (home.otter / "memory.db").read_text() == "mine" and (home.otter / "notes.txt").read_text() == "theirs"
     assert not (home.otter / "old.txt").exists()
-    home.run(undo.undo)
+    home.run(history.undo)
     assert home.files() == before
 
 
 def test_a_file_that_was_carried_over_or_brought_back_is_still_the_users(home):
     home.install("2.0.0")
-    assert "otter/memory.db" in kept(home.run(undo.undo))
-    assert "otter/memory.db" in kept(home.run(remove.remove, ["otter"]))
+    assert "otter/memory.db" in kept(home.run(history.undo))
+    assert "otter/memory.db" in kept(home.run(plugins.remove, ["otter"]))
 
 
 def test_undo_keeps_the_newer_database_without_the_log_of_the_older(home):
@@ -125,7 +125,7 @@ def test_undo_keeps_the_newer_database_without_the_log_of_the_older(home):
     home.install("2.0.0")
     (home.otter / "memory.db-wal").unlink()
     write(home.otter, {"memory.db": "newer"})
-    home.run(undo.undo)
+    home.run(history.undo)
     assert (home.otter / "memory.db").read_text() == "newer" and not (home.otter / "memory.db-wal").exists()
 
 
@@ -135,18 +135,18 @@ def test_where_nothing_knows_the_original_data_is_carried_over_and_code_is_not(h
     before = home.files()
     assert {"otter", "otter/memory.db"} <= kept(home.install("2.0.0")).keys()
     assert (home.otter / "memory.db").exists() and not (home.otter / "stale.js").exists()
-    home.run(undo.undo)
+    home.run(history.undo)
     assert home.files() == before
 
 
 def test_a_folder_of_many_files_takes_one_line(home):
     write(home.otter, {f"cache/{number}": "" for number in range(30)})
-    assert kept(home.run(remove.remove, ["otter"]))["otter/cache/"].startswith("30 files: taken out")
+    assert kept(home.run(plugins.remove, ["otter"]))["otter/cache/"].startswith("30 files: taken out")
 
 
 def test_a_removal_works_when_pnpm_cannot_run(home, monkeypatch):
     fail_pnpm(monkeypatch, "ERR_PNPM_META_FETCH_FAIL")
-    home.run(remove.remove, ["otter"])
+    home.run(plugins.remove, ["otter"])
     assert not home.otter.exists() and (home.profile / "node_modules/by-hand/index.js").exists()
 
 
@@ -168,33 +168,33 @@ def test_a_package_that_a_failed_change_damaged_is_installed_again_with_the_user
 
 def test_a_file_that_leaves_the_cache_during_the_take_over_is_noticed(home, monkeypatch):
     before = home.files()
-    take = adopt.take
+    take = node_modules.take
 
     def take_after_a_cleaner(result, after):
         (result.folder / "node_modules/otter/notes.txt").unlink()
         take(result, after)
 
-    monkeypatch.setattr(adopt, "take", take_after_a_cleaner)
+    monkeypatch.setattr(node_modules, "take", take_after_a_cleaner)
     with pytest.raises(Refusal, match="deleted from the cache"):
         home.install("2.0.0")
     assert home.files() == before
 
 
 def test_restore_swaps_a_hand_copied_plugin_back_in(home):
-    home.run(remove.remove, ["otter"])
+    home.run(plugins.remove, ["otter"])
     before = home.files()
     shutil.rmtree(home.profile / "node_modules/by-hand")
-    home.run(restore.restore, None)
+    home.run(history.restore, None)
     assert home.files() == before
 
 
 def test_a_profile_is_copied_removed_and_brought_back_whole(home):
-    home.run(profile.copy, "web", "spare")
+    home.run(profiles.copy, "web", "spare")
     assert (home.path / "profiles/spare/node_modules/otter/memory.db").read_text() == "mine"
     before = home.files()
-    home.run(profile.remove, "web")
+    home.run(profiles.remove, "web")
     assert not home.profile.exists()
-    home.run(undo.undo)
+    home.run(history.undo)
     assert home.files() == before
 
 
@@ -214,10 +214,10 @@ def break_renames(monkeypatch, start, is_lasting):
 
 
 CHANGES = {
-    "files": lambda home: home.run(disable.disable, ["otter"]),
+    "files": lambda home: home.run(plugins.disable, ["otter"]),
     "take over": lambda home: home.install("2.0.0"),
-    "pnpm": lambda home: home.run(remove.remove, ["otter"]),
-    "folder": lambda home: home.run(profile.copy, "web", "spare"),
+    "pnpm": lambda home: home.run(plugins.remove, ["otter"]),
+    "folder": lambda home: home.run(profiles.copy, "web", "spare"),
 }
 
 
@@ -253,7 +253,7 @@ def test_a_command_that_only_reads_works_when_the_revert_fails(home, monkeypatch
     with monkeypatch.context() as patch:
         patch.setattr(run, "install", die)
         with pytest.raises(Refusal):
-            home.run(remove.remove, ["otter"])
+            home.run(plugins.remove, ["otter"])
         assert home.run(lambda session: session.open() and session.notices)[0].code == "revert-failed"
     home.run(Session.open)
     assert home.files() == before

@@ -10,14 +10,14 @@ import translations
 from support.commands import commands
 
 from dsh_pm import language
-from dsh_pm.audit import report as audits
+from dsh_pm.audit import report
 from dsh_pm.audit.check import Verdict
+from dsh_pm.checks.rules import State
 from dsh_pm.cli import app
 from dsh_pm.cli.options import UsageError
 from dsh_pm.cli.terminal import width_of, wrapped
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.host.model import PresetForm
-from dsh_pm.rules.states import State
 
 CHINESE = "[\u4e00-\u9fff]"
 VERBATIM = {
@@ -91,7 +91,7 @@ def test_a_gbk_console_can_show_every_translation(known):
 
 
 def test_every_state_and_verdict_has_a_chinese_word():
-    words = [*State, *Verdict, *PresetForm, *audits._CHECKS]
+    words = [*State, *Verdict, *PresetForm, *report._CHECKS]
     assert [word for word in words if not re.fullmatch(f"{CHINESE}+", in_chinese(language.term, word))] == []
 
 

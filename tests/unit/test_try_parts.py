@@ -7,13 +7,13 @@ import sys
 import pytest
 from support.plugins import write
 
-from dsh_pm.boot import scratch, try_copy, try_run
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host import find
 from dsh_pm.operations import try_
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import filesystem
+from dsh_pm.trial import scratch, try_copy, try_run
 
 
 @pytest.mark.parametrize("record", ['{{"version": 1, "pid": {pid}}}', '{{"pid": -1}}', '{{"pid": "x"}}', "{{", ""])

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import Argument
 
+from dsh_pm.changes import config as config_changes
 from dsh_pm.cli import options, tables, terminal
 from dsh_pm.cli.command import Command, Context, Group, is_known_option, is_option, needs_value, with_values
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.options import CHANGES, READS, UsageError, complete_keys, complete_rows, not_empty
 from dsh_pm.diagnostics.finding import suggest
-from dsh_pm.edits import config_keys
 from dsh_pm.formats import yaml_render
 from dsh_pm.language import _
 from dsh_pm.operations import config as operation
@@ -43,7 +43,7 @@ def list_keys(cli: Invocation, name: Name, reveal: options.Reveal = False) -> No
     """
     listing = operation.list_keys(cli.session, name, reveal=reveal)
     cli.heading()
-    cli.report.result["keys"] = [config_keys.as_fields(key) for key in listing.keys]
+    cli.report.result["keys"] = [config_changes.as_fields(key) for key in listing.keys]
     tables.show_keys(cli.report, listing.keys)
     cli.report.tell(listing.notes)
 

@@ -15,7 +15,7 @@ from dsh_pm.formats import secrets
 from dsh_pm.language import _, plural
 
 if TYPE_CHECKING:
-    from dsh_pm.planning.plan import Plan
+    from dsh_pm.changes.plan import Plan
 
 commands = Group()
 
@@ -73,9 +73,9 @@ def info(cli: Invocation, source: Annotated[str, Argument(metavar="SOURCE", help
       dshpm info dsh-mnemon
       dshpm info github:owner/repo
     """
-    from dsh_pm.operations import info as operation
+    from dsh_pm.operations import examine
 
-    fields, fits = operation.info(cli.session, source)
+    fields, fits = examine.info(cli.session, source)
     cli.tell_notices()
     report = cli.report
     report.result.update(fields)
@@ -128,9 +128,9 @@ def audit(
       dshpm audit github:owner/repo
       dshpm audit dsh-mnemon --json
     """
-    from dsh_pm.operations import audit as operation
+    from dsh_pm.operations import examine
 
-    result = operation.audit(cli.session, source)
+    result = examine.audit(cli.session, source)
     cli.heading()
     tables.show_audits(cli.report, [result])
     problems = result.blockers()
@@ -173,8 +173,8 @@ def try_plugins(
       dshpm try ./my-plugin --clean -- --no-open --port 4000
       dshpm try dsh-reminder -p headless -- "say hello"
     """
-    from dsh_pm.diagnostics.trying import DSH_FAILED
-    from dsh_pm.operations import try_ as operation
+    from dsh_pm.diagnostics.boot_codes import DSH_FAILED
+    from dsh_pm.operations import try_
 
     if any(word.partition("=")[0] == "--profile" for word in for_dsh):
         raise UsageError(_("Put --profile before --, so that dshpm copies that profile."))
@@ -182,13 +182,13 @@ def try_plugins(
     report = cli.report
     settings = [options.parse_setting(text) for text in config or []]
     on_audit = partial(tables.show_audits, report) if audit else None
-    plan = operation.plan(session, sources, settings, clean=clean, accept_risk=accept_risk, on_audit=on_audit)
+    plan = try_.plan(session, sources, settings, clean=clean, accept_risk=accept_risk, on_audit=on_audit)
     to_add = _add_command(cli, sources, config or [], accept_risk)
     report.result.update(command=secrets.replace_in_text(to_add), status=None)
     if session.options.dry_run:
         _show_try(cli, plan)
         return
-    status = operation.run(session, plan, for_dsh, partial(_show_try, cli), report.as_json)
+    status = try_.run(session, plan, for_dsh, partial(_show_try, cli), report.as_json)
     report.result["status"] = status
     cli.tell_notices()
     report.say(_("DSH has stopped. To install: {command}").format(command=to_add))
@@ -245,9 +245,9 @@ def lint(
       dshpm lint
       dshpm lint packages/plugin --strict
     """
-    from dsh_pm.operations import lint as operation
+    from dsh_pm.operations import examine
 
-    package, fits, findings = operation.lint(cli.session, folder)
+    package, fits, findings = examine.lint(cli.session, folder)
     cli.report.result.update(name=package.name, version=package.version)
     cli.report.say((_("{package}, as it would be published").format(package=package), "bold"))
     tables.show_fits(cli.report, [fit.fields() for fit in fits])

@@ -16,8 +16,7 @@ from dsh_pm.formats.values import MISSING, Fields
 from dsh_pm.language import _, term
 
 if TYPE_CHECKING:
-    from dsh_pm.edits.config import Target
-    from dsh_pm.edits.config_keys import Listing
+    from dsh_pm.changes.config import Listing, Target
 
 commands = Group()
 
@@ -47,11 +46,11 @@ def add(
       dshpm add ./my-plugin ./toolkit-v1.zip -p desktop
       dshpm add dsh-reminder --config thresholdMinutes=5
     """
-    from dsh_pm.operations import add as operation
+    from dsh_pm.operations import plugins
 
     settings = [options.parse_setting(text) for text in config or []]
     on_audit = partial(tables.show_audits, cli.report) if audit else None
-    outcome = operation.add(cli.session, sources, settings, force=force, accept_risk=accept_risk, on_audit=on_audit)
+    outcome = plugins.add(cli.session, sources, settings, force=force, accept_risk=accept_risk, on_audit=on_audit)
     cli.show_change(outcome)
 
 
@@ -69,9 +68,9 @@ def remove(
     Example:
       dshpm remove dsh-mnemon --dry-run
     """
-    from dsh_pm.operations import remove as operation
+    from dsh_pm.operations import plugins
 
-    cli.show_change(operation.remove(cli.session, names, keep_config=keep_config))
+    cli.show_change(plugins.remove(cli.session, names, keep_config=keep_config))
 
 
 @commands.command("update", INSTALLS)
@@ -94,15 +93,15 @@ def update(
       dshpm update dsh-mnemon --latest
       dshpm update --all
     """
-    from dsh_pm.operations import update as operation
+    from dsh_pm.operations import plugins
 
     def update_profile(one: Invocation, chosen: list[str]) -> None:
-        one.show_change(operation.update(one.session, chosen, latest=latest, accept_risk=accept_risk))
+        one.show_change(plugins.update(one.session, chosen, latest=latest, accept_risk=accept_risk))
 
     if not for_all:
         update_profile(cli, names or [])
     elif names:
-        owned = operation.names_by_profile(cli.session, names)
+        owned = plugins.names_by_profile(cli.session, names)
         cli.for_every_profile(lambda one: update_profile(one, owned[one.session.profile_name]), only=owned)
     else:
         cli.for_every_profile(lambda one: update_profile(one, []))
@@ -116,9 +115,9 @@ def enable(cli: Invocation, names: Names) -> None:
     Example:
       dshpm enable dsh-mnemon
     """
-    from dsh_pm.operations import enable as operation
+    from dsh_pm.operations import plugins
 
-    cli.show_change(operation.enable(cli.session, names))
+    cli.show_change(plugins.enable(cli.session, names))
 
 
 @commands.command("disable", CHANGES)
@@ -140,13 +139,13 @@ def disable(
       dshpm disable dsh-mnemon
       dshpm disable --all
     """
-    from dsh_pm.operations import disable as operation
+    from dsh_pm.operations import plugins
 
     if not (names or everything):
         raise UsageError(_("name a plugin or a row, or give --all."))
     if names and everything:  # After `update` and `doctor`, --all means every profile.
         raise UsageError(_("--all switches every plugin off, so it takes no names."))
-    cli.show_change(operation.disable(cli.session, names or [], everything=everything, accept_risk=accept_risk))
+    cli.show_change(plugins.disable(cli.session, names or [], everything=everything, accept_risk=accept_risk))
 
 
 @commands.command("list", READS)
@@ -165,14 +164,14 @@ def list_plugins(
       dshpm list --all
       dshpm list --outdated -p headless
     """
-    from dsh_pm.operations import list as operation
+    from dsh_pm.operations import listing
 
     if outdated and everything:
         raise UsageError(_("--all cannot be used with --outdated."))
     if outdated:
         _list_outdated(cli)
         return
-    plugins, findings = operation.list_plugins(cli.session)
+    plugins, findings = listing.list_plugins(cli.session)
     cli.heading()
     cli.report.result["plugins"] = plugins
     rows = []
@@ -191,10 +190,10 @@ def _state(state: str) -> Cell:
 
 
 def _list_the_rest(cli: Invocation) -> None:
-    from dsh_pm.operations import list as operation
+    from dsh_pm.operations import listing
 
     report = cli.report
-    rows, bundles = operation.list_the_rest(cli.session)
+    rows, bundles = listing.list_the_rest(cli.session)
     report.result.update(rows=rows, bundles=bundles)
     report.say()
     report.say((_("Other rows"), "bold"), " ", _("(for enable, disable and config)"))
@@ -206,10 +205,10 @@ def _list_the_rest(cli: Invocation) -> None:
 
 
 def _list_outdated(cli: Invocation) -> None:
-    from dsh_pm.operations import list as operation
+    from dsh_pm.operations import listing
 
     report = cli.report
-    plugins, failures = operation.list_outdated(cli.session)
+    plugins, failures = listing.list_outdated(cli.session)
     cli.heading()
     report.result["plugins"] = plugins
     rows: list[list[Cell]] = []
@@ -245,9 +244,9 @@ def show(
       dshpm show dsh-mnemon
       dshpm show webserver
     """
-    from dsh_pm.operations import show as operation
+    from dsh_pm.operations import listing
 
-    plugin, rows = operation.show(cli.session, name, reveal=reveal)
+    plugin, rows = listing.show(cli.session, name, reveal=reveal)
     cli.heading()
     if plugin:
         cli.report.result.update(plugin)
@@ -265,8 +264,8 @@ def show(
 
 def _show_row(report: Report, target: "Target", listing: "Listing", reveal: bool) -> Fields:
     """Print a row, and return its fields for the JSON."""
-    from dsh_pm.config.rows import is_config_known
-    from dsh_pm.edits import config_keys
+    from dsh_pm.changes import config
+    from dsh_pm.checks.config.rows import is_config_known
     from dsh_pm.formats import yaml_render
     from dsh_pm.operations.results import place_fields
 
@@ -299,6 +298,6 @@ def _show_row(report: Report, target: "Target", listing: "Listing", reveal: bool
             # These lines go past the report, which would mask what --reveal is to show.
             terminal.say("\n".join(yaml_render.indent(lines, 4)))
     if listing.has_schema:
-        fields["keys"] = [config_keys.as_fields(key) for key in listing.keys]
+        fields["keys"] = [config.as_fields(key) for key in listing.keys]
         tables.show_keys(report, listing.keys, indent="  ")
     return fields

@@ -13,7 +13,7 @@ from dsh_pm.cli.terminal import Cell
 from dsh_pm.language import _, plural, term
 
 if TYPE_CHECKING:
-    from dsh_pm.operations.profile import ProfileFields
+    from dsh_pm.operations.profiles import ProfileFields
     from dsh_pm.setup_file.compare import Difference
 
 commands = Group()
@@ -30,9 +30,9 @@ def list_profiles(cli: Invocation) -> None:
     Example:
       dshpm profile list
     """
-    from dsh_pm.operations import profile as operation
+    from dsh_pm.operations import profiles as profiles_operations
 
-    profiles = operation.list_profiles(cli.session)
+    profiles = profiles_operations.list_profiles(cli.session)
     cli.report.result["profiles"] = profiles
     if not profiles:
         cli.report.say(_("No profiles yet. DSH or 'dshpm add' creates the first."))
@@ -73,9 +73,9 @@ def copy_profile(
     Example:
       dshpm profile copy web work
     """
-    from dsh_pm.operations import profile as operation
+    from dsh_pm.operations import profiles as profiles_operations
 
-    cli.show_change(operation.copy(cli.session, source, target))
+    cli.show_change(profiles_operations.copy(cli.session, source, target))
 
 
 @profile.command("remove", (*PREVIEWS, *CHECKS))
@@ -88,9 +88,9 @@ def remove_profile(
     Example:
       dshpm profile remove work --dry-run
     """
-    from dsh_pm.operations import profile as operation
+    from dsh_pm.operations import profiles as profiles_operations
 
-    cli.show_change(operation.remove(cli.session, name))
+    cli.show_change(profiles_operations.remove(cli.session, name))
 
 
 @profile.command("diff", CHECKS)
@@ -107,9 +107,9 @@ def diff_profiles(
       dshpm profile diff web work
       dshpm profile diff web dshpm.yml --check
     """
-    from dsh_pm.operations import profile_diff
+    from dsh_pm.operations import profiles as profiles_operations
 
-    differences, findings = profile_diff.diff(cli.session, a, b)
+    differences, findings = profiles_operations.diff(cli.session, a, b)
     cli.report.result.update(a=a, b=b, differences=differences)
     if differences:
         titles: list[Cell] = ["", "", (a, "bold"), (b, "bold")]
@@ -156,7 +156,7 @@ def export(
       dshpm export > dshpm.yml
       dshpm export -o dshpm.yml --lock
     """
-    from dsh_pm.operations import export as operation
+    from dsh_pm.operations import sync as operation
 
     if lock and not output:
         raise UsageError(_("--lock needs --output, to know where the lock file goes."))
@@ -187,11 +187,10 @@ def sync(
       dshpm sync dshpm.yml --base old.yml --dry-run
     """
     from dsh_pm.operations import sync as operation
-    from dsh_pm.operations import sync_base
 
     if base is None:
         cli.show_change(operation.sync(cli.session, file, prune=prune, locked=locked))
     elif cli.session.options.dry_run:
-        cli.show_change(sync_base.preview(cli.session, file, base, locked=locked))
+        cli.show_change(operation.preview(cli.session, file, base, locked=locked))
     else:
         raise UsageError(_("--base only previews. Add --dry-run or --check."))

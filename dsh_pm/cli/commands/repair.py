@@ -17,9 +17,9 @@ from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.language import _, plural, sentences
 
 if TYPE_CHECKING:
-    from dsh_pm.migrate.run import PluginFields
     from dsh_pm.operations.bug_report import BugReport
     from dsh_pm.operations.history import ChangeFields
+    from dsh_pm.repair.migrate import PluginFields
 
 commands = Group()
 
@@ -54,10 +54,10 @@ def doctor(
 
 
 def _check(cli: Invocation, fix: bool) -> None:
-    from dsh_pm.operations import doctor as operation
+    from dsh_pm.operations import doctor as doctor_operations
 
     report = cli.report
-    diagnosis = operation.doctor(cli.session, fix=fix)
+    diagnosis = doctor_operations.doctor(cli.session, fix=fix)
     if diagnosis.repair:
         cli.show_change(diagnosis.repair)
     else:
@@ -94,9 +94,9 @@ def _tally(findings: Sequence[Finding]) -> str:
 
 
 def _show_bug_report(cli: Invocation) -> None:
-    from dsh_pm.operations import bug_report as operation
+    from dsh_pm.operations import bug_report as bug_report_operations
 
-    bug_report = operation.bug_report(cli.session)
+    bug_report = bug_report_operations.bug_report(cli.session)
     text = _as_markdown(bug_report, cli.flags.boot)
     report = cli.report
     report.home = Path("$DSH_HOME")
@@ -156,9 +156,9 @@ def rescue(cli: Invocation) -> None:
       dshpm rescue
       dshpm rescue --dry-run
     """
-    from dsh_pm.operations import rescue as operation
+    from dsh_pm.operations import rescue as rescue_operations
 
-    rescued = operation.rescue(cli.session)
+    rescued = rescue_operations.rescue(cli.session)
     report = cli.report
     report.result.update(
         disabled=rescued.disabled, boots=rescued.boots, witness=rescued.witness.value, verdict=rescued.verdict.value
@@ -169,7 +169,7 @@ def rescue(cli: Invocation) -> None:
     report.tell(rescued.findings)
     if has_failed:
         cli.status = FAILED
-    elif rescued.witness is operation.Witness.REAL_START:
+    elif rescued.witness is rescue_operations.Witness.REAL_START:
         report.say(_("DSH starts: {host} was started in your own home, on a free port.").format(host=cli.session.host))
     if cli.session.options.dry_run:
         report.say(_("A dry run makes no real start, so it cannot show whether your own home starts."))
@@ -185,10 +185,10 @@ def bisect(cli: Invocation) -> None:
     Example:
       dshpm bisect
     """
-    from dsh_pm.operations import bisect as operation
+    from dsh_pm.operations import doctor as doctor_operations
 
     report = cli.report
-    result = operation.bisect(cli.session)
+    result = doctor_operations.bisect(cli.session)
     report.result.update(result)
     cli.heading()
     for group in result["groups"]:
@@ -221,9 +221,9 @@ def migrate(
       dshpm migrate --dsh-version 0.2.1-rc.2 --dry-run
       dshpm migrate
     """
-    from dsh_pm.operations import migrate as operation
+    from dsh_pm.operations import rescue as rescue_operations
 
-    outcome, plugins = operation.migrate(cli.session, accept_risk=accept_risk, may_fetch=fetch)
+    outcome, plugins = rescue_operations.migrate(cli.session, accept_risk=accept_risk, may_fetch=fetch)
     cli.report.result["plugins"] = plugins
     table = [_migration_row(plugin) for plugin in plugins]
     if table:
@@ -256,9 +256,9 @@ def explain(
     Example:
       dshpm explain duplicate-id
     """
-    from dsh_pm.operations import explain as operation
+    from dsh_pm.operations import tool
 
-    result = operation.explain(code)
+    result = tool.explain(code)
     cli.report.result.update(result)
     cli.report.say((f"{result['severity']}[{result['code']}]", "bold"))
     for line in terminal.wrapped(result["explanation"], 76):
@@ -321,7 +321,7 @@ def undo(
       dshpm undo
       dshpm undo 3 --dry-run
     """
-    from dsh_pm.operations import undo as operation
+    from dsh_pm.operations import history as operation
 
     cli.show_change(operation.undo(cli.session, change))
 
@@ -342,6 +342,6 @@ def restore(
       dshpm restore
       dshpm restore 3 --dry-run
     """
-    from dsh_pm.operations import restore as operation
+    from dsh_pm.operations import history as operation
 
     cli.show_change(operation.restore(cli.session, change))

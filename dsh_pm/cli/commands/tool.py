@@ -44,11 +44,11 @@ def clean(cli: Invocation) -> None:
     Example:
       dshpm cache clean
     """
-    from dsh_pm.operations import cache as operation
+    from dsh_pm.operations import tool
 
     report = cli.report
     folder = cache.folder()
-    paths = operation.clean(cli.session)
+    paths = tool.clean(cli.session)
     count = len(paths)
     report.changed = bool(paths)
     report.result.update(folder=str(folder), removed=[str(path) for path in paths])

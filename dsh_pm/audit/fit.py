@@ -1,0 +1,180 @@
+"""Whether one package loads on one DSH, and why not. None of its code runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TypedDict
+
+from dsh_pm.changes import activate, add_presets, plan
+from dsh_pm.checks import config_values, loading, rules
+from dsh_pm.diagnostics import general, plugin_codes
+from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
+from dsh_pm.formats import json_edit
+from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.host import releases
+from dsh_pm.host.model import Host
+from dsh_pm.language import _
+from dsh_pm.profile.layout import EMPTY_PATCH, Layout
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package, unmet_ranges
+from dsh_pm.sources.resolver import Candidate
+
+
+class Verdict(StrEnum):
+    LOADS = "loads"
+    FAILS = "fails"
+    UNKNOWN = "unknown"
+
+
+class FitFields(TypedDict):
+    dsh: str | None
+    verdict: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Fit:
+    package: Package
+    host: Host
+    faults: tuple[Finding, ...]
+    """Why it would not load, whatever its version range says."""
+    doubts: tuple[Finding, ...]
+    """What reading cannot settle."""
+    remarks: tuple[Finding, ...]
+    """Warnings that do not keep it from loading."""
+    is_refused: bool
+    """This DSH skips it for its version range."""
+
+    @property
+    def is_in_range(self) -> bool:
+        return not unmet_ranges(self.package.fields, self.host.version or "")
+
+    @property
+    def is_range_only(self) -> bool:
+        """Its range keeps it out, and no fault was found in it."""
+        return self.is_refused and not self.faults
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.faults or self.is_refused:
+            return Verdict.FAILS
+        return Verdict.UNKNOWN if self.doubts or not self.host.is_recorded else Verdict.LOADS
+
+    @property
+    def reason(self) -> str:
+        if self.faults:
+            return self.faults[0].message
+        field, wanted = next(iter(unmet_ranges(self.package.fields, self.host.version or "").items()), ("", ""))
+        if self.is_refused and self.doubts:
+            text = _("its declared range keeps it out ({field} '{wanted}'), and no certain fault was found in its code")
+        elif self.is_refused:
+            text = _("only its declared range keeps it out ({field} '{wanted}')")
+        elif self.doubts:
+            return self.doubts[0].message
+        elif not self.host.is_recorded:
+            text = _("dshpm has no record of this DSH, so only the declared range was checked")
+        elif field and self.host.version:
+            text = _("its declared range excludes this DSH ({field} '{wanted}'), which loads it anyway")
+        else:
+            text = ""
+        return text.format(field=field, wanted=wanted)
+
+    def fields(self) -> FitFields:
+        return {"dsh": self.host.version, "verdict": self.verdict.value, "reason": replace_in_text(self.reason)}
+
+
+def known_hosts(also: Host | None = None) -> list[Host]:
+    """Oldest first. `also` takes the place of its version's table, since it may be another build."""
+    hosts = {version: Host(version) for version in releases.versions()}
+    if also and also.version:
+        hosts[also.version] = also
+    return [hosts[version] for version in releases.oldest_first(set(hosts))]
+
+
+def in_new_profile(scratch: Path, host: Host, candidate: Candidate) -> Fit:
+    """Judge the candidate as the only plugin of a new web profile, with the presets that it ships."""
+    empty = Profile.open(Layout(scratch, "web"), host)
+    profile = _with_candidate(empty, candidate)
+    name = candidate.package.name
+    try:
+        loaded = activate.ensure_loaded(profile, [name])
+        with_plugin = add_presets.add_from_package(loaded, name, add_presets.IfPresent.KEEP)
+    except Refusal as refusal:
+        return Fit(candidate.package, host, refusal.findings, (), (), profile.is_refused_by_host(candidate.package))
+    others = [*_added_findings(empty, with_plugin, candidate.package), *filter(add_presets.is_fault, with_plugin.notes)]
+    return _judge(with_plugin, candidate.package, others, bool(candidate.builds))
+
+
+def of_candidate(profile: Profile, candidate: Candidate) -> Fit:
+    """Judge the candidate in place of the version that the profile has."""
+    return of_installed(_with_candidate(profile, candidate), candidate.package, bool(candidate.builds))
+
+
+def of_installed(profile: Profile, package: Package, will_build: bool = False) -> Fit:
+    """Only the package's own faults count, and not those of the user's rows or of a clash with another plugin."""
+    bare = profile.with_manifest(profile.manifest.with_bundles(list(profile.in_box)))
+    bare = bare.write(profile.layout.patch, EMPTY_PATCH).write(profile.layout.home_patch, None)
+    alone = activate.list_bundles(bare, [package.name]) if package.is_bundle else bare
+    findings = _added_findings(bare, alone, package)
+    if any(finding.is_error for finding in findings):
+        # The user may have switched the faulty row off, or overridden the faulty value.
+        really = activate.list_bundles(profile, [package.name]) if package.is_bundle else profile
+        keys = {(finding.code, finding.subject) for finding in rules.check(_exempting(really, package))}
+        findings = [finding for finding in findings if (finding.code, finding.subject) in keys]
+    return _judge(profile, package, findings, will_build)
+
+
+def _with_candidate(profile: Profile, candidate: Candidate) -> Profile:
+    name = candidate.package.name
+    profile = profile.with_manifest(profile.manifest.depend(name, candidate.spec))
+    return profile.with_installs({name: candidate.install})
+
+
+def _exempting(profile: Profile, package: Package) -> Profile:
+    """DSH would not even read a package that its range keeps out."""
+    exempted = {**profile.exemptions.fields, f"{package.name}@{package.version}": [profile.host.version]}
+    return profile.write(profile.layout.compatibility, json_edit.dump(exempted))
+
+
+def _added_findings(without: Profile, with_it: Profile, package: Package) -> list[Finding]:
+    """What the rules say of the package's patch file, dependencies and presets."""
+    with_it = _exempting(with_it, package)
+    known = (finding.key for finding in rules.check(without) if finding.plugin != package.name)
+    findings = []
+    for finding in plan.new_findings(rules.check(with_it), known):
+        if finding.code in plugin_codes.CODES or plugin_codes.INCOMPATIBLE.matches(finding):
+            continue
+        if config_values.is_refused(with_it, finding):
+            finding = finding.as_error()
+        findings.append(finding)
+    return findings
+
+
+def _judge(profile: Profile, package: Package, others: Iterable[Finding], will_build: bool) -> Fit:
+    in_code = loading.load_faults(profile, package)
+    others = [finding for finding in others if finding.severity is not Severity.INFO]
+    errors = [finding for finding in (*others, *in_code) if finding.is_error]
+    faults = []
+    unbuilt = []
+    guesses = []
+    for error in errors:
+        is_unbuilt = will_build and error.absent
+        # What another version's table says of this DSH is no proof.
+        is_guess = not profile.host.is_recorded and error not in in_code
+        if is_unbuilt:
+            unbuilt.append(_left_to_script(error))
+        if is_guess:
+            guesses.append(error.as_warning())
+        if not (is_unbuilt or is_guess):
+            faults.append(error)
+    doubts = unbuilt + guesses + [finding for finding in in_code if not finding.is_error]
+    remarks = [finding for finding in others if not finding.is_error]
+    return Fit(package, profile.host, tuple(faults), tuple(doubts), tuple(remarks), profile.is_refused_by_host(package))
+
+
+def _left_to_script(fault: Finding) -> Finding:
+    message = _("{cause}; an install script may make that file").format(cause=fault.message)
+    return replace(fault, code=general.UNKNOWN.code, message=message, hint="", severity=Severity.WARNING)

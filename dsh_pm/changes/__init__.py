@@ -1,0 +1,1 @@
+"""From a profile to the next, and the plan that is their difference."""

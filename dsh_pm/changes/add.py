@@ -1,0 +1,76 @@
+"""add: install, and switch on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from dsh_pm.changes import activate, add_presets, config, install, plan
+from dsh_pm.changes.builds import Consent
+from dsh_pm.checks import rules
+from dsh_pm.diagnostics import general, plugin_codes
+from dsh_pm.diagnostics.finding import Refusal, Severity
+from dsh_pm.formats.values import KeyPath, Value
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import Plugin, plugins
+from dsh_pm.sources.resolver import Resolver
+from dsh_pm.sources.spec import Source
+
+CONFIG_NEEDS_ONE_PLUGIN = general.BAD_KEY.variant(
+    "--config needs exactly one plugin", "Add the plugins, then run 'dshpm config set'."
+)
+ALREADY_INSTALLED = general.UNCHANGED.variant(
+    "{package} is already installed ({spec})", "'dshpm update {plugin}' looks for a newer one; --force reinstalls it."
+)
+
+
+@dataclass(frozen=True)
+class AddOptions:
+    consent: Consent = field(default_factory=Consent)
+    force: bool = False
+    accept_risk: bool = False
+    config: Sequence[tuple[KeyPath, Value]] = ()
+
+
+def add(profile: Profile, sources: Sequence[Source], resolver: Resolver, options: AddOptions) -> Profile:
+    start = profile
+    profile.require_readable()
+    profile, names = install.ensure(profile, sources, resolver, options.consent, options.force, options.accept_risk)
+    names, before = list(dict.fromkeys(names)), plugins(start.require_rows())
+    if options.config and len(names) > 1:
+        raise CONFIG_NEEDS_ONE_PLUGIN.refusal()
+    for name in names if options.accept_risk else ():
+        profile = install.accept_risk(profile, name)
+    profile = activate.ensure_loaded(profile, names)
+    for name in names:
+        profile = _switch_on(profile, name, before.get(name), options.force)
+    for key, value in options.config:
+        profile = config.set_key(profile, names[0], key, value)
+    return profile
+
+
+def plan_add(profile: Profile, sources: Sequence[Source], resolver: Resolver, options: AddOptions) -> plan.Plan:
+    after = add(profile, sources, resolver, options)
+    found = rules.check(after) if options.accept_risk else ()
+    accepted = [each for each in found if each.is_error and plugin_codes.HOST_COPY.matches(each)]
+    after = after.noting(*(replace(each, severity=Severity.WARNING, hint="") for each in accepted))
+    try:
+        return plan.make(profile, after, tolerated=[each.key for each in accepted])
+    except Refusal as refusal:
+        # Only `add` can accept a second copy of one of DSH's packages.
+        errors = [
+            plan.offering_override(error) if plugin_codes.HOST_COPY.matches(error) else error
+            for error in refusal.findings
+        ]
+        raise Refusal(*errors) from None
+
+
+def _switch_on(profile: Profile, name: str, old: Plugin | None, force: bool) -> Profile:
+    if old and old.spec and name in plugins(profile) and not activate.is_running(plugins(profile)[name]):
+        profile = activate.enable(profile, name)
+    is_replaced = old is not None and name in profile.installs
+    if_present = add_presets.IfPresent.FOLLOW if is_replaced else add_presets.IfPresent.KEEP
+    profile = add_presets.add_from_package(profile, name, add_presets.IfPresent.FORCE if force else if_present)
+    if old and old.package and not is_replaced:
+        profile = profile.noting(ALREADY_INSTALLED(package=old.package, spec=old.spec, plugin=name))
+    return profile

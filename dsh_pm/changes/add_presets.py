@@ -1,0 +1,252 @@
+"""Installing presets, on their own or with the package that ships them."""
+
+from __future__ import annotations
+
+import re
+import sys
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import partial
+from pathlib import Path
+
+from dsh_pm.changes import preset_rows, remove_presets
+from dsh_pm.checks.presets import folder_faults
+from dsh_pm.diagnostics import config_codes, general
+from dsh_pm.diagnostics.config_codes import ADAPTED, PRESET_KEPT
+from dsh_pm.diagnostics.finding import INFO, WARNING, Diagnostic, Finding, Refusal, Severity
+from dsh_pm.formats import yaml_edit
+from dsh_pm.formats.values import Js
+from dsh_pm.host.model import PresetForm
+from dsh_pm.language import _, term
+from dsh_pm.profile import files, preset_forms, presets
+from dsh_pm.profile.compose import inserted_by
+from dsh_pm.profile.model import Profile, bundle_layers
+from dsh_pm.profile.package import Package
+from dsh_pm.profile.presets import ROWS_FILE, Preset
+from dsh_pm.sources import trees
+from dsh_pm.sources.resolver import Resolver
+from dsh_pm.sources.spec import Folder, Git, Npm, Source
+from dsh_pm.system import context
+
+ALREADY_A_ROW = PRESET_KEPT.variant("preset '{id}' is already a row of {layer}")
+PERSONA_ADAPTED = ADAPTED.variant("preset '{id}': its persona gets '{key}'")
+WINDOWS_ONLY = Diagnostic(
+    "windows-only",
+    WARNING,
+    message="row '{row}' of preset '{id}' is Windows-only, and this is not Windows, so it stays off",
+    hint="",
+    explanation="A row of the preset is switched on only on Windows, so it does nothing on this system.",
+)
+GIT_BASH = Diagnostic(
+    "git-bash",
+    INFO,
+    message="preset '{id}' uses Git Bash, which needs full access or a one-time escalation",
+    hint="Grant that in DSH; dshpm never loosens the sandbox.",
+    explanation="The preset runs commands in Git Bash, which needs full access. Install Git for Windows, "
+    "or set `GIT_BASH` to its `bash.exe`.",
+)
+GIT_BASH_MISSING = GIT_BASH.variant(
+    "Git Bash is missing: it is not in GIT_BASH, Git's usual folders or PATH",
+    "Install Git for Windows, or set GIT_BASH to its bin\\bash.exe.",
+    WARNING,
+)
+BASH_IS_WSL = GIT_BASH_MISSING.variant(
+    "the bash.exe that would be used is WSL's launcher, {path}, not Git Bash", GIT_BASH_MISSING.hint
+)
+FORM_ASSUMED = general.UNKNOWN.variant(
+    "no DSH was found, so preset '{id}' is installed as a {form}, as the newest DSH reads it",
+    "For an older DSH, give --dsh PATH or --dsh-version 0.1.0-rc.8.",
+    WARNING,
+)
+
+
+class IfPresent(Enum):
+    KEEP = auto()
+    FOLLOW = auto()
+    """Rewrite it unless the user has edited it."""
+    FORCE = auto()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PackagedPreset:
+    """A preset as its source holds it."""
+
+    id: str
+    folder: Path
+    source: str
+    version: str | None
+    origin: str | None = None
+    package: str | None = None
+    """The plugin that it comes and goes with."""
+
+
+def is_fault(finding: Finding) -> bool:
+    """The host starts in spite of it, so `doctor` only warns, but the preset would not work."""
+    return finding.code in (
+        config_codes.PRESET_BROKEN.code,
+        config_codes.PRESET_ID.code,
+        config_codes.PRESET_PERSONA.code,
+    )
+
+
+def find(profile: Profile, source: Source, resolver: Resolver) -> list[PackagedPreset]:
+    if isinstance(source, Npm):
+        package = resolver.resolve(profile, [source])[0].package
+        root, name, exact, version = package.root, package.name, f"{package.name}@{package.version}", package.version
+    else:
+        tree = resolver.tree(source)
+        root, version = tree.root, Package("", tree.root).version
+        exact = (
+            str(replace(tree.source, ref=tree.id))
+            if isinstance(tree.source, Git)
+            else str(source).removeprefix("link:")
+        )
+        address = tree.source.folder or tree.source.url if isinstance(tree.source, Git) else str(source)
+        is_named = isinstance(source, Folder) or not root.name.isdecimal()
+        name = root.name if is_named else re.sub(r"\.(git|zip|tgz|tar(\.gz)?)$", "", address.partition("?")[0])
+    if not (found := _inside(root, name, exact, version)):
+        raise config_codes.NO_PRESET.refusal(source=source)
+    return [replace(packaged, origin=str(source)) for packaged in found]
+
+
+def _inside(root: Path, name: str, source: str, version: str | None) -> list[PackagedPreset]:
+    folders = trees.preset_folders(root)
+    return [
+        PackagedPreset(name.rpartition("/")[2] if path == root else path.name, path, source, version)
+        for path in folders
+    ]
+
+
+def add(profile: Profile, packaged: PackagedPreset, if_present: IfPresent) -> Profile:
+    written = add_folder(profile, packaged, if_present)
+    root = profile.layout.presets / packaged.id
+    is_rewritten = written.read(root / ROWS_FILE) != profile.read(root / ROWS_FILE)
+    return preset_rows.ensure(written, packaged.id, refresh=is_rewritten or if_present is IfPresent.FORCE)
+
+
+def add_from_package(profile: Profile, name: str, if_present: IfPresent, with_rows: bool = True) -> Profile:
+    """A preset that cannot be installed is left out with a warning, and does not keep its plugin out."""
+    package = profile.packages.get(name) if name in profile.manifest.specs else None
+    if package is None or not (found := _inside(package.root, name, name, package.version)):
+        return profile
+    own = {presets.id_of(row) for layer in bundle_layers(package) for row in inserted_by(layer)}
+    for packaged in found:
+        if packaged.id in own and profile.host.preset_form is PresetForm.ROW:
+            profile = _leave_to_bundle(profile, packaged.id)
+            continue
+        try:
+            profile = (add if with_rows else add_folder)(profile, replace(packaged, package=name), if_present)
+        except Refusal as refusal:
+            cause = refusal.findings[0]
+            text = _("the preset '{id}' of {plugin} is left out: {cause}")
+            message = text.format(id=packaged.id, plugin=name, cause=cause.message)
+            profile = profile.noting(replace(cause, message=message, plugin=name, severity=Severity.WARNING))
+    return profile
+
+
+def _leave_to_bundle(profile: Profile, preset_id: str) -> Profile:
+    """An earlier release may have needed a row of ours."""
+    ours = [row for row in profile.tree.rows if row.origin.layer.is_users and presets.id_of(row) == preset_id]
+    preset = presets.presets(profile).get(preset_id)
+    if not (ours and preset and profile.layout.name in preset.users):
+        return profile
+    return remove_presets.release(preset_rows.drop(profile, ours[0]), preset_id)
+
+
+def add_folder(profile: Profile, packaged: PackagedPreset, if_present: IfPresent) -> Profile:
+    present, layout = presets.presets(profile).get(packaged.id), profile.layout
+    contents = _contents(profile, packaged)
+    row = present.row if present and not present.file else None
+    if row and (if_present is not IfPresent.FORCE or not row.origin.layer.is_users):
+        return profile.noting(ALREADY_A_ROW(id=packaged.id, layer=row.origin.layer))
+    hashes = {name: presets.digest(data) for name, data in contents.items()}
+    record = {"source": packaged.source, "origin": packaged.origin, "version": packaged.version, "files": hashes}
+    if present and present.file and not _is_rewritable(profile, present, if_present):
+        if differing := [name for name, data in contents.items() if profile.read(present.folder / name) != data]:
+            profile = profile.noting(config_codes.PRESET_KEPT(id=packaged.id, files=", ".join(differing[:3])))
+        record = {} if present.packaged else record
+    else:
+        profile = _with_files(profile, packaged, contents, present.packaged if present else {})
+    if not present or layout.name not in present.users or if_present is IfPresent.FORCE:
+        profile = profile.noting(*_advice(profile, packaged.id, contents))
+    for key, value in record.items():
+        profile = profile.with_receipt(layout.preset_receipts, ("presets", packaged.id, key), value)
+    if present and "package" in present.users.get(layout.name, {}):
+        return profile
+    return profile.with_receipt(
+        layout.preset_receipts, ("presets", packaged.id, "profiles", layout.name, "package"), packaged.package
+    )
+
+
+def _is_rewritable(profile: Profile, preset: Preset, if_present: IfPresent) -> bool:
+    if if_present is IfPresent.FOLLOW:
+        return bool(preset.packaged) and not presets.edited_files(profile, preset)
+    return if_present is IfPresent.FORCE
+
+
+def _with_files(
+    profile: Profile, packaged: PackagedPreset, contents: dict[str, bytes], old_hashes: dict[str, str]
+) -> Profile:
+    """Write the packaged files, and take out the unedited ones that the new release no longer has."""
+    root = profile.layout.presets / packaged.id
+    for name, data in profile.files_under(root).items() if old_hashes.keys() - contents.keys() else ():
+        if name not in contents and presets.digest(data) == old_hashes.get(name):
+            profile = profile.write(root / name, None)
+    for name, data in contents.items():
+        profile = profile.write(root / name, data)
+    if contents[ROWS_FILE] != files.read(packaged.folder / ROWS_FILE):
+        profile = profile.noting(PERSONA_ADAPTED(id=packaged.id, key=profile.host.persona_key))
+    return profile
+
+
+def _contents(profile: Profile, packaged: PackagedPreset) -> dict[str, bytes]:
+    """The files to write, checked, and adapted if this host reads the folder itself."""
+    if not presets.is_valid_id(packaged.id):
+        raise config_codes.PRESET_ID.refusal(subject=packaged.id)
+    paths = files.files_under(packaged.folder)
+    contents = {path.relative_to(packaged.folder).as_posix(): files.read(path) or b"" for path in paths}
+    label = f"{packaged.source}: {packaged.id}/{ROWS_FILE}" if not Path(packaged.source).exists() else None
+    file = files.YamlFile.read(packaged.folder / ROWS_FILE, lambda _path: contents.get(ROWS_FILE, b""), label)
+    preset = Preset(packaged.id, packaged.folder, file, None, {})
+    if faults := list(folder_faults(profile, preset)):
+        raise Refusal(*(fault.as_error() for fault in faults))
+    if profile.host.preset_form is PresetForm.FOLDER:
+        target = profile.layout.presets / packaged.id / ROWS_FILE
+        contents[ROWS_FILE] = with_persona(profile.write(target, file.data), preset, target).read(target) or b""
+    return contents
+
+
+def with_persona(profile: Profile, preset: Preset, file: Path) -> Profile:
+    """Give each persona in a folder the key that this host reads, beside the one that it has."""
+    wanted = profile.host.persona_key
+    for row, other in preset_forms.missing_persona_keys(preset.folder_rows(), wanted):
+        put = partial(yaml_edit.put, path=(*row.origin.path, "config", wanted), value=row.config[other])
+        profile = profile.edit(file, put)
+    return profile
+
+
+def _advice(profile: Profile, preset_id: str, contents: dict[str, bytes]) -> list[Finding]:
+    found: list[Finding] = []
+    if profile.host.version is None:
+        found.append(FORM_ASSUMED(id=preset_id, form=term(profile.host.preset_form)))
+    folder = profile.layout.presets / preset_id
+    for row in Preset(preset_id, folder, profile.yaml(folder / ROWS_FILE), None, {}).folder_rows():
+        switch = row.fields.get("disabled")
+        is_windows_only = isinstance(switch, Js) and re.fullmatch(
+            r"""process\.platform\s*!==?\s*['"]win32['"]""", switch.source
+        )
+        has_twin = re.search(rb"""process\.platform\s*===?\s*['"]+win32""", contents[ROWS_FILE])
+        if is_windows_only and not has_twin and sys.platform != "win32":
+            found.append(WINDOWS_ONLY(row=row.label, id=preset_id, at=row.origin.place("disabled")))
+    if any(b"GIT_BASH" in data or b"bash.exe" in data for data in contents.values()):
+        found += git_bash_advice(preset_id, presets.find(context.env()), sys.platform == "win32")
+    return found
+
+
+def git_bash_advice(preset_id: str, bash: str | None, is_windows: bool) -> list[Finding]:
+    found = [GIT_BASH(id=preset_id)]
+    if bash and presets.is_wsl_launcher(bash):
+        found.append(BASH_IS_WSL(path=bash))
+    elif is_windows and not bash:
+        found.append(GIT_BASH_MISSING())
+    return found

@@ -1,0 +1,161 @@
+"""Deciding which install scripts run, and recording that as pnpm wants it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from dsh_pm.diagnostics.finding import ERROR, INFO, Diagnostic, Finding, Refusal
+from dsh_pm.diagnostics.source_codes import AUTO_INSTALL_PEERS
+from dsh_pm.formats import yaml_edit
+from dsh_pm.language import _
+from dsh_pm.pnpm.settings import package_of
+from dsh_pm.profile import workspace
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import OFF, Package
+from dsh_pm.sources import stage
+from dsh_pm.sources.resolver import Candidate
+
+if TYPE_CHECKING:
+    from dsh_pm.sources.stage import Build
+
+T = TypeVar("T")
+
+BUILD_UNDECIDED = Diagnostic(
+    "build-undecided",
+    ERROR,
+    message="{package} wants to run code to install:\n{scripts}",
+    hint="{how}",
+    explanation="A package has install scripts, and there is no terminal to ask you. Give `--allow-build NAME` or "
+    "`--deny-build NAME`.",
+)
+DEPENDENCY_BUILD_UNDECIDED = BUILD_UNDECIDED.variant(
+    "{package}, which {plugin} needs, wants to run code to install:\n{scripts}", "{how}"
+)
+BUILD_RUNS = Diagnostic(
+    "build",
+    INFO,
+    message="{package} runs:\n{scripts}",
+    hint="",
+    explanation="These are the install scripts of a package, and whether they run. To change that, add the plugin "
+    "again with `--allow-build` or `--deny-build`.",
+)
+BUILD_SKIPPED = BUILD_RUNS.variant("{package} does not run:\n{scripts}")
+ALL_BUILDS_ALLOWED = AUTO_INSTALL_PEERS.variant(
+    "the scripts of {package} cannot be denied, because pnpm's dangerouslyAllowAllBuilds is on",
+    "Turn that setting off.",
+)
+SCRIPTS_IGNORED = AUTO_INSTALL_PEERS.variant(
+    "the scripts of {package} are allowed but do not run, because pnpm's ignoreScripts is on",
+    "Turn that setting off, then run 'dshpm add {plugin} --force'.",
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Consent:
+    """The user's answers on install scripts, and the way to get more."""
+
+    given: Mapping[str, bool] = field(default_factory=dict)
+    """By package name: from flags or a set-up file."""
+    ask: Callable[[str, str], bool] | None = None
+    """Takes the package and its scripts. None without a terminal."""
+    how: str | None = None
+    """How to decide without a terminal, if not by flags. It can hold `{name}`."""
+
+
+def ask_last(consent: Consent, make: Callable[[Consent], T], check: Callable[[T], object] | None = None) -> T:
+    """Let `make` and `check` refuse a change before anyone is asked to trust its scripts."""
+    questions = []
+
+    def assume_yes(package: str, scripts: str) -> bool:
+        questions.append(package)
+        return True
+
+    made = make(replace(consent, ask=assume_yes))
+    if check:
+        check(made)
+    return make(consent) if questions else made
+
+
+def is_unsettled(profile: Profile, package: Package, consent: Consent) -> bool:
+    """Whether a build of an installed package, or of what it brings, is now to be decided, or decided the other way."""
+    # pnpm stops at an undecided script only after the files are written, and `dsh plugin` then leaves them off.
+    is_half_added = (
+        package.is_bundle
+        and package.name not in profile.manifest.bundles
+        and profile.manifest.section(package.name) != OFF
+    )
+    if not (is_half_added or consent.given):
+        return False
+    settings = workspace.settings(profile)
+    recorded: dict[str, bool | None] = {package_of(key): allowed for key, allowed in profile.build_decisions.items()}
+    for build in stage.installed_builds(profile):
+        recorded[build.package.name] = settings.allows_build(package_of(build.key), build.reference)
+    names = {
+        name
+        for name, allowed in recorded.items()
+        if consent.given.get(name, allowed) != allowed or (is_half_added and allowed is None)
+    }
+    return bool(names) and any(each.name in names for each in profile.packages.brought_by([package]))
+
+
+def decide(profile: Profile, candidates: Sequence[Candidate], consent: Consent) -> Profile:
+    """Record a decision for every build of the candidates, and plan their installs."""
+    running: set[Path] = set()
+    undecided = []
+    # Two versions of one package share a key, but allowBuilds may decide only one of them.
+    for plugin, build in {b.package.root: (c.package.name, b) for c in candidates for b in c.builds}.values():
+        recorded = workspace.settings(profile).allows_build(package_of(build.key), build.reference)
+        allowed = consent.given.get(build.package.name, recorded)
+        if allowed is None and build.forced is None and consent.ask:
+            allowed = consent.ask(str(build.package), _scripts(build))
+        runs = allowed if build.forced is None else build.forced
+        if runs is None:
+            undecided.append(_undecided(build, plugin, consent))
+            continue
+        if allowed is not None and allowed != recorded:
+            profile = _record(profile, build, allowed)
+        running.update([build.package.root] if runs else ())
+        profile = profile.noting(_outcome(build, plugin, consent, runs))
+    if undecided:
+        raise Refusal(*undecided)
+    return profile.with_installs(
+        {
+            c.package.name: replace(
+                c.install, builds=tuple(b.package.name for b in c.builds if b.package.root in running)
+            )
+            for c in candidates
+        }
+    )
+
+
+def _undecided(build: Build, plugin: str, consent: Consent) -> Finding:
+    name = build.package.name
+    how = consent.how or _("Give --allow-build {name} to run them, or --deny-build {name} to install without them.")
+    code = BUILD_UNDECIDED if plugin == name else DEPENDENCY_BUILD_UNDECIDED
+    return code(package=build.package, scripts=_scripts(build), how=how.format(name=name), plugin=plugin)
+
+
+def _outcome(build: Build, plugin: str, consent: Consent, runs: bool) -> Finding:
+    if consent.given.get(build.package.name, runs) == runs:
+        return (BUILD_RUNS if runs else BUILD_SKIPPED)(package=build.package, scripts=_scripts(build))
+    if runs:
+        raise ALL_BUILDS_ALLOWED.refusal(package=build.package, plugin=plugin)
+    return SCRIPTS_IGNORED(package=build.package, plugin=plugin)
+
+
+def _record(profile: Profile, build: Build, allowed: bool) -> Profile:
+    rules = workspace.settings(profile).build_rules(package_of(build.key), build.reference)
+    put = partial(yaml_edit.put, path=("allowBuilds", build.key), value=allowed)
+    profile = profile.edit(profile.layout.workspace, put)
+    for key in rules:
+        if key != build.key and rules[key] != allowed:
+            profile = workspace.delete(profile, ("allowBuilds", key))
+    return profile
+
+
+def _scripts(build: Build) -> str:
+    return "\n".join(f"  {name}: {command}" for name, command in build.scripts)

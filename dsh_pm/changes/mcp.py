@@ -1,0 +1,225 @@
+"""Adding and removing servers."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from dsh_pm.changes import activate, config, mcp_server
+from dsh_pm.changes.mcp_server import CONNECTION_KEYS, Server, unused_id
+from dsh_pm.changes.remove import remove_rows
+from dsh_pm.checks.config import known_secrets, rows
+from dsh_pm.diagnostics import config_codes
+from dsh_pm.diagnostics.config_codes import STAYS_OFF, UNKNOWN
+from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, suggest
+from dsh_pm.diagnostics.plugin_codes import NOT_INSTALLED
+from dsh_pm.formats import yaml_edit
+from dsh_pm.formats.values import Fields, Value, assigned, leaves, lookup, same, sequence
+from dsh_pm.profile import patch
+from dsh_pm.profile.compose import Row, Tier
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import CLIENT, find_plugin, find_server, server_name, server_rows, servers_by_name
+from dsh_pm.system import context
+
+_PLACEHOLDER = re.compile(r"(?i)(?:^|[= ])<\w[\w -]*>$|(?<![a-z])your[-_ ][\w -]*(?:key|token|secret|here)|^/path/to/")
+
+EXISTS = Diagnostic(
+    "mcp-exists",
+    ERROR,
+    message="server '{name}' already exists, with other values for: {keys}",
+    hint="To replace it, add --force. To keep both, choose another name.",
+    explanation="The profile has an MCP server of this name with other values. `--force` replaces them.",
+)
+FROM_BUNDLE = Diagnostic(
+    "mcp-from-bundle",
+    ERROR,
+    message="server '{name}' is a part of {plugin}",
+    hint="Switch it off with 'dshpm disable {row}', or remove the plugin.",
+    explanation="A bundle or a preset brings this MCP server, so it cannot be removed alone. Disable it, or remove "
+    "what brings it.",
+)
+FROM_PRESET = FROM_BUNDLE.variant(
+    "server '{name}' is a part of the preset '{preset}'", "Delete its row in the preset, or remove the preset."
+)
+NOT_THERE = NOT_INSTALLED.variant(UNKNOWN.message, UNKNOWN.hint)
+NAME_IS_SHARED = STAYS_OFF.variant(
+    "'{name}' is also the name of a plugin or a row", "For enable, disable, config and show, call this server '{row}'."
+)
+PLACEHOLDER = Diagnostic(
+    "mcp-placeholder",
+    WARNING,
+    message="'{key}' of server '{name}' looks like a placeholder, and not like a real value",
+    hint="Set your own value: dshpm config set {name} {key} VALUE",
+    explanation="The README of an MCP server often has a text such as `<YOUR_TOKEN>` where your own value belongs. "
+    "The server is added with that text, and will probably fail until you replace it.",
+)
+COMMAND_MISSING = Diagnostic(
+    "mcp-command-missing",
+    WARNING,
+    message="the command of server '{name}' was not found: {command}",
+    hint="Install it, put it on PATH, or give its full path.",
+    explanation="The command or folder of an MCP server was not found on this machine. DSH starts without the "
+    "server's tools until it is there.",
+)
+ONE_WORD = COMMAND_MISSING.variant(
+    "the command of server '{name}' was not found: '{command} ...' is one word with spaces in it",
+    "DSH uses no shell. Write the command and each argument as its own word, with no quotes around them all.",
+)
+FOLDER_MISSING = COMMAND_MISSING.variant("the folder of server '{name}' was not found: {folder}", "Check the path.")
+RELATIVE_PATH = COMMAND_MISSING.variant(
+    "server '{name}' finds {path} only if DSH starts in this folder", "Give the full path, or add --cwd ."
+)
+VARIABLE_UNSET = Diagnostic(
+    "mcp-variable-unset",
+    WARNING,
+    message="server '{name}' reads the variable {variable}, which is not set here",
+    hint="Set it where DSH starts, or in {file}.",
+    explanation="An MCP server gets a value from an environment variable when DSH starts. Set the variable there, or "
+    "in `$DSH_HOME/.env`.",
+)
+VARIABLE_NOT_FOR_FILE = VARIABLE_UNSET.variant(
+    VARIABLE_UNSET.message, "Set it where DSH starts. DSH does not start if a .env file sets this name."
+)
+
+
+def add(profile: Profile, servers: Sequence[Server], force: bool = False) -> Profile:
+    """The patch file is edited for all servers at once, since each edit parses it again."""
+    existing = servers_by_name(profile)
+    profile = _with_changed(profile, [server for server in servers if server.name in existing], force)
+    profile = _with_new(profile, [server for server in servers if server.name not in existing])
+    loaded = set(profile.tree.rows)
+    rows = servers_by_name(profile)
+    for server in servers:
+        if server.name not in existing:
+            continue
+        row = rows[server.name]
+        if force and server.enabled is not None and row in loaded:
+            if row.is_on is not server.enabled:
+                profile = activate.switch_row(profile, find_server(profile, server.name) or row, on=server.enabled)
+        elif (row.is_on is False or row not in loaded) and server.enabled is not False:
+            profile = profile.noting(config_codes.STAYS_OFF(name=row.id or server.name))
+    return profile
+
+
+def _with_new(profile: Profile, servers: list[Server]) -> Profile:
+    if not servers:
+        return profile
+    items = list(profile.user_layers[0].items)
+    taken = set(profile.tree.rows_by_id)
+    notes = []
+    for server in servers:
+        new_id = unused_id(server.name, taken)
+        taken.add(new_id)
+        items.append({"insert": [server.row(new_id)]})
+        if find_plugin(profile, server.name) or profile.tree.row(server.name):
+            notes.append(NAME_IS_SHARED(name=server.name, row=new_id))
+    return profile.noting(*notes).edit(profile.layout.patch, partial(yaml_edit.put, path=(), value=items))
+
+
+def _with_changed(profile: Profile, servers: list[Server], force: bool) -> Profile:
+    rows = servers_by_name(profile)
+    own_layer = profile.user_layers[0]
+    items: Value = own_layer.items
+    set_elsewhere = {}
+    for server in servers:
+        row = rows[server.name]
+        old = row.config
+        new = server.config
+        for key, value in old.items():
+            if key not in CONNECTION_KEYS:
+                new.setdefault(key, value)
+        different = [key for key in new | old if not same(old.get(key) or None, new.get(key) or None)]
+        if not different:
+            continue
+        setter = (row.setters("config") or row.origins)[-1]
+        if not force:
+            at = setter.place()
+            raise EXISTS.refusal(name=server.name, keys=", ".join(different), at=server.at or at, see=server.at and at)
+        if setter.layer is own_layer:
+            items = assigned(items, (*setter.path, "config"), new)
+        else:
+            set_elsewhere[server.name] = new
+    if items is not own_layer.items:
+        profile = profile.edit(profile.layout.patch, partial(yaml_edit.put, path=(), value=items))
+    for name, new in set_elsewhere.items():
+        profile = _with_config(profile, find_server(profile, name) or rows[name], new)
+    return profile
+
+
+def _with_config(profile: Profile, row: Row, new: Fields) -> Profile:
+    if row.id is None and row.origin.layer.is_users:
+        put = partial(yaml_edit.put, path=(*row.origin.path, "config"), value=new)
+        return profile.edit(profile.file_of(row.origin.layer), put)
+    edited = config.set_key(profile, row.id or server_name(row), (), new)
+    # The note about `!!js` is for expressions that a user wrote.
+    return replace(edited, notes=tuple(note for note in edited.notes if note != config_codes.EXPRESSION(key="")))
+
+
+def remove(profile: Profile, name: str) -> Profile:
+    """Take out the user's rows for a server, with their overrides."""
+    start = profile
+    while row := next((each for each in _named(profile, name) if each.origin.layer.is_users), None):
+        layer = row.origin.layer
+        profile = profile.edit(profile.file_of(layer), partial(patch.take_out, path=row.origin.path))
+        for each in profile.user_layers:
+            is_orphan = row.id and not profile.tree.row(row.id)
+            if is_orphan and (each.tier is Tier.PROFILE or layer.tier is Tier.HOME):
+                profile = remove_rows(profile, each, None, {row.id or ""}, keep_config=False)
+    if profile is not start:
+        return profile
+    if rows := _named(profile, name):
+        raise FROM_BUNDLE.refusal(name=name, row=rows[0].id or name, plugin=rows[0].origin.layer.name)
+    for inside in preset_servers(profile):
+        if inside.preset and server_name(inside.row) == name:
+            raise FROM_PRESET.refusal(name=name, preset=inside.preset.id)
+    near = suggest(name, map(server_name, server_rows(profile)))
+    return profile.noting(NOT_THERE(name=name, suggestion=near))
+
+
+def preset_servers(profile: Profile) -> list[rows.ConfiguredRow]:
+    return [each for each in rows.all_rows(profile) if each.preset and each.row.module == CLIENT]
+
+
+def _named(profile: Profile, name: str) -> list[Row]:
+    rows = server_rows(profile)
+    return [row for row in rows if server_name(row) == name] or [row for row in rows if row.id == name]
+
+
+# What a server needs from this machine. DSH may start with another PATH and environment, so these only warn.
+
+
+def check(server: Server, profile: Profile, cwd: Path) -> Iterator[Finding]:
+    name, fields = server.name, dict(server.fields)
+    command, folder = fields.get("command"), fields.get("cwd", "")
+    if isinstance(command, str) and isinstance(folder, str):
+        path = lookup(fields, ("env", "PATH"))
+        with context.use(context.Context({**context.env(), **({"PATH": path} if isinstance(path, str) else {})})):
+            is_found = context.which(str(cwd / folder / command) if os.path.dirname(command) else command)
+        if not is_found:
+            code = ONE_WORD if " " in command and not os.path.isabs(command) else COMMAND_MISSING
+            yield code(name=name, command=command.split(" ")[0] if code is ONE_WORD else command, at=server.at)
+        if not os.path.isdir(cwd / folder):
+            yield FOLDER_MISSING(name=name, folder=folder, at=server.at)
+    words = (word for word in sequence(fields.get("args")) if isinstance(word, str) and not os.path.isabs(word))
+    if not folder and (file := next((word for word in words if os.path.isfile(cwd / word)), None)):
+        yield RELATIVE_PATH(name=name, path=file, at=server.at)
+    yield from unset_variables(name, fields, profile, cwd)
+    for keys, value in leaves(fields):
+        if isinstance(value, str) and _PLACEHOLDER.search(value):
+            yield PLACEHOLDER(name=name, key=".".join(map(str, keys)), at=server.at)
+
+
+def unset_variables(name: str, config: Value, profile: Profile, cwd: Path) -> Iterator[Finding]:
+    """DSH also reads the file .env in the folder where it starts, and the one in its home."""
+    home = profile.layout.home
+    in_files = dict([*known_secrets.env_file(cwd), *known_secrets.env_file(home)])
+    for variable in mcp_server.names(config, with_default=False):
+        if variable not in context.env() and variable not in in_files:
+            if profile.host.refuses_in_env_file(variable, in_home=True):
+                yield VARIABLE_NOT_FOR_FILE(name=name, variable=variable)
+            else:
+                yield VARIABLE_UNSET(name=name, variable=variable, file=home / ".env")

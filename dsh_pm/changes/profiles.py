@@ -1,0 +1,209 @@
+"""Copying and removing a whole profile."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from dsh_pm.changes import plan, remove_presets
+from dsh_pm.changes.actions import Action
+from dsh_pm.changes.plan import FolderPlan
+from dsh_pm.checks import rules
+from dsh_pm.diagnostics import history_codes, plugin_codes
+from dsh_pm.diagnostics.finding import ERROR, INFO, Diagnostic, Finding
+from dsh_pm.diagnostics.plugin_codes import PROFILE_EXISTS
+from dsh_pm.formats import yaml_edit
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, Value, assigned, leaves, lookup
+from dsh_pm.host.model import WEB_SERVER, PresetForm
+from dsh_pm.language import _
+from dsh_pm.profile import fingerprints, history, modules, presets, receipts
+from dsh_pm.profile.files import files_under
+from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import plugins
+from dsh_pm.system import desktop, filesystem
+
+_SCHEMES = ("link:", "file:")
+
+COPY_ONTO_ITSELF = PROFILE_EXISTS.variant("profile {name} cannot be copied onto itself", "Choose another name.")
+PROFILE_IN_USE = Diagnostic(
+    "profile-in-use",
+    ERROR,
+    message="profile {other} loads {what} from the folder of profile {name}",
+    hint="Move those files out of {folder}, or remove it from profile {other} first.",
+    explanation="Another profile links to a plugin, or loads a file, in the folder of the profile that you want to "
+    "remove. It would break. Move those files, or remove the plugin from the other profile first.",
+)
+SAME_PORT = plugin_codes.PORT_CLASH.variant(
+    "row '{subject}' uses the port {port} in both {source} and {name}, so they cannot run at the same time",
+    "To change it: dshpm config set {subject} port NUMBER -p {name}",
+)
+SAME_DEFAULT_PORT = plugin_codes.PORT_CLASH.variant(
+    "{source} and {name} use the same port by default",
+    "To run both at the same time, give one another port: dsh --profile {name} --port NUMBER",
+    INFO,
+)
+PROFILE_KEPT = Diagnostic(
+    "profile-kept",
+    INFO,
+    message="the profile's files are kept in {folder}",
+    hint="Delete that folder when you no longer need to undo this.",
+    explanation="`profile remove` moves the profile's folder away, so that `undo` can bring it back. dshpm never "
+    "deletes the moved folder. Delete it yourself to free the space.",
+)
+
+
+def copy(source: Profile, target: Profile) -> FolderPlan:
+    """The two share one `disk`, so that the plan is made again if either changes."""
+    old, new = source.layout, target.layout
+    if old == new:
+        raise COPY_ONTO_ITSELF.refusal(name=new.name)
+    if target.exists:
+        raise plugin_codes.PROFILE_EXISTS.refusal(name=new.name, folder=new.folder)
+    plan.require_free(new)
+    source.require_rows()
+    before = Profile(new, target.host, target.disk)
+    after = _with_records(source, _with_files(source, before))
+    after = after.noting(*_shared_ports(source, new.name), *_old_errors(source), *history.similar(before, old.name))
+    actions = [
+        Action("create-profile", new.name, _("a copy of {name}, in {folder}").format(name=old.name, folder=new.folder))
+    ]
+    actions += [
+        Action("install", name, after.manifest.specs.get(name, _("copied in by hand")), each.version)
+        for name, each in plugins(source).items()
+        if each.package
+    ]
+    made = plan.make_folder_plan(before, after, history.Move(True, history.NEW_COPY), actions)
+    return replace(made, source=old, tolerated=plan.errors(source))
+
+
+def _with_files(source: Profile, target: Profile) -> Profile:
+    old, new = source.layout, target.layout
+    for path in (old.manifest, old.patch, old.workspace, old.lock, old.compatibility):
+        target = target.write(new.folder / path.name, source.read(path))
+    fields = _with_paths_moved(source.manifest.fields, old, new)
+    if fields.get("name") == f"dsh-profile-{old.name}":
+        fields = {**fields, "name": f"dsh-profile-{new.name}"}
+    target = target.with_json(new.manifest, fields)
+    # A lock file takes long to parse, and repeats the paths of the other files.
+    has_moved = target.manifest.specs != source.manifest.specs
+    for file in (new.patch, new.workspace, *([new.lock] if has_moved else [])):
+        for key, moved in _moved_paths(target.yaml(file).value, old, new):
+            target = target.edit(file, partial(yaml_edit.put, path=key, value=moved))
+    return target
+
+
+def _with_records(source: Profile, target: Profile) -> Profile:
+    """Records that an earlier profile of the name left behind go."""
+    old, new = source.layout, target.layout
+    names = {path.name for layout in (old, new) for path in files_under(fingerprints.folder(layout))}
+    for name in sorted(names):
+        target = target.write(fingerprints.folder(new) / name, source.read(fingerprints.folder(old) / name))
+    target = target.write(new.receipts, source.read(old.receipts))
+    if not source.receipts.error:
+        target = target.with_json(new.receipts, _with_paths_moved(source.receipts.fields, old, new))
+    for preset_id, use in receipts.preset_uses(source.json(old.preset_receipts), old.name).items():
+        if preset_id in presets.presets(source):
+            target = target.with_receipt(new.preset_receipts, ("presets", preset_id, "profiles", new.name), use)
+    return target
+
+
+def _with_paths_moved(fields: Fields, old: Layout, new: Layout) -> Fields:
+    for key, path in list(_moved_paths(fields, old, new)):
+        fields = assigned(fields, key, path)
+    return fields
+
+
+def _moved_paths(value: Value, old: Layout, new: Layout) -> Iterator[tuple[KeyPath, str]]:
+    for key, leaf in leaves(value):
+        if isinstance(leaf, str) and (moved := moved_path(leaf, old, new)) != leaf:
+            yield key, moved
+
+
+def moved_path(text: str, old: Layout, new: Layout) -> str:
+    """A path into the source leads into the copy, which then works alone. Any other leads where it did."""
+    for first, second in ((old.folder, new.folder), (old.folder.resolve(), new.folder)):
+        for spell in (Path.as_uri, Path.as_posix, str):
+            for scheme in ("", *_SCHEMES):
+                rest = text.removeprefix(scheme + spell(first))
+                if rest != text and rest[:1] in ("", "/", os.sep):
+                    return scheme + spell(second) + rest
+    if text.startswith(_SCHEMES) and text[5:].startswith(("../", "..\\")):
+        path = Path(os.path.normpath(old.folder.resolve() / text[5:]))
+        if path.is_relative_to(old.folder.resolve()):
+            return text[:5] + path.relative_to(old.folder.resolve()).as_posix()
+        if path != Path(os.path.normpath(new.folder.resolve() / text[5:])):
+            return text[:5] + path.as_posix()
+    return text
+
+
+def _shared_ports(source: Profile, name: str) -> Iterator[Finding]:
+    """A port beside a `host` of another machine is one that the row connects to."""
+    for row in source.tree.rows:
+        port, host = (lookup(row.fields, ("config", key)) for key in ("port", "host"))
+        is_remote = isinstance(host, str) and host not in ("localhost", "127.0.0.1", "0.0.0.0", "::", "::1")
+        is_fixed = type(port) is int or (isinstance(port, str) and port.isdecimal())
+        if row.is_on is False or (is_remote and row.module != WEB_SERVER):
+            continue
+        if is_fixed and int(str(port)):
+            yield SAME_PORT(subject=row.label, port=port, source=source.layout.name, name=name)
+        elif row.module == WEB_SERVER and not is_fixed:
+            yield SAME_DEFAULT_PORT(source=source.layout.name, name=name)
+
+
+def _old_errors(source: Profile) -> Iterator[Finding]:
+    for each in rules.check(source):
+        if each.is_error:
+            yield history_codes.ERROR_REMAINS(
+                code=each.code, cause=each.message, advice=each.hint, at=each.at, plugin=each.plugin
+            )
+
+
+def remove(profile: Profile) -> FolderPlan:
+    """No rule judges it, so that a broken profile can be removed."""
+    layout, move = profile.layout, history.leaving(profile.layout)
+    if layout.name == desktop.PROFILE:
+        raise plugin_codes.DESKTOP_PROFILE.refusal()
+    _require_unused(profile)
+    after = _without_presets(profile)
+    for path in (layout.receipts, *files_under(fingerprints.folder(layout))):
+        after = after.write(path, None)
+    after = after.noting(PROFILE_KEPT(folder=move.aside(layout)))
+    actions = [Action("remove-profile", layout.name, str(layout.folder))]
+    actions += [Action("uninstall", each.name, each.spec or "", each.version) for each in plugins(profile).values()]
+    return plan.make_folder_plan(profile, after, move, actions)
+
+
+def _require_unused(profile: Profile) -> None:
+    layout = profile.layout
+    if filesystem.is_link(layout.folder):
+        return  # Only the link goes, and its files stay where they are.
+    for other in layout.others():
+        for what, path in _loaded_paths(Profile(other, profile.host)):
+            if path.resolve().is_relative_to(layout.folder.resolve()):
+                raise PROFILE_IN_USE.refusal(other=other.name, what=what, name=layout.name, folder=layout.folder)
+
+
+def _loaded_paths(profile: Profile) -> Iterator[tuple[str, Path]]:
+    layout = profile.layout
+    yield from ((path.name, path) for path in (layout.manifest, layout.patch))
+    yield from ((name, each.package.root) for name, each in plugins(profile).items() if each.package)
+    for row in profile.tree.rows:
+        if row.origin.layer.is_users and row.is_on is not False and modules.is_path(row.module):
+            yield row.module, modules.to_path(row.module, profile.file_of(row.origin.layer).parent)
+
+
+def _without_presets(profile: Profile) -> Profile:
+    layout = profile.layout
+    # Such a host gives each preset folder to every profile, whichever installed it.
+    is_shared = profile.host.preset_form is PresetForm.FOLDER and bool(layout.others())
+    for preset_id in receipts.preset_uses(profile.json(layout.preset_receipts), layout.name):
+        if is_shared:
+            use = ("presets", preset_id, "profiles", layout.name)
+            profile = profile.with_receipt(layout.preset_receipts, use, MISSING)
+        else:
+            profile = remove_presets.release(profile, preset_id)
+    return profile

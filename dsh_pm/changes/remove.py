@@ -1,0 +1,225 @@
+"""remove: take out a package and all that belongs to it, however broken the profile."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from dsh_pm.changes import activate, remove_presets
+from dsh_pm.diagnostics import general, plugin_codes
+from dsh_pm.diagnostics.finding import INFO, WARNING, Diagnostic, Finding, Place, Refusal
+from dsh_pm.diagnostics.source_codes import AUTO_INSTALL_PEERS
+from dsh_pm.formats import yaml_edit
+from dsh_pm.formats.values import KeyPath, js_string, mapping, truthy
+from dsh_pm.formats.yaml_repair import repaired_list
+from dsh_pm.pnpm import state
+from dsh_pm.pnpm.settings import package_of
+from dsh_pm.profile import modules, patch, receipts, workspace
+from dsh_pm.profile.compose import Layer, Tier, inserted_by
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import Plugin, find_plugin, find_server, near_miss, plugins, used_elsewhere
+
+HAND_COPIED = Diagnostic(
+    "hand-copied",
+    INFO,
+    message="{folder} was not installed by pnpm, so it stays",
+    hint="Delete it by hand if you do not need it.",
+    explanation="A folder in `node_modules` was copied there by hand, so dshpm does not delete it.",
+)
+IS_A_SERVER = general.UNCHANGED.variant(
+    "{name} is an MCP server, and not a plugin", "To remove it: dshpm mcp remove {name}"
+)
+IN_BOX_ROW = general.IN_BOX.variant("{name} is a part of DSH itself", "'dshpm disable {name}' switches it off.")
+IN_BOX_BUNDLE = general.IN_BOX.variant("{name} is a part of DSH itself", "The profile cannot start without it.")
+PEER_REMOVED = Diagnostic(
+    "dependent",
+    WARNING,
+    message="{plugin} depends on {name} as a peer, and may not work without it",
+    hint="Remove {plugin} too, or run 'dshpm undo'.",
+    explanation="Another plugin depends on the removed one. If it stops working, remove it too, or run `dshpm undo`.",
+)
+COPY_KEPT = PEER_REMOVED.variant("{dependent} depends on {name}, so pnpm keeps a copy for it", severity=INFO)
+ROWS_KEPT = general.PATCH_SYNTAX.variant(
+    "{layer} cannot be read, so any rows and overrides in it stay: {cause}", "Correct it by hand.", WARNING
+)
+FIXED_TO_EDIT = Diagnostic(
+    "mended",
+    INFO,
+    message="{layer} did not load, and is fixed so that it can be edited",
+    hint="",
+    explanation="A patch file did not load, and the change had to edit it, so dshpm fixed it first.",
+)
+SETTINGS_KEPT = AUTO_INSTALL_PEERS.variant(
+    "pnpm-workspace.yaml cannot be edited, so any settings for {plugin} stay in it", "Delete them by hand."
+)
+SETTING_REMOVED = Diagnostic(
+    "setting-removed",
+    INFO,
+    message="{setting} is removed from pnpm-workspace.yaml together with {plugin}",
+    hint="",
+    explanation="A pnpm setting applied only to the removed plugin, so it is removed too. Patch files stay on disk.",
+)
+
+
+def remove(profile: Profile, names: Sequence[str], keep_config: bool = False) -> Profile:
+    profile.require_readable()
+    start = _readable(profile, names)
+    going = {plugin.name: plugin for name in names if (plugin := find_plugin(start, name))}
+    profile = start
+    for plugin in going.values():
+        profile = _remove_plugin(profile, plugin, keep_config)
+    for name in names:
+        if not find_plugin(start, name):
+            profile = _remove_row(profile, name)
+    return profile.noting(*(note for plugin in going.values() for note in _dependents(profile, plugin)))
+
+
+def _readable(profile: Profile, names: Sequence[str]) -> Profile:
+    """A patch file that does not load is fixed only if it has to be edited."""
+    found = filter(None, (find_plugin(profile, name) for name in names))
+    words = {*names, *(word for plugin in found for word in (plugin.name, *plugin.row_ids))}
+    for layer in profile.user_layers:
+        if not (layer.file and layer.file.error):
+            continue
+        repaired = repaired_list(layer.file.data or b"\0")
+        if repaired and any(word in repaired.text for word in words):
+            note = FIXED_TO_EDIT(layer=layer)
+            profile = profile.write(profile.file_of(layer), repaired.to_bytes()).noting(note)
+        elif not repaired:
+            profile = profile.noting(ROWS_KEPT(layer=layer, cause=layer.file.error, at=layer.file.place()))
+    return profile
+
+
+def _remove_plugin(profile: Profile, plugin: Plugin, keep_config: bool) -> Profile:
+    name, layout, start = plugin.name, profile.layout, profile
+    profile = remove_presets.remove_with_package(profile, name)
+    own = set(plugins(profile).get(name, plugin).rows)
+    ids = {row_id for row_id in plugin.row_ids if all(row in own for row in profile.tree.rows_by_id.get(row_id, ()))}
+    for layer in profile.user_layers:
+        if layer.tier is Tier.PROFILE or not used_elsewhere(profile, name):
+            profile = remove_rows(profile, layer, name, ids, keep_config)
+    exempted = {key: value for key, value in profile.exemptions.fields.items() if package_of(key) != name}
+    if exempted != profile.exemptions.fields:
+        profile = (
+            profile.with_json(layout.compatibility, exempted) if exempted else profile.write(layout.compatibility, None)
+        )
+    profile = profile.with_manifest(profile.manifest.unlist(name).drop(name))
+    profile = profile.with_origin(name, None)
+    if order := receipts.order(profile.receipts):
+        profile = activate.remember_order(profile, [other for other in order if other != name])
+    is_pnpms = layout.lock.exists() or (layout.node_modules / state.STATE_FILES[0]).exists()
+    if plugin.spec is not None and is_pnpms:
+        profile = profile.with_installs({name: None})
+    elif plugin.package and (layout.node_modules / name).exists() and not _is_needed(profile, name):
+        profile = profile.noting(HAND_COPIED(folder=plugin.package.root))
+    return remove_settings(start, profile, name)
+
+
+def _is_needed(profile: Profile, name: str) -> bool:
+    return any(plugin.package and name in plugin.package.dependencies for plugin in plugins(profile).values())
+
+
+def _remove_row(profile: Profile, name: str) -> Profile:
+    """A row of the user's that belongs to no plugin, such as an MCP server."""
+    row = profile.tree.row(name)
+    if row and row.origin.layer.is_users:
+        for layer in profile.user_layers:
+            if layer.tier is Tier.PROFILE or row.origin.layer.tier is Tier.HOME:
+                profile = remove_rows(profile, layer, None, {name}, False)
+        return profile
+    if row or name in profile.in_box:
+        raise (IN_BOX_ROW if row else IN_BOX_BUNDLE).refusal(name=name)
+    if name in profile.manifest.bundles:
+        return profile.with_manifest(profile.manifest.unlist(name))
+    if find_server(profile, name):
+        return profile.noting(IS_A_SERVER(name=name))
+    return profile.noting(plugin_codes.NOT_INSTALLED(name=name, suggestion=near_miss(profile, name).strip()))
+
+
+def _dependents(profile: Profile, gone: Plugin) -> Iterator[Finding]:
+    for plugin in plugins(profile).values():
+        if not plugin.package:
+            continue
+        if gone.name in plugin.package.dependencies:
+            yield COPY_KEPT(dependent=plugin.name, name=gone.name)
+        elif gone.name in plugin.package.names("peerDependencies"):
+            yield PEER_REMOVED(plugin=plugin.name, name=gone.name)
+
+
+def remove_rows(profile: Profile, layer: Layer, package: str | None, ids: set[str], keep_config: bool) -> Profile:
+    """Remove a package's rows, or else the rows with these ids, and the overrides of the ids."""
+    file = profile.file_of(layer)
+    deleted, kept = _paths(layer, package, ids, keep_config)
+    if deleted:
+        profile = profile.edit(file, partial(patch.take_out_all, paths=deleted))
+        # The rows that stay have moved.
+        layer = next(edited for edited in profile.user_layers if edited.tier is layer.tier)
+        _deleted, kept = _paths(layer, package, ids, keep_config)
+    if kept:
+        profile = profile.edit(file, partial(patch.inserts_to_overrides, paths=kept))
+    return profile
+
+
+def _paths(layer: Layer, package: str | None, ids: set[str], keep_config: bool) -> tuple[list[KeyPath], list[KeyPath]]:
+    """Return the paths of what is deleted, and of the rows that become overrides."""
+    deleted: list[KeyPath] = []
+    kept: list[KeyPath] = []
+    for row in inserted_by(layer):
+        is_meant = row.package_name == package if package else row.id in ids
+        if is_meant and keep_config and "config" in row.fields and row.id is not None:
+            kept.append(row.origin.path)
+        elif is_meant:
+            deleted.append(row.origin.path)
+    for index, item in enumerate(layer.items):
+        fields = mapping(item)
+        is_named = package is not None and modules.package_name(fields.get("name")) == package
+        if not keep_config and not truthy(fields.get("insert")) and (is_named or js_string(fields.get("id")) in ids):
+            deleted.append((index,))
+    return deleted, kept
+
+
+def remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
+    """`profile` is `before` without the plugin. What another plugin still uses stays."""
+    try:
+        return _remove_settings(before, profile, name)
+    except Refusal:
+        # The file does not load, or has a YAML alias in the way. That must not keep the plugin installed.
+        return profile.noting(SETTINGS_KEPT(plugin=name, at=Place(profile.layout.workspace)))
+
+
+def _unused_entries(before: Profile, profile: Profile, name: str) -> list[KeyPath]:
+    """The plugin's own entries, and the answers on install scripts for the packages that go with it."""
+    settings = workspace.settings(profile)
+    own = list(settings.entries_for(name))
+    if not own and not settings.table("allowBuilds"):
+        return []
+    # A plugin that was copied in by hand needs its dependencies too.
+    users = [*profile.manifest.specs, *profile.manifest.bundles]
+    staying = {package.name for package in profile.packages.brought_by(map(profile.packages.get, users))}
+    if name in staying:
+        return []
+    going = {package.name for package in before.packages.brought_by([before.packages.get(name)])} - staying
+    for key in settings.table("allowBuilds"):
+        if package_of(key) in going and ("allowBuilds", key) not in own:
+            own.append(("allowBuilds", key))
+    return own
+
+
+def _remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
+    profile.require_readable(profile.yaml(profile.layout.workspace))
+    settings, spec = workspace.settings(profile), before.manifest.specs.get(name)
+    for key, value in settings.table("overrides").items():
+        if value == f"${name}" and spec:
+            profile = profile.edit(
+                profile.layout.workspace, partial(yaml_edit.put, path=("overrides", key), value=spec)
+            )
+    already_unused = [key for key in workspace.unused_patches(before) if package_of(key) != name]
+    paths: list[KeyPath] = [
+        ("patchedDependencies", key) for key in workspace.unused_patches(profile) if key not in already_unused
+    ]
+    paths += _unused_entries(before, profile, name)
+    for path in paths:
+        note = SETTING_REMOVED(setting=".".join(map(str, path)), plugin=name)
+        profile = workspace.delete(profile, path).noting(note)
+    # Otherwise this pnpm run would install the peers of the plugins that stay.
+    return workspace.restore_peer_setting(profile) if profile.installs else profile

@@ -1,0 +1,148 @@
+"""Entries of dsh.profile.bundles that the host cannot use."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from dsh_pm.diagnostics import general, plugin_codes
+from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Place
+from dsh_pm.diagnostics.general import UNKNOWN
+from dsh_pm.diagnostics.plugin_codes import BUNDLE_INVALID, TRY_OTHER_RELEASE
+from dsh_pm.formats.values import LimitError, lookup
+from dsh_pm.language import _
+from dsh_pm.profile import patch
+from dsh_pm.profile.files import JsonFile, YamlFile
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import BUNDLES, OFF, PATCH_FIELD, Package
+from dsh_pm.profile.plugins import plugins
+
+_FIX = "Run 'dshpm doctor --fix'."
+BUNDLE_MISSING = Diagnostic(
+    "bundle-missing",
+    ERROR,
+    message="the bundle {plugin} is listed but not installed, {outcome}",
+    hint=_FIX,
+    explanation="A bundle in `dsh.profile.bundles` is not installed. `dshpm doctor --fix` installs it, or removes the "
+    "name if it is not a dependency.",
+)
+MANIFEST_BOM = BUNDLE_INVALID.variant(
+    "DSH cannot read the package.json of {plugin}, {outcome}: it starts with a byte order mark", TRY_OTHER_RELEASE
+)
+PATCH_LIST = BUNDLE_INVALID.variant(
+    "{package} lists several patch files, which needs a newer DSH, {outcome}", TRY_OTHER_RELEASE
+)
+PATCH_UNREADABLE = BUNDLE_INVALID.variant(
+    "the patch file of {package} cannot be read, {outcome}: {cause}", TRY_OTHER_RELEASE
+)
+PATCH_MISSING = BUNDLE_INVALID.variant(
+    "the patch file of {package} cannot be read, {outcome}: it is not in the package", TRY_OTHER_RELEASE
+)
+PATCH_INVALID = BUNDLE_INVALID.variant("in the patch file of {package}, {cause}, {outcome}", TRY_OTHER_RELEASE)
+NOT_A_BUNDLE = Diagnostic(
+    "not-a-bundle",
+    ERROR,
+    message="{plugin} is listed as a bundle but does not declare dsh.bundle, {outcome}",
+    hint=_FIX,
+    explanation="A plain plugin is listed in `dsh.profile.bundles`. `dshpm doctor --fix` gives it a row instead.",
+)
+BUNDLE_REPEATED = Diagnostic(
+    "bundle-repeated",
+    ERROR,
+    message="{subject} is listed {count} times, so {host} will not start",
+    hint=_FIX,
+    explanation="A bundle is listed more than once. An older DSH does not start; a newer one loads it once. "
+    "`dshpm doctor --fix` removes the copies.",
+)
+BUNDLE_REPEATED_HARMLESSLY = BUNDLE_REPEATED.variant("{subject} is listed {count} times", _FIX, WARNING)
+BUNDLE_UNLISTED = Diagnostic(
+    "bundle-unlisted",
+    INFO,
+    message="{plugin} is installed but not listed, so it is off",
+    hint="'dshpm enable {plugin}' switches it on; 'dshpm disable {plugin}' keeps it off.",
+    explanation="A bundle is installed but not in `dsh.profile.bundles`. DSH's plugin page turns a bundle off in this "
+    "way, and an install that was cut short leaves it so too. Run `dshpm enable` or `dshpm disable`.",
+)
+UNKNOWN_BUNDLE = UNKNOWN.variant(
+    "{subject} seems to be a part of DSH, and its rows are unknown", "Name the DSH that uses it with --dsh."
+)
+
+
+def _entry(profile: Profile, name: str) -> Place:
+    last = max(index for index, listed in enumerate(profile.manifest.bundles) if listed == name)
+    return profile.manifest_file.place((*BUNDLES, last))
+
+
+def _outcome(profile: Profile) -> str:
+    dies = profile.host.abilities.dies_on_faulty_bundle
+    return (_("so {host} will not start") if dies else _("so {host} will skip it")).format(host=profile.host)
+
+
+def listed_bundles(profile: Profile) -> Iterator[Finding]:
+    for name in dict.fromkeys(profile.manifest.bundles):
+        if name in profile.in_box:
+            continue
+        if package := profile.packages.get(name):
+            yield from _contents(profile, package)
+        elif name in profile.unknown_bundles:
+            yield UNKNOWN_BUNDLE(at=_entry(profile, name), subject=name)
+        elif not profile.packages.is_pending(name):
+            yield BUNDLE_MISSING(at=_entry(profile, name), plugin=name, outcome=_outcome(profile))
+
+
+def _contents(profile: Profile, package: Package) -> Iterator[Finding]:
+    name, outcome, manifest = package.name, _outcome(profile), package.file
+    if isinstance(manifest.error, LimitError):
+        yield _past_limit(package, manifest)
+        return
+    if manifest.error or manifest.has_bom:
+        wording = plugin_codes.BUNDLE_INVALID if manifest.error else MANIFEST_BOM
+        yield wording(at=manifest.place(), plugin=name, outcome=outcome, cause=manifest.error)
+        return
+    if not package.is_bundle:
+        yield NOT_A_BUNDLE(at=_entry(profile, name), plugin=name, outcome=outcome)
+        return
+    if isinstance(lookup(package.fields, PATCH_FIELD), list) and not profile.host.abilities.reads_patch_lists:
+        yield PATCH_LIST(at=manifest.place(PATCH_FIELD), plugin=name, package=package, outcome=outcome)
+    for file in package.patches:
+        yield from _patch_file(package, file, outcome)
+
+
+def _patch_file(package: Package, file: YamlFile, outcome: str) -> Iterator[Finding]:
+    name = package.name
+    if isinstance(file.error, LimitError):
+        yield _past_limit(package, file)
+    elif file.error:
+        yield PATCH_UNREADABLE(at=file.place(), plugin=name, package=package, outcome=outcome, cause=file.error)
+    elif file.data is None:
+        real = package.root / Path(file.path).relative_to(name) if package.is_staged else Path(file.path)
+        yield replace(PATCH_MISSING(at=file.place(), plugin=name, package=package, outcome=outcome), absent=real)
+    else:
+        for path, cause, _hint in patch.malformed(file.value):
+            yield PATCH_INVALID(at=file.place(path), plugin=name, package=package, outcome=outcome, cause=cause)
+
+
+def _past_limit(package: Package, file: JsonFile | YamlFile) -> Finding:
+    """The limit is dshpm's, so nothing is said of what DSH will do."""
+    return general.PAST_LIMIT(name=file.path, cause=file.error, at=file.place(), plugin=package.name)
+
+
+def repeated_bundles(profile: Profile) -> Iterator[Finding]:
+    for name, count in Counter(profile.manifest.bundles).items():
+        if count > 1:
+            dies = profile.host.abilities.dies_on_repeated_bundle
+            wording = BUNDLE_REPEATED if dies else BUNDLE_REPEATED_HARMLESSLY
+            yield wording(at=_entry(profile, name), subject=name, count=count, host=profile.host)
+
+
+def unlisted_bundles(profile: Profile) -> Iterator[Finding]:
+    """Only a note, since DSH's plugin page switches a bundle off in the same way that a killed install leaves it."""
+    for name, plugin in plugins(profile).items():
+        section = profile.manifest.section(name)
+        if plugin.is_bundle and section not in (None, OFF) and not plugin.is_listed and not plugin.rows:
+            yield BUNDLE_UNLISTED(at=profile.manifest_file.place((section or "", name)), plugin=name)
+
+
+RULES = (listed_bundles, repeated_bundles, unlisted_bundles)

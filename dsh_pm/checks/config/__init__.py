@@ -1,0 +1,1 @@
+"""Config schemas, and whether a value fits one."""

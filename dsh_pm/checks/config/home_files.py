@@ -1,0 +1,233 @@
+"""settings.yaml, .credentials.yaml and .env, read as DSH reads them. No finding quotes a value or a parser."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from dsh_pm.diagnostics import config_codes, general
+from dsh_pm.diagnostics.config_codes import BAD_SETTINGS, ENV_REFUSED
+from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Finding, Place, Severity, quoted
+from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, LimitError, Value, mapping
+from dsh_pm.host.model import Host
+from dsh_pm.profile.compose import Row
+from dsh_pm.profile.files import JsonFile, YamlFile
+from dsh_pm.profile.layout import CREDENTIALS, ENV, SETTINGS
+from dsh_pm.profile.model import Profile
+from dsh_pm.system import context
+
+SETTINGS_MODULE, CREDENTIALS_MODULE = "@deepseek-ai/dsh-settings-file", "@deepseek-ai/dsh-credentials-local"
+FILE_NAMES = {SETTINGS_MODULE: SETTINGS, CREDENTIALS_MODULE: CREDENTIALS}
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_RECORD_NAME = r"[a-z][a-z0-9-]*/[a-z][a-z0-9-]*"
+_NOT_INDENTABLE = rb"(?m)\A\xef\xbb\xbf|^(?:%|---|\.\.\.)"
+_SECTIONS = ("version", "refs", "records")
+# One entry of a .env file, as Node's parseEnv reads it: a value in quotes may go on for several lines.
+ENV_ENTRY = r"""(?m)^[ \t]*(?:export +)?([^#=\s]+)[ \t]*=[ \t]*("[^"]*"|'[^']*'|`[^`]*`)?(.*)"""
+
+Flaw = tuple[Diagnostic, KeyPath]
+
+SETTINGS_NOT_A_MAPPING = BAD_SETTINGS.variant(
+    "DSH cannot read {file}: it must be a mapping of sections", "Write each section as 'NAME:' with its keys below."
+)
+SETTINGS_UNOPENED = BAD_SETTINGS.variant("DSH cannot read {file}: {cause}", "Check the file and its permissions.")
+BAD_CREDENTIALS = Diagnostic(
+    "credentials-invalid",
+    ERROR,
+    message="DSH cannot read {file}: it is not valid YAML",
+    hint="Fix that line by hand. Put a value that has special characters in single quotes.",
+    explanation="DSH reads `.credentials.yaml` in its home at each start, and fails if the file does not parse, has "
+    "the layout of another DSH version, or can be read by other users. dshpm never prints its values.",
+)
+CREDENTIALS_UNOPENED = BAD_CREDENTIALS.variant("DSH cannot read {file}: {cause}", "Check the file and its permissions.")
+CREDENTIALS_EXPOSED = BAD_CREDENTIALS.variant(
+    "DSH refuses {file}, because other users have access to it (mode {mode})", "Run: chmod 600 {path}"
+)
+CREDENTIALS_NOT_A_MAPPING = BAD_CREDENTIALS.variant(
+    "DSH cannot read {file}: a mapping is expected here",
+    "Write each entry as 'NAME: VALUE', with a space after the colon.",
+)
+CREDENTIALS_TOO_NEW = BAD_CREDENTIALS.variant(
+    "{host} cannot read {file}, which a newer DSH wrote",
+    "Use the newer DSH, or give each DSH its own DSH_HOME. This one reads only lines of 'NAME: VALUE'.",
+)
+CREDENTIALS_VERSION = BAD_CREDENTIALS.variant(
+    "{host} cannot read {file}: it reads only 'version: 1'", "Use the DSH that wrote the file, or fix that line."
+)
+CREDENTIALS_NOT_UPGRADED = BAD_CREDENTIALS.variant(
+    "{host} cannot upgrade {file} from the older layout, because it has a byte order mark or a document marker",
+    "Save it as UTF-8 without a BOM, and delete any line that starts with ---, ... or %.",
+)
+STRAY_CREDENTIAL = BAD_CREDENTIALS.variant(
+    "{host} cannot read {file}: an entry is outside refs:", "Move that line under 'refs:', and indent it."
+)
+CREDENTIAL_NAME = BAD_CREDENTIALS.variant(
+    "DSH cannot read {file}: a name in it is not valid",
+    "A name has only letters, digits and _, as in DEEPSEEK_API_KEY.",
+)
+CREDENTIAL_VALUE = BAD_CREDENTIALS.variant(
+    "DSH cannot read {file}: a value in it is empty or is not a string", "Put the value in quotes, or delete the line."
+)
+CREDENTIAL_RECORD = BAD_CREDENTIALS.variant(
+    "DSH cannot read {file}: a record in it is not valid", "Delete that record, and sign in again in DSH."
+)
+ENV_REFUSED_HERE = ENV_REFUSED.variant(
+    "{host} does not start in the current folder, because the .env file here sets {subject}",
+    "Start DSH in another folder, or delete that line and set the variable in the shell.",
+)
+ENV_ONLY_IN_HOME = ENV_REFUSED.variant(
+    ENV_REFUSED_HERE.message, "Start DSH in another folder, or move that line to {home_file}"
+)
+FILE_UNCHECKED = general.UNKNOWN.variant(
+    "{file} was not checked, because it uses a YAML tag or is over one of dshpm's limits",
+    "A value that starts with ! needs quotes.",
+)
+
+
+def path_of(row: Row, home: Path) -> Path | None:
+    """The file that the row reads. None if an expression gives it, or the folder in which DSH is started."""
+    config = row.fields.get("config")
+    path, folder = (mapping(config).get(key) for key in ("path", "dshHome"))
+    if isinstance(config, Js) or not isinstance(path or folder or "", str):
+        return None
+    base = context.expand_user(str(folder)) if folder else home
+    found = Path(str(path)) if path else Path(base, FILE_NAMES[str(row.module)])
+    return found if found.is_absolute() else None
+
+
+def settings_files(profile: Profile) -> Iterator[Path]:
+    """Yield the file of each row that reads settings, where its place is known."""
+    for row in profile.tree.rows:
+        if row.module == SETTINGS_MODULE and row.is_on is not False:
+            path = path_of(row, profile.layout.home)
+            if path:
+                yield path
+
+
+def _unparsed(file: YamlFile | JsonFile, invalid: Diagnostic, unopened: Diagnostic) -> Finding:
+    assert file.error is not None
+    name, line = Path(file.path).name, file.error.line
+    if file.data is None:
+        return unopened(file=name, cause=file.error, at=file.place(), subject=name)
+    # DSH's parser for these files lets an unknown tag pass, and dshpm's does not.
+    has_tag = line and re.search(rb"[:-]\s+![!\w]", b"".join(file.data.split(b"\n")[line - 1 : line]))
+    wording = FILE_UNCHECKED if has_tag or isinstance(file.error, LimitError) else invalid
+    return wording(file=name, format="JSON" if isinstance(file, JsonFile) else "YAML", at=file.place(), subject=name)
+
+
+def read_settings(profile: Profile, path: Path) -> tuple[YamlFile | JsonFile, Fields, Finding | None]:
+    """The file, its sections, and why DSH cannot read it."""
+    file = profile.json(path) if path.suffix == ".json" else profile.yaml(path)
+    if file.error and (file.data is None or file.data.strip()):
+        return file, {}, _unparsed(file, config_codes.BAD_SETTINGS, SETTINGS_UNOPENED)
+    value = file.fields if isinstance(file, JsonFile) else file.value
+    if _is_mapping(value):
+        return file, mapping(value), None
+    return file, {}, SETTINGS_NOT_A_MAPPING(file=path.name, at=file.place(), subject=path.name)
+
+
+def credential_faults(profile: Profile, path: Path) -> Iterator[Finding]:
+    file, host = profile.yaml(path), profile.host
+    # A file that dshpm is about to write gets the right mode.
+    has_mode = file.data is not None and path not in profile.edits and os.name != "nt"
+    if has_mode and (mode := path.stat().st_mode & 0o777) & 0o077:
+        word = quoted(str(path))
+        yield CREDENTIALS_EXPOSED(file=path.name, mode=f"{mode:o}", path=word, at=Place(path), subject="mode")
+    if file.error:
+        yield _unparsed(file, BAD_CREDENTIALS, CREDENTIALS_UNOPENED)
+    elif file.data is not None and (flaw := next(_flaws(file, host), None)):
+        yield flaw[0](file=path.name, host=host, at=file.place(flaw[1]), subject=path.name)
+
+
+def env_faults(profile: Profile, folder: Path) -> Iterator[Finding]:
+    """Yield a finding for each line of the folder's .env that stops DSH. Its subject is the variable's name."""
+    path = folder / ENV
+    # A virtual environment is often called .env too, and some password managers put a pipe there.
+    if path not in profile.edits and not os.path.isfile(path):
+        return
+    try:
+        data = profile.read(path) or b""
+    except OSError:
+        return  # DSH warns of a file that it cannot read, and starts.
+    text = data.decode("utf-8", "replace").replace("\r", "")
+    host = profile.host
+    in_home = folder == profile.layout.home
+    line = 1
+    counted_to = 0
+    for entry in re.finditer(ENV_ENTRY, text):
+        line += text.count("\n", counted_to, entry.start())
+        counted_to = entry.start()
+        name = entry[1]
+        if not host.refuses_in_env_file(name, in_home):
+            continue
+        if in_home:
+            diagnostic = config_codes.ENV_REFUSED
+        elif host.refuses_in_env_file(name, in_home=True):
+            diagnostic = ENV_REFUSED_HERE
+        else:
+            diagnostic = ENV_ONLY_IN_HOME
+        # Where the list of another version stands in, the fault is only likely.
+        severity = Severity.ERROR if host.is_recorded and host.known.env else Severity.WARNING
+        yield diagnostic(
+            host=host, home_file=profile.layout.home / ENV, at=Place(path, line), subject=name, severity=severity
+        )
+
+
+def _is_mapping(value: Value) -> bool:
+    return value is None or value is MISSING or isinstance(value, dict)
+
+
+def _flaws(file: YamlFile, host: Host) -> Iterator[Flaw]:
+    fields, exports = mapping(file.value), host.surface.export_names(CREDENTIALS_MODULE)
+    is_versioned = None if exports is None else "DOCUMENT_VERSION" in exports
+    if not _is_mapping(file.value):
+        yield CREDENTIALS_NOT_A_MAPPING, ()
+    elif is_versioned is False and type(fields.get("version")) is int:
+        yield CREDENTIALS_TOO_NEW, ("version",)
+    elif is_versioned is False or "version" not in fields:
+        yield from _entries(fields, ())
+        # A host with the newer layout upgrades the file by indenting its lines.
+        if is_versioned and fields and re.search(_NOT_INDENTABLE, file.data or b""):
+            yield CREDENTIALS_NOT_UPGRADED, ()
+    elif fields["version"] == 1 and fields["version"] is not True:
+        yield from _versioned(fields, host)
+    elif is_versioned:
+        yield CREDENTIALS_VERSION, ("version",)
+
+
+def _versioned(fields: Fields, host: Host) -> Iterator[Flaw]:
+    stray = {key: value for key, value in fields.items() if key not in _SECTIONS}
+    if stray and not host.abilities.moves_stray_credentials:
+        yield STRAY_CREDENTIAL, (next(iter(stray)),)
+    yield from _entries(stray, ())
+    yield from _entries(fields.get("refs"), ("refs",))
+    if not _is_mapping(fields.get("records")):
+        yield CREDENTIALS_NOT_A_MAPPING, ("records",)
+    for name, record in mapping(fields.get("records")).items():
+        if not re.fullmatch(_RECORD_NAME, name) or not _is_record(record):
+            yield CREDENTIAL_RECORD, ("records", name)
+
+
+def _entries(section: Value, path: KeyPath) -> Iterator[Flaw]:
+    if not _is_mapping(section):
+        yield CREDENTIALS_NOT_A_MAPPING, path
+    for name, value in mapping(section).items():
+        if not re.fullmatch(_NAME, name):
+            yield CREDENTIAL_NAME, (*path, name)
+        elif not _is_text(value):
+            yield CREDENTIAL_VALUE, (*path, name)
+
+
+def _is_text(value: Value) -> bool:
+    return isinstance(value, (str, Js)) and value != ""
+
+
+def _is_record(value: Value) -> bool:
+    record = mapping(value)
+    if record.get("kind") == "grant":
+        return record.keys() == {"kind", "payload"}
+    if record.get("kind") != "api-key" or not record.keys() <= {"kind", "key", "env"}:
+        return False
+    return ("key" not in record or _is_text(record["key"])) and not any(_entries(record.get("env"), ()))

@@ -1,0 +1,207 @@
+"""Learning the secrets that no key's name gives away, and remembering them from one command to the next."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TypedDict, cast
+
+from dsh_pm.checks.config import home_files, rows
+from dsh_pm.checks.config.schema import Schema, is_secret
+from dsh_pm.formats import json_edit, secret_memory, secret_spans, secrets, values
+from dsh_pm.formats.secret_memory import Fingerprint, Secret
+from dsh_pm.formats.values import KeyPath, Value, js_string, leaves, lookup, mappings, to_utf8
+from dsh_pm.formats.yaml_repair import format_key
+from dsh_pm.profile import files, modules, receipts
+from dsh_pm.profile.files import JsonFile, YamlFile
+from dsh_pm.profile.layout import CREDENTIALS, ENV, Layout
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import plugins
+
+_SECRET_ROLE = rb"""\.role\(\s*["'`]secret["'`]"""
+_SCHEMA_KEY = rb"""([\w$-]+)["']?\s*:\s*[\w$]+(?:\s*\.\s*\w+)+\("""
+_LONGEST_DECLARATION = 1000
+_CODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
+
+
+class Record(TypedDict):
+    version: int
+    salt: str
+    values: list[Fingerprint]
+    places: dict[str, dict[str, str]]
+    """For each profile, the variable that a row's key last got its whole value from."""
+
+
+def record_path(layout: Layout) -> Path:
+    """One file serves the home, since profiles share presets and are copied. No undo or restore takes it back."""
+    return layout.records / "secrets.json"
+
+
+def learn_home(layout: Layout, cwd: Path) -> None:
+    """Learn what earlier commands stored, and the values of the credentials and of the .env files that DSH reads."""
+    memory = secret_memory.current()
+    record = _read_record(layout)
+    for fingerprint in record["values"]:
+        memory.recall(record["salt"], fingerprint)
+    for name, value in [*_credentials(layout), *env_file(layout.home), *env_file(cwd)]:
+        if not secret_spans.is_harmless(name, value) or secrets.is_secret_key(name, value):
+            # These files also hold plain settings, which may well stand in a config too.
+            is_token = secrets.is_secret_key(name, value) or secret_spans.has_token(value)
+            memory.learn(value, Secret(name, is_token and secret_memory.is_unique(value)))
+
+
+def env_file(folder: Path) -> Iterator[tuple[str, str]]:
+    """The names and values in a folder's .env."""
+    data = None
+    with suppress(OSError):
+        # Some password managers put a pipe there, and reading it would wait for ever.
+        if (folder / ENV).is_file():
+            data = files.read(folder / ENV)
+    for entry in re.finditer(home_files.ENV_ENTRY, to_utf8(data or b"").decode(errors="replace")):
+        name, quoted, rest = entry.groups()
+        value = quoted[1:-1] if quoted else rest.partition("#")[0]
+        yield name, value.strip()
+
+
+def _credentials(layout: Layout) -> Iterator[tuple[str, str]]:
+    if not os.path.isfile(layout.home / CREDENTIALS):
+        return
+    for path, value in leaves(YamlFile.read(layout.home / CREDENTIALS).value):
+        if path and isinstance(value, str) and path[-1] != "kind":
+            yield secrets.last_key(path), value
+
+
+def learn_config(*profiles: Profile) -> None:
+    """Learn the values that a schema marks as secret, and those that stand where a variable's secret stood."""
+    memory = secret_memory.current()
+    for profile in profiles:
+        places = _read_record(profile.layout)["places"].get(profile.layout.name, {})
+        for configured, config in _configs(profile):
+            schema = rows.schema_of(profile, configured)
+            marked_keys = set() if isinstance(schema, Schema) else _keys_marked_in_code(profile, configured)
+            for path, text in _texts(config):
+                key = secrets.last_key(path)
+                variable = places.get(_place(configured, path))
+                if (key, text) in memory.written_out or _variable_of(text, key):
+                    variable = None
+                is_marked = is_secret(schema, path) if isinstance(schema, Schema) else bool(marked_keys & set(path))
+                if is_marked or variable:
+                    memory.learn(text, Secret(key, secret_memory.is_unique(text), variable), store=True)
+
+
+def _configs(profile: Profile) -> Iterator[tuple[rows.ConfiguredRow, Value]]:
+    """Each config that the user wrote, with those that a later one hides and those of bundles that are off."""
+    for configured in rows.overridden(profile):
+        yield configured, configured.config
+        for setter in configured.row.setters("config")[:-1]:
+            if setter.layer.is_users:
+                yield configured, setter.fields["config"]
+    dormant = {row.id: row for plugin in plugins(profile).values() for row in plugin.dormant_rows if row.id}
+    for layer in profile.user_layers:
+        for item in mappings(layer.items):
+            row = dormant.get(js_string(item.get("id")))
+            if row:
+                yield rows.ConfiguredRow(row), item.get("config")
+
+
+def _texts(config: Value) -> Iterator[tuple[KeyPath, str]]:
+    for path, value in leaves(config):
+        if path and isinstance(value, (str, int, float)) and not isinstance(value, bool):
+            yield path, str(value)
+
+
+def _place(configured: rows.ConfiguredRow, path: KeyPath) -> str:
+    return f"{configured.label} {format_key(path)}"
+
+
+def _variable_of(text: str, key: str) -> str | None:
+    """The variable that is known to have given the whole text."""
+    for start, end, variable in secret_memory.current().find(text, key):
+        if variable and (start, end) == (0, len(text)):
+            return variable
+    return None
+
+
+def _keys_marked_in_code(profile: Profile, configured: rows.ConfiguredRow) -> set[str]:
+    """Read the keys with `.role('secret')` from a plugin's source, where its schema has not been imported."""
+    row = configured.row
+    package = profile.packages.get(row.package_name) if row.package_name else None
+    package = package or row.origin.layer.package
+    paths = []
+    if package:
+        paths = [path for path in files.files_under(package.root) if path.suffix in _CODE_SUFFIXES]
+    elif modules.is_path(row.module):
+        base = configured.preset.folder if configured.preset else profile.layout.folder
+        paths = [modules.to_path(str(row.module), base)]
+    marked: set[str] = set()
+    for path in paths:
+        source = b""
+        with suppress(OSError):
+            source = files.read(path) or b""
+        for role in re.finditer(_SECRET_ROLE, source):
+            declaration = source[max(role.start() - _LONGEST_DECLARATION, 0) : role.start()]
+            marked.update(key.decode() for key in re.findall(_SCHEMA_KEY, declaration)[-1:])
+    return marked
+
+
+def updated_record(after: Profile) -> bytes | None:
+    """The record with what this operation has learned. None if that is nothing new."""
+    memory = secret_memory.current()
+    if not memory.to_store:
+        return None
+    layout = after.layout
+    old = _read_record(layout)
+    salt = old["salt"] or secret_memory.new_salt()
+    values = list(old["values"])
+    stored = {(fingerprint["hash"], fingerprint["key"], fingerprint["variable"]) for fingerprint in values}
+    for value, secret in memory.to_store:
+        fingerprint = secret_memory.fingerprint_of(salt, value, secret)
+        if (fingerprint["hash"], secret.key, secret.variable) not in stored:
+            values.append(fingerprint)
+    places = dict(old["places"].get(layout.name, {}))
+    for configured, config in _configs(after):
+        for path, text in _texts(config):
+            key = secrets.last_key(path)
+            variable = _variable_of(text, key)
+            # A position in a list says nothing once the list is edited.
+            if variable and secret_memory.is_unique(text) and isinstance(path[-1], str):
+                places[_place(configured, path)] = variable
+            elif (key, text) in memory.written_out:
+                places.pop(_place(configured, path), None)
+    new = Record(version=receipts.VERSION, salt=salt, values=values, places={**old["places"], layout.name: places})
+    return None if new == old else json_edit.dump(dict(new))
+
+
+def _read_record(layout: Layout) -> Record:
+    """Its damaged parts are left out. A newer format is refused, since its secrets would be printed."""
+    file = JsonFile.read(record_path(layout))
+    receipts.check_version(file)
+    empty = Record(version=receipts.VERSION, salt="", values=[], places={})
+    if not file.fields:
+        return empty
+    valid = values.checked(file.fields, Record)[0]
+    if not lookup(valid, ("salt",)) or not isinstance(valid, dict):
+        return empty
+    return cast(Record, {**empty, **valid})
+
+
+def gains_secret(path: Path, old: bytes | None, new: bytes | None) -> bool:
+    """Whether the new content of a file holds a secret that the old one did not."""
+    if new is None:
+        return False
+    added = _secrets_in_file(path, new)
+    return bool(added and added - _secrets_in_file(path, old or b""))
+
+
+def _secrets_in_file(path: Path, data: bytes) -> set[str]:
+    if path.suffix in (".yml", ".yaml") and not path.name.endswith("lock.yaml"):
+        file = YamlFile.of(data)
+        if file.document:
+            return set(map(str, secrets.secrets_in(file.value)))
+    # In code and prose, the name of a secret is too common to judge by.
+    text = data.decode(errors="replace")
+    spans = secret_memory.current().spans(text, path.name) + secret_spans.shaped(text)
+    return {text[start:end] for start, end in spans}

@@ -1,0 +1,207 @@
+"""Rules for config values and settings that a schema rejects, and for the home's credentials and `.env`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from dsh_pm.checks import host
+from dsh_pm.checks.config import home_files, report, rows, values
+from dsh_pm.checks.config.schema import Schema, expectation
+from dsh_pm.diagnostics import config_codes, general
+from dsh_pm.diagnostics.config_codes import BAD_SETTINGS
+from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Severity
+from dsh_pm.formats import yaml_repair
+from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, same
+from dsh_pm.profile.compose import Row, Tier
+from dsh_pm.profile.files import JsonFile, YamlFile
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import CLIENT, owner
+
+INVALID_IN_PRESET = Diagnostic(
+    "preset-config",
+    WARNING,
+    message="{cause}",
+    hint="{advice}",
+    explanation="The schema of a row inside a preset rejects that row's config. DSH starts, but the preset fails when "
+    "it is used. `dshpm config keys PRESET/ROW` lists what each key accepts.",
+)
+SETTING_MASKS = general.MASKED.variant(
+    "{file} sets {section}.{key}, which wins over {key} in the config of row '{row}'",
+    "Change it in DSH's settings, or delete it from {file}.",
+)
+BAD_SETTING = BAD_SETTINGS.variant(
+    "DSH ignores the section {section} of {file}: {key} must be {expected}", "Fix that line by hand.", WARNING
+)
+FILE_UNLOCATED = general.UNKNOWN.variant(
+    "the file of row '{row}' was not checked, because a !!js expression gives its path"
+)
+
+
+# Config values that a row's schema rejects. These rules read tables and the cache, and never run a plugin.
+
+
+def failure_severity(profile: Profile, row: Row) -> Severity:
+    """An error if DSH certainly does not start when this row fails."""
+    is_fatal = row.is_on and (profile.host.abilities.dies_on_faulty_row or row in _vital_rows(profile))
+    return Severity.ERROR if is_fatal else Severity.WARNING
+
+
+@lru_cache(maxsize=4)
+def _vital_rows(profile: Profile) -> list[Row]:
+    """The rows that DSH requires, and those that provide a service which one of them waits for."""
+    surface, running = profile.host.surface, [row for row in profile.tree.rows if row.is_on]
+    required = surface.required_rows or ()
+    vital = [row for row in running if row.id in required]
+    for row in vital:
+        awaited = host.awaited_by(profile, row)
+        providers = {module for service in awaited for module in surface.providers(service) or ()}
+        vital += [other for other in running if str(other.module) in providers and other not in vital]
+    return vital
+
+
+def is_refused(profile: Profile, finding: Finding) -> bool:
+    """Whether it is a value that makes its row fail. No change may add one, even where DSH starts without the row."""
+    if finding.code == config_codes.MCP_NAME_CLASH.code:
+        return (row := profile.tree.row(finding.subject or "")) is not None and row.module == CLIENT
+    return config_codes.INVALID.matches(finding)
+
+
+def config_values(profile: Profile) -> Iterator[Finding]:
+    for each in rows.all_rows(profile, in_box=False):
+        if each.is_on is False:
+            continue
+        # A plugin is taken to know its own config. It may not know this version of the host's modules.
+        if not (each.is_overridden or profile.host.owns(each.row.package_name or "")):
+            continue
+        schema = rows.schema_of(profile, each)
+        if isinstance(schema, Schema):
+            yield from _judge(profile, each, schema)
+        elif schema.reason is not rows.Reason.NOT_FOUND and each.is_overridden:
+            yield report.unchecked(profile, each, schema, each.is_on)
+
+
+def _judge(profile: Profile, each: rows.ConfiguredRow, schema: Schema) -> Iterator[Finding]:
+    for found in report.rejections(profile, each, schema):
+        if each.preset:
+            yield INVALID_IN_PRESET(cause=found.message, advice=found.hint, at=found.at, subject=each.preset.id)
+        else:
+            yield replace(found, severity=failure_severity(profile, each.row), row=each.row.id)
+    if each.is_overridden:
+        yield from report.unknown_keys(profile, each, schema)
+
+
+def mcp_server_names(profile: Profile) -> Iterator[Finding]:
+    first_rows: dict[str, Row] = {}
+    for row in profile.tree.rows:
+        name = row.config.get("serverName")
+        if not (isinstance(name, str) and name and row.is_on):
+            continue
+        first = first_rows.setdefault(name, row)
+        if first is not row and (first.id != row.id or row.id is None):
+            # Another module with such a key may or may not start an MCP client.
+            is_certain = first.module == row.module == CLIENT
+            at, see = (each.setters("config")[-1].place("config", "serverName") for each in (row, first))
+            yield config_codes.MCP_NAME_CLASH(
+                first=first.label,
+                row=row.label,
+                name=name,
+                at=at,
+                see=see,
+                plugin=owner(profile, row),
+                subject=row.id,
+                severity=failure_severity(profile, row) if is_certain else Severity.WARNING,
+            )
+
+
+RULES = (config_values, mcp_server_names)
+
+
+def home_file_faults(profile: Profile) -> Iterator[Finding]:
+    readers = home_files.FILE_NAMES
+    for row in profile.tree.rows:
+        if str(row.module) not in readers or row.is_on is False:
+            continue
+        if (path := home_files.path_of(row, profile.layout.home)) is None:
+            yield FILE_UNLOCATED(row=row.label, at=row.setters("config")[-1].place("config"), subject=row.label)
+            continue
+        is_settings = row.module == home_files.SETTINGS_MODULE
+        for found in _settings(profile, path) if is_settings else home_files.credential_faults(profile, path):
+            yield replace(found, severity=failure_severity(profile, row)) if found.is_error else found
+
+
+def _settings(profile: Profile, path: Path) -> Iterator[Finding]:
+    file, sections, fault = home_files.read_settings(profile, path)
+    if fault:
+        yield fault
+    known = profile.host.surface.settings or {} if sections else {}
+    for name, section in sections.items():
+        about = known.get(name, {"row": None, "schema": None})
+        # A plugin's section is, by custom, named after its row.
+        row = profile.tree.row(about["row"] or name)
+        if not row or row.is_on is False:
+            continue
+        if about["schema"] and (wrong := list(_wrong_values(file, name, section, Schema(about["schema"])))):
+            yield from wrong
+        else:
+            yield from _masks(profile, file, name, section, row)
+
+
+def _wrong_values(file: YamlFile | JsonFile, name: str, section: Value, schema: Schema) -> Iterator[Finding]:
+    for fault in values.faults(schema, section):
+        # What a section leaves out comes from the row's config.
+        if lookup(section, fault.path) is not MISSING and fault.problem is values.Problem.WRONG_VALUE:
+            key, expected = yaml_repair.format_key((name, *fault.path)), expectation(fault.expected)
+            at = file.place((name, *fault.path))
+            yield BAD_SETTING(section=name, file=Path(file.path).name, key=key, expected=expected, at=at, subject=key)
+
+
+def _masks(profile: Profile, file: YamlFile | JsonFile, name: str, section: Value, row: Row) -> Iterator[Finding]:
+    """Only for the values that someone chose: a setting is meant to win over the row's own."""
+    setters = row.setters("config")
+    is_own = not setters or setters[-1].layer.tier is Tier.IN_BOX
+    if is_own or not (setters[-1].layer.is_users or setters[-1] is not row.origin):
+        return
+    own = setters[-2].fields["config"] if setters[1:] else MISSING
+    for path in _differences(row.fields["config"], section, ()):
+        if path and not same(lookup(row.fields["config"], path), lookup(own, path)):
+            yield SETTING_MASKS(
+                file=Path(file.path).name,
+                section=name,
+                key=yaml_repair.format_key(path),
+                row=row.label,
+                at=setters[-1].place("config", *path),
+                see=file.place((name, *path)),
+                plugin=owner(profile, row),
+                subject=f"{row.label} {yaml_repair.format_key(path)}",
+            )
+
+
+def _differences(under: Value, over: Value, path: KeyPath) -> Iterator[KeyPath]:
+    """Settings are merged into the config, mapping by mapping."""
+    if isinstance(under, dict) and isinstance(over, dict):
+        for key in (key for key in over if key in under):
+            yield from _differences(under[key], over[key], (*path, key))
+    elif not same(under, over):
+        yield path
+
+
+def env_file(profile: Profile) -> Iterator[Finding]:
+    yield from home_files.env_faults(profile, profile.layout.home)
+
+
+def current_folder(profile: Profile) -> Iterator[Finding]:
+    """Check the .env of the current folder. It is no part of the profile, so this is not one of the rules."""
+    if profile.layout.name == "desktop":
+        return  # The app is not started from a shell.
+    try:
+        folder = Path.cwd()
+    except FileNotFoundError:
+        return
+    if folder != profile.layout.home.resolve():
+        yield from home_files.env_faults(profile, folder)
+
+
+HOME_FILE_RULES = (home_file_faults, env_file)

@@ -1,0 +1,285 @@
+"""Rules for rows that collide or name no module, and for overrides that do nothing or too much."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from dsh_pm.diagnostics import plugin_codes
+from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, suggest
+from dsh_pm.diagnostics.plugin_codes import DUPLICATE_ID, INSERTED_TWICE, NO_TARGET
+from dsh_pm.formats.values import KeyPath, Value, js_string, lookup, mapping, same
+from dsh_pm.language import _
+from dsh_pm.profile import presets
+from dsh_pm.profile.compose import Row, Skip, Tier
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import owner, plugins, used_elsewhere
+
+_MAX_SUGGESTIONS = 20
+
+OFF_BY_DEFAULT = Diagnostic(
+    "off-by-default",
+    INFO,
+    message="{plugin} stays off, because all its rows are disabled by default",
+    hint="To switch it on, run 'dshpm enable {plugin}'.",
+    explanation="The plugin's own patch file disables all its rows, often because they need a config first. "
+    "`dshpm enable` switches them on.",
+)
+EMPTY_INSERT = NO_TARGET.variant(
+    "DSH skips an item of {layer}: insert: has nothing under it", "Delete it, or put its row under '- insert:'."
+)
+NO_ID = NO_TARGET.variant(
+    "DSH skips an item of {layer}: it has neither id nor insert", "Delete it, or put its row under '- insert:'."
+)
+NOT_A_GROUP = NO_TARGET.variant(
+    "DSH skips an item of {layer}: it inserts into row '{subject}', which is not a group",
+    "Remove its id to insert at the top level.",
+)
+OTHER_NAME = NO_TARGET.variant(
+    "DSH skips an item of {layer}: row '{subject}' is {module}, not {name}",
+    "Remove its name: an override cannot rename a row.",
+)
+TARGET_COMES_LATER = NO_TARGET.variant(
+    "DSH skips an item of {layer}: it cannot reach row '{subject}', which comes later", "Move it below the insert."
+)
+OTHER_CASE = NO_TARGET.variant(
+    "DSH skips an item of {layer}: there is no row '{subject}', and ids are case-sensitive", "Did you mean '{other}'?"
+)
+NOT_IN_PROFILE = NO_TARGET.variant(
+    "DSH skips an item of {layer}: this profile has no row '{subject}'",
+    "The plugin may be made for another DSH version or profile.",
+)
+MISSING_INSERT = NO_TARGET.variant(NO_TARGET.message, "To add a row, put it under '- insert:'.")
+DROPS_KEYS = Diagnostic(
+    "override-drops-keys",
+    WARNING,
+    message="an override replaces the whole config, so row '{subject}' loses {keys}",
+    hint="If you need them, repeat them in the override; 'dshpm config unset {subject} KEY' brings one back.",
+    explanation="DSH never merges configs, so an override loses each key that it leaves out. "
+    "`dshpm config unset` brings one back.",
+)
+OVERRIDE_CONFLICT = Diagnostic(
+    "override-conflict",
+    WARNING,
+    message="{loser} and {plugin} both replace the config of row '{subject}'; {plugin} wins",
+    hint="Set the keys that both need: dshpm config set {subject} KEY VALUE",
+    explanation="Two bundles replace one row's config, and the later one wins. Use `dshpm config set` for the keys "
+    "that both need.",
+)
+DUPLICATE_ROW = DUPLICATE_ID.variant(INSERTED_TWICE, "Run 'dshpm doctor --fix'.")
+DUPLICATE_BY_HAND = DUPLICATE_ID.variant(
+    INSERTED_TWICE, "Delete one of the two by hand. A row in the home patch file serves your other profiles too."
+)
+DUPLICATE_ID_OF_PLUGIN = DUPLICATE_ID.variant(
+    INSERTED_TWICE, "Only one of the two can be on: remove or disable the other plugin, or tell the authors."
+)
+EMPTY_IDS = DUPLICATE_ID.variant(
+    "the rows of {first} and {subject} have the same empty id; {host} silently drops the first",
+    "Give each row an id of its own, or tell the authors.",
+    WARNING,
+)
+ROW_WITHOUT_NAME = Diagnostic(
+    "row-without-name",
+    ERROR,
+    message="row '{row}' has no name, so there is no module to load",
+    hint="Add 'name: PACKAGE', or move it out of insert: if it is meant as an override.",
+    explanation="An inserted row does not say which module it loads. Add `name:`, or move the item out of `insert:` "
+    "if it should change another row.",
+)
+REPEATED_MODULE = Diagnostic(
+    "repeated-module",
+    WARNING,
+    message="{module} runs twice, as '{first}' and '{row}', which fails if it provides a service",
+    hint="Unless you want that, run 'dshpm disable {row}'.",
+    explanation="One module runs under two ids. That works for some modules, and fails for one that provides a "
+    "service. Disable one of the rows, unless you want both.",
+)
+
+
+def _inserter(row: Row) -> str:
+    return str(row.origin.layer.package or row.origin.layer)
+
+
+def is_mcp_client(row: Row) -> bool:
+    return "mcp-client" in str(row.module)
+
+
+def can_become_override(profile: Profile, first: Row, row: Row) -> bool:
+    """Whether `doctor --fix` can turn this second insert of an id into an override of the first."""
+    layer = row.origin.layer
+    if not layer.is_users or row.module != first.module:
+        return False
+    if row.is_group and not same(row.origin.fields, first.origin.fields):
+        return False
+    if layer.tier is not Tier.HOME or first.origin.layer is layer:
+        return True
+    # Other profiles may get the row from the home patch file alone.
+    if row.package_name in profile.manifest.specs:
+        return not used_elsewhere(profile, row.package_name or "")
+    return not profile.layout.others()
+
+
+def duplicate_ids(profile: Profile) -> Iterator[Finding]:
+    host = profile.host
+    for first, *later in profile.tree.rows_by_id.values():
+        for row in later:
+            dies = host.abilities.dies_on_duplicate_id and row.parent is first.parent
+            outcome = (_("{host} does not start") if dies else _("{host} silently drops one")).format(host=host)
+            if not row.origin.layer.is_users:
+                wording = DUPLICATE_ID_OF_PLUGIN
+            elif row.module != first.module:
+                wording = plugin_codes.DUPLICATE_ID
+            elif can_become_override(profile, first, row):
+                wording = DUPLICATE_ROW
+            else:
+                wording = DUPLICATE_BY_HAND
+            yield wording(
+                at=row.origin.place(),
+                see=first.origin.place(),
+                plugin=owner(profile, row),
+                subject=row.id,
+                later=_inserter(row),
+                first=_inserter(first),
+                outcome=outcome,
+            )
+
+
+def empty_ids(profile: Profile) -> Iterator[Finding]:
+    """No override can reach an id such as '', but a host that keeps the last row of each id compares it too."""
+    if profile.host.abilities.dies_on_duplicate_id:
+        return
+    rows = [row for row in profile.tree.rows if row.id is None and row.fields.get("id") is not None]
+    for row, later in combinations(rows, 2):
+        if js_string(row.fields["id"]) == js_string(later.fields["id"]):
+            at, see, plugin = later.origin.place(), row.origin.place(), owner(profile, later)
+            yield EMPTY_IDS(at=at, see=see, plugin=plugin, subject=later.label, first=row.label, host=profile.host)
+
+
+def nameless_rows(profile: Profile) -> Iterator[Finding]:
+    for row in profile.tree.rows:
+        if not (isinstance(row.module, str) and row.module) and row.is_on is not False:
+            yield ROW_WITHOUT_NAME(at=row.origin.place(), plugin=owner(profile, row), subject=row.id, row=row.label)
+
+
+def _sharing(profile: Profile, path: KeyPath) -> Iterator[tuple[Value, list[Row]]]:
+    groups: dict[str | int, list[Row]] = {}
+    for row in profile.tree.rows:
+        if (value := lookup(row.fields, path)) and isinstance(value, (str, int)) and row.is_on:
+            groups.setdefault(value, []).append(row)
+    return ((value, rows) for value, rows in groups.items() if len({row.id or id(row) for row in rows}) > 1)
+
+
+def repeated_modules(profile: Profile) -> Iterator[Finding]:
+    for module, rows in _sharing(profile, ("name",)):
+        first, layers = rows[0], [row.origin.layer.name for row in rows if not row.origin.layer.is_users]
+        # A bundle that loads a module twice shows that the module is made for it.
+        is_meant = len(set(layers)) < len(layers) or str(module).startswith("cordis:") or module == presets.MODULE
+        for row in () if is_meant or is_mcp_client(first) else rows[1:]:
+            if row.origin.layer.tier is not Tier.IN_BOX:
+                yield REPEATED_MODULE(
+                    at=row.origin.place(),
+                    see=first.origin.place(),
+                    plugin=owner(profile, row),
+                    subject=row.id,
+                    module=module,
+                    first=first.label,
+                    row=row.label,
+                )
+
+
+def shared_ports(profile: Profile) -> Iterator[Finding]:
+    for port, (first, *later) in _sharing(profile, ("config", "port")):
+        for row in later:
+            at, see = (each.setters("config")[-1].place("config", "port") for each in (row, first))
+            plugin = owner(profile, row)
+            yield plugin_codes.PORT_CLASH(
+                at=at, see=see, plugin=plugin, subject=row.id, first=first.label, row=row.label, port=port
+            )
+
+
+RULES = (duplicate_ids, empty_ids, nameless_rows, repeated_modules, shared_ports)
+
+
+def skipped_items(profile: Profile) -> Iterator[Finding]:
+    known = plugins(profile)
+    dormant = {row.id for plugin in known.values() for row in plugin.dormant_rows}
+    # A layer that cannot be read may well hold the target.
+    is_complete = not (
+        profile.manifest_file.error
+        or profile.unknown_bundles
+        or any(plugin.is_listed and not (plugin.package or plugin.is_in_box) for plugin in known.values())
+        or not profile.has_readable_patches
+    )
+    ids = (*dormant, *profile.tree.rows_by_id) if profile.tree.skipped else ()
+    by_lower_case = {row_id.casefold(): row_id for row_id in ids if row_id}
+    for count, skip in enumerate(profile.tree.skipped):
+        layer, row_id = skip.origin.layer, js_string(skip.origin.fields.get("id"))
+        if layer.tier is Tier.IN_BOX or (skip.reason == "no-target" and (row_id in dormant or not is_complete)):
+            continue
+        other = by_lower_case.get(row_id.casefold())
+        diagnostic = _diagnose(profile, skip, row_id, has_twin=other is not None)
+        is_worth_a_search = diagnostic is plugin_codes.NO_TARGET and count < _MAX_SUGGESTIONS
+        yield diagnostic(
+            at=skip.origin.place(),
+            plugin=None if layer.is_users else layer.name,
+            subject=row_id,
+            layer=layer,
+            other=other,
+            module=skip.target and skip.target.module,
+            name=skip.origin.fields.get("name"),
+            suggestion=suggest(row_id, profile.tree.rows_by_id) if is_worth_a_search else "",
+        )
+
+
+def _diagnose(profile: Profile, skip: Skip, row_id: str, has_twin: bool) -> Diagnostic:
+    fields = skip.origin.fields
+    if skip.reason == "no-id":
+        return EMPTY_INSERT if "insert" in fields else NO_ID
+    if skip.reason == "not-a-group":
+        return NOT_A_GROUP
+    if skip.target:
+        return OTHER_NAME
+    if profile.tree.row(row_id):
+        return TARGET_COMES_LATER
+    if has_twin:
+        return OTHER_CASE
+    if not skip.origin.layer.is_users:
+        return NOT_IN_PROFILE
+    return MISSING_INSERT if "name" in fields else plugin_codes.NO_TARGET
+
+
+def ignored_for_case(profile: Profile, row_id: str) -> list[Finding]:
+    """The overrides that were probably meant for the row, and that DSH skips."""
+    wanted = row_id.casefold()
+    return [
+        OTHER_CASE(at=skip.origin.place(), subject=given, layer=skip.origin.layer, other=row_id)
+        for skip in profile.tree.skipped
+        if (given := js_string(skip.origin.fields.get("id"))).casefold() == wanted and not profile.tree.row(given)
+    ]
+
+
+def replaced_configs(profile: Profile) -> Iterator[Finding]:
+    for row in profile.tree.rows:
+        if len(row.origins) < 2 or len(setters := row.setters("config")) < 2:
+            continue
+        beneath, winner = setters[-2:]
+        dropped = [key for key in mapping(beneath.fields["config"]) if key not in mapping(winner.fields["config"])]
+        if winner.layer.is_users and dropped and row.is_on is not False:
+            at, keys = winner.place("config"), ", ".join(dropped)
+            yield DROPS_KEYS(at=at, see=beneath.place(), plugin=owner(profile, row), subject=row.id, keys=keys)
+        rivals = [setter for setter in setters if setter.layer.tier is Tier.BUNDLE and setter is not row.origin]
+        # The user's own override settles the matter, since it wins over both.
+        if not winner.layer.is_users and len(rivals) > 1 and rivals[-2].layer.name != rivals[-1].layer.name:
+            loser, last = rivals[-2:]
+            yield OVERRIDE_CONFLICT(
+                at=last.place(), see=loser.place(), plugin=last.layer.name, subject=row.id, loser=loser.layer
+            )
+
+
+def off_by_default(profile: Profile) -> Iterator[Finding]:
+    for plugin in plugins(profile).values():
+        if plugin.is_off_by_default:
+            yield OFF_BY_DEFAULT(at=plugin.rows[0].origin.place("disabled"), plugin=plugin.name)
+
+
+OVERRIDE_RULES = (skipped_items, replaced_configs, off_by_default)

@@ -1,0 +1,203 @@
+"""Judge a plugin without running it: info, audit and lint."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import NamedTuple, TypedDict
+
+from dsh_pm.audit import fit, report
+from dsh_pm.audit import lint as linting
+from dsh_pm.audit.fit import FitFields
+from dsh_pm.changes import activate
+from dsh_pm.diagnostics import plugin_codes
+from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.formats.values import js_string, mapping
+from dsh_pm.host.model import Host
+from dsh_pm.language import _
+from dsh_pm.operations.session import Session
+from dsh_pm.profile import modules
+from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
+from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.model import Profile, bundle_layers
+from dsh_pm.profile.package import Package, dsh_ranges
+from dsh_pm.profile.plugins import find_plugin
+from dsh_pm.sources import registry, spec, trees
+from dsh_pm.sources.resolver import Candidate
+from dsh_pm.sources.spec import Git, Npm, Source
+from dsh_pm.system import context
+
+_ON_INSTALL = ("preinstall", "install", "postinstall")
+
+
+# A plugin before it is installed. None of its code runs.
+
+
+class RowFields(TypedDict):
+    id: str | None
+    module: str
+
+
+class ScriptFields(TypedDict):
+    package: str
+    name: str
+    command: str
+
+
+class InfoFields(TypedDict):
+    name: str
+    version: str | None
+    description: str | None
+    license: str | None
+    homepage: str | None
+    source: str
+    kind: str
+    ranges: dict[str, str]
+    versions: list[str]
+    """In the registry, newest first."""
+    tags: dict[str, str]
+    rows: list[RowFields]
+    presets: list[str]
+    scripts: list[ScriptFields]
+
+
+class Info(NamedTuple):
+    fields: InfoFields
+    fits: list[FitFields]
+
+
+def info(session: Session, text: str) -> Info:
+    """It shows the version that was asked for, where `add` may pass over one that does not load."""
+    from dsh_pm.operations.search import suggestions
+
+    source, resolver = spec.parse(text, session.options.cwd), session.resolver
+    hosts = fit.known_hosts(session.host)
+    if isinstance(source, Npm) and any(source.name in host.known.bundles or host.owns(source.name) for host in hosts):
+        return _of_host_package(source.name, hosts)
+    # Of the profile, only its registry and pnpm settings count.
+    profile = Profile(session.layout, Host())
+    with suggestions("info", [source]):
+        (candidate,) = resolver.resolve(profile, [source], must_load=False)
+    session.notices += filter(plugin_codes.DEPRECATED.matches, candidate.notes)
+    home = resolver.scratch()
+    fields = _fields(candidate, source, Profile.open(Layout(home, "web"), hosts[-1]))
+    if isinstance(source, Npm):
+        _add_releases(session, profile, fields)
+    return Info(fields, [fit.in_new_profile(home, host, candidate).fields() for host in hosts])
+
+
+def _named(name: str, source: str, kind: str, rows: list[Row]) -> InfoFields:
+    return {
+        "name": name,
+        "version": None,
+        "description": None,
+        "license": None,
+        "homepage": None,
+        "source": replace_in_text(source),
+        "kind": kind,
+        "ranges": {},
+        "versions": [],
+        "tags": {},
+        "rows": [{"id": row.id, "module": replace_in_text(js_string(row.module))} for row in rows],
+        "presets": [],
+        "scripts": [],
+    }
+
+
+def _fields(candidate: Candidate, source: Source, empty: Profile) -> InfoFields:
+    package = candidate.package
+
+    def text(key: str) -> str | None:
+        return replace_in_text(value) if isinstance(value := package.fields.get(key), str) else None
+
+    rows = [row for layer in (bundle_layers(package) if package.is_bundle else ()) for row in inserted_by(layer)]
+    kind = "bundle" if package.is_bundle else "plugin"
+    fields = _named(package.name, candidate.spec if isinstance(source, Git) else str(source), kind, rows)
+    if not package.is_bundle and modules.looks_like_plugin(package):
+        fields["rows"] = [{"id": activate.free_id(empty, package.name), "module": package.name}]
+    return {
+        **fields,
+        "version": package.version,
+        "description": text("description"),
+        "license": text("license"),
+        "homepage": text("homepage"),
+        "ranges": {field: js_string(wanted) for field, wanted in dsh_ranges(package.fields).items()},
+        "presets": [package.name if each == package.root else each.name for each in trees.preset_folders(package.root)],
+        "scripts": _scripts(candidate),
+    }
+
+
+def _scripts(candidate: Candidate) -> list[ScriptFields]:
+    """Those of a linked folder count too: a link does not run them, but any other way to install it does."""
+    package = candidate.package
+    found = {(package.name, name): command for name, command in linting.declared_scripts(package, _ON_INSTALL).items()}
+    found |= {(build.package.name, name): command for build in candidate.builds for name, command in build.scripts}
+    return [{"package": owner, "name": name, "command": replace_in_text(text)} for (owner, name), text in found.items()]
+
+
+def _add_releases(session: Session, profile: Profile, fields: InfoFields) -> None:
+    try:
+        releases = registry.Releases.of(fields["name"], session.resolver.project(profile), fields["version"])
+    except Refusal as refusal:
+        session.notices += [each.as_warning() for each in refusal.findings]
+        return
+    fields["versions"] = releases.newest_first()
+    fields["tags"] = {tag: str(version) for tag, version in mapping(releases.latest.get("dist-tags")).items()}
+
+
+def _of_host_package(name: str, hosts: list[Host]) -> Info:
+    """It comes with DSH, so it is never fetched."""
+    having = [host for host in hosts if name in host.known.bundles or host.owns(name)]
+    items = having[-1].known.bundles.get(name, [])
+    fields = _named(name, "in-box", "bundle" if items else "plugin", inserted_by(Layer(name, Tier.IN_BOX, items)))
+    return Info(fields, [_in_host(host, host in having) for host in hosts])
+
+
+def _in_host(host: Host, has_it: bool) -> FitFields:
+    if not host.is_recorded:
+        return {"dsh": host.version, "verdict": fit.Verdict.UNKNOWN, "reason": _("dshpm has no record of this DSH")}
+    if has_it:
+        return {"dsh": host.version, "verdict": fit.Verdict.LOADS, "reason": _("it comes with this DSH")}
+    return {"dsh": host.version, "verdict": fit.Verdict.FAILS, "reason": _("this DSH does not have it")}
+
+
+def audit(session: Session, source: str) -> report.Audit:
+    """The source can also be the name of an installed plugin."""
+    from dsh_pm.operations.search import suggestions
+
+    profile, resolver = session.open(), session.resolver
+    if (plugin := find_plugin(profile, source)) and plugin.package:
+        return report.of_installed(profile, plugin, plugin.package, resolver)
+    parsed = spec.parse(source, session.options.cwd)
+    with suggestions("audit", [parsed]):
+        candidate = resolver.resolve(profile, [parsed])[0]
+    return report.of_candidate(profile, candidate, parsed, resolver)
+
+
+class Linted(NamedTuple):
+    package: Package
+    fits: list[fit.Fit]
+    findings: list[Finding]
+
+
+def lint(session: Session, folder: str = ".") -> Linted:
+    """It looks for an installed DSH only if the caller names one."""
+    options, resolver = session.options, session.resolver
+    source = linting.find_package(Path(os.path.abspath(options.cwd / context.expand_user(folder))))
+    hosts = fit.known_hosts(session.host if options.dsh or options.dsh_version else None)
+
+    def judge(with_scripts: bool) -> Linted:
+        packed, home = linting.pack(source, resolver, with_scripts), resolver.scratch()
+        fits = [linting.restated(packed, fit.in_new_profile(home, host, packed.candidate)) for host in hosts]
+        return Linted(source, fits, linting.author_findings(packed, fits))
+
+    allowed = options.builds.get(source.name)
+    linted = judge(bool(allowed))
+    scripts = linting.declared_scripts(source, linting.ON_PACK)
+    if allowed is None and options.ask and scripts and linting.needs_build(linted.fits):
+        lines = [_("{package} runs code when it is packed:").format(package=source)]
+        lines += [f"  {name}: {command}" for name, command in scripts.items()]
+        if options.ask("\n".join(lines), _("Run it?")):
+            return judge(True)
+    return linted

@@ -1,0 +1,131 @@
+"""Add, remove, update, enable and disable plugins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import reduce
+from typing import TYPE_CHECKING
+
+from dsh_pm.changes import activate, plan
+from dsh_pm.changes import remove as removal
+from dsh_pm.changes import update as updates
+from dsh_pm.changes.add import AddOptions, plan_add
+from dsh_pm.changes.builds import Consent, ask_last
+from dsh_pm.changes.plan import Plan
+from dsh_pm.diagnostics import plugin_codes
+from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.operations import change, config
+from dsh_pm.operations.session import Session
+from dsh_pm.profile.layout import profile_names
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import find_plugin
+from dsh_pm.sources import spec
+
+if TYPE_CHECKING:
+    from dsh_pm.audit import report
+IN_NO_PROFILE = plugin_codes.UNKNOWN_NAME.variant(
+    "no profile has a plugin '{name}'", "'dshpm list -p NAME' shows what is installed."
+)
+
+
+def add(
+    session: Session,
+    sources: Sequence[str],
+    settings: Sequence[tuple[str, object]] = (),
+    *,
+    force: bool = False,
+    accept_risk: bool = False,
+    on_audit: Callable[[list[report.Audit]], None] | None = None,
+) -> change.Outcome:
+    """With `on_audit`, the plugins are audited first, and it gets the audits whether or not they stop the change."""
+    with planning(session, sources, settings, force, accept_risk, on_audit) as make:
+        return change.run(session, f"add {' '.join(sources)}", make)
+
+
+@contextmanager
+def planning(
+    session: Session,
+    sources: Sequence[str],
+    settings: Sequence[tuple[str, object]],
+    force: bool,
+    accept_risk: bool,
+    on_audit: Callable[[list[report.Audit]], None] | None,
+) -> Iterator[Callable[[Profile], Plan]]:
+    """The function that plans the add. A name that is not found inside the block gets suggestions."""
+    from dsh_pm.audit import report
+    from dsh_pm.operations.search import suggestions
+
+    values = [(config.parse_key(key), config.checked_value(value)) for key, value in settings]
+    parsed = [spec.parse(text, session.options.cwd) for text in sources]
+
+    def audit(plan: Plan) -> None:
+        if on_audit:
+            on_audit(done := report.of_plan(plan, session.resolver))
+            if problems := [finding for each in done for finding in each.blockers()]:
+                raise Refusal(*problems)
+
+    def make(profile: Profile) -> Plan:
+        def with_consent(consent: Consent) -> Plan:
+            return plan_add(profile, parsed, session.resolver, AddOptions(consent, force, accept_risk, values))
+
+        return ask_last(session.consent, with_consent, audit)
+
+    with suggestions("add", parsed):
+        yield make
+
+
+def remove(session: Session, names: Sequence[str], *, keep_config: bool = False) -> change.Outcome:
+    return change.edit(
+        session, f"remove {' '.join(names)}", lambda profile: removal.remove(profile, names, keep_config)
+    )
+
+
+def update(
+    session: Session, names: Sequence[str], *, latest: bool = False, accept_risk: bool = False
+) -> change.Outcome:
+    from dsh_pm.audit import report
+
+    def make(profile: Profile) -> plan.Plan:
+        def with_consent(consent: Consent) -> plan.Plan:
+            after = updates.update(profile.require_existing(), names, session.resolver, consent, latest, accept_risk)
+            return plan.make(profile, after)
+
+        made = ask_last(session.consent, with_consent)
+        return replace(made, findings=(*made.findings, *report.gains(made)))
+
+    return change.run(session, " ".join(["update", *names]), make)
+
+
+def names_by_profile(session: Session, names: Sequence[str]) -> dict[str, list[str]]:
+    """Which of the named plugins each profile has. One that cannot be read gets all, so that its update says why."""
+    found = {name: _names_in(session.of_profile(name), names) for name in profile_names(session.home)}
+    if absent := [name for name in names if not any(name in each for each in found.values())]:
+        raise IN_NO_PROFILE.refusal(name=absent[0])
+    return {name: each for name, each in found.items() if each}
+
+
+def _names_in(session: Session, names: Sequence[str]) -> list[str]:
+    try:
+        profile = session.open().require_rows()
+    except (Refusal, OSError):
+        return list(names)
+    return [name for name in names if find_plugin(profile, name)]
+
+
+def enable(session: Session, names: Sequence[str]) -> change.Outcome:
+    return change.edit(session, f"enable {' '.join(names)}", lambda profile: reduce(activate.enable, names, profile))
+
+
+def disable(
+    session: Session, names: Sequence[str], *, everything: bool = False, accept_risk: bool = False
+) -> change.Outcome:
+    def blocks(finding: Finding) -> bool:
+        return plugin_codes.NEEDED_ROW_OFF.matches(finding) and not accept_risk
+
+    def make(profile: Profile) -> plan.Plan:
+        after = reduce(activate.disable, names, profile.require_existing())
+        return plan.make(profile, activate.disable_all(after) if everything else after, blocks)
+
+    return change.run(session, " ".join(["disable", *names, *(["--all"] if everything else [])]), make)

@@ -1,0 +1,67 @@
+"""What dshpm says of itself: the meaning of its codes, and its cache."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+import re
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TypedDict
+
+from dsh_pm.diagnostics import finding, general
+from dsh_pm.diagnostics.finding import Diagnostic
+from dsh_pm.language import _
+from dsh_pm.operations.session import Session
+from dsh_pm.system import cache as system_cache
+from dsh_pm.system import filesystem
+
+UNKNOWN_CODE = general.NOT_FOUND.variant(
+    "there is no code '{code}'", "{suggestion}A code is the word in brackets, as in error[duplicate-id]."
+)
+
+
+class CodeFields(TypedDict):
+    code: str
+    severity: str
+    explanation: str
+
+
+def explain(text: str) -> CodeFields:
+    """It also takes the code as it is printed, such as error[duplicate-id]."""
+    code, known = re.sub(r"^\w*\[|\]:?$", "", text.strip().lower()), codes()
+    if code not in known:
+        raise UNKNOWN_CODE.refusal(code=text, suggestion=finding.suggest(code, known))
+    return {"code": code, "severity": known[code].severity.value, "explanation": _(known[code].explanation)}
+
+
+def clean(session: Session) -> list[Path]:
+    """Return what was removed, or in a dry run would be."""
+    folder, paths = system_cache.folder(), system_cache.removable()
+    if not session.options.dry_run:
+        session.clear_up_tries()
+    for path in () if session.options.dry_run else paths:
+        filesystem.delete(path)
+        if path.parent != folder:
+            with suppress(OSError):
+                path.parent.rmdir()
+    return paths
+
+
+@cache
+def declarations() -> tuple[Diagnostic, ...]:
+    """Return every wording of every code. Most are declared in the module that uses them."""
+    declared: dict[Diagnostic, None] = {}
+    for module in pkgutil.walk_packages([str(Path(__file__).parent.parent)], "dsh_pm."):
+        if module.name.startswith(("dsh_pm.cli", "dsh_pm.__main__")):
+            continue
+        for value in vars(importlib.import_module(module.name)).values():
+            if isinstance(value, Diagnostic):
+                declared[value] = None
+    return tuple(declared)
+
+
+def codes() -> dict[str, Diagnostic]:
+    """Each code in its main wording, in alphabetical order."""
+    return {each.code: each for each in sorted(declarations(), key=lambda each: each.code) if not each.is_variant}

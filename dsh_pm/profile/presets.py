@@ -1,0 +1,202 @@
+"""Agent presets: folders under the home, rows in the profile, and dshpm's receipts for both."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import ntpath
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_pm.formats.values import KeyPath, Value, lookup, mapping, to_json
+from dsh_pm.host.model import PRESET_REGISTRIES, PresetForm
+from dsh_pm.profile import receipts
+from dsh_pm.profile.compose import Layer, Origin, Row, Tier, flatten, rows_in
+from dsh_pm.profile.files import JsonFile, Reader, YamlFile
+from dsh_pm.profile.layout import SETTINGS, Layout
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.receipts import PresetReceipt, PresetUse
+
+MODULE = "@deepseek-ai/dsh-agent-preset"
+PERSONA = "@deepseek-ai/dsh-persona"
+ROWS_FILE, ABOUT_FILE = "agent.cordis.yml", "preset.yml"
+DEFAULT_SETTING = ("agent-presets", "default")
+OTHER_NAMES = {"code": "ptc", "ptc": "code"}
+"""DSH renamed one of its own presets."""
+
+_FOLDERS = (("ProgramFiles", "Git"), ("ProgramFiles(x86)", "Git"), ("LOCALAPPDATA", r"Programs\Git"))
+_WSL_FOLDERS = ("system32", "sysnative", "syswow64", "windowsapps")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Preset:
+    """An agent preset: a folder, a row, or both."""
+
+    id: str
+    folder: Path
+    file: YamlFile | None
+    """The folder's agent.cordis.yml. None if the preset has no folder."""
+    row: Row | None
+    receipt: PresetReceipt
+
+    @property
+    def packaged(self) -> dict[str, str]:
+        """The hash of each file as dshpm wrote it."""
+        return self.receipt.get("files", {})
+
+    @property
+    def users(self) -> dict[str, PresetUse]:
+        """The profiles that installed it."""
+        return self.receipt.get("profiles", {})
+
+    def folder_rows(self) -> list[Row]:
+        if not self.file:
+            return []
+        layer = Layer(f"preset {self.id}", Tier.BUNDLE, [], self.file)
+        items = enumerate(self.file.items)
+        return list(flatten(Row(Origin(layer, (index,), item)) for index, item in items if isinstance(item, dict)))
+
+    def inner_rows(self) -> list[Row]:
+        """The rows under `config.plugins` of its row."""
+        if not self.row:
+            return []
+        setter = self.row.setters("config")[-1]
+        return list(
+            flatten(
+                rows_in(Origin(setter.layer, (*setter.path, "config"), mapping(setter.fields["config"])), "plugins")
+            )
+        )
+
+
+def is_valid_id(text: str) -> bool:
+    return bool(re.fullmatch("[a-z0-9][a-z0-9-]*", text))
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def row_digest(config: Value) -> str:
+    return digest(json.dumps(to_json(config), sort_keys=True).encode())
+
+
+def id_of(row: Row) -> str | None:
+    found = lookup(row.fields, ("config", "id")) if row.module == MODULE else None
+    return found if isinstance(found, str) else None
+
+
+def folder_names(layout: Layout) -> list[str]:
+    try:
+        return sorted(os.listdir(layout.presets))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+@lru_cache(maxsize=2)
+def presets(profile: Profile, in_box: bool = False) -> dict[str, Preset]:
+    root = profile.layout.presets
+    names = {*folder_names(profile.layout), *filter(None, map(profile.layout.preset_of, profile.edits))}
+    files = {name: profile.yaml(root / name / ROWS_FILE) for name in sorted(names)}
+    files = {name: file for name, file in files.items() if file.data is not None or file.error}
+    candidates = [row for row in profile.tree.rows if in_box or row.origin.layer.tier is not Tier.IN_BOX]
+    rows = {name: row for row in reversed(candidates) if (name := id_of(row))}
+    known = receipts.presets(profile.json(profile.layout.preset_receipts))
+    return {
+        name: Preset(name, root / name, files.get(name), rows.get(name), known.get(name, {}))
+        for name in sorted({*files, *rows})
+    }
+
+
+def other_users(layout: Layout, preset_id: str, receipt: PresetReceipt, read: Reader) -> list[str]:
+    """The other profiles that installed the preset, or whose rows load a file from its folder."""
+    mention, users = f"{layout.presets.name}/{preset_id}/".encode(), receipt.get("profiles", {})
+    return [
+        other.name
+        for other in layout.others()
+        if other.name in users or mention in (JsonFile.read(other.patch, read).data or b"")
+    ]
+
+
+def edited_files(profile: Profile, preset: Preset) -> list[str]:
+    """The packaged files that differ from what dshpm wrote."""
+    contents = profile.files_under(preset.folder)
+    return [name for name, written in preset.packaged.items() if digest(contents.get(name, b"\0")) != written]
+
+
+def is_row_generated(profile: Profile, preset: Preset) -> bool:
+    """Whether its row is still as dshpm wrote it, so that writing it again loses nothing."""
+    written = lookup(preset.users, (profile.layout.name, "row"))
+    return preset.row is not None and written == row_digest(preset.row.origin.fields.get("config"))
+
+
+def registry(profile: Profile) -> Row | None:
+    """The in-box row that serves presets. Profiles such as headless have none."""
+    return profile.tree.row(PRESET_REGISTRIES[profile.host.preset_form])
+
+
+class Default(NamedTuple):
+    """The preset that a new conversation gets, and the place that says so."""
+
+    id: str
+    file: YamlFile | None
+    path: KeyPath
+    layer: Layer | None
+    """None if settings.yaml says so."""
+
+    @property
+    def is_users(self) -> bool:
+        return self.layer is None or self.layer.is_users
+
+
+def default(profile: Profile) -> Default | None:
+    """Return the default preset. None if it is DSH's own choice and unknown, or if an expression gives it."""
+    row = registry(profile)
+    keys = ["selectedDefault", "default"]
+    if profile.host.preset_form is PresetForm.FOLDER:
+        keys = ["default"]
+        settings = profile.yaml(profile.layout.home / SETTINGS)
+        chosen = lookup(settings.value, DEFAULT_SETTING)
+        if isinstance(chosen, str):
+            return Default(chosen, settings, DEFAULT_SETTING, None)
+    if row is None:
+        return None
+    for key in keys:
+        chosen = row.config.get(key)
+        if isinstance(chosen, str):
+            setter = row.setters("config")[-1]
+            return Default(chosen, setter.layer.file, (*setter.path, "config", key), setter.layer)
+        if chosen is not None:
+            break
+    return None
+
+
+def default_id(profile: Profile) -> str | None:
+    chosen = default(profile)
+    return chosen.id if chosen else None
+
+
+def offered_ids(profile: Profile) -> set[str]:
+    """Return the ids of the presets that this DSH finds in the profile, its own included."""
+    if profile.host.preset_form is PresetForm.FOLDER:
+        folders = [preset.id for preset in presets(profile).values() if preset.file]
+        return {*profile.host.preset_ids, *folders}
+    ids = [id_of(row) for row in profile.tree.rows if row.is_on is not False]
+    return set(filter(None, ids))
+
+
+def find(env: Mapping[str, str], exists: Callable[[str], bool] = os.path.lexists) -> str | None:
+    """The first bash.exe that is not WSL's launcher; failing that, the launcher."""
+    if (chosen := env.get("GIT_BASH")) and exists(chosen):
+        return chosen
+    candidates = [ntpath.join(env[root], folder, "bin", "bash.exe") for root, folder in _FOLDERS if env.get(root)]
+    candidates += [ntpath.join(folder.strip('"'), "bash.exe") for folder in env.get("PATH", "").split(";") if folder]
+    return min(filter(exists, candidates), key=is_wsl_launcher, default=None)
+
+
+def is_wsl_launcher(path: str) -> bool:
+    return ntpath.basename(ntpath.dirname(path)).lower() in _WSL_FOLDERS

@@ -1,0 +1,1 @@
+"""Searching for a profile that works: `doctor --fix`, `rescue` and `migrate`."""

@@ -1,0 +1,328 @@
+"""The steps of a migration, and what became of each plugin."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, NamedTuple, TypedDict
+
+from dsh_pm.audit.fit import Fit, Verdict, known_hosts, of_candidate, of_installed
+from dsh_pm.changes import activate, install, update
+from dsh_pm.changes.builds import Consent
+from dsh_pm.checks import config_check, rules
+from dsh_pm.diagnostics import boot_codes, general, plugin_codes, source_codes
+from dsh_pm.diagnostics.boot_codes import NOT_MEASURED
+from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Refusal
+from dsh_pm.formats import json_edit, ranges, yaml_render
+from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.formats.values import mapping
+from dsh_pm.host import find, releases
+from dsh_pm.host.model import BASE_BUNDLE, Host
+from dsh_pm.language import _
+from dsh_pm.pnpm import run
+from dsh_pm.pnpm.failure import Failure
+from dsh_pm.profile import presets
+from dsh_pm.profile.files import YamlFile
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+from dsh_pm.profile.plugins import Plugin, plugins
+from dsh_pm.repair import by_rules, fix, overrides, remedies
+from dsh_pm.sources import registry
+from dsh_pm.sources.resolver import MAX_TRIES, Candidate, Resolver
+from dsh_pm.sources.spec import Git, Npm
+from dsh_pm.system import context
+
+PACKAGE = "@deepseek-ai/dsh"
+_MAX_SHOWN = 6
+_FOR_PLUGINS = ("overrides", "patchedDependencies", "packageExtensions", "pnpmfile")
+# DSH's own ranges also admit later releases of its libraries, with which an older DSH does not start.
+_SETTINGS = {"nodeLinker": "hoisted", "autoInstallPeers": True, "resolutionMode": "time-based"}
+
+OFF_FOR_FAULT = boot_codes.PLUGIN_OFF.variant(
+    "{plugin} is switched off, since no version of it was found that loads on {host}",
+    "Once there is one: '{update}', then '{enable}'.",
+)
+OFF_FOR_RANGE = boot_codes.PLUGIN_OFF.variant(
+    "{plugin} is switched off, since its declared range excludes {host}; no fault was found in its code",
+    "To keep it on, migrate with --accept-risk. If this change is already made, undo it first.",
+)
+CANNOT_MIGRATE = Diagnostic(
+    "cannot-migrate",
+    ERROR,
+    message="the profile cannot be made to work on {host}, because of the errors above",
+    hint="Fix those, and migrate again, or stay with your DSH.",
+    explanation="`migrate` changes nothing unless the result has no error. Either a fault remains that switching "
+    "things off does not fix, or another version of a plugin could not be looked up.",
+)
+APP_MISSING = CANNOT_MIGRATE.variant(
+    "this profile runs the app {subject}, which {host} does not have", "Use a DSH that has it, such as {other}."
+)
+LOOK_UP_FAILED = CANNOT_MIGRATE.variant(
+    "{plugin} does not load on {host}, and its other versions could not be looked up",
+    "Try again. To go on without it, run '{command}' first. 'dshpm rescue' needs no network.",
+)
+_INSTALL_IT = "Install it in another way, and give --dsh PATH."
+NOT_IN_REGISTRY = NOT_MEASURED.variant(
+    "your registry has no version {version} of {package}; its newest are {versions}",
+    "Check the version. If it is only on PyPI or in the Desktop app, install it, and give --dsh PATH.",
+)
+NOT_INSTALLABLE = NOT_MEASURED.variant("pnpm could not install DSH {version}: {cause}", _INSTALL_IT)
+NO_NODE = NOT_MEASURED.variant("DSH {version} from npm needs Node, and there is no node on PATH", _INSTALL_IT)
+DOES_NOT_RUN = NOT_MEASURED.variant("DSH {version} was fetched, but could not be measured: {cause}", _INSTALL_IT)
+
+
+class PluginFields(TypedDict):
+    name: str
+    outcome: Literal["kept", "updated", "disabled"]
+    version: str | None
+    reason: str
+    previous: str | None
+    """The version before the change."""
+    verdict: str
+    """Whether `version` loads on that DSH."""
+    range_only: bool
+    """Only its declared range kept the previous version out."""
+
+
+class Migration(NamedTuple):
+    profile: Profile
+    plugins: list[PluginFields]
+
+
+def migrate(profile: Profile, resolver: Resolver, consent: Consent, accept_risk: bool) -> Migration:
+    """To `profile.host`. It refuses if the rules still find an error in the result."""
+    start = config_check.for_doctor(fix.readable(profile).require_rows())
+    _require_app(start)
+    choices = choose(start, resolver, accept_risk)
+    after = fix.repair(apply(start, choices, consent, accept_risk), resolver, consent)
+    # What has no safe repair is dealt with below.
+    after = replace(after, notes=tuple(note for note in after.notes if not plugin_codes.NOT_FIXED.matches(note)))
+    if profile.host.is_recorded:
+        after = overrides.settle(after)
+    # Where another version's table stands in, an error is only a guess.
+    if profile.host.is_recorded or profile.host.command:
+        after = by_rules.settle(_without_broken_rows(after))
+        if errors := [finding for finding in rules.check(after) if finding.is_error]:
+            raise Refusal(*errors, CANNOT_MIGRATE(host=profile.host))
+    # To a DSH that reads presets from folders, the module of a preset's row looks like a missing plugin.
+    listed = (plugin for name, plugin in plugins(start).items() if name != presets.MODULE)
+    return Migration(after, [_outcome(after, plugin, choices.get(plugin.name)) for plugin in listed])
+
+
+def _require_app(profile: Profile) -> None:
+    """Without its app a profile would start, and be of no use."""
+    lacking = [
+        name for name, plugin in plugins(profile).items() if not (plugin.package or plugin.is_in_box or plugin.spec)
+    ]
+    for other in known_hosts() if lacking else ():
+        for name in (bundles[-1] for bundles in other.templates.values() if bundles[-1] in lacking):
+            raise APP_MISSING.refusal(host=profile.host, subject=name, other=other)
+
+
+def _without_broken_rows(profile: Profile) -> Profile:
+    """Some builds of DSH start only with one of their own rows off."""
+    for finding in filter(general.HOST_ROW_BROKEN.matches, rules.check(profile)):
+        if row := profile.tree.row(finding.subject or ""):
+            profile = remedies.row_off(profile, row, finding.message)
+    return profile
+
+
+def _outcome(after: Profile, old: Plugin, choice: Choice | None) -> PluginFields:
+    new = plugins(after).get(old.name)
+    was_on, is_on = activate.is_running(old), bool(new and activate.is_running(new))
+    fit = _final_fit(after, new, choice) if new else None
+    fields: PluginFields = {
+        "name": old.name,
+        "outcome": "kept",
+        "version": new.version if new else old.version,
+        "reason": "",
+        "previous": old.version,
+        "verdict": fit.verdict if fit else Verdict.LOADS if is_on else Verdict.FAILS,
+        "range_only": bool(choice and choice.fit.is_range_only),
+    }
+    if was_on and not is_on:
+        fields["outcome"], fields["verdict"], reason = "disabled", Verdict.FAILS, _why_off(after, old, choice)
+    elif choice and choice.other:
+        fields["outcome"], reason = "updated", _why_moved(choice.fit, choice.other.package.version)
+    else:
+        reason = _why_kept(fit, choice, was_on, after.layout.command("enable", old.name))
+    return {**fields, "reason": replace_in_text(reason)}
+
+
+def _final_fit(after: Profile, plugin: Plugin, choice: Choice | None) -> Fit | None:
+    """The change may have settled what was in doubt, such as a service of another plugin."""
+    if choice and not choice.other and (choice.fit.verdict is Verdict.LOADS or not activate.is_running(plugin)):
+        return choice.fit
+    will_build = bool(choice and choice.other and choice.other.builds)
+    return of_installed(after, plugin.package, will_build) if plugin.package else None
+
+
+def _why_off(after: Profile, old: Plugin, choice: Choice | None) -> str:
+    if choice and choice.fit.verdict is Verdict.FAILS and not choice.other:
+        return choice.fit.reason
+    notes = (note for note in after.notes if boot_codes.PLUGIN_OFF.matches(note) and note.plugin == old.name)
+    absent = _("it is not installed, and does not come with {host}").format(host=after.host)
+    return next((note.message for note in notes), absent)
+
+
+def _why_moved(old: Fit, version: str | None) -> str:
+    if is_older(version, old.package.version):
+        return _("an older version, since {version} does not load: {cause}").format(
+            version=old.package.version, cause=old.reason
+        )
+    return _("{version} does not load: {cause}").format(version=old.package.version, cause=old.reason)
+
+
+def _why_kept(fit: Fit | None, choice: Choice | None, was_on: bool, enable: str) -> str:
+    if not was_on:
+        if fit and fit.verdict is Verdict.LOADS:
+            return _("it is off, and would load: {command}").format(command=enable)
+        return _("it is off; {cause}").format(cause=fit.reason) if fit else _("it is off")
+    if choice and choice.fit.is_range_only:
+        return _("exempted at your own risk: {cause}").format(cause=choice.fit.reason)
+    if fit and fit.verdict is Verdict.UNKNOWN:
+        return _("it may load: {cause}").format(cause=fit.reason)
+    return (fit and fit.reason) or _("it loads")
+
+
+class Choice(NamedTuple):
+    fit: Fit
+    """Of the installed version."""
+    other: Candidate | None = None
+    """The version to take instead."""
+
+
+def choose(profile: Profile, resolver: Resolver, accept_risk: bool) -> dict[str, Choice]:
+    """For each installed plugin. One that is off is judged, and never looked up."""
+    choices = {}
+    for name, plugin in plugins(profile).items():
+        if plugin.package:
+            fit = of_installed(profile, plugin.package)
+            needs_other = fit.verdict is Verdict.FAILS and activate.is_running(plugin)
+            other = _other_version(profile, plugin, resolver) if needs_other else None
+            # Who accepts the risk would rather keep the installed version than go back to an older one.
+            is_unwanted = (
+                other and accept_risk and fit.is_range_only and is_older(other.package.version, plugin.version)
+            )
+            choices[name] = Choice(fit, None if is_unwanted else other)
+    return choices
+
+
+def apply(profile: Profile, choices: dict[str, Choice], consent: Consent, accept_risk: bool) -> Profile:
+    failing = [
+        choice.fit
+        for name, choice in choices.items()
+        if choice.fit.verdict is Verdict.FAILS and not choice.other and activate.is_running(plugins(profile)[name])
+    ]
+    profile = update.move(profile, [choice.other for choice in choices.values() if choice.other], consent)
+    for fit in failing:
+        if fit.is_range_only and accept_risk:
+            profile = install.accept_range(profile, fit.package.name)
+        # A second copy of one of DSH's packages can be taken out, and the plugin stay.
+        elif fit.is_refused or not all(map(plugin_codes.HOST_COPY.matches, fit.faults)):
+            profile = _switched_off(profile, fit)
+    return profile
+
+
+def is_older(version: str | None, than: str | None) -> bool:
+    return ranges.satisfies(version or "", f"<{than}", prereleases=True)
+
+
+def _switched_off(profile: Profile, fit: Fit) -> Profile:
+    name = fit.package.name
+    note = (OFF_FOR_RANGE if fit.is_range_only else OFF_FOR_FAULT)(
+        plugin=name,
+        host=profile.host,
+        at=fit.faults[0].at if fit.faults else None,
+        update=profile.layout.command("update", name, "--latest"),
+        enable=profile.layout.command("enable", name),
+    )
+    return activate.disable(profile, name).noting(note)
+
+
+def _other_version(profile: Profile, plugin: Plugin, resolver: Resolver) -> Candidate | None:
+    """A look-up that fails proves nothing, so it stops the change and costs no plugin."""
+    try:
+        for candidate in _candidates(profile, plugin, resolver):
+            is_same_plugin = candidate.package.name == plugin.name
+            if is_same_plugin and of_candidate(profile, candidate).verdict is not Verdict.FAILS:
+                return candidate
+    except Refusal as refusal:
+        if not any(
+            kind.matches(refusal.findings[0])
+            for kind in (general.NOT_FOUND, source_codes.NO_SUCH_VERSION, source_codes.TOO_NEW)
+        ):
+            command = profile.layout.command("disable", plugin.name)
+            stop = LOOK_UP_FAILED(plugin=plugin.name, host=profile.host, command=command)
+            raise Refusal(*refusal.findings, stop) from None
+    return None
+
+
+def _candidates(profile: Profile, plugin: Plugin, resolver: Resolver) -> Iterator[Candidate]:
+    """Newest first. Of a repository there is one: what `update --latest` would take."""
+    match install.recorded_source(profile, plugin.name):
+        case Npm():
+            yield from _from_registry(profile, plugin.name, resolver)
+        case Git():
+            (status,) = update.look_up(profile, [plugin], resolver, latest=True)
+            if status.failure:
+                raise Refusal(status.failure)
+            yield from resolver.resolve(profile, [status.target] if status.target else [])
+
+
+def _from_registry(profile: Profile, name: str, resolver: Resolver) -> Iterator[Candidate]:
+    """The resolver passes over faulty code. A version may still fail for its patch file or its dependencies."""
+    origin = install.origin_source(profile, name)
+    wanted = origin.wanted if isinstance(origin, Npm) and not ranges.is_range(origin.wanted or "*") else None
+    for _round in range(MAX_TRIES):
+        if not (candidate := resolver.newest_that_loads(profile, name, wanted)):
+            return
+        version = candidate.package.version or ""
+        spec = ranges.moved_to(profile.manifest.specs[name], version)
+        pinned = replace(candidate.install, is_pinned=spec != version)
+        yield replace(candidate, spec=spec, install=pinned, origin=profile.origin(name), notes=())
+        wanted = f"<{version}"
+
+
+# Fetching a DSH that is not installed, to measure it. Its table stays in the cache, and its files do not.
+
+
+def measured(version: str, folder: Path) -> Host:
+    """`folder` is a scratch project with the user's registry. If a part stays unknown, the host runs from there."""
+    known = registry.Releases.of(PACKAGE, folder).newest_first()
+    if version not in known:
+        raise NOT_IN_REGISTRY.refusal(version=version, package=PACKAGE, versions=", ".join(known[:_MAX_SHOWN]))
+    if not (node := context.which("node")):
+        raise NO_NODE.refusal(version=version)
+    entry = _install(version, folder)
+    try:
+        host = find.installed((node, str(entry)))
+    except Refusal as refusal:
+        raise DOES_NOT_RUN.refusal(version=version, cause=refusal.findings[0].message) from None
+    if host.version != version:
+        raise DOES_NOT_RUN.refusal(version=version, cause=_("it calls itself {host}").format(host=host))
+    if not host.is_recorded:
+        raise DOES_NOT_RUN.refusal(version=version, cause=next(iter(host.unknown_parts.values()), ""))
+    if (base := Package.at(folder / "node_modules" / BASE_BUNDLE, BASE_BUNDLE)) and base.version != version:
+        context.announce(_("From this registry, {host} is installed with {package}.").format(host=host, package=base))
+    return Host(version) if releases.of_version(version) else host
+
+
+def _install(version: str, folder: Path) -> Path:
+    """Return the file that starts it."""
+    workspace = folder / "pnpm-workspace.yaml"
+    own = {key: value for key, value in mapping(YamlFile.read(workspace).value).items() if key not in _FOR_PLUGINS}
+    workspace.write_bytes(yaml_render.dump({**own, **_SETTINGS}).encode())
+    (folder / "package.json").write_bytes(json_edit.dump({"private": True, "dependencies": {PACKAGE: version}}))
+    try:
+        with context.step(_("Fetching DSH {version}").format(version=version)):
+            run.install(folder)
+    except Failure as failure:
+        raise NOT_INSTALLABLE.refusal(version=version, cause=failure.summary) from None
+    package = Package(PACKAGE, folder / "node_modules" / PACKAGE)
+    declared = package.fields.get("bin")
+    declared = declared.get("dsh") if isinstance(declared, dict) else declared
+    if not (isinstance(declared, str) and (entry := package.inside(declared)) and entry.is_file()):
+        raise DOES_NOT_RUN.refusal(version=version, cause=_("its package has no command 'dsh'"))
+    return entry

@@ -1,0 +1,132 @@
+"""A rescue from its first start to its verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dsh_pm.checks import rules
+from dsh_pm.diagnostics import boot_codes
+from dsh_pm.diagnostics.boot_codes import PLUGIN_OFF
+from dsh_pm.diagnostics.finding import WARNING, Finding, Place
+from dsh_pm.language import _
+from dsh_pm.profile import presets
+from dsh_pm.profile.compose import Tier
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import plugins, used_elsewhere
+from dsh_pm.repair import by_rules, files
+from dsh_pm.repair.by_boots import Rescuer
+from dsh_pm.trial import blame
+from dsh_pm.trial import verdict as trial_verdict
+from dsh_pm.trial.boot_log import Fault
+from dsh_pm.trial.runs import Booter
+from dsh_pm.trial.verdict import Verdict
+
+OFF_ELSEWHERE = PLUGIN_OFF.variant(
+    "row '{subject}' is in the home patch file, so it is now off in these profiles too: {profiles}",
+    "To keep it there, move the row into the patch file of each profile that needs it.",
+)
+ROW_LOST = PLUGIN_OFF.variant(
+    "{plugin} is now off: its row was in a part of the patch file that could not be saved",
+    "To get it back: '{command}'. Its config is in the original file.",
+)
+STILL_FAILS = boot_codes.BOOT_FAILED.variant("{host} does not start: {cause}", "{advice}")
+FAULT_STAYS = boot_codes.BOOT_FAILED.variant(
+    "DSH came up with a fault that no plugin or override explains: {cause}",
+    "'dshpm doctor' may say more.",
+    WARNING,
+)
+START_UNKNOWN = boot_codes.TRIAL_UNKNOWN.variant(
+    "the real start could not tell, because {reason}. It saw: {cause}",
+    "Remove that cause and run 'dshpm rescue' again, or start DSH yourself.",
+)
+ERRORS_BY_READING = boot_codes.BOOT_FAILED.variant(
+    "the start did not show a fault that reading the files finds: {cause}", "'dshpm doctor' lists all of them.", WARNING
+)
+
+
+class Rescue(NamedTuple):
+    profile: Profile
+    disabled: list[str]
+    verdict: Verdict
+    findings: list[Finding]
+    """What the last start says of the result, and what the rescue cost beyond its edits."""
+
+
+def by_reading(profile: Profile) -> Rescue:
+    """For a profile that no DSH can start here."""
+    return _result(profile, by_rules.repair(profile), Verdict.UNKNOWN, [])
+
+
+def by_starting(profile: Profile, rescuer: Rescuer, faults: list[Fault]) -> Rescue:
+    """`faults` are those of the first start. If there are none, the profile comes back as it is."""
+    after, left = rescuer.rescue(faults)
+    findings = [_finding(after, fault, rescuer.starts.booter) for fault in left]
+    findings += [trial_verdict.unknown(fault).as_warning() for fault in rescuer.starts.left_out.values()]
+    if any(fault.is_fatal and not fault.doubt for fault in left):
+        verdict = Verdict.FAILS
+    elif rescuer.starts.left_out or any(fault.doubt for fault in left):
+        verdict = Verdict.UNKNOWN
+    else:
+        verdict = Verdict.STARTS
+
+    errors = [finding for finding in rules.check(after) if finding.is_error]
+    if errors and not left and after is profile:
+        findings.append(ERRORS_BY_READING(cause=errors[0].message, at=errors[0].at))
+    return _result(profile, after, verdict, findings)
+
+
+def _finding(profile: Profile, fault: Fault, booter: Booter) -> Finding:
+    """Name a fault that the rescue could not end."""
+    cause = blame.cause_of(fault)
+    if fault.doubt:
+        return START_UNKNOWN(cause=cause, reason=fault.doubt.reason) if fault.is_real else trial_verdict.unknown(fault)
+    if not fault.is_fatal:
+        return FAULT_STAYS(cause=blame.testimony(fault), subject=fault.key)
+
+    file = blame.file_of(profile, fault)
+    if file and profile.layout.home not in file.parents:
+        advice = _("That file is not in DSH's home, so dshpm leaves it alone. Fix it, or start DSH in another folder.")
+    elif file:
+        advice = _("Fix that file by hand.")
+    else:
+        booter.boot_clean_again()
+        if booter.is_hosts_fault(fault):
+            return boot_codes.HOST_ROW_FAILS(host=profile.host, subject=fault.row, cause=fault.cause)
+        advice = _(
+            "A clean profile starts. Look for other files in the profile's folder, such as a package in node_modules."
+        )
+    at = Place(file) if file else None
+    return STILL_FAILS(host=profile.host, cause=blame.testimony(fault), advice=advice, at=at)
+
+
+def _result(original: Profile, after: Profile, verdict: Verdict, findings: list[Finding]) -> Rescue:
+    if after is original:
+        return Rescue(after, [], verdict, findings)
+    readable = by_rules.readable(original)
+    # To a DSH that reads presets from folders, the module of a preset's row looks like a missing plugin.
+    running = {*blame.running(after), presets.MODULE}
+    disabled = [name for name in blame.running(readable) if name not in running]
+    losses = list(_off_elsewhere(readable, after))
+    for name in _lost_with_their_rows(original, after):
+        disabled.append(name)
+        losses.append(ROW_LOST(plugin=name, command=after.layout.command("enable", name)))
+    return Rescue(after, disabled, verdict, [*losses, *findings])
+
+
+def _off_elsewhere(before: Profile, after: Profile) -> Iterator[Finding]:
+    """No layer comes after the home patch file, so its rows cannot be switched off for one profile alone."""
+    for row in after.tree.rows:
+        old = before.tree.row(row.label)
+        if row.origin.layer.tier is Tier.HOME and row.is_on is False and old and old.is_on is not False:
+            is_plugin = row.package_name and after.host.provides(row.package_name) is False
+            others = [other.name for other in after.layout.others()]
+            if names := used_elsewhere(after, row.package_name or "") if is_plugin else others:
+                yield OFF_ELSEWHERE(subject=row.label, profiles=", ".join(names), at=row.origin.place())
+
+
+def _lost_with_their_rows(original: Profile, after: Profile) -> list[str]:
+    """The plugins that a broken patch file named, and that nothing loads now."""
+    broken = [layer.file for layer in original.user_layers if layer.file and layer.file.error]
+    named = {name for file in broken for name in files.module_names(file.data or b"")}
+    return [name for name, plugin in plugins(after).items() if name in named and not (plugin.rows or plugin.is_bundle)]

@@ -1,0 +1,187 @@
+"""restore: node_modules as it was. Packages that were touched since are compared with a fresh install in the cache."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsh_pm.changes import plan, user_files
+from dsh_pm.diagnostics import history_codes
+from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.diagnostics.history_codes import NOT_FETCHED, RESTORE
+from dsh_pm.language import _
+from dsh_pm.pnpm import state
+from dsh_pm.profile.installs import Install
+from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
+from dsh_pm.profile.store import Damaged
+from dsh_pm.sources import fresh_install
+from dsh_pm.system import filesystem
+
+_MOST_NAMED = 10
+_ALL = frozenset([""])
+"""As a set of touched paths: the package's own folder, and so all in it."""
+
+FILES_TAKEN = RESTORE.variant(
+    "these files of {plugin} are new or changed, and move into the history: {names}",
+    "'dshpm undo' brings them back. The history keeps them until you delete them.",
+)
+NOT_COMPARED_ONE = NOT_FETCHED.variant("{plugin} is left as it is: pnpm cannot install a copy to compare it with")
+NOT_COMPARED = NOT_FETCHED.variant(
+    "the files in node_modules were not checked for damage: {cause}", "Run the restore again when pnpm works."
+)
+NOT_KEPT = NOT_FETCHED.variant(
+    "{plugin} is left as it is: it was copied in by hand, and the history has no copy of it",
+    "If it has changed, copy it in again.",
+)
+LINK_TARGET_GONE = NOT_FETCHED.variant(
+    "{plugin} is a link to {target}, which holds no package now", "Put that folder back. dshpm keeps no copy of it."
+)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What node_modules held."""
+
+    versions: Mapping[str, str | None] | None
+    """None if only the lock file tells."""
+    copies: Mapping[str, Path | Damaged | None]
+    """Hand-copied folders and links, each with its source if that was kept and is sound."""
+    time_ns: int = 0
+
+
+def restore(profile: Profile, wanted: Wanted, scratch: Path, may_build: bool) -> tuple[Profile, Path | None]:
+    """`profile` has its files restored. Also returns the folder with pnpm's own files, if they change."""
+    folder, present = profile.layout.node_modules, state.names(profile.layout.node_modules)
+    made = state.read(folder)
+    fetched = [name for name in wanted.versions or () if name not in wanted.copies]
+    touched = {name: paths for name in fetched if (paths := _touched(folder / name, wanted.time_ns))}
+    owned = [name for name in present if made and made.owns(name) and name not in wanted.copies]
+    fresh = None
+    lacks_records = profile.manifest.specs and not (present or made)
+    if wanted.versions is None or touched or lacks_records or any(name not in wanted.versions for name in owned):
+        scripts = may_build and any(wanted.versions is None or name in touched for name in fresh_install.built(profile))
+        try:
+            fresh = fresh_install.install(profile, wanted.versions, scratch, scripts)
+        except Refusal as refusal:
+            if wanted.versions is None or any("" in paths for paths in touched.values()):
+                raise
+            profile = profile.noting(NOT_COMPARED(cause=refusal.findings[0].message))
+    if wanted.versions is None and fresh:
+        touched = dict.fromkeys(state.names(fresh), _ALL) | dict.fromkeys(profile.manifest.specs, _ALL)
+        going = [name for name in owned if name not in touched]
+    else:
+        going = [name for name in present if name not in (wanted.versions or ())]
+    profile = profile.with_installs(dict.fromkeys(going))
+    for name, paths in touched.items() if fresh else ():
+        if fresh and name not in wanted.copies:
+            profile = _with_fetched(profile, name, paths, fresh / name, (wanted.versions or {}).get(name), may_build)
+    for name, source in wanted.copies.items():
+        profile = _with_copy(profile, name, source)
+    return name_lost_files(profile), fresh
+
+
+def name_lost_files(profile: Profile) -> Profile:
+    """Note the files of the user's that go when the planned packages are copied into place."""
+    for name, install in profile.installs.items():
+        lost = _lost_files(profile.layout, name, install)
+        if not lost:
+            continue
+        names = ", ".join(lost[:_MOST_NAMED])
+        if len(lost) > _MOST_NAMED:
+            names = _("{names} and {count} more").format(names=names, count=len(lost) - _MOST_NAMED)
+        profile = profile.noting(FILES_TAKEN(plugin=name, names=names))
+    return profile
+
+
+def _lost_files(layout: Layout, name: str, install: Install | None) -> list[str]:
+    root = layout.node_modules / name
+    if filesystem.is_link(root) or not root.is_dir():
+        return []
+    source = install.hand_copy if install else None
+    made = state.read(layout.node_modules)
+    if made and made.owns(name):
+        # What came with the package differs between versions, and is not the user's.
+        files = user_files.find(layout, [name]).get(name)
+        paths = files.paths if files else []
+    else:
+        paths = [path for path, status in filesystem.entries_under(root) if stat.S_ISREG(status.st_mode)]
+    if source is None:
+        return paths
+    lost = [path for path in paths if not _is_same_file(root / path, source / path)]
+    # A file that the copy lacks is more likely the user's own than one that differs, so it is named first.
+    return sorted(lost, key=lambda path: (source / path).exists())
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    return first.is_file() and second.is_file() and filecmp.cmp(first, second, shallow=False)
+
+
+def _with_fetched(
+    profile: Profile, name: str, touched: frozenset[str], fresh: Path, version: str | None, may_build: bool
+) -> Profile:
+    here = profile.layout.node_modules / name
+    if not os.path.lexists(fresh) or (version and Package(name, fresh).version != version):
+        is_as_it_was = touched != _ALL or Package(name, here).version == version is not None
+        code = NOT_COMPARED_ONE if is_as_it_was else history_codes.NOT_FETCHED
+        return profile.noting(code(plugin=name, version=version or ""))
+    # What a script wrote is not in a fresh copy that was not built.
+    is_unbuilt = (
+        not may_build and name in fresh_install.built(profile) and any((here / path).is_dir() for path in touched)
+    )
+    differences = _differences(here, fresh)
+    if is_unbuilt or any({"", path, path.rpartition("/")[0]} & touched for path in differences):
+        return profile.with_installs({name: plan.install(profile, name, fresh)})
+    return profile
+
+
+def _with_copy(profile: Profile, name: str, source: Path | Damaged | None) -> Profile:
+    if isinstance(source, Damaged):
+        return profile.noting(history_codes.COPY_DAMAGED(name=name, cause=source))
+    if source is None:
+        return profile.noting(NOT_KEPT(plugin=name))
+    install = plan.install(profile, name, source)
+    if filesystem.is_link(source) and not install.package:
+        return profile.noting(LINK_TARGET_GONE(plugin=name, target=os.readlink(source)))
+    root = profile.layout.node_modules / name
+    if next(_differences(root, source), None) is None and _has_same_modes(root, source):
+        return profile
+    return profile.with_installs({name: install})
+
+
+def _has_same_modes(root: Path, source: Path) -> bool:
+    if filesystem.is_link(source):
+        return True
+    return all((root / path).lstat().st_mode == status.st_mode for path, status in filesystem.entries_under(source))
+
+
+def _touched(root: Path, since_ns: int) -> frozenset[str]:
+    """The paths in a package that may have changed."""
+    if filesystem.is_link(root) or not root.is_dir():
+        return _ALL
+    top = root.stat()
+    if max(top.st_mtime_ns, top.st_ctime_ns) > since_ns:
+        return _ALL
+
+    def is_newer(status: os.stat_result) -> bool:
+        # A file's ctime also moves when pnpm links it elsewhere, so it does not count for one that was edited earlier.
+        is_as_installed = stat.S_ISDIR(status.st_mode) or status.st_mtime_ns <= top.st_mtime_ns
+        return status.st_mtime_ns > since_ns or (is_as_installed and status.st_ctime_ns > since_ns)
+
+    return frozenset(path for path, status in filesystem.entries_under(root) if is_newer(status))
+
+
+def _differences(first: Path, second: Path, path: str = "") -> Iterator[str]:
+    if filesystem.is_link(first) or filesystem.is_link(second):
+        if not (filesystem.is_link(first) and filesystem.is_link(second) and os.readlink(first) == os.readlink(second)):
+            yield path
+    elif first.is_dir() and second.is_dir():
+        for name in {*os.listdir(first), *os.listdir(second)}:
+            yield from _differences(first / name, second / name, f"{path}/{name}" if path else name)
+    elif not _is_same_file(first, second):
+        yield path

@@ -1,0 +1,171 @@
+"""Reading what a host printed at its start."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+from itertools import islice, takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_pm.language import _
+from dsh_pm.trial.start import Start
+
+_MAX_CAUSE = 2000
+_ENTRY = r"(?P<row>\S+) \((?P<module>[^\s()]+)\): "
+_LISTED = re.compile(rf"(?m)^{_ENTRY}")
+_HEADING = re.compile(r"warning: (\d+) entr(?:y|ies) did not activate")
+_SKIPPED = (
+    re.compile(r'(?m)^dsh: skipping profile bundle "(?P<module>[^"]+)": (?P<cause>.+)$'),
+    re.compile(r'(?m)^dsh: disabling profile plugin row "(?P<row>[^"]+)": (?P<cause>.+)$'),
+)
+# The report of a host that dies only for a required row.
+_FAILED = re.compile(r"(?m)^  (?P<row>\S+)(?P<required> \(required\))?\n    Package: (?P<module>\S+)\n")
+_WAITING = re.compile(r"(?m)^  (?P<row>\S+)(?P<required> \(required\))?  +(?P<services>\S.*)$")
+# Older hosts die for any row. They nest these, and the innermost names the row.
+_NESTED = re.compile(rf"failed to \w+ loader entry {_ENTRY}(?!failed to \w+ loader entry|loader entries failed)")
+_PENDING = re.compile(r"(?m)^(?P<module>[@\w./:-]+): (?P<cause>pending \(waiting for .+)$")
+_FATAL = re.compile(r"(?m)^dsh: (?!warning|skipping|disabling)")
+_ERROR = re.compile(r"(?m)^(?=\w*(?:Error|Exception)\b|error: |FATAL ERROR)")
+# A syntax error comes after its file, its line of source, and a pointer.
+_EXCERPT = re.compile(r"(?P<place>\S[^\n]*:\d+)\n(?:.*\n){1,3}(?=\w*Error)")
+_ENDS_A_CAUSE = re.compile(
+    rf"\s*(?:$|at |\[cause\]|\[errors\]|\w*Error\b|dsh: |\S.*:\d+$|[\]}}],?$)|{_ENTRY}|  [^\s-]+(?: \(required\))?$"
+)
+_PACKAGE_IN_STACK = re.compile(r"profiles[/\\][^/\\\n]+[/\\]node_modules[/\\]((?:@[\w.-]+[/\\])?\w[\w.-]*)[/\\]")
+_CLASH = re.compile("(?i)already|has been registered|duplicate|conflict|EADDRINUSE")
+
+
+class Kind(Enum):
+    FAILED = auto()
+    WAITING = auto()
+    SKIPPED = auto()
+    STOPPED = auto()
+    """One of DSH's own rows does not run, and DSH said nothing."""
+    CRASHED = auto()
+    HUNG = auto()
+
+
+class Doubt(NamedTuple):
+    """Why a fault may come from the way in which dshpm started DSH."""
+
+    reason: str
+    suspects: tuple[str, ...] = ()
+    """The plugins or rows that must be off before the rest can be judged."""
+
+
+class Fault(NamedTuple):
+    kind: Kind
+    row: str
+    module: str
+    cause: str
+    is_fatal: bool = False
+    doubt: Doubt | None = None
+    """With a doubt, the fault proves nothing, and blames nobody."""
+    is_real: bool = False
+    """Whether a real start showed it, and not a trial."""
+    opened: tuple[Path, ...] = ()
+    """The conversations and records that DSH opened in a real start, in order."""
+
+    @property
+    def key(self) -> str:
+        return self.row or self.module or self.cause
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.kind is Kind.WAITING
+
+    @property
+    def is_clash(self) -> bool:
+        return self.kind in (Kind.FAILED, Kind.CRASHED) and bool(_CLASH.search(self.cause))
+
+    def resembles(self, other: Fault) -> bool:
+        """Whether another boot shows the same fault. Either side of a clash may be the one that fails."""
+        if self.kind is not other.kind:
+            return False
+        is_nameless = self.kind is Kind.HUNG or not (self.row or self.module or other.row or other.module)
+        return self.key == other.key or is_nameless or (self.is_clash and other.is_clash)
+
+    def is_same(self, other: Fault) -> bool:
+        """Like `resembles`, but the cause must be the same too, apart from numbers such as ports and times."""
+        if self.is_clash and other.is_clash:
+            return self.resembles(other)
+        return self.resembles(other) and (self.kind is Kind.HUNG or _steady(self.cause) == _steady(other.cause))
+
+
+def _steady(cause: str) -> str:
+    return re.sub(r"\d{4,}|\d\d:\d\d:[\d.]+", "", cause)
+
+
+def read(start: Start) -> list[Fault]:
+    """What ended DSH comes first, and a row that failed before one that only waits."""
+    found = [*_warnings(start.output), *(() if start.is_up else _fatal_report(start.output))]
+    found += [_waits(row, module, ", ".join(services), True) for row, module, services in start.waiting if services]
+    if not start.is_up and not any(fault.is_fatal for fault in found):
+        found += _unnamed_failure(start)
+    unique: dict[str, Fault] = {}
+    for fault in sorted(found, key=lambda each: (not each.is_fatal, each.is_waiting, each.kind is Kind.SKIPPED)):
+        unique.setdefault(fault.key, fault)
+    return list(unique.values())
+
+
+def _warnings(output: str) -> Iterator[Fault]:
+    # Away from the host's heading, a line of that shape is a plugin's own log.
+    for heading in _HEADING.finditer(output):
+        for entry in islice(_LISTED.finditer(output, heading.end()), int(heading[1])):
+            cause = _cause(output, entry.end())
+            kind = Kind.WAITING if cause.startswith("pending (") else Kind.FAILED
+            yield Fault(kind, entry["row"], entry["module"], cause)
+    for pattern in _SKIPPED:
+        for line in pattern.finditer(output):
+            fields = line.groupdict()
+            yield Fault(Kind.SKIPPED, fields.get("row", ""), fields.get("module", ""), line["cause"][:_MAX_CAUSE])
+
+
+def _fatal_report(output: str) -> Iterator[Fault]:
+    for entry in _FAILED.finditer(output):
+        if entry["module"] != "cordis:include":
+            cause = _cause(output, entry.end())
+            yield Fault(Kind.FAILED, entry["row"], entry["module"], cause, bool(entry["required"]))
+    for entry in _WAITING.finditer(output.partition("Missing services\n")[2].partition("\n\n")[0]):
+        yield _waits(entry["row"], "", entry["services"], bool(entry["required"]))
+    for entry in _NESTED.finditer(output):
+        if entry["module"] != "cordis:include":
+            yield Fault(Kind.FAILED, entry["row"], entry["module"], _cause(output, entry.end()), True)
+    for entry in _PENDING.finditer(output):
+        yield Fault(Kind.WAITING, "", entry["module"], entry["cause"], True)
+
+
+def _waits(row: str, module: str, services: str, is_fatal: bool) -> Fault:
+    cause = _("it waits for a service that no row provides: {services}").format(services=services)
+    return Fault(Kind.WAITING, row, module, cause, is_fatal)
+
+
+def _unnamed_failure(start: Start) -> list[Fault]:
+    """For a start that failed without naming a row."""
+    if start.timed_out_after is not None:
+        cause = _("DSH had not finished starting after {seconds:g} s").format(seconds=start.timed_out_after)
+        rows = start.loading.items() or [("", "")]
+        return [Fault(Kind.HUNG, row, module, cause, True) for row, module in rows]
+    # What DSH only warned of did not end it.
+    warned = [entry.end() for entry in _LISTED.finditer(start.output)] if _HEADING.search(start.output) else []
+    rest = start.output[max(warned, default=0) :].partition("\n    at ")[2] if warned else start.output
+    if not (headline := _FATAL.search(rest) or _ERROR.search(rest)):
+        cause = _("DSH ended by itself, with exit code {status}").format(status=start.status)
+        last = [] if warned else [line for line in rest.strip().splitlines()[-1:] if not line.startswith("dsh: ")]
+        cause = _("{cause}; the last line that it printed: {line}").format(cause=cause, line=last[0]) if last else cause
+        return [Fault(Kind.CRASHED, "", "", cause[:_MAX_CAUSE], True)]
+    frames = "\n".join(re.findall(r"(?m)^\s+at .*", rest[headline.start() :]))
+    package = found[1].replace("\\", "/") if (found := _PACKAGE_IN_STACK.search(frames)) else ""
+    return [Fault(Kind.CRASHED, "", package, _cause(rest, headline.end()), True)]
+
+
+def _cause(output: str, start: int) -> str:
+    """All the lines of an error's message as one, without its stack."""
+    text, place = output[start : start + 4 * _MAX_CAUSE].lstrip(), ""
+    if excerpt := _EXCERPT.match(text):
+        text, place = text[excerpt.end() :], f"{excerpt['place']}: "
+    first, *others = text.split("\n")
+    lines = [first, *takewhile(lambda line: not _ENDS_A_CAUSE.match(line), others)]
+    return (place + " ".join(line.strip() for line in lines))[:_MAX_CAUSE]

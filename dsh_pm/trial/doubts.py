@@ -1,0 +1,276 @@
+"""The ways in which dshpm's own start of DSH can cause a fault that the user's start would not have."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from dsh_pm.checks import rules
+from dsh_pm.checks.config import known_secrets
+from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding
+from dsh_pm.formats.values import Js
+from dsh_pm.language import _
+from dsh_pm.profile import files, modules
+from dsh_pm.profile.layout import CREDENTIALS, ENV
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import plugins
+from dsh_pm.system import context
+from dsh_pm.trial import blame, overlay, scratch, start
+from dsh_pm.trial.boot_log import Doubt, Fault, Kind
+from dsh_pm.trial.start import Site, Start
+
+if TYPE_CHECKING:
+    import psutil
+
+_PORT = re.compile(r"EADDRINUSE.*?:(\d+)\b(?![.:])")
+_SOCKET = re.compile(r"EADDRINUSE(?!.*:\d)")
+_LOCKED = re.compile(r"(?i)\block(ed|file)?\b|ELOCKED|[E_]BUSY|EADDRINUSE|already (running|in use)|another instance")
+_MACHINE = re.compile(r"\b(ENOSPC|EDQUOT|EMFILE|ENFILE|ENOMEM)\b")
+_TERMINAL = re.compile(r"(?i)\b(is)?TTY\b|setRawMode|ENOTTY|(not|needs|requires) an? (interactive )?terminal")
+_NETWORK = re.compile(r"\b(ENOTFOUND|EAI_AGAIN|ECONN[A-Z]+|ETIMEDOUT|E(NET|HOST)UNREACH)\b|fetch failed|socket hang up")
+_CREDENTIALS = re.compile(r"(?i)api.?key|credential|\btoken\b|secret|password|unauthori[sz]ed|forbidden|\b40[13]\b")
+_ABSENT = re.compile(r"(?i)missing|not (set|found|configured)|required|undefined|\bno \w")
+_BROKEN_CODE = re.compile(r"SyntaxError|ReferenceError|is not a (function|constructor)|Cannot find|provide an export")
+_MISSING_PATH = re.compile(r"(?:ENOENT|Cannot find module)[^']*'([^']+)'")
+_MISSING_PACKAGE = re.compile(r"Cannot find (?:package|module) '([@\w][\w./-]*)'")
+_SIGKILL = -9
+
+PORT_IN_USE = Diagnostic(
+    "port-in-use",
+    WARNING,
+    message="{program} (process {pid}) is listening on port {port}, which DSH needs",
+    hint="If that is a DSH, stop it before you start another. If not, stop it or give DSH another port.",
+    explanation="dshpm starts DSH on a free port, but you cannot start it while another program holds its port. "
+    "Stop that program, or choose another port with `dshpm config set webserver port NUMBER`.",
+)
+
+
+class Holder(NamedTuple):
+    pid: int
+    name: str
+    is_dsh: bool
+
+
+def port_holder(port: int) -> Holder | None:
+    """The program that listens on a port. Only the user's own processes show their sockets."""
+    import psutil
+
+    for program in psutil.process_iter():
+        with suppress(psutil.Error):
+            links = program.net_connections("tcp")
+            if any(link.status == psutil.CONN_LISTEN and link.laddr[1] == port for link in links):
+                is_dsh = _is_dsh(program)
+                return Holder(program.pid, "DSH" if is_dsh else program.name(), is_dsh)
+    return None
+
+
+def _is_dsh(program: psutil.Process) -> bool:
+    return bool(re.search(r"(?i)\bdsh(?![\w-])|deepseek.harness", " ".join(program.cmdline()[:2])))
+
+
+def _dsh_running_in(home: Path) -> int | None:
+    """The process id of a DSH that uses this home."""
+    import psutil
+
+    for program in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if program.pid == os.getpid() or not _is_dsh(program):
+                continue
+            its_home = context.expand_user(program.environ().get("DSH_HOME") or "~/.dsh")
+            if os.path.samefile(its_home, home):
+                return program.pid
+    return None
+
+
+def taken_ports(profile: Profile) -> Iterator[Finding]:
+    """dshpm moves the web server to a free port, so no start shows whether the user's own port is free."""
+    for row in overlay.web_servers(profile):
+        port = row.config.get("port")
+        # DSH's own config gives the port of the command line, or else a default.
+        if isinstance(port, Js) and (default := re.search(r"\?\? *(\d+)$", port.source)):
+            port = int(default[1])
+        if type(port) is int and (holder := port_holder(port)):
+            yield PORT_IN_USE(program=holder.name, pid=holder.pid, port=port, subject=row.label)
+
+
+def about(profile: Profile, fault: Fault, start: Start, site: Site) -> Doubt | None:
+    """Say why the fault proves nothing, or return None if it stands."""
+    if start.status == _SIGKILL:
+        return Doubt(_("the system or another program ended DSH"))
+    if fault.kind not in (Kind.FAILED, Kind.CRASHED):
+        return None
+    suspect = _suspect(profile, fault)
+    reason = _in_any_start(profile, fault, site)
+    if site.is_copy and not reason:
+        reason = _in_a_trial(profile, fault, site, suspect)
+    if reason:
+        return Doubt(reason, (suspect,) if suspect else ())
+    return _missed_file(profile, fault, start, site, suspect) if site.is_copy else None
+
+
+def about_waiting(profile: Profile, fault: Fault, left_out: Iterable[str]) -> Doubt | None:
+    """A row may only wait for a service of a plugin that could not be tried."""
+    services = re.findall(r"[\w.-]+", fault.cause.rpartition(": ")[2])
+    for name in left_out:
+        if _mentions(profile, name, services):
+            suspect = _suspect(profile, fault)
+            reason = _("{plugin} may provide that service, and could not be tried").format(plugin=name)
+            return Doubt(reason, (suspect,) if suspect else ())
+    return None
+
+
+def _suspect(profile: Profile, fault: Fault) -> str | None:
+    """The plugin that failed, or the id of the user's own row."""
+    row = blame.row_of(profile, fault)
+    own_row = row.id if row and row.origin.layer.is_users else None
+    return blame.plugin_of(profile, fault) or own_row
+
+
+def _in_any_start(profile: Profile, fault: Fault, site: Site) -> str | None:
+    if port := _PORT.search(fault.cause):
+        holder = port_holder(int(port[1]))
+        # With no holder left, two rows of this very start wanted the port.
+        if holder and (holder.is_dsh or site.is_copy):
+            return _("{program} (process {pid}) holds that port").format(program=holder.name, pid=holder.pid)
+    if _LOCKED.search(fault.cause) and (pid := _dsh_running_in(profile.layout.home)):
+        return _("DSH is already running (process {pid}), and may hold what this start needs").format(pid=pid)
+    if _MACHINE.search(fault.cause):
+        return _("this machine is short of disk space, memory or open files")
+    if _TERMINAL.search(fault.cause):
+        return _("dshpm starts DSH with no terminal")
+    return None
+
+
+def _in_a_trial(profile: Profile, fault: Fault, site: Site, suspect: str | None) -> str | None:
+    if _NETWORK.search(fault.cause) or _SOCKET.search(fault.cause):
+        return _("the network may be the cause")
+    if "ENAMETOOLONG" in fault.cause:
+        return _("a path is longer in the copy than in your home")
+    if path := _named_file(profile, fault, site):
+        return _not_in_copy(path)
+    if _may_need_credentials(profile, fault, suspect):
+        return _("a trial has only stand-ins for your credentials")
+    # A trial runs in a folder of its own.
+    local_names = [name for name, _value in known_secrets.env_file(Path())]
+    if suspect and not _BROKEN_CODE.search(fault.cause) and _mentions(profile, suspect, local_names):
+        return _not_in_copy(Path(ENV).absolute())
+    return None
+
+
+def _named_file(profile: Profile, fault: Fault, site: Site) -> Path | None:
+    """A file or package that the error calls missing, and that a real start would find."""
+    for name in _MISSING_PATH.findall(fault.cause):
+        path = Path(name)
+        if real := _real_file(profile, site, site.cwd / path):
+            return real
+        # The log already names the real home in place of its copy.
+        if path.is_relative_to(profile.layout.home) and os.path.exists(path) and not _is_replaced(profile, path):
+            return path
+    for name in _MISSING_PACKAGE.findall(fault.cause):
+        for folder in profile.layout.home.parents:
+            if os.path.exists(folder / "node_modules" / name):
+                return Path(folder, "node_modules", name)
+    return None
+
+
+def _is_replaced(profile: Profile, path: Path) -> bool:
+    """Whether the copy lacks the file because the change that is tried takes it away."""
+    packages = (profile.layout.node_modules / name for name in profile.installs)
+    return path in profile.edits or any(path.is_relative_to(folder) for folder in packages)
+
+
+def _may_need_credentials(profile: Profile, fault: Fault, suspect: str | None) -> bool:
+    credentials = profile.layout.home / CREDENTIALS
+    if blame.file_of(profile, fault) == credentials:
+        # Only a reading of the real file can back up what DSH says of the stand-in.
+        return not any(finding.at and finding.at.file == credentials for finding in rules.check(profile))
+    names = scratch.stand_in_names(profile)
+    if not names or _BROKEN_CODE.search(fault.cause) or blame.file_of(profile, fault):
+        return False
+    if scratch.STAND_IN in fault.cause or any(name in fault.cause for name in names):
+        return True
+    if _CREDENTIALS.search(fault.cause) and not _ABSENT.search(fault.cause):
+        return True
+    return suspect is not None and _mentions(profile, suspect, [*names, "credentials"])
+
+
+def _missed_file(profile: Profile, fault: Fault, start: Start, site: Site, suspect: str | None) -> Doubt | None:
+    """An error need not name the file that it is about, so the files that were looked for count too."""
+    if suspect:
+        suspects = [suspect]
+    elif fault.kind is Kind.CRASHED and not blame.file_of(profile, fault):
+        own_rows = [row.id for row in profile.tree.rows if row.id and modules.is_path(str(row.module))]
+        suspects = [*blame.running(profile), *own_rows]
+    else:
+        return None
+
+    for name in suspects:
+        places = _places_in_a_stack(profile, name)
+        for path, stack in start.missed:
+            is_asker = any(place in stack.replace("\\", "/") for place in places)
+            if is_asker and (real := _real_file(profile, site, path)):
+                return Doubt(_not_in_copy(real), (name,))
+    if not suspect:
+        names = scratch.stand_in_names(profile)
+        for name in suspects:
+            if _mentions(profile, name, names):
+                return Doubt(_("a trial has only stand-ins for your credentials"), (name,))
+    return None
+
+
+def _places_in_a_stack(profile: Profile, name: str) -> list[str]:
+    plugin = plugins(profile).get(name)
+    if plugin and plugin.package:
+        linked = plugin.package.real_root
+        return [f"/node_modules/{name}/", f"{linked.as_posix()}/", f"{linked.as_uri()}/"]
+    row = profile.tree.row(name)
+    return [f"/{Path(str(row.module)).name}:"] if row else []
+
+
+def _real_file(profile: Profile, site: Site, path: Path) -> Path | None:
+    """What a path in the copy stands for, if that exists."""
+    if path.is_relative_to(site.layout.folder):
+        candidates = [profile.layout.folder / path.relative_to(site.layout.folder)]
+    elif path.is_relative_to(site.layout.home):
+        candidates = [profile.layout.home / path.relative_to(site.layout.home)]
+    elif path.is_relative_to(site.scratch) and not os.path.exists(path):
+        # The scratch folder stands in for all of these at once.
+        user = context.user_home()
+        folders = [user, Path(), user / ".config", user / ".local" / "state", Path("/tmp")]
+        folders += [Path(context.env()[name]) for name in start.USER_FOLDERS if name in context.env()]
+        candidates = [folder / path.relative_to(site.scratch) for folder in folders]
+    else:
+        return None
+    for candidate in candidates:
+        if os.path.exists(candidate) and not _is_replaced(profile, candidate):
+            return candidate.absolute()
+    return None
+
+
+def _not_in_copy(path: Path) -> str:
+    return _("{path} exists, but is not in the copy").format(path=path)
+
+
+def _mentions(profile: Profile, name: str, words: Iterable[str]) -> bool:
+    """Whether the code or the config of a plugin, or of the user's own row, holds one of the words."""
+    choices = "|".join(map(re.escape, words))
+    if not choices:
+        return False
+    pattern = re.compile(rf"\b(?:{choices})\b".encode())
+    plugin = plugins(profile).get(name)
+    rows = plugin.rows if plugin else profile.tree.rows_by_id.get(name, [])
+    paths = files.files_under(plugin.package.root) if plugin and plugin.package else []
+    for row in rows:
+        if pattern.search(repr(row.fields).encode()):
+            return True
+        if row.origin.layer.is_users and modules.is_path(str(row.module)):
+            paths.append(profile.file_of(row.origin.layer).parent / str(row.module))
+    for path in paths:
+        with suppress(OSError):
+            if path.suffix in (".js", ".mjs", ".cjs", ".ts") and pattern.search(path.read_bytes()):
+                return True
+    return False

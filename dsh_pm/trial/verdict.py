@@ -1,0 +1,300 @@
+"""Trials: whether a profile, or the result of a change, starts on a copy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property, reduce
+from typing import NamedTuple, TypeVar
+
+from dsh_pm.changes import activate
+from dsh_pm.diagnostics import boot_codes
+from dsh_pm.diagnostics.boot_codes import BOOT_FAILED, TRIAL_UNKNOWN
+from dsh_pm.diagnostics.finding import INFO, WARNING, Diagnostic, Finding, Refusal
+from dsh_pm.formats.values import same
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import owner
+from dsh_pm.trial import blame, doubts, runs
+from dsh_pm.trial.boot_log import Fault
+from dsh_pm.trial.runs import Booter
+
+T = TypeVar("T")
+
+BOOT = Diagnostic(
+    "boot",
+    INFO,
+    message="{host} started with the result, in a trial on a copy",
+    hint="",
+    explanation="DSH started in a trial boot, and every row that should run did. There is nothing to do.",
+)
+FAILS_WITHOUT_PLUGINS = BOOT_FAILED.variant(
+    "in a trial, the start fails even with every plugin off: {cause}",
+    "'dshpm doctor' may find the cause in a file, and 'dshpm rescue' makes DSH start again.",
+)
+FAILED_BEFORE = BOOT_FAILED.variant("as before this change, {fault}", "{advice}", WARNING)
+NO_CHANGE_WITHOUT_PROOF = TRIAL_UNKNOWN.variant(
+    "--boot makes a change only if the trial shows that it starts", "To make it anyway, leave out --boot."
+)
+NOT_FULLY_TRIED = TRIAL_UNKNOWN.variant(
+    "the change could not be tried in full, because of a fault that was there before it: {fault}", "{advice}"
+)
+LEFT_OUT = TRIAL_UNKNOWN.variant("the result was tried without {name}: {why}", TRIAL_UNKNOWN.hint, WARNING)
+
+
+class Verdict(StrEnum):
+    STARTS = "starts"
+    FAILS = "fails"
+    UNKNOWN = "unknown"
+
+
+class Trial(NamedTuple):
+    failures: list[Finding]
+    """The faults that the copy cannot have caused. What ends DSH comes first."""
+    doubts: list[Finding]
+    """Why the trial could not tell anything more."""
+    left_out: Mapping[str, Finding]
+    """Why it could not judge these plugins or rows. It went on without them."""
+    is_up: bool
+    """Whether DSH came up, perhaps with rows that failed."""
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.failures:
+            return Verdict.FAILS
+        return Verdict.UNKNOWN if self.doubts or self.left_out else Verdict.STARTS
+
+    @property
+    def findings(self) -> list[Finding]:
+        unknowns = dict.fromkeys([*self.doubts, *self.left_out.values()])
+        if self.failures:
+            return [*self.failures, *(finding.as_warning() for finding in unknowns)]
+        return list(unknowns)
+
+
+class Bisection(NamedTuple):
+    groups: list[tuple[list[str], str]]
+    """Each smallest set of plugins that breaks the start, with its cause."""
+    boots: int
+    warnings: list[Finding]
+
+
+def try_profile(profile: Profile) -> Trial:
+    with runs.trials(profile) as trials:
+        return diagnose(profile, trials)
+
+
+def diagnose(profile: Profile, booter: runs.Booter) -> Trial:
+    """Only the worst fault that the log leaves unclear is searched for."""
+    starts = Starts(booter)
+    search = Search(profile, starts)
+    faults = starts.faults(profile)
+    left_out = {name: unknown(fault) for name, fault in starts.left_out.items()}
+    can_search = profile.has_readable_manifest and profile.has_readable_patches
+    failures = []
+    doubts = []
+    for fault in blame.essential(profile, faults):
+        if fault.doubt:
+            doubts.append(unknown(fault))
+        elif booter.is_hosts_fault(fault):
+            failures.append(boot_codes.HOST_ROW_FAILS(host=profile.host, subject=fault.row, cause=fault.cause))
+        elif can_search and not blame.is_clear(profile, fault):
+            can_search = False
+            try:
+                group = search.smallest(search.suspects, fault)
+            except Refusal:
+                group = []  # The fault stands, though its culprit is not known.
+            failures.append(blame.finding(profile, fault, group))
+        else:
+            failures.append(blame.finding(profile, fault))
+    return Trial(failures, doubts, left_out, not any(fault.is_fatal for fault in faults))
+
+
+def try_change(after: Profile, before: Profile) -> list[Finding]:
+    """Refuse what the change breaks, and what the trial cannot judge. What was broken before is only a warning."""
+    changed = _changed(before, after)
+    warnings: list[Finding] = []
+    while True:
+        trial = try_profile(after)
+        if trial.verdict is not Verdict.FAILS:
+            warnings += _require_judged(trial, changed)
+            return warnings or [BOOT(host=after.host)]
+
+        # New code cannot have failed before, so no trial of the old profile is needed to refuse it.
+        if new_code := [failure for failure in trial.failures if failure.plugin in after.installs]:
+            raise Refusal(*new_code)
+        old_failures = try_profile(before).failures if before.exists else []
+        known = {failure.key for failure in old_failures}
+        if added := [failure for failure in trial.failures if failure.key not in known]:
+            raise Refusal(*added)
+
+        first = trial.failures[0]
+        warnings.append(FAILED_BEFORE(fault=first.message, advice=first.hint, at=first.at))
+        if trial.is_up:
+            return warnings + _require_judged(trial, changed)
+        # DSH stopped at the old fault, which would hide a new one.
+        names = sorted(set(blame.running(after)) & {failure.plugin for failure in trial.failures})
+        if not names or changed.intersection(names):
+            raise NOT_FULLY_TRIED.refusal(fault=first.message, advice=first.hint, at=first.at)
+        after = reduce(activate.disable, names, after)
+        before = reduce(activate.disable, names, before)
+
+
+def try_installed(profile: Profile, arriving: Collection[str]) -> None:
+    """Like `try_change`, for a change whose packages are already in place. Any failure refuses it."""
+    trial = try_profile(profile)
+    if trial.failures:
+        raise Refusal(*trial.failures)
+    _require_judged(trial, arriving or trial.left_out)
+
+
+def _require_judged(trial: Trial, changed: Collection[str]) -> list[Finding]:
+    """Return a warning for each plugin that was left out, unless the change is about that plugin."""
+    doubts = [*trial.doubts, *(finding for name, finding in trial.left_out.items() if name in changed)]
+    if doubts:
+        raise Refusal(*doubts, NO_CHANGE_WITHOUT_PROOF())
+    return [LEFT_OUT(name=name, why=finding.message, subject=name) for name, finding in trial.left_out.items()]
+
+
+def _changed(before: Profile, after: Profile) -> set[str]:
+    """The plugins and rows whose code or fields the change touches."""
+    names = set(after.installs)
+    for row in after.tree.rows:
+        old = before.tree.row(row.label)
+        if old is None or not same(old.fields, row.fields):
+            names.update((row.label, owner(after, row) or row.label))
+    return names
+
+
+def bisect(profile: Profile) -> Bisection:
+    with runs.trials(profile.require_rows()) as trials:
+        starts = Starts(trials)
+        groups = Search(profile, starts).groups()
+    unknowns = [unknown(fault) for fault in starts.left_out.values()]
+    if unknowns and not groups:
+        raise Refusal(*unknowns)
+    return Bisection(groups, trials.count, [finding.as_warning() for finding in unknowns])
+
+
+def first_failing(among: Sequence[T], fails: Callable[[Sequence[T]], bool]) -> int:
+    """The index of the item with which the first items begin to fail. All of them must fail, and none must not."""
+    low, high = 0, len(among)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if fails(among[:middle]) else (middle, high)
+    return low
+
+
+def unknown(fault: Fault) -> Finding:
+    """The finding for a trial's fault that has a doubt. It names no plugin and no place as the culprit."""
+    assert fault.doubt
+    return boot_codes.TRIAL_UNKNOWN(cause=blame.cause_of(fault), reason=fault.doubt.reason, subject=fault.key)
+
+
+class Starts:
+    """Asks a witness once for each variant. A trial goes on without the plugins that it cannot judge."""
+
+    def __init__(self, booter: Booter) -> None:
+        self.booter = booter
+        self.left_out: dict[str, Fault] = {}
+        """The plugins and rows that stay off in every trial, each with the doubtful fault that it had."""
+        self._seen: dict[Hashable, list[Fault]] = {}
+
+    def remember(self, variant: Profile, faults: list[Fault]) -> None:
+        """Take note of a real start that was made before."""
+        if self.booter.is_real:
+            self._seen[_key(variant)] = faults
+
+    def forget(self) -> None:
+        self._seen.clear()
+
+    def faults(self, variant: Profile) -> list[Fault]:
+        """A fault in the result has a doubt only where leaving a plugin out cannot remove the doubt."""
+        while True:
+            tried = variant
+            for name in self.left_out:
+                with suppress(Refusal):
+                    tried = activate.disable(tried, name)
+            faults = self._boot(tried)
+            count = len(self.left_out)
+            if not self.booter.is_real:
+                faults = self._leave_out(variant, faults)
+            if len(self.left_out) == count:
+                return faults
+
+    def shows(self, variant: Profile, fault: Fault) -> bool:
+        """A start that could not tell counts as showing the fault, so that nothing is blamed for its absence."""
+        return any(fault.resembles(seen) or (seen.doubt and seen.is_fatal) for seen in self.faults(variant))
+
+    def _boot(self, variant: Profile) -> list[Fault]:
+        key = _key(variant)
+        if key not in self._seen:
+            self._seen[key] = self.booter.boot(variant)
+        return self._seen[key]
+
+    def _leave_out(self, profile: Profile, faults: list[Fault]) -> list[Fault]:
+        judged = []
+        for fault in faults:
+            if fault.is_waiting and not fault.doubt:
+                fault = fault._replace(doubt=doubts.about_waiting(profile, fault, self.left_out))
+            if fault.doubt:
+                for name in fault.doubt.suspects:
+                    self.left_out.setdefault(name, fault)
+            judged.append(fault)
+        return judged
+
+
+def _key(variant: Profile) -> Hashable:
+    records = variant.layout.records
+    edits = frozenset((path, data) for path, data in variant.edits.items() if records not in path.parents)
+    return edits, frozenset(variant.installs)
+
+
+@dataclass
+class Search:
+    profile: Profile
+    starts: Starts
+
+    @cached_property
+    def suspects(self) -> list[str]:
+        return blame.running(self.profile)
+
+    def only(self, names: Collection[str]) -> list[Fault]:
+        """Start with every other plugin switched off."""
+        others = [name for name in self.suspects if name not in names]
+        return self.starts.faults(reduce(activate.disable, others, self.profile))
+
+    def smallest(self, among: list[str], fault: Fault) -> list[str]:
+        """A set that shows the fault, and from which no plugin can be spared. The one to do without comes last."""
+        named = blame.plugin_of(self.profile, fault)
+        # The plugin that the log names is a part of every such set.
+        culprits = [named] if named in among and not fault.is_clash else []
+        among = [name for name in among if name not in culprits]
+
+        def fails(names: Sequence[str]) -> bool:
+            faults = self.only([*names, *culprits])
+            # A boot that could not tell would lead the search to a healthy plugin.
+            if faults and faults[0].doubt and faults[0].is_fatal:
+                raise Refusal(unknown(faults[0]))
+            return any(fault.resembles(seen) for seen in faults)
+
+        while among and not fails([]):
+            index = first_failing(among, fails)
+            culprits, among = [among[index], *culprits], among[:index]
+        return sorted(culprits, key=lambda name: name == named)
+
+    def groups(self) -> list[tuple[list[str], str]]:
+        """Each smallest set that breaks the start, with its cause."""
+        found, rest = [], self.suspects
+        while faults := blame.essential(self.profile, self.only(rest)):
+            fault = faults[0]
+            if fault.doubt:
+                raise Refusal(unknown(fault))
+            if self.starts.booter.is_hosts_fault(fault):
+                raise boot_codes.HOST_ROW_FAILS.refusal(host=self.profile.host, subject=fault.row, cause=fault.cause)
+            if not (group := self.smallest(rest, fault)):
+                raise FAILS_WITHOUT_PLUGINS.refusal(cause=blame.cause_of(fault))
+            found.append((group, fault.cause))
+            rest = [name for name in rest if name != group[-1]]
+        return found
