@@ -17,7 +17,7 @@ import environment
 import psutil
 import pytest
 
-from support import plugins, used_home
+from support import plugins, raised_codes, used_home
 
 OLD, MID, NEW = "0.1.0-rc.8", "0.1.5-rc.1", "0.2.1-rc.2"
 HOSTS = {
@@ -133,10 +133,12 @@ class World:
             env={**self.env, **(env or {})},
             **{"cwd": self.work, "stdin": subprocess.DEVNULL, "capture_output": True, "timeout": 180, **options},
         )
-        return Run(
+        run = Run(
             done.returncode,
             *(data.decode(errors="replace").replace("\r\n", "\n") for data in (done.stdout, done.stderr)),
         )
+        raised_codes.note_output(run.text)
+        return run
 
     def run(self, *arguments, status=0, **options):
         run = self.execute([*DSHPM, *arguments], **options)

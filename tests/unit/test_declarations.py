@@ -2,7 +2,6 @@
 
 import ast
 import importlib
-import re
 from collections import Counter
 from string import Formatter
 
@@ -70,9 +69,3 @@ def test_only_a_declaration_makes_a_finding():
 
 def test_the_manual_is_current():
     assert findings.FILE.read_text("utf-8") == findings.page(), "run scripts/findings.py"
-
-
-def test_a_test_names_each_code():
-    """test_every_rule.py has a profile for each rule. Other codes are asserted where their command is tested."""
-    text = "\n".join(path.read_text("utf-8") for path in (environment.ROOT / "tests").rglob("test_*.py"))
-    assert [code for code in tool.codes() if not re.search(rf'["\[ ]{code}["\] ]', text)] == []
