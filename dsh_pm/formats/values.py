@@ -236,5 +236,12 @@ def is_utf16(data: bytes) -> bool:
 
 
 def to_utf8(data: bytes) -> bytes:
-    """Without the mark."""
-    return data.decode("utf-16", "replace").encode() if is_utf16(data) else data.removeprefix(codecs.BOM_UTF8)
+    """Return a user's file as UTF-8 with no byte order mark. Windows PowerShell's > writes UTF-16."""
+    if is_utf16(data):
+        return data.decode("utf-16", errors="replace").encode()
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def to_text(data: bytes) -> str:
+    """Return the text of a user's file, for reading only."""
+    return to_utf8(data).decode(errors="replace")

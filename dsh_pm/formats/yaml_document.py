@@ -33,6 +33,10 @@ class Document:
     def to_bytes(self) -> bytes:
         return (self.bom + self.text).encode("utf-8", "surrogateescape")
 
+    def with_text(self, text: str) -> Document:
+        """Return the same file with another text. It keeps its byte order mark."""
+        return Document(self.bom + text)
+
     @cached_property
     def eol(self) -> str:
         return "\r\n" if self.text.count("\r\n") * 2 > self.text.count("\n") else "\n"
