@@ -43,7 +43,7 @@ UNREADABLE_SIDE_FILE = UNREADABLE.variant(UNREADABLE.message, "{advice}")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Profile:
-    """An edit gives a new one, and writes nothing."""
+    """A profile never changes. An edit returns a new one, and writes nothing."""
 
     layout: Layout
     host: Host
@@ -57,10 +57,11 @@ class Profile:
     accepted_risks: frozenset[str] = frozenset()
     """The plugins that the user wants whatever their code shows."""
     seen: dict[tuple[Path, str], Package | None] = field(default_factory=dict)
+    """The packages that were looked up on disk. The edited copies of a profile share them."""
 
     @classmethod
     def open(cls, layout: Layout, host: Host) -> Profile:
-        """The profile on disk or, if there is none, the one that DSH would create."""
+        """Return the profile on disk or, if there is none, the one that DSH would create."""
         layout.require_distinct_name(["desktop", *host.known.templates])
         profile = cls(layout, host)
         if profile.exists:
@@ -68,7 +69,8 @@ class Profile:
         if layout.name == "desktop":
             raise NO_DESKTOP_PROFILE.refusal(home=layout.home)
         template = layout.template(host.template(layout.name))
-        return cls(layout, host, profile.disk, {path: data for path, data in template.items() if not path.exists()})
+        new_files = {path: data for path, data in template.items() if not path.exists()}
+        return cls(layout, host, profile.disk, new_files)
 
     @property
     def exists(self) -> bool:
@@ -76,24 +78,32 @@ class Profile:
         return on_disk.data is not None or on_disk.error is not None
 
     def require_existing(self) -> Profile:
-        """For commands that would say nothing useful of a mistyped name."""
-        if self.exists or self.layout.name in self.host.known.templates:
+        """Refuse a profile that does not exist, for commands that would say nothing useful of a mistyped name."""
+        name = self.layout.name
+        if self.exists or name in self.host.known.templates:
             return self
-        names = profile_names(self.layout.home)
-        name, home = self.layout.name, self.layout.home
-        code = NO_PROFILE_AMONG if names else NO_PROFILE_YET
-        raise code.refusal(name=name, home=home, suggestion=suggest(name, names), names=", ".join(names))
+        home = self.layout.home
+        names = profile_names(home)
+        diagnostic = NO_PROFILE_AMONG if names else NO_PROFILE_YET
+        raise diagnostic.refusal(name=name, home=home, suggestion=suggest(name, names), names=", ".join(names))
 
     def is_same_as(self, before: Profile) -> bool:
-        """Whether the edits that led here from `before` change nothing."""
+        """Tell whether the edits that led here from `before` change nothing."""
         return not self.installs and all(before.read(path) == data for path, data in self.edits.items())
 
     def read(self, path: Path) -> bytes | None:
-        return self.edits[path] if path in self.edits else self.disk.read(path)
+        if path in self.edits:
+            return self.edits[path]
+        return self.disk.read(path)
 
     def files_under(self, folder: Path) -> dict[str, bytes]:
-        paths = sorted({*files_under(folder), *(path for path in self.edits if folder in path.parents)})
-        return {path.relative_to(folder).as_posix(): data for path in paths if (data := self.read(path)) is not None}
+        edited = [path for path in self.edits if folder in path.parents]
+        contents = {}
+        for path in sorted({*files_under(folder), *edited}):
+            data = self.read(path)
+            if data is not None:
+                contents[path.relative_to(folder).as_posix()] = data
+        return contents
 
     def yaml(self, path: Path) -> YamlFile:
         return YamlFile.read(path, self.read)
@@ -119,18 +129,22 @@ class Profile:
 
     @cached_property
     def build_decisions(self) -> dict[str, bool]:
-        decisions = mapping(mapping(self.yaml(self.layout.workspace).value).get("allowBuilds"))
+        decisions = mapping(lookup(self.yaml(self.layout.workspace).value, ("allowBuilds",)))
         return {key: allowed for key, allowed in decisions.items() if isinstance(allowed, bool)}
 
     @cached_property
     def packages(self) -> Packages:
-        going = [name for name, install in self.installs.items() if install is None]
-        barred = [name for name in going if lookup(self.yaml(self.layout.workspace).value, ("overrides", name)) == "-"]
+        barred = []
+        for name, install in self.installs.items():
+            # With the override "-", pnpm leaves a package out even if another one depends on it.
+            if install is None and lookup(self.yaml(self.layout.workspace).value, ("overrides", name)) == "-":
+                barred.append(name)
         return Packages(self.layout, self.manifest.specs, self.installs, self.seen, barred)
 
     @cached_property
     def user_layers(self) -> tuple[Layer, Layer]:
-        own, shared = self.yaml(self.layout.patch), self.yaml(self.layout.home_patch)
+        own = self.yaml(self.layout.patch)
+        shared = self.yaml(self.layout.home_patch)
         return Layer("profile", Tier.PROFILE, own.items, own), Layer("home", Tier.HOME, shared.items, shared)
 
     @cached_property
@@ -140,18 +154,22 @@ class Profile:
     @property
     def template(self) -> list[str]:
         """The bundles of a new profile for the same app."""
-        fitting = (bundles for bundles in self.host.templates.values() if bundles[-1] in self.manifest.bundles)
-        return next(fitting, self.host.template(self.layout.name))
+        for bundles in self.host.templates.values():
+            app = bundles[-1]
+            if app in self.manifest.bundles:
+                return bundles
+        return self.host.template(self.layout.name)
 
     @cached_property
     def unknown_bundles(self) -> list[str]:
-        """Listed bundles that may well be in-box in a host that dshpm cannot ask."""
-        can_tell = (self.host.command or self.host.is_recorded) and self.layout.name != "desktop"
-        return [
-            name
-            for name in self.manifest.bundles
-            if not can_tell and name.startswith(SCOPE) and name not in self.in_box and name not in self.manifest.specs
-        ]
+        """The listed bundles that may well be in-box in a host that dshpm cannot ask."""
+        if (self.host.command or self.host.is_recorded) and self.layout.name != "desktop":
+            return []
+        unknown = []
+        for name in self.manifest.bundles:
+            if name.startswith(SCOPE) and name not in self.in_box and name not in self.manifest.specs:
+                unknown.append(name)
+        return unknown
 
     @cached_property
     def tree(self) -> Composition:
@@ -159,25 +177,36 @@ class Profile:
         for name in dict.fromkeys(self.manifest.bundles):
             if name in self.in_box:
                 layers.append(Layer(name, Tier.IN_BOX, self.in_box[name]))
-            elif (package := self.packages.get(name)) and package.is_bundle:
-                is_skipped = package.file.has_bom or self.is_refused_by_host(package)
-                if not is_skipped and all(map(patch.loads, package.patches)):
-                    layers += bundle_layers(package)
+                continue
+            package = self.packages.get(name)
+            if not package or not package.is_bundle:
+                continue
+            if package.file.has_bom or self.is_refused_by_host(package):
+                continue
+            if all(patch.loads(file) for file in package.patches):
+                layers += bundle_layers(package)
         return Composition([*layers, *self.user_layers])
 
     def excludes_host(self, package: Package) -> Fields:
-        """The ranges of a package that exclude this DSH, unless the pair is exempted."""
-        if self.host.version is None or not (unmet := unmet_ranges(package.fields, self.host.version)):
+        """Return the ranges of a package that exclude this DSH, unless the pair is exempted."""
+        if self.host.version is None:
+            return {}
+        unmet = unmet_ranges(package.fields, self.host.version)
+        if not unmet:
             return {}
         exempted = self.exemptions.fields.get(f"{package.name}@{package.version}")
-        return {} if isinstance(exempted, list) and self.host.version in exempted else unmet
+        if isinstance(exempted, list) and self.host.version in exempted:
+            return {}
+        return unmet
 
     def is_refused_by_host(self, package: Package) -> bool:
-        """Whether this DSH checks a range that excludes it. Some check the peers, and do not yet read `engines`."""
-        if not (unmet := self.excludes_host(package)) or not self.host.abilities.checks_version_ranges:
+        """Tell whether this DSH checks a range that excludes it."""
+        unmet = self.excludes_host(package)
+        if not unmet or not self.host.abilities.checks_version_ranges:
             return False
         if "engines.dsh" not in unmet or self.host.abilities.reads_engines:
             return True
+        # This DSH checks the peers, and does not yet read `engines`.
         return bool(unmet_ranges({**package.fields, "engines": None}, self.host.version or ""))
 
     def origin(self, name: str) -> str | None:
@@ -202,8 +231,8 @@ class Profile:
                 advice = file.error.hint or _("Fix that line by hand.")
                 diagnostic = self._why_unreadable(file)
                 raise diagnostic.refusal(name=Path(file.path).name, cause=file.error, advice=advice, at=file.place())
-        if problem := self.manifest.malformed:
-            path, kind = problem
+        if self.manifest.malformed:
+            path, kind = self.manifest.malformed
             at = self.manifest_file.place(path)
             raise WRONG_FIELD.refusal(field=".".join(map(str, path)), kind=kind, at=at)
 
@@ -216,7 +245,9 @@ class Profile:
             is_fixable = yaml_repair.repaired_list(data) is not None
         else:
             return UNREADABLE_SIDE_FILE
-        return UNREADABLE_FIXABLE if data and is_fixable else UNREADABLE
+        if data and is_fixable:
+            return UNREADABLE_FIXABLE
+        return UNREADABLE
 
     def require_rows(self) -> Profile:
         """Refuse to judge rows while a patch file of the user's cannot be read."""
@@ -228,7 +259,9 @@ class Profile:
         return self
 
     def write(self, path: Path, data: bytes | None) -> Profile:
-        return self if self.read(path) == data else replace(self, edits={**self.edits, path: data})
+        if self.read(path) == data:
+            return self
+        return replace(self, edits={**self.edits, path: data})
 
     def edit(self, path: Path, change: Callable[[Document], Document]) -> Profile:
         """Edit a YAML file, creating it if need be."""
@@ -239,31 +272,41 @@ class Profile:
             edited = change(document)
         except TextError as error:
             raise general.CANNOT_EDIT.refusal(name=path.name, cause=error, at=Place(path, error.line)) from None
-        return self if edited is document else self.write(path, edited.to_bytes())
+        if edited is document:
+            return self
+        return self.write(path, edited.to_bytes())
 
     def with_json(self, path: Path, fields: Fields) -> Profile:
         file = self.json(path)
         self.require_readable(file)
         if same(fields, file.fields):
             return self
-        return self.write(path, json_edit.dump(fields) if file.data is None else json_edit.rewrite(file.data, fields))
+        if file.data is None:
+            return self.write(path, json_edit.dump(fields))
+        return self.write(path, json_edit.rewrite(file.data, fields))
 
     def with_manifest(self, manifest: Manifest) -> Profile:
         return self.with_json(self.layout.manifest, manifest.fields)
 
     def with_installs(self, installs: Mapping[str, Install | None]) -> Profile:
-        return replace(self, installs={**self.installs, **installs}) if installs else self
+        if not installs:
+            return self
+        return replace(self, installs={**self.installs, **installs})
 
     def with_receipt(self, file: Path, path: KeyPath, value: Value) -> Profile:
         return self.write(file, receipts.updated(self.json(file), path, value))
 
     def with_origin(self, name: str, origin: str | None) -> Profile:
-        text = self.manifest.specs.get(name)
-        record = {"spec": text, "origin": origin} if origin and origin != text else MISSING
+        spec = self.manifest.specs.get(name)
+        record: Value = MISSING
+        if origin and origin != spec:
+            record = {"spec": spec, "origin": origin}
         return self.with_receipt(self.layout.receipts, ("origins", name), record)
 
     def noting(self, *notes: Finding) -> Profile:
-        return replace(self, notes=(*self.notes, *notes)) if notes else self
+        if not notes:
+            return self
+        return replace(self, notes=(*self.notes, *notes))
 
 
 def bundle_layers(package: Package) -> list[Layer]:
