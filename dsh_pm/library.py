@@ -126,7 +126,12 @@ class Profile:
         boot: bool = False,
     ) -> Result:
         with self._session(dry_run, boot, builds) as session:
-            texts = [each if isinstance(each, str) else str(Path(each).absolute()) for each in sources]
+            texts = []
+            for source in sources:
+                if isinstance(source, str):
+                    texts.append(source)
+                else:
+                    texts.append(str(Path(source).absolute()))
             settings = list((config or {}).items())
             return _result(session, plugins.add(session, texts, settings, force=force, accept_risk=accept_risk))
 
@@ -217,15 +222,27 @@ def _findings(findings: Iterable[finding.Finding]) -> list[Finding]:
 
 
 def _result(session: Session, outcome: Outcome | None, more: Iterable[finding.Finding] = ()) -> Result:
-    plan = outcome.plan if outcome else None
-    findings = [*session.notices, *(plan.findings if plan else ()), *more]
-    return Result(
+    findings = list(session.notices)
+    if outcome:
+        findings += outcome.plan.findings
+    findings += more
+    result = Result(
         ok=not any(finding.is_error for finding in findings),
-        changed=bool(plan and plan.changed),
+        changed=False,
         dry_run=session.options.dry_run,
-        actions=[Action(**results.action_fields(action)) for action in (plan.actions if plan else ())],
+        actions=[],
         findings=_findings(findings),
-        diff=plan.diff() if plan else "",
-        change=outcome.change if outcome else None,
-        restart=bool(outcome and outcome.restart),
+        diff="",
+        change=None,
+        restart=False,
+    )
+    if outcome is None:
+        return result
+    return replace(
+        result,
+        changed=outcome.plan.changed,
+        actions=[Action(**results.action_fields(action)) for action in outcome.plan.actions],
+        diff=outcome.plan.diff(),
+        change=outcome.change,
+        restart=outcome.restart,
     )

@@ -46,7 +46,8 @@ class BugReport(NamedTuple):
 def bug_report(session: Session) -> BugReport:
     """What keeps `doctor` from finishing is a finding too. The session's notices move into the report."""
     # Even where DSH or the profile is not found, the home's files say what must be hidden.
-    profile, listed, findings = Profile(Layout(session.home, "web"), Host()), [], []
+    profile = Profile(Layout(session.home, "web"), Host())
+    listed = []
     is_read = False
     try:
         profile = Profile(session.layout, Host())
@@ -57,15 +58,19 @@ def bug_report(session: Session) -> BugReport:
         findings = doctor.doctor(session).findings
     except Refusal as refusal:
         findings = list(refusal.findings)
-    findings, session.notices = [*session.notices, *findings], []
+    findings = [*session.notices, *findings]
+    session.notices = []
     with suppress(Refusal):
         known_secrets.learn_home(profile.layout, session.options.cwd)
     public = Public.of(profile, session.options.cwd)
-    lines = [(each["name"], each["version"] or "-", each["state"], _kind_of(each["source"] or "")) for each in listed]
+    lines = []
+    for plugin in listed:
+        columns = (plugin["name"], plugin["version"] or "-", plugin["state"], _kind_of(plugin["source"] or ""))
+        lines.append(PluginLine(*map(public.text, columns)))
     return BugReport(
         public.text(session.profile_name),
         _versions(session.host_version),
-        [PluginLine(*map(public.text, line)) for line in lines] if is_read or lines else None,
+        lines if is_read or lines else None,
         [public.finding(finding) for finding in findings],
     )
 
@@ -80,7 +85,8 @@ def _kind_of(source: str) -> str:
 
 
 def _versions(dsh: str | None) -> dict[str, str | None]:
-    node, pnpm = context.which("node"), None
+    node = context.which("node")
+    pnpm = None
     with suppress(Refusal):
         pnpm = find.present()
     return {
@@ -96,7 +102,9 @@ def _versions(dsh: str | None) -> dict[str, str | None]:
 def _version_of(command: Sequence[str], env: Mapping[str, str]) -> str | None:
     with suppress(OSError):
         output = process.run([*command, "--version"], Path(Path(command[0]).anchor), env, timeout=60).stdout
-        return found[0] if (found := re.search(r"\d+\.\d+[\w.-]*", output)) else None
+        version = re.search(r"\d+\.\d+[\w.-]*", output)
+        if version:
+            return version[0]
     return None
 
 
@@ -111,23 +119,32 @@ class Public(NamedTuple):
 
     @classmethod
     def of(cls, profile: Profile, cwd: Path) -> Public:
-        layout, user, env = profile.layout, context.user_home(), context.env()
+        layout = profile.layout
+        user = context.user_home()
+        env = context.env()
         files = [layout.patch, layout.home_patch, layout.manifest, layout.workspace, *layout.private_files]
         files += [layout.folder / ".npmrc", user / ".npmrc"]
-        texts = [(profile.yaml(path).data or b"").decode(errors="replace") for path in files]
-        values = [value for path in files for _, value in leaves(profile.yaml(path).value) if isinstance(value, str)]
+        texts = []
+        values = []
+        for path in files:
+            file = profile.yaml(path)
+            texts.append((file.data or b"").decode(errors="replace"))
+            values += [value for _key, value in leaves(file.value) if isinstance(value, str)]
         values += env.values()
-        places = [re.sub(r"\A(?:link|file):", "", value) for value in (*values, str(user), str(cwd))]
-        names = [user.name, *(env.get(name, "") for name in _USER_VARIABLES)]
+
+        paths = set()
+        for value in (*values, str(user), str(cwd)):
+            place = re.sub(r"\A(?:link|file):", "", value)
+            if personal.is_path(place):
+                paths.add(place)
+
         machines = [platform.node(), *personal.hosts("\n".join([*texts, *values]))]
-        words = dict.fromkeys(machines, personal.ADDRESS) | dict.fromkeys(names, "<user>")
-        return cls(
-            profile,
-            list(_secrets(profile, texts)),
-            _folders(profile),
-            list(filter(personal.is_path, set(places))),
-            {word: label for word, label in words.items() if len(word) > 1},
-        )
+        labels = dict.fromkeys(machines, personal.ADDRESS)
+        labels[user.name] = "<user>"
+        for variable in _USER_VARIABLES:
+            labels[env.get(variable, "")] = "<user>"
+        words = {word: label for word, label in labels.items() if len(word) > 1}
+        return cls(profile, list(_secrets(profile, texts)), _folders(profile), list(paths), words)
 
     def text(self, text: str) -> str:
         text = secrets.hide_all(text, self.secrets)
@@ -142,24 +159,27 @@ class Public(NamedTuple):
 
 def _secrets(profile: Profile, texts: list[str]) -> Iterator[str]:
     """The files are read as text, so that one which does not parse counts too."""
-    found: list[str] = []
+    in_files: list[str] = []
 
     def note(secret: str) -> str:
-        found.append(secret.strip())
+        in_files.append(secret.strip())
         return secret
 
     for text in texts:
         secrets.replace_in_file(text, note, is_code=False)
-    yield from found
-    yield from (value for name, value in context.env().items() if name != "PWD" and secrets.is_secret_key(name, value))
-    credentials = leaves(profile.yaml(profile.layout.home / CREDENTIALS).value)
-    yield from (value for path, value in credentials if isinstance(value, str) and path[-1:] != ("kind",))
+    yield from in_files
+    for name, text in context.env().items():
+        if name != "PWD" and secrets.is_secret_key(name, text):
+            yield text
+    for path, value in leaves(profile.yaml(profile.layout.home / CREDENTIALS).value):
+        if isinstance(value, str) and path[-1:] != ("kind",):
+            yield value
 
 
 def _folders(profile: Profile) -> dict[str, str]:
     home = profile.layout.home
-    found = {str(home): "$DSH_HOME", os.path.realpath(home): "$DSH_HOME"}
+    labels = {str(home): "$DSH_HOME", os.path.realpath(home): "$DSH_HOME"}
     for name, plugin in plugins(profile).items():
         if plugin.package and not plugin.package.real_root.is_relative_to(os.path.realpath(home)):
-            found[str(plugin.package.real_root)] = f"<{name}>"
-    return found
+            labels[str(plugin.package.real_root)] = f"<{name}>"
+    return labels

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
+from typing import TypeVar
 
 from dsh_pm.changes import plan
 from dsh_pm.changes.plan import Plan
 from dsh_pm.checks import config_check, rules
 from dsh_pm.checks.config import known_secrets
-from dsh_pm.diagnostics import boot_codes, general, history_codes
+from dsh_pm.diagnostics import boot_codes, general
 from dsh_pm.diagnostics.finding import INFO, WARNING, Finding, Refusal, Severity
 from dsh_pm.diagnostics.history_codes import SHARED_HOME_PATCH
 from dsh_pm.formats.secrets import replace_in_text
@@ -20,6 +21,8 @@ from dsh_pm.operations.session import Session
 from dsh_pm.profile import files, history, store
 from dsh_pm.profile.model import Profile
 from dsh_pm.transaction import writes
+
+T = TypeVar("T")
 
 _MAX_ROUNDS = 200
 
@@ -43,36 +46,51 @@ class Outcome:
 
 
 def run(session: Session, summary: str, make: Callable[[Profile], Plan], *, boot: bool = True) -> Outcome:
-    """It plans without the lock, because DSH's settings wait only briefly for that.
+    """Plan a change with `make`, and apply it unless this is a dry run.
 
     The summary goes into the history. `boot=False` is for a caller that makes the trial boot itself.
     """
+    outcome, _result = run_with_result(session, summary, lambda profile: (make(profile), None), boot=boot)
+    return outcome
+
+
+def run_with_result(
+    session: Session, summary: str, make: Callable[[Profile], tuple[Plan, T]], *, boot: bool = True
+) -> tuple[Outcome, T]:
+    """Do what `run` does, and also return the value that `make` gave with the plan that was used."""
     boot = boot and session.options.boot
+    # The plan is made without the lock, because DSH's settings wait only briefly for that.
     for _round in range(_MAX_ROUNDS):
         profile = session.open(to_change=True)
         session.while_fetching = partial(_get_ready, profile)
         try:
-            plan = _checked(session, make(profile), boot)
+            planned, result = make(profile)
+            planned = _check(session, planned, boot)
         except Refusal:
             if _is_stale(session, profile):
                 continue
             raise
-        if not session.options.dry_run:
-            _store_known_secrets(plan)
-        if session.options.dry_run or not (plan.changed or _is_stale(session, profile)):
-            return Outcome(plan)
-        if plan.changed and (change := _apply(session, plan, summary, boot)) is not None:
-            return Outcome(replace(plan, findings=config_check.once_applied(plan.findings, plan.before)), change)
+        if session.options.dry_run:
+            return Outcome(planned), result
+
+        _store_known_secrets(planned)
+        if planned.changed:
+            change = _apply(session, planned, summary, boot)
+            if change is not None:
+                findings = config_check.once_applied(planned.findings, planned.before)
+                return Outcome(replace(planned, findings=findings), change), result
+        elif not _is_stale(session, profile):
+            return Outcome(planned), result
     raise general.LOCKED.refusal()
 
 
 def edit(session: Session, summary: str, change: Callable[[Profile], Profile]) -> Outcome:
-    """`run` for a plain edit of a profile that exists."""
+    """Run a plain edit of a profile that exists."""
     return run(session, summary, lambda profile: plan.make(profile, change(profile.require_existing())))
 
 
 def _get_ready(profile: Profile) -> None:
-    """What the change will need anyway: the findings of the profile as it is, and the code that applies it."""
+    """Load what the change will need anyway: the profile's findings, and the code that applies a plan."""
     rules.check(profile)
     import_module("dsh_pm.transaction.apply")
 
@@ -83,11 +101,10 @@ def _is_stale(session: Session, profile: Profile) -> bool:
     return profile.disk.is_stale() or history.interrupted(profile.layout) is not None
 
 
-def _checked(session: Session, plan: Plan, boot: bool) -> Plan:
-
-    options = session.options
+def _check(session: Session, plan: Plan, boot: bool) -> Plan:
+    """Return the plan with the findings that every change gets, and refuse it if a trial or --strict says so."""
     if plan.starts_new_profile:
-        plan = replace(plan, findings=(*plan.findings, *history.similar(plan.after)))
+        plan = add_findings(plan, *history.similar(plan.after))
     plan = _with_shared_edit(plan)
     if plan.changed:
         known_secrets.learn_config(plan.before, plan.after)
@@ -95,28 +112,32 @@ def _checked(session: Session, plan: Plan, boot: bool) -> Plan:
         from dsh_pm.trial import verdict
 
         if not plan.is_judged_in_place:
-            plan = _noting(plan, *verdict.try_change(plan.after, plan.before))
-        elif options.dry_run:
-            plan = _noting(plan, BOOT_AFTER_PNPM())
+            plan = add_findings(plan, *verdict.try_change(plan.after, plan.before))
+        elif session.options.dry_run:
+            plan = add_findings(plan, BOOT_AFTER_PNPM())
     return strictly(session, plan)
 
 
 def _with_shared_edit(plan: Plan) -> Plan:
     layout = plan.after.layout
-    if layout.home_patch not in plan.files or any(map(history_codes.SHARED_HOME_PATCH.matches, plan.findings)):
+    if layout.home_patch not in plan.files:
         return plan
-    names = ", ".join(other.name for other in layout.others())
-    return _noting(plan, HOME_PATCH_EDITED(profiles=names)) if names else plan
+    is_said = any(SHARED_HOME_PATCH.matches(finding) for finding in plan.findings)
+    names = [other.name for other in layout.others()]
+    if is_said or not names:
+        return plan
+    return add_findings(plan, HOME_PATCH_EDITED(profiles=", ".join(names)))
 
 
 def strictly(session: Session, plan: Plan) -> Plan:
-    """With --strict, a plan that has a warning is refused."""
-    if session.options.strict and (warnings := [each for each in plan.findings if each.severity is Severity.WARNING]):
+    """Return the plan, or refuse it if it has a warning and --strict is given."""
+    warnings = [finding for finding in plan.findings if finding.severity is Severity.WARNING]
+    if session.options.strict and warnings:
         raise Refusal(*warnings, general.STRICT())
     return plan
 
 
-def _noting(plan: Plan, *findings: Finding) -> Plan:
+def add_findings(plan: Plan, *findings: Finding) -> Plan:
     return replace(plan, findings=(*plan.findings, *findings))
 
 

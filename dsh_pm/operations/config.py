@@ -34,12 +34,12 @@ def parse_key(text: str) -> KeyPath:
 
 
 def checked_value(value: object) -> Value:
-    """A caller's value as YAML can hold it. As in the JSON output, {"!!js": source} is an expression."""
+    """Return a caller's value as YAML can hold it. As in the JSON output, {"!!js": source} is an expression."""
     if isinstance(value, Mapping):
         if value.keys() == {"!!js"}:
             return Js(str(value["!!js"]))
         return {str(key): checked_value(item) for key, item in value.items()}
-    if isinstance(value, (Js, Written)) or value is None or isinstance(value, (str, int, float)):
+    if value is None or isinstance(value, (Js, Written, str, int, float)):
         return value
     if isinstance(value, (list, tuple)):
         return [checked_value(item) for item in value]

@@ -42,15 +42,23 @@ def doctor(session: Session, *, fix: bool = False) -> Diagnosis:
     from dsh_pm.trial import runs, verdict
 
     repaired = _repair(session) if fix else None
-    profile = repaired.plan.after if repaired and session.options.dry_run else session.open().require_existing()
+    if repaired and session.options.dry_run:  # noqa: SIM108
+        profile = repaired.plan.after
+    else:
+        profile = session.open().require_existing()
     findings = list(rules.check(config_check.for_doctor(profile)))
     findings += config_values.current_folder(profile)
-    findings += [each for each in files.damaged_history(profile.layout) if each not in session.notices]
+    for damage in files.damaged_history(profile.layout):
+        if damage not in session.notices:
+            findings.append(damage)
     if profile.host.version is None:
         findings.append(general.UNKNOWN())
     if session.options.boot:
         obstacle = runs.obstacle(profile)
-        findings += [obstacle] if obstacle else verdict.try_profile(profile).findings
+        if obstacle:
+            findings.append(obstacle)
+        else:
+            findings += verdict.try_profile(profile).findings
     return Diagnosis(profile, findings, repaired)
 
 
@@ -82,9 +90,14 @@ def bisect(session: Session) -> BisectFields:
 
     groups, boots, warnings = verdict.bisect(session.open().require_existing())
     session.notices += warnings
-    return {
-        "culprits": list(dict.fromkeys(name for group, _cause in groups for name in group)),
-        "groups": [{"plugins": group, "cause": cause} for group, cause in groups],
-        "boots": boots,
-        "remedy": session.layout.command("disable", *[group[-1] for group, _cause in groups]) if groups else None,
-    }
+    result: BisectFields = {"culprits": [], "groups": [], "boots": boots, "remedy": None}
+    to_disable = []
+    for group, cause in groups:
+        result["groups"].append({"plugins": group, "cause": cause})
+        to_disable.append(group[-1])
+        for name in group:
+            if name not in result["culprits"]:
+                result["culprits"].append(name)
+    if to_disable:
+        result["remedy"] = session.layout.command("disable", *to_disable)
+    return result

@@ -16,6 +16,7 @@ from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.formats.values import js_string, mapping
 from dsh_pm.host.model import Host
 from dsh_pm.language import _
+from dsh_pm.operations.search import suggestions
 from dsh_pm.operations.session import Session
 from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
@@ -29,9 +30,6 @@ from dsh_pm.sources.spec import Git, Npm, Source
 from dsh_pm.system import context
 
 _ON_INSTALL = ("preinstall", "install", "postinstall")
-
-
-# A plugin before it is installed. None of its code runs.
 
 
 class RowFields(TypedDict):
@@ -68,13 +66,14 @@ class Info(NamedTuple):
 
 
 def info(session: Session, text: str) -> Info:
-    """It shows the version that was asked for, where `add` may pass over one that does not load."""
-    from dsh_pm.operations.search import suggestions
-
-    source, resolver = spec.parse(text, session.options.cwd), session.resolver
+    """Describe the version that was asked for, where `add` may pass over one that does not load."""
+    source = spec.parse(text, session.options.cwd)
+    resolver = session.resolver
     hosts = fit.known_hosts(session.host)
-    if isinstance(source, Npm) and any(source.name in host.known.bundles or host.owns(source.name) for host in hosts):
-        return _of_host_package(source.name, hosts)
+    if isinstance(source, Npm):
+        having = [host for host in hosts if source.name in host.known.bundles or host.owns(source.name)]
+        if having:
+            return _of_host_package(source.name, hosts, having)
     # Of the profile, only its registry and pnpm settings count.
     profile = Profile(session.layout, Host())
     with suggestions("info", [source]):
@@ -87,7 +86,7 @@ def info(session: Session, text: str) -> Info:
     return Info(fields, [fit.in_new_profile(home, host, candidate).fields() for host in hosts])
 
 
-def _named(name: str, source: str, kind: str, rows: list[Row]) -> InfoFields:
+def _basic_fields(name: str, source: str, kind: str, rows: list[Row]) -> InfoFields:
     return {
         "name": name,
         "version": None,
@@ -109,48 +108,62 @@ def _fields(candidate: Candidate, source: Source, empty: Profile) -> InfoFields:
     package = candidate.package
 
     def text(key: str) -> str | None:
-        return replace_in_text(value) if isinstance(value := package.fields.get(key), str) else None
+        value = package.fields.get(key)
+        return replace_in_text(value) if isinstance(value, str) else None
 
-    rows = [row for layer in (bundle_layers(package) if package.is_bundle else ()) for row in inserted_by(layer)]
-    kind = "bundle" if package.is_bundle else "plugin"
-    fields = _named(package.name, candidate.spec if isinstance(source, Git) else str(source), kind, rows)
-    if not package.is_bundle and modules.looks_like_plugin(package):
-        fields["rows"] = [{"id": activate.free_id(empty, package.name), "module": package.name}]
-    return {
-        **fields,
-        "version": package.version,
-        "description": text("description"),
-        "license": text("license"),
-        "homepage": text("homepage"),
-        "ranges": {field: js_string(wanted) for field, wanted in dsh_ranges(package.fields).items()},
-        "presets": [package.name if each == package.root else each.name for each in trees.preset_folders(package.root)],
-        "scripts": _scripts(candidate),
-    }
+    origin = candidate.spec if isinstance(source, Git) else str(source)
+    if package.is_bundle:
+        rows = []
+        for layer in bundle_layers(package):
+            rows += inserted_by(layer)
+        fields = _basic_fields(package.name, origin, "bundle", rows)
+    else:
+        fields = _basic_fields(package.name, origin, "plugin", [])
+        if modules.looks_like_plugin(package):
+            fields["rows"] = [{"id": activate.free_id(empty, package.name), "module": package.name}]
+    fields["version"] = package.version
+    fields["description"] = text("description")
+    fields["license"] = text("license")
+    fields["homepage"] = text("homepage")
+    for field, wanted in dsh_ranges(package.fields).items():
+        fields["ranges"][field] = js_string(wanted)
+    for folder in trees.preset_folders(package.root):
+        fields["presets"].append(package.name if folder == package.root else folder.name)
+    fields["scripts"] = _scripts(candidate)
+    return fields
 
 
 def _scripts(candidate: Candidate) -> list[ScriptFields]:
     """Those of a linked folder count too: a link does not run them, but any other way to install it does."""
     package = candidate.package
-    found = {(package.name, name): command for name, command in linting.declared_scripts(package, _ON_INSTALL).items()}
-    found |= {(build.package.name, name): command for build in candidate.builds for name, command in build.scripts}
-    return [{"package": owner, "name": name, "command": replace_in_text(text)} for (owner, name), text in found.items()]
+    commands = {}
+    for name, command in linting.declared_scripts(package, _ON_INSTALL).items():
+        commands[package.name, name] = command
+    for build in candidate.builds:
+        for name, command in build.scripts:
+            commands[build.package.name, name] = command
+    scripts = []
+    for (owner, name), command in commands.items():
+        scripts.append(ScriptFields(package=owner, name=name, command=replace_in_text(command)))
+    return scripts
 
 
 def _add_releases(session: Session, profile: Profile, fields: InfoFields) -> None:
     try:
         releases = registry.Releases.of(fields["name"], session.resolver.project(profile), fields["version"])
     except Refusal as refusal:
-        session.notices += [each.as_warning() for each in refusal.findings]
+        session.notices += [finding.as_warning() for finding in refusal.findings]
         return
     fields["versions"] = releases.newest_first()
     fields["tags"] = {tag: str(version) for tag, version in mapping(releases.latest.get("dist-tags")).items()}
 
 
-def _of_host_package(name: str, hosts: list[Host]) -> Info:
-    """It comes with DSH, so it is never fetched."""
-    having = [host for host in hosts if name in host.known.bundles or host.owns(name)]
+def _of_host_package(name: str, hosts: list[Host], having: list[Host]) -> Info:
+    """Describe a package that comes with the hosts in `having`. It is never fetched."""
     items = having[-1].known.bundles.get(name, [])
-    fields = _named(name, "in-box", "bundle" if items else "plugin", inserted_by(Layer(name, Tier.IN_BOX, items)))
+    fields = _basic_fields(
+        name, "in-box", "bundle" if items else "plugin", inserted_by(Layer(name, Tier.IN_BOX, items))
+    )
     return Info(fields, [_in_host(host, host in having) for host in hosts])
 
 
@@ -163,11 +176,11 @@ def _in_host(host: Host, has_it: bool) -> FitFields:
 
 
 def audit(session: Session, source: str) -> report.Audit:
-    """The source can also be the name of an installed plugin."""
-    from dsh_pm.operations.search import suggestions
-
-    profile, resolver = session.open(), session.resolver
-    if (plugin := find_plugin(profile, source)) and plugin.package:
+    """Audit a source, or the installed plugin of that name."""
+    profile = session.open()
+    resolver = session.resolver
+    plugin = find_plugin(profile, source)
+    if plugin and plugin.package:
         return report.of_installed(profile, plugin, plugin.package, resolver)
     parsed = spec.parse(source, session.options.cwd)
     with suggestions("audit", [parsed]):
@@ -182,13 +195,15 @@ class Linted(NamedTuple):
 
 
 def lint(session: Session, folder: str = ".") -> Linted:
-    """It looks for an installed DSH only if the caller names one."""
-    options, resolver = session.options, session.resolver
+    """Check a plugin's folder for its author. An installed DSH is looked for only if the caller names one."""
+    options = session.options
+    resolver = session.resolver
     source = linting.find_package(Path(os.path.abspath(options.cwd / context.expand_user(folder))))
     hosts = fit.known_hosts(session.host if options.dsh or options.dsh_version else None)
 
     def judge(with_scripts: bool) -> Linted:
-        packed, home = linting.pack(source, resolver, with_scripts), resolver.scratch()
+        packed = linting.pack(source, resolver, with_scripts)
+        home = resolver.scratch()
         fits = [linting.restated(packed, fit.in_new_profile(home, host, packed.candidate)) for host in hosts]
         return Linted(source, fits, linting.author_findings(packed, fits))
 
@@ -197,7 +212,8 @@ def lint(session: Session, folder: str = ".") -> Linted:
     scripts = linting.declared_scripts(source, linting.ON_PACK)
     if allowed is None and options.ask and scripts and linting.needs_build(linted.fits):
         lines = [_("{package} runs code when it is packed:").format(package=source)]
-        lines += [f"  {name}: {command}" for name, command in scripts.items()]
+        for name, command in scripts.items():
+            lines.append(f"  {name}: {command}")
         if options.ask("\n".join(lines), _("Run it?")):
             return judge(True)
     return linted

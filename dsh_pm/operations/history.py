@@ -36,20 +36,28 @@ class ChangeFields(TypedDict):
 
 
 def history(session: Session) -> tuple[list[ChangeFields], list[Finding]]:
-    """The entries, newest first, and a warning for each record that cannot be read."""
+    """Return the entries, newest first, and a warning for each record that cannot be read."""
     entries = _entries(session.open())
     undone = records.undone(entries)
-    changes = [_fields(entry, undone) for entry in reversed(entries) if isinstance(entry, records.Snapshot)]
-    unusable = [entry.finding for entry in entries if isinstance(entry, records.Unusable)]
-    return changes, [each.as_warning() for each in unusable if each not in session.notices]
+    changes = []
+    warnings = []
+    for record in entries:
+        if isinstance(record, Snapshot):
+            changes.append(_fields(record, undone))
+        elif record.finding not in session.notices:
+            warnings.append(record.finding.as_warning())
+    changes.reverse()
+    return changes, warnings
 
 
 def entry(session: Session, change_id: int) -> tuple[ChangeFields, Plan]:
-    entries = _entries(profile := session.open())
-    if not (found := [each for each in entries if each.id == change_id]):
-        raise history_codes.NO_SUCH_CHANGE.refusal(profile=profile.layout.name, id=change_id)
-    snapshot = undoing.usable(found[0])
-    return _fields(snapshot, records.undone(entries)), replay(profile, snapshot)
+    profile = session.open()
+    entries = _entries(profile)
+    for record in entries:
+        if record.id == change_id:
+            snapshot = undoing.usable(record)
+            return _fields(snapshot, records.undone(entries)), replay(profile, snapshot)
+    raise history_codes.NO_SUCH_CHANGE.refusal(profile=profile.layout.name, id=change_id)
 
 
 def _entries(profile: Profile) -> list[records.Snapshot | records.Unusable]:
@@ -58,10 +66,11 @@ def _entries(profile: Profile) -> list[records.Snapshot | records.Unusable]:
 
 
 def _fields(entry: records.Snapshot, undone: set[int]) -> ChangeFields:
+    undoes = entry.record["undoes"]
     return {
         "id": entry.id,
         "time": entry.record["time"],
-        "summary": f"undo {undoes}" if (undoes := entry.record["undoes"]) else entry.summary,
+        "summary": f"undo {undoes}" if undoes else entry.summary,
         "undone": entry.id in undone,
         "folder": str(entry.folder),
         "outside": entry.is_outside,
@@ -69,46 +78,65 @@ def _fields(entry: records.Snapshot, undone: set[int]) -> ChangeFields:
 
 
 def replay(profile: Profile, snapshot: Snapshot) -> Plan:
+    """Return a plan that shows what a past change did."""
     layout = profile.layout
-    old = {layout.home / name: snapshot.copy("before", name) for name in snapshot.paths}
-    new = {layout.home / name: snapshot.copy("after", name) for name in snapshot.paths}
     if records.is_removal(snapshot):
         return Plan(profile, profile, {}, (Action("remove-profile", layout.name, str(layout.folder)),))
-    found = []
+    old = {}
+    new = {}
+    for name in snapshot.paths:
+        old[layout.home / name] = snapshot.copy("before", name)
+        new[layout.home / name] = snapshot.copy("after", name)
+
+    done = []
     if old.get(layout.manifest, b"") is None and new[layout.manifest] is not None:
-        found.append(Action("create-profile", layout.name, _("new profile in {folder}").format(folder=layout.folder)))
-        old |= {
-            path: data
-            for path, data in layout.template(profile.host.template(layout.name)).items()
-            if not old.get(path)
-        }
-    before, after = replace(profile, edits=old), replace(profile, edits=new)
+        done.append(Action("create-profile", layout.name, _("new profile in {folder}").format(folder=layout.folder)))
+        for path, data in layout.template(profile.host.template(layout.name)).items():
+            if not old.get(path):
+                old[path] = data
+    before = replace(profile, edits=old)
+    after = replace(profile, edits=new)
     files = {path: (old[path], new[path]) for path in new if old[path] != new[path]}
-    found += _packages(snapshot, before, after)
-    told = {action.name for action in found}
+    done += _packages(snapshot, before, after)
+    told = {action.name for action in done}
+
     # The plugins and rows of a file that cannot be read did not come or go: they are unknown.
-    unreadable = [path for path in files if path in (*_unreadable(before), *_unreadable(after))]
-    found += [Action("edit-file", path.name, _("edited")) for path in unreadable]
-    known = replace(before, edits=old | {path: new[path] for path in unreadable})
-    for action in actions.describe(known, after, {path: files[path] for path in files if path not in unreadable}):
+    unreadable = _unreadable(before) | _unreadable(after)
+    known_edits = dict(old)
+    readable_files = {}
+    for path, contents in files.items():
+        if path in unreadable:
+            done.append(Action("edit-file", path.name, _("edited")))
+            known_edits[path] = new[path]
+        else:
+            readable_files[path] = contents
+    for action in actions.describe(replace(before, edits=known_edits), after, readable_files):
         # Versions and bundles' overrides are read from what is installed today.
         if action.kind not in ("create-profile", "override-row") and (action.at or action.name not in told):
-            found.append(replace(action, version=None))
-    found += undoing.moved_files(snapshot.record.get("moved_aside", ()), snapshot.record.get("brought_back", ()))
-    return Plan(before, after, files, tuple(found))
+            done.append(replace(action, version=None))
+    done += undoing.moved_files(snapshot.record.get("moved_aside", ()), snapshot.record.get("brought_back", ()))
+    return Plan(before, after, files, tuple(done))
 
 
-def _unreadable(profile: Profile) -> list[Path]:
-    read = (profile.manifest_file, *(layer.file for layer in profile.user_layers))
-    return [Path(file.path) for file in read if file and file.error]
+def _unreadable(profile: Profile) -> set[Path]:
+    paths = set()
+    if profile.manifest_file.error:
+        paths.add(Path(profile.manifest_file.path))
+    for layer in profile.user_layers:
+        if layer.file and layer.file.error:
+            paths.add(Path(layer.file.path))
+    return paths
 
 
 def _packages(snapshot: Snapshot, before: Profile, after: Profile) -> Iterator[Action]:
-    state, lock = states.load(snapshot), after.read(after.layout.lock)
+    state = states.load(snapshot)
+    lock = after.read(after.layout.lock)
     versions = state["packages"] if state else dict.fromkeys(after.manifest.specs) | records.locked_versions(lock)
     indirect = lock_file.package_names(lock) | lock_file.package_names(before.read(before.layout.lock))
     for name, was in snapshot.record["packages"].items():
-        old_spec, spec, version = before.manifest.specs.get(name), after.manifest.specs.get(name), versions.get(name)
+        old_spec = before.manifest.specs.get(name)
+        spec = after.manifest.specs.get(name)
+        version = versions.get(name)
         if name in indirect and not (old_spec or spec):
             continue
         if name not in versions or (old_spec and not spec and not after.manifest_file.error):
@@ -127,9 +155,8 @@ def undo(session: Session, change_id: int | None = None) -> change.Outcome:
             return stack.enter_context(cache.temporary("undo"))
 
         def make(profile: Profile) -> Plan:
-            return undoing.undo_folder(profile, change_id) or undoing.undo(
-                profile.require_existing(), change_id, scratch
-            )
+            of_folder = undoing.undo_folder(profile, change_id)
+            return of_folder or undoing.undo(profile.require_existing(), change_id, scratch)
 
         return change.run(session, "undo", make)
 

@@ -18,6 +18,9 @@ from dsh_pm.system import process
 
 if TYPE_CHECKING:
     from dsh_pm.changes import config
+
+_STATE_OF_SWITCH = {True: State.ENABLED, False: State.DISABLED, None: State.UNKNOWN}
+
 HAS_ERRORS = Diagnostic(
     "has-errors",
     WARNING,
@@ -66,76 +69,84 @@ class PluginList(NamedTuple):
 
 
 def describe(profile: Profile) -> dict[str, PluginFields]:
-    """In load order."""
-    found: dict[str, PluginFields] = {}
+    """Describe each plugin, in load order."""
+    described: dict[str, PluginFields] = {}
     for name, state in states(profile).items():
         plugin = plugins(profile)[name]
-        source = "in-box" if plugin.is_in_box else plugin.spec or (_("copied in by hand") if plugin.package else None)
-        found[name] = {
+        source = plugin.spec or None
+        version = plugin.version
+        if plugin.is_in_box:
+            source = "in-box"
+            version = profile.host.version
+        elif plugin.package and not source:
+            source = _("copied in by hand")
+        described[name] = {
             "name": name,
-            "version": profile.host.version if plugin.is_in_box else plugin.version,
+            "version": version,
             "source": source and replace_in_text(source),
             "state": state.value,
             "kind": "bundle" if plugin.is_bundle else "plugin",
             "rows": plugin.row_ids,
         }
-    return found
+    return described
 
 
 def list_plugins(session: Session) -> PluginList:
     profile = _open(session)
     count = sum(finding.is_error for finding in rules.check_without_config(profile))
-    warnings = [HAS_ONE_ERROR() if count == 1 else HAS_ERRORS(count=count)] if count else []
+    warnings = []
+    if count == 1:
+        warnings.append(HAS_ONE_ERROR())
+    elif count:
+        warnings.append(HAS_ERRORS(count=count))
     return PluginList(list(describe(profile).values()), warnings)
 
 
 def list_the_rest(session: Session) -> tuple[list[RowFields], list[BundleFields]]:
-    """What else `enable`, `disable` and `config` accept: the rows of no plugin, and DSH's optional bundles."""
+    """List what else `enable`, `disable` and `config` accept: the rows of no plugin, and DSH's optional bundles."""
     profile = _open(session)
-    host, names = profile.host, {True: State.ENABLED, False: State.DISABLED, None: State.UNKNOWN}
-    rows = [
-        RowFields(
-            id=row.id,
-            module=str(mask(js_string(row.module))),
-            state=names[row.is_on].value,
-            layer=row.origin.layer.name,
-        )
-        for row in profile.tree.rows
-        if row.id and not owner(profile, row)
-    ]
-    bundles = [
-        BundleFields(
-            name=name,
-            state=names[name in profile.manifest.bundles].value,
-            rows=[row.id for row in inserted_by(Layer(name, Tier.IN_BOX, items)) if row.id],
-        )
-        for name, items in sorted(host.known.bundles.items())
-        if name not in host.template_bundles
-    ]
+    rows = []
+    for row in profile.tree.rows:
+        if row.id and not owner(profile, row):
+            module = str(mask(js_string(row.module)))
+            state = _STATE_OF_SWITCH[row.is_on]
+            rows.append(RowFields(id=row.id, module=module, state=state.value, layer=row.origin.layer.name))
+    bundles = []
+    for name, items in sorted(profile.host.known.bundles.items()):
+        if name not in profile.host.template_bundles:
+            state = _STATE_OF_SWITCH[name in profile.manifest.bundles]
+            row_ids = [row.id for row in inserted_by(Layer(name, Tier.IN_BOX, items)) if row.id]
+            bundles.append(BundleFields(name=name, state=state.value, rows=row_ids))
     return rows, bundles
 
 
 def list_outdated(session: Session) -> tuple[list[OutdatedFields], list[Finding]]:
-    """The plugins that have a newer version, and the look-ups that failed."""
+    """Return the plugins that have a newer version, and the look-ups that failed."""
     from dsh_pm.changes import update
 
     profile = _open(session)
     known = describe(profile)
-    found = update.look_up(profile, [plugin for plugin in plugins(profile).values() if plugin.spec], session.resolver)
-    behind = [each for each in found if each.target or each.is_held_back]
-    links = process.side_by_side(lambda each: each.link_to(each.newest), behind)
-    listed: list[OutdatedFields] = [
-        {
-            **known[each.name],
-            "installed": each.installed,
-            "compatible": each.compatible,
-            "newest": each.newest,
-            "reason": each.reason,
+    installed = [plugin for plugin in plugins(profile).values() if plugin.spec]
+    behind = []
+    failures = []
+    for status in update.look_up(profile, installed, session.resolver):
+        if status.target or status.is_held_back:
+            behind.append(status)
+        if status.failure:
+            failures.append(status.failure)
+    links = process.side_by_side(lambda status: status.link_to(status.newest), behind)
+    outdated = []
+    for status, link in zip(behind, links, strict=True):
+        fields: OutdatedFields = {
+            **known[status.name],
+            "installed": status.installed,
+            "compatible": status.compatible,
+            "newest": status.newest,
+            "reason": status.reason,
             "changes": link,
         }
-        for each, link in zip(behind, links, strict=True)
-    ]
-    return listed, [each.failure for each in found if each.failure]
+        outdated.append(fields)
+    return outdated, failures
 
 
 def _open(session: Session) -> Profile:
@@ -154,11 +165,15 @@ def show(session: Session, name: str, *, reveal: bool = False) -> Details:
     from dsh_pm.changes import activate, config
 
     profile = session.open().require_existing().require_rows()
-    if plugin := find_plugin(profile, name):
-        view = activate.list_bundles(profile, [plugin.name]) if plugin.dormant_rows else profile
+    plugin = find_plugin(profile, name)
+    if plugin:
+        view = profile
+        if plugin.dormant_rows:
+            view = activate.list_bundles(profile, [plugin.name])
         rows = plugins(view)[plugin.name].rows or plugin.dormant_rows
         targets = [config.Target(view, row, is_dormant=bool(plugin.dormant_rows)) for row in rows]
+        fields = describe(profile)[plugin.name]
     else:
         targets = [config.find(profile, name)]
-    fields = describe(profile)[plugin.name] if plugin else None
+        fields = None
     return Details(fields, list(zip(targets, config.listings(targets, reveal), strict=True)))

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -72,14 +71,20 @@ def add_server(
     force: bool = False,
 ) -> Changed:
     """A variable whose value is None is passed on when DSH starts, as is `${env:NAME}` in any text."""
-    here, passed = session.options.cwd, [key for key, value in (env or {}).items() if value is None]
-    if not all(re.fullmatch(mcp_server.NAME, key) for key in passed):
-        raise BAD_VARIABLE.refusal()
+    here = session.options.cwd
+    variables: Fields = {}
+    for key, value in (env or {}).items():
+        if value is not None:
+            variables[key] = mcp_server.parse(value)
+        elif re.fullmatch(mcp_server.NAME, key):
+            variables[key] = mcp_server.variable(key)
+        else:
+            raise BAD_VARIABLE.refusal()
     program = command[0] if command else ""
     fields: Fields = {
         "command": _absolute(program, here) if os.path.dirname(program) and not cwd else mcp_server.parse(program),
         "args": [mcp_server.parse(word) for word in command[1:]],
-        "env": {k: mcp_server.variable(k) if v is None else mcp_server.parse(v) for k, v in (env or {}).items()},
+        "env": variables,
         "cwd": cwd and _absolute(cwd, here),
         "url": url and mcp_server.parse(url),
         "headers": {key: mcp_server.parse(value) for key, value in (headers or {}).items()},
@@ -106,7 +111,7 @@ def import_servers(session: Session, source: Path | bytes, *, force: bool = Fals
         path = Path(os.path.normpath(cwd / source))
         with path.open("rb") as file:
             servers, findings = mcp_import.read(file.read(MAX_BYTES + 1), path, cwd)
-    return _add(session, f"mcp import {' '.join(each.name for each in servers)}", servers, findings, force)
+    return _add(session, f"mcp import {' '.join(server.name for server in servers)}", servers, findings, force)
 
 
 def _add(session: Session, summary: str, servers: list[Server], findings: list[Finding], force: bool) -> Changed:
@@ -119,28 +124,35 @@ def _add(session: Session, summary: str, servers: list[Server], findings: list[F
         return plan.make(profile, after.noting(*notes))
 
     outcome = change.run(session, summary, make)
-    return Changed(outcome, _named(outcome.plan.after, [server.name for server in servers]))
+    return Changed(outcome, _describe_named(outcome.plan.after, [server.name for server in servers]))
 
 
 def remove_servers(session: Session, names: Sequence[str]) -> Changed:
     def remove(profile: Profile) -> Profile:
-        return reduce(mcp.remove, dict.fromkeys(names), profile.require_rows())
+        profile = profile.require_rows()
+        for name in dict.fromkeys(names):
+            profile = mcp.remove(profile, name)
+        return profile
 
     outcome = change.edit(session, f"mcp remove {' '.join(names)}", remove)
-    return Changed(outcome, _named(outcome.plan.before, names))
+    return Changed(outcome, _describe_named(outcome.plan.before, names))
 
 
 def list_servers(session: Session) -> list[ServerFields]:
-    return list(_all(session.open().require_existing().require_rows()).values())
+    return list(_describe_all(session.open().require_existing().require_rows()).values())
 
 
 def test_server(session: Session, name: str, *, seconds: float = TIME_LIMIT_S) -> Tested:
     """This runs the server's command, also if the server is switched off."""
-    profile, home, cwd = session.open().require_existing().require_rows(), session.home, session.options.cwd
-    known = _all(profile)
-    row = find_server(profile, name) or next((row for row in known if name in (row.id, server_name(row))), None)
+    profile = session.open().require_existing().require_rows()
+    cwd = session.options.cwd
+    known = _describe_all(profile)
+    row = find_server(profile, name)
     if row is None:
-        raise config_codes.UNKNOWN.refusal(name=name, suggestion=suggest(name, map(server_name, known)))
+        in_presets = [row for row in known if name in (row.id, server_name(row))]
+        if not in_presets:
+            raise config_codes.UNKNOWN.refusal(name=name, suggestion=suggest(name, map(server_name, known)))
+        row = in_presets[0]
     if not profile.host.command:
         raise NEEDS_HOST.refusal()
     config = row.fields.get("config", {})
@@ -148,34 +160,40 @@ def test_server(session: Session, name: str, *, seconds: float = TIME_LIMIT_S) -
     if known[row]["enabled"] is False:
         findings.append(config_codes.STAYS_OFF(name=row.id or name))
     with context.step(_("Connecting to {name}").format(name=name)):
-        found = trial_mcp.tools(profile.host.command, name, config, home, cwd, seconds)
-    if isinstance(found, Finding):
+        answer = trial_mcp.tools(profile.host.command, name, config, session.home, cwd, seconds)
+    if isinstance(answer, Finding):
         at = (row.setters("config") or row.origins)[-1].place()
-        return Tested(known[row], None, [*findings, replace(found, at=at)])
-    return Tested(known[row], found, findings)
+        return Tested(known[row], None, [*findings, replace(answer, at=at)])
+    return Tested(known[row], answer, findings)
 
 
-def _named(profile: Profile, names: Sequence[str]) -> list[ServerFields]:
+def _describe_named(profile: Profile, names: Sequence[str]) -> list[ServerFields]:
     wanted = set(names)
-    return [server for server in _all(profile).values() if wanted & {server["name"], server["id"]}]
+    return [server for server in _describe_all(profile).values() if wanted & {server["name"], server["id"]}]
 
 
-def _all(profile: Profile) -> dict[Row, ServerFields]:
+def _describe_all(profile: Profile) -> dict[Row, ServerFields]:
     loaded = set(profile.tree.rows)
-    found = {row: _describe(row, row in loaded and row.is_on, row.origin.layer.name) for row in server_rows(profile)}
-    for each in mcp.preset_servers(profile):
-        if each.preset:
-            found[each.row] = _describe(each.row, each.is_on, f"preset {each.preset.id}")
-    return found
+    servers = {}
+    for row in server_rows(profile):
+        servers[row] = _describe(row, row in loaded and row.is_on, row.origin.layer.name)
+    for server in mcp.preset_servers(profile):
+        if server.preset:
+            servers[server.row] = _describe(server.row, server.is_on, f"preset {server.preset.id}")
+    return servers
 
 
 def _describe(row: Row, is_on: bool | None, source: str) -> ServerFields:
     config = mapping(secrets.mask(map_leaves({"serverName": "", **row.config}, mcp_server.shown)))
-    args = config.get("args") if row.config.get("args") else []
     if "url" in config:
         words = [config["url"]]
     else:
-        words = [config.get("command", ""), *(args if isinstance(args, list) else [args])]
+        words = [config.get("command", "")]
+        args = config.get("args")
+        if isinstance(args, list):
+            words += args
+        elif row.config.get("args"):
+            words.append(args)
     return {
         "name": server_name(row),
         "transport": str(config["transport"]) if "transport" in config else None,

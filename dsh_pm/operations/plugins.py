@@ -4,27 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import reduce
 from typing import TYPE_CHECKING
 
 from dsh_pm.changes import activate, plan
-from dsh_pm.changes import remove as removal
-from dsh_pm.changes import update as updates
-from dsh_pm.changes.add import AddOptions, plan_add
 from dsh_pm.changes.builds import Consent, ask_last
 from dsh_pm.changes.plan import Plan
 from dsh_pm.diagnostics import plugin_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
-from dsh_pm.operations import change, config
+from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
 from dsh_pm.profile.layout import profile_names
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import find_plugin
-from dsh_pm.sources import spec
 
 if TYPE_CHECKING:
     from dsh_pm.audit import report
+
 IN_NO_PROFILE = plugin_codes.UNKNOWN_NAME.variant(
     "no profile has a plugin '{name}'", "'dshpm list -p NAME' shows what is installed."
 )
@@ -53,18 +48,26 @@ def planning(
     accept_risk: bool,
     on_audit: Callable[[list[report.Audit]], None] | None,
 ) -> Iterator[Callable[[Profile], Plan]]:
-    """The function that plans the add. A name that is not found inside the block gets suggestions."""
-    from dsh_pm.audit import report
-    from dsh_pm.operations.search import suggestions
+    """Yield the function that plans the add. A name that is not found inside the block gets suggestions."""
+    from dsh_pm.changes.add import AddOptions, plan_add
+    from dsh_pm.operations import config
+    from dsh_pm.sources import spec
 
     values = [(config.parse_key(key), config.checked_value(value)) for key, value in settings]
     parsed = [spec.parse(text, session.options.cwd) for text in sources]
 
     def audit(plan: Plan) -> None:
-        if on_audit:
-            on_audit(done := report.of_plan(plan, session.resolver))
-            if problems := [finding for each in done for finding in each.blockers()]:
-                raise Refusal(*problems)
+        if not on_audit:
+            return
+        from dsh_pm.audit import report
+
+        audits = report.of_plan(plan, session.resolver)
+        on_audit(audits)
+        blockers = []
+        for result in audits:
+            blockers += result.blockers()
+        if blockers:
+            raise Refusal(*blockers)
 
     def make(profile: Profile) -> Plan:
         def with_consent(consent: Consent) -> Plan:
@@ -72,11 +75,17 @@ def planning(
 
         return ask_last(session.consent, with_consent, audit)
 
-    with suggestions("add", parsed):
+    try:
         yield make
+    except Refusal as refusal:
+        from dsh_pm.operations.search import with_suggestions
+
+        raise with_suggestions(refusal, "add", parsed) from None
 
 
 def remove(session: Session, names: Sequence[str], *, keep_config: bool = False) -> change.Outcome:
+    from dsh_pm.changes import remove as removal
+
     return change.edit(
         session, f"remove {' '.join(names)}", lambda profile: removal.remove(profile, names, keep_config)
     )
@@ -86,6 +95,7 @@ def update(
     session: Session, names: Sequence[str], *, latest: bool = False, accept_risk: bool = False
 ) -> change.Outcome:
     from dsh_pm.audit import report
+    from dsh_pm.changes import update as updates
 
     def make(profile: Profile) -> plan.Plan:
         def with_consent(consent: Consent) -> plan.Plan:
@@ -93,17 +103,24 @@ def update(
             return plan.make(profile, after)
 
         made = ask_last(session.consent, with_consent)
-        return replace(made, findings=(*made.findings, *report.gains(made)))
+        return change.add_findings(made, *report.gains(made))
 
     return change.run(session, " ".join(["update", *names]), make)
 
 
 def names_by_profile(session: Session, names: Sequence[str]) -> dict[str, list[str]]:
-    """Which of the named plugins each profile has. One that cannot be read gets all, so that its update says why."""
-    found = {name: _names_in(session.of_profile(name), names) for name in profile_names(session.home)}
-    if absent := [name for name in names if not any(name in each for each in found.values())]:
-        raise IN_NO_PROFILE.refusal(name=absent[0])
-    return {name: each for name, each in found.items() if each}
+    """Return the named plugins that each profile has. An unreadable one gets all, so that its update says why."""
+    by_profile = {}
+    seen: set[str] = set()
+    for profile_name in profile_names(session.home):
+        present = _names_in(session.of_profile(profile_name), names)
+        if present:
+            by_profile[profile_name] = present
+            seen.update(present)
+    for name in names:
+        if name not in seen:
+            raise IN_NO_PROFILE.refusal(name=name)
+    return by_profile
 
 
 def _names_in(session: Session, names: Sequence[str]) -> list[str]:
@@ -115,7 +132,12 @@ def _names_in(session: Session, names: Sequence[str]) -> list[str]:
 
 
 def enable(session: Session, names: Sequence[str]) -> change.Outcome:
-    return change.edit(session, f"enable {' '.join(names)}", lambda profile: reduce(activate.enable, names, profile))
+    def switch_on(profile: Profile) -> Profile:
+        for name in names:
+            profile = activate.enable(profile, name)
+        return profile
+
+    return change.edit(session, f"enable {' '.join(names)}", switch_on)
 
 
 def disable(
@@ -125,7 +147,14 @@ def disable(
         return plugin_codes.NEEDED_ROW_OFF.matches(finding) and not accept_risk
 
     def make(profile: Profile) -> plan.Plan:
-        after = reduce(activate.disable, names, profile.require_existing())
-        return plan.make(profile, activate.disable_all(after) if everything else after, blocks)
+        after = profile.require_existing()
+        for name in names:
+            after = activate.disable(after, name)
+        if everything:
+            after = activate.disable_all(after)
+        return plan.make(profile, after, blocks)
 
-    return change.run(session, " ".join(["disable", *names, *(["--all"] if everything else [])]), make)
+    words = ["disable", *names]
+    if everything:
+        words.append("--all")
+    return change.run(session, " ".join(words), make)

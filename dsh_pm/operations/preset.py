@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import TypedDict
 
-from dsh_pm.changes import add_presets as add_presets_changes
 from dsh_pm.changes import plan
 from dsh_pm.changes.remove_presets import remove_on_request
 from dsh_pm.checks import rules
@@ -17,7 +15,6 @@ from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
 from dsh_pm.profile import presets
 from dsh_pm.profile.model import Profile
-from dsh_pm.sources import spec
 
 
 class PresetFields(TypedDict):
@@ -31,21 +28,27 @@ class PresetFields(TypedDict):
 
 
 def add_presets(session: Session, sources: Sequence[str], *, force: bool = False) -> change.Outcome:
-    if_present = add_presets_changes.IfPresent.FORCE if force else add_presets_changes.IfPresent.KEEP
+    from dsh_pm.changes import add_presets as adding
+    from dsh_pm.sources import spec
+
+    if_present = adding.IfPresent.FORCE if force else adding.IfPresent.KEEP
 
     def make(profile: Profile) -> plan.Plan:
         after = profile.require_rows()
         for text in sources:
-            for packaged in add_presets_changes.find(profile, spec.parse(text, session.options.cwd), session.resolver):
-                after = add_presets_changes.add(after, packaged, if_present)
-        return plan.make(profile, after, add_presets_changes.is_fault)
+            for packaged in adding.find(profile, spec.parse(text, session.options.cwd), session.resolver):
+                after = adding.add(after, packaged, if_present)
+        return plan.make(profile, after, adding.is_fault)
 
     return change.run(session, f"preset add {' '.join(sources)}", make)
 
 
 def remove_presets(session: Session, ids: Sequence[str]) -> change.Outcome:
     def remove(profile: Profile) -> Profile:
-        return reduce(remove_on_request, ids, profile.require_rows())
+        profile = profile.require_rows()
+        for preset_id in ids:
+            profile = remove_on_request(profile, preset_id)
+        return profile
 
     return change.edit(session, f"preset remove {' '.join(ids)}", remove)
 
@@ -56,10 +59,17 @@ def list_presets(session: Session) -> list[PresetFields]:
 
 
 def _describe(profile: Profile, preset: presets.Preset) -> PresetFields:
-    faults = [each for each in rules.check(profile) if config_codes.is_about_preset(each) and each.subject == preset.id]
-    by_row = profile.host.preset_form is PresetForm.ROW
-    is_offered = bool(preset.row and preset.row.is_on is not False) if by_row else bool(preset.file)
-    source = preset.receipt.get("source") or (str(preset.row.origin.layer) if preset.row and not preset.file else None)
+    faults = []
+    for finding in rules.check(profile):
+        if config_codes.is_about_preset(finding) and finding.subject == preset.id:
+            faults.append(finding)
+    if profile.host.preset_form is PresetForm.ROW:
+        is_offered = bool(preset.row and preset.row.is_on is not False)
+    else:
+        is_offered = bool(preset.file)
+    source = preset.receipt.get("source")
+    if not source and preset.row and not preset.file:
+        source = str(preset.row.origin.layer)
     return {
         "id": preset.id,
         "folder": str(preset.folder) if preset.file else None,

@@ -50,8 +50,8 @@ def list_profiles(session: Session) -> list[ProfileFields]:
 
 def _describe(session: Session, name: str) -> ProfileFields:
     own = session.of_profile(name)
-    own.host  # noqa: B018 - A DSH that cannot be found fails the command, since it is no fault of the profile.
-    found = ProfileFields(
+    own.host  # noqa: B018 - A DSH that cannot be fields fails the command, since it is no fault of the profile.
+    fields = ProfileFields(
         name=name,
         app=None,
         plugins=None,
@@ -65,23 +65,25 @@ def _describe(session: Session, name: str) -> ProfileFields:
         profile = own.open()
         findings = rules.check(profile)
     except (Refusal, OSError) as error:
-        return found | {"problem": replace_in_text(str(error))}
-    errors = [replace_in_text(each.message) for each in findings if each.is_error]
-    return found | {
+        return fields | {"problem": replace_in_text(str(error))}
+    errors = [replace_in_text(finding.message) for finding in findings if finding.is_error]
+    return fields | {
         "app": _app(profile),
         "plugins": None if profile.manifest_file.error else len(plugins(profile)),
         "errors": len(errors),
-        "warnings": sum(each.severity is Severity.WARNING for each in findings),
+        "warnings": sum(finding.severity is Severity.WARNING for finding in findings),
         "problem": next(iter(errors), None),
     }
 
 
 def _app(profile: Profile) -> str | None:
-    """The template of DSH whose bundles it lists."""
+    """Return the template of DSH whose bundles the profile lists."""
     if profile.layout.name == desktop.PROFILE:
         return desktop.PROFILE
-    listed = profile.manifest.bundles
-    return next((name for name, bundles in profile.host.templates.items() if bundles and bundles[-1] in listed), None)
+    for name, bundles in profile.host.templates.items():
+        if bundles and bundles[-1] in profile.manifest.bundles:
+            return name
+    return None
 
 
 def copy(session: Session, source: str, target: str) -> change.Outcome:
@@ -115,15 +117,19 @@ def _select(session: Session, name: str) -> None:
 
 def diff(session: Session, a: str, b: str) -> tuple[list[Difference], list[Finding]]:
     variables = Variables(session.options.env)
-    first, second = (_open(session, name, variables) for name in (a, b))
+    first = _open(session, a, variables)
+    second = _open(session, b, variables)
     compared = Comparison(_outline(session, first, second), _outline(session, second, first), variables)
     unset = ", ".join(dict.fromkeys(compared.unset))
-    return compared.differences, [VARIABLES_NOT_SET(names=unset)] if unset else []
+    if unset:
+        return compared.differences, [VARIABLES_NOT_SET(names=unset)]
+    return compared.differences, []
 
 
 def _open(session: Session, name: str, variables: Variables) -> Profile | read.Setup:
     """A profile wins over a file of its name, which can be given as ./NAME."""
-    names, file = profile_names(session.home), session.options.cwd / name
+    names = profile_names(session.home)
+    file = session.options.cwd / name
     if name not in names and os.path.isfile(file):
         return read.read(file, variables)
     if name not in names and name not in session.host.templates:
@@ -136,5 +142,6 @@ def _open(session: Session, name: str, variables: Variables) -> Profile | read.S
 def _outline(session: Session, side: Profile | read.Setup, other: Profile | read.Setup) -> compare.Outline:
     if isinstance(side, Profile):
         return compare.of_profile(side)
-    profile = other if isinstance(other, Profile) else None
-    return compare.of_setup(side, profile.host if profile else session.host, profile)
+    if isinstance(other, Profile):
+        return compare.of_setup(side, other.host, other)
+    return compare.of_setup(side, session.host, None)

@@ -20,7 +20,7 @@ from dsh_pm.operations.session import Session
 from dsh_pm.profile import files as disk_files
 from dsh_pm.profile.model import Profile
 from dsh_pm.repair import files
-from dsh_pm.repair import migrate as repair_migrate
+from dsh_pm.repair import migrate as migration
 from dsh_pm.repair.by_boots import RealHome, Rescuer
 from dsh_pm.repair.rescue import by_reading, by_starting
 from dsh_pm.transaction.undo import moved_files
@@ -88,15 +88,13 @@ def _by_real_starts(session: Session, profile: Profile) -> Rescued:
         # DSH writes to its home when it starts, so the files are read again.
         profile = real.profile = session.open(to_change=True)
         home = _Change(session, profile)
-        copies: list[runs.Trials] = []
 
         def apply(variant: Profile) -> None:
             home.apply(variant)
             real.profile = variant
 
         def copy() -> runs.Trials:
-            copies.append(stack.enter_context(runs.trials(profile)))
-            return copies[-1]
+            return stack.enter_context(runs.trials(profile))
 
         rescuer = Rescuer(profile, real, RealHome(apply, copy), edits_private_files=True)
         try:
@@ -104,7 +102,7 @@ def _by_real_starts(session: Session, profile: Profile) -> Rescued:
         except Refusal:
             home.take_back()
             raise
-    boots = real.count + sum(trials.count for trials in copies)
+    boots = real.count + rescuer.boots_of_copy
     findings = [*result.findings, *doubts.taken_ports(result.profile)]
     return Rescued(home.outcome, result.disabled, boots, Witness.REAL_START, result.verdict, findings)
 
@@ -155,7 +153,7 @@ class _Change:
 
 
 def _plan(variant: Profile, profile: Profile) -> plan.Plan:
-    """The plan that gives the profile, as it is on disk now, the edits of the variant."""
+    """Return the plan that gives the profile, as it is on disk now, the edits of the variant."""
     set_aside = files.records_set_aside(variant)
     edits = {path: data for path, data in variant.edits.items() if path not in set_aside}
     after = replace(profile, edits={**profile.edits, **edits}, installs=variant.installs, notes=variant.notes)
@@ -171,29 +169,29 @@ def _plan(variant: Profile, profile: Profile) -> plan.Plan:
 
 class Migrated(NamedTuple):
     outcome: change.Outcome
-    plugins: list[repair_migrate.PluginFields]
+    plugins: list[migration.PluginFields]
 
 
 def migrate(session: Session, *, accept_risk: bool = False, may_fetch: bool = False) -> Migrated:
     session.has_compared_hosts = True
     _know_host(session, may_fetch)
-    attempts: list[repair_migrate.Migration] = []
 
-    def make(profile: Profile) -> plan.Plan:
-        def with_consent(consent: Consent) -> plan.Plan:
-            attempts.append(repair_migrate.migrate(profile.require_existing(), session.resolver, consent, accept_risk))
-            return plan.make(profile, attempts[-1].profile)
+    def make(profile: Profile) -> tuple[plan.Plan, list[migration.PluginFields]]:
+        def with_consent(consent: Consent) -> tuple[plan.Plan, list[migration.PluginFields]]:
+            after, plugins = migration.migrate(profile.require_existing(), session.resolver, consent, accept_risk)
+            return plan.make(profile, after), plugins
 
-        made = ask_last(session.consent, with_consent)
-        return replace(made, findings=(*made.findings, *report.gains(made)))
+        made, plugins = ask_last(session.consent, with_consent)
+        return change.add_findings(made, *report.gains(made)), plugins
 
-    outcome = change.run(session, f"migrate to {session.host}", make)
-    return Migrated(outcome, attempts[-1].plugins)
+    outcome, plugins = change.run_with_result(session, f"migrate to {session.host}", make)
+    return Migrated(outcome, plugins)
 
 
 def _know_host(session: Session, may_fetch: bool) -> None:
     """A dry run can go on without a table, and then says what it does not know."""
-    host, ask = session.host, session.options.ask
+    host = session.host
+    ask = session.options.ask
     if not host.version:
         raise NO_HOST.refusal()
     if host.command or host.is_recorded:
@@ -203,7 +201,7 @@ def _know_host(session: Session, may_fetch: bool) -> None:
         "and start it in a scratch home to measure it."
     )
     if may_fetch or (ask and ask(offer.format(host=host), _("Fetch it?"))):
-        session.host = repair_migrate.measured(host.version, session.resolver.project(Profile(session.layout, host)))
+        session.host = migration.measured(host.version, session.resolver.project(Profile(session.layout, host)))
     elif session.options.dry_run:
         session.notices.append(boot_codes.NOT_MEASURED(version=host.version, severity=Severity.WARNING))
     else:

@@ -33,7 +33,9 @@ class ActionFields(PlaceFields):
 
 
 def place_fields(at: Place | None) -> PlaceFields:
-    return {"file": replace_in_text(str(at.file)) if at else None, "line": at.line if at else None}
+    if at is None:
+        return {"file": None, "line": None}
+    return {"file": replace_in_text(str(at.file)), "line": at.line}
 
 
 def finding_fields(finding: Finding) -> FindingFields:

@@ -54,10 +54,12 @@ def search(session: Session, words: Sequence[str], *, limit: int) -> Matches:
     # Only the profile's own files are read, so DSH need not be found.
     profile = Profile(session.layout, Host())
     index = catalog.load(project=lambda: session.resolver.project(profile))
-    found, installed = matching_entries(index.entries, words), _installed(profile)
+    entries = matching_entries(index.entries, words)
+    installed = _installed(profile)
     is_chinese = has_chinese("".join(words))
-    matches: list[MatchFields] = [
-        {
+    matches = []
+    for entry in entries[:limit]:
+        match: MatchFields = {
             "name": entry.name,
             "source": _source(entry, session, profile),
             "description": (entry.zh or entry.en) if is_chinese else (entry.en or entry.zh),
@@ -67,9 +69,8 @@ def search(session: Session, words: Sequence[str], *, limit: int) -> Matches:
             "registry": entry.registry or None,
             "dsh": entry.dsh or None,
         }
-        for entry in found[:limit]
-    ]
-    return Matches(len(found), matches, index.notes)
+        matches.append(match)
+    return Matches(len(entries), matches, index.notes)
 
 
 def _source(entry: Entry, session: Session, profile: Profile) -> str:
@@ -86,11 +87,16 @@ def _source(entry: Entry, session: Session, profile: Profile) -> str:
 
 
 def _installed(profile: Profile) -> set[str]:
-    """The names of its packages, and the repositories that they came from."""
-    specs, layout = profile.manifest.specs, profile.layout
-    sources = (spec.recorded(name, text, layout.folder) for name, text in specs.items())
-    copied = (name for name in profile.manifest.bundles if (layout.node_modules / name).exists())
-    return {*specs, *copied, *(_repository(each) for each in sources if isinstance(each, Git))}
+    """Return the names of the profile's packages, and the repositories that they came from."""
+    names = set(profile.manifest.specs)
+    for name, text in profile.manifest.specs.items():
+        source = spec.recorded(name, text, profile.layout.folder)
+        if isinstance(source, Git):
+            names.add(_repository(source))
+    for name in profile.manifest.bundles:
+        if (profile.layout.node_modules / name).exists():
+            names.add(name)
+    return names
 
 
 def _identities(entry: Entry, base: Path) -> Iterator[str]:
@@ -118,8 +124,13 @@ def suggestions(command: str, sources: Iterable[Source]) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        names = {source.name for source in sources if isinstance(source, Npm)}
-        raise Refusal(*(_with_suggestion(finding, names, command) for finding in refusal.findings)) from None
+        raise with_suggestions(refusal, command, sources) from None
+
+
+def with_suggestions(refusal: Refusal, command: str, sources: Iterable[Source]) -> Refusal:
+    """Point to the index's entry for each name that the registry does not have."""
+    names = {source.name for source in sources if isinstance(source, Npm)}
+    return Refusal(*(_with_suggestion(finding, names, command) for finding in refusal.findings))
 
 
 def _with_suggestion(finding: Finding, names: set[str], command: str) -> Finding:
@@ -129,30 +140,40 @@ def _with_suggestion(finding: Finding, names: set[str], command: str) -> Finding
         entries = catalog.load(timeout=5).named(finding.plugin)
     except Refusal:
         return finding
-    source = next((entry.source for entry in entries if entry.source != finding.plugin), None)
-    if not source:
-        return finding
-    hint = format_hint(_("The community index has it: {command}"), command=Command((*command.split(), source)))
-    return replace(finding, hint=hint)
+    for entry in entries:
+        if entry.source and entry.source != finding.plugin:
+            suggested = Command((*command.split(), entry.source))
+            return replace(finding, hint=format_hint(_("The community index has it: {command}"), command=suggested))
+    return finding
+
+
+class _Hit(NamedTuple):
+    entry: Entry
+    score: int
 
 
 class _Term(NamedTuple):
     spellings: tuple[str, ...]
 
     def is_in(self, text: str) -> bool:
-        return any(each in text or _has_pieces(text, each) for each in self.spellings)
+        return any(spelling in text or _has_pieces(text, spelling) for spelling in self.spellings)
 
     def score(self, entry: Entry, text: str) -> int:
-        return max(_score(each, entry, text) for each in self.spellings)
+        return max(_score(spelling, entry, text) for spelling in self.spellings)
 
 
 def matching_entries(entries: Sequence[Entry], words: Sequence[str]) -> list[Entry]:
-    """Entries that hold every word, or else those that hold most. The best match is first, then the most stars."""
+    """Return the entries that hold every word, or else most. The best match is first, then the most stars."""
     for terms, needed in _attempts(_words(words)):
-        texts = ((entry, _text(entry)) for entry in entries)
-        if hits := [(entry, text) for entry, text in texts if sum(term.is_in(text) for term in terms) >= needed]:
-            hits.sort(key=lambda hit: (-sum(term.score(*hit) for term in terms), -hit[0].stars, hit[0].name))
-            return [entry for entry, _ in hits]
+        hits = []
+        for entry in entries:
+            text = _text(entry)
+            if sum(term.is_in(text) for term in terms) >= needed:
+                score = sum(term.score(entry, text) for term in terms)
+                hits.append(_Hit(entry, score))
+        if hits:
+            hits.sort(key=lambda hit: (-hit.score, -hit.entry.stars, hit.entry.name))
+            return [hit.entry for hit in hits]
     return []
 
 
@@ -174,15 +195,18 @@ def _attempts(words: list[str]) -> Iterator[tuple[list[_Term], float]]:
         return
     terms = [_Term((word,)) for word in words]
     if has_chinese("".join(words)):
-        characters, idioms = opencc.OpenCC("t2s").convert, opencc.OpenCC("tw2sp").convert
+        characters = opencc.OpenCC("t2s").convert
+        idioms = opencc.OpenCC("tw2sp").convert
         terms = [_Term((characters(word), word)) for word in words]
         # Some of Taiwan's words mean something else in Simplified Chinese, so for that they come second.
         if all(len(set(term.spellings)) == 1 for term in terms):
             yield terms, len(terms)
         terms = [_Term((*term.spellings, idioms(word))) for term, word in zip(terms, words, strict=True)]
     yield terms, len(terms)
-    terms = [part for term in terms for part in _split(term)]
-    yield terms, len(terms) / 2
+    parts = []
+    for term in terms:
+        parts += _split(term)
+    yield parts, len(parts) / 2
 
 
 def _text(entry: Entry) -> str:
@@ -195,8 +219,11 @@ def _has_pieces(text: str, word: str) -> bool:
     """Chinese has no spaces, so a phrase also matches where each character is in a pair that the text holds."""
     if word.isascii() or len(word) < 4 or word[:2] not in text:
         return False
-    found = {index + step for index in range(len(word) - 1) if word[index : index + 2] in text for step in (0, 1)}
-    return len(found) == len(word)
+    covered: set[int] = set()
+    for index in range(len(word) - 1):
+        if word[index : index + 2] in text:
+            covered.update((index, index + 1))
+    return len(covered) == len(word)
 
 
 def _split(term: _Term) -> list[_Term]:
@@ -206,9 +233,15 @@ def _split(term: _Term) -> list[_Term]:
 def _score(word: str, entry: Entry, text: str) -> int:
     if word not in text:
         return 0
-    name, start = (
-        entry.name.casefold(),
-        re.compile(rf"(?<![a-z0-9]){re.escape(word)}" if word.isascii() else re.escape(word)),
-    )
-    is_name = word in (name, name.removeprefix("dsh-"), entry.npm.casefold())
-    return 4 + 20 * is_name + 6 * bool(start.search(name)) + 3 * bool(start.search(text))
+    name = entry.name.casefold()
+    start = re.escape(word)
+    if word.isascii():
+        start = "(?<![a-z0-9])" + start
+    score = 4
+    if word in (name, name.removeprefix("dsh-"), entry.npm.casefold()):
+        score += 20
+    if re.search(start, name):
+        score += 6
+    if re.search(start, text):
+        score += 3
+    return score

@@ -159,15 +159,16 @@ class Session:
 
         def ask_to_build(package: str, scripts: str) -> bool:
             heading = _("{package} wants to run code to install:").format(package=package)
-            return ask(f"{heading}\n{scripts}", _("Run it?")) if ask else False
+            return bool(ask and ask(f"{heading}\n{scripts}", _("Run it?")))
 
         ask = self.options.ask
         return builds.Consent(self.options.builds, ask_to_build if ask else None)
 
     def of_profile(self, name: str) -> Session:
-        """A session for another profile. It ends with this one, and its notices are this one's."""
+        """Return a session for another profile. It ends with this one, and its notices are this one's."""
         other = Session(replace(self.options, profile=name))
-        other.notices, other._stack = self.notices, self._stack
+        other.notices = self.notices
+        other._stack = self._stack
         return other
 
     def move_to(self, home: Path) -> None:
@@ -176,9 +177,12 @@ class Session:
         self.layout = Layout(home, self.profile_name)
 
     def other_profile(self, finding: Finding) -> str | None:
-        """The profile that the finding is about, if a command needs -p to reach it."""
-        folder = Path(finding.at.file).parent if finding.at else None
-        name = folder.name if folder and folder.parent == self.home / "profiles" else self.profile_name
+        """Return the profile that the finding is about, if a command needs -p to reach it."""
+        name = self.profile_name
+        if finding.at:
+            folder = Path(finding.at.file).parent
+            if folder.parent == self.home / "profiles":
+                name = folder.name
         return None if name == self.default_profile else name
 
     def clear_up_tries(self) -> None:
@@ -189,7 +193,7 @@ class Session:
             self.notices += try_run.clear_up_after_kill(folder)
 
     def open(self, to_change: bool = False) -> Profile:
-        """The profile, after reverting a change that a killed command left."""
+        """Return the profile, after reverting a change that a killed command left."""
         layout = self.layout
         known_secrets.learn_home(layout, self.options.cwd)
         self.clear_up_tries()
@@ -203,9 +207,17 @@ class Session:
         profile = Profile.open(layout, self.host)
         if not self.has_compared_hosts and self.host.command:
             self.has_compared_hosts = True
-            if (last := history.last_dsh(layout)) and last != self.host.version:
-                self.notices += filter(None, [since(profile, last, layout.command("migrate"))])
+            self._compare_hosts(profile)
         return profile
+
+    def _compare_hosts(self, profile: Profile) -> None:
+        """Note what loaded on the DSH of the last change, and does not load on this one."""
+        version = history.last_dsh(profile.layout)
+        if not version or version == self.host.version:
+            return
+        notice = since(profile, version, profile.layout.command("migrate"))
+        if notice:
+            self.notices.append(notice)
 
 
 def _first_cause(error: OSError) -> OSError:
@@ -244,23 +256,27 @@ def _file_failure(error: OSError) -> Refusal:
 
 
 def since(profile: Profile, version: str, command: str) -> Finding | None:
-    """`version` is the DSH of the last change. A fault that it would have too is not the new one's doing."""
+    """Name what no longer loads. A fault that the earlier DSH `version` would have too is not the new one's doing."""
     from dsh_pm.changes import plan
 
-    if not (faults := _faults(profile)):
+    faults = _faults(profile)
+    if not faults:
         return None
     earlier = _faults(Profile(profile.layout, Host(version), profile.disk))
-    added = plan.new_findings(faults, (each.key for each in earlier))
-    if not (names := list(dict.fromkeys(each.plugin or each.subject or each.code for each in added))):
+    names = []
+    for finding in plan.new_findings(faults, [fault.key for fault in earlier]):
+        names.append(finding.plugin or finding.subject or finding.code)
+    if not names:
         return None
-    return DSH_CHANGED(host=profile.host, version=version, names=first_few(names, _MAX_NAMES), command=command)
+    shown = first_few(list(dict.fromkeys(names)), _MAX_NAMES)
+    return DSH_CHANGED(host=profile.host, version=version, names=shown, command=command)
 
 
 def _faults(profile: Profile) -> list[Finding]:
     """DSH starts without a preset or with a wrong value, so those are no errors, but they do not load either."""
     unread = (config_codes.FOLDER_NOT_READ.code, config_codes.PRESET_BROKEN.code, config_codes.PRESET_PERSONA.code)
-    return [
-        each
-        for each in rules.check(profile)
-        if each.is_error or each.code in unread or config_values.is_refused(profile, each)
-    ]
+    faults = []
+    for finding in rules.check(profile):
+        if finding.is_error or finding.code in unread or config_values.is_refused(profile, finding):
+            faults.append(finding)
+    return faults

@@ -53,22 +53,23 @@ def apply(session: Session, setup: Setup, variables: Variables, *, prune: bool, 
     return replace(outcome, plan=replace(outcome.plan, findings=findings))
 
 
-# Preview what one set-up file changes from another, as in a pull request. This machine's profile plays no part.
-
-
 def preview(session: Session, file: Path, base: Path, *, locked: bool = False) -> change.Outcome:
-    """What `sync --prune` would do on a machine that was set up from the base.
+    """Show what `sync --prune` would do on a machine that was set up from the base. This machine plays no part.
 
     A pull request from a fork gets no secrets, so a variable that is not set has a stand-in.
     """
     assert session.options.dry_run
     variables = Variables(session.options.env)
     setup = read.read(file, variables)
-    notes = [STAND_INS(names=", ".join(unset))] if (unset := variables.unset()) else []
+    notes = []
+    unset = variables.unset()
+    if unset:
+        notes.append(STAND_INS(names=", ".join(unset)))
     session.suggested_profile = setup.profile
     old, problems = syncing.read(base, file.absolute().parent, variables)
     if old and (session.options.profile or old.profile or session.default_profile) != session.profile_name:
-        old, problems = None, [BASE_OF_OTHER_PROFILE(path=base)]
+        old = None
+        problems = [BASE_OF_OTHER_PROFILE(path=base)]
     session.move_to(session.resolver.scratch())
     words = _Words(session.layout, variables)
     try:
@@ -88,7 +89,8 @@ class _Words:
     """The scratch home is gone when the reader sees its path, and a stand-in is no value that the reader wrote."""
 
     def __init__(self, layout: Layout, variables: Variables) -> None:
-        self.home, self.variables = str(layout.home), variables
+        self.home = str(layout.home)
+        self.variables = variables
 
     def path(self, text: str) -> str:
         return text.replace(self.home, "$DSH_HOME")
@@ -96,12 +98,12 @@ class _Words:
     def text(self, text: str) -> str:
         return str(self.variables.hidden(self.path(text)))
 
-    def finding(self, each: Finding) -> Finding:
-        return each.rewritten(self.text, self.path)
+    def finding(self, finding: Finding) -> Finding:
+        return finding.rewritten(self.text, self.path)
 
-    def action(self, each: Action) -> Action:
-        at = each.at and Place(self.path(str(each.at.file)), each.at.line)
-        return replace(each, detail=self.text(each.detail), at=at)
+    def action(self, action: Action) -> Action:
+        at = action.at and Place(self.path(str(action.at.file)), action.at.line)
+        return replace(action, detail=self.text(action.detail), at=at)
 
 
 def export(
@@ -110,10 +112,13 @@ def export(
     """Return the file's text, and what it cannot carry. With `output`, also write it."""
     if lock and not output:
         raise LOCK_NEEDS_OUTPUT.refusal()
-    profile, file = session.open().require_existing(), output and session.options.cwd / output
-    locked = profile.read(profile.layout.lock) if lock else None
-    if lock and locked is None:
-        raise NO_LOCK.refusal(name=profile.layout.name)
+    profile = session.open().require_existing()
+    file = output and session.options.cwd / output
+    locked = None
+    if lock:
+        locked = profile.read(profile.layout.lock)
+        if locked is None:
+            raise NO_LOCK.refusal(name=profile.layout.name)
     text, findings = exporting.export(profile, file.parent if file else session.options.cwd, lock)
     if file:
         if not force:

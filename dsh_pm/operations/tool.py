@@ -29,8 +29,9 @@ class CodeFields(TypedDict):
 
 
 def explain(text: str) -> CodeFields:
-    """It also takes the code as it is printed, such as error[duplicate-id]."""
-    code, known = re.sub(r"^\w*\[|\]:?$", "", text.strip().lower()), codes()
+    """Explain a code. It may be given as it is printed, such as error[duplicate-id]."""
+    code = re.sub(r"^\w*\[|\]:?$", "", text.strip().lower())
+    known = codes()
     if code not in known:
         raise UNKNOWN_CODE.refusal(code=text, suggestion=finding.suggest(code, known))
     return {"code": code, "severity": known[code].severity.value, "explanation": _(known[code].explanation)}
@@ -38,10 +39,12 @@ def explain(text: str) -> CodeFields:
 
 def clean(session: Session) -> list[Path]:
     """Return what was removed, or in a dry run would be."""
-    folder, paths = system_cache.folder(), system_cache.removable()
-    if not session.options.dry_run:
-        session.clear_up_tries()
-    for path in () if session.options.dry_run else paths:
+    folder = system_cache.folder()
+    paths = system_cache.removable()
+    if session.options.dry_run:
+        return paths
+    session.clear_up_tries()
+    for path in paths:
         filesystem.delete(path)
         if path.parent != folder:
             with suppress(OSError):
@@ -63,5 +66,6 @@ def declarations() -> tuple[Diagnostic, ...]:
 
 
 def codes() -> dict[str, Diagnostic]:
-    """Each code in its main wording, in alphabetical order."""
-    return {each.code: each for each in sorted(declarations(), key=lambda each: each.code) if not each.is_variant}
+    """Return each code in its main wording, in alphabetical order."""
+    main = {diagnostic.code: diagnostic for diagnostic in declarations() if not diagnostic.is_variant}
+    return dict(sorted(main.items()))

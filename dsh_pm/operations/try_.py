@@ -33,26 +33,33 @@ def plan(
     accept_risk: bool = False,
     on_audit: Callable[[list[report.Audit]], None] | None = None,
 ) -> Plan:
-    """The plan of `add`, which only the copy gets."""
+    """Return the plan of `add`, which only the copy gets."""
     profile = session.open().require_existing()
-    profile = try_copy.from_template(profile) if clean else profile
-    if obstacle := runs.obstacle(profile) if profile.host.command else NO_HOST():
+    if clean:
+        profile = try_copy.from_template(profile)
+    if not profile.host.command:
+        raise NO_HOST.refusal()
+    obstacle = runs.obstacle(profile)
+    if obstacle:
         raise Refusal(obstacle)
     with plugins.planning(session, sources, settings, False, accept_risk, on_audit) as make:
         made = make(profile)
     # Nothing is written to the real home, so no action names it.
-    shown = (action for action in made.actions if action.kind != "create-profile")
-    actions = tuple(
-        replace(each, detail=each.detail.replace(f"{session.home}{os.sep}", f"$DSH_HOME{os.sep}")) for each in shown
-    )
-    return change.strictly(session, replace(made, actions=actions, findings=(*made.findings, boot_codes.RIGHTS())))
+    actions = []
+    for action in made.actions:
+        if action.kind != "create-profile":
+            detail = action.detail.replace(f"{session.home}{os.sep}", f"$DSH_HOME{os.sep}")
+            actions.append(replace(action, detail=detail))
+    made = replace(made, actions=tuple(actions))
+    return change.strictly(session, change.add_findings(made, RIGHTS()))
 
 
 def run(
     session: Session, planned: Plan, arguments: Sequence[str], on_start: Callable[[Plan], None], to_stderr: bool
 ) -> int | None:
     """Return DSH's exit status, or None if the user stopped it. `on_start` gets the plan with its last findings."""
-    folder, cwd = cache.scratch("try"), session.options.cwd
+    folder = cache.scratch("try")
+    cwd = session.options.cwd
     try:
         copy = scratch.layout_in(folder, session.layout.name)
         checked = change.strictly(session, replace(planned, findings=tuple(try_copy.make(planned, copy))))
@@ -70,7 +77,12 @@ def run(
 
 
 def _port(arguments: Sequence[str]) -> int:
-    """The one that the user gave DSH, or else 0, which is any free port."""
-    words = (word for each in arguments for word in each.split("=", 1))
-    given = [value for option, value in pairwise(words) if option == "--port" and value.isdecimal()]
-    return int(given[-1]) if given else 0
+    """Return the port that the user gave DSH, or else 0, which is any free port."""
+    words = []
+    for argument in arguments:
+        words += argument.split("=", 1)
+    port = 0
+    for option, value in pairwise(words):
+        if option == "--port" and value.isdecimal():
+            port = int(value)
+    return port

@@ -72,6 +72,11 @@ class Rescuer:
         self._guessed: list[str] = []
         """The plugins that a search or a reading blamed, where the log did not."""
 
+    @property
+    def boots_of_copy(self) -> int:
+        """How often a copy was started beside the real home."""
+        return self._trials.booter.count if self._trials else 0
+
     def rescue(self, faults: list[Fault]) -> Attempt:
         """`faults` are those of the profile as it is. With a real home, the result is on disk and was started there."""
         self.starts.remember(self._original, faults)
