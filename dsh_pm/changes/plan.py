@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from dsh_pm.changes import actions, user_files
 from dsh_pm.changes.actions import Action
-from dsh_pm.checks import config_check, config_values, host, rules
+from dsh_pm.checks import config_check, host, rules
 from dsh_pm.checks.config import known_secrets
 from dsh_pm.diagnostics import general, history_codes, plugin_codes
 from dsh_pm.diagnostics.finding import WARNING, Finding, Place, Refusal, format_hint
@@ -120,13 +120,8 @@ class Plan:
 
 
 def errors(profile: Profile) -> tuple[str, ...]:
-    return tuple(finding.key for finding in _refused(profile))
-
-
-def _refused(profile: Profile) -> list[Finding]:
-    """What no change may add: errors, and the config values for which DSH only drops a row."""
-    found = (each for each in rules.check(profile) if each.is_error or config_values.is_refused(profile, each))
-    return [each.as_error() for each in found]
+    """Return the keys of the findings that block."""
+    return tuple(finding.key for finding in rules.blocking(profile))
 
 
 def new_findings(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:
@@ -141,7 +136,8 @@ def new_findings(findings: Iterable[Finding], known: Iterable[str]) -> list[Find
 
 def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
     known = list(tolerated)
-    return [each for each in new_findings(_refused(profile), known) if not is_accepted_risk(each, known)]
+    blocking = [finding.as_error() for finding in rules.blocking(profile)]
+    return [error for error in new_findings(blocking, known) if not is_accepted_risk(error, known)]
 
 
 def make(

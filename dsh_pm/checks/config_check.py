@@ -1,4 +1,4 @@
-"""The moments at which plugins are imported for their schemas. The rules then find those in the cache."""
+"""Which plugins a change imports for their schemas, and what it then says of their configs."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ from collections.abc import Collection, Sequence
 
 from dsh_pm.checks import config_values, rules
 from dsh_pm.checks.config import report, rows
+from dsh_pm.diagnostics.config_codes import INVALID, MCP_NAME_CLASH
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import context
 
 
 def for_doctor(profile: Profile) -> Profile:
-    _import(profile, rows.overridden(profile))
+    rows.import_schemas(profile, rows.overridden(profile))
     return profile
 
 
@@ -30,7 +31,8 @@ def for_plan(before: Profile, after: Profile) -> list[Finding]:
         if not (is_dry_run and row.row.package_name in arriving):
             wanted.add((row.label, row.row.module))
     if wanted:
-        _import(before, [row for row in rows.all_rows(before) if (row.label, row.row.module) in wanted])
+        old_rows = [row for row in rows.all_rows(before) if (row.label, row.row.module) in wanted]
+        rows.import_schemas(before, old_rows)
 
     # The rules give the same note for the old config, so they alone would not show it as new.
     notes = []
@@ -42,27 +44,31 @@ def for_plan(before: Profile, after: Profile) -> list[Finding]:
 
 
 def for_result(before: Profile, real: Profile, arriving: Collection[str]) -> bool:
-    """The code that a real run has installed or is switching on. True if any ran."""
-    return _import(real, rows.changed(before, real, arriving))
-
-
-def _import(profile: Profile, wanted: Sequence[rows.ConfiguredRow]) -> bool:
-    if has_run := rows.import_schemas(profile, wanted):
-        rules.check.cache_clear()
-    return has_run
+    """Import the code that a real run has installed or is switching on. Return True if any ran."""
+    return rows.import_schemas(real, rows.changed(before, real, arriving))
 
 
 def tolerating(profile: Profile, keys: Sequence[str]) -> list[str]:
-    """The keys, and those of the profile's wrong values. Their schemas may have been unknown when `keys` was made."""
-    wrong = (found.key for found in rules.check(profile) if config_values.is_refused(profile, found))
-    return [*keys, *(key for key in wrong if key not in keys)]
+    """Add the keys of the profile's wrong values, since their schemas may have been unknown when `keys` was made."""
+    tolerated = list(keys)
+    for finding in rules.blocking(profile):
+        is_wrong_value = INVALID.matches(finding) or MCP_NAME_CLASH.matches(finding)
+        if is_wrong_value and finding.key not in keys:
+            tolerated.append(finding.key)
+    return tolerated
 
 
 def once_applied(findings: Sequence[Finding], before: Profile, result: Profile | None = None) -> tuple[Finding, ...]:
-    """A plan's findings, with each note of an unchecked config replaced by what the check has found since."""
-    if not (waiting := {found.key for found in findings if report.is_awaited(found)}):
+    """Return a plan's findings, with each note of an unchecked config replaced by what the check shows now."""
+    waiting = {finding.key for finding in findings if report.is_awaited(finding)}
+    if not waiting:
         return tuple(findings)
-    known = {found.key for found in (*findings, *config_values.config_values(before))}
-    now = config_values.config_values(result or Profile.open(before.layout, before.host))
-    new = [found for found in now if found.key in waiting or found.key not in known]
-    return (*(found for found in findings if found.key not in waiting), *new)
+    result = result or Profile.open(before.layout, before.host)
+    old_findings = config_values.config_values(before, rows.gather_schemas(before))
+    known = {finding.key for finding in (*findings, *old_findings)}
+
+    updated = [finding for finding in findings if finding.key not in waiting]
+    for finding in config_values.config_values(result, rows.gather_schemas(result)):
+        if finding.key in waiting or finding.key not in known:
+            updated.append(finding)
+    return tuple(updated)

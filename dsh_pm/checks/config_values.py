@@ -69,28 +69,24 @@ def is_refused(profile: Profile, finding: Finding) -> bool:
     return config_codes.INVALID.matches(finding)
 
 
-def config_values(profile: Profile) -> Iterator[Finding]:
-    for each in rows.all_rows(profile, in_box=False):
-        if each.is_on is False:
-            continue
-        # A plugin is taken to know its own config. It may not know this version of the host's modules.
-        if not (each.is_overridden or profile.host.owns(each.row.package_name or "")):
-            continue
-        schema = rows.schema_of(profile, each)
+def config_values(profile: Profile, imported: rows.ImportedSchemas) -> Iterator[Finding]:
+    for configured in rows.rows_to_check(profile):
+        schema = rows.schema_of(profile, configured, imported)
         if isinstance(schema, Schema):
-            yield from _judge(profile, each, schema)
-        elif schema.reason is not rows.Reason.NOT_FOUND and each.is_overridden:
-            yield report.unchecked(profile, each, schema, each.is_on)
+            yield from _check_row(profile, configured, schema)
+        elif schema.reason is not rows.Reason.NOT_FOUND and configured.is_overridden:
+            yield report.unchecked(profile, configured, schema, configured.is_on)
 
 
-def _judge(profile: Profile, each: rows.ConfiguredRow, schema: Schema) -> Iterator[Finding]:
-    for found in report.rejections(profile, each, schema):
-        if each.preset:
-            yield INVALID_IN_PRESET(cause=found.message, advice=found.hint, at=found.at, subject=each.preset.id)
+def _check_row(profile: Profile, configured: rows.ConfiguredRow, schema: Schema) -> Iterator[Finding]:
+    preset = configured.preset
+    for finding in report.rejections(profile, configured, schema):
+        if preset:
+            yield INVALID_IN_PRESET(cause=finding.message, advice=finding.hint, at=finding.at, subject=preset.id)
         else:
-            yield replace(found, severity=failure_severity(profile, each.row), row=each.row.id)
-    if each.is_overridden:
-        yield from report.unknown_keys(profile, each, schema)
+            yield replace(finding, severity=failure_severity(profile, configured.row), row=configured.row.id)
+    if configured.is_overridden:
+        yield from report.unknown_keys(profile, configured, schema)
 
 
 def mcp_server_names(profile: Profile) -> Iterator[Finding]:
@@ -114,9 +110,6 @@ def mcp_server_names(profile: Profile) -> Iterator[Finding]:
                 subject=row.id,
                 severity=failure_severity(profile, row) if is_certain else Severity.WARNING,
             )
-
-
-RULES = (config_values, mcp_server_names)
 
 
 def home_file_faults(profile: Profile) -> Iterator[Finding]:
@@ -204,4 +197,4 @@ def current_folder(profile: Profile) -> Iterator[Finding]:
         yield from home_files.env_faults(profile, folder)
 
 
-HOME_FILE_RULES = (home_file_faults, env_file)
+RULES = (mcp_server_names, home_file_faults, env_file)

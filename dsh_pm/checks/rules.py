@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from enum import StrEnum
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from dsh_pm.checks import bundles, config_values, files, host, loading, packages, presets, rows
-from dsh_pm.diagnostics import plugin_codes
+from dsh_pm.checks import bundles, files, host, loading, packages, presets, rows
+from dsh_pm.diagnostics import config_codes, plugin_codes
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import Plugin, plugins
+from dsh_pm.profile.plugins import CLIENT, Plugin, plugins
+
+if TYPE_CHECKING:
+    from dsh_pm.checks.config.rows import ImportedSchemas
 
 _RULES = (
     *files.RULES,
@@ -27,26 +31,62 @@ _RULES = (
     *loading.BROWSER_RULES,
     *presets.RULES,
 )
-_CONFIG_RULES = (*config_values.RULES, *config_values.HOME_FILE_RULES)
+
+
+def check(profile: Profile, may_import: bool = False) -> tuple[Finding, ...]:
+    """Return every finding, errors first.
+
+    A plugin's config is judged by the schema that an earlier import gave. With `may_import`, the plugins whose schemas
+    are still unknown are imported first, which runs their code.
+    """
+    from dsh_pm.checks.config import rows as config_rows
+
+    if may_import:
+        config_rows.import_schemas(profile, config_rows.overridden(profile))
+    return _judge(profile, config_rows.gather_schemas(profile))
+
+
+@lru_cache(maxsize=4)
+def _judge(profile: Profile, schemas: ImportedSchemas) -> tuple[Finding, ...]:
+    """The findings depend on these two values alone, so an import never makes a remembered result wrong."""
+    from dsh_pm.checks import config_values
+
+    findings = [*check_without_config(profile), *config_values.config_values(profile, schemas)]
+    for rule in config_values.RULES:
+        findings += rule(profile)
+    return _errors_first(findings)
 
 
 @lru_cache(maxsize=4)
 def check_without_config(profile: Profile) -> tuple[Finding, ...]:
-    """For `list`, which has no time to load schemas."""
-    found = _sorted(finding for rule in _RULES for finding in rule(profile))
+    """Return the findings that need no schema. `list` has no time to load those."""
+    findings: list[Finding] = []
+    for rule in _RULES:
+        findings += rule(profile)
     loading.keep_readings(profile)
-    return found
+    return _errors_first(findings)
 
 
-@lru_cache(maxsize=4)
-def check(profile: Profile) -> tuple[Finding, ...]:
-    """Every finding, errors first."""
-    more = (finding for rule in _CONFIG_RULES for finding in rule(profile))
-    return _sorted([*check_without_config(profile), *more])
+def _errors_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    order = list(Severity)
+    return tuple(sorted(dict.fromkeys(findings), key=lambda finding: order.index(finding.severity)))
 
 
-def _sorted(found: Iterable[Finding]) -> tuple[Finding, ...]:
-    return tuple(sorted(dict.fromkeys(found), key=lambda finding: list(Severity).index(finding.severity)))
+def blocking(profile: Profile, may_import: bool = False) -> list[Finding]:
+    """Return the findings that no change may add.
+
+    They are the errors, and the config values that make a row fail. Such a value is only a warning where DSH starts
+    without the row.
+    """
+    findings = check(profile, may_import)
+    return [finding for finding in findings if finding.is_error or _makes_row_fail(profile, finding)]
+
+
+def _makes_row_fail(profile: Profile, finding: Finding) -> bool:
+    if config_codes.MCP_NAME_CLASH.matches(finding):
+        row = profile.tree.row(finding.subject or "")
+        return row is not None and row.module == CLIENT
+    return config_codes.INVALID.matches(finding)
 
 
 class State(StrEnum):
@@ -62,23 +102,36 @@ class State(StrEnum):
 
 
 def states(profile: Profile) -> dict[str, State]:
-    errors: dict[str | None, set[str]] = {}
+    """Return the state of each plugin, by name."""
+    error_codes: dict[str | None, set[str]] = {}
     for finding in check_without_config(profile):
         if finding.is_error:
-            errors.setdefault(finding.plugin, set()).add(finding.code)
-    clashing = {row for copies in profile.tree.rows_by_id.values() if len(copies) > 1 for row in copies}
-    return {
-        name: _state(plugin, errors.get(name, set()), not clashing.isdisjoint(plugin.rows))
-        for name, plugin in plugins(profile).items()
-    }
+            error_codes.setdefault(finding.plugin, set()).add(finding.code)
+
+    duplicate_rows = set()
+    for copies in profile.tree.rows_by_id.values():
+        if len(copies) > 1:
+            duplicate_rows.update(copies)
+
+    by_name = {}
+    for name, plugin in plugins(profile).items():
+        has_duplicate = not duplicate_rows.isdisjoint(plugin.rows)
+        by_name[name] = _state(plugin, error_codes.get(name, set()), has_duplicate)
+    return by_name
 
 
-def _state(plugin: Plugin, errors: set[str], clashes: bool) -> State:
+def _state(plugin: Plugin, error_codes: set[str], has_duplicate: bool) -> State:
     if not (plugin.package or plugin.is_in_box):
         return State.MISSING
-    if errors or clashes:
-        return State.INCOMPATIBLE if errors == {plugin_codes.INCOMPATIBLE.code} else State.BROKEN
+    if error_codes == {plugin_codes.INCOMPATIBLE.code}:
+        return State.INCOMPATIBLE
+    if error_codes or has_duplicate:
+        return State.BROKEN
     switches = {row.is_on for row in plugin.rows if not row.is_group}
-    if not switches:
-        return State.ENABLED if plugin.is_listed else State.DISABLED if plugin.is_bundle else State.INACTIVE
-    return State.ENABLED if True in switches else State.UNKNOWN if None in switches else State.DISABLED
+    if True in switches or (not switches and plugin.is_listed):
+        return State.ENABLED
+    if None in switches:
+        return State.UNKNOWN
+    if switches or plugin.is_bundle:
+        return State.DISABLED
+    return State.INACTIVE

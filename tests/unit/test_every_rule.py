@@ -8,12 +8,13 @@ import pytest
 from support.plugins import bundle, plain, preset, under
 from support.profiles import APPLY, WEB, open_profile, write_profile
 
-from dsh_pm.checks import rules
+from dsh_pm.checks import config_values, rules
+from dsh_pm.checks.config.rows import gather_schemas
 from dsh_pm.host.model import Host
 from dsh_pm.profile.installs import Install
 
 OLD, NEW = "0.1.0-rc.8", "0.2.1-rc.2"
-RULES = [*rules._RULES, *rules._CONFIG_RULES]
+RULES = [*rules._RULES, *config_values.RULES, config_values.config_values]
 CASES = []
 
 
@@ -149,7 +150,8 @@ def rule_named(name):
 
 def said(name, profile):
     """What the whole check says, as far as it comes from that rule."""
-    own = list(rule_named(name)(profile))
+    facts = [gather_schemas(profile)] if name == "config_values" else []
+    own = list(rule_named(name)(profile, *facts))
     places = ((each, each.at and each.at._replace(file=Path(each.at.file).name)) for each in rules.check(profile))
     return [f"{each.severity} {each.code} {at}" for each, at in places if each in own]
 
