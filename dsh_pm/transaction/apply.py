@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from functools import partial
 
 from dsh_pm.changes.plan import FolderPlan, Plan
-from dsh_pm.diagnostics import general, history_codes
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Refusal
 from dsh_pm.diagnostics.history_codes import REVERT_FAILED
 from dsh_pm.profile import history
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import Layout
 from dsh_pm.system import desktop, filesystem, process
-from dsh_pm.transaction import lock, move_folder, node_modules, packages, revert
+from dsh_pm.transaction import lock, revert
 from dsh_pm.transaction.base import Transaction, Verifier
 
 REVERTED = general.INTERRUPTED.variant(
@@ -36,10 +35,12 @@ DESKTOP_RUNNING = Diagnostic(
 
 
 def apply(plan: Plan, summary: str, verify: Verifier | None = None) -> int | None:
-    """Return the id of the change, or None if the profile is no longer as the plan found it."""
+    """Apply the plan and return the id of the change, or None if the profile has changed since it was planned."""
     layout = plan.after.layout
-    if layout.name.lower() == desktop.PROFILE and (pid := desktop.running_pid(layout.home)):
-        raise DESKTOP_RUNNING.refusal(pid=pid)
+    if layout.name.lower() == desktop.PROFILE:
+        pid = desktop.running_pid(layout.home)
+        if pid:
+            raise DESKTOP_RUNNING.refusal(pid=pid)
     make_transaction = _choose(plan)
     with ExitStack() as until_unlocked, lock.locked(layout):
         if history.interrupted(layout) or plan.before.disk.is_stale():
@@ -60,22 +61,24 @@ def apply(plan: Plan, summary: str, verify: Verifier | None = None) -> int | Non
 
 
 def _choose(plan: Plan) -> Callable[[], Transaction]:
-    """Choose the way to apply the plan. What this returns looks at node_modules, so it is called under the lock."""
+    """Choose the way to apply the plan, and import only that one.
+
+    What this returns looks at node_modules, so it is called under the lock.
+    """
     if isinstance(plan, FolderPlan):
-        return partial(move_folder.MoveFolder, plan)
+        from dsh_pm.transaction.move_folder import MoveFolder
+
+        return lambda: MoveFolder(plan)
+    if not plan.is_exact and not plan.after.installs:
+        return lambda: Transaction(plan)
+
+    from dsh_pm.transaction import packages
+
     if plan.is_exact:
-        return partial(packages.Swap, plan)
-    if not plan.after.installs:
-        return partial(Transaction, plan)
+        return lambda: packages.Swap(plan)
     # Fetching pnpm must not hold the lock.
-    return partial(_install, plan, has_pnpm=packages.prepare(plan.after))
-
-
-def _install(plan: Plan, has_pnpm: bool) -> Transaction:
-    result = node_modules.find(plan.after)
-    if result:
-        return packages.TakeOver(plan, result)
-    return packages.RunPnpm(plan, has_pnpm)
+    has_pnpm = packages.prepare_pnpm(plan.after)
+    return lambda: packages.choose_install(plan, has_pnpm)
 
 
 def _put_back(transaction: Transaction, cause: BaseException) -> None:
@@ -83,9 +86,7 @@ def _put_back(transaction: Transaction, cause: BaseException) -> None:
         notes = transaction.put_back()
     except OSError as error:
         reason = str(cause) or type(cause).__name__
-        raise history_codes.REVERT_FAILED.refusal(
-            cause=reason, error=error, folder=transaction.snapshot.folder
-        ) from None
+        raise REVERT_FAILED.refusal(cause=reason, error=error, folder=transaction.snapshot.folder) from None
     if notes:
         findings = cause.findings if isinstance(cause, Refusal) else ()
         raise Refusal(*findings, *notes) from None
@@ -108,8 +109,11 @@ def recover(layout: Layout, wait: bool) -> list[Finding]:
 
 
 def _revert_killed(layout: Layout) -> list[Finding]:
-    """Under the lock: revert the change that a killed command left, if there is one."""
-    if not (folder := history.interrupted(layout)):
+    """Revert the change that a killed command left, if there is one. The caller holds the lock."""
+    from dsh_pm.transaction import move_folder
+
+    folder = history.interrupted(layout)
+    if not folder:
         return []
     entry = history.load(folder / history.PENDING, layout)
     if isinstance(entry, Snapshot) and not history.damage(entry, ["before"]):

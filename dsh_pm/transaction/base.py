@@ -65,18 +65,23 @@ class Transaction:
             now = files.read(path)
             if now != self._written.get(path, self.plan.before.disk.read(path)):
                 raise history_codes.EDITED_MEANWHILE.refusal(name=path.name, at=Place(path))
-            mode = self.plan.modes.get(path) if data == self.plan.after.read(path) else None
+            mode = None
+            if data == self.plan.after.read(path):
+                mode = self.plan.modes.get(path)
             if now != data or mode is not None:
                 writes.put(self.layout, path, data, mode=mode)
             self._written[path] = data
 
     def _write_result(self, without: Collection[Path] = ()) -> None:
-        paths = [*self.plan.files, *self.during]
-        self._write({path: self.plan.after.read(path) for path in paths if path not in without})
+        contents = {}
+        for path in [*self.plan.files, *self.during]:
+            if path not in without:
+                contents[path] = self.plan.after.read(path)
+        self._write(contents)
         journal.move_files(self.snapshot, self.layout)
 
     def _import_schemas(self, real: Profile) -> bool:
-        """An undo brings back what was there, right or wrong, so it needs none."""
+        """Import the config schemas of the result. An undo needs none: it brings back what was, right or wrong."""
         return not self.plan.undoes and config_check.for_result(self.plan.before, real, self.plan.after.installs)
 
     def _refuse_new_errors(self, real: Profile) -> None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -89,7 +89,7 @@ def _save_sides(snapshot: Snapshot, plan: Plan, during: dict[Path, bytes | None]
     record = snapshot.record
     # Only what a revert writes back has to outlast a power cut.
     durable = Store(layout, durable=True)
-    before = {layout.home / name: plan.before.disk.read(layout.home / name) for name in snapshot.paths}
+    before = _read_files(snapshot, layout, plan.before.disk.read)
     after = {path: new for path, (_old, new) in plan.files.items()}
     record["copies"]["before"] = _save_files(durable, layout, before)
     record["copies"]["during"] = _save_files(snapshot.store, layout, during)
@@ -104,6 +104,10 @@ def _save_sides(snapshot: Snapshot, plan: Plan, during: dict[Path, bytes | None]
             writes.create(snapshot.folder / _SPARE / str(number), data, PRIVATE, durable=False)
 
 
+def _read_files(snapshot: Snapshot, layout: Layout, read: Callable[[Path], bytes | None]) -> dict[Path, bytes | None]:
+    return {layout.home / name: read(layout.home / name) for name in snapshot.paths}
+
+
 def _save_files(store: Store, layout: Layout, contents: Mapping[Path, bytes | None]) -> dict[str, Item]:
     items = {}
     for path, data in contents.items():
@@ -113,7 +117,7 @@ def _save_files(store: Store, layout: Layout, contents: Mapping[Path, bytes | No
 
 
 def spare_copy(snapshot: Snapshot, data: bytes | None) -> Path | None:
-    """A file with this content that goes with the running change, if there is one."""
+    """Return a file with this content that goes with the running change, if there is one."""
     for path in snapshot.folder.glob(f"{_SPARE}/*"):
         # A copy that is linked into place already would make two files one.
         if path.stat().st_nlink == 1 and path.read_bytes() == data:
@@ -155,7 +159,7 @@ def _holds(store: Store, path: Path, item: Item) -> bool:
 
 
 def _take_out(path: Path) -> None:
-    """The rename comes first, so that a kill never leaves half a folder."""
+    """Delete a file or folder. The rename comes first, so that a kill never leaves half a folder."""
     partial = writes.partial_of(path)
     filesystem.delete(partial)
     filesystem.rename(path, partial)
@@ -178,7 +182,7 @@ def finish(
     in the change's backup that are to be kept.
     """
     record = snapshot.record
-    after = {layout.home / name: files.read(layout.home / name) for name in snapshot.paths}
+    after = _read_files(snapshot, layout, files.read)
     record["copies"] = {"before": snapshot.items("before"), "after": _save_files(snapshot.store, layout, after)}
     durable = Store(layout, durable=True)
     for name in irreplaceable:
@@ -187,15 +191,17 @@ def finish(
             record["replaced"][name] = durable.save(backup)
     last = history.last_entry(layout)
     previous = states.load(last) if last else None
+    if errors is None:
+        errors = record["errors"]
     with suppress(OSError):  # `restore` then has only the copies above, and says so.
-        state = states.take(layout, record["errors"] if errors is None else errors, previous)
+        state = states.take(layout, errors, previous)
         record["state"] = snapshot.store.save_bytes(json_edit.dump(state))
     _write_record(snapshot, layout, history.PENDING)
     filesystem.rename(snapshot.folder / history.PENDING, snapshot.folder / history.DONE)
 
 
 def finish_killed(snapshot: Snapshot, layout: Layout) -> None:
-    """`finish` for a change that another run left, which may have been a run of an older release."""
+    """Finish a change that another run left, which may have been a run of an older release."""
     upgrade(layout)
     converted = history.load(snapshot.folder / history.PENDING, layout)
     if isinstance(converted, Snapshot):
@@ -252,7 +258,9 @@ def _record_outside_changes(layout: Layout, errors: Sequence[str]) -> None:
     record["copies"]["before"] = {name: before[name] for name in record["files"] if name in before}
     record["copies"]["after"] = {name: after[name] for name in record["files"] if name in after}
     if previous:
-        record["replaced"] = {name: item for name, item in previous["copies"].items() if item and name in packages}
+        for name, item in previous["copies"].items():
+            if item and name in packages:
+                record["replaced"][name] = item
     record["state"] = store.save_bytes(json_edit.dump(state))
     _write_record(Snapshot(history.next_folder(layout), record, store), layout, history.OUTSIDE)
 
@@ -271,7 +279,7 @@ def _parts(item: Item | None) -> list[str] | None:
 def _changed_files(
     layout: Layout, store: Store, names: list[str], before: dict[str, Item], after: dict[str, Item]
 ) -> list[Path]:
-    """The files among `names` that differ, without archives and the presets of other profiles."""
+    """Return the files among `names` that differ, without archives and the presets of other profiles."""
     foreign = set()
     for items in (before, after):
         foreign |= states.presets_of_others(layout, _content(layout, store, items, layout.preset_receipts))
@@ -288,13 +296,16 @@ def _changed_files(
 def _changed_packages(
     layout: Layout, store: Store, before: dict[str, Item], previous: State | None, state: State
 ) -> dict[str, str | None]:
-    """The plugins that came, went or were replaced, each with its version before."""
+    """Return the plugins that came, went or were replaced, each with its version before."""
     old_specs = Manifest.of(_content(layout, store, before, layout.manifest)).specs
     specs = Manifest.of(_content(layout, store, state["files"], layout.manifest)).specs
+    changed = {}
     if previous is None:
         locked = history.locked_versions(_content(layout, store, before, layout.lock))
-        return {name: locked.get(name) for name in old_specs | specs if old_specs.get(name) != specs.get(name)}
-    changed = {}
+        for name in old_specs | specs:
+            if old_specs.get(name) != specs.get(name):
+                changed[name] = locked.get(name)
+        return changed
     for name in [*old_specs, *specs, *previous["copies"], *state["copies"]]:
         old_source = (previous["links"].get(name), _parts(previous["copies"].get(name)))
         source = (state["links"].get(name), _parts(state["copies"].get(name)))
@@ -339,7 +350,7 @@ def _prune(layout: Layout) -> None:
 
 
 def _has_only_copy(snapshot: Snapshot, layout: Layout) -> bool:
-    """Whether dshpm took something of the user's away in this change, which no source could bring back."""
+    """Tell whether dshpm took something of the user's away in this change, which no source could bring back."""
     if snapshot.is_outside:
         return False
     if snapshot.record["replaced"] or snapshot.record.get("moved_aside"):
@@ -406,10 +417,13 @@ def _items_of(snapshot: Snapshot) -> Iterator[Item]:
 
 def _sweep_archives(layout: Layout, snapshots: list[Snapshot]) -> None:
     """Delete the archives that neither the profile nor any entry names."""
-    texts = [files.read(file) or b"" for file in (layout.manifest, layout.workspace, layout.lock)]
+    texts = []
+    for file in (layout.manifest, layout.workspace, layout.lock):
+        texts.append(files.read(file) or b"")
     manifest = layout.relative(layout.manifest)
     texts += history.earlier_contents(snapshots, manifest)
-    texts += [snapshot.copy("after", manifest) or b"" for snapshot in snapshots]
+    for snapshot in snapshots:
+        texts.append(snapshot.copy("after", manifest) or b"")
     for file in (layout.folder / ARCHIVES).glob("*.tgz"):
         is_ours = re.search("-[0-9a-f]{12}$", file.stem) and not filesystem.first_link(file, layout.folder)
         if is_ours and not any(file.name.encode() in text for text in texts):

@@ -44,23 +44,42 @@ LOCK_LOOKS_STALE = general.LOCKED.variant(
 )
 
 
-def _turn(file: Path) -> threading.Lock:
+class Holder(NamedTuple):
+    """The process that a lock file names. After a crash or a restart, its pid may belong to another program."""
+
+    pid: int
+    name: str
+    is_younger: bool
+    """It started after the file was written, so it did not write it, unless a clock has been changed since."""
+
+    @property
+    def is_unrelated(self) -> bool:
+        # Clocks alone are too weak a reason to break a lock.
+        return self.is_younger and not _WRITERS.search(self.name)
+
+    def __str__(self) -> str:
+        return _("process {pid} ({name})").format(pid=self.pid, name=self.name)
+
+
+def _thread_lock(file: Path) -> threading.Lock:
     return _threads.setdefault(os.path.normcase(os.path.realpath(file)), threading.Lock())
 
 
 def is_held(layout: Layout) -> bool:
     record = files.read(layout.write_lock)
-    return _turn(layout.write_lock).locked() or (record is not None and not _is_stale(layout.write_lock, record))
+    if _thread_lock(layout.write_lock).locked():
+        return True
+    return record is not None and not _is_stale(layout.write_lock, record)
 
 
 @contextmanager
 def locked(layout: Layout) -> Iterator[None]:
-    """The profile's lock, then dshpm's own for the home, since profiles share its patch file and presets."""
+    """Hold the profile's lock, then dshpm's own for the home, since profiles share its patch file and presets."""
     with ExitStack() as stack:
         for file in (layout.write_lock, layout.records / "lock"):
-            turn = _turn(file)
-            _wait(partial(turn.acquire, blocking=False), partial(_describe_holder, file))
-            stack.callback(turn.release)
+            thread_lock = _thread_lock(file)
+            _wait(partial(thread_lock.acquire, blocking=False), partial(_describe_holder, file))
+            stack.callback(thread_lock.release)
             _wait(partial(_take, file), partial(_describe_holder, file))
             stack.callback(_release, file, layout.home)
             for claim in file.parent.glob(f"{file.name}.takeover-*"):
@@ -73,19 +92,37 @@ def locked(layout: Layout) -> Iterator[None]:
 
 
 def _holder(file: Path, record: bytes | None) -> Holder | None:
-    return find(int(record), file) if record and record.strip().isdigit() and len(record) < 20 else None
+    if record and record.strip().isdigit() and len(record) < 20:
+        return _find_process(int(record), file)
+    return None
+
+
+def _find_process(pid: int, file: Path) -> Holder | None:
+    """Return the process whose pid the file holds, or None if it is not running."""
+    import psutil
+
+    try:
+        running = psutil.Process(pid)
+        if running.status() == psutil.STATUS_ZOMBIE:
+            return None
+        return Holder(pid, running.name(), running.create_time() > file.stat().st_mtime + _CLOCK_TOLERANCE_S)
+    except (psutil.AccessDenied, OSError):
+        return Holder(pid, "?", is_younger=False)
+    except (psutil.Error, ValueError, OverflowError):
+        return None
 
 
 def _describe_holder(file: Path) -> str:
     with suppress(OSError):
-        if found := _holder(file, files.read(file)):
-            return _("another program, {process}, which holds {file}").format(process=found, file=file)
+        holder = _holder(file, files.read(file))
+        if holder:
+            return _("another program, {process}, which holds {file}").format(process=holder, file=file)
     return _("another program, which holds {file}").format(file=file)
 
 
 @contextmanager
 def announcing_pnpm(layout: Layout) -> Iterator[Callable[[int], None]]:
-    """If dshpm is killed, this record keeps other writers out for as long as its pnpm lives."""
+    """Record the pid of pnpm. If dshpm is killed, that keeps other writers out for as long as pnpm lives."""
     record = _run_record(layout)
 
     def announce(pid: int) -> None:
@@ -108,21 +145,25 @@ def _is_pnpm_running(layout: Layout) -> bool:
     # A kill can fall between the start of pnpm and the record of its pid.
     if history.interrupted(layout) and process.is_working_in(layout.folder, run.MARKER_FLAG):
         return True
-    if (record := files.read(_run_record(layout))) is None:
+    file = _run_record(layout)
+    record = files.read(file)
+    if record is None:
         return False
     with suppress(ValueError, KeyError, TypeError):
-        if (found := find(json.loads(record)["pid"], _run_record(layout))) and not found.is_unrelated:
+        holder = _find_process(json.loads(record)["pid"], file)
+        if holder and not holder.is_unrelated:
             return True
     with suppress(OSError):
-        _run_record(layout).unlink()
-        _run_record(layout).parent.rmdir()
+        file.unlink()
+        file.parent.rmdir()
     return False
 
 
 def _wait(attempt: Callable[[], bool], describe: Callable[[], str]) -> None:
     if attempt():
         return
-    deadline, pause = time.monotonic() + WAIT_S, 0.02
+    deadline = time.monotonic() + WAIT_S
+    pause = 0.02
     with context.step(_("Waiting for {holder}").format(holder=describe())):
         while not attempt():
             if time.monotonic() > deadline:
@@ -152,8 +193,8 @@ def _create(file: Path) -> bool:
 
 def _is_stale(file: Path, record: bytes) -> bool:
     if record.strip().isdigit():
-        found = _holder(file, record)
-        return not found or found.pid == os.getpid() or found.is_unrelated
+        holder = _holder(file, record)
+        return not holder or holder.pid == os.getpid() or holder.is_unrelated
     with suppress(OSError):
         return not record and time.time() - file.stat().st_mtime > _UNFINISHED_S
     return False
@@ -164,19 +205,19 @@ def _take(file: Path) -> bool:
         return True
     with suppress(PermissionError):
         record = files.read(file)
-        found = _holder(file, record)
+        holder = _holder(file, record)
         if record is not None and _is_stale(file, record):
-            if found and found.is_unrelated:
+            if holder and holder.is_unrelated:
                 text = _("Taking over a stale lock, {file}. Its pid now belongs to {process}, which started later.")
-                context.announce(text.format(file=file, process=found))
+                context.announce(text.format(file=file, process=holder))
             _take_over(file, record)
-        elif found and found.is_younger:
-            raise LOCK_LOOKS_STALE.refusal(holder=found, at=Place(file))
+        elif holder and holder.is_younger:
+            raise LOCK_LOOKS_STALE.refusal(holder=holder, at=Place(file))
     return _create(file)
 
 
 def _take_over(file: Path, record: bytes) -> None:
-    """Only the one who holds the claim may delete the stale lock, so a fresh lock is never deleted instead."""
+    """Delete a stale lock. Only the one who holds the claim may, so a fresh lock is never deleted instead."""
     claim = file.with_name(f"{file.name}.takeover-{hashlib.sha256(record).hexdigest()[:16]}")
     if not _create(claim):
         _drop_if_stale(claim)
@@ -189,7 +230,8 @@ def _take_over(file: Path, record: bytes) -> None:
 
 
 def _drop_if_stale(claim: Path) -> None:
-    if (record := files.read(claim)) is not None and _is_stale(claim, record):
+    record = files.read(claim)
+    if record is not None and _is_stale(claim, record):
         claim.unlink(missing_ok=True)
 
 
@@ -197,36 +239,3 @@ def _release(file: Path, home: Path) -> None:
     with suppress(OSError):
         file.unlink()
         remove_empty_folders(file.parent, home)
-
-
-# The process that a lock file names. After a crash or a restart, its pid may belong to another program.
-
-
-class Holder(NamedTuple):
-    pid: int
-    name: str
-    is_younger: bool
-    """It started after the file was written, so it did not write it, unless a clock has been changed since."""
-
-    @property
-    def is_unrelated(self) -> bool:
-        """Clocks alone are too weak a reason to break a lock."""
-        return self.is_younger and not _WRITERS.search(self.name)
-
-    def __str__(self) -> str:
-        return _("process {pid} ({name})").format(pid=self.pid, name=self.name)
-
-
-def find(pid: int, file: Path) -> Holder | None:
-    """None if no such process is running."""
-    import psutil
-
-    try:
-        process = psutil.Process(pid)
-        if process.status() == psutil.STATUS_ZOMBIE:
-            return None
-        return Holder(pid, process.name(), process.create_time() > file.stat().st_mtime + _CLOCK_TOLERANCE_S)
-    except (psutil.AccessDenied, OSError):
-        return Holder(pid, "?", is_younger=False)
-    except (psutil.Error, ValueError, OverflowError):
-        return None

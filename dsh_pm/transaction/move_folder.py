@@ -36,21 +36,23 @@ class MoveFolder(Transaction):
         if plan.move.arrives:
             require_free(self.layout)
         if plan.source:
-            _sweep(self.layout)
+            _delete_staging(self.layout)
             self.copy = FolderCopy(plan.source, self.layout, plan.move.aside(self.layout))
             with context.step(_("Copying profile {name}").format(name=plan.source.name)):
                 self.copy.prepare(plan.after.edits)
             # `dsh plugin` may have written to the source meanwhile, since that profile is not locked.
             if _is_busy(plan.source) or plan.before.disk.is_stale():
                 return False
-        self.snapshot = journal.begin(
-            plan, summary, {}, None, FolderMove(arrives=plan.move.arrives, slot=plan.move.slot)
-        )
+        move = FolderMove(arrives=plan.move.arrives, slot=plan.move.slot)
+        self.snapshot = journal.begin(plan, summary, during={}, pnpm=None, move=move)
         return True
 
     def change(self, verify: Verifier | None) -> None:
         plan = self.plan
-        outside = {path: new for path, (_old, new) in plan.files.items() if self.layout.folder not in path.parents}
+        outside = {}
+        for path, (_old, new) in plan.files.items():
+            if self.layout.folder not in path.parents:
+                outside[path] = new
         for path, data in writes.in_safe_order(self.layout, outside):
             writes.put(self.layout, path, data, mode=plan.modes.get(path))
         _rename(plan.move, self.layout)
@@ -72,7 +74,7 @@ class MoveFolder(Transaction):
         return super().put_back()
 
     def close(self) -> None:
-        _sweep(self.layout)
+        _delete_staging(self.layout)
 
 
 def _is_busy(source: Layout) -> bool:
@@ -80,7 +82,7 @@ def _is_busy(source: Layout) -> bool:
 
 
 def _rename(move: Move, layout: Layout) -> None:
-    """The profile's lock lies in its folder, so it ends here. The lock of the home is still held."""
+    """Move the folder. The profile's lock lies in it, and so ends here. The lock of the home is still held."""
     aside = move.aside(layout)
     if move.arrives:
         _delete_locks(layout, layout.folder)
@@ -89,26 +91,28 @@ def _rename(move: Move, layout: Layout) -> None:
         filesystem.rename(aside, layout.folder)
     else:
         aside.parent.mkdir(parents=True, exist_ok=True)
-        linked = layout.folder.resolve() if filesystem.is_link(layout.folder) else None
+        real_folder = layout.folder.resolve() if filesystem.is_link(layout.folder) else aside
         filesystem.rename(layout.folder, aside)
-        _delete_locks(layout, linked or aside)
+        _delete_locks(layout, real_folder)
 
 
 def _delete_locks(layout: Layout, folder: Path) -> None:
-    for path in filter(layout.is_lock, folder.glob("*")):
-        filesystem.delete(path)
+    for path in folder.glob("*"):
+        if layout.is_lock(path):
+            filesystem.delete(path)
 
 
 def finish_killed(snapshot: Snapshot, layout: Layout) -> bool:
     """Record a killed change as made if it came as far as its rename. False if it is to be reverted."""
     move = history.of(snapshot)
-    if is_made := bool(move and move.is_made(layout)):
+    is_made = move is not None and move.is_made(layout)
+    if is_made:
         journal.finish_killed(snapshot, layout)
-    _sweep(layout)
+    _delete_staging(layout)
     return is_made
 
 
-def _sweep(layout: Layout) -> None:
+def _delete_staging(layout: Layout) -> None:
     """Delete a copy that never arrived."""
     staging = Move(True, history.NEW_COPY).aside(layout)
     with suppress(OSError):
@@ -121,7 +125,9 @@ class FolderCopy:
     """Files are real copies, so that an edit of one profile never reaches the other."""
 
     def __init__(self, source: Layout, target: Layout, staging: Path) -> None:
-        self.source, self.target, self.staging = source, target, staging
+        self.source = source
+        self.target = target
+        self.staging = staging
         self.junctions: list[tuple[str, Path]] = []
         """Links for Windows, which can be made only once the folder that they lead into is in its place."""
 
@@ -132,56 +138,71 @@ class FolderCopy:
         """
         source = self.source
         self.staging.mkdir(parents=True)
-        own = {path.name: data for path, data in contents.items() if path.parent == self.target.folder}
-        for name, data in own.items():
-            if data is not None:
-                mode = path.stat().st_mode & 0o777 | 0o200 if (path := source.folder / name).exists() else 0o644
-                writes.create(self.staging / name, data, mode)
+        written = set()
+        for path, data in contents.items():
+            if path.parent != self.target.folder or data is None:
+                continue
+            original = source.folder / path.name
+            mode = 0o644
+            if original.exists():
+                mode = (original.stat().st_mode & 0o777) | 0o200
+            writes.create(self.staging / path.name, data, mode)
+            written.add(path.name)
         if not source.folder.exists():
             return
         shutil.copymode(source.folder, self.staging)
         for path in source.folder.iterdir():
-            if own.get(path.name) is None and path.name not in _LEFT_OUT and not source.is_lock(path):
+            if path.name in written or path.name in _LEFT_OUT or source.is_lock(path):
+                continue
+            if path.name in (source.node_modules.name, ARCHIVES):
                 # Later changes write into these two, so the profiles cannot share them through a link.
-                is_written = path.name in (source.node_modules.name, ARCHIVES)
-                self._copy(path.resolve() if is_written else path, Path(path.name))
+                self._copy(path.resolve(), Path(path.name))
+            else:
+                self._copy(path, Path(path.name))
         for name in state.STATE_FILES[:2]:
-            if (file := self.staging / source.node_modules.name / name).is_file() and not file.is_symlink():
+            file = self.staging / source.node_modules.name / name
+            if file.is_file() and not file.is_symlink():
                 file.write_bytes(self._with_new_folder(file.read_bytes()))
 
     def _with_new_folder(self, data: bytes) -> bytes:
-        """pnpm names the project's folder in its records, and rebuilds a node_modules that names another."""
-        old, new = (
-            json.dumps(str(each.folder.resolve()), ensure_ascii=False)[:-1] for each in (self.source, self.target)
-        )
+        """Put the copy's folder into a record of pnpm's, since pnpm rebuilds a node_modules that names another."""
+        old = json.dumps(str(self.source.folder.resolve()), ensure_ascii=False).removesuffix('"')
+        new = json.dumps(str(self.target.folder.resolve()), ensure_ascii=False).removesuffix('"')
         for end in ('"', "/", "\\"):
             data = data.replace(os.fsencode(old + end), os.fsencode(new + end))
         return data
 
     def _copy(self, path: Path, relative: Path) -> None:
-        copy = self.staging / relative
+        original = filesystem.unlimited(path)
+        copy = filesystem.unlimited(self.staging / relative)
         if filesystem.is_link(path):
             self._link(path, relative)
-        elif (long := filesystem.unlimited(path)).is_dir():
-            filesystem.unlimited(copy).mkdir()
-            for name in os.listdir(long):
+        elif original.is_dir():
+            copy.mkdir()
+            for name in os.listdir(original):
                 self._copy(path / name, relative / name)
-            shutil.copymode(long, filesystem.unlimited(copy))
-        elif long.is_file():
-            shutil.copy2(long, filesystem.unlimited(copy))
+            shutil.copymode(original, copy)
+        elif original.is_file():
+            shutil.copy2(original, copy)
 
     def _link(self, path: Path, relative: Path) -> None:
-        """A link into the source leads into the copy. Any other leads where it did."""
+        """Copy a link. One into the source then leads into the copy, and any other leads where it did."""
         written = os.readlink(path).removeprefix("\\\\?\\")
         goal = Path(os.path.normpath(path.parent.resolve() / written))
-        source, target = self.source, self.target.folder.resolve()
+        source = self.source
+        target = self.target.folder.resolve()
         places = {
             source.node_modules.resolve(): target / source.node_modules.name,
             source.folder.resolve(): target,
             source.folder: target,
         }
-        goal = next((new / goal.relative_to(old) for old, new in places.items() if goal.is_relative_to(old)), goal)
-        text = str(goal) if os.path.isabs(written) else os.path.relpath(goal, (target / relative).parent)
+        for old, new in places.items():
+            if goal.is_relative_to(old):
+                goal = new / goal.relative_to(old)
+                break
+        text = str(goal)
+        if not os.path.isabs(written):
+            text = os.path.relpath(goal, (target / relative).parent)
         if os.name == "nt" and path.is_dir():
             self.junctions.append((text, self.target.folder / relative))
         else:

@@ -91,8 +91,8 @@ class _PackageChange(Transaction, ABC):
 
     def put_back(self) -> list[Finding]:
         # An edit made while a script could run may be the script's.
-        has_scripts = any(install and install.builds for install in self.installs.values())
-        return revert.revert(self.snapshot, self.layout, keep_edits=not has_scripts) + revert.salvage(self.plan)
+        notes = revert.revert(self.snapshot, self.layout, keep_edits=not _planned_builds(self.plan.after))
+        return notes + revert.salvage(self.plan)
 
     def tidy(self) -> None:
         super().tidy()
@@ -126,13 +126,17 @@ class Swap(_PackageChange):
 
     def __init__(self, plan: Plan) -> None:
         folder = plan.after.layout.node_modules
-        self.sources = {name: install and install.hand_copy for name, install in plan.after.installs.items()}
+        self.sources: dict[str, Path | None] = {}
+        for name, install in plan.after.installs.items():
+            self.sources[name] = install.hand_copy if install else None
         present = state.names(folder)
         own_files = []
         if plan.pnpm_files:
             own_files = list(node_modules.OWN_FILES)
-            self.sources |= {name: plan.pnpm_files / name for name in own_files}
-            present += [name for name in own_files if os.path.lexists(folder / name)]
+            for name in own_files:
+                self.sources[name] = plan.pnpm_files / name
+                if os.path.lexists(folder / name):
+                    present.append(name)
         replaced = [name for name in present if name in self.sources]
         super().__init__(plan, node_modules.Survey(present, replaced, [], [], []), own_files)
 
@@ -181,7 +185,7 @@ class _Install(_PackageChange):
                 self._keep(name)
 
     def _take_fingerprints(self) -> None:
-        """This comes before any file of the user's is put in, which would then pass for the package's own."""
+        """Take them before any file of the user's is put in, which would then pass for the package's own."""
         for name, install in self.installs.items():
             is_folder_copy = states.is_folder_copy(self.plan.after.manifest.specs.get(name, ""))
             if not install or (install.hand_copy and is_folder_copy):
@@ -228,7 +232,7 @@ class _Install(_PackageChange):
 class TakeOver(_Install):
     """Use the result of pnpm's run in the cache."""
 
-    def __init__(self, plan: Plan, result: node_modules.Result) -> None:
+    def __init__(self, plan: Plan, result: node_modules.StagedResult) -> None:
         super().__init__(plan, result.changed)
         self.result = result
 
@@ -249,8 +253,10 @@ class RunPnpm(_Install):
         return super().begin(summary)
 
     def _install(self) -> None:
-        if not self.layout.lock.exists() and (installed := state.installed_lock(self.folder)):
-            writes.put(self.layout, self.layout.lock, installed)
+        if not self.layout.lock.exists():
+            installed_lock = state.installed_lock(self.folder)
+            if installed_lock:
+                writes.put(self.layout, self.layout.lock, installed_lock)
         pins = {}
         for name, install in self.installs.items():
             if install and install.is_pinned and install.version:
@@ -261,7 +267,7 @@ class RunPnpm(_Install):
         node_modules.bring_back_hand_copies(self.folder, self.backup, self.survey)
 
     def _lock_versions(self, pins: dict[str, str]) -> None:
-        """pnpm keeps a locked version that fits the range, so a first run locks the exact one."""
+        """Lock the exact versions in a first run, since pnpm keeps a locked version that fits the range."""
         path = self.layout.manifest
         with_ranges = files.read(path)
         pinned = self.plan.after.write(path, with_ranges)
@@ -279,7 +285,15 @@ class RunPnpm(_Install):
             writes.put(self.layout, self.layout.lock, lock_without_removed(after))
 
 
-def prepare(after: Profile) -> bool:
+def choose_install(plan: Plan, has_pnpm: bool) -> Transaction:
+    """Take over pnpm's result from the cache where that is possible, or else run pnpm in the profile."""
+    result = node_modules.find_staged_result(plan.after)
+    if result:
+        return TakeOver(plan, result)
+    return RunPnpm(plan, has_pnpm)
+
+
+def prepare_pnpm(after: Profile) -> bool:
     """Find or download pnpm. False if there is none, and the change is a removal that can do without it."""
     try:
         find.executable()
@@ -292,13 +306,14 @@ def prepare(after: Profile) -> bool:
 
 
 def run_pnpm(after: Profile) -> bool:
-    """False if pnpm could not run, and the change is a removal that can do without it."""
+    """Run pnpm in the profile. Return False if it could not run, and the change is a removal that needs none."""
     is_removal = not any(after.installs.values())
     # What was inspected a moment ago is in pnpm's cache and store. Without that, its store is unknown.
-    env = (
-        {"pnpm_config_prefer_offline": "true"} if after.packages.stages else state.same_store(after.layout.node_modules)
-    )
-    env |= _FOR_REMOVAL if is_removal else {}
+    env = {"pnpm_config_prefer_offline": "true"}
+    if not after.packages.stages:
+        env = state.same_store(after.layout.node_modules)
+    if is_removal:
+        env |= _FOR_REMOVAL
     try:
         with context.step(_("Running pnpm")), lock.announcing_pnpm(after.layout) as announce:
             run.install(after.layout.folder, _runs_scripts(after), announce, env)
@@ -312,13 +327,13 @@ def run_pnpm(after: Profile) -> bool:
 
 
 def lock_without_removed(after: Profile) -> bytes | None:
-    """The lock file as pnpm would leave it after a removal."""
+    """Return the lock file as pnpm would leave it after a removal."""
     file = after.yaml(after.layout.lock)
     if not lock_file.direct(file.value):
         return file.data
-    rest = {
-        key: value for key, value in mapping(file.value).items() if key not in ("importers", "packages", "snapshots")
-    }
+    rest = dict(mapping(file.value))
+    for key in ("importers", "packages", "snapshots"):
+        rest.pop(key, None)
     return yaml_render.dump(lock_file.carry_over(after.manifest.specs, file.value, rest)).encode()
 
 
@@ -327,33 +342,48 @@ def _announce_removal(cause: str) -> None:
     context.announce(text.format(cause=" ".join(cause.split())))
 
 
+def _planned_builds(after: Profile) -> list[str]:
+    """Return the packages whose install scripts the change is to run."""
+    names: list[str] = []
+    for install in after.installs.values():
+        if install:
+            names += install.builds
+    return names
+
+
 def _runs_scripts(after: Profile) -> bool:
-    is_planned = any(install and install.builds for install in after.installs.values())
-    return is_planned or any(after.build_decisions.values()) or workspace.settings(after).all_builds is True
+    if _planned_builds(after) or any(after.build_decisions.values()):
+        return True
+    return workspace.settings(after).all_builds is True
 
 
 def _is_still_needed(after: Profile) -> bool:
-    """A plugin that stays depends on one that goes, and only pnpm can give it a copy."""
+    """Tell whether a plugin that stays depends on one that goes. Only pnpm can then give it a copy."""
     staying = [after.packages.installed(name) for name in after.manifest.specs]
-    return any(name in after.installs for each in after.packages.brought_by(staying) for name in each.dependencies)
+    for package in after.packages.brought_by(staying):
+        if any(name in after.installs for name in package.dependencies):
+            return True
+    return False
 
 
 def _other_dependency(after: Profile, failure: Failure) -> str | None:
-    """The dependency that failed, if the change does not touch it."""
-    if failure.cause not in (
-        source_codes.NOT_FOUND,
-        source_codes.NO_SUCH_VERSION,
-        source_codes.FAILED,
-    ) or failure.blames(after.installs):
+    """Return the dependency that failed, if the change does not touch it."""
+    if failure.cause not in (source_codes.NOT_FOUND, source_codes.NO_SUCH_VERSION, FAILED):
         return None
-    others = [name for name in after.manifest.specs if name not in after.installs]
-    gone = [name for name, path in workspace.missing_sources(after).items() if path.name in failure.summary]
-    return failure.blames(others) or next(iter(gone), None)
+    if failure.blames(after.installs):
+        return None
+    blamed = failure.blames([name for name in after.manifest.specs if name not in after.installs])
+    if blamed:
+        return blamed
+    for name, path in workspace.missing_sources(after).items():
+        if path.name in failure.summary:
+            return name
+    return None
 
 
 def _refusal(after: Profile, failure: Failure, other: str | None) -> Refusal:
     if other:
         return source_codes.OTHER_DEPENDENCY.refusal(plugin=other, cause=failure.summary)
-    built = [name for install in after.installs.values() if install for name in install.builds]
+    built = _planned_builds(after)
     built += map(package_of, after.build_decisions)
     return failure.refusal(_("pnpm could not update the profile"), failure.blames(after.installs), built)

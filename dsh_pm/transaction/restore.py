@@ -72,61 +72,86 @@ class _Copy(NamedTuple):
 
 
 def restore(profile: Profile, wanted: int | None, scratch: Path, may_build: bool) -> plan.Plan:
-    """`scratch` is an empty folder that lasts until the plan is applied."""
-    layout, entries = profile.layout, history.entries(profile.layout)
-    own = [each for each in entries if not (isinstance(each, Snapshot) and each.is_outside)]
-    if not (fitting := own if wanted is None else [each for each in entries if each.id == wanted]):
-        name = profile.require_existing().layout.name
-        raise (NO_CHANGES if wanted is None else history_codes.NO_SUCH_CHANGE).refusal(profile=name, id=wanted)
-    snapshot = fitting[-1]
+    """Plan a restore. `scratch` is an empty folder that lasts until the plan is applied."""
+    layout = profile.layout
+    entries = history.entries(layout)
+    snapshot = _choose(profile, entries, wanted)
     if isinstance(snapshot, history.Unusable):
         raise Refusal(snapshot.finding.as_error())
-    if damage := history.damage(snapshot, ["after"]):
+    damage = history.damage(snapshot, ["after"])
+    if damage:
         raise Refusal(damage.as_error())
     if history.is_removal(snapshot):
         raise NO_STATE_AFTER_REMOVAL.refusal(id=snapshot.id, name=layout.name)
     _require_right_kinds(layout)
-    others = [entry for entry in entries if isinstance(entry, Snapshot)]
+
     after = profile.noting(history_codes.RESTORE(id=snapshot.id, summary=snapshot.summary))
     state = states.load(snapshot)
     if state:
         old: dict[Path, _Copy | None] = dict.fromkeys(states.fixed_files(layout))
-        old |= {layout.home / name: _Copy(snapshot.store, item) for name, item in state["files"].items()}
+        for name, item in state["files"].items():
+            old[layout.home / name] = _Copy(snapshot.store, item)
         after = _with_files(after, old, is_whole=True)
-        packages = _recorded(snapshot.store, state, scratch)
+        packages = _recorded_packages(snapshot.store, state, scratch)
+        old_errors = list(state["errors"])
     else:
-        old = _reconstructed(layout, snapshot, others)
+        snapshots = [entry for entry in entries if isinstance(entry, Snapshot)]
+        earlier = [entry for entry in snapshots if entry.id <= snapshot.id]
+        later = snapshots[len(earlier) :]
+        old = _reconstruct_files(layout, earlier, later)
         after = _with_files(after, old, is_whole=False).noting(PARTLY_RECORDED(id=snapshot.id))
-        packages = _inferred(after, [entry for entry in others if entry.id > snapshot.id], scratch)
+        packages = _inferred_packages(after, later, scratch)
+        old_errors = list(snapshot.record["errors"])
+        if later:
+            # The errors from before the next entry are the nearest to those after this one.
+            old_errors += later[0].record["errors"]
+    pnpm_files = None
     if after.manifest_file.error or after.manifest_file.data is None:
-        after, pnpm_files = after.noting(PACKAGES_UNKNOWN(id=snapshot.id)), None
+        after = after.noting(PACKAGES_UNKNOWN(id=snapshot.id))
     else:
         after, pnpm_files = restore_packages.restore(after, packages, scratch, may_build)
-    # With no state, the errors that the next entry found are the nearest to those of this one.
-    near = (key for each in [each for each in others if each.id >= snapshot.id][:2] for key in each.record["errors"])
-    tolerated = config_check.tolerating(after, state["errors"] if state else list(near))
+    tolerated = config_check.tolerating(after, old_errors)
     if after.installs or after.edits:
         after = _without_failing(after, tolerated)
     return _with_modes(plan.make_exact(profile, after, tolerated, pnpm_files), old)
 
 
+def _choose(
+    profile: Profile, entries: Sequence[Snapshot | history.Unusable], wanted: int | None
+) -> Snapshot | history.Unusable:
+    """Return the entry with that id, or else the last one that dshpm made itself."""
+    for entry in reversed(entries):
+        is_outside = isinstance(entry, Snapshot) and entry.is_outside
+        if entry.id == wanted or (wanted is None and not is_outside):
+            return entry
+    name = profile.require_existing().layout.name
+    if wanted is None:
+        raise NO_CHANGES.refusal(profile=name)
+    raise history_codes.NO_SUCH_CHANGE.refusal(profile=name, id=wanted)
+
+
 def _require_right_kinds(layout: Layout) -> None:
-    """The history could not hold what stands in the place, so the restore could not be undone."""
-    for path in filter(Path.is_dir, states.fixed_files(layout)):
-        raise FOLDER_IN_THE_WAY.refusal(name=path.name, at=Place(path))
+    """Refuse a folder in place of a file, or the reverse. The history could not hold it, so no undo would work."""
+    for path in states.fixed_files(layout):
+        if path.is_dir():
+            raise FOLDER_IN_THE_WAY.refusal(name=path.name, at=Place(path))
     if layout.node_modules.is_file():
         raise FILE_IN_THE_WAY.refusal(name=layout.node_modules.name, at=Place(layout.node_modules))
 
 
-def _reconstructed(layout: Layout, snapshot: Snapshot, others: Sequence[Snapshot]) -> dict[Path, _Copy | None]:
-    """For a change with no state: each file as that change or an earlier one left it, or as a later one found it."""
+def _reconstruct_files(layout: Layout, earlier: list[Snapshot], later: list[Snapshot]) -> dict[Path, _Copy | None]:
+    """Return each file as the last of the `earlier` changes left it, or else as it was before a `later` one."""
     old: dict[Path, _Copy | None] = {}
-    later = [entry for entry in reversed(others) if entry.id > snapshot.id]
-    earlier = [entry for entry in others if entry.id <= snapshot.id]
-    for entry in [*later, *earlier]:
-        items = entry.items("before" if entry.id > snapshot.id else "after")
+
+    def take_files(entry: Snapshot, side: history.Side) -> None:
+        items = entry.items(side)
         for name in entry.paths:
             old[layout.home / name] = _Copy(entry.store, items[name]) if name in items else None
+
+    for entry in reversed(later):
+        take_files(entry, "before")
+    for entry in earlier:
+        take_files(entry, "after")
     return old
 
 
@@ -171,7 +196,7 @@ def _with_modes(made: plan.Plan, old: Mapping[Path, _Copy | None]) -> plan.Plan:
     return replace(made, files=changed, actions=tuple(actions), modes=modes)
 
 
-def _recorded(store: Store, state: State, scratch: Path) -> Wanted:
+def _recorded_packages(store: Store, state: State, scratch: Path) -> Wanted:
     sources: dict[str, Path | Damaged | None] = {}
     for name, item in state["copies"].items():
         sources[name] = _extracted(store, item, scratch / "copies" / name) if item else None
@@ -191,16 +216,23 @@ def _extracted(store: Store, item: Item, target: Path) -> Path | Damaged:
     return target
 
 
-def _inferred(profile: Profile, later: Sequence[Snapshot], scratch: Path) -> Wanted:
-    """With no state, a hand-copied plugin can come from the change that replaced it, or from where pnpm moved it."""
+def _inferred_packages(profile: Profile, later: Sequence[Snapshot], scratch: Path) -> Wanted:
+    """Find hand-copied plugins without a state: in the change that replaced them, or where pnpm moved them."""
     folder = profile.layout.node_modules
     specs = profile.manifest.specs
-    loaded = {*profile.manifest.bundles, *(row.package_name or "" for row in profile.tree.rows)} - {""}
+    loaded = set(profile.manifest.bundles)
+    for row in profile.tree.rows:
+        if row.package_name:
+            loaded.add(row.package_name)
+    first_changes: dict[str, Snapshot] = {}
+    for entry in later:
+        for name in entry.record["packages"]:
+            first_changes.setdefault(name, entry)
     sources: dict[str, Path | Damaged | None] = {}
     for name in sorted(loaded):
-        if name in specs and not states.is_folder_copy(specs[name]):
+        if not name or (name in specs and not states.is_folder_copy(specs[name])):
             continue
-        replacing = next((entry for entry in later if name in entry.record["packages"]), None)
+        replacing = first_changes.get(name)
         if replacing and name in replacing.record["replaced"]:
             sources[name] = _extracted(replacing.store, replacing.record["replaced"][name], scratch / "copies" / name)
         elif (folder / name).is_dir():
@@ -212,74 +244,111 @@ def _inferred(profile: Profile, later: Sequence[Snapshot], scratch: Path) -> Wan
 
 def _without_failing(profile: Profile, tolerated: Sequence[str]) -> Profile:
     """Switch off each plugin that worked then and cannot now, so that the rest starts."""
-    causes = {each.plugin: each.message for each in reversed(plan.added_errors(profile, tolerated)) if each.plugin}
+    causes = {}
+    # In reverse, so that a plugin's first error is the one that is named.
+    for error in reversed(plan.added_errors(profile, tolerated)):
+        if error.plugin:
+            causes[error.plugin] = error.message
     for name, cause in causes.items():
         with suppress(Refusal):
-            if (off := activate.disable(profile, name)).edits != profile.edits:
+            off = activate.disable(profile, name)
+            if off.edits != profile.edits:
                 profile = off.noting(SWITCHED_OFF(plugin=name, cause=cause))
     return profile
 
 
 def restore_files(profile: Profile, old: Contents, is_whole: bool) -> Profile:
-    """With `is_whole`, a preset that `old` lacks did not exist. DSH's settings and credentials are never touched."""
+    """Write the old contents, but never DSH's settings and credentials.
+
+    With `is_whole`, a preset that `old` lacks did not exist.
+    """
     layout = profile.layout
     for path, data in old.items():
         if layout.folder in path.parents or path == layout.receipts:
             profile = profile.write(path, data)
     if layout.home_patch in old:
         profile = _with_home_patch(profile, old[layout.home_patch])
-    ids = {layout.preset_of(path) or "" for path in old} | set(presets.folder_names(layout) if is_whole else ())
-    for preset_id in sorted(ids - {""}):
+    preset_ids = set()
+    for path in old:
+        preset_id = layout.preset_of(path)
+        if preset_id:
+            preset_ids.add(preset_id)
+    if is_whole:
+        preset_ids.update(presets.folder_names(layout))
+    for preset_id in sorted(preset_ids):
         profile = _with_preset(profile, preset_id, old, is_whole)
     # Where nothing else differs, the receipts go back to their very bytes.
-    then = JsonFile.read(layout.preset_receipts, old.get)
-    is_same = layout.preset_receipts in old and then.fields == profile.json(layout.preset_receipts).fields
-    return profile.write(layout.preset_receipts, then.data) if is_same else profile
+    old_receipts = JsonFile.read(layout.preset_receipts, old.get)
+    if layout.preset_receipts in old and old_receipts.fields == profile.json(layout.preset_receipts).fields:
+        return profile.write(layout.preset_receipts, old_receipts.data)
+    return profile
 
 
 def _with_home_patch(profile: Profile, data: bytes | None) -> Profile:
     path = profile.layout.home_patch
     if profile.read(path) == data:
         return profile
-    others = [Profile(layout, profile.host, profile.disk) for layout in profile.layout.others()]
-    for other in others:
-        if added := plan.added_errors(other.write(path, data), plan.errors(other)):
-            return profile.noting(HOME_PATCH_LEFT(profile=other.layout.name, cause=added[0].message, at=Place(path)))
-    names = ", ".join(other.layout.name for other in others)
-    return profile.write(path, data).noting(
-        *([history_codes.SHARED_HOME_PATCH(profiles=names, at=Place(path))] if others else [])
-    )
+    names = []
+    for layout in profile.layout.others():
+        other = Profile(layout, profile.host, profile.disk)
+        added = plan.added_errors(other.write(path, data), plan.errors(other))
+        if added:
+            return profile.noting(HOME_PATCH_LEFT(profile=layout.name, cause=added[0].message, at=Place(path)))
+        names.append(layout.name)
+    profile = profile.write(path, data)
+    if names:
+        profile = profile.noting(SHARED_HOME_PATCH(profiles=", ".join(names), at=Place(path)))
+    return profile
 
 
 def _with_preset(profile: Profile, preset_id: str, old: Contents, is_whole: bool) -> Profile:
-    layout, folder = profile.layout, profile.layout.presets / preset_id
-    then = {path: data for path, data in old.items() if folder in path.parents and data is not None}
-    now = {folder / name: data for name, data in profile.files_under(folder).items()}
-    old_receipt, receipt = (
-        receipts.presets(JsonFile.read(layout.preset_receipts, read)).get(preset_id, {})
-        for read in (old.get, profile.read)
-    )
+    layout = profile.layout
+    folder = layout.presets / preset_id
+    old_files = {path: data for path, data in old.items() if folder in path.parents and data is not None}
+    current_files = {folder / name: data for name, data in profile.files_under(folder).items()}
+    old_receipt = receipts.presets(JsonFile.read(layout.preset_receipts, old.get)).get(preset_id, {})
+    receipt = receipts.presets(JsonFile.read(layout.preset_receipts, profile.read)).get(preset_id, {})
     users = presets.other_users(layout, preset_id, receipt, profile.read)
-    if not then or preset_id in states.presets_of_others(layout, old.get(layout.preset_receipts)):
-        if layout.name in receipt.get("profiles", {}) or not (then or layout.others()):
+
+    if not old_files or preset_id in states.presets_of_others(layout, old.get(layout.preset_receipts)):
+        # This profile did not have the preset then.
+        if layout.name in receipt.get("profiles", {}) or (not old_files and not layout.others()):
             return remove_presets.release(profile, preset_id)
-        return profile if then or receipt or not now else profile.noting(PRESET_OF_ALL(id=preset_id))
-    if users and (rows := profile.yaml(folder / presets.ROWS_FILE)).data is not None and not rows.error:
+        is_added_by_hand = current_files and not old_files and not receipt
+        return profile.noting(PRESET_OF_ALL(id=preset_id)) if is_added_by_hand else profile
+
+    if users and _is_readable(profile, folder / presets.ROWS_FILE):
         # Only what is missing comes back.
-        if any(now.get(path, data) != data for path, data in then.items()):
+        if any(current_files.get(path, data) != data for path, data in old_files.items()):
             profile = profile.noting(PRESET_LEFT(id=preset_id, profiles=", ".join(users), at=Place(folder)))
-        then, old_receipt = (
-            then | now,
-            receipt | {"profiles": old_receipt.get("profiles", {})} if receipt else old_receipt,
-        )
-    if users and then != now:
+        old_files |= current_files
+        if receipt:
+            old_receipt = receipt | {"profiles": old_receipt.get("profiles", {})}
+    if users and old_files != current_files:
         profile = profile.noting(SHARED_PRESET(id=preset_id, profiles=", ".join(users), at=Place(folder)))
-    for path in then | now:
-        if path in then or is_whole or path in old:
-            profile = profile.write(path, then.get(path))
-    uses = {name: use for name, use in receipt.get("profiles", {}).items() if name != layout.name}
-    uses |= {name: use for name, use in old_receipt.get("profiles", {}).items() if name == layout.name}
+    for path in old_files | current_files:
+        if path in old_files or is_whole or path in old:
+            profile = profile.write(path, old_files.get(path))
+    if not old_receipt and (users or not is_whole):
+        return profile
+    return _with_receipt(profile, preset_id, old_receipt, receipt)
+
+
+def _is_readable(profile: Profile, path: Path) -> bool:
+    file = profile.yaml(path)
+    return file.data is not None and not file.error
+
+
+def _with_receipt(
+    profile: Profile, preset_id: str, old_receipt: receipts.PresetReceipt, receipt: receipts.PresetReceipt
+) -> Profile:
+    """Bring back the old receipt of a preset. What it says of other profiles stays as it is now."""
+    layout = profile.layout
+    uses = dict(receipt.get("profiles", {}))
+    uses.pop(layout.name, None)
+    if layout.name in old_receipt.get("profiles", {}):
+        uses[layout.name] = old_receipt["profiles"][layout.name]
     merged = old_receipt | {"profiles": uses} if old_receipt else {}
-    if merged == receipt or (not old_receipt and (users or not is_whole)):
+    if merged == receipt:
         return profile
     return profile.with_receipt(layout.preset_receipts, ("presets", preset_id), merged or MISSING)

@@ -56,31 +56,38 @@ class Wanted:
 
 
 def restore(profile: Profile, wanted: Wanted, scratch: Path, may_build: bool) -> tuple[Profile, Path | None]:
-    """`profile` has its files restored. Also returns the folder with pnpm's own files, if they change."""
-    folder, present = profile.layout.node_modules, state.names(profile.layout.node_modules)
-    made = state.read(folder)
-    fetched = [name for name in wanted.versions or () if name not in wanted.copies]
-    touched = {name: paths for name in fetched if (paths := _touched(folder / name, wanted.time_ns))}
-    owned = [name for name in present if made and made.owns(name) and name not in wanted.copies]
+    """Plan the packages, once the files are restored. Also return the folder of pnpm's files, if they change."""
+    folder = profile.layout.node_modules
+    present = state.names(folder)
+    modules = state.read(folder)
+    versions = wanted.versions or {}
+    has_only_lock = wanted.versions is None
+    touched = _touched_packages(folder, wanted)
+    owned = set()
+    if modules:
+        owned = set(filter(modules.owns, present)) - wanted.copies.keys()
+
     fresh = None
-    lacks_records = profile.manifest.specs and not (present or made)
-    if wanted.versions is None or touched or lacks_records or any(name not in wanted.versions for name in owned):
-        scripts = may_build and any(wanted.versions is None or name in touched for name in fresh_install.built(profile))
+    lacks_records = profile.manifest.specs and not present and not modules
+    if has_only_lock or touched or lacks_records or owned - versions.keys():
+        runs_scripts = may_build and any(has_only_lock or name in touched for name in fresh_install.built(profile))
         try:
-            fresh = fresh_install.install(profile, wanted.versions, scratch, scripts)
+            fresh = fresh_install.install(profile, wanted.versions, scratch, runs_scripts)
         except Refusal as refusal:
-            if wanted.versions is None or any("" in paths for paths in touched.values()):
+            if has_only_lock or _ALL in touched.values():
                 raise
             profile = profile.noting(NOT_COMPARED(cause=refusal.findings[0].message))
-    if wanted.versions is None and fresh:
-        touched = dict.fromkeys(state.names(fresh), _ALL) | dict.fromkeys(profile.manifest.specs, _ALL)
-        going = [name for name in owned if name not in touched]
+
+    if has_only_lock and fresh:
+        touched = dict.fromkeys([*state.names(fresh), *profile.manifest.specs], _ALL)
+        going = [name for name in present if name in owned and name not in touched]
     else:
-        going = [name for name in present if name not in (wanted.versions or ())]
+        going = [name for name in present if name not in versions]
     profile = profile.with_installs(dict.fromkeys(going))
-    for name, paths in touched.items() if fresh else ():
-        if fresh and name not in wanted.copies:
-            profile = _with_fetched(profile, name, paths, fresh / name, (wanted.versions or {}).get(name), may_build)
+    if fresh:
+        for name, paths in touched.items():
+            if name not in wanted.copies:
+                profile = _with_fetched(profile, name, paths, fresh / name, versions.get(name), may_build)
     for name, source in wanted.copies.items():
         profile = _with_copy(profile, name, source)
     return name_lost_files(profile), fresh
@@ -104,8 +111,8 @@ def _lost_files(layout: Layout, name: str, install: Install | None) -> list[str]
     if filesystem.is_link(root) or not root.is_dir():
         return []
     source = install.hand_copy if install else None
-    made = state.read(layout.node_modules)
-    if made and made.owns(name):
+    modules = state.read(layout.node_modules)
+    if modules and modules.owns(name):
         # What came with the package differs between versions, and is not the user's.
         files = user_files.find(layout, [name]).get(name)
         paths = files.paths if files else []
@@ -125,18 +132,20 @@ def _is_same_file(first: Path, second: Path) -> bool:
 def _with_fetched(
     profile: Profile, name: str, touched: frozenset[str], fresh: Path, version: str | None, may_build: bool
 ) -> Profile:
-    here = profile.layout.node_modules / name
+    """Plan to replace a package by its fresh copy, if it differs from that where it was touched."""
+    root = profile.layout.node_modules / name
     if not os.path.lexists(fresh) or (version and Package(name, fresh).version != version):
-        is_as_it_was = touched != _ALL or Package(name, here).version == version is not None
-        code = NOT_COMPARED_ONE if is_as_it_was else history_codes.NOT_FETCHED
-        return profile.noting(code(plugin=name, version=version or ""))
+        if touched != _ALL or (version is not None and Package(name, root).version == version):
+            return profile.noting(NOT_COMPARED_ONE(plugin=name))
+        return profile.noting(NOT_FETCHED(plugin=name, version=version or ""))
     # What a script wrote is not in a fresh copy that was not built.
-    is_unbuilt = (
-        not may_build and name in fresh_install.built(profile) and any((here / path).is_dir() for path in touched)
-    )
-    differences = _differences(here, fresh)
-    if is_unbuilt or any({"", path, path.rpartition("/")[0]} & touched for path in differences):
+    is_unbuilt = not may_build and name in fresh_install.built(profile)
+    if is_unbuilt and any((root / path).is_dir() for path in touched):
         return profile.with_installs({name: plan.install(profile, name, fresh)})
+    for path in _differences(root, fresh):
+        parent = path.rpartition("/")[0]
+        if touched == _ALL or path in touched or parent in touched:
+            return profile.with_installs({name: plan.install(profile, name, fresh)})
     return profile
 
 
@@ -160,8 +169,16 @@ def _has_same_modes(root: Path, source: Path) -> bool:
     return all((root / path).lstat().st_mode == status.st_mode for path, status in filesystem.entries_under(source))
 
 
+def _touched_packages(folder: Path, wanted: Wanted) -> dict[str, frozenset[str]]:
+    touched = {}
+    for name in wanted.versions or ():
+        if name not in wanted.copies and (paths := _touched(folder / name, wanted.time_ns)):
+            touched[name] = paths
+    return touched
+
+
 def _touched(root: Path, since_ns: int) -> frozenset[str]:
-    """The paths in a package that may have changed."""
+    """Return the paths in a package that may have changed."""
     if filesystem.is_link(root) or not root.is_dir():
         return _ALL
     top = root.stat()

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
 from dsh_pm.changes import user_files
@@ -14,8 +13,11 @@ from dsh_pm.changes.plan import Plan, added_errors
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import WARNING, Finding, Place
 from dsh_pm.diagnostics.history_codes import REVERT_FAILED
-from dsh_pm.formats import merge
-from dsh_pm.formats.values import TextError, mapping
+from dsh_pm.formats import json_edit, yaml_edit
+from dsh_pm.formats.merge import Conflict, merge
+from dsh_pm.formats.values import MISSING, TextError, Value, mapping
+from dsh_pm.formats.yaml_document import Document
+from dsh_pm.formats.yaml_render import inline
 from dsh_pm.pnpm import run, state
 from dsh_pm.pnpm.failure import Failure
 from dsh_pm.profile import files, history, patch, presets, receipts
@@ -28,7 +30,7 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Manifest
 from dsh_pm.profile.store import PRIVATE, Damaged
 from dsh_pm.system import filesystem
-from dsh_pm.transaction import journal, lock, node_modules, undo, writes
+from dsh_pm.transaction import journal, lock, node_modules, writes
 
 _WRITTEN: tuple[Side, ...] = ("during", "pinned", "after")
 
@@ -52,40 +54,47 @@ DAMAGE_REMAINS = REVERT_FAILED.variant(
 
 
 def revert(snapshot: Snapshot, layout: Layout, keep_edits: bool = True) -> list[Finding]:
-    """Edits that others made meanwhile stay, or else are kept aside. It can be run again if it is itself cut short."""
-    targets, notes = reverted_contents(snapshot, layout, keep_edits)
-    before = snapshot.copy("before", layout.relative(layout.manifest))
-    was, will_be = (Manifest.of(data).specs for data in (before, targets.get(layout.manifest, before)))
-    if was != will_be:
+    """Put back all that the change wrote. This can be run again if it is itself cut short.
+
+    Edits that others made meanwhile stay, or else are kept aside.
+    """
+    targets, notes = _reverted_contents(snapshot, layout, keep_edits)
+    old_manifest = snapshot.copy("before", layout.relative(layout.manifest))
+    old_specs = Manifest.of(old_manifest).specs
+    specs = Manifest.of(targets.get(layout.manifest, old_manifest)).specs
+    if specs != old_specs:
         # These two now belong to whoever added or removed a package.
-        targets = {path: data for path, data in targets.items() if path not in (layout.lock, layout.workspace)}
+        targets.pop(layout.lock, None)
+        targets.pop(layout.workspace, None)
 
     # What the change had already switched on goes off before its files go.
     for path in (layout.manifest, layout.patch, layout.home_patch):
         with suppress(Damaged):  # This step only guards against a second kill.
             during = snapshot.copy("during", layout.relative(path))
             after = snapshot.copy("after", layout.relative(path))
-            if during is not None and after is not None and files.read(path) == after != targets.get(path, after):
+            if during is None or after is None:
+                continue
+            if files.read(path) == after and targets.get(path, after) != after:
                 _write(snapshot, layout, path, during)
-    if pnpm := snapshot.record["pnpm"]:
+    pnpm = snapshot.record["pnpm"]
+    if pnpm:
         backup = snapshot.folder / history.BACKUP
-        node_modules.put_back(
-            layout.node_modules, backup, pnpm["present"], pnpm["arriving"], will_be.keys() - was.keys()
-        )
+        added_by_others = specs.keys() - old_specs.keys()
+        node_modules.put_back(layout.node_modules, backup, pnpm["present"], pnpm["arriving"], added_by_others)
         _delete_pnpms_probes(layout.folder)
         for name in pnpm["archives"]:
             writes.put(layout, layout.folder / ARCHIVES / name, None)
     for path, data in writes.in_safe_order(layout, targets):
         _write(snapshot, layout, path, data)
     journal.revert_moved_files(snapshot, layout)
-    if pnpm and was != will_be:
+    if pnpm and specs != old_specs:
         notes += reinstall(layout)
     journal.discard(snapshot.folder, layout)
     return notes
 
 
 def _delete_pnpms_probes(folder: Path) -> None:
-    """pnpm tries hard links out with an empty file, which stays if pnpm is stopped just then."""
+    """Delete the empty files that pnpm tries hard links with. One stays if pnpm is stopped just then."""
     for path in folder.glob("_tmp_*"):
         with suppress(OSError):
             if re.fullmatch(r"_tmp_\d+_[0-9a-f]+", path.name) and not path.stat().st_size:
@@ -107,8 +116,12 @@ def _write(snapshot: Snapshot, layout: Layout, path: Path, data: bytes | None) -
 def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
     """Let pnpm put back what was not set aside, with no scripts, and with its own two files left as they are."""
     folder = layout.node_modules
-    made, kept = state.read(folder), {path: files.read(path) for path in (layout.lock, layout.workspace)}
-    aside = {name: folder / ".dshpm-damaged" / name for name in damaged if made and made.owns(name)}
+    modules = state.read(folder)
+    pnpms_files = {path: files.read(path) for path in (layout.lock, layout.workspace)}
+    aside = {}
+    for name in damaged:
+        if modules and modules.owns(name):
+            aside[name] = folder / ".dshpm-damaged" / name
     holders = user_files.find(layout, aside)
     for name, place in aside.items():
         with suppress(OSError):
@@ -126,13 +139,14 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
         for name, own in holders.items():
             _save_users_files(aside[name], folder / name, own)
         filesystem.delete(folder / ".dshpm-damaged")
-        for path, data in kept.items() if damaged else ():
-            writes.put(layout, path, data)
+        if damaged:
+            for path, data in pnpms_files.items():
+                writes.put(layout, path, data)
     return []
 
 
 def _save_users_files(old: Path, new: Path, own: UserFiles) -> None:
-    """An edited file may be the damage itself, so it is kept beside the new one, under another name."""
+    """Carry the user's files over. An edited file may be the damage itself, so it gets another name."""
     if not old.exists():
         return
     paths = [*own.added, *own.edited, *own.unknown]
@@ -147,25 +161,35 @@ def salvage(plan: Plan) -> list[Finding]:
 
     While there are new errors: reinstall packages, restore files byte for byte, and at last switch plugins off.
     """
-    layout, notes = plan.before.layout, []
-    if not (damage := _new_errors(plan)):
+    layout = plan.before.layout
+    errors = _new_errors(plan)
+    if not errors:
         return []
-    if damaged := _plugins(damage):
+    notes = []
+    damaged = _plugin_names(errors)
+    if damaged:
         notes += reinstall(layout, damaged)
     for path in (layout.compatibility, layout.home_patch, layout.patch, layout.manifest):
         old = plan.before.disk.read(path)
         if files.read(path) != old and _new_errors(plan):
-            notes += keep_aside(layout, path, old)
+            notes += _keep_aside(layout, path, old)
             writes.put(layout, path, old)
-    off = _switch_off(plan, _plugins(_new_errors(plan)))
-    notes += [SWITCHED_OFF(plugin=name) for name in off]
-    left = [finding for finding in _new_errors(plan) if finding.plugin not in off]
-    return notes + [DAMAGE_REMAINS(cause=finding.message, at=finding.at) for finding in left[:1]]
+    switched_off = _switch_off(plan, _plugin_names(_new_errors(plan)))
+    for name in switched_off:
+        notes.append(SWITCHED_OFF(plugin=name))
+    for error in _new_errors(plan):
+        if error.plugin not in switched_off:
+            notes.append(DAMAGE_REMAINS(cause=error.message, at=error.at))
+            break
+    return notes
 
 
 def _switch_off(plan: Plan, names: list[str]) -> list[str]:
     profile = Profile.open(plan.before.layout, plan.before.host)
-    if not (names and profile.exists and (edits := writes.switched_off(profile, names).edits)):
+    if not names or not profile.exists:
+        return []
+    edits = writes.switched_off(profile, names).edits
+    if not edits:
         return []
     for path, data in writes.in_safe_order(profile.layout, dict(edits)):
         writes.put(profile.layout, path, data)
@@ -176,48 +200,63 @@ def _new_errors(plan: Plan) -> list[Finding]:
     return added_errors(Profile.open(plan.before.layout, plan.before.host), plan.old_errors)
 
 
-def _plugins(findings: list[Finding]) -> list[str]:
+def _plugin_names(findings: list[Finding]) -> list[str]:
     return list(dict.fromkeys(finding.plugin for finding in findings if finding.plugin))
 
 
-def reverted_contents(
+def _reverted_contents(
     snapshot: Snapshot, layout: Layout, keep_edits: bool
 ) -> tuple[dict[Path, bytes | None], list[Finding]]:
-    """An edit that cannot stay is copied aside first."""
-    found: dict[Path, bytes | None] = {}
+    """Return what the revert is to write into each file. An edit that cannot stay is copied aside first."""
+    targets: dict[Path, bytes | None] = {}
     notes: list[Finding] = []
     shared = _shared_presets(snapshot, layout)
     for name in snapshot.paths:
-        path, old = layout.home / name, snapshot.copy("before", name)
-        if any(layout.presets / preset_id in path.parents for preset_id in shared):
+        path = layout.home / name
+        old = snapshot.copy("before", name)
+        if layout.preset_of(path) in shared:
             continue
         if old is None and (link := profile_layout.protecting(layout, path)):
             notes.append(profile_layout.kept(link))
             continue
         try:
-            found[path] = _target(snapshot, layout, path, keep_edits)
-        except (merge.Conflict, TextError):
-            found[path] = files.read(path) if path == layout.preset_receipts else old
-            notes += keep_aside(layout, path, found[path])
+            targets[path] = _reverted_content(snapshot, layout, path, keep_edits)
+        except (Conflict, TextError):
+            targets[path] = files.read(path) if path == layout.preset_receipts else old
+            notes += _keep_aside(layout, path, targets[path])
     for preset_id, receipt in shared.items():
-        file = JsonFile.read(layout.preset_receipts, lambda path: found.get(path, files.read(path)))
-        found[layout.preset_receipts] = receipts.updated(file, ("presets", preset_id), receipt)
-    return found, list(dict.fromkeys(notes))
+        file = JsonFile.read(layout.preset_receipts, lambda path: targets.get(path, files.read(path)))
+        targets[layout.preset_receipts] = receipts.updated(file, ("presets", preset_id), receipt)
+    return targets, list(dict.fromkeys(notes))
+
+
+def created_presets(snapshot: Snapshot, layout: Layout) -> list[str]:
+    """Return the ids of the presets whose folder the change created."""
+    ids = []
+    for name in snapshot.paths:
+        path = layout.home / name
+        is_rows_file = path.name == presets.ROWS_FILE and path.parent.parent == layout.presets
+        if is_rows_file and name not in snapshot.items("before"):
+            ids.append(path.parent.name)
+    return ids
 
 
 def _shared_presets(snapshot: Snapshot, layout: Layout) -> dict[str, receipts.PresetReceipt]:
-    """The presets that the change created and other profiles now use, with the receipts that they keep."""
-    shared, known = {}, receipts.presets(JsonFile.read(layout.preset_receipts))
-    for preset_id in undo.created_presets(snapshot, layout):
+    """Return the presets that the change created and other profiles now use, with the receipts that they keep."""
+    known = receipts.presets(JsonFile.read(layout.preset_receipts))
+    shared = {}
+    for preset_id in created_presets(snapshot, layout):
         receipt = known.get(preset_id, {})
         if presets.other_users(layout, preset_id, receipt, files.read):
-            users = {name: use for name, use in receipt.get("profiles", {}).items() if name != layout.name}
+            users = dict(receipt.get("profiles", {}))
+            users.pop(layout.name, None)
             shared[preset_id] = receipt | {"profiles": users}
     return shared
 
 
-def _target(snapshot: Snapshot, layout: Layout, path: Path, keep_edits: bool) -> bytes | None:
-    name, now = layout.relative(path), files.read(path)
+def _reverted_content(snapshot: Snapshot, layout: Layout, path: Path, keep_edits: bool) -> bytes | None:
+    name = layout.relative(path)
+    now = files.read(path)
     old = snapshot.copy("before", name)
     ours = []
     for side in _WRITTEN:
@@ -226,19 +265,69 @@ def _target(snapshot: Snapshot, layout: Layout, path: Path, keep_edits: bool) ->
             data = snapshot.copy(side, name)
         except Damaged:
             if now != old:
-                raise merge.Conflict(()) from None
+                raise Conflict(()) from None
             return old
         if data is not None:
             ours.append(data)
-    if now is None or now in (old, *ours) or path == layout.lock or _is_pnpms_edit(path, now, [*ours, old], layout):
+    known = [*ours, old]
+    if now is None or now in known or path == layout.lock:
+        return old
+    if path == layout.workspace and any(_users_settings(now) == _users_settings(data) for data in known):
         return old
     if not keep_edits or (_loads(layout, path, old) and not _loads(layout, path, now)):
-        raise merge.Conflict(())
+        raise Conflict(())
     if not ours:
         return now
-    nearest = min(ours, key=lambda data: len(set(data.splitlines()) ^ set(now.splitlines())))
-    # Files of a new profile that someone else has taken up stay, as the template had them.
-    return undo.reverted(path, ours[0] if old is None and path.parent == layout.folder else old, nearest, now)
+    lines = set(now.splitlines())
+    nearest = min(ours, key=lambda data: len(set(data.splitlines()) ^ lines))
+    if old is None and path.parent == layout.folder:
+        # Files of a new profile that someone else has taken up stay, as the template had them.
+        old = ours[0]
+    return revert_edit(path, old, nearest, now)
+
+
+def revert_edit(path: Path, old: bytes | None, new: bytes | None, now: bytes | None) -> bytes | None:
+    """Return `now` without the edit that led from `old` to `new`. Raise Conflict where a later edit overlaps it."""
+    if now in (new, old):
+        return old
+    if old == new:
+        return now
+    if now is None or new is None or path.suffix not in (".json", ".yml", ".yaml"):
+        raise Conflict(())
+    if path.suffix == ".json":
+        new_fields = json_edit.load(new or b"{}")
+        current_fields = json_edit.load(now or b"{}")
+        old_fields = json_edit.load(old or b"{}")
+        if old is None and "version" in new_fields:
+            old_fields = {"version": new_fields["version"]}
+        return json_edit.rewrite(now, mapping(merge(new_fields, current_fields, old_fields)))
+    old_document = Document.from_bytes(old or b"")
+    document = Document.from_bytes(now)
+    new_value = Document.from_bytes(new).value
+    old_value = old_document.value
+    if old_value is MISSING and isinstance(new_value, (list, dict)):
+        old_value = type(new_value)()
+    merged = merge(new_value, document.value, old_value)
+    if old is None and ".agent-presets" in path.parts:
+        raise Conflict(())
+    return yaml_edit.put(document, (), _as_written(old_document, merged)).to_bytes()
+
+
+def _as_written(old: Document, merged: Value) -> Value:
+    """Give the items that come back their old spelling and comments."""
+    if not isinstance(merged, list) or not isinstance(old.value, list):
+        return merged
+    old_indexes: dict[str, int] = {}
+    for index, item in enumerate(old.value):
+        old_indexes.setdefault(inline(item), index)
+    items: list[Value] = []
+    for item in merged:
+        old_index = old_indexes.get(inline(item))
+        if old_index is None:
+            items.append(item)
+        else:
+            items.append(old.written((old_index,), item))
+    return items
 
 
 def _loads(layout: Layout, path: Path, data: bytes | None) -> bool:
@@ -251,22 +340,22 @@ def _loads(layout: Layout, path: Path, data: bytes | None) -> bool:
     return path != layout.manifest or not JsonFile.of(data).error
 
 
-def _is_pnpms_edit(path: Path, now: bytes, known: list[bytes | None], layout: Layout) -> bool:
-    """pnpm records young versions and undecided builds in the workspace file."""
-
-    def settings(data: bytes | None) -> dict[str, object]:
-        fields = mapping(YamlFile.of(data).value)
-        decided = {key: value for key, value in mapping(fields.get("allowBuilds")).items() if isinstance(value, bool)}
-        return {**fields, "minimumReleaseAgeExclude": None, "allowBuilds": decided}
-
-    return path == layout.workspace and any(settings(now) == settings(data) for data in known)
+def _users_settings(workspace: bytes | None) -> dict[str, object]:
+    """Return the workspace settings without the young versions and undecided builds, which pnpm records there."""
+    fields = mapping(YamlFile.of(workspace).value)
+    decided = {key: value for key, value in mapping(fields.get("allowBuilds")).items() if isinstance(value, bool)}
+    return {**fields, "minimumReleaseAgeExclude": None, "allowBuilds": decided}
 
 
-def keep_aside(layout: Layout, path: Path, replacement: bytes | None) -> list[Finding]:
+def _keep_aside(layout: Layout, path: Path, replacement: bytes | None) -> list[Finding]:
     """Copy a file that is about to be replaced to a name beside it. An earlier copy is never overwritten."""
-    if (now := files.read(path)) is None or now == replacement:
+    now = files.read(path)
+    if now is None or now == replacement:
         return []
-    names = (f"{path.name}.dshpm-kept" + (f"-{number}" if number > 1 else "") for number in count(1))
-    copy = next(copy for copy in map(path.with_name, names) if not os.path.lexists(copy) or files.read(copy) == now)
+    copy = path.with_name(f"{path.name}.dshpm-kept")
+    number = 1
+    while os.path.lexists(copy) and files.read(copy) != now:
+        number += 1
+        copy = path.with_name(f"{path.name}.dshpm-kept-{number}")
     writes.put(layout, copy, now, mode=PRIVATE)  # A patch file may hold secrets.
     return [KEPT_ASIDE(name=path.name, copy=copy.name, at=Place(copy))]

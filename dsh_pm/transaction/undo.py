@@ -15,11 +15,9 @@ from dsh_pm.checks import config_check
 from dsh_pm.diagnostics import general, history_codes
 from dsh_pm.diagnostics.finding import INFO, WARNING, Diagnostic, Finding, Place, Refusal
 from dsh_pm.diagnostics.plugin_codes import PROFILE_EXISTS
-from dsh_pm.formats import json_edit, ranges, yaml_edit
-from dsh_pm.formats.merge import Conflict, merge
-from dsh_pm.formats.values import MISSING, TextError, Value, mapping
-from dsh_pm.formats.yaml_document import Document
-from dsh_pm.formats.yaml_render import inline
+from dsh_pm.formats import ranges
+from dsh_pm.formats.merge import Conflict
+from dsh_pm.formats.values import MISSING, TextError
 from dsh_pm.language import _
 from dsh_pm.pnpm import state
 from dsh_pm.profile import history, receipts
@@ -27,13 +25,13 @@ from dsh_pm.profile import layout as profile_layout
 from dsh_pm.profile.files import JsonFile
 from dsh_pm.profile.history import Snapshot, Unusable
 from dsh_pm.profile.installs import Install
-from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Manifest
-from dsh_pm.profile.presets import ROWS_FILE, Preset, presets
+from dsh_pm.profile.presets import Preset, presets
 from dsh_pm.profile.store import PRIVATE, Damaged, Item, mode_of
 from dsh_pm.system import filesystem
 from dsh_pm.transaction import restore_packages
+from dsh_pm.transaction.revert import created_presets, revert_edit
 
 FAULTS_RETURN = Diagnostic(
     "faults-return",
@@ -73,37 +71,38 @@ PRESET_GONE = general.NOT_FOUND.variant(
 )
 
 
-def choose(profile: Profile, wanted: int | None) -> Snapshot | Finding:
-    """Without an id: the last change that still stands, so that each undo goes one further back."""
+def _choose(profile: Profile, wanted: int | None) -> Snapshot | Finding:
+    """Return the change to undo. Without an id it is the last that still stands, so each undo goes further back."""
     entries = history.entries(profile.layout)
     undone = history.undone(entries)
     if wanted in undone:
         return ALREADY_UNDONE(id=wanted)
-    if wanted is None:
-        # A damaged record is not passed over, since the user may mean just that change.
-        fitting = [
-            each
-            for each in entries
-            if each.id not in undone and (isinstance(each, Unusable) or not (each.record["undoes"] or each.is_outside))
-        ]
-    elif not (fitting := [each for each in entries if each.id == wanted]):
+    if wanted is not None:
+        for entry in reversed(entries):
+            if entry.id == wanted:
+                return usable(entry)
         raise history_codes.NO_SUCH_CHANGE.refusal(profile=profile.layout.name, id=wanted)
-    if not fitting:
-        return NOTHING_TO_UNDO()
-    return usable(fitting[-1])
+    for entry in reversed(entries):
+        if entry.id in undone:
+            continue
+        # A damaged record is not passed over, since the user may mean just that change.
+        if isinstance(entry, Unusable) or not (entry.record["undoes"] or entry.is_outside):
+            return usable(entry)
+    return NOTHING_TO_UNDO()
 
 
 def usable(entry: Snapshot | Unusable) -> Snapshot:
     if isinstance(entry, Unusable):
         raise Refusal(entry.finding.as_error())
-    if damage := history.damage(entry):
+    damage = history.damage(entry)
+    if damage:
         raise Refusal(damage.as_error())
     return entry
 
 
 def undo(profile: Profile, wanted: int | None, scratch: Callable[[], Path]) -> plan.Plan:
-    """`scratch` makes an empty folder that lasts until the plan is applied."""
-    snapshot = choose(profile, wanted)
+    """Plan the undo of a change. `scratch` makes an empty folder that lasts until the plan is applied."""
+    snapshot = _choose(profile, wanted)
     if isinstance(snapshot, Finding):
         return plan.make(profile, profile.noting(snapshot))
     packages = None
@@ -117,13 +116,13 @@ def undo(profile: Profile, wanted: int | None, scratch: Callable[[], Path]) -> p
     except Damaged as error:
         raise Refusal(history.damaged(snapshot.folder, str(error)).as_error()) from None
     rewritten = _rewritten_since_rescue(profile, snapshot)
-    made = _plan(profile, snapshot, packages, rewritten)
-    made = replace(made, undoes=snapshot.id, modes=old_modes(made, snapshot))
-    return _with_moved_files(made, snapshot, snapshot.record.get("moved_aside", {}) | rewritten)
+    undo_plan = _plan(profile, snapshot, packages, rewritten)
+    undo_plan = replace(undo_plan, undoes=snapshot.id, modes=_old_modes(undo_plan, snapshot))
+    return _with_moved_files(undo_plan, snapshot, snapshot.record.get("moved_aside", {}) | rewritten)
 
 
 def _rewritten_since_rescue(profile: Profile, snapshot: Snapshot) -> dict[str, Item]:
-    """The old copies of rescued files that cannot be merged. DSH writes to these files whenever it starts."""
+    """Return the old copies of rescued files that cannot be merged. DSH writes to these whenever it starts."""
     if not snapshot.record.get("rescue"):
         return {}
     rewritten = {}
@@ -132,17 +131,17 @@ def _rewritten_since_rescue(profile: Profile, snapshot: Snapshot) -> dict[str, I
         if path not in profile.layout.private_files or filesystem.is_link(path):
             continue
         try:
-            reverted(path, snapshot.copy("before", name), snapshot.copy("after", name), profile.read(path))
+            revert_edit(path, snapshot.copy("before", name), snapshot.copy("after", name), profile.read(path))
         except (Conflict, TextError):
             rewritten[name] = item
     return rewritten
 
 
-def old_modes(made: plan.Plan, snapshot: Snapshot) -> dict[Path, int]:
-    """The modes that go back with the files. A mode that the user has set since the change stays."""
-    layout = made.after.layout
+def _old_modes(undo_plan: plan.Plan, snapshot: Snapshot) -> dict[Path, int]:
+    """Return the modes that go back with the files. A mode that the user has set since the change stays."""
+    layout = undo_plan.after.layout
     modes = {}
-    for path, (now, data) in made.files.items():
+    for path, (now, data) in undo_plan.files.items():
         name = layout.relative(path)
         if data is None or name not in snapshot.items("before"):
             continue
@@ -155,46 +154,50 @@ def old_modes(made: plan.Plan, snapshot: Snapshot) -> dict[Path, int]:
     return modes
 
 
-def _with_moved_files(made: plan.Plan, snapshot: Snapshot, returning: Mapping[str, Item]) -> plan.Plan:
+def _with_moved_files(undo_plan: plan.Plan, snapshot: Snapshot, returning: Mapping[str, Item]) -> plan.Plan:
     """Bring files back whole. What has their name now moves into the history, as does what the change brought back."""
-    home = made.after.layout.home
+    home = undo_plan.after.layout.home
     names = dict.fromkeys([*snapshot.record.get("brought_back", ()), *returning])
     leaving = [name for name in names if os.path.lexists(home / name)]
     return replace(
-        made,
-        actions=(*made.actions, *moved_files(leaving, returning)),
+        undo_plan,
+        actions=(*undo_plan.actions, *moved_files(leaving, returning)),
         moves_aside=tuple(home / name for name in leaving),
         brings_back={home / name: item for name, item in returning.items()},
     )
 
 
 def moved_files(leaving: Iterable[str], returning: Iterable[str]) -> list[Action]:
-    actions = [Action("edit-file", name, _("moved into the history"), own_sign="-") for name in leaving]
-    return actions + [Action("edit-file", name, _("back from the history"), own_sign="+") for name in returning]
+    actions = []
+    for name in leaving:
+        actions.append(Action("edit-file", name, _("moved into the history"), own_sign="-"))
+    for name in returning:
+        actions.append(Action("edit-file", name, _("back from the history"), own_sign="+"))
+    return actions
 
 
 def _plan(profile: Profile, snapshot: Snapshot, packages: Path | None, skipped: Container[str]) -> plan.Plan:
-    """`packages` holds those that the change replaced and the history kept. The `skipped` files are not edited."""
-    layout, after = profile.layout, profile
+    """Plan the edits and installs. `packages` holds what the change replaced, and `skipped` files are not edited."""
+    layout = profile.layout
     old = {layout.home / name: snapshot.copy("before", name) for name in snapshot.paths if name not in skipped}
+    after = profile
     is_exact = _can_be_exact(profile, snapshot)
     if is_exact:
         after = replace(profile, edits={})  # Without the template that stands in for a deleted profile.
     elif layout.manifest in old and old[layout.manifest] is None:
         # A profile that the change created stays, as DSH would have created it.
         template = layout.template(profile.host.template(layout.name))
-        old |= {path: data for path, data in template.items() if old.get(path, b"") is None}
-    keeps_lock = layout.lock in old and profile.read(layout.lock) != snapshot.copy(
-        "after", layout.relative(layout.lock)
-    )
-    shared = _taken_up_by_others(profile, snapshot)
-    for path, data in old.items():
-        if not (path == layout.lock and keeps_lock) and not any(each.folder in path.parents for each in shared):
-            after = _with_file_reverted(after, snapshot, path, data)
-    for preset in shared:
-        after = after.with_receipt(layout.preset_receipts, ("presets", preset.id), preset.receipt)
-        after = remove_presets.release(after, preset.id)
-    after = after.noting(*_notes(snapshot))
+        for path in template:
+            if path in old and old[path] is None:
+                old[path] = template[path]
+    lock_name = layout.relative(layout.lock)
+    keeps_lock = layout.lock in old and profile.read(layout.lock) != snapshot.copy("after", lock_name)
+    if keeps_lock:
+        del old[layout.lock]
+    after = _with_files_reverted(after, snapshot, old, _taken_up_by_others(profile, snapshot))
+    after = after.noting(UNDO(id=snapshot.id, summary=snapshot.summary))
+    if snapshot.record.get("rescue"):
+        after = after.noting(FAULTS_RETURN())
     if is_exact:
         return _exact_plan(profile, after, snapshot, packages)
     after = _without_added(after, snapshot)
@@ -203,59 +206,67 @@ def _plan(profile: Profile, snapshot: Snapshot, packages: Path | None, skipped: 
     if snapshot.record.get("rescue"):
         # A file that could not be read hid the faults behind it, so the record does not list them all.
         tolerated += plan.errors(after)
-    made = plan.make(profile, after, tolerated=tolerated)
+    undo_plan = plan.make(profile, after, tolerated=tolerated)
     restores_lock = not keeps_lock and after.read(layout.manifest) == old.get(layout.manifest)
-    return replace(made, restores_lock=restores_lock)
-
-
-def _notes(snapshot: Snapshot) -> list[Finding]:
-    note = UNDO(id=snapshot.id, summary=snapshot.summary)
-    return [note, FAULTS_RETURN()] if snapshot.record.get("rescue") else [note]
+    return replace(undo_plan, restores_lock=restores_lock)
 
 
 def _can_be_exact(profile: Profile, snapshot: Snapshot) -> bool:
-    """The packages that a restore replaced fit only as long as pnpm has installed nothing since."""
+    """Tell whether the packages that a restore replaced still fit, which they do until pnpm installs something."""
+    if not snapshot.record.get("exact"):
+        return False
     layout = profile.layout
-    lock, manifest = (snapshot.copy("after", layout.relative(path)) for path in (layout.lock, layout.manifest))
-    is_same = profile.disk.read(layout.lock) == lock and profile.manifest.specs == Manifest.of(manifest).specs
-    return snapshot.record.get("exact", False) and is_same
+    lock = snapshot.copy("after", layout.relative(layout.lock))
+    manifest = snapshot.copy("after", layout.relative(layout.manifest))
+    return profile.disk.read(layout.lock) == lock and profile.manifest.specs == Manifest.of(manifest).specs
+
+
+def _with_files_reverted(
+    profile: Profile, snapshot: Snapshot, old: Mapping[Path, bytes | None], shared: list[Preset]
+) -> Profile:
+    """Revert the files. The `shared` presets stay for their other users, and this profile only stops using them."""
+    for path, data in old.items():
+        if not any(preset.folder in path.parents for preset in shared):
+            profile = _with_file_reverted(profile, snapshot, path, data)
+    for preset in shared:
+        profile = profile.with_receipt(profile.layout.preset_receipts, ("presets", preset.id), preset.receipt)
+        profile = remove_presets.release(profile, preset.id)
+    return profile
 
 
 def _with_file_reverted(profile: Profile, snapshot: Snapshot, path: Path, old: bytes | None) -> Profile:
     layout = profile.layout
-    if old == (new := snapshot.copy("after", layout.relative(path))):
+    new = snapshot.copy("after", layout.relative(path))
+    if old == new:
         return profile
     if old is None and (link := profile_layout.protecting(layout, path)):
         return profile.noting(profile_layout.kept(link))
-    if broken := profile_layout.broken(layout, path):
+    broken = profile_layout.broken(layout, path)
+    if broken:
         raise Refusal(broken.as_error())
     try:
-        return profile.write(path, reverted(path, old, new, profile.read(path)))
+        return profile.write(path, revert_edit(path, old, new, profile.read(path)))
     except (Conflict, TextError) as clash:
         if layout.records in path.parents:
             return profile
         raise history_codes.UNDO_CONFLICT.refusal(name=path.name, id=snapshot.id, place=clash, at=Place(path)) from None
 
 
-def created_presets(snapshot: Snapshot, layout: Layout) -> list[str]:
-    """The ids of the presets whose folder the change created."""
-    paths = (layout.home / name for name in snapshot.paths)
-    rows = [path for path in paths if path.name == ROWS_FILE and path.parent.parent == layout.presets]
-    return [path.parent.name for path in rows if layout.relative(path) not in snapshot.items("before")]
-
-
 def _taken_up_by_others(profile: Profile, snapshot: Snapshot) -> list[Preset]:
-    """The presets whose folder the change created, and which other profiles have come to use."""
+    """Return the presets whose folder the change created, and which other profiles have come to use."""
     created = created_presets(snapshot, profile.layout)
-    return [
-        each for each in presets(profile).values() if each.id in created and remove_presets.other_users(profile, each)
-    ]
+    shared = []
+    for preset in presets(profile).values():
+        if preset.id in created and remove_presets.other_users(profile, preset):
+            shared.append(preset)
+    return shared
 
 
 def _without_added(profile: Profile, snapshot: Snapshot) -> Profile:
-    """A package that was switched off since has moved within package.json, where the merge does not follow it."""
+    """Drop the packages that the change added. One that is off now has moved, and the merge misses it."""
     name = profile.layout.relative(profile.layout.manifest)
-    old, new = (Manifest.of(snapshot.copy(side, name)).specs for side in ("before", "after"))
+    old = Manifest.of(snapshot.copy("before", name)).specs
+    new = Manifest.of(snapshot.copy("after", name)).specs
     for added in new.keys() - old.keys():
         if added in snapshot.record["packages"] and profile.manifest.specs.get(added) == new[added]:
             profile = profile.with_manifest(profile.manifest.unlist(added).drop(added))
@@ -280,40 +291,8 @@ def _installs(
     return installs
 
 
-def reverted(path: Path, old: bytes | None, new: bytes | None, now: bytes | None) -> bytes | None:
-    """`now` without the edit that led from `old` to `new`. Raises Conflict where a later edit overlaps it."""
-    if now in (new, old):
-        return old
-    if old == new:
-        return now
-    if now is None or new is None or path.suffix not in (".json", ".yml", ".yaml"):
-        raise Conflict(())
-    if path.suffix == ".json":
-        base, ours, theirs = (json_edit.load(data or b"{}") for data in (new, now, old))
-        theirs = {"version": base["version"], **theirs} if old is None and "version" in base else theirs
-        return json_edit.rewrite(now, mapping(merge(base, ours, theirs)))
-    source, document = Document.from_bytes(old or b""), Document.from_bytes(now)
-    then = Document.from_bytes(new).value
-    is_empty = source.value is MISSING and isinstance(then, (list, dict))
-    merged = merge(then, document.value, type(then)() if is_empty else source.value)
-    if old is None and ".agent-presets" in path.parts:
-        raise Conflict(())
-    return yaml_edit.put(document, (), _as_written(source, merged)).to_bytes()
-
-
-def _as_written(source: Document, merged: Value) -> Value:
-    """Items that come back do so with their old spelling and comments."""
-    if not (isinstance(merged, list) and isinstance(source.value, list)):
-        return merged
-    first = {inline(old): index for index, old in reversed(list(enumerate(source.value)))}
-    places = [first.get(inline(item)) for item in merged]
-    return [
-        item if index is None else source.written((index,), item) for index, item in zip(places, merged, strict=True)
-    ]
-
-
 def _exact_plan(before: Profile, after: Profile, snapshot: Snapshot, packages: Path | None) -> plan.Plan:
-    """`after` has the files reverted. What was broken comes back broken."""
+    """Plan to bring the packages back as they were, even broken. `after` has the files reverted."""
     layout = before.layout
     pnpm = snapshot.record["pnpm"]
     installs: dict[str, Install | None] = {}
@@ -335,28 +314,36 @@ def _exact_plan(before: Profile, after: Profile, snapshot: Snapshot, packages: P
 
 
 def undo_folder(profile: Profile, wanted: int | None) -> FolderPlan | None:
-    """None unless the change to undo moved the whole folder."""
+    """Plan the undo of a change that moved the whole folder. Return None for any other change."""
     layout = profile.layout
-    snapshot = choose(profile, wanted)
+    snapshot = _choose(profile, wanted)
     if not isinstance(snapshot, Snapshot):
         return None
-    if not (move := history.of(snapshot)):
-        if not profile.exists and (last := history.last_change(layout)) and history.is_removal(last):
-            raise REMOVED_BY.refusal(name=layout.name, id=last.id)
+    move = history.of(snapshot)
+    if not move:
+        if not profile.exists:
+            last = history.last_change(layout)
+            if last and history.is_removal(last):
+                raise REMOVED_BY.refusal(name=layout.name, id=last.id)
         return None
-    if move.arrives and not profile.exists:
+    if not move.arrives:
+        undo_plan = _bring_back(profile, snapshot, move)
+    elif profile.exists:
+        undo_plan = _take_away(profile, snapshot)
+    else:
         return None
-    made = _take_away(profile, snapshot) if move.arrives else _bring_back(profile, snapshot, move)
     note = UNDO(id=snapshot.id, summary=snapshot.summary)
-    return replace(made, undoes=snapshot.id, findings=(*made.findings, note))
+    return replace(undo_plan, undoes=snapshot.id, findings=(*undo_plan.findings, note))
 
 
 def _take_away(profile: Profile, snapshot: Snapshot) -> FolderPlan:
     entries = history.entries(profile.layout)
     undone = history.undone(entries)
-    later = [each for each in entries if isinstance(each, Snapshot) and each.id > snapshot.id and each.id not in undone]
-    if any((each.folder / history.DONE).exists() and not each.record["undoes"] for each in later):
-        raise LATER_CHANGES.refusal(id=snapshot.id, name=profile.layout.name)
+    for entry in entries:
+        if not isinstance(entry, Snapshot) or entry.id <= snapshot.id or entry.id in undone:
+            continue
+        if (entry.folder / history.DONE).exists() and not entry.record["undoes"]:
+            raise LATER_CHANGES.refusal(id=snapshot.id, name=profile.layout.name)
     return profiles.remove(profile)
 
 
@@ -369,18 +356,22 @@ def _bring_back(profile: Profile, snapshot: Snapshot, move: history.Move) -> Fol
         raise KEPT_FOLDER_GONE.refusal(folder=move.aside(layout))
     before = after = Profile(layout, profile.host, profile.disk)
     for name in snapshot.paths:
-        if layout.folder not in (path := layout.home / name).parents:
-            with suppress(Conflict, TextError):  # What was written there since is another profile's, and stays.
-                old, new = snapshot.copy("before", name), snapshot.copy("after", name)
-                after = after.write(path, reverted(path, old, new, after.read(path)))
+        path = layout.home / name
+        if layout.folder in path.parents:
+            continue
+        with suppress(Conflict, TextError):  # What was written there since is another profile's, and stays.
+            old = snapshot.copy("before", name)
+            new = snapshot.copy("after", name)
+            after = after.write(path, revert_edit(path, old, new, after.read(path)))
     actions = [Action("create-profile", layout.name, _("is back in {folder}").format(folder=layout.folder))]
-    made = plan.make_folder_plan(before, _with_presets_back(after, snapshot), move._replace(arrives=True), actions)
-    return replace(made, modes=old_modes(made, snapshot))
+    undo_plan = plan.make_folder_plan(before, _with_presets_back(after, snapshot), move._replace(arrives=True), actions)
+    return replace(undo_plan, modes=_old_modes(undo_plan, snapshot))
 
 
 def _with_presets_back(profile: Profile, snapshot: Snapshot) -> Profile:
-    """Other profiles may have added or removed presets meanwhile."""
-    layout, path = profile.layout, profile.layout.preset_receipts
+    """Record the profile as a user of its presets again. Others may have added or removed presets meanwhile."""
+    layout = profile.layout
+    path = layout.preset_receipts
     old = JsonFile.of(snapshot.copy("before", layout.relative(path)))
     for preset_id, use in receipts.preset_uses(old, layout.name).items():
         if not profile.files_under(layout.presets / preset_id):

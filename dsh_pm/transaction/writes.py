@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -74,7 +74,8 @@ def partial_of(path: Path) -> Path:
 
 
 def create(path: Path, data: bytes, mode: int, durable: bool = True) -> None:
-    mode |= (mode & 0o444) >> 2 if isinstance(data, Executable) else 0
+    if isinstance(data, Executable):
+        mode |= (mode & 0o444) >> 2  # Whoever may read it may run it.
     try:
         with open(path, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(data)
@@ -94,35 +95,49 @@ def remove_empty_folders(folder: Path, home: Path) -> None:
             folder = folder.parent
 
 
-def in_safe_order(layout: Layout, contents: dict[Path, bytes | None]) -> Iterable[tuple[Path, bytes | None]]:
-    """Files that rows load, then the rows, then the list of bundles, and last whatever is deleted."""
+def in_safe_order(layout: Layout, contents: dict[Path, bytes | None]) -> Iterator[tuple[Path, bytes | None]]:
+    """Yield the files that rows load, then the rows, then the list of bundles, and last whatever is deleted."""
+    last_written = [layout.home_patch, layout.patch, layout.manifest]
 
-    def rank(path: Path) -> tuple[int, ...]:
+    def rank(path: Path) -> tuple[int, int]:
         if contents[path] is None:
-            return (5, path != layout.manifest and path.name != ROWS_FILE)
-        return ({layout.home_patch: 2, layout.patch: 3, layout.manifest: 4}.get(path, path.name == ROWS_FILE),)
+            # A file that names others goes before them.
+            names_others = path == layout.manifest or path.name == ROWS_FILE
+            return (2, not names_others)
+        if path in last_written:
+            return (1, last_written.index(path))
+        return (0, path.name == ROWS_FILE)
 
-    return ((path, contents[path]) for path in sorted(contents, key=rank))
+    for path in sorted(contents, key=rank):
+        yield path, contents[path]
 
 
 def contents_during(plan: Plan, at_risk: Collection[str]) -> dict[Path, bytes | None]:
-    """The files with nothing on that goes, is yet to come, or rests on a package in `at_risk`."""
-    before, after, layout = plan.before, plan.after, plan.after.layout
-    off = _resting_on(before, set(at_risk)) if at_risk else set()
+    """Return the files with everything off that goes, is yet to come, or rests on a package in `at_risk`."""
+    before = plan.before
+    after = plan.after
+    layout = after.layout
+    off = _with_dependents(before, at_risk)
     during = _with_rows_off(before, off)
-    contents = {path: during.read(path) for path in (layout.home_patch, layout.patch, layout.workspace)}
+    contents: dict[Path, bytes | None] = {}
+    for path in (layout.home_patch, layout.patch, layout.workspace):
+        data = during.read(path)
+        if data is not None:
+            contents[path] = data
     changes_rows = layout.patch in plan.files or layout.home_patch in plan.files
     if (after.installs or changes_rows) and after.has_readable_manifest:
         kept = [name for name in before.manifest.bundles if name in after.manifest.bundles and name not in off]
         base = after if after.installs else before
         with suppress(Refusal):
-            contents[layout.manifest] = base.with_manifest(base.manifest.with_bundles(kept)).read(layout.manifest)
-    return {path: data for path, data in contents.items() if data is not None}
+            manifest = base.with_manifest(base.manifest.with_bundles(kept)).read(layout.manifest)
+            if manifest is not None:
+                contents[layout.manifest] = manifest
+    return contents
 
 
 def switched_off(profile: Profile, names: Collection[str]) -> Profile:
-    """The profile with these packages off, and whatever rests on them."""
-    off = _resting_on(profile, set(names))
+    """Return the profile with these packages off, and whatever rests on them."""
+    off = _with_dependents(profile, names)
     profile = _with_rows_off(profile, off)
     with suppress(Refusal):
         profile = profile.with_manifest(profile.manifest.unlist(*off))
@@ -135,18 +150,26 @@ def _with_rows_off(before: Profile, off: Collection[str]) -> Profile:
         if row.origin.layer.is_users and row.package_name in off and row.is_on is not False:
             holder = (row.setters("disabled") or row.origins)[-1]
             with suppress(Refusal):
-                put = partial(yaml_edit.put, path=(*holder.path, "disabled"), value=True)
-                edited = edited.edit(before.file_of(holder.layer), put)
+                disable = partial(yaml_edit.put, path=(*holder.path, "disabled"), value=True)
+                edited = edited.edit(before.file_of(holder.layer), disable)
     return edited
 
 
-def _resting_on(profile: Profile, at_risk: set[str]) -> set[str]:
-    """Those packages, and the plugins that depend on them or load them."""
-    needs = {}
+def _with_dependents(profile: Profile, names: Collection[str]) -> set[str]:
+    """Return those packages, and the plugins that depend on them or load them."""
+    if not names:
+        return set()
+    needs: dict[str, set[str | None]] = {}
     for name, plugin in plugins(profile).items():
-        brings = {each.name for each in profile.packages.brought_by([plugin.package])}
-        loads = {row.package_name for row in plugin.rows if row.origin.layer.tier is Tier.BUNDLE}
-        needs[name] = brings | loads | set(plugin.package.names("peerDependencies") if plugin.package else ())
-    while more := {name for name, needed in needs.items() if name not in at_risk and needed & at_risk}:
-        at_risk |= more
-    return at_risk
+        needs[name] = {package.name for package in profile.packages.brought_by([plugin.package])}
+        for row in plugin.rows:
+            if row.origin.layer.tier is Tier.BUNDLE:
+                needs[name].add(row.package_name)
+        if plugin.package:
+            needs[name].update(plugin.package.names("peerDependencies"))
+    affected = set(names)
+    while True:
+        dependents = {name for name, needed in needs.items() if needed & affected}
+        if dependents <= affected:
+            return affected
+        affected |= dependents
