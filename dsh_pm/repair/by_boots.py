@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -84,7 +84,7 @@ class Rescuer:
         attempt = first
         # A start of the applied files can show more than one with a --patch layer did.
         for _round in range(_MAX_ROUNDS):
-            attempt = self._give_back(self._fix_all(attempt))
+            attempt = self._retry_guessed_plugins(self._fix_all(attempt))
             if not self._home or attempt.profile is self._on_disk:
                 break
             expected = attempt.faults
@@ -130,16 +130,18 @@ class Rescuer:
         return best
 
     def _fix(self, profile: Profile, faults: list[Fault]) -> Profile | None:
-        """The next step, in the order of what it costs the user."""
+        """Return the profile after the next step, trying first what costs the user least."""
         for fault in faults:
-            if fixed := self._fix_home_file(profile, fault):
+            fixed = self._fix_home_file(profile, fault)
+            if fixed:
                 return fixed
 
         worst = faults[0]
         file = blame.file_of(profile, worst)
         if file and file not in (profile.layout.patch, profile.layout.home_patch, profile.layout.manifest):
             return None  # No plugin is to blame for this file.
-        if fixed := self._fix_by_reading(profile, faults):
+        fixed = self._fix_by_reading(profile, faults)
+        if fixed:
             return fixed
         if any(self.starts.booter.is_hosts_fault(fault) for fault in faults if fault.is_fatal):
             return None
@@ -148,7 +150,7 @@ class Rescuer:
         return self._fix_named(profile, faults) or self._fix_by_search(profile, worst)
 
     def _first_that_helps(self, fault: Fault, choices: Iterable[Profile]) -> Profile | None:
-        """The first choice whose start no longer has this very fault. It may have another."""
+        """Return the first choice whose start no longer has this very fault. It may have another."""
         for choice in choices:
             if _has_ended([fault], self._attempt(choice).faults):
                 return choice
@@ -161,10 +163,12 @@ class Rescuer:
         cause = blame.testimony(fault)
         file = blame.file_of(profile, fault)
         if file:
-            is_private = file in profile.layout.private_files
-            return self._first_that_helps(fault, files.without_fault(profile, file, cause)) if is_private else None
+            if file not in profile.layout.private_files:
+                return None
+            return self._first_that_helps(fault, files.without_fault(profile, file, cause))
 
-        if record := files.rejected_record(profile, fault):
+        record = files.rejected_record(profile, fault)
+        if record:
             choice = files.set_aside(profile, record, cause)
             faults = self._attempt(choice).faults
             # Two damaged files can give the same words. DSH has then come as far as a file that it did not reach.
@@ -181,7 +185,9 @@ class Rescuer:
             names: set[str | None] = set()
             for fault in faults:
                 row = blame.row_of(profile, fault)
-                names.update((blame.plugin_of(profile, fault), row.id if row else None))
+                names.add(blame.plugin_of(profile, fault))
+                if row:
+                    names.add(row.id)
             names.discard(None)
             fixed = by_rules.repair(profile, partial(by_rules.is_about, names))
             return fixed if _differs(fixed, profile) else None
@@ -190,8 +196,7 @@ class Rescuer:
         for is_wanted in (_names_no_plugin, None):
             fixed = by_rules.repair(profile, is_wanted)
             if _differs(fixed, profile) and _has_ended(faults, self._attempt(fixed).faults):
-                running = blame.running(fixed)
-                switched_off = [name for name in blame.running(profile) if name not in running]
+                switched_off = _switched_off(profile, fixed)
                 if len(switched_off) > 1:
                     self._guessed += switched_off
                 return fixed
@@ -219,7 +224,7 @@ class Rescuer:
         return fixed if _differs(fixed, profile) else None
 
     def _first_without(self, fault: Fault, choices: Iterable[Profile], witness: Starts) -> Profile | None:
-        """The first choice in whose start the fault's row does not fail at all."""
+        """Return the first choice in whose start the fault's row does not fail at all."""
         for choice in choices:
             if witness is self.starts:
                 self._attempt(choice)
@@ -241,7 +246,8 @@ class Rescuer:
     def _fix_by_search(self, profile: Profile, fault: Fault) -> Profile | None:
         if fault.is_waiting:
             for finding in filter(plugin_codes.NEEDED_ROW_OFF.matches, rules.check(profile)):
-                if fixed := self._first_without(fault, islice(by_rules.fixes(profile, finding), 1), self.starts):
+                fixed = self._first_without(fault, islice(by_rules.fixes(profile, finding), 1), self.starts)
+                if fixed:
                     return fixed
 
         witness = self._witness_for_search(profile, fault)
@@ -249,12 +255,17 @@ class Rescuer:
         suspects = [None, *(name for name in blame.running(profile) if name not in witness.left_out)]
 
         def only(names: Sequence[str | None]) -> Profile:
-            return reduce(activate.disable, [name for name in suspects if name and name not in names], profile)
+            variant = profile
+            for name in suspects:
+                if name and name not in names:
+                    variant = activate.disable(variant, name)
+            return variant
 
         culprit = suspects[verdict.first_failing(suspects, lambda names: witness.shows(only(names), fault))]
         if culprit is None:
             return self._search_users_lines(profile, only([]), fault, witness)
-        if fixed := self._search_overrides(profile, culprit, fault, witness):
+        fixed = self._search_overrides(profile, culprit, fault, witness)
+        if fixed:
             return fixed
         self._guessed.append(culprit)
         return remedies.plugin_off(profile, culprit, blame.testimony(fault))
@@ -266,7 +277,7 @@ class Rescuer:
             is_override = origin is not row.origin and origin.fields.get("disabled") is not False
             if is_override and owner(profile, row) == plugin:
                 lines[line] = (row, origin)
-        if not lines or witness.shows(reduce(_left_out, reversed(lines), profile), fault):
+        if not lines or witness.shows(_without_lines(profile, list(lines)), fault):
             return None
         edits = (edit for row, origin in lines.values() for edit in _for_line(profile, row, origin, fault))
         return self._first_without(fault, remedies.possible(edits), witness)
@@ -277,7 +288,7 @@ class Rescuer:
         suspects = [None, *(line for line in _users_lines(bare) if line in lines)]
 
         def fails(kept: Sequence[Line | None]) -> bool:
-            return witness.shows(reduce(_left_out, reversed(suspects[len(kept) :]), bare), fault)
+            return witness.shows(_without_lines(bare, suspects[len(kept) :]), fault)
 
         culprit = suspects[verdict.first_failing(suspects, fails)]
         if culprit is None:
@@ -287,12 +298,11 @@ class Rescuer:
         fixed = self._first_without(fault, choices[:-1], witness) or next(reversed(choices), profile)
         return fixed if _differs(fixed, profile) else None
 
-    def _give_back(self, attempt: Attempt) -> Attempt:
+    def _retry_guessed_plugins(self, attempt: Attempt) -> Attempt:
         """A plugin can be blamed for what another one did. With that other one off too, it may be fine."""
         guessed = self._guessed
         self._guessed = []
-        running = blame.running(attempt.profile)
-        switched_off = [name for name in blame.running(self._original) if name not in running]
+        switched_off = _switched_off(self._original, attempt.profile)
         if len(switched_off) < 2:
             return attempt
         for name in guessed:
@@ -311,6 +321,11 @@ def _has_ended(faults: list[Fault], later: list[Fault]) -> bool:
     if any(fault.doubt and fault.is_fatal and not fault.row for fault in later):
         return False
     return any(not any(fault.is_same(other) for other in later) for fault in faults)
+
+
+def _switched_off(before: Profile, after: Profile) -> list[str]:
+    running = set(blame.running(after))
+    return [name for name in blame.running(before) if name not in running]
 
 
 def _differs(variant: Profile, profile: Profile) -> bool:
@@ -341,51 +356,70 @@ def _config_edits(profile: Profile, fault: Fault) -> Iterator[Profile]:
 
 
 def _key_resets(profile: Profile, row: Row, origin: Origin, fault: Fault) -> Iterator[Remedy]:
-    """For the key that the log names, or else for each that holds code."""
+    """Yield a reset of the key that the log names, or else of each key that holds code."""
     config = mapping(origin.fields.get("config"))
     words = re.findall(r"\$\.(\w+)", fault.cause) or re.findall(r"\w+", fault.cause)
-    with_code = [key for key, value in config.items() if any(isinstance(leaf, Js) for _, leaf in leaves(value))]
-    for key in [word for word in words if word in config][:1] or with_code[:_MAX_KEYS] or [""]:
-        yield from list(remedies.key_resets(profile, row, origin, [key], blame.testimony(fault)))[-1:]
+    keys = [word for word in words if word in config][:1]
+    if not keys:
+        for key, value in config.items():
+            if any(isinstance(leaf, Js) for _path, leaf in leaves(value)):
+                keys.append(key)
+    # With no key to reset, the keys that the user's config left out can still come back.
+    for key in keys[:_MAX_KEYS] or [""]:
+        resets = list(remedies.key_resets(profile, row, origin, [key], blame.testimony(fault)))
+        if resets:
+            yield resets[-1]
 
 
 def _switches_for(profile: Profile, fault: Fault) -> Iterator[Remedy]:
     """Where the user's own row loads a plugin a second time, that row goes and the plugin stays."""
-    row, plugin = blame.row_of(profile, fault), blame.plugin_of(profile, fault)
-    twins = [other for other in profile.tree.rows if row and other.module == row.module and other.is_on is not False]
-    mine = [other for other in twins if other.origin.layer.is_users and (other is row or fault.is_clash)]
-    if mine:
-        yield partial(remedies.row_off, profile, row if row and row in mine else mine[-1], blame.testimony(fault))
+    cause = blame.testimony(fault)
+    row = blame.row_of(profile, fault)
+    if row and row.origin.layer.is_users and row.is_on is not False:
+        yield partial(remedies.row_off, profile, row, cause)
+    elif row and fault.is_clash:
+        for other in reversed(profile.tree.rows):
+            if other.origin.layer.is_users and other.module == row.module and other.is_on is not False:
+                yield partial(remedies.row_off, profile, other, cause)
+                break
+    plugin = blame.plugin_of(profile, fault)
     if plugin:
-        yield partial(
-            remedies.plugin_off, profile, plugin, blame.testimony(fault), None, _rival(profile, fault, plugin)
-        )
+        yield partial(remedies.plugin_off, profile, plugin, cause, None, _rival(profile, fault, plugin))
 
 
 def _rival(profile: Profile, fault: Fault, plugin: str) -> str | None:
     """A clash often names the other side, as in: has been registered at <name>."""
-    words = set(re.findall(r"[@\w./-]+", fault.cause)) if fault.is_clash else set()
-    owners = (owner(profile, row) for row in profile.tree.rows if {row.label, str(row.module)} & words)
-    return next((name for name in owners if name and name != plugin), None)
+    if not fault.is_clash:
+        return None
+    words = set(re.findall(r"[@\w./-]+", fault.cause))
+    for row in profile.tree.rows:
+        if row.label in words or str(row.module) in words:
+            name = owner(profile, row)
+            if name and name != plugin:
+                return name
+    return None
 
 
 def _users_lines(profile: Profile) -> dict[Line, tuple[Row, Origin]]:
-    """The user's overrides and rows, in the order in which DSH applies them."""
-    found = {
-        Line(profile.file_of(origin.layer), origin.path): (row, origin)
-        for row in profile.tree.rows
-        for origin in row.origins
-        if origin.layer.is_users
+    """Return the user's overrides and rows, in the order in which DSH applies them."""
+    lines = {}
+    for row in profile.tree.rows:
         # Without the switch of a row that this DSH cannot load, nothing starts.
-        if str(row.module) not in profile.host.broken_modules
-    }
-    return dict(sorted(found.items(), key=lambda item: (item[0].file != profile.layout.patch, item[0].path)))
+        if str(row.module) in profile.host.broken_modules:
+            continue
+        for origin in row.origins:
+            if origin.layer.is_users:
+                lines[Line(profile.file_of(origin.layer), origin.path)] = (row, origin)
+    in_order = sorted(lines, key=lambda line: (line.file != profile.layout.patch, line.path))
+    return {line: lines[line] for line in in_order}
 
 
-def _left_out(profile: Profile, line: Line | None) -> Profile:
-    if line:
-        with suppress(Refusal):
-            return profile.edit(line.file, partial(patch.take_out, path=line.path))
+def _without_lines(profile: Profile, lines: Sequence[Line | None]) -> Profile:
+    # From the end, so that an edit moves no line that is still to come.
+    for line in reversed(lines):
+        if line:
+            with suppress(Refusal):
+                profile = profile.edit(line.file, partial(patch.take_out, path=line.path))
     return profile
 
 

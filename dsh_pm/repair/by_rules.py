@@ -5,8 +5,8 @@ A finding's place, subject and plugin suggest edits, and the rules judge each on
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,9 +14,9 @@ from dsh_pm.changes import activate
 from dsh_pm.checks import config_check, config_values, rules
 from dsh_pm.diagnostics import boot_codes, config_codes, general, plugin_codes
 from dsh_pm.diagnostics.boot_codes import CONFIG_OUT, PLUGIN_OFF
-from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import mapping
+from dsh_pm.formats.values import js_string, mapping
 from dsh_pm.pnpm import state
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Origin, Row, Tier
@@ -50,22 +50,31 @@ COPY_OUT = CONFIG_OUT.variant(
 
 
 def proven(profile: Profile) -> list[Finding]:
-    """The errors, and the warnings that are no errors only because this DSH starts without the row."""
-
-    def fails(finding: Finding) -> bool:
-        row = _row_named(profile, finding)
-        return config_values.is_refused(profile, finding) and bool(row and row.is_on)
-
-    return [finding for finding in rules.check(profile) if finding.is_error or fails(finding)]
+    """Return the errors, and the warnings that are no errors only because this DSH starts without the row."""
+    faults = []
+    for finding in rules.check(profile):
+        if finding.is_error:
+            faults.append(finding)
+        elif config_values.is_refused(profile, finding):
+            row = _row_named(profile, finding)
+            if row and row.is_on:
+                faults.append(finding)
+    return faults
 
 
 def readable(profile: Profile) -> Profile:
-    """package.json and both patch files come first, since nothing else can be judged without them."""
-    profile, layout = fix.readable(profile), profile.layout
+    """Make package.json and both patch files readable, since nothing else can be judged without them."""
+    profile = fix.readable(profile)
+    layout = profile.layout
     for path in (layout.manifest, layout.patch, layout.home_patch):
-        if is_broken(profile, path):
-            faults = (each for each in rules.check(profile) if each.is_error and each.at and each.at.file == path)
-            profile = next((after for fault in faults for after in _replacements(profile, fault)), profile)
+        if not is_broken(profile, path):
+            continue
+        for finding in rules.check(profile):
+            if finding.is_error and finding.at and finding.at.file == path:
+                choices = _replacements(profile, finding)
+                if choices:
+                    profile = choices[0]
+                    break
     return profile
 
 
@@ -98,9 +107,7 @@ def repair(profile: Profile, is_wanted: Callable[[Finding], bool] | None = None)
         profile = remedies.row_off(profile, row, finding.message)
 
     listed = [name for name in blame.running(profile) if name in profile.manifest.bundles]
-    profile = fix.without_network(restore_presets(profile))
-    # What has no safe repair is dealt with below, so the user need not hear of it.
-    profile = replace(profile, notes=tuple(note for note in profile.notes if not plugin_codes.NOT_FIXED.matches(note)))
+    profile = fix.drop_unfixed_notes(fix.without_network(restore_presets(profile)))
     running = blame.running(profile)
     for name in listed:
         if name not in running:
@@ -114,7 +121,7 @@ def is_about(names: Collection[str | None], finding: Finding) -> bool:
 
 
 def settle(profile: Profile, is_wanted: Callable[[Finding], bool] | None = None) -> Profile:
-    """One fault at a time, since ending one can end others, or bring new ones to light."""
+    """End one fault at a time, since ending one can end others, or bring new ones to light."""
     profile = _end_in_bulk(profile, list(filter(is_wanted, proven(profile))))
     unfixable: set[str] = set()
     for _ in range(_MAX_STEPS):
@@ -122,7 +129,8 @@ def settle(profile: Profile, is_wanted: Callable[[Finding], bool] | None = None)
         if not todo:
             break
         finding = min(todo, key=partial(_rank, profile))
-        if after := next(fixes(profile, finding), None):
+        after = next(fixes(profile, finding), None)
+        if after:
             profile = after
         else:
             unfixable.add(finding.key)
@@ -131,6 +139,16 @@ def settle(profile: Profile, is_wanted: Callable[[Finding], bool] | None = None)
 
 def _end_in_bulk(profile: Profile, findings: list[Finding]) -> Profile:
     """End the faults that have one obvious edit in one pass. One at a time, each would cost a check of all rows."""
+    keys = {finding.key for finding in proven(profile)}
+    wanted = {finding.key for finding in findings}
+    for after in remedies.possible(_bulk_remedies(profile, findings)):
+        left = proven(after)
+        if len(left) < len(keys) and all(finding.key in keys for finding in left):
+            return _end_in_bulk(after, [finding for finding in left if finding.key in wanted])
+    return profile
+
+
+def _bulk_remedies(profile: Profile, findings: list[Finding]) -> list[Remedy]:
     failing: dict[Row, remedies.RowFault] = {}
     wrong_keys: dict[Row, remedies.RowFault] = {}
     for finding in findings:
@@ -145,55 +163,93 @@ def _end_in_bulk(profile: Profile, findings: list[Finding]) -> Profile:
             failing.setdefault(row, fault)
 
     choices: list[Remedy] = []
-    if len(bundles := _faulty_bundles(profile, findings)) > 1:
-        choices.append(partial(_bundles_off, profile, bundles))
+    bundles = _faulty_bundles(profile, findings)
+    if len(bundles) > 1:
+        choices.append(partial(remedies.bundles_off, profile, bundles))
     if len(wrong_keys) > 1:
         choices.append(partial(remedies.keys_reset, profile, list(wrong_keys.values())))
     if len(failing) > 1:
         choices.append(partial(remedies.rows_off, profile, list(failing.values())))
-    keys = {finding.key for finding in proven(profile)}
-    wanted = {finding.key for finding in findings}
-    for after in remedies.possible(choices):
-        left = proven(after)
-        if len(left) < len(keys) and all(finding.key in keys for finding in left):
-            return _end_in_bulk(after, [finding for finding in left if finding.key in wanted])
-    return profile
+    rows_to_rename, bundles_with_taken_ids = _id_clashes(profile, findings)
+    if len(rows_to_rename) > 1:
+        choices.append(partial(remedies.rename_rows, profile, rows_to_rename))
+    if len(bundles_with_taken_ids) > 1:
+        choices.append(partial(remedies.bundles_off, profile, bundles_with_taken_ids))
+    return choices
 
 
-def _faulty_bundles(profile: Profile, findings: list[Finding]) -> dict[str, Finding]:
-    """The bundles whose own code is at fault, each with its first finding."""
-    patch_files = {layer.file.path for layer in profile.tree.layers if layer.file}
-    bundles: dict[str, Finding] = {}
+def _faulty_bundles(profile: Profile, findings: list[Finding]) -> list[remedies.BundleFault]:
+    """Return the bundles whose own code is at fault, each with its first finding."""
+    # A patch file that can be read holds rows, and a fault in one of those may have a cheaper fix.
+    patch_files = {layer.file.path for layer in profile.tree.layers if layer.file and not layer.file.error}
+    patch_files.update((profile.layout.patch, profile.layout.home_patch))
+    bundles: dict[str, remedies.BundleFault] = {}
     for finding in findings:
-        plugin = plugins(profile).get(finding.plugin or "")
-        if not (plugin and plugin.is_listed and finding.at) or finding.at.file in patch_files:
+        if not finding.at or finding.at.file in patch_files:
             continue
-        has_users_row = any(row.origin.layer.is_users for row in plugin.rows)
-        if not has_users_row and finding.code not in (*_SHARED_FAULTS, plugin_codes.HOST_COPY.code):
-            bundles.setdefault(plugin.name, finding)
-    return bundles
+        if finding.code in (*_SHARED_FAULTS, plugin_codes.HOST_COPY.code):
+            continue
+        name = finding.plugin
+        if name and _is_only_listed(profile, name):
+            bundles.setdefault(name, remedies.BundleFault(name, finding.message, finding.at))
+    return list(bundles.values())
 
 
-def _bundles_off(profile: Profile, bundles: dict[str, Finding]) -> Profile:
-    for name, finding in bundles.items():
-        profile = remedies.plugin_off(profile, name, finding.message, finding.at)
-    return profile
+def _is_only_listed(profile: Profile, name: str) -> bool:
+    """Whether the list of bundles is all that loads this plugin."""
+    plugin = plugins(profile).get(name)
+    if not (plugin and plugin.is_listed and plugin.is_bundle):
+        return False
+    return not any(row.origin.layer.is_users for row in plugin.rows)
+
+
+def _id_clashes(
+    profile: Profile, findings: list[Finding]
+) -> tuple[list[remedies.RowFault], list[remedies.BundleFault]]:
+    """Return the user's rows and the bundles that take the id of an earlier row, and can be fixed on their own."""
+    clashes = {finding.at: finding for finding in findings if plugin_codes.DUPLICATE_ID.matches(finding)}
+    at_fault = {finding.plugin for finding in findings}
+    rows = []
+    bundles: dict[str, remedies.BundleFault] = {}
+    for first, *later in profile.tree.rows_by_id.values():
+        if not later:
+            continue
+        rival = owner(profile, first)
+        # If the first row's plugin goes off for a fault of its own, the id is free.
+        if rival and rival in at_fault:
+            continue
+        modules = Counter(js_string(row.module) for row in (first, *later))
+        has_users_row = any(row.origin.layer.is_users for row in (first, *later))
+        for row in later:
+            finding = clashes.get(row.origin.place())
+            if finding is None:
+                continue
+            name = row.origin.layer.name
+            if row.origin.layer.is_users and modules[js_string(row.module)] == 1:
+                rows.append(remedies.RowFault(row, finding.message))
+            elif not has_users_row and name == finding.plugin and _is_only_listed(profile, name):
+                bundles.setdefault(name, remedies.BundleFault(name, finding.message, finding.at, rival))
+    return rows, list(bundles.values())
 
 
 def _key_at(row: Row, finding: Finding) -> str | None:
-    """The key of the row's config that holds the finding's line, if that is certain."""
+    """Return the key of the row's config that holds the finding's line, if that is certain."""
     setters = row.setters("config")
-    line = finding.at.line if finding.at else None
-    if not setters or not line:
+    if not (setters and finding.at and finding.at.line):
         return None
-    lines = {key: setters[-1].place("config", key).line or 0 for key in row.config}
-    above = [start for start in lines.values() if start <= line]
-    keys = [key for key, start in lines.items() if above and start == max(above)]
+    keys_by_line: dict[int, list[str]] = {}
+    for key in row.config:
+        start = setters[-1].place("config", key).line or 0
+        if start <= finding.at.line:
+            keys_by_line.setdefault(start, []).append(key)
+    if not keys_by_line:
+        return None
+    keys = keys_by_line[max(keys_by_line)]
     return keys[0] if len(keys) == 1 else None
 
 
 def fixes(profile: Profile, finding: Finding) -> Iterator[Profile]:
-    """The profiles in which the rules no longer find this fault, with the least loss first."""
+    """Yield the profiles in which the rules no longer find this fault, with the least loss first."""
     # The rules name only the first fault of a settings or credentials file, so each step counts.
     if finding.at and profile.layout.is_private(Path(finding.at.file)):
         yield from _replacements(profile, finding)
@@ -220,11 +276,12 @@ def _rank(profile: Profile, finding: Finding) -> tuple[bool, bool]:
 
 
 def _count(profile: Profile, finding: Finding) -> int:
-    return sum(each.key == finding.key for each in rules.check(profile))
+    return sum(other.key == finding.key for other in rules.check(profile))
 
 
 def _remedies(profile: Profile, finding: Finding) -> Iterator[Remedy]:
-    cause, at = finding.message, finding.at
+    cause = finding.message
+    at = finding.at
     if plugin_codes.HOST_COPY.matches(finding):
         yield partial(_without_copy, profile, finding)
     for row, origin in _origins(profile, finding)[:1]:
@@ -232,21 +289,25 @@ def _remedies(profile: Profile, finding: Finding) -> Iterator[Remedy]:
     for row in _users_rows(profile, finding):
         yield partial(remedies.row_off, profile, row, cause, at)
     # The bundle whose patch file holds the line comes first, since the row may be another plugin's.
-    layers = [layer for layer in profile.tree.layers if layer.file and at and layer.file.path == at.file]
-    for name in dict.fromkeys([*(layer.name for layer in layers if not layer.is_users), finding.plugin]):
+    names: list[str | None] = []
+    for layer in profile.tree.layers:
+        if at and layer.file and layer.file.path == at.file and not layer.is_users:
+            names.append(layer.name)
+    for name in dict.fromkeys([*names, finding.plugin]):
         if name and name in plugins(profile):
             yield partial(remedies.plugin_off, profile, name, cause, at, _rival(profile, finding))
 
 
 def _for_users_lines(profile: Profile, finding: Finding, row: Row, origin: Origin) -> Iterator[Remedy]:
-    cause, line = finding.message, finding.at.line or 0 if finding.at else 0
+    cause = finding.message
+    line = _line_of(finding.at)
     if plugin_codes.DUPLICATE_ID.matches(finding):
         # Switching a row off does not free its id.
         is_copy = any(other is not row and other.module == row.module for other in profile.tree.rows_by_id[row.label])
         if is_copy and origin.layer.tier is Tier.HOME and finding.plugin:
             yield partial(_bundle_off, profile, finding)
         if not is_copy:
-            yield partial(remedies.renamed, profile, row, cause)
+            yield partial(remedies.rename_rows, profile, [remedies.RowFault(row, cause)])
         yield partial(remedies.without_item, profile, origin, cause)
         return
     if "config" in origin.fields and not row.is_group:
@@ -261,25 +322,29 @@ def _for_users_lines(profile: Profile, finding: Finding, row: Row, origin: Origi
         yield partial(remedies.without_item, profile, origin, cause)
 
 
+def _line_of(place: Place | None) -> int:
+    return place.line if place and place.line else 0
+
+
 def _distance(origin: Origin, key: str, line: int) -> tuple[bool, int]:
-    start = origin.place("config", key).line or 0
+    start = _line_of(origin.place("config", key))
     return start > line, abs(line - start)
 
 
 def _origins(profile: Profile, finding: Finding) -> list[tuple[Row, Origin]]:
-    """The user's rows and overrides that may hold the finding's line, the likeliest first."""
+    """Return the user's rows and overrides that may hold the finding's line, the likeliest first."""
     if not finding.at:
         return []
-    line, named = finding.at.line or 0, _row_named(profile, finding)
-    found = [
-        (row, origin)
-        for row in profile.tree.rows
-        for origin in row.origins
-        if origin.layer.is_users
-        and profile.file_of(origin.layer) == finding.at.file
-        and (origin.place().line or 0) <= line
-    ]
-    return sorted(found, key=lambda pair: (pair[1].place().line or 0, pair[0] is named))[::-1]
+    named = _row_named(profile, finding)
+    above = []
+    for row in profile.tree.rows:
+        for origin in row.origins:
+            is_in_file = origin.layer.is_users and profile.file_of(origin.layer) == finding.at.file
+            if is_in_file and _line_of(origin.place()) <= _line_of(finding.at):
+                above.append((row, origin))
+    above.sort(key=lambda pair: (_line_of(pair[1].place()), pair[0] is named))
+    above.reverse()
+    return above
 
 
 def _row_named(profile: Profile, finding: Finding) -> Row | None:
@@ -287,18 +352,23 @@ def _row_named(profile: Profile, finding: Finding) -> Row | None:
 
 
 def _users_rows(profile: Profile, finding: Finding) -> list[Row]:
-    """For a fault in the code that the user's row loads. If the row has no id, `see` gives it."""
+    """Return the user's rows that load the faulty code. If a row has no id, `see` gives it."""
     named = _row_named(profile, finding)
-    users = (row for row in profile.tree.rows if row.origin.layer.is_users)
-    return [row for row in users if row is named or (not named and row.origin.place() == finding.see)]
+    if named:
+        return [named] if named.origin.layer.is_users else []
+    return [row for row in profile.tree.rows if row.origin.layer.is_users and row.origin.place() == finding.see]
 
 
 def _rival(profile: Profile, finding: Finding) -> str | None:
-    """The other plugin of a pair that cannot both be on."""
+    """Return the other plugin of a pair that cannot both be on."""
     if not (plugin_codes.DUPLICATE_ID.matches(finding) or plugin_codes.SERVICE_CLASH.matches(finding)):
         return None
-    owners = (owner(profile, row) for row in profile.tree.rows if row.origin.place() == finding.see)
-    return next((name for name in owners if name != finding.plugin), None)
+    for row in profile.tree.rows:
+        if row.origin.place() == finding.see:
+            name = owner(profile, row)
+            if name != finding.plugin:
+                return name
+    return None
 
 
 def _bundle_off(profile: Profile, finding: Finding) -> Profile:
@@ -316,6 +386,8 @@ def _without_copy(profile: Profile, finding: Finding) -> Profile:
         after = after.edit(profile.layout.workspace, partial(yaml_edit.put, path=("overrides", name), value="-"))
     after = after.with_installs({name: None})
     # What only that copy needed stays in node_modules, where DSH's other packages would shadow the real ones too.
-    owned = filter(profile.host.owns, state.names(profile.layout.node_modules))
-    orphans = [other for other in owned if profile.packages.get(other) and not after.packages.get(other)]
+    orphans = []
+    for other in state.names(profile.layout.node_modules):
+        if profile.host.owns(other) and profile.packages.get(other) and not after.packages.get(other):
+            orphans.append(other)
     return after.with_installs(dict.fromkeys(orphans)).noting(COPY_OUT(subject=name, cause=finding.message))

@@ -8,8 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
-from itertools import count, takewhile
+from functools import partial
 from pathlib import Path
 
 from dsh_pm.checks import rules
@@ -25,6 +24,7 @@ from dsh_pm.formats.values import (
     lookup,
     mapping,
     same,
+    to_text,
     to_utf8,
 )
 from dsh_pm.pnpm import lock_file
@@ -59,8 +59,11 @@ SET_ASIDE = FILE_REPLACED.variant(
 def keep_original(profile: Profile, path: Path) -> tuple[Profile, Path]:
     """The file as it is on disk is kept once, however often the rescue edits it."""
     original = profile.disk.read(path)
-    names = (path.with_name(f"{path.name}{ORIGINAL}{f'-{n}' if n > 1 else ''}") for n in count(1))
-    kept = next(name for name in names if profile.read(name) in (None, original))
+    kept = path.with_name(f"{path.name}{ORIGINAL}")
+    number = 1
+    while profile.read(kept) not in (None, original):
+        number += 1
+        kept = path.with_name(f"{path.name}{ORIGINAL}-{number}")
     return profile.write(kept, original), kept
 
 
@@ -75,23 +78,24 @@ def is_replaceable(profile: Profile, path: Path) -> bool:
 
 
 def replacements(profile: Profile, at: Place, cause: str) -> list[Profile]:
-    """Ways to make the file readable, with the least loss first."""
+    """Return ways to make the file readable, with the least loss first."""
     path = Path(at.file)
     if not is_replaceable(profile, path):
         return []
-    found = []
+    choices = []
     if path.name == CREDENTIALS and path not in profile.edits and os.name != "nt" and path.stat().st_mode & 0o077:
         # A change is made of contents, and dshpm always writes this file with mode 600.
         data = profile.read(path) or b""
-        private = profile.write(path, data + (b"" if data.endswith(b"\n") else b"\n") + _NOW_PRIVATE)
-        found.append(private.noting(MADE_PRIVATE(name=path.name, at=Place(path))))
-    if (saved := _saved(profile, path, at.line, cause)) is not None and saved != profile.read(path):
-        found.append(_replaced(profile, path, saved, cause))
-    return found
+        private = profile.write(path, data.removesuffix(b"\n") + b"\n" + _NOW_PRIVATE)
+        choices.append(private.noting(MADE_PRIVATE(name=path.name, at=Place(path))))
+    saved = _saved(profile, path, at.line, cause)
+    if saved is not None and saved != profile.read(path):
+        choices.append(_replaced(profile, path, saved, cause))
+    return choices
 
 
 def without_fault(profile: Profile, path: Path, cause: str) -> Iterator[Profile]:
-    """Ways to make DSH accept a private file that it has rejected, with the least loss first."""
+    """Yield ways to make DSH accept a private file that it has rejected, with the least loss first."""
     if not is_replaceable(profile, path):
         return
     if path.name == ENV:
@@ -106,7 +110,8 @@ def without_fault(profile: Profile, path: Path, cause: str) -> Iterator[Profile]
 
     # DSH has named the file. A reading may know the line better than its message does.
     places = [finding.at for finding in rules.check(profile) if finding.at and finding.at.file == path]
-    if line := re.search(r"at line (\d+)", cause):
+    line = re.search(r"at line (\d+)", cause)
+    if line:
         places.append(Place(path, int(line[1])))
     for place in dict.fromkeys(places):
         yield from replacements(profile, place, cause)
@@ -116,7 +121,7 @@ def without_fault(profile: Profile, path: Path, cause: str) -> Iterator[Profile]
 
 
 def without_section(profile: Profile, path: Path, cause: str) -> Iterator[Profile]:
-    """The settings, without a section that DSH's message names."""
+    """Yield the settings without a section that DSH's message names."""
     file = profile.yaml(path)
     for key in mapping(file.value):
         if re.search(rf"(?<![\w-]){re.escape(key)}(?![\w-])", cause):
@@ -124,11 +129,11 @@ def without_section(profile: Profile, path: Path, cause: str) -> Iterator[Profil
 
 
 def rejected_record(profile: Profile, fault: Fault) -> Path | None:
-    """The conversation or record that a real start failed on. DSH's error seldom names it."""
+    """Return the conversation or record that a real start failed on. DSH's error seldom names it."""
     opened = [path for path in fault.opened if path not in profile.edits and path.is_file()]
-    named = [path for path in opened if str(path) in fault.cause or f"unit '{path.stem}'" in fault.cause]
-    if named:
-        return named[0]
+    for path in opened:
+        if str(path) in fault.cause or f"unit '{path.stem}'" in fault.cause:
+            return path
     # DSH reads the conversations one after the other, and stops at the first that is damaged.
     conversations = [path for path in opened if profile.layout.home / overlay.SESSIONS in path.parents]
     return conversations[-1] if conversations and "session" in fault.cause.lower() else None
@@ -158,18 +163,24 @@ def _saved(profile: Profile, path: Path, line: int | None, cause: str) -> bytes 
     if path in (layout.patch, layout.home_patch):
         return None if patch.loads(profile.yaml(path)) else patch_file(profile, path)
     if layout.presets in path.parents:
-        is_broken = not isinstance(profile.yaml(path).value, list)
-        return last_good(profile, path, lambda data: bool(YamlFile.of(data).items)) if is_broken else None
+        if isinstance(profile.yaml(path).value, list):
+            return None
+        return last_good(profile, path, lambda data: bool(YamlFile.of(data).items))
     if path.name == ENV:
         return env_file(profile, path, cause)
-    return (credentials if path.name == CREDENTIALS else mapping_file)(profile, path, line)
+    if path.name == CREDENTIALS:
+        return credentials(profile, path, line)
+    return mapping_file(profile, path, line)
 
 
 def last_good(profile: Profile, path: Path, is_good: Callable[[bytes], bool]) -> bytes | None:
-    """The newest good copy in the history."""
+    """Return the newest good copy in the history."""
     layout = profile.layout
-    snapshots = [entry for entry in history.entries(layout) if isinstance(entry, history.Snapshot)]
-    for snapshot in reversed(snapshots if layout.home in path.parents else []):
+    if layout.home not in path.parents:
+        return None
+    for snapshot in reversed(history.entries(layout)):
+        if not isinstance(snapshot, history.Snapshot):
+            continue
         for side in ("after", "before"):
             if history.damage(snapshot, [side]):
                 continue
@@ -184,13 +195,19 @@ def patch_file(profile: Profile, path: Path) -> bytes:
     file = profile.yaml(path)
     if file.document and isinstance(file.value, list):
         with suppress(TextError):
-            return reduce(patch.take_out, reversed(_malformed_parts(file.value)), file.document).to_bytes()
+            document = file.document
+            for part in reversed(_malformed_parts(file.value)):
+                document = patch.take_out(document, part)
+            return document.to_bytes()
     kept, lost = _parts(file.data or b"", patch.loads)
     earlier = YamlFile.of(last_good(profile, path, lambda data: patch.loads(YamlFile.of(data))) or EMPTY_PATCH)
     saved = YamlFile.of(kept)
     if not saved.document or all(any(same(item, old) for old in earlier.items) for item in saved.items):
         return earlier.data or EMPTY_PATCH
-    document, present = saved.document, {name for item in saved.items for name in _ids(item)}
+    document = saved.document
+    present: set[str] = set()
+    for item in saved.items:
+        present.update(_ids(item))
     for index, item in enumerate(earlier.items):
         names = _ids(item)
         if earlier.document and present.isdisjoint(names) and any(name.encode() in lost for name in names):
@@ -200,7 +217,7 @@ def patch_file(profile: Profile, path: Path) -> bytes:
 
 def module_names(data: bytes) -> list[str]:
     """What the rows of a patch file load, as far as its text shows."""
-    return re.findall(r"""(?m)^[^#\n]*\bname:[ \t]*['"]?([@\w./-]+)""", to_utf8(data).decode(errors="replace"))
+    return re.findall(r"""(?m)^[^#\n]*\bname:[ \t]*['"]?([@\w./-]+)""", to_text(data))
 
 
 def _malformed_parts(items: list[Value]) -> list[KeyPath]:
@@ -213,13 +230,20 @@ def _ids(item: Value) -> list[str]:
 
 
 def _parts(data: bytes, is_good: Callable[[YamlFile], bool]) -> tuple[bytes, bytes]:
-    """The top-level parts that load after those before them, with the file's heading; and the broken ones."""
-    kept, *parts = re.split(rb"(?m)^(?=[^\s#])", to_utf8(data))
-    kept, lost = kept if YamlFile.of(kept).value is MISSING else b"", b""
-    for part in (part for part in parts if not part.startswith((b"---", b"...", b"["))):
+    """Return the top-level parts that load after those before them, with the file's heading; and the broken ones."""
+    heading, *parts = re.split(rb"(?m)^(?=[^\s#])", to_utf8(data))
+    kept = heading if YamlFile.of(heading).value is MISSING else b""
+    lost = b""
+    for part in parts:
+        if part.startswith((b"---", b"...", b"[")):
+            continue
         # Only a part that uses an anchor, or that may repeat a key, needs the others.
         context = b"" if part.startswith(b"- ") and b"*" not in part else kept
-        saved = next((form for form in _forms(part) if is_good(YamlFile.of(context + form))), b"")
+        saved = b""
+        for form in _forms(part):
+            if is_good(YamlFile.of(context + form)):
+                saved = form
+                break
         if saved != part:
             lost += part
         # A comment at the margin belongs to the next part, and outlives a broken one.
@@ -230,28 +254,38 @@ def _parts(data: bytes, is_good: Callable[[YamlFile], bool]) -> tuple[bytes, byt
 def _forms(part: bytes) -> Iterator[bytes]:
     """As it is; with spaces for tabs; without the key at fault; and for an insert, with only the rows that parse."""
     yield part
-    for width in (2, 4) if b"\t" in part else ():
-        yield re.sub(rb"(?m)^[ \t]+", partial(_expanded, width), part)
+    if b"\t" in part:
+        for width in (2, 4):
+            yield re.sub(rb"(?m)^[ \t]+", partial(_expanded, width), part)
     yield _without_bad_key(part)
-    if first_row := re.match(rb"- insert:[^\n]*\n(?:\s*#[^\n]*\n)*( +)- ", part):
+    first_row = re.match(rb"- insert:[^\n]*\n(?:\s*#[^\n]*\n)*( +)- ", part)
+    if first_row:
         head, *rows = re.split(rb"(?m)^(?=%b- )" % first_row[1], part)
-        if good := [row for row in rows if patch.loads(YamlFile.of(head + row))]:
+        good = [row for row in rows if patch.loads(YamlFile.of(head + row))]
+        if good:
             yield head + b"".join(good)
 
 
 def _without_bad_key(part: bytes) -> bytes:
-    """Without the key on the line that the parser names, and its value. The keys that make a row stay."""
-    error, lines = YamlFile.of(part).error, part.splitlines(keepends=True)
-    index = error.line - 1 if error and error.line else len(lines)
-    if key := re.match(rb"( +)(?!(?:id|name|disabled):)[^\s#:-][^\s:]*:\s", b"".join(lines[index : index + 1])):
-        value = takewhile(re.compile(rb"%b[ -]|\s*$" % key[1]).match, lines[index + 1 :])
-        del lines[index : index + 1 + len(list(value))]
-        # An empty `config:` would replace the row's own config with nothing.
-        if re.fullmatch(rb" {0,%d}config:\s*" % (len(key[1]) - 1), lines[index - 1]) and not b"".join(
-            lines[index:]
-        ).startswith(key[1]):
-            del lines[index - 1]
-    return b"".join(lines)
+    """Remove the key on the line that the parser names, and its value. The keys that make a row stay."""
+    error = YamlFile.of(part).error
+    lines = part.splitlines(keepends=True)
+    if not (error and error.line) or error.line > len(lines):
+        return part
+    start = error.line - 1
+    key = re.match(rb"( +)(?!(?:id|name|disabled):)[^\s#:-][^\s:]*:\s", lines[start])
+    if not key:
+        return part
+    indent = key[1]
+    end = start + 1
+    while end < len(lines) and re.match(rb"%b[ -]|\s*$" % indent, lines[end]):
+        end += 1
+    rest = b"".join(lines[end:])
+    # An empty `config:` would replace the row's own config with nothing.
+    is_first_key = re.fullmatch(rb" {0,%d}config:\s*" % (len(indent) - 1), lines[start - 1])
+    if is_first_key and not rest.startswith(indent):
+        start -= 1
+    return b"".join(lines[:start]) + rest
 
 
 def _expanded(width: int, indent: re.Match[bytes]) -> bytes:
@@ -261,7 +295,8 @@ def _expanded(width: int, indent: re.Match[bytes]) -> bytes:
 def mapping_file(profile: Profile, path: Path, line: int | None) -> bytes:
     """Settings: without the section at the line or, if the file does not parse, without each that does not."""
     file = profile.yaml(path)
-    if without := _without_entry(file, line, depth=1):
+    without = _without_entry(file, line, depth=1)
+    if without:
         return without
     if path.suffix == ".json":
         return b"{}\n"
@@ -270,20 +305,26 @@ def mapping_file(profile: Profile, path: Path, line: int | None) -> bytes:
 
 
 def credentials(profile: Profile, path: Path, line: int | None) -> bytes:
-    """Without the entry at the line; or else the keys alone, in the first layout, which every DSH reads."""
+    """Remove the entry at the line; or else keep the keys alone, in the first layout, which every DSH reads."""
     file = profile.yaml(path)
-    if file.error and (without := _without_unparsed_entry(file)):
-        return without
     fields = mapping(file.value)
-    is_entry = file.document and line and line != file.document.line(("version",))
-    if is_entry and (without := _without_entry(file, line, depth=2 if "version" in fields else 1)):
-        return without
-    for entry in re.findall(_CREDENTIAL, to_utf8(file.data or b"")) if file.error else ():
-        fields |= mapping(YamlFile.of(entry).value)
-    named = {**fields, **mapping(fields.get("refs"))}
-    keys = {name: value for name, value in named.items() if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)}
-    usable = {name: value for name, value in keys.items() if isinstance(value, str) and value and name != "version"}
-    return "".join(f"{name}: {json.dumps(value)}\n" for name, value in usable.items()).encode() or b"{}\n"
+    if file.error:
+        without = _without_unparsed_entry(file)
+        if without:
+            return without
+    if file.document and line and line != file.document.line(("version",)):
+        without = _without_entry(file, line, depth=2 if "version" in fields else 1)
+        if without:
+            return without
+    if file.error:
+        for entry in re.findall(_CREDENTIAL, to_utf8(file.data or b"")):
+            fields |= mapping(YamlFile.of(entry).value)
+    text = ""
+    for name, value in {**fields, **mapping(fields.get("refs"))}.items():
+        is_key = name != "version" and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
+        if is_key and isinstance(value, str) and value:
+            text += f"{name}: {json.dumps(value)}\n"
+    return text.encode() or b"{}\n"
 
 
 def _without_unparsed_entry(file: YamlFile) -> bytes | None:
@@ -306,10 +347,22 @@ def _without_unparsed_entry(file: YamlFile) -> bytes | None:
 def _without_entry(file: YamlFile, line: int | None, depth: int) -> bytes | None:
     if not (file.document and line and isinstance(file.value, dict)):
         return None
-    paths: list[KeyPath] = [(key,) for key in file.value if depth == 1 or not mapping(file.value[key])]
-    paths += [(key, inner) for key, value in file.value.items() for inner in mapping(value)] if depth > 1 else []
-    lines = {path: file.document.line(path) or 0 for path in paths}
-    if path := max((path for path in paths if lines[path] <= line), key=lines.__getitem__, default=None):
+    paths: list[KeyPath] = []
+    inner_paths: list[KeyPath] = []
+    for key, value in file.value.items():
+        if depth > 1 and mapping(value):
+            inner_paths += [(key, inner) for inner in mapping(value)]
+        else:
+            paths.append((key,))
+    # The entry that holds the line is the last one that starts at or above it.
+    path = None
+    nearest = -1
+    for candidate in paths + inner_paths:
+        start = file.document.line(candidate) or 0
+        if nearest < start <= line:
+            path = candidate
+            nearest = start
+    if path:
         with suppress(TextError):
             return yaml_edit.delete(file.document, path).to_bytes()
     return None
@@ -322,26 +375,31 @@ def env_file(profile: Profile, path: Path, cause: str) -> bytes:
 
 
 def manifest(profile: Profile) -> bytes:
-    file, layout = profile.manifest_file, profile.layout
+    file = profile.manifest_file
+    layout = profile.layout
     if not file.error:
         return json_edit.rewrite(file.data or b"{}", _reshaped(profile.manifest).fields)
     earlier = last_good(profile, layout.manifest, _is_good_manifest)
     earlier = earlier or layout.template(profile.host.template(layout.name))[layout.manifest]
-    found, text = Manifest.of(earlier), (file.data or b"").decode(errors="replace")
+    rebuilt = Manifest.of(earlier)
+    text = to_text(file.data or b"")
     # What was installed since that copy is in the lock file. The broken text may still show what was listed.
     lock = profile.yaml(layout.lock).value
     _, has_list, listed = text.partition('"bundles"')
     for name, (spec, _version) in lock_file.direct(lock).items():
-        if name not in found.specs and (package := profile.packages.installed(name)):
+        package = profile.packages.installed(name)
+        if package and name not in rebuilt.specs:
             is_off = lookup(lock, ("importers", ".", OFF, name)) is not MISSING
-            found = found.depend(name, spec, OFF if is_off else ON)
+            rebuilt = rebuilt.depend(name, spec, OFF if is_off else ON)
             if package.is_bundle and not is_off and not (has_list and "]" in listed):
-                found = found.with_bundles([*found.bundles, name])
+                rebuilt = rebuilt.with_bundles([*rebuilt.bundles, name])
     names = re.findall(r'"([^"\s]+)"', listed.partition("]")[0])
     known = [name for name in names if profile.packages.installed(name) or profile.host.in_box([name])]
     is_whole = "]" in listed and known
-    found = found.with_bundles(known if is_whole else list(dict.fromkeys([*found.bundles, *known])))
-    return json_edit.rewrite(earlier, found.fields)
+    if not is_whole:
+        known = list(dict.fromkeys([*rebuilt.bundles, *known]))
+    rebuilt = rebuilt.with_bundles(known)
+    return json_edit.rewrite(earlier, rebuilt.fields)
 
 
 def _is_good_manifest(data: bytes) -> bool:
@@ -349,10 +407,18 @@ def _is_good_manifest(data: bytes) -> bool:
     return not (file.error or file.has_bom or Manifest(file.fields).malformed)
 
 
-def _reshaped(found: Manifest) -> Manifest:
-    """Without each field of the wrong type. Of the list of bundles, the names stay."""
-    while problem := found.malformed:
-        path, listed = problem[0], lookup(found.fields, BUNDLES)
-        names = [listed] if isinstance(listed, str) else list(listed) if isinstance(listed, dict) else found.bundles
-        found = Manifest(assigned(found.fields, path, names if path == BUNDLES else MISSING))
-    return found
+def _reshaped(manifest: Manifest) -> Manifest:
+    """Remove each field of the wrong type. Of the list of bundles, the names stay."""
+    while manifest.malformed:
+        path = manifest.malformed[0]
+        listed = lookup(manifest.fields, BUNDLES)
+        if path != BUNDLES:
+            fields = assigned(manifest.fields, path, MISSING)
+        elif isinstance(listed, str):
+            fields = assigned(manifest.fields, path, [listed])
+        elif isinstance(listed, dict):
+            fields = assigned(manifest.fields, path, list(listed))
+        else:
+            fields = assigned(manifest.fields, path, manifest.bundles)
+        manifest = Manifest(fields)
+    return manifest

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_pm.changes import activate, add_presets, install, plan, preset_rows
 from dsh_pm.changes.builds import Consent
 from dsh_pm.checks import host, rows
 from dsh_pm.checks.presets import folder_faults, is_meant_for
-from dsh_pm.diagnostics import plugin_codes
 from dsh_pm.diagnostics.config_codes import PRESET_DEFAULT
 from dsh_pm.diagnostics.finding import Place, Refusal
 from dsh_pm.diagnostics.plugin_codes import NOT_FIXED
 from dsh_pm.formats import json_edit, yaml_edit, yaml_render
-from dsh_pm.formats.values import is_utf16, mapping, same, sequence, to_utf8
+from dsh_pm.formats.values import KeyPath, is_utf16, mapping, same, sequence, to_utf8
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_repair import has_escaped_path, quote_windows_paths, repaired_list
 from dsh_pm.host.model import PresetForm
@@ -47,6 +48,11 @@ def without_network(profile: Profile) -> Profile:
     return _repair(profile, lambda unchanged: unchanged)
 
 
+def drop_unfixed_notes(profile: Profile) -> Profile:
+    """Keep quiet about what has no safe repair, for a caller that deals with that itself."""
+    return replace(profile, notes=tuple(note for note in profile.notes if not NOT_FIXED.matches(note)))
+
+
 def _repair(profile: Profile, install_missing: Callable[[Profile], Profile]) -> Profile:
     profile = readable(profile)
     if not profile.has_readable_manifest:
@@ -67,12 +73,16 @@ def _attempt(profile: Profile, step: Callable[[Profile], Profile]) -> Profile:
     """A repair that fails, or that would add an error, is left out and does not hold up the others."""
     try:
         repaired = step(profile)
-        obstacles = plan.added_errors(repaired, plan.errors(profile)) if repaired is not profile else []
+        if repaired is profile:
+            return profile
+        obstacles = plan.added_errors(repaired, plan.errors(profile))
     except Refusal as refusal:
         obstacles = list(refusal.findings)
     if not obstacles:
         return repaired
-    return profile.noting(*(plugin_codes.NOT_FIXED(cause=o.message, next_step=o.hint, at=o.at) for o in obstacles))
+    for obstacle in obstacles:
+        profile = profile.noting(NOT_FIXED(cause=obstacle.message, next_step=obstacle.hint, at=obstacle.at))
+    return profile
 
 
 def _bring_back_hand_copies(profile: Profile) -> Profile:
@@ -92,9 +102,8 @@ def _bundle_list(profile: Profile) -> Profile:
         is_stock = name.startswith("@deepseek-ai/dsh-") and name.endswith(("-app", "-minimal"))
         return is_hosts or is_stock or name in profile.manifest.specs or bool(profile.packages.get(name))
 
-    return profile.with_manifest(
-        profile.manifest.with_bundles(list(filter(exists, dict.fromkeys(profile.manifest.bundles))))
-    )
+    bundles = [name for name in dict.fromkeys(profile.manifest.bundles) if exists(name)]
+    return profile.with_manifest(profile.manifest.with_bundles(bundles))
 
 
 def _needed_bundles(profile: Profile) -> Profile:
@@ -102,24 +111,28 @@ def _needed_bundles(profile: Profile) -> Profile:
 
 
 def _missing_packages(profile: Profile, resolver: Resolver, consent: Consent) -> Profile:
-    missing = [
-        plugin for plugin in plugins(profile).values() if plugin.spec and not (plugin.package or plugin.is_in_box)
-    ]
+    missing = []
+    for plugin in plugins(profile).values():
+        if plugin.spec and not (plugin.package or plugin.is_in_box):
+            missing.append(Recorded(plugin.name, plugin.spec))
     try:
-        candidates = resolver.resolve(profile, [Recorded(plugin.name, plugin.spec or "") for plugin in missing])
+        candidates = resolver.resolve(profile, missing)
     except Refusal as refusal:
         cause = refusal.findings[0]
         name = cause.plugin or missing[0].name
         return profile.noting(
             CANNOT_REINSTALL(cause=cause.message, next_step=cause.hint, name=name, plugin=cause.plugin)
         )
-    return _duplicates(_plain_plugins(install.put(profile, candidates, consent))) if candidates else profile
+    if not candidates:
+        return profile
+    return _duplicates(_plain_plugins(install.put(profile, candidates, consent)))
 
 
 def _plain_plugins(profile: Profile) -> Profile:
     """One that is listed as a bundle was meant to load, so it gets a row instead."""
     for plugin in plugins(profile).values():
-        if plugin.is_listed and (package := plugin.package) and not package.is_bundle and not package.file.error:
+        package = plugin.package
+        if plugin.is_listed and package and not package.is_bundle and not package.file.error:
             profile = profile.with_manifest(profile.manifest.unlist(plugin.name))
             if modules.entry(package)[1] and modules.looks_like_plugin(package):
                 profile = activate.ensure_row(profile, package)
@@ -127,26 +140,67 @@ def _plain_plugins(profile: Profile) -> Profile:
 
 
 def _duplicates(profile: Profile) -> Profile:
-    """A second insert of the same module becomes an override, so that the config that came last still wins."""
-    while pair := _next_duplicate(profile):
-        first, row = pair
-        file = profile.file_of(row.origin.layer)
-        copies = profile.tree.rows_by_id[row.id or ""]
-        if all(same(value, copy.fields.get(key)) for copy in copies[:-1] for key, value in row.origin.fields.items()):
-            profile = profile.edit(file, partial(patch.take_out, path=row.origin.path, keep_comments=True))
+    """Turn a second insert of the same module into an override, so that the config that came last still wins."""
+    while repeats := _last_repeats(profile):
+        repeat = repeats[0]
+        origin = repeat.row.origin
+        file = profile.file_of(origin.layer)
+        # An edit moves the rows after it, so one pass takes only those that the same edit serves.
+        paths = []
+        for other in repeats:
+            if other.is_plain and other.row.origin.layer is origin.layer and other.is_idle == repeat.is_idle:
+                paths.append(other.row.origin.path)
+        if repeat.is_idle:
+            profile = profile.edit(file, partial(_take_out, paths=paths if repeat.is_plain else [origin.path]))
+        elif repeat.is_plain:
+            profile = profile.edit(file, partial(patch.inserts_to_overrides, paths=paths))
         else:
-            profile = profile.edit(
-                file, partial(patch.insert_to_override, path=row.origin.path, row_id=first.fields["id"])
-            )
+            row_id = repeat.first.fields["id"]
+            profile = profile.edit(file, partial(patch.insert_to_override, path=origin.path, row_id=row_id))
     return profile
 
 
-def _next_duplicate(profile: Profile) -> tuple[Row, Row] | None:
-    for first, *later in profile.tree.rows_by_id.values():
-        for row in reversed(later):
-            if rows.can_become_override(profile, first, row):
-                return first, row
-    return None
+def _take_out(document: Document, paths: list[KeyPath]) -> Document:
+    """Take rows out, and keep their comments."""
+    # The quick way drops the comments inside a row.
+    edited = patch.take_out_all(document, paths)
+    if edited.text.count("#") == document.text.count("#"):
+        return edited
+    for path in sorted(paths, reverse=True):
+        document = patch.take_out(document, path, keep_comments=True)
+    return document
+
+
+class _Repeat(NamedTuple):
+    first: Row
+    row: Row
+    is_idle: bool
+    """Whether an override in its place would change nothing."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the row is in no group, and spells its id as the first does."""
+        return len(self.row.origin.path) == 3 and same(self.row.origin.fields["id"], self.first.fields["id"])
+
+
+def _last_repeats(profile: Profile) -> list[_Repeat]:
+    """Return, for each id, the last insert that can become an override."""
+    repeats = []
+    for copies in profile.tree.rows_by_id.values():
+        for row in reversed(copies[1:]):
+            if rows.can_become_override(profile, copies[0], row):
+                is_idle = row.origin.fields.keys() <= {"id", "name"} or _adds_nothing(row, copies[:-1])
+                repeats.append(_Repeat(copies[0], row, is_idle))
+                break
+    return repeats
+
+
+def _adds_nothing(row: Row, earlier: Sequence[Row]) -> bool:
+    for copy in earlier:
+        for key, value in row.origin.fields.items():
+            if not same(value, copy.fields.get(key)):
+                return False
+    return True
 
 
 def readable(profile: Profile) -> Profile:
@@ -164,30 +218,37 @@ def _manifest(profile: Profile) -> Profile:
 
 def _patch_files(profile: Profile) -> Profile:
     for layer in profile.user_layers:
-        if layer.file and layer.file.data is not None and (document := repaired_list(layer.file.data)):
-            file = profile.file_of(layer)
-            profile = profile.write(file, _with_paths_quoted(document).to_bytes())
-            try:
-                profile = profile.edit(file, _items)
-            except Refusal as refusal:
-                profile = profile.noting(plugin_codes.NOT_FIXED(cause=refusal, next_step=""))
+        if not layer.file or layer.file.data is None:
+            continue
+        document = repaired_list(layer.file.data)
+        if not document:
+            continue
+        file = profile.file_of(layer)
+        profile = profile.write(file, _with_paths_quoted(document).to_bytes())
+        try:
+            profile = profile.edit(file, _items)
+        except Refusal as refusal:
+            profile = profile.noting(NOT_FIXED(cause=refusal, next_step=""))
     return profile
 
 
 def _with_paths_quoted(document: Document) -> Document:
+    if not document.root:
+        return document
     text = document.text
-    nodes = [node for node in (document.root.walk() if document.root else ()) if has_escaped_path(document, node)]
+    nodes = [node for node in document.root.walk() if has_escaped_path(document, node)]
     for node in sorted(nodes, key=lambda node: -node.start):
         text = text[: node.start] + quote_windows_paths(text[node.start : node.end]) + text[node.end :]
-    return Document(document.bom + text) if nodes else document
+    return document.with_text(text) if nodes else document
 
 
 def _items(document: Document) -> Document:
     """Drop items that hold nothing, and give a lone row under `insert:` its dash."""
     for index, item in reversed(list(enumerate(sequence(document.value)))):
+        row = mapping(item).get("insert")
         if item in (None, {"insert": None}):
             document = yaml_edit.delete(document, (index,), keep_comments=True)
-        elif "name" in mapping(row := mapping(item).get("insert")):
+        elif "name" in mapping(row):
             document = yaml_edit.put(document, (index, "insert"), [document.written((index, "insert"), row)])
     return document
 
@@ -202,16 +263,15 @@ def repair_presets(profile: Profile, preset_id: str) -> Profile:
     if any(folder_faults(profile, preset)):
         return profile
     if not preset.row:
-        return (
-            preset_rows.ensure(profile, preset_id)
-            if presets.registry(profile) and is_meant_for(profile, preset)
-            else profile
-        )
+        if presets.registry(profile) and is_meant_for(profile, preset):
+            return preset_rows.ensure(profile, preset_id)
+        return profile
     if preset.file and presets.is_row_generated(profile, preset):
         return preset_rows.ensure(profile, preset_id, refresh=True)
     for row, other in preset_forms.missing_persona_keys(preset.inner_rows(), profile.host.persona_key):
         if row.origin.layer.is_users:
-            path, text = (*row.origin.path, "config", profile.host.persona_key), row.config[other]
+            path = (*row.origin.path, "config", profile.host.persona_key)
+            text = row.config[other]
             profile = profile.edit(profile.file_of(row.origin.layer), partial(yaml_edit.put, path=path, value=text))
     return profile
 

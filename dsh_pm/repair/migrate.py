@@ -91,63 +91,82 @@ class Migration(NamedTuple):
 
 
 def migrate(profile: Profile, resolver: Resolver, consent: Consent, accept_risk: bool) -> Migration:
-    """To `profile.host`. It refuses if the rules still find an error in the result."""
+    """Make the profile work on `profile.host`, or refuse if the rules still find an error in the result."""
     start = config_check.for_doctor(fix.readable(profile).require_rows())
     _require_app(start)
     choices = choose(start, resolver, accept_risk)
     after = fix.repair(apply(start, choices, consent, accept_risk), resolver, consent)
-    # What has no safe repair is dealt with below.
-    after = replace(after, notes=tuple(note for note in after.notes if not plugin_codes.NOT_FIXED.matches(note)))
+    after = fix.drop_unfixed_notes(after)
     if profile.host.is_recorded:
         after = overrides.settle(after)
     # Where another version's table stands in, an error is only a guess.
     if profile.host.is_recorded or profile.host.command:
         after = by_rules.settle(_without_broken_rows(after))
-        if errors := [finding for finding in rules.check(after) if finding.is_error]:
+        errors = [finding for finding in rules.check(after) if finding.is_error]
+        if errors:
             raise Refusal(*errors, CANNOT_MIGRATE(host=profile.host))
-    # To a DSH that reads presets from folders, the module of a preset's row looks like a missing plugin.
-    listed = (plugin for name, plugin in plugins(start).items() if name != presets.MODULE)
-    return Migration(after, [_outcome(after, plugin, choices.get(plugin.name)) for plugin in listed])
+    outcomes = []
+    for name, plugin in plugins(start).items():
+        # To a DSH that reads presets from folders, the module of a preset's row looks like a missing plugin.
+        if name != presets.MODULE:
+            outcomes.append(_outcome(after, plugin, choices.get(name)))
+    return Migration(after, outcomes)
 
 
 def _require_app(profile: Profile) -> None:
     """Without its app a profile would start, and be of no use."""
-    lacking = [
-        name for name, plugin in plugins(profile).items() if not (plugin.package or plugin.is_in_box or plugin.spec)
-    ]
-    for other in known_hosts() if lacking else ():
-        for name in (bundles[-1] for bundles in other.templates.values() if bundles[-1] in lacking):
-            raise APP_MISSING.refusal(host=profile.host, subject=name, other=other)
+    lacking = set()
+    for name, plugin in plugins(profile).items():
+        if not (plugin.package or plugin.is_in_box or plugin.spec):
+            lacking.add(name)
+    if not lacking:
+        return
+    for other in known_hosts():
+        for bundles in other.templates.values():
+            app = bundles[-1]
+            if app in lacking:
+                raise APP_MISSING.refusal(host=profile.host, subject=app, other=other)
 
 
 def _without_broken_rows(profile: Profile) -> Profile:
     """Some builds of DSH start only with one of their own rows off."""
     for finding in filter(general.HOST_ROW_BROKEN.matches, rules.check(profile)):
-        if row := profile.tree.row(finding.subject or ""):
+        row = profile.tree.row(finding.row or finding.subject or "")
+        if row:
             profile = remedies.row_off(profile, row, finding.message)
     return profile
 
 
 def _outcome(after: Profile, old: Plugin, choice: Choice | None) -> PluginFields:
     new = plugins(after).get(old.name)
-    was_on, is_on = activate.is_running(old), bool(new and activate.is_running(new))
+    was_on = activate.is_running(old)
+    is_on = bool(new and activate.is_running(new))
     fit = _final_fit(after, new, choice) if new else None
     fields: PluginFields = {
         "name": old.name,
         "outcome": "kept",
-        "version": new.version if new else old.version,
+        "version": (new or old).version,
         "reason": "",
         "previous": old.version,
-        "verdict": fit.verdict if fit else Verdict.LOADS if is_on else Verdict.FAILS,
+        "verdict": Verdict.FAILS,
         "range_only": bool(choice and choice.fit.is_range_only),
     }
+    if fit:
+        fields["verdict"] = fit.verdict
+    elif is_on:
+        fields["verdict"] = Verdict.LOADS
+
     if was_on and not is_on:
-        fields["outcome"], fields["verdict"], reason = "disabled", Verdict.FAILS, _why_off(after, old, choice)
+        fields["outcome"] = "disabled"
+        fields["verdict"] = Verdict.FAILS
+        reason = _why_off(after, old, choice)
     elif choice and choice.other:
-        fields["outcome"], reason = "updated", _why_moved(choice.fit, choice.other.package.version)
+        fields["outcome"] = "updated"
+        reason = _why_moved(choice.fit, choice.other.package.version)
     else:
         reason = _why_kept(fit, choice, was_on, after.layout.command("enable", old.name))
-    return {**fields, "reason": replace_in_text(reason)}
+    fields["reason"] = replace_in_text(reason)
+    return fields
 
 
 def _final_fit(after: Profile, plugin: Plugin, choice: Choice | None) -> Fit | None:
@@ -161,9 +180,10 @@ def _final_fit(after: Profile, plugin: Plugin, choice: Choice | None) -> Fit | N
 def _why_off(after: Profile, old: Plugin, choice: Choice | None) -> str:
     if choice and choice.fit.verdict is Verdict.FAILS and not choice.other:
         return choice.fit.reason
-    notes = (note for note in after.notes if boot_codes.PLUGIN_OFF.matches(note) and note.plugin == old.name)
-    absent = _("it is not installed, and does not come with {host}").format(host=after.host)
-    return next((note.message for note in notes), absent)
+    for note in after.notes:
+        if boot_codes.PLUGIN_OFF.matches(note) and note.plugin == old.name:
+            return note.message
+    return _("it is not installed, and does not come with {host}").format(host=after.host)
 
 
 def _why_moved(old: Fit, version: str | None) -> str:
@@ -183,7 +203,9 @@ def _why_kept(fit: Fit | None, choice: Choice | None, was_on: bool, enable: str)
         return _("exempted at your own risk: {cause}").format(cause=choice.fit.reason)
     if fit and fit.verdict is Verdict.UNKNOWN:
         return _("it may load: {cause}").format(cause=fit.reason)
-    return (fit and fit.reason) or _("it loads")
+    if fit and fit.reason:
+        return fit.reason
+    return _("it loads")
 
 
 class Choice(NamedTuple):
@@ -194,28 +216,31 @@ class Choice(NamedTuple):
 
 
 def choose(profile: Profile, resolver: Resolver, accept_risk: bool) -> dict[str, Choice]:
-    """For each installed plugin. One that is off is judged, and never looked up."""
+    """Choose a version for each installed plugin. One that is off is judged, and never looked up."""
     choices = {}
     for name, plugin in plugins(profile).items():
-        if plugin.package:
-            fit = of_installed(profile, plugin.package)
-            needs_other = fit.verdict is Verdict.FAILS and activate.is_running(plugin)
-            other = _other_version(profile, plugin, resolver) if needs_other else None
-            # Who accepts the risk would rather keep the installed version than go back to an older one.
-            is_unwanted = (
-                other and accept_risk and fit.is_range_only and is_older(other.package.version, plugin.version)
-            )
-            choices[name] = Choice(fit, None if is_unwanted else other)
+        if not plugin.package:
+            continue
+        fit = of_installed(profile, plugin.package)
+        other = None
+        if fit.verdict is Verdict.FAILS and activate.is_running(plugin):
+            other = _other_version(profile, plugin, resolver)
+        # Who accepts the risk would rather keep the installed version than go back to an older one.
+        if other and accept_risk and fit.is_range_only and is_older(other.package.version, plugin.version):
+            other = None
+        choices[name] = Choice(fit, other)
     return choices
 
 
 def apply(profile: Profile, choices: dict[str, Choice], consent: Consent, accept_risk: bool) -> Profile:
-    failing = [
-        choice.fit
-        for name, choice in choices.items()
-        if choice.fit.verdict is Verdict.FAILS and not choice.other and activate.is_running(plugins(profile)[name])
-    ]
-    profile = update.move(profile, [choice.other for choice in choices.values() if choice.other], consent)
+    others = []
+    failing = []
+    for name, choice in choices.items():
+        if choice.other:
+            others.append(choice.other)
+        elif choice.fit.verdict is Verdict.FAILS and activate.is_running(plugins(profile)[name]):
+            failing.append(choice.fit)
+    profile = update.move(profile, others, consent)
     for fit in failing:
         if fit.is_range_only and accept_risk:
             profile = install.accept_range(profile, fit.package.name)
@@ -231,7 +256,8 @@ def is_older(version: str | None, than: str | None) -> bool:
 
 def _switched_off(profile: Profile, fit: Fit) -> Profile:
     name = fit.package.name
-    note = (OFF_FOR_RANGE if fit.is_range_only else OFF_FOR_FAULT)(
+    wording = OFF_FOR_RANGE if fit.is_range_only else OFF_FOR_FAULT
+    note = wording(
         plugin=name,
         host=profile.host,
         at=fit.faults[0].at if fit.faults else None,
@@ -249,10 +275,8 @@ def _other_version(profile: Profile, plugin: Plugin, resolver: Resolver) -> Cand
             if is_same_plugin and of_candidate(profile, candidate).verdict is not Verdict.FAILS:
                 return candidate
     except Refusal as refusal:
-        if not any(
-            kind.matches(refusal.findings[0])
-            for kind in (general.NOT_FOUND, source_codes.NO_SUCH_VERSION, source_codes.TOO_NEW)
-        ):
+        no_such_version = (general.NOT_FOUND.code, source_codes.NO_SUCH_VERSION.code, source_codes.TOO_NEW.code)
+        if refusal.findings[0].code not in no_such_version:
             command = profile.layout.command("disable", plugin.name)
             stop = LOOK_UP_FAILED(plugin=plugin.name, host=profile.host, command=command)
             raise Refusal(*refusal.findings, stop) from None
@@ -276,7 +300,8 @@ def _from_registry(profile: Profile, name: str, resolver: Resolver) -> Iterator[
     origin = install.origin_source(profile, name)
     wanted = origin.wanted if isinstance(origin, Npm) and not ranges.is_range(origin.wanted or "*") else None
     for _round in range(MAX_TRIES):
-        if not (candidate := resolver.newest_that_loads(profile, name, wanted)):
+        candidate = resolver.newest_that_loads(profile, name, wanted)
+        if not candidate:
             return
         version = candidate.package.version or ""
         spec = ranges.moved_to(profile.manifest.specs[name], version)
@@ -285,15 +310,16 @@ def _from_registry(profile: Profile, name: str, resolver: Resolver) -> Iterator[
         wanted = f"<{version}"
 
 
-# Fetching a DSH that is not installed, to measure it. Its table stays in the cache, and its files do not.
-
-
 def measured(version: str, folder: Path) -> Host:
-    """`folder` is a scratch project with the user's registry. If a part stays unknown, the host runs from there."""
+    """Fetch a DSH that is not installed, and measure it. Its table stays in the cache, and its files do not.
+
+    `folder` is a scratch project with the user's registry. If a part stays unknown, the host runs from there.
+    """
     known = registry.Releases.of(PACKAGE, folder).newest_first()
     if version not in known:
         raise NOT_IN_REGISTRY.refusal(version=version, package=PACKAGE, versions=", ".join(known[:_MAX_SHOWN]))
-    if not (node := context.which("node")):
+    node = context.which("node")
+    if not node:
         raise NO_NODE.refusal(version=version)
     entry = _install(version, folder)
     try:
@@ -304,7 +330,8 @@ def measured(version: str, folder: Path) -> Host:
         raise DOES_NOT_RUN.refusal(version=version, cause=_("it calls itself {host}").format(host=host))
     if not host.is_recorded:
         raise DOES_NOT_RUN.refusal(version=version, cause=next(iter(host.unknown_parts.values()), ""))
-    if (base := Package.at(folder / "node_modules" / BASE_BUNDLE, BASE_BUNDLE)) and base.version != version:
+    base = Package.at(folder / "node_modules" / BASE_BUNDLE, BASE_BUNDLE)
+    if base and base.version != version:
         context.announce(_("From this registry, {host} is installed with {package}.").format(host=host, package=base))
     return Host(version) if releases.of_version(version) else host
 
@@ -322,7 +349,9 @@ def _install(version: str, folder: Path) -> Path:
         raise NOT_INSTALLABLE.refusal(version=version, cause=failure.summary) from None
     package = Package(PACKAGE, folder / "node_modules" / PACKAGE)
     declared = package.fields.get("bin")
-    declared = declared.get("dsh") if isinstance(declared, dict) else declared
-    if not (isinstance(declared, str) and (entry := package.inside(declared)) and entry.is_file()):
+    if isinstance(declared, dict):
+        declared = declared.get("dsh")
+    entry = package.inside(declared) if isinstance(declared, str) else None
+    if not (entry and entry.is_file()):
         raise DOES_NOT_RUN.refusal(version=version, cause=_("its package has no command 'dsh'"))
     return entry

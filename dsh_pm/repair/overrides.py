@@ -43,15 +43,18 @@ DEFAULT_CARRIED = ID_CHANGED.variant("your default preset '{preset}' is now set 
 def settle(profile: Profile) -> Profile:
     """Only an id that is DSH's own in another version is touched. Any other may be a plugin's, or a slip."""
     skips = [skip for skip in profile.tree.skipped if skip.origin.layer.is_users]
-    others = [host for host in fit.known_hosts() if host.version != profile.host.version]
-    elsewhere = [{row.id: row for _bundle, row in _own_rows(host)} for host in others]
+    elsewhere = []
+    for host in fit.known_hosts():
+        if host.version != profile.host.version:
+            elsewhere.append({row.id: row for _bundle, row in _own_rows(host)})
     defaults = []
     # From the end, so that an edit moves no item that is still to come.
     for skip in reversed(skips):
         row_id = js_string(skip.origin.fields.get("id"))
-        if versions := [rows for rows in elsewhere if row_id in rows and "insert" not in skip.origin.fields]:
+        versions = [rows for rows in elsewhere if row_id in rows]
+        if versions and "insert" not in skip.origin.fields:
             with suppress(Refusal):
-                profile = _settled(profile, skip, row_id, versions)
+                profile = _adapt_override(profile, skip, row_id, versions)
         if row_id in PRESET_REGISTRIES.values() and not profile.tree.row(row_id):
             chosen = mapping(skip.origin.fields.get("config"))
             defaults.append(chosen.get("selectedDefault") or chosen.get("default"))
@@ -67,27 +70,32 @@ def settle(profile: Profile) -> Profile:
 
 def _own_rows(host: Host) -> Iterator[tuple[str, Row]]:
     for bundle, items in host.known.bundles.items():
-        yield from ((bundle, row) for row in inserted_by(Layer(bundle, Tier.IN_BOX, mappings(from_json(items)))))
+        for row in inserted_by(Layer(bundle, Tier.IN_BOX, mappings(from_json(items)))):
+            yield bundle, row
 
 
-def _settled(profile: Profile, skip: Skip, row_id: str, versions: list[dict[str | None, Row]]) -> Profile:
+def _adapt_override(profile: Profile, skip: Skip, row_id: str, versions: list[dict[str | None, Row]]) -> Profile:
     """`versions` has the rows of each other DSH that has this id."""
-    origin, modules = skip.origin, [rows[row_id].module for rows in versions]
+    origin = skip.origin
+    target = skip.target
+    modules = [rows[row_id].module for rows in versions]
     file = profile.file_of(origin.layer)
-    if target := skip.target:
+    if target:
         if target.origin.layer.tier is not Tier.IN_BOX or origin.fields.get("name") not in modules:
             return profile
         note = MODULE_CHANGED(subject=row_id, module=target.module, host=profile.host, at=Place(file))
         return profile.edit(file, partial(yaml_edit.put, path=(*origin.path, "name"), value=target.module)).noting(note)
     if _is_still_used(profile, origin, row_id):
         return profile
-    in_box = (row for row in profile.tree.rows if row.origin.layer.tier is Tier.IN_BOX)
-    successors = [row for row in in_box if row.module in modules and all(row.id not in rows for rows in versions)]
+    successors = []
+    for row in profile.tree.rows:
+        is_same_module = row.origin.layer.tier is Tier.IN_BOX and row.module in modules
+        if is_same_module and all(row.id not in rows for rows in versions):
+            successors.append(row.id)
     if len(successors) == 1:
-        note = ID_CHANGED(subject=row_id, new=successors[0].id, host=profile.host, at=Place(file))
-        return profile.edit(file, partial(yaml_edit.put, path=(*origin.path, "id"), value=successors[0].id)).noting(
-            note
-        )
+        new_id = successors[0]
+        note = ID_CHANGED(subject=row_id, new=new_id, host=profile.host, at=Place(file))
+        return profile.edit(file, partial(yaml_edit.put, path=(*origin.path, "id"), value=new_id)).noting(note)
     note = OVERRIDE_DROPPED(subject=row_id, host=profile.host, advice=_advice(profile, row_id), at=Place(file))
     heading = f"{profile.host} has no row '{row_id}', so dshpm migrate turned this override into a comment:"
     return profile.edit(file, partial(_commented_out, path=origin.path, heading=heading)).noting(note)
@@ -95,21 +103,20 @@ def _settled(profile: Profile, skip: Skip, row_id: str, versions: list[dict[str 
 
 def _is_still_used(profile: Profile, origin: Origin, row_id: str) -> bool:
     """A plugin that is off may have the id. The home patch file also serves the other profiles."""
-    others = profile.layout.others() if origin.layer.tier is Tier.HOME else []
-    return any(
-        each.tree.row(row_id) or any(row_id in plugin.row_ids for plugin in plugins(each).values())
-        for each in (profile, *(Profile(layout, profile.host) for layout in others))
-    )
+    served = [profile]
+    if origin.layer.tier is Tier.HOME:
+        served += [Profile(layout, profile.host) for layout in profile.layout.others()]
+    for other in served:
+        if other.tree.row(row_id) or any(row_id in plugin.row_ids for plugin in plugins(other).values()):
+            return True
+    return False
 
 
 def _advice(profile: Profile, row_id: str) -> str:
-    apps = profile.host.template_bundles
-    optional = (bundle for bundle, row in _own_rows(profile.host) if row.id == row_id and bundle not in apps)
-    if bundle := next(optional, None):
-        command = profile.layout.command("enable", bundle)
-        return _(
-            "The row is now in an optional bundle. To use it, run '{command}', and uncomment the override."
-        ).format(command=command)
+    for bundle, row in _own_rows(profile.host):
+        if row.id == row_id and bundle not in profile.host.template_bundles:
+            advice = _("The row is now in an optional bundle. To use it, run '{command}', and uncomment the override.")
+            return advice.format(command=profile.layout.command("enable", bundle))
     return _("If you still need the setting, look for the row that has it now.")
 
 
@@ -119,7 +126,9 @@ def _commented_out(document: Document, path: KeyPath, heading: str) -> Document:
     lines = [heading, *"\n".join(yaml_render.list_item(item)).split("\n")]
     rest = patch.take_out(document, path, keep_comments=True)
     text = rest.text if rest.text.endswith("\n") else rest.text + document.eol
-    return Document(rest.bom + text + "".join(f"# {line}".rstrip() + document.eol for line in lines))
+    for line in lines:
+        text += f"# {line}".rstrip() + document.eol
+    return rest.with_text(text)
 
 
 def _with_default(profile: Profile, preset_id: str) -> Profile:

@@ -18,6 +18,7 @@ from dsh_pm.language import _
 from dsh_pm.profile import patch, presets
 from dsh_pm.profile.compose import Origin, Row
 from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import OFF
 from dsh_pm.profile.plugins import CLIENT, owner, plugins
 from dsh_pm.repair import files
 
@@ -49,6 +50,14 @@ class RowFault(NamedTuple):
     """The key of its config that is wrong, if one is."""
 
 
+class BundleFault(NamedTuple):
+    name: str
+    cause: str
+    at: Place | None
+    rival: str | None = None
+    """The plugin that cannot be on together with it."""
+
+
 def possible(remedies: Iterable[Remedy]) -> Iterator[Profile]:
     """An edit can be refused, as where a YAML alias would carry it further."""
     for remedy in remedies:
@@ -57,8 +66,26 @@ def possible(remedies: Iterable[Remedy]) -> Iterator[Profile]:
 
 
 def plugin_off(profile: Profile, name: str, cause: str, at: Place | None = None, rival: str | None = None) -> Profile:
-    note = boot_codes.PLUGIN_OFF(plugin=name, cause=cause, advice=_way_back(profile, name, rival), at=at)
+    note = _plugin_note(profile, name, cause, at, rival)
     return activate.disable(profile, name).noting(note)
+
+
+def bundles_off(profile: Profile, faults: Sequence[BundleFault]) -> Profile:
+    """Do `plugin_off` for many bundles that no row of the user's loads, with one edit of package.json."""
+    profile.require_readable()
+    manifest = profile.manifest
+    notes = []
+    for name, cause, at, rival in faults:
+        notes.append(_plugin_note(profile, name, cause, at, rival))
+        if name in profile.manifest.specs:
+            # Older hosts list every bundle in `dependencies` again at each `dsh plugin` command.
+            manifest = manifest.depend(name, profile.manifest.specs[name], OFF)
+        manifest = manifest.unlist(name)
+    return activate.remember_order(profile.with_manifest(manifest), activate.load_order(profile)).noting(*notes)
+
+
+def _plugin_note(profile: Profile, name: str, cause: str, at: Place | None, rival: str | None = None) -> Finding:
+    return PLUGIN_OFF(plugin=name, cause=cause, advice=_way_back(profile, name, rival), at=at)
 
 
 def _way_back(profile: Profile, name: str, rival: str | None) -> str:
@@ -80,7 +107,8 @@ def _way_back(profile: Profile, name: str, rival: str | None) -> str:
 
 
 def row_off(profile: Profile, row: Row, cause: str, at: Place | None = None) -> Profile:
-    if name := _plugin_that_is(profile, row):
+    name = _plugin_that_is(profile, row)
+    if name:
         return plugin_off(profile, name, cause, at)
     return activate.switch_row(profile, row, on=False).noting(_row_note(profile, row, cause, at))
 
@@ -111,11 +139,12 @@ def has_only_a_switch(row: Row) -> bool:
 
 
 def rows_off(profile: Profile, faults: Sequence[RowFault]) -> Profile:
-    """`row_off` for many rows that have only a switch, with one edit of each file."""
+    """Do `row_off` for many rows that have only a switch, with one edit of each file."""
     notes = []
     for row, cause, at, _key in faults:
-        if name := _plugin_that_is(profile, row):
-            notes.append(boot_codes.PLUGIN_OFF(plugin=name, cause=cause, advice=_way_back(profile, name, None), at=at))
+        name = _plugin_that_is(profile, row)
+        if name:
+            notes.append(_plugin_note(profile, name, cause, at))
         else:
             notes.append(_row_note(profile, row, cause, at))
     return _put_all(profile, [(fault.row.origin, "disabled", True) for fault in faults]).noting(*notes)
@@ -130,8 +159,7 @@ def keys_reset(profile: Profile, faults: Sequence[RowFault]) -> Profile:
         setters = row.setters("config")
         if key is None or not setters[-1].layer.is_users:
             continue
-        beneath = mapping(setters[-2].fields["config"]) if len(setters) > 1 else {}
-        dropped = {name: value for name, value in beneath.items() if name not in row.config}
+        beneath, dropped = _config_beneath(row, setters[-1])
         changes.append((setters[-1], "config", assigned(row.config, (key,), beneath.get(key, MISSING)) | dropped))
         after, kept = files.keep_original(after, profile.file_of(setters[-1].layer))
         notes.append(_reset_note(profile, row, setters[-1], [key, *dropped], cause, str(kept)))
@@ -155,17 +183,28 @@ def key_resets(profile: Profile, row: Row, origin: Origin, keys: Iterable[str], 
     """Put one key of the user's config back to what it is without that config, then the keys that it left out."""
     if origin is row.origin and row.module == CLIENT:
         return  # Without its arguments or variables, a server would stay on and do something else.
-    config, setters = mapping(origin.fields.get("config")), row.setters("config")
-    earlier = setters[: setters.index(origin)]
-    beneath = mapping(earlier[-1].fields["config"]) if earlier else {}
-    dropped = {key: value for key, value in beneath.items() if key not in config}
+    config = mapping(origin.fields.get("config"))
+    beneath, dropped = _config_beneath(row, origin)
     if config and dropped:
         yield partial(_with_config, profile, row, origin, config | dropped, list(dropped), cause)
-    for key in (key for key in keys if key in config and not same(config[key], beneath.get(key, MISSING))):
+    for key in keys:
+        if key not in config or same(config[key], beneath.get(key, MISSING)):
+            continue
         reset = assigned(config, (key,), beneath.get(key, MISSING)) | dropped
         # With nothing of the user's left, the whole override goes instead.
         if origin is row.origin or not same(reset, beneath):
             yield partial(_with_config, profile, row, origin, reset, [key, *dropped], cause)
+
+
+def _config_beneath(row: Row, origin: Origin) -> tuple[Fields, Fields]:
+    """Return the config that the row has without the one that `origin` sets, and the part of it that is left out."""
+    setters = row.setters("config")
+    earlier = setters[: setters.index(origin)]
+    if not earlier:
+        return {}, {}
+    config = mapping(origin.fields.get("config"))
+    beneath = mapping(earlier[-1].fields["config"])
+    return beneath, {key: value for key, value in beneath.items() if key not in config}
 
 
 def _with_config(profile: Profile, row: Row, origin: Origin, config: Fields, keys: list[str], cause: str) -> Profile:
@@ -188,7 +227,8 @@ def _reset_note(profile: Profile, row: Row, origin: Origin, keys: list[str], cau
 def without_field(profile: Profile, origin: Origin, field: str, cause: str) -> Profile:
     """Take `config`, `disabled` or another field out of one of the user's overrides or rows."""
     after, kept = _edit(profile, origin, partial(patch.unset, path=origin.path, key=field))
-    label, at = js_string(origin.fields.get("id")), Place(profile.file_of(origin.layer))
+    label = js_string(origin.fields.get("id"))
+    at = Place(profile.file_of(origin.layer))
     if field == "config":
         keys = list(mapping(origin.fields["config"]))
         command = profile.layout.command("config set", label, keys[0] if len(keys) == 1 else "KEY", "VALUE")
@@ -202,14 +242,17 @@ def without_item(profile: Profile, origin: Origin, cause: str) -> Profile:
     return after.noting(ITEM_OUT(subject=label, cause=cause, kept=kept, at=Place(profile.file_of(origin.layer))))
 
 
-def renamed(profile: Profile, row: Row, cause: str) -> Profile:
-    """Give the user's row an id of its own. The overrides that reach it follow."""
-    row_id, after = activate.free_id(profile, row.label), profile
-    for origin in row.origins:
-        after = after.edit(
-            profile.file_of(origin.layer), partial(yaml_edit.put, path=(*origin.path, "id"), value=row_id)
-        )
-    return after.noting(ROW_RENAMED(subject=row.label, new=row_id, cause=cause, at=row.origin.place()))
+def rename_rows(profile: Profile, faults: Sequence[RowFault]) -> Profile:
+    """Give each of the user's rows an id of its own. The overrides that reach it follow."""
+    changes: list[tuple[Origin, str, Value]] = []
+    notes = {}
+    for row, cause, _at, _key in faults:
+        row_id = activate.free_id(profile, row.label)
+        # A third row with the same id waits for the next pass.
+        if row_id not in notes:
+            changes += [(origin, "id", row_id) for origin in row.origins]
+            notes[row_id] = ROW_RENAMED(subject=row.label, new=row_id, cause=cause, at=row.origin.place())
+    return _put_all(profile, changes).noting(*notes.values())
 
 
 def field_removals(profile: Profile, row: Row, origin: Origin, cause: str) -> Iterator[Remedy]:
@@ -218,7 +261,7 @@ def field_removals(profile: Profile, row: Row, origin: Origin, cause: str) -> It
     fields = [field for field in origin.fields if field not in needed]
     for field in sorted(fields, key=lambda field: field == "config"):
         yield partial(without_field, profile, origin, field, cause)
-    if origin is not row.origin and fields[1:]:
+    if origin is not row.origin and len(fields) > 1:
         yield partial(without_item, profile, origin, cause)
 
 

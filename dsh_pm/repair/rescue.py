@@ -54,7 +54,7 @@ class Rescue(NamedTuple):
 
 
 def by_reading(profile: Profile) -> Rescue:
-    """For a profile that no DSH can start here."""
+    """Rescue a profile that no DSH can start here."""
     return _result(profile, by_rules.repair(profile), Verdict.UNKNOWN, [])
 
 
@@ -62,7 +62,8 @@ def by_starting(profile: Profile, rescuer: Rescuer, faults: list[Fault]) -> Resc
     """`faults` are those of the first start. If there are none, the profile comes back as it is."""
     after, left = rescuer.rescue(faults)
     findings = [_finding(after, fault, rescuer.starts.booter) for fault in left]
-    findings += [trial_verdict.unknown(fault).as_warning() for fault in rescuer.starts.left_out.values()]
+    for fault in rescuer.starts.left_out.values():
+        findings.append(trial_verdict.unknown(fault).as_warning())
     if any(fault.is_fatal and not fault.doubt for fault in left):
         verdict = Verdict.FAILS
     elif rescuer.starts.left_out or any(fault.doubt for fault in left):
@@ -119,14 +120,18 @@ def _off_elsewhere(before: Profile, after: Profile) -> Iterator[Finding]:
     for row in after.tree.rows:
         old = before.tree.row(row.label)
         if row.origin.layer.tier is Tier.HOME and row.is_on is False and old and old.is_on is not False:
-            is_plugin = row.package_name and after.host.provides(row.package_name) is False
-            others = [other.name for other in after.layout.others()]
-            if names := used_elsewhere(after, row.package_name or "") if is_plugin else others:
+            if row.package_name and after.host.provides(row.package_name) is False:
+                names = used_elsewhere(after, row.package_name)
+            else:
+                names = [other.name for other in after.layout.others()]
+            if names:
                 yield OFF_ELSEWHERE(subject=row.label, profiles=", ".join(names), at=row.origin.place())
 
 
 def _lost_with_their_rows(original: Profile, after: Profile) -> list[str]:
-    """The plugins that a broken patch file named, and that nothing loads now."""
-    broken = [layer.file for layer in original.user_layers if layer.file and layer.file.error]
-    named = {name for file in broken for name in files.module_names(file.data or b"")}
+    """Return the plugins that a broken patch file named, and that nothing loads now."""
+    named: set[str] = set()
+    for layer in original.user_layers:
+        if layer.file and layer.file.error:
+            named.update(files.module_names(layer.file.data or b""))
     return [name for name, plugin in plugins(after).items() if name in named and not (plugin.rows or plugin.is_bundle)]

@@ -371,3 +371,47 @@ def test_a_server_with_a_bad_value_is_switched_off_and_keeps_its_command_line(tm
     config = "{serverName: files, transport: stdio, command: files-mcp, args: --read-only}"
     patch = f"- insert:\n  - id: mcp-files\n    name: '@deepseek-ai/dsh-mcp-client'\n    config: {config}\n"
     assert text(rescue(pretend.profile(tmp_path, patch=patch))) == patch + "    disabled: true\n"
+
+
+def broken_code(count):
+    return {f"p{n}": bundle(f"p{n}", code=STALE) for n in range(count)}
+
+
+def broken_patch_files(count):
+    return {f"p{n}": bundle(f"p{n}", patch="- a: [") for n in range(count)}
+
+
+def bundles_that_share_ids(count):
+    return {f"p{n}": bundle(f"p{n}", row=f"r{n // 2}") for n in range(2 * count)}
+
+
+def rows_that_share_ids(count, second="b"):
+    files = {}
+    patch = ""
+    for n in range(count):
+        for module in (f"a{n}.mjs", f"{second}{n}.mjs"):
+            files[f"profiles/web/{module}"] = "export function apply() {}"
+            patch += f"- insert:\n    - id: r{n} # Mine.\n      name: ./{module}\n"
+    return {"files": files, "patch": patch}
+
+
+def rows_inserted_twice(count):
+    return rows_that_share_ids(count, second="a")
+
+
+@pytest.mark.parametrize(
+    "faults", [broken_code, broken_patch_files, bundles_that_share_ids, rows_that_share_ids, rows_inserted_twice]
+)
+def test_many_faults_of_one_kind_take_no_more_edits_than_a_few_and_keep_comments(tmp_path, monkeypatch, faults):
+    def edits(count):
+        before = pretend.profile(tmp_path / str(count), **faults(count))
+        written = []
+        write = type(before).write
+        with monkeypatch.context() as patched:
+            patched.setattr(type(before), "write", lambda *args: written.append(args) or write(*args))
+            after = by_rules.repair(before)
+        assert by_rules.proven(before) and not by_rules.proven(after)
+        assert after.read(after.layout.patch).count(b"#") == before.read(before.layout.patch).count(b"#")
+        return len(written)
+
+    assert 0 < edits(12) <= edits(3)
