@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypedDict
 
 from dsh_pm.changes import plan
-from dsh_pm.checks import config_check, config_values, files, rules
+from dsh_pm.checks import config_values, files, rules
 from dsh_pm.diagnostics import boot_codes, config_codes, general
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.operations import change
@@ -46,7 +46,7 @@ def doctor(session: Session, *, fix: bool = False) -> Diagnosis:
         profile = repaired.plan.after
     else:
         profile = session.open().require_existing()
-    findings = list(rules.check(config_check.for_doctor(profile)))
+    findings = list(rules.check(profile, may_import=True))
     findings += config_values.current_folder(profile)
     for damage in files.damaged_history(profile.layout):
         if damage not in session.notices:

@@ -74,7 +74,7 @@ def search(session: Session, words: Sequence[str], *, limit: int) -> Matches:
 
 
 def _source(entry: Entry, session: Session, profile: Profile) -> str:
-    """The bare name where the entry's registry is the user's own, since only then can `update` follow it."""
+    """Return the bare name if the entry's registry is the user's own, since only then can `update` follow it."""
     if not entry.registry:
         return entry.source
     try:
@@ -188,7 +188,7 @@ def _words(typed: Sequence[str]) -> list[str]:
 
 
 def _attempts(words: list[str]) -> Iterator[tuple[list[_Term], float]]:
-    """Ever looser readings of the words, each with the number of its terms that an entry must hold."""
+    """Yield ever looser readings of the words, each with the number of its terms that an entry must hold."""
     import opencc
 
     if not words:

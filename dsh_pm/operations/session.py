@@ -14,7 +14,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING
 
-from dsh_pm.checks import config_values, rules
+from dsh_pm.checks import rules
 from dsh_pm.checks.config import known_secrets
 from dsh_pm.diagnostics import config_codes, general
 from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Place, Refusal, first_few
@@ -275,8 +275,5 @@ def since(profile: Profile, version: str, command: str) -> Finding | None:
 def _faults(profile: Profile) -> list[Finding]:
     """DSH starts without a preset or with a wrong value, so those are no errors, but they do not load either."""
     unread = (config_codes.FOLDER_NOT_READ.code, config_codes.PRESET_BROKEN.code, config_codes.PRESET_PERSONA.code)
-    faults = []
-    for finding in rules.check(profile):
-        if finding.is_error or finding.code in unread or config_values.is_refused(profile, finding):
-            faults.append(finding)
-    return faults
+    blocking = set(rules.blocking(profile))
+    return [finding for finding in rules.check(profile) if finding in blocking or finding.code in unread]

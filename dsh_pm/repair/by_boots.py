@@ -279,7 +279,9 @@ class Rescuer:
                 lines[line] = (row, origin)
         if not lines or witness.shows(_without_lines(profile, list(lines)), fault):
             return None
-        edits = (edit for row, origin in lines.values() for edit in _for_line(profile, row, origin, fault))
+        edits: list[Remedy] = []
+        for row, origin in lines.values():
+            edits += _for_line(profile, row, origin, fault)
         return self._first_without(fault, remedies.possible(edits), witness)
 
     def _search_users_lines(self, profile: Profile, bare: Profile, fault: Fault, witness: Starts) -> Profile | None:
@@ -311,7 +313,7 @@ class Rescuer:
             with suppress(Refusal):
                 notes = tuple(note for note in attempt.profile.notes if note.plugin != name)
                 retry = self._attempt(replace(activate.enable(attempt.profile, name), notes=notes))
-                if all(any(fault.is_same(old) for old in attempt.faults) for fault in retry.faults):
+                if _all_among(retry.faults, attempt.faults):
                     attempt = retry
         return attempt
 
@@ -320,7 +322,14 @@ def _has_ended(faults: list[Fault], later: list[Fault]) -> bool:
     """Whether one of the faults is gone from a later start. A start that could not tell shows no such thing."""
     if any(fault.doubt and fault.is_fatal and not fault.row for fault in later):
         return False
-    return any(not any(fault.is_same(other) for other in later) for fault in faults)
+    return not _all_among(faults, later)
+
+
+def _all_among(faults: list[Fault], others: list[Fault]) -> bool:
+    for fault in faults:  # noqa: SIM110
+        if not any(map(fault.is_same, others)):
+            return False
+    return True
 
 
 def _switched_off(before: Profile, after: Profile) -> list[str]:

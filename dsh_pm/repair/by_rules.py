@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from dsh_pm.changes import activate
-from dsh_pm.checks import config_check, config_values, rules
+from dsh_pm.checks import rules
 from dsh_pm.diagnostics import boot_codes, config_codes, general, plugin_codes
 from dsh_pm.diagnostics.boot_codes import CONFIG_OUT, PLUGIN_OFF
 from dsh_pm.diagnostics.finding import Finding, Place
@@ -49,16 +49,13 @@ COPY_OUT = CONFIG_OUT.variant(
 )
 
 
-def proven(profile: Profile) -> list[Finding]:
+def proven(profile: Profile, may_import: bool = False) -> list[Finding]:
     """Return the errors, and the warnings that are no errors only because this DSH starts without the row."""
     faults = []
-    for finding in rules.check(profile):
-        if finding.is_error:
+    for finding in rules.blocking(profile, may_import):
+        row = _row_named(profile, finding)
+        if finding.is_error or (row and row.is_on):
             faults.append(finding)
-        elif config_values.is_refused(profile, finding):
-            row = _row_named(profile, finding)
-            if row and row.is_on:
-                faults.append(finding)
     return faults
 
 
@@ -93,14 +90,13 @@ def repair(profile: Profile, is_wanted: Callable[[Finding], bool] | None = None)
             return False
         return is_wanted is None or is_wanted(finding)
 
-    if not any(map(may_fix, proven(config_check.for_doctor(profile)))):
+    if not any(map(may_fix, proven(profile, may_import=True))):
         return profile
     may_have_lost_switch = is_broken(profile, profile.layout.patch) or is_broken(profile, profile.layout.home_patch)
-    profile = readable(profile)
-    config_check.for_doctor(profile.require_rows())
+    profile = readable(profile).require_rows()
 
     # A DSH that cannot start by itself is left alone, unless its row's switch may have been in a broken file.
-    for finding in filter(general.HOST_ROW_BROKEN.matches, proven(profile)):
+    for finding in filter(general.HOST_ROW_BROKEN.matches, proven(profile, may_import=True)):
         row = _row_named(profile, finding)
         if not (may_have_lost_switch and row):
             raise boot_codes.HOST_ROW_FAILS.refusal(host=profile.host, subject=finding.subject, cause=finding.message)
@@ -157,7 +153,7 @@ def _bulk_remedies(profile: Profile, findings: list[Finding]) -> list[Remedy]:
         if row is None or finding.code in _SHARED_FAULTS:
             continue
         fault = remedies.RowFault(row, finding.message, finding.at)
-        if config_values.is_refused(profile, finding) and row.module != CLIENT:
+        if config_codes.INVALID.matches(finding) and row.module != CLIENT:
             wrong_keys.setdefault(row, fault._replace(key=_key_at(row, finding)))
         elif remedies.has_only_a_switch(row):
             failing.setdefault(row, fault)
@@ -267,7 +263,9 @@ def restore_presets(profile: Profile) -> Profile:
 
 
 def _replacements(profile: Profile, finding: Finding) -> list[Profile]:
-    return files.replacements(profile, finding.at, finding.message) if finding.at else []
+    if not finding.at:
+        return []
+    return files.replacements(profile, finding.at, finding.message)
 
 
 def _rank(profile: Profile, finding: Finding) -> tuple[bool, bool]:

@@ -146,8 +146,8 @@ def set_aside(profile: Profile, path: Path, cause: str) -> Profile:
 
 
 def records_set_aside(profile: Profile) -> tuple[Path, ...]:
-    folders = [profile.layout.home / name for name in DATA_FOLDERS]
-    return tuple(path for path in profile.edits if any(folder in path.parents for folder in folders))
+    folders = {profile.layout.home / name for name in DATA_FOLDERS}
+    return tuple(path for path in profile.edits if not folders.isdisjoint(path.parents))
 
 
 def _replaced(profile: Profile, path: Path, data: bytes, cause: str) -> Profile:
@@ -216,12 +216,17 @@ def patch_file(profile: Profile, path: Path) -> bytes:
 
 
 def module_names(data: bytes) -> list[str]:
-    """What the rows of a patch file load, as far as its text shows."""
+    """Return what the rows of a patch file load, as far as its text shows."""
     return re.findall(r"""(?m)^[^#\n]*\bname:[ \t]*['"]?([@\w./-]+)""", to_text(data))
 
 
 def _malformed_parts(items: list[Value]) -> list[KeyPath]:
-    return [path[:-1] if path[-1] == "insert" else path for path, *_ in patch.malformed(items)]
+    parts = []
+    for path, *_details in patch.malformed(items):
+        if path[-1] == "insert":
+            path = path[:-1]
+        parts.append(path)
+    return parts
 
 
 def _ids(item: Value) -> list[str]:
@@ -252,7 +257,7 @@ def _parts(data: bytes, is_good: Callable[[YamlFile], bool]) -> tuple[bytes, byt
 
 
 def _forms(part: bytes) -> Iterator[bytes]:
-    """As it is; with spaces for tabs; without the key at fault; and for an insert, with only the rows that parse."""
+    """Yield it as it is; with spaces for tabs; without the key at fault; and with only the rows that parse."""
     yield part
     if b"\t" in part:
         for width in (2, 4):
@@ -293,7 +298,7 @@ def _expanded(width: int, indent: re.Match[bytes]) -> bytes:
 
 
 def mapping_file(profile: Profile, path: Path, line: int | None) -> bytes:
-    """Settings: without the section at the line or, if the file does not parse, without each that does not."""
+    """Remove the section at the line or, if the settings do not parse, every section that does not."""
     file = profile.yaml(path)
     without = _without_entry(file, line, depth=1)
     if without:
@@ -328,7 +333,7 @@ def credentials(profile: Profile, path: Path, line: int | None) -> bytes:
 
 
 def _without_unparsed_entry(file: YamlFile) -> bytes | None:
-    """The file without the one entry that keeps it from parsing. A parser often notices that only further down."""
+    """Remove the one entry that keeps the file from parsing. A parser often notices that only further down."""
     lines = to_utf8(file.data or b"").splitlines(keepends=True)
     noticed = min((file.error and file.error.line) or len(lines), len(lines))
     for start in reversed(range(noticed)):
@@ -369,7 +374,7 @@ def _without_entry(file: YamlFile, line: int | None, depth: int) -> bytes | None
 
 
 def env_file(profile: Profile, path: Path, cause: str) -> bytes:
-    """Without the variables that DSH's message names."""
+    """Remove the variables that DSH's message names."""
     names = "|".join(re.findall(r'"(\w+)"', cause)).encode()
     return re.sub(rb"(?m)^[ \t]*(?:export[ \t]+)?(?:%b)[ \t]*=.*\n?" % names, b"", profile.read(path) or b"")
 

@@ -16,7 +16,7 @@ from dsh_pm.diagnostics.config_codes import PRESET_DEFAULT
 from dsh_pm.diagnostics.finding import Place, Refusal
 from dsh_pm.diagnostics.plugin_codes import NOT_FIXED
 from dsh_pm.formats import json_edit, yaml_edit, yaml_render
-from dsh_pm.formats.values import KeyPath, is_utf16, mapping, same, sequence, to_utf8
+from dsh_pm.formats.values import KeyPath, Value, is_utf16, mapping, same, sequence, to_utf8
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_repair import has_escaped_path, quote_windows_paths, repaired_list
 from dsh_pm.host.model import PresetForm
@@ -297,8 +297,9 @@ def _to_folder(profile: Profile, preset: Preset) -> Profile:
     if not preset.file:
         rows, about = preset_forms.to_folder(profile, preset)
         holder = preset.row.setters("config")[-1]
-        document = holder.layer.file.document if holder.layer.file else None
-        spelt = document.written((*holder.path, "config", "plugins"), rows) if document else rows
+        spelt: Value = rows
+        if holder.layer.file and holder.layer.file.document:
+            spelt = holder.layer.file.document.written((*holder.path, "config", "plugins"), rows)
         profile = profile.edit(preset.folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=spelt))
         profile = profile.edit(preset.folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=rows))
         if about:

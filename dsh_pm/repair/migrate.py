@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple, TypedDict
 from dsh_pm.audit.fit import Fit, Verdict, known_hosts, of_candidate, of_installed
 from dsh_pm.changes import activate, install, update
 from dsh_pm.changes.builds import Consent
-from dsh_pm.checks import config_check, rules
+from dsh_pm.checks import rules
+from dsh_pm.checks.config import rows
 from dsh_pm.diagnostics import boot_codes, general, plugin_codes, source_codes
 from dsh_pm.diagnostics.boot_codes import NOT_MEASURED
 from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Refusal
@@ -92,7 +93,8 @@ class Migration(NamedTuple):
 
 def migrate(profile: Profile, resolver: Resolver, consent: Consent, accept_risk: bool) -> Migration:
     """Make the profile work on `profile.host`, or refuse if the rules still find an error in the result."""
-    start = config_check.for_doctor(fix.readable(profile).require_rows())
+    start = fix.readable(profile).require_rows()
+    rows.import_schemas(start, rows.overridden(start))
     _require_app(start)
     choices = choose(start, resolver, accept_risk)
     after = fix.repair(apply(start, choices, consent, accept_risk), resolver, consent)
@@ -198,7 +200,9 @@ def _why_kept(fit: Fit | None, choice: Choice | None, was_on: bool, enable: str)
     if not was_on:
         if fit and fit.verdict is Verdict.LOADS:
             return _("it is off, and would load: {command}").format(command=enable)
-        return _("it is off; {cause}").format(cause=fit.reason) if fit else _("it is off")
+        if fit:
+            return _("it is off; {cause}").format(cause=fit.reason)
+        return _("it is off")
     if choice and choice.fit.is_range_only:
         return _("exempted at your own risk: {cause}").format(cause=choice.fit.reason)
     if fit and fit.verdict is Verdict.UNKNOWN:
@@ -284,7 +288,7 @@ def _other_version(profile: Profile, plugin: Plugin, resolver: Resolver) -> Cand
 
 
 def _candidates(profile: Profile, plugin: Plugin, resolver: Resolver) -> Iterator[Candidate]:
-    """Newest first. Of a repository there is one: what `update --latest` would take."""
+    """Yield other versions, newest first. Of a repository there is one: what `update --latest` would take."""
     match install.recorded_source(profile, plugin.name):
         case Npm():
             yield from _from_registry(profile, plugin.name, resolver)
@@ -298,7 +302,9 @@ def _candidates(profile: Profile, plugin: Plugin, resolver: Resolver) -> Iterato
 def _from_registry(profile: Profile, name: str, resolver: Resolver) -> Iterator[Candidate]:
     """The resolver passes over faulty code. A version may still fail for its patch file or its dependencies."""
     origin = install.origin_source(profile, name)
-    wanted = origin.wanted if isinstance(origin, Npm) and not ranges.is_range(origin.wanted or "*") else None
+    wanted = None
+    if isinstance(origin, Npm) and not ranges.is_range(origin.wanted or "*"):
+        wanted = origin.wanted
     for _round in range(MAX_TRIES):
         candidate = resolver.newest_that_loads(profile, name, wanted)
         if not candidate:
@@ -339,7 +345,9 @@ def measured(version: str, folder: Path) -> Host:
 def _install(version: str, folder: Path) -> Path:
     """Return the file that starts it."""
     workspace = folder / "pnpm-workspace.yaml"
-    own = {key: value for key, value in mapping(YamlFile.read(workspace).value).items() if key not in _FOR_PLUGINS}
+    own = dict(mapping(YamlFile.read(workspace).value))
+    for key in _FOR_PLUGINS:
+        own.pop(key, None)
     workspace.write_bytes(yaml_render.dump({**own, **_SETTINGS}).encode())
     (folder / "package.json").write_bytes(json_edit.dump({"private": True, "dependencies": {PACKAGE: version}}))
     try:

@@ -121,11 +121,13 @@ def _advice(profile: Profile, row_id: str) -> str:
 
 
 def _commented_out(document: Document, path: KeyPath, heading: str) -> Document:
-    """At the end of the file, where a comment is valid whatever the style of the list."""
+    """Move an override into a comment at the end of the file, where that is valid in every style of list."""
     item = document.written(path, lookup(document.value, path))
     lines = [heading, *"\n".join(yaml_render.list_item(item)).split("\n")]
     rest = patch.take_out(document, path, keep_comments=True)
-    text = rest.text if rest.text.endswith("\n") else rest.text + document.eol
+    text = rest.text
+    if not text.endswith("\n"):
+        text += document.eol
     for line in lines:
         text += f"# {line}".rstrip() + document.eol
     return rest.with_text(text)

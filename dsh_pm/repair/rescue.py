@@ -80,8 +80,10 @@ def by_starting(profile: Profile, rescuer: Rescuer, faults: list[Fault]) -> Resc
 def _finding(profile: Profile, fault: Fault, booter: Booter) -> Finding:
     """Name a fault that the rescue could not end."""
     cause = blame.cause_of(fault)
+    if fault.doubt and fault.is_real:
+        return START_UNKNOWN(cause=cause, reason=fault.doubt.reason)
     if fault.doubt:
-        return START_UNKNOWN(cause=cause, reason=fault.doubt.reason) if fault.is_real else trial_verdict.unknown(fault)
+        return trial_verdict.unknown(fault)
     if not fault.is_fatal:
         return FAULT_STAYS(cause=blame.testimony(fault), subject=fault.key)
 
