@@ -46,8 +46,11 @@ _CLASHES = (
 
 def scripts(subject: Subject) -> Iterator[Evidence]:
     package = subject.package
-    # `prepare` runs only for a git source, and is then among the builds.
-    own = {name: text for name, text in mapping(package.fields.get("scripts")).items() if name in LIFECYCLE[:3]}
+    own = {}
+    for name, script in mapping(package.fields.get("scripts")).items():
+        # `prepare` runs only for a git source, and is then among the builds.
+        if name in LIFECYCLE and name != "prepare":
+            own[name] = script
     dependency_builds = []
     for build in subject.builds:
         if build.package.name == package.name:
@@ -102,12 +105,14 @@ def rights(subject: Subject) -> Iterator[Evidence]:
     if not (asked or subject.reading.unread):
         yield Evidence(Verdict.MET, _("it asks for no administrator rights"))
     yield from _rows_of_others(subject)
-    text = _("'dshpm remove {plugin}' uninstalls it; 'dshpm undo' rolls back")
-    yield Evidence(Verdict.MET, text.format(plugin=subject.package.name))
+    layout = subject.profile.layout
+    text = _("'{remove}' uninstalls it; '{undo}' rolls back")
+    text = text.format(remove=layout.command("remove", subject.package.name), undo=layout.command("undo"))
+    yield Evidence(Verdict.MET, text)
 
 
 def _rows_of_others(subject: Subject) -> Iterator[Evidence]:
-    """The other plugins' rows that it overrides, as if it were on and came last: it may be off or not installed yet."""
+    """Name the other plugins' rows that it overrides. It may be off or not installed, so it is put last."""
     package = subject.package
     layers = [layer for layer in subject.profile.tree.layers if not layer.is_users and layer.name != package.name]
     for companion in subject.companions:
@@ -130,7 +135,10 @@ def requirements(subject: Subject) -> Iterator[Evidence]:
     fields = subject.package.fields
     faults = subject.from_findings(_FAULTS)
     # The rules and the reading of its code can find the same fault.
-    yield from {item.text: item for item in (*faults, *_loading(subject))}.values()
+    by_text = {}
+    for item in (*faults, *_loading(subject)):
+        by_text[item.text] = item
+    yield from by_text.values()
     if host.version is None and unmet_ranges(fields, ""):
         text = _("no DSH was found, so its version range was not checked")
         yield Evidence(Verdict.UNKNOWN, text, None, _("Give --dsh-version V."))
@@ -142,14 +150,13 @@ def requirements(subject: Subject) -> Iterator[Evidence]:
         yield _node(subject, wanted)
     yield from _machine(subject)
     if lookup(fields, ("dsh", "client", "platform")) == "web" and WEB_BUNDLE not in subject.profile.manifest.bundles:
-        text = _("it has a web page part, and profile {profile} has no web app").format(
-            profile=subject.profile.layout.name
-        )
+        text = _("it has a web page part, and profile {profile} has no web app")
+        text = text.format(profile=subject.profile.layout.name)
         yield Evidence(Verdict.NOT_MET, text, subject.field("dsh", "client"), _("Use it with -p web."), stops=True)
 
 
 def _loading(subject: Subject) -> Iterator[Evidence]:
-    """What `doctor` would say of its code, even if it is off. The rules know more of its neighbours."""
+    """Say what `doctor` would say of its code, even if it is off. The rules know more of its neighbours."""
     unbuilt = tuple(build.package.name for build in subject.builds)
     faults = loading.load_faults(subject.profile, subject.package, unbuilt=unbuilt)
     error_codes = {finding.code for finding in subject.findings if finding.is_error}
@@ -170,7 +177,7 @@ def _machine(subject: Subject) -> Iterator[Evidence]:
             allowed = [name for name in named if not name.startswith("!")]
             fits = f"!{here}" not in named and (not allowed or here in allowed or "any" in allowed)
             text = _("it is made for {named}, and this is {here}").format(named=", ".join(named), here=here)
-            yield Evidence(Verdict.MET if fits else Verdict.NOT_MET, text, subject.field(key), stops=not fits)
+            yield _requirement(fits, text, subject.field(key))
 
 
 def _node(subject: Subject, wanted: str) -> Evidence:
@@ -182,7 +189,13 @@ def _node(subject: Subject, wanted: str) -> Evidence:
         return Evidence(Verdict.UNKNOWN, text, at, _("Check which Node your DSH runs on."))
     fits = ranges.satisfies(version, wanted, prereleases=True)
     text = _("it wants Node {wanted}; PATH has {version}").format(wanted=wanted, version=version)
-    return Evidence(Verdict.MET if fits else Verdict.NOT_MET, text, at, stops=not fits)
+    return _requirement(fits, text, at)
+
+
+def _requirement(is_met: bool, text: str, at: Place) -> Evidence:
+    if is_met:
+        return Evidence(Verdict.MET, text, at)
+    return Evidence(Verdict.NOT_MET, text, at, stops=True)
 
 
 def runtimes(subject: Subject) -> Iterator[Evidence]:
@@ -207,12 +220,17 @@ def runtimes(subject: Subject) -> Iterator[Evidence]:
 def _locate_runtime(subject: Subject, runtime: str) -> str | None:
     if runtime == facts.GIT_BASH:
         bash = presets.find(context.env())
-        return None if bash and presets.is_wsl_launcher(bash) else bash
-    if runtime == "Electron" and (
-        subject.profile.layout.name == desktop.PROFILE or "electron" in subject.package.dependencies
-    ):
+        if bash and presets.is_wsl_launcher(bash):
+            return None
+        return bash
+    has_electron = subject.profile.layout.name == desktop.PROFILE or "electron" in subject.package.dependencies
+    if runtime == "Electron" and has_electron:
         return _("it comes with the plugin or the Desktop app")
-    return next(filter(None, map(context.which, facts.RUNTIMES[runtime])), None)
+    for program in facts.RUNTIMES[runtime]:
+        location = context.which(program)
+        if location:
+            return location
+    return None
 
 
 def conflicts(subject: Subject) -> Iterator[Evidence]:
@@ -232,9 +250,10 @@ def conflicts(subject: Subject) -> Iterator[Evidence]:
     text = _("its rows, and {claims} names or ports in its code, clash with none of {others} other plugins")
     yield from clashes or [Evidence(Verdict.MET, text.format(claims=len(claims), others=len(others)))]
     if others:
+        hint = _("'{command}' shows a clash.").format(command=subject.profile.layout.command("add", "--boot"))
         for kind, at in subject.reading.facts[Kind.COMPUTED].items():
             text = _("it computes the name of a {kind}").format(kind=term(kind))
-            yield Evidence(Verdict.UNKNOWN, text, at, _("'dshpm add --boot' shows a clash."))
+            yield Evidence(Verdict.UNKNOWN, text, at, hint)
         yield from subject.gaps()[:1]
 
 

@@ -67,9 +67,11 @@ class Subject:
         return Place("package.json", self.package.file.place(path).line)
 
     def gaps(self) -> list[Evidence]:
-        """What was not read is never taken for clean."""
+        """Return an unknown for the files that were not read, so that they are never taken for clean."""
         unread = self.reading.unread
-        shown = [Evidence(Verdict.UNKNOWN, why, at, _("Read it, or its source, yourself.")) for at, why in unread[:3]]
+        shown = []
+        for at, why in unread[:3]:
+            shown.append(Evidence(Verdict.UNKNOWN, why, at, _("Read it, or its source, yourself.")))
         count = len(unread) - len(shown)
         if count:
             text = plural("and {count} more such file", "and {count} more such files", count).format(count=count)

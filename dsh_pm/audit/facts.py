@@ -62,7 +62,7 @@ _NOT_CONTACTED = re.compile(r"(?:^|\.)(?:w3\.org|example\.(?:com|org|net)|json-s
 
 
 def describe(value: str) -> str:
-    """A fact in the user's language. Facts are compared with each other, so they are kept in English."""
+    """Return a fact in the user's language. Facts are compared with each other, so they are kept in English."""
     words = {
         DOWNLOAD_AND_RUN: _("downloads code and runs it"),
         "runs encoded commands": _("runs encoded commands"),
@@ -79,7 +79,7 @@ def describe(value: str) -> str:
 
 
 def in_text(text: str, line: int) -> Iterator[Fact]:
-    """The facts in any string of a program."""
+    """Yield the facts in any string of a program."""
     if "://" in text:
         for url in _URL.finditer(text):
             domain = url[1].lower()
@@ -90,7 +90,7 @@ def in_text(text: str, line: int) -> Iterator[Fact]:
 
 
 def without_prose(words: list[str]) -> str:
-    """A command line without its prose: an argument with a space is a message, unless the program runs it."""
+    """Join a command line without its prose: an argument with a space is a message, unless it is run."""
     if not words:
         return ""
     program = re.split(r"[/\\]", words[0].strip("'\""))[-1]
@@ -108,14 +108,17 @@ def in_arguments(words: list[str], line: int) -> Iterator[Fact]:
 
 
 def in_command(text: str, line: int) -> Iterator[Fact]:
-    """The facts in a command line that is really run."""
+    """Yield the facts in a command line that is really run."""
     if _PIPED.search(text):
         yield Fact(Kind.DANGER, DOWNLOAD_AND_RUN, line)
     if _DECODED.search(text):
         yield Fact(Kind.DANGER, "runs encoded commands", line)
     if _ELEVATES.search(text + " "):
         yield Fact(Kind.ADMIN, "asks for administrator rights", line)
-    program = re.split(r"[/\\]", next(iter(text.split()), ""))[-1].lower().removesuffix(".exe")
+    words = text.split()
+    if not words:
+        return
+    program = re.split(r"[/\\]", words[0])[-1].lower().removesuffix(".exe")
     for runtime, programs in RUNTIMES.items():
         if program in programs:
             yield Fact(Kind.RUNTIME, runtime, line)

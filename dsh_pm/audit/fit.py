@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -49,8 +49,13 @@ class Fit:
     """This DSH skips it for its version range."""
 
     @property
+    def unmet_ranges(self) -> Mapping[str, str]:
+        """The declared ranges that exclude this DSH, by their field."""
+        return unmet_ranges(self.package.fields, self.host.version or "")
+
+    @property
     def is_in_range(self) -> bool:
-        return not unmet_ranges(self.package.fields, self.host.version or "")
+        return not self.unmet_ranges
 
     @property
     def is_range_only(self) -> bool:
@@ -61,13 +66,16 @@ class Fit:
     def verdict(self) -> Verdict:
         if self.faults or self.is_refused:
             return Verdict.FAILS
-        return Verdict.UNKNOWN if self.doubts or not self.host.is_recorded else Verdict.LOADS
+        if self.doubts or not self.host.is_recorded:
+            return Verdict.UNKNOWN
+        return Verdict.LOADS
 
     @property
     def reason(self) -> str:
         if self.faults:
             return self.faults[0].message
-        field, wanted = next(iter(unmet_ranges(self.package.fields, self.host.version or "").items()), ("", ""))
+        unmet = self.unmet_ranges
+        field = next(iter(unmet), "")
         if self.is_refused and self.doubts:
             text = _("its declared range keeps it out ({field} '{wanted}'), and no certain fault was found in its code")
         elif self.is_refused:
@@ -80,14 +88,14 @@ class Fit:
             text = _("its declared range excludes this DSH ({field} '{wanted}'), which loads it anyway")
         else:
             text = ""
-        return text.format(field=field, wanted=wanted)
+        return text.format(field=field, wanted=unmet.get(field, ""))
 
     def fields(self) -> FitFields:
         return {"dsh": self.host.version, "verdict": self.verdict.value, "reason": replace_in_text(self.reason)}
 
 
 def known_hosts(also: Host | None = None) -> list[Host]:
-    """Oldest first. `also` takes the place of its version's table, since it may be another build."""
+    """Return the hosts, oldest first. `also` replaces its version's table, since it may be another build."""
     hosts = {version: Host(version) for version in releases.versions()}
     if also and also.version:
         hosts[also.version] = also
@@ -114,17 +122,22 @@ def of_candidate(profile: Profile, candidate: Candidate) -> Fit:
 
 
 def of_installed(profile: Profile, package: Package, will_build: bool = False) -> Fit:
-    """Only the package's own faults count, and not those of the user's rows or of a clash with another plugin."""
+    """Judge the package by its own faults, and not those of the user's rows or of a clash with another."""
     bare = profile.with_manifest(profile.manifest.with_bundles(list(profile.in_box)))
     bare = bare.write(profile.layout.patch, EMPTY_PATCH).write(profile.layout.home_patch, None)
-    alone = activate.list_bundles(bare, [package.name]) if package.is_bundle else bare
-    findings = _added_findings(bare, alone, package)
+    findings = _added_findings(bare, _with_listed(bare, package), package)
     if any(finding.is_error for finding in findings):
         # The user may have switched the faulty row off, or overridden the faulty value.
-        really = activate.list_bundles(profile, [package.name]) if package.is_bundle else profile
+        really = _with_listed(profile, package)
         keys = {(finding.code, finding.subject) for finding in rules.check(_exempting(really, package))}
         findings = [finding for finding in findings if (finding.code, finding.subject) in keys]
     return _judge(profile, package, findings, will_build)
+
+
+def _with_listed(profile: Profile, package: Package) -> Profile:
+    if package.is_bundle:
+        return activate.list_bundles(profile, [package.name])
+    return profile
 
 
 def _with_candidate(profile: Profile, candidate: Candidate) -> Profile:
@@ -134,13 +147,13 @@ def _with_candidate(profile: Profile, candidate: Candidate) -> Profile:
 
 
 def _exempting(profile: Profile, package: Package) -> Profile:
-    """DSH would not even read a package that its range keeps out."""
+    """Exempt the package from the range check. DSH would not even read a package that its range keeps out."""
     exempted = {**profile.exemptions.fields, f"{package.name}@{package.version}": [profile.host.version]}
     return profile.write(profile.layout.compatibility, json_edit.dump(exempted))
 
 
 def _added_findings(without: Profile, with_it: Profile, package: Package) -> list[Finding]:
-    """What the rules say of the package's patch file, dependencies and presets."""
+    """Return what the rules say of the package's patch file, dependencies and presets."""
     with_it = _exempting(with_it, package)
     known = (finding.key for finding in rules.check(without) if finding.plugin != package.name)
     findings = []
@@ -154,9 +167,22 @@ def _added_findings(without: Profile, with_it: Profile, package: Package) -> lis
 
 
 def _judge(profile: Profile, package: Package, others: Iterable[Finding], will_build: bool) -> Fit:
+    """Sort the faults in the package's code, and the `others` that the rules gave, by how certain they are."""
     in_code = loading.load_faults(profile, package)
-    others = [finding for finding in others if finding.severity is not Severity.INFO]
-    errors = [finding for finding in (*others, *in_code) if finding.is_error]
+    errors = []
+    remarks = []
+    for finding in others:
+        if finding.is_error:
+            errors.append(finding)
+        elif finding.severity is Severity.WARNING:
+            remarks.append(finding)
+    unsettled = []
+    for finding in in_code:
+        if finding.is_error:
+            errors.append(finding)
+        else:
+            unsettled.append(finding)
+
     faults = []
     unbuilt = []
     guesses = []
@@ -168,11 +194,10 @@ def _judge(profile: Profile, package: Package, others: Iterable[Finding], will_b
             unbuilt.append(_left_to_script(error))
         if is_guess:
             guesses.append(error.as_warning())
-        if not (is_unbuilt or is_guess):
+        if not is_unbuilt and not is_guess:
             faults.append(error)
-    doubts = unbuilt + guesses + [finding for finding in in_code if not finding.is_error]
-    remarks = [finding for finding in others if not finding.is_error]
-    return Fit(package, profile.host, tuple(faults), tuple(doubts), tuple(remarks), profile.is_refused_by_host(package))
+    doubts = (*unbuilt, *guesses, *unsettled)
+    return Fit(package, profile.host, tuple(faults), doubts, tuple(remarks), profile.is_refused_by_host(package))
 
 
 def _left_to_script(fault: Finding) -> Finding:

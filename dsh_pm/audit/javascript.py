@@ -53,7 +53,7 @@ _NAME_AND_VALUE = {"constant": ("name", "value"), "import": ("alias", "name"), "
 
 
 def read_javascript(language: str, source: bytes) -> tuple[list[Fact], int | None]:
-    """The facts, and the line of the first syntax error."""
+    """Return the facts, and the line of the first syntax error."""
     root = syntax.parse(language, source)
     captured = syntax.captures(language, _QUERY, root)
     scope = Scope(language, root)
@@ -92,9 +92,8 @@ def _reach(node: Node) -> Iterator[Fact]:
     member = node.parent
     name = text_of(node)
     holder = short(member.child_by_field_name("object")) if member else ""
-    if (name, holder) in (("env", "process"), ("cookie", "document"), ("credentials", "ctx")) or (
-        name == "clipboard" and holder.endswith("navigator")
-    ):
+    is_clipboard = name == "clipboard" and holder.endswith("navigator")
+    if is_clipboard or f"{holder}.{name}" in ("process.env", "document.cookie", "ctx.credentials"):
         yield Fact(Kind.CAPABILITY, _REACHES[name], line_of(node))
     if name == "env" and member and member.parent:
         variable = text_of(member.parent.child_by_field_name("property"))
@@ -109,7 +108,9 @@ def _call(node: Node, scope: Scope) -> Iterator[Fact]:
     function = scope.function(written)
     line = line_of(node)
     callee = short(function)
-    name = text_of(function.child_by_field_name("property")) if function.type == "member_expression" else callee
+    name = callee
+    if function.type == "member_expression":
+        name = text_of(function.child_by_field_name("property"))
     on_context = re.match(r"(?:this\.)?ctx\.(\w+)\.", callee)
     service = _SERVICES.get(on_context[1]) if on_context else None
     yield from _capabilities_of_call(name, service, line)
@@ -172,7 +173,7 @@ def _is_of_a_regex(function: Node, scope: Scope) -> bool:
 
 
 def _in_download_callback(node: Node) -> bool:
-    """As in `fetch(url).then(...).then((code) => eval(code))`."""
+    """Tell whether the node is in a chain such as `fetch(url).then(...).then((code) => eval(code))`."""
     above = node.parent
     for _ in range(12):
         if above is None:
@@ -194,8 +195,10 @@ def _claim(kind: str, given: Node, scope: Scope) -> Iterator[Fact]:
 
 
 def short(node: Node | None, limit: int = 200) -> str:
-    """A long node is not copied: in a chain of calls, that would take quadratic time."""
-    return text_of(node) if node and node.end_byte - node.start_byte <= limit else ""
+    """Return the text of a node, unless it is long: in a chain of calls, copying would take quadratic time."""
+    if node is None or node.end_byte - node.start_byte > limit:
+        return ""
+    return text_of(node)
 
 
 class Scope:
@@ -217,18 +220,19 @@ class Scope:
         return node
 
     def function(self, node: Node) -> Node:
-        """The function behind an alias, `promisify(f)`, or a compiler's `(0, module.f)`."""
+        """Return the function behind an alias, `promisify(f)`, or a compiler's `(0, module.f)`."""
         for _ in range(4):
             behind = self.value(node)
             if behind.type == "call_expression" and short(behind.child_by_field_name("function")).endswith("promisify"):
                 behind = behind.child_by_field_name("arguments") or behind
             elif behind.type not in ("parenthesized_expression", "sequence_expression", "arguments"):
-                return behind if behind.type in ("identifier", "property_identifier", "member_expression") else node
-            node = next(reversed(behind.named_children), behind)
+                is_name = behind.type in ("identifier", "property_identifier", "member_expression")
+                return behind if is_name else node
+            node = behind.named_children[-1] if behind.named_children else behind
         return node
 
     def member(self, node: Node, key: str) -> Node | None:
-        """The value of a key, if the node is an object that spells it out."""
+        """Return the value of a key, if the node is an object that spells it out."""
         node = self.value(node)
         if node.type != "object":
             return None
@@ -240,7 +244,7 @@ class Scope:
         return None
 
     def words(self, node: Node | None, depth: int = 6) -> list[str]:
-        """The texts that an expression spells out, one for each argument. What is computed is left out."""
+        """Return the texts that an expression spells out, one an argument. What is computed is left out."""
         if node is None or not depth:
             return []
         node = self.value(node)
@@ -263,7 +267,7 @@ class Scope:
         return " ".join(self.words(node))
 
     def origin(self, node: Node) -> str:
-        """An argument's code, with that of the constants that feed it."""
+        """Return an argument's code, with that of the constants that feed it."""
         code = short(node, 1 << 20)
         seen: set[str] = set()
         for _ in range(3):

@@ -1,4 +1,4 @@
-"""What an author must hear of a packed plugin: its faults, and where its declared range and its code disagree."""
+"""Packing a plugin, and telling its author of its faults and of where its declared range and its code disagree."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from dsh_pm.pnpm.failure import Failure
 from dsh_pm.profile import files, modules
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.package import PATCH_FIELD, Package, dsh_ranges, range_path, unmet_ranges
+from dsh_pm.profile.package import PATCH_FIELD, Package, dsh_ranges, range_path
 from dsh_pm.profile.presets import ROWS_FILE
 from dsh_pm.sources import trees
 from dsh_pm.sources.resolver import Candidate, Resolver
@@ -28,7 +28,6 @@ from dsh_pm.sources.spec import Archive, Folder
 from dsh_pm.system import context
 
 ON_PACK = ("prepack", "prepare", "postpack")
-_MANIFEST = "package.json"
 
 NOT_A_FOLDER = general.BAD_SOURCE.variant(
     "{path} is not a folder", "Give the folder that holds package.json. For a tarball, run 'dshpm info'."
@@ -106,7 +105,7 @@ RANGE_IGNORED = Diagnostic(
 
 
 def restated(packed: Packed, fit: Fit) -> Fit:
-    """The fit with each finding in the author's words and files. What is only not built yet is a doubt, not a fault."""
+    """Put the findings in the author's words and files. What is only not built yet becomes a doubt."""
     faults = []
     doubts = []
     for fault in fit.faults:
@@ -115,23 +114,24 @@ def restated(packed: Packed, fit: Fit) -> Fit:
             doubts.append(finding)
         else:
             faults.append(finding)
-    doubts += [_for_author(packed, doubt) for doubt in fit.doubts]
+    for doubt in fit.doubts:
+        doubts.append(_for_author(packed, doubt))
     remarks = [_for_author(packed, remark) for remark in fit.remarks]
     return replace(fit, faults=tuple(faults), doubts=tuple(doubts), remarks=tuple(remarks))
 
 
 def needs_build(fits: Sequence[Fit]) -> bool:
-    return any(NOT_BUILT.matches(doubt) for fit in fits for doubt in fit.doubts)
+    for fit in fits:
+        for doubt in fit.doubts:
+            if NOT_BUILT.matches(doubt):
+                return True
+    return False
 
 
 def author_findings(packed: Packed, fits: Sequence[Fit]) -> list[Finding]:
-    """`fits` are restated. On a DSH that the range excludes, a fault is no news, unless it is there on every DSH."""
-    in_range = [fit for fit in fits if fit.is_in_range]
-    if not in_range:
-        everywhere = [fault for fault in fits[0].faults if all(fault in fit.faults for fit in fits)]
-        in_range = [replace(fits[-1], faults=tuple(everywhere))]
+    """Merge the findings of the restated `fits`, errors first."""
     by_place: dict[tuple[str, Place | str | None], list[Finding]] = {}
-    for fit in in_range:
+    for fit in _relevant_fits(fits):
         of_version: dict[tuple[str, Place | str | None], list[Finding]] = {}
         for finding in (*fit.faults, *fit.doubts, *fit.remarks):
             place = finding.subject if is_about_preset(finding) else finding.at
@@ -142,26 +142,44 @@ def author_findings(packed: Packed, fits: Sequence[Fit]) -> list[Finding]:
     if packed.source.file.has_bom and packed.source.is_bundle:
         unique.append(MANIFEST_BOM(at=packed.field()))
     unique.sort(key=lambda finding: not finding.is_error)
-    return [*unique, *_disagreements(packed, fits)]
+    return [*unique, *_range_findings(packed, fits)]
 
 
-def _disagreements(packed: Packed, fits: Sequence[Fit]) -> Iterator[Finding]:
+def _relevant_fits(fits: Sequence[Fit]) -> list[Fit]:
+    """Return the fits in the declared range. Outside it a fault is no news, unless it is there on every DSH."""
+    in_range = [fit for fit in fits if fit.is_in_range]
+    if in_range:
+        return in_range
+    everywhere = []
+    for fault in fits[0].faults:
+        if all(fault in fit.faults for fit in fits):
+            everywhere.append(fault)
+    return [replace(fits[-1], faults=tuple(everywhere))]
+
+
+def _range_findings(packed: Packed, fits: Sequence[Fit]) -> Iterator[Finding]:
+    """Yield where the declared range and the code disagree."""
     fields = packed.candidate.package.fields
     declared = dsh_ranges(fields)
-    at = packed.field(*range_path(next(iter(declared), "engines.dsh")))
+    first_field = next(iter(declared), "engines.dsh")
+    at = packed.field(*range_path(first_field))
     if lookup(fields, ("dsh", "engines")) is not MISSING and "engines.dsh" not in declared:
         yield RANGE_IGNORED(at=packed.field("dsh", "engines"))
     if not any(fit.is_in_range for fit in fits):
         yield NO_KNOWN_HOST(versions=_versions(fits), at=at)
-    working = [fit for fit in fits if not fit.faults]
-    failing = [fit for fit in fits if fit.faults and fit.is_in_range]
+    working = []
+    failing = []
+    for fit in fits:
+        if not fit.faults:
+            working.append(fit)
+        elif fit.is_in_range:
+            failing.append(fit)
     if failing and working:
         kind = RANGE_TOO_WIDE if declared else RANGE_MISSING
         yield kind(failing=_versions(failing), working=_versions(working), at=at)
     for fit in working:
-        unmet = unmet_ranges(fields, fit.host.version or "")
-        if unmet and fit.host.is_recorded and not fit.doubts:
-            field, wanted = next(iter(unmet.items()))
+        if not fit.is_in_range and fit.host.is_recorded and not fit.doubts:
+            field, wanted = next(iter(fit.unmet_ranges.items()))
             kind = RANGE_TOO_NARROW if fit.is_refused else RANGE_UNCHECKED
             yield kind(field=field, wanted=wanted, host=fit.host, at=packed.field(*range_path(field)))
 
@@ -186,7 +204,7 @@ def _for_author(packed: Packed, finding: Finding) -> Finding:
 
 
 def _in_preset(packed: Packed, finding: Finding) -> Place | None:
-    """A preset is judged where it would be installed, which is outside the package."""
+    """Return the author's file for a finding about a preset, which is judged where it would be installed."""
     if not is_about_preset(finding):
         return None
     line = None
@@ -202,7 +220,9 @@ def _missing_file(packed: Packed, file: Path, at: Place) -> Finding:
     source = packed.source
     name = file.relative_to(source.root).as_posix()
     if any(os.path.isfile(f"{file}{suffix}") for suffix in modules.SUFFIXES):
-        return NOT_PACKED(file=name, at=at, see=packed.field("files") if "files" in source.fields else None)
+        if "files" in source.fields:
+            return NOT_PACKED(file=name, at=at, see=packed.field("files"))
+        return NOT_PACKED(file=name, at=at)
     declared = mapping(source.fields.get("scripts"))
     for script in ("prepack", "prepare"):
         if declared.get(script) and not packed.has_run_scripts:
@@ -215,7 +235,7 @@ def _missing_file(packed: Packed, file: Path, at: Place) -> Finding:
 
 
 def _declaration(packed: Packed, file: Path) -> Place | None:
-    """The field of package.json that names the file."""
+    """Return the field of package.json that names the file."""
     fields = packed.candidate.package.fields
     for path in (("exports", "./client"), ("exports",), ("main",), PATCH_FIELD):
         if file.relative_to(packed.source.root).as_posix() in str(lookup(fields, path)):
@@ -224,9 +244,11 @@ def _declaration(packed: Packed, file: Path) -> Place | None:
 
 
 def _advice(finding: Finding) -> str:
-    """The rules' own hints are for a plugin's users."""
+    """Return a hint for the author. The rules' own hints are for a plugin's users."""
     if finding.code == general.UNKNOWN.code or not finding.is_error:
-        return _("Only a start can show it: dshpm try FOLDER") if finding.code in plugin_codes.CODES else ""
+        if finding.code in plugin_codes.CODES:
+            return _("Only a start can show it: dshpm try FOLDER")
+        return ""
     advice = {
         plugin_codes.MODULE_MISSING.code: _(
             'Fix the import, list the package under "dependencies", or leave this DSH out of your range.'
@@ -240,7 +262,7 @@ def _advice(finding: Finding) -> str:
 
 
 def find_package(folder: Path) -> Package:
-    """The plugin in the folder, or the only one further down."""
+    """Return the plugin in the folder, or the only one further down."""
     if not trees.require_path(folder).is_dir():
         raise NOT_A_FOLDER.refusal(path=folder)
     try:
@@ -269,7 +291,7 @@ class Packed:
     has_run_scripts: bool
 
     def in_source(self, path: Path) -> Path | None:
-        """The author's file for a path in the installed package."""
+        """Return the author's file for a path in the installed package."""
         root = self.candidate.package.real_root
         real = Path(os.path.realpath(path))
         if not real.is_relative_to(root) or "node_modules" in real.relative_to(root).parts:
@@ -277,19 +299,24 @@ class Packed:
         return self.source.root / real.relative_to(root)
 
     def place(self, at: Place | None) -> Place | None:
-        """None for a place outside the package, or in a file that the author does not have."""
+        """Return the place in the author's files. It is None outside the package, or in a generated file."""
         label = f"{self.source.name}/"
         if not at or not str(at.file).startswith(label):
             return None
         name = str(at.file).removeprefix(label)
-        if name == _MANIFEST:
+        if name == "package.json":
+            # Packing lays this file out anew, so its lines differ.
             return self.field(*self._path_at(at.line))
-        return Place(self.source.root / name, at.line) if (self.source.root / name).is_file() else None
+        file = self.source.root / name
+        if not file.is_file():
+            return None
+        return Place(file, at.line)
 
     def field(self, *path: str | int) -> Place:
-        """Packing lays package.json out anew, and puts the fields of `publishConfig` in place."""
-        is_replaced = bool(path) and lookup(self.source.fields, ("publishConfig", path[0])) is not MISSING
-        return self.source.file.place(("publishConfig", *path) if is_replaced else path)
+        """Return the place of a field in the author's package.json, where `publishConfig` may replace it."""
+        if path and lookup(self.source.fields, ("publishConfig", path[0])) is not MISSING:
+            path = ("publishConfig", *path)
+        return self.source.file.place(path)
 
     def _path_at(self, line: int | None) -> KeyPath:
         file = self.candidate.package.file
@@ -310,11 +337,12 @@ def pack(source: Package, resolver: Resolver, with_scripts: bool) -> Packed:
     layout = Layout(resolver.scratch(), "web")
     # The author's own registry may be the only one that has the dependencies.
     profile = Profile.open(layout, Host()).write(layout.folder / ".npmrc", _npmrc(source.root))
-    return Packed(source, resolver.resolve(profile, [Archive(tarball)], must_load=False)[0], with_scripts)
+    candidates = resolver.resolve(profile, [Archive(tarball)], must_load=False)
+    return Packed(source, candidates[0], with_scripts)
 
 
 def _npmrc(folder: Path) -> bytes | None:
-    """The package's own .npmrc, or that of its workspace."""
+    """Return the package's own .npmrc, or that of its workspace."""
     own = files.read(folder / ".npmrc")
     if own:
         return own

@@ -36,13 +36,17 @@ _LOOKALIKES = {"args", "bargs", "dotenvx", "enquirer", "openapi", "preact", "req
 def _repository(address: Value) -> str | None:
     text = address if isinstance(address, str) else str(mapping(address).get("url", ""))
     match = re.search(r"(?:github\.com[/:]|^github:|^)([\w.-]+/[\w.-]+?)(?:\.git)?(?:[/#].*)?$", text)
-    return match[1].lower() if match and ("github" in text or ":" not in text) else None
+    if match and ("github" in text or ":" not in text):
+        return match[1].lower()
+    return None
 
 
 def provenance(subject: Subject) -> Iterator[Evidence]:
     at = subject.field("repository")
     declared = _repository(subject.package.fields.get("repository"))
-    fetched = _repository(subject.source.url) if isinstance(subject.source, Git) else None
+    fetched = None
+    if isinstance(subject.source, Git):
+        fetched = _repository(subject.source.url)
     if fetched and declared and fetched != declared:
         text = _("it comes from {fetched}, but names {declared}").format(fetched=fetched, declared=declared)
         yield Evidence(Verdict.NOT_MET, text, at, _("It may be a fork."))
@@ -106,7 +110,7 @@ def _activity(repository: str) -> Evidence:
 
 def _changes(subject: Subject) -> Iterator[Evidence]:
     changed = reading.changed_files(subject.profile.layout, subject.package)
-    command = f"dshpm add {subject.package.name} --force"
+    command = subject.profile.layout.command("add", subject.package.name, "--force")
     if changed is None:
         text = _(
             "dshpm has no hashes of this version: it is linked, another tool installed it, or its version was edited"
@@ -167,7 +171,7 @@ def _dependency(subject: Subject, folder: Path, name: str) -> Iterator[Evidence]
 
 
 def near_miss(name: str) -> str | None:
-    """The well-known name that is one added, dropped, changed or swapped letter away."""
+    """Return the well-known name that is one added, dropped, changed or swapped letter away."""
     if name in _WELL_KNOWN or name in _LOOKALIKES:
         return None
     for famous in _WELL_KNOWN:

@@ -17,7 +17,7 @@ from dsh_pm.audit.facts import Fact, Kind
 from dsh_pm.checks.code import syntax, tree
 from dsh_pm.checks.code.syntax import line_of, text_of
 from dsh_pm.diagnostics.finding import Place
-from dsh_pm.formats.values import Fields, Js, leaves, lookup, mapping
+from dsh_pm.formats.values import Fields, Js, leaves, lookup, mapping, to_text
 from dsh_pm.language import _
 from dsh_pm.profile import fingerprints
 from dsh_pm.profile.files import YamlFile, files_under, names_under
@@ -55,10 +55,11 @@ class Reading:
     files: list[str] = field(default_factory=list)
 
     def add(self, name: str, in_file: list[Fact]) -> None:
-        unused = (Kind.RUNTIME, Kind.CLAIM, Kind.COMPUTED) if _FOR_MAINTAINERS.search(name) else ()
+        is_for_maintainers = _FOR_MAINTAINERS.search(name)
         for fact in sorted(in_file, key=lambda fact: fact.line):
-            if fact.kind not in unused:
-                self.facts[fact.kind].setdefault(fact.value, Place(name, fact.line))
+            if is_for_maintainers and fact.kind in (Kind.RUNTIME, Kind.CLAIM, Kind.COMPUTED):
+                continue
+            self.facts[fact.kind].setdefault(fact.value, Place(name, fact.line))
 
     def skip(self, name: str, why: str, line: int | None = None) -> None:
         self.unread.append((Place(name, line), why))
@@ -100,7 +101,9 @@ def _language(path: Path) -> str | None:
             return "javascript"
         return "shell" if b"sh" in first else "other"
     # These bytes start a program for Linux or macOS.
-    return "other" if first.startswith((b"\x7fELF", b"\xcf\xfa\xed\xfe")) else None
+    if first.startswith((b"\x7fELF", b"\xcf\xfa\xed\xfe")):
+        return "other"
+    return None
 
 
 def _read_file(reading: Reading, path: Path, name: str, language: str) -> None:
@@ -149,7 +152,6 @@ def _is_passed_over(folder: Path, relative: str) -> bool:
 
 
 def _first_minified_line(source: bytes) -> int | None:
-    """Some minifiers wrap their lines at 500 columns."""
     first = None
     minified_bytes = 0
     for number, line in enumerate(source.split(b"\n"), 1):
@@ -161,7 +163,7 @@ def _first_minified_line(source: bytes) -> int | None:
 
 
 def changed_files(layout: Layout, package: Package) -> dict[str, str] | None:
-    """Each file that was "changed", "added" or "deleted" since the install. None without a record."""
+    """Return the files that were "changed", "added" or "deleted" since the install, or None without a record."""
     recorded = fingerprints.recorded(layout, package)
     if recorded is None:
         return None
@@ -178,7 +180,7 @@ def changed_files(layout: Layout, package: Package) -> dict[str, str] | None:
 
 
 def gained_capabilities(layout: Layout, old: Package, new: Package) -> dict[str, Place]:
-    """What the old version could do is read from the files that are still as installed."""
+    """Return what only the new version can do. Of the old one, only the files that are as installed count."""
     changed = changed_files(layout, old) or {}
     intact = set(names_under(old.root)) - changed.keys()
     before = read_package(old, frozenset(intact))
@@ -215,7 +217,7 @@ def _in_mcp_command(command: str, config: Fields) -> Iterator[Fact]:
 
 
 def read_shell(source: bytes) -> tuple[list[Fact], int | None]:
-    """The facts, and the line of the first syntax error."""
+    """Return the facts, and the line of the first syntax error."""
     root = syntax.parse("shell", source)
     captured = syntax.captures("shell", "(command) @command (pipeline) @pipeline (variable_assignment) @set", root)
     result: list[Fact] = []
@@ -240,19 +242,21 @@ def read_shell(source: bytes) -> tuple[list[Fact], int | None]:
 
 
 def _without_messages(node: Node) -> str:
-    """A command's text, without what it only prints or hands to a function of the script as a message."""
+    """Return a command's text, without what it only prints or hands to a function as a message."""
     if node.type == "pipeline":
         return " | ".join(map(_without_messages, node.named_children))
     if node.type != "command":
         return text_of(node)
     name = text_of(node.child_by_field_name("name"))
+    if name in _PRINTS:
+        return name
     words = [text_of(child) for child in node.children if child.type != "variable_assignment"]
-    return name if name in _PRINTS else facts.without_prose(words)
+    return facts.without_prose(words)
 
 
 def read_lines(source: bytes) -> list[Fact]:
-    """The facts in a PowerShell or batch file, which is read a line at a time."""
-    text = source.decode("utf-8-sig", "replace")
+    """Return the facts in a PowerShell or batch file, which is read a line at a time."""
+    text = to_text(source)
     # A block comment leaves its line breaks, so that the numbers of later lines stay right.
     text = re.sub(r"(?s)<#.*?#>", lambda block: "\n" * block[0].count("\n"), text)
     result: list[Fact] = []

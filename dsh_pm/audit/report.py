@@ -51,8 +51,13 @@ RIGHTS = stopper(
     "The plugin changes a row that controls DSH's sandbox or approvals. Read that line before you go on.",
 )
 BLOCKERS = {
-    each.code.removeprefix("audit-"): each
-    for each in (REQUIREMENTS, RUNTIMES, CONFLICTS, PROVENANCE, CODE, DEPENDENCIES, RIGHTS)
+    "requirements": REQUIREMENTS,
+    "runtimes": RUNTIMES,
+    "conflicts": CONFLICTS,
+    "provenance": PROVENANCE,
+    "code": CODE,
+    "dependencies": DEPENDENCIES,
+    "rights": RIGHTS,
 }
 """By the name of the check."""
 CAPABILITY_GAINED = Diagnostic(
@@ -134,13 +139,13 @@ def of_plan(made: Plan, resolver: Resolver) -> list[Audit]:
 
 
 def gains(made: Plan) -> list[Finding]:
-    """What each updated package can do that its old version could not."""
+    """Warn of what an updated package can do that its old version could not."""
     findings = []
     for name, planned in made.after.installs.items():
         old = made.before.packages.installed(name)
-        new = planned.package if planned else None
-        if not (old and new):
+        if not old or not planned or not planned.package:
             continue
+        new = planned.package
         for capability, at in reading.gained_capabilities(made.before.layout, old, new).items():
             place = Place(f"{name}/{at.file}", at.line)
             gained = facts.describe(capability)
