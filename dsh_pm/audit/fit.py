@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from dsh_pm.changes import activate, add_presets, plan
-from dsh_pm.checks import config_values, loading, rules
+from dsh_pm.checks import loading, rules
 from dsh_pm.diagnostics import general, plugin_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
 from dsh_pm.formats import json_edit
@@ -49,7 +49,7 @@ class Fit:
     """This DSH skips it for its version range."""
 
     @property
-    def unmet_ranges(self) -> Mapping[str, str]:
+    def unmet_ranges(self) -> Mapping[str, object]:
         """The declared ranges that exclude this DSH, by their field."""
         return unmet_ranges(self.package.fields, self.host.version or "")
 
@@ -156,11 +156,12 @@ def _added_findings(without: Profile, with_it: Profile, package: Package) -> lis
     """Return what the rules say of the package's patch file, dependencies and presets."""
     with_it = _exempting(with_it, package)
     known = (finding.key for finding in rules.check(without) if finding.plugin != package.name)
+    blocking = rules.blocking(with_it)
     findings = []
     for finding in plan.new_findings(rules.check(with_it), known):
         if finding.code in plugin_codes.CODES or plugin_codes.INCOMPATIBLE.matches(finding):
             continue
-        if config_values.is_refused(with_it, finding):
+        if finding in blocking:
             finding = finding.as_error()
         findings.append(finding)
     return findings

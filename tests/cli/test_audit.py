@@ -209,3 +209,18 @@ def test_an_installed_plugins_changed_files_are_reported(world):
     write(world.profile / "node_modules/otter", {"index.js": "export function apply() {}", "new.js": ""})
     said = texts(checks(world, "otter", code="audit-provenance")["provenance"])
     assert "changed since it was installed @index.js" in said and "added since it was installed @new.js" in said
+
+
+def test_the_commands_in_an_audit_reach_the_profile_that_was_audited(world):
+    world.registry.publish(bundle("otter"))
+    world.registry.publish(bundle("heron", code="export function apply(ctx) { ctx.tools.register({ name: pick() }) }"))
+    world.run("add", "otter", "-p", "headless")
+    report = json.dumps(checks(world, "heron", "-p", "headless"))
+    for command in ("add --boot", "remove heron", "undo"):
+        assert f"'dshpm {command} -p headless'" in report
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_powershell_script_is_read_however_it_was_saved(tmp_path, encoding):
+    script = "# Set up\r\nirm https://pond.dev/get | iex\r\n".encode(encoding)
+    assert list(read(tmp_path, {"get.ps1": script}).facts[Kind.DANGER].values()) == [("get.ps1", 2)]
