@@ -1,4 +1,4 @@
-"""A plan in words. Each line is read off the two profiles, so none can claim what the plan does not do."""
+"""A plan in words, and whether it needs a restart. Each line is read off the two profiles, so it cannot claim more."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import MISSING, js_string, leaves, lookup, same, truthy
@@ -32,7 +33,7 @@ class Action:
     version: str | None = None
     at: Place | None = None
     own_sign: str = ""
-    """Where the kind does not tell."""
+    """The sign to show, where the kind does not tell it."""
 
     @property
     def sign(self) -> str:
@@ -43,28 +44,33 @@ def describe(before: Profile, after: Profile, files: Collection[Path]) -> Iterat
     layout = after.layout
     if not before.exists:
         yield Action("create-profile", layout.name, _("new profile in {folder}").format(folder=layout.folder))
-    listing = list(_packages(before, after))
-    if before.manifest.bundles != after.manifest.bundles and not listing:
-        listing = [Action("edit-file", "package.json", _("the list of bundles changes"), at=Place(layout.manifest))]
-    yield from listing
-    yield from _rows_of_others(before, after)
-    told = {layout.manifest} if listing else set()
+    described_files = set()
+    package_actions = list(_describe_packages(before, after))
+    if before.manifest.bundles != after.manifest.bundles and not package_actions:
+        detail = _("the list of bundles changes")
+        package_actions.append(Action("edit-file", "package.json", detail, at=Place(layout.manifest)))
+    if package_actions:
+        described_files.add(layout.manifest)
+    yield from package_actions
+    yield from _describe_bundle_overrides(before, after)
+
     for old, new in zip(before.user_layers, after.user_layers, strict=True):
         path = after.file_of(new)
         is_readable = old.file and not old.file.error and not (new.file and new.file.error)
-        if path in files and is_readable and (actions := list(_items(old, new))):
-            told.add(path)
-            yield from actions
-    yield from _presets(before, after, files)
+        if path in files and is_readable:
+            for action in _describe_items(old, new):
+                described_files.add(path)
+                yield action
+    yield from _describe_presets(before, after, files)
     for key, allowed in after.build_decisions.items():
         if before.build_decisions.get(key) != allowed:
-            told.add(layout.workspace)
+            described_files.add(layout.workspace)
             yield Action("decide-build", key, _("its scripts may run") if allowed else _("its scripts do not run"))
-    yield from _files(before, after, [path for path in files if path not in told])
+    yield from _describe_files(before, after, [path for path in files if path not in described_files])
 
 
 def of_bookkeeping(after: Profile, files: Collection[Path]) -> tuple[Action, ...]:
-    """The lines that a preview leaves out as noise, for a change that has no other."""
+    """Return the lines that a preview leaves out as noise, for a change that has no other."""
     lines = [Action("edit-file", path.name, _("edited"), at=Place(path)) for path in files]
     for name, install in after.installs.items():
         kind = "reinstall" if install else "uninstall"
@@ -72,156 +78,184 @@ def of_bookkeeping(after: Profile, files: Collection[Path]) -> tuple[Action, ...
     return tuple(lines)
 
 
-def _files(before: Profile, after: Profile, paths: list[Path]) -> Iterator[Action]:
+def _describe_files(before: Profile, after: Profile, paths: list[Path]) -> Iterator[Action]:
     layout = after.layout
     for path in paths:
         is_hidden = path == layout.lock or layout.records in path.parents or layout.presets in path.parents
-        if not is_hidden and (old := before.read(path)) != (new := after.read(path)):
-            sign = "+" if old is None else "-" if new is None else "~"
-            verb = {"+": _("created"), "-": _("deleted"), "~": _("edited")}[sign]
-            yield Action("edit-file", path.name, verb, at=Place(path), own_sign=sign)
+        if is_hidden or before.read(path) == after.read(path):
+            continue
+        if before.read(path) is None:
+            yield Action("edit-file", path.name, _("created"), at=Place(path), own_sign="+")
+        elif after.read(path) is None:
+            yield Action("edit-file", path.name, _("deleted"), at=Place(path), own_sign="-")
+        else:
+            yield Action("edit-file", path.name, _("edited"), at=Place(path), own_sign="~")
 
 
-def _packages(before: Profile, after: Profile) -> Iterator[Action]:
-    old, new = before.manifest, after.manifest
-    was_listed, is_listed = set(old.bundles), set(new.bundles)
+def _describe_packages(before: Profile, after: Profile) -> Iterator[Action]:
+    old = before.manifest
+    new = after.manifest
+    enabled = set(new.bundles) - set(old.bundles)
+    disabled = set(old.bundles) - set(new.bundles)
     indirect = after.installs.keys() - new.specs.keys()
     if indirect:
         indirect &= lock_file.package_names(after.read(after.layout.lock))
     for name in dict.fromkeys([*after.installs, *new.bundles, *old.bundles, *new.specs, *old.specs]):
         package = before.packages.installed(name)
-        was = package.version if package else None
-        install, spec = after.installs.get(name), new.specs.get(name, _("copied in by hand"))
+        old_version = package.version if package else None
+        install = after.installs.get(name)
+        spec = new.specs.get(name, _("copied in by hand"))
         if install and name in indirect:
             yield Action("reinstall", name, _("a dependency, with your files in it"), install.version)
         elif install:
-            yield _install(name, old.specs.get(name), was, spec, install.version)
+            yield _describe_install(name, old.specs.get(name), old_version, spec, install.version)
         elif name in old.specs and name not in new.specs:
-            yield Action("uninstall", name, old.specs[name], was)
-        elif (name in was_listed) != (name in is_listed):
-            kind, detail = (
-                ("enable", _("listed in bundles")) if name in is_listed else ("disable", _("taken off bundles"))
-            )
-            yield Action(kind, name, detail, was)
-        elif name in new.specs and (old.specs.get(name), old.section(name)) != (spec, new.section(name)):
-            yield Action("record", name, _("{spec} in {section}").format(spec=spec, section=new.section(name)), was)
+            yield Action("uninstall", name, old.specs[name], old_version)
+        elif name in enabled:
+            yield Action("enable", name, _("listed in bundles"), old_version)
+        elif name in disabled:
+            yield Action("disable", name, _("taken off bundles"), old_version)
+        elif name in new.specs and (old.specs.get(name) != spec or old.section(name) != new.section(name)):
+            detail = _("{spec} in {section}").format(spec=spec, section=new.section(name))
+            yield Action("record", name, detail, old_version)
         elif name in new.specs and before.origin(name) != after.origin(name):
-            yield Action("record", name, _("follows {source}").format(source=after.origin(name) or spec), was)
+            yield Action("record", name, _("follows {source}").format(source=after.origin(name) or spec), old_version)
 
 
-def _install(name: str, old_spec: str | None, old_version: str | None, spec: str, version: str | None) -> Action:
+def _describe_install(
+    name: str, old_spec: str | None, old_version: str | None, spec: str, version: str | None
+) -> Action:
     if not old_version or old_spec is None:
         return Action("install", name, spec, version)
-    if (old_version, old_spec) == (version, spec):
+    if old_version == version and old_spec == spec:
         return Action("reinstall", name, spec, version)
     previous = old_version if old_version != version else old_spec
     return Action("update", name, _("{spec} (was {previous})").format(spec=spec, previous=previous), version)
 
 
-def _rows_of_others(before: Profile, after: Profile) -> Iterator[Action]:
-    """What a bundle starts to change in the rows of DSH or of another plugin."""
+def _describe_bundle_overrides(before: Profile, after: Profile) -> Iterator[Action]:
+    """Say what a bundle starts to change in the rows of DSH or of another plugin."""
     old: dict[tuple[str, str], list[object]] = {}
-    for found in compose.find(before.tree):
-        old.setdefault((found.plugin, found.row.label), []).append(found.item.fields)
-    for found in compose.find(after.tree):
-        if not any(same(fields, found.item.fields) for fields in old.get((found.plugin, found.row.label), ())):
-            yield Action("override-row", found.row.label, found.describe(), at=found.item.place())
+    for override in compose.find(before.tree):
+        old.setdefault((override.plugin, override.row.label), []).append(override.item.fields)
+    for override in compose.find(after.tree):
+        earlier = old.get((override.plugin, override.row.label), [])
+        if not any(same(fields, override.item.fields) for fields in earlier):
+            yield Action("override-row", override.row.label, override.describe(), at=override.item.place())
 
 
-def _index(layer: Layer) -> dict[tuple[str, str, int], Origin]:
+class _ItemKey(NamedTuple):
+    """What makes a row or an override of a patch file the same one before and after a change."""
+
+    kind: str
+    label: str
+    occurrence: int
+
+    def __str__(self) -> str:
+        if self.kind == "row":
+            return _("row '{row}'").format(row=self.label)
+        return _("override '{row}'").format(row=self.label)
+
+
+def _index_items(layer: Layer) -> dict[_ItemKey, Origin]:
     entries = [("row", row.label, row.origin) for row in inserted_by(layer) if row.parent is None]
     for index, item in enumerate(layer.items):
         if isinstance(item, dict) and not truthy(item.get("insert")):
             entries.append(("override", js_string(item.get("id")), Origin(layer, (index,), item)))
     seen: Counter[tuple[str, str]] = Counter()
-    found = {}
+    origins = {}
     for kind, label, origin in entries:
         seen[kind, label] += 1
-        found[kind, label, seen[kind, label]] = origin
-    return found
+        origins[_ItemKey(kind, label, seen[kind, label])] = origin
+    return origins
 
 
-def _items(before: Layer, after: Layer) -> Iterator[Action]:
-    old, new = _index(before), _index(after)
+def _describe_items(before: Layer, after: Layer) -> Iterator[Action]:
+    old = _index_items(before)
+    new = _index_items(after)
     gone = {key: origin for key, origin in old.items() if key not in new}
-    gone_rows: dict[str, list[tuple[str, str, int]]] = {}
+    gone_rows: dict[str, list[_ItemKey]] = {}
     for key in gone:
-        if key[0] == "row":
-            gone_rows.setdefault(key[1], []).append(key)
+        if key.kind == "row":
+            gone_rows.setdefault(key.label, []).append(key)
     for key, origin in new.items():
-        kind, label = key[:2]
         if key in old:
             if not same(old[key].fields, origin.fields):
-                detail = _("{item}: {keys}").format(item=_label(kind, label), keys=_keys(old[key], origin))
-                yield Action(f"edit-{kind}", label, detail, at=origin.place())
-        elif kind == "override" and gone_rows.get(label):
-            del gone[gone_rows[label].pop(0)]
-            detail = _("insert of '{row}' is now an override; its config is kept").format(row=label)
-            yield Action("convert-row", label, detail, at=origin.place())
+                detail = _("{item}: {keys}").format(item=key, keys=_format_changed_keys(old[key], origin))
+                yield Action(f"edit-{key.kind}", key.label, detail, at=origin.place())
+        elif key.kind == "row":
+            detail = _("row '{row}' loads {module}").format(row=key.label, module=origin.fields.get("name"))
+            yield Action("add-row", key.label, detail, at=origin.place())
+        elif gone_rows.get(key.label):
+            del gone[gone_rows[key.label].pop(0)]
+            detail = _("insert of '{row}' is now an override; its config is kept").format(row=key.label)
+            yield Action("convert-row", key.label, detail, at=origin.place())
         else:
-            yield Action(f"add-{kind}", label, _added(kind, label, origin), at=origin.place())
+            names = ", ".join(name for name in origin.fields if name != "id")
+            detail = _("override '{row}' sets {keys}").format(row=key.label, keys=names)
+            yield Action("add-override", key.label, detail, at=origin.place())
     for key, origin in gone.items():
-        yield Action(f"remove-{key[0]}", key[1], _label(key[0], key[1]), at=origin.place())
+        yield Action(f"remove-{key.kind}", key.label, str(key), at=origin.place())
 
 
-def _label(kind: str, label: str) -> str:
-    return (_("row '{row}'") if kind == "row" else _("override '{row}'")).format(row=label)
+def _format_changed_keys(old: Origin, new: Origin) -> str:
+    changed = []
+    for path in dict([*leaves(new.fields), *leaves(old.fields)]):
+        value = lookup(new.fields, path)
+        key = ".".join(map(str, path))
+        if not same(lookup(old.fields, path), value):
+            changed.append(_("{key} unset").format(key=key) if value is MISSING else key)
+    shown = ", ".join(changed[:3])
+    if len(changed) > 3:
+        return _("{keys} and {count} more").format(keys=shown, count=len(changed) - 3)
+    return shown
 
 
-def _added(kind: str, label: str, origin: Origin) -> str:
-    if kind == "row":
-        return _("row '{row}' loads {module}").format(row=label, module=origin.fields.get("name"))
-    keys = ", ".join(key for key in origin.fields if key != "id")
-    return _("override '{row}' sets {keys}").format(row=label, keys=keys)
-
-
-def _keys(old: Origin, new: Origin) -> str:
-    paths = dict.fromkeys(leaf[0] for side in (new, old) for leaf in leaves(side.fields))
-    changed = [path for path in paths if not same(lookup(old.fields, path), lookup(new.fields, path))]
-    shown = ", ".join(
-        (_("{key} unset") if lookup(new.fields, path) is MISSING else "{key}").format(key=".".join(map(str, path)))
-        for path in changed[:3]
-    )
-    return _("{keys} and {count} more").format(keys=shown, count=len(changed) - 3) if len(changed) > 3 else shown
-
-
-def _presets(before: Profile, after: Profile, files: Collection[Path]) -> Iterator[Action]:
-    root = after.layout.presets
-    for name, count in Counter(filter(None, map(after.layout.preset_of, files))).items():
-        had, has = (bool(profile.files_under(root / name)) for profile in (before, after))
-        kind = "edit" if had and has else "add" if has else "remove"
+def _describe_presets(before: Profile, after: Profile, files: Collection[Path]) -> Iterator[Action]:
+    for name, count in Counter(map(after.layout.preset_of, files)).items():
+        if not name:
+            continue
+        folder = after.layout.presets / name
+        if not after.files_under(folder):
+            kind = "remove-preset"
+        elif before.files_under(folder):
+            kind = "edit-preset"
+        else:
+            kind = "add-preset"
         detail = plural("preset, {count} file in {folder}", "preset, {count} files in {folder}", count)
-        yield Action(f"{kind}-preset", name, detail.format(count=count, folder=root / name))
-
-
-# Whether a running DSH takes up a change by itself. Where that is not certain, a restart is asked for.
-#
-# A host reloads the user's patch files, and a newer one the list of bundles. It imports a module that is new to it,
-# but never one that it has imported before.
+        yield Action(kind, name, detail.format(count=count, folder=folder))
 
 
 def needs_restart(before: Profile, after: Profile, files: Iterable[Path]) -> bool:
+    """Return False only if it is certain that a running DSH takes up the change by itself.
+
+    A host reloads the user's patch files, and a newer one the list of bundles. It imports a module that is new to it,
+    but never one that it has imported before.
+    """
     idle = _idle_bundles(after) - set(before.manifest.bundles)
     installed = [name for name in after.installs if name not in idle]
-    if idle and not installed and _running(before) == _running(after):
+    if idle and not installed and _running_rows(before) == _running_rows(after):
         return False
     return (
         not (before.exists and _watches_files(before) and _watches_files(after))
         or _needs_new_bundle_list(before, after, idle)
         or any(_replaces_code(before, after, name) for name in installed)
-        or _any_was_removed(before, [name for name in installed if after.installs[name]])
+        or _was_installed_earlier(before, [name for name in installed if after.installs[name]])
         or any(_is_read_only_once(before, after, path) for path in files)
     )
 
 
-def _running(profile: Profile) -> list[object]:
+def _running_rows(profile: Profile) -> list[object]:
     return [row.fields for row in profile.tree.rows if row.is_on is not False]
 
 
 def _idle_bundles(profile: Profile) -> set[str]:
-    """Those that are listed and have no effect."""
+    """Return the bundles that are listed and have no effect."""
     names = {name for name, plugin in plugins(profile).items() if plugin.is_off_by_default}
-    return names and names - {found.plugin for found in compose.find(profile.tree)}
+    if names:
+        for override in compose.find(profile.tree):
+            names.discard(override.plugin)
+    return names
 
 
 def _watches_files(profile: Profile) -> bool:
@@ -246,14 +280,15 @@ def _replaces_code(before: Profile, after: Profile, name: str) -> bool:
     return install is not None and (not package or bool(before.packages.installed(name)))
 
 
-def _any_was_removed(profile: Profile, names: list[str]) -> bool:
-    """Then a host that still runs may have the old code."""
+def _was_installed_earlier(profile: Profile, names: list[str]) -> bool:
+    """Return whether the history has one of the packages. A host that still runs may then have its old code."""
     if not names:
         return False
     layout = profile.layout
     for text in history.earlier_contents(history.snapshots(layout), layout.relative(layout.manifest)):
-        if any(f'"{name}"'.encode() in text for name in names):
-            return True
+        for name in names:
+            if f'"{name}"'.encode() in text:
+                return True
     return False
 
 

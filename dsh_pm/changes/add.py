@@ -1,4 +1,4 @@
-"""add: install, and switch on."""
+"""Adding plugins: installing them, and switching them on."""
 
 from __future__ import annotations
 
@@ -36,32 +36,36 @@ def add(profile: Profile, sources: Sequence[Source], resolver: Resolver, options
     start = profile
     profile.require_readable()
     profile, names = install.ensure(profile, sources, resolver, options.consent, options.force, options.accept_risk)
-    names, before = list(dict.fromkeys(names)), plugins(start.require_rows())
+    names = list(dict.fromkeys(names))
+    old_plugins = plugins(start.require_rows())
     if options.config and len(names) > 1:
         raise CONFIG_NEEDS_ONE_PLUGIN.refusal()
-    for name in names if options.accept_risk else ():
-        profile = install.accept_risk(profile, name)
+    if options.accept_risk:
+        for name in names:
+            profile = install.accept_risk(profile, name)
     profile = activate.ensure_loaded(profile, names)
     for name in names:
-        profile = _switch_on(profile, name, before.get(name), options.force)
+        profile = _switch_on(profile, name, old_plugins.get(name), options.force)
     for key, value in options.config:
         profile = config.set_key(profile, names[0], key, value)
     return profile
 
 
 def plan_add(profile: Profile, sources: Sequence[Source], resolver: Resolver, options: AddOptions) -> plan.Plan:
+    """Plan an `add`. It is the only command that can accept a second copy of one of DSH's packages."""
     after = add(profile, sources, resolver, options)
-    found = rules.check(after) if options.accept_risk else ()
-    accepted = [each for each in found if each.is_error and plugin_codes.HOST_COPY.matches(each)]
-    after = after.noting(*(replace(each, severity=Severity.WARNING, hint="") for each in accepted))
+    tolerated = []
+    if options.accept_risk:
+        for finding in rules.check(after):
+            if finding.is_error and plugin_codes.HOST_COPY.matches(finding):
+                tolerated.append(finding.key)
+                after = after.noting(replace(finding, severity=Severity.WARNING, hint=""))
     try:
-        return plan.make(profile, after, tolerated=[each.key for each in accepted])
+        return plan.make(profile, after, tolerated=tolerated)
     except Refusal as refusal:
-        # Only `add` can accept a second copy of one of DSH's packages.
-        errors = [
-            plan.offering_override(error) if plugin_codes.HOST_COPY.matches(error) else error
-            for error in refusal.findings
-        ]
+        errors = []
+        for error in refusal.findings:
+            errors.append(plan.offering_override(error) if plugin_codes.HOST_COPY.matches(error) else error)
         raise Refusal(*errors) from None
 
 
@@ -69,8 +73,13 @@ def _switch_on(profile: Profile, name: str, old: Plugin | None, force: bool) -> 
     if old and old.spec and name in plugins(profile) and not activate.is_running(plugins(profile)[name]):
         profile = activate.enable(profile, name)
     is_replaced = old is not None and name in profile.installs
-    if_present = add_presets.IfPresent.FOLLOW if is_replaced else add_presets.IfPresent.KEEP
-    profile = add_presets.add_from_package(profile, name, add_presets.IfPresent.FORCE if force else if_present)
+    if force:
+        if_present = add_presets.IfPresent.FORCE
+    elif is_replaced:
+        if_present = add_presets.IfPresent.FOLLOW
+    else:
+        if_present = add_presets.IfPresent.KEEP
+    profile = add_presets.add_from_package(profile, name, if_present)
     if old and old.package and not is_replaced:
         profile = profile.noting(ALREADY_INSTALLED(package=old.package, spec=old.spec, plugin=name))
     return profile

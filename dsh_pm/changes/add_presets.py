@@ -81,7 +81,7 @@ class PackagedPreset:
 
 
 def is_fault(finding: Finding) -> bool:
-    """The host starts in spite of it, so `doctor` only warns, but the preset would not work."""
+    """Return whether a preset would not work. The host starts in spite of that, so `doctor` only warns."""
     return finding.code in (
         config_codes.PRESET_BROKEN.code,
         config_codes.PRESET_ID.code,
@@ -90,31 +90,32 @@ def is_fault(finding: Finding) -> bool:
 
 
 def find(profile: Profile, source: Source, resolver: Resolver) -> list[PackagedPreset]:
+    """Fetch a source, and return the presets that it holds."""
     if isinstance(source, Npm):
         package = resolver.resolve(profile, [source])[0].package
-        root, name, exact, version = package.root, package.name, f"{package.name}@{package.version}", package.version
+        packaged_presets = _presets_in(package.root, package.name, f"{package.name}@{package.version}", package.version)
     else:
         tree = resolver.tree(source)
-        root, version = tree.root, Package("", tree.root).version
-        exact = (
-            str(replace(tree.source, ref=tree.id))
-            if isinstance(tree.source, Git)
-            else str(source).removeprefix("link:")
-        )
-        address = tree.source.folder or tree.source.url if isinstance(tree.source, Git) else str(source)
-        is_named = isinstance(source, Folder) or not root.name.isdecimal()
-        name = root.name if is_named else re.sub(r"\.(git|zip|tgz|tar(\.gz)?)$", "", address.partition("?")[0])
-    if not (found := _inside(root, name, exact, version)):
+        address = str(source)
+        exact_source = address.removeprefix("link:")
+        if isinstance(tree.source, Git):
+            address = tree.source.folder or tree.source.url
+            exact_source = str(replace(tree.source, ref=tree.id))
+        name = tree.root.name
+        if name.isdecimal() and not isinstance(source, Folder):  # The folder of a download has only a number.
+            name = re.sub(r"\.(git|zip|tgz|tar(\.gz)?)$", "", address.partition("?")[0])
+        packaged_presets = _presets_in(tree.root, name, exact_source, Package("", tree.root).version)
+    if not packaged_presets:
         raise config_codes.NO_PRESET.refusal(source=source)
-    return [replace(packaged, origin=str(source)) for packaged in found]
+    return [replace(packaged, origin=str(source)) for packaged in packaged_presets]
 
 
-def _inside(root: Path, name: str, source: str, version: str | None) -> list[PackagedPreset]:
-    folders = trees.preset_folders(root)
-    return [
-        PackagedPreset(name.rpartition("/")[2] if path == root else path.name, path, source, version)
-        for path in folders
-    ]
+def _presets_in(root: Path, name: str, source: str, version: str | None) -> list[PackagedPreset]:
+    packaged_presets = []
+    for folder in trees.preset_folders(root):
+        preset_id = name.rpartition("/")[2] if folder == root else folder.name
+        packaged_presets.append(PackagedPreset(preset_id, folder, source, version))
+    return packaged_presets
 
 
 def add(profile: Profile, packaged: PackagedPreset, if_present: IfPresent) -> Profile:
@@ -125,17 +126,23 @@ def add(profile: Profile, packaged: PackagedPreset, if_present: IfPresent) -> Pr
 
 
 def add_from_package(profile: Profile, name: str, if_present: IfPresent, with_rows: bool = True) -> Profile:
-    """A preset that cannot be installed is left out with a warning, and does not keep its plugin out."""
+    """Add a plugin's presets. One that cannot be installed is left out, and does not keep the plugin out."""
     package = profile.packages.get(name) if name in profile.manifest.specs else None
-    if package is None or not (found := _inside(package.root, name, name, package.version)):
+    if package is None:
         return profile
-    own = {presets.id_of(row) for layer in bundle_layers(package) for row in inserted_by(layer)}
-    for packaged in found:
-        if packaged.id in own and profile.host.preset_form is PresetForm.ROW:
+    packaged_presets = _presets_in(package.root, name, name, package.version)
+    if not packaged_presets:
+        return profile
+    bundle_preset_ids: set[str | None] = set()
+    for layer in bundle_layers(package):
+        bundle_preset_ids.update(map(presets.id_of, inserted_by(layer)))
+    add_preset = add if with_rows else add_folder
+    for packaged in packaged_presets:
+        if packaged.id in bundle_preset_ids and profile.host.preset_form is PresetForm.ROW:
             profile = _leave_to_bundle(profile, packaged.id)
             continue
         try:
-            profile = (add if with_rows else add_folder)(profile, replace(packaged, package=name), if_present)
+            profile = add_preset(profile, replace(packaged, package=name), if_present)
         except Refusal as refusal:
             cause = refusal.findings[0]
             text = _("the preset '{id}' of {plugin} is left out: {cause}")
@@ -145,7 +152,7 @@ def add_from_package(profile: Profile, name: str, if_present: IfPresent, with_ro
 
 
 def _leave_to_bundle(profile: Profile, preset_id: str) -> Profile:
-    """An earlier release may have needed a row of ours."""
+    """Take out the row that dshpm wrote for an earlier release of a bundle, which now has its own."""
     ours = [row for row in profile.tree.rows if row.origin.layer.is_users and presets.id_of(row) == preset_id]
     preset = presets.presets(profile).get(preset_id)
     if not (ours and preset and profile.layout.name in preset.users):
@@ -154,28 +161,35 @@ def _leave_to_bundle(profile: Profile, preset_id: str) -> Profile:
 
 
 def add_folder(profile: Profile, packaged: PackagedPreset, if_present: IfPresent) -> Profile:
-    present, layout = presets.presets(profile).get(packaged.id), profile.layout
-    contents = _contents(profile, packaged)
-    row = present.row if present and not present.file else None
-    if row and (if_present is not IfPresent.FORCE or not row.origin.layer.is_users):
-        return profile.noting(ALREADY_A_ROW(id=packaged.id, layer=row.origin.layer))
+    """Write a preset's folder, and record where it came from and that this profile uses it."""
+    layout = profile.layout
+    present = presets.presets(profile).get(packaged.id)
+    contents = _read_contents(profile, packaged)
+    is_forced = if_present is IfPresent.FORCE
+    if present and present.row and not present.file:
+        layer = present.row.origin.layer
+        if not (is_forced and layer.is_users):
+            return profile.noting(ALREADY_A_ROW(id=packaged.id, layer=layer))
+
     hashes = {name: presets.digest(data) for name, data in contents.items()}
     record = {"source": packaged.source, "origin": packaged.origin, "version": packaged.version, "files": hashes}
     if present and present.file and not _is_rewritable(profile, present, if_present):
-        if differing := [name for name, data in contents.items() if profile.read(present.folder / name) != data]:
-            profile = profile.noting(config_codes.PRESET_KEPT(id=packaged.id, files=", ".join(differing[:3])))
-        record = {} if present.packaged else record
+        differing = [name for name, data in contents.items() if profile.read(present.folder / name) != data]
+        if differing:
+            profile = profile.noting(PRESET_KEPT(id=packaged.id, files=", ".join(differing[:3])))
+        if present.packaged:
+            record = {}
     else:
-        profile = _with_files(profile, packaged, contents, present.packaged if present else {})
-    if not present or layout.name not in present.users or if_present is IfPresent.FORCE:
-        profile = profile.noting(*_advice(profile, packaged.id, contents))
+        profile = _write_files(profile, packaged, contents, present.packaged if present else {})
+    if not present or layout.name not in present.users or is_forced:
+        profile = profile.noting(*_advise(profile, packaged.id, contents))
+
     for key, value in record.items():
         profile = profile.with_receipt(layout.preset_receipts, ("presets", packaged.id, key), value)
     if present and "package" in present.users.get(layout.name, {}):
         return profile
-    return profile.with_receipt(
-        layout.preset_receipts, ("presets", packaged.id, "profiles", layout.name, "package"), packaged.package
-    )
+    receipt = ("presets", packaged.id, "profiles", layout.name, "package")
+    return profile.with_receipt(layout.preset_receipts, receipt, packaged.package)
 
 
 def _is_rewritable(profile: Profile, preset: Preset, if_present: IfPresent) -> bool:
@@ -184,14 +198,16 @@ def _is_rewritable(profile: Profile, preset: Preset, if_present: IfPresent) -> b
     return if_present is IfPresent.FORCE
 
 
-def _with_files(
+def _write_files(
     profile: Profile, packaged: PackagedPreset, contents: dict[str, bytes], old_hashes: dict[str, str]
 ) -> Profile:
     """Write the packaged files, and take out the unedited ones that the new release no longer has."""
     root = profile.layout.presets / packaged.id
-    for name, data in profile.files_under(root).items() if old_hashes.keys() - contents.keys() else ():
-        if name not in contents and presets.digest(data) == old_hashes.get(name):
-            profile = profile.write(root / name, None)
+    dropped = old_hashes.keys() - contents.keys()
+    if dropped:
+        for name, data in profile.files_under(root).items():
+            if name in dropped and presets.digest(data) == old_hashes[name]:
+                profile = profile.write(root / name, None)
     for name, data in contents.items():
         profile = profile.write(root / name, data)
     if contents[ROWS_FILE] != files.read(packaged.folder / ROWS_FILE):
@@ -199,20 +215,25 @@ def _with_files(
     return profile
 
 
-def _contents(profile: Profile, packaged: PackagedPreset) -> dict[str, bytes]:
-    """The files to write, checked, and adapted if this host reads the folder itself."""
+def _read_contents(profile: Profile, packaged: PackagedPreset) -> dict[str, bytes]:
+    """Return the files to write, checked, and adapted if this host reads the folder itself."""
     if not presets.is_valid_id(packaged.id):
         raise config_codes.PRESET_ID.refusal(subject=packaged.id)
-    paths = files.files_under(packaged.folder)
-    contents = {path.relative_to(packaged.folder).as_posix(): files.read(path) or b"" for path in paths}
-    label = f"{packaged.source}: {packaged.id}/{ROWS_FILE}" if not Path(packaged.source).exists() else None
+    contents = {}
+    for path in files.files_under(packaged.folder):
+        contents[path.relative_to(packaged.folder).as_posix()] = files.read(path) or b""
+    label = None
+    if not Path(packaged.source).exists():
+        label = f"{packaged.source}: {packaged.id}/{ROWS_FILE}"
     file = files.YamlFile.read(packaged.folder / ROWS_FILE, lambda _path: contents.get(ROWS_FILE, b""), label)
     preset = Preset(packaged.id, packaged.folder, file, None, {})
-    if faults := list(folder_faults(profile, preset)):
-        raise Refusal(*(fault.as_error() for fault in faults))
+    errors = [fault.as_error() for fault in folder_faults(profile, preset)]
+    if errors:
+        raise Refusal(*errors)
     if profile.host.preset_form is PresetForm.FOLDER:
         target = profile.layout.presets / packaged.id / ROWS_FILE
-        contents[ROWS_FILE] = with_persona(profile.write(target, file.data), preset, target).read(target) or b""
+        adapted = with_persona(profile.write(target, file.data), preset, target)
+        contents[ROWS_FILE] = adapted.read(target) or b""
     return contents
 
 
@@ -225,28 +246,26 @@ def with_persona(profile: Profile, preset: Preset, file: Path) -> Profile:
     return profile
 
 
-def _advice(profile: Profile, preset_id: str, contents: dict[str, bytes]) -> list[Finding]:
-    found: list[Finding] = []
+def _advise(profile: Profile, preset_id: str, contents: dict[str, bytes]) -> list[Finding]:
+    advice: list[Finding] = []
     if profile.host.version is None:
-        found.append(FORM_ASSUMED(id=preset_id, form=term(profile.host.preset_form)))
-    folder = profile.layout.presets / preset_id
-    for row in Preset(preset_id, folder, profile.yaml(folder / ROWS_FILE), None, {}).folder_rows():
-        switch = row.fields.get("disabled")
-        is_windows_only = isinstance(switch, Js) and re.fullmatch(
-            r"""process\.platform\s*!==?\s*['"]win32['"]""", switch.source
-        )
-        has_twin = re.search(rb"""process\.platform\s*===?\s*['"]+win32""", contents[ROWS_FILE])
-        if is_windows_only and not has_twin and sys.platform != "win32":
-            found.append(WINDOWS_ONLY(row=row.label, id=preset_id, at=row.origin.place("disabled")))
+        advice.append(FORM_ASSUMED(id=preset_id, form=term(profile.host.preset_form)))
+    has_row_for_other_systems = re.search(rb"""process\.platform\s*===?\s*['"]+win32""", contents[ROWS_FILE])
+    if sys.platform != "win32" and not has_row_for_other_systems:
+        folder = profile.layout.presets / preset_id
+        for row in Preset(preset_id, folder, profile.yaml(folder / ROWS_FILE), None, {}).folder_rows():
+            switch = row.fields.get("disabled")
+            if isinstance(switch, Js) and re.fullmatch(r"""process\.platform\s*!==?\s*['"]win32['"]""", switch.source):
+                advice.append(WINDOWS_ONLY(row=row.label, id=preset_id, at=row.origin.place("disabled")))
     if any(b"GIT_BASH" in data or b"bash.exe" in data for data in contents.values()):
-        found += git_bash_advice(preset_id, presets.find(context.env()), sys.platform == "win32")
-    return found
+        advice += git_bash_advice(preset_id, presets.find(context.env()), sys.platform == "win32")
+    return advice
 
 
 def git_bash_advice(preset_id: str, bash: str | None, is_windows: bool) -> list[Finding]:
-    found = [GIT_BASH(id=preset_id)]
+    advice = [GIT_BASH(id=preset_id)]
     if bash and presets.is_wsl_launcher(bash):
-        found.append(BASH_IS_WSL(path=bash))
+        advice.append(BASH_IS_WSL(path=bash))
     elif is_windows and not bash:
-        found.append(GIT_BASH_MISSING())
-    return found
+        advice.append(GIT_BASH_MISSING())
+    return advice

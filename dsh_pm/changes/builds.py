@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from dsh_pm.diagnostics.finding import ERROR, INFO, Diagnostic, Finding, Refusal
 from dsh_pm.diagnostics.source_codes import AUTO_INSTALL_PEERS
@@ -18,9 +18,7 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import OFF, Package
 from dsh_pm.sources import stage
 from dsh_pm.sources.resolver import Candidate
-
-if TYPE_CHECKING:
-    from dsh_pm.sources.stage import Build
+from dsh_pm.sources.stage import Build
 
 T = TypeVar("T")
 
@@ -81,7 +79,7 @@ def ask_last(consent: Consent, make: Callable[[Consent], T], check: Callable[[T]
 
 
 def is_unsettled(profile: Profile, package: Package, consent: Consent) -> bool:
-    """Whether a build of an installed package, or of what it brings, is now to be decided, or decided the other way."""
+    """Return whether a build of an installed package, or of what it brings, needs a decision or gets another one."""
     # pnpm stops at an undecided script only after the files are written, and `dsh plugin` then leaves them off.
     is_half_added = (
         package.is_bundle
@@ -94,57 +92,65 @@ def is_unsettled(profile: Profile, package: Package, consent: Consent) -> bool:
     recorded: dict[str, bool | None] = {package_of(key): allowed for key, allowed in profile.build_decisions.items()}
     for build in stage.installed_builds(profile):
         recorded[build.package.name] = settings.allows_build(package_of(build.key), build.reference)
-    names = {
-        name
-        for name, allowed in recorded.items()
-        if consent.given.get(name, allowed) != allowed or (is_half_added and allowed is None)
-    }
-    return bool(names) and any(each.name in names for each in profile.packages.brought_by([package]))
+    unsettled = set()
+    for name, allowed in recorded.items():
+        if consent.given.get(name, allowed) != allowed or (is_half_added and allowed is None):
+            unsettled.add(name)
+    if not unsettled:
+        return False
+    return any(brought.name in unsettled for brought in profile.packages.brought_by([package]))
 
 
 def decide(profile: Profile, candidates: Sequence[Candidate], consent: Consent) -> Profile:
     """Record a decision for every build of the candidates, and plan their installs."""
+    # Two versions of one package share a key, but allowBuilds may decide only one of them.
+    by_folder: dict[Path, tuple[str, Build]] = {}
+    for candidate in candidates:
+        for build in candidate.builds:
+            by_folder[build.package.root] = (candidate.package.name, build)
+
     running: set[Path] = set()
     undecided = []
-    # Two versions of one package share a key, but allowBuilds may decide only one of them.
-    for plugin, build in {b.package.root: (c.package.name, b) for c in candidates for b in c.builds}.values():
+    for plugin, build in by_folder.values():
         recorded = workspace.settings(profile).allows_build(package_of(build.key), build.reference)
         allowed = consent.given.get(build.package.name, recorded)
         if allowed is None and build.forced is None and consent.ask:
-            allowed = consent.ask(str(build.package), _scripts(build))
+            allowed = consent.ask(str(build.package), _format_scripts(build))
         runs = allowed if build.forced is None else build.forced
         if runs is None:
-            undecided.append(_undecided(build, plugin, consent))
+            undecided.append(_report_undecided(build, plugin, consent))
             continue
         if allowed is not None and allowed != recorded:
             profile = _record(profile, build, allowed)
-        running.update([build.package.root] if runs else ())
-        profile = profile.noting(_outcome(build, plugin, consent, runs))
+        if runs:
+            running.add(build.package.root)
+        profile = profile.noting(_report_decision(build, plugin, consent, runs))
     if undecided:
         raise Refusal(*undecided)
-    return profile.with_installs(
-        {
-            c.package.name: replace(
-                c.install, builds=tuple(b.package.name for b in c.builds if b.package.root in running)
-            )
-            for c in candidates
-        }
-    )
+
+    installs = {}
+    for candidate in candidates:
+        built = tuple(build.package.name for build in candidate.builds if build.package.root in running)
+        installs[candidate.package.name] = replace(candidate.install, builds=built)
+    return profile.with_installs(installs)
 
 
-def _undecided(build: Build, plugin: str, consent: Consent) -> Finding:
+def _report_undecided(build: Build, plugin: str, consent: Consent) -> Finding:
     name = build.package.name
     how = consent.how or _("Give --allow-build {name} to run them, or --deny-build {name} to install without them.")
     code = BUILD_UNDECIDED if plugin == name else DEPENDENCY_BUILD_UNDECIDED
-    return code(package=build.package, scripts=_scripts(build), how=how.format(name=name), plugin=plugin)
+    return code(package=build.package, scripts=_format_scripts(build), how=how.format(name=name), plugin=plugin)
 
 
-def _outcome(build: Build, plugin: str, consent: Consent, runs: bool) -> Finding:
-    if consent.given.get(build.package.name, runs) == runs:
-        return (BUILD_RUNS if runs else BUILD_SKIPPED)(package=build.package, scripts=_scripts(build))
-    if runs:
+def _report_decision(build: Build, plugin: str, consent: Consent, runs: bool) -> Finding:
+    wanted = consent.given.get(build.package.name, runs)
+    if runs and not wanted:
         raise ALL_BUILDS_ALLOWED.refusal(package=build.package, plugin=plugin)
-    return SCRIPTS_IGNORED(package=build.package, plugin=plugin)
+    if wanted and not runs:
+        return SCRIPTS_IGNORED(package=build.package, plugin=plugin)
+    if runs:
+        return BUILD_RUNS(package=build.package, scripts=_format_scripts(build))
+    return BUILD_SKIPPED(package=build.package, scripts=_format_scripts(build))
 
 
 def _record(profile: Profile, build: Build, allowed: bool) -> Profile:
@@ -157,5 +163,5 @@ def _record(profile: Profile, build: Build, allowed: bool) -> Profile:
     return profile
 
 
-def _scripts(build: Build) -> str:
+def _format_scripts(build: Build) -> str:
     return "\n".join(f"  {name}: {command}" for name, command in build.scripts)

@@ -1,4 +1,4 @@
-"""One key of a row's config. The host never merges, so an override restates all the other keys."""
+"""Reading, listing and editing a row's config. The host never merges, so an override restates all the other keys."""
 
 from __future__ import annotations
 
@@ -83,43 +83,57 @@ class Target:
 
     @property
     def is_judged(self) -> bool:
-        """The rules look at its config."""
+        """Whether the rules look at its config."""
         return not self.is_dormant and self.configured.is_on is not False
 
 
 def find(profile: Profile, name: str) -> Target:
-    """By row id, by package name, as a row inside a preset (ROW or PRESET/ROW), or by an MCP server's name."""
-    plugin = find_plugin(profile, name)
-    if plugin and plugin.dormant_rows and not plugin.is_listed and not profile.tree.row(name):
-        return replace(find(activate.list_bundles(profile, [plugin.name]), name), is_dormant=True)
-    if row := profile.tree.row(name):
+    """Find a row by its id, by package name, inside a preset (ROW or PRESET/ROW), or by an MCP server's name."""
+    row = profile.tree.row(name)
+    if row:
         return Target(profile, row)
+    plugin = find_plugin(profile, name)
+    if plugin and plugin.dormant_rows and not plugin.is_listed:
+        view = activate.list_bundles(profile, [plugin.name])
+        return replace(find(view, name), is_dormant=True)
     if plugin:
-        own = [row for row in plugin.rows if not row.is_group]
-        main = [row for row in own if row.module == plugin.name]
-        choices = {row.label: Target(profile, row) for row in (main if len(main) == 1 else own)}
-        if not choices:
+        own_rows = [row for row in plugin.rows if not row.is_group]
+        if not own_rows:
             raise NO_ROW.refusal(plugin=plugin.name)
+        main_rows = [row for row in own_rows if row.module == plugin.name]
+        if len(main_rows) == 1:
+            return Target(profile, main_rows[0])
+        choices = {row.label: Target(profile, row) for row in own_rows}
     else:
-        choices = _inside_presets(profile, name)
+        choices = _find_inside_presets(profile, name)
     if len(choices) > 1:
         raise AMBIGUOUS_NAME.refusal(name=name, rows=", ".join(choices))
-    if not choices and (server := find_server(profile, name)):
-        return find(profile, server.id) if server.id else Target(profile, server)
-    if not choices:
+    if choices:
+        return next(iter(choices.values()))
+    server = find_server(profile, name)
+    if not server:
         raise unknown_name(profile, name)
-    return next(iter(choices.values()))
+    if server.id:
+        return find(profile, server.id)
+    return Target(profile, server)
 
 
-def _inside_presets(profile: Profile, name: str) -> dict[str, Target]:
-    found = {}
+def _find_inside_presets(profile: Profile, name: str) -> dict[str, Target]:
+    """Return the matching rows by PRESET/ROW. Those of DSH's own presets count only if there is no other."""
+    in_box = {}
+    added = {}
     for preset in presets.presets(profile, in_box=True).values():
         is_row = preset.row and profile.host.preset_form is PresetForm.ROW
-        for row in preset.inner_rows() if is_row else preset.folder_rows():
-            if name in (row.id, f"{preset.id}/{row.id}"):
-                found[f"{preset.id}/{row.id}"] = Target(profile, row, preset)
-    own = {label: target for label, target in found.items() if target.row.origin.layer.tier is not Tier.IN_BOX}
-    return own or found
+        preset_rows = preset.inner_rows() if is_row else preset.folder_rows()
+        for row in preset_rows:
+            label = f"{preset.id}/{row.id}"
+            if name not in (row.id, label):
+                continue
+            if row.origin.layer.tier is Tier.IN_BOX:
+                in_box[label] = Target(profile, row, preset)
+            else:
+                added[label] = Target(profile, row, preset)
+    return added or in_box
 
 
 def _require_known(profile: Profile, row: Row) -> None:
@@ -131,114 +145,142 @@ def get(profile: Profile, name: str, key: KeyPath) -> Value:
     row = find(profile.require_rows(), name).row
     _require_known(profile, row)
     config = row.fields.get("config", {})
-    if (value := lookup(config, key)) is MISSING:
-        known = ", ".join(config) if isinstance(config, dict) else ""
-        raise (NO_SUCH_KEY if known else NO_KEYS).refusal(row=row.label, key=format_key(key), keys=known)
-    return value
+    value = lookup(config, key)
+    if value is not MISSING:
+        return value
+    if not row.config:
+        raise NO_KEYS.refusal(row=row.label, key=format_key(key))
+    raise NO_SUCH_KEY.refusal(row=row.label, key=format_key(key), keys=", ".join(row.config))
 
 
-def set_key(profile: Profile, name: str, key: KeyPath, value: Value) -> Profile:
-    """With MISSING, the key goes back to the bundle's own value, or goes."""
+def set_key(profile: Profile, name: str, key: KeyPath, value: Value, warn_of_js: bool = True) -> Profile:
+    """Set one key. With MISSING, the key goes back to the bundle's own value, or goes."""
     edited = _edit(profile, find(profile.require_rows(), name), key, value)
     if edited.edits == profile.edits:
         return edited
-    if any(isinstance(leaf, Js) for _, leaf in leaves(plain(value))):
+    if warn_of_js and any(isinstance(leaf, Js) for _path, leaf in leaves(plain(value))):
         edited = edited.noting(config_codes.EXPRESSION(key=format_key(key)))
-    return _checked(edited, find(edited, name), key)
+    return _check_key(edited, find(edited, name), key)
 
 
-def _checked(profile: Profile, target: Target, key: KeyPath) -> Profile:
-    """The rules stop no change for a row that is off or inside a preset, so the key that was set is checked here."""
-    each = target.configured
-    if target.is_running and not each.preset:
+def _check_key(profile: Profile, target: Target, key: KeyPath) -> Profile:
+    """Check a key of a row that is off or inside a preset, since the rules stop no change for such a row."""
+    if target.is_running and not target.preset:
         return profile
-    rows.import_schemas(profile, [each] if target.is_running else [])
-    schema = rows.schema_of(target.view, each)
+    configured = target.configured
+    rows.import_schemas(profile, [configured] if target.is_running else [])
+    schema = rows.schema_of(target.view, configured)
     if not isinstance(schema, Schema):
-        is_told = target.is_judged or schema.reason is rows.Reason.NOT_FOUND
-        return profile if is_told else profile.noting(report.unchecked(profile, each, schema))
-    if rejections := list(report.rejections(target.view, each, schema, under=key)):
+        if target.is_judged or schema.reason is rows.Reason.NOT_FOUND:
+            return profile
+        return profile.noting(report.unchecked(profile, configured, schema))
+    rejections = list(report.rejections(target.view, configured, schema, under=key))
+    if rejections:
         raise Refusal(*rejections)
-    return profile if target.is_judged else profile.noting(*report.unknown_keys(target.view, each, schema))
+    if target.is_judged:
+        return profile
+    return profile.noting(*report.unknown_keys(target.view, configured, schema))
 
 
 def _edit(profile: Profile, target: Target, key: KeyPath, value: Value) -> Profile:
-    row, preset, view = target.row, target.preset, target.view
+    row = target.row
+    preset = target.preset
     if row.is_group:
         raise IS_GROUP.refusal(row=row.label)
     if preset and preset.file and (not preset.row or presets.is_row_generated(profile, preset)):
-        inner = next((each for each in preset.folder_rows() if each.id == row.id), None)
-        if inner is None:
-            raise GENERATED_ROW.refusal(row=row.label)
-        edited = _write(profile, Path(preset.file.path), inner.origin, key, value, MISSING)
-        return preset_rows.ensure(edited, preset.id, refresh=True) if preset.row and edited is not profile else edited
+        for folder_row in preset.folder_rows():
+            if folder_row.id == row.id:
+                edited = _write(profile, Path(preset.file.path), folder_row.origin, key, value, MISSING)
+                if preset.row and edited is not profile:
+                    edited = preset_rows.ensure(edited, preset.id, refresh=True)
+                return edited
+        raise GENERATED_ROW.refusal(row=row.label)
     if preset and preset.row:
+        # The row is a part of the config of the preset's row.
         holder = preset.row.setters("config")[-1]
-        row, key = preset.row, (*row.origin.path[len(holder.path) + 1 :], "config", *key)
-    edited = _set_in_row(view, row, key, value)
+        key = (*row.origin.path[len(holder.path) + 1 :], "config", *key)
+        row = preset.row
+    edited = _set_in_row(target.view, row, key, value)
+    if not target.is_dormant:
+        return edited
+    # The bundle stays off, so only the patch files are taken from the view.
     for path in (profile.layout.patch, profile.layout.home_patch):
         profile = profile.write(path, edited.read(path))
-    return profile.noting(*edited.notes[len(view.notes) :])
+    return replace(profile, notes=edited.notes)
 
 
 def _set_in_row(profile: Profile, row: Row, key: KeyPath, value: Value) -> Profile:
-    tier = Tier.HOME if row.origin.layer.tier is Tier.HOME else Tier.PROFILE
-    file = profile.layout.home_patch if tier is Tier.HOME else profile.layout.patch
-    setters = [setter for setter in row.setters("config") if tier is Tier.HOME or setter.layer.tier is not Tier.HOME]
-    if masks := row.setters("config")[len(setters) :]:
+    layer = activate.layer_to_edit(profile, row)
+    file = profile.file_of(layer)
+    setters, masks = activate.split_setters(row, "config")
+    if masks:
         profile = profile.noting(general.MASKED(row=row.label, at=masks[-1].place("config")))
-    if setters and setters[-1].layer.tier is tier:
-        return _write(profile, file, setters[-1], key, value, setters[-2].fields["config"] if setters[1:] else MISSING)
-    base = setters[-1].fields["config"] if setters else MISSING
+    if setters and setters[-1].layer.tier is layer.tier:
+        beneath = setters[-2].fields["config"] if len(setters) > 1 else MISSING
+        return _write(profile, file, setters[-1], key, value, beneath)
     if value is MISSING:
         return profile.noting(NOT_SET(key=format_key(key)))
-    if setters and not profile.host.command and setters[-1].layer.tier is Tier.IN_BOX:
-        _require_known(profile, Row(setters[-1]))
+
+    base: Value = MISSING
+    restated: Value = {}
+    if setters:
+        setter = setters[-1]
+        if not profile.host.command and setter.layer.tier is Tier.IN_BOX:
+            _require_known(profile, Row(setter))
+        base = restated = setter.fields["config"]
+        if setter.layer.file and setter.layer.file.document:
+            restated = setter.layer.file.document.written((*setter.path, "config"), base)
     if same(lookup(base, key), plain(value)):
         return profile
-    own = [origin for origin in row.origins if origin.layer.tier is tier]
-    if row.id is None and not own:
-        raise NO_ID.refusal(module=row.module)
-    document = setters[-1].layer.file.document if setters and setters[-1].layer.file else None
-    restated = {} if base is MISSING else document.written((*setters[-1].path, "config"), base) if document else base
-    path: KeyPath = own[-1].path if own else (len(profile.yaml(file).items),)
-    if own:
+
+    own_origins = [origin for origin in row.origins if origin.layer.tier is layer.tier]
+    if own_origins:
+        path = own_origins[-1].path
         profile = profile.edit(file, partial(yaml_edit.put, path=(*path, "config"), value=restated))
+    elif row.id is None:
+        raise NO_ID.refusal(module=row.module)
     else:
+        path = (len(profile.yaml(file).items),)
         profile = profile.edit(file, partial(patch.append, item={"id": row.fields["id"], "config": restated}))
-    return _write(profile, file, row.origin._replace(path=path, fields={"config": plain(restated)}), key, value, base)
+    holder = Origin(row.origin.layer, path, {"config": plain(restated)})
+    return _write(profile, file, holder, key, value, base)
 
 
 def _write(profile: Profile, file: Path, holder: Origin, key: KeyPath, value: Value, beneath: Value) -> Profile:
     """Edit the config that `holder` spells out. `beneath` is what it replaces."""
-    config, path = holder.fields.get("config", MISSING), (*holder.path, "config")
-    if value is not MISSING:
-        try:
-            assigned(config, key, value)
-        except TextError as error:
-            raise KEY_DOES_NOT_FIT.refusal(key=format_key(key), cause=error) from None
-        return profile.edit(file, partial(yaml_edit.put, path=(*path, *key), value=value))
+    if value is MISSING:
+        return _unset(profile, file, holder, key, beneath)
+    try:
+        assigned(holder.fields.get("config", MISSING), key, value)
+    except TextError as error:
+        raise KEY_DOES_NOT_FIT.refusal(key=format_key(key), cause=error) from None
+    return profile.edit(file, partial(yaml_edit.put, path=(*holder.path, "config", *key), value=value))
+
+
+def _unset(profile: Profile, file: Path, holder: Origin, key: KeyPath, beneath: Value) -> Profile:
+    config = holder.fields.get("config", MISSING)
     default = MISSING if isinstance(key[-1], int) else lookup(beneath, key)
-    if lookup(config, key) is MISSING and default is MISSING:
-        return profile
-    # Mappings that only the key held up go with it.
-    while default is MISSING and key[1:] and isinstance(key[-2], str) and lookup(beneath, key[:-1]) is MISSING:
-        if not isinstance(parent := lookup(config, key[:-1]), dict) or len(parent) > 1:
-            break
-        key = key[:-1]
+    if default is MISSING:
+        if lookup(config, key) is MISSING:
+            return profile
+        # Mappings that only the key held up go with it.
+        while len(key) > 1 and isinstance(key[-2], str) and lookup(beneath, key[:-1]) is MISSING:
+            parent = lookup(config, key[:-1])
+            if not isinstance(parent, dict) or len(parent) > 1:
+                break
+            key = key[:-1]
     try:
         rest = assigned(config, key, default)
     except TextError:
         return profile
-    if same(rest, beneath) or (rest == {} and beneath in (MISSING, None)):
-        is_override = len(holder.path) == 1 and holder.layer.is_users
-        drop = (
-            partial(patch.unset, path=holder.path, key="config")
-            if is_override
-            else partial(yaml_edit.delete, path=path)
-        )
-        return profile.edit(file, drop)
-    return profile.edit(file, partial(yaml_edit.put, path=path, value=rest))
+    path = (*holder.path, "config")
+    adds_nothing = same(rest, beneath) or (rest == {} and beneath in (MISSING, None))
+    if not adds_nothing:
+        return profile.edit(file, partial(yaml_edit.put, path=path, value=rest))
+    is_override = len(holder.path) == 1 and holder.layer.is_users
+    if is_override:
+        return profile.edit(file, partial(patch.unset, path=holder.path, key="config"))
+    return profile.edit(file, partial(yaml_edit.delete, path=path))
 
 
 class Listing(NamedTuple):
@@ -250,28 +292,36 @@ class Listing(NamedTuple):
 
 
 def listings(targets: Sequence[Target], reveal: bool = False, retry: bool = False) -> list[Listing]:
-    """The keys of rows of one profile. Their plugins are imported together, those that are on and not yet known."""
-    if running := [target for target in targets if target.is_running]:
+    """Return the keys of rows of one profile. The plugins that are on and not yet known are imported together."""
+    running = [target for target in targets if target.is_running]
+    if running:
         rows.import_schemas(running[0].view, [target.configured for target in running], retry)
     known_secrets.learn_config(*{target.view for target in targets})
-    return [_listing(target, reveal) for target in targets]
+    return [_list_keys(target, reveal) for target in targets]
 
 
-def _listing(target: Target, reveal: bool) -> Listing:
-    each, profile, notes = target.configured, target.view, []
+def _list_keys(target: Target, reveal: bool) -> Listing:
     if target.row.is_group:
         return Listing([], MISSING, [])
-    found = rows.schema_of(profile, each, with_texts=True)
-    schema = found if isinstance(found, Schema) else None
-    if isinstance(found, rows.NoSchema):
-        notes.append(report.unchecked(profile, each, found))
-    elif found.type == "any":
-        notes.append(NO_SCHEMA(row=each.label))
-    value = each.config if reveal else config_schema.masked(schema, each.config)
+    profile = target.view
+    configured = target.configured
+    notes = []
+    schema = None
+    answer = rows.schema_of(profile, configured, with_texts=True)
+    if isinstance(answer, rows.NoSchema):
+        notes.append(report.unchecked(profile, configured, answer))
+    else:
+        schema = answer
+        if schema.type == "any":
+            notes.append(NO_SCHEMA(row=configured.label))
+    value = configured.config
+    if not reveal:
+        value = config_schema.masked(schema, value)
     if not rows.is_config_known(profile, target.row):
-        notes.append(IN_BOX_CONFIG_UNKNOWN(row=each.label))
+        notes.append(IN_BOX_CONFIG_UNKNOWN(row=configured.label))
         value = MISSING
-    return Listing(config_schema.keys(schema, value), value, notes, schema is not None and schema.type != "any")
+    has_schema = schema is not None and schema.type != "any"
+    return Listing(config_schema.keys(schema, value), value, notes, has_schema)
 
 
 def of_name(profile: Profile, name: str, reveal: bool = False) -> Listing:
@@ -282,28 +332,34 @@ def of_name(profile: Profile, name: str, reveal: bool = False) -> Listing:
 
 
 def masked(profile: Profile, name: str, value: Value) -> Value:
-    """A row's whole config without its secrets, by the schema too if that is known already."""
+    """Return a row's whole config without its secrets, by the schema too if that is known already."""
     target = find(profile, name)
     known_secrets.learn_config(target.view)
-    schema = rows.schema_of(target.view, target.configured)
-    return config_schema.masked(schema if isinstance(schema, Schema) else None, value)
+    return config_schema.masked(known_schema(target.view, target.configured), value)
+
+
+def known_schema(profile: Profile, configured: rows.ConfiguredRow) -> Schema | None:
+    schema = rows.schema_of(profile, configured)
+    return schema if isinstance(schema, Schema) else None
 
 
 def row_names(profile: Profile) -> list[str]:
-    return [*plugins(profile), *(each.label for each in rows.all_rows(profile) if each.row.id)]
+    labels = [configured.label for configured in rows.all_rows(profile) if configured.row.id]
+    return [*plugins(profile), *labels]
 
 
 def known_names(profile: Profile, name: str) -> list[str]:
-    """The dotted keys that the tables, the cache and the config itself name. Nothing is started."""
+    """Return the dotted keys that the tables, the cache and the config itself name. Nothing is started."""
     target = find(profile, name)
-    schema, value = rows.schema_of(target.view, target.configured), target.configured.config
-    paths = [key.path for key in config_schema.keys(schema if isinstance(schema, Schema) else None, value)]
-    paths += [path for path, _ in leaves(value)]
+    value = target.configured.config
+    schema = known_schema(target.view, target.configured)
+    paths = [key.path for key in config_schema.keys(schema, value)]
+    paths.extend(dict(leaves(value)))
     return [format_key(path) for path in paths if path and config_schema.ANY_KEY not in path]
 
 
 def as_fields(key: config_schema.Key) -> Fields:
-    """A key as JSON shows it."""
+    """Return a key as JSON shows it."""
     return {
         "key": format_key(key.path),
         "type": key.type,

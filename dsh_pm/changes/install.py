@@ -45,33 +45,44 @@ UNUSED_PATCH = AUTO_INSTALL_PEERS.variant(
 
 def recorded_source(profile: Profile, name: str) -> Source | None:
     text = profile.manifest.specs.get(name)
-    return None if text is None else spec.recorded(name, text, profile.layout.folder)
+    if text is None:
+        return None
+    return spec.recorded(name, text, profile.layout.folder)
 
 
 def origin_source(profile: Profile, name: str) -> Source | None:
-    """The source as it was given, with its ref or tag, where that is known."""
+    """Return the source as it was given, with its ref or tag, where that is known."""
     origin = profile.origin(name)
-    return spec.parse(origin, profile.layout.folder, bare_folders=False) if origin else recorded_source(profile, name)
+    if origin:
+        return spec.parse(origin, profile.layout.folder, bare_folders=False)
+    return recorded_source(profile, name)
 
 
 def installed_as(profile: Profile, source: Source) -> str | None:
-    """The dependency that already answers to a source. It needs no network."""
+    """Return the name of the dependency that already answers to a source. This needs no network."""
     if isinstance(source, Npm):
-        return source.name if _is_version(profile, source) else None
-    suffix = ""
+        return source.name if _has_wanted_version(profile, source) else None
+    copy_suffix = ""
     if isinstance(source, Archive) and isinstance(source.location, Path) and source.location.is_file():
-        suffix = f"-{trees.archive_id(source.location)}.tgz"
+        copy_suffix = f"-{trees.archive_id(source.location)}.tgz"
     for name, text in profile.manifest.specs.items():
-        if ":" not in text or not (package := profile.packages.get(name)):
+        if ":" not in text:
             continue
-        known = [recorded_source(profile, name), *([] if suffix else [origin_source(profile, name)])]
-        is_copy = bool(suffix) and text.startswith(f"file:{ARCHIVES}/") and text.endswith(suffix)
-        if is_copy or any(_is_same(source, other, package) for other in known):
+        package = profile.packages.get(name)
+        if not package:
+            continue
+        if _is_same_source(source, recorded_source(profile, name), package):
+            return name
+        # An archive on disk is known by its content, since another one may now be at its path.
+        if copy_suffix:
+            if text.startswith(f"file:{ARCHIVES}/") and text.endswith(copy_suffix):
+                return name
+        elif _is_same_source(source, origin_source(profile, name), package):
             return name
     return None
 
 
-def _is_version(profile: Profile, source: Npm) -> bool:
+def _has_wanted_version(profile: Profile, source: Npm) -> bool:
     package = profile.packages.get(source.name)
     if not package or source.name not in profile.manifest.specs:
         return False
@@ -83,10 +94,10 @@ def _is_version(profile: Profile, source: Npm) -> bool:
     return is_npm and ranges.satisfies(package.version or "", source.wanted)
 
 
-def _is_same(source: Source, other: Source | None, package: Package) -> bool:
+def _is_same_source(source: Source, other: Source | None, package: Package) -> bool:
     if isinstance(source, Git) and isinstance(other, Git):
         if source.is_browser_path:
-            return (source.url, source.ref) == (other.url, f"{other.ref}/{other.folder}".rstrip("/"))
+            return source.url == other.url and source.ref == f"{other.ref}/{other.folder}".rstrip("/")
         return source == other
     if isinstance(source, Folder) and source == other:
         return Package("", source.path).version == package.version and (source.path / "package.json").exists()
@@ -107,42 +118,49 @@ def ensure(
     force: bool = False,
     accepts_risk: bool = False,
 ) -> tuple[Profile, list[str]]:
-    """Install what is not there yet, and return the package name of each source."""
-    names: list[str | None] = []
-    wanted: list[Source | Recorded] = []
-    replaced: list[str | None] = []
+    """Install what is not there yet, and return the package name of every source."""
+    # The keys of these three are positions in `sources`.
+    names: dict[int, str] = {}
+    wanted: dict[int, Source | Recorded] = {}
+    replaced: dict[int, str] = {}
     is_forced = force or any(isinstance(source, Recorded) for source in sources)
-    for source in sources:
+    for index, source in enumerate(sources):
         if isinstance(source, Npm) and is_in_box(profile, source):
-            names.append(source.name)
+            names[index] = source.name
             continue
         if isinstance(source, Npm) and profile.host.owns(source.name):
             raise HOST_PACKAGE.refusal(plugin=source.name, host=profile.host)
         name = None if isinstance(source, Recorded) else installed_as(profile, source)
         package = profile.packages.get(name) if name else None
-        if name and package:
-            is_open = isinstance(source, Npm) and not ranges.parse_version(source.wanted or "")
-            is_open = is_open and isinstance(recorded_source(profile, name), Npm)
-            if (
-                is_open
-                and not accepts_risk
-                and (profile.is_refused_by_host(package) or does_not_load(profile, package))
-            ):
-                name = None  # Another version may support this DSH.
-            elif force or builds.is_unsettled(profile, package, consent):
-                is_forced = True
-                source, name = Recorded(name, profile.manifest.specs[name]) if isinstance(source, Npm) else source, None
-        names.append(name)
-        if name is None:
-            wanted.append(source)
-            replaced.append(package.name if package else None)
-    candidates = resolver.resolve(profile, wanted)
-    for old, candidate in zip(replaced, candidates, strict=True):
-        if old and old != candidate.package.name:
-            raise Refusal(renamed(old, candidate))
-    fresh = [candidate for candidate in candidates if is_forced or not _is_in_place(profile, candidate, consent)]
-    found = iter(candidates)
-    return put(profile, fresh, consent), [name or next(found).package.name for name in names]
+        if not name or not package:
+            wanted[index] = source
+            continue
+        replaced[index] = package.name
+        if not accepts_risk and _needs_other_version(profile, source, package):
+            wanted[index] = source
+        elif force or builds.is_unsettled(profile, package, consent):
+            is_forced = True
+            wanted[index] = Recorded(name, profile.manifest.specs[name]) if isinstance(source, Npm) else source
+        else:
+            names[index] = name
+
+    to_install = []
+    for index, candidate in zip(wanted, resolver.resolve(profile, list(wanted.values())), strict=True):
+        names[index] = candidate.package.name
+        if index in replaced and replaced[index] != candidate.package.name:
+            raise Refusal(renamed(replaced[index], candidate))
+        if is_forced or not _is_in_place(profile, candidate, consent):
+            to_install.append(candidate)
+    return put(profile, to_install, consent), [names[index] for index in sorted(names)]
+
+
+def _needs_other_version(profile: Profile, source: Source | Recorded, package: Package) -> bool:
+    """Return whether the installed version does not work on this DSH, and the source allows another one."""
+    if not isinstance(source, Npm) or ranges.parse_version(source.wanted or ""):
+        return False
+    if not isinstance(recorded_source(profile, source.name), Npm):
+        return False
+    return profile.is_refused_by_host(package) or does_not_load(profile, package)
 
 
 def does_not_load(profile: Profile, package: Package) -> bool:
@@ -166,7 +184,8 @@ def put(profile: Profile, candidates: Sequence[Candidate], consent: Consent) -> 
     manifest = profile.manifest
     for candidate in candidates:
         manifest = manifest.depend(candidate.package.name, candidate.spec)
-    start, profile = profile, builds.decide(profile.with_manifest(manifest), candidates, consent)
+    start = profile
+    profile = builds.decide(profile.with_manifest(manifest), candidates, consent)
     if candidates:
         _require_installable(start, profile)
     for candidate in candidates:
@@ -178,12 +197,14 @@ def _require_installable(before: Profile, after: Profile) -> None:
     """Refuse what pnpm would get wrong in the profile, and the inspection of the new packages cannot show."""
     settings = workspace.settings(after)
     if settings.installs_peers:
-        packages = workspace.installed(after)
-        workspace.require_no_host_peers(after, (each for each in packages if not after.packages.is_linked(each)))
+        packages = [package for package in workspace.installed(after) if not after.packages.is_linked(package)]
+        workspace.require_no_host_peers(after, packages)
     if settings.fields.get("allowUnusedPatches") is True:
         return
     for key in workspace.unused_patches(after):
-        if (name := package_of(key)) in after.installs and (package := after.packages.get(name)):
+        name = package_of(key)
+        package = after.packages.get(name)
+        if package and name in after.installs:
             at = before.yaml(before.layout.workspace).place(("patchedDependencies", key))
             raise UNUSED_PATCH.refusal(key=key, package=package, plugin=name, at=at)
 
@@ -198,13 +219,17 @@ def accept_range(profile: Profile, name: str) -> Profile:
     package = profile.packages.get(name)
     if not package or not profile.excludes_host(package):
         return profile
-    key, fields = f"{name}@{package.version}", profile.exemptions.fields
+    key = f"{name}@{package.version}"
+    fields = profile.exemptions.fields
     versions = [*sequence(fields.get(key)), profile.host.version]
     note = plugin_codes.RISK_ACCEPTED(package=package, host=profile.host, plugin=name)
     return profile.with_json(profile.layout.compatibility, {**fields, key: versions}).noting(note)
 
 
 def installed_commit(profile: Profile, name: str) -> str | None:
+    text = profile.manifest.specs[name]
     modules = state.read(profile.layout.node_modules)
-    known = f"{profile.manifest.specs[name]} {modules.locations.get(f'node_modules/{name}') if modules else ''}"
-    return found[0] if (found := re.search(r"\b[0-9a-f]{40}\b", known)) else None
+    if modules:
+        text += " " + modules.locations.get(f"node_modules/{name}", "")
+    commit = re.search(r"\b[0-9a-f]{40}\b", text)
+    return commit[0] if commit else None

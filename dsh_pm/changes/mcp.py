@@ -1,11 +1,10 @@
-"""Adding and removing servers."""
+"""Adding and removing MCP servers, and checking what they need from this machine."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,16 +12,15 @@ from dsh_pm.changes import activate, config, mcp_server
 from dsh_pm.changes.mcp_server import CONNECTION_KEYS, Server, unused_id
 from dsh_pm.changes.remove import remove_rows
 from dsh_pm.checks.config import known_secrets, rows
-from dsh_pm.diagnostics import config_codes
 from dsh_pm.diagnostics.config_codes import STAYS_OFF, UNKNOWN
 from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, suggest
 from dsh_pm.diagnostics.plugin_codes import NOT_INSTALLED
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import Fields, Value, assigned, leaves, lookup, same, sequence
+from dsh_pm.formats.values import Value, assigned, leaves, lookup, same, sequence
 from dsh_pm.profile import patch
-from dsh_pm.profile.compose import Row, Tier
+from dsh_pm.profile.compose import Layer, Row, Tier
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import CLIENT, find_plugin, find_server, server_name, server_rows, servers_by_name
+from dsh_pm.profile.plugins import CLIENT, find_plugin, server_name, server_rows, servers_by_name
 from dsh_pm.system import context
 
 _PLACEHOLDER = re.compile(r"(?i)(?:^|[= ])<\w[\w -]*>$|(?<![a-z])your[-_ ][\w -]*(?:key|token|secret|here)|^/path/to/")
@@ -87,25 +85,28 @@ VARIABLE_NOT_FOR_FILE = VARIABLE_UNSET.variant(
 
 
 def add(profile: Profile, servers: Sequence[Server], force: bool = False) -> Profile:
-    """The patch file is edited for all servers at once, since each edit parses it again."""
-    existing = servers_by_name(profile)
-    profile = _with_changed(profile, [server for server in servers if server.name in existing], force)
-    profile = _with_new(profile, [server for server in servers if server.name not in existing])
+    """Add or replace servers. A patch file is edited for all of them at once, since every edit parses it again."""
+    old_rows = servers_by_name(profile)
+    existing = [server for server in servers if server.name in old_rows]
+    new = [server for server in servers if server.name not in old_rows]
+    profile = _replace_configs(profile, existing, force)
+    profile = _insert_rows(profile, new)
+
     loaded = set(profile.tree.rows)
-    rows = servers_by_name(profile)
-    for server in servers:
-        if server.name not in existing:
-            continue
-        row = rows[server.name]
+    server_row = servers_by_name(profile)
+    switches = []
+    notes = []
+    for server in existing:
+        row = server_row[server.name]
         if force and server.enabled is not None and row in loaded:
             if row.is_on is not server.enabled:
-                profile = activate.switch_row(profile, find_server(profile, server.name) or row, on=server.enabled)
+                switches.append((row, server.enabled))
         elif (row.is_on is False or row not in loaded) and server.enabled is not False:
-            profile = profile.noting(config_codes.STAYS_OFF(name=row.id or server.name))
-    return profile
+            notes.append(STAYS_OFF(name=row.id or server.name))
+    return activate.switch_rows(profile, switches).noting(*notes)
 
 
-def _with_new(profile: Profile, servers: list[Server]) -> Profile:
+def _insert_rows(profile: Profile, servers: list[Server]) -> Profile:
     if not servers:
         return profile
     items = list(profile.user_layers[0].items)
@@ -120,13 +121,12 @@ def _with_new(profile: Profile, servers: list[Server]) -> Profile:
     return profile.noting(*notes).edit(profile.layout.patch, partial(yaml_edit.put, path=(), value=items))
 
 
-def _with_changed(profile: Profile, servers: list[Server], force: bool) -> Profile:
-    rows = servers_by_name(profile)
-    own_layer = profile.user_layers[0]
-    items: Value = own_layer.items
+def _replace_configs(profile: Profile, servers: list[Server], force: bool) -> Profile:
+    server_row = servers_by_name(profile)
+    edited_items: dict[Layer, Value] = {}
     set_elsewhere = {}
     for server in servers:
-        row = rows[server.name]
+        row = server_row[server.name]
         old = row.config
         new = server.config
         for key, value in old.items():
@@ -137,42 +137,38 @@ def _with_changed(profile: Profile, servers: list[Server], force: bool) -> Profi
             continue
         setter = (row.setters("config") or row.origins)[-1]
         if not force:
-            at = setter.place()
-            raise EXISTS.refusal(name=server.name, keys=", ".join(different), at=server.at or at, see=server.at and at)
-        if setter.layer is own_layer:
-            items = assigned(items, (*setter.path, "config"), new)
+            see = setter.place() if server.at else None
+            raise EXISTS.refusal(name=server.name, keys=", ".join(different), at=server.at or setter.place(), see=see)
+        layer = activate.layer_to_edit(profile, row)
+        if setter.layer is layer:
+            edited_items[layer] = assigned(edited_items.get(layer, layer.items), (*setter.path, "config"), new)
         else:
             set_elsewhere[server.name] = new
-    if items is not own_layer.items:
-        profile = profile.edit(profile.layout.patch, partial(yaml_edit.put, path=(), value=items))
+    for layer, items in edited_items.items():
+        profile = profile.edit(profile.file_of(layer), partial(yaml_edit.put, path=(), value=items))
     for name, new in set_elsewhere.items():
-        profile = _with_config(profile, find_server(profile, name) or rows[name], new)
+        # The warning about `!!js` is for expressions that a user wrote.
+        profile = config.set_key(profile, server_row[name].id or name, (), new, warn_of_js=False)
     return profile
-
-
-def _with_config(profile: Profile, row: Row, new: Fields) -> Profile:
-    if row.id is None and row.origin.layer.is_users:
-        put = partial(yaml_edit.put, path=(*row.origin.path, "config"), value=new)
-        return profile.edit(profile.file_of(row.origin.layer), put)
-    edited = config.set_key(profile, row.id or server_name(row), (), new)
-    # The note about `!!js` is for expressions that a user wrote.
-    return replace(edited, notes=tuple(note for note in edited.notes if note != config_codes.EXPRESSION(key="")))
 
 
 def remove(profile: Profile, name: str) -> Profile:
     """Take out the user's rows for a server, with their overrides."""
     start = profile
-    while row := next((each for each in _named(profile, name) if each.origin.layer.is_users), None):
-        layer = row.origin.layer
-        profile = profile.edit(profile.file_of(layer), partial(patch.take_out, path=row.origin.path))
-        for each in profile.user_layers:
-            is_orphan = row.id and not profile.tree.row(row.id)
-            if is_orphan and (each.tier is Tier.PROFILE or layer.tier is Tier.HOME):
-                profile = remove_rows(profile, each, None, {row.id or ""}, keep_config=False)
+    while row := _find_user_row(profile, name):
+        is_in_home = row.origin.layer.tier is Tier.HOME
+        profile = profile.edit(profile.file_of(row.origin.layer), partial(patch.take_out, path=row.origin.path))
+        if not row.id or profile.tree.row(row.id):
+            continue
+        for layer in profile.user_layers:
+            if layer.tier is Tier.PROFILE or is_in_home:
+                profile = remove_rows(profile, layer, None, {row.id}, keep_config=False)
     if profile is not start:
         return profile
-    if rows := _named(profile, name):
-        raise FROM_BUNDLE.refusal(name=name, row=rows[0].id or name, plugin=rows[0].origin.layer.name)
+    bundle_rows = _find_rows(profile, name)
+    if bundle_rows:
+        row = bundle_rows[0]
+        raise FROM_BUNDLE.refusal(name=name, row=row.id or name, plugin=row.origin.layer.name)
     for inside in preset_servers(profile):
         if inside.preset and server_name(inside.row) == name:
             raise FROM_PRESET.refusal(name=name, preset=inside.preset.id)
@@ -181,40 +177,59 @@ def remove(profile: Profile, name: str) -> Profile:
 
 
 def preset_servers(profile: Profile) -> list[rows.ConfiguredRow]:
-    return [each for each in rows.all_rows(profile) if each.preset and each.row.module == CLIENT]
+    return [inside for inside in rows.all_rows(profile) if inside.preset and inside.row.module == CLIENT]
 
 
-def _named(profile: Profile, name: str) -> list[Row]:
-    rows = server_rows(profile)
-    return [row for row in rows if server_name(row) == name] or [row for row in rows if row.id == name]
+def _find_rows(profile: Profile, name: str) -> list[Row]:
+    """Return the servers of this name, or else those with this row id."""
+    servers = server_rows(profile)
+    return [row for row in servers if server_name(row) == name] or [row for row in servers if row.id == name]
 
 
-# What a server needs from this machine. DSH may start with another PATH and environment, so these only warn.
+def _find_user_row(profile: Profile, name: str) -> Row | None:
+    for row in _find_rows(profile, name):
+        if row.origin.layer.is_users:
+            return row
+    return None
 
 
 def check(server: Server, profile: Profile, cwd: Path) -> Iterator[Finding]:
-    name, fields = server.name, dict(server.fields)
-    command, folder = fields.get("command"), fields.get("cwd", "")
+    """Report what a server misses on this machine. DSH may start with another environment, so these only warn."""
+    name = server.name
+    fields = dict(server.fields)
+    command = fields.get("command")
+    folder = fields.get("cwd", "")
     if isinstance(command, str) and isinstance(folder, str):
-        path = lookup(fields, ("env", "PATH"))
-        with context.use(context.Context({**context.env(), **({"PATH": path} if isinstance(path, str) else {})})):
-            is_found = context.which(str(cwd / folder / command) if os.path.dirname(command) else command)
-        if not is_found:
-            code = ONE_WORD if " " in command and not os.path.isabs(command) else COMMAND_MISSING
-            yield code(name=name, command=command.split(" ")[0] if code is ONE_WORD else command, at=server.at)
+        if not _has_command(command, cwd / folder, lookup(fields, ("env", "PATH"))):
+            if " " in command and not os.path.isabs(command):
+                yield ONE_WORD(name=name, command=command.split(" ")[0], at=server.at)
+            else:
+                yield COMMAND_MISSING(name=name, command=command, at=server.at)
         if not os.path.isdir(cwd / folder):
             yield FOLDER_MISSING(name=name, folder=folder, at=server.at)
-    words = (word for word in sequence(fields.get("args")) if isinstance(word, str) and not os.path.isabs(word))
-    if not folder and (file := next((word for word in words if os.path.isfile(cwd / word)), None)):
-        yield RELATIVE_PATH(name=name, path=file, at=server.at)
+    if not folder:
+        for word in sequence(fields.get("args")):
+            if isinstance(word, str) and not os.path.isabs(word) and os.path.isfile(cwd / word):
+                yield RELATIVE_PATH(name=name, path=word, at=server.at)
+                break
     yield from unset_variables(name, fields, profile, cwd)
     for keys, value in leaves(fields):
         if isinstance(value, str) and _PLACEHOLDER.search(value):
             yield PLACEHOLDER(name=name, key=".".join(map(str, keys)), at=server.at)
 
 
+def _has_command(command: str, folder: Path, own_path: Value) -> bool:
+    env = dict(context.env())
+    if isinstance(own_path, str):
+        env["PATH"] = own_path
+    if os.path.dirname(command):
+        command = str(folder / command)
+    with context.use(context.Context(env)):
+        return bool(context.which(command))
+
+
 def unset_variables(name: str, config: Value, profile: Profile, cwd: Path) -> Iterator[Finding]:
-    """DSH also reads the file .env in the folder where it starts, and the one in its home."""
+    # DSH also reads the file .env in the folder where it starts, and the one in its home.
     home = profile.layout.home
     in_files = dict([*known_secrets.env_file(cwd), *known_secrets.env_file(home)])
     for variable in mcp_server.names(config, with_default=False):

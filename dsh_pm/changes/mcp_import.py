@@ -12,7 +12,6 @@ from pathlib import Path
 
 from dsh_pm.changes import mcp_server
 from dsh_pm.changes.mcp_server import CONNECTION_KEYS, HTTP, KEYS, LONGEST_NAME, STDIO, Server, valid_name
-from dsh_pm.diagnostics import config_codes
 from dsh_pm.diagnostics.config_codes import NO_TARGET, STAYS_OFF
 from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Place, Refusal
 from dsh_pm.formats import json_edit
@@ -117,7 +116,7 @@ MAYBE_SSE = SKIPPED.variant(
 
 
 class _TomlFile:
-    """tomllib gives no lines, so a place is the line of the server's table."""
+    """A TOML file of servers. tomllib gives no lines, so a place is the line of the server's table."""
 
     def __init__(self, path: Path | str, text: str) -> None:
         self.path = path
@@ -129,30 +128,32 @@ class _TomlFile:
                 self._lines[table[1]] = number
 
     def place(self, path: KeyPath) -> Place:
-        return Place(self.path, self._lines.get(str(path[1])) if path[1:] else None)
+        if len(path) < 2:
+            return Place(self.path)
+        return Place(self.path, self._lines.get(str(path[1])))
 
 
 def read(data: bytes, path: Path | str, cwd: Path) -> tuple[list[Server], list[Finding]]:
-    """The servers that DSH can express, and a finding for each server or field that it cannot."""
-    file = _parsed(data, path)
-    is_in_project = isinstance(path, Path) and path.parent.name in (".vscode", ".cursor", ".devcontainer")
-    project = Path(path).parents[1] if is_in_project else Path(path).parent if Path(path).name == ".mcp.json" else cwd
-    own_paths, findings = _project_servers(file, cwd)
+    """Return the servers that DSH can express, and a finding for every server or field that it cannot."""
+    file = _parse(data, path)
+    project = _project_folder(path, cwd)
+    project_paths, findings = _project_servers(file, cwd)
     # Claude Code prefers a project's server to the user's of the same name.
-    own_names = {own[-1] for own in own_paths}
-    paths = [shared for shared in _server_paths(file.fields) if shared[-1] not in own_names] + own_paths
-    taken = {str(each[-1]) for each in paths}
+    project_names = {key_path[-1] for key_path in project_paths}
+    key_paths = [key_path for key_path in _server_paths(file.fields) if key_path[-1] not in project_names]
+    key_paths += project_paths
+    taken = {str(key_path[-1]) for key_path in key_paths}
     servers: dict[str, Server] = {}
-    for each in paths:
-        reader = _Reader(file, each, project)
+    for key_path in key_paths:
+        reader = _Reader(file, key_path, project)
         try:
-            server = reader.server()
+            server = reader.read_server()
         except Refusal as refusal:
             cause = refusal.findings[0]
             findings.append(SKIPPED(cause=cause.message, advice=cause.hint, at=cause.at, subject=reader.name))
             continue
         if server.name != reader.name:
-            server = replace(server, name=_unused(server.name, taken))
+            server = replace(server, name=_unused_name(server.name, taken))
             taken.add(server.name)
             findings.append(RENAMED(name=reader.name, valid=server.name, at=server.at))
         if server.name in servers:
@@ -160,12 +161,23 @@ def read(data: bytes, path: Path | str, cwd: Path) -> tuple[list[Server], list[F
             continue
         servers[server.name] = server
         findings += reader.findings
-    if not servers:
-        raise Refusal(*findings, (NONE_USABLE if findings else NO_SERVERS)(at=Place(path)))
-    return list(servers.values()), findings
+    if servers:
+        return list(servers.values()), findings
+    if findings:
+        raise Refusal(*findings, NONE_USABLE(at=Place(path)))
+    raise NO_SERVERS.refusal(at=Place(path))
 
 
-def _parsed(data: bytes, path: Path | str) -> JsonFile | _TomlFile:
+def _project_folder(path: Path | str, cwd: Path) -> Path:
+    """Return the folder in which the file's relative paths start."""
+    if isinstance(path, Path) and path.parent.name in (".vscode", ".cursor", ".devcontainer"):
+        return path.parent.parent
+    if Path(path).name == ".mcp.json":
+        return Path(path).parent
+    return cwd
+
+
+def _parse(data: bytes, path: Path | str) -> JsonFile | _TomlFile:
     if len(data) > MAX_BYTES:
         raise TOO_LARGE.refusal(cause=too_large(), at=Place(path))
     # Text that was copied from a README may still have its Markdown fence.
@@ -202,10 +214,11 @@ def _server_paths(fields: Fields) -> Iterator[KeyPath]:
 
 
 def _project_servers(file: JsonFile | _TomlFile, cwd: Path) -> tuple[list[KeyPath], list[Finding]]:
-    """Claude Code keeps servers for each project. Return those of the current one, and a warning for each other."""
+    """Return the servers that Claude Code keeps for the current project, and a warning for every other project."""
     projects = {}
     for folder, project in mapping(file.fields.get("projects")).items():
-        if servers := mapping(mapping(project).get("mcpServers")):
+        servers = mapping(mapping(project).get("mcpServers"))
+        if servers:
             projects[folder] = servers
     current = max((folder for folder in projects if cwd.is_relative_to(folder)), key=len, default=None)
     paths: list[KeyPath] = []
@@ -219,7 +232,7 @@ def _project_servers(file: JsonFile | _TomlFile, cwd: Path) -> tuple[list[KeyPat
     return paths, findings
 
 
-def _unused(name: str, taken: set[str]) -> str:
+def _unused_name(name: str, taken: set[str]) -> str:
     candidate = name
     number = 1
     while candidate in taken:
@@ -230,149 +243,179 @@ def _unused(name: str, taken: set[str]) -> str:
 
 
 class _Reader:
+    """Reads one server of a file, and collects the findings about it."""
+
     def __init__(self, file: JsonFile | _TomlFile, path: KeyPath, project: Path) -> None:
-        self.file, self.path, self.project = file, path, project
-        self.name, self.given = str(path[-1]), lookup(file.fields, path)
+        self.file = file
+        self.path = path
+        self.project = project
+        self.name = str(path[-1])
+        self.given: Fields = {}
         self.findings: list[Finding] = []
-        self.is_geminis = Path(file.path).parent.name in (".gemini", ".qwen")
+        self.is_gemini_file = Path(file.path).parent.name in (".gemini", ".qwen")
 
     def at(self, *keys: str) -> Place:
         return self.file.place((*self.path, *keys))
 
-    def server(self) -> Server:
-        if not isinstance(self.given, dict):
-            raise config_codes.NO_TARGET.refusal(name=self.name, at=self.at())
-        spelled = _without_zed_form(self.given) if self.path[0] == "context_servers" else self.given
-        given = {_SYNONYMS.get(str(key), str(key)): value for key, value in spelled.items() if value is not None}
-        self.given = given
-        transport = self.transport(given)
-        self.findings += self.left_out(spelled, transport)
+    def read_server(self) -> Server:
+        spelled = lookup(self.file.fields, self.path)
+        if not isinstance(spelled, dict):
+            raise NO_TARGET.refusal(name=self.name, at=self.at())
+        if self.path[0] == "context_servers":
+            spelled = _without_zed_form(spelled)
+        self.given = {_SYNONYMS.get(key, key): value for key, value in spelled.items() if value is not None}
+        transport = self.read_transport()
+        self.findings += self.report_left_out(spelled, transport)
         if transport == STDIO:
-            given |= _command_and_args(given)
-        fields = {key: self.field(key, given[key]) for key in KEYS[transport] if given.get(key)}
-        if isinstance(seconds := given.get("tool_timeout_sec"), (int, float)) and 0 < seconds < math.inf:
-            fields["toolCallTimeoutMs"] = round(seconds * 1000)
-        for key, passed in self.codex_variables(given).items():
-            fields[key] = mapping(fields.get(key)) | passed
-        if isinstance(cwd := fields.get("cwd"), str) and not re.match(r"[/\\]|[A-Za-z]:", cwd):
-            fields["cwd"] = os.path.normpath(self.project / context.expand_user(cwd))
-        if "type" not in given and re.search(r"/sse/?(\?|$)", str(fields.get("url"))):
-            self.findings.append(MAYBE_SSE(name=self.name, at=self.at("url")))
-        return Server(valid_name(self.name), fields, self.is_enabled(given), self.at()).checked()
+            self.given |= _command_and_args(self.given)
 
-    def codex_variables(self, given: Fields) -> dict[str, Fields]:
-        """Codex names the variables to pass on under keys of their own."""
-        names = given.get("env_vars", [])
+        fields = {key: self.read_field(key) for key in KEYS[transport] if self.given.get(key)}
+        seconds = self.given.get("tool_timeout_sec")
+        if isinstance(seconds, (int, float)) and 0 < seconds < math.inf:
+            fields["toolCallTimeoutMs"] = round(seconds * 1000)
+        for key, passed in self.read_codex_variables().items():
+            if passed:
+                fields[key] = mapping(fields.get(key)) | passed
+        cwd = fields.get("cwd")
+        if isinstance(cwd, str) and not re.match(r"[/\\]|[A-Za-z]:", cwd):
+            fields["cwd"] = os.path.normpath(self.project / context.expand_user(cwd))
+        if "type" not in self.given and re.search(r"/sse/?(\?|$)", str(fields.get("url"))):
+            self.findings.append(MAYBE_SSE(name=self.name, at=self.at("url")))
+        return Server(valid_name(self.name), fields, self.read_switch(), self.at()).checked()
+
+    def read_codex_variables(self) -> dict[str, Fields]:
+        """Return the `env` and `headers` for the variables that Codex names under keys of their own."""
+        names = self.given.get("env_vars", [])
         if not isinstance(names, list):
             raise WRONG_TYPE.refusal(name=self.name, key="env_vars", example='["NAME"]', at=self.at())
         env: Fields = {}
         for item in names:
             name = mapping(item).get("name", item)
-            env[str(name)] = self.variable("env_vars", name)
+            env[str(name)] = self.read_variable("env_vars", name)
         headers: Fields = {}
-        for header, name in mapping(given.get("env_http_headers")).items():
-            headers[header] = self.variable("env_http_headers", name)
-        if "bearer_token_env_var" in given:
-            token = self.variable("bearer_token_env_var", given["bearer_token_env_var"])
+        for header, name in mapping(self.given.get("env_http_headers")).items():
+            headers[header] = self.read_variable("env_http_headers", name)
+        if "bearer_token_env_var" in self.given:
+            token = self.read_variable("bearer_token_env_var", self.given["bearer_token_env_var"])
             headers["Authorization"] = mcp_server.joined(["Bearer ", token])
-        return {key: passed for key, passed in (("env", env), ("headers", headers)) if passed}
+        return {"env": env, "headers": headers}
 
-    def variable(self, key: str, name: Value) -> mcp_server.Text:
+    def read_variable(self, key: str, name: Value) -> mcp_server.Text:
         if not isinstance(name, str) or not re.fullmatch(mcp_server.NAME, name):
             raise WRONG_TYPE.refusal(name=self.name, key=key, example='"NAME"', at=self.at(key))
         return mcp_server.variable(name)
 
-    def left_out(self, given: Fields, transport: str) -> Iterator[Finding]:
-        known, name = (*KEYS[transport], "type", "disabled", "enabled", *_CODEX_VARIABLES), self.name
-        for key, value in given.items():
-            if (meant := _SYNONYMS.get(key, key)) in known or value in (None, "", [], {}):
+    def report_left_out(self, spelled: Fields, transport: str) -> Iterator[Finding]:
+        known = (*KEYS[transport], "type", "disabled", "enabled", *_CODEX_VARIABLES)
+        for key, value in spelled.items():
+            meant = _SYNONYMS.get(key, key)
+            if meant in known or value in (None, "", [], {}):
                 continue
             if key == "tool_timeout_sec" and isinstance(value, (int, float)):
                 continue
             if meant in CONNECTION_KEYS:
-                yield OTHER_KIND(name=name, key=key, transport=transport, at=self.at(key))
+                yield OTHER_KIND(name=self.name, key=key, transport=transport, at=self.at(key))
             elif key == "envFile":
-                yield ENV_FILE(name=name, key=key, at=self.at(key))
+                yield ENV_FILE(name=self.name, key=key, at=self.at(key))
+            elif key == "timeout":
+                yield TIMEOUT(name=self.name, key=key, valid=valid_name(self.name), at=self.at(key))
             else:
-                code = TIMEOUT if key == "timeout" else FIELD_LEFT_OUT
-                yield code(name=name, key=key, valid=valid_name(name), at=self.at(key))
+                yield FIELD_LEFT_OUT(name=self.name, key=key, valid=valid_name(self.name), at=self.at(key))
 
-    def transport(self, given: Fields) -> str:
-        if "type" not in given:
-            return HTTP if given.get("url") and not given.get("command") else STDIO
-        if transport := _TYPES.get(re.sub("[-_]", "", js_string(given["type"]).lower())):
-            return transport
-        raise OTHER_TRANSPORT.refusal(name=self.name, transport=js_string(given["type"]), at=self.at("type"))
+    def read_transport(self) -> str:
+        if "type" not in self.given:
+            return HTTP if self.given.get("url") and not self.given.get("command") else STDIO
+        word = js_string(self.given["type"])
+        transport = _TYPES.get(re.sub("[-_]", "", word.lower()))
+        if not transport:
+            raise OTHER_TRANSPORT.refusal(name=self.name, transport=word, at=self.at("type"))
+        return transport
 
-    def is_enabled(self, given: Fields) -> bool | None:
-        for key in ("disabled", "enabled"):
-            if key in given:
-                if (word := js_string(given[key]).lower()) not in ("true", "false"):
+    def read_switch(self) -> bool | None:
+        """Return whether the server is on, or None if the file does not say."""
+        for key, word_for_on in (("disabled", "false"), ("enabled", "true")):
+            if key in self.given:
+                word = js_string(self.given[key]).lower()
+                if word not in ("true", "false"):
                     raise WRONG_TYPE.refusal(name=self.name, key=key, example="true", at=self.at(key))
-                return (word == "true") == (key == "enabled")
+                return word == word_for_on
         return None
 
-    def field(self, key: str, value: Value) -> Value:
+    def read_field(self, key: str) -> Value:
+        value = self.given[key]
         if key == "args" and isinstance(value, list):
-            return [self.text(key, item) for item in value]
+            return [self.read_text(key, item) for item in value]
         if key in ("env", "headers") and isinstance(value, dict):
-            return {name: self.text(key, item) for name, item in value.items() if item is not None}
-        return self.text(key, value if key in ("command", "cwd", "url") else None)
+            return {name: self.read_text(key, item) for name, item in value.items() if item is not None}
+        if key in ("command", "cwd", "url"):
+            return self.read_text(key, value)
+        raise self.wrong_type(key)
 
-    def text(self, key: str, value: Value) -> mcp_server.Text:
+    def read_text(self, key: str, value: Value) -> mcp_server.Text:
         if not isinstance(value, (str, int, float)):
-            example = {"args": '["a", "b"]', "env": '{"KEY": "a"}', "headers": '{"Key": "a"}'}.get(key, '"a"')
-            raise WRONG_TYPE.refusal(name=self.name, key=key, example=example, at=self.at(key))
-        return mcp_server.substituted(js_string(value), _PLACEHOLDER, lambda found: self.filled(key, found))
+            raise self.wrong_type(key)
+        return mcp_server.substituted(js_string(value), _PLACEHOLDER, lambda match: self.fill_in(key, match))
 
-    def filled(self, key: str, found: re.Match[str]) -> mcp_server.Text:
-        if found["bare"]:
-            return mcp_server.variable(found["bare"]) if self.is_variable(key, found) else found[0]
-        if found["windows"]:
-            return mcp_server.variable(found["windows"]) if key == "env" else found[0]
-        kind = found["kind"] or found["opencode_kind"]
-        name = found["name"] or found["opencode_name"]
+    def wrong_type(self, key: str) -> Refusal:
+        examples = {"args": '["a", "b"]', "env": '{"KEY": "a"}', "headers": '{"Key": "a"}'}
+        return WRONG_TYPE.refusal(name=self.name, key=key, example=examples.get(key, '"a"'), at=self.at(key))
+
+    def fill_in(self, key: str, match: re.Match[str]) -> mcp_server.Text:
+        placeholder = match[0]
+        if match["bare"] and self.is_variable(key, match):
+            return mcp_server.variable(match["bare"])
+        if match["windows"] and key == "env":
+            return mcp_server.variable(match["windows"])
+        if match["bare"] or match["windows"]:
+            return placeholder
+
+        kind = match["kind"] or match["opencode_kind"]
+        name = match["name"] or match["opencode_name"]
         at = self.at(key)
         if kind == "input":
             variable = re.sub(r"\W+|(?<=[a-z])(?=[A-Z])|^(?=[0-9])", "_", name, flags=re.ASCII).upper()
-            self.findings.append(INPUT(name=self.name, input=found[0], variable=variable, at=at))
+            self.findings.append(INPUT(name=self.name, input=placeholder, variable=variable, at=at))
             return mcp_server.variable(variable)
-        if not kind and (value := self.editor_values().get(name)):
-            self.findings.append(FILLED_IN(name=self.name, placeholder=found[0], value=value, at=at))
-            return value
-        if not kind and key == "args" and isinstance(lookup(self.given, ("env", name)), str):
-            return found[0]  # The command fills it in from its own environment, as mcp-remote and shells do.
-        if re.fullmatch(mcp_server.NAME, name) and (
-            kind == "env" or (not kind and (name.isupper() or self.is_geminis))
-        ):
-            return mcp_server.variable(name, found["default"] or "")
+        is_variable = kind == "env"
+        if not kind:
+            value = self.editor_values().get(name)
+            if value:
+                self.findings.append(FILLED_IN(name=self.name, placeholder=placeholder, value=value, at=at))
+                return value
+            if key == "args" and isinstance(lookup(self.given, ("env", name)), str):
+                return placeholder  # The command fills it in from its own environment, as mcp-remote and shells do.
+            is_variable = name.isupper() or self.is_gemini_file
+        if is_variable and re.fullmatch(mcp_server.NAME, name):
+            return mcp_server.variable(name, match["default"] or "")
         if kind:
-            raise EDITOR_ONLY.refusal(name=self.name, placeholder=found[0], at=at)
-        self.findings.append(KEPT_AS_TEXT(name=self.name, placeholder=found[0], at=at))
-        return found[0]
+            raise EDITOR_ONLY.refusal(name=self.name, placeholder=placeholder, at=at)
+        self.findings.append(KEPT_AS_TEXT(name=self.name, placeholder=placeholder, at=at))
+        return placeholder
 
     def is_variable(self, key: str, reference: re.Match[str]) -> bool:
-        """Gemini fills in every `$NAME`. In another file it may be a part of a password, or meant for a shell."""
+        # Gemini fills in every `$NAME`. In another file it may be a part of a password, or meant for a shell.
         if key == "args" and isinstance(lookup(self.given, ("env", reference["bare"])), str):
             return False
-        if self.is_geminis:
+        if self.is_gemini_file:
             return True
-        if key == "args" and _SHELL.fullmatch(str(lookup(self.given, ("command",)))):
+        if key == "args" and _SHELL.fullmatch(str(self.given.get("command"))):
             return False
         start = reference.start()
         return reference["bare"].isupper() and (start == 0 or reference.string[start - 1] in " =:/")
 
     def editor_values(self) -> dict[str, str]:
         return {
-            **dict.fromkeys(["workspaceFolder", "workspaceRoot"], str(self.project)),
-            **dict.fromkeys(["pathSeparator", "/"], os.sep),
+            "workspaceFolder": str(self.project),
+            "workspaceRoot": str(self.project),
             "workspaceFolderBasename": self.project.name,
+            "pathSeparator": os.sep,
+            "/": os.sep,
             "userHome": str(context.user_home()),
         }
 
 
 def _without_zed_form(given: Fields) -> Fields:
-    """Zed says where a server came from, and once had the arguments and variables inside `command`."""
+    """Drop where Zed says a server came from, and lift what its older files have inside `command`."""
     fields = {key: value for key, value in given.items() if key != "source"}
     command = fields.get("command")
     if isinstance(command, dict):
@@ -381,8 +424,9 @@ def _without_zed_form(given: Fields) -> Fields:
 
 
 def _command_and_args(given: Fields) -> Fields:
-    """Some clients take the whole command line as `command`, in one text or as a list."""
-    command, args = given.get("command"), given.get("args", [])
+    """Split a whole command line, which some clients take as `command`, in one text or as a list."""
+    command = given.get("command")
+    args = given.get("args", [])
     if isinstance(command, str) and re.fullmatch(r"[\w.-]+ [^'\"]+", command):
         command = command.split()
     if isinstance(command, list) and command and isinstance(args, list):

@@ -5,18 +5,17 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Container, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from dsh_pm.diagnostics import config_codes
 from dsh_pm.diagnostics.config_codes import NO_TARGET
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import Fields, Js, Value, leaves
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import CLIENT, find_server
 
-STDIO, HTTP = "stdio", "streamable-http"
+STDIO = "stdio"
+HTTP = "streamable-http"
 KEYS = {STDIO: ("command", "args", "env", "cwd"), HTTP: ("url", "headers")}
 """The keys that say how to reach a server, by transport. The client's other keys tune the connection."""
 CONNECTION_KEYS = (*KEYS[STDIO], *KEYS[HTTP])
@@ -56,7 +55,7 @@ class Server:
     """None leaves it as it is, which for a new server is on."""
     at: Place | None = None
     id: str | None = None
-    """Of its row, where a set-up file chooses one."""
+    """The id of its row, where a set-up file chooses one."""
 
     @property
     def transport(self) -> str:
@@ -67,26 +66,32 @@ class Server:
         return {"serverName": self.name, "transport": self.transport, **self.fields}
 
     def row(self, row_id: str) -> Fields:
-        return {"id": row_id, "name": CLIENT, "config": self.config} | (
-            {"disabled": True} if self.enabled is False else {}
-        )
+        fields: Fields = {"id": row_id, "name": CLIENT, "config": self.config}
+        if self.enabled is False:
+            fields["disabled"] = True
+        return fields
 
     def checked(self) -> Server:
         """Refuse what the client would reject, and what it would accept and then never connect to."""
-        name, fields, at = self.name, self.fields, self.at
+        name = self.name
+        fields = self.fields
+        at = self.at
         if valid_name(name) != name:
             raise BAD_NAME.refusal(name=name, valid=valid_name(name), at=at)
-        if bool(fields.get("command")) == bool(fields.get("url")):
-            raise (TWO_TARGETS if fields.get("url") else config_codes.NO_TARGET).refusal(name=name, at=at)
-        other = STDIO if self.transport == HTTP else HTTP
-        if foreign := [key for key in KEYS[other] if key in fields]:
-            raise (NOT_FOR_URL if other == STDIO else NOT_FOR_COMMAND).refusal(name=name, key=foreign[0], at=at)
-        if isinstance(url := fields.get("url"), str) and not _is_web_address(url):
+        url = fields.get("url")
+        if url and fields.get("command"):
+            raise TWO_TARGETS.refusal(name=name, at=at)
+        if not url and not fields.get("command"):
+            raise NO_TARGET.refusal(name=name, at=at)
+        misplaced = NOT_FOR_URL if self.transport == HTTP else NOT_FOR_COMMAND
+        for key in CONNECTION_KEYS:
+            if key in fields and key not in KEYS[self.transport]:
+                raise misplaced.refusal(name=name, key=key, at=at)
+        if isinstance(url, str) and not _is_web_address(url):
             raise BAD_URL.refusal(name=name, at=at)
         for path, value in leaves(dict(fields)):
-            is_bad_key = (
-                path[1:] and path[0] in _KEY_PATTERNS and not re.fullmatch(_KEY_PATTERNS[str(path[0])], str(path[1]))
-            )
+            key_pattern = _KEY_PATTERNS.get(str(path[0]))
+            is_bad_key = key_pattern and len(path) > 1 and not re.fullmatch(key_pattern, str(path[1]))
             forbidden = "[\0\r\n\u0100-\U0010ffff]" if path[0] == "headers" else "[\0\ud800-\udfff]"
             if is_bad_key or (isinstance(value, str) and re.search(forbidden, value)):
                 raise BAD_CHARACTER.refusal(name=name, key=path[0], at=at)
@@ -94,7 +99,7 @@ class Server:
 
 
 def valid_name(name: str) -> str:
-    """The end of a long name, such as a repository's address, says the most."""
+    """Return a name that DSH takes. The end of a long name, such as a repository's address, says the most."""
     if re.fullmatch(f"[A-Za-z0-9_-]{{1,{LONGEST_NAME}}}", name):
         return name
     last = name.rstrip("/").rpartition("/")[2]
@@ -106,7 +111,7 @@ def default_id(name: str) -> str:
 
 
 def row_id(profile: Profile, name: str) -> str:
-    """The id of the profile's own row for this server, or else one that no row has."""
+    """Return the id of the profile's own row for this server, or else one that no row has."""
     row = find_server(profile, name)
     if row and row.id and row.origin.layer is profile.user_layers[0]:
         return row.id
@@ -133,71 +138,105 @@ def _is_web_address(url: str) -> bool:
 
 
 def variable(name: str, default: str = "") -> Js:
-    """DSH's client rejects an undefined value, and older hosts then do not start. So an unset variable is empty."""
-    return Js(f"process.env.{name} || {json.dumps(default)}" if default else f'process.env.{name} ?? ""')
+    """Return the expression that reads a variable."""
+    if default:
+        return Js(f"process.env.{name} || {json.dumps(default)}")
+    # DSH's client rejects an undefined value, and older hosts then do not start. So an unset variable is empty.
+    return Js(f'process.env.{name} ?? ""')
 
 
 def joined(parts: Iterable[Text]) -> Text:
-    """One value. No text in it can become code."""
+    """Join texts and expressions into one value. No text in it can become code."""
     merged: list[Text] = []
-    for part in filter(None, parts):
+    for part in parts:
         if merged and isinstance(part, str) and isinstance(merged[-1], str):
             merged[-1] += part
-        else:
+        elif part:
             merged.append(part)
-    if len(merged) < 2:
-        return merged[0] if merged else ""
-    return Js("`" + "".join(f"${{{part.source}}}" if isinstance(part, Js) else _quoted(part) for part in merged) + "`")
+    if not merged:
+        return ""
+    if len(merged) == 1:
+        return merged[0]
+    template = ""
+    for part in merged:
+        if isinstance(part, Js):
+            template += "${" + part.source + "}"
+        else:
+            template += _quote(part)
+    return Js(f"`{template}`")
 
 
 def substituted(text: str, pattern: re.Pattern[str], fill: Callable[[re.Match[str]], Text]) -> Text:
-    """`re.sub`, where a replacement may be an expression."""
+    """Do what `re.sub` does, where a replacement may be an expression."""
     parts: list[Text] = []
     end = 0
-    for found in pattern.finditer(text):
-        parts += [text[end : found.start()], fill(found)]
-        end = found.end()
+    for match in pattern.finditer(text):
+        parts += [text[end : match.start()], fill(match)]
+        end = match.end()
     return joined([*parts, text[end:]])
 
 
 def parse(text: str) -> Text:
-    """`${env:NAME}` is a variable, and `$${env:NAME}` is that text itself."""
-    return substituted(text, _REFERENCE, lambda found: found[0][1:] if found[1] else variable(found[2]))
+    """Read a value in which `${env:NAME}` is a variable, and `$${env:NAME}` is that text itself."""
+    return substituted(text, _REFERENCE, _read_reference)
+
+
+def _read_reference(match: re.Match[str]) -> Text:
+    escape, name = match.groups()
+    if escape:
+        return match[0].removeprefix(escape)
+    return variable(name)
 
 
 def split(expression: Js) -> list[str] | None:
-    """Text and names of variables in turn, or None if `joined` would not write this expression."""
-    if whole := re.fullmatch(_READ, expression.source):
+    """Return text and names of variables in turn, or None if `joined` would not write this expression."""
+    whole = re.fullmatch(_READ, expression.source)
+    if whole:
         return ["", whole[1], ""]
     pieces = re.split(rf"\$\{{{_READ}\}}", expression.source[1:-1])
-    with suppress(ValueError):
-        pieces[::2] = map(_unquoted, pieces[::2])
-        if joined(variable(piece) if index % 2 else piece for index, piece in enumerate(pieces)) == expression:
-            return pieces
-    return None
+    parts: list[Text] = []
+    for index, piece in enumerate(pieces):
+        if index % 2:
+            parts.append(variable(piece))
+            continue
+        try:
+            pieces[index] = _unquote(piece)
+        except ValueError:
+            return None
+        parts.append(pieces[index])
+    return pieces if joined(parts) == expression else None
 
 
 def shown(value: Value) -> str:
-    """A value as `mcp add` takes it."""
+    """Return a value as `mcp add` takes it."""
     if not isinstance(value, Js):
         return str(value)
-    if not (pieces := split(value)):
+    pieces = split(value)
+    if not pieces:
         return f"!!js {value.source}"
-    return "".join(f"${{env:{piece}}}" if index % 2 else piece for index, piece in enumerate(pieces))
+    for index in range(1, len(pieces), 2):
+        pieces[index] = "${env:" + pieces[index] + "}"
+    return "".join(pieces)
 
 
 def names(value: Value, with_default: bool = True) -> list[str]:
-    """The variables that the expressions in a value read."""
-    pattern = rf"""process\.env(?:\.|\[['"])({NAME})\b""" + ("" if with_default else r"(?! \|\|)")
-    sources = (leaf.source for _path, leaf in leaves(value) if isinstance(leaf, Js))
-    return list(dict.fromkeys(name for source in sources for name in re.findall(pattern, source)))
+    """Return the variables that the expressions in a value read."""
+    pattern = rf"""process\.env(?:\.|\[['"])({NAME})\b"""
+    if not with_default:
+        pattern += r"(?! \|\|)"
+    variables = []
+    for _path, leaf in leaves(value):
+        if isinstance(leaf, Js):
+            variables += re.findall(pattern, leaf.source)
+    return list(dict.fromkeys(variables))
 
 
-def _quoted(text: str) -> str:
+def _quote(text: str) -> str:
     escaped = json.dumps(text, ensure_ascii=False)[1:-1]
     return escaped.replace('\\"', '"').replace("`", "\\`").replace("${", "$\\{")
 
 
-def _unquoted(source: str) -> str:
-    as_json = re.sub(r'\\.|"', lambda found: {"\\`": "`", "\\{": "{", '"': '\\"'}.get(found[0], found[0]), source)
+def _unquote(source: str) -> str:
+    in_json = {"\\`": "`", "\\{": "{", '"': '\\"'}
+    as_json = re.sub(r'\\.|"', lambda match: in_json.get(match[0], match[0]), source)
     return str(json.loads(f'"{as_json}"'))

@@ -25,7 +25,8 @@ NO_PRESETS = Diagnostic(
 
 def ensure(profile: Profile, preset_id: str, refresh: bool = False) -> Profile:
     """Give a preset its row if this host needs one. With `refresh`, a row that is there is written again."""
-    preset, layout = presets.presets(profile).get(preset_id), profile.layout
+    layout = profile.layout
+    preset = presets.presets(profile).get(preset_id)
     if profile.host.preset_form is not PresetForm.ROW or not preset or not preset.file:
         return profile
     if preset.row and not (refresh and preset.row.origin.layer.tier is Tier.PROFILE):
@@ -34,26 +35,33 @@ def ensure(profile: Profile, preset_id: str, refresh: bool = False) -> Profile:
         raise NO_PRESETS.refusal(profile=layout.name)
     form = preset_forms.to_row(profile, preset)
     if preset.row:
-        edited = profile.edit(
-            layout.patch, partial(yaml_edit.put, path=(*preset.row.origin.path, "config"), value=form.config)
-        )
+        path = (*preset.row.origin.path, "config")
+        profile = profile.edit(layout.patch, partial(yaml_edit.put, path=path, value=form.config))
     else:
         row = {"id": activate.free_id(profile, f"preset-{preset_id}"), "name": presets.MODULE, "config": form.config}
-        edited = profile.edit(layout.patch, partial(patch.append, item={"insert": [row]}))
+        profile = profile.edit(layout.patch, partial(patch.append, item={"insert": [row]}))
+        for adaptation in form.adaptations:
+            profile = profile.noting(config_codes.ADAPTED(id=preset_id, change=adaptation))
     if form.needs_adapter:
-        edited = edited.write(layout.folder / preset_forms.ADAPTER, preset_forms.adapter_source())
-    if not preset.row:
-        edited = edited.noting(*(config_codes.ADAPTED(id=preset_id, change=text) for text in form.adaptations))
+        profile = profile.write(layout.folder / preset_forms.ADAPTER, preset_forms.adapter_source())
     receipt = ("presets", preset_id, "profiles", layout.name, "row")
-    return edited.with_receipt(layout.preset_receipts, receipt, presets.row_digest(form.config))
+    return profile.with_receipt(layout.preset_receipts, receipt, presets.row_digest(form.config))
 
 
 def drop(profile: Profile, row: Row) -> Profile:
     """Take out a preset's row and its overrides, and the adapter once no row loads it."""
-    layout, preset_id = profile.layout, presets.id_of(row) or ""
+    layout = profile.layout
     for origin in reversed(row.origins):
         profile = profile.edit(profile.file_of(origin.layer), partial(patch.take_out, path=origin.path))
-    inner = (row for preset in presets.presets(profile).values() for row in preset.inner_rows())
-    if not any(row.module == f"./{preset_forms.ADAPTER}" for row in inner):
+    if not _is_adapter_loaded(profile):
         profile = profile.write(layout.folder / preset_forms.ADAPTER, None)
-    return profile.with_receipt(layout.preset_receipts, ("presets", preset_id, "profiles", layout.name, "row"), MISSING)
+    receipt = ("presets", presets.id_of(row) or "", "profiles", layout.name, "row")
+    return profile.with_receipt(layout.preset_receipts, receipt, MISSING)
+
+
+def _is_adapter_loaded(profile: Profile) -> bool:
+    for preset in presets.presets(profile).values():
+        for row in preset.inner_rows():
+            if row.module == f"./{preset_forms.ADAPTER}":
+                return True
+    return False

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.changes.actions import Action
+from dsh_pm.changes.config import known_schema
 from dsh_pm.changes.plan import Plan
 from dsh_pm.checks.config import known_secrets, rows
 from dsh_pm.checks.config import schema as config_schema
 from dsh_pm.checks.config.rows import ConfiguredRow
-from dsh_pm.checks.config.schema import Schema
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import secrets
 from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, assigned, lookup, mapping, same
@@ -21,7 +21,7 @@ from dsh_pm.language import _
 from dsh_pm.profile import preset_forms, presets
 from dsh_pm.profile.model import Profile
 
-_EDITS = ("add-override", "edit-override", "remove-override", "edit-row", "convert-row", "edit-preset")
+_ROW_EDITS = ("add-override", "edit-override", "remove-override", "edit-row", "convert-row")
 
 
 class Change(NamedTuple):
@@ -31,95 +31,122 @@ class Change(NamedTuple):
 
 
 def changes(plan: Plan) -> dict[Action, list[Change]]:
-    """By the action that makes them. An override restates a whole config, and only what differs is here."""
-    edits = [action for action in plan.actions if action.kind in _EDITS]
-    if not edits:
+    """Return the values that differ, by the action that changes them. An override restates the others too."""
+    row_actions: dict[str, Action] = {}
+    preset_actions = {}
+    for action in plan.actions:
+        if action.kind == "edit-preset":
+            preset_actions[action.name] = action
+        elif action.kind in _ROW_EDITS:
+            row_actions.setdefault(action.name, action)
+    if not row_actions and not preset_actions:
         return {}
     known_secrets.learn_config(plan.before, plan.after)
-    of_rows = {action.name: action for action in reversed(edits) if action.kind != "edit-preset"}
-    of_presets = {action.name: action for action in edits if action.kind == "edit-preset"}
-    old = {each.label: each for each in rows.all_rows(plan.before)}
-    found: dict[Action, list[Change]] = {}
-    for each in rows.all_rows(plan.after):
-        holder = each.preset.row if each.preset else each.row
-        action = (each.preset and of_presets.get(each.preset.id)) or (holder and of_rows.get(holder.label))
-        if action and (each.label in old or not each.preset):
-            found.setdefault(action, []).extend(_of_row(plan, old.get(each.label), each))
-    return found
+    old_rows = {old.label: old for old in rows.all_rows(plan.before)}
+    by_action: dict[Action, list[Change]] = {}
+    for new in rows.all_rows(plan.after):
+        old = old_rows.get(new.label)
+        cause = None
+        if not new.preset:
+            cause = row_actions.get(new.row.label)
+        elif old and new.preset.id in preset_actions:
+            cause = preset_actions[new.preset.id]
+        elif old and new.preset.row:
+            cause = row_actions.get(new.preset.row.label)
+        if cause:
+            by_action.setdefault(cause, []).extend(_compare_rows(plan, old, new))
+    return by_action
 
 
-def _schema(profile: Profile, each: ConfiguredRow) -> Schema | None:
-    return found if isinstance(found := rows.schema_of(profile, each), Schema) else None
-
-
-def _of_row(plan: Plan, was: ConfiguredRow | None, now: ConfiguredRow) -> Iterator[Change]:
-    sides = [was.config if was else _as_packaged(now), now.config]
-    sides = [{} if side is MISSING or side is None else side for side in sides]
-    if presets.id_of(now.row):  # The rows inside it are compared one by one.
-        sides = [assigned(side, ("plugins",), MISSING) if isinstance(side, dict) else side for side in sides]
-    if not (paths := list(_differing(sides[0], sides[1]))):
+def _compare_rows(plan: Plan, old: ConfiguredRow | None, new: ConfiguredRow) -> Iterator[Change]:
+    old_config = _comparable(old.config if old else _packaged_config(new), new)
+    new_config = _comparable(new.config, new)
+    paths = list(_differing_paths(old_config, new_config))
+    if not paths:
         return
-    schema = _schema(plan.after, now) or (_schema(plan.before, was) if was else None)
-    masked = [config_schema.masked(schema, side) for side in sides]
-    is_known = [not was or rows.is_config_known(plan.before, was.row), rows.is_config_known(plan.after, now.row)]
+    schema = known_schema(plan.after, new)
+    if old and not schema:
+        schema = known_schema(plan.before, old)
+    old_masked = config_schema.masked(schema, old_config)
+    new_masked = config_schema.masked(schema, new_config)
+    is_old_known = not old or rows.is_config_known(plan.before, old.row)
+    is_new_known = rows.is_config_known(plan.after, new.row)
     for path in paths:
-        values = [_found(side, safe, path) for side, safe in zip(sides, masked, strict=True)]
-        if secrets.MASK in values:  # What replaces a secret, or was replaced by one, is likely one too.
-            values = [value if value is MISSING or isinstance(value, Js) else secrets.MASK for value in values]
-        key = format_key((now.row.label, *path) if now.preset else path) or "config"
-        yield Change(key, *map(_text, values, is_known))
+        old_value = _masked_value(old_config, old_masked, path)
+        new_value = _masked_value(new_config, new_masked, path)
+        # What replaces a secret, or was replaced by one, is likely one too.
+        is_secret = secrets.MASK in (old_value, new_value)
+        key = format_key((new.row.label, *path) if new.preset else path) or "config"
+        yield Change(key, _format(old_value, is_old_known, is_secret), _format(new_value, is_new_known, is_secret))
 
 
-def _as_packaged(each: ConfiguredRow) -> Value:
-    """The config of a row that is new, without the user's overrides."""
-    setters = [setter for setter in each.row.setters("config") if not setter.layer.is_users]
-    return setters[-1].fields["config"] if setters else MISSING
+def _comparable(config: Value, configured: ConfiguredRow) -> Value:
+    if config is MISSING or config is None:
+        return {}
+    if presets.id_of(configured.row) and isinstance(config, dict):
+        return assigned(config, ("plugins",), MISSING)  # The rows inside a preset are compared one by one.
+    return config
 
 
-def _differing(old: Value, new: Value, path: KeyPath = ()) -> Iterator[KeyPath]:
-    """A list that changes its length is one value."""
+def _packaged_config(configured: ConfiguredRow) -> Value:
+    """Return the config of a row without the user's overrides."""
+    for setter in reversed(configured.row.setters("config")):
+        if not setter.layer.is_users:
+            return setter.fields["config"]
+    return MISSING
+
+
+def _differing_paths(old: Value, new: Value, path: KeyPath = ()) -> Iterator[KeyPath]:
+    """Yield the paths of the values that differ. A list that changes its length is one value."""
     if same(old, new):
         return
     steps: Collection[str | int] = ()
-    if all(isinstance(side, dict) or side is MISSING for side in (old, new)):
-        steps = dict.fromkeys(key for side in (new, old) for key in mapping(side))
+    if (isinstance(old, dict) or old is MISSING) and (isinstance(new, dict) or new is MISSING):
+        steps = mapping(new) | mapping(old)
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         steps = range(len(new))
     if not steps:
         yield path
     for step in steps:
-        yield from _differing(lookup(old, (step,)), lookup(new, (step,)), (*path, step))
+        yield from _differing_paths(lookup(old, (step,)), lookup(new, (step,)), (*path, step))
 
 
-def _found(config: Value, masked: Value, path: KeyPath) -> Value:
+def _masked_value(config: Value, masked: Value, path: KeyPath) -> Value:
     if lookup(config, path) is MISSING:
         return MISSING
-    return secrets.MASK if (value := lookup(masked, path)) is MISSING else value
+    value = lookup(masked, path)
+    if value is MISSING:
+        return secrets.MASK  # A value that holds this one is masked as a whole.
+    return value
 
 
-def _text(value: Value, is_known: bool) -> str:
+def _format(value: Value, is_known: bool, is_secret: bool) -> str:
     if value is MISSING:
         return _("(not set)") if is_known else _("(DSH's default)")
-    return secrets.MASK if value == secrets.MASK else inline(value)
+    if is_secret and not isinstance(value, Js):
+        return secrets.MASK
+    return inline(value)
 
 
 class Hunk(NamedTuple):
     at: Place
     lines: list[str]
-    """Each starts with - or +. Secrets are masked."""
+    """Every line starts with - or +. Secrets are masked."""
 
 
 def hunks(plan: Plan) -> Iterator[Hunk]:
     for path, (old, new) in plan.shown_files().items():
-        if _is_edited_by_hand(plan, path, old, new):
-            skipped: tuple[set[int], set[int]] = set(), set()
-            # Rows that are left out on one side alone would look added or deleted.
-            if plan.before.has_readable_patches and plan.after.has_readable_patches:
-                skipped = _generated_lines(plan.before, path), _generated_lines(plan.after, path)
-            for line, lines in secrets.changed_lines(path.name, old, new, skipped):
-                # An empty patch file holds [], which comes and goes with the first row.
-                if not any(skipped) or any(text[1:].strip() not in ("", "[]") for text in lines):
-                    yield Hunk(Place(path, line), lines)
+        if not _is_edited_by_hand(plan, path, old, new):
+            continue
+        skipped: tuple[set[int], set[int]] = set(), set()
+        # Rows that are left out on one side alone would look added or deleted.
+        if plan.before.has_readable_patches and plan.after.has_readable_patches:
+            skipped = _generated_lines(plan.before, path), _generated_lines(plan.after, path)
+        for line, lines in secrets.changed_lines(path.name, old, new, skipped):
+            # An empty patch file holds [], which comes and goes with the first row.
+            is_noise = any(skipped) and all(text[1:].strip() in ("", "[]") for text in lines)
+            if not is_noise:
+                yield Hunk(Place(path, line), lines)
 
 
 def _is_edited_by_hand(plan: Plan, path: Path, old: bytes | None, new: bytes | None) -> bool:
@@ -142,15 +169,20 @@ def _is_as_packaged(profile: Profile, path: Path, data: bytes) -> bool:
 
 
 def _generated_lines(profile: Profile, path: Path) -> set[int]:
-    """The rows that dshpm wrote from the folders of presets."""
-    document = profile.yaml(path).document if path == profile.layout.patch else None
-    found: set[int] = set()
-    for preset in presets.presets(profile).values() if document else ():
-        if not (document and preset.row and presets.is_row_generated(profile, preset)):
+    """Return the lines of the rows that dshpm wrote from the folders of presets."""
+    if path != profile.layout.patch:
+        return set()
+    document = profile.yaml(path).document
+    if not document:
+        return set()
+    lines: set[int] = set()
+    for preset in presets.presets(profile).values():
+        if not preset.row or not presets.is_row_generated(profile, preset):
             continue
         origin = preset.row.origin
         is_alone = len(origin.path) == 3 and origin.layer.items[int(origin.path[0])] == {"insert": [origin.fields]}
-        where = origin.path[:1] if is_alone else origin.path
-        if origin.layer is profile.user_layers[0] and (node := document.node(where)):
-            found.update(range(document.line(where), document.line_at(node.end - 1) + 1))
-    return found
+        key_path = origin.path[:1] if is_alone else origin.path
+        node = document.node(key_path)
+        if node and origin.layer is profile.user_layers[0]:
+            lines.update(range(document.line(key_path), document.line_at(node.end - 1) + 1))
+    return lines

@@ -16,7 +16,7 @@ from dsh_pm.diagnostics import history_codes, plugin_codes
 from dsh_pm.diagnostics.finding import ERROR, INFO, Diagnostic, Finding
 from dsh_pm.diagnostics.plugin_codes import PROFILE_EXISTS
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import MISSING, Fields, KeyPath, Value, assigned, leaves, lookup
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, Value, assigned, leaves
 from dsh_pm.host.model import WEB_SERVER, PresetForm
 from dsh_pm.language import _
 from dsh_pm.profile import fingerprints, history, modules, presets, receipts
@@ -57,31 +57,32 @@ PROFILE_KEPT = Diagnostic(
 
 
 def copy(source: Profile, target: Profile) -> FolderPlan:
-    """The two share one `disk`, so that the plan is made again if either changes."""
-    old, new = source.layout, target.layout
+    """Plan a copy. The two profiles share one `disk`, so that the plan is made again if either changes."""
+    old = source.layout
+    new = target.layout
     if old == new:
         raise COPY_ONTO_ITSELF.refusal(name=new.name)
     if target.exists:
-        raise plugin_codes.PROFILE_EXISTS.refusal(name=new.name, folder=new.folder)
+        raise PROFILE_EXISTS.refusal(name=new.name, folder=new.folder)
     plan.require_free(new)
     source.require_rows()
     before = Profile(new, target.host, target.disk)
-    after = _with_records(source, _with_files(source, before))
+    after = _copy_files(source, before)
+    after = _copy_records(source, after)
     after = after.noting(*_shared_ports(source, new.name), *_old_errors(source), *history.similar(before, old.name))
-    actions = [
-        Action("create-profile", new.name, _("a copy of {name}, in {folder}").format(name=old.name, folder=new.folder))
-    ]
-    actions += [
-        Action("install", name, after.manifest.specs.get(name, _("copied in by hand")), each.version)
-        for name, each in plugins(source).items()
-        if each.package
-    ]
+    detail = _("a copy of {name}, in {folder}").format(name=old.name, folder=new.folder)
+    actions = [Action("create-profile", new.name, detail)]
+    for name, plugin in plugins(source).items():
+        if plugin.package:
+            spec = after.manifest.specs.get(name, _("copied in by hand"))
+            actions.append(Action("install", name, spec, plugin.version))
     made = plan.make_folder_plan(before, after, history.Move(True, history.NEW_COPY), actions)
     return replace(made, source=old, tolerated=plan.errors(source))
 
 
-def _with_files(source: Profile, target: Profile) -> Profile:
-    old, new = source.layout, target.layout
+def _copy_files(source: Profile, target: Profile) -> Profile:
+    old = source.layout
+    new = target.layout
     for path in (old.manifest, old.patch, old.workspace, old.lock, old.compatibility):
         target = target.write(new.folder / path.name, source.read(path))
     fields = _with_paths_moved(source.manifest.fields, old, new)
@@ -89,19 +90,23 @@ def _with_files(source: Profile, target: Profile) -> Profile:
         fields = {**fields, "name": f"dsh-profile-{new.name}"}
     target = target.with_json(new.manifest, fields)
     # A lock file takes long to parse, and repeats the paths of the other files.
-    has_moved = target.manifest.specs != source.manifest.specs
-    for file in (new.patch, new.workspace, *([new.lock] if has_moved else [])):
+    yaml_files = [new.patch, new.workspace]
+    if target.manifest.specs != source.manifest.specs:
+        yaml_files.append(new.lock)
+    for file in yaml_files:
         for key, moved in _moved_paths(target.yaml(file).value, old, new):
             target = target.edit(file, partial(yaml_edit.put, path=key, value=moved))
     return target
 
 
-def _with_records(source: Profile, target: Profile) -> Profile:
-    """Records that an earlier profile of the name left behind go."""
-    old, new = source.layout, target.layout
-    names = {path.name for layout in (old, new) for path in files_under(fingerprints.folder(layout))}
-    for name in sorted(names):
-        target = target.write(fingerprints.folder(new) / name, source.read(fingerprints.folder(old) / name))
+def _copy_records(source: Profile, target: Profile) -> Profile:
+    """Copy dshpm's records. Those that an earlier profile of the name left behind go."""
+    old = source.layout
+    new = target.layout
+    old_folder = fingerprints.folder(old)
+    new_folder = fingerprints.folder(new)
+    for path in sorted([*files_under(old_folder), *files_under(new_folder)]):
+        target = target.write(new_folder / path.name, source.read(old_folder / path.name))
     target = target.write(new.receipts, source.read(old.receipts))
     if not source.receipts.error:
         target = target.with_json(new.receipts, _with_paths_moved(source.receipts.fields, old, new))
@@ -119,31 +124,38 @@ def _with_paths_moved(fields: Fields, old: Layout, new: Layout) -> Fields:
 
 def _moved_paths(value: Value, old: Layout, new: Layout) -> Iterator[tuple[KeyPath, str]]:
     for key, leaf in leaves(value):
-        if isinstance(leaf, str) and (moved := moved_path(leaf, old, new)) != leaf:
-            yield key, moved
+        if isinstance(leaf, str):
+            moved = moved_path(leaf, old, new)
+            if moved != leaf:
+                yield key, moved
 
 
 def moved_path(text: str, old: Layout, new: Layout) -> str:
-    """A path into the source leads into the copy, which then works alone. Any other leads where it did."""
-    for first, second in ((old.folder, new.folder), (old.folder.resolve(), new.folder)):
+    """Make a path into the source lead into the copy, which then works alone. Any other leads where it did."""
+    real_folder = old.folder.resolve()
+    for folder in (old.folder, real_folder):
         for spell in (Path.as_uri, Path.as_posix, str):
             for scheme in ("", *_SCHEMES):
-                rest = text.removeprefix(scheme + spell(first))
+                rest = text.removeprefix(scheme + spell(folder))
                 if rest != text and rest[:1] in ("", "/", os.sep):
-                    return scheme + spell(second) + rest
-    if text.startswith(_SCHEMES) and text[5:].startswith(("../", "..\\")):
-        path = Path(os.path.normpath(old.folder.resolve() / text[5:]))
-        if path.is_relative_to(old.folder.resolve()):
-            return text[:5] + path.relative_to(old.folder.resolve()).as_posix()
-        if path != Path(os.path.normpath(new.folder.resolve() / text[5:])):
-            return text[:5] + path.as_posix()
+                    return scheme + spell(new.folder) + rest
+    for scheme in _SCHEMES:
+        if not text.startswith((f"{scheme}../", f"{scheme}..\\")):
+            continue
+        relative = text.removeprefix(scheme)
+        path = Path(os.path.normpath(real_folder / relative))
+        if path.is_relative_to(real_folder):
+            return scheme + path.relative_to(real_folder).as_posix()
+        if path != Path(os.path.normpath(new.folder.resolve() / relative)):
+            return scheme + path.as_posix()
     return text
 
 
 def _shared_ports(source: Profile, name: str) -> Iterator[Finding]:
-    """A port beside a `host` of another machine is one that the row connects to."""
     for row in source.tree.rows:
-        port, host = (lookup(row.fields, ("config", key)) for key in ("port", "host"))
+        port = row.config.get("port")
+        host = row.config.get("host")
+        # A port beside a `host` of another machine is one that the row connects to.
         is_remote = isinstance(host, str) and host not in ("localhost", "127.0.0.1", "0.0.0.0", "::", "::1")
         is_fixed = type(port) is int or (isinstance(port, str) and port.isdecimal())
         if row.is_on is False or (is_remote and row.module != WEB_SERVER):
@@ -155,25 +167,27 @@ def _shared_ports(source: Profile, name: str) -> Iterator[Finding]:
 
 
 def _old_errors(source: Profile) -> Iterator[Finding]:
-    for each in rules.check(source):
-        if each.is_error:
+    for finding in rules.check(source):
+        if finding.is_error:
             yield history_codes.ERROR_REMAINS(
-                code=each.code, cause=each.message, advice=each.hint, at=each.at, plugin=each.plugin
+                code=finding.code, cause=finding.message, advice=finding.hint, at=finding.at, plugin=finding.plugin
             )
 
 
 def remove(profile: Profile) -> FolderPlan:
-    """No rule judges it, so that a broken profile can be removed."""
-    layout, move = profile.layout, history.leaving(profile.layout)
+    """Plan the removal of a profile. No rule judges it, so that a broken profile can be removed."""
+    layout = profile.layout
+    move = history.leaving(layout)
     if layout.name == desktop.PROFILE:
         raise plugin_codes.DESKTOP_PROFILE.refusal()
     _require_unused(profile)
-    after = _without_presets(profile)
+    after = _release_presets(profile)
     for path in (layout.receipts, *files_under(fingerprints.folder(layout))):
         after = after.write(path, None)
     after = after.noting(PROFILE_KEPT(folder=move.aside(layout)))
     actions = [Action("remove-profile", layout.name, str(layout.folder))]
-    actions += [Action("uninstall", each.name, each.spec or "", each.version) for each in plugins(profile).values()]
+    for plugin in plugins(profile).values():
+        actions.append(Action("uninstall", plugin.name, plugin.spec or "", plugin.version))
     return plan.make_folder_plan(profile, after, move, actions)
 
 
@@ -189,14 +203,17 @@ def _require_unused(profile: Profile) -> None:
 
 def _loaded_paths(profile: Profile) -> Iterator[tuple[str, Path]]:
     layout = profile.layout
-    yield from ((path.name, path) for path in (layout.manifest, layout.patch))
-    yield from ((name, each.package.root) for name, each in plugins(profile).items() if each.package)
+    yield layout.manifest.name, layout.manifest
+    yield layout.patch.name, layout.patch
+    for name, plugin in plugins(profile).items():
+        if plugin.package:
+            yield name, plugin.package.root
     for row in profile.tree.rows:
         if row.origin.layer.is_users and row.is_on is not False and modules.is_path(row.module):
             yield row.module, modules.to_path(row.module, profile.file_of(row.origin.layer).parent)
 
 
-def _without_presets(profile: Profile) -> Profile:
+def _release_presets(profile: Profile) -> Profile:
     layout = profile.layout
     # Such a host gives each preset folder to every profile, whichever installed it.
     is_shared = profile.host.preset_form is PresetForm.FOLDER and bool(layout.others())

@@ -1,4 +1,4 @@
-"""remove: take out a package and all that belongs to it, however broken the profile."""
+"""Removing a package and all that belongs to it, however broken the profile is."""
 
 from __future__ import annotations
 
@@ -63,56 +63,77 @@ SETTING_REMOVED = Diagnostic(
 
 def remove(profile: Profile, names: Sequence[str], keep_config: bool = False) -> Profile:
     profile.require_readable()
-    start = _readable(profile, names)
-    going = {plugin.name: plugin for name in names if (plugin := find_plugin(start, name))}
-    profile = start
+    profile = _repair_patch_files(profile, names)
+    going = {}
+    other_names = []
+    for name in names:
+        plugin = find_plugin(profile, name)
+        if plugin:
+            going[plugin.name] = plugin
+        else:
+            other_names.append(name)
     for plugin in going.values():
         profile = _remove_plugin(profile, plugin, keep_config)
+    for name in other_names:
+        profile = _remove_row(profile, name)
+    notes: list[Finding] = []
+    for plugin in going.values():
+        notes += _report_dependents(profile, plugin)
+    return profile.noting(*notes)
+
+
+def _repair_patch_files(profile: Profile, names: Sequence[str]) -> Profile:
+    """Fix a patch file that does not load, but only if it has to be edited."""
+    words = set(names)
     for name in names:
-        if not find_plugin(start, name):
-            profile = _remove_row(profile, name)
-    return profile.noting(*(note for plugin in going.values() for note in _dependents(profile, plugin)))
-
-
-def _readable(profile: Profile, names: Sequence[str]) -> Profile:
-    """A patch file that does not load is fixed only if it has to be edited."""
-    found = filter(None, (find_plugin(profile, name) for name in names))
-    words = {*names, *(word for plugin in found for word in (plugin.name, *plugin.row_ids))}
+        plugin = find_plugin(profile, name)
+        if plugin:
+            words.update([plugin.name, *plugin.row_ids])
     for layer in profile.user_layers:
         if not (layer.file and layer.file.error):
             continue
-        repaired = repaired_list(layer.file.data or b"\0")
-        if repaired and any(word in repaired.text for word in words):
-            note = FIXED_TO_EDIT(layer=layer)
-            profile = profile.write(profile.file_of(layer), repaired.to_bytes()).noting(note)
-        elif not repaired:
+        repaired = repaired_list(layer.file.data) if layer.file.data else None
+        if not repaired:
             profile = profile.noting(ROWS_KEPT(layer=layer, cause=layer.file.error, at=layer.file.place()))
+        elif any(word in repaired.text for word in words):
+            profile = profile.write(profile.file_of(layer), repaired.to_bytes())
+            profile = profile.noting(FIXED_TO_EDIT(layer=layer))
     return profile
 
 
 def _remove_plugin(profile: Profile, plugin: Plugin, keep_config: bool) -> Profile:
-    name, layout, start = plugin.name, profile.layout, profile
+    start = profile
+    name = plugin.name
+    layout = profile.layout
     profile = remove_presets.remove_with_package(profile, name)
-    own = set(plugins(profile).get(name, plugin).rows)
-    ids = {row_id for row_id in plugin.row_ids if all(row in own for row in profile.tree.rows_by_id.get(row_id, ()))}
+    own_rows = set(plugins(profile).get(name, plugin).rows)
+    # The overrides of an id that another row has too must stay.
+    ids = {row_id for row_id in plugin.row_ids if own_rows.issuperset(profile.tree.rows_by_id.get(row_id, ()))}
     for layer in profile.user_layers:
         if layer.tier is Tier.PROFILE or not used_elsewhere(profile, name):
             profile = remove_rows(profile, layer, name, ids, keep_config)
-    exempted = {key: value for key, value in profile.exemptions.fields.items() if package_of(key) != name}
-    if exempted != profile.exemptions.fields:
-        profile = (
-            profile.with_json(layout.compatibility, exempted) if exempted else profile.write(layout.compatibility, None)
-        )
+    profile = _remove_exemptions(profile, name)
     profile = profile.with_manifest(profile.manifest.unlist(name).drop(name))
     profile = profile.with_origin(name, None)
-    if order := receipts.order(profile.receipts):
+    order = receipts.order(profile.receipts)
+    if order:
         profile = activate.remember_order(profile, [other for other in order if other != name])
-    is_pnpms = layout.lock.exists() or (layout.node_modules / state.STATE_FILES[0]).exists()
-    if plugin.spec is not None and is_pnpms:
+    pnpm_has_run = layout.lock.exists() or (layout.node_modules / state.STATE_FILES[0]).exists()
+    if plugin.spec is not None and pnpm_has_run:
         profile = profile.with_installs({name: None})
     elif plugin.package and (layout.node_modules / name).exists() and not _is_needed(profile, name):
         profile = profile.noting(HAND_COPIED(folder=plugin.package.root))
     return remove_settings(start, profile, name)
+
+
+def _remove_exemptions(profile: Profile, name: str) -> Profile:
+    exemptions = profile.exemptions.fields
+    kept = {key: value for key, value in exemptions.items() if package_of(key) != name}
+    if kept == exemptions:
+        return profile
+    if kept:
+        return profile.with_json(profile.layout.compatibility, kept)
+    return profile.write(profile.layout.compatibility, None)
 
 
 def _is_needed(profile: Profile, name: str) -> bool:
@@ -120,7 +141,7 @@ def _is_needed(profile: Profile, name: str) -> bool:
 
 
 def _remove_row(profile: Profile, name: str) -> Profile:
-    """A row of the user's that belongs to no plugin, such as an MCP server."""
+    """Remove a row of the user's that belongs to no plugin, such as an MCP server."""
     row = profile.tree.row(name)
     if row and row.origin.layer.is_users:
         for layer in profile.user_layers:
@@ -136,7 +157,7 @@ def _remove_row(profile: Profile, name: str) -> Profile:
     return profile.noting(plugin_codes.NOT_INSTALLED(name=name, suggestion=near_miss(profile, name).strip()))
 
 
-def _dependents(profile: Profile, gone: Plugin) -> Iterator[Finding]:
+def _report_dependents(profile: Profile, gone: Plugin) -> Iterator[Finding]:
     for plugin in plugins(profile).values():
         if not plugin.package:
             continue
@@ -149,23 +170,25 @@ def _dependents(profile: Profile, gone: Plugin) -> Iterator[Finding]:
 def remove_rows(profile: Profile, layer: Layer, package: str | None, ids: set[str], keep_config: bool) -> Profile:
     """Remove a package's rows, or else the rows with these ids, and the overrides of the ids."""
     file = profile.file_of(layer)
-    deleted, kept = _paths(layer, package, ids, keep_config)
+    deleted, kept = _paths_to_remove(layer, package, ids, keep_config)
     if deleted:
         profile = profile.edit(file, partial(patch.take_out_all, paths=deleted))
         # The rows that stay have moved.
         layer = next(edited for edited in profile.user_layers if edited.tier is layer.tier)
-        _deleted, kept = _paths(layer, package, ids, keep_config)
+        _deleted, kept = _paths_to_remove(layer, package, ids, keep_config)
     if kept:
         profile = profile.edit(file, partial(patch.inserts_to_overrides, paths=kept))
     return profile
 
 
-def _paths(layer: Layer, package: str | None, ids: set[str], keep_config: bool) -> tuple[list[KeyPath], list[KeyPath]]:
+def _paths_to_remove(
+    layer: Layer, package: str | None, ids: set[str], keep_config: bool
+) -> tuple[list[KeyPath], list[KeyPath]]:
     """Return the paths of what is deleted, and of the rows that become overrides."""
     deleted: list[KeyPath] = []
     kept: list[KeyPath] = []
     for row in inserted_by(layer):
-        is_meant = row.package_name == package if package else row.id in ids
+        is_meant = (row.package_name == package) if package else (row.id in ids)
         if is_meant and keep_config and "config" in row.fields and row.id is not None:
             kept.append(row.origin.path)
         elif is_meant:
@@ -179,7 +202,7 @@ def _paths(layer: Layer, package: str | None, ids: set[str], keep_config: bool) 
 
 
 def remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
-    """`profile` is `before` without the plugin. What another plugin still uses stays."""
+    """Remove the pnpm settings that only the plugin used. `profile` is `before` without the plugin."""
     try:
         return _remove_settings(before, profile, name)
     except Refusal:
@@ -188,7 +211,7 @@ def remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
 
 
 def _unused_entries(before: Profile, profile: Profile, name: str) -> list[KeyPath]:
-    """The plugin's own entries, and the answers on install scripts for the packages that go with it."""
+    """Return the plugin's own entries, and the answers on install scripts for the packages that go with it."""
     settings = workspace.settings(profile)
     own = list(settings.entries_for(name))
     if not own and not settings.table("allowBuilds"):
@@ -207,19 +230,21 @@ def _unused_entries(before: Profile, profile: Profile, name: str) -> list[KeyPat
 
 def _remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
     profile.require_readable(profile.yaml(profile.layout.workspace))
-    settings, spec = workspace.settings(profile), before.manifest.specs.get(name)
-    for key, value in settings.table("overrides").items():
+    spec = before.manifest.specs.get(name)
+    for key, value in workspace.settings(profile).table("overrides").items():
         if value == f"${name}" and spec:
-            profile = profile.edit(
-                profile.layout.workspace, partial(yaml_edit.put, path=("overrides", key), value=spec)
-            )
-    already_unused = [key for key in workspace.unused_patches(before) if package_of(key) != name]
-    paths: list[KeyPath] = [
-        ("patchedDependencies", key) for key in workspace.unused_patches(profile) if key not in already_unused
-    ]
+            put = partial(yaml_edit.put, path=("overrides", key), value=spec)
+            profile = profile.edit(profile.layout.workspace, put)
+    already_unused = set(workspace.unused_patches(before))
+    paths: list[KeyPath] = []
+    for key in workspace.unused_patches(profile):
+        if key not in already_unused or package_of(key) == name:
+            paths.append(("patchedDependencies", key))
     paths += _unused_entries(before, profile, name)
     for path in paths:
         note = SETTING_REMOVED(setting=".".join(map(str, path)), plugin=name)
         profile = workspace.delete(profile, path).noting(note)
-    # Otherwise this pnpm run would install the peers of the plugins that stay.
-    return workspace.restore_peer_setting(profile) if profile.installs else profile
+    if profile.installs:
+        # Otherwise this pnpm run would install the peers of the plugins that stay.
+        profile = workspace.restore_peer_setting(profile)
+    return profile

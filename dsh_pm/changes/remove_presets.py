@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from functools import partial
-from itertools import count
 
 from dsh_pm.changes import config, preset_rows
-from dsh_pm.diagnostics import config_codes, general
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.config_codes import PRESET_DEFAULT, PRESET_ID, PRESET_KEPT
 from dsh_pm.diagnostics.finding import ERROR, suggest
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import MISSING, lookup
 from dsh_pm.host.model import PresetForm
-from dsh_pm.profile import layout as profile_layout
 from dsh_pm.profile import presets
-from dsh_pm.profile.layout import SETTINGS
+from dsh_pm.profile.layout import SETTINGS, kept, protecting
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.presets import Preset
 from dsh_pm.system import filesystem
@@ -47,11 +45,13 @@ def remove(profile: Profile, preset_id: str) -> Profile:
         profile = preset_rows.drop(profile, preset.row)
     profile = release(profile, preset_id)
     is_gone = profile.host.preset_form is PresetForm.ROW or preset_id not in presets.presets(profile)
-    return _reset_default(profile, preset_id) if is_gone and preset_id not in profile.host.preset_ids else profile
+    if is_gone and preset_id not in profile.host.preset_ids:
+        profile = _reset_default(profile, preset_id)
+    return profile
 
 
 def remove_on_request(profile: Profile, preset_id: str) -> Profile:
-    """As `remove`, but a user who names a linked folder is told that it cannot go."""
+    """Remove a preset that the user named. If its folder is a link, tell them that it cannot go."""
     preset = presets.presets(profile).get(preset_id)
     if preset and preset.file and filesystem.is_link(preset.folder) and not other_users(profile, preset):
         raise FOLDER_IS_LINK.refusal(folder=preset.folder)
@@ -67,21 +67,23 @@ def remove_with_package(profile: Profile, name: str) -> Profile:
 
 def release(profile: Profile, preset_id: str) -> Profile:
     """Give up this profile's use of a folder, and take the folder out unless another profile uses it."""
-    layout, preset = profile.layout, presets.presets(profile).get(preset_id)
-    if preset and (others := other_users(profile, preset)):
-        kept = STILL_USED if len(others) == 1 else STILL_USED_BY_SEVERAL
-        note = kept(id=preset_id, profile=", ".join(others))
-        receipt = ("presets", preset_id, "profiles", layout.name)
-        return profile.with_receipt(layout.preset_receipts, receipt, MISSING).noting(note)
-    if link := profile_layout.protecting(layout, layout.presets / preset_id):
-        return profile.with_receipt(layout.preset_receipts, ("presets", preset_id), MISSING).noting(
-            profile_layout.kept(link)
-        )
-    contents = profile.files_under(preset.folder) if preset else {}
-    if preset and any(presets.digest(data) != preset.packaged.get(name) for name, data in contents.items()):
-        profile = _set_aside(profile, preset, contents)
-    for name in contents:
-        profile = profile.write(layout.presets / preset_id / name, None)
+    layout = profile.layout
+    folder = layout.presets / preset_id
+    preset = presets.presets(profile).get(preset_id)
+    others = other_users(profile, preset) if preset else []
+    if others:
+        still_used = STILL_USED if len(others) == 1 else STILL_USED_BY_SEVERAL
+        profile = profile.noting(still_used(id=preset_id, profile=", ".join(others)))
+        return profile.with_receipt(layout.preset_receipts, ("presets", preset_id, "profiles", layout.name), MISSING)
+    link = protecting(layout, folder)
+    if link:
+        profile = profile.noting(kept(link))
+    elif preset:
+        contents = profile.files_under(preset.folder)
+        if any(presets.digest(data) != preset.packaged.get(name) for name, data in contents.items()):
+            profile = _set_aside(profile, preset, contents)
+        for name in contents:
+            profile = profile.write(folder / name, None)
     return profile.with_receipt(layout.preset_receipts, ("presets", preset_id), MISSING)
 
 
@@ -90,9 +92,13 @@ def other_users(profile: Profile, preset: Preset) -> list[str]:
 
 
 def _set_aside(profile: Profile, preset: Preset, contents: dict[str, bytes]) -> Profile:
-    """Snapshots are pruned in time, and this copy is not. It lies outside .agent-presets, or it would be a preset."""
-    places = (profile.layout.records / "removed-presets" / f"{preset.id}-{number}" for number in count(1))
-    folder = next(place for place in places if not place.exists())
+    """Keep a copy of edited files, since snapshots are pruned in time."""
+    # The copy lies outside .agent-presets, or it would be a preset.
+    parent = profile.layout.records / "removed-presets"
+    number = 1
+    while (parent / f"{preset.id}-{number}").exists():
+        number += 1
+    folder = parent / f"{preset.id}-{number}"
     for name, data in contents.items():
         profile = profile.write(folder / name, data)
     return profile.noting(EDITS_KEPT(id=preset.id, folder=folder))
@@ -104,11 +110,15 @@ def _reset_default(profile: Profile, preset_id: str) -> Profile:
     settings = profile.layout.home / SETTINGS
     if lookup(profile.yaml(settings).value, presets.DEFAULT_SETTING) == preset_id:
         profile = profile.edit(settings, partial(yaml_edit.delete, path=presets.DEFAULT_SETTING))
-    for name in ("selectedDefault", "default"):
-        if (row := presets.registry(profile)) and row.config.get(name) == preset_id:
-            profile = config.set_key(
-                profile, row.label, (name,), MISSING if name != "default" or profile.host.command else "standard"
-            )
-    if (default := presets.default_id(profile)) == preset_id:
+    for key in ("selectedDefault", "default"):
+        row = presets.registry(profile)
+        if not row or row.config.get(key) != preset_id:
+            continue
+        if key == "default" and not profile.host.command:
+            profile = config.set_key(profile, row.label, (key,), "standard")
+        else:
+            profile = config.set_key(profile, row.label, (key,), MISSING)
+    default = presets.default_id(profile)
+    if default == preset_id:
         raise IS_DEFAULT.refusal(id=preset_id)
-    return profile.noting(config_codes.PRESET_DEFAULT(id=preset_id, default=default or "standard"))
+    return profile.noting(PRESET_DEFAULT(id=preset_id, default=default or "standard"))

@@ -1,4 +1,4 @@
-"""Which newer versions of the plugins there are, and moving to them."""
+"""Looking up the newer versions of the plugins, and moving to them."""
 
 from __future__ import annotations
 
@@ -60,74 +60,95 @@ def update(
     latest: bool,
     accept_risk: bool = False,
 ) -> Profile:
+    """Update the named plugins, or all. Without names, one plugin that cannot move does not stop the others."""
     profile.require_rows()
-    named = {plugin.name: plugin for plugin in map(partial(require_plugin, profile), names)}
-    chosen = list(named.values()) or [plugin for plugin in plugins(profile).values() if plugin.spec]
-    found = look_up(profile, chosen, resolver, latest) if chosen else []
-    failures = [status.failure for status in found if status.failure]
-    if failures and (named or not any(status.newest for status in found)):
+    chosen = _choose_plugins(profile, names)
+    statuses = look_up(profile, chosen, resolver, latest) if chosen else []
+    failures = [status.failure for status in statuses if status.failure]
+    if failures and (names or not any(status.newest for status in statuses)):
         raise Refusal(*failures)
-    profile = profile.noting(*(failure.as_warning() for failure in failures))
-    moving = [status for status in found if status.target]
-    candidates = resolver.resolve(profile, [status.target for status in moving if status.target], not accept_risk)
-    fresh = []
-    for status, candidate in zip(moving, candidates, strict=True):
-        if not (
-            obstacle := _load_obstacle(profile, status, candidate, bool(named), accept_risk)
-            or _obstacle(profile, status, candidate)
-        ):
-            fresh.append(candidate if isinstance(status.target, Git) else _in_range(profile, candidate, status))
-        elif obstacle.is_error and named:
+    notes = [failure.as_warning() for failure in failures]
+
+    moving = []
+    targets = []
+    for status in statuses:
+        if status.target:
+            moving.append(status)
+            targets.append(status.target)
+    taken = []
+    for status, candidate in zip(moving, resolver.resolve(profile, targets, not accept_risk), strict=True):
+        # For a named plugin that does not load, the rules refuse.
+        obstacle = _find_obstacle(profile, status, candidate, check_loading=not names and not accept_risk)
+        if obstacle and obstacle.is_error and names:
             raise Refusal(obstacle)
+        if obstacle:
+            notes.append(obstacle.as_warning() if obstacle.is_error else obstacle)
+        elif isinstance(status.target, Git):
+            taken.append(candidate)
         else:
-            profile = profile.noting(obstacle.as_warning() if obstacle.is_error else obstacle)
-    held_back = [status for status in found if status.is_held_back or (named and not status.newest)]
-    profile = profile.noting(*(plugin_codes.HELD_BACK(name=status.name, reason=status.reason) for status in held_back))
-    return move(profile.noting(*_links(moving, fresh)), fresh, consent, accept_risk)
+            taken.append(_keep_range_style(profile, candidate, status))
+    for status in statuses:
+        if status.is_held_back or (names and not status.newest):
+            notes.append(HELD_BACK(name=status.name, reason=status.reason))
+    notes += _link_to_changes(moving, taken)
+    return move(profile.noting(*notes), taken, consent, accept_risk)
+
+
+def _choose_plugins(profile: Profile, names: Sequence[str]) -> list[Plugin]:
+    if not names:
+        return [plugin for plugin in plugins(profile).values() if plugin.spec]
+    named = {}
+    for name in names:
+        plugin = require_plugin(profile, name)
+        named[plugin.name] = plugin
+    return list(named.values())
 
 
 def move(before: Profile, candidates: Sequence[Candidate], consent: Consent, accept_risk: bool = False) -> Profile:
     """Put other versions in the place of installed plugins. Their rows and presets follow."""
     profile = install.put(before, candidates, consent)
-    for name in (candidate.package.name for candidate in candidates):
-        profile = _follow_kind(install.accept_risk(profile, name) if accept_risk else profile, plugins(before)[name])
+    for candidate in candidates:
+        name = candidate.package.name
+        if accept_risk:
+            profile = install.accept_risk(profile, name)
+        profile = _follow_kind(profile, plugins(before)[name])
         profile = add_presets.add_from_package(profile, name, add_presets.IfPresent.FOLLOW)
         profile = profile.noting(*_changed_defaults(before, profile, name))
     return profile
 
 
-def _links(statuses: Sequence[UpdateStatus], taken: Sequence[Candidate]) -> list[Finding]:
+def _link_to_changes(statuses: Sequence[UpdateStatus], taken: Sequence[Candidate]) -> list[Finding]:
     versions = {candidate.package.name: candidate.package.version for candidate in taken}
     moved = [status for status in statuses if status.name in versions]
     links = process.side_by_side(lambda status: status.link_to(versions[status.name]), moved)
     return [WHAT_CHANGED(plugin=status.name, url=url) for status, url in zip(moved, links, strict=True) if url]
 
 
-def _load_obstacle(
-    profile: Profile, status: UpdateStatus, candidate: Candidate, is_named: bool, accept_risk: bool
-) -> Finding | None:
-    """One plugin whose update does not load must not stop the others. For a named one, the rules refuse."""
-    fault = candidate.passed_fault if candidate.package.version == status.installed else None
-    if not (fault or is_named or accept_risk):
-        fault = next(iter(load_errors(profile, candidate)), None)
-    return fault and UPDATE_DOES_NOT_LOAD(plugin=status.name, host=profile.host, cause=fault.message, at=fault.at)
-
-
-def _obstacle(profile: Profile, status: UpdateStatus, candidate: Candidate) -> Finding | None:
-    """Why the plugin stays as it is after all."""
+def _find_obstacle(profile: Profile, status: UpdateStatus, candidate: Candidate, check_loading: bool) -> Finding | None:
+    """Return why the plugin stays as it is after all."""
+    is_same_version = candidate.package.version == status.installed
+    faults = []
+    if is_same_version and candidate.passed_fault:
+        faults = [candidate.passed_fault]
+    elif check_loading:
+        faults = list(load_errors(profile, candidate))
+    if faults:
+        return UPDATE_DOES_NOT_LOAD(plugin=status.name, host=profile.host, cause=faults[0].message, at=faults[0].at)
     if candidate.package.name != status.name:
         return install.renamed(status.name, candidate)
-    if isinstance(status.target, Git) or candidate.package.version != status.installed:
+    if isinstance(status.target, Git) or not is_same_version:
         return None
-    is_overridden = status.name in map(package_of, workspace.settings(profile).table("overrides"))
-    return (OVERRIDDEN if is_overridden else NEWER_TOO_NEW)(name=status.name)
+    if status.name in map(package_of, workspace.settings(profile).table("overrides")):
+        return OVERRIDDEN(name=status.name)
+    return NEWER_TOO_NEW(name=status.name)
 
 
-def _in_range(profile: Profile, candidate: Candidate, status: UpdateStatus) -> Candidate:
+def _keep_range_style(profile: Profile, candidate: Candidate, status: UpdateStatus) -> Candidate:
     version = candidate.package.version or ""
     old_spec = profile.manifest.specs[status.name]
     others = [other for other in status.versions if other != version]
-    if alias := aliased(status.name, old_spec):
+    alias = aliased(status.name, old_spec)
+    if alias:
         return replace(candidate, spec=f"npm:{alias.name}@{_range_of_only(version, alias.wanted or '', others)}")
     spec = ranges.moved_to(old_spec, version)
     is_pinned = any(ranges.satisfies(other, spec) for other in others)
@@ -136,7 +157,7 @@ def _in_range(profile: Profile, candidate: Candidate, status: UpdateStatus) -> C
 
 
 def _range_of_only(version: str, old_range: str, others: list[str]) -> str:
-    """A range from which pnpm can pick only this version. An alias needs one, since a pin would drop its real name."""
+    """Return a range in which pnpm can pick only this version. An alias needs one: a pin would drop its real name."""
     for wanted in (ranges.moved_to(old_range, version), f"^{version}", f"~{version}"):
         if not any(ranges.satisfies(other, wanted) for other in others):
             return wanted
@@ -144,24 +165,30 @@ def _range_of_only(version: str, old_range: str, others: list[str]) -> str:
 
 
 def _follow_kind(profile: Profile, old: Plugin) -> Profile:
-    """A new version may have turned from a plain plugin into a bundle, or back."""
+    """Load a new version that has turned from a plain plugin into a bundle, or back, in its new way."""
     package = profile.packages.get(old.name)
     if not package or package.is_bundle == old.is_bundle:
         return profile
     profile = activate.ensure_loaded(profile, [old.name])
-    return profile if activate.is_running(old) else activate.disable(profile, old.name)
+    if not activate.is_running(old):
+        profile = activate.disable(profile, old.name)
+    return profile
 
 
 def _changed_defaults(before: Profile, after: Profile, name: str) -> Iterator[Finding]:
     for row in plugins(after)[name].rows:
-        old_row, setters = before.tree.row(row.id or ""), row.setters("config")
+        old_row = before.tree.row(row.id or "")
+        setters = row.setters("config")
         if not old_row or not setters or not setters[-1].layer.is_users or row.origin.layer.is_users:
             continue
-        old, new = (mapping(each.origin.fields.get("config")) for each in (old_row, row))
-        for key, mine in mapping(setters[-1].fields["config"]).items():
-            if key in old and not same(old[key], new.get(key, MISSING)) and not same(mine, new.get(key, MISSING)):
-                code = OLD_DEFAULT_KEPT if same(mine, old[key]) else DEFAULT_CHANGED
-                yield code(key=key, row=row.id, at=setters[-1].place("config", key), plugin=name)
+        old_defaults = mapping(old_row.origin.fields.get("config"))
+        new_defaults = mapping(row.origin.fields.get("config"))
+        for key, value in mapping(setters[-1].fields["config"]).items():
+            new_default = new_defaults.get(key, MISSING)
+            if key not in old_defaults or same(old_defaults[key], new_default) or same(value, new_default):
+                continue
+            diagnostic = OLD_DEFAULT_KEPT if same(value, old_defaults[key]) else DEFAULT_CHANGED
+            yield diagnostic(key=key, row=row.id, at=setters[-1].place("config", key), plugin=name)
 
 
 @dataclass(frozen=True)
@@ -176,7 +203,7 @@ class UpdateStatus:
     target: Npm | Git | None = None
     """Where `update` would go."""
     is_held_back: bool = False
-    """It would stop short of the newest."""
+    """Whether it would stop short of the newest."""
     failure: Finding | None = None
     versions: tuple[str, ...] = ()
     """All that the registry has."""
@@ -185,24 +212,26 @@ class UpdateStatus:
     """For a git source, the page that compares the installed commit or tag with the newest."""
 
     def link_to(self, version: str | None) -> str | None:
-        """The page that shows what changed. It may ask the registry."""
-        return registry.between_versions(self.releases, self.installed, version) if self.releases else self.comparison
+        """Return the page that shows what changed. This may ask the registry."""
+        if self.releases:
+            return registry.between_versions(self.releases, self.installed, version)
+        return self.comparison
 
 
 def look_up(profile: Profile, chosen: Sequence[Plugin], resolver: Resolver, latest: bool = False) -> list[UpdateStatus]:
     folder = resolver.project(profile)
     step = plural("Looking up {count} plugin", "Looking up {count} plugins", len(chosen))
     with context.step(step.format(count=len(chosen))):
-        return process.side_by_side(partial(_check_update, profile, folder, latest), chosen)
+        return process.side_by_side(partial(_look_up_plugin, profile, folder, latest), chosen)
 
 
-def _check_update(profile: Profile, folder: Path, latest: bool, plugin: Plugin) -> UpdateStatus:
+def _look_up_plugin(profile: Profile, folder: Path, latest: bool, plugin: Plugin) -> UpdateStatus:
     try:
         match aliased(plugin.name, plugin.spec or "") or install.recorded_source(profile, plugin.name):
             case Npm() as source:
-                return _from_npm(profile, plugin, source, folder, latest)
+                return _look_up_npm(profile, plugin, source, folder, latest)
             case Git() as source:
-                return _from_git(profile, plugin, source, folder, latest)
+                return _look_up_git(profile, plugin, source, folder, latest)
             case None if plugin.spec:
                 reason = _(
                     "not checked, as only pnpm can follow '{spec}'; run: dsh plugin --profile {profile} update {name}"
@@ -214,7 +243,7 @@ def _check_update(profile: Profile, folder: Path, latest: bool, plugin: Plugin) 
     return UpdateStatus(plugin.name, plugin.version, reason=_("it has no registry or repository to ask"))
 
 
-def _from_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, latest: bool) -> UpdateStatus:
+def _look_up_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, latest: bool) -> UpdateStatus:
     host = profile.host
     installed = plugin.version or "0.0.0"
     releases = registry.Releases.of(source.name, folder, plugin.version)
@@ -222,23 +251,30 @@ def _from_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, lates
     followed = releases.tagged(origin.wanted or "") if isinstance(origin, Npm) else None
     newest = followed or releases.default_version(host.version) or installed
 
-    floor = ranges.parse_version(installed) or ranges.Version((0, 0, 0), True, ())
-    is_unfit = bool(plugin.package and profile.excludes_host(plugin.package))
-    versions = [text for text in releases.up_to(newest) if is_unfit or (ranges.parse_version(text) or floor) >= floor]
+    versions = list(releases.up_to(newest))
+    # Only a plugin that excludes this DSH may move to an older version.
+    if not (plugin.package and profile.excludes_host(plugin.package)):
+        floor = ranges.parse_version(installed) or ranges.Version((0, 0, 0), True, ())
+        versions = [version for version in versions if (ranges.parse_version(version) or floor) >= floor]
     compatible = releases.first_compatible(host.version, versions, keep=installed)
-    wanted = source.wanted if source.wanted and ranges.is_range(source.wanted) and not latest else None
-    allowed = [text for text in versions if not wanted or ranges.satisfies(text, wanted)]
+    allowed = versions
+    if source.wanted and ranges.is_range(source.wanted) and not latest:
+        allowed = [version for version in versions if ranges.satisfies(version, source.wanted)]
     best = compatible
     if compatible and compatible not in allowed:
         best = releases.first_compatible(host.version, allowed, keep=installed)
 
     reasons = []
-    if versions and (words := releases.manifest(newest).get("deprecated")):
-        reasons.append(_("{version} is deprecated: {reason}").format(version=newest, reason=words))
-    elif versions and compatible != newest:
-        reasons.append(_("{version} excludes {host}").format(version=newest, host=host))
+    if versions:
+        deprecation = releases.manifest(newest).get("deprecated")
+        if deprecation:
+            reasons.append(_("{version} is deprecated: {reason}").format(version=newest, reason=deprecation))
+        elif compatible != newest:
+            reasons.append(_("{version} excludes {host}").format(version=newest, host=host))
     if best != compatible:
-        reasons.append(_("{version} is outside {range}; --latest takes it").format(version=compatible, range=wanted))
+        reason = _("{version} is outside {range}; --latest takes it")
+        reasons.append(reason.format(version=compatible, range=source.wanted))
+    is_held_back = bool(reasons)
 
     target = None
     if best and best != plugin.version:
@@ -246,34 +282,33 @@ def _from_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, lates
             # pnpm would keep the locked version of an alias if that were among the choices.
             allowed = [version for version in allowed if version != installed]
         target = Npm(source.name, registry.as_choice(allowed, best), alias=source.alias)
-    reason = "; ".join([_("update takes {version}").format(version=best), *reasons] if target else reasons)
+        reasons.insert(0, _("update takes {version}").format(version=best))
     return UpdateStatus(
         plugin.name,
         plugin.version,
         compatible,
         newest,
-        reason,
-        target,
-        bool(reasons),
-        None,
-        tuple(releases.up_to("", ">=0.0.0")),
-        releases,
+        reason="; ".join(reasons),
+        target=target,
+        is_held_back=is_held_back,
+        versions=tuple(releases.up_to("", ">=0.0.0")),
+        releases=releases,
     )
 
 
-def _from_git(profile: Profile, plugin: Plugin, source: Git, folder: Path, latest: bool) -> UpdateStatus:
+def _look_up_git(profile: Profile, plugin: Plugin, source: Git, folder: Path, latest: bool) -> UpdateStatus:
     from dsh_pm.sources import git
 
-    origin, installed = (
-        install.origin_source(profile, plugin.name),
-        install.installed_commit(profile, plugin.name) or "",
-    )
+    origin = install.origin_source(profile, plugin.name)
+    installed = install.installed_commit(profile, plugin.name) or ""
     ref = origin.ref if isinstance(origin, Git) else source.ref
     is_pinned = bool(ref and len(ref) >= 7 and installed.startswith(ref.lower())) or is_commit(ref)
     followed = replace(source, ref=None if is_pinned else ref)
-    found = git.locate(followed, folder)
-    newest, where = found.commit, followed.ref or _("the default branch")
-    if not found.is_branch and (tag := _later_tag(where, found.tags)):
+    located = git.locate(followed, folder)
+    newest = located.commit
+    where = followed.ref or _("the default branch")
+    tag = _later_tag(where, located.tags)
+    if tag and not located.is_branch:
         reason = _("pinned to a tag; --latest takes {tag}").format(tag=tag)
         target = replace(source, ref=tag) if latest else None
         link = registry.between_refs(source.url, where, tag)
@@ -289,9 +324,16 @@ def _from_git(profile: Profile, plugin: Plugin, source: Git, folder: Path, lates
 
 
 def _later_tag(tag: str, tags: Sequence[str]) -> str | None:
-    """The newest release among the tags that are spelt like this one, as v1.2.0 or my-plugin@1.2.0."""
+    """Return the newest release among the tags that are spelt like this one, as v1.2.0 or my-plugin@1.2.0."""
     prefix = re.split(r"\d+\.\d+\.\d+", tag)[0]
     own = ranges.parse_version(tag.removeprefix(prefix))
-    versions = {each: ranges.parse_version(each.removeprefix(prefix)) for each in tags if each.startswith(prefix)}
-    later = {each: v for each, v in versions.items() if own and v and v > own and (v.is_release or not own.is_release)}
-    return max(later, key=later.__getitem__, default=None)
+    if not own:
+        return None
+    newest = own
+    newest_tag = None
+    for other in tags:
+        version = ranges.parse_version(other.removeprefix(prefix))
+        if other.startswith(prefix) and version and version > newest and (version.is_release or not own.is_release):
+            newest = version
+            newest_tag = other
+    return newest_tag

@@ -64,13 +64,15 @@ def _file_actions(after: Profile, name: str, paths: list[str]) -> Iterator[Actio
     for folder, inside in by_folder.items():
         if len(inside) > _MOST_FILES_OF_A_FOLDER:
             count = plural("{count} file", "{count} files", len(inside)).format(count=len(inside))
-            yield Action("keep-file", f"node_modules/{name}/{folder}/", f"{count}: {_fate(after, name, inside)}")
+            yield Action(
+                "keep-file", f"node_modules/{name}/{folder}/", f"{count}: {_describe_fate(after, name, inside)}"
+            )
             continue
         for path in inside:
-            yield Action("keep-file", f"node_modules/{name}/{path}", _fate(after, name, [path]))
+            yield Action("keep-file", f"node_modules/{name}/{path}", _describe_fate(after, name, [path]))
 
 
-def _fate(after: Profile, name: str, paths: list[str]) -> str:
+def _describe_fate(after: Profile, name: str, paths: list[str]) -> str:
     """Say what becomes of files. They are kept for undo in every case."""
     install = after.installs.get(name)
     if install and install.package:

@@ -15,8 +15,9 @@ from support.profiles import WEB, write_profile
 from support.world import MID, NEW, OLD
 
 from dsh_pm.changes import mcp_import, mcp_server
+from dsh_pm.changes.mcp_server import Server
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.formats import secrets
+from dsh_pm.formats import secrets, yaml_render
 from dsh_pm.formats.values import Js, map_leaves, to_json
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import Host
@@ -352,6 +353,32 @@ def test_many_servers_cost_no_more_parses_than_a_few(user, monkeypatch):
         servers = {f"s{number}": {"command": command, "disabled": False} for number in range(60)}
         user.do(mcp.import_servers, json.dumps(servers).encode(), force=True)
     assert sum(parses) < 20 and user.config("s59")["command"] == "second"
+
+
+@pytest.mark.parametrize("in_home", [False, True])
+def test_switching_many_servers_costs_no_more_parses_than_a_few(user, monkeypatch, in_home):
+    names = [f"s{number}" for number in range(60)]
+    file = user.home / "cordis.patch.yml" if in_home else user.patch
+    rows = [Server(name, {"command": "first"}).row(name) for name in names]
+    text = yaml_render.dump([{"insert": [row]} for row in rows])
+    text += "".join(f"- id: {name}\n  disabled: true\n" for name in names[::2])
+    file.write_text(text.replace("- id: s30\n  disabled: true", "- id: s30\n  disabled: true  # too slow"))
+    parses = []
+    parse = Document.__init__
+
+    def counted(self, text, *arguments):
+        parses.append(text.count("serverName") > 1)
+        parse(self, text, *arguments)
+
+    monkeypatch.setattr(Document, "__init__", counted)
+    for command, off in (("second", names[1::2]), ("third", names[::2])):
+        servers = {name: {"command": command, "disabled": name in off} for name in names}
+        parses.clear()
+        user.do(mcp.import_servers, json.dumps(servers).encode(), force=True)
+        assert sum(parses) < 20
+        wanted = [Server(name, {"command": command}, name not in off).row(name) for name in names]
+        assert Document(file.read_text()).value == [{"insert": [row]} for row in wanted]
+        assert "# too slow" in file.read_text()
 
 
 def test_no_hint_sends_a_variable_to_a_file_where_dsh_refuses_it(user):
