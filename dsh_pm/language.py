@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import reduce
 
 translator: ContextVar[Callable[[str], str]] = ContextVar("translator", default=str)
 """Only the command line sets it, so JSON and the library stay English."""
@@ -24,7 +23,7 @@ def _(text: str) -> str:
 
 
 def plural(one: str, many: str, count: int) -> str:
-    """The form for the count, with `{count}` still to be filled in."""
+    """Return the form for the count, with `{count}` still to be filled in."""
     return _(one if count == 1 else many)
 
 
@@ -32,14 +31,16 @@ def term(value: str) -> str:
     return _(value) if value in TERMS else value
 
 
-def sentences(*texts: str) -> str:
-    """Chinese has no space between two sentences."""
-    return reduce(lambda first, second: _("{first} {second}").format(first=first, second=second), texts)
+def sentences(text: str, *others: str) -> str:
+    """Join sentences. Chinese has no space between them."""
+    for other in others:
+        text = _("{first} {second}").format(first=text, second=other)
+    return text
 
 
 @contextmanager
 def english() -> Iterator[None]:
-    """For text that is stored: the next command may speak another language."""
+    """Write English, for text that is stored: the next command may speak another language."""
     token = translator.set(str)
     try:
         yield

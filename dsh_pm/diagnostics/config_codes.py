@@ -142,5 +142,5 @@ ADAPTED = Diagnostic(
 
 
 def is_about_preset(finding: Finding) -> bool:
-    """Its subject is then the preset's id."""
+    """Say whether the finding is about a preset. Its subject is then the preset's id."""
     return finding.code.startswith("preset-")

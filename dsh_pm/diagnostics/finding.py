@@ -29,6 +29,11 @@ class Severity(StrEnum):
     INFO = "info"
 
 
+ERROR = Severity.ERROR
+WARNING = Severity.WARNING
+INFO = Severity.INFO
+
+
 class Place(NamedTuple):
     file: Path | str
     line: int | None = None
@@ -41,11 +46,15 @@ def quoted(word: str, is_windows: bool = os.name == "nt") -> str:
     """Return the word as it must be typed in sh, or on Windows in both cmd.exe and PowerShell."""
     # PowerShell reads a lone @name as a variable, and leaves @scope/name alone.
     plain = r"(?:@[\w.-]+/)?[\w./:=+-][\w./:=+@-]*"
-    if re.fullmatch(plain, word.replace("\\", "/") if is_windows else word):
+    if re.fullmatch(plain, word):
         return word
     if not is_windows:
+        if re.search(r'["$`\\!]', word):
+            return shlex.quote(word)
         # Double quotes are easier to read, since a hint has single ones around the whole command.
-        return shlex.quote(word) if re.search(r'["$`\\!]', word) else f'"{word}"'
+        return f'"{word}"'
+    if re.fullmatch(plain, word.replace("\\", "/")):
+        return word
     if re.search('["$`“”]', word):
         # No spelling suits both shells. PowerShell is the one that would run a part of the word.
         return "'" + re.sub("['‘’]", r"\g<0>\g<0>", word) + "'"
@@ -123,7 +132,7 @@ class Finding:
 
     @property
     def key(self) -> str:
-        """Names the same fault before and after a change, which may move its lines."""
+        """The key names the same fault before and after a change, which may move its lines."""
         return f"{self.code} {self.plugin or ''} {self.subject or ''}"
 
     @property
@@ -137,8 +146,9 @@ class Finding:
         return replace(self, severity=Severity.WARNING)
 
     def rewritten(self, text: Callable[[str], str], path: Callable[[str], str] | None = None) -> Finding:
-        """With `text` applied to its message and hint, and `path`, or else `text`, to the files that it names."""
-        at, see = (place and Place((path or text)(str(place.file)), place.line) for place in (self.at, self.see))
+        """Apply `text` to the message and the hint, and `path`, or else `text`, to the files that the finding names."""
+        at = _rewritten_place(self.at, path or text)
+        see = _rewritten_place(self.see, path or text)
         parts: list[str | Command] = []
         for part in self._hint_parts:
             if isinstance(part, Command):
@@ -158,8 +168,19 @@ class Finding:
 
     def for_profile(self, name: str) -> Finding:
         """Return the finding with commands that reach this profile. As declared, they reach the default one."""
-        parts = [part.for_profile(name) if isinstance(part, Command) else part for part in self._hint_parts]
+        parts: list[str | Command] = []
+        for part in self._hint_parts:
+            if isinstance(part, Command):
+                parts.append(part.for_profile(name))
+            else:
+                parts.append(part)
         return replace(self, hint=Hint.of(parts))
+
+
+def _rewritten_place(place: Place | None, rewrite: Callable[[str], str]) -> Place | None:
+    if place is None:
+        return None
+    return Place(rewrite(str(place.file)), place.line)
 
 
 class Refusal(Exception):
@@ -175,16 +196,20 @@ def suggest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str:
     import difflib
 
     known = sorted(set(choices))
-    close = difflib.get_close_matches(word, known, 1, cutoff) or [c for c in known if len(word) > 2 and word in c]
-    return _("Did you mean '{name}'? ").format(name=close[0]) if close else ""
+    close = difflib.get_close_matches(word, known, 1, cutoff)
+    if not close and len(word) > 2:
+        close = [choice for choice in known if word in choice]
+    if not close:
+        return ""
+    return _("Did you mean '{name}'? ").format(name=close[0])
 
 
 def first_few(names: Sequence[str], most: int) -> str:
-    """As in "a, b (+3)"."""
-    return ", ".join(names[:most]) + (f" (+{len(names) - most})" if names[most:] else "")
-
-
-ERROR, WARNING, INFO = Severity.ERROR, Severity.WARNING, Severity.INFO
+    """List the first names and count the rest, as in "a, b (+3)"."""
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" (+{len(names) - most})"
+    return text
 
 
 @dataclass(frozen=True)
@@ -203,7 +228,7 @@ class Diagnostic:
     is_variant: bool = False
 
     def variant(self, message: str, hint: str = "", severity: Severity | None = None) -> Diagnostic:
-        """Another message for the same code."""
+        """Return another message for the same code."""
         return replace(self, message=message, hint=hint, severity=severity or self.severity, is_variant=True)
 
     def __call__(

@@ -1,4 +1,4 @@
-"""Codes about plugins, their rows and their code."""
+"""Codes about plugins, their rows and their code, and about whole profiles."""
 
 from dsh_pm.diagnostics import general, history_codes
 from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic
@@ -194,8 +194,8 @@ CLIENT_MODULE_MISSING = Diagnostic(
 )
 
 CODES = frozenset(
-    each.code
-    for each in (
+    diagnostic.code
+    for diagnostic in (
         MODULE_MISSING, EXPORT_MISSING, SYNTAX_ERROR, MODULE_FORMAT, ENTRY_NOT_A_PLUGIN,
         SERVICE_MISSING, SERVICE_CLASH, CLIENT_INVALID, CLIENT_MODULE_MISSING,
     )
@@ -237,5 +237,5 @@ FAILED_PROFILES = Diagnostic(
 
 
 def stopper(check: str, explanation: str) -> Diagnostic:
-    """The check's evidence gives the words."""
+    """Declare the code of an audit check that stops an install. The check's evidence gives the words."""
     return Diagnostic(f"audit-{check}", ERROR, message="{text}", hint="{advice}", explanation=explanation)

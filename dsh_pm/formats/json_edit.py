@@ -20,6 +20,8 @@ _DECODER = json.JSONDecoder(parse_constant=_reject)
 _SEPARATOR = re.compile(r"[\s,:]*")
 _STRING = rb'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = rb"(?://[^\r\n]*+|/\*(?s:.*?)(?:\*/|\Z))"
+_COMMENT_WITH_INDENT = rb"(?:\r?\n|(?<![ \t]))[ \t]*+" + _COMMENT
+_TRAILING_COMMA = rb",(?=\s*+[\]}])"
 
 
 @dataclass(frozen=True)
@@ -46,19 +48,29 @@ def load(data: bytes) -> Fields:
         raise TextError(_("it is not valid JSON: {cause}").format(cause=error)) from None
     if not isinstance(value, dict):
         raise TextError(_("it does not hold a JSON object"), 1)
-    if data.count(b"{") + data.count(b"[") < MAX_DEPTH:
-        return value
+    # To count brackets is much quicker than to walk the value.
+    if data.count(b"{") + data.count(b"[") >= MAX_DEPTH and _is_too_deep(value):
+        raise too_deep()
+    return value
+
+
+def _is_too_deep(value: Fields) -> bool:
     level: list[Fields | list[Value]] = [value]
     for _depth in range(MAX_DEPTH):
-        inside = (item for parent in level for item in (parent.values() if isinstance(parent, dict) else parent))
-        if not (level := [item for item in inside if isinstance(item, (dict, list))]):
-            return value
-    raise too_deep()
+        next_level: list[Fields | list[Value]] = []
+        for parent in level:
+            children = parent.values() if isinstance(parent, dict) else parent
+            for child in children:
+                if isinstance(child, (dict, list)):
+                    next_level.append(child)
+        level = next_level
+    return bool(level)
 
 
 def repaired(data: bytes) -> bytes | None:
-    """The text without its comments and trailing commas, or None if it is still not a JSON object."""
-    for unwanted in (rb"(?:\r?\n|(?<![ \t]))[ \t]*+" + _COMMENT, rb",(?=\s*+[\]}])"):
+    """Return the text without its comments and trailing commas, or None if it is still not a JSON object."""
+    for unwanted in (_COMMENT_WITH_INDENT, _TRAILING_COMMA):
+        # A string is matched too, and put back, so that nothing inside one is taken out.
         data = re.sub(b"(%b)|%b" % (_STRING, unwanted), rb"\1", data)
     try:
         load(data)
@@ -68,10 +80,14 @@ def repaired(data: bytes) -> bytes | None:
 
 
 def without_comments(data: bytes) -> bytes:
-    """For reading: comments and trailing commas go, and all else stays on its line."""
-    for unwanted in (_COMMENT, rb",(?=\s*+[\]}])"):
-        data = re.sub(b"(%b)|%b" % (_STRING, unwanted), lambda found: found[1] or b"\n" * found[0].count(b"\n"), data)
+    """Take out comments and trailing commas for reading. All else stays on its line."""
+    for unwanted in (_COMMENT, _TRAILING_COMMA):
+        data = re.sub(b"(%b)|%b" % (_STRING, unwanted), _string_or_line_breaks, data)
     return data
+
+
+def _string_or_line_breaks(match: re.Match[bytes]) -> bytes:
+    return match[1] or b"\n" * match[0].count(b"\n")
 
 
 def dump(value: Value) -> bytes:
@@ -79,7 +95,7 @@ def dump(value: Value) -> bytes:
 
 
 def rewrite(data: bytes, value: Fields) -> bytes:
-    """The same text with another value. Members that stay keep their spelling; a BOM goes."""
+    """Return the text with another value. Members that stay keep their spelling. A BOM goes: DSH cannot read one."""
     text = data.decode("utf-8-sig")
     start = text.index("{")
     old, end = _DECODER.raw_decode(text, start)
@@ -87,7 +103,7 @@ def rewrite(data: bytes, value: Fields) -> bytes:
 
 
 def line(data: bytes, path: KeyPath) -> int:
-    """The line of the path's key or item, or of the deepest part of it that exists."""
+    """Return the line of the path's key or item, or of the deepest part of it that exists."""
     text = _decoded(data)
     at = start = text.index("{")
     for step in path:
@@ -121,22 +137,27 @@ def _members(text: str, opening: int) -> list[_Member]:
     members: list[_Member] = []
     start = _skip(text, opening + 1)
     while text[start] not in "]}":
-        key, value_start = len(members), start
         if text[opening] == "{":
             key, key_end = _DECODER.raw_decode(text, start)
             value_start = _skip(text, key_end)
-        end = _DECODER.raw_decode(text, value_start)[1]
+        else:
+            key = len(members)
+            value_start = start
+        _value, end = _DECODER.raw_decode(text, value_start)
         members.append(_Member(key, start, value_start, end))
         start = _skip(text, end)
     return members
 
 
 def _spell(text: str, beside: int, value: Value) -> str:
-    """A new value in the file's own indent and line ends, for the line that `beside` is on."""
-    unit = re.search(r"(\r?\n)([ \t]+)", text)
-    spelt = json.dumps(value, indent=unit[2] if unit else None, ensure_ascii=False)
-    row = text[text.rfind("\n", 0, beside) + 1 : beside]
-    return spelt.replace("\n", unit[1] + row[: len(row) - len(row.lstrip())]) if unit else spelt
+    """Write a new value in the file's own indent and line ends, for the line that `beside` is on."""
+    first_indent = re.search(r"(\r?\n)([ \t]+)", text)
+    if not first_indent:
+        return json.dumps(value, ensure_ascii=False)
+    eol, indent = first_indent.groups()
+    before = text[text.rfind("\n", 0, beside) + 1 : beside]
+    margin = before.removesuffix(before.lstrip())
+    return json.dumps(value, indent=indent, ensure_ascii=False).replace("\n", eol + margin)
 
 
 def _rewrite(text: str, start: int, end: int, old: Value, new: Value) -> str:
@@ -145,16 +166,22 @@ def _rewrite(text: str, start: int, end: int, old: Value, new: Value) -> str:
     if not (isinstance(old, (dict, list)) and type(old) is type(new) and old and new):
         return _spell(text, start, new)
     members = _members(text, start)
-    first, by_key = members[0], {member.key: member for member in members}
+    first = members[0]
     lead = text[start + 1 : first.start]
-    separator = text[first.end : members[1].start] if len(members) > 1 else "," + (lead or " ")
+    separator = "," + (lead or " ")
+    if len(members) > 1:
+        separator = text[first.end : members[1].start]
     pieces = []
-    for key, item in new.items() if isinstance(new, dict) else enumerate(new):
-        if isinstance(new, list):
+    if isinstance(new, dict):
+        by_key = {member.key: member for member in members}
+        for key, item in new.items():
+            if key in by_key:
+                member = by_key[key]
+                value = _rewrite(text, member.value_start, member.end, old[key], item)
+                pieces.append(text[member.start : member.value_start] + value)
+            else:
+                pieces.append(f"{json.dumps(key, ensure_ascii=False)}: {_spell(text, first.start, item)}")
+    else:
+        for item in new:
             pieces.append(_spell(text, first.start, item))
-        elif member := by_key.get(key):
-            value = _rewrite(text, member.value_start, member.end, old[key], item)
-            pieces.append(text[member.start : member.value_start] + value)
-        else:
-            pieces.append(f"{json.dumps(key, ensure_ascii=False)}: {_spell(text, first.start, item)}")
     return text[start] + lead + separator.join(pieces) + text[members[-1].end : end]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
-PATH, ADDRESS = "<path>", "<address>"
+PATH = "<path>"
+ADDRESS = "<address>"
 
 _ROOT = r"(?:(?<![A-Za-z0-9_>.*~/\\-])(?!(?<=:)//)(?:~\w*|\.\.)?[/\\]+(?=[^\s/\\])|(?<![A-Za-z0-9])[A-Za-z]:[/\\]+)"
 _QUOTED_PATH = rf"""(?<=(['"`]))(?:link:|file:)?{_ROOT}[^\n]*?(?=\1(?!\w))"""
@@ -26,48 +27,56 @@ def is_path(text: str) -> bool:
 
 
 def hosts(text: str) -> set[str]:
-    """The machines that the URLs in a text lead to."""
+    """Return the machines that the URLs in a text lead to."""
     named = re.findall(r"//(?:[^\s/]*@)?([\w-]+(?:\.[\w-]+)+)", text)
     return {host for host in named if not re.match(_LOOPBACK, host)}
 
 
 def without_places(text: str, folders: Mapping[str, str], paths: Iterable[str] = ()) -> str:
-    """Each of `folders` gets its label, and what lies in it stays. Of any other path only a package's files stay.
+    """Replace paths and addresses with labels.
 
+    Each of `folders` gets its own label, and what lies in it stays. Of any other path only a package's files stay.
     `paths` are known to be paths to their last word, which a text alone does not show.
     """
-    text = re.sub(_URL, _url, text)
+    text = re.sub(_URL, _url_label, text)
     for folder in sorted(folders, key=len, reverse=True):
         text = re.sub(_any_spelling(folder), folders[folder].replace("\\", r"\\"), text)
     for path in sorted(paths, key=len, reverse=True):
         text = re.sub(_any_spelling(path) + r"(?![/\\])", PATH, text)
     for pattern in (_QUOTED_PATH, _BARE_PATH):
-        text = re.sub(pattern, _path, text.replace("file://", "/"))
+        text = re.sub(pattern, _path_label, text.replace("file://", "/"))
     return re.sub("|".join(_ADDRESSES), ADDRESS, text)
 
 
 def without_words(text: str, labels: Mapping[str, str]) -> str:
-    """Whole words, in any case. Chinese has no spaces, so only ASCII letters and digits continue a word."""
+    """Replace whole words, in any case. Chinese has no spaces, so only ASCII letters and digits continue a word."""
     for word in sorted(labels, key=len, reverse=True):
         text = re.sub(rf"(?i)(?<![a-z0-9<]){re.escape(word)}(?![a-z0-9>])", labels[word], text)
     return text
 
 
 def _any_spelling(path: str) -> str:
-    """As a path of any system, inside a JSON string, or as a file URL."""
-
-    def spelled(character: str) -> str:
-        escaped = "".join(f"%{byte:02X}" for byte in character.encode(errors="replace"))
-        return r"[/\\]+" if character in "/\\" else f"(?:{re.escape(character)}|{escaped})"
-
-    return r"(?i)(?<![a-z0-9_>.-])(?:file:/*)?" + "".join(map(spelled, path.rstrip("/\\"))) + r"(?![\w-]|\.\w)"
-
-
-def _url(found: re.Match[str]) -> str:
-    local = re.match(_LOOPBACK, found[2])
-    return found[1] + (local[0] if local else ADDRESS)
+    """Return a pattern for the path as any system writes it, inside a JSON string, or as a file URL."""
+    pattern = ""
+    for character in path.rstrip("/\\"):
+        if character in "/\\":
+            pattern += r"[/\\]+"
+        else:
+            percent_encoded = "%" + character.encode(errors="replace").hex("%")
+            pattern += f"(?:{re.escape(character)}|{percent_encoded})"
+    return rf"(?i)(?<![a-z0-9_>.-])(?:file:/*)?{pattern}(?![\w-]|\.\w)"
 
 
-def _path(found: re.Match[str]) -> str:
-    inside = re.fullmatch(_IN_A_PACKAGE, found[0])
-    return f"{PATH}/{inside[1]}" if inside else PATH
+def _url_label(url: re.Match[str]) -> str:
+    scheme, rest = url.groups()
+    loopback = re.match(_LOOPBACK, rest)
+    if loopback:
+        return scheme + loopback[0]
+    return scheme + ADDRESS
+
+
+def _path_label(path: re.Match[str]) -> str:
+    inside = re.fullmatch(_IN_A_PACKAGE, path[0])
+    if inside:
+        return f"{PATH}/{inside[1]}"
+    return PATH

@@ -12,6 +12,7 @@ from typing import NamedTuple
 _ID = r"(?:0|[1-9][0-9]*|[0-9]*[A-Za-z-][0-9A-Za-z-]*)"
 _PART = r"(0|[1-9][0-9]{0,14}|[xX*])"
 _PARTIAL = re.compile(rf"([v=]*){_PART}(?:\.{_PART}(?:\.{_PART}(?:-({_ID}(?:\.{_ID})*))?)?)?")
+_SIGN = re.compile(r"(<=|>=|~>|[<>=~^]?)(.*)")
 _BUILD = re.compile(r"\+[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*")
 _COMPARE: dict[str, Callable[[Version, Version], bool]] = {
     "<": operator.lt,
@@ -23,7 +24,7 @@ _COMPARE: dict[str, Callable[[Version, Version], bool]] = {
 
 
 class Version(NamedTuple):
-    """Orders as SemVer does."""
+    """A version, which sorts as SemVer says."""
 
     core: tuple[int, ...]
     is_release: bool
@@ -32,17 +33,27 @@ class Version(NamedTuple):
 
 @dataclass(frozen=True)
 class _Partial:
+    """A version in a range, which may stop early, as 1.2 and 1.x do."""
+
     numbers: tuple[int, ...]
     prerelease: str | None
     is_strict: bool
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.numbers) == 3
+
 
 _Bound = tuple[str, Version]
+_FIRST_PRERELEASE = "0"
+"""No version with the same numbers sorts before the one with this prerelease."""
 
 
 def parse_version(text: str) -> Version | None:
     partial = _partial(_BUILD.sub("", text.strip()))
-    return _version(partial.numbers, partial.prerelease) if partial and len(partial.numbers) == 3 else None
+    if partial is None or not partial.is_full:
+        return None
+    return _version(partial.numbers, partial.prerelease)
 
 
 def is_range(text: str) -> bool:
@@ -50,101 +61,145 @@ def is_range(text: str) -> bool:
 
 
 def satisfies(version: str, wanted: str, prereleases: bool = False) -> bool:
-    """With `prereleases`, as DSH matches: a prerelease counts wherever it sorts."""
-    parsed, choices = parse_version(version), _parse(wanted, prereleases)
+    """Say whether the version is in the range. With `prereleases`, as in DSH, a prerelease counts wherever it sorts."""
+    parsed = parse_version(version)
+    choices = _parse(wanted, prereleases)
     if parsed is None or choices is None:
         return False
     if not prereleases and [] in choices:
         return parsed.is_release
-    return any(
-        all(_COMPARE[sign](parsed, limit) for sign, limit in bounds)
-        and (
-            prereleases
-            or parsed.is_release
-            or any(not limit.is_release and limit.core == parsed.core for _, limit in bounds)
-        )
-        for bounds in choices
-    )
+    for bounds in choices:
+        is_inside = all(_COMPARE[sign](parsed, limit) for sign, limit in bounds)
+        if is_inside and (prereleases or parsed.is_release or _names_a_prerelease_of(parsed, bounds)):
+            return True
+    return False
+
+
+def moved_to(old: str, version: str) -> str:
+    """Return the same kind of range as `old`, for another version."""
+    if parse_version(old):
+        return version
+    if old.startswith(("^", "~")) and parse_version(old[1:]):
+        return old[0] + version
+    if satisfies(version, old):
+        return old
+    return f"^{version}"
+
+
+def _names_a_prerelease_of(version: Version, bounds: list[_Bound]) -> bool:
+    return any(not limit.is_release and limit.core == version.core for _sign, limit in bounds)
 
 
 def _version(numbers: tuple[int, ...], prerelease: str | None = None) -> Version:
-    parts = prerelease.split(".") if prerelease else []
-    ids = tuple((False, int(part), "") if part.isdigit() else (True, 0, part) for part in parts)
-    return Version((*numbers, 0, 0, 0)[:3], not ids, ids)
+    core = (*numbers, 0, 0, 0)[:3]
+    if not prerelease:
+        return Version(core, True, ())
+    identifiers = []
+    for part in prerelease.split("."):
+        # Numbers sort before words.
+        if part.isdigit():
+            identifiers.append((False, int(part), ""))
+        else:
+            identifiers.append((True, 0, part))
+    return Version(core, False, tuple(identifiers))
 
 
 def _partial(text: str) -> _Partial | None:
-    if len(text) > 256 or not (found := _PARTIAL.fullmatch(text)):
+    if len(text) > 256:
         return None
-    numbers: list[int] = []
-    for part in found.group(2, 3, 4):
+    match = _PARTIAL.fullmatch(text)
+    if not match:
+        return None
+    prefix, *parts, prerelease = match.groups()
+    numbers = []
+    for part in parts:
         if part is None or not part.isdigit():
+            prerelease = None
             break
         numbers.append(int(part))
-    return _Partial(tuple(numbers), found[5] if len(numbers) == 3 else None, found[1] in ("", "v"))
+    return _Partial(tuple(numbers), prerelease, is_strict=prefix in ("", "v"))
 
 
 def _next(numbers: tuple[int, ...]) -> tuple[int, ...]:
     return (*numbers[:-1], numbers[-1] + 1)
 
 
+def _below(numbers: tuple[int, ...]) -> _Bound:
+    return "<", _version(numbers, _FIRST_PRERELEASE)
+
+
 @lru_cache(maxsize=512)
 def _parse(text: str, prereleases: bool) -> list[list[_Bound]] | None:
+    """Return the bounds of every choice between ||, or None if the text is no range."""
+    lowest = _FIRST_PRERELEASE if prereleases else None
     choices = []
     for choice in _BUILD.sub("", text).split("||"):
         words = re.sub(r"(<=?|>=?|=|~>?|\^) ", r"\1", " ".join(choice.split())).split()
-        if len(words) == 3 and words[1] == "-":
-            parts = [_hyphen(words[0], words[2], prereleases)]
-        else:
-            parts = [_comparator(word, prereleases) for word in words]
-        if None in parts:
+        bounds = _bounds(words, lowest)
+        if bounds is None:
             return None
         # node's semver drops a bound that admits everything, but overlooks it when spelt with a v.
-        anything = (">=", _version((), "0" if prereleases else None))
+        anything = (">=", _version((), lowest))
         is_overlooked = ">=v0.0.0" in words or words[:2] == ["v0.0.0", "-"]
-        choices.append([bound for part in parts for bound in part or () if bound != anything or is_overlooked])
+        choices.append([bound for bound in bounds if bound != anything or is_overlooked])
     return choices
 
 
-def _hyphen(low: str, high: str, prereleases: bool) -> list[_Bound] | None:
-    start, end = _partial(low), _partial(high)
+def _bounds(words: list[str], lowest: str | None) -> list[_Bound] | None:
+    """`lowest` is the prerelease at which a lower bound starts if it names none."""
+    if len(words) == 3 and words[1] == "-":
+        return _hyphen(words[0], words[2], lowest)
+    bounds = []
+    for word in words:
+        word_bounds = _comparator(word, lowest)
+        if word_bounds is None:
+            return None
+        bounds += word_bounds
+    return bounds
+
+
+def _hyphen(low: str, high: str, lowest: str | None) -> list[_Bound] | None:
+    start = _partial(low)
+    end = _partial(high)
     if not start or not end:
         return None
-    bounds = [(">=", _version(start.numbers, start.prerelease or ("0" if prereleases else None)))]
-    if len(end.numbers) == 3 and (end.prerelease or not prereleases):
-        return [*bounds, ("<=", _version(end.numbers, end.prerelease))]
-    return [*bounds, ("<", _version(_next(end.numbers), "0"))] if end.numbers else bounds
+    bounds = [(">=", _version(start.numbers, start.prerelease or lowest))]
+    if end.is_full and (end.prerelease or not lowest):
+        bounds.append(("<=", _version(end.numbers, end.prerelease)))
+    elif end.numbers:
+        bounds.append(_below(_next(end.numbers)))
+    return bounds
 
 
-def _comparator(word: str, prereleases: bool) -> list[_Bound] | None:
-    sign = next((sign for sign in ("<=", ">=", "~>", "<", ">", "=", "~", "^") if word.startswith(sign)), "")
-    if not (partial := _partial(word[len(sign) :])):
+def _comparator(word: str, lowest: str | None) -> list[_Bound] | None:
+    sign, rest = _SIGN.findall(word)[0]
+    partial = _partial(rest)
+    if partial is None:
         return None
-    numbers, is_full = partial.numbers, len(partial.numbers) == 3
+    numbers = partial.numbers
     if not numbers:
-        return [("<", _version((), "0"))] if sign in ("<", ">") else []
-    lowest = "0" if prereleases else None
-    floor = _version(numbers, partial.prerelease if is_full else lowest)
+        # No version is below or above *.
+        return [_below(())] if sign in ("<", ">") else []
+    floor = _version(numbers, partial.prerelease if partial.is_full else lowest)
     if sign == "^":
-        fixed = next((index + 1 for index, number in enumerate(numbers) if number), len(numbers))
-        return [(">=", floor), ("<", _version(_next(numbers[:fixed]), "0"))]
+        return [(">=", floor), _below(_next(_through_first_nonzero(numbers)))]
     if sign in ("~", "~>"):
-        return [(">=", floor), ("<", _version(_next(numbers[:2]), "0"))]
-    if is_full:
+        return [(">=", floor), _below(_next(numbers[:2]))]
+    if partial.is_full:
         return [(sign or "=", floor)] if partial.is_strict else None
-    above = _next(numbers)
-    return {
-        ">": [(">=", _version(above, lowest))],
-        ">=": [(">=", floor)],
-        "<": [("<", _version(numbers, "0"))],
-        "<=": [("<", _version(above, "0"))],
-    }.get(sign, [(">=", floor), ("<", _version(above, "0"))])
+    if sign == ">":
+        return [(">=", _version(_next(numbers), lowest))]
+    if sign == ">=":
+        return [(">=", floor)]
+    if sign == "<":
+        return [_below(numbers)]
+    if sign == "<=":
+        return [_below(_next(numbers))]
+    return [(">=", floor), _below(_next(numbers))]
 
 
-def moved_to(old: str, version: str) -> str:
-    """The same kind of range as `old`, for another version."""
-    if parse_version(old):
-        return version
-    if old[:1] in ("^", "~") and parse_version(old[1:]):
-        return old[0] + version
-    return old if satisfies(version, old) else f"^{version}"
+def _through_first_nonzero(numbers: tuple[int, ...]) -> tuple[int, ...]:
+    for index, number in enumerate(numbers):
+        if number:
+            return numbers[: index + 1]
+    return numbers

@@ -75,18 +75,17 @@ class Memory:
     def find(self, text: str, key: str | None = "") -> Iterator[Occurrence]:
         """Find the known secrets in a text that stands under `key`. None is for a text that may quote any key."""
         for start, end, candidates in self._matches(text, key):
-            is_glued = re.search(r"[A-Za-z0-9]", text[max(start - 1, 0) : start] + text[end : end + 1])
+            is_glued = re.search(r"[A-Za-z0-9]", _neighbours(text, start, end))
             is_long = end - start >= SHORTEST_TO_SEARCH_FOR
             fitting = []
-            if is_long or not is_glued:
-                fitting = [secret for secret in candidates if key and secret.key == key_word(key)]
+            if key and (is_long or not is_glued):
+                fitting = [secret for secret in candidates if secret.key == key_word(key)]
             if not fitting:
                 fitting = [secret for secret in candidates if secret.is_unique]
-            if not fitting and key is None and is_long and stands_alone(text, start, end):
+            if not fitting and key is None and is_long and _stands_alone(text, start, end):
                 fitting = candidates
             if fitting:
-                variables = [secret.variable for secret in fitting if secret.variable]
-                yield Occurrence(start, end, variables[-1] if variables else None)
+                yield Occurrence(start, end, _last_variable(fitting))
 
     def _matches(self, text: str, key: str | None) -> Iterator[tuple[int, int, list[Secret]]]:
         for value, candidates in self.values.items():
@@ -124,19 +123,29 @@ def current() -> Memory:
 
 
 def key_word(key: str) -> str:
-    """A set-up file may write nested keys as one, with dots."""
+    """Return the last word of a key. A set-up file may write nested keys as one, with dots."""
     return key.rpartition(".")[2]
 
 
 def is_unique(value: str) -> bool:
-    """Whether the same text in another place is the same secret, and not a common word, number or folder."""
+    """Say whether the same text in another place is the same secret, and not a common word, number or folder."""
     return not _COMMON_TEXT.fullmatch(value) and not is_path(value)
 
 
-def stands_alone(text: str, start: int, end: int) -> bool:
-    """Whether a part of a text is a whole word, and no part of a longer name such as a package's or a tool's."""
-    neighbours = text[max(start - 1, 0) : start] + text[end : end + 1]
-    return not re.search(r"[A-Za-z0-9_@/-]", neighbours)
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    """Say whether a part of a text is a whole word, and no part of a longer name such as a package's or a tool's."""
+    return not re.search(r"[A-Za-z0-9_@/-]", _neighbours(text, start, end))
+
+
+def _neighbours(text: str, start: int, end: int) -> str:
+    return text[max(start - 1, 0) : start] + text[end : end + 1]
+
+
+def _last_variable(secrets: list[Secret]) -> str | None:
+    for secret in reversed(secrets):
+        if secret.variable:
+            return secret.variable
+    return None
 
 
 def new_salt() -> str:

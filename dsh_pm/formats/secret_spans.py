@@ -28,6 +28,7 @@ _LABEL = (
 )
 _FLAG_END = r"(?<![\w-])--?(?:\w[\w.-]*)?\Z"
 _LINE_START = r"""(?:\A|\n)[ \t#]*+(?:- +['"]?)*[\w.-]*\Z"""
+_REST_OF_LINE = r"[^\r\n]*"
 _SHAPES = {
     "://": r"://(?!git@)([^/\s'\"]+|[^/\s:'\"]+:(?![0-9]+/)[^\s@'\"]{1,256})(?=@)",
     "bearer ": r"bearer ([\w.~+/=-]{8,})",
@@ -76,41 +77,54 @@ class Kind(Enum):
 
 
 def find(text: str, kind: Kind) -> list[Span]:
-    lowered = text.replace("İ", "i").lower()  # The only letter whose lower case is longer.
-    labelled = [span for span in _labelled(text, lowered, kind) if not _regex(_NOT_A_SECRET).fullmatch(text, *span)]
-    return merged([*labelled, *shaped(text)])
+    return merged(_without_placeholders(text, _labelled(text, kind)) + shaped(text))
 
 
 def shaped(text: str) -> list[Span]:
-    """The logins in URLs, and the tokens of well-known shapes."""
-    lowered = text.replace("İ", "i").lower()
+    """Find the logins in URLs, and the tokens of well-known shapes."""
+    lowered = _lower(text)
     spans = []
     for key, pattern in _SHAPES.items():
         if key in lowered:
-            spans += [match.span(1) for match in _regex(pattern).finditer(lowered)]
+            for match in _regex(pattern).finditer(lowered):
+                spans.append(match.span(1))
+    return _without_placeholders(text, spans)
+
+
+def _lower(text: str) -> str:
+    """Lower the case and keep all positions. İ is the only letter whose lower case is longer."""
+    return text.replace("İ", "i").lower()
+
+
+def _without_placeholders(text: str, spans: Iterable[Span]) -> list[Span]:
     return [span for span in spans if not _regex(_NOT_A_SECRET).fullmatch(text, *span)]
 
 
+def shifted(spans: Iterable[Span], offset: int) -> list[Span]:
+    """Turn the spans in a part of a text, which starts at `offset`, into spans in the whole text."""
+    return [(offset + start, offset + end) for start, end in spans]
+
+
 def is_path(text: str) -> bool:
-    """Base64 may start with a slash too, and then has long runs of mixed letters."""
+    """Say whether the text is a path. Base64 may start with a slash too, and then has long runs of mixed letters."""
     is_shaped = _regex(r"(?:~|\.{0,2}|[A-Za-z]:)[/\\][^+=\n]*").fullmatch(text)
     return bool(is_shaped) and all(len(word) < 20 or word.isalpha() for word in re.findall("[A-Za-z0-9]+", text))
 
 
 def has_token(text: str) -> bool:
-    """Whether a part of the text is neither a word, a small number nor a version."""
+    """Say whether a part of the text is neither a word, a small number nor a version."""
     return not all(_regex(_PLAIN_WORD).fullmatch(word) for word in re.findall("[A-Za-z0-9]+", text))
 
 
 def is_harmless(name: str, value: str) -> bool:
-    """Whether the value of a variable, a header or a URL's parameter is plainly no secret."""
+    """Say whether the value of a variable, a header or a URL's parameter is plainly no secret."""
     if _regex(_HARMLESS_VALUE).fullmatch(value) or is_path(value):
         return True
     return bool(_regex(_HARMLESS_NAME).search(name)) and not re.search(r"://|[A-Za-z0-9]{20}", value)
 
 
 def in_setting(name: str, value: str) -> list[Span]:
-    """The secret parts of a variable or a header of an MCP server. Their names are too many to guess."""
+    """Find the secret parts of a variable or a header of an MCP server. Their names are too many to guess."""
     text = _without_references(value)
     if is_harmless(name, text.replace("\0", "")):
         return []
@@ -120,7 +134,7 @@ def in_setting(name: str, value: str) -> list[Span]:
 
 
 def in_argument(value: str) -> list[Span]:
-    """The secret parts of an MCP server's URL, or of a word of its command."""
+    """Find the secret parts of an MCP server's URL, or of a word of its command."""
     text = _without_references(value)
     spans = []
     for url in _regex(_URL).finditer(text):
@@ -134,9 +148,8 @@ def in_argument(value: str) -> list[Span]:
                 spans.append(parameter.span(2))
     for assignment in _regex(_ASSIGNMENT).finditer(text):
         group = "whole" if assignment["name"] else "word"
-        start = assignment.start(group)
         name = assignment["name"] or assignment["inner_name"]
-        spans += [(start + first, start + last) for first, last in in_setting(name, assignment[group])]
+        spans += shifted(in_setting(name, assignment[group]), assignment.start(group))
     token = _regex(_BARE_TOKEN).fullmatch(text)
     if token and not token[1].isalpha() and re.search("[A-Za-z0-9]{16}", token[1]):
         spans.append(token.span(1))
@@ -144,15 +157,14 @@ def in_argument(value: str) -> list[Span]:
 
 
 def in_unparsed_servers(text: str) -> Iterator[Span]:
-    """The secrets of MCP servers in YAML that cannot be parsed, or that is commented out."""
+    """Find the secrets of MCP servers in YAML that cannot be parsed, or that is commented out."""
     if "serverName" not in text:
         return
     for settings in _regex(r"""\b(?:env|headers)["']?: *\{([^}]*)""").finditer(text):
         yield settings.span(1)
     yield from below_keys(text, "env|headers")
     for word in _regex(r"""[^\s"',\[\]]+""").finditer(text):
-        for start, end in in_argument(word[0]):
-            yield word.start() + start, word.start() + end
+        yield from shifted(in_argument(word[0]), word.start())
 
 
 def _without_references(text: str) -> str:
@@ -170,47 +182,56 @@ def _between_references(text: str, spans: Iterable[Span]) -> list[Span]:
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
-    """In order, and with no overlap."""
+    """Return the spans in order, with those that overlap joined."""
     result: list[Span] = []
     for start, end in sorted(spans):
         if result and start <= result[-1][1]:
-            result[-1] = (result[-1][0], max(end, result[-1][1]))
+            last_start, last_end = result.pop()
+            result.append((last_start, max(end, last_end)))
         else:
             result.append((start, end))
     return result
 
 
 def below_keys(text: str, keys: str = f"{WORD}|{VAGUE_WORD}") -> Iterator[Span]:
-    """The lines that are indented under a secret key, for YAML that cannot be parsed."""
+    """Find the lines that are indented under a secret key, in YAML that cannot be parsed."""
     label = _regex(rf"(?i)[\s#-]*+['\"]?[\w.-]{{0,80}}(?:{keys})['\"]?[ \t]*+:(?!\S)")
-    column, start = None, 0
+    key_column = None
+    start = 0
     for line in text.split("\n"):
         body = line.lstrip(" \t\r#")
-        depth = len(line[: len(line) - len(body)].expandtabs())
-        if body and column is not None and depth + body.startswith("- ") > column:
-            yield start + len(line) - len(body), start + len(line.rstrip())
+        margin = line.removesuffix(body)
+        column = len(margin.expandtabs())
+        if body.startswith("- "):
+            column += 1  # A list may stand in the column of its key.
+        if body and key_column is not None and column > key_column:
+            yield start + len(margin), start + len(line.rstrip())
+        elif body and label.match(line):
+            key_column = len(line) - len(line.lstrip(" \t#-"))
         elif body:
-            column = len(line) - len(line.lstrip(" \t#-")) if label.match(line) else None
+            key_column = None
         start += len(line) + 1
 
 
 @cache
 def _regex(pattern: str) -> re.Pattern[str]:
-    """Compiled at first use, which most commands never come to."""
+    """Compile a pattern at its first use, which most commands never come to."""
     return re.compile(pattern)
 
 
 def _next_label(text: str, lowered: str, at: int) -> re.Match[str] | None:
     while part := _MAY_HOLD_ONE.search(lowered, at):
         for start in range(max(at, part.start() - _LONGEST_PREFIX), part.start() + 1):
-            if label := _regex(_LABEL).match(text, start):
+            label = _regex(_LABEL).match(text, start)
+            if label:
                 return label
         at = part.start() + 1
     return None
 
 
-def _labelled(text: str, lowered: str, kind: Kind) -> Iterator[Span]:
-    """The values that follow a secret's name, as a key or as a flag."""
+def _labelled(text: str, kind: Kind) -> Iterator[Span]:
+    """Find the values that follow a secret's name, as a key or as a flag."""
+    lowered = _lower(text)
     at = 0
     while label := _next_label(text, lowered, at):
         at = label.end()
@@ -226,52 +247,75 @@ def _labelled(text: str, lowered: str, kind: Kind) -> Iterator[Span]:
 
 
 def _enclosed(text: str, at: int) -> Span | None:
-    """What is between quotes, or a whole list or mapping."""
+    """Find what is between quotes, or a whole list or mapping."""
     if _regex(r"''[^\s,\]}']").match(text, at):  # Quoted inside YAML's single quotes.
         end = text.find("''", at + 2)
-        return at + 2, end if end >= 0 else len(text)
-    if opening := _regex(_QUOTE).match(text, at):
-        return opening.end(), _closing(text, opening)
+        if end < 0:
+            end = len(text)
+        return at + 2, end
+    opening = _regex(_QUOTE).match(text, at)
+    if opening:
+        return opening.end(), _closing_quote(text, opening)
     if not text.startswith(("[", "{"), at):
         return None
-    depth, position = 0, at
+    depth = 0
+    position = at
     while mark := _regex(rf"[\[\]{{}}]|(?<![\w\\]){_QUOTE}").search(text, position):
-        position = mark.end() if mark[0] in "[]{}" else _closing(text, mark) + len(mark[0])
-        depth += (mark[0] in "[{") - (mark[0] in "]}")
-        if not depth:
+        position = mark.end()
+        if mark[0] in "[{":
+            depth += 1
+        elif mark[0] in "]}":
+            depth -= 1
+        else:
+            position = _closing_quote(text, mark) + len(mark[0])
+        if depth == 0:
             return at, position
     return at, len(text)
 
 
-def _closing(text: str, opening: re.Match[str]) -> int:
-    """JSON inside a string has backslashes before its quotes, and more of them at each level."""
-    escapes, quote = len(opening[0]) - 1, opening[0][-1]
-    for found in _regex(rf"(?<!\\)(\\*+)({quote}++)").finditer(text, opening.end()):
-        if len(found[1]) % (2 * escapes + 2) == escapes:
-            if quote != "'" or len(found[2]) % 2:  # YAML doubles a single quote.
-                return found.start(2) - escapes + (len(found[2]) - 1 if quote == "'" else 0)
-        elif len(found[2]) > 1 and not escapes:
-            return found.start(2) + 1
+def _closing_quote(text: str, opening: re.Match[str]) -> int:
+    """Find where a quoted text ends. JSON inside a string has backslashes before its quotes, more at each level."""
+    escapes = len(opening[0]) - 1
+    quote = opening[0][-1]
+    for match in _regex(rf"(?<!\\)(\\*+)({quote}++)").finditer(text, opening.end()):
+        backslashes, quotes = match.groups()
+        is_same_level = len(backslashes) % (2 * escapes + 2) == escapes
+        if not is_same_level:
+            if len(quotes) > 1 and not escapes:  # Only the first quote is escaped.
+                return match.start(2) + 1
+        elif quote != "'":
+            return match.start(2) - escapes
+        elif len(quotes) % 2:  # YAML doubles a single quote, so only an odd one ends the text.
+            return match.end(2) - 1 - escapes
     return len(text)
 
 
 def _bare_end(text: str, label: re.Match[str], before: str, kind: Kind) -> int:
-    starts_line = re.search(_LINE_START, before) and not label["spaced"]
-    if kind is Kind.CODE:
-        is_in_literal = not label["colon"] or re.search(r"""["'`][\w-]*\Z""", before)
-        reach = r"""[^"'`\r\n]*""" if label["colon"] else r"""[^\s"'`&]*"""
-        reach = (
-            reach if is_in_literal and not label["listed"] and not label[0].rstrip(": ").endswith(("'", '"')) else ""
-        )
-    elif label["colon"] and kind is Kind.MESSAGE:
-        reach = r"[^\r\n]*" if re.search(r"\A[\w-]*\Z", before) and label[0].endswith(": ") else ""
-    elif label["colon"] or label["pair"] or label["listed"] or (starts_line and kind is Kind.VALUE):
-        reach = r"[^\r\n]*"
-    else:
-        is_query = re.search(r"[?&][\w.-]*\Z", before)
-        reach = r"""[^\s&"']*""" if is_query else r"""(?:[^\s"'\\]|\\.|["'](?![\s,\]}]|\Z))*+"""
+    """Find where a value without quotes ends."""
     # A vague name is a secret's only if its first word looks like one.
     if label["vague"] and not label["assigned"] and not _regex(r"[^\s'\",]{8}").match(text, label.end()):
         return label.end()
-    found = _regex(reach).match(text, label.end())
-    return found.end() if found else label.end()
+    value = _regex(_bare_value_pattern(label, before, kind)).match(text, label.end())
+    return value.end() if value else label.end()
+
+
+def _bare_value_pattern(label: re.Match[str], before: str, kind: Kind) -> str:
+    """Return the pattern of the value after this label. It is empty if what follows is no secret."""
+    if kind is Kind.CODE:
+        is_in_literal = not label["colon"] or re.search(r"""["'`][\w-]*\Z""", before)
+        is_quoted_key = label[0].rstrip(": ").endswith(("'", '"'))
+        if not is_in_literal or is_quoted_key or label["listed"]:
+            return ""
+        if label["colon"]:
+            return r"""[^"'`\r\n]*"""
+        return r"""[^\s"'`&]*"""
+    if label["colon"] and kind is Kind.MESSAGE:
+        is_header = re.search(r"\A[\w-]*\Z", before) and label[0].endswith(": ")
+        return _REST_OF_LINE if is_header else ""
+    starts_line = re.search(_LINE_START, before) and not label["spaced"]
+    if label["colon"] or label["pair"] or label["listed"] or (starts_line and kind is Kind.VALUE):
+        return _REST_OF_LINE
+    is_in_query = re.search(r"[?&][\w.-]*\Z", before)
+    if is_in_query:
+        return r"""[^\s&"']*"""
+    return r"""(?:[^\s"'\\]|\\.|["'](?![\s,\]}]|\Z))*+"""

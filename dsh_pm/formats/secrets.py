@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Container, Iterable, Iterator
 from enum import IntEnum
 from functools import lru_cache
+from typing import NamedTuple
 
 from dsh_pm.formats import secret_memory, secret_spans
 from dsh_pm.formats.merge import Matcher
@@ -25,7 +26,7 @@ from dsh_pm.formats.values import (
     lookup,
     sequence,
     spliced,
-    to_utf8,
+    to_text,
 )
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_parse import Node
@@ -70,13 +71,18 @@ def replace_in_file(text: str, replacement: Callable[[str], str], is_code: bool,
 
 
 def _replaced(text: str, spans: list[Span], replacement: Callable[[str], str]) -> str:
-    return spliced(text, ((start, end, replacement(text[start:end])) for start, end in secret_spans.merged(spans)))
+    splices = []
+    for start, end in secret_spans.merged(spans):
+        splices.append((start, end, replacement(text[start:end])))
+    return spliced(text, splices)
 
 
 def last_key(path: KeyPath) -> str:
-    """The key that a value stands under, also as an item of a list."""
-    keys = [step for step in path if isinstance(step, str)]
-    return secret_memory.key_word(keys[-1]) if keys else ""
+    """Return the key that a value stands under, also as an item of a list."""
+    for step in reversed(path):
+        if isinstance(step, str):
+            return secret_memory.key_word(step)
+    return ""
 
 
 def is_code_file(name: str) -> bool:
@@ -84,37 +90,68 @@ def is_code_file(name: str) -> bool:
 
 
 def replace(value: Value, replacement: Callable[[KeyPath, Value], Value], path: KeyPath = ()) -> Value:
-    """A copy in which `replacement` gave each secret, whole value or part of a string. `path` leads to the value."""
+    """Return a copy in which `replacement` gave every secret: a whole value, or a part of a string.
 
-    memory = secret_memory.current()
+    `path` leads to the value.
+    """
+    risk = _Risk.NONE
+    for step in path:
+        risk = max(risk, _risk_of(str(step)))
+    return _Replacer(replacement).copy(value, path, risk, None)
 
-    def copy(item: Value, here: KeyPath, risk: _Risk, server: Fields, depth: int) -> Value:
-        """`server` is the config of the MCP server that the item is in, and `depth` the length of its path."""
-        if isinstance(item, dict):
-            if "serverName" in item or ("transport" in item and item.keys() & {"url", "command"}):
-                server = item
-                depth = len(here)
-            risks = _risks_in_mapping(item, risk)
-            return {key: copy(item[key], (*here, key), inner, server, depth) for key, inner in risks}
-        if isinstance(item, list):
-            return [copy(item[at], (*here, at), inner, server, depth) for at, inner in _risks_in_list(item, risk)]
-        if risk and _is_secret(item, risk, here):
-            return replacement(here, item)
-        if isinstance(item, bool) or not isinstance(item, (str, int, float, Js)):
-            return item
-        text = item.source if isinstance(item, Js) else str(item)
-        spans = memory.spans(text, last_key(here))
-        if server and isinstance(item, Js):
-            spans += _spans_in_expression(server, here[depth:], text)
-        elif server:
-            spans += _spans_in_server(server, here[depth:], text)
-        if isinstance(item, (int, float)):
-            return replacement(here, item) if (0, len(text)) in spans else item
-        spans += _spans_in_file(text, is_code=isinstance(item, Js))
-        text = _replaced(text, spans, lambda part: str(replacement(here, part)))
-        return Js(text) if isinstance(item, Js) else text
 
-    return copy(value, path, max((_risk_of(str(step)) for step in path), default=_Risk.NONE), {}, 0)
+class _Server(NamedTuple):
+    """The MCP server that a value is in."""
+
+    config: Fields
+    depth: int
+    """The length of the path to its config."""
+
+
+class _Replacer:
+    def __init__(self, replacement: Callable[[KeyPath, Value], Value]) -> None:
+        self.replacement = replacement
+        self.memory = secret_memory.current()
+
+    def copy(self, value: Value, path: KeyPath, risk: _Risk, server: _Server | None) -> Value:
+        if isinstance(value, dict):
+            if "serverName" in value or ("transport" in value and value.keys() & {"url", "command"}):
+                server = _Server(value, len(path))
+            fields = {}
+            for key, item in value.items():
+                fields[key] = self.copy(item, (*path, key), _risk_in_mapping(value, key, risk), server)
+            return fields
+        if isinstance(value, list):
+            items = []
+            for index, item in enumerate(value):
+                items.append(self.copy(item, (*path, index), _risk_in_list(value, index, risk), server))
+            return items
+        if risk and _is_secret(value, risk, path):
+            return self.replacement(path, value)
+        if isinstance(value, Js):
+            return self.copy_expression(value.source, path, server)
+        if isinstance(value, (str, int, float)) and not isinstance(value, bool):
+            return self.copy_scalar(value, path, server)
+        return value
+
+    def copy_expression(self, source: str, path: KeyPath, server: _Server | None) -> Js:
+        spans = self.memory.spans(source, last_key(path)) + _spans_in_file(source, is_code=True)
+        if server:
+            spans += _spans_in_expression(server.config, path[server.depth :], source)
+        return Js(_replaced(source, spans, lambda part: str(self.replacement(path, part))))
+
+    def copy_scalar(self, value: str | float, path: KeyPath, server: _Server | None) -> Value:
+        text = str(value)
+        spans = self.memory.spans(text, last_key(path))
+        if server:
+            spans += _spans_in_server(server.config, path[server.depth :], text)
+        if isinstance(value, str):
+            spans += _spans_in_file(text, is_code=False)
+            return _replaced(text, spans, lambda part: str(self.replacement(path, part)))
+        # A number is a secret only as a whole.
+        if (0, len(text)) in spans:
+            return self.replacement(path, value)
+        return value
 
 
 def _spans_in_server(server: Fields, path: KeyPath, text: str) -> list[Span]:
@@ -122,12 +159,14 @@ def _spans_in_server(server: Fields, path: KeyPath, text: str) -> list[Span]:
         return secret_spans.in_setting(str(path[-1]), text)
     if path[0] not in ("url", "command", "args"):
         return []
-    position = path[-1] if isinstance(path[-1], int) else 0
-    flag = lookup(sequence(server.get("args")), (position - 1,)) if position else None
+    position = path[-1]
+    flag = None
+    if isinstance(position, int) and position > 0:
+        flag = lookup(sequence(server.get("args")), (position - 1,))
     header = re.match(r"(--header=)?([\w-]+): *", text)
     if header and (header[1] or flag in ("--header", "--headers", "-H")):
         spans = secret_spans.in_setting(header[2], text[header.end() :])
-        return [(header.end() + start, header.end() + end) for start, end in spans]
+        return secret_spans.shifted(spans, header.end())
     return secret_spans.in_argument(text)
 
 
@@ -135,8 +174,7 @@ def _spans_in_expression(server: Fields, path: KeyPath, source: str) -> list[Spa
     """Only the literals of an expression can be secrets."""
     spans = []
     for literal in re.finditer(r"""(?<!env\[)(["'`])((?:\\.|(?!\1)[^\\])*)\1|(?<=env\[)["']\w+["']""", source):
-        for start, end in _spans_in_server(server, path, literal[2] or ""):
-            spans.append((literal.start(2) + start, literal.start(2) + end))
+        spans += secret_spans.shifted(_spans_in_server(server, path, literal[2] or ""), literal.start(2))
     return spans
 
 
@@ -162,49 +200,66 @@ def hide(text: str, value: Value) -> str:
 
 
 def hide_all(text: str, words: Iterable[str]) -> str:
-    for word in sorted({line for text in words for line in text.splitlines()}, key=len, reverse=True):
-        if len(word.strip()) >= secret_memory.SHORTEST_TO_SEARCH_FOR:
-            text = text.replace(word, MASK)
+    """Mask these words wherever they stand."""
+    lines = set()
+    for word in words:
+        lines.update(word.splitlines())
+    # The longest goes first, since it may hold a shorter one.
+    for line in sorted(lines, key=len, reverse=True):
+        if len(line.strip()) >= secret_memory.SHORTEST_TO_SEARCH_FOR:
+            text = text.replace(line, MASK)
     return text
 
 
 def mask_lines(name: str, text: str) -> list[str]:
-    """The lines of a YAML, JSON or other file, one for one, with secrets masked."""
-    is_data = name.endswith((".yml", ".yaml", ".json"))
+    """Return the lines of a YAML, JSON or other file, one for one, with secrets masked."""
+    if not name.endswith((".yml", ".yaml", ".json")):
+        return replace_in_file(text, _blanked, is_code_file(name), name).split("\n")
     try:
-        document = Document(text) if is_data else None
+        document = Document(text)
     except TextError:
         document = None
     if document and document.root and document.root.style in ("block", "flow"):
-        return spliced(document.text, _masks(document, document.root)).split("\n")
-    return replace_in_file(text, _blanked, is_code_file(name), None if is_data else name).split("\n")
+        splices = [*_value_masks(document, document.root), *_comment_masks(document)]
+        return spliced(document.text, splices).split("\n")
+    return replace_in_file(text, _blanked, is_code=False, name=None).split("\n")
 
 
 @lru_cache(maxsize=4096)
 def _risk_of(key: str) -> _Risk:
-    found = re.search(rf"(?i)(?:(?P<certain>{WORD})|{VAGUE_WORD})\Z", key[-80:])
-    if found and found["certain"]:
+    ending = key[-80:]
+    word = re.search(rf"(?i)(?:(?P<certain>{WORD})|{VAGUE_WORD})\Z", ending)
+    if word and word["certain"]:
         return _Risk.CERTAIN
-    return _Risk.VAGUE if found or re.fullmatch(_VARIABLE, key[-80:]) else _Risk.NONE
+    if word or re.fullmatch(_VARIABLE, ending):
+        return _Risk.VAGUE
+    return _Risk.NONE
 
 
-def _risks_in_mapping(fields: Fields, outer: _Risk) -> Iterator[tuple[str, _Risk]]:
-    inherited = _Risk.INSIDE_VAGUE if outer is _Risk.VAGUE else outer
-    names = [name for key in ("name", "key") if isinstance(name := fields.get(key), str)] if "value" in fields else []
-    for key in fields:
-        yield key, max(inherited, _risk_of(key), *(_risk_of(name) for name in names if key == "value"))
+def _inherited(outer: _Risk) -> _Risk:
+    return _Risk.INSIDE_VAGUE if outer is _Risk.VAGUE else outer
 
 
-def _risks_in_list(items: list[Value], outer: _Risk) -> Iterator[tuple[int, _Risk]]:
-    inherited = _Risk.INSIDE_VAGUE if outer is _Risk.VAGUE else outer
-    for index, item in enumerate(items):
-        before, risk = items[index - 1] if index else None, _Risk.NONE
-        if isinstance(before, str) and re.fullmatch(r"--?\w[\w.-]*", before):
-            is_flag = isinstance(item, str) and re.fullmatch(r"--[a-z-]+", item)
-            risk = _Risk.NONE if is_flag else _risk_of(before.lstrip("-"))
-        elif isinstance(before, str) and len(items) == 2:  # A header as [name, value].
-            risk = min(_risk_of(before), _Risk.INSIDE_VAGUE)
-        yield index, max(inherited, risk)
+def _risk_in_mapping(fields: Fields, key: str, outer: _Risk) -> _Risk:
+    risk = max(_inherited(outer), _risk_of(key))
+    if key == "value":  # As in {name: API_KEY, value: ...}.
+        for name in (fields.get("name"), fields.get("key")):
+            if isinstance(name, str):
+                risk = max(risk, _risk_of(name))
+    return risk
+
+
+def _risk_in_list(items: list[Value], index: int, outer: _Risk) -> _Risk:
+    item = items[index]
+    before = items[index - 1] if index else None
+    risk = _Risk.NONE
+    if isinstance(before, str) and re.fullmatch(r"--?\w[\w.-]*", before):
+        is_flag = isinstance(item, str) and re.fullmatch(r"--[a-z-]+", item)
+        if not is_flag:
+            risk = _risk_of(before.lstrip("-"))
+    elif isinstance(before, str) and len(items) == 2:  # A header as [name, value].
+        risk = min(_risk_of(before), _Risk.INSIDE_VAGUE)
+    return max(_inherited(outer), risk)
 
 
 def _is_secret(value: Value, risk: _Risk, path: KeyPath) -> bool:
@@ -215,15 +270,17 @@ def _is_secret(value: Value, risk: _Risk, path: KeyPath) -> bool:
         key = str(path[-1])
         is_code = isinstance(path[-1], int) or re.search("(?i)pass|secret|密码", key)
         return bool(is_code or abs(value) >= 10_000) and not re.search(_QUANTITY, key)
-    if not isinstance(value, str) or risk is _Risk.CERTAIN:
-        return isinstance(value, str) and value != ""
+    if not isinstance(value, str):
+        return False
+    if risk is _Risk.CERTAIN:
+        return value != ""
     return bool(re.fullmatch(OPAQUE, value) and (risk is _Risk.VAGUE or re.search("[0-9]", value)))
 
 
 def secrets_in(value: Value) -> list[Value]:
-    found: list[Value] = []
-    replace(value, lambda _path, secret: found.append(secret))
-    return found
+    secrets: list[Value] = []
+    replace(value, lambda _path, secret: secrets.append(secret))
+    return secrets
 
 
 def _spans_in_file(text: str, is_code: bool) -> list[Span]:
@@ -233,7 +290,7 @@ def _spans_in_file(text: str, is_code: bool) -> list[Span]:
     return [*spans, *secret_spans.below_keys(text), *secret_spans.in_unparsed_servers(text)]
 
 
-def _masks(document: Document, root: Node) -> Iterator[Splice]:
+def _value_masks(document: Document, root: Node) -> Iterator[Splice]:
     # By identity, since a secret that is reached through an alias is written at its anchor.
     masked_document = mask(document.value)
     masks: dict[int, Value] = {}
@@ -245,26 +302,33 @@ def _masks(document: Document, root: Node) -> Iterator[Splice]:
         if node.children or node.style == "alias":
             continue
         written = document.text[node.start : node.end]
-        own_masks = [masks[id(leaf)] for _, leaf in leaves(node.value) if id(leaf) in masks]
+        own_masks = [masks[id(leaf)] for _path, leaf in leaves(node.value) if id(leaf) in masks]
         if MASK in own_masks:
             yield node.start, node.end, _blanked(written)
         elif own_masks:
             yield node.start, node.end, _partly_masked(node, written, own_masks[0])
         elif node.style == "js-as-key":
             yield node.start, node.end, replace_in_text(written, _blanked, Kind.CODE)
-        elif isinstance(node.value, (str, Js)) and (masked := mask(node.value)) != node.value:
-            yield node.start, node.end, _partly_masked(node, written, masked)
-    # Settings that are commented out hold secrets too.
+        elif isinstance(node.value, (str, Js)):
+            masked = mask(node.value)
+            if masked != node.value:
+                yield node.start, node.end, _partly_masked(node, written, masked)
+
+
+def _comment_masks(document: Document) -> Iterator[Splice]:
+    """Settings that are commented out hold secrets too."""
     comments = document.comment_spans(0, len(document.text))
     bodies = "\n".join(document.text[start + 1 : end] for start, end in comments)
-    for (start, end), body in zip(comments, replace_in_file(bodies, _blanked, False, None).split("\n"), strict=False):
+    masked_bodies = replace_in_file(bodies, _blanked, is_code=False, name=None).split("\n")
+    for (start, end), body in zip(comments, masked_bodies, strict=False):
         yield start + 1, end, body
 
 
 def _partly_masked(node: Node, written: str, masked: Value) -> str:
-    if isinstance(masked, str) and "\n" not in written and written.count(text := str(node.value)) == 1:
-        return written.replace(text, masked)
     if "\n" not in written:
+        text = str(node.value)
+        if isinstance(masked, str) and written.count(text) == 1:
+            return written.replace(text, masked)
         return inline(masked)
     if node.style == "|" and isinstance(masked, str):
         header, _, body = written.partition("\n")
@@ -275,61 +339,85 @@ def _partly_masked(node: Node, written: str, masked: Value) -> str:
 
 
 def _blanked(text: str) -> str:
-    """One mask for each line."""
+    """Put one mask on every line."""
     return re.sub(r"\S[^\r\n]*", MASK, text)
 
 
 def unified(name: str, before: bytes | None, after: bytes | None) -> str:
-    """Lines are compared as they are and printed masked, so a changed secret still shows as a change."""
+    """Return a unified diff. Lines are compared as they are and printed masked, so a changed secret still shows."""
     name = name.replace("\n", "\\n")
-    head = (
-        f"--- {'/dev/null' if before is None else 'a/' + name}\n+++ {'/dev/null' if after is None else 'b/' + name}\n"
-    )
-    texts = [_text(before), _text(after)]
-    if any("\0" in text for text in texts):
+    old_name = "/dev/null" if before is None else f"a/{name}"
+    new_name = "/dev/null" if after is None else f"b/{name}"
+    head = f"--- {old_name}\n+++ {new_name}\n"
+    old_text = to_text(before or b"")
+    new_text = to_text(after or b"")
+    if "\0" in old_text or "\0" in new_text:
         return head + "Binary files differ\n"
-    if texts[0] == texts[1]:
-        return head + ("" if before is None or after is None else "Only the encoding differs\n")
-    old, new = map(_lines, texts)
-    old_masked, new_masked = (mask_lines(name, text) for text in texts)
+    if old_text == new_text:
+        if before is None or after is None:
+            return head
+        return head + "Only the encoding differs\n"
+    old_masked = mask_lines(name, old_text)
+    new_masked = mask_lines(name, new_text)
+    # difflib.unified_diff can only print the lines that it compares.
     lines = []
-    for hunk in Matcher(old, new).get_grouped_opcodes():
-        lines.append(f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@")
+    for hunk in Matcher(_lines(old_text), _lines(new_text)).get_grouped_opcodes():
+        _verb, old_first, _end, new_first, _new_end = hunk[0]
+        _verb, _start, old_last, _new_start, new_last = hunk[-1]
+        lines.append(f"@@ -{_hunk_range(old_first, old_last)} +{_hunk_range(new_first, new_last)} @@")
         for verb, start, end, new_start, new_end in hunk:
-            lines += [(" " if verb == "equal" else "-") + line for line in old_masked[start:end]]
-            if verb != "equal":
-                lines += ["+" + line for line in new_masked[new_start:new_end]]
-    return head + "".join(line.removesuffix("\r") + "\n" for line in lines)
+            if verb == "equal":
+                lines += _marked(" ", old_masked[start:end])
+            else:
+                lines += _marked("-", old_masked[start:end])
+                lines += _marked("+", new_masked[new_start:new_end])
+    return head + "\n".join([*lines, ""])
 
 
 def changed_lines(
     name: str, before: bytes | None, after: bytes | None, skipped: tuple[Container[int], Container[int]]
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each run of masked - and + lines, with the number of its first line. It leaves out the `skipped` line numbers."""
-    texts = [_text(before), _text(after)]
-    if any("\0" in text for text in texts):
+    """Yield every run of masked - and + lines, with the number of its first line.
+
+    `skipped` holds the numbers of the old and the new lines to leave out.
+    """
+    old_text = to_text(before or b"")
+    new_text = to_text(after or b"")
+    if "\0" in old_text or "\0" in new_text:
         return
-    old, new = (
-        [(number, line.removesuffix("\r")) for number, line in enumerate(_lines(text), 1) if number not in skip]
-        for text, skip in zip(texts, skipped, strict=True)
-    )
-    old_masked, new_masked = (mask_lines(name, text) for text in texts)
-    matcher = Matcher([line for _, line in old], [line for _, line in new])
-    for verb, start, end, new_start, new_end in matcher.get_opcodes():
+    old = _Side(name, old_text, skipped[0])
+    new = _Side(name, new_text, skipped[1])
+    for verb, start, end, new_start, new_end in Matcher(old.lines, new.lines).get_opcodes():
         if verb != "equal":
-            lines = ["-" + old_masked[number - 1] for number, _ in old[start:end]]
-            lines += ["+" + new_masked[number - 1] for number, _ in new[new_start:new_end]]
-            first = new[new_start] if new_start < new_end else old[start]
-            yield first[0], [line.removesuffix("\r") for line in lines]
+            number = old.numbers[start] if verb == "delete" else new.numbers[new_start]
+            yield number, _marked("-", old.masked(start, end)) + _marked("+", new.masked(new_start, new_end))
 
 
-def _text(data: bytes | None) -> str:
-    return to_utf8(data or b"").decode(errors="replace")
+class _Side:
+    """The lines of one version of a file that are compared, with their numbers."""
+
+    def __init__(self, name: str, text: str, skipped: Container[int]) -> None:
+        self.numbers: list[int] = []
+        self.lines: list[str] = []
+        for number, line in enumerate(_lines(text), 1):
+            if number not in skipped:
+                self.numbers.append(number)
+                self.lines.append(line.removesuffix("\r"))
+        self._masked = mask_lines(name, text)
+
+    def masked(self, start: int, end: int) -> list[str]:
+        return [self._masked[number - 1] for number in self.numbers[start:end]]
+
+
+def _marked(mark: str, lines: list[str]) -> list[str]:
+    return [mark + line.removesuffix("\r") for line in lines]
 
 
 def _lines(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 
 
-def _span(start: int, end: int) -> str:
-    return f"{start + (end > start)},{end - start}"
+def _hunk_range(start: int, end: int) -> str:
+    if start == end:
+        return f"{start},0"  # An empty range is named after the line before it.
+    return f"{start + 1},{end - start}"

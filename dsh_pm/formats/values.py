@@ -1,8 +1,9 @@
-"""The values that YAML and JSON text stand for, and paths into them."""
+"""The values that YAML and JSON text stand for, paths into them, and the encodings in which users save that text."""
 
 from __future__ import annotations
 
 import codecs
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -65,54 +66,69 @@ def too_deep(line: int | None = None) -> LimitError:
 
 
 def spliced(text: str, splices: Iterable[Splice]) -> str:
-    """The splices must not overlap."""
-    pieces, at = [], 0
+    """Apply splices, which must not overlap. Insertions at the same place keep their order."""
+    pieces = []
+    done = 0
     for start, end, new in sorted(splices, key=lambda splice: splice[:2]):
-        pieces += [text[at:start], new]
-        at = end
-    return "".join([*pieces, text[at:]])
+        pieces += [text[done:start], new]
+        done = end
+    pieces.append(text[done:])
+    return "".join(pieces)
 
 
 def same(a: Value, b: Value) -> bool:
-    """Equality as JavaScript has it: true is not 1. NaN equals itself, so that a file can."""
+    """Compare as JavaScript does, where true is not 1. NaN equals itself, so that a file that holds one can."""
     if a is b:
         return True
     if isinstance(a, dict):
-        return isinstance(b, dict) and a.keys() == b.keys() and all(same(v, b[k]) for k, v in a.items())
+        return isinstance(b, dict) and a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
     if isinstance(a, list):
         return isinstance(b, list) and len(a) == len(b) and all(map(same, a, b))
-    return isinstance(a, bool) == isinstance(b, bool) and bool(a == b or (a != a and b != b))
+    if isinstance(a, bool) != isinstance(b, bool):
+        return False
+    return a == b or (_is_nan(a) and _is_nan(b))
+
+
+def _is_nan(value: Value) -> bool:
+    return isinstance(value, float) and math.isnan(value)
 
 
 def truthy(value: Value) -> bool:
-    return isinstance(value, (list, dict)) or (bool(value) and value == value)
+    """Say whether JavaScript takes the value as true."""
+    if isinstance(value, (list, dict)):
+        return True
+    return bool(value) and not _is_nan(value)
 
 
 def js_string(value: Value) -> str:
-    """What JavaScript makes of a value that is used as a key."""
+    """Return what JavaScript makes of a value that is used as a key."""
     if isinstance(value, str):
         return value
-    if value is None or isinstance(value, bool):
-        return {None: "null", True: "true", False: "false"}[value]
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return str(value).lower()
     if isinstance(value, list):
         return ",".join(map(js_string, value))
     if isinstance(value, (dict, Js)):
         return "[object Object]"
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
 
 
 def mapping(value: Value) -> Fields:
-    """The value if it is a mapping, else an empty one: for fields that other people wrote."""
+    """Return the value if it is a mapping, or else an empty one. This is for fields that other people wrote."""
     return value if isinstance(value, dict) else {}
 
 
 def sequence(value: Value) -> list[Value]:
-    """The value if it is a list, else an empty one."""
+    """Return the value if it is a list, or else an empty one."""
     return value if isinstance(value, list) else []
 
 
 def mappings(value: Value) -> list[Fields]:
-    """The mappings in a list, such as the rows of an insert."""
+    """Return the mappings in a list, such as the rows of an insert."""
     return [item for item in sequence(value) if isinstance(item, dict)]
 
 
@@ -134,21 +150,27 @@ def assigned(value: list[Value], path: KeyPath, new: Value) -> list[Value]: ...
 @overload
 def assigned(value: Value, path: KeyPath, new: Value) -> Value: ...
 def assigned(value: Value, path: KeyPath, new: Value) -> Value:
-    """A copy with `new` at the path, or without the path if `new` is MISSING. Missing parents are made."""
+    """Return a copy with `new` at the path, or without the path if `new` is MISSING. Missing parents are made."""
     if not path:
         return new
-    step, rest = path[0], path[1:]
+    step = path[0]
     if value is MISSING or value is None:
         value = [] if isinstance(step, int) else {}
-    child = assigned(lookup(value, (step,)), rest, new)
+    child = assigned(lookup(value, (step,)), path[1:], new)
     if isinstance(value, dict):
-        return {key: item for key, item in {**value, str(step): child}.items() if item is not MISSING}
+        return without_missing({**value, str(step): child})
     if not isinstance(value, list):
         raise TextError(_("there is no '{key}' inside a single value").format(key=step))
     if not isinstance(step, int) or step > len(value):
         cause = _("'{key}' is not a position in a list of {count}; use 0 to {count}, which appends")
         raise TextError(cause.format(key=step, count=len(value)))
-    return [*value[:step], *([] if child is MISSING else [child]), *value[step + 1 :]]
+    if child is MISSING:
+        return value[:step] + value[step + 1 :]
+    return [*value[:step], child, *value[step + 1 :]]
+
+
+def without_missing(fields: Fields) -> Fields:
+    return {key: value for key, value in fields.items() if value is not MISSING}
 
 
 def leaves(value: Value, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Value]]:
@@ -163,10 +185,12 @@ def leaves(value: Value, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Value]]:
 
 
 def map_leaves(value: Value, convert: Callable[[Value], Value]) -> Value:
-    """A copy in which each single value has gone through `convert`."""
+    """Return a copy in which every single value has gone through `convert`."""
     if isinstance(value, dict):
         return {key: map_leaves(item, convert) for key, item in value.items()}
-    return [map_leaves(item, convert) for item in value] if isinstance(value, list) else convert(value)
+    if isinstance(value, list):
+        return [map_leaves(item, convert) for item in value]
+    return convert(value)
 
 
 def to_json(value: Value) -> Value:
@@ -175,29 +199,38 @@ def to_json(value: Value) -> Value:
         return {key: to_json(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [to_json(item) for item in value]
-    if isinstance(value, float) and value - value != 0:
+    if isinstance(value, float) and not math.isfinite(value):
         return str(value)
-    return {"!!js": value.source} if isinstance(value, Js) else value
+    if isinstance(value, Js):
+        return {"!!js": value.source}
+    return value
 
 
 def from_json(value: Value) -> Value:
-    if isinstance(value, dict):
-        return Js(value["!!js"]) if "!!js" in value else {key: from_json(item) for key, item in value.items()}
-    return [from_json(item) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [from_json(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "!!js" in value:
+        return Js(value["!!js"])
+    return {key: from_json(item) for key, item in value.items()}
 
 
 def checked(value: Value, shape: object) -> tuple[Value, list[KeyPath]]:
-    """The value without the parts that do not fit the type, and their paths. MISSING if it does not fit at all."""
+    """Return the value without the parts that do not fit the type, and their paths. It is MISSING if nothing fits."""
     faults: list[KeyPath] = []
     return _checked(value, shape, (), faults), faults
 
 
 def _checked(value: Value, shape: object, path: KeyPath, faults: list[KeyPath]) -> Value:
     if isinstance(value, dict) and is_typeddict(shape):
-        return _record(value, shape, path, faults)
+        return _checked_record(value, shape, path, faults)
     if isinstance(value, dict) and get_origin(shape) is dict:
-        items = {key: _checked(item, get_args(shape)[1], (*path, key), faults) for key, item in value.items()}
-        return {key: item for key, item in items.items() if item is not MISSING}
+        _key_shape, item_shape = get_args(shape)
+        fields = {}
+        for key, item in value.items():
+            fields[key] = _checked(item, item_shape, (*path, key), faults)
+        return without_missing(fields)
     if not _fits(value, shape):
         faults.append(path)
         return MISSING
@@ -206,24 +239,29 @@ def _checked(value: Value, shape: object, path: KeyPath, faults: list[KeyPath]) 
 
 def _fits(value: Value, shape: object) -> bool:
     if get_origin(shape) is UnionType:
-        return any(not checked(value, choice)[1] for choice in get_args(shape))
+        return any(_has_no_fault(value, choice) for choice in get_args(shape))
     if get_origin(shape) is list:
-        return isinstance(value, list) and not any(checked(item, get_args(shape)[0])[1] for item in value)
+        (item_shape,) = get_args(shape)
+        return isinstance(value, list) and all(_has_no_fault(item, item_shape) for item in value)
     return type(value) is shape
 
 
-def _record(value: Fields, shape: object, path: KeyPath, faults: list[KeyPath]) -> Value:
-    """Keys that the type does not know stay, since a later release may have added them."""
-    result = dict(value)
-    for key, field in _fields(shape).items():
-        is_optional = get_origin(field) is NotRequired
-        if key in value or not is_optional:
-            result[key] = _checked(
-                value.get(key, MISSING), get_args(field)[0] if is_optional else field, (*path, key), faults
-            )
-            if result[key] is MISSING and not is_optional:
+def _has_no_fault(value: Value, shape: object) -> bool:
+    _fitting, faults = checked(value, shape)
+    return not faults
+
+
+def _checked_record(value: Fields, shape: object, path: KeyPath, faults: list[KeyPath]) -> Value:
+    """Check the fields of a TypedDict. Keys that it does not know stay, since a later release may have added them."""
+    record = dict(value)
+    for key, field_shape in _fields(shape).items():
+        if get_origin(field_shape) is not NotRequired:
+            record[key] = _checked(value.get(key, MISSING), field_shape, (*path, key), faults)
+            if record[key] is MISSING:
                 return MISSING
-    return {key: item for key, item in result.items() if item is not MISSING}
+        elif key in value:
+            record[key] = _checked(value[key], get_args(field_shape)[0], (*path, key), faults)
+    return without_missing(record)
 
 
 @cache

@@ -16,7 +16,7 @@ _GAP = re.compile(r"(?:\s|#[^\n]*|[&!]\S*)*")
 
 
 class Document:
-    """Immutable. Raises TextError for text that js-yaml would not load."""
+    """A document never changes. It raises TextError for text that js-yaml would not load."""
 
     def __init__(self, text: str) -> None:
         self.bom = BOM if text.startswith(BOM) else ""
@@ -39,45 +39,69 @@ class Document:
 
     @cached_property
     def eol(self) -> str:
-        return "\r\n" if self.text.count("\r\n") * 2 > self.text.count("\n") else "\n"
+        """The line break that most lines have."""
+        if self.text.count("\r\n") * 2 > self.text.count("\n"):
+            return "\r\n"
+        return "\n"
 
     @cached_property
     def _line_ends(self) -> list[int]:
-        return [found.start() for found in re.finditer("\n", self.text)]
+        return [match.start() for match in re.finditer("\n", self.text)]
 
     def line_at(self, index: int) -> int:
         return bisect_left(self._line_ends, index) + 1
 
     def line(self, path: KeyPath) -> int:
-        """The line of the path's key or item, or of the deepest part of it that the text spells out."""
-        node, index = self.root, self.root.start if self.root else 0
+        """Return the line of the path's key or item, or of the deepest part of it that the text spells out."""
+        if self.root is None:
+            return 1
+        node = self.root
+        index = node.start
         for step in path:
-            if node is None or (position := self.position(node, step)) is None:
+            position = self.position(node, step)
+            if position is None:
                 break
             index = (node.keys or node.children)[position].start
             node = node.children[position]
         return self.line_at(index)
 
     def node(self, path: KeyPath) -> Node | None:
+        if self.root is None:
+            return None
         node = self.root
         for step in path:
-            if node is None or (position := self.position(node, step)) is None:
+            position = self.position(node, step)
+            if position is None:
                 return None
             node = node.children[position]
         return node
+
+    def member(self, path: KeyPath) -> tuple[Node, int] | None:
+        """Return the mapping or list that spells out the path's last step, and the position of that step in it."""
+        parent = self.node(path[:-1])
+        if parent is None or not path:
+            return None
+        position = self.position(parent, path[-1])
+        if position is None:
+            return None
+        return parent, position
 
     def position(self, parent: Node, step: str | int) -> int | None:
         if parent.keys:
             if parent not in self._key_positions:
                 self._key_positions[parent] = {key: index for index, key in enumerate(mapping(parent.value))}
             return self._key_positions[parent].get(str(step))
-        return step if isinstance(step, int) and step < len(parent.children) else None
+        if isinstance(step, int) and step < len(parent.children):
+            return step
+        return None
 
     def opening(self, parent: Node, position: int) -> int:
-        """Where a member starts: at its key or its dash."""
+        """Return where a member starts: at its key or its dash."""
         if parent.keys or parent.style == "flow":
             return (parent.keys or parent.children)[position].start
-        return self.skip_gap(parent.children[position - 1].end if position else parent.start)
+        if position == 0:
+            return self.skip_gap(parent.start)
+        return self.skip_gap(parent.children[position - 1].end)
 
     def skip_gap(self, index: int) -> int:
         gap = _GAP.match(self.text, index)
@@ -87,40 +111,49 @@ class Document:
         return self.text.rfind("\n", 0, index) + 1
 
     def line_end(self, index: int) -> int:
-        """The end of the line, before its line break."""
+        """Return the end of the line, before its line break."""
         end = self.text.find("\n", index)
-        return len(self.text) if end < 0 else max(index, end - (self.text[end - 1] == "\r"))
+        if end < 0:
+            return len(self.text)
+        if end > index and self.text[end - 1] == "\r":
+            return end - 1
+        return end
 
     def column(self, index: int) -> int:
         return index - self.line_start(index)
 
     def comments(self, start: int, end: int) -> list[str]:
-        return [self.text[a:b] for a, b in self.comment_spans(start, end)]
+        return [self.text[first:last] for first, last in self.comment_spans(start, end)]
 
     @cached_property
     def _scalar_spans(self) -> list[tuple[int, int]]:
-        nodes = self.root.walk() if self.root else ()
-        return sorted((node.start, node.end) for node in nodes if node.style not in ("block", "flow"))
+        if self.root is None:
+            return []
+        return sorted((node.start, node.end) for node in self.root.walk() if node.style not in ("block", "flow"))
 
     def comment_spans(self, start: int, end: int) -> list[tuple[int, int]]:
-        """The comments between two places. A # inside a value does not start one."""
+        """Find the comments between two places. A # inside a value does not start one."""
         first = bisect_left(self._scalar_spans, (start,))
-        spans = self._scalar_spans[first : bisect_left(self._scalar_spans, (end,))]
-        found: list[tuple[int, int]] = []
-        for scalar_start, scalar_end in [*spans, (end, end)]:
-            found += [comment.span() for comment in _COMMENT.finditer(self.text, start, scalar_start)]
+        last = bisect_left(self._scalar_spans, (end,))
+        comments = []
+        for scalar_start, scalar_end in [*self._scalar_spans[first:last], (end, end)]:
+            for comment in _COMMENT.finditer(self.text, start, scalar_start):
+                comments.append(comment.span())
             start = scalar_end
-        return found
+        return comments
 
     def written(self, path: KeyPath, value: Value) -> Value:
-        """`value` with the spelling and comments that it has at the path, if the text spells it out there."""
+        """Return `value` with the spelling and comments that it has at the path, if the text spells it out there."""
         node = self.node(path)
         if node is None or node.start == node.end:
             return value
         if node.style != "block":
             text = self.text[node.start : node.end]
-            return value if "\n" in text else Written(node.value, (text,), False)
+            if "\n" in text:
+                return value
+            return Written(node.value, (text,), is_block=False)
         start = self.opening(node, 0)
         first, *rest = re.split(r"\r?\n", self.text[start : self.line_end(node.end)])
         margin = re.compile(f"^ {{0,{self.column(start)}}}")
-        return Written(node.value, (first, *(margin.sub("", line) for line in rest)), True)
+        dedented = [margin.sub("", line) for line in rest]
+        return Written(node.value, (first, *dedented), is_block=True)

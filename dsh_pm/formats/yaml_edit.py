@@ -31,7 +31,8 @@ from dsh_pm.language import _
 
 def put(document: Document, path: KeyPath, value: Value) -> Document:
     """Make the path hold the value, touching as few lines as possible."""
-    new, old = plain(value), lookup(document.value, path)
+    old = lookup(document.value, path)
+    new = plain(value)
     if same(old, new):
         return document
     node = document.node(path)
@@ -40,7 +41,8 @@ def put(document: Document, path: KeyPath, value: Value) -> Document:
         whole = assigned(lookup(document.value, path[:-1]), path[-1:], value)
         if parent is None or not parent.children:
             return put(document, path[:-1], whole)
-        return _add(document, path[:-1], len(parent.children), str(path[-1]) if parent.keys else None, value)
+        key = str(path[-1]) if parent.keys else None
+        return _add(document, path[:-1], parent, len(parent.children), key, value)
     if node and node.children and new and type(new) is type(old):
         members = new if isinstance(value, Written) else value
         if node.keys:
@@ -53,7 +55,7 @@ def insert(document: Document, path: KeyPath, index: int, value: Value) -> Docum
     """Add an item to the list at the path, before the one that is now at `index`."""
     node = document.node(path)
     if node and node.children:
-        return _add(document, path, index, None, value)
+        return _add(document, path, node, index, None, value)
     items = sequence(lookup(document.value, path))
     return put(document, path, [*items[:index], value, *items[index:]])
 
@@ -63,9 +65,10 @@ def delete(document: Document, path: KeyPath, keep_comments: bool = False) -> Do
     if lookup(document.value, path) is MISSING:
         return document
     remainder = assigned(lookup(document.value, path[:-1]), path[-1:], MISSING)
-    parent = document.node(path[:-1])
-    if parent is None or (position := document.position(parent, path[-1])) is None:
+    member = document.member(path)
+    if member is None:
         return put(document, path[:-1], remainder)
+    parent, position = member
     text = cut(document, path[:-1], parent, position, keep_comments)
     return _verified(document, path[:-1], remainder, None, lambda _spelt: text)
 
@@ -75,18 +78,20 @@ def delete_all(document: Document, paths: Iterable[KeyPath]) -> Document:
     wanted = set(paths)
     by_position: dict[KeyPath, KeyPath] = {}
     for path in wanted:
-        if not any(path[:depth] in wanted for depth in range(len(path))):
-            parent = document.node(path[:-1])
-            position = document.position(parent, path[-1]) if parent else None
-            by_position[(*path[:-1], path[-1] if position is None else position)] = path
+        goes_with_a_parent = any(path[:depth] in wanted for depth in range(len(path)))
+        if not goes_with_a_parent:
+            member = document.member(path)
+            last_step = member[1] if member else path[-1]
+            by_position[(*path[:-1], last_step)] = path
     counts = Counter(path[:-1] for path in by_position)
     run: dict[KeyPath, Splice] = {}
     # From the bottom up, so that no cut moves one that is still to come.
-    for _place, path in sorted(by_position.items(), reverse=True):
-        parent = document.node(path[:-1])
-        position = document.position(parent, path[-1]) if parent else None
+    for place in sorted(by_position, key=_sort_key, reverse=True):
+        path = by_position[place]
+        member = document.member(path)
         splice = None
-        if parent and position is not None:
+        if member:
+            parent, position = member
             # The last member to go leaves [] or {} behind, and the first line of a file may carry a comment.
             is_special = position == 0 and (len(path) == 1 or counts[path[:-1]] >= len(parent.children))
             if not is_special:
@@ -97,6 +102,11 @@ def delete_all(document: Document, paths: Iterable[KeyPath]) -> Document:
             document = delete(_delete_run(document, run), path)
             run = {}
     return _delete_run(document, run)
+
+
+def _sort_key(path: KeyPath) -> list[tuple[bool, str | int]]:
+    """Python cannot compare a key with a position, so positions sort first."""
+    return [(isinstance(step, str), step) for step in path]
 
 
 def lift_all(document: Document, paths: Iterable[KeyPath], emptied: Container[int]) -> Document:
@@ -112,15 +122,21 @@ def lift_all(document: Document, paths: Iterable[KeyPath], emptied: Container[in
     added: list[tuple[int, Value]] = []
     gone: list[KeyPath] = []
     for index, item in enumerate(sequence(document.value)):
-        own = held.get(index, [])
-        if index in emptied and (splice := _unwrapped(document, index, own)):
-            splices.append(splice)
-            items += [lookup(document.value, path) for path in own]
-            continue
+        own_paths = held.get(index, [])
+        new_index = len(items) + len(added)
+        if index in emptied:
+            splice = _unwrapped(document, index, own_paths)
+            if splice:
+                splices.append(splice)
+                for path in own_paths:
+                    items.append(lookup(document.value, path))
+                continue
+            gone.append((new_index,))
         items.append(item)
-        new_index = len(items) - 1 + len(added)
-        gone += [(new_index,)] if index in emptied else [(new_index, *path[1:]) for path in own]
-        added += [(len(items), _with_comments(document, path)) for path in own]
+        for path in own_paths:
+            added.append((len(items), _with_comments(document, path)))
+            if index not in emptied:
+                gone.append((new_index, *path[1:]))
     if splices:
         text = spliced(document.text, splices)
         document = _verified(document, (), items, None, lambda _spelt: text)
@@ -135,7 +151,7 @@ def _with_comments(document: Document, path: KeyPath) -> Written:
         return spelt
     node = document.node(path)
     comments = document.comments(node.start, node.end) if node else []
-    return Written(value, (*comments, *block(value)), True)
+    return Written(value, (*comments, *block(value)), is_block=True)
 
 
 def _unwrapped(document: Document, index: int, paths: list[KeyPath]) -> Splice | None:
@@ -167,7 +183,8 @@ def _put_keys(document: Document, path: KeyPath, old: Fields, new: Fields) -> Do
             added.append((key, value))
         elif not same(old[key], plain(value)):
             changed[key] = value
-    document = _insert_all(_change_all(document, path, changed), path, added)
+    document = _change_all(document, path, changed)
+    document = _insert_all(document, path, added)
     return delete_all(document, [(*path, key) for key in old if key not in new])
 
 
@@ -176,13 +193,20 @@ def _put_items(document: Document, path: KeyPath, old: list[Value], new: list[Va
     changed: dict[str | int, Value] = {}
     added: list[tuple[int, Value]] = []
     gone: list[KeyPath] = []
-    for verb, start, end, new_start, new_end in Matcher([*map(inline, old)], [*map(inline, new)]).get_opcodes():
-        if verb != "equal":
-            paired = min(end - start, new_end - new_start)
-            changed.update((start + offset, new[new_start + offset]) for offset in range(paired))
-            added += [(end, value) for value in new[new_start + paired : new_end]]
-            gone += [(*path, index + len(added)) for index in range(start + paired, end)]
-    return delete_all(_insert_all(_change_all(document, path, changed), path, added), gone)
+    matcher = Matcher([inline(item) for item in old], [inline(item) for item in new])
+    for verb, start, end, new_start, new_end in matcher.get_opcodes():
+        if verb == "equal":
+            continue
+        paired = min(end - start, new_end - new_start)
+        for offset in range(paired):
+            changed[start + offset] = new[new_start + offset]
+        for value in new[new_start + paired : new_end]:
+            added.append((end, value))
+        for index in range(start + paired, end):
+            gone.append((*path, index + len(added)))
+    document = _change_all(document, path, changed)
+    document = _insert_all(document, path, added)
+    return delete_all(document, gone)
 
 
 def _change_all(document: Document, path: KeyPath, changed: dict[str | int, Value]) -> Document:
@@ -202,7 +226,9 @@ def _change_all(document: Document, path: KeyPath, changed: dict[str | int, Valu
 
 
 def _members(value: Value) -> Iterable[tuple[str | int, Value]]:
-    return value.items() if isinstance(value, dict) else enumerate(sequence(value))
+    if isinstance(value, dict):
+        return value.items()
+    return enumerate(sequence(value))
 
 
 def _changed_alone(document: Document, parent: Node, step: str | int, value: Value) -> Splice:
@@ -212,21 +238,30 @@ def _changed_alone(document: Document, parent: Node, step: str | int, value: Val
     anchors = {}
     for node in member.walk():
         if node.style == "alias":
-            anchors[document.text[node.start + 1 : node.end]] = node.value
-    first = "[" + ", ".join(f"&{name} {inline(target, True)}" for name, target in anchors.items()) + "]"
+            name = document.text[node.start + 1 : node.end]
+            anchors[name] = f"&{name} {inline(node.value, in_flow=True)}"
+    first = "[" + ", ".join(anchors.values()) + "]"
     if parent.keys:
-        first = f"{inline(f'{step} anchors', True)}: {first}"
+        unused_key = inline(f"{step} anchors", in_flow=True)
+        first = f"{unused_key}: {first}"
+        brackets = "{}"
+        dash = ""
+    else:
+        step = 1
+        brackets = "[]"
+        dash = "- "
     start = document.opening(parent, position)
     if parent.style == "flow":
         end = member.end
-        before, after = ("{" + first + ", ", "}") if parent.keys else ("[" + first + ", ", "]")
+        before = brackets[0] + first + ", "
+        after = brackets[1]
     else:
         end = document.line_end(member.end)
         margin = " " * document.column(start)
-        before = margin + ("" if parent.keys else "- ") + first + document.eol + margin
+        before = margin + dash + first + document.eol + margin
         after = document.eol
     alone = Document(before + document.text[start:end] + after)
-    edited = put(alone, (step if parent.keys else 1,), value)
+    edited = put(alone, (step,), value)
     return start, end, edited.text.removeprefix(before).removesuffix(after)
 
 
@@ -243,7 +278,8 @@ def _insert_all(document: Document, path: KeyPath, added: Sequence[tuple[str | i
                     splices.append(addition(document, parent, len(parent.children), step, value))
                 else:
                     splices.append(addition(document, parent, step, None, value))
-            if edited := _at_once(document, splices, expected):
+            edited = _at_once(document, splices, expected)
+            if edited:
                 return edited
     if isinstance(lookup(document.value, path), dict):
         for key, value in added:
@@ -256,7 +292,7 @@ def _insert_all(document: Document, path: KeyPath, added: Sequence[tuple[str | i
 
 def _with_members(old: Value, added: Sequence[tuple[str | int, Value]]) -> Value:
     if isinstance(old, dict):
-        return old | {str(key): value for key, value in added}
+        return {**old, **dict(added)}
     items = list(sequence(old))
     for index, value in reversed(added):
         items.insert(int(index), value)
@@ -265,8 +301,13 @@ def _with_members(old: Value, added: Sequence[tuple[str | int, Value]]) -> Value
 
 def _delete_run(document: Document, run: dict[KeyPath, Splice]) -> Document:
     if len(run) > 1:
-        parents = {path[:depth] for path in run for depth in range(len(path))}
-        if edited := _at_once(document, run.values(), _without(document.value, (), run, parents)):
+        parents = set()
+        for path in run:
+            for depth in range(len(path)):
+                parents.add(path[:depth])
+        expected = _without(document.value, (), run, parents)
+        edited = _at_once(document, run.values(), expected)
+        if edited:
             return edited
     for path in run:
         document = delete(document, path)
@@ -285,7 +326,7 @@ def _without(value: Value, here: KeyPath, gone: Container[KeyPath], parents: set
 
 def _at_once(document: Document, splices: Iterable[Splice], expected: Value) -> Document | None:
     with suppress(TextError):
-        edited = Document(document.bom + spliced(document.text, splices))
+        edited = document.with_text(spliced(document.text, splices))
         if same(edited.value, expected):
             return edited
     return None
@@ -294,9 +335,9 @@ def _at_once(document: Document, splices: Iterable[Splice], expected: Value) -> 
 def _verified(document: Document, path: KeyPath, new: Value, value: Value, splice: Callable[[Value], str]) -> Document:
     """Try the value as it was written, then in block style, then on one line."""
     expected = assigned(document.value, path, new)
-    for spelt in (value, plain(value), Written(plain(value), (inline(value),), False)):
+    for spelt in (value, plain(value), Written(plain(value), (inline(value),), is_block=False)):
         with suppress(TextError):
-            edited = Document(document.bom + splice(spelt))
+            edited = document.with_text(splice(spelt))
             if same(edited.value, expected):
                 return edited
     if re.search("\r(?!\n)", document.text):
@@ -306,13 +347,9 @@ def _verified(document: Document, path: KeyPath, new: Value, value: Value, splic
     )
 
 
-def _add(document: Document, path: KeyPath, position: int, key: str | None, value: Value) -> Document:
-    parent = document.node(path)
-    assert parent is not None
-    old, new = parent.value, plain(value)
-    whole = (
-        {**mapping(old), key: new} if key is not None else [*sequence(old)[:position], new, *sequence(old)[position:]]
-    )
+def _add(document: Document, path: KeyPath, parent: Node, position: int, key: str | None, value: Value) -> Document:
+    step = position if key is None else key
+    whole = _with_members(parent.value, [(step, plain(value))])
 
     def splice(spelt: Value) -> str:
         return spliced(document.text, [addition(document, parent, position, key, spelt)])

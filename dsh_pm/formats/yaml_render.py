@@ -7,7 +7,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from dsh_pm.formats.values import Js, Value
+from dsh_pm.formats.values import Js, Value, map_leaves
 
 _HARMLESS = dict.fromkeys(map(ord, "\xa0\u3000\u200c\u200d"))
 """Spaces and joiners of ordinary text, which Python does not count as printable."""
@@ -18,7 +18,8 @@ _WORDS: dict[str, Value] = {
     **dict.fromkeys(["true", "True", "TRUE"], True),
     **dict.fromkeys(["false", "False", "FALSE"], False),
     **dict.fromkeys([".nan", ".NaN", ".NAN"], math.nan),
-    **{sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in (".inf", ".Inf", ".INF")},
+    **dict.fromkeys([".inf", ".Inf", ".INF", "+.inf", "+.Inf", "+.INF"], math.inf),
+    **dict.fromkeys(["-.inf", "-.Inf", "-.INF"], -math.inf),
 }
 _NUMBER = (
     r"(?P<radix>[-+]?0(?:b[01]+|o[0-7]+|x[0-9a-fA-F]+))|(?P<whole>[-+]?[0-9]+)"
@@ -36,11 +37,12 @@ class Written:
 
 
 def plain(value: Value) -> Value:
-    if isinstance(value, Written):
-        return value.value
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    return [plain(item) for item in value] if isinstance(value, list) else value
+    """Return a copy that holds no spellings."""
+    return map_leaves(value, _without_spelling)
+
+
+def _without_spelling(value: Value) -> Value:
+    return value.value if isinstance(value, Written) else value
 
 
 def dump(value: Value) -> str:
@@ -48,32 +50,41 @@ def dump(value: Value) -> str:
 
 
 def inline(value: Value, in_flow: bool = False) -> str:
-    """One line."""
-    value = plain(value)
+    """Write the value on one line. `in_flow` says that it will stand between brackets."""
+    value = _without_spelling(value)
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{inline(key, True)}: {inline(item, True)}" for key, item in value.items()) + "}"
+        members = []
+        for key, item in value.items():
+            members.append(f"{inline(key, in_flow=True)}: {inline(item, in_flow=True)}")
+        return "{" + ", ".join(members) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(inline(item, True) for item in value) + "]"
+        return "[" + ", ".join(inline(item, in_flow=True) for item in value) + "]"
     if isinstance(value, Js):
         return "!!js " + inline(value.source, in_flow)
     if isinstance(value, str):
         return _string(value, in_flow)
-    if isinstance(value, float) and value - value != 0:
+    if isinstance(value, float) and not math.isfinite(value):
         return str(value).replace("inf", ".inf").replace("nan", ".nan")
     return json.dumps(value)
 
 
 def block(value: Value) -> list[str]:
-    """Lines that start in column 0."""
+    """Write the value as lines that start in column 0."""
     if isinstance(value, Written):
         return list(value.lines)
+    lines = []
     if isinstance(value, dict) and value:
-        return [line for key, item in value.items() for line in entry(key, item)]
-    if isinstance(value, list) and value:
-        return [line for item in value for line in list_item(item)]
-    if isinstance(value, str) and _fits_literal(value):
-        return ["|" if value.endswith("\n") else "|-", *indent(value.removesuffix("\n").split("\n"), 2)]
-    return [inline(value)]
+        for key, item in value.items():
+            lines += entry(key, item)
+    elif isinstance(value, list) and value:
+        for item in value:
+            lines += list_item(item)
+    elif isinstance(value, str) and _fits_literal(value):
+        lines.append("|" if value.endswith("\n") else "|-")
+        lines += indent(value.removesuffix("\n").split("\n"), 2)
+    else:
+        lines.append(inline(value))
+    return lines
 
 
 def entry(key: str, value: Value) -> list[str]:
@@ -82,9 +93,12 @@ def entry(key: str, value: Value) -> list[str]:
 
 
 def after_colon(value: Value) -> list[str]:
-    first, *rest = lines = block(value)
-    nests = value.is_block if isinstance(value, Written) else isinstance(value, (dict, list)) and bool(value)
-    return ["", *indent(lines, 2)] if nests else [" " + first, *rest]
+    """Write what follows a key's colon: the rest of that line, and then the lines below it."""
+    lines = block(value)
+    is_nested = isinstance(value, (dict, list)) and bool(value)
+    if is_nested or (isinstance(value, Written) and value.is_block):
+        return ["", *indent(lines, 2)]
+    return [" " + lines[0], *lines[1:]]
 
 
 def list_item(value: Value) -> list[str]:
@@ -98,12 +112,26 @@ def indent(lines: list[str], columns: int) -> list[str]:
 
 def _string(text: str, in_flow: bool) -> str:
     if not text.translate(_HARMLESS).isprintable():
-        quoted = json.dumps(text, ensure_ascii=False)
-        return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)
+        return _double_quoted(text)
     reads_back = _PLAIN.fullmatch(text) and ": " not in text and isinstance(resolve(text), str)
-    if reads_back and "\\" not in text and not (in_flow and set(text) & set(",[]{}:?")):
+    breaks_flow = in_flow and re.search(r"[,\[\]{}:?]", text)
+    if reads_back and "\\" not in text and not breaks_flow:
         return text
+    return single_quoted(text)
+
+
+def single_quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def _double_quoted(text: str) -> str:
+    characters = []
+    for character in json.dumps(text, ensure_ascii=False):
+        if character.isprintable():
+            characters.append(character)
+        else:
+            characters.append(f"\\U{ord(character):08x}")
+    return "".join(characters)
 
 
 def _fits_literal(text: str) -> bool:
@@ -112,14 +140,21 @@ def _fits_literal(text: str) -> bool:
 
 
 def resolve(text: str) -> Value:
+    """Return the value of a scalar that has no quotes. A number too large for JavaScript stays text."""
     if text in _WORDS:
         return _WORDS[text]
-    number = re.fullmatch(_NUMBER, text) if text[0] in "0123456789+-." else None
+    if text[0] not in "0123456789+-.":
+        return text
+    number = re.fullmatch(_NUMBER, text)
     if not number:
         return text
     if number["radix"]:
         whole = int(text, 0)
-        return whole if whole.bit_length() <= 1024 else text
+        if whole.bit_length() > 1024:
+            return text
+        return whole
     if math.isinf(float(text)):
         return text
-    return int(text) if number["whole"] and len(text) < 400 else float(text)
+    if number["whole"] and len(text) < 400:
+        return int(text)
+    return float(text)

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
 
 from dsh_pm.formats.values import KeyPath, LimitError, TextError, Value, is_utf16, same
-from dsh_pm.formats.yaml_document import Document
+from dsh_pm.formats.yaml_document import BOM, Document
 from dsh_pm.formats.yaml_parse import Node
-from dsh_pm.formats.yaml_render import Written
+from dsh_pm.formats.yaml_render import Written, single_quoted
 from dsh_pm.language import _
 
 WINDOWS_PATH = r'"((?:[A-Za-z]:|\.\.?)\\[^\\"\r\n][^"\r\n]*)"'
@@ -25,7 +23,7 @@ _STEP = re.compile(r"""(?:\[([0-9]{1,9})\]|"([^"]*)"|'([^']*)'|([^.\[\]"']+))(?:
 
 
 def quote_windows_paths(text: str) -> str:
-    return re.sub(WINDOWS_PATH, lambda path: "'" + path[1].replace("'", "''") + "'", text)
+    return re.sub(WINDOWS_PATH, lambda path: single_quoted(path[1]), text)
 
 
 def has_escaped_path(document: Document, node: Node) -> bool:
@@ -33,12 +31,15 @@ def has_escaped_path(document: Document, node: Node) -> bool:
 
 
 def repaired_list(data: bytes) -> Document | None:
-    """The list that the bytes were meant to hold, or None if that takes a person to tell."""
-    try:
-        text = data.decode("utf-16") if is_utf16(data) else data.decode("utf-8", "surrogateescape")
-    except UnicodeError:
-        return None
-    bom = "\ufeff" if text.startswith("\ufeff") else ""
+    """Return the list that the bytes were meant to hold, or None if that takes a person to tell."""
+    if is_utf16(data):
+        try:
+            text = data.decode("utf-16")
+        except UnicodeError:
+            return None
+    else:
+        text = data.decode("utf-8", "surrogateescape")
+    bom = BOM if text.startswith(BOM) else ""
     text = text.removeprefix(bom)
     document = _repaired(bom, text)
     if document is None and re.search(_TAB_INDENT, text):
@@ -77,28 +78,40 @@ def _expand_tabs(text: str, width: int) -> str:
 def _repaired(bom: str, text: str) -> Document | None:
     for _round in range(1000):
         try:
-            document = Document(bom + text)
+            return _as_list(Document(bom + text))
         except LimitError:
             return None
         except TextError as error:
-            text, before = _repair_line(text, error.line or 1), text
-            if text == before:
+            repaired = _repair_line(text, error.line or 1)
+            if repaired == text:
                 return None
-            continue
-        if document.value is not None and document.root:
-            return document if isinstance(document.value, list) else None
-        with suppress(TextError):
-            return Document(bom + text + ("" if text[-1:] in "\n" else document.eol) + "[]" + document.eol)
-        return None
+            text = repaired
     return None
+
+
+def _as_list(document: Document) -> Document | None:
+    """Return the document if it is a list. One that holds no value gets an empty list."""
+    if isinstance(document.value, list):
+        return document
+    if document.root and document.value is not None:
+        return None
+    text = document.text
+    if text and not text.endswith("\n"):
+        text += document.eol
+    try:
+        return document.with_text(text + "[]" + document.eol)
+    except TextError:
+        return None
 
 
 def _repair_line(text: str, line: int) -> str:
     lines = text.split("\n")
-    repairs: list[Callable[[str], str]] = [lambda old: re.sub(_SCOPED_NAME, r"'\1'", old), quote_windows_paths]
-    for repair in repairs:
-        if line <= len(lines) and (repaired := repair(lines[line - 1])) != lines[line - 1]:
-            return "\n".join([*lines[: line - 1], repaired, *lines[line:]])
+    if line <= len(lines):
+        old = lines[line - 1]
+        for repaired in (re.sub(_SCOPED_NAME, r"'\1'", old), quote_windows_paths(old)):
+            if repaired != old:
+                lines[line - 1] = repaired
+                return "\n".join(lines)
     if re.search(r"(?m)^ *- ", text) or len(re.findall(_EMPTY_LIST, text)) > 1:
         return re.sub(_EMPTY_LIST, "", text, count=1)
     return text
@@ -109,7 +122,8 @@ def parse_key(text: str) -> KeyPath:
     path: list[str | int] = []
     at = 0
     while at < len(text) or not path:
-        if not (step := _STEP.match(text, at)):
+        step = _STEP.match(text, at)
+        if not step:
             raise TextError(_("'{key}' is not a valid dotted key").format(key=text))
         index, double, single, bare = step.groups()
         if index or (bare and re.fullmatch("0|[1-9][0-9]{0,8}", bare)):
@@ -121,21 +135,28 @@ def parse_key(text: str) -> KeyPath:
 
 
 def format_key(path: KeyPath) -> str:
-    return ".".join(f'"{step}"' if re.search("[.=]", str(step)) else str(step) for step in path)
+    words = []
+    for step in path:
+        word = str(step)
+        if "." in word or "=" in word:
+            word = f'"{word}"'
+        words.append(word)
+    return ".".join(words)
 
 
 def parse_value(text: str) -> Value:
-    """YAML, except that backslashes in a Windows path and a # or line break in bare text stay what they are."""
+    """Read YAML, except that backslashes in a Windows path and a # or line break in bare text stay what they are."""
     document = Document(quote_windows_paths(text))
     root = document.root
     if root is None or (root.style == "" and document.text[root.end :].strip() and not text.startswith("!")):
         return text
     if root.style == "" and isinstance(root.value, str) and "\n" in text.strip():
         return text
-    if any(key.children for node in root.walk() for key in node.keys):
-        raise TextError(_("its braces are read as a mapping inside a key"))
+    for node in root.walk():
+        if any(key.children for key in node.keys):
+            raise TextError(_("its braces are read as a mapping inside a key"))
     if root.style == "block" and text.startswith("!!js "):
         raise TextError(_("the expression is read as a mapping; put it in quotes after !!js"))
     if isinstance(root.value, float) and "\n" not in text:
-        return Written(root.value, (text.strip(),), False)
+        return Written(root.value, (text.strip(),), is_block=False)
     return root.value

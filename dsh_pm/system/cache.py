@@ -5,6 +5,7 @@ DSHPM_CACHE_DIR may name a folder that holds the user's files too, so only what 
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
@@ -27,29 +28,33 @@ T = TypeVar("T")
 
 _ABANDONED_AFTER_S = 24 * 3600
 _SCRATCH_NAME = r"dshpm-(\d{1,10})-[a-z-]+-[a-z0-9_]{8}"
-_ENTRY_NAME = r"[0-9a-f]{8}\.json"
-_PARTIAL_NAME = r"[0-9a-f]{8}\.json\.dshpm-(\d{1,10})-\d+"
+_ENTRY_NAME = r"(?:[0-9a-f]{8}|[0-9a-f]{32})\.json"
+"""The short names are those of earlier releases."""
+_PARTIAL_NAME = _ENTRY_NAME + r"\.dshpm-(\d{1,10})-\d+"
 _ENTRY_START = b'["dshpm",'
 _PLACE_VARIABLES = ("HOME", "USERPROFILE", "XDG_CACHE_HOME", "LOCALAPPDATA")
 
 
 def folder() -> Path:
-    """The system's usual place, by the caller's environment, which need not be that of the process."""
+    """Return the system's usual place, by the caller's environment, which need not be that of the process."""
     env = context.env()
-    if chosen := env.get("DSHPM_CACHE_DIR"):
-        return Path(context.expand_user(chosen)).absolute()
+    if _is_chosen():
+        return Path(context.expand_user(env["DSHPM_CACHE_DIR"])).absolute()
     if all(env.get(name) == os.environ.get(name) for name in _PLACE_VARIABLES):
         return platformdirs.user_cache_path("dsh-pm", appauthor=False)
     # platformdirs knows only the process's environment, and a caller of the library has handed in another.
     if sys.platform == "win32":
         return Path(env.get("LOCALAPPDATA") or context.user_home() / "AppData/Local", "dsh-pm/Cache")
-    if os.path.isabs(shared := env.get("XDG_CACHE_HOME", "")):
+    shared = env.get("XDG_CACHE_HOME", "")
+    if os.path.isabs(shared):
         return Path(shared, "dsh-pm")
-    return context.user_home() / ("Library/Caches/dsh-pm" if sys.platform == "darwin" else ".cache/dsh-pm")
+    if sys.platform == "darwin":
+        return context.user_home() / "Library/Caches/dsh-pm"
+    return context.user_home() / ".cache/dsh-pm"
 
 
 def pnpm_folder() -> Path:
-    """Where a fetched pnpm goes. In a folder that the user chose, `pnpm` may well be pnpm's own."""
+    """Return where a fetched pnpm goes. In a folder that the user chose, `pnpm` may well be pnpm's own."""
     return folder() / ("dshpm-pnpm" if _is_chosen() else "pnpm")
 
 
@@ -73,7 +78,7 @@ def scratch(purpose: str) -> Path:
 
 @contextmanager
 def temporary(purpose: str) -> Iterator[Path]:
-    """A scratch folder that lasts as long as the block."""
+    """Make a scratch folder that lasts as long as the block."""
     made = scratch(purpose)
     try:
         yield made
@@ -82,9 +87,12 @@ def temporary(purpose: str) -> Iterator[Path]:
 
 
 def abandoned(purpose: str) -> list[Path]:
-    """The scratch folders that killed runs left."""
-    named = (path for path in _children(folder() / "scratch") if re.fullmatch(_SCRATCH_NAME, path.name))
-    return [path for path in named if path.name.split("-")[2] == purpose and _is_removable(path)]
+    """Return the scratch folders that killed runs left."""
+    folders = []
+    for path in _children(folder() / "scratch"):
+        if re.fullmatch(_SCRATCH_NAME, path.name) and path.name.split("-")[2] == purpose and _is_removable(path):
+            folders.append(path)
+    return folders
 
 
 def discard(tree: Path) -> None:
@@ -93,11 +101,8 @@ def discard(tree: Path) -> None:
 
 
 def entry(kind: str, key: str) -> Path:
-    return folder().joinpath(kind, _name(key))
-
-
-def _name(key: str) -> str:
-    return f"{zlib.crc32(key.encode(errors='replace')):08x}.json"
+    digest = hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()
+    return folder() / kind / f"{digest[:32]}.json"
 
 
 def _header(body: bytes | memoryview) -> bytes:
@@ -106,21 +111,24 @@ def _header(body: bytes | memoryview) -> bytes:
 
 
 def load(kind: str, key: str) -> Any:
-    """The value has the type that was saved. Raises KeyError if the entry is missing or damaged."""
+    """Return the value that was saved. Raise KeyError if the entry is missing or damaged."""
     try:
         data = entry(kind, key).read_bytes()
     except OSError:
         raise KeyError(key) from None
-    if not data.startswith(_header(memoryview(data)[len(_header(b"")) :])):
+    body_start = len(_header(b""))
+    if not data.startswith(_header(memoryview(data)[body_start:])):
         raise KeyError(key)
     text = data.decode()
     del data  # The plugin index has megabytes.
-    return json.loads(text)[2][key]
+    _mark, _checksum, by_key = json.loads(text)
+    return by_key[key]
 
 
 def save(kind: str, key: str, value: Value) -> None:
     """Write an entry whole or not at all. A cache that cannot be written only costs time."""
-    file, body = entry(kind, key), json.dumps({key: value}).encode() + b"]"
+    file = entry(kind, key)
+    body = json.dumps({key: value}).encode() + b"]"
     partial = file.with_name(f"{file.name}.dshpm-{os.getpid()}-{threading.get_ident()}")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -140,14 +148,14 @@ def remembered(kind: str, key: str, compute: Callable[[], T]) -> T:
 
 
 def removable() -> list[Path]:
-    """The files and folders that are dshpm's, without those that a running dshpm is using."""
-    found = []
+    """Return the files and folders that are dshpm's, without those that a running dshpm is using."""
+    paths = []
     for top in _children(folder()):
         if top == pnpm_folder():
-            found.append(top)
+            paths.append(top)
         elif not filesystem.is_link(top):
-            found += filter(_is_removable, _children(top))
-    return found
+            paths += [path for path in _children(top) if _is_removable(path)]
+    return paths
 
 
 def _children(parent: Path) -> Iterator[Path]:
@@ -160,22 +168,31 @@ def _is_removable(path: Path) -> bool:
 
     if filesystem.is_link(path):
         return False
-    if named := re.fullmatch(_SCRATCH_NAME if path.parent.name == "scratch" else _PARTIAL_NAME, path.name):
-        return not psutil.pid_exists(int(named[1]) % 2**31)
+    pattern = _SCRATCH_NAME if path.parent.name == "scratch" else _PARTIAL_NAME
+    with_pid = re.fullmatch(pattern, path.name)
+    if with_pid:
+        return not psutil.pid_exists(int(with_pid[1]) % 2**31)
     if not _is_chosen():
         return True
-    with suppress(OSError, ValueError, RecursionError):
-        if re.fullmatch(_ENTRY_NAME, path.name) and path.is_file():
-            data = path.read_bytes()
-            # An entry of the first release has no header, and is named after its one key.
-            return data.startswith(_ENTRY_START) or (
-                data.startswith(b"{") and [_name(key) for key in json.loads(data)] == [path.name]
-            )
-    return False
+    try:
+        return _is_entry(path)
+    except (OSError, ValueError, RecursionError):
+        return False
+
+
+def _is_entry(path: Path) -> bool:
+    if not re.fullmatch(_ENTRY_NAME, path.name) or not path.is_file():
+        return False
+    data = path.read_bytes()
+    if not data.startswith(b"{"):
+        return data.startswith(_ENTRY_START)
+    # An entry of the first release has no header, and is named after the checksum of its one key.
+    keys = list(json.loads(data))
+    return len(keys) == 1 and int(path.stem, 16) == zlib.crc32(keys[0].encode(errors="replace"))
 
 
 def identity(command: Sequence[str]) -> str:
-    """A key that changes when the program is replaced."""
+    """Return a key that changes when the program is replaced."""
     program = os.path.realpath(command[-1])
     status = os.stat(program)
     return f"{program} {status.st_size} {status.st_mtime_ns} {status.st_ino}"

@@ -18,8 +18,6 @@ from typing import Any, TypeVar, cast
 T = TypeVar("T")
 
 _IS_WINDOWS = os.name == "nt"
-
-
 _current: ContextVar[Context] = ContextVar("context")
 
 
@@ -27,11 +25,11 @@ class Listener:
     """Hears what long work is doing. This one stays silent."""
 
     def step(self, text: str) -> AbstractContextManager[object]:
-        """Work that lasts as long as the block."""
+        """Report work that lasts as long as the block."""
         return nullcontext()
 
     def announce(self, text: str) -> None:
-        """A line that stays on the screen."""
+        """Report a line that stays on the screen."""
 
     def ran(self, command: str, seconds: float, status: int | None, output: str) -> None:
         """An outside command has ended. The status is None if dshpm stopped it."""
@@ -89,28 +87,36 @@ def once(key: Hashable, compute: Callable[[], T]) -> T:
 
 def which(program: str) -> str | None:
     path = env().get("PATH", os.defpath)
+    command = shutil.which(program, path=path)
+    if command is None or not _IS_WINDOWS:
+        return command
     # On Windows, Python 3.12.0 finds the shell script that npm puts beside each .cmd file, which cannot be started.
-    endings = [ending for ending in env().get("PATHEXT", "").lower().split(";") if ending] if _IS_WINDOWS else []
-    found = shutil.which(program, path=path)
-    if not found or not endings or found.lower().endswith(tuple(endings)):
-        return found
-    return next(filter(None, (shutil.which(program + ending, path=path) for ending in endings)), None)
+    endings = [ending for ending in env().get("PATHEXT", "").lower().split(";") if ending]
+    if not endings or command.lower().endswith(tuple(endings)):
+        return command
+    for ending in endings:
+        command = shutil.which(program + ending, path=path)
+        if command:
+            return command
+    return None
 
 
 def user_home() -> Path:
-    return Path(env().get("USERPROFILE" if os.name == "nt" else "HOME") or Path.home())
+    variable = "USERPROFILE" if os.name == "nt" else "HOME"
+    return Path(env().get(variable) or Path.home())
 
 
 def expand_user(path: str) -> str:
-    is_own = path == "~" or path.startswith(("~/", f"~{os.sep}"))
-    return f"{user_home()}{path[1:]}" if is_own else os.path.expanduser(path)
+    if path == "~" or path.startswith(("~/", f"~{os.sep}")):
+        return str(user_home()) + path.removeprefix("~")
+    return os.path.expanduser(path)
 
 
 def step(text: str) -> AbstractContextManager[object]:
-    """Work that lasts as long as the block."""
+    """Report work that lasts as long as the block."""
     return listener().step(text)
 
 
 def announce(text: str) -> None:
-    """A line that stays on the screen."""
+    """Report a line that stays on the screen."""
     listener().announce(text)

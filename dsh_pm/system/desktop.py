@@ -28,7 +28,7 @@ class App:
     dsh: Path
 
     def pnpm(self) -> tuple[list[str], dict[str, str]] | None:
-        """The command and the environment with which the app runs its pnpm."""
+        """Return the command and the environment with which the app runs its pnpm."""
         runtime = self.resources / "runtime"
         script = runtime / "primary-runtime/dependencies/pnpm/bin/pnpm.mjs"
         if not (script.is_file() and self.program.is_file()):
@@ -54,16 +54,20 @@ def find() -> App | None:
 
 def _places() -> Iterator[Path]:
     # The app can put its command on PATH, which also finds one that is installed in an unusual place.
-    if (command := context.which("dsh")) and (real := Path(command).resolve()).parts[-4:-1] == _COMMAND_FOLDER:
-        yield real.parents[3]
-    if local := context.env().get("LOCALAPPDATA"):
+    command = context.which("dsh")
+    if command:
+        folder = Path(command).resolve().parent
+        if folder.parts[-3:] == _COMMAND_FOLDER:
+            yield folder.parents[2]
+    local = context.env().get("LOCALAPPDATA")
+    if local:
         yield Path(local, "Programs", _NAME, "resources")
     for root in (context.user_home(), Path("/")):
         yield root / "Applications" / f"{_NAME}.app/Contents/Resources"
 
 
 def running_pid(home: Path) -> int | None:
-    """The app's main process, if this user runs it on this home."""
+    """Return the id of the app's main process, if this user runs it on this home."""
     import psutil
 
     user = psutil.Process().username()
@@ -83,6 +87,7 @@ def _may_use(process: psutil.Process, home: Path) -> bool:
     import psutil
 
     with suppress(psutil.Error):
-        if chosen := process.environ().get("DSH_HOME"):
+        chosen = process.environ().get("DSH_HOME")
+        if chosen:
             return os.path.realpath(context.expand_user(chosen)) == os.path.realpath(home)
     return True

@@ -1,4 +1,4 @@
-"""Deleting and renaming that never follow a link, and that work on Windows too."""
+"""Links, paths, deleting and renaming. Nothing here follows a link, and all of it works on Windows too."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
 _IS_WINDOWS = os.name == "nt"
+_LONG_PREFIX = "\\\\?\\"
 _PAUSES_S = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 
 if sys.platform == "win32":
-    import _winapi
+    import _winapi  # Python has no public way to make a junction.
 
 
 def is_link(path: Path) -> bool:
-    """True of symbolic links, and of the junctions that pnpm makes on Windows."""
+    """Say whether the path is a symbolic link, or one of the junctions that pnpm makes on Windows."""
     try:
         os.readlink(path)
     except (OSError, ValueError):
@@ -32,15 +32,19 @@ def is_link(path: Path) -> bool:
 def link_folder(target: str, path: Path) -> None:
     """Link a folder as pnpm does. A junction needs no privilege, where a symbolic link on Windows does."""
     if sys.platform == "win32":
-        _winapi.CreateJunction(os.path.join(path.parent, target.removeprefix("\\\\?\\")), str(path))
+        _winapi.CreateJunction(os.path.join(path.parent, target.removeprefix(_LONG_PREFIX)), str(path))
     else:
         os.symlink(target, path)
 
 
 def first_link(path: Path, root: Path) -> Path | None:
-    """The first link on the way from `root`, which does not count, down to the path, which does."""
-    steps = [path, *path.parents]
-    return next(filter(is_link, reversed(steps[: steps.index(root)])), None)
+    """Return the first link on the way from `root`, which does not count, down to the path, which does."""
+    step = root
+    for name in path.relative_to(root).parts:
+        step = step / name
+        if is_link(step):
+            return step
+    return None
 
 
 def is_broken_link(path: Path) -> bool:
@@ -48,14 +52,14 @@ def is_broken_link(path: Path) -> bool:
 
 
 def rename(source: Path, target: Path) -> None:
-    _retried(partial(os.replace, source, target))
+    _retried(lambda: os.replace(source, target))
 
 
 def delete(path: Path) -> None:
     """Delete a file or a whole folder. Of a link, only the link goes."""
     if is_link(path) or not path.is_dir():
         with suppress(FileNotFoundError, NotADirectoryError):
-            _retried(partial(_unlink, path))
+            _retried(lambda: _unlink(path))
         return
     top = unlimited(path)
 
@@ -69,20 +73,24 @@ def delete(path: Path) -> None:
                 delete(inner)
             _retried(entry.rmdir)
         else:
-            _retried(partial(_unlink, entry))
+            _retried(lambda: _unlink(entry))
 
     shutil.rmtree(top, onerror=try_harder)
 
 
 def unlimited(path: Path) -> Path:
-    """The form of a path that Windows does not limit to 260 characters."""
-    return Path(extended(os.path.abspath(path))) if _IS_WINDOWS else path
+    """Return the form of a path that Windows does not limit to 260 characters."""
+    if _IS_WINDOWS:
+        return Path(extended(os.path.abspath(path)))
+    return path
 
 
 def extended(windows_path: str) -> str:
-    if windows_path.startswith("\\\\?\\"):
+    if windows_path.startswith(_LONG_PREFIX):
         return windows_path
-    return f"\\\\?\\UNC{windows_path[1:]}" if windows_path.startswith("\\\\") else f"\\\\?\\{windows_path}"
+    if windows_path.startswith("\\\\"):  # A network share.
+        return _LONG_PREFIX + "UNC" + windows_path.removeprefix("\\")
+    return _LONG_PREFIX + windows_path
 
 
 def _unlink(path: Path) -> None:
@@ -97,27 +105,27 @@ def _unlink(path: Path) -> None:
 
 def _retried(operation: Callable[[], object]) -> None:
     """On Windows a reader, such as an indexer or a virus scanner, blocks a file or its folder for a moment."""
-    for pause in _PAUSES_S if _IS_WINDOWS else ():
-        with suppress(PermissionError):
-            operation()
-            return
-        time.sleep(pause)
+    if _IS_WINDOWS:
+        for pause in _PAUSES_S:
+            try:
+                operation()
+                return
+            except PermissionError:
+                time.sleep(pause)
     operation()
 
 
 def entries_under(root: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
-    """Every file, link and folder, by its path from the root. No link is followed."""
-    with suppress(NotADirectoryError), os.scandir(root) as found:
-        for entry in sorted(found, key=lambda each: each.name):
+    """Yield every file, link and folder, by its path from the root. No link is followed."""
+    with suppress(NotADirectoryError), os.scandir(root) as entries:
+        for entry in sorted(entries, key=lambda entry: entry.name):
             yield prefix + entry.name, entry.stat(follow_symlinks=False)
             if entry.is_dir(follow_symlinks=False):
                 yield from entries_under(root / entry.name, f"{prefix}{entry.name}/")
 
 
-# `file:` addresses. urllib.request is slow to load, so this is a module of its own.
-
-
 def to_path(url: str) -> str:
-    from urllib.request import url2pathname
+    """Return the path that a `file:` address names."""
+    from urllib.request import url2pathname  # It is slow to load.
 
     return url2pathname(urlsplit(url).path)

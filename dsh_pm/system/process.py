@@ -74,10 +74,14 @@ _batches: ContextVar[tuple[_Batch, ...]] = ContextVar("batches", default=())
 
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
-    """The environment of every child process and download. Without a terminal, git and ssh ask nothing."""
-    inherited = {name: value for name, value in context.env().items() if name not in _GIT_LOCAL_VARIABLES}
+    """Return the environment of every child process and download. Without a terminal, git and ssh ask nothing."""
+    env = {name: value for name, value in context.env().items() if name not in _GIT_LOCAL_VARIABLES}
+    env["GIT_TERMINAL_PROMPT"] = "0"
     has_terminal = os.isatty(0) and os.isatty(2)
-    return {**inherited, "GIT_TERMINAL_PROMPT": "0", **({} if has_terminal else NO_PROMPTS), **(extra or {})}
+    if not has_terminal:
+        env.update(NO_PROMPTS)
+    env.update(extra or {})
+    return env
 
 
 @contextmanager
@@ -94,7 +98,8 @@ def started(
     With `own_group`, descendants that lost their parent are ended too (POSIX).
     `printed` gives the program's output once it has ended, for the listener.
     """
-    start, sink = time.monotonic(), output or subprocess.PIPE
+    start = time.monotonic()
+    sink = output or subprocess.PIPE
     with subprocess.Popen(
         command,
         cwd=cwd,
@@ -111,7 +116,8 @@ def started(
                     raise KeyboardInterrupt
             yield child
         finally:
-            if (status := child.poll()) is None:
+            status = child.poll()
+            if status is None:
                 _end_tree(child.pid)
             if own_group and sys.platform != "win32":
                 with suppress(ProcessLookupError, PermissionError):
@@ -131,18 +137,22 @@ def run(
         if on_start:
             on_start(child.pid)
         try:
-            out, err = (data.decode(errors="replace") for data in child.communicate(timeout=timeout))
+            raw_out, raw_err = child.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
             # English, like a program's own errors: callers search it, and may keep it in the cache.
             return Outcome(-1, "", f"timed out: no answer after {timeout:g} s")
+        out = raw_out.decode(errors="replace")
+        err = raw_err.decode(errors="replace")
         return Outcome(child.returncode, out, err)
 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """For work where stopping halfway is the worst choice, such as recording a change or putting it back."""
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
+    """Ignore Ctrl-C where stopping halfway is the worst choice, as in recording a change or putting it back."""
+    previous = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            previous[number] = signal.signal(number, signal.SIG_IGN)
     try:
         yield
     finally:
@@ -163,11 +173,14 @@ def is_running(pid: int) -> bool:
 
 
 def is_working_in(folder: Path, argument: str) -> bool:
-    """Whether a process that was given the argument runs in the folder."""
+    """Say whether a process that was given the argument runs in the folder."""
     import psutil
 
-    found = (each.info for each in psutil.process_iter(["cmdline", "cwd"]))
-    return any(argument in (info["cmdline"] or ()) and info["cwd"] == os.path.realpath(folder) for info in found)
+    for process in psutil.process_iter(["cmdline", "cwd"]):
+        arguments = process.info["cmdline"] or []
+        if argument in arguments and process.info["cwd"] == os.path.realpath(folder):
+            return True
+    return False
 
 
 def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -177,10 +190,12 @@ def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     todo = list(items)
     if len(todo) < 2:
         return [work(item) for item in todo]
-    batch, pool = _Batch(), futures.ThreadPoolExecutor(8)
+    batch = _Batch()
+    pool = futures.ThreadPoolExecutor(8)
     token = _batches.set((*_batches.get(), batch))
     try:
-        return [job.result() for job in [pool.submit(copy_context().run, work, item) for item in todo]]
+        jobs = [pool.submit(copy_context().run, work, item) for item in todo]
+        return [job.result() for job in jobs]
     except KeyboardInterrupt:
         batch.is_stopped = True
         for child in batch.children:

@@ -97,7 +97,7 @@ def test_the_matcher_finds_each_changed_line():
 def test_yaml_is_read_and_edited_without_the_c_parser(monkeypatch):
     text = "# 插件\n- id: a  # note\n  config: {n: 017, s: !!js x}\n  text: >\n    a\n    b\n- 😀\n"
     fast = yaml_edit.put(Document(text), (0, "config", "m"), 2)
-    monkeypatch.setitem(sys.modules, "_ruamel_yaml", None)
+    monkeypatch.setitem(sys.modules, "ruamel.yaml.cyaml", None)
     slow = yaml_edit.put(Document(text), (0, "config", "m"), 2)
     assert slow.text == fast.text and same(slow.value, fast.value)
 
@@ -112,3 +112,8 @@ def test_yaml_is_read_and_edited_without_the_c_parser(monkeypatch):
 )
 def test_comments_and_trailing_commas_are_taken_out_of_json(broken, fixed):
     assert json_edit.repaired(broken) == fixed
+
+
+def test_a_key_and_a_key_inside_its_neighbour_are_deleted_together():
+    document = Document("a: 1\nb:\n  c: 2\n  d: 3  # stays\ne: 4\n")
+    assert yaml_edit.delete_all(document, [("e",), ("b", "c")]).text == "a: 1\nb:\n  d: 3  # stays\n"

@@ -2,6 +2,7 @@ import io
 import json
 import os
 import stat
+import zlib
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -45,9 +46,15 @@ def test_a_damaged_entry_is_made_again(folder, damage):
     assert cache.remembered("host", "key", lambda: {"a": 3}) == {"a": 2}
 
 
+def test_keys_with_the_same_checksum_have_an_entry_each(folder):
+    cache.save("host", "plumless", 1)
+    cache.save("host", "buckeroo", 2)
+    assert (cache.load("host", "plumless"), cache.load("host", "buckeroo")) == (1, 2)
+
+
 def test_clean_removes_only_what_is_dshpms(folder):
     cache.save("host", "key", 1)
-    cache.entry("imports", "released").write_text('{"released": {}}')
+    write(folder, {f"imports/{zlib.crc32(b'released'):08x}.json": '{"released": {}}'})
     write(cache.pnpm_folder(), {"package.json": "{}"})
     write(folder / "scratch/dshpm-2000000000-boot-abcdefgh", {"left": "by a kill"})
     in_use, before = cache.scratch("sources"), contents(folder)
