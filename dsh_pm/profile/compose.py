@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dsh_pm.diagnostics.finding import Place
-from dsh_pm.formats.values import Fields, Js, KeyPath, Value, js_string, mapping, truthy
+from dsh_pm.formats.values import Fields, Js, KeyPath, Value, js_string, mapping, sequence, truthy
 from dsh_pm.language import _
 from dsh_pm.profile import modules
 from dsh_pm.profile.files import YamlFile
@@ -18,6 +18,7 @@ from dsh_pm.profile.package import Package
 _SANDBOX_ROWS = frozenset(
     {"sandbox", "sandbox-policy", "bash-sandbox", "pwsh-sandbox", "fs-sandbox", "approval", "permission"}
 )
+_NOT_OVERRIDDEN = ("id", "name", "insert")
 
 
 class Tier(StrEnum):
@@ -42,9 +43,11 @@ class Layer:
         return self.tier in (Tier.PROFILE, Tier.HOME)
 
     def __str__(self) -> str:
-        if not self.is_users:
-            return self.name
-        return _("the profile patch file") if self.tier is Tier.PROFILE else _("the home patch file")
+        if self.tier is Tier.PROFILE:
+            return _("the profile patch file")
+        if self.tier is Tier.HOME:
+            return _("the home patch file")
+        return self.name
 
 
 class Origin(NamedTuple):
@@ -55,7 +58,9 @@ class Origin(NamedTuple):
     fields: Fields
 
     def place(self, *keys: str | int) -> Place:
-        return self.layer.file.place((*self.path, *keys)) if self.layer.file else Place(f"{self.layer.name} (in-box)")
+        if self.layer.file:
+            return self.layer.file.place((*self.path, *keys))
+        return Place(f"{self.layer.name} (in-box)")
 
 
 class Row:
@@ -66,18 +71,21 @@ class Row:
     def __init__(self, origin: Origin, parent: Row | None = None) -> None:
         self.fields = dict(origin.fields)
         row_id = self.fields.get("id")
-        self.id = (row_id or None) if isinstance(row_id, str) else js_string(row_id) if truthy(row_id) else None
+        self.id = js_string(row_id) if truthy(row_id) else None
         self.module = self.fields.get("name")
-        self.origin, self.origins = origin, [origin]
+        self.origin = origin
+        self.origins = [origin]
         self.parent = parent
         self.children = self.read_children(origin) if "group" in self.fields else []
 
     def read_children(self, origin: Origin) -> list[Row]:
-        return rows_in(origin, "config", self) if self.is_group else []
+        if not self.is_group:
+            return []
+        return rows_in(origin, "config", self)
 
     @property
     def config(self) -> Fields:
-        """Empty unless it is a mapping."""
+        """The row's config, which is empty unless it is a mapping."""
         return mapping(self.fields.get("config"))
 
     @property
@@ -94,24 +102,28 @@ class Row:
 
     @property
     def is_on(self) -> bool | None:
-        """None if a `!!js` condition decides."""
-        switch, above = self.fields.get("disabled"), self.parent.is_on if self.parent else True
-        if switch is None:
-            return above
-        if above is False or (truthy(switch) and not isinstance(switch, Js)):
+        """Whether the row runs, or None if a `!!js` condition decides."""
+        is_parent_on = self.parent.is_on if self.parent else True
+        disabled = self.fields.get("disabled")
+        if disabled is None or is_parent_on is False:
+            return is_parent_on
+        if isinstance(disabled, Js):
+            return None
+        if truthy(disabled):
             return False
-        return None if isinstance(switch, Js) else above
+        return is_parent_on
 
     def setters(self, key: str) -> list[Origin]:
-        """Those that gave the key, in order. The last one wins."""
+        """Return the insert and the overrides that gave the key, in order. The last one wins."""
         return [origin for origin in self.origins if key in origin.fields]
 
     def value(self) -> Fields:
-        return {**self.fields, "config": [child.value() for child in self.children]} if self.children else self.fields
+        if not self.children:
+            return self.fields
+        return {**self.fields, "config": [child.value() for child in self.children]}
 
 
-@dataclass(frozen=True)
-class Skip:
+class Skip(NamedTuple):
     """An item that the host passes over."""
 
     origin: Origin
@@ -120,12 +132,12 @@ class Skip:
 
 
 def rows_in(holder: Origin, key: str, parent: Row | None = None) -> list[Row]:
-    items = holder.fields.get(key)
-    return [
-        Row(Origin(holder.layer, (*holder.path, key, index), item), parent)
-        for index, item in enumerate(items if isinstance(items, list) else ())
-        if isinstance(item, dict)
-    ]
+    rows = []
+    for index, item in enumerate(sequence(holder.fields.get(key))):
+        if isinstance(item, dict):
+            origin = Origin(holder.layer, (*holder.path, key, index), item)
+            rows.append(Row(origin, parent))
+    return rows
 
 
 def flatten(rows: Iterable[Row]) -> Iterator[Row]:
@@ -136,13 +148,16 @@ def flatten(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def inserted_by(layer: Layer) -> list[Row]:
-    """The rows that a layer spells out, whether or not they reach the tree."""
-    items = [Origin(layer, (index,), item) for index, item in enumerate(layer.items) if isinstance(item, dict)]
-    return list(flatten(row for item in items for row in rows_in(item, "insert")))
+    """Return the rows that a layer spells out, whether or not they reach the tree."""
+    rows = []
+    for index, item in enumerate(layer.items):
+        if isinstance(item, dict):
+            rows += rows_in(Origin(layer, (index,), item), "insert")
+    return list(flatten(rows))
 
 
 def inserted_in(items: Sequence[Value]) -> list[Row]:
-    """The same for patch items that are in no file."""
+    """Return the rows that patch items spell out, for items that are in no file."""
     return inserted_by(Layer("", Tier.PROFILE, items))
 
 
@@ -164,51 +179,68 @@ class Composition:
     @cached_property
     def rows_by_id(self) -> dict[str, list[Row]]:
         """Copies of an id come in the order of their layers."""
-        order = {id(layer): index for index, layer in enumerate(self.layers)}
-        found: dict[str, list[Row]] = {}
+        order = {layer: index for index, layer in enumerate(self.layers)}
+        by_id: dict[str, list[Row]] = {}
         for row in self.rows:
             if row.id is not None:
-                found.setdefault(row.id, []).append(row)
-        for copies in found.values():
+                by_id.setdefault(row.id, []).append(row)
+        for copies in by_id.values():
             if len(copies) > 1:
-                copies.sort(key=lambda row: (order[id(row.origin.layer)], row.origin.path[0]))
-        return found
+                copies.sort(key=lambda row: (order[row.origin.layer], row.origin.path[0]))
+        return by_id
 
     def row(self, row_id: str) -> Row | None:
-        """The copy that an override at the end would reach."""
-        return copies[-1] if (copies := self.rows_by_id.get(row_id)) else None
+        """Return the copy that an override at the end would reach."""
+        if row_id not in self.rows_by_id:
+            return None
+        return self.rows_by_id[row_id][-1]
 
     def _apply(self, item: Origin) -> None:
-        fields = item.fields
-        has_id, inserts = truthy(fields.get("id")), truthy(fields.get("insert"))
-        target = self._targets.get(_key(fields["id"])) if has_id else None
-        if has_id and target is None:
-            self.skipped.append(Skip(item, "no-target"))
-        elif inserts and target and not target.is_group:
-            self.skipped.append(Skip(item, "not-a-group", target))
-        elif inserts:
-            rows = rows_in(item, "insert", target)
-            (target.children if target else self.top).extend(rows)
-            self._targets.update((_key(row.fields["id"]), row) for row in flatten(rows) if row.id is not None)
+        target = None
+        if truthy(item.fields.get("id")):
+            target = self._targets.get(_target_key(item.fields["id"]))
+            if target is None:
+                self.skipped.append(Skip(item, "no-target"))
+                return
+        if truthy(item.fields.get("insert")):
+            self._insert(item, target)
         elif target is None:
             self.skipped.append(Skip(item, "no-id"))
-        elif truthy(fields.get("name")) and fields["name"] != target.module:
-            self.skipped.append(Skip(item, "other-name", target))
         else:
-            target.fields.update((key, value) for key, value in fields.items() if key not in ("id", "name", "insert"))
-            target.origins.append(item)
-            if "config" in fields:
-                # The host does not index these rows, so no later override reaches them.
-                target.children = target.read_children(item)
+            self._override(item, target)
+
+    def _insert(self, item: Origin, group: Row | None) -> None:
+        if group and not group.is_group:
+            self.skipped.append(Skip(item, "not-a-group", group))
+            return
+        rows = rows_in(item, "insert", group)
+        siblings = group.children if group else self.top
+        siblings.extend(rows)
+        for row in flatten(rows):
+            if row.id is not None:
+                self._targets[_target_key(row.fields["id"])] = row
+
+    def _override(self, item: Origin, target: Row) -> None:
+        if truthy(item.fields.get("name")) and item.fields["name"] != target.module:
+            self.skipped.append(Skip(item, "other-name", target))
+            return
+        for key, value in item.fields.items():
+            if key not in _NOT_OVERRIDDEN:
+                target.fields[key] = value
+        target.origins.append(item)
+        if "config" in item.fields:
+            # The host does not index these rows, so no later override reaches them.
+            target.children = target.read_children(item)
 
 
-def _key(row_id: Value) -> tuple[bool, str]:
+def _target_key(row_id: Value) -> tuple[bool, str]:
     """An override tells 7 from "7", though the loader does not."""
-    return (True, row_id) if isinstance(row_id, str) else (False, js_string(row_id))
+    return isinstance(row_id, str), js_string(row_id)
 
 
-@dataclass(frozen=True)
-class ForeignOverride:
+class ForeignOverride(NamedTuple):
+    """A bundle's override of a row that another layer inserted."""
+
     row: Row
     item: Origin
 
@@ -218,7 +250,7 @@ class ForeignOverride:
 
     @property
     def keys(self) -> list[str]:
-        return [key for key in self.item.fields if key not in ("id", "name", "insert")]
+        return [key for key in self.item.fields if key not in _NOT_OVERRIDDEN]
 
     @property
     def controls_sandbox(self) -> bool:
@@ -226,7 +258,7 @@ class ForeignOverride:
         return self.row.id in _SANDBOX_ROWS and self.row.origin.layer.tier is Tier.IN_BOX
 
     def describe(self) -> str:
-        """It names keys and no values, which may be secret."""
+        """Say what the override does. The text names keys and no values, which may be secret."""
         switch = self.item.fields.get("disabled")
         if self.keys != ["disabled"] or isinstance(switch, Js):
             text = _("{plugin} replaces {keys} in row '{row}' of {owner}")
@@ -235,12 +267,15 @@ class ForeignOverride:
         else:
             text = _("{plugin} enables row '{row}' of {owner}")
         text = text.format(plugin=self.plugin, keys=", ".join(self.keys), row=self.row.id, owner=self.row.origin.layer)
-        return _("{change}, which controls the sandbox").format(change=text) if self.controls_sandbox else text
+        if self.controls_sandbox:
+            return _("{change}, which controls the sandbox").format(change=text)
+        return text
 
 
 def find(tree: Composition) -> Iterator[ForeignOverride]:
     for row in tree.rows:
         for item in row.origins[1:]:
-            is_foreign = item.layer.tier is Tier.BUNDLE and item.layer.name != row.origin.layer.name
-            if is_foreign and (found := ForeignOverride(row, item)).keys:
-                yield found
+            if item.layer.tier is Tier.BUNDLE and item.layer.name != row.origin.layer.name:
+                override = ForeignOverride(row, item)
+                if override.keys:
+                    yield override

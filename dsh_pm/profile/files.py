@@ -27,30 +27,34 @@ class Executable(bytes):
 
 
 def read(path: Path, limit: int = MAX_BYTES) -> bytes | None:
-    """None if there is no such file."""
+    """Return a file's content, or None if there is no such file."""
     if path.name.endswith("lock.yaml"):
         limit = _MAX_LOCK_BYTES
     try:
         with open(path, "rb") as file:
             status = os.fstat(file.fileno())
             data = b""
-            if status.st_size <= limit:
+            if not stat.S_ISREG(status.st_mode):
                 # A pipe or a device has no size, and may have no end.
-                data = file.read() if stat.S_ISREG(status.st_mode) else file.read(limit + 1)
-            if max(status.st_size, len(data)) > limit:
-                raise OSError(errno.EFBIG, str(too_large(limit)), str(path))
-            return Executable(data) if status.st_mode & 0o100 else data
+                data = file.read(limit + 1)
+            elif status.st_size <= limit:
+                data = file.read()
     except (FileNotFoundError, NotADirectoryError):
         return None
+    if max(status.st_size, len(data)) > limit:
+        raise OSError(errno.EFBIG, str(too_large(limit)), str(path))
+    if status.st_mode & stat.S_IXUSR:
+        return Executable(data)
+    return data
 
 
 def files_under(folder: Path) -> list[Path]:
-    """The regular files of a package or preset, without its dependencies and its git history."""
+    """Return the regular files of a package or preset, without its dependencies and its git history."""
     return sorted(folder / name for name in names_under(folder))
 
 
 def names_under(folder: Path) -> Iterator[str]:
-    """The same files, each by its path from the folder, with `/`."""
+    """Yield the same files as `files_under`, by their paths from the folder, with `/`."""
     pending = [""]
     for prefix in pending:
         with suppress(OSError), os.scandir(os.path.join(folder, prefix)) as entries:
@@ -78,6 +82,8 @@ class Disk:
 
 @dataclass(frozen=True)
 class YamlFile:
+    """A file that should hold YAML. One that cannot be read carries its error."""
+
     path: Path | str
     data: bytes | None = None
     document: Document | None = None
@@ -92,7 +98,9 @@ class YamlFile:
         data = None
         try:
             data = reader(path)
-            return cls(label or path, data, None if data is None else parse_yaml(data))
+            if data is None:
+                return cls(label or path)
+            return cls(label or path, data, parse_yaml(data))
         except TextError as error:
             return cls(label or path, data, None, error)
         except OSError as error:
@@ -109,7 +117,9 @@ class YamlFile:
     def place(self, path: KeyPath = ()) -> Place:
         if self.error:
             return Place(self.path, self.error.line)
-        return Place(self.path, self.document.line(path) if self.document else None)
+        if self.document is None:
+            return Place(self.path)
+        return Place(self.path, self.document.line(path))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,7 +140,9 @@ class JsonFile:
         data = None
         try:
             data = reader(path)
-            return cls(label or path, data, {} if data is None else json_edit.load(data))
+            if data is None:
+                return cls(label or path, None, {})
+            return cls(label or path, data, json_edit.load(data))
         except TextError as error:
             return cls(label or path, data, {}, error)
         except OSError as error:
@@ -141,24 +153,30 @@ class JsonFile:
         return (self.data or b"").startswith(codecs.BOM_UTF8)
 
     def place(self, path: KeyPath = ()) -> Place:
-        if self.error or self.data is None:
-            return Place(self.path, self.error.line if self.error else None)
+        if self.error:
+            return Place(self.path, self.error.line)
+        if self.data is None:
+            return Place(self.path)
         return Place(self.path, json_edit.line(self.data, path))
 
 
 def _unreadable(error: OSError) -> TextError:
     cause = error.strerror or str(error)
-    return LimitError(cause) if error.errno == errno.EFBIG else TextError(cause)
+    if error.errno == errno.EFBIG:
+        return LimitError(cause)
+    return TextError(cause)
 
 
 def parse_yaml(data: bytes) -> Document:
-    if isinstance(parsed := (_small_files if len(data) < _SMALL_BYTES else _large_files)(data), TextError):
+    parse = _parse_small if len(data) < _SMALL_BYTES else _parse_large
+    parsed = parse(data)
+    if isinstance(parsed, TextError):
         raise parsed
     return parsed
 
 
-def _parsed(data: bytes) -> Document | TextError:
-    """A failure is remembered too, or a bad file would be parsed again by every rule."""
+def _parse(data: bytes) -> Document | TextError:
+    """Return a failure too, so that it is cached. Otherwise every rule would parse a bad file again."""
     try:
         return Document.from_bytes(data)
     except TextError as error:
@@ -167,4 +185,5 @@ def _parsed(data: bytes) -> Document | TextError:
 
 
 # Two caches, so that the patch files of many plugins do not push out the user's long one.
-_small_files, _large_files = lru_cache(maxsize=512)(_parsed), lru_cache(maxsize=8)(_parsed)
+_parse_small = lru_cache(maxsize=512)(_parse)
+_parse_large = lru_cache(maxsize=8)(_parse)

@@ -46,7 +46,8 @@ class UserFiles:
     @property
     def paths(self) -> list[str]:
         """The files to name and carry over. Of the unknown, code is left out: it could hide the new version's."""
-        return sorted([*self.added, *self.edited, *filter(_may_be_data, self.unknown)])
+        data_files = [path for path in self.unknown if _may_be_data(path)]
+        return sorted([*self.added, *self.edited, *data_files])
 
 
 def _may_be_data(path: str) -> bool:
@@ -78,13 +79,15 @@ def take(package: Package) -> bytes:
 
 
 def recorded(layout: Layout, package: Package) -> dict[str, str] | None:
-    """None if dshpm did not install this version, or the record is damaged."""
+    """Return the hashes from the install, or None if dshpm did not install this version or the record is damaged."""
     stored = files.JsonFile.read(file(layout, package.name))
     receipts.check_version(stored)
     if stored.data is None or any(receipts.faults(stored, Record)):
         return None
     record = cast(Record, stored.fields)
-    return record["files"] if record["release"] == package.version else None
+    if record["release"] != package.version:
+        return None
+    return record["files"]
 
 
 def user_files(layout: Layout, index: state.Index, name: str) -> UserFiles:
@@ -113,10 +116,10 @@ def user_files(layout: Layout, index: state.Index, name: str) -> UserFiles:
 def _own_files(node_modules: Path, package: str, packages: list[str]) -> Iterator[str]:
     """Yield a package's files and links, without what pnpm has put into its own node_modules."""
     nested = [f"{other}/" for other in packages if other.startswith(f"{package}/")]
-    pnpms = (*nested, f"{package}/node_modules/{state.BIN}/")
+    made_by_pnpm = (*nested, f"{package}/node_modules/{state.BIN}/")
     for path, status in filesystem.entries_under(filesystem.unlimited(node_modules / package)):
         is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-        if is_file and not f"{package}/{path}".startswith(pnpms):
+        if is_file and not f"{package}/{path}".startswith(made_by_pnpm):
             yield path
 
 

@@ -1,4 +1,4 @@
-"""The entries of a profile's history: a record for each, which names its contents in the store."""
+"""The entries of a profile's history, and the moves of its whole folder. A record names its contents in the store."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 from typing import Literal, NamedTuple, NotRequired, TypedDict, cast
 
@@ -26,8 +25,9 @@ from dsh_pm.profile.store import Damaged, Item, Store
 
 VERSION = 2
 KEPT = 50
-DONE, PENDING = "change.json", "pending.json"
-"""The record is renamed from the second to the first at the moment a change counts as made."""
+PENDING = "pending.json"
+DONE = "change.json"
+"""A pending record gets this name at the moment that its change counts as made."""
 OUTSIDE = "outside.json"
 """The record of what others changed."""
 BACKUP = "modules"
@@ -129,7 +129,7 @@ class Snapshot:
         return self.record["copies"].get(side, {})
 
     def copy(self, side: Side, path: str) -> bytes | None:
-        """A file's content, or None if it did not exist. Raises Damaged."""
+        """Return a file's content, or None if it did not exist. Raise Damaged for a lost copy."""
         item = self.items(side).get(path)
         if item is None:
             return None
@@ -155,18 +155,23 @@ def folder(layout: Layout) -> Path:
 
 
 def numbered(layout: Layout) -> list[Path]:
-    root = folder(layout)
-    names = [name for name in (os.listdir(root) if root.is_dir() else ()) if re.fullmatch("[1-9][0-9]*", name)]
-    return [root / name for name in sorted(names, key=int)]
+    """Return the folders of the entries, oldest first."""
+    history = folder(layout)
+    if not history.is_dir():
+        return []
+    names = [name for name in os.listdir(history) if re.fullmatch("[1-9][0-9]*", name)]
+    return [history / name for name in sorted(names, key=int)]
 
 
 def now() -> str:
-    """The time as a record holds it."""
+    """Return the time as a record holds it."""
     return f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def next_folder(layout: Layout) -> Path:
-    return folder(layout) / str(max((int(entry.name) for entry in numbered(layout)), default=0) + 1)
+    existing = numbered(layout)
+    last_id = int(existing[-1].name) if existing else 0
+    return folder(layout) / str(last_id + 1)
 
 
 def record_file(entry: Path) -> Path | None:
@@ -228,23 +233,26 @@ def is_inside(name: str) -> bool:
 def _invalid_field(record: Record) -> str | None:
     if "version" not in record:
         return "version"
-    pnpm = record["pnpm"]
     names = {
         "files": record["files"],
         "packages": list(record["packages"]),
         "replaced": list(record.get("replaced", ())),
         "moved_aside": list(record.get("moved_aside", ())),
         "brought_back": list(record.get("brought_back", ())),
-        "pnpm": [*pnpm["present"], *pnpm["arriving"], *pnpm["archives"]] if pnpm else [],
     }
+    pnpm = record["pnpm"]
+    if pnpm:
+        names["pnpm"] = [*pnpm["present"], *pnpm["arriving"], *pnpm["archives"]]
     for field, listed in names.items():
-        if not all(map(is_inside, listed)):
+        if not all(is_inside(name) for name in listed):
             return field
     try:
         datetime.datetime.fromisoformat(record["time"]).astimezone()
     except (ValueError, OverflowError, OSError):
         return "time"
-    return None if record["files"] else "files"
+    if not record["files"]:
+        return "files"
+    return None
 
 
 def damaged(entry: Path, cause: str, at: Place | None = None) -> Finding:
@@ -256,7 +264,7 @@ def abandoned(entry: Path) -> Finding:
 
 
 def entries(layout: Layout) -> list[Snapshot | Unusable]:
-    """The changes that have ended, oldest first."""
+    """Return the changes that have ended, oldest first."""
     ended: list[Snapshot | Unusable] = []
     for entry in numbered(layout):
         record = _record_in(entry, DONE, OUTSIDE)
@@ -268,12 +276,12 @@ def entries(layout: Layout) -> list[Snapshot | Unusable]:
 
 
 def snapshots(layout: Layout) -> list[Snapshot]:
-    """The entries whose record can be read, oldest first."""
+    """Return the entries whose record can be read, oldest first."""
     return [entry for entry in entries(layout) if isinstance(entry, Snapshot)]
 
 
 def earlier_contents(snapshots: Iterable[Snapshot], name: str) -> Iterator[bytes]:
-    """Each content that a file had before one of the entries, once. Damaged copies are left out."""
+    """Yield, once, each content that a file had before one of the entries. Damaged copies are left out."""
     seen = []
     for snapshot in snapshots:
         item = snapshot.items("before").get(name)
@@ -284,38 +292,54 @@ def earlier_contents(snapshots: Iterable[Snapshot], name: str) -> Iterator[bytes
 
 
 def _record_in(entry: Path, *names: str) -> Path | None:
-    return next((entry / name for name in names if (entry / name).exists()), None)
+    for name in names:
+        if (entry / name).exists():
+            return entry / name
+    return None
 
 
 def last_change(layout: Layout) -> Snapshot | None:
-    """The last that dshpm made, if its record can be read."""
-    return _last(layout, DONE)
+    """Return the last change that dshpm made, if its record can be read."""
+    return _last_snapshot(layout, DONE)
 
 
 def last_entry(layout: Layout) -> Snapshot | None:
-    return _last(layout, DONE, OUTSIDE)
+    return _last_snapshot(layout, DONE, OUTSIDE)
 
 
-def _last(layout: Layout, *names: str) -> Snapshot | None:
+def _last_snapshot(layout: Layout, *names: str) -> Snapshot | None:
+    record = _last_record(layout, *names)
+    if record is None:
+        return None
+    snapshot = load(record, layout)
+    return snapshot if isinstance(snapshot, Snapshot) else None
+
+
+def _last_record(layout: Layout, *names: str) -> Path | None:
     for entry in reversed(numbered(layout)):
         record = _record_in(entry, *names)
         if record:
-            snapshot = load(record, layout)
-            return snapshot if isinstance(snapshot, Snapshot) else None
+            return record
     return None
 
 
 def locked_versions(lock: bytes | None) -> dict[str, str]:
-    """The version that a lock file gives each of the profile's own dependencies."""
-    value = files.YamlFile.of(lock).value
-    references = {name: version.partition("(")[0] for name, (_spec, version) in lock_file.direct(value).items()}
-    stated = {name: lookup(value, ("packages", f"{name}@{each}", "version")) for name, each in references.items()}
-    found = {name: own if isinstance(own := stated[name], str) else each for name, each in references.items()}
-    return {name: version for name, version in found.items() if version[:1].isdigit()}
+    """Return the version that a lock file gives each of the profile's own dependencies."""
+    fields = files.YamlFile.of(lock).value
+    versions = {}
+    for name, (_spec, locked) in lock_file.direct(fields).items():
+        reference = locked.partition("(")[0]
+        # A package from git or from an archive is locked by its address, and states its version apart.
+        version = lookup(fields, ("packages", f"{name}@{reference}", "version"))
+        if not isinstance(version, str):
+            version = reference
+        if version[:1].isdigit():
+            versions[name] = version
+    return versions
 
 
 def damage(snapshot: Snapshot, sides: Iterable[Side] = ("before", "after")) -> Finding | None:
-    """Why the copies of an entry's files cannot be trusted, if they cannot."""
+    """Say why the copies of an entry's files cannot be trusted, if they cannot."""
     for side in sides:
         for name, item in snapshot.items(side).items():
             try:
@@ -326,57 +350,75 @@ def damage(snapshot: Snapshot, sides: Iterable[Side] = ("before", "after")) -> F
 
 
 def last_dsh(layout: Layout) -> str | None:
-    """The version of DSH that the last change was made for. Every command asks, so the record is not checked."""
-    records = (_record_in(entry, DONE) for entry in reversed(numbered(layout)))
-    version = files.JsonFile.read(last).fields.get("dsh") if (last := next(filter(None, records), None)) else None
-    return version if isinstance(version, str) and re.fullmatch(r"\d+\.\d+\.\d+[\w.+-]*", version) else None
+    """Return the version of DSH that the last change was made for."""
+    record = _last_record(layout, DONE)
+    if record is None:
+        return None
+    # Every command asks, so the rest of the record is not checked.
+    version = files.JsonFile.read(record).fields.get("dsh")
+    if isinstance(version, str) and re.fullmatch(r"\d+\.\d+\.\d+[\w.+-]*", version):
+        return version
+    return None
 
 
 def interrupted(layout: Layout) -> Path | None:
-    """The folder of a change that began and has not ended."""
-    last = numbered(layout)[-1:]
-    return last[0] if last and (last[0] / PENDING).exists() else None
+    """Return the folder of a change that began and has not ended."""
+    existing = numbered(layout)
+    if existing and (existing[-1] / PENDING).exists():
+        return existing[-1]
+    return None
 
 
 def undone(history: list[Snapshot | Unusable]) -> set[int]:
-    """The changes that are undone now. Undoing an undo brings its change back."""
-    found: set[int] = set()
+    """Return the changes that are undone now. Undoing an undo brings its change back."""
+    undone_ids: set[int] = set()
     for entry in reversed(history):
-        if isinstance(entry, Snapshot) and entry.id not in found and (target := entry.record["undoes"]):
-            found.add(target)
-    return found
+        if isinstance(entry, Snapshot) and entry.id not in undone_ids and entry.record["undoes"]:
+            undone_ids.add(entry.record["undoes"])
+    return undone_ids
 
 
 class Move(NamedTuple):
+    """A move of a profile's whole folder, between profiles/ and a numbered slot."""
+
     arrives: bool
     """The folder moves from its slot into profiles/. Otherwise it leaves for its slot."""
     slot: int
 
     def aside(self, layout: Layout) -> Path:
-        return root(layout) / layout.name / str(self.slot)
+        return _slots_folder(layout) / layout.name / str(self.slot)
 
     def is_made(self, layout: Layout) -> bool:
         is_aside = os.path.lexists(self.aside(layout))
-        return (not is_aside and os.path.lexists(layout.manifest)) if self.arrives else is_aside
+        if self.arrives:
+            return not is_aside and os.path.lexists(layout.manifest)
+        return is_aside
 
 
-def root(layout: Layout) -> Path:
-    """Outside the history, which is pruned. On the disk of the profiles, so that one rename moves a folder."""
+def _slots_folder(layout: Layout) -> Path:
+    """It is outside the history, which is pruned, and on the profiles' disk, so that one rename moves a folder."""
     profiles = layout.folder.parent
-    is_same_disk = _disk(profiles) == _disk(layout.records)
-    return layout.records / "removed-profiles" if is_same_disk else profiles / ".dshpm-removed"
+    if _disk_of(profiles) == _disk_of(layout.records):
+        return layout.records / "removed-profiles"
+    return profiles / ".dshpm-removed"
 
 
-def _disk(path: Path) -> int:
-    return next(each for each in (path, *path.parents) if each.exists()).stat().st_dev
+def _disk_of(path: Path) -> int:
+    while not path.exists() and path != path.parent:
+        path = path.parent
+    return path.stat().st_dev
 
 
 def leaving(layout: Layout) -> Move:
-    return next(move for slot in count(1) if not os.path.lexists((move := Move(False, slot)).aside(layout)))
+    """Return the move that takes the profile to the first free slot."""
+    move = Move(arrives=False, slot=1)
+    while os.path.lexists(move.aside(layout)):
+        move = Move(arrives=False, slot=move.slot + 1)
+    return move
 
 
 def of(snapshot: Snapshot) -> Move | None:
-    """The move that a change made. None for every other kind of change."""
+    """Return the move that a change made, or None for every other kind of change."""
     move = snapshot.record.get("move")
     if move is None:
         return None
@@ -389,9 +431,14 @@ def is_removal(snapshot: Snapshot) -> bool:
 
 
 def similar(new: Profile, known_to_user: str | None = None) -> list[Finding]:
-    """For a profile that is about to be created. A name that DSH uses, or that has a history, is no mistake."""
+    """Warn if the name of a profile that is about to be created looks like a typing mistake."""
     name = new.layout.name
-    others = sorted(({other.name for other in new.layout.others()} | {"web"}) - {known_to_user or ""})
-    is_known = name in new.host.templates or numbered(new.layout)
-    close = [] if is_known else difflib.get_close_matches(name, others, 1, _CLOSE)
-    return [SIMILAR_PROFILE(name=name, other=other) for other in close]
+    # A name that DSH uses, or that has a history, is no mistake.
+    if name in new.host.templates or numbered(new.layout):
+        return []
+    others = {other.name for other in new.layout.others()} | {"web"}
+    others.discard(known_to_user or "")
+    close = difflib.get_close_matches(name, sorted(others), n=1, cutoff=_CLOSE)
+    if not close:
+        return []
+    return [SIMILAR_PROFILE(name=name, other=close[0])]

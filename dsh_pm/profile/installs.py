@@ -42,22 +42,28 @@ class Packages:
         barred: Container[str] = (),
     ) -> None:
         """`barred` packages go even if another one depends on them."""
+        self._layout = layout
+        self._wanted = set(wanted)
+        self._installs = installs
+        self._seen = seen
         self._barred = barred
-        self._layout, self._wanted, self._installs, self._seen = layout, set(wanted), installs, seen
-        self.stages = list(dict.fromkeys(install.stage for install in installs.values() if install and install.stage))
+        stages = [install.stage for install in installs.values() if install and install.stage]
+        self.stages = list(dict.fromkeys(stages))
 
     @classmethod
     def of_stage(cls, layout: Layout, stage: Path) -> Packages:
         return cls(layout, (), {"": Install(None, None, stage)}, {})
 
     def get(self, name: str) -> Package | None:
-        if install := self._installs.get(name):
+        install = self._installs.get(name)
+        if install:
             return install.package
-        is_orphan = self._installs and name not in self._wanted and self.installed(name) and name in self._orphans
-        return None if is_orphan else self._find(name)
+        if self._installs and name not in self._wanted and self.installed(name) and name in self._orphans:
+            return None
+        return self._find(name)
 
     def is_pending(self, name: str) -> bool:
-        """Its files are not there to be judged yet."""
+        """Tell whether the package's files are not there to be judged yet."""
         install = self._installs.get(name)
         return bool(install and (install.package is None or name in install.builds))
 
@@ -65,22 +71,19 @@ class Packages:
         return self.at(self._layout.node_modules, name)
 
     def moved_away(self, name: str) -> Package | None:
-        """A hand-copied package that is missing because pnpm moved it to `.ignored`, as `dsh plugin add` makes it do."""
+        """Return a hand-copied package that pnpm has moved to `.ignored`, as `dsh plugin add` makes it do."""
         if not is_package_name(name) or name in self._wanted or self.get(name):
             return None
         return self.at(self._layout.node_modules / ".ignored", name)
 
     def dependency(self, importer: Package, name: str) -> Package | None:
-        """What `import name` finds from inside a package."""
-        folders = [importer.real_root, *importer.real_root.parents]
-        is_linked = self.is_linked(importer)
-        for folder in folders if is_linked else folders[:1]:
-            if found := self.at(folder / "node_modules", name, importer.is_staged):
-                return found
-        return None if is_linked else self.get(name)
+        """Return what `import name` finds from inside a package."""
+        if not self.is_linked(importer):
+            return self.at(importer.real_root / "node_modules", name, importer.is_staged) or self.get(name)
+        return self._find_upwards(importer.real_root, name)
 
     def is_linked(self, package: Package) -> bool:
-        """It lives outside the profile, so its imports do not find the profile's packages."""
+        """Tell whether a package lives outside the profile, so that it cannot import the profile's packages."""
         return not package.is_staged and not package.real_root.is_relative_to(self._real_folder)
 
     @cached_property
@@ -88,43 +91,62 @@ class Packages:
         return self._layout.node_modules.resolve().parent
 
     def brought_by(self, roots: Iterable[Package | None]) -> Iterator[Package]:
-        """The roots, and all that they depend on."""
-        return (chain[-1] for chain in self.closure(roots))
+        """Yield the roots, and all that they depend on."""
+        for chain in self.closure(roots):
+            yield chain[-1]
 
     def closure(self, roots: Iterable[Package | None]) -> Iterator[list[Package]]:
-        """Each package that the roots bring in, as the chain that leads to it."""
+        """Yield each package that the roots bring in, as the chain that leads to it."""
         chains = [[root] for root in roots if root]
         seen = {chain[0].root for chain in chains}
         for chain in chains:
             yield chain
-            last = chain[-1]
-            for name in last.dependencies:
-                folders = [last.root / "node_modules", *(stage for stage in self.stages if stage in last.root.parents)]
-                near = (self.at(folder, name, last.is_staged) for folder in folders)
-                found = next(filter(None, near), None) or self._find(name)
-                if found and found.root not in seen:
-                    seen.add(found.root)
-                    chains.append([*chain, found])
+            parent = chain[-1]
+            for name in parent.dependencies:
+                package = self._find_near(parent, name) or self._find(name)
+                if package and package.root not in seen:
+                    seen.add(package.root)
+                    chains.append([*chain, package])
 
     @cached_property
     def _orphans(self) -> set[str]:
         """What pnpm will delete along with the packages that go."""
-        going = {each.name for each in self.brought_by(map(self.installed, self._installs))}
-        return going - {each.name for each in self.brought_by(map(self.get, self._wanted))}
+        going = self.brought_by(self.installed(name) for name in self._installs)
+        staying = self.brought_by(self.get(name) for name in self._wanted)
+        return {package.name for package in going} - {package.name for package in staying}
 
     def _find(self, name: str) -> Package | None:
-        if name in self._barred:
+        if name in self._barred or not is_package_name(name):
             return None
-        if not is_package_name(name):
-            return None
-        if installed := self.installed(name):
-            return installed
-        staged = (self.at(stage, name, True) for stage in self.stages if name not in self._wanted)
+        package = self.installed(name)
+        if package:
+            return package
+        if name not in self._wanted:
+            for stage in self.stages:
+                package = self.at(stage, name, is_staged=True)
+                if package:
+                    return package
         # profiles/node_modules is left out: older hosts fill it with links to their own packages.
-        above = (self.at(folder / "node_modules", name) for folder in (self._layout.home, *self._layout.home.parents))
-        return next(filter(None, staged), None) or next(filter(None, above), None)
+        return self._find_upwards(self._layout.home, name)
+
+    def _find_near(self, parent: Package, name: str) -> Package | None:
+        """Look in a package's own node_modules, and then in the stage that holds it."""
+        own_stages = [stage for stage in self.stages if stage in parent.root.parents]
+        for folder in (parent.root / "node_modules", *own_stages):
+            package = self.at(folder, name, parent.is_staged)
+            if package:
+                return package
+        return None
+
+    def _find_upwards(self, start: Path, name: str) -> Package | None:
+        for folder in (start, *start.parents):
+            package = self.at(folder / "node_modules", name)
+            if package:
+                return package
+        return None
 
     def at(self, node_modules: Path, name: str, is_staged: bool = False) -> Package | None:
-        if (key := (node_modules, name)) not in self._seen:
+        key = (node_modules, name)
+        if key not in self._seen:
             self._seen[key] = Package.at(node_modules / name, name, is_staged)
         return self._seen[key]

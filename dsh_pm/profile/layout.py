@@ -1,4 +1,4 @@
-"""Where things are under DSH_HOME, and what a new profile holds."""
+"""Where things are under DSH_HOME, what a new profile holds, and the user's links that nothing is deleted through."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from dsh_pm.diagnostics import plugin_codes
 from dsh_pm.diagnostics.finding import WARNING, Command, Diagnostic, Finding, Place
 from dsh_pm.diagnostics.plugin_codes import BAD_PROFILE
 from dsh_pm.formats import json_edit
@@ -18,7 +17,9 @@ from dsh_pm.system import context, filesystem
 ARCHIVES = "dshpm-archives"
 """Inside the profile, so that a copy of the profile works, and deleting dshpm's records breaks nothing."""
 
-SETTINGS, CREDENTIALS, ENV = "settings.yaml", ".credentials.yaml", ".env"
+SETTINGS = "settings.yaml"
+CREDENTIALS = ".credentials.yaml"
+ENV = ".env"
 ORIGINAL = ".before-rescue"
 """Ends the name of a file's original, which `rescue` keeps beside it."""
 
@@ -54,7 +55,9 @@ PROFILE_CASE = BAD_PROFILE.variant(
 
 def dsh_home(given: str | None = None) -> Path:
     chosen = given or context.env().get("DSH_HOME", "")
-    return Path(os.path.abspath(context.expand_user(chosen if chosen.strip() else "~/.dsh")))
+    if not chosen.strip():
+        chosen = "~/.dsh"
+    return Path(os.path.abspath(context.expand_user(chosen)))
 
 
 def default_name(env: Mapping[str, str]) -> str:
@@ -62,12 +65,15 @@ def default_name(env: Mapping[str, str]) -> str:
 
 
 def is_valid_name(name: str) -> bool:
-    forbidden = set("/\\\0") | set(':*?"<>|' if os.name == "nt" else "")
-    return name not in ("", ".", "..", "node_modules") and not forbidden & set(name)
+    forbidden = set("/\\\0")
+    if os.name == "nt":
+        forbidden.update(':*?"<>|')
+    return name not in ("", ".", "..", "node_modules") and forbidden.isdisjoint(name)
 
 
 def profile_names(home: Path) -> list[str]:
-    return list(filter(is_valid_name, (file.parent.name for file in sorted(home.glob("profiles/*/package.json")))))
+    manifests = sorted(home.glob("profiles/*/package.json"))
+    return [file.parent.name for file in manifests if is_valid_name(file.parent.name)]
 
 
 @dataclass(frozen=True)
@@ -79,14 +85,16 @@ class Layout:
 
     def __post_init__(self) -> None:
         if not is_valid_name(self.name):
-            raise plugin_codes.BAD_PROFILE.refusal(name=self.name)
+            raise BAD_PROFILE.refusal(name=self.name)
 
     def require_distinct_name(self, reserved: Iterable[str]) -> None:
         """Windows and macOS ignore case, so the name would mean another profile there than on Linux."""
         names = profile_names(self.home)
-        twins = [name for name in (*names, *reserved) if name.casefold() == self.name.casefold()]
-        if twins and self.name not in (*names, twins[0]):
-            raise PROFILE_CASE.refusal(name=self.name, other=twins[0])
+        if self.name in names:
+            return
+        for other in (*names, *reserved):
+            if other != self.name and other.casefold() == self.name.casefold():
+                raise PROFILE_CASE.refusal(name=self.name, other=other)
 
     @cached_property
     def folder(self) -> Path:
@@ -146,19 +154,21 @@ class Layout:
 
     @cached_property
     def private_files(self) -> tuple[Path, ...]:
-        return tuple(self.home / name for name in (SETTINGS, CREDENTIALS, ENV))
+        return self.home / SETTINGS, self.home / CREDENTIALS, self.home / ENV
 
     def is_private(self, path: Path) -> bool:
-        """Whether it is a file that may hold any secret in any form, so that its content is never shown."""
+        """Tell whether a file may hold any secret in any form, so that its content is never shown."""
         return path in self.private_files or ORIGINAL in path.name
 
     def is_lock(self, path: Path) -> bool:
-        """The write lock, or a claim to take it over."""
+        """Tell whether a file is the write lock, or a claim to take it over."""
         return path.name.partition(".takeover-")[0] == self.write_lock.name
 
     def preset_of(self, path: Path) -> str | None:
-        """The id of the preset in whose folder it lies."""
-        return path.relative_to(self.presets).parts[0] if self.presets in path.parents else None
+        """Return the id of the preset in whose folder a file lies."""
+        if self.presets not in path.parents:
+            return None
+        return path.relative_to(self.presets).parts[0]
 
     def command(self, name: str, *arguments: str) -> str:
         """Return a command for the user to type, which reaches this profile. `name` may have several words."""
@@ -177,19 +187,19 @@ class Layout:
         return [other for other in self.profiles() if os.path.normcase(other.name) != os.path.normcase(self.name)]
 
     def template(self, bundles: list[str]) -> dict[Path, bytes]:
-        """The files of a new profile, byte for byte as DSH writes them."""
+        """Return the files of a new profile, byte for byte as DSH writes them."""
         fields = {"name": f"dsh-profile-{self.name}", "private": True, "dependencies": {}}
         manifest = json_edit.dump({**fields, "dsh": {"profile": {"bundles": bundles}}})
         return {self.manifest: manifest, self.patch: EMPTY_PATCH, self.workspace: WORKSPACE}
 
 
-# The user's links inside a DSH home, such as into a dotfiles folder. Nothing is ever deleted through one.
-
-
 def protecting(layout: Layout, path: Path) -> Path | None:
-    """The link that keeps a file from being deleted. The home, the profile and the records may themselves be links."""
-    root = next(root for root in (layout.folder, layout.records, layout.home) if root in path.parents)
-    return filesystem.first_link(path, root)
+    """Return the user's link, such as one into a dotfiles folder, that keeps a file from being deleted."""
+    # The profile, the records and the home may themselves be links.
+    for root in (layout.folder, layout.records):
+        if root in path.parents:
+            return filesystem.first_link(path, root)
+    return filesystem.first_link(path, layout.home)
 
 
 def kept(link: Path) -> Finding:
@@ -199,11 +209,15 @@ def kept(link: Path) -> Finding:
 
 
 def broken(layout: Layout, path: Path) -> Finding | None:
-    """Says so if the way to a file leads through a link to nothing."""
-    steps = [path, *path.parents]
-    return next(map(kept, filter(filesystem.is_broken_link, steps[: steps.index(layout.home)])), None)
+    """Return a warning if the way to a file leads through a link to nothing."""
+    for step in (path, *path.parents):
+        if step == layout.home:
+            break
+        if filesystem.is_broken_link(step):
+            return kept(step)
+    return None
 
 
 def linked_scope(node_modules: Path, name: str) -> Path | None:
-    """The `@scope` folder of a package, if it is a link."""
+    """Return the `@scope` folder of a package, if it is a link."""
     return filesystem.first_link((node_modules / name).parent, node_modules)

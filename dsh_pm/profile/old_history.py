@@ -22,7 +22,9 @@ from dsh_pm.system import filesystem
 
 VERSION = 1
 _SIDES = ("before", "during", "pinned", "after")
-_HAND_COPIED, _STATE, _MOVE = "hand-copied", "state.json", "moved.json"
+_HAND_COPIED = "hand-copied"
+_STATE = "state.json"
+_MOVE = "moved.json"
 _OLD_NAMES = (*_SIDES, _HAND_COPIED, _STATE, _MOVE)
 
 
@@ -74,16 +76,18 @@ def convert(fields: Fields, entry: Path, layout: Layout, store: Store, is_pendin
     else:
         _check_side(fields, entry, layout, contents, "after")
 
-    copies = {}
+    copies: dict[str, dict[str, Item]] = {}
     for side in _SIDES:
-        copies[side] = {name: _save_copy(store, data) for name, data in contents[side].items()}
+        copies[side] = {}
+        for name, data in contents[side].items():
+            copies[side][name] = _save_copy(store, data)
     record: Fields = {**fields, "version": 2, "copies": copies}
     record.pop("hashes", None)
     record["rescue"] = old["summary"] == "rescue"
     record["replaced"] = _save_replaced(fields, entry, store)
-    state = _save_state(entry, layout, store)
-    if state:
-        record["state"] = state
+    saved_state = _save_state(entry, layout, store)
+    if saved_state:
+        record["state"] = saved_state
     move = files.JsonFile.read(entry / _MOVE)
     if move.data is not None:
         record["move"] = {"arrives": move.fields.get("arrives"), "slot": move.fields.get("slot")}
@@ -143,7 +147,7 @@ def _check_side(fields: Fields, entry: Path, layout: Layout, contents: dict[str,
 def _may_have_created_profile(
     fields: Fields, entry: Path, layout: Layout, contents: dict[str, dict[str, bytes]]
 ) -> bool:
-    """Whether all that a record without hashes holds fits a profile that did not exist before."""
+    """Tell whether all that a record without hashes holds fits a profile that did not exist before."""
     packages = mapping(fields["packages"])
     written = contents["after"].get(layout.relative(layout.manifest))
     if written is None or not Manifest.of(written).specs.keys() <= packages.keys():
@@ -181,7 +185,7 @@ def _save_replaced(fields: Fields, entry: Path, store: Store) -> dict[str, Item]
 
 
 def _save_state(entry: Path, layout: Layout, store: Store) -> Item | None:
-    """None if the entry has no state, or a damaged one. `restore` then uses the entry's own copies."""
+    """Return None if the entry has no state, or a damaged one. `restore` then uses the entry's own copies."""
     file = files.JsonFile.read(entry / _STATE)
     if file.data is None or any(receipts.faults(file, _State)):
         return None
@@ -205,5 +209,5 @@ def _save_state(entry: Path, layout: Layout, store: Store) -> Item | None:
         packages[package] = None
         if name and path.exists():
             packages[package] = store.save(path)
-    state = {**file.fields, "version": 2, "files": own_files, "copies": packages}
-    return store.save_bytes(json_edit.dump(state))
+    converted = {**file.fields, "version": 2, "files": own_files, "copies": packages}
+    return store.save_bytes(json_edit.dump(converted))

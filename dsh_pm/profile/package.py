@@ -11,16 +11,17 @@ from pathlib import Path
 
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import MISSING, Fields, KeyPath, TextError, assigned, lookup, mapping
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, TextError, assigned, lookup, mapping, sequence
 from dsh_pm.language import _
 from dsh_pm.profile.files import JsonFile, YamlFile
 
 PATCH_FIELD = ("dsh", "bundle", "patch")
-
 BUNDLES = ("dsh", "profile", "bundles")
-ON, OFF = "dependencies", "devDependencies"
+ON = "dependencies"
+OFF = "devDependencies"
 _SECTIONS = (OFF, "optionalDependencies", ON)
 _NAME = re.compile(r"(?:@[A-Za-z0-9~][\w.~-]*/)?[A-Za-z0-9~][\w.~-]*", re.ASCII)
+_MAX_NAME_LENGTH = 214
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,14 +35,17 @@ class Package:
 
     @classmethod
     def at(cls, root: Path, name: str, is_staged: bool = False) -> Package | None:
-        return cls(name, root, is_staged) if os.path.isfile(os.path.join(root, "package.json")) else None
+        if not os.path.isfile(os.path.join(root, "package.json")):
+            return None
+        return cls(name, root, is_staged)
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}" if self.version else self.name
 
     @cached_property
     def file(self) -> JsonFile:
-        return JsonFile.read(self.root / "package.json", label=f"{self.name}/package.json" if self.is_staged else None)
+        path = self.root / "package.json"
+        return JsonFile.read(path, label=self.label(path))
 
     @property
     def fields(self) -> Fields:
@@ -49,11 +53,12 @@ class Package:
 
     @property
     def version(self) -> str | None:
-        return version if isinstance(version := self.fields.get("version"), str) else None
+        version = self.fields.get("version")
+        return version if isinstance(version, str) else None
 
     @property
     def is_bundle(self) -> bool:
-        return lookup(self.fields, PATCH_FIELD[:2]) is not MISSING
+        return lookup(self.fields, ("dsh", "bundle")) is not MISSING
 
     @cached_property
     def real_root(self) -> Path:
@@ -70,26 +75,34 @@ class Package:
     def patches(self) -> list[YamlFile]:
         """A bundle's patch files. One that cannot be read carries its error."""
         declared = lookup(self.fields, PATCH_FIELD)
-        found = []
-        for relative in declared if isinstance(declared, list) else [declared]:
+        if not isinstance(declared, list):
+            declared = [declared]
+        patches = []
+        for relative in declared:
             if isinstance(relative, str) and (path := self.inside(relative)):
-                found.append(YamlFile.read(path, label=self.label(path)))
+                patches.append(YamlFile.read(path, label=self.label(path)))
             else:
-                cause = TextError(
-                    _("dsh.bundle.patch must name a file inside the package"), self.file.place(PATCH_FIELD)[1]
-                )
-                found.append(YamlFile(self.file.path, error=cause))
-        return found
+                line = self.file.place(PATCH_FIELD).line
+                error = TextError(_("dsh.bundle.patch must name a file inside the package"), line)
+                patches.append(YamlFile(self.file.path, error=error))
+        return patches
 
     def inside(self, relative: str) -> Path | None:
-        """The path, unless it leaves the package."""
-        root = str(self.root)
-        path = part = os.path.normpath(os.path.join(root, relative))
-        if "\0" in relative or ":" in relative[:2] or not (path + os.sep).startswith(root + os.sep):
+        """Return the full path, unless it leaves the package."""
+        has_drive = ":" in relative[:2]
+        if has_drive or "\0" in relative:
             return None
-        while part != root and not os.path.islink(part):
-            part = os.path.dirname(part)
-        return Path(path) if part == root or Path(os.path.realpath(path)).is_relative_to(self.real_root) else None
+        root = str(self.root)
+        path = os.path.normpath(os.path.join(root, relative))
+        if not (path + os.sep).startswith(root + os.sep):
+            return None
+        # Resolving a path is slow, and only a link on the way can lead out.
+        step = path
+        while step != root and not os.path.islink(step):
+            step = os.path.dirname(step)
+        if step != root and not Path(os.path.realpath(path)).is_relative_to(self.real_root):
+            return None
+        return Path(path)
 
     def label(self, path: Path) -> str | None:
         if not self.is_staged:
@@ -101,34 +114,38 @@ class Package:
 
 
 def dsh_ranges(fields: Fields) -> Fields:
-    """The ranges in a manifest that DSH's version must be in, by the host's own rule."""
-    if "dsh" in (engines := mapping(fields.get("engines"))):
+    """Return the ranges in a manifest that DSH's version must be in, by the host's own rule."""
+    engines = mapping(fields.get("engines"))
+    if "dsh" in engines:
         return {"engines.dsh": engines["dsh"]}
-    return {
-        name: text
-        for name, text in mapping(fields.get("peerDependencies")).items()
-        if (name == "@deepseek-ai/dsh" or name.startswith("@deepseek-ai/dsh-"))
-        and text not in ("workspace:^", "workspace:~", "workspace:*")
-    }
+    peers = {}
+    for name, wanted in mapping(fields.get("peerDependencies")).items():
+        is_dsh = name == "@deepseek-ai/dsh" or name.startswith("@deepseek-ai/dsh-")
+        if is_dsh and wanted not in ("workspace:^", "workspace:~", "workspace:*"):
+            peers[name] = wanted
+    return peers
 
 
 def unmet_ranges(fields: Fields, host_version: str) -> Fields:
-    """Those that exclude this DSH."""
-    return {
-        name: text
-        for name, text in dsh_ranges(fields).items()
-        if not (isinstance(text, str) and text.strip() and ranges.satisfies(host_version, text, prereleases=True))
-    }
+    """Return the ranges in a manifest that exclude this DSH."""
+    unmet = {}
+    for name, wanted in dsh_ranges(fields).items():
+        if isinstance(wanted, str) and wanted.strip() and ranges.satisfies(host_version, wanted, prereleases=True):
+            continue
+        unmet[name] = wanted
+    return unmet
 
 
 def range_path(field: str) -> KeyPath:
-    """Where a key of `dsh_ranges` stands in the manifest."""
-    return ("engines", "dsh") if field == "engines.dsh" else ("peerDependencies", field)
+    """Return where a key of `dsh_ranges` stands in the manifest."""
+    if field == "engines.dsh":
+        return "engines", "dsh"
+    return "peerDependencies", field
 
 
 def is_package_name(text: object) -> bool:
     """Such a name cannot be taken for an option, and cannot leave node_modules."""
-    return isinstance(text, str) and len(text) <= 214 and bool(_NAME.fullmatch(text))
+    return isinstance(text, str) and len(text) <= _MAX_NAME_LENGTH and bool(_NAME.fullmatch(text))
 
 
 @dataclass(frozen=True, repr=False)
@@ -139,31 +156,39 @@ class Manifest:
 
     @classmethod
     def of(cls, data: bytes | None) -> Manifest:
-        """Empty if there is no file, or it cannot be read."""
+        """Read a manifest, which is empty if there is no file or it cannot be parsed."""
         return cls(JsonFile.of(data).fields)
 
     @cached_property
     def specs(self) -> dict[str, str]:
         """Every dependency, on or off."""
-        found = {name: spec for section in _SECTIONS for name, spec in mapping(self.fields.get(section)).items()}
-        return {name: spec for name, spec in found.items() if is_package_name(name) and isinstance(spec, str)}
+        declared: Fields = {}
+        for section in _SECTIONS:
+            declared.update(mapping(self.fields.get(section)))
+        return {name: spec for name, spec in declared.items() if is_package_name(name) and isinstance(spec, str)}
 
     @cached_property
     def bundles(self) -> list[str]:
-        listed = lookup(self.fields, BUNDLES)
-        return [name for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
+        return [name for name in sequence(lookup(self.fields, BUNDLES)) if isinstance(name, str)]
 
     @cached_property
     def malformed(self) -> tuple[KeyPath, str] | None:
         """The first field that has the wrong type, and what it must be."""
-        for path in [(section,) for section in _SECTIONS] + [BUNDLES[:1], BUNDLES[:2]]:
-            if (value := lookup(self.fields, path)) not in (MISSING, None) and not isinstance(value, dict):
+        for field in (*_SECTIONS, "dsh", "dsh.profile"):
+            path = tuple(field.split("."))
+            value = lookup(self.fields, path)
+            if value not in (MISSING, None) and not isinstance(value, dict):
                 return path, _("an object")
         listed = lookup(self.fields, BUNDLES)
-        return (BUNDLES, _("a list of names")) if listed not in (MISSING, None) and listed != self.bundles else None
+        if listed not in (MISSING, None) and listed != self.bundles:
+            return BUNDLES, _("a list of names")
+        return None
 
     def section(self, name: str) -> str | None:
-        return next((section for section in reversed(_SECTIONS) if name in mapping(self.fields.get(section))), None)
+        for section in reversed(_SECTIONS):
+            if name in mapping(self.fields.get(section)):
+                return section
+        return None
 
     def depend(self, name: str, spec: str, section: str | None = None) -> Manifest:
         section = section or self.section(name) or ON
@@ -171,21 +196,31 @@ class Manifest:
             return Manifest(assigned(self.fields, (section, name), spec))
         fields = self.drop(name).fields
         entries = list(mapping(fields.get(section)).items())
-        entries.insert(
-            next((i for i, (other, _spec) in enumerate(entries) if other > name), len(entries)), (name, spec)
-        )
+        # The other entries keep their order, even if they are not sorted.
+        position = 0
+        for other, _spec in entries:
+            if other > name:
+                break
+            position += 1
+        entries.insert(position, (name, spec))
         return Manifest({**fields, section: dict(entries)})
 
     def drop(self, name: str) -> Manifest:
         fields = self.fields
         for section in _SECTIONS:
-            if name in mapping(fields.get(section)):
-                is_last = section != ON and len(mapping(fields[section])) == 1
-                fields = assigned(fields, (section,) if is_last else (section, name), MISSING)
+            entries = mapping(fields.get(section))
+            if name not in entries:
+                continue
+            if section != ON and len(entries) == 1:
+                fields = assigned(fields, (section,), MISSING)
+            else:
+                fields = assigned(fields, (section, name), MISSING)
         return Manifest(fields)
 
     def with_bundles(self, bundles: Sequence[str]) -> Manifest:
-        return self if list(bundles) == self.bundles else Manifest(assigned(self.fields, BUNDLES, list(bundles)))
+        if list(bundles) == self.bundles:
+            return self
+        return Manifest(assigned(self.fields, BUNDLES, list(bundles)))
 
     def unlist(self, *names: str) -> Manifest:
         return self.with_bundles([name for name in self.bundles if name not in names])

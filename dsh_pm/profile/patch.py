@@ -13,21 +13,20 @@ from dsh_pm.profile.files import YamlFile
 
 
 def malformed(value: Value) -> Iterator[tuple[KeyPath, str, str]]:
-    """Each part that stops the host: where it is, what is wrong, and what to write instead."""
+    """Yield each part that stops the host: where it is, what is wrong, and what to write instead."""
     if not isinstance(value, list):
         yield (), _("it does not hold a list"), _("Start each item with '- '.")
         return
     for index, item in enumerate(value):
         if not isinstance(item, dict):
-            yield (
-                (index,),
-                _("an item is empty or is not a mapping"),
-                _("Delete it, or write '- id: ...' or '- insert: ...'."),
-            )
-        elif truthy(rows := item.get("insert")) and not isinstance(rows, list):
-            yield (index, "insert"), _("insert: does not hold a list"), _("Start each row under it with '- '.")
-        elif rows:
+            advice = _("Delete it, or write '- id: ...' or '- insert: ...'.")
+            yield (index,), _("an item is empty or is not a mapping"), advice
+            continue
+        rows = item.get("insert")
+        if isinstance(rows, list):
             yield from _malformed_rows(rows, (index, "insert"))
+        elif truthy(rows):
+            yield (index, "insert"), _("insert: does not hold a list"), _("Start each row under it with '- '.")
 
 
 def _malformed_rows(rows: list[Value], path: KeyPath) -> Iterator[tuple[KeyPath, str, str]]:
@@ -52,21 +51,26 @@ def append(document: Document, item: Value) -> Document:
 
 def take_out(document: Document, path: KeyPath, keep_comments: bool = False) -> Document:
     """Delete an override or a row, and with its last row the insert that held it."""
-    if len(path) == 3 and len(sequence(lookup(document.value, path[:2]))) == 1:
+    if _emptied_inserts(document, [path]):
         path = path[:1]
     return yaml_edit.delete(document, path, keep_comments)
 
 
 def take_out_all(document: Document, paths: Collection[KeyPath]) -> Document:
-    """`take_out` for many paths, in linear time."""
+    """Delete many overrides and rows as `take_out` does, in linear time."""
     emptied = [(index,) for index in _emptied_inserts(document, paths)]
     return yaml_edit.delete_all(document, [*paths, *emptied])
 
 
 def _emptied_inserts(document: Document, paths: Collection[KeyPath]) -> set[int]:
     """Return the positions of the inserts that hold no other rows than these."""
+    # The path of a row directly under an insert is (position, "insert", index).
     counts = Counter(path[:2] for path in set(paths) if len(path) == 3)
-    return {int(path[0]) for path, count in counts.items() if count == len(sequence(lookup(document.value, path)))}
+    emptied = set()
+    for insert, count in counts.items():
+        if count == len(sequence(lookup(document.value, insert))):
+            emptied.add(int(insert[0]))
+    return emptied
 
 
 def unset(document: Document, path: KeyPath, key: str) -> Document:
@@ -81,7 +85,9 @@ def insert_to_override(document: Document, path: KeyPath, row_id: Value) -> Docu
     """Turn an inserted row into an override in the same place, with its text and comments."""
     if mapping(lookup(document.value, path)).keys() <= {"id", "name"}:
         return take_out(document, path, keep_comments=True)
-    position = int(path[0]) if _emptied_inserts(document, [path]) else int(path[0]) + 1
+    position = int(path[0])
+    if not _emptied_inserts(document, [path]):
+        position += 1
     return yaml_edit.put(inserts_to_overrides(document, [path]), (position, "id"), row_id)
 
 

@@ -1,4 +1,4 @@
-"""The plugins of a profile, and finding one by the name that a user gives."""
+"""The plugins and MCP servers of a profile, and finding one by the name that a user gives."""
 
 from __future__ import annotations
 
@@ -33,15 +33,24 @@ class Plugin:
 
     @property
     def is_bundle(self) -> bool:
-        return self.is_in_box or (self.package.is_bundle if self.package else self.is_listed)
+        if self.is_in_box:
+            return True
+        if self.package:
+            return self.package.is_bundle
+        return self.is_listed
 
     @property
     def is_off_by_default(self) -> bool:
         """Its own patch file disables all its rows, and the user has not switched any."""
-        rows = [row for row in self.rows if not row.is_group]
-        if not (self.is_listed and rows and all(row.is_on is False for row in rows)):
+        if not self.is_listed or all(row.is_group for row in self.rows):
             return False
-        return all(setter.layer.name == self.name for row in self.rows for setter in row.setters("disabled"))
+        for row in self.rows:
+            if not row.is_group and row.is_on is not False:
+                return False
+            for setter in row.setters("disabled"):
+                if setter.layer.name != self.name:
+                    return False
+        return True
 
     @property
     def version(self) -> str | None:
@@ -54,86 +63,114 @@ class Plugin:
 
 @lru_cache(maxsize=2)
 def plugins(profile: Profile) -> dict[str, Plugin]:
-    """In load order. The bundles of DSH's templates are the host itself, and are left out."""
-    manifest, host = profile.manifest, profile.host
+    """Return the plugins in load order. The bundles of DSH's templates are the host itself, and are left out."""
+    manifest = profile.manifest
+    rows = _rows_by_plugin(profile)
+    stock = profile.host.template_bundles.intersection(profile.in_box).difference(manifest.specs)
+    stock = stock.union(profile.unknown_bundles)
+    listed = set(manifest.bundles)
+    loaded = {layer.name for layer in profile.tree.layers if layer.tier is Tier.BUNDLE}
+    # A bundle that was copied in by hand leaves no trace in DSH's files once it is off.
+    hand_copied = [name for name in receipts.order(profile.receipts) if is_hand_copied_bundle(profile, name)]
+    by_name = {}
+    for name in dict.fromkeys([*manifest.bundles, *rows, *manifest.specs, *hand_copied]):
+        if name in stock:
+            continue
+        is_in_box = name in profile.in_box
+        package = None if is_in_box else profile.packages.get(name)
+        dormant = []
+        if package and package.is_bundle and name not in loaded:
+            for layer in bundle_layers(package):
+                dormant += inserted_by(layer)
+        spec = manifest.specs.get(name)
+        own_rows = tuple(rows.get(name, ()))
+        by_name[name] = Plugin(name, spec, package, name in listed, is_in_box, own_rows, tuple(dormant))
+    return by_name
+
+
+def _rows_by_plugin(profile: Profile) -> dict[str, list[Row]]:
     rows: dict[str, list[Row]] = {}
     for row in profile.tree.rows:
         layer = row.origin.layer
         if not layer.is_users:
             rows.setdefault(layer.name, []).append(row)
-        elif (name := row.package_name) and (name in manifest.specs or host.provides(name) is False):
-            rows.setdefault(name, []).append(row)
-    stock = host.template_bundles.intersection(profile.in_box).difference(manifest.specs).union(profile.unknown_bundles)
-    loaded, listed = {layer.name for layer in profile.tree.layers if layer.tier is Tier.BUNDLE}, set(manifest.bundles)
-    # A bundle that was copied in by hand leaves no trace in DSH's files once it is off.
-    off = [name for name in receipts.order(profile.receipts) if is_hand_copied_bundle(profile, name)]
-    found = {}
-    for name in dict.fromkeys([*manifest.bundles, *rows, *manifest.specs, *off]):
-        if name in stock:
             continue
-        is_in_box = name in profile.in_box
-        package = None if is_in_box else profile.packages.get(name)
-        layers = bundle_layers(package) if package and package.is_bundle and name not in loaded else []
-        dormant = tuple(row for layer in layers for row in inserted_by(layer))
-        spec = manifest.specs.get(name)
-        found[name] = Plugin(name, spec, package, name in listed, is_in_box, tuple(rows.get(name, ())), dormant)
-    return found
+        name = row.package_name
+        if name and (name in profile.manifest.specs or profile.host.provides(name) is False):
+            rows.setdefault(name, []).append(row)
+    return rows
 
 
 def is_hand_copied_bundle(profile: Profile, name: str) -> bool:
     if name in profile.manifest.specs or name in profile.host.known.bundles or not is_package_name(name):
         return False
-    return bool((package := profile.packages.get(name)) and package.is_bundle)
+    package = profile.packages.get(name)
+    return package is not None and package.is_bundle
 
 
 def owner(profile: Profile, row: Row) -> str | None:
-    """The plugin that a row belongs to."""
+    """Return the name of the plugin that a row belongs to."""
     name = row.package_name if row.origin.layer.is_users else row.origin.layer.name
-    return name if name in plugins(profile) else None
+    if name not in plugins(profile):
+        return None
+    return name
 
 
 def find_plugin(profile: Profile, name: str) -> Plugin | None:
-    """By package name, or by the id of one of its rows."""
+    """Find a plugin by its package name, or by the id of one of its rows."""
     known = plugins(profile)
-    return known.get(name) or next((plugin for plugin in reversed(known.values()) if name in plugin.row_ids), None)
+    if name in known:
+        return known[name]
+    for plugin in reversed(known.values()):
+        if name in plugin.row_ids:
+            return plugin
+    return None
 
 
 def require_plugin(profile: Profile, name: str) -> Plugin:
-    if plugin := find_plugin(profile, name):
-        return plugin
-    raise unknown_name(profile, name)
+    plugin = find_plugin(profile, name)
+    if plugin is None:
+        raise unknown_name(profile, name)
+    return plugin
 
 
 def near_miss(profile: Profile, name: str) -> str:
-    dormant = [row_id for plugin in plugins(profile).values() for row_id in plugin.row_ids]
-    server_names = sorted({server_name(row) for row in server_rows(profile)} - {name})
-    own, others = [*plugins(profile), *dormant, *server_names], profile.tree.rows_by_id
-    if twin := next((each for each in (*own, *others) if each.casefold() == name.casefold()), None):
-        return suggest(twin, [twin])
-    return suggest(name, own) or suggest(name, others)
+    """Suggest the name that the user may have meant. The names of plugins come before those of DSH's own rows."""
+    own_names = list(plugins(profile))
+    for plugin in plugins(profile).values():
+        own_names += plugin.row_ids
+    own_names += sorted({server_name(row) for row in server_rows(profile)} - {name})
+    row_ids = profile.tree.rows_by_id
+    for candidate in (*own_names, *row_ids):
+        if candidate.casefold() == name.casefold():
+            return suggest(candidate, [candidate])
+    return suggest(name, own_names) or suggest(name, row_ids)
 
 
 def unknown_name(profile: Profile, name: str) -> Refusal:
-    return plugin_codes.UNKNOWN_NAME.refusal(
-        profile=profile.layout.name, name=name, suggestion=near_miss(profile, name)
-    )
+    suggestion = near_miss(profile, name)
+    return plugin_codes.UNKNOWN_NAME.refusal(profile=profile.layout.name, name=name, suggestion=suggestion)
 
 
 def used_elsewhere(profile: Profile, name: str) -> list[str]:
-    """The other profiles that have the package, and so may rely on a home-level row for it."""
+    """Return the other profiles that have the package, and so may rely on a home-level row for it."""
     return [other.name for other in profile.layout.others() if (other.node_modules / name).exists()]
 
 
 def server_name(row: Row) -> str:
     """A row with no readable name is known by its id."""
     name = lookup(row.fields, ("config", "serverName"))
-    return name if isinstance(name, str) and name else row.label
+    if isinstance(name, str) and name:
+        return name
+    return row.label
 
 
 def server_rows(profile: Profile) -> list[Row]:
-    """Those of bundles that are off come last."""
-    dormant = [row for plugin in plugins(profile).values() for row in plugin.dormant_rows]
-    return [row for row in (*profile.tree.rows, *dormant) if row.module == CLIENT]
+    """Return the rows of MCP servers. Those of bundles that are off come last."""
+    rows = list(profile.tree.rows)
+    for plugin in plugins(profile).values():
+        rows += plugin.dormant_rows
+    return [row for row in rows if row.module == CLIENT]
 
 
 def servers_by_name(profile: Profile) -> dict[str, Row]:

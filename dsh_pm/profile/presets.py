@@ -1,4 +1,4 @@
-"""Agent presets: folders under the home, rows in the profile, and dshpm's receipts for both."""
+"""Agent presets: folders under the home, rows in the profile, the default one, and the bash that they need."""
 
 from __future__ import annotations
 
@@ -24,12 +24,13 @@ from dsh_pm.profile.receipts import PresetReceipt, PresetUse
 
 MODULE = "@deepseek-ai/dsh-agent-preset"
 PERSONA = "@deepseek-ai/dsh-persona"
-ROWS_FILE, ABOUT_FILE = "agent.cordis.yml", "preset.yml"
+ROWS_FILE = "agent.cordis.yml"
+ABOUT_FILE = "preset.yml"
 DEFAULT_SETTING = ("agent-presets", "default")
 OTHER_NAMES = {"code": "ptc", "ptc": "code"}
 """DSH renamed one of its own presets."""
 
-_FOLDERS = (("ProgramFiles", "Git"), ("ProgramFiles(x86)", "Git"), ("LOCALAPPDATA", r"Programs\Git"))
+_GIT_FOLDERS = (("ProgramFiles", "Git"), ("ProgramFiles(x86)", "Git"), ("LOCALAPPDATA", r"Programs\Git"))
 _WSL_FOLDERS = ("system32", "sysnative", "syswow64", "windowsapps")
 
 
@@ -58,19 +59,19 @@ class Preset:
         if not self.file:
             return []
         layer = Layer(f"preset {self.id}", Tier.BUNDLE, [], self.file)
-        items = enumerate(self.file.items)
-        return list(flatten(Row(Origin(layer, (index,), item)) for index, item in items if isinstance(item, dict)))
+        rows = []
+        for index, item in enumerate(self.file.items):
+            if isinstance(item, dict):
+                rows.append(Row(Origin(layer, (index,), item)))
+        return list(flatten(rows))
 
     def inner_rows(self) -> list[Row]:
-        """The rows under `config.plugins` of its row."""
+        """Return the rows under `config.plugins` of its row."""
         if not self.row:
             return []
         setter = self.row.setters("config")[-1]
-        return list(
-            flatten(
-                rows_in(Origin(setter.layer, (*setter.path, "config"), mapping(setter.fields["config"])), "plugins")
-            )
-        )
+        config = Origin(setter.layer, (*setter.path, "config"), mapping(setter.fields["config"]))
+        return list(flatten(rows_in(config, "plugins")))
 
 
 def is_valid_id(text: str) -> bool:
@@ -86,8 +87,10 @@ def row_digest(config: Value) -> str:
 
 
 def id_of(row: Row) -> str | None:
-    found = lookup(row.fields, ("config", "id")) if row.module == MODULE else None
-    return found if isinstance(found, str) else None
+    if row.module != MODULE:
+        return None
+    preset_id = row.config.get("id")
+    return preset_id if isinstance(preset_id, str) else None
 
 
 def folder_names(layout: Layout) -> list[str]:
@@ -99,43 +102,63 @@ def folder_names(layout: Layout) -> list[str]:
 
 @lru_cache(maxsize=2)
 def presets(profile: Profile, in_box: bool = False) -> dict[str, Preset]:
-    root = profile.layout.presets
-    names = {*folder_names(profile.layout), *filter(None, map(profile.layout.preset_of, profile.edits))}
-    files = {name: profile.yaml(root / name / ROWS_FILE) for name in sorted(names)}
-    files = {name: file for name, file in files.items() if file.data is not None or file.error}
-    candidates = [row for row in profile.tree.rows if in_box or row.origin.layer.tier is not Tier.IN_BOX]
-    rows = {name: row for row in reversed(candidates) if (name := id_of(row))}
+    files = _rows_files(profile)
+    rows: dict[str, Row] = {}
+    for row in profile.tree.rows:
+        name = id_of(row)
+        if name and (in_box or row.origin.layer.tier is not Tier.IN_BOX):
+            rows.setdefault(name, row)
     known = receipts.presets(profile.json(profile.layout.preset_receipts))
-    return {
-        name: Preset(name, root / name, files.get(name), rows.get(name), known.get(name, {}))
-        for name in sorted({*files, *rows})
-    }
+    by_id = {}
+    for name in sorted({*files, *rows}):
+        by_id[name] = Preset(name, profile.layout.presets / name, files.get(name), rows.get(name), known.get(name, {}))
+    return by_id
+
+
+def _rows_files(profile: Profile) -> dict[str, YamlFile]:
+    """Return the agent.cordis.yml of each preset that has a folder, or gets one by the profile's edits."""
+    names = set(folder_names(profile.layout))
+    for path in profile.edits:
+        name = profile.layout.preset_of(path)
+        if name:
+            names.add(name)
+    files = {}
+    for name in names:
+        file = profile.yaml(profile.layout.presets / name / ROWS_FILE)
+        if file.data is not None or file.error:
+            files[name] = file
+    return files
 
 
 def other_users(layout: Layout, preset_id: str, receipt: PresetReceipt, read: Reader) -> list[str]:
-    """The other profiles that installed the preset, or whose rows load a file from its folder."""
-    mention, users = f"{layout.presets.name}/{preset_id}/".encode(), receipt.get("profiles", {})
-    return [
-        other.name
-        for other in layout.others()
-        if other.name in users or mention in (JsonFile.read(other.patch, read).data or b"")
-    ]
+    """Return the other profiles that installed the preset, or whose rows load a file from its folder."""
+    mention = f"{layout.presets.name}/{preset_id}/".encode()
+    installers = receipt.get("profiles", {})
+    users = []
+    for other in layout.others():
+        if other.name in installers or mention in (JsonFile.read(other.patch, read).data or b""):
+            users.append(other.name)
+    return users
 
 
 def edited_files(profile: Profile, preset: Preset) -> list[str]:
-    """The packaged files that differ from what dshpm wrote."""
+    """Return the packaged files that are gone, or differ from what dshpm wrote."""
     contents = profile.files_under(preset.folder)
-    return [name for name, written in preset.packaged.items() if digest(contents.get(name, b"\0")) != written]
+    edited = []
+    for name, written in preset.packaged.items():
+        if name not in contents or digest(contents[name]) != written:
+            edited.append(name)
+    return edited
 
 
 def is_row_generated(profile: Profile, preset: Preset) -> bool:
-    """Whether its row is still as dshpm wrote it, so that writing it again loses nothing."""
+    """Tell whether a preset's row is still as dshpm wrote it, so that writing it again loses nothing."""
     written = lookup(preset.users, (profile.layout.name, "row"))
     return preset.row is not None and written == row_digest(preset.row.origin.fields.get("config"))
 
 
 def registry(profile: Profile) -> Row | None:
-    """The in-box row that serves presets. Profiles such as headless have none."""
+    """Return the in-box row that serves presets. Profiles such as headless have none."""
     return profile.tree.row(PRESET_REGISTRIES[profile.host.preset_form])
 
 
@@ -185,17 +208,28 @@ def offered_ids(profile: Profile) -> set[str]:
     if profile.host.preset_form is PresetForm.FOLDER:
         folders = [preset.id for preset in presets(profile).values() if preset.file]
         return {*profile.host.preset_ids, *folders}
-    ids = [id_of(row) for row in profile.tree.rows if row.is_on is not False]
-    return set(filter(None, ids))
+    ids = set()
+    for row in profile.tree.rows:
+        preset_id = id_of(row)
+        if preset_id and row.is_on is not False:
+            ids.add(preset_id)
+    return ids
 
 
 def find(env: Mapping[str, str], exists: Callable[[str], bool] = os.path.lexists) -> str | None:
-    """The first bash.exe that is not WSL's launcher; failing that, the launcher."""
-    if (chosen := env.get("GIT_BASH")) and exists(chosen):
+    """Return the first bash.exe that is not WSL's launcher or, failing that, the launcher."""
+    chosen = env.get("GIT_BASH")
+    if chosen and exists(chosen):
         return chosen
-    candidates = [ntpath.join(env[root], folder, "bin", "bash.exe") for root, folder in _FOLDERS if env.get(root)]
-    candidates += [ntpath.join(folder.strip('"'), "bash.exe") for folder in env.get("PATH", "").split(";") if folder]
-    return min(filter(exists, candidates), key=is_wsl_launcher, default=None)
+    candidates = []
+    for variable, folder in _GIT_FOLDERS:
+        if env.get(variable):
+            candidates.append(ntpath.join(env[variable], folder, "bin", "bash.exe"))
+    for folder in env.get("PATH", "").split(";"):
+        if folder:
+            candidates.append(ntpath.join(folder.strip('"'), "bash.exe"))
+    existing = [path for path in candidates if exists(path)]
+    return min(existing, key=is_wsl_launcher, default=None)
 
 
 def is_wsl_launcher(path: str) -> bool:

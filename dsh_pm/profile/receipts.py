@@ -44,39 +44,47 @@ class Receipts(TypedDict):
 
 
 def newer_format(file: JsonFile) -> Finding | None:
-    if isinstance(version := file.fields.get("version"), int) and version > VERSION:
+    version = file.fields.get("version")
+    if isinstance(version, int) and version > VERSION:
         return general.NEWER_FORMAT(version=version, at=file.place(("version",)))
     return None
 
 
 def check_version(file: JsonFile) -> None:
-    if finding := newer_format(file):
+    finding = newer_format(file)
+    if finding:
         raise Refusal(finding)
 
 
 def faults(file: JsonFile, shape: object) -> Iterator[tuple[str, Place]]:
-    """What is wrong with a record, and where."""
+    """Yield what is wrong with a record, and where."""
     if file.error:
         yield str(file.error), file.place()
     elif file.data is not None:
-        for path in values.checked(file.fields, shape)[1]:
+        _sound, bad_paths = values.checked(file.fields, shape)
+        for path in bad_paths:
             yield _("'{field}' is missing or not valid").format(field=".".join(map(str, path))), file.place(path)
 
 
 @lru_cache(maxsize=4)
 def valid(file: JsonFile) -> Receipts:
-    """The receipts without their damaged parts, which `doctor` names."""
-    return cast(Receipts, values.checked(file.fields, Receipts)[0]) if file.fields else {}
+    """Return the receipts without their damaged parts, which `doctor` names."""
+    if not file.fields:
+        return {}
+    sound, _bad_paths = values.checked(file.fields, Receipts)
+    return cast(Receipts, sound)
 
 
 def origin(file: JsonFile, name: str, spec: str | None) -> str | None:
-    """The git ref or the archive that a dependency came from. None if another tool has changed it since."""
+    """Return the git ref or the archive that a dependency came from, or None if another tool has changed it since."""
     record = valid(file).get("origins", {}).get(name)
-    return record["origin"] if record and record["spec"] == spec else None
+    if record and record["spec"] == spec:
+        return record["origin"]
+    return None
 
 
 def order(file: JsonFile) -> list[str]:
-    """The bundles in load order, with those that were switched off still in their places."""
+    """Return the bundles in load order, with those that were switched off still in their places."""
     return list(valid(file).get("order", ()))
 
 
@@ -85,17 +93,21 @@ def presets(file: JsonFile) -> dict[str, PresetReceipt]:
 
 
 def updated(file: JsonFile, path: KeyPath, value: Value) -> bytes | None:
-    """The file with a record set or, for MISSING, dropped. None once it holds no record."""
+    """Return the file with a record set or, for MISSING, dropped. Return None once it holds no record."""
     check_version(file)
     if value is MISSING and lookup(file.fields, path) is MISSING:
         return file.data
-    fields = {
-        key: item for key, item in mapping(assigned(valid(file), path, value)).items() if item and key != "version"
-    }
-    return json_edit.dump({"version": VERSION, **fields}) if fields else None
+    fields = mapping(assigned(valid(file), path, value))
+    sections = {key: records for key, records in fields.items() if records and key != "version"}
+    if not sections:
+        return None
+    return json_edit.dump({"version": VERSION, **sections})
 
 
 def preset_uses(file: JsonFile, name: str) -> dict[str, PresetUse]:
-    """The presets that a profile installed."""
-    known = presets(file)
-    return {preset_id: each["profiles"][name] for preset_id, each in known.items() if name in each.get("profiles", {})}
+    """Return the presets that a profile installed."""
+    uses = {}
+    for preset_id, receipt in presets(file).items():
+        if name in receipt.get("profiles", {}):
+            uses[preset_id] = receipt["profiles"][name]
+    return uses

@@ -21,9 +21,10 @@ from dsh_pm.profile.package import Manifest, Package
 from dsh_pm.profile.store import Damaged, Item, Store, mode_of
 from dsh_pm.system import filesystem
 
-_MAX_FILES, _MAX_BYTES = 10_000, 100 << 20
+_MAX_FILES = 10_000
+_MAX_BYTES = 100 << 20
 """A larger hand-copied folder is no part of a state."""
-_OWN_FILE = re.compile(rb"""(?:[\s"']\./|file:(?=%b/))([^\s"',}\]]+\.(?:[cm]?[jt]s|tgz))\b""" % ARCHIVES.encode())
+_OWN_FILE = rb"""(?:[\s"']\./|file:(?=%b/))([^\s"',}\]]+\.(?:[cm]?[jt]s|tgz))\b""" % ARCHIVES.encode()
 
 
 class State(TypedDict):
@@ -41,7 +42,7 @@ class State(TypedDict):
 
 
 def fixed_files(layout: Layout) -> list[Path]:
-    """Those whose absence is recorded too."""
+    """Return the files whose absence is recorded too."""
     own = [layout.manifest, layout.patch, layout.workspace, layout.lock, layout.compatibility, layout.folder / ".npmrc"]
     return [*own, layout.home_patch, layout.receipts, layout.preset_receipts]
 
@@ -56,29 +57,21 @@ def take(layout: Layout, errors: Sequence[str], previous: State | None) -> State
     store = Store(layout, sound_at_ns=previous["time_ns"] if previous else 0)
     old_files = previous["files"] if previous else {}
     old_copies = previous["copies"] if previous else {}
-    items = {}
-    for path in _other_files(layout, contents):
-        relative = layout.relative(path)
-        if not is_archive(layout, path):
-            with suppress(OSError):  # Too large, or a folder.
-                contents[path] = files.read(path)
-        elif path.is_file():
-            items[relative] = store.save(path.resolve(), old_files.get(relative))
-    for path, data in contents.items():
-        if data is not None:
-            items[layout.relative(path)] = store.save_bytes(data, mode_of(path))
+    items = _save_files(layout, store, contents, old_files)
 
     specs = Manifest.of(contents[layout.manifest]).specs
     packages: dict[str, str | None] = {}
     links = {}
+    folders = []
     for name in state.names(layout.node_modules):
         root = layout.node_modules / name
         packages[name] = Package(name, root).version if name in specs else None
         if filesystem.is_link(root):
             links[name] = os.readlink(root)
+        else:
+            folders.append(name)
     copies: dict[str, Item | None] = {}
-    folders = [name for name in packages if name not in links]
-    for name in hand_copied(layout, folders, specs, contents[layout.lock]):
+    for name in _hand_copied(layout, folders, specs, contents[layout.lock]):
         copies[name] = None
         if not _is_too_large(layout.node_modules / name):
             copies[name] = store.save(layout.node_modules / name, old_copies.get(name))
@@ -93,25 +86,52 @@ def take(layout: Layout, errors: Sequence[str], previous: State | None) -> State
     )
 
 
+def _save_files(
+    layout: Layout, store: Store, fixed: Mapping[Path, bytes | None], old_files: Mapping[str, Item]
+) -> dict[str, Item]:
+    contents = dict(fixed)
+    items = {}
+    for path in _other_files(layout, fixed):
+        relative = layout.relative(path)
+        if not is_archive(layout, path):
+            with suppress(OSError):  # Too large, or a folder.
+                contents[path] = files.read(path)
+        elif path.is_file():
+            items[relative] = store.save(path.resolve(), old_files.get(relative))
+    for path, data in contents.items():
+        if data is not None:
+            items[layout.relative(path)] = store.save_bytes(data, mode_of(path))
+    return items
+
+
 def _other_files(layout: Layout, fixed: Mapping[Path, bytes | None]) -> Iterator[Path]:
-    """Code that rows load by path, archives, pnpm's hooks and patches, and presets. Not the data that plugins write."""
+    """Yield code that rows load by path, archives, pnpm's hooks and patches, and presets, but not plugins' data."""
     for source in (layout.patch, layout.manifest):
-        named = (os.fsdecode(name) for name in _OWN_FILE.findall(fixed[source] or b""))
-        yield from (layout.folder / name for name in named if history.is_inside(name) and "node_modules" not in name)
-    yield from (path for path in layout.folder.glob("*") if path.suffix in (".js", ".cjs", ".mjs"))
-    yield from (path for path in (layout.folder / "patches").glob("*") if path.suffix == ".patch")
+        for mention in re.findall(_OWN_FILE, fixed[source] or b""):
+            name = os.fsdecode(mention)
+            if history.is_inside(name) and "node_modules" not in name:
+                yield layout.folder / name
+    for path in layout.folder.glob("*"):
+        if path.suffix in (".js", ".cjs", ".mjs"):
+            yield path
+    yield from layout.folder.glob("patches/*.patch")
     for folder in layout.presets.glob("*"):
         yield from files.files_under(folder)
 
 
-def hand_copied(layout: Layout, names: Sequence[str], specs: Mapping[str, str], lock: bytes | None) -> list[str]:
-    """The packages that pnpm did not install, or took from a folder or archive of the user's, which may not last."""
-    made = state.read(layout.node_modules)
-    unknown = {name for name in names if not (made and made.owns(name))}
-    unknown -= lock_file.package_names(lock) if unknown and state.installer_major(layout.node_modules) else set()
-    local = {name for name, spec in specs.items() if spec.startswith("file:")}
-    own = {name for name in local if specs[name].startswith(f"file:{ARCHIVES}/")}
-    return [name for name in names if name in unknown | local - own]
+def _hand_copied(layout: Layout, names: Sequence[str], specs: Mapping[str, str], lock: bytes | None) -> list[str]:
+    """Return the packages that pnpm did not install, or took from a user's folder or archive, which may not last."""
+    modules = state.read(layout.node_modules)
+    unknown = {name for name in names if not (modules and modules.owns(name))}
+    if unknown and state.installer_major(layout.node_modules):
+        unknown -= lock_file.package_names(lock)
+    copied = []
+    for name in names:
+        spec = specs.get(name, "")
+        is_local = spec.startswith("file:") and not spec.startswith(f"file:{ARCHIVES}/")
+        if name in unknown or is_local:
+            copied.append(name)
+    return copied
 
 
 def is_folder_copy(spec: str) -> bool:
@@ -128,7 +148,7 @@ def _is_too_large(root: Path) -> bool:
 
 
 def load(snapshot: Snapshot) -> State | None:
-    """The profile after an entry. None if the entry has no state, or a damaged one."""
+    """Return the profile after an entry, or None if the entry has no state or a damaged one."""
     if "state" not in snapshot.record:
         return None
     try:
@@ -137,12 +157,18 @@ def load(snapshot: Snapshot) -> State | None:
         return None
     if any(receipts.faults(file, State)):
         return None
-    state = cast(State, file.fields)
-    names = [*state["files"], *state["packages"], *state["links"], *state["copies"]]
-    return state if all(map(history.is_inside, names)) else None
+    saved = cast(State, file.fields)
+    for name in [*saved["files"], *saved["packages"], *saved["links"], *saved["copies"]]:
+        if not history.is_inside(name):
+            return None
+    return saved
 
 
 def presets_of_others(layout: Layout, preset_receipts: bytes | None) -> set[str]:
-    """Those that other profiles had installed, and this one had not."""
-    known = receipts.presets(files.JsonFile.of(preset_receipts))
-    return {name for name, each in known.items() if each.get("profiles") and layout.name not in each["profiles"]}
+    """Return the presets that other profiles had installed, and this one had not."""
+    ids = set()
+    for preset_id, receipt in receipts.presets(files.JsonFile.of(preset_receipts)).items():
+        users = receipt.get("profiles")
+        if users and layout.name not in users:
+            ids.add(preset_id)
+    return ids

@@ -16,7 +16,9 @@ from dsh_pm.profile import files
 from dsh_pm.profile.layout import Layout
 from dsh_pm.system import filesystem
 
-FILE, FOLDER, LINK = "file", "folder", "link"
+FILE = "file"
+FOLDER = "folder"
+LINK = "link"
 PART_BYTES = 1 << 20
 """Contents are cut into parts of this size, so that a growing log or database is not stored whole each time."""
 PRIVATE = 0o600
@@ -193,7 +195,7 @@ def _open_private(path: str, flags: int) -> int:
 
 
 def mode_of(path: Path) -> int | None:
-    """The permission bits of a file, or None if there is no such file."""
+    """Return the permission bits of a file, or None if there is no such file."""
     try:
         return stat.S_IMODE(path.stat().st_mode)
     except (FileNotFoundError, NotADirectoryError):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from dsh_pm.diagnostics.source_codes import AUTO_INSTALL_PEERS
@@ -24,32 +23,37 @@ HOST_PEER = AUTO_INSTALL_PEERS.variant(
 
 
 def settings(profile: Profile) -> Settings:
-    """Without a file these are DSH's own, which the next install writes."""
-    document = None if is_stock(profile) else profile.yaml(profile.layout.workspace).document
-    return Settings(mapping(document.value) if document else WORKSPACE_FIELDS)
+    """Return the profile's settings. Without a file these are DSH's own, which the next install writes."""
+    if not is_stock(profile):
+        document = profile.yaml(profile.layout.workspace).document
+        if document:
+            return Settings(mapping(document.value))
+    return Settings(WORKSPACE_FIELDS)
 
 
 def is_stock(profile: Profile) -> bool:
-    """The file is as DSH writes it, or absent. pnpm can then start before the YAML parser has loaded."""
+    """Tell whether the file is absent or as DSH writes it. pnpm can then start before the YAML parser has loaded."""
     with suppress(OSError):
         return profile.read(profile.layout.workspace) in (None, WORKSPACE)
     return False
 
 
 def installed(profile: Profile) -> list[Package]:
-    """The profile's dependencies and all that they bring, once the planned installs are done."""
-    packages = profile.packages
-    return list(packages.brought_by(map(packages.get, profile.manifest.specs)))
+    """Return the profile's dependencies and all that they bring, once the planned installs are done."""
+    dependencies = [profile.packages.get(name) for name in profile.manifest.specs]
+    return list(profile.packages.brought_by(dependencies))
 
 
 def missing_sources(profile: Profile) -> dict[str, Path]:
-    """The archives and folders that are gone, of the `file:` dependencies that the change does not touch."""
-    paths = {
-        name: Path(os.path.normpath(profile.layout.folder / context.expand_user(spec.removeprefix("file:"))))
-        for name, spec in profile.manifest.specs.items()
-        if spec.startswith("file:") and name not in profile.installs
-    }
-    return {name: path for name, path in paths.items() if not (os.path.exists(path) or profile.edits.get(path))}
+    """Return the archives and folders that are gone, of the `file:` dependencies that the change does not touch."""
+    missing = {}
+    for name, spec in profile.manifest.specs.items():
+        if not spec.startswith("file:") or name in profile.installs:
+            continue
+        path = Path(os.path.normpath(profile.layout.folder / context.expand_user(spec.removeprefix("file:"))))
+        if not os.path.exists(path) and not profile.edits.get(path):
+            missing[name] = path
+    return missing
 
 
 def lacks_peer_setting(profile: Profile) -> bool:
@@ -59,7 +63,9 @@ def lacks_peer_setting(profile: Profile) -> bool:
 def restore_peer_setting(profile: Profile) -> Profile:
     if not lacks_peer_setting(profile):
         return profile
-    return profile.edit(profile.layout.workspace, partial(yaml_edit.put, path=("autoInstallPeers",), value=False))
+    return profile.edit(
+        profile.layout.workspace, lambda document: yaml_edit.put(document, ("autoInstallPeers",), False)
+    )
 
 
 def required_peers(package: Package) -> list[str]:
@@ -68,28 +74,32 @@ def required_peers(package: Package) -> list[str]:
 
 
 def require_no_host_peers(profile: Profile, packages: Iterable[Package]) -> None:
-    """For a profile in which pnpm installs peers."""
+    """Refuse a package with a peer of DSH's own. Call this for a profile in which pnpm installs peers."""
     for package in packages:
-        if peer := next(filter(profile.host.owns, required_peers(package)), None):
-            at = profile.yaml(profile.layout.workspace).place(("autoInstallPeers",))
-            raise HOST_PEER.refusal(package=package, peer=peer, plugin=package.name, at=at)
+        for peer in required_peers(package):
+            if profile.host.owns(peer):
+                at = profile.yaml(profile.layout.workspace).place(("autoInstallPeers",))
+                raise HOST_PEER.refusal(package=package, peer=peer, plugin=package.name, at=at)
 
 
 def unused_patches(profile: Profile) -> list[str]:
-    """The keys of patchedDependencies that no package matches. pnpm fails on these."""
-    keys = settings(profile).table("patchedDependencies")
-    packages = installed(profile) if keys else []
-    return [key for key in keys if not any(selects(key, _real_name(each), each.version) for each in packages)]
-
-
-def _real_name(package: Package) -> str:
-    """An npm alias is installed under another name."""
-    return str(package.fields.get("name", package.name))
+    """Return the keys of patchedDependencies that no package matches. pnpm fails on these."""
+    unused = list(settings(profile).table("patchedDependencies"))
+    if not unused:
+        return []
+    for package in installed(profile):
+        # An npm alias is installed under another name than its own.
+        name = str(package.fields.get("name", package.name))
+        unused = [key for key in unused if not selects(key, name, package.version)]
+    return unused
 
 
 def delete(profile: Profile, path: KeyPath) -> Profile:
     """Delete an entry, and each table that is then empty."""
     fields = settings(profile).fields
-    while len(path) > 1 and isinstance(table := lookup(fields, path[:-1]), (dict, list)) and len(table) == 1:
+    while len(path) > 1:
+        table = lookup(fields, path[:-1])
+        if not isinstance(table, (dict, list)) or len(table) != 1:
+            break
         path = path[:-1]
-    return profile.edit(profile.layout.workspace, partial(yaml_edit.delete, path=path))
+    return profile.edit(profile.layout.workspace, lambda document: yaml_edit.delete(document, path))
