@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from dsh_pm.diagnostics import general, source_codes
 from dsh_pm.diagnostics.finding import Diagnostic, Refusal
@@ -41,7 +41,7 @@ _CAUSES = (
     ("FETCH_40[13]|E40[13]", source_codes.REGISTRY_REFUSED),
     ("FETCH_404|E404|PACKAGE_NOT_FOUND", source_codes.NOT_FOUND),
     ("RELEASE_AGE|NO_MATURE", source_codes.TOO_NEW),
-    ("NO_MATCHING_VERSION|NO_VERSIONS", source_codes.NO_SUCH_VERSION),
+    ("NO_MATCHING_VERSION|NO_VERSIONS", NO_SUCH_VERSION),
     ("_PATCH", PATCH_FAILED),
     (
         r"ECONN|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|E(NET|HOST)UNREACH|NETWORK|META_FETCH|FETCH_\d|Connection ",
@@ -86,8 +86,7 @@ NO_VERSION_OF_DEPENDENCY = NO_SUCH_VERSION.variant(
 )
 
 
-@dataclass(frozen=True)
-class FailedScript:
+class FailedScript(NamedTuple):
     folder: str
     """pnpm shortens a long one to `...` and its end."""
     name: str
@@ -99,33 +98,43 @@ class Failure(Exception):
     def __init__(self, output: str) -> None:
         super().__init__(output)
         self.script = _failed_script(output)
-        lines = [line.strip(" \t│×╰─▶├") for line in _without_json(output).splitlines()]
-        lines = [line for line in lines if line and not re.match(_NOISE, line)]
-        start = next((index for index, line in enumerate(lines) if re.search(_HEADING, line)), None)
-        self._report = "\n".join(lines[start:])
-        shown = lines[-3:] if start is None else lines[start : start + _MAX_LINES]
-        # pnpm 12 gives a chain of causes on one line, and then each cause again.
-        shown = [line for index, line in enumerate(shown) if not any(f": {line}" in each for each in shown[:index])]
-        self.summary = "\n  ".join(map(_shortened, dict.fromkeys(shown)))
+        lines = _telling_lines(output)
+        shown = lines[-3:]
+        for index, line in enumerate(lines):
+            if re.search(_HEADING, line):
+                lines = lines[index:]
+                shown = lines[:_MAX_LINES]
+                break
+        self._report = "\n".join(lines)
+        # pnpm may break a phrase over two lines.
+        self._unwrapped_report = " ".join(self._report.split())
+        self.summary = _summarize(shown)
 
     @property
     def cause(self) -> Diagnostic:
         if self.script:
             return SCRIPT_FAILED
-        statuses = [f"FETCH_{status}" for status in re.findall(_HTTP_STATUS, " ".join(self._report.split()))]
-        found = "\n".join([*re.findall(_CODE, self._report), *statuses, *re.findall(_SYSTEM_ERROR, self.summary)])
-        known = next((cause for pattern, cause in _CAUSES if re.search(pattern, found)), None)
-        return known or (source_codes.NETWORK if re.search(_NO_ANSWER, self._report) else source_codes.FAILED)
+        codes = re.findall(_CODE, self._report)
+        for status in re.findall(_HTTP_STATUS, self._unwrapped_report):
+            codes.append(f"FETCH_{status}")
+        codes += re.findall(_SYSTEM_ERROR, self.summary)
+        text = "\n".join(codes)
+        for pattern, cause in _CAUSES:
+            if re.search(pattern, text):
+                return cause
+        if re.search(_NO_ANSWER, self._report):
+            return source_codes.NETWORK
+        return FAILED
 
     @property
     def is_server_busy(self) -> bool:
         """The server has answered, and asks for patience: status 429."""
-        return not self.script and bool(re.search(r"FETCH_429|\(429 Too Many", " ".join(self._report.split())))
+        return not self.script and bool(re.search(r"FETCH_429|\(429 Too Many", self._unwrapped_report))
 
     @property
     def is_about_inputs(self) -> bool:
         """A source or a setting stopped pnpm, and not the disk, a script or a crash."""
-        if self.cause is source_codes.FAILED:
+        if self.cause is FAILED:
             return bool(re.search(_BAD_INPUT, self._report))
         return self.cause not in (SCRIPT_FAILED, DISK_FULL, FILES_IN_USE)
 
@@ -134,25 +143,28 @@ class Failure(Exception):
         return bool(re.search(r"ENOENT.* open '.*\.(tgz|tar|tar\.gz)'", self.summary))
 
     def blames(self, names: Collection[str]) -> str | None:
-        """The first of the packages that the error names."""
+        """Return the first of the packages that the error names."""
         if self.script:
-            end = self.script.folder.removeprefix("...")
-            own = (name for name in names if f"/node_modules/{name}".endswith(end) or end.endswith(f"_modules/{name}"))
-            if found := next(own, None):
-                return found
+            folder_end = self.script.folder.removeprefix("...")
+            for name in names:
+                if f"/node_modules/{name}".endswith(folder_end) or folder_end.endswith(f"_modules/{name}"):
+                    return name
         text = re.sub("%2f", "/", self.summary, flags=re.IGNORECASE)
-        return next((name for name in names if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)), None)
+        for name in names:
+            if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text):
+                return name
+        return None
 
     def refusal(self, failure: str, plugin: str | None = None, built: Collection[str] = ()) -> Refusal:
         """`failure` says what pnpm could not do. `built` are the packages whose scripts were to run."""
-        if script := self.script:
-            output = "\n".join(f"  {_shortened(line)}" for line in script.lines)
-            package = self.blames(built) or script.folder.rpartition("node_modules/")[2]
-            return self.cause.refusal(script=script.name, package=package, output=output, plugin=plugin)
+        if self.script:
+            output = "\n".join(f"  {_shortened(line)}" for line in self.script.lines)
+            package = self.blames(built) or self.script.folder.rpartition("node_modules/")[2]
+            return SCRIPT_FAILED.refusal(script=self.script.name, package=package, output=output, plugin=plugin)
         if self.cause is source_codes.NETWORK:
             return self._network_refusal(failure, plugin)
-        if self.cause is source_codes.NO_SUCH_VERSION:
-            missing = re.search(_MISSING_VERSION, " ".join(self._report.split()))
+        if self.cause is NO_SUCH_VERSION:
+            missing = re.search(_MISSING_VERSION, self._unwrapped_report)
             if missing and missing["name"] != plugin:
                 code = NO_VERSION_OF_DEPENDENCY
                 return code.refusal(failure=failure, cause=self.summary, plugin=plugin, name=missing["name"])
@@ -162,41 +174,75 @@ class Failure(Exception):
 
     def _network_refusal(self, failure: str, plugin: str | None) -> Refusal:
         """pnpm names the address. The hint names the setting that redirects it."""
-        env = context.env()
-        variable = next(filter(env.get, _PROXY_VARIABLES), "")
-        code = BEHIND_PROXY if variable else source_codes.NETWORK
         if re.search(_UNTRUSTED, self._report):
-            code = UNTRUSTED
-        elif re.search(_FORGE, self._report):
-            code = FORGE_UNREACHABLE
-        proxy = env.get(variable, "").rpartition("@")[2]
-        return code.refusal(failure=failure, cause=self.summary, plugin=plugin, variable=variable, proxy=proxy)
+            return UNTRUSTED.refusal(failure=failure, cause=self.summary, plugin=plugin)
+        if re.search(_FORGE, self._report):
+            return FORGE_UNREACHABLE.refusal(failure=failure, cause=self.summary, plugin=plugin)
+        for variable in _PROXY_VARIABLES:
+            address = context.env().get(variable)
+            if address:
+                proxy = address.rpartition("@")[2]  # What stands before the @ is a password.
+                return BEHIND_PROXY.refusal(
+                    failure=failure, cause=self.summary, plugin=plugin, variable=variable, proxy=proxy
+                )
+        return source_codes.NETWORK.refusal(failure=failure, cause=self.summary, plugin=plugin)
+
+
+def _telling_lines(output: str) -> list[str]:
+    """Return pnpm's lines without their frames, and without progress, warnings and stack traces."""
+    lines = []
+    for framed in _without_json(output).splitlines():
+        line = framed.strip(" \t│×╰─▶├")
+        if line and not re.match(_NOISE, line):
+            lines.append(line)
+    return lines
+
+
+def _summarize(lines: list[str]) -> str:
+    summary = []
+    for index, line in enumerate(lines):
+        earlier = lines[:index]
+        # pnpm 12 gives a chain of causes on one line, and then each cause again.
+        if line not in earlier and f": {line}" not in "\n".join(earlier):
+            summary.append(_shortened(line))
+    return "\n  ".join(summary)
 
 
 def _without_json(output: str) -> str:
     """With --json, pnpm starts with its error as an object. It becomes the line that it is otherwise."""
     with suppress(ValueError):
         fields, end = json.JSONDecoder().raw_decode(output)
-        if error := mapping(mapping(fields).get("error")):
+        error = mapping(mapping(fields).get("error"))
+        if error:
             return " ".join(map(str, error.values())) + output[end:]
     return output
 
 
 def _failed_script(output: str) -> FailedScript | None:
     """pnpm starts each line of a script's output with its folder and name, as in `node_modules/a install: text`."""
-    if not (failed := re.search(r"^(\S+) ([\w-]+): Failed\r?$", output, re.MULTILINE)):
+    failed = re.search(r"^(\S+) ([\w-]+): Failed\r?$", output, re.MULTILINE)
+    if not failed:
         return None
     folder, name = failed.groups()
     prefix = f"{folder} {name}"
-    own = [line.removeprefix(prefix) for line in output[: failed.start()].splitlines() if line.startswith(prefix)]
-    printed = [line[2:] for line in own if line.startswith(":") and line[2:].strip()]
-    # After an exception, Node's stack would push the message itself out of the last lines.
-    printed = [line for line in printed if not re.match(r"\s+at ", line)]
-    lines = [*(line for line in own if line.startswith("$")), *printed[-_MAX_LINES:]]
-    # pnpm builds a git source by running a package manager in a scratch folder.
-    return FailedScript(folder.replace("\\", "/"), "prepare" if "-" in name else name, lines)
+    commands = []
+    printed = []
+    for line in output[: failed.start()].splitlines():
+        if line.startswith(f"{prefix}$"):
+            commands.append(line.removeprefix(prefix))
+        elif line.startswith(f"{prefix}:"):
+            text = line[len(f"{prefix}: ") :]
+            # After an exception, Node's stack would push the message itself out of the last lines.
+            if text.strip() and not re.match(r"\s+at ", text):
+                printed.append(text)
+    if "-" in name:
+        # pnpm builds a git source by running a package manager in a scratch folder.
+        name = "prepare"
+    return FailedScript(folder.replace("\\", "/"), name, commands + printed[-_MAX_LINES:])
 
 
 def _shortened(line: str) -> str:
     """Only a line too long to be a sentence, such as minified code, is cut."""
-    return line if len(line) <= _MAX_WIDTH else f"{line[:_MAX_WIDTH]} [...]"
+    if len(line) <= _MAX_WIDTH:
+        return line
+    return f"{line[:_MAX_WIDTH]} [...]"

@@ -43,23 +43,34 @@ def executable() -> Pnpm:
 
 
 def present() -> Pnpm | None:
-    """The one to use, if it need not be fetched."""
-    if chosen := context.env().get("DSHPM_PNPM"):
-        if not (found := context.which(chosen)):
+    """Return the pnpm to use, if it need not be fetched."""
+    chosen = context.env().get("DSHPM_PNPM")
+    if chosen:
+        program = context.which(chosen)
+        if not program:
             raise BAD_VARIABLE.refusal(path=chosen)
-        return Pnpm([os.path.abspath(found)])
-    if (found := context.which("pnpm")) and _major(Pnpm([found])) >= 11:
-        return Pnpm([os.path.abspath(found)])
-    if (app := desktop.find()) and (own := app.pnpm()) and _major(Pnpm(*own)) >= 11:
-        return Pnpm(*own)
-    found = _fetched(cache.pnpm_folder()) or _fetched(cache.folder() / "pnpm")
-    return Pnpm([found]) if found else None
+        return Pnpm([os.path.abspath(program)])
+    program = context.which("pnpm")
+    if program and _major_version(Pnpm([program])) >= 11:
+        return Pnpm([os.path.abspath(program)])
+    app = desktop.find()
+    bundled = app.pnpm() if app else None
+    if bundled and _major_version(Pnpm(*bundled)) >= 11:
+        return Pnpm(*bundled)
+    program = _fetched(cache.pnpm_folder())
+    if program:
+        return Pnpm([program])
+    return None
 
 
-def _major(pnpm: Pnpm) -> int:
+def _major_version(pnpm: Pnpm) -> int:
+    """Return 0 for a pnpm that does not run. That answer is not remembered."""
+
     def ask() -> int:
         outcome = process.run([*pnpm.command, "--version"], Path(cache.folder().anchor), pnpm.env, timeout=60)
-        return int(outcome.stdout.partition(".")[0] if outcome.status == 0 else "")
+        if outcome.status != 0:
+            raise ValueError(outcome.stderr)
+        return int(outcome.stdout.partition(".")[0])
 
     with suppress(OSError, ValueError):
         return cache.remembered("pnpm-version", cache.identity(pnpm.command), ask)
@@ -67,12 +78,15 @@ def _major(pnpm: Pnpm) -> int:
 
 
 def _fetched(prefix: Path) -> str | None:
-    binaries = (str(file) for file in prefix.glob("node_modules/@pnpm/exe.*/pnpm*"))
-    return next((binary for binary in binaries if _major(Pnpm([binary])) >= 12), None)
+    for binary in prefix.glob("node_modules/@pnpm/exe.*/pnpm*"):
+        if _major_version(Pnpm([str(binary)])) >= 12:
+            return str(binary)
+    return None
 
 
 def _fetch() -> str:
-    if not (npm := context.which("npm")):
+    npm = context.which("npm")
+    if not npm:
         raise MISSING.refusal()
     target = cache.pnpm_folder()
     with cache.temporary("pnpm") as scratch:
@@ -86,7 +100,10 @@ def _fetch() -> str:
             cache.discard(target)
             with suppress(OSError):  # Another dshpm may have been quicker.
                 filesystem.rename(scratch, target)
-    if not (found := _fetched(target)):
-        lines = outcome.stderr.strip().splitlines()
-        raise DOWNLOAD_FAILED.refusal(cause=lines[0]) if lines else NO_BUILD.refusal()
-    return found
+    program = _fetched(target)
+    if program:
+        return program
+    errors = outcome.stderr.strip().splitlines()
+    if errors:
+        raise DOWNLOAD_FAILED.refusal(cause=errors[0])
+    raise NO_BUILD.refusal()

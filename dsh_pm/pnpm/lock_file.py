@@ -1,4 +1,4 @@
-"""Reading pnpm-lock.yaml, and carrying what one has resolved over to another."""
+"""Reading pnpm-lock.yaml, and editing it without resolving anything anew."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from pathlib import Path
 
 from dsh_pm.formats.values import MISSING, Fields, Value, lookup, mapping
 
-_LOCKED_NAME = re.compile(r"(?m)^ +'?((?:@[^/\s]+/)?[^@\s':]+)(?:@|'?:\s+specifier)")
-_INTEGRITY = re.compile(r"(?m)^  '?(\S.*?)'?:\r?\n    resolution: \{.*?integrity: ([^\s,}]+)")
-_OWN_SECTIONS = re.compile(r"(?m)^  \.:(?P<newline>\r?\n)(?P<sections>(?:    \w+:\r?\n(?:      .*\n)+)+)")
-_SECTION = re.compile(r"(?m)^    (\w+):\r?\n((?:      .*\n)+)")
-_ENTRY = re.compile(r"""(?m)^      ['"]?(?P<name>[^\s'":]+).*\n(?:        .*\n)*""")
+_LOCKED_NAME = r"(?m)^ +'?((?:@[^/\s]+/)?[^@\s':]+)(?:@|'?:\s+specifier)"
+_INTEGRITY = r"(?m)^  '?(\S.*?)'?:\r?\n    resolution: \{.*?integrity: ([^\s,}]+)"
+_OWN_SECTIONS = r"(?m)^  \.:(?P<newline>\r?\n)(?P<sections>(?:    \w+:\r?\n(?:      .*\n)+)+)"
+_SECTION = r"(?m)^    (\w+):\r?\n((?:      .*\n)+)"
+_ENTRY = r"""(?m)^      ['"]?(?P<name>[^\s'":]+).*\n(?:        .*\n)*"""
 
 
 def _sections(lock: Value) -> Fields:
@@ -21,9 +21,13 @@ def _sections(lock: Value) -> Fields:
 
 
 def direct(lock: Value) -> dict[str, tuple[str, str]]:
-    """The specifier and the locked version of each of the project's own dependencies."""
-    entries = {name: mapping(entry) for part in _sections(lock).values() for name, entry in mapping(part).items()}
-    return {name: (str(entry.get("specifier")), str(entry.get("version"))) for name, entry in entries.items()}
+    """Return the specifier and the locked version of each of the project's own dependencies."""
+    dependencies = {}
+    for section in _sections(lock).values():
+        for name, entry in mapping(section).items():
+            fields = mapping(entry)
+            dependencies[name] = (str(fields.get("specifier")), str(fields.get("version")))
+    return dependencies
 
 
 def snapshots(lock: Value) -> Fields:
@@ -31,50 +35,64 @@ def snapshots(lock: Value) -> Fields:
 
 
 def carry_over(names: Collection[str], source: Value, target: Value) -> Value:
-    """`target`, and from `source` the named dependencies with all that they bring. Nothing is resolved anew."""
-    known, carried = snapshots(source), {}
-    todo = [(name, version) for name, (_, version) in direct(source).items() if name in names]
-    for name, version in todo:
-        key = version if version in known else f"{name}@{version}"  # An alias spells out the package's own name.
-        if key in known and key not in carried:
-            fields = carried[key] = mapping(known[key])
-            needed = mapping(fields.get("dependencies")) | mapping(fields.get("optionalDependencies"))
-            todo += [(other, str(wanted)) for other, wanted in needed.items()]
-    packages = {key: lookup(source, ("packages", key)) for key in (key.partition("(")[0] for key in carried)}
+    """Return `target` with the named dependencies of `source`, and all that they bring."""
+    carried = _snapshots_brought_by(names, source)
+    packages = {}
+    for key in carried:
+        package_id = key.partition("(")[0]
+        package = lookup(source, ("packages", package_id))
+        if package is not MISSING:
+            packages[package_id] = package
     sections = dict(_sections(target))
     for section, entries in _sections(source).items():
-        if kept := {name: entry for name, entry in mapping(entries).items() if name in names}:
+        kept = {name: entry for name, entry in mapping(entries).items() if name in names}
+        if kept:
             sections[section] = mapping(sections.get(section)) | kept
     return {
         **mapping(target),
         "importers": {".": sections},
-        "packages": {key: each for key, each in packages.items() if each is not MISSING}
-        | mapping(lookup(target, ("packages",))),
+        "packages": packages | mapping(lookup(target, ("packages",))),
         "snapshots": carried | snapshots(target),
     }
 
 
+def _snapshots_brought_by(names: Collection[str], lock: Value) -> Fields:
+    known = snapshots(lock)
+    brought: Fields = {}
+    queue = [(name, version) for name, (_spec, version) in direct(lock).items() if name in names]
+    for name, version in queue:
+        key = version if version in known else f"{name}@{version}"  # An alias spells out the package's own name.
+        if key not in known or key in brought:
+            continue
+        fields = mapping(known[key])
+        brought[key] = fields
+        needed = mapping(fields.get("dependencies")) | mapping(fields.get("optionalDependencies"))
+        for dependency, locked in needed.items():
+            queue.append((dependency, str(locked)))
+    return brought
+
+
 def package_names(lock: bytes | None) -> set[str]:
-    """Found without parsing, which would take long."""
-    return set(_LOCKED_NAME.findall((lock or b"").decode(errors="replace")))
+    """Return the names of all locked packages. The file is not parsed, which would take long."""
+    return set(re.findall(_LOCKED_NAME, (lock or b"").decode(errors="replace")))
 
 
 def integrities(lock: bytes) -> dict[str, str]:
-    """Return the hash of each package's archive, by pnpm's id of the package. This too is found without parsing."""
-    return dict(_INTEGRITY.findall(lock.decode(errors="replace")))
+    """Return the hash of each package's archive, by pnpm's id of the package. The file is not parsed."""
+    return dict(re.findall(_INTEGRITY, lock.decode(errors="replace")))
 
 
 def move_dependency(lock: bytes, name: str, section: str) -> bytes:
     """Move one of the project's dependencies to another section, and write the lines as pnpm would."""
     text = lock.decode(errors="surrogateescape")
-    projects = list(_OWN_SECTIONS.finditer(text))
+    projects = list(re.finditer(_OWN_SECTIONS, text))
     if not projects:
         return lock
     # pnpm 12 may write a document about itself in front of the project's.
     project = projects[-1]
     sections: dict[str, dict[str, str]] = {}
-    for heading, body in _SECTION.findall(project["sections"]):
-        sections[heading] = {entry["name"]: entry[0] for entry in _ENTRY.finditer(body)}
+    for heading, body in re.findall(_SECTION, project["sections"]):
+        sections[heading] = {entry["name"]: entry[0] for entry in re.finditer(_ENTRY, body)}
     holders = [entries for entries in sections.values() if name in entries]
     if not holders or name in sections.get(section, {}):
         return lock
@@ -89,16 +107,15 @@ def move_dependency(lock: bytes, name: str, section: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-# Making pnpm's files work in another folder. They name archives and linked folders by relative paths.
-
-
 def relocate(data: bytes, old: Path, new: Path) -> bytes:
-    """Paths that lead out of `old` lead to the same place from `new`."""
+    """Make a file of pnpm's work in `new`. It names archives and linked folders by their paths from `old`."""
 
-    def moved(found: re.Match[bytes]) -> bytes:
-        target = Path(os.path.normpath(old.resolve() / os.fsdecode(found[2])))
-        path = Path(os.path.relpath(target, new.resolve())) if target.drive == new.resolve().drive else target
-        return found[1] + os.fsencode(path.as_posix())
+    def moved(match: re.Match[bytes]) -> bytes:
+        protocol, relative = match.groups()
+        path = Path(os.path.normpath(old.resolve() / os.fsdecode(relative)))
+        if path.drive == new.resolve().drive:
+            path = Path(os.path.relpath(path, new.resolve()))
+        return protocol + os.fsencode(path.as_posix())
 
     # A path with a space in it is moved by its first part.
     return re.sub(rb"""\b(file:|link:)(\.\./[^\s"',:(){}\\]*[^\s"',:(){}\\/])""", moved, data)

@@ -51,11 +51,14 @@ def install(
 
     The packages named in `latest` are added to package.json, with the range that pnpm chooses.
     """
-    command = ["add", *(f"{name}@latest" for name in latest)] if latest else _INSTALL
+    command = list(_INSTALL)
+    if latest:
+        command = ["add"] + [f"{name}@latest" for name in latest]
+    options = list(_INSTALL_OPTIONS)
     if not scripts:
+        options.append("--ignore-scripts")
         # pnpm 11 starts about a tenth sooner with a larger young heap. Scripts would inherit the setting.
         env = {"NODE_OPTIONS": f"--max-semi-space-size=128 {context.env().get('NODE_OPTIONS', '')}", **(env or {})}
-    options = _INSTALL_OPTIONS if scripts else [*_INSTALL_OPTIONS, "--ignore-scripts"]
     try:
         _run([*command, *options], folder, on_start, env)
     except Failure as failure:
@@ -66,29 +69,32 @@ def install(
 
 
 def view(folder: Path, name: str, version: str | None = None) -> Fields:
-    """A version's manifest, with the package's `versions` and `dist-tags`."""
-    return _json(["view", f"{name}@{version}" if version else name], folder)
+    """Return a version's manifest, with the package's `versions` and `dist-tags`."""
+    wanted = f"{name}@{version}" if version else name
+    return _run_for_json(["view", wanted], folder)
 
 
 def pack(folder: Path, into: Path, scripts: bool) -> Path:
-    """The tarball that publishing the folder would upload. Without `scripts`, none of the folder's code runs."""
-    quiet = [] if scripts else ["--config.ignore-scripts=true", "--config.ignore-pnpmfile=true"]
+    """Make the tarball that publishing the folder would upload. Without `scripts`, none of its code runs."""
     # pnpm packs bundled dependencies only with this linker. A folder that names another package manager is packed too.
-    options = ["--config.node-linker=hoisted", "--config.pm-on-fail=ignore", *quiet]
+    options = ["--config.node-linker=hoisted", "--config.pm-on-fail=ignore"]
+    if not scripts:
+        options += ["--config.ignore-scripts=true", "--config.ignore-pnpmfile=true"]
     # Where pnpm is Corepack's shim, the folder's own files could choose the program that Corepack fetches and runs.
     env = {"COREPACK_ENV_FILE": "0", "COREPACK_ENABLE_PROJECT_SPEC": "0"}
     output = _run(["pack", "--pack-destination", str(into), *options], folder, env=env)
-    if not (file := next(into.glob("*.tgz"), None)):
+    tarballs = list(into.glob("*.tgz"))
+    if not tarballs:
         raise Failure(output)
-    return file
+    return tarballs[0]
 
 
 def settings(folder: Path) -> Settings:
-    """The folder's settings, together with the user's global ones and those from the environment."""
-    return Settings(_json(["config", "list"], folder))
+    """Return the folder's settings, together with the user's global ones and those from the environment."""
+    return Settings(_run_for_json(["config", "list"], folder))
 
 
-def _json(arguments: Sequence[str], folder: Path) -> Fields:
+def _run_for_json(arguments: Sequence[str], folder: Path) -> Fields:
     output = _run([*arguments, "--json"], folder)
     try:
         return mapping(json.loads(output[output.index("{") :]))
@@ -103,7 +109,8 @@ def _run(
     try:
         return _run_once([*arguments, *_QUICK_RETRIES], folder, on_start, env)
     except Failure as failure:
-        if not (failure.is_server_busy or (failure.cause is source_codes.NETWORK and _has_retry_settings(folder))):
+        should_wait = failure.is_server_busy or (failure.cause is source_codes.NETWORK and _has_retry_settings(folder))
+        if not should_wait:
             raise
     with context.step(_("Waiting for the registry, as pnpm's fetch-retry settings say")):
         return _run_once(arguments, folder, on_start, env)
@@ -130,19 +137,22 @@ def _run_once(
     return output
 
 
-# pnpm 12 fetches from the big forges over HTTPS even if package.json says SSH. git can be told to use SSH anyway.
-
-
 def redirects(folder: Path) -> dict[str, str]:
-    """The variables that send git to SSH for each repository that the project records so. The user's own stay."""
+    """Return the variables that send git to SSH for each repository that the project records so.
+
+    pnpm 12 fetches from the big forges over HTTPS even if package.json says SSH.
+    """
     manifest = folder / "package.json"
-    if "git+ssh:" not in (text := manifest.read_text("utf-8", "replace") if manifest.is_file() else ""):
+    if not manifest.is_file():
         return {}
-    found = re.findall(_PINNED, text)
-    given = process.environment().get("GIT_CONFIG_COUNT", "")
-    env = {}
-    for index, (host, path, suffix) in enumerate(found, int(given) if given.isdecimal() else 0):
+    repositories = re.findall(_PINNED, manifest.read_text("utf-8-sig", "replace"))
+    if not repositories:
+        return {}
+    # The user's own settings keep their numbers.
+    users_count = process.environment().get("GIT_CONFIG_COUNT", "")
+    first_free = int(users_count) if users_count.isdecimal() else 0
+    env = {"GIT_CONFIG_COUNT": str(first_free + len(repositories))}
+    for index, (host, path, suffix) in enumerate(repositories, first_free):
         env[f"GIT_CONFIG_KEY_{index}"] = f"url.ssh://git@{host}/{path}{suffix}.insteadOf"
         env[f"GIT_CONFIG_VALUE_{index}"] = f"https://{host}/{path}.git"
-        env["GIT_CONFIG_COUNT"] = str(index + 1)
     return env

@@ -18,7 +18,9 @@ from dsh_pm.pnpm.settings import package_of
 from dsh_pm.system import filesystem
 
 VIRTUAL_STORE = ".pnpm"
-INSTALL_RECORDS = (".modules.yaml", f"{VIRTUAL_STORE}/lock.yaml")
+_MODULES_FILE = ".modules.yaml"
+_INSTALLED_LOCK = f"{VIRTUAL_STORE}/lock.yaml"
+INSTALL_RECORDS = (_MODULES_FILE, _INSTALLED_LOCK)
 SHORTCUT = ".pnpm-workspace-state-v1.json"
 STATE_FILES = (*INSTALL_RECORDS, SHORTCUT)
 BIN = ".bin"
@@ -27,13 +29,15 @@ OWN_COPIES = {"pnpm_config_package_import_method": "clone-or-copy"}
 """For pnpm's runs in the cache. Through a hard link, a change of a file's mode there would reach every profile."""
 
 # An entry of the index is MessagePack. Each file is its path, a few field names, and its SHA-512 in hexadecimal.
-_DIGEST = re.compile(rb"\xd9\x80([0-9a-f]{128})")
+_DIGEST = rb"\xd9\x80([0-9a-f]{128})"
 _MOST_BYTES_BEFORE_DIGEST = 48
 _UNPACKING_NS = 1_000_000_000
 
 
 @dataclass(frozen=True)
 class Modules:
+    """What .modules.yaml says of a node_modules folder."""
+
     store: str
     is_hoisted: bool
     locations: dict[str, str]
@@ -50,68 +54,78 @@ class Modules:
 
 
 def read(node_modules: Path) -> Modules | None:
-    """None unless pnpm 11 or later, which writes JSON here, made the folder."""
+    """Return None unless pnpm 11 or later, which writes JSON here, made the folder."""
     try:
-        fields = json_edit.load((node_modules / STATE_FILES[0]).read_bytes())
+        fields = json_edit.load((node_modules / _MODULES_FILE).read_bytes())
     except (OSError, TextError):
         return None
-    hoisted = mapping(fields.get("hoistedLocations"))
-    locations = {str(each).replace("\\", "/"): key for key, paths in hoisted.items() for each in sequence(paths)}
+    locations = {}
+    for package_id, folders in mapping(fields.get("hoistedLocations")).items():
+        for folder in sequence(folders):
+            locations[str(folder).replace("\\", "/")] = package_id
     return Modules(str(fields.get("storeDir")), fields.get("nodeLinker") == "hoisted", locations, fields)
 
 
 def installed_lock(node_modules: Path) -> bytes | None:
     """Return pnpm's own copy of the lock file. Where the real one is gone, it keeps each package as it is."""
     try:
-        return (node_modules / INSTALL_RECORDS[1]).read_bytes()
+        return (node_modules / _INSTALLED_LOCK).read_bytes()
     except OSError:
         return None
 
 
 def same_store(node_modules: Path) -> dict[str, str]:
-    """The variable that keeps pnpm on the folder's own store. With another one, it empties the folder."""
-    made = read(node_modules)
-    return {"pnpm_config_store_dir": os.path.dirname(made.store)} if made and made.has_usable_store else {}
+    """Return the variable that keeps pnpm on the folder's own store. With another one, it empties the folder."""
+    modules = read(node_modules)
+    if modules and modules.has_usable_store:
+        return {"pnpm_config_store_dir": os.path.dirname(modules.store)}
+    return {}
 
 
 def records_for(source: Path, target: Path) -> dict[str, bytes]:
-    """pnpm's records in one node_modules, as it would have written them in another."""
+    """Return pnpm's records in one node_modules, as it would have written them in another."""
     records = {name: (source / name).read_bytes() for name in INSTALL_RECORDS if (source / name).is_file()}
+    modules = read(source)
+    if modules is None:
+        return records
     # On Windows pnpm records this path in full, and refuses to work in a folder where it does not fit.
-    if (made := read(source)) and os.path.isabs(path := str(made.fields.get("virtualStoreDir"))):
-        own = target.resolve() / VIRTUAL_STORE if Path(path).resolve() == source.resolve() / VIRTUAL_STORE else path
-        records[INSTALL_RECORDS[0]] = json_edit.dump({**made.fields, "virtualStoreDir": str(own)})
+    virtual_store = str(modules.fields.get("virtualStoreDir"))
+    if os.path.isabs(virtual_store):
+        if Path(virtual_store).resolve() == source.resolve() / VIRTUAL_STORE:
+            virtual_store = str(target.resolve() / VIRTUAL_STORE)
+        records[_MODULES_FILE] = json_edit.dump({**modules.fields, "virtualStoreDir": virtual_store})
     return records
 
 
 def top_level(location: str) -> str:
-    """The entry of node_modules that holds a location."""
+    """Return the entry of node_modules that holds a location."""
     return location.removeprefix("node_modules/").partition("/node_modules/")[0]
 
 
 def changed(old: Mapping[str, str], new: Mapping[str, str]) -> set[str]:
-    """The entries of node_modules in which two sets of locations differ."""
+    """Return the entries of node_modules in which two sets of locations differ."""
     return {top_level(location) for location, _id in old.items() ^ new.items()}
 
 
 def installer_major(node_modules: Path) -> int | None:
-    """The major version of the pnpm that made the folder. Older ones write YAML here, and newer ones JSON."""
+    """Return the major version of the pnpm that made the folder. Older ones write YAML here, and newer ones JSON."""
     with suppress(OSError):
-        if found := re.search(rb'packageManager"?: *"?pnpm@(\d+)', (node_modules / STATE_FILES[0]).read_bytes()):
-            return int(found[1])
+        match = re.search(rb'packageManager"?: *"?pnpm@(\d+)', (node_modules / _MODULES_FILE).read_bytes())
+        if match:
+            return int(match[1])
     return None
 
 
 def names(node_modules: Path) -> list[str]:
-    """Every entry at the top level, by its package name."""
-    found: list[str] = []
+    """Return every entry at the top level, by its package name."""
+    packages: list[str] = []
     with suppress(FileNotFoundError, NotADirectoryError):
         for entry in sorted(os.listdir(node_modules)):
             if entry.startswith("@"):
-                found += [f"{entry}/{inner}" for inner in names(node_modules / entry)]
+                packages += [f"{entry}/{inner}" for inner in names(node_modules / entry)]
             elif not entry.startswith("."):
-                found.append(entry)
-    return found
+                packages.append(entry)
+    return packages
 
 
 def clone(source: Path, target: Path) -> None:
@@ -142,11 +156,6 @@ def _link_file(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
-# What pnpm's store knows of an installed package: the files that it came with.
-#
-# The store's index is pnpm's private format. Where it cannot be read, nothing is known, and the callers keep all files.
-
-
 class Listing:
     """The files of one package, as pnpm fetched or built it."""
 
@@ -155,7 +164,7 @@ class Listing:
         self._entry = entry
         self._text_before: dict[str, list[bytes]] = {}
         start = 0
-        for match in _DIGEST.finditer(entry):
+        for match in re.finditer(_DIGEST, entry):
             self._text_before.setdefault(match[1].decode(), []).append(entry[start : match.start()])
             self.count += 1
             start = match.end()
@@ -182,7 +191,10 @@ def _packed(path: str) -> bytes:
 
 
 class Index:
-    """The store's index, for the packages of one node_modules folder."""
+    """The store's index, which knows the files that each package of a node_modules folder came with.
+
+    Its format is pnpm's private one. Where it cannot be read, nothing is known, and the callers keep all files.
+    """
 
     def __init__(self, node_modules: Path) -> None:
         self.node_modules = node_modules
@@ -192,7 +204,9 @@ class Index:
     def folders(self, name: str) -> list[str]:
         """Return a package and the packages that pnpm nested in it, each by its path from node_modules."""
         folders = [name]
-        for location in self.modules.locations if self.modules else ():
+        if self.modules is None:
+            return folders
+        for location in self.modules.locations:
             if location.startswith(f"node_modules/{name}/"):
                 folders.append(location.removeprefix("node_modules/"))
         return folders
@@ -266,7 +280,7 @@ def _edited_links(node_modules: Path, root: Path, content: Path) -> list[Path]:
     # The files of a package are no newer than its folder, than pnpm's last run, or than the end of its unpacking.
     installed_ns = min(
         root.stat().st_mtime_ns,
-        (node_modules / INSTALL_RECORDS[0]).stat().st_mtime_ns,
+        (node_modules / _MODULES_FILE).stat().st_mtime_ns,
         (root / "package.json").stat().st_mtime_ns + _UNPACKING_NS,
     )
     edited = []
