@@ -66,23 +66,25 @@ def describe(before: Profile, after: Profile, files: Collection[Path]) -> Iterat
         if before.build_decisions.get(key) != allowed:
             described_files.add(layout.workspace)
             yield Action("decide-build", key, _("its scripts may run") if allowed else _("its scripts do not run"))
-    yield from _describe_files(before, after, [path for path in files if path not in described_files])
+    yield from _describe_files(before, after, files, described_files)
 
 
 def of_bookkeeping(after: Profile, files: Collection[Path]) -> tuple[Action, ...]:
     """Return the lines that a preview leaves out as noise, for a change that has no other."""
-    lines = [Action("edit-file", path.name, _("edited"), at=Place(path)) for path in files]
+    lines = []
+    for path in files:
+        lines.append(Action("edit-file", path.name, _("edited"), at=Place(path)))
     for name, install in after.installs.items():
         kind = "reinstall" if install else "uninstall"
         lines.append(Action(kind, name, _("in node_modules")))
     return tuple(lines)
 
 
-def _describe_files(before: Profile, after: Profile, paths: list[Path]) -> Iterator[Action]:
+def _describe_files(before: Profile, after: Profile, files: Collection[Path], described: set[Path]) -> Iterator[Action]:
     layout = after.layout
-    for path in paths:
+    for path in files:
         is_hidden = path == layout.lock or layout.records in path.parents or layout.presets in path.parents
-        if is_hidden or before.read(path) == after.read(path):
+        if is_hidden or path in described or before.read(path) == after.read(path):
             continue
         if before.read(path) is None:
             yield Action("edit-file", path.name, _("created"), at=Place(path), own_sign="+")
@@ -236,13 +238,17 @@ def needs_restart(before: Profile, after: Profile, files: Iterable[Path]) -> boo
     installed = [name for name in after.installs if name not in idle]
     if idle and not installed and _running_rows(before) == _running_rows(after):
         return False
-    return (
-        not (before.exists and _watches_files(before) and _watches_files(after))
-        or _needs_new_bundle_list(before, after, idle)
-        or any(_replaces_code(before, after, name) for name in installed)
-        or _was_installed_earlier(before, [name for name in installed if after.installs[name]])
-        or any(_is_read_only_once(before, after, path) for path in files)
-    )
+    if not (before.exists and _watches_files(before) and _watches_files(after)):
+        return True
+    if _needs_new_bundle_list(before, after, idle):
+        return True
+    arriving = []
+    for name in installed:
+        if _replaces_code(before, after, name):
+            return True
+        if after.installs[name]:
+            arriving.append(name)
+    return _was_installed_earlier(before, arriving) or any(_is_read_only_once(before, after, path) for path in files)
 
 
 def _running_rows(profile: Profile) -> list[object]:

@@ -116,9 +116,12 @@ def adopt_rows(profile: Profile, bundle: Package) -> Profile:
     if not any(layer.items for layer in profile.user_layers):
         return profile
     bundle_rows = []
+    bundle_modules = []
     for layer in bundle_layers(bundle):
-        bundle_rows += [row for row in inserted_by(layer) if row.id]
-    bundle_modules = [row.module for row in bundle_rows]
+        for row in inserted_by(layer):
+            if row.id:
+                bundle_rows.append(row)
+                bundle_modules.append(row.module)
     is_new = _is_new_bundle(profile, bundle.name)
     for bundle_row in bundle_rows:
         user_rows = [row for row in profile.tree.rows if _is_users_copy(row, bundle_row, bundle)]

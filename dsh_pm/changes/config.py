@@ -124,8 +124,8 @@ def _find_inside_presets(profile: Profile, name: str) -> dict[str, Target]:
     added = {}
     for preset in presets.presets(profile, in_box=True).values():
         is_row = preset.row and profile.host.preset_form is PresetForm.ROW
-        preset_rows = preset.inner_rows() if is_row else preset.folder_rows()
-        for row in preset_rows:
+        inner_rows = preset.inner_rows() if is_row else preset.folder_rows()
+        for row in inner_rows:
             label = f"{preset.id}/{row.id}"
             if name not in (row.id, label):
                 continue
@@ -344,8 +344,11 @@ def known_schema(profile: Profile, configured: rows.ConfiguredRow) -> Schema | N
 
 
 def row_names(profile: Profile) -> list[str]:
-    labels = [configured.label for configured in rows.all_rows(profile) if configured.row.id]
-    return [*plugins(profile), *labels]
+    names = list(plugins(profile))
+    for configured in rows.all_rows(profile):
+        if configured.row.id:
+            names.append(configured.label)
+    return names
 
 
 def known_names(profile: Profile, name: str) -> list[str]:
@@ -354,7 +357,8 @@ def known_names(profile: Profile, name: str) -> list[str]:
     value = target.configured.config
     schema = known_schema(target.view, target.configured)
     paths = [key.path for key in config_schema.keys(schema, value)]
-    paths.extend(dict(leaves(value)))
+    for path, _leaf in leaves(value):
+        paths.append(path)
     return [format_key(path) for path in paths if path and config_schema.ANY_KEY not in path]
 
 

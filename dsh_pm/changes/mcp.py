@@ -132,6 +132,7 @@ def _replace_configs(profile: Profile, servers: list[Server], force: bool) -> Pr
         for key, value in old.items():
             if key not in CONNECTION_KEYS:
                 new.setdefault(key, value)
+        # An empty value means the same as none.
         different = [key for key in new | old if not same(old.get(key) or None, new.get(key) or None)]
         if not different:
             continue
@@ -183,7 +184,10 @@ def preset_servers(profile: Profile) -> list[rows.ConfiguredRow]:
 def _find_rows(profile: Profile, name: str) -> list[Row]:
     """Return the servers of this name, or else those with this row id."""
     servers = server_rows(profile)
-    return [row for row in servers if server_name(row) == name] or [row for row in servers if row.id == name]
+    named = [row for row in servers if server_name(row) == name]
+    if named:
+        return named
+    return [row for row in servers if row.id == name]
 
 
 def _find_user_row(profile: Profile, name: str) -> Row | None:

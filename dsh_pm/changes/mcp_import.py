@@ -199,15 +199,17 @@ def _parse(data: bytes, path: Path | str) -> JsonFile | _TomlFile:
 
 
 def _server_paths(fields: Fields) -> Iterator[KeyPath]:
-    lists = [path for path in _LISTS if isinstance(lookup(fields, path), dict)]
-    for path in lists:
-        for name in mapping(lookup(fields, path)):
+    has_list = False
+    for path in _LISTS:
+        servers = lookup(fields, path)
+        has_list = has_list or isinstance(servers, dict)
+        for name in mapping(servers):
             yield (*path, name)
     # OpenCode names its servers right under `mcp`, where Gemini has settings.
     for name, value in mapping(fields.get("mcp")).items():
         if name != "servers" and isinstance(value, dict):
             yield ("mcp", name)
-    if not lists:
+    if not has_list:
         for name, value in fields.items():
             if mapping(value).keys() & _TARGETS:
                 yield (name,)
@@ -216,11 +218,14 @@ def _server_paths(fields: Fields) -> Iterator[KeyPath]:
 def _project_servers(file: JsonFile | _TomlFile, cwd: Path) -> tuple[list[KeyPath], list[Finding]]:
     """Return the servers that Claude Code keeps for the current project, and a warning for every other project."""
     projects = {}
+    enclosing = []
     for folder, project in mapping(file.fields.get("projects")).items():
         servers = mapping(mapping(project).get("mcpServers"))
         if servers:
             projects[folder] = servers
-    current = max((folder for folder in projects if cwd.is_relative_to(folder)), key=len, default=None)
+            if cwd.is_relative_to(folder):
+                enclosing.append(folder)
+    current = max(enclosing, key=len, default=None)
     paths: list[KeyPath] = []
     findings = []
     for folder, servers in projects.items():
@@ -416,7 +421,8 @@ class _Reader:
 
 def _without_zed_form(given: Fields) -> Fields:
     """Drop where Zed says a server came from, and lift what its older files have inside `command`."""
-    fields = {key: value for key, value in given.items() if key != "source"}
+    fields = dict(given)
+    fields.pop("source", None)
     command = fields.get("command")
     if isinstance(command, dict):
         fields |= {"command": command.get("path"), "args": command.get("args"), "env": command.get("env")}

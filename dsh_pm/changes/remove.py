@@ -108,7 +108,10 @@ def _remove_plugin(profile: Profile, plugin: Plugin, keep_config: bool) -> Profi
     profile = remove_presets.remove_with_package(profile, name)
     own_rows = set(plugins(profile).get(name, plugin).rows)
     # The overrides of an id that another row has too must stay.
-    ids = {row_id for row_id in plugin.row_ids if own_rows.issuperset(profile.tree.rows_by_id.get(row_id, ()))}
+    ids = set()
+    for row_id in plugin.row_ids:
+        if own_rows.issuperset(profile.tree.rows_by_id.get(row_id, ())):
+            ids.add(row_id)
     for layer in profile.user_layers:
         if layer.tier is Tier.PROFILE or not used_elsewhere(profile, name):
             profile = remove_rows(profile, layer, name, ids, keep_config)
@@ -174,7 +177,8 @@ def remove_rows(profile: Profile, layer: Layer, package: str | None, ids: set[st
     if deleted:
         profile = profile.edit(file, partial(patch.take_out_all, paths=deleted))
         # The rows that stay have moved.
-        layer = next(edited for edited in profile.user_layers if edited.tier is layer.tier)
+        own_layer, home_layer = profile.user_layers
+        layer = home_layer if layer.tier is Tier.HOME else own_layer
         _deleted, kept = _paths_to_remove(layer, package, ids, keep_config)
     if kept:
         profile = profile.edit(file, partial(patch.inserts_to_overrides, paths=kept))
@@ -218,14 +222,19 @@ def _unused_entries(before: Profile, profile: Profile, name: str) -> list[KeyPat
         return []
     # A plugin that was copied in by hand needs its dependencies too.
     users = [*profile.manifest.specs, *profile.manifest.bundles]
-    staying = {package.name for package in profile.packages.brought_by(map(profile.packages.get, users))}
+    staying = _names_brought_by(profile, users)
     if name in staying:
         return []
-    going = {package.name for package in before.packages.brought_by([before.packages.get(name)])} - staying
+    going = _names_brought_by(before, [name]) - staying
     for key in settings.table("allowBuilds"):
         if package_of(key) in going and ("allowBuilds", key) not in own:
             own.append(("allowBuilds", key))
     return own
+
+
+def _names_brought_by(profile: Profile, names: list[str]) -> set[str]:
+    packages = profile.packages.brought_by(map(profile.packages.get, names))
+    return {package.name for package in packages}
 
 
 def _remove_settings(before: Profile, profile: Profile, name: str) -> Profile:

@@ -121,7 +121,11 @@ def _link_to_changes(statuses: Sequence[UpdateStatus], taken: Sequence[Candidate
     versions = {candidate.package.name: candidate.package.version for candidate in taken}
     moved = [status for status in statuses if status.name in versions]
     links = process.side_by_side(lambda status: status.link_to(versions[status.name]), moved)
-    return [WHAT_CHANGED(plugin=status.name, url=url) for status, url in zip(moved, links, strict=True) if url]
+    notes = []
+    for status, url in zip(moved, links, strict=True):
+        if url:
+            notes.append(WHAT_CHANGED(plugin=status.name, url=url))
+    return notes
 
 
 def _find_obstacle(profile: Profile, status: UpdateStatus, candidate: Candidate, check_loading: bool) -> Finding | None:
@@ -146,7 +150,7 @@ def _find_obstacle(profile: Profile, status: UpdateStatus, candidate: Candidate,
 def _keep_range_style(profile: Profile, candidate: Candidate, status: UpdateStatus) -> Candidate:
     version = candidate.package.version or ""
     old_spec = profile.manifest.specs[status.name]
-    others = [other for other in status.versions if other != version]
+    others = set(status.versions) - {version}
     alias = aliased(status.name, old_spec)
     if alias:
         return replace(candidate, spec=f"npm:{alias.name}@{_range_of_only(version, alias.wanted or '', others)}")
@@ -156,7 +160,7 @@ def _keep_range_style(profile: Profile, candidate: Candidate, status: UpdateStat
     return replace(candidate, spec=spec, install=install, origin=profile.origin(status.name))
 
 
-def _range_of_only(version: str, old_range: str, others: list[str]) -> str:
+def _range_of_only(version: str, old_range: str, others: set[str]) -> str:
     """Return a range in which pnpm can pick only this version. An alias needs one: a pin would drop its real name."""
     for wanted in (ranges.moved_to(old_range, version), f"^{version}", f"~{version}"):
         if not any(ranges.satisfies(other, wanted) for other in others):
@@ -254,8 +258,7 @@ def _look_up_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, la
     versions = list(releases.up_to(newest))
     # Only a plugin that excludes this DSH may move to an older version.
     if not (plugin.package and profile.excludes_host(plugin.package)):
-        floor = ranges.parse_version(installed) or ranges.Version((0, 0, 0), True, ())
-        versions = [version for version in versions if (ranges.parse_version(version) or floor) >= floor]
+        versions = _without_older(versions, installed)
     compatible = releases.first_compatible(host.version, versions, keep=installed)
     allowed = versions
     if source.wanted and ranges.is_range(source.wanted) and not latest:
@@ -294,6 +297,16 @@ def _look_up_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, la
         versions=tuple(releases.up_to("", ">=0.0.0")),
         releases=releases,
     )
+
+
+def _without_older(versions: list[str], installed: str) -> list[str]:
+    floor = ranges.parse_version(installed) or ranges.Version((0, 0, 0), True, ())
+    kept = []
+    for text in versions:
+        version = ranges.parse_version(text)
+        if not version or version >= floor:
+            kept.append(text)
+    return kept
 
 
 def _look_up_git(profile: Profile, plugin: Plugin, source: Git, folder: Path, latest: bool) -> UpdateStatus:
