@@ -74,12 +74,12 @@ def _snapshots_brought_by(names: Collection[str], lock: Value) -> Fields:
 
 def package_names(lock: bytes | None) -> set[str]:
     """Return the names of all locked packages. The file is not parsed, which would take long."""
-    return set(re.findall(_LOCKED_NAME, (lock or b"").decode(errors="replace")))
+    return set(re.findall(_LOCKED_NAME, (lock or b"").decode("utf-8-sig", errors="replace")))
 
 
 def integrities(lock: bytes) -> dict[str, str]:
     """Return the hash of each package's archive, by pnpm's id of the package. The file is not parsed."""
-    return dict(re.findall(_INTEGRITY, lock.decode(errors="replace")))
+    return dict(re.findall(_INTEGRITY, lock.decode("utf-8-sig", errors="replace")))
 
 
 def move_dependency(lock: bytes, name: str, section: str) -> bytes:
