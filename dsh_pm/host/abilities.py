@@ -64,9 +64,12 @@ VERSIONS: Mapping[str, str] = {
 """The versions that have each ability. It decides only where there is no measurement."""
 
 
-def is_dated(name: str, version: str) -> bool:
-    return ranges.satisfies(version, VERSIONS[name], prereleases=True)
-
-
 def of(version: str, measured: Mapping[str, bool]) -> Abilities:
-    return Abilities(**{name: measured[name] if name in measured else is_dated(name, version) for name in VERSIONS})
+    """Return the abilities as they were measured. The version decides those that were not."""
+    values = {}
+    for name, versions in VERSIONS.items():
+        if name in measured:
+            values[name] = measured[name]
+        else:
+            values[name] = ranges.satisfies(version, versions, prereleases=True)
+    return Abilities(**values)

@@ -1,4 +1,4 @@
-"""Where DSH is."""
+"""Find the DSH to judge against, from a path, a version or the places where DSH gets installed."""
 
 from __future__ import annotations
 
@@ -32,54 +32,60 @@ BAD_VERSION = Diagnostic(
 
 
 def find(executable: str | None, version: str | None, home: Path, profile: str = "") -> tuple[Host, list[Finding]]:
-    """The host to judge against, and what went wrong on the way to it."""
+    """Return the host to judge against, and what went wrong on the way to it."""
     if version:
         return Host(npm_version(version)), []
-    if executable:
-        if not (command := _command(context.which(executable) or context.expand_user(executable))):
-            raise HOST_MISSING.refusal(program=executable)
-        return installed(command), []
     problems: list[Finding] = []
-    for candidate in _candidates(home, profile):
-        if command := _command(candidate):
-            try:
-                return installed(command), problems
-            except Refusal as refusal:
-                problems += [found.as_warning() for found in refusal.findings]
+    for command in _commands(executable, home, profile):
+        try:
+            return installed(command), problems
+        except Refusal as refusal:
+            if executable:
+                raise
+            for finding in refusal.findings:
+                problems.append(finding.as_warning())
+    if executable:
+        raise HOST_MISSING.refusal(program=executable)
     return Host(), problems
 
 
 def without_starting(executable: str | None, version: str | None, home: Path) -> Host:
-    """The version that `find` gave last time, as a host that is only named. For Tab, which must not wait."""
+    """Return the version that `find` gave last time, as a host that is only named. Tab completion must not wait."""
     if version:
         return Host(npm_version(version))
-    paths = [context.which(executable) or context.expand_user(executable)] if executable else _candidates(home, "")
-    builds = (identity.remembered(command) for command in map(_command, paths) if command)
-    return Host(next((build.version for build in builds if build), None))
+    for command in _commands(executable, home, profile=""):
+        build = identity.remembered(command)
+        if build:
+            return Host(build.version)
+    return Host()
 
 
 def installed(command: identity.Command) -> Host:
-    """The DSH that a command starts. It is measured when something first asks for more than its version."""
+    """Return the DSH that a command starts. It is measured when something first asks for more than its version."""
     return Host(identity.identify(command).version, command)
 
 
-def _command(path: str | Path | None) -> identity.Command | None:
-    if not path or not os.path.isfile(path):
-        return None
-    path = os.path.abspath(path)
-    return (context.which("node") or "node", path) if path.endswith((".js", ".mjs")) else (path,)
+def _commands(executable: str | None, home: Path, profile: str) -> Iterator[identity.Command]:
+    """Yield the command of the DSH that the user named, or else of each one on this machine, best first."""
+    for path in _candidates(executable, home, profile):
+        if not path or not os.path.isfile(path):
+            continue
+        program = os.path.abspath(path)
+        if program.endswith((".js", ".mjs")):
+            yield (context.which("node") or "node", program)
+        else:
+            yield (program,)
 
 
-def _candidates(home: Path, profile: str) -> Iterator[str | Path | None]:
+def _candidates(executable: str | None, home: Path, profile: str) -> Iterator[str | Path | None]:
+    if executable:
+        yield context.which(executable) or context.expand_user(executable)
+        return
     if profile == desktop.PROFILE:
         yield _desktop_dsh()
     yield context.which("dsh")
-    env = context.env()
-    default = (
-        Path(env.get("LOCALAPPDATA", ""), "npm-cache") if sys.platform == "win32" else context.user_home() / ".npm"
-    )
-    npm_cache = Path(env.get("npm_config_cache") or env.get("NPM_CONFIG_CACHE") or default)
-    yield from sorted(npm_cache.glob(f"_npx/*/{_NPM_ENTRY}"), key=lambda entry: -entry.parents[4].stat().st_mtime)
+    from_npx = _npm_cache().glob(f"_npx/*/{_NPM_ENTRY}")
+    yield from sorted(from_npx, key=lambda entry: entry.parents[4].stat().st_mtime, reverse=True)
     # Older hosts link themselves into each home that they have run in.
     yield os.path.realpath(home / "profiles" / _NPM_ENTRY)
     if profile != desktop.PROFILE:
@@ -88,12 +94,23 @@ def _candidates(home: Path, profile: str) -> Iterator[str | Path | None]:
     yield shutil.which("dsh", path=os.path.dirname(sys.executable))
 
 
+def _npm_cache() -> Path:
+    env = context.env()
+    configured = env.get("npm_config_cache") or env.get("NPM_CONFIG_CACHE")
+    if configured:
+        return Path(configured)
+    if sys.platform == "win32":
+        return Path(env.get("LOCALAPPDATA", ""), "npm-cache")
+    return context.user_home() / ".npm"
+
+
 def _desktop_dsh() -> Path | None:
-    return app.dsh if (app := desktop.find()) else None
+    app = desktop.find()
+    return app.dsh if app else None
 
 
 def npm_version(text: str) -> str:
-    """A DSH version as npm writes it. It also takes every spelling that PyPI takes, as in 0.2.1rc2 or 0.2.1c2."""
+    """Return a DSH version as npm writes it. Every spelling that PyPI takes works too, as 0.2.1rc2 or 0.2.1c2."""
     is_known = text in releases.shipped_versions()  # This spares most runs the import below.
     if is_known or (ranges.parse_version(text) and not re.search(_PYPI_STAGE, text)):
         return text.strip().lstrip("v=")

@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 from dsh_pm.diagnostics import general
 from dsh_pm.formats import ranges
+from dsh_pm.formats.values import to_text
 from dsh_pm.host import scratch_home
 from dsh_pm.language import _
 from dsh_pm.system import cache, context
 
-Command = tuple[str, ...]
+Command = scratch_home.Command
 
 _TRUST_WRAPPER_S = 24 * 3600
 """A version manager's shim can start another DSH with no change to any file that dshpm knows of."""
@@ -45,35 +46,39 @@ def remembered(command: Command) -> Build | None:
     with suppress(KeyError):
         kept = cache.load("host-identity", json.dumps(command))
         is_fresh = kept["until"] is None or time.time() < kept["until"]
-        if is_fresh and _stamps(kept["files"]) == kept["files"] and _values(kept["variables"]) == kept["values"]:
+        if is_fresh and _stamps(kept["files"]) == kept["files"] and _checksum(kept["variables"]) == kept["values"]:
             return Build(*kept["build"])
     return None
 
 
 def identify(command: Command) -> Build:
-    if known := remembered(command):
+    known = remembered(command)
+    if known:
         return known
-    mentioned, variables = mentioned_by(command[-1])
+    mentioned, variables = _mentioned_by(command[-1])
     before = _stamps([*command, *mentioned])
     with context.step(_("Asking DSH for its version (once)")):
         build, files = _ask(command, before)
-    # A file that changed while DSH ran, such as a wrapper's log, says nothing about the build.
-    stamps = {path: stamp for path, stamp in before.items() if path in command or _stamp(path) == stamp}
+
+    stamps = {path: stamp for path, stamp in _stamps(files).items() if stamp}
+    for path, stamp in before.items():
+        # A file that changed while DSH ran, such as a wrapper's log, says nothing about the build.
+        if path in command or _stamp(path) == stamp:
+            stamps[path] = stamp
+
     is_wrapper = os.path.realpath(command[-1]) not in map(os.path.realpath, files)
-    trust = _TRUST_FAILURE_S if build.failure else _TRUST_WRAPPER_S if is_wrapper else None
-    kept = {
-        "build": build,
-        "files": {**{path: stamp for path, stamp in _stamps(files).items() if stamp}, **stamps},
-        "variables": variables,
-        "values": _values(variables),
-        "until": trust and time.time() + trust,
-    }
+    until = None
+    if build.failure:
+        until = time.time() + _TRUST_FAILURE_S
+    elif is_wrapper:
+        until = time.time() + _TRUST_WRAPPER_S
+    kept = {"build": build, "files": stamps, "variables": variables, "values": _checksum(variables), "until": until}
     cache.save("host-identity", json.dumps(command), kept)
     return build
 
 
 def _ask(command: Command, stamps: dict[str, str]) -> tuple[Build, list[str]]:
-    """The build, and the files that it runs from."""
+    """Return the build, and the files that it runs from."""
     with scratch_home.scratch_home(command) as home:
         status, output, errors = home.run("--version")
         if status or not ranges.parse_version(output):
@@ -95,7 +100,7 @@ def _stamps(paths: Iterable[str]) -> dict[str, str]:
 
 
 def _stamp(path: str) -> str:
-    """It follows links, so it also changes when a link points elsewhere. Empty if there is no such file."""
+    """Return a text that changes with the file, also when a link points elsewhere. It is empty for a missing file."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -103,43 +108,55 @@ def _stamp(path: str) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ino}"
 
 
-def _values(variables: list[str]) -> int:
-    """A checksum, since a value may be a secret."""
+def _checksum(variables: list[str]) -> int:
+    """Return a checksum of the variables' values, which cannot be stored since one may be a secret."""
     return zlib.crc32(json.dumps([context.env().get(name) for name in variables]).encode())
 
 
-def mentioned_by(program: str) -> tuple[list[str], list[str]]:
-    """The files and the environment variables that a script names, and that the scripts among those files name."""
-    files, variables = [program], set[str]()
-    for file in files:
-        text = _script(file)
-        variables.update(posix or windows for posix, windows in _VARIABLE.findall(text))
-        found = dict.fromkeys(path for path in _paths(text, file) if path not in files and os.path.isfile(path))
-        files += list(found)[: _MAX_FILES - len(files)]
+def _mentioned_by(program: str) -> tuple[list[str], list[str]]:
+    """Return the files and the variables that a script names, and that the scripts among those files name."""
+    files = [program]
+    variables = set()
+    for file in files:  # The list grows while it is walked.
+        text = _read_script(file)
+        for posix_name, windows_name in _VARIABLE.findall(text):
+            variables.add(posix_name or windows_name)
+        for path in _possible_paths(text, file):
+            if len(files) < _MAX_FILES and path not in files and os.path.isfile(path):
+                files.append(path)
     return files[1:], sorted(variables - _CHANGING)
 
 
-def _script(file: str) -> str:
+def _read_script(file: str) -> str:
+    """Return the text of a short shell script, and nothing for any other file."""
     try:
         with open(file, "rb") as stream:
             data = stream.read(_MAX_BYTES + 1)
     except OSError:
         return ""
     is_shell = re.match(rb"#![^\n]*sh\b", data) or file.lower().endswith((".cmd", ".bat", ".ps1"))
-    return data.decode(errors="replace") if is_shell and len(data) <= _MAX_BYTES else ""
+    if not is_shell or len(data) > _MAX_BYTES:
+        return ""
+    return to_text(data)
 
 
-def _paths(text: str, script: str) -> Iterator[str]:
-    env = context.env()
-    text = _VARIABLE.sub(
-        lambda match: env.get(match[1] or match[2], "") if (match[1] or match[2]) not in _CHANGING else "", text
-    )
-    for word in [*(double or single for double, single in _QUOTED.findall(text)), *_WORD.findall(text)]:
+def _possible_paths(text: str, script: str) -> Iterator[str]:
+    text = _VARIABLE.sub(_expand_variable, text)
+    quoted = [double or single for double, single in _QUOTED.findall(text)]
+    folders = {os.path.dirname(script), os.path.dirname(os.path.realpath(script))}
+    for word in [*quoted, *_WORD.findall(text)]:
         word = context.expand_user(word.replace("%~dp0", ""))
         if os.path.isabs(word):
             yield word
         # What stood before it may have been the script's own folder.
-        for folder in {os.path.dirname(script), os.path.dirname(os.path.realpath(script))}:
+        for folder in folders:
             yield os.path.join(folder, word.lstrip("/\\"))
-        if re.fullmatch(r"[\w.-]*dsh[\w.-]*", word) and (found := context.which(word)):
-            yield found
+        if re.fullmatch(r"[\w.-]*dsh[\w.-]*", word) and (program := context.which(word)):
+            yield program
+
+
+def _expand_variable(match: re.Match[str]) -> str:
+    name = match[1] or match[2]
+    if name in _CHANGING:
+        return ""
+    return context.env().get(name, "")

@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, NotRequired, TypedDict, TypeVar
+from functools import partial
+from typing import NamedTuple, NotRequired, TypedDict
 
 from dsh_pm.diagnostics import general
-from dsh_pm.formats import yaml_document
 from dsh_pm.formats.values import Fields, TextError, Value, from_json, leaves, mapping, mappings, same, to_json
 from dsh_pm.formats.yaml_document import Document
-from dsh_pm.host import identity
-from dsh_pm.host import scratch_home as host_scratch_home
-from dsh_pm.host.scratch_home import Command, ProbeError, ScratchHome, scratch_home
-from dsh_pm.host.table import SCOPE, Description, EnvRules, NodeFields, Parts, Section, Summary
+from dsh_pm.host.scratch_home import Command, ProbeError, ScratchHome, cause_in, scratch_home
+from dsh_pm.host.table import SCOPE, Description, EnvRules, Parts, Section, Summary
 from dsh_pm.language import _, english
 from dsh_pm.system import cache, context, filesystem, process
-
-T = TypeVar("T")
 
 _MAX_EXPORTS = 1000
 """A longer list is generated constants, and would be most of the table."""
@@ -63,137 +59,178 @@ class _Started(TypedDict):
 
 @dataclass
 class _Answers:
+    """What one of the two halves of a measurement has read. Each half fills its own fields."""
+
     modules: _Modules | None = None
     bundles: dict[str, list[Fields]] = field(default_factory=dict)
     started: _Started | None = None
     abilities: dict[str, bool] = field(default_factory=dict)
+    unknown: dict[str, str] = field(default_factory=dict)
+    """Each part that could not be read, with the cause."""
 
 
 @english()
 def measure(command: Command, fingerprint: str) -> Parts:
-    """A part that cannot be read is left out, and named under `unknown` with its cause."""
-    unknown: dict[str, str] = {}
-    read = _Answers()
-
-    def attempt(part: str, ask: Callable[[], T]) -> T | None:
-        try:
-            return ask()
-        except (ProbeError, TextError) as error:
-            unknown[part] = str(error)
-            return None
-
+    """Return the table of a DSH. A part that cannot be read is left out, and named under `unknown` with its cause."""
     # Older hosts set up a home as they start, so two starts at once cannot share one.
     with scratch_home(command) as first, scratch_home(command) as second:
+        jobs = [partial(_read_surface, first), partial(_read_abilities, second)]
+        surface, behaviour = process.side_by_side(lambda job: job(), jobs)
 
-        def read_surface() -> None:
-            read.modules = attempt("packages", lambda: first.ask("probe_modules.mjs"))
-            read.bundles = attempt("bundles", lambda: _bundles(read.modules)) or {}
-            read.started = attempt("services", lambda: _boot(first, read.modules, read.bundles))
-
-        def read_abilities() -> None:
-            read.abilities = attempt("abilities", lambda: measure_abilities(second)) or {}
-
-        process.side_by_side(lambda job: job(), [read_surface, read_abilities])
-    modules = read.modules
-    unknown.update(modules["unknown"] if modules else {})
-    if read.abilities.get("dies_on_faulty_row"):
-        unknown.pop("required", None)  # Every row is required.
     summary = Summary(
         fingerprint=fingerprint,
-        unknown=unknown,
-        abilities=read.abilities,
-        required=modules.get("required") if modules else None,
-        broken=modules["broken"] if modules else {},
-        node=modules["node"]["version"] if modules else None,
-        templates=modules.get("templates") if modules else None,
+        unknown={**surface.unknown, **behaviour.unknown},
+        abilities=behaviour.abilities,
+        required=None,
+        broken={},
+        node=None,
+        templates=None,
     )
-    surface = _surface(modules, read.started, [str(first.folder), str(context.user_home())]) if modules else {}
-    return {"summary": summary, "bundles": read.bundles, **surface}
+    parts: Parts = {"summary": summary, "bundles": surface.bundles}
+    modules = surface.modules
+    if not modules:
+        return parts
+
+    summary["required"] = modules.get("required")
+    summary["broken"] = modules["broken"]
+    summary["node"] = modules["node"]["version"]
+    summary["templates"] = modules.get("templates")
+    summary["unknown"].update(modules["unknown"])
+    if behaviour.abilities.get("dies_on_faulty_row"):
+        summary["unknown"].pop("required", None)  # Every row is required.
+    private_folders = (str(first.folder), str(context.user_home()))
+    parts.update(_parts_from_modules(modules, private_folders))
+    if surface.started:
+        parts.update(_parts_from_start(modules, surface.started, private_folders))
+    return parts
 
 
-def _surface(modules: _Modules, started: _Started | None, places: list[str]) -> Parts:
+def _read_surface(home: ScratchHome) -> _Answers:
+    answers = _Answers()
+    try:
+        answers.modules = home.ask("probe_modules.mjs")
+    except ProbeError as error:
+        answers.unknown["packages"] = str(error)
+    if answers.modules:
+        try:
+            answers.bundles = _outline_bundles(answers.modules)
+        except TextError as error:
+            answers.unknown["bundles"] = str(error)
+    try:
+        answers.started = _start_web_app(home, answers.modules, answers.bundles)
+    except ProbeError as error:
+        answers.unknown["services"] = str(error)
+    return answers
+
+
+def _read_abilities(home: ScratchHome) -> _Answers:
+    try:
+        return _Answers(abilities=_try_abilities(home))
+    except ProbeError as error:
+        return _Answers(unknown={"abilities": str(error)})
+
+
+def _parts_from_modules(modules: _Modules, private_folders: tuple[str, ...]) -> Parts:
     exports = {name: " ".join(names) for name, names in modules["exports"].items() if len(names) <= _MAX_EXPORTS}
     parts: Parts = {
         "packages": modules["packages"],
         "exports": exports,
-        "schemas": {name: _portable(schema, places) for name, schema in modules["schemas"].items()},
+        "schemas": {name: _portable(schema, private_folders) for name, schema in modules["schemas"].items()},
         "page": {"seeds": modules.get("seeds"), "packages": modules["clients"]},
         "node": {"builtins": modules["node"]["builtins"]},
     }
     if "env" in modules:
         parts["env"] = modules["env"]
-    if started:
-        provided = {**modules["provided"], **started["provided"]}
-        both = {name: (_sorted(provided[name]), modules["awaited"].get(name)) for name in sorted(provided)}
-        parts["services"] = {"": (sorted(started["launcher"]), []), **both}
-        parts["conditions"] = dict(sorted(started["conditions"].items()))
-    if started and (sections := started.get("settings")):
-        parts["settings"] = {
-            name: {**sections[name], "schema": _portable(sections[name]["schema"], places)} for name in sorted(sections)
-        }
     return parts
 
 
-def _sorted(names: Iterable[str] | None) -> list[str] | None:
-    return None if names is None else sorted(names)
-
-
-def _bundles(modules: _Modules | None) -> dict[str, list[Fields]]:
-    return {
-        name: mappings(to_json([_outline(item) for text in texts for item in mappings(Document(text).value)]))
-        for name, texts in (modules["bundles"] if modules else {}).items()
+def _parts_from_start(modules: _Modules, started: _Started, private_folders: tuple[str, ...]) -> Parts:
+    parts: Parts = {
+        "services": {"": (sorted(started["launcher"]), [])},
+        "conditions": dict(sorted(started["conditions"].items())),
     }
+    provided = {**modules["provided"], **started["provided"]}
+    for module, services in sorted(provided.items()):
+        if services is not None:
+            services = sorted(services)
+        parts["services"][module] = (services, modules["awaited"].get(module))
+
+    sections = started.get("settings")
+    if sections:
+        parts["settings"] = {}
+        for name, section in sorted(sections.items()):
+            parts["settings"][name] = {**section, "schema": _portable(section["schema"], private_folders)}
+    return parts
+
+
+def _outline_bundles(modules: _Modules) -> dict[str, list[Fields]]:
+    bundles = {}
+    for name, patch_texts in modules["bundles"].items():
+        items = []
+        for text in patch_texts:
+            for item in mappings(Document(text).value):
+                items.append(_outline(item))
+        bundles[name] = mappings(to_json(items))
+    return bundles
 
 
 def _outline(item: Fields) -> Fields:
-    """Ids, module names and switches, and no config, which is DSH's own text."""
+    """Keep the ids, module names and switches of a patch item, and drop its config, which is DSH's own text."""
     kept: Fields = {key: item[key] for key in ("id", "name", "group", "disabled", "inject", "isolate") if key in item}
     if "insert" in item:
         return {**kept, "insert": [_outline(row) for row in mappings(item["insert"])]}
     if item.get("group"):
         return {**kept, "config": [_outline(row) for row in mappings(item.get("config"))]}
-    if "config" in item:
-        is_preset = item.get("name") == f"{SCOPE}dsh-agent-preset"
-        return {**kept, "config": {"id": mapping(item["config"]).get("id")} if is_preset else {}}
-    return kept
+    if "config" not in item:
+        return kept
+    if item.get("name") == f"{SCOPE}dsh-agent-preset":
+        return {**kept, "config": {"id": mapping(item["config"]).get("id")}}
+    return {**kept, "config": {}}
 
 
-def _boot(home: ScratchHome, modules: _Modules | None, bundles: dict[str, list[Fields]]) -> _Started:
+def _start_web_app(home: ScratchHome, modules: _Modules | None, bundles: dict[str, list[Fields]]) -> _Started:
     """Start the web app, without the rows that this build cannot import."""
-    if not modules or not (template := (modules.get("templates") or {}).get("web")):
+    templates = modules.get("templates") if modules else None
+    if not modules or not templates or not templates.get("web"):
         raise ProbeError("its web profile is unknown")
-    rows = [row for name in template for item in bundles.get(name, ()) for row in mappings(item.get("insert"))]
-    off = [{"id": row["id"], "disabled": True} for row in rows if row.get("name") in modules["broken"]]
+    overrides = []
+    for name in templates["web"]:
+        for item in bundles.get(name, ()):
+            for row in mappings(item.get("insert")):
+                if row.get("name") in modules["broken"]:
+                    overrides.append({"id": row["id"], "disabled": True})
     started: _Started = home.ask(
-        "probe_services.mjs", bundles=template, overrides=off, arguments=["--no-open", "--port", "0"]
+        "probe_services.mjs", bundles=templates["web"], overrides=overrides, arguments=["--no-open", "--port", "0"]
     )
     return started
 
 
-def _portable(schema: Description | None, places: list[str]) -> Description:
-    """A schema without its descriptions, and without defaults that are long texts or paths of this machine."""
+def _portable(schema: Description | None, private_folders: tuple[str, ...]) -> Description:
+    """Return a schema without its descriptions, and without defaults that are long texts or paths of this machine."""
     if schema is None:
         return {"nodes": [{"type": "any"}]}
-    nodes = [_without_default(node) if _is_private(node.get("default"), places) else node for node in schema["nodes"]]
-    return {"nodes": nodes, "hasTexts": True} if schema["texts"] else {"nodes": nodes}
+    portable: Description = {"nodes": []}
+    for node in schema["nodes"]:
+        if _is_private(node.get("default"), private_folders):
+            node = node.copy()
+            del node["default"]
+            node["opaqueDefault"] = True
+        portable["nodes"].append(node)
+    if schema["texts"]:
+        portable["hasTexts"] = True
+    return portable
 
 
-def _is_private(default: Value, places: list[str]) -> bool:
-    texts = [text for _, text in leaves(default) if isinstance(text, str)]
-    return any(
-        len(text) > _MAX_DEFAULT_LENGTH or (os.path.isabs(text) and (text.startswith(tuple(places)) or _exists(text)))
-        for text in texts
-    )
-
-
-def _exists(path: str) -> bool:
-    return len(path) > 1 and os.path.exists(path)
-
-
-def _without_default(node: NodeFields) -> NodeFields:
-    rest = node.copy()
-    del rest["default"]
-    return {**rest, "opaqueDefault": True}
+def _is_private(default: Value, private_folders: tuple[str, ...]) -> bool:
+    for _path, text in leaves(default):
+        if not isinstance(text, str):
+            continue
+        if len(text) > _MAX_DEFAULT_LENGTH:
+            return True
+        # A lone "/" exists on every machine.
+        if os.path.isabs(text) and (text.startswith(private_folders) or (len(text) > 1 and os.path.exists(text))):
+            return True
+    return False
 
 
 class Trial(NamedTuple):
@@ -231,8 +268,9 @@ def _bundle(name: str, ability: str, if_it_runs: bool, module: str | None = None
 
 
 def _linked(name: str, ability: str) -> Trial:
-    """A plugin outside the home's profiles, whose imports Node by itself cannot find."""
-    folder, peer = f"../../{name}", "@deepseek-ai/cordis"
+    """Return a trial of a plugin outside the home's profiles, whose imports Node by itself cannot find."""
+    folder = f"../../{name}"
+    peer = "@deepseek-ai/cordis"
     manifest = {"name": name, "version": "1.0.0", "main": "main.mjs", "peerDependencies": {peer: "*"}}
     files = {f"{folder}/package.json": manifest, f"{folder}/main.mjs": f"import '{peer}'\n{_code(name)}"}
     return Trial(name, ability, True, files, rows=[{"id": name, "name": name}], link=folder)
@@ -255,17 +293,24 @@ _DANGEROUS = (
 )
 
 
-def measure_abilities(home: ScratchHome) -> dict[str, bool]:
-    """One start answers for a host that survives them all. Any other needs a start for each dangerous trial."""
+def _try_abilities(home: ScratchHome) -> dict[str, bool]:
+    """Run the trials in one start. A host that does not survive that needs a start for each dangerous trial."""
     trials = (*_HARMLESS, *_DANGEROUS)
     try:
         ran = _start(home, "all", trials)
     except ProbeError:
         ran = _start(home, "harmless", _HARMLESS)
-        ran += [trial.name for trial in _DANGEROUS if _survives(home, trial)]
+        for trial in _DANGEROUS:
+            if _survives(home, trial):
+                ran.append(trial.name)
     if "control" not in ran:
         raise ProbeError("a plain bundle did not run")
-    return {trial.ability: (trial.name in ran) == trial.if_it_runs for trial in trials if trial.ability}
+    abilities = {}
+    for trial in trials:
+        if trial.ability:
+            did_run = trial.name in ran
+            abilities[trial.ability] = did_run == trial.if_it_runs
+    return abilities
 
 
 def _survives(home: ScratchHome, trial: Trial) -> bool:
@@ -278,51 +323,61 @@ def _survives(home: ScratchHome, trial: Trial) -> bool:
 
 
 def _start(home: ScratchHome, name: str, trials: Sequence[Trial]) -> list[str]:
+    """Start one profile with all the trials, and return the names of those whose rows ran."""
     profile = f"trial-{name}"
-    folder = home.profile(profile, files={path: content for trial in trials for path, content in trial.files.items()})
-    (folder / "node_modules").mkdir(exist_ok=True)
+    bundles: list[str] = []
+    inserts = []
     for trial in trials:
+        folder = home.profile(profile, files=trial.files)
+        (folder / "node_modules").mkdir(exist_ok=True)
         if trial.link:
             filesystem.link_folder(str((folder / trial.link).resolve()), folder / "node_modules" / trial.name)
-    rows = [{"insert": trial.rows} for trial in trials if trial.rows]
-    bundles = [bundle for trial in trials for bundle in trial.bundles]
-    return list(home.ask("probe_start.mjs", bundles=bundles, overrides=rows, name=profile))
+        bundles += trial.bundles
+        if trial.rows:
+            inserts.append({"insert": trial.rows})
+    return list(home.ask("probe_start.mjs", bundles=bundles, overrides=inserts, name=profile))
 
 
-def dump_layer(command: identity.Command, identity: str, beneath: tuple[str, ...], bundle: str) -> list[Fields] | None:
-    """The patch items that an in-box bundle adds to those beneath it; None if the host does not ship it."""
+def dump_layer(command: Command, identity: str, beneath: tuple[str, ...], bundle: str) -> list[Fields] | None:
+    """Return the patch items that an in-box bundle adds to those beneath it, or None if the host does not ship it."""
 
-    def remembered(key: str, compute: Callable[[], list[Fields] | None]) -> list[Fields] | None:
-        found = cache.remembered("host", key, lambda: to_json(compute()))
-        return None if found is None else mappings(from_json(found))
+    def rows_of(bundles: tuple[str, ...]) -> list[Fields] | None:
+        return _remembered(f"rows {identity} {bundles}", lambda: _dumped_rows(command, bundles))
 
-    def rows(bundles: tuple[str, ...]) -> list[Fields] | None:
-        return remembered(f"rows {identity} {bundles}", lambda: _dumped_rows(command, bundles))
+    def compare_dumps() -> list[Fields] | None:
+        after = rows_of((*beneath, bundle))
+        if after is None:
+            return None
+        return _difference(rows_of(beneath) or [], after)
 
-    def ask() -> list[Fields] | None:
-        after = rows((*beneath, bundle))
-        return None if after is None else _difference(rows(beneath) or [], after)
-
-    return remembered(f"layer {identity} {beneath} {bundle}", ask)
+    return _remembered(f"layer {identity} {beneath} {bundle}", compare_dumps)
 
 
-def _dumped_rows(command: identity.Command, bundles: tuple[str, ...]) -> list[Fields] | None:
+def _remembered(key: str, compute: Callable[[], list[Fields] | None]) -> list[Fields] | None:
+    stored = cache.remembered("host", key, lambda: to_json(compute()))
+    if stored is None:
+        return None
+    return mappings(from_json(stored))
+
+
+def _dumped_rows(command: Command, bundles: tuple[str, ...]) -> list[Fields] | None:
     if not bundles:
         return []
     step = context.step(_("Reading DSH's own rows of {bundle} (once)").format(bundle=bundles[-1]))
-    with step, host_scratch_home.scratch_home(command) as home:
+    with step, scratch_home(command) as home:
         home.profile("probe", bundles)
         status, output, errors = home.run("--profile", "probe", "--dump-default-config")
     if _NOT_IN_BOX.search(errors):
         return None
     if status:
-        raise general.HOST_FAILED.refusal(program=command[-1], cause=host_scratch_home.cause_in(errors))
-    return mappings(yaml_document.Document(output).value)
+        raise general.HOST_FAILED.refusal(program=command[-1], cause=cause_in(errors))
+    return mappings(Document(output).value)
 
 
 def _difference(before: list[Fields], after: list[Fields]) -> list[Fields]:
     overrides = []
     for old, new in zip(before, after, strict=False):
-        if changed := {key: value for key, value in new.items() if not same(old.get(key), value)}:
+        changed = {key: value for key, value in new.items() if not same(old.get(key), value)}
+        if changed:
             overrides.append({"id": new.get("id"), **changed})
     return [*overrides, {"insert": after[len(before) :]}]

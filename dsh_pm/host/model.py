@@ -52,27 +52,34 @@ class Host:
     @property
     def identity(self) -> str:
         """A cache key that changes when the real DSH does, also behind a wrapper script."""
-        return f"{self._build.version} {self._build.fingerprint}" if self._build else str(self.version)
+        if self._build is None:
+            return str(self.version)
+        return f"{self._build.version} {self._build.fingerprint}"
 
     @cached_property
     def _measured(self) -> Table | None:
         """This very DSH's table. An installed one that has none yet is measured now."""
         from dsh_pm.host import measure
 
-        if not (self.command and (build := self._build)):
+        build = self._build
+        if not self.command or build is None:
             return releases.of_version(self.version) if self.version else None
         if build.failure:
             return None
-        if found := releases.of_build(build.version, build.fingerprint):
-            return found
+        table = releases.of_build(build.version, build.fingerprint)
+        if table:
+            return table
         with context.step(_("Reading the packages and services of {host} (once)").format(host=self)):
-            return releases.remember(build.version, build.fingerprint, measure.measure(self.command, build.fingerprint))
+            parts = measure.measure(self.command, build.fingerprint)
+            return releases.remember(build.version, build.fingerprint, parts)
 
     @cached_property
     def known(self) -> Table:
         """Its own table, or else the one that stands in."""
         own = self._measured
-        return own if own and own.packages and own.templates and own.bundles else releases.nearest(self.version)
+        if own and own.packages and own.templates and own.bundles:
+            return own
+        return releases.nearest(self.version)
 
     @property
     def is_recorded(self) -> bool:
@@ -88,7 +95,9 @@ class Host:
     @property
     def broken_modules(self) -> dict[str, str]:
         """The modules that the installed build cannot import, with the package that each one misses."""
-        return dict(self._measured.summary["broken"]) if self.command and self._measured else {}
+        if self.command and self._measured:
+            return dict(self._measured.summary["broken"])
+        return {}
 
     @cached_property
     def abilities(self) -> Abilities:
@@ -98,11 +107,14 @@ class Host:
     @cached_property
     def surface(self) -> Surface:
         own = self._measured
-        return releases.Surface(own) if own and own.packages else releases.Surface(self.known, is_exact=False)
+        if own and own.packages:
+            return releases.Surface(own)
+        return releases.Surface(self.known, is_exact=False)
 
     def described_schema(self, module: str) -> Description | None:
-        """An in-box module's schema with its descriptions, which only an installed DSH can give."""
-        schema, command = self.surface.schema(module), self.command
+        """Return an in-box module's schema with its descriptions, which only an installed DSH can give."""
+        schema = self.surface.schema(module)
+        command = self.command
         if not (command and schema and schema.get("hasTexts")):
             return schema
 
@@ -135,21 +147,31 @@ class Host:
 
     @cached_property
     def _web_rows(self) -> list[Fields]:
-        layers = self.in_box([BASE_BUNDLE, WEB_BUNDLE]).values()
-        return [row for items in layers for item in items for row in mappings(item.get("insert"))]
+        rows = []
+        for items in self.in_box([BASE_BUNDLE, WEB_BUNDLE]).values():
+            for item in items:
+                rows += mappings(item.get("insert"))
+        return rows
 
     @cached_property
     def preset_form(self) -> PresetForm:
-        reads_rows = any(row.get("id") == PRESET_REGISTRIES[PresetForm.ROW] for row in self._web_rows)
-        return PresetForm.ROW if reads_rows else PresetForm.FOLDER
+        for row in self._web_rows:
+            if row.get("id") == PRESET_REGISTRIES[PresetForm.ROW]:
+                return PresetForm.ROW
+        return PresetForm.FOLDER
 
     @cached_property
     def preset_ids(self) -> frozenset[str]:
         """The ids of the host's own presets."""
         if self.preset_form is PresetForm.FOLDER:
-            return frozenset({"standard", "ptc" if self.abilities.has_ptc_preset else "code", "minimal", "cordis"})
-        presets = [row for row in self._web_rows if row.get("name") == "@deepseek-ai/dsh-agent-preset"]
-        return frozenset(str(mapping(row.get("config")).get("id")) for row in presets)
+            code_preset = "ptc" if self.abilities.has_ptc_preset else "code"
+            return frozenset({"standard", code_preset, "minimal", "cordis"})
+        ids = set()
+        for row in self._web_rows:
+            if row.get("name") == "@deepseek-ai/dsh-agent-preset":
+                config = mapping(row.get("config"))
+                ids.add(str(config.get("id")))
+        return frozenset(ids)
 
     @property
     def templates(self) -> dict[str, list[str]]:
@@ -159,29 +181,34 @@ class Host:
     @property
     def template_bundles(self) -> set[str]:
         """These are DSH itself. Its other bundles are optional."""
-        return {name for bundles in self.templates.values() for name in bundles}
+        return set().union(*self.templates.values())
 
     def template(self, profile: str) -> list[str]:
         return self.templates.get(profile, [BASE_BUNDLE])
 
     def in_box(self, bundles: Iterable[str]) -> dict[str, list[Fields]]:
-        """The patch items of those bundles that the host itself ships."""
-        found: dict[str, list[Fields]] = {}
+        """Return the patch items of those bundles that the host itself ships."""
+        layers: dict[str, list[Fields]] = {}
         for name in bundles:
-            if not name.startswith(SCOPE) or name in found:
+            if not name.startswith(SCOPE) or name in layers:
                 continue
-            if (key := (*found, name)) not in self._layers:
-                self._layers[key] = self._layer(key[:-1], name)
-            if (items := self._layers[key]) is not None:
-                found[name] = items
-        return found
+            beneath = tuple(layers)
+            key = (*beneath, name)
+            if key not in self._layers:
+                self._layers[key] = self._layer(beneath, name)
+            items = self._layers[key]
+            if items is not None:
+                layers[name] = items
+        return layers
 
     def _layer(self, beneath: tuple[str, ...], bundle: str) -> list[Fields] | None:
         from dsh_pm.host import measure
 
         if self.command:
             return measure.dump_layer(self.command, self.identity, beneath, bundle)
-        return mappings(from_json(self.known.bundles[bundle])) if bundle in self.known.bundles else None
+        if bundle not in self.known.bundles:
+            return None
+        return mappings(from_json(self.known.bundles[bundle]))
 
     def provides(self, package: str) -> bool | None:
         """Whether a plugin can import the package from the host. None if that is unknown."""

@@ -1,4 +1,4 @@
-"""The DSH versions that have a table: those that ship with dshpm, and those measured on this machine."""
+"""The DSH versions that have a table, shipped with dshpm or measured on this machine, and what each offers plugins."""
 
 from __future__ import annotations
 
@@ -26,12 +26,8 @@ _RETRY_AFTER_S = 3600
 """A part may have failed only because the machine was busy."""
 
 
-def _is_before(version: str, other: str) -> bool:
-    return ranges.satisfies(version, f"<{other}", prereleases=True)
-
-
 def oldest_first(names: set[str]) -> list[str]:
-    return sorted(names, key=lambda name: sum(_is_before(other, name) for other in names))
+    return sorted(names, key=lambda name: ranges.parse_version(name) or ())
 
 
 @memoised
@@ -45,89 +41,114 @@ def shipped(version: str) -> Table | None:
         file = SHIPPED / version / f"{part}.json"
         return file.read_bytes() if file.exists() else None
 
-    return Table(version, read) if (SHIPPED / version).is_dir() else None
+    if not (SHIPPED / version).is_dir():
+        return None
+    return Table(version, read)
+
+
+def _shipped_tables(names: Iterable[str]) -> list[Table]:
+    return [recorded for name in names if (recorded := shipped(name))]
 
 
 def _cached(version: str, fingerprint: str) -> Table | None:
     with suppress(KeyError):
         kept = cache.load(_KIND, f"{table.FORMAT} {version} {fingerprint}")
-        found = Table(version, kept["parts"].get)
-        if not found.unknown or time.time() - kept["time"] < _RETRY_AFTER_S:
-            return found
+        measured = Table(version, kept["parts"].get)
+        if not measured.unknown or time.time() - kept["time"] < _RETRY_AFTER_S:
+            return measured
     return None
 
 
 def _cached_builds() -> dict[str, str]:
-    """For each version, the fingerprint of the build that was last measured in full."""
+    """Return, for each version, the fingerprint of the build that was last measured in full."""
     with suppress(KeyError):
         return dict(cache.load(_KIND, f"{table.FORMAT} index"))
     return {}
 
 
 def of_build(version: str, fingerprint: str) -> Table | None:
-    """The table of exactly this build. The same version with other packages is another build."""
-    if (found := shipped(version)) and found.summary["fingerprint"] == fingerprint:
-        return found
+    """Return the table of exactly this build. The same version with other packages is another build."""
+    recorded = shipped(version)
+    if recorded and recorded.summary["fingerprint"] == fingerprint:
+        return recorded
     return _cached(version, fingerprint)
 
 
 def remember(version: str, fingerprint: str, parts: Parts) -> Table:
-    """Two processes may do this at once: each entry is replaced whole, and both measured the same."""
+    """Store a table. Two processes may do this at once: each entry is replaced whole, and both measured the same."""
     texts = {name: json.dumps(part, separators=(",", ":")) for name, part in parts.items()}
     cache.save(_KIND, f"{table.FORMAT} {version} {fingerprint}", {"time": time.time(), "parts": texts})
-    if not (measured := Table(version, texts.get)).unknown:
+    measured = Table(version, texts.get)
+    if not measured.unknown:
         cache.save(_KIND, f"{table.FORMAT} index", {**_cached_builds(), version: fingerprint})
     return measured
 
 
 def of_version(version: str) -> Table | None:
-    """The table for a version that is only named."""
-    if found := shipped(version):
-        return found
-    return _cached(version, fingerprint) if (fingerprint := _cached_builds().get(version)) else None
+    """Return the table for a version that is only named."""
+    recorded = shipped(version)
+    if recorded:
+        return recorded
+    fingerprint = _cached_builds().get(version)
+    if not fingerprint:
+        return None
+    return _cached(version, fingerprint)
 
 
 def versions() -> list[str]:
-    """Every version that can be judged without being installed, oldest first."""
-    return oldest_first({*shipped_versions(), *filter(of_version, _cached_builds())})
+    """Return every version that can be judged without being installed, oldest first."""
+    measured = [version for version in _cached_builds() if of_version(version)]
+    return oldest_first({*shipped_versions(), *measured})
 
 
 def last_version_with(has: Callable[[Surface], object]) -> str | None:
-    """The newest known DSH that has a package, a name, a service or a page module."""
-    tables = filter(None, map(of_version, reversed(versions())))
-    return next((each.version for each in tables if has(Surface(each))), None)
+    """Return the newest known DSH that has a package, a name, a service or a page module."""
+    for version in reversed(versions()):
+        known = of_version(version)
+        if known and has(Surface(known)):
+            return version
+    return None
 
 
 def neighbours(version: str | None) -> list[Table]:
-    """The shipped tables just before and just after a version. The newest, if the version is unknown."""
-    names = shipped_versions()
-    count = len(names) if version is None else sum(not _is_before(version, name) for name in names)
-    return [each for name in names[max(count - 1, 0) : count + 1] if (each := shipped(name))]
+    """Return the shipped tables just before and just after a version, or the newest if the version is unknown."""
+    earlier = []
+    later = []
+    for name in shipped_versions():
+        if version is not None and ranges.satisfies(version, f"<{name}", prereleases=True):
+            later.append(name)
+        else:
+            earlier.append(name)
+    return _shipped_tables(earlier[-1:] + later[:1])
 
 
 def nearest(version: str | None) -> Table:
-    """The shipped table that stands in for a version: the neighbour that shares more of its abilities."""
+    """Return the shipped table that stands in for a version: the neighbour that shares more of its abilities."""
     near = neighbours(version)
     if version is None or len(near) == 1:
         return near[0]
-    own = vars(abilities.of(version, {})).items()
-    return max(near, key=lambda each: len(own & vars(abilities.of(each.version, {})).items()))
+    own = vars(abilities.of(version, {}))
+
+    def count_shared(neighbour: Table) -> int:
+        theirs = vars(abilities.of(neighbour.version, {}))
+        return len(own.items() & theirs.items())
+
+    return max(near, key=count_shared)
 
 
 def likely_abilities(version: str | None) -> dict[str, bool]:
-    """What the neighbours of a version agree on."""
-    first, *others = (each.summary["abilities"] for each in neighbours(version))
-    return {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
-
-
-# What a DSH offers to plugins. None always means that dshpm cannot know.
+    """Return the abilities that the neighbours of a version agree on."""
+    near = neighbours(version)
+    before = near[0].summary["abilities"]
+    after = near[-1].summary["abilities"]
+    return {name: value for name, value in before.items() if after.get(name) == value}
 
 
 def _names(names: Iterable[str] | None) -> frozenset[str] | None:
     return None if names is None else frozenset(names)
 
 
-def _split(specifier: str) -> tuple[str, str]:
+def _split_specifier(specifier: str) -> tuple[str, str]:
     words = specifier.split("/")
     count = 2 if specifier.startswith("@") else 1
     return "/".join(words[:count]), "/".join([".", *words[count:]])
@@ -139,6 +160,8 @@ def _fits(subpath: str, pattern: str) -> bool:
 
 
 class Surface:
+    """What a DSH offers to plugins. None always means that dshpm cannot know."""
+
     def __init__(self, table: Table, is_exact: bool = True) -> None:
         self._table = table
         self.is_exact = is_exact
@@ -151,35 +174,44 @@ class Surface:
             return True
         if self.is_exact:
             return False
-        others = filter(None, map(shipped, shipped_versions()))
-        return None if name.startswith(SCOPE) or any(name in other.packages for other in others) else False
+        if name.startswith(SCOPE):
+            return None
+        for other in _shipped_tables(shipped_versions()):
+            if name in other.packages:
+                return None
+        return False
 
     def resolves(self, specifier: str) -> bool | None:
         """Whether a plugin finds a file for `package` or `package/subpath`."""
-        name, subpath = _split(specifier)
-        if not (has_package := self.has_package(name)):
+        name, subpath = _split_specifier(specifier)
+        has_package = self.has_package(name)
+        if not has_package:
             return has_package
         subpaths = self._table.packages[name]
         if subpath in subpaths:
             return True
         # The files behind a pattern are not listed.
-        return None if not self.is_exact or any(_fits(subpath, pattern) for pattern in subpaths) else False
+        if not self.is_exact or any(_fits(subpath, pattern) for pattern in subpaths):
+            return None
+        return False
 
     def export_names(self, specifier: str) -> frozenset[str] | None:
-        """The names that an ES import sees. For CommonJS, those are `default` and the ones that Node detects."""
+        """Return the names that an ES import sees. For CommonJS, those are `default` and the ones that Node detects."""
         names = self._exact.exports.get(specifier)
         return None if names is None else frozenset(names.split())
 
     def provided_by(self, module: str) -> frozenset[str] | None:
-        """The services that a row of this in-box module provides."""
-        return _names(self._exact.services.get(module, (None, None))[0])
+        """Return the services that a row of this in-box module provides."""
+        provided, _awaited = self._exact.services.get(module, (None, None))
+        return _names(provided)
 
     def awaited_by(self, module: str) -> frozenset[str] | None:
-        """The services that a row of this in-box module waits for, besides those in the row's own `inject`."""
-        return _names(self._exact.services.get(module, (None, None))[1])
+        """Return the services that a row of this in-box module waits for, besides those in its own `inject`."""
+        _provided, awaited = self._exact.services.get(module, (None, None))
+        return _names(awaited)
 
     def conditions(self, module: str) -> Mapping[str, list[str]]:
-        """The services that a module, with DSH's own config, provides only once it has certain others."""
+        """Return the services that a module, with DSH's own config, provides only once it has certain others."""
         return dict(self._exact.conditions.get(module, {}))
 
     @property
@@ -188,25 +220,35 @@ class Surface:
         return self.provided_by("")
 
     def providers(self, service: str) -> tuple[str, ...] | None:
-        """The in-box modules that provide a service, whether or not a row loads them."""
-        if not (services := self._exact.services):
+        """Return the in-box modules that provide a service, whether or not a row loads them."""
+        if not self._exact.services:
             return None
-        return tuple(module for module, (provided, _) in services.items() if module and service in (provided or ()))
+        modules = []
+        for module, (provided, _awaited) in self._exact.services.items():
+            if module and provided and service in provided:
+                modules.append(module)
+        return tuple(modules)
 
     @property
     def required_rows(self) -> frozenset[str] | None:
         """The ids of the rows whose failure ends even a host that only warns of other rows."""
-        return _names(self._table.summary["required"]) if self.is_exact else None
+        if not self.is_exact:
+            return None
+        return _names(self._table.summary["required"])
 
     @cached_property
     def page_seeds(self) -> frozenset[str] | None:
         """The modules that the page itself gives to browser halves."""
-        return _names(page["seeds"]) if (page := self._exact.page) else None
+        if not self._exact.page:
+            return None
+        return _names(self._exact.page["seeds"])
 
     @cached_property
     def page_packages(self) -> frozenset[str] | None:
         """The in-box packages with a browser half, which the page has while a row of theirs is on."""
-        return _names(page["packages"]) if (page := self._exact.page) else None
+        if not self._exact.page:
+            return None
+        return _names(self._exact.page["packages"])
 
     @property
     def schemas(self) -> Mapping[str, Description]:

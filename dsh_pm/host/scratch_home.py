@@ -16,6 +16,7 @@ Command = tuple[str, ...]
 
 PROBE_ROW = "dshpm-probe"
 _TIME_LIMIT_S = 180
+_MAX_CAUSE = 300
 
 
 class ProbeError(Exception):
@@ -35,9 +36,13 @@ class ScratchHome(NamedTuple):
     def profile(self, name: str, bundles: Sequence[str] = (), files: Mapping[str, Value] | None = None) -> Path:
         """Make a profile. A file that is not given as text is written as JSON, which is YAML too."""
         folder = self.folder / "profiles" / name
-        for path, content in {"package.json": {"dsh": {"profile": {"bundles": bundles}}}, **(files or {})}.items():
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+        contents: dict[str, Value] = {"package.json": {"dsh": {"profile": {"bundles": bundles}}}}
+        contents.update(files or {})
+        for path, content in contents.items():
+            text = content if isinstance(content, str) else json.dumps(content)
+            file = folder / path
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(text.encode())
         return folder
 
     @property
@@ -82,5 +87,11 @@ def scratch_home(command: Command) -> Iterator[ScratchHome]:
 
 
 def cause_in(output: str) -> str:
-    lines = [line.strip() for line in output.splitlines() if line.strip()]
-    return next((line for line in lines if re.match(r"\w*Error\b", line)), lines[0] if lines else "no output")[:300]
+    """Return the line that names an error, or else the first line."""
+    lines = output.strip().splitlines()
+    if not lines:
+        return "no output"
+    for line in lines:
+        if re.match(r"\s*\w*Error\b", line):
+            return line.strip()[:_MAX_CAUSE]
+    return lines[0].strip()[:_MAX_CAUSE]

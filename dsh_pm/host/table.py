@@ -19,7 +19,7 @@ class Table:
         self._read = read
 
     def part(self, name: str) -> Any:
-        """Its type is in `Parts`. None if it could not be measured."""
+        """Return a part, with the type that `Parts` gives it, or None if it could not be measured."""
         text = self._read(name)
         return None if text is None else json.loads(text)
 
@@ -80,8 +80,11 @@ class Table:
 
 
 def render(part: Mapping[str, Value]) -> str:
-    """Compact, with a line for each key so that two releases can be compared."""
-    lines = (f"{json.dumps(key)}:{json.dumps(value, separators=(',', ':'))}" for key, value in part.items())
+    """Return compact JSON, with a line for each key so that two releases can be compared."""
+    lines = []
+    for key, value in part.items():
+        compact = json.dumps(value, separators=(",", ":"))
+        lines.append(f"{json.dumps(key)}:{compact}")
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
