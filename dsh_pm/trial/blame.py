@@ -1,4 +1,4 @@
-"""From what a start complained of to the plugin, the line or the file that is at fault."""
+"""Find the plugin, the line or the file that caused a fault in a start of DSH."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dsh_pm.changes import activate
-from dsh_pm.diagnostics import boot_codes
 from dsh_pm.diagnostics.boot_codes import BOOT_FAILED
 from dsh_pm.diagnostics.finding import Diagnostic, Finding, Place, format_hint
 from dsh_pm.language import _
@@ -32,16 +31,26 @@ def running(profile: Profile) -> list[str]:
 
 
 def row_of(profile: Profile, fault: Fault) -> Row | None:
-    """A row with no id has a random one in the log, and an older host names only the module of a row that waits."""
-    by_module = (row for row in reversed(profile.tree.rows) if row.module == fault.module and row.is_on is not False)
-    return profile.tree.row(fault.row) or next(by_module, None)
+    """Return the row that the fault is about."""
+    named = profile.tree.row(fault.row)
+    if named:
+        return named
+    # A row with no id has a random one in the log, and an older host names only the module of a row that waits.
+    for row in reversed(profile.tree.rows):
+        if row.module == fault.module and row.is_on is not False:
+            return row
+    return None
 
 
 def config_of(profile: Profile, fault: Fault) -> Origin | None:
-    """Who gave the config of a row that failed, unless that is DSH."""
+    """Return who gave the config of a row that failed, unless that is DSH."""
     row = row_of(profile, fault)
-    setters = row.setters("config") if row and fault.kind is Kind.FAILED else []
-    return setters[-1] if setters and setters[-1].layer.tier is not Tier.IN_BOX else None
+    if row is None or fault.kind is not Kind.FAILED:
+        return None
+    setters = row.setters("config")
+    if not setters or setters[-1].layer.tier is Tier.IN_BOX:
+        return None
+    return setters[-1]
 
 
 def has_bad_config(fault: Fault) -> bool:
@@ -55,40 +64,52 @@ def is_dshs_own(profile: Profile, fault: Fault) -> bool:
 
 
 def file_of(profile: Profile, fault: Fault) -> Path | None:
-    """The file of the user's that DSH itself names."""
+    """Return the file of the user's that DSH itself names."""
     if not is_dshs_own(profile, fault):
         return None
     # DSH also reads the .env of the current folder. Its error may then name the home's file too, as advice.
-    if env_file := _ENV_FILE.search(fault.cause):
+    env_file = _ENV_FILE.search(fault.cause)
+    if env_file:
         return Path(env_file[1])
     layout = profile.layout
     for file in (*layout.private_files, layout.patch, layout.home_patch, layout.manifest):
         if str(file) in fault.cause:
             return file
-    return layout.home / CREDENTIALS if "credential record" in fault.cause else None
+    if "credential record" in fault.cause:
+        return layout.home / CREDENTIALS
+    return None
 
 
 def plugin_of(profile: Profile, fault: Fault) -> str | None:
-    row, config = row_of(profile, fault), config_of(profile, fault)
-    names = [
-        config.layer.name if config and not config.layer.is_users and has_bad_config(fault) else None,
-        owner(profile, row) if row else None,
-        modules.package_name(fault.module),
-    ]
-    return next((name for name in names if name in plugins(profile)), None)
+    """Return the plugin that gave the bad config, or else the one that owns the row or its module."""
+    installed = plugins(profile)
+    config = config_of(profile, fault)
+    if config and not config.layer.is_users and has_bad_config(fault) and config.layer.name in installed:
+        return config.layer.name
+    row = row_of(profile, fault)
+    if row and owner(profile, row) in installed:
+        return owner(profile, row)
+    package = modules.package_name(fault.module)
+    return package if package in installed else None
 
 
-def essential(profile: Profile, found: Sequence[Fault]) -> list[Fault]:
-    """Rows that only wait for one that fell, or for one of DSH's own, would drown it out."""
-    failed = [each for each in found if not each.is_waiting]
-    own = [each for each in found if each.is_waiting and not plugin_of(profile, each)]
-    if any(each.is_fatal for each in failed):
+def essential(profile: Profile, faults: Sequence[Fault]) -> list[Fault]:
+    """Leave out the rows that only wait for one that failed, or for one of DSH's own. They would hide the cause."""
+    failed = []
+    waiting_in_dsh = []
+    for fault in faults:
+        if not fault.is_waiting:
+            failed.append(fault)
+        elif not plugin_of(profile, fault):
+            waiting_in_dsh.append(fault)
+    if any(fault.is_fatal for fault in failed):
         return failed
-    if not own:
-        return list(found)
-    if own[0].is_fatal:
-        return [own[0], *failed]
-    return failed if any(each.kind is not Kind.SKIPPED for each in failed) else [own[0], *failed]
+    if not waiting_in_dsh:
+        return list(faults)
+    first_waiting = waiting_in_dsh[0]
+    if first_waiting.is_fatal or all(fault.kind is Kind.SKIPPED for fault in failed):
+        return [first_waiting, *failed]
+    return failed
 
 
 def is_clear(profile: Profile, fault: Fault) -> bool:
@@ -106,35 +127,44 @@ def cause_of(fault: Fault) -> str:
 
 
 def testimony(fault: Fault) -> str:
-    """The cause, with the witness that saw it."""
+    """Return the cause, and say whether a trial or a real start showed it."""
     if fault.is_real:
         return _("in a real start, {cause}").format(cause=cause_of(fault))
     return _("in a trial, {cause}").format(cause=cause_of(fault))
 
 
 def finding(profile: Profile, fault: Fault, group: Sequence[str] = ()) -> Finding:
-    """`group` is a smallest set of plugins that shows the fault, if one was searched for."""
-    plugin = plugin_of(profile, fault) or (group[-1] if group else None)
-    others = [name for name in group if name != plugin] if plugin in group else []
-    row, config, file = row_of(profile, fault), config_of(profile, fault), file_of(profile, fault)
-    is_users = config and config.layer.is_users and (has_bad_config(fault) or not plugin)
-    at: Place | None
-    hint: str
-    if file:
-        at, hint = Place(file), format_hint(_("Fix that file, or run 'dshpm rescue'."))
-    elif config and is_users:
-        at, hint = config.place("config"), format_hint(_("Fix that config, or run 'dshpm rescue'."))
-    else:
-        at, hint = row.origin.place() if row and row.origin.layer.file else None, _advice(profile, plugin)
-    return _wording(fault, plugin, others)(
-        at=at,
+    """Describe a fault. `group` is a smallest set of plugins that shows it, if one was searched for."""
+    plugin = plugin_of(profile, fault)
+    if not plugin and group:
+        plugin = group[-1]
+    others = []
+    if plugin in group:
+        others = [name for name in group if name != plugin]
+    place, advice = _place_and_advice(profile, fault, plugin)
+    diagnostic = _choose_diagnostic(fault, plugin, others)
+    return diagnostic(
+        at=place,
         plugin=plugin,
         subject=fault.key,
         host=profile.host,
         others=", ".join(others),
         cause=cause_of(fault),
-        advice=hint,
+        advice=advice,
     )
+
+
+def _place_and_advice(profile: Profile, fault: Fault, plugin: str | None) -> tuple[Place | None, str]:
+    file = file_of(profile, fault)
+    if file:
+        return Place(file), format_hint(_("Fix that file, or run 'dshpm rescue'."))
+    config = config_of(profile, fault)
+    if config and config.layer.is_users and (has_bad_config(fault) or not plugin):
+        return config.place("config"), format_hint(_("Fix that config, or run 'dshpm rescue'."))
+    row = row_of(profile, fault)
+    if row and row.origin.layer.file:
+        return row.origin.place(), _advice(profile, plugin)
+    return None, _advice(profile, plugin)
 
 
 def _advice(profile: Profile, plugin: str | None) -> str:
@@ -147,9 +177,13 @@ def _advice(profile: Profile, plugin: str | None) -> str:
     return format_hint(_("To switch it off: dshpm disable {plugin}"), plugin=plugin)
 
 
-def _wording(fault: Fault, plugin: str | None, others: Sequence[str]) -> Diagnostic:
+def _choose_diagnostic(fault: Fault, plugin: str | None, others: Sequence[str]) -> Diagnostic:
     if others:
         return PLUGINS_CLASH
+    if plugin and fault.is_fatal:
+        return BOOT_FAILED
     if plugin:
-        return boot_codes.BOOT_FAILED if fault.is_fatal else PLUGIN_FAILS
-    return HOST_DIES if fault.is_fatal else ROW_FAILS
+        return PLUGIN_FAILS
+    if fault.is_fatal:
+        return HOST_DIES
+    return ROW_FAILS

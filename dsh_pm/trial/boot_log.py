@@ -1,11 +1,11 @@
-"""Reading what a host printed at its start."""
+"""Read the faults of a start from what DSH printed."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,6 +67,8 @@ class Fault(NamedTuple):
     """Whether a real start showed it, and not a trial."""
     opened: tuple[Path, ...] = ()
     """The conversations and records that DSH opened in a real start, in order."""
+    services: tuple[str, ...] = ()
+    """The services that a waiting row lacks."""
 
     @property
     def key(self) -> str:
@@ -91,21 +93,29 @@ class Fault(NamedTuple):
         """Like `resembles`, but the cause must be the same too, apart from numbers such as ports and times."""
         if self.is_clash and other.is_clash:
             return self.resembles(other)
-        return self.resembles(other) and (self.kind is Kind.HUNG or _steady(self.cause) == _steady(other.cause))
+        if not self.resembles(other):
+            return False
+        return self.kind is Kind.HUNG or _without_numbers(self.cause) == _without_numbers(other.cause)
 
 
-def _steady(cause: str) -> str:
+def _without_numbers(cause: str) -> str:
     return re.sub(r"\d{4,}|\d\d:\d\d:[\d.]+", "", cause)
 
 
 def read(start: Start) -> list[Fault]:
-    """What ended DSH comes first, and a row that failed before one that only waits."""
-    found = [*_warnings(start.output), *(() if start.is_up else _fatal_report(start.output))]
-    found += [_waits(row, module, ", ".join(services), True) for row, module, services in start.waiting if services]
-    if not start.is_up and not any(fault.is_fatal for fault in found):
-        found += _unnamed_failure(start)
+    """Return the faults. What ended DSH comes first, and a row that failed comes before one that only waits."""
+    faults = list(_warnings(start.output))
+    if not start.is_up:
+        faults += _fatal_report(start.output)
+    for row, module, services in start.waiting:
+        if services:
+            faults.append(_waits(row, module, ", ".join(services), is_fatal=True))
+    if not start.is_up and not any(fault.is_fatal for fault in faults):
+        faults += _unnamed_failure(start)
+
+    faults.sort(key=lambda fault: (not fault.is_fatal, fault.is_waiting, fault.kind is Kind.SKIPPED))
     unique: dict[str, Fault] = {}
-    for fault in sorted(found, key=lambda each: (not each.is_fatal, each.is_waiting, each.kind is Kind.SKIPPED)):
+    for fault in faults:
         unique.setdefault(fault.key, fault)
     return list(unique.values())
 
@@ -115,8 +125,10 @@ def _warnings(output: str) -> Iterator[Fault]:
     for heading in _HEADING.finditer(output):
         for entry in islice(_LISTED.finditer(output, heading.end()), int(heading[1])):
             cause = _cause(output, entry.end())
-            kind = Kind.WAITING if cause.startswith("pending (") else Kind.FAILED
-            yield Fault(kind, entry["row"], entry["module"], cause)
+            if cause.startswith("pending ("):
+                yield Fault(Kind.WAITING, entry["row"], entry["module"], cause, services=_service_names(cause))
+            else:
+                yield Fault(Kind.FAILED, entry["row"], entry["module"], cause)
     for pattern in _SKIPPED:
         for line in pattern.finditer(output):
             fields = line.groupdict()
@@ -128,44 +140,74 @@ def _fatal_report(output: str) -> Iterator[Fault]:
         if entry["module"] != "cordis:include":
             cause = _cause(output, entry.end())
             yield Fault(Kind.FAILED, entry["row"], entry["module"], cause, bool(entry["required"]))
-    for entry in _WAITING.finditer(output.partition("Missing services\n")[2].partition("\n\n")[0]):
+    after_heading = output.partition("Missing services\n")[2]
+    waiting_rows = after_heading.partition("\n\n")[0]
+    for entry in _WAITING.finditer(waiting_rows):
         yield _waits(entry["row"], "", entry["services"], bool(entry["required"]))
     for entry in _NESTED.finditer(output):
         if entry["module"] != "cordis:include":
             yield Fault(Kind.FAILED, entry["row"], entry["module"], _cause(output, entry.end()), True)
     for entry in _PENDING.finditer(output):
-        yield Fault(Kind.WAITING, "", entry["module"], entry["cause"], True)
+        cause = entry["cause"]
+        yield Fault(Kind.WAITING, "", entry["module"], cause, is_fatal=True, services=_service_names(cause))
 
 
 def _waits(row: str, module: str, services: str, is_fatal: bool) -> Fault:
     cause = _("it waits for a service that no row provides: {services}").format(services=services)
-    return Fault(Kind.WAITING, row, module, cause, is_fatal)
+    return Fault(Kind.WAITING, row, module, cause, is_fatal, services=_service_names(services))
+
+
+def _service_names(printed: str) -> tuple[str, ...]:
+    """Return the names at the end of what DSH printed, as in `pending (waiting for services: a, b)`."""
+    names = printed.rpartition(": ")[2]
+    return tuple(re.findall(r"[\w.-]+", names))
 
 
 def _unnamed_failure(start: Start) -> list[Fault]:
-    """For a start that failed without naming a row."""
-    if start.timed_out_after is not None:
-        cause = _("DSH had not finished starting after {seconds:g} s").format(seconds=start.timed_out_after)
-        rows = start.loading.items() or [("", "")]
-        return [Fault(Kind.HUNG, row, module, cause, True) for row, module in rows]
-    # What DSH only warned of did not end it.
-    warned = [entry.end() for entry in _LISTED.finditer(start.output)] if _HEADING.search(start.output) else []
-    rest = start.output[max(warned, default=0) :].partition("\n    at ")[2] if warned else start.output
-    if not (headline := _FATAL.search(rest) or _ERROR.search(rest)):
+    """Return the faults of a start that failed without naming a row."""
+    if start.timed_out_after is None:
+        return [_crash(start)]
+    cause = _("DSH had not finished starting after {seconds:g} s").format(seconds=start.timed_out_after)
+    if not start.loading:
+        return [Fault(Kind.HUNG, "", "", cause, is_fatal=True)]
+    return [Fault(Kind.HUNG, row, module, cause, is_fatal=True) for row, module in start.loading.items()]
+
+
+def _crash(start: Start) -> Fault:
+    output = start.output
+    warnings = []
+    if _HEADING.search(output):
+        warnings = list(_LISTED.finditer(output))
+    if warnings:
+        # What DSH only warned of did not end it.
+        output = output[warnings[-1].end() :].partition("\n    at ")[2]
+
+    headline = _FATAL.search(output) or _ERROR.search(output)
+    if not headline:
         cause = _("DSH ended by itself, with exit code {status}").format(status=start.status)
-        last = [] if warned else [line for line in rest.strip().splitlines()[-1:] if not line.startswith("dsh: ")]
-        cause = _("{cause}; the last line that it printed: {line}").format(cause=cause, line=last[0]) if last else cause
-        return [Fault(Kind.CRASHED, "", "", cause[:_MAX_CAUSE], True)]
-    frames = "\n".join(re.findall(r"(?m)^\s+at .*", rest[headline.start() :]))
-    package = found[1].replace("\\", "/") if (found := _PACKAGE_IN_STACK.search(frames)) else ""
-    return [Fault(Kind.CRASHED, "", package, _cause(rest, headline.end()), True)]
+        lines = output.strip().splitlines()
+        if lines and not warnings and not lines[-1].startswith("dsh: "):
+            cause = _("{cause}; the last line that it printed: {line}").format(cause=cause, line=lines[-1])
+        return Fault(Kind.CRASHED, "", "", cause[:_MAX_CAUSE], is_fatal=True)
+
+    frames = re.findall(r"(?m)^\s+at .*", output[headline.start() :])
+    in_stack = _PACKAGE_IN_STACK.search("\n".join(frames))
+    package = in_stack[1].replace("\\", "/") if in_stack else ""
+    return Fault(Kind.CRASHED, "", package, _cause(output, headline.end()), is_fatal=True)
 
 
 def _cause(output: str, start: int) -> str:
-    """All the lines of an error's message as one, without its stack."""
-    text, place = output[start : start + 4 * _MAX_CAUSE].lstrip(), ""
-    if excerpt := _EXCERPT.match(text):
-        text, place = text[excerpt.end() :], f"{excerpt['place']}: "
+    """Return all the lines of an error's message as one, without its stack."""
+    text = output[start : start + 4 * _MAX_CAUSE].lstrip()
+    parts = []
+    excerpt = _EXCERPT.match(text)
+    if excerpt:
+        parts.append(f"{excerpt['place']}:")
+        text = text[excerpt.end() :]
     first, *others = text.split("\n")
-    lines = [first, *takewhile(lambda line: not _ENDS_A_CAUSE.match(line), others)]
-    return (place + " ".join(line.strip() for line in lines))[:_MAX_CAUSE]
+    parts.append(first.strip())
+    for line in others:
+        if _ENDS_A_CAUSE.match(line):
+            break
+        parts.append(line.strip())
+    return " ".join(parts)[:_MAX_CAUSE]

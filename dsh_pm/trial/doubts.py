@@ -19,9 +19,9 @@ from dsh_pm.profile.layout import CREDENTIALS, ENV
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.system import context
-from dsh_pm.trial import blame, overlay, scratch, start
+from dsh_pm.trial import blame, overlay, scratch
 from dsh_pm.trial.boot_log import Doubt, Fault, Kind
-from dsh_pm.trial.start import Site, Start
+from dsh_pm.trial.start import USER_FOLDERS, Site, Start
 
 if TYPE_CHECKING:
     import psutil
@@ -56,7 +56,7 @@ class Holder(NamedTuple):
 
 
 def port_holder(port: int) -> Holder | None:
-    """The program that listens on a port. Only the user's own processes show their sockets."""
+    """Return the program that listens on a port. Only the user's own processes show their sockets."""
     import psutil
 
     for program in psutil.process_iter():
@@ -73,7 +73,7 @@ def _is_dsh(program: psutil.Process) -> bool:
 
 
 def _dsh_running_in(home: Path) -> int | None:
-    """The process id of a DSH that uses this home."""
+    """Return the process id of a DSH that uses this home."""
     import psutil
 
     for program in psutil.process_iter():
@@ -93,7 +93,10 @@ def taken_ports(profile: Profile) -> Iterator[Finding]:
         # DSH's own config gives the port of the command line, or else a default.
         if isinstance(port, Js) and (default := re.search(r"\?\? *(\d+)$", port.source)):
             port = int(default[1])
-        if type(port) is int and (holder := port_holder(port)):
+        if type(port) is not int:
+            continue
+        holder = port_holder(port)
+        if holder:
             yield PORT_IN_USE(program=holder.name, pid=holder.pid, port=port, subject=row.label)
 
 
@@ -108,30 +111,41 @@ def about(profile: Profile, fault: Fault, start: Start, site: Site) -> Doubt | N
     if site.is_copy and not reason:
         reason = _in_a_trial(profile, fault, site, suspect)
     if reason:
-        return Doubt(reason, (suspect,) if suspect else ())
-    return _missed_file(profile, fault, start, site, suspect) if site.is_copy else None
-
-
-def about_waiting(profile: Profile, fault: Fault, left_out: Iterable[str]) -> Doubt | None:
-    """A row may only wait for a service of a plugin that could not be tried."""
-    services = re.findall(r"[\w.-]+", fault.cause.rpartition(": ")[2])
-    for name in left_out:
-        if _mentions(profile, name, services):
-            suspect = _suspect(profile, fault)
-            reason = _("{plugin} may provide that service, and could not be tried").format(plugin=name)
-            return Doubt(reason, (suspect,) if suspect else ())
+        return _doubt(reason, suspect)
+    if site.is_copy:
+        return _missed_file(profile, fault, start, site, suspect)
     return None
 
 
+def about_waiting(profile: Profile, fault: Fault, left_out: Iterable[str]) -> Doubt | None:
+    """Return a doubt if the row may only wait for a service of a plugin that could not be tried."""
+    for name in left_out:
+        if _mentions(profile, name, fault.services):
+            reason = _("{plugin} may provide that service, and could not be tried").format(plugin=name)
+            return _doubt(reason, _suspect(profile, fault))
+    return None
+
+
+def _doubt(reason: str, suspect: str | None) -> Doubt:
+    if suspect:
+        return Doubt(reason, (suspect,))
+    return Doubt(reason)
+
+
 def _suspect(profile: Profile, fault: Fault) -> str | None:
-    """The plugin that failed, or the id of the user's own row."""
+    """Return the plugin that failed, or the id of the user's own row."""
+    plugin = blame.plugin_of(profile, fault)
+    if plugin:
+        return plugin
     row = blame.row_of(profile, fault)
-    own_row = row.id if row and row.origin.layer.is_users else None
-    return blame.plugin_of(profile, fault) or own_row
+    if row and row.origin.layer.is_users:
+        return row.id
+    return None
 
 
 def _in_any_start(profile: Profile, fault: Fault, site: Site) -> str | None:
-    if port := _PORT.search(fault.cause):
+    port = _PORT.search(fault.cause)
+    if port:
         holder = port_holder(int(port[1]))
         # With no holder left, two rows of this very start wanted the port.
         if holder and (holder.is_dsh or site.is_copy):
@@ -150,7 +164,8 @@ def _in_a_trial(profile: Profile, fault: Fault, site: Site, suspect: str | None)
         return _("the network may be the cause")
     if "ENAMETOOLONG" in fault.cause:
         return _("a path is longer in the copy than in your home")
-    if path := _named_file(profile, fault, site):
+    path = _named_file(profile, fault, site)
+    if path:
         return _not_in_copy(path)
     if _may_need_credentials(profile, fault, suspect):
         return _("a trial has only stand-ins for your credentials")
@@ -162,10 +177,11 @@ def _in_a_trial(profile: Profile, fault: Fault, site: Site, suspect: str | None)
 
 
 def _named_file(profile: Profile, fault: Fault, site: Site) -> Path | None:
-    """A file or package that the error calls missing, and that a real start would find."""
+    """Return a file or package that the error calls missing, and that a real start would find."""
     for name in _MISSING_PATH.findall(fault.cause):
         path = Path(name)
-        if real := _real_file(profile, site, site.cwd / path):
+        real = _real_file(profile, site, site.cwd / path)
+        if real:
             return real
         # The log already names the real home in place of its copy.
         if path.is_relative_to(profile.layout.home) and os.path.exists(path) and not _is_replaced(profile, path):
@@ -179,8 +195,9 @@ def _named_file(profile: Profile, fault: Fault, site: Site) -> Path | None:
 
 def _is_replaced(profile: Profile, path: Path) -> bool:
     """Whether the copy lacks the file because the change that is tried takes it away."""
-    packages = (profile.layout.node_modules / name for name in profile.installs)
-    return path in profile.edits or any(path.is_relative_to(folder) for folder in packages)
+    if path in profile.edits:
+        return True
+    return any(path.is_relative_to(profile.layout.node_modules / name) for name in profile.installs)
 
 
 def _may_need_credentials(profile: Profile, fault: Fault, suspect: str | None) -> bool:
@@ -199,26 +216,37 @@ def _may_need_credentials(profile: Profile, fault: Fault, suspect: str | None) -
 
 
 def _missed_file(profile: Profile, fault: Fault, start: Start, site: Site, suspect: str | None) -> Doubt | None:
-    """An error need not name the file that it is about, so the files that were looked for count too."""
+    """Return a doubt if code looked for a file that the copy lacks. An error need not name the file it is about."""
     if suspect:
-        suspects = [suspect]
-    elif fault.kind is Kind.CRASHED and not blame.file_of(profile, fault):
-        own_rows = [row.id for row in profile.tree.rows if row.id and modules.is_path(str(row.module))]
-        suspects = [*blame.running(profile), *own_rows]
-    else:
+        return _asked_for_real_file(profile, [suspect], start, site)
+    if fault.kind is not Kind.CRASHED or blame.file_of(profile, fault):
         return None
 
+    # The crash names nobody, so any code of a plugin or of the user may have caused it.
+    suspects = blame.running(profile)
+    for row in profile.tree.rows:
+        if row.id and modules.is_path(str(row.module)):
+            suspects.append(row.id)
+    doubt = _asked_for_real_file(profile, suspects, start, site)
+    if doubt:
+        return doubt
+    names = scratch.stand_in_names(profile)
+    for name in suspects:
+        if _mentions(profile, name, names):
+            return _doubt(_("a trial has only stand-ins for your credentials"), name)
+    return None
+
+
+def _asked_for_real_file(profile: Profile, suspects: list[str], start: Start, site: Site) -> Doubt | None:
     for name in suspects:
         places = _places_in_a_stack(profile, name)
         for path, stack in start.missed:
-            is_asker = any(place in stack.replace("\\", "/") for place in places)
-            if is_asker and (real := _real_file(profile, site, path)):
-                return Doubt(_not_in_copy(real), (name,))
-    if not suspect:
-        names = scratch.stand_in_names(profile)
-        for name in suspects:
-            if _mentions(profile, name, names):
-                return Doubt(_("a trial has only stand-ins for your credentials"), (name,))
+            frames = stack.replace("\\", "/")
+            if not any(place in frames for place in places):
+                continue
+            real = _real_file(profile, site, path)
+            if real:
+                return _doubt(_not_in_copy(real), name)
     return None
 
 
@@ -228,11 +256,13 @@ def _places_in_a_stack(profile: Profile, name: str) -> list[str]:
         linked = plugin.package.real_root
         return [f"/node_modules/{name}/", f"{linked.as_posix()}/", f"{linked.as_uri()}/"]
     row = profile.tree.row(name)
-    return [f"/{Path(str(row.module)).name}:"] if row else []
+    if row is None:
+        return []
+    return [f"/{Path(str(row.module)).name}:"]
 
 
 def _real_file(profile: Profile, site: Site, path: Path) -> Path | None:
-    """What a path in the copy stands for, if that exists."""
+    """Return what a path in the copy stands for, if that exists."""
     if path.is_relative_to(site.layout.folder):
         candidates = [profile.layout.folder / path.relative_to(site.layout.folder)]
     elif path.is_relative_to(site.layout.home):
@@ -241,7 +271,9 @@ def _real_file(profile: Profile, site: Site, path: Path) -> Path | None:
         # The scratch folder stands in for all of these at once.
         user = context.user_home()
         folders = [user, Path(), user / ".config", user / ".local" / "state", Path("/tmp")]
-        folders += [Path(context.env()[name]) for name in start.USER_FOLDERS if name in context.env()]
+        for variable in USER_FOLDERS:
+            if variable in context.env():
+                folders.append(Path(context.env()[variable]))
         candidates = [folder / path.relative_to(site.scratch) for folder in folders]
     else:
         return None
@@ -263,7 +295,9 @@ def _mentions(profile: Profile, name: str, words: Iterable[str]) -> bool:
     pattern = re.compile(rf"\b(?:{choices})\b".encode())
     plugin = plugins(profile).get(name)
     rows = plugin.rows if plugin else profile.tree.rows_by_id.get(name, [])
-    paths = files.files_under(plugin.package.root) if plugin and plugin.package else []
+    paths = []
+    if plugin and plugin.package:
+        paths = files.files_under(plugin.package.root)
     for row in rows:
         if pattern.search(repr(row.fields).encode()):
             return True

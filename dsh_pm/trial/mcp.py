@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TypedDict
 
 from dsh_pm.changes import mcp_server
-from dsh_pm.diagnostics import config_codes
 from dsh_pm.diagnostics.config_codes import FAILED
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.formats import secrets
@@ -22,7 +21,9 @@ _PROBE = Path(__file__).with_name("mcp_probe.mjs")
 _HOST_START_S = 60
 _SHUTDOWN_S = 2
 _POLL_S = 0.1
-_OUTPUT_BYTES, _OUTPUT_LINES, _LONGEST_LINE = 1 << 16, 15, 300
+_OUTPUT_BYTES = 1 << 16
+_OUTPUT_LINES = 15
+_LONGEST_LINE = 300
 
 NOT_STARTED = FAILED.variant(
     "the command of server '{name}' could not be started: {cause}{output}",
@@ -61,39 +62,54 @@ class _Answer(TypedDict, total=False):
 def tools(
     command: scratch_home.Command, name: str, config: Value, home: Path, cwd: Path, seconds: float
 ) -> list[Tool] | Finding:
-    """The server's tools under the names that the model sees, or why there are none."""
+    """Return the server's tools under the names that the model sees, or why there are none."""
     request = {"config": to_json(config), "home": str(home), "variables": mcp_server.names(config), "seconds": seconds}
     with scratch_home.scratch_home(command) as scratch:
         answer, output = _ask(scratch, request, cwd, seconds + _HOST_START_S)
+    answer.setdefault("config", config)
+    if "tools" not in answer:
+        return _explain_failure(name, answer, output, seconds)
+    listed = []
+    for tool in answer["tools"]:
+        listed.append(Tool(name=_masked(tool["name"], answer), description=_masked(tool["description"], answer)))
+    return listed
 
-    def masked(text: str) -> str:
-        return _masked(text, answer.get("config", config), answer.get("values", {}))
 
-    if "tools" in answer:
-        return [Tool(name=masked(tool["name"]), description=masked(tool["description"])) for tool in answer["tools"]]
-    lines = [line[:_LONGEST_LINE] for line in masked(output).splitlines() if line.strip()][-_OUTPUT_LINES:]
-    printed = "".join(f"\n{line}" for line in lines)
-    if (status := answer.get("status")) or (status == 0 and "closed" in str(answer.get("causes"))):
+def _explain_failure(name: str, answer: _Answer, output: str, seconds: float) -> Finding:
+    lines = []
+    for line in _masked(output, answer).splitlines():
+        if line.strip():
+            lines.append(f"\n{line[:_LONGEST_LINE]}")
+    printed = "".join(lines[-_OUTPUT_LINES:])
+    status = answer.get("status")
+    causes = answer.get("causes")
+    if status or (status == 0 and "closed" in str(causes)):
         return EXITED(name=name, status=status, output=printed)
     if answer.get("isLate"):
         return NO_ANSWER(name=name, seconds=seconds, output=printed)
-    if not (causes := answer.get("causes")):
+    if not causes:
         return HOST_FAILED(name=name, output=printed)
-    # The first only says that the connection failed.
-    cause = " ".join(masked(": ".join(dict.fromkeys(causes[1:] or causes))).split())[: 2 * _LONGEST_LINE]
-    code = NOT_STARTED if re.search(r"\bspawn .* E[A-Z]+", cause) else config_codes.FAILED
-    return code(name=name, cause=cause, output=printed)
+
+    if len(causes) > 1:
+        causes = causes[1:]  # The first only says that the connection failed.
+    cause = _masked(": ".join(dict.fromkeys(causes)), answer)
+    cause = " ".join(cause.split())[: 2 * _LONGEST_LINE]
+    if re.search(r"\bspawn .* E[A-Z]+", cause):
+        return NOT_STARTED(name=name, cause=cause, output=printed)
+    return FAILED(name=name, cause=cause, output=printed)
 
 
 def _ask(scratch: scratch_home.ScratchHome, request: Fields, cwd: Path, seconds: float) -> tuple[_Answer, str]:
     """Return the probe's answer, which is empty if it gave none, and the end of what the server printed."""
     import psutil
 
-    answer, log = scratch.folder / "answer.json", scratch.folder / "output.log"
-    config = {**request, "answer": str(answer), "owner": os.getpid()}
+    answer_file = scratch.folder / "answer.json"
+    log = scratch.folder / "output.log"
+    config = {**request, "answer": str(answer_file), "owner": os.getpid()}
     row = {"id": scratch_home.PROBE_ROW, "name": f"./{_PROBE.name}", "config": config}
     scratch.profile("mcp", files={_PROBE.name: _PROBE.read_text("utf-8"), "cordis.patch.yml": [{"insert": [row]}]})
-    deadline, started = time.monotonic() + seconds, set[psutil.Process]()
+    deadline = time.monotonic() + seconds
+    started: set[psutil.Process] = set()
     with (
         log.open("wb") as sink,
         process.started([*scratch.command, "--profile", "mcp"], cwd, scratch.env, sink, own_group=True) as host,
@@ -102,27 +118,37 @@ def _ask(scratch: scratch_home.ScratchHome, request: Fields, cwd: Path, seconds:
             is_done = False
             while not is_done:
                 time.sleep(_POLL_S)
-                is_done = answer.exists() or host.poll() is not None or time.monotonic() > deadline
+                is_done = answer_file.exists() or host.poll() is not None or time.monotonic() > deadline
                 started.update(process.descendants(host.pid))
         finally:
             # Asked first, a server can clean up, and `docker run` can stop its container.
             process.stop(started, _SHUTDOWN_S)
             process.kill(started)
-    given: _Answer = json.loads(answer.read_bytes()) if answer.exists() else {}
-    return given, _last_lines(log, given.get("outputFrom", 0))
+    answer: _Answer = {}
+    if answer_file.exists():
+        answer = json.loads(answer_file.read_bytes())
+    return answer, _last_lines(log, answer.get("outputFrom", 0))
 
 
 def _last_lines(log: Path, first: int) -> str:
     with log.open("rb") as file:
         start = file.seek(max(first, log.stat().st_size - _OUTPUT_BYTES))
         text = file.read().decode(errors="replace")
-    # A line that was cut could hold the rest of a secret.
-    return text.partition("\n")[2] if start > first else text
+    if start > first:
+        # A line that was cut could hold the rest of a secret.
+        return text.partition("\n")[2]
+    return text
 
 
-def _masked(text: str, config: Value, values: dict[str, str]) -> str:
-    """A server may repeat a secret anywhere. Every header and every variable that was passed on counts as one."""
-    headers = [value for _path, value in leaves(mapping(config).get("headers")) if isinstance(value, str)]
-    passed = [value for name, value in values.items() if name not in ("HOME", "USERPROFILE", "DSH_HOME")]
-    known = [*headers, *(header.rpartition(" ")[2] for header in headers), *passed]
+def _masked(text: str, answer: _Answer) -> str:
+    """Hide every header and every variable that was passed on, since a server may repeat a secret anywhere."""
+    config = answer["config"]
+    known = []
+    for _path, header in leaves(mapping(config).get("headers")):
+        if isinstance(header, str):
+            last_word = header.rpartition(" ")[2]
+            known += [header, last_word]
+    for variable, value in answer.get("values", {}).items():
+        if variable not in ("HOME", "USERPROFILE", "DSH_HOME"):
+            known.append(value)
     return secrets.replace_in_text(secrets.hide(text, [config, {"secrets": known}]))

@@ -33,27 +33,30 @@ def held_rows(profile: Profile) -> list[Row]:
     return [row for row in profile.tree.rows if row.module in _RUNNERS and row.is_on is not False]
 
 
+def web_servers(profile: Profile) -> list[Row]:
+    return [row for row in profile.tree.rows if row.module == WEB_SERVER and row.is_on is not False]
+
+
 def unreachable_rows(profile: Profile) -> list[Row]:
-    """Rows that a trial must override, and cannot for lack of an id."""
+    """Return the rows that a trial must override, and cannot for lack of an id."""
     return [row for row in (*held_rows(profile), *web_servers(profile)) if row.id is None]
 
 
 def layer(profile: Profile, overrides: Sequence[Fields], probe: Path, report: Path) -> bytes:
-    items: list[Value] = [*overrides, *_items(profile, probe, report)]
+    items: list[Value] = [*overrides, *_probe_items(profile, probe, report)]
     return yaml_edit.put(Document.from_bytes(b""), (), items).to_bytes()
 
 
 def app_arguments(profile: Profile) -> list[str]:
-    """The arguments that keep the app from opening a browser, or from asking for a task."""
-    modules = [row.module for row in profile.tree.rows]
+    """Return the arguments that keep the app from opening a browser, or from asking for a task."""
     for module, arguments in _APP_ARGUMENTS.items():
-        if module in modules:
+        if any(row.module == module for row in profile.tree.rows):
             return arguments
     return []
 
 
 def difference(on_disk: Profile, variant: Profile) -> list[Fields]:
-    """The overrides that make the profile on disk start like the variant, as far as overrides can."""
+    """Return the overrides that make the profile on disk start like the variant, as far as overrides can."""
     overrides: list[Fields] = []
     for row in on_disk.tree.rows:
         if row.id is None:
@@ -77,7 +80,8 @@ def difference(on_disk: Profile, variant: Profile) -> list[Fields]:
 
 def can_hide(variant: Profile, path: Path) -> bool:
     """Whether it is a conversation that the variant lacks. Any other file, DSH would write anew if it were hidden."""
-    return variant.edits.get(path, b"") is None and variant.layout.home / SESSIONS in path.parents
+    is_deleted = path in variant.edits and variant.edits[path] is None
+    return is_deleted and variant.layout.home / SESSIONS in path.parents
 
 
 def can_imitate(on_disk: Profile, variant: Profile) -> bool:
@@ -90,7 +94,10 @@ def can_imitate(on_disk: Profile, variant: Profile) -> bool:
     # DSH fails on a bundle that it cannot load, or on an id that is there twice, whatever a later layer says.
     loaded = {layer.name for layer in on_disk.tree.layers}
     bundles = on_disk.manifest.bundles
-    if not set(bundles) <= loaded.union(variant.manifest.bundles) or len(set(bundles)) < len(bundles):
+    for bundle in bundles:
+        if bundle not in loaded and bundle not in variant.manifest.bundles:
+            return False
+    if len(set(bundles)) < len(bundles):
         return False
     if any(len(copies) > 1 for copies in on_disk.tree.rows_by_id.values()):
         return False
@@ -114,11 +121,7 @@ def _rows_without_id(profile: Profile) -> list[Value]:
     return [row.fields for row in profile.tree.rows if row.id is None]
 
 
-def web_servers(profile: Profile) -> list[Row]:
-    return [row for row in profile.tree.rows if row.module == WEB_SERVER and row.is_on is not False]
-
-
-def _items(profile: Profile, probe: Path, report: Path) -> Iterator[Fields]:
+def _probe_items(profile: Profile, probe: Path, report: Path) -> Iterator[Fields]:
     held = held_rows(profile)
     config = {
         "file": str(report),
@@ -133,5 +136,7 @@ def _items(profile: Profile, probe: Path, report: Path) -> Iterator[Fields]:
     for row in web_servers(profile):
         # It waits for the probe, and so cannot listen before the probe has moved it.
         wanted = row.fields.get("inject")
-        inject = {**wanted, _SERVICE: None} if isinstance(wanted, dict) else [*sequence(wanted), _SERVICE]
-        yield {"id": row.fields["id"], "inject": inject}
+        if isinstance(wanted, dict):
+            yield {"id": row.fields["id"], "inject": {**wanted, _SERVICE: None}}
+        else:
+            yield {"id": row.fields["id"], "inject": [*sequence(wanted), _SERVICE]}

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Protocol, TypedDict
 
 from dsh_pm.changes import activate
-from dsh_pm.diagnostics import boot_codes
 from dsh_pm.diagnostics.boot_codes import CANNOT_BOOT, TRIAL_UNKNOWN
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.diagnostics.general import HOST_FAILED
@@ -22,9 +21,8 @@ from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import cache, context, desktop
 from dsh_pm.trial import blame, boot_log, doubts, overlay, scratch
-from dsh_pm.trial import start as trial_start
 from dsh_pm.trial.boot_log import Doubt, Fault, Kind
-from dsh_pm.trial.start import Site, Start
+from dsh_pm.trial.start import Site, Start, start_dsh, time_limit
 
 _MAX_BROKEN_ROWS = 3
 
@@ -57,7 +55,7 @@ class Booter(Protocol):
     is_real: bool
 
     def boot(self, variant: Profile) -> list[Fault]:
-        """What is wrong with this start and not with a clean one, worst first."""
+        """Return what is wrong with this start and not with a clean one, worst first."""
 
     def is_hosts_fault(self, fault: Fault) -> bool:
         """Whether it ends a clean profile too."""
@@ -74,18 +72,19 @@ class _CleanStart(TypedDict):
 
 
 def obstacle(profile: Profile) -> Finding | None:
-    """Why no trial is possible."""
+    """Return why no trial is possible."""
     if not profile.host.command:
-        return boot_codes.CANNOT_BOOT()
+        return CANNOT_BOOT()
     if profile.unknown_bundles:
         return OTHER_HOSTS_BUNDLE(bundle=profile.unknown_bundles[0], host=profile.host)
-    if rows := overlay.unreachable_rows(profile):
+    rows = overlay.unreachable_rows(profile)
+    if rows:
         return ROW_NEEDS_ID(module=rows[0].module, at=rows[0].origin.place())
     return None
 
 
 def obstacle_to_real_start(profile: Profile) -> Finding | None:
-    """Why DSH can at most be tried on a copy."""
+    """Return why DSH can at most be tried on a copy."""
     name = profile.layout.name
     if name.lower() == desktop.PROFILE:
         return ONLY_THE_APP_STARTS()
@@ -98,10 +97,13 @@ def obstacle_to_real_start(profile: Profile) -> Finding | None:
 
 @contextmanager
 def trials(profile: Profile) -> Iterator[Trials]:
-    if problem := obstacle(profile):
+    problem = obstacle(profile)
+    if problem:
         raise Refusal(problem)
     context.announce(_("A trial boot runs the plugins' code, in a scratch copy of the profile."))
-    with scratch.copy_of(profile) as copy:
+    with cache.temporary("boot") as folder:
+        copy = scratch.layout_in(folder, profile.layout.name)
+        scratch.fill(profile, copy)
         yield Trials(profile, Site.of_copy(copy))
 
 
@@ -121,7 +123,7 @@ class Witness(ABC):
         self.profile = profile
         self.site = site
         self.count = 0
-        self._limit = trial_start.time_limit()
+        self._limit = time_limit()
         self._slowest = 0.0
         """The seconds that the slowest good start took."""
 
@@ -131,9 +133,11 @@ class Witness(ABC):
     def boot(self, variant: Profile) -> list[Fault]:
         start = self._timed_start(variant)
         faults = _faults(variant, start)
-        if error := _error_of_probe(start, faults):
-            doubt: Doubt | None = Doubt(_("dshpm's own probe failed on this DSH"))
-            return [Fault(Kind.CRASHED, "", "", error, True, doubt, self.is_real)]
+        error = _error_of_probe(start, faults)
+        if error:
+            (cause,) = scratch.masked_texts([error], variant)
+            probe_failed = Doubt(_("dshpm's own probe failed on this DSH"))
+            return [Fault(Kind.CRASHED, "", "", cause, is_fatal=True, doubt=probe_failed, is_real=self.is_real)]
 
         # What is known to be broken in this DSH needs no clean boot to compare with.
         faults = [fault for fault in faults if fault.is_fatal or not _is_known(variant, fault)]
@@ -141,9 +145,9 @@ class Witness(ABC):
             faults = [fault for fault in faults if fault.is_fatal or fault.key not in self._clean["usual"]]
 
         is_machine_slow = start.timed_out_after is not None and not self._starts_quickly(variant)
-        causes = scratch.masked("\n".join(fault.cause for fault in faults), variant).split("\n")
+        causes = scratch.masked_texts([fault.cause for fault in faults], variant)
         judged = []
-        for fault, cause in zip(faults, causes, strict=False):
+        for fault, cause in zip(faults, causes, strict=True):
             doubt = fault.doubt or doubts.about(variant, fault, start, self.site)
             if is_machine_slow:
                 doubt = Doubt(_("this machine may be too busy, and DSHPM_BOOT_TIMEOUT gives DSH more seconds"))
@@ -156,7 +160,7 @@ class Witness(ABC):
         return _is_known(self.profile, fault) or fault.row in self._clean["broken"]
 
     def boot_clean_again(self) -> None:
-        self._clean = _boot_clean(self.profile, self.profile.template)
+        self._clean = _boot_clean(self.profile)
         cache.save("clean-start", self._clean_key, self._clean)
 
     def _timed_start(self, variant: Profile) -> Start:
@@ -182,15 +186,13 @@ class Witness(ABC):
         if not self._slowest or 2 * self._slowest > self._limit:
             return False
         # The search for the plugin that hangs would otherwise wait out the whole limit at every other boot.
-        whole_limit = trial_start.time_limit()
+        whole_limit = time_limit()
         self._limit = min(whole_limit, round(max(whole_limit / 3, 4 * self._slowest)))
         return True
 
     @cached_property
     def _clean(self) -> _CleanStart:
-        return cache.remembered(
-            "clean-start", self._clean_key, partial(_boot_clean, self.profile, self.profile.template)
-        )
+        return cache.remembered("clean-start", self._clean_key, lambda: _boot_clean(self.profile))
 
     @property
     def _clean_key(self) -> str:
@@ -210,7 +212,7 @@ class Trials(Witness):
         if variant.installs != self.profile.installs:
             scratch.overlay_installs(variant, copy)
         scratch.write_files(variant, copy, self._written)
-        return trial_start.start(variant, self.site, self._limit, list(scratch.moved_configs(variant, copy)))
+        return start_dsh(variant, self.site, self._limit, list(scratch.moved_configs(variant, copy)))
 
 
 class RealStarts(Witness):
@@ -220,15 +222,17 @@ class RealStarts(Witness):
 
     def _start(self, variant: Profile) -> Start:
         hidden = [path for path in variant.edits if overlay.can_hide(variant, path)]
-        return trial_start.start(variant, self.site, self._limit, overlay.difference(self.profile, variant), hidden)
+        return start_dsh(variant, self.site, self._limit, overlay.difference(self.profile, variant), hidden)
 
 
 def _error_of_probe(start: Start, faults: list[Fault]) -> str | None:
     for fault in faults:
         if fault.row == overlay.PROBE_ROW and fault.kind is Kind.FAILED:
             return fault.cause
-    # Once DSH has failed by itself, the probe may well fail too.
-    return start.probe_error if start.timed_out_after is not None else None
+    if start.timed_out_after is None:
+        # Once DSH has failed by itself, the probe may well fail too.
+        return None
+    return start.probe_error
 
 
 def _is_known(profile: Profile, fault: Fault) -> bool:
@@ -236,32 +240,39 @@ def _is_known(profile: Profile, fault: Fault) -> bool:
     return bool(row and row.origin.layer.tier is Tier.IN_BOX and fault.module in profile.host.broken_modules)
 
 
-def _boot_clean(profile: Profile, bundles: list[str]) -> _CleanStart:
-    with context.step(_("Booting a clean profile to compare with (once)")), scratch.copy_of(profile, False) as copy:
-        clean = Profile(copy, profile.host, edits=copy.template(bundles))
+def _boot_clean(profile: Profile) -> _CleanStart:
+    """Start the profile's template. Each row of DSH that ends the start is switched off for the next try."""
+    with context.step(_("Booting a clean profile to compare with (once)")), cache.temporary("boot") as folder:
+        copy = scratch.layout_in(folder, profile.layout.name)
+        clean = Profile(copy, profile.host, edits=copy.template(profile.template))
         fatal: list[Fault] = []
         while len(fatal) <= _MAX_BROKEN_ROWS:
             scratch.write_files(clean, copy)
-            start = trial_start.start(clean, Site.of_copy(copy), trial_start.time_limit())
-            found = _faults(clean, start)
+            start = start_dsh(clean, Site.of_copy(copy), time_limit())
+            faults = _faults(clean, start)
             if start.timed_out_after is not None:
-                raise CLEAN_PROFILE_SLOW.refusal(cause=found[0].cause)
-            if not (found and found[0].is_fatal):
-                return {"usual": [each.key for each in found], "broken": [each.row for each in fatal]}
-            fatal.append(found[0])
-            if found[0].kind is not Kind.FAILED:
+                raise CLEAN_PROFILE_SLOW.refusal(cause=faults[0].cause)
+            if not faults or not faults[0].is_fatal:
+                return {"usual": [fault.key for fault in faults], "broken": [fault.row for fault in fatal]}
+            worst = faults[0]
+            fatal.append(worst)
+            if worst.kind is not Kind.FAILED:
                 break
-            clean = clean.edit(copy.patch, partial(patch.append, item={"id": found[0].row, "disabled": True}))
+            clean = clean.edit(copy.patch, partial(patch.append, item={"id": worst.row, "disabled": True}))
     raise CLEAN_PROFILE_FAILS.refusal(host=profile.host, cause=fatal[0].cause)
 
 
 def _faults(profile: Profile, start: Start) -> list[Fault]:
-    """What the log says, and the rows that do not run although it says nothing of them."""
+    """Return what the log says, and the rows that do not run although it says nothing of them."""
     faults = boot_log.read(start)
     if not start.is_up:
         return faults
-    explained = {fault.row for fault in faults} | {row.id for row in overlay.held_rows(profile)}
-    settled = start.off | {row_id for row_id, _module in start.active}
+    explained: set[str | None] = {fault.row for fault in faults}
+    for row in overlay.held_rows(profile):
+        explained.add(row.id)
+    settled = set(start.off)
+    for row_id, _module in start.active:
+        settled.add(row_id)
     for row in profile.tree.rows:
         # dshpm switches telemetry off.
         if not row.id or not row.is_on or row.is_group or row.id in explained or "telemetry" in row.label:

@@ -1,21 +1,26 @@
-"""A throwaway DSH home that holds a copy of a profile."""
+"""A throwaway DSH home that holds a copy of a profile, and the masking of what DSH prints there.
+
+A trial gets the shape of the credentials and none of their values. With the real ones a plugin could call the model,
+or renew a login in the copy and so void the user's own.
+"""
 
 from __future__ import annotations
 
+import codecs
 import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from dsh_pm.checks.config import known_secrets
-from dsh_pm.formats import secrets
-from dsh_pm.formats.values import MISSING, Fields, TextError, Value, assigned, leaves, lookup
+from dsh_pm.formats import secret_memory, secrets
+from dsh_pm.formats.values import MISSING, Fields, TextError, Value, assigned, leaves, lookup, to_text
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.files import Executable
+from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import CREDENTIALS, ENV, SETTINGS, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import cache, desktop, filesystem
@@ -29,26 +34,20 @@ _LOGIN_RECORD = ("records", "client-connection/browser-session")
 _ASSIGNMENT = rb"""(?m)^([ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*)("[^"]+"|'[^']+'|[^\s#"'][^\r\n]*)"""
 
 
-@contextmanager
-def copy_of(profile: Profile, with_packages: bool = True) -> Iterator[Layout]:
-    """Conversations are not copied. Files are real copies, since plugins may write to them."""
-    with cache.temporary("boot") as scratch:
-        copy = layout_in(scratch, profile.layout.name)
-        if with_packages:
-            fill(profile, copy)
-        yield copy
-
-
 def layout_in(scratch: Path, name: str) -> Layout:
     # The plain host refuses a profile that is named desktop, and dsh.cmd would read & or % in a name.
-    is_usable = name != desktop.PROFILE and re.fullmatch(r"\w[\w.-]*", name)
-    copy = Layout(scratch / HOME, name if is_usable else "trial")
+    if name == desktop.PROFILE or not re.fullmatch(r"\w[\w.-]*", name):
+        name = "trial"
+    copy = Layout(scratch / HOME, name)
     copy.folder.mkdir(parents=True)
     return copy
 
 
 def fill(profile: Profile, copy: Layout) -> None:
-    """Copy the profile's folder and the presets, with the packages as planned."""
+    """Copy the profile's folder and the presets, with the packages as planned.
+
+    Conversations are not copied. Files are real copies, since plugins may write to them.
+    """
     _copy(profile.layout.folder, copy.folder)
     _copy(profile.layout.presets, copy.presets)
     for folder in (copy.node_modules, copy.presets, *copy.presets.glob("*")):
@@ -70,19 +69,26 @@ def write_files(profile: Profile, copy: Layout, stale: Iterable[Path] = ()) -> N
             target.unlink()
         if path.is_dir() and path not in profile.edits:
             target.mkdir(parents=True, exist_ok=True)
-        elif (data := profile.read(path)) is not None:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(for_trial(path, data, copy) if path in private else data)
+            continue
+        data = profile.read(path)
+        if data is None:
+            continue
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if path in private:
+            target.write_bytes(for_trial(path, data, copy))
+            # DSH refuses a credentials file that others can read.
+            mode = 0o600 if path in profile.edits else path.stat().st_mode & 0o777
+            target.chmod(mode)
+        else:
+            target.write_bytes(data)
             if isinstance(data, Executable):
                 target.chmod(0o755)
-            if path in private:
-                # DSH refuses a credentials file that others can read.
-                target.chmod(path.stat().st_mode & 0o777 if path not in profile.edits else 0o600)
 
 
 def _counterpart(path: Path, real: Layout, copy: Layout) -> Path:
-    is_own = path.is_relative_to(real.folder)
-    return copy.folder / path.relative_to(real.folder) if is_own else copy.home / path.relative_to(real.home)
+    if path.is_relative_to(real.folder):
+        return copy.folder / path.relative_to(real.folder)
+    return copy.home / path.relative_to(real.home)
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -120,18 +126,28 @@ def overlay_installs(profile: Profile, copy: Layout) -> None:
             filesystem.link_folder(str(install.package.real_root), target)
             continue
         _copy(install.package.root, target)
-        for chain in profile.packages.closure([install.package]):
-            needed = chain[-1]
-            if chain[1:] and install.stage and needed.root == install.stage / needed.name:
-                there = profile.packages.installed(needed.name)
-                place = target / "node_modules" if there and there.version != needed.version else copy.node_modules
-                if not (place / needed.name).exists():
-                    _make_own((place / needed.name).parent, copy)
-                    _copy(needed.root, place / needed.name)
+        _copy_dependencies(profile, install, target, copy)
+
+
+def _copy_dependencies(profile: Profile, install: Install, plugin_folder: Path, copy: Layout) -> None:
+    """Copy the staged dependencies of a plugin. One is nested in it where the profile has another version."""
+    if not install.stage:
+        return
+    for chain in profile.packages.closure([install.package]):
+        needed = chain[-1]
+        if len(chain) == 1 or needed.root != install.stage / needed.name:
+            continue
+        target = copy.node_modules / needed.name
+        installed = profile.packages.installed(needed.name)
+        if installed and installed.version != needed.version:
+            target = plugin_folder / "node_modules" / needed.name
+        if not target.exists():
+            _make_own(target.parent, copy)
+            _copy(needed.root, target)
 
 
 def _bring_modules(profile: Profile, copy: Layout) -> None:
-    """Code that rows load from elsewhere in the home: a package above the profile, or a path such as ./mine.mjs."""
+    """Copy the code that rows load from elsewhere in the home: a package above the profile, or a path like ./a.mjs."""
     real = profile.layout
     # An older DSH keeps links to its own packages in the second, and makes them again.
     for folder in (real.home / "node_modules", real.folder.parent / "node_modules"):
@@ -140,109 +156,144 @@ def _bring_modules(profile: Profile, copy: Layout) -> None:
                 bring(package, real, copy)
     for row in profile.tree.rows:
         if row.origin.layer.is_users and isinstance(row.module, str) and row.module.startswith(("./", "../")):
-            path = Path(os.path.normpath(profile.file_of(row.origin.layer).parent / row.module))
-            if path.parent == real.home:
-                for sibling in (*real.home.glob("*.*js"), *real.home.glob("*.ts"), *real.home.glob("package.json")):
-                    bring(sibling, real, copy)
-            elif real.home in path.parents:
-                steps = (step for step in (*reversed(path.parents), path) if real.home in step.parents)
-                bring(next((step for step in steps if not _counterpart(step, real, copy).exists()), path), real, copy)
+            path = os.path.normpath(profile.file_of(row.origin.layer).parent / row.module)
+            _bring_with_neighbours(Path(path), real, copy)
+
+
+def _bring_with_neighbours(module: Path, real: Layout, copy: Layout) -> None:
+    """Copy a module with the files that it may import: the scripts beside it, or the first folder the copy lacks."""
+    if module.parent == real.home:
+        for pattern in ("*.*js", "*.ts", "package.json"):
+            for sibling in real.home.glob(pattern):
+                bring(sibling, real, copy)
+        return
+    for step in (*reversed(module.parents), module):
+        if real.home in step.parents and not _counterpart(step, real, copy).exists():
+            bring(step, real, copy)
+            return
 
 
 def bring(path: Path, real: Layout, copy: Layout) -> None:
     """Copy a file or folder of the real home, unless the copy has it."""
-    if path.exists() and not (target := _counterpart(path, real, copy)).exists():
+    target = _counterpart(path, real, copy)
+    if path.exists() and not target.exists():
         _make_own(target.parent, copy)
         target.parent.mkdir(parents=True, exist_ok=True)
         _copy(path, target)
 
 
 def moved_configs(profile: Profile, copy: Layout) -> Iterator[Fields]:
-    """An override for each config that would reach into the real home."""
+    """Yield an override for each config that would reach into the real home."""
     for row in profile.tree.rows:
         if not row.id or row.is_group or all(setter.layer.tier is Tier.IN_BOX for setter in row.setters("config")):
             continue
         config = row.fields["config"]
         for path, value in leaves(config):
             # A `name` is a module to load, and the copy may lack it.
-            if path[-1:] != ("name",) and (moved := _moved(value, profile.layout, copy)):
+            if path and path[-1] == "name":
+                continue
+            moved = _move_into_copy(value, profile.layout, copy)
+            if moved:
                 config = assigned(config, path, moved)
         if config is not row.fields["config"]:
             yield {"id": row.fields["id"], "config": config}
 
 
-def _moved(value: Value, real: Layout, copy: Layout) -> str | None:
-    """Where a path into the real home leads in the copy. A file goes along; a folder starts empty."""
-    if not isinstance(value, str) or not (path := Path(os.path.normpath(value))).is_relative_to(real.home):
+def _move_into_copy(value: Value, real: Layout, copy: Layout) -> str | None:
+    """Return where a path into the real home leads in the copy. A file goes along; a folder starts empty."""
+    if not isinstance(value, str):
+        return None
+    path = Path(os.path.normpath(value))
+    if not path.is_relative_to(real.home):
         return None
     target = _counterpart(path, real, copy)
     if os.path.exists(path) and not target.exists():
         _make_own(target.parent, copy)
-        (target if path.is_dir() else target.parent).mkdir(parents=True, exist_ok=True)
-        if path.is_file():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            target.mkdir(exist_ok=True)
+        elif path.is_file():
             shutil.copy(path, target)
     return str(target)
 
 
-# The files of DSH's home that decide a start and can hold secrets: settings, credentials and `.env`.
-#
-# A trial gets the shape of the credentials and none of their values. With the real ones a plugin could call the model,
-# or renew a login in the copy and so void the user's own.
-
-
 def for_trial(path: Path, data: bytes, copy: Layout) -> bytes:
+    """Return the settings, the credentials or the .env as a trial gets them."""
     if path.name == CREDENTIALS:
-        return _credentials(data)
+        return _stand_in_credentials(data)
     if path.name == ENV:
-        data = re.sub(_ASSIGNMENT, _variable, data)
+        # A BOM would hide the first assignment from the pattern. It stays, so that DSH reads the copy as the original.
+        lines = data.removeprefix(codecs.BOM_UTF8)
+        data = data.removesuffix(lines) + re.sub(_ASSIGNMENT, _replace_secret_variable, lines)
     return with_paths_moved(data, path.parent, copy)
 
 
 def with_paths_moved(data: bytes, home: Path, copy: Layout) -> bytes:
-    """A path into the real home leads into the copy."""
+    """Make each path into the real home lead into the copy."""
     return re.sub(re.escape(bytes(home)) + rb"(?![\w.-])", lambda _: copy.home.as_posix().encode(), data)
 
 
 def stand_in_names(profile: Profile) -> list[str]:
-    """The credentials and variables whose values a trial does not get."""
+    """Return the names of the credentials and variables whose values a trial does not get."""
     home = profile.layout.home
     names = [name for name, _value in known_secrets.env_file(home) if secrets.is_secret_key(name)]
     for path, value in leaves(profile.yaml(home / CREDENTIALS).value):
-        if isinstance(value, str) and path and path[:2] != _LOGIN_RECORD:
-            names.append(str(path[1] if path[0] == "records" and path[1:] else path[-1]))
+        if not isinstance(value, str) or not path or path[:2] == _LOGIN_RECORD:
+            continue
+        if path[0] == "records" and len(path) > 1:
+            names.append(str(path[1]))
+        else:
+            names.append(str(path[-1]))
     return names
 
 
 def masked(text: str, profile: Profile) -> str:
-    """Without the secrets of any config, or any value of the home's private files, which an error may quote."""
-    home = profile.layout.home
+    """Hide the secrets of any config, and any value of the home's private files, since an error may quote them."""
+    return masked_texts([text], profile)[0]
+
+
+@secret_memory.remembering()
+def masked_texts(texts: Sequence[str], profile: Profile) -> list[str]:
+    """Like `masked`, but the secrets are gathered once for all the texts."""
     known_secrets.learn_config(profile)
-    text = secrets.hide(text, [layer.items for layer in profile.user_layers])
+    home = profile.layout.home
+    configs = [layer.items for layer in profile.user_layers]
+    unparsed_values = []
     credentials = profile.yaml(home / CREDENTIALS)
     if credentials.error:
         # The values of a file that does not parse are not among the known secrets.
-        content = (credentials.data or b"").decode(errors="replace")
-        text = secrets.hide_all(text, re.findall(r""": +['"]?([^\s'"]+)""", content))
+        content = to_text(credentials.data or b"")
+        unparsed_values = re.findall(r""": +['"]?([^\s'"]+)""", content)
+    settings = set()
+    for _path, value in leaves(profile.yaml(home / SETTINGS).value):
+        if type(value) is str and len(value) > 3:
+            settings.add(value)
 
-    values = {value for _, value in leaves(profile.yaml(home / SETTINGS).value) if type(value) is str}
-    for value in sorted(values, key=len, reverse=True):
-        if len(value) > 3:
+    results = []
+    for text in texts:
+        text = secrets.hide(text, configs)
+        if unparsed_values:
+            text = secrets.hide_all(text, unparsed_values)
+        for value in sorted(settings, key=len, reverse=True):
             text = re.sub(rf"(?<![\w@/.-]){re.escape(value)}(?![\w/\\-])", secrets.MASK, text)
-    return text
+        results.append(text)
+    return results
 
 
-def _variable(found: re.Match[bytes]) -> bytes:
-    is_secret = secrets.is_secret_key(found[2].decode())
-    return found[1] + STAND_IN.encode() if is_secret else found[0]
+def _replace_secret_variable(assignment: re.Match[bytes]) -> bytes:
+    up_to_value, name, _value = assignment.groups()
+    if secrets.is_secret_key(name.decode()):
+        return up_to_value + STAND_IN.encode()
+    return assignment[0]
 
 
-def _credentials(data: bytes) -> bytes:
+def _stand_in_credentials(data: bytes) -> bytes:
     try:
         value = Document.from_bytes(data).value
     except TextError:
         # The punctuation stays, so that DSH finds the same fault on the same line.
         parts = rb"(?m)^(version: *\d+\s*$| *kind: *[a-z-]{1,9}\s*$| *[\w./-]+:(?=\s))|[A-Za-z0-9\x80-\xff]"
-        return re.sub(parts, lambda found: found[1] or b"x", data)
+        return re.sub(parts, lambda match: match[1] or b"x", data)
     if value is MISSING:
         return b""
     if lookup(value, _LOGIN_RECORD) is not MISSING:
@@ -257,6 +308,8 @@ def _shape(value: Value, key: str = "") -> Value:
         return [_shape(item) for item in value]
     if value is None or isinstance(value, bool) or value == "":
         return value
+    if key in _SHAPE_KEYS and isinstance(value, (str, int, float)):
+        return value
     if isinstance(value, (int, float)):
-        return value if key in _SHAPE_KEYS else 0
-    return value if key in _SHAPE_KEYS and isinstance(value, str) else STAND_IN
+        return 0
+    return STAND_IN

@@ -94,7 +94,7 @@ def time_limit() -> float:
     return 90.0
 
 
-def start(
+def start_dsh(
     profile: Profile, site: Site, limit: float, overrides: Sequence[Fields] = (), hidden: Sequence[Path] = ()
 ) -> Start:
     """Start DSH on the files that are at the site, with the overrides on top, and without the hidden files."""
@@ -108,12 +108,15 @@ def start(
     command = _command(profile, site, overrides, report)
     env = _environment(site, hidden, report)
 
-    def printed() -> str:
+    def masked_output() -> str:
         return scratch.masked(_as_in_real_home(log, profile.layout, site.layout), profile)
 
     family: set[psutil.Process] = set()
     try:
-        with open(log, "wb") as sink, process.started(command, site.cwd, env, sink, True, printed) as host:
+        with (
+            open(log, "wb") as sink,
+            process.started(command, site.cwd, env, sink, own_group=True, printed=masked_output) as host,
+        ):
             deadline = time.monotonic() + limit
             while host.poll() is None and time.monotonic() < deadline and not _has_answer(report):
                 time.sleep(0.1)
@@ -130,8 +133,14 @@ def start(
         _end_strays(family, env[_MARK])
 
     latest: _Event = {}
+    opened = []
+    missed = []
     for event in events:
         latest.update(event)
+        if "opened" in event:
+            opened.append(Path(event["opened"]))
+        if "missed" in event:
+            missed.append((Path(event["missed"]), event["stack"]))
     is_up = status is None and latest.get("up", False)
     is_late = status is None and not is_up
     # An old list is void: a plugin that never yields has stopped the probe too.
@@ -146,8 +155,8 @@ def start(
         loading=dict(latest["loading"]) if is_late and is_fresh else {},
         waiting=latest.get("waiting", ()),
         probe_error=latest.get("error"),
-        opened=tuple(Path(event["opened"]) for event in events if "opened" in event),
-        missed=[(Path(event["missed"]), event["stack"]) for event in events if "missed" in event],
+        opened=tuple(opened),
+        missed=missed,
     )
 
 
@@ -165,13 +174,12 @@ def _command(profile: Profile, site: Site, overrides: Sequence[Fields], report: 
 
 def _environment(site: Site, hidden: Sequence[Path], report: Path) -> dict[str, str]:
     settings = report.with_name("watch.json")
-    fields = {
-        "report": str(report),
-        "copy": str(site.scratch) if site.is_copy else None,
-        "data": [] if site.is_copy else [str(site.layout.home / name) for name in DATA_FOLDERS],
-        "hidden": [str(path) for path in hidden],
-    }
-    settings.write_bytes(json.dumps(fields).encode())
+    fields: dict[str, object] = {"report": report, "copy": None, "data": [], "hidden": list(hidden)}
+    if site.is_copy:
+        fields["copy"] = site.scratch
+    else:
+        fields["data"] = [site.layout.home / name for name in DATA_FOLDERS]
+    settings.write_bytes(json.dumps(fields, default=str).encode())
     watcher = Path(__file__).with_name("watch.cjs").as_posix()
     env = {
         _MARK: str(settings),
@@ -209,13 +217,13 @@ def _as_in_real_home(log: Path, real: Layout, used: Layout) -> str:
     with open(log, "rb") as file:
         output = file.read(_MAX_LOG_BYTES).decode(errors="replace").replace("\r\n", "\n")
     output = re.sub(r"(?m)^dsh web: .*$|token=[\w-]+", "", output)
-    for there, here in ((used.folder, real.folder), (used.home, real.home)):
-        output = output.replace(there.as_uri(), str(here)).replace(str(there), str(here))
+    for used_path, real_path in ((used.folder, real.folder), (used.home, real.home)):
+        output = output.replace(used_path.as_uri(), str(real_path)).replace(str(used_path), str(real_path))
     return secrets.replace_in_file(output, lambda _: secrets.MASK, is_code=True)
 
 
 def _end_strays(family: set[psutil.Process], mark: str) -> None:
-    """A daemon may leave the family before it is seen in it, but it keeps the mark of its start."""
+    """End all that the start left running. A daemon may leave the family unseen, but it keeps the start's mark."""
     import psutil
 
     for member in psutil.process_iter():

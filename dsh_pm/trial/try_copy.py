@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import reduce
-from itertools import count
 from pathlib import Path
 
 from dsh_pm.changes.plan import Plan, added_errors
@@ -15,6 +13,7 @@ from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.formats.values import Fields, leaves, mapping
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.language import _
+from dsh_pm.pnpm import state
 from dsh_pm.profile import files, patch
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.files import YamlFile
@@ -30,17 +29,22 @@ _INSTRUCTIONS = ("AGENTS.md", "skills")
 
 
 def from_template(profile: Profile) -> Profile:
-    """A new profile in the same home, for the same app and registry. It is never written there."""
+    """Return a new profile in the same home, for the same app and registry. It is never written there."""
     real = profile.layout
-    candidates = (Layout(real.home, f"clean-{number}") for number in count(1))
-    layout = next(each for each in candidates if not (each.folder.exists() or each.own_records.exists()))
+    # An install guards the edited files of its own profile only, and the real one is linked to the same store.
+    state.protect_edits(real.node_modules, state.names(real.node_modules))
+    number = 1
+    layout = Layout(real.home, "clean-1")
+    while layout.folder.exists() or layout.own_records.exists():
+        number += 1
+        layout = Layout(real.home, f"clean-{number}")
     clean = Profile(layout, profile.host, edits=layout.template(profile.template))
     return clean.write(layout.folder / ".npmrc", profile.read(real.folder / ".npmrc"))
 
 
 def make(plan: Plan, copy: Layout) -> list[Finding]:
     """Return the plan's findings, as they are once the code is installed. An error that shows only then is raised."""
-    after = _built(plan.after, copy.home.parent)
+    after = _build_packages(plan.after, copy.home.parent)
     with context.step(_("Copying the profile")):
         scratch.fill(after, copy)
         scratch.write_files(after, copy)
@@ -52,28 +56,40 @@ def make(plan: Plan, copy: Layout) -> list[Finding]:
                 scratch.bring(path, after.layout, copy)
     result = Profile(copy, after.host)
     config_check.for_result(plan.before, result, after.installs)
-    if errors := [each for each in added_errors(result, plan.tolerated) if each.plugin in after.installs]:
-        raise Refusal(*(_in_real_home(each, after.layout, copy) for each in errors))
+    errors = []
+    for error in added_errors(result, plan.tolerated):
+        if error.plugin in after.installs:
+            errors.append(_in_real_home(error, after.layout, copy))
+    if errors:
+        raise Refusal(*errors)
     findings = config_check.once_applied(plan.findings, plan.before, result)
-    return [_in_real_home(each, after.layout, copy) for each in findings]
+    return [_in_real_home(finding, after.layout, copy) for finding in findings]
 
 
-def _built(profile: Profile, folder: Path) -> Profile:
-    """With the packages whose scripts are to run installed by pnpm, in the folder."""
-    todo = {name: each for name, each in profile.installs.items() if each and (each.builds or not each.package)}
-    if not todo:
+def _build_packages(profile: Profile, folder: Path) -> Profile:
+    """Let pnpm install the packages whose scripts are to run into the folder, and return the profile with them."""
+    to_build = {}
+    for name, install in profile.installs.items():
+        if install and (install.builds or not install.package):
+            to_build[name] = install
+    if not to_build:
         return profile
+
     exact = profile
-    for name, each in todo.items():
-        if each.archive:
-            exact = exact.write(profile.layout.folder / ARCHIVES / each.archive.name, each.archive.read_bytes())
-        if each.is_pinned and each.version:
-            exact = exact.with_manifest(exact.manifest.depend(name, each.version))
-    stage = fresh_install.install(exact, todo, folder, scripts=True, is_new=True)
-    for name in dict.fromkeys(name for plugin, each in todo.items() for name in (plugin, *each.builds)):
-        if package := Package.at(stage / name, name, is_staged=True):
+    names = []
+    for name, install in to_build.items():
+        names += [name, *install.builds]
+        if install.archive:
+            exact = exact.write(profile.layout.folder / ARCHIVES / install.archive.name, install.archive.read_bytes())
+        if install.is_pinned and install.version:
+            exact = exact.with_manifest(exact.manifest.depend(name, install.version))
+    stage = fresh_install.install(exact, to_build, folder, scripts=True, is_new=True)
+
+    for name in dict.fromkeys(names):
+        package = Package.at(stage / name, name, is_staged=True)
+        if package:
             profile = profile.with_installs({name: Install(package, package.version, stage)})
-        elif name in todo:
+        elif name in to_build:
             raise source_codes.NOT_INSTALLED.refusal(plugin=name)
     return profile
 
@@ -87,11 +103,12 @@ def _in_real_home(finding: Finding, real: Layout, copy: Layout) -> Finding:
 
 def bring_private_files(real: Layout, copy: Layout) -> None:
     for path in real.private_files:
-        if path.is_file() and (data := files.read(path)) is not None:
-            is_secret = path.name == CREDENTIALS
-            _write_private(
-                copy.home / path.name, data if is_secret else scratch.with_paths_moved(data, real.home, copy)
-            )
+        data = files.read(path) if path.is_file() else None
+        if data is None:
+            continue
+        if path.name != CREDENTIALS:
+            data = scratch.with_paths_moved(data, real.home, copy)
+        _write_private(copy.home / path.name, data)
 
 
 def _write_private(path: Path, data: bytes) -> None:
@@ -101,33 +118,46 @@ def _write_private(path: Path, data: bytes) -> None:
 
 
 def credentials(layout: Layout) -> set[str]:
-    """The values alone, since DSH may give the file another form, or add to it, at any start."""
+    """Return the values alone, since DSH may give the file another form, or add to it, at any start."""
     return {value for _key, value in leaves(YamlFile.read(layout.home / CREDENTIALS).value) if isinstance(value, str)}
 
 
 def write_layer(profile: Profile, copy: Layout, port: int, cwd: Path) -> Path:
-    """The last layer, for DSH's --patch. It keeps the copy off the real DSH's port and files."""
+    """Write the last layer, for DSH's --patch. It keeps the copy off the real DSH's port and files."""
     configs = {item["id"]: item["config"] for item in scratch.moved_configs(profile, copy)}
-    moves = [(row, {"port": port}) for row in overlay.web_servers(profile)]
-    for row, keys in (*moves, *_private_files_elsewhere(profile, copy, cwd)):
-        configs[row.fields["id"]] = mapping(configs.get(row.fields["id"], row.fields.get("config"))) | mapping(keys)
-    items = ({"id": row_id, "config": config} for row_id, config in configs.items())
-    (layer := copy.home.with_name("try.patch.yml")).write_bytes(
-        reduce(patch.append, items, Document.from_bytes(b"[]\n")).to_bytes()
-    )
+    new_keys: list[tuple[Row, Fields]] = []
+    for row in overlay.web_servers(profile):
+        new_keys.append((row, {"port": port}))
+    new_keys += _copy_private_files_elsewhere(profile, copy, cwd)
+    for row, keys in new_keys:
+        row_id = row.fields["id"]
+        config = configs.get(row_id, row.fields.get("config"))
+        configs[row_id] = {**mapping(config), **keys}
+
+    document = Document.from_bytes(b"[]\n")
+    for row_id, config in configs.items():
+        document = patch.append(document, {"id": row_id, "config": config})
+    layer = copy.home.with_name("try.patch.yml")
+    layer.write_bytes(document.to_bytes())
     return layer
 
 
-def _private_files_elsewhere(profile: Profile, copy: Layout, cwd: Path) -> Iterator[tuple[Row, Fields]]:
-    """Settings and credentials that a row's config has put in another place get a copy too."""
+def _copy_private_files_elsewhere(profile: Profile, copy: Layout, cwd: Path) -> Iterator[tuple[Row, Fields]]:
+    """Copy the settings and credentials that a row's config has put in another place, and yield the row's new keys."""
     for row in profile.tree.rows:
-        if not (row.id and (name := FILE_NAMES.get(str(row.module)))):
+        file_name = FILE_NAMES.get(str(row.module))
+        if not row.id or not file_name:
             continue
-        config = row.config
-        path, home = config.get("path"), config.get("dshHome")
-        if isinstance(given := path or home, str):
-            source = cwd / context.expand_user(given) / ("" if path else name)
-            (target := copy.home.with_name(f"{name}.d") / source.name).parent.mkdir(exist_ok=True)
-            if (data := files.read(source)) is not None:
-                _write_private(target, data)
-            yield row, {"path": str(target)}
+        path = row.config.get("path")
+        place = path or row.config.get("dshHome")
+        if not isinstance(place, str):
+            continue
+        source = cwd / context.expand_user(place)
+        if not path:
+            source = source / file_name
+        target = copy.home.with_name(f"{file_name}.d") / source.name
+        target.parent.mkdir(exist_ok=True)
+        data = files.read(source)
+        if data is not None:
+            _write_private(target, data)
+        yield row, {"path": str(target)}

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 _RECORD = "run.json"
 _STDERR = 2
-_SAME_CTRL_C_S, _SHUTDOWN_S = 1, 6
+_SAME_CTRL_C_S = 1
+_SHUTDOWN_S = 6
 """DSH gives itself 5 s to shut down, and stops at once on a second signal."""
 _BY_CTRL_C = (130, -signal.SIGINT, 0xC000013A)
 
@@ -46,16 +47,19 @@ def run(command: Sequence[str], folder: Path, cwd: Path, to_stderr: bool) -> int
     """Return DSH's exit status, or None if the user stopped it. It shares dshpm's terminal and process group."""
     import psutil
 
-    (temporary := folder / "tmp").mkdir()
+    temporary = folder / "tmp"
+    temporary.mkdir()
     env = {**context.env(), **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary))}
     env["DSH_HOME"] = str(folder / scratch.HOME)
-    began, status = time.monotonic(), None
+    began = time.monotonic()
+    status = None
     host = subprocess.Popen(command, cwd=cwd, env=env, stdout=_STDERR if to_stderr else None)
     try:
         (folder / _RECORD).write_bytes(json_edit.dump({"version": 1, "pid": host.pid}))
         # On Windows, Ctrl-C does not end a plain wait.
-        while (status := host.poll()) is None:
+        while host.poll() is None:
             time.sleep(0.1)
+        status = host.returncode
     except KeyboardInterrupt:
         status = None
     finally:
@@ -67,7 +71,7 @@ def run(command: Sequence[str], folder: Path, cwd: Path, to_stderr: bool) -> int
 
 
 def _stop(host: psutil.Process, patience: float) -> None:
-    """Only it and its descendants are ended. A browser that it opened has its environment, but is the user's."""
+    """End DSH and its descendants only. A browser that it opened has its environment, but is the user's."""
     family = [host, *process.descendants(host.pid)]
     process.wait([host], patience)
     process.stop([host], _SHUTDOWN_S)
@@ -83,21 +87,21 @@ def delete(folder: Path) -> list[Finding]:
         try:
             filesystem.delete(folder)
         except OSError as error:
-            return [LEFT_BEHIND(folder=folder, cause=error.strerror or error)] if folder.exists() else []
+            if folder.exists():
+                return [LEFT_BEHIND(folder=folder, cause=error.strerror or error)]
     return []
 
 
 def clear_up_after_kill(folder: Path) -> list[Finding]:
     import psutil
 
-    pid, done = JsonFile.read(folder / _RECORD).fields.get("pid"), CLEARED_UP()
-    with suppress(psutil.Error, OSError, ValueError, OverflowError):
-        # By now, the id may be another program's.
-        if isinstance(pid, int) and _runs_in(host := psutil.Process(pid), folder):
-            _stop(host, patience=0)
-            done = ENDED_DSH(pid=pid)
-    return delete(folder) or [done]
-
-
-def _runs_in(host: psutil.Process, folder: Path) -> bool:
-    return host.environ().get("DSH_HOME") == str(folder.resolve() / scratch.HOME)
+    pid = JsonFile.read(folder / _RECORD).fields.get("pid")
+    note = CLEARED_UP()
+    if isinstance(pid, int):
+        with suppress(psutil.Error, OSError, ValueError, OverflowError):
+            host = psutil.Process(pid)
+            # By now, the id may be another program's.
+            if host.environ().get("DSH_HOME") == str(folder.resolve() / scratch.HOME):
+                _stop(host, patience=0)
+                note = ENDED_DSH(pid=pid)
+    return delete(folder) or [note]

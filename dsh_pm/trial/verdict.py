@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from dsh_pm.changes import activate
@@ -63,14 +63,18 @@ class Trial(NamedTuple):
     def verdict(self) -> Verdict:
         if self.failures:
             return Verdict.FAILS
-        return Verdict.UNKNOWN if self.doubts or self.left_out else Verdict.STARTS
+        if self.doubts or self.left_out:
+            return Verdict.UNKNOWN
+        return Verdict.STARTS
 
     @property
     def findings(self) -> list[Finding]:
-        unknowns = dict.fromkeys([*self.doubts, *self.left_out.values()])
-        if self.failures:
-            return [*self.failures, *(finding.as_warning() for finding in unknowns)]
-        return list(unknowns)
+        findings = list(self.failures)
+        for finding in dict.fromkeys([*self.doubts, *self.left_out.values()]):
+            if self.failures:
+                finding = finding.as_warning()
+            findings.append(finding)
+        return findings
 
 
 class Bisection(NamedTuple):
@@ -85,8 +89,8 @@ def try_profile(profile: Profile) -> Trial:
         return diagnose(profile, trials)
 
 
-def diagnose(profile: Profile, booter: runs.Booter) -> Trial:
-    """Only the worst fault that the log leaves unclear is searched for."""
+def diagnose(profile: Profile, booter: Booter) -> Trial:
+    """Start the profile and explain its faults. Only the worst fault that the log leaves unclear is searched for."""
     starts = Starts(booter)
     search = Search(profile, starts)
     faults = starts.faults(profile)
@@ -122,11 +126,14 @@ def try_change(after: Profile, before: Profile) -> list[Finding]:
             return warnings or [BOOT(host=after.host)]
 
         # New code cannot have failed before, so no trial of the old profile is needed to refuse it.
-        if new_code := [failure for failure in trial.failures if failure.plugin in after.installs]:
-            raise Refusal(*new_code)
-        old_failures = try_profile(before).failures if before.exists else []
-        known = {failure.key for failure in old_failures}
-        if added := [failure for failure in trial.failures if failure.key not in known]:
+        in_new_code = [failure for failure in trial.failures if failure.plugin in after.installs]
+        if in_new_code:
+            raise Refusal(*in_new_code)
+        known = set()
+        if before.exists:
+            known = {failure.key for failure in try_profile(before).failures}
+        added = [failure for failure in trial.failures if failure.key not in known]
+        if added:
             raise Refusal(*added)
 
         first = trial.failures[0]
@@ -137,8 +144,14 @@ def try_change(after: Profile, before: Profile) -> list[Finding]:
         names = sorted(set(blame.running(after)) & {failure.plugin for failure in trial.failures})
         if not names or changed.intersection(names):
             raise NOT_FULLY_TRIED.refusal(fault=first.message, advice=first.hint, at=first.at)
-        after = reduce(activate.disable, names, after)
-        before = reduce(activate.disable, names, before)
+        after = _switch_off(after, names)
+        before = _switch_off(before, names)
+
+
+def _switch_off(profile: Profile, names: Iterable[str]) -> Profile:
+    for name in names:
+        profile = activate.disable(profile, name)
+    return profile
 
 
 def try_installed(profile: Profile, arriving: Collection[str]) -> None:
@@ -151,14 +164,20 @@ def try_installed(profile: Profile, arriving: Collection[str]) -> None:
 
 def _require_judged(trial: Trial, changed: Collection[str]) -> list[Finding]:
     """Return a warning for each plugin that was left out, unless the change is about that plugin."""
-    doubts = [*trial.doubts, *(finding for name, finding in trial.left_out.items() if name in changed)]
-    if doubts:
-        raise Refusal(*doubts, NO_CHANGE_WITHOUT_PROOF())
-    return [LEFT_OUT(name=name, why=finding.message, subject=name) for name, finding in trial.left_out.items()]
+    unknowns = list(trial.doubts)
+    warnings = []
+    for name, finding in trial.left_out.items():
+        if name in changed:
+            unknowns.append(finding)
+        else:
+            warnings.append(LEFT_OUT(name=name, why=finding.message, subject=name))
+    if unknowns:
+        raise Refusal(*unknowns, NO_CHANGE_WITHOUT_PROOF())
+    return warnings
 
 
 def _changed(before: Profile, after: Profile) -> set[str]:
-    """The plugins and rows whose code or fields the change touches."""
+    """Return the plugins and rows whose code or fields the change touches."""
     names = set(after.installs)
     for row in after.tree.rows:
         old = before.tree.row(row.label)
@@ -178,16 +197,20 @@ def bisect(profile: Profile) -> Bisection:
 
 
 def first_failing(among: Sequence[T], fails: Callable[[Sequence[T]], bool]) -> int:
-    """The index of the item with which the first items begin to fail. All of them must fail, and none must not."""
-    low, high = 0, len(among)
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if fails(among[:middle]) else (middle, high)
-    return low
+    """Return the index of the last item of the shortest prefix that fails. The whole must fail, and no items pass."""
+    passing = 0
+    failing = len(among)
+    while failing - passing > 1:
+        middle = (passing + failing) // 2
+        if fails(among[:middle]):
+            failing = middle
+        else:
+            passing = middle
+    return passing
 
 
 def unknown(fault: Fault) -> Finding:
-    """The finding for a trial's fault that has a doubt. It names no plugin and no place as the culprit."""
+    """Return the finding for a trial's fault that has a doubt. It names no plugin and no place as the culprit."""
     assert fault.doubt
     return boot_codes.TRIAL_UNKNOWN(cause=blame.cause_of(fault), reason=fault.doubt.reason, subject=fault.key)
 
@@ -225,7 +248,11 @@ class Starts:
 
     def shows(self, variant: Profile, fault: Fault) -> bool:
         """A start that could not tell counts as showing the fault, so that nothing is blamed for its absence."""
-        return any(fault.resembles(seen) or (seen.doubt and seen.is_fatal) for seen in self.faults(variant))
+        for seen in self.faults(variant):
+            could_not_tell = seen.doubt and seen.is_fatal
+            if could_not_tell or fault.resembles(seen):
+                return True
+        return False
 
     def _boot(self, variant: Profile) -> list[Fault]:
         key = _key(variant)
@@ -246,9 +273,13 @@ class Starts:
 
 
 def _key(variant: Profile) -> Hashable:
+    """Return what decides how a variant starts. dshpm's own records do not."""
     records = variant.layout.records
-    edits = frozenset((path, data) for path, data in variant.edits.items() if records not in path.parents)
-    return edits, frozenset(variant.installs)
+    edits = set()
+    for path, data in variant.edits.items():
+        if records not in path.parents:
+            edits.add((path, data))
+    return frozenset(edits), frozenset(variant.installs)
 
 
 @dataclass
@@ -263,14 +294,17 @@ class Search:
     def only(self, names: Collection[str]) -> list[Fault]:
         """Start with every other plugin switched off."""
         others = [name for name in self.suspects if name not in names]
-        return self.starts.faults(reduce(activate.disable, others, self.profile))
+        return self.starts.faults(_switch_off(self.profile, others))
 
     def smallest(self, among: list[str], fault: Fault) -> list[str]:
-        """A set that shows the fault, and from which no plugin can be spared. The one to do without comes last."""
+        """Return a set that shows the fault, and from which no plugin can be spared. The one to drop comes last."""
         named = blame.plugin_of(self.profile, fault)
         # The plugin that the log names is a part of every such set.
-        culprits = [named] if named in among and not fault.is_clash else []
-        among = [name for name in among if name not in culprits]
+        culprits = []
+        among = list(among)
+        if named and named in among and not fault.is_clash:
+            culprits.append(named)
+            among.remove(named)
 
         def fails(names: Sequence[str]) -> bool:
             faults = self.only([*names, *culprits])
@@ -281,20 +315,23 @@ class Search:
 
         while among and not fails([]):
             index = first_failing(among, fails)
-            culprits, among = [among[index], *culprits], among[:index]
+            culprits.insert(0, among[index])
+            among = among[:index]
         return sorted(culprits, key=lambda name: name == named)
 
     def groups(self) -> list[tuple[list[str], str]]:
-        """Each smallest set that breaks the start, with its cause."""
-        found, rest = [], self.suspects
+        """Return each smallest set that breaks the start, with its cause."""
+        groups = []
+        rest = list(self.suspects)
         while faults := blame.essential(self.profile, self.only(rest)):
             fault = faults[0]
             if fault.doubt:
                 raise Refusal(unknown(fault))
             if self.starts.booter.is_hosts_fault(fault):
                 raise boot_codes.HOST_ROW_FAILS.refusal(host=self.profile.host, subject=fault.row, cause=fault.cause)
-            if not (group := self.smallest(rest, fault)):
+            group = self.smallest(rest, fault)
+            if not group:
                 raise FAILS_WITHOUT_PLUGINS.refusal(cause=blame.cause_of(fault))
-            found.append((group, fault.cause))
-            rest = [name for name in rest if name != group[-1]]
-        return found
+            groups.append((group, fault.cause))
+            rest.remove(group[-1])
+        return groups

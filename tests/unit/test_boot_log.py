@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support import pretend
+from support.plugins import bundle
 
 from dsh_pm.trial import boot_log, scratch
 from dsh_pm.trial.boot_log import Kind
@@ -79,3 +80,22 @@ def test_a_trial_gets_the_shape_of_the_secrets_and_no_value(tmp_path):
     assert scratch.for_trial(credentials, b"A: 'hunter2\nB: [x1", copy) == b"A: 'xxxxxxx\nB: [xx"
     assert scratch.for_trial(env, b"PORT=80\nPOND_TOKEN='a b'\n", copy) == b"PORT=80\nPOND_TOKEN=dshpm-stand-in\n"
     assert scratch.masked("expected number but got hunter2.", profile) == "expected number but got ***."
+
+
+@pytest.mark.parametrize(("log", "service"), [("new-tools", "tools"), ("old-pending", "lake")])
+def test_a_waiting_row_carries_the_services_that_it_lacks(log, service):
+    assert read(log)[0].services == (service,)
+
+
+def test_a_bom_does_not_let_the_first_secret_of_an_env_file_into_a_trial(tmp_path):
+    copy = pretend.profile(tmp_path / "copy").layout
+    given = scratch.for_trial(tmp_path / "real" / ".env", "POND_TOKEN=hunter2\r\nPORT=80\r\n".encode("utf-8-sig"), copy)
+    assert given == "POND_TOKEN=dshpm-stand-in\r\nPORT=80\r\n".encode("utf-8-sig")
+
+
+def test_the_output_of_a_start_is_masked_with_the_secrets_that_only_a_schema_marks(tmp_path):
+    code = "export const Config = z.object({ phrase: z.string().role('secret'), color: z.string() })"
+    patch = "- id: pond\n  config: {phrase: open sesame please, color: light green}\n"
+    profile = pretend.profile(tmp_path, patch=patch, pond=bundle("pond", code=code))
+    printed = "Error: open sesame please is not light green"
+    assert scratch.masked(printed, profile) == "Error: *** is not light green"

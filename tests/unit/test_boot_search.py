@@ -92,7 +92,7 @@ def test_a_plugin_that_cannot_be_judged_hides_no_real_fault(tmp_path):
 @pytest.mark.parametrize(("service", "expected"), [("lake", "unknown"), ("sea", "fails")])
 def test_waiting_is_no_fault_if_a_plugin_that_was_left_out_may_have_the_service(tmp_path, service, expected):
     def verdict(on, _):
-        waits = [fails("duck", f"waits for: {service}", Kind.WAITING)] if "duck" in on else []
+        waits = [fails("duck", kind=Kind.WAITING)._replace(services=(service,))] if "duck" in on else []
         return [unsure("pond")] if "pond" in on else waits
 
     pond = bundle("pond", code="export function apply(ctx) { ctx.provide('lake', {}) }")
