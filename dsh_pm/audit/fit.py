@@ -109,10 +109,11 @@ def in_new_profile(scratch: Path, host: Host, candidate: Candidate) -> Fit:
     name = candidate.package.name
     try:
         loaded = activate.ensure_loaded(profile, [name])
-        with_plugin = add_presets.add_from_package(loaded, name, add_presets.IfPresent.KEEP)
+        with_plugin, left_out = add_presets.try_from_package(loaded, name, add_presets.IfPresent.KEEP)
     except Refusal as refusal:
         return Fit(candidate.package, host, refusal.findings, (), (), profile.is_refused_by_host(candidate.package))
-    others = [*_added_findings(empty, with_plugin, candidate.package), *filter(add_presets.is_fault, with_plugin.notes)]
+    others = _added_findings(empty, with_plugin, candidate.package)
+    others += filter(add_presets.is_fault, left_out)
     return _judge(with_plugin, candidate.package, others, bool(candidate.builds))
 
 

@@ -127,12 +127,21 @@ def add(profile: Profile, packaged: PackagedPreset, if_present: IfPresent) -> Pr
 
 def add_from_package(profile: Profile, name: str, if_present: IfPresent, with_rows: bool = True) -> Profile:
     """Add a plugin's presets. One that cannot be installed is left out, and does not keep the plugin out."""
+    profile, left_out = try_from_package(profile, name, if_present, with_rows)
+    return profile.noting(*left_out) if left_out else profile
+
+
+def try_from_package(
+    profile: Profile, name: str, if_present: IfPresent, with_rows: bool = True
+) -> tuple[Profile, list[Finding]]:
+    """Add those of a plugin's presets that can be installed, and return why the others cannot."""
     package = profile.packages.get(name) if name in profile.manifest.specs else None
     if package is None:
-        return profile
+        return profile, []
     packaged_presets = _presets_in(package.root, name, name, package.version)
     if not packaged_presets:
-        return profile
+        return profile, []
+    left_out = []
     bundle_preset_ids: set[str | None] = set()
     for layer in bundle_layers(package):
         bundle_preset_ids.update(map(presets.id_of, inserted_by(layer)))
@@ -147,8 +156,8 @@ def add_from_package(profile: Profile, name: str, if_present: IfPresent, with_ro
             cause = refusal.findings[0]
             text = _("the preset '{id}' of {plugin} is left out: {cause}")
             message = text.format(id=packaged.id, plugin=name, cause=cause.message)
-            profile = profile.noting(replace(cause, message=message, plugin=name, severity=Severity.WARNING))
-    return profile
+            left_out.append(replace(cause, message=message, plugin=name, severity=Severity.WARNING))
+    return profile, left_out
 
 
 def _leave_to_bundle(profile: Profile, preset_id: str) -> Profile:
