@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from dsh_pm.changes import actions, user_files
 from dsh_pm.changes.actions import Action
 from dsh_pm.checks import config_check, host, rules
 from dsh_pm.checks.config import known_secrets
-from dsh_pm.diagnostics import general, history_codes, plugin_codes
+from dsh_pm.diagnostics import general, plugin_codes
 from dsh_pm.diagnostics.finding import WARNING, Finding, Place, Refusal, format_hint
 from dsh_pm.diagnostics.history_codes import ERROR_REMAINS
 from dsh_pm.diagnostics.plugin_codes import PROFILE_EXISTS
@@ -96,7 +96,7 @@ class Plan:
     @property
     def is_judged_in_place(self) -> bool:
         """Some of its packages are complete only once they are installed, so a trial has to wait until then."""
-        return any(install and (install.builds or not install.package) for install in self.after.installs.values())
+        return any(install.builds or not install.package for install in self.after.installs.values() if install)
 
     @cached_property
     def needs_restart(self) -> bool:
@@ -106,199 +106,21 @@ class Plan:
         """dshpm's own records and private files are left out. A new profile is compared with DSH's template."""
         known_secrets.learn_config(self.before, self.after)
         layout = self.after.layout
-        sides = {path: (self.before.read(path), new) for path, (_, new) in self.files.items()}
-        return {
-            path: (old, new)
-            for path, (old, new) in sorted(sides.items())
-            if old != new and layout.records not in path.parents and path != layout.lock and not layout.is_private(path)
-        }
+        shown = {}
+        for path, (_on_disk, new) in sorted(self.files.items()):
+            if layout.records in path.parents or path == layout.lock or layout.is_private(path):
+                continue
+            old = self.before.read(path)
+            if old != new:
+                shown[path] = (old, new)
+        return shown
 
     def diff(self) -> str:
-        layout = self.after.layout
+        parts = []
         with secret_memory.remembering(self.secrets):
-            return "".join(secrets.unified(layout.relative(path), *sides) for path, sides in self.shown_files().items())
-
-
-def errors(profile: Profile) -> tuple[str, ...]:
-    """Return the keys of the findings that block."""
-    return tuple(finding.key for finding in rules.blocking(profile))
-
-
-def new_findings(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:
-    """The findings that the known keys do not account for."""
-    left, added = Counter(known), []
-    for finding in findings:
-        left[finding.key] -= 1
-        if left[finding.key] < 0:
-            added.append(finding)
-    return added
-
-
-def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
-    known = list(tolerated)
-    blocking = [finding.as_error() for finding in rules.blocking(profile)]
-    return [error for error in new_findings(blocking, known) if not is_accepted_risk(error, known)]
-
-
-def make(
-    before: Profile,
-    after: Profile,
-    blocks: Callable[[Finding], bool] = lambda _: False,
-    tolerated: Iterable[str] = (),
-    is_exact: bool = False,
-) -> Plan:
-    """Refuse for the errors that the change adds, and for each added warning that `blocks`."""
-    after = _respecting_links(after)
-    notes = tuple(dict.fromkeys(after.notes))
-    if after.is_same_as(before):
-        return Plan(before, after, {}, findings=notes)
-    if after.installs and not is_exact and after.read(after.layout.workspace) is None:
-        after = after.write(after.layout.workspace, WORKSPACE)
-    if not is_exact:
-        after = _with_lock_sections(before, after)
-    unchecked = config_check.for_plan(before, after)
-    old, old_errors = rules.check(before), errors(before)
-    allowed = tuple((Counter(old_errors) | Counter([*tolerated, *map(risk_key, after.accepted_risks)])).elements())
-    others = new_findings(
-        (finding for finding in rules.check(after) if not finding.is_error), (found.key for found in old)
-    )
-    others += [note for note in unchecked if note not in others]
-    strictly = [found.as_error() for found in others if blocks(found)]
-    if blocking := dict.fromkeys(added_errors(after, allowed) + strictly):
-        raise Refusal(*(with_override(after, _as_refused(before, error)) for error in blocking))
-    files = {path: (before.disk.read(path), data) for path, data in after.edits.items()}
-    files = {path: sides for path, sides in files.items() if sides[0] != sides[1]}
-    findings = (*notes, *others, *host.unknown_parts(after), *risk_warnings(after), *_remaining_errors(after))
-    described = tuple(actions.describe(before, after, files))
-    if after.installs and not is_exact:
-        described += tuple(user_files.describe(before, after))
-    left = (*errors(after), *map(risk_key, after.accepted_risks))
-    return Plan(before, after, files, described, findings, old_errors, allowed, is_exact=is_exact, new_errors=left)
-
-
-def _with_lock_sections(before: Profile, after: Profile) -> Profile:
-    """A bundle that is off stands in another section of package.json. A frozen install needs the same in the lock file."""
-    if after.installs:
-        return after  # pnpm writes the lock file.
-    for name in after.manifest.specs:
-        section = after.manifest.section(name)
-        if section and section != before.manifest.section(name) and (lock := after.read(after.layout.lock)):
-            after = after.write(after.layout.lock, lock_file.move_dependency(lock, name, section))
-    return after
-
-
-def _as_refused(before: Profile, error: Finding) -> Finding:
-    """Reword a hint that would take a change back, since this change is not made."""
-    if plugin_codes.NEEDED_ROW_OFF.matches(error) and error.commands:
-        if error.plugin:
-            return replace(error, hint=_("Use another version of it, or tell its author."))
-        return replace(error, hint=_("Keep it on, or disable those rows first."))
-    if plugin_codes.SERVICE_CLASH.matches(error):
-        # Of the two rows, the hint must name the one that is on now.
-        row = before.tree.row(error.subject or "")
-        if row and row.is_on:
-            hint = format_hint(_("Only one of them can be on. Run 'dshpm disable {other}' first."), other=row.label)
-            return replace(error, hint=hint)
-    return error
-
-
-def _respecting_links(after: Profile) -> Profile:
-    """Leave out each deletion that a link protects, and refuse to write where a link leads nowhere."""
-    layout, protected = after.layout, {}
-    for path, data in after.edits.items():
-        if data is None and (link := profile_layout.protecting(layout, path)):
-            protected[path] = link
-        elif data is not None and (broken := profile_layout.broken(layout, path)):
-            raise Refusal(broken.as_error())
-    for name in after.installs:
-        if link := profile_layout.linked_scope(layout.node_modules, name):
-            raise LINKED_SCOPE.refusal(link=link, plugin=name, at=Place(link))
-    if not protected:
-        return after
-    edits = {path: data for path, data in after.edits.items() if path not in protected}
-    return replace(after, edits=edits).noting(*map(profile_layout.kept, dict.fromkeys(protected.values())))
-
-
-def _remaining_errors(after: Profile) -> list[Finding]:
-    accepted = list(map(risk_key, after.accepted_risks))
-    left = [finding for finding in rules.check(after) if finding.is_error and not is_accepted_risk(finding, accepted)]
-    named = [
-        history_codes.ERROR_REMAINS(
-            code=each.code, cause=each.message, advice=each.hint, at=each.at, plugin=each.plugin
-        )
-        for each in left[:_ERRORS_NAMED]
-    ]
-    if rest := left[_ERRORS_NAMED:]:
-        names = dict.fromkeys(Path(each.at.file).name if each.at else after.layout.name for each in rest)
-        named.append(MORE_ERRORS_REMAIN(count=len(rest), files=", ".join(names)))
-    return named
-
-
-def _is_code_fault(finding: Finding) -> bool:
-    return finding.is_error and finding.code in plugin_codes.CODES
-
-
-def risk_key(plugin: str | None) -> str:
-    """Stands for every fault in a plugin's code, since some show only once it is installed and built."""
-    return f"accepted-risk {plugin}"
-
-
-def is_accepted_risk(finding: Finding, tolerated: Collection[str]) -> bool:
-    return _is_code_fault(finding) and risk_key(finding.plugin) in tolerated
-
-
-def risk_warnings(after: Profile) -> list[Finding]:
-    accepted = (each for each in rules.check(after) if each.plugin in after.accepted_risks and _is_code_fault(each))
-    return [FAULT_ACCEPTED(cause=each.message, at=each.at, plugin=each.plugin) for each in accepted]
-
-
-def with_faulty_code(profile: Profile) -> set[str | None]:
-    return {finding.plugin for finding in rules.check(profile) if _is_code_fault(finding)}
-
-
-def with_override(after: Profile, error: Finding) -> Finding:
-    """Say how to get past a refusal of a plugin that the change installs."""
-    if not (after.installs.get(error.plugin or "") and _is_code_fault(error)):
-        return error
-    return offering_override(error)
-
-
-def offering_override(error: Finding) -> Finding:
-    return replace(error, hint=format_hint(_("{hint} --accept-risk installs it anyway."), hint=error.hint))
-
-
-def install(profile: Profile, name: str, source: Path) -> Install:
-    """`source` is a folder, or a link as it is to be in node_modules."""
-    is_link = filesystem.is_link(source)
-    root = (profile.layout.node_modules / name).parent / os.readlink(source) if is_link else source
-    package = Package.at(Path(os.path.normpath(root)), name, is_staged=not is_link)
-    return Install(package, package.version if package else None, hand_copy=source)
-
-
-def make_exact(before: Profile, after: Profile, tolerated: Iterable[str], pnpm_files: Path | None) -> Plan:
-    made = make(before, after, tolerated=tolerated, is_exact=True)
-    if after.manifest_file.data is None and not after.manifest_file.error:
-        # A profile that is deleted again has no errors: DSH makes a new one.
-        made = replace(made, findings=after.notes)
-    return replace(made, actions=tuple(_actions(made)), pnpm_files=pnpm_files if after.installs else None)
-
-
-def _actions(made: Plan) -> Iterator[Action]:
-    """Plugins by name, and what they depend on in one line."""
-    before, after = made.before, made.after
-    locked = {name for each in (before, after) for name in lock_file.package_names(each.read(each.layout.lock))}
-    indirect = after.installs.keys() & locked - before.manifest.specs.keys() - after.manifest.specs.keys()
-    named = [action for action in made.actions if action.at or action.name not in indirect]
-    told = indirect | {action.name for action in named if action.kind == "uninstall"}
-    for name, each in after.installs.items():
-        if each is None and name not in told:
-            yield Action("uninstall", name, _("taken out of node_modules"))
-    yield from named
-    if indirect:
-        detail = plural(
-            "{count} package that plugins depend on", "{count} packages that plugins depend on", len(indirect)
-        )
-        yield Action("reinstall", "node_modules", detail.format(count=len(indirect)))
+            for path, (old, new) in self.shown_files().items():
+                parts.append(secrets.unified(self.after.layout.relative(path), old, new))
+        return "".join(parts)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -330,23 +152,259 @@ class FolderPlan(Plan):
         return {} if self.source else super().shown_files()
 
 
-def make_folder_plan(before: Profile, after: Profile, move: Move, own: list[actions.Action]) -> FolderPlan:
+def make(
+    before: Profile,
+    after: Profile,
+    blocks: Callable[[Finding], bool] = lambda _: False,
+    tolerated: Iterable[str] = (),
+    is_exact: bool = False,
+) -> Plan:
+    """Plan the change. Refuse it for the errors that it adds, and for each added warning that `blocks`."""
+    after = _respect_links(after)
+    notes = tuple(dict.fromkeys(after.notes))
+    if after.is_same_as(before):
+        return Plan(before, after, {}, findings=notes)
+    if not is_exact:
+        after = _update_pnpm_files(before, after)
+
+    unchecked = config_check.for_plan(before, after)
+    old_errors = errors(before)
+    risks = _risk_keys(after)
+    allowed = tuple((Counter(old_errors) | Counter([*tolerated, *risks])).elements())
+    warnings = _added_warnings(before, after)
+    warnings += [note for note in unchecked if note not in warnings]
+
+    refusals = added_errors(after, allowed)
+    refusals += [warning.as_error() for warning in warnings if blocks(warning)]
+    if refusals:
+        raise Refusal(*(_reword_hint(before, after, error) for error in dict.fromkeys(refusals)))
+
+    files = _changed_files(before, after)
+    findings = (*notes, *warnings, *host.unknown_parts(after), *_risk_warnings(after), *_remaining_errors(after))
+    described = tuple(actions.describe(before, after, files))
+    if after.installs and not is_exact:
+        described += tuple(user_files.describe(before, after))
+    new_errors = (*errors(after), *risks)
+    return Plan(
+        before, after, files, described, findings, old_errors, allowed, is_exact=is_exact, new_errors=new_errors
+    )
+
+
+def make_exact(before: Profile, after: Profile, tolerated: Iterable[str], pnpm_files: Path | None) -> Plan:
+    """Plan a return to an earlier state, whose packages are copied into place."""
+    plan = make(before, after, tolerated=tolerated, is_exact=True)
+    if after.manifest_file.data is None and not after.manifest_file.error:
+        # A profile that is deleted again has no errors: DSH makes a new one.
+        plan = replace(plan, findings=after.notes)
+    return replace(plan, actions=_exact_actions(plan), pnpm_files=pnpm_files if after.installs else None)
+
+
+def _exact_actions(plan: Plan) -> tuple[Action, ...]:
+    """Name each plugin, and put what they depend on into one line."""
+    locked: set[str] = set()
+    direct: set[str] = set()
+    for profile in (plan.before, plan.after):
+        locked.update(lock_file.package_names(profile.read(profile.layout.lock)))
+        direct.update(profile.manifest.specs)
+    indirect = (locked - direct).intersection(plan.after.installs)
+    named = [action for action in plan.actions if action.at or action.name not in indirect]
+    uninstalled = {action.name for action in named if action.kind == "uninstall"}
+
+    described = []
+    for name, planned in plan.after.installs.items():
+        if planned is None and name not in indirect and name not in uninstalled:
+            described.append(Action("uninstall", name, _("taken out of node_modules")))
+    described += named
+    if indirect:
+        count = len(indirect)
+        detail = plural("{count} package that plugins depend on", "{count} packages that plugins depend on", count)
+        described.append(Action("reinstall", "node_modules", detail.format(count=count)))
+    return tuple(described)
+
+
+def install(profile: Profile, name: str, source: Path) -> Install:
+    """Return an install that copies `source`, which is a folder, or a link as it is to be in node_modules."""
+    is_link = filesystem.is_link(source)
+    root = source
+    if is_link:
+        root = (profile.layout.node_modules / name).parent / os.readlink(source)
+    package = Package.at(Path(os.path.normpath(root)), name, is_staged=not is_link)
+    return Install(package, package.version if package else None, hand_copy=source)
+
+
+def make_folder_plan(before: Profile, after: Profile, move: Move, own: list[Action]) -> FolderPlan:
+    """Plan a move of the whole folder. `own` describes the move itself."""
     layout = after.layout
-    sides = {path: (before.disk.read(path), data) for path, data in after.edits.items()}
-    files = {
-        path: (old, new)
-        for path, (old, new) in sides.items()
-        if old != new and not (new is None and profile_layout.protecting(layout, path))
-    }
-    presets = dict.fromkeys(filter(None, map(layout.preset_of, files)))
+    files = {}
+    presets = []
+    for path, (old, new) in _changed_files(before, after).items():
+        if new is None and profile_layout.protecting(layout, path):
+            continue
+        files[path] = (old, new)
+        preset = layout.preset_of(path)
+        if preset and preset not in presets:
+            presets.append(preset)
     kind = "add-preset" if move.arrives else "remove-preset"
-    described = (*own, *(actions.Action(kind, name, str(layout.presets / name)) for name in presets))
-    return FolderPlan(before, after, files, described, tuple(dict.fromkeys(after.notes)), move=move)
+    described = own + [Action(kind, name, str(layout.presets / name)) for name in presets]
+    return FolderPlan(before, after, files, tuple(described), tuple(dict.fromkeys(after.notes)), move=move)
 
 
 def require_free(layout: Layout) -> None:
-    """The lock's own files do not count."""
+    """Refuse if anything stands where the profile's folder is to be. The lock's own files do not count."""
     folder = layout.folder
-    is_plain = folder.is_dir() and not filesystem.is_link(folder)
-    if os.path.lexists(folder) and not (is_plain and all(map(layout.is_lock, folder.iterdir()))):
+    if not os.path.lexists(folder):
+        return
+    is_plain_folder = folder.is_dir() and not filesystem.is_link(folder)
+    if not (is_plain_folder and all(layout.is_lock(path) for path in folder.iterdir())):
         raise FOLDER_IN_THE_WAY.refusal(folder=folder)
+
+
+def _changed_files(before: Profile, after: Profile) -> dict[Path, tuple[bytes | None, bytes | None]]:
+    files = {}
+    for path, new in after.edits.items():
+        old = before.disk.read(path)
+        if old != new:
+            files[path] = (old, new)
+    return files
+
+
+def _respect_links(after: Profile) -> Profile:
+    """Leave out each deletion that a link protects, and refuse to write where a link leads nowhere."""
+    layout = after.layout
+    edits = dict(after.edits)
+    notes = []
+    for path, data in after.edits.items():
+        if data is not None:
+            broken = profile_layout.broken(layout, path)
+            if broken:
+                raise Refusal(broken.as_error())
+        elif link := profile_layout.protecting(layout, path):
+            del edits[path]
+            notes.append(profile_layout.kept(link))
+    for name in after.installs:
+        link = profile_layout.linked_scope(layout.node_modules, name)
+        if link:
+            raise LINKED_SCOPE.refusal(link=link, plugin=name, at=Place(link))
+    if not notes:
+        return after
+    return replace(after, edits=edits).noting(*dict.fromkeys(notes))
+
+
+def _update_pnpm_files(before: Profile, after: Profile) -> Profile:
+    layout = after.layout
+    if after.installs:
+        # pnpm writes the lock file itself, and only needs its settings.
+        if after.read(layout.workspace) is None:
+            after = after.write(layout.workspace, WORKSPACE)
+        return after
+    # A bundle that is off stands in another section of package.json. A frozen install needs the same in the lock file.
+    for name in after.manifest.specs:
+        section = after.manifest.section(name)
+        if not section or section == before.manifest.section(name):
+            continue
+        lock = after.read(layout.lock)
+        if lock:
+            after = after.write(layout.lock, lock_file.move_dependency(lock, name, section))
+    return after
+
+
+def errors(profile: Profile) -> tuple[str, ...]:
+    """Return the keys of the findings that block."""
+    return tuple(finding.key for finding in rules.blocking(profile))
+
+
+def new_findings(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:
+    """Return the findings that the known keys do not account for. One key accounts for one finding."""
+    unused = Counter(known)
+    added = []
+    for finding in findings:
+        if unused[finding.key]:
+            unused[finding.key] -= 1
+        else:
+            added.append(finding)
+    return added
+
+
+def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
+    """Return, as errors, the findings that block and are not tolerated."""
+    keys = list(tolerated)
+    added = [finding.as_error() for finding in new_findings(rules.blocking(profile), keys)]
+    return [error for error in added if not _is_accepted_risk(error, keys)]
+
+
+def _added_warnings(before: Profile, after: Profile) -> list[Finding]:
+    known = [finding.key for finding in rules.check(before)]
+    warnings = [finding for finding in rules.check(after) if not finding.is_error]
+    return new_findings(warnings, known)
+
+
+def _remaining_errors(after: Profile) -> list[Finding]:
+    """Return a warning for each of the first few errors, and one for all the others."""
+    risks = _risk_keys(after)
+    remaining = [
+        finding for finding in rules.check(after) if finding.is_error and not _is_accepted_risk(finding, risks)
+    ]
+    warnings = []
+    for error in remaining[:_ERRORS_NAMED]:
+        warning = ERROR_REMAINS(
+            code=error.code, cause=error.message, advice=error.hint, at=error.at, plugin=error.plugin
+        )
+        warnings.append(warning)
+    others = remaining[_ERRORS_NAMED:]
+    if others:
+        names = dict.fromkeys(Path(error.at.file).name if error.at else after.layout.name for error in others)
+        warnings.append(MORE_ERRORS_REMAIN(count=len(others), files=", ".join(names)))
+    return warnings
+
+
+def _reword_hint(before: Profile, after: Profile, error: Finding) -> Finding:
+    """Fit a rule's hint to a refusal. A hint that would take the change back is wrong, since the change is not made."""
+    if plugin_codes.NEEDED_ROW_OFF.matches(error) and error.commands:
+        if error.plugin:
+            error = replace(error, hint=_("Use another version of it, or tell its author."))
+        else:
+            error = replace(error, hint=_("Keep it on, or disable those rows first."))
+    elif plugin_codes.SERVICE_CLASH.matches(error):
+        # Of the two rows, the hint must name the one that is on now.
+        row = before.tree.row(error.subject or "")
+        if row and row.is_on:
+            hint = format_hint(_("Only one of them can be on. Run 'dshpm disable {other}' first."), other=row.label)
+            error = replace(error, hint=hint)
+    if _is_code_fault(error) and after.installs.get(error.plugin or ""):
+        return offering_override(error)
+    return error
+
+
+def offering_override(error: Finding) -> Finding:
+    """Add to the hint how to get past the refusal of a plugin."""
+    return replace(error, hint=format_hint(_("{hint} --accept-risk installs it anyway."), hint=error.hint))
+
+
+def with_faulty_code(profile: Profile) -> set[str | None]:
+    """Return the names of the plugins whose code has an error."""
+    return {finding.plugin for finding in rules.check(profile) if _is_code_fault(finding)}
+
+
+def _is_code_fault(finding: Finding) -> bool:
+    return finding.is_error and finding.code in plugin_codes.CODES
+
+
+def _risk_key(plugin: str | None) -> str:
+    """This key stands for every fault in a plugin's code, since some show only once it is installed and built."""
+    return f"accepted-risk {plugin}"
+
+
+def _risk_keys(profile: Profile) -> list[str]:
+    return [_risk_key(plugin) for plugin in profile.accepted_risks]
+
+
+def _is_accepted_risk(finding: Finding, tolerated: Collection[str]) -> bool:
+    return _is_code_fault(finding) and _risk_key(finding.plugin) in tolerated
+
+
+def _risk_warnings(after: Profile) -> list[Finding]:
+    warnings = []
+    for finding in rules.check(after):
+        if finding.plugin in after.accepted_risks and _is_code_fault(finding):
+            warnings.append(FAULT_ACCEPTED(cause=finding.message, at=finding.at, plugin=finding.plugin))
+    return warnings

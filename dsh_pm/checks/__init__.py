@@ -1,1 +1,1 @@
-"""What is wrong with a profile. The same rules serve `doctor` and every change."""
+"""The rules, in one module for each subject. `rules.py` runs them all."""

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from dsh_pm.diagnostics import general, plugin_codes
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Place
-from dsh_pm.diagnostics.general import UNKNOWN
 from dsh_pm.diagnostics.plugin_codes import BUNDLE_INVALID, TRY_OTHER_RELEASE
 from dsh_pm.formats.values import LimitError, lookup
 from dsh_pm.language import _
@@ -65,60 +64,67 @@ BUNDLE_UNLISTED = Diagnostic(
     explanation="A bundle is installed but not in `dsh.profile.bundles`. DSH's plugin page turns a bundle off in this "
     "way, and an install that was cut short leaves it so too. Run `dshpm enable` or `dshpm disable`.",
 )
-UNKNOWN_BUNDLE = UNKNOWN.variant(
+UNKNOWN_BUNDLE = general.UNKNOWN.variant(
     "{subject} seems to be a part of DSH, and its rows are unknown", "Name the DSH that uses it with --dsh."
 )
 
 
-def _entry(profile: Profile, name: str) -> Place:
+def _place_in_list(profile: Profile, name: str) -> Place:
     last = max(index for index, listed in enumerate(profile.manifest.bundles) if listed == name)
     return profile.manifest_file.place((*BUNDLES, last))
 
 
 def _outcome(profile: Profile) -> str:
-    dies = profile.host.abilities.dies_on_faulty_bundle
-    return (_("so {host} will not start") if dies else _("so {host} will skip it")).format(host=profile.host)
+    if profile.host.abilities.dies_on_faulty_bundle:
+        return _("so {host} will not start").format(host=profile.host)
+    return _("so {host} will skip it").format(host=profile.host)
 
 
 def listed_bundles(profile: Profile) -> Iterator[Finding]:
     for name in dict.fromkeys(profile.manifest.bundles):
         if name in profile.in_box:
             continue
-        if package := profile.packages.get(name):
-            yield from _contents(profile, package)
+        package = profile.packages.get(name)
+        if package:
+            yield from _check_bundle(profile, package)
         elif name in profile.unknown_bundles:
-            yield UNKNOWN_BUNDLE(at=_entry(profile, name), subject=name)
+            yield UNKNOWN_BUNDLE(at=_place_in_list(profile, name), subject=name)
         elif not profile.packages.is_pending(name):
-            yield BUNDLE_MISSING(at=_entry(profile, name), plugin=name, outcome=_outcome(profile))
+            yield BUNDLE_MISSING(at=_place_in_list(profile, name), plugin=name, outcome=_outcome(profile))
 
 
-def _contents(profile: Profile, package: Package) -> Iterator[Finding]:
-    name, outcome, manifest = package.name, _outcome(profile), package.file
+def _check_bundle(profile: Profile, package: Package) -> Iterator[Finding]:
+    name = package.name
+    outcome = _outcome(profile)
+    manifest = package.file
     if isinstance(manifest.error, LimitError):
         yield _past_limit(package, manifest)
         return
     if manifest.error or manifest.has_bom:
-        wording = plugin_codes.BUNDLE_INVALID if manifest.error else MANIFEST_BOM
+        wording = BUNDLE_INVALID if manifest.error else MANIFEST_BOM
         yield wording(at=manifest.place(), plugin=name, outcome=outcome, cause=manifest.error)
         return
     if not package.is_bundle:
-        yield NOT_A_BUNDLE(at=_entry(profile, name), plugin=name, outcome=outcome)
+        yield NOT_A_BUNDLE(at=_place_in_list(profile, name), plugin=name, outcome=outcome)
         return
     if isinstance(lookup(package.fields, PATCH_FIELD), list) and not profile.host.abilities.reads_patch_lists:
         yield PATCH_LIST(at=manifest.place(PATCH_FIELD), plugin=name, package=package, outcome=outcome)
     for file in package.patches:
-        yield from _patch_file(package, file, outcome)
+        yield from _check_patch_file(package, file, outcome)
 
 
-def _patch_file(package: Package, file: YamlFile, outcome: str) -> Iterator[Finding]:
+def _check_patch_file(package: Package, file: YamlFile, outcome: str) -> Iterator[Finding]:
     name = package.name
     if isinstance(file.error, LimitError):
         yield _past_limit(package, file)
     elif file.error:
         yield PATCH_UNREADABLE(at=file.place(), plugin=name, package=package, outcome=outcome, cause=file.error)
     elif file.data is None:
-        real = package.root / Path(file.path).relative_to(name) if package.is_staged else Path(file.path)
-        yield replace(PATCH_MISSING(at=file.place(), plugin=name, package=package, outcome=outcome), absent=real)
+        absent = Path(file.path)
+        if package.is_staged:
+            absent = package.root / absent.relative_to(name)
+        finding = PATCH_MISSING(at=file.place(), plugin=name, package=package, outcome=outcome)
+        yield replace(finding, absent=absent)
     else:
         for path, cause, _hint in patch.malformed(file.value):
             yield PATCH_INVALID(at=file.place(path), plugin=name, package=package, outcome=outcome, cause=cause)
@@ -134,15 +140,15 @@ def repeated_bundles(profile: Profile) -> Iterator[Finding]:
         if count > 1:
             dies = profile.host.abilities.dies_on_repeated_bundle
             wording = BUNDLE_REPEATED if dies else BUNDLE_REPEATED_HARMLESSLY
-            yield wording(at=_entry(profile, name), subject=name, count=count, host=profile.host)
+            yield wording(at=_place_in_list(profile, name), subject=name, count=count, host=profile.host)
 
 
 def unlisted_bundles(profile: Profile) -> Iterator[Finding]:
-    """Only a note, since DSH's plugin page switches a bundle off in the same way that a killed install leaves it."""
+    """This is only a note, since DSH's plugin page switches a bundle off in the way that a killed install does."""
     for name, plugin in plugins(profile).items():
         section = profile.manifest.section(name)
-        if plugin.is_bundle and section not in (None, OFF) and not plugin.is_listed and not plugin.rows:
-            yield BUNDLE_UNLISTED(at=profile.manifest_file.place((section or "", name)), plugin=name)
+        if plugin.is_bundle and section and section != OFF and not plugin.is_listed and not plugin.rows:
+            yield BUNDLE_UNLISTED(at=profile.manifest_file.place((section, name)), plugin=name)
 
 
 RULES = (listed_bundles, repeated_bundles, unlisted_bundles)

@@ -13,8 +13,8 @@ from dsh_pm.checks.config.schema import Schema, expectation
 from dsh_pm.diagnostics import config_codes, general
 from dsh_pm.diagnostics.config_codes import BAD_SETTINGS
 from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Severity
-from dsh_pm.formats import yaml_repair
 from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, same
+from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.model import Profile
@@ -40,25 +40,27 @@ FILE_UNLOCATED = general.UNKNOWN.variant(
 )
 
 
-# Config values that a row's schema rejects. These rules read tables and the cache, and never run a plugin.
-
-
-def failure_severity(profile: Profile, row: Row) -> Severity:
-    """An error if DSH certainly does not start when this row fails."""
+def _failure_severity(profile: Profile, row: Row) -> Severity:
+    """It is an error if DSH certainly does not start when this row fails."""
     is_fatal = row.is_on and (profile.host.abilities.dies_on_faulty_row or row in _vital_rows(profile))
     return Severity.ERROR if is_fatal else Severity.WARNING
 
 
 @lru_cache(maxsize=4)
 def _vital_rows(profile: Profile) -> list[Row]:
-    """The rows that DSH requires, and those that provide a service which one of them waits for."""
-    surface, running = profile.host.surface, [row for row in profile.tree.rows if row.is_on]
+    """Return the rows that DSH requires, and those that provide a service which one of them waits for."""
+    surface = profile.host.surface
     required = surface.required_rows or ()
+    running = [row for row in profile.tree.rows if row.is_on]
     vital = [row for row in running if row.id in required]
+    # The list grows during the loop, since a provider may wait for another.
     for row in vital:
-        awaited = host.awaited_by(profile, row)
-        providers = {module for service in awaited for module in surface.providers(service) or ()}
-        vital += [other for other in running if str(other.module) in providers and other not in vital]
+        providers: set[str] = set()
+        for service in host.awaited_by(profile, row):
+            providers.update(surface.providers(service) or ())
+        for other in running:
+            if str(other.module) in providers and other not in vital:
+                vital.append(other)
     return vital
 
 
@@ -84,7 +86,7 @@ def _check_row(profile: Profile, configured: rows.ConfiguredRow, schema: Schema)
         if preset:
             yield INVALID_IN_PRESET(cause=finding.message, advice=finding.hint, at=finding.at, subject=preset.id)
         else:
-            yield replace(finding, severity=failure_severity(profile, configured.row), row=configured.row.id)
+            yield replace(finding, severity=_failure_severity(profile, configured.row), row=configured.row.id)
     if configured.is_overridden:
         yield from report.unknown_keys(profile, configured, schema)
 
@@ -99,90 +101,101 @@ def mcp_server_names(profile: Profile) -> Iterator[Finding]:
         if first is not row and (first.id != row.id or row.id is None):
             # Another module with such a key may or may not start an MCP client.
             is_certain = first.module == row.module == CLIENT
-            at, see = (each.setters("config")[-1].place("config", "serverName") for each in (row, first))
             yield config_codes.MCP_NAME_CLASH(
                 first=first.label,
                 row=row.label,
                 name=name,
-                at=at,
-                see=see,
+                at=row.setters("config")[-1].place("config", "serverName"),
+                see=first.setters("config")[-1].place("config", "serverName"),
                 plugin=owner(profile, row),
                 subject=row.id,
-                severity=failure_severity(profile, row) if is_certain else Severity.WARNING,
+                severity=_failure_severity(profile, row) if is_certain else Severity.WARNING,
             )
 
 
 def home_file_faults(profile: Profile) -> Iterator[Finding]:
-    readers = home_files.FILE_NAMES
     for row in profile.tree.rows:
-        if str(row.module) not in readers or row.is_on is False:
+        if str(row.module) not in home_files.FILE_NAMES or row.is_on is False:
             continue
-        if (path := home_files.path_of(row, profile.layout.home)) is None:
+        path = home_files.path_of(row, profile.layout.home)
+        if path is None:
             yield FILE_UNLOCATED(row=row.label, at=row.setters("config")[-1].place("config"), subject=row.label)
             continue
-        is_settings = row.module == home_files.SETTINGS_MODULE
-        for found in _settings(profile, path) if is_settings else home_files.credential_faults(profile, path):
-            yield replace(found, severity=failure_severity(profile, row)) if found.is_error else found
+        if row.module == home_files.SETTINGS_MODULE:
+            findings = _check_settings(profile, path)
+        else:
+            findings = home_files.credential_faults(profile, path)
+        for finding in findings:
+            yield replace(finding, severity=_failure_severity(profile, row)) if finding.is_error else finding
 
 
-def _settings(profile: Profile, path: Path) -> Iterator[Finding]:
+def _check_settings(profile: Profile, path: Path) -> Iterator[Finding]:
     file, sections, fault = home_files.read_settings(profile, path)
     if fault:
         yield fault
-    known = profile.host.surface.settings or {} if sections else {}
     for name, section in sections.items():
-        about = known.get(name, {"row": None, "schema": None})
+        known_sections = profile.host.surface.settings or {}
+        known = known_sections.get(name, {"row": None, "schema": None})
         # A plugin's section is, by custom, named after its row.
-        row = profile.tree.row(about["row"] or name)
+        row = profile.tree.row(known["row"] or name)
         if not row or row.is_on is False:
             continue
-        if about["schema"] and (wrong := list(_wrong_values(file, name, section, Schema(about["schema"])))):
-            yield from wrong
-        else:
-            yield from _masks(profile, file, name, section, row)
+        wrong = []
+        if known["schema"]:
+            wrong = list(_find_wrong_settings(file, name, section, Schema(known["schema"])))
+        yield from wrong or _find_masked_keys(profile, file, name, section, row)
 
 
-def _wrong_values(file: YamlFile | JsonFile, name: str, section: Value, schema: Schema) -> Iterator[Finding]:
+def _find_wrong_settings(file: YamlFile | JsonFile, name: str, section: Value, schema: Schema) -> Iterator[Finding]:
     for fault in values.faults(schema, section):
         # What a section leaves out comes from the row's config.
-        if lookup(section, fault.path) is not MISSING and fault.problem is values.Problem.WRONG_VALUE:
-            key, expected = yaml_repair.format_key((name, *fault.path)), expectation(fault.expected)
-            at = file.place((name, *fault.path))
-            yield BAD_SETTING(section=name, file=Path(file.path).name, key=key, expected=expected, at=at, subject=key)
+        if lookup(section, fault.path) is MISSING or fault.problem is not values.Problem.WRONG_VALUE:
+            continue
+        path = (name, *fault.path)
+        key = format_key(path)
+        expected = expectation(fault.expected)
+        at = file.place(path)
+        yield BAD_SETTING(section=name, file=Path(file.path).name, key=key, expected=expected, at=at, subject=key)
 
 
-def _masks(profile: Profile, file: YamlFile | JsonFile, name: str, section: Value, row: Row) -> Iterator[Finding]:
-    """Only for the values that someone chose: a setting is meant to win over the row's own."""
+def _find_masked_keys(
+    profile: Profile, file: YamlFile | JsonFile, name: str, section: Value, row: Row
+) -> Iterator[Finding]:
+    """Only the values that someone chose count: a setting is meant to win over the row's own."""
     setters = row.setters("config")
-    is_own = not setters or setters[-1].layer.tier is Tier.IN_BOX
-    if is_own or not (setters[-1].layer.is_users or setters[-1] is not row.origin):
+    if not setters:
         return
-    own = setters[-2].fields["config"] if setters[1:] else MISSING
-    for path in _differences(row.fields["config"], section, ()):
-        if path and not same(lookup(row.fields["config"], path), lookup(own, path)):
+    setter = setters[-1]
+    if setter.layer.tier is Tier.IN_BOX or (setter is row.origin and not setter.layer.is_users):
+        return
+    config = row.fields["config"]
+    beneath = setters[-2].fields["config"] if len(setters) > 1 else MISSING
+    for path in _differences(config, section, ()):
+        if path and not same(lookup(config, path), lookup(beneath, path)):
             yield SETTING_MASKS(
                 file=Path(file.path).name,
                 section=name,
-                key=yaml_repair.format_key(path),
+                key=format_key(path),
                 row=row.label,
-                at=setters[-1].place("config", *path),
+                at=setter.place("config", *path),
                 see=file.place((name, *path)),
                 plugin=owner(profile, row),
-                subject=f"{row.label} {yaml_repair.format_key(path)}",
+                subject=f"{row.label} {format_key(path)}",
             )
 
 
-def _differences(under: Value, over: Value, path: KeyPath) -> Iterator[KeyPath]:
+def _differences(config: Value, settings: Value, path: KeyPath) -> Iterator[KeyPath]:
     """Settings are merged into the config, mapping by mapping."""
-    if isinstance(under, dict) and isinstance(over, dict):
-        for key in (key for key in over if key in under):
-            yield from _differences(under[key], over[key], (*path, key))
-    elif not same(under, over):
+    if isinstance(config, dict) and isinstance(settings, dict):
+        for key, setting in settings.items():
+            if key in config:
+                yield from _differences(config[key], setting, (*path, key))
+    elif not same(config, settings):
         yield path
 
 
 def env_file(profile: Profile) -> Iterator[Finding]:
-    yield from home_files.env_faults(profile, profile.layout.home)
+    return home_files.env_faults(profile, profile.layout.home)
 
 
 def current_folder(profile: Profile) -> Iterator[Finding]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
 from dsh_pm.diagnostics import general, history_codes
@@ -14,7 +13,6 @@ from dsh_pm.formats import json_edit, ranges, yaml_repair
 from dsh_pm.formats.values import Js, LimitError, is_utf16
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_parse import Node
-from dsh_pm.formats.yaml_repair import has_escaped_path
 from dsh_pm.language import _
 from dsh_pm.profile import fingerprints, history, patch, presets, receipts
 from dsh_pm.profile import layout as profile_layout
@@ -118,14 +116,16 @@ DISABLED_AS_TEXT = Diagnostic(
 
 
 def manifest(profile: Profile) -> Iterator[Finding]:
-    file, data = profile.manifest_file, profile.manifest_file.data or b""
+    file = profile.manifest_file
+    data = file.data or b""
     if isinstance(file.error, LimitError):
         yield general.PAST_LIMIT(name="package.json", cause=file.error, at=file.place())
     elif file.error:
         code = MANIFEST_FIXABLE if is_utf16(data) or json_edit.repaired(data) else MANIFEST_INVALID
         yield code(cause=file.error, at=file.place())
     elif problem := profile.manifest.malformed:
-        yield MANIFEST_FIELD(field=".".join(map(str, problem[0])), kind=problem[1], at=file.place(problem[0]))
+        path, kind = problem
+        yield MANIFEST_FIELD(field=".".join(map(str, path)), kind=kind, at=file.place(path))
     if file.has_bom:
         yield MANIFEST_BOM(at=Place(file.path, 1))
 
@@ -133,18 +133,19 @@ def manifest(profile: Profile) -> Iterator[Finding]:
 def patch_files(profile: Profile) -> Iterator[Finding]:
     for layer in profile.user_layers:
         if layer.file:
-            yield from _patch_file(layer, layer.file)
+            yield from _check_patch_file(layer, layer.file)
 
 
-def _patch_file(layer: Layer, file: YamlFile) -> Iterator[Finding]:
-    top, data = Place(file.path, 1), file.data or b""
+def _check_patch_file(layer: Layer, file: YamlFile) -> Iterator[Finding]:
+    top = Place(file.path, 1)
+    data = file.data or b""
     if isinstance(file.error, LimitError):
         yield general.PAST_LIMIT(name=layer, cause=file.error, at=file.place(), subject=layer.name)
     elif is_utf16(data):
         code = PATCH_UTF16_FIXABLE if yaml_repair.repaired_list(data) else PATCH_UTF16
         yield code(layer=layer, at=top, subject=layer.name)
     elif file.error:
-        code = PATCH_SYNTAX_FIXABLE if data and yaml_repair.repaired_list(data) else general.PATCH_SYNTAX
+        code = PATCH_SYNTAX_FIXABLE if data and yaml_repair.repaired_list(data) else PATCH_SYNTAX
         advice = file.error.hint or _("Fix that line by hand.")
         yield code(layer=layer, cause=file.error, advice=advice, at=file.place(), subject=layer.name)
     elif patch.is_blank(file):
@@ -156,12 +157,14 @@ def _patch_file(layer: Layer, file: YamlFile) -> Iterator[Finding]:
 
 def encodings(profile: Profile) -> Iterator[Finding]:
     for layer in profile.user_layers:
-        if layer.file and layer.file.document and (data := layer.file.data):
-            try:
-                data.decode()
-            except UnicodeDecodeError as error:
-                at = Place(layer.file.path, data.count(b"\n", 0, error.start) + 1)
-                yield PATCH_ENCODING(layer=layer, at=at, subject=layer.name)
+        file = layer.file
+        if not (file and file.document and file.data):
+            continue
+        try:
+            file.data.decode()
+        except UnicodeDecodeError as error:
+            line = file.data.count(b"\n", 0, error.start) + 1
+            yield PATCH_ENCODING(layer=layer, at=Place(file.path, line), subject=layer.name)
 
 
 def exemptions(profile: Profile) -> Iterator[Finding]:
@@ -170,51 +173,60 @@ def exemptions(profile: Profile) -> Iterator[Finding]:
         return
     if file.error or file.has_bom:
         yield EXEMPTIONS_UNREADABLE(cause=file.error or _("it starts with a byte order mark"), at=file.place())
-    for key, versions in file.fields.items():
-        exact = [key.rpartition("@")[2], *versions] if isinstance(versions, list) else [""]
-        if not all(ranges.parse_version(str(version)) for version in exact):
+    for key, host_versions in file.fields.items():
+        if not _is_exact_exemption(key, host_versions):
             yield EXEMPTION_INVALID(at=file.place((key,)), subject=key)
 
 
+def _is_exact_exemption(key: str, host_versions: object) -> bool:
+    if not isinstance(host_versions, list):
+        return False
+    plugin_version = key.rpartition("@")[2]
+    return all(ranges.parse_version(str(version)) for version in [plugin_version, *host_versions])
+
+
 def side_files(profile: Profile) -> Iterator[Finding]:
-    if (workspace := profile.yaml(profile.layout.workspace)).error:
+    workspace = profile.yaml(profile.layout.workspace)
+    if workspace.error:
         yield WORKSPACE_INVALID(cause=workspace.error, at=workspace.place())
-
-
-RULES = (manifest, patch_files, encodings, exemptions, side_files)
 
 
 def misleading_text(profile: Profile) -> Iterator[Finding]:
     for layer in profile.user_layers:
-        document = layer.file and layer.file.document
-        if not (layer.file and document and document.root and re.search(r"<<|!!js|\\", document.text)):
+        if not (layer.file and layer.file.document):
+            continue
+        document = layer.file.document
+        # Few files have any of these marks, and the search is much quicker than the walk.
+        if not (document.root and re.search(r"<<|!!js|\\", document.text)):
             continue
         for node in document.root.walk():
-            for culprit, code in _traps(document, node):
-                yield code(at=Place(layer.file.path, document.line_at(culprit.start)))
+            for culprit, diagnostic in _find_traps(document, node):
+                yield diagnostic(at=Place(layer.file.path, document.line_at(culprit.start)))
 
 
-def _traps(document: Document, node: Node) -> Iterator[tuple[Node, Diagnostic]]:
-    if has_escaped_path(document, node):
+def _find_traps(document: Document, node: Node) -> Iterator[tuple[Node, Diagnostic]]:
+    if yaml_repair.has_escaped_path(document, node):
         yield node, ESCAPED_PATH
     if node.style == "js-as-key" or any(isinstance(key.value, Js) for key in node.keys):
         yield node, JS_AS_KEY
-    yield from ((key, MERGE_KEY) for key in node.keys if key.value == "<<")
+    for key in node.keys:
+        if key.value == "<<":
+            yield key, MERGE_KEY
 
 
 def switches(profile: Profile) -> Iterator[Finding]:
     for row in profile.tree.rows:
         switch = row.fields.get("disabled")
-        if isinstance(switch, str) and switch and (setter := row.setters("disabled")[-1]).layer.is_users:
+        if not (isinstance(switch, str) and switch):
+            continue
+        setter = row.setters("disabled")[-1]
+        if setter.layer.is_users:
             yield DISABLED_AS_TEXT(text=switch, at=setter.place("disabled"), subject=row.label)
-
-
-SCALAR_RULES = (misleading_text, switches)
 
 
 def damaged_receipts(profile: Profile) -> Iterator[Finding]:
     for file in (profile.receipts, profile.json(profile.layout.preset_receipts)):
-        yield from _damage(file, receipts.Receipts)
+        yield from _check_record(file, receipts.Receipts)
 
 
 def broken_links(profile: Profile) -> Iterator[Finding]:
@@ -226,24 +238,36 @@ def broken_links(profile: Profile) -> Iterator[Finding]:
 
 
 def damaged_history(layout: Layout) -> Iterator[Finding]:
-    """Only for `doctor`: it reads every snapshot and every list of hashes, which no change needs."""
+    """Only `doctor` runs this: it reads every snapshot and every list of hashes, which no change needs."""
     for entry in history.entries(layout):
         finding = entry.finding if isinstance(entry, history.Unusable) else history.damage(entry)
         if finding:
             yield finding.as_warning()
     for path in sorted(fingerprints.folder(layout).glob("*.json")):
-        yield from _damage(JsonFile.read(path), fingerprints.Record)
+        yield from _check_record(JsonFile.read(path), fingerprints.Record)
 
 
-def _damage(file: JsonFile, shape: object) -> Iterator[Finding]:
+def _check_record(file: JsonFile, shape: object) -> Iterator[Finding]:
     if file.data is None and not file.error:
         return
     if newer := receipts.newer_format(file):
         yield newer.as_warning()
         return
-    for cause, at in islice(receipts.faults(file, shape), 1):
+    first_fault = next(iter(receipts.faults(file, shape)), None)
+    if first_fault:
+        cause, at = first_fault
         name = Path(file.path).name
         yield history_codes.DAMAGED_RECORD(name=name, cause=cause, at=at, subject=name)
 
 
-RECORD_RULES = (damaged_receipts, broken_links)
+RULES = (
+    manifest,
+    patch_files,
+    encodings,
+    exemptions,
+    side_files,
+    damaged_receipts,
+    broken_links,
+    misleading_text,
+    switches,
+)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 
 from dsh_pm.checks import loading
-from dsh_pm.diagnostics import general, plugin_codes
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Severity, first_few
 from dsh_pm.diagnostics.general import UNKNOWN
 from dsh_pm.diagnostics.plugin_codes import NEEDED_ROW_OFF
@@ -18,7 +18,7 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import BUNDLES
 
 _MAX_NAMES = 6
-_ON_SYSTEM = r"process\.platform ([!=]==) '(\w+)'"
+_ON_SYSTEM = r"process\.platform (?P<operator>[!=]==) '(?P<platform>\w+)'"
 
 NEEDED_ROW_OFF_BY_PLUGIN = NEEDED_ROW_OFF.variant(
     "{plugin} turns off row '{subject}', and these rows wait for its service: {rows}",
@@ -79,28 +79,35 @@ UNKNOWN_PARTS = {
 
 
 def missing_bundles(profile: Profile) -> list[str]:
-    """The bundles of DSH's own that the list lacks: those beneath a listed app, or the app that the name stands for."""
-    templates, listed = profile.host.templates, profile.manifest.bundles
-    used = [bundles for bundles in templates.values() if bundles[-1] in listed]
-    if not used and not profile.unknown_bundles:
-        used = [templates.get(profile.layout.name, [])]
-    wanted = dict.fromkeys(name for bundles in used for name in bundles)
-    return [name for name in wanted if name not in listed and not _is_replaced(profile, name)]
+    """Return DSH's own bundles that the list lacks: those beneath a listed app, or the app that the name stands for."""
+    listed = profile.manifest.bundles
+    wanted: list[str] = []
+    for template in profile.host.templates.values():
+        app = template[-1]
+        if app in listed:
+            wanted += template
+    if not wanted and not profile.unknown_bundles:
+        wanted = profile.host.templates.get(profile.layout.name, [])
+    return [name for name in dict.fromkeys(wanted) if name not in listed and not _is_replaced(profile, name)]
 
 
 def with_missing_bundles(profile: Profile) -> list[str]:
-    """The list with each of them put back beneath every plugin, since a plugin may override their rows."""
+    """Return the list with the missing bundles beneath every plugin, since a plugin may override their rows."""
     bundles = list(profile.manifest.bundles)
     for name in missing_bundles(profile):
-        is_above_base = name != BASE_BUNDLE and BASE_BUNDLE in bundles
-        bundles.insert(bundles.index(BASE_BUNDLE) + 1 if is_above_base else 0, name)
+        position = 0
+        if name != BASE_BUNDLE and BASE_BUNDLE in bundles:
+            position = bundles.index(BASE_BUNDLE) + 1
+        bundles.insert(position, name)
     return bundles
 
 
 def _is_replaced(profile: Profile, bundle: str) -> bool:
     """A fork of a bundle inserts most of the same rows."""
-    ids = [row.id for row in inserted_by(Layer(bundle, Tier.IN_BOX, profile.host.known.bundles.get(bundle, [])))]
-    return 2 * sum(row_id in profile.tree.rows_by_id for row_id in ids) > len(ids)
+    layer = Layer(bundle, Tier.IN_BOX, profile.host.known.bundles.get(bundle, []))
+    ids = [row.id for row in inserted_by(layer)]
+    present = sum(row_id in profile.tree.rows_by_id for row_id in ids)
+    return present > len(ids) / 2
 
 
 def needed_bundles(profile: Profile) -> Iterator[Finding]:
@@ -114,46 +121,12 @@ def needed_bundles(profile: Profile) -> Iterator[Finding]:
 
 
 def awaited_by(profile: Profile, row: Row) -> set[str]:
-    own = row.fields.get("inject")
-    names = [name for name in own if isinstance(name, str)] if isinstance(own, (list, dict)) else []
-    return {*names, *(profile.host.surface.awaited_by(str(row.module)) or ())}
-
-
-def _is_on_here(row: Row) -> bool | None:
-    """DSH picks its shell rows by a condition on the system, whose names are the same in Python and in Node."""
-    switch = row.fields.get("disabled")
-    if isinstance(switch, Js) and not row.parent and (test := re.fullmatch(_ON_SYSTEM, switch.source)):
-        return (sys.platform == test[2]) == (test[1] == "!==")
-    return row.is_on
-
-
-def _waiting(profile: Profile) -> dict[str, list[Row]]:
-    """The services that no running part of DSH provides, with the in-box rows that wait for them."""
-    surface, rows = profile.host.surface, {row: _is_on_here(row) for row in profile.tree.rows}
-    provided = set(surface.launcher_services or ())
-    conditions: dict[str, list[str]] = {}
-    for row, is_on in rows.items():
-        if is_on is not False and (names := surface.provided_by(str(row.module))):
-            provided.update(names)
-            own = surface.conditions(str(row.module))
-            if own and all(setter.layer.tier is Tier.IN_BOX for setter in row.setters("config")):
-                conditions.update(own)
-    waiting: dict[str, list[Row]] = {}
-    for row, is_on in rows.items():
-        if is_on and row.origin.layer.tier is Tier.IN_BOX and (awaited := awaited_by(profile, row)):
-            awaited.update([needed for service in awaited for needed in conditions.get(service, ())])
-            for service in sorted(awaited - provided):
-                waiting.setdefault(service, []).append(row)
-    return waiting
-
-
-def _switch_of(row: Row) -> Row:
-    """The row whose `disabled` keeps this one off: a group that holds it, or itself."""
-    return _switch_of(row.parent) if row.parent and row.parent.is_on is False else row
-
-
-def _listed(rows: list[Row]) -> str:
-    return first_few(list(dict.fromkeys(row.label for row in rows)), _MAX_NAMES)
+    """Return the services that a row waits for, by the host's table and by the row's own `inject`."""
+    services = set(profile.host.surface.awaited_by(str(row.module)) or ())
+    injected = row.fields.get("inject")
+    if isinstance(injected, (list, dict)):
+        services.update(name for name in injected if isinstance(name, str))
+    return services
 
 
 def needed_rows(profile: Profile) -> Iterator[Finding]:
@@ -162,36 +135,92 @@ def needed_rows(profile: Profile) -> Iterator[Finding]:
         return
     if missing_bundles(profile):
         return  # That is the one cause of them all.
-    off: dict[Row, list[Row]] = {}
-    severities: dict[Row, Severity] = {}
-    for service, rows in _waiting(profile).items():
-        if not (severity := _severity(profile, service)):
+    waiting = _unmet_services(profile)
+    if not waiting:
+        return
+    provided_by_plugins, may_provide_others = loading.provided_by_plugins(profile)
+    severity = Severity.WARNING if may_provide_others else Severity.ERROR
+
+    waiting_for_row: dict[Row, list[Row]] = {}
+    for service, rows in waiting.items():
+        if service in provided_by_plugins:
             continue
-        modules = surface.providers(service) or ()
-        switches = [_switch_of(row) for row in profile.tree.rows if row.module in modules]
-        if switches:
-            # Of several providers, the one that DSH itself would have on.
-            needed = max(switches, key=lambda row: row.setters("disabled")[-1].layer.tier is not Tier.IN_BOX)
-            off.setdefault(needed, []).extend(rows)
-            severities[needed] = Severity.ERROR if severities.get(needed) is Severity.ERROR else severity
+        needed = _row_to_switch_on(profile, service)
+        if needed:
+            waiting_for_row.setdefault(needed, []).extend(rows)
         else:
-            at = (rows[0].setters("inject") or [rows[0].origin])[-1].place("inject")
-            yield NEEDED_ROW_ABSENT(at=at, subject=service, severity=severity, rows=_listed(rows))
-    for needed, rows in off.items():
+            setters = rows[0].setters("inject") or [rows[0].origin]
+            at = setters[-1].place("inject")
+            yield NEEDED_ROW_ABSENT(at=at, subject=service, severity=severity, rows=_format_labels(rows))
+
+    for needed, rows in waiting_for_row.items():
         setter = needed.setters("disabled")[-1]
-        wording = NEEDED_ROW_OFF_BY_PLUGIN if setter.layer.package else plugin_codes.NEEDED_ROW_OFF
         plugin = setter.layer.name if setter.layer.package else None
-        at, severity = setter.place("disabled"), severities[needed]
-        yield wording(at=at, plugin=plugin, subject=needed.label, severity=severity, rows=_listed(rows))
+        wording = NEEDED_ROW_OFF_BY_PLUGIN if plugin else NEEDED_ROW_OFF
+        at = setter.place("disabled")
+        yield wording(at=at, plugin=plugin, subject=needed.label, severity=severity, rows=_format_labels(rows))
 
 
-def _severity(profile: Profile, service: str) -> Severity | None:
-    """Whether a plugin provides the service in the row's place."""
-    provided, may_provide_others = loading.provided_by_plugins(profile)
-    return None if service in provided else Severity.WARNING if may_provide_others else Severity.ERROR
+def _unmet_services(profile: Profile) -> dict[str, list[Row]]:
+    """Return the services that no running part of DSH provides, with the in-box rows that wait for them."""
+    surface = profile.host.surface
+    switches = {row: _is_on_here(row) for row in profile.tree.rows}
+    provided = set(surface.launcher_services or ())
+    conditions: dict[str, list[str]] = {}
+    for row, is_on in switches.items():
+        services = surface.provided_by(str(row.module))
+        if is_on is False or not services:
+            continue
+        provided.update(services)
+        own_conditions = surface.conditions(str(row.module))
+        if own_conditions and all(setter.layer.tier is Tier.IN_BOX for setter in row.setters("config")):
+            conditions.update(own_conditions)
+
+    waiting: dict[str, list[Row]] = {}
+    for row, is_on in switches.items():
+        if not is_on or row.origin.layer.tier is not Tier.IN_BOX:
+            continue
+        awaited = awaited_by(profile, row)
+        for service in list(awaited):
+            awaited.update(conditions.get(service, ()))
+        for service in sorted(awaited - provided):
+            waiting.setdefault(service, []).append(row)
+    return waiting
 
 
-NEEDED_RULES = (needed_bundles, needed_rows)
+def _is_on_here(row: Row) -> bool | None:
+    """DSH picks its shell rows by a condition on the system, whose names are the same in Python and in Node."""
+    switch = row.fields.get("disabled")
+    if not isinstance(switch, Js) or row.parent:
+        return row.is_on
+    disabled_if = re.fullmatch(_ON_SYSTEM, switch.source)
+    if not disabled_if:
+        return row.is_on
+    if disabled_if["operator"] == "===":
+        return sys.platform != disabled_if["platform"]
+    return sys.platform == disabled_if["platform"]
+
+
+def _row_to_switch_on(profile: Profile, service: str) -> Row | None:
+    """Return the row whose `disabled` keeps the service off: a provider, or a group that holds one."""
+    providers = profile.host.surface.providers(service) or ()
+    first = None
+    for row in profile.tree.rows:
+        if row.module not in providers:
+            continue
+        switch = row
+        while switch.parent and switch.parent.is_on is False:
+            switch = switch.parent
+        # Of several providers, take the one that DSH itself would have on.
+        if switch.setters("disabled")[-1].layer.tier is not Tier.IN_BOX:
+            return switch
+        first = first or switch
+    return first
+
+
+def _format_labels(rows: list[Row]) -> str:
+    labels = dict.fromkeys(row.label for row in rows)
+    return first_few(list(labels), _MAX_NAMES)
 
 
 def unknown_parts(profile: Profile) -> Iterator[Finding]:
@@ -203,7 +232,8 @@ def unknown_parts(profile: Profile) -> Iterator[Finding]:
 def broken_rows(profile: Profile) -> Iterator[Finding]:
     """A host that survives such a row runs as it was built, and the user can do nothing better."""
     host = profile.host
-    if not (broken := host.broken_modules) or not host.abilities.dies_on_faulty_row:
+    broken = host.broken_modules
+    if not broken or not host.abilities.dies_on_faulty_row:
         return
     for row in profile.tree.rows:
         if row.origin.layer.tier is Tier.IN_BOX and row.is_on and row.module in broken:
@@ -213,3 +243,4 @@ def broken_rows(profile: Profile) -> Iterator[Finding]:
 
 
 RULES = (unknown_parts, broken_rows)
+NEEDED_RULES = (needed_bundles, needed_rows)

@@ -21,18 +21,18 @@ from dsh_pm.profile.plugins import plugins
 from dsh_pm.system import filesystem
 
 _EXCLUDES = "{package} requires {field} '{wanted}', which excludes {host}; that DSH will not load it"
-INCOMPATIBLE_BUT_COMPLETE = plugin_codes.INCOMPATIBLE.variant(
+INCOMPATIBLE_BUT_COMPLETE = INCOMPATIBLE.variant(
     _EXCLUDES + ". Nothing that it uses is missing from this DSH, so it may still work",
     "To try it, run 'dshpm add' for {plugin} with --accept-risk --boot. Or use a version that supports this DSH.",
 )
-INCOMPATIBLE_AND_UNREAD = plugin_codes.INCOMPATIBLE.variant(
+INCOMPATIBLE_AND_UNREAD = INCOMPATIBLE.variant(
     _EXCLUDES + ". dshpm found no certain fault in its code, but {cause}", INCOMPATIBLE_BUT_COMPLETE.hint
 )
-INCOMPATIBLE_AND_BROKEN = plugin_codes.INCOMPATIBLE.variant(
+INCOMPATIBLE_AND_BROKEN = INCOMPATIBLE.variant(
     _EXCLUDES + ". It would fail even if you forced it: {cause}",
     "Use a version that supports this DSH, or another DSH.",
 )
-INCOMPATIBLE_AND_UNBUILT = plugin_codes.INCOMPATIBLE.variant(INCOMPATIBLE_AND_BROKEN.message, "{advice}")
+INCOMPATIBLE_AND_UNBUILT = INCOMPATIBLE.variant(INCOMPATIBLE_AND_BROKEN.message, "{advice}")
 SOURCE_MISSING = Diagnostic(
     "source-missing",
     WARNING,
@@ -82,84 +82,116 @@ def missing_packages(profile: Profile) -> Iterator[Finding]:
             yield plugin_codes.PACKAGE_MISSING(at=at, plugin=name)
 
 
-def _in_use(profile: Profile) -> Iterator[Package]:
-    loaded = [row.package_name for row in profile.tree.rows if row.origin.layer.tier != Tier.IN_BOX and row.is_on]
-    for name in dict.fromkeys([*profile.manifest.bundles, *loaded]):
-        if name and name not in profile.in_box and (package := profile.packages.get(name)):
+def version_ranges(profile: Profile) -> Iterator[Finding]:
+    for package in _packages_in_use(profile):
+        if profile.host.version is None and unmet_ranges(package.fields, ""):
+            yield SUPPORT_UNKNOWN(package=package, plugin=package.name)
+            continue
+        unmet = profile.excludes_host(package)
+        if not unmet:
+            continue
+        field, wanted = next(iter(unmet.items()))
+        diagnostic, fault = _judge_excluded(profile, package)
+        yield diagnostic(
+            cause=fault.message if fault else None,
+            advice=fault.hint if fault else None,
+            see=fault.at if fault else None,
+            package=package,
+            field=field,
+            wanted=wanted,
+            host=profile.host,
+            at=package.file.place(range_path(field)),
+            plugin=package.name,
+            subject=package.version,
+        )
+
+
+def _packages_in_use(profile: Profile) -> Iterator[Package]:
+    names = list(profile.manifest.bundles)
+    for row in profile.tree.rows:
+        if row.origin.layer.tier is not Tier.IN_BOX and row.is_on and row.package_name:
+            names.append(row.package_name)
+    for name in dict.fromkeys(names):
+        if not name or name in profile.in_box:
+            continue
+        if package := profile.packages.get(name):
             yield package
 
 
-def version_ranges(profile: Profile) -> Iterator[Finding]:
-    host = profile.host
-    for package in _in_use(profile):
-        if host.version is None and unmet_ranges(package.fields, ""):
-            yield SUPPORT_UNKNOWN(package=package, plugin=package.name)
-        elif unmet := profile.excludes_host(package):
-            field, wanted = next(iter(unmet.items()))
-            at = package.file.place(range_path(field))
-            code, fault = _case(profile, package)
-            yield code(
-                cause=fault and fault.message,
-                advice=fault and fault.hint,
-                see=fault.at if fault else None,
-                package=package,
-                field=field,
-                wanted=wanted,
-                host=host,
-                at=at,
-                plugin=package.name,
-                subject=package.version,
-            )
-
-
-def _case(profile: Profile, package: Package) -> tuple[Diagnostic, Finding | None]:
+def _judge_excluded(profile: Profile, package: Package) -> tuple[Diagnostic, Finding | None]:
     """A range is only its author's claim. The code shows whether forcing the plugin can work."""
     if not profile.is_refused_by_host(package):
         return INCOMPATIBLE_UNCHECKED, None
     if profile.packages.is_pending(package.name):
-        return plugin_codes.INCOMPATIBLE, None
-    found = loading.load_faults(profile, package)
-    if errors := [finding for finding in found if finding.is_error]:
-        causes = "; ".join(dict.fromkeys(error.message for error in errors))
-        fault = replace(errors[0], message=causes)
-        # A file that was never built is missing on every DSH.
-        if fault.absent:
-            return INCOMPATIBLE_AND_UNBUILT, fault
-        return INCOMPATIBLE_AND_BROKEN, fault
-    return (INCOMPATIBLE_AND_UNREAD, found[0]) if found else (INCOMPATIBLE_BUT_COMPLETE, None)
+        return INCOMPATIBLE, None
+    findings = loading.load_faults(profile, package)
+    if not findings:
+        return INCOMPATIBLE_BUT_COMPLETE, None
+    errors = [finding for finding in findings if finding.is_error]
+    if not errors:
+        return INCOMPATIBLE_AND_UNREAD, findings[0]
+    causes = "; ".join(dict.fromkeys(error.message for error in errors))
+    fault = replace(errors[0], message=causes)
+    # A file that was never built is missing on every DSH.
+    if fault.absent:
+        return INCOMPATIBLE_AND_UNBUILT, fault
+    return INCOMPATIBLE_AND_BROKEN, fault
 
 
 def host_copies(profile: Profile) -> Iterator[Finding]:
     """A copy of a package that holds a service breaks DSH. A copy of a plain library only may."""
-    packages, specs = profile.packages, profile.manifest.specs
-    folders = [profile.layout.node_modules, *packages.stages]
-    names = {f"{SCOPE}{name}" for folder in folders for name in state.names(folder / SCOPE)}
-    for name in sorted(name for name in names if profile.host.owns(name)):
-        copy = packages.get(name)
-        if not copy or (filesystem.is_link(copy.root) and name not in specs):
+    for name in _host_package_names(profile):
+        copy = profile.packages.get(name)
+        if not copy or (filesystem.is_link(copy.root) and name not in profile.manifest.specs):
             continue
-        chains = packages.closure(map(packages.get, specs))
-        chain = next((chain for chain in chains if chain[-1].name == name), [copy])
-        is_loaded = any(row.package_name == name for row in profile.tree.rows if row.origin.layer.tier is Tier.IN_BOX)
-        if is_loaded or name == f"{SCOPE}cordis":
-            severity, effect = Severity.ERROR, _("which stops the start or every tool call")
-        else:
-            severity, effect = Severity.WARNING, _("which may not match the host")
-        if len(chain) > 1:
-            code, at = plugin_codes.HOST_COPY, chain[-2].file.place(("dependencies", name))
-        else:
-            code, at = HOST_COPY_IN_PROFILE, copy.file.place()
-        importers = " > ".join(map(str, chain[:-1]))
-        yield code(chain=importers, effect=effect, at=at, plugin=chain[0].name, subject=name, severity=severity)
+        yield _describe_copy(profile, name, copy)
+
+
+def _host_package_names(profile: Profile) -> list[str]:
+    """Return the names of DSH's own packages in node_modules, and among those that are to be installed."""
+    names = set()
+    for folder in (profile.layout.node_modules, *profile.packages.stages):
+        for name in state.names(folder / SCOPE):
+            if profile.host.owns(SCOPE + name):
+                names.add(SCOPE + name)
+    return sorted(names)
+
+
+def _describe_copy(profile: Profile, name: str, copy: Package) -> Finding:
+    is_loaded = any(row.package_name == name and row.origin.layer.tier is Tier.IN_BOX for row in profile.tree.rows)
+    if is_loaded or name == f"{SCOPE}cordis":
+        severity = Severity.ERROR
+        effect = _("which stops the start or every tool call")
+    else:
+        severity = Severity.WARNING
+        effect = _("which may not match the host")
+    importers = _importers_of(profile, name)
+    if not importers:
+        at = copy.file.place()
+        return HOST_COPY_IN_PROFILE(effect=effect, at=at, plugin=copy.name, subject=name, severity=severity)
+    chain = " > ".join(map(str, importers))
+    at = importers[-1].file.place(("dependencies", name))
+    return HOST_COPY(chain=chain, effect=effect, at=at, plugin=importers[0].name, subject=name, severity=severity)
+
+
+def _importers_of(profile: Profile, name: str) -> list[Package]:
+    """Return the packages that lead from a dependency of the profile to this one, without itself."""
+    direct = [profile.packages.get(dependency) for dependency in profile.manifest.specs]
+    for *importers, package in profile.packages.closure(direct):
+        if package.name == name:
+            return importers
+    return []
 
 
 def linked_dependencies(profile: Profile) -> Iterator[Finding]:
     for name, plugin in plugins(profile).items():
-        if plugin.package and (plugin.spec or "").startswith("link:"):
-            for needed in plugin.package.names("dependencies"):
-                if not profile.packages.dependency(plugin.package, needed):
-                    at = plugin.package.file.place(("dependencies", needed))
-                    yield LINK_DEPENDENCY(folder=plugin.package.real_root, at=at, plugin=name, subject=needed)
+        package = plugin.package
+        if not (package and plugin.spec and plugin.spec.startswith("link:")):
+            continue
+        for needed in package.names("dependencies"):
+            if not profile.packages.dependency(package, needed):
+                at = package.file.place(("dependencies", needed))
+                yield LINK_DEPENDENCY(folder=package.real_root, at=at, plugin=name, subject=needed)
 
 
 def missing_sources(profile: Profile) -> Iterator[Finding]:
@@ -171,11 +203,14 @@ def missing_sources(profile: Profile) -> Iterator[Finding]:
 
 def missing_folders(profile: Profile) -> Iterator[Finding]:
     """pnpm copies each `file:` folder again whenever it has something new to resolve."""
-    missing = workspace.missing_sources(profile) if any(profile.installs.values()) else {}
+    if not any(profile.installs.values()):
+        return
+    missing = workspace.missing_sources(profile)
     folders = {name: path for name, path in missing.items() if path.suffix not in (".tgz", ".gz", ".tar")}
     if not folders:
         return
-    locked = {name: pair[0] for name, pair in lock_file.direct(profile.yaml(profile.layout.lock).value).items()}
+    entries = lock_file.direct(profile.yaml(profile.layout.lock).value)
+    locked = {name: spec for name, (spec, _version) in entries.items()}
     if locked != profile.manifest.specs:
         for name, path in folders.items():
             yield FOLDER_MISSING(path=path, plugin=name)
@@ -187,7 +222,9 @@ def peer_setting(profile: Profile) -> Iterator[Finding]:
 
 
 def older_pnpm(profile: Profile) -> Iterator[Finding]:
-    major = state.installer_major(profile.layout.node_modules) if profile.installs else None
+    if not profile.installs:
+        return
+    major = state.installer_major(profile.layout.node_modules)
     if major and major < 11:
         yield OLDER_PNPM(major=major, folder=profile.layout.folder)
 

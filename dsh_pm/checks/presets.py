@@ -24,6 +24,7 @@ from dsh_pm.language import _
 from dsh_pm.profile import modules, preset_forms
 from dsh_pm.profile import presets as profile_presets
 from dsh_pm.profile.compose import Row, Tier
+from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
 from dsh_pm.profile.presets import Preset
@@ -65,24 +66,27 @@ DEFAULT_RENAMED = PRESET_DEFAULT.variant(
 
 
 def preset_rows(profile: Profile) -> Iterator[Finding]:
-    seen: dict[str | None, Row] = {}
+    first_by_id: dict[str | None, Row] = {}
     for row in profile.tree.rows:
         if row.module != profile_presets.MODULE or row.is_on is False:
             continue
         preset_id = profile_presets.id_of(row)
-        first = seen.setdefault(preset_id, row)
+        first = first_by_id.setdefault(preset_id, row)
         if row.origin.layer.tier is Tier.IN_BOX:
             continue
-        at, plugin = row.origin.place(), owner(profile, row)
+        at = row.origin.place()
+        plugin = owner(profile, row)
         severity = Severity.ERROR if row.is_on else Severity.WARNING
         if profile.host.preset_form is PresetForm.FOLDER:
-            code = config_codes.PRESET_FORM if row.origin.layer.is_users else ROW_OF_PLUGIN
+            code = PRESET_FORM if row.origin.layer.is_users else ROW_OF_PLUGIN
             yield code(host=profile.host, at=at, plugin=plugin, subject=preset_id, severity=severity)
         elif not preset_id or not isinstance(lookup(row.fields, ("config", "plugins")), list):
             yield ROW_INCOMPLETE(row=row.label, at=at, plugin=plugin, subject=preset_id or row.label, severity=severity)
         elif first is not row and first.id != row.id:
-            layer, see = first.origin.layer, first.origin.place()
-            yield ID_TAKEN(owner=layer, at=at, see=see, plugin=plugin, subject=preset_id, severity=severity)
+            see = first.origin.place()
+            yield ID_TAKEN(
+                owner=first.origin.layer, at=at, see=see, plugin=plugin, subject=preset_id, severity=severity
+            )
         elif not profile_presets.registry(profile) and not profile.unknown_bundles and not profile.manifest_file.error:
             yield ROW_NEVER_LOADS(profile=profile.layout.name, at=at, plugin=plugin, subject=preset_id)
 
@@ -90,10 +94,10 @@ def preset_rows(profile: Profile) -> Iterator[Finding]:
 def presets(profile: Profile) -> Iterator[Finding]:
     for preset in profile_presets.presets(profile).values():
         if profile.host.preset_form is PresetForm.FOLDER:
-            yield from _as_folder(profile, preset)
+            yield from _check_folder(profile, preset)
         elif preset.row and preset.row.is_on is not False:
-            yield from _inner_rows(profile, preset, preset.inner_rows(), in_folder=False)
-            yield from _staleness(profile, preset)
+            yield from _check_inner_rows(profile, preset, preset.inner_rows(), in_folder=False)
+            yield from _check_row_matches_folder(profile, preset)
         elif not preset.row and profile_presets.registry(profile) and is_meant_for(profile, preset):
             if not profile.has_readable_patches:
                 continue  # Its row may be in the file that cannot be read.
@@ -109,28 +113,38 @@ def is_meant_for(profile: Profile, preset: Preset) -> bool:
 
 
 def folder_faults(profile: Profile, preset: Preset) -> Iterator[Finding]:
-    if not (file := preset.file):
+    file = preset.file
+    if not file:
         return
     if preset.id in profile.host.preset_ids:
         yield ID_TAKEN_BY_HOST(host=profile.host, at=file.place(), subject=preset.id)
-    nameless = (index for index, row in enumerate(file.items) if not isinstance(mapping(row).get("name"), str))
-    if (index := next(nameless, None)) is not None or not isinstance(file.value, list):
+    if at := _find_malformed(file):
         cause = file.error or _("it must hold a list of rows, each with a name")
-        at = file.place(() if index is None else (index,))
-        yield config_codes.PRESET_BROKEN(name=profile_presets.ROWS_FILE, cause=cause, at=at, subject=preset.id)
+        yield PRESET_BROKEN(name=profile_presets.ROWS_FILE, cause=cause, at=at, subject=preset.id)
 
 
-def _as_folder(profile: Profile, preset: Preset) -> Iterator[Finding]:
+def _find_malformed(file: YamlFile) -> Place | None:
+    """Return the first place where the file is not a list of rows with names."""
+    for index, row in enumerate(file.items):
+        if not isinstance(mapping(row).get("name"), str):
+            return file.place((index,))
+    if not isinstance(file.value, list):
+        return file.place()
+    return None
+
+
+def _check_folder(profile: Profile, preset: Preset) -> Iterator[Finding]:
     if preset.file and (not profile_presets.is_valid_id(preset.id) or preset.folder.is_symlink()):
         yield FOLDER_SKIPPED(host=profile.host, at=preset.file.place(), subject=preset.id)
     yield from folder_faults(profile, preset)
-    yield from _inner_rows(profile, preset, preset.folder_rows(), in_folder=True)
+    yield from _check_inner_rows(profile, preset, preset.folder_rows(), in_folder=True)
 
 
-def _inner_rows(profile: Profile, preset: Preset, rows: list[Row], in_folder: bool) -> Iterator[Finding]:
-    wanted, base = profile.host.persona_key, preset.folder if in_folder else profile.layout.folder
+def _check_inner_rows(profile: Profile, preset: Preset, rows: list[Row], in_folder: bool) -> Iterator[Finding]:
+    wanted = profile.host.persona_key
+    base = preset.folder if in_folder else profile.layout.folder
     is_users = in_folder or (preset.row and preset.row.origin.layer.is_users)
-    code = config_codes.PRESET_PERSONA if is_users else PERSONA_OF_PLUGIN
+    code = PRESET_PERSONA if is_users else PERSONA_OF_PLUGIN
     for row, other in preset_forms.missing_persona_keys(rows, wanted):
         yield code(
             found=other, wanted=wanted, host=profile.host, at=row.origin.place("config", other), subject=preset.id
@@ -147,13 +161,14 @@ def _inner_rows(profile: Profile, preset: Preset, rows: list[Row], in_folder: bo
             yield NO_EXECUTE(row=row.label, at=row.origin.place(), subject=preset.id)
 
 
-def _staleness(profile: Profile, preset: Preset) -> Iterator[Finding]:
+def _check_row_matches_folder(profile: Profile, preset: Preset) -> Iterator[Finding]:
     if not (preset.row and preset.file and preset.row.origin.layer.tier is Tier.PROFILE):
         return
-    if broken := list(folder_faults(profile, preset)):
+    broken = list(folder_faults(profile, preset))
+    if broken:
         yield from broken
     elif not same(preset.row.origin.fields.get("config"), preset_forms.to_row(profile, preset).config):
-        code = config_codes.PRESET_STALE if profile_presets.is_row_generated(profile, preset) else STALE_AND_EDITED
+        code = PRESET_STALE if profile_presets.is_row_generated(profile, preset) else STALE_AND_EDITED
         yield code(folder=preset.folder, at=preset.row.origin.place(), see=preset.file.place(), subject=preset.id)
 
 
@@ -170,16 +185,16 @@ def default_preset(profile: Profile) -> Iterator[Finding]:
         return  # The preset may be in one of those further folders.
     if default.layer is None and Path(default.file.path) not in home_files.settings_files(profile):
         return  # This profile reads its settings from another file.
-    other = profile_presets.OTHER_NAMES.get(default.id)
     tier = default.layer.tier if default.layer else None
+    other = profile_presets.OTHER_NAMES.get(default.id)
     if other in offered and default.is_users:
         diagnostic = DEFAULT_RENAMED
     else:
         other = "standard" if "standard" in offered else min(offered, default="ID")
         diagnostic = DEFAULT_UNKNOWN if tier in (None, Tier.HOME) else DEFAULT_UNKNOWN_IN_ROW
     # A plugin can add a preset while DSH starts, and an unknown DSH can have others of its own.
-    is_certain = tier is not Tier.BUNDLE and not _may_register_presets(profile)
-    is_certain = is_certain and bool(profile.host.is_recorded or profile.host.command) and not profile.unknown_bundles
+    is_host_known = (profile.host.is_recorded or profile.host.command) and not profile.unknown_bundles
+    is_certain = is_host_known and tier is not Tier.BUNDLE and not _may_register_presets(profile)
     yield diagnostic(
         host=profile.host,
         names=", ".join(sorted(offered)),
@@ -196,7 +211,11 @@ def _may_register_presets(profile: Profile) -> bool:
     if profile.host.preset_form is PresetForm.FOLDER:
         return False
     code = row_code.of_profile(profile)
-    return any("agentPresets" in dict(code.of(row).entry.awaited) for row in loading.plugin_rows(profile.tree.rows))
+    for row in loading.plugin_rows(profile.tree.rows):
+        awaited = dict(code.of(row).entry.awaited)
+        if "agentPresets" in awaited:
+            return True
+    return False
 
 
 RULES = (preset_rows, presets, default_preset)

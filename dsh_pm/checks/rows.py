@@ -11,7 +11,7 @@ from dsh_pm.diagnostics.plugin_codes import DUPLICATE_ID, INSERTED_TWICE, NO_TAR
 from dsh_pm.formats.values import KeyPath, Value, js_string, lookup, mapping, same
 from dsh_pm.language import _
 from dsh_pm.profile import presets
-from dsh_pm.profile.compose import Row, Skip, Tier
+from dsh_pm.profile.compose import Origin, Row, Skip, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner, plugins, used_elsewhere
 
@@ -105,7 +105,7 @@ def is_mcp_client(row: Row) -> bool:
 
 
 def can_become_override(profile: Profile, first: Row, row: Row) -> bool:
-    """Whether `doctor --fix` can turn this second insert of an id into an override of the first."""
+    """Return whether `doctor --fix` can turn this second insert of an id into an override of the first."""
     layer = row.origin.layer
     if not layer.is_users or row.module != first.module:
         return False
@@ -123,12 +123,14 @@ def duplicate_ids(profile: Profile) -> Iterator[Finding]:
     host = profile.host
     for first, *later in profile.tree.rows_by_id.values():
         for row in later:
-            dies = host.abilities.dies_on_duplicate_id and row.parent is first.parent
-            outcome = (_("{host} does not start") if dies else _("{host} silently drops one")).format(host=host)
+            if host.abilities.dies_on_duplicate_id and row.parent is first.parent:
+                outcome = _("{host} does not start").format(host=host)
+            else:
+                outcome = _("{host} silently drops one").format(host=host)
             if not row.origin.layer.is_users:
                 wording = DUPLICATE_ID_OF_PLUGIN
             elif row.module != first.module:
-                wording = plugin_codes.DUPLICATE_ID
+                wording = DUPLICATE_ID
             elif can_become_override(profile, first, row):
                 wording = DUPLICATE_ROW
             else:
@@ -151,7 +153,9 @@ def empty_ids(profile: Profile) -> Iterator[Finding]:
     rows = [row for row in profile.tree.rows if row.id is None and row.fields.get("id") is not None]
     for row, later in combinations(rows, 2):
         if js_string(row.fields["id"]) == js_string(later.fields["id"]):
-            at, see, plugin = later.origin.place(), row.origin.place(), owner(profile, later)
+            at = later.origin.place()
+            see = row.origin.place()
+            plugin = owner(profile, later)
             yield EMPTY_IDS(at=at, see=see, plugin=plugin, subject=later.label, first=row.label, host=profile.host)
 
 
@@ -161,20 +165,26 @@ def nameless_rows(profile: Profile) -> Iterator[Finding]:
             yield ROW_WITHOUT_NAME(at=row.origin.place(), plugin=owner(profile, row), subject=row.id, row=row.label)
 
 
-def _sharing(profile: Profile, path: KeyPath) -> Iterator[tuple[Value, list[Row]]]:
+def _rows_sharing(profile: Profile, path: KeyPath) -> Iterator[tuple[Value, list[Row]]]:
+    """Yield each value that several running rows have at the path, with those rows."""
     groups: dict[str | int, list[Row]] = {}
     for row in profile.tree.rows:
-        if (value := lookup(row.fields, path)) and isinstance(value, (str, int)) and row.is_on:
+        value = lookup(row.fields, path)
+        if value and isinstance(value, (str, int)) and row.is_on:
             groups.setdefault(value, []).append(row)
-    return ((value, rows) for value, rows in groups.items() if len({row.id or id(row) for row in rows}) > 1)
+    for value, rows in groups.items():
+        # Rows with one id count as one, since `duplicate_ids` reports them.
+        distinct = {row.id or row for row in rows}
+        if len(distinct) > 1:
+            yield value, rows
 
 
 def repeated_modules(profile: Profile) -> Iterator[Finding]:
-    for module, rows in _sharing(profile, ("name",)):
-        first, layers = rows[0], [row.origin.layer.name for row in rows if not row.origin.layer.is_users]
-        # A bundle that loads a module twice shows that the module is made for it.
-        is_meant = len(set(layers)) < len(layers) or str(module).startswith("cordis:") or module == presets.MODULE
-        for row in () if is_meant or is_mcp_client(first) else rows[1:]:
+    for module, rows in _rows_sharing(profile, ("name",)):
+        if _is_made_to_repeat(str(module), rows):
+            continue
+        first, *later = rows
+        for row in later:
             if row.origin.layer.tier is not Tier.IN_BOX:
                 yield REPEATED_MODULE(
                     at=row.origin.place(),
@@ -187,51 +197,69 @@ def repeated_modules(profile: Profile) -> Iterator[Finding]:
                 )
 
 
+def _is_made_to_repeat(module: str, rows: list[Row]) -> bool:
+    if module.startswith("cordis:") or module == presets.MODULE or is_mcp_client(rows[0]):
+        return True
+    # A bundle that loads a module twice shows that the module is made for it.
+    bundles = [row.origin.layer.name for row in rows if not row.origin.layer.is_users]
+    return len(set(bundles)) < len(bundles)
+
+
 def shared_ports(profile: Profile) -> Iterator[Finding]:
-    for port, (first, *later) in _sharing(profile, ("config", "port")):
+    for port, (first, *later) in _rows_sharing(profile, ("config", "port")):
         for row in later:
-            at, see = (each.setters("config")[-1].place("config", "port") for each in (row, first))
-            plugin = owner(profile, row)
             yield plugin_codes.PORT_CLASH(
-                at=at, see=see, plugin=plugin, subject=row.id, first=first.label, row=row.label, port=port
+                at=row.setters("config")[-1].place("config", "port"),
+                see=first.setters("config")[-1].place("config", "port"),
+                plugin=owner(profile, row),
+                subject=row.id,
+                first=first.label,
+                row=row.label,
+                port=port,
             )
 
 
-RULES = (duplicate_ids, empty_ids, nameless_rows, repeated_modules, shared_ports)
-
-
 def skipped_items(profile: Profile) -> Iterator[Finding]:
-    known = plugins(profile)
-    dormant = {row.id for plugin in known.values() for row in plugin.dormant_rows}
-    # A layer that cannot be read may well hold the target.
-    is_complete = not (
-        profile.manifest_file.error
-        or profile.unknown_bundles
-        or any(plugin.is_listed and not (plugin.package or plugin.is_in_box) for plugin in known.values())
-        or not profile.has_readable_patches
-    )
-    ids = (*dormant, *profile.tree.rows_by_id) if profile.tree.skipped else ()
-    by_lower_case = {row_id.casefold(): row_id for row_id in ids if row_id}
+    if not profile.tree.skipped:
+        return
+    dormant_ids: set[str] = set()
+    for plugin in plugins(profile).values():
+        dormant_ids.update(row.id for row in plugin.dormant_rows if row.id)
+    by_lower_case = {row_id.casefold(): row_id for row_id in (*dormant_ids, *profile.tree.rows_by_id) if row_id}
+    is_complete = _are_all_layers_known(profile)
+
     for count, skip in enumerate(profile.tree.skipped):
-        layer, row_id = skip.origin.layer, js_string(skip.origin.fields.get("id"))
-        if layer.tier is Tier.IN_BOX or (skip.reason == "no-target" and (row_id in dormant or not is_complete)):
+        layer = skip.origin.layer
+        row_id = js_string(skip.origin.fields.get("id"))
+        if layer.tier is Tier.IN_BOX:
+            continue
+        # A layer that cannot be read may well hold the target.
+        if skip.reason == "no-target" and (row_id in dormant_ids or not is_complete):
             continue
         other = by_lower_case.get(row_id.casefold())
-        diagnostic = _diagnose(profile, skip, row_id, has_twin=other is not None)
-        is_worth_a_search = diagnostic is plugin_codes.NO_TARGET and count < _MAX_SUGGESTIONS
+        diagnostic = _explain_skip(profile, skip, row_id, has_twin=other is not None)
+        suggestion = ""
+        if diagnostic is NO_TARGET and count < _MAX_SUGGESTIONS:
+            suggestion = suggest(row_id, profile.tree.rows_by_id)
         yield diagnostic(
             at=skip.origin.place(),
             plugin=None if layer.is_users else layer.name,
             subject=row_id,
             layer=layer,
             other=other,
-            module=skip.target and skip.target.module,
+            module=skip.target.module if skip.target else None,
             name=skip.origin.fields.get("name"),
-            suggestion=suggest(row_id, profile.tree.rows_by_id) if is_worth_a_search else "",
+            suggestion=suggestion,
         )
 
 
-def _diagnose(profile: Profile, skip: Skip, row_id: str, has_twin: bool) -> Diagnostic:
+def _are_all_layers_known(profile: Profile) -> bool:
+    if profile.manifest_file.error or profile.unknown_bundles or not profile.has_readable_patches:
+        return False
+    return all(plugin.package or plugin.is_in_box for plugin in plugins(profile).values() if plugin.is_listed)
+
+
+def _explain_skip(profile: Profile, skip: Skip, row_id: str, has_twin: bool) -> Diagnostic:
     fields = skip.origin.fields
     if skip.reason == "no-id":
         return EMPTY_INSERT if "insert" in fields else NO_ID
@@ -245,35 +273,48 @@ def _diagnose(profile: Profile, skip: Skip, row_id: str, has_twin: bool) -> Diag
         return OTHER_CASE
     if not skip.origin.layer.is_users:
         return NOT_IN_PROFILE
-    return MISSING_INSERT if "name" in fields else plugin_codes.NO_TARGET
+    return MISSING_INSERT if "name" in fields else NO_TARGET
 
 
 def ignored_for_case(profile: Profile, row_id: str) -> list[Finding]:
-    """The overrides that were probably meant for the row, and that DSH skips."""
-    wanted = row_id.casefold()
-    return [
-        OTHER_CASE(at=skip.origin.place(), subject=given, layer=skip.origin.layer, other=row_id)
-        for skip in profile.tree.skipped
-        if (given := js_string(skip.origin.fields.get("id"))).casefold() == wanted and not profile.tree.row(given)
-    ]
+    """Return a finding for each override that was probably meant for the row, and that DSH skips."""
+    findings = []
+    for skip in profile.tree.skipped:
+        given = js_string(skip.origin.fields.get("id"))
+        if given.casefold() == row_id.casefold() and not profile.tree.row(given):
+            findings.append(OTHER_CASE(at=skip.origin.place(), subject=given, layer=skip.origin.layer, other=row_id))
+    return findings
 
 
 def replaced_configs(profile: Profile) -> Iterator[Finding]:
     for row in profile.tree.rows:
-        if len(row.origins) < 2 or len(setters := row.setters("config")) < 2:
+        if len(row.origins) < 2:
+            continue
+        setters = row.setters("config")
+        if len(setters) < 2:
             continue
         beneath, winner = setters[-2:]
-        dropped = [key for key in mapping(beneath.fields["config"]) if key not in mapping(winner.fields["config"])]
-        if winner.layer.is_users and dropped and row.is_on is not False:
-            at, keys = winner.place("config"), ", ".join(dropped)
+        # The user's own override settles a conflict of bundles, since it wins over both.
+        if not winner.layer.is_users:
+            yield from _find_conflict(row, setters)
+            continue
+        kept = mapping(winner.fields["config"])
+        dropped = [key for key in mapping(beneath.fields["config"]) if key not in kept]
+        if dropped and row.is_on is not False:
+            at = winner.place("config")
+            keys = ", ".join(dropped)
             yield DROPS_KEYS(at=at, see=beneath.place(), plugin=owner(profile, row), subject=row.id, keys=keys)
-        rivals = [setter for setter in setters if setter.layer.tier is Tier.BUNDLE and setter is not row.origin]
-        # The user's own override settles the matter, since it wins over both.
-        if not winner.layer.is_users and len(rivals) > 1 and rivals[-2].layer.name != rivals[-1].layer.name:
-            loser, last = rivals[-2:]
-            yield OVERRIDE_CONFLICT(
-                at=last.place(), see=loser.place(), plugin=last.layer.name, subject=row.id, loser=loser.layer
-            )
+
+
+def _find_conflict(row: Row, setters: list[Origin]) -> Iterator[Finding]:
+    rivals = [setter for setter in setters if setter.layer.tier is Tier.BUNDLE and setter is not row.origin]
+    if len(rivals) < 2:
+        return
+    loser, winner = rivals[-2:]
+    if loser.layer.name != winner.layer.name:
+        yield OVERRIDE_CONFLICT(
+            at=winner.place(), see=loser.place(), plugin=winner.layer.name, subject=row.id, loser=loser.layer
+        )
 
 
 def off_by_default(profile: Profile) -> Iterator[Finding]:
@@ -282,4 +323,5 @@ def off_by_default(profile: Profile) -> Iterator[Finding]:
             yield OFF_BY_DEFAULT(at=plugin.rows[0].origin.place("disabled"), plugin=plugin.name)
 
 
+RULES = (duplicate_ids, empty_ids, nameless_rows, repeated_modules, shared_ports)
 OVERRIDE_RULES = (skipped_items, replaced_configs, off_by_default)

@@ -18,19 +18,16 @@ if TYPE_CHECKING:
 
 _RULES = (
     *files.RULES,
-    *files.RECORD_RULES,
-    *files.SCALAR_RULES,
     *host.RULES,
     *bundles.RULES,
     *packages.RULES,
     *rows.RULES,
     *host.NEEDED_RULES,
     *rows.OVERRIDE_RULES,
-    *loading.IMPORT_RULES,
-    *loading.SERVICE_RULES,
-    *loading.BROWSER_RULES,
+    *loading.RULES,
     *presets.RULES,
 )
+"""Findings of one severity are shown in this order."""
 
 
 def check(profile: Profile, may_import: bool = False) -> tuple[Finding, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -51,7 +52,7 @@ _BUILDS_ON = re.compile(rb"(?:extends\s+|plugin\(\s*)([\w$.]+)")
 
 
 def read_surface(language: str, source: bytes) -> Surface:
-    source = source.removeprefix(b"\xef\xbb\xbf")
+    source = source.removeprefix(codecs.BOM_UTF8)
     if language == "json":
         return _json(source)
     reading = _Reading(language, source)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from dsh_pm.diagnostics import config_codes, general
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.config_codes import BAD_SETTINGS, ENV_REFUSED
 from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Finding, Place, Severity, quoted
 from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, LimitError, Value, mapping
@@ -18,11 +19,12 @@ from dsh_pm.profile.layout import CREDENTIALS, ENV, SETTINGS
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import context
 
-SETTINGS_MODULE, CREDENTIALS_MODULE = "@deepseek-ai/dsh-settings-file", "@deepseek-ai/dsh-credentials-local"
+SETTINGS_MODULE = "@deepseek-ai/dsh-settings-file"
+CREDENTIALS_MODULE = "@deepseek-ai/dsh-credentials-local"
 FILE_NAMES = {SETTINGS_MODULE: SETTINGS, CREDENTIALS_MODULE: CREDENTIALS}
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _RECORD_NAME = r"[a-z][a-z0-9-]*/[a-z][a-z0-9-]*"
-_NOT_INDENTABLE = rb"(?m)\A\xef\xbb\xbf|^(?:%|---|\.\.\.)"
+_DOCUMENT_MARKER = rb"(?m)^(?:%|---|\.\.\.)"
 _SECTIONS = ("version", "refs", "records")
 # One entry of a .env file, as Node's parseEnv reads it: a value in quotes may go on for several lines.
 ENV_ENTRY = r"""(?m)^[ \t]*(?:export +)?([^#=\s]+)[ \t]*=[ \t]*("[^"]*"|'[^']*'|`[^`]*`)?(.*)"""
@@ -87,14 +89,20 @@ FILE_UNCHECKED = general.UNKNOWN.variant(
 
 
 def path_of(row: Row, home: Path) -> Path | None:
-    """The file that the row reads. None if an expression gives it, or the folder in which DSH is started."""
+    """Return the file that the row reads, or None if that depends on an expression or on the current folder."""
     config = row.fields.get("config")
-    path, folder = (mapping(config).get(key) for key in ("path", "dshHome"))
-    if isinstance(config, Js) or not isinstance(path or folder or "", str):
+    given_path = mapping(config).get("path")
+    given_home = mapping(config).get("dshHome")
+    if isinstance(config, Js) or not isinstance(given_path or given_home or "", str):
         return None
-    base = context.expand_user(str(folder)) if folder else home
-    found = Path(str(path)) if path else Path(base, FILE_NAMES[str(row.module)])
-    return found if found.is_absolute() else None
+    name = FILE_NAMES[str(row.module)]
+    if given_path:
+        path = Path(str(given_path))
+    elif given_home:
+        path = Path(context.expand_user(str(given_home)), name)
+    else:
+        path = home / name
+    return path if path.is_absolute() else None
 
 
 def settings_files(profile: Profile) -> Iterator[Path]:
@@ -106,22 +114,29 @@ def settings_files(profile: Profile) -> Iterator[Path]:
                 yield path
 
 
-def _unparsed(file: YamlFile | JsonFile, invalid: Diagnostic, unopened: Diagnostic) -> Finding:
+def _describe_parse_error(file: YamlFile | JsonFile, invalid: Diagnostic, unopened: Diagnostic) -> Finding:
     assert file.error is not None
-    name, line = Path(file.path).name, file.error.line
+    name = Path(file.path).name
     if file.data is None:
         return unopened(file=name, cause=file.error, at=file.place(), subject=name)
     # DSH's parser for these files lets an unknown tag pass, and dshpm's does not.
-    has_tag = line and re.search(rb"[:-]\s+![!\w]", b"".join(file.data.split(b"\n")[line - 1 : line]))
-    wording = FILE_UNCHECKED if has_tag or isinstance(file.error, LimitError) else invalid
-    return wording(file=name, format="JSON" if isinstance(file, JsonFile) else "YAML", at=file.place(), subject=name)
+    if _has_tag(file.data, file.error.line) or isinstance(file.error, LimitError):
+        return FILE_UNCHECKED(file=name, at=file.place(), subject=name)
+    return invalid(file=name, format="JSON" if isinstance(file, JsonFile) else "YAML", at=file.place(), subject=name)
+
+
+def _has_tag(data: bytes, line: int | None) -> bool:
+    lines = data.split(b"\n")
+    if not line or line > len(lines):
+        return False
+    return re.search(rb"[:-]\s+![!\w]", lines[line - 1]) is not None
 
 
 def read_settings(profile: Profile, path: Path) -> tuple[YamlFile | JsonFile, Fields, Finding | None]:
-    """The file, its sections, and why DSH cannot read it."""
+    """Return the file, its sections, and why DSH cannot read it."""
     file = profile.json(path) if path.suffix == ".json" else profile.yaml(path)
     if file.error and (file.data is None or file.data.strip()):
-        return file, {}, _unparsed(file, config_codes.BAD_SETTINGS, SETTINGS_UNOPENED)
+        return file, {}, _describe_parse_error(file, BAD_SETTINGS, SETTINGS_UNOPENED)
     value = file.fields if isinstance(file, JsonFile) else file.value
     if _is_mapping(value):
         return file, mapping(value), None
@@ -129,16 +144,20 @@ def read_settings(profile: Profile, path: Path) -> tuple[YamlFile | JsonFile, Fi
 
 
 def credential_faults(profile: Profile, path: Path) -> Iterator[Finding]:
-    file, host = profile.yaml(path), profile.host
+    file = profile.yaml(path)
     # A file that dshpm is about to write gets the right mode.
-    has_mode = file.data is not None and path not in profile.edits and os.name != "nt"
-    if has_mode and (mode := path.stat().st_mode & 0o777) & 0o077:
-        word = quoted(str(path))
-        yield CREDENTIALS_EXPOSED(file=path.name, mode=f"{mode:o}", path=word, at=Place(path), subject="mode")
+    if file.data is not None and path not in profile.edits and os.name != "nt":
+        mode = path.stat().st_mode & 0o777
+        if mode & 0o077:
+            argument = quoted(str(path))
+            yield CREDENTIALS_EXPOSED(file=path.name, mode=f"{mode:o}", path=argument, at=Place(path), subject="mode")
     if file.error:
-        yield _unparsed(file, BAD_CREDENTIALS, CREDENTIALS_UNOPENED)
-    elif file.data is not None and (flaw := next(_flaws(file, host), None)):
-        yield flaw[0](file=path.name, host=host, at=file.place(flaw[1]), subject=path.name)
+        yield _describe_parse_error(file, BAD_CREDENTIALS, CREDENTIALS_UNOPENED)
+    elif file.data is not None:
+        first_flaw = next(_check_credentials(file, profile.host), None)
+        if first_flaw:
+            diagnostic, key = first_flaw
+            yield diagnostic(file=path.name, host=profile.host, at=file.place(key), subject=path.name)
 
 
 def env_faults(profile: Profile, folder: Path) -> Iterator[Finding]:
@@ -163,7 +182,7 @@ def env_faults(profile: Profile, folder: Path) -> Iterator[Finding]:
         if not host.refuses_in_env_file(name, in_home):
             continue
         if in_home:
-            diagnostic = config_codes.ENV_REFUSED
+            diagnostic = ENV_REFUSED
         elif host.refuses_in_env_file(name, in_home=True):
             diagnostic = ENV_REFUSED_HERE
         else:
@@ -179,30 +198,32 @@ def _is_mapping(value: Value) -> bool:
     return value is None or value is MISSING or isinstance(value, dict)
 
 
-def _flaws(file: YamlFile, host: Host) -> Iterator[Flaw]:
-    fields, exports = mapping(file.value), host.surface.export_names(CREDENTIALS_MODULE)
+def _check_credentials(file: YamlFile, host: Host) -> Iterator[Flaw]:
+    fields = mapping(file.value)
+    exports = host.surface.export_names(CREDENTIALS_MODULE)
     is_versioned = None if exports is None else "DOCUMENT_VERSION" in exports
     if not _is_mapping(file.value):
         yield CREDENTIALS_NOT_A_MAPPING, ()
     elif is_versioned is False and type(fields.get("version")) is int:
         yield CREDENTIALS_TOO_NEW, ("version",)
     elif is_versioned is False or "version" not in fields:
-        yield from _entries(fields, ())
+        yield from _check_entries(fields, ())
         # A host with the newer layout upgrades the file by indenting its lines.
-        if is_versioned and fields and re.search(_NOT_INDENTABLE, file.data or b""):
+        data = file.data or b""
+        if is_versioned and fields and (data.startswith(codecs.BOM_UTF8) or re.search(_DOCUMENT_MARKER, data)):
             yield CREDENTIALS_NOT_UPGRADED, ()
     elif fields["version"] == 1 and fields["version"] is not True:
-        yield from _versioned(fields, host)
+        yield from _check_versioned(fields, host)
     elif is_versioned:
         yield CREDENTIALS_VERSION, ("version",)
 
 
-def _versioned(fields: Fields, host: Host) -> Iterator[Flaw]:
+def _check_versioned(fields: Fields, host: Host) -> Iterator[Flaw]:
     stray = {key: value for key, value in fields.items() if key not in _SECTIONS}
     if stray and not host.abilities.moves_stray_credentials:
         yield STRAY_CREDENTIAL, (next(iter(stray)),)
-    yield from _entries(stray, ())
-    yield from _entries(fields.get("refs"), ("refs",))
+    yield from _check_entries(stray, ())
+    yield from _check_entries(fields.get("refs"), ("refs",))
     if not _is_mapping(fields.get("records")):
         yield CREDENTIALS_NOT_A_MAPPING, ("records",)
     for name, record in mapping(fields.get("records")).items():
@@ -210,7 +231,7 @@ def _versioned(fields: Fields, host: Host) -> Iterator[Flaw]:
             yield CREDENTIAL_RECORD, ("records", name)
 
 
-def _entries(section: Value, path: KeyPath) -> Iterator[Flaw]:
+def _check_entries(section: Value, path: KeyPath) -> Iterator[Flaw]:
     if not _is_mapping(section):
         yield CREDENTIALS_NOT_A_MAPPING, path
     for name, value in mapping(section).items():
@@ -230,4 +251,6 @@ def _is_record(value: Value) -> bool:
         return record.keys() == {"kind", "payload"}
     if record.get("kind") != "api-key" or not record.keys() <= {"kind", "key", "env"}:
         return False
-    return ("key" not in record or _is_text(record["key"])) and not any(_entries(record.get("env"), ()))
+    if "key" in record and not _is_text(record["key"]):
+        return False
+    return not any(_check_entries(record.get("env"), ()))

@@ -1,4 +1,7 @@
-"""Learning the secrets that no key's name gives away, and remembering them from one command to the next."""
+"""Learning the secrets that no key's name gives away, and remembering them from one command to the next.
+
+Every command calls `learn_home`, so the modules for schemas are imported only by the functions that need them.
+"""
 
 from __future__ import annotations
 
@@ -7,13 +10,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import TYPE_CHECKING, TypedDict, cast
 
-from dsh_pm.checks.config import home_files, rows
-from dsh_pm.checks.config.schema import Schema, is_secret
+from dsh_pm.checks.config import home_files
 from dsh_pm.formats import json_edit, secret_memory, secret_spans, secrets, values
 from dsh_pm.formats.secret_memory import Fingerprint, Secret
-from dsh_pm.formats.values import KeyPath, Value, js_string, leaves, lookup, mappings, to_utf8
+from dsh_pm.formats.values import KeyPath, Value, js_string, leaves, lookup, mappings, to_text
 from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.profile import files, modules, receipts
 from dsh_pm.profile.files import JsonFile, YamlFile
@@ -21,10 +23,12 @@ from dsh_pm.profile.layout import CREDENTIALS, ENV, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 
+if TYPE_CHECKING:
+    from dsh_pm.checks.config.rows import ConfiguredRow
+
 _SECRET_ROLE = rb"""\.role\(\s*["'`]secret["'`]"""
 _SCHEMA_KEY = rb"""([\w$-]+)["']?\s*:\s*[\w$]+(?:\s*\.\s*\w+)+\("""
 _LONGEST_DECLARATION = 1000
-_CODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
 
 
 class Record(TypedDict):
@@ -54,13 +58,13 @@ def learn_home(layout: Layout, cwd: Path) -> None:
 
 
 def env_file(folder: Path) -> Iterator[tuple[str, str]]:
-    """The names and values in a folder's .env."""
+    """Yield the names and values in a folder's .env."""
     data = None
     with suppress(OSError):
         # Some password managers put a pipe there, and reading it would wait for ever.
         if (folder / ENV).is_file():
             data = files.read(folder / ENV)
-    for entry in re.finditer(home_files.ENV_ENTRY, to_utf8(data or b"").decode(errors="replace")):
+    for entry in re.finditer(home_files.ENV_ENTRY, to_text(data or b"")):
         name, quoted, rest = entry.groups()
         value = quoted[1:-1] if quoted else rest.partition("#")[0]
         yield name, value.strip()
@@ -76,6 +80,9 @@ def _credentials(layout: Layout) -> Iterator[tuple[str, str]]:
 
 def learn_config(*profiles: Profile) -> None:
     """Learn the values that a schema marks as secret, and those that stand where a variable's secret stood."""
+    from dsh_pm.checks.config import rows
+    from dsh_pm.checks.config.schema import Schema, is_secret
+
     memory = secret_memory.current()
     for profile in profiles:
         places = _read_record(profile.layout)["places"].get(profile.layout.name, {})
@@ -92,14 +99,19 @@ def learn_config(*profiles: Profile) -> None:
                     memory.learn(text, Secret(key, secret_memory.is_unique(text), variable), store=True)
 
 
-def _configs(profile: Profile) -> Iterator[tuple[rows.ConfiguredRow, Value]]:
-    """Each config that the user wrote, with those that a later one hides and those of bundles that are off."""
+def _configs(profile: Profile) -> Iterator[tuple[ConfiguredRow, Value]]:
+    """Yield each config that the user wrote, also those that a later one hides and those of bundles that are off."""
+    from dsh_pm.checks.config import rows
+
     for configured in rows.overridden(profile):
         yield configured, configured.config
         for setter in configured.row.setters("config")[:-1]:
             if setter.layer.is_users:
                 yield configured, setter.fields["config"]
-    dormant = {row.id: row for plugin in plugins(profile).values() for row in plugin.dormant_rows if row.id}
+    dormant = {}
+    for plugin in plugins(profile).values():
+        for dormant_row in plugin.dormant_rows:
+            dormant[dormant_row.id] = dormant_row
     for layer in profile.user_layers:
         for item in mappings(layer.items):
             row = dormant.get(js_string(item.get("id")))
@@ -113,26 +125,28 @@ def _texts(config: Value) -> Iterator[tuple[KeyPath, str]]:
             yield path, str(value)
 
 
-def _place(configured: rows.ConfiguredRow, path: KeyPath) -> str:
+def _place(configured: ConfiguredRow, path: KeyPath) -> str:
     return f"{configured.label} {format_key(path)}"
 
 
 def _variable_of(text: str, key: str) -> str | None:
-    """The variable that is known to have given the whole text."""
+    """Return the variable that is known to have given the whole text."""
     for start, end, variable in secret_memory.current().find(text, key):
         if variable and (start, end) == (0, len(text)):
             return variable
     return None
 
 
-def _keys_marked_in_code(profile: Profile, configured: rows.ConfiguredRow) -> set[str]:
+def _keys_marked_in_code(profile: Profile, configured: ConfiguredRow) -> set[str]:
     """Read the keys with `.role('secret')` from a plugin's source, where its schema has not been imported."""
+    from dsh_pm.checks.config.rows import CODE_SUFFIXES
+
     row = configured.row
     package = profile.packages.get(row.package_name) if row.package_name else None
     package = package or row.origin.layer.package
     paths = []
     if package:
-        paths = [path for path in files.files_under(package.root) if path.suffix in _CODE_SUFFIXES]
+        paths = [path for path in files.files_under(package.root) if path.suffix in CODE_SUFFIXES]
     elif modules.is_path(row.module):
         base = configured.preset.folder if configured.preset else profile.layout.folder
         paths = [modules.to_path(str(row.module), base)]
@@ -143,24 +157,26 @@ def _keys_marked_in_code(profile: Profile, configured: rows.ConfiguredRow) -> se
             source = files.read(path) or b""
         for role in re.finditer(_SECRET_ROLE, source):
             declaration = source[max(role.start() - _LONGEST_DECLARATION, 0) : role.start()]
-            marked.update(key.decode() for key in re.findall(_SCHEMA_KEY, declaration)[-1:])
+            keys = re.findall(_SCHEMA_KEY, declaration)
+            if keys:
+                marked.add(keys[-1].decode())
     return marked
 
 
 def updated_record(after: Profile) -> bytes | None:
-    """The record with what this operation has learned. None if that is nothing new."""
+    """Return the record with what this operation has learned, or None if that is nothing new."""
     memory = secret_memory.current()
     if not memory.to_store:
         return None
     layout = after.layout
     old = _read_record(layout)
     salt = old["salt"] or secret_memory.new_salt()
-    values = list(old["values"])
-    stored = {(fingerprint["hash"], fingerprint["key"], fingerprint["variable"]) for fingerprint in values}
+    fingerprints = list(old["values"])
+    stored = {(fingerprint["hash"], fingerprint["key"], fingerprint["variable"]) for fingerprint in fingerprints}
     for value, secret in memory.to_store:
         fingerprint = secret_memory.fingerprint_of(salt, value, secret)
         if (fingerprint["hash"], secret.key, secret.variable) not in stored:
-            values.append(fingerprint)
+            fingerprints.append(fingerprint)
     places = dict(old["places"].get(layout.name, {}))
     for configured, config in _configs(after):
         for path, text in _texts(config):
@@ -171,7 +187,8 @@ def updated_record(after: Profile) -> bytes | None:
                 places[_place(configured, path)] = variable
             elif (key, text) in memory.written_out:
                 places.pop(_place(configured, path), None)
-    new = Record(version=receipts.VERSION, salt=salt, values=values, places={**old["places"], layout.name: places})
+    all_places = {**old["places"], layout.name: places}
+    new = Record(version=receipts.VERSION, salt=salt, values=fingerprints, places=all_places)
     return None if new == old else json_edit.dump(dict(new))
 
 
@@ -189,7 +206,7 @@ def _read_record(layout: Layout) -> Record:
 
 
 def gains_secret(path: Path, old: bytes | None, new: bytes | None) -> bool:
-    """Whether the new content of a file holds a secret that the old one did not."""
+    """Return whether the new content of a file holds a secret that the old one did not."""
     if new is None:
         return False
     added = _secrets_in_file(path, new)

@@ -1,8 +1,9 @@
-"""What the check of one row found, as findings. No secret is in them."""
+"""The findings about one row's config. No secret is in them."""
 
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterator
 
 from dsh_pm.checks.config import schema as config_schema
@@ -10,9 +11,9 @@ from dsh_pm.checks.config import values
 from dsh_pm.checks.config.rows import ConfiguredRow, NoSchema, Reason
 from dsh_pm.checks.config.schema import Schema, is_secret
 from dsh_pm.checks.config.values import Fault, Problem
-from dsh_pm.diagnostics import config_codes, general
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.config_codes import INVALID
-from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Place, suggest
+from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, suggest
 from dsh_pm.formats import secrets
 from dsh_pm.formats.values import MISSING, KeyPath, Value, js_string, lookup, mapping
 from dsh_pm.formats.yaml_repair import format_key
@@ -100,106 +101,125 @@ UNKNOWN_KEY = Diagnostic(
 )
 
 
-def _place(each: ConfiguredRow, path: KeyPath) -> Place:
-    return (each.row.setters("config") or each.row.origins[:1])[-1].place("config", *path)
+def rejections(profile: Profile, configured: ConfiguredRow, schema: Schema, under: KeyPath = ()) -> Iterator[Finding]:
+    """Yield an error for each value that the schema rejects, at or below a key."""
+    faults = []
+    for fault in values.faults(schema, configured.config):
+        if configured.preset and fault.problem is Problem.MISSING and _is_persona_key(configured, fault.path):
+            continue
+        if format_key(fault.path[: len(under)]) == format_key(under):
+            faults.append(fault)
 
-
-def _is_persona_key(each: ConfiguredRow, path: KeyPath) -> bool:
-    """A persona may give both keys, to work on every DSH. The rules of presets report one that gives the wrong one."""
-    has_one = any(lookup(each.config, key) is not MISSING for key in _PERSONA_KEYS)
-    return each.row.module == presets.PERSONA and path in _PERSONA_KEYS and has_one
-
-
-def rejections(profile: Profile, each: ConfiguredRow, schema: Schema, under: KeyPath = ()) -> Iterator[Finding]:
-    """An error for each value that the schema rejects, at or below a key."""
-    found = [
-        fault
-        for fault in values.faults(schema, each.config)
-        if format_key(fault.path[: len(under)]) == format_key(under)
-        and not (each.preset and fault.problem is Problem.MISSING and _is_persona_key(each, fault.path))
-    ]
-    for fault in found[:_MAX_FINDINGS]:
-        key, actual = format_key(fault.path), _shown(schema, each.config, fault.path)
-        yield _wording(each, fault)(
-            row=each.label,
+    for fault in faults[:_MAX_FINDINGS]:
+        key = format_key(fault.path)
+        actual = _describe_value(schema, configured.config, fault.path)
+        diagnostic = _explain_fault(configured, fault)
+        yield diagnostic(
+            row=configured.label,
             key=key,
             parent=format_key(fault.path[:-1]),
             expected=config_schema.expectation(fault.expected),
             actual=actual,
-            at=_place(each, fault.path),
-            plugin=owner(profile, each.row),
+            at=configured.config_origin.place("config", *fault.path),
+            plugin=owner(profile, configured.row),
             # With the value in it, one wrong value in the place of another is a new fault.
-            subject=f"{each.label} {key} {actual}",
+            subject=f"{configured.label} {key} {actual}",
         )
 
 
-def _wording(each: ConfiguredRow, fault: Fault) -> Diagnostic:
-    value = lookup(each.config, fault.path)
+def _is_persona_key(configured: ConfiguredRow, path: KeyPath) -> bool:
+    """A persona may give both keys, to work on every DSH. The rules of presets report one that gives the wrong one."""
+    if configured.row.module != presets.PERSONA or path not in _PERSONA_KEYS:
+        return False
+    return any(lookup(configured.config, key) is not MISSING for key in _PERSONA_KEYS)
+
+
+def _explain_fault(configured: ConfiguredRow, fault: Fault) -> Diagnostic:
+    value = lookup(configured.config, fault.path)
     if fault.problem is Problem.WRONG_KEY:
         return INVALID_NAME
     if not fault.path:
         return NO_CONFIG if value is MISSING else INVALID_WHOLE
     if value is not MISSING:
-        return config_codes.INVALID
-    beneath = each.row.setters("config")[-2:-1]
-    was_set = beneath and lookup(beneath[0].fields["config"], fault.path) is not MISSING
-    if was_set:
+        return INVALID
+    setters = configured.row.setters("config")
+    if len(setters) > 1 and lookup(setters[-2].fields["config"], fault.path) is not MISSING:
         return DROPPED_KEY
-    return INCOMPLETE_MAPPING if fault.path[1:] else INVALID_DEFAULT
+    if len(fault.path) > 1:
+        return INCOMPLETE_MAPPING
+    return INVALID_DEFAULT
 
 
-def _shown(schema: Schema, config: Value, path: KeyPath) -> str:
+def _describe_value(schema: Schema, config: Value, path: KeyPath) -> str:
     value = lookup(config, path)
     if value is None or value is MISSING:
         return _("empty")
-    if isinstance(value, (dict, list)):
-        return _("a mapping") if isinstance(value, dict) else _("a list of {count}").format(count=len(value))
-    # A secret of the wrong type is still a secret, and a number would not be masked.
-    probe = lookup(config_schema.masked(schema, config), path)
-    is_hidden = is_secret(schema, path) or probe != value or any(map(_holds_secrets, path))
-    if is_hidden and value == value:
+    if isinstance(value, dict):
+        return _("a mapping")
+    if isinstance(value, list):
+        return _("a list of {count}").format(count=len(value))
+    is_nan = isinstance(value, float) and math.isnan(value)
+    if not is_nan and _may_be_secret(schema, config, path):
         return _("another string") if isinstance(value, str) else _("a value of another type")
     text = json.dumps(value, ensure_ascii=False) if isinstance(value, str) else js_string(value)
-    return text if len(text) <= _MAX_SHOWN else _("a string of {count} characters").format(count=len(str(value)))
+    if len(text) > _MAX_SHOWN:
+        return _("a string of {count} characters").format(count=len(str(value)))
+    return text
 
 
-def _holds_secrets(step: str | int) -> bool:
-    return secrets.is_secret_key(step) or step in ("env", "headers")
+def _may_be_secret(schema: Schema, config: Value, path: KeyPath) -> bool:
+    masked = config_schema.masked(schema, config)
+    if lookup(masked, path) != lookup(config, path):
+        return True
+    # A secret of the wrong type is still a secret, and a number would not be masked.
+    return is_secret(schema, path) or any(secrets.is_secret_key(step) or step in ("env", "headers") for step in path)
 
 
-def unknown_keys(profile: Profile, each: ConfiguredRow, schema: Schema) -> Iterator[Finding]:
+def unknown_keys(profile: Profile, configured: ConfiguredRow, schema: Schema) -> Iterator[Finding]:
     """The keys that the plugin's own config also has are left out: it reads more than its schema names."""
-    own = [setter.fields["config"] for setter in each.row.setters("config")[:-1] if not setter.layer.is_users]
-    paths = [
-        path
-        for path in config_schema.unknown_keys(schema, each.config)
-        if not _is_persona_key(each, path) and all(lookup(config, path) is MISSING for config in own)
-    ]
+    beneath = configured.row.setters("config")[:-1]
+    own_configs = [setter.fields["config"] for setter in beneath if not setter.layer.is_users]
+    paths = []
+    for path in config_schema.unknown_keys(schema, configured.config):
+        is_in_own_config = any(lookup(config, path) is not MISSING for config in own_configs)
+        if not is_in_own_config and not _is_persona_key(configured, path):
+            paths.append(path)
+
     for path in paths[:_MAX_FINDINGS]:
-        names = {name.lower(): name for name in config_schema.names_at(schema, path[:-1])}
-        typed, given = str(path[-1]), mapping(lookup(each.config, path[:-1]))
-        choices = [name for name in names.values() if name not in given]
         yield UNKNOWN_KEY(
-            row=each.label,
+            row=configured.label,
             key=format_key(path),
-            suggestion=suggest(names.get(typed.lower(), typed), choices) or suggest(typed, names.values()),
-            at=_place(each, path),
-            plugin=owner(profile, each.row),
-            subject=f"{each.label} {format_key(path)}",
+            suggestion=_suggest_key(schema, configured.config, path),
+            at=configured.config_origin.place("config", *path),
+            plugin=owner(profile, configured.row),
+            subject=f"{configured.label} {format_key(path)}",
         )
 
 
-def unchecked(profile: Profile, each: ConfiguredRow, missing: NoSchema, is_on: bool | None = False) -> Finding:
-    is_coming = is_on and missing.reason in (Reason.NOT_INSTALLED, Reason.NOT_IMPORTED)
+def _suggest_key(schema: Schema, config: Value, path: KeyPath) -> str:
+    """Prefer a key that the config does not set yet."""
+    parent = path[:-1]
+    typed = str(path[-1])
+    by_lower_case = {name.lower(): name for name in config_schema.names_at(schema, parent)}
+    given = mapping(lookup(config, parent))
+    unset = [name for name in by_lower_case.values() if name not in given]
+    return suggest(by_lower_case.get(typed.lower(), typed), unset) or suggest(typed, by_lower_case.values())
+
+
+def unchecked(profile: Profile, configured: ConfiguredRow, missing: NoSchema, is_on: bool | None = False) -> Finding:
+    """Return the note that says why a row's config was not checked."""
+    subject = f"schema of {configured.label}"
+    if is_on and missing.reason in (Reason.NOT_INSTALLED, Reason.NOT_IMPORTED):
+        subject = f"{_AWAITED} {configured.label}"
     return _UNCHECKED[missing.reason](
-        row=each.label,
+        row=configured.label,
         host=profile.host,
-        at=_place(each, ()) if each.is_overridden else None,
+        at=configured.config_origin.place("config") if configured.is_overridden else None,
         cause=secrets.replace_in_text(missing.cause),
-        subject=f"{_AWAITED if is_coming else 'schema of'} {each.label}",
+        subject=subject,
     )
 
 
 def is_awaited(finding: Finding) -> bool:
-    """Whether it notes a config that a real run will be able to check."""
+    """Return whether the finding notes a config that a real run will be able to check."""
     return NOT_INSTALLED.matches(finding) and (finding.subject or "").startswith(_AWAITED)

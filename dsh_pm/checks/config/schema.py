@@ -27,7 +27,8 @@ class Schema:
     """One node of a description. Its children are made when asked for, since a schema may contain itself."""
 
     def __init__(self, description: Description, index: int = 0, fields: NodeFields | None = None) -> None:
-        self._description, self.index = description, index
+        self._description = description
+        self.index = index
         self.fields = fields or description["nodes"][index]
         self.type = self.fields.get("type", "unknown")
 
@@ -60,7 +61,9 @@ class Schema:
     @cached_property
     def key(self) -> Schema | None:
         """What the keys of a dict must be."""
-        return Schema(self._description, self.fields["key"]) if "key" in self.fields else None
+        if "key" not in self.fields:
+            return None
+        return Schema(self._description, self.fields["key"])
 
     @cached_property
     def inner(self) -> Schema:
@@ -74,34 +77,40 @@ class Schema:
 
 
 def forms(schemas: Iterable[Schema]) -> list[Schema]:
-    """The plain nodes behind unions, intersections and transforms: each is one form that the value can have."""
-    found, seen, stack = [], set(), list(schemas)[::-1]
+    """Return the plain nodes behind unions, intersections and transforms: the forms that the value can have."""
+    plain = []
+    seen = set()
+    stack = list(schemas)
+    stack.reverse()
     while stack:
-        if (schema := stack.pop()).index in seen:
+        schema = stack.pop()
+        if schema.index in seen:
             continue
         seen.add(schema.index)
         if schema.type not in _WRAPPERS:
-            found.append(schema)
+            plain.append(schema)
+        elif "inner" in schema.fields:
+            stack.append(schema.inner)
         else:
-            stack += [schema.inner] if "inner" in schema.fields else schema.members[::-1]
-    return found
+            stack += reversed(schema.members)
+    return plain
 
 
 def children(schemas: Iterable[Schema], step: str | int) -> list[Schema]:
-    """The nodes that can apply to one key or item of a value."""
-    found = []
+    """Return the nodes that can apply to one key or item of a value."""
+    nodes = []
     for form in forms(schemas):
         if form.type == "object" and str(step) in form.keys:
-            found.append(form.keys[str(step)])
+            nodes.append(form.keys[str(step)])
         elif form.type == "dict" or (form.type == "array" and isinstance(step, int)):
-            found.append(form.inner)
-        elif form.type == "tuple" and isinstance(step, int):
-            found += form.members[step : step + 1]
-    return found
+            nodes.append(form.inner)
+        elif form.type == "tuple" and isinstance(step, int) and 0 <= step < len(form.members):
+            nodes.append(form.members[step])
+    return nodes
 
 
 def is_secret(schema: Schema, path: KeyPath) -> bool:
-    """Whether the schema marks the value at the path as a secret, or one that holds it."""
+    """Return whether the schema marks the value at the path as a secret, or one that holds it."""
     here = [schema]
     for step in path:
         here = children(here, step)
@@ -111,27 +120,37 @@ def is_secret(schema: Schema, path: KeyPath) -> bool:
 
 
 def type_name(schemas: Iterable[Schema], depth: int = 0) -> str:
-    """The type as TypeScript writes it, with no limits: `number`, `"a" | "b"`, `string[]`, `object`."""
+    """Return the type as TypeScript writes it, with no limits: `number`, `"a" | "b"`, `string[]`, `object`."""
     return " | ".join(dict.fromkeys(_type_name(form, depth) for form in forms(schemas))) or "any"
 
 
 def _type_name(form: Schema, depth: int) -> str:
     if form.type == "const":
         return json.dumps(form.fields.get("value"), ensure_ascii=False)
+    if form.type == "never":
+        return "null"
     if form.type not in ("array", "dict", "tuple") or depth > 2:
-        return form.fields.get("name") or {"never": "null"}.get(form.type, form.type)
+        return form.fields.get("name") or form.type
     if form.type == "tuple":
-        return f"[{', '.join(type_name([member], depth + 1) for member in form.members)}]"
+        members = [type_name([member], depth + 1) for member in form.members]
+        return f"[{', '.join(members)}]"
     inner = type_name([form.inner], depth + 1)
     if form.type == "dict":
         return f"Record<string, {inner}>"
-    return f"({inner})[]" if " | " in inner else f"{inner}[]"
+    if " | " in inner:
+        return f"({inner})[]"
+    return f"{inner}[]"
 
 
 def expectation(schemas: Iterable[Schema]) -> str:
-    """What a value must be, as in "a whole number (from 0 to 65535)"."""
-    *others, last = list(dict.fromkeys(map(_expectation, forms(schemas)))) or [_("no value")]
-    return _("{others} or {last}").format(others=", ".join(others), last=last) if others else last
+    """Say what a value must be, as in "a whole number (from 0 to 65535)"."""
+    choices = dict.fromkeys(_expectation(form) for form in forms(schemas))
+    if not choices:
+        return _("no value")
+    *others, last = choices
+    if not others:
+        return last
+    return _("{others} or {last}").format(others=", ".join(others), last=last)
 
 
 def _is_whole(form: Schema) -> bool:
@@ -152,33 +171,46 @@ def _expectation(form: Schema) -> str:
         "function": _("a !!js function"),
         "bitset": _("a number or a list of names"),
     }
-    kind, said = kinds.get(form.type) or _type_name(form, 0), describe_limits(form, with_step=not is_whole)
-    return f"{kind} ({said})" if said else kind
+    kind = kinds.get(form.type) or _type_name(form, 0)
+    limits = _describe_limits(form, with_step=not is_whole)
+    return f"{kind} ({limits})" if limits else kind
 
 
-def describe_limits(form: Schema, with_step: bool = True) -> str:
-    """The range, the step and the pattern. Empty if it has none."""
-    fields, said = form.fields, []
-    if form.type in ("number", "string", "array") and (span := _span(form)):
-        said.append(span if form.type == "number" else _("length {range}").format(range=span))
-    if form.type == "number" and with_step and fields.get("step"):
-        steps = _("in steps of {step}").format(step=js_string(fields["step"]))
-        said.append(_("whole numbers") if _is_whole(form) else steps)
-    if form.type == "string" and "pattern" in fields:
-        said.append(_("matching {pattern}").format(pattern="/{}/{}".format(*fields["pattern"])))
-    return ", ".join(said)
+def _describe_limits(form: Schema, with_step: bool = True) -> str:
+    """Name the range, the step and the pattern. The text is empty if it has none."""
+    limits = []
+    span = _describe_range(form) if form.type in ("number", "string", "array") else ""
+    if span and form.type == "number":
+        limits.append(span)
+    elif span:
+        limits.append(_("length {range}").format(range=span))
+    if form.type == "number" and with_step and form.fields.get("step"):
+        if _is_whole(form):
+            limits.append(_("whole numbers"))
+        else:
+            limits.append(_("in steps of {step}").format(step=js_string(form.fields["step"])))
+    if form.type == "string" and "pattern" in form.fields:
+        source, flags = form.fields["pattern"]
+        limits.append(_("matching {pattern}").format(pattern=f"/{source}/{flags}"))
+    return ", ".join(limits)
 
 
-def _span(form: Schema) -> str:
-    low, high = (
-        js_string(bound) if bound is not None and abs(bound) < _NO_LIMIT else ""
-        for bound in (form.fields.get("min"), form.fields.get("max"))
-    )
+def _describe_range(form: Schema) -> str:
+    low = _format_bound(form.fields.get("min"))
+    high = _format_bound(form.fields.get("max"))
     if low and high:
         return _("from {low} to {high}").format(low=low, high=high)
     if low:
         return _("at least {low}").format(low=low)
-    return _("at most {high}").format(high=high) if high else ""
+    if high:
+        return _("at most {high}").format(high=high)
+    return ""
+
+
+def _format_bound(bound: float | None) -> str:
+    if bound is not None and abs(bound) < _NO_LIMIT:
+        return js_string(bound)
+    return ""
 
 
 class Key(NamedTuple):
@@ -193,74 +225,106 @@ class Key(NamedTuple):
 
 
 def keys(schema: Schema | None, config: Value) -> list[Key]:
-    """The schema's keys, parents first, and then the others that the config sets. Secret defaults are masked."""
-    found = list(_named(schema, config)) if schema else []
-    named = {key.path for key in found}
-    others = [key for key in mapping(config) if (key,) not in named]
-    return found + [Key((key,), "unknown", "", False, MISSING, mapping(config)[key], "") for key in others]
+    """Return the schema's keys, parents first, and then the others that the config sets. Secret defaults are masked."""
+    listed = []
+    if schema:
+        for path, nodes in _walk_keys([schema], (), frozenset()):
+            listed.append(_describe_key(schema, path, nodes, config))
+    named = {key.path for key in listed}
+    for name, value in mapping(config).items():
+        if (name,) not in named:
+            listed.append(Key((name,), "unknown", "", False, MISSING, value, ""))
+    return listed
 
 
-def _named(schema: Schema, config: Value) -> Iterator[Key]:
-    for path, nodes in _walk([schema], (), frozenset()):
-        everything = [*nodes, *forms(nodes)]
-        default = next((node.default for node in nodes if node.default is not MISSING), MISSING)
-        limits = "; ".join(dict.fromkeys(filter(None, map(describe_limits, forms(nodes)))))
-        is_required = all(node.is_required for node in nodes)
-        text = next(filter(None, map(_text, everything)), "")
-        shown = _masked_at(schema, path, default)
-        yield Key(path, type_name(nodes), limits, is_required, shown, lookup(config, path), text)
+def _describe_key(schema: Schema, path: KeyPath, nodes: list[Schema], config: Value) -> Key:
+    limits = dict.fromkeys(_describe_limits(form) for form in forms(nodes))
+    limits.pop("", None)
+    return Key(
+        path=path,
+        type=type_name(nodes),
+        limits="; ".join(limits),
+        is_required=all(node.is_required for node in nodes),
+        default=_masked_default(schema, path, nodes),
+        value=lookup(config, path),
+        description=_first_description([*nodes, *forms(nodes)]),
+    )
 
 
-def _text(node: Schema) -> str:
-    texts = node.texts
-    choices = [texts.get(""), *(text for code, text in texts.items() if code.startswith("en")), *texts.values()]
-    return next((text for text in choices if text and isinstance(text, str)), "")
+def _masked_default(schema: Schema, path: KeyPath, nodes: list[Schema]) -> Value:
+    for node in nodes:
+        if node.default is not MISSING:
+            # Whether a value is a secret depends on its place in the config.
+            config = assigned(MISSING, path, node.default)
+            return lookup(masked(schema, config), path)
+    return MISSING
 
 
-def _walk(nodes: list[Schema], path: KeyPath, above: frozenset[int]) -> Iterator[tuple[KeyPath, list[Schema]]]:
-    here = [form for form in forms(nodes) if form.index not in above] if len(path) < _MAX_DEPTH else []
-    above = above.union(form.index for form in here)
-    for key in dict.fromkeys(key for form in here for key in form.keys):
-        inside = [form.keys[key] for form in here if key in form.keys]
+def _first_description(nodes: list[Schema]) -> str:
+    """Prefer a node's plain description, then an English one, and then any."""
+    for node in nodes:
+        english = [text for language, text in node.texts.items() if language.startswith("en")]
+        for text in (node.texts.get(""), *english, *node.texts.values()):
+            if text and isinstance(text, str):
+                return text
+    return ""
+
+
+def _walk_keys(nodes: list[Schema], path: KeyPath, above: frozenset[int]) -> Iterator[tuple[KeyPath, list[Schema]]]:
+    """Yield each key's path with its nodes. `above` has the nodes on the way here, as a schema may contain itself."""
+    if len(path) >= _MAX_DEPTH:
+        return
+    here = [form for form in forms(nodes) if form.index not in above]
+    nodes_by_key: dict[str, list[Schema]] = {}
+    items = []
+    for form in here:
+        above |= {form.index}
+        for key, node in form.keys.items():
+            nodes_by_key.setdefault(key, []).append(node)
+        if form.type in ("array", "dict"):
+            items.append(form.inner)
+    for key, inside in nodes_by_key.items():
         yield (*path, key), inside
-        yield from _walk(inside, (*path, key), above)
-    if items := [form.inner for form in here if form.type in ("array", "dict")]:
-        yield from _walk(items, (*path, ANY_KEY), above)
+        yield from _walk_keys(inside, (*path, key), above)
+    if items:
+        yield from _walk_keys(items, (*path, ANY_KEY), above)
 
 
 def names_at(schema: Schema, path: KeyPath) -> list[str]:
-    """The keys that the mapping at the path can have."""
+    """Return the keys that the mapping at the path can have."""
     nodes = [schema]
     for step in path:
         nodes = children(nodes, step)
-    return list(dict.fromkeys(key for form in forms(nodes) for key in form.keys))
+    names: list[str] = []
+    for form in forms(nodes):
+        names += form.keys
+    return list(dict.fromkeys(names))
 
 
 def unknown_keys(schema: Schema, config: Value) -> Iterator[KeyPath]:
-    """The keys that no form of their mapping names. schemastery lets them pass, so they are most likely typos."""
+    """Yield the keys that no form of their mapping names. schemastery lets them pass, so they are most likely typos."""
+    return _find_unknown_keys([schema], config, ())
 
-    def walk(nodes: list[Schema], value: Value, path: KeyPath) -> Iterator[KeyPath]:
-        here = forms(nodes)
-        if any(form.type in ("any", "unknown", "is") for form in here):
-            return
-        names_keys = any(form.keys for form in here)
-        steps = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-        for step in steps:
-            if inside := children(here, step):
-                yield from walk(inside, lookup(value, (step,)), (*path, step))
-            elif names_keys and isinstance(step, str):
-                yield (*path, step)
 
-    return walk([schema], config, ())
+def _find_unknown_keys(nodes: list[Schema], value: Value, path: KeyPath) -> Iterator[KeyPath]:
+    here = forms(nodes)
+    if not here or any(form.type in ("any", "unknown", "is") for form in here):
+        return
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _find_unknown_keys(children(here, index), item, (*path, index))
+    has_named_keys = any(form.keys for form in here)
+    for key, item in mapping(value).items():
+        if inside := children(here, key):
+            yield from _find_unknown_keys(inside, item, (*path, key))
+        elif has_named_keys:
+            yield (*path, key)
 
 
 def masked(schema: Schema | None, config: Value) -> Value:
-    """A config without its secrets: those that their keys give away, and those that the schema marks."""
-    for path, value in leaves(config) if schema else ():
-        if schema and path and value not in (None, "", [], {}) and is_secret(schema, path):
-            config = assigned(config, path, secrets.MASK)
+    """Return a config without its secrets: those that their keys give away, and those that the schema marks."""
+    if schema:
+        for path, value in leaves(config):
+            if path and value not in (None, "", [], {}) and is_secret(schema, path):
+                config = assigned(config, path, secrets.MASK)
     return secrets.mask(config)
-
-
-def _masked_at(schema: Schema, path: KeyPath, value: Value) -> Value:
-    return value if value is MISSING else lookup(masked(schema, assigned(MISSING, path, value)), path)

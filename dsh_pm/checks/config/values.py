@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from decimal import Decimal
 from enum import Enum, auto
+from itertools import chain
 from typing import NamedTuple
 
 from dsh_pm.checks.config.schema import Schema, forms
@@ -14,7 +15,8 @@ from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, leaves, lookup, s
 _UNDECIDED = Js("")
 """The result of a node that may accept its value or not, and may turn it into anything."""
 # A schema that contains itself can fill in its own defaults for ever.
-_MAX_DEPTH, _MAX_EMPTY_STEPS = 100, 20_000
+_MAX_DEPTH = 100
+_MAX_EMPTY_STEPS = 20_000
 
 
 class Problem(Enum):
@@ -46,22 +48,23 @@ class _At(NamedTuple):
 
 
 def faults(schema: Schema, value: Value) -> list[Fault]:
-    """Why the schema rejects the value, with one fault for each place. MISSING stands for no config at all."""
-    found = _Checker().resolve(value, schema, _At(())).faults
-    return list({fault.path: fault for fault in found}.values())
+    """Return why the schema rejects the value, with one fault for each place. MISSING stands for no config at all."""
+    result = _Checker().resolve(value, schema, _At(()))
+    by_path = {fault.path: fault for fault in result.faults}
+    return list(by_path.values())
 
 
 def _wrong(schema: Schema, at: _At, problem: Problem = Problem.WRONG_VALUE) -> _Result:
     return _Result(MISSING, (Fault(at.path, problem, (schema,)),))
 
 
-def _verdict(is_right: bool | None, value: Value, schema: Schema, at: _At) -> _Result:
-    return _Result(_UNDECIDED) if is_right is None else _Result(value) if is_right else _wrong(schema, at)
-
-
-def _combined(value: Value, parts: list[_Result]) -> _Result:
-    is_open = any(part.value is _UNDECIDED for part in parts)
-    return _Result(_UNDECIDED if is_open else value, tuple(fault for part in parts for fault in part.faults))
+def _combine(value: Value, parts: list[_Result]) -> _Result:
+    all_faults: list[Fault] = []
+    for part in parts:
+        all_faults += part.faults
+        if part.value is _UNDECIDED:
+            value = _UNDECIDED
+    return _Result(value, tuple(all_faults))
 
 
 class _Checker:
@@ -70,209 +73,275 @@ class _Checker:
         self.rewrites = 0
         """Transforms and bit sets write their result into the value, and the next member of a union sees that."""
         self.nested: dict[str, Callable[[Value, Schema, _At], _Result]] = {
-            "object": self.of_object,
-            "dict": self.of_dict,
-            "array": self.of_array,
-            "tuple": self.of_tuple,
-            "union": self.of_union,
-            "intersect": self.of_intersection,
-            "transform": self.of_transform,
-            "lazy": lambda value, schema, at: self.resolve(value, schema.inner, at),
+            "object": self.resolve_object,
+            "dict": self.resolve_dict,
+            "array": self.resolve_array,
+            "tuple": self.resolve_tuple,
+            "union": self.resolve_union,
+            "intersect": self.resolve_intersection,
+            "transform": self.resolve_transform,
+            "lazy": self.resolve_lazy,
         }
 
     def resolve(self, value: Value, schema: Schema, at: _At) -> _Result:
-        self.empty_steps += is_empty(value)
+        if _is_empty(value):
+            self.empty_steps += 1
         if isinstance(value, Js) or at.depth > _MAX_DEPTH or self.empty_steps > _MAX_EMPTY_STEPS:
             return _Result(_UNDECIDED)
-        if is_empty(value) and schema.type != "lazy":
+        if _is_empty(value) and schema.type != "lazy":
             if schema.is_required:
                 return _wrong(schema, at, Problem.MISSING)
-            if (value := _fallback(schema)) is MISSING or value is _UNDECIDED:
+            value = _fallback(schema)
+            if value is MISSING or value is _UNDECIDED:
                 return _Result(value)
-        self.rewrites += schema.type in ("transform", "bitset")
-        if resolve_nested := self.nested.get(schema.type):
-            result = resolve_nested(value, schema, at._replace(depth=at.depth + 1))
+        if schema.type in ("transform", "bitset"):
+            self.rewrites += 1
+        if schema.type in self.nested:
+            result = self.nested[schema.type](value, schema, at._replace(depth=at.depth + 1))
         else:
-            result = _verdict(accepts(schema, value), value, schema, at)
+            result = _resolve_plain(value, schema, at)
         if result.faults and "loose" in schema.fields:
-            return _Result(_UNDECIDED if "opaqueDefault" in schema.fields else schema.default)
+            return _Result(_default_of(schema))
         return result
 
-    def of_object(self, value: Value, schema: Schema, at: _At) -> _Result:
+    def resolve_object(self, value: Value, schema: Schema, at: _At) -> _Result:
         if not isinstance(value, dict):
             return _wrong(schema, at)
-        return _combined(value, [self.resolve(value.get(k), inner, at.child(k)) for k, inner in schema.keys.items()])
+        parts = []
+        for key, inner in schema.keys.items():
+            parts.append(self.resolve(value.get(key), inner, at.child(key)))
+        return _combine(value, parts)
 
-    def of_dict(self, value: Value, schema: Schema, at: _At) -> _Result:
+    def resolve_dict(self, value: Value, schema: Schema, at: _At) -> _Result:
         if not isinstance(value, dict):
             return _wrong(schema, at)
         parts = []
         for key, item in value.items():
-            named = self.resolve(key, schema.key, at.child(key)) if schema.key else _Result(key)
-            if named.faults and schema.key:
-                parts += [] if at.is_part else [_wrong(schema.key, at.child(key), Problem.WRONG_KEY)]
-            elif named.value != key:
-                parts.append(_Result(_UNDECIDED))
-            else:
-                parts.append(self.resolve(item, schema.inner, at.child(key)))
-        return _combined(value, parts)
+            if schema.key:
+                resolved_key = self.resolve(key, schema.key, at.child(key))
+                if resolved_key.faults:
+                    if not at.is_part:
+                        parts.append(_wrong(schema.key, at.child(key), Problem.WRONG_KEY))
+                    continue
+                if resolved_key.value != key:
+                    parts.append(_Result(_UNDECIDED))
+                    continue
+            parts.append(self.resolve(item, schema.inner, at.child(key)))
+        return _combine(value, parts)
 
-    def of_array(self, value: Value, schema: Schema, at: _At) -> _Result:
-        if not isinstance(value, list) or not is_within(len(value), schema, has_min=not schema.inner.has_default):
+    def resolve_array(self, value: Value, schema: Schema, at: _At) -> _Result:
+        if not isinstance(value, list) or not _is_within(len(value), schema, has_min=not schema.inner.has_default):
             return _wrong(schema, at)
-        return _combined(value, [self.resolve(item, schema.inner, at.child(i)) for i, item in enumerate(value)])
+        parts = []
+        for index, item in enumerate(value):
+            parts.append(self.resolve(item, schema.inner, at.child(index)))
+        return _combine(value, parts)
 
-    def of_tuple(self, value: Value, schema: Schema, at: _At) -> _Result:
+    def resolve_tuple(self, value: Value, schema: Schema, at: _At) -> _Result:
         if not isinstance(value, list):
             return _wrong(schema, at)
-        parts = [self.resolve(lookup(value, (i,)), member, at.child(i)) for i, member in enumerate(schema.members)]
-        return _combined(value, parts)
+        parts = []
+        for index, member in enumerate(schema.members):
+            parts.append(self.resolve(lookup(value, (index,)), member, at.child(index)))
+        return _combine(value, parts)
 
-    def of_union(self, value: Value, schema: Schema, at: _At) -> _Result:
-        rewrites, rejections = self.rewrites, []
+    def resolve_union(self, value: Value, schema: Schema, at: _At) -> _Result:
+        rewrites_before = self.rewrites
+        rejections = []
         for member in schema.members:
-            is_rewritten = self.rewrites != rewrites and isinstance(value, (dict, list))
+            is_rewritten = self.may_have_rewritten(value, rewrites_before)
             result = self.resolve(value, member, at)
             if not result.faults:
                 return _Result(_UNDECIDED) if is_rewritten else result
             rejections.append(result.faults)
-        if self.rewrites != rewrites and self.may_be_rewritten(value, rejections, at):
+        # A later member that rejected only something inside the value might accept what an earlier one made of it.
+        if self.may_have_rewritten(value, rewrites_before) and _with_right_shape(rejections[1:], at.path):
             return _Result(_UNDECIDED)
-        return _Result(MISSING, _nearest(rejections, at.path) or _wrong(schema, at).faults)
+        nearest = _nearest(rejections, at.path)
+        return _Result(MISSING, nearest) if nearest else _wrong(schema, at)
 
-    @staticmethod
-    def may_be_rewritten(value: Value, rejections: list[tuple[Fault, ...]], at: _At) -> bool:
-        """Whether a later member was rejected only for something inside the value."""
-        is_inside = (all(fault.path != at.path for fault in found) for found in rejections[1:])
-        return isinstance(value, (dict, list)) and any(is_inside)
-
-    def of_intersection(self, value: Value, schema: Schema, at: _At) -> _Result:
-        rewrites, parts = self.rewrites, []
+    def resolve_intersection(self, value: Value, schema: Schema, at: _At) -> _Result:
+        if not schema.members:
+            return _Result(value)
+        rewrites_before = self.rewrites
+        parts = []
         for member in schema.members:
-            is_rewritten = self.rewrites != rewrites and isinstance(value, (dict, list))
-            parts.append(
-                _Result(_UNDECIDED) if is_rewritten else self.resolve(value, member, at._replace(is_part=True))
-            )
-        given = [part.value for part in parts if not is_empty(part.value) and part.value is not _UNDECIDED]
-        if not any(part.faults for part in parts) and not all(_agree(given[0], other) for other in given):
+            if self.may_have_rewritten(value, rewrites_before):
+                parts.append(_Result(_UNDECIDED))
+            else:
+                parts.append(self.resolve(value, member, at._replace(is_part=True)))
+        given = [part.value for part in parts if not _is_empty(part.value) and part.value is not _UNDECIDED]
+        if not given:
+            # For a mapping, schemastery fails here with an error of its own, or not at all.
+            return _combine(_UNDECIDED if isinstance(value, dict) else MISSING, parts)
+        result = _combine(given[0], parts)
+        if not result.faults and not all(_agree(given[0], other) for other in given):
             return _wrong(schema, at)
-        if not given and parts and isinstance(value, dict):
-            parts.append(_Result(_UNDECIDED))  # schemastery fails here with an error of its own, or not at all.
-        return _combined(given[0] if given else MISSING if parts else value, parts)
+        return result
 
-    def of_transform(self, value: Value, schema: Schema, at: _At) -> _Result:
-        return _Result(_UNDECIDED, self.resolve(value, schema.inner, at._replace(is_part=True)).faults)
+    def resolve_transform(self, value: Value, schema: Schema, at: _At) -> _Result:
+        inner = self.resolve(value, schema.inner, at._replace(is_part=True))
+        return _Result(_UNDECIDED, inner.faults)
+
+    def resolve_lazy(self, value: Value, schema: Schema, at: _At) -> _Result:
+        return self.resolve(value, schema.inner, at)
+
+    def may_have_rewritten(self, value: Value, rewrites_before: int) -> bool:
+        return self.rewrites != rewrites_before and isinstance(value, (dict, list))
 
 
 def _agree(one: Value, other: Value) -> bool:
-    return js_type(one) is js_type(other) and (js_type(one) is dict or same(one, other))
+    return _js_type(one) is _js_type(other) and (_js_type(one) is dict or same(one, other))
 
 
-def _fallback(schema: Schema) -> Value:
-    for _ in range(_MAX_DEPTH):
-        if schema.type == "intersect" and not schema.has_default and schema.members:
-            schema = schema.members[0]
+def _default_of(schema: Schema) -> Value:
     return _UNDECIDED if "opaqueDefault" in schema.fields else schema.default
 
 
-def _nearest(rejections: list[tuple[Fault, ...]], path: KeyPath) -> tuple[Fault, ...]:
-    """The faults of the member that the value was most likely meant for. None if it has the shape of no member."""
+def _fallback(schema: Schema) -> Value:
+    """Return what stands in for an empty value. An intersection with no default takes that of its first member."""
+    for _ in range(_MAX_DEPTH):
+        if schema.type != "intersect" or schema.has_default or not schema.members:
+            break
+        schema = schema.members[0]
+    return _default_of(schema)
 
-    def is_tag(fault: Fault) -> bool:
+
+def _with_right_shape(rejections: list[tuple[Fault, ...]], path: KeyPath) -> list[tuple[Fault, ...]]:
+    """Return the rejections that are only about something inside the value."""
+    return [rejection for rejection in rejections if all(fault.path != path for fault in rejection)]
+
+
+def _nearest(rejections: list[tuple[Fault, ...]], path: KeyPath) -> tuple[Fault, ...]:
+    """Return the faults of the member that the value was most likely meant for, or none if it is like no member."""
+
+    def is_wrong_tag(fault: Fault) -> bool:
+        """A tag is a key with a constant value, which tells the members apart."""
         is_constant = all(form.type == "const" for form in forms(fault.expected))
         return is_constant and fault.problem is Problem.WRONG_VALUE and len(fault.path) == len(path) + 1
 
-    shaped = [found for found in rejections if all(fault.path != path for fault in found)]
-    if not shaped:
-        return ()
-    best = min(shaped, key=lambda found: (any(map(is_tag, found)), sum(f.problem is Problem.MISSING for f in found)))
-    for tag in filter(is_tag, best):
-        # No member has this value of the key that tells them apart, so name what each of them has.
-        same_key = [fault for found in shaped for fault in found if fault.path == tag.path]
-        if len(same_key) == len(shaped) > 1:
-            return (tag._replace(expected=tuple(schema for fault in same_key for schema in fault.expected)),)
+    def distance(rejection: tuple[Fault, ...]) -> tuple[bool, int]:
+        has_wrong_tag = any(is_wrong_tag(fault) for fault in rejection)
+        missing_keys = sum(fault.problem is Problem.MISSING for fault in rejection)
+        return has_wrong_tag, missing_keys
+
+    candidates = _with_right_shape(rejections, path)
+    best = min(candidates, key=distance, default=())
+    if len(candidates) < 2:
+        return best
+    for tag in filter(is_wrong_tag, best):
+        same_key = [fault for fault in chain(*candidates) if fault.path == tag.path]
+        if len(same_key) == len(candidates):
+            # No member has this value of the tag, so name the values of them all.
+            expected: list[Schema] = []
+            for fault in same_key:
+                expected += fault.expected
+            return (tag._replace(expected=tuple(expected)),)
     return best
 
 
-def is_empty(value: Value) -> bool:
-    return value is None or value is MISSING
+def _resolve_plain(value: Value, schema: Schema, at: _At) -> _Result:
+    is_accepted = _accepts(schema, value)
+    if is_accepted is None:
+        return _Result(_UNDECIDED)
+    return _Result(value) if is_accepted else _wrong(schema, at)
 
 
-def js_type(value: Value) -> type:
-    return {int: float, list: dict}.get(type(value), type(value))
+def _accepts(schema: Schema, value: Value) -> bool | None:
+    """Return None if only JavaScript can tell."""
+    match schema.type:
+        case "any":
+            return True
+        case "never" | "function":
+            return False
+        case "boolean":
+            return isinstance(value, bool)
+        case "string":
+            return _accepts_string(schema, value)
+        case "number":
+            return _accepts_number(schema, value)
+        case "const":
+            return _accepts_constant(schema, value)
+        case "bitset":
+            return _accepts_bit_set(value)
+        case "is":
+            return _is_instance(value, schema.fields.get("name"))
+    return None
 
 
-def is_within(number: float, schema: Schema, has_min: bool = True) -> bool:
-    fields = schema.fields
-    return not (number > fields.get("max", math.inf) or (has_min and number < fields.get("min", -math.inf)))
-
-
-def _is_string(value: Value, schema: Schema) -> bool | None:
-    import regress
-
+def _accepts_string(schema: Schema, value: Value) -> bool | None:
     if not isinstance(value, str):
         return False
     length = len(value.encode("utf-16-le", "surrogatepass")) // 2
-    if not (fits := is_within(length, schema)) or "pattern" not in schema.fields:
-        return fits
+    if not _is_within(length, schema):
+        return False
+    if "pattern" not in schema.fields:
+        return True
+
+    import regress
+
     source, flags = schema.fields["pattern"]
-    if length != len(value) and not {"u", "v"} & set(flags):
+    if length != len(value) and "u" not in flags and "v" not in flags:
         return None  # JavaScript would match each half of such a character.
     try:
-        found = regress.Regex(source, flags).find(value)
+        match = regress.Regex(source, flags).find(value)
     except (regress.RegressError, UnicodeError):
         return None
-    return found is not None and ("y" not in flags or found.range().start == 0)
+    return match is not None and ("y" not in flags or match.range().start == 0)
 
 
-def _is_number(value: Value, schema: Schema) -> bool | None:
-    if isinstance(value, bool) or not isinstance(value, (int, float)) or not is_within(value, schema):
+def _accepts_number(schema: Schema, value: Value) -> bool | None:
+    if isinstance(value, bool) or not isinstance(value, (int, float)) or not _is_within(value, schema):
         return False
-    if not (step := abs(schema.fields.get("step", 0))):
+    step = abs(schema.fields.get("step", 0))
+    if not step:
         return True
-    start = schema.fields.get("min", 0)
-    if value != value or abs(value) == math.inf:
+    if isinstance(value, float) and not math.isfinite(value):
         return False
-    if not all(number == 0 or 1e-6 <= abs(number) < 1e9 for number in (value, start, step)):
+    start = schema.fields.get("min", 0)
+    numbers = (value, start, step)
+    if not all(number == 0 or 1e-6 <= abs(number) < 1e9 for number in numbers):
         # Far from 1, only whole numbers come out the same here as in floating point.
-        is_whole = all(number % 1 == 0 and abs(number) <= 2**52 for number in (value, start, step))
-        return (value - start) % step == 0 if is_whole else None
+        if all(number % 1 == 0 and abs(number) <= 2**52 for number in numbers):
+            return (value - start) % step == 0
+        return None
     if step % 1 == 0:
         return math.fmod(value - start, step) == 0
     return (Decimal(repr(value)) - Decimal(repr(start))) % Decimal(repr(step)) == 0
 
 
-def _is_constant(value: Value, schema: Schema) -> bool | None:
+def _accepts_constant(schema: Schema, value: Value) -> bool | None:
     wanted = schema.fields.get("value")
-    if isinstance(wanted, (dict, list)) and any(is_empty(x) or isinstance(x, Js) for _, x in leaves([value, wanted])):
-        return None  # There, null equals a key that is left out.
+    if isinstance(wanted, (dict, list)):
+        for _path, leaf in leaves([value, wanted]):
+            if _is_empty(leaf) or isinstance(leaf, Js):
+                return None  # There, null equals a key that is left out.
     return same(value, wanted)
 
 
-def _is_bit_set(value: Value, _schema: Schema) -> bool | None:
-    if isinstance(value, list):
-        return None if all(isinstance(item, (str, Js)) for item in value) else False
-    return js_type(value) is float
+def _accepts_bit_set(value: Value) -> bool | None:
+    if isinstance(value, list) and all(isinstance(item, (str, Js)) for item in value):
+        return None
+    return _js_type(value) is float
 
 
-def _is_instance(value: Value, schema: Schema) -> bool:
-    classes = ("Array", "Object") if isinstance(value, list) else ("Object",) if isinstance(value, dict) else ()
-    return schema.fields.get("name") in classes
+def _is_instance(value: Value, class_name: str | None) -> bool:
+    if class_name == "Array":
+        return isinstance(value, list)
+    return class_name == "Object" and isinstance(value, (dict, list))
 
 
-_CHECKS: dict[str, Callable[[Value, Schema], bool | None]] = {
-    "any": lambda *_: True,
-    "never": lambda *_: False,
-    "function": lambda *_: False,
-    "boolean": lambda value, _: isinstance(value, bool),
-    "string": _is_string,
-    "number": _is_number,
-    "const": _is_constant,
-    "bitset": _is_bit_set,
-    "is": _is_instance,
-}
+def _is_empty(value: Value) -> bool:
+    return value is None or value is MISSING
 
 
-def accepts(schema: Schema, value: Value) -> bool | None:
-    """None if only JavaScript can tell."""
-    return _CHECKS[schema.type](value, schema) if schema.type in _CHECKS else None
+def _js_type(value: Value) -> type:
+    """JavaScript has one type for all numbers, and one for lists and mappings."""
+    return {int: float, list: dict}.get(type(value), type(value))
+
+
+def _is_within(number: float, schema: Schema, has_min: bool = True) -> bool:
+    # NaN is neither too large nor too small, here as in JavaScript.
+    is_too_large = number > schema.fields.get("max", math.inf)
+    is_too_small = has_min and number < schema.fields.get("min", -math.inf)
+    return not (is_too_large or is_too_small)
