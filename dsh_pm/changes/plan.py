@@ -78,6 +78,8 @@ class Plan:
     """For an undo: those that come back from the history."""
     is_rescue: bool = False
     """Its undo brings faults back on purpose."""
+    already_installed: tuple[str, ...] = ()
+    """For an add: the plugins that were asked for, and are left as they are."""
 
     def __post_init__(self) -> None:
         # A change always says what it is, whoever makes the plan and whatever lines they leave out.

@@ -12,11 +12,6 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.system import context
 
 
-def for_doctor(profile: Profile) -> Profile:
-    rows.import_schemas(profile, rows.overridden(profile))
-    return profile
-
-
 def for_plan(before: Profile, after: Profile) -> list[Finding]:
     """Import the plugins whose config changes, and return a note for each changed config that stays unchecked.
 

@@ -64,13 +64,6 @@ def _vital_rows(profile: Profile) -> list[Row]:
     return vital
 
 
-def is_refused(profile: Profile, finding: Finding) -> bool:
-    """Whether it is a value that makes its row fail. No change may add one, even where DSH starts without the row."""
-    if finding.code == config_codes.MCP_NAME_CLASH.code:
-        return (row := profile.tree.row(finding.subject or "")) is not None and row.module == CLIENT
-    return config_codes.INVALID.matches(finding)
-
-
 def config_values(profile: Profile, imported: rows.ImportedSchemas) -> Iterator[Finding]:
     for configured in rows.rows_to_check(profile):
         schema = rows.schema_of(profile, configured, imported)

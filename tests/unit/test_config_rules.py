@@ -3,14 +3,18 @@
 import os
 
 import pytest
+from support.plugins import bundle
+from support.profiles import open_profile, write_profile
 
 from dsh_pm.changes import config, plan
 from dsh_pm.checks import config_values, rules
+from dsh_pm.checks.config import rows
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats.values import Js
 from dsh_pm.host.model import Host
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
+from dsh_pm.system import cache
 
 OLD, MID, NEW = "0.1.0-rc.8", "0.1.5-rc.1", "0.2.1-rc.2"
 SECRET = "hunter2"
@@ -190,3 +194,14 @@ def test_a_virtual_environment_called_env_is_no_fault(tmp_path, monkeypatch):
     (tmp_path / ".env").mkdir()
     monkeypatch.chdir(tmp_path)
     assert env_faults(tmp_path, "0.2.1-rc.2", tmp_path) == []
+
+
+def test_a_profile_that_was_checked_is_judged_again_once_a_schema_is_known(tmp_path):
+    plugin = bundle("otter", description=str(tmp_path))
+    profile = open_profile(write_profile(tmp_path, {"otter": plugin}, "- id: otter\n  config: {a: text}\n"))
+    assert rules.blocking(profile) == []
+
+    (module,) = rows.gather_schemas(profile).answers
+    schema = {"nodes": [{"type": "object", "keys": {"a": 1}}, {"type": "number"}]}
+    cache.save("schemas", module.key, {"another host": {"schema": schema}})
+    assert [finding.code for finding in rules.blocking(profile)] == ["invalid-config"]

@@ -237,7 +237,7 @@ def _specifiers(tree: Tree, node: Node) -> list[tuple[str, str, int]]:
     return specifiers
 
 
-# What a file exports as CommonJS. Node finds the names without running it, from a few fixed spellings.
+# Node finds the names that a CommonJS file exports without running it, from a few fixed spellings.
 
 
 def assigned_names(source: bytes) -> set[str] | None:

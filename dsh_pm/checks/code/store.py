@@ -113,7 +113,7 @@ def digest(source: bytes) -> str:
     return hashlib.sha256(source).hexdigest()
 
 
-# What only Node can tell: the grammar both lags behind V8 and accepts more. None of a plugin's code is run.
+# Node itself is asked about syntax, since the grammar both lags behind V8 and accepts more. It runs no plugin's code.
 
 
 class Verdict(NamedTuple):

@@ -58,8 +58,6 @@ _KEYWORD_END = re.compile(rb"(?<![\w$.])(?:return|typeof|case|in|of|do|else|void
 _OPENER = {b")": b"(", b"]": b"[", b"}": b"{"}
 
 
-# The syntax tree of one piece, and the questions that several readers ask of it.
-#
 # Walking a whole tree from Python is slow, and so is compiling a query. So a reader finds a word in the bytes, and looks
 # only at the nodes around it.
 
