@@ -31,44 +31,54 @@ class Blame:
     """The items of a set-up file, by the names that findings carry. It learns names as sources are resolved."""
 
     def __init__(self, setup: Setup, layout: Layout) -> None:
-        self.setup, self.layout = setup, layout
-        self.plugins: dict[str, Entry] = {e.source.name: e for e in setup.plugins if isinstance(e.source, Npm)}
+        self.setup = setup
+        self.layout = layout
         self.presets: dict[str, Entry] = {}
+        self.plugins: dict[str, Entry] = {}
+        for entry in setup.plugins:
+            if isinstance(entry.source, Npm):
+                self.plugins[entry.source.name] = entry
 
     @cached_property
     def _rows(self) -> dict[str, KeyPath]:
         """An insert is preferred to an override of the same row. An `id` inside a config is neither."""
-        items = self.setup.patch
-        overrides: dict[str, KeyPath] = {
-            js_string(item["id"]): (index,) for index, item in enumerate(items) if truthy(item.get("id"))
-        }
-        return overrides | {row.label: row.origin.path for row in inserted_in(items)}
+        paths: dict[str, KeyPath] = {}
+        for index, item in enumerate(self.setup.patch):
+            if truthy(item.get("id")):
+                paths[js_string(item["id"])] = (index,)
+        for row in inserted_in(self.setup.patch):
+            paths[row.label] = row.origin.path
+        return paths
 
     def place(self, finding: Finding) -> Finding:
         at = self._cause(finding)
         return _moved(finding, at) if at else finding
 
     def _cause(self, finding: Finding) -> Place | None:
-        files = [Path(place.file) for place in (finding.at, finding.see) if place]
-        plugin, subject = self.plugins.get(finding.plugin or ""), finding.subject or ""
-        if self.layout.patch in files and (value := self._config_value(finding)):
-            return value
-        if subject in self._rows and self.layout.patch in files:
+        for place in (finding.at, finding.see):
+            if place and Path(place.file) == self.layout.patch:
+                cause = self._config_value(finding) or self._row_or_server(finding.subject or "")
+                if cause:
+                    return cause
+        entry = self.plugins.get(finding.plugin or "") or self.presets.get(finding.subject or "")
+        return entry.at if entry else None
+
+    def _row_or_server(self, subject: str) -> Place | None:
+        if subject in self._rows:
             return self.setup.file.place(("patch", *self._rows[subject], "id"))
         row = subject.partition(" ")[0]  # The subject of a wrong config value goes on with its key.
-        server = next((s for s in self.setup.servers.values() if row == (s.id or default_id(s.name))), None)
-        if server and self.layout.patch in files:
-            return server.at
-        if subject in self.presets and not plugin:
-            return self.presets[subject].at
-        return plugin.at if plugin else None
+        for server in self.setup.servers.values():
+            if row == (server.id or default_id(server.name)):
+                return server.at
+        return None
 
     def _config_value(self, finding: Finding) -> Place | None:
-        """Where the file writes the config value that a finding is about."""
+        """Return where the file writes the config value that a finding is about."""
         row, _space, about = (finding.subject or "").partition(" ")
         # Each config that the file gives the row: its path in the file, the key that it sets, and its value.
         configs: list[tuple[KeyPath, KeyPath, Value]] = []
-        if entry := self.plugins.get(finding.plugin or ""):
+        entry = self.plugins.get(finding.plugin or "")
+        if entry:
             for key, value in entry.fields.get("config", {}).items():
                 configs.append(((*entry.path, "config", key), parse_key(key), value))
         if row in self._rows:

@@ -1,4 +1,7 @@
-"""The differences between two outlines. Values are compared as they are, and masked only to be shown."""
+"""Comparing profiles and set-up files: each is put into one shape, an outline, and nothing is fetched.
+
+Values are compared as they are, and masked only to be shown.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +45,9 @@ from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Source
 Kind = Literal["plugin", "version", "source", "state", "order", "preset", "mcp", "row", "config"]
 _OFF = (State.DISABLED, State.INACTIVE)
 
-IN_BOX, NPM, HAND_COPIED = "in-box", "npm", "copied in by hand"
+IN_BOX = "in-box"
+NPM = "npm"
+HAND_COPIED = "copied in by hand"
 
 
 class Difference(TypedDict):
@@ -56,18 +61,20 @@ class Difference(TypedDict):
 
 class Comparison:
     def __init__(self, a: Outline, b: Outline, variables: Variables) -> None:
-        self.a, self.b, self.variables = a, b, variables
+        self.a = a
+        self.b = b
+        self.variables = variables
         self.unset: list[str] = []
         """The variables for lack of which some value could not be compared."""
         self.differences = [*self._plugins(), *self._order(), *self._presets(), *self._servers(), *self._rows()]
 
     def _difference(self, kind: Kind, name: str, a: Value, b: Value, key: str | None = None) -> Difference:
-        found = Difference(kind=kind, name=secrets.replace_in_text(str(self.variables.hidden(name))), key=key)
+        difference = Difference(kind=kind, name=secrets.replace_in_text(str(self.variables.hidden(name))), key=key)
         if a is not MISSING:
-            found["a"] = self._masked(a)
+            difference["a"] = self._masked(a)
         if b is not MISSING:
-            found["b"] = self._masked(b)
-        return found
+            difference["b"] = self._masked(b)
+        return difference
 
     def _masked(self, value: Value) -> Value:
         return secrets.mask(map_leaves(value, self.variables.hidden))
@@ -77,12 +84,14 @@ class Comparison:
             return a is not b
         if same(a, b) or same(_within(a, self.a), _within(b, self.b)):
             return False
-        self.unset += (unset := self.variables.unset_in(a) + self.variables.unset_in(b))
+        unset = self.variables.unset_in(a) + self.variables.unset_in(b)
+        self.unset += unset
         return not unset
 
     def _plugins(self) -> Iterator[Difference]:
         for name in self.a.plugins | self.b.plugins:
-            a, b = self.a.plugins.get(name), self.b.plugins.get(name)
+            a = self.a.plugins.get(name)
+            b = self.b.plugins.get(name)
             if not (a and b):
                 yield self._difference("plugin", name, _summary(a), _summary(b))
                 continue
@@ -96,25 +105,28 @@ class Comparison:
                 yield self._difference("state", name, str(a.state), str(b.state))
 
     def _order(self) -> Iterator[Difference]:
-        """Of the bundles that are on, since the later one wins where two set the same row."""
-        sides = (self.a, self.b)
-        by_rows = {
-            fields.get("name") for side in sides for fields in side.rows.values() if isinstance(fields.get("name"), str)
-        }
-        on = [[name for name, each in side.plugins.items() if each.state == State.ENABLED] for side in sides]
-        common = set(on[0]) & set(on[1]) - by_rows
-        a, b = (", ".join(name for name in names if name in common) for names in on)
+        """Compare the order of the bundles that are on, since the later one wins where two set the same row."""
+        first = self.a.enabled_bundles()
+        second = self.b.enabled_bundles()
+        common = set(first) & set(second)
+        a = ", ".join(name for name in first if name in common)
+        b = ", ".join(name for name in second if name in common)
         if a != b:
             yield self._difference("order", "bundles", a, b)
 
     def _presets(self) -> Iterator[Difference]:
-        if (a := self.a.presets) is not None and (b := self.b.presets) is not None:
-            for name in sorted(set(a) ^ set(b)):
-                yield self._difference("preset", name, name in a or MISSING, name in b or MISSING)
+        if self.a.presets is None or self.b.presets is None:
+            return
+        for name in sorted(set(self.a.presets) ^ set(self.b.presets)):
+            if name in self.a.presets:
+                yield self._difference("preset", name, True, MISSING)
+            else:
+                yield self._difference("preset", name, MISSING, True)
 
     def _servers(self) -> Iterator[Difference]:
         for name in self.a.servers | self.b.servers:
-            a, b = self.a.servers.get(name), self.b.servers.get(name)
+            a = self.a.servers.get(name)
+            b = self.b.servers.get(name)
             if a and b:
                 for path, first, second in self._keys(a, b):
                     yield self._difference("mcp", name, first, second, format_key(path))
@@ -129,24 +141,34 @@ class Comparison:
     def _rows(self) -> Iterator[Difference]:
         for label in self.a.rows | self.b.rows:
             for path, a, b in self._keys(self._comparable(self.a, label), self._comparable(self.b, label)):
-                kind, key = _kind_and_key(path)
-                yield self._difference(kind, label, a, b, key)
+                if path[0] == "config" and len(path) > 1:
+                    yield self._difference("config", label, a, b, format_key(path[1:]))
+                else:
+                    yield self._difference("row", label, a, b, format_key(path))
 
     def _keys(self, a: Fields, b: Fields) -> Iterator[tuple[KeyPath, Value, Value]]:
-        """Each side is masked as a whole, since a secret is known by the key or the flag before it."""
-        masked = [self._masked(fields) for fields in (a, b)]
-        flat = [dict(leaves(fields)) if fields else {} for fields in (a, b)]
-        for path in flat[0] | flat[1]:
-            if self._differs(*(each.get(path, MISSING) for each in flat)):
-                first, second = (lookup(masked[side], path) if path in flat[side] else MISSING for side in (0, 1))
+        """Yield each key that differs. A side is masked whole, as a secret is known by the key or flag before it."""
+        masked_a = self._masked(a)
+        masked_b = self._masked(b)
+        leaves_a = dict(leaves(a)) if a else {}
+        leaves_b = dict(leaves(b)) if b else {}
+        for path in leaves_a | leaves_b:
+            if path not in leaves_b:
+                yield path, lookup(masked_a, path), MISSING
+            elif path not in leaves_a:
+                yield path, MISSING, lookup(masked_b, path)
+            elif self._differs(leaves_a[path], leaves_b[path]):
+                first = lookup(masked_a, path)
+                second = lookup(masked_b, path)
                 if secrets.MASK in (first, second):  # What stands in the place of a secret is likely one too.
-                    first, second = (value if value is MISSING else secrets.MASK for value in (first, second))
+                    first = second = secrets.MASK
                 yield path, first, second
 
     def _comparable(self, side: Outline, label: str) -> Fields:
-        """Without what means nothing, and without what the line of its plugin tells."""
-        fields, owner = side.row(label), self.a.owners.get(label) or self.b.owners.get(label) or ""
-        is_off = any(each.plugins[owner].state in _OFF for each in (self.a, self.b) if owner in each.plugins)
+        """Return a row without what means nothing, and without what the line of its plugin tells."""
+        fields = side.row(label)
+        owner = self.a.owners.get(label) or self.b.owners.get(label) or ""
+        is_off = self.a.is_off(owner) or self.b.is_off(owner)
         idle = {
             "id": True,
             "name": (owner in self.a.plugins) != (owner in self.b.plugins),
@@ -154,10 +176,6 @@ class Comparison:
             "config": fields.get("config") in ({}, None),
         }
         return {key: value for key, value in fields.items() if not idle.get(key)}
-
-
-def _kind_and_key(path: KeyPath) -> tuple[Kind, str]:
-    return ("config", format_key(path[1:])) if path[0] == "config" and path[1:] else ("row", format_key(path))
 
 
 def _within(value: Value, side: Outline) -> Value:
@@ -171,9 +189,6 @@ def _summary(item: Item | None) -> Value:
     return f"{item.version or item.source or '-'} ({item.state})" if item else MISSING
 
 
-# What a profile has, or what a set-up file asks for, in one shape. Nothing is fetched.
-
-
 class Item(NamedTuple):
     """A plugin, or a bundle of DSH itself."""
 
@@ -184,6 +199,8 @@ class Item(NamedTuple):
 
 @dataclass
 class Outline:
+    """What a profile has, or what a set-up file asks for."""
+
     plugins: dict[str, Item] = field(default_factory=dict)
     """In load order."""
     rows: dict[str, Fields] = field(default_factory=dict)
@@ -201,35 +218,66 @@ class Outline:
     def row(self, label: str) -> Fields:
         return {**self.defaults.get(label, {}), **self.rows.get(label, {})}
 
+    def is_off(self, name: str) -> bool:
+        return name in self.plugins and self.plugins[name].state in _OFF
+
+    def row_that_loads(self, name: str) -> str | None:
+        for label, fields in self.rows.items():
+            if fields.get("name") == name:
+                return label
+        return None
+
+    def enabled_bundles(self) -> list[str]:
+        """List the plugins that are on, without those that a row of the user's loads."""
+        by_rows = {str(fields.get("name")) for fields in self.rows.values() if "name" in fields}
+        return [name for name, item in self.plugins.items() if item.state == State.ENABLED and name not in by_rows]
+
 
 def of_profile(profile: Profile) -> Outline:
-    known, state = plugins(profile.require_rows()), states(profile)
-    found = {name: Item(None, IN_BOX, State.ENABLED) for name in profile.manifest.bundles}
-    found |= {name: Item(each.version, _source(profile, each), state[name]) for name, each in known.items()}
-    own = [each for each in presets.presets(profile).values() if each.row or profile.layout.name in each.users]
-    generated = {each.row.label for each in own if each.row and presets.is_row_generated(profile, each)}
-    rows = {label: fields for label, fields in _set_by(profile.user_layers[0].items).items() if label not in generated}
-    dormant = [row for each in known.values() for row in each.dormant_rows]
-    defaults = {row.label: _from_bundles(row) for row in (*dormant, *profile.tree.rows)}
-    owners = {row.label: name for name, each in known.items() for row in (*each.rows, *each.dormant_rows)}
-    servers = _take_servers(rows)
-    return Outline(found, rows, defaults, owners, servers, [each.id for each in own], str(profile.layout.folder))
+    known = plugins(profile.require_rows())
+    state = states(profile)
+    outline = Outline(folder=str(profile.layout.folder))
+    outline.plugins = dict.fromkeys(profile.manifest.bundles, Item(None, IN_BOX, State.ENABLED))
+    for name, plugin in known.items():
+        outline.plugins[name] = Item(plugin.version, _source(profile, plugin), state[name])
+        for row in (*plugin.rows, *plugin.dormant_rows):
+            outline.owners[row.label] = name
+        for row in plugin.dormant_rows:
+            outline.defaults[row.label] = _from_bundles(row)
+    for row in profile.tree.rows:
+        outline.defaults[row.label] = _from_bundles(row)
+    outline.rows = rows_set_by(profile.user_layers[0].items)
+    outline.presets = []
+    for preset in presets.presets(profile).values():
+        if preset.row or profile.layout.name in preset.users:
+            outline.presets.append(preset.id)
+        if preset.row and presets.is_row_generated(profile, preset):
+            outline.rows.pop(preset.row.label, None)
+    outline.servers = _take_servers(outline.rows)
+    return outline
 
 
 def _take_servers(rows: dict[str, Fields]) -> dict[str, Fields]:
-    """Move them out of `rows`. A second row for one name stays a row."""
+    """Move the MCP servers out of `rows`. A second row for one name stays a row."""
     servers: dict[str, Fields] = {}
     for label, fields in list(rows.items()):
         config = dict(mapping(fields.get("config")))
         name = config.pop("serverName", None)
         if fields.get("name") == CLIENT and isinstance(name, str) and name not in servers:
-            others = {key: value for key, value in rows.pop(label).items() if key not in ("id", "name", "config")}
-            servers[name] = config | others | {"disabled": others.get("disabled") or False}
+            for key, value in rows.pop(label).items():
+                if key not in ("id", "name", "config"):
+                    config[key] = value
+            config["disabled"] = fields.get("disabled") or False
+            servers[name] = config
     return servers
 
 
 def _from_bundles(row: Row) -> Fields:
-    return {key: value for origin in row.origins if not origin.layer.is_users for key, value in origin.fields.items()}
+    fields: Fields = {}
+    for origin in row.origins:
+        if not origin.layer.is_users:
+            fields.update(origin.fields)
+    return fields
 
 
 def _source(profile: Profile, plugin: Plugin) -> str | None:
@@ -240,43 +288,56 @@ def _source(profile: Profile, plugin: Plugin) -> str | None:
             return str(replace(source, ref=install.installed_commit(profile, plugin.name) or source.ref))
         case Archive() | Folder() if not (plugin.spec or "").startswith(f"file:{ARCHIVES}/"):
             return str(source)
-    return IN_BOX if plugin.is_in_box else plugin.spec or (HAND_COPIED if plugin.package else None)
+    if plugin.is_in_box:
+        return IN_BOX
+    if plugin.spec:
+        return plugin.spec
+    return HAND_COPIED if plugin.package else None
 
 
-def _set_by(items: Sequence[Value]) -> dict[str, Fields]:
+def rows_set_by(items: Sequence[Value]) -> dict[str, Fields]:
+    """Return what the items of a patch file set, by row."""
     rows: dict[str, Fields] = {}
     for row in inserted_in(items):
         label = row.label
         while label in rows:  # Rows with no id are known by their module, which several may share.
             label += "'"
-        rows[label] = {key: value for key, value in row.fields.items() if not (row.is_group and key == "config")}
+        rows[label] = dict(row.fields)
+        if row.is_group:
+            rows[label].pop("config", None)
     for item in map(mapping, items):
         if "id" in item and not truthy(item.get("insert")):
-            rows.setdefault(js_string(item["id"]), {}).update({key: item[key] for key in item if key != "name"})
+            override = dict(item)
+            override.pop("name", None)
+            rows.setdefault(js_string(item["id"]), {}).update(override)
     return rows
 
 
 def of_setup(setup: Setup, host: Host, other: Profile | None) -> Outline:
     """What only a package knows, such as its name and rows, is taken from the profile that it is compared with."""
     theirs = of_profile(other) if other else Outline()
-    template = host.template(setup.profile or (other.layout.name if other else "web"))
+    template = host.template(setup.profile or "web")
     if other and not setup.profile:
         template = [name for name in other.manifest.bundles if name not in plugins(other)]
-    servers = [each.row(each.id or mcp_server.default_id(name)) for name, each in setup.servers.items()]
-    rows = _set_by([{"insert": servers}, *setup.patch])
-    found = Outline({name: Item(None, IN_BOX, State.ENABLED) for name in template}, rows, servers=_take_servers(rows))
-    found.defaults, found.owners = theirs.defaults, theirs.owners
+    servers = []
+    for name, server in setup.servers.items():
+        servers.append(server.row(server.id or mcp_server.default_id(name)))
+    outline = Outline(defaults=theirs.defaults, owners=theirs.owners)
+    outline.plugins = dict.fromkeys(template, Item(None, IN_BOX, State.ENABLED))
+    outline.rows = rows_set_by([{"insert": servers}, *setup.patch])
+    outline.servers = _take_servers(outline.rows)
     for entry in setup.plugins:
         assert entry.source
-        name, item = _identified(entry.source, host, other, theirs)
-        _add_rows(found, name, entry, other)
-        found.plugins[name] = item._replace(state=_state(found, name, entry))
+        name, item = _identify(entry.source, host, other, theirs)
+        _add_rows(outline, name, entry, other)
+        outline.plugins[name] = item._replace(state=_state(outline, name, entry))
         if name in template and not entry.fields.get("enabled", True):
-            del found.plugins[name]
-    return found
+            del outline.plugins[name]
+    return outline
 
 
-def _identified(source: Source, host: Host, other: Profile | None, theirs: Outline) -> tuple[str, Item]:
+def _identify(source: Source, host: Host, other: Profile | None, theirs: Outline) -> tuple[str, Item]:
+    """Return the name of the plugin behind a source, and its version and source as far as they are known."""
     if isinstance(source, Npm):
         if source.name in host.known.bundles:
             return source.name, Item(None, IN_BOX, "")
@@ -286,43 +347,52 @@ def _identified(source: Source, host: Host, other: Profile | None, theirs: Outli
         return source.name, Item(source.wanted, NPM, "")
     if other and (name := install.installed_as(other, source)):
         return name, theirs.plugins[name]
-    package = Package.at(source.path, "") if isinstance(source, Folder) else None
-    if package and isinstance(own := package.fields.get("name"), str):
-        return own, Item(package.version, str(source), "")
-    for name in other.manifest.specs if other and isinstance(source, Git) else ():
-        known = other and install.recorded_source(other, name)
-        if isinstance(known, Git) and isinstance(source, Git) and replace(known, ref=None) == replace(source, ref=None):
-            return name, theirs.plugins[name]._replace(source=str(source))
+    if isinstance(source, Folder):
+        package = Package.at(source.path, "")
+        if package and isinstance(package.fields.get("name"), str):
+            return str(package.fields["name"]), Item(package.version, str(source), "")
+    if other and isinstance(source, Git):
+        for name in other.manifest.specs:
+            known = install.recorded_source(other, name)
+            if isinstance(known, Git) and replace(known, ref=None) == replace(source, ref=None):
+                return name, theirs.plugins[name]._replace(source=str(source))
     return str(source), Item(None, str(source), "")
 
 
 def _is_satisfied(source: Npm, have: Item) -> bool:
-    """A tag is not, since only the registry knows its version."""
-    wanted = source.wanted or "*"
-    is_npm = have.source == NPM
-    return is_npm and ranges.is_range(wanted) and (not source.wanted or ranges.satisfies(have.version or "", wanted))
+    if have.source != NPM:
+        return False
+    if not source.wanted:
+        return True
+    # A tag is never satisfied, since only the registry knows its version.
+    return ranges.is_range(source.wanted) and ranges.satisfies(have.version or "", source.wanted)
 
 
-def _add_rows(found: Outline, name: str, entry: Entry, other: Profile | None) -> None:
-    """The row that `sync` would add for a plain plugin, and the entry's `config`."""
-    label = next((label for label, fields in found.rows.items() if fields.get("name") == name), None)
+def _add_rows(outline: Outline, name: str, entry: Entry, other: Profile | None) -> None:
+    """Add the row that `sync` would add for a plain plugin, and the entry's `config`."""
+    label = outline.row_that_loads(name)
     if other and label is None:
         with suppress(Refusal):
             row = config.find(other, name).row
             label = row.label
             if row.origin.layer.tier is Tier.PROFILE:
-                found.rows[label] = {"name": row.module, **found.rows.get(label, {})}
+                outline.rows[label] = {"name": row.module, **outline.rows.get(label, {})}
+    label = label or name
     for key, value in entry.fields.get("config", {}).items():
         with suppress(TextError):  # `sync` refuses a key that leads into a single value.
-            whole = assigned(found.row(label or name).get("config"), parse_key(key), value)
-            found.rows.setdefault(label or name, {})["config"] = whole
+            whole = assigned(outline.row(label).get("config"), parse_key(key), value)
+            outline.rows.setdefault(label, {})["config"] = whole
 
 
-def _state(found: Outline, name: str, entry: Entry) -> str:
-    rows = [found.row(label) for label, owner in found.owners.items() if owner == name]
-    switches = [row.get("disabled") for row in rows if not truthy(row.get("group"))] or [False]
+def _state(outline: Outline, name: str, entry: Entry) -> str:
     if not entry.fields.get("enabled", True):
         return State.DISABLED
-    if not all(map(truthy, switches)):
+    switches = []
+    for label, owner in outline.owners.items():
+        if owner == name and not truthy(outline.row(label).get("group")):
+            switches.append(outline.row(label).get("disabled"))
+    if not switches or not all(map(truthy, switches)):
         return State.ENABLED
-    return State.UNKNOWN if any(isinstance(each, Js) for each in switches) else State.DISABLED
+    if any(isinstance(switch, Js) for switch in switches):
+        return State.UNKNOWN
+    return State.DISABLED

@@ -1,4 +1,4 @@
-"""A profile as a set-up file."""
+"""Writing a profile as a set-up file, and refusing to overwrite a file that holds more."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from dsh_pm.formats.values import (
     lookup,
     map_leaves,
     mapping,
-    mappings,
+    sequence,
     truthy,
 )
 from dsh_pm.formats.yaml_document import Document
@@ -36,13 +36,12 @@ from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
 from dsh_pm.pnpm import settings
 from dsh_pm.profile import history, modules, presets, workspace
-from dsh_pm.profile.compose import Tier, inserted_in
+from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import OFF, Manifest
 from dsh_pm.profile.plugins import Plugin, plugins
-from dsh_pm.setup_file import read
-from dsh_pm.setup_file import servers as setup_servers
+from dsh_pm.setup_file import compare, read, servers
 from dsh_pm.sources import spec
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Source, is_commit
 
@@ -92,43 +91,67 @@ def export(profile: Profile, beside: Path | None, with_lock: bool) -> tuple[str,
     """Paths under `beside`, the folder that the file goes to, are written relative to it."""
     writer = _Writer(profile.require_rows(), beside)
     known_secrets.learn_config(profile)
-    known, order = plugins(profile), activate.load_order(profile)
-    entries = {name: entry for name, plugin in known.items() if (entry := writer.plugin(plugin))} | _template_changes(
-        profile
-    )
-    pnpm_fields = mapping(profile.yaml(profile.layout.workspace).value)
-    own_presets, items = list(writer.presets()), list(writer.patch())
-    fields = {
+    entries = {}
+    for name, plugin in plugins(profile).items():
+        entry = writer.plugin(plugin)
+        if entry:
+            entries[name] = entry
+    entries.update(_template_changes(profile))
+    own_presets = list(writer.presets())
+    items = list(writer.patch())  # It fills `writer.servers` too.
+    builds = {}
+    for key, is_allowed in sorted(profile.build_decisions.items()):
+        builds[settings.package_of(key)] = is_allowed
+    fields: Fields = {
         "version": read.VERSION,
         "profile": profile.layout.name,
-        "plugins": [entries[name] for name in dict.fromkeys([*order, *entries]) if name in entries],
+        "plugins": _in_load_order(profile, entries),
         "presets": own_presets,
         "mcp": writer.servers,
         "patch": items,
-        "builds": {settings.package_of(key): allowed for key, allowed in sorted(profile.build_decisions.items())},
-        "release-age-exclude": pnpm_fields.get("minimumReleaseAgeExclude") if with_lock else None,
+        "builds": builds,
     }
+    if with_lock:
+        pnpm_fields = mapping(profile.yaml(profile.layout.workspace).value)
+        fields["release-age-exclude"] = pnpm_fields.get("minimumReleaseAgeExclude")
     if profile.user_layers[1].items:
         writer.notes.append(HOME_PATCH())
-    writer.notes += [PATCHED(name=name) for name in workspace.settings(profile).table("patchedDependencies")]
+    for name in workspace.settings(profile).table("patchedDependencies"):
+        writer.notes.append(PATCHED(name=name))
     if writer.variables:
         writer.notes.append(SECRETS(names=", ".join(dict.fromkeys(writer.variables.values()))))
     body = yaml_render.dump({key: value for key, value in fields.items() if value or key == "plugins"})
     return f"# A DSH profile. To apply it: dshpm sync FILE\n{body}", writer.notes
 
 
+def _in_load_order(profile: Profile, entries: Fields) -> list[Value]:
+    rest = dict(entries)
+    ordered = []
+    for name in activate.load_order(profile):
+        if name in rest:
+            ordered.append(rest.pop(name))
+    return [*ordered, *rest.values()]
+
+
 def _template_changes(profile: Profile) -> Fields:
     """DSH's own bundles are named only where they are not those that a new profile of this name starts with."""
-    template, listed = list(profile.host.template(profile.layout.name)), profile.manifest.bundles
-    own = [name for name in dict.fromkeys(listed) if name not in plugins(profile)]
+    template = list(profile.host.template(profile.layout.name))
+    listed = profile.manifest.bundles
     is_in_order = listed[: len(template)] == template
-    named: Fields = {name: name for name in own if not (is_in_order and name in template)}
-    return named | {name: {"source": name, "enabled": False} for name in template if name not in listed}
+    entries: Fields = {}
+    for name in listed:
+        if name not in plugins(profile) and not (is_in_order and name in template):
+            entries[name] = name
+    for name in template:
+        if name not in listed:
+            entries[name] = {"source": name, "enabled": False}
+    return entries
 
 
 class _Writer:
     def __init__(self, profile: Profile, beside: Path | None) -> None:
-        self.profile, self.beside = profile, beside
+        self.profile = profile
+        self.beside = beside
         self.notes: list[Finding] = []
         self.variables: dict[tuple[str, Value], str] = {}
         """The name for each secret, by the name that it would like to have."""
@@ -158,12 +181,16 @@ class _Writer:
         return self.variables.get((name, value)) == name
 
     def _beside_variable(self, words: KeyPath, text: str) -> str:
-        return self._new_variable(words, text) if secret_spans.has_token(text) else text
+        if secret_spans.has_token(text):
+            return self._new_variable(words, text)
+        return text
 
     def _new_variable(self, words: KeyPath, secret: Value) -> str:
-        parts = (re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(word)) for word in words if word not in ("config", "insert"))
-        stem = re.sub(r"\W+", "_", "_".join(parts), flags=re.ASCII).strip("_").upper() or "SECRET"
-        stem = f"DSH_{stem}" if stem[0].isdigit() else stem
+        stem = "_".join(str(word) for word in words if word not in ("config", "insert"))
+        stem = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", stem)
+        stem = re.sub(r"\W+", "_", stem, flags=re.ASCII).strip("_").upper() or "SECRET"
+        if stem[0].isdigit():
+            stem = f"DSH_{stem}"
         if (stem, secret) not in self.variables:
             name = stem
             while self.taken[name]:
@@ -174,27 +201,26 @@ class _Writer:
         return read.reference(self.variables[stem, secret], is_number=isinstance(secret, (int, float)))
 
     def public(self, value: Value, owner: str) -> Value:
-        """The value with references in place of its secrets."""
+        """Return the value with references in place of its secrets."""
 
         def refer(path: KeyPath, secret: Value) -> Value:
-            ids = [lookup(value, (*path[:depth], "id")) for depth in range(len(path))]
-            row = next((found for found in reversed(ids) if isinstance(found, str)), owner)
-            key = next((step for step in reversed(path) if isinstance(step, str)), "login")
-            reference = self.variable((row, key), secret)
+            row = owner
+            for depth in range(len(path)):
+                row_id = lookup(value, (*path[:depth], "id"))
+                if isinstance(row_id, str):
+                    row = row_id
+            reference = self.variable((row, _last_name(path)), secret)
             return Js(reference) if isinstance(secret, Js) else reference
 
         return secrets.replace(map_leaves(value, _escaped), refer)
 
     def server(self, name: str, entry: Fields) -> Value:
         def refer(path: KeyPath, secret: Value) -> Value:
-            words = (
-                str(entry.get("id") or default_id(name)),
-                next(step for step in reversed(path) if isinstance(step, str)),
-            )
-            reference = setup_servers.without_secret(secret, partial(self.variable, words))
+            words = (str(entry.get("id") or default_id(name)), _last_name(path))
+            reference = servers.without_secret(secret, partial(self.variable, words))
             return Js(reference) if isinstance(secret, Js) else reference
 
-        fields = mapping(map_leaves(entry, partial(setup_servers.with_references, escape=_escaped_js)))
+        fields = mapping(map_leaves(entry, partial(servers.with_references, escape=_escaped_js)))
         # With its name, the entry is masked as the config of a server.
         public = mapping(secrets.replace({**fields, "serverName": name}, refer))
         del public["serverName"]
@@ -207,7 +233,8 @@ class _Writer:
         return path.as_posix()
 
     def source(self, plugin: Plugin) -> Fields | None:
-        profile, name = self.profile, plugin.name
+        profile = self.profile
+        name = plugin.name
         entry: Fields = {"source": name}
         origin = install.origin_source(profile, name)
         match install.recorded_source(profile, name):
@@ -228,43 +255,42 @@ class _Writer:
         return entry
 
     def plugin(self, plugin: Plugin) -> Value:
-        profile, name = self.profile, plugin.name
-        if not (entry := self.source(plugin)):
+        profile = self.profile
+        name = plugin.name
+        entry = self.source(plugin)
+        if not entry:
             self.notes.append(NO_KNOWN_SOURCE(name=name))
             return None
         if plugin.is_bundle and (not plugin.is_listed or profile.manifest.section(name) == OFF):
             entry["enabled"] = plugin.is_listed
         if f"{name}@{plugin.version}" in profile.exemptions.fields or name in plan.with_faulty_code(profile):
             entry["accept-risk"] = True
-        if (
-            not plugin.is_bundle
-            and not plugin.rows
-            and plugin.package
-            and not modules.looks_like_plugin(plugin.package)
-        ):
+        is_loaded = plugin.is_bundle or plugin.rows
+        if not is_loaded and plugin.package and not modules.looks_like_plugin(plugin.package):
             entry["enabled"] = False
-        return self.public(entry if len(entry) > 1 else entry["source"], name)
+        if entry.keys() == {"source"}:
+            return self.public(entry["source"], name)
+        return self.public(entry, name)
 
     def presets(self) -> Iterator[Value]:
         for preset in presets.presets(self.profile).values():
             use = preset.users.get(self.profile.layout.name)
             if not preset.file or (use is None and not preset.row and self.profile.host.preset_form is PresetForm.ROW):
                 continue
-            package, source = lookup(use, ("package",)), preset.receipt.get("source")
+            package = lookup(use, ("package",))
+            source = preset.receipt.get("source")
             entry: Fields = {"id": preset.id}
             if isinstance(source, str) and not isinstance(package, str):
-                entry["source"] = self.public(
-                    self.path(Path(source), _("preset '{id}'").format(id=preset.id))
-                    if os.path.isabs(source)
-                    else source,
-                    preset.id,
-                )
+                if os.path.isabs(source):
+                    source = self.path(Path(source), _("preset '{id}'").format(id=preset.id))
+                entry["source"] = self.public(source, preset.id)
             for name, data in self.profile.files_under(preset.folder).items():
                 if presets.digest(data) == preset.packaged.get(name):
                     continue
+                text = data.decode(errors="replace")
                 if name == presets.ROWS_FILE and isinstance(preset.file.value, list):
                     entry["rows"] = self.public(preset.file.value, preset.id)
-                elif "\ufffd" in (text := data.decode(errors="replace")) or "\0" in text:
+                elif "\ufffd" in text or "\0" in text:
                     self.notes.append(BINARY_FILE(name=name, id=preset.id))
                 else:
                     refer = partial(self.variable, (preset.id, name))
@@ -275,34 +301,65 @@ class _Writer:
                 yield entry
 
     def patch(self) -> Iterator[Value]:
-        profile, layer = self.profile, self.profile.user_layers[0]
-        dormant = {row.id for plugin in plugins(profile).values() for row in plugin.dormant_rows}
-        skipped = {skip.origin.path[0]: skip for skip in profile.tree.skipped if skip.origin.layer.tier is Tier.PROFILE}
-        generated = {
-            preset.row.origin.path[0]: preset.id
-            for preset in presets.presets(profile).values()
-            if preset.row and preset.file and presets.is_row_generated(profile, preset)
-        }
+        profile = self.profile
+        skipped = _skipped_items(profile)
+        generated = {}
+        for preset in presets.presets(profile).values():
+            if preset.row and preset.file and presets.is_row_generated(profile, preset):
+                generated[preset.row.origin.path[0]] = preset.id
         has_rows_above = False  # Until then, a server needs no item to mark its place.
-        for index, item in enumerate(layer.items):
-            if not isinstance(item, dict) or (
-                index in skipped and (js_string(item.get("id")) not in dormant or not truthy(item.get("id")))
-            ):
+        for index, item in enumerate(profile.user_layers[0].items):
+            if not isinstance(item, dict) or index in skipped:
                 self.notes.append(ITEM_LEFT_OUT(at=profile.yaml(profile.layout.patch).place((index,))))
             elif index in generated and len(item["insert"]) == 1:
                 yield {"preset": generated[index]}
-            elif (servers := setup_servers.entries(item)) and not servers.keys() & self.servers.keys():
-                self.servers |= {name: self.server(name, entry) for name, entry in servers.items()}
-                if has_rows_above or len(servers) > 1:
-                    yield {"mcp": list(servers) if len(servers) > 1 else next(iter(servers))}
+            elif names := self._take_servers(item):
+                if len(names) > 1:
+                    yield {"mcp": names}
+                elif has_rows_above:
+                    yield {"mcp": names[0]}
                 else:
                     continue
             else:
-                for path, value in leaves(item):
-                    if path[-1:] == ("name",) and modules.is_path(value) and "config" not in path:
-                        self.notes.append(LOCAL_MODULE(path=value))
+                self._note_local_modules(item)
                 yield self.public(item, "row")
             has_rows_above |= "insert" in mapping(item)
+
+    def _take_servers(self, item: Fields) -> list[str]:
+        """Write an item under `mcp` if that says the same, and return the names of its servers."""
+        entries = servers.entries(item)
+        if entries.keys() & self.servers.keys():
+            return []
+        for name, entry in entries.items():
+            self.servers[name] = self.server(name, entry)
+        return list(entries)
+
+    def _note_local_modules(self, item: Fields) -> None:
+        for path, value in leaves(item):
+            if path[-1:] == ("name",) and modules.is_path(value) and "config" not in path:
+                self.notes.append(LOCAL_MODULE(path=value))
+
+
+def _skipped_items(profile: Profile) -> set[int]:
+    """Return the positions of the items that DSH skips, but for overrides of a plugin that is only switched off."""
+    dormant: set[str | None] = set()
+    for plugin in plugins(profile).values():
+        dormant.update(row.id for row in plugin.dormant_rows)
+    positions = set()
+    for skip in profile.tree.skipped:
+        if skip.origin.layer.tier is Tier.PROFILE:
+            index = int(skip.origin.path[0])
+            row_id = mapping(profile.user_layers[0].items[index]).get("id")
+            if not truthy(row_id) or js_string(row_id) not in dormant:
+                positions.add(index)
+    return positions
+
+
+def _last_name(path: KeyPath) -> str:
+    for step in reversed(path):
+        if isinstance(step, str):
+            return step
+    return "login"
 
 
 def _escaped(value: Value) -> Value:
@@ -316,7 +373,7 @@ def _escaped_js(expression: Js) -> Js:
 
 
 def require_nothing_lost(profile: Profile, path: Path, text: str) -> None:
-    """What was in the profile and was taken out by a change of dshpm's is meant to go."""
+    """Refuse to overwrite a file that names more than `text`. What a change of dshpm's took out is meant to go."""
     if not path.is_file():
         return
     try:
@@ -329,33 +386,46 @@ def require_nothing_lost(profile: Profile, path: Path, text: str) -> None:
         raise OTHER_FILE.refusal(path=path)
     base = path.absolute().parent
     kept = dict(_named(Document(text).value, base))
-    lost = {key: label for key, label in _named(old, base) if key not in kept}
-    had = _had_before(profile) if kept else iter(())
-    while lost and (key := next(had, None)):
+    lost = dict(_named(old, base))
+    for key in kept:
         lost.pop(key, None)
+    if kept and lost:
+        for key in _had_before(profile):
+            lost.pop(key, None)
+            if not lost:
+                return  # A long history is slow to read.
     if lost:
-        names = ", ".join(list(lost.values())[:_MOST_NAMED]) + (", ..." if len(lost) > _MOST_NAMED else "")
+        names = ", ".join(list(lost.values())[:_MOST_NAMED])
+        if len(lost) > _MOST_NAMED:
+            names += ", ..."
         raise WOULD_OVERWRITE.refusal(path=path, profile=profile.layout.name, names=names)
 
 
 def _named(value: Value, base: Path) -> Iterator[tuple[_Key, str]]:
+    """Yield each thing that a file names, with its label.
+
+    An outline will not do here: the old file may not be valid, and an outline does not have a file's presets.
+    """
     fields = {"plugins": value} if isinstance(value, list) else mapping(value)
-    lists = {key: items for key, items in fields.items() if isinstance(items, list)}
     archives = 0
     for kind in ("plugins", "presets"):
-        for item in lists.get(kind, ()):
-            text = js_string(mapping(item).get("source", item))
-            key = (kind, text)
+        for item in sequence(fields.get(kind)):
+            entry = mapping(item)
+            text = js_string(entry.get("source", item))
+            identity = text
             with suppress(Refusal):
-                key = (kind, _identity(spec.parse(text, base, bare_folders=False)))
-            if not key[1]:  # An archive's name changes with its version, so archives are only counted.
-                key, archives = (kind, str(archives)), archives + 1
-            yield (("preset", str(item["id"])), str(item["id"])) if "id" in mapping(item) else (key, text)
-            if kind == "presets" and "source" in mapping(item):
-                yield key, text
-    for name, entry in mapping(fields.get("mcp")).items():
-        yield ("row", js_string(mapping(entry).get("id") or default_id(name))), name
-    yield from ((key, key[1]) for key in _rows(lists.get("patch", [])))
+                identity = _identity(spec.parse(text, base, bare_folders=False))
+            if not identity:  # An archive's name changes with its version, so archives are only counted.
+                identity = str(archives)
+                archives += 1
+            if "id" in entry:
+                yield ("preset", str(entry["id"])), str(entry["id"])
+            if "id" not in entry or (kind == "presets" and "source" in entry):
+                yield (kind, identity), text
+    for name, server in mapping(fields.get("mcp")).items():
+        yield ("row", js_string(mapping(server).get("id") or default_id(name))), name
+    for label in compare.rows_set_by(sequence(fields.get("patch"))):
+        yield ("row", label), label.rstrip("'")
 
 
 def _identity(source: Source | None) -> str:
@@ -370,21 +440,21 @@ def _identity(source: Source | None) -> str:
             return ""
 
 
-def _rows(items: list[Value]) -> Iterator[_Key]:
-    yield from (("row", row.label) for row in inserted_in(items))
-    yield from (("row", js_string(item["id"])) for item in mappings(items) if "id" in item)
-
-
 def _had_before(profile: Profile) -> Iterator[_Key]:
     layout = profile.layout
     snapshots = history.snapshots(layout)
     for data in history.earlier_contents(snapshots, layout.relative(layout.manifest)):
         manifest = Manifest.of(data)
-        yield from (("plugins", name) for name in [*manifest.specs, *manifest.bundles])
-        yield from (("plugins", _identity(spec.recorded(*pair, layout.folder))) for pair in manifest.specs.items())
+        for name in manifest.bundles:
+            yield "plugins", name
+        for name, text in manifest.specs.items():
+            yield "plugins", name
+            yield "plugins", _identity(spec.recorded(name, text, layout.folder))
     for data in history.earlier_contents(snapshots, layout.relative(layout.patch)):
-        yield from _rows(YamlFile.of(data).items)
+        for label in compare.rows_set_by(YamlFile.of(data).items):
+            yield "row", label
     for snapshot in snapshots:
         for name in snapshot.items("before"):
-            if preset_id := layout.preset_of(layout.home / name):
-                yield ("preset", preset_id)
+            preset_id = layout.preset_of(layout.home / name)
+            if preset_id:
+                yield "preset", preset_id

@@ -42,28 +42,34 @@ class _Lock:
     """The set-up file's plugins, as the lock file has them."""
 
     def is_met(self, profile: Profile) -> bool:
-        """Whether the profile's own lock file holds every locked package, with the same dependencies."""
+        """Tell whether the profile's own lock file holds every locked package, with the same dependencies."""
         own = profile.yaml(profile.layout.lock).value
-        have, versions = lock_file.snapshots(own), {name: pair[1] for name, pair in lock_file.direct(own).items()}
-        return all(have.get(key) == value for key, value in lock_file.snapshots(self.file.value).items()) and all(
-            versions.get(name) == version and profile.packages.get(name)
-            for name, (_spec, version) in lock_file.direct(self.file.value).items()
-        )
+        own_snapshots = lock_file.snapshots(own)
+        for key, snapshot in lock_file.snapshots(self.file.value).items():
+            if own_snapshots.get(key) != snapshot:
+                return False
+        own_versions = {name: version for name, (_spec, version) in lock_file.direct(own).items()}
+        for name, (_spec, version) in lock_file.direct(self.file.value).items():
+            if own_versions.get(name) != version or not profile.packages.get(name):
+                return False
+        return True
 
 
 def ensure(
     profile: Profile, setup: Setup, resolver: Resolver, consent: Consent, prune: bool
 ) -> tuple[Profile, list[str]]:
     """Install the file's plugins at their locked versions, and return the package name of each."""
-    start, path, lock = profile, profile.layout.lock, _read(profile, setup)
+    start = profile
+    path = profile.layout.lock
+    lock = _read(profile, setup)
     if lock.is_met(profile):
         sources = [Npm(source.name) if isinstance(source, Recorded) else source for source in lock.sources]
         profile, names = install.ensure(profile, sources, resolver, consent, accepts_risk=True)
     else:
-        profile, names = install.ensure(
-            profile.write(path, lock.file.data), lock.sources, resolver, consent, force=True
-        )
-        if not prune and (others := start.manifest.specs.keys() - names):
+        profile = profile.write(path, lock.file.data)
+        profile, names = install.ensure(profile, lock.sources, resolver, consent, force=True)
+        others = start.manifest.specs.keys() - names
+        if others and not prune:
             # Left out of the lock file, the plugins that stay would be resolved again, and move.
             merged = lock_file.carry_over(others, start.yaml(path).value, lock.file.value)
             profile = profile.write(path, yaml_render.dump(merged).encode())
@@ -78,17 +84,19 @@ def ensure(
 def _read(profile: Profile, setup: Setup) -> _Lock:
     file = YamlFile.read(read.lock_beside(Path(setup.file.path)))
     if file.error or "lockfileVersion" not in mapping(file.value):
-        cause = file.error or (_("it is not a pnpm lock file") if file.data is not None else _("it does not exist"))
-        raise LOCK_UNUSABLE.refusal(path=file.path, cause=cause, at=file.place())
-    unclaimed, errors = lock_file.direct(file.value), []
+        cause = _("it does not exist") if file.data is None else _("it is not a pnpm lock file")
+        raise LOCK_UNUSABLE.refusal(path=file.path, cause=file.error or cause, at=file.place())
+    unclaimed = lock_file.direct(file.value)
+    errors = []
     sources: list[Source | Recorded] = []
     for entry in setup.plugins:
         assert entry.source is not None
         if install.is_in_box(profile, entry.source):
             sources.append(entry.source)
-        elif found := _claim(entry.source, unclaimed, profile.layout.folder):
-            del unclaimed[found[0]]
-            sources.append(found[1])
+        elif claim := _claim(entry.source, unclaimed, profile.layout.folder):
+            name, locked_source = claim
+            del unclaimed[name]
+            sources.append(locked_source)
         elif isinstance(entry.source, Folder):
             errors.append(LOCK_FOLDER(source=entry.source, at=entry.at))
         else:
@@ -100,15 +108,20 @@ def _read(profile: Profile, setup: Setup) -> _Lock:
 
 
 def _claim(source: Source, unclaimed: dict[str, tuple[str, str]], folder: Path) -> tuple[str, Source | Recorded] | None:
+    """Return the name of the locked dependency that a source stands for, and what to install for it."""
     for name, (text, locked) in unclaimed.items():
-        theirs, version = spec.recorded(name, text, folder), locked.partition("(")[0]
+        theirs = spec.recorded(name, text, folder)
+        version = locked.partition("(")[0]
         if isinstance(source, Npm) and isinstance(theirs, Npm) and name == source.name:
-            fits = not source.wanted or not ranges.is_range(source.wanted) or ranges.satisfies(version, source.wanted)
-            return (name, Recorded(name, text)) if fits else None
+            if source.wanted and ranges.is_range(source.wanted) and not ranges.satisfies(version, source.wanted):
+                return None
+            return name, Recorded(name, text)
         if isinstance(source, Git) and isinstance(theirs, Git) and theirs.url == source.url:
             is_commit_locked = not spec.is_commit(source.ref) or (source.ref or "") in version
             if is_commit_locked and source.folder in ("", theirs.folder):
-                return name, theirs if spec.is_commit(theirs.ref) else Recorded(name, text)
+                if spec.is_commit(theirs.ref):
+                    return name, theirs
+                return name, Recorded(name, text)
         if isinstance(source, Archive) and isinstance(theirs, Archive):
             return name, source
     return None
@@ -119,8 +132,11 @@ def _check_archive(profile: Profile, lock: _Lock, name: str, entry: Entry) -> No
     text, locked = lock_file.direct(lock.file.value).get(name, ("", ""))
     package = profile.packages.get(name)
     version = lookup(lock.file.value, ("packages", f"{name}@{locked.partition('(')[0]}", "version"))
-    is_ours = text.startswith(f"file:{ARCHIVES}/")
-    if (text != profile.manifest.specs[name]) if is_ours else (not package or package.version != version):
+    if text.startswith(f"file:{ARCHIVES}/"):
+        is_same = text == profile.manifest.specs[name]
+    else:
+        is_same = package is not None and package.version == version
+    if not is_same:
         raise LOCK_OTHER_ARCHIVE.refusal(source=entry.source, package=package, at=entry.at)
 
 
@@ -131,8 +147,9 @@ def _on_its_ref(start: Profile, profile: Profile, lock: _Lock, name: str, entry:
     if name not in profile.installs and install.installed_as(start, source) == name:
         return profile
     if source.ref:
-        found = git.locate(source, resolver.scratch())
-        source, locked = found.source, lock_file.direct(lock.file.value)[name][1]
-        if not found.is_branch and not re.search(rf"[/#]{found.commit}", locked):
+        located = git.locate(source, resolver.scratch())
+        source = located.source
+        _spec, locked = lock_file.direct(lock.file.value)[name]
+        if not located.is_branch and not re.search(rf"[/#]{located.commit}", locked):
             raise LOCK_OTHER_COMMIT.refusal(source=entry.source, at=entry.at)
     return profile.with_origin(name, str(source))

@@ -18,10 +18,12 @@ from dsh_pm.profile.model import Profile
 def apply_items(profile: Profile, items: list[Fields]) -> Profile:
     """A named row is made equal; an override sets the keys that it names. All else stays."""
     final: dict[str, Fields] = {}
+    modules: Counter[str] = Counter()
     for item in items:
         if "id" in item and not truthy(item.get("insert")):
             final.setdefault(js_string(item["id"]), {}).update(item)
-    modules = Counter(inline(row.get("name")) for item in items for row in mappings(item.get("insert")))
+        for row in mappings(item.get("insert")):
+            modules[inline(row.get("name"))] += 1
     draft = _Draft(profile)
     for item in items:
         if "preset" in item and "id" not in item:
@@ -56,8 +58,12 @@ class _Draft:
         for wanted in mappings(item["insert"]):
             module = inline(wanted.get("name"))
             nameless = self.nameless.get(module, [])
-            only = nameless[0] if len(nameless) == 1 == modules[module] else None
-            if (row := self.rows.get(js_string(wanted["id"])) if "id" in wanted else only) is not None:
+            row = None
+            if "id" in wanted:
+                row = self.rows.get(js_string(wanted["id"]))
+            elif len(nameless) == 1 and modules[module] == 1:
+                row = nameless[0]
+            if row is not None:
                 self._replace(row, wanted)
             elif not any(same(other, wanted) for other in nameless):
                 new.append(wanted)
@@ -70,7 +76,8 @@ class _Draft:
             self._append(item)
             return
         for key, value in item.items():
-            next((old for old in reversed(own) if key in old), own[-1])[key] = value
+            setters = [old for old in own if key in old] or own
+            setters[-1][key] = value
 
     def _replace(self, row: Fields, wanted: Fields) -> None:
         for child in inserted_in([{"insert": [row]}])[1:]:
@@ -106,18 +113,25 @@ def replace_items(document: Document, wanted: Sequence[Value]) -> Document:
 
 
 def _name(item: Value) -> str:
-    rows = mapping(item).get("insert")
-    return inline(
-        [mapping(item).get("id"), [mapping(row).get("id") for row in rows] if isinstance(rows, list) else None]
-    )
+    """Name an item by the row that it overrides, or the rows that it inserts."""
+    fields = mapping(item)
+    rows = fields.get("insert")
+    if not isinstance(rows, list):
+        return inline([fields.get("id"), None])
+    return inline([fields.get("id"), [mapping(row).get("id") for row in rows]])
 
 
 def _merged(items: Value) -> tuple[list[str], dict[str, dict[str, str]]]:
     """Two overrides of one row say the same as one with the keys of both."""
-    inserts, overrides = [], dict[str, dict[str, str]]()
-    for item in items if isinstance(items, list) else [items]:
+    if not isinstance(items, list):
+        items = [items]
+    inserts = []
+    overrides: dict[str, dict[str, str]] = {}
+    for item in items:
         if isinstance(item, dict) and "id" in item and "insert" not in item:
-            overrides.setdefault(inline(item["id"]), {}).update({key: inline(value) for key, value in item.items()})
+            override = overrides.setdefault(inline(item["id"]), {})
+            for key, value in item.items():
+                override[key] = inline(value)
         else:
             inserts.append(inline(item))
     return inserts, overrides

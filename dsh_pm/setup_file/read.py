@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal, suggest
 from dsh_pm.diagnostics.general import BAD_SETUP, NEWER_FORMAT, NOT_FOUND
 from dsh_pm.formats import secret_memory, secret_spans, secrets, yaml_render
-from dsh_pm.formats.values import Fields, Js, KeyPath, TextError, Value, is_utf16, lookup, mapping, sequence, to_json
+from dsh_pm.formats.values import Fields, Js, KeyPath, TextError, Value, is_utf16, lookup, mapping, to_json
 from dsh_pm.formats.yaml_repair import has_escaped_path, parse_key
 from dsh_pm.language import _
 from dsh_pm.profile import patch
@@ -121,7 +122,9 @@ def lock_beside(file: Path) -> Path:
 
 
 def reference(variable: str, is_number: bool = False) -> str:
-    return f"${{env:{variable}|number}}" if is_number else f"${{env:{variable}}}"
+    if is_number:
+        return f"${{env:{variable}|number}}"
+    return f"${{env:{variable}}}"
 
 
 def escape(text: str) -> str:
@@ -144,7 +147,8 @@ def parse(path: Path) -> YamlFile:
         raise NO_FILE.refusal(path=path)
     data = file.data or b""
     try:
-        # YAML allows UTF-16, and Windows PowerShell's > writes it.
+        # YAML allows UTF-16, and Windows PowerShell's > writes it. `to_text` would hide damage, which sync would
+        # then write into the profile.
         text = data.decode("utf-16" if is_utf16(data) else "utf-8")
     except UnicodeDecodeError as error:
         at = Place(path, data.count(b"\n", 0, error.start) + 1)
@@ -159,7 +163,9 @@ def parse(path: Path) -> YamlFile:
 
 class _Reader:
     def __init__(self, file: YamlFile, base: Path, given: Variables | None) -> None:
-        self.file, self.base, self.given = file, base, given
+        self.file = file
+        self.base = base
+        self.given = given
         self.env = context.env() if given is None else given
         self.errors: list[Finding] = []
         self.unset: dict[str, Place] = {}
@@ -172,13 +178,17 @@ class _Reader:
         if not isinstance(self.file.value, (dict, list)):
             raise NOT_A_SETUP.refusal(at=self.file.place())
         value = self.expanded(self.file.value, ())
-        self.errors += [general.ENV_MISSING(name=name, at=at) for name, at in self.unset.items()]
+        for name, at in self.unset.items():
+            self.errors.append(general.ENV_MISSING(name=name, at=at))
         self.check_paths()
-        if invalid := check(self.file, value):
+        invalid = check(self.file, value)
+        if invalid:
             raise Refusal(*invalid, *self.errors)
-        is_list = isinstance(value, list)
-        fields = cast(_FileFields, {"plugins": value} if is_list else _given(mapping(value)))
-        plugins = self.entries(fields.get("plugins", []), () if is_list else ("plugins",))
+        fields = cast(_FileFields, _given(mapping(value)))
+        if isinstance(value, list):
+            plugins = self.entries(value, ())
+        else:
+            plugins = self.entries(fields.get("plugins", []), ("plugins",))
         presets = self.entries(fields.get("presets", []), ("presets",))
         items = fields.get("patch", [])
         for path, cause, advice in patch.malformed(items):
@@ -191,30 +201,27 @@ class _Reader:
         return Setup(self.file, fields.get("profile"), plugins, presets, items, builds, excluded, servers)
 
     def servers(self, entries: dict[str, Fields], items: list[Fields]) -> dict[str, Server]:
-        found = {
-            name: servers.read(name, _given(entry), self.file.place(("mcp", name))) for name, entry in entries.items()
-        }
-        known = (found[name] for name in found if self.given is None or not self.given.unset_in(entries[name]))
-        for server in () if self.unset else known:
+        by_name = {}
+        for name, entry in entries.items():
+            by_name[name] = servers.read(name, _given(entry), self.file.place(("mcp", name)))
+            if self.unset or (self.given is not None and self.given.unset_in(entry)):
+                continue  # Without its variables, a server cannot be judged.
             try:
-                server.checked()
+                by_name[name].checked()
             except Refusal as refusal:
-                self.errors += [general.BAD_SETUP(cause=f.message, advice=f.hint, at=f.at) for f in refusal.findings]
+                for finding in refusal.findings:
+                    self.errors.append(BAD_SETUP(cause=finding.message, advice=finding.hint, at=finding.at))
         for index, item in enumerate(items):
-            unknown = (name for name in servers.placed_by(item) if name not in found)
-            self.errors += [NO_SUCH_SERVER(name=name, at=self.file.place(("patch", index))) for name in unknown]
-        return found
+            for name in servers.placed_by(item):
+                if name not in by_name:
+                    self.errors.append(NO_SUCH_SERVER(name=name, at=self.file.place(("patch", index))))
+        return by_name
 
     def expanded(self, value: Value, path: KeyPath) -> Value:
-        def substitute(found: re.Match[str]) -> str:
-            if found[1]:
-                return found[0][1:]
-            # CI systems hand over a secret that does not exist as empty text.
-            if not self.env.get(found[2]):
-                self.unset.setdefault(found[2], self.file.place(path))
-                return "unset"
-            _learn(self.env[found[2]], found[2], path)
-            return self.env[found[2]]
+        """Return a value with its references filled in."""
+
+        def substitute(match: re.Match[str]) -> str:
+            return self.substitute(match, path)
 
         if isinstance(value, dict):
             return {key: self.expanded(item, (*path, key)) for key, item in value.items()}
@@ -225,27 +232,48 @@ class _Reader:
         secret_memory.current().written_out.add((secrets.last_key(path), str(value)))
         if not isinstance(value, str):
             return value
-        if (whole := _REFERENCE.fullmatch(value)) and whole[3] and not whole[1]:
-            return self.number(substitute(whole), whole[2], path)
-        if path[:1] != ("mcp",):
-            return _REFERENCE.sub(substitute, value)
-        return mcp_server.substituted(
-            value,
-            servers.REFERENCE,
-            lambda found: mcp_server.variable(found[2]) if found[3] == "|start" and not found[1] else substitute(found),
-        )
+        whole = _REFERENCE.fullmatch(value)
+        if whole:
+            is_escaped, name, is_number = whole.groups()
+            if is_number and not is_escaped:
+                return self.number(substitute(whole), name, path)
+        if path[:1] == ("mcp",):
+            return mcp_server.substituted(value, servers.REFERENCE, lambda match: self.in_server(match, path))
+        return _REFERENCE.sub(substitute, value)
+
+    def substitute(self, match: re.Match[str], path: KeyPath) -> str:
+        is_escaped, name, _suffix = match.groups()
+        if is_escaped:
+            return match[0].removeprefix("$")
+        # CI systems hand over a secret that does not exist as empty text.
+        if not self.env.get(name):
+            self.unset.setdefault(name, self.file.place(path))
+            return "unset"
+        _learn(self.env[name], name, path)
+        return self.env[name]
+
+    def in_server(self, match: re.Match[str], path: KeyPath) -> str | Js:
+        is_escaped, name, suffix = match.groups()
+        if suffix == "|start" and not is_escaped:
+            return mcp_server.variable(name)
+        return self.substitute(match, path)
 
     def number(self, text: str, variable: str, path: KeyPath) -> Value:
-        if type(value := yaml_render.resolve(text.strip())) not in (int, float) and variable not in self.unset:
-            self.errors.append(NOT_A_NUMBER(name=variable, at=self.file.place(path)))
-        elif variable not in self.unset:
+        value = yaml_render.resolve(text.strip())
+        if variable in self.unset:
+            return value
+        if type(value) in (int, float):
             _learn(str(value), variable, path)
+        else:
+            self.errors.append(NOT_A_NUMBER(name=variable, at=self.file.place(path)))
         return value
 
     def entries(self, items: list[str | Fields], path: KeyPath) -> list[Entry]:
-        found = []
+        entries = []
         for index, item in enumerate(items):
-            fields = cast(EntryFields, {"source": item} if isinstance(item, str) else _given(item))
+            if isinstance(item, str):
+                item = {"source": item}
+            fields = cast(EntryFields, _given(item))
             at = self.file.place((*path, index))
             for key in fields.get("config", {}):
                 try:
@@ -253,18 +281,23 @@ class _Reader:
                 except TextError as error:
                     self.errors.append(BAD_CONFIG_KEY(cause=error, at=self.file.place((*path, index, "config", key))))
             try:
-                source = spec.parse(fields["source"], self.base, bare_folders=False) if "source" in fields else None
+                source = None
+                if "source" in fields:
+                    source = spec.parse(fields["source"], self.base, bare_folders=False)
                 if "ref" in fields:
                     spec.parse(f"github:owner/repo#{fields['ref']}", self.base)
-                found.append(Entry(source, fields, at, (*path, index)))
+                entries.append(Entry(source, fields, at, (*path, index)))
             except Refusal as refusal:
-                self.errors += [general.BAD_SETUP(cause=f.message, advice=f.hint, at=at) for f in refusal.findings]
-        return found
+                for finding in refusal.findings:
+                    self.errors.append(BAD_SETUP(cause=finding.message, advice=finding.hint, at=at))
+        return entries
 
     def check_paths(self) -> None:
         document = self.file.document
-        for node in document.root.walk() if document and document.root else ():
-            if document and has_escaped_path(document, node):
+        if not document or not document.root:
+            return
+        for node in document.root.walk():
+            if has_escaped_path(document, node):
                 at = Place(self.file.path, document.line_at(node.start))
                 self.errors.append(ESCAPED_PATH(at=at))
 
@@ -292,9 +325,16 @@ def check(file: YamlFile, value: Value) -> list[Finding]:
     """The library's own messages quote the value, which may be a secret, so none of them is shown."""
     if isinstance(value, dict) and "mcp" in value:  # Only here does the schema tell an expression from a number.
         value = {**value, "mcp": to_json(value["mcp"])}
-    errors = Draft202012Validator(schema()).iter_errors(_as_json(value))
-    found = dict.fromkeys(finding for error in errors for finding in _worded(error, file, value))
-    return sorted(found, key=lambda finding: (finding.at and finding.at.line) or 0)
+    findings: list[Finding] = []
+    for error in Draft202012Validator(schema()).iter_errors(_as_json(value)):
+        findings += _worded(error, file, value)
+    return sorted(dict.fromkeys(findings), key=_line)
+
+
+def _line(finding: Finding) -> int:
+    if not finding.at:
+        return 0
+    return finding.at.line or 0
 
 
 def _as_json(value: Value) -> Value:
@@ -305,13 +345,17 @@ def _as_json(value: Value) -> Value:
         return [_as_json(item) for item in value]
     if isinstance(value, str):
         return value.encode(errors="replace").decode()
-    return 0.5 if isinstance(value, Js) or (isinstance(value, float) and value - value != 0) else value
+    if isinstance(value, Js) or (isinstance(value, float) and not math.isfinite(value)):
+        return 0.5
+    return value
 
 
 def _worded(error: ValidationError, file: YamlFile, value: Value) -> Iterator[Finding]:
     path: KeyPath = tuple(error.instance_path)
-    at, kind = file.place(path), error.kind
-    part, defined = mapping(lookup(schema(), tuple(error.schema_path[:-1]))), mapping(schema()["$defs"])
+    at = file.place(path)
+    kind = error.kind
+    part = mapping(lookup(schema(), tuple(error.schema_path[:-1])))
+    defined = mapping(schema()["$defs"])
     if isinstance(kind, ValidationErrorKind.AdditionalProperties):
         keys = list(mapping(part["properties"]))
         for key in kind.unexpected:
@@ -322,12 +366,13 @@ def _worded(error: ValidationError, file: YamlFile, value: Value) -> Iterator[Fi
     elif isinstance(kind, ValidationErrorKind.Pattern):
         yield general.BAD_PRESET_ID(at=at)
     elif part is defined["item"] and isinstance(kind, ValidationErrorKind.AnyOf):
-        near = "".join(suggest(key, ["id", "insert", "preset"]) for key in mapping(lookup(value, path)))
+        near = ""
+        for key in mapping(lookup(value, path)):
+            near += suggest(key, ["id", "insert", "preset"])
         yield NO_TARGET(suggestion=near, at=at)
     elif part in (defined["plugin"], defined["preset"]):
-        if (
-            mapping(lookup(value, path)).keys() <= mapping(part["properties"]).keys()
-        ):  # Else the mistyped key is the cause.
+        mistyped = mapping(lookup(value, path)).keys() - mapping(part["properties"]).keys()
+        if not mistyped:  # A mistyped key is the cause, and has its own finding.
             yield NO_SOURCE(at=at)
     elif not path:
         yield NOT_A_SETUP(at=at)
@@ -335,14 +380,18 @@ def _worded(error: ValidationError, file: YamlFile, value: Value) -> Iterator[Fi
         name = f"{path[-2]}[{path[-1]}]" if isinstance(path[-1], int) else path[-1]
         wanted = _expected(part)
         is_quotable = wanted == _("text") and not isinstance(lookup(value, path), (dict, list))
-        yield (NOT_TEXT if is_quotable else WRONG_TYPE)(key=name, kind=wanted, at=at)
+        diagnostic = NOT_TEXT if is_quotable else WRONG_TYPE
+        yield diagnostic(key=name, kind=wanted, at=at)
 
 
 def _expected(part: Fields) -> str:
     if "const" in part:
         return json.dumps(part["const"])
     names = {"string": _("text"), "array": _("a list"), "object": _("a mapping"), "boolean": _("true or false")}
-    return names[str((sequence(part["type"]) or [part["type"]])[0])]
+    kind = part["type"]
+    if isinstance(kind, list):
+        kind = kind[0]
+    return names[str(kind)]
 
 
 class Variables(Mapping[str, str]):
@@ -350,7 +399,8 @@ class Variables(Mapping[str, str]):
 
     def __init__(self, env: Mapping[str, str], stand_ins: bool = True) -> None:
         """Without `stand_ins`, a variable that is not set is empty."""
-        self._env, self._stand_ins = env, stand_ins
+        self._env = env
+        self._stand_ins = stand_ins
         self._used: dict[str, str] = {}
 
     def __getitem__(self, name: str) -> str:
@@ -367,10 +417,10 @@ class Variables(Mapping[str, str]):
         return [name for name in self._used if not self._env.get(name)]
 
     def unset_in(self, value: Value) -> list[str]:
-        return [name for name, text in self._used.items() if not self._env.get(name) and text in str(value)]
+        return [name for name in self.unset() if self._used[name] in str(value)]
 
     def hidden(self, value: Value) -> Value:
-        """A single value with references in place of what came from variables, which may be secret under any key."""
+        """Put references in place of what came from variables, which may be secret under any key."""
         if isinstance(value, Js):
             return Js(str(self.hidden(value.source)))
         for name, text in sorted(self._used.items(), key=lambda item: -len(item[1])):

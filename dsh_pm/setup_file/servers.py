@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from dsh_pm.changes import mcp_server
 from dsh_pm.changes.mcp_server import Server
@@ -18,87 +19,115 @@ _ROW_KEYS = ("id", "enabled", "config")
 
 
 def read(name: str, entry: Fields, at: Place | None = None) -> Server:
-    fields = {key: value for key, value in entry.items() if key not in _ROW_KEYS} | mapping(entry.get("config"))
-    enabled, row_id = entry.get("enabled"), entry.get("id")
-    return Server(
-        name, mapping(from_json(fields)), None if enabled is None else bool(enabled), at, str(row_id or "") or None
-    )
+    fields = {key: value for key, value in entry.items() if key not in _ROW_KEYS}
+    fields.update(mapping(entry.get("config")))
+    enabled = entry.get("enabled")
+    if enabled is not None:
+        enabled = bool(enabled)
+    return Server(name, mapping(from_json(fields)), enabled, at, str(entry.get("id") or "") or None)
 
 
 def placed_by(item: Fields) -> list[str]:
-    """The servers of an item `- mcp: NAME` of `patch`, which stands for the insert of their rows."""
-    names = item["mcp"] if item.keys() == {"mcp"} else []
-    return [names] if isinstance(names, str) else [str(name) for name in sequence(names)]
+    """Return the servers of an item `- mcp: NAME` of `patch`, which stands for the insert of their rows."""
+    if item.keys() != {"mcp"}:
+        return []
+    if isinstance(item["mcp"], str):
+        return [item["mcp"]]
+    return [str(name) for name in sequence(item["mcp"])]
 
 
 def with_rows(profile: Profile, patch: list[Fields], servers: Mapping[str, Server]) -> list[Fields]:
     """Servers that have no place in `patch` come first, so that its overrides reach them."""
-    placed = {name for item in patch for name in placed_by(item)}
-    items: list[Fields] = [{"mcp": name} for name in servers if name not in placed]
-    items += patch
-
-    def row(server: Server) -> Fields:
-        return server.row(server.id or mcp_server.row_id(profile, server.name))
-
-    return [
-        {"insert": [row(servers[name]) for name in names]} if (names := placed_by(item)) else item for item in items
-    ]
+    rows = {}
+    for name, server in servers.items():
+        rows[name] = server.row(server.id or mcp_server.row_id(profile, server.name))
+    placed = set()
+    items: list[Fields] = []
+    for item in patch:
+        names = placed_by(item)
+        placed.update(names)
+        if names:
+            items.append({"insert": [rows[name] for name in names]})
+        else:
+            items.append(item)
+    first: list[Fields] = [{"insert": [row]} for name, row in rows.items() if name not in placed]
+    return first + items
 
 
 def entries(item: Fields) -> dict[str, Fields]:
-    """The entries that say exactly what an item of the patch file says. None do, if the result is empty."""
-    rows = item["insert"] if item.keys() == {"insert"} and isinstance(item["insert"], list) else []
-    found = dict(filter(None, (_entry(mapping(row)) for row in rows)))
-    return found if len(found) == len(rows) else {}
+    """Return the entries that say exactly what an item of the patch file says, or none if no entries can."""
+    if item.keys() != {"insert"}:
+        return {}
+    by_name = {}
+    for row in sequence(item["insert"]):
+        name = mapping(mapping(row).get("config")).get("serverName")
+        if not isinstance(name, str) or name in by_name:
+            return {}
+        entry = _entry(name, mapping(row))
+        if entry is None:
+            return {}
+        by_name[name] = entry
+    return by_name
 
 
-def _entry(row: Fields) -> tuple[str, Fields] | None:
-    config = mapping(row.get("config"))
-    name, row_id = config.get("serverName"), row.get("id")
-    if not (isinstance(name, str) and isinstance(row_id, str) and row_id):
+def _entry(name: str, row: Fields) -> Fields | None:
+    row_id = row.get("id")
+    if not isinstance(row_id, str) or not row_id:
         return None
-    entry = {key: value for key, value in config.items() if key in mcp_server.CONNECTION_KEYS}
-    if not all(_is_text(key, value) for key, value in entry.items()):
-        return None
-    if others := {key: value for key, value in config.items() if key not in (*entry, "serverName", "transport")}:
+    entry: Fields = {}
+    others = {}
+    for key, value in mapping(row.get("config")).items():
+        if key in mcp_server.CONNECTION_KEYS:
+            if not _is_text(key, value):
+                return None
+            entry[key] = value
+        elif key not in ("serverName", "transport"):
+            others[key] = value
+    if others:
         entry["config"] = others
     if row.get("disabled") is True:
         entry["enabled"] = False
     if row_id != mcp_server.default_id(name):
         entry["id"] = row_id
-    try:
-        return (name, entry) if read(name, entry).checked().row(row_id) == row else None
-    except Refusal:
-        return None
+    with suppress(Refusal):
+        if read(name, entry).checked().row(row_id) == row:
+            return entry
+    return None
 
 
 def _is_text(key: str, value: Value) -> bool:
-    kind = {"args": list, "env": dict, "headers": dict}.get(key)
-    if kind and not isinstance(value, kind):
-        return False
-    return all(
-        isinstance(each, (str, Js)) for each in (mapping(value).values() or sequence(value) if kind else [value])
-    )
+    if key == "args":
+        return isinstance(value, list) and all(isinstance(item, (str, Js)) for item in value)
+    if key in ("env", "headers"):
+        return isinstance(value, dict) and all(isinstance(item, (str, Js)) for item in value.values())
+    return isinstance(value, (str, Js))
 
 
 def with_references(value: Value, escape: Callable[[Js], Js]) -> Value:
-    """A value of an entry as the file spells it. An expression that no reference stands for stays one."""
-    if not isinstance(value, (str, Js)):
+    """Spell a value of an entry as the file does. An expression that no reference stands for stays one."""
+    if isinstance(value, str):
+        return REFERENCE.sub(r"$\g<0>", value)
+    if not isinstance(value, Js):
         return value
-    pieces = [value] if isinstance(value, str) else mcp_server.split(value)
+    pieces = mcp_server.split(value)
     # After a $, a reference would be read as text.
-    if isinstance(value, Js) and (not pieces or any(piece.endswith("$") for piece in pieces[:-1])):
+    if not pieces or any(piece.endswith("$") for piece in pieces[:-1]):
         return escape(value)
-    return "".join(
-        f"${{env:{piece}|start}}" if index % 2 else REFERENCE.sub(r"$\g<0>", piece)
-        for index, piece in enumerate(pieces or ())
-    )
+    text = ""
+    for index, piece in enumerate(pieces):
+        if index % 2:  # Every second piece is the name of a variable.
+            text += f"${{env:{piece}|start}}"
+        else:
+            text += REFERENCE.sub(r"$\g<0>", piece)
+    return text
 
 
 def without_secret(secret: Value, refer: Callable[[Value], str]) -> str:
     """A variable is not a secret, and nor is a word such as 'Bearer' before it. Any other text beside it may be."""
-    pieces = _AT_START.split(secret) if isinstance(secret, str) else []
-    if len(pieces) < 2:
+    if not isinstance(secret, str) or not _AT_START.search(secret):
         return refer(secret)
-    pieces[::2] = (text if re.fullmatch(r"\W*|[A-Za-z-]{1,12} ", text) else refer(text) for text in pieces[::2])
+    pieces = _AT_START.split(secret)
+    for index in range(0, len(pieces), 2):  # The pieces between them are the variables.
+        if not re.fullmatch(r"\W*|[A-Za-z-]{1,12} ", pieces[index]):
+            pieces[index] = refer(pieces[index])
     return "".join(pieces)

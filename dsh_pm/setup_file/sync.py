@@ -1,4 +1,4 @@
-"""sync: one change that brings a profile into line with a set-up file."""
+"""Bringing a profile into line with a set-up file in one change, and building the profile of `sync --base`."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from dsh_pm.changes import activate, add_presets, config, plan, preset_rows, remove, remove_presets
-from dsh_pm.changes import install as install_changes
+from dsh_pm.changes import activate, add_presets, config, install, plan, preset_rows, remove, remove_presets
 from dsh_pm.changes.add_presets import IfPresent
 from dsh_pm.changes.builds import Consent, ask_last
 from dsh_pm.diagnostics import config_codes, general
@@ -55,8 +54,9 @@ def sync(
 
 
 def synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool) -> Profile:
-    """The profile as the file wants it, not yet checked by the rules."""
-    start, setup = profile.require_rows(), blame.setup
+    """Return the profile as the file wants it, not yet checked by the rules."""
+    start = profile.require_rows()
+    setup = blame.setup
     how = _("Decide in the set-up file, under builds: write '{name}: true' or '{name}: false'.")
     consent = Consent({**setup.builds, **consent.given}, consent.ask, how)
     profile, named = _packages(profile, blame, resolver, consent, prune, locked)
@@ -96,9 +96,11 @@ def is_fault(profile: Profile, finding: Finding) -> bool:
 def _packages(
     profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool
 ) -> tuple[Profile, dict[str, Entry]]:
-    layout, setup = profile.layout, blame.setup
+    layout = profile.layout
+    setup = blame.setup
     excluded = sequence(lookup(profile.yaml(layout.workspace).value, ("minimumReleaseAgeExclude",)))
-    if absent := [item for item in setup.release_age_exclude if item not in excluded]:
+    absent = [item for item in setup.release_age_exclude if item not in excluded]
+    if absent:
         profile = profile.edit(
             layout.workspace, partial(yaml_edit.put, path=("minimumReleaseAgeExclude",), value=[*excluded, *absent])
         )
@@ -107,7 +109,7 @@ def _packages(
         profile, names = lock.ensure(profile, setup, resolver, consent, prune)
     else:
         sources = [entry.source for entry in setup.plugins if entry.source]
-        profile, names = install_changes.ensure(profile, sources, resolver, consent, accepts_risk=True)
+        profile, names = install.ensure(profile, sources, resolver, consent, accepts_risk=True)
     named: dict[str, Entry] = {}
     for name, entry in zip(names, setup.plugins, strict=True):
         if named.setdefault(name, entry) is not entry:
@@ -115,7 +117,7 @@ def _packages(
         if isinstance(entry.source, Git) and "ref" in entry.fields:
             profile = _following(profile, name, entry.source, entry.fields["ref"])
         if entry.fields.get("accept-risk"):
-            profile = install_changes.accept_risk(profile, name)
+            profile = install.accept_risk(profile, name)
     return profile, named
 
 
@@ -125,12 +127,14 @@ def _learn_names(profile: Profile, blame: Blame, resolver: Resolver, fetches: bo
     def fetch(entry: Entry) -> None:
         assert entry.source and not isinstance(entry.source, Npm)
         with caused_by(entry.at):
-            blame.plugins[trees.find_plugin(resolver.tree(entry.source))[1].name] = entry
+            _tree, package = trees.find_plugin(resolver.tree(entry.source))
+            blame.plugins[package.name] = entry
 
     missing = {}
     for entry in blame.setup.plugins:
         if entry.source and not isinstance(entry.source, Npm):
-            if name := install_changes.installed_as(profile, entry.source):
+            name = install.installed_as(profile, entry.source)
+            if name:
                 blame.plugins[name] = entry
             elif fetches:
                 missing[entry.source] = entry
@@ -140,21 +144,27 @@ def _learn_names(profile: Profile, blame: Blame, resolver: Resolver, fetches: bo
 
 def _following(profile: Profile, name: str, source: Git, ref: str) -> Profile:
     """Record the ref that `update` is to follow."""
-    origin, wanted = install_changes.origin_source(profile, name), replace(source, ref=None if ref == "HEAD" else ref)
-    is_so = isinstance(origin, Git) and origin.ref == wanted.ref
-    return profile if is_so else profile.with_origin(name, str(wanted))
+    origin = install.origin_source(profile, name)
+    wanted = replace(source, ref=None if ref == "HEAD" else ref)
+    if isinstance(origin, Git) and origin.ref == wanted.ref:
+        return profile
+    return profile.with_origin(name, str(wanted))
 
 
 def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: list[str]) -> Profile:
-    """Everything that lives in the patch file or the list of bundles."""
+    """Apply everything that lives in the patch file or the list of bundles."""
     on = [name for name, entry in named.items() if entry.fields.get("enabled", True)]
-    bundles = [name for name in named if not (package := profile.packages.get(name)) or package.is_bundle]
+    bundles = []
+    need_rows = []
+    for name in named:
+        package = profile.packages.get(name)
+        if not package or package.is_bundle:
+            bundles.append(name)
+        elif name in on or modules.looks_like_plugin(package):
+            need_rows.append(name)
     profile = activate.ensure_loaded(profile, [name for name in on if name in bundles])
     profile = patch.apply_items(profile, servers.with_rows(profile, setup.patch, setup.servers))
-    is_library = partial(_is_library, profile)
-    profile = activate.ensure_loaded(
-        profile, [name for name in named if name not in bundles and (name in on or not is_library(name))]
-    )
+    profile = activate.ensure_loaded(profile, need_rows)
     for preset_id in preset_ids:
         preset = presets.presets(profile)[preset_id]
         profile = preset_rows.ensure(profile, preset_id, refresh=presets.is_row_generated(profile, preset))
@@ -165,33 +175,34 @@ def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: l
     switched = _switched_ids(setup)
     for name, entry in named.items():
         with caused_by(entry.at):
-            profile = _switched_on(profile, name, switched) if name in on else _switched_off(profile, name)
+            profile = _switch_on(profile, name, switched) if name in on else _switch_off(profile, name)
     return _in_order(profile, bundles)
 
 
-def _switched_on(profile: Profile, name: str, switched: set[str]) -> Profile:
+def _switch_on(profile: Profile, name: str, switched: set[str]) -> Profile:
     plugin = plugins(profile).get(name)
     if not (plugin and plugin.rows) or activate.is_running(plugin) or switched & set(plugin.row_ids):
         return profile
-    is_users = any(setter.layer.is_users for row in plugin.rows for setter in row.setters("disabled"))
-    return activate.enable(profile, name) if is_users else profile
+    for row in plugin.rows:
+        for setter in row.setters("disabled"):
+            if setter.layer.is_users:
+                return activate.enable(profile, name)
+    return profile
 
 
-def _switched_off(profile: Profile, name: str) -> Profile:
+def _switch_off(profile: Profile, name: str) -> Profile:
     if name in plugins(profile):
         return activate.disable(profile, name)
     return profile.with_manifest(profile.manifest.unlist(name))  # A bundle of one of DSH's templates.
 
 
-def _is_library(profile: Profile, name: str) -> bool:
-    package = profile.packages.get(name)
-    return package is not None and not modules.looks_like_plugin(package)
-
-
 def _switched_ids(setup: Setup) -> set[str]:
-    """The rows whose switch the file's own `patch` sets."""
-    paths = (path for path, _value in leaves(setup.patch) if path[-1:] == ("disabled",))
-    return {js_string(lookup(setup.patch, (*path[:-1], "id"))) for path in paths}
+    """Return the rows whose switch the file's own `patch` sets."""
+    ids = set()
+    for path, _value in leaves(setup.patch):
+        if path[-1:] == ("disabled",):
+            ids.add(js_string(lookup(setup.patch, (*path[:-1], "id"))))
+    return ids
 
 
 def _in_order(profile: Profile, bundles: list[str]) -> Profile:
@@ -199,7 +210,9 @@ def _in_order(profile: Profile, bundles: list[str]) -> Profile:
     order = activate.load_order(profile)
     order += [name for name in bundles if name not in order]
     wanted = iter(bundles)
-    order = [next(wanted) if name in bundles else name for name in order]
+    for index, name in enumerate(order):
+        if name in bundles:
+            order[index] = next(wanted)
     listed = [name for name in order if name in profile.manifest.bundles]
     return activate.remember_order(profile.with_manifest(profile.manifest.with_bundles(listed)), order)
 
@@ -209,26 +222,28 @@ def put_folders(
 ) -> tuple[Profile, list[str]]:
     """Install the presets of the named packages and of the file, without their rows. Also return their ids."""
     for name in named:
-        if name in profile.installs or not any(
-            package_of(profile, p) == name for p in presets.presets(profile).values()
-        ):
+        owners = [package_of(profile, preset) for preset in presets.presets(profile).values()]
+        if name in profile.installs or name not in owners:
             profile = add_presets.add_from_package(profile, name, IfPresent.FOLLOW, with_rows=False)
-    ids = [preset.id for preset in presets.presets(profile).values() if package_of(profile, preset) in named]
-    blame.presets.update(
-        (p.id, named[owner])
-        for p in presets.presets(profile).values()
-        if (owner := package_of(profile, p)) and owner in named
-    )
+    causes = {}
+    for preset in presets.presets(profile).values():
+        owner = package_of(profile, preset)
+        if owner and owner in named:
+            causes[preset.id] = named[owner]
+    blame.presets.update(causes)
+    ids = list(causes)
     for entry in blame.setup.presets:
         with caused_by(entry.at):
-            profile, found = (
-                _preset_source(profile, entry, resolver) if entry.source else (profile, [entry.fields["id"]])
-            )
-            if not presets.is_valid_id(found[0]) or (len(found) > 1 and {"rows", "files"} & entry.fields.keys()):
+            if entry.source:
+                profile, entry_ids = _preset_source(profile, entry, resolver)
+            else:
+                entry_ids = [entry.fields["id"]]
+            has_edits = "rows" in entry.fields or "files" in entry.fields
+            if not presets.is_valid_id(entry_ids[0]) or (len(entry_ids) > 1 and has_edits):
                 raise general.BAD_PRESET_ID.refusal()
-            profile = _edited(profile, found[0], entry)
-        ids += found
-        blame.presets.update(dict.fromkeys(found, entry))
+            profile = _edited(profile, entry_ids[0], entry)
+        ids += entry_ids
+        blame.presets.update(dict.fromkeys(entry_ids, entry))
     return profile, list(dict.fromkeys(ids))
 
 
@@ -238,7 +253,8 @@ def _edited(profile: Profile, preset_id: str, entry: Entry) -> Profile:
         profile = profile.write(folder / name, text.encode())
     if "rows" in entry.fields:
         profile = profile.edit(folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=entry.fields["rows"]))
-    if not (preset := presets.presets(profile).get(preset_id)):
+    preset = presets.presets(profile).get(preset_id)
+    if not preset:
         raise EMPTY_PRESET.refusal(id=preset_id)
     if profile.host.preset_form is PresetForm.FOLDER:
         return add_presets.with_persona(profile, preset, folder / presets.ROWS_FILE)
@@ -251,25 +267,24 @@ def package_of(profile: Profile, preset: presets.Preset) -> str | None:
 
 
 def _preset_source(profile: Profile, entry: Entry, resolver: Resolver) -> tuple[Profile, list[str]]:
+    """Install the presets of an entry's source, unless the profile has them. Also return their ids."""
     assert entry.source is not None
-    wanted, text = entry.fields.get("id"), str(entry.source)
-    present = [
-        preset.id
-        for preset in presets.presets(profile).values()
-        if wanted in (None, preset.id)
-        and profile.layout.name in preset.users
-        and {text, text.removeprefix("link:")} & {preset.receipt.get("source"), preset.receipt.get("origin")}
-    ]
-    if present:
-        return profile, present
-    found = [
-        packaged for packaged in add_presets.find(profile, entry.source, resolver) if wanted in (None, packaged.id)
-    ]
-    if not found:
+    wanted = entry.fields.get("id")
+    spellings = {str(entry.source), str(entry.source).removeprefix("link:")}
+    ids = []
+    for preset in presets.presets(profile).values():
+        is_wanted = wanted in (None, preset.id) and profile.layout.name in preset.users
+        if is_wanted and spellings & {preset.receipt.get("source"), preset.receipt.get("origin")}:
+            ids.append(preset.id)
+    if ids:
+        return profile, ids
+    for packaged in add_presets.find(profile, entry.source, resolver):
+        if wanted in (None, packaged.id):
+            profile = add_presets.add_folder(profile, packaged, IfPresent.FOLLOW)
+            ids.append(packaged.id)
+    if not ids:
         raise NO_SUCH_PRESET.refusal(source=entry.source, id=wanted)
-    for packaged in found:
-        profile = add_presets.add_folder(profile, packaged, IfPresent.FOLLOW)
-    return profile, [packaged.id for packaged in found]
+    return profile, ids
 
 
 def prune_presets(profile: Profile, kept: list[str]) -> Profile:
@@ -280,11 +295,8 @@ def prune_presets(profile: Profile, kept: list[str]) -> Profile:
     return profile
 
 
-# sync --base: the profile that another set-up file gives, put into a scratch home. No script runs.
-
-
 def read(path: Path, folder: Path, env: Variables) -> tuple[Setup | None, list[Finding]]:
-    """Its relative sources start at `folder`, since a base is mostly a copy that git wrote somewhere else."""
+    """Read a base. Its relative sources start at `folder`, since it is mostly a copy that git wrote somewhere else."""
     try:
         file = setup_file.parse(path) if path.exists() else None
         if not file or file.value is None or file.value is MISSING:
@@ -295,10 +307,15 @@ def read(path: Path, folder: Path, env: Variables) -> tuple[Setup | None, list[F
 
 
 def set_up(new: Profile, setup: Setup | None, resolver: Resolver, consent: Consent, locked: bool) -> list[Finding]:
-    """Write `new` with the set-up applied. The change may be the very fix for it, so what fails is left out."""
-    profile, notes = new, []
+    """Write `new`, in a scratch home, with a base applied. No script runs.
+
+    The change may be the very fix for the base, so what fails is left out.
+    """
+    profile = new
+    notes = []
     while setup:
-        blame, path = Blame(setup, new.layout), Path(setup.file.path)
+        blame = Blame(setup, new.layout)
+        path = Path(setup.file.path)
         try:
             has_lock = locked and setup_file.lock_beside(path).exists()
             profile = synced(new, blame, resolver, consent, prune=True, locked=has_lock)
@@ -309,11 +326,11 @@ def set_up(new: Profile, setup: Setup | None, resolver: Resolver, consent: Conse
             if not failed:
                 notes = [_unusable(path, refusal)]
                 break
-            notes += [BASE_ITEM_LEFT_OUT(place=entry.at, cause=causes[entry.at]) for entry in failed]
-            plugins, presets = (
-                [each for each in part if each not in failed] for part in (setup.plugins, setup.presets)
-            )
-            setup = replace(setup, plugins=plugins, presets=presets)
+            for entry in failed:
+                notes.append(BASE_ITEM_LEFT_OUT(place=entry.at, cause=causes[entry.at]))
+            kept_plugins = [entry for entry in setup.plugins if entry not in failed]
+            kept_presets = [entry for entry in setup.presets if entry not in failed]
+            setup = replace(setup, plugins=kept_plugins, presets=kept_presets)
     _write(profile)
     return notes
 
@@ -331,10 +348,10 @@ def _write(profile: Profile) -> None:
             path.write_bytes(data)
     for stage in profile.packages.stages:
         shutil.copytree(stage, layout.node_modules, symlinks=True, dirs_exist_ok=True)
-    for name, install in profile.installs.items():
-        if install and install.package and not install.stage:
+    for name, planned in profile.installs.items():
+        if planned and planned.package and not planned.stage:
             (layout.node_modules / name).parent.mkdir(parents=True, exist_ok=True)
-            filesystem.link_folder(str(install.package.real_root), layout.node_modules / name)
-        if install and install.archive:
+            filesystem.link_folder(str(planned.package.real_root), layout.node_modules / name)
+        if planned and planned.archive:
             (layout.folder / ARCHIVES).mkdir(exist_ok=True)
-            shutil.copy(install.archive, layout.folder / ARCHIVES)
+            shutil.copy(planned.archive, layout.folder / ARCHIVES)

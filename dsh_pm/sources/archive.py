@@ -68,10 +68,11 @@ def unpack(file: Path, label: str, into: Path) -> Path:
             for member, parts in _checked(_members(file, _kind(file, label), stack), label):
                 target = into.joinpath(*parts)
                 target.parent.mkdir(parents=True, exist_ok=True)
-                if content := member.open():
+                content = member.open()
+                if content:
                     with content, open(target, "wb") as sink:
                         shutil.copyfileobj(content, sink)
-                    target.chmod(0o755 if member.mode & 0o100 else 0o644)
+                    target.chmod(_plain_mode(member.mode))
     except UnicodeDecodeError:
         raise NAMES_NOT_UTF8.refusal(archive=label) from None
     except (*_DAMAGED, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
@@ -81,20 +82,29 @@ def unpack(file: Path, label: str, into: Path) -> Path:
 
 
 def pack(folder: Path, target: Path, with_node_modules: bool) -> None:
-    """The same files always give the same bytes, so that a lock file's hash holds on another machine."""
-    left_out = (".git",) if with_node_modules else (".git", "node_modules")
+    """Pack a folder. The same files give the same bytes, so that a lock file's hash holds on another machine."""
+    left_out = {".git"}
+    if not with_node_modules:
+        left_out.add("node_modules")
     paths = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
     with gzip.GzipFile(target, "wb", compresslevel=0, mtime=0) as zipped, tarfile.open(fileobj=zipped, mode="w") as tar:
         for name, path in sorted(paths.items()):
-            if name.partition("/")[0] not in left_out:
-                info = tarfile.TarInfo(f"package/{name}")
-                info.size, info.mode = path.stat().st_size, 0o755 if os.stat(path).st_mode & 0o100 else 0o644
-                with open(path, "rb") as content:
-                    tar.addfile(info, content)
+            if name.partition("/")[0] in left_out:
+                continue
+            status = path.stat()
+            info = tarfile.TarInfo(f"package/{name}")
+            info.size = status.st_size
+            info.mode = _plain_mode(status.st_mode)
+            with open(path, "rb") as content:
+                tar.addfile(info, content)
+
+
+def _plain_mode(mode: int) -> int:
+    return 0o755 if mode & stat.S_IXUSR else 0o644
 
 
 def _kind(file: Path, label: str) -> _Kind:
-    """By the first bytes. Left to guess, tarfile takes minutes to try a file of zeros as LZMA."""
+    """Tell the format by the first bytes. Left to guess, tarfile takes minutes to try a file of zeros as LZMA."""
     with open(file, "rb") as content:
         head = content.read(tarfile.BLOCKSIZE)
     if not any(head):
@@ -102,8 +112,9 @@ def _kind(file: Path, label: str) -> _Kind:
     with suppress(tarfile.HeaderError):
         tarfile.TarInfo.frombuf(head, "utf-8", "surrogateescape")
         return "r:"
-    if kind := next((kind for start, kind in _SIGNATURES.items() if head.startswith(start)), None):
-        return kind
+    for signature, kind in _SIGNATURES.items():
+        if head.startswith(signature):
+            return kind
     if zipfile.is_zipfile(file):  # A zip can have other data in front.
         return "zip"
     raise NOT_AN_ARCHIVE.refusal(archive=label)
@@ -114,21 +125,26 @@ def _members(file: Path, kind: _Kind, stack: ExitStack) -> Iterator[_Member]:
         zipped = stack.enter_context(zipfile.ZipFile(file, metadata_encoding="utf-8"))
         for entry in zipped.infolist():
             mode = entry.external_attr >> 16
-            link = (
-                zipped.read(entry).decode(errors="replace") if stat.S_ISLNK(mode) and entry.file_size < 4096 else None
-            )
+            link = None
+            if stat.S_ISLNK(mode) and entry.file_size < 4096:
+                link = zipped.read(entry).decode(errors="replace")
             yield _Member(entry.filename, entry.file_size, mode, link, partial(zipped.open, entry))
     else:
         tar = stack.enter_context(tarfile.open(file, kind))  # noqa: SIM115
         for info in tar:
-            link = None if info.isfile() or info.isdir() else info.linkname
-            name = f"{info.name}/" if info.isdir() else info.name
+            name = info.name
+            link = None
+            if info.isdir():
+                name += "/"
+            elif not info.isfile():
+                link = info.linkname
             yield _Member(name, info.size, info.mode, link, partial(tar.extractfile, info))
 
 
 def _checked(members: Iterator[_Member], label: str) -> list[tuple[_Member, tuple[str, ...]]]:
-    """The regular files. As with npm, links are left out."""
-    files, size = [], 0
+    """Return the regular files, with the parts of their paths. As with npm, links are left out."""
+    files = []
+    size = 0
     for count, member in enumerate(members, 1):
         size += member.size
         if size > MAX_BYTES:

@@ -1,4 +1,8 @@
-"""The plugin index: fetched from its site or as an npm package, read in either format, and cached."""
+"""The plugin index: fetched from its site or as an npm package, read in either format, and cached.
+
+The formats are the community's plugins.json, and format 1 of DSH's own plugin market.
+An index is other people's data. Its install lines are read, and never run.
+"""
 
 from __future__ import annotations
 
@@ -76,21 +80,23 @@ class Catalog:
 
     def named(self, name: str) -> list[Entry]:
         wanted = {name.casefold(), name.casefold().rpartition("/")[2], f"dsh-{name.casefold()}"}
-        found = [entry for entry in self.entries if wanted & {entry.name.casefold(), entry.npm.casefold()}]
-        return sorted(found, key=lambda entry: -entry.stars)
+        matches = [entry for entry in self.entries if wanted & {entry.name.casefold(), entry.npm.casefold()}]
+        return sorted(matches, key=lambda entry: -entry.stars)
 
 
 def load(timeout: float = 15, project: Project | None = None) -> Catalog:
-    """A copy that is a day old is fetched again; if that fails, it serves with a note of its age.
+    """Return the index. A copy that is a day old is fetched again; if that fails, it serves with a note of its age.
 
     Without `project` no npm package is fetched, but the copy of one serves.
     """
     location = context.env().get("DSHPM_CATALOG") or URL
     if not re.match("https?://|npm:", location):
         return _from_file(location)
-    copy, known, age = cache.entry("catalog", location), None, 0.0
+    known = None
+    age = 0.0
     with suppress(OSError, ValueError, KeyError):
-        known, age = [Entry(*row) for row in cache.load("catalog", location)], time.time() - copy.stat().st_mtime
+        age = time.time() - cache.entry("catalog", location).stat().st_mtime
+        known = [Entry(*row) for row in cache.load("catalog", location)]
     if known is not None and age < _FRESH_S:
         return Catalog(known)
     try:
@@ -116,8 +122,11 @@ def _from_file(location: str) -> Catalog:
 
 def _fetch(location: str, timeout: float, project: Project | None) -> Catalog:
     if location.startswith("npm:"):
-        if not (project and is_package_name(name := location.removeprefix("npm:"))):
-            raise (NO_CATALOG if project else CATALOG_NOT_FETCHED).refusal(location=location)
+        name = location.removeprefix("npm:")
+        if not project:
+            raise CATALOG_NOT_FETCHED.refusal(location=location)
+        if not is_package_name(name):
+            raise NO_CATALOG.refusal(location=location)
         return Catalog(_from_package(name, project()))
     try:
         return Catalog(read(_download(location, timeout), spec.masked(location)))
@@ -135,11 +144,13 @@ def _fetch(location: str, timeout: float, project: Project | None) -> Catalog:
 def _download(url: str, timeout: float) -> bytes:
     from dsh_pm.sources import download
 
+    body = io.BytesIO()
     try:
         with context.step(_("Fetching the plugin index")):
-            download.download(url, body := io.BytesIO(), _MAX_BYTES, timeout)
+            download.download(url, body, _MAX_BYTES, timeout)
     except Refusal as refusal:
-        if CATALOG_OFFLINE.matches(failure := refusal.findings[0]):
+        failure = refusal.findings[0]
+        if CATALOG_OFFLINE.matches(failure):
             raise CATALOG_OFFLINE.refusal(message=failure.message, advice=failure.hint) from None
         raise
     return body.getvalue()
@@ -153,14 +164,11 @@ def _from_package(name: str, folder: Path) -> list[Entry]:
             run.install(folder, env={"pnpm_config_store_dir": str(folder / "store")})
     except Failure as failure:
         raise failure.refusal(_("pnpm could not fetch {packages}").format(packages=name), name) from None
-    if not (file := next(filter(Path.is_file, (folder / "node_modules" / name / each for each in _FILES)), None)):
-        raise NO_CATALOG.refusal(location=f"npm:{name}")
-    return read(files.read(file, _MAX_BYTES) or b"", f"npm:{name}")
-
-
-# The two formats of a plugin index: the community's plugins.json, and format 1 of DSH's own plugin market.
-#
-# An index is other people's data. Its install lines are read, and never run.
+    for file_name in _FILES:
+        file = folder / "node_modules" / name / file_name
+        if file.is_file():
+            return read(files.read(file, _MAX_BYTES) or b"", f"npm:{name}")
+    raise NO_CATALOG.refusal(location=f"npm:{name}")
 
 
 class Entry(NamedTuple):
@@ -187,21 +195,38 @@ def read(data: bytes, location: str) -> list[Entry]:
         raise BAD_CATALOG.refusal(location=location, cause=error) from None
     if index.get("format", 1) != 1:
         raise NEWER_CATALOG.refusal(location=location, format=json.dumps(index["format"])[:20])
-    if not isinstance(plugins := index.get("plugins"), list):
+    plugins = index.get("plugins")
+    if not isinstance(plugins, list):
         raise NO_PLUGIN_LIST.refusal(location=location)
     entry = _market_entry if "format" in index else _community_entry
     return [entry(item, index) for item in mappings(plugins) if _text(item.get("name"))]
 
 
 def _community_entry(item: Fields, index: Fields) -> Entry:
-    name, category, npm, url = (_text(item.get(key)) for key in ("name", "category", "npm", "url"))
-    arguments = _text(item.get("install")).partition(" add ")[2]
-    words = re.sub(r"(?<!\S)(?:--profile|--registry|-p)\s+\S+", "", arguments).split()
-    given = next((word.strip("'\"") for word in words if not word.startswith("-")), "")
-    keywords = f"{category} {_languages(mapping(index.get('categories')).get(category))[1]}"
+    npm = _text(item.get("npm"))
+    url = _text(item.get("url"))
+    category = _text(item.get("category"))
+    _english, chinese_category = _languages(mapping(index.get("categories")).get(category))
     en, zh = _languages(item.get("description"))
-    stars, is_archived = _count(item.get("stars")), item.get("archived") is True
-    return Entry(name, _safe(given, npm, url), npm, url, keywords, en, zh, stars, is_archived)
+    return Entry(
+        name=_text(item["name"]),
+        source=_safe(_source_in(_text(item.get("install"))), npm, url),
+        npm=npm,
+        url=url,
+        keywords=f"{category} {chinese_category}",
+        en=en,
+        zh=zh,
+        stars=_count(item.get("stars")),
+        archived=item.get("archived") is True,
+    )
+
+
+def _source_in(install_line: str) -> str:
+    arguments = install_line.partition(" add ")[2]
+    for word in re.sub(r"(?<!\S)(?:--profile|--registry|-p)\s+\S+", "", arguments).split():
+        if not word.startswith("-"):
+            return word.strip("'\"")
+    return ""
 
 
 def _market_entry(item: Fields, index: Fields) -> Entry:
@@ -209,15 +234,18 @@ def _market_entry(item: Fields, index: Fields) -> Entry:
     about = mapping(item.get("metadata"))
     newest = _newest(item)
     origin = mapping(newest.get("source"))
-    npm = name if origin.get("type") == "npm" and is_package_name(name) else ""
-    registry = _text(origin.get("registry")) if npm else ""
     repository = _text(origin.get("url"))
+    npm = registry = source = ""
+    if origin.get("type") == "npm" and is_package_name(name):
+        npm = name
+        registry = _text(origin.get("registry"))
 
-    source = npm
-    if registry:
+    if npm and not registry:
+        source = npm
+    elif registry.startswith(("https://", "http://")):
         # The bare name could be a stranger's package in the user's own registry.
         file = f"{npm.rpartition('/')[2]}-{_text(newest.get('version'))}.tgz"
-        source = f"{registry.rstrip('/')}/{npm}/-/{file}" if registry.startswith(("https://", "http://")) else ""
+        source = f"{registry.rstrip('/')}/{npm}/-/{file}"
     elif not npm and repository.startswith("https:"):
         # As DSH does, it installs the commit that the index names.
         address = f"{repository.removesuffix('.git')}.git"
@@ -250,21 +278,32 @@ def _market_entry(item: Fields, index: Fields) -> Entry:
 
 
 def _newest(item: Fields) -> Fields:
-    listed = mappings(item.get("versions"))
-    known = {version: each for each in listed if (version := ranges.parse_version(_text(each.get("version"))))}
-    return known[max(known, key=lambda version: (version.is_release, version))] if known else {}
+    releases = {}
+    for release in mappings(item.get("versions")):
+        version = ranges.parse_version(_text(release.get("version")))
+        if version:
+            releases[version] = release
+    if not releases:
+        return {}
+    return releases[max(releases, key=lambda version: (version.is_release, version))]
 
 
-def _safe(*choices: str) -> str:
-    """A source is printed for people to paste into a shell, and must never be a path on their machine."""
-    return next((text for text in choices if re.fullmatch(r"(?!link:|file:)[\w@][\w@./:#&+%^~=-]*", text)), "")
+def _safe(*sources: str) -> str:
+    """Return the first source that people can safely paste into a shell, and that is no path on their machine."""
+    for source in sources:
+        if re.fullmatch(r"(?!link:|file:)[\w@][\w@./:#&+%^~=-]*", source):
+            return source
+    return ""
 
 
 def _languages(value: Value) -> tuple[str, str]:
-    """The English and the Chinese of a text that may be given by language."""
+    """Return the English and the Chinese of a text that may be given by language."""
     texts = mapping(value)
-    chinese = next((texts[key] for key in sorted(texts) if key.partition("-")[0] == "zh"), "")
-    return _text(texts.get("en") or value), _text(chinese)
+    english = _text(texts.get("en") or value)
+    for language in sorted(texts):
+        if language.partition("-")[0] == "zh":
+            return english, _text(texts[language])
+    return english, ""
 
 
 def _text(value: Value) -> str:

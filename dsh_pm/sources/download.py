@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ssl
+import urllib.request
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, BinaryIO
@@ -45,36 +46,51 @@ UNTRUSTED = general.NETWORK.variant(
 
 
 class _Adapter(HTTPAdapter):
-    """Left alone, requests would read os.environ, and would not trust the system's own certificates."""
+    """Trusts the system's certificates and the caller's. `verify=` takes one file, which replaces all others."""
 
-    def __init__(self, env: Mapping[str, str], url: str, timeout: float) -> None:
+    def __init__(self, env: Mapping[str, str], timeout: float) -> None:
         # A busy server is given the time that its Retry-After asks for, but no more than an answer may take.
         super().__init__(max_retries=_RETRY.new(retry_after_max=int(timeout)))
-        self.env = env
-        self.url = url
-        """The last one that was asked for, which differs after a redirect."""
-        self.proxy: str | None = None
-        self.tls = _tls(env)
-
-    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
-        self.url = request.url or ""
-        self.proxy = _proxy(self.env, self.url)
-        options["proxies"] = {"all": self.proxy} if self.proxy else {}
-        return super().send(request, *args, **options)
+        self.tls = ssl.create_default_context()
+        if env.get("SSL_CERT_DIR"):
+            self.tls.load_verify_locations(capath=env["SSL_CERT_DIR"])
+        for variable in _CERTIFICATE_FILES:
+            if env.get(variable):
+                # OpenSSL and Node also skip a file that cannot be read. It matters only if the server is not trusted.
+                with suppress(OSError):
+                    self.tls.load_verify_locations(env[variable])
 
     def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
         host, pool = super().build_connection_pool_key_attributes(*args, **options)
         return host, {**pool, "ssl_context": self.tls}
 
 
+class _Session(requests.Session):
+    """Takes its settings from the caller's environment, where requests would read os.environ."""
+
+    def __init__(self, url: str, timeout: float) -> None:
+        super().__init__()
+        self.trust_env = False
+        self.env = process.environment()
+        self.url = url
+        """The last address that was asked for, which differs after a redirect."""
+        self.headers["User-Agent"] = f"dshpm/{__version__}"
+        adapter = _Adapter(self.env, timeout)
+        self.mount("https://", adapter)
+        self.mount("http://", adapter)
+
+    def rebuild_proxies(self, prepared_request: requests.PreparedRequest, proxies: Any) -> Any:
+        """Choose the proxy again after a redirect, since requests does not apply NO_PROXY to `proxies=`."""
+        self.url = prepared_request.url or ""
+        self.proxies = _proxies(self.env, self.url)
+        return super().rebuild_proxies(prepared_request, self.proxies)  # type: ignore[no-untyped-call]
+
+
 def download(url: str, into: BinaryIO, limit: int, timeout: float = 60) -> None:
-    adapter = _Adapter(process.environment(), url, timeout)
-    with requests.Session() as session:
-        session.trust_env = False
-        session.headers["User-Agent"] = f"dshpm/{__version__}"
-        session.mount("https://", adapter)
-        session.mount("http://", adapter)
+    """Write the body at an address into a file. Refuse one of more than `limit` bytes."""
+    with _Session(url, timeout) as session:
         try:
+            session.proxies = _proxies(session.env, url)
             # The time to connect is shared among the three attempts.
             with session.get(url, stream=True, timeout=(timeout / 3, timeout)) as response:
                 if not response.ok:
@@ -82,11 +98,11 @@ def download(url: str, into: BinaryIO, limit: int, timeout: float = 60) -> None:
                 if not _save(response, into, limit):
                     raise DOWNLOAD_TOO_LARGE.refusal(address=masked(url), limit=limit >> 20)
         except (requests.RequestException, ValueError) as error:
-            raise _failure(adapter, error) from None
+            raise _explain(session, error) from None
 
 
 def _save(response: requests.Response, into: BinaryIO, limit: int) -> bool:
-    """False if the body is larger than the limit."""
+    """Return False if the body is larger than the limit."""
     if (response.raw.length_remaining or 0) > limit:
         return False
     for chunk in response.iter_content(1 << 20):
@@ -96,42 +112,40 @@ def _save(response: requests.Response, into: BinaryIO, limit: int) -> bool:
     return True
 
 
-def _tls(env: Mapping[str, str]) -> ssl.SSLContext:
-    tls = ssl.create_default_context()
-    if folder := env.get("SSL_CERT_DIR"):
-        tls.load_verify_locations(capath=folder)
-    for variable in filter(env.get, _CERTIFICATE_FILES):
-        # OpenSSL and Node also skip a file that cannot be read. It matters only if the server is then not trusted.
-        with suppress(OSError):
-            tls.load_verify_locations(env[variable])
-    return tls
-
-
-def _proxy(env: Mapping[str, str], url: str) -> str | None:
-    import urllib.request
-
-    # As in curl, a name in lower case wins.
-    named = {name.lower().removesuffix("_proxy"): env[name] for name in sorted(env) if name.lower().endswith("_proxy")}
+def _proxies(env: Mapping[str, str], url: str) -> dict[str, str]:
+    """Return the proxy for one address, as requests takes it. requests can read variables only from os.environ."""
+    settings = {}
+    for name in sorted(env):  # As in curl, a name in lower case wins.
+        if name.lower().endswith("_proxy"):
+            settings[name.lower().removesuffix("_proxy")] = env[name]
     parts = urlsplit(url)
-    host = parts.netloc.rpartition("@")[2]
-    library = vars(urllib.request)  # Its functions for these settings have no type stubs, and differ by system.
-    if any(named.values()):
-        return None if library["proxy_bypass_environment"](host, named) else named.get(parts.scheme)
-    for system in ("registry", "macosx_sysconf"):
-        if f"getproxies_{system}" in library and not library[f"proxy_bypass_{system}"](host):
-            proxies: dict[str, str] = library[f"getproxies_{system}"]()
-            return proxies.get(parts.scheme)
-    return None
+    if any(settings.values()):
+        host = parts.netloc.rpartition("@")[2]
+        if urllib.request.proxy_bypass_environment(host, settings):  # type: ignore[attr-defined]
+            return {}
+    elif not urllib.request.getproxies_environment():
+        # With no variable in os.environ either, requests gives the settings of Windows or macOS.
+        settings = requests.utils.get_environ_proxies(url)
+    proxy = settings.get(parts.scheme)
+    return {parts.scheme: proxy} if proxy else {}
 
 
-def _failure(adapter: _Adapter, error: Exception) -> Refusal:
-    root: BaseException = error
-    while deeper := root.__cause__ or (None if root.__suppress_context__ else root.__context__):
-        root = deeper
-    address, cause = masked(adapter.url), masked(str(getattr(root, "strerror", None) or root))
-    variable = "HTTP_PROXY" if adapter.url.startswith("http:") else "HTTPS_PROXY"
+def _explain(session: _Session, error: Exception) -> Refusal:
+    address = masked(session.url)
+    root = _root_cause(error)
+    cause = masked(str(getattr(root, "strerror", None) or root))
+    variable = "HTTP_PROXY" if session.url.startswith("http:") else "HTTPS_PROXY"
     if isinstance(error, requests.exceptions.SSLError):
         return UNTRUSTED.refusal(address=address, cause=cause)
-    if adapter.proxy:
-        return PROXY_FAILED.refusal(address=address, proxy=masked(adapter.proxy), cause=cause, variable=variable)
+    if session.proxies:
+        (proxy,) = session.proxies.values()
+        return PROXY_FAILED.refusal(address=address, proxy=masked(proxy), cause=cause, variable=variable)
     return DOWNLOAD_FAILED.refusal(address=address, cause=cause, variable=variable)
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    if error.__cause__:
+        return _root_cause(error.__cause__)
+    if error.__context__ and not error.__suppress_context__:
+        return _root_cause(error.__context__)
+    return error

@@ -27,18 +27,28 @@ def install(
 
     With `is_new`, the packages have not been in the profile before.
     """
-    layout, stage, manifest = profile.layout, scratch / "project", profile.manifest
+    layout = profile.layout
+    manifest = profile.manifest
+    stage = scratch / "project"
     _write_project(profile, stage)
-    gone = [name for name in workspace.missing_sources(profile) if states.is_folder_copy(manifest.specs[name])]
-    dropped = [name for name in manifest.specs if name in gone or (names is not None and name not in names)]
-    # The locked packages were accepted once.
-    env = {"pnpm_config_prefer_offline": "true", "pnpm_config_trust_lockfile": "true"}
-    env |= {"pnpm_config_node_linker": "hoisted", "pnpm_config_allow_unused_patches": "true"}
-    env |= state.same_store(layout.node_modules)
-    env |= state.OWN_COPIES
+    dropped = {name for name in workspace.missing_sources(profile) if states.is_folder_copy(manifest.specs[name])}
+    if names is not None:
+        dropped |= manifest.specs.keys() - names
+    env = {
+        "pnpm_config_prefer_offline": "true",
+        "pnpm_config_trust_lockfile": "true",  # The locked packages were accepted once.
+        "pnpm_config_node_linker": "hoisted",
+        "pnpm_config_allow_unused_patches": "true",
+        **state.same_store(layout.node_modules),
+        **state.OWN_COPIES,
+    }
     state.protect_edits(layout.node_modules, state.names(layout.node_modules))
-    doing = _("Building the plugins") if is_new else _("Installing the earlier packages in the cache")
-    fault = _("pnpm could not build the plugins") if is_new else _("pnpm could not install the earlier packages")
+    if is_new:
+        doing = _("Building the plugins")
+        fault = _("pnpm could not build the plugins")
+    else:
+        doing = _("Installing the earlier packages in the cache")
+        fault = _("pnpm could not install the earlier packages")
     while True:
         for name in dropped:
             manifest = manifest.drop(name)
@@ -48,15 +58,17 @@ def install(
                 run.install(stage, scripts, env=env)
             return _as_in_profile(profile, stage)
         except Failure as failure:
-            missing = [name for name in workspace.missing_sources(profile) if name in manifest.specs]
-            is_gone = failure.cause in (source_codes.NOT_FOUND, source_codes.NO_SUCH_VERSION)
             blamed = failure.blames(manifest.specs)
-            if is_new or not (dropped := [blamed] if is_gone and blamed else missing):
+            if blamed and failure.cause in (source_codes.NOT_FOUND, source_codes.NO_SUCH_VERSION):
+                dropped = {blamed}
+            else:
+                dropped = manifest.specs.keys() & workspace.missing_sources(profile)
+            if is_new or not dropped:
                 raise failure.refusal(fault, blamed, built(profile) if scripts else ()) from None
 
 
 def built(profile: Profile) -> set[str]:
-    """The packages whose scripts may run."""
+    """Return the packages whose scripts may run."""
     if workspace.settings(profile).all_builds is True:
         return set(lock_file.package_names(profile.read(profile.layout.lock)))
     return {package_of(key) for key, is_allowed in profile.build_decisions.items() if is_allowed}
@@ -66,29 +78,45 @@ def _write_project(profile: Profile, stage: Path) -> None:
     layout = profile.layout
     filesystem.delete(stage)
     stage.mkdir()
-    on_disk = (
-        path for pattern in (".pnpmfile.*", "patches/*", f"{ARCHIVES}/*") for path in layout.folder.glob(pattern)
-    )
-    for path in {layout.workspace, layout.lock, layout.folder / ".npmrc", *on_disk, *profile.edits}:
+    paths = {layout.workspace, layout.lock, layout.folder / ".npmrc", *profile.edits}
+    for pattern in (".pnpmfile.*", "patches/*", f"{ARCHIVES}/*"):
+        paths.update(layout.folder.glob(pattern))
+    for path in paths:
         if layout.folder not in path.parents:
             continue
-        (target := stage / path.relative_to(layout.folder)).parent.mkdir(parents=True, exist_ok=True)
+        target = stage / path.relative_to(layout.folder)
+        target.parent.mkdir(parents=True, exist_ok=True)
         if path not in profile.edits and states.is_archive(layout, path):
             shutil.copyfile(path, target)
-        elif (data := profile.read(path) or (WORKSPACE if path == layout.workspace else None)) is not None:
-            target.write_bytes(relocate(data, layout.folder, stage) if path.suffix == ".yaml" else data)
+            continue
+        data = profile.read(path)
+        if not data and path == layout.workspace:
+            data = WORKSPACE
+        if not data:
+            continue
+        if path.suffix == ".yaml":
+            data = relocate(data, layout.folder, stage)
+        target.write_bytes(data)
 
 
 def _as_in_profile(profile: Profile, stage: Path) -> Path:
-    folder, real = stage / "node_modules", profile.layout
+    """Rewrite the paths in the stage's node_modules for the profile, and return that folder."""
+    layout = profile.layout
+    folder = stage / "node_modules"
     # That file holds the project's own path, and only lets pnpm skip a run.
     filesystem.delete(folder / state.SHORTCUT)
-    for path in filter(Path.is_file, (folder / name for name in state.STATE_FILES)):
-        path.write_bytes(relocate(path.read_bytes(), stage, real.folder))
+    for name in state.STATE_FILES:
+        path = folder / name
+        if path.is_file():
+            path.write_bytes(relocate(path.read_bytes(), stage, layout.folder))
     for name in state.names(folder):
-        if filesystem.is_link(link := folder / name):
-            target, parent = link.resolve(), (real.node_modules / name).parent.resolve()
-            target = real.folder / target.relative_to(stage) if stage in target.parents else target
-            link.unlink()
-            filesystem.link_folder(str(target) if os.name == "nt" else os.path.relpath(target, parent), link)
+        link = folder / name
+        if not filesystem.is_link(link):
+            continue
+        target = link.resolve()
+        if stage in target.parents:
+            target = layout.folder / target.relative_to(stage)
+        parent = (layout.node_modules / name).parent.resolve()
+        link.unlink()
+        filesystem.link_folder(str(target) if os.name == "nt" else os.path.relpath(target, parent), link)
     return folder

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
-import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +13,9 @@ from dsh_pm.formats import ranges
 from dsh_pm.sources import spec
 from dsh_pm.sources.spec import SEMVER, is_commit
 from dsh_pm.system import context, process
+
+if TYPE_CHECKING:
+    import git
 
 T = TypeVar("T")
 
@@ -56,8 +57,14 @@ EMPTY_REPOSITORY = NO_SUCH_REF.variant("{address} has no branch or tag '{ref}'",
 NO_SUCH_COMMIT = NO_SUCH_REF.variant("{address} has no commit {commit}", "Check the hash.")
 
 
+class Failure(Exception):
+    """A git command failed. The text is git's own cause, without the command line that GitCommandError adds."""
+
+
 @dataclass(frozen=True, eq=False)
 class Located:
+    """The commit that a source stands for."""
+
     source: spec.Git
     """With a browser's path split into ref and folder."""
     commit: str
@@ -71,146 +78,155 @@ class Located:
 
 
 def locate(source: spec.Git, scratch: Path) -> Located:
+    """Ask the repository which commit the source's ref stands for."""
     if is_commit(source.ref):
         return Located(source, source.ref or "")
-    url, listing = _try_each(source, scratch, lambda git, url: str(git.ls_remote("--", url)))
-    known, ref = _refs(listing), source.ref or "HEAD"
-    tags = tuple(name.removeprefix("refs/tags/") for name in known if name.startswith("refs/tags/"))
+    url, listing = _try_addresses(source, scratch, lambda repository, url: str(repository.ls_remote("--", url)))
+    commits = _parse_refs(listing)
+    tags = tuple(name.removeprefix("refs/tags/") for name in commits if name.startswith("refs/tags/"))
     if source.is_browser_path:
-        source = _split_browser_path(source, known)
-        ref = source.ref or ref
-    if ref.startswith(SEMVER) and (tag := _highest(tags, ref.removeprefix(SEMVER))):
-        return Located(source, known[tag], True, tags, url)
-    if ref in known or re.fullmatch("[0-9a-fA-F]{4,40}", ref):
-        return Located(source, known.get(ref, ref.lower()), ref in known and ref not in tags, tags, url)
-    names = [name for name in known if name != "HEAD" and not name.startswith("refs/")]
+        source = _split_browser_path(source, commits)
+    ref = source.ref or "HEAD"
+    if ref.startswith(SEMVER):
+        tag = _highest_tag(tags, ref.removeprefix(SEMVER))
+        if tag:
+            return Located(source, commits[tag], is_branch=True, tags=tags, reached_at=url)
+    if ref in commits:
+        return Located(source, commits[ref], is_branch=ref not in tags, tags=tags, reached_at=url)
+    if re.fullmatch("[0-9a-fA-F]{4,40}", ref):
+        return Located(source, ref.lower(), tags=tags, reached_at=url)
+    names = [name for name in commits if name != "HEAD" and not name.startswith("refs/")]
     diagnostic = NO_SUCH_REF if names else EMPTY_REPOSITORY
     raise diagnostic.refusal(address=spec.masked(source.url), ref=ref, names=", ".join(names[:12]))
 
 
-def fetch(found: Located, folder: Path) -> tuple[spec.Git, str]:
+def fetch(located: Located, folder: Path) -> tuple[spec.Git, str]:
     """Check a commit out into an empty folder. Return the source as pnpm must be given it, and the full hash."""
-    source, git = found.source, Git(folder)
+    source = located.source
     try:
-        git.init("--quiet", "--template=")
-        url = _try_each(source, folder, lambda git, url: _download(git, url, found.commit), found.reached_at)[0]
-        full = _full_hash(git, found)
-        git(c=_AS_COMMITTED).checkout("--quiet", full)
+        repository = _open(folder)
+        repository.init("--quiet", "--template=")
+        url, _nothing = _try_addresses(
+            source, folder, lambda repository, url: _download(repository, url, located.commit), located.reached_at
+        )
+        commit = _full_hash(repository, located)
+        repository(c=_AS_COMMITTED).checkout("--quiet", commit)
         if (folder / ".gitmodules").is_file():
-            git.config("remote.origin.url", url)  # A submodule's address can be relative to it.
+            repository.config("remote.origin.url", url)  # A submodule's address can be relative to it.
     except Failure as failure:
-        raise GIT_FAILED.refusal(address=spec.masked(source.url), cause=spec.masked(str(failure))) from None
+        raise GIT_FAILED.refusal(address=spec.masked(source.url), cause=str(failure)) from None
     # pnpm does not read host:path as git does, and pnpm 12 does not try SSH by itself.
-    return replace(source, url=url, is_relative=False), full
+    return replace(source, url=url, is_relative=False), commit
 
 
 def fetch_submodules(source: spec.Git, folder: Path) -> None:
     try:
-        Git(folder)(c=_AS_COMMITTED).submodule("--quiet", "update", "--init", "--recursive", "--checkout")
+        _open(folder)(c=_AS_COMMITTED).submodule("--quiet", "update", "--init", "--recursive", "--checkout")
     except Failure as failure:
-        cause = spec.masked(str(failure))
-        raise SUBMODULE_FAILED.refusal(address=spec.masked(source.url), cause=cause) from None
+        raise SUBMODULE_FAILED.refusal(address=spec.masked(source.url), cause=str(failure)) from None
     for pointer in list(folder.glob("*/**/.git")):
         pointer.unlink()  # It is not one of the submodule's files, and must not be copied with them.
 
 
-def _try_each(
-    source: spec.Git, folder: Path, action: Callable[[Git, str], T], only: str | None = None
+def _try_addresses(
+    source: spec.Git, folder: Path, action: Callable[[git.Git, str], T], only: str | None = None
 ) -> tuple[str, T]:
-    """The first of the source's addresses at which the action works, and its result."""
-    ssh, failures = spec.over_ssh(source.url), []
-    # In host:path, a plain server means a path in the home folder, and a forge means its own top level.
-    urls = [spec.in_home(source.url), source.url] if source.is_relative else filter(None, [source.url, ssh])
-    for url in [only] if only else urls:
+    """Return the first of the source's addresses at which the action works, and the action's result."""
+    attempts: dict[str, Mapping[str, str]] = {source.url: {}}
+    ssh_url = spec.over_ssh(source.url)
+    if only:
+        attempts = {only: {}}
+    elif source.is_relative:
+        # In host:path, a plain server means a path in the home folder, and a forge means its own top level.
+        attempts = {spec.in_home(source.url): {}, source.url: {}}
+    elif ssh_url:
         # The user did not ask for SSH, so a mistyped name must not lead to its questions.
-        env = process.NO_PROMPTS if url == ssh and not only else None
+        attempts[ssh_url] = process.NO_PROMPTS
+    causes: list[str] = []
+    for url, env in attempts.items():
         try:
-            return url, action(Git(folder, env), url)
+            return url, action(_open(folder, env), url)
         except Failure as failure:
-            failures.append((spec.masked(url), spec.masked(str(failure))))
-    (first, cause), *others = failures
-    raise GIT_FAILED.refusal(address=first, cause="\n".join([cause, *map(": ".join, others)]))
+            # The message itself names the first address.
+            causes.append(f"{spec.masked(url)}: {failure}" if causes else str(failure))
+    raise GIT_FAILED.refusal(address=spec.masked(next(iter(attempts))), cause="\n".join(causes))
 
 
-def _download(git: Git, url: str, commit: str) -> None:
+def _download(repository: git.Git, url: str, commit: str) -> None:
     try:
-        git.fetch("--quiet", "--depth=1", "--", url, commit)
+        repository.fetch("--quiet", "--depth=1", "--", url, commit)
     except Failure:
         # A short hash, or a server that hands out only its refs.
-        git.fetch("--quiet", "--tags", "--", url, "+refs/heads/*:refs/remotes/origin/*")
+        repository.fetch("--quiet", "--tags", "--", url, "+refs/heads/*:refs/remotes/origin/*")
 
 
-def _full_hash(git: Git, found: Located) -> str:
+def _full_hash(repository: git.Git, located: Located) -> str:
     try:
-        return str(git.rev_parse("--verify", "--quiet", f"{found.commit}^{{commit}}"))
+        return str(repository.rev_parse("--verify", "--quiet", f"{located.commit}^{{commit}}"))
     except Failure:
-        raise NO_SUCH_COMMIT.refusal(address=spec.masked(found.source.url), commit=found.commit) from None
+        raise NO_SUCH_COMMIT.refusal(address=spec.masked(located.source.url), commit=located.commit) from None
 
 
-def _refs(listing: str) -> dict[str, str]:
-    """The commit of HEAD and of each branch and tag. As in git, a tag wins over a branch."""
-    found = {}
+def _parse_refs(listing: str) -> dict[str, str]:
+    """Return the commit of HEAD and of each branch and tag. As in git, a tag wins over a branch."""
+    commits = {}
     for line in listing.splitlines():
         commit, _, name = line.partition("\t")
         name = name.removesuffix("^{}")
-        found[name] = found[re.sub("^refs/(heads|tags)/", "", name)] = commit
-    return found
+        commits[name] = commit
+        commits[re.sub("^refs/(heads|tags)/", "", name)] = commit
+    return commits
 
 
-def _split_browser_path(source: spec.Git, known: Mapping[str, str]) -> spec.Git:
+def _split_browser_path(source: spec.Git, commits: Mapping[str, str]) -> spec.Git:
+    """Take the longest start of the path that is a ref, since a branch's name may have slashes too."""
     parts = (source.ref or "").split("/")
-    count = next((n for n in range(len(parts), 0, -1) if "/".join(parts[:n]) in known), 1)
+    count = len(parts)
+    while count > 1 and "/".join(parts[:count]) not in commits:
+        count -= 1
     return replace(source, ref="/".join(parts[:count]), folder="/".join(parts[count:]), is_browser_path=False)
 
 
-def _highest(tags: tuple[str, ...], wanted: str) -> str | None:
-    versions = {
-        tag: version for tag in tags if ranges.satisfies(tag, wanted) and (version := ranges.parse_version(tag))
-    }
-    return max(versions, key=versions.__getitem__, default=None)
+def _highest_tag(tags: tuple[str, ...], wanted: str) -> str | None:
+    versions = {}
+    for tag in tags:
+        version = ranges.parse_version(tag)
+        if version and ranges.satisfies(tag, wanted):
+            versions[tag] = version
+    return max(versions, key=lambda tag: versions[tag], default=None)
 
 
-def _import_without_running_git() -> object:
-    """As it is imported, GitPython runs `git version` with all of os.environ, and fails if that does."""
-    settings = {"GIT_PYTHON_GIT_EXECUTABLE": os.path.join(os.path.dirname(__file__), "none")}
-    settings["GIT_PYTHON_REFRESH"] = "quiet"
-    previous = {name: os.environ[name] for name in settings if name in os.environ}
-    os.environ.update(settings)
+def _open(folder: Path, env: Mapping[str, str] | None = None) -> git.Git:
+    """Return a GitPython object whose commands run in the folder, with the caller's environment."""
+    program = context.which("git")
+    if not program:
+        raise GIT_MISSING.refusal()
     try:
-        return importlib.import_module("git")
-    finally:
-        for name in settings:
-            del os.environ[name]
-        os.environ.update(previous)
+        import git
+    except ImportError as error:  # As it is imported, GitPython runs `git version` with os.environ.
+        raise Failure(" ".join(str(error).split())) from None
 
+    class CallersGit(git.Git):
+        # GitPython's `env=` only adds to os.environ, so it cannot keep out a hook's GIT_DIR. Its own runs would also
+        # be missing from --verbose, and their ssh children would live on after Ctrl+C.
+        def execute(self, command: Sequence[str], **_: object) -> str:  # type: ignore[override]
+            status, output, errors = process.run([str(program), *command[1:]], folder, self.environment())
+            if status:
+                raise Failure(spec.masked(_cause(errors)))
+            return output.strip()
 
-if TYPE_CHECKING:
-    import git
-else:
-    git = _import_without_running_git()
-
-
-class Failure(Exception):
-    """Its text is the cause that git gave."""
-
-
-class Git(git.Git):
-    def __init__(self, folder: Path, env: Mapping[str, str] | None = None) -> None:
-        super().__init__(folder)
-        self.update_environment(**_ENV, **(env or {}))
-
-    def execute(self, command: Sequence[str], **_: object) -> str:  # type: ignore[override]
-        """GitPython's own adds all of os.environ, and has no way to leave out GIT_DIR."""
-        if not (program := context.which("git")):
-            raise GIT_MISSING.refusal()
-        status, output, errors = process.run([program, *command[1:]], Path(str(self.working_dir)), self.environment())
-        if status:
-            raise Failure(_cause(errors))
-        return output.strip()
+    repository = CallersGit(folder)
+    repository.update_environment(**_ENV, **(env or {}))
+    return repository
 
 
 def _cause(errors: str) -> str:
-    lines = [line.strip() for line in errors.splitlines() if line.strip()]
-    end = next((index for index, line in enumerate(lines) if line.startswith(("fatal:", "error:"))), len(lines) - 1)
-    # ssh and the server give the real reason on the line before git's own.
-    return " ".join(lines[max(end - 1, 0) : end + 1])
+    """Return git's first error with the line before it, where ssh and the server give the real reason."""
+    lines = []
+    for line in errors.splitlines():
+        line = line.strip()
+        if line:
+            lines.append(line)
+        if line.startswith(("fatal:", "error:")):
+            break
+    return " ".join(lines[-2:])

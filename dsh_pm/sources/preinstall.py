@@ -37,7 +37,7 @@ _OUTSIDE_PATH = re.compile(rf"\b(?:link|file):(?!\s|{ARCHIVES}/[^/\\\s]+\.tgz)")
 
 
 def inputs(profile: Profile) -> dict[str, bytes | None]:
-    """What decides the result of pnpm's run besides package.json, by its path in the profile."""
+    """Return what decides the result of pnpm's run besides package.json, by its path in the profile."""
     folder = profile.layout.folder
     return {
         "pnpm-workspace.yaml": profile.read(profile.layout.workspace) or WORKSPACE,
@@ -54,11 +54,14 @@ def digest(contents: Mapping[str, bytes | None]) -> bytes:
 def install(
     profile: Profile, folder: Path, specs: Mapping[str, str], is_locked: bool, meanwhile: Callable[[], object]
 ) -> bool:
-    """False if the packages have to be inspected on their own. With `is_locked`, the lock file picks the versions."""
+    """Fill the stage, or return False if the packages have to be inspected on their own.
+
+    With `is_locked`, the lock file picks the versions.
+    """
     recorded = {name: _expected_spec(profile, name, spec) for name, spec in specs.items()}
     try:
-        base, old = inputs(profile), state.read(profile.layout.node_modules)
-        locations = old.locations if old else {}
+        base = inputs(profile)
+        locations = locations_in(profile.layout.node_modules)
         if not _is_portable(profile, folder, recorded, base) or not _is_complete(profile, specs, locations):
             return False
         if not is_locked and _is_held_by_lock(recorded, locations.values()):
@@ -74,23 +77,32 @@ def install(
     return True
 
 
+def locations_in(node_modules: Path) -> Mapping[str, str]:
+    """Return the id of each package that pnpm installed, by its folder."""
+    installed = state.read(node_modules)
+    return installed.locations if installed else {}
+
+
 def _expected_spec(profile: Profile, name: str, spec: str) -> str:
     """An update asks for a choice of versions, and records the first in the kind of range that the user had."""
     first, is_choice, _rest = spec.partition(" || ")
     old = profile.manifest.specs.get(name)
-    return ranges.moved_to(old, first) if old and old != spec and is_choice and ranges.parse_version(first) else spec
+    if old and old != spec and is_choice and ranges.parse_version(first):
+        return ranges.moved_to(old, first)
+    return spec
 
 
 def _is_portable(profile: Profile, folder: Path, specs: Mapping[str, str], base: Mapping[str, bytes | None]) -> bool:
-    """Whether pnpm does in the stage what it would do in the profile."""
-    layout, settings = profile.layout, workspace.settings(profile)
+    """Tell whether pnpm does in the stage what it would do in the profile."""
+    layout = profile.layout
+    settings = workspace.settings(profile)
     if settings.for_scratch(layout.folder, profile.manifest.specs) != {**settings.fields, "allowUnusedPatches": True}:
         return False
     if settings.table("patchedDependencies") or profile.manifest.fields.get("scripts"):
         return False
-    wanted = {**profile.manifest.specs, **specs}.values()
-    if any(spec.startswith((".", "/", "~/")) or _OUTSIDE_PATH.match(spec) for spec in wanted):
-        return False
+    for spec in {**profile.manifest.specs, **specs}.values():
+        if spec.startswith((".", "/", "~/")) or _OUTSIDE_PATH.match(spec):
+            return False
     if _OUTSIDE_PATH.search((base["pnpm-lock.yaml"] or b"").decode(errors="replace")):
         return False
     # pnpm keeps one store for each drive.
@@ -99,16 +111,18 @@ def _is_portable(profile: Profile, folder: Path, specs: Mapping[str, str], base:
 
 
 def _is_complete(profile: Profile, specs: Collection[str], locations: Collection[str]) -> bool:
-    """Whether pnpm has installed the dependencies that stay, and so has nothing to fetch for them."""
+    """Tell whether pnpm has installed the dependencies that stay, and so has nothing to fetch for them."""
     return all(name in specs or f"node_modules/{name}" in locations for name in profile.manifest.specs)
 
 
 def _is_held_by_lock(specs: Mapping[str, str], package_ids: Collection[str]) -> bool:
     """pnpm would keep a version that the profile has, where a look at the package alone finds the newest."""
-    known = ((package_of(key), key[len(package_of(key)) + 1 :].partition("(")[0]) for key in package_ids)
-    return any(
-        name in specs and (specs[name] == _LATEST or ranges.satisfies(version, specs[name])) for name, version in known
-    )
+    for package_id in package_ids:
+        name = package_of(package_id)
+        version = package_id.removeprefix(f"{name}@").partition("(")[0]
+        if name in specs and (specs[name] == _LATEST or ranges.satisfies(version, specs[name])):
+            return True
+    return False
 
 
 def _seed(
@@ -118,15 +132,18 @@ def _seed(
     base: Mapping[str, bytes | None],
     locations: Collection[str],
 ) -> list[str]:
-    """Returns the packages of which the stage has only the package.json."""
-    manifest, source, target = profile.manifest, profile.layout.node_modules, folder / "node_modules"
+    """Copy the profile's state into the stage. Return the packages of which it has only the package.json."""
+    manifest = profile.manifest
+    source = profile.layout.node_modules
+    target = folder / "node_modules"
     for name, spec in specs.items():
         # `pnpm add` replaces the `*`. Without it pnpm 11 would take the package last, and hoist other versions.
         manifest = manifest.depend(name, "*" if spec == _LATEST else spec)
     _write(folder, {**base, "package.json": json_edit.dump(manifest.fields)})
     _write(target, state.records_for(source, target))
-    for path in {spec.removeprefix("file:") for spec in manifest.specs.values() if spec.startswith("file:")}:
-        if not (folder / path).exists():
+    for spec in manifest.specs.values():
+        path = spec.removeprefix("file:")
+        if spec.startswith("file:") and not (folder / path).exists():
             (folder / ARCHIVES).mkdir(exist_ok=True)
             state.clone(profile.layout.folder / path, folder / path)
     if (source / state.BIN).is_dir():
@@ -179,7 +196,7 @@ def _write(folder: Path, contents: Mapping[str, bytes | None]) -> None:
 
 
 def _run(folder: Path, specs: Mapping[str, str], recorded: Mapping[str, str], meanwhile: Callable[[], object]) -> bool:
-    """False if the failure may come from the rest of the profile, which is not for the inspection to judge."""
+    """Run pnpm. Return False if a failure may come from the rest of the profile, which is not being inspected."""
     latest = [name for name, spec in recorded.items() if spec == _LATEST]
     if len(" ".join(latest)) > _MAX_COMMAND_LINE:
         return False
@@ -192,7 +209,8 @@ def _run(folder: Path, specs: Mapping[str, str], recorded: Mapping[str, str], me
             source_codes.REGISTRY_REFUSED,
             source_codes.NETWORK,
         )
-        if failure.cause in plain and failure.blames([n for n in specs if specs[n] == recorded[n]]):
+        as_asked = [name for name in specs if specs[name] == recorded[name]]
+        if failure.cause in plain and failure.blames(as_asked):
             raise
         return False
     return True
@@ -201,24 +219,30 @@ def _run(folder: Path, specs: Mapping[str, str], recorded: Mapping[str, str], me
 def _has_first_choices(
     folder: Path, specs: Mapping[str, str], recorded: Mapping[str, str], base: Mapping[str, bytes | None]
 ) -> bool:
-    """Whether each expected range gave the version that the choice would have given."""
-    firsts = {name: spec.partition(" ")[0] for name, spec in specs.items() if spec != recorded[name]}
-    # pnpm exempts a version that is too new where a range has no other. From the choice it would take an older one.
-    if firsts and files.read(folder / "pnpm-workspace.yaml") != base["pnpm-workspace.yaml"]:
-        return False
-    return all(Package(name, folder / "node_modules" / name).version == first for name, first in firsts.items())
+    """Tell whether each expected range gave the version that the choice would have given."""
+    for name, spec in specs.items():
+        if spec == recorded[name]:
+            continue
+        # pnpm exempts a too new version where a range has no other. From the choice it would take an older one.
+        if files.read(folder / "pnpm-workspace.yaml") != base["pnpm-workspace.yaml"]:
+            return False
+        first_choice = spec.partition(" ")[0]
+        if Package(name, folder / "node_modules" / name).version != first_choice:
+            return False
+    return True
 
 
 def _complete(
     profile: Profile, folder: Path, specs: Collection[str], stand_ins: Collection[str], old: Mapping[str, str]
 ) -> None:
     """Leave in the stage, each with all its files, the packages that change and those that the new ones bring."""
-    stage, made = folder / "node_modules", state.read(folder / "node_modules")
-    new = made.locations if made else {}
+    stage = folder / "node_modules"
+    new = locations_in(stage)
     roots = [Package.at(stage / name, name, is_staged=True) for name in specs]
-    brought = (each.root for each in Packages.of_stage(profile.layout, stage).brought_by(roots))
-    needed = {state.top_level(root.relative_to(folder).as_posix()) for root in brought if stage in root.parents}
-    needed |= state.changed(old, new)
+    needed = set(state.changed(old, new))
+    for package in Packages.of_stage(profile.layout, stage).brought_by(roots):
+        if stage in package.root.parents:
+            needed.add(state.top_level(package.root.relative_to(folder).as_posix()))
     for name in {state.top_level(location) for location in old} - needed:
         filesystem.delete(stage / name)
     for name in needed.intersection(stand_ins):

@@ -1,8 +1,12 @@
-"""Which versions the registry has, and the newest that supports this DSH."""
+"""Which versions the registry has, the newest that supports this DSH, and links to what changed between two.
+
+No tag name is guessed for a link, so none leads nowhere.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,7 +16,7 @@ from urllib.parse import quote, urlsplit
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import Fields, Value, lookup, mapping
+from dsh_pm.formats.values import Fields, Value, lookup, mapping, sequence
 from dsh_pm.host.table import SCOPE
 from dsh_pm.language import _
 from dsh_pm.pnpm import run, state
@@ -58,7 +62,7 @@ class Releases:
             raise
 
     def default_version(self, host_version: str | None) -> str | None:
-        """The version that the bare name stands for."""
+        """Return the version that the bare name stands for."""
         versions = self.newest_first()
         if is_released_with_host(self.name) and host_version in versions:
             return host_version
@@ -66,27 +70,34 @@ class Releases:
         return self.tagged("latest") or next(iter(stable or versions), None)
 
     def tagged(self, tag: str) -> str | None:
-        return found if isinstance(found := mapping(self.latest.get("dist-tags")).get(tag), str) else None
+        return _text(lookup(self.latest, ("dist-tags", tag)))
 
     def up_to(self, top: str, wanted: str | None = None) -> list[str]:
-        """Newest first. A range alone decides; without one, prereleases count only below a prerelease."""
-        parsed = {text: v for text in self.newest_first() if (v := ranges.parse_version(text))}
+        """List versions, newest first. A range alone decides; without one, prereleases count only below one."""
         limit = ranges.parse_version(top)
-        if wanted and ranges.is_range(wanted):
-            chosen = [
-                text for text, v in parsed.items() if ranges.satisfies(text, wanted) and (not limit or v <= limit)
-            ]
-        else:
-            chosen = [
-                text for text, v in parsed.items() if limit and v <= limit and (v.is_release or not limit.is_release)
-            ]
+        has_range = bool(wanted and ranges.is_range(wanted))
+        chosen = []
+        for text, version in self._versions().items():
+            if limit and version > limit:
+                continue
+            if wanted and has_range:
+                if ranges.satisfies(text, wanted):
+                    chosen.append(text)
+            elif limit and (version.is_release or not limit.is_release):
+                chosen.append(text)
         return chosen
 
     def newest_first(self) -> list[str]:
-        """Prereleases too."""
-        listed = self.latest.get("versions")
-        parsed = {text: v for text in (listed if isinstance(listed, list) else ()) if (v := ranges.parse_version(text))}
-        return sorted(parsed, key=parsed.__getitem__, reverse=True)
+        """List all versions, prereleases too."""
+        return list(self._versions())
+
+    def _versions(self) -> dict[str, ranges.Version]:
+        versions = {}
+        for text in map(str, sequence(self.latest.get("versions"))):
+            version = ranges.parse_version(text)
+            if version:
+                versions[text] = version
+        return dict(sorted(versions.items(), key=lambda item: item[1], reverse=True))
 
     def age_in_days(self, version: str) -> int | None:
         return days_since(mapping(self.latest.get("time")).get(version))
@@ -100,18 +111,23 @@ class Releases:
         return context.once((self.folder, self.name, version), lambda: _view(self.folder, self.name, version))
 
     def first_compatible(self, host_version: str | None, versions: list[str], keep: str | None = None) -> str | None:
-        """The first version that supports this DSH and is not deprecated. `keep` counts even if it is deprecated."""
-        start = 0
-        count = 1
-        while batch := versions[start : min(start + count, MAX_LOOKS)]:
+        """Return the first version that supports this DSH and is not deprecated. `keep` may be deprecated."""
+        for batch in growing_batches(versions[:MAX_LOOKS], 8):
             for version, fields in zip(batch, process.side_by_side(self.manifest, batch), strict=True):
                 if host_version and unmet_ranges(fields, host_version):
                     continue
                 if version == keep or not fields.get("deprecated"):
                     return version
-            start += count
-            count = min(count * 2, 8)
         return None
+
+
+def growing_batches(versions: list[str], largest: int) -> Iterator[list[str]]:
+    """Yield one version, then two, then four. The first is often the right one, and each costs a pnpm run."""
+    size = 1
+    while versions:
+        yield versions[:size]
+        versions = versions[size:]
+        size = min(size * 2, largest)
 
 
 def is_released_with_host(name: str) -> bool:
@@ -120,19 +136,18 @@ def is_released_with_host(name: str) -> bool:
 
 
 def deprecation(package: Package, folder: Path) -> str | None:
-    """The author's words, if a package that pnpm staged in the folder is deprecated. They are not in its own files."""
+    """Return the author's words if a package that is staged in the folder is deprecated. Its own files lack them."""
     path = folder / "node_modules" / state.VIRTUAL_STORE / "lock.yaml"
     if b"deprecated:" not in (files.read(path) or b""):
         return None  # Parsing a lock file takes long.
     key = f"{package.fields.get('name')}@{package.version}"
-    text = lookup(YamlFile.read(path).value, ("packages", key, "deprecated"))
-    return text if isinstance(text, str) else None
+    return _text(lookup(YamlFile.read(path).value, ("packages", key, "deprecated")))
 
 
 def second_choices(
     profile: Profile, wanted: dict[str, str], staged: dict[str, Package], folder: Path
 ) -> dict[str, str]:
-    """What to ask pnpm for instead, where its pick is deprecated, or is not the newest that supports this DSH."""
+    """Return what to ask pnpm for instead, where its pick is deprecated or not the newest that supports this DSH."""
     exempted = str(mapping(YamlFile.read(folder / "pnpm-workspace.yaml").value).get("minimumReleaseAgeExclude"))
 
     def may_be_young(name: str) -> bool:
@@ -155,14 +170,18 @@ def second_choices(
             versions = [version for version in releases.up_to(picked, wanted[name]) if version != picked]
             return as_choice(versions, releases.first_compatible(profile.host.version, versions))
 
-    open_ended = [name for name, text in wanted.items() if not ranges.parse_version(text)]
-    doubtful = [name for name in open_ended if may_be_young(name) or is_unwanted(name)]
+    doubtful = []
+    for name, text in wanted.items():
+        if not ranges.parse_version(text) and (may_be_young(name) or is_unwanted(name)):
+            doubtful.append(name)
     return {name: choice for name, choice in zip(doubtful, process.side_by_side(look, doubtful), strict=True) if choice}
 
 
 def as_choice(versions: list[str], best: str | None) -> str:
-    """A range of `best` and the versions after it, and not one version, so that pnpm's minimumReleaseAge holds."""
-    return " || ".join(versions[versions.index(best) :]) if best else ""
+    """Return a range of `best` and the versions after it. With one version, pnpm's minimumReleaseAge would not hold."""
+    if not best:
+        return ""
+    return " || ".join(versions[versions.index(best) :])
 
 
 def days_since(moment: Value) -> int | None:
@@ -178,37 +197,47 @@ def _view(folder: Path, name: str, version: str | None) -> Fields:
         raise failure.refusal(_("pnpm could not look up {name}").format(name=name), name) from None
 
 
-# The web page that shows what changed between two versions. No tag name is guessed, so no link leads nowhere.
-
-
 def between_refs(url: str, old: str, new: str) -> str | None:
-    """For two commits or tags of a git repository."""
-    if not (old and (page := _page(url))):
+    """Return the web page that compares two commits or tags of a git repository."""
+    page = _page(url)
+    if not old or not page:
         return None
     return f"{page}/" + _COMPARE[urlsplit(page).netloc].format(old=_ref(old), new=_ref(new))
 
 
 def between_versions(releases: Releases, old: str | None, new: str | None) -> str | None:
-    """By the commits that npm recorded. Without those, by the days of the two releases, or else the repository."""
+    """Return a page for the commits that npm recorded, or else for the days of the releases, or the repository."""
     repository = releases.latest.get("repository")
-    if not (old and new and old != new and (page := _page(mapping(repository).get("url", repository)))):
+    page = _page(mapping(repository).get("url", repository))
+    if not old or not new or old == new or not page:
         return None
     with suppress(Refusal):  # The installed version may have been taken off the registry.
         if (last := _commit(releases, new)) and (first := _commit(releases, old)):
             return between_refs(page, first, last)
-    times = (str(mapping(releases.latest.get("time")).get(version)) for version in (old, new))
-    days = sorted(time[:10] for time in times if re.match(r"\d{4}-\d\d-\d\d", time, re.ASCII))
+    days = []
+    for version in (old, new):
+        day = re.match(r"\d{4}-\d\d-\d\d", str(lookup(releases.latest, ("time", version))), re.ASCII)
+        if day:
+            days.append(day[0])
     if len(days) < 2 or urlsplit(page).netloc != "github.com":
         return page
-    folder = mapping(repository).get("directory")
-    within = f"/HEAD/{quote(folder.strip('./'))}" if isinstance(folder, str) and folder.strip("./") else ""
-    return f"{page}/commits{within}?since={days[0]}&until={days[1]}"
+    page += "/commits"
+    folder = (_text(mapping(repository).get("directory")) or "").strip("./")
+    if folder:
+        page += f"/HEAD/{quote(folder)}"
+    return f"{page}?since={min(days)}&until={max(days)}"
 
 
 def _commit(releases: Releases, version: str) -> str | None:
     # The text comes from a package, and goes onto pnpm's command line.
-    commit = releases.manifest(version).get("gitHead") if ranges.parse_version(version) else None
-    return commit if isinstance(commit, str) and spec.is_commit(commit) else None
+    if not ranges.parse_version(version):
+        return None
+    commit = _text(releases.manifest(version).get("gitHead"))
+    return commit if spec.is_commit(commit) else None
+
+
+def _text(value: Value) -> str | None:
+    return value if isinstance(value, str) else None
 
 
 def _ref(text: str) -> str:
@@ -216,9 +245,10 @@ def _ref(text: str) -> str:
 
 
 def _page(address: Value) -> str | None:
-    """A repository's front page, without any login, if it is on a site whose pages are known."""
+    """Return a repository's front page, without any login, if it is on a site whose pages are known."""
     with suppress(Refusal):
-        if isinstance(address, str) and isinstance(source := spec.parse(address, Path(), False), spec.Git):
+        source = spec.parse(_text(address) or "", Path(), bare_folders=False)
+        if isinstance(source, spec.Git):
             url = urlsplit(source.url)
             path = url.path.rstrip("/").removesuffix(".git")
             if url.hostname in _COMPARE and re.fullmatch(r"(/\w[\w.-]*){2,}", path, re.ASCII):

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from dsh_pm.checks import loading
 from dsh_pm.diagnostics import general, plugin_codes, source_codes
@@ -23,7 +23,6 @@ from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
 from dsh_pm.system import cache, context, process
 
 if TYPE_CHECKING:
-    from dsh_pm.sources import stage
     from dsh_pm.sources.stage import Build, Builds
 
 MAX_TRIES = 24
@@ -71,6 +70,18 @@ class _Request:
     archive: Path | None = None
 
 
+@dataclass(frozen=True)
+class _FirstPick:
+    """The version that pnpm picked first, and the reasons to take another."""
+
+    version: str | None
+    excludes_host: bool
+    deprecation: str | None
+    fault: Finding | None = None
+    """Why it, or the next pick, does not load."""
+    search_note: Finding | None = None
+
+
 class Resolver:
     """Owns the scratch folders of one command, and fetches nothing twice."""
 
@@ -96,7 +107,7 @@ class Resolver:
         return folder
 
     def project(self, profile: Profile) -> Path:
-        """A folder in which pnpm has the profile's settings."""
+        """Make a folder in which pnpm has the profile's settings."""
         from dsh_pm.sources import stage
 
         return stage.prepare(profile, self.scratch())
@@ -109,15 +120,20 @@ class Resolver:
     def resolve(
         self, profile: Profile, sources: Sequence[Source | Recorded], must_load: bool = True
     ) -> list[Candidate]:
-        """One candidate for each source, in order. Of a range, the newest version that supports this DSH and loads."""
-        if (key := (*sources, profile.host.version, must_load)) not in self._resolved:
-            self._resolved[key] = self._resolve(profile, sources, must_load) if sources else []
+        """Return a candidate for each source, in order. Of a range, take the newest that supports DSH and loads."""
+        if not sources:
+            return []
+        key = (*sources, profile.host.version, must_load)
+        if key not in self._resolved:
+            self._resolved[key] = self._resolve(profile, sources, must_load)
         return self._resolved[key]
 
     def newest_that_loads(self, profile: Profile, name: str, wanted: str | None = None) -> Candidate | None:
-        """The newest version in the range whose own range and code both fit `profile.host`."""
+        """Return the newest version in the range whose own range and code both fit `profile.host`."""
         (candidate,) = self.resolve(profile, [Npm(name, wanted)])
-        return None if profile.excludes_host(candidate.package) or load_errors(profile, candidate) else candidate
+        if profile.excludes_host(candidate.package) or load_errors(profile, candidate):
+            return None
+        return candidate
 
     def candidates(self) -> list[Candidate]:
         return [candidate for batch in self._resolved.values() for candidate in batch]
@@ -130,52 +146,55 @@ class Resolver:
         requests = [self._request(profile, source, folder) for source in sources]
         _require_distinct(requests)
         specs = {request.name: request.spec for request in requests if not request.link}
-        lock = profile.read(profile.layout.lock) if any(isinstance(source, Recorded) for source in sources) else None
-        staged = self._stage(profile, folder, specs, lock) if specs else {}
-        deprecations = {name: registry.deprecation(package, folder) for name, package in staged.items()}
-        excluded = {name: package.version for name, package in staged.items() if profile.excludes_host(package)}
-        first_picks = {name: package.version for name, package in staged.items()}
-        npm = [source.name for source in sources if isinstance(source, Npm) and not source.alias]
-        passed: dict[str, tuple[Finding, Finding | None]] = {}
+        is_locked = any(isinstance(source, Recorded) for source in sources)
+        lock = profile.read(profile.layout.lock) if is_locked else None
+        staged = self._stage(profile, folder, specs, lock)
         builds = stage.builds(profile, folder, staged)
-        while choices := registry.second_choices(
-            profile, wanted := {name: specs[name] for name in npm}, staged, folder
-        ) or (self._loadable_choices(profile, wanted, staged, builds, folder, passed) if must_load else {}):
+        picks = {}
+        for name, package in staged.items():
+            deprecation = registry.deprecation(package, folder)
+            picks[name] = _FirstPick(package.version, bool(profile.excludes_host(package)), deprecation)
+
+        from_npm = [source.name for source in sources if isinstance(source, Npm) and not source.alias]
+        while True:
+            wanted = {name: specs[name] for name in from_npm}
+            choices = registry.second_choices(profile, wanted, staged, folder)
+            if not choices and must_load:
+                choices = self._loadable_choices(profile, wanted, staged, builds, folder, picks)
+            if not choices:
+                break
             specs.update(choices)
             staged = stage.install(profile, folder, specs, None)
             builds = stage.builds(profile, folder, staged)
             if any(not ranges.satisfies(staged[name].version or "", choice) for name, choice in choices.items()):
                 break  # An override in the workspace file decides the version.
+
         candidates = []
         for request in requests:
-            source, package = request.source, request.link or staged[request.name]
-            install = Install(package, package.version, None if request.link else folder / "node_modules")
-            candidate = Candidate(
-                package,
-                source.spec if isinstance(source, Recorded) else request.spec,
-                replace(install, archive=request.archive),
-                request.origin,
-                builds.get(request.name, ()),
-            )
-            if (newest := excluded.get(request.name, package.version)) != package.version:
-                note = OLDER_VERSION_CHOSEN(
-                    plugin=request.name, newest=newest, host=profile.host, version=package.version
-                )
-                candidate = replace(candidate, notes=(note,))
-            if request.name in passed:
-                fault, reason = passed[request.name]
-                candidate = replace(candidate, notes=(*candidate.notes, *filter(None, [reason])), passed_fault=fault)
-            if not request.link:
-                notes = _deprecation_notes(package, folder, first_picks[request.name], deprecations[request.name])
-                candidate = replace(candidate, notes=(*candidate.notes, *notes))
-            is_npm = request.name in npm
-            candidates.append(_versioned(profile, candidate, first_picks[request.name]) if is_npm else candidate)
+            recorded = request.spec
+            if isinstance(request.source, Recorded):
+                recorded = request.source.spec
+            if request.link:
+                install = Install(request.link, request.link.version, None)
+                candidates.append(Candidate(request.link, recorded, install, request.origin))
+                continue
+            package = staged[request.name]
+            pick = picks[request.name]
+            install = Install(package, package.version, folder / "node_modules", archive=request.archive)
+            notes = _notes(profile, package, folder, pick)
+            own_builds = builds.get(request.name, ())
+            candidate = Candidate(package, recorded, install, request.origin, own_builds, notes, pick.fault)
+            if request.name in from_npm:
+                candidate = _with_range(profile, candidate, pick.version)
+            candidates.append(candidate)
         return candidates
 
     def _stage(self, profile: Profile, folder: Path, specs: dict[str, str], lock: bytes | None) -> dict[str, Package]:
         """Install into the stage. For a package with no `latest` tag, `specs` gets a version in its place."""
         from dsh_pm.sources import stage
 
+        if not specs:
+            return {}
         while True:
             try:
                 return stage.install(profile, folder, specs, lock, self._meanwhile)
@@ -198,21 +217,56 @@ class Resolver:
         profile: Profile,
         wanted: dict[str, str],
         staged: dict[str, Package],
-        builds: stage.Builds,
+        builds: Builds,
         folder: Path,
-        passed: dict[str, tuple[Finding, Finding | None]],
+        picks: dict[str, _FirstPick],
     ) -> dict[str, str]:
-        """What to ask pnpm for instead, where its pick does not load. `passed` gains the fault and the note."""
+        """Return what to ask pnpm for instead, where its pick does not load. The reason is noted in `picks`."""
+        packages = []
+        for name, text in wanted.items():
+            if not picks[name].fault and not ranges.parse_version(text) and not profile.excludes_host(staged[name]):
+                packages.append(staged[name])
         choices = {}
-        picks = [staged[name] for name, text in wanted.items() if name not in passed and not ranges.parse_version(text)]
-        picks = [package for package in picks if not profile.excludes_host(package)]
-        for name, faults in errors(profile, picks, folder, builds).items():
-            if faults:
-                choices[name], note = search(
-                    profile, staged[name], faults[0], wanted[name], lambda: self.project(profile)
-                )
-                passed[name] = (faults[0], note)
-        return {name: choice for name, choice in choices.items() if choice}
+        for name, faults in _staged_errors(profile, packages, folder, builds).items():
+            if not faults:
+                continue
+            choice, note = self._search_older(profile, staged[name], faults[0], wanted[name])
+            picks[name] = replace(picks[name], fault=faults[0], search_note=note)
+            if choice:
+                choices[name] = choice
+        return choices
+
+    def _search_older(
+        self, profile: Profile, picked: Package, fault: Finding, wanted: str
+    ) -> tuple[str, Finding | None]:
+        """Stage the versions below pnpm's pick, newest first, since only its code tells whether one loads.
+
+        Return what to ask pnpm for instead, which is empty if none loads, and a note.
+        """
+        from dsh_pm.sources import stage
+
+        name = picked.name
+
+        def stage_version(version: str) -> tuple[Package, Path] | None:
+            try:
+                folder = self.project(profile)
+                return stage.install(profile, folder, {name: version}, None)[name], folder
+            except Refusal:
+                return None  # An old version whose dependencies are gone does not load either.
+
+        step = _("Looking for the newest version of {name} that loads on {host}").format(name=name, host=profile.host)
+        with context.step(step):
+            releases = registry.Releases.of(name, self.project(profile), picked.version)
+            below = releases.up_to(picked.version or "", wanted)
+            versions = [version for version in below if version != picked.version]
+            for batch in registry.growing_batches(versions[:MAX_TRIES], _MAX_AT_ONCE):
+                for version, staged in zip(batch, process.side_by_side(stage_version, batch), strict=True):
+                    if staged and _loads(profile, *staged):
+                        note = PASSED_OVER(package=picked, host=profile.host, cause=fault.message, version=version)
+                        return registry.as_choice(versions, version), replace(note, at=fault.at, plugin=name)
+        if len(versions) > MAX_TRIES:
+            return "", SEARCH_ENDED(plugin=name, count=MAX_TRIES, host=profile.host)
+        return "", None
 
     def _request(self, profile: Profile, source: Source | Recorded, project: Path) -> _Request:
         from dsh_pm.sources import archive
@@ -224,10 +278,11 @@ class Resolver:
                 published = registry.Releases.of(source.name, project).newest_first()
                 if profile.host.version in published:
                     return _Request(source, source.name, profile.host.version)
-            is_tag = source.wanted and not ranges.is_range(source.wanted)
-            return _Request(source, source.name, source.wanted or "latest", str(source) if is_tag else None)
+            if source.wanted and not ranges.is_range(source.wanted):
+                return _Request(source, source.name, source.wanted, origin=str(source))  # It is a tag.
+            return _Request(source, source.name, source.wanted or "latest")
         if isinstance(source, Recorded):
-            return _again(profile, source)
+            return _recorded_request(profile, source)
         origin = str(self.tree(source).source)
         tree, package = trees.find_plugin(self.tree(source))
         if isinstance(tree.source, Git):
@@ -242,28 +297,36 @@ class Resolver:
 
 def load_errors(profile: Profile, candidate: Candidate) -> list[Finding]:
     unbuilt = tuple(build.package.name for build in candidate.builds)
-    found = loading.load_faults(profile, candidate.package, candidate.install.stage, unbuilt)
-    return [finding for finding in found if finding.is_error]
+    findings = loading.load_faults(profile, candidate.package, candidate.install.stage, unbuilt)
+    return [finding for finding in findings if finding.is_error]
 
 
-def _deprecation_notes(package: Package, folder: Path, first_pick: str | None, its_reason: str | None) -> list[Finding]:
-    """Say that the package is deprecated, or that the version which pnpm picked first was passed over as such."""
-    if reason := registry.deprecation(package, folder):
-        return [plugin_codes.DEPRECATED(package=package, reason=reason, plugin=package.name, subject=package.version)]
-    if its_reason:
-        skipped = DEPRECATED_SKIPPED
-        return [skipped(plugin=package.name, newest=first_pick, version=package.version, reason=its_reason)]
-    return []
+def _notes(profile: Profile, package: Package, folder: Path, pick: _FirstPick) -> tuple[Finding, ...]:
+    """Say why pnpm's first pick was passed over, and whether the package is deprecated."""
+    name = package.name
+    version = package.version
+    notes = []
+    if pick.excludes_host and pick.version != version:
+        notes.append(OLDER_VERSION_CHOSEN(plugin=name, newest=pick.version, host=profile.host, version=version))
+    if pick.search_note:
+        notes.append(pick.search_note)
+    reason = registry.deprecation(package, folder)
+    if reason:
+        notes.append(DEPRECATED(package=package, reason=reason, plugin=name, subject=version))
+    elif pick.deprecation:
+        notes.append(DEPRECATED_SKIPPED(plugin=name, newest=pick.version, version=version, reason=pick.deprecation))
+    return tuple(notes)
 
 
 def _require_distinct(requests: Sequence[_Request]) -> None:
     first: dict[str, _Request] = {}
     for request in requests:
-        if (other := first.setdefault(request.name, request)).spec != request.spec:
+        other = first.setdefault(request.name, request)
+        if other.spec != request.spec:
             raise SAME_PACKAGE.refusal(first=other.source, second=request.source, plugin=request.name)
 
 
-def _again(profile: Profile, source: Recorded) -> _Request:
+def _recorded_request(profile: Profile, source: Recorded) -> _Request:
     """Paths are made absolute, since the stage is somewhere else than the profile."""
     request = _Request(source, source.name, source.spec, profile.origin(source.name))
     match spec.recorded(source.name, source.spec, profile.layout.folder):
@@ -274,42 +337,46 @@ def _again(profile: Profile, source: Recorded) -> _Request:
     return request
 
 
-def _versioned(profile: Profile, candidate: Candidate, first_pick: str | None) -> Candidate:
+def _with_range(profile: Profile, candidate: Candidate, first_pick: str | None) -> Candidate:
     """Record a range as pnpm would, and pin the version where pnpm would take another from that range."""
-    name, version, wanted = candidate.package.name, candidate.package.version or "", candidate.spec
+    version = candidate.package.version or ""
     parsed = ranges.parse_version(version)
-    default = f"^{version}" if parsed and parsed.is_release else version
-    recorded = wanted if ranges.is_range(wanted) else default
-    present = profile.packages.installed(name)
-    rivals = [other for other in (first_pick, present and present.version) if other and other != version]
-    may_drift = wanted not in (recorded, "latest") or any(ranges.satisfies(other, recorded) for other in rivals)
+    if ranges.is_range(candidate.spec):
+        recorded = candidate.spec
+    elif parsed and parsed.is_release:
+        recorded = f"^{version}"
+    else:
+        recorded = version
+    may_drift = candidate.spec not in (recorded, "latest")
+    present = profile.packages.installed(candidate.package.name)
+    for rival in (first_pick, present.version if present else None):
+        if rival and rival != version and ranges.satisfies(rival, recorded):
+            may_drift = True
     install = replace(candidate.install, is_pinned=may_drift and recorded != version)
     return replace(candidate, spec=recorded, install=install)
 
 
-# The newest version of a package that loads on this DSH. Only its code tells, so each one is staged in turn.
-
-
-class Search(NamedTuple):
-    choice: str
-    """What to ask pnpm for instead. Empty if no version that was tried loads."""
-    note: Finding | None
-
-
-def errors(profile: Profile, packages: Sequence[Package], folder: Path, builds: Builds) -> dict[str, list[Finding]]:
-    """Why packages that are staged in the folder would not load. What a build script may yet make is not missed."""
+def _staged_errors(
+    profile: Profile, packages: Sequence[Package], folder: Path, builds: Builds
+) -> dict[str, list[Finding]]:
+    """Return why packages that are staged in the folder would not load. What a build may yet make is not missed."""
+    if not packages:
+        return {}
     installs = {}
     for package in packages:
         unbuilt = tuple(build.package.name for build in builds.get(package.name, ()))
         installs[package.name] = Install(package, package.version, folder / "node_modules", builds=unbuilt)
-    view = loading.with_staged(profile, installs) if packages else profile
+    view = loading.with_staged(profile, installs)
     suspects = packages
     if len(packages) > 1:
         # One look at all of them is quicker. But one plugin can cause another's error, or turn it into a doubt.
         # So a package with any finding is judged again, alone.
         together = loading.faults_together(view, profile.tree.layers, packages)
-        suspects = [each for each in packages if together[each.name]]
-    return {each.name: [found for found in loading.load_faults(view, each) if found.is_error] for each in suspects}
+        suspects = [package for package in packages if together[package.name]]
+    errors = {}
+    for package in suspects:
+        errors[package.name] = [finding for finding in loading.load_faults(view, package) if finding.is_error]
+    return errors
 
 
 def _loads(profile: Profile, package: Package, folder: Path) -> bool:
@@ -317,31 +384,5 @@ def _loads(profile: Profile, package: Package, folder: Path) -> bool:
 
     if profile.excludes_host(package) or registry.deprecation(package, folder):
         return False
-    return not errors(profile, [package], folder, stage.builds(profile, folder, {package.name: package}))[package.name]
-
-
-def search(profile: Profile, picked: Package, fault: Finding, wanted: str, project: Callable[[], Path]) -> Search:
-    """Try the versions below pnpm's pick, newest first. `project` makes a scratch folder for pnpm."""
-    from dsh_pm.sources import stage
-
-    name = picked.name
-
-    def staged(version: str) -> tuple[Package, Path] | None:
-        try:
-            return stage.install(profile, folder := project(), {name: version}, None)[name], folder
-        except Refusal:
-            return None  # An old version whose dependencies are gone does not load either.
-
-    step = _("Looking for the newest version of {name} that loads on {host}").format(name=name, host=profile.host)
-    with context.step(step):
-        below = registry.Releases.of(name, project(), picked.version).up_to(picked.version or "", wanted)
-        versions = [version for version in below if version != picked.version]
-        start, count = 0, 1
-        while batch := versions[start : min(start + count, MAX_TRIES)]:
-            for version, found in zip(batch, process.side_by_side(staged, batch), strict=True):
-                if found and _loads(profile, *found):
-                    note = PASSED_OVER(package=picked, host=profile.host, cause=fault.message, version=version)
-                    return Search(registry.as_choice(versions, version), replace(note, at=fault.at, plugin=name))
-            start, count = start + count, min(count * 2, _MAX_AT_ONCE)
-    is_cut_short = len(versions) > MAX_TRIES
-    return Search("", SEARCH_ENDED(plugin=name, count=MAX_TRIES, host=profile.host) if is_cut_short else None)
+    builds = stage.builds(profile, folder, {package.name: package})
+    return not _staged_errors(profile, [package], folder, builds)[package.name]

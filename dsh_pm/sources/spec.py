@@ -95,13 +95,22 @@ class Git:
         object.__setattr__(self, "repository", (over_ssh(self.url) or self.url).replace("/~/", "/", 1))
 
     def __str__(self) -> str:
-        """As pnpm reads it."""
-        fragment = "&".join(filter(None, [self.ref, self.folder and f"path:/{self.folder}"]))
-        if found := re.fullmatch(rf"https://github\.com/{_REPOSITORY}", self.url):
-            address = f"github:{found[1]}/{found[2]}"
+        """Write the source as pnpm reads it."""
+        github = re.fullmatch(rf"https://github\.com/{_REPOSITORY}", self.url)
+        if github:
+            address = f"github:{github[1]}/{github[2]}"
+        elif self.url.startswith("git://"):
+            address = self.url
         else:
-            address = self.url if self.url.startswith("git://") else f"git+{self.url}"
-        return f"{address}#{fragment}" if fragment else address
+            address = f"git+{self.url}"
+        fragments = []
+        if self.ref:
+            fragments.append(self.ref)
+        if self.folder:
+            fragments.append(f"path:/{self.folder}")
+        if fragments:
+            address += "#" + "&".join(fragments)
+        return address
 
 
 @dataclass(frozen=True)
@@ -147,10 +156,13 @@ def parse(text: str, base: Path, bare_folders: bool = True) -> Source:
         raise BAD_TEXT.refusal(text=text)
     scheme, _, rest = text.partition(":")
     if scheme in ("link", "file") and rest:
-        return _local(text if text.startswith("file://") else rest, base, is_link=scheme == "link")
+        if text.startswith("file://"):
+            return _local(text, base, is_link=False)
+        return _local(rest, base, is_link=scheme == "link")
     if scheme == "npm":
         return _npm(rest, is_explicit=True)
-    if remote := _remote(text):
+    remote = _remote(text)
+    if remote:
         return remote
     if _is_path(text) or (bare_folders and _is_folder_here(text, base)):
         return _local(text, base, is_link=True)
@@ -160,17 +172,18 @@ def parse(text: str, base: Path, bare_folders: bool = True) -> Source:
 
 
 def recorded(name: str, spec: str, profile_folder: Path) -> Source | None:
-    """The source behind a dependency in package.json. None if only pnpm knows its kind."""
-    is_npm = ranges.is_range(spec) or _is_tag(spec)
+    """Return the source behind a dependency in package.json, or None if only pnpm knows its kind."""
+    if ranges.is_range(spec) or _is_tag(spec):
+        return Npm(name, spec)
     try:
-        source = Npm(name, spec) if is_npm else parse(spec, profile_folder, bare_folders=False)
+        source = parse(spec, profile_folder, bare_folders=False)
     except Refusal:
         return None
-    return source if is_npm or not isinstance(source, Npm) else None
+    return None if isinstance(source, Npm) else source
 
 
 def aliased(name: str, spec: str) -> Npm | None:
-    """The package behind a dependency such as `"beaver": "npm:otter@^1.0.0"`."""
+    """Return the package behind a dependency such as `"beaver": "npm:otter@^1.0.0"`."""
     if not spec.startswith("npm:"):
         return None
     try:
@@ -201,8 +214,12 @@ def _is_tag(text: str) -> bool:
 
 
 def _npm(text: str, is_explicit: bool) -> Npm:
-    at = text.find("@", 1)
-    name, wanted = (text, "") if at < 0 else (text[:at], text[at + 1 :].strip())
+    name = text
+    wanted = ""
+    at = text.find("@", 1)  # An @ at the start belongs to the scope.
+    if at > 0:
+        name = text[:at]
+        wanted = text[at + 1 :].strip()
     if not is_package_name(name):
         raise BAD_NAME.refusal(text=text)
     if wanted and not (ranges.is_range(wanted) or _is_tag(wanted)):
@@ -219,7 +236,9 @@ def _local(text: str, base: Path, is_link: bool) -> Folder | Archive:
         raise BAD_URL.refusal(text=text, cause=error) from None
     path = Path(os.path.abspath(path))
     is_archive = path.name.lower().endswith(_ARCHIVE_SUFFIXES) and not os.path.isdir(path)
-    return Archive(path) if is_archive or os.path.isfile(path) else Folder(path, is_link)
+    if is_archive or os.path.isfile(path):
+        return Archive(path)
+    return Folder(path, is_link)
 
 
 def _remote(text: str) -> Git | Archive | None:
@@ -231,16 +250,21 @@ def _remote(text: str) -> Git | Archive | None:
     if re.match(r"((git\+)?(https?|ssh|git)|git\+(file|ftps?)|ssh\+git)://", text, re.IGNORECASE):
         scheme = scheme.lower().removesuffix("+git")
         # npm and pnpm also take ssh://host:path, unless the path looks like a port.
-        scp = re.fullmatch(_SCP, rest[2:], re.ASCII) if scheme.endswith("ssh") else None
-        return _scp(scp) if scp and not re.match(r"\d*(/|$)", scp["path"]) else _url(f"{scheme}:{rest}")
+        scp = re.fullmatch(_SCP, rest.removeprefix("//"), re.ASCII)
+        if scheme.endswith("ssh") and scp and not re.match(r"\d*(/|$)", scp["path"]):
+            return _scp(scp)
+        return _url(f"{scheme}:{rest}")
     if re.match(r"(www\.)?github\.com/", text):
         return _url(f"https://{text}")
-    scp = re.fullmatch(_SCP, text, re.ASCII) if colon else None
-    return _scp(scp) if scp and _means_a_server(scp) else None
+    if colon:
+        scp = re.fullmatch(_SCP, text, re.ASCII)
+        if scp and _means_a_server(scp):
+            return _scp(scp)
+    return None
 
 
 def _means_a_server(scp: re.Match[str]) -> bool:
-    """As opposed to an npm alias, a Windows drive or a mistyped protocol."""
+    """Tell host:path from an npm alias, a Windows drive or a mistyped protocol."""
     if scp["user"]:
         return scp["user"] == "git" or scp["host"] not in _PROTOCOLS
     is_host = len(scp["host"]) > 1 and scp["host"] not in _PROTOCOLS
@@ -249,7 +273,9 @@ def _means_a_server(scp: re.Match[str]) -> bool:
 
 def _scp(scp: re.Match[str]) -> Git:
     path, _, fragment = scp["path"].partition("#")
-    server = f"{scp['user']}@{scp['host']}" if scp["user"] else scp["host"]
+    server = scp["host"]
+    if scp["user"]:
+        server = f"{scp['user']}@{server}"
     is_relative = not path.startswith(("/", "~")) and scp["host"] not in FORGES.values()
     return replace(_git(f"ssh://{server}/{path.removeprefix('/')}", fragment), is_relative=is_relative)
 
@@ -259,8 +285,9 @@ def _shorthand(forge: str, text: str) -> Git:
     path = address.removesuffix("/").removesuffix(".git")
     if not re.fullmatch(_SHORTHAND_PATHS.get(forge, _REPOSITORY), path, re.ASCII):
         raise BAD_REPOSITORY.refusal(text=text)
-    suffix = "" if forge == "sourcehut" else ".git"
-    return _git(f"https://{FORGES[forge]}/{path}{suffix}", fragment)
+    if forge != "sourcehut":
+        path += ".git"
+    return _git(f"https://{FORGES[forge]}/{path}", fragment)
 
 
 def _url(text: str) -> Git | Archive:
@@ -280,7 +307,9 @@ def _url(text: str) -> Git | Archive:
     if not (page and url.scheme in ("http", "https") and url.netloc.removeprefix("www.") == "github.com"):
         return _git(address.removeprefix("git+"), fragment)
     is_heading = fragment == "readme" or url.query.startswith("tab=") or ("%" in fragment and SEMVER not in fragment)
-    return _github_page(text, page, "" if is_heading else fragment)
+    if is_heading:
+        fragment = ""
+    return _github_page(text, page, fragment)
 
 
 def _github_page(text: str, page: re.Match[str], fragment: str) -> Git:
@@ -290,41 +319,48 @@ def _github_page(text: str, page: re.Match[str], fragment: str) -> Git:
         return _git(repository, fragment)
     if not (rest and kind in ("tree", "blob", "commit", "commits", "releases/tag")):
         raise GITHUB_PAGE.refusal(text=text, repository=f"{owner}/{name}")
-    rest = unquote(rest).rpartition("/")[0] if kind == "blob" else unquote(rest)
-    _check(rest, rest)
+    rest = unquote(rest)
+    if kind == "blob":
+        rest = rest.rpartition("/")[0]  # The page of a file stands for its folder.
+    _require_safe(rest, rest)
     return Git(repository, rest or None, "", is_browser_path=kind in ("tree", "blob") and "/" in rest)
 
 
 def _git(url: str, fragment: str) -> Git:
-    parts = [part for part in re.split("&|::", unquote(fragment)) if part]
-    folders = [part.removeprefix("path:").strip("/") for part in parts if part.startswith("path:")]
-    refs = [part for part in parts if not part.startswith("path:")]
-    ref, folder = "".join(refs), "".join(folders)
+    refs = []
+    folders = []
+    for part in re.split("&|::", unquote(fragment)):
+        if part.startswith("path:"):
+            folders.append(part.removeprefix("path:").strip("/"))
+        elif part:
+            refs.append(part)
+    ref = "".join(refs)
+    folder = "".join(folders)
     is_range = ref.startswith(SEMVER) and ranges.is_range(ref.removeprefix(SEMVER))
     if len(folders) > 1 or len(refs) > 1 or (not is_range and re.search(r"[\s~^:?*\[]", ref)):
         raise BAD_FRAGMENT.refusal(text=fragment)
-    _check("" if is_range else ref, folder)
+    _require_safe("" if is_range else ref, folder)
     return Git(url, ref or None, folder)
 
 
-def _check(ref: str, folder: str) -> None:
+def _require_safe(ref: str, folder: str) -> None:
     if ref.startswith(("-", "+")) or ".." in folder.split("/") or re.search(r"[\\:\x00-\x1f]", ref + folder):
         raise UNSAFE_FRAGMENT.refusal(text=ref or folder)
 
 
 def masked(text: str) -> str:
-    """Without the login and the query of an address, since a signed link has its secret there."""
+    """Hide the login of an address, and its query too, since a signed link has its secret there."""
     text = re.sub(r"(^|://)(?!git@)[^/\s]+@", rf"\1{MASK}@", text)
     return re.sub(r"\?[^\s'\"#]+", f"?{MASK}", text)
 
 
 def over_ssh(url: str) -> str | None:
-    """Where pnpm tries next if a forge does not give a repository over HTTPS."""
+    """Return the address that pnpm tries next if a forge does not give a repository over HTTPS."""
     host, _, path = url.removeprefix("https://").partition("/")
     return f"ssh://git@{host}/{path}" if host in FORGES.values() else None
 
 
 def in_home(url: str) -> str:
-    """The ssh:// URL of the same path, but in the user's home folder on the server."""
+    """Return the ssh:// URL of the same path, but in the user's home folder on the server."""
     host, _, path = url.removeprefix("ssh://").partition("/")
     return f"ssh://{host}/~/{path}"

@@ -48,10 +48,15 @@ Builds = dict[str, tuple[Build, ...]]
 def prepare(profile: Profile, folder: Path) -> Path:
     """Give a scratch folder the profile's own registry, login, settings, patches and hooks."""
     is_stock = workspace.is_stock(profile)
-    profile.require_readable(*([] if is_stock else [profile.yaml(profile.layout.workspace)]))
+    if is_stock:
+        profile.require_readable()
+    else:
+        profile.require_readable(profile.yaml(profile.layout.workspace))
     own = workspace.settings(profile)
     settings = own.for_scratch(profile.layout.folder, profile.manifest.specs)
-    text = WORKSPACE if is_stock and "pnpmfile" not in settings else yaml_render.dump(settings).encode()
+    text = WORKSPACE
+    if not is_stock or "pnpmfile" in settings:
+        text = yaml_render.dump(settings).encode()
     (folder / "pnpm-workspace.yaml").write_bytes(text)
     (folder / ".npmrc").write_bytes(profile.read(profile.layout.folder / ".npmrc") or b"")
     (folder / "package.json").write_bytes(b"{}")
@@ -71,7 +76,7 @@ def install(
         if not (folder / "node_modules").exists():
             with _inspecting(specs):
                 if preinstall.install(profile, folder, specs, lock is not None, meanwhile):
-                    return _found(folder, specs)
+                    return _staged_packages(folder, specs)
         for name in (preinstall.BASE, "node_modules", "pnpm-lock.yaml"):
             filesystem.delete(folder / name)
         prepare(profile, folder)
@@ -84,7 +89,9 @@ def install(
     view = Packages.of_stage(profile.layout, folder / "node_modules")
     packages = list(view.brought_by(staged.values()))
     workspace.require_no_host_peers(profile, packages)
-    return _install(folder, specs, lock, lambda: None, {}) if any(map(workspace.required_peers, packages)) else staged
+    if any(workspace.required_peers(package) for package in packages):
+        return _install(folder, specs, lock, lambda: None, {})
+    return staged
 
 
 def _protect_edits(profile: Profile, specs: Mapping[str, str]) -> None:
@@ -108,7 +115,7 @@ def _install(
         env["pnpm_config_cache_dir"] = str(folder / "metadata")
     with _inspecting(specs):
         run.install(folder, on_start=lambda pid: meanwhile(), env=env | state.OWN_COPIES)
-    return _found(folder, specs)
+    return _staged_packages(folder, specs)
 
 
 @contextmanager
@@ -122,33 +129,44 @@ def _inspecting(specs: Mapping[str, str]) -> Iterator[None]:
         raise failure.refusal(_("pnpm could not fetch {packages}").format(packages=blamed or what), blamed) from None
 
 
-def _found(folder: Path, specs: Mapping[str, str]) -> dict[str, Package]:
-    found = {name: Package.at(folder / "node_modules" / name, name, is_staged=True) for name in specs}
-    if absent := [name for name, package in found.items() if not package]:
-        raise source_codes.NOT_INSTALLED.refusal(plugin=absent[0])
-    return {name: package for name, package in found.items() if package}
+def _staged_packages(folder: Path, specs: Mapping[str, str]) -> dict[str, Package]:
+    packages = {}
+    for name in specs:
+        package = Package.at(folder / "node_modules" / name, name, is_staged=True)
+        if not package:
+            raise source_codes.NOT_INSTALLED.refusal(plugin=name)
+        packages[name] = package
+    return packages
 
 
 def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> Builds:
-    """For each staged package, its own scripts and those of what it brings."""
-    if not (by_root := _staged_builds(profile, folder)):
+    """Return for each staged package its own scripts and those of what it brings."""
+    by_root = _staged_builds(profile, folder)
+    if not by_root:
         return {}
     try:
         forced = run.settings(folder).all_builds
     except Failure as failure:
         raise failure.refusal(_("pnpm could not read its settings")) from None
     view = Packages.of_stage(profile.layout, folder / "node_modules")
-    brought = {name: [each.root for each in view.brought_by([package])] for name, package in staged.items()}
+    brought: dict[str, list[Build]] = {}
     # No manifest names the peers that pnpm installs, or what a hook or packageExtensions adds.
-    unnamed = [root for root in by_root if not any(root in roots for roots in brought.values())]
-    if unnamed and (folder / preinstall.BASE).exists():
+    unnamed = dict(by_root)
+    for name, package in staged.items():
+        brought[name] = []
+        for dependency in view.brought_by([package]):
+            if dependency.root in by_root:
+                brought[name].append(by_root[dependency.root])
+                unnamed.pop(dependency.root, None)
+    shared = list(unnamed.values())
+    if shared and (folder / preinstall.BASE).exists():
         # pnpm has only moved these, for plugins that the profile already has.
         known = {(build.key, build.reference) for build in installed_builds(profile)}
-        unnamed = [root for root in unnamed if (by_root[root].key, by_root[root].reference) not in known]
-    return {
-        name: tuple(replace(by_root[root], forced=forced) for root in [*roots, *unnamed] if root in by_root)
-        for name, roots in brought.items()
-    }
+        shared = [build for build in shared if (build.key, build.reference) not in known]
+    result = {}
+    for name, own in brought.items():
+        result[name] = tuple(replace(build, forced=forced) for build in own + shared)
+    return result
 
 
 def has_builds(profile: Profile, folder: Path) -> bool:
@@ -167,31 +185,42 @@ def installed_builds(profile: Profile) -> tuple[Build, ...]:
 
 
 def _builds_by_root(folder: Path, profile_folder: Path) -> dict[Path, Build]:
-    found = {}
-    installed = state.read(folder / "node_modules")
-    for location, package_id in installed.locations.items() if installed else ():
+    by_root = {}
+    for location, package_id in preinstall.locations_in(folder / "node_modules").items():
         if not os.path.isdir(os.path.join(folder, location)):
             continue  # A stage leaves out the packages that do not change.
         name = location.rpartition("node_modules/")[2]
         package = Package(name, folder / location, is_staged=True)
         reference = package_id[package_id.index("@", 1) + 1 :].partition("(")[0]
-        names = list(_ON_INSTALL)
-        if reference.startswith(("git+", "git:")) or "codeload.github.com" in reference:
-            names += ["prepare", *(() if modules.entry(package)[1] else _ON_PACK)]
-        scripts = mapping(package.fields.get("scripts"))
-        wanted = [(script, str(scripts[script])) for script in names if scripts.get(script)]
-        if not wanted and (package.root / "binding.gyp").exists():
-            wanted = [("install", "node-gyp rebuild")]
-        if wanted:
+        scripts = _install_scripts(package, reference)
+        if scripts:
             reference = _from_profile(reference, folder, profile_folder)
             # A registry package is approved by name, any other by exactly where it came from.
-            key = f"{package_of(package_id)}@{reference}" if ":" in reference else package_of(package_id)
-            found[package.root] = Build(package, key, tuple(wanted), reference)
-    return found
+            key = package_of(package_id)
+            if ":" in reference:
+                key += f"@{reference}"
+            by_root[package.root] = Build(package, key, scripts, reference)
+    return by_root
+
+
+def _install_scripts(package: Package, reference: str) -> tuple[tuple[str, str], ...]:
+    """Return the name and command of each script that pnpm would run for a package."""
+    names = list(_ON_INSTALL)
+    if reference.startswith(("git+", "git:")) or "codeload.github.com" in reference:
+        names.append("prepare")
+        if not modules.entry(package)[1]:
+            names += _ON_PACK
+    declared = mapping(package.fields.get("scripts"))
+    scripts = tuple((name, str(declared[name])) for name in names if declared.get(name))
+    if not scripts and (package.root / "binding.gyp").exists():
+        return (("install", "node-gyp rebuild"),)
+    return scripts
 
 
 def _from_profile(reference: str, folder: Path, profile_folder: Path) -> str:
-    """A reference as pnpm will write it in the profile."""
-    if reference.startswith("file:..") and (path := (folder / reference[5:]).resolve()).drive == profile_folder.drive:
-        return "file:" + Path(os.path.relpath(path, profile_folder.resolve())).as_posix()
+    """Return a reference as pnpm will write it in the profile."""
+    if reference.startswith("file:.."):
+        path = (folder / reference.removeprefix("file:")).resolve()
+        if path.drive == profile_folder.drive:
+            return "file:" + Path(os.path.relpath(path, profile_folder.resolve())).as_posix()
     return reference

@@ -72,10 +72,11 @@ def fetch(source: Git | Folder | Archive, scratch: Callable[[], Path]) -> Tree:
     if isinstance(source, Git):
         with context.step(_("Fetching {source}").format(source=spec.masked(str(source)))):
             return _from_git(source, scratch())
-    label = str(source) if isinstance(source.location, Path) else spec.masked(source.location)
     if isinstance(source.location, Path):
+        label = str(source)
         file = require_path(source.location)
     else:
+        label = spec.masked(source.location)
         file = scratch() / "download"
         with context.step(_("Downloading {source}").format(source=label)), open(file, "wb") as sink:
             download.download(source.location, sink, archive.MAX_BYTES)
@@ -96,15 +97,19 @@ def _from_git(source: Git, folder: Path) -> Tree:
 
 
 def _has_plugin(root: Path) -> bool:
-    packages = (Package("", folder) for folder in _folders_with(root, "package.json"))
-    return any(package.is_bundle or modules.looks_like_plugin(package) for package in packages)
+    for folder in _folders_with(root, "package.json"):
+        package = Package("", folder)
+        if package.is_bundle or modules.looks_like_plugin(package):
+            return True
+    return False
 
 
 def _folders_with(root: Path, file: str) -> Iterator[Path]:
     for parent, folders, names in os.walk(root):
         is_deep = len(Path(parent).relative_to(root).parts) >= _MAX_LEVELS
-        is_leaf = is_deep or (file == ROWS_FILE and file in names)
-        folders[:] = sorted(f for f in folders if not is_leaf and f not in _NOT_SHIPPED and f != ".git")
+        if is_deep or (file == ROWS_FILE and file in names):
+            folders.clear()
+        folders[:] = sorted(set(folders) - _NOT_SHIPPED - {".git"})
         if file in names:
             yield Path(parent)
 
@@ -114,27 +119,36 @@ def preset_folders(root: Path) -> list[Path]:
 
 
 def find_plugin(tree: Tree) -> tuple[Tree, Package]:
-    """The package at the top if it is a plugin, or else the only plugin further down."""
+    """Return the package at the top if it is a plugin, or else the only plugin further down."""
     top = Package.at(tree.root, "")
     if top and (top.file.error or top.is_bundle or (modules.entry(top)[1] and modules.looks_like_plugin(top))):
         return tree, _named(tree, top)
     below = [Package("", folder) for folder in _folders_with(tree.root, "package.json") if folder != tree.root]
-    found = [package for package in below if package.is_bundle] or list(filter(modules.looks_like_plugin, below))
-    trees = [_narrowed(tree, package.root) for package in found]
-    if len(found) > 1:
-        raise _several(tree, trees)
-    if found:
-        return trees[0], _named(trees[0], found[0])
-    if not top:
-        raise (ONLY_PRESETS if preset_folders(tree.root) else NO_MANIFEST).refusal(source=tree.source)
-    return tree, _named(tree, top)
+    plugins = [package for package in below if package.is_bundle]
+    if not plugins:
+        plugins = [package for package in below if modules.looks_like_plugin(package)]
+    if len(plugins) > 1:
+        raise _several(tree, plugins)
+    if plugins:
+        subtree = _narrowed(tree, plugins[0].root)
+        return subtree, _named(subtree, plugins[0])
+    if top:
+        return tree, _named(tree, top)
+    if preset_folders(tree.root):
+        raise ONLY_PRESETS.refusal(source=tree.source)
+    raise NO_MANIFEST.refusal(source=tree.source)
 
 
-def _several(tree: Tree, found: list[Tree]) -> Refusal:
+def _several(tree: Tree, plugins: list[Package]) -> Refusal:
     is_archive = isinstance(tree.source, Archive)
-    choices = [each.root.relative_to(tree.root).as_posix() if is_archive else str(each.source) for each in found]
+    choices = ""
+    for package in plugins:
+        if is_archive:
+            choices += f"\n  {package.root.relative_to(tree.root).as_posix()}"
+        else:
+            choices += f"\n  {_narrowed(tree, package.root).source}"
     diagnostic = SEVERAL_IN_ARCHIVE if is_archive else SEVERAL_PLUGINS
-    return diagnostic.refusal(source=tree.source, count=len(found), choices="\n  ".join(["", *choices]))
+    return diagnostic.refusal(source=tree.source, count=len(plugins), choices=choices)
 
 
 def _narrowed(tree: Tree, root: Path) -> Tree:
@@ -147,11 +161,17 @@ def _narrowed(tree: Tree, root: Path) -> Tree:
 
 
 def _named(tree: Tree, package: Package) -> Package:
+    """Return the package under the name that its package.json gives."""
     name = package.fields.get("name")
-    if package.file.error or not is_package_name(name):
-        about_name = NO_PACKAGE_NAME if name is None else BAD_PACKAGE_NAME
-        diagnostic = BAD_MANIFEST if package.file.error else about_name
-        at = package.file.place(("name",))
-        at = at if isinstance(tree.source, Folder) else at._replace(file=f"{tree.source}/package.json")
-        raise diagnostic.refusal(source=tree.source, cause=package.file.error, name=name, at=at)
-    return Package(str(name), package.root)
+    if package.file.error:
+        diagnostic = BAD_MANIFEST
+    elif name is None:
+        diagnostic = NO_PACKAGE_NAME
+    elif not is_package_name(name):
+        diagnostic = BAD_PACKAGE_NAME
+    else:
+        return Package(str(name), package.root)
+    at = package.file.place(("name",))
+    if not isinstance(tree.source, Folder):
+        at = at._replace(file=f"{tree.source}/package.json")
+    raise diagnostic.refusal(source=tree.source, cause=package.file.error, name=name, at=at)
