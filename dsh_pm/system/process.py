@@ -26,7 +26,7 @@ R = TypeVar("R")
 # Git sets these for its hooks and aliases. They would point any other git command at the user's own repository.
 # They are `git rev-parse --local-env-vars` and two that only a server's hooks get. GIT_CONFIG_COUNT stays: git never
 # sets it, and CI jobs pass their mirrors and logins with it.
-_GIT_LOCAL_VARIABLES = frozenset(
+GIT_LOCAL_VARIABLES = frozenset(
     {
         "GIT_ALTERNATE_OBJECT_DIRECTORIES",
         "GIT_COMMON_DIR",
@@ -75,7 +75,7 @@ _batches: ContextVar[tuple[_Batch, ...]] = ContextVar("batches", default=())
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Return the environment of every child process and download. Without a terminal, git and ssh ask nothing."""
-    env = {name: value for name, value in context.env().items() if name not in _GIT_LOCAL_VARIABLES}
+    env = {name: value for name, value in context.env().items() if name not in GIT_LOCAL_VARIABLES}
     env["GIT_TERMINAL_PROMPT"] = "0"
     has_terminal = os.isatty(0) and os.isatty(2)
     if not has_terminal:
