@@ -386,9 +386,7 @@ def require_nothing_lost(profile: Profile, path: Path, text: str) -> None:
         raise OTHER_FILE.refusal(path=path)
     base = path.absolute().parent
     kept = dict(_named(Document(text).value, base))
-    lost = dict(_named(old, base))
-    for key in kept:
-        lost.pop(key, None)
+    lost = {key: label for key, label in _named(old, base) if key not in kept}
     if kept and lost:
         for key in _had_before(profile):
             lost.pop(key, None)
