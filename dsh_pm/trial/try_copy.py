@@ -13,7 +13,6 @@ from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.formats.values import Fields, leaves, mapping
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.language import _
-from dsh_pm.pnpm import state
 from dsh_pm.profile import files, patch
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.files import YamlFile
@@ -31,8 +30,6 @@ _INSTRUCTIONS = ("AGENTS.md", "skills")
 def from_template(profile: Profile) -> Profile:
     """Return a new profile in the same home, for the same app and registry. It is never written there."""
     real = profile.layout
-    # An install guards the edited files of its own profile only, and the real one is linked to the same store.
-    state.protect_edits(real.node_modules, state.names(real.node_modules))
     number = 1
     layout = Layout(real.home, "clean-1")
     while layout.folder.exists() or layout.own_records.exists():

@@ -10,6 +10,7 @@ import socket
 import subprocess
 import threading
 import time
+import uuid
 from pathlib import Path
 
 import psutil
@@ -160,3 +161,19 @@ def test_it_makes_the_checks_of_add(world):
     write(world.work, {"typed.tgz": tgz(bundle("typed", code=code))})
     assert world.refuses("invalid-config", "try", "./typed.tgz", "--config", "n=x")["file"] == str(world.patch)
     assert not list(Path(world.env["DSHPM_CACHE_DIR"]).glob("scratch/*-try-*/**/typed"))
+
+
+@pytest.mark.parametrize("flags", [[], ["--clean"]])
+def test_an_edit_in_a_dependency_that_the_tried_plugin_shares_is_kept(each_pnpm, flags):
+    world = each_pnpm
+    library = f"shared-{uuid.uuid4().hex[:8]}"  # The store outlives a test.
+    world.registry.publish(plain(library))
+    for name in ("has", "tries"):
+        world.registry.publish(bundle(f"{name}-{library}", dependencies={library: "1.0.0"}))
+    assert world.dsh("plugin", "--profile", "web", "add", f"has-{library}").status == 0
+    edited = world.profile / "node_modules" / library / "index.js"
+    edited.write_text("// Mine.\n")
+    later = time.time() + 5  # pnpm does not look at a file that is about as old as its install.
+    os.utime(edited, (later, later))
+    world.run("try", f"tries-{library}", "--dry-run", *flags)
+    assert edited.read_text() == "// Mine.\n"
