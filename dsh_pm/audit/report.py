@@ -10,7 +10,6 @@ from dsh_pm.changes import activate, install, plan
 from dsh_pm.changes.builds import Consent
 from dsh_pm.changes.plan import Plan
 from dsh_pm.checks import rules
-from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Place, Refusal
 from dsh_pm.diagnostics.plugin_codes import stopper
 from dsh_pm.language import _
@@ -131,9 +130,8 @@ def of_plan(made: Plan, resolver: Resolver) -> list[Audit]:
             made.before, package, source, False, _read(package), made.findings, candidate.builds, resolver, companions
         )
         audits.append(_run(subject))
-    unchanged = {finding.plugin for finding in made.findings if general.UNCHANGED.matches(finding)}
     for plugin in plugins(made.after).values():
-        if plugin.name in unchanged and plugin.package:
+        if plugin.name in made.already_installed and plugin.package:
             audits.append(of_installed(made.after, plugin, plugin.package, resolver))
     return audits
 

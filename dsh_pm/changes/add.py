@@ -32,7 +32,10 @@ class AddOptions:
     config: Sequence[tuple[KeyPath, Value]] = ()
 
 
-def add(profile: Profile, sources: Sequence[Source], resolver: Resolver, options: AddOptions) -> Profile:
+def _add(
+    profile: Profile, sources: Sequence[Source], resolver: Resolver, options: AddOptions
+) -> tuple[Profile, list[str]]:
+    """Return the profile with the plugins, and the names of those that were installed already and stay as they are."""
     start = profile
     profile.require_readable()
     profile, names = install.ensure(profile, sources, resolver, options.consent, options.force, options.accept_risk)
@@ -44,16 +47,21 @@ def add(profile: Profile, sources: Sequence[Source], resolver: Resolver, options
         for name in names:
             profile = install.accept_risk(profile, name)
     profile = activate.ensure_loaded(profile, names)
+    already_installed = []
     for name in names:
-        profile = _switch_on(profile, name, old_plugins.get(name), options.force)
+        old = old_plugins.get(name)
+        profile = _switch_on(profile, name, old, options.force)
+        if old and old.package and name not in profile.installs:
+            already_installed.append(name)
+            profile = profile.noting(ALREADY_INSTALLED(package=old.package, spec=old.spec, plugin=name))
     for key, value in options.config:
         profile = config.set_key(profile, names[0], key, value)
-    return profile
+    return profile, already_installed
 
 
 def plan_add(profile: Profile, sources: Sequence[Source], resolver: Resolver, options: AddOptions) -> plan.Plan:
     """Plan an `add`. It is the only command that can accept a second copy of one of DSH's packages."""
-    after = add(profile, sources, resolver, options)
+    after, already_installed = _add(profile, sources, resolver, options)
     tolerated = []
     if options.accept_risk:
         for finding in rules.check(after):
@@ -61,7 +69,7 @@ def plan_add(profile: Profile, sources: Sequence[Source], resolver: Resolver, op
                 tolerated.append(finding.key)
                 after = after.noting(replace(finding, severity=Severity.WARNING, hint=""))
     try:
-        return plan.make(profile, after, tolerated=tolerated)
+        return replace(plan.make(profile, after, tolerated=tolerated), already_installed=tuple(already_installed))
     except Refusal as refusal:
         errors = []
         for error in refusal.findings:
@@ -79,7 +87,4 @@ def _switch_on(profile: Profile, name: str, old: Plugin | None, force: bool) -> 
         if_present = add_presets.IfPresent.FOLLOW
     else:
         if_present = add_presets.IfPresent.KEEP
-    profile = add_presets.add_from_package(profile, name, if_present)
-    if old and old.package and not is_replaced:
-        profile = profile.noting(ALREADY_INSTALLED(package=old.package, spec=old.spec, plugin=name))
-    return profile
+    return add_presets.add_from_package(profile, name, if_present)
