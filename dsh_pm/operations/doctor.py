@@ -39,8 +39,6 @@ class Diagnosis(NamedTuple):
 
 
 def doctor(session: Session, *, fix: bool = False) -> Diagnosis:
-    from dsh_pm.trial import runs, verdict
-
     repaired = _repair(session) if fix else None
     if repaired and session.options.dry_run:  # noqa: SIM108
         profile = repaired.plan.after
@@ -54,6 +52,8 @@ def doctor(session: Session, *, fix: bool = False) -> Diagnosis:
     if profile.host.version is None:
         findings.append(general.UNKNOWN())
     if session.options.boot:
+        from dsh_pm.trial import runs, verdict
+
         obstacle = runs.obstacle(profile)
         if obstacle:
             findings.append(obstacle)
