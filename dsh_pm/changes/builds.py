@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from dsh_pm.diagnostics.finding import ERROR, INFO, Diagnostic, Finding, Refusal
 from dsh_pm.diagnostics.source_codes import AUTO_INSTALL_PEERS
@@ -16,9 +16,10 @@ from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import workspace
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import OFF, Package
-from dsh_pm.sources import stage
 from dsh_pm.sources.resolver import Candidate
-from dsh_pm.sources.stage import Build
+
+if TYPE_CHECKING:
+    from dsh_pm.sources.stage import Build
 
 T = TypeVar("T")
 
@@ -88,6 +89,9 @@ def is_unsettled(profile: Profile, package: Package, consent: Consent) -> bool:
     )
     if not (is_half_added or consent.given):
         return False
+
+    from dsh_pm.sources import stage
+
     settings = workspace.settings(profile)
     recorded: dict[str, bool | None] = {package_of(key): allowed for key, allowed in profile.build_decisions.items()}
     for build in stage.installed_builds(profile):
