@@ -70,7 +70,9 @@ def install(
     lock: bytes | None,
     meanwhile: Callable[[], object] = lambda: None,
 ) -> dict[str, Package]:
-    _protect_edits(profile, specs)
+    # A candidate or its dependencies may share files with any installed package, in this profile or in another.
+    for layout in profile.layout.profiles():
+        state.protect_edits(layout.node_modules, state.names(layout.node_modules))
     installs_peers = workspace.settings(profile).installs_peers
     if not installs_peers:
         if not (folder / "node_modules").exists():
@@ -80,9 +82,6 @@ def install(
         for name in (preinstall.BASE, "node_modules", "pnpm-lock.yaml"):
             filesystem.delete(folder / name)
         prepare(profile, folder)
-    # On its own, a candidate is installed with all its dependencies, also those that the profile has.
-    state.protect_edits(profile.layout.node_modules, state.names(profile.layout.node_modules))
-    if not installs_peers:
         return _install(folder, specs, lock, meanwhile, {})
     # Look first without the peers, which may be all of DSH.
     staged = _install(folder, specs, lock, meanwhile, {"pnpm_config_auto_install_peers": "false"})
@@ -92,14 +91,6 @@ def install(
     if any(workspace.required_peers(package) for package in packages):
         return _install(folder, specs, lock, lambda: None, {})
     return staged
-
-
-def _protect_edits(profile: Profile, specs: Mapping[str, str]) -> None:
-    """Another version of a plugin shares files with the installed one, in this profile and in the others."""
-    for layout in profile.layout.profiles():
-        packages = Packages(layout, (), {}, {})
-        installed = packages.brought_by(map(packages.installed, specs))
-        state.protect_edits(layout.node_modules, [package.name for package in installed])
 
 
 def _install(
