@@ -156,3 +156,16 @@ def test_an_update_that_is_killed_loses_no_file(world):
     assert not (folder / "memory.db").exists()
     world.use(pnpm=12).run("add", "mortal")
     assert world.files() == before
+
+
+def test_a_dry_run_keeps_an_edit_in_a_package_that_the_new_plugin_also_needs(each_pnpm):
+    world = each_pnpm
+    shared = f"edited-lib-{len(str(world.pnpm))}"
+    world.registry.publish(plain(shared, files={"notes.txt": shared}))
+    for name in (f"{shared}-first", f"{shared}-second"):
+        world.registry.publish(bundle(name, dependencies={shared: "1.0.0"}))
+    install(world, "dsh", f"{shared}-first")
+    notes = world.profile / "node_modules" / shared / "notes.txt"
+    notes.write_text("mine")
+    world.run("add", f"{shared}-second", "--dry-run")
+    assert notes.read_text() == "mine"
