@@ -14,7 +14,6 @@ from dsh_pm.diagnostics.boot_codes import RIGHTS
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.operations import change, plugins
 from dsh_pm.operations.session import Session
-from dsh_pm.pnpm import state
 from dsh_pm.system import cache
 from dsh_pm.trial import runs, scratch, try_copy, try_run
 
@@ -36,9 +35,6 @@ def plan(
 ) -> Plan:
     """Return the plan of `add`, which only the copy gets."""
     profile = session.open().require_existing()
-    # pnpm will work in the cache, but on the store that the real profiles are linked to.
-    for layout in profile.layout.profiles():
-        state.protect_edits(layout.node_modules, state.names(layout.node_modules))
     if clean:
         profile = try_copy.from_template(profile)
     if not profile.host.command:
