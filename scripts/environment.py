@@ -9,8 +9,14 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-BIN = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
-TOOLS = ROOT / ".tools"
+SCRIPTS = "Scripts" if os.name == "nt" else "bin"
+IS_WINE = os.name == "nt" and "WINEPREFIX" in os.environ
+if IS_WINE:  # wine.py has made these.
+    BIN = Path(sys.executable).parent
+    TOOLS = Path("C:/tools")
+else:
+    BIN = ROOT / ".venv" / SCRIPTS
+    TOOLS = ROOT / ".tools"
 
 NPM_TOOLS = {
     "js-yaml": "4.3.3",
@@ -33,6 +39,7 @@ OLDER_HOST_PINS = {  # It does not boot with later releases of these.
 }
 MIDDLE_HOST = "deepseek-harness-runtime-bin==0.1.5rc1"
 REAL_PLUGIN = "@icelily/dsh-gitbash-preset@0.1.2"
+UV = "uv~=0.13.15"
 
 
 def run(*command, **options):
@@ -40,10 +47,12 @@ def run(*command, **options):
         sys.exit(status)
 
 
-def _once(stamp, key, make):
-    if not (stamp.exists() and stamp.read_text() == key):
+def once(stamp, key, make):
+    """Call `make`, unless the stamp says that it has already finished for this key."""
+    if not (stamp.exists() and stamp.read_text(encoding="utf-8") == key):
+        stamp.unlink(missing_ok=True)
         make()
-        stamp.write_text(key)
+        stamp.write_text(key, encoding="utf-8")
 
 
 def install_dshpm(extras=""):
@@ -62,7 +71,19 @@ def install_dshpm(extras=""):
             cwd=ROOT,
         )
 
-    _once(BIN.parent / f"installed{extras}", (ROOT / "pyproject.toml").read_text(), make)
+    once(BIN.parent / f"installed{extras}", (ROOT / "pyproject.toml").read_text(encoding="utf-8"), make)
+
+
+def install_uv():
+    """Return the path of uv. Unlike pip, it can evaluate a dependency's markers for another system."""
+    folder = TOOLS / "uv"
+
+    def make():
+        venv.create(folder, with_pip=True)
+        run(folder / SCRIPTS / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", UV)
+
+    once(folder / "installed", UV, make)
+    return folder / SCRIPTS / "uv"
 
 
 def node():
@@ -95,18 +116,24 @@ def install_tools():
         if not npm:
             sys.exit("The tests need Node.js and npm.")
         host.mkdir(parents=True, exist_ok=True)
-        (TOOLS / "package.json").write_text(json.dumps({"dependencies": NPM_TOOLS, "allowScripts": {"node": True}}))
+        (TOOLS / "package.json").write_text(
+            json.dumps({"dependencies": NPM_TOOLS, "allowScripts": {"node": True}}), encoding="utf-8"
+        )
         run(npm, "install", "--no-audit", "--no-fund", "--loglevel=error", cwd=TOOLS)
         run(npm, "install", PNPM_12, "--prefix=pnpm12", "--ignore-scripts", "--no-audit", "--loglevel=error", cwd=TOOLS)
         run(npm, "pack", "--silent", REAL_PLUGIN, cwd=TOOLS)
         overrides = {f"@deepseek-ai/{name}": version for name, version in OLDER_HOST_PINS.items()}
-        (host / "package.json").write_text(json.dumps({"dependencies": {"@deepseek-ai/dsh": OLDER_HOST}}))
-        (host / "pnpm-workspace.yaml").write_text(json.dumps({"nodeLinker": "hoisted", "overrides": overrides}))
+        (host / "package.json").write_text(
+            json.dumps({"dependencies": {"@deepseek-ai/dsh": OLDER_HOST}}), encoding="utf-8"
+        )
+        (host / "pnpm-workspace.yaml").write_text(
+            json.dumps({"nodeLinker": "hoisted", "overrides": overrides}), encoding="utf-8"
+        )
         run(pnpm(12), "install", "--ignore-scripts", "--no-frozen-lockfile", "--reporter=silent", cwd=host)
 
     def make_middle_host():
         target = ["--no-deps", "--upgrade", "--target", TOOLS / "middle-host"]
         run(BIN / "python", "-m", "pip", "install", "--quiet", *target, MIDDLE_HOST)
 
-    _once(TOOLS / "installed", json.dumps([NPM_TOOLS, PNPM_12, OLDER_HOST, OLDER_HOST_PINS, REAL_PLUGIN]), make)
-    _once(TOOLS / "middle-host/installed", MIDDLE_HOST, make_middle_host)
+    once(TOOLS / "installed", json.dumps([NPM_TOOLS, PNPM_12, OLDER_HOST, OLDER_HOST_PINS, REAL_PLUGIN]), make)
+    once(TOOLS / "middle-host/installed", MIDDLE_HOST, make_middle_host)
