@@ -107,7 +107,7 @@ def memory(bench):
         peak = world.folder / "peak"
         program = f"import sys; sys.stderr = open({str(peak)!r}, 'w')\n{PEAK}"
         taken = timed(world, [sys.executable, "-c", program, "doctor"])
-        print(f"| {label} | {shown([taken])} | {int(peak.read_text().split()[-1]) / 1024:.0f} MB |")
+        print(f"| {label} | {shown([taken])} | {int(peak.read_text(encoding='utf-8').split()[-1]) / 1024:.0f} MB |")
 
 
 def main():

@@ -42,7 +42,7 @@ class Home:
         env = {**os.environ, "DSH_HOME": str(self.folder), "DSHPM_CACHE_DIR": str(self.folder / "cache")}
         command = [sys.executable, "-m", "dsh_pm", *words, "--dsh-version", "0.2.1-rc.2"]
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        done = subprocess.run(command, env=env, cwd=self.folder, capture_output=True, text=True)
+        done = subprocess.run(command, env=env, cwd=self.folder, capture_output=True, encoding="utf-8")
         assert done.returncode == 0, done.stderr
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
@@ -54,13 +54,13 @@ def sync_of_own_export(home):
 
 def sync_of_every_row(home):
     home.run("export", "-o", "dshpm.yml")
-    home.patch.write_text(home.patch.read_text().replace(" n: ", " m: "))
+    home.patch.write_text(home.patch.read_text(encoding="utf-8").replace(" n: ", " m: "), encoding="utf-8")
     return home.run("sync", "dshpm.yml", "--dry-run")
 
 
 def undo_after_a_hand_edit(home):
     home.run("config", "set", "r0", "n", "-1")
-    home.patch.write_text(home.patch.read_text() + "- id: timer\n  disabled: true\n")
+    home.patch.write_text(home.patch.read_text(encoding="utf-8") + "- id: timer\n  disabled: true\n", encoding="utf-8")
     return home.run("undo")
 
 
@@ -74,15 +74,17 @@ def remove_that_keeps_all_configs(home):
 
 def sync_of_every_key(home):
     keys = "".join(f"        key{n}: old\n" for n in range(home.rows))
-    home.patch.write_text(f"- insert:\n    - id: r0\n      name: otter\n      config:\n{keys}")
+    home.patch.write_text(f"- insert:\n    - id: r0\n      name: otter\n      config:\n{keys}", encoding="utf-8")
     home.run("export", "-o", "dshpm.yml")
-    home.patch.write_text(home.patch.read_text().replace(": old", ": new").replace("0: new", "0x: new"))
+    home.patch.write_text(
+        home.patch.read_text(encoding="utf-8").replace(": old", ": new").replace("0: new", "0x: new"), encoding="utf-8"
+    )
     return home.run("sync", "dshpm.yml", "--dry-run")
 
 
 def sync_of_rows_with_an_alias(home):
-    text = home.patch.read_text().replace("config:\n", "config:\n        shared: *base\n")
-    home.patch.write_text(text.replace("*base", "&base {a: 1}", 1))
+    text = home.patch.read_text(encoding="utf-8").replace("config:\n", "config:\n        shared: *base\n")
+    home.patch.write_text(text.replace("*base", "&base {a: 1}", 1), encoding="utf-8")
     return sync_of_every_row(home)
 
 

@@ -44,7 +44,7 @@ export function apply(ctx, { to }) {
 
 def copy_packages(version, target):
     with scratch_home([str(word) for word in HOSTS[version]]) as home:
-        lister = (Path(dsh_pm.__file__).parent / "host" / "probe_packages.mjs").read_text()
+        lister = (Path(dsh_pm.__file__).parent / "host" / "probe_packages.mjs").read_text(encoding="utf-8")
         row = {"id": "copy", "name": "./copy.mjs", "config": {"to": str(target)}}
         files = {"list.mjs": lister, "copy.mjs": COPY % "./list.mjs", "cordis.patch.yml": [{"insert": [row]}]}
         home.profile("copy", files=files)

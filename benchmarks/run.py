@@ -186,7 +186,7 @@ def sized(bench, plugins, rows=0):
         "- insert:\n    - id: mcp-{0}\n      name: '@deepseek-ai/dsh-mcp-client'\n"
         "      config:\n        serverName: s{0}\n        transport: stdio\n        command: node\n"
     )
-    world.patch.write_text("".join(map(row_text.format, range(rows))) or "[]\n")
+    world.patch.write_text("".join(map(row_text.format, range(rows))) or "[]\n", encoding="utf-8")
     return world
 
 

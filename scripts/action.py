@@ -88,7 +88,7 @@ def preview(options):
     status = dshpm("sync", "--check", *flag("locked"), f"--base={base_of(file)}", *options, "--", file)
     if status not in (0, WOULD_CHANGE):
         return status
-    with open(os.environ["GITHUB_OUTPUT"], "a") as outputs:
+    with open(os.environ["GITHUB_OUTPUT"], "a", encoding="utf-8") as outputs:
         print(f"changed={'true' if status else 'false'}", file=outputs)
     return 0
 

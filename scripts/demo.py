@@ -27,7 +27,7 @@ def story(home, env):
     dshpm("See a change before it happens.", "config", "set", "webserver", "port", "9000", "--dry-run")
 
     print("\n# An edit by hand leaves a tab in cordis.patch.yml, and DSH no longer starts.\n$ dsh web", flush=True)
-    with open(home / "profiles/web/cordis.patch.yml", "a") as patch:
+    with open(home / "profiles/web/cordis.patch.yml", "a", encoding="utf-8") as patch:
         patch.write(HAND_EDIT)
     start = subprocess.run([newer_host(), "web", "--no-open", "--port", "0"], env=env, capture_output=True, timeout=120)
     lines = start.stderr.decode(errors="replace").splitlines()

@@ -44,7 +44,7 @@ def dry_run():
     with tempfile.TemporaryDirectory() as scratch:
         for name, text in FILES.items():
             Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(scratch, name).write_text(text)
+            Path(scratch, name).write_text(text, encoding="utf-8")
         env = {"DSH_HOME": f"{scratch}/.dsh", "DSHPM_CACHE_DIR": f"{scratch}/cache", "TERM": "xterm"}
         ours, theirs = pty.openpty()
         command = [BIN / "dshpm", *COMMAND.split()[1:], "--dsh-version", "0.2.1-rc.2"]
@@ -66,4 +66,4 @@ def picture():
 
 
 if __name__ == "__main__":
-    (ROOT / "docs/dry-run.svg").write_text(picture())
+    (ROOT / "docs/dry-run.svg").write_text(picture(), encoding="utf-8")

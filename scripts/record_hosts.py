@@ -53,7 +53,7 @@ def main():
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         for name, part in parts.items():
-            (folder / f"{name}.json").write_text(table.render(part), newline="\n")
+            (folder / f"{name}.json").write_text(table.render(part), newline="\n", encoding="utf-8")
         print(f"Recorded DSH {build.version} in {folder}")
 
 

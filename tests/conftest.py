@@ -17,23 +17,6 @@ settings.register_profile(
 settings.register_profile("fuzz", settings.get_profile("quick"), max_examples=3000, derandomize=False)
 settings.load_profile("quick")
 
-# These need POSIX signals, terminals or resource limits.
-POSIX_ONLY = [
-    "builds",
-    "cli",
-    "common_options",
-    "concurrency",
-    "failures",
-    "finding_tools",
-    "kills",
-    "profile_kills",
-    "rescue_kills",
-    "migrate_kills",
-    "limits",
-    "terminal",
-]
-collect_ignore_glob = [f"*/test_{name}.py" for name in POSIX_ONLY if os.name == "nt"]
-
 
 @pytest.fixture(autouse=True)
 def scratch_environment(monkeypatch, tmp_path):

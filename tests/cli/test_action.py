@@ -81,7 +81,7 @@ def steps_of(example):
 
 
 def test_the_example_previews_a_pull_request_from_a_shallow_checkout(job, gitbash):
-    origin, text = job.world.folder / "origin", (ROOT / "examples/dshpm.yml").read_text()
+    origin, text = job.world.folder / "origin", (ROOT / "examples/dshpm.yml").read_text(encoding="utf-8")
     job.git(job.world.folder, "init", "-b", "main", origin)
     named_by_event = job.commit(origin, {"dshpm.yml": text})
     job.git(origin, "branch", "topic")

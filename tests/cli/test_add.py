@@ -29,7 +29,9 @@ def test_a_bundle_is_listed_and_a_plain_plugin_gets_a_row_and_both_boot(each_hos
     each_host.run("add", "otter", "@pond/heron")
     assert each_host.dependencies == {"@pond/heron": "^1.0.0", "otter": "^1.0.0"}
     assert each_host.bundles == ["otter"]
-    assert each_host.patch.read_text().endswith("\n- insert:\n    - id: heron\n      name: '@pond/heron'\n")
+    assert each_host.patch.read_text(encoding="utf-8").endswith(
+        "\n- insert:\n    - id: heron\n      name: '@pond/heron'\n"
+    )
     assert each_host.marks() == ["@pond/heron@1.0.0 null", "otter@1.0.0 null"]
 
 
@@ -56,11 +58,11 @@ def test_desktop_is_managed_only_where_it_exists(world):
 def test_a_batch_takes_one_pnpm_run_and_a_repeat_takes_none(each_pnpm):
     log = each_pnpm.wrap_pnpm()
     each_pnpm.run("add", "otter", "@pond/heron", "dsh-docs")
-    assert len(log.read_text().splitlines()) == 1
+    assert len(log.read_text(encoding="utf-8").splitlines()) == 1
     before, log = each_pnpm.files(), each_pnpm.wrap_pnpm()
     assert each_pnpm.json("add", "otter", "@pond/heron@^1").json["changed"] is False
     assert each_pnpm.json("remove", "never-there").json["changed"] is False
-    assert (each_pnpm.files(), log.read_text()) == (before, "")
+    assert (each_pnpm.files(), log.read_text(encoding="utf-8")) == (before, "")
 
 
 def test_a_warm_cache_spares_the_host_too(world):
@@ -80,7 +82,7 @@ def test_a_warm_cache_spares_the_host_too(world):
         "enable otter",
     ):
         world.run(*command.split())
-    assert not starts.exists() and log.read_text() == ""
+    assert not starts.exists() and log.read_text(encoding="utf-8") == ""
 
 
 def test_force_reinstalls_a_damaged_package(each_pnpm):
@@ -89,7 +91,7 @@ def test_force_reinstalls_a_damaged_package(each_pnpm):
     index.unlink()
     assert each_pnpm.states() == {"otter": "broken"}
     each_pnpm.run("add", "otter", "--force")
-    assert "MARK" in index.read_text()
+    assert "MARK" in index.read_text(encoding="utf-8")
 
 
 def test_a_dry_run_prints_the_real_plan_and_writes_nothing(world):
@@ -106,7 +108,7 @@ def test_a_dry_run_prints_the_real_plan_and_writes_nothing(world):
 def test_a_hand_written_insert_becomes_an_override_and_keeps_all(each_host):
     each_host.create(HAND_INSERT)
     assert "is now an override" in each_host.run("add", "dsh-docs").out
-    assert each_host.patch.read_text() == (
+    assert each_host.patch.read_text(encoding="utf-8") == (
         "# My plugins\n# the docs\n- id: docs\n  name: dsh-docs   # installed by hand\n"
         "  config:\n    folder: 'D:\\notes'\n    port: !!js 40 + 2\n# the end\n" + each_host.planted_patch
     )
@@ -132,7 +134,7 @@ def test_a_clash_is_refused_with_both_places(world, place):
     }
     world.create(mine.get(place), **({"first": bundle("first", row="taken")} if place == "bundle" else {}))
     if place == "home":
-        (world.home / "cordis.patch.yml").write_text(mine["profile"])
+        (world.home / "cordis.patch.yml").write_text(mine["profile"], encoding="utf-8")
     finding = world.refuses("duplicate-id", "add", "otter", world.local("second", bundle("second", row=row)))
     places = {(finding["file"], finding["line"]), (finding["see"]["file"], finding["see"]["line"])}
     assert (str(world.work / "second/cordis.patch.yml"), 2) in places and len(places) == 2
@@ -168,7 +170,9 @@ def test_an_excluding_version_needs_accept_risk_and_then_runs(world):
     world.registry.publish(bundle("future", peerDependencies={"@deepseek-ai/dsh-tools": ">=9"}))
     assert "--accept-risk" in world.refuses("incompatible", "add", "future")["hint"]
     world.run("add", "future", "--accept-risk")
-    assert json.loads((world.profile / "compatibility.json").read_text()) == {"future@1.0.0": [world.host]}
+    assert json.loads((world.profile / "compatibility.json").read_text(encoding="utf-8")) == {
+        "future@1.0.0": [world.host]
+    }
     assert world.marks() == ["future@1.0.0 null"]
 
 
@@ -250,13 +254,13 @@ def test_a_dependency_that_a_killed_install_left_unlisted_is_switched_on(world):
     world.edit_manifest(lambda manifest: manifest["dsh"]["profile"]["bundles"].pop())
     log = world.wrap_pnpm()
     world.run("add", "otter")
-    assert (world.bundles, log.read_text()) == (["otter"], "")
+    assert (world.bundles, log.read_text(encoding="utf-8")) == (["otter"], "")
 
 
 def test_an_in_box_optional_bundle_is_listed_and_not_downloaded(world):
     name, log = "@deepseek-ai/dsh-experimental-ralph-bundle", world.wrap_pnpm()
     world.run("add", name)
-    assert (world.bundles, world.manifest["dependencies"], log.read_text()) == ([name], {}, "")
+    assert (world.bundles, world.manifest["dependencies"], log.read_text(encoding="utf-8")) == ([name], {}, "")
     assert f"# == {name}" in world.dump()
     world.run("remove", name)
     assert world.bundles == []
@@ -266,10 +270,10 @@ def test_an_in_box_optional_bundle_is_listed_and_not_downloaded(world):
 def test_a_hand_copied_plugin_survives(each_pnpm):
     each_pnpm.use(host=OLD).run("add", "otter")
     write(each_pnpm.profile / "node_modules/@me/mine", plain("@me/mine"))
-    each_pnpm.patch.write_text("- insert:\n    - id: mine\n      name: '@me/mine'\n")
+    each_pnpm.patch.write_text("- insert:\n    - id: mine\n      name: '@me/mine'\n", encoding="utf-8")
     each_pnpm.run("add", "dsh-docs")
     each_pnpm.run("remove", "otter")
-    assert "disabled" not in each_pnpm.patch.read_text()
+    assert "disabled" not in each_pnpm.patch.read_text(encoding="utf-8")
     assert each_pnpm.marks() == ["@me/mine@1.0.0 null", 'dsh-docs@1.0.0 {"folder":"x"}']
 
 
@@ -287,7 +291,7 @@ def test_node_modules_from_another_store_is_rebuilt_with_nothing_lost(each_pnpm)
     mine = {"otter/data/notes.txt": "mine", "copied/package.json": "{}"}
     write(each_pnpm.profile / "node_modules", mine)
     each_pnpm.run("add", "dsh-docs")
-    assert {name: (each_pnpm.profile / "node_modules" / name).read_text() for name in mine} == mine
+    assert {name: (each_pnpm.profile / "node_modules" / name).read_text(encoding="utf-8") for name in mine} == mine
     assert each_pnpm.states() == {"otter": "enabled", "dsh-docs": "enabled"}
 
 
@@ -305,7 +309,7 @@ def test_the_profiles_own_registry_and_login_hold(each_pnpm):
     each_pnpm.create()
     assert each_pnpm.json("add", "@private/vault", status=1).codes[0] in ("registry-refused", "not-found")
     each_pnpm.set_registry(f"http://127.0.0.1:{free_port()}/", f"{registry.url[5:]}:_authToken={registry.token}\n")
-    (each_pnpm.profile / ".npmrc").write_text(f"@private:registry={registry.url}\n")
+    (each_pnpm.profile / ".npmrc").write_text(f"@private:registry={registry.url}\n", encoding="utf-8")
     each_pnpm.run("add", "@private/vault")
 
 

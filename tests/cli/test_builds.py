@@ -1,9 +1,9 @@
 import os
-import pty
 import subprocess
 
 import pytest
 from support.plugins import bundle, plain, zipped
+from support.systems import not_on_windows
 from support.world import DSHPM
 
 LEAVES_A_TRACE = "node -e \"require('fs').appendFileSync(process.env.TRACE, 'x')\""
@@ -30,7 +30,7 @@ def test_a_dependencys_script_is_shown_and_needs_a_decision(world, trace):
 @pytest.mark.parametrize("allowed", [True, False])
 def test_the_answer_is_recorded_so_that_later_adds_work(each_pnpm, trace, allowed):
     each_pnpm.run("add", "uses-native", "--allow-build" if allowed else "--deny-build", "native")
-    assert f"native: {str(allowed).lower()}" in (each_pnpm.profile / "pnpm-workspace.yaml").read_text()
+    assert f"native: {str(allowed).lower()}" in (each_pnpm.profile / "pnpm-workspace.yaml").read_text(encoding="utf-8")
     assert each_pnpm.dsh("plugin", "--profile", "web", "add", "otter").status == 0
     assert trace.exists() == allowed
 
@@ -38,7 +38,7 @@ def test_the_answer_is_recorded_so_that_later_adds_work(each_pnpm, trace, allowe
 def test_a_denial_can_be_turned_into_a_yes(each_pnpm, trace):
     each_pnpm.run("add", "uses-native", "--deny-build", "native")
     each_pnpm.run("add", "uses-native", "--allow-build", "native")
-    assert trace.read_text() == "x"
+    assert trace.read_text(encoding="utf-8") == "x"
     assert each_pnpm.json("add", "uses-native", "--allow-build", "native").json["changed"] is False
 
 
@@ -67,12 +67,13 @@ def test_a_local_packages_script_is_approved_under_the_key_that_pnpm_wants(each_
     files = bundle("local-build", scripts={"postinstall": LEAVES_A_TRACE})
     folder = each_pnpm.local("it", {**files, "it.zip": zipped(files)})
     each_pnpm.run("add", f"file:{folder}" if kind == "file" else folder / "it.zip", "--allow-build", "local-build")
-    assert trace.read_text() == "x"
+    assert trace.read_text(encoding="utf-8") == "x"
 
 
 @pytest.mark.parametrize("answer", ["y", ""])
+@not_on_windows("it needs a POSIX terminal")
 def test_a_terminal_is_asked_and_the_default_is_no(world, trace, answer):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     os.write(ours, f"{answer}\n".encode())
     done = subprocess.run(
         [*DSHPM, "add", "uses-native"], env=world.env, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE, timeout=120

@@ -27,7 +27,7 @@ def test_every_help_has_an_example_that_parses_and_fits_80_columns(world):
 
 
 def test_the_manual_names_every_command_and_flag():
-    manual = (environment.ROOT / "docs/commands.md").read_text()
+    manual = (environment.ROOT / "docs/commands.md").read_text(encoding="utf-8")
     known = {flag for _, command in commands() for flag in flags(command)}
     assert {flag for flag in known if not re.search(rf"[` ]{flag}\b", manual)} == set()
     assert [path for path, _ in commands() if f"`{' '.join(path)}" not in manual] == []
@@ -77,7 +77,7 @@ def test_a_plugins_text_is_never_markup_or_an_escape(world):
 @pytest.mark.parametrize("encoding", ["cp1252", "gbk"])
 def test_a_console_that_is_not_utf8(world, encoding):
     world.move_home(world.folder / "用户 😀")
-    env = {"PYTHONIOENCODING": encoding, "PYTHONUTF8": "0"}
+    env = {"PYTHONIOENCODING": encoding}
     world.run("add", world.local("p", plain("p")), "--config", "label=笔记😀", env=env)
     world.run("show", "p", env=env)
     assert world.json("config", "get", "p", "label", env=env).result["value"] == "笔记😀"
@@ -121,7 +121,7 @@ def test_quick_commands_load_no_heavy_library_and_no_code_that_they_do_not_run(w
 
 def test_the_readmes_examples_run_and_the_chinese_one_has_the_same(world, gitbash):
     def blocks(name):
-        found = re.findall(r"(?s)```sh\n(.*?)```", (environment.ROOT / name).read_text())
+        found = re.findall(r"(?s)```sh\n(.*?)```", (environment.ROOT / name).read_text(encoding="utf-8"))
         return [line.partition("  #")[0].strip() for block in found for line in block.splitlines()]
 
     assert blocks("README.md") == blocks("README.zh.md")
@@ -142,7 +142,9 @@ def test_the_picture_is_current():
     def words(svg):
         return "".join(re.findall(r"<text[^>]*>([^<]*)</text>", svg)).replace("&#160;", " ").split()
 
-    assert words((environment.ROOT / "docs/dry-run.svg").read_text()) == words(picture.picture()), "run picture.py"
+    assert words((environment.ROOT / "docs/dry-run.svg").read_text(encoding="utf-8")) == words(picture.picture()), (
+        "run picture.py"
+    )
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

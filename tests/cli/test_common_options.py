@@ -58,7 +58,7 @@ def test_the_default_profile_comes_from_the_environment_and_hints_follow_it(worl
 def test_quiet_prints_only_warnings_and_errors(world):
     assert world.run("add", world.local("p", bundle("p")), "-q").text == "" and "p" in world.bundles
     assert world.run("-q", "doctor").text == ""
-    world.patch.write_text(SKIPPED_ITEM)
+    world.patch.write_text(SKIPPED_ITEM, encoding="utf-8")
     assert re.fullmatch(r"warning\[item-skipped\].*\n(  .*\n)+", world.run("doctor", "-q").text)
 
 
@@ -83,7 +83,7 @@ def test_an_unexpected_exception_is_one_error_with_a_log_and_the_change_is_rever
     before, words = world.files(), ["config", "set", "otter", "a", "1", "--json"]
     run = world.execute([sys.executable, "-c", code, *words], {"TMPDIR": str(world.work)})
     assert (run.status, run.codes, run.json["ok"]) == (1, ["internal"], False) and "Traceback" not in run.text
-    log = Path(run.json["findings"][0]["hint"].rpartition(" ")[2]).read_text()
+    log = Path(run.json["findings"][0]["hint"].rpartition(" ")[2]).read_text(encoding="utf-8")
     assert "Traceback" in log and "KeyError" in log and "hush-hush" not in log + run.text
     assert world.files() == before
 

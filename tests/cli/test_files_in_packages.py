@@ -28,7 +28,7 @@ def test_a_database_and_an_edited_patch_outlive_update_remove_and_undo(each_pnpm
     install(world, by, name)
     world.registry.publish(bundle(name, "1.1.0"))
     folder = world.profile / "node_modules" / name
-    edited = (folder / "cordis.patch.yml").read_text() + "# Mine.\n"
+    edited = (folder / "cordis.patch.yml").read_text(encoding="utf-8") + "# Mine.\n"
     mine = {"memory.db": "first", "记忆/settings.json": "{}", "cordis.patch.yml": edited}
     write(folder, mine)
     before = world.files()
@@ -39,10 +39,10 @@ def test_a_database_and_an_edited_patch_outlive_update_remove_and_undo(each_pnpm
 
     assert "memory.db" in world.run("update", name).out
     assert world.version(name) == "1.1.0"
-    assert (folder / "memory.db").read_text() == "first" and (folder / "记忆/settings.json").exists()
-    assert not (folder / "old.txt").exists() and "Mine" not in (folder / "cordis.patch.yml").read_text()
+    assert (folder / "memory.db").read_text(encoding="utf-8") == "first" and (folder / "记忆/settings.json").exists()
+    assert not (folder / "old.txt").exists() and "Mine" not in (folder / "cordis.patch.yml").read_text(encoding="utf-8")
 
-    (folder / "memory.db").write_text("second")
+    (folder / "memory.db").write_text("second", encoding="utf-8")
     world.run("undo")
     assert world.files() == before | {f"profiles/web/node_modules/{name}/memory.db": b"second"}
 
@@ -64,7 +64,7 @@ def test_files_in_dependencies_that_move_or_go_are_kept(each_pnpm):
     write(modules, {f"{moves}/model.bin": "a", f"{goes}/model.bin": "b"})
     before = world.files()
     assert kept(world.json("update", name)) == {f"node_modules/{each}/model.bin" for each in (moves, goes)}
-    assert world.version(moves) == "2.0.0" and (modules / moves / "model.bin").read_text() == "a"
+    assert world.version(moves) == "2.0.0" and (modules / moves / "model.bin").read_text(encoding="utf-8") == "a"
     assert not (modules / goes).exists()
     updated = world.files()
     undone = world.json("undo")
@@ -103,7 +103,7 @@ def test_a_file_that_is_deleted_from_the_cache_is_installed_all_the_same(each_pn
     delete = 'case "$PWD" in */scratch/*) rm -f node_modules/thinned/data/words.txt;; esac'
     world.env["DSHPM_PNPM"] = world.script("thinning-pnpm", f'"{world.pnpm}" "$@" || exit\n{delete}')
     world.run("add", "thinned")
-    assert (world.profile / "node_modules/thinned/data/words.txt").read_text() == "otter"
+    assert (world.profile / "node_modules/thinned/data/words.txt").read_text(encoding="utf-8") == "otter"
 
 
 def test_the_lock_file_follows_disable_and_enable(each_pnpm):
@@ -138,7 +138,7 @@ def test_what_a_script_built_is_not_taken_for_the_users(each_pnpm):
     world, name = each_pnpm, f"built-{len(str(each_pnpm.pnpm))}"
     scripts = {"postinstall": "node -e \"require('fs').writeFileSync('built.bin', 'x')\""}
     world.registry.publish(bundle(name, scripts=scripts))
-    with open(world.profile / "pnpm-workspace.yaml", "a") as workspace:
+    with open(world.profile / "pnpm-workspace.yaml", "a", encoding="utf-8") as workspace:
         workspace.write(f"\nallowBuilds:\n  {name}: true\n")
     install(world, "dsh", name)
     assert (world.profile / "node_modules" / name / "built.bin").exists()
@@ -166,6 +166,6 @@ def test_a_dry_run_keeps_an_edit_in_a_package_that_the_new_plugin_also_needs(eac
         world.registry.publish(bundle(name, dependencies={shared: "1.0.0"}))
     install(world, "dsh", f"{shared}-first")
     notes = world.profile / "node_modules" / shared / "notes.txt"
-    notes.write_text("mine")
+    notes.write_text("mine", encoding="utf-8")
     world.run("add", f"{shared}-second", "--dry-run")
-    assert notes.read_text() == "mine"
+    assert notes.read_text(encoding="utf-8") == "mine"

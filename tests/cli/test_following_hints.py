@@ -22,5 +22,5 @@ def test_the_command_in_a_hint_ends_its_finding(world, case):
 def test_a_linked_plugin_that_dsh_lends_nothing_to_works_as_a_copy(world):
     folder = world.local("my otter", bundle("otter", code="export function apply() {}\n"))
     world.run("add", f"link:{folder}", "--dsh-version", hints.OLD, "-p", hints.PROFILE)
-    (folder / "index.js").write_text("import '@deepseek-ai/dsh-tools'\nexport function apply() {}\n")
+    (folder / "index.js").write_text("import '@deepseek-ai/dsh-tools'\nexport function apply() {}\n", encoding="utf-8")
     hints.follow_in_profile(hints.LINKED, world.home, runner(world, hints.OLD))

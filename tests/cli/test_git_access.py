@@ -28,7 +28,7 @@ def server(world):
 def test_a_git_hook_leaves_the_users_repository_alone_and_no_child_learns_of_it(world):
     world.github.push("pond/hooked", bundle("hooked"))
     world.github.push(mine := world.folder / "mine", {"notes.txt": "mine"})
-    names = subprocess.check_output(["git", "rev-parse", "--local-env-vars"], text=True).split()
+    names = subprocess.check_output(["git", "rev-parse", "--local-env-vars"], encoding="utf-8").split()
     env = {name: str(mine / ".git") for name in names}
     env.update(GIT_INDEX_FILE=str(mine / ".git/index"), GIT_WORK_TREE=str(mine), GIT_CONFIG_PARAMETERS="'a.b'='c'")
     env.update(GIT_CONFIG_COUNT="1", GIT_CONFIG_KEY_0="url.https://github.com/pond/.insteadOf")
@@ -38,7 +38,9 @@ def test_a_git_hook_leaves_the_users_repository_alone_and_no_child_learns_of_it(
     before = {path: path.read_bytes() for path in mine.rglob("*") if path.is_file()}
     assert "hooked" in world.run("add", "github:pond/hooked", "--dry-run", env=env).out
     assert {path: path.read_bytes() for path in mine.rglob("*") if path.is_file()} == before
-    assert {line.partition("=")[0] for line in seen.read_text().splitlines()} & set(names) == {"GIT_CONFIG_COUNT"}
+    assert {line.partition("=")[0] for line in seen.read_text(encoding="utf-8").splitlines()} & set(names) == {
+        "GIT_CONFIG_COUNT"
+    }
     with context.use(context.Context({**world.env, **env})):
         assert git.locate(spec.parse("github:mirrored/hooked", world.work), world.work).is_branch
 
@@ -54,7 +56,9 @@ def test_children_get_the_callers_environment_and_nothing_of_the_process(world, 
 
     with context.use(context.Context({**world.env, "GIVEN": "1"}, Listener())):
         process.side_by_side(lambda _: git.locate(spec.Git("https://github.com/o/r", "abcd"), world.work), "ab")
-    assert seen.read_text().count("GIVEN=1") == 2 and "ONLY_IN_THE_PROCESS" not in seen.read_text()
+    assert seen.read_text(encoding="utf-8").count("GIVEN=1") == 2 and "ONLY_IN_THE_PROCESS" not in seen.read_text(
+        encoding="utf-8"
+    )
     assert commands == [("ls-remote", 0)] * 2
 
 
@@ -77,7 +81,7 @@ def test_a_private_github_repository_is_reached_by_ssh_and_nothing_prompts(each_
     world.github.private.add("pond/secret")
     commit = world.github.push(server / "pond/secret.git", bundle("secret"))
     world.env.update(dict.fromkeys(["GIT_ASKPASS", "SSH_ASKPASS"], world.script("ask", f'touch "{asked}"')))
-    (world.user / ".gitconfig").write_text(f"[core]\naskPass = {world.bin / 'ask'}\n")
+    (world.user / ".gitconfig").write_text(f"[core]\naskPass = {world.bin / 'ask'}\n", encoding="utf-8")
     world.run("add", "github:pond/secret")
     assert world.version("secret") == "1.0.0" and commit in world.manifest["dependencies"]["secret"]
     assert world.json("add", "github:pond/secret").json["changed"] is False
@@ -116,7 +120,7 @@ def test_presets_come_with_their_submodules_and_a_plugin_does_not_wait_for_one(w
     push_with_submodule(github, "pond/kit", under("brief", preset()), "brief/skills", "../skills.git", commit)
     world.run("preset", "add", "github:pond/kit")
     skills = world.home / ".agent-presets/brief/skills"
-    assert [(file.name, file.read_text()) for file in skills.iterdir()] == [("swim.md", "Swim.\n")]
+    assert [(file.name, file.read_text(encoding="utf-8")) for file in skills.iterdir()] == [("swim.md", "Swim.\n")]
     push_with_submodule(github, "pond/lost", under("lost", preset()), "lost/skills", "../absent.git", commit)
     assert "submodules" in world.refuses("git-failed", "preset", "add", "github:pond/lost")["message"]
     push_with_submodule(github, "pond/with-docs", bundle("with-docs"), "docs", "../absent.git", commit)

@@ -32,7 +32,7 @@ def test_nothing_that_is_stored_is_translated(world):
     world.env.update(ZH, DSHPM_CACHE_DIR=str(world.folder / "cache"))
     plugin = world.local("heron", bundle("dsh-heron", files=under("presets/brief", preset())))
     assert "重启 DSH 后生效。要撤销：dshpm undo" in world.run("add", plugin, *KNOWN).out
-    world.patch.write_text(world.patch.read_text() + "- id: gone\n  disabled: true\n")
+    world.patch.write_text(world.patch.read_text(encoding="utf-8") + "- id: gone\n  disabled: true\n", encoding="utf-8")
     world.run("disable", "dsh-heron", *KNOWN)
     assert re.search("dsh-heron +1.0.0 +已禁用", world.run("list", *KNOWN).out)
     world.run("export", "-o", "dshpm.yml", *KNOWN)

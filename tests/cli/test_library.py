@@ -11,7 +11,7 @@ from support.world import NEW, OLD
 
 import dsh_pm
 
-MANUAL = (environment.ROOT / "docs/python.md").read_text()
+MANUAL = (environment.ROOT / "docs/python.md").read_text(encoding="utf-8")
 
 
 def opened(world, name="web", version=NEW):
@@ -58,7 +58,7 @@ def test_every_method_in_one_process(world, capfd):
     web.set_config("library-otter", "a", {"text": "5", "code": {"!!js": "1 + 1"}, "items": (1, None)})
     stored = world.json("config", "get", "library-otter", "a").result["value"]
     assert stored == {"text": "5", "code": {"!!js": "1 + 1"}, "items": [1, None]} and "!!js 1" in web.export().text
-    assert web.export(file).text == file.read_text() and not web.sync(file).changed
+    assert web.export(file).text == file.read_text(encoding="utf-8") and not web.sync(file).changed
     assert web.unset_config("library-otter", "a").changed and web.sync(file, dry_run=True).changed
     assert web.remove("library-otter").changed and web.plugins() == []
     assert web.undo().changed and world.version("library-otter") == "1.1.0" and web.doctor().ok

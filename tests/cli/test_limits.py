@@ -1,7 +1,7 @@
-"""Each stated limit, with dshpm capped in memory and processor time."""
+"""Each stated limit, with dshpm capped in memory and processor time on Linux."""
 
 import gzip
-import resource
+import sys
 import tarfile
 import zipfile
 
@@ -10,13 +10,19 @@ from support.plugins import write
 from support.world import NEW
 
 
-def capped():
+def set_caps():
+    import resource
+
     resource.setrlimit(resource.RLIMIT_DATA, (512 << 20,) * 2)
     resource.setrlimit(resource.RLIMIT_CPU, (60,) * 2)
 
 
+# Windows has no such caps, and macOS refuses the one on memory.
+CAPS = set_caps if sys.platform == "linux" else None
+
+
 def message(world, *arguments):
-    run = world.json(*arguments, "--dsh-version", NEW, status=1, preexec_fn=capped)
+    run = world.json(*arguments, "--dsh-version", NEW, status=1, preexec_fn=CAPS)
     return " ".join(finding["message"] for finding in run.json["findings"])
 
 
@@ -56,7 +62,7 @@ def test_a_file_past_a_limit_is_refused(world, file, text, limit):
 def test_a_file_at_the_limits_is_read(world):
     nested = "- id: timer\n  config: " + "{a: " * 98 + "1" + "}" * 98 + "\n"
     world.create(nested + "#" * ((8 << 20) - len(nested)))
-    assert world.json("doctor", "--dsh-version", NEW, preexec_fn=capped).codes == []
+    assert world.json("doctor", "--dsh-version", NEW, preexec_fn=CAPS).codes == []
 
 
 def test_an_archive_past_a_limit_is_refused_before_it_is_unpacked(world):

@@ -44,7 +44,7 @@ def verdicts(home, packages):
     }
     write_profile(home, installed, patch, {"load.mjs": LOAD})
     command = [environment.node(), home / "profiles" / "web" / "load.mjs"]
-    done = subprocess.run(command, input=json.dumps(list(names)), capture_output=True, text=True, check=True)
+    done = subprocess.run(command, input=json.dumps(list(names)), capture_output=True, encoding="utf-8", check=True)
     failures, found = json.loads(done.stdout), check(home)
     return {label: (failures[name], [each for each in found if each.subject == name]) for name, label in names.items()}
 
@@ -88,7 +88,7 @@ def test_linked_typescript_is_read_without_its_types(tmp_path):
         home / "profiles" / "web", {"cordis.patch.yml": json.dumps([{"insert": [{"name": row} for row in rows]}])}
     )
     done = subprocess.run(
-        [environment.node(), profile / "load.mjs"], input=json.dumps(rows), capture_output=True, text=True
+        [environment.node(), profile / "load.mjs"], input=json.dumps(rows), capture_output=True, encoding="utf-8"
     )
     errors = {each.subject: each.code for each in check(home) if each.is_error}
     assert [bool(failure) for failure in json.loads(done.stdout).values()] == [False, True, True, True]

@@ -28,7 +28,7 @@ def places(run, folder):
         file = folder / finding["file"]
         found[finding["code"]] = (
             file.relative_to(folder).as_posix(),
-            file.read_text().split("\n")[(finding["line"] or 1) - 1],
+            file.read_text(encoding="utf-8").split("\n")[(finding["line"] or 1) - 1],
         )
     return found
 

@@ -53,7 +53,7 @@ def test_accept_risk_covers_a_fault_that_shows_after_the_build_and_travels_in_a_
     text = world.run("export").out
     assert "accept-risk: true" in text
     world.move_home(world.folder / "elsewhere")
-    (world.work / "dshpm.yml").write_text(text)
+    (world.work / "dshpm.yml").write_text(text, encoding="utf-8")
     world.run("sync", "dshpm.yml")
     assert world.version(name) == "1.0.0"
 

@@ -31,7 +31,7 @@ def test_an_npm_mirror_is_named_when_it_fails_and_a_profile_can_have_its_own(wor
     assert f"http://{dead}/mirrored" in found["message"] and found["message"].count("Connection refused") == 1
     assert "registry=URL" in found["hint"] and "set HTTPS_PROXY" in found["hint"]
     world.run("add", "mirrored", "--dry-run", *OFFLINE, env={"pnpm_config_registry": world.registry.url})
-    (world.profile / ".npmrc").write_text(f"registry={world.registry.url}\n")
+    (world.profile / ".npmrc").write_text(f"registry={world.registry.url}\n", encoding="utf-8")
     world.run("add", "mirrored", *OFFLINE)
     assert world.version("mirrored") == "1.0.0"
 
@@ -43,7 +43,7 @@ def test_a_registry_behind_a_proxy_with_its_own_certificate_authority(world, dea
     about["time"] = {"1.0.0": "2020-01-01T00:00:00.000Z"}
     world.github.files.update({"/npm/proxied": json.dumps(about).encode(), "/npm/proxied.tgz": tgz(files)})
     del world.env["SSL_CERT_FILE"], world.env["NODE_EXTRA_CA_CERTS"]
-    (world.user / ".npmrc").write_text(f"registry={registry}\n{NO_RETRIES}")
+    (world.user / ".npmrc").write_text(f"registry={registry}\n{NO_RETRIES}", encoding="utf-8")
     assert "cafile=" in world.refuses("network", "add", "proxied", *OFFLINE)["hint"]
 
     world.set_registry(registry, NO_RETRIES)

@@ -29,15 +29,15 @@ def test_of_plugins(world, codes):
     assert codes("add", "./heron") == ["unchanged"]
     assert codes("remove", "otter", "--dry-run") == ["hand-copied"]
     assert codes("list", "--nope", status=2) == ["usage"]
-    world.patch.write_text("- insert: [{id: nameless}]\n")
+    world.patch.write_text("- insert: [{id: nameless}]\n", encoding="utf-8")
     assert codes("list") == ["has-errors"]
 
 
 def test_of_a_patch_file_that_is_fixed_to_be_edited(world, codes):
     world.create()
-    world.patch.write_text("- insert:\n    - id: otter\n      name: @zoo/otter\n")
+    world.patch.write_text("- insert:\n    - id: otter\n      name: @zoo/otter\n", encoding="utf-8")
     assert codes("remove", "otter") == ["mended"]
-    assert "otter" not in world.patch.read_text()
+    assert "otter" not in world.patch.read_text(encoding="utf-8")
 
 
 def test_of_a_repair_that_cannot_be_made(world, codes):

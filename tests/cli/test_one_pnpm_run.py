@@ -27,7 +27,7 @@ def published(registry):
 
 
 def installs(log):
-    runs = [line.rsplit(" ", 1) for line in log.read_text().splitlines()]
+    runs = [line.rsplit(" ", 1) for line in log.read_text(encoding="utf-8").splitlines()]
     return ["profile" if "/profiles/" in folder else "stage" for folder, verb in runs if verb in ("add", "install")]
 
 
@@ -120,7 +120,7 @@ def test_commands_that_are_scripts_work_in_the_profile(world):
     script = world.profile / "node_modules/.bin/once-tool"
     before = world.files()
     world.run("add", "once-b", "once-c", "--dry-run")
-    assert world.files() == before and not script.is_symlink() and "scratch" not in script.read_text()
+    assert world.files() == before and not script.is_symlink() and "scratch" not in script.read_text(encoding="utf-8")
     assert world.execute([script]).status == 0
 
 

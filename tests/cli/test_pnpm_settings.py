@@ -34,8 +34,8 @@ def pond(world):
 
 def settings(world, more=""):
     file = world.profile / "pnpm-workspace.yaml"
-    file.write_text(file.read_text() + more)
-    return file.read_text()
+    file.write_text(file.read_text(encoding="utf-8") + more, encoding="utf-8")
+    return file.read_text(encoding="utf-8")
 
 
 def pnpm(world, *arguments):
@@ -53,7 +53,7 @@ def test_a_plugins_settings_go_with_it_and_come_back(each_pnpm):
     patches = "patchedDependencies:\n  vole@1.0.0: patches/note.patch\n  sedge: patches/note.patch\n"
     settings(world, patches + "overrides:\n  vole>sedge: 1.0.0\n  other: $vole\nallowBuilds:\n  vole@1.0.0: true\n")
     world.run("add", "vole@1")
-    assert (world.profile / "node_modules/vole/note.txt").read_text() == "new\n"
+    assert (world.profile / "node_modules/vole/note.txt").read_text(encoding="utf-8") == "new\n"
     assert "vole@1.0.0" in world.refuses("pnpm-setting", "add", "vole@2", "--dry-run")["message"]
     run = world.json("remove", "vole")
     assert codes(run).count("setting-removed") == 4 and "could not run" not in run.err
@@ -61,7 +61,7 @@ def test_a_plugins_settings_go_with_it_and_come_back(each_pnpm):
         word in settings(world) for word in ("$", "vole>", "patch", "allowB")
     )
     world.run("undo")
-    assert (world.profile / "node_modules/sedge/note.txt").read_text() == "new\n"
+    assert (world.profile / "node_modules/sedge/note.txt").read_text(encoding="utf-8") == "new\n"
 
 
 def test_settings_stay_while_another_plugin_uses_the_package(world):
@@ -120,7 +120,7 @@ def test_a_plugin_can_be_removed_when_pnpm_cannot_run(world, obstacle):
             world.env["DSHPM_PNPM"] = str(world.folder / "uninstalled")
     world.run("remove", "toad")
     assert "toad" not in world.manifest["dependencies"] and not (world.profile / "node_modules/toad").exists()
-    lock = (world.profile / "pnpm-lock.yaml").read_text()
+    lock = (world.profile / "pnpm-lock.yaml").read_text(encoding="utf-8")
     assert "toad" not in lock and "newt@1.1.0" in lock
     assert world.states()["newt"] == world.states()["copied"] == "enabled"
 
@@ -156,7 +156,7 @@ def test_a_flag_replaces_a_denial_of_one_version(world):
     settings(world, "allowBuilds: {toolsmith@1.0.0: false}\n")
     world.run("add", "toolsmith")
     world.run("add", "toolsmith", "--allow-build", "toolsmith")
-    assert (world.folder / "trace").read_text() == "x"
+    assert (world.folder / "trace").read_text(encoding="utf-8") == "x"
 
 
 def test_a_flag_that_a_global_setting_defeats_is_reported(each_pnpm):

@@ -40,7 +40,7 @@ def test_only_the_values_that_differ_are_named_though_the_override_restates_all(
     ]
     assert "-secret" not in text and "\n+    minutes: 5\n" in text
 
-    legacy = {"PYTHONIOENCODING": "cp1252", "PYTHONUTF8": "0"}
+    legacy = {"PYTHONIOENCODING": "cp1252"}
     assert "a.b: (not set) -> 1\n" in world.run("config", "set", "otter", "a.b", "1", *OFFLINE, env=legacy).out
     assert "a.b: 1 → (not set)\n" in preview(world, "undo", *OFFLINE)
 
@@ -73,7 +73,7 @@ def test_an_edit_inside_a_preset_shows_the_persons_line_and_not_the_generated_ro
 def test_a_repair_shows_the_lines_that_it_changes(world, command):
     world.create("".join(f"# Line {number}.\n" for number in range(60)))
     manifest = world.profile / "package.json"
-    manifest.write_text(manifest.read_text().replace('web-app"', 'web-app",'))
+    manifest.write_text(manifest.read_text(encoding="utf-8").replace('web-app"', 'web-app",'), encoding="utf-8")
     text = preview(world, *command.split(), *OFFLINE)
     assert '\n-        "@deepseek-ai/dsh-web-app",\n+        "@deepseek-ai/dsh-web-app"\n' in text
     assert "Line 59" not in text

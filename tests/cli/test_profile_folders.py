@@ -128,17 +128,17 @@ def test_no_link_is_followed_and_the_copy_shares_no_file_that_changes(small):
     write(dotfiles.parent / "heron", bundle("heron"))
     (dotfiles / "node_modules/heron").symlink_to("../../heron")
     small.edit_manifest(lambda fields: fields["dependencies"].update(heron="link:../heron"))
-    text, listing = patch.read_text(), sorted(dotfiles.parent.rglob("*"))
+    text, listing = patch.read_text(encoding="utf-8"), sorted(dotfiles.parent.rglob("*"))
 
     copy(small)
     twin = small.home / "profiles/twin"
-    spec = json.loads((twin / "package.json").read_text())["dependencies"]["heron"]
+    spec = json.loads((twin / "package.json").read_text(encoding="utf-8"))["dependencies"]["heron"]
     assert (twin / "node_modules/heron").resolve() == (twin / spec[5:]).resolve() == dotfiles.parent / "heron"
     small.run("config", "set", "otter", "port", "4200", "-p", "twin")
     small.run("profile", "remove", "twin")
     small.run("profile", "remove", "web")
     assert not os.path.lexists(small.profile)
-    assert (patch.read_text(), sorted(dotfiles.parent.rglob("*"))) == (text, listing)
+    assert (patch.read_text(encoding="utf-8"), sorted(dotfiles.parent.rglob("*"))) == (text, listing)
     small.run("undo")
     assert small.profile.resolve() == dotfiles
 

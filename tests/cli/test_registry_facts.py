@@ -20,7 +20,7 @@ def edit_record(world, name, edit):
     file = world.registry.folder / "storage" / name / "package.json"
     record = json.loads(file.read_bytes())
     edit(record)
-    file.write_text(json.dumps(record))
+    file.write_text(json.dumps(record), encoding="utf-8")
 
 
 def messages(run):
@@ -108,7 +108,7 @@ def test_a_busy_registry_is_waited_for(world, forwarding, status, settings):
     world.registry.publish(bundle("patient"))
     world.create()
     workspace = world.profile / "pnpm-workspace.yaml"
-    workspace.write_text(workspace.read_text() + settings)
+    workspace.write_text(workspace.read_text(encoding="utf-8") + settings, encoding="utf-8")
     forwarding.refusal, forwarding.busy_until = status, time.monotonic() + 8
     world.run("add", "patient")
     assert world.version("patient") == "1.0.0"
@@ -120,9 +120,9 @@ def test_the_answer_on_a_dependencys_script_goes_with_its_last_user(world):
     world.run("add", "user-a", "user-b", "--deny-build", "shared-native")
     workspace = world.profile / "pnpm-workspace.yaml"
     world.run("remove", "user-a")
-    assert "shared-native" in workspace.read_text()
+    assert "shared-native" in workspace.read_text(encoding="utf-8")
     world.run("remove", "user-b")
-    assert "allowBuilds" not in workspace.read_text()
+    assert "allowBuilds" not in workspace.read_text(encoding="utf-8")
 
 
 def test_a_change_of_bookkeeping_alone_says_what_it_is(world):

@@ -80,7 +80,7 @@ def test_what_the_second_release_stored_opens_and_is_restored_and_undone(world):
     assert "not-restored" not in world.json("restore", "3").codes and memory.exists()
     for _change in range(5):
         world.run("undo")
-    assert world.patch.read_text() == "# Mine.\n- insert: [{id: mine, name: mine}]\n# A note by hand.\n"
+    assert world.patch.read_text(encoding="utf-8") == "# Mine.\n- insert: [{id: mine, name: mine}]\n# A note by hand.\n"
     assert memory.exists() and not (world.profile / "node_modules/otter").exists()
 
 

@@ -78,7 +78,7 @@ def test_remove_works_on_a_broken_profile(world, damage):
     insert = "- insert:\n    - id: otter\n      name: otter\n"
     texts = {"duplicate": insert, "after-brackets": "[]\n" + insert, "tabs": "- id: a\n\tb: 1\n"}
     if damage in texts:
-        world.patch.write_text(texts[damage])
+        world.patch.write_text(texts[damage], encoding="utf-8")
     elif damage == "bom":
         (world.profile / "package.json").write_bytes(b"\xef\xbb\xbf" + (world.profile / "package.json").read_bytes())
     else:
@@ -100,13 +100,13 @@ def test_a_name_that_is_only_listed_is_dropped(world):
 
 def test_a_home_row_goes_unless_another_profile_has_the_package(world):
     world.run("add", "@pond/heron", "-p", "other")
-    (world.home / "profiles/other/cordis.patch.yml").write_text("[]\n")
-    (world.home / "cordis.patch.yml").write_text("- insert: [{id: heron, name: '@pond/heron'}]\n")
+    (world.home / "profiles/other/cordis.patch.yml").write_text("[]\n", encoding="utf-8")
+    (world.home / "cordis.patch.yml").write_text("- insert: [{id: heron, name: '@pond/heron'}]\n", encoding="utf-8")
     world.run("add", "@pond/heron")
     world.refuses("module-missing", "remove", "@pond/heron")
     shutil.rmtree(world.home / "profiles/other")
     world.run("remove", "@pond/heron")
-    assert (world.home / "cordis.patch.yml").read_text() == "[]\n"
+    assert (world.home / "cordis.patch.yml").read_text(encoding="utf-8") == "[]\n"
 
 
 def test_a_near_miss_is_suggested_and_dsh_itself_stays(world):
@@ -155,10 +155,10 @@ def test_an_older_change_is_undone_alone_with_its_exact_version(world):
 def test_a_later_hand_edit_is_kept(world):
     world.create("[]\n")
     world.run("add", "@pond/heron")
-    world.patch.write_text(world.patch.read_text() + OTHERS)
+    world.patch.write_text(world.patch.read_text(encoding="utf-8") + OTHERS, encoding="utf-8")
     world.edit_manifest(lambda manifest: manifest.update(description="mine"))
     world.run("undo")
-    assert (world.patch.read_text(), world.manifest["description"], world.manifest["dependencies"]) == (
+    assert (world.patch.read_text(encoding="utf-8"), world.manifest["description"], world.manifest["dependencies"]) == (
         OTHERS,
         "mine",
         {},
@@ -167,10 +167,12 @@ def test_a_later_hand_edit_is_kept(world):
 
 def test_an_overlapping_or_dependent_hand_edit_stops_the_undo(world):
     world.run("add", "@pond/heron")
-    world.patch.write_text(world.patch.read_text() + "      config: {mine: 1}\n")
+    world.patch.write_text(world.patch.read_text(encoding="utf-8") + "      config: {mine: 1}\n", encoding="utf-8")
     assert "dshpm history" in world.refuses("undo-conflict", "undo")["hint"]
     world.run("add", "otter")
-    world.patch.write_text(world.patch.read_text() + "- insert: [{id: second, name: otter}]\n")
+    world.patch.write_text(
+        world.patch.read_text(encoding="utf-8") + "- insert: [{id: second, name: otter}]\n", encoding="utf-8"
+    )
     world.refuses("module-missing", "undo")
 
 
@@ -213,7 +215,7 @@ def test_a_snapshot_of_format_1_opens_and_a_newer_one_is_refused(world):
     }
     copies = {
         "before/profiles/web/cordis.patch.yml": "[]\n",
-        "after/profiles/web/cordis.patch.yml": world.patch.read_text(),
+        "after/profiles/web/cordis.patch.yml": world.patch.read_text(encoding="utf-8"),
     }
     folder = write(
         world.home / ".dshpm/profiles/web/history/1", {"change.json": json.dumps({**record, "version": 3}), **copies}
@@ -221,7 +223,7 @@ def test_a_snapshot_of_format_1_opens_and_a_newer_one_is_refused(world):
     world.refuses("newer-format", "undo")
     write(folder, {"change.json": json.dumps(record)})
     world.run("undo")
-    assert world.patch.read_text() == "[]\n"
+    assert world.patch.read_text(encoding="utf-8") == "[]\n"
 
 
 def test_an_add_is_undone_after_the_plugin_was_switched_off(world):

@@ -15,7 +15,7 @@ MINE = "- insert: [{id: mine, name: mine}, {id: own, name: ./own.mjs}]\n"
 def overwrite(path, text):
     """A new file, since an edit in place would reach the store that all tests share."""
     path.unlink()
-    path.write_text(text)
+    path.write_text(text, encoding="utf-8")
 
 
 def history(world):
@@ -106,7 +106,7 @@ def test_an_edit_in_place_that_reached_pnpms_store_is_repaired(each_pnpm):
     world.registry.publish(bundle(name))
     world.run("add", name)
     good = world.files()
-    (world.profile / "node_modules" / name / "index.js").write_text("broken(")
+    (world.profile / "node_modules" / name / "index.js").write_text("broken(", encoding="utf-8")
     restores_and_undoes(world, good)
 
 
@@ -117,7 +117,7 @@ def test_a_built_package_is_built_again_but_not_by_a_dry_run(world):
     world.run("add", "rs-built", "--allow-build", "rs-built")
     good = world.files()
     (world.profile / "node_modules/rs-built/out.js").unlink()
-    assert world.json("restore", "--dry-run").json["changed"] and log.read_text() == "x"
+    assert world.json("restore", "--dry-run").json["changed"] and log.read_text(encoding="utf-8") == "x"
     world.run("restore")
     assert world.files() == good
 
@@ -151,17 +151,17 @@ def test_what_others_changed_is_an_entry_that_a_plain_undo_passes_over(world):
 def test_shared_files_are_restored_only_where_no_other_profile_is_harmed(world):
     world.use(host=OLD).create(mine=plain("mine"))
     home_patch, rows = world.home / "cordis.patch.yml", world.home / ".agent-presets/brief/agent.cordis.yml"
-    home_patch.write_text(old := "- insert: [{id: shared, name: mine}]\n")
+    home_patch.write_text(old := "- insert: [{id: shared, name: mine}]\n", encoding="utf-8")
     world.run("preset", "add", brief := world.local("brief", preset()))
-    home_patch.write_text("[]\n")
+    home_patch.write_text("[]\n", encoding="utf-8")
     world.run("preset", "add", brief, "-p", "other")
-    rows.write_text(edited := rows.read_text() + "# Edited.\n")
+    rows.write_text(edited := rows.read_text(encoding="utf-8") + "# Edited.\n", encoding="utf-8")
     run = world.json("restore")
     assert run.codes == ["not-restored"] * 2 and not run.json["changed"]
     for other in ("other", "headless"):
         write(world.home / "profiles" / other / "node_modules/mine", plain("mine"))
     assert sorted(world.json("restore").codes) == ["not-restored", "shared-file"]
-    assert (home_patch.read_text(), rows.read_text()) == (old, edited)
+    assert (home_patch.read_text(encoding="utf-8"), rows.read_text(encoding="utf-8")) == (old, edited)
 
 
 def test_plugins_from_deleted_archives_come_back_with_an_empty_store(world):
@@ -175,7 +175,7 @@ def test_plugins_from_deleted_archives_come_back_with_an_empty_store(world):
         shutil.rmtree(folder)
     for archive in world.work.glob("*.tgz"):
         archive.unlink()
-    (world.profile / "node_modules").write_text("")
+    (world.profile / "node_modules").write_text("", encoding="utf-8")
     world.refuses("not-restored", "restore")
     (world.profile / "node_modules").unlink()
     assert world.json("restore", env={"XDG_DATA_HOME": str(world.folder / "data")}).codes == []

@@ -11,7 +11,7 @@ from dsh_pm.formats.values import to_json
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.setup_file import read
 
-SCHEMA = json.loads((environment.ROOT / "dsh_pm/dshpm.schema.json").read_text())
+SCHEMA = json.loads((environment.ROOT / "dsh_pm/dshpm.schema.json").read_text(encoding="utf-8"))
 MINE = """\
 - insert:
     - id: g
@@ -48,7 +48,7 @@ def test_export_then_sync_into_an_empty_home_gives_the_same_dump(each_host, gitb
     world.run("add", "last", "otter", gitbash, "github:pond/exported#main", "@pond/heron", "dsh-docs", "./kit.zip")
     world.run("add", "builder", "--deny-build", "builder")
     world.run("preset", "add", world.local("brief", preset()))
-    world.patch.write_text(world.patch.read_text() + MINE)
+    world.patch.write_text(world.patch.read_text(encoding="utf-8") + MINE, encoding="utf-8")
     for command in (
         "disable otter heron session-stats",
         "config set otter n 1",
@@ -68,7 +68,7 @@ def test_export_then_sync_into_an_empty_home_gives_the_same_dump(each_host, gitb
     world.move_home(world.folder / "second")
     log = world.wrap_pnpm()
     world.run("sync", "dshpm.yml")
-    assert log.read_text().count("profiles/web") == 1
+    assert log.read_text(encoding="utf-8").count("profiles/web") == 1
     assert (world.dump(), world.run("export").out) == (dump, exported)
     world.run("enable", "otter")
     assert world.bundles[:2] == ["last", "otter"]
@@ -78,7 +78,7 @@ def test_export_then_sync_into_an_empty_home_gives_the_same_dump(each_host, gitb
     world.set_registry(f"http://127.0.0.1:{free_port()}/")
     for flags in ([], ["--prune"]):
         assert world.json("sync", "dshpm.yml", *flags).json["changed"] is False
-    assert (log.read_text(), len(world.github.requests)) == ("", asked)
+    assert (log.read_text(encoding="utf-8"), len(world.github.requests)) == ("", asked)
 
 
 def test_a_list_of_sources_is_enough_and_one_undo_reverts_it(world):
@@ -93,13 +93,18 @@ def test_a_list_of_sources_is_enough_and_one_undo_reverts_it(world):
 
 def test_what_the_file_does_not_name_stays_unless_pruned(world):
     world.run("add", "otter", "last", "@pond/heron", "dsh-docs")
-    world.patch.write_text(world.patch.read_text() + "# About docs.\n- id: docs\n  config: {folder: y}  # why\n" + MINE)
+    world.patch.write_text(
+        world.patch.read_text(encoding="utf-8") + "# About docs.\n- id: docs\n  config: {folder: y}  # why\n" + MINE,
+        encoding="utf-8",
+    )
     text = "plugins:\n  - source: dsh-docs\n    config: {folder: y}\n  - {source: otter, enabled: false}\n"
     sync(world, text)
     assert world.states() == {"last": "enabled", "dsh-docs": "enabled", "@pond/heron": "enabled", "otter": "disabled"}
     sync(world, text, "--prune")
     assert world.states() == {"dsh-docs": "enabled", "otter": "disabled"}
-    assert world.patch.read_text().endswith("allowed).\n# About docs.\n- id: docs\n  config: {folder: y}  # why\n")
+    assert world.patch.read_text(encoding="utf-8").endswith(
+        "allowed).\n# About docs.\n- id: docs\n  config: {folder: y}  # why\n"
+    )
     sync(world, "[otter, dsh-docs]")
     assert world.bundles == ["otter", "dsh-docs"]
 
@@ -133,7 +138,7 @@ def test_a_faulty_file_gets_its_line_and_a_suggestion(world, text, code, line, s
 
 def test_the_schema_in_the_docs_leads_to_the_one_that_is_used():
     link = environment.ROOT / "docs/dshpm.schema.json"
-    assert (link.parent / json.loads(link.read_text())["$ref"]).samefile(read.SCHEMA)
+    assert (link.parent / json.loads(link.read_text(encoding="utf-8"))["$ref"]).samefile(read.SCHEMA)
 
 
 def test_a_file_in_utf16_is_read(world):
@@ -148,13 +153,15 @@ def test_export_does_not_drop_what_a_teams_file_names(world):
     world.refuses("would-overwrite", "export", "-o", "other.yml")
     world.run("add", "otter")
     assert world.refuses("would-overwrite", "export", "-o", "dshpm.yml")["message"].endswith(": last, timer")
-    assert (world.work / "dshpm.yml").read_text() == team
+    assert (world.work / "dshpm.yml").read_text(encoding="utf-8") == team
     world.run("sync", "dshpm.yml")
     world.run("export", "-o", "dshpm.yml")
     world.run("remove", "last")
     world.run("export", "-o", "dshpm.yml")
     world.run("export", "-o", "other.yml", "--force")
-    assert (world.work / "dshpm.yml").read_text() == (world.work / "other.yml").read_text()
+    assert (world.work / "dshpm.yml").read_text(encoding="utf-8") == (world.work / "other.yml").read_text(
+        encoding="utf-8"
+    )
 
 
 @pytest.mark.parametrize(("name", "own"), [("mine", ["base", "web-app"]), ("web", ["base", "headless"])])
@@ -175,7 +182,7 @@ def test_an_export_keeps_the_profiles_choice_of_dshs_own_bundles(world, name, ow
 def test_export_says_what_is_not_portable(world):
     world.create("- insert: [{id: local, name: ./mine.mjs, disabled: true}]\n", copied=bundle("copied"))
     world.run("add", write(world.folder / "elsewhere", bundle("linked")))
-    with open(world.profile / "pnpm-workspace.yaml", "a") as workspace:
+    with open(world.profile / "pnpm-workspace.yaml", "a", encoding="utf-8") as workspace:
         workspace.write("patchedDependencies: {otter: patches/otter.patch}\n")
     run = world.json("export")
     assert run.codes == ["not-portable"] * 4 and "patchedDependencies" in run.out
@@ -195,7 +202,7 @@ def test_annotations_stand_on_the_files_lines_and_a_plugins_text_is_no_command(w
 @pytest.mark.used_home
 def test_the_example_file_boots(each_host, gitbash):
     example = environment.ROOT / "examples/dshpm.yml"
-    jsonschema.validate(Document(example.read_text()).value, SCHEMA)
+    jsonschema.validate(Document(example.read_text(encoding="utf-8")).value, SCHEMA)
     each_host.run("sync", example, env={"NOTES_TOKEN": "x"})
     assert "already installed" in each_host.boot()
 
@@ -217,7 +224,7 @@ def test_a_row_without_an_id_is_not_doubled_and_config_keys_are_dotted(world):
     for number in (1, 2):
         rows = f"patch: [{{insert: [{{name: 'cordis:group', extra: {number}}}]}}]\n"
         sync(world, rows + "plugins: [{source: otter, config: {a.b: 5}}]\n")
-    assert world.patch.read_text().count("cordis:group") == 1
+    assert world.patch.read_text(encoding="utf-8").count("cordis:group") == 1
     assert world.json("config", "get", "otter").result["value"] == {"a": {"b": 5}}
 
 

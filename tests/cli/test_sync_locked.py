@@ -41,7 +41,7 @@ def test_locked_reproduces_transitive_versions_and_fails_on_disagreement(each_pn
         assert world.version(leaf) == "1.0.0"
         world.run("sync", "dshpm.yml", "--locked", "--check")
     file = world.work / "dshpm.yml"
-    file.write_text(file.read_text().replace("otter@1.0.0", "otter@2.0.0"))
+    file.write_text(file.read_text(encoding="utf-8").replace("otter@1.0.0", "otter@2.0.0"), encoding="utf-8")
     assert world.refuses("lock-mismatch", "sync", "dshpm.yml", "--locked")["line"] == 8
 
 
@@ -61,7 +61,7 @@ def test_plugins_that_the_file_does_not_name_keep_their_versions(each_pnpm):
     world.move_home(first)
     log = world.wrap_pnpm()
     world.run("sync", "dshpm.yml", "--locked")
-    assert log.read_text().count("profiles/web") == 1
+    assert log.read_text(encoding="utf-8").count("profiles/web") == 1
     assert [world.version(name) for name in (top, "own-git")] == ["1.0.0", "1.0.0"]
     assert sorted(
         json.loads(file.read_bytes())["version"] for file in world.profile.glob(f"**/{leaf}/package.json")

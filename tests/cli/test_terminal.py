@@ -59,7 +59,7 @@ class Terminal:
     ("shell", "name"), {"bash": "dshpm.bash", "zsh": "_dshpm", "fish": "dshpm.fish", "powershell": "dshpm.ps1"}.items()
 )
 def test_the_command_prints_the_script_that_the_checkout_holds(world, shell, name):
-    assert world.run("completion", shell).out == (FOLDER / name).read_text()
+    assert world.run("completion", shell).out == (FOLDER / name).read_text(encoding="utf-8")
 
 
 def test_a_command_runs_with_the_empty_variable_that_tab_leaves_in_powershell(world):

@@ -1,6 +1,7 @@
 import os
 import random
 import subprocess
+import sys
 import time
 
 import pytest
@@ -63,7 +64,7 @@ def test_a_live_lock_is_waited_for_and_a_dead_one_is_taken_over(world):
             assert line
         time.sleep(0.3)
         assert world.bundles == ["otter"]
-        with subprocess.Popen(["true"]) as gone:
+        with subprocess.Popen([sys.executable, "-c", ""]) as gone:
             pass
         lock.write_bytes(b"%d\n" % gone.pid)
     assert (waiting.returncode, world.bundles, lock.exists()) == (0, [], False)

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 from support.plugins import bundle, plain, write
+from support.systems import needs_signals, needs_symlinks
 from support.world import DSHPM, OLD
 
 
@@ -22,10 +23,10 @@ def installed(world):
 
 def wait_for(file):
     deadline = time.monotonic() + 60
-    while not (file.exists() and file.read_text().strip()):
+    while not (file.exists() and file.read_text(encoding="utf-8").strip()):
         assert time.monotonic() < deadline
         time.sleep(0.02)
-    return psutil.Process(int(file.read_text()))
+    return psutil.Process(int(file.read_text(encoding="utf-8")))
 
 
 @pytest.mark.parametrize("command", ["add otter", "add two@2", "remove two heron"])
@@ -67,14 +68,16 @@ def test_a_failed_first_change_leaves_no_profile(world):
 
 def test_a_hand_edit_during_the_change_is_not_overwritten(installed):
     installed.wrap_pnpm(after="printf -- '- id: timer\\n  disabled: false\\n' >> cordis.patch.yml")
-    before = installed.patch.read_text()
+    before = installed.patch.read_text(encoding="utf-8")
     assert installed.json("remove", "heron", status=1).codes == ["edited-meanwhile"]
-    assert installed.patch.read_text() == before + "- id: timer\n  disabled: false\n"
+    assert installed.patch.read_text(encoding="utf-8") == before + "- id: timer\n  disabled: false\n"
     assert installed.states() == {"two": "enabled", "@pond/heron": "enabled"}
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda ending: ending.name)
-def test_a_signal_while_pnpm_runs(installed, ending):
+@needs_signals
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_a_signal_while_pnpm_runs(installed, name):
+    ending = signal.Signals[name]
     before, pid = installed.files(), installed.folder / "pid"
     installed.wrap_pnpm(
         after=f"echo $$ > {pid}; sleep {2 if ending == signal.SIGKILL else 600}; touch node_modules/two/late"
@@ -202,12 +205,17 @@ def test_a_broken_patch_file_or_manifest_gets_its_line(installed, file, text, li
     assert (finding["file"], finding["line"]) == (str(installed.profile / file), line)
 
 
+@needs_symlinks
 def test_a_patch_file_that_is_a_link_stays_one_and_keeps_its_mode(installed):
     real = installed.patch.rename(installed.work / "dotfile.yml")
     real.chmod(0o640)
     installed.patch.symlink_to(real)
     installed.run("disable", "heron")
-    assert installed.patch.is_symlink() and "disabled" in real.read_text() and os.stat(real).st_mode & 0o777 == 0o640
+    assert (
+        installed.patch.is_symlink()
+        and "disabled" in real.read_text(encoding="utf-8")
+        and os.stat(real).st_mode & 0o777 == 0o640
+    )
 
 
 @pytest.mark.used_home

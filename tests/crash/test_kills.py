@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from support.plugins import bundle, plain, preset, write
+from support.systems import KILLED
 from support.world import FAULTY, NEW, OLD
 
 from dsh_pm.formats.yaml_document import Document
@@ -50,7 +51,7 @@ def prepare(world, name):
 
 def what_the_host_reads(world):
     """Two homes that agree in this boot alike."""
-    rows = world.patch.read_text()
+    rows = world.patch.read_text(encoding="utf-8")
     loaded = [row["name"] for item in Document(rows).value for row in item.get("insert", []) if not row.get("disabled")]
     folders = (".agent-presets/", *(f"profiles/web/node_modules/{name}/" for name in [*world.bundles, *loaded]))
     code = sorted(item for item in world.files().items() if item[0].startswith(folders[1 - ("preset" in rows) :]))
@@ -116,7 +117,7 @@ def test_killed_at_any_step_the_profile_boots_and_the_next_command_settles_it(wo
     assert sum(settle(world, booted, ends) for _ in after_each_step(world, COMMANDS[name])) > 3
     for step in range(steps // 4, steps, steps // 4):  # Real kills leave the same.
         reset()
-        assert world.execute([*FAULTY, "kill", step, *COMMANDS[name]]).status == -9
+        assert world.execute([*FAULTY, "kill", step, *COMMANDS[name]]).status == KILLED
         settle(world, booted, ends)
 
 

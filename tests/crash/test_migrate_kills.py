@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from support.plugins import bundle, preset, under, write
+from support.systems import KILLED
 from support.world import FAULTY, NEW, OLD
 
 from dsh_pm.profile.layout import Layout
@@ -27,11 +28,15 @@ def test_after_a_kill_the_profile_is_the_old_one_or_the_new_one(world, registry)
     before = world.files()
     steps = int(world.execute([*FAULTY, "kill", 0, *MIGRATE]).err.split()[-1])
     after, ends = world.files(), []
-    assert world.version("migrant") == "2.0.0" and world.bundles == ["migrant"] and "brief" in world.patch.read_text()
+    assert (
+        world.version("migrant") == "2.0.0"
+        and world.bundles == ["migrant"]
+        and "brief" in world.patch.read_text(encoding="utf-8")
+    )
     for step in [*range(1, steps, STRIDE), steps]:
         shutil.rmtree(world.home)
         shutil.copytree(start, world.home, symlinks=True)
-        assert world.execute([*FAULTY, "kill", step, *MIGRATE]).status == -9
+        assert world.execute([*FAULTY, "kill", step, *MIGRATE]).status == KILLED
         with context.use(context.Context(world.env)):  # What the next command does first.
             apply.recover(Layout(world.home, "web"), wait=False)
         assert world.files() in (before, after), step

@@ -11,6 +11,7 @@ from contextvars import copy_context
 
 import pytest
 from support.plugins import bundle, plain, preset, write
+from support.systems import needs_symlinks, not_on_windows
 from support.world import NEW, OLD
 
 from dsh_pm.changes import add_presets
@@ -19,8 +20,6 @@ from dsh_pm.profile import presets
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.transaction import lock
-
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="it needs symbolic links and POSIX programs")
 
 
 @pytest.fixture
@@ -38,7 +37,7 @@ def as_if_killed(entry):
 
 
 def edit_json(file, **fields):
-    file.write_text(json.dumps({**json.loads(file.read_bytes()), **fields}))
+    file.write_text(json.dumps({**json.loads(file.read_bytes()), **fields}), encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -48,7 +47,7 @@ def edit_json(file, **fields):
         lambda entry: edit_json(entry / "change.json", files=5),
         lambda entry: edit_json(entry / "change.json", time=None),
         lambda entry: edit_json(entry / "change.json", pnpm={"present": [], "arriving": [], "archives": ["../x"]}),
-        lambda entry: (entry / "change.json").write_text(""),
+        lambda entry: (entry / "change.json").write_text("", encoding="utf-8"),
     ],
 )
 def test_a_damaged_snapshot_is_never_applied_and_blocks_only_itself(changed, damage):
@@ -58,7 +57,7 @@ def test_a_damaged_snapshot_is_never_applied_and_blocks_only_itself(changed, dam
     before = changed.files()
     assert changed.json("list").codes == ["damaged-record"] and changed.files() == before
     changed.run("undo", "1")
-    assert changed.patch.read_text() == "# Mine.\n[]\n"
+    assert changed.patch.read_text(encoding="utf-8") == "# Mine.\n[]\n"
 
 
 def test_doctor_names_each_damaged_record_and_changes_go_on(changed):
@@ -86,6 +85,7 @@ def move_to_dotfiles(world, path):
 
 @pytest.mark.parametrize("linked", ["", "brief", "brief/lib", "brief/preset.yml"])
 @pytest.mark.parametrize("how", ["undo", "recovery"])
+@needs_symlinks
 def test_nothing_is_deleted_through_a_link(world, linked, how):
     world.create()
     world.run("preset", "add", world.local("brief", preset(**{"lib/a.txt": "a"})))
@@ -95,9 +95,10 @@ def test_nothing_is_deleted_through_a_link(world, linked, how):
         as_if_killed(world.home / ".dshpm/profiles/web/history/1")
     assert "link-kept" in world.json("undo" if how == "undo" else "list").codes
     assert link.is_symlink() and moved.exists() and sorted(moved.rglob("*")) == mine
-    assert "brief" not in world.patch.read_text()
+    assert "brief" not in world.patch.read_text(encoding="utf-8")
 
 
+@needs_symlinks
 def test_a_plugin_is_removed_though_its_preset_is_linked(world):
     world.run(
         "add", world.local("otter", bundle("otter", files={f"presets/brief/{k}": v for k, v in preset().items()}))
@@ -108,6 +109,7 @@ def test_a_plugin_is_removed_though_its_preset_is_linked(world):
     assert world.states() == {} and sorted(os.listdir(moved)) == sorted(preset())
 
 
+@needs_symlinks
 def test_a_broken_link_is_named_and_kept(world):
     world.create()
     world.run("preset", "add", world.local("brief", preset()))
@@ -117,6 +119,7 @@ def test_a_broken_link_is_named_and_kept(world):
     assert link.is_symlink() and not moved.exists()
 
 
+@needs_symlinks
 def test_a_package_behind_a_linked_scope_is_not_replaced(world):
     world.create(**{"@pond/heron": plain("@pond/heron")})
     moved = move_to_dotfiles(world, world.profile / "node_modules/@pond")
@@ -134,7 +137,7 @@ def test_recovery_keeps_a_preset_that_another_profile_uses(each_host, has_receip
         (world.home / ".dshpm/presets.json").unlink()
     as_if_killed(world.home / ".dshpm/profiles/web/history/1")
     world.run("preset", "add", "./brief", "-p", "two")
-    assert world.json("list").codes == ["interrupted"] and "brief" not in world.patch.read_text()
+    assert world.json("list").codes == ["interrupted"] and "brief" not in world.patch.read_text(encoding="utf-8")
     (brief,) = world.json("preset", "list", "-p", "two").result["presets"]
     assert (brief["loads"], brief["edited"], brief["source"]) == (True, False, str(world.work / "brief"))
     world.run("preset", "remove", "brief", "-p", "two")
@@ -181,16 +184,22 @@ def test_an_edit_during_pnpm_that_breaks_the_profile_is_kept_aside(world, text):
 
 
 def test_a_change_names_the_errors_that_remain(changed):
-    changed.patch.write_text("- id: a\n  b: [\n")
+    changed.patch.write_text("- id: a\n  b: [\n", encoding="utf-8")
     (warning,) = [each for each in changed.json("undo").json["findings"] if each["code"] == "error-remains"]
     assert (warning["severity"], warning["file"], warning["line"]) == ("warning", str(changed.patch), 3)
-    changed.patch.write_text("".join(f"- insert: [{{id: r{n}, name: gone-{n}}}]\n" for n in range(20)))
+    changed.patch.write_text(
+        "".join(f"- insert: [{{id: r{n}, name: gone-{n}}}]\n" for n in range(20)), encoding="utf-8"
+    )
     run = changed.use(host=OLD).json("disable", "otter")
     assert run.codes == ["error-remains"] * 4 and run.json["findings"][-1]["message"].endswith("cordis.patch.yml: 17")
 
 
 @pytest.mark.parametrize(
-    ("program", "status"), [(["sleep", "60"], 0), ([sys.executable, "-c", "import time; time.sleep(60)"], 1)]
+    ("program", "status"),
+    [
+        pytest.param(["sleep", "60"], 0, marks=not_on_windows("it runs sleep")),
+        ([sys.executable, "-c", "import time; time.sleep(60)"], 1),
+    ],
 )
 def test_a_lock_whose_pid_belongs_to_a_younger_process_is_not_waited_for(world, program, status):
     world.create(otter=bundle("otter"))

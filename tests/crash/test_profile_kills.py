@@ -8,6 +8,7 @@ from itertools import count
 
 import pytest
 from support.plugins import preset, write
+from support.systems import not_on_windows
 
 from dsh_pm.operations import history, profiles
 from dsh_pm.operations.preset import add_presets
@@ -58,6 +59,7 @@ def contents(home, *patterns):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("name", CHANGES)
+@not_on_windows("it forks")
 def test_the_profile_is_whole_or_absent_and_the_next_command_settles_the_rest(world, tmp_path, name):
     home, start = world.home, tmp_path / "start"
     run(home, lambda session: add_presets(session, [str(write(tmp_path / "brief", preset()))]), "web")

@@ -6,6 +6,7 @@ import time
 
 import psutil
 from support.plugins import bundle, write
+from support.systems import KILLED
 from support.world import DSHPM, FAULTY, OLD
 
 from dsh_pm.operations.rescue import rescue
@@ -32,7 +33,7 @@ def test_killed_at_any_step_nothing_is_lost_and_the_next_rescue_finishes(world):
     for step in range(1, steps + 1):
         shutil.rmtree(world.home)
         shutil.copytree(start, world.home)
-        assert world.execute([*FAULTY, "kill", step, *RESCUE]).status == -9
+        assert world.execute([*FAULTY, "kill", step, *RESCUE]).status == KILLED
         for name in ("cordis.patch.yml", "profiles/web/cordis.patch.yml"):
             assert before[name] in (world.files().get(name), world.files().get(f"{name}.before-rescue")), step
         with Session(Options(env=world.env, cwd=world.work, dsh_version=OLD)) as session:
@@ -46,10 +47,10 @@ def test_killed_in_a_start_it_leaves_no_dsh_running(world):
     world.create(slow=bundle("slow", code=TELLS_ITS_PID))
     before, pid = world.files(), world.folder / "pid"
     with subprocess.Popen([*DSHPM, "rescue"], env={**world.env, "PID_FILE": str(pid)}) as command:
-        while not (pid.exists() and pid.read_text()):
+        while not (pid.exists() and pid.read_text(encoding="utf-8")):
             assert command.poll() is None
             time.sleep(0.1)
-        host = psutil.Process(int(pid.read_text()))
+        host = psutil.Process(int(pid.read_text(encoding="utf-8")))
         command.kill()
     for _ in range(300):
         if not host.is_running() or host.status() == psutil.STATUS_ZOMBIE:

@@ -7,6 +7,7 @@ import psutil
 import pytest
 from support import plugins
 from support.plugins import bundle, preset, under
+from support.systems import needs_signals
 from support.world import DSHPM, MID, NEW, OLD
 
 pytestmark = pytest.mark.used_home
@@ -26,12 +27,17 @@ Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)
 export function apply() {}
 """
 DIARIST = """
-import { execSync } from 'node:child_process'
-import { appendFileSync, readFileSync } from 'node:fs'
+import { execFileSync } from 'node:child_process'
+import { appendFileSync, readFileSync, writeFileSync } from 'node:fs'
+// It leaves a process that has lost its parent, in a session of its own.
+const LEAVES_AN_ORPHAN = `
+  const orphan = child_process.spawn('node', ['-e', 'setTimeout(() => {}, 600_000)'], { detached: true, stdio: 'ignore' })
+  orphan.unref()
+  orphan.pid`
 export function apply(ctx, { file, pid }) {
   if (readFileSync(file, 'utf8') !== 'mine') throw new Error('the file did not come along')
   appendFileSync(file, ' and theirs')
-  execSync(`setsid sleep 600 >/dev/null 2>&1 & echo $! >'${pid}'`)
+  writeFileSync(pid, execFileSync('node', ['-p', LEAVES_AN_ORPHAN]))
   console.log('diarist (v1.0.0): ready')
 }
 """
@@ -144,9 +150,9 @@ def test_a_healthy_profile_passes_and_the_trial_keeps_to_its_copy(world, host, a
     modules = {"mine.mjs": "export * from './more.mjs'", "more.mjs": PROVIDES}
     plugins.write(world.home, {"notes.txt": "mine", **({"cordis.patch.yml": rows, **modules} if host == NEW else {})})
     world.run("disable", "used-reader")
-    assert f"{host} started" in world.run("doctor", "--boot").out and notes.read_text() == "mine"
+    assert f"{host} started" in world.run("doctor", "--boot").out and notes.read_text(encoding="utf-8") == "mine"
     with suppress(psutil.NoSuchProcess):
-        assert psutil.Process(int(pid.read_text())).status() == psutil.STATUS_ZOMBIE
+        assert psutil.Process(int(pid.read_text(encoding="utf-8"))).status() == psutil.STATUS_ZOMBIE
 
 
 @pytest.mark.parametrize(
@@ -165,16 +171,16 @@ def test_a_bad_address_fails_the_trial_and_is_blamed_before_a_skipped_plugin(wor
 def test_the_settings_and_the_shape_of_the_credentials_count_and_no_value_is_shown(world):
     world.use(host=OLD).create(spy=bundle("spy", code=SHOWS_THE_CREDENTIALS))
     credentials = world.home / ".credentials.yaml"
-    credentials.write_text("POND_API_KEY: hunter2hunter2\n")
+    credentials.write_text("POND_API_KEY: hunter2hunter2\n", encoding="utf-8")
     credentials.chmod(0o600)
-    (world.home / "settings.yaml").write_text("a: [hunter2\n")
+    (world.home / "settings.yaml").write_text("a: [hunter2\n", encoding="utf-8")
     findings = world.json("doctor", "--boot", status=1).json["findings"]
     blamed = [finding["file"] for finding in findings if finding["code"] == "boot-failed"]
     assert blamed == [str(world.home / "settings.yaml")]
     assert "POND_API_KEY dshpm stand in" in str(findings) and "hunter2" not in str(findings)
     world.create()
     (world.home / "settings.yaml").unlink()
-    credentials.write_text("version: 1\nrefs:\n  POND_API_KEY: hunter2hunter2\n")
+    credentials.write_text("version: 1\nrefs:\n  POND_API_KEY: hunter2hunter2\n", encoding="utf-8")
     assert [finding["file"] for finding in boot_findings(world)] == [str(credentials)]
 
 
@@ -234,18 +240,18 @@ def test_a_profile_that_cannot_be_tried_says_so(world):
     world.refuses("cannot-boot", "bisect", "--dsh-version", "0.2.1-rc.2")
 
 
-@pytest.mark.parametrize("ending", ["time-out", "ctrl-c"])
+@pytest.mark.parametrize("ending", ["time-out", pytest.param("ctrl-c", marks=needs_signals)])
 def test_every_process_of_a_trial_is_ended(world, ending):
     create(world.use(host=OLD), hangs=HANGS)
     pids = world.folder / "pids"
     env = {**world.env, "PIDS": str(pids), "DSHPM_BOOT_TIMEOUT": "12" if ending == "time-out" else "600"}
     with subprocess.Popen(
-        [*DSHPM, "doctor", "--boot"], env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        [*DSHPM, "doctor", "--boot"], env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8"
     ) as command:
-        while not (pids.exists() and pids.read_text()):
+        while not (pids.exists() and pids.read_text(encoding="utf-8")):
             assert command.poll() is None, command.stdout.read()
             time.sleep(0.1)
-        started = [psutil.Process(int(pid)) for pid in pids.read_text().split()]
+        started = [psutil.Process(int(pid)) for pid in pids.read_text(encoding="utf-8").split()]
         if ending == "ctrl-c":
             command.send_signal(signal.SIGINT)
         output = command.communicate(timeout=120)[0]

@@ -59,7 +59,7 @@ def test_a_broken_profile_is_reported_and_the_json_is_as_safe(world):
         *zip("abc", ("git", "link", "git"), strict=True)
     ]
     assert re.search(r"--> \$DSH_HOME.profiles.web.cordis.patch.yml:\d", run.result["report"])
-    (world.profile / "package.json").write_text('{"dependencies": {"a": "link:/srv/acme/a" ')
+    (world.profile / "package.json").write_text('{"dependencies": {"a": "link:/srv/acme/a" ', encoding="utf-8")
     for more in (
         ["--dsh-version", NEW],
         ["--dsh", world.folder / "acme" / "dsh"],

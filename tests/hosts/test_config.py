@@ -29,7 +29,7 @@ def test_set_restates_the_other_keys_as_written_and_unset_takes_it_all_back(docs
     before = docs.files()
     docs.run("config", "set", "dsh-docs", "host", "b")
     assert (
-        docs.patch.read_text()
+        docs.patch.read_text(encoding="utf-8")
         == docs.planted_patch + "- id: docs\n  config:\n    host: b   # where\n    port: !!js 40 + 2\n"
     )
     assert docs.json("config", "set", "docs", "host", "b").json["changed"] is False
@@ -77,7 +77,9 @@ def test_in_box_config_is_not_guessed_without_a_host(docs):
 
 
 def test_an_edit_that_the_home_layer_masks_says_so(docs):
-    (docs.home / "cordis.patch.yml").write_text("- id: docs\n  config: {host: home, port: 1}\n  disabled: true\n")
+    (docs.home / "cordis.patch.yml").write_text(
+        "- id: docs\n  config: {host: home, port: 1}\n  disabled: true\n", encoding="utf-8"
+    )
     assert docs.json("config", "set", "docs", "host", "b").codes == ["masked"]
     assert docs.json("enable", "docs").codes == ["masked"]
     assert docs.json("show", "docs").result["rows"][0]["config_set_by"]["layer"] == "home"
@@ -148,7 +150,7 @@ def test_enable_undoes_a_switch_made_on_dshs_plugin_page(world, switch):
     world.registry.publish(bundle("otter"))
     world.run("add", "otter")
     if switch == "row":
-        world.patch.write_text("- id: otter\n  disabled: true\n")
+        world.patch.write_text("- id: otter\n  disabled: true\n", encoding="utf-8")
     else:
         world.edit_manifest(lambda manifest: manifest["dsh"]["profile"]["bundles"].pop())
     assert world.states() == {"otter": "disabled"}
@@ -163,7 +165,7 @@ def test_one_row_of_a_bundle_is_switched_and_a_condition_is_kept(world):
     assert world.states() == {"multi": "unknown"}
     world.run("disable", "b")
     world.run("enable", "multi")
-    assert world.patch.read_text() == "# Mine.\n[]\n"
+    assert world.patch.read_text(encoding="utf-8") == "# Mine.\n[]\n"
     world.run("enable", "c")
     assert [row["enabled"] for row in world.json("show", "multi").result["rows"]] == [True, None, True]
     world.refuses("ambiguous-name", "config", "set", "multi", "k", "1")

@@ -36,7 +36,7 @@ export function apply() {{}}
 
 
 def imports(log):
-    return [line.split()[0] for line in log.read_text().splitlines()] if log.exists() else []
+    return [line.split()[0] for line in log.read_text(encoding="utf-8").splitlines()] if log.exists() else []
 
 
 def real_host(version):
@@ -124,7 +124,7 @@ def test_a_plugins_keys_are_listed_and_checked_after_one_import(each_host):
     )
     shown = world.run("show", "pa").out
     assert '"inline" | "link"' in shown and "hunter" not in shown + world.run("config", "get", "pa").out
-    assert imports(log) == ["pa"] and str(world.home) not in log.read_text()
+    assert imports(log) == ["pa"] and str(world.home) not in log.read_text(encoding="utf-8")
 
 
 def test_doctor_imports_only_what_is_on_and_overridden_and_survives_a_plugin_that_exits(world):
@@ -169,7 +169,7 @@ def test_sync_refuses_a_wrong_value(world):
     world.run("add", f"file:{source}", "--config", "minutes=7")
     world.run("export", "-o", "dshpm.yml")
     setup = world.work / "dshpm.yml"
-    setup.write_text(setup.read_text().replace("minutes: 7", "minutes: 0"))
+    setup.write_text(setup.read_text(encoding="utf-8").replace("minutes: 7", "minutes: 0"), encoding="utf-8")
     assert "minutes must be" in world.refuses("invalid-config", "sync", setup)["message"]
 
 

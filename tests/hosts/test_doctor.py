@@ -93,7 +93,9 @@ def test_published_plugins_raise_no_alarm_that_the_host_does_not_confirm(each_ho
 def test_every_fault_is_reported_in_one_run_with_its_line(world):
     world.create("- id: a\n\tb: 1\n", good=bundle("good"), old=bundle("old", engines={"dsh": "<0.1.0"}))
     world.edit_manifest(lambda manifest: manifest["dsh"]["profile"]["bundles"].append("ghost"))
-    (world.home / "cordis.patch.yml").write_text("# shared\n- insert:\n    - {id: good, name: good}\n")
+    (world.home / "cordis.patch.yml").write_text(
+        "# shared\n- insert:\n    - {id: good, name: good}\n", encoding="utf-8"
+    )
     found = world.json("doctor", status=1).json["findings"]
     assert [(finding["code"], finding["line"]) for finding in found] == [
         ("patch-syntax", 2),
@@ -155,13 +157,13 @@ def test_fix_mends_many_faults_at_once_and_can_be_previewed_and_undone(each_host
     block = "- insert:\n    # 苍鹭\n    - id: heron\n      name: @pond/heron\n"
     text = f"# head\n[]\n{block}{block}- insert:\n    - id: otter  # mine\n      name: otter\n      config: {{n: 1}}\n"
     world.patch.write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
-    (world.home / "cordis.patch.yml").write_text("# nothing yet\n")
+    (world.home / "cordis.patch.yml").write_text("# nothing yet\n", encoding="utf-8")
     broken = world.files()
     preview = world.json("doctor", "--fix", "--check", status=3)
     assert world.files() == broken
     assert world.json("doctor", "--fix").result["diff"] == preview.result["diff"]
     assert world.json("doctor").json["findings"] == []
-    assert re.findall("#[^\r\n]*", world.patch.read_text()) == re.findall("#.*", text)
+    assert re.findall("#[^\r\n]*", world.patch.read_text(encoding="utf-8")) == re.findall("#.*", text)
     assert world.marks() == ["@pond/heron@1.0.0 null", 'otter@1.0.0 {"n":1}', "two@1.0.0 null"]
     world.run("undo")
     assert all(
@@ -173,14 +175,16 @@ def test_fix_mends_many_faults_at_once_and_can_be_previewed_and_undone(each_host
 def test_fix_lists_what_it_leaves(world):
     world.create("[]\n- insert: [{id: webserver, name: heron}]\n", heron=plain("heron"))
     run = world.run("doctor", "--fix", status=1)
-    assert "Not fixed:\nerror[duplicate-id]" in run.out and not world.patch.read_text().startswith("[]")
+    assert "Not fixed:\nerror[duplicate-id]" in run.out and not world.patch.read_text(encoding="utf-8").startswith("[]")
 
 
 def test_fix_gives_a_listed_plain_plugin_a_row_and_a_lone_row_its_dash(world):
     world.create("- insert:\n    id: a  # mine\n    name: heron\n-\n", heron=plain("heron"), crane=plain("crane"))
     world.edit_manifest(lambda manifest: manifest["dsh"]["profile"]["bundles"].append("crane"))
     world.run("doctor", "--fix")
-    assert world.states() == {"heron": "enabled", "crane": "enabled"} and "# mine" in world.patch.read_text()
+    assert world.states() == {"heron": "enabled", "crane": "enabled"} and "# mine" in world.patch.read_text(
+        encoding="utf-8"
+    )
 
 
 def test_a_dsh_upgrade_is_judged_before_it_happens(world):

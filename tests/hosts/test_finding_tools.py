@@ -8,6 +8,7 @@ from pathlib import Path
 import environment
 import pytest
 from support.plugins import bundle, preset, tgz, write
+from support.systems import needs_symlinks
 from support.world import NEW, OLD
 
 
@@ -17,10 +18,13 @@ def bare(world):
     venv.create(folder := world.folder / "python")
     del world.env["DSHPM_DSH"]
     paths = [str(environment.ROOT), *(path for path in sys.path if path.endswith("site-packages"))]
-    next(folder.glob("lib/*/site-packages")).joinpath("dshpm.pth").write_text("\n".join(paths))
-    return lambda *arguments: world.execute([folder / "bin/python", "-m", "dsh_pm", *arguments, "--json"])
+    next(folder.glob("**/site-packages")).joinpath("dshpm.pth").write_text("\n".join(paths), encoding="utf-8")
+    return lambda *arguments: world.execute(
+        [folder / environment.SCRIPTS / "python", "-m", "dsh_pm", *arguments, "--json"]
+    )
 
 
+@needs_symlinks
 def test_the_host_is_found_on_path_in_npxs_cache_or_beside_dshpm(world, bare):
     assert world.json("list").json["host"]["version"] == NEW
     cached = world.user / ".npm/_npx/0123abcd"
@@ -48,6 +52,7 @@ def test_a_host_that_does_not_run_is_named(world):
     )
 
 
+@needs_symlinks
 def test_without_pnpm_it_is_fetched_through_npm_once(world):
     """The loopback registry serves the real pnpm 12 binary."""
     native = environment.pnpm(12).parent

@@ -106,7 +106,7 @@ def test_a_failed_test_says_why_and_leaves_no_process(world, far, host):
     ]:
         found = world.refuses("mcp-failed", "mcp", "test", name, *flags, env={"FAR_TOKEN": "hunter3-is-wrong"})
         assert words in found["message"] and "hunter" not in found["message"]
-    assert [is_running(int(pid)) for pid in pids.read_text().split()] == [False, False]
+    assert [is_running(int(pid)) for pid in pids.read_text(encoding="utf-8").split()] == [False, False]
     write(world.home, {".env": f"FAR_TOKEN={TOKEN}\n"})
     assert "far works, and has 2 tools" in world.run("mcp", "test", "far").out
 
@@ -120,11 +120,11 @@ def test_a_killed_test_ends_its_server(world):
     command = [sys.executable, "-m", "dsh_pm", "mcp", "test", "stuck", "--timeout", "600"]
     with subprocess.Popen(command, env=world.env, cwd=world.work) as testing:
         try:
-            wait_until(lambda: pid_file.exists() and pid_file.read_text())
+            wait_until(lambda: pid_file.exists() and pid_file.read_text(encoding="utf-8"))
             started = psutil.Process(testing.pid).children(recursive=True)
         finally:
             testing.kill()
-    assert int(pid_file.read_text()) in [process.pid for process in started]
+    assert int(pid_file.read_text(encoding="utf-8")) in [process.pid for process in started]
     wait_until(lambda: not any(is_running(process.pid) for process in started))
 
 

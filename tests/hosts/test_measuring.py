@@ -1,19 +1,17 @@
 """A DSH that dshpm has never seen, one behind a wrapper, and one that cannot be read."""
 
 import json
-import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import environment
 import pytest
 from support.plugins import bundle
+from support.systems import needs_symlinks
 from support.world import HOSTS, MID, NEW, OLD
 
 from dsh_pm.host import releases
 from dsh_pm.host.model import BASE_BUNDLE, Host
-
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="it links folders and wraps DSH in a POSIX shell script")
 
 UNSEEN = "0.1.1-test.1"
 DESCRIBED = "@deepseek-ai/dsh-time-context"
@@ -30,10 +28,10 @@ def unseen_host(tmp_path_factory):
         if other.name != "@deepseek-ai":
             (modules / other.name).symlink_to(other)
     manifest = modules / "@deepseek-ai/dsh/package.json"
-    manifest.write_text(json.dumps({**json.loads(manifest.read_bytes()), "version": UNSEEN}))
-    with open(modules / "@deepseek-ai/dsh-tools/lib/index.js", "a") as code:
+    manifest.write_text(json.dumps({**json.loads(manifest.read_bytes()), "version": UNSEEN}), encoding="utf-8")
+    with open(modules / "@deepseek-ai/dsh-tools/lib/index.js", "a", encoding="utf-8") as code:
         code.write("\nexport const brandNew = 1\n")
-    with open(modules / DESCRIBED / "lib/index.js", "a") as code:
+    with open(modules / DESCRIBED / "lib/index.js", "a", encoding="utf-8") as code:
         code.write("\nConfig.meta.description = 'Tells the time.'\n")
     return modules / "@deepseek-ai/dsh/lib/bin.js"
 
@@ -41,18 +39,19 @@ def unseen_host(tmp_path_factory):
 def wrap(world, command, before=""):
     """Returns a function that gives the arguments of each start of DSH since it was last called."""
     log = world.folder / "starts.log"
-    log.write_text("")
+    log.write_text("", encoding="utf-8")
     world.env["DSHPM_DSH"] = world.script("dsh", f'echo "$*" >> "{log}"\n{before}\nexec {command} "$@"')
     seen = []
 
     def starts():
-        new = log.read_text().splitlines()[len(seen) :]
+        new = log.read_text(encoding="utf-8").splitlines()[len(seen) :]
         seen.extend(new)
         return new
 
     return starts
 
 
+@needs_symlinks
 def test_an_unseen_host_is_measured_once_even_by_two_commands_at_once(world, unseen_host, monkeypatch):
     world.env["DSHPM_CACHE_DIR"] = str(world.folder / "cache")
     starts = wrap(world, f'node "{unseen_host}"')
@@ -81,6 +80,7 @@ def test_an_unseen_host_is_measured_once_even_by_two_commands_at_once(world, uns
     assert releases.last_version_with(lambda surface: surface.resolves("@deepseek-ai/dsh-host-apiproxy")) == UNSEEN
 
 
+@needs_symlinks
 def test_a_part_that_cannot_be_read_is_reported_and_the_rest_is_used(world, unseen_host):
     world.env["DSHPM_CACHE_DIR"] = str(world.folder / "cache")
     wrap(
@@ -104,6 +104,7 @@ def test_a_host_that_runs_no_probe_is_still_used_for_what_it_can_tell(world):
     assert set(world.json("doctor").codes) == {"unknown"}
 
 
+@needs_symlinks
 def test_an_upgrade_behind_a_wrapper_is_noticed_and_a_known_build_is_not_measured(world):
     current = world.folder / "current dsh"
     current.symlink_to(HOSTS[MID][0])

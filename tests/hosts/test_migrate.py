@@ -72,7 +72,7 @@ def test_up_and_down_dsh_starts_with_all_that_can_load(world, registry):
     up = world.json("migrate", "--accept-risk")
     assert outcomes(up) == {**outcomes(preview), "m-cautious": ("kept", "1.0.0")}
     assert "dsh-changed" not in up.text and world.manifest["dependencies"]["m-moving"] == "~2.0.0"
-    assert json.loads((world.profile / "compatibility.json").read_text()) == {"m-cautious@1.0.0": [NEW]}
+    assert json.loads((world.profile / "compatibility.json").read_text(encoding="utf-8")) == {"m-cautious@1.0.0": [NEW]}
     assert world.json("doctor").codes == [] and not world.json("migrate").json["changed"]
     world.run("undo")
     assert world.files() == before
@@ -81,13 +81,13 @@ def test_up_and_down_dsh_starts_with_all_that_can_load(world, registry):
     assert world.marks() == ["m-cautious@1.0.0 null", "m-steady@1.0.0 null", "mine", "moving 2"]
     dump = world.dump()
     assert "id: preset-brief" in dump and "default: brief" in dump and "dsh-schedule" in dump
-    assert "# - id: tool-ralph\n#   disabled: true\n" in world.patch.read_text()
+    assert "# - id: tool-ralph\n#   disabled: true\n" in world.patch.read_text(encoding="utf-8")
 
     down = world.use(host=OLD).json("migrate")
     assert outcomes(down)["m-moving"] == ("updated", "3.0.0") and outcomes(down)["m-left"] == ("kept", "1.0.0")
     assert world.marks() == ["m-cautious@1.0.0 null", "m-moving@3.0.0 null", "m-steady@1.0.0 null", "mine"]
     assert "default: brief" in world.dump() and set(world.json("doctor").codes) == set()
-    assert used_home.SECRETS["api key"] in (world.home / ".credentials.yaml").read_text()
+    assert used_home.SECRETS["api key"] in (world.home / ".credentials.yaml").read_text(encoding="utf-8")
 
 
 def test_plugins_move_together_and_a_failed_look_up_costs_none(world, registry, github):

@@ -195,7 +195,7 @@ def test_generated_profiles_compose_as_in_the_host(each_host, monkeypatch, seed)
             random_items(rng, "one"),
             **{name: plugins.bundle(name, patch=random_items(rng, name)) for name in ("one", "two")},
         )
-        (each_host.home / "cordis.patch.yml").write_text(random_items(rng, "two"))
+        (each_host.home / "cordis.patch.yml").write_text(random_items(rng, "two"), encoding="utf-8")
         assert_composes_as_the_host(each_host, monkeypatch)
 
 
@@ -210,7 +210,7 @@ def test_the_corpus_composes_as_in_the_host(each_host, monkeypatch, shared_data)
     exemptions = {
         f"{name}@{json.loads(files['package.json'])['version']}": [each_host.host] for name, files in packages.items()
     }
-    (each_host.profile / "compatibility.json").write_text(json.dumps(exemptions))
+    (each_host.profile / "compatibility.json").write_text(json.dumps(exemptions), encoding="utf-8")
     assert_composes_as_the_host(each_host, monkeypatch)
 
 

@@ -46,7 +46,9 @@ def report(world, mode="danger-full-access"):
     """What the host itself says of its presets."""
     write(world.profile, {"reporter.mjs": REPORTER})
     home_patch = world.home / "cordis.patch.yml"
-    home_patch.write_text(f"- insert: [{{id: reporter, name: '{(world.profile / 'reporter.mjs').as_uri()}'}}]\n")
+    home_patch.write_text(
+        f"- insert: [{{id: reporter, name: '{(world.profile / 'reporter.mjs').as_uri()}'}}]\n", encoding="utf-8"
+    )
     try:
         return world.boot({"DSH_PERMISSION_MODE": mode}, until="REPORTED")
     finally:
@@ -68,8 +70,8 @@ def test_the_real_preset_runs_bash_on_both_hosts_and_keeps_its_gate(each_host, g
     assert "Windows-only" in run.err and "full access" in run.out
     assert ("dshpm-shell-adapter.mjs joins them" in run.out) == (world.host == NEW)
     rows = folder(world, "minimal-gitbash") / "agent.cordis.yml"
-    text = rows.read_text().replace("  disabled: !!js process.platform !== 'win32'\n", "")
-    rows.write_text(text + "\n- id: caller\n  name: ./caller.mjs\n  config: {args: {}}\n")
+    text = rows.read_text(encoding="utf-8").replace("  disabled: !!js process.platform !== 'win32'\n", "")
+    rows.write_text(text + "\n- id: caller\n  name: ./caller.mjs\n  config: {args: {}}\n", encoding="utf-8")
     write(rows.parent, {"caller.mjs": CALLER})
     assert world.json("doctor").codes == ["preset-stale"] * (world.host == NEW)
     world.run("doctor", "--fix")
@@ -85,7 +87,7 @@ def test_background_calls_reach_start_and_foreground_calls_reach_run(world, gitb
     world.run("preset", "add", gitbash)
     rows = folder(world, "minimal-gitbash") / "agent.cordis.yml"
     text = (
-        rows.read_text()
+        rows.read_text(encoding="utf-8")
         .replace("  disabled: !!js process.platform !== 'win32'\n", "")
         .replace("Background: false", "Background: true")
     )
@@ -129,8 +131,8 @@ def test_install_edit_force_undo_and_remove(each_host):
     world.run("undo")
     assert world.files() == edited
     world.run("preset", "remove", "brief")
-    assert world.files() == clean and log.read_text() == ""
-    assert (world.home / ".dshpm/removed-presets/brief-1/notes/a.md").read_text() == "edited"
+    assert world.files() == clean and log.read_text(encoding="utf-8") == ""
+    assert (world.home / ".dshpm/removed-presets/brief-1/notes/a.md").read_text(encoding="utf-8") == "edited"
     world.run("undo")
     assert world.files() == edited
 
@@ -149,9 +151,9 @@ def test_a_packages_presets_come_and_go_with_it(each_host, gitbash):
     each_host.create()
     clean = each_host.files()
     each_host.run("add", gitbash)
-    (executor := folder(each_host, "minimal-gitbash") / "gitbash-executor.mjs").write_text("broken")
+    (executor := folder(each_host, "minimal-gitbash") / "gitbash-executor.mjs").write_text("broken", encoding="utf-8")
     each_host.run("add", gitbash, "--force")
-    assert "toWindowsPath" in executor.read_text()
+    assert "toWindowsPath" in executor.read_text(encoding="utf-8")
     each_host.run("remove", gitbash)
     assert each_host.files().keys() - clean.keys() == set()
 
@@ -163,7 +165,7 @@ def test_a_package_that_brings_its_own_row_is_not_given_a_second(world):
     world.run("add", "own-row")
     world.registry.publish(bundle("own-row", "1.1.0", patch=row, files=files))
     world.run("update")
-    assert world.dump().count("id: preset-own") == 1 and "preset-own" not in world.patch.read_text()
+    assert world.dump().count("id: preset-own") == 1 and "preset-own" not in world.patch.read_text(encoding="utf-8")
 
 
 def test_config_reaches_the_rows_inside_a_preset(each_host, gitbash):
@@ -175,7 +177,9 @@ def test_config_reaches_the_rows_inside_a_preset(each_host, gitbash):
         .result["value"]
         .endswith("\\bin\\bash.exe")
     )
-    assert "shellPath: 'C:\\Program" in (folder(each_host, "minimal-gitbash") / "agent.cordis.yml").read_text()
+    assert "shellPath: 'C:\\Program" in (folder(each_host, "minimal-gitbash") / "agent.cordis.yml").read_text(
+        encoding="utf-8"
+    )
     assert each_host.json("doctor").codes == []
     each_host.run("config", "unset", "gitbash-executor", "shellPath")
     assert each_host.files() == before
@@ -200,8 +204,12 @@ def test_fix_migrates_a_folder_to_a_row_and_back(world):
 
 def test_fix_does_not_overwrite_a_row_that_was_edited_by_hand(world):
     world.run("preset", "add", world.local("brief", preset()))
-    world.patch.write_text(world.patch.read_text().replace("prefix: Be brief.", "prefix: Mine."))
-    assert world.json("doctor", "--fix").codes == ["preset-stale"] and "Mine." in world.patch.read_text()
+    world.patch.write_text(
+        world.patch.read_text(encoding="utf-8").replace("prefix: Be brief.", "prefix: Mine."), encoding="utf-8"
+    )
+    assert world.json("doctor", "--fix").codes == ["preset-stale"] and "Mine." in world.patch.read_text(
+        encoding="utf-8"
+    )
 
 
 def test_removing_the_default_resets_it(each_host):
@@ -298,4 +306,6 @@ def test_undo_leaves_a_folder_that_another_profile_has_taken_up(each_host):
         each_host.run("preset", "add", each_host.local("brief", preset()), "-p", profile)
     assert "since profile other uses it" in each_host.run("undo").out
     (kept,) = listed(each_host, "-p", "other").values()
-    assert (kept["loads"], kept["edited"]) == (True, False) and "brief" not in each_host.patch.read_text()
+    assert (kept["loads"], kept["edited"]) == (True, False) and "brief" not in each_host.patch.read_text(
+        encoding="utf-8"
+    )

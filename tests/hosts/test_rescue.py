@@ -96,14 +96,16 @@ def test_the_env_file_of_the_current_folder_is_named_and_not_edited(each_host):
     env_file = plugins.write(each_host.work, {".env": text}) / ".env"
     finding = each_host.refuses("boot-failed", "rescue")
     assert finding["file"] == str(env_file) and "in a real start" in finding["message"]
-    assert env_file.read_text() == text
+    assert env_file.read_text(encoding="utf-8") == text
 
 
 def test_only_the_entries_that_dsh_rejects_leave_the_private_files(each_host):
     env_file = each_host.home / ".env"
     credentials = each_host.home / ".credentials.yaml"
-    env_file.write_text("DEEPSEEK_BASE_URL=http://127.0.0.1:9/hunter2\n" + env_file.read_text())
-    credentials.write_text(credentials.read_text() + "POND_KEY: 'hunter2\n")
+    env_file.write_text(
+        "DEEPSEEK_BASE_URL=http://127.0.0.1:9/hunter2\n" + env_file.read_text(encoding="utf-8"), encoding="utf-8"
+    )
+    credentials.write_text(credentials.read_text(encoding="utf-8") + "POND_KEY: 'hunter2\n", encoding="utf-8")
     before = each_host.files()
     assert "hunter2" not in each_host.run("rescue", "--diff").text and each_host.lost() == []
     each_host.run("undo")
@@ -113,11 +115,11 @@ def test_only_the_entries_that_dsh_rejects_leave_the_private_files(each_host):
 
 def test_a_login_record_that_dsh_rejects_goes_and_the_api_key_stays(world):
     credentials = world.home / ".credentials.yaml"
-    damaged = re.sub(r"secret: .*", "secret: short", credentials.read_text())
-    credentials.write_text(damaged)
-    assert world.json("rescue").result["disabled"] == [] and world.secrets[0] in credentials.read_text()
+    damaged = re.sub(r"secret: .*", "secret: short", credentials.read_text(encoding="utf-8"))
+    credentials.write_text(damaged, encoding="utf-8")
+    assert world.json("rescue").result["disabled"] == [] and world.secrets[0] in credentials.read_text(encoding="utf-8")
     world.run("undo")
-    assert credentials.read_text() == damaged
+    assert credentials.read_text(encoding="utf-8") == damaged
 
 
 @pytest.mark.fresh_home
@@ -132,11 +134,11 @@ def test_a_dsh_that_cannot_start_a_clean_profile_is_blamed_and_nothing_changes(w
 
 def test_credentials_that_others_can_read_become_private_only_after_a_real_start(world):
     credentials = world.home / ".credentials.yaml"
-    original = credentials.read_text()
+    original = credentials.read_text(encoding="utf-8")
     credentials.chmod(0o644)
     world.refuses("cannot-boot", "rescue", "--dsh-version", NEW)
     assert world.json("rescue", "--diff").result["disabled"] == []
-    assert credentials.read_text().startswith(original) and credentials.stat().st_mode & 0o777 == 0o600
+    assert credentials.read_text(encoding="utf-8").startswith(original) and credentials.stat().st_mode & 0o777 == 0o600
 
 
 def test_files_that_cannot_be_repaired_come_back_from_the_history(world):
@@ -169,10 +171,10 @@ def test_a_copy_of_dshs_own_package_goes_and_the_plugin_that_brought_it_stays(wo
 def test_disable_all_is_safe_mode(world):
     rows = "- insert:\n    - {id: heron, name: heron}\n    - {id: own, name: ./own.mjs}\n"
     world.create(rows, otter=bundle("otter"), heron=plain("heron"))
-    (world.profile / "own.mjs").write_text(THROWS)
+    (world.profile / "own.mjs").write_text(THROWS, encoding="utf-8")
     before = world.files()
     world.run("disable", status=2)
     world.run("disable", "--all")
-    assert world.bundles == [] and world.patch.read_text().count("disabled: true") == 3
+    assert world.bundles == [] and world.patch.read_text(encoding="utf-8").count("disabled: true") == 3
     world.run("undo")
     assert world.files() == before

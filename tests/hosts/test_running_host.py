@@ -45,7 +45,10 @@ def running(world):
     def check(command, effect):
         since = log.stat().st_size
         restart = world.json(*command.split()).result["restart"]
-        assert shows(effect, since, 1.5 if restart else 30) != restart, (command, log.read_text(errors="replace"))
+        assert shows(effect, since, 1.5 if restart else 30) != restart, (
+            command,
+            log.read_text(errors="replace", encoding="utf-8"),
+        )
         assert host.poll() is None
         return restart
 
@@ -53,7 +56,7 @@ def running(world):
         options = {"env": world.env, "cwd": world.work, "stdin": subprocess.DEVNULL, "stdout": sink, "stderr": sink}
         host = psutil.Popen(list(map(str, command)), **options)
     try:
-        assert shows("dsh web: http", 0, 120), log.read_text(errors="replace")
+        assert shows("dsh web: http", 0, 120), log.read_text(errors="replace", encoding="utf-8")
         time.sleep(1)
         yield check
     finally:

@@ -16,12 +16,13 @@ from pathlib import Path
 import psutil
 import pytest
 from support.plugins import bundle, plain, tgz, write
+from support.systems import KILLED, needs_signals
 from support.used_home import SECRETS
 from support.world import DSHPM, FAULTY, MID, NEW, OLD
 
 from dsh_pm.operations.session import Options, Session
 
-pytestmark = [pytest.mark.used_home, pytest.mark.skipif(os.name == "nt", reason="it sends POSIX signals")]
+pytestmark = pytest.mark.used_home
 
 MINE = "- insert: [{id: mine, name: mine}]\n"
 KEY = SECRETS["api key"]
@@ -58,7 +59,12 @@ def trying(world, *arguments):
         command = subprocess.Popen([*DSHPM, "try", *arguments, "--", "--no-open"], env=env, cwd=world.work, **options)
         try:
             deadline = time.monotonic() + 180
-            while not (url := re.search(r"dsh web: http://[\d.]+:(\d+)", text := out.read_text() + err.read_text())):
+            while not (
+                url := re.search(
+                    r"dsh web: http://[\d.]+:(\d+)",
+                    text := out.read_text(encoding="utf-8") + err.read_text(encoding="utf-8"),
+                )
+            ):
                 assert command.poll() is None and time.monotonic() < deadline, text
                 time.sleep(0.2)
             socket.create_connection(("127.0.0.1", int(url[1]))).close()
@@ -76,6 +82,7 @@ def trying(world, *arguments):
     assert not list(temporary.glob("dsh*"))
 
 
+@needs_signals
 def test_ctrl_c_ends_it_and_gives_the_add_command(world):
     world.use(host=OLD).registry.publish(
         plain("try-part"), bundle("tried", code=MEDDLES, dependencies={"try-part": "1"})
@@ -84,10 +91,15 @@ def test_ctrl_c_ends_it_and_gives_the_add_command(world):
     with trying(world, "tried", *settings) as (command, seen, out):
         os.killpg(command.pid, signal.SIGINT)
         assert command.wait(60) == 0
-    assert seen["config"] == {"note": "a b", "apiKey": "swordfish99"} and "runs with your rights" in out.read_text()
-    assert out.read_text().endswith("To install: dshpm add tried --config 'note=a b' --config 'apiKey=***'\n")
+    assert seen["config"] == {"note": "a b", "apiKey": "swordfish99"} and "runs with your rights" in out.read_text(
+        encoding="utf-8"
+    )
+    assert out.read_text(encoding="utf-8").endswith(
+        "To install: dshpm add tried --config 'note=a b' --config 'apiKey=***'\n"
+    )
 
 
+@needs_signals
 def test_an_allowed_script_runs_and_the_json_stands_alone(world):
     script = {"install": "node -e \"require('fs').writeFileSync('built', '')\""}
     write(world.use(host=NEW).work, {"tried.tgz": tgz(bundle("tried", code=MEDDLES, scripts=script))})
@@ -95,12 +107,13 @@ def test_an_allowed_script_runs_and_the_json_stands_alone(world):
     with trying(world, "./tried.tgz", "--allow-build", "tried", "--json") as (command, seen, out):
         command.terminate()
         assert command.wait(60) == 0
-    document = json.loads(out.read_text())
+    document = json.loads(out.read_text(encoding="utf-8"))
     assert seen["isBuilt"] and not document["changed"] and document["result"]["status"] is None
     assert document["result"]["command"] == "dshpm add ./tried.tgz --allow-build tried"
     assert "credentials were changed in the copy" in document["findings"][-1]["message"]
 
 
+@needs_signals
 def test_after_a_kill_the_next_command_ends_dsh_and_deletes_the_copy(world):
     folder = world.use(host=MID).local("tried", plain("tried", code=MEDDLES))
     with trying(world, folder) as (command, seen, _):
@@ -115,12 +128,12 @@ def test_killed_at_any_step_it_leaves_the_home_alone_and_the_next_command_delete
     before, scratch = everything(world), Path(world.env["DSHPM_CACHE_DIR"], "scratch")
     words, env = (
         ["try", world.local("tried", bundle("tried")), "--", "--help"],
-        {"FAULTY_PATH": f"{scratch}/dshpm-PID-try"},
+        {"FAULTY_PATH": str(scratch / "dshpm-PID-try")},
     )
     for step in range(1, 200):
         if (status := world.execute([*FAULTY, "kill", step, *words], env).status) == 0:
             break
-        assert status == -9 and list(scratch.glob("*-try-*"))
+        assert status == KILLED and list(scratch.glob("*-try-*"))
         with Session(Options(env=world.env, cwd=world.work)) as session:
             session.open()
         assert not list(scratch.glob("*-try-*")) and everything(world) == before, step
@@ -172,8 +185,8 @@ def test_an_edit_in_a_dependency_that_the_tried_plugin_shares_is_kept(each_pnpm,
         world.registry.publish(bundle(f"{name}-{library}", dependencies={library: "1.0.0"}))
     assert world.dsh("plugin", "--profile", "web", "add", f"has-{library}").status == 0
     edited = world.profile / "node_modules" / library / "index.js"
-    edited.write_text("// Mine.\n")
+    edited.write_text("// Mine.\n", encoding="utf-8")
     later = time.time() + 5  # pnpm does not look at a file that is about as old as its install.
     os.utime(edited, (later, later))
     world.run("try", f"tries-{library}", "--dry-run", *flags)
-    assert edited.read_text() == "// Mine.\n"
+    assert edited.read_text(encoding="utf-8") == "// Mine.\n"

@@ -39,7 +39,9 @@ def hook(event, arguments):
     if is_step and ((count := count + 1) == wanted or (fault == "break" and count > wanted)):
         if fault in ("fail", "break"):
             raise OSError(errno.EIO, "Injected failure", str(arguments[0]))
-        signal.raise_signal(signal.SIGKILL if fault == "kill" else signal.SIGINT)
+        if fault == "kill":
+            os.kill(os.getpid(), 9)  # Windows has no SIGKILL, and ends the process at once with this status.
+        signal.raise_signal(signal.SIGINT)
 
 
 atexit.register(lambda: print(count, file=sys.stderr))

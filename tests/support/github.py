@@ -9,6 +9,8 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import environment
+import pytest
 import trustme
 
 from support import plugins
@@ -43,6 +45,8 @@ class GitHub:
 
     def push(self, repository, files, branch="main", tag=None):
         """Commit the files, and return the commit."""
+        if environment.IS_WINE:
+            pytest.skip("the Wine lab has no git")
         plugins.write(self.folder / repository, files)
         self.git(repository, "init", "-q", "-b", "main")
         self.git(repository, "config", "uploadpack.allowAnySHA1InWant", "true")
@@ -106,6 +110,7 @@ class Handler(BaseHTTPRequestHandler):
         env = {
             **GIT_ENV,
             "PATH": os.environ["PATH"],
+            "SYSTEMROOT": os.environ.get("SYSTEMROOT", ""),
             "GIT_PROJECT_ROOT": str(github.folder),
             "GIT_HTTP_EXPORT_ALL": "1",
             "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),

@@ -39,7 +39,7 @@ class Registry:
             "web": {"enable": False},
             "log": {"type": "stdout", "level": "fatal"},
         }
-        (folder / "config.yaml").write_text(json.dumps(settings))
+        (folder / "config.yaml").write_text(json.dumps(settings), encoding="utf-8")
         program = environment.TOOLS / "node_modules/verdaccio/bin/verdaccio"
         command = [environment.node(), program, "-c", folder / "config.yaml", "-l", self.url]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env={**os.environ, "NODE_NO_WARNINGS": "1"})
@@ -95,7 +95,7 @@ class Registry:
         file = self.folder / "storage" / name / "package.json"
         record = json.loads(file.read_bytes())
         record["time"][version] = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime(time.time() - days * 86400))
-        file.write_text(json.dumps(record))
+        file.write_text(json.dumps(record), encoding="utf-8")
 
     @functools.cached_property
     def token(self):

@@ -17,7 +17,9 @@ import environment
 import psutil
 import pytest
 
+from dsh_pm.system import filesystem
 from support import plugins, raised_codes, used_home
+from support.systems import IS_WINDOWS
 
 OLD, MID, NEW = "0.1.0-rc.8", "0.1.5-rc.1", "0.2.1-rc.2"
 HOSTS = {
@@ -29,7 +31,7 @@ MID_PATCH = "# This build lacks a package that the row imports.\n- id: session-t
 SHARED = environment.ROOT.parent / "shared"
 DSHPM = [sys.executable, "-m", "dsh_pm"]
 FAULTY = [sys.executable, Path(__file__).with_name("faulty.py")]
-INHERITED = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "TMPDIR")
+INHERITED = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "TMPDIR", "WINEPREFIX")
 
 
 @dataclass
@@ -62,14 +64,12 @@ class World:
         self.user, self.work, self.bin = (folder / name for name in ("user", "work", "bin"))
         for made in (self.user, self.work, self.bin):
             made.mkdir(parents=True)
-        system = [Path(shutil.which("git")).parent, *os.defpath.split(os.pathsep)]
         self.env = {
             **{name: os.environ[name] for name in INHERITED if name in os.environ},
-            "PATH": os.pathsep.join(map(str, [self.bin, environment.node().parent, *system])),
+            "PATH": os.pathsep.join(map(str, [self.bin, environment.node().parent, *_system_folders()])),
             "HOME": str(self.user),
             "USERPROFILE": str(self.user),
             "LANG": "C.UTF-8",
-            "PYTHONUTF8": "1",
             "XDG_DATA_HOME": str(shared / "data"),
             "XDG_CACHE_HOME": str(folder / "pnpm-cache"),
             "DSHPM_CACHE_DIR": str(shared / "cache"),
@@ -80,12 +80,15 @@ class World:
             **dict.fromkeys(["NO_PROXY", "no_proxy"], "127.0.0.1"),
             **dict.fromkeys(["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"], str(github.certificate)),
         }
+        if IS_WINDOWS:
+            self.env["APPDATA"] = str(self.user / "AppData/Roaming")
+            self.env["LOCALAPPDATA"] = str(self.user / "AppData/Local")
         self.set_registry(registry.url)
         self.use(host=NEW, pnpm=12)
         self.move_home(folder / "home")
 
     def set_registry(self, url, more=""):
-        (self.user / ".npmrc").write_text(f"registry={url}\ncafile={self.github.certificate}\n{more}")
+        (self.user / ".npmrc").write_text(f"registry={url}\ncafile={self.github.certificate}\n{more}", encoding="utf-8")
 
     def move_home(self, home):
         self.home, self.profile = home, home / "profiles" / "web"
@@ -98,6 +101,8 @@ class World:
             plugins.write(self.home, {"cordis.patch.yml": MID_PATCH})
 
     def use(self, host=None, pnpm=None):
+        if host == OLD and environment.IS_WINE:
+            pytest.skip(f"DSH {OLD} makes junctions when it starts, and Wine has none")
         if host:
             self.host = host
             self.env["DSHPM_DSH"] = str(HOSTS[host][-1])
@@ -108,9 +113,9 @@ class World:
         return self
 
     def script(self, name, body):
-        if os.name == "nt":
+        if IS_WINDOWS:
             pytest.skip("it wraps a program in a POSIX shell script")
-        (self.bin / name).write_text(f"#!/bin/sh\n{body}\n")
+        (self.bin / name).write_text(f"#!/bin/sh\n{body}\n", encoding="utf-8")
         (self.bin / name).chmod(0o755)
         return str(self.bin / name)
 
@@ -120,7 +125,7 @@ class World:
         With such code, the inspection leaves no lock file to take over, so that pnpm does run in the profile.
         """
         log, is_profile = self.folder / "pnpm.log", 'case "$PWD" in */profiles/*) {};; esac'
-        log.write_text("")
+        log.write_text("", encoding="utf-8")
         lines = [f'echo "$PWD $1" >> "{log}"', is_profile.format(before or ":"), f'"{self.pnpm}" "$@" || exit']
         if before or after:
             lines.append('case "$PWD" in */scratch/*) rm -f pnpm-lock.yaml;; esac')
@@ -161,8 +166,8 @@ class World:
         return found[0]
 
     def dsh(self, *arguments, env=None):
-        if os.name == "nt":
-            (self.bin / "pnpm.cmd").write_text(f'@"{self.pnpm}" %*\n')
+        if IS_WINDOWS:
+            (self.bin / "pnpm.cmd").write_text(f'@"{self.pnpm}" %*\n', encoding="oem")
         elif not (self.bin / "pnpm").exists():
             self.script("pnpm", f'exec "{self.pnpm}" "$@"')
         return self.execute([*HOSTS[self.host], *arguments], env)
@@ -192,10 +197,14 @@ class World:
             )
         try:
             deadline = time.monotonic() + 120
-            while host.poll() is None and until not in log.read_text(errors="replace") and time.monotonic() < deadline:
+            while (
+                host.poll() is None
+                and until not in log.read_text(errors="replace", encoding="utf-8")
+                and time.monotonic() < deadline
+            ):
                 time.sleep(0.05)
             time.sleep(1)
-            output = log.read_text(errors="replace")
+            output = log.read_text(errors="replace", encoding="utf-8")
             return host.poll() is None and until in output, output
         finally:
             with contextlib.suppress(psutil.Error):
@@ -234,7 +243,7 @@ class World:
 
     def edit_manifest(self, edit):
         edit(manifest := self.manifest)
-        (self.profile / "package.json").write_text(json.dumps(manifest, indent=2) + "\n")
+        (self.profile / "package.json").write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
 
     @property
     def dependencies(self):
@@ -256,11 +265,12 @@ class World:
         found = {}
         for parent, folders, names in os.walk(self.home):
             folders[:] = [name for name in folders if name not in (".dshpm", ".pnpm")]
-            links = [name for name in folders if os.path.islink(Path(parent, name))]
+            links = [name for name in folders if filesystem.is_link(Path(parent, name))]
+            folders[:] = [name for name in folders if name not in links]  # os.walk would enter a junction.
             for name in set(names + links) - {".modules.yaml", ".pnpm-workspace-state-v1.json"}:
                 path = Path(parent, name)
                 found[path.relative_to(self.home).as_posix()] = (
-                    os.readlink(path) if path.is_symlink() else path.read_bytes()
+                    os.readlink(path) if filesystem.is_link(path) else path.read_bytes()
                 )
         return found
 
@@ -335,7 +345,7 @@ class UsedWorld(World):
         diary = self.home / used_home.DIARY
         if not diary.exists():  # `dsh plugin` has moved the plugin away.
             return 0
-        return len(diary.read_text().splitlines())
+        return len(diary.read_text(encoding="utf-8").splitlines())
 
     def run(self, *arguments, **options):
         run = super().run(*arguments, **options)
@@ -366,6 +376,17 @@ class UsedWorld(World):
         return {name: content for name, content in super().files().items() if name != used_home.DIARY}
 
 
+def _system_folders():
+    """Return the folders of the system's own programs, and of git."""
+    folders = os.defpath.split(os.pathsep)
+    if IS_WINDOWS:
+        folders = [Path(os.environ["SYSTEMROOT"], "System32")]
+    git = shutil.which("git")
+    if git:
+        folders.insert(0, Path(git).parent)
+    return folders
+
+
 def _places(world):
     """What differs from one world to the next, and is written into files."""
     return [str(world.shared), str(world.folder), world.registry.url]
@@ -391,7 +412,7 @@ def _kept_home(world):
         made = Path(staging, "made")
         shutil.copytree(maker.home, made / "home", symlinks=True)
         shutil.copytree(maker.user, made / "user", ignore=shutil.ignore_patterns(".npmrc", ".cache", ".local"))
-        (made / "places.json").write_text(json.dumps(_places(maker)))
+        (made / "places.json").write_text(json.dumps(_places(maker)), encoding="utf-8")
         try:
             made.rename(kept)
         except OSError:

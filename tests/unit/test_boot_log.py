@@ -15,7 +15,9 @@ LOGS = Path(__file__).parents[1] / "fixtures" / "boot_logs"
 
 
 def read(name, is_up=False, more=""):
-    return boot_log.read(Start(is_up, (LOGS / f"{name}.log").read_text() + more, status=None if is_up else 1))
+    return boot_log.read(
+        Start(is_up, (LOGS / f"{name}.log").read_text(encoding="utf-8") + more, status=None if is_up else 1)
+    )
 
 
 @pytest.mark.parametrize(
@@ -55,7 +57,8 @@ def test_the_warnings_of_a_host_that_is_up_are_read_and_a_plugins_own_log_is_not
 
 
 @pytest.mark.parametrize(
-    ("more", "name", "cause"), [((LOGS / "new-late.log").read_text(), "late", "late boom"), ("", "", "exit code 1")]
+    ("more", "name", "cause"),
+    [((LOGS / "new-late.log").read_text(encoding="utf-8"), "late", "late boom"), ("", "", "exit code 1")],
 )
 def test_a_crash_after_the_warnings_is_not_blamed_on_them(more, name, cause):
     first = read("new-degraded", more=more)[0]

@@ -139,7 +139,7 @@ def test_a_lock_is_no_plugins_fault_while_the_users_dsh_is_running(tmp_path):
         Site(profile.layout, tmp_path / "x", tmp_path),
     )
     assert doubts.about(*arguments) is None
-    (tmp_path / "dsh").write_text("print(flush=True); input()")
+    (tmp_path / "dsh").write_text("print(flush=True); input()", encoding="utf-8")
     env = {**os.environ, "DSH_HOME": str(profile.layout.home)}
     with subprocess.Popen(
         [sys.executable, tmp_path / "dsh"], env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE

@@ -83,6 +83,6 @@ def test_the_real_index_gives_the_same_for_each_way_to_ask(shared_data):
 
 
 def test_an_index_can_be_named_by_a_file_address(tmp_path):
-    (file := tmp_path / "插件 index.json").write_text(json.dumps(MARKET))
+    (file := tmp_path / "插件 index.json").write_text(json.dumps(MARKET), encoding="utf-8")
     with context.use(context.Context({**os.environ, "DSHPM_CATALOG": file.as_uri()})):
         assert catalog.load().entries == read(MARKET)

@@ -71,7 +71,7 @@ def test_a_file_is_parsed_once_and_an_edit_is_seen_even_with_its_old_size_and_da
         assert check(tmp_path / "first") == []
     file = tmp_path / "first/profiles/web/node_modules/otter/b.js"
     status = file.stat()
-    file.with_name("new").write_text("export let c")
+    file.with_name("new").write_text("export let c", encoding="utf-8")
     os.utime(file.with_name("new"), ns=(status.st_atime_ns, status.st_mtime_ns))
     file.with_name("new").replace(file)
     assert [each.code for each in check(tmp_path / "first")] == ["export-missing"]

@@ -36,7 +36,7 @@ def test_a_bad_line_below_a_preset_is_the_only_fault_and_the_only_change(tmp_pat
     for path, data in converted.edits.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
-    with open(converted.layout.patch, "a") as file:
+    with open(converted.layout.patch, "a", encoding="utf-8") as file:
         file.write('- id: timer\n  config:\n    folder: "D:\\docs\\notes"\n')
     assert [finding.code for finding in check(tmp_path)] == ["patch-syntax"]
     before = open_profile(tmp_path)

@@ -125,12 +125,12 @@ def test_each_undo_goes_one_change_further_back_and_can_be_undone(home):
 def test_undo_keeps_a_later_edit_and_refuses_one_in_the_same_place(home):
     home.set(1)
     home.set(2)
-    edited = home.patch.read_text() + "- id: timer\n  disabled: false\n"
-    home.patch.write_text(edited.replace("depth: 2", "depth: 7"))
+    edited = home.patch.read_text(encoding="utf-8") + "- id: timer\n  disabled: false\n"
+    home.patch.write_text(edited.replace("depth: 2", "depth: 7"), encoding="utf-8")
     assert "dshpm history 2" in home.refuses("undo-conflict", undo).hint
-    home.patch.write_text(edited)
+    home.patch.write_text(edited, encoding="utf-8")
     home.run(undo)
-    assert home.patch.read_text() == edited.replace("depth: 2", "depth: 1")
+    assert home.patch.read_text(encoding="utf-8") == edited.replace("depth: 2", "depth: 1")
 
 
 def test_restore_takes_back_what_others_did_and_undo_returns_it(home):
@@ -162,7 +162,7 @@ def test_a_file_that_restore_takes_from_a_plugin_is_named_and_outlasts_pruning(h
     assert home.ids() == [outcome.change, 7, 8, 9]
     assert not home.stored(b"- id: otter\n  config:\n    depth: 2\n")
     home.run(undo, outcome.change)
-    assert (home.otter / "data/memory.db").read_text() == "the only copy"
+    assert (home.otter / "data/memory.db").read_text(encoding="utf-8") == "the only copy"
     for value in range(4):
         home.set(value)
     assert "already undone" in said(home.run(undo, outcome.change))
@@ -175,9 +175,9 @@ def test_a_hand_edit_that_restore_replaced_outlasts_pruning(home, short_history)
     outcome = home.run(restore)
     for value in range(2, 6):
         home.set(value)
-    assert "My own words." not in rows.read_text()
+    assert "My own words." not in rows.read_text(encoding="utf-8")
     home.run(undo, outcome.change)
-    assert "My own words." in rows.read_text()
+    assert "My own words." in rows.read_text(encoding="utf-8")
 
 
 def test_the_next_change_repairs_a_damaged_copy_of_a_sound_plugin(home):
@@ -200,7 +200,7 @@ def test_the_undo_of_a_restore_names_what_a_plugin_wrote_since(home):
     outcome = home.run(undo)
     assert "memory.db" in said(outcome)
     home.run(undo, outcome.change)
-    assert (home.otter / "memory.db").read_text() == "new"
+    assert (home.otter / "memory.db").read_text(encoding="utf-8") == "new"
 
 
 def test_a_deleted_file_of_the_users_outlasts_pruning(home, short_history):
@@ -209,7 +209,7 @@ def test_a_deleted_file_of_the_users_outlasts_pruning(home, short_history):
     for value in range(4):
         home.set(value)
     home.run(undo, 1)
-    assert notes.read_text() == "mine"
+    assert notes.read_text(encoding="utf-8") == "mine"
 
 
 def test_restore_never_applies_a_damaged_copy(home):
@@ -223,7 +223,7 @@ def test_restore_never_applies_a_damaged_copy(home):
     home.refuses("damaged-record", restore)
 
 
-@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("[]\n# damaged\n")])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("[]\n# damaged\n", encoding="utf-8")])
 def test_undo_and_revert_never_apply_a_damaged_copy(home, damage):
     home.set(1)
     first = home.patch.read_bytes()
@@ -241,7 +241,7 @@ def test_undo_never_applies_a_damaged_copy_of_a_package(home):
     home.set(1)
     write(home.otter, {"memory.db": "mine"})
     home.run(restore)
-    home.stored(b"mine")[0].write_text("mind")
+    home.stored(b"mine")[0].write_text("mind", encoding="utf-8")
     home.refuses("damaged-record", undo)
 
 
@@ -249,7 +249,7 @@ def test_a_damaged_state_falls_back_on_the_copies_of_the_change(home, monkeypatc
     monkeypatch.setattr("dsh_pm.sources.fresh_install.install", lambda *_arguments: home.folder / "no-packages")
     home.set(1)
     good = home.files()
-    (home.store / history.last_change(home.layout).record["state"]["parts"][0]).write_text("{}")
+    (home.store / history.last_change(home.layout).record["state"]["parts"][0]).write_text("{}", encoding="utf-8")
     home.patch.unlink()
     assert "no full record" in said(home.run(restore)) and home.files() == good
 
@@ -321,21 +321,21 @@ def test_a_large_file_or_a_folder_is_moved_aside_and_back(home, short_history, m
     home.change({}, moves_aside=(path,))
     for value in range(4):
         home.set(value)
-    path.write_text("another")
+    path.write_text("another", encoding="utf-8")
     outcome = home.run(undo, 1)
     assert (home.layout.home / "sessions/one/log.zstd").read_bytes() == bytes(9 << 20)
     home.run(undo, outcome.change)
-    assert path.read_text() == "another"
+    assert path.read_text(encoding="utf-8") == "another"
 
 
 def test_a_rescued_file_that_dsh_wrote_again_comes_back_and_the_newer_one_is_kept(home):
     credentials = write(home.layout.home, {".credentials.yaml": "KEY: [\n"}) / ".credentials.yaml"
     home.change({credentials: b"{}\n"}, is_rescue=True)
-    credentials.write_text("LOGIN: new\n")
+    credentials.write_text("LOGIN: new\n", encoding="utf-8")
     outcome = home.run(undo)
-    assert credentials.read_text() == "KEY: [\n"
+    assert credentials.read_text(encoding="utf-8") == "KEY: [\n"
     home.run(undo, outcome.change)
-    assert credentials.read_text() == "LOGIN: new\n"
+    assert credentials.read_text(encoding="utf-8") == "LOGIN: new\n"
 
 
 @pytest.mark.parametrize(("summary", "is_rescue"), [("rescue", False), ("anything", True)])
@@ -465,24 +465,26 @@ def test_a_reader_that_meets_a_running_conversion_sees_the_whole_entry(tmp_path,
 def test_a_damaged_old_entry_is_left_as_it_is(tmp_path):
     home = released(tmp_path, "67df947")
     copy = history.folder(home.layout) / "2/before/profiles/web/package.json"
-    copy.write_text("{}")
+    copy.write_text("{}", encoding="utf-8")
     journal.upgrade(home.layout)
     assert [finding.subject for finding in files.damaged_history(home.layout)] == ["2"]
-    assert copy.read_text() == "{}" and (home.layout.own_records / "kept").exists()
+    assert copy.read_text(encoding="utf-8") == "{}" and (home.layout.own_records / "kept").exists()
 
 
 def test_an_old_restore_is_undone_with_the_file_that_it_took(tmp_path):
     home = released(tmp_path, "67df947")
     home.run(undo)
-    assert "depth" not in home.patch.read_text()
+    assert "depth" not in home.patch.read_text(encoding="utf-8")
     home.run(undo)
-    assert (home.layout.node_modules / "mine/memory.db").read_text() == "What the user told it.\n"
-    assert home.patch.read_text().endswith("# A note by hand.\n")
+    assert (home.layout.node_modules / "mine/memory.db").read_text(encoding="utf-8") == "What the user told it.\n"
+    assert home.patch.read_text(encoding="utf-8").endswith("# A note by hand.\n")
 
 
 def test_a_profile_that_an_old_release_removed_comes_back(tmp_path):
     home = released(tmp_path, "67df947", "spare")
     home.run(undo)
-    assert "depth: 3" in home.patch.read_text() and (home.layout.node_modules / "mine/index.js").exists()
+    assert (
+        "depth: 3" in home.patch.read_text(encoding="utf-8") and (home.layout.node_modules / "mine/index.js").exists()
+    )
     home.run(undo)
     assert not home.layout.folder.exists()

@@ -70,7 +70,7 @@ def test_other_versions_are_dated(version, like, dies, reads_engines):
 def test_tables_hold_no_path_of_a_machine_and_no_long_text():
     files = list(releases.SHIPPED.glob("*/*.json"))
     for file in files:
-        text = file.read_text()
+        text = file.read_text(encoding="utf-8")
         assert not re.search(r'"(file:|/(tmp|home|root|Users|snapshot|work)\b|[A-Z]:\\\\)|"texts"', text), file
         assert not re.search(r'"default":"[^"]{81}', text), file
     assert len(files) >= 24

@@ -203,18 +203,22 @@ def test_enable_disable_and_config_take_a_servers_name(crowd, name):
 
 
 def test_remove_takes_the_users_own_servers_with_their_overrides(crowd):
-    crowd.patch.write_text(crowd.patch.read_text() + "- {id: hand-row, disabled: true}\n")
-    before = crowd.patch.read_text()
+    crowd.patch.write_text(
+        crowd.patch.read_text(encoding="utf-8") + "- {id: hand-row, disabled: true}\n", encoding="utf-8"
+    )
+    before = crowd.patch.read_text(encoding="utf-8")
     for name, owner in [("packed", "kit"), ("inner", "preset 'p'")]:
         found = crowd.refused(mcp.remove_servers, ["hand", name])
         assert found.code == "mcp-from-bundle" and owner in found.message
     assert "dshpm mcp remove hand" in crowd.do(plugins.remove, ["hand"]).plan.findings[0].hint
     removed = crowd.do(mcp.remove_servers, ["hand", "nameless", "shared"])
     assert [each["name"] for each in removed.servers] == ["hand", "nameless", "shared"]
-    assert list(crowd.states()) == ["packed", "second", "inner"] and "hand" not in crowd.patch.read_text()
+    assert list(crowd.states()) == ["packed", "second", "inner"] and "hand" not in crowd.patch.read_text(
+        encoding="utf-8"
+    )
     assert not crowd.do(mcp.remove_servers, ["hand"]).outcome.plan.changed
     crowd.do(history.undo)
-    assert crowd.patch.read_text() == before and "shared" in crowd.states()
+    assert crowd.patch.read_text(encoding="utf-8") == before and "shared" in crowd.states()
 
 
 def test_a_test_needs_a_known_server_and_a_host(crowd):
@@ -362,7 +366,9 @@ def test_switching_many_servers_costs_no_more_parses_than_a_few(user, monkeypatc
     rows = [Server(name, {"command": "first"}).row(name) for name in names]
     text = yaml_render.dump([{"insert": [row]} for row in rows])
     text += "".join(f"- id: {name}\n  disabled: true\n" for name in names[::2])
-    file.write_text(text.replace("- id: s30\n  disabled: true", "- id: s30\n  disabled: true  # too slow"))
+    file.write_text(
+        text.replace("- id: s30\n  disabled: true", "- id: s30\n  disabled: true  # too slow"), encoding="utf-8"
+    )
     parses = []
     parse = Document.__init__
 
@@ -377,8 +383,8 @@ def test_switching_many_servers_costs_no_more_parses_than_a_few(user, monkeypatc
         user.do(mcp.import_servers, json.dumps(servers).encode(), force=True)
         assert sum(parses) < 20
         wanted = [Server(name, {"command": command}, name not in off).row(name) for name in names]
-        assert Document(file.read_text()).value == [{"insert": [row]} for row in wanted]
-        assert "# too slow" in file.read_text()
+        assert Document(file.read_text(encoding="utf-8")).value == [{"insert": [row]} for row in wanted]
+        assert "# too slow" in file.read_text(encoding="utf-8")
 
 
 def test_no_hint_sends_a_variable_to_a_file_where_dsh_refuses_it(user):
@@ -427,7 +433,9 @@ def test_text_beside_a_variable_is_read_back_as_it_was(text):
 
 
 def test_export_and_sync_carry_servers_with_secrets_as_variables(user, tmp_path):
-    user.patch.write_text(row("hand", "command: npx, toolCallTimeoutMs: 5") + row("nameless", head=""))
+    user.patch.write_text(
+        row("hand", "command: npx, toolCallTimeoutMs: 5") + row("nameless", head=""), encoding="utf-8"
+    )
     user.add("a", ["npx", "$${env:TEXT}"], env={"TOKEN": None, "API_KEY_PROD": "hunter2222", "X": "$${env:Y|start}"})
     user.add("b", url=URL + "?v=${env:V}", headers={"Authorization": "Bearer ${env:T}", "X-Token": "hunter3 ${env:T}"})
     user.do(plugins.disable, ["b"])
@@ -443,13 +451,16 @@ def test_export_and_sync_carry_servers_with_secrets_as_variables(user, tmp_path)
     assert other.refused(sync.sync, other.folder / "dshpm.yml").code == "env-missing"
     other.env |= {"MCP_A_API_KEY_PROD": "hunter2222", "MCP_B_X_TOKEN": "hunter3 "}
     other.sync(text)
-    assert Document(other.patch.read_text()).value == Document(user.patch.read_text()).value
+    assert (
+        Document(other.patch.read_text(encoding="utf-8")).value
+        == Document(user.patch.read_text(encoding="utf-8")).value
+    )
     assert not other.sync(text, prune=True).changed and other.do(sync.export)[0] == text
     assert other.do(profiles.diff, "web", "dshpm.yml")[0] == []
 
 
 def test_sync_replaces_a_server_of_the_same_name_and_prunes_the_rest(user):
-    user.patch.write_text(row("a") + row("b"))
+    user.patch.write_text(row("a") + row("b"), encoding="utf-8")
     user.sync(f"mcp:\n  a: {{url: '{URL}'}}\n")
     assert [each["id"] for each in user.do(mcp.list_servers)] == ["a-row", "b-row"] and user.config("a")["url"] == URL
     assert not user.sync(f"mcp:\n  a: {{url: '{URL}'}}\n").changed
@@ -489,7 +500,11 @@ def test_a_variables_name_can_tell_a_secret_with_any_of_its_words():
 def test_what_a_variable_gave_is_masked_in_the_whole_diff_under_any_key(user):
     user.env["GIVEN"] = "open-sesame"
     diff = user.sync("mcp:\n  notes: {command: npx, args: [a, '${env:GIVEN}']}\n").diff()
-    assert "+          - ***\n" in diff and "sesame" not in diff and "open-sesame" in user.patch.read_text()
+    assert (
+        "+          - ***\n" in diff
+        and "sesame" not in diff
+        and "open-sesame" in user.patch.read_text(encoding="utf-8")
+    )
 
 
 def test_a_change_to_a_server_of_the_home_names_the_other_profiles_that_it_reaches(user):

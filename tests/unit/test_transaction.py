@@ -108,7 +108,9 @@ def test_an_update_carries_over_what_the_new_version_lacks_and_undo_brings_back_
         "otter/memory.db": "carried over to the new version",
         "otter/notes.txt": "replaced by the new version's; undo brings yours back",
     }
-    assert (home.otter / "memory.db").read_text() == "mine" and (home.otter / "notes.txt").read_text() == "theirs"
+    assert (home.otter / "memory.db").read_text(encoding="utf-8") == "mine" and (home.otter / "notes.txt").read_text(
+        encoding="utf-8"
+    ) == "theirs"
     assert not (home.otter / "old.txt").exists()
     home.run(history.undo)
     assert home.files() == before
@@ -126,7 +128,9 @@ def test_undo_keeps_the_newer_database_without_the_log_of_the_older(home):
     (home.otter / "memory.db-wal").unlink()
     write(home.otter, {"memory.db": "newer"})
     home.run(history.undo)
-    assert (home.otter / "memory.db").read_text() == "newer" and not (home.otter / "memory.db-wal").exists()
+    assert (home.otter / "memory.db").read_text(encoding="utf-8") == "newer" and not (
+        home.otter / "memory.db-wal"
+    ).exists()
 
 
 def test_where_nothing_knows_the_original_data_is_carried_over_and_code_is_not(home):
@@ -162,8 +166,8 @@ def test_a_package_that_a_failed_change_damaged_is_installed_again_with_the_user
     write(home.otter, {"old.txt": "edited"})
     (home.otter / "index.js").unlink()
     assert revert.reinstall(open_profile(home.path).layout, ["otter"]) == []
-    assert (home.otter / "index.js").exists() and (home.otter / "memory.db").read_text() == "mine"
-    assert (home.otter / "old.txt.dshpm-kept").read_text() == "edited"
+    assert (home.otter / "index.js").exists() and (home.otter / "memory.db").read_text(encoding="utf-8") == "mine"
+    assert (home.otter / "old.txt.dshpm-kept").read_text(encoding="utf-8") == "edited"
 
 
 def test_a_file_that_leaves_the_cache_during_the_take_over_is_noticed(home, monkeypatch):
@@ -190,7 +194,7 @@ def test_restore_swaps_a_hand_copied_plugin_back_in(home):
 
 def test_a_profile_is_copied_removed_and_brought_back_whole(home):
     home.run(profiles.copy, "web", "spare")
-    assert (home.path / "profiles/spare/node_modules/otter/memory.db").read_text() == "mine"
+    assert (home.path / "profiles/spare/node_modules/otter/memory.db").read_text(encoding="utf-8") == "mine"
     before = home.files()
     home.run(profiles.remove, "web")
     assert not home.profile.exists()

@@ -49,7 +49,10 @@ def test_credentials_in_another_place_are_copied_too(tmp_path):
     patch = [{"id": "credentials", "config": {"path": str(keys), "watch": False}}]
     profile = Profile.open(real, host).write(real.patch, json.dumps(patch).encode())
     layer = try_copy.write_layer(profile, scratch.layout_in(tmp_path / "try", "web"), 0, tmp_path)
-    configs = {item["id"]: item["config"] for item in Document(layer.read_text()).value}
+    configs = {item["id"]: item["config"] for item in Document(layer.read_text(encoding="utf-8")).value}
     (copied,) = (tmp_path / "try").glob("*/keys.yaml")
-    assert configs["credentials"] == {"path": str(copied), "watch": False} and copied.read_text() == "A: b\n"
+    assert (
+        configs["credentials"] == {"path": str(copied), "watch": False}
+        and copied.read_text(encoding="utf-8") == "A: b\n"
+    )
     assert configs["webserver"]["port"] == 0

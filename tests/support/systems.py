@@ -1,0 +1,26 @@
+"""What differs from one system to the next, and marks that leave a test out where it cannot run."""
+
+import os
+import sys
+
+import environment
+import pytest
+
+IS_WINDOWS = os.name == "nt"
+KILLED = 9 if IS_WINDOWS else -9
+"""The exit status of a process that `faulty.py` has killed."""
+
+
+def not_on_windows(reason):
+    return pytest.mark.skipif(IS_WINDOWS, reason=reason)
+
+
+def only_on_linux(reason):
+    return pytest.mark.skipif(sys.platform != "linux", reason=reason)
+
+
+needs_junctions = pytest.mark.skipif(environment.IS_WINE, reason="Wine has no junctions")
+needs_symlinks = not_on_windows("a symbolic link needs a privilege on Windows")
+needs_modes = not_on_windows("Windows has no permission bits")
+needs_signals = not_on_windows("it sends a POSIX signal")
+needs_sh = not_on_windows("it needs a POSIX shell")
