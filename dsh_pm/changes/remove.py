@@ -17,7 +17,7 @@ from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import modules, patch, receipts, workspace
 from dsh_pm.profile.compose import Layer, Tier, inserted_by
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import Plugin, find_plugin, find_server, near_miss, plugins, used_elsewhere
+from dsh_pm.profile.plugins import Plugin, find_plugin, near_miss, plugins, used_elsewhere
 
 HAND_COPIED = Diagnostic(
     "hand-copied",
@@ -25,9 +25,6 @@ HAND_COPIED = Diagnostic(
     message="{folder} was not installed by pnpm, so it stays",
     hint="Delete it by hand if you do not need it.",
     explanation="A folder in `node_modules` was copied there by hand, so dshpm does not delete it.",
-)
-IS_A_SERVER = general.UNCHANGED.variant(
-    "{name} is an MCP server, and not a plugin", "To remove it: dshpm mcp remove {name}"
 )
 IN_BOX_ROW = general.IN_BOX.variant("{name} is a part of DSH itself", "'dshpm disable {name}' switches it off.")
 IN_BOX_BUNDLE = general.IN_BOX.variant("{name} is a part of DSH itself", "The profile cannot start without it.")
@@ -155,8 +152,6 @@ def _remove_row(profile: Profile, name: str) -> Profile:
         raise (IN_BOX_ROW if row else IN_BOX_BUNDLE).refusal(name=name)
     if name in profile.manifest.bundles:
         return profile.with_manifest(profile.manifest.unlist(name))
-    if find_server(profile, name):
-        return profile.noting(IS_A_SERVER(name=name))
     return profile.noting(plugin_codes.NOT_INSTALLED(name=name, suggestion=near_miss(profile, name).strip()))
 
 

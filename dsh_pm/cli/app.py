@@ -15,6 +15,7 @@ import typer
 from dsh_pm import __version__, language
 from dsh_pm.cli import invocation, terminal
 from dsh_pm.cli.command import Command, Context, Group, printing_option, with_values
+from dsh_pm.cli.options import UsageError
 from dsh_pm.formats import secret_memory
 from dsh_pm.language import _
 from dsh_pm.system import context
@@ -25,7 +26,7 @@ _LANGUAGE_VARIABLES = ("DSHPM_LANG", "LANGUAGE", "LC_ALL", "LC_MESSAGES", "LANG"
 
 # The commands that each module of commands/ declares.
 FAMILIES = {
-    "plugins": ["add", "remove", "update", "enable", "disable", "list", "show"],
+    "plugins": ["add", "remove", "update", "enable", "disable", "list", "show", "plugin"],
     "examine": ["search", "info", "audit", "try", "lint"],
     "repair": ["doctor", "rescue", "bisect", "migrate", "explain", "history", "undo", "restore"],
     "profiles": ["profile", "export", "sync"],
@@ -47,7 +48,7 @@ class _Root(Group):
             _("Manage plugins"): ["update", "enable", "disable", "show", "config", "mcp", "preset"],
             _("Repair and go back"): ["rescue", "bisect", "history", "restore", "migrate", "explain"],
             _("Whole profiles"): ["profile", "export", "sync"],
-            _("Other"): ["lint", "cache", "completion"],
+            _("Other"): ["plugin", "lint", "cache", "completion"],
         }
 
     def load(self, name: str) -> Command | Group | None:
@@ -61,6 +62,8 @@ class _Root(Group):
         if not words and not ctx.resilient_parsing:
             return ["--help"]
         words = super().command_first(ctx, words)
+        if words[:1] == ["plugin"]:
+            return self._from_dsh_plugin(ctx, words)
         if words[:1] != ["help"]:
             return words
         if ctx.resilient_parsing:
@@ -68,6 +71,16 @@ class _Root(Group):
         # Only plain words stay: after -- or an option, --help could be a value, and the command would run.
         names = [word for word, *_rest in with_values(self, words[1:]) if not word.startswith("-")]
         return [*names, "--help"]
+
+    def _from_dsh_plugin(self, ctx: Context, words: list[str]) -> list[str]:
+        from dsh_pm.cli.commands import plugins
+
+        try:
+            words, ctx.obj = plugins.translate_dsh_plugin(words[1:])
+        except UsageError:
+            if not ctx.resilient_parsing:
+                raise
+        return words
 
 
 root = _Root(

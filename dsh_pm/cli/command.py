@@ -22,6 +22,7 @@ Function = Callable[..., None]
 
 _VERBATIM = "\b\n"  # Typer does not wrap a paragraph that starts with this.
 _WIDEST_NAME = 24
+_SHORT_NAMES = {"list": "ls", "remove": "rm", "keys": "ls", "unset": "rm"}
 
 
 class Command(TyperCommand):
@@ -75,7 +76,7 @@ class Group(TyperGroup):
 
     def __init__(self, help: str = "", aliases: Mapping[str, str] | None = None) -> None:
         super().__init__(help=help, params=[_help_option()], add_help_option=False)
-        self.aliases = aliases or {}
+        self.aliases = dict(aliases or {})
         self._builders: dict[str, Callable[[], Command | Group]] = {}
 
     def command(self, name: str, shared: Sequence[str], cls: type[Command] = Command) -> Callable[[Function], Function]:
@@ -83,6 +84,8 @@ class Group(TyperGroup):
 
         def declare(function: Function) -> Function:
             self._builders[name] = functools.cache(lambda: _build(name, function, shared, cls))
+            if name in _SHORT_NAMES:
+                self.aliases[_SHORT_NAMES[name]] = name
             return function
 
         return declare
@@ -165,14 +168,14 @@ def _build(name: str, function: Function, shared: Sequence[str], cls: type[Comma
     """Typer reads a command from a signature, so give it one with the function's own and the shared parameters."""
 
     @functools.wraps(function)
-    def run(**values: Any) -> int:
+    def run(ctx: typer.Context, **values: Any) -> int:
         flags = Flags(**{field: values.pop(field) for field in shared})
-        cli = Invocation(flags, is_change="check" in shared)
+        cli = Invocation(flags, is_change="check" in shared, variables=ctx.obj)
         cli.run(lambda: function(cli, **values))
         cli.report.finish(ok=cli.is_ok)
         return cli.status
 
-    parameters = []
+    parameters = [inspect.Parameter("ctx", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)]
     for parameter in inspect.signature(function).parameters.values():
         if get_origin(parameter.annotation) is Annotated:
             parameters.append(parameter)

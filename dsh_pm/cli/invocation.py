@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -36,11 +37,13 @@ INTERRUPTED = 130
 
 
 class Invocation:
-    def __init__(self, flags: Flags, is_change: bool) -> None:
+    def __init__(self, flags: Flags, is_change: bool, variables: Mapping[str, str] | None = None) -> None:
+        """`variables` are added to the environment of the command."""
+        self._variables = variables or {}
         self.flags = flags
         self.is_change = is_change
         self.status = OK
-        self.session = Session(_options(flags))
+        self.session = Session(_options(flags, self._variables))
         self.report = Report(flags.json, flags.quiet, home=self.session.home, dry_run=self.session.options.dry_run)
         self.report.other_profile = self.session.other_profile
         self._is_for_all = False
@@ -143,7 +146,7 @@ class Invocation:
         for name in profile_names(self.session.home) if only is None else only:
             if parts:
                 self.report.say()
-            part = _OneOfAll(replace(self.flags, profile=name), is_change)
+            part = _OneOfAll(replace(self.flags, profile=name), is_change, self._variables)
             parts.append(part)
             part.run_with_heading(work)
             if part.status == INTERRUPTED:
@@ -192,14 +195,15 @@ class _OneOfAll(Invocation):
         }
 
 
-def _options(flags: Flags) -> Options:
+def _options(flags: Flags, variables: Mapping[str, str]) -> Options:
     builds = dict.fromkeys(flags.allow_build or [], True)
     for name in flags.deny_build or []:
         if builds.get(name):
             raise UsageError(_("--allow-build and --deny-build both name {name}.").format(name=name))
         builds[name] = False
+    can_ask = terminal.can_ask() and not flags.json
     return Options(
-        env=os.environ,
+        env=ChainMap(dict(variables), os.environ),
         cwd=Path.cwd(),
         profile=flags.profile,
         dsh=flags.dsh,
@@ -208,7 +212,8 @@ def _options(flags: Flags) -> Options:
         boot=flags.boot,
         strict=flags.strict,
         builds=builds,
-        ask=cache(terminal.confirm) if terminal.can_ask() and not flags.json else None,
+        ask=cache(terminal.confirm) if can_ask else None,
+        choose=cache(terminal.choose) if can_ask else None,
         listener=terminal.Progress(flags.quiet, flags.verbose),
     )
 

@@ -11,7 +11,7 @@ from typer import Argument, Context, Option
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats.values import TextError, Value
 from dsh_pm.language import _
-from dsh_pm.profile.layout import Layout, default_name, dsh_home, profile_names
+from dsh_pm.profile.layout import Layout, dsh_home, implied_name, profile_names
 
 if TYPE_CHECKING:
     from dsh_pm.profile.model import Profile
@@ -41,7 +41,10 @@ def _safe_for_shells(names: Iterable[str]) -> list[str]:
 
 
 def _layout(ctx: Context) -> Layout:
-    return Layout(dsh_home(), ctx.params.get("profile") or default_name(os.environ))
+    name = ctx.params.get("profile") or implied_name(dsh_home(), os.environ)
+    if name is None:
+        raise Refusal
+    return Layout(dsh_home(), name)
 
 
 def _profile(ctx: Context) -> "Profile":
@@ -76,6 +79,22 @@ def complete_plugins(ctx: Context) -> list[str]:
     except (Refusal, OSError):
         return []
     return _safe_for_shells(manifest.specs)
+
+
+def complete_names(ctx: Context) -> list[str]:
+    """Offer the plugins, the servers and the presets."""
+    from dsh_pm.profile.plugins import server_name, server_rows
+    from dsh_pm.profile.presets import presets
+
+    try:
+        profile = _profile(ctx)
+        return _safe_for_shells([*profile.manifest.specs, *map(server_name, server_rows(profile)), *presets(profile)])
+    except (Refusal, OSError):
+        return []
+
+
+def complete_names_and_rows(ctx: Context, incomplete: str) -> list[str]:
+    return sorted({*complete_names(ctx), *complete_rows(ctx, incomplete)})
 
 
 def complete_rows(ctx: Context, incomplete: str) -> list[str]:
@@ -125,7 +144,7 @@ class Flags:
             "--profile",
             "-p",
             metavar="NAME",
-            help="The profile. Default: DSHPM_PROFILE, or web.",
+            help="The profile. Default: DSHPM_PROFILE, DSH_PROFILE, or web.",
             autocompletion=complete_profiles,
         ),
     ] = None

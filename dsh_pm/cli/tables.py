@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from dsh_pm.cli import terminal
 from dsh_pm.cli.report import Report
+from dsh_pm.cli.terminal import Cell
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.formats.values import MISSING, Fields, Js, Value, to_json
 from dsh_pm.language import _, term
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from dsh_pm.audit.fit import FitFields
     from dsh_pm.audit.report import Audit
     from dsh_pm.checks.config.schema import Key
+    from dsh_pm.operations.listing import PresetFields, ServerFields
 
 _MOST_EVIDENCE = 8
 _WIDEST_COLUMN = 32
@@ -139,3 +141,24 @@ def show_fits(report: Report, fits: list[FitFields], yours: str | None = None) -
         rows.append([name.format(version=fit["dsh"]), verdicts[fit["verdict"]], fit["reason"]])
     report.result["fits"] = fits
     report.table(rows)
+
+
+def server_row(server: ServerFields) -> list[Cell]:
+    states = {True: (_("enabled"), "green"), False: (_("disabled"), "dim"), None: (_("conditional"), "yellow")}
+    state = states[server["enabled"]]
+    return [(server["name"], "bold"), state, server["source"], server["transport"] or "-", server["target"]]
+
+
+def preset_state(preset: PresetFields) -> Cell:
+    if not preset["enabled"]:
+        return _("disabled"), "dim"
+    if preset["loads"]:
+        return _("loads"), "green"
+    return _("does not load"), "red"
+
+
+def show_preset(report: Report, preset: PresetFields) -> None:
+    edited = _(", edited") if preset["edited"] else ""
+    report.say((preset["id"], "bold"), f"  {preset['version'] or '-'}  ", preset_state(preset), edited)
+    details = {_("source"): preset["source"], _("folder"): preset["folder"], _("problem"): preset["problem"]}
+    report.table([[f"  {label}", text] for label, text in details.items() if text])

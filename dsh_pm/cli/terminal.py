@@ -219,6 +219,26 @@ def confirm(text: str, question: str) -> bool:
         raise KeyboardInterrupt from None
 
 
+def choose(text: str, answers: Sequence[str]) -> str:
+    """Ask for one of the answers, by its number or its name. Enter alone chooses nothing."""
+    from rich.prompt import Prompt
+    from rich.text import Text
+
+    say((one_line(text), "bold"), stream=sys.stderr)
+    accepted = {}
+    for number, answer in enumerate(answers, 1):
+        say(f"  {number}  {one_line(answer)}", stream=sys.stderr)
+        accepted[str(number)] = answer
+        accepted.setdefault(answer, answer)
+    prompt = Prompt(Text(_("Which one?")), console=_console(sys.stderr), choices=list(accepted), show_choices=False)
+    prompt.prompt_suffix = " "
+    prompt.illegal_choice_message = _("Type a number or a name from the list.")
+    try:
+        return accepted[prompt()]
+    except EOFError:  # Ctrl-D
+        raise KeyboardInterrupt from None
+
+
 class _Spinner:
     """The spinner appears only once a step has lasted, so that it does not flicker."""
 

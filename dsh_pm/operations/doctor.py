@@ -7,10 +7,11 @@ from typing import NamedTuple, TypedDict
 
 from dsh_pm.changes import plan
 from dsh_pm.checks import config_values, files, rules
-from dsh_pm.diagnostics import boot_codes, config_codes, general
-from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.diagnostics import boot_codes, config_codes, general, plugin_codes
+from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.operations import change
-from dsh_pm.operations.session import Session
+from dsh_pm.operations.session import Session, since
+from dsh_pm.profile import history
 from dsh_pm.profile.layout import ENV
 from dsh_pm.profile.model import Profile
 
@@ -20,22 +21,6 @@ class Diagnosis(NamedTuple):
     findings: list[Finding]
     """After a repair, those that are left."""
     repair: change.Outcome | None = None
-
-    @property
-    def needs_rescue(self) -> bool:
-        """`rescue` cannot help with DSH itself or with a file outside its home, and a doubt needs no rescue."""
-        beyond_help = (
-            boot_codes.CANNOT_BOOT.code,
-            boot_codes.TRIAL_UNKNOWN.code,
-            general.HOST_FAILED.code,
-            general.HOST_ROW_BROKEN.code,
-        )
-        home_env = self.profile.layout.home / ENV
-        for finding in self.findings:
-            is_outside = config_codes.ENV_REFUSED.matches(finding) and finding.at and finding.at.file != home_env
-            if finding.is_error and finding.code not in beyond_help and not is_outside:
-                return True
-        return False
 
 
 def doctor(session: Session, *, fix: bool = False) -> Diagnosis:
@@ -60,6 +45,68 @@ def doctor(session: Session, *, fix: bool = False) -> Diagnosis:
         else:
             findings += verdict.try_profile(profile).findings
     return Diagnosis(profile, findings, repaired)
+
+
+class Advice(NamedTuple):
+    remedy: str | None
+    """The one repair command that fits: restore, doctor --fix, migrate or rescue."""
+    outside: str | None
+    """The plugins and files that were changed outside dshpm since its last change."""
+
+
+def advise(diagnosis: Diagnosis) -> Advice:
+    from dsh_pm.operations.history import changed_names
+    from dsh_pm.transaction import journal
+
+    layout = diagnosis.profile.layout
+    outside = None if diagnosis.repair else journal.unrecorded(layout)
+    return Advice(_choose_remedy(diagnosis, outside), changed_names(outside) if outside else None)
+
+
+def _choose_remedy(diagnosis: Diagnosis, outside: history.Snapshot | None) -> str | None:
+    from dsh_pm.repair import fix
+
+    profile = diagnosis.profile
+    problems = [finding for finding in diagnosis.findings if finding.severity is not Severity.INFO]
+    errors = [finding for finding in problems if finding.is_error and _can_be_repaired(profile, finding)]
+    may_fix = not diagnosis.repair
+    if not problems:
+        return None
+
+    last_dsh = history.last_dsh(profile.layout)
+    if last_dsh and profile.host.version not in (None, last_dsh) and since(profile, last_dsh, ""):
+        return "migrate"
+    if not errors:
+        return "doctor --fix" if may_fix and any(map(_names_fix, problems)) else None
+    # A fault that only a trial shows is in no record, and no rule repairs it.
+    if not set(errors) <= set(rules.check(profile)):
+        return "rescue"
+    # A restore would drop the whole edit for one typing mistake.
+    if may_fix and not _errors(fix.readable(profile)):
+        return "doctor --fix"
+    if outside and not any(error.key in outside.record["errors"] for error in errors):
+        return "restore"
+    if may_fix and all(map(_names_fix, _errors(fix.without_network(profile)))):
+        return "doctor --fix"
+    if all(map(plugin_codes.INCOMPATIBLE.matches, errors)):
+        return "migrate"
+    return "rescue"
+
+
+def _errors(profile: Profile) -> list[Finding]:
+    return [finding for finding in rules.check(profile) if finding.is_error and _can_be_repaired(profile, finding)]
+
+
+def _names_fix(finding: Finding) -> bool:
+    return any(command.words[:2] == ("doctor", "--fix") for command in finding.commands)
+
+
+def _can_be_repaired(profile: Profile, finding: Finding) -> bool:
+    """No command helps with DSH itself or with a file outside its home, and a doubt needs no repair."""
+    if config_codes.ENV_REFUSED.matches(finding) and finding.at:
+        return finding.at.file == profile.layout.home / ENV
+    beyond_help = (boot_codes.CANNOT_BOOT, boot_codes.TRIAL_UNKNOWN, general.HOST_FAILED, general.HOST_ROW_BROKEN)
+    return not any(diagnostic.matches(finding) for diagnostic in beyond_help)
 
 
 def _repair(session: Session) -> change.Outcome:

@@ -75,7 +75,7 @@ def info(session: Session, text: str) -> Info:
         if having:
             return _of_host_package(source.name, hosts, having)
     # Of the profile, only its registry and pnpm settings count.
-    profile = Profile(session.layout, Host())
+    profile = Profile(session.assumed_layout, Host())
     with suggestions("info", [source]):
         (candidate,) = resolver.resolve(profile, [source], must_load=False)
     session.notices += filter(plugin_codes.DEPRECATED.matches, candidate.notes)

@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
-from dsh_pm.changes import actions
+from dsh_pm.changes import actions, plan
 from dsh_pm.changes.actions import Action
 from dsh_pm.changes.plan import Plan
 from dsh_pm.diagnostics import history_codes
-from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.diagnostics.finding import ERROR, INFO, Diagnostic, Finding, first_few
 from dsh_pm.language import _
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
@@ -22,8 +22,25 @@ from dsh_pm.profile import states
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import cache
+from dsh_pm.transaction import journal
 from dsh_pm.transaction import restore as restoring
 from dsh_pm.transaction import undo as undoing
+
+_MAX_NAMES = 3
+
+CHANGED_OUTSIDE = Diagnostic(
+    "changed-outside",
+    INFO,
+    message="what was changed outside dshpm stays: {names}",
+    hint="If you meant to take that back instead, run 'dshpm restore {id}'.",
+    explanation="Another program or a person has changed the profile since dshpm last did. A plain `undo` takes back "
+    "only dshpm's own change. `dshpm history` shows the other changes, and `dshpm restore` takes them back.",
+)
+NOT_THE_LAST_CHANGE = CHANGED_OUTSIDE.variant(
+    "the profile was changed outside dshpm ({names}), and undo would take back change {id} instead: {summary}",
+    "To take back what was changed outside, run 'dshpm restore'. To undo change {id}, run 'dshpm undo {id}'.",
+    ERROR,
+)
 
 
 class ChangeFields(TypedDict):
@@ -62,7 +79,7 @@ def entry(session: Session, change_id: int) -> tuple[ChangeFields, Plan]:
 
 def _entries(profile: Profile) -> list[records.Snapshot | records.Unusable]:
     """A profile that was deleted still has its history, and can be restored from it."""
-    return records.entries(profile.layout) or records.entries(profile.require_existing().layout)
+    return journal.entries_until_now(profile.layout) or records.entries(profile.require_existing().layout)
 
 
 def _fields(entry: records.Snapshot, undone: set[int]) -> ChangeFields:
@@ -156,9 +173,53 @@ def undo(session: Session, change_id: int | None = None) -> change.Outcome:
 
         def make(profile: Profile) -> Plan:
             of_folder = undoing.undo_folder(profile, change_id)
-            return of_folder or undoing.undo(profile.require_existing(), change_id, scratch)
+            undo_plan = of_folder or undoing.undo(profile.require_existing(), change_id, scratch)
+            if change_id is None:
+                return _check_outside_changes(session, undo_plan)
+            return undo_plan
 
         return change.run(session, "undo", make)
+
+
+def _check_outside_changes(session: Session, undo_plan: Plan) -> Plan:
+    """A plain undo passes over what others changed, which may be just what the user wants to take back."""
+    layout = undo_plan.before.layout
+    outside = journal.unrecorded(layout)
+    own = next((entry for entry in records.snapshots(layout) if entry.id == undo_plan.undoes), None)
+    if not outside or not own:
+        return undo_plan
+    names = changed_names(outside)
+    refusal = NOT_THE_LAST_CHANGE.refusal(names=names, id=own.id, summary=own.summary)
+    ask = session.options.ask
+    if ask and not session.options.dry_run:
+        text = _("The profile was changed outside dshpm: {names}").format(names=names)
+        text += "\n" + _("To take that back: {command}").format(command=layout.command("restore"))
+        question = _("Undo change {id} ({summary}) instead?").format(id=own.id, summary=own.summary)
+        if not ask(text, question):
+            raise refusal
+    elif _has_errors_from_outside(undo_plan, [*outside.record["errors"], *own.record["errors"]]):
+        raise refusal
+    return change.add_findings(undo_plan, CHANGED_OUTSIDE(names=names, id=outside.id - 1))
+
+
+def _has_errors_from_outside(undo_plan: Plan, old_errors: list[str]) -> bool:
+    """Tell whether an error came with the outside changes, and would still be there after the undo."""
+    if isinstance(undo_plan, plan.FolderPlan):
+        return False
+    present = plan.errors(undo_plan.before)
+    remaining = plan.added_errors(undo_plan.after, old_errors)
+    return any(finding.key in present for finding in remaining)
+
+
+def changed_names(entry: Snapshot) -> str:
+    """Name the first few plugins and files that an entry changed."""
+    names = list(entry.record["packages"])
+    for path in entry.paths:
+        old = entry.items("before").get(path)
+        new = entry.items("after").get(path)
+        if (old and old["parts"]) != (new and new["parts"]):
+            names.append(Path(path).name)
+    return first_few(list(dict.fromkeys(names)), _MAX_NAMES)
 
 
 def restore(session: Session, change_id: int | None = None) -> change.Outcome:

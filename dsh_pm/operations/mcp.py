@@ -1,4 +1,4 @@
-"""Add, import, remove, list and test MCP servers."""
+"""Add, import, remove and test MCP servers."""
 
 from __future__ import annotations
 
@@ -7,21 +7,19 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 from dsh_pm.changes import mcp, mcp_import, mcp_server, plan
 from dsh_pm.changes.mcp_server import Server
 from dsh_pm.diagnostics import config_codes
 from dsh_pm.diagnostics.config_codes import FAILED, NO_TARGET
-from dsh_pm.diagnostics.finding import Finding, suggest
-from dsh_pm.formats import secrets
-from dsh_pm.formats.values import MAX_BYTES, Fields, map_leaves, mapping
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.formats.values import MAX_BYTES, Fields
 from dsh_pm.language import _
 from dsh_pm.operations import change
+from dsh_pm.operations.listing import ServerFields, describe_servers, require_server
 from dsh_pm.operations.session import Session
-from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import find_server, server_name, server_rows
 from dsh_pm.system import context
 from dsh_pm.trial import mcp as trial_mcp
 
@@ -34,16 +32,6 @@ NEEDS_HOST = FAILED.variant(
     "the test uses DSH's own MCP client, and no DSH was found",
     "Leave out --dsh-version, give its path with --dsh, or install one: pip install 'dsh-pm[host]'",
 )
-
-
-class ServerFields(TypedDict):
-    name: str
-    transport: str | None
-    target: str
-    enabled: bool | None
-    """None if a `!!js` condition decides."""
-    id: str | None
-    source: str
 
 
 class Changed(NamedTuple):
@@ -138,21 +126,12 @@ def remove_servers(session: Session, names: Sequence[str]) -> Changed:
     return Changed(outcome, _describe_named(outcome.plan.before, names))
 
 
-def list_servers(session: Session) -> list[ServerFields]:
-    return list(_describe_all(session.open().require_existing().require_rows()).values())
-
-
 def test_server(session: Session, name: str, *, seconds: float = TIME_LIMIT_S) -> Tested:
     """This runs the server's command, also if the server is switched off."""
     profile = session.open().require_existing().require_rows()
     cwd = session.options.cwd
-    known = _describe_all(profile)
-    row = find_server(profile, name)
-    if row is None:
-        in_presets = [row for row in known if name in (row.id, server_name(row))]
-        if not in_presets:
-            raise config_codes.UNKNOWN.refusal(name=name, suggestion=suggest(name, map(server_name, known)))
-        row = in_presets[0]
+    known = describe_servers(profile)
+    row = require_server(profile, name)
     if not profile.host.command:
         raise NEEDS_HOST.refusal()
     config = row.fields.get("config", {})
@@ -169,36 +148,4 @@ def test_server(session: Session, name: str, *, seconds: float = TIME_LIMIT_S) -
 
 def _describe_named(profile: Profile, names: Sequence[str]) -> list[ServerFields]:
     wanted = set(names)
-    return [server for server in _describe_all(profile).values() if wanted & {server["name"], server["id"]}]
-
-
-def _describe_all(profile: Profile) -> dict[Row, ServerFields]:
-    loaded = set(profile.tree.rows)
-    servers = {}
-    for row in server_rows(profile):
-        servers[row] = _describe(row, row in loaded and row.is_on, row.origin.layer.name)
-    for server in mcp.preset_servers(profile):
-        if server.preset:
-            servers[server.row] = _describe(server.row, server.is_on, f"preset {server.preset.id}")
-    return servers
-
-
-def _describe(row: Row, is_on: bool | None, source: str) -> ServerFields:
-    config = mapping(secrets.mask(map_leaves({"serverName": "", **row.config}, mcp_server.shown)))
-    if "url" in config:
-        words = [config["url"]]
-    else:
-        words = [config.get("command", "")]
-        args = config.get("args")
-        if isinstance(args, list):
-            words += args
-        elif row.config.get("args"):
-            words.append(args)
-    return {
-        "name": server_name(row),
-        "transport": str(config["transport"]) if "transport" in config else None,
-        "target": " ".join(f'"{word}"' if " " in word else word for word in map(str, words)),
-        "enabled": is_on,
-        "id": row.id,
-        "source": source,
-    }
+    return [server for server in describe_servers(profile).values() if wanted & {server["name"], server["id"]}]

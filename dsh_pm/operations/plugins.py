@@ -1,4 +1,4 @@
-"""Add, remove, update, enable and disable plugins."""
+"""Add and update plugins. Remove, enable and disable plugins, MCP servers and presets."""
 
 from __future__ import annotations
 
@@ -9,19 +9,29 @@ from typing import TYPE_CHECKING
 from dsh_pm.changes import activate, plan
 from dsh_pm.changes.builds import Consent, ask_last
 from dsh_pm.changes.plan import Plan
-from dsh_pm.diagnostics import plugin_codes
+from dsh_pm.diagnostics import general, plugin_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
-from dsh_pm.operations import change
+from dsh_pm.host.model import PresetForm
+from dsh_pm.operations import change, listing
+from dsh_pm.operations.listing import Kind
 from dsh_pm.operations.session import Session
+from dsh_pm.profile import presets
 from dsh_pm.profile.layout import profile_names
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import find_plugin
+from dsh_pm.profile.plugins import find_plugin, find_server, server_rows
 
 if TYPE_CHECKING:
     from dsh_pm.audit import report
 
 IN_NO_PROFILE = plugin_codes.UNKNOWN_NAME.variant(
     "no profile has a plugin '{name}'", "'dshpm list -p NAME' shows what is installed."
+)
+PRESET_HAS_NO_SWITCH = general.CANNOT_EDIT.variant(
+    "{host} offers every preset in its home, and cannot switch '{id}' off",
+    "To take it out, run 'dshpm remove preset:{id}'.",
+)
+SERVER_IN_PRESET = general.CANNOT_EDIT.variant(
+    "server '{name}' is a part of a preset", "Switch the whole preset, or edit the server's row in it."
 )
 
 
@@ -84,11 +94,21 @@ def planning(
 
 
 def remove(session: Session, names: Sequence[str], *, keep_config: bool = False) -> change.Outcome:
+    from dsh_pm.changes import mcp, remove_presets
     from dsh_pm.changes import remove as removal
 
-    return change.edit(
-        session, f"remove {' '.join(names)}", lambda profile: removal.remove(profile, names, keep_config)
-    )
+    def take_out(before: Profile) -> Profile:
+        named = dict.fromkeys(listing.resolve(session, before, text, own_rows=False) for text in names)
+        after = removal.remove(before, [name for kind, name in named if kind is Kind.PLUGIN], keep_config)
+        # A server or a preset may have gone already, with the plugin that brought it.
+        for kind, name in named:
+            if kind is Kind.SERVER and (find_server(after, name) or not find_server(before, name)):
+                after = mcp.remove(after.require_rows(), name)
+            elif kind is Kind.PRESET and (name in presets.presets(after) or name not in presets.presets(before)):
+                after = remove_presets.remove_on_request(after.require_rows(), name)
+        return after
+
+    return change.edit(session, f"remove {' '.join(names)}", take_out)
 
 
 def update(
@@ -134,7 +154,7 @@ def _names_in(session: Session, names: Sequence[str]) -> list[str]:
 def enable(session: Session, names: Sequence[str]) -> change.Outcome:
     def switch_on(profile: Profile) -> Profile:
         for name in names:
-            profile = activate.enable(profile, name)
+            profile = _switch(session, profile, name, on=True)
         return profile
 
     return change.edit(session, f"enable {' '.join(names)}", switch_on)
@@ -149,7 +169,7 @@ def disable(
     def make(profile: Profile) -> plan.Plan:
         after = profile.require_existing()
         for name in names:
-            after = activate.disable(after, name)
+            after = _switch(session, after, name, on=False)
         if everything:
             after = activate.disable_all(after)
         return plan.make(profile, after, blocks)
@@ -158,3 +178,32 @@ def disable(
     if everything:
         words.append("--all")
     return change.run(session, " ".join(words), make)
+
+
+def _switch(session: Session, profile: Profile, text: str, on: bool) -> Profile:
+    kind, name = listing.resolve(session, profile, text)
+    if kind is Kind.PRESET:
+        return _switch_preset(profile.require_rows(), name, on)
+    if kind is Kind.SERVER:
+        row = listing.require_server(profile, name)
+        if row in profile.tree.rows:
+            return activate.switch_row(profile.require_rows(), row, on)
+        if row not in server_rows(profile):
+            raise SERVER_IN_PRESET.refusal(name=name)
+        name = row.id or name  # Its bundle is off, and is found by the row.
+    return activate.enable(profile, name) if on else activate.disable(profile, name)
+
+
+def _switch_preset(profile: Profile, preset_id: str, on: bool) -> Profile:
+    from dsh_pm.changes import preset_rows, remove_presets
+
+    preset = listing.require_preset(profile, preset_id)
+    if profile.host.preset_form is PresetForm.FOLDER:
+        if on:
+            return profile
+        raise PRESET_HAS_NO_SWITCH.refusal(host=profile.host, id=preset_id)
+    if not on and presets.default_id(profile) == preset_id:
+        raise remove_presets.IS_DEFAULT.refusal(id=preset_id)
+    if preset.row:
+        return activate.switch_row(profile, preset.row, on)
+    return preset_rows.ensure(profile, preset_id) if on else profile

@@ -1,30 +1,14 @@
-"""Add, remove and list agent presets."""
+"""Add and remove agent presets."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypedDict
 
 from dsh_pm.changes import plan
 from dsh_pm.changes.remove_presets import remove_on_request
-from dsh_pm.checks import rules
-from dsh_pm.diagnostics import config_codes
-from dsh_pm.formats.secrets import replace_in_text
-from dsh_pm.host.model import PresetForm
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
-from dsh_pm.profile import presets
 from dsh_pm.profile.model import Profile
-
-
-class PresetFields(TypedDict):
-    id: str
-    folder: str | None
-    source: str | None
-    version: str | None
-    edited: bool | None
-    loads: bool
-    problem: str | None
 
 
 def add_presets(session: Session, sources: Sequence[str], *, force: bool = False) -> change.Outcome:
@@ -51,31 +35,3 @@ def remove_presets(session: Session, ids: Sequence[str]) -> change.Outcome:
         return profile
 
     return change.edit(session, f"preset remove {' '.join(ids)}", remove)
-
-
-def list_presets(session: Session) -> list[PresetFields]:
-    profile = session.open().require_existing().require_rows()
-    return [_describe(profile, preset) for preset in presets.presets(profile).values()]
-
-
-def _describe(profile: Profile, preset: presets.Preset) -> PresetFields:
-    faults = []
-    for finding in rules.check(profile):
-        if config_codes.is_about_preset(finding) and finding.subject == preset.id:
-            faults.append(finding)
-    if profile.host.preset_form is PresetForm.ROW:
-        is_offered = bool(preset.row and preset.row.is_on is not False)
-    else:
-        is_offered = bool(preset.file)
-    source = preset.receipt.get("source")
-    if not source and preset.row and not preset.file:
-        source = str(preset.row.origin.layer)
-    return {
-        "id": preset.id,
-        "folder": str(preset.folder) if preset.file else None,
-        "source": replace_in_text(source) if source else None,
-        "version": preset.receipt.get("version"),
-        "edited": bool(presets.edited_files(profile, preset)) if preset.packaged else None,
-        "loads": is_offered and bool(presets.registry(profile)) and all(map(config_codes.PRESET_STALE.matches, faults)),
-        "problem": faults[0].message if faults else None,
-    }

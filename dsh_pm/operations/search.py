@@ -52,7 +52,7 @@ class Matches(NamedTuple):
 
 def search(session: Session, words: Sequence[str], *, limit: int) -> Matches:
     # Only the profile's own files are read, so DSH need not be found.
-    profile = Profile(session.layout, Host())
+    profile = Profile(session.assumed_layout, Host())
     index = catalog.load(project=lambda: session.resolver.project(profile))
     entries = matching_entries(index.entries, words)
     installed = _installed(profile)

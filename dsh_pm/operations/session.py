@@ -6,7 +6,7 @@ import errno
 import os
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,7 +25,7 @@ from dsh_pm.host import find
 from dsh_pm.host.model import Host
 from dsh_pm.language import _
 from dsh_pm.profile import history, store
-from dsh_pm.profile.layout import Layout, default_name, dsh_home
+from dsh_pm.profile.layout import Layout, default_name, dsh_home, implied_name, profile_names
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import cache, context
 
@@ -50,6 +50,10 @@ READ_ONLY = Diagnostic(
 )
 CACHE_READ_ONLY = READ_ONLY.variant(
     "dshpm's cache cannot be written: {cause}", "Make {folder} writable, or set DSHPM_CACHE_DIR to another folder."
+)
+WHICH_PROFILE = general.NO_PROFILE.variant(
+    "the default profile '{name}' does not exist in {home}, which has: {names}",
+    "Name one with -p, or set DSHPM_PROFILE. To create '{name}', name it with -p.",
 )
 HALF_CHANGED = general.INTERRUPTED.variant(
     "another change was interrupted or is still running, so this preview starts from a half-changed profile",
@@ -83,6 +87,8 @@ class Options:
     """Whether each named package may run its install scripts."""
     ask: Callable[[str, str], bool] | None = None
     """Shows a text and asks a yes-or-no question about it. None if nobody can be asked."""
+    choose: Callable[[str, Sequence[str]], str] | None = None
+    """Shows a text and asks for one of the answers. None if nobody can be asked."""
     listener: context.Listener = field(default_factory=context.Listener)
 
 
@@ -131,12 +137,31 @@ class Session:
 
     @cached_property
     def layout(self) -> Layout:
+        """Where the profile is. dshpm asks or refuses if nobody has named one and the default one is missing."""
+        is_named = self.options.profile is not None or self.suggested_profile
+        if not is_named and implied_name(self.home, self.options.env) is None:
+            self._choose_profile()
         return Layout(self.home, self.profile_name)
+
+    @property
+    def assumed_layout(self) -> Layout:
+        """The layout for a command that works without a profile too, and so never asks for one."""
+        return Layout(self.home, self.profile_name)
+
+    def _choose_profile(self) -> None:
+        names = profile_names(self.home)
+        if not self.options.choose:
+            raise WHICH_PROFILE.refusal(name=self.default_profile, home=self.home, names=", ".join(names))
+        text = _("The default profile '{name}' does not exist. Name one with -p, or choose one now.")
+        chosen = self.options.choose(text.format(name=self.default_profile), tuple(names))
+        self.options = replace(self.options, profile=chosen)
+        # The Desktop app's profile has a DSH of its own.
+        vars(self).pop("host", None)
 
     @cached_property
     def host(self) -> Host:
         executable = self.options.dsh or self.options.env.get("DSHPM_DSH")
-        host, problems = find.find(executable, self.options.dsh_version, self.layout.home, self.layout.name)
+        host, problems = find.find(executable, self.options.dsh_version, self.home, self.profile_name)
         self.notices += problems
         return host
 
@@ -183,7 +208,7 @@ class Session:
             folder = Path(finding.at.file).parent
             if folder.parent == self.home / "profiles":
                 name = folder.name
-        return None if name == self.default_profile else name
+        return None if name == implied_name(self.home, self.options.env) else name
 
     def clear_up_tries(self) -> None:
         """What a killed `try` left holds a copy of the credentials, so any command clears it up."""

@@ -61,7 +61,16 @@ def dsh_home(given: str | None = None) -> Path:
 
 
 def default_name(env: Mapping[str, str]) -> str:
-    return env.get("DSHPM_PROFILE") or "web"
+    """DSH sets DSH_PROFILE in the shell of its own agent."""
+    return env.get("DSHPM_PROFILE") or env.get("DSH_PROFILE") or "web"
+
+
+def implied_name(home: Path, env: Mapping[str, str]) -> str | None:
+    """Return the profile that a command without -p reaches. None if the default one does not exist and others do."""
+    name = default_name(env)
+    if os.path.isdir(home / "profiles" / name) or not profile_names(home):
+        return name
+    return None
 
 
 def is_valid_name(name: str) -> bool:
@@ -173,7 +182,7 @@ class Layout:
     def command(self, name: str, *arguments: str) -> str:
         """Return a command for the user to type, which reaches this profile. `name` may have several words."""
         command = Command((*name.split(), *arguments))
-        if self.name != default_name(context.env()):
+        if self.name != implied_name(self.home, context.env()):
             command = command.for_profile(self.name)
         return str(command)
 

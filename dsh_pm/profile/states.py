@@ -51,10 +51,10 @@ def is_archive(layout: Layout, path: Path) -> bool:
     return path.parent == layout.folder / ARCHIVES
 
 
-def take(layout: Layout, errors: Sequence[str], previous: State | None) -> State:
+def take(layout: Layout, store: Store, errors: Sequence[str], previous: State | None) -> State:
     """Save the profile's contents to the store. Packages and archives that are as in `previous` are not read."""
     contents = {path: files.read(path) for path in fixed_files(layout)}
-    store = Store(layout, sound_at_ns=previous["time_ns"] if previous else 0)
+    store.sound_at_ns = previous["time_ns"] if previous else 0
     old_files = previous["files"] if previous else {}
     old_copies = previous["copies"] if previous else {}
     items = _save_files(layout, store, contents, old_files)

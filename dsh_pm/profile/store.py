@@ -47,14 +47,12 @@ class Damaged(OSError):
 class Store:
     """Every read is checked against its hash. Only the holder of the profile's lock may write."""
 
-    def __init__(self, layout: Layout, durable: bool = False, sound_at_ns: int = 0) -> None:
-        """What a `durable` store saves outlasts a power cut, which takes time.
-
-        A part that was written after `sound_at_ns` may be damaged, so its file is read and saved again.
-        """
+    def __init__(self, layout: Layout, durable: bool = False) -> None:
+        """What a `durable` store saves outlasts a power cut, which takes time."""
         self.folder = layout.own_records / "store"
         self.durable = durable
-        self.sound_at_ns = sound_at_ns
+        self.sound_at_ns = 0
+        """A part that was written after this time may be damaged, so its file is read and saved again."""
 
     def read_part(self, name: str) -> bytes:
         try:
@@ -187,6 +185,24 @@ class Store:
             if item["kind"] == FOLDER and tuple(item["parts"]) not in listed:
                 listed.add(tuple(item["parts"]))
                 pending += self.children(item).values()
+
+
+class MemoryStore(Store):
+    """A store that reads the real one, and keeps what is new in memory."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
+        self._new_parts: dict[str, bytes] = {}
+
+    def save_part(self, data: bytes) -> str:
+        name = hashlib.sha256(data).hexdigest()
+        self._new_parts[name] = data
+        return name
+
+    def read_part(self, name: str) -> bytes:
+        if name in self._new_parts:
+            return self._new_parts[name]
+        return super().read_part(name)
 
 
 def _open_private(path: str, flags: int) -> int:

@@ -343,7 +343,7 @@ def _with_range(profile: Profile, candidate: Candidate, first_pick: str | None) 
     parsed = ranges.parse_version(version)
     if ranges.is_range(candidate.spec):
         recorded = candidate.spec
-    elif parsed and parsed.is_release:
+    elif parsed and parsed.is_release and context.env().get("pnpm_config_save_exact") != "true":
         recorded = f"^{version}"
     else:
         recorded = version

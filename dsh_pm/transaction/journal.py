@@ -1,6 +1,6 @@
 """Writing and pruning the history. A change's entry is also the journal that it is reverted from after a kill.
 
-All of this runs under the profile's lock.
+All that writes runs under the profile's lock.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from dsh_pm.changes.plan import Plan
@@ -20,7 +21,7 @@ from dsh_pm.profile.history import FolderMove, PnpmRun, Record, Side, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.package import Manifest
 from dsh_pm.profile.states import State
-from dsh_pm.profile.store import PRIVATE, Damaged, Item, Store, mode_of
+from dsh_pm.profile.store import FOLDER, PRIVATE, Damaged, Item, MemoryStore, Store, mode_of
 from dsh_pm.system import filesystem
 from dsh_pm.transaction import writes
 
@@ -35,7 +36,9 @@ def begin(
     layout = plan.after.layout
     upgrade(layout)
     with suppress(OSError):  # A file that cannot be read must not stop a change that has no need of it.
-        _record_outside_changes(layout, plan.old_errors)
+        outside = _outside_changes(layout, Store(layout), plan.old_errors)
+        if outside:
+            _write_record(outside, layout, history.OUTSIDE)
     paths = [layout.manifest, layout.patch, layout.workspace, layout.lock, *plan.files, *during]
     if pnpm:
         # An install script can edit any file, so those that decide whether DSH starts are copied too.
@@ -194,7 +197,7 @@ def finish(
     if errors is None:
         errors = record["errors"]
     with suppress(OSError):  # `restore` then has only the copies above, and says so.
-        state = states.take(layout, errors, previous)
+        state = states.take(layout, Store(layout), errors, previous)
         record["state"] = snapshot.store.save_bytes(json_edit.dump(state))
     _write_record(snapshot, layout, history.PENDING)
     filesystem.rename(snapshot.folder / history.PENDING, snapshot.folder / history.DONE)
@@ -229,14 +232,35 @@ def upgrade(layout: Layout) -> None:
     old_history.delete_kept(layout, folders)
 
 
-def _record_outside_changes(layout: Layout, errors: Sequence[str]) -> None:
-    """Give what others did since the last entry an entry of its own."""
+def unrecorded(layout: Layout) -> Snapshot | None:
+    """Return what others changed since the last entry, as the entry that the next change will write for it."""
+    if history.interrupted(layout):
+        return None
+    try:
+        return _outside_changes(layout, MemoryStore(layout), ())
+    except OSError:  # The next change records nothing either.
+        return None
+
+
+def entries_until_now(layout: Layout) -> list[Snapshot | history.Unusable]:
+    entries = history.entries(layout)
+    outside = unrecorded(layout)
+    if outside:
+        entries.append(outside)
+    return entries
+
+
+def _outside_changes(layout: Layout, store: Store, errors: Sequence[str]) -> Snapshot | None:
+    """Return an entry for what others did since the last one. Its contents are saved to the store."""
     last = history.last_entry(layout)
+    if last and isinstance(last.store, old_history.Reader):
+        # Contents are compared by their hashes, which an old entry gets only when it is converted.
+        converted = history.load(history.record_file(last.folder) or last.folder, layout, convert_into=store)
+        last = replace(converted, store=store) if isinstance(converted, Snapshot) else None
     if not last:
-        return
-    store = last.store
+        return None
     previous = states.load(last)
-    state = states.take(layout, errors, previous)
+    state = states.take(layout, store, errors, previous)
     if previous:
         before = previous["files"]
         names = [*before, *map(layout.relative, states.fixed_files(layout))]
@@ -252,7 +276,7 @@ def _record_outside_changes(layout: Layout, errors: Sequence[str]) -> None:
     changed = _changed_files(layout, store, names, before, after)
     packages = _changed_packages(layout, store, before, previous, state)
     if not packages and all(layout.records in path.parents for path in changed):
-        return
+        return None
     paths = [layout.manifest, layout.patch, layout.workspace, layout.lock, *changed]
     record = _new_record(layout, "changes made outside dshpm", paths, packages, (previous or last.record)["errors"])
     record["copies"]["before"] = {name: before[name] for name in record["files"] if name in before}
@@ -262,7 +286,7 @@ def _record_outside_changes(layout: Layout, errors: Sequence[str]) -> None:
             if item and name in packages:
                 record["replaced"][name] = item
     record["state"] = store.save_bytes(json_edit.dump(state))
-    _write_record(Snapshot(history.next_folder(layout), record, store), layout, history.OUTSIDE)
+    return Snapshot(history.next_folder(layout), record, store, is_outside=True)
 
 
 def _content(layout: Layout, store: Store, items: Mapping[str, Item], path: Path) -> bytes | None:
@@ -274,6 +298,14 @@ def _content(layout: Layout, store: Store, items: Mapping[str, Item], path: Path
 
 def _parts(item: Item | None) -> list[str] | None:
     return item["parts"] if item else None
+
+
+def _hashes(store: Store, item: Item | None) -> object:
+    """Return what identifies a content. A folder's own hash also covers times, which change when a home is copied."""
+    if item and item["kind"] == FOLDER:
+        with suppress(Damaged):
+            return {name: _hashes(store, child) for name, child in store.children(item).items()}
+    return _parts(item)
 
 
 def _changed_files(
@@ -307,8 +339,8 @@ def _changed_packages(
                 changed[name] = locked.get(name)
         return changed
     for name in [*old_specs, *specs, *previous["copies"], *state["copies"]]:
-        old_source = (previous["links"].get(name), _parts(previous["copies"].get(name)))
-        source = (state["links"].get(name), _parts(state["copies"].get(name)))
+        old_source = (previous["links"].get(name), _hashes(store, previous["copies"].get(name)))
+        source = (state["links"].get(name), _hashes(store, state["copies"].get(name)))
         if (name in previous["packages"]) != (name in state["packages"]):
             differs = True
         elif any(old_source) or any(source) or name not in old_specs or name not in specs:

@@ -24,7 +24,7 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.states import State
 from dsh_pm.profile.store import PRIVATE, Damaged, Item, Store, mode_of
 from dsh_pm.system import filesystem
-from dsh_pm.transaction import restore_packages
+from dsh_pm.transaction import journal, restore_packages
 from dsh_pm.transaction.restore_packages import Wanted
 
 Contents = Mapping[Path, bytes | None]
@@ -74,7 +74,7 @@ class _Copy(NamedTuple):
 def restore(profile: Profile, wanted: int | None, scratch: Path, may_build: bool) -> plan.Plan:
     """Plan a restore. `scratch` is an empty folder that lasts until the plan is applied."""
     layout = profile.layout
-    entries = history.entries(layout)
+    entries = history.entries(layout) if wanted is None else journal.entries_until_now(layout)
     snapshot = _choose(profile, entries, wanted)
     if isinstance(snapshot, history.Unusable):
         raise Refusal(snapshot.finding.as_error())

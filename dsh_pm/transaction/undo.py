@@ -30,7 +30,7 @@ from dsh_pm.profile.package import Manifest
 from dsh_pm.profile.presets import Preset, presets
 from dsh_pm.profile.store import PRIVATE, Damaged, Item, mode_of
 from dsh_pm.system import filesystem
-from dsh_pm.transaction import restore_packages
+from dsh_pm.transaction import journal, restore_packages
 from dsh_pm.transaction.revert import created_presets, revert_edit
 
 FAULTS_RETURN = Diagnostic(
@@ -74,6 +74,8 @@ PRESET_GONE = general.NOT_FOUND.variant(
 def _choose(profile: Profile, wanted: int | None) -> Snapshot | Finding:
     """Return the change to undo. Without an id it is the last that still stands, so each undo goes further back."""
     entries = history.entries(profile.layout)
+    if wanted is not None:
+        entries = journal.entries_until_now(profile.layout)
     undone = history.undone(entries)
     if wanted in undone:
         return ALREADY_UNDONE(id=wanted)

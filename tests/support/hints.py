@@ -11,6 +11,8 @@ from dsh_pm.checks.code import resolve, row_code, services
 from dsh_pm.checks.config import report
 from dsh_pm.diagnostics import config_codes, plugin_codes, source_codes
 from dsh_pm.diagnostics.finding import Command, Diagnostic, format_hint
+from dsh_pm.operations import history
+from dsh_pm.operations import plugins as operations
 from dsh_pm.profile import model, workspace
 from dsh_pm.repair import fix
 from dsh_pm.setup_file import export, read
@@ -196,7 +198,17 @@ CASES = [
     Case(
         config_codes.STAYS_OFF, insert(server(fields="disabled: true, ")), command="mcp add notes --force -- node x.js"
     ),
-    Case(remove.IS_A_SERVER, insert(server()), command="remove notes"),
+    Case(operations.PRESET_HAS_NO_SWITCH, files=folder(), dsh=OLD, command="disable brief"),
+    Case(
+        history.NOT_THE_LAST_CHANGE,
+        before=["disable hmr", {"cordis.patch.yml": "- id: hmr\n  disabled: true\n- id: llm\n  disabled: true\n"}],
+        command="undo",
+    ),
+    Case(
+        history.CHANGED_OUTSIDE,
+        before=["disable hmr", {".npmrc": "fund=false\n"}],
+        command="undo --dry-run",
+    ),
     Case(remove.IN_BOX_ROW, command="remove hmr", is_other_way=True),
     Case(config_codes.PRESET_FORM, insert(PRESET_ROW), dsh=OLD),
     Case(config_codes.FOLDER_NOT_READ, files=folder()),

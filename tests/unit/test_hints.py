@@ -170,7 +170,7 @@ def test_a_command_in_a_hint_names_its_profile(template, shown):
 
 def test_every_command_that_works_on_a_profile_is_known():
     taking = {path[0] for path, command in commands() if "-p" in flags(command)}
-    assert taking - {"cache", "explain", "info", "profile", "search"} == set(PROFILE_COMMANDS)
+    assert taking - {"cache", "explain", "info", "plugin", "profile", "search"} == set(PROFILE_COMMANDS)
 
 
 WORDS = ["a b", "a;b", "a&b|c", "$HOME", "$(x)", "`x`", "it's", "it’s $x", "@x", "@a/b@^1", "a,b", "#x", "~", "*", "名"]

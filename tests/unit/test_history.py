@@ -473,7 +473,7 @@ def test_a_damaged_old_entry_is_left_as_it_is(tmp_path):
 
 def test_an_old_restore_is_undone_with_the_file_that_it_took(tmp_path):
     home = released(tmp_path, "67df947")
-    home.run(undo)
+    home.run(undo, 5)  # The fixture has no copy of otter, which a plain undo would take for an outside change.
     assert "depth" not in home.patch.read_text(encoding="utf-8")
     home.run(undo)
     assert (home.layout.node_modules / "mine/memory.db").read_text(encoding="utf-8") == "What the user told it.\n"

@@ -7,12 +7,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from dsh_pm.cli import tables
 from dsh_pm.cli.command import Command, Context, Group, is_option, with_values
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.cli.options import CHANGES, READS, MissingDashes, UsageError, complete_servers
-from dsh_pm.cli.terminal import Cell, clipped
+from dsh_pm.cli.terminal import clipped
 from dsh_pm.formats.values import MAX_BYTES
 from dsh_pm.language import _, plural
+from dsh_pm.operations import listing
 from dsh_pm.operations import mcp as operation
 
 commands = Group()
@@ -133,15 +135,10 @@ def list_servers(cli: Invocation) -> None:
     Example:
       dshpm mcp list
     """
-    servers = operation.list_servers(cli.session)
+    servers = listing.list_servers(cli.session)
     cli.report.result["servers"] = servers
     cli.heading()
-    states = {True: (_("enabled"), "green"), False: (_("disabled"), "dim"), None: (_("conditional"), "yellow")}
-    rows: list[list[Cell]] = []
-    for server in servers:
-        state = states[server["enabled"]]
-        rows.append([(server["name"], "bold"), state, server["source"], server["transport"] or "-", server["target"]])
-    cli.report.table(rows)
+    cli.report.table([tables.server_row(server) for server in servers])
     if not servers:
         cli.report.say(_("No MCP servers. To add one: {command}").format(command="dshpm mcp add NAME -- COMMAND"))
 

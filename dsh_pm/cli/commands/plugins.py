@@ -1,14 +1,15 @@
-"""dshpm add, remove, update, enable, disable, list and show."""
+"""dshpm add, remove, update, enable, disable, list and show, and `dshpm plugin`, which spells four of them as DSH does."""
 
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from dsh_pm.cli import options, tables, terminal
-from dsh_pm.cli.command import Group
+from dsh_pm.cli.command import Group, is_known_option, is_option, needs_value
 from dsh_pm.cli.invocation import FAILED, Invocation
-from dsh_pm.cli.options import CHANGES, INSTALLS, READS, UsageError, complete_plugins, complete_rows
+from dsh_pm.cli.options import CHANGES, INSTALLS, READS, UsageError, complete_names, complete_plugins
 from dsh_pm.cli.report import Report
 from dsh_pm.cli.terminal import Cell
 from dsh_pm.formats import secrets
@@ -21,9 +22,8 @@ if TYPE_CHECKING:
 commands = Group()
 
 _STATE_COLOURS = {"enabled": "green", "disabled": "dim", "inactive": "dim", "unknown": "yellow"}
-Names = Annotated[
-    list[str], Argument(metavar="NAME...", help="Package names or row ids.", autocompletion=complete_plugins)
-]
+_NAMES_HELP = "Plugins, MCP servers, presets or row ids."
+Names = Annotated[list[str], Argument(metavar="NAME...", help=_NAMES_HELP, autocompletion=complete_names)]
 
 
 @commands.command("add", INSTALLS)
@@ -60,9 +60,9 @@ def remove(
     names: Names,
     keep_config: Annotated[bool, Option("--keep-config", help="Keep its overrides for a later add.")] = False,
 ) -> None:
-    """Remove plugins with their rows, overrides and presets.
+    """Remove plugins, MCP servers or presets.
 
-    It works on a broken profile too. It is also called rm and uninstall.
+    A plugin goes with its rows, overrides and presets. It works on a broken profile too. It is also called rm and uninstall.
 
     \b
     Example:
@@ -79,7 +79,7 @@ def update(
     names: Annotated[
         list[str] | None, Argument(metavar="[NAME...]", help="All plugins by default.", autocompletion=complete_plugins)
     ] = None,
-    latest: Annotated[bool, Option("--latest", help="Go beyond the recorded range or pinned commit.")] = False,
+    latest: Annotated[bool, Option("--latest", "-L", help="Go beyond the recorded range or pinned commit.")] = False,
     accept_risk: Annotated[bool, Option("--accept-risk", help="Take a version that may not work on this DSH.")] = False,
     for_all: options.EveryProfile = False,
 ) -> None:
@@ -109,7 +109,7 @@ def update(
 
 @commands.command("enable", CHANGES)
 def enable(cli: Invocation, names: Names) -> None:
-    """Switch plugins or rows on, each in its old place.
+    """Switch plugins, servers, presets or rows on.
 
     \b
     Example:
@@ -125,14 +125,14 @@ def disable(
     cli: Invocation,
     names: Annotated[
         list[str] | None,
-        Argument(metavar="[NAME...]", help="Package names or row ids.", autocompletion=complete_plugins),
+        Argument(metavar="[NAME...]", help=_NAMES_HELP, autocompletion=complete_names),
     ] = None,
     everything: Annotated[bool, Option("--all", help="Safe mode: switch every plugin off.")] = False,
     accept_risk: Annotated[
         bool, Option("--accept-risk", help="Switch off a row that DSH's own rows wait for.")
     ] = False,
 ) -> None:
-    """Switch plugins or rows off, and keep them installed.
+    """Switch plugins, servers, presets or rows off.
 
     \b
     Examples:
@@ -154,9 +154,9 @@ def list_plugins(
     outdated: Annotated[bool, Option("--outdated", help="Look up newer versions, and show only those.")] = False,
     everything: Annotated[bool, Option("--all", help="Also show DSH's own rows and optional bundles.")] = False,
 ) -> None:
-    """List the plugins, in load order, with their true state.
+    """List the plugins, MCP servers and presets.
 
-    It is also called ls.
+    Plugins come in load order, with their true state. It is also called ls.
 
     \b
     Examples:
@@ -171,15 +171,23 @@ def list_plugins(
     if outdated:
         _list_outdated(cli)
         return
-    plugins, findings = listing.list_plugins(cli.session)
+    plugins, servers, presets, findings = listing.list_plugins(cli.session)
     cli.heading()
-    cli.report.result["plugins"] = plugins
+    cli.report.result.update(plugins=plugins, servers=servers, presets=presets)
     rows = []
     for plugin in plugins:
         rows.append([plugin["name"], plugin["version"] or "-", _state(plugin["state"]), plugin["source"] or ""])
     cli.report.table(rows)
     if not plugins:
         cli.report.say(_("No plugins yet. To find some, run 'dshpm search WORDS'."))
+    if servers:
+        cli.report.say()
+        cli.report.say((_("MCP servers"), "bold"))
+        cli.report.table([tables.server_row(server) for server in servers])
+    if presets:
+        cli.report.say()
+        cli.report.say((_("Presets"), "bold"))
+        cli.report.table([[preset["id"], preset["version"] or "-", tables.preset_state(preset)] for preset in presets])
     if everything:
         _list_the_rest(cli)
     cli.report.tell(findings)
@@ -234,10 +242,17 @@ def _list_outdated(cli: Invocation) -> None:
 @commands.command("show", READS)
 def show(
     cli: Invocation,
-    name: Annotated[str, Argument(metavar="NAME", help="A package name or row id.", autocompletion=complete_rows)],
+    name: Annotated[
+        str,
+        Argument(
+            metavar="NAME",
+            help="A plugin, MCP server, preset or row id.",
+            autocompletion=options.complete_names_and_rows,
+        ),
+    ],
     reveal: options.Reveal = False,
 ) -> None:
-    """Show a plugin's source, state, rows and config.
+    """Show a plugin, server, preset or row, with its config.
 
     \b
     Examples:
@@ -246,8 +261,14 @@ def show(
     """
     from dsh_pm.operations import listing
 
-    plugin, rows = listing.show(cli.session, name, reveal=reveal)
+    rows, plugin, server, preset = listing.show(cli.session, name, reveal=reveal)
     cli.heading()
+    if server:
+        cli.report.result["server"] = server
+        cli.report.table([tables.server_row(server)])
+    if preset:
+        cli.report.result["preset"] = preset
+        tables.show_preset(cli.report, preset)
     if plugin:
         cli.report.result.update(plugin)
         cli.report.table(
@@ -301,3 +322,112 @@ def _show_row(report: Report, target: "Target", listing: "Listing", reveal: bool
         fields["keys"] = [config.as_fields(key) for key in listing.keys]
         tables.show_keys(report, listing.keys, indent="  ")
     return fields
+
+
+# `dsh plugin` hands its words to pnpm, so the pages of plugins use pnpm's commands and flags.
+
+_PNPM_COMMANDS = {
+    "add": ("add", "install", "i"),
+    "remove": ("remove", "rm", "uninstall", "un"),
+    "update": ("update", "up", "upgrade"),
+    "list": ("list", "ls"),
+}
+_ALWAYS_SO = (
+    *("-w", "--workspace-root", "--ignore-workspace-root-check", "-P", "--save-prod", "-S", "--save"),
+    *("--depth=0", "--config.auto-install-peers=false"),
+)
+"""These flags ask for what dshpm does anyway."""
+_PNPM_SWITCHES = {
+    "-E": "save_exact",
+    "--save-exact": "save_exact",
+    "--ignore-scripts": "ignore_scripts",
+    "--offline": "offline",
+    "--prefer-offline": "prefer_offline",
+}
+_PNPM_SETTINGS = {
+    "--registry": "registry",
+    "--config.registry": "registry",
+    "--config.minimumReleaseAge": "minimum_release_age",
+    "--config.minimum-release-age": "minimum_release_age",
+}
+
+
+@commands.command("plugin", ("profile",))
+def plugin_command(
+    cli: Invocation,
+    words: Annotated[list[str], Argument(metavar="COMMAND...", help="add, remove, update or list, as for pnpm.")],
+) -> None:
+    """Run the 'dsh plugin' line from a plugin's page.
+
+    Write dshpm in place of dsh. It takes add, remove, update and list, with dshpm's own options and the usual flags of
+    pnpm.
+
+    \b
+    Examples:
+      dshpm plugin --profile web add dsh-mnemon
+      dshpm plugin --profile web add -w dsh-mnemon@latest --dry-run
+    """
+    # `translate_dsh_plugin` has turned the four commands into dshpm's own, so this is another one.
+    raise _only_for_dsh()
+
+
+def _only_for_dsh() -> UsageError:
+    cause = _("only add, remove, update and list work here. For any other pnpm command, use 'dsh plugin'.")
+    return UsageError(cause, "dshpm plugin")
+
+
+def translate_dsh_plugin(words: list[str]) -> tuple[list[str], dict[str, str]]:
+    """Return dshpm's own line for the words after `dsh plugin`, and the variables that hand settings to pnpm."""
+    flags, arguments, variables = _read_pnpm_words(words)
+    if not arguments:
+        return ["plugin", *flags], {}
+    typed, *arguments = arguments
+    name = next((name for name, spellings in _PNPM_COMMANDS.items() if typed in spellings), None)
+    if name is None or (name == "add" and typed != "add" and not arguments):
+        raise _only_for_dsh()
+    if name == "remove":
+        arguments = [f"plugin:{argument}" for argument in arguments]
+    if name == "update" and arguments and all(argument.endswith("@latest") for argument in arguments):
+        arguments = [argument.removesuffix("@latest") for argument in arguments]
+        flags.append("--latest")
+    if name == "update" and any("@" in argument[1:] for argument in arguments):
+        raise UsageError(_("update takes only names. To get one version, use add NAME@VERSION."), "dshpm plugin")
+    if any(map(is_option, arguments)):
+        flags.append("--")
+    return [name, *flags, *arguments], variables
+
+
+def _read_pnpm_words(words: list[str]) -> tuple[list[str], list[str], dict[str, str]]:
+    """Sort the words into dshpm's own options, the arguments, and pnpm's settings."""
+    flags: list[str] = []
+    arguments: list[str] = []
+    variables = {}
+    rest = iter(words)
+    for word in rest:
+        flag, sign, value = word.partition("=")
+        if not sign and flag in (*_PNPM_SETTINGS, "--depth"):
+            value = next(rest, "")
+        if word == "--":
+            arguments.extend(rest)
+        elif not is_option(word):
+            arguments.append(word)
+        elif word in _ALWAYS_SO or f"{flag}={value}" in _ALWAYS_SO:
+            continue
+        elif word in _PNPM_SWITCHES:
+            variables[f"pnpm_config_{_PNPM_SWITCHES[word]}"] = "true"
+        elif flag in _PNPM_SETTINGS:
+            variables[f"pnpm_config_{_PNPM_SETTINGS[flag]}"] = _require_value(flag, value)
+        elif is_known_option(commands, word):
+            flags.append(word)
+            if needs_value(commands, word):
+                flags.extend(islice(rest, 1))
+        else:
+            cause = _("dshpm does not take pnpm's option {name}. Leave it out, or use 'dsh plugin'.")
+            raise UsageError(cause.format(name=flag), "dshpm plugin")
+    return flags, arguments, variables
+
+
+def _require_value(flag: str, value: str) -> str:
+    if not value or is_option(value):
+        raise UsageError(_("{name} needs a value.").format(name=flag), "dshpm plugin")
+    return value

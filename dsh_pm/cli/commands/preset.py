@@ -4,10 +4,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from dsh_pm.cli import tables
 from dsh_pm.cli.command import Group
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.options import CHANGES, READS, complete_presets
 from dsh_pm.language import _
+from dsh_pm.operations import listing
 from dsh_pm.operations import preset as operation
 
 commands = Group()
@@ -55,14 +57,10 @@ def list_presets(cli: Invocation) -> None:
       dshpm preset list
     """
     report = cli.report
-    presets = operation.list_presets(cli.session)
+    presets = listing.list_presets(cli.session)
     report.result["presets"] = presets
     cli.heading()
     for fields in presets:
-        state = (_("loads"), "green") if fields["loads"] else (_("does not load"), "red")
-        edited = _(", edited") if fields["edited"] else ""
-        report.say((fields["id"], "bold"), f"  {fields['version'] or '-'}  ", state, edited)
-        details = {_("source"): fields["source"], _("folder"): fields["folder"], _("problem"): fields["problem"]}
-        report.table([[f"  {label}", text] for label, text in details.items() if text])
+        tables.show_preset(report, fields)
     if not presets:
         report.say(_("No presets were added. To install one, run 'dshpm preset add SOURCE'."))

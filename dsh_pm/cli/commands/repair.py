@@ -18,6 +18,7 @@ from dsh_pm.language import _, plural, sentences
 
 if TYPE_CHECKING:
     from dsh_pm.operations.bug_report import BugReport
+    from dsh_pm.operations.doctor import Advice
     from dsh_pm.operations.history import ChangeFields
     from dsh_pm.repair.migrate import PluginFields
 
@@ -68,15 +69,39 @@ def _check(cli: Invocation, fix: bool) -> None:
     tally = _tally(diagnosis.findings)
     if any(finding.is_error for finding in diagnosis.findings):
         report.say(tally)
-        if diagnosis.needs_rescue:
-            remedy = cli.session.layout.command("rescue")
-            report.result["remedy"] = remedy
-            report.say(_("If DSH does not start, this makes it start again: {command}").format(command=remedy))
         cli.status = FAILED
     elif cli.flags.boot:
         report.say(sentences(tally, _("{host} started in a trial on a copy.").format(host=diagnosis.profile.host)))
     else:
         report.say(sentences(tally, _("No plugin was started; to try them on a copy, add --boot.")))
+    _show_advice(cli, doctor_operations.advise(diagnosis))
+
+
+def _show_advice(cli: Invocation, advice: "Advice") -> None:
+    report = cli.report
+    layout = cli.session.layout
+    if advice.outside:
+        report.result["changed_outside"] = True
+        report.say(_("The profile was changed outside dshpm: {names}").format(names=advice.outside))
+        if advice.remedy != "restore":
+            report.say(_("To take that back: {command}").format(command=layout.command("restore")))
+    if not advice.remedy:
+        return
+    # The repair must be made for the DSH that the profile was checked against.
+    host_options = []
+    if cli.flags.dsh:
+        host_options += ["--dsh", cli.flags.dsh]
+    if cli.flags.dsh_version and advice.remedy != "rescue":
+        host_options += ["--dsh-version", cli.flags.dsh_version]
+    sentences_by_remedy = {
+        "restore": _("To take that back: {command}"),
+        "doctor --fix": _("To repair it: {command}"),
+        "migrate": _("To make the profile work on this DSH: {command}"),
+        "rescue": _("If DSH does not start, this makes it start again: {command}"),
+    }
+    command = layout.command(advice.remedy, *host_options)
+    report.result["remedy"] = command
+    report.say(sentences_by_remedy[advice.remedy].format(command=command))
 
 
 def _tally(findings: Sequence[Finding]) -> str:
@@ -272,7 +297,7 @@ def history(
 ) -> None:
     """List past changes, newest first, or show one.
 
-    What others changed between two changes of dshpm is an entry too.
+    What was changed outside dshpm is an entry too.
 
     \b
     Examples:
@@ -291,6 +316,9 @@ def history(
     _list_changes(cli, changes)
     if not changes and not findings:
         cli.report.say(_("No changes yet."))
+    if changes and changes[0]["outside"]:
+        command = cli.session.layout.command("restore")
+        cli.report.say(_("To take back what was changed outside dshpm: {command}").format(command=command))
     cli.report.tell(findings)
 
 
@@ -314,7 +342,8 @@ def undo(
 ) -> None:
     """Revert a change, and keep whatever came after it.
 
-    Each plain undo goes one change further back. To redo a change, undo its undo.
+    Each plain undo goes one change further back. To redo a change, undo its undo. To take back what was changed
+    outside dshpm, use 'dshpm restore'.
 
     \b
     Examples:
