@@ -64,6 +64,12 @@ UNKNOWN_TEMPLATES = UNKNOWN.variant(
 UNKNOWN_BUNDLES = UNKNOWN.variant(
     "the list of bundles in {host} is unknown, so that of DSH {other} was assumed: {cause}", _TRY, WARNING
 )
+UNKNOWN_SCHEMAS = UNKNOWN.variant(
+    "the config schemas of {host} are unknown, so the config of its rows was not checked: {cause}", _TRY, WARNING
+)
+UNKNOWN_SETTINGS = UNKNOWN.variant(
+    "the settings of {host} are unknown, so settings.yaml was not checked: {cause}", _TRY
+)
 UNKNOWN_REQUIRED = UNKNOWN.variant("which rows {host} must have in order to start is unknown: {cause}", _TRY)
 UNKNOWN_ENV = UNKNOWN.variant("which variables {host} refuses in a .env file is unknown: {cause}", _TRY)
 UNKNOWN_PARTS = {
@@ -75,6 +81,8 @@ UNKNOWN_PARTS = {
     "templates": UNKNOWN_TEMPLATES,
     "bundles": UNKNOWN_BUNDLES,
     "required": UNKNOWN_REQUIRED,
+    "schemas": UNKNOWN_SCHEMAS,
+    "settings": UNKNOWN_SETTINGS,
 }
 
 

@@ -29,6 +29,14 @@ class Abilities:
     """A bundle's row may name one of that bundle's own dependencies."""
     shares_peers_with_links: bool
     """A linked plugin can import the host's packages that it declares as peers."""
+    reads_platforms: bool
+    """It skips a bundle whose `dsh.bundle.platforms` lacks this system."""
+    validates_rows: bool
+    """It rejects a row whose `disabled`, `group`, `inject` or `isolate` has the wrong type."""
+    has_ctx_root: bool
+    """Otherwise a plugin that reads `ctx.root` gets an exception."""
+    rejects_tool_mode: bool
+    """The row `tools` fails if its config has `mode` or `maxParallelSubCalls`."""
     reloads_bundles: bool
     """A running DSH notices a change to the list of bundles."""
     reloads_without_hmr_row: bool
@@ -54,6 +62,10 @@ VERSIONS: Mapping[str, str] = {
     "resolves_from_patch_file": ">=0.1.2-0",
     "resolves_from_bundle": ">=0.1.5-rc.1",
     "shares_peers_with_links": f">={_REWRITE}",
+    "reads_platforms": ">0.2.1-rc.2",
+    "validates_rows": ">0.2.2-rc.3",
+    "has_ctx_root": "<=0.2.2-rc.1",
+    "rejects_tool_mode": ">0.2.1-rc.2",
     "reloads_bundles": f">={_REWRITE}",
     "reloads_without_hmr_row": f"<{_REWRITE}",
     "moves_stray_credentials": f">={_REWRITE}",
@@ -62,6 +74,12 @@ VERSIONS: Mapping[str, str] = {
     "reads_persona_prefix": ">=0.1.3-alpha.2",
 }
 """The versions that have each ability. It decides only where there is no measurement."""
+
+RETIRED_BUNDLES: Mapping[str, str] = {
+    "@deepseek-ai/dsh-experimental-schedule-bundle": ">0.2.0-rc.2",
+    "@deepseek-ai/dsh-experimental-agent-team-profile": ">0.2.1-rc.2",
+}
+"""The versions that take each bundle out of a profile. An installed DSH is asked instead."""
 
 
 def of(version: str, measured: Mapping[str, bool]) -> Abilities:

@@ -12,6 +12,7 @@ from typing import NamedTuple, NotRequired, TypedDict
 from dsh_pm.diagnostics import general
 from dsh_pm.formats.values import Fields, TextError, Value, from_json, leaves, mapping, mappings, same, to_json
 from dsh_pm.formats.yaml_document import Document
+from dsh_pm.host import releases
 from dsh_pm.host.scratch_home import Command, ProbeError, ScratchHome, cause_in, scratch_home
 from dsh_pm.host.table import SCOPE, Description, EnvRules, Parts, Section, Summary
 from dsh_pm.language import _, english
@@ -34,26 +35,31 @@ class _Modules(TypedDict):
 
     packages: dict[str, list[str]]
     exports: dict[str, list[str]]
-    schemas: dict[str, Description | None]
     awaited: dict[str, list[str] | None]
     provided: dict[str, list[str] | None]
     broken: dict[str, str]
     unknown: dict[str, str]
-    bundles: dict[str, list[str]]
     clients: list[str]
     node: _Node
+    schemas: NotRequired[dict[str, Description | None]]
+    bundles: NotRequired[dict[str, list[str]]]
     required: NotRequired[list[str]]
     templates: NotRequired[dict[str, list[str]]]
     seeds: NotRequired[list[str]]
     env: NotRequired[EnvRules]
 
 
-class _Started(TypedDict):
-    """The answer of probe_services.mjs."""
-
+class _Services(TypedDict):
     provided: dict[str, list[str] | None]
     launcher: list[str]
     conditions: dict[str, dict[str, list[str]]]
+
+
+class _Started(TypedDict):
+    """The answer of probe_services.mjs."""
+
+    unknown: dict[str, str]
+    services: NotRequired[_Services]
     settings: NotRequired[dict[str, Section]]
 
 
@@ -63,6 +69,7 @@ class _Answers:
 
     modules: _Modules | None = None
     bundles: dict[str, list[Fields]] = field(default_factory=dict)
+    templates: dict[str, list[str]] = field(default_factory=dict)
     started: _Started | None = None
     abilities: dict[str, bool] = field(default_factory=dict)
     unknown: dict[str, str] = field(default_factory=dict)
@@ -84,7 +91,7 @@ def measure(command: Command, fingerprint: str) -> Parts:
         required=None,
         broken={},
         node=None,
-        templates=None,
+        templates=surface.templates or None,
     )
     parts: Parts = {"summary": summary, "bundles": surface.bundles}
     modules = surface.modules
@@ -94,8 +101,8 @@ def measure(command: Command, fingerprint: str) -> Parts:
     summary["required"] = modules.get("required")
     summary["broken"] = modules["broken"]
     summary["node"] = modules["node"]["version"]
-    summary["templates"] = modules.get("templates")
-    summary["unknown"].update(modules["unknown"])
+    # The modes left the row `tools` when executors became packages of their own.
+    summary["abilities"]["rejects_tool_mode"] = f"{SCOPE}dsh-tool-executor-native" in modules["packages"]
     if behaviour.abilities.get("dies_on_faulty_row"):
         summary["unknown"].pop("required", None)  # Every row is required.
     private_folders = (str(first.folder), str(context.user_home()))
@@ -112,15 +119,40 @@ def _read_surface(home: ScratchHome) -> _Answers:
     except ProbeError as error:
         answers.unknown["packages"] = str(error)
     if answers.modules:
+        answers.unknown.update(answers.modules["unknown"])
+        answers.templates = answers.modules.get("templates", {})
         try:
             answers.bundles = _outline_bundles(answers.modules)
         except TextError as error:
             answers.unknown["bundles"] = str(error)
+    if not answers.templates:
+        answers.unknown.pop("templates", None)
+        try:
+            answers.templates = _create_default_profiles(home)
+        except ProbeError as error:
+            answers.unknown["templates"] = str(error)
     try:
-        answers.started = _start_web_app(home, answers.modules, answers.bundles)
+        answers.started = _start_web_app(home, answers)
+        answers.unknown.update(answers.started["unknown"])
     except ProbeError as error:
         answers.unknown["services"] = str(error)
     return answers
+
+
+def _create_default_profiles(home: ScratchHome) -> dict[str, list[str]]:
+    """Let DSH create each default profile, and return their bundles.
+
+    Its command line does not list their names, so those of the newest recorded release are tried.
+    """
+    templates = {}
+    for name in releases.nearest(None).templates:
+        home.run("--profile", name, "--dump-default-config")
+        bundles = home.listed_bundles(name)
+        if bundles:
+            templates[name] = bundles
+    if not templates:
+        raise ProbeError("a dump created no profile")
+    return templates
 
 
 def _read_abilities(home: ScratchHome) -> _Answers:
@@ -135,25 +167,27 @@ def _parts_from_modules(modules: _Modules, private_folders: tuple[str, ...]) -> 
     parts: Parts = {
         "packages": modules["packages"],
         "exports": exports,
-        "schemas": {name: _portable(schema, private_folders) for name, schema in modules["schemas"].items()},
         "page": {"seeds": modules.get("seeds"), "packages": modules["clients"]},
         "node": {"builtins": modules["node"]["builtins"]},
     }
+    if "schemas" in modules:
+        parts["schemas"] = {name: _portable(schema, private_folders) for name, schema in modules["schemas"].items()}
     if "env" in modules:
         parts["env"] = modules["env"]
     return parts
 
 
 def _parts_from_start(modules: _Modules, started: _Started, private_folders: tuple[str, ...]) -> Parts:
-    parts: Parts = {
-        "services": {"": (sorted(started["launcher"]), [])},
-        "conditions": dict(sorted(started["conditions"].items())),
-    }
-    provided = {**modules["provided"], **started["provided"]}
-    for module, services in sorted(provided.items()):
-        if services is not None:
-            services = sorted(services)
-        parts["services"][module] = (services, modules["awaited"].get(module))
+    parts: Parts = {}
+    running = started.get("services")
+    if running:
+        parts["services"] = {"": (sorted(running["launcher"]), [])}
+        parts["conditions"] = dict(sorted(running["conditions"].items()))
+        provided = {**modules["provided"], **running["provided"]}
+        for module, services in sorted(provided.items()):
+            if services is not None:
+                services = sorted(services)
+            parts["services"][module] = (services, modules["awaited"].get(module))
 
     sections = started.get("settings")
     if sections:
@@ -165,7 +199,7 @@ def _parts_from_start(modules: _Modules, started: _Started, private_folders: tup
 
 def _outline_bundles(modules: _Modules) -> dict[str, list[Fields]]:
     bundles = {}
-    for name, patch_texts in modules["bundles"].items():
+    for name, patch_texts in modules.get("bundles", {}).items():
         items = []
         for text in patch_texts:
             for item in mappings(Document(text).value):
@@ -188,19 +222,20 @@ def _outline(item: Fields) -> Fields:
     return {**kept, "config": {}}
 
 
-def _start_web_app(home: ScratchHome, modules: _Modules | None, bundles: dict[str, list[Fields]]) -> _Started:
+def _start_web_app(home: ScratchHome, answers: _Answers) -> _Started:
     """Start the web app, without the rows that this build cannot import."""
-    templates = modules.get("templates") if modules else None
-    if not modules or not templates or not templates.get("web"):
-        raise ProbeError("its web profile is unknown")
+    if not answers.modules:
+        # A start shows only the web profile's services, and other profiles would seem to lack theirs.
+        raise ProbeError(answers.unknown["packages"])
+    bundles = answers.templates.get("web") or releases.nearest(None).templates["web"]
     overrides = []
-    for name in templates["web"]:
-        for item in bundles.get(name, ()):
+    for name in bundles:
+        for item in answers.bundles.get(name, ()):
             for row in mappings(item.get("insert")):
-                if row.get("name") in modules["broken"]:
+                if row.get("name") in answers.modules["broken"]:
                     overrides.append({"id": row["id"], "disabled": True})
     started: _Started = home.ask(
-        "probe_services.mjs", bundles=templates["web"], overrides=overrides, arguments=["--no-open", "--port", "0"]
+        "probe_services.mjs", bundles=bundles, overrides=overrides, arguments=["--no-open", "--port", "0"]
     )
     return started
 
@@ -246,8 +281,9 @@ class Trial(NamedTuple):
     """A folder of the trial's files that is linked into node_modules, under its own name."""
 
 
-def _code(mark: str) -> str:
-    return f"export function apply() {{ (globalThis.dshpmRan ??= []).push('{mark}') }}"
+def _code(mark: str, condition: str = "true") -> str:
+    leave_mark = f"if ({condition}) (globalThis.dshpmRan ??= []).push('{mark}')"
+    return f"export function apply(ctx) {{ try {{ {leave_mark} }} catch {{}} }}"
 
 
 def _rows(name: str, ability: str, if_it_runs: bool, more: Sequence[Value] = (), bundles: Sequence[str] = ()) -> Trial:
@@ -280,6 +316,10 @@ _HARMLESS = (
     _bundle("control", "", True),
     _bundle("peers", "checks_version_ranges", False, peerDependencies={"@deepseek-ai/dsh": "<0.0.1"}),
     _bundle("engines", "reads_engines", False, engines={"dsh": "<0.0.1"}),
+    _bundle("platforms", "reads_platforms", False, dsh={"bundle": {"patch": "./rows.yml", "platforms": ["aix"]}}),
+    # A loader that does not validate takes 0 for false.
+    _rows("zero", "validates_rows", False)._replace(rows=[{"id": "zero", "name": "./zero.mjs", "disabled": 0}]),
+    _rows("root", "has_ctx_root", True)._replace(files={"root.mjs": _code("root", "ctx.root")}),
 )
 _DANGEROUS = (
     _rows("faulty-row", "dies_on_faulty_row", False, [{"id": "absent", "name": "./absent.mjs"}]),
@@ -351,6 +391,18 @@ def dump_layer(command: Command, identity: str, beneath: tuple[str, ...], bundle
         return _difference(rows_of(beneath) or [], after)
 
     return _remembered(f"layer {identity} {beneath} {bundle}", compare_dumps)
+
+
+def is_retired(command: Command, identity: str, bundle: str) -> bool:
+    """Return whether DSH takes the bundle out of a profile that lists it."""
+
+    def dump() -> bool:
+        with scratch_home(command) as home:
+            home.profile("probe", [bundle])
+            home.run("--profile", "probe", "--dump-default-config")
+            return bundle not in home.listed_bundles("probe")
+
+    return cache.remembered("host", f"retired {identity} {bundle}", dump)
 
 
 def _remembered(key: str, compute: Callable[[], list[Fields] | None]) -> list[Fields] | None:

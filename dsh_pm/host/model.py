@@ -8,6 +8,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from dsh_pm.formats import ranges
 from dsh_pm.formats.values import Fields, from_json, mapping, mappings
 from dsh_pm.host import abilities, identity, releases, scratch_home
 from dsh_pm.host.identity import Build, Command
@@ -101,8 +102,10 @@ class Host:
 
     @cached_property
     def abilities(self) -> Abilities:
-        measured = self._measured.summary["abilities"] if self._measured else None
-        return abilities.of(self.version or self.known.version, measured or releases.likely_abilities(self.version))
+        values = releases.likely_abilities(self.version)
+        if self._measured:
+            values.update(self._measured.summary["abilities"])
+        return abilities.of(self.version or self.known.version, values)
 
     @cached_property
     def surface(self) -> Surface:
@@ -176,6 +179,8 @@ class Host:
     @property
     def templates(self) -> dict[str, list[str]]:
         """The bundles of each profile that DSH creates by itself."""
+        if self._measured and self._measured.templates:
+            return self._measured.templates
         return self.known.templates
 
     @property
@@ -205,10 +210,27 @@ class Host:
         from dsh_pm.host import measure
 
         if self.command:
-            return measure.dump_layer(self.command, self.identity, beneath, bundle)
+            items = measure.dump_layer(self.command, self.identity, beneath, bundle)
+            # DSH passes over a bundle that it lacks, with words that may change or with none.
+            if items == [{"insert": []}] and bundle not in self.known.bundles:
+                return None
+            return items
         if bundle not in self.known.bundles:
             return None
         return mappings(from_json(self.known.bundles[bundle]))
+
+    def has_retired(self, bundle: str) -> bool:
+        """Whether this DSH takes the bundle out of a profile's list, because it no longer ships it."""
+        from dsh_pm.host import measure
+
+        if not bundle.startswith(SCOPE):
+            return False
+        if self.command:
+            return measure.is_retired(self.command, self.identity, bundle)
+        versions = abilities.RETIRED_BUNDLES.get(bundle)
+        if not versions:
+            return False
+        return ranges.satisfies(self.version or self.known.version, versions, prereleases=True)
 
     def provides(self, package: str) -> bool | None:
         """Whether a plugin can import the package from the host. None if that is unknown."""

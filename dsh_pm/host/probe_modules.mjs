@@ -4,7 +4,7 @@ import { readFileSync, readdirSync, realpathSync, rmSync, writeFileSync } from "
 import { builtinModules, createRequire } from "node:module";
 import { join } from "node:path";
 import { describe, pluginOf } from "./describe_schema.mjs";
-import { SCOPE, codeFileOf, fileOf, listPackages, realPackage, subpathsOf } from "./probe_packages.mjs";
+import { SCOPE, codeFileOf, fileOf, listPackages, readParts, realPackage, subpathsOf } from "./probe_packages.mjs";
 
 const IMPORT_LIMIT_MS = 30000;
 // Of other people's packages, a large set of subpaths (one for each language, say) costs more than it tells.
@@ -24,27 +24,21 @@ export async function apply(ctx, { only }) {
 
 async function readAll(ctx) {
   const packages = listPackages(ctx);
-  const answer = { packages: {}, exports: {}, schemas: {}, awaited: {}, provided: {}, broken: {}, unknown: {} };
+  const answer = { packages: {}, exports: {}, awaited: {}, provided: {}, broken: {} };
   for (const found of packages) await readPackage(found, answer);
   const own = packages.filter(({ name }) => name.startsWith(SCOPE)).map(realPackage);
-  const parts = {
-    templates: readTemplates,
+  const parts = await readParts({
+    templates: () => readTemplates(answer.exports),
+    bundles: () => readBundles(own),
+    schemas: () => readSchemas(Object.keys(answer.awaited)),
     seeds: () => readSeeds(own),
     required: () => readRequiredRows(packages),
-    env: () => readEnvRules(packages),
-  };
-  for (const [part, read] of Object.entries(parts)) {
-    try {
-      answer[part] = await read();
-    } catch (error) {
-      answer.unknown[part] = String(error.message).split("\n")[0];
-    }
-  }
-  const bundles = own.filter(({ manifest }) => manifest.dsh?.bundle?.patch).map((found) => [found.name, patchesOf(found)]);
+    env: () => readEnvRules(packages, answer.exports),
+  });
   const clients = own.filter(({ manifest }) => manifest.dsh?.client).map(({ name }) => name);
   for (const name of builtinModules) await readBuiltIn(name.replace(/^(node:)?/, "node:"), answer);
   const node = { version: process.versions.node, builtins: builtinModules };
-  return { ...answer, bundles: Object.fromEntries(bundles), clients, node };
+  return { ...answer, ...parts, clients, node };
 }
 
 async function readBuiltIn(specifier, answer) {
@@ -57,8 +51,28 @@ async function readBuiltIn(specifier, answer) {
   }
 }
 
-function patchesOf({ folder, manifest }) {
-  return [manifest.dsh.bundle.patch].flat().map((file) => readFileSync(join(folder, file), "utf8"));
+function readBundles(own) {
+  const bundles = {};
+  for (const { name, folder, manifest } of own) {
+    const patch = manifest.dsh?.bundle?.patch;
+    if (patch) bundles[name] = [patch].flat().map((file) => readFileSync(join(folder, file), "utf8"));
+  }
+  if (!Object.keys(bundles).length) throw new Error("none of its packages declares dsh.bundle.patch");
+  return bundles;
+}
+
+async function readSchemas(plugins) {
+  const schemas = {};
+  for (const specifier of plugins) schemas[specifier] = describe(pluginOf(await import(specifier)).Config);
+  if (!Object.values(schemas).some(Boolean)) throw new Error("none of its modules exports a schema as Config");
+  return schemas;
+}
+
+/** DSH moves exports between its packages, so a name is taken from whichever has it. */
+function exporterOf(name, exports) {
+  const specifier = Object.keys(exports).find((key) => key.startsWith(SCOPE) && exports[key].includes(name));
+  if (!specifier) throw new Error(`none of its packages exports ${name}`);
+  return specifier;
 }
 
 async function readPackage(found, answer) {
@@ -94,7 +108,6 @@ function importInTime(specifier) {
 function readPlugin(specifier, exports, file, answer) {
   const plugin = pluginOf(exports);
   if (typeof plugin !== "function" && typeof plugin?.apply !== "function") return;
-  answer.schemas[specifier] = describe(plugin.Config);
   answer.awaited[specifier] = injectedBy(plugin);
   answer.provided[specifier] = providedBy(plugin, exports, readFileSync(file, "utf8"));
 }
@@ -128,9 +141,8 @@ function providedBy(plugin, exports, text) {
   return names.includes(null) ? null : [...new Set(names)];
 }
 
-async function readTemplates() {
-  const { PROFILE_TEMPLATES } = await import(`${SCOPE}dsh-app-boot`);
-  if (!PROFILE_TEMPLATES) throw new Error("dsh-app-boot exports no PROFILE_TEMPLATES");
+async function readTemplates(exports) {
+  const { PROFILE_TEMPLATES } = await import(exporterOf("PROFILE_TEMPLATES", exports));
   const bundlesOf = (template) => [...(template.bundles ?? template)];
   return Object.fromEntries(Object.entries(PROFILE_TEMPLATES).map(([name, each]) => [name, bundlesOf(each)]));
 }
@@ -153,16 +165,18 @@ function readSeeds(own) {
 
 /** The rows that even a host which survives a faulty row cannot do without. */
 function readRequiredRows(packages) {
-  const boot = packages.find(({ name }) => name === `${SCOPE}dsh-app-boot`);
-  const list = /required\w* = new Set\(\[([^\]]*)\]/i.exec(readFileSync(codeFileOf(boot), "utf8"));
-  if (!list) throw new Error("dsh-app-boot holds no list of required rows");
-  return [...list[1].matchAll(/"([^"]+)"/g)].map(([, id]) => id);
+  for (const own of packages.filter(({ name }) => name.startsWith(SCOPE))) {
+    const file = codeFileOf(own);
+    const list = file && /required\w* = new Set\(\[([^\]]*"webserver"[^\]]*)\]/i.exec(readFileSync(file, "utf8"));
+    if (list) return [...list[1].matchAll(/"([^"]+)"/g)].map(([, id]) => id);
+  }
+  throw new Error("none of its packages holds a list of required rows");
 }
 
 /** The names that DSH refuses in a .env file. It exports no list, so each name in its code is put to its own reader. */
-async function readEnvRules(packages) {
-  const { loadLayeredEnv } = await import(`${SCOPE}dsh-app-boot`);
-  if (!loadLayeredEnv) throw new Error("dsh-app-boot exports no loadLayeredEnv");
+async function readEnvRules(packages, exports) {
+  const exporter = exporterOf("loadLayeredEnv", exports);
+  const { loadLayeredEnv } = await import(exporter);
   const isRefused = (name, folder) => {
     const wasSet = name in process.env;
     writeFileSync(join(folder, ".env"), `${name}=1\n`);
@@ -176,10 +190,11 @@ async function readEnvRules(packages) {
       if (!wasSet) delete process.env[name];
     }
   };
-  if (isRefused("HARMLESS_NAME", process.cwd())) throw new Error("dsh-app-boot refuses every .env file");
-  const boot = packages.find(({ name }) => name === `${SCOPE}dsh-app-boot`);
+  if (isRefused("HARMLESS_NAME", process.cwd())) throw new Error("it refuses every .env file");
+  const boot = packages.find(({ name }) => name === exporter);
   const words = readFileSync(codeFileOf(boot), "utf8").matchAll(/["']([A-Z_][A-Z0-9_]+)["']/g);
   const refused = [...new Set([...words].map(([, word]) => word))].filter((word) => isRefused(word, process.cwd())).sort();
+  if (!refused.length) throw new Error("it refuses none of the names in its code");
   const prefixes = refused.filter((word) => word.endsWith("_"));
   const names = refused.filter((word) => !prefixes.some((prefix) => word.startsWith(prefix)));
   return { names, prefixes, allowed_in_home: names.filter((name) => !isRefused(name, process.env.DSH_HOME)) };

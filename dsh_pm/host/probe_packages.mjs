@@ -1,8 +1,8 @@
 // Runs inside DSH: the packages that a plugin can import from it, and what they export.
 
-import { existsSync, readFileSync, readdirSync, statSync } from "node:fs";
+import { existsSync, readFileSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { createRequire } from "node:module";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const SCOPE = "@deepseek-ai/";
@@ -15,12 +15,51 @@ function linkedNames(folder) {
     .flatMap((name) => (name.startsWith("@") ? readdirSync(join(folder, name)).map((rest) => `${name}/${rest}`) : name));
 }
 
+/** Read each part on its own. One that fails is left out, and named under `unknown` with its cause. */
+export async function readParts(readers) {
+  const answer = { unknown: {} };
+  for (const [part, read] of Object.entries(readers)) {
+    try {
+      answer[part] = await read();
+    } catch (error) {
+      answer.unknown[part] = String(error?.message).split("\n")[0];
+    }
+  }
+  return answer;
+}
+
 /** Newer hosts have a service that lists them. Older ones link them into the home. */
-export function listPackages(ctx) {
+function packageFolders(ctx) {
+  const entries = ctx.get("pluginPackages")?.resolution?.entries;
+  if (Array.isArray(entries) && entries[0]?.name && entries[0].packageDir) {
+    return new Map(entries.map(({ name, packageDir }) => [name, packageDir]));
+  }
   const linked = fileURLToPath(new URL("../node_modules", import.meta.url));
-  const listed = ctx.get("pluginPackages")?.current?.entries?.map(({ name, packageDir }) => [name, packageDir]);
-  const folders = new Map(listed ?? linkedNames(linked).map((name) => [name, join(linked, name)]));
-  return [...folders]
+  if (existsSync(linked)) return new Map(linkedNames(linked).map((name) => [name, join(linked, name)]));
+  return dependencyFolders();
+}
+
+/** DSH lends plugins all that it depends on, so Node's own rules give the list too. */
+function dependencyFolders() {
+  const manifest = fileOf(`${SCOPE}dsh/package.json`);
+  if (!manifest) throw new Error("DSH lists no packages, and its own package.json is not found");
+  const folders = new Map([[`${SCOPE}dsh`, dirname(manifest)]]);
+  // The map grows while it is walked.
+  for (const folder of folders.values()) {
+    const file = join(realpathSync(folder), "package.json");
+    const { dependencies, peerDependencies } = readJson(file);
+    for (const name of Object.keys({ ...dependencies, ...peerDependencies })) {
+      if (folders.has(name)) continue;
+      const places = createRequire(file).resolve.paths(`${name}/package.json`);
+      const place = places.find((modules) => existsSync(join(modules, name, "package.json")));
+      if (place) folders.set(name, join(place, name));
+    }
+  }
+  return folders;
+}
+
+export function listPackages(ctx) {
+  return [...packageFolders(ctx)]
     .filter(([name, folder]) => !NATIVE.test(name) && existsSync(join(folder, "package.json")))
     .sort(([a], [b]) => (a < b ? -1 : 1))
     .map(([name, folder]) => ({ name, folder, manifest: readJson(join(folder, "package.json")) }));

@@ -3,20 +3,22 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { describe } from "./describe_schema.mjs";
-import { SCOPE, fileOf } from "./probe_packages.mjs";
+import { SCOPE, fileOf, readParts } from "./probe_packages.mjs";
 import { answerWhenStarted } from "./probe_start.mjs";
 
 export const inject = ["loader"];
 
 const ISOLATE = Symbol.for("cordis.isolate");
-const ACTIVE = 2;
 
 export function apply(ctx) {
-  answerWhenStarted(ctx, () => ({ ...readServices(ctx), settings: readSettings(ctx) }));
+  answerWhenStarted(ctx, () => readParts({ services: () => readServices(ctx), settings: () => readSettings(ctx) }));
 }
 
 function readServices(ctx) {
-  const rows = [...ctx.loader.entries()].filter(({ fiber, options }) => fiber?.state === ACTIVE && options.name.startsWith(SCOPE));
+  // This row runs, so its own state is the one of a running row.
+  const running = ctx.fiber.state;
+  if (running === undefined) throw new Error("a row does not tell whether it runs");
+  const rows = [...ctx.loader.entries()].filter(({ fiber, options }) => fiber?.state === running && options.name.startsWith(SCOPE));
   const provided = Object.fromEntries(rows.map(({ options }) => [options.name, []]));
   const launcher = [];
   const conditions = {};
@@ -24,13 +26,15 @@ function readServices(ctx) {
     const { name, fiber } = ctx.reflect.store[key];
     const row = fiber.entry;
     // A service that a module keeps in a scope of its own serves no other row.
-    if ((row?.ctx ?? ctx.root)[ISOLATE][name] !== key) continue;
+    if ((row?.ctx ?? ctx)[ISOLATE][name] !== key) continue;
     provided[row?.options.name]?.push(name);
     if (row && awaitedInside(fiber).length) (conditions[row.options.name] ??= {})[name] = awaitedInside(fiber);
     if (row && isInProfile(row)) continue;
     const adder = row && rows.find((other) => isInProfile(other) && codeOf(other).includes(`"${row.options.name}"`));
     (adder ? provided[adder.options.name] : launcher).push(name);
   }
+  // A list that is wrong would pass a profile that lacks a service, or refuse one that has it.
+  if (Object.values(provided).flat().length <= launcher.length) throw new Error("its services do not name their rows");
   return { provided, launcher, conditions };
 }
 

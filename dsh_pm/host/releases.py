@@ -137,8 +137,10 @@ def nearest(version: str | None) -> Table:
 
 
 def likely_abilities(version: str | None) -> dict[str, bool]:
-    """Return the abilities that the neighbours of a version agree on."""
+    """Return the abilities that the neighbours of a version agree on. Past the last one, the dates know more."""
     near = neighbours(version)
+    if len(near) == 1:
+        return {}
     before = near[0].summary["abilities"]
     after = near[-1].summary["abilities"]
     return {name: value for name, value in before.items() if after.get(name) == value}

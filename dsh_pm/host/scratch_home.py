@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dsh_pm.formats.values import Value
+from dsh_pm.formats.values import Value, lookup, sequence
 from dsh_pm.system import cache, process
 
 Command = tuple[str, ...]
@@ -44,6 +44,14 @@ class ScratchHome(NamedTuple):
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(text.encode())
         return folder
+
+    def listed_bundles(self, name: str) -> list[str]:
+        """Return the bundles of a profile as DSH has left them. There are none if it does not exist."""
+        manifest = self.folder / "profiles" / name / "package.json"
+        if not manifest.exists():
+            return []
+        bundles = lookup(json.loads(manifest.read_bytes()), ("dsh", "profile", "bundles"))
+        return [str(bundle) for bundle in sequence(bundles)]
 
     @property
     def env(self) -> dict[str, str]:
