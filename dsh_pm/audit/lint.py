@@ -25,7 +25,7 @@ from dsh_pm.profile.presets import ROWS_FILE
 from dsh_pm.sources import trees
 from dsh_pm.sources.resolver import Candidate, Resolver
 from dsh_pm.sources.spec import Archive, Folder
-from dsh_pm.system import context
+from dsh_pm.system import context, filesystem
 
 ON_PACK = ("prepack", "prepare", "postpack")
 
@@ -219,7 +219,7 @@ def _in_preset(packed: Packed, finding: Finding) -> Place | None:
 def _missing_file(packed: Packed, file: Path, at: Place) -> Finding:
     source = packed.source
     name = file.relative_to(source.root).as_posix()
-    if any(os.path.isfile(f"{file}{suffix}") for suffix in modules.SUFFIXES):
+    if any(os.path.isfile(filesystem.unlimited(f"{file}{suffix}")) for suffix in modules.SUFFIXES):
         if "files" in source.fields:
             return NOT_PACKED(file=name, at=at, see=packed.field("files"))
         return NOT_PACKED(file=name, at=at)

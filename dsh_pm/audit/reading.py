@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import filecmp
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -23,6 +22,7 @@ from dsh_pm.profile import fingerprints
 from dsh_pm.profile.files import YamlFile, files_under, names_under
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.package import PATCH_FIELD, Package
+from dsh_pm.system import filesystem
 
 MAX_FILE_BYTES = 2 << 20
 _MAX_PUNCTUATION = 400_000
@@ -94,7 +94,7 @@ def _language(path: Path) -> str | None:
         return "rows"
     if path.suffix:
         return _LANGUAGES.get(path.suffix.lower())
-    with open(path, "rb") as file:
+    with open(filesystem.unlimited(path), "rb") as file:
         first = file.readline(100)
     if first.startswith(b"#!"):
         if b"node" in first:
@@ -109,7 +109,7 @@ def _language(path: Path) -> str | None:
 def _read_file(reading: Reading, path: Path, name: str, language: str) -> None:
     if language == "other":
         reading.skip(name, _("this file is a binary, or in a language that is not read"))
-    elif path.stat().st_size > MAX_FILE_BYTES:
+    elif filesystem.unlimited(path).stat().st_size > MAX_FILE_BYTES:
         reading.skip(name, _("this file is over {size} MiB").format(size=MAX_FILE_BYTES >> 20))
     elif language == "rows":
         file = YamlFile.read(path)
@@ -117,17 +117,17 @@ def _read_file(reading: Reading, path: Path, name: str, language: str) -> None:
         if file.error:
             reading.skip(name, _("this file does not parse"), file.error.line)
     elif language == "page":
-        if re.search(rb"(?i)<script\b", path.read_bytes()):
+        if re.search(rb"(?i)<script\b", filesystem.unlimited(path).read_bytes()):
             reading.skip(name, _("this file is a page with scripts"))
     elif language == "lines":
-        reading.add(name, read_lines(path.read_bytes()))
+        reading.add(name, read_lines(filesystem.unlimited(path).read_bytes()))
         reading.skip(name, _("this file was only searched line by line"))
     else:
         _parse_file(reading, path, name, language)
 
 
 def _parse_file(reading: Reading, path: Path, name: str, language: str) -> None:
-    source = path.read_bytes()
+    source = filesystem.unlimited(path).read_bytes()
     if tree.is_dense(source, _MAX_PUNCTUATION):
         reading.skip(name, _("this file is too dense to parse"))
         return
@@ -147,7 +147,7 @@ def _parse_file(reading: Reading, path: Path, name: str, language: str) -> None:
 
 def _is_passed_over(folder: Path, relative: str) -> bool:
     target = folder / relative
-    is_odd = os.path.isfile(target) and target.suffix != ".json" and _language(target) != "javascript"
+    is_odd = filesystem.unlimited(target).is_file() and target.suffix != ".json" and _language(target) != "javascript"
     return is_odd or "node_modules" in relative
 
 

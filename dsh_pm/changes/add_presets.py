@@ -26,7 +26,7 @@ from dsh_pm.profile.presets import ROWS_FILE, Preset
 from dsh_pm.sources import trees
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Folder, Git, Npm, Source
-from dsh_pm.system import context
+from dsh_pm.system import context, filesystem
 
 ALREADY_A_ROW = PRESET_KEPT.variant("preset '{id}' is already a row of {layer}")
 PERSONA_ADAPTED = ADAPTED.variant("preset '{id}': its persona gets '{key}'")
@@ -212,6 +212,7 @@ def _write_files(
 ) -> Profile:
     """Write the packaged files, and take out the unedited ones that the new release no longer has."""
     root = profile.layout.presets / packaged.id
+    old_hashes = {filesystem.name_on_disk(root, name): digest for name, digest in old_hashes.items()}
     dropped = old_hashes.keys() - contents.keys()
     if dropped:
         for name, data in profile.files_under(root).items():
@@ -230,7 +231,11 @@ def _read_contents(profile: Profile, packaged: PackagedPreset) -> dict[str, byte
         raise config_codes.PRESET_ID.refusal(subject=packaged.id)
     contents = {}
     for path in files.files_under(packaged.folder):
-        contents[path.relative_to(packaged.folder).as_posix()] = files.read(path) or b""
+        name = path.relative_to(packaged.folder).as_posix()
+        if name != ROWS_FILE:
+            # Where case is ignored, a release that renames Helper.mjs to helper.mjs only changes that one file.
+            name = filesystem.name_on_disk(profile.layout.presets / packaged.id, name)
+        contents[name] = files.read(path) or b""
     label = None
     if not Path(packaged.source).exists():
         label = f"{packaged.source}: {packaged.id}/{ROWS_FILE}"

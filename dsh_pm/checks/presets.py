@@ -28,6 +28,7 @@ from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
 from dsh_pm.profile.presets import Preset
+from dsh_pm.system import filesystem
 
 ID_TAKEN = PRESET_ID.variant("the preset id '{subject}' is already used by {owner}", "Give it another id.")
 ID_TAKEN_BY_HOST = PRESET_ID.variant(
@@ -134,7 +135,7 @@ def _find_malformed(file: YamlFile) -> Place | None:
 
 
 def _check_folder(profile: Profile, preset: Preset) -> Iterator[Finding]:
-    if preset.file and (not profile_presets.is_valid_id(preset.id) or preset.folder.is_symlink()):
+    if preset.file and (not profile_presets.is_valid_id(preset.id) or filesystem.is_link(preset.folder)):
         yield FOLDER_SKIPPED(host=profile.host, at=preset.file.place(), subject=preset.id)
     yield from folder_faults(profile, preset)
     yield from _check_inner_rows(profile, preset, preset.folder_rows(), in_folder=True)

@@ -134,6 +134,23 @@ def _double_quoted(text: str) -> str:
     return "".join(characters)
 
 
+def in_ascii(text: str) -> str:
+    """Return YAML text with the same value, in which every character outside ASCII is written as an escape."""
+    from ruamel.yaml import YAML, tokens
+
+    pieces = []
+    position = 0
+    for token in YAML(typ="safe", pure=True).scan(text):
+        if isinstance(token, tokens.ScalarToken) and not token.value.isascii():
+            pieces += [text[position : token.start_mark.index], _double_quoted(token.value)]
+            if token.style in ("|", ">"):
+                pieces.append("\n")  # The last line break belongs to such a text.
+            position = token.end_mark.index
+    pieces.append(text[position:])
+    # Python and YAML have the same escapes for a character's number.
+    return "".join(pieces).encode("ascii", "backslashreplace").decode()
+
+
 def _fits_literal(text: str) -> bool:
     body = text.removesuffix("\n")
     return "\n" in body and body == body.strip() and body.replace("\n", "").isprintable()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -49,10 +48,10 @@ def present() -> Pnpm | None:
         program = context.which(chosen)
         if not program:
             raise BAD_VARIABLE.refusal(path=chosen)
-        return Pnpm([os.path.abspath(program)])
+        return Pnpm([program])
     program = context.which("pnpm")
     if program and _major_version(Pnpm([program])) >= 11:
-        return Pnpm([os.path.abspath(program)])
+        return Pnpm([program])
     app = desktop.find()
     bundled = app.pnpm() if app else None
     if bundled and _major_version(Pnpm(*bundled)) >= 11:

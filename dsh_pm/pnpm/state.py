@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import shutil
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -135,25 +134,18 @@ def clone(source: Path, target: Path) -> None:
 
 def _clone(source: Path, target: Path) -> None:
     if filesystem.is_link(source):
-        filesystem.link_folder(os.readlink(source), target)
+        filesystem.copy_link(source, target)
     elif not source.is_dir():
-        _link_file(str(source), str(target))
+        filesystem.hard_link(str(source), str(target))
     elif source.name == BIN:
-        shutil.copytree(source, target, symlinks=True)  # pnpm does edit the scripts in here.
+        filesystem.copy(source, target)  # pnpm does edit the scripts in here.
     else:
         target.mkdir()
         for entry in list(os.scandir(source)):
             if entry.is_file(follow_symlinks=False):
-                _link_file(entry.path, os.path.join(target, entry.name))
+                filesystem.hard_link(entry.path, os.path.join(target, entry.name))
             else:
                 _clone(source / entry.name, target / entry.name)
-
-
-def _link_file(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
 
 
 class Listing:
@@ -246,7 +238,7 @@ def _entries(file: Path, starts: list[str]) -> list[bytes]:
 
 
 def count_files(folder: Path) -> int:
-    return sum(len(names) for _parent, _folders, names in os.walk(filesystem.unlimited(folder)))
+    return sum(len(names) for _parent, _folders, names in filesystem.walk(folder))
 
 
 def digest_of(file: Path) -> str:
@@ -287,7 +279,7 @@ def _edited_links(node_modules: Path, root: Path, content: Path) -> list[Path]:
     for path, status in filesystem.entries_under(root):
         if status.st_mtime_ns <= installed_ns and path != "package.json":
             continue
-        file = root / path
+        file = filesystem.unlimited(root / path)
         if file.is_file() and file.stat().st_nlink > 1 and not _stored(content, digest_of(file)):
             edited.append(file)
     return edited

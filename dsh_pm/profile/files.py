@@ -6,7 +6,7 @@ import codecs
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,6 +16,7 @@ from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import MAX_BYTES, Fields, KeyPath, LimitError, TextError, Value, sequence, too_large
 from dsh_pm.formats.yaml_document import Document
+from dsh_pm.system import filesystem
 
 Reader = Callable[[Path], bytes | None]
 _SMALL_BYTES = 2000
@@ -31,7 +32,7 @@ def read(path: Path, limit: int = MAX_BYTES) -> bytes | None:
     if path.name.endswith("lock.yaml"):
         limit = _MAX_LOCK_BYTES
     try:
-        with open(path, "rb") as file:
+        with open(filesystem.unlimited(path), "rb") as file:
             status = os.fstat(file.fileno())
             data = b""
             if not stat.S_ISREG(status.st_mode):
@@ -55,14 +56,26 @@ def files_under(folder: Path) -> list[Path]:
 
 def names_under(folder: Path) -> Iterator[str]:
     """Yield the same files as `files_under`, by their paths from the folder, with `/`."""
+    top = filesystem.unlimited(folder)
     pending = [""]
     for prefix in pending:
-        with suppress(OSError), os.scandir(os.path.join(folder, prefix)) as entries:
+        with suppress(OSError), os.scandir(os.path.join(top, prefix.replace("/", os.sep))) as entries:
             for entry in entries:
                 if entry.is_file(follow_symlinks=False):
                     yield prefix + entry.name
-                elif entry.is_dir(follow_symlinks=False) and entry.name not in ("node_modules", ".git"):
+                elif filesystem.is_real_folder(entry) and entry.name not in ("node_modules", ".git"):
                     pending.append(f"{prefix}{entry.name}/")
+
+
+def by_names_on_disk(root: Path, contents: Mapping[Path, bytes | None]) -> dict[Path, bytes | None]:
+    """Merge the paths that are one file on a disk that ignores case. A content wins over a deletion."""
+    merged: dict[Path, bytes | None] = {}
+    for path, data in contents.items():
+        if root in path.parents:
+            path = root / filesystem.name_on_disk(root, path.relative_to(root).as_posix())
+        if merged.get(path) is None:
+            merged[path] = data
+    return merged
 
 
 class Disk:

@@ -6,7 +6,6 @@ dshpm records a hash of each file that it installs. For other packages, pnpm's s
 from __future__ import annotations
 
 import hashlib
-import os
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -117,14 +116,15 @@ def _own_files(node_modules: Path, package: str, packages: list[str]) -> Iterato
     """Yield a package's files and links, without what pnpm has put into its own node_modules."""
     nested = [f"{other}/" for other in packages if other.startswith(f"{package}/")]
     made_by_pnpm = (*nested, f"{package}/node_modules/{state.BIN}/")
-    for path, status in filesystem.entries_under(filesystem.unlimited(node_modules / package)):
+    for path, status in filesystem.entries_under(node_modules / package):
         is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
         if is_file and not f"{package}/{path}".startswith(made_by_pnpm):
             yield path
 
 
 def _is_original(file: Path, path: str, record: dict[str, str], listings: list[state.Listing]) -> bool:
-    if os.path.islink(file):
+    file = filesystem.unlimited(file)
+    if filesystem.is_link(file):
         return False
     try:
         if path in record and _hash(file) == record[path]:

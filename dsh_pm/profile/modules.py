@@ -73,7 +73,7 @@ def entry(package: Package, subpath: str = ".") -> tuple[str | None, Path | None
         choices = [subpath]
     for choice in choices:
         path = package.inside(choice)
-        if path and os.path.isfile(path):
+        if path and os.path.isfile(filesystem.unlimited(path)):
             return declared, path
     return declared, None
 
@@ -129,9 +129,9 @@ def _own_sources(start: Path, package: Package) -> Iterator[bytes]:
     """Yield the content of an entry file, and of the package's files that it seems to import."""
     queue = [start]
     for path in queue:
-        if path.suffix not in (".js", ".mjs", ".cjs") or path.stat().st_size > MAX_BYTES:
+        if path.suffix not in (".js", ".mjs", ".cjs") or filesystem.unlimited(path).stat().st_size > MAX_BYTES:
             continue
-        source = path.read_bytes()
+        source = filesystem.unlimited(path).read_bytes()
         yield source
         for relative in re.findall(_RELATIVE_IMPORT, source):
             imported = _existing_file(to_path(relative.decode(errors="replace"), path.parent))
@@ -141,7 +141,7 @@ def _own_sources(start: Path, package: Package) -> Iterator[bytes]:
 
 def _existing_file(base: Path) -> Path | None:
     for suffix in SUFFIXES:
-        if os.path.isfile(f"{base}{suffix}"):
+        if os.path.isfile(filesystem.unlimited(f"{base}{suffix}")):
             return Path(f"{base}{suffix}")
     return None
 

@@ -14,6 +14,7 @@ from dsh_pm.formats import ranges
 from dsh_pm.formats.values import MISSING, Fields, KeyPath, TextError, assigned, lookup, mapping, sequence
 from dsh_pm.language import _
 from dsh_pm.profile.files import JsonFile, YamlFile
+from dsh_pm.system import filesystem
 
 PATCH_FIELD = ("dsh", "bundle", "patch")
 BUNDLES = ("dsh", "profile", "bundles")
@@ -35,7 +36,7 @@ class Package:
 
     @classmethod
     def at(cls, root: Path, name: str, is_staged: bool = False) -> Package | None:
-        if not os.path.isfile(os.path.join(root, "package.json")):
+        if not os.path.isfile(filesystem.unlimited(os.path.join(root, "package.json"))):
             return None
         return cls(name, root, is_staged)
 
@@ -98,7 +99,7 @@ class Package:
             return None
         # Resolving a path is slow, and only a link on the way can lead out.
         step = path
-        while step != root and not os.path.islink(step):
+        while step != root and not filesystem.is_link(step):
             step = os.path.dirname(step)
         if step != root and not Path(os.path.realpath(path)).is_relative_to(self.real_root):
             return None

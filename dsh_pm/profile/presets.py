@@ -21,6 +21,7 @@ from dsh_pm.profile.files import JsonFile, Reader, YamlFile
 from dsh_pm.profile.layout import SETTINGS, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.receipts import PresetReceipt, PresetUse
+from dsh_pm.system import filesystem
 
 MODULE = "@deepseek-ai/dsh-agent-preset"
 PERSONA = "@deepseek-ai/dsh-persona"
@@ -146,7 +147,10 @@ def edited_files(profile: Profile, preset: Preset) -> list[str]:
     contents = profile.files_under(preset.folder)
     edited = []
     for name, written in preset.packaged.items():
-        if name not in contents or digest(contents[name]) != written:
+        data = contents.get(name)
+        if data is None:
+            data = contents.get(filesystem.name_on_disk(preset.folder, name))
+        if data is None or digest(data) != written:
             edited.append(name)
     return edited
 

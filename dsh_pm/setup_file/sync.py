@@ -347,7 +347,7 @@ def _write(profile: Profile) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
     for stage in profile.packages.stages:
-        shutil.copytree(stage, layout.node_modules, symlinks=True, dirs_exist_ok=True)
+        filesystem.copy(stage, layout.node_modules)
     for name, planned in profile.installs.items():
         if planned and planned.package and not planned.stage:
             (layout.node_modules / name).parent.mkdir(parents=True, exist_ok=True)

@@ -17,6 +17,7 @@ from typing import IO, Literal, NamedTuple
 
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, Diagnostic
+from dsh_pm.system import filesystem
 
 MAX_BYTES = 1 << 30
 MAX_ENTRIES = 200_000
@@ -66,11 +67,11 @@ def unpack(file: Path, label: str, into: Path) -> Path:
     try:
         with ExitStack() as stack:
             for member, parts in _checked(_members(file, _kind(file, label), stack), label):
-                target = into.joinpath(*parts)
+                target = filesystem.unlimited(into.joinpath(*parts))
                 target.parent.mkdir(parents=True, exist_ok=True)
                 content = member.open()
                 if content:
-                    with content, open(target, "wb") as sink:
+                    with content, filesystem.open_to_write(target) as sink:
                         shutil.copyfileobj(content, sink)
                     target.chmod(_plain_mode(member.mode))
     except UnicodeDecodeError:
@@ -86,7 +87,11 @@ def pack(folder: Path, target: Path, with_node_modules: bool) -> None:
     left_out = {".git"}
     if not with_node_modules:
         left_out.add("node_modules")
-    paths = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
+    paths = {}
+    for name, _status in filesystem.entries_under(folder):
+        path = filesystem.unlimited(folder / name)
+        if path.is_file():
+            paths[name] = path
     with gzip.GzipFile(target, "wb", compresslevel=0, mtime=0) as zipped, tarfile.open(fileobj=zipped, mode="w") as tar:
         for name, path in sorted(paths.items()):
             if name.partition("/")[0] in left_out:

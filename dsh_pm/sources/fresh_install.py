@@ -108,7 +108,7 @@ def _as_in_profile(profile: Profile, stage: Path) -> Path:
     for name in state.STATE_FILES:
         path = folder / name
         if path.is_file():
-            path.write_bytes(relocate(path.read_bytes(), stage, layout.folder))
+            filesystem.write(path, relocate(path.read_bytes(), stage, layout.folder))
     for name in state.names(folder):
         link = folder / name
         if not filesystem.is_link(link):
@@ -117,6 +117,6 @@ def _as_in_profile(profile: Profile, stage: Path) -> Path:
         if stage in target.parents:
             target = layout.folder / target.relative_to(stage)
         parent = (layout.node_modules / name).parent.resolve()
-        link.unlink()
+        filesystem.delete_file(link)
         filesystem.link_folder(str(target) if os.name == "nt" else os.path.relpath(target, parent), link)
     return folder

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
+import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -12,12 +16,15 @@ from dsh_pm.diagnostics.finding import ERROR, Diagnostic
 from dsh_pm.formats import ranges
 from dsh_pm.sources import spec
 from dsh_pm.sources.spec import SEMVER, is_commit
-from dsh_pm.system import context, process
+from dsh_pm.system import context, filesystem, process
 
 if TYPE_CHECKING:
     import git
 
 T = TypeVar("T")
+
+_GIT_VARIABLE = "GIT_PYTHON_GIT_EXECUTABLE"
+_import_guard = threading.Lock()
 
 _AS_COMMITTED = ("core.autocrlf=false", "core.symlinks=false")
 
@@ -125,7 +132,7 @@ def fetch_submodules(source: spec.Git, folder: Path) -> None:
     except Failure as failure:
         raise SUBMODULE_FAILED.refusal(address=spec.masked(source.url), cause=str(failure)) from None
     for pointer in list(folder.glob("*/**/.git")):
-        pointer.unlink()  # It is not one of the submodule's files, and must not be copied with them.
+        filesystem.delete_file(pointer)  # It is not one of the submodule's files, and must not be copied with them.
 
 
 def _try_addresses(
@@ -201,10 +208,8 @@ def _open(folder: Path, env: Mapping[str, str] | None = None) -> git.Git:
     program = context.which("git")
     if not program:
         raise GIT_MISSING.refusal()
-    try:
-        import git
-    except ImportError as error:  # As it is imported, GitPython runs `git version` with os.environ.
-        raise Failure(" ".join(str(error).split())) from None
+    _load_gitpython(program)
+    import git
 
     class CallersGit(git.Git):
         # GitPython's `env=` only adds to os.environ, so it cannot keep out a hook's GIT_DIR. Its own runs would also
@@ -218,6 +223,23 @@ def _open(folder: Path, env: Mapping[str, str] | None = None) -> git.Git:
     repository = CallersGit(folder)
     repository.update_environment(**_ENV, **(env or {}))
     return repository
+
+
+def _load_gitpython(program: str) -> None:
+    """As it is imported, GitPython runs `git version`. Only a variable keeps it from searching for a git itself."""
+    with _import_guard:
+        if "git" in sys.modules:
+            return
+        previous = os.environ.get(_GIT_VARIABLE)
+        os.environ[_GIT_VARIABLE] = program
+        try:
+            import_module("git")
+        except ImportError as error:
+            raise Failure(" ".join(str(error).split())) from None
+        finally:
+            del os.environ[_GIT_VARIABLE]
+            if previous is not None:
+                os.environ[_GIT_VARIABLE] = previous
 
 
 def _cause(errors: str) -> str:

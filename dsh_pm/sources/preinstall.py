@@ -10,7 +10,6 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import shutil
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
@@ -147,7 +146,7 @@ def _seed(
             (folder / ARCHIVES).mkdir(exist_ok=True)
             state.clone(profile.layout.folder / path, folder / path)
     if (source / state.BIN).is_dir():
-        shutil.copytree(source / state.BIN, target / state.BIN, symlinks=True)
+        filesystem.copy(source / state.BIN, target / state.BIN)
     stand_ins = []
     for name in {state.top_level(location) for location in locations} - specs.keys():
         data = (source / name / "package.json").read_bytes()
@@ -175,9 +174,9 @@ def _unlink_commands(root: Path) -> None:
             continue
         command = Path(os.path.normpath(root / path))
         for file in [command, *files.files_under(command)]:
-            if root in file.parents and file.is_file() and not filesystem.first_link(file, root):
+            if root in file.parents and filesystem.unlimited(file).is_file() and not filesystem.first_link(file, root):
                 copy = file.with_name(f"{file.name}.dshpm-copy")
-                shutil.copy2(file, copy)
+                filesystem.copy(file, copy)
                 filesystem.rename(copy, file)
 
 

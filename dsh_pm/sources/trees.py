@@ -16,7 +16,7 @@ from dsh_pm.profile.package import Package, is_package_name
 from dsh_pm.profile.presets import ROWS_FILE
 from dsh_pm.sources import spec
 from dsh_pm.sources.spec import Archive, Folder, Git
-from dsh_pm.system import context
+from dsh_pm.system import context, filesystem
 
 _NOT_SHIPPED = {"node_modules", "test", "tests", "__tests__", "fixtures", "example", "examples", "templates", "docs"}
 _MAX_LEVELS = 4
@@ -105,13 +105,13 @@ def _has_plugin(root: Path) -> bool:
 
 
 def _folders_with(root: Path, file: str) -> Iterator[Path]:
-    for parent, folders, names in os.walk(root):
-        is_deep = len(Path(parent).relative_to(root).parts) >= _MAX_LEVELS
+    for parent, folders, names in filesystem.walk(root):
+        is_deep = len(parent.relative_to(root).parts) >= _MAX_LEVELS
         if is_deep or (file == ROWS_FILE and file in names):
             folders.clear()
         folders[:] = sorted(set(folders) - _NOT_SHIPPED - {".git"})
         if file in names:
-            yield Path(parent)
+            yield parent
 
 
 def preset_folders(root: Path) -> list[Path]:

@@ -72,7 +72,7 @@ def scratch(purpose: str) -> Path:
             if is_old and _is_removable(old):
                 discard(old)
     made = parent.resolve() / f"dshpm-{os.getpid()}-{purpose}-{os.urandom(4).hex()}"
-    made.mkdir(mode=0o700)
+    filesystem.make_private_folder(made)
     return made
 
 
@@ -132,7 +132,7 @@ def save(kind: str, key: str, value: Value) -> None:
     partial = file.with_name(f"{file.name}.dshpm-{os.getpid()}-{threading.get_ident()}")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(_header(body) + body)
+        filesystem.write(partial, _header(body) + body)
         filesystem.rename(partial, file)
     except OSError:
         discard(partial)

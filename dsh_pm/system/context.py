@@ -6,7 +6,6 @@ It is a context variable, so that operations in different threads do not see eac
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -18,6 +17,8 @@ from typing import Any, TypeVar, cast
 T = TypeVar("T")
 
 _IS_WINDOWS = os.name == "nt"
+_WINDOWS_PROGRAMS = (".com", ".exe", ".bat", ".cmd")
+"""PATHEXT also lists scripts, such as .js, which only Explorer and the shells can start."""
 _current: ContextVar[Context] = ContextVar("context")
 
 
@@ -85,20 +86,30 @@ def once(key: Hashable, compute: Callable[[], T]) -> T:
     return cast(T, answers[key])
 
 
-def which(program: str) -> str | None:
-    path = env().get("PATH", os.defpath)
-    command = shutil.which(program, path=path)
-    if command is None or not _IS_WINDOWS:
-        return command
-    # On Windows, Python 3.12.0 finds the shell script that npm puts beside each .cmd file, which cannot be started.
-    endings = [ending for ending in env().get("PATHEXT", "").lower().split(";") if ending]
-    if not endings or command.lower().endswith(tuple(endings)):
-        return command
-    for ending in endings:
-        command = shutil.which(program + ending, path=path)
-        if command:
-            return command
+def which(program: str, path: str | None = None) -> str | None:
+    """Find a program in the absolute folders of PATH, or of `path`. A name with a folder in it is taken as it is.
+
+    shutil.which would look in the current folder too, which may be that of a plugin that is not trusted.
+    """
+    names = [program]
+    if _IS_WINDOWS and not program.lower().endswith(_WINDOWS_PROGRAMS):
+        names = [program + ending for ending in _WINDOWS_PROGRAMS]
+    folders = [""] if os.path.dirname(program) else program_folders(path)
+    for folder in folders:
+        for name in names:
+            file = os.path.join(folder, name)
+            if os.path.isfile(file) and os.access(file, os.X_OK):
+                return os.path.abspath(file)
     return None
+
+
+def program_folders(path: str | None = None) -> list[str]:
+    """Return the absolute folders of PATH, or of `path`. An empty entry would mean the current folder."""
+    if path is None:
+        path = env().get("PATH", os.defpath)
+    if _IS_WINDOWS:
+        path = path.replace('"', "")
+    return [folder for folder in path.split(os.pathsep) if Path(folder).is_absolute()]
 
 
 def user_home() -> Path:

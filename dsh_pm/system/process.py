@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shlex
 import signal
@@ -81,7 +82,43 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     if not has_terminal:
         env.update(NO_PROMPTS)
     env.update(extra or {})
-    return env
+    return without_current_folder(env)
+
+
+def without_current_folder(env: Mapping[str, str]) -> dict[str, str]:
+    """Keep a child from taking its own programs from the current folder, as `pnpm.cmd` would take `node`."""
+    result = dict(env)
+    if "PATH" in env:
+        result["PATH"] = os.pathsep.join(context.program_folders(env["PATH"])) or os.defpath.lstrip(".;")
+    if sys.platform == "win32":
+        result["NODEFAULTCURRENTDIRECTORYINEXEPATH"] = "1"  # cmd.exe, Node and Windows itself read it.
+    return result
+
+
+def located(command: Sequence[str]) -> list[str]:
+    """Return the command with the path of its program. Windows would look for a bare name in the current folder."""
+    program, *arguments = command
+    if os.path.dirname(program):
+        return list(command)
+    path = context.which(program)
+    if not path:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), program)
+    return [path, *arguments]
+
+
+def decode(output: bytes) -> str:
+    """Return what a program wrote. Node and git write UTF-8, but the cmd.exe around them uses a code page."""
+    if sys.platform != "win32":
+        return output.decode(errors="replace")
+    from dsh_pm.system import windows
+
+    lines = []
+    for line in output.splitlines(keepends=True):
+        try:
+            lines.append(line.decode())
+        except UnicodeDecodeError:
+            lines.append(line.decode(windows.console_encoding() or "oem", errors="replace"))
+    return "".join(lines)
 
 
 @contextmanager
@@ -101,7 +138,7 @@ def started(
     start = time.monotonic()
     sink = output or subprocess.PIPE
     with subprocess.Popen(
-        command,
+        located(command),
         cwd=cwd,
         env=environment(env),
         stdin=subprocess.DEVNULL,
@@ -141,8 +178,8 @@ def run(
         except subprocess.TimeoutExpired:
             # English, like a program's own errors: callers search it, and may keep it in the cache.
             return Outcome(-1, "", f"timed out: no answer after {timeout:g} s")
-        out = raw_out.decode(errors="replace")
-        err = raw_err.decode(errors="replace")
+        out = decode(raw_out)
+        err = decode(raw_err)
         return Outcome(child.returncode, out, err)
 
 

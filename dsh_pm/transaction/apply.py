@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 
 from dsh_pm.changes.plan import FolderPlan, Plan
 from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Refusal
+from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Place, Refusal
 from dsh_pm.diagnostics.history_codes import REVERT_FAILED
 from dsh_pm.profile import history
 from dsh_pm.profile.history import Snapshot
@@ -23,6 +23,10 @@ NOT_REVERTED = REVERT_FAILED.variant(
     "an earlier change did not finish, and could not be reverted: {error}",
     "Remove that cause, and the next dshpm command finishes the revert. Until then, some plugins may be off.",
     WARNING,
+)
+IN_USE = general.FILES_IN_USE.variant(
+    "another program is using {name}, so Windows cannot replace or delete it",
+    "Quit DSH, or the other program that has the file open, and try again.",
 )
 DESKTOP_RUNNING = Diagnostic(
     "desktop-running",
@@ -46,6 +50,9 @@ def apply(plan: Plan, summary: str, verify: Verifier | None = None) -> int | Non
         if history.interrupted(layout) or plan.before.disk.is_stale():
             return None
         with closing(make_transaction()) as transaction:
+            in_use = filesystem.file_in_use(transaction.paths_to_replace())
+            if in_use:
+                raise IN_USE.refusal(name=in_use.name, at=Place(in_use))
             if not transaction.begin(summary):
                 return None
             try:

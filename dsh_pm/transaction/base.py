@@ -29,6 +29,10 @@ class Transaction:
         self.during: dict[Path, bytes | None] = {}
         self._written: dict[Path, bytes | None] = {}
 
+    def paths_to_replace(self) -> list[Path]:
+        """Return the files and folders that the change may replace or delete."""
+        return [*self.plan.files, *self.plan.moves_aside]
+
     def begin(self, summary: str) -> bool:
         """Record what a revert needs. Return False if the plan turns out to be out of date."""
         self._begin(summary, at_risk=(), pnpm=None)

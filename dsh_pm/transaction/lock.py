@@ -20,7 +20,7 @@ from dsh_pm.language import _
 from dsh_pm.pnpm import run
 from dsh_pm.profile import files, history
 from dsh_pm.profile.layout import Layout
-from dsh_pm.system import context, process
+from dsh_pm.system import context, filesystem, process
 from dsh_pm.transaction.writes import remove_empty_folders
 
 WAIT_S = 120.0
@@ -127,13 +127,13 @@ def announcing_pnpm(layout: Layout) -> Iterator[Callable[[int], None]]:
 
     def announce(pid: int) -> None:
         record.parent.mkdir(exist_ok=True)
-        record.write_bytes(b'{"pid":%d,"grouped":false}' % pid)
+        filesystem.write(record, b'{"pid":%d,"grouped":false}' % pid)
 
     try:
         yield announce
     finally:
         with suppress(OSError):
-            record.unlink()
+            filesystem.delete_file(record)
             record.parent.rmdir()
 
 
@@ -154,7 +154,7 @@ def _is_pnpm_running(layout: Layout) -> bool:
         if holder and not holder.is_unrelated:
             return True
     with suppress(OSError):
-        file.unlink()
+        filesystem.delete_file(file)
         file.parent.rmdir()
     return False
 
@@ -173,7 +173,10 @@ def _wait(attempt: Callable[[], bool], describe: Callable[[], str]) -> None:
 
 
 def _create(file: Path) -> bool:
-    file.parent.mkdir(mode=0o700 if file.name == "lock" else 0o777, parents=True, exist_ok=True)
+    if file.name == "lock":
+        filesystem.make_private_folder(file.parent)
+    else:
+        file.parent.mkdir(parents=True, exist_ok=True)
     try:
         descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o600)
     except (FileExistsError, FileNotFoundError):  # The last holder may have swept the empty folder away.
@@ -186,7 +189,7 @@ def _create(file: Path) -> bool:
         with open(descriptor, "wb") as record:
             record.write(b"%d\n" % os.getpid())
     except BaseException:
-        file.unlink()
+        filesystem.delete_file(file)
         raise
     return True
 
@@ -224,18 +227,18 @@ def _take_over(file: Path, record: bytes) -> None:
         return
     try:
         if files.read(file) == record and _is_stale(file, record):
-            file.unlink(missing_ok=True)
+            filesystem.delete_file(file)
     finally:
-        claim.unlink(missing_ok=True)
+        filesystem.delete_file(claim)
 
 
 def _drop_if_stale(claim: Path) -> None:
     record = files.read(claim)
     if record is not None and _is_stale(claim, record):
-        claim.unlink(missing_ok=True)
+        filesystem.delete_file(claim)
 
 
 def _release(file: Path, home: Path) -> None:
     with suppress(OSError):
-        file.unlink()
+        filesystem.delete_file(file)
         remove_empty_folders(file.parent, home)

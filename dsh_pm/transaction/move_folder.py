@@ -27,7 +27,12 @@ _LEFT_OUT = (".plugin-manager", "cordis.yml")
 
 class MoveFolder(Transaction):
     plan: FolderPlan
-    copy: FolderCopy | None = None
+
+    def paths_to_replace(self) -> list[Path]:
+        paths = super().paths_to_replace()
+        if not self.plan.move.arrives:
+            paths.append(self.layout.folder)
+        return paths
 
     def begin(self, summary: str) -> bool:
         plan = self.plan
@@ -37,9 +42,9 @@ class MoveFolder(Transaction):
             require_free(self.layout)
         if plan.source:
             _delete_staging(self.layout)
-            self.copy = FolderCopy(plan.source, self.layout, plan.move.aside(self.layout))
+            copy = FolderCopy(plan.source, self.layout, plan.move.aside(self.layout))
             with context.step(_("Copying profile {name}").format(name=plan.source.name)):
-                self.copy.prepare(plan.after.edits)
+                copy.prepare(plan.after.edits)
             # `dsh plugin` may have written to the source meanwhile, since that profile is not locked.
             if _is_busy(plan.source) or plan.before.disk.is_stale():
                 return False
@@ -58,8 +63,7 @@ class MoveFolder(Transaction):
         _rename(plan.move, self.layout)
         real = Profile(self.layout, plan.after.host)
         # Only a copy is judged. An undo brings back what was there, right or wrong.
-        if self.copy:
-            self.copy.finish()
+        if plan.source:
             self._refuse_new_errors(real)
         if verify and plan.move.arrives:
             verify(real)
@@ -128,8 +132,6 @@ class FolderCopy:
         self.source = source
         self.target = target
         self.staging = staging
-        self.junctions: list[tuple[str, Path]] = []
-        """Links for Windows, which can be made only once the folder that they lead into is in its place."""
 
     def prepare(self, contents: Mapping[Path, bytes | None]) -> None:
         """Fill the staging folder. `contents` replace the source's files of the same name.
@@ -143,10 +145,8 @@ class FolderCopy:
             if path.parent != self.target.folder or data is None:
                 continue
             original = source.folder / path.name
-            mode = 0o644
-            if original.exists():
-                mode = (original.stat().st_mode & 0o777) | 0o200
-            writes.create(self.staging / path.name, data, mode)
+            mode = filesystem.mode_of(original) or 0o644
+            writes.create(self.staging / path.name, data, (mode & 0o777) | 0o200)
             written.add(path.name)
         if not source.folder.exists():
             return
@@ -162,7 +162,7 @@ class FolderCopy:
         for name in state.STATE_FILES[:2]:
             file = self.staging / source.node_modules.name / name
             if file.is_file() and not file.is_symlink():
-                file.write_bytes(self._with_new_folder(file.read_bytes()))
+                filesystem.write(file, self._with_new_folder(file.read_bytes()))
 
     def _with_new_folder(self, data: bytes) -> bytes:
         """Put the copy's folder into a record of pnpm's, since pnpm rebuilds a node_modules that names another."""
@@ -187,7 +187,7 @@ class FolderCopy:
 
     def _link(self, path: Path, relative: Path) -> None:
         """Copy a link. One into the source then leads into the copy, and any other leads where it did."""
-        written = os.readlink(path).removeprefix("\\\\?\\")
+        written = filesystem.ordinary(os.readlink(filesystem.unlimited(path)))
         goal = Path(os.path.normpath(path.parent.resolve() / written))
         source = self.source
         target = self.target.folder.resolve()
@@ -201,13 +201,7 @@ class FolderCopy:
                 goal = new / goal.relative_to(old)
                 break
         text = str(goal)
-        if not os.path.isabs(written):
+        # Windows needs no privilege for a link with an absolute path.
+        if not os.path.isabs(written) and os.name != "nt":
             text = os.path.relpath(goal, (target / relative).parent)
-        if os.name == "nt" and path.is_dir():
-            self.junctions.append((text, self.target.folder / relative))
-        else:
-            os.symlink(text, self.staging / relative)
-
-    def finish(self) -> None:
-        for text, path in self.junctions:
-            filesystem.link_folder(text, path)
+        filesystem.copy_link(filesystem.unlimited(path), filesystem.unlimited(self.staging / relative), text)

@@ -64,6 +64,10 @@ class _PackageChange(Transaction, ABC):
     def backup(self) -> Path:
         return self.snapshot.folder / history.BACKUP
 
+    def paths_to_replace(self) -> list[Path]:
+        names = [*self.survey.replaced, *self.survey.unstable]
+        return super().paths_to_replace() + [self.folder / name for name in names]
+
     def begin(self, summary: str) -> bool:
         survey = self.survey
         pnpm = PnpmRun(present=survey.present, arriving=self.arriving, archives=[file.name for file in self.archives])
@@ -145,7 +149,7 @@ class Swap(_PackageChange):
         self.irreplaceable = self.survey.replaced
         for name, source in self.sources.items():
             if source and os.path.lexists(source):
-                node_modules.copy(source, self.folder / name)
+                filesystem.copy(source, self.folder / name)
             else:
                 writes.remove_empty_folders((self.folder / name).parent, self.layout.folder)
         # Damaged code that an undo brings back must not pass for the original.
@@ -176,7 +180,7 @@ class _Install(_PackageChange):
         for name, install in self.installs.items():
             if install and install.hand_copy:
                 filesystem.delete(self.folder / name)
-                node_modules.copy(install.hand_copy, self.folder / name)
+                filesystem.copy(install.hand_copy, self.folder / name)
         for name, own in holders.items():
             self._carry_over(name, own)
         for name in survey.replaced:
@@ -246,6 +250,10 @@ class RunPnpm(_Install):
     def __init__(self, plan: Plan, has_pnpm: bool) -> None:
         super().__init__(plan, None)
         self.has_pnpm = has_pnpm
+
+    def paths_to_replace(self) -> list[Path]:
+        names = [*self.survey.orphans, *self.survey.foreign]
+        return super().paths_to_replace() + [self.folder / name for name in names]
 
     def begin(self, summary: str) -> bool:
         survey = self.survey

@@ -126,6 +126,8 @@ def _lost_files(layout: Layout, name: str, install: Install | None) -> list[str]
 
 
 def _is_same_file(first: Path, second: Path) -> bool:
+    first = filesystem.unlimited(first)
+    second = filesystem.unlimited(second)
     return first.is_file() and second.is_file() and filecmp.cmp(first, second, shallow=False)
 
 
@@ -166,6 +168,7 @@ def _with_copy(profile: Profile, name: str, source: Path | Damaged | None) -> Pr
 def _has_same_modes(root: Path, source: Path) -> bool:
     if filesystem.is_link(source):
         return True
+    root = filesystem.unlimited(root)
     return all((root / path).lstat().st_mode == status.st_mode for path, status in filesystem.entries_under(source))
 
 
@@ -194,6 +197,8 @@ def _touched(root: Path, since_ns: int) -> frozenset[str]:
 
 
 def _differences(first: Path, second: Path, path: str = "") -> Iterator[str]:
+    first = filesystem.unlimited(first)
+    second = filesystem.unlimited(second)
     if filesystem.is_link(first) or filesystem.is_link(second):
         if not (filesystem.is_link(first) and filesystem.is_link(second) and os.readlink(first) == os.readlink(second)):
             yield path

@@ -28,7 +28,7 @@ from dsh_pm.profile.history import Side, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Manifest
-from dsh_pm.profile.store import PRIVATE, Damaged
+from dsh_pm.profile.store import Damaged
 from dsh_pm.system import filesystem
 from dsh_pm.transaction import journal, lock, node_modules, writes
 
@@ -98,7 +98,7 @@ def _delete_pnpms_probes(folder: Path) -> None:
     for path in folder.glob("_tmp_*"):
         with suppress(OSError):
             if re.fullmatch(r"_tmp_\d+_[0-9a-f]+", path.name) and not path.stat().st_size:
-                path.unlink()
+                filesystem.delete_file(path)
 
 
 def _write(snapshot: Snapshot, layout: Layout, path: Path, data: bytes | None) -> None:
@@ -109,8 +109,7 @@ def _write(snapshot: Snapshot, layout: Layout, path: Path, data: bytes | None) -
         mode = snapshot.mode("before", name)
     if files.read(path) != data or (data is None and writes.partial_of(path).exists()):
         writes.put(layout, path, data, journal.spare_copy(snapshot, data), mode)
-    with suppress(NotADirectoryError):
-        writes.partial_of(path).unlink(missing_ok=True)
+    filesystem.delete_file(writes.partial_of(path))
 
 
 def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
@@ -125,7 +124,7 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
     holders = user_files.find(layout, aside)
     for name, place in aside.items():
         with suppress(OSError):
-            os.renames(folder / name, place)
+            filesystem.move(folder / name, place)
     try:
         with lock.announcing_pnpm(layout) as announce:
             run.install(layout.folder, on_start=announce)
@@ -135,7 +134,7 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
         ignored = [(name, folder / ".ignored" / name) for name in state.names(folder / ".ignored")]
         for name, place in [*ignored, *aside.items()]:
             if os.path.lexists(place) and not os.path.lexists(folder / name):
-                os.renames(place, folder / name)
+                filesystem.move(place, folder / name)
         for name, own in holders.items():
             _save_users_files(aside[name], folder / name, own)
         filesystem.delete(folder / ".dshpm-damaged")
@@ -152,7 +151,7 @@ def _save_users_files(old: Path, new: Path, own: UserFiles) -> None:
     paths = [*own.added, *own.edited, *own.unknown]
     node_modules.carry_over(old, new, paths)
     for path in paths:
-        if (new / path).is_file() and not node_modules.has_same_files(old, new, [path]):
+        if filesystem.unlimited(new / path).is_file() and not node_modules.has_same_files(old, new, [path]):
             filesystem.rename(old / path, new / f"{path}.dshpm-kept")
 
 
@@ -357,5 +356,5 @@ def _keep_aside(layout: Layout, path: Path, replacement: bytes | None) -> list[F
     while os.path.lexists(copy) and files.read(copy) != now:
         number += 1
         copy = path.with_name(f"{path.name}.dshpm-kept-{number}")
-    writes.put(layout, copy, now, mode=PRIVATE)  # A patch file may hold secrets.
+    writes.put(layout, copy, now, mode=filesystem.PRIVATE)  # A patch file may hold secrets.
     return [KEPT_ASIDE(name=path.name, copy=copy.name, at=Place(copy))]

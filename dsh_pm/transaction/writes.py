@@ -19,14 +19,13 @@ from dsh_pm.profile.layout import Layout, protecting
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.profile.presets import ROWS_FILE
-from dsh_pm.profile.store import PRIVATE, mode_of
 from dsh_pm.system import filesystem
 
 
 def put(layout: Layout, path: Path, data: bytes | None, spare: Path | None = None, mode: int | None = None) -> None:
     """Write a file of the home, or for None delete it, unless a link of the user's protects it."""
     if layout.is_private(path):
-        mode = PRIVATE
+        mode = filesystem.PRIVATE
     if data is not None or not protecting(layout, path):
         replace_file(path, data, layout.home, spare, mode=mode)
 
@@ -39,33 +38,33 @@ def replace_file(
     `spare` is a file with the same content, which is linked into place if the disk is too full to write.
     """
     if data is None:
-        path.unlink(missing_ok=True)
-        partial_of(path).unlink(missing_ok=True)
+        filesystem.delete_file(path)
+        filesystem.delete_file(partial_of(path))
         remove_empty_folders(path.parent, home)
         return
     if filesystem.is_link(path) or not path.parent.is_dir():
         path = Path(os.path.realpath(path))
-        path.parent.mkdir(parents=True, exist_ok=True)
+        filesystem.unlimited(path.parent).mkdir(parents=True, exist_ok=True)
     partial = partial_of(path)
     if mode is None:
-        mode = mode_of(path)
+        mode = filesystem.mode_of(path)
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, _("The file is read-only"), str(path))
     try:
         try:
-            partial.unlink(missing_ok=True)
-            create(partial, data, 0o666 if mode is None else PRIVATE, durable)
+            filesystem.delete_file(partial)
+            create(partial, data, 0o666 if mode is None else mode, durable)
         except OSError as error:
             if error.errno != errno.ENOSPC or spare is None:
                 raise
-            partial.unlink(missing_ok=True)
+            filesystem.delete_file(partial)
             os.link(spare, partial)
         if mode is not None:
-            partial.chmod(mode)
+            filesystem.set_mode(partial, mode)
         filesystem.rename(partial, path)
     except BaseException:
         with suppress(OSError):
-            partial.unlink()
+            filesystem.delete_file(partial)
         raise
 
 
@@ -77,7 +76,7 @@ def create(path: Path, data: bytes, mode: int, durable: bool = True) -> None:
     if isinstance(data, Executable):
         mode |= (mode & 0o444) >> 2  # Whoever may read it may run it.
     try:
-        with open(path, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with filesystem.open_to_write(path, mode) as file:
             file.write(data)
             file.flush()
             if durable:

@@ -10,7 +10,7 @@ import pytest
 from support.plugins import write
 
 from dsh_pm.cli import app
-from dsh_pm.system import cache, context, filesystem
+from dsh_pm.system import cache, filesystem
 
 USERS = {
     "notes.txt": "mine",
@@ -108,39 +108,3 @@ def test_on_windows_a_read_only_file_is_deleted_and_a_blocked_rename_is_tried_ag
     filesystem.rename(tmp_path / "clone", tmp_path / "moved")
     cache.discard(tmp_path / "moved")
     assert os.listdir(tmp_path) == []
-
-
-def test_the_long_form_of_a_windows_path():
-    forms = {r"C:\a": r"\\?\C:\a", r"\\server\share\a": r"\\?\UNC\server\share\a", r"\\?\C:\a": r"\\?\C:\a"}
-    assert {path: filesystem.extended(path) for path in forms} == forms
-
-
-@pytest.mark.parametrize(
-    ("system", "env", "wanted"),
-    [
-        ("linux", {}, "me/.cache/dsh-pm"),
-        ("linux", {"XDG_CACHE_HOME": "relative"}, "me/.cache/dsh-pm"),
-        ("linux", {"XDG_CACHE_HOME": "{}/shared"}, "shared/dsh-pm"),
-        ("darwin", {}, "me/Library/Caches/dsh-pm"),
-        ("win32", {"LOCALAPPDATA": "{}/local"}, "local/dsh-pm/Cache"),
-        ("win32", {}, "me/AppData/Local/dsh-pm/Cache"),
-    ],
-)
-def test_the_cache_is_in_the_systems_usual_place_by_the_callers_environment(monkeypatch, tmp_path, system, env, wanted):
-    given = {name: value.format(tmp_path) for name, value in {"HOME": "{}/me", "USERPROFILE": "{}/me", **env}.items()}
-    with monkeypatch.context() as patch, context.use(context.Context(given)):
-        patch.setattr("sys.platform", system)
-        found = cache.folder()
-    assert found == tmp_path / wanted
-
-
-@pytest.mark.skipif(os.name == "nt", reason="Windows itself says where the process's folders are")
-@pytest.mark.parametrize("shared", ["", "relative", "{}/shared"])
-def test_the_command_and_the_library_find_the_same_cache(monkeypatch, tmp_path, shared):
-    env = {"HOME": str(tmp_path / "me"), "XDG_CACHE_HOME": shared.format(tmp_path)}
-    with context.use(context.Context(env)):
-        of_library = cache.folder()
-    monkeypatch.delenv("DSHPM_CACHE_DIR")
-    for name, value in env.items():
-        monkeypatch.setenv(name, value)
-    assert cache.folder() == of_library

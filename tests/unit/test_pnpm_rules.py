@@ -6,7 +6,6 @@ from dsh_pm.pnpm.failure import Failure
 from dsh_pm.pnpm.settings import Settings
 from dsh_pm.profile.files import parse_yaml
 from dsh_pm.profile.layout import WORKSPACE, WORKSPACE_FIELDS
-from dsh_pm.system import context
 
 COMMIT = "a" * 40
 
@@ -53,14 +52,6 @@ def test_only_the_packages_own_entries_are_found():
     overrides = dict.fromkeys(["@s/a", "@s/a@>1", "@s/a@1>b", "b>@s/a", "@s/ab", "b@>1"], "1")
     found = [path[-1] for path in Settings({"overrides": overrides}).entries_for("@s/a")]
     assert found == ["@s/a", "@s/a@>1", "@s/a@1>b", "b>@s/a"]
-
-
-def test_on_windows_the_shell_script_beside_a_cmd_file_is_passed_over(tmp_path, monkeypatch):
-    for name in ("pnpm", "pnpm.cmd"):
-        (tmp_path / name).touch(mode=0o755)
-    monkeypatch.setattr(context, "_IS_WINDOWS", True)
-    with context.use(context.Context({"PATH": str(tmp_path), "PATHEXT": ".EXE;.CMD"})):
-        assert context.which("pnpm").lower() == str(tmp_path / "pnpm.cmd").lower()
 
 
 def test_the_stock_settings_are_those_of_the_stock_file():

@@ -10,6 +10,7 @@ from itertools import count
 import pytest
 from support.plugins import bundle, write
 from support.profiles import open_profile, write_profile
+from support.windows import loaded
 
 from dsh_pm.changes import plan
 from dsh_pm.diagnostics.finding import Refusal
@@ -20,7 +21,7 @@ from dsh_pm.profile.installs import Install
 from dsh_pm.profile.package import Package
 from dsh_pm.sources import preinstall
 from dsh_pm.system import filesystem
-from dsh_pm.transaction import apply, node_modules, revert
+from dsh_pm.transaction import apply, journal, node_modules, revert
 
 RELEASES = {
     "1.0.0": bundle("otter", files={"old.txt": "1"}),
@@ -280,6 +281,36 @@ def test_a_revert_ends_where_node_modules_is_an_empty_mount(home, monkeypatch):
         home.install("2.0.0", is_staged=False)
     assert [finding.code for finding in refused.value.findings] == ["disk-full"]
     assert home.files() == before and not state.names(modules)
+
+
+@pytest.mark.parametrize("way", ["take over", "pnpm"])
+def test_a_change_to_a_package_that_dsh_has_loaded_is_refused_before_the_first_write(home, monkeypatch, way):
+    addon = home.otter / "build/addon.node"
+    with loaded(addon, monkeypatch):
+        before = home.files()
+        with monkeypatch.context() as patch, pytest.raises(Refusal) as refused:
+            patch.setattr(journal, "begin", lambda *_arguments: pytest.fail("The change has begun."))
+            CHANGES[way](home)
+        (finding,) = refused.value.findings
+        assert (finding.code, finding.at.file) == ("files-in-use", addon)
+        assert home.files() == before
+        assert home.run(plugins.disable, ["otter"]).plan.changed
+    assert CHANGES[way](home).plan.changed
+
+
+def test_a_failed_change_is_reverted_around_another_package_that_dsh_has_loaded(home, monkeypatch):
+    def fail_late(_real):
+        (home.profile / "node_modules/by-hand/index.js").unlink()
+        raise KeyboardInterrupt
+
+    def install(session):
+        apply.apply(home.plan(session.open(), "2.0.0", is_staged=True), "update", fail_late)
+
+    with loaded(home.profile / "node_modules/by-hand/addon.node", monkeypatch):
+        before = home.files()
+        with pytest.raises(KeyboardInterrupt):
+            home.run(install)
+        assert home.files() == before
 
 
 def test_a_plan_is_not_applied_to_a_profile_that_changed_meanwhile(home):

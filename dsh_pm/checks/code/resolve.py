@@ -21,6 +21,7 @@ from dsh_pm.profile import modules
 from dsh_pm.profile.files import JsonFile
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package, is_package_name
+from dsh_pm.system import filesystem
 
 if TYPE_CHECKING:
     from dsh_pm.host.releases import Surface
@@ -143,7 +144,7 @@ class Resolver:
         path = os.path.join(self._real_folders[folder], name)
         if not self._store.is_file(path):
             return None
-        return File(os.path.realpath(path) if os.path.islink(path) else path, package)
+        return File(os.path.realpath(path) if filesystem.is_link(path) else path, package)
 
     def in_package(self, package: Package, subpath: str, is_require: bool = False) -> Target:
         if package.name in self._unbuilt or isinstance(package.file.error, LimitError):

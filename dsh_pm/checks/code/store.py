@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from dsh_pm.checks.code.surface import UNREAD, Stored, Surface
 from dsh_pm.language import _
-from dsh_pm.system import cache, context, process
+from dsh_pm.system import cache, context, filesystem, process
 
 _FORMAT = 4
 _MAX_BYTES = 48 << 20
@@ -41,12 +41,14 @@ class Store:
         self._is_changed = False
 
     def is_file(self, path: str) -> bool:
-        return self._planned[path] is not None if path in self._planned else os.path.isfile(path)
+        if path in self._planned:
+            return self._planned[path] is not None
+        return os.path.isfile(filesystem.unlimited(path))
 
     def content(self, path: str) -> bytes:
         if path in self._planned:
             return self._planned[path] or b""
-        with open(path, "rb", buffering=0) as file:
+        with open(filesystem.unlimited(path), "rb", buffering=0) as file:
             return file.readall()
 
     def digest(self, path: str) -> str:
@@ -79,7 +81,7 @@ class Store:
             self._index = {}
             with suppress(KeyError):
                 self._index = cache.load("code-index", self._key)
-        status = os.stat(path)
+        status = os.stat(filesystem.unlimited(path))
         stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
         if path in self._index:
             known_stamp, known_surface, known_digest = self._index[path]
