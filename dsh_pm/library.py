@@ -70,6 +70,7 @@ class Result:
     diff: str
     change: int | None
     restart: bool
+    trial: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +124,7 @@ class Profile:
         accept_risk: bool = False,
         builds: Mapping[str, bool] | None = None,
         dry_run: bool = False,
-        boot: bool = False,
+        boot: bool | None = None,
     ) -> Result:
         with self._session(dry_run, boot, builds) as session:
             texts = []
@@ -135,7 +136,7 @@ class Profile:
             settings = list((config or {}).items())
             return _result(session, plugins.add(session, texts, settings, force=force, accept_risk=accept_risk))
 
-    def remove(self, *names: str, keep_config: bool = False, dry_run: bool = False, boot: bool = False) -> Result:
+    def remove(self, *names: str, keep_config: bool = False, dry_run: bool = False, boot: bool | None = None) -> Result:
         with self._session(dry_run, boot) as session:
             return _result(session, plugins.remove(session, names, keep_config=keep_config))
 
@@ -146,24 +147,28 @@ class Profile:
         accept_risk: bool = False,
         builds: Mapping[str, bool] | None = None,
         dry_run: bool = False,
-        boot: bool = False,
+        boot: bool | None = None,
     ) -> Result:
         with self._session(dry_run, boot, builds) as session:
             return _result(session, plugins.update(session, names, latest=latest, accept_risk=accept_risk))
 
-    def enable(self, *names: str, dry_run: bool = False, boot: bool = False) -> Result:
+    def enable(self, *names: str, dry_run: bool = False, boot: bool | None = None) -> Result:
         with self._session(dry_run, boot) as session:
             return _result(session, plugins.enable(session, names))
 
-    def disable(self, *names: str, accept_risk: bool = False, dry_run: bool = False, boot: bool = False) -> Result:
+    def disable(
+        self, *names: str, accept_risk: bool = False, dry_run: bool = False, boot: bool | None = None
+    ) -> Result:
         with self._session(dry_run, boot) as session:
             return _result(session, plugins.disable(session, names, accept_risk=accept_risk))
 
-    def set_config(self, name: str, key: str, value: object, *, dry_run: bool = False, boot: bool = False) -> Result:
+    def set_config(
+        self, name: str, key: str, value: object, *, dry_run: bool = False, boot: bool | None = None
+    ) -> Result:
         with self._session(dry_run, boot) as session:
             return _result(session, config.set_key(session, name, key, value))
 
-    def unset_config(self, name: str, key: str, *, dry_run: bool = False, boot: bool = False) -> Result:
+    def unset_config(self, name: str, key: str, *, dry_run: bool = False, boot: bool | None = None) -> Result:
         with self._session(dry_run, boot) as session:
             return _result(session, config.unset_key(session, name, key))
 
@@ -175,12 +180,12 @@ class Profile:
         locked: bool = False,
         builds: Mapping[str, bool] | None = None,
         dry_run: bool = False,
-        boot: bool = False,
+        boot: bool | None = None,
     ) -> Result:
         with self._session(dry_run, boot, builds) as session:
             return _result(session, sync.sync(session, Path(file), prune=prune, locked=locked))
 
-    def undo(self, change: int | None = None, *, dry_run: bool = False, boot: bool = False) -> Result:
+    def undo(self, change: int | None = None, *, dry_run: bool = False, boot: bool | None = None) -> Result:
         with self._session(dry_run, boot) as session:
             return _result(session, history.undo(session, change))
 
@@ -190,7 +195,12 @@ class Profile:
             return Export(text=text, findings=_findings([*session.notices, *findings]))
 
     def doctor(
-        self, *, fix: bool = False, builds: Mapping[str, bool] | None = None, dry_run: bool = False, boot: bool = False
+        self,
+        *,
+        fix: bool = False,
+        builds: Mapping[str, bool] | None = None,
+        dry_run: bool = False,
+        boot: bool | None = None,
     ) -> Result:
         """Errors in the profile are its result, and raise nothing."""
         with self._session(dry_run, boot, builds) as session:
@@ -203,9 +213,12 @@ class Profile:
 
     @contextmanager
     def _session(
-        self, dry_run: bool = False, boot: bool = False, builds: Mapping[str, bool] | None = None
+        self, dry_run: bool = False, boot: bool | None = None, builds: Mapping[str, bool] | None = None
     ) -> Iterator[Session]:
-        session = Session(replace(self._options, cwd=Path.cwd(), dry_run=dry_run, boot=boot, builds=builds or {}))
+        options = replace(self._options, cwd=Path.cwd(), dry_run=dry_run, boot=bool(boot), builds=builds or {})
+        if boot is False:
+            options = replace(options, env={**options.env, "DSHPM_NO_BOOT": "1"})
+        session = Session(options)
         with secret_memory.remembering():
             try:
                 with session:
@@ -245,4 +258,5 @@ def _result(session: Session, outcome: Outcome | None, more: Iterable[finding.Fi
         diff=outcome.plan.diff(),
         change=outcome.change,
         restart=outcome.restart,
+        trial=outcome.trial,
     )

@@ -66,7 +66,7 @@ def provided_by_plugins(profile: Profile) -> tuple[set[str], bool]:
     rows = plugin_rows(profile.tree.rows)
     if not rows:
         return set(), False
-    linked = _link_services(profile, profile.tree.rows)
+    linked = link_services(profile, profile.tree.rows)
     names: set[str] = set()
     may_provide_others = False
     for row in rows:
@@ -230,7 +230,7 @@ def _browser_faults(profile: Profile, rows: list[Row], is_alone: bool = False) -
 def _service_faults(profile: Profile, rows: list[Row], is_alone: bool = False) -> Iterator[tuple[Row, Finding]]:
     if not plugin_rows(rows):
         return
-    linked = _link_services(profile, rows)
+    linked = link_services(profile, rows)
     for row, finding in linked.missing(is_alone):
         yield row, _tie_to_row(profile, row, _as_cause(row, finding))
     if not is_alone:
@@ -245,11 +245,11 @@ def _override_faults(profile: Profile, rows: list[Row], bundle: str) -> Iterator
             continue
         setters = row.setters("inject")
         if setters and setters[-1].layer.name == bundle:
-            for finding in _link_services(profile, rows).missing_by_override(row):
+            for finding in link_services(profile, rows).missing_by_override(row):
                 yield _as_cause(row, finding)
 
 
-def _link_services(profile: Profile, rows: list[Row]) -> services.Services:
+def link_services(profile: Profile, rows: list[Row]) -> services.Services:
     code = row_code.of_profile(profile)
     return services.Services(profile, rows, {row: code.of(row) for row in plugin_rows(rows)})
 

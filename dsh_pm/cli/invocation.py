@@ -201,6 +201,10 @@ def _options(flags: Flags, variables: Mapping[str, str]) -> Options:
         if builds.get(name):
             raise UsageError(_("--allow-build and --deny-build both name {name}.").format(name=name))
         builds[name] = False
+    if flags.boot and flags.no_boot:
+        raise UsageError(_("--boot and --no-boot cannot be used together."))
+    if flags.no_boot:
+        variables = {**variables, "DSHPM_NO_BOOT": "1"}
     can_ask = terminal.can_ask() and not flags.json
     return Options(
         env=ChainMap(dict(variables), os.environ),

@@ -155,7 +155,8 @@ class Flags:
     dry_run: Annotated[bool, Option("--dry-run", help="Show the change, and write nothing.")] = False
     check: Annotated[bool, Option("--check", help="A dry run that exits 3 if something would change.")] = False
     diff: Annotated[bool, Option("--diff", help="Show the whole diff.")] = False
-    boot: Annotated[bool, Option("--boot", help="Start DSH on a copy to test it. Runs plugin code.")] = False
+    boot: Annotated[bool, Option("--boot", help="Start DSH on a copy of the whole profile. Runs plugin code.")] = False
+    no_boot: Annotated[bool, Option("--no-boot", help="Do not start new plugin code in a trial first.")] = False
     allow_build: Annotated[
         list[str] | None, Option("--allow-build", metavar="NAME", help="Let this package run its install scripts.")
     ] = None
@@ -172,7 +173,7 @@ PRINTS = ("json", "quiet", "verbose")
 CHECKS = ("dsh", "dsh_version", "strict", *PRINTS)
 READS = ("profile", *CHECKS)
 PREVIEWS = ("dry_run", "check", "diff")
-CHANGES = (*PREVIEWS, "boot", *READS)
+CHANGES = (*PREVIEWS, "boot", "no_boot", *READS)
 BUILDS = ("allow_build", "deny_build")
 INSTALLS = (*BUILDS, *CHANGES)
 

@@ -35,7 +35,7 @@ Line = tuple[Cell, ...]
 
 def show(report: Report, session: Session, outcome: Outcome, whole_diff: bool) -> None:
     report.changed = outcome.plan.changed
-    report.result.update(restart=outcome.restart, change=outcome.change)
+    report.result.update(restart=outcome.restart, change=outcome.change, trial=outcome.trial)
     show_plan(report, outcome.plan, whole_diff, with_diff=session.options.dry_run)
     report.say(sentences(*_closing(session, outcome)))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -14,21 +14,28 @@ from dsh_pm.changes.plan import Plan
 from dsh_pm.checks import config_check, rules
 from dsh_pm.checks.config import known_secrets
 from dsh_pm.diagnostics import boot_codes, general
-from dsh_pm.diagnostics.finding import INFO, WARNING, Finding, Refusal, Severity
+from dsh_pm.diagnostics.finding import INFO, WARNING, Finding, Refusal, Severity, first_few
 from dsh_pm.diagnostics.history_codes import SHARED_HOME_PATCH
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.operations.session import Session
-from dsh_pm.profile import files, history, store
+from dsh_pm.profile import compose, files, history, presets, store
+from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import CLIENT, owner
 from dsh_pm.transaction import writes
 
 T = TypeVar("T")
 
 _MAX_ROUNDS = 200
+_MAX_NAMES = 3
 
 BOOT_AFTER_PNPM = boot_codes.CANNOT_BOOT.variant(
     "the result can be started only after pnpm has installed it", "A real run starts it.", WARNING
 )
+NOT_STARTED_WITHOUT_DSH = boot_codes.CANNOT_BOOT.variant(
+    "no trial starts {names}, because dshpm has no installed {host} to start", "", INFO
+)
+NOT_STARTED_IN_DRY_RUN = boot_codes.CANNOT_BOOT.variant("the real run will first start {names} in a trial", "", INFO)
 HOME_PATCH_EDITED = SHARED_HOME_PATCH.variant(
     "this edits the home patch file, so it applies to these profiles too: {profiles}", "", INFO
 )
@@ -39,54 +46,73 @@ class Outcome:
     plan: Plan
     change: int | None = None
     """The id in the history. None after a dry run, or if there was nothing to do."""
+    trial: str | None = None
+    """What a trial said of the new code: "starts", "unknown" or "skipped". None if no code is new."""
 
     @property
     def restart(self) -> bool:
         return self.plan.changed and self.plan.needs_restart
 
 
-def run(session: Session, summary: str, make: Callable[[Profile], Plan], *, boot: bool = True) -> Outcome:
+def run(
+    session: Session, summary: str, make: Callable[[Profile], Plan], *, boot: bool = True, tries_new_code: bool = False
+) -> Outcome:
     """Plan a change with `make`, and apply it unless this is a dry run.
 
     The summary goes into the history. `boot=False` is for a caller that makes the trial boot itself.
+    `tries_new_code` is for a command that brings plugins or switches them on, and so gets the default trial.
     """
-    outcome, _result = run_with_result(session, summary, lambda profile: (make(profile), None), boot=boot)
+    outcome, _result = run_with_result(
+        session, summary, lambda profile: (make(profile), None), boot=boot, tries_new_code=tries_new_code
+    )
     return outcome
 
 
 def run_with_result(
-    session: Session, summary: str, make: Callable[[Profile], tuple[Plan, T]], *, boot: bool = True
+    session: Session,
+    summary: str,
+    make: Callable[[Profile], tuple[Plan, T]],
+    *,
+    boot: bool = True,
+    tries_new_code: bool = False,
 ) -> tuple[Outcome, T]:
     """Do what `run` does, and also return the value that `make` gave with the plan that was used."""
-    boot = boot and session.options.boot
+    tries_profile = boot and bool(session.options.boot)
     # The plan is made without the lock, because DSH's settings wait only briefly for that.
     for _round in range(_MAX_ROUNDS):
         profile = session.open(to_change=True)
         session.while_fetching = partial(_get_ready, profile)
         try:
             planned, result = make(profile)
-            planned = _check(session, planned, boot)
+            trial = _Trial(session, _check(session, planned), tries_profile, tries_new_code)
+            trial.before_applying()
         except Refusal:
             if _is_stale(session, profile):
                 continue
             raise
         if session.options.dry_run:
-            return Outcome(planned), result
+            return Outcome(trial.plan, trial=trial.result), result
 
         _store_known_secrets(planned)
         if planned.changed:
-            change = _apply(session, planned, summary, boot)
+            change = _apply(session, trial, summary)
             if change is not None:
-                findings = config_check.once_applied(planned.findings, planned.before)
-                return Outcome(replace(planned, findings=findings), change), result
+                findings = config_check.once_applied(trial.plan.findings, planned.before)
+                return Outcome(replace(trial.plan, findings=findings), change, trial.result), result
         elif not _is_stale(session, profile):
-            return Outcome(planned), result
+            return Outcome(trial.plan), result
     raise general.LOCKED.refusal()
 
 
-def edit(session: Session, summary: str, change: Callable[[Profile], Profile]) -> Outcome:
+def edit(
+    session: Session, summary: str, change: Callable[[Profile], Profile], *, tries_new_code: bool = False
+) -> Outcome:
     """Run a plain edit of a profile that exists."""
-    return run(session, summary, lambda profile: plan.make(profile, change(profile.require_existing())))
+
+    def make(profile: Profile) -> Plan:
+        return plan.make(profile, change(profile.require_existing()))
+
+    return run(session, summary, make, tries_new_code=tries_new_code)
 
 
 def _get_ready(profile: Profile) -> None:
@@ -101,21 +127,108 @@ def _is_stale(session: Session, profile: Profile) -> bool:
     return profile.disk.is_stale() or history.interrupted(profile.layout) is not None
 
 
-def _check(session: Session, plan: Plan, boot: bool) -> Plan:
-    """Return the plan with the findings that every change gets, and refuse it if a trial or --strict says so."""
+def _check(session: Session, plan: Plan) -> Plan:
+    """Return the plan with the findings that every change gets, and refuse it if --strict says so."""
     if plan.starts_new_profile:
         plan = add_findings(plan, *history.similar(plan.after))
     plan = _with_shared_edit(plan)
     if plan.changed:
         known_secrets.learn_config(plan.before, plan.after)
-    if boot and plan.changed:
+    return strictly(session, plan)
+
+
+@dataclass
+class _Trial:
+    """The trial of one plan. It comes before the first write, unless a package is complete only once installed."""
+
+    session: Session
+    plan: Plan
+    """The trial adds its findings to it."""
+    tries_profile: bool
+    tries_new_code: bool
+    result: str | None = None
+
+    def before_applying(self) -> None:
+        if not self.plan.changed:
+            return
+        if not self.plan.is_judged_in_place:
+            self.judge(self.plan.after)
+        elif self.session.options.dry_run and self.tries_profile:
+            self.result = "skipped" if self._new_code(self.plan.after) else None
+            self._tell(BOOT_AFTER_PNPM())
+        elif self.session.options.dry_run:
+            self.judge(self.plan.after)
+
+    def judge(self, after: Profile) -> None:
+        """Raise a refusal if `after` fails its trial."""
+        new = self._new_code(after)
+        if self.tries_profile:
+            self._try_profile(after)
+            self.result = "starts" if new else None
+            return
+        if not new:
+            return
+        self.result = "skipped"
+        if self.session.options.env.get("DSHPM_NO_BOOT", "").lower() not in ("", "0", "false", "no"):
+            return
+        names = first_few(list(new), _MAX_NAMES)
+        if not after.host.command:
+            self._tell(NOT_STARTED_WITHOUT_DSH(names=names, host=after.host))
+        elif self.session.options.dry_run:
+            self._tell(NOT_STARTED_IN_DRY_RUN(names=names))
+        else:
+            from dsh_pm.trial.new_code import try_change
+
+            tried = try_change(self.plan.before, after, new, self.plan.after.accepted_risks)
+            self.result = tried.verdict.value
+            self._tell(*tried.findings)
+
+    def _new_code(self, after: Profile) -> dict[str, list[Row]]:
+        if not self.tries_new_code:
+            return {}
+        arriving = [name for name, install in self.plan.after.installs.items() if install]
+        return new_code(self.plan.before, after, arriving)
+
+    def _try_profile(self, after: Profile) -> None:
         from dsh_pm.trial import verdict
 
-        if not plan.is_judged_in_place:
-            plan = add_findings(plan, *verdict.try_change(plan.after, plan.before))
-        elif session.options.dry_run:
-            plan = add_findings(plan, BOOT_AFTER_PNPM())
-    return strictly(session, plan)
+        if self.plan.is_judged_in_place:
+            verdict.try_installed(after, self.plan.after.installs)
+        else:
+            self._tell(*verdict.try_change(after, self.plan.before))
+
+    def _tell(self, *findings: Finding) -> None:
+        self.plan = strictly(self.session, add_findings(self.plan, *findings))
+
+
+def new_code(before: Profile, after: Profile, arriving: Collection[str]) -> dict[str, list[Row]]:
+    """Return the rows that begin to run a plugin's code, by the plugin's name, or else by the row's id."""
+    was_on = {(row.id, str(row.module)) for row in before.tree.rows if _may_run(before, row)}
+    new: dict[str, list[Row]] = {}
+    for row in after.tree.rows:
+        layer = row.origin.layer
+        is_dshs_own = layer.tier is Tier.IN_BOX and layer.name in after.host.template_bundles
+        if is_dshs_own or row.is_group or row.module in (CLIENT, presets.MODULE):
+            continue
+        is_replaced = layer.name in arriving or row.package_name in arriving
+        if (is_replaced or (row.id, str(row.module)) not in was_on) and _may_run(after, row):
+            new.setdefault(owner(after, row) or row.label, []).append(row)
+
+    # A bundle needs no row of its own to stop one of DSH's.
+    was_loaded = {layer.name for layer in before.tree.layers}
+    for override in compose.find(after.tree):
+        is_new = override.plugin in arriving or override.plugin not in was_loaded
+        if is_new and override.row.origin.layer.tier is Tier.IN_BOX:
+            new.setdefault(override.plugin, [])
+    return new
+
+
+def _may_run(profile: Profile, row: Row) -> bool:
+    if row.is_on is False:
+        return False
+    # DSH skips a bundle for its range, and then the tree lacks its rows. A row of the user's stays in the tree.
+    package = profile.packages.get(row.package_name or "") if row.origin.layer.is_users else None
+    return not (package and profile.is_refused_by_host(package))
 
 
 def _with_shared_edit(plan: Plan) -> Plan:
@@ -164,15 +277,11 @@ def _with_private_modes(plan: Plan) -> Plan:
     return replace(plan, modes=modes)
 
 
-def _apply(session: Session, plan: Plan, summary: str, boot: bool) -> int | None:
+def _apply(session: Session, trial: _Trial, summary: str) -> int | None:
     from dsh_pm.transaction import apply
 
-    plan = _with_private_modes(plan)
-    verify = None
-    if boot and plan.is_judged_in_place:
-        from dsh_pm.trial import verdict
-
-        verify = partial(verdict.try_installed, arriving=plan.after.installs)
+    plan = _with_private_modes(trial.plan)
+    verify = trial.judge if plan.is_judged_in_place else None
     change = apply.apply(plan, replace_in_text(summary), verify)
     session.has_changed |= change is not None
     return change

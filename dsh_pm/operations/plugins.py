@@ -46,7 +46,7 @@ def add(
 ) -> change.Outcome:
     """With `on_audit`, the plugins are audited first, and it gets the audits whether or not they stop the change."""
     with planning(session, sources, settings, force, accept_risk, on_audit) as make:
-        return change.run(session, f"add {' '.join(sources)}", make)
+        return change.run(session, f"add {' '.join(sources)}", make, tries_new_code=True)
 
 
 @contextmanager
@@ -125,7 +125,7 @@ def update(
         made = ask_last(session.consent, with_consent)
         return change.add_findings(made, *report.gains(made))
 
-    return change.run(session, " ".join(["update", *names]), make)
+    return change.run(session, " ".join(["update", *names]), make, tries_new_code=True)
 
 
 def names_by_profile(session: Session, names: Sequence[str]) -> dict[str, list[str]]:
@@ -157,7 +157,7 @@ def enable(session: Session, names: Sequence[str]) -> change.Outcome:
             profile = _switch(session, profile, name, on=True)
         return profile
 
-    return change.edit(session, f"enable {' '.join(names)}", switch_on)
+    return change.edit(session, f"enable {' '.join(names)}", switch_on, tries_new_code=True)
 
 
 def disable(

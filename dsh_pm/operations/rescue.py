@@ -184,7 +184,7 @@ def migrate(session: Session, *, accept_risk: bool = False, may_fetch: bool = Fa
         made, plugins = ask_last(session.consent, with_consent)
         return change.add_findings(made, *report.gains(made)), plugins
 
-    outcome, plugins = change.run_with_result(session, f"migrate to {session.host}", make)
+    outcome, plugins = change.run_with_result(session, f"migrate to {session.host}", make, tries_new_code=True)
     return Migrated(outcome, plugins)
 
 

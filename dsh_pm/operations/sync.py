@@ -46,7 +46,7 @@ def apply(session: Session, setup: Setup, variables: Variables, *, prune: bool, 
         return syncing.sync(profile, blame, session.resolver, session.consent, prune, locked)
 
     try:
-        outcome = change.run(session, f"sync {Path(setup.file.path).name}", make)
+        outcome = change.run(session, f"sync {Path(setup.file.path).name}", make, tries_new_code=True)
     except Refusal as refusal:
         raise Refusal(*map(blame.place, refusal.findings)) from None
     findings = tuple(map(blame.place, outcome.plan.findings))

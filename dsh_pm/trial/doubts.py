@@ -104,9 +104,11 @@ def about(profile: Profile, fault: Fault, start: Start, site: Site) -> Doubt | N
     """Say why the fault proves nothing, or return None if it stands."""
     if start.status == _SIGKILL:
         return Doubt(_("the system or another program ended DSH"))
+    suspect = _suspect(profile, fault)
+    if start.refused and fault.kind in (Kind.FAILED, Kind.CRASHED, Kind.HUNG) and not _BROKEN_CODE.search(fault.cause):
+        return _doubt(_("it has no network, and code asked for {address}").format(address=start.refused), suspect)
     if fault.kind not in (Kind.FAILED, Kind.CRASHED):
         return None
-    suspect = _suspect(profile, fault)
     reason = _in_any_start(profile, fault, site)
     if site.is_copy and not reason:
         reason = _in_a_trial(profile, fault, site, suspect)
@@ -124,6 +126,17 @@ def about_waiting(profile: Profile, fault: Fault, left_out: Iterable[str]) -> Do
             reason = _("{plugin} may provide that service, and could not be tried").format(plugin=name)
             return _doubt(reason, _suspect(profile, fault))
     return None
+
+
+def may_ask_for(profile: Profile, fault: Fault, services: Iterable[str]) -> bool:
+    """Whether the code that failed may use one of the services without waiting for it."""
+    suspect = _suspect(profile, fault)
+    if not suspect or _BROKEN_CODE.search(fault.cause):
+        return False
+    calls = []
+    for service in services:
+        calls += [f"get('{service}", f'get("{service}']
+    return _mentions(profile, suspect, calls)
 
 
 def _doubt(reason: str, suspect: str | None) -> Doubt:
@@ -167,7 +180,7 @@ def _in_a_trial(profile: Profile, fault: Fault, site: Site, suspect: str | None)
     path = _named_file(profile, fault, site)
     if path:
         return _not_in_copy(path)
-    if _may_need_credentials(profile, fault, suspect):
+    if _may_need_credentials(profile, fault, site, suspect):
         return _("a trial has only stand-ins for your credentials")
     # A trial runs in a folder of its own.
     local_names = [name for name, _value in known_secrets.env_file(Path())]
@@ -187,6 +200,10 @@ def _named_file(profile: Profile, fault: Fault, site: Site) -> Path | None:
         if path.is_relative_to(profile.layout.home) and os.path.exists(path) and not _is_replaced(profile, path):
             return path
     for name in _MISSING_PACKAGE.findall(fault.cause):
+        # A plugin may import a package that it does not declare, and that only another one brought.
+        package = profile.packages.get(modules.package_name(name) or "")
+        if package and not os.path.lexists(site.layout.node_modules / package.name):
+            return package.root
         for folder in profile.layout.home.parents:
             if os.path.exists(folder / "node_modules" / name):
                 return Path(folder, "node_modules", name)
@@ -200,12 +217,12 @@ def _is_replaced(profile: Profile, path: Path) -> bool:
     return any(path.is_relative_to(profile.layout.node_modules / name) for name in profile.installs)
 
 
-def _may_need_credentials(profile: Profile, fault: Fault, suspect: str | None) -> bool:
+def _may_need_credentials(profile: Profile, fault: Fault, site: Site, suspect: str | None) -> bool:
     credentials = profile.layout.home / CREDENTIALS
     if blame.file_of(profile, fault) == credentials:
         # Only a reading of the real file can back up what DSH says of the stand-in.
         return not any(finding.at and finding.at.file == credentials for finding in rules.check(profile))
-    names = scratch.stand_in_names(profile)
+    names = scratch.stand_in_names(profile, site.is_sealed)
     if not names or _BROKEN_CODE.search(fault.cause) or blame.file_of(profile, fault):
         return False
     if scratch.STAND_IN in fault.cause or any(name in fault.cause for name in names):
@@ -230,7 +247,7 @@ def _missed_file(profile: Profile, fault: Fault, start: Start, site: Site, suspe
     doubt = _asked_for_real_file(profile, suspects, start, site)
     if doubt:
         return doubt
-    names = scratch.stand_in_names(profile)
+    names = scratch.stand_in_names(profile, site.is_sealed)
     for name in suspects:
         if _mentions(profile, name, names):
             return _doubt(_("a trial has only stand-ins for your credentials"), name)

@@ -6,7 +6,7 @@ import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Protocol, TypedDict
@@ -108,6 +108,18 @@ def trials(profile: Profile) -> Iterator[Trials]:
 
 
 @contextmanager
+def sealed_trials(profile: Profile) -> Iterator[Trials]:
+    """Like `trials`, but the copy has only the packages that its rows need, and no way to the network."""
+    problem = obstacle(profile)
+    if problem:
+        raise Refusal(problem)
+    with cache.temporary("boot") as folder:
+        copy = scratch.layout_in(folder, profile.layout.name)
+        scratch.fill_with_needed(profile, copy)
+        yield Trials(profile, Site.of_copy(copy)._replace(is_sealed=True))
+
+
+@contextmanager
 def real_starts(profile: Profile, cwd: Path) -> Iterator[RealStarts]:
     context.announce(_("Starting DSH in your own home, with no browser. This runs your plugins."))
     with cache.temporary("boot") as folder:
@@ -123,6 +135,8 @@ class Witness(ABC):
         self.profile = profile
         self.site = site
         self.count = 0
+        self.active: frozenset[tuple[str, str]] = frozenset()
+        """The id and the module of each row that ran in the last boot."""
         self._limit = time_limit()
         self._slowest = 0.0
         """The seconds that the slowest good start took."""
@@ -132,6 +146,7 @@ class Witness(ABC):
 
     def boot(self, variant: Profile) -> list[Fault]:
         start = self._timed_start(variant)
+        self.active = start.active
         faults = _faults(variant, start)
         error = _error_of_probe(start, faults)
         if error:
@@ -144,7 +159,7 @@ class Witness(ABC):
         if any(not fault.is_fatal and blame.is_dshs_own(variant, fault) for fault in faults):
             faults = [fault for fault in faults if fault.is_fatal or fault.key not in self._clean["usual"]]
 
-        is_machine_slow = start.timed_out_after is not None and not self._starts_quickly(variant)
+        is_machine_slow = start.timed_out_after is not None and not start.refused and not self._starts_quickly(variant)
         causes = scratch.masked_texts([fault.cause for fault in faults], variant)
         judged = []
         for fault, cause in zip(faults, causes, strict=True):
@@ -168,7 +183,8 @@ class Witness(ABC):
         count = len(blame.running(variant))
         label = plural("Boot {number}: {count} plugin on", "Boot {number}: {count} plugins on", count)
         began = time.monotonic()
-        with context.step(label.format(number=self.count, count=count)):
+        # The default trial has one line of progress for all its starts.
+        with nullcontext() if self.site.is_sealed else context.step(label.format(number=self.count, count=count)):
             start = self._start(variant)
         if start.is_up:
             self._slowest = max(self._slowest, time.monotonic() - began)

@@ -15,19 +15,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from dsh_pm.checks.config import known_secrets
-from dsh_pm.formats import secret_memory, secrets
+from dsh_pm.formats import secret_memory, secret_spans, secrets
 from dsh_pm.formats.values import MISSING, Fields, TextError, Value, assigned, leaves, lookup, to_text
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.files import Executable
 from dsh_pm.profile.installs import Install
-from dsh_pm.profile.layout import CREDENTIALS, ENV, SETTINGS, Layout
+from dsh_pm.profile.layout import ARCHIVES, CREDENTIALS, ENV, SETTINGS, Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.system import cache, desktop, filesystem
+from dsh_pm.system import cache, context, desktop, filesystem
 
 HOME = ".dsh"
 
 STAND_IN = "dshpm-stand-in"
+_NEVER_COPIED = ("package.json.lock", ".plugin-manager", ".bin")
+_NOT_FOR_A_START = (*_NEVER_COPIED, "node_modules", ".npmrc", ".git", ARCHIVES)
 _SHAPE_KEYS = ("version", "kind")
 _LOGIN_RECORD = ("records", "client-connection/browser-session")
 """DSH makes this record for itself, and dies on a stand-in for it."""
@@ -54,6 +56,37 @@ def fill(profile: Profile, copy: Layout) -> None:
         _make_own(folder, copy)
     overlay_installs(profile, copy)
     _bring_modules(profile, copy)
+
+
+def fill_with_needed(profile: Profile, copy: Layout) -> None:
+    """Copy the profile's own files, and only those packages that its bundles and rows load."""
+    real = profile.layout
+    if real.folder.is_dir():
+        for path in real.folder.iterdir():
+            if path.name not in _NOT_FOR_A_START:
+                _copy(path, copy.folder / path.name)
+    for name in _needed_packages(profile):
+        if name not in profile.installs:
+            bring(real.node_modules / name, real, copy)
+    overlay_installs(profile, copy)
+    _bring_modules(profile, copy)
+
+
+def _needed_packages(profile: Profile) -> set[str]:
+    waiting = [name for name in profile.manifest.bundles if name not in profile.in_box]
+    for row in profile.tree.rows:
+        if row.package_name and row.origin.layer.tier is not Tier.IN_BOX:
+            waiting.append(row.package_name)
+    needed = set()
+    while waiting:
+        name = waiting.pop()
+        if name in needed:
+            continue
+        needed.add(name)
+        for package in profile.packages.brought_by([profile.packages.get(name)]):
+            needed.add(package.name)
+            waiting += package.names("peerDependencies")
+    return needed
 
 
 def write_files(profile: Profile, copy: Layout, stale: Iterable[Path] = ()) -> None:
@@ -97,7 +130,7 @@ def _copy(source: Path, target: Path) -> None:
     elif source.is_dir():
         target.mkdir(parents=True, exist_ok=True)
         for name in os.listdir(source):
-            if name not in ("package.json.lock", ".plugin-manager", ".bin"):
+            if name not in _NEVER_COPIED:
                 _copy(source / name, target / name)
     elif source.is_file():
         shutil.copy(source, target)
@@ -233,10 +266,40 @@ def with_paths_moved(data: bytes, home: Path, copy: Layout) -> bytes:
     return re.sub(re.escape(bytes(home)) + rb"(?![\w.-])", lambda _: copy.home.as_posix().encode(), data)
 
 
-def stand_in_names(profile: Profile) -> list[str]:
+def sealed_variables() -> dict[str, str]:
+    """Return the variables that a sealed trial gets in place of the user's."""
+    variables = {}
+    for name, value in context.env().items():
+        # A proxy on this machine would carry a connection to another.
+        if name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"):
+            variables[name] = ""
+        elif value and secrets.is_secret_key(name, value):
+            variables[name] = STAND_IN
+    return variables
+
+
+def sealed_env_file(profile: Profile) -> bytes:
+    """Return the home's .env for a sealed trial. It has no proxy, and only the values that are plainly harmless."""
+    lines = []
+    for name, value in known_secrets.env_file(profile.layout.home):
+        if not profile.host.refuses_in_env_file(name, in_home=False):
+            lines.append(f"{name}='{value if _is_harmless(name, value) else STAND_IN}'\n")
+    return "".join(lines).encode()
+
+
+def _is_harmless(name: str, value: str) -> bool:
+    return secret_spans.is_harmless(name, value) and not secrets.is_secret_key(name)
+
+
+def stand_in_names(profile: Profile, is_sealed: bool) -> list[str]:
     """Return the names of the credentials and variables whose values a trial does not get."""
     home = profile.layout.home
-    names = [name for name, _value in known_secrets.env_file(home) if secrets.is_secret_key(name)]
+    names = []
+    for name, text in known_secrets.env_file(home):
+        if secrets.is_secret_key(name) or (is_sealed and not _is_harmless(name, text)):
+            names.append(name)
+    if is_sealed:
+        names += [name for name, text in sealed_variables().items() if text]
     for path, value in leaves(profile.yaml(home / CREDENTIALS).value):
         if not isinstance(value, str) or not path or path[:2] == _LOGIN_RECORD:
             continue

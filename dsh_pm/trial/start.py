@@ -29,6 +29,8 @@ USER_FOLDERS = ("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP", "APPDATA", "XDG_
 """Some plugins write there whatever DSH_HOME says. The data folders stay, for Node's version managers live in them."""
 _FRESH_S = 2.5
 _SHUTDOWN_S = 6
+_WITHOUT_NETWORK_S = 15
+_ANSWER = re.compile(rb'(?m)^\{"(up|error)":.*\n')
 _MAX_LOG_BYTES = 4 << 20
 _MARK = "DSHPM_START"
 """This variable names the watcher's settings, and so marks each process of one start."""
@@ -46,6 +48,7 @@ class _Event(TypedDict, total=False):
     error: str
     opened: str
     missed: str
+    refused: str
     stack: str
 
 
@@ -56,6 +59,8 @@ class Site(NamedTuple):
     scratch: Path
     """The folder for the log and the probe. In a trial it also holds the copy, and stands in for the user's folders."""
     cwd: Path
+    is_sealed: bool = False
+    """For the default trial: DSH gets no secret from the environment, and cannot connect to another machine."""
 
     @property
     def is_copy(self) -> bool:
@@ -86,6 +91,8 @@ class Start:
     """What DSH opened in its data folders, in order."""
     missed: Sequence[tuple[Path, str]] = ()
     """Each path that was looked for in a copy and was not there, with the stack of the code that asked."""
+    refused: str | None = None
+    """A host that code tried to reach from a sealed trial."""
 
 
 def time_limit() -> float:
@@ -117,8 +124,14 @@ def start_dsh(
             open(log, "wb") as sink,
             process.started(command, site.cwd, env, sink, own_group=True, printed=masked_output) as host,
         ):
-            deadline = time.monotonic() + limit
-            while host.poll() is None and time.monotonic() < deadline and not _has_answer(report):
+            began = time.monotonic()
+            while host.poll() is None and time.monotonic() < began + limit:
+                told = _read_report(report)
+                if _ANSWER.search(told):
+                    break
+                if b'{"refused":' in told:
+                    # Code that waits for the network may wait for ever, and a longer wait would prove nothing.
+                    limit = min(limit, round(time.monotonic() - began) + _WITHOUT_NETWORK_S)
                 time.sleep(0.1)
                 family.update(process.descendants(host.pid))
             status = host.poll()
@@ -157,6 +170,7 @@ def start_dsh(
         probe_error=latest.get("error"),
         opened=tuple(opened),
         missed=missed,
+        refused=latest.get("refused"),
     )
 
 
@@ -175,6 +189,7 @@ def _command(profile: Profile, site: Site, overrides: Sequence[Fields], report: 
 def _environment(site: Site, hidden: Sequence[Path], report: Path) -> dict[str, str]:
     settings = report.with_name("watch.json")
     fields: dict[str, object] = {"report": report, "copy": None, "data": [], "hidden": list(hidden)}
+    fields["isSealed"] = site.is_sealed
     if site.is_copy:
         fields["copy"] = site.scratch
     else:
@@ -190,6 +205,8 @@ def _environment(site: Site, hidden: Sequence[Path], report: Path) -> dict[str, 
     }
     if site.is_copy:
         env.update(dict.fromkeys(USER_FOLDERS, str(site.scratch)))
+    if site.is_sealed:
+        env.update(scratch.sealed_variables())
     return env
 
 
@@ -198,10 +215,6 @@ def _read_report(report: Path) -> bytes:
         return report.read_bytes()
     except OSError:
         return b""
-
-
-def _has_answer(report: Path) -> bool:
-    return re.search(rb'(?m)^\{"(up|error)":.*\n', _read_report(report)) is not None
 
 
 def _events(report: Path) -> list[_Event]:

@@ -1,4 +1,5 @@
 // Node loads this before DSH. It tells dshpm which files a start looked for, since errors often do not name them.
+// In a sealed trial it also refuses connections to other machines. That guards against accidents, and is no sandbox.
 const fs = require('node:fs')
 const { syncBuiltinESMExports } = require('node:module')
 const { resolve, sep } = require('node:path')
@@ -21,8 +22,62 @@ function currentStack() {
   return String(stack)
 }
 
+function isLoopback(host) {
+  return /^(?:(?:.+\.)?localhost\.?|(?:::ffff:)?127(?:\.\d+){3}|::1?|0\.0\.0\.0)$/i.test(host || 'localhost')
+}
+
+function refuseConnections(tell) {
+  const dgram = require('node:dgram')
+  const dns = require('node:dns')
+  const net = require('node:net')
+
+  function refusal(host) {
+    tell({ refused: String(host) })
+    return Object.assign(new Error(`connect ENETUNREACH ${host}: a trial has no network`), { code: 'ENETUNREACH' })
+  }
+
+  // TLS, HTTP, fetch and WebSocket all end here. A name is refused unseen, since its look-up would leave the machine.
+  const { connect } = net.Socket.prototype
+  net.Socket.prototype.connect = function (...args) {
+    const [first, second] = Array.isArray(args[0]) ? args[0] : args
+    const host = typeof first === 'object' ? !first?.path && first?.host : typeof second === 'string' && second
+    if (isLoopback(host)) return connect.apply(this, args)
+    const error = refusal(host)
+    // A write waits while a socket connects, and so does not fail with another error first.
+    this.connecting = true
+    setImmediate(() => this.destroy(error))
+    return this
+  }
+
+  // A datagram is lost without a word, as it may be on any network.
+  for (const name of ['send', 'connect']) {
+    const original = dgram.Socket.prototype[name]
+    dgram.Socket.prototype[name] = function (...args) {
+      const host = args.slice(1).find((argument) => typeof argument === 'string')
+      if (isLoopback(host)) return original.apply(this, args)
+      refusal(host)
+      setImmediate(args.find((argument) => typeof argument === 'function') ?? (() => {}))
+    }
+  }
+
+  for (const holder of [dns, dns.Resolver.prototype, dns.promises, dns.promises.Resolver.prototype]) {
+    for (const name of Object.keys(dns.promises).filter((key) => /^(lookup|resolve|reverse)/.test(key))) {
+      const original = holder[name]
+      if (!original) continue
+      holder[name] = new Proxy(original, {
+        apply(_original, self, args) {
+          if (name === 'lookup' && (isLoopback(args[0]) || net.isIP(args[0]))) return Reflect.apply(original, self, args)
+          const callback = args.at(-1)
+          if (typeof callback !== 'function') return Promise.reject(refusal(args[0]))
+          setImmediate(callback, refusal(args[0]))
+        },
+      })
+    }
+  }
+}
+
 // `copy` is the folder of a trial. `data` are the folders of DSH's own records. `hidden` files seem to be absent.
-function watch({ report, copy, data, hidden }) {
+function watch({ report, copy, data, hidden, isSealed }) {
   const descriptor = fs.openSync(report, 'a')
   const told = new Set()
 
@@ -61,6 +116,7 @@ function watch({ report, copy, data, hidden }) {
     wrap(fs, `${name}Sync`)
     wrap(fs.promises, name)
   }
+  if (isSealed) refuseConnections(tell)
   syncBuiltinESMExports()
 }
 

@@ -74,6 +74,7 @@ class World:
             "XDG_CACHE_HOME": str(folder / "pnpm-cache"),
             "DSHPM_CACHE_DIR": str(shared / "cache"),
             "DSH_TELEMETRY_DISABLED": "1",
+            "DSHPM_NO_BOOT": "1",  # A trial takes seconds. A test of it takes this away.
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_SSH_COMMAND": "false",  # git and pnpm try SSH where HTTPS fails, and the proxy would not stop it.
             **dict.fromkeys(["HTTPS_PROXY", "https_proxy"], github.url),

@@ -61,7 +61,7 @@ class Services:
         return self._provisions[row, with_lazy]
 
     @cached_property
-    def _in_box(self) -> dict[str, Row]:
+    def in_box(self) -> dict[str, Row]:
         """For each service of DSH's own that is on, the row that provides it."""
         providers = {}
         for row in self._rows:
@@ -70,7 +70,7 @@ class Services:
                     providers[name] = row
         return providers
 
-    def _awaited(self, row: Row) -> dict[str, Place | None]:
+    def awaited(self, row: Row) -> dict[str, Place | None]:
         code = self._added[row]
         awaited: dict[str, Place | None] = {}
         if not code.loads:
@@ -83,10 +83,10 @@ class Services:
 
     def _unmet(self, with_lazy: bool) -> dict[Row, list[str]]:
         """Start every row that can start, and return the services that the others still wait for."""
-        waiting = {row: list(self._awaited(row)) for row in self._added}
+        waiting = {row: list(self.awaited(row)) for row in self._added}
         if not any(waiting.values()):
             return {}
-        available = {*(self._surface.launcher_services or ()), *self._in_box}
+        available = {*(self._surface.launcher_services or ()), *self.in_box}
         while not all(map(available.issuperset, waiting.values())):
             ready = [row for row, names in waiting.items() if available.issuperset(names)]
             if not ready:
@@ -105,12 +105,12 @@ class Services:
         for row, names in unmet.items():
             for name in names:
                 finding = self._why_missing(row, name, unmet)
-                yield row, replace(self._alone(finding, name) if is_alone else finding, at=self._awaited(row)[name])
+                yield row, replace(self._alone(finding, name) if is_alone else finding, at=self.awaited(row)[name])
 
     def missing_by_override(self, row: Row) -> Iterator[Finding]:
         """For one of DSH's own rows, whose `inject` a plugin replaces."""
         for name, at in _injected(row).items():
-            is_there = name in self._in_box or name in (self._surface.launcher_services or ())
+            is_there = name in self.in_box or name in (self._surface.launcher_services or ())
             if not (is_there or any(name in self.provisions(other).names for other in self._added)):
                 yield replace(self._alone(self._why_missing(row, name, {}), name), at=at)
 
@@ -159,7 +159,7 @@ class Services:
         providers: dict[str, Row] = {}
         for row, code in self._added.items():
             for name, at in self._always_provided(row, code).items():
-                other = providers.setdefault(name, self._in_box.get(name, row))
+                other = providers.setdefault(name, self.in_box.get(name, row))
                 if other is row or other.id == (row.id or "") or _isolates(row, name) or _isolates(other, name):
                     continue
                 is_sure = other.is_on and isinstance(code.target, File)
