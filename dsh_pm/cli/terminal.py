@@ -8,16 +8,19 @@ from __future__ import annotations
 import errno
 import os
 import re
+import stat
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from typing import TYPE_CHECKING, TextIO
 
-from dsh_pm.formats import secrets
+from dsh_pm.cli.options import UsageError
+from dsh_pm.formats import secrets, values
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.language import _
+from dsh_pm.system import process
 from dsh_pm.system.context import Listener
 
 if TYPE_CHECKING:
@@ -39,7 +42,23 @@ def prepare_streams() -> None:
     """A console that is not UTF-8 shows an escape for what it cannot spell, and does not end the command."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(encoding=_pipe_encoding(stream), errors="backslashreplace")
+
+
+def _is_windows_pipe(stream: TextIO) -> bool:
+    """Windows PowerShell puts a pipe even behind `>`, and changes the encoding of all that passes through it."""
+    with suppress(OSError):
+        return os.name == "nt" and stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode)
+    return False
+
+
+def _pipe_encoding(stream: TextIO) -> str | None:
+    """Return the console's code page, which is what PowerShell expects from a pipe. None keeps Python's choice."""
+    if not _is_windows_pipe(stream) or os.environ.get("PYTHONIOENCODING") or os.environ.get("PYTHONUTF8"):
+        return None
+    from dsh_pm.system import windows
+
+    return windows.console_encoding()
 
 
 def arrow() -> str:
@@ -140,10 +159,33 @@ def write_line(text: str, stream: TextIO) -> None:
         stream.write(f"{text}\n")
 
 
-def write_utf8(text: str) -> None:
-    """Print a file's content, whatever the console's code page."""
+def write_content(text: str) -> None:
+    """Print a file's content. It is UTF-8 wherever the bytes are sure to arrive as they are."""
     with _writing(sys.stdout):
-        sys.stdout.buffer.write(text.encode("utf-8", "backslashreplace"))
+        encoding = _pipe_encoding(sys.stdout) or "utf-8"
+        sys.stdout.buffer.write(text.encode(encoding, "backslashreplace"))
+
+
+def write_yaml(text: str) -> None:
+    """Print a YAML file. Only ASCII comes through the pipes of all shells on Windows, so the rest becomes escapes."""
+    from dsh_pm.formats import yaml_render
+
+    if _is_windows_pipe(sys.stdout) and not text.isascii():
+        text = yaml_render.in_ascii(text)
+    write_content(text)
+
+
+def read_input() -> bytes:
+    """Return what was piped in, as the content of a file."""
+    data = sys.stdin.buffer.read(values.MAX_BYTES + 1)
+    if not _is_windows_pipe(sys.stdin) or values.is_utf16(data):
+        return data
+    # By default, Windows PowerShell sends a question mark for each character that is not ASCII.
+    if data.isascii() and re.search(rb"\S\?\?|\?\?\S", data):
+        raise UsageError(
+            _("The input has '??' where PowerShell may have lost characters. Give the file's name instead.")
+        )
+    return process.decode(data).encode()
 
 
 def say(*parts: Cell, stream: TextIO | None = None) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -91,7 +90,7 @@ def _candidates(executable: str | None, home: Path, profile: str) -> Iterator[st
     if profile != desktop.PROFILE:
         yield _desktop_dsh()
     # The `host` extra, in an environment that is not on PATH.
-    yield shutil.which("dsh", path=os.path.dirname(sys.executable))
+    yield context.which("dsh", os.path.dirname(sys.executable))
 
 
 def _npm_cache() -> Path:
@@ -100,7 +99,7 @@ def _npm_cache() -> Path:
     if configured:
         return Path(configured)
     if sys.platform == "win32":
-        return Path(env.get("LOCALAPPDATA", ""), "npm-cache")
+        return Path(env.get("LOCALAPPDATA") or context.user_home() / "AppData/Local", "npm-cache")
     return context.user_home() / ".npm"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,6 +32,13 @@ EMPTY_PATCH = (
 )
 WORKSPACE = b"packages:\n  - .\n\nnodeLinker: hoisted\nautoInstallPeers: false\n"
 WORKSPACE_FIELDS: Fields = {"packages": ["."], "nodeLinker": "hoisted", "autoInstallPeers": False}
+
+_NOT_ON_WINDOWS = r"""(?ix)
+    [:*?"<>|\x00-\x1f]
+    | [.\ ]$  # Windows drops these, so `web.` would be a second name for `web`.
+    | ^(?:con|prn|aux|nul|conin\$|conout\$|(?:com|lpt)[0-9¹²³])\ *(?:\.|$)  # A device.
+    | ^[^.\ ]{1,6}~[0-9]+(?:\.[^.\ ]{1,3})?$  # The short name of another folder.
+"""
 
 LINK_KEPT = Diagnostic(
     "link-kept",
@@ -73,11 +81,10 @@ def implied_name(home: Path, env: Mapping[str, str]) -> str | None:
     return None
 
 
-def is_valid_name(name: str) -> bool:
-    forbidden = set("/\\\0")
-    if os.name == "nt":
-        forbidden.update(':*?"<>|')
-    return name not in ("", ".", "..", "node_modules") and forbidden.isdisjoint(name)
+def is_valid_name(name: str, is_windows: bool = os.name == "nt") -> bool:
+    if name in ("", ".", "..") or name.lower() == "node_modules" or re.search(r"[/\\\0]", name):
+        return False
+    return not (is_windows and re.search(_NOT_ON_WINDOWS, name))
 
 
 def profile_names(home: Path) -> list[str]:

@@ -18,7 +18,7 @@ from dsh_pm.profile import files, history, receipts
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.package import Manifest, Package
-from dsh_pm.profile.store import Damaged, Item, Store, mode_of
+from dsh_pm.profile.store import Damaged, Item, Store
 from dsh_pm.system import filesystem
 
 _MAX_FILES = 10_000
@@ -100,7 +100,7 @@ def _save_files(
             items[relative] = store.save(path.resolve(), old_files.get(relative))
     for path, data in contents.items():
         if data is not None:
-            items[layout.relative(path)] = store.save_bytes(data, mode_of(path))
+            items[layout.relative(path)] = store.save_bytes(data, filesystem.mode_of(path))
     return items
 
 

@@ -15,13 +15,13 @@ from dsh_pm.language import _
 from dsh_pm.profile import files
 from dsh_pm.profile.layout import Layout
 from dsh_pm.system import filesystem
+from dsh_pm.system.filesystem import PRIVATE as PRIVATE
 
 FILE = "file"
 FOLDER = "folder"
 LINK = "link"
 PART_BYTES = 1 << 20
 """Contents are cut into parts of this size, so that a growing log or database is not stored whole each time."""
-PRIVATE = 0o600
 
 
 class Item(TypedDict):
@@ -68,13 +68,13 @@ class Store:
         name = hashlib.sha256(data).hexdigest()
         path = self.folder / name
         if not path.is_file() or path.read_bytes() != data:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            filesystem.make_private_folder(self.folder)
             partial = self.folder / "partial"
-            with open(partial, "wb", opener=_open_private) as file:
+            with filesystem.open_to_write(partial, PRIVATE) as file:
                 file.write(data)
             filesystem.rename(partial, path)
         if self.durable:
-            with open(path, "r+b") as file:
+            with filesystem.retried(lambda: open(path, "r+b")) as file:
                 os.fsync(file.fileno())
         return name
 
@@ -99,7 +99,7 @@ class Store:
         if filesystem.is_link(path):
             return self.save_bytes(os.fsencode(os.readlink(path)), kind=LINK)
         status = path.stat()
-        mode = stat.S_IMODE(status.st_mode)
+        mode = filesystem.mode_of(path)
         if stat.S_ISDIR(status.st_mode):
             listing = json.dumps(self._save_children(path, previous))
             return self.save_bytes(listing.encode(), mode, FOLDER)
@@ -156,13 +156,13 @@ class Store:
             for name, child in self.children(item).items():
                 self.extract(child, target / name)
         else:
-            with open(target, "xb", opener=_open_private) as file:
+            with filesystem.open_to_write(target, PRIVATE if item["mode"] is None else item["mode"]) as file:
                 for name in item["parts"]:
                     file.write(self.read_part(name))
         if "mtime_ns" in item:
             os.utime(target, ns=(item["mtime_ns"], item["mtime_ns"]))
         if item["mode"] is not None:
-            target.chmod(item["mode"])
+            filesystem.set_mode(target, item["mode"])
 
     def check(self, item: Item) -> None:
         """Raise Damaged unless all of the item can be read."""
@@ -203,16 +203,3 @@ class MemoryStore(Store):
         if name in self._new_parts:
             return self._new_parts[name]
         return super().read_part(name)
-
-
-def _open_private(path: str, flags: int) -> int:
-    """Any content may hold a secret."""
-    return os.open(path, flags, PRIVATE)
-
-
-def mode_of(path: Path) -> int | None:
-    """Return the permission bits of a file, or None if there is no such file."""
-    try:
-        return stat.S_IMODE(path.stat().st_mode)
-    except (FileNotFoundError, NotADirectoryError):
-        return None

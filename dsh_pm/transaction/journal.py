@@ -21,8 +21,9 @@ from dsh_pm.profile.history import FolderMove, PnpmRun, Record, Side, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.package import Manifest
 from dsh_pm.profile.states import State
-from dsh_pm.profile.store import FOLDER, PRIVATE, Damaged, Item, MemoryStore, Store, mode_of
+from dsh_pm.profile.store import FOLDER, Damaged, Item, MemoryStore, Store
 from dsh_pm.system import filesystem
+from dsh_pm.system.filesystem import PRIVATE
 from dsh_pm.transaction import writes
 
 _SPARE = "spare"
@@ -115,7 +116,7 @@ def _save_files(store: Store, layout: Layout, contents: Mapping[Path, bytes | No
     items = {}
     for path, data in contents.items():
         if data is not None:
-            items[layout.relative(path)] = store.save_bytes(data, mode_of(path))
+            items[layout.relative(path)] = store.save_bytes(data, filesystem.mode_of(path))
     return items
 
 
@@ -355,8 +356,8 @@ def _changed_packages(
 def tidy(snapshot: Snapshot, layout: Layout) -> None:
     """Delete what only the running change needed, and prune the history. A failure here costs only disk space."""
     with suppress(OSError):
-        filesystem.delete(snapshot.folder / history.BACKUP)
         filesystem.delete(snapshot.folder / _SPARE)
+        filesystem.delete(snapshot.folder / history.BACKUP)
         _prune(layout)
 
 
@@ -459,4 +460,4 @@ def _sweep_archives(layout: Layout, snapshots: list[Snapshot]) -> None:
     for file in (layout.folder / ARCHIVES).glob("*.tgz"):
         is_ours = re.search("-[0-9a-f]{12}$", file.stem) and not filesystem.first_link(file, layout.folder)
         if is_ours and not any(file.name.encode() in text for text in texts):
-            file.unlink()
+            filesystem.delete_file(file)

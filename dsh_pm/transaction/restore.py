@@ -17,13 +17,14 @@ from dsh_pm.diagnostics.history_codes import NOT_FETCHED, SHARED_HOME_PATCH
 from dsh_pm.formats.values import MAX_BYTES, MISSING
 from dsh_pm.language import _
 from dsh_pm.profile import history, presets, receipts, states
-from dsh_pm.profile.files import JsonFile
+from dsh_pm.profile.files import JsonFile, by_names_on_disk
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.states import State
-from dsh_pm.profile.store import PRIVATE, Damaged, Item, Store, mode_of
+from dsh_pm.profile.store import Damaged, Item, Store
 from dsh_pm.system import filesystem
+from dsh_pm.system.filesystem import PRIVATE
 from dsh_pm.transaction import journal, restore_packages
 from dsh_pm.transaction.restore_packages import Wanted
 
@@ -178,7 +179,7 @@ def _with_modes(made: plan.Plan, old: Mapping[Path, _Copy | None]) -> plan.Plan:
     for path, copy in old.items():
         if copy is None:
             continue
-        current = mode_of(path)
+        current = filesystem.mode_of(path)
         mode = copy.item["mode"]
         if current is None:
             modes[path] = mode or PRIVATE
@@ -263,6 +264,7 @@ def restore_files(profile: Profile, old: Contents, is_whole: bool) -> Profile:
     With `is_whole`, a preset that `old` lacks did not exist.
     """
     layout = profile.layout
+    old = by_names_on_disk(layout.presets, old)
     for path, data in old.items():
         if layout.folder in path.parents or path == layout.receipts:
             profile = profile.write(path, data)

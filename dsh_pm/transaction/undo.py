@@ -22,14 +22,15 @@ from dsh_pm.language import _
 from dsh_pm.pnpm import state
 from dsh_pm.profile import history, receipts
 from dsh_pm.profile import layout as profile_layout
-from dsh_pm.profile.files import JsonFile
+from dsh_pm.profile.files import JsonFile, by_names_on_disk
 from dsh_pm.profile.history import Snapshot, Unusable
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Manifest
 from dsh_pm.profile.presets import Preset, presets
-from dsh_pm.profile.store import PRIVATE, Damaged, Item, mode_of
+from dsh_pm.profile.store import Damaged, Item
 from dsh_pm.system import filesystem
+from dsh_pm.system.filesystem import PRIVATE
 from dsh_pm.transaction import journal, restore_packages
 from dsh_pm.transaction.revert import created_presets, revert_edit
 
@@ -150,7 +151,11 @@ def _old_modes(undo_plan: plan.Plan, snapshot: Snapshot) -> dict[Path, int]:
         old_mode = snapshot.mode("before", name)
         if now is None:
             modes[path] = old_mode or PRIVATE
-        elif old_mode and mode_of(path) == snapshot.mode("after", name) and data == snapshot.copy("before", name):
+        elif (
+            old_mode
+            and filesystem.mode_of(path) == snapshot.mode("after", name)
+            and data == snapshot.copy("before", name)
+        ):
             # Where a later edit stays, it may hold a secret, so the file is not opened to others again.
             modes[path] = old_mode
     return modes
@@ -227,7 +232,7 @@ def _with_files_reverted(
     profile: Profile, snapshot: Snapshot, old: Mapping[Path, bytes | None], shared: list[Preset]
 ) -> Profile:
     """Revert the files. The `shared` presets stay for their other users, and this profile only stops using them."""
-    for path, data in old.items():
+    for path, data in by_names_on_disk(profile.layout.presets, old).items():
         if not any(preset.folder in path.parents for preset in shared):
             profile = _with_file_reverted(profile, snapshot, path, data)
     for preset in shared:

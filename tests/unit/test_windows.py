@@ -1,6 +1,7 @@
 """What differs on Windows, and on a disk that ignores case: programs, open files, links, long paths and text."""
 
 import errno
+import io
 import os
 import stat
 import subprocess
@@ -13,13 +14,15 @@ from support.profiles import write_profile
 from support.systems import IS_WINDOWS, needs_junctions, needs_sh, needs_symlinks
 from support.windows import StandIn
 
+from dsh_pm.cli import terminal
+from dsh_pm.cli.options import UsageError
 from dsh_pm.formats import yaml_render
-from dsh_pm.formats.values import Js
+from dsh_pm.formats.values import Js, to_utf8
 from dsh_pm.operations import history
 from dsh_pm.operations import preset as preset_operations
 from dsh_pm.operations.session import Options, Session
 from dsh_pm.pnpm import state
-from dsh_pm.profile import files
+from dsh_pm.profile import files, layout
 from dsh_pm.sources import archive
 from dsh_pm.system import context, filesystem, process, windows
 from dsh_pm.transaction import writes
@@ -217,6 +220,33 @@ def test_yaml_in_ascii_has_the_same_value():
 def test_the_output_of_node_and_of_cmd_exe_are_both_read(monkeypatch):
     monkeypatch.setattr(windows, "console_encoding", lambda: "cp936")
     assert process.decode("你好\n".encode() + "不是内部命令\r\n".encode("cp936")) == "你好\n不是内部命令\r\n"
+
+
+def test_through_a_pipe_on_windows_an_export_is_the_same_in_every_code_page(monkeypatch, capsysbinary):
+    monkeypatch.setattr(terminal, "_is_windows_pipe", lambda _stream: True)
+    monkeypatch.setattr(windows, "console_encoding", lambda: "cp936")
+    terminal.write_yaml("text: 你好 😀\n")
+    saved_by_powershell = capsysbinary.readouterr().out.decode("cp936").encode("utf-16")
+    assert files.parse_yaml(to_utf8(saved_by_powershell)).value == {"text": "你好 😀"}
+
+
+def test_input_that_powershell_has_turned_into_question_marks_is_refused(monkeypatch):
+    def read(data):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        return terminal.read_input()
+
+    monkeypatch.setattr(terminal, "_is_windows_pipe", lambda _stream: True)
+    for whole in ("text: 你好??".encode(), b"text: !!js a ?? b", "text: 你好".encode("utf-16")):
+        assert read(whole) == whole
+    with pytest.raises(UsageError):
+        read('{"text": "你好"}'.encode("ascii", "replace"))
+
+
+def test_on_windows_a_profile_cannot_have_a_second_name_or_that_of_a_device():
+    for name in ("web.", "web ", "web::$DATA", "nul", "CON.txt", "com1", "aux .x", "MYPROF~1", "a\tb"):
+        assert not layout.is_valid_name(name, is_windows=True) and layout.is_valid_name(name, is_windows=False)
+    for name in ("web", "web.2", "console", "com10", "my web", "工作", "a~b"):
+        assert layout.is_valid_name(name, is_windows=True)
 
 
 class PresetHome:

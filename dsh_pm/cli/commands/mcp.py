@@ -1,7 +1,6 @@
 """dshpm mcp."""
 
 import re
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +10,7 @@ from dsh_pm.cli import tables
 from dsh_pm.cli.command import Command, Context, Group, is_option, with_values
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.cli.options import CHANGES, READS, MissingDashes, UsageError, complete_servers
-from dsh_pm.cli.terminal import clipped
-from dsh_pm.formats.values import MAX_BYTES
+from dsh_pm.cli.terminal import clipped, read_input
 from dsh_pm.language import _, plural
 from dsh_pm.operations import listing
 from dsh_pm.operations import mcp as operation
@@ -102,7 +100,7 @@ def import_servers(
       dshpm mcp import claude_desktop_config.json --dry-run
       dshpm mcp import .vscode/mcp.json
     """
-    source = sys.stdin.buffer.read(MAX_BYTES + 1) if str(file) == "-" else file
+    source = read_input() if str(file) == "-" else file
     _show(cli, operation.import_servers(cli.session, source, force=force))
 
 

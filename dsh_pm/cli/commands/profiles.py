@@ -164,7 +164,7 @@ def export(
     text, findings = operation.export(cli.session, output, lock=lock, force=force)
     cli.report.result["text"] = text
     if not (output or cli.flags.json):
-        terminal.write_utf8(text)
+        terminal.write_yaml(text)
     cli.report.tell(findings)
 
 

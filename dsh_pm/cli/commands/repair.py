@@ -130,7 +130,7 @@ def _show_bug_report(cli: Invocation) -> None:
     report.findings += bug_report.findings
     report.result["report"] = text
     if not report.as_json:
-        terminal.write_utf8(text)
+        terminal.write_content(text)
     if any(finding.is_error for finding in bug_report.findings):
         cli.status = FAILED
 

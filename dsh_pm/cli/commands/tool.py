@@ -77,4 +77,4 @@ def completion(
     script = (Path(__file__).parent.parent / "shells" / _SCRIPTS[shell]).read_text("utf-8")
     cli.report.result["script"] = script
     if not cli.flags.json:
-        terminal.write_utf8(script)
+        terminal.write_content(script)
