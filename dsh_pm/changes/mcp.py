@@ -223,13 +223,10 @@ def check(server: Server, profile: Profile, cwd: Path) -> Iterator[Finding]:
 
 
 def _has_command(command: str, folder: Path, own_path: Value) -> bool:
-    env = dict(context.env())
-    if isinstance(own_path, str):
-        env["PATH"] = own_path
     if os.path.dirname(command):
         command = str(folder / command)
-    with context.use(context.Context(env)):
-        return bool(context.which(command))
+    path = own_path if isinstance(own_path, str) else None
+    return bool(context.which(command, path))
 
 
 def unset_variables(name: str, config: Value, profile: Profile, cwd: Path) -> Iterator[Finding]:

@@ -89,9 +89,11 @@ def without_current_folder(env: Mapping[str, str]) -> dict[str, str]:
     """Keep a child from taking its own programs from the current folder, as `pnpm.cmd` would take `node`."""
     result = dict(env)
     if "PATH" in env:
-        result["PATH"] = os.pathsep.join(context.program_folders(env["PATH"])) or os.defpath.lstrip(".;")
+        result["PATH"] = os.pathsep.join(context.program_folders(env["PATH"]))
     if sys.platform == "win32":
         result["NODEFAULTCURRENTDIRECTORYINEXEPATH"] = "1"  # cmd.exe, Node and Windows itself read it.
+    elif not result.get("PATH"):
+        result["PATH"] = os.defpath  # An empty one means the current folder.
     return result
 
 
