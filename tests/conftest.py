@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.github import GitHub
 from support.registry import Registry
+from support.systems import IS_WINDOWS
 from support.world import NEW, OLD, SHARED, UsedWorld, World
 
 from dsh_pm.system import context
@@ -16,6 +17,9 @@ settings.register_profile(
 )
 settings.register_profile("fuzz", settings.get_profile("quick"), max_examples=3000, derandomize=False)
 settings.load_profile("quick")
+
+# Elsewhere, scripts/wine.py runs this tier.
+collect_ignore = [] if IS_WINDOWS else ["windows"]
 
 
 @pytest.fixture(autouse=True)

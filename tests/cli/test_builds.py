@@ -44,7 +44,8 @@ def test_a_denial_can_be_turned_into_a_yes(each_pnpm, trace):
 
 @pytest.mark.used_home
 def test_a_git_plugin_is_built_only_on_a_yes(each_pnpm, trace):
-    files = bundle("from-source", main="built.js", scripts={"prepare": f"{LEAVES_A_TRACE} && cp source.js built.js"})
+    build = "node -e \"require('fs').copyFileSync('source.js', 'built.js')\""
+    files = bundle("from-source", main="built.js", scripts={"prepare": f"{LEAVES_A_TRACE} && {build}"})
     files["source.js"] = files.pop("index.js")
     each_pnpm.github.push("pond/from-source", files)
     each_pnpm.refuses("build-undecided", "add", "github:pond/from-source")

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 from support.plugins import bundle, plain, tgz, write
+from support.systems import needs_sh
 
 TOOL = {"files": {"cli.js": "#!/usr/bin/env node\n"}, "bin": {"once-tool": "cli.js"}}
 
@@ -113,6 +114,7 @@ def test_pnpm_runs_in_the_profile_where_the_stage_cannot_stand_for_it(world):
     assert (world.profile / "node_modules/once-linked/index.js").exists()
 
 
+@needs_sh
 def test_commands_that_are_scripts_work_in_the_profile(world):
     """As on Windows."""
     world.env["pnpm_config_prefer_symlinked_executables"] = "false"

@@ -6,7 +6,10 @@ import shutil
 
 import pytest
 from support.plugins import bundle, plain, preset, tgz, write
+from support.systems import needs_symlinks
 from support.world import MID, NEW, OLD
+
+from dsh_pm.system import filesystem
 
 pytestmark = pytest.mark.used_home
 
@@ -114,10 +117,13 @@ def test_what_cannot_be_copied_or_removed_is_refused(small):
     assert "remove" not in small.refuses("profile-exists", "profile", "copy", "web", "web")["hint"]
     assert "shorter" in small.refuses("not-found", "profile", "copy", "web", "x" * 300)["hint"]
     (small.home / "profiles/desktop/node_modules/otter").rename(small.work / "otter")
-    (small.home / "profiles/desktop/node_modules/otter").symlink_to(small.profile / "node_modules/otter")
+    filesystem.link_folder(
+        str(small.profile / "node_modules/otter"), small.home / "profiles/desktop/node_modules/otter"
+    )
     small.refuses("profile-in-use", "profile", "remove", "web")
 
 
+@needs_symlinks
 def test_no_link_is_followed_and_the_copy_shares_no_file_that_changes(small):
     dotfiles = small.folder / "dot/files/web"
     dotfiles.parent.mkdir(parents=True)

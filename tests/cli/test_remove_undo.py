@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.plugins import bundle, plain, write
+from support.systems import IS_WINDOWS
 
 from dsh_pm.profile import history
 
@@ -186,7 +187,8 @@ def test_a_copy_is_private_and_can_be_found_by_hand_and_the_summary_has_no_secre
     (part,) = record["copies"]["before"]["profiles/web/cordis.patch.yml"]["parts"]
     copy = folder.parent.parent / "store" / part
     assert copy.read_bytes() == before and "hunter2" not in listing.out
-    assert [stat.S_IMODE(path.stat().st_mode) for path in (world.home / ".dshpm", copy)] == [0o700, 0o600]
+    if not IS_WINDOWS:  # It has no permission bits.
+        assert [stat.S_IMODE(path.stat().st_mode) for path in (world.home / ".dshpm", copy)] == [0o700, 0o600]
 
 
 def test_the_history_is_bounded(world):

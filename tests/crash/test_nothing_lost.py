@@ -11,7 +11,7 @@ from contextvars import copy_context
 
 import pytest
 from support.plugins import bundle, plain, preset, write
-from support.systems import needs_symlinks, not_on_windows
+from support.systems import needs_sh, needs_symlinks, not_on_windows
 from support.world import NEW, OLD
 
 from dsh_pm.changes import add_presets
@@ -162,6 +162,7 @@ def test_a_preset_that_another_profile_writes_during_the_planning(world):
         ("cordis.patch.yml", "- insert: [{id: x, name: not-there}]", 0),
     ],
 )
+@needs_sh
 def test_a_file_that_an_install_script_edits_is_put_back_and_its_version_kept(world, file, text, status):
     name, path = f"meddler-{len(text)}", world.home / file
     world.registry.publish(bundle(name, scripts={"postinstall": f"echo '{text}' >> '{path}'; exit {status}"}))

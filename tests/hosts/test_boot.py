@@ -7,7 +7,7 @@ import psutil
 import pytest
 from support import plugins
 from support.plugins import bundle, preset, under
-from support.systems import needs_signals
+from support.systems import needs_signals, needs_symlinks
 from support.world import DSHPM, MID, NEW, OLD
 
 pytestmark = pytest.mark.used_home
@@ -214,6 +214,7 @@ def test_the_all_clear_says_that_no_plugin_was_started(world):
 
 
 @pytest.mark.fresh_home
+@needs_symlinks
 def test_a_trial_writes_through_no_link(world):
     world.use(host=OLD)
     world.registry.publish(bundle("@pond/otter", files=under("presets/brief", preset())))

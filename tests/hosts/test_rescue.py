@@ -6,6 +6,7 @@ import re
 import pytest
 from support import plugins
 from support.plugins import bundle, plain
+from support.systems import needs_modes
 from support.world import MID, NEW, OLD
 
 pytestmark = pytest.mark.used_home
@@ -132,6 +133,7 @@ def test_a_dsh_that_cannot_start_a_clean_profile_is_blamed_and_nothing_changes(w
     assert before.items() <= world.files().items()
 
 
+@needs_modes
 def test_credentials_that_others_can_read_become_private_only_after_a_real_start(world):
     credentials = world.home / ".credentials.yaml"
     original = credentials.read_text(encoding="utf-8")

@@ -1,7 +1,6 @@
 """What differs from one system to the next, and marks that leave a test out where it cannot run."""
 
 import os
-import sys
 
 import environment
 import pytest
@@ -13,10 +12,6 @@ KILLED = 9 if IS_WINDOWS else -9
 
 def not_on_windows(reason):
     return pytest.mark.skipif(IS_WINDOWS, reason=reason)
-
-
-def only_on_linux(reason):
-    return pytest.mark.skipif(sys.platform != "linux", reason=reason)
 
 
 needs_junctions = pytest.mark.skipif(environment.IS_WINE, reason="Wine has no junctions")
