@@ -254,25 +254,26 @@ def started_wine(prefix, locale):
 def run_in_wine(command, locale):
     """Each run has its own prefix, and so its own server: ending it cannot end another run.
 
-    C: is the lab, D: has the temporary folder, and Z: is this machine. E: is on another file system than D:, so
-    that a rename or a hard link between the two fails as it does on Windows.
+    C: has the lab and the temporary folder, and Z: is this machine. D: is on another file system than C:, so that a
+    rename or a hard link between the two fails as it does on Windows.
     """
     with (
-        tempfile.TemporaryDirectory(prefix="dshpm-wine-") as scratch,
-        tempfile.TemporaryDirectory(prefix="dshpm-wine-", dir="/dev/shm") as drive_e,
+        # PyPI's DSH cannot load its native modules unless the current folder is on C:.
+        tempfile.TemporaryDirectory(prefix="run-", dir=DRIVE_C) as scratch,
+        tempfile.TemporaryDirectory(prefix="dshpm-wine-", dir="/dev/shm") as drive_d,
     ):
         prefix = Path(scratch, "prefix")
         shutil.copytree(FIRST_PREFIX, prefix, symlinks=True, ignore=shutil.ignore_patterns("dosdevices"))
-        drive_d = Path(scratch, "d")
-        (drive_d / "Temp").mkdir(parents=True)
-        add_drives(prefix, {"c:": DRIVE_C, "d:": drive_d, "e:": drive_e, "z:": "/"})
+        add_drives(prefix, {"c:": DRIVE_C, "d:": drive_d, "z:": "/"})
+        Path(scratch, "Temp").mkdir()
+        temporary = json.dumps(rf"C:\{Path(scratch).name}\Temp")
         with open(prefix / "user.reg", "a", encoding="utf-8") as registry:
-            registry.write('\n[Environment]\n"TEMP"="D:\\\\Temp"\n"TMP"="D:\\\\Temp"\n')
+            registry.write(f'\n[Environment]\n"TEMP"={temporary}\n"TMP"={temporary}\n')
 
         with started_wine(prefix, locale) as env:
             scripts = make_venv(env)
             env["WINEPATH"] = rf"{scripts};C:\tools\node_modules\node\bin;C:\tools\node_modules\.bin"
-            env["SECOND_DRIVE"] = "E:\\"
+            env["SECOND_DRIVE"] = "D:\\"
             env["DSH_HOME"] = r"D:\home"
             env["DSH_TELEMETRY_DISABLED"] = "1"
             run(WINE, *command, env=env)
