@@ -1,6 +1,5 @@
 """One user's machine: a scratch home, the real dshpm command, real pnpm and a real host."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -17,7 +16,7 @@ import environment
 import psutil
 import pytest
 
-from dsh_pm.system import filesystem
+from dsh_pm.system import filesystem, process
 from support import plugins, raised_codes, used_home
 from support.systems import IS_WINDOWS
 
@@ -208,9 +207,9 @@ class World:
             output = log.read_text(errors="replace", encoding="utf-8")
             return host.poll() is None and until in output, output
         finally:
-            with contextlib.suppress(psutil.Error):
-                for process in [*host.children(recursive=True), host]:
-                    process.kill()
+            started = [*process.descendants(host.pid), host]
+            process.kill(started)
+            process.wait(started, 30)  # Windows keeps their files open until they have ended.
             host.wait()
 
     def marks(self):

@@ -17,6 +17,7 @@ from support.commands import commands, flags
 from support.hints import NEW, ROW, insert, manifest
 from support.plugins import bundle, under, write
 from support.profiles import APPLY, open_profile, write_profile
+from support.systems import needs_junctions
 
 from dsh_pm.changes import add, builds, install, plan, remove, update
 from dsh_pm.checks import files, packages, presets
@@ -219,6 +220,7 @@ def test_a_duplicate_that_other_profiles_need_is_not_sent_to_doctor(home, capsys
     assert hint_of(runner(capsys)(["doctor"])["findings"], "duplicate-id").startswith("Delete one of the two by hand.")
 
 
+@needs_junctions
 def test_a_linked_plugin_is_told_to_declare_the_peer_that_it_imports(home, capsys, tmp_path):
     code = f"import '{hints.TOOLS}'\n{APPLY}"
     folder = write(tmp_path / "otter", bundle("otter", code=code))

@@ -362,6 +362,7 @@ def test_a_full_disk_in_restore_is_called_so(home, monkeypatch):
     home.set(1)
     (home.otter / "index.js").unlink()
     monkeypatch.setattr(shutil, "copyfile", failing(errno.ENOSPC))
+    monkeypatch.setattr(shutil, "copy2", failing(errno.ENOSPC))  # On Windows it does not call copyfile.
     home.refuses("disk-full", restore)
 
 
