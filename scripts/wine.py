@@ -31,9 +31,15 @@ DRIVE_C = LAB / "c"
 # This release has Wine 10. Wine 8, in Debian 12, cannot start Node 24.
 DEBIAN_RELEASE = "trixie"
 DEBIAN_PACKAGES = ["wine64", "libwine", "libc6", "libunwind8", "libz-mingw-w64", "patchelf"]
+SWITCHED_OFF = [
+    "mscoree",  # Wine would offer to download .NET,
+    "mshtml",  # and a browser.
+    "winedbg.exe",  # A program that crashes would wait in the debugger.
+    "winemenubuilder.exe",  # It adds entries to the user's menus.
+    "winebus.sys",  # It watches for game controllers.
+]
 PYTHON = "3.12"
 LINTERS = ("import-linter", "mypy", "ruff", "types-")
-WINDOWS_TIER = ["--numprocesses=2", "--dist=loadgroup", "-q", "tests/windows", "tests/unit"]
 
 # Windows Python runs this, with a new environment's folder and the checkout as arguments.
 MAKE_VENV = """
@@ -114,7 +120,7 @@ def install_windows():
     empty(FIRST_PREFIX)
     (FIRST_PREFIX / "drive_c").symlink_to(DRIVE_C)
     add_drives(FIRST_PREFIX, {"c:": DRIVE_C, "z:": "/"})
-    with started_wine(FIRST_PREFIX, "C.UTF-8") as env:
+    with started_wine(FIRST_PREFIX) as env:
         # The Wine in this folder never changes, so no later start has to look for an update.
         (FIRST_PREFIX / ".update-timestamp").write_text("disable\n", encoding="utf-8")
         run(WINE, "winecfg", "-v", "win10", env=env, stdin=subprocess.DEVNULL)
@@ -220,15 +226,17 @@ def locked():
 
 
 @contextlib.contextmanager
-def started_wine(prefix, locale):
+def started_wine(prefix, is_chinese=False, is_fast=False):
     """Yield the environment for Wine's programs. On leaving, end the server and all that runs in it."""
+    switched_off = list(SWITCHED_OFF)
+    if is_fast:
+        switched_off.append("mountmgr.sys")  # Every stat() would ask it for the serial number of the drive.
     env = {
         **os.environ,
         "WINEPREFIX": str(prefix),
         "WINEDEBUG": "-all",
-        # Wine would offer to download .NET and a browser, wait in its debugger after a crash, and add menu entries.
-        "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=;winemenubuilder.exe=",
-        "LC_ALL": locale,
+        "WINEDLLOVERRIDES": ",".join(switched_off) + "=",
+        "LC_ALL": "zh_CN.UTF-8" if is_chinese else "C.UTF-8",
     }
     # Debian's wineserver crashes if TMPDIR is set.
     for name in ("TMPDIR", "DISPLAY", "WAYLAND_DISPLAY", "PYTHONUTF8", "PYTHONIOENCODING", "PYTHONPATH"):
@@ -251,7 +259,7 @@ def started_wine(prefix, locale):
             note.unlink()
 
 
-def run_in_wine(command, locale):
+def run_in_wine(command, is_chinese, is_fast):
     """Each run has its own prefix, and so its own server: ending it cannot end another run.
 
     C: has the lab and the temporary folder, and Z: is this machine. D: is on another file system than C:, so that a
@@ -270,7 +278,7 @@ def run_in_wine(command, locale):
         with open(prefix / "user.reg", "a", encoding="utf-8") as registry:
             registry.write(f'\n[Environment]\n"TEMP"={temporary}\n"TMP"={temporary}\n')
 
-        with started_wine(prefix, locale) as env:
+        with started_wine(prefix, is_chinese, is_fast) as env:
             scripts = make_venv(env)
             env["WINEPATH"] = rf"{scripts};C:\tools\node_modules\node\bin;C:\tools\node_modules\.bin"
             env["SECOND_DRIVE"] = "D:\\"
@@ -279,10 +287,33 @@ def run_in_wine(command, locale):
             run(WINE, *command, env=env)
 
 
+def run_pytest(arguments, is_chinese, is_fast):
+    os.chdir(ROOT)
+    run_in_wine(["python", "-m", "pytest", "-p", "no:cacheprovider", *arguments], is_chinese, is_fast)
+
+
+def run_windows_tier(is_chinese):
+    """A server uses only one core, so the quick tier and the main job get a server each, and run side by side."""
+    command = [sys.executable, __file__, "--fast", "-q", "tests/unit"]
+    if is_chinese:
+        command.append("--chinese")
+    with tempfile.TemporaryFile() as log:
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as quick_tier:
+            try:
+                run_pytest(["-q", "tests/windows"], is_chinese, is_fast=False)
+                quick_tier.wait()
+            finally:
+                quick_tier.terminate()
+        log.seek(0)
+        shutil.copyfileobj(log, sys.stdout.buffer)
+    sys.exit(quick_tier.returncode)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--install", action="store_true", help="only make the lab")
     parser.add_argument("--chinese", action="store_true", help="use code page 936, and not 1252")
+    parser.add_argument("--fast", action="store_true", help="make stat() much faster; all drives then look like one")
     parser.add_argument("--run", nargs=argparse.REMAINDER, help="run a Windows command, such as: dshpm list")
     options, pytest_arguments = parser.parse_known_args()
     # By default this signal would end the script at once, and leave the server running.
@@ -291,13 +322,16 @@ def main():
     make_lab()
     if options.install:
         return
-    locale = "zh_CN.UTF-8" if options.chinese else "C.UTF-8"
     if options.run:
-        run_in_wine(options.run, locale)
+        run_in_wine(options.run, options.chinese, options.fast)
+    elif pytest_arguments:
+        run_pytest(pytest_arguments, options.chinese, options.fast)
     else:
-        os.chdir(ROOT)
-        run_in_wine(["python", "-m", "pytest", "-p", "no:cacheprovider", *(pytest_arguments or WINDOWS_TIER)], locale)
+        run_windows_tier(options.chinese)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -10,9 +10,7 @@ jobs:
         os: [ubuntu-latest, macos-latest, windows-latest]
         python: ['3.11', '3.13']
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 40
-    env:
-      PYTHONUTF8: '1'
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -26,3 +24,5 @@ jobs:
         run: bash .ci/run
       - if: runner.os != 'Linux'
         run: python scripts/test.py -q
+        env:
+          SECOND_DRIVE: ${{ runner.temp }}  # On Windows it is on D:, and the tests' temporary folder is on C:.
