@@ -337,6 +337,8 @@ def pack(source: Package, resolver: Resolver, with_scripts: bool) -> Packed:
     layout = Layout(resolver.scratch(), "web")
     # The author's own registry may be the only one that has the dependencies.
     profile = Profile.open(layout, Host()).write(layout.folder / ".npmrc", _npmrc(source.root))
+    # Most of the author's users install with `dsh plugin add`.
+    profile = replace(profile, keeps_host_copies=True)
     candidates = resolver.resolve(profile, [Archive(tarball)], must_load=False)
     return Packed(source, candidates[0], with_scripts)
 

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from dsh_pm.changes import activate, add_presets, config, install, plan
 from dsh_pm.changes.builds import Consent
-from dsh_pm.checks import rules
-from dsh_pm.diagnostics import general, plugin_codes
-from dsh_pm.diagnostics.finding import Refusal, Severity
+from dsh_pm.diagnostics import general
 from dsh_pm.formats.values import KeyPath, Value
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import Plugin, plugins
@@ -32,20 +30,21 @@ class AddOptions:
     config: Sequence[tuple[KeyPath, Value]] = ()
 
 
-def _add(
-    profile: Profile, sources: Sequence[Source], resolver: Resolver, options: AddOptions
-) -> tuple[Profile, list[str]]:
-    """Return the profile with the plugins, and the names of those that were installed already and stay as they are."""
-    start = profile
-    profile.require_readable()
-    profile, names = install.ensure(profile, sources, resolver, options.consent, options.force, options.accept_risk)
+def plan_add(start: Profile, sources: Sequence[Source], resolver: Resolver, options: AddOptions) -> plan.Plan:
+    start.require_readable()
+    profile, names = install.ensure(start, sources, resolver, options.consent, options.force, options.accept_risk)
     names = list(dict.fromkeys(names))
     old_plugins = plugins(start.require_rows())
     if options.config and len(names) > 1:
         raise CONFIG_NEEDS_ONE_PLUGIN.refusal()
+    on_trial = []
     if options.accept_risk:
         for name in names:
             profile = install.accept_risk(profile, name)
+    else:
+        on_trial = _ask_to_try(profile, names, options.consent)
+        for name in on_trial:
+            profile = install.accept_range(profile, name)
     profile = activate.ensure_loaded(profile, names)
     already_installed = []
     for name in names:
@@ -56,25 +55,23 @@ def _add(
             profile = profile.noting(ALREADY_INSTALLED(package=old.package, spec=old.spec, plugin=name))
     for key, value in options.config:
         profile = config.set_key(profile, names[0], key, value)
-    return profile, already_installed
+    return replace(plan.make(start, profile), already_installed=tuple(already_installed), must_start=bool(on_trial))
 
 
-def plan_add(profile: Profile, sources: Sequence[Source], resolver: Resolver, options: AddOptions) -> plan.Plan:
-    """Plan an `add`. It is the only command that can accept a second copy of one of DSH's packages."""
-    after, already_installed = _add(profile, sources, resolver, options)
-    tolerated = []
-    if options.accept_risk:
-        for finding in rules.check(after):
-            if finding.is_error and plugin_codes.HOST_COPY.matches(finding):
-                tolerated.append(finding.key)
-                after = after.noting(replace(finding, severity=Severity.WARNING, hint=""))
-    try:
-        return replace(plan.make(profile, after, tolerated=tolerated), already_installed=tuple(already_installed))
-    except Refusal as refusal:
-        errors = []
-        for error in refusal.findings:
-            errors.append(plan.offering_override(error) if plugin_codes.HOST_COPY.matches(error) else error)
-        raise Refusal(*errors) from None
+def _ask_to_try(profile: Profile, names: Sequence[str], consent: Consent) -> list[str]:
+    """Return the plugins that only their range keeps out, if the user wants to try them all the same."""
+    if not consent.ask_to_try:
+        return []
+    excluded = {}
+    for name in names:
+        package = profile.packages.get(name)
+        if not package or not profile.is_refused_by_host(package):
+            continue
+        if profile.packages.is_pending(name) or not install.does_not_load(profile, package):
+            excluded[name] = str(package)
+    if excluded and consent.ask_to_try(tuple(excluded.values())):
+        return list(excluded)
+    return []
 
 
 def _switch_on(profile: Profile, name: str, old: Plugin | None, force: bool) -> Profile:

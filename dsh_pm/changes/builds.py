@@ -55,7 +55,7 @@ SCRIPTS_IGNORED = AUTO_INSTALL_PEERS.variant(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Consent:
-    """The user's answers on install scripts, and the way to get more."""
+    """The user's answers on code that may run, and the way to get more."""
 
     given: Mapping[str, bool] = field(default_factory=dict)
     """By package name: from flags or a set-up file."""
@@ -63,17 +63,19 @@ class Consent:
     """Takes the package and its scripts. None without a terminal."""
     how: str | None = None
     """How to decide without a terminal, if not by flags. It can hold `{name}`."""
+    ask_to_try: Callable[[tuple[str, ...]], bool] | None = None
+    """Takes the plugins that only their range keeps out. None without a terminal, or without a trial."""
 
 
 def ask_last(consent: Consent, make: Callable[[Consent], T], check: Callable[[T], object] | None = None) -> T:
-    """Let `make` and `check` refuse a change before anyone is asked to trust its scripts."""
+    """Let `make` and `check` refuse a change before anyone is asked to trust its code."""
     questions = []
 
-    def assume_yes(package: str, scripts: str) -> bool:
-        questions.append(package)
+    def assume_yes(*question: object) -> bool:
+        questions.append(question)
         return True
 
-    made = make(replace(consent, ask=assume_yes))
+    made = make(replace(consent, ask=assume_yes, ask_to_try=assume_yes if consent.ask_to_try else None))
     if check:
         check(made)
     return make(consent) if questions else made

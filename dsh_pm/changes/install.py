@@ -11,7 +11,7 @@ from dsh_pm.changes import builds
 from dsh_pm.changes.builds import Consent
 from dsh_pm.checks import loading
 from dsh_pm.diagnostics import plugin_codes
-from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Finding, Refusal
+from dsh_pm.diagnostics.finding import ERROR, INFO, Diagnostic, Finding, Refusal
 from dsh_pm.diagnostics.plugin_codes import HOST_COPY
 from dsh_pm.diagnostics.source_codes import AUTO_INSTALL_PEERS
 from dsh_pm.formats import ranges
@@ -30,6 +30,7 @@ from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
 HOST_PACKAGE = HOST_COPY.variant(
     "{plugin} is a part of {host}", "A row can use it without installing it. A second copy would hide DSH's own."
 )
+COPIES_LEFT_OUT = HOST_COPY.variant("{package} is installed without its copy of {names}, and uses DSH's own", "", INFO)
 RENAMED = Diagnostic(
     "renamed",
     ERROR,
@@ -186,11 +187,25 @@ def put(profile: Profile, candidates: Sequence[Candidate], consent: Consent) -> 
         manifest = manifest.depend(candidate.package.name, candidate.spec)
     start = profile
     profile = builds.decide(profile.with_manifest(manifest), candidates, consent)
-    if candidates:
-        _require_installable(start, profile)
+    if not candidates:
+        return profile
+    profile = _without_host_copies(profile, [candidate.package for candidate in candidates])
+    _require_installable(start, profile)
     for candidate in candidates:
         profile = profile.with_origin(candidate.package.name, candidate.origin).noting(*candidate.notes)
     return profile
+
+
+def _without_host_copies(profile: Profile, packages: Sequence[Package]) -> Profile:
+    """Record the overrides with which the packages were staged. A second copy would hide DSH's own package."""
+    notes = []
+    for package in packages:
+        keys = workspace.host_dependencies(profile, profile.packages, [package])
+        names = sorted({key.partition(">")[2] for key in keys})
+        if names:
+            notes.append(COPIES_LEFT_OUT(package=package, names=", ".join(names), plugin=package.name))
+    keys = workspace.host_dependencies(profile, profile.packages, packages)
+    return workspace.leave_out(profile, keys).noting(*notes)
 
 
 def _require_installable(before: Profile, after: Profile) -> None:

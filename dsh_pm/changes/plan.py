@@ -80,6 +80,8 @@ class Plan:
     """Its undo brings faults back on purpose."""
     already_installed: tuple[str, ...] = ()
     """For an add: the plugins that were asked for, and are left as they are."""
+    must_start: bool = False
+    """The user wants the new code only if a trial sees it start, so a trial that cannot tell refuses it too."""
 
     def __post_init__(self) -> None:
         # A change always says what it is, whoever makes the plan and whatever lines they leave out.

@@ -12,6 +12,7 @@ from dsh_pm.diagnostics.source_codes import AUTO_INSTALL_PEERS
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import KeyPath, js_string, mapping, truthy
 from dsh_pm.formats.yaml_repair import repaired_list
+from dsh_pm.host.table import SCOPE
 from dsh_pm.pnpm import state
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import modules, patch, receipts, workspace
@@ -210,10 +211,10 @@ def remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
 
 
 def _unused_entries(before: Profile, profile: Profile, name: str) -> list[KeyPath]:
-    """Return the plugin's own entries, and the answers on install scripts for the packages that go with it."""
+    """Return the plugin's own entries, and those that dshpm wrote for the packages that go with it."""
     settings = workspace.settings(profile)
     own = list(settings.entries_for(name))
-    if not own and not settings.table("allowBuilds"):
+    if not (own or settings.table("allowBuilds") or settings.table("overrides")):
         return []
     # A plugin that was copied in by hand needs its dependencies too.
     users = [*profile.manifest.specs, *profile.manifest.bundles]
@@ -224,6 +225,11 @@ def _unused_entries(before: Profile, profile: Profile, name: str) -> list[KeyPat
     for key in settings.table("allowBuilds"):
         if package_of(key) in going and ("allowBuilds", key) not in own:
             own.append(("allowBuilds", key))
+    for key, value in settings.table("overrides").items():
+        parent, _arrow, dependency = key.partition(">")
+        is_host_copy = value == "-" and dependency.startswith(SCOPE)
+        if is_host_copy and parent in going and ("overrides", key) not in own:
+            own.append(("overrides", key))
     return own
 
 

@@ -92,7 +92,7 @@ def version_ranges(profile: Profile) -> Iterator[Finding]:
             continue
         field, wanted = next(iter(unmet.items()))
         diagnostic, fault = _judge_excluded(profile, package)
-        yield diagnostic(
+        finding = diagnostic(
             cause=fault.message if fault else None,
             advice=fault.hint if fault else None,
             see=fault.at if fault else None,
@@ -104,6 +104,7 @@ def version_ranges(profile: Profile) -> Iterator[Finding]:
             plugin=package.name,
             subject=package.version,
         )
+        yield replace(finding, absent=fault.absent if fault else None)
 
 
 def _packages_in_use(profile: Profile) -> Iterator[Package]:

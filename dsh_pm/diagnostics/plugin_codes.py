@@ -49,14 +49,16 @@ HOST_COPY = Diagnostic(
     message="{chain} brings a second copy of DSH's own {subject}, {effect}",
     hint="Its author must make that a peer dependency.",
     explanation="The profile has a second copy of one of DSH's own packages. It is an error if DSH itself loads that "
-    "package, and a warning otherwise. Remove the plugin that brings it.",
+    "package, and a warning otherwise. `dshpm add` installs a plugin without such copies, and says so. "
+    "`dshpm add NAME --force` takes them out of a plugin that was installed in another way.",
 )
 RISK_ACCEPTED = Diagnostic(
     "risk-accepted",
     INFO,
     message="{package} excludes {host}, and is allowed at your own risk",
     hint="",
-    explanation="`--accept-risk` recorded an exemption for this version of the plugin on this version of DSH.",
+    explanation="You accepted the risk, so dshpm recorded an exemption for this version of the plugin on this "
+    "version of DSH.",
 )
 
 HELD_BACK = Diagnostic(

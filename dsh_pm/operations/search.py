@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
+from dsh_pm.changes.builds import BUILD_UNDECIDED
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Command, Finding, Refusal, format_hint
 from dsh_pm.host.model import Host
@@ -120,27 +121,54 @@ def _repository(source: Git) -> str:
 
 
 @contextmanager
-def suggestions(command: str, sources: Iterable[Source]) -> Iterator[None]:
+def suggestions(command: str, sources: Sequence[Source]) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
         raise with_suggestions(refusal, command, sources) from None
 
 
-def with_suggestions(refusal: Refusal, command: str, sources: Iterable[Source]) -> Refusal:
-    """Point to the index's entry for each name that the registry does not have."""
+def with_suggestions(refusal: Refusal, command: str, sources: Sequence[Source]) -> Refusal:
+    """Point to the index, for a name that the registry does not have, and for a repository that is not built."""
     names = {source.name for source in sources if isinstance(source, Npm)}
-    return Refusal(*(_with_suggestion(finding, names, command) for finding in refusal.findings))
+    findings = []
+    for finding in refusal.findings:
+        if general.NOT_FOUND.matches(finding) and finding.plugin in names:
+            finding = _with_indexed_source(finding, command)
+        elif finding.absent or BUILD_UNDECIDED.matches(finding):
+            finding = _with_npm_release(finding, command, sources)
+        findings.append(finding)
+    return Refusal(*findings)
 
 
-def _with_suggestion(finding: Finding, names: set[str], command: str) -> Finding:
-    if not general.NOT_FOUND.matches(finding) or finding.plugin not in names:
+def _index() -> catalog.Catalog:
+    """Return the index, or an empty one. A hint is not worth a long wait, or an error of its own."""
+
+    def load() -> catalog.Catalog:
+        try:
+            return catalog.load(timeout=5)
+        except Refusal:
+            return catalog.Catalog([])
+
+    return context.once("index for hints", load)
+
+
+def _with_npm_release(finding: Finding, command: str, sources: Sequence[Source]) -> Finding:
+    """Go by the repository, since anyone may own the package's name on npm."""
+    repositories = {_repository(source) for source in sources if isinstance(source, Git)}
+    if not repositories:
         return finding
-    try:
-        entries = catalog.load(timeout=5).named(finding.plugin)
-    except Refusal:
-        return finding
-    for entry in entries:
+    for entry in _index().entries:
+        is_meant = entry.npm == finding.plugin or len(sources) == 1
+        if entry.npm and is_meant and not repositories.isdisjoint(_identities(entry, Path())):
+            suggested = Command((*command.split(), entry.source if entry.registry else entry.npm))
+            text = _("{hint} The community index names a release on npm: {command}")
+            return replace(finding, hint=format_hint(text, hint=finding.hint, command=suggested))
+    return finding
+
+
+def _with_indexed_source(finding: Finding, command: str) -> Finding:
+    for entry in _index().named(finding.plugin or ""):
         if entry.source and entry.source != finding.plugin:
             suggested = Command((*command.split(), entry.source))
             return replace(finding, hint=format_hint(_("The community index has it: {command}"), command=suggested))

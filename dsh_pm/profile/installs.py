@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -39,14 +39,14 @@ class Packages:
         wanted: Iterable[str],
         installs: Mapping[str, Install | None],
         seen: dict[tuple[Path, str], Package | None],
-        barred: Container[str] = (),
+        read_left_out: Callable[[], Container[str]] = tuple,
     ) -> None:
-        """`barred` packages go even if another one depends on them."""
+        """`read_left_out` returns what pnpm does not install although it is needed, as `name` or `parent>name`."""
         self._layout = layout
         self._wanted = set(wanted)
         self._installs = installs
         self._seen = seen
-        self._barred = barred
+        self._read_left_out = read_left_out
         stages = [install.stage for install in installs.values() if install and install.stage]
         self.stages = list(dict.fromkeys(stages))
 
@@ -95,7 +95,7 @@ class Packages:
         for chain in self.closure(roots):
             yield chain[-1]
 
-    def closure(self, roots: Iterable[Package | None]) -> Iterator[list[Package]]:
+    def closure(self, roots: Iterable[Package | None], with_left_out: bool = False) -> Iterator[list[Package]]:
         """Yield each package that the roots bring in, as the chain that leads to it."""
         chains = [[root] for root in roots if root]
         seen = {chain[0].root for chain in chains}
@@ -104,19 +104,27 @@ class Packages:
             parent = chain[-1]
             for name in parent.dependencies:
                 package = self._find_near(parent, name) or self._find(name)
-                if package and package.root not in seen:
+                if not package or package.root in seen:
+                    continue
+                if with_left_out or f"{parent.own_name}>{name}" not in self._left_out:
                     seen.add(package.root)
                     chains.append([*chain, package])
 
     @cached_property
+    def _left_out(self) -> Container[str]:
+        return self._read_left_out()
+
+    @cached_property
     def _orphans(self) -> set[str]:
         """What pnpm will delete along with the packages that go."""
-        going = self.brought_by(self.installed(name) for name in self._installs)
+        replaced = [self.installed(name) for name in self._installs]
+        going = [chain[-1] for chain in self.closure(replaced, with_left_out=True)]
         staying = self.brought_by(self.get(name) for name in self._wanted)
         return {package.name for package in going} - {package.name for package in staying}
 
     def _find(self, name: str) -> Package | None:
-        if name in self._barred or not is_package_name(name):
+        is_removed = name in self._installs and self._installs[name] is None
+        if (is_removed and name in self._left_out) or not is_package_name(name):
             return None
         package = self.installed(name)
         if package:

@@ -56,6 +56,8 @@ class Profile:
     """What the change wants the user to know."""
     accepted_risks: frozenset[str] = frozenset()
     """The plugins that the user wants whatever their code shows."""
+    keeps_host_copies: bool = False
+    """Whether a plugin gets its own copies of DSH's packages, as it does from `dsh plugin add`."""
     seen: dict[tuple[Path, str], Package | None] = field(default_factory=dict)
     """The packages that were looked up on disk. The edited copies of a profile share them."""
 
@@ -134,12 +136,12 @@ class Profile:
 
     @cached_property
     def packages(self) -> Packages:
-        barred = []
-        for name, install in self.installs.items():
-            # With the override "-", pnpm leaves a package out even if another one depends on it.
-            if install is None and lookup(self.yaml(self.layout.workspace).value, ("overrides", name)) == "-":
-                barred.append(name)
-        return Packages(self.layout, self.manifest.specs, self.installs, self.seen, barred)
+        return Packages(self.layout, self.manifest.specs, self.installs, self.seen, self._left_out)
+
+    def _left_out(self) -> list[str]:
+        """Return the keys of pnpm's overrides with the value "-", which means: do not install it."""
+        overrides = mapping(lookup(self.yaml(self.layout.workspace).value, ("overrides",)))
+        return [key for key, value in overrides.items() if value == "-"]
 
     @cached_property
     def user_layers(self) -> tuple[Layer, Layer]:

@@ -58,6 +58,11 @@ class Package:
         return version if isinstance(version, str) else None
 
     @property
+    def own_name(self) -> str:
+        """The name by which pnpm's settings know it. An npm alias is installed under another one."""
+        return str(self.fields.get("name", self.name))
+
+    @property
     def is_bundle(self) -> bool:
         return lookup(self.fields, ("dsh", "bundle")) is not MISSING
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from dsh_pm.diagnostics.source_codes import AUTO_INSTALL_PEERS
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import KeyPath, lookup, mapping
 from dsh_pm.pnpm.settings import Settings, selects
+from dsh_pm.profile.installs import Packages
 from dsh_pm.profile.layout import WORKSPACE, WORKSPACE_FIELDS
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
@@ -82,15 +84,39 @@ def require_no_host_peers(profile: Profile, packages: Iterable[Package]) -> None
                 raise HOST_PEER.refusal(package=package, peer=peer, plugin=package.name, at=at)
 
 
+def host_dependencies(profile: Profile, view: Packages, plugins: Iterable[Package]) -> list[str]:
+    """Return `parent>name` for each of DSH's own packages that the plugins would bring, however deep."""
+    if profile.keeps_host_copies:
+        return []
+    overrides = settings(profile).table("overrides")
+    keys = set()
+    for chain in view.closure(plugins):
+        # pnpm installs nothing for a linked plugin, and what a copy needs goes with that copy.
+        if view.is_linked(chain[0]) or any(profile.host.owns(package.name) for package in chain):
+            continue
+        parent = chain[-1]
+        for name in parent.dependencies:
+            key = f"{parent.own_name}>{name}"
+            if profile.host.owns(name) and key not in overrides and overrides.get(name) != "-":
+                keys.add(key)
+    return sorted(keys)
+
+
+def leave_out(profile: Profile, keys: Iterable[str]) -> Profile:
+    """Add overrides that tell pnpm not to install these dependencies."""
+    path = profile.layout.workspace
+    for key in keys:
+        profile = profile.edit(path, partial(yaml_edit.put, path=("overrides", key), value="-"))
+    return profile
+
+
 def unused_patches(profile: Profile) -> list[str]:
     """Return the keys of patchedDependencies that no package matches. pnpm fails on these."""
     unused = list(settings(profile).table("patchedDependencies"))
     if not unused:
         return []
     for package in installed(profile):
-        # An npm alias is installed under another name than its own.
-        name = str(package.fields.get("name", package.name))
-        unused = [key for key in unused if not selects(key, name, package.version)]
+        unused = [key for key in unused if not selects(key, package.own_name, package.version)]
     return unused
 
 

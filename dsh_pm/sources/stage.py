@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,8 +11,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from dsh_pm.diagnostics import source_codes
+from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import json_edit, yaml_render
 from dsh_pm.formats.values import mapping
+from dsh_pm.host.table import SCOPE
 from dsh_pm.language import _
 from dsh_pm.pnpm import run, state
 from dsh_pm.pnpm.failure import Failure
@@ -70,18 +73,58 @@ def install(
     lock: bytes | None,
     meanwhile: Callable[[], object] = lambda: None,
 ) -> dict[str, Package]:
+    """Install the packages into the stage, without the copies of DSH's own packages that they ask for."""
     # A candidate or its dependencies may share files with any installed package, in this profile or in another.
     for layout in profile.layout.profiles():
         state.protect_edits(layout.node_modules, state.names(layout.node_modules))
+    try:
+        staged = _fill(profile, folder, specs, lock, meanwhile)
+        is_final = True
+    except Refusal as refusal:
+        # The registry need not have a version of DSH's package that is going to be left out anyway.
+        named = re.findall(rf"{SCOPE}[\w-]+", str(refusal))
+        if not any(map(profile.host.owns, named)) or profile.keeps_host_copies:
+            raise
+        staged = _refill(_without_host_packages(profile), folder, specs, lock)
+        is_final = False
+    view = Packages.of_stage(profile.layout, folder / "node_modules")
+    keys = workspace.host_dependencies(profile, view, staged.values())
+    if is_final and not keys:
+        return staged
+    return _refill(workspace.leave_out(profile, keys), folder, specs, lock)
+
+
+def _without_host_packages(profile: Profile) -> Profile:
+    """Return the profile with settings that leave out all of DSH's packages, whoever asks for them."""
+    settings = workspace.settings(profile)
+    overrides = dict(settings.table("overrides"))
+    for name in filter(profile.host.owns, profile.host.known.packages):
+        overrides[name] = "-"
+    text = yaml_render.dump({**settings.fields, "overrides": overrides})
+    return profile.write(profile.layout.workspace, text.encode())
+
+
+def _refill(profile: Profile, folder: Path, specs: Mapping[str, str], lock: bytes | None) -> dict[str, Package]:
+    _reset(profile, folder)
+    return _fill(profile, folder, specs, lock, lambda: None)
+
+
+def _reset(profile: Profile, folder: Path) -> None:
+    for name in (preinstall.BASE, "node_modules", "pnpm-lock.yaml"):
+        filesystem.delete(folder / name)
+    prepare(profile, folder)
+
+
+def _fill(
+    profile: Profile, folder: Path, specs: Mapping[str, str], lock: bytes | None, meanwhile: Callable[[], object]
+) -> dict[str, Package]:
     installs_peers = workspace.settings(profile).installs_peers
     if not installs_peers:
         if not (folder / "node_modules").exists():
             with _inspecting(specs):
                 if preinstall.install(profile, folder, specs, lock is not None, meanwhile):
                     return _staged_packages(folder, specs)
-        for name in (preinstall.BASE, "node_modules", "pnpm-lock.yaml"):
-            filesystem.delete(folder / name)
-        prepare(profile, folder)
+        _reset(profile, folder)
         return _install(folder, specs, lock, meanwhile, {})
     # Look first without the peers, which may be all of DSH.
     staged = _install(folder, specs, lock, meanwhile, {"pnpm_config_auto_install_peers": "false"})

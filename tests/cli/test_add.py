@@ -236,17 +236,8 @@ def test_an_import_in_a_comment_or_a_lazy_require_is_no_fault(world):
     assert world.states() == {"lazy": "enabled"}
 
 
-def test_a_second_copy_of_a_host_package_is_refused_with_who_brings_it(each_host):
-    each_host.registry.publish(
-        plain("@deepseek-ai/dsh-tools"),
-        plain("@deepseek-ai/schemastery"),
-        plain("middle", dependencies={"@deepseek-ai/dsh-tools": "*"}),
-        bundle("carrier", dependencies={"middle": "*"}),
-        bundle("schemer", dependencies={"@deepseek-ai/schemastery": "*"}),
-    )
-    assert "carrier 1.0.0 > middle 1.0.0" in each_host.refuses("host-copy", "add", "carrier")["message"]
+def test_a_part_of_dsh_cannot_be_added(each_host):
     each_host.refuses("host-copy", "add", "@deepseek-ai/dsh-tools")
-    each_host.run("add", "schemer")
 
 
 def test_a_dependency_that_a_killed_install_left_unlisted_is_switched_on(world):

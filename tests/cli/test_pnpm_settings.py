@@ -213,15 +213,17 @@ def test_the_preview_says_that_a_profile_leaves_pnpm_10(world):
     assert world.json("doctor").codes == []
 
 
-def test_add_and_doctor_judge_a_copy_of_a_host_package_alike(world):
+def test_a_copy_of_a_host_package_that_the_user_asks_for_is_judged_alike_by_add_and_doctor(world):
     unloaded, loaded = "@deepseek-ai/dsh-sdk-protocol", "@deepseek-ai/dsh-tools"
     world.registry.publish(
         plain(unloaded),
         plain(loaded),
         bundle("mild-copier", dependencies={unloaded: "*"}),
-        bundle("bold-copier", dependencies={loaded: "*"}),
+        bundle("bold-copier", dependencies={"go-between": "*"}),
+        plain("go-between", dependencies={loaded: "*"}),
     )
+    world.create()
+    with open(world.profile / "pnpm-workspace.yaml", "a", encoding="utf-8") as file:
+        file.write(f"overrides:\n  'mild-copier>{unloaded}': 1.0.0\n  'go-between>{loaded}': 1.0.0\n")
     assert world.json("add", "mild-copier").codes == world.json("doctor").codes == ["host-copy"]
-    world.refuses("host-copy", "add", "bold-copier")
-    assert world.json("add", "bold-copier", "--accept-risk").codes == ["host-copy", "error-remains"]
-    world.run("doctor", status=1)
+    assert "bold-copier 1.0.0 > go-between 1.0.0" in world.refuses("host-copy", "add", "bold-copier")["message"]

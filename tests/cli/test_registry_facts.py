@@ -171,3 +171,23 @@ def test_no_hint_offers_what_cannot_help(each_pnpm):
 
     added = world.use(host=OLD).json("add", "ahead")
     assert added.codes == ["incompatible"] and "--accept-risk" not in added.out
+
+
+def test_a_repository_that_is_not_built_is_pointed_to_its_release_on_npm(world):
+    unbuilt = {"exports": "./built.js"}
+    world.github.push("pond/raw", bundle("raw", **unbuilt))
+    world.github.push("pond/raw-stale", bundle("raw", engines={"dsh": ">=9"}, **unbuilt))
+    world.github.push("pond/raw-scripted", bundle("raw", scripts={"prepare": "tsc"}, **unbuilt))
+    world.github.push("stranger/raw", bundle("raw", **unbuilt))
+    world.registry.publish(bundle("raw-release"))
+    codes = {"raw": "module-missing", "raw-stale": "incompatible", "raw-scripted": "build-undecided"}
+    entries = [{"name": name, "url": f"https://github.com/pond/{name}", "npm": "raw-release"} for name in codes]
+    write(world.work, {"index.json": json.dumps({"plugins": entries})})
+    world.env["DSHPM_CATALOG"] = str(world.work / "index.json")
+
+    for name, code in codes.items():
+        hint = world.refuses(code, "add", f"github:pond/{name}")["hint"]
+        assert hint.endswith("dshpm add raw-release")
+        assert ("--allow-build" in hint) == (name == "raw-scripted")
+    assert "npm" not in world.refuses("module-missing", "add", "github:stranger/raw")["hint"]
+    world.run("add", "raw-release")

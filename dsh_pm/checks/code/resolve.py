@@ -386,7 +386,5 @@ def to_build(profile: Profile, package: Package | None) -> str:
     elif ":" not in spec:
         text = _("It was published without that file. Try another version, or tell its author.")
     else:
-        text = _(
-            "It is not built, and no install script builds it. Use its npm release, or build it and add the folder."
-        )
+        text = _("It is not built, and no install script builds it. Build it yourself, and add the folder.")
     return text.format(name=package.name)
