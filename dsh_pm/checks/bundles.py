@@ -11,6 +11,7 @@ from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Place
 from dsh_pm.diagnostics.plugin_codes import BUNDLE_INVALID, TRY_OTHER_RELEASE
 from dsh_pm.formats.values import LimitError, lookup
+from dsh_pm.host.abilities import PLATFORMS_FIELD, are_platforms
 from dsh_pm.language import _
 from dsh_pm.profile import patch
 from dsh_pm.profile.files import JsonFile, YamlFile
@@ -64,6 +65,25 @@ BUNDLE_UNLISTED = Diagnostic(
     explanation="A bundle is installed but not in `dsh.profile.bundles`. DSH's plugin page turns a bundle off in this "
     "way, and an install that was cut short leaves it so too. Run `dshpm enable` or `dshpm disable`.",
 )
+BUNDLE_RETIRED = Diagnostic(
+    "bundle-retired",
+    WARNING,
+    message="{host} no longer has the bundle {subject}, and takes it out of the list when it starts",
+    hint="DSH's upgrade guide says what replaces it. An override of one of its rows may need a change.",
+    explanation="An earlier DSH shipped this bundle, and this one removes it from `dsh.profile.bundles`. DSH starts "
+    "without it.",
+)
+OTHER_PLATFORM = Diagnostic(
+    "other-platform",
+    WARNING,
+    message="{plugin} is only for {platforms}, so {host} skips it here",
+    hint="Unless you use this profile on such a system too, run 'dshpm remove {plugin}'.",
+    explanation="The bundle's `dsh.bundle.platforms` does not name this operating system. DSH starts without the "
+    "bundle.",
+)
+BAD_PLATFORMS = BUNDLE_INVALID.variant(
+    "dsh.bundle.platforms of {package} is not a list of Node's platform names, {outcome}", TRY_OTHER_RELEASE
+)
 UNKNOWN_BUNDLE = general.UNKNOWN.variant(
     "{subject} seems to be a part of DSH, and its rows are unknown", "Name the DSH that uses it with --dsh."
 )
@@ -85,7 +105,9 @@ def listed_bundles(profile: Profile) -> Iterator[Finding]:
         if name in profile.in_box:
             continue
         package = profile.packages.get(name)
-        if package:
+        if profile.host.has_retired(name):
+            yield BUNDLE_RETIRED(at=_place_in_list(profile, name), subject=name, host=profile.host)
+        elif package:
             yield from _check_bundle(profile, package)
         elif name in profile.unknown_bundles:
             yield UNKNOWN_BUNDLE(at=_place_in_list(profile, name), subject=name)
@@ -106,6 +128,14 @@ def _check_bundle(profile: Profile, package: Package) -> Iterator[Finding]:
         return
     if not package.is_bundle:
         yield NOT_A_BUNDLE(at=_place_in_list(profile, name), plugin=name, outcome=outcome)
+        return
+    if profile.host.skips_for_platform(package.fields):
+        platforms = lookup(package.fields, PLATFORMS_FIELD)
+        at = manifest.place(PLATFORMS_FIELD)
+        if are_platforms(platforms):
+            yield OTHER_PLATFORM(at=at, plugin=name, platforms=", ".join(platforms), host=profile.host)
+        else:
+            yield BAD_PLATFORMS(at=at, plugin=name, package=package, outcome=outcome)
         return
     if isinstance(lookup(package.fields, PATCH_FIELD), list) and not profile.host.abilities.reads_patch_lists:
         yield PATCH_LIST(at=manifest.place(PATCH_FIELD), plugin=name, package=package, outcome=outcome)

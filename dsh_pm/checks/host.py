@@ -1,23 +1,31 @@
-"""Rules for DSH itself: what is wrong or unknown in it, and the parts that a profile cannot do without."""
+"""Rules for DSH itself: what is wrong or unknown in it, what a profile must keep of it, and what it has dropped."""
 
 from __future__ import annotations
 
 import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from dsh_pm.checks import loading
+from dsh_pm.checks.code import row_code
+from dsh_pm.checks.code.resolve import File
 from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Severity, first_few
+from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Place, Severity, first_few
 from dsh_pm.diagnostics.general import UNKNOWN
 from dsh_pm.diagnostics.plugin_codes import NEEDED_ROW_OFF
-from dsh_pm.formats.values import Js
+from dsh_pm.formats.values import Fields, Js, same
 from dsh_pm.host.model import BASE_BUNDLE
+from dsh_pm.language import _
 from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import BUNDLES
+from dsh_pm.profile.plugins import owner
 
 _MAX_NAMES = 6
+_TOOLS = "@deepseek-ai/dsh-tools"
+_OLD_NUMBER = re.compile(r"[-+]?0b[01]+|[-+]0[ox]\w+")
+"""The spellings of a number that js-yaml reads, and YAML 1.2 does not."""
 _ON_SYSTEM = r"process\.platform (?P<operator>[!=]==) '(?P<platform>\w+)'"
 
 NEEDED_ROW_OFF_BY_PLUGIN = NEEDED_ROW_OFF.variant(
@@ -40,6 +48,34 @@ NO_HOST_BUNDLE = BUNDLE_NEEDED.variant(
     "dsh.profile.bundles lists none of DSH's own bundles, so only plugins will run",
     "Unless you want that, put {subject} first in the list.",
     WARNING,
+)
+ROW_REJECTED = Diagnostic(
+    "row-rejected",
+    ERROR,
+    message="{host} rejects row '{row}': {field} must be {expected}",
+    hint="Fix that line by hand. If the row is a plugin's, use another version of it, or tell its author.",
+    explanation="A newer DSH checks the fields of each row, and does not start a row that has a wrong one. `disabled` "
+    "must be `true`, `false` or a `!!js` condition, and a group needs a list as its `config`, even an empty one. The "
+    "row `tools` no longer takes `mode` or `maxParallelSubCalls`.",
+)
+TOOL_MODE_REJECTED = ROW_REJECTED.variant(
+    "{host} rejects row '{row}': its config no longer takes {field}",
+    "Run 'dshpm config unset {row} {field}'. The rows tool-executor-native and tool-executor-ptc now choose the mode.",
+)
+NUMBER_AS_TEXT = Diagnostic(
+    "number-as-text",
+    WARNING,
+    message="{host} reads {subject} as text, not as a number",
+    hint="Write {number} instead.",
+    explanation="A newer DSH reads YAML 1.2, in which `0b101` and `-0x1f` are text. Write the number in decimal.",
+)
+READS_CTX_ROOT = Diagnostic(
+    "reads-ctx-root",
+    WARNING,
+    message="row '{subject}' seems to read ctx.root, which throws an error on {host}",
+    hint="Use a newer version of the plugin, or tell its author.",
+    explanation="A newer DSH has no `ctx.root`, so a plugin fails at the moment that it reads it. That can be long "
+    "after the start, where a trial does not see it. The plugin must use `ctx[Context.root]`.",
 )
 _TRY = "'dshpm doctor --boot' starts DSH for real. To read it again, run 'dshpm cache clean'."
 UNKNOWN_PACKAGES = UNKNOWN.variant(
@@ -237,6 +273,15 @@ def unknown_parts(profile: Profile) -> Iterator[Finding]:
         yield wording(subject=part, host=profile.host, cause=cause, other=profile.host.known.version)
 
 
+def needs_trial(before: Profile, after: Profile) -> bool:
+    """Return whether the change touches rows, while a part of DSH that the rules for rows need is unknown."""
+    if after.host.unknown_parts.keys().isdisjoint(("packages", "services", "schemas", "abilities")):
+        return False
+    old_rows = [row.fields for row in before.tree.rows]
+    new_rows = [row.fields for row in after.tree.rows]
+    return not same(old_rows, new_rows)
+
+
 def broken_rows(profile: Profile) -> Iterator[Finding]:
     """A host that survives such a row runs as it was built, and the user can do nothing better."""
     host = profile.host
@@ -250,5 +295,103 @@ def broken_rows(profile: Profile) -> Iterator[Finding]:
             )
 
 
+def rejected_rows(profile: Profile) -> Iterator[Finding]:
+    host = profile.host
+    if not host.abilities.validates_rows:
+        return
+    for row in profile.tree.rows:
+        for field, expected in _wrong_fields(row.fields):
+            setter = (row.setters(field) or row.setters("group"))[-1]
+            if setter.layer.tier is not Tier.IN_BOX:
+                yield ROW_REJECTED(
+                    at=setter.place(field),
+                    plugin=owner(profile, row),
+                    subject=f"{row.label} {field}",
+                    row=row.label,
+                    host=host,
+                    field=field,
+                    expected=expected,
+                )
+
+
+def _wrong_fields(fields: Fields) -> Iterator[tuple[str, str]]:
+    """Yield each field that the loader rejects, with what it must be. Its guide is silent on null, so that passes."""
+    if not isinstance(fields.get("disabled"), (bool, Js, type(None))):
+        yield "disabled", _("true, false or a !!js condition")
+    if not isinstance(fields.get("group"), (bool, type(None))):
+        yield "group", _("true or false")
+    if fields.get("group") is True and not isinstance(fields.get("config"), list):
+        yield "config", _("a list of rows, or []")
+
+    inject = fields.get("inject")
+    is_list_of_names = isinstance(inject, list) and all(isinstance(name, str) for name in inject)
+    if not (is_list_of_names or isinstance(inject, (dict, Js, type(None)))):
+        yield "inject", _("a list of service names")
+
+    isolate = fields.get("isolate")
+    is_mapping = isinstance(isolate, dict) and all(
+        scope is True or isinstance(scope, str) for scope in isolate.values()
+    )
+    if not (is_mapping or isinstance(isolate, (Js, type(None)))):
+        yield "isolate", _("a mapping whose values are true or text")
+
+
+def tool_modes(profile: Profile) -> Iterator[Finding]:
+    if not profile.host.abilities.rejects_tool_mode:
+        return
+    for row in profile.tree.rows:
+        if row.module != _TOOLS or row.is_on is False:
+            continue
+        for key in ("mode", "maxParallelSubCalls"):
+            if key not in row.config:
+                continue
+            setter = row.setters("config")[-1]
+            if setter.layer.tier is not Tier.IN_BOX:
+                at = setter.place("config", key)
+                plugin = setter.layer.name if setter.layer.package else None
+                subject = f"{row.label} {key}"
+                yield TOOL_MODE_REJECTED(
+                    at=at, plugin=plugin, subject=subject, row=row.label, host=profile.host, field=key
+                )
+
+
+def numbers_read_as_text(profile: Profile) -> Iterator[Finding]:
+    # The loader that validates rows came with YAML 1.2.
+    if not profile.host.abilities.validates_rows:
+        return
+    for layer in profile.tree.layers:
+        document = layer.file.document if layer.file else None
+        if not (layer.file and document and document.root):
+            continue
+        for node in document.root.walk():
+            spelling = document.text[node.start : node.end]
+            if isinstance(node.value, int) and _OLD_NUMBER.fullmatch(spelling):
+                at = Place(layer.file.place().file, document.line_at(node.start))
+                yield NUMBER_AS_TEXT(at=at, subject=spelling, number=node.value, host=profile.host)
+
+
+def root_readers(profile: Profile) -> Iterator[Finding]:
+    """Only the text of a row's entry file is searched, so this is a warning, and finding nothing proves nothing."""
+    if profile.host.abilities.has_ctx_root:
+        return
+    for row in loading.plugin_rows(profile.tree.rows):
+        entry = row_code.of_profile(profile).of(row).target
+        if not isinstance(entry, File):
+            continue
+        path = Path(entry.path)
+        try:
+            code = path.read_bytes()
+        except OSError:
+            continue  # The rules for modules report that.
+        reading = re.search(rb"\bctx\.root\b", code)
+        # A plugin that knows the new way keeps the old one for older hosts.
+        if not reading or re.search(rb"cordis\.root|Context\.root", code):
+            continue
+        line = code.count(b"\n", 0, reading.start()) + 1
+        at = entry.package.place(path, line) if entry.package else Place(path, line)
+        yield READS_CTX_ROOT(at=at, plugin=owner(profile, row), subject=row.label, host=profile.host)
+
+
 RULES = (unknown_parts, broken_rows)
+LATER_RULES = (rejected_rows, tool_modes, numbers_read_as_text, root_readers)
 NEEDED_RULES = (needed_bundles, needed_rows)

@@ -25,6 +25,7 @@ _RULES = (
     *host.NEEDED_RULES,
     *rows.OVERRIDE_RULES,
     *loading.RULES,
+    *host.LATER_RULES,
     *presets.RULES,
 )
 """Findings of one severity are shown in this order."""
@@ -114,6 +115,8 @@ def states(profile: Profile) -> dict[str, State]:
     for name, plugin in plugins(profile).items():
         has_duplicate = not duplicate_rows.isdisjoint(plugin.rows)
         by_name[name] = _state(plugin, error_codes.get(name, set()), has_duplicate)
+        if plugin.is_listed and plugin.package and profile.host.skips_for_platform(plugin.package.fields):
+            by_name[name] = State.INCOMPATIBLE
     return by_name
 
 

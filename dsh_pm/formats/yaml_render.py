@@ -113,7 +113,9 @@ def indent(lines: list[str], columns: int) -> list[str]:
 def _string(text: str, in_flow: bool) -> str:
     if not text.translate(_HARMLESS).isprintable():
         return _double_quoted(text)
-    reads_back = _PLAIN.fullmatch(text) and ": " not in text and isinstance(resolve(text), str)
+    # js-yaml leaves a number that is too large as text, but a newer DSH reads it as infinity.
+    is_text = text not in _WORDS and not re.fullmatch(_NUMBER, text)
+    reads_back = _PLAIN.fullmatch(text) and ": " not in text and is_text
     breaks_flow = in_flow and re.search(r"[,\[\]{}:?]", text)
     if reads_back and "\\" not in text and not breaks_flow:
         return text

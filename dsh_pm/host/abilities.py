@@ -2,10 +2,30 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from dsh_pm.formats import ranges
+from dsh_pm.system import context
+
+PLATFORMS_FIELD = ("dsh", "bundle", "platforms")
+_PLATFORMS = (
+    "aix",
+    "android",
+    "cygwin",
+    "darwin",
+    "freebsd",
+    "haiku",
+    "linux",
+    "netbsd",
+    "openbsd",
+    "sunos",
+    "win32",
+    "wsl",
+)
 
 
 @dataclass(frozen=True)
@@ -91,3 +111,18 @@ def of(version: str, measured: Mapping[str, bool]) -> Abilities:
         else:
             values[name] = ranges.satisfies(version, versions, prereleases=True)
     return Abilities(**values)
+
+
+def are_platforms(value: object) -> TypeGuard[list[str]]:
+    """Return whether DSH accepts the value as `dsh.bundle.platforms`."""
+    return isinstance(value, list) and bool(value) and all(name in _PLATFORMS for name in value)
+
+
+def is_this_platform(name: str) -> bool:
+    if name != "wsl":
+        # Python adds a version to some of Node's names, as in freebsd14.
+        return sys.platform.startswith(name)
+    if sys.platform != "linux":
+        return False
+    env = context.env()
+    return bool(env.get("WSL_DISTRO_NAME") or env.get("WSL_INTEROP")) or "microsoft" in os.uname().release.lower()

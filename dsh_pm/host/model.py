@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import Fields, from_json, mapping, mappings
+from dsh_pm.formats.values import MISSING, Fields, from_json, lookup, mapping, mappings
 from dsh_pm.host import abilities, identity, releases, scratch_home
 from dsh_pm.host.identity import Build, Command
 from dsh_pm.host.table import SCOPE, Table
@@ -215,9 +215,18 @@ class Host:
             if items == [{"insert": []}] and bundle not in self.known.bundles:
                 return None
             return items
-        if bundle not in self.known.bundles:
+        if bundle not in self.known.bundles or self.has_retired(bundle):
             return None
         return mappings(from_json(self.known.bundles[bundle]))
+
+    def skips_for_platform(self, manifest: Fields) -> bool:
+        """Whether this DSH skips a bundle for its `dsh.bundle.platforms`. It skips one with a faulty list too."""
+        platforms = lookup(manifest, abilities.PLATFORMS_FIELD)
+        if platforms is MISSING or not self.abilities.reads_platforms:
+            return False
+        if not abilities.are_platforms(platforms):
+            return True
+        return not any(abilities.is_this_platform(name) for name in platforms)
 
     def has_retired(self, bundle: str) -> bool:
         """Whether this DSH takes the bundle out of a profile's list, because it no longer ships it."""

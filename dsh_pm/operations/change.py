@@ -11,12 +11,13 @@ from typing import TypeVar
 
 from dsh_pm.changes import plan
 from dsh_pm.changes.plan import Plan
-from dsh_pm.checks import config_check, rules
+from dsh_pm.checks import config_check, host, rules
 from dsh_pm.checks.config import known_secrets
 from dsh_pm.diagnostics import boot_codes, general
 from dsh_pm.diagnostics.finding import INFO, WARNING, Finding, Refusal, Severity, first_few
 from dsh_pm.diagnostics.history_codes import SHARED_HOME_PATCH
 from dsh_pm.formats.secrets import replace_in_text
+from dsh_pm.language import _
 from dsh_pm.operations.session import Session
 from dsh_pm.profile import compose, files, history, presets, store
 from dsh_pm.profile.compose import Row, Tier
@@ -84,7 +85,7 @@ def run_with_result(
         session.while_fetching = partial(_get_ready, profile)
         try:
             planned, result = make(profile)
-            trial = _Trial(session, _check(session, planned), tries_profile, tries_new_code)
+            trial = _Trial(session, _check(session, planned), tries_profile, tries_new_code, tries_unchecked=boot)
             trial.before_applying()
         except Refusal:
             if _is_stale(session, profile):
@@ -146,6 +147,7 @@ class _Trial:
     """The trial adds its findings to it."""
     tries_profile: bool
     tries_new_code: bool
+    tries_unchecked: bool
     result: str | None = None
 
     def before_applying(self) -> None:
@@ -166,12 +168,12 @@ class _Trial:
             self._try_profile(after)
             self.result = "starts" if new else None
             return
-        if not new:
+        if not (new or self._is_unchecked(after)):
             return
         self.result = "skipped"
         if self.session.options.env.get("DSHPM_NO_BOOT", "").lower() not in ("", "0", "false", "no"):
             return
-        names = first_few(list(new), _MAX_NAMES)
+        names = first_few(list(new), _MAX_NAMES) or _("the profile")
         if not after.host.command:
             self._tell(NOT_STARTED_WITHOUT_DSH(names=names, host=after.host))
         elif self.session.options.dry_run:
@@ -188,6 +190,12 @@ class _Trial:
             return {}
         arriving = [name for name, install in self.plan.after.installs.items() if install]
         return new_code(self.plan.before, after, arriving)
+
+    def _is_unchecked(self, after: Profile) -> bool:
+        """Whether the rules could not judge the change. A way back, or a copy, is wanted as it is."""
+        if self.plan.undoes or self.plan.is_exact or isinstance(self.plan, plan.FolderPlan):
+            return False
+        return self.tries_unchecked and host.needs_trial(self.plan.before, after)
 
     def _try_profile(self, after: Profile) -> None:
         from dsh_pm.trial import verdict

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from deepseek_harness_runtime import bundled_runtime_path
+from support.plugins import bundle
 from support.world import NEW
 
 from dsh_pm.host import releases
@@ -18,10 +19,11 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems r
 every_name = pytest.mark.skipif(not os.environ.get("EVERY_MOVED_NAME"), reason="set EVERY_MOVED_NAME=1 to run it")
 
 LATER = "0.2.1-rc.9"
+NO_ROOT = {"ctx.root": "ctx.rooz", "this.root = self": "this.rooz = self"}
 PARTS = ("bundles", "packages", "schemas", "page", "env", "services", "conditions")
 
 
-def use_later_host(world, renames):
+def use_later_host(world, renames, version=LATER):
     """Make the world use a copy of the executable in which each name is replaced by another of the same length."""
     real = bundled_runtime_path()
     folder = world.folder / "later-host"
@@ -31,14 +33,14 @@ def use_later_host(world, renames):
             (folder / other.name).symlink_to(other)
     program = shutil.copy(real, folder)
     with open(program, "r+b") as file, mmap.mmap(file.fileno(), 0) as content:
-        for old, new in {NEW: LATER, **renames}.items():
+        for old, new in {NEW: version, **renames}.items():
             position = content.find(old.encode(), 0)
             assert position >= 0, f"DSH has no {old}"
             while position >= 0:
                 content[position : position + len(old)] = new.encode()
                 position = content.find(old.encode(), position + len(old))
     world.env["DSHPM_DSH"] = program
-    return Host(LATER, (program,))
+    return Host(version, (program,))
 
 
 @pytest.fixture
@@ -77,6 +79,39 @@ def test_moved_templates_cost_nothing_and_the_dead_profile_does_not_pass(world):
     run = world.json("doctor", status=1)
     assert (run.json["host"]["version"], run.codes) == (LATER, ["needed-row-off"])
     assert host.is_recorded and changed_parts(host, {}) == []
+    assert host.has_retired(f"{SCOPE}dsh-experimental-schedule-bundle") and not host.has_retired(f"{SCOPE}dsh-absent")
+
+
+def test_a_trial_decides_while_the_services_are_unknown(world):
+    use_later_host(world, {"cordis.isolate": "cordis.isolatz", **NO_ROOT})
+    del world.env["DSHPM_NO_BOOT"]
+    world.create()
+    for arguments in (["doctor"], ["disable", "tools", "--dry-run"]):
+        assert "rows that wait for a service were not checked" in world.run(*arguments).text
+    world.refuses("boot-failed", "disable", "tools")
+    assert world.json("disable", "session-title-llm").json["changed"]
+
+
+@every_name
+@pytest.mark.parametrize(
+    "renames",
+    [
+        NO_ROOT,
+        {"appReady": "appReadz"},
+        {"onReady": "onReadz"},
+        {"_initTask": "_initTasz"},
+        {"subgroup": "subgrouz"},
+        {"dsh-host-webserver": "dsh-host-webservez"},
+    ],
+    ids=lambda renames: next(iter(renames)),
+)
+def test_a_trial_survives_a_moved_name(world, renames):
+    use_later_host(world, renames, version=NEW)
+    del world.env["DSHPM_NO_BOOT"]
+    world.create()
+    failing = bundle("heron", files={"index.js": "export function apply() { throw new Error('no fish') }"})
+    assert "no fish" in world.refuses("boot-failed", "add", world.local("heron", failing))["message"]
+    assert "started on" in world.run("add", world.local("otter", bundle("otter"))).text
 
 
 @every_name
@@ -86,7 +121,7 @@ def test_moved_templates_cost_nothing_and_the_dead_profile_does_not_pass(world):
         ({"pluginPackages": "pluginPackagez"}, [], []),
         ({"get resolution() {\n\t\treturn this.current": "get resolutioz() {\n\t\treturn this.current"}, [], []),
         ({"packageDir": "packageDiz"}, [], []),
-        ({"ctx.root": "ctx.rooz", "this.root = self": "this.rooz = self"}, [], ["has_ctx_root"]),
+        (NO_ROOT, [], ["has_ctx_root"]),
         ({"loadLayeredEnv": "loadLayeredEnz"}, ["env"], ["env"]),
         ({"requiredStartupEntryIds": "requirezStartupEntryIds"}, ["required"], ["required"]),
         ({"cordis.isolate": "cordis.isolatz"}, ["services"], ["services", "conditions"]),

@@ -101,6 +101,18 @@ def test_js_yaml_reads_what_dshpm_writes():
         assert node(LOAD, [spell([{text: text}]) for text in texts]) == [[[{text: text}]] for text in texts]
 
 
+def test_a_yaml_1_2_reader_reads_what_dshpm_writes():
+    """A later DSH reads patch files with the package `yaml`, which the older one already depends on."""
+    rng = random.Random(4)
+    pieces = [*"ab019 .:#-+_'\"\\\n\t,[{&*!|>%@`?~é\x85\xa0\u2028\ufeff", "0x", "0o", "0b", "e", "999", "inf", "null"]
+    texts = ["".join(rng.choices(pieces, k=rng.randint(0, 5))) for _ in range(1500 * ROUNDS)]
+    texts += ["1234e5678", "-.5", "0x" + "f" * 300]
+    load = "return input.map((text) => require('./older-host/node_modules/yaml').parse(text, {schema: 'core'}))"
+    for spell in (yaml_render.dump, yaml_render.inline):
+        read = node(load, [spell([{text: text}]) for text in texts])
+        assert [text for text, value in zip(texts, read, strict=True) if value != [{text: text}]] == []
+
+
 def random_range(rng):
     def partial():
         numbers = [rng.choice("0012") for _ in range(rng.choice([1, 2, 3, 3, 3]))]

@@ -2,18 +2,23 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
 from support.plugins import bundle, plain, preset, under
 from support.profiles import APPLY, WEB, open_profile, write_profile
+from support.systems import needs_symlinks
 
 from dsh_pm.checks import config_values, rules
 from dsh_pm.checks.config.rows import gather_schemas
 from dsh_pm.host.model import Host
+from dsh_pm.profile import patch as patch_file
 from dsh_pm.profile.installs import Install
 
 OLD, NEW = "0.1.0-rc.8", "0.2.1-rc.2"
+LATER = "0.2.3"
+EXPERIMENTAL = "@deepseek-ai/dsh-experimental"
 RULES = [*rules._RULES, *config_values.RULES, config_values.config_values]
 CASES = []
 
@@ -40,6 +45,10 @@ def folder(**options):
     return under("../../.agent-presets/brief", preset(**options))
 
 
+def for_platforms(platforms):
+    return bundle("otter", dsh={"bundle": {"patch": "./cordis.patch.yml", "platforms": platforms}})
+
+
 OTTER, HERON = bundle("otter", config="{a: 1, b: 2}"), plain("heron")
 RIVAL = "- id: otter\n  config: {a: 3}\n"
 
@@ -62,6 +71,29 @@ case("misleading_text", "warning merge-key cordis.patch.yml:2", "- id: timer\n  
 case("switches", "warning disabled-as-text cordis.patch.yml:2", "- id: otter\n  disabled: no\n", otter=OTTER)
 case("listed_bundles", "error bundle-missing package.json:1", files=manifest("ghost"))
 case("listed_bundles", "error not-a-bundle package.json:1", files=manifest("heron"), heron=HERON)
+case("listed_bundles", "warning bundle-retired package.json:1", files=manifest(f"{EXPERIMENTAL}-schedule-bundle"))
+case(
+    "listed_bundles",
+    "warning bundle-retired package.json:1",
+    files=manifest(f"{EXPERIMENTAL}-agent-team-profile"),
+    dsh=LATER,
+)
+case("listed_bundles", "warning other-platform package.json:9", dsh=LATER, otter=for_platforms(["aix"]))
+case("listed_bundles", "error bundle-invalid package.json:9", dsh=LATER, otter=for_platforms(["windows"]))
+for line in ("disabled: no", "disabled: 0", "group: 1", "inject: tools", "isolate: {tools: false}"):
+    case("rejected_rows", "error row-rejected cordis.patch.yml:2", f"- id: otter\n  {line}\n", dsh=LATER, otter=OTTER)
+case("rejected_rows", "error row-rejected cordis.patch.yml:1", insert("{name: 'cordis:group', group: true}"), dsh=LATER)
+case("tool_modes", "error row-rejected cordis.patch.yml:2", "- id: tools\n  config: {mode: ptc}\n", dsh=LATER)
+case(
+    "numbers_read_as_text", "warning number-as-text cordis.patch.yml:2", "- id: timer\n  config: {a: 0b1}\n", dsh=LATER
+)
+case(
+    "root_readers",
+    "warning reads-ctx-root a.mjs:2",
+    insert("{id: a, name: ./a.mjs}"),
+    {"a.mjs": "export const apply = (ctx) =>\n  ctx.root.on('x', () => {})\n"},
+    LATER,
+)
 case("repeated_bundles", "error bundle-repeated package.json:1", files=manifest("otter", "otter"), dsh=OLD, otter=OTTER)
 case("unlisted_bundles", "info bundle-unlisted package.json:1", files=manifest(otter="1.0.0"), otter=OTTER)
 case("missing_packages", "warning package-missing package.json:1", files=manifest(ghost="1.0.0"))
@@ -161,6 +193,39 @@ def test_a_rule_reports_its_fault(tmp_path, rule, finding, packages, patch, file
     assert finding in said(rule, open_profile(write_profile(tmp_path, packages, patch, files), dsh))
 
 
+def test_what_only_a_later_dsh_rejects_passes_on_an_earlier_one(tmp_path):
+    patch = "- id: tools\n  config: {mode: ptc, maxParallelSubCalls: 0b11}\n" + insert(
+        "{id: a, name: ./a.mjs, disabled: 0}", "{id: b, name: 'cordis:group', group: true}"
+    )
+    files = {"a.mjs": "export const apply = (ctx) => ctx.root\n"}
+    write_profile(tmp_path, {"otter": for_platforms(["aix"])}, patch, files)
+    earlier = open_profile(tmp_path, NEW)
+    assert rules.check(earlier) == () and rules.states(earlier)["otter"] == "enabled"
+    later = open_profile(tmp_path, LATER)
+    assert rules.states(later)["otter"] == "incompatible"
+
+
+def test_a_profile_written_for_a_later_dsh_passes_there(tmp_path):
+    patch = insert(
+        "{id: a, name: ./a.mjs, disabled: !!js 'false', inject: [tools], isolate: {x: true, y: z}, config: {a: '0b1'}}",
+        "{id: b, name: 'cordis:group', group: true, config: []}",
+    )
+    files = {"a.mjs": "export const apply = (ctx) => ctx[Symbol.for('cordis.root')] ?? ctx.root\n"}
+    write_profile(tmp_path, {"otter": for_platforms(["linux", "darwin", "win32"])}, patch, files)
+    profile = open_profile(tmp_path, LATER)
+    assert [finding.code for finding in rules.check(profile) if finding.code != "unknown"] == []
+    assert profile.tree.row("otter").is_on
+
+
+def test_a_group_keeps_a_list_when_its_last_row_is_taken_out(tmp_path):
+    text = "- insert:\n  - name: cordis:group\n    group: true\n    config:\n    - id: a\n      name: a\n"
+    profile = open_profile(write_profile(tmp_path, {}, text), LATER)
+    path = profile.tree.row("a").origin.path
+    for take_out in (partial(patch_file.take_out, path=path), partial(patch_file.take_out_all, paths=[path])):
+        assert said("rejected_rows", profile.edit(profile.layout.patch, take_out)) == []
+
+
+@needs_symlinks
 def test_broken_links(tmp_path):
     write_profile(tmp_path, {})
     (tmp_path / "cordis.patch.yml").symlink_to(tmp_path / "gone.yml")
