@@ -19,10 +19,11 @@ from dsh_pm.diagnostics.history_codes import SHARED_HOME_PATCH
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.language import _
 from dsh_pm.operations.session import Session
-from dsh_pm.profile import compose, files, history, presets, store
+from dsh_pm.profile import compose, files, history, presets
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import CLIENT, owner
+from dsh_pm.system import filesystem
 from dsh_pm.transaction import writes
 
 T = TypeVar("T")
@@ -270,7 +271,7 @@ def _store_known_secrets(plan: Plan) -> None:
     layout = plan.after.layout
     record = known_secrets.updated_record(plan.after)
     if record:
-        writes.replace_file(known_secrets.record_path(layout), record, layout.home, mode=store.PRIVATE)
+        writes.replace_file(known_secrets.record_path(layout), record, layout.home, mode=filesystem.PRIVATE)
 
 
 def _with_private_modes(plan: Plan) -> Plan:
@@ -281,7 +282,7 @@ def _with_private_modes(plan: Plan) -> Plan:
     for path, (old, new) in plan.files.items():
         if known_secrets.gains_secret(path, old, new):
             is_program = isinstance(new, files.Executable) or os.access(path, os.X_OK)
-            modes[path] = 0o700 if is_program and os.name != "nt" else store.PRIVATE
+            modes[path] = 0o700 if is_program and os.name != "nt" else filesystem.PRIVATE
     return replace(plan, modes=modes)
 
 

@@ -15,7 +15,7 @@ from dsh_pm.language import _
 from dsh_pm.profile import files
 from dsh_pm.profile.layout import Layout
 from dsh_pm.system import filesystem
-from dsh_pm.system.filesystem import PRIVATE as PRIVATE
+from dsh_pm.system.filesystem import PRIVATE
 
 FILE = "file"
 FOLDER = "folder"

@@ -255,6 +255,6 @@ def _from_profile(reference: str, folder: Path, profile_folder: Path) -> str:
     """Return a reference as pnpm will write it in the profile."""
     if reference.startswith("file:.."):
         path = (folder / reference.removeprefix("file:")).resolve()
-        if path.drive == profile_folder.drive:
+        if path.drive == profile_folder.resolve().drive:
             return "file:" + Path(os.path.relpath(path, profile_folder.resolve())).as_posix()
     return reference
