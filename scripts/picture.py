@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import pty
 import subprocess
 import tempfile
 from pathlib import Path
@@ -46,7 +45,7 @@ def dry_run():
             Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
             Path(scratch, name).write_text(text, encoding="utf-8")
         env = {"DSH_HOME": f"{scratch}/.dsh", "DSHPM_CACHE_DIR": f"{scratch}/cache", "TERM": "xterm"}
-        ours, theirs = pty.openpty()
+        ours, theirs = os.openpty()
         command = [BIN / "dshpm", *COMMAND.split()[1:], "--dsh-version", "0.2.1-rc.2"]
         subprocess.run(command, cwd=scratch, env=env, stdout=theirs, check=True)
         os.close(theirs)

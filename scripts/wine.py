@@ -140,7 +140,7 @@ def install_python():
 def python_requirements():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = project["optional-dependencies"]
-    requirements = ["distlib", *project["dependencies"], *extras["host"]]
+    requirements = ["distlib", "pip", *project["dependencies"], *extras["host"]]
     for requirement in extras["dev"]:
         if not requirement.startswith(LINTERS):
             requirements.append(requirement)

@@ -50,6 +50,12 @@ def world(request, tmp_path, registry, github):
     return kind(tmp_path, tmp_path.parent / "machine", registry, github)
 
 
+@pytest.fixture
+def utf8_console(world):
+    """For a test that reads Chinese or an arrow in the output. A pipe on Windows has the console's code page."""
+    world.env["PYTHONIOENCODING"] = "utf-8"
+
+
 @pytest.fixture(params=[OLD, NEW])
 def each_host(request, world):
     return world.use(host=request.param)

@@ -1,5 +1,6 @@
 """info, for each kind of source."""
 
+import pytest
 from support.plugins import bundle, plain, tgz
 from support.world import MID, NEW, OLD
 
@@ -10,6 +11,7 @@ def verdicts(result):
     return [fit["verdict"] for fit in result["fits"] if fit["dsh"] in (OLD, MID, NEW)]
 
 
+@pytest.mark.usefixtures("utf8_console")
 def test_it_describes_the_version_that_was_asked_for_and_runs_nothing(world, registry):
     mark = world.folder / "ran"
     code = f"import fs from 'node:fs'\nfs.writeFileSync({str(mark)!r}, '')\nexport function apply() {{}}\n"

@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import pytest
 from support.plugins import bundle, preset, under
 from support.world import DSHPM, NEW
 
@@ -11,6 +12,7 @@ from dsh_pm.cli.terminal import width_of
 ZH, KNOWN = {"DSHPM_LANG": "zh"}, ("--dsh-version", NEW)
 
 
+@pytest.mark.usefixtures("utf8_console")
 def test_an_error_and_its_explanation_follow_the_system_and_json_does_not(world):
     world.create()
     system, command = {"LANG": "zh_CN.UTF-8"}, ("show", "heron", *KNOWN)
@@ -28,6 +30,7 @@ def test_a_table_lines_up_on_a_gbk_console(world):
     assert width_of(titles.partition("当前值")[0]) == width_of(first.rpartition("-")[0]) and "必填" in first
 
 
+@pytest.mark.usefixtures("utf8_console")
 def test_nothing_that_is_stored_is_translated(world):
     world.env.update(ZH, DSHPM_CACHE_DIR=str(world.folder / "cache"))
     plugin = world.local("heron", bundle("dsh-heron", files=under("presets/brief", preset())))

@@ -28,6 +28,7 @@ def test_the_example_of_the_help_fits_one_screen_and_so_does_the_way_back(world,
             assert "\n-" not in preview(world, *words, *version)
 
 
+@pytest.mark.usefixtures("utf8_console")
 def test_only_the_values_that_differ_are_named_though_the_override_restates_all(world):
     world.create(otter=bundle("otter", config="{minutes: 3, apiKey: old-secret, tags: [a], kept: 1}"))
     config = "{minutes: 5, apiKey: new-secret, tags: [a, b], kept: 1}"
@@ -45,6 +46,7 @@ def test_only_the_values_that_differ_are_named_though_the_override_restates_all(
     assert "a.b: 1 → (not set)\n" in preview(world, "undo", *OFFLINE)
 
 
+@pytest.mark.usefixtures("utf8_console")
 def test_long_values_are_shown_where_they_differ_and_many_keys_are_counted(world):
     def patch(word, number):
         keys = "".join(f"        key{index}: {number}\n" for index in range(40))
@@ -60,6 +62,7 @@ def test_long_values_are_shown_where_they_differ_and_many_keys_are_counted(world
     assert "key39: 1 → 2" in world.run("sync", "dshpm.yml", "--dry-run", "--diff", *OFFLINE).out
 
 
+@pytest.mark.usefixtures("utf8_console")
 def test_an_edit_inside_a_preset_shows_the_persons_line_and_not_the_generated_row(world):
     world.run("preset", "add", world.local("brief", preset(key="prefix")), *OFFLINE)
     text = preview(world, "config", "set", "brief/persona", "prefix", "Be long.", *OFFLINE)

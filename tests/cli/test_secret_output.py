@@ -4,6 +4,7 @@ import json
 import os
 import re
 
+import pytest
 from support.plugins import bundle, write
 from support.secret_configs import MARK, configs
 from support.world import NEW
@@ -13,6 +14,7 @@ from dsh_pm.formats.values import Js, same
 from dsh_pm.formats.yaml_document import Document
 
 
+@pytest.mark.usefixtures("utf8_console")
 def test_generated_secrets_are_in_no_output_and_come_back_through_sync(world):
     config = {f"case{number}": case for number, case in enumerate(configs(150, seed=1))}
     items = [{"insert": [{"id": "mine", "name": "cordis:group", "config": config}]}]

@@ -48,6 +48,7 @@ def actions(run):
     return [(action["kind"], action["name"]) for action in run.json["actions"]]
 
 
+@pytest.mark.usefixtures("utf8_console")
 def test_only_what_the_pull_request_changes_is_shown_and_no_script_runs(runner):
     runner.local("linked", bundle("linked"))
     runner.local("brief", preset(key="prefix"))
