@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -38,7 +39,7 @@ class Pnpm:
 
 def executable() -> Pnpm:
     with _guard:  # Look-ups that run side by side must not each download pnpm.
-        return present() or Pnpm([_fetch()])
+        return present() or Pnpm([context.once("fetched pnpm", _fetch)])
 
 
 def present() -> Pnpm | None:
@@ -87,18 +88,24 @@ def _fetch() -> str:
     npm = context.which("npm")
     if not npm:
         raise MISSING.refusal()
-    target = cache.pnpm_folder()
-    with cache.temporary("pnpm") as scratch:
-        (scratch / "package.json").write_text("{}")
+    scratch = cache.scratch("pnpm")
+    atexit.register(cache.discard, scratch)
+    (scratch / "package.json").write_text("{}")
+    command = [npm, "install", "pnpm@12", "--ignore-scripts", "--no-audit", "--no-fund"]
+    if scratch.parent == (cache.folder() / "scratch").resolve():
+        target = cache.pnpm_folder()
         context.announce(
             _("pnpm 11 or later is not on PATH, so dshpm fetches pnpm 12 into {folder}, once.").format(folder=target)
         )
-        with context.step(_("Fetching pnpm")):
-            outcome = process.run([npm, "install", "pnpm@12", "--ignore-scripts", "--no-audit", "--no-fund"], scratch)
-        if outcome.status == 0 and not _fetched(target):
-            cache.discard(target)
-            with suppress(OSError):  # Another dshpm may have been quicker.
-                filesystem.rename(scratch, target)
+    else:
+        target = scratch  # The cache is read-only, so this pnpm lasts for one command.
+        command += ["--cache", "npm-cache"]
+    with context.step(_("Fetching pnpm")):
+        outcome = process.run(command, scratch)
+    if outcome.status == 0 and not _fetched(target):
+        cache.discard(target)
+        with suppress(OSError):  # Another dshpm may have been quicker.
+            filesystem.rename(scratch, target)
     program = _fetched(target)
     if program:
         return program

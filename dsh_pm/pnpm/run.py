@@ -17,7 +17,7 @@ from dsh_pm.language import _
 from dsh_pm.pnpm import find
 from dsh_pm.pnpm.failure import Failure
 from dsh_pm.pnpm.settings import Settings
-from dsh_pm.system import context, process
+from dsh_pm.system import cache, context, process
 
 Env = dict[str, str] | None
 
@@ -37,6 +37,7 @@ _INSTALL_OPTIONS = (
 )
 _ENV = {"NO_COLOR": "1", "GIT_TERMINAL_PROMPT": "0"}
 
+_CANNOT_WRITE = r"EROFS|EACCES|EPERM|SQLITE|\(os error (1|5|13|30)\)|readonly database|unable to open database"
 _PINNED = r'"git\+ssh://git@(github\.com|gitlab\.com|bitbucket\.org)/([\w./-]+?)(\.git)?#[0-9a-f]{40}'
 
 
@@ -109,11 +110,20 @@ def _run(
     try:
         return _run_once([*arguments, *_QUICK_RETRIES], folder, on_start, env)
     except Failure as failure:
+        if context.is_dry_run() and re.search(_CANNOT_WRITE, str(failure)):
+            return _run_with_own_store(arguments, folder, env)
         should_wait = failure.is_server_busy or (failure.cause is source_codes.NETWORK and _has_retry_settings(folder))
         if not should_wait:
             raise
     with context.step(_("Waiting for the registry, as pnpm's fetch-retry settings say")):
         return _run_once(arguments, folder, on_start, env)
+
+
+def _run_with_own_store(arguments: Sequence[str], folder: Path, env: Env) -> str:
+    """A dry run must work where pnpm's folders are read-only. Its result is never taken over, so any store will do."""
+    with cache.temporary("store") as scratch:
+        own_folders = {f"pnpm_config_{name}_dir": str(scratch / name) for name in ("store", "cache", "state")}
+        return _run_once([*arguments, *_QUICK_RETRIES], folder, env={**(env or {}), **own_folders})
 
 
 def _has_retry_settings(folder: Path) -> bool:

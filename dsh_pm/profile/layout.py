@@ -76,7 +76,8 @@ def default_name(env: Mapping[str, str]) -> str:
 def implied_name(home: Path, env: Mapping[str, str]) -> str | None:
     """Return the profile that a command without -p reaches. None if the default one does not exist and others do."""
     name = default_name(env)
-    if os.path.isdir(home / "profiles" / name) or not profile_names(home):
+    # Whoever sets dshpm's own variable has named the profile, as with -p.
+    if env.get("DSHPM_PROFILE") or os.path.isdir(home / "profiles" / name) or not profile_names(home):
         return name
     return None
 

@@ -5,6 +5,7 @@ DSHPM_CACHE_DIR may name a folder that holds the user's files too, so only what 
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import json
 import os
@@ -63,7 +64,27 @@ def _is_chosen() -> bool:
 
 
 def scratch(purpose: str) -> Path:
-    """Make a private folder for the caller to delete, and sweep up those that killed runs left."""
+    """Make a private folder for the caller to delete.
+
+    In the sandbox of DSH's agent the cache is read-only, and the temp folder takes its place.
+    """
+    name = f"dshpm-{os.getpid()}-{purpose}-{os.urandom(4).hex()}"
+    try:
+        return _scratch_in_cache(name)
+    except OSError as error:
+        is_read_only = error.errno in (errno.EROFS, errno.EACCES, errno.EPERM)
+        # The copy of `try` holds credentials, so it must lie where it is found again after a kill.
+        if not is_read_only or purpose == "try" or (_is_chosen() and not context.is_dry_run()):
+            raise
+    import tempfile
+
+    made = Path(tempfile.gettempdir()).resolve() / name
+    filesystem.make_private_folder(made)
+    return made
+
+
+def _scratch_in_cache(name: str) -> Path:
+    """This also sweeps up the folders that killed runs left."""
     parent = folder() / "scratch"
     parent.mkdir(parents=True, exist_ok=True)
     for old in parent.iterdir():
@@ -71,7 +92,7 @@ def scratch(purpose: str) -> Path:
             is_old = re.fullmatch(_SCRATCH_NAME, old.name) and time.time() - old.stat().st_mtime > _ABANDONED_AFTER_S
             if is_old and _is_removable(old):
                 discard(old)
-    made = parent.resolve() / f"dshpm-{os.getpid()}-{purpose}-{os.urandom(4).hex()}"
+    made = parent.resolve() / name
     filesystem.make_private_folder(made)
     return made
 

@@ -50,6 +50,7 @@ class Context:
     env: Mapping[str, str]
     listener: Listener = field(default_factory=Listener)
     imports: Imports = Imports.ANY
+    is_dry_run: bool = False
     answers: dict[Hashable, Any] = field(default_factory=dict)
 
 
@@ -72,6 +73,10 @@ def listener() -> Listener:
 
 def imports() -> Imports:
     return _current.get().imports
+
+
+def is_dry_run() -> bool:
+    return _current.get().is_dry_run
 
 
 def without_imports() -> AbstractContextManager[None]:

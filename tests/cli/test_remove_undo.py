@@ -103,7 +103,7 @@ def test_a_home_row_goes_unless_another_profile_has_the_package(world):
     world.run("add", "@pond/heron", "-p", "other")
     (world.home / "profiles/other/cordis.patch.yml").write_text("[]\n", encoding="utf-8")
     (world.home / "cordis.patch.yml").write_text("- insert: [{id: heron, name: '@pond/heron'}]\n", encoding="utf-8")
-    world.run("add", "@pond/heron")
+    world.run("add", "@pond/heron", "-p", "web")
     world.refuses("module-missing", "remove", "@pond/heron")
     shutil.rmtree(world.home / "profiles/other")
     world.run("remove", "@pond/heron")

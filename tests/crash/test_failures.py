@@ -227,3 +227,27 @@ def test_plugins_that_pnpm_damages_and_cannot_install_again_are_switched_off(ins
     installed.run("add", "two", "--force")
     installed.run("enable", "two")
     assert installed.states()["two"] == "enabled"
+
+
+@pytest.mark.parametrize("cache", ["read-only", "in the workspace"])
+def test_a_dry_run_writes_only_the_temp_folder(each_pnpm, cache):
+    """DSH's agent runs so: its home, dshpm's cache and pnpm's store are all read-only."""
+    world = each_pnpm
+    world.registry.publish(bundle("boxed-first"), bundle("boxed-second"), bundle("boxed-third"))
+    del world.env["XDG_DATA_HOME"], world.env["XDG_CACHE_HOME"], world.env["DSHPM_CACHE_DIR"]
+    world.run("add", "boxed-first", "boxed-second")
+    world.registry.publish(bundle("boxed-first", "1.1.0"))
+    shutil.rmtree(world.user / ".cache/dsh-pm")
+    temp = world.work / "temp"
+    temp.mkdir()
+    world.env["TMPDIR"] = str(temp)
+    if cache == "in the workspace":
+        world.env["DSHPM_CACHE_DIR"] = str(world.work / "cache")
+    lines = []
+    for folder in ('"$DSH_HOME"', '"$HOME"'):
+        lines.append(f"mount --bind {folder} {folder} && mount -o remount,ro,bind {folder}")
+    for command in ("add boxed-third", "update", "remove boxed-second", "undo", "restore"):
+        lines.append(f"dshpm {command} --dry-run --strict")
+    run = in_own_mounts(world, " && ".join([*lines, "dshpm list", "dshpm doctor"]))
+    assert run.status == 0 and "+ boxed-third 1.0.0" in run.out and "boxed-first 1.1.0" in run.out, run.text
+    assert not list(temp.glob("dshpm-*"))

@@ -42,7 +42,7 @@ def test_the_apps_dsh_and_pnpm_serve_its_profile(world, system):
     world.registry.publish(bundle("otter"))
     assert world.json("add", "otter", "-p", "desktop").json["host"]["version"] == OLD
     assert world.version("otter") == "1.0.0"
-    assert world.json("list").json["host"]["version"] == NEW
+    assert world.json("list", "-p", "web").json["host"]["version"] == NEW
 
 
 def test_desktop_is_not_changed_while_the_app_runs(world):
@@ -58,6 +58,6 @@ def test_desktop_is_not_changed_while_the_app_runs(world):
     with start() as app:
         assert str(app.pid) in world.refuses("desktop-running", *disable)["message"]
         world.run(*disable, "--dry-run")
-        world.run("disable", "ui-jobs")
+        world.run("disable", "ui-jobs", "-p", "web")
     with start("--expose-internals"), start(home=world.folder / "other"):
         assert world.json(*disable).json["changed"]

@@ -139,6 +139,15 @@ def test_dshs_own_variable_comes_after_dshpms(home, run, monkeypatch):
     assert run("list -p web")["profile"] == "web"
 
 
+def test_only_dshpms_own_variable_creates_a_profile(home, run, monkeypatch):
+    write_profile(home, {})
+    monkeypatch.setenv("DSH_PROFILE", "gone")
+    assert codes(run("mcp add a -- node", status=1)) == ["no-profile"]
+    monkeypatch.setenv("DSHPM_PROFILE", "new")
+    run("mcp add a -- node")
+    assert (home / "profiles/new/package.json").exists()
+
+
 def test_each_verb_takes_all_three_kinds_as_one_change(home, run):
     write_profile(home, {"otter": bundle("otter")}, insert(server("mcp-notes")), folder())
     run("doctor --fix")
