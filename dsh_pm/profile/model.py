@@ -185,6 +185,8 @@ class Profile:
                 continue
             if package.file.has_bom or self.is_refused_by_host(package):
                 continue
+            if self.host.skips_for_platform(package.fields) or self.host.has_retired(name):
+                continue
             if all(patch.loads(file) for file in package.patches):
                 layers += bundle_layers(package)
         return Composition([*layers, *self.user_layers])

@@ -202,7 +202,7 @@ def test_what_only_a_later_dsh_rejects_passes_on_an_earlier_one(tmp_path):
     earlier = open_profile(tmp_path, NEW)
     assert rules.check(earlier) == () and rules.states(earlier)["otter"] == "enabled"
     later = open_profile(tmp_path, LATER)
-    assert rules.states(later)["otter"] == "incompatible"
+    assert later.tree.row("otter") is None and rules.states(later)["otter"] == "incompatible"
 
 
 def test_a_profile_written_for_a_later_dsh_passes_there(tmp_path):
