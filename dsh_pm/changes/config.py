@@ -14,9 +14,9 @@ from dsh_pm.checks.config import schema as config_schema
 from dsh_pm.checks.config.schema import Schema
 from dsh_pm.diagnostics import config_codes, general
 from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Finding, Refusal
-from dsh_pm.formats import yaml_edit
+from dsh_pm.formats import yaml_edit, yaml_render
 from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, TextError, Value, assigned, leaves, lookup, same
-from dsh_pm.formats.yaml_render import plain
+from dsh_pm.formats.yaml_render import Written, plain
 from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.host.model import PresetForm
 from dsh_pm.profile import patch, presets
@@ -153,13 +153,32 @@ def get(profile: Profile, name: str, key: KeyPath) -> Value:
     raise NO_SUCH_KEY.refusal(row=row.label, key=format_key(key), keys=", ".join(row.config))
 
 
+def get_lines(profile: Profile, name: str) -> list[str]:
+    """Return the config that an edit starts from as YAML, with its comments."""
+    target = find(profile.require_rows(), name)
+    if target.row.is_group:
+        raise IS_GROUP.refusal(row=target.row.label)
+    _require_known(profile, target.row)
+    setters, _masks = activate.split_setters(_folder_row(profile, target) or target.row, "config")
+    if not setters or setters[-1].fields["config"] is None:
+        return []
+    setter = setters[-1]
+    if setter.layer.file and setter.layer.file.document:
+        return yaml_edit.get_lines(setter.layer.file.document, (*setter.path, "config"))
+    return yaml_render.block(setter.fields["config"])
+
+
 def set_key(profile: Profile, name: str, key: KeyPath, value: Value, warn_of_js: bool = True) -> Profile:
-    """Set one key. With MISSING, the key goes back to the bundle's own value, or goes."""
+    """Set one key, or with an empty key the whole config.
+
+    With MISSING, the key goes back to the bundle's own value, or goes. Written lines go in with their comments.
+    """
     edited = _edit(profile, find(profile.require_rows(), name), key, value)
     if edited.edits == profile.edits:
         return edited
-    if warn_of_js and any(isinstance(leaf, Js) for _path, leaf in leaves(plain(value))):
-        edited = edited.noting(config_codes.EXPRESSION(key=format_key(key)))
+    expressions = [path for path, leaf in leaves(plain(value), key) if isinstance(leaf, Js)]
+    if warn_of_js and expressions:
+        edited = edited.noting(config_codes.EXPRESSION(key=", ".join(map(format_key, expressions))))
     return _check_key(edited, find(edited, name), key)
 
 
@@ -182,19 +201,28 @@ def _check_key(profile: Profile, target: Target, key: KeyPath) -> Profile:
     return profile.noting(*report.unknown_keys(target.view, configured, schema))
 
 
+def _folder_row(profile: Profile, target: Target) -> Row | None:
+    """Return the row in a preset's folder, if that is where the target is written."""
+    preset = target.preset
+    if not (preset and preset.file) or (preset.row and not presets.is_row_generated(profile, preset)):
+        return None
+    for row in preset.folder_rows():
+        if row.id == target.row.id:
+            return row
+    raise GENERATED_ROW.refusal(row=target.row.label)
+
+
 def _edit(profile: Profile, target: Target, key: KeyPath, value: Value) -> Profile:
     row = target.row
     preset = target.preset
     if row.is_group:
         raise IS_GROUP.refusal(row=row.label)
-    if preset and preset.file and (not preset.row or presets.is_row_generated(profile, preset)):
-        for folder_row in preset.folder_rows():
-            if folder_row.id == row.id:
-                edited = _write(profile, Path(preset.file.path), folder_row.origin, key, value, MISSING)
-                if preset.row and edited is not profile:
-                    edited = preset_rows.ensure(edited, preset.id, refresh=True)
-                return edited
-        raise GENERATED_ROW.refusal(row=row.label)
+    folder_row = _folder_row(profile, target)
+    if preset and preset.file and folder_row:
+        edited = _write(profile, Path(preset.file.path), folder_row.origin, key, value, MISSING)
+        if preset.row and edited is not profile:
+            edited = preset_rows.ensure(edited, preset.id, refresh=True)
+        return edited
     if preset and preset.row:
         # The row is a part of the config of the preset's row.
         holder = preset.row.setters("config")[-1]
@@ -230,7 +258,8 @@ def _set_in_row(profile: Profile, row: Row, key: KeyPath, value: Value) -> Profi
         base = restated = setter.fields["config"]
         if setter.layer.file and setter.layer.file.document:
             restated = setter.layer.file.document.written((*setter.path, "config"), base)
-    if same(lookup(base, key), plain(value)):
+    may_have_comments = isinstance(value, Written) and value.is_block
+    if same(lookup(base, key), plain(value)) and not may_have_comments:
         return profile
 
     own_origins = [origin for origin in row.origins if origin.layer.tier is layer.tier]
@@ -254,7 +283,10 @@ def _write(profile: Profile, file: Path, holder: Origin, key: KeyPath, value: Va
         assigned(holder.fields.get("config", MISSING), key, value)
     except TextError as error:
         raise KEY_DOES_NOT_FIT.refusal(key=format_key(key), cause=error) from None
-    return profile.edit(file, partial(yaml_edit.put, path=(*holder.path, "config", *key), value=value))
+    path = (*holder.path, "config", *key)
+    if isinstance(value, Written) and value.is_block:
+        return profile.edit(file, partial(yaml_edit.put_lines, path=path, value=value))
+    return profile.edit(file, partial(yaml_edit.put, path=path, value=value))
 
 
 def _unset(profile: Profile, file: Path, holder: Origin, key: KeyPath, beneath: Value) -> Profile:

@@ -25,7 +25,7 @@ from dsh_pm.formats.values import (
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_parse import Node
 from dsh_pm.formats.yaml_render import Written, block, inline, list_item, plain
-from dsh_pm.formats.yaml_splice import addition, cut, joined, replaced, simple_cut
+from dsh_pm.formats.yaml_splice import addition, cut, joined, replaced, simple_cut, value_span
 from dsh_pm.language import _
 
 
@@ -49,6 +49,54 @@ def put(document: Document, path: KeyPath, value: Value) -> Document:
             return _put_keys(document, path, mapping(old), mapping(members))
         return _put_items(document, path, sequence(old), sequence(members))
     return _verified(document, path, new, value, lambda spelt: replaced(document, path, spelt))
+
+
+def get_lines(document: Document, path: KeyPath) -> list[str]:
+    """Return the value of a key, with its comments, as the lines of a document of its own."""
+    value = lookup(document.value, path)
+    member = document.member(path)
+    if member is None or member[0].style == "flow":
+        return block(value)
+    parent, position = member
+    start, end = value_span(document, parent, position)
+    margin = 0
+    if parent.children[position].style == "block":
+        margin = document.column(document.opening(parent.children[position], 0))
+    first, *rest = re.split(r"\r?\n", document.text[start:end])
+    lines = [re.sub(f"^ {{0,{margin}}}", "", line) for line in rest]
+    if first.strip():
+        lines.insert(0, first.strip())
+    with suppress(TextError):
+        if same(Document("\n".join(lines) + "\n").value, value):
+            return lines
+    # An alias needs its anchor, which is somewhere else in the file.
+    return [*document.comments(start, end), *block(value)]
+
+
+def put_lines(document: Document, path: KeyPath, value: Written) -> Document:
+    """Make a key hold the value as it is written, comments included. This is the reverse of `get_lines`."""
+    document = _with_block_parents(put(document, path, plain(value)), path)
+    member = document.member(path)
+    if member is None:
+        return document
+    parent, position = member
+    start, end = value_span(document, parent, position)
+    column = document.column(document.opening(parent, position)) + 2
+    if parent.children[position].style == "block":
+        column = max(column, document.column(document.opening(parent.children[position], 0)))
+    lines = joined(document, ["", *value.lines], column)
+    return _at_once(document, [(start, end, lines)], document.value) or document
+
+
+def _with_block_parents(document: Document, path: KeyPath) -> Document:
+    """Lines cannot stand between brackets, so write what holds the path in block style."""
+    for depth in range(len(path)):
+        node = document.node(path[:depth])
+        if node and node.style == "flow":
+            lines = (*document.comments(node.start, node.end), *block(node.value))
+            text = replaced(document, path[:depth], Written(node.value, lines, is_block=True))
+            return _at_once(document, [(0, len(document.text), text)], document.value) or document
+    return document
 
 
 def insert(document: Document, path: KeyPath, index: int, value: Value) -> Document:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from dsh_pm.formats.values import KeyPath, LimitError, TextError, Value, is_utf16, same
+from dsh_pm.formats.values import KeyPath, LimitError, TextError, Value, is_utf16, same, spliced
 from dsh_pm.formats.yaml_document import BOM, Document
 from dsh_pm.formats.yaml_parse import Node
 from dsh_pm.formats.yaml_render import Written, single_quoted
@@ -24,6 +24,18 @@ _STEP = re.compile(r"""(?:\[([0-9]{1,9})\]|"([^"]*)"|'([^']*)'|([^.\[\]"']+))(?:
 
 def quote_windows_paths(text: str) -> str:
     return re.sub(WINDOWS_PATH, lambda path: single_quoted(path[1]), text)
+
+
+def parse_with_windows_paths(text: str) -> Document:
+    """Parse text in which a value in double quotes may be a Windows path. Quotes inside another value stay."""
+    # With slashes the text parses, and every value keeps its place.
+    with_slashes = Document(re.sub(WINDOWS_PATH, lambda path: path[0].replace("\\", "/"), text))
+    splices = []
+    if with_slashes.root:
+        for node in with_slashes.root.walk():
+            if node.style == '"' and re.fullmatch(WINDOWS_PATH, text[node.start : node.end]):
+                splices.append((node.start, node.end, quote_windows_paths(text[node.start : node.end])))
+    return Document(spliced(text, splices))
 
 
 def has_escaped_path(document: Document, node: Node) -> bool:

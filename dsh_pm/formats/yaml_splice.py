@@ -60,6 +60,22 @@ def _end_of_colon(document: Document, parent: Node, position: int) -> int:
     return document.text.index(":", parent.keys[position].end) + 1
 
 
+def value_span(document: Document, parent: Node, position: int) -> tuple[int, int]:
+    """Return where the value of a block mapping's key starts and ends, with the comments above and below it."""
+    start = _end_of_colon(document, parent, position)
+    node = parent.children[position]
+    if node.style == "block":
+        start = document.line_end(start)
+    column = document.column(document.opening(parent, position))
+    return start, _after_comments(document, document.line_end(node.end), column)
+
+
+def _after_comments(document: Document, index: int, column: int) -> int:
+    """Comments that are indented under a member belong to it."""
+    comments = re.compile(rf"(?:(?:\r?\n)+ {{{column + 1},}}#[^\r\n]*)+").match(document.text, index)
+    return comments.end() if comments else index
+
+
 def addition(document: Document, parent: Node, position: int, key: str | None, value: Value) -> Splice:
     """Return the splice that adds a member before the one that is at the position. A list's item has no key."""
     first = document.opening(parent, 0)
@@ -77,11 +93,7 @@ def addition(document: Document, parent: Node, position: int, key: str | None, v
     line_break = document.eol + " " * column
     if position == 0:
         return first, first, member + line_break
-    at = document.line_end(parent.children[position - 1].end)
-    # Comments that are indented under the member above belong to it.
-    comments = re.compile(rf"(?:\r?\n {{{column + 1},}}#[^\r\n]*)+").match(document.text, at)
-    if comments:
-        at = comments.end()
+    at = _after_comments(document, document.line_end(parent.children[position - 1].end), column)
     return at, at, line_break + member
 
 

@@ -1,9 +1,15 @@
 """dshpm config."""
 
+import os
 import re
+import shlex
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from dsh_pm.changes import config as config_changes
 from dsh_pm.cli import options, tables, terminal
@@ -12,8 +18,10 @@ from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.options import CHANGES, READS, UsageError, complete_keys, complete_rows, not_empty
 from dsh_pm.diagnostics.finding import suggest
 from dsh_pm.formats import yaml_render
+from dsh_pm.formats.values import MAX_BYTES
 from dsh_pm.language import _
 from dsh_pm.operations import config as operation
+from dsh_pm.system import context
 
 commands = Group()
 config = commands.group(
@@ -71,9 +79,7 @@ def get_value(
     """
     result = operation.get_value(cli.session, name, key)
     cli.report.tell(result.findings)
-    # Asking for one value by its key, as text, is asking to see it.
-    is_asked = not cli.flags.json and not isinstance(result.value, (dict, list)) and not result.is_from_variable
-    value = result.value if reveal or is_asked else result.masked
+    value = result.masked if cli.flags.json and not reveal else result.shown(reveal)
     cli.report.result["value"] = value
     if not cli.flags.json:
         terminal.say(value if isinstance(value, str) else yaml_render.dump(value).removesuffix("\n"))
@@ -112,12 +118,19 @@ class _SetCommand(Command):
 def set_keys(
     cli: Invocation,
     name: Name,
-    key: Key,
+    key: Annotated[
+        str | None,
+        Argument(metavar="[KEY]", help="With dots, as in presets.0.files.0.path.", autocompletion=complete_keys),
+    ] = None,
     value: Annotated[
         str | None, Argument(metavar="[VALUE]", help="YAML: 5, true, text, [a, b], {x: 1} or !!js code.")
     ] = None,
     more: Annotated[
         list[str] | None, Argument(metavar="[KEY=VALUE...]", help="In place of KEY VALUE, to set several keys.")
+    ] = None,
+    file: Annotated[
+        Path | None,
+        Option("--from", metavar="FILE", help="Take the keys from a README or its YAML block. - is standard input."),
     ] = None,
 ) -> None:
     """Set keys, and keep the row's other keys.
@@ -127,7 +140,14 @@ def set_keys(
       dshpm config set dsh-reminder thresholdMinutes 5
       dshpm config set live-docs presets.0.files.0.path 'D:\\notes\\*.md'
       dshpm config set webserver host=127.0.0.1 port=4000
+      dshpm config set dsh-reminder --from block.yml
     """
+    if file is not None and key is None:
+        source = sys.stdin.buffer.read(MAX_BYTES + 1) if str(file) == "-" else file
+        cli.show_change(operation.set_from(cli.session, name, source))
+        return
+    if file is not None or key is None:
+        raise UsageError(_("give either the keys with their values, or --from FILE."))
     words = [key] if value is None else [key, value, *(more or [])]
     settings = [(path, options.parse_value(text)) for path, text in _pairs(words)]
     cli.show_change(operation.set_keys(cli.session, name, settings))
@@ -148,6 +168,67 @@ def _pairs(words: list[str]) -> list[tuple[str, str]]:
             raise UsageError(_("give one KEY VALUE, or each key as KEY=VALUE with no space around the sign."))
         pairs.append(pair)
     return pairs
+
+
+@config.command("edit", CHANGES)
+def edit(
+    cli: Invocation,
+    name: Name,
+    resume: Annotated[
+        Path | None, Option("--resume", metavar="FILE", help="Go on with an edit that was not applied.")
+    ] = None,
+) -> None:
+    """Open a row's config in your editor, check it, and apply it.
+
+    The editor is that of VISUAL or EDITOR, or else the system's own.
+
+    \b
+    Example:
+      dshpm config edit dsh-reminder
+    """
+    open_editor = partial(_run_editor, _find_editor(), cli.flags.json)
+    cli.show_change(operation.edit_in_file(cli.session, name, open_editor, resume))
+
+
+def _find_editor() -> list[str]:
+    setting = os.environ.get("VISUAL", "").strip() or os.environ.get("EDITOR", "").strip()
+    if setting:
+        return editor_command(setting, is_windows=os.name == "nt")
+    # Where nobody sits at a terminal, an editor would wait for ever.
+    if terminal.can_ask():
+        for name in ["notepad"] if os.name == "nt" else ["editor", "nano", "vi"]:
+            program = context.which(name)
+            if program:
+                return [program]
+    raise operation.NO_EDITOR.refusal()
+
+
+def editor_command(setting: str, is_windows: bool) -> list[str]:
+    """Split a setting such as `code --wait` into words. The program's path may have spaces, with or without quotes."""
+    try:
+        words = shlex.split(setting.replace("\\", "\\\\") if is_windows else setting)
+    except ValueError:  # A path such as C:\Users\O'Neil has a quote that is never closed.
+        words = setting.split(" ")
+    for count in range(len(words), 0, -1):
+        program = context.which(context.expand_user(" ".join(words[:count])))
+        if program:
+            return [os.path.abspath(program), *words[count:]]
+    raise operation.EDITOR_NOT_FOUND.refusal(editor=setting)
+
+
+def _run_editor(command: list[str], as_json: bool, file: Path) -> None:
+    folder = None
+    if command[0].lower().endswith((".cmd", ".bat")):
+        # cmd.exe reads the arguments of a batch file, such as VS Code's, and would act on an & in the folder's name.
+        folder = file.parent
+        file = Path(file.name)
+    if terminal.can_ask():
+        context.announce(_("Waiting for your editor to close the file."))
+    # With --json, standard output holds only the document.
+    output = sys.__stderr__ if as_json else None
+    status = subprocess.run([*command, file], cwd=folder, stdout=output).returncode
+    if status:
+        raise operation.EDITOR_FAILED.refusal(status=status)
 
 
 @config.command("unset", CHANGES)
