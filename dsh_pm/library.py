@@ -13,6 +13,7 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import finding
 from dsh_pm.formats import secret_memory
+from dsh_pm.formats.values import to_json
 from dsh_pm.operations import config, doctor, history, listing, plugins, results, sync
 from dsh_pm.operations.change import Outcome
 from dsh_pm.operations.session import Options, Session
@@ -161,6 +162,11 @@ class Profile:
     ) -> Result:
         with self._session(dry_run, boot) as session:
             return _result(session, plugins.disable(session, names, accept_risk=accept_risk))
+
+    def get_config(self, name: str, key: str | None = None, *, reveal: bool = False) -> object:
+        """Secrets are masked as by `config get`: those inside a mapping or list, and those that a variable gave."""
+        with self._session() as session:
+            return to_json(config.get_value(session, name, key).shown(reveal))
 
     def set_config(
         self, name: str, key: str, value: object, *, dry_run: bool = False, boot: bool | None = None

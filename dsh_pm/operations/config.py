@@ -37,10 +37,10 @@ from dsh_pm.formats.yaml_render import Written
 from dsh_pm.language import _
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
-from dsh_pm.profile import files, store
+from dsh_pm.profile import files
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
-from dsh_pm.system import cache
+from dsh_pm.system import cache, filesystem
 
 _ROW_FIELDS = {"id", "name", "config", "disabled", "group", "inject", "isolate", "intercept"}
 _YAML_LANGUAGES = ("", "yaml", "yml", "json", "jsonc", "text")
@@ -400,7 +400,7 @@ def _write_draft(name: str, original: Sequence[str]) -> Path:
     """The draft has a private folder, since editors put their backup copies beside it."""
     draft = Path(tempfile.mkdtemp(prefix=_DRAFT_FOLDER), _draft_name(original))
     advice = _("this is the config of {name}. Save and close the file to apply it.").format(name=repr(name))
-    draft.touch(store.PRIVATE)
+    draft.touch(filesystem.PRIVATE)
     draft.write_text("\n".join([f"{_DRAFT_HEADER} {advice}", *original, ""]), encoding="utf-8", errors="replace")
     return draft
 
