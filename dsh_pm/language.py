@@ -22,6 +22,11 @@ def _(text: str) -> str:
     return translator.get()(text)
 
 
+def is_chinese() -> bool:
+    """Chinese is the only translation."""
+    return _("plugin") != "plugin"
+
+
 def plural(one: str, many: str, count: int) -> str:
     """Return the form for the count, with `{count}` still to be filled in."""
     return _(one if count == 1 else many)

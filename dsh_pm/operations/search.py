@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -10,9 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
+from dsh_pm import language
 from dsh_pm.changes.builds import BUILD_UNDECIDED
 from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics.finding import Command, Finding, Refusal, format_hint
+from dsh_pm.diagnostics.finding import Command, Finding, Refusal, format_hint, suggest
+from dsh_pm.formats import ranges
 from dsh_pm.host.model import Host
 from dsh_pm.language import _
 from dsh_pm.operations.session import Session
@@ -32,6 +35,17 @@ _TRUE_OF_ALL = r"的?(?:插件|外掛|外挂)|(?<![\w@/-])(?:plugins?|dsh)(?![\w
 _OF = rf"(?<=[{_HAN}]{{2}})的(?=[{_HAN}]{{2}})"
 
 
+# Among good matches these points decide. A plugin that is named after the word beats one with up to 3,000 stars.
+_FOR_TEN_TIMES_THE_STARS = 2
+_FOR_PART_OF_NAME = 3
+_FOR_NAME_WITHOUT_PREFIX = 4
+_FOR_WHOLE_NAME = 20
+_FOR_CATEGORY = 4
+
+UNKNOWN_CATEGORY = general.NOT_FOUND.variant("the index has no category '{name}'", "{suggestion}It has: {names}.")
+NO_CATEGORIES = general.NOT_FOUND.variant("the index has no categories", "Leave --category out.")
+
+
 class MatchFields(TypedDict):
     name: str
     source: str
@@ -43,21 +57,33 @@ class MatchFields(TypedDict):
     """Where the index names one."""
     dsh: str | None
     """The range of DSH versions that it supports, where the index has it."""
+    excludes_dsh: bool | None
+    """Whether that range excludes this DSH. None if one of the two is unknown."""
+    page: str
+    category: str | None
 
 
 class Matches(NamedTuple):
     total: int
     matches: list[MatchFields]
+    categories: list[str]
     findings: Sequence[Finding]
 
 
-def search(session: Session, words: Sequence[str], *, limit: int) -> Matches:
+def search(session: Session, words: Sequence[str], *, limit: int, category: str | None = None) -> Matches:
     # Only the profile's own files are read, so DSH need not be found.
     profile = Profile(session.assumed_layout, Host())
     index = catalog.load(project=lambda: session.resolver.project(profile))
-    entries = matching_entries(index.entries, words)
+    categories = sorted({entry.category for entry in index.entries if entry.category})
+    entries = index.entries
+    if category is not None:
+        entries = _in_category(entries, category, categories)
+    if _words(words):
+        entries = matching_entries(entries, words)
+    else:
+        entries = sorted(entries, key=lambda entry: (-entry.stars, entry.name))
     installed = _installed(profile)
-    is_chinese = has_chinese("".join(words))
+    is_chinese = has_chinese("".join(words)) if words else language.is_chinese()
     matches = []
     for entry in entries[:limit]:
         match: MatchFields = {
@@ -69,9 +95,33 @@ def search(session: Session, words: Sequence[str], *, limit: int) -> Matches:
             "installed": not installed.isdisjoint(_identities(entry, profile.layout.folder)),
             "registry": entry.registry or None,
             "dsh": entry.dsh or None,
+            "excludes_dsh": _excludes_host(entry, session),
+            "page": entry.page or entry.url,
+            "category": entry.category or None,
         }
         matches.append(match)
-    return Matches(len(entries), matches, index.notes)
+    return Matches(len(entries), matches, categories, index.notes)
+
+
+def _in_category(entries: Sequence[Entry], name: str, categories: Sequence[str]) -> list[Entry]:
+    """A category may be named by its id, or by its title in either language."""
+    wanted = unicodedata.normalize("NFKC", name).casefold()
+    members = []
+    for entry in entries:
+        if wanted in (entry.category.casefold(), entry.category_en.casefold(), entry.category_zh.casefold()):
+            members.append(entry)
+    if members:
+        return members
+    if not categories:
+        raise NO_CATEGORIES.refusal()
+    raise UNKNOWN_CATEGORY.refusal(name=name, suggestion=suggest(wanted, categories), names=", ".join(categories))
+
+
+def _excludes_host(entry: Entry, session: Session) -> bool | None:
+    """Most entries name no range, and then DSH is not even looked for."""
+    if not (entry.dsh and ranges.is_range(entry.dsh)) or not session.host.version:
+        return None
+    return not ranges.satisfies(session.host.version, entry.dsh, prereleases=True)
 
 
 def _source(entry: Entry, session: Session, profile: Profile) -> str:
@@ -177,7 +227,8 @@ def _with_indexed_source(finding: Finding, command: str) -> Finding:
 
 class _Hit(NamedTuple):
     entry: Entry
-    score: int
+    quality: int
+    points: float
 
 
 class _Term(NamedTuple):
@@ -186,21 +237,26 @@ class _Term(NamedTuple):
     def is_in(self, text: str) -> bool:
         return any(spelling in text or _has_pieces(text, spelling) for spelling in self.spellings)
 
-    def score(self, entry: Entry, text: str) -> int:
-        return max(_score(spelling, entry, text) for spelling in self.spellings)
+    def quality(self, text: str) -> int:
+        return max(_quality(spelling, text) for spelling in self.spellings)
+
+    def points(self, entry: Entry) -> int:
+        return max(_points(spelling, entry) for spelling in self.spellings)
 
 
 def matching_entries(entries: Sequence[Entry], words: Sequence[str]) -> list[Entry]:
-    """Return the entries that hold every word, or else most. The best match is first, then the most stars."""
+    """Return the entries that hold every word, or else most. Good matches come first, and among them stars count."""
     for terms, needed in _attempts(_words(words)):
         hits = []
         for entry in entries:
             text = _text(entry)
             if sum(term.is_in(text) for term in terms) >= needed:
-                score = sum(term.score(entry, text) for term in terms)
-                hits.append(_Hit(entry, score))
+                quality = sum(term.quality(text) for term in terms)
+                points = sum(term.points(entry) for term in terms)
+                stars = _FOR_TEN_TIMES_THE_STARS * math.log10(max(entry.stars, 0) + 1)
+                hits.append(_Hit(entry, quality, points + stars))
         if hits:
-            hits.sort(key=lambda hit: (-hit.score, -hit.entry.stars, hit.entry.name))
+            hits.sort(key=lambda hit: (-hit.quality, -hit.points, hit.entry.name))
             return [hit.entry for hit in hits]
     return []
 
@@ -258,18 +314,28 @@ def _split(term: _Term) -> list[_Term]:
     return [_Term((pair,)) for pair in re.findall(f"(?=([{_HAN}]{{2}}))", term.spellings[0])] or [term]
 
 
-def _score(word: str, entry: Entry, text: str) -> int:
+def _quality(word: str, text: str) -> int:
+    """A word that only stands inside another, as git does in digit, is a poor match."""
     if word not in text:
         return 0
+    return 2 if _starts_a_word(word, text) else 1
+
+
+def _starts_a_word(word: str, text: str) -> bool:
+    if word not in text:
+        return False
+    return not word.isascii() or bool(re.search(f"(?<![a-z0-9]){re.escape(word)}", text))
+
+
+def _points(word: str, entry: Entry) -> int:
     name = entry.name.casefold()
-    start = re.escape(word)
-    if word.isascii():
-        start = "(?<![a-z0-9])" + start
-    score = 4
-    if word in (name, name.removeprefix("dsh-"), entry.npm.casefold()):
-        score += 20
-    if re.search(start, name):
-        score += 6
-    if re.search(start, text):
-        score += 3
-    return score
+    points = 0
+    if _starts_a_word(word, name):
+        points += _FOR_PART_OF_NAME
+    if word == name.removeprefix("dsh-"):
+        points += _FOR_NAME_WITHOUT_PREFIX
+    if word in (name, entry.npm.casefold()):
+        points += _FOR_WHOLE_NAME
+    if word in (entry.category.casefold(), entry.category_zh.casefold()):
+        points += _FOR_CATEGORY
+    return points

@@ -186,6 +186,11 @@ class Entry(NamedTuple):
     """The registry that has it, where the index names one. `source` is then the address of its tarball there."""
     dsh: str = ""
     """The range of DSH versions that its newest version supports."""
+    page: str = ""
+    """Its page on the index's site, if it has one."""
+    category: str = ""
+    category_en: str = ""
+    category_zh: str = ""
 
 
 def read(data: bytes, location: str) -> list[Entry]:
@@ -206,18 +211,22 @@ def _community_entry(item: Fields, index: Fields) -> Entry:
     npm = _text(item.get("npm"))
     url = _text(item.get("url"))
     category = _text(item.get("category"))
-    _english, chinese_category = _languages(mapping(index.get("categories")).get(category))
+    category_en, category_zh = _languages(mapping(index.get("categories")).get(category))
     en, zh = _languages(item.get("description"))
     return Entry(
         name=_text(item["name"]),
         source=_safe(_source_in(_text(item.get("install"))), npm, url),
         npm=npm,
         url=url,
-        keywords=f"{category} {chinese_category}",
+        keywords=f"{category} {category_zh}",
         en=en,
         zh=zh,
         stars=_count(item.get("stars")),
         archived=item.get("archived") is True,
+        page=_text(item.get("page")),
+        category=category,
+        category_en=category_en,
+        category_zh=category_zh,
     )
 
 
@@ -257,8 +266,8 @@ def _market_entry(item: Fields, index: Fields) -> Entry:
         url = f"{url}/tree/HEAD/{directory}"
 
     category = _text(about.get("category"))
-    category_title = lookup(index, ("metadata", "categories", category, "title"))
-    keywords = [category, *_languages(item.get("title")), *_languages(category_title)]
+    category_en, category_zh = _languages(lookup(index, ("metadata", "categories", category, "title")))
+    keywords = [category, *_languages(item.get("title")), category_en, category_zh]
     keywords += map(_text, sequence(about.get("keywords")))
     en, zh = _languages(item.get("description") or item.get("title"))
     sort_keys = mapping(about.get("sortKeys"))
@@ -274,6 +283,9 @@ def _market_entry(item: Fields, index: Fields) -> Entry:
         archived=False,
         registry=registry,
         dsh=_text(lookup(newest, ("engines", "dsh"))),
+        category=category,
+        category_en=category_en,
+        category_zh=category_zh,
     )
 
 

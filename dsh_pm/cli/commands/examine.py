@@ -1,12 +1,14 @@
 """dshpm search, info, audit, try and lint: the commands that look at a plugin without installing it."""
 
+import shutil
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from dsh_pm.cli import options, tables
+from dsh_pm.cli import options, tables, terminal
 from dsh_pm.cli.command import Command, Context, Group
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.cli.options import BUILDS, CHECKS, READS, UsageError, complete_plugins
@@ -16,6 +18,7 @@ from dsh_pm.language import _, plural
 
 if TYPE_CHECKING:
     from dsh_pm.changes.plan import Plan
+    from dsh_pm.operations.search import MatchFields
 
 commands = Group()
 
@@ -25,41 +28,70 @@ _MOST_ITEMS = 8
 @commands.command("search", READS)
 def search(
     cli: Invocation,
-    words: Annotated[list[str], Argument(metavar="WORDS...", help="In English or Chinese.")],
+    words: Annotated[list[str] | None, Argument(metavar="[WORDS...]", help="In English or Chinese.")] = None,
+    category: Annotated[
+        str | None, Option("--category", metavar="NAME", help="Only this category, such as memory or theme.")
+    ] = None,
     limit: Annotated[int, Option("--limit", metavar="N", min=1, help="How many matches to show.")] = 20,
 ) -> None:
-    """Search the community plugin index, best match first.
+    """Search the community plugin index, or list its most starred plugins.
 
     \b
     Examples:
       dshpm search git bash
       dshpm search 记忆
+      dshpm search --category theme
     """
     from dsh_pm.operations import search as operation
 
     report = cli.report
-    total, matches, findings = operation.search(cli.session, words, limit=limit)
-    report.result.update(total=total, matches=matches)
+    total, matches, categories, findings = operation.search(cli.session, words or [], limit=limit, category=category)
+    report.result.update(total=total, matches=matches, categories=categories)
     for match in matches:
-        stars = ""
-        if match["stars"]:
-            stars = "  " + plural("{count} star", "{count} stars", match["stars"]).format(count=match["stars"])
-        mark = "  " + _("[installed]") if match["installed"] else ""
-        report.say((match["name"], "bold"), (stars, "dim"), (mark, "green"))
-        report.say(f"  {' '.join(match['description'].split())}")
-        if match["dsh"]:
-            report.say("  ", _("For DSH {range}").format(range=match["dsh"]))
-        if match["registry"]:
-            report.say("  ", _("From the registry {address}").format(address=match["registry"]))
-        source = match["source"]
-        if any(character in source for character in "&^%"):  # A shell would act on these.
-            source = f'"{source}"'
-        report.say("  ", (f"dshpm add {source}" if source else "", "cyan"))
-    if not matches:
-        report.say(_("No plugin in the index matches."))
-    elif total > limit:
+        _show_match(cli, match)
+    if total > limit:
         report.say(_("{count} more; --limit shows them.").format(count=total - limit))
+    if not matches and category:
+        report.say(_("No plugin in this category matches. Try again without --category."))
+    elif not matches:
+        report.say(_("No plugin in the index matches. Try other words, or 'dshpm search' alone."))
+        report.say(_("For a plugin that the index lacks, run 'dshpm info SOURCE'."))
+    if categories and not category and not (words and matches):
+        _say_wrapped(cli, _("--category takes: {names}").format(names=", ".join(categories)))
     report.tell(findings)
+
+
+def _show_match(cli: Invocation, match: "MatchFields") -> None:
+    report = cli.report
+    stars = ""
+    if match["stars"]:
+        stars = "  " + plural("{count} star", "{count} stars", match["stars"]).format(count=match["stars"])
+    mark = "  " + _("[installed]") if match["installed"] else ""
+    report.say((match["name"], "bold"), (stars, "dim"), (mark, "green"))
+    _say_wrapped(cli, " ".join(match["description"].split()), margin="  ")
+    if match["excludes_dsh"]:
+        text = _("For DSH {range}, which excludes this DSH ({version})")
+        report.say("  ", (text.format(range=match["dsh"], version=cli.session.host.version), "yellow"))
+    elif match["dsh"]:
+        report.say("  ", _("For DSH {range}").format(range=match["dsh"]))
+    if match["registry"]:
+        report.say("  ", _("From the registry {address}").format(address=match["registry"]))
+    source = match["source"]
+    if any(character in source for character in "&^%"):  # A shell would act on these.
+        source = f'"{source}"'
+    if source:
+        report.say("  ", (f"dshpm add {source}", "cyan"))
+    if match["page"]:
+        report.say("  ", (match["page"], "dim"))
+
+
+def _say_wrapped(cli: Invocation, text: str, margin: str = "") -> None:
+    """A pipe gets one line, so that grep finds the whole text."""
+    lines = [text]
+    if sys.stdout.isatty():
+        lines = terminal.wrapped(text, shutil.get_terminal_size().columns - len(margin))
+    for line in lines:
+        cli.report.say(margin, line)
 
 
 @commands.command("info", READS)
