@@ -20,7 +20,7 @@ inputs:
     description: For lint, the folder of the plugin. Build it in an earlier step.
     default: .
   dsh-version:
-    description: The version of DSH to check against. It need not be installed.
+    description: The version of DSH to check against. It need not be installed. For preview, by default the 'dsh' of the set-up file.
     default: ''
   strict:
     description: Fail on warnings too.

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../docs/dshpm.schema.json
-version: 1
+version: 2
+dsh: 0.1.0-rc.8  # What to check against where no DSH is installed, as in CI.
 plugins:
   - '@icelily/dsh-gitbash-preset@0.1.2'
 mcp:

@@ -9,10 +9,8 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v5
-      - name: What this pull request changes, on the DSH in use
+      - name: What this pull request changes, on the DSH that the file names
         uses: OWNER/dshpm@main
-        with:
-          dsh-version: 0.1.0-rc.8
       - name: The whole file, on the next DSH
         uses: OWNER/dshpm@main
         with:

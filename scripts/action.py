@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 import venv
 from pathlib import Path
 
@@ -65,21 +64,21 @@ def pull_request_base(folder):
 
 
 def base_of(file):
-    """A copy of the file, and of its lock file, as they are in the base. A file that is new has none."""
-    copy, folder = Path(tempfile.mkdtemp(prefix="base-", dir=TEMP), file.name), file.parent
-    if (ref := given("base") or pull_request_base(folder)) in ("", "none"):
-        return copy
-    if not (commit := commit_of(folder, ref)):
+    """Return the base's commit, which a shallow checkout has to fetch first. With no base, return an empty file."""
+    folder = file.parent
+    ref = given("base") or pull_request_base(folder)
+    if ref in ("", "none"):
+        return os.devnull
+    commit = commit_of(folder, ref)
+    if not commit:
         depth = ["--depth=1"] if git(folder, "rev-parse", "--is-shallow-repository") == b"true\n" else []
         if git(folder, "fetch", "--quiet", "--no-tags", *depth, "--", "origin", ref) is None:
             fail(f"git could not fetch the base '{ref}'. Check the name, or give actions/checkout 'fetch-depth: 0'.")
         commit = commit_of(folder, "FETCH_HEAD")
-    for name in (file.name, f"{file.stem}.lock.yaml"):
-        if git(folder, "rev-parse", "--quiet", "--verify", f"{commit}:./{name}"):
-            if (data := git(folder, "cat-file", "blob", f"{commit}:./{name}")) is None:
-                fail(f"git could not read {name} in the base '{ref}'. Its own message is in the log.")
-            copy.with_name(name).write_bytes(data)
-    return copy
+    # A file wins over a revision, so a pull request could bring its own base.
+    if Path(commit).exists():
+        fail(f"The checkout has a file that is named after the base, {commit}. Remove it.")
+    return commit
 
 
 def preview(options):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from dsh_pm.changes import actions, user_files
 from dsh_pm.changes.actions import Action
 from dsh_pm.checks import config_check, host, rules
-from dsh_pm.checks.config import known_secrets
+from dsh_pm.checks.config import known_secrets, report
 from dsh_pm.diagnostics import general, plugin_codes
 from dsh_pm.diagnostics.finding import WARNING, Finding, Place, Refusal, format_hint
 from dsh_pm.diagnostics.history_codes import ERROR_REMAINS
@@ -185,6 +185,7 @@ def make(
 
     files = _changed_files(before, after)
     findings = (*notes, *warnings, *host.unknown_parts(after), *_risk_warnings(after), *_remaining_errors(after))
+    findings = report.said_once(findings, after)
     described = tuple(actions.describe(before, after, files))
     if after.installs and not is_exact:
         described += tuple(user_files.describe(before, after))

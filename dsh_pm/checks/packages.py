@@ -85,7 +85,7 @@ def missing_packages(profile: Profile) -> Iterator[Finding]:
 def version_ranges(profile: Profile) -> Iterator[Finding]:
     for package in _packages_in_use(profile):
         if profile.host.version is None and unmet_ranges(package.fields, ""):
-            yield SUPPORT_UNKNOWN(package=package, plugin=package.name)
+            yield replace(SUPPORT_UNKNOWN(package=package, plugin=package.name), unchecked=package.name)
             continue
         unmet = profile.excludes_host(package)
         if not unmet:

@@ -129,6 +129,8 @@ class Finding:
     """The file that is missing, if that is the fault."""
     row: str | None = None
     """The id of the row whose config is wrong, if that is the fault."""
+    unchecked: str | None = None
+    """The plugin or row that could not be checked, if the only reason is that no DSH is installed."""
 
     @property
     def key(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from dsh_pm.changes.actions import Action
 from dsh_pm.changes.builds import Consent
 from dsh_pm.changes.plan import Plan
 from dsh_pm.diagnostics.finding import INFO, Finding, Place, Refusal
-from dsh_pm.diagnostics.general import ENV_MISSING, LOCK_MISMATCH, NO_BASE, USAGE
+from dsh_pm.diagnostics.general import ENV_MISSING, LOCK_MISMATCH, NO_BASE, UNCHANGED, USAGE
+from dsh_pm.formats.values import to_text
+from dsh_pm.host.model import Host
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
 from dsh_pm.profile.layout import Layout
@@ -23,6 +26,11 @@ from dsh_pm.system import context
 
 NO_LOCK = LOCK_MISMATCH.variant("profile {name} has no pnpm-lock.yaml", "Add or sync a plugin first.")
 BASE_OF_OTHER_PROFILE = NO_BASE.variant("the base {path} is for another profile, so everything counts as new")
+BASE_OF_OTHER_DSH = NO_BASE.variant("the base {path} is for DSH {version}, so everything counts as new")
+DSH_NOT_WRITTEN = UNCHANGED.variant(
+    "{path} already holds this profile, so it is left as it is, and does not name {host}",
+    "To write this version into it, add --force.",
+)
 STAND_INS = ENV_MISSING.variant(
     "these variables are not set, and a long number stands in for each: {names}",
     "If a check needs another kind of value, set the variable to an example.",
@@ -35,7 +43,15 @@ def sync(session: Session, file: Path, *, prune: bool = False, locked: bool = Fa
     variables = Variables(session.options.env, stand_ins=False)
     setup = read.read(file, variables)
     session.suggested_profile = setup.profile
+    _assume_dsh(session, setup.dsh)
     return apply(session, setup, variables, prune=prune, locked=locked)
+
+
+def _assume_dsh(session: Session, version: str | None) -> None:
+    """The version in a set-up file counts only where no DSH is installed or named."""
+    if version and not (session.host.version or session.host.command):
+        session.options = replace(session.options, dsh_version=version)
+        session.host = Host(version)
 
 
 def apply(session: Session, setup: Setup, variables: Variables, *, prune: bool, locked: bool) -> change.Outcome:
@@ -53,7 +69,7 @@ def apply(session: Session, setup: Setup, variables: Variables, *, prune: bool, 
     return replace(outcome, plan=replace(outcome.plan, findings=findings))
 
 
-def preview(session: Session, file: Path, base: Path, *, locked: bool = False) -> change.Outcome:
+def preview(session: Session, file: Path, base: str, *, locked: bool = False) -> change.Outcome:
     """Show what `sync --prune` would do on a machine that was set up from the base. This machine plays no part.
 
     A pull request from a fork gets no secrets, so a variable that is not set has a stand-in.
@@ -66,12 +82,18 @@ def preview(session: Session, file: Path, base: Path, *, locked: bool = False) -
     if unset:
         notes.append(STAND_INS(names=", ".join(unset)))
     session.suggested_profile = setup.profile
-    old, problems = syncing.read(base, file.absolute().parent, variables)
+    _assume_dsh(session, setup.dsh)
+    copies = session.resolver.scratch()
+    old, problems = syncing.read_base(base, file, variables, copies)
     if old and (session.options.profile or old.profile or session.default_profile) != session.profile_name:
         old = None
         problems = [BASE_OF_OTHER_PROFILE(path=base)]
+    elif old and old.dsh and old.dsh != setup.dsh and session.host.version == setup.dsh:
+        # On the new DSH the base would have the same errors as the file, and hide them.
+        problems = [BASE_OF_OTHER_DSH(path=base, version=old.dsh)]
+        old = None
     session.move_to(session.resolver.scratch())
-    words = _Words(session.layout, variables)
+    words = _Words(session.layout, variables, copies, base)
     try:
         consent = Consent(session.options.builds)
         # The base's plugins look installed in the scratch home, but their code is the pull request's.
@@ -82,18 +104,32 @@ def preview(session: Session, file: Path, base: Path, *, locked: bool = False) -
         raise Refusal(*map(words.finding, (*notes, *refusal.findings))) from None
     findings = tuple(map(words.finding, (*notes, *outcome.plan.findings)))
     actions = tuple(map(words.action, outcome.plan.actions))
-    return replace(outcome, plan=replace(outcome.plan, actions=actions, findings=findings))
+    files = {path: (words.file(before), after) for path, (before, after) in outcome.plan.files.items()}
+    return replace(outcome, plan=replace(outcome.plan, actions=actions, findings=findings, files=files))
 
 
 class _Words:
-    """The scratch home is gone when the reader sees its path, and a stand-in is no value that the reader wrote."""
+    """Scratch folders are gone when the reader sees their paths, and a stand-in is no value that the reader wrote."""
 
-    def __init__(self, layout: Layout, variables: Variables) -> None:
+    def __init__(self, layout: Layout, variables: Variables, copies: Path, revision: str) -> None:
         self.home = str(layout.home)
         self.variables = variables
+        self.copies = copies
+        self.revision = revision
 
     def path(self, text: str) -> str:
-        return text.replace(self.home, "$DSH_HOME")
+        return self._in_revision(text).replace(self.home, "$DSH_HOME")
+
+    def _in_revision(self, text: str) -> str:
+        """Name the copy of a file as git would: REVISION:PATH."""
+        for folder in (f"{self.copies}{os.sep}", f"{self.copies.as_posix()}/", str(self.copies)):
+            text = text.replace(folder, f"{self.revision}:")
+        return text
+
+    def file(self, data: bytes | None) -> bytes | None:
+        if data is None:
+            return None
+        return self._in_revision(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
     def text(self, text: str) -> str:
         return str(self.variables.hidden(self.path(text)))
@@ -119,11 +155,26 @@ def export(
         locked = profile.read(profile.layout.lock)
         if locked is None:
             raise NO_LOCK.refusal(name=profile.layout.name)
-    text, findings = exporting.export(profile, file.parent if file else session.options.cwd, lock)
-    if file:
+    if not file:
+        return exporting.export(profile, session.options.cwd, lock, profile.host.version)
+
+    old = exporting.existing_fields(file)
+    old_dsh = old.get("dsh")
+    dsh = profile.host.version
+    if dsh is None and isinstance(old_dsh, str):
+        dsh = old_dsh
+    text, findings = exporting.export(profile, file.parent, lock, dsh)
+    # People who share a file have different DSH versions, and must not rewrite its line in turn.
+    is_dsh_named = bool(session.options.dsh or session.options.dsh_version)
+    is_current = exporting.has_same_profile(old, text) and (dsh == old_dsh or not is_dsh_named)
+    if force or not is_current:
         if not force:
             exporting.require_nothing_lost(profile, file, text)
         file.write_bytes(text.encode())
-        if locked:
-            read.lock_beside(file).write_bytes(locked)
+    else:
+        text = to_text(file.read_bytes())
+        if dsh != old_dsh:
+            findings.append(DSH_NOT_WRITTEN(path=file, host=profile.host))
+    if locked:
+        read.lock_beside(file).write_bytes(locked)
     return text, findings

@@ -28,6 +28,7 @@ from dsh_pm.formats.values import (
     lookup,
     map_leaves,
     mapping,
+    same,
     sequence,
     truthy,
 )
@@ -87,7 +88,7 @@ OTHER_FILE = WOULD_OVERWRITE.variant(
 )
 
 
-def export(profile: Profile, beside: Path | None, with_lock: bool) -> tuple[str, list[Finding]]:
+def export(profile: Profile, beside: Path | None, with_lock: bool, dsh: str | None) -> tuple[str, list[Finding]]:
     """Paths under `beside`, the folder that the file goes to, are written relative to it."""
     writer = _Writer(profile.require_rows(), beside)
     known_secrets.learn_config(profile)
@@ -103,8 +104,10 @@ def export(profile: Profile, beside: Path | None, with_lock: bool) -> tuple[str,
     for key, is_allowed in sorted(profile.build_decisions.items()):
         builds[settings.package_of(key)] = is_allowed
     fields: Fields = {
-        "version": read.VERSION,
+        # A file that names no DSH stays readable for releases that know only the first format.
+        "version": read.VERSION if dsh else read.FIRST_VERSION,
         "profile": profile.layout.name,
+        "dsh": dsh,
         "plugins": _in_load_order(profile, entries),
         "presets": own_presets,
         "mcp": writer.servers,
@@ -370,6 +373,20 @@ def _escaped(value: Value) -> Value:
 
 def _escaped_js(expression: Js) -> Js:
     return Js(read.escape(expression.source))
+
+
+def existing_fields(path: Path) -> Fields:
+    """Return what the file that an export would replace holds. That is nothing if it is missing or cannot be read."""
+    try:
+        return mapping(read.parse(path).value) if path.is_file() else {}
+    except Refusal:
+        return {}
+
+
+def has_same_profile(old: Fields, text: str) -> bool:
+    """Say whether an export holds what the old file does, apart from the versions of the format and of DSH."""
+    versions = {"version": None, "dsh": None}
+    return same(old | versions, mapping(Document(text).value) | versions)
 
 
 def require_nothing_lost(profile: Profile, path: Path, text: str) -> None:

@@ -21,6 +21,7 @@ from dsh_pm.diagnostics.general import BAD_SETUP, NEWER_FORMAT, NOT_FOUND
 from dsh_pm.formats import secret_memory, secret_spans, secrets, yaml_render
 from dsh_pm.formats.values import Fields, Js, KeyPath, TextError, Value, is_utf16, lookup, mapping, to_json
 from dsh_pm.formats.yaml_repair import has_escaped_path, parse_key
+from dsh_pm.host.find import npm_version
 from dsh_pm.language import _
 from dsh_pm.profile import patch
 from dsh_pm.profile.files import YamlFile
@@ -29,7 +30,9 @@ from dsh_pm.sources import spec
 from dsh_pm.sources.spec import Source
 from dsh_pm.system import context
 
-VERSION = 1
+VERSION = 2
+"""Format 2 only adds the key `dsh`. With this number, an older dshpm asks to be upgraded, and does not blame the key."""
+FIRST_VERSION = 1
 _REFERENCE = re.compile(r"(\$?)\$\{env:(\w+)(\|number)?\}", re.ASCII)
 
 
@@ -51,6 +54,7 @@ _FileFields = TypedDict(
     "_FileFields",
     {
         "profile": str,
+        "dsh": str,
         "plugins": list[str | Fields],
         "presets": list[str | Fields],
         "patch": list[Fields],
@@ -67,6 +71,7 @@ SCHEMA = Path(__file__).parent.parent / "dshpm.schema.json"
 _FIRST_STAND_IN = 739_104_628_550_000
 """Digits, so that a variable which has to be a number is one too."""
 _SHORTEST_TO_SEARCH_FOR = 4
+_NAME_KEYS = ("", "plugins", "presets", "source", "ref", "id", "name", "profile", "dsh")
 
 NO_FILE = NOT_FOUND.variant("there is no file {path}", "'dshpm export -o dshpm.yml' writes one.")
 NEWER_VERSION = NEWER_FORMAT.variant(
@@ -115,6 +120,7 @@ class Setup:
     builds: dict[str, bool]
     release_age_exclude: list[str]
     servers: dict[str, Server] = field(default_factory=dict)
+    dsh: str | None = None
 
 
 def lock_beside(file: Path) -> Path:
@@ -172,7 +178,7 @@ class _Reader:
 
     def setup(self) -> Setup:
         version = mapping(self.file.value).get("version")
-        if type(version) is int and version != VERSION:
+        if type(version) is int and not FIRST_VERSION <= version <= VERSION:
             code = NEWER_VERSION if version > VERSION else OLDER_VERSION
             raise code.refusal(version=version, known=VERSION, at=self.file.place(("version",)))
         if not isinstance(self.file.value, (dict, list)):
@@ -194,11 +200,22 @@ class _Reader:
         for path, cause, advice in patch.malformed(items):
             self.errors.append(general.BAD_SETUP(cause=cause, advice=advice, at=self.file.place(("patch", *path))))
         servers = self.servers(fields.get("mcp", {}), items)
+        dsh = self.dsh_version(fields.get("dsh"))
         if self.errors:
             raise Refusal(*self.errors)
         excluded = [str(item) for item in fields.get("release-age-exclude", [])]
         builds = fields.get("builds", {})
-        return Setup(self.file, fields.get("profile"), plugins, presets, items, builds, excluded, servers)
+        return Setup(self.file, fields.get("profile"), plugins, presets, items, builds, excluded, servers, dsh)
+
+    def dsh_version(self, text: str | None) -> str | None:
+        if text is None:
+            return None
+        try:
+            return npm_version(text)
+        except Refusal as refusal:
+            for finding in refusal.findings:
+                self.errors.append(BAD_SETUP(cause=finding.message, advice=finding.hint, at=self.file.place(("dsh",))))
+            return None
 
     def servers(self, entries: dict[str, Fields], items: list[Fields]) -> dict[str, Server]:
         by_name = {}
@@ -305,7 +322,7 @@ class _Reader:
 def _learn(value: str, variable: str, path: KeyPath) -> None:
     """What a variable gives may be a secret under any key. Only the name of a plugin, row or profile is none."""
     key = secrets.last_key(path)
-    is_name = "config" not in path and key in ("", "plugins", "presets", "source", "ref", "id", "name", "profile")
+    is_name = "config" not in path and key in _NAME_KEYS
     if not is_name or secret_spans.has_token(value):
         secret = secret_memory.Secret(key, secret_memory.is_unique(value), variable)
         secret_memory.current().learn(value, secret, store=True)
@@ -385,8 +402,8 @@ def _worded(error: ValidationError, file: YamlFile, value: Value) -> Iterator[Fi
 
 
 def _expected(part: Fields) -> str:
-    if "const" in part:
-        return json.dumps(part["const"])
+    if "enum" in part:
+        return str(VERSION)
     names = {"string": _("text"), "array": _("a list"), "object": _("a mapping"), "boolean": _("true or false")}
     kind = part["type"]
     if isinstance(kind, list):

@@ -27,9 +27,9 @@ from dsh_pm.setup_file import lock, patch, servers
 from dsh_pm.setup_file import read as setup_file
 from dsh_pm.setup_file.blame import Blame, caused_by
 from dsh_pm.setup_file.read import Entry, Setup, Variables
-from dsh_pm.sources import trees
+from dsh_pm.sources import git, trees
 from dsh_pm.sources.resolver import Resolver
-from dsh_pm.sources.spec import Git, Npm
+from dsh_pm.sources.spec import Archive, Folder, Git, Npm
 from dsh_pm.system import filesystem, process
 
 _EMPTY_LOCK = b"lockfileVersion: '9.0'\n"
@@ -38,6 +38,10 @@ EMPTY_PRESET = BAD_SETUP.variant("nothing provides the preset '{id}'", "Give it 
 NO_SUCH_PRESET = NO_PRESET.variant("{source} has no preset '{id}'", "Check the id.")
 NAMED_TWICE = BAD_SETUP.variant("{name} is named twice", "Keep this item or the one at line {line}.")
 BASE_UNUSABLE = NO_BASE.variant("the base {path} cannot be applied, so everything counts as new: {cause}")
+NO_SUCH_BASE = NO_BASE.variant(
+    "there is no file or git revision {path}, so everything counts as new",
+    "Check the name. In a shallow clone, fetch the revision first.",
+)
 BASE_ITEM_LEFT_OUT = NO_BASE.variant("the item at {place} cannot be applied, and is left out of the base: {cause}")
 
 
@@ -295,15 +299,43 @@ def prune_presets(profile: Profile, kept: list[str]) -> Profile:
     return profile
 
 
-def read(path: Path, folder: Path, env: Variables) -> tuple[Setup | None, list[Finding]]:
-    """Read a base. Its relative sources start at `folder`, since it is mostly a copy that git wrote somewhere else."""
+def read_base(base: str, file: Path, env: Variables, scratch: Path) -> tuple[Setup | None, list[Finding]]:
+    """Read the base of `file`: another file, or else `file` itself at a git revision, which is copied to `scratch`.
+
+    Its relative sources start at the folder of `file`, since a base is mostly a copy that was written somewhere else.
+    """
+    file = file.absolute()
+    path = Path(base)
     try:
-        file = setup_file.parse(path) if path.exists() else None
-        if not file or file.value is None or file.value is MISSING:
+        revision = None
+        if not path.exists() or path.is_dir():
+            revision = git.find_revision(file.parent, base)
+            if revision is None:
+                return None, [NO_SUCH_BASE(path=base)]
+            path = revision.copy(file, scratch)
+            revision.copy(setup_file.lock_beside(file), scratch)
+        parsed = setup_file.parse(path) if path.exists() else None
+        if not parsed or parsed.value is None or parsed.value is MISSING:
             return None, [general.NO_BASE(path=path)]
-        return setup_file.interpret(file, folder, env), []
+        setup = setup_file.interpret(parsed, file.parent, env)
     except Refusal as refusal:
         return None, [_unusable(path, refusal)]
+    if revision is None:
+        return setup, []
+    old_plugins = [_at_revision(entry, revision, file, scratch) for entry in setup.plugins]
+    old_presets = [_at_revision(entry, revision, file, scratch) for entry in setup.presets]
+    return replace(setup, plugins=old_plugins, presets=old_presets), []
+
+
+def _at_revision(entry: Entry, revision: git.Revision, file: Path, scratch: Path) -> Entry:
+    """Point a local source to its old content. One that has not changed keeps its path, and so is no change."""
+    source = entry.source
+    own_files = (file, setup_file.lock_beside(file))
+    if isinstance(source, Folder) and revision.has_changed(source.path, but_for=own_files):
+        return replace(entry, source=replace(source, path=revision.copy(source.path, scratch)))
+    if isinstance(source, Archive) and isinstance(source.location, Path) and revision.has_changed(source.location):
+        return replace(entry, source=replace(source, location=revision.copy(source.location, scratch)))
+    return entry
 
 
 def set_up(new: Profile, setup: Setup | None, resolver: Resolver, consent: Consent, locked: bool) -> list[Finding]:

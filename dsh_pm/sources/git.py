@@ -1,4 +1,4 @@
-"""Resolving refs and fetching commits, with the user's own git credentials and mirrors."""
+"""Fetching commits with the user's own git credentials and mirrors, and reading a revision of a local repository."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from dsh_pm.diagnostics.finding import ERROR, Diagnostic
+from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Refusal
 from dsh_pm.formats import ranges
 from dsh_pm.sources import spec
 from dsh_pm.sources.spec import SEMVER, is_commit
@@ -53,6 +53,7 @@ GIT_FAILED = Diagnostic(
     "Without a terminal, git and ssh may not ask for a password, so use a credential helper or ssh-agent.",
 )
 SUBMODULE_FAILED = GIT_FAILED.variant("git could not fetch the submodules of {address}: {cause}", GIT_FAILED.hint)
+REVISION_UNREADABLE = GIT_FAILED.variant("git could not read the commit {commit}: {cause}", "Fetch it again.")
 NO_SUCH_REF = Diagnostic(
     "no-such-ref",
     ERROR,
@@ -133,6 +134,82 @@ def fetch_submodules(source: spec.Git, folder: Path) -> None:
         raise SUBMODULE_FAILED.refusal(address=spec.masked(source.url), cause=str(failure)) from None
     for pointer in list(folder.glob("*/**/.git")):
         filesystem.delete_file(pointer)  # It is not one of the submodule's files, and must not be copied with them.
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A commit of the user's own repository. Files are read from git's objects, so no hook or filter runs."""
+
+    top: Path
+    git_folder: str
+    commit: str
+
+    def copy(self, path: Path, scratch: Path) -> Path:
+        """Write a file or folder as it was into `scratch`, which stands for the top of the repository."""
+        for name, data in self._files(path):
+            target = scratch / name
+            # A commit can be made by hand, with any name in it.
+            if target.resolve().is_relative_to(scratch.resolve()):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_bytes(data)
+        return scratch / (self._name(path) or path.name)
+
+    def has_changed(self, path: Path, but_for: Collection[Path] = ()) -> bool:
+        """Say whether the commit has the file or folder, and the work tree has it no more or with other content."""
+        old_names = set()
+        skipped = {self._name(other) for other in but_for}
+        for name, old in self._files(path):
+            old_names.add(name)
+            file = self.top / name
+            # A checkout on Windows has other line ends than the commit.
+            is_same = file.is_file() and file.read_bytes().replace(b"\r\n", b"\n") == old.replace(b"\r\n", b"\n")
+            if not is_same and name not in skipped:
+                return True
+        if not old_names:
+            return False
+        listing = self._git().ls_files("-z", "--cached", "--others", "--exclude-standard", "--", self._name(path))
+        added = set(listing.split("\0")) - old_names - skipped
+        return any((self.top / name).is_file() and not (self.top / name).is_symlink() for name in added)
+
+    def _name(self, path: Path) -> str | None:
+        """Return the path as git spells it, or None if it lies outside the repository."""
+        real = Path(os.path.realpath(path))
+        return real.relative_to(self.top).as_posix() if real.is_relative_to(self.top) else None
+
+    def _git(self) -> git.Git:
+        return _open(self.top, {"GIT_LITERAL_PATHSPECS": "1"})(c="core.fsmonitor=")
+
+    def _files(self, path: Path) -> Iterator[tuple[str, bytes]]:
+        """Yield the regular files at or under a path. Links and submodules are left out."""
+        import git
+
+        name = self._name(path)
+        if name is None:
+            return
+        objects = git.Git(self.top)
+        objects.update_environment(GIT_DIR=self.git_folder)
+        try:
+            for line in self._git().ls_tree("-r", "-z", self.commit, "--", name).split("\0"):
+                about, _tab, file = line.partition("\t")
+                if about.startswith("100"):
+                    _hash, _kind, _size, data = objects.get_object_data(about.split()[2])
+                    yield file, data
+        except (Failure, ValueError) as failure:
+            raise REVISION_UNREADABLE.refusal(commit=self.commit, cause=failure) from None
+        finally:
+            objects.clear_cache()
+
+
+def find_revision(folder: Path, name: str) -> Revision | None:
+    """Return a revision of the repository that holds the folder, or None if there is no such thing."""
+    try:
+        repository = _open(folder)
+        object_id = repository.rev_parse("--verify", "--quiet", "--end-of-options", name)
+        commit = repository.rev_parse("--verify", "--quiet", f"{object_id}^{{commit}}")
+        top = Path(os.path.realpath(repository.rev_parse("--show-toplevel")))
+        return Revision(top, repository.rev_parse("--absolute-git-dir"), commit)
+    except (Failure, Refusal):
+        return None
 
 
 def _try_addresses(

@@ -77,7 +77,7 @@ def job(world, tmp_path_factory):
 
 def steps_of(example):
     [job] = load(f"examples/{example}")["jobs"].values()
-    return [step["with"] for step in job["steps"] if step["uses"].startswith("OWNER/dshpm@")]
+    return [step.get("with", {}) for step in job["steps"] if step["uses"].startswith("OWNER/dshpm@")]
 
 
 def test_the_example_previews_a_pull_request_from_a_shallow_checkout(job, gitbash):
@@ -98,6 +98,7 @@ def test_the_example_previews_a_pull_request_from_a_shallow_checkout(job, gitbas
 
     change, whole = map(job.use, steps_of("preview.yml"))
     assert change.output == "changed=true\n" and "command: notes-mcp → notes-server\n" in change.summary
+    assert "DSH 0.1.0-rc.8" in change.summary and "DSH 0.2.1-rc.2" in whole.summary
     assert gitbash not in change.summary and "session-" not in change.summary
     assert f"+ {gitbash} 0.1.2" in whole.summary and not job.world.home.exists()
 

@@ -119,7 +119,7 @@ def test_what_the_file_does_not_name_stays_unless_pruned(world):
         ("plugins: [otter,\n  otter@1]\n", "bad-source", 2, "one of them"),
         ("patch:\n  - insret: []\n", "bad-setup", 2, "'insert'"),
         ("presets:\n  - id: a\n    files: {../x: y}\n", "bad-setup", 3, "Correct"),
-        ("# new\nversion: 2\nwhatever: 1\n", "newer-format", 2, "Upgrade dshpm"),
+        ("# new\nversion: 3\nwhatever: 1\n", "newer-format", 2, "Upgrade dshpm"),
         ("patch:\n  - {id: timer}\n  - id: [a, b]\n    disabled: true\n", "bad-setup", 3, "text"),
         ("builds: {a: yes}\nprofile: web\n", "bad-setup", 1, "true or false"),
         ("plugins:\n  - otter\n  - sorce: last\n", "bad-setup", 3, "'source'"),

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from markdown_it import MarkdownIt
 from support.plugins import bundle, plain, preset, tgz, write
-from support.world import NEW
+from support.world import NEW, OLD
 
 BASE = """plugins:
   - source: base-otter@1.0.0
@@ -130,3 +130,75 @@ def test_an_annotation_names_only_a_file_of_the_repository(runner):
         assert "\n::warning title=item-skipped::" in runner.run("doctor", "--dsh-version", NEW).out
     run = runner.json("disable", "session-stats", "--dry-run", "--dsh-version", NEW, env={"GITHUB_STEP_SUMMARY": "."})
     assert run.codes == ["no-summary"]
+
+
+def git(world, *words):
+    run = world.execute(["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *words], cwd=world.work)
+    assert run.status == 0, run.text
+
+
+def test_a_revision_brings_its_own_file_folders_and_archives_and_runs_nothing(runner):
+    text = f"dsh: {NEW}\nplugins: [./same, ./edited, ./gone, ./packed.tgz]\n"
+    folder = runner.work / "设置 dir"
+    for name in ("same", "edited", "gone"):
+        write(folder / name, bundle(name))
+    write(folder, {"dshpm.yml": text, "packed.tgz": tgz(bundle("packed")), ".gitattributes": "*.js filter=x\n"})
+    for words in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "First"]):
+        git(runner, *words)
+    for key in ("filter.x.smudge", "filter.x.clean", "core.fsmonitor"):
+        git(runner, "config", key, 'touch "$HOME/ran"')
+    preview = ("sync", folder / "dshpm.yml", "--check", "--base")
+    assert f"(DSH {NEW})\nNothing to change." in runner.run(*preview, "main").out
+
+    shutil.rmtree(folder / "gone")
+    write(folder / "edited", bundle("edited", "2.0.0"))
+    write(folder, {"dshpm.yml": text.replace("./gone, ", ""), "packed.tgz": tgz(bundle("packed", "1.1.0"))})
+    run = runner.json(*preview, "HEAD", status=3)
+    assert set(actions(run)) == {("update", "edited"), ("update", "packed"), ("uninstall", "gone")}
+    assert "HEAD:" in run.result["diff"] and runner.env["DSHPM_CACHE_DIR"] not in run.out
+    assert not (runner.user / "ran").exists()
+
+    assert "no file or git revision mian" in runner.run(*preview, "mian", status=3).out
+    write(folder, {"dshpm.yml": f"dsh: {OLD}\nplugins: [./same]\n"})
+    assert f"is for DSH {NEW}, so everything counts as new" in runner.run(*preview, "main", status=3).out
+
+
+def test_a_revision_has_its_own_lock_file(runner):
+    write(runner.work, {"dshpm.yml": "[base-otter@1.0.0]"})
+    runner.run("sync", "dshpm.yml", "--dsh-version", NEW)
+    shutil.copy(runner.profile / "pnpm-lock.yaml", runner.work / "dshpm.lock.yaml")
+    write(runner.work, {"dshpm.yml": "[base-otter]"})
+    for words in (["init"], ["add", "."], ["commit", "-m", "First"]):
+        git(runner, *words)
+    runner.run("sync", "dshpm.yml", "--base", "HEAD", "--check", "--locked", "--dsh-version", NEW)
+
+
+def test_the_file_names_its_dsh_and_an_export_of_the_same_profile_leaves_it_alone(world):
+    world.create("- id: timer\n  disabled: true\n")
+    file = world.work / "dshpm.yml"
+    world.run("export", "-o", file, "--dsh-version", OLD)
+    assert f"version: 2\nprofile: web\ndsh: {OLD}\n" in file.read_text(encoding="utf-8")
+    mine = file.read_bytes().replace(b"\n", b"\r\n") + b"# Mine.\r\n"
+    file.write_bytes(mine)
+    assert f"does not name DSH {NEW}" in world.run("export", "-o", file).err and file.read_bytes() == mine
+    assert world.json("sync", file, "--check").json["host"]["version"] == NEW
+
+    del world.env["DSHPM_DSH"]
+    assert world.json("sync", file, "--check").json["host"]["version"] == OLD
+    assert world.json("sync", file, "--check", "--dsh-version", NEW).json["host"]["version"] == NEW
+    assert "version: 1\nprofile: web\nplugins" in world.run("export").out
+    world.run("export", "-o", file, "--force")
+    assert f"dsh: {OLD}" in file.read_text(encoding="utf-8")
+    write(world.work, {"dshpm.yml": "plugins: []\ndsh: latest\n"})
+    assert world.refuses("bad-setup", "sync", file)["line"] == 2
+
+
+@pytest.mark.parametrize("dsh", ["", f"dsh: {NEW}\n"])
+def test_with_no_dsh_what_is_unknown_is_said_once(runner, dsh):
+    code = "export const inject = ['tools']\nexport function apply() {}\n"
+    for name in ("one", "two"):
+        runner.local(name, bundle(name, code=code, peerDependencies={"@deepseek-ai/dsh": ">=0.1.0"}))
+    items = "[{source: ./one, config: {a: 1}}, {source: ./two, config: {a: 1}}]"
+    write(runner.work, {"dshpm.yml": f"{dsh}plugins: {items}\n"})
+    [note] = runner.json("sync", "dshpm.yml", "--dry-run").json["findings"]
+    assert note["code"] == "unknown" and note["message"].endswith(": one, two")

@@ -125,7 +125,8 @@ class Services:
         profile = self._profile
         # The Desktop app adds services of its own.
         if self._surface.launcher_services is None or profile.unknown_bundles or profile.layout.name == "desktop":
-            return HOST_SERVICES_UNKNOWN(host=profile.host, service=name, subject=row.label)
+            note = HOST_SERVICES_UNKNOWN(host=profile.host, service=name, subject=row.label)
+            return note if profile.host.version else replace(note, unchecked=row.label)
         for other in self._added:
             if other is not row and self.provisions(other).is_open:
                 return plugin_codes.PROVIDER_UNKNOWN(service=name, provider=other.label)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from dsh_pm.checks.config import schema as config_schema
 from dsh_pm.checks.config import values
@@ -13,7 +14,7 @@ from dsh_pm.checks.config.schema import Schema, is_secret
 from dsh_pm.checks.config.values import Fault, Problem
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.config_codes import INVALID
-from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, suggest
+from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, first_few, suggest
 from dsh_pm.formats import secrets
 from dsh_pm.formats.values import MISSING, KeyPath, Value, js_string, lookup, mapping
 from dsh_pm.formats.yaml_repair import format_key
@@ -24,6 +25,7 @@ from dsh_pm.profile.plugins import owner
 
 _MAX_FINDINGS = 20
 _MAX_SHOWN = 40
+_MOST_NAMED = 6
 _AWAITED = "awaited schema of"
 _PERSONA_KEYS = (("text",), ("prefix",))
 
@@ -45,6 +47,13 @@ DRY_RUN = general.UNKNOWN.variant(
 NO_HOST = general.UNKNOWN.variant(
     "the config of row '{row}' is unchecked, because only an installed DSH can import its plugin",
     "Give one with --dsh PATH.",
+)
+NO_HOST_FOR_SEVERAL = general.UNKNOWN.variant(
+    "only an installed DSH can check the config of these rows: {names}", NO_HOST.hint
+)
+NO_VERSION = general.UNKNOWN.variant(
+    "no DSH was found, so the newest known DSH was assumed, and these are not fully checked: {names}",
+    "Give --dsh PATH or --dsh-version V, or name the version under 'dsh' in a set-up file.",
 )
 UNKNOWN_HOST = general.UNKNOWN.variant(
     "the config schema of row '{row}' is unknown, because dshpm has not read the schemas of {host}",
@@ -208,18 +217,34 @@ def _suggest_key(schema: Schema, config: Value, path: KeyPath) -> str:
 
 def unchecked(profile: Profile, configured: ConfiguredRow, missing: NoSchema, is_on: bool | None = False) -> Finding:
     """Return the note that says why a row's config was not checked."""
+    reason = missing.reason
+    if reason is Reason.NOT_INSTALLED and not profile.host.command:
+        reason = Reason.NO_HOST  # A real run could not check it either.
     subject = f"schema of {configured.label}"
-    if is_on and missing.reason in (Reason.NOT_INSTALLED, Reason.NOT_IMPORTED):
+    if is_on and reason in (Reason.NOT_INSTALLED, Reason.NOT_IMPORTED):
         subject = f"{_AWAITED} {configured.label}"
-    return _UNCHECKED[missing.reason](
+    note = _UNCHECKED[reason](
         row=configured.label,
         host=profile.host,
         at=configured.config_origin.place("config") if configured.is_overridden else None,
         cause=secrets.replace_in_text(missing.cause),
         subject=subject,
     )
+    if reason in (Reason.NO_HOST, Reason.UNKNOWN_HOST) and not profile.host.command:
+        return replace(note, unchecked=configured.label)
+    return note
 
 
 def is_awaited(finding: Finding) -> bool:
     """Return whether the finding notes a config that a real run will be able to check."""
     return NOT_INSTALLED.matches(finding) and (finding.subject or "").startswith(_AWAITED)
+
+
+def said_once(findings: Sequence[Finding], profile: Profile) -> tuple[Finding, ...]:
+    """Return the findings with one note in place of all that only say that no DSH is installed."""
+    names = [finding.unchecked for finding in findings if finding.unchecked]
+    if len(names) < 2:
+        return tuple(findings)
+    others = [finding for finding in findings if not finding.unchecked]
+    diagnostic = NO_HOST_FOR_SEVERAL if profile.host.version else NO_VERSION
+    return (*others, diagnostic(names=first_few(list(dict.fromkeys(names)), _MOST_NAMED)))

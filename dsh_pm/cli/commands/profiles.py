@@ -175,7 +175,8 @@ def sync(
     prune: Annotated[bool, Option("--prune", help="Remove plugins, rows and presets that it does not name.")] = False,
     locked: Annotated[bool, Option("--locked", help="Take every version from the lock file beside it.")] = False,
     base: Annotated[
-        Path | None, Option("--base", metavar="FILE", help="Compare with this set-up file, and not with the profile.")
+        str | None,
+        Option("--base", metavar="BASE", help="Compare with this set-up file or git revision, not with the profile."),
     ] = None,
 ) -> None:
     """Make the profile match a set-up file, as one change.
@@ -184,7 +185,7 @@ def sync(
     Examples:
       dshpm sync dshpm.yml
       dshpm sync dshpm.yml --prune --check
-      dshpm sync dshpm.yml --base old.yml --dry-run
+      dshpm sync dshpm.yml --base origin/main --dry-run
     """
     from dsh_pm.operations import sync as operation
 
