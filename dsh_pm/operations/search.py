@@ -35,12 +35,12 @@ _TRUE_OF_ALL = r"的?(?:插件|外掛|外挂)|(?<![\w@/-])(?:plugins?|dsh)(?![\w
 _OF = rf"(?<=[{_HAN}]{{2}})的(?=[{_HAN}]{{2}})"
 
 
-# Among good matches these points decide. A plugin that is named after the word beats one with up to 3,000 stars.
+# Among good matches these points decide. A plugin that has the word as its name or category is about that subject,
+# and beats one with up to 1,000 stars that only mentions it.
 _FOR_TEN_TIMES_THE_STARS = 2
 _FOR_PART_OF_NAME = 3
-_FOR_NAME_WITHOUT_PREFIX = 4
+_FOR_SUBJECT = 6
 _FOR_WHOLE_NAME = 20
-_FOR_CATEGORY = 4
 
 UNKNOWN_CATEGORY = general.NOT_FOUND.variant("the index has no category '{name}'", "{suggestion}It has: {names}.")
 NO_CATEGORIES = general.NOT_FOUND.variant("the index has no categories", "Leave --category out.")
@@ -329,13 +329,10 @@ def _starts_a_word(word: str, text: str) -> bool:
 
 def _points(word: str, entry: Entry) -> int:
     name = entry.name.casefold()
-    points = 0
-    if _starts_a_word(word, name):
-        points += _FOR_PART_OF_NAME
-    if word == name.removeprefix("dsh-"):
-        points += _FOR_NAME_WITHOUT_PREFIX
     if word in (name, entry.npm.casefold()):
-        points += _FOR_WHOLE_NAME
-    if word in (entry.category.casefold(), entry.category_zh.casefold()):
-        points += _FOR_CATEGORY
-    return points
+        return _FOR_WHOLE_NAME
+    if word in (name.removeprefix("dsh-"), entry.category.casefold(), entry.category_zh.casefold()):
+        return _FOR_SUBJECT
+    if _starts_a_word(word, name):
+        return _FOR_PART_OF_NAME
+    return 0
