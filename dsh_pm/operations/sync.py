@@ -104,8 +104,10 @@ def preview(session: Session, file: Path, base: str, *, locked: bool = False) ->
         raise Refusal(*map(words.finding, (*notes, *refusal.findings))) from None
     findings = tuple(map(words.finding, (*notes, *outcome.plan.findings)))
     actions = tuple(map(words.action, outcome.plan.actions))
-    files = {path: (words.file(before), after) for path, (before, after) in outcome.plan.files.items()}
-    return replace(outcome, plan=replace(outcome.plan, actions=actions, findings=findings, files=files))
+    before = outcome.plan.before
+    manifest = before.layout.manifest
+    before = before.write(manifest, words.file(before.read(manifest)))
+    return replace(outcome, plan=replace(outcome.plan, actions=actions, findings=findings, before=before))
 
 
 class _Words:
