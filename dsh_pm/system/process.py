@@ -139,9 +139,11 @@ def started(
     """
     start = time.monotonic()
     sink = output or subprocess.PIPE
+    command = located(command)
     with subprocess.Popen(
-        located(command),
-        cwd=cwd,
+        command,
+        # A wrapper script or a version manager may take code from the folder that it starts in.
+        cwd=cwd or os.path.dirname(command[0]),
         env=environment(env),
         stdin=subprocess.DEVNULL,
         stdout=sink,

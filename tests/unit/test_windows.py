@@ -62,7 +62,16 @@ def test_on_windows_a_script_is_not_taken_for_a_program(tmp_path, monkeypatch):
         assert context.which("git") == context.which("git.cmd") == str(real / "git.cmd")
 
 
+def test_a_program_that_needs_no_folder_does_not_start_in_the_current_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with context.use(context.Context(os.environ)):
+        write(tmp_path, {"plugin.txt": ""})
+        assert process.run([sys.executable, "-c", "open('plugin.txt')"], tmp_path).status == 0
+        assert process.run([sys.executable, "-c", "open('plugin.txt')"]).status == 1
+
+
 @on_windows
+@pytest.mark.skipif(environment.IS_WINE, reason="Wine's cmd.exe ignores NoDefaultCurrentDirectoryInExePath")
 def test_a_cmd_file_does_not_take_its_own_program_from_the_current_folder(tmp_path):
     write(tmp_path / "plugin", {"inner.cmd": "@echo plugin"})
     write(tmp_path / "bin", {"outer.cmd": "@inner", "inner.cmd": "@echo real"})
