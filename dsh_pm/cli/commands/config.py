@@ -18,7 +18,6 @@ from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.options import CHANGES, READS, UsageError, complete_keys, complete_rows, not_empty
 from dsh_pm.diagnostics.finding import suggest
 from dsh_pm.formats import yaml_render
-from dsh_pm.formats.values import MAX_BYTES
 from dsh_pm.language import _
 from dsh_pm.operations import config as operation
 from dsh_pm.system import context
@@ -143,7 +142,7 @@ def set_keys(
       dshpm config set dsh-reminder --from block.yml
     """
     if file is not None and key is None:
-        source = sys.stdin.buffer.read(MAX_BYTES + 1) if str(file) == "-" else file
+        source = terminal.read_input() if str(file) == "-" else file
         cli.show_change(operation.set_from(cli.session, name, source))
         return
     if file is not None or key is None:
