@@ -124,6 +124,8 @@ def install_windows():
         # The Wine in this folder never changes, so no later start has to look for an update.
         (FIRST_PREFIX / ".update-timestamp").write_text("disable\n", encoding="utf-8")
         run(WINE, "winecfg", "-v", "win10", env=env, stdin=subprocess.DEVNULL)
+    # A tool that follows links would get from the checkout into the whole machine.
+    shutil.rmtree(FIRST_PREFIX / "dosdevices")
 
 
 def install_python():
@@ -268,13 +270,14 @@ def run_in_wine(command, is_chinese, is_fast):
     with (
         # PyPI's DSH cannot load its native modules unless the current folder is on C:.
         tempfile.TemporaryDirectory(prefix="run-", dir=DRIVE_C) as scratch,
-        tempfile.TemporaryDirectory(prefix="dshpm-wine-", dir="/dev/shm") as drive_d,
+        tempfile.TemporaryDirectory(prefix="dshpm-wine-", dir="/dev/shm") as memory,
     ):
-        prefix = Path(scratch, "prefix")
-        shutil.copytree(FIRST_PREFIX, prefix, symlinks=True, ignore=shutil.ignore_patterns("dosdevices"))
+        prefix = Path(memory, "prefix")
+        shutil.copytree(FIRST_PREFIX, prefix, symlinks=True)
+        drive_d = Path(memory, "d")
+        drive_d.mkdir()
         add_drives(prefix, {"c:": DRIVE_C, "d:": drive_d, "z:": "/"})
-        Path(scratch, "Temp").mkdir()
-        temporary = json.dumps(rf"C:\{Path(scratch).name}\Temp")
+        temporary = json.dumps(rf"C:\{Path(scratch).name}")
         with open(prefix / "user.reg", "a", encoding="utf-8") as registry:
             registry.write(f'\n[Environment]\n"TEMP"={temporary}\n"TMP"={temporary}\n')
 
