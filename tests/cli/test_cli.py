@@ -10,7 +10,10 @@ import picture
 import pytest
 from support.commands import commands, flags, parse
 from support.plugins import bundle, plain
+from support.systems import not_on_windows
 from support.world import DSHPM, NEW
+
+from dsh_pm.formats.yaml_document import Document
 
 DOCUMENT_KEYS = {"schema", "ok", "changed", "dry_run", "home", "profile", "host", "actions", "result", "findings"}
 
@@ -81,7 +84,8 @@ def test_a_console_that_is_not_utf8(world, encoding):
     world.run("add", world.local("p", plain("p")), "--config", "label=笔记😀", env=env)
     world.run("show", "p", env=env)
     assert world.json("config", "get", "p", "label", env=env).result["value"] == "笔记😀"
-    assert "label: 笔记😀" in world.run("export", env=env).out
+    exported = Document(world.run("export", env=env).out).value
+    assert "'label': '笔记😀'" in str(exported)
 
 
 @pytest.mark.parametrize("words", ["show preset-standard", "list --json", "export", "--help", "disable session-stats"])
@@ -138,6 +142,7 @@ def test_the_readmes_examples_run_and_the_chinese_one_has_the_same(world, gitbas
     assert len(examples) > 8
 
 
+@not_on_windows("it needs a POSIX terminal")
 def test_the_picture_is_current():
     def words(svg):
         return "".join(re.findall(r"<text[^>]*>([^<]*)</text>", svg)).replace("&#160;", " ").split()
@@ -148,6 +153,7 @@ def test_the_picture_is_current():
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.usefixtures("utf8_console")
 def test_installed_outside_the_checkout_it_does_the_same_job(world, gitbash, source):
     """Its dependencies and its build backend come from this environment, so that no index is needed."""
     clone, target = world.work / "clone", world.folder / "site"
