@@ -13,7 +13,7 @@ from dsh_pm.changes import plan
 from dsh_pm.changes.plan import Plan
 from dsh_pm.checks import config_check, host, rules
 from dsh_pm.checks.config import known_secrets
-from dsh_pm.diagnostics import boot_codes, general
+from dsh_pm.diagnostics import boot_codes, general, plugin_codes
 from dsh_pm.diagnostics.finding import INFO, WARNING, Finding, Refusal, Severity, first_few
 from dsh_pm.diagnostics.history_codes import SHARED_HOME_PATCH
 from dsh_pm.formats.secrets import replace_in_text
@@ -38,6 +38,10 @@ NOT_STARTED_WITHOUT_DSH = boot_codes.CANNOT_BOOT.variant(
     "no trial starts {names}, because dshpm has no installed {host} to start", "", INFO
 )
 NOT_STARTED_IN_DRY_RUN = boot_codes.CANNOT_BOOT.variant("the real run will first start {names} in a trial", "", INFO)
+NOT_SEEN_TO_START = plugin_codes.INCOMPATIBLE.variant(
+    "the declared range excludes {host}, and the trial did not show that the plugin starts",
+    "To install it anyway, give --accept-risk.",
+)
 HOME_PATCH_EDITED = SHARED_HOME_PATCH.variant(
     "this edits the home patch file, so it applies to these profiles too: {profiles}", "", INFO
 )
@@ -172,7 +176,7 @@ class _Trial:
         if not (new or self._is_unchecked(after)):
             return
         self.result = "skipped"
-        if self.session.options.env.get("DSHPM_NO_BOOT", "").lower() not in ("", "0", "false", "no"):
+        if skips_default_trial(self.session):
             return
         names = first_few(list(new), _MAX_NAMES) or _("the profile")
         if not after.host.command:
@@ -184,6 +188,9 @@ class _Trial:
 
             tried = try_change(self.plan.before, after, new, self.plan.after.accepted_risks)
             self.result = tried.verdict.value
+            if self.plan.must_start and self.result != "starts":
+                doubts = [replace(finding, hint="") for finding in tried.findings]
+                raise Refusal(NOT_SEEN_TO_START(host=after.host), *doubts)
             self._tell(*tried.findings)
 
     def _new_code(self, after: Profile) -> dict[str, list[Row]]:
@@ -208,6 +215,10 @@ class _Trial:
 
     def _tell(self, *findings: Finding) -> None:
         self.plan = strictly(self.session, add_findings(self.plan, *findings))
+
+
+def skips_default_trial(session: Session) -> bool:
+    return session.options.env.get("DSHPM_NO_BOOT", "").lower() not in ("", "0", "false", "no")
 
 
 def new_code(before: Profile, after: Profile, arriving: Collection[str]) -> dict[str, list[Row]]:

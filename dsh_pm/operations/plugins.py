@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dsh_pm.changes import activate, plan
@@ -12,6 +13,7 @@ from dsh_pm.changes.plan import Plan
 from dsh_pm.diagnostics import general, plugin_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.host.model import PresetForm
+from dsh_pm.language import _
 from dsh_pm.operations import change, listing
 from dsh_pm.operations.listing import Kind
 from dsh_pm.operations.session import Session
@@ -45,7 +47,7 @@ def add(
     on_audit: Callable[[list[report.Audit]], None] | None = None,
 ) -> change.Outcome:
     """With `on_audit`, the plugins are audited first, and it gets the audits whether or not they stop the change."""
-    with planning(session, sources, settings, force, accept_risk, on_audit) as make:
+    with planning(session, sources, settings, force, accept_risk, on_audit, may_ask_to_try=True) as make:
         return change.run(session, f"add {' '.join(sources)}", make, tries_new_code=True)
 
 
@@ -57,6 +59,7 @@ def planning(
     force: bool,
     accept_risk: bool,
     on_audit: Callable[[list[report.Audit]], None] | None,
+    may_ask_to_try: bool = False,
 ) -> Iterator[Callable[[Profile], Plan]]:
     """Yield the function that plans the add. A name that is not found inside the block gets suggestions."""
     from dsh_pm.changes.add import AddOptions, plan_add
@@ -83,7 +86,8 @@ def planning(
         def with_consent(consent: Consent) -> Plan:
             return plan_add(profile, parsed, session.resolver, AddOptions(consent, force, accept_risk, values))
 
-        return ask_last(session.consent, with_consent, audit)
+        consent = _with_question_to_try(session) if may_ask_to_try else session.consent
+        return ask_last(consent, with_consent, audit)
 
     try:
         yield make
@@ -91,6 +95,24 @@ def planning(
         from dsh_pm.operations.search import with_suggestions
 
         raise with_suggestions(refusal, "add", parsed) from None
+
+
+def _with_question_to_try(session: Session) -> Consent:
+    """Offer to try plugins with a stale range, where somebody can answer and a trial will judge them."""
+    options = session.options
+    ask = options.ask
+    has_trial = session.host.command and (options.boot or not change.skips_default_trial(session))
+    if not ask or not has_trial or options.dry_run:
+        return session.consent
+
+    def ask_to_try(packages: tuple[str, ...]) -> bool:
+        text = _(
+            "{packages}: the declared version range excludes {host}, but dshpm found no certain fault in the code."
+        )
+        question = _("Start it in a trial, and keep it if it starts?")
+        return ask(text.format(packages=", ".join(packages), host=session.host), question)
+
+    return replace(session.consent, ask_to_try=ask_to_try)
 
 
 def remove(session: Session, names: Sequence[str], *, keep_config: bool = False) -> change.Outcome:

@@ -1,7 +1,14 @@
 """Plugins that `dsh plugin add` leaves broken or switched off, and that dshpm gets to work."""
 
+import json
+
 import pytest
 from support.plugins import bundle, plain
+from support.world import NEW
+
+from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.operations import plugins
+from dsh_pm.operations.session import Options, Session
 
 pytestmark = pytest.mark.used_home
 
@@ -96,3 +103,69 @@ def test_a_copy_that_cannot_be_fetched_does_not_keep_the_plugin_out(each_pnpm, c
 def test_lint_tells_the_author_of_a_copy_since_dsh_plugin_would_install_it(world, carrier):
     folder = world.local("authored", bundle("authored", dependencies={TOOLS: "*"}))
     assert "host-copy" in world.json("lint", folder, status=1).codes
+
+
+class Terminal:
+    """Runs `add` for a user who gives the same answer to every question."""
+
+    def __init__(self, world, answer):
+        self.world = world
+        self.answer = answer
+        self.questions = []
+
+    def ask(self, text, question):
+        self.questions.append(text)
+        return self.answer
+
+    def add(self, *sources, no_boot="0", **options):
+        env = {**self.world.env, "DSHPM_NO_BOOT": no_boot}
+        with Session(Options(env=env, cwd=self.world.work, ask=self.ask, **options)) as session:
+            return plugins.add(session, sources)
+
+    def refusal(self, *sources, **options):
+        untouched = self.world.files()
+        with pytest.raises(Refusal) as raised:
+            self.add(*sources, **options)
+        assert self.world.files() == untouched
+        return [finding.code for finding in raised.value.findings if finding.is_error]
+
+
+def test_a_terminal_asks_once_about_stale_ranges_and_keeps_what_starts(world):
+    world.registry.publish(bundle("stale-one", engines=STALE), bundle("stale-two", engines=STALE))
+    assert "--accept-risk" in world.refuses("incompatible", "add", "stale-one")["hint"]
+    assert Terminal(world, False).refusal("stale-one") == ["incompatible"]
+
+    terminal = Terminal(world, True)
+    assert terminal.add("stale-one", "stale-two").trial == "starts"
+    (question,) = terminal.questions
+    assert "stale-one 1.0.0, stale-two 1.0.0" in question
+    exemptions = json.loads((world.profile / "compatibility.json").read_bytes())
+    assert exemptions == {"stale-one@1.0.0": [NEW], "stale-two@1.0.0": [NEW]}
+    assert len(world.marks()) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "code"),
+    [
+        ("stale-thrower", "ctx.jobs.onJobDone()", "boot-failed"),
+        ("stale-caller", "await fetch('https://pond.invalid/')", "incompatible"),
+    ],
+)
+def test_a_stale_plugin_is_not_kept_unless_the_trial_sees_it_start(world, name, body, code):
+    source = f"export const inject = ['jobs']\nexport async function apply(ctx) {{ {body} }}\n"
+    world.registry.publish(bundle(name, code=source, engines=STALE))
+    assert Terminal(world, True).refusal(name) == [code]
+
+
+def test_nobody_is_asked_where_a_yes_cannot_help(world):
+    world.registry.publish(
+        bundle("stale-one", engines=STALE),
+        bundle("stale-unbuilt", exports="./built.js", engines=STALE),
+        bundle("stale-clash", row="used-clock", engines=STALE),
+    )
+    terminal = Terminal(world, True)
+    assert terminal.refusal("stale-unbuilt") == ["incompatible"]
+    assert terminal.refusal("stale-clash") == ["duplicate-id"]
+    assert terminal.refusal("stale-one", dry_run=True) == ["incompatible"]
+    assert terminal.refusal("stale-one", no_boot="1") == ["incompatible"]
+    assert terminal.questions == []
