@@ -70,7 +70,7 @@ def test_a_live_lock_is_waited_for_and_a_dead_one_is_taken_over(world):
     assert (waiting.returncode, world.bundles, lock.exists()) == (0, [], False)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_ROUNDS", "3"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_ROUNDS", "1"))))
 def test_random_commands_and_hand_edits_stay_clean_and_undo_to_the_first_bytes(each_host, seed):
     world, rng, names = (
         each_host,

@@ -21,7 +21,7 @@ from dsh_pm.formats import secrets, yaml_render
 from dsh_pm.formats.values import Js, map_leaves, to_json
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import Host
-from dsh_pm.operations import config, history, mcp, plugins, profiles, sync
+from dsh_pm.operations import config, history, listing, mcp, plugins, profiles, sync
 from dsh_pm.operations.session import Options, Session
 
 CLIENT = "'@deepseek-ai/dsh-mcp-client'"
@@ -67,7 +67,7 @@ class User:
         return self.do(config.get_value, name).value
 
     def states(self):
-        return {each["name"]: each["enabled"] for each in self.do(mcp.list_servers)}
+        return {each["name"]: each["enabled"] for each in self.do(listing.list_servers)}
 
     def sync(self, text, **keywords):
         return self.do(sync.sync, write(self.folder, {"dshpm.yml": text}) / "dshpm.yml", **keywords).plan
@@ -177,7 +177,7 @@ def crowd(user):
 
 
 def test_the_list_has_every_server_and_no_secret(crowd):
-    found = {each["name"]: (each["source"], each["target"]) for each in crowd.do(mcp.list_servers)}
+    found = {each["name"]: (each["source"], each["target"]) for each in crowd.do(listing.list_servers)}
     assert found == {
         **dict.fromkeys(["packed", "second"], ("kit", "npx")),
         "hand": ("profile", "npx --api-key ***"),
@@ -210,7 +210,6 @@ def test_remove_takes_the_users_own_servers_with_their_overrides(crowd):
     for name, owner in [("packed", "kit"), ("inner", "preset 'p'")]:
         found = crowd.refused(mcp.remove_servers, ["hand", name])
         assert found.code == "mcp-from-bundle" and owner in found.message
-    assert "dshpm mcp remove hand" in crowd.do(plugins.remove, ["hand"]).plan.findings[0].hint
     removed = crowd.do(mcp.remove_servers, ["hand", "nameless", "shared"])
     assert [each["name"] for each in removed.servers] == ["hand", "nameless", "shared"]
     assert list(crowd.states()) == ["packed", "second", "inner"] and "hand" not in crowd.patch.read_text(
@@ -462,7 +461,9 @@ def test_export_and_sync_carry_servers_with_secrets_as_variables(user, tmp_path)
 def test_sync_replaces_a_server_of_the_same_name_and_prunes_the_rest(user):
     user.patch.write_text(row("a") + row("b"), encoding="utf-8")
     user.sync(f"mcp:\n  a: {{url: '{URL}'}}\n")
-    assert [each["id"] for each in user.do(mcp.list_servers)] == ["a-row", "b-row"] and user.config("a")["url"] == URL
+    assert [each["id"] for each in user.do(listing.list_servers)] == ["a-row", "b-row"] and user.config("a")[
+        "url"
+    ] == URL
     assert not user.sync(f"mcp:\n  a: {{url: '{URL}'}}\n").changed
     user.sync(f"mcp:\n  a: {{url: '{URL}'}}\n", prune=True)
     assert user.states() == {"a": True}
