@@ -1,6 +1,6 @@
-"""dshpm beside `dsh plugin` and bare pnpm. It prints the tables of docs/performance.md, in about five minutes.
+"""dshpm beside `dsh plugin` and bare pnpm. It prints the tables of docs/performance.md, in about eight minutes.
 
-    .venv/bin/python benchmarks/run.py [--rounds N] [--seconds N] [--cpu] [peer] [others] [scale] [audit]
+    .venv/bin/python benchmarks/run.py [--rounds N] [--seconds N] [--cpu] [--line TEXT]... [trial] [peer] [others] [scale] [audit]
 
 It needs what `python scripts/test.py` installs, and Linux, for the peak memory of one process.
 """
@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -55,14 +56,22 @@ class Bench:
         # As a user has it: the programs on PATH, and the cache in its usual place.
         for program in ("pnpm", "dsh"):
             (world.bin / program).symlink_to(world.env.pop(f"DSHPM_{program.upper()}"))
+        del world.env["DSHPM_NO_BOOT"]
         world.env["XDG_CACHE_HOME"] = world.env.pop("DSHPM_CACHE_DIR")
         return world
 
     def seconds(self, world, command):
+        """A command is a list of words, or a function."""
         began = self.clock()
-        run = world.execute(command)
-        assert run.status == 0, run.text
+        if callable(command):
+            command()
+        else:
+            run = world.execute(command)
+            assert run.status == 0, run.text
         return self.clock() - began
+
+    def wants(self, line):
+        return not self.options.line or line in self.options.line
 
     def rounds(self, world, *commands, around=None):
         """The seconds of each command in each round. They take turns, so that a slow minute slows them all."""
@@ -131,6 +140,42 @@ def ratio(first, second):
     return f"{median(ratios):.2f} ({min(ratios):.1f} to {max(ratios):.1f})"
 
 
+def trial(bench):
+    """The peer is what a careful user does by hand: add the plugin, start DSH, and watch it for a second."""
+    table("pnpm", "command", "dshpm", "by hand", "times faster")
+    for major in (11, 12):
+        lines = {name: added for name, added in (("add", TEN[:1]), ("add 10", TEN)) if bench.wants(f"{major} {name}")}
+        if not lines:
+            continue
+        world = bench.world(major)
+        world.run("add", *BASE, "--no-boot")
+        world.boot()  # The first start of a home does more than later ones.
+        for name, added in lines.items():
+            ours, theirs = bench.rounds(world, partial(add_with_trial, world, added), partial(by_hand, world, added))
+            row(major, name, ms(ours), ms(theirs), ratio(theirs, ours))
+    if bench.wants("refusal"):
+        table("command", "time", "beside", "time", "ratio")
+        world = bench.world()
+        world.run("add", *BASE, "--no-boot")
+        bench.registry.publish(bundle("thrower", code="export function apply() { throw new Error('boom') }"))
+        refuse = partial(world.execute, [DSHPM, "add", "thrower"])
+        with unchanged(world):
+            assert "boot-failed" in refuse().text
+        refused, added = bench.rounds(world, refuse, partial(add_with_trial, world, TEN[:1]))
+        row("add that the trial refuses", ms(refused), "add", ms(added), ratio(refused, added))
+
+
+def add_with_trial(world, names):
+    run = world.execute([DSHPM, "add", *names])
+    assert run.status == 0 and "started on" in run.out, run.text
+
+
+def by_hand(world, names):
+    run = world.execute([*DSH_PLUGIN, "add", *names])
+    assert run.status == 0, run.text
+    assert f"MARK {names[-1]}@" in world.boot()
+
+
 def peer(bench):
     table("pnpm", "command", "dshpm", "dsh plugin", "bare pnpm", "times faster than `dsh plugin`", "memory")
     tasks = {
@@ -142,12 +187,16 @@ def peer(bench):
     }
     unread = {"add, unread": (["add", UNREAD[0]], forgetting), "add 10, unread": (["add", *UNREAD], forgetting)}
     for major, lines in ((11, tasks), (12, tasks | unread)):
+        lines = {name: task for name, task in lines.items() if bench.wants(f"{major} {name}")}
+        if not lines:
+            continue
         world = bench.world(major)
-        world.run("add", *BASE)
+        world.run("add", *BASE, "--no-boot")
         for name, (words, around) in lines.items():
-            commands = [DSHPM, *words], [*DSH_PLUGIN, *words], ["pnpm", "-C", world.profile, *words]
+            our_words = [*words, "--no-boot"] if words[0] == "add" else words
+            commands = [DSHPM, *our_words], [*DSH_PLUGIN, *words], ["pnpm", "-C", world.profile, *words]
             ours, theirs, floor = bench.rounds(world, *commands, around=around)
-            peak = memory(world, *words, around=around)
+            peak = memory(world, *our_words, around=around)
             row(major, name, ms(ours), ms(theirs), ms(floor), ratio(theirs, ours), peak)
 
 
@@ -169,7 +218,7 @@ def others(bench):
     ]
     write(world.work, {"ten.yml": json.dumps(TEN), "index.json": json.dumps({"plugins": entries})})
     world.env["DSHPM_CATALOG"] = str(world.work / "index.json")
-    world.run("sync", "ten.yml")
+    world.run("sync", "ten.yml", "--no-boot")
     for label, command in (("no-op sync of 10", ["sync", "ten.yml"]), ("search of 10,000", ["search", "memory"])):
         ours, base = bench.rounds(world, [DSHPM, *command], [DSHPM, "list"], around=nullcontext)
         row(label, ms(ours), "list", ms(base), ratio(ours, base), memory(world, *command))
@@ -181,7 +230,7 @@ def others(bench):
 def sized(bench, plugins, rows=0):
     world, names = bench.world(), [f"many-{number}" for number in range(plugins)]
     bench.registry.publish(*map(bundle, names))
-    world.run("add", *names)
+    world.run("add", *names, "--no-boot")
     row_text = (
         "- insert:\n    - id: mcp-{0}\n      name: '@deepseek-ai/dsh-mcp-client'\n"
         "      config:\n        serverName: s{0}\n        transport: stdio\n        command: node\n"
@@ -191,7 +240,7 @@ def sized(bench, plugins, rows=0):
 
 
 def scale(bench):
-    commands = (["doctor"], ["config", "set", "many-0", "a", "1"], ["add", TEN[0]], ["remove", "many-1"])
+    commands = (["doctor"], ["config", "set", "many-0", "a", "1"], ["add", TEN[0], "--no-boot"], ["remove", "many-1"])
     table("plugins", "patch rows", "doctor", "config set", "add", "remove")
     for plugins, rows in ((30, 0), (300, 0), (30, 300), (30, 3000)):
         world = sized(bench, plugins, rows)
@@ -214,11 +263,12 @@ def audit(bench):
 
 
 def main():
-    parts = {part.__name__: part for part in (peer, others, scale, audit)}
+    parts = {part.__name__: part for part in (trial, peer, others, scale, audit)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=5, help="the fewest rounds for each line of a table")
     parser.add_argument("--seconds", type=float, default=4, help="add rounds until a line has taken this long")
     parser.add_argument("--cpu", action="store_true", help="count CPU time, which a busy machine disturbs less")
+    parser.add_argument("--line", action="append", help="of trial and peer, run only this line, such as '12 add 10'")
     parser.add_argument("parts", nargs="*", default=list(parts))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

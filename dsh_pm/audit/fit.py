@@ -66,7 +66,8 @@ class Fit:
     def verdict(self) -> Verdict:
         if self.faults or self.is_refused:
             return Verdict.FAILS
-        if self.doubts or not self.host.is_recorded:
+        # The author may know of a need that reading cannot see, such as a method that a later DSH added.
+        if self.doubts or not self.host.is_recorded or (self.host.version and self.unmet_ranges):
             return Verdict.UNKNOWN
         return Verdict.LOADS
 
@@ -85,7 +86,9 @@ class Fit:
         elif not self.host.is_recorded:
             text = _("dshpm has no record of this DSH, so only the declared range was checked")
         elif field and self.host.version:
-            text = _("its declared range excludes this DSH ({field} '{wanted}'), which loads it anyway")
+            text = _(
+                "its declared range excludes this DSH ({field} '{wanted}'), which does not check that; only a start can tell"
+            )
         else:
             text = ""
         return text.format(field=field, wanted=unmet.get(field, ""))

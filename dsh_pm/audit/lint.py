@@ -11,7 +11,7 @@ from pathlib import Path
 from dsh_pm.audit.fit import Fit
 from dsh_pm.diagnostics import general, plugin_codes
 from dsh_pm.diagnostics.config_codes import is_about_preset
-from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Place, Refusal
+from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Place, Refusal
 from dsh_pm.formats.values import MISSING, KeyPath, leaves, lookup, mapping
 from dsh_pm.host.model import Host
 from dsh_pm.language import _
@@ -85,10 +85,7 @@ RANGE_TOO_NARROW = Diagnostic(
     message="{field} '{wanted}' excludes {host}, which therefore skips the plugin, but nothing that it uses is missing",
     hint="Try it on that DSH, and widen the range if it works. A prerelease such as 0.2.1-rc.2 is below 0.2.1.",
     explanation="The plugin's DSH range excludes a DSH that has all that its code needs to load. Test it there, and "
-    "widen the range. It is only a note for a DSH that does not check ranges, since nobody is locked out.",
-)
-RANGE_UNCHECKED = RANGE_TOO_NARROW.variant(
-    "{field} '{wanted}' excludes {host}, but nothing that the plugin uses is missing there", "", INFO
+    "widen the range.",
 )
 NO_KNOWN_HOST = RANGE_TOO_NARROW.variant(
     "the declared range includes no DSH that dshpm knows ({versions})",
@@ -178,10 +175,9 @@ def _range_findings(packed: Packed, fits: Sequence[Fit]) -> Iterator[Finding]:
         kind = RANGE_TOO_WIDE if declared else RANGE_MISSING
         yield kind(failing=_versions(failing), working=_versions(working), at=at)
     for fit in working:
-        if not fit.is_in_range and fit.host.is_recorded and not fit.doubts:
+        if fit.is_refused and fit.host.is_recorded and not fit.doubts:
             field, wanted = next(iter(fit.unmet_ranges.items()))
-            kind = RANGE_TOO_NARROW if fit.is_refused else RANGE_UNCHECKED
-            yield kind(field=field, wanted=wanted, host=fit.host, at=packed.field(*range_path(field)))
+            yield RANGE_TOO_NARROW(field=field, wanted=wanted, host=fit.host, at=packed.field(*range_path(field)))
 
 
 def _versions(fits: Sequence[Fit]) -> str:

@@ -9,22 +9,17 @@ from dsh_pm.checks.config import report, rows
 from dsh_pm.diagnostics.config_codes import INVALID, MCP_NAME_CLASH
 from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.profile.model import Profile
-from dsh_pm.system import context
 
 
 def for_plan(before: Profile, after: Profile) -> list[Finding]:
     """Import the plugins whose config changes, and return a note for each changed config that stays unchecked.
 
-    It imports only code that is on before the change. A real run also imports the version that it replaces, since
+    It imports only code that is on before the change. That includes the version that it replaces, since
     the faults of that one are not the change's.
     """
     arriving = [name for name, install in after.installs.items() if install]
     changed = rows.changed(before, after, arriving)
-    is_dry_run = context.imports() is not context.Imports.ANY
-    wanted = set()
-    for row in changed:
-        if not (is_dry_run and row.row.package_name in arriving):
-            wanted.add((row.label, row.row.module))
+    wanted = {(row.label, row.row.module) for row in changed}
     if wanted:
         old_rows = [row for row in rows.all_rows(before) if (row.label, row.row.module) in wanted]
         rows.import_schemas(before, old_rows)

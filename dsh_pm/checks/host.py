@@ -200,9 +200,18 @@ def needed_rows(profile: Profile) -> Iterator[Finding]:
     for needed, rows in waiting_for_row.items():
         setter = needed.setters("disabled")[-1]
         plugin = setter.layer.name if setter.layer.package else None
+        # The name of a service may come from a base class, which reading does not follow. A trial shows what runs.
+        if plugin and _may_provide_any_service(profile, plugin):
+            continue
         wording = NEEDED_ROW_OFF_BY_PLUGIN if plugin else NEEDED_ROW_OFF
         at = setter.place("disabled")
         yield wording(at=at, plugin=plugin, subject=needed.label, severity=severity, rows=_format_labels(rows))
+
+
+def _may_provide_any_service(profile: Profile, plugin: str) -> bool:
+    linked = loading.link_services(profile, profile.tree.rows)
+    rows = [row for row in loading.plugin_rows(profile.tree.rows) if row.origin.layer.name == plugin]
+    return any(linked.provisions(row).is_open for row in rows)
 
 
 def _unmet_services(profile: Profile) -> dict[str, list[Row]]:

@@ -44,6 +44,10 @@ def doctor(session: Session, *, fix: bool = False) -> Diagnosis:
             findings.append(obstacle)
         else:
             findings += verdict.try_profile(profile).findings
+    if profile.exemptions.fields:
+        from dsh_pm.trial.verdict import untried_exemptions
+
+        findings += untried_exemptions(profile)
     return Diagnosis(profile, findings, repaired)
 
 

@@ -109,8 +109,7 @@ class Session:
         self._stack = ExitStack()
 
     def __enter__(self) -> Session:
-        imports = context.Imports.INSTALLED if self.options.dry_run else context.Imports.ANY
-        own_context = context.Context(self.options.env, self.options.listener, imports, self.options.dry_run)
+        own_context = context.Context(self.options.env, self.options.listener, self.options.dry_run)
         self._stack.enter_context(context.use(own_context))
         self._stack.enter_context(secret_memory.remembering())
         return self

@@ -22,7 +22,6 @@ from dsh_pm.setup_file import read
 from dsh_pm.setup_file import sync as syncing
 from dsh_pm.setup_file.blame import Blame
 from dsh_pm.setup_file.read import Setup, Variables
-from dsh_pm.system import context
 
 NO_LOCK = LOCK_MISMATCH.variant("profile {name} has no pnpm-lock.yaml", "Add or sync a plugin first.")
 BASE_OF_OTHER_PROFILE = NO_BASE.variant("the base {path} is for another profile, so everything counts as new")
@@ -96,10 +95,8 @@ def preview(session: Session, file: Path, base: str, *, locked: bool = False) ->
     words = _Words(session.layout, variables, copies, base)
     try:
         consent = Consent(session.options.builds)
-        # The base's plugins look installed in the scratch home, but their code is the pull request's.
-        with context.without_imports():
-            notes += [*problems, *syncing.set_up(session.open(), old, session.resolver, consent, locked)]
-            outcome = apply(session, setup, variables, prune=True, locked=locked)
+        notes += [*problems, *syncing.set_up(session.open(), old, session.resolver, consent, locked)]
+        outcome = apply(session, setup, variables, prune=True, locked=locked)
     except Refusal as refusal:
         raise Refusal(*map(words.finding, (*notes, *refusal.findings))) from None
     findings = tuple(map(words.finding, (*notes, *outcome.plan.findings)))

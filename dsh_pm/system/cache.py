@@ -27,6 +27,8 @@ from dsh_pm.system import context, filesystem
 
 T = TypeVar("T")
 
+COMPILED_CODE = "dshpm-node"
+"""The folder of Node's compile cache, which makes a trial faster."""
 _ABANDONED_AFTER_S = 24 * 3600
 _SCRATCH_NAME = r"dshpm-(\d{1,10})-[a-z-]+-[a-z0-9_]{8}"
 _ENTRY_NAME = r"(?:[0-9a-f]{8}|[0-9a-f]{32})\.json"
@@ -172,7 +174,7 @@ def removable() -> list[Path]:
     """Return the files and folders that are dshpm's, without those that a running dshpm is using."""
     paths = []
     for top in _children(folder()):
-        if top == pnpm_folder():
+        if top in (pnpm_folder(), folder() / COMPILED_CODE):
             paths.append(top)
         elif not filesystem.is_link(top):
             paths += [path for path in _children(top) if _is_removable(path)]

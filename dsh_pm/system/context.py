@@ -9,8 +9,7 @@ import os
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
-from enum import Enum, auto
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -36,21 +35,12 @@ class Listener:
         """An outside command has ended. The status is None if dshpm stopped it."""
 
 
-class Imports(Enum):
-    """Which plugins an operation may import to read their config schemas. An import runs the plugin's code."""
-
-    ANY = auto()
-    INSTALLED = auto()
-    """For a dry run: only a package in the profile's own node_modules that is already switched on."""
-    NONE = auto()
-
-
 @dataclass(frozen=True)
 class Context:
     env: Mapping[str, str]
     listener: Listener = field(default_factory=Listener)
-    imports: Imports = Imports.ANY
     is_dry_run: bool = False
+    """A dry run imports no plugin for its config schema, since that runs the plugin's code."""
     answers: dict[Hashable, Any] = field(default_factory=dict)
 
 
@@ -71,16 +61,8 @@ def listener() -> Listener:
     return _current.get().listener
 
 
-def imports() -> Imports:
-    return _current.get().imports
-
-
 def is_dry_run() -> bool:
     return _current.get().is_dry_run
-
-
-def without_imports() -> AbstractContextManager[None]:
-    return use(replace(_current.get(), imports=Imports.NONE))
 
 
 def once(key: Hashable, compute: Callable[[], T]) -> T:

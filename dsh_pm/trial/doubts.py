@@ -256,7 +256,7 @@ def _missed_file(profile: Profile, fault: Fault, start: Start, site: Site, suspe
 
 def _asked_for_real_file(profile: Profile, suspects: list[str], start: Start, site: Site) -> Doubt | None:
     for name in suspects:
-        places = _places_in_a_stack(profile, name)
+        places = places_in_a_stack(profile, name)
         for path, stack in start.missed:
             frames = stack.replace("\\", "/")
             if not any(place in frames for place in places):
@@ -267,7 +267,7 @@ def _asked_for_real_file(profile: Profile, suspects: list[str], start: Start, si
     return None
 
 
-def _places_in_a_stack(profile: Profile, name: str) -> list[str]:
+def places_in_a_stack(profile: Profile, name: str) -> list[str]:
     plugin = plugins(profile).get(name)
     if plugin and plugin.package:
         linked = plugin.package.real_root

@@ -22,7 +22,7 @@ from dsh_pm.profile.plugins import CLIENT, owner
 from dsh_pm.system import context
 from dsh_pm.trial import blame, doubts, runs, scratch
 from dsh_pm.trial.boot_log import Doubt, Fault, Kind
-from dsh_pm.trial.verdict import BOOT, Verdict
+from dsh_pm.trial.verdict import BOOT, Verdict, remember_started
 
 _MAX_NAMES = 3
 
@@ -70,6 +70,7 @@ def try_change(before: Profile, after: Profile, new: NewCode, accepted_risks: Co
         names_by_reason.setdefault(reason, []).append(name)
     findings = []
     started = [name for name in new if name not in unknown]
+    remember_started(after, started)
     if started or not unknown:
         findings.append(STARTED(names=_listed(after, started), host=after.host))
     for reason, names in names_by_reason.items():
@@ -180,6 +181,10 @@ class _Trial:
             return plugin if plugin in self.new else None
         if fault.row in self.new:
             return fault.row
+        row = blame.row_of(self.after, fault)
+        setters = row.setters("inject" if fault.is_waiting else "config") if row else []
+        if setters and setters[-1].layer.tier is Tier.BUNDLE and setters[-1].layer.name in self.new:
+            return setters[-1].layer.name
         # DSH's own rows also load parts of a plugin, and then their error names it.
         for name in self.new:
             if re.search(rf"""["'/\\]{re.escape(name)}["'/\\]""", fault.cause):
@@ -286,11 +291,23 @@ def _start(profile: Profile, names: Collection[str], rows: Collection[Row]) -> _
     try:
         with runs.sealed_trials(alone(profile, names, rows)) as trials:
             faults = trials.boot(trials.profile)
-            return _Run(faults, trials.active)
+            start = trials.last_start
+            return _Run([_named_by_stack(profile, fault, start.ended_by, names) for fault in faults], start.active)
     except Refusal as refusal:
         raise _NoTrial(refusal.findings[0].message) from None
     except OSError as error:
         raise _NoTrial(_("its copy could not be made: {cause}").format(cause=error.strerror or error)) from None
+
+
+def _named_by_stack(profile: Profile, fault: Fault, stack: str, names: Iterable[str]) -> Fault:
+    """Name the new plugin that ended DSH where the log does not. That spares a start without it."""
+    if fault.kind is not Kind.CRASHED or fault.module:
+        return fault
+    frames = stack.replace("\\", "/")
+    for name in names:
+        if any(place in frames for place in doubts.places_in_a_stack(profile, name)):
+            return fault._replace(module=name)
+    return fault
 
 
 def alone(profile: Profile, names: Collection[str], rows: Collection[Row]) -> Profile:

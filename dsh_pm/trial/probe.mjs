@@ -1,5 +1,6 @@
 // A row that dshpm adds to each start. It tells dshpm when DSH is up and which rows run, and keeps the web server apart.
-import { appendFileSync } from 'node:fs'
+import { appendFileSync, readdirSync } from 'node:fs'
+import nodeModule from 'node:module'
 import { Server, isIP } from 'node:net'
 import { networkInterfaces } from 'node:os'
 
@@ -31,6 +32,15 @@ async function missingServices(ctx, name) {
   return (Array.isArray(wanted) ? wanted : Object.keys(wanted)).filter((service) => ctx.get(service) === undefined)
 }
 
+// Node writes its compile cache when it exits, but dshpm kills it. Once is enough: only the copy's paths are new later.
+function keepCompiledCode() {
+  try {
+    if (readdirSync(nodeModule.getCompileCacheDir()).length === 0) nodeModule.flushCompileCache()
+  } catch {
+    // Without the cache, a start only takes longer.
+  }
+}
+
 function isRunning(pid) {
   try {
     return process.kill(pid, 0)
@@ -45,6 +55,7 @@ export function apply(ctx, { file, service, held, owner, nodeOptions }) {
   // The programs that DSH starts need no watcher.
   if (nodeOptions) process.env.NODE_OPTIONS = nodeOptions
   else delete process.env.NODE_OPTIONS
+  if (process.env.NODE_COMPILE_CACHE?.includes('dshpm-node')) delete process.env.NODE_COMPILE_CACHE
 
   // The report only grows, because Windows cannot replace a file that dshpm or a scanner has open.
   let unsent = ''
@@ -89,6 +100,7 @@ export function apply(ctx, { file, service, held, owner, nodeOptions }) {
     if (ready) await new Promise((resolve) => ready.onReady(resolve))
     await new Promise((resolve) => setTimeout(resolve, GRACE_MS))
     if (isEnding) return
+    keepCompiledCode()
     const waiting = await Promise.all(held.map(async ([id, name]) => [id, name, await missingServices(ctx, name)]))
     if (!isEnding) tell({ up: true, active: rows(isActive), off: rows((entry) => entry.options.disabled), waiting })
   }

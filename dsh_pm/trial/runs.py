@@ -135,8 +135,7 @@ class Witness(ABC):
         self.profile = profile
         self.site = site
         self.count = 0
-        self.active: frozenset[tuple[str, str]] = frozenset()
-        """The id and the module of each row that ran in the last boot."""
+        self.last_start = Start(is_up=False, output="")
         self._limit = time_limit()
         self._slowest = 0.0
         """The seconds that the slowest good start took."""
@@ -146,7 +145,7 @@ class Witness(ABC):
 
     def boot(self, variant: Profile) -> list[Fault]:
         start = self._timed_start(variant)
-        self.active = start.active
+        self.last_start = start
         faults = _faults(variant, start)
         error = _error_of_probe(start, faults)
         if error:
@@ -156,7 +155,9 @@ class Witness(ABC):
 
         # What is known to be broken in this DSH needs no clean boot to compare with.
         faults = [fault for fault in faults if fault.is_fatal or not _is_known(variant, fault)]
-        if any(not fault.is_fatal and blame.is_dshs_own(variant, fault) for fault in faults):
+        # Where DSH has died in the default trial, its warnings decide nothing.
+        needs_comparison = start.is_up or not self.site.is_sealed
+        if needs_comparison and any(not fault.is_fatal and blame.is_dshs_own(variant, fault) for fault in faults):
             faults = [fault for fault in faults if fault.is_fatal or fault.key not in self._clean["usual"]]
 
         is_machine_slow = start.timed_out_after is not None and not start.refused and not self._starts_quickly(variant)

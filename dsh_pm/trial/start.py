@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import shutil
+import subprocess
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -17,7 +18,7 @@ from dsh_pm.formats import secrets
 from dsh_pm.formats.values import Fields
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.system import context, process
+from dsh_pm.system import cache, context, process
 from dsh_pm.trial import overlay, scratch
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ DATA_FOLDERS = (overlay.SESSIONS, "storages")
 """Where DSH keeps conversations and its own records."""
 USER_FOLDERS = ("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP", "APPDATA", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 """Some plugins write there whatever DSH_HOME says. The data folders stay, for Node's version managers live in them."""
+_POLL_S = 0.02
+_CENSUS_S = 0.5
 _FRESH_S = 2.5
 _SHUTDOWN_S = 6
 _WITHOUT_NETWORK_S = 15
@@ -49,6 +52,7 @@ class _Event(TypedDict, total=False):
     opened: str
     missed: str
     refused: str
+    ended: str
     stack: str
 
 
@@ -93,6 +97,8 @@ class Start:
     """Each path that was looked for in a copy and was not there, with the stack of the code that asked."""
     refused: str | None = None
     """A host that code tried to reach from a sealed trial."""
+    ended_by: str = ""
+    """The stack of the uncaught error, or of the call, that ended DSH."""
 
 
 def time_limit() -> float:
@@ -114,6 +120,8 @@ def start_dsh(
     report = folder / "report.jsonl"
     command = _command(profile, site, overrides, report)
     env = _environment(site, hidden, report)
+    if site.is_copy:
+        env["NODE_COMPILE_CACHE"] = str(cache.entry(cache.COMPILED_CODE, profile.host.identity).with_suffix(""))
 
     def masked_output() -> str:
         return scratch.masked(_as_in_real_home(log, profile.layout, site.layout), profile)
@@ -124,16 +132,7 @@ def start_dsh(
             open(log, "wb") as sink,
             process.started(command, site.cwd, env, sink, own_group=True, printed=masked_output) as host,
         ):
-            began = time.monotonic()
-            while host.poll() is None and time.monotonic() < began + limit:
-                told = _read_report(report)
-                if _ANSWER.search(told):
-                    break
-                if b'{"refused":' in told:
-                    # Code that waits for the network may wait for ever, and a longer wait would prove nothing.
-                    limit = min(limit, round(time.monotonic() - began) + _WITHOUT_NETWORK_S)
-                time.sleep(0.1)
-                family.update(process.descendants(host.pid))
+            limit = _wait_for_answer(host, report, limit, family)
             status = host.poll()
             events = _events(report)
             ended_at = time.time()
@@ -171,7 +170,28 @@ def start_dsh(
         opened=tuple(opened),
         missed=missed,
         refused=latest.get("refused"),
+        ended_by=latest.get("ended", ""),
     )
+
+
+def _wait_for_answer(host: subprocess.Popen[bytes], report: Path, limit: float, family: set[psutil.Process]) -> float:
+    """Wait until DSH is up or has ended, and add what it starts to `family`. Return the time limit that applied."""
+    began = time.monotonic()
+    next_census = began
+    while host.poll() is None and time.monotonic() < began + limit:
+        told = _read_report(report)
+        if _ANSWER.search(told):
+            break
+        if b'{"refused":' in told:
+            # Code that waits for the network may wait for ever, and a longer wait would prove nothing.
+            limit = min(limit, round(time.monotonic() - began) + _WITHOUT_NETWORK_S)
+        time.sleep(_POLL_S)
+        # This reads every process of the machine, so it is done far less often.
+        if time.monotonic() >= next_census:
+            family.update(process.descendants(host.pid))
+            next_census = time.monotonic() + _CENSUS_S
+    family.update(process.descendants(host.pid))
+    return limit
 
 
 def _command(profile: Profile, site: Site, overrides: Sequence[Fields], report: Path) -> list[str]:

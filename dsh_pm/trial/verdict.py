@@ -13,9 +13,12 @@ from dsh_pm.changes import activate
 from dsh_pm.diagnostics import boot_codes
 from dsh_pm.diagnostics.boot_codes import BOOT_FAILED, TRIAL_UNKNOWN
 from dsh_pm.diagnostics.finding import INFO, WARNING, Diagnostic, Finding, Refusal
+from dsh_pm.diagnostics.plugin_codes import RISK_ACCEPTED
 from dsh_pm.formats.values import same
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import owner
+from dsh_pm.profile.package import Package, unmet_ranges
+from dsh_pm.profile.plugins import owner, plugins
+from dsh_pm.system import cache
 from dsh_pm.trial import blame, doubts, runs
 from dsh_pm.trial.boot_log import Fault
 from dsh_pm.trial.runs import Booter
@@ -39,6 +42,11 @@ NO_CHANGE_WITHOUT_PROOF = TRIAL_UNKNOWN.variant(
 )
 NOT_FULLY_TRIED = TRIAL_UNKNOWN.variant(
     "the change could not be tried in full, because of a fault that was there before it: {fault}", "{advice}"
+)
+MAY_NOT_START = RISK_ACCEPTED.variant(
+    "{host} may not start: {package} runs although its declared range excludes that DSH, and no trial has started it",
+    "Run 'dshpm doctor --boot' to try it, or 'dshpm disable {plugin}'.",
+    WARNING,
 )
 LEFT_OUT = TRIAL_UNKNOWN.variant("the result was tried without {name}: {why}", TRIAL_UNKNOWN.hint, WARNING)
 
@@ -84,9 +92,41 @@ class Bisection(NamedTuple):
     warnings: list[Finding]
 
 
+def remember_started(profile: Profile, names: Collection[str]) -> None:
+    """Keep the proof for each plugin that runs outside its declared range, so that `doctor` need not doubt it."""
+    for package in exempted(profile):
+        if package.name in names:
+            cache.save("started", f"{profile.host.identity} {package}", True)
+
+
+def exempted(profile: Profile) -> list[Package]:
+    """Return the running plugins whose declared range excludes this DSH, and that the user has exempted."""
+    version = profile.host.version
+    packages = []
+    if version and profile.exemptions.fields:
+        for name in blame.running(profile):
+            package = plugins(profile)[name].package
+            if package and unmet_ranges(package.fields, version) and not profile.excludes_host(package):
+                packages.append(package)
+    return packages
+
+
+def untried_exemptions(profile: Profile) -> list[Finding]:
+    findings = []
+    for package in exempted(profile):
+        try:
+            cache.load("started", f"{profile.host.identity} {package}")
+        except KeyError:
+            findings.append(MAY_NOT_START(package=package, plugin=package.name, host=profile.host))
+    return findings
+
+
 def try_profile(profile: Profile) -> Trial:
     with runs.trials(profile) as trials:
-        return diagnose(profile, trials)
+        trial = diagnose(profile, trials)
+    if not trial.failures and not trial.doubts:
+        remember_started(profile, [name for name in blame.running(profile) if name not in trial.left_out])
+    return trial
 
 
 def diagnose(profile: Profile, booter: Booter) -> Trial:

@@ -76,6 +76,12 @@ function refuseConnections(tell) {
   }
 }
 
+function tellWhoEnds(tell) {
+  let uncaught
+  process.on('uncaughtExceptionMonitor', (error) => (uncaught ??= error?.stack))
+  process.on('exit', () => tell({ ended: String(uncaught ?? currentStack()) }))
+}
+
 // `copy` is the folder of a trial. `data` are the folders of DSH's own records. `hidden` files seem to be absent.
 function watch({ report, copy, data, hidden, isSealed }) {
   const descriptor = fs.openSync(report, 'a')
@@ -116,7 +122,10 @@ function watch({ report, copy, data, hidden, isSealed }) {
     wrap(fs, `${name}Sync`)
     wrap(fs.promises, name)
   }
-  if (isSealed) refuseConnections(tell)
+  if (isSealed) {
+    refuseConnections(tell)
+    tellWhoEnds(tell)
+  }
   syncBuiltinESMExports()
 }
 

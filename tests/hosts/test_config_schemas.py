@@ -98,6 +98,8 @@ def test_a_plugins_keys_are_listed_and_checked_after_one_import(each_host):
     world, log = each_host, each_host.folder / "imports.log"
     world.create(pa=timer("pa", log))
     world.run("doctor")
+    dry_run = world.json("config", "set", "pa", "minutes", "0", "--dry-run")
+    assert "a dry run does not import" in findings(dry_run, "unknown")[0]["message"]
     assert imports(log) == []
     listed = {key.pop("key"): key for key in world.json("config", "keys", "pa").result["keys"]}
     assert list(listed) == ["minutes", "mode", "door", "files", "files.*.path"]

@@ -1,9 +1,12 @@
 """The trial that a change makes by default. Each start takes seconds, so one change carries many plugins."""
 
+import json
+import socket
+
 import pytest
 from support import plugins
 from support.plugins import bundle, plain
-from support.world import OLD
+from support.world import NEW, OLD
 
 import dsh_pm
 
@@ -114,3 +117,158 @@ def test_the_trial_can_be_skipped_and_needs_an_installed_dsh(world):
     with pytest.raises(dsh_pm.Refusal, match="boom"):
         library.enable("thrower")
     assert library.enable("thrower", boot=False).trial == "skipped"
+
+
+def refusals(world, *arguments):
+    """The cause for each plugin, and how often DSH was started to learn it."""
+    before = world.files()
+    run = world.json(*arguments, "--verbose", status=1)
+    assert world.files() == before and world.lost() == []
+    causes = {
+        finding["plugin"]: finding["message"] for finding in run.json["findings"] if finding["severity"] == "error"
+    }
+    assert set(run.codes) == {"boot-failed"}, run.text
+    return causes, run.err.count("dshpm.patch.yml")
+
+
+def test_one_start_refuses_each_plugin_that_fails_on_the_newer_dsh(world):
+    dropped = "export const inject = ['jobs']\nexport function apply(ctx) { ctx.jobs.onJobDone(() => {}) }"
+    waits = "export const inject = ['la' + 'ke'].map(String)\nexport function apply() {}"
+    unbuilt = bundle("unbuilt", main="lib/index.js", engines={"dsh": "^0.1.0"}, scripts={"postinstall": "node -e 0"})
+    del unbuilt["index.js"]
+    world.registry.publish(bundle("dropped", code=dropped), bundle("waits", code=waits), unbuilt, bundle("fine"))
+    names = ["dropped", "waits", "unbuilt", "fine"]
+
+    causes, count = refusals(world, "add", *names, "--accept-risk", "--deny-build", "unbuilt")
+
+    assert sorted(causes) == ["dropped", "unbuilt", "waits"] and count == 1
+    assert "onJobDone" in causes["dropped"] and "lake" in causes["waits"]
+
+
+TOO_NEW = (
+    "import z from '@deepseek-ai/schemastery'\nexport const Config = z.object({ a: z.array(z.string()).volatile() })\n"
+)
+CONDITIONAL = '- insert:\n    - {id: hollow, name: hollow, disabled: !!js "false"}\n'
+
+
+def test_what_kills_the_older_dsh_is_refused(world):
+    world.use(host=OLD)
+    too_new = bundle("too-new", code=TOO_NEW + "export function apply() {}", engines={"dsh": f">={NEW}"})
+    hollow = bundle("hollow", patch=CONDITIONAL)
+    del hollow["index.js"]
+    typed = bundle("typed", exports={".": "./index.js", "./typert": "./typert.js", "./package.json": "./package.json"})
+    world.registry.publish(too_new, hollow, typed)
+
+    causes, count = refusals(world, "add", "too-new@1.0.0", "hollow")
+    assert sorted(causes) == ["hollow", "too-new"] and "volatile" in causes["too-new"] and count == 1
+    causes, count = refusals(world, "add", "typed")
+    assert "typert" in causes["typed"] and count == 1
+
+    for command, source in (("info", "too-new@1.0.0"), ("lint", world.local("source", too_new))):
+        run = world.json(command, source)
+        assert {fit["dsh"]: fit["verdict"] for fit in run.result["fits"]}[OLD] == "unknown"
+        assert not messages(run, "range-too-narrow")
+
+
+def test_no_accepted_risk_leaves_a_dsh_that_dies_just_after_its_start(world):
+    """The error sounds like one of the network, which would otherwise leave the trial in doubt."""
+    dies = """export function apply(ctx) {
+      ctx.get('appReady').onReady(() => setTimeout(() => { throw new Error('fetch failed') }, 800))
+    }"""
+    world.registry.publish(bundle("stale", code=dies, engines={"dsh": "^0.1.0-rc.1"}))
+    causes, count = refusals(world, "add", "stale", "--accept-risk")
+    assert list(causes) == ["stale"] and count == 1
+
+    world.run("add", "stale", "--no-boot", "--dsh-version", OLD)
+    assert list(refusals(world, "migrate", "--accept-risk")[0]) == ["stale"]
+
+    world.run("migrate", "--accept-risk", "--no-boot")
+    (warning,) = messages(world.json("doctor"), "risk-accepted")
+    assert warning.startswith(f"DSH {NEW} may not start: stale 1.0.0")
+
+
+def test_a_linked_plugin_that_ends_dsh_without_a_word_is_named_after_one_start(world):
+    quits = world.local(
+        "quits", bundle("quits", code="export function apply() { setTimeout(() => process.exit(3), 50) }")
+    )
+    causes, count = refusals(world, "add", quits, world.local("fine", bundle("fine")))
+    assert list(causes) == ["quits"] and count == 1
+
+
+def test_a_fault_that_was_there_before_refuses_nothing(world):
+    world.use(host=OLD).create("- id: webserver\n  config: {host: 127.0.0.1, port: !!js \"'eigh' + 'ty'\"}\n")
+    run = world.json("add", world.local("fine", bundle("fine")))
+    assert run.result["trial"] == "unknown" and "even without this change" in messages(run, "trial-unknown")[0]
+
+
+CALLS_OUT = """
+import dns from 'node:dns/promises'
+import { writeFileSync } from 'node:fs'
+import net from 'node:net'
+// Should the guard fail, this name still leads only to the test's own server.
+const lookup = (_name, { all }, done) => done(null, all ? [{ address: '127.0.0.1', family: 4 }] : '127.0.0.1', 4)
+const connect = (host) => new Promise((resolve) => {
+  const socket = net.connect({ host, port: process.env.PORT, lookup })
+  socket.on('connect', () => resolve('open', socket.end())).on('error', (error) => resolve(error.code))
+})
+export async function apply() {
+  const results = [await connect('127.0.0.1'), await connect('pond.invalid'), (await dns.lookup('localhost', 4)).address]
+  writeFileSync(process.env.SEEN, JSON.stringify([...results, process.env.HTTPS_PROXY || null]))
+  throw new Error('could not log in')
+}
+"""
+
+
+def test_a_trial_stays_on_this_machine_and_blames_nobody_for_that(world):
+    provides = "export function apply(ctx) { ctx.provide('lake', {}) }"
+    asks = "export function apply(ctx) { ctx.get('lake').swim }"
+    world.create(lake=bundle("lake", code=provides))
+    exempted = bundle("exempted", engines={"dsh": "^0.1.0"})
+    off = bundle("off", patch='- insert:\n    - {id: off, name: off, disabled: !!js "true"}\n')
+    world.registry.publish(bundle("calls-out", code=CALLS_OUT), bundle("asks", code=asks), exempted, off)
+    seen = world.folder / "seen"
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        env = {"PORT": str(server.getsockname()[1]), "SEEN": str(seen)}
+        run = world.json("add", "calls-out", "exempted", "off", "--accept-risk", env=env)
+
+    assert json.loads(seen.read_text()) == ["open", "ENETUNREACH", "127.0.0.1", None]
+    assert run.result["trial"] == "unknown" and {"calls-out", "off"} <= set(world.bundles)
+    network, condition = messages(run, "trial-unknown")
+    assert "pond.invalid" in network and "!!js" in condition
+    assert messages(run, "boot") == [f"exempted started on DSH {NEW}, in a trial"]
+    assert not messages(world.json("doctor"), "risk-accepted")
+
+    assert "a service of lake" in messages(world.json("add", "asks"), "trial-unknown")[0]
+
+
+SUBCLASS = "import Jobs from '@deepseek-ai/dsh-jobs-local'\nexport default class extends Jobs {}"
+REPLACES_JOBS = "- {id: jobs, disabled: true}\n- insert:\n    - {id: own-jobs, name: own-jobs}\n"
+
+
+def test_a_plugin_may_replace_a_row_of_dsh_but_its_update_may_not_stop_one(world):
+    """The first version has an install script, and so is tried only once that has run."""
+    script = {"postinstall": "node -e 0"}
+    world.registry.publish(bundle("own-jobs", code=SUBCLASS, patch=REPLACES_JOBS, scripts=script))
+    run = world.json("add", "own-jobs", "--allow-build", "own-jobs")
+    assert run.result["trial"] == "starts" and "needed-row-off" not in run.codes
+
+    exports = {".": "./index.js", "./typert": "./typert.js", "./package.json": "./package.json"}
+    files = {"typert.js": "export const TYPERT = {}"}
+    world.registry.publish(bundle("own-jobs", "1.1.0", exports=exports, files=files))
+    causes, _count = refusals(world, "update")
+    assert "typert-loader" in causes["own-jobs"]
+
+
+def test_a_bundle_that_makes_a_row_of_dsh_wait_is_refused_after_one_start(world):
+    """Reading only warns, since the plugin computes the name of a service."""
+    code = "export function apply(ctx, config) { if (config?.name) ctx.provide(config.name, {}) }"
+    patch = "- {id: connection, inject: [lake]}\n- insert:\n    - {id: blocker, name: blocker}\n"
+    world.registry.publish(bundle("blocker", code=code, patch=patch))
+    causes, count = refusals(world, "add", "blocker", "--accept-risk")
+    assert "row 'connection'" in causes["blocker"] and count == 1
+
+
+def test_sync_refuses_a_plugin_that_fails(world):
+    world.registry.publish(bundle("synced-thrower", code=THROWS))
+    plugins.write(world.work, {"dshpm.yml": "- synced-thrower\n"})
+    assert "boom" in refusals(world, "sync", "dshpm.yml")[0]["synced-thrower"]

@@ -34,7 +34,7 @@ from dsh_pm.setup_file import lock
 from dsh_pm.sources import resolver
 from dsh_pm.system import filesystem
 from dsh_pm.transaction import restore, restore_packages, revert, undo
-from dsh_pm.trial import verdict
+from dsh_pm.trial import new_code, verdict
 
 
 @pytest.fixture
@@ -75,6 +75,7 @@ NOT_FOLLOWED = {
         undo.FAULTS_RETURN,
         boot_codes.TRIAL_UNKNOWN,
         verdict.LEFT_OUT,
+        verdict.MAY_NOT_START,
         rescue.START_UNKNOWN,
         SET_ASIDE,
     ],
@@ -84,6 +85,7 @@ NOT_FOLLOWED = {
         by_rules.COPY_OUT,
         history_codes.SHARED_HOME_PATCH,
         plan.FAULT_ACCEPTED,
+        new_code.COULD_NOT_TELL,
         restore.PRESET_OF_ALL,
         restore_packages.FILES_TAKEN,
     ],

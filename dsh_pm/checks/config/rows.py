@@ -202,7 +202,7 @@ def gather_schemas(profile: Profile) -> ImportedSchemas:
 
 def _gather(host: Host, wanted: Iterable[Module]) -> ImportedSchemas:
     answers = {module: cached(host, module) for module in wanted}
-    return ImportedSchemas(answers, is_dry_run=context.imports() is not context.Imports.ANY)
+    return ImportedSchemas(answers, is_dry_run=context.is_dry_run())
 
 
 @lru_cache(maxsize=4)
@@ -309,30 +309,12 @@ def _base_folder(profile: Profile, configured: ConfiguredRow) -> Path:
 def import_schemas(profile: Profile, rows: Iterable[ConfiguredRow], retry: bool = False) -> bool:
     """Learn the schemas of those rows whose plugins are installed and on. Return True if plugin code ran.
 
-    Every import of a plugin goes through here, so that this function alone decides what a dry run may import.
+    Every import of a plugin goes through here, so that this function alone keeps a dry run from running any.
     """
-    if context.imports() is context.Imports.NONE:
+    if context.is_dry_run():
         return False
-    wanted = _running_modules(profile, rows)
-    if wanted and context.imports() is context.Imports.INSTALLED:
-        installed = _installed_modules(profile)
-        wanted = [module for module in wanted if module in installed]
+    wanted = _plugin_modules(profile, [configured for configured in rows if configured.is_on])
     return bool(wanted) and import_missing(profile.host, wanted, retry)
-
-
-def _running_modules(profile: Profile, rows: Iterable[ConfiguredRow]) -> list[Module]:
-    return _plugin_modules(profile, [configured for configured in rows if configured.is_on])
-
-
-def _installed_modules(profile: Profile) -> set[Module]:
-    """Return the modules that DSH already loads from the profile's own node_modules, before any change.
-
-    A linked folder or a loose file is left out: it may be a checkout, whose code changes with each `git pull`.
-    """
-    on_disk = Profile.open(profile.layout, profile.host)
-    node_modules = profile.layout.node_modules.resolve()
-    running = _running_modules(on_disk, all_rows(on_disk))
-    return {module for module in running if module.file.resolve().is_relative_to(node_modules)}
 
 
 def import_missing(host: Host, wanted: Iterable[Module], retry: bool = False) -> bool:

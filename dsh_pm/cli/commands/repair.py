@@ -11,7 +11,7 @@ from typer import Argument, Option
 from dsh_pm.cli import github, options, terminal
 from dsh_pm.cli.command import Group
 from dsh_pm.cli.invocation import FAILED, Invocation
-from dsh_pm.cli.options import CHANGES, INSTALLS, READS, UsageError, complete_codes
+from dsh_pm.cli.options import CHANGES, INSTALLS, PREVIEWS, READS, UsageError, complete_codes
 from dsh_pm.cli.terminal import Cell
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.language import _, plural, sentences
@@ -168,7 +168,7 @@ def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
     return terminal.aligned([[terminal.one_line(cell) for cell in row] for row in rows])
 
 
-@commands.command("rescue", CHANGES)
+@commands.command("rescue", (*PREVIEWS, "boot", *READS))
 def rescue(cli: Invocation) -> None:
     """Make DSH start again, with the least loss.
 
