@@ -23,6 +23,7 @@ from dsh_pm.checks.code import browser, row_code
 from dsh_pm.checks.code.link import Linker
 from dsh_pm.checks.code.resolve import File
 from dsh_pm.host.scratch_home import scratch_home
+from dsh_pm.profile.compose import Composition, Layer, Tier
 from dsh_pm.profile.package import Package
 from dsh_pm.system import context
 
@@ -68,7 +69,7 @@ def judged(profile, linker, package, counts):
         counts.update(module.file.path for module in linker.graph(file))
         yield from linker.findings(file)
         if (awaited := surface.awaited_by(specifier)) is not None:
-            read = row_code.read(linker, file)
+            read = row_code.read_entry(linker, file)
             yield from filter(None, [read.fault])
             assert set(dict(read.awaited)) <= awaited, (specifier, read.awaited)
             assert set(dict(read.provided)) <= surface.provided_by(specifier), (specifier, read.provided)
@@ -93,12 +94,13 @@ def check(version, folder):
     ]
     profile = open_profile(write_profile(folder / "alone", {}), version)
     linker, counts, found = Linker(profile), Counter(), []
+    rows = Composition([Layer("all", Tier.IN_BOX, [{"insert": [{"name": name} for name in names]}])]).rows
     for number, name in enumerate(name for name in sorted(names) if name.startswith("@deepseek-ai/")):
         package = Package(name, shutil.copytree(copies / name, folder / str(number) / name), is_staged=True)
         found += judged(profile, linker, package, counts)
         if browser.is_declared(package):
             counts["pages"] += 1
-            found += browser.Page(profile, linker, dict.fromkeys(names), is_alone=False).findings(package)
+            found += browser.Page(profile, rows, {}, is_alone=False).findings(package)
     report(f"{version}, each alone", counts, found)
     profile = open_profile(whole, version)
     linker, counts = Linker(profile), Counter()

@@ -39,6 +39,9 @@ def plugin_services(profile: Profile) -> Iterator[Finding]:
 def browser_parts(profile: Profile) -> Iterator[Finding]:
     for _row, finding in _browser_faults(profile, profile.tree.rows):
         yield finding
+    page = _page(profile, profile.tree.rows, is_alone=False)
+    if page:
+        yield from page.needed_rows_off()
 
 
 RULES = (row_modules, plugin_services, browser_parts)
@@ -209,21 +212,20 @@ def _import_faults(profile: Profile, rows: Iterable[Row]) -> Iterator[Finding]:
             yield _tie_to_row(profile, row, ROW_MODULE_UNKNOWN(host=profile.host, name=name, row=row.label))
 
 
-def _browser_faults(profile: Profile, rows: list[Row], is_alone: bool = False) -> Iterator[tuple[Row, Finding]]:
-    """Only a row that names a package as a whole brings its browser part, and only in a profile with a page."""
-    loaded: dict[str, Package | None] = {str(row.module): None for row in rows if row.is_on is not False}
-    added = plugin_rows(rows)
-    if _PAGE_LOADER not in loaded or not added:
-        return
+def _page(profile: Profile, rows: list[Row], is_alone: bool) -> browser.Page | None:
+    """Return None for a profile that has no page."""
+    if not any(row.module == _PAGE_LOADER and row.is_on is not False for row in rows):
+        return None
     code = row_code.of_profile(profile)
-    declaring: dict[Package, Row] = {}
-    for row in added:
-        package = code.of(row).package
-        if package and row.module == package.name and browser.is_declared(package):
-            loaded[package.name] = package
-            declaring.setdefault(package, row)
-    for package, row in declaring.items():
-        for finding in browser.Page(profile, code.linker, loaded, is_alone).findings(package):
+    return browser.Page(profile, rows, {row: code.of(row) for row in plugin_rows(rows)}, is_alone)
+
+
+def _browser_faults(profile: Profile, rows: list[Row], is_alone: bool = False) -> Iterator[tuple[Row, Finding]]:
+    page = _page(profile, rows, is_alone)
+    if not page:
+        return
+    for package, row in page.parts.items():
+        for finding in page.findings(package):
             yield row, _tie_to_row(profile, row, finding)
 
 

@@ -194,12 +194,21 @@ CLIENT_MODULE_MISSING = Diagnostic(
     explanation="A plugin's browser part requires a module that is not in DSH's page. DSH starts, but its page "
     "shows only an error. Use a version that is made for this DSH, or enable the plugin that brings the module.",
 )
+CLIENT_SERVICE_MISSING = Diagnostic(
+    "client-service-missing",
+    ERROR,
+    message="the browser part of {package} waits for the service '{service}', which the page of {host} does not have",
+    hint=SERVICE_MISSING.hint,
+    explanation="A browser part waits for a service (`inject`) that nothing in DSH's page provides. DSH starts, but "
+    'its page shows only "Failed to load plugins". Use a version that is made for this DSH, or enable the provider. '
+    "It is only a warning when another browser part may provide the service.",
+)
 
 CODES = frozenset(
     diagnostic.code
     for diagnostic in (
         MODULE_MISSING, EXPORT_MISSING, SYNTAX_ERROR, MODULE_FORMAT, ENTRY_NOT_A_PLUGIN,
-        SERVICE_MISSING, SERVICE_CLASH, CLIENT_INVALID, CLIENT_MODULE_MISSING,
+        SERVICE_MISSING, SERVICE_CLASH, CLIENT_INVALID, CLIENT_MODULE_MISSING, CLIENT_SERVICE_MISSING,
     )
 )  # fmt: skip
 """What reading a plugin's code can find, and --accept-risk overrides."""

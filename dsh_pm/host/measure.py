@@ -14,7 +14,7 @@ from dsh_pm.formats.values import Fields, TextError, Value, from_json, leaves, m
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host import releases
 from dsh_pm.host.scratch_home import Command, ProbeError, ScratchHome, cause_in, scratch_home
-from dsh_pm.host.table import SCOPE, Description, EnvRules, Parts, Section, Summary
+from dsh_pm.host.table import SCOPE, Description, EnvRules, PageServices, Parts, Section, Summary
 from dsh_pm.language import _, english
 from dsh_pm.system import cache, context, filesystem, process
 
@@ -46,6 +46,7 @@ class _Modules(TypedDict):
     required: NotRequired[list[str]]
     templates: NotRequired[dict[str, list[str]]]
     seeds: NotRequired[list[str]]
+    page_services: NotRequired[PageServices]
     env: NotRequired[EnvRules]
 
 
@@ -120,6 +121,7 @@ def _read_surface(home: ScratchHome) -> _Answers:
         answers.unknown["packages"] = str(error)
     if answers.modules:
         answers.unknown.update(answers.modules["unknown"])
+        answers.unknown.pop("page_services", None)  # Each browser part that waits for one gets a note of its own.
         answers.templates = answers.modules.get("templates", {})
         try:
             answers.bundles = _outline_bundles(answers.modules)
@@ -167,7 +169,11 @@ def _parts_from_modules(modules: _Modules, private_folders: tuple[str, ...]) -> 
     parts: Parts = {
         "packages": modules["packages"],
         "exports": exports,
-        "page": {"seeds": modules.get("seeds"), "packages": modules["clients"]},
+        "page": {
+            "seeds": modules.get("seeds"),
+            "packages": modules["clients"],
+            "services": modules.get("page_services"),
+        },
         "node": {"builtins": modules["node"]["builtins"]},
     }
     if "schemas" in modules:

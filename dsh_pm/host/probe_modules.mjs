@@ -32,6 +32,7 @@ async function readAll(ctx) {
     bundles: () => readBundles(own),
     schemas: () => readSchemas(Object.keys(answer.awaited)),
     seeds: () => readSeeds(own),
+    page_services: () => readPageServices(own),
     required: () => readRequiredRows(packages),
     env: () => readEnvRules(packages, answer.exports),
   });
@@ -147,20 +148,69 @@ async function readTemplates(exports) {
   return Object.fromEntries(Object.entries(PROFILE_TEMPLATES).map(([name, each]) => [name, bundlesOf(each)]));
 }
 
-/** The page gives browser halves a fixed object of modules. Its minified script is the only place that lists them. */
-function readSeeds(own) {
+function pageScripts(own) {
   // Not every host lets plugins import the page's package, so it is looked for beside the app.
   const app = own.find(({ name }) => name === `${SCOPE}dsh-web-app`);
   const manifest = createRequire(join(realpathSync(app.folder), "package.json")).resolve(`${SCOPE}dsh-web-frontend/package.json`);
   const folder = join(manifest, "../dist/assets");
+  const files = readdirSync(folder).filter((name) => name.endsWith(".js"));
+  return files.map((file) => readFileSync(join(folder, file), "utf8"));
+}
+
+/** The page gives browser halves a fixed object of modules. Its minified script is the only place that lists them. */
+function readSeeds(own) {
   const entry = String.raw`(?:"[^"]+"|[\w$]+):[\w$]+`;
   const table = new RegExp(String.raw`\{(?:${entry},)*"react/jsx-runtime":[\w$]+(?:,${entry})*\}`);
-  for (const file of readdirSync(folder).filter((name) => name.endsWith(".js"))) {
-    const text = readFileSync(join(folder, file), "utf8");
+  for (const text of pageScripts(own)) {
     const seeds = text.includes('"react/jsx-runtime":') && table.exec(text);
     if (seeds) return [...seeds[0].matchAll(/[{,]"?([^",:]+)"?:/g)].map(([, name]) => name);
   }
   throw new Error("the page's script holds no list of modules");
+}
+
+/** What the page itself (under "") and each of DSH's browser parts provide, and what those wait for. */
+function readPageServices(own) {
+  const provided = { "": firstGroups(pageScripts(own).join("\n"), /\.reflect\.provide\("([^"]+)"/g) };
+  const awaited = {};
+  for (const { name, folder, manifest } of own) {
+    if (manifest.dsh?.client?.platform !== "web") continue;
+    const target = manifest.exports["./client"];
+    const text = readFileSync(join(folder, target.default ?? target), "utf8");
+    // Comments, and lines that are one string, show calls that are only examples.
+    const code = text.replace(/^\s*(\/\/|\/?\*|".*",?$).*$/gm, "");
+    provided[name] = providedInPage(name, code);
+    const inject = /^\t\t(?:const|var) inject = \[([^\]]*)\]/m.exec(text);
+    awaited[name] = firstGroups(inject?.[1] ?? "", /"([^"]+)"/g);
+  }
+  // DSH's own page loads, so a service without a provider means that this reading no longer fits its code.
+  const all = Object.values(provided).flat();
+  const needed = Object.values(awaited).flat();
+  if (!needed.length) throw new Error("none of its browser parts has a list named inject");
+  const unmet = needed.find((service) => !all.includes(service));
+  if (unmet) throw new Error(`no provider of the page's service ${unmet} was found`);
+  return { provided: withoutEmpty(provided), awaited: withoutEmpty(awaited) };
+}
+
+function providedInPage(name, code) {
+  const provides = String.raw`(?:\b(?:ctx|reflect)\.provide\(|\bsuper\(\w*[cC]tx,)\s*`;
+  // The gateway computes the names of the remote services, which are read below from those who mount them.
+  if (new RegExp(`${provides}(?!remote)[\\w\`]`).test(code)) throw new Error(`${name} computes the name of a service`);
+  const services = firstGroups(code, new RegExp(`${provides}"([^"]+)"`, "g"));
+  if (!code.includes("remote.$mount(")) return services;
+  const namespaces = [
+    ...firstGroups(code, /\bservice: "[^"]+",\s*namespace: "([^"]+)"/g),
+    ...firstGroups(code, /"([^"/]+)\/[^"/]+": \{\s*service: "/g),
+  ];
+  if (!namespaces.length) throw new Error(`the remote services of ${name} have a new form`);
+  return [...services, ...namespaces.map((namespace) => `remote.${namespace}`)];
+}
+
+function firstGroups(text, pattern) {
+  return [...new Set([...text.matchAll(pattern)].map((match) => match[1]))].sort();
+}
+
+function withoutEmpty(lists) {
+  return Object.fromEntries(Object.entries(lists).filter(([, list]) => list.length));
 }
 
 /** The rows that even a host which survives a faulty row cannot do without. */

@@ -18,7 +18,7 @@ from dsh_pm.host.table import SCOPE, Table
 from dsh_pm.system import cache
 
 if TYPE_CHECKING:
-    from dsh_pm.host.table import Description, Parts, Section
+    from dsh_pm.host.table import Description, PageServices, Parts, Section
 
 SHIPPED = Path(__file__).with_name("known")
 _KIND = "host-table"
@@ -251,6 +251,16 @@ class Surface:
         if not self._exact.page:
             return None
         return _names(self._exact.page["packages"])
+
+    @property
+    def page_services(self) -> PageServices | None:
+        return self._exact.page.get("services") if self._exact.page else None
+
+    def page_providers(self, service: str) -> list[str] | None:
+        """Return the in-box packages whose browser parts provide a service. The page itself has the empty name."""
+        if self.page_services is None:
+            return None
+        return [name for name, services in self.page_services["provided"].items() if service in services]
 
     @property
     def schemas(self) -> Mapping[str, Description]:

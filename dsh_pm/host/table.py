@@ -138,9 +138,17 @@ class Section(TypedDict):
     schema: Description | None
 
 
+class PageServices(TypedDict):
+    """The services of each browser part, by its package. The page itself has the empty name."""
+
+    provided: dict[str, list[str]]
+    awaited: dict[str, list[str]]
+
+
 class Page(TypedDict):
     seeds: list[str] | None
     packages: list[str]
+    services: PageServices | None
 
 
 class EnvRules(TypedDict):

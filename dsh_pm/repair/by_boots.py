@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.changes import activate
-from dsh_pm.checks import rules
+from dsh_pm.checks import loading, rules
 from dsh_pm.diagnostics import plugin_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
 from dsh_pm.formats.values import Js, KeyPath, leaves, mapping
@@ -71,6 +71,8 @@ class Rescuer:
         self._trials: Starts | None = None
         self._guessed: list[str] = []
         """The plugins that a search or a reading blamed, where the log did not."""
+        self.page_faults: list[Finding] = []
+        """The faults of the page that were ended. No start shows those."""
 
     @property
     def boots_of_copy(self) -> int:
@@ -84,7 +86,7 @@ class Rescuer:
         attempt = first
         # A start of the applied files can show more than one with a --patch layer did.
         for _round in range(_MAX_ROUNDS):
-            attempt = self._retry_guessed_plugins(self._fix_all(attempt))
+            attempt = self._fix_page(self._retry_guessed_plugins(self._fix_all(attempt)))
             if not self._home or attempt.profile is self._on_disk:
                 break
             expected = attempt.faults
@@ -95,9 +97,11 @@ class Rescuer:
             if not _has_ended(attempt.faults, expected):
                 break
 
-        has_helped = _has_ended(first.faults, attempt.faults) and (attempt.is_up or not first.is_up)
+        has_ended_fault = bool(self.page_faults) or _has_ended(first.faults, attempt.faults)
+        has_helped = has_ended_fault and (attempt.is_up or not first.is_up)
         if attempt.profile is not self._original and not has_helped:
             self._apply(self._original)
+            self.page_faults = []
             return first
         return attempt
 
@@ -128,6 +132,19 @@ class Rescuer:
             else:
                 unfixable.add(todo[0].key)
         return best
+
+    def _fix_page(self, attempt: Attempt) -> Attempt:
+        """A start does not open the page, so here reading decides. The next start shows what the fix has cost."""
+        while attempt.is_up:
+            faults = [finding for finding in loading.browser_parts(attempt.profile) if finding.is_error]
+            if not faults:
+                break
+            fixed = by_rules.settle(attempt.profile, faults.__contains__)
+            if not _differs(fixed, attempt.profile):
+                break
+            self.page_faults += faults
+            attempt = self._fix_all(self._attempt(fixed))
+        return attempt
 
     def _fix(self, profile: Profile, faults: list[Fault]) -> Profile | None:
         """Return the profile after the next step, trying first what costs the user least."""

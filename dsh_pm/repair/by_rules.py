@@ -32,6 +32,7 @@ _SHARED_FAULTS = (
     plugin_codes.DUPLICATE_ID.code,
     plugin_codes.SERVICE_CLASH.code,
     plugin_codes.SERVICE_MISSING.code,
+    plugin_codes.CLIENT_SERVICE_MISSING.code,
     config_codes.MCP_NAME_CLASH.code,
 )
 

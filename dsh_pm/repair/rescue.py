@@ -43,6 +43,10 @@ START_UNKNOWN = boot_codes.TRIAL_UNKNOWN.variant(
 ERRORS_BY_READING = boot_codes.BOOT_FAILED.variant(
     "the start did not show a fault that reading the files finds: {cause}", "'dshpm doctor' lists all of them.", WARNING
 )
+PAGE_BY_READING = PLUGIN_OFF.variant(
+    "reading the files, and not a start, showed that {plugin} kept DSH's page from loading",
+    "dshpm does not open the page. Restart DSH, and load the page again.",
+)
 
 
 class Rescue(NamedTuple):
@@ -64,6 +68,8 @@ def by_starting(profile: Profile, rescuer: Rescuer, faults: list[Fault]) -> Resc
     findings = [_finding(after, fault, rescuer.starts.booter) for fault in left]
     for fault in rescuer.starts.left_out.values():
         findings.append(trial_verdict.unknown(fault).as_warning())
+    for name in dict.fromkeys(finding.plugin or finding.subject for finding in rescuer.page_faults):
+        findings.append(PAGE_BY_READING(plugin=name))
     if any(fault.is_fatal and not fault.doubt for fault in left):
         verdict = Verdict.FAILS
     elif rescuer.starts.left_out or any(fault.doubt for fault in left):

@@ -60,7 +60,10 @@ class Expression:
         self.base = base
         """The class that a class extends."""
         self.items = items
-        """What a list has besides plain strings: names, and lists that are spread into it."""
+        """What a list has besides plain strings: names, lists that are spread into it, and computed items."""
+
+
+_COMPUTED = Expression(Form.UNKNOWN)
 
 
 def is_top_name(tree: Tree, node: Node, is_class: bool = False) -> bool:
@@ -116,17 +119,20 @@ def _call(tree: Tree, node: Node, depth: int) -> Expression:
 
 def _list(tree: Tree, node: Node) -> Expression:
     if node.named_child_count > _MAX_NAMES:
-        return Expression(Form.LIST, tree.line(node))
+        return Expression(Form.LIST, tree.line(node), items=(_COMPUTED,))
     strings = []
     variables = []
     for item in parts(node):
         text = string_of(item)
         if text:
             strings.append(text)
+            continue
         if item.type == "spread_element":
             item = parts(item)[0]
         if item.type == "identifier":
             variables.append(Expression(Form.NAME, names=(text_of(item),)))
+        else:
+            variables.append(_COMPUTED)
     return Expression(Form.LIST, tree.line(node), tuple(strings), items=tuple(variables))
 
 
@@ -327,6 +333,24 @@ class Bindings:
         for item in map(self.behind, value.items):
             if item.form in (Form.SCALAR, Form.LIST):
                 yield from self._strings(item, depth + 1)
+
+    def awaited(self, plugin: Expression) -> list[tuple[str | None, int]]:
+        """Return the services in a plugin's `inject`, each with its line. None stands for computed names."""
+        plugin = self.behind(plugin)
+        plugin = self.behind(plugin.members.get("default", plugin))
+        if plugin.form in (Form.OBJECT, Form.FUNCTION) and not (plugin.base or "inject" in plugin.members):
+            return []
+        written = self._inherited(plugin, "inject")
+        inject = self.behind(written)
+        line = inject.line or plugin.line or 1
+        name = written.names[0] if written.form is Form.NAME else "inject"
+        is_changed = self._changes_inject or re.search(rb"\b" + _CHANGES % re.escape(name.encode()), self._source)
+        if is_changed or inject.form not in (Form.LIST, Form.OBJECT):
+            return [(None, line)]
+        names: list[str | None] = list(self._strings(inject, 0))
+        if any(self.behind(item).form not in (Form.SCALAR, Form.LIST) for item in inject.items):
+            names.append(None)
+        return [(name, line) for name in names]
 
     def _plugin(self, value: Expression, depth: int) -> Shape | None:
         if value.form is Form.OBJECT:

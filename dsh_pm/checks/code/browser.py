@@ -5,15 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from dsh_pm.checks.code import resolve
-from dsh_pm.checks.code.link import Format, Linker, Module
+from dsh_pm.checks.code import resolve, row_code
+from dsh_pm.checks.code.link import Format, Module
+from dsh_pm.checks.code.row_code import RowCode
+from dsh_pm.checks.code.surface import REMOTES
 from dsh_pm.diagnostics import general, plugin_codes
 from dsh_pm.diagnostics.finding import WARNING, Finding, Severity
-from dsh_pm.diagnostics.plugin_codes import CLIENT_INVALID, CLIENT_MODULE_MISSING
-from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, mapping
+from dsh_pm.diagnostics.plugin_codes import CLIENT_INVALID, CLIENT_MODULE_MISSING, CLIENT_SERVICE_MISSING
+from dsh_pm.formats.values import MISSING, KeyPath, lookup, mapping
+from dsh_pm.host import releases
 from dsh_pm.profile import modules
+from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
+from dsh_pm.profile.plugins import plugins
 
 FIELD = ("dsh", "client")
 
@@ -43,6 +48,27 @@ CLIENT_MODULE_OFF = CLIENT_MODULE_MISSING.variant(
 PAGE_UNKNOWN = general.UNKNOWN.variant(
     "it is unknown whether the page of {host} has '{module}', which {package} requires", "Open the page to see."
 )
+CLIENT_PROVIDER_OFF = CLIENT_SERVICE_MISSING.variant(
+    "the browser part of {package} waits for the service '{service}', and no row that is on loads its provider, {name}",
+    CLIENT_MODULE_OFF.hint,
+)
+CLIENT_PROVIDER_UNKNOWN = CLIENT_SERVICE_MISSING.variant(
+    "the browser part of {package} waits for the service '{service}', and only the page can show whether {name} "
+    "provides it",
+    PAGE_UNKNOWN.hint,
+    WARNING,
+)
+PAGE_ROW_OFF = CLIENT_SERVICE_MISSING.variant(
+    "row '{subject}' is off, and DSH's page does not load without it: row '{other}' waits for its service '{service}'",
+    "Keep row '{subject}' on.",
+)
+PAGE_SERVICE_UNKNOWN = general.UNKNOWN.variant(
+    "it is unknown whether the page of {host} has the service '{service}', which {package} waits for", PAGE_UNKNOWN.hint
+)
+INJECT_UNKNOWN = general.UNKNOWN.variant(
+    "it is unknown which services the browser part of {package} waits for, since its 'inject' could not be read",
+    PAGE_UNKNOWN.hint,
+)
 
 
 def is_declared(package: Package) -> bool:
@@ -54,12 +80,56 @@ def is_for_web(package: Package) -> bool:
 
 
 class Page:
-    def __init__(self, profile: Profile, linker: Linker, loaded: Mapping[str, Package | None], is_alone: bool) -> None:
-        """`loaded` has each package that a row names; None stands for one of DSH's own."""
+    """DSH's page does not load at all if one browser part fails, or waits for a service that never comes."""
+
+    def __init__(self, profile: Profile, rows: list[Row], added: Mapping[Row, RowCode], is_alone: bool) -> None:
+        """`rows` is the whole tree; `added` has the code of those that may be on and are not DSH's own.
+
+        With `is_alone`, other plugins may yet be added, so only what DSH itself lacks is missed for certain.
+        """
         self._profile = profile
-        self._linker = linker
-        self._loaded = loaded
+        self._linker = row_code.of_profile(profile).linker
+        self._rows = rows
+        self._added = added
         self._is_alone = is_alone
+        self._loaded: dict[str, Package | None] = {str(row.module): None for row in rows if row.is_on is not False}
+        """Each module that a row loads, with its package if that is a plugin with a browser part."""
+        self.parts: dict[Package, Row] = {}
+        for row, code in added.items():
+            package = code.package
+            # Only a row that names a package as a whole brings its browser part.
+            if package and row.module == package.name and is_declared(package):
+                self._loaded[package.name] = package
+                self.parts.setdefault(package, row)
+
+    def needed_rows_off(self) -> Iterator[Finding]:
+        """Yield a finding for each of DSH's own rows that is off, though another of its browser parts waits for it."""
+        for row in self._rows:
+            if row.origin.layer.tier is not Tier.IN_BOX or row.is_on is not False:
+                continue
+            switches = row.setters("disabled")
+            if not switches or switches[-1].layer.tier is Tier.IN_BOX:
+                continue
+            finding = next(self._left_waiting(row), None)
+            if finding:
+                layer = switches[-1].layer
+                plugin = None if layer.is_users else layer.name
+                yield replace(finding, at=switches[-1].place("disabled"), plugin=plugin)
+
+    def _left_waiting(self, off: Row) -> Iterator[Finding]:
+        services = self._profile.host.surface.page_services
+        if services is None:
+            return
+        for service in services["provided"].get(str(off.module), ()):
+            for row in self._rows:
+                name = str(row.module)
+                if not row.is_on or service not in services["awaited"].get(name, ()):
+                    continue
+                if self._has_service(service, name):
+                    continue
+                finding = PAGE_ROW_OFF(subject=off.label, service=service, other=row.label)
+                is_doubtful = self._has_unknown_parts() or self._possible_provider(service, name)
+                yield finding.as_warning() if is_doubtful else finding
 
     def findings(self, package: Package) -> Iterator[Finding]:
         exports = package.fields.get("exports")
@@ -69,7 +139,7 @@ class Page:
         elif field := _invalid_field(package):
             yield CLIENT_FIELD(field=".".join(map(str, field)), package=package, at=package.file.place(field))
         elif is_for_web(package):
-            yield from self._file_findings(package, mapping(exports).get("./client"))
+            yield from self._file_findings(package)
             other = self._circle(package)
             if other:
                 yield CLIENT_CIRCLE(package=package, other=other, at=package.file.place((*FIELD, "external")))
@@ -95,18 +165,27 @@ class Page:
             before += [external for external in more if external not in before]
         return None
 
-    def _file_findings(self, package: Package, declared: Value) -> Iterator[Finding]:
-        relative = declared.get("default") if isinstance(declared, dict) else declared
-        if not isinstance(relative, str):
+    def _script(self, package: Package) -> Module | None:
+        relative = _script_path(package)
+        if relative is None or not is_for_web(package):
+            return None
+        file = self._linker.resolver.file(f"{package.real_root}/{relative}", package)
+        if not file:
+            return None
+        return Module(file, Format.COMMONJS, self._linker.store.surface(file.path, "javascript"))
+
+    def _file_findings(self, package: Package) -> Iterator[Finding]:
+        relative = _script_path(package)
+        script = self._script(package)
+        if script:
+            yield from self._script_findings(package, script)
+        elif relative is None:
             yield plugin_codes.CLIENT_INVALID(package=package, at=package.file.place(FIELD))
-        elif not (file := self._linker.resolver.file(f"{package.real_root}/{relative}", package)):
+        else:
             at = package.file.place(("exports", "./client"))
             how = resolve.to_build(self._profile, package)
             missing = CLIENT_NOT_BUILT(package=package, file=relative, advice=how, at=at)
             yield replace(missing, absent=package.inside(relative))
-        else:
-            surface = self._linker.store.surface(file.path, "javascript")
-            yield from self._script_findings(package, Module(file, Format.COMMONJS, surface))
 
     def _script_findings(self, package: Package, script: Module) -> Iterator[Finding]:
         surface = script.surface
@@ -123,6 +202,83 @@ class Page:
         for specifier, line in dict(reversed(surface.page_requires)).items():
             if specifier.removesuffix("/client") not in ids and (fault := self._absence(package, specifier)):
                 yield replace(fault, at=script.place(line))
+        for service, line in dict(surface.page_awaits).items():
+            if service is None:
+                yield INJECT_UNKNOWN(package=package, at=script.place(line))
+            elif not self._has_service(service, package.name):
+                yield replace(self._why_no_service(service, package), at=script.place(line))
+
+    def _services_of(self, package: Package) -> set[str | None]:
+        """Return what a plugin's browser part may provide. None stands for names that could not be read."""
+        script = self._script(package)
+        if script:
+            return {name for name, _line in script.surface.services}
+        # A build script may still make the file.
+        return {None} if package.is_staged and is_for_web(package) else set()
+
+    def _has_service(self, service: str, waiting: str) -> bool:
+        for name in self._profile.host.surface.page_providers(service) or ():
+            if name == "" or name in self._loaded:
+                return True
+        # A part that waits does not run, so it cannot serve itself.
+        others = [package for package in self._loaded.values() if package and package.name != waiting]
+        return any(service in self._services_of(package) for package in others)
+
+    def _why_no_service(self, service: str, package: Package) -> Finding:
+        profile = self._profile
+        in_box = profile.host.surface.page_providers(service)
+        if in_box is None or self._has_unknown_parts():
+            return PAGE_SERVICE_UNKNOWN(host=profile.host, service=service, package=package)
+        other = self._possible_provider(service, package.name)
+        if other:
+            return CLIENT_PROVIDER_UNKNOWN(package=package, service=service, name=other.name)
+        if in_box:
+            severity = self._severity_without(in_box[0])
+            return CLIENT_PROVIDER_OFF(package=package, service=service, name=in_box[0], severity=severity)
+
+        finding = CLIENT_SERVICE_MISSING(package=package, service=service, host=profile.host)
+        if releases.last_version_with(lambda surface: surface.page_providers(service)):
+            return resolve.with_last_host(finding, lambda surface: surface.page_providers(service))
+        for plugin in plugins(profile).values():
+            if plugin.package and plugin.name != package.name and service in self._services_of(plugin.package):
+                finding = CLIENT_PROVIDER_OFF(package=package, service=service, name=plugin.name)
+        return finding.as_warning() if self._is_alone else finding
+
+    def _has_unknown_parts(self) -> bool:
+        profile = self._profile
+        # The Desktop app adds rows of its own, and a provider's row may be in a file that cannot be read.
+        if profile.layout.name == "desktop" or profile.unknown_bundles or not profile.has_readable_patches:
+            return True
+        targets = [code.target for code in self._added.values()]
+        return any(isinstance(target, resolve.Opaque) and target.is_plugin_code for target in targets)
+
+    def _possible_provider(self, service: str, waiting: str) -> Package | None:
+        for package in self._possible_parts():
+            services = self._services_of(package)
+            may_mount = REMOTES in services and service.startswith(REMOTES)
+            if package.name != waiting and (service in services or None in services or may_mount):
+                return package
+        return None
+
+    def _possible_parts(self) -> Iterator[Package]:
+        """Yield the packages that may be in the page. A plugin can add rows for its dependencies while it runs."""
+        for code in self._added.values():
+            if not code.package:
+                continue
+            yield code.package
+            for name in mapping(code.package.fields.get("dependencies")):
+                dependency = self._profile.packages.dependency(code.package, name)
+                if dependency and not self._has_row(name):
+                    yield dependency
+
+    def _has_row(self, name: str) -> bool:
+        return any(row.module == name for row in self._rows)
+
+    def _severity_without(self, in_box_package: str) -> Severity:
+        # Some in-box rows start others that no list names.
+        if self._has_row(in_box_package) and not self._is_alone:
+            return Severity.ERROR
+        return Severity.WARNING
 
     def _absence(self, package: Package, specifier: str) -> Finding | None:
         host = self._profile.host
@@ -137,10 +293,9 @@ class Page:
         if specifier in seeds or (name in in_box and name in self._loaded):
             return None
         if name in in_box:
-            # Some in-box rows start others that no list names.
-            has_row = any(row.module == name for row in self._profile.tree.rows)
-            severity = Severity.ERROR if has_row and not self._is_alone else Severity.WARNING
-            return CLIENT_MODULE_OFF(package=package, module=specifier, name=name, severity=severity)
+            return CLIENT_MODULE_OFF(
+                package=package, module=specifier, name=name, severity=self._severity_without(name)
+            )
         if name != specifier and not name.startswith("@deepseek-ai/") and name != "react-dom":
             severity = Severity.WARNING if self._is_alone else Severity.ERROR
             return CLIENT_MODULE_OFF(package=package, module=specifier, name=name, severity=severity)
@@ -148,6 +303,13 @@ class Page:
             plugin_codes.CLIENT_MODULE_MISSING(package=package, module=specifier, host=host),
             lambda surface: specifier in (surface.page_seeds or ()) or name in (surface.page_packages or ()),
         )
+
+
+def _script_path(package: Package) -> str | None:
+    declared = mapping(package.fields.get("exports")).get("./client")
+    if isinstance(declared, dict):
+        declared = declared.get("default")
+    return declared if isinstance(declared, str) else None
 
 
 def _invalid_field(package: Package) -> KeyPath | None:

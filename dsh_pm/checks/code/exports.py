@@ -34,6 +34,8 @@ _ALWAYS_KEPT = re.compile("apply|inject|default|module|exports|require|__dirname
 _NAME = re.compile(rb"""exports\s*(?:\.\s*([\w$\x80-\xff]+)\s*=|[\[,]\s*["']([^"'\n]*)["'])""")
 _REEXPORT = re.compile(rb"exports\s*=\s*require\s*\(|__export(?:Star)?\(\s*require|exports\s*(?:\[|,)\s*[\w$]")
 _BUNDLED = re.compile(rb"module\.exports\s*=\s*__toCommonJS\(([\w$]+)\)")
+_SETS_INJECT = re.compile(rb"\.inject\s*=(?!=)|delete\s+[\w$.]+\.inject\b")
+_BRANCHES = ("if_statement", "try_statement", "switch_statement", "statement_block")
 _MENTION = re.compile(rb"exports(?![\w$])")
 
 
@@ -62,8 +64,8 @@ class Statements:
         self.first_dropped_export: int | None = None
         self._lexical: set[str] = set()
 
-    def read(self, tree: Tree) -> None:
-        for node in tree.root.named_children:
+    def read(self, tree: Tree, block: Node) -> None:
+        for node in block.named_children:
             if node.type == "import_statement":
                 self._import(tree, node)
             elif node.type == "export_statement":
@@ -132,6 +134,9 @@ class Statements:
             }
 
     def _assignment(self, tree: Tree, node: Node) -> None:
+        if node.type == "sequence_expression":
+            for step in parts(node):
+                self._assignment(tree, step)
         if node.type == "call_expression" and tree.piece.source.startswith(b"_", node.start_byte):
             self._compiled(tree, node)
         left = part(node, "left")
@@ -289,6 +294,60 @@ def exported_value(source: bytes, statements: Statements) -> Shape | None:
     if is_marked:
         value.members["__esModule"] = Expression(Form.SCALAR)
     return statements.bindings.shape(written, is_main=True)
+
+
+class PageFactory:
+    """The function that a browser part hands to the page. What it returns is the plugin."""
+
+    def __init__(self, source: bytes) -> None:
+        self._source = source
+        self.statements = Statements(source)
+        self._results: list[Expression | None] = []
+        """What each of its own `return` statements gives. None stands for `module.exports`."""
+        self._has_branches = False
+        self._inject_assignments = 0
+
+    def read(self, tree: Tree, body: Node) -> None:
+        """Read the function's body, or a piece of it."""
+        if body.type not in ("statement_block", "program"):
+            self._results.append(expression(tree, body))
+            return
+        self.statements.read(tree, body)
+        for statement in parts(body):
+            if statement.type == "return_statement":
+                value = first_part(statement)
+                is_exports = text_of(value) in ("module.exports", "exports")
+                self._results.append(None if is_exports else expression(tree, value))
+            elif statement.type in _BRANCHES and tree.mentions(statement, b"return", b"exports", b"inject"):
+                self._has_branches = True
+            elif statement.type == "expression_statement":
+                steps = parts(statement)
+                if steps[0].type == "sequence_expression":
+                    steps = parts(steps[0])
+                self._inject_assignments += sum(text_of(part(step, "left")).endswith(".inject") for step in steps)
+
+    def awaited(self) -> list[tuple[str | None, int]]:
+        """Return the services that the plugin waits for, each with its line. None stands for unknown ones."""
+        is_set_elsewhere = len(_SETS_INJECT.findall(self._source)) > self._inject_assignments
+        if len(self._results) != 1 or self._has_branches or is_set_elsewhere:
+            return [(None, 1)]
+        return self.statements.bindings.awaited(self._results[0] or self._module_exports())
+
+    def _module_exports(self) -> Expression:
+        statements = self.statements
+        bundled = _BUNDLED.search(self._source)
+        if bundled and bundled[1].decode() in statements.export_lists:
+            return Expression(Form.OBJECT, 1, members=statements.export_lists[bundled[1].decode()])
+        value = Expression(Form.OBJECT, 1)
+        for member, assigned in sorted(statements.commonjs_assignments, key=lambda assignment: assignment[1].line):
+            if member is None:
+                value = statements.bindings.behind(assigned)
+            else:
+                value.members[member] = assigned
+        if value.form is Form.OBJECT and value.members.keys().isdisjoint(("apply", "default")):
+            # The exports are filled in some other way.
+            return Expression(Form.UNKNOWN)
+        return value
 
 
 def _inject_only(assignments: list[tuple[str | None, Expression]], statements: Statements) -> Shape | None:

@@ -13,8 +13,8 @@ from tree_sitter import Node
 from dsh_pm.checks.code import syntax
 from dsh_pm.checks.code import tree as nodes
 from dsh_pm.checks.code.bindings import Bindings, Expression, Form, base_of, expression, is_top_name
-from dsh_pm.checks.code.exports import Statements, assigned_names, exported_value, literal_names
-from dsh_pm.checks.code.surface import EMPTY, UNREAD, Doubt, Import, Loading, Shape, Surface
+from dsh_pm.checks.code.exports import PageFactory, Statements, assigned_names, exported_value, literal_names
+from dsh_pm.checks.code.surface import EMPTY, REMOTES, UNREAD, Doubt, Import, Loading, Shape, Surface
 from dsh_pm.checks.code.tree import (
     Piece,
     Tree,
@@ -47,7 +47,7 @@ _OPENS = rb"\s*(?:\?\.)?\("
 _ANY_LOAD = re.compile(rb"""(?:import|require)\s*\(\s*["'`]([\w@#.][^"'`\s$]*)["'`]""")
 _STATIC_PROVIDE = re.compile(rb"""provide["']?\s*[=:,]\s*["']([\w.:/-]+)["']""")
 _INDIRECT = re.compile(rb"""provide(?:["']\]|\.(?:call|apply|bind)\()|loader\.(?:create|import)\(""")
-_COMPUTED_IMPORT = re.compile(rb"""import\(\s*(?:[\w$]|`[^`]*\$\{)""")
+_COMPUTED_IMPORT = re.compile(rb"""import\(\s*(?:[\w$]|`[^`]*\$\{)|require\.async\(""")
 _BUILDS_ON = re.compile(rb"(?:extends\s+|plugin\(\s*)([\w$.]+)")
 
 
@@ -102,6 +102,7 @@ class _Reading:
         self._provisions: list[Provision] = []
         self._page_ids: list[tuple[str | None, int]] = []
         self._page_requires: list[Import] = []
+        self._factory = PageFactory(source)
 
     def skip(self, piece: Piece) -> None:
         self._skipped.append(piece.first_line)
@@ -134,7 +135,7 @@ class _Reading:
 
     def _add_top_level(self, tree: Tree) -> None:
         self._top_pieces.update(tree.markers(tree.root))
-        self.statements.read(tree)
+        self.statements.read(tree, tree.root)
         self.statements.imports += awaited_imports(tree)
         self._required += required_imports(tree, tree.root)
         self._has_own_require |= is_own_require(tree)
@@ -145,13 +146,15 @@ class _Reading:
 
     def _add_page(self, tree: Tree) -> None:
         require = self._factory_pieces.get(tree.piece.number)
-        factories = [Factory(tree.root, require)] if require else []
+        factories = [] if require is None else [Factory(tree.root, require)]
         for page_id, line, factory in registrations(tree):
             self._page_ids.append((page_id, line))
             if factory:
                 factories.append(factory)
         for body, require in factories:
-            self._page_requires += required_imports(tree, body, require)
+            if require:
+                self._page_requires += required_imports(tree, body, require)
+            self._factory.read(tree, body)
             self._factory_pieces.update(dict.fromkeys(tree.markers(body), require))
 
     def surface(self) -> Surface:
@@ -179,6 +182,9 @@ class _Reading:
         is_commonjs = not (unread or is_module)
         if not self._page_ids and b"__ModuleLoader__" in source:
             self._page_ids.append((None, 1))
+        services = list(possible_services(source, self._provisions, bindings))
+        if self._page_ids:
+            services += self._page_services()
         return Surface(
             imports=tuple(sorted(imports, key=lambda item: item.line)),
             lazy_imports=tuple(sorted(set(lazy_imports(source)) - {item.specifier for item in imports})),
@@ -192,12 +198,28 @@ class _Reading:
                 (name, line) for name, line in self._globals if not (unread or self._declares(name))
             ),
             sets_globals=bool(_SETS_GLOBALS.search(source)),
-            services=tuple(dict.fromkeys(possible_services(source, self._provisions, bindings))),
+            services=tuple(dict.fromkeys(services)),
             page_ids=tuple(self._page_ids),
             page_requires=tuple((item.specifier, item.line) for item in self._page_requires),
+            page_awaits=tuple(self._page_awaits(unread)),
             doubt=self._doubt(),
             unread=unread,
         )
+
+    def _page_services(self) -> Iterator[tuple[str | None, int]]:
+        """A browser part declares its names inside its factory."""
+        bindings = self._factory.statements.bindings
+        bindings.apply_assignments()
+        yield from possible_services(self.source, self._provisions, bindings)
+        if b"$mount" in self.source:
+            yield REMOTES, 1
+
+    def _page_awaits(self, unread: int | None) -> list[tuple[str | None, int]]:
+        if not self._page_ids or b"inject" not in self.source:
+            return []
+        if unread or len(self._page_ids) > 1:
+            return [(None, unread or 1)]
+        return self._factory.awaited()
 
     def _commonjs_names(self) -> tuple[str, ...] | None:
         names = assigned_names(self.source)
@@ -273,10 +295,10 @@ class Provision(NamedTuple):
 
 
 class Factory(NamedTuple):
-    """The function that a browser half hands to the page."""
-
     body: Node
+    """A block, or the one expression of an arrow function."""
     require: str
+    """The name of its parameter. It is empty if the function has none."""
 
 
 def lazy_imports(source: bytes) -> list[str]:
@@ -288,7 +310,7 @@ def required_imports(tree: Tree, block: Node, function: str = "require") -> Iter
     end = None
     for word in tree.words(function.encode(), rb"""\s*\(\s*["'`]"""):
         call = call_of(word) if word.type == "identifier" else None
-        if call and (specifier := string_of(argument(call, 0))) and always_runs(call, block):
+        if call and (specifier := string_of(argument(call, 0))) and (call == block or always_runs(call, block)):
             end = end or tree.end_of_certainty(block)
             if call.start_byte < end:
                 yield Import(specifier, tree.line(call), Loading.REQUIRED)
@@ -317,7 +339,8 @@ def commonjs_globals(tree: Tree) -> Iterator[tuple[str, int]]:
 def provisions(tree: Tree) -> Iterator[Provision]:
     for word in tree.words(b"provide", _OPENS):
         name = argument(call_of(word), 0)
-        if name:
+        # Some of DSH's services have a `provide` of their own, which takes an object.
+        if name and name.type != "object":
             yield Provision(expression(tree, name), tree.line(word), None, is_top_name(tree, name))
     for word in tree.words(b"super", rb"\s*\(\s*[\w$]"):
         name = argument(call_of(word), 1)
@@ -376,10 +399,7 @@ def _factory(member: Node | None) -> Factory | None:
     if function is None or function.type not in nodes.FUNCTIONS:
         return None
     body = part(function, "body")
-    require = nodes.first_parameter(function)
-    if body and require and body.type == "statement_block":
-        return Factory(body, require)
-    return None
+    return Factory(body, nodes.first_parameter(function)) if body else None
 
 
 def is_own_require(tree: Tree) -> bool:

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 NAMESPACE = "*"
 """In place of an imported name: the whole module."""
 
+REMOTES = "remote."
+"""How a service's name starts if a browser part mounts it. In a list of services, it stands for any such name."""
+
 Stored = Sequence[Any]
 """A named tuple as JSON gives it back."""
 
@@ -81,6 +84,8 @@ class Surface(NamedTuple):
     page_ids: tuple[tuple[str | None, int], ...]
     """The ids that it registers with the page's module loader."""
     page_requires: tuple[tuple[str, int], ...]
+    page_awaits: tuple[tuple[str | None, int], ...]
+    """The services in the `inject` of its browser part. None stands for names that could not be read."""
     doubt: Doubt | None
     unread: int | None
     """The first line of a part that could not be read. The lists above may then lack entries."""
@@ -106,5 +111,5 @@ def _shape(fields: Stored | None) -> Shape | None:
     return Shape(Kind(kind), line, tuple(names), imported, _shape(inject), _shape(config))
 
 
-EMPTY = Surface((), (), {}, {}, (), (), None, None, (), False, (), (), (), None, None)
+EMPTY = Surface((), (), {}, {}, (), (), None, None, (), False, (), (), (), (), None, None)
 UNREAD = EMPTY._replace(commonjs_names=None, services=((None, 1),), unread=1)
