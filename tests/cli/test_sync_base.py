@@ -132,12 +132,20 @@ def test_an_annotation_names_only_a_file_of_the_repository(runner):
     assert run.codes == ["no-summary"]
 
 
+def hide_dsh(world):
+    """dshpm also looks beside its own Python, where the tests' DSH is installed."""
+    world.env.pop("DSHPM_DSH", None)
+    code = f"import sys\nsys.executable = {str(world.folder / 'python')!r}\n"
+    world.env["PYTHONPATH"] = str(write(world.folder / "site", {"sitecustomize.py": code}))
+
+
 def git(world, *words):
     run = world.execute(["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *words], cwd=world.work)
     assert run.status == 0, run.text
 
 
 def test_a_revision_brings_its_own_file_folders_and_archives_and_runs_nothing(runner):
+    hide_dsh(runner)
     text = f"dsh: {NEW}\nplugins: [./same, ./edited, ./gone, ./packed.tgz]\n"
     folder = runner.work / "设置 dir"
     for name in ("same", "edited", "gone"):
@@ -183,7 +191,7 @@ def test_the_file_names_its_dsh_and_an_export_of_the_same_profile_leaves_it_alon
     assert f"does not name DSH {NEW}" in world.run("export", "-o", file).err and file.read_bytes() == mine
     assert world.json("sync", file, "--check").json["host"]["version"] == NEW
 
-    del world.env["DSHPM_DSH"]
+    hide_dsh(world)
     assert world.json("sync", file, "--check").json["host"]["version"] == OLD
     assert world.json("sync", file, "--check", "--dsh-version", NEW).json["host"]["version"] == NEW
     assert "version: 1\nprofile: web\nplugins" in world.run("export").out
@@ -195,6 +203,7 @@ def test_the_file_names_its_dsh_and_an_export_of_the_same_profile_leaves_it_alon
 
 @pytest.mark.parametrize("dsh", ["", f"dsh: {NEW}\n"])
 def test_with_no_dsh_what_is_unknown_is_said_once(runner, dsh):
+    hide_dsh(runner)
     code = "export const inject = ['tools']\nexport function apply() {}\n"
     for name in ("one", "two"):
         runner.local(name, bundle(name, code=code, peerDependencies={"@deepseek-ai/dsh": ">=0.1.0"}))
