@@ -7,6 +7,7 @@ from typing import NamedTuple, TypedDict
 
 from dsh_pm.changes import plan
 from dsh_pm.checks import config_values, files, rules
+from dsh_pm.checks.config import report
 from dsh_pm.diagnostics import boot_codes, config_codes, general, plugin_codes
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.operations import change
@@ -34,8 +35,10 @@ def doctor(session: Session, *, fix: bool = False) -> Diagnosis:
     for damage in files.damaged_history(profile.layout):
         if damage not in session.notices:
             findings.append(damage)
-    if profile.host.version is None:
+    unchecked = [finding for finding in findings if finding.unchecked]
+    if profile.host.version is None and len(unchecked) < 2:
         findings.append(general.UNKNOWN())
+    findings = list(report.said_once(findings, profile))
     if session.options.boot:
         from dsh_pm.trial import runs, verdict
 
