@@ -97,7 +97,7 @@ export function apply(ctx, { file, service, held, owner, nodeOptions }) {
     const hasLoaded = await Promise.resolve(loader.await()).then(() => true, () => false)
     if (!hasLoaded) return
     const ready = ctx.get('appReady')
-    if (ready) await new Promise((resolve) => ready.onReady(resolve))
+    if (ready?.onReady) await new Promise((resolve) => ready.onReady(resolve))
     await new Promise((resolve) => setTimeout(resolve, GRACE_MS))
     if (isEnding) return
     keepCompiledCode()
