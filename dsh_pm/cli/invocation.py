@@ -15,7 +15,6 @@ from dsh_pm import __version__
 from dsh_pm.cli import terminal
 from dsh_pm.cli.options import Flags, MissingDashes, UsageError
 from dsh_pm.cli.report import Report
-from dsh_pm.cli.terminal import Cell
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
 from dsh_pm.diagnostics.general import INTERRUPTED as INTERRUPTED_BY_USER
@@ -28,6 +27,7 @@ from dsh_pm.profile.layout import profile_names
 if TYPE_CHECKING:
     from dsh_pm.cli.preview import StepSummary
     from dsh_pm.operations.change import Outcome
+    from dsh_pm.repair.migrate import PluginFields
 
 OK = 0
 FAILED = 1
@@ -75,13 +75,12 @@ class Invocation:
         about = str(host) if host.version else _("no DSH found; assuming {version}").format(version=host.known.version)
         return _("Profile {name}").format(name=self.session.layout.name), f" ({about})"
 
-    def show_change(self, outcome: Outcome, table: Sequence[Sequence[Cell]] = ()) -> None:
+    def show_change(self, outcome: Outcome, migrated: Sequence[PluginFields] = ()) -> None:
         from dsh_pm.cli import preview
 
         self.is_change = False
         self.heading()
-        self.report.table(table)
-        preview.show(self.report, self.session, outcome, whole_diff=self.flags.diff)
+        preview.show(self.report, self.session, outcome, self.flags.diff, migrated)
         if self._summary:
             self._summary.add("".join(self._title()), outcome.plan)
         if self.flags.check and outcome.plan.changed:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from dsh_pm.changes.plan import FolderPlan, Plan
 from dsh_pm.cli import github, terminal
 from dsh_pm.cli.report import Report, finding_text, line_text
 from dsh_pm.cli.terminal import Cell, clipped, pad, width_of
+from dsh_pm.diagnostics.boot_codes import PLUGIN_OFF
 from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.diagnostics.general import NO_SUMMARY
 from dsh_pm.language import _, plural, sentences
@@ -20,6 +21,7 @@ from dsh_pm.profile.layout import Layout
 
 if TYPE_CHECKING:
     from dsh_pm.changes.actions import Action
+    from dsh_pm.repair.migrate import PluginFields
 
 _COLOURS = {"+": "green", "-": "red", "~": "yellow", "@": "cyan"}
 _SCREEN_LINES = 24
@@ -33,20 +35,57 @@ _WIDEST_DIFF_LINE = 120
 Line = tuple[Cell, ...]
 
 
-def show(report: Report, session: Session, outcome: Outcome, whole_diff: bool) -> None:
+def show(
+    report: Report, session: Session, outcome: Outcome, whole_diff: bool, migrated: Sequence[PluginFields]
+) -> None:
     report.changed = outcome.plan.changed
     report.result.update(restart=outcome.restart, change=outcome.change, trial=outcome.trial)
-    show_plan(report, outcome.plan, whole_diff, with_diff=session.options.dry_run)
+    told = _show_migrated(report, outcome.plan, migrated)
+    show_plan(report, outcome.plan, whole_diff, with_diff=session.options.dry_run, told=told)
     report.say(sentences(*_closing(session, outcome)))
 
 
-def show_plan(report: Report, plan: Plan, whole_diff: bool, with_diff: bool) -> None:
+def _show_migrated(report: Report, plan: Plan, plugins: Sequence[PluginFields]) -> list[Action]:
+    """Say in one place what becomes of each plugin, why, and what to do. Return the actions that this has told."""
+    outcomes = {"kept": (_("kept"), "green"), "updated": (_("updated"), "yellow"), "disabled": (_("disabled"), "red")}
+    name_width = max((width_of(plugin["name"]) for plugin in plugins), default=0)
+    version_width = max((width_of(_versions(plugin)) for plugin in plugins), default=0)
+    for plugin in plugins:
+        outcome, colour = outcomes[plugin["outcome"]]
+        if plugin["verdict"] == "unknown":
+            colour = "yellow"
+        name = pad(plugin["name"], name_width)
+        report.say((name, "bold"), "  ", pad(_versions(plugin), version_width), "  ", (outcome, colour))
+        if plugin["reason"] != _("it loads"):
+            report.say("  ", plugin["reason"])
+        if plugin["outcome"] == "disabled":
+            _sum_up_warning(report, plan, plugin["name"])
+    changed = [plugin["name"] for plugin in plugins if plugin["outcome"] != "kept"]
+    return [action for action in plan.actions if action.kind in ("update", "disable") and action.name in changed]
+
+
+def _sum_up_warning(report: Report, plan: Plan, name: str) -> None:
+    """Only the first warning gave the plugin's reason, so any other is still told in full."""
+    for finding in plan.findings:
+        if PLUGIN_OFF.matches(finding) and finding.plugin == name:
+            report.sum_up(finding)
+            return
+
+
+def _versions(plugin: PluginFields) -> str:
+    version = plugin["version"] or "-"
+    if plugin["previous"] and plugin["previous"] != version:
+        return f"{plugin['previous']} -> {version}"
+    return version
+
+
+def show_plan(report: Report, plan: Plan, whole_diff: bool, with_diff: bool, told: Collection[Action] = ()) -> None:
     report.actions = plan.actions
     report.result["diff"] = plan.diff() if report.as_json else ""
     if not report.is_talking:
         report.tell_about_change(plan.findings)
         return
-    lines = list(action_lines(plan, terminal.arrow(), whole_diff))
+    lines = list(action_lines(plan, terminal.arrow(), whole_diff, told))
     for line in lines:
         report.say(*line)
     report.tell_about_change(plan.findings)
@@ -59,13 +98,14 @@ def show_plan(report: Report, plan: Plan, whole_diff: bool, with_diff: bool) -> 
         _show_short_diff(plan, room=_SCREEN_LINES - used)
 
 
-def action_lines(plan: Plan, arrow: str, is_whole: bool) -> Iterator[Line]:
+def action_lines(plan: Plan, arrow: str, is_whole: bool, told: Collection[Action] = ()) -> Iterator[Line]:
     """Yield a line for each action, and below it one for each config value that it changes."""
     is_editing = any(action.kind.endswith(("-row", "-override", "-preset")) for action in plan.actions)
     changes = preview.changes(plan) if is_editing else {}
-    subjects = [_subject(action, plan.after.layout) for action in plan.actions]
+    actions = [action for action in plan.actions if action not in told]
+    subjects = [_subject(action, plan.after.layout) for action in actions]
     width = min(max(map(width_of, subjects), default=0), _WIDEST_SUBJECT)
-    for action, subject in zip(plan.actions, subjects, strict=True):
+    for action, subject in zip(actions, subjects, strict=True):
         yield " ", (action.sign, _COLOURS[action.sign]), " ", (pad(subject, width), "bold"), f"  {action.detail}"
         keys = changes.get(action, [])
         shown = keys

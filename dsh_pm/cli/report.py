@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -40,6 +41,7 @@ class Report:
     stdout_is_data: bool = False
     other_profile: Callable[[Finding], str | None] = lambda _finding: None
     """The profile that a finding is about, unless it is the default one."""
+    _summed_up: list[Finding] = field(default_factory=list)
 
     @property
     def is_talking(self) -> bool:
@@ -48,23 +50,40 @@ class Report:
     def say(self, *parts: Cell) -> None:
         """Print one line of the result, whatever the parts hold. In JSON, `result` holds it instead."""
         if self.is_talking:
-            terminal.say(*_safe_cells(parts))
+            terminal.say_wrapped(*_safe_cells(parts))
 
     def table(self, rows: Sequence[Sequence[Cell]]) -> None:
         if self.is_talking:
             terminal.table([_safe_cells(row) for row in rows])
 
     def tell(self, findings: Iterable[Finding], stream: TextIO | None = None) -> None:
-        """Findings go to stderr, unless they are the result."""
-        for finding in map(self._for_profile, findings):
+        """Findings go to stderr, unless they are the result. A run of them with one hint has it at the end."""
+        told = [self._for_profile(finding) for finding in findings]
+        for finding, following in zip_longest(told, told[1:]):
             self.findings.append(finding)
             is_problem = finding.severity is not Severity.INFO
-            if self.is_talking or (is_problem and not self.as_json):
+            is_wanted = self.is_talking or (is_problem and not self.as_json)
+            if is_wanted and finding not in self._summed_up:
                 label = (f"{finding.severity}[{finding.code}]", _COLOURS[finding.severity])
-                terminal.say(label, _body(finding), stream=stream or sys.stderr)
+                body = _body(replace(finding, hint="") if self._share_hint(finding, following) else finding)
+                terminal.say_wrapped(label, body, stream=stream or sys.stderr, hanging="  ")
             if is_problem and terminal.in_github_actions():
                 log = sys.stderr if self.as_json or self.stdout_is_data else sys.stdout
                 terminal.write_line(github.annotation(finding, self.home), log)
+
+    def _share_hint(self, finding: Finding, other: Finding | None) -> bool:
+        if other is None or other in self._summed_up:
+            return False
+        return finding.code == other.code and finding.severity is other.severity and finding.hint == other.hint
+
+    def sum_up(self, finding: Finding) -> None:
+        """Print the place and the hint below a line that has said the rest. `tell` will then not repeat it."""
+        if not self.is_talking:
+            return
+        finding = self._for_profile(finding)
+        self._summed_up.append(finding)
+        for line in _details(finding):
+            terminal.say_wrapped(line)
 
     def tell_about_change(self, findings: Sequence[Finding]) -> None:
         """Notes are a part of the result, and stand below the actions."""
@@ -79,9 +98,9 @@ class Report:
     def _note(self, note: Finding) -> None:
         self.findings.append(note)
         if self.is_talking:
-            terminal.say(" * ", _continued(note.message, "   "))
+            terminal.say_wrapped(" * ", _continued(note.message, "   "))
             if note.hint:
-                terminal.say("   ", (_continued(note.hint, "   "), "dim"))
+                terminal.say_wrapped("   ", (_continued(note.hint, "   "), "dim"))
 
     def _for_profile(self, finding: Finding) -> Finding:
         name = self.other_profile(finding)
@@ -120,14 +139,18 @@ def finding_text(finding: Finding) -> str:
 
 
 def _body(finding: Finding) -> str:
-    lines = [f": {_continued(finding.message)}"]
+    return "\n".join([f": {_continued(finding.message)}", *_details(finding)])
+
+
+def _details(finding: Finding) -> list[str]:
+    lines = []
     if finding.at:
         lines.append(f"  --> {_safe(str(finding.at))}")
     if finding.see:
         lines.append("  " + _("and {place}").format(place=_safe(str(finding.see))))
     if finding.hint:
         lines.append(f"  {_continued(finding.hint.strip())}")
-    return "\n".join(lines)
+    return lines
 
 
 def line_text(*parts: Cell) -> str:

@@ -33,28 +33,26 @@ def show_audits(report: Report, audits: Sequence[Audit]) -> None:
         checks += [_check_fields(audit.package.name, check) for check in audit.checks]
         if report.is_talking:
             report.say((_("Audit of {package}").format(package=audit.package), "bold"))
-            _draw_checks(audit.checks)
+            _show_checks(report, audit.checks)
             report.say(disclaimer())
     report.result.update(checks=checks, disclaimer=disclaimer())
 
 
-def _draw_checks(checks: Sequence[Check]) -> None:
-    from rich.table import Table
-    from rich.text import Text
-
+def _show_checks(report: Report, checks: Sequence[Check]) -> None:
     from dsh_pm.audit.check import Verdict
 
     colours = {Verdict.MET: "green", Verdict.NOT_MET: "red", Verdict.UNKNOWN: "yellow"}
-    table = Table(_("check"), _("verdict"), _("decide"), box=None, pad_edge=False)
-    table.add_column(_("evidence"), overflow="fold")
+    rows: list[list[Cell]] = [[(title, "bold") for title in (_("check"), _("verdict"), _("decide"), _("evidence"))]]
     for check in checks:
-        verdict = Text(term(check.verdict), colours[check.verdict])
+        verdict = (term(check.verdict), colours[check.verdict])
         decide = _("yes") if check.needs_decision else _("no")
-        table.add_row(term(check.id), verdict, decide, Text(_evidence(check)))
-    terminal.draw(table)
+        first, *others = _evidence(check) or [""]
+        rows.append([term(check.id), verdict, decide, first])
+        rows += [["", "", "", line] for line in others]
+    report.table(rows)
 
 
-def _evidence(check: Check) -> str:
+def _evidence(check: Check) -> list[str]:
     from dsh_pm.audit.check import Verdict
 
     ranked = sorted(check.evidence, key=lambda item: list(Verdict).index(item.verdict))
@@ -63,10 +61,10 @@ def _evidence(check: Check) -> str:
         text = f"{item.text} ({item.at})" if item.at else item.text
         if item.hint:
             text = _("{cause}. {advice}").format(cause=text, advice=item.hint)
-        lines.append(terminal.harmless(replace_in_text(text).replace("\n", " ")))
+        lines.append(replace_in_text(text).replace("\n", " "))
     if len(ranked) > _MOST_EVIDENCE:
         lines.append(_("and {count} more; --json has all").format(count=len(ranked) - _MOST_EVIDENCE))
-    return "\n".join(f"- {line}" for line in lines)
+    return [f"- {line}" for line in lines]
 
 
 def _check_fields(plugin: str, check: Check) -> Fields:
@@ -106,7 +104,7 @@ def show_keys(report: Report, keys: Sequence[Key], indent: str = "") -> None:
         if key.limits:
             about.append(f"({key.limits})")
         if about:
-            terminal.say((f"{indent}    {' '.join(about)}", "dim"))
+            terminal.say_wrapped((f"{indent}    {' '.join(about)}", "dim"))
 
 
 def _key_cells(key: Key, has_keys_below: bool) -> list[str]:

@@ -17,6 +17,7 @@ from functools import cache
 from typing import TYPE_CHECKING, TextIO
 
 from dsh_pm.cli.options import UsageError
+from dsh_pm.diagnostics.finding import PROFILE_COMMANDS
 from dsh_pm.formats import secrets, values
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.language import _
@@ -24,17 +25,26 @@ from dsh_pm.system import process
 from dsh_pm.system.context import Listener
 
 if TYPE_CHECKING:
-    from rich.console import Console, RenderableType
+    from rich.console import Console
     from rich.live import Live
+    from rich.text import Text
 
 Cell = str | tuple[str, str]
 """Text, or text and its style, such as "red" or "bold"."""
 
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
 _WIDE = "\u2e80-\u9fff\uff00-\uffef“”"
-# A line can end after any Chinese character, but not before its punctuation. Rich breaks lines only at spaces.
-_WORD = rf"\s*[（“]?(?:[{_WIDE}]|[^\s{_WIDE}]+)[，。；：、！？）”]*"
-_PIPE_WIDTH = 160
+_CLOSING = "，。；：、！？）”"
+# What a user may copy is one word: a quotation, a command or a place that ends the line, a path, and flags.
+_QUOTED = r"""\(?(?:'(?: '[^']*'|[^'])*'|`[^`]*`|"[^"]*")"""
+_REST_OF_LINE = rf"(?:dshpm (?:{'|'.join(sorted(PROFILE_COMMANDS))})\b|dsh --|--> )[^。]*"
+_IN_PATH = rf"[^\s（{_CLOSING}]"
+_PATH = rf"[!-~]*[/\\]{_IN_PATH}*(?:(?: \w+){{1,3}}[/\\]{_IN_PATH}*)*"
+_TO_COPY = rf"(?:{_QUOTED}|{_REST_OF_LINE}|{_PATH}|--[a-z-]+(?: --[a-z-]+)+)[^\s{_WIDE}]*"
+# A line can end after any Chinese character, but not before its punctuation. Rich would break a command at its spaces.
+_WORD = rf"\s*[（“]?(?:{_TO_COPY}|[{_WIDE}]|[^\s{_WIDE}]+)[{_CLOSING}]*"
+_NARROWEST_COLUMN = 30
+_WIDEST_COLUMN = 40
 _SPINNER_AFTER_S = 0.4
 
 
@@ -107,21 +117,64 @@ def clipped(text: str, length: int) -> str:
 
 
 def wrapped(text: str, width: int) -> list[str]:
-    lines: list[str] = []
-    for word in re.findall(_WORD, text):
-        if lines and width_of(lines[-1] + word) <= width:
-            lines[-1] += word
+    return [text[start:end] for start, end in _line_spans(text, width)]
+
+
+def _line_spans(text: str, width: int, first_width: int | None = None) -> list[tuple[int, int]]:
+    """Return where each line starts and ends. A word that is too long stays whole, and the terminal folds it."""
+    spans: list[tuple[int, int]] = []
+    for word in re.finditer(_WORD, text):
+        room = first_width if first_width and len(spans) == 1 else width
+        letters = word[0].lstrip()
+        fits_nowhere = width_of(letters) > width
+        if spans and (fits_nowhere or width_of(text[spans[-1][0] : word.end()]) <= room):
+            spans[-1] = (spans[-1][0], word.end())
         else:
-            lines.append(word.lstrip())
+            spans.append((word.end() - len(letters), word.end()))
+    return spans
+
+
+def _wrapped_line(line: Text, width: int, hanging: str) -> list[Text]:
+    """Later lines start below the text of the first: after its indent and its mark, or in its last column."""
+    from rich.text import Text
+
+    if line.cell_len <= width:
+        return [line]
+    indent = _start_of(line.plain, r" *(?:[-+~*|] )?")
+    columns = _start_of(line.plain, r".*\S  +(?:- )?")
+    if not columns or indent.endswith("| "):
+        start = indent
+        margin = re.sub(r"[^|]", " ", indent) or hanging
+    elif width - width_of(columns) >= _NARROWEST_COLUMN:
+        start = columns
+        margin = " " * width_of(columns)
+    else:
+        start = indent
+        margin = " " * (len(indent) + 4)
+    rest = line[len(start) :]
+    lines: list[Text] = []
+    for first, last in _line_spans(rest.plain, width - len(margin), first_width=width - width_of(start)):
+        before = Text(margin) if lines else line[: len(start)]
+        lines.append(before + rest[first:last])
     return lines
+
+
+def _start_of(text: str, pattern: str) -> str:
+    match = re.match(pattern, text)
+    return match[0] if match else ""
 
 
 def aligned(rows: Sequence[Sequence[str]], widest: int = sys.maxsize) -> list[str]:
     """Return rows as lines with columns. A cell beyond `widest` pushes only the rest of its own line to the right."""
+    widths = _column_widths(rows, widest)
+    return ["  ".join(map(pad, row, widths)).rstrip() for row in rows]
+
+
+def _column_widths(rows: Sequence[Sequence[str]], widest: int) -> list[int]:
     widths = []
     for column in zip(*rows, strict=True):
         widths.append(min(max(width_of(cell) for cell in column), widest))
-    return ["  ".join(map(pad, row, widths)).rstrip() for row in rows]
+    return widths
 
 
 def with_style(cell: Cell) -> tuple[str, str]:
@@ -189,51 +242,59 @@ def read_input() -> bytes:
 
 
 def say(*parts: Cell, stream: TextIO | None = None) -> None:
-    """Print one line."""
+    """Print text as it is, such as a value or a line of a file."""
     stream = stream or sys.stdout
     styled = [with_style(part) for part in parts]
     has_style = any(style for _text, style in styled)
-    if not (has_style and _is_terminal(stream)) or os.environ.get("NO_COLOR"):
+    if has_style and _is_terminal(stream):
+        _draw(_as_text(parts), stream)
+    else:
         write_line(harmless("".join(text for text, _style in styled)), stream)
+
+
+def say_wrapped(*parts: Cell, stream: TextIO | None = None, hanging: str = "") -> None:
+    """Print a message. A pipe gets it unwrapped, so that grep finds all of it.
+
+    `hanging` goes before the later lines of a line that has no indent of its own.
+    """
+    stream = stream or sys.stdout
+    # In GitHub Actions, a line break could put a plugin's text where a workflow command starts.
+    if not _is_terminal(stream) or in_github_actions():
+        say(*parts, stream=stream)
         return
+    for line in _as_text(parts).split(allow_blank=True):
+        line.rstrip()
+        for part in _wrapped_line(line, _console(stream).width, hanging):
+            _draw(part, stream)
+
+
+def _as_text(parts: Sequence[Cell]) -> Text:
     from rich.text import Text
 
-    line = Text.assemble(*[(harmless(text), style) for text, style in styled])
+    return Text.assemble(*[(harmless(text), style) for text, style in map(with_style, parts)])
+
+
+def _draw(text: Text, stream: TextIO) -> None:
+    if os.environ.get("NO_COLOR"):
+        write_line(text.plain, stream)
+        return
     with _writing(stream):
-        _console(stream).print(line, soft_wrap=True)
+        _console(stream).print(text, soft_wrap=True)
 
 
 def table(rows: Sequence[Sequence[tuple[str, str]]]) -> None:
-    """Print rows in columns. A terminal wraps a long cell within its column, and a pipe gets one line for each row."""
-    if not rows:
-        return
+    """Print rows in columns. A terminal wraps the last column, and a pipe gets one line for each row."""
+    texts = [[text for text, _style in row] for row in rows]
     if not _is_terminal(sys.stdout):
-        for line in aligned([[text for text, _style in row] for row in rows]):
+        for line in aligned(texts):
             say(line)
         return
-    from rich.table import Table
-    from rich.text import Text
-
-    grid = Table.grid(padding=(0, 2))
-    for _cell in rows[0]:
-        grid.add_column(overflow="fold")
+    widths = _column_widths(texts, _WIDEST_COLUMN)
     for row in rows:
-        grid.add_row(*[Text(harmless(text), style) for text, style in row])
-    draw(grid)
-
-
-def draw(drawing: RenderableType) -> None:
-    """Print what Rich has laid out. Its texts must be harmless already."""
-    from rich.console import Console
-
-    if _is_terminal(sys.stdout):
-        with _writing(sys.stdout):
-            _console(sys.stdout).print(drawing)
-        return
-    console = Console(width=_PIPE_WIDTH, color_system=None)
-    with console.capture() as capture:
-        console.print(drawing)
-    write_line(capture.get().removesuffix("\n"), sys.stdout)
+        cells: list[Cell] = []
+        for (text, style), width in zip(row, widths, strict=True):
+            cells += [(pad(text, width), style), "  "]
+        say_wrapped(*cells)
 
 
 def can_ask() -> bool:
@@ -245,7 +306,7 @@ def confirm(text: str, question: str) -> bool:
     from rich.text import Text
 
     heading, newline, details = replace_in_text(text).partition("\n")
-    say((heading, "bold"), continued(newline + details), stream=sys.stderr)
+    say_wrapped((heading, "bold"), continued(newline + details), stream=sys.stderr)
     prompt = Prompt(
         Text(f"{one_line(question)} [y/N]"),
         console=_console(sys.stderr),
@@ -266,7 +327,7 @@ def choose(text: str, answers: Sequence[str]) -> str:
     from rich.prompt import Prompt
     from rich.text import Text
 
-    say((one_line(text), "bold"), stream=sys.stderr)
+    say_wrapped((one_line(text), "bold"), stream=sys.stderr)
     accepted = {}
     for number, answer in enumerate(answers, 1):
         say(f"  {number}  {one_line(answer)}", stream=sys.stderr)
@@ -298,8 +359,10 @@ class _Spinner:
             self.stop()
             if not self.steps:
                 return
+            text = Text(self.steps[-1])
+            text.truncate(_console(sys.stderr).width - len("- ") - 1, overflow="crop")
             self.live = Live(
-                Spinner("line", Text(self.steps[-1])),
+                Spinner("line", text),
                 console=_console(sys.stderr),
                 refresh_per_second=10,
                 transient=True,
@@ -319,13 +382,7 @@ _spinner = _Spinner()
 
 
 @contextmanager
-def _step(text: str) -> Iterator[None]:
-    """Show a spinner on a terminal, and a plain line in a log."""
-    text = one_line(replace_in_text(text))
-    if not _is_terminal(sys.stderr):
-        write_line(text, sys.stderr)
-        yield
-        return
+def _spinning(text: str) -> Iterator[None]:
     _spinner.steps.append(text)
     timer = threading.Timer(_SPINNER_AFTER_S, _spinner.show)
     timer.start()
@@ -335,22 +392,32 @@ def _step(text: str) -> Iterator[None]:
         timer.cancel()
         with _spinner.guard:
             _spinner.steps.remove(text)
-            _spinner.stop()
+            if _spinner.live:
+                _spinner.show()  # The step around this one, if there is any, gets the line back.
 
 
 class Progress(Listener):
-    """Progress goes to stderr."""
+    """Progress goes to stderr: as one line that is replaced on a terminal, and as a line for each step in a log."""
 
     def __init__(self, quiet: bool, verbose: bool) -> None:
         self.quiet = quiet
         self.verbose = verbose
+        self._logged: set[str] = set()
 
     def step(self, text: str) -> AbstractContextManager[object]:
-        return nullcontext() if self.quiet else _step(text)
+        if self.quiet:
+            return nullcontext()
+        text = one_line(replace_in_text(text))
+        if _is_terminal(sys.stderr):
+            return _spinning(text)
+        if text not in self._logged:
+            self._logged.add(text)
+            write_line(text, sys.stderr)
+        return nullcontext()
 
     def announce(self, text: str) -> None:
         if not self.quiet:
-            say(continued(replace_in_text(text)), stream=sys.stderr)
+            say_wrapped(continued(replace_in_text(text)), stream=sys.stderr)
 
     def ran(self, command: str, seconds: float, status: int | None, output: str) -> None:
         if not self.verbose:

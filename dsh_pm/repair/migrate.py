@@ -42,7 +42,7 @@ _SETTINGS = {"nodeLinker": "hoisted", "autoInstallPeers": True, "resolutionMode"
 
 OFF_FOR_FAULT = boot_codes.PLUGIN_OFF.variant(
     "{plugin} is switched off, since no version of it was found that loads on {host}",
-    "Once there is one: '{update}', then '{enable}'.",
+    "Once a version loads on that DSH: '{update}', then '{enable}'.",
 )
 OFF_FOR_RANGE = boot_codes.PLUGIN_OFF.variant(
     "{plugin} is switched off, since its declared range excludes {host}; no fault was found in its code",
@@ -184,7 +184,8 @@ def _why_off(after: Profile, old: Plugin, choice: Choice | None) -> str:
         return choice.fit.reason
     for note in after.notes:
         if boot_codes.PLUGIN_OFF.matches(note) and note.plugin == old.name:
-            return note.message
+            opening = boot_codes.PLUGIN_OFF(plugin=old.name, cause="", advice="").message
+            return note.message.removeprefix(opening)
     return _("it is not installed, and does not come with {host}").format(host=after.host)
 
 

@@ -95,7 +95,7 @@ def test_ctrl_c_ends_it_and_gives_the_add_command(world):
         encoding="utf-8"
     )
     assert out.read_text(encoding="utf-8").endswith(
-        "To install: dshpm add tried --config 'note=a b' --config 'apiKey=***'\n"
+        'To install: dshpm add tried --config "note=a b" --config "apiKey=***"\n'
     )
 
 

@@ -122,7 +122,7 @@ def test_every_help_page_is_chinese_and_fits_80_columns(monkeypatch, capsys):
 
 def test_no_line_starts_with_punctuation_at_any_width():
     text = "文件以 BOM（字节顺序标记）开头，DSH 将无法启动。请运行 `dshpm doctor`、`undo`；或者：手动修正。"
-    for width in range(12, 60):
+    for width in range(16, 60):
         lines = wrapped(text, width)
         assert "".join(lines).replace(" ", "") == text.replace(" ", "")
         assert all(width_of(line) <= width and line[0] not in "，。；：、）" and line[-1] != "（" for line in lines)

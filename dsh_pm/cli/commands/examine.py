@@ -1,14 +1,12 @@
 """dshpm search, info, audit, try and lint: the commands that look at a plugin without installing it."""
 
-import shutil
-import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from dsh_pm.cli import options, tables, terminal
+from dsh_pm.cli import options, tables
 from dsh_pm.cli.command import Command, Context, Group
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.cli.options import BUILDS, CHECKS, READS, UsageError, complete_plugins
@@ -57,7 +55,7 @@ def search(
         report.say(_("No plugin in the index matches. Try other words, or 'dshpm search' alone."))
         report.say(_("For a plugin that the index lacks, run 'dshpm info SOURCE'."))
     if categories and not category and not (words and matches):
-        _say_wrapped(cli, _("--category takes: {names}").format(names=", ".join(categories)))
+        report.say(_("--category takes: {names}").format(names=", ".join(categories)))
     report.tell(findings)
 
 
@@ -68,7 +66,8 @@ def _show_match(cli: Invocation, match: "MatchFields") -> None:
         stars = "  " + plural("{count} star", "{count} stars", match["stars"]).format(count=match["stars"])
     mark = "  " + _("[installed]") if match["installed"] else ""
     report.say((match["name"], "bold"), (stars, "dim"), (mark, "green"))
-    _say_wrapped(cli, " ".join(match["description"].split()), margin="  ")
+    if match["description"]:
+        report.say("  ", " ".join(match["description"].split()))
     if match["excludes_dsh"]:
         text = _("For DSH {range}, which excludes this DSH ({version})")
         report.say("  ", (text.format(range=match["dsh"], version=cli.session.host.version), "yellow"))
@@ -83,15 +82,6 @@ def _show_match(cli: Invocation, match: "MatchFields") -> None:
         report.say("  ", (f"dshpm add {source}", "cyan"))
     if match["page"]:
         report.say("  ", (match["page"], "dim"))
-
-
-def _say_wrapped(cli: Invocation, text: str, margin: str = "") -> None:
-    """A pipe gets one line, so that grep finds the whole text."""
-    lines = [text]
-    if sys.stdout.isatty():
-        lines = terminal.wrapped(text, shutil.get_terminal_size().columns - len(margin))
-    for line in lines:
-        cli.report.say(margin, line)
 
 
 @commands.command("info", READS)

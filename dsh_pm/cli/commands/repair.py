@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from dsh_pm.operations.bug_report import BugReport
     from dsh_pm.operations.doctor import Advice
     from dsh_pm.operations.history import ChangeFields
-    from dsh_pm.repair.migrate import PluginFields
 
 commands = Group()
 
@@ -250,22 +249,7 @@ def migrate(
 
     outcome, plugins = rescue_operations.migrate(cli.session, accept_risk=accept_risk, may_fetch=fetch)
     cli.report.result["plugins"] = plugins
-    table = [_migration_row(plugin) for plugin in plugins]
-    if table:
-        table.insert(0, [(title, "bold") for title in (_("plugin"), _("version"), _("outcome"), _("why"))])
-    cli.show_change(outcome, table)
-
-
-def _migration_row(plugin: "PluginFields") -> list[Cell]:
-    outcomes = {
-        "kept": (_("kept"), "yellow" if plugin["verdict"] == "unknown" else "green"),
-        "updated": (_("updated"), "yellow"),
-        "disabled": (_("disabled"), "red"),
-    }
-    version = plugin["version"] or "-"
-    if plugin["previous"] and plugin["previous"] != version:
-        version = f"{plugin['previous']} -> {version}"
-    return [plugin["name"], version, outcomes[plugin["outcome"]], plugin["reason"]]
+    cli.show_change(outcome, plugins)
 
 
 @commands.command("explain", READS)
@@ -286,8 +270,7 @@ def explain(
     result = tool.explain(code)
     cli.report.result.update(result)
     cli.report.say((f"{result['severity']}[{result['code']}]", "bold"))
-    for line in terminal.wrapped(result["explanation"], 76):
-        cli.report.say(f"  {line}")
+    cli.report.say("  ", result["explanation"])
 
 
 @commands.command("history", ("diff", *READS))
