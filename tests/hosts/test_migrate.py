@@ -73,7 +73,7 @@ def test_up_and_down_dsh_starts_with_all_that_can_load(world, registry):
     assert outcomes(up) == {**outcomes(preview), "m-cautious": ("kept", "1.0.0")}
     assert "dsh-changed" not in up.text and world.manifest["dependencies"]["m-moving"] == "~2.0.0"
     assert json.loads((world.profile / "compatibility.json").read_text(encoding="utf-8")) == {"m-cautious@1.0.0": [NEW]}
-    assert world.json("doctor").codes == [] and not world.json("migrate").json["changed"]
+    assert world.json("doctor").codes == ["risk-accepted"] and not world.json("migrate").json["changed"]
     world.run("undo")
     assert world.files() == before
     world.run("undo", up.result["change"] + 1)
