@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Action", "Export", "Finding", "Location", "Plugin", "Profile", "Refusal", "Result", "open_profile"]
 
 if TYPE_CHECKING:
