@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import re
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -27,7 +25,7 @@ from dsh_pm.language import _
 from dsh_pm.profile import history, store
 from dsh_pm.profile.layout import Layout, default_name, dsh_home, implied_name, profile_names
 from dsh_pm.profile.model import Profile
-from dsh_pm.system import cache, context
+from dsh_pm.system import cache, context, filesystem
 
 if TYPE_CHECKING:
     from dsh_pm.changes import builds
@@ -118,7 +116,7 @@ class Session:
         self._stack.close()
         if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
             with context.use(context.Context(self.options.env)):
-                raise _file_failure(_first_cause(error)) from error
+                raise _file_failure(error) from error
 
     @property
     def profile_name(self) -> str:
@@ -245,19 +243,6 @@ class Session:
             self.notices.append(notice)
 
 
-def _first_cause(error: OSError) -> OSError:
-    """shutil.copytree gathers its failures in one error, and keeps the number of each only as text."""
-    if not isinstance(error, shutil.Error) or not isinstance(error.args[0], list):
-        return error
-    _source, target, text = error.args[0][0]
-    match = re.match(r"\[(Errno|WinError) (\d+)\] ([^:]*)", text)
-    if not match:
-        return error
-    number = int(match[2])
-    # On Windows, the fourth argument decides the errno.
-    return OSError(number, match[3], target, number if match[1] == "WinError" else None)
-
-
 def _file_failure(error: OSError) -> Refusal:
     causes = {
         errno.ENOSPC: general.DISK_FULL,
@@ -268,7 +253,9 @@ def _file_failure(error: OSError) -> Refusal:
         errno.ENAMETOOLONG: NAME_TOO_LONG,
         errno.EFBIG: general.TOO_LARGE,
     }
-    at = Place(str(error.filename2 or error.filename)) if error.filename else None
+    at = None
+    if error.filename:
+        at = Place(filesystem.ordinary(str(error.filename2 or error.filename)))
     if isinstance(error, store.Damaged):
         return DAMAGED_COPY.refusal(cause=error)
     if at and error.errno in (errno.EACCES, errno.EROFS):

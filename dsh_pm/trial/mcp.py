@@ -133,7 +133,7 @@ def _ask(scratch: scratch_home.ScratchHome, request: Fields, cwd: Path, seconds:
 def _last_lines(log: Path, first: int) -> str:
     with log.open("rb") as file:
         start = file.seek(max(first, log.stat().st_size - _OUTPUT_BYTES))
-        text = file.read().decode(errors="replace")
+        text = process.decode(file.read())
     if start > first:
         # A line that was cut could hold the rest of a secret.
         return text.partition("\n")[2]

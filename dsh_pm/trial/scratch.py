@@ -99,21 +99,21 @@ def write_files(profile: Profile, copy: Layout, stale: Iterable[Path] = ()) -> N
         if real.records in path.parents:
             continue
         if target.is_file():
-            target.unlink()
+            filesystem.delete_file(target)
         if path.is_dir() and path not in profile.edits:
             target.mkdir(parents=True, exist_ok=True)
             continue
         data = profile.read(path)
         if data is None:
             continue
-        target.parent.mkdir(parents=True, exist_ok=True)
+        filesystem.unlimited(target.parent).mkdir(parents=True, exist_ok=True)
         if path in private:
-            target.write_bytes(for_trial(path, data, copy))
+            filesystem.write(target, for_trial(path, data, copy))
             # DSH refuses a credentials file that others can read.
             mode = 0o600 if path in profile.edits else path.stat().st_mode & 0o777
             target.chmod(mode)
         else:
-            target.write_bytes(data)
+            filesystem.write(target, data)
             if isinstance(data, Executable):
                 target.chmod(0o755)
 
@@ -125,6 +125,9 @@ def _counterpart(path: Path, real: Layout, copy: Layout) -> Path:
 
 
 def _copy(source: Path, target: Path) -> None:
+    # The copy lies deeper than the profile, so a path that fits there may be too long here.
+    source = filesystem.unlimited(source)
+    target = filesystem.unlimited(target)
     if filesystem.is_link(source) and source.is_dir() and not target.exists():
         filesystem.link_folder(os.path.realpath(source), target)
     elif source.is_dir():
@@ -141,7 +144,7 @@ def _make_own(folder: Path, copy: Layout) -> None:
     for step in (*reversed(folder.parents), folder):
         if copy.home in step.parents and filesystem.is_link(step):
             source = step.resolve()
-            step.unlink()
+            filesystem.delete_file(step)
             _copy(source, step)
 
 
@@ -150,7 +153,7 @@ def overlay_installs(profile: Profile, copy: Layout) -> None:
         target = copy.node_modules / name
         _make_own(target.parent, copy)
         if filesystem.is_link(target):
-            target.unlink()
+            filesystem.delete_file(target)
         cache.discard(target)
         if not (install and install.package):
             continue
@@ -236,9 +239,10 @@ def _move_into_copy(value: Value, real: Layout, copy: Layout) -> str | None:
     """Return where a path into the real home leads in the copy. A file goes along; a folder starts empty."""
     if not isinstance(value, str):
         return None
-    path = Path(os.path.normpath(value))
-    if not path.is_relative_to(real.home):
+    start = re.match(home_pattern(real.home), os.path.normpath(value))
+    if not start or start.string[start.end() :][:1] not in ("", os.sep):
         return None
+    path = Path(f"{real.home}{start.string[start.end() :]}")
     target = _counterpart(path, real, copy)
     if os.path.exists(path) and not target.exists():
         _make_own(target.parent, copy)
@@ -246,7 +250,7 @@ def _move_into_copy(value: Value, real: Layout, copy: Layout) -> str | None:
         if path.is_dir():
             target.mkdir(exist_ok=True)
         elif path.is_file():
-            shutil.copy(path, target)
+            _copy(path.resolve(), target)
     return str(target)
 
 
@@ -263,7 +267,21 @@ def for_trial(path: Path, data: bytes, copy: Layout) -> bytes:
 
 def with_paths_moved(data: bytes, home: Path, copy: Layout) -> bytes:
     """Make each path into the real home lead into the copy."""
-    return re.sub(re.escape(bytes(home)) + rb"(?![\w.-])", lambda _: copy.home.as_posix().encode(), data)
+    text = data.decode(errors="surrogateescape")
+    text = re.sub(home_pattern(home), lambda _: copy.home.as_posix(), text)
+    return text.encode(errors="surrogateescape")
+
+
+def home_pattern(home: Path) -> str:
+    """Match the home with either slash, with the doubled backslashes of JSON, and in any case if the disk ignores it."""
+    spellings = []
+    for path in sorted({str(home), os.path.realpath(home)}, key=len, reverse=True):
+        parts = re.split(r"[/\\]", path)
+        spellings.append(r"(?:/|\\\\?)".join(map(re.escape, parts)))
+    in_other_case = str(home).swapcase()
+    ignores_case = os.path.exists(in_other_case) and os.path.samefile(in_other_case, home)
+    flags = "(?i)" if ignores_case else ""
+    return rf"{flags}(?:{'|'.join(spellings)})(?![\w.-])"
 
 
 def sealed_variables() -> dict[str, str]:

@@ -51,9 +51,10 @@ def run(command: Sequence[str], folder: Path, cwd: Path, to_stderr: bool) -> int
     temporary.mkdir()
     env = {**context.env(), **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary))}
     env["DSH_HOME"] = str(folder / scratch.HOME)
+    env = process.without_current_folder(env)
     began = time.monotonic()
     status = None
-    host = subprocess.Popen(command, cwd=cwd, env=env, stdout=_STDERR if to_stderr else None)
+    host = subprocess.Popen(process.located(command), cwd=cwd, env=env, stdout=_STDERR if to_stderr else None)
     try:
         (folder / _RECORD).write_bytes(json_edit.dump({"version": 1, "pid": host.pid}))
         # On Windows, Ctrl-C does not end a plain wait.

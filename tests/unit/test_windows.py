@@ -26,6 +26,7 @@ from dsh_pm.profile import files, layout
 from dsh_pm.sources import archive
 from dsh_pm.system import context, filesystem, process, windows
 from dsh_pm.transaction import writes
+from dsh_pm.trial import scratch
 
 on_windows = pytest.mark.skipif(not IS_WINDOWS, reason="it calls Windows")
 on_real_windows = pytest.mark.skipif(
@@ -256,6 +257,27 @@ def test_on_windows_a_profile_cannot_have_a_second_name_or_that_of_a_device():
         assert not layout.is_valid_name(name, is_windows=True) and layout.is_valid_name(name, is_windows=False)
     for name in ("web", "web.2", "console", "com10", "my web", "工作", "a~b"):
         assert layout.is_valid_name(name, is_windows=True)
+
+
+def test_a_setting_that_spells_the_home_in_another_way_leads_into_the_copy(tmp_path):
+    home = write(tmp_path / "用户/.dsh", {})
+    copy = scratch.layout_in(tmp_path / "trial", "web")
+    with_slashes = home.as_posix()
+    spellings = [with_slashes, with_slashes.replace("/", "\\"), with_slashes.replace("/", "\\\\")]
+    if os.path.exists(with_slashes.upper()):
+        spellings.append(with_slashes.upper())
+    for spelling in spellings:
+        moved = scratch.with_paths_moved(f"a: {spelling}/db\nb: {spelling}-old\n".encode(), home, copy)
+        assert moved.decode() == f"a: {copy.home.as_posix()}/db\nb: {spelling}-old\n"
+    assert scratch._move_into_copy(f"{with_slashes}/db", layout.Layout(home, "web"), copy) == str(copy.home / "db")
+
+
+def test_a_trial_copies_a_package_whose_paths_are_too_long_in_the_copy(tmp_path):
+    name = "/".join(["a-long-folder-name" * 3] * 6) + "/index.js"
+    write(filesystem.unlimited(tmp_path / "home/package"), {name: "deep"})
+    copy = scratch.layout_in(tmp_path / "trial", "web")
+    scratch.bring(tmp_path / "home/package", layout.Layout(tmp_path / "home", "web"), copy)
+    assert files.read(copy.home / "package" / name) == b"deep"
 
 
 class PresetHome:
