@@ -54,7 +54,9 @@ def _never_raised(config):
     """Only a run that leaves no test out can tell."""
     option = config.option
     is_chosen = config.args_source is not pytest.Config.ArgsSource.TESTPATHS or option.keyword or option.markexpr
-    has_skipped = "skipped" in config.pluginmanager.get_plugin("terminalreporter").stats
+    skipped = config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped", [])
+    # The tests of what only Windows has are skipped in every run elsewhere.
+    has_skipped = any(not report.nodeid.startswith("tests/unit/test_windows.py") for report in skipped)
     if is_chosen or has_skipped or option.collectonly or getattr(option, "lf", False):
         return []
     return sorted(tool.codes().keys() - _seen)
