@@ -89,6 +89,11 @@ UNKNOWN_SERVICES = UNKNOWN.variant(
 UNKNOWN_ABILITIES = UNKNOWN.variant(
     "how {host} treats a faulty row or bundle is unknown, so it was guessed from the version: {cause}", _TRY, WARNING
 )
+UNKNOWN_PAGE_SERVICES = UNKNOWN.variant(
+    "the page services of {host} are unknown, so what plugins wait for in the browser was not checked: {cause}",
+    "Open DSH's page after you add a plugin.",
+    WARNING,
+)
 UNKNOWN_SEEDS = UNKNOWN.variant(
     "the page modules of {host} are unknown, so what plugins require in the browser was not checked: {cause}",
     "Open DSH's page after you add a plugin.",
@@ -114,6 +119,7 @@ UNKNOWN_PARTS = {
     "services": UNKNOWN_SERVICES,
     "abilities": UNKNOWN_ABILITIES,
     "seeds": UNKNOWN_SEEDS,
+    "page_services": UNKNOWN_PAGE_SERVICES,
     "templates": UNKNOWN_TEMPLATES,
     "bundles": UNKNOWN_BUNDLES,
     "required": UNKNOWN_REQUIRED,

@@ -121,7 +121,6 @@ def _read_surface(home: ScratchHome) -> _Answers:
         answers.unknown["packages"] = str(error)
     if answers.modules:
         answers.unknown.update(answers.modules["unknown"])
-        answers.unknown.pop("page_services", None)  # Each browser part that waits for one gets a note of its own.
         answers.templates = answers.modules.get("templates", {})
         try:
             answers.bundles = _outline_bundles(answers.modules)
