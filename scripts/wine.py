@@ -297,19 +297,22 @@ def run_pytest(arguments, is_chinese, is_fast):
 
 def run_windows_tier(is_chinese):
     """A server uses only one core, so the quick tier and the main job get a server each, and run side by side."""
-    command = [sys.executable, __file__, "--fast", "-q", "tests/unit"]
+    script = [sys.executable, __file__, "-q"]
     if is_chinese:
-        command.append("--chinese")
+        script.append("--chinese")
     with tempfile.TemporaryFile() as log:
-        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as quick_tier:
-            try:
-                run_pytest(["-q", "tests/windows"], is_chinese, is_fast=False)
-                quick_tier.wait()
-            finally:
-                quick_tier.terminate()
+        quick_tier = subprocess.Popen([*script, "--fast", "tests/unit"], stdout=log, stderr=log)
+        main_job = subprocess.Popen([*script, "tests/windows"])
+        try:
+            main_job.wait()
+            quick_tier.wait()
+        finally:
+            for child in (main_job, quick_tier):
+                child.terminate()
+                child.wait()
         log.seek(0)
         shutil.copyfileobj(log, sys.stdout.buffer)
-    sys.exit(quick_tier.returncode)
+    sys.exit(main_job.returncode or quick_tier.returncode)
 
 
 def main():

@@ -21,18 +21,20 @@ home = os.environ.get("FAULTY_PATH", os.environ["DSH_HOME"]).replace("PID", str(
 CHANGES = {"os.rename", "os.remove", "os.link", "os.symlink", "shutil.rmtree"}
 
 
+def is_in_home(path):
+    return str(path).removeprefix("\\\\?\\").startswith(home)  # Long paths have this prefix on Windows.
+
+
 def hook(event, arguments):
     global count
     if event == "open":
         is_step = (
-            arguments[2] & (os.O_WRONLY | os.O_RDWR)
-            and str(arguments[0]).startswith(home)
-            and isinstance(arguments[1], str)
+            arguments[2] & (os.O_WRONLY | os.O_RDWR) and is_in_home(arguments[0]) and isinstance(arguments[1], str)
         )
     elif event == "subprocess.Popen":
-        is_step = str(arguments[2]).startswith(home)
+        is_step = is_in_home(arguments[2])
     else:
-        is_step = event in CHANGES and str(arguments[0]).startswith(home)
+        is_step = event in CHANGES and is_in_home(arguments[0])
         is_step = is_step and (event != "os.remove" or os.path.lexists(arguments[0]))
     if is_step and fault == "copy":
         shutil.copytree(home, os.path.join(os.path.dirname(home), "steps", str(count)), symlinks=True)

@@ -5,6 +5,7 @@ import re
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -14,7 +15,7 @@ import pytest
 from support.plugins import bundle, plain, preset, tgz, write
 from support.systems import KILLED, needs_junctions
 from support.used_home import SECRETS
-from support.world import DSHPM, FAULTY, UsedWorld
+from support.world import DSHPM, UsedWorld
 
 NOTES = r"D:\新 笔记\temp\notes.md"
 THROWS = "export function apply() { throw new Error('坏了') }\n"
@@ -24,6 +25,17 @@ export function apply() {
   console.log(`GUEST in ${process.env.DSH_HOME}`)
   setInterval(() => existsSync('please-end') && process.exit(0), 100)
 }
+"""
+# By then the new package is in place, and the change is not yet marked as done.
+DIES_BEFORE_THE_RECORD = """
+import os, sys
+
+def hook(event, arguments):
+    if event == "os.rename" and str(arguments[1]).endswith("change.json"):
+        os.kill(os.getpid(), 9)
+
+sys.addaudithook(hook)
+import dsh_pm.__main__
 """
 
 
@@ -189,15 +201,11 @@ def test_rescue_repairs_a_windows_path_and_switches_off_a_plugin_that_throws(wor
 
 def test_after_a_kill_in_an_update_dsh_starts_and_the_next_command_puts_all_back(world):
     world.run("add", "win-otter@1.0.0")
-    update = ["update", "win-otter", "--latest"]
-    counted = world.execute([*FAULTY, "kill", 0, *update])
-    assert counted.status == 0, counted.text
-    steps = int(counted.err.split()[-1])
-    world.run("undo")
     before = world.files()
+    killed = world.execute([sys.executable, "-c", DIES_BEFORE_THE_RECORD, "update", "win-otter", "--latest"])
+    assert killed.status == KILLED, killed.text
+    assert world.version("win-otter") == "1.1.0"
 
-    assert world.execute([*FAULTY, "kill", steps // 2, *update]).status == KILLED
-    assert profile_files(world.files()) != profile_files(before)
     world.boot()
     assert "interrupted" in world.json("list").codes
     assert profile_files(world.files()) == profile_files(before)
