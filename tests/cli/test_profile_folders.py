@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from support.plugins import bundle, plain, preset, tgz, write
-from support.systems import needs_symlinks
+from support.systems import IS_WINDOWS, needs_symlinks
 from support.world import MID, NEW, OLD
 
 from dsh_pm.system import filesystem
@@ -115,7 +115,9 @@ def test_what_cannot_be_copied_or_removed_is_refused(small):
     small.refuses("no-profile", "profile", "copy", "wbe", "twin")
     small.refuses("profile-exists", "profile", "copy", "web", "notes")
     assert "remove" not in small.refuses("profile-exists", "profile", "copy", "web", "web")["hint"]
-    assert "shorter" in small.refuses("not-found", "profile", "copy", "web", "x" * 300)["hint"]
+    too_long = small.refuses("not-found", "profile", "copy", "web", "x" * 300)
+    if not IS_WINDOWS:  # Windows does not say that the length is the cause.
+        assert "shorter" in too_long["hint"]
     (small.home / "profiles/desktop/node_modules/otter").rename(small.work / "otter")
     filesystem.link_folder(
         str(small.profile / "node_modules/otter"), small.home / "profiles/desktop/node_modules/otter"
