@@ -16,7 +16,7 @@ def test_a_pages_line_works_and_pnpms_options_keep_their_meaning(each_pnpm, requ
     world.run(*plugin, "add", "-w", "--save-exact", "--ignore-scripts", f"{name}@latest", *registry, "--no-boot")
     assert world.dependencies == {name: "1.0.0"}
     assert not (world.profile / f"node_modules/{name}/ran").exists()
-    assert "ignoreScripts" not in (world.profile / "pnpm-workspace.yaml").read_text()
+    assert "ignoreScripts" not in (world.profile / "pnpm-workspace.yaml").read_text(encoding="utf-8")
 
     world.registry.publish(bundle(name, "2.0.0"))
     world.run(*plugin, "update", f"{name}@latest", *registry, "--no-boot")

@@ -94,6 +94,7 @@ def test_doctor_is_right_on_the_recorded_cases_with_a_plugins_schema(world, shar
         assert found == expected, (case["name"], run.text)
 
 
+@pytest.mark.usefixtures("utf8_console")
 def test_a_plugins_keys_are_listed_and_checked_after_one_import(each_host):
     world, log = each_host, each_host.folder / "imports.log"
     world.create(pa=timer("pa", log))

@@ -47,7 +47,7 @@ def logging(name, more="", inject=None, **fields):
 def starts(world):
     """What has started since the last call."""
     log = world.folder / "starts"
-    names = log.read_text().split() if log.exists() else []
+    names = log.read_text(encoding="utf-8").split() if log.exists() else []
     log.unlink(missing_ok=True)
     return sorted(names)
 
@@ -76,7 +76,7 @@ def test_only_the_new_plugin_and_its_providers_start_and_they_get_no_secret(each
     assert run.result["trial"] == "starts"
     assert messages(run, "boot") == [f"seeing-otter started on DSH {world.host}, in a trial"]
     assert starts(world) == ["lake", "otter", "river"]
-    seen = (world.folder / "seen").read_text()
+    seen = (world.folder / "seen").read_text(encoding="utf-8")
     assert "31337" in seen
     assert [secret for secret in (*world.secrets, env["POND_API_KEY"], ".npmrc", "used-diary") if secret in seen] == []
     assert world.starts() == 2 and world.lost() == []
@@ -231,7 +231,7 @@ def test_a_trial_stays_on_this_machine_and_blames_nobody_for_that(world):
         env = {"PORT": str(server.getsockname()[1]), "SEEN": str(seen)}
         run = world.json("add", "calls-out", "exempted", "off", "--accept-risk", env=env)
 
-    assert json.loads(seen.read_text()) == ["open", "ENETUNREACH", "127.0.0.1", None]
+    assert json.loads(seen.read_text(encoding="utf-8")) == ["open", "ENETUNREACH", "127.0.0.1", None]
     assert run.result["trial"] == "unknown" and {"calls-out", "off"} <= set(world.bundles)
     network, condition = messages(run, "trial-unknown")
     assert "pond.invalid" in network and "!!js" in condition

@@ -218,7 +218,7 @@ def test_an_outside_change_shows_at_once_and_nothing_is_written(home, run, patch
     assert run("doctor", status=1, as_json=False).endswith("dshpm restore --dsh-version 0.2.1-rc.2\n")
     assert contents(home) == before
     run("undo 2")
-    assert "llm" not in patch.read_text() and "hmr" in patch.read_text()
+    assert "llm" not in patch.read_text(encoding="utf-8") and "hmr" in patch.read_text(encoding="utf-8")
     assert [change["undone"] for change in run("history")["result"]["changes"]] == [False, True, False]
 
 
@@ -227,10 +227,10 @@ def test_undo_asks_before_it_passes_over_an_outside_change(run, patch, answer):
     assert "changed-outside" in codes(run("undo --dry-run"))
     answer("n")
     assert "dshpm restore" in run("undo", status=1, as_json=False)
-    assert "hmr" in patch.read_text()
+    assert "hmr" in patch.read_text(encoding="utf-8")
     answer("y")
     run("undo", as_json=False)
-    assert "hmr" not in patch.read_text() and "timer" in patch.read_text()
+    assert "hmr" not in patch.read_text(encoding="utf-8") and "timer" in patch.read_text(encoding="utf-8")
 
 
 def follow_remedy(run, expected, dsh=NEW):
@@ -248,7 +248,7 @@ def test_doctor_names_restore_for_a_fault_from_outside(run, patch):
 def test_doctor_names_fix_for_a_typing_mistake_so_that_the_edit_stays(run, patch):
     append(patch, "- id: timer\n\tdisabled: false\n")
     follow_remedy(run, "doctor --fix")
-    assert "timer" in patch.read_text()
+    assert "timer" in patch.read_text(encoding="utf-8")
 
 
 def test_doctor_names_fix_where_there_is_no_history(home, run):
