@@ -30,7 +30,7 @@ BAD_VARIABLE = NO_TARGET.variant(
 )
 NEEDS_HOST = FAILED.variant(
     "the test uses DSH's own MCP client, and no DSH was found",
-    "Leave out --dsh-version, give its path with --dsh, or install one: pip install 'dsh-pm[host]'",
+    "Install DSH, give its path with --dsh, or leave out --dsh-version.",
 )
 
 

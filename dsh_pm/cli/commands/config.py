@@ -137,7 +137,7 @@ def set_keys(
     \b
     Examples:
       dshpm config set dsh-reminder thresholdMinutes 5
-      dshpm config set live-docs presets.0.files.0.path 'D:\\notes\\*.md'
+      dshpm config set dsh-otter notes.folder 'D:\\notes'
       dshpm config set webserver host=127.0.0.1 port=4000
       dshpm config set dsh-reminder --from block.yml
     """
