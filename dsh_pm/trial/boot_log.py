@@ -12,7 +12,7 @@ from typing import NamedTuple
 from dsh_pm.language import _
 from dsh_pm.trial.start import Start
 
-_MAX_CAUSE = 2000
+_MAX_READ = 8000
 _ENTRY = r"(?P<row>\S+) \((?P<module>[^\s()]+)\): "
 _LISTED = re.compile(rf"(?m)^{_ENTRY}")
 _HEADING = re.compile(r"warning: (\d+) entr(?:y|ies) did not activate")
@@ -132,7 +132,7 @@ def _warnings(output: str) -> Iterator[Fault]:
     for pattern in _SKIPPED:
         for line in pattern.finditer(output):
             fields = line.groupdict()
-            yield Fault(Kind.SKIPPED, fields.get("row", ""), fields.get("module", ""), line["cause"][:_MAX_CAUSE])
+            yield Fault(Kind.SKIPPED, fields.get("row", ""), fields.get("module", ""), _first_words(line["cause"]))
 
 
 def _fatal_report(output: str) -> Iterator[Fault]:
@@ -188,7 +188,7 @@ def _crash(start: Start) -> Fault:
         lines = output.strip().splitlines()
         if lines and not warnings and not lines[-1].startswith("dsh: "):
             cause = _("{cause}; the last line that it printed: {line}").format(cause=cause, line=lines[-1])
-        return Fault(Kind.CRASHED, "", "", cause[:_MAX_CAUSE], is_fatal=True)
+        return Fault(Kind.CRASHED, "", "", _first_words(cause), is_fatal=True)
 
     frames = re.findall(r"(?m)^\s+at .*", output[headline.start() :])
     in_stack = _PACKAGE_IN_STACK.search("\n".join(frames))
@@ -198,7 +198,7 @@ def _crash(start: Start) -> Fault:
 
 def _cause(output: str, start: int) -> str:
     """Return all the lines of an error's message as one, without its stack."""
-    text = output[start : start + 4 * _MAX_CAUSE].lstrip()
+    text = _first_words(output, start).lstrip()
     parts = []
     excerpt = _EXCERPT.match(text)
     if excerpt:
@@ -210,4 +210,15 @@ def _cause(output: str, start: int) -> str:
         if _ENDS_A_CAUSE.match(line):
             break
         parts.append(line.strip())
-    return " ".join(parts)[:_MAX_CAUSE]
+    return " ".join(parts)
+
+
+def _first_words(text: str, start: int = 0) -> str:
+    """Return as much as is read of a cause. It is not masked yet, and half of a secret would not be recognised."""
+    end = start + _MAX_READ
+    if end >= len(text):
+        return text[start:]
+    last_space = max(text.rfind(" ", start, end), text.rfind("\n", start, end))
+    if last_space > start:
+        end = last_space
+    return text[start:end]

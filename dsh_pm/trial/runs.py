@@ -25,6 +25,7 @@ from dsh_pm.trial.boot_log import Doubt, Fault, Kind
 from dsh_pm.trial.start import Site, Start, start_dsh, time_limit
 
 _MAX_BROKEN_ROWS = 3
+_MAX_CAUSE = 2000
 
 CLEAN_PROFILE_SLOW = TRIAL_UNKNOWN.variant(
     "the trial could not tell, because even a clean profile was too slow: {cause}",
@@ -149,7 +150,7 @@ class Witness(ABC):
         faults = _faults(variant, start)
         error = _error_of_probe(start, faults)
         if error:
-            (cause,) = scratch.masked_texts([error], variant)
+            (cause,) = _printable([error], variant)
             probe_failed = Doubt(_("dshpm's own probe failed on this DSH"))
             return [Fault(Kind.CRASHED, "", "", cause, is_fatal=True, doubt=probe_failed, is_real=self.is_real)]
 
@@ -161,7 +162,7 @@ class Witness(ABC):
             faults = [fault for fault in faults if fault.is_fatal or fault.key not in self._clean["usual"]]
 
         is_machine_slow = start.timed_out_after is not None and not start.refused and not self._starts_quickly(variant)
-        causes = scratch.masked_texts([fault.cause for fault in faults], variant)
+        causes = _printable([fault.cause for fault in faults], variant)
         judged = []
         for fault, cause in zip(faults, causes, strict=True):
             doubt = fault.doubt or doubts.about(variant, fault, start, self.site)
@@ -242,6 +243,11 @@ class RealStarts(Witness):
         return start_dsh(variant, self.site, self._limit, overlay.difference(self.profile, variant), hidden)
 
 
+def _printable(causes: list[str], profile: Profile) -> list[str]:
+    """Mask the causes, and only then cut them, so that no cut goes through a secret."""
+    return [cause[:_MAX_CAUSE] for cause in scratch.masked_texts(causes, profile)]
+
+
 def _error_of_probe(start: Start, faults: list[Fault]) -> str | None:
     for fault in faults:
         if fault.row == overlay.PROBE_ROW and fault.kind is Kind.FAILED:
@@ -276,7 +282,7 @@ def _boot_clean(profile: Profile) -> _CleanStart:
             if worst.kind is not Kind.FAILED:
                 break
             clean = clean.edit(copy.patch, partial(patch.append, item={"id": worst.row, "disabled": True}))
-    raise CLEAN_PROFILE_FAILS.refusal(host=profile.host, cause=fatal[0].cause)
+    raise CLEAN_PROFILE_FAILS.refusal(host=profile.host, cause=fatal[0].cause[:_MAX_CAUSE])
 
 
 def _faults(profile: Profile, start: Start) -> list[Fault]:

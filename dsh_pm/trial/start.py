@@ -249,7 +249,7 @@ def _events(report: Path) -> list[_Event]:
 def _as_in_real_home(log: Path, real: Layout, used: Layout) -> str:
     with open(log, "rb") as file:
         output = process.decode(file.read(_MAX_LOG_BYTES)).replace("\r\n", "\n")
-    output = re.sub(r"(?m)^dsh web: .*$|token=[\w-]+", "", output)
+    output = re.sub(r"(?m)^dsh web: .*$", "", output)
     for used_path, real_path in ((used.folder, real.folder), (used.home, real.home)):
         output = output.replace(used_path.as_uri(), str(real_path)).replace(str(used_path), str(real_path))
     return secrets.replace_in_file(output, lambda _: secrets.MASK, is_code=True)

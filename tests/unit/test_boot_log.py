@@ -7,7 +7,7 @@ import pytest
 from support import pretend
 from support.plugins import bundle
 
-from dsh_pm.trial import boot_log, scratch
+from dsh_pm.trial import boot_log, runs, scratch, start
 from dsh_pm.trial.boot_log import Kind
 from dsh_pm.trial.start import Start
 
@@ -102,3 +102,22 @@ def test_the_output_of_a_start_is_masked_with_the_secrets_that_only_a_schema_mar
     profile = pretend.profile(tmp_path, patch=patch, pond=bundle("pond", code=code))
     printed = "Error: open sesame please is not light green"
     assert scratch.masked(printed, profile) == "Error: *** is not light green"
+
+
+@pytest.mark.parametrize("opening", ["Error: ", 'dsh: skipping profile bundle "pond": ', ""])
+def test_no_cut_of_a_long_cause_shows_a_part_of_a_secret(tmp_path, opening):
+    secret = "Zq8Lm3xPw91K" * 25
+    profile = pretend.profile(tmp_path, patch=f"- id: pond\n  config: {{apiKey: {secret}}}\n", pond=bundle("pond"))
+    for message in ("x" * 1900 + f" {secret} " + "y" * 500, f"{secret} " * 40):
+        faults = boot_log.read(Start(False, f"{opening}{message}\n", status=1))
+        causes = runs._printable([fault.cause for fault in faults], profile)
+        assert "***" in "".join(causes)
+        for cause in causes:
+            assert "Zq8" not in cause and len(cause) <= 2000
+
+
+def test_a_token_in_a_logged_address_is_masked_to_its_end(tmp_path):
+    layout = pretend.profile(tmp_path).layout
+    log = tmp_path / "boot.log"
+    log.write_bytes(b"Error: GET /?access_token=eyJh.eyJz.c2ln&a=1 failed")
+    assert start._as_in_real_home(log, layout, layout) == "Error: GET /?access_token=***&a=1 failed"
