@@ -62,6 +62,7 @@ _ASSIGNMENT = (
     r"\A(?:--env=|-e(?=[A-Z]))?(?P<name>[A-Za-z_]\w*)=(?P<whole>[\s\S]*)"
     r"""|(?<=\s)(?P<inner_name>[A-Z_][A-Z0-9_]*)=(?P<word>"[^"]*"|'[^']*'|\S*)"""
 )
+_JSON_FIELD = r'"(?P<name>[\w-]+)": *"(?P<value>[^"\s]{8,})"'
 _BARE_TOKEN = r"(?:--?[\w-]+=)?((?!-)[\w+=-]{20,}|eyJ[\w.-]{20,})"
 
 
@@ -150,10 +151,17 @@ def in_argument(value: str) -> list[Span]:
         group = "whole" if assignment["name"] else "word"
         name = assignment["name"] or assignment["inner_name"]
         spans += shifted(in_setting(name, assignment[group]), assignment.start(group))
+    spans += _in_json_fields(text)
     token = _regex(_BARE_TOKEN).fullmatch(text)
     if token and not token[1].isalpha() and re.search("[A-Za-z0-9]{16}", token[1]):
         spans.append(token.span(1))
     return _between_references(text, spans)
+
+
+def _in_json_fields(text: str) -> Iterator[Span]:
+    for field in _regex(_JSON_FIELD).finditer(text):
+        if has_token(field["value"]):
+            yield from shifted(in_setting(field["name"], field["value"]), field.start("value"))
 
 
 def in_unparsed_servers(text: str) -> Iterator[Span]:

@@ -6,11 +6,13 @@ its place in an MCP server, and by its value if the operation has learned that.
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import quote, quote_plus
 
 from dsh_pm.formats import secret_memory, secret_spans
 from dsh_pm.formats.merge import Matcher
@@ -167,6 +169,10 @@ def _spans_in_server(server: Fields, path: KeyPath, text: str) -> list[Span]:
     if header and (header[1] or flag in ("--header", "--headers", "-H")):
         spans = secret_spans.in_setting(header[2], text[header.end() :])
         return secret_spans.shifted(spans, header.end())
+    login = re.match(r"[\w.@-]+:(?![/\\])", text)
+    if login and flag in ("-u", "--user"):
+        spans = secret_spans.in_setting("", text[login.end() :])
+        return secret_spans.shifted(spans, login.end())
     return secret_spans.in_argument(text)
 
 
@@ -195,8 +201,21 @@ def hide(text: str, value: Value) -> str:
         for line in written.splitlines():
             word = re.sub("(?i)^(?:bearer|basic|token) ", "", line.strip())
             memory.learn(word, secret_memory.Secret("", secret_memory.is_unique(word)))
-    spans = memory.spans(text, key=None) + secret_memory.current().spans(text, key=None)
+    known = secret_memory.current()
+    for plain_text, candidates in [*memory.values.items(), *known.values.items()]:
+        for spelling in _escaped_forms(plain_text):
+            for candidate in list(candidates):
+                memory.learn(spelling, candidate)
+    spans = memory.spans(text, key=None) + known.spans(text, key=None)
     return _replaced(text, spans, _blanked)
+
+
+def _escaped_forms(secret: str) -> set[str]:
+    """Return the other ways in which JavaScript writes a secret: in a URL, in a form and in JSON."""
+    in_url = quote(secret, safe="!*'()", errors="replace")
+    in_form = quote_plus(secret, safe="*", errors="replace").replace("~", "%7E")
+    in_json = json.dumps(secret, ensure_ascii=False)[1:-1]
+    return {in_url, in_form, in_json} - {secret}
 
 
 def hide_all(text: str, words: Iterable[str]) -> str:

@@ -57,6 +57,7 @@ def test_the_text_around_a_secret_stays(text, masked):
         {"env": {"A": f"/{MARK}abcDEFghiJKLmnoPQR", "B": Js(f'process.env.B || "x{MARK}"')}},
         {"args": ["run", "-e", f"API_KEY_PROD=x{MARK}", f"--env=A=x{MARK}", f"-eB=x{MARK}"]},
         {"args": ["mcp-remote", f"https://pond.example/{MARK}ab/mcp", "--header", f"X-Session: x{MARK}"]},
+        {"args": ["-u", f"me:x{MARK}", "--config", json.dumps({"ak": f"x{MARK}wxyz"})]},
         {"args": ["-c", f"cd a && JWT=x{MARK} srv", f"--id={MARK}abcdef0123456789"]},
     ],
 )
@@ -82,6 +83,21 @@ def test_a_servers_plainly_harmless_values_are_shown():
         "args": ["-y", "@pond/server-memory@1.2.3", "-e", "TOKEN", "-e", "DEBUG=true", "/srv/notes", "--port=80"],
     }
     assert secrets.mask(config) == config
+
+
+def test_a_user_id_an_address_and_plain_json_in_a_servers_arguments_are_shown():
+    arguments = ["-u", "1000:1000", "-u", "http://pond.example/mcp", '{"theme": "solarized", "dir": "/srv/a1b2c3"}']
+    config = {"serverName": "pond", "args": arguments}
+    assert secrets.mask(config) == config
+
+
+@pytest.mark.parametrize("printed", ["a%2Bb%2Fc%20%22d1%3D", "a%2Bb%2Fc+%22d1%3D", 'a+b/c \\"d1='])
+def test_a_secret_is_hidden_where_a_program_has_escaped_it(printed):
+    secret = 'a+b/c "d1='
+    assert secrets.hide(f"GET /?k={printed} failed", {"apiKey": secret}) == "GET /?k=*** failed"
+    with secret_memory.remembering():
+        secret_memory.current().learn(secret, secret_memory.Secret("LICENCE", is_unique=True))
+        assert secrets.hide(f"GET /?k={printed} failed", {}) == "GET /?k=*** failed"
 
 
 def test_references_and_quantities_are_shown():
