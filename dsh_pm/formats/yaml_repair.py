@@ -162,6 +162,8 @@ def parse_value(text: str) -> Value:
     root = document.root
     if root is None or (root.style == "" and document.text[root.end :].strip() and not text.startswith("!")):
         return text
+    if root.style == "" and text.startswith("&"):
+        return text  # YAML would take the first word for an anchor, and drop it.
     if root.style == "" and isinstance(root.value, str) and "\n" in text.strip():
         return text
     for node in root.walk():

@@ -189,6 +189,8 @@ def test_a_merge_keeps_both_sides_and_names_a_conflict():
         ("no", "no"),
         ("", ""),
         ("#fff", "#fff"),
+        ("&x7Kq", "&x7Kq"),
+        ("&open sesame", "&open sesame"),
         ("two\nlines", "two\nlines"),
         ("D:\\my #1\\*.md", "D:\\my #1\\*.md"),
         ('"D:\\notes\\*.md"', "D:\\notes\\*.md"),
