@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from dsh_pm.changes.actions import Action
 from dsh_pm.language import _, plural
@@ -76,7 +77,7 @@ def _describe_fate(after: Profile, name: str, paths: list[str]) -> str:
     """Say what becomes of files. They are kept for undo in every case."""
     install = after.installs.get(name)
     if install and install.package:
-        taken = [path for path in paths if (install.package.root / path).exists()]
+        taken = [path for path in paths if _is_place_taken(install.package.root, path)]
         if not taken:
             return _("carried over to the new version")
         if taken == paths:
@@ -84,6 +85,13 @@ def _describe_fate(after: Profile, name: str, paths: list[str]) -> str:
     elif not install and _is_taken_out(after, name):
         return _("taken out with the package; undo brings it back")
     return _("kept, and carried over unless the new version has its own")
+
+
+def _is_place_taken(root: Path, path: str) -> bool:
+    """Say whether a package has this path, or has a file where the path needs a folder."""
+    if (root / path).exists():
+        return True
+    return any((root / folder).is_file() for folder in Path(path).parents)
 
 
 def _is_taken_out(after: Profile, name: str) -> bool:

@@ -102,6 +102,13 @@ def fail_pnpm(monkeypatch, output):
     monkeypatch.setattr(run, "install", fail)
 
 
+def test_a_file_is_not_called_carried_over_where_the_new_version_has_a_file_in_place_of_its_folder(home):
+    (home.otter / "notes.txt").unlink()
+    write(home.otter, {"notes.txt/monday": "mine"})
+    fates = kept(home.install("2.0.0"))
+    assert fates["otter/notes.txt/monday"] == "replaced by the new version's; undo brings yours back"
+
+
 @pytest.mark.parametrize("is_staged", [True, False], ids=["taken over", "pnpm runs"])
 def test_an_update_carries_over_what_the_new_version_lacks_and_undo_brings_back_the_rest(home, is_staged):
     before = home.files()
