@@ -399,7 +399,7 @@ def require_nothing_lost(profile: Profile, path: Path, text: str) -> None:
         raise OTHER_FILE.refusal(path=path) from None
     if old is MISSING:
         return
-    if not isinstance(old, (dict, list)) or mapping(old).keys() - mapping(read.schema()["properties"]).keys():
+    if not _is_setup_file(old):
         raise OTHER_FILE.refusal(path=path)
     base = path.absolute().parent
     kept = dict(_named(Document(text).value, base))
@@ -414,6 +414,13 @@ def require_nothing_lost(profile: Profile, path: Path, text: str) -> None:
         if len(lost) > _MOST_NAMED:
             names += ", ..."
         raise WOULD_OVERWRITE.refusal(path=path, profile=profile.layout.name, names=names)
+
+
+def _is_setup_file(value: Value) -> bool:
+    if isinstance(value, list):
+        # A patch file is a list too, but not one of sources.
+        return all("source" in item for item in value if isinstance(item, dict))
+    return isinstance(value, dict) and value.keys() <= mapping(read.schema()["properties"]).keys()
 
 
 def _named(value: Value, base: Path) -> Iterator[tuple[_Key, str]]:

@@ -151,6 +151,8 @@ def test_export_does_not_drop_what_a_teams_file_names(world):
     write(world.work, {"dshpm.yml": team, "other.yml": "name: ci\n"})
     assert "dshpm sync" in world.refuses("would-overwrite", "export", "-o", "dshpm.yml")["hint"]
     world.refuses("would-overwrite", "export", "-o", "other.yml")
+    write(world.work, {"patch.yml": "- insert: [{id: a, name: a}]\n"})
+    assert "not a set-up file" in world.refuses("would-overwrite", "export", "-o", "patch.yml")["message"]
     world.run("add", "otter")
     assert world.refuses("would-overwrite", "export", "-o", "dshpm.yml")["message"].endswith(": last, timer")
     assert (world.work / "dshpm.yml").read_text(encoding="utf-8") == team
