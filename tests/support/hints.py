@@ -22,6 +22,7 @@ from support.plugins import bundle, plain, preset, under, write
 from support.profiles import APPLY, WEB, write_profile
 
 OLD, NEW = "0.1.0-rc.8", "0.2.1-rc.2"
+LATER = "0.2.3"
 PROFILE = "my work"
 ROW = "a b;c"
 """A row id that a shell would split."""
@@ -126,6 +127,7 @@ def provider(name):
 TOOLS = "@deepseek-ai/dsh-tools"
 HERON = plain("heron")
 OTTER = bundle("otter", row=f"'{ROW}'", config="{a: 1, b: 2}")
+FOR_AIX = bundle("otter", dsh={"bundle": {"patch": "./cordis.patch.yml", "platforms": ["aix"]}})
 RIVAL = f"- id: '{ROW}'\n  config: {{a: 3}}\n"
 WAITER = bundle("waiter", code=f"export const inject = ['pond']\n{APPLY}")
 PRESET_ROW = "{id: p, name: '@deepseek-ai/dsh-agent-preset', config: {id: p, plugins: []}}"
@@ -144,6 +146,8 @@ CASES = [
     Case(model.UNREADABLE_FIXABLE, "- id: timer\n\tdisabled: false\n", command="enable timer"),
     Case(files.ESCAPED_PATH, '- id: timer\n  config: {a: "C:\\temp\\new"}\n'),
     Case(bundles.BUNDLE_MISSING, files=manifest("ghost")),
+    Case(bundles.OTHER_PLATFORM, packages={"otter": FOR_AIX}, dsh=LATER),
+    Case(host.TOOL_MODE_REJECTED, "- id: tools\n  config: {mode: ptc}\n", dsh=LATER),
     Case(bundles.NOT_A_BUNDLE, files=manifest("heron"), packages={"heron": HERON}),
     Case(bundles.BUNDLE_REPEATED, files=manifest("otter", "otter"), packages={"otter": OTTER}, dsh=OLD),
     Case(bundles.BUNDLE_REPEATED_HARMLESSLY, files=manifest("otter", "otter"), packages={"otter": OTTER}),

@@ -11,6 +11,8 @@ from dsh_pm.diagnostics.finding import Diagnostic
 from dsh_pm.operations import tool
 
 _PRINTED = re.compile(r'(?:error|warning|info)\[([a-z-]+)\]|"code": "([a-z-]+)",\s+"severity": "\w+",\s+"message"')
+_SKIPPED_AS_A_RULE = ("tests/unit/test_windows.py", "tests/hosts/test_newer_host.py")
+"""These have tests for Windows alone, or tests that run only on request."""
 _seen = set()
 
 
@@ -55,8 +57,7 @@ def _never_raised(config):
     option = config.option
     is_chosen = config.args_source is not pytest.Config.ArgsSource.TESTPATHS or option.keyword or option.markexpr
     skipped = config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped", [])
-    # The tests of what only Windows has are skipped in every run elsewhere.
-    has_skipped = any(not report.nodeid.startswith("tests/unit/test_windows.py") for report in skipped)
+    has_skipped = any(not report.nodeid.startswith(_SKIPPED_AS_A_RULE) for report in skipped)
     if is_chosen or has_skipped or option.collectonly or getattr(option, "lf", False):
         return []
     return sorted(tool.codes().keys() - _seen)

@@ -26,7 +26,7 @@ from dsh_pm.checks.config import report
 from dsh_pm.cli import app
 from dsh_pm.diagnostics import boot_codes, general, history_codes, plugin_codes
 from dsh_pm.diagnostics.finding import PROFILE_COMMANDS, Finding, Refusal, format_hint, quoted
-from dsh_pm.operations import tool
+from dsh_pm.operations import config, tool
 from dsh_pm.profile import history, model
 from dsh_pm.repair import by_rules, fix, migrate, rescue
 from dsh_pm.repair.files import SET_ASIDE
@@ -128,6 +128,7 @@ NOT_FOLLOWED = {
         update.UPDATE_DOES_NOT_LOAD,
         resolver.DEPRECATED_SKIPPED,
     ],
+    "It needs the user's editor": [config.EDIT_KEPT, config.CHANGED_MEANWHILE, config.NO_EDITOR],
     "No schema of DSH's own limits the names of keys": [report.INVALID_NAME],
 }
 
