@@ -54,6 +54,7 @@ class ChangeFields(TypedDict):
 
 def history(session: Session) -> tuple[list[ChangeFields], list[Finding]]:
     """Return the entries, newest first, and a warning for each record that cannot be read."""
+    _keep_lost_default(session)
     entries = _entries(session.open())
     undone = records.undone(entries)
     changes = []
@@ -68,6 +69,7 @@ def history(session: Session) -> tuple[list[ChangeFields], list[Finding]]:
 
 
 def entry(session: Session, change_id: int) -> tuple[ChangeFields, Plan]:
+    _keep_lost_default(session)
     profile = session.open()
     entries = _entries(profile)
     for record in entries:
@@ -75,6 +77,21 @@ def entry(session: Session, change_id: int) -> tuple[ChangeFields, Plan]:
             snapshot = undoing.usable(record)
             return _fields(snapshot, records.undone(entries)), replay(profile, snapshot)
     raise history_codes.NO_SUCH_CHANGE.refusal(profile=profile.layout.name, id=change_id)
+
+
+def _keep_lost_default(session: Session) -> None:
+    """A default profile that is gone is still the one meant, if no other profile has been changed since."""
+    if session.options.profile is not None:
+        return
+    default = session.assumed_layout
+    last = None if default.folder.exists() else records.last_change(default)
+    if last is None:
+        return
+    for other in default.others():
+        theirs = records.last_change(other)
+        if theirs and theirs.record["time"] > last.record["time"]:
+            return
+    session.suggested_profile = default.name
 
 
 def _entries(profile: Profile) -> list[records.Snapshot | records.Unusable]:
@@ -166,6 +183,7 @@ def _packages(snapshot: Snapshot, before: Profile, after: Profile) -> Iterator[A
 
 
 def undo(session: Session, change_id: int | None = None) -> change.Outcome:
+    _keep_lost_default(session)
     with ExitStack() as stack:
 
         def scratch() -> Path:
@@ -223,6 +241,7 @@ def changed_names(entry: Snapshot) -> str:
 
 
 def restore(session: Session, change_id: int | None = None) -> change.Outcome:
+    _keep_lost_default(session)
     with ExitStack() as stack:
 
         def make(profile: Profile) -> Plan:

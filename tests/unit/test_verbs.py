@@ -127,6 +127,8 @@ def test_a_named_profile_is_created_and_the_way_back_from_its_removal_names_it(h
     run("mcp add -p web a -- node")
     assert run("list")["profile"] == "web"
     assert "dshpm undo -p web" in run("profile remove web", as_json=False)
+    assert run("history")["profile"] == "web"
+    assert run("undo")["changed"] and (home / "profiles/web").is_dir()
 
 
 def test_dshs_own_variable_comes_after_dshpms(home, run, monkeypatch):
