@@ -375,14 +375,10 @@ def _reword_hint(before: Profile, after: Profile, error: Finding) -> Finding:
         if row and row.is_on:
             hint = format_hint(_("Only one of them can be on. Run 'dshpm disable {other}' first."), other=row.label)
             error = replace(error, hint=hint)
-    if _is_code_fault(error) and after.installs.get(error.plugin or ""):
-        return offering_override(error)
+    # A reading may be wrong, but a file that was never built stays missing.
+    if _is_code_fault(error) and after.installs.get(error.plugin or "") and not error.absent:
+        return replace(error, hint=format_hint(_("{hint} --accept-risk installs it anyway."), hint=error.hint))
     return error
-
-
-def offering_override(error: Finding) -> Finding:
-    """Add to the hint how to get past the refusal of a plugin."""
-    return replace(error, hint=format_hint(_("{hint} --accept-risk installs it anyway."), hint=error.hint))
 
 
 def with_faulty_code(profile: Profile) -> set[str | None]:

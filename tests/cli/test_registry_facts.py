@@ -187,7 +187,7 @@ def test_a_repository_that_is_not_built_is_pointed_to_its_release_on_npm(world):
 
     for name, code in codes.items():
         hint = world.refuses(code, "add", f"github:pond/{name}")["hint"]
-        assert hint.endswith("dshpm add raw-release")
+        assert hint.endswith("dshpm add raw-release") and "--accept-risk" not in hint
         assert ("--allow-build" in hint) == (name == "raw-scripted")
     assert "npm" not in world.refuses("module-missing", "add", "github:stranger/raw")["hint"]
     world.run("add", "raw-release")
