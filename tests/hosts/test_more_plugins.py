@@ -92,6 +92,14 @@ def test_an_update_takes_out_the_copy_that_dsh_plugin_installed(each_pnpm, carri
 
 
 @pytest.mark.fresh_home
+def test_a_forced_add_takes_out_the_copies_that_dsh_plugin_installed(world, carrier):
+    assert world.dsh("plugin", "--profile", "web", "add", "carrier").status == 0
+    assert copies(world) == ["cordis", "dsh-tools", "schemastery"]
+    assert world.json("add", "carrier", "--force").codes == []
+    assert copies(world) == ["schemastery"] and world.json("doctor").codes == []
+
+
+@pytest.mark.fresh_home
 @pytest.mark.parametrize("wanted", ["^7.7.7", "workspace:^"])
 def test_a_copy_that_cannot_be_fetched_does_not_keep_the_plugin_out(each_pnpm, carrier, wanted):
     each_pnpm.github.push("pond/monorepo-child", bundle("monorepo-child", dependencies={TOOLS: wanted}))
