@@ -58,8 +58,10 @@ class ScratchHome(NamedTuple):
         return {"DSH_HOME": str(self.folder), "DSH_TELEMETRY_DISABLED": "1"}
 
     def run(self, *arguments: str, cwd: Path | None = None) -> process.Outcome:
+        # DSH leaves folders among the temporary files, so those go where they are deleted with this home.
+        env = self.env | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.folder))
         try:
-            return process.run([*self.command, *arguments], cwd or self.folder, self.env, timeout=self.time_limit)
+            return process.run([*self.command, *arguments], cwd or self.folder, env, timeout=self.time_limit)
         except OSError as error:
             return process.Outcome(-1, "", str(error))
 
