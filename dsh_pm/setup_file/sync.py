@@ -13,7 +13,7 @@ from dsh_pm.changes.builds import Consent, ask_last
 from dsh_pm.diagnostics import config_codes, general
 from dsh_pm.diagnostics.config_codes import NO_PRESET
 from dsh_pm.diagnostics.finding import Finding, Refusal
-from dsh_pm.diagnostics.general import BAD_SETUP, NO_BASE
+from dsh_pm.diagnostics.general import BAD_SETUP, NO_BASE, NOT_FOUND
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import MISSING, js_string, leaves, lookup, same, sequence
 from dsh_pm.formats.yaml_repair import parse_key
@@ -32,14 +32,15 @@ from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm
 from dsh_pm.system import filesystem, process
 
+_SETUP_SUFFIXES = (".yml", ".yaml", ".json")
 _EMPTY_LOCK = b"lockfileVersion: '9.0'\n"
 
 EMPTY_PRESET = BAD_SETUP.variant("nothing provides the preset '{id}'", "Give it a source or rows.")
 NO_SUCH_PRESET = NO_PRESET.variant("{source} has no preset '{id}'", "Check the id.")
 NAMED_TWICE = BAD_SETUP.variant("{name} is named twice", "Keep this item or the one at line {line}.")
 BASE_UNUSABLE = NO_BASE.variant("the base {path} cannot be applied, so everything counts as new: {cause}")
-NO_SUCH_BASE = NO_BASE.variant(
-    "there is no file or git revision {path}, so everything counts as new",
+NO_SUCH_BASE = NOT_FOUND.variant(
+    "there is no file or git revision {path}",
     "Check the name. In a shallow clone, fetch the revision first.",
 )
 BASE_ITEM_LEFT_OUT = NO_BASE.variant("the item at {place} cannot be applied, and is left out of the base: {cause}")
@@ -306,12 +307,14 @@ def read_base(base: str, file: Path, env: Variables, scratch: Path) -> tuple[Set
     """
     file = file.absolute()
     path = Path(base)
+    revision = None
+    if not path.exists() or path.is_dir():
+        revision = git.find_revision(file.parent, base)
+        # A base file is missing in the change that adds the set-up file. A missing revision is always a mistake.
+        if revision is None and path.suffix.lower() not in _SETUP_SUFFIXES:
+            raise NO_SUCH_BASE.refusal(path=base)
     try:
-        revision = None
-        if not path.exists() or path.is_dir():
-            revision = git.find_revision(file.parent, base)
-            if revision is None:
-                return None, [NO_SUCH_BASE(path=base)]
+        if revision:
             path = revision.copy(file, scratch)
             revision.copy(setup_file.lock_beside(file), scratch)
         parsed = setup_file.parse(path) if path.exists() else None
