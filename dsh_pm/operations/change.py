@@ -12,7 +12,7 @@ from typing import TypeVar
 from dsh_pm.changes import plan
 from dsh_pm.changes.plan import Plan
 from dsh_pm.checks import config_check, host, rules
-from dsh_pm.checks.config import known_secrets
+from dsh_pm.checks.config import known_secrets, report
 from dsh_pm.diagnostics import boot_codes, general, plugin_codes
 from dsh_pm.diagnostics.finding import INFO, WARNING, Finding, Refusal, Severity, first_few
 from dsh_pm.diagnostics.history_codes import SHARED_HOME_PATCH
@@ -36,6 +36,15 @@ BOOT_AFTER_PNPM = boot_codes.CANNOT_BOOT.variant(
 )
 NOT_STARTED_WITHOUT_DSH = boot_codes.CANNOT_BOOT.variant(
     "no trial starts {names}, because dshpm has no installed {host} to start", "", INFO
+)
+NOT_STARTED_OR_CHECKED = general.UNKNOWN.variant(
+    "dshpm has no installed {host}, so no trial starts {names}, and these are not fully checked: {unchecked}",
+    report.NO_HOST.hint,
+)
+NOT_STARTED_AND_ASSUMED = general.UNKNOWN.variant(
+    "no DSH was found, so no trial starts {names}, the newest known DSH was assumed, "
+    "and these are not fully checked: {unchecked}",
+    report.NO_VERSION.hint,
 )
 NOT_STARTED_IN_DRY_RUN = boot_codes.CANNOT_BOOT.variant("the real run will first start {names} in a trial", "", INFO)
 NOT_SEEN_TO_START = plugin_codes.INCOMPATIBLE.variant(
@@ -180,7 +189,7 @@ class _Trial:
             return
         names = first_few(list(new), _MAX_NAMES) or _("the profile")
         if not after.host.command:
-            self._tell(NOT_STARTED_WITHOUT_DSH(names=names, host=after.host))
+            self._tell_of_no_dsh(names)
         elif self.session.options.dry_run:
             self._tell(NOT_STARTED_IN_DRY_RUN(names=names))
         else:
@@ -192,6 +201,18 @@ class _Trial:
                 doubts = [replace(finding, hint="") for finding in tried.findings]
                 raise Refusal(NOT_SEEN_TO_START(host=after.host), *doubts)
             self._tell(*tried.findings)
+
+    def _tell_of_no_dsh(self, names: str) -> None:
+        """The plan may already have a note of what needs a DSH. One note then says both."""
+        dsh = self.plan.after.host
+        unchecked = [finding.unchecked for finding in self.plan.findings if finding.unchecked]
+        if not unchecked:
+            self._tell(NOT_STARTED_WITHOUT_DSH(names=names, host=dsh))
+            return
+        others = tuple(finding for finding in self.plan.findings if not finding.unchecked)
+        self.plan = replace(self.plan, findings=others)
+        note = NOT_STARTED_OR_CHECKED if dsh.version else NOT_STARTED_AND_ASSUMED
+        self._tell(note(names=names, host=dsh, unchecked=", ".join(unchecked)))
 
     def _new_code(self, after: Profile) -> dict[str, list[Row]]:
         if not self.tries_new_code:

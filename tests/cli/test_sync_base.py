@@ -166,7 +166,8 @@ def test_a_revision_brings_its_own_file_folders_and_archives_and_runs_nothing(ru
     assert "HEAD:" in run.result["diff"] and runner.env["DSHPM_CACHE_DIR"] not in run.out
     assert not (runner.user / "ran").exists()
 
-    assert "no file or git revision mian" in runner.run(*preview, "mian", status=3).out
+    for mistyped in ("mian", "origin/main", "v1.2"):
+        assert runner.refuses("not-found", *preview, mistyped)["message"].endswith(f"git revision {mistyped}")
     write(folder, {"dshpm.yml": f"dsh: {OLD}\nplugins: [./same]\n"})
     assert f"is for DSH {NEW}, so everything counts as new" in runner.run(*preview, "main", status=3).out
 
@@ -211,3 +212,8 @@ def test_with_no_dsh_what_is_unknown_is_said_once(runner, dsh):
     write(runner.work, {"dshpm.yml": f"{dsh}plugins: {items}\n"})
     [note] = runner.json("sync", "dshpm.yml", "--dry-run").json["findings"]
     assert note["code"] == "unknown" and note["message"].endswith(": one, two")
+
+    del runner.env["DSHPM_NO_BOOT"]
+    [note] = runner.json("sync", "dshpm.yml", "--dry-run").json["findings"]
+    assert note["code"] == "unknown" and note["message"].endswith(": one, two")
+    assert "no trial starts one, two" in note["message"]

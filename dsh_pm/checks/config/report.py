@@ -42,7 +42,7 @@ NOT_IMPORTED = general.UNKNOWN.variant(
 )
 DRY_RUN = general.UNKNOWN.variant(
     "the config of row '{row}' is unchecked, because a dry run does not import its plugin",
-    "A real run checks it, and changes nothing if it is wrong.",
+    "A real run checks it, and changes nothing if it is wrong. After 'dshpm config keys {row}', a dry run does too.",
 )
 NO_HOST = general.UNKNOWN.variant(
     "the config of row '{row}' is unchecked, because only an installed DSH can import its plugin",
@@ -247,4 +247,5 @@ def said_once(findings: Sequence[Finding], profile: Profile) -> tuple[Finding, .
         return tuple(findings)
     others = [finding for finding in findings if not finding.unchecked]
     diagnostic = NO_HOST_FOR_SEVERAL if profile.host.version else NO_VERSION
-    return (*others, diagnostic(names=first_few(list(dict.fromkeys(names)), _MOST_NAMED)))
+    listed = first_few(list(dict.fromkeys(names)), _MOST_NAMED)
+    return (*others, replace(diagnostic(names=listed), unchecked=listed))
