@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from dsh_pm.checks import config_values, rules
 from dsh_pm.checks.config import report, rows
 from dsh_pm.diagnostics.config_codes import INVALID, MCP_NAME_CLASH
 from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.language import _
 from dsh_pm.profile.model import Profile
 
 
@@ -36,6 +38,19 @@ def for_plan(before: Profile, after: Profile) -> list[Finding]:
 def for_result(before: Profile, real: Profile, arriving: Collection[str]) -> bool:
     """Import the code that a real run has installed or is switching on. Return True if any ran."""
     return rows.import_schemas(real, rows.changed(before, real, arriving))
+
+
+def for_refusal(findings: Iterable[Finding], before: Profile, after: Profile) -> list[Finding]:
+    """Give another hint where 'config set' cannot help, because the plugin's first install is refused."""
+    first_installs = [name for name in after.installs if not before.packages.get(name)]
+    reworded = []
+    for finding in findings:
+        if INVALID.matches(finding) and finding.plugin in first_installs:
+            advice = _("Give it a valid config. An add takes one with --config KEY=VALUE.")
+            reworded.append(replace(finding, hint=advice))
+        else:
+            reworded.append(finding)
+    return reworded
 
 
 def tolerating(profile: Profile, keys: Sequence[str]) -> list[str]:

@@ -91,4 +91,4 @@ class Transaction:
     def _refuse_new_errors(self, real: Profile) -> None:
         added = plan.added_errors(real, self.plan.tolerated)
         if added:
-            raise Refusal(*added)
+            raise Refusal(*config_check.for_refusal(added, self.plan.before, self.plan.after))

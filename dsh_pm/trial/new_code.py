@@ -7,8 +7,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from dsh_pm.checks import host, loading
+from dsh_pm.checks import config_check, host, loading
 from dsh_pm.checks.code import services
+from dsh_pm.checks.config import report
+from dsh_pm.checks.config import rows as config_rows
+from dsh_pm.checks.config.schema import Schema
 from dsh_pm.diagnostics.boot_codes import TRIAL_UNKNOWN
 from dsh_pm.diagnostics.finding import WARNING, Finding, Refusal, first_few
 from dsh_pm.formats import yaml_edit
@@ -47,6 +50,8 @@ class _Run(NamedTuple):
     faults: list[Fault]
     active: frozenset[tuple[str, str]]
     """The id and the module of each row that ran."""
+    schemas: Mapping[str, Schema]
+    """The schemas of the rows whose config DSH has rejected, by row."""
 
     def has_run(self, row: Row) -> bool:
         if row.id is None:
@@ -123,7 +128,7 @@ class _Trial:
             return False
 
         faults = [self._with_doubt(fault, run, rows) for fault in blame.essential(self.after, run.faults)]
-        old_faults = self._refuse_new_faults(faults, rows)
+        old_faults = self._refuse_new_faults(faults, rows, run)
         if run.is_dead:
             return self._after_death(faults[0], old_faults)
         for name, own_rows in self.new.items():
@@ -191,12 +196,15 @@ class _Trial:
                 return name
         return None
 
-    def _refuse_new_faults(self, faults: Sequence[Fault], rows: Collection[Row]) -> list[Fault]:
+    def _refuse_new_faults(self, faults: Sequence[Fault], rows: Collection[Row], run: _Run) -> list[Fault]:
         """Refuse for the faults that the change causes, and return those that DSH has without it too."""
         certain = [fault for fault in faults if not fault.doubt]
         own = [fault for fault in certain if self._culprit(fault)]
         if own:
-            raise Refusal(*map(self._failure, own))
+            findings = []
+            for fault in own:
+                findings += self._wrong_values(fault, run) or [self._failure(fault)]
+            raise Refusal(*findings)
         if not certain:
             return []
 
@@ -241,6 +249,14 @@ class _Trial:
     def _give_up(self, reason: str) -> None:
         for name in self.new or [_("the profile")]:
             self.unknown[name] = reason
+
+    def _wrong_values(self, fault: Fault, run: _Run) -> list[Finding]:
+        """Return what the config check says of the row, so that a wrong value has one code with or without a trial."""
+        row = blame.row_of(self.after, fault)
+        if row is None or row.label not in run.schemas:
+            return []
+        findings = report.rejections(self.after, config_rows.ConfiguredRow(row), run.schemas[row.label])
+        return config_check.for_refusal(findings, self.before, self.after)
 
     def _failure(self, fault: Fault) -> Finding:
         culprit = self._culprit(fault)
@@ -292,11 +308,29 @@ def _start(profile: Profile, names: Collection[str], rows: Collection[Row]) -> _
         with runs.sealed_trials(alone(profile, names, rows)) as trials:
             faults = trials.boot(trials.profile)
             start = trials.last_start
-            return _Run([_named_by_stack(profile, fault, start.ended_by, names) for fault in faults], start.active)
+            faults = [_named_by_stack(profile, fault, start.ended_by, names) for fault in faults]
+            copy = Profile(trials.site.layout, profile.host)
+            return _Run(faults, start.active, _rejecting_schemas(copy, faults))
     except Refusal as refusal:
         raise _NoTrial(refusal.findings[0].message) from None
     except OSError as error:
         raise _NoTrial(_("its copy could not be made: {cause}").format(cause=error.strerror or error)) from None
+
+
+def _rejecting_schemas(copy: Profile, faults: Iterable[Fault]) -> dict[str, Schema]:
+    """Import the schemas that have rejected a config. Only the copy has the new code installed."""
+    rejected = []
+    for fault in filter(blame.has_bad_config, faults):
+        row = blame.row_of(copy, fault)
+        if row and config_rows.ConfiguredRow(row).is_overridden:
+            rejected.append(config_rows.ConfiguredRow(row))
+    config_rows.import_schemas(copy, rejected)
+    schemas = {}
+    for configured in rejected:
+        schema = config_rows.schema_of(copy, configured)
+        if isinstance(schema, Schema):
+            schemas[configured.label] = schema
+    return schemas
 
 
 def _named_by_stack(profile: Profile, fault: Fault, stack: str, names: Iterable[str]) -> Fault:

@@ -162,7 +162,7 @@ def test_add_checks_the_config_after_the_install_and_a_dry_run_runs_nothing(each
     source = "file:" + str(world.local(name, timer(name, log)))
     dry = world.json("add", source, "--config", "minutes=five", "--dry-run")
     assert "unchecked" in findings(dry, "unknown")[0]["message"] and imports(log) == []
-    world.refuses("invalid-config", "add", source, "--config", "minutes=five")
+    assert "--config" in world.refuses("invalid-config", "add", source, "--config", "minutes=five")["hint"]
     added = world.json("add", source, "--config", "minuts=7")
     assert added.codes == ["unknown-key"] and not findings(added, "unknown")
 

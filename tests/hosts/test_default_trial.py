@@ -272,3 +272,21 @@ def test_sync_refuses_a_plugin_that_fails(world):
     world.registry.publish(bundle("synced-thrower", code=THROWS))
     plugins.write(world.work, {"dshpm.yml": "- synced-thrower\n"})
     assert "boom" in refusals(world, "sync", "dshpm.yml")[0]["synced-thrower"]
+
+
+TAKES_MINUTES = """
+import z from '@deepseek-ai/schemastery'
+export const Config = z.object({ minutes: z.number(), door: z.number().role('secret') })
+export function apply() {}
+"""
+
+
+def test_a_wrong_value_is_named_as_it_is_without_a_trial(each_host):
+    world = each_host
+    world.registry.publish(bundle("timed-otter", code=TAKES_MINUTES))
+    before = world.files()
+    run = world.json("add", "timed-otter", "--config", "minutes=five", "--config", "door=sesame", status=1)
+    assert set(run.codes) == {"invalid-config"} and world.files() == before
+    minutes, door = run.json["findings"]
+    assert minutes["message"].endswith('minutes must be a number, but is "five"') and "--config" in minutes["hint"]
+    assert "door must be a number" in door["message"] and "sesame" not in run.text
