@@ -77,7 +77,7 @@ READS_CTX_ROOT = Diagnostic(
     explanation="A newer DSH has no `ctx.root`, so a plugin fails at the moment that it reads it. That can be long "
     "after the start, where a trial does not see it. The plugin must use `ctx[Context.root]`.",
 )
-_TRY = "'dshpm doctor --boot' starts DSH for real. To read it again, run 'dshpm cache clean'."
+_TRY = "'dshpm doctor --boot' starts DSH in a trial. To read it again, run 'dshpm cache clean'."
 UNKNOWN_PACKAGES = UNKNOWN.variant(
     "the packages of {host} are unknown, so imported names, config values and page modules were not checked: {cause}",
     _TRY,

@@ -23,7 +23,7 @@ from dsh_pm.system import filesystem
 _EXCLUDES = "{package} requires {field} '{wanted}', which excludes {host}; that DSH will not load it"
 INCOMPATIBLE_BUT_COMPLETE = INCOMPATIBLE.variant(
     _EXCLUDES + ". Nothing that it uses is missing from this DSH, so it may still work",
-    "To try it, run 'dshpm add' for {plugin} with --accept-risk --boot. Or use a version that supports this DSH.",
+    "To try it, run 'dshpm add' for {plugin} with --accept-risk. Or use a version that supports this DSH.",
 )
 INCOMPATIBLE_AND_UNREAD = INCOMPATIBLE.variant(
     _EXCLUDES + ". dshpm found no certain fault in its code, but {cause}", INCOMPATIBLE_BUT_COMPLETE.hint

@@ -22,7 +22,8 @@ MCP_NAME_CLASH = Diagnostic(
     "versions of DSH then do not start.",
 )
 EXPRESSION = general.UNKNOWN.variant(
-    "the value of {key} is unchecked, because only DSH evaluates a !!js expression", "--boot tries it for real."
+    "the value of {key} is unchecked, because only DSH evaluates a !!js expression",
+    "--boot starts DSH with it in a trial.",
 )
 BAD_SETTINGS = Diagnostic(
     "settings-invalid",

@@ -81,7 +81,7 @@ UNKNOWN = Diagnostic(
     message="no DSH was found, so the newest known DSH was assumed, and version ranges were not checked",
     hint="Give --dsh PATH or --dsh-version V.",
     explanation="dshpm could not check something: DSH is not installed, a part of it could not be read, or a `!!js` "
-    "expression decides. Give `--dsh` or `--dsh-version`, or start DSH for real with `--boot`.",
+    "expression decides. Give `--dsh` or `--dsh-version`, or start DSH in a trial with `--boot`.",
 )
 UNCHANGED = Diagnostic(
     "unchanged",

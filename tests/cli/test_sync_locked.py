@@ -42,7 +42,7 @@ def test_locked_reproduces_transitive_versions_and_fails_on_disagreement(each_pn
         world.run("sync", "dshpm.yml", "--locked", "--check")
     file = world.work / "dshpm.yml"
     file.write_text(file.read_text(encoding="utf-8").replace("otter@1.0.0", "otter@2.0.0"), encoding="utf-8")
-    assert world.refuses("lock-mismatch", "sync", "dshpm.yml", "--locked")["line"] == 8
+    assert world.refuses("lock-mismatch", "sync", "dshpm.yml", "--locked")["line"] == 9
 
 
 def test_plugins_that_the_file_does_not_name_keep_their_versions(each_pnpm):

@@ -303,13 +303,13 @@ def test_only_a_later_host_sees_a_browser_part_whose_manifest_is_not_exported(ju
 @pytest.mark.parametrize(
     ("code", "words", "hint"),
     [
-        (APPLY, "Nothing that it uses is missing", "--accept-risk --boot"),
+        (APPLY, "Nothing that it uses is missing", "with --accept-risk"),
         (
             "import '@deepseek-ai/dsh-host-apiproxy'\n" + APPLY,
             "imports '@deepseek-ai/dsh-host-apiproxy'",
             "another DSH",
         ),
-        (WAITS, "no certain fault", "--accept-risk --boot"),
+        (WAITS, "no certain fault", "with --accept-risk"),
     ],
 )
 def test_an_excluding_range_says_whether_forcing_can_work(judge, code, words, hint):

@@ -61,11 +61,11 @@ UNKNOWN_HOST = general.UNKNOWN.variant(
 )
 IMPORT_FAILED = general.UNKNOWN.variant(
     "the config schema of row '{row}' is unknown, because its plugin could not be imported: {cause}",
-    "'dshpm config keys {row}' tries again, and 'dshpm doctor --boot' starts it for real.",
+    "'dshpm config keys {row}' tries again, and 'dshpm doctor --boot' starts it in a trial.",
 )
 UNREADABLE_SCHEMA = general.UNKNOWN.variant(
     "the config schema of row '{row}' is unknown, because its validator cannot describe itself",
-    "'dshpm doctor --boot' tries the config for real.",
+    "'dshpm doctor --boot' tries the config in a trial.",
 )
 
 _UNCHECKED = {
