@@ -67,6 +67,15 @@ def replace_in_text(text: str, replacement: Callable[[str], str] = lambda _: MAS
     return _replaced(text, secret_spans.find(text, kind) + secret_memory.current().spans(text), replacement)
 
 
+def shortened(text: str, width: int) -> str:
+    """Cut a long text. It is masked first, since a part of a secret could not be recognised later."""
+    if len(text) > width:
+        text = replace_in_text(text)
+    if len(text) > width:
+        text = f"{text[:width]} [...]"
+    return text
+
+
 def replace_in_file(text: str, replacement: Callable[[str], str], is_code: bool, name: str | None = "") -> str:
     """`name` is the file's. With None, the text may quote the value of any key."""
     return _replaced(text, _spans_in_file(text, is_code) + secret_memory.current().spans(text, name), replacement)

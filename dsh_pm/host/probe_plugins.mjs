@@ -24,7 +24,7 @@ export async function apply(ctx, { urls }) {
       const schema = describe(pluginOf(await import(url))?.Config) ?? { nodes: [{ type: "any" }] };
       answer[url] = { schema: { ...schema, nodes: schema.nodes.map(withoutScratchPath) } };
     } catch (error) {
-      answer[url] = { error: String(error?.message ?? error).split("\n")[0].slice(0, 200) };
+      answer[url] = { error: String(error?.message ?? error).split("\n")[0] };
     }
   }
   writeFileSync(ANSWER, JSON.stringify(answer));

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dsh_pm.formats import secrets
 from dsh_pm.formats.values import Value, lookup, sequence
 from dsh_pm.system import cache, process
 
@@ -103,5 +104,5 @@ def cause_in(output: str) -> str:
         return "no output"
     for line in lines:
         if re.match(r"\s*\w*Error\b", line):
-            return line.strip()[:_MAX_CAUSE]
-    return lines[0].strip()[:_MAX_CAUSE]
+            return secrets.shortened(line.strip(), _MAX_CAUSE)
+    return secrets.shortened(lines[0].strip(), _MAX_CAUSE)

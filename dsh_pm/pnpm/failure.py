@@ -11,11 +11,13 @@ from typing import NamedTuple
 from dsh_pm.diagnostics import general, source_codes
 from dsh_pm.diagnostics.finding import Diagnostic, Refusal
 from dsh_pm.diagnostics.source_codes import FAILED, NO_SUCH_VERSION, PNPM_FAILED_TEXT
+from dsh_pm.formats import secrets
 from dsh_pm.formats.values import mapping
 from dsh_pm.system import context
 
 _MAX_LINES = 8
 _MAX_WIDTH = 1000
+"""Only a line too long to be a sentence, such as minified code, is cut."""
 _NOISE = r"Progress|\W*WARN|at |Packages|✓|[+↓-]+$|This error happened while installing a direct dependency"
 _HEADING = r"ERR_PNPM_|^\W*(ERROR|Error|E[A-Z]{3,})\b"
 _CODE = r"(?<![\w/@.-])(?:ERR_[A-Z_\d]+|E[A-Z_\d]{3,})(?![\w/@-])"
@@ -158,7 +160,7 @@ class Failure(Exception):
     def refusal(self, failure: str, plugin: str | None = None, built: Collection[str] = ()) -> Refusal:
         """`failure` says what pnpm could not do. `built` are the packages whose scripts were to run."""
         if self.script:
-            output = "\n".join(f"  {_shortened(line)}" for line in self.script.lines)
+            output = "\n".join(f"  {secrets.shortened(line, _MAX_WIDTH)}" for line in self.script.lines)
             package = self.blames(built) or self.script.folder.rpartition("node_modules/")[2]
             return SCRIPT_FAILED.refusal(script=self.script.name, package=package, output=output, plugin=plugin)
         if self.cause is source_codes.NETWORK:
@@ -204,7 +206,7 @@ def _summarize(lines: list[str]) -> str:
         earlier = lines[:index]
         # pnpm 12 gives a chain of causes on one line, and then each cause again.
         if line not in earlier and f": {line}" not in "\n".join(earlier):
-            summary.append(_shortened(line))
+            summary.append(secrets.shortened(line, _MAX_WIDTH))
     return "\n  ".join(summary)
 
 
@@ -239,10 +241,3 @@ def _failed_script(output: str) -> FailedScript | None:
         # pnpm builds a git source by running a package manager in a scratch folder.
         name = "prepare"
     return FailedScript(folder.replace("\\", "/"), name, commands + printed[-_MAX_LINES:])
-
-
-def _shortened(line: str) -> str:
-    """Only a line too long to be a sentence, such as minified code, is cut."""
-    if len(line) <= _MAX_WIDTH:
-        return line
-    return f"{line[:_MAX_WIDTH]} [...]"

@@ -3,13 +3,17 @@
 import json
 
 import pytest
-from support.plugins import write
+from support.plugins import bundle, write
+from support.profiles import open_profile, write_profile
 from support.secret_configs import MARK, configs
 
+from dsh_pm.changes import config as row_config
 from dsh_pm.checks.config import known_secrets
 from dsh_pm.formats import secret_memory, secrets, yaml_render, yaml_repair
 from dsh_pm.formats.values import Js, TextError
 from dsh_pm.formats.yaml_document import Document
+from dsh_pm.host.scratch_home import cause_in
+from dsh_pm.pnpm.failure import Failure
 from dsh_pm.profile.layout import Layout
 
 
@@ -147,3 +151,35 @@ def test_a_long_value_is_masked_to_its_end(unit):
     """A search that is quadratic in any of these would take minutes."""
     text = json.dumps({"url": "data:token;" + unit * (100_000 // len(unit)), "password": "hunter2"})
     assert "hunter" not in secrets.unified("f.json", None, text.encode())
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("{pin: &p hunter22, token: *p}", "***"),
+        ("{pin: &p otter, token: *p}", "***"),
+        ("{pin: &p 123456, token: *p}", "***"),
+        ("{pin: hunter22, token: hunter22}", "***"),
+        ("{pin: a/hunter22/b, token: hunter22}", "a/***/b"),
+        ("{pin: postgres, password: postgres}", "postgres"),
+    ],
+)
+def test_a_secret_is_masked_under_another_key_too(tmp_path, written, shown):
+    write_profile(tmp_path, {"otter": bundle("otter")}, f"- id: otter\n  config: {written}\n")
+    profile = open_profile(tmp_path)
+    with secret_memory.remembering():
+        masked = row_config.masked(profile, "otter", row_config.get(profile, "otter", ()))
+    assert masked["pin"] == shown
+
+
+def test_a_long_line_of_pnpm_is_masked_before_it_is_cut():
+    line = f"{'x ' * 490}https://me:hunter2hunter2@pond.example/ {'x ' * 50}"
+    summary = Failure(line).summary
+    assert "hunter" not in summary
+    assert summary.endswith("[...]")
+
+
+def test_a_long_error_of_dsh_is_masked_before_it_is_cut():
+    cause = cause_in(f"Error: {'x ' * 137}https://me:hunter2hunter2@pond.example/ {'x ' * 50}")
+    assert "hunter" not in cause
+    assert cause.endswith("[...]")

@@ -79,14 +79,15 @@ def _credentials(layout: Layout) -> Iterator[tuple[str, str]]:
 
 
 def learn_config(*profiles: Profile) -> None:
-    """Learn the values that a schema marks as secret, and those that stand where a variable's secret stood."""
+    """Learn the values that a schema marks as secret, those that stand where a variable's secret stood, and copies."""
     from dsh_pm.checks.config import rows
     from dsh_pm.checks.config.schema import Schema, is_secret
 
     memory = secret_memory.current()
     for profile in profiles:
         places = _read_record(profile.layout)["places"].get(profile.layout.name, {})
-        for configured, config in _configs(profile):
+        configs = list(_configs(profile))
+        for configured, config in configs:
             schema = rows.schema_of(profile, configured)
             marked_keys = set() if isinstance(schema, Schema) else _keys_marked_in_code(profile, configured)
             for path, text in _texts(config):
@@ -97,6 +98,37 @@ def learn_config(*profiles: Profile) -> None:
                 is_marked = is_secret(schema, path) if isinstance(schema, Schema) else bool(marked_keys & set(path))
                 if is_marked or variable:
                     memory.learn(text, Secret(key, secret_memory.is_unique(text), variable), store=True)
+        _learn_copies([config for _configured, config in configs])
+
+
+def _learn_copies(configs: list[Value]) -> None:
+    """Learn each secret that also stands where nothing gives it away, through an alias or written out again."""
+    hidden: list[tuple[KeyPath, Value]] = []
+
+    def hide(path: KeyPath, secret: Value) -> Value:
+        hidden.append((path, secret))
+        return secrets.MASK
+
+    masked = secrets.replace(configs, hide)
+    if not hidden:
+        return
+    shown_text = "\n".join(text for _path, text in _texts(masked))
+    # An alias gives the very object that its anchor has.
+    shown_keys: dict[int, list[str]] = {}
+    for path, value in leaves(configs):
+        if lookup(masked, path) == value:
+            shown_keys.setdefault(id(value), []).append(secrets.last_key(path))
+
+    memory = secret_memory.current()
+    for path, secret in hidden:
+        text = str(secret)
+        if len(text) < secret_memory.SHORTEST_TO_SEARCH_FOR or text not in shown_text:
+            continue
+        is_unique = secret_memory.is_unique(text)
+        for key in shown_keys.get(id(secret), []):
+            memory.learn(text, Secret(key, is_unique))
+        if is_unique and any(secrets.is_secret_key(step, secret) for step in path):
+            memory.learn(text, Secret(secrets.last_key(path), is_unique))
 
 
 def _configs(profile: Profile) -> Iterator[tuple[ConfiguredRow, Value]]:

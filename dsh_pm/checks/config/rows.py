@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from dsh_pm.checks.config.schema import Schema
+from dsh_pm.formats import secrets
 from dsh_pm.formats.values import MISSING, Value, same
 from dsh_pm.host import scratch_home
 from dsh_pm.host.model import Host, PresetForm
@@ -30,6 +31,7 @@ from dsh_pm.system import cache, context
 TIME_LIMIT_S = 20
 CODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
 _ANYTHING: Description = {"nodes": [{"type": "any"}]}
+_MAX_CAUSE = 300
 _CACHE_KIND = "schemas"
 
 
@@ -231,7 +233,7 @@ def schema_of(
             return NoSchema(Reason.DRY_RUN)
         return NoSchema(Reason.NOT_IMPORTED)
     if "error" in answer:
-        return NoSchema(Reason.IMPORT_FAILED, answer["error"])
+        return NoSchema(Reason.IMPORT_FAILED, secrets.shortened(answer["error"], _MAX_CAUSE))
     schema = Schema(answer["schema"])
     return NoSchema(Reason.UNREADABLE) if schema.type == "unknown" else schema
 
