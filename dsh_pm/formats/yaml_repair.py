@@ -18,6 +18,8 @@ _TAB_INDENT = r"(?m)^ *\t[ \t]*"
 _TAB_WIDTHS = (2, 4, 8, 1, 3, 5, 6, 7, *range(9, 17))
 """The usual widths come first, since the first one that loads is written."""
 _SCOPED_NAME = r"(?<=[ \[,])(@[\w.-]+/[\w./-]+)(?=[ \t]*(?:[,\]}#]|\r?$))"
+_LARGEST_EXACT_INTEGER = 2**53 - 1
+"""JavaScript rounds a larger one."""
 
 _STEP = re.compile(r"""(?:\[([0-9]{1,9})\]|"([^"]*)"|'([^']*)'|([^.\[\]"']+))(?:\.(?!$)|(?=\[)|$)""")
 
@@ -171,6 +173,22 @@ def parse_value(text: str) -> Value:
             raise TextError(_("its braces are read as a mapping inside a key"))
     if root.style == "block" and text.startswith("!!js "):
         raise TextError(_("the expression is read as a mapping; put it in quotes after !!js"))
+    quotes = []
+    for node in root.walk():
+        written = document.text[node.start : node.end]
+        if node.style == "" and _loses_digits(written, node.value):
+            quotes.append((node.start, node.end, single_quoted(written)))
+    if quotes:
+        return Document(spliced(document.text, sorted(quotes))).value
     if isinstance(root.value, float) and "\n" not in text:
         return Written(root.value, (text.strip(),), is_block=False)
     return root.value
+
+
+def _loses_digits(written: str, value: Value) -> bool:
+    """Say whether DSH would lose a part of a PIN, a telephone number or a long id by reading it as a number."""
+    if re.fullmatch(r"0[0-9]+|\+[0-9]{7,}", written):
+        return True
+    if re.fullmatch(r"-?[0-9]+|0x[0-9a-fA-F]+", written) and isinstance(value, (int, float)):
+        return abs(value) > _LARGEST_EXACT_INTEGER
+    return False
