@@ -14,6 +14,7 @@ from dsh_pm.language import _, plural
 from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import compose, history
 from dsh_pm.profile.compose import Layer, Origin, inserted_by
+from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 
@@ -40,10 +41,19 @@ class Action:
         return self.own_sign or SIGNS.get(self.kind, "~")
 
 
+def creation(layout: Layout, has_patch_file: bool) -> Action:
+    """A folder that has lost only its package.json is no profile to DSH, but it is not new to the user."""
+    if has_patch_file:
+        detail = _("the missing package.json is written in {folder}")
+    else:
+        detail = _("new profile in {folder}")
+    return Action("create-profile", layout.name, detail.format(folder=layout.folder))
+
+
 def describe(before: Profile, after: Profile, files: Collection[Path]) -> Iterator[Action]:
     layout = after.layout
     if not before.exists:
-        yield Action("create-profile", layout.name, _("new profile in {folder}").format(folder=layout.folder))
+        yield creation(layout, has_patch_file=layout.patch.exists())
     described_files = set()
     package_actions = list(_describe_packages(before, after))
     if before.manifest.bundles != after.manifest.bundles and not package_actions:

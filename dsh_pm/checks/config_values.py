@@ -201,6 +201,7 @@ def current_folder(profile: Profile) -> Iterator[Finding]:
         return
     if folder != profile.layout.home.resolve():
         yield from home_files.env_faults(profile, folder)
+        yield from home_files.ignored_variables(profile, folder)
 
 
 RULES = (mcp_server_names, home_file_faults, env_file)

@@ -124,7 +124,7 @@ def replay(profile: Profile, snapshot: Snapshot) -> Plan:
 
     done = []
     if old.get(layout.manifest, b"") is None and new[layout.manifest] is not None:
-        done.append(Action("create-profile", layout.name, _("new profile in {folder}").format(folder=layout.folder)))
+        done.append(actions.creation(layout, has_patch_file=old.get(layout.patch, b"") is not None))
         for path, data in layout.template(profile.host.template(layout.name)).items():
             if not old.get(path):
                 old[path] = data

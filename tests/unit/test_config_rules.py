@@ -6,9 +6,9 @@ import pytest
 from support.plugins import bundle
 from support.profiles import open_profile, write_profile
 
-from dsh_pm.changes import config, plan
+from dsh_pm.changes import actions, config, plan
 from dsh_pm.checks import config_values, rules
-from dsh_pm.checks.config import rows
+from dsh_pm.checks.config import home_files, rows
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats.values import Js
 from dsh_pm.host.model import Host
@@ -188,6 +188,34 @@ def test_a_variable_that_dsh_refuses_in_an_env_file_is_named_by_its_line(
     (folder / ".env").write_bytes("# 我的\r\nhttps_proxy=s3cret\r\nKEY=1\r\nexport XDG_DATA_HOME=s3cret".encode("gbk"))
     lines = {"https_proxy": 2, "XDG_DATA_HOME": 4}
     assert env_faults(tmp_path, version, folder) == [("error", name, lines[name]) for name in refused]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "said"),
+    [
+        ("A=1\r\nB=2\r\n", "utf-16", ["every variable"]),
+        ("export A=1\r\nB=2\r\n", "utf-8-sig", ["the first variable"]),
+        ("# mine\r\nA=1\r\n", "utf-8-sig", []),
+        ("\r\nA=1\r\n", "utf-8-sig", []),
+        ("", "utf-16", []),
+        ("A=1\r\n", "utf-8", []),
+    ],
+)
+def test_an_encoding_that_hides_variables_from_dsh_is_named(home, tmp_path, text, encoding, said):
+    (tmp_path / ".env").write_bytes(text.encode(encoding))
+    findings = home_files.ignored_variables(home(NEW), tmp_path)
+    assert [finding.message.split(" in this")[0] for finding in findings] == [f"DSH ignores {what}" for what in said]
+
+
+def test_a_profile_that_lost_its_manifest_is_not_called_new(tmp_path):
+    def first_line():
+        profile = open_profile(tmp_path)
+        return next(actions.describe(profile, profile, [])).detail
+
+    assert first_line().startswith("new profile")
+    write_profile(tmp_path, {})
+    Layout(tmp_path, "web").manifest.unlink()
+    assert first_line().startswith("the missing package.json")
 
 
 def test_a_virtual_environment_called_env_is_no_fault(tmp_path, monkeypatch):

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.config_codes import BAD_SETTINGS, ENV_REFUSED
-from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Finding, Place, Severity, quoted
-from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, LimitError, Value, mapping
+from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Place, Severity, quoted
+from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, LimitError, Value, is_utf16, mapping, to_text
 from dsh_pm.host.model import Host
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.files import JsonFile, YamlFile
@@ -81,6 +81,19 @@ ENV_REFUSED_HERE = ENV_REFUSED.variant(
 )
 ENV_ONLY_IN_HOME = ENV_REFUSED.variant(
     ENV_REFUSED_HERE.message, "Start DSH in another folder, or move that line to {home_file}"
+)
+ENV_IS_UTF16 = Diagnostic(
+    "env-ignored",
+    WARNING,
+    message="DSH ignores every variable in this .env file, because it is saved as UTF-16",
+    hint="Save it as UTF-8 without a BOM.",
+    explanation="DSH reads a `.env` file as UTF-8, and takes a byte order mark (BOM) for a part of the first name. "
+    "Windows PowerShell 5.1 writes UTF-16 with `>`, and a BOM with `-Encoding utf8`. Save the file as UTF-8 "
+    "without a BOM.",
+)
+ENV_HAS_BOM = ENV_IS_UTF16.variant(
+    "DSH ignores the first variable in this .env file, because a byte order mark (BOM) stands before its name",
+    "Save it as UTF-8 without a BOM.",
 )
 FILE_UNCHECKED = general.UNKNOWN.variant(
     "{file} was not checked, because it uses a YAML tag or is over one of dshpm's limits",
@@ -160,17 +173,31 @@ def credential_faults(profile: Profile, path: Path) -> Iterator[Finding]:
             yield diagnostic(file=path.name, host=profile.host, at=file.place(key), subject=path.name)
 
 
+def _read_env(profile: Profile, path: Path) -> bytes:
+    # A virtual environment is often called .env too, and some password managers put a pipe there.
+    if path not in profile.edits and not os.path.isfile(path):
+        return b""
+    try:
+        return profile.read(path) or b""
+    except OSError:
+        return b""  # DSH warns of a file that it cannot read, and starts.
+
+
+def ignored_variables(profile: Profile, folder: Path) -> Iterator[Finding]:
+    """Yield a finding if the encoding of the folder's .env hides variables from DSH."""
+    path = folder / ENV
+    data = _read_env(profile, path)
+    text = to_text(data)
+    if is_utf16(data) and re.search(ENV_ENTRY, text):
+        yield ENV_IS_UTF16(at=Place(path), subject=str(path))
+    elif data.startswith(codecs.BOM_UTF8) and re.match(ENV_ENTRY, text):
+        yield ENV_HAS_BOM(at=Place(path, 1), subject=str(path))
+
+
 def env_faults(profile: Profile, folder: Path) -> Iterator[Finding]:
     """Yield a finding for each line of the folder's .env that stops DSH. Its subject is the variable's name."""
     path = folder / ENV
-    # A virtual environment is often called .env too, and some password managers put a pipe there.
-    if path not in profile.edits and not os.path.isfile(path):
-        return
-    try:
-        data = profile.read(path) or b""
-    except OSError:
-        return  # DSH warns of a file that it cannot read, and starts.
-    text = data.decode("utf-8", "replace").replace("\r", "")
+    text = _read_env(profile, path).decode("utf-8", "replace").replace("\r", "")
     host = profile.host
     in_home = folder == profile.layout.home
     line = 1
