@@ -43,10 +43,9 @@ class Action:
 
 def creation(layout: Layout, has_patch_file: bool) -> Action:
     """A folder that has lost only its package.json is no profile to DSH, but it is not new to the user."""
+    detail = _("new profile in {folder}")
     if has_patch_file:
         detail = _("the missing package.json is written in {folder}")
-    else:
-        detail = _("new profile in {folder}")
     return Action("create-profile", layout.name, detail.format(folder=layout.folder))
 
 

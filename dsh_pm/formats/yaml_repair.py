@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from dsh_pm.formats.values import KeyPath, LimitError, TextError, Value, is_utf16, same, spliced
+from dsh_pm.formats.values import KeyPath, LimitError, Splice, TextError, Value, is_utf16, same, spliced
 from dsh_pm.formats.yaml_document import BOM, Document
 from dsh_pm.formats.yaml_parse import Node
 from dsh_pm.formats.yaml_render import Written, single_quoted
@@ -173,16 +173,21 @@ def parse_value(text: str) -> Value:
             raise TextError(_("its braces are read as a mapping inside a key"))
     if root.style == "block" and text.startswith("!!js "):
         raise TextError(_("the expression is read as a mapping; put it in quotes after !!js"))
-    quotes = []
-    for node in root.walk():
-        written = document.text[node.start : node.end]
-        if node.style == "" and _loses_digits(written, node.value):
-            quotes.append((node.start, node.end, single_quoted(written)))
+    quotes = _quotes_for_digits(document.text, root)
     if quotes:
         return Document(spliced(document.text, sorted(quotes))).value
     if isinstance(root.value, float) and "\n" not in text:
         return Written(root.value, (text.strip(),), is_block=False)
     return root.value
+
+
+def _quotes_for_digits(text: str, root: Node) -> list[Splice]:
+    quotes = []
+    for node in root.walk():
+        written = text[node.start : node.end]
+        if node.style == "" and _loses_digits(written, node.value):
+            quotes.append((node.start, node.end, single_quoted(written)))
+    return quotes
 
 
 def _loses_digits(written: str, value: Value) -> bool:
