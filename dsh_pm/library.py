@@ -223,7 +223,7 @@ class Profile:
     ) -> Iterator[Session]:
         options = replace(self._options, cwd=Path.cwd(), dry_run=dry_run, boot=bool(boot), builds=builds or {})
         if boot is False:
-            options = replace(options, env={**options.env, "DSHPM_NO_BOOT": "1"})
+            options = replace(options, no_boot=True)
         session = Session(options)
         with secret_memory.remembering():
             try:

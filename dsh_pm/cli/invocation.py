@@ -202,8 +202,6 @@ def _options(flags: Flags, variables: Mapping[str, str]) -> Options:
         builds[name] = False
     if flags.boot and flags.no_boot:
         raise UsageError(_("--boot and --no-boot cannot be used together."))
-    if flags.no_boot:
-        variables = {**variables, "DSHPM_NO_BOOT": "1"}
     can_ask = terminal.can_ask() and not flags.json
     return Options(
         env=ChainMap(dict(variables), os.environ),
@@ -213,6 +211,7 @@ def _options(flags: Flags, variables: Mapping[str, str]) -> Options:
         dsh_version=flags.dsh_version,
         dry_run=flags.dry_run or flags.check,
         boot=flags.boot,
+        no_boot=flags.no_boot,
         strict=flags.strict,
         builds=builds,
         ask=cache(terminal.confirm) if can_ask else None,

@@ -131,6 +131,8 @@ class Finding:
     """The id of the row whose config is wrong, if that is the fault."""
     unchecked: str | None = None
     """The plugin or row that could not be checked, if the only reason is that no DSH is installed."""
+    cause: str = ""
+    """Why a repair switched the plugin off, if that is what the finding says."""
 
     @property
     def key(self) -> str:
@@ -157,7 +159,7 @@ class Finding:
                 parts.append(Command(tuple(map(text, part.words))))
             else:
                 parts.append(text(part))
-        return replace(self, message=text(self.message), hint=Hint.of(parts), at=at, see=see)
+        return replace(self, message=text(self.message), hint=Hint.of(parts), at=at, see=see, cause=text(self.cause))
 
     @property
     def _hint_parts(self) -> tuple[str | Command, ...]:

@@ -239,6 +239,8 @@ class _Trial:
 
 
 def skips_default_trial(session: Session) -> bool:
+    if session.options.no_boot:
+        return True
     return session.options.env.get("DSHPM_NO_BOOT", "").lower() not in ("", "0", "false", "no")
 
 

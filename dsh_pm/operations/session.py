@@ -80,6 +80,8 @@ class Options:
     dsh_version: str | None = None
     dry_run: bool = False
     boot: bool = False
+    no_boot: bool = False
+    """Whether to skip the trial that new plugin code gets by default. DSHPM_NO_BOOT in `env` does the same."""
     strict: bool = False
     builds: Mapping[str, bool] = field(default_factory=dict)
     """Whether each named package may run its install scripts."""

@@ -184,8 +184,7 @@ def _why_off(after: Profile, old: Plugin, choice: Choice | None) -> str:
         return choice.fit.reason
     for note in after.notes:
         if boot_codes.PLUGIN_OFF.matches(note) and note.plugin == old.name:
-            opening = boot_codes.PLUGIN_OFF(plugin=old.name, cause="", advice="").message
-            return note.message.removeprefix(opening)
+            return note.cause or note.message
     return _("it is not installed, and does not come with {host}").format(host=after.host)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -85,7 +86,8 @@ def bundles_off(profile: Profile, faults: Sequence[BundleFault]) -> Profile:
 
 
 def _plugin_note(profile: Profile, name: str, cause: str, at: Place | None, rival: str | None = None) -> Finding:
-    return PLUGIN_OFF(plugin=name, cause=cause, advice=_way_back(profile, name, rival), at=at)
+    note = PLUGIN_OFF(plugin=name, cause=cause, advice=_way_back(profile, name, rival), at=at)
+    return replace(note, cause=cause)
 
 
 def _way_back(profile: Profile, name: str, rival: str | None) -> str:
