@@ -132,7 +132,10 @@ def test_the_readmes_examples_run_and_the_chinese_one_has_the_same(world, gitbas
     world.script("dshpm", f'exec "{environment.BIN / "dshpm"}" "$@"')
     world.registry.publish(bundle("dsh-reminder"))
     world.local("my-plugin", plain("my-plugin"))
-    world.local(".", {"index.json": json.dumps({"plugins": []}), "base.yml": "[]\n"})
+    world.local(".", {"index.json": json.dumps({"plugins": []})})
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for step in ("init", "commit --allow-empty -m Start", "update-ref refs/remotes/origin/main HEAD"):
+        assert world.execute([*git, *step.split()]).status == 0
     world.env["DSHPM_CATALOG"] = str(world.work / "index.json")
     examples = [line for line in blocks("README.md") if line.startswith("dshpm ")]
     for line in examples:
