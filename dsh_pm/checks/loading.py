@@ -181,7 +181,8 @@ def _rows_by_package(rows: list[Row], packages: Sequence[Package]) -> dict[str, 
 def inside_preset(profile: Profile, inner: list[Row], base: Path) -> Iterator[tuple[Row, Finding]]:
     """Yield why the rows of a preset will not load. `base` is the folder that `./x` starts from."""
     code = row_code.of_profile(profile)
-    readings = {row: code.of(row, base) for row in inner if row.is_on is not False and isinstance(row.module, str)}
+    may_load = [row for row in inner if row.is_on is not False and isinstance(row.module, str)]
+    readings = code.by_row(may_load, base)
     waiting = set()
     for row, reading in readings.items():
         if reading.entry.awaited:
@@ -191,7 +192,7 @@ def inside_preset(profile: Profile, inner: list[Row], base: Path) -> Iterator[tu
                 yield row, finding
     if not waiting:
         return
-    outer = {row: code.of(row) for row in plugin_rows(profile.tree.rows)}
+    outer = code.by_row(plugin_rows(profile.tree.rows))
     linked = services.Services(profile, [*profile.tree.rows, *inner], outer | readings)
     for row, finding in linked.missing():
         if finding.is_error and row in waiting:
@@ -217,7 +218,7 @@ def _page(profile: Profile, rows: list[Row], is_alone: bool) -> browser.Page | N
     if not any(row.module == _PAGE_LOADER and row.is_on is not False for row in rows):
         return None
     code = row_code.of_profile(profile)
-    return browser.Page(profile, rows, {row: code.of(row) for row in plugin_rows(rows)}, is_alone)
+    return browser.Page(profile, rows, code.by_row(plugin_rows(rows)), is_alone)
 
 
 def _browser_faults(profile: Profile, rows: list[Row], is_alone: bool = False) -> Iterator[tuple[Row, Finding]]:
@@ -253,7 +254,7 @@ def _override_faults(profile: Profile, rows: list[Row], bundle: str) -> Iterator
 
 def link_services(profile: Profile, rows: list[Row]) -> services.Services:
     code = row_code.of_profile(profile)
-    return services.Services(profile, rows, {row: code.of(row) for row in plugin_rows(rows)})
+    return services.Services(profile, rows, code.by_row(plugin_rows(rows)))
 
 
 def _tie_to_row(profile: Profile, row: Row, finding: Finding) -> Finding:

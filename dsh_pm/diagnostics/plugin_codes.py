@@ -1,6 +1,6 @@
 """Codes about plugins, their rows and their code, and about whole profiles."""
 
-from dsh_pm.diagnostics import general, history_codes
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic
 
 BAD_PROFILE = Diagnostic(
@@ -233,9 +233,6 @@ PROFILE_EXISTS = Diagnostic(
 DESKTOP_PROFILE = BAD_PROFILE.variant(
     "the desktop profile belongs to the Desktop app, so dshpm does not create or remove it",
     "You can change its plugins with '-p desktop', or copy it to another name.",
-)
-DAMAGED_MOVE = history_codes.DAMAGED_CHANGE.variant(
-    "the record of a copied or removed profile is damaged: {cause}", "A removed profile's files are under {folder}."
 )
 FAILED_PROFILES = Diagnostic(
     "profiles-failed",

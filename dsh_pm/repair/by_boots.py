@@ -121,7 +121,10 @@ class Rescuer:
         """Apply fixes until DSH starts, and return the last attempt that ended a fault."""
         best = attempt
         unfixable: set[str] = set()
-        while todo := [fault for fault in attempt.faults if not fault.doubt and fault.key not in unfixable]:
+        while True:
+            todo = [fault for fault in attempt.faults if not fault.doubt and fault.key not in unfixable]
+            if not todo:
+                break
             fixed = self._fix(attempt.profile, todo)
             if fixed:
                 attempt = self._attempt(fixed)
@@ -268,8 +271,9 @@ class Rescuer:
                     return fixed
 
         witness = self._witness_for_search(profile, fault)
+        plugins_to_try = [name for name in blame.running(profile) if name not in witness.left_out]
         # None stands for all that is no plugin, so that no boot is spent on ruling it out.
-        suspects = [None, *(name for name in blame.running(profile) if name not in witness.left_out)]
+        suspects = [None, *plugins_to_try]
 
         def only(names: Sequence[str | None]) -> Profile:
             variant = profile
@@ -304,7 +308,8 @@ class Rescuer:
     def _search_users_lines(self, profile: Profile, bare: Profile, fault: Fault, witness: Starts) -> Profile | None:
         """The fault stays with every plugin off, so the same search goes over the user's rows and overrides."""
         lines = _users_lines(profile)
-        suspects = [None, *(line for line in _users_lines(bare) if line in lines)]
+        lines_to_try = [line for line in _users_lines(bare) if line in lines]
+        suspects = [None, *lines_to_try]
 
         def fails(kept: Sequence[Line | None]) -> bool:
             return witness.shows(_without_lines(bare, suspects[len(kept) :]), fault)

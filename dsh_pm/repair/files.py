@@ -202,7 +202,11 @@ def patch_file(profile: Profile, path: Path) -> bytes:
     kept, lost = _parts(file.data or b"", patch.loads)
     earlier = YamlFile.of(last_good(profile, path, lambda data: patch.loads(YamlFile.of(data))) or EMPTY_PATCH)
     saved = YamlFile.of(kept)
-    if not saved.document or all(any(same(item, old) for old in earlier.items) for item in saved.items):
+
+    def is_in_earlier(item: Value) -> bool:
+        return any(same(item, old) for old in earlier.items)
+
+    if not saved.document or all(is_in_earlier(item) for item in saved.items):
         return earlier.data or EMPTY_PATCH
     document = saved.document
     present: set[str] = set()
@@ -243,7 +247,8 @@ def _parts(data: bytes, is_good: Callable[[YamlFile], bool]) -> tuple[bytes, byt
         if part.startswith((b"---", b"...", b"[")):
             continue
         # Only a part that uses an anchor, or that may repeat a key, needs the others.
-        context = b"" if part.startswith(b"- ") and b"*" not in part else kept
+        stands_alone = part.startswith(b"- ") and b"*" not in part
+        context = b"" if stands_alone else kept
         saved = b""
         for form in _forms(part):
             if is_good(YamlFile.of(context + form)):

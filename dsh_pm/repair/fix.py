@@ -87,7 +87,10 @@ def _attempt(profile: Profile, step: Callable[[Profile], Profile]) -> Profile:
 
 def _bring_back_hand_copies(profile: Profile) -> Profile:
     """Put back each hand-copied plugin that the profile still loads, and that pnpm has moved away."""
-    names = [*profile.manifest.bundles, *(row.package_name for row in profile.tree.rows if row.package_name)]
+    names = list(profile.manifest.bundles)
+    for row in profile.tree.rows:
+        if row.package_name:
+            names.append(row.package_name)
     for name in dict.fromkeys(names):
         package = profile.packages.moved_away(name)
         if package:

@@ -142,4 +142,8 @@ def _lost_with_their_rows(original: Profile, after: Profile) -> list[str]:
     for layer in original.user_layers:
         if layer.file and layer.file.error:
             named.update(files.module_names(layer.file.data or b""))
-    return [name for name, plugin in plugins(after).items() if name in named and not (plugin.rows or plugin.is_bundle)]
+    lost = []
+    for name, plugin in plugins(after).items():
+        if name in named and not (plugin.rows or plugin.is_bundle):
+            lost.append(name)
+    return lost

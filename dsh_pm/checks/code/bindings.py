@@ -393,7 +393,10 @@ class Bindings:
         if depth > _MAX_DEPTH:
             return
         for given in plugin.provides:
-            value = self.behind(plugin.members.get("provide", given) if given.form is Form.NULL else given)
+            written = given
+            if given.form is Form.NULL:
+                written = plugin.members.get("provide", given)
+            value = self.behind(written)
             if value.form is Form.IMPORTED:
                 yield value
             elif value.form is not Form.SCALAR:

@@ -129,9 +129,11 @@ class Statements:
             self.bindings.assign(text_of(holder), member, expression(tree, argument(call, 2)))
         elif callee == "__export" and key and key.type == "object":
             getters = {key_of(getter): part(part(getter, "value"), "body") for getter in parts(key)[:_MAX_NAMES]}
-            self.export_lists[text_of(holder)] = {
-                name: expression(tree, getters[name]) for name in ("apply", "inject", "default") if name in getters
-            }
+            exported: dict[str, Expression] = {}
+            for name in ("apply", "inject", "default"):
+                if name in getters:
+                    exported[name] = expression(tree, getters[name])
+            self.export_lists[text_of(holder)] = exported
 
     def _assignment(self, tree: Tree, node: Node) -> None:
         if node.type == "sequence_expression":

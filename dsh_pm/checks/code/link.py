@@ -149,10 +149,10 @@ class Linker:
     def targets(self, module: Module) -> list[Target]:
         """The target of each of the module's imports, in their order."""
         if module not in self._targets:
-            self._targets[module] = [
-                self.resolver.resolve(given.specifier, module.file, given.loading is Loading.REQUIRED)
-                for given in module.surface.imports
-            ]
+            targets = []
+            for given in module.surface.imports:
+                targets.append(self.resolver.resolve(given.specifier, module.file, given.loading is Loading.REQUIRED))
+            self._targets[module] = targets
         return self._targets[module]
 
     def graph(self, entry: File, with_lazy: bool = False) -> list[Module]:
@@ -347,6 +347,8 @@ def _of_stars(results: set[Binding | Lookup]) -> Binding | Lookup:
     declarers = {result.module for result in bindings if isinstance(result.module, Module)}
     if Lookup.AMBIGUOUS in results or len(declarers) > 1:
         return Lookup.AMBIGUOUS
-    if bindings:
-        return bindings[0] if len(bindings) == 1 else Lookup.UNKNOWN
-    return Lookup.UNKNOWN if Lookup.UNKNOWN in results else Lookup.MISSING
+    if len(bindings) == 1:
+        return bindings[0]
+    if bindings or Lookup.UNKNOWN in results:
+        return Lookup.UNKNOWN
+    return Lookup.MISSING

@@ -185,18 +185,21 @@ class _Reading:
         services = list(possible_services(source, self._provisions, bindings))
         if self._page_ids:
             services += self._page_services()
+        loaded_at_start = {item.specifier for item in imports}
+        loaded_later = set(lazy_imports(source)) - loaded_at_start
+        undeclared = []
+        if not unread:
+            undeclared = [(name, line) for name, line in self._globals if not self._declares(name)]
         return Surface(
             imports=tuple(sorted(imports, key=lambda item: item.line)),
-            lazy_imports=tuple(sorted(set(lazy_imports(source)) - {item.specifier for item in imports})),
+            lazy_imports=tuple(sorted(loaded_later)),
             exports=exports,
             reexports=reexports,
             stars=tuple(statements.stars),
             commonjs_names=self._commonjs_names() if is_commonjs else None,
             commonjs_value=exported_value(source, statements) if is_commonjs else None,
             module_syntax=min(statements.module_lines, default=None),
-            commonjs_globals=tuple(
-                (name, line) for name, line in self._globals if not (unread or self._declares(name))
-            ),
+            commonjs_globals=tuple(undeclared),
             sets_globals=bool(_SETS_GLOBALS.search(source)),
             services=tuple(dict.fromkeys(services)),
             page_ids=tuple(self._page_ids),

@@ -111,7 +111,10 @@ class Resolver:
         self._node_modules = os.path.realpath(profile.layout.node_modules)
         self._profiles = os.path.realpath(profile.layout.folder.parent)
         self._stages = {os.path.realpath(stage) for stage in profile.packages.stages}
-        self._unbuilt = {name for install in profile.installs.values() if install for name in install.builds}
+        self._unbuilt: set[str] = set()
+        for install in profile.installs.values():
+            if install:
+                self._unbuilt.update(install.builds)
         self._real_folders: dict[str, str] = {}
         self._scopes: dict[str, Scope] = {}
         self._targets: dict[tuple[str, str, bool], Target] = {}
@@ -334,11 +337,14 @@ class Resolver:
         if packages.is_pending(name):
             return Opaque(is_plugin_code=True)
         package = packages.get(name)
-        is_own = package and (package.is_staged or name in self._profile.installs or packages.installed(name))
-        has_it = False if is_own else self._host.surface.has_package(name)
-        if package and not has_it:
+        if package and (package.is_staged or name in self._profile.installs or packages.installed(name)):
             return self.in_package(package, subpath, is_require)
-        return None if has_it is False else self.in_host(specifier, name, subpath, is_require)
+        is_in_host = self._host.surface.has_package(name)
+        if package and not is_in_host:
+            return self.in_package(package, subpath, is_require)
+        if is_in_host is False:
+            return None
+        return self.in_host(specifier, name, subpath, is_require)
 
 
 def url_path(specifier: str, folder: str) -> str:

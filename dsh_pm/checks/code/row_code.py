@@ -95,9 +95,13 @@ class Code:
 
     def of(self, row: Row, base: Path | None = None) -> RowCode:
         """`base` is the folder that `./x` starts from, where that is not the one of the row's layer."""
-        if (key := _key(row, base)) not in self._rows:
+        key = _key(row, base)
+        if key not in self._rows:
             self.read_all([row], base)
         return self._rows[key]
+
+    def by_row(self, rows: Iterable[Row], base: Path | None = None) -> dict[Row, RowCode]:
+        return {row: self.of(row, base) for row in rows}
 
     def read_all(self, rows: Iterable[Row], base: Path | None = None) -> None:
         """Rows that are read together share one start of Node."""
@@ -142,7 +146,9 @@ class Code:
             names = self._profile.host.surface.export_names(target.specifier)
             if names is not None and names.isdisjoint(("apply", "default")):
                 return RowCode(target, (plugin_codes.ENTRY_NOT_A_PLUGIN(importer=target.specifier),))
-        return RowCode(target, (target,) if isinstance(target, Finding) else ())
+        if isinstance(target, Finding):
+            return RowCode(target, (target,))
+        return RowCode(target)
 
     def _target(self, row: Row, base: Path | None) -> Target:
         profile = self._profile
@@ -222,8 +228,9 @@ class _Value(NamedTuple):
     shape: Shape
 
     def names(self, kind: Kind) -> tuple[tuple[str, Place], ...]:
-        names = self.shape.names if self.shape.kind is kind else ()
-        return tuple((name, self.module.place(self.shape.line)) for name in names)
+        if self.shape.kind is not kind:
+            return ()
+        return tuple((name, self.module.place(self.shape.line)) for name in self.shape.names)
 
 
 def read_entry(linker: Linker, file: File) -> Entry:

@@ -105,14 +105,18 @@ class Services:
         for row, names in unmet.items():
             for name in names:
                 finding = self._why_missing(row, name, unmet)
-                yield row, replace(self._alone(finding, name) if is_alone else finding, at=self.awaited(row)[name])
+                if is_alone:
+                    finding = self._alone(finding, name)
+                yield row, replace(finding, at=self.awaited(row)[name])
 
     def missing_by_override(self, row: Row) -> Iterator[Finding]:
         """For one of DSH's own rows, whose `inject` a plugin replaces."""
         for name, at in _injected(row).items():
-            is_there = name in self.in_box or name in (self._surface.launcher_services or ())
-            if not (is_there or any(name in self.provisions(other).names for other in self._added)):
-                yield replace(self._alone(self._why_missing(row, name, {}), name), at=at)
+            if name in self.in_box or name in (self._surface.launcher_services or ()):
+                continue
+            if not any(name in self.provisions(other).names for other in self._added):
+                finding = self._why_missing(row, name, {})
+                yield replace(self._alone(finding, name), at=at)
 
     def _alone(self, finding: Finding, name: str) -> Finding:
         is_doubtful = finding.is_error and not self._is_of_another_host(name)

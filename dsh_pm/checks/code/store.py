@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -138,25 +139,35 @@ def rejected_paths(store: Store, groups: Sequence[Files]) -> set[str]:
     identity = cache.identity([node])
     paths: set[str] = set()
     new = {}
-    for files in filter(None, groups):
-        key = " ".join([identity, *(f"{store.digest(path)}{is_module:d}" for path, is_module in files)])
+    for files in groups:
+        if not files:
+            continue
+        stamps = [f"{store.digest(path)}{is_module:d}" for path, is_module in files]
+        key = " ".join([identity, *stamps])
         try:
             indexes: list[int] = context.once(key, partial(cache.load, "syntax", key))
-            paths.update(files[index][0] for index in indexes)
+            paths.update(_paths_at(files, indexes))
         except KeyError:
             new[tuple(files)] = key
     with suppress(OSError, ValueError):
-        unknown = list(dict.fromkeys(file for files in new for file in files))
+        unknown = list(dict.fromkeys(chain.from_iterable(new)))
         if unknown:
-            paths.update(unknown[index][0] for index in _compile(node, store, unknown))
+            paths.update(_paths_at(unknown, _compile(node, store, unknown)))
         for files, key in new.items():
-            cache.save("syntax", key, [index for index, (path, _is_module) in enumerate(files) if path in paths])
+            rejected = [index for index, (path, _is_module) in enumerate(files) if path in paths]
+            cache.save("syntax", key, rejected)
     return paths
+
+
+def _paths_at(files: Files, indexes: list[int]) -> list[str]:
+    return [files[index][0] for index in indexes]
 
 
 def _compile(node: str, store: Store, files: Files) -> list[int]:
     with cache.temporary("syntax") as folder:
-        listed = [(store.on_disk(path, folder / str(index)), flag) for index, (path, flag) in enumerate(files)]
+        listed = []
+        for index, (path, is_module) in enumerate(files):
+            listed.append((store.on_disk(path, folder / str(index)), is_module))
         (folder / "files.json").write_text(json.dumps(listed))
         script = Path(__file__).with_name("parse_files.mjs")
         command = [node, "--experimental-vm-modules", "--no-warnings", str(script), str(folder / "files.json")]

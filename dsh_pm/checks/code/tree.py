@@ -133,7 +133,9 @@ def string_of(node: Node | None) -> str | None:
     node = unwrapped(node)
     if node is None or node.type not in ("string", "template_string") or node.end_byte - node.start_byte > 1000:
         return None
-    return text_of(node)[1:-1] if all(child.type == "string_fragment" for child in node.named_children) else None
+    if any(child.type != "string_fragment" for child in node.named_children):
+        return None
+    return text_of(node)[1:-1]
 
 
 def name_of(node: Node | None) -> str:
@@ -153,7 +155,9 @@ def call_of(callee: Node | None) -> Node | None:
     if callee and callee.type == "property_identifier":
         callee = callee.parent
     call = callee.parent if callee else None
-    return call if call and call.type == "call_expression" and part(call, "function") == callee else None
+    if call and call.type == "call_expression" and part(call, "function") == callee:
+        return call
+    return None
 
 
 def argument(call: Node | None, index: int) -> Node | None:
@@ -256,8 +260,11 @@ def split(source: bytes) -> Iterator[Piece]:
         yield Piece(0, 1, source)
         return
     spans = _spans(source)
+    edges: set[int] = set()
+    for span in spans:
+        edges.update((span.start, span.end))
     lines = {0: 1}
-    for before, offset in pairwise(sorted({edge for span in spans for edge in span[:2]})):
+    for before, offset in pairwise(sorted(edges)):
         lines[offset] = lines[before] + source.count(b"\n", before, offset)
     for span in reversed(spans):
         chunks = []
@@ -280,7 +287,10 @@ def _spans(source: bytes) -> list[_Span]:
             blocks[-2].holes.extend(blocks.pop().holes)
         if token != b"}" or _DECLARATION_FOLLOWS.match(source, end):
             _cut(source, blocks[-1], end, spans)
-    return [*spans, _Span(0, len(source), 0, [hole for block in blocks for hole in block.holes])]
+    holes = []
+    for block in blocks:
+        holes += block.holes
+    return [*spans, _Span(0, len(source), 0, holes)]
 
 
 def _cut(source: bytes, block: _Block, position: int, spans: list[_Span]) -> None:
@@ -290,11 +300,20 @@ def _cut(source: bytes, block: _Block, position: int, spans: list[_Span]) -> Non
     if position - start < _PIECE_BYTES or _CASES.match(source, block.start):
         return
     # A huge statement goes alone: if it proves too dense, its neighbours are still read.
-    edges = [start, last, position] if position - last > _PIECE_BYTES and last > start else [start, position]
+    edges = [start, position]
+    if position - last > _PIECE_BYTES and last > start:
+        edges = [start, last, position]
     for first, end in pairwise(edges):
-        inside = [hole for hole in block.holes if first <= hole.start < end]
-        spans.append(_Span(first, end, len(spans) + 1, inside))
-        block.holes = sorted([*(hole for hole in block.holes if not first <= hole.start < end), spans[-1]])
+        inside = []
+        outside = []
+        for hole in block.holes:
+            if first <= hole.start < end:
+                inside.append(hole)
+            else:
+                outside.append(hole)
+        span = _Span(first, end, len(spans) + 1, inside)
+        spans.append(span)
+        block.holes = sorted([*outside, span])
     block.cuts = (position, position)
 
 
