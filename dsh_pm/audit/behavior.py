@@ -119,7 +119,7 @@ def _rows_of_others(subject: Subject) -> Iterator[Evidence]:
         if companion.name != package.name:
             layers += bundle_layers(companion)
     layers += bundle_layers(package)
-    for override in compose.find(Composition(layers)):
+    for override in compose.foreign_overrides(Composition(layers)):
         if override.plugin != package.name:
             continue
         if override.controls_sandbox:
@@ -219,7 +219,7 @@ def runtimes(subject: Subject) -> Iterator[Evidence]:
 
 def _locate_runtime(subject: Subject, runtime: str) -> str | None:
     if runtime == facts.GIT_BASH:
-        bash = presets.find(context.env())
+        bash = presets.find_bash(context.env())
         if bash and presets.is_wsl_launcher(bash):
             return None
         return bash

@@ -147,9 +147,9 @@ def _describe_install(
 def _describe_bundle_overrides(before: Profile, after: Profile) -> Iterator[Action]:
     """Say what a bundle starts to change in the rows of DSH or of another plugin."""
     old: dict[tuple[str, str], list[object]] = {}
-    for override in compose.find(before.tree):
+    for override in compose.foreign_overrides(before.tree):
         old.setdefault((override.plugin, override.row.label), []).append(override.item.fields)
-    for override in compose.find(after.tree):
+    for override in compose.foreign_overrides(after.tree):
         earlier = old.get((override.plugin, override.row.label), [])
         if not any(same(fields, override.item.fields) for fields in earlier):
             yield Action("override-row", override.row.label, override.describe(), at=override.item.place())
@@ -268,7 +268,7 @@ def _idle_bundles(profile: Profile) -> set[str]:
     """Return the bundles that are listed and have no effect."""
     names = {name for name, plugin in plugins(profile).items() if plugin.is_off_by_default}
     if names:
-        for override in compose.find(profile.tree):
+        for override in compose.foreign_overrides(profile.tree):
             names.discard(override.plugin)
     return names
 

@@ -272,7 +272,7 @@ def _advise(profile: Profile, preset_id: str, contents: dict[str, bytes]) -> lis
             if isinstance(switch, Js) and re.fullmatch(r"""process\.platform\s*!==?\s*['"]win32['"]""", switch.source):
                 advice.append(WINDOWS_ONLY(row=row.label, id=preset_id, at=row.origin.place("disabled")))
     if any(b"GIT_BASH" in data or b"bash.exe" in data for data in contents.values()):
-        advice += git_bash_advice(preset_id, presets.find(context.env()), sys.platform == "win32")
+        advice += git_bash_advice(preset_id, presets.find_bash(context.env()), sys.platform == "win32")
     return advice
 
 

@@ -20,7 +20,7 @@ from dsh_pm.formats.values import Value, assigned, leaves, lookup, same, sequenc
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Layer, Row, Tier
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import CLIENT, find_plugin, server_name, server_rows, servers_by_name
+from dsh_pm.profile.plugins import MCP_CLIENT, find_plugin, server_name, server_rows, servers_by_name
 from dsh_pm.system import context
 
 _PLACEHOLDER = re.compile(r"(?i)(?:^|[= ])<\w[\w -]*>$|(?<![a-z])your[-_ ][\w -]*(?:key|token|secret|here)|^/path/to/")
@@ -178,7 +178,7 @@ def remove(profile: Profile, name: str) -> Profile:
 
 
 def preset_servers(profile: Profile) -> list[rows.ConfiguredRow]:
-    return [inside for inside in rows.all_rows(profile) if inside.preset and inside.row.module == CLIENT]
+    return [inside for inside in rows.all_rows(profile) if inside.preset and inside.row.module == MCP_CLIENT]
 
 
 def _find_rows(profile: Profile, name: str) -> list[Row]:

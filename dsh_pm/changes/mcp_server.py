@@ -12,7 +12,7 @@ from dsh_pm.diagnostics.config_codes import NO_TARGET
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import Fields, Js, Value, leaves
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import CLIENT, find_server
+from dsh_pm.profile.plugins import MCP_CLIENT, find_server
 
 STDIO = "stdio"
 HTTP = "streamable-http"
@@ -66,7 +66,7 @@ class Server:
         return {"serverName": self.name, "transport": self.transport, **self.fields}
 
     def row(self, row_id: str) -> Fields:
-        fields: Fields = {"id": row_id, "name": CLIENT, "config": self.config}
+        fields: Fields = {"id": row_id, "name": MCP_CLIENT, "config": self.config}
         if self.enabled is False:
             fields["disabled"] = True
         return fields

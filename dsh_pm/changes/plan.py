@@ -21,9 +21,15 @@ from dsh_pm.diagnostics.plugin_codes import PROFILE_EXISTS
 from dsh_pm.formats import secret_memory, secrets
 from dsh_pm.language import _, plural
 from dsh_pm.pnpm import lock_file
-from dsh_pm.profile import layout as profile_layout
 from dsh_pm.profile.installs import Install
-from dsh_pm.profile.layout import WORKSPACE, Layout
+from dsh_pm.profile.layout import (
+    WORKSPACE,
+    Layout,
+    broken_link_warning,
+    kept_link_warning,
+    linked_scope,
+    protecting_link,
+)
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.system import filesystem
@@ -243,7 +249,7 @@ def make_folder_plan(before: Profile, after: Profile, move: Move, own: list[Acti
     files = {}
     presets = []
     for path, (old, new) in _changed_files(before, after).items():
-        if new is None and profile_layout.protecting(layout, path):
+        if new is None and protecting_link(layout, path):
             continue
         files[path] = (old, new)
         preset = layout.preset_of(path)
@@ -280,14 +286,14 @@ def _respect_links(after: Profile) -> Profile:
     notes = []
     for path, data in after.edits.items():
         if data is not None:
-            broken = profile_layout.broken(layout, path)
+            broken = broken_link_warning(layout, path)
             if broken:
                 raise Refusal(broken.as_error())
-        elif link := profile_layout.protecting(layout, path):
+        elif link := protecting_link(layout, path):
             del edits[path]
-            notes.append(profile_layout.kept(link))
+            notes.append(kept_link_warning(link))
     for name in after.installs:
-        link = profile_layout.linked_scope(layout.node_modules, name)
+        link = linked_scope(layout.node_modules, name)
         if link:
             raise LINKED_SCOPE.refusal(link=link, plugin=name, at=Place(link))
     if not notes:

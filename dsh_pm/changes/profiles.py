@@ -69,7 +69,9 @@ def copy(source: Profile, target: Profile) -> FolderPlan:
     before = Profile(new, target.host, target.disk)
     after = _copy_files(source, before)
     after = _copy_records(source, after)
-    after = after.noting(*_shared_ports(source, new.name), *_old_errors(source), *history.similar(before, old.name))
+    after = after.noting(
+        *_shared_ports(source, new.name), *_old_errors(source), *history.warn_of_similar_name(before, old.name)
+    )
     detail = _("a copy of {name}, in {folder}").format(name=old.name, folder=new.folder)
     actions = [Action("create-profile", new.name, detail)]
     for name, plugin in plugins(source).items():
@@ -177,7 +179,7 @@ def _old_errors(source: Profile) -> Iterator[Finding]:
 def remove(profile: Profile) -> FolderPlan:
     """Plan the removal of a profile. No rule judges it, so that a broken profile can be removed."""
     layout = profile.layout
-    move = history.leaving(layout)
+    move = history.move_to_free_slot(layout)
     if layout.name == desktop.PROFILE:
         raise plugin_codes.DESKTOP_PROFILE.refusal()
     _require_unused(profile)

@@ -12,7 +12,7 @@ from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import MISSING, lookup
 from dsh_pm.host.model import PresetForm
 from dsh_pm.profile import presets
-from dsh_pm.profile.layout import SETTINGS, kept, protecting
+from dsh_pm.profile.layout import SETTINGS, kept_link_warning, protecting_link
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.presets import Preset
 from dsh_pm.system import filesystem
@@ -75,9 +75,9 @@ def release(profile: Profile, preset_id: str) -> Profile:
         still_used = STILL_USED if len(others) == 1 else STILL_USED_BY_SEVERAL
         profile = profile.noting(still_used(id=preset_id, profile=", ".join(others)))
         return profile.with_receipt(layout.preset_receipts, ("presets", preset_id, "profiles", layout.name), MISSING)
-    link = protecting(layout, folder)
+    link = protecting_link(layout, folder)
     if link:
-        profile = profile.noting(kept(link))
+        profile = profile.noting(kept_link_warning(link))
     elif preset:
         contents = profile.files_under(preset.folder)
         if any(presets.digest(data) != preset.packaged.get(name) for name, data in contents.items()):

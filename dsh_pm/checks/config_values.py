@@ -18,7 +18,7 @@ from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import CLIENT, owner
+from dsh_pm.profile.plugins import MCP_CLIENT, owner
 
 INVALID_IN_PRESET = Diagnostic(
     "preset-config",
@@ -93,7 +93,7 @@ def mcp_server_names(profile: Profile) -> Iterator[Finding]:
         first = first_rows.setdefault(name, row)
         if first is not row and (first.id != row.id or row.id is None):
             # Another module with such a key may or may not start an MCP client.
-            is_certain = first.module == row.module == CLIENT
+            is_certain = first.module == row.module == MCP_CLIENT
             yield config_codes.MCP_NAME_CLASH(
                 first=first.label,
                 row=row.label,

@@ -15,10 +15,9 @@ from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_parse import Node
 from dsh_pm.language import _
 from dsh_pm.profile import fingerprints, history, patch, presets, receipts
-from dsh_pm.profile import layout as profile_layout
 from dsh_pm.profile.compose import Layer
 from dsh_pm.profile.files import JsonFile, YamlFile
-from dsh_pm.profile.layout import Layout
+from dsh_pm.profile.layout import Layout, broken_link_warning
 from dsh_pm.profile.model import Profile
 
 MANIFEST_INVALID = Diagnostic(
@@ -233,7 +232,7 @@ def broken_links(profile: Profile) -> Iterator[Finding]:
     layout = profile.layout
     folders = [layout.presets / name for name in presets.folder_names(layout)]
     for path in (layout.manifest, layout.patch, layout.home_patch, layout.workspace, layout.presets, *folders):
-        if finding := profile_layout.broken(layout, path):
+        if finding := broken_link_warning(layout, path):
             yield finding
 
 

@@ -11,7 +11,7 @@ from dsh_pm.checks import bundles, files, host, loading, packages, presets, rows
 from dsh_pm.diagnostics import config_codes, plugin_codes
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import CLIENT, Plugin, plugins
+from dsh_pm.profile.plugins import MCP_CLIENT, Plugin, plugins
 
 if TYPE_CHECKING:
     from dsh_pm.checks.config.rows import ImportedSchemas
@@ -37,11 +37,11 @@ def check(profile: Profile, may_import: bool = False) -> tuple[Finding, ...]:
     A plugin's config is judged by the schema that an earlier import gave. With `may_import`, the plugins whose schemas
     are still unknown are imported first, which runs their code.
     """
-    from dsh_pm.checks.config import rows as config_rows
+    from dsh_pm.checks.config.rows import gather_schemas, import_schemas, overridden
 
     if may_import:
-        config_rows.import_schemas(profile, config_rows.overridden(profile))
-    return _judge(profile, config_rows.gather_schemas(profile))
+        import_schemas(profile, overridden(profile))
+    return _judge(profile, gather_schemas(profile))
 
 
 @lru_cache(maxsize=4)
@@ -83,7 +83,7 @@ def blocking(profile: Profile, may_import: bool = False) -> list[Finding]:
 def _makes_row_fail(profile: Profile, finding: Finding) -> bool:
     if config_codes.MCP_NAME_CLASH.matches(finding):
         row = profile.tree.row(finding.subject or "")
-        return row is not None and row.module == CLIENT
+        return row is not None and row.module == MCP_CLIENT
     return config_codes.INVALID.matches(finding)
 
 

@@ -22,7 +22,7 @@ from dsh_pm.operations.session import Session
 from dsh_pm.profile import compose, files, history, presets
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import CLIENT, owner
+from dsh_pm.profile.plugins import MCP_CLIENT, owner
 from dsh_pm.system import filesystem
 from dsh_pm.transaction import writes
 
@@ -145,7 +145,7 @@ def _is_stale(session: Session, profile: Profile) -> bool:
 def _check(session: Session, plan: Plan) -> Plan:
     """Return the plan with the findings that every change gets, and refuse it if --strict says so."""
     if plan.starts_new_profile:
-        plan = add_findings(plan, *history.similar(plan.after))
+        plan = add_findings(plan, *history.warn_of_similar_name(plan.after))
     plan = _with_shared_edit(plan)
     if plan.changed:
         known_secrets.learn_config(plan.before, plan.after)
@@ -251,7 +251,7 @@ def new_code(before: Profile, after: Profile, arriving: Collection[str]) -> dict
     for row in after.tree.rows:
         layer = row.origin.layer
         is_dshs_own = layer.tier is Tier.IN_BOX and layer.name in after.host.template_bundles
-        if is_dshs_own or row.is_group or row.module in (CLIENT, presets.MODULE):
+        if is_dshs_own or row.is_group or row.module in (MCP_CLIENT, presets.MODULE):
             continue
         is_replaced = layer.name in arriving or row.package_name in arriving
         if (is_replaced or (row.id, str(row.module)) not in was_on) and _may_run(after, row):
@@ -259,7 +259,7 @@ def new_code(before: Profile, after: Profile, arriving: Collection[str]) -> dict
 
     # A bundle needs no row of its own to stop one of DSH's.
     was_loaded = {layer.name for layer in before.tree.layers}
-    for override in compose.find(after.tree):
+    for override in compose.foreign_overrides(after.tree):
         is_new = override.plugin in arriving or override.plugin not in was_loaded
         if is_new and override.row.origin.layer.tier is Tier.IN_BOX:
             new.setdefault(override.plugin, [])

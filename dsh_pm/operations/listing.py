@@ -17,7 +17,7 @@ from dsh_pm.operations.session import Session
 from dsh_pm.profile import presets
 from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import CLIENT, find_plugin, find_server, owner, plugins, server_name, server_rows
+from dsh_pm.profile.plugins import MCP_CLIENT, find_plugin, find_server, owner, plugins, server_name, server_rows
 from dsh_pm.system import process
 
 if TYPE_CHECKING:
@@ -207,7 +207,7 @@ def describe_servers(profile: Profile) -> dict[Row, ServerFields]:
         from dsh_pm.checks.config import rows
 
         for inner in rows.all_rows(profile):
-            if inner.preset and inner.row.module == CLIENT:
+            if inner.preset and inner.row.module == MCP_CLIENT:
                 servers[inner.row] = _describe_server(inner.row, inner.is_on, f"preset {inner.preset.id}")
     return servers
 

@@ -138,7 +138,7 @@ def _run_once(
     arguments: Sequence[str], folder: Path, on_start: Callable[[int], object] | None = None, env: Env = None
 ) -> str:
     pnpm = find.executable()
-    env = {**pnpm.env, **_ENV, **redirects(folder), **(env or {})}
+    env = {**pnpm.env, **_ENV, **git_ssh_redirects(folder), **(env or {})}
     command = [*pnpm.command, *arguments, "--config.update-notifier=false"]
     status, output, errors = process.run(command, folder, env, None, on_start)
     if status:
@@ -147,7 +147,7 @@ def _run_once(
     return output
 
 
-def redirects(folder: Path) -> dict[str, str]:
+def git_ssh_redirects(folder: Path) -> dict[str, str]:
     """Return the variables that send git to SSH for each repository that the project records so.
 
     pnpm 12 fetches from the big forges over HTTPS even if package.json says SSH.

@@ -272,7 +272,7 @@ class ForeignOverride(NamedTuple):
         return text
 
 
-def find(tree: Composition) -> Iterator[ForeignOverride]:
+def foreign_overrides(tree: Composition) -> Iterator[ForeignOverride]:
     for row in tree.rows:
         for item in row.origins[1:]:
             if item.layer.tier is Tier.BUNDLE and item.layer.name != row.origin.layer.name:

@@ -409,7 +409,7 @@ def _disk_of(path: Path) -> int:
     return path.stat().st_dev
 
 
-def leaving(layout: Layout) -> Move:
+def move_to_free_slot(layout: Layout) -> Move:
     """Return the move that takes the profile to the first free slot."""
     move = Move(arrives=False, slot=1)
     while os.path.lexists(move.aside(layout)):
@@ -417,7 +417,7 @@ def leaving(layout: Layout) -> Move:
     return move
 
 
-def of(snapshot: Snapshot) -> Move | None:
+def move_of(snapshot: Snapshot) -> Move | None:
     """Return the move that a change made, or None for every other kind of change."""
     move = snapshot.record.get("move")
     if move is None:
@@ -426,11 +426,11 @@ def of(snapshot: Snapshot) -> Move | None:
 
 
 def is_removal(snapshot: Snapshot) -> bool:
-    move = of(snapshot)
+    move = move_of(snapshot)
     return move is not None and not move.arrives
 
 
-def similar(new: Profile, known_to_user: str | None = None) -> list[Finding]:
+def warn_of_similar_name(new: Profile, known_to_user: str | None = None) -> list[Finding]:
     """Warn if the name of a profile that is about to be created looks like a typing mistake."""
     name = new.layout.name
     # A name that DSH uses, or that has a history, is no mistake.

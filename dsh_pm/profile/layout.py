@@ -210,7 +210,7 @@ class Layout:
         return {self.manifest: manifest, self.patch: EMPTY_PATCH, self.workspace: WORKSPACE}
 
 
-def protecting(layout: Layout, path: Path) -> Path | None:
+def protecting_link(layout: Layout, path: Path) -> Path | None:
     """Return the user's link, such as one into a dotfiles folder, that keeps a file from being deleted."""
     # The profile, the records and the home may themselves be links.
     for root in (layout.folder, layout.records):
@@ -219,19 +219,19 @@ def protecting(layout: Layout, path: Path) -> Path | None:
     return filesystem.first_link(path, layout.home)
 
 
-def kept(link: Path) -> Finding:
+def kept_link_warning(link: Path) -> Finding:
     if filesystem.is_broken_link(link):
         return BROKEN_LINK(link=link, target=os.readlink(link), subject=link.name, at=Place(link))
     return LINK_KEPT(link=link, subject=link.name, at=Place(link))
 
 
-def broken(layout: Layout, path: Path) -> Finding | None:
+def broken_link_warning(layout: Layout, path: Path) -> Finding | None:
     """Return a warning if the way to a file leads through a link to nothing."""
     for step in (path, *path.parents):
         if step == layout.home:
             break
         if filesystem.is_broken_link(step):
-            return kept(step)
+            return kept_link_warning(step)
     return None
 
 

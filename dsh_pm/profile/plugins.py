@@ -13,7 +13,7 @@ from dsh_pm.profile.compose import Row, Tier, inserted_by
 from dsh_pm.profile.model import Profile, bundle_layers
 from dsh_pm.profile.package import Package, is_package_name
 
-CLIENT = "@deepseek-ai/dsh-mcp-client"
+MCP_CLIENT = "@deepseek-ai/dsh-mcp-client"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,7 +170,7 @@ def server_rows(profile: Profile) -> list[Row]:
     rows = list(profile.tree.rows)
     for plugin in plugins(profile).values():
         rows += plugin.dormant_rows
-    return [row for row in rows if row.module == CLIENT]
+    return [row for row in rows if row.module == MCP_CLIENT]
 
 
 def servers_by_name(profile: Profile) -> dict[str, Row]:

@@ -220,7 +220,7 @@ def offered_ids(profile: Profile) -> set[str]:
     return ids
 
 
-def find(env: Mapping[str, str], exists: Callable[[str], bool] = os.path.lexists) -> str | None:
+def find_bash(env: Mapping[str, str], exists: Callable[[str], bool] = os.path.lexists) -> str | None:
     """Return the first bash.exe that is not WSL's launcher or, failing that, the launcher."""
     chosen = env.get("GIT_BASH")
     if chosen and exists(chosen):

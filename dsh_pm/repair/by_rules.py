@@ -21,7 +21,7 @@ from dsh_pm.pnpm import state
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Origin, Row, Tier
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import CLIENT, owner, plugins
+from dsh_pm.profile.plugins import MCP_CLIENT, owner, plugins
 from dsh_pm.repair import files, fix, remedies
 from dsh_pm.repair.remedies import Remedy
 from dsh_pm.trial import blame
@@ -154,7 +154,7 @@ def _bulk_remedies(profile: Profile, findings: list[Finding]) -> list[Remedy]:
         if row is None or finding.code in _SHARED_FAULTS:
             continue
         fault = remedies.RowFault(row, finding.message, finding.at)
-        if config_codes.INVALID.matches(finding) and row.module != CLIENT:
+        if config_codes.INVALID.matches(finding) and row.module != MCP_CLIENT:
             wrong_keys.setdefault(row, fault._replace(key=_key_at(row, finding)))
         elif remedies.has_only_a_switch(row):
             failing.setdefault(row, fault)

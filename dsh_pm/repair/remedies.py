@@ -20,7 +20,7 @@ from dsh_pm.profile import patch, presets
 from dsh_pm.profile.compose import Origin, Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import OFF
-from dsh_pm.profile.plugins import CLIENT, owner, plugins
+from dsh_pm.profile.plugins import MCP_CLIENT, owner, plugins
 from dsh_pm.repair import files
 
 Remedy = Callable[[], Profile]
@@ -135,7 +135,7 @@ def has_only_a_switch(row: Row) -> bool:
     """Whether it is the user's own row, with no field or value that could be taken out to keep it on."""
     if not row.origin.layer.is_users or len(row.origins) > 1 or row.is_on is not True:
         return False
-    if row.module != CLIENT and any(isinstance(leaf, Js) for _path, leaf in leaves(row.config)):
+    if row.module != MCP_CLIENT and any(isinstance(leaf, Js) for _path, leaf in leaves(row.config)):
         return False
     return row.fields.keys() <= {"id", "name", "config"}
 
@@ -183,7 +183,7 @@ def _put_all(profile: Profile, changes: Sequence[tuple[Origin, str, Value]]) -> 
 
 def key_resets(profile: Profile, row: Row, origin: Origin, keys: Iterable[str], cause: str) -> Iterator[Remedy]:
     """Put one key of the user's config back to what it is without that config, then the keys that it left out."""
-    if origin is row.origin and row.module == CLIENT:
+    if origin is row.origin and row.module == MCP_CLIENT:
         return  # Without its arguments or variables, a server would stay on and do something else.
     config = mapping(origin.fields.get("config"))
     beneath, dropped = _config_beneath(row, origin)

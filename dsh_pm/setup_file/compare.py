@@ -38,7 +38,7 @@ from dsh_pm.profile.compose import Row, Tier, inserted_in
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.profile.plugins import CLIENT, Plugin, plugins
+from dsh_pm.profile.plugins import MCP_CLIENT, Plugin, plugins
 from dsh_pm.setup_file.read import Entry, Setup, Variables
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Source
 
@@ -263,7 +263,7 @@ def _take_servers(rows: dict[str, Fields]) -> dict[str, Fields]:
     for label, fields in list(rows.items()):
         config = dict(mapping(fields.get("config")))
         name = config.pop("serverName", None)
-        if fields.get("name") == CLIENT and isinstance(name, str) and name not in servers:
+        if fields.get("name") == MCP_CLIENT and isinstance(name, str) and name not in servers:
             for key, value in rows.pop(label).items():
                 if key not in ("id", "name", "config"):
                     config[key] = value

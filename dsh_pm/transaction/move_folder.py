@@ -108,7 +108,7 @@ def _delete_locks(layout: Layout, folder: Path) -> None:
 
 def finish_killed(snapshot: Snapshot, layout: Layout) -> bool:
     """Record a killed change as made if it came as far as its rename. False if it is to be reverted."""
-    move = history.of(snapshot)
+    move = history.move_of(snapshot)
     is_made = move is not None and move.is_made(layout)
     if is_made:
         journal.finish_killed(snapshot, layout)

@@ -21,11 +21,10 @@ from dsh_pm.formats.yaml_render import inline
 from dsh_pm.pnpm import run, state
 from dsh_pm.pnpm.failure import Failure
 from dsh_pm.profile import files, history, patch, presets, receipts
-from dsh_pm.profile import layout as profile_layout
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.fingerprints import UserFiles
 from dsh_pm.profile.history import Side, Snapshot
-from dsh_pm.profile.layout import ARCHIVES, Layout
+from dsh_pm.profile.layout import ARCHIVES, Layout, kept_link_warning, protecting_link
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Manifest
 from dsh_pm.profile.store import Damaged
@@ -215,8 +214,8 @@ def _reverted_contents(
         old = snapshot.copy("before", name)
         if layout.preset_of(path) in shared:
             continue
-        if old is None and (link := profile_layout.protecting(layout, path)):
-            notes.append(profile_layout.kept(link))
+        if old is None and (link := protecting_link(layout, path)):
+            notes.append(kept_link_warning(link))
             continue
         try:
             targets[path] = _reverted_content(snapshot, layout, path, keep_edits)

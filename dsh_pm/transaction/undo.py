@@ -21,10 +21,10 @@ from dsh_pm.formats.values import MISSING, TextError
 from dsh_pm.language import _
 from dsh_pm.pnpm import state
 from dsh_pm.profile import history, receipts
-from dsh_pm.profile import layout as profile_layout
 from dsh_pm.profile.files import JsonFile, by_names_on_disk
 from dsh_pm.profile.history import Snapshot, Unusable
 from dsh_pm.profile.installs import Install
+from dsh_pm.profile.layout import broken_link_warning, kept_link_warning, protecting_link
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Manifest
 from dsh_pm.profile.presets import Preset, presets
@@ -246,9 +246,9 @@ def _with_file_reverted(profile: Profile, snapshot: Snapshot, path: Path, old: b
     new = snapshot.copy("after", layout.relative(path))
     if old == new:
         return profile
-    if old is None and (link := profile_layout.protecting(layout, path)):
-        return profile.noting(profile_layout.kept(link))
-    broken = profile_layout.broken(layout, path)
+    if old is None and (link := protecting_link(layout, path)):
+        return profile.noting(kept_link_warning(link))
+    broken = broken_link_warning(layout, path)
     if broken:
         raise Refusal(broken.as_error())
     try:
@@ -326,7 +326,7 @@ def undo_folder(profile: Profile, wanted: int | None) -> FolderPlan | None:
     snapshot = _choose(profile, wanted)
     if not isinstance(snapshot, Snapshot):
         return None
-    move = history.of(snapshot)
+    move = history.move_of(snapshot)
     if not move:
         if not profile.exists:
             last = history.last_change(layout)

@@ -15,7 +15,7 @@ from dsh_pm.formats import yaml_edit
 from dsh_pm.language import _
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.files import Executable
-from dsh_pm.profile.layout import Layout, protecting
+from dsh_pm.profile.layout import Layout, protecting_link
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.profile.presets import ROWS_FILE
@@ -26,7 +26,7 @@ def put(layout: Layout, path: Path, data: bytes | None, spare: Path | None = Non
     """Write a file of the home, or for None delete it, unless a link of the user's protects it."""
     if layout.is_private(path):
         mode = filesystem.PRIVATE
-    if data is not None or not protecting(layout, path):
+    if data is not None or not protecting_link(layout, path):
         replace_file(path, data, layout.home, spare, mode=mode)
 
 

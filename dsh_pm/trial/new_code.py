@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from dsh_pm.checks import config_check, host, loading
 from dsh_pm.checks.code import services
-from dsh_pm.checks.config import report
-from dsh_pm.checks.config import rows as config_rows
+from dsh_pm.checks.config import report, rows
 from dsh_pm.checks.config.schema import Schema
 from dsh_pm.diagnostics.boot_codes import TRIAL_UNKNOWN
 from dsh_pm.diagnostics.finding import WARNING, Finding, Refusal, first_few
@@ -21,7 +20,7 @@ from dsh_pm.language import _, sentences
 from dsh_pm.profile.compose import Layer, Row, Tier
 from dsh_pm.profile.layout import ENV
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import CLIENT, owner
+from dsh_pm.profile.plugins import MCP_CLIENT, owner
 from dsh_pm.system import context
 from dsh_pm.trial import blame, doubts, runs, scratch
 from dsh_pm.trial.boot_log import Doubt, Fault, Kind
@@ -255,7 +254,7 @@ class _Trial:
         row = blame.row_of(self.after, fault)
         if row is None or row.label not in run.schemas:
             return []
-        findings = report.rejections(self.after, config_rows.ConfiguredRow(row), run.schemas[row.label])
+        findings = report.rejections(self.after, rows.ConfiguredRow(row), run.schemas[row.label])
         return config_check.for_refusal(findings, self.before, self.after)
 
     def _failure(self, fault: Fault) -> Finding:
@@ -300,7 +299,7 @@ def _name_of(profile: Profile, row: Row) -> str:
 def _providers(linked: services.Services, rows: Iterable[Row], wanted: set[str]) -> set[Row]:
     if not wanted:
         return set()
-    return {row for row in rows if row.module != CLIENT and wanted.intersection(linked.provisions(row).names)}
+    return {row for row in rows if row.module != MCP_CLIENT and wanted.intersection(linked.provisions(row).names)}
 
 
 def _start(profile: Profile, names: Collection[str], rows: Collection[Row]) -> _Run:
@@ -322,12 +321,12 @@ def _rejecting_schemas(copy: Profile, faults: Iterable[Fault]) -> dict[str, Sche
     rejected = []
     for fault in filter(blame.has_bad_config, faults):
         row = blame.row_of(copy, fault)
-        if row and config_rows.ConfiguredRow(row).is_overridden:
-            rejected.append(config_rows.ConfiguredRow(row))
-    config_rows.import_schemas(copy, rejected)
+        if row and rows.ConfiguredRow(row).is_overridden:
+            rejected.append(rows.ConfiguredRow(row))
+    rows.import_schemas(copy, rejected)
     schemas = {}
     for configured in rejected:
-        schema = config_rows.schema_of(copy, configured)
+        schema = rows.schema_of(copy, configured)
         if isinstance(schema, Schema):
             schemas[configured.label] = schema
     return schemas

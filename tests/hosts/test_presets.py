@@ -293,7 +293,7 @@ def test_git_bash_is_looked_for_where_the_executor_looks():
         r"D:\g\bash.exe",
         r"C:\Windows\System32\bash.exe",
     ]
-    assert [presets.find(env, order[start:].__contains__) for start in range(7)] == [*order, None]
+    assert [presets.find_bash(env, order[start:].__contains__) for start in range(7)] == [*order, None]
     assert "WSL" in git_bash_advice("p", order[-1], True)[1].message
     assert "missing" in git_bash_advice("p", None, True)[1].message
     assert len(git_bash_advice("p", order[1], True)) == 1
