@@ -34,7 +34,7 @@ def shown(monkeypatch):
             patch.delenv("GITHUB_ACTIONS", raising=False)
             patch.setattr("sys.stdout", screen)
             patch.setattr("sys.stderr", screen)
-            terminal._console(screen).legacy_windows = False  # An old console is one column narrower.
+            patch.setattr("rich.console.detect_legacy_windows", lambda: False)  # An old console is one column narrower.
             call()
         return screen.getvalue().splitlines()
 
