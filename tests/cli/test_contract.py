@@ -1,4 +1,4 @@
-"""What scripts rely on. fixtures/released/contract.json was recorded from dshpm 0.1.0; only ever add to it."""
+"""What scripts rely on. fixtures/released/contract.json was recorded from 0.1.0 and 0.2.0; only ever add to it."""
 
 import json
 from pathlib import Path
