@@ -49,6 +49,11 @@ class UserFiles:
         return sorted([*self.added, *self.edited, *data_files])
 
 
+def is_loaded_by_dsh(name: str) -> bool:
+    """Whether a file of a package is code, a manifest or a patch file, and so no data that the plugin writes."""
+    return name == "package.json" or name.endswith((*_CODE_SUFFIXES, ".yml", ".yaml"))
+
+
 def _may_be_data(path: str) -> bool:
     file = PurePosixPath(path.lower())
     if "node_modules" in file.parts or ".git" in file.parts:

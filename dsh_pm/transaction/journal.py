@@ -16,7 +16,7 @@ from dsh_pm.changes.plan import Plan
 from dsh_pm.diagnostics import history_codes
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import json_edit
-from dsh_pm.profile import files, history, old_history, receipts, states
+from dsh_pm.profile import files, fingerprints, history, old_history, receipts, states
 from dsh_pm.profile.history import FolderMove, PnpmRun, Record, Side, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.package import Manifest
@@ -301,12 +301,25 @@ def _parts(item: Item | None) -> list[str] | None:
     return item["parts"] if item else None
 
 
-def _hashes(store: Store, item: Item | None) -> object:
-    """Return what identifies a content. A folder's own hash also covers times, which change when a home is copied."""
-    if item and item["kind"] == FOLDER:
-        with suppress(Damaged):
-            return {name: _hashes(store, child) for name, child in store.children(item).items()}
-    return _parts(item)
+def _code_hashes(store: Store, item: Item | None) -> dict[str, list[str]]:
+    """Return the hashes of what DSH loads from a package, by path.
+
+    A plugin's log or database is left out. It changes at every start of DSH, and that is no change to take back.
+    """
+    if item is None:
+        return {}
+    if item["kind"] != FOLDER:
+        return {"": item["parts"]}
+    try:
+        children = store.children(item)
+    except Damaged:
+        return {"": item["parts"]}
+    hashes = {}
+    for name, child in children.items():
+        if child["kind"] == FOLDER or fingerprints.is_loaded_by_dsh(name):
+            for path, parts in _code_hashes(store, child).items():
+                hashes[f"{name}/{path}"] = parts
+    return hashes
 
 
 def _changed_files(
@@ -340,8 +353,8 @@ def _changed_packages(
                 changed[name] = locked.get(name)
         return changed
     for name in [*old_specs, *specs, *previous["copies"], *state["copies"]]:
-        old_source = (previous["links"].get(name), _hashes(store, previous["copies"].get(name)))
-        source = (state["links"].get(name), _hashes(store, state["copies"].get(name)))
+        old_source = (previous["links"].get(name), _code_hashes(store, previous["copies"].get(name)))
+        source = (state["links"].get(name), _code_hashes(store, state["copies"].get(name)))
         if (name in previous["packages"]) != (name in state["packages"]):
             differs = True
         elif any(old_source) or any(source) or name not in old_specs or name not in specs:

@@ -171,7 +171,7 @@ def test_a_preset_stays_while_another_profile_uses_it(small):
     small.run("profile", "remove", "web")
     assert [each["loads"] for each in small.json("preset", "list", "-p", "twin").result["presets"]] == [True, True]
     small.run("preset", "remove", "brief", "-p", "twin")
-    assert small.json("undo").codes == ["not-found"]
+    assert small.json("undo", "-p", "web").codes == ["not-found"]
 
 
 def test_the_history_of_a_removed_profile_leads_back_to_it(small):

@@ -131,7 +131,7 @@ def test_what_others_changed_is_an_entry_that_a_plain_undo_passes_over(world):
     write(world.profile, {"node_modules/mine/added.js": ""})
     edited = world.files()
     world.run("config", "set", "mine", "a", "2", "--dry-run")
-    assert history(world) == [(1, False)]
+    assert history(world) == [(1, False), (2, True)]
     world.run("config", "set", "mine", "a", "2")
     assert history(world) == [(1, False), (2, True), (3, False)]
     shown = world.run("history", "2").text

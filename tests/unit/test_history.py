@@ -159,13 +159,21 @@ def test_a_file_that_restore_takes_from_a_plugin_is_named_and_outlasts_pruning(h
     assert "data/memory.db" in said(outcome) and not (home.otter / "data").exists()
     for value in range(2, 8):
         home.set(value)
-    assert home.ids() == [outcome.change, 7, 8, 9]
+    assert home.ids() == [outcome.change, 6, 7, 8]
     assert not home.stored(b"- id: otter\n  config:\n    depth: 2\n")
     home.run(undo, outcome.change)
     assert (home.otter / "data/memory.db").read_text(encoding="utf-8") == "the only copy"
     for value in range(4):
         home.set(value)
     assert "already undone" in said(home.run(undo, outcome.change))
+
+
+def test_a_plugins_own_data_is_no_outside_change_but_its_code_is(home):
+    home.set(1)
+    write(home.otter, {"data/starts.log": "started"})
+    assert [entry["outside"] for entry in home.run(listing.history)[0]] == [False]
+    write(home.otter, {"lib/more.js": "// Mine."})
+    assert [entry["outside"] for entry in home.run(listing.history)[0]] == [True, False]
 
 
 def test_a_hand_edit_that_restore_replaced_outlasts_pruning(home, short_history):
