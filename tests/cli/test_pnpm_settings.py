@@ -219,11 +219,11 @@ def test_a_copy_of_a_host_package_that_the_user_asks_for_is_judged_alike_by_add_
         plain(unloaded),
         plain(loaded),
         bundle("mild-copier", dependencies={unloaded: "*"}),
-        bundle("bold-copier", dependencies={"go-between": "*"}),
-        plain("go-between", dependencies={loaded: "*"}),
+        bundle("bold-copier", dependencies={"middleman": "*"}),
+        plain("middleman", dependencies={loaded: "*"}),
     )
     world.create()
     with open(world.profile / "pnpm-workspace.yaml", "a", encoding="utf-8") as file:
-        file.write(f"overrides:\n  'mild-copier>{unloaded}': 1.0.0\n  'go-between>{loaded}': 1.0.0\n")
+        file.write(f"overrides:\n  'mild-copier>{unloaded}': 1.0.0\n  'middleman>{loaded}': 1.0.0\n")
     assert world.json("add", "mild-copier").codes == world.json("doctor").codes == ["host-copy"]
-    assert "bold-copier 1.0.0 > go-between 1.0.0" in world.refuses("host-copy", "add", "bold-copier")["message"]
+    assert "bold-copier 1.0.0 > middleman 1.0.0" in world.refuses("host-copy", "add", "bold-copier")["message"]

@@ -186,7 +186,7 @@ def test_an_edit_during_pnpm_that_breaks_the_profile_is_kept_aside(world, text):
 
 def test_a_change_names_the_errors_that_remain(changed):
     changed.patch.write_text("- id: a\n  b: [\n", encoding="utf-8")
-    (warning,) = [each for each in changed.json("undo").json["findings"] if each["code"] == "error-remains"]
+    (warning,) = [each for each in changed.json("undo", "2").json["findings"] if each["code"] == "error-remains"]
     assert (warning["severity"], warning["file"], warning["line"]) == ("warning", str(changed.patch), 3)
     changed.patch.write_text(
         "".join(f"- insert: [{{id: r{n}, name: gone-{n}}}]\n" for n in range(20)), encoding="utf-8"

@@ -83,17 +83,17 @@ def test_only_the_new_plugin_and_its_providers_start_and_they_get_no_secret(each
 
 
 def test_one_start_serves_a_whole_change_and_no_other_change_starts_anything(world):
-    world.registry.publish(logging("one"), logging("two"), plain("three", code=logging("three")["index.js"]))
+    world.registry.publish(logging("one"), logging("twain"), plain("three", code=logging("three")["index.js"]))
 
-    dry_run = world.json("add", "one", "two", "three", "--dry-run")
+    dry_run = world.json("add", "one", "twain", "three", "--dry-run")
     assert dry_run.result["trial"] == "skipped"
-    assert messages(dry_run, "cannot-boot") == ["the real run will first start one, two, three in a trial"]
+    assert messages(dry_run, "cannot-boot") == ["the real run will first start one, twain, three in a trial"]
     assert starts(world) == []
 
-    assert world.json("add", "one", "two", "three").result["trial"] == "starts"
-    assert starts(world) == ["one", "three", "two"]
+    assert world.json("add", "one", "twain", "three").result["trial"] == "starts"
+    assert starts(world) == ["one", "three", "twain"]
 
-    for command in (["add", "one"], ["disable", "one", "two"], ["undo"], ["remove", "three"], ["disable", "one"]):
+    for command in (["add", "one"], ["disable", "one", "twain"], ["undo"], ["remove", "three"], ["disable", "one"]):
         assert world.json(*command).result["trial"] is None
     assert starts(world) == []
 
@@ -134,14 +134,16 @@ def refusals(world, *arguments):
 def test_one_start_refuses_each_plugin_that_fails_on_the_newer_dsh(world):
     dropped = "export const inject = ['jobs']\nexport function apply(ctx) { ctx.jobs.onJobDone(() => {}) }"
     waits = "export const inject = ['la' + 'ke'].map(String)\nexport function apply() {}"
-    unbuilt = bundle("unbuilt", main="lib/index.js", engines={"dsh": "^0.1.0"}, scripts={"postinstall": "node -e 0"})
+    unbuilt = bundle(
+        "never-built", main="lib/index.js", engines={"dsh": "^0.1.0"}, scripts={"postinstall": "node -e 0"}
+    )
     del unbuilt["index.js"]
     world.registry.publish(bundle("dropped", code=dropped), bundle("waits", code=waits), unbuilt, bundle("fine"))
-    names = ["dropped", "waits", "unbuilt", "fine"]
+    names = ["dropped", "waits", "never-built", "fine"]
 
-    causes, count = refusals(world, "add", *names, "--accept-risk", "--deny-build", "unbuilt")
+    causes, count = refusals(world, "add", *names, "--accept-risk", "--deny-build", "never-built")
 
-    assert sorted(causes) == ["dropped", "unbuilt", "waits"] and count == 1
+    assert sorted(causes) == ["dropped", "never-built", "waits"] and count == 1
     assert "onJobDone" in causes["dropped"] and "lake" in causes["waits"]
 
 
