@@ -167,7 +167,11 @@ class Life:
 
     def restore(self):
         self.may_break = True  # A recorded state may be a broken one.
-        self.change("restore", *self.some_entry())
+        run = self.change("restore", *self.some_entry())
+        if self.world.lost():
+            # In that state `dsh plugin` had moved the hand-copied plugins away. Their files are named, and come back.
+            assert "memory.db" in run.out and "move into the history" in run.out, run.text
+            assert self.run("undo").status == 0
 
     def export_or_sync(self):
         file = self.world.work / "dshpm.yml"
