@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import threading
@@ -6,7 +7,9 @@ import pytest
 
 from dsh_pm.system import process
 
-SLEEPER = [sys.executable, "-S", "-c", "import time; time.sleep(60)"]
+# On Windows a venv's python.exe starts a second process, which can outlive a kill in that very moment.
+PYTHON = os.path.join(sys.base_prefix, "python.exe") if os.name == "nt" else sys.executable
+SLEEPER = [PYTHON, "-S", "-c", "import time; time.sleep(60)"]
 
 
 def test_ctrl_c_ends_the_children_of_the_work_and_no_others():
