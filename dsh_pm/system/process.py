@@ -285,5 +285,13 @@ def wait(members: Collection[psutil.Process], seconds: float) -> None:
 def _end_tree(pid: int) -> None:
     import psutil
 
+    family = []
     with suppress(psutil.Error):
-        kill([psutil.Process(pid), *descendants(pid)])
+        family.append(psutil.Process(pid))
+    while family:
+        member = family.pop()
+        with suppress(psutil.Error):
+            # A child that it started between the look and the kill would live on, and keep our pipes open.
+            member.suspend()
+            family += member.children()
+        kill([member])

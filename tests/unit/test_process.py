@@ -1,15 +1,13 @@
-import os
-import subprocess
 import sys
 import threading
 
+import psutil
 import pytest
+from support.systems import needs_sh
 
 from dsh_pm.system import process
 
-# On Windows a venv's python.exe starts a second process, which can outlive a kill in that very moment.
-PYTHON = os.path.join(sys.base_prefix, "python.exe") if os.name == "nt" else sys.executable
-SLEEPER = [PYTHON, "-S", "-c", "import time; time.sleep(60)"]
+SLEEPER = [sys.executable, "-S", "-c", "import time; time.sleep(60)"]
 
 
 def test_ctrl_c_ends_the_children_of_the_work_and_no_others():
@@ -22,11 +20,17 @@ def test_ctrl_c_ends_the_children_of_the_work_and_no_others():
         statuses.append(process.run(SLEEPER, on_start=lambda _: has_started.set()).status)
         statuses.append(process.run(SLEEPER).status)
 
-    with subprocess.Popen(SLEEPER) as bystander:
-        try:
-            with pytest.raises(KeyboardInterrupt):
-                process.side_by_side(work, [True, False])
-            assert bystander.poll() is None
-        finally:
-            bystander.kill()
+    with process.started(SLEEPER) as bystander:
+        with pytest.raises(KeyboardInterrupt):
+            process.side_by_side(work, [True, False])
+        assert bystander.poll() is None
     assert len(statuses) == 1 and statuses[0] != 0
+
+
+@needs_sh
+def test_a_program_that_keeps_starting_children_leaves_none_behind(tmp_path):
+    with process.started(["sh", "-c", "while :; do sleep 20 & echo; done"], tmp_path) as shell:
+        shell.stdout.readline()
+    members = [member for member in psutil.process_iter(["cwd"]) if member.info["cwd"] == str(tmp_path.resolve())]
+    process.wait(members, 10)
+    assert not any(process.is_running(member.pid) for member in members)
