@@ -245,6 +245,12 @@ def set_mode(path: Path, mode: int) -> None:
     _restrict(unlimited(path), mode)
 
 
+def copy_access_list(source: Path, target: Path) -> None:
+    """Keep what a user of Windows has set by hand. A private list is left to `set_mode`, so that undo can end it."""
+    if _IS_WINDOWS and not windows.is_private(unlimited(source)):
+        windows.copy_access_list(unlimited(source), unlimited(target))
+
+
 def _restrict(path: Path, mode: int) -> None:
     """Windows ignores the bits for other users, so a mode without them becomes an access list."""
     if _IS_WINDOWS and not mode & 0o077:

@@ -27,8 +27,8 @@ _TOKEN_QUERY = 8
 _TOKEN_USER = 1
 _SDDL_REVISION = 1
 _DACL = 4
-_BUFFER_BYTES = 1024
-"""Enough for a user's id, and for the access list that `make_private` writes."""
+_BUFFER_BYTES = 66_000
+"""Enough for a user's id, and for any access list, which has at most 64 KiB."""
 
 _ctypes: Any = ctypes  # mypy knows the names for Windows only when it runs there.
 
@@ -106,11 +106,23 @@ def make_private(path: Path) -> None:
 
 def is_private(file: Path) -> bool:
     """Say whether the file has the access list that `make_private` gives."""
+    descriptor = _descriptor_of(file)
+    return descriptor is not None and _entries(descriptor) == _entries(_private_descriptor(False))
+
+
+def copy_access_list(source: Path, target: Path) -> None:
+    descriptor = _descriptor_of(source)
+    if descriptor is not None:
+        _library("advapi32").SetFileSecurityW(str(target), _DACL, descriptor)
+
+
+def _descriptor_of(file: Path) -> ctypes.Array[ctypes.c_char] | None:
+    """Return None if there is no such file, or if its disk has no access lists."""
     descriptor = ctypes.create_string_buffer(_BUFFER_BYTES)
     needed = ctypes.byref(wintypes.DWORD())
     if not _library("advapi32").GetFileSecurityW(str(file), _DACL, descriptor, _BUFFER_BYTES, needed):
-        return False
-    return _entries(descriptor) == _entries(_private_descriptor(False))
+        return None
+    return descriptor
 
 
 @cache

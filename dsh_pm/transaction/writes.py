@@ -59,6 +59,7 @@ def replace_file(
                 raise
             filesystem.delete_file(partial)
             os.link(spare, partial)
+        filesystem.copy_access_list(path, partial)
         if mode is not None:
             filesystem.set_mode(partial, mode)
         filesystem.rename(partial, path)

@@ -16,6 +16,7 @@ class StandIn:
     def __init__(self, monkeypatch):
         self.in_use = set()
         self.private = set()
+        self.access_lists = {}
         self.junctions = []
         monkeypatch.setattr(filesystem, "windows", self, raising=False)
         monkeypatch.setattr(filesystem, "_IS_WINDOWS", True)
@@ -29,7 +30,11 @@ class StandIn:
         self.private.add(path.stat().st_ino)
 
     def is_private(self, path):
-        return path.stat().st_ino in self.private
+        return path.exists() and path.stat().st_ino in self.private
+
+    def copy_access_list(self, source, target):
+        if source.exists():
+            self.access_lists[target.stat().st_ino] = self.access_lists.pop(source.stat().st_ino, None)
 
     def make_junction(self, target, path):
         self.junctions.append((path, target))

@@ -192,6 +192,24 @@ def test_on_windows_a_private_file_stays_private_when_it_is_written_again(tmp_pa
     assert stand_in.is_private(tmp_path / "secret") and not stand_in.is_private(tmp_path / "plain")
 
 
+def test_on_windows_an_access_list_that_was_set_by_hand_outlives_a_write(tmp_path, monkeypatch):
+    stand_in = StandIn(monkeypatch)
+    file = write(tmp_path, {"patch.yml": "1"}) / "patch.yml"
+    stand_in.access_lists[file.stat().st_ino] = "only my team"
+    writes.replace_file(file, b"2", tmp_path)
+    assert stand_in.access_lists == {file.stat().st_ino: "only my team"}
+
+
+@on_real_windows
+def test_a_written_file_keeps_its_real_access_list(tmp_path):
+    write(tmp_path, {"patch.yml": "1"})
+    only_me = ["/inheritance:r", "/grant:r", f"{os.environ['USERNAME']}:F"]
+    subprocess.run(["icacls", "patch.yml", *only_me], cwd=tmp_path, check=True)
+    before = subprocess.check_output(["icacls", "patch.yml"], cwd=tmp_path)
+    writes.replace_file(tmp_path / "patch.yml", b"2", tmp_path)
+    assert subprocess.check_output(["icacls", "patch.yml"], cwd=tmp_path) == before
+
+
 def test_on_windows_a_private_folder_does_not_get_the_mode_that_locks_the_user_out(tmp_path, monkeypatch):
     stand_in = StandIn(monkeypatch)
     filesystem.make_private_folder(tmp_path / "records")
