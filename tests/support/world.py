@@ -146,10 +146,18 @@ class World:
         return run
 
     def run(self, *arguments, status=0, **options):
+        if environment.IS_WINE and self._links_a_folder(arguments):
+            pytest.skip("pnpm links a folder with a junction, and Wine has none")
         run = self.execute([*DSHPM, *arguments], **options)
         assert "Traceback" not in run.err, run.err
         assert status is None or run.status == status, run.text
         return run
+
+    def _links_a_folder(self, arguments):
+        if arguments[:1] not in [("add",), ("try",)] or "--dry-run" in arguments:
+            return False
+        folders = [self.work / str(word).removeprefix("link:") for word in arguments]
+        return any(os.path.isfile(folder / "package.json") for folder in folders)
 
     def json(self, *arguments, **options):
         return self.run(*arguments, "--json", **options)
