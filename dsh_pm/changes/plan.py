@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 from dsh_pm.changes import actions, user_files
 from dsh_pm.changes.actions import Action
-from dsh_pm.checks import config_check, host, rules
+from dsh_pm.checks import host, rules
 from dsh_pm.checks.config import known_secrets, report
-from dsh_pm.diagnostics import general, plugin_codes
+from dsh_pm.diagnostics import config_codes, general, plugin_codes
 from dsh_pm.diagnostics.finding import WARNING, Finding, Place, Refusal, format_hint
 from dsh_pm.diagnostics.history_codes import ERROR_REMAINS
 from dsh_pm.diagnostics.plugin_codes import PROFILE_EXISTS
@@ -177,7 +177,7 @@ def make(
     if not is_exact:
         after = _update_pnpm_files(before, after)
 
-    unchecked = config_check.for_plan(before, after)
+    unchecked = report.for_plan(before, after)
     old_errors = errors(before)
     risks = _risk_keys(after)
     allowed = tuple((Counter(old_errors) | Counter([*tolerated, *risks])).elements())
@@ -322,6 +322,16 @@ def _update_pnpm_files(before: Profile, after: Profile) -> Profile:
 def errors(profile: Profile) -> tuple[str, ...]:
     """Return the keys of the findings that block."""
     return tuple(finding.key for finding in rules.blocking(profile))
+
+
+def tolerating(profile: Profile, keys: Sequence[str]) -> list[str]:
+    """Add the keys of the profile's wrong values, since their schemas may have been unknown when `keys` was made."""
+    tolerated = list(keys)
+    for finding in rules.blocking(profile):
+        is_wrong_value = config_codes.INVALID.matches(finding) or config_codes.MCP_NAME_CLASH.matches(finding)
+        if is_wrong_value and finding.key not in keys:
+            tolerated.append(finding.key)
+    return tolerated
 
 
 def new_findings(findings: Iterable[Finding], known: Iterable[str]) -> list[Finding]:

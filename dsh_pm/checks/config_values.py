@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
-from dsh_pm.checks import host
-from dsh_pm.checks.config import home_files, report, rows, values
+from dsh_pm.checks.config import home_files, report, values
 from dsh_pm.checks.config.schema import Schema, expectation
 from dsh_pm.diagnostics import config_codes, general
 from dsh_pm.diagnostics.config_codes import BAD_SETTINGS
-from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Severity
+from dsh_pm.diagnostics.finding import WARNING, Finding, Severity
 from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, same
 from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.profile.compose import Row, Tier
@@ -20,14 +18,6 @@ from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import MCP_CLIENT, owner
 
-INVALID_IN_PRESET = Diagnostic(
-    "preset-config",
-    WARNING,
-    message="{cause}",
-    hint="{advice}",
-    explanation="The schema of a row inside a preset rejects that row's config. DSH starts, but the preset fails when "
-    "it is used. `dshpm config keys PRESET/ROW` lists what each key accepts.",
-)
 SETTING_MASKS = general.MASKED.variant(
     "{file} sets {section}.{key}, which wins over {key} in the config of row '{row}'",
     "Change it in DSH's settings, or delete it from {file}.",
@@ -38,50 +28,6 @@ BAD_SETTING = BAD_SETTINGS.variant(
 FILE_UNLOCATED = general.UNKNOWN.variant(
     "the file of row '{row}' was not checked, because a !!js expression gives its path"
 )
-
-
-def _failure_severity(profile: Profile, row: Row) -> Severity:
-    """It is an error if DSH certainly does not start when this row fails."""
-    is_fatal = row.is_on and (profile.host.abilities.dies_on_faulty_row or row in _vital_rows(profile))
-    return Severity.ERROR if is_fatal else Severity.WARNING
-
-
-@lru_cache(maxsize=4)
-def _vital_rows(profile: Profile) -> list[Row]:
-    """Return the rows that DSH requires, and those that provide a service which one of them waits for."""
-    surface = profile.host.surface
-    required = surface.required_rows or ()
-    running = [row for row in profile.tree.rows if row.is_on]
-    vital = [row for row in running if row.id in required]
-    # The list grows during the loop, since a provider may wait for another.
-    for row in vital:
-        providers: set[str] = set()
-        for service in host.awaited_by(profile, row):
-            providers.update(surface.providers(service) or ())
-        for other in running:
-            if str(other.module) in providers and other not in vital:
-                vital.append(other)
-    return vital
-
-
-def config_values(profile: Profile, imported: rows.ImportedSchemas) -> Iterator[Finding]:
-    for configured in rows.rows_to_check(profile):
-        schema = rows.schema_of(profile, configured, imported)
-        if isinstance(schema, Schema):
-            yield from _check_row(profile, configured, schema)
-        elif schema.reason is not rows.Reason.NOT_FOUND and configured.is_overridden:
-            yield report.unchecked(profile, configured, schema, configured.is_on)
-
-
-def _check_row(profile: Profile, configured: rows.ConfiguredRow, schema: Schema) -> Iterator[Finding]:
-    preset = configured.preset
-    for finding in report.rejections(profile, configured, schema):
-        if preset:
-            yield INVALID_IN_PRESET(cause=finding.message, advice=finding.hint, at=finding.at, subject=preset.id)
-        else:
-            yield replace(finding, severity=_failure_severity(profile, configured.row), row=configured.row.id)
-    if configured.is_overridden:
-        yield from report.unknown_keys(profile, configured, schema)
 
 
 def mcp_server_names(profile: Profile) -> Iterator[Finding]:
@@ -102,7 +48,7 @@ def mcp_server_names(profile: Profile) -> Iterator[Finding]:
                 see=first.setters("config")[-1].place("config", "serverName"),
                 plugin=owner(profile, row),
                 subject=row.id,
-                severity=_failure_severity(profile, row) if is_certain else Severity.WARNING,
+                severity=report.failure_severity(profile, row) if is_certain else Severity.WARNING,
             )
 
 
@@ -119,7 +65,7 @@ def home_file_faults(profile: Profile) -> Iterator[Finding]:
         else:
             findings = home_files.credential_faults(profile, path)
         for finding in findings:
-            yield replace(finding, severity=_failure_severity(profile, row)) if finding.is_error else finding
+            yield replace(finding, severity=report.failure_severity(profile, row)) if finding.is_error else finding
 
 
 def _check_settings(profile: Profile, path: Path) -> Iterator[Finding]:
@@ -191,17 +137,5 @@ def env_file(profile: Profile) -> Iterator[Finding]:
     return home_files.env_faults(profile, profile.layout.home)
 
 
-def current_folder(profile: Profile) -> Iterator[Finding]:
-    """Check the .env of the current folder. It is no part of the profile, so this is not one of the rules."""
-    if profile.layout.name == "desktop":
-        return  # The app is not started from a shell.
-    try:
-        folder = Path.cwd()
-    except FileNotFoundError:
-        return
-    if folder != profile.layout.home.resolve():
-        yield from home_files.env_faults(profile, folder)
-        yield from home_files.ignored_variables(profile, folder)
-
-
+config_values = report.config_values
 RULES = (mcp_server_names, home_file_faults, env_file)

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from dsh_pm.changes import plan
 from dsh_pm.changes.plan import Plan
-from dsh_pm.checks import config_check, host, rules
+from dsh_pm.checks import host, rules
 from dsh_pm.checks.config import known_secrets, report
 from dsh_pm.diagnostics import boot_codes, general, plugin_codes
 from dsh_pm.diagnostics.finding import INFO, WARNING, Finding, Refusal, Severity, first_few
@@ -112,7 +112,7 @@ def run_with_result(
         if planned.changed:
             change = _apply(session, trial, summary)
             if change is not None:
-                findings = config_check.once_applied(trial.plan.findings, planned.before)
+                findings = report.once_applied(trial.plan.findings, planned.before)
                 return Outcome(replace(trial.plan, findings=findings), change, trial.result), result
         elif not _is_stale(session, profile):
             return Outcome(trial.plan), result

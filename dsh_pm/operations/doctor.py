@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypedDict
 
 from dsh_pm.changes import plan
-from dsh_pm.checks import config_values, files, rules
+from dsh_pm.checks import files, rules
 from dsh_pm.checks.config import home_files, report
 from dsh_pm.diagnostics import boot_codes, config_codes, general, plugin_codes
 from dsh_pm.diagnostics.finding import Finding, Severity
@@ -32,7 +32,7 @@ def doctor(session: Session, *, fix: bool = False) -> Diagnosis:
         profile = session.open().require_existing()
     findings = list(rules.check(profile, may_import=True))
     findings += home_files.ignored_variables(profile, profile.layout.home)
-    findings += config_values.current_folder(profile)
+    findings += home_files.current_folder(profile)
     for damage in files.damaged_history(profile.layout):
         if damage not in session.notices:
             findings.append(damage)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dsh_pm.changes import plan
 from dsh_pm.changes.plan import Plan
-from dsh_pm.checks import config_check
+from dsh_pm.checks.config import report, rows
 from dsh_pm.diagnostics import history_codes
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.profile import files
@@ -86,9 +86,9 @@ class Transaction:
 
     def _import_schemas(self, real: Profile) -> bool:
         """Import the config schemas of the result. An undo needs none: it brings back what was, right or wrong."""
-        return not self.plan.undoes and config_check.for_result(self.plan.before, real, self.plan.after.installs)
+        return not self.plan.undoes and rows.import_changed(self.plan.before, real, self.plan.after.installs)
 
     def _refuse_new_errors(self, real: Profile) -> None:
         added = plan.added_errors(real, self.plan.tolerated)
         if added:
-            raise Refusal(*config_check.for_refusal(added, self.plan.before, self.plan.after))
+            raise Refusal(*report.for_refusal(added, self.plan.before, self.plan.after))

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from dsh_pm.changes import activate, plan, remove_presets
 from dsh_pm.changes.actions import Action
-from dsh_pm.checks import config_check
 from dsh_pm.diagnostics import history_codes
 from dsh_pm.diagnostics.finding import ERROR, Place, Refusal
 from dsh_pm.diagnostics.history_codes import NOT_FETCHED, SHARED_HOME_PATCH
@@ -111,7 +110,7 @@ def restore(profile: Profile, wanted: int | None, scratch: Path, may_build: bool
         after = after.noting(PACKAGES_UNKNOWN(id=snapshot.id))
     else:
         after, pnpm_files = restore_packages.restore(after, packages, scratch, may_build)
-    tolerated = config_check.tolerating(after, old_errors)
+    tolerated = plan.tolerating(after, old_errors)
     if after.installs or after.edits:
         after = _without_failing(after, tolerated)
     return _with_modes(plan.make_exact(profile, after, tolerated, pnpm_files), old)

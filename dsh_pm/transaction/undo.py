@@ -11,7 +11,6 @@ from pathlib import Path
 from dsh_pm.changes import plan, profiles, remove_presets
 from dsh_pm.changes.actions import Action
 from dsh_pm.changes.plan import FolderPlan
-from dsh_pm.checks import config_check
 from dsh_pm.diagnostics import general, history_codes
 from dsh_pm.diagnostics.finding import INFO, WARNING, Diagnostic, Finding, Place, Refusal
 from dsh_pm.diagnostics.plugin_codes import PROFILE_EXISTS
@@ -209,7 +208,7 @@ def _plan(profile: Profile, snapshot: Snapshot, packages: Path | None, skipped: 
         return _exact_plan(profile, after, snapshot, packages)
     after = _without_added(after, snapshot)
     after = after.with_installs(_installs(profile, after, snapshot, keeps_lock, packages))
-    tolerated = config_check.tolerating(after, snapshot.record["errors"])
+    tolerated = plan.tolerating(after, snapshot.record["errors"])
     if snapshot.record.get("rescue"):
         # A file that could not be read hid the faults behind it, so the record does not list them all.
         tolerated += plan.errors(after)
@@ -312,7 +311,7 @@ def _exact_plan(before: Profile, after: Profile, snapshot: Snapshot, packages: P
             installs[name] = None
     after = restore_packages.name_lost_files(after.with_installs(installs))
     is_as_left = all(before.read(layout.home / name) == snapshot.copy("after", name) for name in snapshot.paths)
-    tolerated = plan.errors(after) if is_as_left else config_check.tolerating(after, snapshot.record["errors"])
+    tolerated = plan.errors(after) if is_as_left else plan.tolerating(after, snapshot.record["errors"])
     pnpm_files = None
     if pnpm and state.BIN in pnpm["arriving"]:
         # If node_modules did not exist, nothing is kept, and pnpm's files go.

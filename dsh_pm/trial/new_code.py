@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from dsh_pm.checks import config_check, host, loading
+from dsh_pm.checks import host, loading
 from dsh_pm.checks.code import services
 from dsh_pm.checks.config import report, rows
 from dsh_pm.checks.config.schema import Schema
@@ -255,7 +255,7 @@ class _Trial:
         if row is None or row.label not in run.schemas:
             return []
         findings = report.rejections(self.after, rows.ConfiguredRow(row), run.schemas[row.label])
-        return config_check.for_refusal(findings, self.before, self.after)
+        return report.for_refusal(findings, self.before, self.after)
 
     def _failure(self, fault: Fault) -> Finding:
         culprit = self._culprit(fault)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dsh_pm.changes.plan import Plan, added_errors
-from dsh_pm.checks import config_check
+from dsh_pm.checks.config import report, rows
 from dsh_pm.checks.config.home_files import FILE_NAMES
 from dsh_pm.diagnostics import source_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
@@ -52,14 +52,14 @@ def make(plan: Plan, copy: Layout) -> list[Finding]:
             if path.is_file() and path not in after.edits and not after.layout.is_private(path):
                 scratch.bring(path, after.layout, copy)
     result = Profile(copy, after.host)
-    config_check.for_result(plan.before, result, after.installs)
+    rows.import_changed(plan.before, result, after.installs)
     errors = []
     for error in added_errors(result, plan.tolerated):
         if error.plugin in after.installs:
             errors.append(_in_real_home(error, after.layout, copy))
     if errors:
         raise Refusal(*errors)
-    findings = config_check.once_applied(plan.findings, plan.before, result)
+    findings = report.once_applied(plan.findings, plan.before, result)
     return [_in_real_home(finding, after.layout, copy) for finding in findings]
 
 

@@ -7,7 +7,7 @@ from support.plugins import bundle
 from support.profiles import open_profile, write_profile
 
 from dsh_pm.changes import actions, config, plan
-from dsh_pm.checks import config_values, rules
+from dsh_pm.checks import rules
 from dsh_pm.checks.config import home_files, rows
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats.values import Js
@@ -166,7 +166,7 @@ def test_a_plugin_that_no_row_loads_has_no_config(home):
 
 def env_faults(tmp_path, version, folder):
     profile = Profile.open(Layout(tmp_path / "home", "web"), Host(version))
-    findings = [*rules.check(profile), *config_values.current_folder(profile)]
+    findings = [*rules.check(profile), *home_files.current_folder(profile)]
     assert not any("s3cret" in finding.message + finding.hint for finding in findings)
     return [(str(each.severity), each.subject, each.at.line) for each in findings if each.at.file == folder / ".env"]
 

@@ -281,3 +281,16 @@ def _is_record(value: Value) -> bool:
     if "key" in record and not _is_text(record["key"]):
         return False
     return not any(_check_entries(record.get("env"), ()))
+
+
+def current_folder(profile: Profile) -> Iterator[Finding]:
+    """Check the .env of the current folder. It is no part of the profile, so this is not one of the rules."""
+    if profile.layout.name == "desktop":
+        return  # The app is not started from a shell.
+    try:
+        folder = Path.cwd()
+    except FileNotFoundError:
+        return
+    if folder != profile.layout.home.resolve():
+        yield from env_faults(profile, folder)
+        yield from ignored_variables(profile, folder)

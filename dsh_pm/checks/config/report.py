@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
+from dsh_pm.checks import host
+from dsh_pm.checks.config import rows, values
 from dsh_pm.checks.config import schema as config_schema
-from dsh_pm.checks.config import values
 from dsh_pm.checks.config.rows import ConfiguredRow, NoSchema, Reason
 from dsh_pm.checks.config.schema import Schema, is_secret
 from dsh_pm.checks.config.values import Fault, Problem
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.config_codes import INVALID
-from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, first_few, suggest
+from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Severity, first_few, suggest
 from dsh_pm.formats import secrets
 from dsh_pm.formats.values import MISSING, KeyPath, Value, js_string, lookup, mapping
 from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.language import _
 from dsh_pm.profile import presets
+from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
 
@@ -100,6 +103,14 @@ INVALID_WHOLE = INVALID.variant(
     "'dshpm config keys {row}' lists its keys.",
 )
 NO_CONFIG = INVALID.variant("row '{row}' cannot start: it needs a config", "'dshpm config keys {row}' lists its keys.")
+INVALID_IN_PRESET = Diagnostic(
+    "preset-config",
+    WARNING,
+    message="{cause}",
+    hint="{advice}",
+    explanation="The schema of a row inside a preset rejects that row's config. DSH starts, but the preset fails when "
+    "it is used. `dshpm config keys PRESET/ROW` lists what each key accepts.",
+)
 UNKNOWN_KEY = Diagnostic(
     "unknown-key",
     WARNING,
@@ -249,3 +260,98 @@ def said_once(findings: Sequence[Finding], profile: Profile) -> tuple[Finding, .
     diagnostic = NO_HOST_FOR_SEVERAL if profile.host.version else NO_VERSION
     listed = first_few(list(dict.fromkeys(names)), _MOST_NAMED)
     return (*others, replace(diagnostic(names=listed), unchecked=listed))
+
+
+def failure_severity(profile: Profile, row: Row) -> Severity:
+    """It is an error if DSH certainly does not start when this row fails."""
+    is_fatal = row.is_on and (profile.host.abilities.dies_on_faulty_row or row in _vital_rows(profile))
+    return Severity.ERROR if is_fatal else Severity.WARNING
+
+
+@lru_cache(maxsize=4)
+def _vital_rows(profile: Profile) -> list[Row]:
+    """Return the rows that DSH requires, and those that provide a service which one of them waits for."""
+    surface = profile.host.surface
+    required = surface.required_rows or ()
+    running = [row for row in profile.tree.rows if row.is_on]
+    vital = [row for row in running if row.id in required]
+    # The list grows during the loop, since a provider may wait for another.
+    for row in vital:
+        providers: set[str] = set()
+        for service in host.awaited_by(profile, row):
+            providers.update(surface.providers(service) or ())
+        for other in running:
+            if str(other.module) in providers and other not in vital:
+                vital.append(other)
+    return vital
+
+
+def config_values(profile: Profile, imported: rows.ImportedSchemas) -> Iterator[Finding]:
+    for configured in rows.rows_to_check(profile):
+        schema = rows.schema_of(profile, configured, imported)
+        if isinstance(schema, Schema):
+            yield from _check_row(profile, configured, schema)
+        elif schema.reason is not rows.Reason.NOT_FOUND and configured.is_overridden:
+            yield unchecked(profile, configured, schema, configured.is_on)
+
+
+def _check_row(profile: Profile, configured: rows.ConfiguredRow, schema: Schema) -> Iterator[Finding]:
+    preset = configured.preset
+    for finding in rejections(profile, configured, schema):
+        if preset:
+            yield INVALID_IN_PRESET(cause=finding.message, advice=finding.hint, at=finding.at, subject=preset.id)
+        else:
+            yield replace(finding, severity=failure_severity(profile, configured.row), row=configured.row.id)
+    if configured.is_overridden:
+        yield from unknown_keys(profile, configured, schema)
+
+
+def for_plan(before: Profile, after: Profile) -> list[Finding]:
+    """Import the plugins whose config changes, and return a note for each changed config that stays unchecked.
+
+    It imports only code that is on before the change. That includes the version that it replaces, since
+    the faults of that one are not the change's.
+    """
+    arriving = [name for name, install in after.installs.items() if install]
+    changed = rows.changed(before, after, arriving)
+    wanted = {(row.label, row.row.module) for row in changed}
+    if wanted:
+        old_rows = [row for row in rows.all_rows(before) if (row.label, row.row.module) in wanted]
+        rows.import_schemas(before, old_rows)
+
+    # The rules give the same note for the old config, so they alone would not show it as new.
+    notes = []
+    for row in changed:
+        schema = rows.schema_of(after, row)
+        if isinstance(schema, rows.NoSchema) and schema.reason is not rows.Reason.NOT_FOUND:
+            notes.append(unchecked(after, row, schema, is_on=True))
+    return notes
+
+
+def for_refusal(findings: Iterable[Finding], before: Profile, after: Profile) -> list[Finding]:
+    """Give another hint where 'config set' cannot help, because the plugin's first install is refused."""
+    first_installs = [name for name in after.installs if not before.packages.get(name)]
+    reworded = []
+    for finding in findings:
+        if INVALID.matches(finding) and finding.plugin in first_installs:
+            advice = _("Give it a valid config. An add takes one with --config KEY=VALUE.")
+            reworded.append(replace(finding, hint=advice))
+        else:
+            reworded.append(finding)
+    return reworded
+
+
+def once_applied(findings: Sequence[Finding], before: Profile, result: Profile | None = None) -> tuple[Finding, ...]:
+    """Return a plan's findings, with each note of an unchecked config replaced by what the check shows now."""
+    waiting = {finding.key for finding in findings if is_awaited(finding)}
+    if not waiting:
+        return tuple(findings)
+    result = result or Profile.open(before.layout, before.host)
+    old_findings = config_values(before, rows.gather_schemas(before))
+    known = {finding.key for finding in (*findings, *old_findings)}
+
+    updated = [finding for finding in findings if finding.key not in waiting]
+    for finding in config_values(result, rows.gather_schemas(result)):
+        if finding.key in waiting or finding.key not in known:
+            updated.append(finding)
+    return tuple(updated)

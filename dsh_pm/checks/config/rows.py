@@ -398,3 +398,8 @@ def _content_key(module: Module) -> str:
     stamps_hash = hashlib.sha256(ascii(stamps).encode()).hexdigest()
     content = cache.remembered(_CACHE_KIND, f"files {stamps_hash}", hash_contents)
     return " ".join([content, os.path.relpath(module.file, folder), *module.dependencies])
+
+
+def import_changed(before: Profile, real: Profile, arriving: Collection[str]) -> bool:
+    """Import the code that a real run has installed or is switching on. Return True if any ran."""
+    return import_schemas(real, changed(before, real, arriving))
