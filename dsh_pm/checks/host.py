@@ -211,7 +211,8 @@ def needed_rows(profile: Profile) -> Iterator[Finding]:
             continue
         wording = NEEDED_ROW_OFF_BY_PLUGIN if plugin else NEEDED_ROW_OFF
         at = setter.place("disabled")
-        yield wording(at=at, plugin=plugin, subject=needed.label, severity=severity, rows=_format_labels(rows))
+        labels = _format_labels(rows)
+        yield wording(at=at, plugin=plugin, subject=needed.label, row=needed.id, severity=severity, rows=labels)
 
 
 def _may_provide_any_service(profile: Profile, plugin: str) -> bool:
@@ -306,7 +307,7 @@ def broken_rows(profile: Profile) -> Iterator[Finding]:
     for row in profile.tree.rows:
         if row.origin.layer.tier is Tier.IN_BOX and row.is_on and row.module in broken:
             yield general.HOST_ROW_BROKEN(
-                at=row.origin.place(), subject=row.label, host=host, package=broken[row.module]
+                at=row.origin.place(), subject=row.label, row=row.id, host=host, package=broken[row.module]
             )
 
 

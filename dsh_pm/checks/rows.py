@@ -140,6 +140,7 @@ def duplicate_ids(profile: Profile) -> Iterator[Finding]:
                 see=first.origin.place(),
                 plugin=owner(profile, row),
                 subject=row.id,
+                row=row.id,
                 later=_inserter(row),
                 first=_inserter(first),
                 outcome=outcome,

@@ -82,7 +82,7 @@ def blocking(profile: Profile, may_import: bool = False) -> list[Finding]:
 
 def _makes_row_fail(profile: Profile, finding: Finding) -> bool:
     if config_codes.MCP_NAME_CLASH.matches(finding):
-        row = profile.tree.row(finding.subject or "")
+        row = profile.tree.row(finding.row or "")
         return row is not None and row.module == MCP_CLIENT
     return config_codes.INVALID.matches(finding)
 

@@ -128,7 +128,7 @@ class Finding:
     absent: Path | None = None
     """The file that is missing, if that is the fault."""
     row: str | None = None
-    """The id of the row whose config is wrong, if that is the fault."""
+    """The id of the row that the finding is about, or its module if it has no id."""
     unchecked: str | None = None
     """The plugin or row that could not be checked, if the only reason is that no DSH is installed."""
     cause: str = ""
@@ -242,14 +242,15 @@ class Diagnostic:
         see: Place | None = None,
         plugin: str | None = None,
         subject: str | None = None,
+        row: str | None = None,
         severity: Severity | None = None,
         **values: object,
     ) -> Finding:
-        """The templates can also use `{plugin}` and `{subject}`."""
-        values.update(plugin=plugin, subject=subject)
+        """The templates can also use `{plugin}`, `{subject}` and `{row}`."""
+        values.update(plugin=plugin, subject=subject, row=row)
         message = _(self.message).format_map(values)
         hint = format_hint(_(self.hint), **values) if self.hint else ""
-        return Finding(self.code, message, hint, at, see, plugin, subject, severity or self.severity)
+        return Finding(self.code, message, hint, at, see, plugin, subject, severity or self.severity, row=row)
 
     def refusal(
         self,
@@ -258,9 +259,10 @@ class Diagnostic:
         see: Place | None = None,
         plugin: str | None = None,
         subject: str | None = None,
+        row: str | None = None,
         **values: object,
     ) -> Refusal:
-        return Refusal(self(at=at, see=see, plugin=plugin, subject=subject, severity=ERROR, **values))
+        return Refusal(self(at=at, see=see, plugin=plugin, subject=subject, row=row, severity=ERROR, **values))
 
     def matches(self, finding: Finding) -> bool:
         return finding.code == self.code

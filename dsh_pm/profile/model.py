@@ -54,6 +54,8 @@ class Profile:
     """Packages to put in place, by name. None takes one out."""
     notes: tuple[Finding, ...] = ()
     """What the change wants the user to know."""
+    switched_off: Mapping[str, Finding] = field(default_factory=dict)
+    """Why a repair has switched each plugin off. It may still switch one on again, so these are no notes yet."""
     accepted_risks: frozenset[str] = frozenset()
     """The plugins that the user wants whatever their code shows."""
     keeps_host_copies: bool = False

@@ -114,7 +114,7 @@ def repair(profile: Profile, is_wanted: Callable[[Finding], bool] | None = None)
 
 def is_about(names: Collection[str | None], finding: Finding) -> bool:
     """Whether the finding is about one of these plugins or rows."""
-    return finding.plugin in names or finding.row in names or finding.subject in names
+    return finding.plugin in names or finding.row in names
 
 
 def settle(profile: Profile, is_wanted: Callable[[Finding], bool] | None = None) -> Profile:
@@ -347,7 +347,7 @@ def _origins(profile: Profile, finding: Finding) -> list[tuple[Row, Origin]]:
 
 
 def _row_named(profile: Profile, finding: Finding) -> Row | None:
-    return profile.tree.row(finding.row or finding.subject or "")
+    return profile.tree.row(finding.row or "")
 
 
 def _users_rows(profile: Profile, finding: Finding) -> list[Row]:

@@ -133,7 +133,7 @@ def _require_app(profile: Profile) -> None:
 def _without_broken_rows(profile: Profile) -> Profile:
     """Some builds of DSH start only with one of their own rows off."""
     for finding in filter(general.HOST_ROW_BROKEN.matches, rules.check(profile)):
-        row = profile.tree.row(finding.row or finding.subject or "")
+        row = profile.tree.row(finding.row or "")
         if row:
             profile = remedies.row_off(profile, row, finding.message)
     return profile

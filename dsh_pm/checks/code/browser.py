@@ -127,7 +127,7 @@ class Page:
                     continue
                 if self._has_service(service, name):
                     continue
-                finding = PAGE_ROW_OFF(subject=off.label, service=service, other=row.label)
+                finding = PAGE_ROW_OFF(subject=off.label, row=off.id, service=service, other=row.label)
                 is_doubtful = self._has_unknown_parts() or self._possible_provider(service, name)
                 yield finding.as_warning() if is_doubtful else finding
 
