@@ -9,7 +9,8 @@ from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 
-from dsh_pm.changes import preset_rows, remove_presets
+from dsh_pm.changes import preset_rows
+from dsh_pm.changes.remove import release_preset
 from dsh_pm.checks.presets import folder_faults
 from dsh_pm.diagnostics import config_codes, general
 from dsh_pm.diagnostics.config_codes import ADAPTED, PRESET_KEPT
@@ -166,7 +167,7 @@ def _leave_to_bundle(profile: Profile, preset_id: str) -> Profile:
     preset = presets.presets(profile).get(preset_id)
     if not (ours and preset and profile.layout.name in preset.users):
         return profile
-    return remove_presets.release(preset_rows.drop(profile, ours[0]), preset_id)
+    return release_preset(preset_rows.drop(profile, ours[0]), preset_id)
 
 
 def add_folder(profile: Profile, packaged: PackagedPreset, if_present: IfPresent) -> Profile:

@@ -1,4 +1,4 @@
-"""Making sources dependencies of the profile, and telling when they already are."""
+"""Adding plugins: making their sources dependencies of the profile unless they already are, and switching them on."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dsh_pm.changes import builds
+from dsh_pm.changes import activate, add_presets, builds, config, plan
 from dsh_pm.changes.builds import Consent
 from dsh_pm.checks import loading
-from dsh_pm.diagnostics import plugin_codes
+from dsh_pm.diagnostics import general, plugin_codes
 from dsh_pm.diagnostics.finding import ERROR, INFO, Diagnostic, Finding, Refusal
 from dsh_pm.diagnostics.plugin_codes import HOST_COPY
 from dsh_pm.diagnostics.source_codes import AUTO_INSTALL_PEERS
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import sequence
+from dsh_pm.formats.values import KeyPath, Value, sequence
 from dsh_pm.host.table import SCOPE
 from dsh_pm.pnpm import state
 from dsh_pm.pnpm.settings import package_of
@@ -23,6 +23,7 @@ from dsh_pm.profile import workspace
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
+from dsh_pm.profile.plugins import Plugin, plugins
 from dsh_pm.sources import spec, trees
 from dsh_pm.sources.resolver import Candidate, Resolver
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
@@ -41,6 +42,12 @@ RENAMED = Diagnostic(
 UNUSED_PATCH = AUTO_INSTALL_PEERS.variant(
     "patchedDependencies has a patch for {key}, which does not apply to {package}",
     "Move the patch to the new version, or delete that line.",
+)
+CONFIG_NEEDS_ONE_PLUGIN = general.BAD_KEY.variant(
+    "--config needs exactly one plugin", "Add the plugins, then run 'dshpm config set'."
+)
+ALREADY_INSTALLED = general.UNCHANGED.variant(
+    "{package} is already installed ({spec})", "'dshpm update {plugin}' looks for a newer one; --force reinstalls it."
 )
 
 
@@ -248,3 +255,69 @@ def installed_commit(profile: Profile, name: str) -> str | None:
         text += " " + modules.locations.get(f"node_modules/{name}", "")
     commit = re.search(r"\b[0-9a-f]{40}\b", text)
     return commit[0] if commit else None
+
+
+def plan_add(
+    start: Profile,
+    sources: Sequence[Source],
+    resolver: Resolver,
+    consent: Consent,
+    force: bool,
+    accepts_risk: bool,
+    settings: Sequence[tuple[KeyPath, Value]],
+) -> plan.Plan:
+    """Plan to install the sources, switch their plugins on, and give the one plugin its settings."""
+    start.require_readable()
+    profile, names = ensure(start, sources, resolver, consent, force, accepts_risk)
+    names = list(dict.fromkeys(names))
+    old_plugins = plugins(start.require_rows())
+    if settings and len(names) > 1:
+        raise CONFIG_NEEDS_ONE_PLUGIN.refusal()
+    on_trial = []
+    if accepts_risk:
+        for name in names:
+            profile = accept_risk(profile, name)
+    else:
+        on_trial = _ask_to_try(profile, names, consent)
+        for name in on_trial:
+            profile = accept_range(profile, name)
+    profile = activate.ensure_loaded(profile, names)
+    already_installed = []
+    for name in names:
+        old = old_plugins.get(name)
+        profile = _switch_on(profile, name, old, force)
+        if old and old.package and name not in profile.installs:
+            already_installed.append(name)
+            profile = profile.noting(ALREADY_INSTALLED(package=old.package, spec=old.spec, plugin=name))
+    for key, value in settings:
+        profile = config.set_key(profile, names[0], key, value)
+    return replace(plan.make(start, profile), already_installed=tuple(already_installed), must_start=bool(on_trial))
+
+
+def _ask_to_try(profile: Profile, names: Sequence[str], consent: Consent) -> list[str]:
+    """Return the plugins that only their range keeps out, if the user wants to try them all the same."""
+    if not consent.ask_to_try:
+        return []
+    excluded = {}
+    for name in names:
+        package = profile.packages.get(name)
+        if not package or not profile.is_refused_by_host(package):
+            continue
+        if profile.packages.is_pending(name) or not does_not_load(profile, package):
+            excluded[name] = str(package)
+    if excluded and consent.ask_to_try(tuple(excluded.values())):
+        return list(excluded)
+    return []
+
+
+def _switch_on(profile: Profile, name: str, old: Plugin | None, force: bool) -> Profile:
+    if old and old.spec and name in plugins(profile) and not activate.is_running(plugins(profile)[name]):
+        profile = activate.enable(profile, name)
+    is_replaced = old is not None and name in profile.installs
+    if force:
+        if_present = add_presets.IfPresent.FORCE
+    elif is_replaced:
+        if_present = add_presets.IfPresent.FOLLOW
+    else:
+        if_present = add_presets.IfPresent.KEEP
+    return add_presets.add_from_package(profile, name, if_present)

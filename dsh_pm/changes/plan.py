@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dsh_pm.changes import actions, user_files
+from dsh_pm.changes import actions
 from dsh_pm.changes.actions import Action
 from dsh_pm.checks import host, rules
 from dsh_pm.checks.config import known_secrets, report
@@ -194,7 +194,7 @@ def make(
     findings = report.said_once(findings, after)
     described = tuple(actions.describe(before, after, files))
     if after.installs and not is_exact:
-        described += tuple(user_files.describe(before, after))
+        described += tuple(actions.describe_user_files(before, after))
     new_errors = (*errors(after), *risks)
     return Plan(
         before, after, files, described, findings, old_errors, allowed, is_exact=is_exact, new_errors=new_errors

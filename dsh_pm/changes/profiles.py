@@ -8,9 +8,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from dsh_pm.changes import plan, remove_presets
+from dsh_pm.changes import plan
 from dsh_pm.changes.actions import Action
 from dsh_pm.changes.plan import FolderPlan
+from dsh_pm.changes.remove import release_preset
 from dsh_pm.checks import rules
 from dsh_pm.diagnostics import history_codes, plugin_codes
 from dsh_pm.diagnostics.finding import ERROR, INFO, Diagnostic, Finding
@@ -224,5 +225,5 @@ def _release_presets(profile: Profile) -> Profile:
             use = ("presets", preset_id, "profiles", layout.name)
             profile = profile.with_receipt(layout.preset_receipts, use, MISSING)
         else:
-            profile = remove_presets.release(profile, preset_id)
+            profile = release_preset(profile, preset_id)
     return profile

@@ -19,7 +19,7 @@ from dsh_pm.formats.values import leaves
 from dsh_pm.host.model import Host
 from dsh_pm.operations import doctor, listing
 from dsh_pm.operations.session import Session
-from dsh_pm.pnpm import find
+from dsh_pm.pnpm import run
 from dsh_pm.profile.layout import CREDENTIALS, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
@@ -88,7 +88,7 @@ def _versions(dsh: str | None) -> dict[str, str | None]:
     node = context.which("node")
     pnpm = None
     with suppress(Refusal):
-        pnpm = find.present()
+        pnpm = run.present()
     return {
         "dshpm": __version__,
         "DSH": dsh,

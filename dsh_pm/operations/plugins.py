@@ -1,4 +1,4 @@
-"""Add and update plugins. Remove, enable and disable plugins, MCP servers and presets."""
+"""Add plugins and presets, and update plugins. Remove, enable and disable plugins, MCP servers and presets."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def planning(
     may_ask_to_try: bool = False,
 ) -> Iterator[Callable[[Profile], Plan]]:
     """Yield the function that plans the add. A name that is not found inside the block gets suggestions."""
-    from dsh_pm.changes.add import AddOptions, plan_add
+    from dsh_pm.changes.install import plan_add
     from dsh_pm.operations import config
     from dsh_pm.sources import spec
 
@@ -84,7 +84,7 @@ def planning(
 
     def make(profile: Profile) -> Plan:
         def with_consent(consent: Consent) -> Plan:
-            return plan_add(profile, parsed, session.resolver, AddOptions(consent, force, accept_risk, values))
+            return plan_add(profile, parsed, session.resolver, consent, force, accept_risk, values)
 
         consent = _with_question_to_try(session) if may_ask_to_try else session.consent
         return ask_last(consent, with_consent, audit)
@@ -116,7 +116,7 @@ def _with_question_to_try(session: Session) -> Consent:
 
 
 def remove(session: Session, names: Sequence[str], *, keep_config: bool = False) -> change.Outcome:
-    from dsh_pm.changes import mcp, remove_presets
+    from dsh_pm.changes import mcp
     from dsh_pm.changes import remove as removal
 
     def take_out(before: Profile) -> Profile:
@@ -127,7 +127,7 @@ def remove(session: Session, names: Sequence[str], *, keep_config: bool = False)
             if kind is Kind.SERVER and (find_server(after, name) or not find_server(before, name)):
                 after = mcp.remove(after.require_rows(), name)
             elif kind is Kind.PRESET and (name in presets.presets(after) or name not in presets.presets(before)):
-                after = remove_presets.remove_on_request(after.require_rows(), name)
+                after = removal.remove_named_preset(after.require_rows(), name)
         return after
 
     return change.edit(session, f"remove {' '.join(names)}", take_out)
@@ -217,7 +217,8 @@ def _switch(session: Session, profile: Profile, text: str, on: bool) -> Profile:
 
 
 def _switch_preset(profile: Profile, preset_id: str, on: bool) -> Profile:
-    from dsh_pm.changes import preset_rows, remove_presets
+    from dsh_pm.changes import preset_rows
+    from dsh_pm.changes.remove import IS_DEFAULT
 
     preset = listing.require_preset(profile, preset_id)
     if profile.host.preset_form is PresetForm.FOLDER:
@@ -225,7 +226,34 @@ def _switch_preset(profile: Profile, preset_id: str, on: bool) -> Profile:
             return profile
         raise PRESET_HAS_NO_SWITCH.refusal(host=profile.host, id=preset_id)
     if not on and presets.default_id(profile) == preset_id:
-        raise remove_presets.IS_DEFAULT.refusal(id=preset_id)
+        raise IS_DEFAULT.refusal(id=preset_id)
     if preset.row:
         return activate.switch_row(profile, preset.row, on)
     return preset_rows.ensure(profile, preset_id) if on else profile
+
+
+def add_presets(session: Session, sources: Sequence[str], *, force: bool = False) -> change.Outcome:
+    from dsh_pm.changes import add_presets as adding
+    from dsh_pm.sources import spec
+
+    if_present = adding.IfPresent.FORCE if force else adding.IfPresent.KEEP
+
+    def make(profile: Profile) -> plan.Plan:
+        after = profile.require_rows()
+        for text in sources:
+            for packaged in adding.find(profile, spec.parse(text, session.options.cwd), session.resolver):
+                after = adding.add(after, packaged, if_present)
+        return plan.make(profile, after, adding.is_fault)
+
+    return change.run(session, f"preset add {' '.join(sources)}", make)
+
+
+def remove_presets(session: Session, ids: Sequence[str]) -> change.Outcome:
+    from dsh_pm.changes.remove import remove_named_preset
+
+    def take_out(profile: Profile) -> Profile:
+        for preset_id in ids:
+            profile = remove_named_preset(profile.require_rows(), preset_id)
+        return profile
+
+    return change.edit(session, f"preset remove {' '.join(ids)}", take_out)

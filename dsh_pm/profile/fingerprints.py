@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TypedDict, cast
@@ -94,7 +94,18 @@ def recorded(layout: Layout, package: Package) -> dict[str, str] | None:
     return record["files"]
 
 
-def user_files(layout: Layout, index: state.Index, name: str) -> UserFiles:
+def user_files(layout: Layout, names: Iterable[str]) -> dict[str, UserFiles]:
+    """Return those of the entries of node_modules that hold files of the user's."""
+    index = state.Index(layout.node_modules)
+    holders = {}
+    for name in dict.fromkeys(names):
+        own = _compare(layout, index, name)
+        if own:
+            holders[name] = own
+    return holders
+
+
+def _compare(layout: Layout, index: state.Index, name: str) -> UserFiles:
     """Compare an entry of node_modules, and the packages nested in it, with what was installed."""
     result = UserFiles([], [], [])
     root = layout.node_modules / name

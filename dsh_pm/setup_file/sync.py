@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from dsh_pm.changes import activate, add_presets, config, install, plan, preset_rows, remove, remove_presets
+from dsh_pm.changes import activate, add_presets, config, install, plan, preset_rows, remove
 from dsh_pm.changes.add_presets import IfPresent
 from dsh_pm.changes.builds import Consent, ask_last
 from dsh_pm.diagnostics import config_codes, general
@@ -296,7 +296,7 @@ def prune_presets(profile: Profile, kept: list[str]) -> Profile:
     """Take out the other presets that this profile installed."""
     for preset in presets.presets(profile).values():
         if preset.id not in kept and profile.layout.name in preset.users:
-            profile = remove_presets.remove(profile, preset.id)
+            profile = remove.remove_preset(profile, preset.id)
     return profile
 
 

@@ -226,11 +226,12 @@ def is_working_in(folder: Path, argument: str) -> bool:
 
 def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map over look-ups that mostly wait, keeping their order."""
-    from concurrent import futures
-
     todo = list(items)
     if len(todo) < 2:
         return [work(item) for item in todo]
+
+    from concurrent import futures
+
     batch = _Batch()
     pool = futures.ThreadPoolExecutor(8)
     token = _batches.set((*_batches.get(), batch))

@@ -9,7 +9,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_pm.changes import user_files
 from dsh_pm.changes.plan import Plan
 from dsh_pm.diagnostics import source_codes
 from dsh_pm.diagnostics.finding import Finding, Refusal
@@ -17,7 +16,7 @@ from dsh_pm.diagnostics.source_codes import FAILED
 from dsh_pm.formats import yaml_render
 from dsh_pm.formats.values import mapping
 from dsh_pm.language import _
-from dsh_pm.pnpm import find, lock_file, run, state
+from dsh_pm.pnpm import lock_file, run, state
 from dsh_pm.pnpm.failure import Failure
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import files, fingerprints, history, states, workspace
@@ -173,7 +172,7 @@ class _Install(_PackageChange):
     def _replace_packages(self) -> None:
         survey = self.survey
         others = [name for name in (*survey.unstable, *survey.orphans) if name not in survey.foreign]
-        holders = user_files.find(self.layout, [*survey.replaced, *others])
+        holders = fingerprints.user_files(self.layout, [*survey.replaced, *others])
         node_modules.set_aside(self.folder, self.backup, survey)
         self._install()
         self._take_fingerprints()
@@ -304,7 +303,7 @@ def choose_install(plan: Plan, has_pnpm: bool) -> Transaction:
 def prepare_pnpm(after: Profile) -> bool:
     """Find or download pnpm. False if there is none, and the change is a removal that can do without it."""
     try:
-        find.executable()
+        run.executable()
     except Refusal as refusal:
         if any(after.installs.values()) or _is_still_needed(after):
             raise

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_pm.changes import activate, plan, remove_presets
+from dsh_pm.changes import activate, plan
 from dsh_pm.changes.actions import Action
+from dsh_pm.changes.remove import release_preset
 from dsh_pm.diagnostics import history_codes
 from dsh_pm.diagnostics.finding import ERROR, Place, Refusal
 from dsh_pm.diagnostics.history_codes import NOT_FETCHED, SHARED_HOME_PATCH
@@ -314,7 +315,7 @@ def _with_preset(profile: Profile, preset_id: str, old: Contents, is_whole: bool
     if not old_files or preset_id in states.presets_of_others(layout, old.get(layout.preset_receipts)):
         # This profile did not have the preset then.
         if layout.name in receipt.get("profiles", {}) or (not old_files and not layout.others()):
-            return remove_presets.release(profile, preset_id)
+            return release_preset(profile, preset_id)
         is_added_by_hand = current_files and not old_files and not receipt
         return profile.noting(PRESET_OF_ALL(id=preset_id)) if is_added_by_hand else profile
 

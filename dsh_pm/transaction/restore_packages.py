@@ -9,12 +9,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_pm.changes import plan, user_files
+from dsh_pm.changes import plan
 from dsh_pm.diagnostics import history_codes
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.diagnostics.history_codes import NOT_FETCHED, RESTORE
 from dsh_pm.language import _
 from dsh_pm.pnpm import state
+from dsh_pm.profile import fingerprints
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
@@ -114,7 +115,7 @@ def _lost_files(layout: Layout, name: str, install: Install | None) -> list[str]
     modules = state.read(layout.node_modules)
     if modules and modules.owns(name):
         # What came with the package differs between versions, and is not the user's.
-        files = user_files.find(layout, [name]).get(name)
+        files = fingerprints.user_files(layout, [name]).get(name)
         paths = files.paths if files else []
     else:
         paths = [path for path, status in filesystem.entries_under(root) if stat.S_ISREG(status.st_mode)]

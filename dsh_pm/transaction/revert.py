@@ -8,7 +8,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_pm.changes import user_files
 from dsh_pm.changes.plan import Plan, added_errors
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import WARNING, Finding, Place
@@ -20,7 +19,7 @@ from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_render import inline
 from dsh_pm.pnpm import run, state
 from dsh_pm.pnpm.failure import Failure
-from dsh_pm.profile import files, history, patch, presets, receipts
+from dsh_pm.profile import files, fingerprints, history, patch, presets, receipts
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.fingerprints import UserFiles
 from dsh_pm.profile.history import Side, Snapshot
@@ -120,7 +119,7 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
     for name in damaged:
         if modules and modules.owns(name):
             aside[name] = folder / ".dshpm-damaged" / name
-    holders = user_files.find(layout, aside)
+    holders = fingerprints.user_files(layout, aside)
     for name, place in aside.items():
         with suppress(OSError):
             filesystem.move(folder / name, place)

@@ -8,9 +8,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from dsh_pm.changes import plan, profiles, remove_presets
+from dsh_pm.changes import plan, profiles
 from dsh_pm.changes.actions import Action
 from dsh_pm.changes.plan import FolderPlan
+from dsh_pm.changes.remove import other_users, release_preset
 from dsh_pm.diagnostics import general, history_codes
 from dsh_pm.diagnostics.finding import INFO, WARNING, Diagnostic, Finding, Place, Refusal
 from dsh_pm.diagnostics.plugin_codes import PROFILE_EXISTS
@@ -236,7 +237,7 @@ def _with_files_reverted(
             profile = _with_file_reverted(profile, snapshot, path, data)
     for preset in shared:
         profile = profile.with_receipt(profile.layout.preset_receipts, ("presets", preset.id), preset.receipt)
-        profile = remove_presets.release(profile, preset.id)
+        profile = release_preset(profile, preset.id)
     return profile
 
 
@@ -263,7 +264,7 @@ def _taken_up_by_others(profile: Profile, snapshot: Snapshot) -> list[Preset]:
     created = created_presets(snapshot, profile.layout)
     shared = []
     for preset in presets(profile).values():
-        if preset.id in created and remove_presets.other_users(profile, preset):
+        if preset.id in created and other_users(profile, preset):
             shared.append(preset)
     return shared
 

@@ -11,7 +11,7 @@ from support.plugins import preset, write
 from support.systems import not_on_windows
 
 from dsh_pm.operations import history, profiles
-from dsh_pm.operations.preset import add_presets
+from dsh_pm.operations.plugins import add_presets
 from dsh_pm.operations.session import Options, Session
 
 pytestmark = pytest.mark.used_home

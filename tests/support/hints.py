@@ -5,7 +5,7 @@ import re
 import shlex
 from dataclasses import dataclass, field
 
-from dsh_pm.changes import activate, mcp, mcp_import, profiles, remove, remove_presets
+from dsh_pm.changes import activate, mcp, mcp_import, profiles, remove
 from dsh_pm.checks import bundles, files, host, packages, presets, rows
 from dsh_pm.checks.code import resolve, row_code, services
 from dsh_pm.checks.config import report
@@ -222,7 +222,7 @@ CASES = [
     Case(presets.DEFAULT_UNKNOWN_IN_ROW, "- id: agent-preset-registry\n  config: {default: ptc, selectedDefault: x}\n"),
     Case(presets.DEFAULT_UNKNOWN_IN_ROW, "- id: agent-presets\n  config: {default: gone}\n", dsh=OLD),
     Case(
-        remove_presets.FROM_BUNDLE,
+        remove.PRESET_FROM_BUNDLE,
         packages={"otter": bundle("otter", patch=insert(PRESET_ROW))},
         command="preset remove p",
         is_other_way=True,
@@ -338,7 +338,7 @@ WITH_PNPM = [
         command="add hint-heron",
     ),
     Case(
-        remove_presets.FROM_BUNDLE,
+        remove.PRESET_FROM_BUNDLE,
         packages={"otter": bundle("otter", patch=insert(PRESET_ROW))},
         command="preset remove p",
     ),

@@ -19,7 +19,7 @@ from support.plugins import bundle, under, write
 from support.profiles import APPLY, open_profile, write_profile
 from support.systems import needs_junctions
 
-from dsh_pm.changes import add, builds, install, plan, remove, update
+from dsh_pm.changes import builds, install, plan, remove, update
 from dsh_pm.checks import files, packages, presets
 from dsh_pm.checks.code import row_code
 from dsh_pm.checks.config import report
@@ -107,7 +107,7 @@ NOT_FOLLOWED = {
         history_codes.DAMAGED_CHANGE,
         row_code.ROW_IS_ADDRESS,
         plugin_codes.HOST_COPY,
-        add.CONFIG_NEEDS_ONE_PLUGIN,
+        install.CONFIG_NEEDS_ONE_PLUGIN,
         fix.PRESET_ID_NOT_ACCEPTED,
         presets.NO_EXECUTE,
         undo.PRESET_GONE,
@@ -121,7 +121,7 @@ NOT_FOLLOWED = {
         migrate.LOOK_UP_FAILED,
     ],
     "It needs a plugin that has published a second release": [
-        add.ALREADY_INSTALLED,
+        install.ALREADY_INSTALLED,
         install.RENAMED,
         update.DEFAULT_CHANGED,
         update.OLD_DEFAULT_KEPT,

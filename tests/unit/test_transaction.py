@@ -16,7 +16,7 @@ from dsh_pm.changes import plan
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.operations import change, history, plugins, profiles
 from dsh_pm.operations.session import Options, Session
-from dsh_pm.pnpm import failure, find, lock_file, run, state
+from dsh_pm.pnpm import failure, lock_file, run, state
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.package import Package
 from dsh_pm.sources import preinstall
@@ -81,7 +81,7 @@ class Home:
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    monkeypatch.setattr(find, "executable", lambda: find.Pnpm(["pnpm"]))
+    monkeypatch.setattr(run, "executable", lambda: run.Pnpm(["pnpm"]))
     monkeypatch.setattr(run, "install", install_like_pnpm)
     monkeypatch.setattr(os, "fsync", lambda _file: None)
     made = Home(tmp_path)

@@ -19,7 +19,7 @@ from dsh_pm.cli.options import UsageError
 from dsh_pm.formats import yaml_render
 from dsh_pm.formats.values import Js, to_utf8
 from dsh_pm.operations import history
-from dsh_pm.operations import preset as preset_operations
+from dsh_pm.operations import plugins as plugin_operations
 from dsh_pm.operations.session import Options, Session
 from dsh_pm.pnpm import state
 from dsh_pm.profile import files, layout
@@ -312,7 +312,7 @@ class PresetHome:
     def add(self, extra):
         filesystem.delete(self.folder / "brief")
         write(self.folder / "brief", preset() | extra)
-        return self.run(preset_operations.add_presets, ["./brief"], force=True)
+        return self.run(plugin_operations.add_presets, ["./brief"], force=True)
 
     def helpers(self):
         return [path.read_bytes() for path in self.installed.rglob("*.mjs")]

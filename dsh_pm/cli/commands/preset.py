@@ -9,8 +9,7 @@ from dsh_pm.cli.command import Group
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.options import CHANGES, READS, complete_presets
 from dsh_pm.language import _
-from dsh_pm.operations import listing
-from dsh_pm.operations import preset as operation
+from dsh_pm.operations import listing, plugins
 
 commands = Group()
 preset = commands.group(
@@ -31,7 +30,7 @@ def add_presets(
       dshpm preset add @icelily/dsh-gitbash-preset
       dshpm preset add ./my-preset --force
     """
-    cli.show_change(operation.add_presets(cli.session, sources, force=force))
+    cli.show_change(plugins.add_presets(cli.session, sources, force=force))
 
 
 @preset.command("remove", CHANGES)
@@ -45,7 +44,7 @@ def remove_presets(
     Example:
       dshpm preset remove minimal-gitbash
     """
-    cli.show_change(operation.remove_presets(cli.session, ids))
+    cli.show_change(plugins.remove_presets(cli.session, ids))
 
 
 @preset.command("list", READS)
