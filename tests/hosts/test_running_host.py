@@ -95,6 +95,7 @@ def test_a_restart_is_asked_for_exactly_when_the_running_host_misses_the_change(
 
 def test_the_real_preset_comes_and_goes_and_each_time_dsh_starts_and_needs_no_rescue(each_host, gitbash):
     world = each_host
+    del world.env["DSHPM_NO_BOOT"]
     world.create(watcher=bundle("watcher", code=PRESET_WATCHER.replace("NAME", "minimal-gitbash")))
     for command in (["add", gitbash], ["add", gitbash, "--force"], ["remove", gitbash], ["undo"]):
         world.run(*command)
