@@ -59,6 +59,9 @@ BROKEN_LINK = Diagnostic(
 PROFILE_CASE = BAD_PROFILE.variant(
     "the profile name '{name}' differs from '{other}' only in case", "Use '{other}', or choose another name."
 )
+PROFILE_ENDING = BAD_PROFILE.variant(
+    "the profile name '{name}' ends in a dot or a space, which Windows drops", "Use '{other}', or choose another name."
+)
 
 
 def dsh_home(given: str | None = None) -> Path:
@@ -101,8 +104,12 @@ class Layout:
     name: str
 
     def __post_init__(self) -> None:
-        if not is_valid_name(self.name):
-            raise BAD_PROFILE.refusal(name=self.name)
+        if is_valid_name(self.name):
+            return
+        trimmed = self.name.rstrip(". ")
+        if is_valid_name(trimmed):
+            raise PROFILE_ENDING.refusal(name=self.name, other=trimmed)
+        raise BAD_PROFILE.refusal(name=self.name)
 
     def require_distinct_name(self, reserved: Iterable[str]) -> None:
         """Windows and macOS ignore case, so the name would mean another profile there than on Linux."""

@@ -6,6 +6,7 @@ import os
 import stat
 import subprocess
 import sys
+from functools import partial
 
 import environment
 import pytest
@@ -16,6 +17,7 @@ from support.windows import StandIn
 
 from dsh_pm.cli import terminal
 from dsh_pm.cli.options import UsageError
+from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import yaml_render
 from dsh_pm.formats.values import Js, to_utf8
 from dsh_pm.operations import history
@@ -275,6 +277,13 @@ def test_on_windows_a_profile_cannot_have_a_second_name_or_that_of_a_device():
         assert not layout.is_valid_name(name, is_windows=True) and layout.is_valid_name(name, is_windows=False)
     for name in ("web", "web.2", "console", "com10", "my web", "工作", "a~b"):
         assert layout.is_valid_name(name, is_windows=True)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("web.", "ends in a dot"), ("web ", "or a space"), ("..", "not a valid")])
+def test_a_refused_profile_name_says_if_its_end_is_the_cause(tmp_path, monkeypatch, name, cause):
+    monkeypatch.setattr(layout, "is_valid_name", partial(layout.is_valid_name, is_windows=True))
+    with pytest.raises(Refusal, match=cause):
+        layout.Layout(tmp_path, name)
 
 
 def test_a_setting_that_spells_the_home_in_another_way_leads_into_the_copy(tmp_path):
