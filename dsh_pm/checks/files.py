@@ -11,8 +11,7 @@ from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Plac
 from dsh_pm.diagnostics.general import FIX_THE_FILE, PATCH_SYNTAX
 from dsh_pm.formats import json_edit, ranges, yaml_repair
 from dsh_pm.formats.values import Js, LimitError, is_utf16
-from dsh_pm.formats.yaml_document import Document
-from dsh_pm.formats.yaml_parse import Node
+from dsh_pm.formats.yaml_document import Document, Node
 from dsh_pm.language import _
 from dsh_pm.profile import fingerprints, history, patch, presets, receipts
 from dsh_pm.profile.compose import Layer

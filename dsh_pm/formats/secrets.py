@@ -30,8 +30,7 @@ from dsh_pm.formats.values import (
     spliced,
     to_text,
 )
-from dsh_pm.formats.yaml_document import Document
-from dsh_pm.formats.yaml_parse import Node
+from dsh_pm.formats.yaml_document import Document, Node
 from dsh_pm.formats.yaml_render import inline, plain
 
 MASK = "***"

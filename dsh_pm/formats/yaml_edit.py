@@ -1,69 +1,91 @@
-"""Edits that splice the original text. Each is parsed again and must give the intended value."""
+"""Edits that splice the original text. The result is parsed again and must give the intended value."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
+from typing import Any, NamedTuple
 
 from dsh_pm.formats.merge import Matcher
 from dsh_pm.formats.values import (
     MISSING,
-    Fields,
     KeyPath,
     Splice,
     TextError,
     Value,
     assigned,
+    leaves,
     lookup,
-    mapping,
     same,
     sequence,
     spliced,
 )
-from dsh_pm.formats.yaml_document import Document
-from dsh_pm.formats.yaml_parse import Node
-from dsh_pm.formats.yaml_render import Written, block, inline, list_item, plain
-from dsh_pm.formats.yaml_splice import addition, cut, joined, replaced, simple_cut, value_span
+from dsh_pm.formats.yaml_document import Document, Member, Node
+from dsh_pm.formats.yaml_render import Written, after_colon, block, entry, indent, inline, list_item, plain
 from dsh_pm.language import _
+
+_FIRST_LINE_COMMENT = re.compile(r"- [^#'\"\n]*?([ \t]+#[^\r\n]*)(?=\r?\n)")
+
+
+class _Edit(NamedTuple):
+    """One value that is replaced, added or cut. All edits of a list have the paths of the same text, from the top down."""
+
+    path: KeyPath
+    value: Value = MISSING
+    """MISSING cuts the key or item."""
+    before: int | None = None
+    """For a new key or item, the position of the one that it goes before."""
+    keeps_comments: bool = False
 
 
 def put(document: Document, path: KeyPath, value: Value) -> Document:
     """Make the path hold the value, touching as few lines as possible."""
-    old = lookup(document.value, path)
-    new = plain(value)
-    if same(old, new):
-        return document
     node = document.node(path)
-    if node is None and path:
-        parent = document.node(path[:-1])
-        whole = assigned(lookup(document.value, path[:-1]), path[-1:], value)
-        if parent is None or not parent.children:
-            return put(document, path[:-1], whole)
-        key = str(path[-1]) if parent.keys else None
-        return _add(document, path[:-1], parent, len(parent.children), key, value)
-    if node and node.children and new and type(new) is type(old):
-        members = new if isinstance(value, Written) else value
-        if node.keys:
-            return _put_keys(document, path, mapping(old), mapping(members))
-        return _put_items(document, path, sequence(old), sequence(members))
-    return _verified(document, path, new, value, lambda spelt: replaced(document, path, spelt))
+    if node:
+        return _apply(document, list(_edits(node, path, value)))
+    if not path:
+        return _apply(document, [_Edit(path, value)])
+    whole = assigned(lookup(document.value, path[:-1]), path[-1:], value)
+    parent = document.node(path[:-1])
+    if parent and parent.children:
+        return _apply(document, [_Edit(path, value, len(parent.children))])
+    return put(document, path[:-1], whole)
+
+
+def insert(document: Document, path: KeyPath, index: int, value: Value) -> Document:
+    """Add an item to the list at the path, before the one that is now at `index`."""
+    node = document.node(path)
+    if node and node.children:
+        return _apply(document, [_Edit((*path, index), value, index)])
+    items = sequence(lookup(document.value, path))
+    return put(document, path, [*items[:index], value, *items[index:]])
+
+
+def delete(document: Document, path: KeyPath, keep_comments: bool = False) -> Document:
+    """Take out a key or an item. Comments around it stay; those inside it stay only on request."""
+    return delete_all(document, [path], keep_comments)
+
+
+def delete_all(document: Document, paths: Iterable[KeyPath], keep_comments: bool = False) -> Document:
+    """Take out many keys or items. The paths are those of the document as it is given."""
+    wanted = set(paths)
+    edits = []
+    for path in sorted(wanted):
+        goes_with_a_parent = any(path[:depth] in wanted for depth in range(len(path)))
+        if not goes_with_a_parent and lookup(document.value, path) is not MISSING:
+            edits.append(_Edit(path, keeps_comments=keep_comments))
+    return _apply(document, edits)
 
 
 def get_lines(document: Document, path: KeyPath) -> list[str]:
     """Return the value of a key, with its comments, as the lines of a document of its own."""
     value = lookup(document.value, path)
     member = document.member(path)
-    if member is None or member[0].style == "flow":
+    if member is None or member.parent.style == "flow":
         return block(value)
-    parent, position = member
-    start, end = value_span(document, parent, position)
-    margin = 0
-    if parent.children[position].style == "block":
-        margin = document.column(document.opening(parent.children[position], 0))
-    first, *rest = re.split(r"\r?\n", document.text[start:end])
-    lines = [re.sub(f"^ {{0,{margin}}}", "", line) for line in rest]
+    start, end, margin = _value_lines(document, member)
+    first, *lines = document.lines(start, end, margin)
     if first.strip():
         lines.insert(0, first.strip())
     with suppress(TextError):
@@ -75,86 +97,32 @@ def get_lines(document: Document, path: KeyPath) -> list[str]:
 
 def put_lines(document: Document, path: KeyPath, value: Written) -> Document:
     """Make a key hold the value as it is written, comments included. This is the reverse of `get_lines`."""
-    document = _with_block_parents(put(document, path, plain(value)), path)
-    member = document.member(path)
-    if member is None:
-        return document
-    parent, position = member
-    start, end = value_span(document, parent, position)
-    column = document.column(document.opening(parent, position)) + 2
-    if parent.children[position].style == "block":
-        column = max(column, document.column(document.opening(parent.children[position], 0)))
-    lines = joined(document, ["", *value.lines], column)
-    return _at_once(document, [(start, end, lines)], document.value) or document
-
-
-def _with_block_parents(document: Document, path: KeyPath) -> Document:
-    """Lines cannot stand between brackets, so write what holds the path in block style."""
+    document = put(document, path, plain(value))
     for depth in range(len(path)):
         node = document.node(path[:depth])
-        if node and node.style == "flow":
-            lines = (*document.comments(node.start, node.end), *block(node.value))
-            text = replaced(document, path[:depth], Written(node.value, lines, is_block=True))
-            return _at_once(document, [(0, len(document.text), text)], document.value) or document
-    return document
-
-
-def insert(document: Document, path: KeyPath, index: int, value: Value) -> Document:
-    """Add an item to the list at the path, before the one that is now at `index`."""
-    node = document.node(path)
-    if node and node.children:
-        return _add(document, path, node, index, None, value)
-    items = sequence(lookup(document.value, path))
-    return put(document, path, [*items[:index], value, *items[index:]])
-
-
-def delete(document: Document, path: KeyPath, keep_comments: bool = False) -> Document:
-    """Take out a key or an item. Comments around it stay; those inside it stay only on request."""
-    if lookup(document.value, path) is MISSING:
-        return document
-    remainder = assigned(lookup(document.value, path[:-1]), path[-1:], MISSING)
+        if node and node.style == "flow":  # Lines cannot stand between brackets.
+            splice = _replacement(document, path[:depth], _in_block_style(document, node))
+            document = _checked(document, [splice], document.value) or document
+            break
     member = document.member(path)
     if member is None:
-        return put(document, path[:-1], remainder)
-    parent, position = member
-    text = cut(document, path[:-1], parent, position, keep_comments)
-    return _verified(document, path[:-1], remainder, None, lambda _spelt: text)
+        return document
+    start, end, margin = _value_lines(document, member)
+    lines = _joined(document, ["", *value.lines], max(margin, document.column(member.start) + 2))
+    return _checked(document, [(start, end, lines)], document.value) or document
 
 
-def delete_all(document: Document, paths: Iterable[KeyPath]) -> Document:
-    """Take out many keys or items. The paths are those of the document as it is given."""
-    wanted = set(paths)
-    by_position: dict[KeyPath, KeyPath] = {}
-    for path in wanted:
-        goes_with_a_parent = any(path[:depth] in wanted for depth in range(len(path)))
-        if not goes_with_a_parent:
-            member = document.member(path)
-            last_step = member[1] if member else path[-1]
-            by_position[(*path[:-1], last_step)] = path
-    counts = Counter(path[:-1] for path in by_position)
-    run: dict[KeyPath, Splice] = {}
-    # From the bottom up, so that no cut moves one that is still to come.
-    for place in sorted(by_position, key=_sort_key, reverse=True):
-        path = by_position[place]
-        member = document.member(path)
-        splice = None
-        if member:
-            parent, position = member
-            # The last member to go leaves [] or {} behind, and the first line of a file may carry a comment.
-            is_special = position == 0 and (len(path) == 1 or counts[path[:-1]] >= len(parent.children))
-            if not is_special:
-                splice = simple_cut(document, parent, position, next_stays=(*path[:-1], 1) not in by_position)
-        if splice:
-            run[path] = splice
-        else:
-            document = delete(_delete_run(document, run), path)
-            run = {}
-    return _delete_run(document, run)
+def _value_lines(document: Document, member: Member) -> tuple[int, int, int]:
+    """Return where the value of a key starts and ends, with the comments above and below it, and its indent."""
+    start = _end_of_colon(document, member)
+    end = _after_comments(document, member.node, document.column(member.start))
+    if member.node.style == "block":
+        return document.line_end(start), end, document.column(document.opening(member.node, 0))
+    return start, end, 0
 
 
-def _sort_key(path: KeyPath) -> list[tuple[bool, str | int]]:
-    """Python cannot compare a key with a position, so positions sort first."""
-    return [(isinstance(step, str), step) for step in path]
+def _in_block_style(document: Document, node: Node) -> Written:
+    return Written(node.value, (*document.comments(node.start, node.end), *block(node.value)), is_block=True)
 
 
 def lift_all(document: Document, paths: Iterable[KeyPath], emptied: Container[int]) -> Document:
@@ -166,51 +134,43 @@ def lift_all(document: Document, paths: Iterable[KeyPath], emptied: Container[in
     for path in sorted(paths):
         held.setdefault(int(path[0]), []).append(path)
     items: list[Value] = []
-    splices: list[Splice] = []
-    added: list[tuple[int, Value]] = []
-    gone: list[KeyPath] = []
+    splices = []
+    edits = []
     for index, item in enumerate(sequence(document.value)):
         own_paths = held.get(index, [])
-        new_index = len(items) + len(added)
+        splice = _unwrapped(document, index, own_paths) if index in emptied else None
+        if splice:
+            splices.append(splice)
+            items += [lookup(document.value, path) for path in own_paths]
+            continue
         if index in emptied:
-            splice = _unwrapped(document, index, own_paths)
-            if splice:
-                splices.append(splice)
-                for path in own_paths:
-                    items.append(lookup(document.value, path))
-                continue
-            gone.append((new_index,))
+            edits.append(_Edit((len(items),)))
+        else:
+            edits += [_Edit((len(items), *path[1:])) for path in own_paths]
         items.append(item)
-        for path in own_paths:
-            added.append((len(items), _with_comments(document, path)))
-            if index not in emptied:
-                gone.append((new_index, *path[1:]))
-    if splices:
-        text = spliced(document.text, splices)
-        document = _verified(document, (), items, None, lambda _spelt: text)
-    return delete_all(_insert_all(document, (), added), gone)
+        edits += [_Edit((len(items),), _with_comments(document, path), len(items)) for path in own_paths]
+    unwrapped = _checked(document, splices, items)
+    if unwrapped is None:
+        raise _refusal(document, ())
+    return _apply(unwrapped, edits)
 
 
-def _with_comments(document: Document, path: KeyPath) -> Written:
+def _with_comments(document: Document, path: KeyPath) -> Value:
     """Return the value as the text spells it or, where that cannot be moved, in block style below its comments."""
-    value = lookup(document.value, path)
-    spelt = document.written(path, value)
-    if isinstance(spelt, Written):
-        return spelt
     node = document.node(path)
-    comments = document.comments(node.start, node.end) if node else []
-    return Written(value, (*comments, *block(value)), is_block=True)
+    value = document.written(path, lookup(document.value, path))
+    if node is None or isinstance(value, Written):
+        return value
+    return _in_block_style(document, node)
 
 
 def _unwrapped(document: Document, index: int, paths: list[KeyPath]) -> Splice | None:
     """Return the splice that puts these values in the place of the item that holds them, and keeps its comments."""
-    top = document.root
-    if top is None or top.style != "block":
+    item = document.member((index,))
+    if item is None or item.parent.style != "block":
         return None
-    start = document.opening(top, index)
-    end = document.line_end(top.children[index].end)
     lines: list[str] = []
-    done = start
+    done = item.start
     for path in paths:
         node = document.node(path)
         if node is None:
@@ -218,161 +178,111 @@ def _unwrapped(document: Document, index: int, paths: list[KeyPath]) -> Splice |
         lines += document.comments(done, node.start)
         lines += list_item(_with_comments(document, path))
         done = document.line_end(node.end) if node.style == "block" else node.end
+    end = document.line_end(item.node.end)
     lines += document.comments(done, end)
-    return start, end, joined(document, lines, document.column(start))
+    return item.start, end, _joined(document, lines, document.column(item.start))
 
 
-def _put_keys(document: Document, path: KeyPath, old: Fields, new: Fields) -> Document:
-    """Change keys, then add, then delete. Each of the three steps parses the text once."""
-    changed: dict[str | int, Value] = {}
-    added: list[tuple[str | int, Value]] = []
-    for key, value in new.items():
-        if key not in old:
-            added.append((key, value))
-        elif not same(old[key], plain(value)):
-            changed[key] = value
-    document = _change_all(document, path, changed)
-    document = _insert_all(document, path, added)
-    return delete_all(document, [(*path, key) for key in old if key not in new])
-
-
-def _put_items(document: Document, path: KeyPath, old: list[Value], new: list[Value]) -> Document:
-    """Change items, then add, then delete. Each of the three steps parses the text once."""
-    changed: dict[str | int, Value] = {}
-    added: list[tuple[int, Value]] = []
-    gone: list[KeyPath] = []
-    matcher = Matcher([inline(item) for item in old], [inline(item) for item in new])
-    for verb, start, end, new_start, new_end in matcher.get_opcodes():
-        if verb == "equal":
-            continue
-        paired = min(end - start, new_end - new_start)
-        for offset in range(paired):
-            changed[start + offset] = new[new_start + offset]
-        for value in new[new_start + paired : new_end]:
-            added.append((end, value))
-        for index in range(start + paired, end):
-            gone.append((*path, index + len(added)))
-    document = _change_all(document, path, changed)
-    document = _insert_all(document, path, added)
-    return delete_all(document, gone)
-
-
-def _change_all(document: Document, path: KeyPath, changed: dict[str | int, Value]) -> Document:
-    parent = document.node(path)
-    if parent and len(changed) > 1:
-        members = dict(_members(parent.value))
-        splices = []
-        for step, value in changed.items():
-            with suppress(TextError):  # A member that cannot stand alone is left for the loop below.
-                splices.append(_changed_alone(document, parent, step, value))
-                members[step] = plain(value)
-        whole = members if parent.keys else list(members.values())
-        document = _at_once(document, splices, assigned(document.value, path, whole)) or document
-    for step, value in reversed(changed.items()):
-        document = put(document, (*path, step), value)
-    return document
-
-
-def _members(value: Value) -> Iterable[tuple[str | int, Value]]:
-    if isinstance(value, dict):
-        return value.items()
-    return enumerate(sequence(value))
-
-
-def _changed_alone(document: Document, parent: Node, step: str | int, value: Value) -> Splice:
-    """Edit a member in a document of its own, which is quick to parse. A first member there defines its aliases."""
-    position = document.position(parent, step) or 0
-    member = parent.children[position]
-    anchors = {}
-    for node in member.walk():
-        if node.style == "alias":
-            name = document.text[node.start + 1 : node.end]
-            anchors[name] = f"&{name} {inline(node.value, in_flow=True)}"
-    first = "[" + ", ".join(anchors.values()) + "]"
-    if parent.keys:
-        unused_key = inline(f"{step} anchors", in_flow=True)
-        first = f"{unused_key}: {first}"
-        brackets = "{}"
-        dash = ""
+def _edits(node: Node, path: KeyPath, value: Value) -> Iterator[_Edit]:
+    """Yield the fewest edits that give the node this value."""
+    old = node.value
+    new = plain(value)
+    if same(old, new):
+        return
+    members = new if isinstance(value, Written) else value
+    if node.children and isinstance(old, dict) and isinstance(members, dict) and members:
+        for key, child in zip(old, node.children, strict=True):
+            yield from _edits(child, (*path, key), members.get(key, MISSING))
+        for key in members:
+            if key not in old:
+                yield _Edit((*path, key), members[key], len(old))
+    elif node.children and isinstance(old, list) and isinstance(members, list) and members:
+        matcher = Matcher(list(map(inline, old)), list(map(inline, members)))
+        for _verb, start, end, new_start, new_end in matcher.get_opcodes():
+            new_items = iter(members[new_start:new_end])
+            for index in range(start, end):
+                yield from _edits(node.children[index], (*path, index), next(new_items, MISSING))
+            for item in new_items:
+                yield _Edit((*path, end), item, end)
     else:
-        step = 1
-        brackets = "[]"
-        dash = "- "
-    start = document.opening(parent, position)
-    if parent.style == "flow":
-        end = member.end
-        before = brackets[0] + first + ", "
-        after = brackets[1]
-    else:
-        end = document.line_end(member.end)
-        margin = " " * document.column(start)
-        before = margin + dash + first + document.eol + margin
-        after = document.eol
-    alone = Document(before + document.text[start:end] + after)
-    edited = put(alone, (step,), value)
-    return start, end, edited.text.removeprefix(before).removesuffix(after)
+        yield _Edit(path, value)
 
 
-def _insert_all(document: Document, path: KeyPath, added: Sequence[tuple[str | int, Value]]) -> Document:
-    """Add keys at the end of a mapping, or items before the given positions of a list."""
-    parent = document.node(path)
-    if parent and parent.children and len(added) > 1:
-        unspelt = [(step, plain(value)) for step, value in added]
-        expected = assigned(document.value, path, _with_members(parent.value, unspelt))
-        for spelling in (added, unspelt):
-            splices = []
-            for step, value in spelling:
-                if isinstance(step, str):
-                    splices.append(addition(document, parent, len(parent.children), step, value))
-                else:
-                    splices.append(addition(document, parent, step, None, value))
-            edited = _at_once(document, splices, expected)
-            if edited:
-                return edited
-    if isinstance(lookup(document.value, path), dict):
-        for key, value in added:
-            document = put(document, (*path, key), value)
-    else:
-        for index, value in reversed(added):
-            document = insert(document, path, int(index), value)
-    return document
+def _apply(document: Document, edits: list[_Edit]) -> Document:
+    """Make all edits at once, so that the time is linear. Only where that fails are they made in parts."""
+    if not edits:
+        return document
+    if len(edits) == 1:
+        return _apply_one(document, edits[0])
+    edited = _apply_together(document, edits)
+    if edited:
+        return edited
+    # The lower half goes first, so that the paths of the upper half still hold.
+    middle = len(edits) // 2
+    return _apply(_apply(document, edits[middle:]), edits[:middle])
 
 
-def _with_members(old: Value, added: Sequence[tuple[str | int, Value]]) -> Value:
-    if isinstance(old, dict):
-        return {**old, **dict(added)}
-    items = list(sequence(old))
-    for index, value in reversed(added):
-        items.insert(int(index), value)
-    return items
+def _apply_one(document: Document, edit: _Edit) -> Document:
+    path = edit.path
+    if edit.value is MISSING and not document.member(path):  # It lies inside an alias.
+        return put(document, path[:-1], assigned(lookup(document.value, path[:-1]), path[-1:], MISSING))
+    edited = _in_one_round(document, [edit])
+    if edited is None and edit.value is not MISSING:
+        on_one_line = Written(plain(edit.value), (inline(edit.value),), is_block=False)
+        edited = _in_one_round(document, [edit._replace(value=on_one_line)])
+    if edited is None:
+        raise _refusal(document, path)
+    return edited
 
 
-def _delete_run(document: Document, run: dict[KeyPath, Splice]) -> Document:
-    if len(run) > 1:
-        parents = set()
-        for path in run:
-            for depth in range(len(path)):
-                parents.add(path[:depth])
-        expected = _without(document.value, (), run, parents)
-        edited = _at_once(document, run.values(), expected)
-        if edited:
-            return edited
-    for path in run:
-        document = delete(document, path)
-    return document
+def _apply_together(document: Document, edits: list[_Edit]) -> Document | None:
+    """What becomes of a first member's dash or comma depends on the others. So it is cut in a second round."""
+    first_round = []
+    with_marks = []
+    for edit in edits:
+        member = document.member(edit.path)
+        if edit.value is MISSING and member is None:
+            return None
+        if edit.value is MISSING and member and member.position == 0:
+            with_marks.append(_Edit(edit.path, edit))
+        else:
+            first_round.append(edit)
+            with_marks.append(edit)
+    # The first round moves the items of lists. The marks show where those that wait have gone.
+    second_round = []
+    for path, leaf in leaves(_edited_value(document.value, with_marks)):
+        if isinstance(leaf, _Edit):
+            second_round.append(leaf._replace(path=path))
+    edited = _in_one_round(document, first_round)
+    return edited and _in_one_round(edited, second_round)
 
 
-def _without(value: Value, here: KeyPath, gone: Container[KeyPath], parents: set[KeyPath]) -> Value:
-    if here not in parents:
-        return value
-    kept = {}
-    for key, item in _members(value):
-        if (*here, key) not in gone:
-            kept[key] = _without(item, (*here, key), gone, parents)
-    return kept if isinstance(value, dict) else list(kept.values())
+def _in_one_round(document: Document, edits: list[_Edit]) -> Document | None:
+    """Try the values as they were written, and then in block style."""
+    expected = _edited_value(document.value, edits)
+    as_written = [_splice(document, edit, edit.value) for edit in edits]
+    edited = _checked(document, as_written, expected)
+    return edited or _checked(document, [_splice(document, edit, plain(edit.value)) for edit in edits], expected)
 
 
-def _at_once(document: Document, splices: Iterable[Splice], expected: Value) -> Document | None:
+def _edited_value(value: Value, edits: list[_Edit]) -> Value:
+    holder = [plain(value)]
+    for edit in reversed(edits):
+        path = (0, *edit.path)
+        parent: Any = lookup(holder, path[:-1])
+        step = str(path[-1]) if isinstance(parent, dict) else path[-1]
+        if edit.value is MISSING:
+            del parent[step]
+        elif edit.before is not None and isinstance(parent, list):
+            parent.insert(edit.before, plain(edit.value))
+        else:
+            parent[step] = plain(edit.value)
+    return holder[0]
+
+
+def _checked(document: Document, splices: list[Splice], expected: Value) -> Document | None:
+    if not splices:
+        return document
     with suppress(TextError):
         edited = document.with_text(spliced(document.text, splices))
         if same(edited.value, expected):
@@ -380,26 +290,144 @@ def _at_once(document: Document, splices: Iterable[Splice], expected: Value) -> 
     return None
 
 
-def _verified(document: Document, path: KeyPath, new: Value, value: Value, splice: Callable[[Value], str]) -> Document:
-    """Try the value as it was written, then in block style, then on one line."""
-    expected = assigned(document.value, path, new)
-    for spelt in (value, plain(value), Written(plain(value), (inline(value),), is_block=False)):
-        with suppress(TextError):
-            edited = document.with_text(splice(spelt))
-            if same(edited.value, expected):
-                return edited
+def _refusal(document: Document, path: KeyPath) -> TextError:
     if re.search("\r(?!\n)", document.text):
-        raise TextError(_("its lines end in a bare CR; save it with LF or CRLF line ends"), 1)
-    raise TextError(
-        _("the edit would also change other values, such as those that an alias shares"), document.line(path)
-    )
+        return TextError(_("its lines end in a bare CR; save it with LF or CRLF line ends"), 1)
+    cause = _("the edit would also change other values, such as those that an alias shares")
+    return TextError(cause, document.line(path))
 
 
-def _add(document: Document, path: KeyPath, parent: Node, position: int, key: str | None, value: Value) -> Document:
-    step = position if key is None else key
-    whole = _with_members(parent.value, [(step, plain(value))])
+def _splice(document: Document, edit: _Edit, value: Value) -> Splice:
+    parent = document.node(edit.path[:-1])
+    if parent and edit.before is not None:
+        return _addition(document, parent, edit.before, str(edit.path[-1]), value)
+    member = document.member(edit.path)
+    if member is None or value is not MISSING:
+        return _replacement(document, edit.path, value)
+    if member.parent.style == "flow":
+        return _flow_cut(document, member)
+    return _block_cut(document, member, edit)
 
-    def splice(spelt: Value) -> str:
-        return spliced(document.text, [addition(document, parent, position, key, spelt)])
 
-    return _verified(document, path, whole, value, splice)
+def _replacement(document: Document, path: KeyPath, value: Value) -> Splice:
+    text = document.text
+    node = document.node(path)
+    if node is None or (not path and node.start == node.end):
+        line_break = document.eol if text and not text.endswith("\n") else ""
+        return len(text), len(text), line_break + _joined(document, block(value), 0) + document.eol
+    if document.comments(node.start, node.end) and not node.children:
+        # A comment between empty brackets stays between them.
+        return node.start, node.start + 1, inline(value, in_flow=True)[:-1]
+    start = node.start
+    column = document.column(start)
+    lines = block(value)
+    member = document.member(path)
+    if member and member.parent.style == "flow":
+        space = " " if node.start == node.end else ""
+        return node.start, node.end, space + inline(value, in_flow=True)
+    if member:
+        column = document.column(member.start)
+        member_start = member.start
+        member_lines = list_item(value)
+        if member.parent.keys:
+            member_start = _end_of_colon(document, member)
+            member_lines = after_colon(value)
+        # One line can take the very place of a value that stands beside its key or dash.
+        if len(member_lines) > 1 or node.start == node.end or "\n" in text[member_start : node.start]:
+            start = member_start
+            lines = member_lines
+    end = node.end
+    if len(lines) > 1:
+        # What followed the old value on its line, such as a comment, stays on that line.
+        end = document.line_end(node.end)
+        lines[0] += text[node.end : end]
+    return start, end, _joined(document, lines, column)
+
+
+def _addition(document: Document, parent: Node, position: int, key: str, value: Value) -> Splice:
+    first = document.opening(parent, 0)
+    previous = parent.children[position - 1]
+    if parent.style == "flow":
+        member = inline({key: value} if parent.keys else [value])[1:-1]
+        separator = ", "
+        at = previous.end
+    else:
+        column = document.column(first)
+        member = _joined(document, entry(key, value) if parent.keys else list_item(value), column)
+        separator = document.eol + " " * column
+        at = _after_comments(document, previous, column)
+    if position == 0:
+        return first, first, member + separator
+    return at, at, separator + member
+
+
+def _flow_cut(document: Document, member: Member) -> Splice:
+    """Cut a member with the comma before it. Where a comment is in the way, the comma after it goes."""
+    text = document.text
+    end = member.node.end
+    comma = document.skip_gap(end)
+    has_comma = text[comma] == ","
+    if member.position:
+        previous = member.parent.children[member.position - 1].end
+        after = text[end : document.skip_gap(comma + 1)] if has_comma else ""
+        if "#" not in text[previous : member.start] + after:
+            return previous, end, ""
+    if not has_comma:
+        return member.start, end, ""
+    if comma > end:
+        return member.start, comma + 1, text[end:comma]
+    while text[comma + 1].isspace():
+        comma += 1
+    return member.start, comma + 1, ""
+
+
+def _block_cut(document: Document, member: Member, edit: _Edit) -> Splice:
+    text = document.text
+    start = member.start
+    end = document.line_end(member.node.end)
+    line_start = document.line_start(start)
+    margin = text[line_start:start]
+    kept = []
+    if edit.keeps_comments:
+        kept = [" " * len(margin) + comment for comment in document.comments(start, end)]
+    # The first item's first line may carry the comment of the `[] # note` that it replaced.
+    first_line = _FIRST_LINE_COMMENT.match(text, start, end)
+    note = ""
+    if first_line and edit.path == (0,) and not kept:
+        note = first_line[1]
+    if len(member.parent.children) == 1:
+        empty = document.eol.join([("{}" if member.parent.keys else "[]") + note, *kept])
+        holder = document.member(edit.path[:-1])
+        if holder and holder.parent.keys and not text[_end_of_colon(document, holder) : start].strip():
+            return _end_of_colon(document, holder), end, " " + empty
+        return start, end, empty
+    if note:
+        kept = [margin + note.lstrip()]
+    if margin.strip():
+        # The member shares its line with a dash, which the next member takes over.
+        following = document.opening(member.parent, member.position + 1)
+        if kept or "#" in text[end:following]:
+            return line_start + len(margin.rstrip(" ")), end, document.eol.join(["", *kept])
+        return start, following, ""
+    if kept:
+        return line_start, end, document.eol.join(kept)
+    if line_start == 0:
+        return 0, text.find("\n", end) + 1, ""
+    # The line break before the member goes, since the last line may have none after it.
+    line_break = "\r\n" if text.endswith("\r\n", 0, line_start) else "\n"
+    return line_start - len(line_break), end, ""
+
+
+def _joined(document: Document, lines: list[str], column: int) -> str:
+    return document.eol.join([lines[0], *indent(lines[1:], column)])
+
+
+def _end_of_colon(document: Document, member: Member) -> int:
+    return document.text.index(":", member.parent.keys[member.position].end) + 1
+
+
+def _after_comments(document: Document, node: Node, column: int) -> int:
+    """Return the end of a value's last line, or of the comments below it that are indented beyond `column`."""
+    end = document.line_end(node.end)
+    comments = re.compile(rf"(?:(?:\r?\n)+ {{{column + 1},}}#[^\r\n]*)+").match(document.text, end)
+    return comments.end() if comments else end

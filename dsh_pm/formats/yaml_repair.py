@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 
-from dsh_pm.formats.values import KeyPath, LimitError, Splice, TextError, Value, is_utf16, same, spliced
-from dsh_pm.formats.yaml_document import BOM, Document
-from dsh_pm.formats.yaml_parse import Node
+from dsh_pm.formats.values import KeyPath, LimitError, TextError, Value, is_utf16, same, spliced
+from dsh_pm.formats.yaml_document import BOM, Document, Node
 from dsh_pm.formats.yaml_render import Written, single_quoted
 from dsh_pm.language import _
 
-WINDOWS_PATH = r'"((?:[A-Za-z]:|\.\.?)\\[^\\"\r\n][^"\r\n]*)"'
+_WINDOWS_PATH = r'"((?:[A-Za-z]:|\.\.?)\\[^\\"\r\n][^"\r\n]*)"'
 """A double-quoted Windows path with single backslashes, which YAML reads as escapes."""
 
 _EMPTY_LIST = r"(?m)^\[[ \t]*\][ \t]*(?:(?=#)|\r?\n|\Z)"
@@ -25,34 +24,31 @@ _STEP = re.compile(r"""(?:\[([0-9]{1,9})\]|"([^"]*)"|'([^']*)'|([^.\[\]"']+))(?:
 
 
 def quote_windows_paths(text: str) -> str:
-    return re.sub(WINDOWS_PATH, lambda path: single_quoted(path[1]), text)
+    return re.sub(_WINDOWS_PATH, lambda path: single_quoted(path[1]), text)
 
 
 def parse_with_windows_paths(text: str) -> Document:
     """Parse text in which a value in double quotes may be a Windows path. Quotes inside another value stay."""
     # With slashes the text parses, and every value keeps its place.
-    with_slashes = Document(re.sub(WINDOWS_PATH, lambda path: path[0].replace("\\", "/"), text))
+    with_slashes = Document(re.sub(_WINDOWS_PATH, lambda path: path[0].replace("\\", "/"), text))
     splices = []
-    if with_slashes.root:
-        for node in with_slashes.root.walk():
-            if node.style == '"' and re.fullmatch(WINDOWS_PATH, text[node.start : node.end]):
-                splices.append((node.start, node.end, quote_windows_paths(text[node.start : node.end])))
+    for node in with_slashes.walk():
+        written = text[node.start : node.end]
+        if node.style == '"' and re.fullmatch(_WINDOWS_PATH, written):
+            splices.append((node.start, node.end, quote_windows_paths(written)))
     return Document(spliced(text, splices))
 
 
 def has_escaped_path(document: Document, node: Node) -> bool:
-    return node.style == '"' and bool(re.fullmatch(WINDOWS_PATH, document.text[node.start : node.end]))
+    return node.style == '"' and bool(re.fullmatch(_WINDOWS_PATH, document.text[node.start : node.end]))
 
 
 def repaired_list(data: bytes) -> Document | None:
     """Return the list that the bytes were meant to hold, or None if that takes a person to tell."""
-    if is_utf16(data):
-        try:
-            text = data.decode("utf-16")
-        except UnicodeError:
-            return None
-    else:
-        text = data.decode("utf-8", "surrogateescape")
+    try:
+        text = data.decode("utf-16") if is_utf16(data) else data.decode("utf-8", "surrogateescape")
+    except UnicodeError:
+        return None
     bom = BOM if text.startswith(BOM) else ""
     text = text.removeprefix(bom)
     document = _repaired(bom, text)
@@ -66,18 +62,15 @@ def _without_tabs(bom: str, text: str) -> Document | None:
     reading = None
     for width in _TAB_WIDTHS:
         document = _repaired(bom, _expand_tabs(text, width))
-        if document is None:
-            continue
-        if reading is None:
-            reading = document
-        elif not same(reading.value, document.value):
+        if reading and document and not same(reading.value, document.value):
             return None
-    if reading is None or reading.root is None:
+        reading = reading or document
+    if reading is None:
         return None
     # In a block of text, a tab may be meant as a part of that text.
     lines = text.split("\n")
     lines_taken_out = max(0, text.count("\n") - reading.text.count("\n"))
-    for node in reading.root.walk():
+    for node in reading.walk():
         if node.style in ("|", ">"):
             block = lines[reading.line_at(node.start) : reading.line_at(node.end) + lines_taken_out]
             if any(re.match(_TAB_INDENT, line) for line in block):
@@ -162,32 +155,28 @@ def parse_value(text: str) -> Value:
     """Read YAML, except that backslashes in a Windows path and a # or line break in bare text stay what they are."""
     document = Document(quote_windows_paths(text))
     root = document.root
-    if root is None or (root.style == "" and document.text[root.end :].strip() and not text.startswith("!")):
+    if root is None:
         return text
-    if root.style == "" and text.startswith("&"):
-        return text  # YAML would take the first word for an anchor, and drop it.
-    if root.style == "" and isinstance(root.value, str) and "\n" in text.strip():
-        return text
+    if root.style == "":
+        has_comment = document.text[root.end :].strip() and not text.startswith("!")
+        has_line_break = isinstance(root.value, str) and "\n" in text.strip()
+        # After an &, YAML would take the first word for an anchor, and drop it.
+        if has_comment or has_line_break or text.startswith("&"):
+            return text
+    quotes = []
     for node in root.walk():
         if any(key.children for key in node.keys):
             raise TextError(_("its braces are read as a mapping inside a key"))
+        written = document.text[node.start : node.end]
+        if node.style == "" and _loses_digits(written, node.value):
+            quotes.append((node.start, node.end, single_quoted(written)))
     if root.style == "block" and text.startswith("!!js "):
         raise TextError(_("the expression is read as a mapping; put it in quotes after !!js"))
-    quotes = _quotes_for_digits(document.text, root)
     if quotes:
-        return Document(spliced(document.text, sorted(quotes))).value
+        return Document(spliced(document.text, quotes)).value
     if isinstance(root.value, float) and "\n" not in text:
         return Written(root.value, (text.strip(),), is_block=False)
     return root.value
-
-
-def _quotes_for_digits(text: str, root: Node) -> list[Splice]:
-    quotes = []
-    for node in root.walk():
-        written = text[node.start : node.end]
-        if node.style == "" and _loses_digits(written, node.value):
-            quotes.append((node.start, node.end, single_quoted(written)))
-    return quotes
 
 
 def _loses_digits(written: str, value: Value) -> bool:

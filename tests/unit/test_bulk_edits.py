@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from dsh_pm.formats import json_edit, yaml_document, yaml_edit, yaml_parse, yaml_render
+from dsh_pm.formats import json_edit, yaml_document, yaml_edit, yaml_render
 from dsh_pm.formats.merge import Matcher
 from dsh_pm.formats.values import same
 from dsh_pm.formats.yaml_document import Document
@@ -21,7 +21,7 @@ STYLES = {
 
 @pytest.fixture
 def parsed(monkeypatch):
-    sizes, parse = [], yaml_parse.parse
+    sizes, parse = [], yaml_document.parse
     monkeypatch.setattr(yaml_document, "parse", lambda text: sizes.append(len(text)) or parse(text))
     return sizes
 

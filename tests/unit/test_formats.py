@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_pm.formats import json_edit, secrets, yaml_edit, yaml_parse, yaml_render, yaml_repair
+from dsh_pm.formats import json_edit, secrets, yaml_document, yaml_edit, yaml_render, yaml_repair
 from dsh_pm.formats.merge import Conflict, merge
 from dsh_pm.formats.values import MISSING, Js, LimitError, TextError, assigned, lookup, same
 from dsh_pm.formats.yaml_document import Document
@@ -259,7 +259,7 @@ def test_what_only_looks_like_a_secret_is_shown():
 
 
 def test_yaml_is_refused_exactly_past_its_limits(monkeypatch):
-    monkeypatch.setattr(yaml_parse, "MAX_VALUES", 1000)
+    monkeypatch.setattr(yaml_document, "MAX_VALUES", 1000)
     for at_limit, past_limit in [
         ("[" * 100 + "]" * 100, "[" * 101 + "]" * 101),
         ("[" + "1," * 999 + "]", "[" + "1," * 1000 + "]"),
