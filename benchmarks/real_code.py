@@ -19,9 +19,11 @@ from support.profiles import open_profile, write_profile
 from support.world import HOSTS
 
 import dsh_pm
-from dsh_pm.checks.code import browser, row_code
-from dsh_pm.checks.code.link import Linker
+from dsh_pm.checks import loading
+from dsh_pm.checks.code import browser
 from dsh_pm.checks.code.resolve import File
+from dsh_pm.checks.code.row_code import Code, Reader
+from dsh_pm.diagnostics import general
 from dsh_pm.host.scratch_home import scratch_home
 from dsh_pm.profile.compose import Composition, Layer, Tier
 from dsh_pm.profile.package import Package
@@ -53,9 +55,10 @@ def copy_packages(version, target):
         assert outcome.status == 0, outcome.stderr
 
 
-def judged(profile, linker, package, counts):
+def judged(profile, reader, package, counts):
     """The findings for each module of the package that the host could import."""
     surface = profile.host.surface
+    linker = reader.linker
     exports = package.fields.get("exports")
     subpaths = [key for key in exports if key[0] == "." and key[-1] != "/"] if isinstance(exports, dict) else []
     for subpath in subpaths or ["."]:
@@ -69,8 +72,8 @@ def judged(profile, linker, package, counts):
         counts.update(module.file.path for module in linker.graph(file))
         yield from linker.findings(file)
         if (awaited := surface.awaited_by(specifier)) is not None:
-            read = row_code.read_entry(linker, file)
-            yield from filter(None, [read.fault])
+            read = reader.read_target(file)
+            yield from filter(general.NOT_A_PLUGIN.matches, read.findings)
             assert set(dict(read.awaited)) <= awaited, (specifier, read.awaited)
             assert set(dict(read.provided)) <= surface.provided_by(specifier), (specifier, read.provided)
             counts.update(waits=len(awaited), waits_read=len(dict(read.awaited)))
@@ -93,18 +96,19 @@ def check(version, folder):
         path.parent.relative_to(copies).as_posix() for at in ("*", "@*/*") for path in copies.glob(f"{at}/package.json")
     ]
     profile = open_profile(write_profile(folder / "alone", {}), version)
-    linker, counts, found = Linker(profile), Counter(), []
+    reader, counts, found = Reader(profile), Counter(), []
     rows = Composition([Layer("all", Tier.IN_BOX, [{"insert": [{"name": name} for name in names]}])]).rows
     for number, name in enumerate(name for name in sorted(names) if name.startswith("@deepseek-ai/")):
         package = Package(name, shutil.copytree(copies / name, folder / str(number) / name), is_staged=True)
-        found += judged(profile, linker, package, counts)
-        if browser.is_declared(package):
+        found += judged(profile, reader, package, counts)
+        if "client" in package.fields.get("dsh", {}):
             counts["pages"] += 1
-            found += browser.Page(profile, rows, {}, is_alone=False).findings(package)
+            code = loading.with_scripts(profile, Code(rows, {}), [package])
+            found += browser.Page(profile, code).findings(package)
     report(f"{version}, each alone", counts, found)
     profile = open_profile(whole, version)
-    linker, counts = Linker(profile), Counter()
-    found = [each for name in names for each in judged(profile, linker, Package(name, copies / name), counts)]
+    reader, counts = Reader(profile), Counter()
+    found = [each for name in names for each in judged(profile, reader, Package(name, copies / name), counts)]
     report(f"{version}, with its libraries", counts, found)
 
 

@@ -5,11 +5,9 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterator
-from pathlib import Path
+from functools import lru_cache
 
-from dsh_pm.checks import loading
-from dsh_pm.checks.code import row_code
-from dsh_pm.checks.code.resolve import File
+from dsh_pm.checks.code.row_code import Code
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Place, Severity, first_few
 from dsh_pm.diagnostics.general import UNKNOWN
@@ -179,21 +177,14 @@ def awaited_by(profile: Profile, row: Row) -> set[str]:
     return services
 
 
-def needed_rows(profile: Profile) -> Iterator[Finding]:
-    surface = profile.host.surface
-    if surface.launcher_services is None or not profile.has_readable_manifest or profile.unknown_bundles:
-        return
-    if missing_bundles(profile):
-        return  # That is the one cause of them all.
-    waiting = _unmet_services(profile)
-    if not waiting:
-        return
-    provided_by_plugins, may_provide_others = loading.provided_by_plugins(profile)
+def needed_rows(profile: Profile, code: Code) -> Iterator[Finding]:
+    waiting = unmet_services(profile)
+    may_provide_others = [row for row, plugin in code.running.items() if plugin.may_provide_others]
     severity = Severity.WARNING if may_provide_others else Severity.ERROR
 
     waiting_for_row: dict[Row, list[Row]] = {}
     for service, rows in waiting.items():
-        if service in provided_by_plugins:
+        if any(service in plugin.may_provide for plugin in code.running.values()):
             continue
         needed = _row_to_switch_on(profile, service)
         if needed:
@@ -207,7 +198,7 @@ def needed_rows(profile: Profile) -> Iterator[Finding]:
         setter = needed.setters("disabled")[-1]
         plugin = setter.layer.name if setter.layer.package else None
         # The name of a service may come from a base class, which reading does not follow. A trial shows what runs.
-        if plugin and _may_provide_any_service(profile, plugin):
+        if any(row.origin.layer.name == plugin for row in may_provide_others):
             continue
         wording = NEEDED_ROW_OFF_BY_PLUGIN if plugin else NEEDED_ROW_OFF
         at = setter.place("disabled")
@@ -215,15 +206,14 @@ def needed_rows(profile: Profile) -> Iterator[Finding]:
         yield wording(at=at, plugin=plugin, subject=needed.label, row=needed.id, severity=severity, rows=labels)
 
 
-def _may_provide_any_service(profile: Profile, plugin: str) -> bool:
-    linked = loading.link_services(profile, profile.tree.rows)
-    rows = [row for row in loading.plugin_rows(profile.tree.rows) if row.origin.layer.name == plugin]
-    return any(linked.provisions(row).is_open for row in rows)
-
-
-def _unmet_services(profile: Profile) -> dict[str, list[Row]]:
+@lru_cache(maxsize=1)
+def unmet_services(profile: Profile) -> dict[str, list[Row]]:
     """Return the services that no running part of DSH provides, with the in-box rows that wait for them."""
     surface = profile.host.surface
+    if surface.launcher_services is None or not profile.has_readable_manifest or profile.unknown_bundles:
+        return {}
+    if missing_bundles(profile):
+        return {}  # That is the one cause of them all.
     switches = {row: _is_on_here(row) for row in profile.tree.rows}
     provided = set(surface.launcher_services or ())
     conditions: dict[str, list[str]] = {}
@@ -386,26 +376,14 @@ def numbers_read_as_text(profile: Profile) -> Iterator[Finding]:
                 yield NUMBER_AS_TEXT(at=at, subject=spelling, number=node.value, host=profile.host)
 
 
-def root_readers(profile: Profile) -> Iterator[Finding]:
+def root_readers(profile: Profile, code: Code) -> Iterator[Finding]:
     """Only the text of a row's entry file is searched, so this is a warning, and finding nothing proves nothing."""
     if profile.host.abilities.has_ctx_root:
         return
-    for row in loading.plugin_rows(profile.tree.rows):
-        entry = row_code.of_profile(profile).of(row).target
-        if not isinstance(entry, File):
-            continue
-        path = Path(entry.path)
-        try:
-            code = path.read_bytes()
-        except OSError:
-            continue  # The rules for modules report that.
-        reading = re.search(rb"\bctx\.root\b", code)
-        # A plugin that knows the new way keeps the old one for older hosts.
-        if not reading or re.search(rb"cordis\.root|Context\.root", code):
-            continue
-        line = code.count(b"\n", 0, reading.start()) + 1
-        at = entry.package.place(path, line) if entry.package else Place(path, line)
-        yield READS_CTX_ROOT(at=at, plugin=owner(profile, row), subject=row.label, host=profile.host)
+    for row, plugin in code.running.items():
+        if plugin.entry and plugin.entry.surface.ctx_root:
+            at = plugin.entry.place(plugin.entry.surface.ctx_root)
+            yield READS_CTX_ROOT(at=at, plugin=owner(profile, row), subject=row.label, host=profile.host)
 
 
 RULES = (unknown_parts, broken_rows)

@@ -1,56 +1,100 @@
-"""Rules for code that will not load: its modules, its services and its browser part."""
+"""Code that will not load: the step that reads it, and the rules for its modules, its services and its browser part."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
-from dsh_pm.checks.code import browser, row_code, services
+from dsh_pm.checks.code import browser
+from dsh_pm.checks.code.link import Format, Module
+from dsh_pm.checks.code.row_code import Code, Reader
+from dsh_pm.checks.code.services import Services
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.diagnostics.plugin_codes import PROVIDER_UNKNOWN
+from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
 from dsh_pm.profile import modules, presets
 from dsh_pm.profile.compose import Composition, Layer, Row, Tier, inserted_by
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.model import Profile, bundle_layers
 from dsh_pm.profile.package import Package
-from dsh_pm.profile.plugins import owner
-
-_PAGE_LOADER = "@deepseek-ai/dsh-client-modules"
+from dsh_pm.profile.plugins import owner, plugins
 
 ROW_MODULE_UNKNOWN = general.UNKNOWN.variant(
     "it is unknown whether {host} has {name}, which row '{row}' loads", PROVIDER_UNKNOWN.hint
 )
 
-
-def row_modules(profile: Profile) -> Iterator[Finding]:
-    return _import_faults(profile, profile.tree.rows)
-
-
-def plugin_services(profile: Profile) -> Iterator[Finding]:
-    if not profile.has_readable_patches:
-        return  # A provider's row may be in the file that cannot be read.
-    for _row, finding in _service_faults(profile, profile.tree.rows):
-        yield finding
+_reader = lru_cache(maxsize=4)(Reader)
+"""A profile never changes, so all readings of it share the files that they have linked."""
 
 
-def browser_parts(profile: Profile) -> Iterator[Finding]:
-    for _row, finding in _browser_faults(profile, profile.tree.rows):
-        yield finding
-    page = _page(profile, profile.tree.rows, is_alone=False)
-    if page:
-        yield from page.needed_rows_off()
+def read_profile(profile: Profile, refused: Iterable[Package] = (), with_lazy: bool = False) -> Code:
+    """Read all the code that the rules judge. `refused` are the packages that DSH skips for their version range."""
+    code = read(profile, profile.tree.rows, with_lazy)
+    in_presets = {}
+    for preset in presets.presets(profile).values():
+        if profile.host.preset_form is PresetForm.FOLDER:
+            in_presets[preset.id] = _read_rows(profile, code.rows, preset.folder_rows(), preset.folder)
+        elif preset.row and preset.row.is_on is not False:
+            in_presets[preset.id] = _read_rows(profile, code.rows, preset.inner_rows(), profile.layout.folder)
+    forced = {package.name: load_faults(profile, package) for package in refused}
+    return replace(code, presets=in_presets, forced=forced)
 
 
-RULES = (row_modules, plugin_services, browser_parts)
+def read(profile: Profile, rows: list[Row], with_lazy: bool = False) -> Code:
+    """Read the plugins of a tree of rows, with their browser parts."""
+    code = _read_rows(profile, rows, with_lazy=with_lazy)
+    if code.running and browser.has_page(rows):
+        return with_scripts(profile, code, browser.parts(code))
+    return code
 
 
-def keep_readings(profile: Profile) -> None:
-    """Save what the rules have read, so that the next command need not open those files."""
-    if plugin_rows(profile.tree.rows):
-        row_code.of_profile(profile).save()
+def with_scripts(profile: Profile, code: Code, parts: Collection[Package]) -> Code:
+    """Add the browser parts that are in the page, and those that could supply a service to them."""
+    linker = _reader(profile).linker
+    installed = [plugin.package for plugin in plugins(profile).values() if plugin.package]
+    scripts = {}
+    for package in filter(browser.is_for_web, {*parts, *browser.possible_parts(profile, code), *installed}):
+        relative = browser.script_path(package)
+        if relative and (file := linker.resolver.file(f"{package.real_root}/{relative}", package)):
+            scripts[package] = Module(file, Format.COMMONJS, linker.store.surface(file.path, "javascript"))
+    in_page = [package for package in parts if package in scripts]
+    linker.compile([[scripts[package]] for package in in_page])
+    faults = {package: list(linker.syntax_findings(scripts[package])) for package in in_page}
+    linker.store.save()
+    return replace(code, scripts=scripts, script_faults=faults)
+
+
+def _read_rows(
+    profile: Profile, rows: list[Row], inner: Sequence[Row] = (), base: Path | None = None, with_lazy: bool = False
+) -> Code:
+    """`inner` are the rows of a preset, and `base` is the folder that their `./x` starts from."""
+    reader = _reader(profile)
+    may_load = [row for row in inner if row.is_on is not False and isinstance(row.module, str)]
+    running = reader.read(plugin_rows(rows), None, with_lazy) | reader.read(may_load, base, with_lazy)
+    code = Code([*rows, *inner], running)
+    services = Services(profile, code)
+    # Files that load later, and then rows that are off, are read only if the others leave a service missing.
+    is_short = any(row in services.unmet for row in may_load if running[row].entry) if base else services.unmet
+    if is_short and not with_lazy:
+        return _read_rows(profile, rows, inner, base, with_lazy=True)
+    if is_short and services.knows_host:
+        code = replace(code, switched_off=_read_switched_off(profile, code.rows))
+    reader.linker.store.save()
+    return code
+
+
+def _read_switched_off(profile: Profile, rows: list[Row]) -> list[tuple[str, frozenset[str]]]:
+    labels = {row: row.label for row in rows if row.is_on is False}
+    for plugin in plugins(profile).values():
+        if plugin.package and plugin.dormant_rows:
+            for layer in bundle_layers(plugin.package):
+                labels.update(dict.fromkeys(inserted_by(layer), plugin.name))
+    readings = _reader(profile).read([row for row in labels if isinstance(row.module, str)], None, with_lazy=False)
+    return [(labels[row], code.may_provide) for row, code in readings.items()]
 
 
 def plugin_rows(rows: Iterable[Row]) -> list[Row]:
@@ -64,20 +108,48 @@ def plugin_rows(rows: Iterable[Row]) -> list[Row]:
     return selected
 
 
-def provided_by_plugins(profile: Profile) -> tuple[set[str], bool]:
-    """Return the services that rows other than DSH's own may provide, and whether they may provide still others."""
-    rows = plugin_rows(profile.tree.rows)
-    if not rows:
-        return set(), False
-    linked = link_services(profile, profile.tree.rows)
-    names: set[str] = set()
-    may_provide_others = False
-    for row in rows:
-        provisions = linked.provisions(row)
-        names.update(provisions.names)
-        if provisions.is_open:
-            may_provide_others = True
-    return names, may_provide_others
+def row_modules(profile: Profile, code: Code) -> Iterator[Finding]:
+    for row in code.running:
+        yield from _import_faults(profile, code, row)
+
+
+def plugin_services(profile: Profile, code: Code) -> Iterator[Finding]:
+    if not profile.has_readable_patches:
+        return  # A provider's row may be in the file that cannot be read.
+    services = Services(profile, code)
+    for row in code.running:
+        for finding in services.missing(row):
+            yield _tie_to_row(profile, row, _as_cause(row, finding))
+    for row, finding in services.clashes():
+        yield _tie_to_row(profile, row, finding)
+
+
+def browser_parts(profile: Profile, code: Code) -> Iterator[Finding]:
+    if not browser.has_page(code.rows):
+        return
+    page = browser.Page(profile, code)
+    for package, row in browser.parts(code).items():
+        for finding in page.findings(package):
+            yield _tie_to_row(profile, row, finding)
+    yield from page.needed_rows_off()
+
+
+RULES = (row_modules, plugin_services, browser_parts)
+
+
+def inside_preset(profile: Profile, code: Code, preset_id: str) -> Iterator[tuple[Row, Finding]]:
+    """Yield why the rows of a preset will not load."""
+    with_preset = code.presets[preset_id]
+    services = Services(profile, with_preset)
+    for row, row_code in with_preset.running.items():
+        if row in code.running:
+            continue
+        findings = list(row_code.findings)
+        if row_code.entry and row_code.awaited:
+            findings += services.missing(row)
+        for finding in findings:
+            if finding.is_error:
+                yield row, finding
 
 
 def load_faults(
@@ -91,62 +163,34 @@ def load_faults(
     """
     layers = profile.tree.layers
     if profile.packages.get(package.name) is not package:
-        install = Install(package, package.version, stage or _stage_of(package), builds=unbuilt)
-        profile = with_staged(profile, {package.name: install})
+        if package.is_staged and not stage:
+            stage = next((folder for folder in package.root.parents if folder.name == "node_modules"), None)
+        profile = with_staged(profile, {package.name: Install(package, package.version, stage, builds=unbuilt)})
     findings = faults_together(profile, layers, [package])[package.name]
-    if not package.is_staged:
-        row_code.of_profile(profile).save()
     return [replace(finding, plugin=package.name) for finding in findings]
 
 
-def _stage_of(package: Package) -> Path | None:
-    if package.is_staged:
-        for folder in package.root.parents:
-            if folder.name == "node_modules":
-                return folder
-    return None
-
-
 def with_staged(profile: Profile, installs: Mapping[str, Install]) -> Profile:
-    """Return the profile in which to judge these packages. Their code is read together, which is quicker."""
+    """Return the profile in which to judge these packages."""
     # A stage may be filled again with other versions, so what is seen in it is not remembered.
     seen = {}
     for (folder, name), package in profile.seen.items():
         if folder == profile.layout.node_modules:
             seen[folder, name] = package
-    profile = replace(profile, seen=seen).with_installs(installs)
-
-    rows: list[Row] = []
-    for install in installs.values():
-        if install.package and install.package.is_bundle:
-            for layer in bundle_layers(install.package):
-                rows += inserted_by(layer)
-    row_code.of_profile(profile).read_all(plugin_rows(rows))
-    return profile
+    return replace(profile, seen=seen).with_installs(installs)
 
 
 def faults_together(profile: Profile, layers: list[Layer], packages: Sequence[Package]) -> dict[str, list[Finding]]:
     """Return the findings of each package, if all were switched on over these layers. The profile must hold them."""
+    names = [package.name for package in packages]
     rows = _compose_with(profile, layers, packages)
-    own_rows = _rows_by_package(rows, packages)
-    findings = {}
-    judged: set[Row] = set()
-    for name, own in own_rows.items():
-        findings[name] = list(_import_faults(profile, own))
-        judged.update(own)
-
     # Other plugins can only supply what is missing, so they are read only if something is.
-    without_others = [row for row in rows if row.origin.layer.tier is Tier.IN_BOX or row in judged]
-    for find_faults in (_service_faults, _browser_faults):
-        if not any(find_faults(profile, without_others, is_alone=True)):
-            continue
-        for row, finding in find_faults(profile, rows, is_alone=True):
-            for name, own in own_rows.items():
-                if row in own:
-                    findings[name].append(finding)
-
-    for name in own_rows:
-        findings[name] += _override_faults(profile, rows, name)
+    without_others = [row for row in rows if row.origin.layer.tier is Tier.IN_BOX or _belongs(row, names)]
+    code = read(profile, without_others)
+    findings = {name: list(_own_faults(profile, code, name)) for name in names}
+    if any(findings.values()):
+        code = read(profile, rows)
+        findings = {name: list(_own_faults(profile, code, name)) for name in names}
     return findings
 
 
@@ -163,98 +207,36 @@ def _compose_with(profile: Profile, before: list[Layer], packages: Sequence[Pack
     return Composition([*layers, *profile.user_layers]).rows
 
 
-def _rows_by_package(rows: list[Row], packages: Sequence[Package]) -> dict[str, list[Row]]:
+def _belongs(row: Row, packages: Sequence[str]) -> bool:
     """A row belongs to the package that inserts it, and to the one that it loads."""
-    own_rows: dict[str, list[Row]] = {package.name: [] for package in packages}
-    names = tuple(own_rows)
-    for row in rows:
-        owners = {row.origin.layer.name}
-        # The first test is much quicker than the second, and rules out most rows.
-        if str(row.module).startswith(names) and row.package_name:
-            owners.add(row.package_name)
-        for name in owners:
-            if name in own_rows:
-                own_rows[name].append(row)
-    return own_rows
+    return row.origin.layer.name in packages or row.package_name in packages
 
 
-def inside_preset(profile: Profile, inner: list[Row], base: Path) -> Iterator[tuple[Row, Finding]]:
-    """Yield why the rows of a preset will not load. `base` is the folder that `./x` starts from."""
-    code = row_code.of_profile(profile)
-    may_load = [row for row in inner if row.is_on is not False and isinstance(row.module, str)]
-    readings = code.by_row(may_load, base)
-    waiting = set()
-    for row, reading in readings.items():
-        if reading.entry.awaited:
-            waiting.add(row)
-        for finding in reading.findings:
-            if finding.is_error:
-                yield row, finding
-    if not waiting:
-        return
-    outer = code.by_row(plugin_rows(profile.tree.rows))
-    linked = services.Services(profile, [*profile.tree.rows, *inner], outer | readings)
-    for row, finding in linked.missing():
-        if finding.is_error and row in waiting:
-            yield row, finding
-
-
-def _import_faults(profile: Profile, rows: Iterable[Row]) -> Iterator[Finding]:
-    added = plugin_rows(rows)
-    if not added:
-        return
-    code = row_code.of_profile(profile)
-    code.read_all(added)
-    for row in added:
-        for finding in code.of(row).findings:
+def _own_faults(profile: Profile, code: Code, name: str) -> Iterator[Finding]:
+    own = [row for row in code.running if _belongs(row, [name])]
+    services = Services(profile, code)
+    for row in own:
+        yield from _import_faults(profile, code, row)
+    for row in own:
+        for finding in services.missing(row, is_alone=True):
             yield _tie_to_row(profile, row, _as_cause(row, finding))
-        name = row.package_name
-        if name and not profile.packages.get(name) and profile.host.provides(name) is None:
-            yield _tie_to_row(profile, row, ROW_MODULE_UNKNOWN(host=profile.host, name=name, row=row.label))
-
-
-def _page(profile: Profile, rows: list[Row], is_alone: bool) -> browser.Page | None:
-    """Return None for a profile that has no page."""
-    if not any(row.module == _PAGE_LOADER and row.is_on is not False for row in rows):
-        return None
-    code = row_code.of_profile(profile)
-    return browser.Page(profile, rows, code.by_row(plugin_rows(rows)), is_alone)
-
-
-def _browser_faults(profile: Profile, rows: list[Row], is_alone: bool = False) -> Iterator[tuple[Row, Finding]]:
-    page = _page(profile, rows, is_alone)
-    if not page:
-        return
-    for package, row in page.parts.items():
-        for finding in page.findings(package):
-            yield row, _tie_to_row(profile, row, finding)
-
-
-def _service_faults(profile: Profile, rows: list[Row], is_alone: bool = False) -> Iterator[tuple[Row, Finding]]:
-    if not plugin_rows(rows):
-        return
-    linked = link_services(profile, rows)
-    for row, finding in linked.missing(is_alone):
-        yield row, _tie_to_row(profile, row, _as_cause(row, finding))
-    if not is_alone:
-        for row, finding in linked.clashes():
-            yield row, _tie_to_row(profile, row, finding)
-
-
-def _override_faults(profile: Profile, rows: list[Row], bundle: str) -> Iterator[Finding]:
-    """Yield a finding for each service that a bundle makes DSH's own rows wait for in vain."""
-    for row in rows:
-        if len(row.origins) == 1 or row.origin.layer.tier is not Tier.IN_BOX or not row.is_on:
-            continue
-        setters = row.setters("inject")
-        if setters and setters[-1].layer.name == bundle:
-            for finding in link_services(profile, rows).missing_by_override(row):
+    for package, row in browser.parts(code).items():
+        if row in own and browser.has_page(code.rows):
+            for finding in browser.Page(profile, code, is_alone=True).findings(package):
+                yield _tie_to_row(profile, row, finding)
+    for row in services.unmet:
+        # The bundle makes one of DSH's own rows wait in vain.
+        if row not in code.running and row.setters("inject")[-1].layer.name == name:
+            for finding in services.missing(row, is_alone=True):
                 yield _as_cause(row, finding)
 
 
-def link_services(profile: Profile, rows: list[Row]) -> services.Services:
-    code = row_code.of_profile(profile)
-    return services.Services(profile, rows, code.by_row(plugin_rows(rows)))
+def _import_faults(profile: Profile, code: Code, row: Row) -> Iterator[Finding]:
+    for finding in code.running[row].findings:
+        yield _tie_to_row(profile, row, _as_cause(row, finding))
+    name = row.package_name
+    if name and not profile.packages.get(name) and profile.host.provides(name) is None:
+        yield _tie_to_row(profile, row, ROW_MODULE_UNKNOWN(host=profile.host, name=name, row=row.label))
 
 
 def _tie_to_row(profile: Profile, row: Row, finding: Finding) -> Finding:
@@ -265,7 +247,7 @@ def _tie_to_row(profile: Profile, row: Row, finding: Finding) -> Finding:
         finding = replace(finding, see=finding.see or row.origin.place())
     else:
         finding = replace(finding, at=row.origin.place(), see=None)
-    return replace(finding, plugin=owner(profile, row), subject=row.label, row=row.label)
+    return replace(finding, plugin=owner(profile, row), subject=row.label)
 
 
 def _as_cause(row: Row, finding: Finding) -> Finding:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dsh_pm.checks import loading
+from dsh_pm.checks.code.row_code import Code
 from dsh_pm.diagnostics import general, plugin_codes, source_codes
 from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Place, Severity
 from dsh_pm.diagnostics.plugin_codes import HOST_COPY, INCOMPATIBLE
@@ -82,7 +82,7 @@ def missing_packages(profile: Profile) -> Iterator[Finding]:
             yield plugin_codes.PACKAGE_MISSING(at=at, plugin=name)
 
 
-def version_ranges(profile: Profile) -> Iterator[Finding]:
+def version_ranges(profile: Profile, code: Code) -> Iterator[Finding]:
     for package in _packages_in_use(profile):
         if profile.host.version is None and unmet_ranges(package.fields, ""):
             yield replace(SUPPORT_UNKNOWN(package=package, plugin=package.name), unchecked=package.name)
@@ -91,7 +91,7 @@ def version_ranges(profile: Profile) -> Iterator[Finding]:
         if not unmet:
             continue
         field, wanted = next(iter(unmet.items()))
-        diagnostic, fault = _judge_excluded(profile, package)
+        diagnostic, fault = _judge_excluded(profile, package, code)
         finding = diagnostic(
             cause=fault.message if fault else None,
             advice=fault.hint if fault else None,
@@ -119,13 +119,18 @@ def _packages_in_use(profile: Profile) -> Iterator[Package]:
             yield package
 
 
-def _judge_excluded(profile: Profile, package: Package) -> tuple[Diagnostic, Finding | None]:
+def refused(profile: Profile) -> Iterator[Package]:
+    """Yield the packages that DSH skips for their version range."""
+    return filter(profile.is_refused_by_host, _packages_in_use(profile))
+
+
+def _judge_excluded(profile: Profile, package: Package, code: Code) -> tuple[Diagnostic, Finding | None]:
     """A range is only its author's claim. The code shows whether forcing the plugin can work."""
     if not profile.is_refused_by_host(package):
         return INCOMPATIBLE_UNCHECKED, None
     if profile.packages.is_pending(package.name):
         return INCOMPATIBLE, None
-    findings = loading.load_faults(profile, package)
+    findings = code.forced[package.name]
     if not findings:
         return INCOMPATIBLE_BUT_COMPLETE, None
     errors = [finding for finding in findings if finding.is_error]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dsh_pm.checks import loading
-from dsh_pm.checks.code import row_code
+from dsh_pm.checks.code.row_code import Code
 from dsh_pm.checks.config import home_files
 from dsh_pm.diagnostics import config_codes
 from dsh_pm.diagnostics.config_codes import (
@@ -92,12 +92,12 @@ def preset_rows(profile: Profile) -> Iterator[Finding]:
             yield ROW_NEVER_LOADS(profile=profile.layout.name, at=at, plugin=plugin, subject=preset_id)
 
 
-def presets(profile: Profile) -> Iterator[Finding]:
+def presets(profile: Profile, code: Code) -> Iterator[Finding]:
     for preset in profile_presets.presets(profile).values():
         if profile.host.preset_form is PresetForm.FOLDER:
-            yield from _check_folder(profile, preset)
+            yield from _check_folder(profile, code, preset)
         elif preset.row and preset.row.is_on is not False:
-            yield from _check_inner_rows(profile, preset, preset.inner_rows(), in_folder=False)
+            yield from _check_inner_rows(profile, code, preset, preset.inner_rows(), in_folder=False)
             yield from _check_row_matches_folder(profile, preset)
         elif not preset.row and profile_presets.registry(profile) and is_meant_for(profile, preset):
             if not profile.has_readable_patches:
@@ -134,23 +134,25 @@ def _find_malformed(file: YamlFile) -> Place | None:
     return None
 
 
-def _check_folder(profile: Profile, preset: Preset) -> Iterator[Finding]:
+def _check_folder(profile: Profile, code: Code, preset: Preset) -> Iterator[Finding]:
     if preset.file and (not profile_presets.is_valid_id(preset.id) or filesystem.is_link(preset.folder)):
         yield FOLDER_SKIPPED(host=profile.host, at=preset.file.place(), subject=preset.id)
     yield from folder_faults(profile, preset)
-    yield from _check_inner_rows(profile, preset, preset.folder_rows(), in_folder=True)
+    yield from _check_inner_rows(profile, code, preset, preset.folder_rows(), in_folder=True)
 
 
-def _check_inner_rows(profile: Profile, preset: Preset, rows: list[Row], in_folder: bool) -> Iterator[Finding]:
+def _check_inner_rows(
+    profile: Profile, code: Code, preset: Preset, rows: list[Row], in_folder: bool
+) -> Iterator[Finding]:
     wanted = profile.host.persona_key
     base = preset.folder if in_folder else profile.layout.folder
     is_users = in_folder or (preset.row and preset.row.origin.layer.is_users)
-    code = PRESET_PERSONA if is_users else PERSONA_OF_PLUGIN
+    wording = PRESET_PERSONA if is_users else PERSONA_OF_PLUGIN
     for row, other in preset_forms.missing_persona_keys(rows, wanted):
-        yield code(
+        yield wording(
             found=other, wanted=wanted, host=profile.host, at=row.origin.place("config", other), subject=preset.id
         )
-    for row, fault in loading.inside_preset(profile, rows, base):
+    for row, fault in loading.inside_preset(profile, code, preset.id):
         at = fault.at or row.origin.place()
         yield INNER_ROW_FAILS(row=row.label, cause=fault.message, advice=fault.hint, at=at, subject=preset.id)
     has_adapter = any(row.module == f"./{preset_forms.ADAPTER}" for row in rows)
@@ -173,7 +175,7 @@ def _check_row_matches_folder(profile: Profile, preset: Preset) -> Iterator[Find
         yield code(folder=preset.folder, at=preset.row.origin.place(), see=preset.file.place(), subject=preset.id)
 
 
-def default_preset(profile: Profile) -> Iterator[Finding]:
+def default_preset(profile: Profile, code: Code) -> Iterator[Finding]:
     """DSH starts with a default that no preset has, and then fails to open any conversation."""
     registry = profile_presets.registry(profile)
     default = profile_presets.default(profile)
@@ -195,7 +197,7 @@ def default_preset(profile: Profile) -> Iterator[Finding]:
         diagnostic = DEFAULT_UNKNOWN if tier in (None, Tier.HOME) else DEFAULT_UNKNOWN_IN_ROW
     # A plugin can add a preset while DSH starts, and an unknown DSH can have others of its own.
     is_host_known = (profile.host.is_recorded or profile.host.command) and not profile.unknown_bundles
-    is_certain = is_host_known and tier is not Tier.BUNDLE and not _may_register_presets(profile)
+    is_certain = is_host_known and tier is not Tier.BUNDLE and not _may_register_presets(profile, code)
     yield diagnostic(
         host=profile.host,
         names=", ".join(sorted(offered)),
@@ -208,15 +210,10 @@ def default_preset(profile: Profile) -> Iterator[Finding]:
     )
 
 
-def _may_register_presets(profile: Profile) -> bool:
+def _may_register_presets(profile: Profile, code: Code) -> bool:
     if profile.host.preset_form is PresetForm.FOLDER:
         return False
-    code = row_code.of_profile(profile)
-    for row in loading.plugin_rows(profile.tree.rows):
-        awaited = dict(code.of(row).entry.awaited)
-        if "agentPresets" in awaited:
-            return True
-    return False
+    return any(plugin.entry and "agentPresets" in plugin.awaited for plugin in code.running.values())
 
 
 RULES = (preset_rows, presets, default_preset)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from dsh_pm.checks import bundles, files, host, loading, packages, presets, rows
+from dsh_pm.checks.code.row_code import Code
 from dsh_pm.diagnostics import config_codes, plugin_codes
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.profile.model import Profile
@@ -16,7 +17,7 @@ from dsh_pm.profile.plugins import MCP_CLIENT, Plugin, plugins
 if TYPE_CHECKING:
     from dsh_pm.checks.config.rows import ImportedSchemas
 
-_RULES = (
+_RULES: tuple[Callable[..., Iterable[Finding]], ...] = (
     *files.RULES,
     *host.RULES,
     *bundles.RULES,
@@ -29,6 +30,15 @@ _RULES = (
     *presets.RULES,
 )
 """Findings of one severity are shown in this order."""
+_CODE_RULES = (
+    *loading.RULES,
+    packages.version_ranges,
+    host.needed_rows,
+    host.root_readers,
+    presets.presets,
+    presets.default_preset,
+)
+"""These also take what was read in the plugins' code."""
 
 
 def check(profile: Profile, may_import: bool = False) -> tuple[Finding, ...]:
@@ -58,11 +68,16 @@ def _judge(profile: Profile, schemas: ImportedSchemas) -> tuple[Finding, ...]:
 @lru_cache(maxsize=4)
 def check_without_config(profile: Profile) -> tuple[Finding, ...]:
     """Return the findings that need no schema. `list` has no time to load those."""
+    code = read_code(profile)
     findings: list[Finding] = []
     for rule in _RULES:
-        findings += rule(profile)
-    loading.keep_readings(profile)
+        findings += rule(profile, code) if rule in _CODE_RULES else rule(profile)
     return _errors_first(findings)
+
+
+def read_code(profile: Profile) -> Code:
+    """Gather the facts for the rules. A plugin may provide what DSH's own rows lack in a file that it loads later."""
+    return loading.read_profile(profile, packages.refused(profile), with_lazy=bool(host.unmet_services(profile)))
 
 
 def _errors_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -139,7 +139,8 @@ class Rescuer:
     def _fix_page(self, attempt: Attempt) -> Attempt:
         """A start does not open the page, so here reading decides. The next start shows what the fix has cost."""
         while attempt.is_up:
-            faults = [finding for finding in loading.browser_parts(attempt.profile) if finding.is_error]
+            code = loading.read(attempt.profile, attempt.profile.tree.rows)
+            faults = [finding for finding in loading.browser_parts(attempt.profile, code) if finding.is_error]
             if not faults:
                 break
             fixed = by_rules.settle(attempt.profile, faults.__contains__)

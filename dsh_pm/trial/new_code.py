@@ -139,7 +139,7 @@ class _Trial:
     def _with_providers(self, profile: Profile, new_rows: Sequence[Row]) -> set[Row]:
         """Return the new rows, and the rows of other plugins whose services they or DSH's own rows wait for."""
         rows = set(new_rows)
-        linked = loading.link_services(profile, profile.tree.rows)
+        linked = services.Services(profile, loading.read(profile, profile.tree.rows))
         wanted = set(self.wanted_services)
         for row in profile.tree.rows:
             if row.origin.layer.tier is Tier.IN_BOX and row.is_on:
@@ -151,7 +151,7 @@ class _Trial:
         while True:
             for row in rows.intersection(candidates):
                 wanted.update(linked.awaited(row))
-            providers = _providers(linked, candidates, wanted.difference(linked.in_box)) - rows
+            providers = _providers(profile, candidates, wanted.difference(linked.in_box)) - rows
             if not providers:
                 return rows
             rows |= providers
@@ -161,18 +161,16 @@ class _Trial:
         if fault.doubt:
             return fault
         culprit = self._culprit(fault)
-        linked = loading.link_services(self.after, self.after.tree.rows)
-        for row in loading.plugin_rows(self.after.tree.rows):
+        for row, code in loading.read(self.after, self.after.tree.rows, with_lazy=True).running.items():
             name = _name_of(self.after, row)
             if row.is_group or name == culprit or run.has_run(row):
                 continue
-            provisions = linked.provisions(row)
             if fault.is_waiting:
                 # An older DSH dies of a row that waits, and then no row is known to have run.
-                may_provide = provisions.is_open and row not in rows
-                is_needed = may_provide or not provisions.names.keys().isdisjoint(fault.services)
+                may_provide = code.may_provide_others and row not in rows
+                is_needed = may_provide or not code.may_provide.isdisjoint(fault.services)
             else:
-                is_needed = row not in rows and doubts.may_ask_for(self.after, fault, provisions.names)
+                is_needed = row not in rows and doubts.may_ask_for(self.after, fault, code.may_provide)
             if is_needed:
                 reason = _("it may need a service of {plugin}, which did not run in the trial").format(plugin=name)
                 return fault._replace(doubt=Doubt(reason, (culprit,) if culprit else ()))
@@ -296,10 +294,11 @@ def _name_of(profile: Profile, row: Row) -> str:
     return owner(profile, row) or row.label
 
 
-def _providers(linked: services.Services, rows: Iterable[Row], wanted: set[str]) -> set[Row]:
+def _providers(profile: Profile, rows: Iterable[Row], wanted: set[str]) -> set[Row]:
     if not wanted:
         return set()
-    return {row for row in rows if row.module != MCP_CLIENT and wanted.intersection(linked.provisions(row).names)}
+    running = loading.read(profile, profile.tree.rows, with_lazy=True).running
+    return {row for row in rows if row.module != MCP_CLIENT and wanted & running[row].may_provide}
 
 
 def _start(profile: Profile, names: Collection[str], rows: Collection[Row]) -> _Run:

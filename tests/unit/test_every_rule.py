@@ -183,6 +183,8 @@ def rule_named(name):
 def said(name, profile):
     """What the whole check says, as far as it comes from that rule."""
     facts = [gather_schemas(profile)] if name == "config_values" else []
+    if rule_named(name) in rules._CODE_RULES:
+        facts = [rules.read_code(profile)]
     own = list(rule_named(name)(profile, *facts))
     places = ((each, each.at and each.at._replace(file=Path(each.at.file).name)) for each in rules.check(profile))
     return [f"{each.severity} {each.code} {at}" for each, at in places if each in own]

@@ -42,8 +42,12 @@ def summary(findings):
     return [f"{finding.severity} {finding.code}" for finding in findings]
 
 
+def page_findings(profile):
+    return loading.browser_parts(profile, loading.read_profile(profile))
+
+
 def judge(home, version=OLD):
-    return summary(loading.browser_parts(open_profile(home, version)))
+    return summary(page_findings(open_profile(home, version)))
 
 
 @pytest.mark.parametrize(
@@ -118,7 +122,7 @@ def test_a_factory_of_one_expression_is_read(tmp_path):
 @pytest.mark.parametrize("version", [OLD, MID, NEW])
 def test_a_row_that_the_page_needs_is_switched_on_again(home, version):
     profile = open_profile(home("- {id: ui-layout, disabled: true}\n"), version)
-    (finding,) = loading.browser_parts(profile)
+    (finding,) = page_findings(profile)
     assert finding.is_error and (finding.subject, finding.at.line) == ("ui-layout", 1)
     assert by_rules.settle(profile, finding.__eq__).tree.row("ui-layout").is_on
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
-from dsh_pm.checks.code import resolve, row_code
-from dsh_pm.checks.code.link import Format, Module
-from dsh_pm.checks.code.row_code import RowCode
+from dsh_pm.checks.code import resolve
+from dsh_pm.checks.code.link import Module
+from dsh_pm.checks.code.row_code import Code
 from dsh_pm.checks.code.surface import REMOTES
-from dsh_pm.diagnostics import general, plugin_codes
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import WARNING, Finding, Severity
 from dsh_pm.diagnostics.plugin_codes import CLIENT_INVALID, CLIENT_MODULE_MISSING, CLIENT_SERVICE_MISSING
 from dsh_pm.formats.values import MISSING, KeyPath, lookup, mapping
@@ -21,6 +21,7 @@ from dsh_pm.profile.package import Package
 from dsh_pm.profile.plugins import plugins
 
 FIELD = ("dsh", "client")
+_PAGE_LOADER = "@deepseek-ai/dsh-client-modules"
 
 CLIENT_FIELD = CLIENT_INVALID.variant("{field} in the package.json of {package} is not valid", CLIENT_INVALID.hint)
 CLIENT_NOT_BUILT = CLIENT_INVALID.variant("{package} has no file {file}, its browser part", "{advice}")
@@ -71,36 +72,46 @@ INJECT_UNKNOWN = general.UNKNOWN.variant(
 )
 
 
-def is_declared(package: Package) -> bool:
-    return lookup(package.fields, FIELD) is not MISSING
+def has_page(rows: list[Row]) -> bool:
+    return any(row.module == _PAGE_LOADER and row.is_on is not False for row in rows)
 
 
 def is_for_web(package: Package) -> bool:
     return bool(lookup(package.fields, (*FIELD, "platform")) == "web")
 
 
+def parts(code: Code) -> dict[Package, Row]:
+    """Return the plugins that declare a browser part. Only a row that names a package as a whole brings it."""
+    rows: dict[Package, Row] = {}
+    for row, row_code in code.running.items():
+        package = row_code.package
+        if package and row.module == package.name and lookup(package.fields, FIELD) is not MISSING:
+            rows.setdefault(package, row)
+    return rows
+
+
+def possible_parts(profile: Profile, code: Code) -> Iterator[Package]:
+    """Yield the packages that may be in the page. A plugin can add rows for its dependencies while it runs."""
+    with_row = {str(row.module) for row in code.rows}
+    for package in filter(None, [row_code.package for row_code in code.running.values()]):
+        yield package
+        for name in mapping(package.fields.get("dependencies")):
+            dependency = profile.packages.dependency(package, name)
+            if dependency and name not in with_row:
+                yield dependency
+
+
 class Page:
     """DSH's page does not load at all if one browser part fails, or waits for a service that never comes."""
 
-    def __init__(self, profile: Profile, rows: list[Row], added: Mapping[Row, RowCode], is_alone: bool) -> None:
-        """`rows` is the whole tree; `added` has the code of those that may be on and are not DSH's own.
-
-        With `is_alone`, other plugins may yet be added, so only what DSH itself lacks is missed for certain.
-        """
+    def __init__(self, profile: Profile, code: Code, is_alone: bool = False) -> None:
+        """With `is_alone`, other plugins may yet be added, so only what DSH itself lacks is missed for certain."""
         self._profile = profile
-        self._linker = row_code.of_profile(profile).linker
-        self._rows = rows
-        self._added = added
+        self._code = code
+        self._rows = code.rows
         self._is_alone = is_alone
-        self._loaded: dict[str, Package | None] = {str(row.module): None for row in rows if row.is_on is not False}
-        """Each module that a row loads, with its package if that is a plugin with a browser part."""
-        self.parts: dict[Package, Row] = {}
-        for row, code in added.items():
-            package = code.package
-            # Only a row that names a package as a whole brings its browser part.
-            if package and row.module == package.name and is_declared(package):
-                self._loaded[package.name] = package
-                self.parts.setdefault(package, row)
+        self._loaded = {str(row.module) for row in code.rows if row.is_on is not False}
+        self._parts = {package.name: package for package in parts(code) if is_for_web(package)}
 
     def needed_rows_off(self) -> Iterator[Finding]:
         """Yield a finding for each of DSH's own rows that is off, though another of its browser parts waits for it."""
@@ -150,8 +161,8 @@ class Page:
             return []
         externals = []
         for name in names:
-            other = self._loaded.get(str(name).removesuffix("/client"))
-            if other and is_for_web(other):
+            other = self._parts.get(str(name).removesuffix("/client"))
+            if other:
                 externals.append(other)
         return externals
 
@@ -165,22 +176,13 @@ class Page:
             before += [external for external in more if external not in before]
         return None
 
-    def _script(self, package: Package) -> Module | None:
-        relative = _script_path(package)
-        if relative is None or not is_for_web(package):
-            return None
-        file = self._linker.resolver.file(f"{package.real_root}/{relative}", package)
-        if not file:
-            return None
-        return Module(file, Format.COMMONJS, self._linker.store.surface(file.path, "javascript"))
-
     def _file_findings(self, package: Package) -> Iterator[Finding]:
-        relative = _script_path(package)
-        script = self._script(package)
+        relative = script_path(package)
+        script = self._code.scripts.get(package)
         if script:
             yield from self._script_findings(package, script)
         elif relative is None:
-            yield plugin_codes.CLIENT_INVALID(package=package, at=package.file.place(FIELD))
+            yield CLIENT_INVALID(package=package, at=package.file.place(FIELD))
         else:
             at = package.file.place(("exports", "./client"))
             how = resolve.to_build(self._profile, package)
@@ -194,8 +196,7 @@ class Page:
         if not ids or (surface.module_syntax and not surface.unread):
             yield CLIENT_NOT_BUNDLED(package=package, at=script.place(surface.module_syntax or 1))
             return
-        self._linker.compile([script])
-        yield from self._linker.syntax_findings(script)
+        yield from self._code.script_faults[package]
         if not (name in ids or None in ids or surface.unread):
             other, line = next(iter(ids.items()))
             yield CLIENT_WRONG_ID(package=package, id=other, name=name, at=script.place(line))
@@ -210,7 +211,7 @@ class Page:
 
     def _services_of(self, package: Package) -> set[str | None]:
         """Return what a plugin's browser part may provide. None stands for names that could not be read."""
-        script = self._script(package)
+        script = self._code.scripts.get(package)
         if script:
             return {name for name, _line in script.surface.services}
         # A build script may still make the file.
@@ -221,7 +222,7 @@ class Page:
             if name == "" or name in self._loaded:
                 return True
         # A part that waits does not run, so it cannot serve itself.
-        others = [package for package in self._loaded.values() if package and package.name != waiting]
+        others = [package for name, package in self._parts.items() if name != waiting]
         return any(service in self._services_of(package) for package in others)
 
     def _why_no_service(self, service: str, package: Package) -> Finding:
@@ -249,34 +250,19 @@ class Page:
         # The Desktop app adds rows of its own, and a provider's row may be in a file that cannot be read.
         if profile.layout.name == "desktop" or profile.unknown_bundles or not profile.has_readable_patches:
             return True
-        targets = [code.target for code in self._added.values()]
-        return any(isinstance(target, resolve.Opaque) and target.is_plugin_code for target in targets)
+        return any(row_code.is_unread for row_code in self._code.running.values())
 
     def _possible_provider(self, service: str, waiting: str) -> Package | None:
-        for package in self._possible_parts():
+        for package in possible_parts(self._profile, self._code):
             services = self._services_of(package)
             may_mount = REMOTES in services and service.startswith(REMOTES)
             if package.name != waiting and (service in services or None in services or may_mount):
                 return package
         return None
 
-    def _possible_parts(self) -> Iterator[Package]:
-        """Yield the packages that may be in the page. A plugin can add rows for its dependencies while it runs."""
-        for code in self._added.values():
-            if not code.package:
-                continue
-            yield code.package
-            for name in mapping(code.package.fields.get("dependencies")):
-                dependency = self._profile.packages.dependency(code.package, name)
-                if dependency and not self._has_row(name):
-                    yield dependency
-
-    def _has_row(self, name: str) -> bool:
-        return any(row.module == name for row in self._rows)
-
     def _severity_without(self, in_box_package: str) -> Severity:
         # Some in-box rows start others that no list names.
-        if self._has_row(in_box_package) and not self._is_alone:
+        if not self._is_alone and any(row.module == in_box_package for row in self._rows):
             return Severity.ERROR
         return Severity.WARNING
 
@@ -285,8 +271,7 @@ class Page:
         name = specifier.removesuffix("/client")
         seeds = host.surface.page_seeds
         in_box = host.surface.page_packages
-        other = self._loaded.get(name)
-        if other and is_for_web(other):
+        if name in self._parts:
             return None
         if seeds is None or in_box is None or self._profile.packages.is_pending(name):
             return PAGE_UNKNOWN(host=host, module=specifier, package=package)
@@ -300,12 +285,12 @@ class Page:
             severity = Severity.WARNING if self._is_alone else Severity.ERROR
             return CLIENT_MODULE_OFF(package=package, module=specifier, name=name, severity=severity)
         return resolve.with_last_host(
-            plugin_codes.CLIENT_MODULE_MISSING(package=package, module=specifier, host=host),
+            CLIENT_MODULE_MISSING(package=package, module=specifier, host=host),
             lambda surface: specifier in (surface.page_seeds or ()) or name in (surface.page_packages or ()),
         )
 
 
-def _script_path(package: Package) -> str | None:
+def script_path(package: Package) -> str | None:
     declared = mapping(package.fields.get("exports")).get("./client")
     if isinstance(declared, dict):
         declared = declared.get("default")

@@ -175,7 +175,7 @@ class Linker:
         if fault:
             yield fault
             return
-        self.compile(graph)
+        self.compile([graph])
         has_shim = any(module.surface.sets_globals for module in graph)
         for module in graph:
             if module not in self._findings:
@@ -187,7 +187,7 @@ class Linker:
                     importer=module.file, name=name, file=module.name, at=module.place(line)
                 )
 
-    def compile(self, *graphs: list[Module]) -> None:
+    def compile(self, graphs: list[list[Module]]) -> None:
         """Let Node look for the syntax errors that the grammar lets through."""
         groups = []
         for graph in graphs:

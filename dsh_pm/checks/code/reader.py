@@ -205,6 +205,7 @@ class _Reading:
             page_ids=tuple(self._page_ids),
             page_requires=tuple((item.specifier, item.line) for item in self._page_requires),
             page_awaits=tuple(self._page_awaits(unread)),
+            ctx_root=_ctx_root(source),
             doubt=self._doubt(),
             unread=unread,
         )
@@ -247,6 +248,14 @@ class _Reading:
             if not (self._skipped or statements.drops_names):
                 doubts += [Doubt(line, False) for name, line in statements.listed if not self._declares(name)]
         return min(doubts, default=None)
+
+
+def _ctx_root(source: bytes) -> int | None:
+    # A plugin that knows the new way keeps the old one for older hosts.
+    if b"ctx.root" not in source or b"cordis.root" in source or b"Context.root" in source:
+        return None
+    reading = re.search(rb"\bctx\.root\b", source)
+    return source.count(b"\n", 0, reading.start()) + 1 if reading else None
 
 
 def javascript_doubts(tree: Tree) -> Iterator[Doubt]:

@@ -1,10 +1,9 @@
-"""The code behind each row of a profile."""
+"""Reading the code behind each row of a profile, and the plain facts that the rules get from it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +20,6 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 
 _MAX_FAULTS = 5
-
 _MAX_HOPS = 10
 _MAX_STARTS = 4
 _NO_FUNCTION = (Kind.DATA, Kind.TEXT, Kind.NULL)
@@ -54,24 +52,25 @@ INJECT_NOT_A_LIST = general.NOT_A_PLUGIN.variant(
 
 
 @dataclass(frozen=True)
-class Entry:
-    """What is certain about the plugin that a module exports."""
-
-    fault: Finding | None = None
-    awaited: tuple[tuple[str, Place], ...] = ()
-    provided: tuple[tuple[str, Place], ...] = ()
-
-
-@dataclass(frozen=True)
 class RowCode:
-    target: Target
+    """What reading found in the module of one row."""
+
     findings: tuple[Finding, ...] = ()
     """Why it will not load, and what could not be read. One with no place is about the row itself."""
-    entry: Entry = Entry()
+    entry: Module | None = None
+    """None unless the module is a file that was read."""
+    awaited: dict[str, Place | None] = field(default_factory=dict)
+    provided: dict[str, Place | None] = field(default_factory=dict)
+    """The services that it always provides."""
+    may_provide: frozenset[str] = frozenset()
+    """The services that it names anywhere in its code, under whatever condition."""
+    may_provide_others: bool = False
+    is_unread: bool = False
+    """It is plugin code whose files are not there to be read yet."""
 
     @property
     def package(self) -> Package | None:
-        return self.target.package if isinstance(self.target, File) else None
+        return self.entry.file.package if self.entry else None
 
     @property
     def loads(self) -> bool:
@@ -79,76 +78,85 @@ class RowCode:
 
 
 @dataclass(frozen=True)
-class Provisions:
-    """What a row may provide, wherever in its code and under whatever condition."""
-
-    names: dict[str, Place]
-    is_open: bool
-    """It may provide others too."""
-
-
 class Code:
+    """What reading found in a tree of rows. The rules judge these facts, and open no file of a plugin's code."""
+
+    rows: list[Row]
+    running: dict[Row, RowCode]
+    """The rows that may be on, and are not DSH's own."""
+    switched_off: list[tuple[str, frozenset[str]]] = field(default_factory=list)
+    """Each row or plugin that is off, with the services that it may provide. They are read only if one is missing."""
+    scripts: dict[Package, Module] = field(default_factory=dict)
+    """The browser parts that are in the page, or could be."""
+    script_faults: dict[Package, list[Finding]] = field(default_factory=dict)
+    """The syntax errors of those that are in the page."""
+    presets: dict[str, Code] = field(default_factory=dict)
+    """By a preset's id, the tree with that preset's rows added."""
+    forced: dict[str, list[Finding]] = field(default_factory=dict)
+    """For each package that DSH skips for its version range, the faults that it would have if it ran."""
+
+
+class Reader:
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
         self.linker = Linker(profile)
-        self._rows: dict[tuple[str, str, Path | None], RowCode] = {}
+        self._known: dict[tuple[str, str, Path | None, bool], RowCode] = {}
 
-    def of(self, row: Row, base: Path | None = None) -> RowCode:
-        """`base` is the folder that `./x` starts from, where that is not the one of the row's layer."""
-        key = _key(row, base)
-        if key not in self._rows:
-            self.read_all([row], base)
-        return self._rows[key]
+    def read(self, rows: Iterable[Row], base: Path | None, with_lazy: bool) -> dict[Row, RowCode]:
+        """Read the rows together, so that they share one start of Node.
 
-    def by_row(self, rows: Iterable[Row], base: Path | None = None) -> dict[Row, RowCode]:
-        return {row: self.of(row, base) for row in rows}
-
-    def read_all(self, rows: Iterable[Row], base: Path | None = None) -> None:
-        """Rows that are read together share one start of Node."""
-        targets = {}
-        for row in rows:
-            key = _key(row, base)
-            if key not in self._rows:
-                targets[key] = self._target(row, base)
-        graphs = [self.linker.graph(target) for target in targets.values() if isinstance(target, File)]
-        self.linker.compile(*graphs)
+        `base` is the folder that `./x` starts from, where that is not the one of the row's layer. With `with_lazy`, the
+        files that load only later are searched for services too.
+        """
+        keys = {row: (row.origin.layer.name, str(row.module), base, with_lazy) for row in rows}
+        targets = {key: self._target(row, base) for row, key in keys.items() if key not in self._known}
+        self.linker.compile([self.linker.graph(target) for target in targets.values() if isinstance(target, File)])
         for key, target in targets.items():
-            self._rows[key] = self._read(target)
+            self._known[key] = self.read_target(target, with_lazy)
+        return {row: self._known[key] for row, key in keys.items()}
 
-    def provisions(self, code: RowCode, with_lazy: bool) -> Provisions:
-        if not isinstance(code.target, File):
-            return Provisions({}, isinstance(code.target, Opaque) and code.target.is_plugin_code)
-        places: dict[str, Place] = {}
-        is_open = False
-        for module in self.linker.graph(code.target, with_lazy):
-            for name, line in module.surface.services:
-                if name is None:
-                    is_open = True
-                elif name and name not in places:
-                    places[name] = module.place(line)
-            for target in self.linker.targets(module):
-                if isinstance(target, Opaque) and target.is_plugin_code:
-                    is_open = True
-        return Provisions(places, is_open)
-
-    def save(self) -> None:
-        self.linker.store.save()
-
-    def _read(self, target: Target) -> RowCode:
+    def read_target(self, target: Target, with_lazy: bool = False) -> RowCode:
         if isinstance(target, File):
-            findings = _most_important(self.linker.findings(target))
-            plugin = read_entry(self.linker, target)
-            is_broken = any(finding.is_error for finding in findings)
-            if plugin.fault and not is_broken:
-                findings += (plugin.fault,)
-            return RowCode(target, findings, plugin)
+            return self._read_file(target, with_lazy)
         if isinstance(target, HostModule):
-            names = self._profile.host.surface.export_names(target.specifier)
-            if names is not None and names.isdisjoint(("apply", "default")):
-                return RowCode(target, (plugin_codes.ENTRY_NOT_A_PLUGIN(importer=target.specifier),))
+            return self._read_table(target.specifier)
         if isinstance(target, Finding):
-            return RowCode(target, (target,))
-        return RowCode(target)
+            return RowCode((target,))
+        is_unread = isinstance(target, Opaque) and target.is_plugin_code
+        return RowCode(may_provide_others=is_unread, is_unread=is_unread)
+
+    def _read_table(self, specifier: str) -> RowCode:
+        surface = self._profile.host.surface
+        names = surface.export_names(specifier)
+        findings = []
+        if names is not None and names.isdisjoint(("apply", "default")):
+            findings.append(ENTRY_NOT_A_PLUGIN(importer=specifier))
+        provided = surface.provided_by(specifier)
+        return RowCode(
+            tuple(findings),
+            awaited=dict.fromkeys(sorted(surface.awaited_by(specifier) or ())),
+            provided=dict.fromkeys(provided or ()),
+            may_provide=provided or frozenset(),
+            may_provide_others=provided is None,
+        )
+
+    def _read_file(self, file: File, with_lazy: bool) -> RowCode:
+        linker = self.linker
+        names: set[str | None] = set()
+        for module in linker.graph(file, with_lazy):
+            names.update(name for name, _line in module.surface.services)
+            if Opaque(is_plugin_code=True) in linker.targets(module):
+                names.add(None)
+        code = RowCode(
+            _most_important(linker.findings(file)),
+            linker.module(file),
+            may_provide=frozenset(filter(None, names)),
+            may_provide_others=None in names,
+        )
+        plugin = _read_plugin(linker, file)
+        if not isinstance(plugin, Finding):
+            return replace(code, awaited=plugin.awaited, provided=plugin.provided)
+        return replace(code, findings=(*code.findings, plugin)) if code.loads else code
 
     def _target(self, row: Row, base: Path | None) -> Target:
         profile = self._profile
@@ -162,7 +170,7 @@ class Code:
         other = resolver.without_package(module, module)
         if other:
             if isinstance(other, BuiltIn):
-                return plugin_codes.ENTRY_NOT_A_PLUGIN(importer=module)
+                return ENTRY_NOT_A_PLUGIN(importer=module)
             return ROW_IS_ADDRESS(module=module)
         name, subpath = modules.split(module) or (module, ".")
         package = profile.packages.get(name)
@@ -205,15 +213,6 @@ def _of_loader(module: str) -> Target:
     return Opaque(is_plugin_code=module == "cordis:include")
 
 
-def _key(row: Row, base: Path | None) -> tuple[str, str, Path | None]:
-    return row.origin.layer.name, str(row.module), base
-
-
-@lru_cache(maxsize=4)
-def of_profile(profile: Profile) -> Code:
-    return Code(profile)
-
-
 def _most_important(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """The first few errors, each cause once; or, without any, one doubt of each kind."""
     first: dict[str, Finding] = {}
@@ -227,50 +226,53 @@ class _Value(NamedTuple):
     module: Module
     shape: Shape
 
-    def names(self, kind: Kind) -> tuple[tuple[str, Place], ...]:
-        if self.shape.kind is not kind:
-            return ()
-        return tuple((name, self.module.place(self.shape.line)) for name in self.shape.names)
+    @property
+    def at(self) -> Place:
+        return self.module.place(self.shape.line)
+
+    def names(self, *kinds: Kind) -> dict[str, Place | None]:
+        return dict.fromkeys(self.shape.names, self.at) if self.shape.kind in kinds else {}
 
 
-def read_entry(linker: Linker, file: File) -> Entry:
+def _read_plugin(linker: Linker, file: File) -> RowCode | Finding:
+    """Return the services of the plugin that a module exports, or why that is no plugin."""
     if linker.lookup(file, "default") is Lookup.MISSING:
         return _of_namespace(linker, file)
     value = _exported(linker, file, "default")
     if value is None:
-        return Entry()
+        return RowCode()
     module, shape = value
-    if shape.kind is Kind.NULL and linker.module(file).format is Format.MODULE:
+    is_module = linker.module(file).format is Format.MODULE
+    if shape.kind is Kind.NULL and is_module:
         return _of_namespace(linker, file)
     if shape.kind is Kind.IMPORTED:
         target = linker.target(module, shape.names[0])
-        return _of_namespace(linker, target) if isinstance(target, File) else Entry()
+        return _of_namespace(linker, target) if isinstance(target, File) else RowCode()
     if shape.kind in _NO_FUNCTION:
-        kind = DEFAULT_NOT_A_PLUGIN if linker.module(file).format is Format.MODULE else plugin_codes.ENTRY_NOT_A_PLUGIN
-        return Entry(kind(importer=file, at=module.place(shape.line)))
-    inject = _behind(linker, module, shape.inject)
-    config = _behind(linker, module, shape.config)
-    return _of_plugin(linker, file, value, inject, config)
+        diagnostic = DEFAULT_NOT_A_PLUGIN if is_module else ENTRY_NOT_A_PLUGIN
+        return diagnostic(importer=file, at=value.at)
+    return _of_plugin(linker, file, value, _behind(linker, module, shape.inject), _behind(linker, module, shape.config))
 
 
-def _of_namespace(linker: Linker, file: File) -> Entry:
+def _of_namespace(linker: Linker, file: File) -> RowCode | Finding:
     apply = _exported(linker, file, "apply")
     if linker.lookup(file, "apply") is Lookup.MISSING or (apply and apply.shape.kind in _NO_FUNCTION):
-        return Entry(plugin_codes.ENTRY_NOT_A_PLUGIN(importer=file, at=linker.module(file).place(1)))
+        return ENTRY_NOT_A_PLUGIN(importer=file, at=linker.module(file).place(1))
     return _of_plugin(linker, file, apply, _exported(linker, file, "inject"), _exported(linker, file, "Config"))
 
 
-def _of_plugin(linker: Linker, file: File, apply: _Value | None, inject: _Value | None, config: _Value | None) -> Entry:
+def _of_plugin(
+    linker: Linker, file: File, apply: _Value | None, inject: _Value | None, config: _Value | None
+) -> RowCode | Finding:
     if inject and inject.shape.kind is Kind.TEXT:
-        return Entry(INJECT_NOT_A_LIST(importer=file, at=inject.module.place(inject.shape.line)))
+        return INJECT_NOT_A_LIST(importer=file, at=inject.at)
     if config and config.shape.kind is Kind.DATA and "~standard" not in config.shape.names:
-        return Entry(CONFIG_NOT_A_SCHEMA(importer=file, at=config.module.place(config.shape.line)))
-    awaited: list[tuple[str, Place]] = []
+        return CONFIG_NOT_A_SCHEMA(importer=file, at=config.at)
+    awaited = {}
     if inject and inject.shape.kind is Kind.DATA:
-        awaited += inject.names(Kind.DATA)
-        for item in _imported(linker, inject):
-            awaited += [*item.names(Kind.TEXT), *item.names(Kind.DATA)]
-    return Entry(None, tuple(awaited), tuple(_provided(linker, apply)))
+        for item in (inject, *_imported(linker, inject)):
+            awaited.update(item.names(Kind.TEXT, Kind.DATA))
+    return RowCode(awaited=awaited, provided=_provided(linker, apply))
 
 
 def _imported(linker: Linker, value: _Value) -> Iterator[_Value]:
@@ -280,11 +282,13 @@ def _imported(linker: Linker, value: _Value) -> Iterator[_Value]:
             yield exported
 
 
-def _provided(linker: Linker, plugin: _Value | None, hops: int = 0) -> Iterator[tuple[str, Place]]:
-    if plugin and hops < _MAX_STARTS:
-        yield from plugin.names(Kind.PLUGIN)
-        for started in _imported(linker, plugin):
-            yield from _provided(linker, started, hops + 1)
+def _provided(linker: Linker, plugin: _Value | None, hops: int = 0) -> dict[str, Place | None]:
+    if plugin is None or hops == _MAX_STARTS:
+        return {}
+    provided = plugin.names(Kind.PLUGIN)
+    for started in _imported(linker, plugin):
+        provided.update(_provided(linker, started, hops + 1))
+    return provided
 
 
 def _exported(linker: Linker, target: Target, name: str, hops: int = 0) -> _Value | None:

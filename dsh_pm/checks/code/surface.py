@@ -86,6 +86,8 @@ class Surface(NamedTuple):
     page_requires: tuple[tuple[str, int], ...]
     page_awaits: tuple[tuple[str | None, int], ...]
     """The services in the `inject` of its browser part. None stands for names that could not be read."""
+    ctx_root: int | None
+    """The line where it seems to read `ctx.root`."""
     doubt: Doubt | None
     unread: int | None
     """The first line of a part that could not be read. The lists above may then lack entries."""
@@ -111,5 +113,5 @@ def _shape(fields: Stored | None) -> Shape | None:
     return Shape(Kind(kind), line, tuple(names), imported, _shape(inject), _shape(config))
 
 
-EMPTY = Surface((), (), {}, {}, (), (), None, None, (), False, (), (), (), (), None, None)
+EMPTY = Surface((), (), {}, {}, (), (), None, None, (), False, (), (), (), (), None, None, None)
 UNREAD = EMPTY._replace(commonjs_names=None, services=((None, 1),), unread=1)
