@@ -70,22 +70,27 @@ class Memory:
             by_hash[fingerprint["hash"]].append(secret)
 
     def spans(self, text: str, key: str | None = "") -> list[Span]:
-        return [(occurrence.start, occurrence.end) for occurrence in self.find(text, key)]
+        return [(start, end) for start, end, _variable in self.find(text, key)]
 
     def find(self, text: str, key: str | None = "") -> Iterator[Occurrence]:
         """Find the known secrets in a text that stands under `key`. None is for a text that may quote any key."""
         for start, end, candidates in self._matches(text, key):
-            is_glued = re.search(r"[A-Za-z0-9]", _neighbours(text, start, end))
+            neighbours = text[max(start - 1, 0) : start] + text[end : end + 1]
+            is_glued = re.search(r"[A-Za-z0-9]", neighbours)
+            is_in_a_name = re.search(r"[A-Za-z0-9_@/-]", neighbours)  # Such as a package's or a tool's.
             is_long = end - start >= SHORTEST_TO_SEARCH_FOR
             fitting = []
             if key and (is_long or not is_glued):
                 fitting = [secret for secret in candidates if secret.key == key_word(key)]
             if not fitting:
                 fitting = [secret for secret in candidates if secret.is_unique]
-            if not fitting and key is None and is_long and _stands_alone(text, start, end):
+            if not fitting and key is None and is_long and not is_in_a_name:
                 fitting = candidates
+            variable = None
+            for secret in fitting:
+                variable = secret.variable or variable
             if fitting:
-                yield Occurrence(start, end, _last_variable(fitting))
+                yield Occurrence(start, end, variable)
 
     def _matches(self, text: str, key: str | None) -> Iterator[tuple[int, int, list[Secret]]]:
         for value, candidates in self.values.items():
@@ -130,22 +135,6 @@ def key_word(key: str) -> str:
 def is_unique(value: str) -> bool:
     """Say whether the same text in another place is the same secret, and not a common word, number or folder."""
     return not _COMMON_TEXT.fullmatch(value) and not is_path(value)
-
-
-def _stands_alone(text: str, start: int, end: int) -> bool:
-    """Say whether a part of a text is a whole word, and no part of a longer name such as a package's or a tool's."""
-    return not re.search(r"[A-Za-z0-9_@/-]", _neighbours(text, start, end))
-
-
-def _neighbours(text: str, start: int, end: int) -> str:
-    return text[max(start - 1, 0) : start] + text[end : end + 1]
-
-
-def _last_variable(secrets: list[Secret]) -> str | None:
-    for secret in reversed(secrets):
-        if secret.variable:
-            return secret.variable
-    return None
 
 
 def new_salt() -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from enum import Enum
-from functools import cache
+
+from dsh_pm.formats.values import KeyPath, Value
 
 Span = tuple[int, int]
 
@@ -78,7 +79,10 @@ class Kind(Enum):
 
 
 def find(text: str, kind: Kind) -> list[Span]:
-    return merged(_without_placeholders(text, _labelled(text, kind)) + shaped(text))
+    spans = _without_placeholders(text, _labelled(text, kind)) + shaped(text)
+    if kind is Kind.VALUE and "\n" in text:
+        spans += [*_below_keys(text, f"{WORD}|{VAGUE_WORD}"), *_in_unparsed_servers(text)]
+    return spans
 
 
 def shaped(text: str) -> list[Span]:
@@ -87,7 +91,7 @@ def shaped(text: str) -> list[Span]:
     spans = []
     for key, pattern in _SHAPES.items():
         if key in lowered:
-            for match in _regex(pattern).finditer(lowered):
+            for match in re.finditer(pattern, lowered):
                 spans.append(match.span(1))
     return _without_placeholders(text, spans)
 
@@ -98,112 +102,112 @@ def _lower(text: str) -> str:
 
 
 def _without_placeholders(text: str, spans: Iterable[Span]) -> list[Span]:
-    return [span for span in spans if not _regex(_NOT_A_SECRET).fullmatch(text, *span)]
-
-
-def shifted(spans: Iterable[Span], offset: int) -> list[Span]:
-    """Turn the spans in a part of a text, which starts at `offset`, into spans in the whole text."""
-    return [(offset + start, offset + end) for start, end in spans]
+    return [span for span in spans if not re.compile(_NOT_A_SECRET).fullmatch(text, *span)]
 
 
 def is_path(text: str) -> bool:
     """Say whether the text is a path. Base64 may start with a slash too, and then has long runs of mixed letters."""
-    is_shaped = _regex(r"(?:~|\.{0,2}|[A-Za-z]:)[/\\][^+=\n]*").fullmatch(text)
+    is_shaped = re.fullmatch(r"(?:~|\.{0,2}|[A-Za-z]:)[/\\][^+=\n]*", text)
     return bool(is_shaped) and all(len(word) < 20 or word.isalpha() for word in re.findall("[A-Za-z0-9]+", text))
 
 
 def has_token(text: str) -> bool:
     """Say whether a part of the text is neither a word, a small number nor a version."""
-    return not all(_regex(_PLAIN_WORD).fullmatch(word) for word in re.findall("[A-Za-z0-9]+", text))
+    return not all(re.fullmatch(_PLAIN_WORD, word) for word in re.findall("[A-Za-z0-9]+", text))
 
 
 def is_harmless(name: str, value: str) -> bool:
     """Say whether the value of a variable, a header or a URL's parameter is plainly no secret."""
-    if _regex(_HARMLESS_VALUE).fullmatch(value) or is_path(value):
+    if re.fullmatch(_HARMLESS_VALUE, value) or is_path(value):
         return True
-    return bool(_regex(_HARMLESS_NAME).search(name)) and not re.search(r"://|[A-Za-z0-9]{20}", value)
+    return bool(re.search(_HARMLESS_NAME, name)) and not re.search(r"://|[A-Za-z0-9]{20}", value)
 
 
-def in_setting(name: str, value: str) -> list[Span]:
-    """Find the secret parts of a variable or a header of an MCP server. Their names are too many to guess."""
+def in_server(text: str, path: KeyPath, flag: Value, offset: int = 0) -> list[Span]:
+    """Find the secret parts of the text at this path of an MCP server's config. `flag` is the argument before it.
+
+    Here and below, `offset` is where the text starts in the one whose spans are wanted.
+    """
+    if path[0] in ("env", "headers"):
+        return _in_setting(str(path[-1]), text, offset)
+    if path[0] not in ("url", "command", "args"):
+        return []
+    header = re.match(r"(--header=)?([\w-]+): *", text)
+    if header and (header[1] or flag in ("--header", "--headers", "-H")):
+        return _in_setting(header[2], text[header.end() :], offset + header.end())
+    login = re.match(r"[\w.@-]+:(?![/\\])", text)
+    if login and flag in ("-u", "--user"):
+        return _in_setting("", text[login.end() :], offset + login.end())
+    return _in_argument(text, offset)
+
+
+def _in_setting(name: str, value: str, offset: int) -> list[Span]:
+    """Find the secret parts of a variable or a header. Their names are too many to guess."""
     text = _without_references(value)
     if is_harmless(name, text.replace("\0", "")):
         return []
     if re.fullmatch(r"https?://\S+", text):
-        return in_argument(value)
-    return _between_references(text, [(0, len(text))])
+        return _in_argument(value, offset)
+    return _between_references(text, [(0, len(text))], offset)
 
 
-def in_argument(value: str) -> list[Span]:
-    """Find the secret parts of an MCP server's URL, or of a word of its command."""
+def _in_argument(value: str, offset: int) -> list[Span]:
+    """Find the secret parts of a URL, or of a word of a command."""
     text = _without_references(value)
-    spans = []
-    for url in _regex(_URL).finditer(text):
-        for label in _regex(r"(?=[a-z]*[0-9])[a-z0-9]{20,}(?=\.)").finditer(text, *url.span("host")):
-            spans.append(label.span())
-        for segment in _regex("[^/]+").finditer(text, *url.span("path")):
-            if has_token(segment[0]):
-                spans.append(segment.span())
-        for parameter in _regex(r"[?&#](?:([\w.\[\]-]*)=(?!=|$))?([^&#]*)").finditer(text, *url.span("query")):
-            if not is_harmless(parameter[1] or "", parameter[2]):
-                spans.append(parameter.span(2))
-    for assignment in _regex(_ASSIGNMENT).finditer(text):
+    spans = list(_in_urls(text))
+    for assignment in re.finditer(_ASSIGNMENT, text):
         group = "whole" if assignment["name"] else "word"
         name = assignment["name"] or assignment["inner_name"]
-        spans += shifted(in_setting(name, assignment[group]), assignment.start(group))
-    spans += _in_json_fields(text)
-    token = _regex(_BARE_TOKEN).fullmatch(text)
+        spans += _in_setting(name, assignment[group], assignment.start(group))
+    for field in re.finditer(_JSON_FIELD, text):
+        if has_token(field["value"]):
+            spans += _in_setting(field["name"], field["value"], field.start("value"))
+    token = re.fullmatch(_BARE_TOKEN, text)
     if token and not token[1].isalpha() and re.search("[A-Za-z0-9]{16}", token[1]):
         spans.append(token.span(1))
-    return _between_references(text, spans)
+    return _between_references(text, spans, offset)
 
 
-def _in_json_fields(text: str) -> Iterator[Span]:
-    for field in _regex(_JSON_FIELD).finditer(text):
-        if has_token(field["value"]):
-            yield from shifted(in_setting(field["name"], field["value"]), field.start("value"))
+def _in_urls(text: str) -> Iterator[Span]:
+    for url in re.finditer(_URL, text):
+        for label in re.compile(r"(?=[a-z]*[0-9])[a-z0-9]{20,}(?=\.)").finditer(text, *url.span("host")):
+            yield label.span()
+        for segment in re.compile("[^/]+").finditer(text, *url.span("path")):
+            if has_token(segment[0]):
+                yield segment.span()
+        for parameter in re.compile(r"[?&#](?:([\w.\[\]-]*)=(?!=|$))?([^&#]*)").finditer(text, *url.span("query")):
+            if not is_harmless(parameter[1] or "", parameter[2]):
+                yield parameter.span(2)
 
 
-def in_unparsed_servers(text: str) -> Iterator[Span]:
+def _in_unparsed_servers(text: str) -> Iterator[Span]:
     """Find the secrets of MCP servers in YAML that cannot be parsed, or that is commented out."""
     if "serverName" not in text:
         return
-    for settings in _regex(r"""\b(?:env|headers)["']?: *\{([^}]*)""").finditer(text):
+    for settings in re.finditer(r"""\b(?:env|headers)["']?: *\{([^}]*)""", text):
         yield settings.span(1)
-    yield from below_keys(text, "env|headers")
-    for word in _regex(r"""[^\s"',\[\]]+""").finditer(text):
-        yield from shifted(in_argument(word[0]), word.start())
+    yield from _below_keys(text, "env|headers")
+    for word in re.finditer(r"""[^\s"',\[\]]+""", text):
+        yield from _in_argument(word[0], word.start())
 
 
 def _without_references(text: str) -> str:
     """Put as many NULs in the place of each reference to a variable, so that positions stay."""
-    return _regex(_REFERENCE).sub(lambda reference: "\0" * len(reference[0]), text)
+    return re.sub(_REFERENCE, lambda reference: "\0" * len(reference[0]), text)
 
 
-def _between_references(text: str, spans: Iterable[Span]) -> list[Span]:
+def _between_references(text: str, spans: Iterable[Span], offset: int) -> list[Span]:
     parts = []
     for span in spans:
-        for part in _regex("[^\0]+").finditer(text, *span):
+        for part in re.compile("[^\0]+").finditer(text, *span):
             if not re.fullmatch(r"\W*|(?i:bearer|basic|token) ", part[0]):
-                parts.append(part.span())
+                parts.append((offset + part.start(), offset + part.end()))
     return parts
 
 
-def merged(spans: Iterable[Span]) -> list[Span]:
-    """Return the spans in order, with those that overlap joined."""
-    result: list[Span] = []
-    for start, end in sorted(spans):
-        if result and start <= result[-1][1]:
-            last_start, last_end = result.pop()
-            result.append((last_start, max(end, last_end)))
-        else:
-            result.append((start, end))
-    return result
-
-
-def below_keys(text: str, keys: str = f"{WORD}|{VAGUE_WORD}") -> Iterator[Span]:
+def _below_keys(text: str, keys: str) -> Iterator[Span]:
     """Find the lines that are indented under a secret key, in YAML that cannot be parsed."""
-    label = _regex(rf"(?i)[\s#-]*+['\"]?[\w.-]{{0,80}}(?:{keys})['\"]?[ \t]*+:(?!\S)")
+    label = re.compile(rf"(?i)[\s#-]*+['\"]?[\w.-]{{0,80}}(?:{keys})['\"]?[ \t]*+:(?!\S)")
     key_column = None
     start = 0
     for line in text.split("\n"):
@@ -221,16 +225,10 @@ def below_keys(text: str, keys: str = f"{WORD}|{VAGUE_WORD}") -> Iterator[Span]:
         start += len(line) + 1
 
 
-@cache
-def _regex(pattern: str) -> re.Pattern[str]:
-    """Compile a pattern at its first use, which most commands never come to."""
-    return re.compile(pattern)
-
-
 def _next_label(text: str, lowered: str, at: int) -> re.Match[str] | None:
     while part := _MAY_HOLD_ONE.search(lowered, at):
         for start in range(max(at, part.start() - _LONGEST_PREFIX), part.start() + 1):
-            label = _regex(_LABEL).match(text, start)
+            label = re.compile(_LABEL).match(text, start)
             if label:
                 return label
         at = part.start() + 1
@@ -247,7 +245,7 @@ def _labelled(text: str, kind: Kind) -> Iterator[Span]:
         if (label["listed"] or label["spaced"]) and not re.search(_FLAG_END, before):
             continue
         start, end = _enclosed(text, at) or (at, _bare_end(text, label, before, kind))
-        if not label["vague"] or label["assigned"] or _regex(OPAQUE).search(text, start, end):
+        if not label["vague"] or label["assigned"] or re.compile(OPAQUE).search(text, start, end):
             yield start, end
             at = end
         elif end - start > 200:
@@ -256,19 +254,19 @@ def _labelled(text: str, kind: Kind) -> Iterator[Span]:
 
 def _enclosed(text: str, at: int) -> Span | None:
     """Find what is between quotes, or a whole list or mapping."""
-    if _regex(r"''[^\s,\]}']").match(text, at):  # Quoted inside YAML's single quotes.
+    if re.compile(r"''[^\s,\]}']").match(text, at):  # Quoted inside YAML's single quotes.
         end = text.find("''", at + 2)
         if end < 0:
             end = len(text)
         return at + 2, end
-    opening = _regex(_QUOTE).match(text, at)
+    opening = re.compile(_QUOTE).match(text, at)
     if opening:
         return opening.end(), _closing_quote(text, opening)
     if not text.startswith(("[", "{"), at):
         return None
     depth = 0
     position = at
-    while mark := _regex(rf"[\[\]{{}}]|(?<![\w\\]){_QUOTE}").search(text, position):
+    while mark := re.compile(rf"[\[\]{{}}]|(?<![\w\\]){_QUOTE}").search(text, position):
         position = mark.end()
         if mark[0] in "[{":
             depth += 1
@@ -285,7 +283,7 @@ def _closing_quote(text: str, opening: re.Match[str]) -> int:
     """Find where a quoted text ends. JSON inside a string has backslashes before its quotes, more at each level."""
     escapes = len(opening[0]) - 1
     quote = opening[0][-1]
-    for match in _regex(rf"(?<!\\)(\\*+)({quote}++)").finditer(text, opening.end()):
+    for match in re.compile(rf"(?<!\\)(\\*+)({quote}++)").finditer(text, opening.end()):
         backslashes, quotes = match.groups()
         is_same_level = len(backslashes) % (2 * escapes + 2) == escapes
         if not is_same_level:
@@ -301,9 +299,9 @@ def _closing_quote(text: str, opening: re.Match[str]) -> int:
 def _bare_end(text: str, label: re.Match[str], before: str, kind: Kind) -> int:
     """Find where a value without quotes ends."""
     # A vague name is a secret's only if its first word looks like one.
-    if label["vague"] and not label["assigned"] and not _regex(r"[^\s'\",]{8}").match(text, label.end()):
+    if label["vague"] and not label["assigned"] and not re.compile(r"[^\s'\",]{8}").match(text, label.end()):
         return label.end()
-    value = _regex(_bare_value_pattern(label, before, kind)).match(text, label.end())
+    value = re.compile(_bare_value_pattern(label, before, kind)).match(text, label.end())
     return value.end() if value else label.end()
 
 

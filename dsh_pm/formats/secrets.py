@@ -9,27 +9,15 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import suppress
 from enum import IntEnum
-from functools import lru_cache
-from typing import NamedTuple
+from functools import lru_cache, partial
 from urllib.parse import quote, quote_plus
 
 from dsh_pm.formats import secret_memory, secret_spans
 from dsh_pm.formats.merge import Matcher
 from dsh_pm.formats.secret_spans import OPAQUE, VAGUE_WORD, WORD, Kind, Span
-from dsh_pm.formats.values import (
-    Fields,
-    Js,
-    KeyPath,
-    Splice,
-    TextError,
-    Value,
-    leaves,
-    lookup,
-    sequence,
-    spliced,
-    to_text,
-)
+from dsh_pm.formats.values import Fields, Js, KeyPath, Splice, TextError, Value, leaves, lookup, spliced, to_text
 from dsh_pm.formats.yaml_document import Document, Node
 from dsh_pm.formats.yaml_render import inline, plain
 
@@ -39,6 +27,8 @@ _JS_WITHOUT_A_SECRET = (
     r"""\b(?:process|ctx|globalThis)(?:\??\.\w+|\[['"]\w+['"]\])++|\.\w+\(\)"""
     r"|\b(?:Bearer|Basic|[Tt]oken|String|Number|undefined|null|true|false)\b"
 )
+_JS_LITERAL = r"""(?<!env\[)(["'`])((?:\\.|(?!\1)[^\\])*)\1|(?<=env\[)["']\w+["']"""
+"""Only the literals of an expression can be secrets."""
 _QUANTITY = r"(?i)max|min(?![a-z])|limit|count|budget|timeout|ttl|expir|size|(?<!pi)(?<!th)(?<!ss)[-_]?tokens$"
 _VARIABLE = (
     r"(?!\w*_(?:FILE|PATH|DIR|UR[LI]|ENDPOINT|NAME|TYPE|HEADER|ENV|ID)$)"
@@ -61,9 +51,9 @@ def is_secret_key(key: str | int, value: Value = "a-long-value") -> bool:
     return risk is _Risk.CERTAIN or (risk is _Risk.VAGUE and _is_secret(value, risk, (key,)))
 
 
-def replace_in_text(text: str, replacement: Callable[[str], str] = lambda _: MASK, kind: Kind = Kind.MESSAGE) -> str:
-    """Replace known secrets, logins in URLs, what follows a secret's name or flag, and tokens of well-known shapes."""
-    return _replaced(text, secret_spans.find(text, kind) + secret_memory.current().spans(text), replacement)
+def replace_in_text(text: str) -> str:
+    """Mask known secrets, logins in URLs, what follows a secret's name or flag, and tokens of well-known shapes."""
+    return _replaced(text, _spans(text, Kind.MESSAGE, ""), lambda _secret: MASK)
 
 
 def shortened(text: str, width: int) -> str:
@@ -77,14 +67,22 @@ def shortened(text: str, width: int) -> str:
 
 def replace_in_file(text: str, replacement: Callable[[str], str], is_code: bool, name: str | None = "") -> str:
     """`name` is the file's. With None, the text may quote the value of any key."""
-    return _replaced(text, _spans_in_file(text, is_code) + secret_memory.current().spans(text, name), replacement)
+    return _replaced(text, _spans(text, Kind.CODE if is_code else Kind.VALUE, name), replacement)
 
 
-def _replaced(text: str, spans: list[Span], replacement: Callable[[str], str]) -> str:
-    splices = []
-    for start, end in secret_spans.merged(spans):
-        splices.append((start, end, replacement(text[start:end])))
-    return spliced(text, splices)
+def _spans(text: str, kind: Kind, key: str | None) -> list[Span]:
+    return secret_spans.find(text, kind) + secret_memory.current().spans(text, key)
+
+
+def _replaced(text: str, spans: list[Span], replacement: Callable[[str], Value]) -> str:
+    """Spans that overlap are replaced as one."""
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            start, last_end = joined.pop()
+            end = max(end, last_end)
+        joined.append((start, end))
+    return spliced(text, [(start, end, str(replacement(text[start:end]))) for start, end in joined])
 
 
 def last_key(path: KeyPath) -> str:
@@ -104,92 +102,49 @@ def replace(value: Value, replacement: Callable[[KeyPath, Value], Value], path: 
 
     `path` leads to the value.
     """
-    risk = _Risk.NONE
-    for step in path:
-        risk = max(risk, _risk_of(str(step)))
-    return _Replacer(replacement).copy(value, path, risk, None)
 
-
-class _Server(NamedTuple):
-    """The MCP server that a value is in."""
-
-    config: Fields
-    depth: int
-    """The length of the path to its config."""
-
-
-class _Replacer:
-    def __init__(self, replacement: Callable[[KeyPath, Value], Value]) -> None:
-        self.replacement = replacement
-        self.memory = secret_memory.current()
-
-    def copy(self, value: Value, path: KeyPath, risk: _Risk, server: _Server | None) -> Value:
+    def copy(value: Value, path: KeyPath, risk: _Risk, server: int | None, before: Value = None) -> Value:
+        """`server` is the length of the path to the MCP server that the value is in. `before` is the item before it."""
         if isinstance(value, dict):
             if "serverName" in value or ("transport" in value and value.keys() & {"url", "command"}):
-                server = _Server(value, len(path))
+                server = len(path)
             fields = {}
             for key, item in value.items():
-                fields[key] = self.copy(item, (*path, key), _risk_in_mapping(value, key, risk), server)
+                fields[key] = copy(item, (*path, key), _risk_in_mapping(value, key, risk), server)
             return fields
         if isinstance(value, list):
             items = []
             for index, item in enumerate(value):
-                items.append(self.copy(item, (*path, index), _risk_in_list(value, index, risk), server))
+                before = value[index - 1] if index else None
+                items.append(copy(item, (*path, index), _risk_in_list(value, before, item, risk), server, before))
             return items
         if risk and _is_secret(value, risk, path):
-            return self.replacement(path, value)
-        if isinstance(value, Js):
-            return self.copy_expression(value.source, path, server)
-        if isinstance(value, (str, int, float)) and not isinstance(value, bool):
-            return self.copy_scalar(value, path, server)
+            return replacement(path, value)
+        in_server = () if server is None else path[server:]
+        return _replace_parts(value, partial(replacement, path), last_key(path), in_server, before)
+
+    risks = [_risk_of(str(step)) for step in path]
+    return copy(value, path, max(risks, default=_Risk.NONE), None)
+
+
+def _replace_parts(
+    value: Value, replacement: Callable[[Value], Value], key: str, in_server: KeyPath, flag: Value
+) -> Value:
+    if isinstance(value, Js):
+        spans = _spans(value.source, Kind.CODE, key)
+        if in_server:
+            for literal in re.finditer(_JS_LITERAL, value.source):
+                spans += secret_spans.in_server(literal[2] or "", in_server, flag, literal.start(2))
+        return Js(_replaced(value.source, spans, replacement))
+    if isinstance(value, bool) or not isinstance(value, (str, int, float)):
         return value
-
-    def copy_expression(self, source: str, path: KeyPath, server: _Server | None) -> Js:
-        spans = self.memory.spans(source, last_key(path)) + _spans_in_file(source, is_code=True)
-        if server:
-            spans += _spans_in_expression(server.config, path[server.depth :], source)
-        return Js(_replaced(source, spans, lambda part: str(self.replacement(path, part))))
-
-    def copy_scalar(self, value: str | float, path: KeyPath, server: _Server | None) -> Value:
-        text = str(value)
-        spans = self.memory.spans(text, last_key(path))
-        if server:
-            spans += _spans_in_server(server.config, path[server.depth :], text)
-        if isinstance(value, str):
-            spans += _spans_in_file(text, is_code=False)
-            return _replaced(text, spans, lambda part: str(self.replacement(path, part)))
-        # A number is a secret only as a whole.
-        if (0, len(text)) in spans:
-            return self.replacement(path, value)
-        return value
-
-
-def _spans_in_server(server: Fields, path: KeyPath, text: str) -> list[Span]:
-    if path[0] in ("env", "headers"):
-        return secret_spans.in_setting(str(path[-1]), text)
-    if path[0] not in ("url", "command", "args"):
-        return []
-    position = path[-1]
-    flag = None
-    if isinstance(position, int) and position > 0:
-        flag = lookup(sequence(server.get("args")), (position - 1,))
-    header = re.match(r"(--header=)?([\w-]+): *", text)
-    if header and (header[1] or flag in ("--header", "--headers", "-H")):
-        spans = secret_spans.in_setting(header[2], text[header.end() :])
-        return secret_spans.shifted(spans, header.end())
-    login = re.match(r"[\w.@-]+:(?![/\\])", text)
-    if login and flag in ("-u", "--user"):
-        spans = secret_spans.in_setting("", text[login.end() :])
-        return secret_spans.shifted(spans, login.end())
-    return secret_spans.in_argument(text)
-
-
-def _spans_in_expression(server: Fields, path: KeyPath, source: str) -> list[Span]:
-    """Only the literals of an expression can be secrets."""
-    spans = []
-    for literal in re.finditer(r"""(?<!env\[)(["'`])((?:\\.|(?!\1)[^\\])*)\1|(?<=env\[)["']\w+["']""", source):
-        spans += secret_spans.shifted(_spans_in_server(server, path, literal[2] or ""), literal.start(2))
-    return spans
+    spans = _spans(str(value), Kind.VALUE, key)
+    if in_server:
+        spans += secret_spans.in_server(str(value), in_server, flag)
+    if isinstance(value, str):
+        return _replaced(value, spans, replacement)
+    # A number is a secret only as a whole.
+    return replacement(value) if (0, len(str(value))) in spans else value
 
 
 def mask(value: Value) -> Value:
@@ -242,13 +197,10 @@ def mask_lines(name: str, text: str) -> list[str]:
     """Return the lines of a YAML, JSON or other file, one for one, with secrets masked."""
     if not name.endswith((".yml", ".yaml", ".json")):
         return replace_in_file(text, _blanked, is_code_file(name), name).split("\n")
-    try:
+    with suppress(TextError):
         document = Document(text)
-    except TextError:
-        document = None
-    if document and document.root and document.root.style in ("block", "flow"):
-        splices = [*_value_masks(document, document.root), *_comment_masks(document)]
-        return spliced(document.text, splices).split("\n")
+        if document.root and document.root.style in ("block", "flow"):
+            return spliced(document.text, [*_value_masks(document), *_comment_masks(document)]).split("\n")
     return replace_in_file(text, _blanked, is_code=False, name=None).split("\n")
 
 
@@ -276,9 +228,7 @@ def _risk_in_mapping(fields: Fields, key: str, outer: _Risk) -> _Risk:
     return risk
 
 
-def _risk_in_list(items: list[Value], index: int, outer: _Risk) -> _Risk:
-    item = items[index]
-    before = items[index - 1] if index else None
+def _risk_in_list(items: list[Value], before: Value, item: Value, outer: _Risk) -> _Risk:
     risk = _Risk.NONE
     if isinstance(before, str) and re.fullmatch(r"--?\w[\w.-]*", before):
         is_flag = isinstance(item, str) and re.fullmatch(r"--[a-z-]+", item)
@@ -310,14 +260,7 @@ def secrets_in(value: Value) -> list[Value]:
     return secrets
 
 
-def _spans_in_file(text: str, is_code: bool) -> list[Span]:
-    spans = secret_spans.find(text, Kind.CODE if is_code else Kind.VALUE)
-    if is_code or "\n" not in text:
-        return spans
-    return [*spans, *secret_spans.below_keys(text), *secret_spans.in_unparsed_servers(text)]
-
-
-def _value_masks(document: Document, root: Node) -> Iterator[Splice]:
+def _value_masks(document: Document) -> Iterator[Splice]:
     # By identity, since a secret that is reached through an alias is written at its anchor.
     masked_document = mask(document.value)
     masks: dict[int, Value] = {}
@@ -325,7 +268,7 @@ def _value_masks(document: Document, root: Node) -> Iterator[Splice]:
         masked = lookup(masked_document, path)
         if isinstance(masked, (str, Js)) and masked != leaf and masks.get(id(leaf)) != MASK:
             masks[id(leaf)] = masked
-    for node in root.walk():
+    for node in document.walk():
         if node.children or node.style == "alias":
             continue
         written = document.text[node.start : node.end]
@@ -335,7 +278,7 @@ def _value_masks(document: Document, root: Node) -> Iterator[Splice]:
         elif own_masks:
             yield node.start, node.end, _partly_masked(node, written, own_masks[0])
         elif node.style == "js-as-key":
-            yield node.start, node.end, replace_in_text(written, _blanked, Kind.CODE)
+            yield node.start, node.end, replace_in_file(written, _blanked, is_code=True)
         elif isinstance(node.value, (str, Js)):
             masked = mask(node.value)
             if masked != node.value:
@@ -376,75 +319,65 @@ def unified(name: str, before: bytes | None, after: bytes | None) -> str:
     old_name = "/dev/null" if before is None else f"a/{name}"
     new_name = "/dev/null" if after is None else f"b/{name}"
     head = f"--- {old_name}\n+++ {new_name}\n"
-    old_text = to_text(before or b"")
-    new_text = to_text(after or b"")
-    if "\0" in old_text or "\0" in new_text:
+    old = _Side(name, before)
+    new = _Side(name, after)
+    if old.is_binary or new.is_binary:
         return head + "Binary files differ\n"
-    if old_text == new_text:
-        if before is None or after is None:
-            return head
-        return head + "Only the encoding differs\n"
-    old_masked = mask_lines(name, old_text)
-    new_masked = mask_lines(name, new_text)
+    if old.text == new.text:
+        return head if None in (before, after) else head + "Only the encoding differs\n"
     # difflib.unified_diff can only print the lines that it compares.
     lines = []
-    for hunk in Matcher(_lines(old_text), _lines(new_text)).get_grouped_opcodes():
+    for hunk in Matcher(old.lines, new.lines).get_grouped_opcodes():
         _verb, old_first, _end, new_first, _new_end = hunk[0]
         _verb, _start, old_last, _new_start, new_last = hunk[-1]
         lines.append(f"@@ -{_hunk_range(old_first, old_last)} +{_hunk_range(new_first, new_last)} @@")
         for verb, start, end, new_start, new_end in hunk:
             if verb == "equal":
-                lines += _marked(" ", old_masked[start:end])
+                lines += old.shown(" ", start, end)
             else:
-                lines += _marked("-", old_masked[start:end])
-                lines += _marked("+", new_masked[new_start:new_end])
+                lines += old.shown("-", start, end) + new.shown("+", new_start, new_end)
     return head + "\n".join([*lines, ""])
-
-
-def changed_lines(
-    name: str, before: bytes | None, after: bytes | None, skipped: tuple[Container[int], Container[int]]
-) -> Iterator[tuple[int, list[str]]]:
-    """Yield every run of masked - and + lines, with the number of its first line.
-
-    `skipped` holds the numbers of the old and the new lines to leave out.
-    """
-    old_text = to_text(before or b"")
-    new_text = to_text(after or b"")
-    if "\0" in old_text or "\0" in new_text:
-        return
-    old = _Side(name, old_text, skipped[0])
-    new = _Side(name, new_text, skipped[1])
-    for verb, start, end, new_start, new_end in Matcher(old.lines, new.lines).get_opcodes():
-        if verb != "equal":
-            number = old.numbers[start] if verb == "delete" else new.numbers[new_start]
-            yield number, _marked("-", old.masked(start, end)) + _marked("+", new.masked(new_start, new_end))
-
-
-class _Side:
-    """The lines of one version of a file that are compared, with their numbers."""
-
-    def __init__(self, name: str, text: str, skipped: Container[int]) -> None:
-        self.numbers: list[int] = []
-        self.lines: list[str] = []
-        for number, line in enumerate(_lines(text), 1):
-            if number not in skipped:
-                self.numbers.append(number)
-                self.lines.append(line.removesuffix("\r"))
-        self._masked = mask_lines(name, text)
-
-    def masked(self, start: int, end: int) -> list[str]:
-        return [self._masked[number - 1] for number in self.numbers[start:end]]
-
-
-def _marked(mark: str, lines: list[str]) -> list[str]:
-    return [mark + line.removesuffix("\r") for line in lines]
-
-
-def _lines(text: str) -> list[str]:
-    return text.removesuffix("\n").split("\n") if text else []
 
 
 def _hunk_range(start: int, end: int) -> str:
     if start == end:
         return f"{start},0"  # An empty range is named after the line before it.
     return f"{start + 1},{end - start}"
+
+
+def changed_lines(
+    name: str, before: bytes | None, after: bytes | None, skipped: tuple[Container[int], Container[int]]
+) -> Iterator[tuple[int, list[str]]]:
+    """Yield every run of masked - and + lines, with the number of its first line. Other line ends are no change.
+
+    `skipped` holds the numbers of the old and the new lines to leave out.
+    """
+    old = _Side(name, before, skipped[0])
+    new = _Side(name, after, skipped[1])
+    if old.is_binary or new.is_binary:
+        return
+    matcher = Matcher([line.removesuffix("\r") for line in old.lines], [line.removesuffix("\r") for line in new.lines])
+    for verb, start, end, new_start, new_end in matcher.get_opcodes():
+        if verb != "equal":
+            number = old.numbers[start] if verb == "delete" else new.numbers[new_start]
+            yield number, old.shown("-", start, end) + new.shown("+", new_start, new_end)
+
+
+class _Side:
+    """The lines of one version of a file that are compared, with their numbers."""
+
+    def __init__(self, name: str, data: bytes | None, skipped: Container[int] = ()) -> None:
+        self.text = to_text(data or b"")
+        self.is_binary = "\0" in self.text
+        self.numbers: list[int] = []
+        self.lines: list[str] = []
+        self._masked: list[str] = []
+        if self.text and not self.is_binary:
+            self._masked = mask_lines(name, self.text)
+            for number, line in enumerate(self.text.removesuffix("\n").split("\n"), 1):
+                if number not in skipped:
+                    self.numbers.append(number)
+                    self.lines.append(line)
+
+    def shown(self, mark: str, start: int, end: int) -> list[str]:
+        return [mark + self._masked[number - 1].removesuffix("\r") for number in self.numbers[start:end]]

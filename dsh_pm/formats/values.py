@@ -231,22 +231,19 @@ def _checked(value: Value, shape: object, path: KeyPath, faults: list[KeyPath]) 
         for key, item in value.items():
             fields[key] = _checked(item, item_shape, (*path, key), faults)
         return without_missing(fields)
-    if not _fits(value, shape):
+    if get_origin(shape) is UnionType:
+        fits = any(_fits(value, choice) for choice in get_args(shape))
+    elif get_origin(shape) is list:
+        fits = isinstance(value, list) and all(_fits(item, get_args(shape)[0]) for item in value)
+    else:
+        fits = type(value) is shape
+    if not fits:
         faults.append(path)
         return MISSING
     return value
 
 
 def _fits(value: Value, shape: object) -> bool:
-    if get_origin(shape) is UnionType:
-        return any(_has_no_fault(value, choice) for choice in get_args(shape))
-    if get_origin(shape) is list:
-        (item_shape,) = get_args(shape)
-        return isinstance(value, list) and all(_has_no_fault(item, item_shape) for item in value)
-    return type(value) is shape
-
-
-def _has_no_fault(value: Value, shape: object) -> bool:
     _fitting, faults = checked(value, shape)
     return not faults
 
