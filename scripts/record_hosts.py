@@ -12,8 +12,17 @@ import shutil
 import sys
 from pathlib import Path
 
-from dsh_pm.host import find, identity, measure, releases, table
+from dsh_pm.host import answers, find, measure, releases, table
 from dsh_pm.system import context
+
+
+def render(part):
+    """Return compact JSON, with a line for each key so that two releases can be compared."""
+    lines = []
+    for key, value in part.items():
+        compact = json.dumps(value, separators=(",", ":"))
+        lines.append(f"{json.dumps(key)}:{compact}")
+    return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def differences(stored, parts):
@@ -24,12 +33,8 @@ def differences(stored, parts):
             return {key: value for key, value in part.items() if key.startswith(table.SCOPE)}
         return {key: value for key, value in part.items() if key not in ("fingerprint", "node", "builtins")}
 
-    if not stored:
-        return list(parts)
     return [
-        name
-        for name, part in parts.items()
-        if own(name, stored.part(name) or {}) != own(name, json.loads(table.render(part)))
+        name for name, part in parts.items() if own(name, stored.get(name, {})) != own(name, json.loads(render(part)))
     ]
 
 
@@ -41,19 +46,19 @@ def main():
     arguments = parser.parse_args()
     for dsh in arguments.dsh:
         command = find.find(dsh, None, Path())[0].command
-        build = identity.identify(command)
-        parts = measure.measure(command, build.fingerprint)
+        build = answers.identify(command)
+        parts = measure.measure(command, build.version, build.fingerprint).parts()
         if unknown := parts["summary"]["unknown"]:
             sys.exit(f"DSH {build.version} could not be measured in full: {unknown}")
         folder = releases.SHIPPED / build.version
         if arguments.check:
-            if names := differences(releases.shipped(build.version), parts):
+            if names := differences(releases.shipped(build.version).parts(), parts):
                 sys.exit(f"{folder} differs from the host in: {', '.join(names)}")
             continue
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         for name, part in parts.items():
-            (folder / f"{name}.json").write_text(table.render(part), newline="\n", encoding="utf-8")
+            (folder / f"{name}.json").write_text(render(part), newline="\n", encoding="utf-8")
         print(f"Recorded DSH {build.version} in {folder}")
 
 

@@ -190,7 +190,7 @@ def _check_key(profile: Profile, target: Target, key: KeyPath) -> Profile:
     rows.import_schemas(profile, [configured] if target.is_running else [])
     schema = rows.schema_of(target.view, configured)
     if not isinstance(schema, Schema):
-        if target.is_judged or schema.reason is rows.Reason.NOT_FOUND:
+        if target.is_judged or schema.reason is rows.NO_MODULE:
             return profile
         return profile.noting(report.unchecked(profile, configured, schema))
     rejections = list(report.rejections(target.view, configured, schema, under=key))

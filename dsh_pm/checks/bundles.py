@@ -11,7 +11,7 @@ from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Place
 from dsh_pm.diagnostics.plugin_codes import BUNDLE_INVALID, TRY_OTHER_RELEASE
 from dsh_pm.formats.values import LimitError, lookup
-from dsh_pm.host.abilities import PLATFORMS_FIELD, are_platforms
+from dsh_pm.host.model import PLATFORMS_FIELD, are_platforms
 from dsh_pm.language import _
 from dsh_pm.profile import patch
 from dsh_pm.profile.files import JsonFile, YamlFile

@@ -222,7 +222,7 @@ def unmet_services(profile: Profile) -> dict[str, list[Row]]:
         if is_on is False or not services:
             continue
         provided.update(services)
-        own_conditions = surface.conditions(str(row.module))
+        own_conditions = surface.conditions.get(str(row.module))
         if own_conditions and all(setter.layer.tier is Tier.IN_BOX for setter in row.setters("config")):
             conditions.update(own_conditions)
 

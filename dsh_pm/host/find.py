@@ -11,8 +11,9 @@ from pathlib import Path
 from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Finding, Refusal
 from dsh_pm.diagnostics.general import HOST_FAILED
 from dsh_pm.formats import ranges
-from dsh_pm.host import identity, releases
+from dsh_pm.host import answers, releases
 from dsh_pm.host.model import Host
+from dsh_pm.host.scratch_home import Command
 from dsh_pm.system import context, desktop
 
 _NPM_ENTRY = "node_modules/@deepseek-ai/dsh/lib/bin.js"
@@ -41,8 +42,7 @@ def find(executable: str | None, version: str | None, home: Path, profile: str =
         except Refusal as refusal:
             if executable:
                 raise
-            for finding in refusal.findings:
-                problems.append(finding.as_warning())
+            problems += map(Finding.as_warning, refusal.findings)
     if executable:
         raise HOST_MISSING.refusal(program=executable)
     return Host(), problems
@@ -53,18 +53,18 @@ def without_starting(executable: str | None, version: str | None, home: Path) ->
     if version:
         return Host(npm_version(version))
     for command in _commands(executable, home, profile=""):
-        build = identity.remembered(command)
+        build = answers.remembered(command)
         if build:
             return Host(build.version)
     return Host()
 
 
-def installed(command: identity.Command) -> Host:
+def installed(command: Command) -> Host:
     """Return the DSH that a command starts. It is measured when something first asks for more than its version."""
-    return Host(identity.identify(command).version, command)
+    return Host(answers.identify(command).version, command)
 
 
-def _commands(executable: str | None, home: Path, profile: str) -> Iterator[identity.Command]:
+def _commands(executable: str | None, home: Path, profile: str) -> Iterator[Command]:
     """Yield the command of the DSH that the user named, or else of each one on this machine, best first."""
     for path in _candidates(executable, home, profile):
         if not path or not os.path.isfile(path):

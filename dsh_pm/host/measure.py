@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, NotRequired, TypedDict
 
-from dsh_pm.diagnostics import general
-from dsh_pm.formats.values import Fields, TextError, Value, from_json, leaves, mapping, mappings, same, to_json
+from dsh_pm.formats.values import Fields, TextError, Value, leaves, mapping, mappings, to_json
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host import releases
-from dsh_pm.host.scratch_home import Command, ProbeError, ScratchHome, cause_in, scratch_home
-from dsh_pm.host.table import SCOPE, Description, EnvRules, PageServices, Parts, Section, Summary
-from dsh_pm.language import _, english
-from dsh_pm.system import cache, context, filesystem, process
+from dsh_pm.host.scratch_home import Command, ProbeError, ScratchHome, scratch_home
+from dsh_pm.host.table import SCOPE, Description, EnvRules, Page, PageServices, Section, Summary, Table
+from dsh_pm.language import english
+from dsh_pm.system import context, filesystem, process
 
 _MAX_EXPORTS = 1000
 """A longer list is generated constants, and would be most of the table."""
 _MAX_DEFAULT_LENGTH = 80
-
-_NOT_IN_BOX = re.compile("cannot resolve profile bundle|declares no dsh.bundle")
 
 
 class _Node(TypedDict):
@@ -64,80 +60,69 @@ class _Started(TypedDict):
     settings: NotRequired[dict[str, Section]]
 
 
-@dataclass
-class _Answers:
-    """What one of the two halves of a measurement has read. Each half fills its own fields."""
-
-    modules: _Modules | None = None
-    bundles: dict[str, list[Fields]] = field(default_factory=dict)
-    templates: dict[str, list[str]] = field(default_factory=dict)
-    started: _Started | None = None
-    abilities: dict[str, bool] = field(default_factory=dict)
-    unknown: dict[str, str] = field(default_factory=dict)
-    """Each part that could not be read, with the cause."""
-
-
 @english()
-def measure(command: Command, fingerprint: str) -> Parts:
-    """Return the table of a DSH. A part that cannot be read is left out, and named under `unknown` with its cause."""
+def measure(command: Command, version: str, fingerprint: str) -> Table:
+    """Return the table of a DSH. A part that cannot be read is left empty, and named under `unknown` with its cause."""
     # Older hosts set up a home as they start, so two starts at once cannot share one.
     with scratch_home(command) as first, scratch_home(command) as second:
-        jobs = [partial(_read_surface, first), partial(_read_abilities, second)]
-        surface, behaviour = process.side_by_side(lambda job: job(), jobs)
+        jobs = [partial(_read_surface, first, version), partial(_read_abilities, second, version)]
+        table, behaviour = process.side_by_side(lambda job: job(), jobs)
 
-    summary = Summary(
-        fingerprint=fingerprint,
-        unknown={**surface.unknown, **behaviour.unknown},
-        abilities=behaviour.abilities,
-        required=None,
-        broken={},
-        node=None,
-        templates=surface.templates or None,
-    )
-    parts: Parts = {"summary": summary, "bundles": surface.bundles}
-    modules = surface.modules
-    if not modules:
-        return parts
-
-    summary["required"] = modules.get("required")
-    summary["broken"] = modules["broken"]
-    summary["node"] = modules["node"]["version"]
-    # The modes left the row `tools` when executors became packages of their own.
-    summary["abilities"]["rejects_tool_mode"] = f"{SCOPE}dsh-tool-executor-native" in modules["packages"]
-    if behaviour.abilities.get("dies_on_faulty_row"):
-        summary["unknown"].pop("required", None)  # Every row is required.
-    private_folders = (str(first.folder), str(context.user_home()))
-    parts.update(_parts_from_modules(modules, private_folders))
-    if surface.started:
-        parts.update(_parts_from_start(modules, surface.started, private_folders))
-    return parts
+    abilities = behaviour.summary.get("abilities", {})
+    unknown = table.unknown | behaviour.unknown
+    if table.packages:
+        # The modes left the row `tools` when executors became packages of their own.
+        abilities["rejects_tool_mode"] = f"{SCOPE}dsh-tool-executor-native" in table.packages
+    if abilities.get("dies_on_faulty_row"):
+        unknown.pop("required", None)  # Every row is required.
+    table.summary |= {"fingerprint": fingerprint, "unknown": unknown, "abilities": abilities}
+    return table
 
 
-def _read_surface(home: ScratchHome) -> _Answers:
-    answers = _Answers()
+def _read_surface(home: ScratchHome, version: str) -> Table:
     try:
-        answers.modules = home.ask("probe_modules.mjs")
+        modules: _Modules = home.ask("probe_modules.mjs")
     except ProbeError as error:
-        answers.unknown["packages"] = str(error)
-    if answers.modules:
-        answers.unknown.update(answers.modules["unknown"])
-        answers.templates = answers.modules.get("templates", {})
+        # A start shows only the web profile's services, and other profiles would seem to lack theirs.
+        table = Table(version, {"unknown": {"packages": str(error), "services": str(error)}})
+    else:
+        table = _table_of_modules(home, version, modules)
+
+    if not table.templates:
+        table.summary["templates"] = _create_default_profiles(home)
+        table.unknown.pop("templates", None)
+    if not table.templates:
+        table.unknown["templates"] = "a dump created no profile"
+
+    if table.packages:
         try:
-            answers.bundles = _outline_bundles(answers.modules)
-        except TextError as error:
-            answers.unknown["bundles"] = str(error)
-    if not answers.templates:
-        answers.unknown.pop("templates", None)
-        try:
-            answers.templates = _create_default_profiles(home)
+            _add_services(table, home, modules)
         except ProbeError as error:
-            answers.unknown["templates"] = str(error)
+            table.unknown["services"] = str(error)
+    return table
+
+
+def _table_of_modules(home: ScratchHome, version: str, modules: _Modules) -> Table:
+    summary = Summary(
+        unknown=modules["unknown"],
+        required=modules.get("required"),
+        broken=modules["broken"],
+        node=modules["node"]["version"],
+        templates=modules.get("templates", {}),
+    )
+    table = Table(version, summary, packages=modules["packages"], env=modules.get("env"))
+    table.page = Page(seeds=modules.get("seeds"), packages=modules["clients"], services=modules.get("page_services"))
+    table.node = {"builtins": modules["node"]["builtins"]}
+    for name, exports in modules["exports"].items():
+        if len(exports) <= _MAX_EXPORTS:
+            table.exports[name] = " ".join(exports)
+    for name, schema in modules.get("schemas", {}).items():
+        table.schemas[name] = _portable(schema, home)
     try:
-        answers.started = _start_web_app(home, answers)
-        answers.unknown.update(answers.started["unknown"])
-    except ProbeError as error:
-        answers.unknown["services"] = str(error)
-    return answers
+        table.bundles = _outline_bundles(modules)
+    except TextError as error:
+        table.unknown["bundles"] = str(error)
+    return table
 
 
 def _create_default_profiles(home: ScratchHome) -> dict[str, list[str]]:
@@ -147,59 +132,11 @@ def _create_default_profiles(home: ScratchHome) -> dict[str, list[str]]:
     """
     templates = {}
     for name in releases.nearest(None).templates:
-        home.run("--profile", name, "--dump-default-config")
+        home.dump(name)
         bundles = home.listed_bundles(name)
         if bundles:
             templates[name] = bundles
-    if not templates:
-        raise ProbeError("a dump created no profile")
     return templates
-
-
-def _read_abilities(home: ScratchHome) -> _Answers:
-    try:
-        return _Answers(abilities=_try_abilities(home))
-    except ProbeError as error:
-        return _Answers(unknown={"abilities": str(error)})
-
-
-def _parts_from_modules(modules: _Modules, private_folders: tuple[str, ...]) -> Parts:
-    exports = {name: " ".join(names) for name, names in modules["exports"].items() if len(names) <= _MAX_EXPORTS}
-    parts: Parts = {
-        "packages": modules["packages"],
-        "exports": exports,
-        "page": {
-            "seeds": modules.get("seeds"),
-            "packages": modules["clients"],
-            "services": modules.get("page_services"),
-        },
-        "node": {"builtins": modules["node"]["builtins"]},
-    }
-    if "schemas" in modules:
-        parts["schemas"] = {name: _portable(schema, private_folders) for name, schema in modules["schemas"].items()}
-    if "env" in modules:
-        parts["env"] = modules["env"]
-    return parts
-
-
-def _parts_from_start(modules: _Modules, started: _Started, private_folders: tuple[str, ...]) -> Parts:
-    parts: Parts = {}
-    running = started.get("services")
-    if running:
-        parts["services"] = {"": (sorted(running["launcher"]), [])}
-        parts["conditions"] = dict(sorted(running["conditions"].items()))
-        provided = {**modules["provided"], **running["provided"]}
-        for module, services in sorted(provided.items()):
-            if services is not None:
-                services = sorted(services)
-            parts["services"][module] = (services, modules["awaited"].get(module))
-
-    sections = started.get("settings")
-    if sections:
-        parts["settings"] = {}
-        for name, section in sorted(sections.items()):
-            parts["settings"][name] = {**section, "schema": _portable(section["schema"], private_folders)}
-    return parts
 
 
 def _outline_bundles(modules: _Modules) -> dict[str, list[Fields]]:
@@ -227,28 +164,35 @@ def _outline(item: Fields) -> Fields:
     return {**kept, "config": {}}
 
 
-def _start_web_app(home: ScratchHome, answers: _Answers) -> _Started:
-    """Start the web app, without the rows that this build cannot import."""
-    if not answers.modules:
-        # A start shows only the web profile's services, and other profiles would seem to lack theirs.
-        raise ProbeError(answers.unknown["packages"])
-    bundles = answers.templates.get("web") or releases.nearest(None).templates["web"]
+def _add_services(table: Table, home: ScratchHome, modules: _Modules) -> None:
+    """Start the web app, without the rows that this build cannot import, and add what it shows to the table."""
+    bundles = table.templates.get("web") or releases.nearest(None).templates["web"]
     overrides = []
     for name in bundles:
-        for item in answers.bundles.get(name, ()):
+        for item in table.bundles.get(name, ()):
             for row in mappings(item.get("insert")):
-                if row.get("name") in answers.modules["broken"]:
+                if row.get("name") in modules["broken"]:
                     overrides.append({"id": row["id"], "disabled": True})
-    started: _Started = home.ask(
-        "probe_services.mjs", bundles=bundles, overrides=overrides, arguments=["--no-open", "--port", "0"]
-    )
-    return started
+    arguments = ["--no-open", "--port", "0"]
+    started: _Started = home.ask("probe_services.mjs", bundles=bundles, overrides=overrides, arguments=arguments)
+
+    table.unknown.update(started["unknown"])
+    running = started.get("services")
+    if running:
+        table.services[""] = (sorted(running["launcher"]), [])
+        table.conditions = dict(sorted(running["conditions"].items()))
+        provided = modules["provided"] | running["provided"]
+        for module, services in sorted(provided.items()):
+            table.services[module] = (services and sorted(services), modules["awaited"].get(module))
+    for name, section in sorted(started.get("settings", {}).items()):
+        table.settings[name] = {**section, "schema": _portable(section["schema"], home)}
 
 
-def _portable(schema: Description | None, private_folders: tuple[str, ...]) -> Description:
+def _portable(schema: Description | None, home: ScratchHome) -> Description:
     """Return a schema without its descriptions, and without defaults that are long texts or paths of this machine."""
     if schema is None:
         return {"nodes": [{"type": "any"}]}
+    private_folders = (str(home.folder), str(context.user_home()))
     portable: Description = {"nodes": []}
     for node in schema["nodes"]:
         if _is_private(node.get("default"), private_folders):
@@ -338,33 +282,33 @@ _DANGEROUS = (
 )
 
 
-def _try_abilities(home: ScratchHome) -> dict[str, bool]:
-    """Run the trials in one start. A host that does not survive that needs a start for each dangerous trial."""
-    trials = (*_HARMLESS, *_DANGEROUS)
+def _read_abilities(home: ScratchHome, version: str) -> Table:
     try:
-        ran = _start(home, "all", trials)
-    except ProbeError:
-        ran = _start(home, "harmless", _HARMLESS)
-        for trial in _DANGEROUS:
-            if _survives(home, trial):
-                ran.append(trial.name)
+        ran = _run_trials(home)
+    except ProbeError as error:
+        return Table(version, {"unknown": {"abilities": str(error)}})
     if "control" not in ran:
-        raise ProbeError("a plain bundle did not run")
+        return Table(version, {"unknown": {"abilities": "a plain bundle did not run"}})
     abilities = {}
-    for trial in trials:
+    for trial in (*_HARMLESS, *_DANGEROUS):
         if trial.ability:
             did_run = trial.name in ran
             abilities[trial.ability] = did_run == trial.if_it_runs
-    return abilities
+    return Table(version, {"abilities": abilities})
 
 
-def _survives(home: ScratchHome, trial: Trial) -> bool:
-    try:
-        return trial.name in _start(home, trial.name, [trial])
-    except ProbeError as error:
-        if error.was_stopped:
-            raise
-        return False
+def _run_trials(home: ScratchHome) -> list[str]:
+    """Run the trials in one start. A host that does not survive that needs a start for each dangerous trial."""
+    with suppress(ProbeError):
+        return _start(home, "all", (*_HARMLESS, *_DANGEROUS))
+    ran = _start(home, "harmless", _HARMLESS)
+    for trial in _DANGEROUS:
+        try:
+            ran += _start(home, trial.name, [trial])
+        except ProbeError as error:
+            if error.was_stopped:
+                raise
+    return ran
 
 
 def _start(home: ScratchHome, name: str, trials: Sequence[Trial]) -> list[str]:
@@ -381,60 +325,3 @@ def _start(home: ScratchHome, name: str, trials: Sequence[Trial]) -> list[str]:
         if trial.rows:
             inserts.append({"insert": trial.rows})
     return list(home.ask("probe_start.mjs", bundles=bundles, overrides=inserts, name=profile))
-
-
-def dump_layer(command: Command, identity: str, beneath: tuple[str, ...], bundle: str) -> list[Fields] | None:
-    """Return the patch items that an in-box bundle adds to those beneath it, or None if the host does not ship it."""
-
-    def rows_of(bundles: tuple[str, ...]) -> list[Fields] | None:
-        return _remembered(f"rows {identity} {bundles}", lambda: _dumped_rows(command, bundles))
-
-    def compare_dumps() -> list[Fields] | None:
-        after = rows_of((*beneath, bundle))
-        if after is None:
-            return None
-        return _difference(rows_of(beneath) or [], after)
-
-    return _remembered(f"layer {identity} {beneath} {bundle}", compare_dumps)
-
-
-def is_retired(command: Command, identity: str, bundle: str) -> bool:
-    """Return whether DSH takes the bundle out of a profile that lists it."""
-
-    def dump() -> bool:
-        with scratch_home(command) as home:
-            home.profile("probe", [bundle])
-            home.run("--profile", "probe", "--dump-default-config")
-            return bundle not in home.listed_bundles("probe")
-
-    return cache.remembered("host", f"retired {identity} {bundle}", dump)
-
-
-def _remembered(key: str, compute: Callable[[], list[Fields] | None]) -> list[Fields] | None:
-    stored = cache.remembered("host", key, lambda: to_json(compute()))
-    if stored is None:
-        return None
-    return mappings(from_json(stored))
-
-
-def _dumped_rows(command: Command, bundles: tuple[str, ...]) -> list[Fields] | None:
-    if not bundles:
-        return []
-    step = context.step(_("Reading DSH's own rows of {bundle} (once)").format(bundle=bundles[-1]))
-    with step, scratch_home(command) as home:
-        home.profile("probe", bundles)
-        status, output, errors = home.run("--profile", "probe", "--dump-default-config")
-    if _NOT_IN_BOX.search(errors):
-        return None
-    if status:
-        raise general.HOST_FAILED.refusal(program=command[-1], cause=cause_in(errors))
-    return mappings(Document(output).value)
-
-
-def _difference(before: list[Fields], after: list[Fields]) -> list[Fields]:
-    overrides = []
-    for old, new in zip(before, after, strict=False):
-        changed = {key: value for key, value in new.items() if not same(old.get(key), value)}
-        if changed:
-            overrides.append({"id": new.get("id"), **changed})
-    return [*overrides, {"insert": after[len(before) :]}]

@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TypeGuard
 
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import MISSING, Fields, from_json, lookup, mapping, mappings
-from dsh_pm.host import abilities, identity, releases, scratch_home
-from dsh_pm.host.identity import Build, Command
-from dsh_pm.host.table import SCOPE, Table
+from dsh_pm.host import answers, releases
+from dsh_pm.host.scratch_home import Command
+from dsh_pm.host.table import SCOPE, Description, Table
 from dsh_pm.language import _
-from dsh_pm.system import cache, context
-
-if TYPE_CHECKING:
-    from dsh_pm.host.abilities import Abilities
-    from dsh_pm.host.releases import Surface
-    from dsh_pm.host.table import Description
+from dsh_pm.system import context
 
 BASE_BUNDLE = "@deepseek-ai/dsh-base"
 WEB_BUNDLE = "@deepseek-ai/dsh-web-app"
 WEB_SERVER = "@deepseek-ai/dsh-host-webserver"
 _STATELESS = ("@deepseek-ai/schemastery", "@deepseek-ai/cosmokit")
+PLATFORMS_FIELD = ("dsh", "bundle", "platforms")
+_PLATFORMS = ("aix", "android", "cygwin", "darwin", "freebsd", "haiku", "linux", "netbsd", "openbsd", "sunos", "win32")
 
 
 class PresetForm(StrEnum):
@@ -47,89 +46,68 @@ class Host:
         return f"DSH {self.version}" if self.version else "DSH"
 
     @cached_property
-    def _build(self) -> Build | None:
-        return identity.identify(self.command) if self.command else None
+    def _build(self) -> answers.Build:
+        assert self.command
+        return answers.identify(self.command)
 
     @property
     def identity(self) -> str:
         """A cache key that changes when the real DSH does, also behind a wrapper script."""
-        if self._build is None:
+        if not self.command:
             return str(self.version)
         return f"{self._build.version} {self._build.fingerprint}"
 
     @cached_property
-    def _measured(self) -> Table | None:
-        """This very DSH's table. An installed one that has none yet is measured now."""
-        from dsh_pm.host import measure
+    def _own(self) -> Table:
+        """This very DSH's table, which may be empty. An installed DSH that has none yet is measured now."""
+        if not self.command:
+            return releases.of_version(self.version or "") or Table("")
+        version, fingerprint, failure = self._build
+        if failure:
+            return Table(version, {"unknown": dict.fromkeys(("packages", "services", "abilities"), failure)})
+        table = releases.of_build(version, fingerprint)
+        if not table:
+            from dsh_pm.host import measure
 
-        build = self._build
-        if not self.command or build is None:
-            return releases.of_version(self.version) if self.version else None
-        if build.failure:
-            return None
-        table = releases.of_build(build.version, build.fingerprint)
-        if table:
-            return table
-        with context.step(_("Reading the packages and services of {host} (once)").format(host=self)):
-            parts = measure.measure(self.command, build.fingerprint)
-            return releases.remember(build.version, build.fingerprint, parts)
+            with context.step(_("Reading the packages and services of {host} (once)").format(host=self)):
+                table = measure.measure(self.command, version, fingerprint)
+            releases.remember(table)
+        return table
+
+    @property
+    def is_recorded(self) -> bool:
+        return bool(self._own.packages and self._own.templates and self._own.bundles)
 
     @cached_property
     def known(self) -> Table:
         """Its own table, or else the one that stands in."""
-        own = self._measured
-        if own and own.packages and own.templates and own.bundles:
-            return own
-        return releases.nearest(self.version)
+        return self._own if self.is_recorded else releases.nearest(self.version)
 
-    @property
-    def is_recorded(self) -> bool:
-        return self.known is self._measured
+    @cached_property
+    def surface(self) -> Table:
+        """What it offers to plugins. Unlike `known`, this claims nothing that is only true of another version."""
+        return self._own if self._own.packages else releases.StandIn(self.known)
 
     @property
     def unknown_parts(self) -> dict[str, str]:
         """What could not be read from the installed DSH, with the cause."""
-        if self._build and self._build.failure:
-            return dict.fromkeys(("packages", "services", "abilities"), self._build.failure)
-        return self._measured.unknown if self._measured else {}
+        return self._own.unknown
 
     @property
     def broken_modules(self) -> dict[str, str]:
         """The modules that the installed build cannot import, with the package that each one misses."""
-        if self.command and self._measured:
-            return dict(self._measured.summary["broken"])
-        return {}
+        return self._own.summary.get("broken", {}) if self.command else {}
 
     @cached_property
-    def abilities(self) -> Abilities:
-        values = releases.likely_abilities(self.version)
-        if self._measured:
-            values.update(self._measured.summary["abilities"])
-        return abilities.of(self.version or self.known.version, values)
+    def abilities(self) -> releases.Abilities:
+        return releases.abilities(self.version or self.known.version, self._own.summary.get("abilities", {}))
 
-    @cached_property
-    def surface(self) -> Surface:
-        own = self._measured
-        if own and own.packages:
-            return releases.Surface(own)
-        return releases.Surface(self.known, is_exact=False)
-
-    def described_schema(self, module: str) -> Description | None:
+    def described_schema(self, module: str) -> Description:
         """Return an in-box module's schema with its descriptions, which only an installed DSH can give."""
-        schema = self.surface.schema(module)
-        command = self.command
-        if not (command and schema and schema.get("hasTexts")):
+        schema = self.surface.schemas[module]
+        if not (self.command and schema.get("hasTexts")):
             return schema
-
-        def ask() -> Description | None:
-            step = context.step(_("Reading the config keys of {module} (once)").format(module=module))
-            with step, scratch_home.scratch_home(command) as home:
-                return home.ask("probe_modules.mjs", {"only": module})["schema"] or None
-
-        try:
-            described = cache.remembered("host", f"schema {self.identity} {module}", ask)
-        except scratch_home.ProbeError:
-            return schema
+        described = answers.described_schema(self.command, self.identity, module)
         # The nodes are the table's, since a default that was read in a scratch home may be a path in it.
         if not described or len(described["nodes"]) != len(schema["nodes"]):
             return schema
@@ -179,9 +157,7 @@ class Host:
     @property
     def templates(self) -> dict[str, list[str]]:
         """The bundles of each profile that DSH creates by itself."""
-        if self._measured and self._measured.templates:
-            return self._measured.templates
-        return self.known.templates
+        return self._own.templates or self.known.templates
 
     @property
     def template_bundles(self) -> set[str]:
@@ -207,39 +183,30 @@ class Host:
         return layers
 
     def _layer(self, beneath: tuple[str, ...], bundle: str) -> list[Fields] | None:
-        from dsh_pm.host import measure
-
         if self.command:
-            items = measure.dump_layer(self.command, self.identity, beneath, bundle)
+            items = answers.layer(self.command, self.identity, beneath, bundle)
             # DSH passes over a bundle that it lacks, with words that may change or with none.
-            if items == [{"insert": []}] and bundle not in self.known.bundles:
-                return None
-            return items
-        if bundle not in self.known.bundles or self.has_retired(bundle):
+            is_lacking = items == [{"insert": []}] and bundle not in self.known.bundles
+        else:
+            items = self.known.bundles.get(bundle)
+            is_lacking = self.has_retired(bundle)
+        if items is None or is_lacking:
             return None
-        return mappings(from_json(self.known.bundles[bundle]))
+        return mappings(from_json(items))
 
     def skips_for_platform(self, manifest: Fields) -> bool:
         """Whether this DSH skips a bundle for its `dsh.bundle.platforms`. It skips one with a faulty list too."""
-        platforms = lookup(manifest, abilities.PLATFORMS_FIELD)
+        platforms = lookup(manifest, PLATFORMS_FIELD)
         if platforms is MISSING or not self.abilities.reads_platforms:
             return False
-        if not abilities.are_platforms(platforms):
-            return True
-        return not any(abilities.is_this_platform(name) for name in platforms)
+        return not (are_platforms(platforms) and any(map(_is_this_platform, platforms)))
 
     def has_retired(self, bundle: str) -> bool:
         """Whether this DSH takes the bundle out of a profile's list, because it no longer ships it."""
-        from dsh_pm.host import measure
-
-        if not bundle.startswith(SCOPE):
-            return False
-        if self.command:
-            return measure.is_retired(self.command, self.identity, bundle)
-        versions = abilities.RETIRED_BUNDLES.get(bundle)
-        if not versions:
-            return False
-        return ranges.satisfies(self.version or self.known.version, versions, prereleases=True)
+        if self.command and bundle.startswith(SCOPE):
+            return answers.is_retired(self.command, self.identity, bundle)
+        versions = releases.RETIRED_BUNDLES.get(bundle)
+        return versions is not None and ranges.satisfies(self.version or self.known.version, versions, prereleases=True)
 
     def provides(self, package: str) -> bool | None:
         """Whether a plugin can import the package from the host. None if that is unknown."""
@@ -248,3 +215,18 @@ class Host:
     def owns(self, package: str) -> bool:
         """Whether the package is a part of DSH of which a profile must not hold a second copy."""
         return package.startswith(SCOPE) and package not in _STATELESS and package in self.known.packages
+
+
+def are_platforms(value: object) -> TypeGuard[list[str]]:
+    """Return whether DSH accepts the value as `dsh.bundle.platforms`."""
+    return isinstance(value, list) and bool(value) and all(name in (*_PLATFORMS, "wsl") for name in value)
+
+
+def _is_this_platform(name: str) -> bool:
+    if name != "wsl":
+        # Python adds a version to some of Node's names, as in freebsd14.
+        return sys.platform.startswith(name)
+    if sys.platform != "linux":
+        return False
+    env = context.env()
+    return bool(env.get("WSL_DISTRO_NAME") or env.get("WSL_INTEROP")) or "microsoft" in os.uname().release.lower()

@@ -66,6 +66,10 @@ class ScratchHome(NamedTuple):
         except OSError as error:
             return process.Outcome(-1, "", str(error))
 
+    def dump(self, name: str) -> process.Outcome:
+        """Let DSH print the rows of a profile. It first creates a default profile that does not exist."""
+        return self.run("--profile", name, "--dump-default-config")
+
     def ask(
         self,
         script: str,
@@ -99,10 +103,7 @@ def scratch_home(command: Command) -> Iterator[ScratchHome]:
 
 def cause_in(output: str) -> str:
     """Return the line that names an error, or else the first line."""
-    lines = output.strip().splitlines()
-    if not lines:
-        return "no output"
-    for line in lines:
-        if re.match(r"\s*\w*Error\b", line):
-            return secrets.shortened(line.strip(), _MAX_CAUSE)
-    return secrets.shortened(lines[0].strip(), _MAX_CAUSE)
+    lines = output.strip().splitlines() or ["no output"]
+    errors = [line for line in lines if re.match(r"\s*\w*Error\b", line)]
+    first = (errors or lines)[0]
+    return secrets.shortened(first.strip(), _MAX_CAUSE)

@@ -39,7 +39,7 @@ NOT_STARTED_WITHOUT_DSH = boot_codes.CANNOT_BOOT.variant(
 )
 NOT_STARTED_OR_CHECKED = general.UNKNOWN.variant(
     "dshpm has no installed {host}, so no trial starts {names}, and these are not fully checked: {unchecked}",
-    report.NO_HOST.hint,
+    "Give one with --dsh PATH.",
 )
 NOT_STARTED_AND_ASSUMED = general.UNKNOWN.variant(
     "no DSH was found, so no trial starts {names}, the newest known DSH was assumed, "

@@ -57,10 +57,10 @@ def changed_parts(host, renames):
     recorded = releases.shipped(NEW)
     changed = []
     for part in PARTS:
-        measured = json.dumps(host.known.part(part))
+        measured = json.dumps(getattr(host.known, part))
         for old, new in renames.items():
             measured = measured.replace(new, old)
-        if json.loads(measured) != recorded.part(part):
+        if json.loads(measured) != getattr(recorded, part):
             changed.append(part)
     for key in ("templates", "required"):
         if host.known.summary[key] != recorded.summary[key]:

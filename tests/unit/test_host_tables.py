@@ -6,7 +6,7 @@ import pytest
 from support.world import MID, NEW, OLD
 
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.host import abilities, find, releases
+from dsh_pm.host import find, releases
 from dsh_pm.host.model import Host
 
 DSH = "@deepseek-ai/dsh"
@@ -34,7 +34,7 @@ def test_a_table_answers_or_says_that_it_cannot(version):
     assert surface.provided_by(f"{DSH}-headless/startup") == {"headlessStartup"}
     assert "directoryPicker" in surface.provided_by(f"{DSH}-host-directory-picker-auto")
     assert "loader" in surface.launcher_services
-    assert "port" in surface.schema(f"{DSH}-host-webserver")["nodes"][0]["keys"]
+    assert "port" in surface.schemas[f"{DSH}-host-webserver"]["nodes"][0]["keys"]
 
 
 def test_a_version_with_no_table_claims_little():
@@ -42,12 +42,13 @@ def test_a_version_with_no_table_claims_little():
     assert surface.has_package(f"{DSH}-tools") and surface.has_package("left-pad") is False
     assert surface.has_package(f"{DSH}-nope") is None and surface.has_package("undici") is not False
     assert surface.export_names(f"{DSH}-tools") is None and surface.providers("tools") is None
+    assert surface.resolves(f"{DSH}-tools") and surface.resolves(f"{DSH}-tools/nope") is None
 
 
 @pytest.mark.parametrize("version", releases.shipped_versions())
 def test_dates_agree_with_what_was_measured(version):
     measured = releases.shipped(version).summary["abilities"]
-    assert len(measured) >= 10 and abilities.of(version, measured) == abilities.of(version, {})
+    assert len(measured) >= 10 and releases.abilities(version, measured) == releases.abilities(version, {})
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from dsh_pm.profile.package import Package, is_package_name
 from dsh_pm.system import filesystem
 
 if TYPE_CHECKING:
-    from dsh_pm.host.releases import Surface
+    from dsh_pm.host.table import Table
 
 _SCHEME = re.compile(r"[a-zA-Z][\w+.-]*:")
 
@@ -368,7 +368,7 @@ def _conditions(is_require: bool) -> tuple[str, ...]:
     return modules.REQUIRE_CONDITIONS if is_require else modules.IMPORT_CONDITIONS
 
 
-def with_last_host(finding: Finding, has_it: Callable[[Surface], object]) -> Finding:
+def with_last_host(finding: Finding, has_it: Callable[[Table], object]) -> Finding:
     version = releases.last_version_with(has_it)
     if not version:
         return finding

@@ -11,7 +11,7 @@ from functools import lru_cache
 from dsh_pm.checks import host
 from dsh_pm.checks.config import rows, values
 from dsh_pm.checks.config import schema as config_schema
-from dsh_pm.checks.config.rows import ConfiguredRow, NoSchema, Reason
+from dsh_pm.checks.config.rows import ConfiguredRow, NoSchema
 from dsh_pm.checks.config.schema import Schema, is_secret
 from dsh_pm.checks.config.values import Fault, Problem
 from dsh_pm.diagnostics import general
@@ -32,56 +32,13 @@ _MOST_NAMED = 6
 _AWAITED = "awaited schema of"
 _PERSONA_KEYS = (("text",), ("prefix",))
 
-NO_MODULE = general.UNKNOWN.variant(
-    "the config schema of row '{row}' is unknown, because its module was not found", "'dshpm doctor' says more."
-)
-NOT_INSTALLED = general.UNKNOWN.variant(
-    "the config of row '{row}' is unchecked, because its plugin is not installed yet",
-    "A real run checks it after the install, and changes nothing if it is wrong.",
-)
-NOT_IMPORTED = general.UNKNOWN.variant(
-    "the config schema of row '{row}' is unknown, because dshpm imports only a plugin that is switched on",
-    "Once it is on, 'dshpm doctor' checks its config.",
-)
-DRY_RUN = general.UNKNOWN.variant(
-    "the config of row '{row}' is unchecked, because a dry run does not import its plugin",
-    "A real run checks it, and changes nothing if it is wrong. After 'dshpm config keys {row}', a dry run does too.",
-)
-NO_HOST = general.UNKNOWN.variant(
-    "the config of row '{row}' is unchecked, because only an installed DSH can import its plugin",
-    "Give one with --dsh PATH.",
-)
 NO_HOST_FOR_SEVERAL = general.UNKNOWN.variant(
-    "only an installed DSH can check the config of these rows: {names}", NO_HOST.hint
+    "only an installed DSH can check the config of these rows: {names}", rows.NO_HOST.hint
 )
 NO_VERSION = general.UNKNOWN.variant(
     "no DSH was found, so the newest known DSH was assumed, and these are not fully checked: {names}",
     "Give --dsh PATH or --dsh-version V, or name the version under 'dsh' in a set-up file.",
 )
-UNKNOWN_HOST = general.UNKNOWN.variant(
-    "the config schema of row '{row}' is unknown, because dshpm has not read the schemas of {host}",
-    "Give a working DSH of that version with --dsh PATH.",
-)
-IMPORT_FAILED = general.UNKNOWN.variant(
-    "the config schema of row '{row}' is unknown, because its plugin could not be imported: {cause}",
-    "'dshpm config keys {row}' tries again, and 'dshpm doctor --boot' starts it in a trial.",
-)
-UNREADABLE_SCHEMA = general.UNKNOWN.variant(
-    "the config schema of row '{row}' is unknown, because its validator cannot describe itself",
-    "'dshpm doctor --boot' tries the config in a trial.",
-)
-
-_UNCHECKED = {
-    Reason.NOT_FOUND: NO_MODULE,
-    Reason.NOT_INSTALLED: NOT_INSTALLED,
-    Reason.NOT_IMPORTED: NOT_IMPORTED,
-    Reason.DRY_RUN: DRY_RUN,
-    Reason.NO_HOST: NO_HOST,
-    Reason.UNKNOWN_HOST: UNKNOWN_HOST,
-    Reason.IMPORT_FAILED: IMPORT_FAILED,
-    Reason.UNREADABLE: UNREADABLE_SCHEMA,
-}
-
 INVALID_DEFAULT = INVALID.variant(
     "row '{row}' cannot start: {key} must be {expected}, and is not set",
     "Set it: dshpm config set {row} {key} VALUE",
@@ -229,26 +186,26 @@ def _suggest_key(schema: Schema, config: Value, path: KeyPath) -> str:
 def unchecked(profile: Profile, configured: ConfiguredRow, missing: NoSchema, is_on: bool | None = False) -> Finding:
     """Return the note that says why a row's config was not checked."""
     reason = missing.reason
-    if reason is Reason.NOT_INSTALLED and not profile.host.command:
-        reason = Reason.NO_HOST  # A real run could not check it either.
+    if reason is rows.NOT_INSTALLED and not profile.host.command:
+        reason = rows.NO_HOST  # A real run could not check it either.
     subject = f"schema of {configured.label}"
-    if is_on and reason in (Reason.NOT_INSTALLED, Reason.NOT_IMPORTED):
+    if is_on and reason in (rows.NOT_INSTALLED, rows.NOT_IMPORTED):
         subject = f"{_AWAITED} {configured.label}"
-    note = _UNCHECKED[reason](
+    note = reason(
         row=configured.label,
         host=profile.host,
         at=configured.config_origin.place("config") if configured.is_overridden else None,
         cause=secrets.replace_in_text(missing.cause),
         subject=subject,
     )
-    if reason in (Reason.NO_HOST, Reason.UNKNOWN_HOST) and not profile.host.command:
+    if reason in (rows.NO_HOST, rows.UNKNOWN_HOST) and not profile.host.command:
         return replace(note, unchecked=configured.label)
     return note
 
 
 def is_awaited(finding: Finding) -> bool:
     """Return whether the finding notes a config that a real run will be able to check."""
-    return NOT_INSTALLED.matches(finding) and (finding.subject or "").startswith(_AWAITED)
+    return rows.NOT_INSTALLED.matches(finding) and (finding.subject or "").startswith(_AWAITED)
 
 
 def said_once(findings: Sequence[Finding], profile: Profile) -> tuple[Finding, ...]:
@@ -272,7 +229,7 @@ def failure_severity(profile: Profile, row: Row) -> Severity:
 def _vital_rows(profile: Profile) -> list[Row]:
     """Return the rows that DSH requires, and those that provide a service which one of them waits for."""
     surface = profile.host.surface
-    required = surface.required_rows or ()
+    required = surface.summary.get("required") or ()
     running = [row for row in profile.tree.rows if row.is_on]
     vital = [row for row in running if row.id in required]
     # The list grows during the loop, since a provider may wait for another.
@@ -291,7 +248,7 @@ def config_values(profile: Profile, imported: rows.ImportedSchemas) -> Iterator[
         schema = rows.schema_of(profile, configured, imported)
         if isinstance(schema, Schema):
             yield from _check_row(profile, configured, schema)
-        elif schema.reason is not rows.Reason.NOT_FOUND and configured.is_overridden:
+        elif schema.reason is not rows.NO_MODULE and configured.is_overridden:
             yield unchecked(profile, configured, schema, configured.is_on)
 
 
@@ -323,7 +280,7 @@ def for_plan(before: Profile, after: Profile) -> list[Finding]:
     notes = []
     for row in changed:
         schema = rows.schema_of(after, row)
-        if isinstance(schema, rows.NoSchema) and schema.reason is not rows.Reason.NOT_FOUND:
+        if isinstance(schema, rows.NoSchema) and schema.reason is not rows.NO_MODULE:
             notes.append(unchecked(after, row, schema, is_on=True))
     return notes
 

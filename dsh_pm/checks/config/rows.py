@@ -9,12 +9,13 @@ import hashlib
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypedDict
 
 from dsh_pm.checks.config.schema import Schema
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics.finding import Diagnostic
 from dsh_pm.formats import secrets
 from dsh_pm.formats.values import MISSING, Value, same
 from dsh_pm.host import scratch_home
@@ -30,27 +31,46 @@ from dsh_pm.system import cache, context
 
 TIME_LIMIT_S = 20
 CODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
-_ANYTHING: Description = {"nodes": [{"type": "any"}]}
 _MAX_CAUSE = 300
 _CACHE_KIND = "schemas"
 
-
-class Reason(Enum):
-    NOT_FOUND = auto()
-    """The module is missing, which another rule reports."""
-    NOT_INSTALLED = auto()
-    NOT_IMPORTED = auto()
-    DRY_RUN = auto()
-    NO_HOST = auto()
-    UNKNOWN_HOST = auto()
-    IMPORT_FAILED = auto()
-    UNREADABLE = auto()
-    """It is a validator that cannot describe itself."""
+NO_MODULE = general.UNKNOWN.variant(
+    "the config schema of row '{row}' is unknown, because its module was not found", "'dshpm doctor' says more."
+)
+NOT_INSTALLED = general.UNKNOWN.variant(
+    "the config of row '{row}' is unchecked, because its plugin is not installed yet",
+    "A real run checks it after the install, and changes nothing if it is wrong.",
+)
+NOT_IMPORTED = general.UNKNOWN.variant(
+    "the config schema of row '{row}' is unknown, because dshpm imports only a plugin that is switched on",
+    "Once it is on, 'dshpm doctor' checks its config.",
+)
+DRY_RUN = general.UNKNOWN.variant(
+    "the config of row '{row}' is unchecked, because a dry run does not import its plugin",
+    "A real run checks it, and changes nothing if it is wrong. After 'dshpm config keys {row}', a dry run does too.",
+)
+NO_HOST = general.UNKNOWN.variant(
+    "the config of row '{row}' is unchecked, because only an installed DSH can import its plugin",
+    "Give one with --dsh PATH.",
+)
+UNKNOWN_HOST = general.UNKNOWN.variant(
+    "the config schema of row '{row}' is unknown, because dshpm has not read the schemas of {host}",
+    "Give a working DSH of that version with --dsh PATH.",
+)
+IMPORT_FAILED = general.UNKNOWN.variant(
+    "the config schema of row '{row}' is unknown, because its plugin could not be imported: {cause}",
+    "'dshpm config keys {row}' tries again, and 'dshpm doctor --boot' starts it in a trial.",
+)
+UNREADABLE_SCHEMA = general.UNKNOWN.variant(
+    "the config schema of row '{row}' is unknown, because its validator cannot describe itself",
+    "'dshpm doctor --boot' tries the config in a trial.",
+)
 
 
 @dataclass(frozen=True)
 class NoSchema:
-    reason: Reason
+    reason: Diagnostic
+    """The note that says why the config is unchecked."""
     cause: str = ""
 
 
@@ -228,24 +248,23 @@ def schema_of(
     answer = imported.answers.get(module)
     if answer is None:
         if not profile.host.command:
-            return NoSchema(Reason.NO_HOST)
+            return NoSchema(NO_HOST)
         if configured.is_on and imported.is_dry_run:
-            return NoSchema(Reason.DRY_RUN)
-        return NoSchema(Reason.NOT_IMPORTED)
+            return NoSchema(DRY_RUN)
+        return NoSchema(NOT_IMPORTED)
     if "error" in answer:
-        return NoSchema(Reason.IMPORT_FAILED, secrets.shortened(answer["error"], _MAX_CAUSE))
+        return NoSchema(IMPORT_FAILED, secrets.shortened(answer["error"], _MAX_CAUSE))
     schema = Schema(answer["schema"])
-    return NoSchema(Reason.UNREADABLE) if schema.type == "unknown" else schema
+    return NoSchema(UNREADABLE_SCHEMA) if schema.type == "unknown" else schema
 
 
 def _host_schema(host: Host, row: Row, with_texts: bool) -> Schema | NoSchema:
     name = str(row.module)
     if name in host.surface.schemas:
-        description = host.described_schema(name) if with_texts else host.surface.schema(name)
-        return Schema(description or _ANYTHING)
+        return Schema(host.described_schema(name) if with_texts else host.surface.schemas[name])
     if row.package_name and host.provides(row.package_name) and not host.surface.schemas:
-        return NoSchema(Reason.UNKNOWN_HOST)
-    return NoSchema(Reason.NOT_FOUND)
+        return NoSchema(UNKNOWN_HOST)
+    return NoSchema(NO_MODULE)
 
 
 def _plugin_modules(profile: Profile, rows: Iterable[ConfiguredRow]) -> list[Module]:
@@ -259,12 +278,12 @@ def _locate(profile: Profile, configured: ConfiguredRow) -> Module | NoSchema | 
     name = str(row.module)
     bundle = row.origin.layer.package
     if bundle and bundle.name in profile.installs and not profile.host.provides(row.package_name or ""):
-        return NoSchema(Reason.NOT_INSTALLED)
+        return NoSchema(NOT_INSTALLED)
 
     if modules.is_path(name):
         path = modules.to_path(name, _base_folder(profile, configured))
         if path in profile.edits:
-            return NoSchema(Reason.NOT_INSTALLED)
+            return NoSchema(NOT_INSTALLED)
         if not path.is_file():
             return None
         is_packaged = bundle and path.is_relative_to(bundle.root)
@@ -278,7 +297,7 @@ def _locate(profile: Profile, configured: ConfiguredRow) -> Module | NoSchema | 
     if not package and bundle:
         package = profile.packages.dependency(bundle, package_name)
     if package_name in profile.installs or (package and package.is_staged):
-        return NoSchema(Reason.NOT_INSTALLED)
+        return NoSchema(NOT_INSTALLED)
     if not package:
         return None
     file = modules.entry(package, subpath)[1]

@@ -1,4 +1,7 @@
-"""Which build of DSH a command starts. It is asked once, and again when a file behind the command changes."""
+"""What an installed DSH answers about itself: its build, its own rows, and the texts of its schemas.
+
+Each answer is cached. The build is asked for again when a file behind the command changes.
+"""
 
 from __future__ import annotations
 
@@ -14,17 +17,19 @@ from typing import NamedTuple
 
 from dsh_pm.diagnostics import general
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import to_text
-from dsh_pm.host import scratch_home
+from dsh_pm.formats.values import Fields, mappings, same, to_json, to_text
+from dsh_pm.formats.yaml_document import Document
+from dsh_pm.host.scratch_home import Command, ProbeError, cause_in, scratch_home
+from dsh_pm.host.table import Description
 from dsh_pm.language import _
 from dsh_pm.system import cache, context
-
-Command = scratch_home.Command
 
 _TRUST_WRAPPER_S = 24 * 3600
 """A version manager's shim can start another DSH with no change to any file that dshpm knows of."""
 _TRUST_FAILURE_S = 3600
 _TIME_LIMIT_S = 60
+
+_NOT_IN_BOX = re.compile("cannot resolve profile bundle|declares no dsh.bundle")
 
 _MAX_BYTES = 16 * 1024
 _MAX_FILES = 64
@@ -79,14 +84,14 @@ def identify(command: Command) -> Build:
 
 def _ask(command: Command, stamps: dict[str, str]) -> tuple[Build, list[str]]:
     """Return the build, and the files that it runs from."""
-    with scratch_home.scratch_home(command) as home:
+    with scratch_home(command) as home:
         status, output, errors = home.run("--version")
         if status or not ranges.parse_version(output):
-            raise general.HOST_FAILED.refusal(program=command[-1], cause=scratch_home.cause_in(errors or output))
+            raise general.HOST_FAILED.refusal(program=command[-1], cause=cause_in(errors or output))
         version = output.strip().lstrip("v=")
         try:
             answer = home._replace(time_limit=_TIME_LIMIT_S).ask("probe_identity.mjs")
-        except scratch_home.ProbeError as error:
+        except ProbeError as error:
             return Build(version, _digest(stamps.values()), str(error)), []
     return Build(version, _digest(answer["inventory"])), answer["files"]
 
@@ -160,3 +165,67 @@ def _expand_variable(match: re.Match[str]) -> str:
     if name in _CHANGING:
         return ""
     return context.env().get(name, "")
+
+
+def layer(command: Command, identity: str, beneath: tuple[str, ...], bundle: str) -> list[Fields] | None:
+    """Return, as JSON, the patch items that an in-box bundle adds to those beneath it. None if DSH does not ship it."""
+
+    def rows_of(bundles: tuple[str, ...]) -> list[Fields] | None:
+        return cache.remembered("host", f"rows {identity} {bundles}", lambda: _dump_rows(command, bundles))
+
+    def compare_dumps() -> list[Fields] | None:
+        after = rows_of((*beneath, bundle))
+        if after is None:
+            return None
+        return _difference(rows_of(beneath) or [], after)
+
+    return cache.remembered("host", f"layer {identity} {beneath} {bundle}", compare_dumps)
+
+
+def _dump_rows(command: Command, bundles: tuple[str, ...]) -> list[Fields] | None:
+    if not bundles:
+        return []
+    step = context.step(_("Reading DSH's own rows of {bundle} (once)").format(bundle=bundles[-1]))
+    with step, scratch_home(command) as home:
+        home.profile("probe", bundles)
+        status, output, errors = home.dump("probe")
+    if _NOT_IN_BOX.search(errors):
+        return None
+    if status:
+        raise general.HOST_FAILED.refusal(program=command[-1], cause=cause_in(errors))
+    return mappings(to_json(Document(output).value))
+
+
+def _difference(before: list[Fields], after: list[Fields]) -> list[Fields]:
+    overrides = []
+    for old, new in zip(before, after, strict=False):
+        changed = {key: value for key, value in new.items() if not same(old.get(key), value)}
+        if changed:
+            overrides.append({"id": new.get("id"), **changed})
+    return [*overrides, {"insert": after[len(before) :]}]
+
+
+def is_retired(command: Command, identity: str, bundle: str) -> bool:
+    """Return whether DSH takes the bundle out of a profile that lists it."""
+
+    def dump() -> bool:
+        with scratch_home(command) as home:
+            home.profile("probe", [bundle])
+            home.dump("probe")
+            return bundle not in home.listed_bundles("probe")
+
+    return cache.remembered("host", f"retired {identity} {bundle}", dump)
+
+
+def described_schema(command: Command, identity: str, module: str) -> Description | None:
+    """Return the schema of an in-box module, with the descriptions that a table leaves out."""
+
+    def ask() -> Description | None:
+        step = context.step(_("Reading the config keys of {module} (once)").format(module=module))
+        with step, scratch_home(command) as home:
+            return home.ask("probe_modules.mjs", {"only": module})["schema"] or None
+
+    try:
+        return cache.remembered("host", f"schema {identity} {module}", ask)
+    except ProbeError:
+        return None
