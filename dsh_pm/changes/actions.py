@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,6 +88,25 @@ def of_bookkeeping(after: Profile, files: Collection[Path]) -> tuple[Action, ...
     for name, install in after.installs.items():
         kind = "reinstall" if install else "uninstall"
         lines.append(Action(kind, name, _("in node_modules")))
+    return tuple(lines)
+
+
+def of_exact_plan(before: Profile, after: Profile, actions: Iterable[Action]) -> tuple[Action, ...]:
+    """Name each plugin, and put what they depend on into one line."""
+    lock = after.layout.lock
+    locked = lock_file.package_names(before.read(lock)) | lock_file.package_names(after.read(lock))
+    indirect = locked.intersection(after.installs).difference(before.manifest.specs, after.manifest.specs)
+    named = [action for action in actions if action.at or action.name not in indirect]
+    uninstalled = {action.name for action in named if action.kind == "uninstall"}
+    lines = []
+    for name, install in after.installs.items():
+        if install is None and name not in indirect and name not in uninstalled:
+            lines.append(Action("uninstall", name, _("taken out of node_modules")))
+    lines += named
+    if indirect:
+        count = len(indirect)
+        detail = plural("{count} package that plugins depend on", "{count} packages that plugins depend on", count)
+        lines.append(Action("reinstall", "node_modules", detail.format(count=count)))
     return tuple(lines)
 
 
@@ -245,20 +265,27 @@ def needs_restart(before: Profile, after: Profile, files: Iterable[Path]) -> boo
     but never one that it has imported before.
     """
     idle = _idle_bundles(after) - set(before.manifest.bundles)
-    installed = [name for name in after.installs if name not in idle]
-    if idle and not installed and _running_rows(before) == _running_rows(after):
+    installs = {name: install for name, install in after.installs.items() if name not in idle}
+    if idle and not installs and _running_rows(before) == _running_rows(after):
         return False
     if not (before.exists and _watches_files(before) and _watches_files(after)):
         return True
-    if _needs_new_bundle_list(before, after, idle):
-        return True
-    arriving = []
-    for name in installed:
-        if _replaces_code(before, after, name):
+    if not (after.host.version and after.host.abilities.reloads_bundles):
+        listed = [name for name in after.manifest.bundles if name not in idle]
+        # Adding an idle bundle asked for no restart, so the host may not know it yet.
+        if before.manifest.bundles != listed or _idle_bundles(before) - _idle_bundles(after):
             return True
-        if after.installs[name]:
-            arriving.append(name)
-    return _was_installed_earlier(before, arriving) or any(_is_read_only_once(before, after, path) for path in files)
+    for name, install in installs.items():
+        old = before.packages.installed(name)
+        package = install.package if install else old
+        if package and lookup(package.fields, ("dsh", "client")) is not MISSING:
+            return True  # An open page keeps the browser code that it has loaded.
+        if install and (old or not package):
+            return True
+    arriving = [name for name, install in installs.items() if install]
+    if arriving and _was_installed_earlier(before.layout, arriving):
+        return True
+    return any(_is_read_only_once(before, after, path) for path in files)
 
 
 def _running_rows(profile: Profile) -> list[object]:
@@ -279,32 +306,11 @@ def _watches_files(profile: Profile) -> bool:
     return profile.host.abilities.reloads_without_hmr_row or bool(row and row.is_on is not False)
 
 
-def _needs_new_bundle_list(before: Profile, after: Profile, idle: set[str]) -> bool:
-    if after.host.version and after.host.abilities.reloads_bundles:
-        return False
-    listed = [name for name in after.manifest.bundles if name not in idle]
-    # Adding an idle bundle asked for no restart, so the host may not know it yet.
-    woken = _idle_bundles(before) - _idle_bundles(after)
-    return list(before.manifest.bundles) != listed or bool(woken)
-
-
-def _replaces_code(before: Profile, after: Profile, name: str) -> bool:
-    install = after.installs[name]
-    package = install.package if install else before.packages.installed(name)
-    if package and lookup(package.fields, ("dsh", "client")) is not MISSING:
-        return True  # An open page keeps the browser code that it has loaded.
-    return install is not None and (not package or bool(before.packages.installed(name)))
-
-
-def _was_installed_earlier(profile: Profile, names: list[str]) -> bool:
+def _was_installed_earlier(layout: Layout, names: list[str]) -> bool:
     """Return whether the history has one of the packages. A host that still runs may then have its old code."""
-    if not names:
-        return False
-    layout = profile.layout
     for text in history.earlier_contents(history.snapshots(layout), layout.relative(layout.manifest)):
-        for name in names:
-            if f'"{name}"'.encode() in text:
-                return True
+        if any(f'"{name}"'.encode() in text for name in names):
+            return True
     return False
 
 
@@ -322,15 +328,12 @@ def _touched_packages(before: Profile, after: Profile) -> list[str]:
     for package in before.packages.brought_by(map(before.packages.installed, after.installs)):
         if after.packages.get(package.name) is None:
             names.append(package.name)
-    old = state.read(before.layout.node_modules)
+    old = state.locations(before.layout.node_modules)
     for stage in after.packages.stages:
-        new = state.read(stage)
-        if not (old and new):
-            continue
-        for location, package_id in new.locations.items():
+        for location, package_id in state.locations(stage).items():
             name = location.removeprefix("node_modules/")
             # Where the profile names a version itself, pnpm nests the other one.
-            if old.locations.get(location, package_id) != package_id and name not in after.manifest.specs:
+            if old.get(location, package_id) != package_id and name not in after.manifest.specs:
                 names.append(state.top_level(location))
     return names
 
@@ -342,46 +345,32 @@ def describe_user_files(before: Profile, after: Profile) -> Iterator[Action]:
         if files.unknown:
             detail = _("dshpm cannot tell which files are yours, so undo can bring the whole folder back")
             yield Action("keep-file", folder, detail)
-        yield from _file_actions(after, name, files.paths)
-
-
-def _file_actions(after: Profile, name: str, paths: list[str]) -> Iterator[Action]:
-    by_folder: dict[str, list[str]] = {}
-    for path in paths:
-        by_folder.setdefault(path.partition("/")[0], []).append(path)
-    for folder, inside in by_folder.items():
-        if len(inside) > _MOST_FILES_OF_A_FOLDER:
-            count = plural("{count} file", "{count} files", len(inside)).format(count=len(inside))
-            yield Action(
-                "keep-file", f"node_modules/{name}/{folder}/", f"{count}: {_describe_fate(after, name, inside)}"
-            )
-            continue
-        for path in inside:
-            yield Action("keep-file", f"node_modules/{name}/{path}", _describe_fate(after, name, [path]))
+        for top, group in groupby(files.paths, lambda path: path.partition("/")[0]):
+            paths = list(group)
+            if len(paths) > _MOST_FILES_OF_A_FOLDER:
+                count = plural("{count} file", "{count} files", len(paths)).format(count=len(paths))
+                yield Action("keep-file", f"{folder}/{top}/", f"{count}: {_describe_fate(after, name, paths)}")
+            else:
+                for path in paths:
+                    yield Action("keep-file", f"{folder}/{path}", _describe_fate(after, name, [path]))
 
 
 def _describe_fate(after: Profile, name: str, paths: list[str]) -> str:
     """Say what becomes of files. They are kept for undo in every case."""
     install = after.installs.get(name)
+    # An undo does not know beforehand which dependencies the earlier version has.
+    is_known = all(other is None or other.package for other in after.installs.values())
     if install and install.package:
         taken = [path for path in paths if _is_place_taken(install.package.root, path)]
         if not taken:
             return _("carried over to the new version")
         if taken == paths:
             return _("replaced by the new version's; undo brings yours back")
-    elif not install and _is_taken_out(after, name):
+    elif not install and (name in after.installs or (is_known and after.packages.get(name) is None)):
         return _("taken out with the package; undo brings it back")
     return _("kept, and carried over unless the new version has its own")
 
 
 def _is_place_taken(root: Path, path: str) -> bool:
     """Say whether a package has this path, or has a file where the path needs a folder."""
-    if (root / path).exists():
-        return True
-    return any((root / folder).is_file() for folder in Path(path).parents)
-
-
-def _is_taken_out(after: Profile, name: str) -> bool:
-    # An undo does not know beforehand which dependencies the earlier version has.
-    is_known = all(install is None or install.package for install in after.installs.values())
-    return name in after.installs or (is_known and after.packages.get(name) is None)
+    return (root / path).exists() or any((root / folder).is_file() for folder in Path(path).parents)

@@ -24,7 +24,6 @@ from dsh_pm.profile.plugins import (
     unknown_name,
     used_elsewhere,
 )
-from dsh_pm.sources import trees
 
 NOT_A_PLUGIN = general.NOT_A_PLUGIN.variant(
     "{package} is not a DSH plugin: it declares no dsh.bundle, and exports no apply() or plugin class",
@@ -116,12 +115,9 @@ def adopt_rows(profile: Profile, bundle: Package) -> Profile:
     if not any(layer.items for layer in profile.user_layers):
         return profile
     bundle_rows = []
-    bundle_modules = []
     for layer in bundle_layers(bundle):
-        for row in inserted_by(layer):
-            if row.id:
-                bundle_rows.append(row)
-                bundle_modules.append(row.module)
+        bundle_rows += [row for row in inserted_by(layer) if row.id]
+    bundle_modules = [row.module for row in bundle_rows]
     is_new = _is_new_bundle(profile, bundle.name)
     for bundle_row in bundle_rows:
         user_rows = [row for row in profile.tree.rows if _is_users_copy(row, bundle_row, bundle)]
@@ -140,10 +136,9 @@ def adopt_rows(profile: Profile, bundle: Package) -> Profile:
 
 def _is_new_bundle(profile: Profile, name: str) -> bool:
     """Return whether the package starts to be loaded as a bundle with this change."""
-    if name in profile.installs:
-        old = profile.packages.installed(name)
-        if not (old and old.is_bundle):
-            return True
+    old = profile.packages.installed(name)
+    if name in profile.installs and not (old and old.is_bundle):
+        return True
     return not any(layer.name == name and layer.tier is Tier.BUNDLE for layer in profile.tree.layers)
 
 
@@ -174,6 +169,8 @@ def ensure_row(profile: Profile, package: Package) -> Profile:
     # An entry that is named but absent is reported by the rules, as unbuilt.
     is_unbuilt = not start and declared is not None and ("main" in package.fields or "exports" in package.fields)
     if not (is_unbuilt or (start and modules.looks_like_plugin(package))):
+        from dsh_pm.sources import trees
+
         if trees.preset_folders(package.root):
             return profile
         raise NOT_A_PLUGIN.refusal(package=package, plugin=name)
@@ -304,15 +301,13 @@ def switch_rows(profile: Profile, switches: Iterable[tuple[Row, bool]]) -> Profi
         setters, masks = split_setters(row, "disabled")
         notes += _report_masks(row, on, masks)
         # Taking the user's own switch away uncovers what was there before it, such as a !!js condition.
-        while setters and setters[-1].layer.tier is layer.tier and _is_opposite(setters[-1], on):
+        while setters and setters[-1].layer.tier is layer.tier and _leaves_on(setters) == (not on):
             edit.unset.append(setters.pop())
-        if setters and _is_js(setters[-1]):
-            if on:
-                notes.append(CONDITION_DECIDES(row=row.label))
-                continue
-        elif on != bool(setters and _is_off(setters[-1])):
+        if _leaves_on(setters) == on:
             continue
-        if row.origin.layer.tier is layer.tier and not setters:
+        if on and _leaves_on(setters) is None:
+            notes.append(CONDITION_DECIDES(row=row.label))
+        elif row.origin.layer.tier is layer.tier and not setters:
             edit.disabled[row.origin.path] = not on
         elif row.id is None:
             raise ROW_WITHOUT_ID.refusal(module=row.module, at=row.origin.place())
@@ -322,6 +317,14 @@ def switch_rows(profile: Profile, switches: Iterable[tuple[Row, bool]]) -> Profi
         if edit.unset or edit.disabled or edit.overrides:
             profile = profile.edit(profile.file_of(layer), edit.apply)
     return profile.noting(*notes)
+
+
+def _leaves_on(setters: list[Origin]) -> bool | None:
+    """Return whether these setters of `disabled` leave their row on, or None if a !!js condition decides."""
+    if not setters:
+        return True
+    disabled = setters[-1].fields["disabled"]
+    return None if isinstance(disabled, Js) else not truthy(disabled)
 
 
 def layer_to_edit(profile: Profile, row: Row) -> Layer:
@@ -384,21 +387,9 @@ def _has_comments(document: Document, index: int) -> bool:
 
 def _report_masks(row: Row, on: bool, masks: list[Origin]) -> list[Finding]:
     notes = []
-    if masks and _is_off(masks[-1]) == on:
+    if masks and truthy(masks[-1].fields["disabled"]) == on:
         diagnostic = KEPT_OFF if on else KEPT_ON
         notes.append(diagnostic(row=row.label, at=masks[-1].place("disabled")))
     if on and row.parent and row.parent.is_on is False:
         notes.append(GROUP_IS_OFF(row=row.label, group=row.parent.label))
     return notes
-
-
-def _is_opposite(setter: Origin, on: bool) -> bool:
-    return not _is_js(setter) and _is_off(setter) == on
-
-
-def _is_js(setter: Origin) -> bool:
-    return isinstance(setter.fields["disabled"], Js)
-
-
-def _is_off(setter: Origin) -> bool:
-    return truthy(setter.fields["disabled"])

@@ -12,9 +12,9 @@ from pathlib import Path
 from dsh_pm.changes import preset_rows
 from dsh_pm.changes.remove import release_preset
 from dsh_pm.checks.presets import folder_faults
-from dsh_pm.diagnostics import config_codes, general
-from dsh_pm.diagnostics.config_codes import ADAPTED, PRESET_KEPT
-from dsh_pm.diagnostics.finding import INFO, WARNING, Diagnostic, Finding, Refusal, Severity
+from dsh_pm.diagnostics import general
+from dsh_pm.diagnostics.config_codes import ADAPTED, NO_PRESET, PRESET_BROKEN, PRESET_ID, PRESET_KEPT, PRESET_PERSONA
+from dsh_pm.diagnostics.finding import INFO, WARNING, Diagnostic, Finding, Refusal
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import Js
 from dsh_pm.host.model import PresetForm
@@ -83,11 +83,7 @@ class PackagedPreset:
 
 def is_fault(finding: Finding) -> bool:
     """Return whether a preset would not work. The host starts in spite of that, so `doctor` only warns."""
-    return finding.code in (
-        config_codes.PRESET_BROKEN.code,
-        config_codes.PRESET_ID.code,
-        config_codes.PRESET_PERSONA.code,
-    )
+    return finding.code in (PRESET_BROKEN.code, PRESET_ID.code, PRESET_PERSONA.code)
 
 
 def find(profile: Profile, source: Source, resolver: Resolver) -> list[PackagedPreset]:
@@ -107,7 +103,7 @@ def find(profile: Profile, source: Source, resolver: Resolver) -> list[PackagedP
             name = re.sub(r"\.(git|zip|tgz|tar(\.gz)?)$", "", address.partition("?")[0])
         packaged_presets = _presets_in(tree.root, name, exact_source, Package("", tree.root).version)
     if not packaged_presets:
-        raise config_codes.NO_PRESET.refusal(source=source)
+        raise NO_PRESET.refusal(source=source)
     return [replace(packaged, origin=str(source)) for packaged in packaged_presets]
 
 
@@ -129,7 +125,7 @@ def add(profile: Profile, packaged: PackagedPreset, if_present: IfPresent) -> Pr
 def add_from_package(profile: Profile, name: str, if_present: IfPresent, with_rows: bool = True) -> Profile:
     """Add a plugin's presets. One that cannot be installed is left out, and does not keep the plugin out."""
     profile, left_out = try_from_package(profile, name, if_present, with_rows)
-    return profile.noting(*left_out) if left_out else profile
+    return profile.noting(*left_out)
 
 
 def try_from_package(
@@ -139,15 +135,12 @@ def try_from_package(
     package = profile.packages.get(name) if name in profile.manifest.specs else None
     if package is None:
         return profile, []
-    packaged_presets = _presets_in(package.root, name, name, package.version)
-    if not packaged_presets:
-        return profile, []
     left_out = []
     bundle_preset_ids: set[str | None] = set()
     for layer in bundle_layers(package):
         bundle_preset_ids.update(map(presets.id_of, inserted_by(layer)))
     add_preset = add if with_rows else add_folder
-    for packaged in packaged_presets:
+    for packaged in _presets_in(package.root, name, name, package.version):
         if packaged.id in bundle_preset_ids and profile.host.preset_form is PresetForm.ROW:
             profile = _leave_to_bundle(profile, packaged.id)
             continue
@@ -157,7 +150,7 @@ def try_from_package(
             cause = refusal.findings[0]
             text = _("the preset '{id}' of {plugin} is left out: {cause}")
             message = text.format(id=packaged.id, plugin=name, cause=cause.message)
-            left_out.append(replace(cause, message=message, plugin=name, severity=Severity.WARNING))
+            left_out.append(replace(cause, message=message, plugin=name, severity=WARNING))
     return profile, left_out
 
 
@@ -183,7 +176,8 @@ def add_folder(profile: Profile, packaged: PackagedPreset, if_present: IfPresent
 
     hashes = {name: presets.digest(data) for name, data in contents.items()}
     record = {"source": packaged.source, "origin": packaged.origin, "version": packaged.version, "files": hashes}
-    if present and present.file and not _is_rewritable(profile, present, if_present):
+    may_follow = if_present is IfPresent.FOLLOW and present and present.packaged
+    if present and present.file and not is_forced and (not may_follow or presets.edited_files(profile, present)):
         differing = [name for name, data in contents.items() if profile.read(present.folder / name) != data]
         if differing:
             profile = profile.noting(PRESET_KEPT(id=packaged.id, files=", ".join(differing[:3])))
@@ -200,12 +194,6 @@ def add_folder(profile: Profile, packaged: PackagedPreset, if_present: IfPresent
         return profile
     receipt = ("presets", packaged.id, "profiles", layout.name, "package")
     return profile.with_receipt(layout.preset_receipts, receipt, packaged.package)
-
-
-def _is_rewritable(profile: Profile, preset: Preset, if_present: IfPresent) -> bool:
-    if if_present is IfPresent.FOLLOW:
-        return bool(preset.packaged) and not presets.edited_files(profile, preset)
-    return if_present is IfPresent.FORCE
 
 
 def _write_files(
@@ -229,7 +217,7 @@ def _write_files(
 def _read_contents(profile: Profile, packaged: PackagedPreset) -> dict[str, bytes]:
     """Return the files to write, checked, and adapted if this host reads the folder itself."""
     if not presets.is_valid_id(packaged.id):
-        raise config_codes.PRESET_ID.refusal(subject=packaged.id)
+        raise PRESET_ID.refusal(subject=packaged.id)
     contents = {}
     for path in files.files_under(packaged.folder):
         name = path.relative_to(packaged.folder).as_posix()

@@ -16,9 +16,9 @@ from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import workspace
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import OFF, Package
-from dsh_pm.sources.resolver import Candidate
 
 if TYPE_CHECKING:
+    from dsh_pm.sources.resolver import Candidate
     from dsh_pm.sources.stage import Build
 
 T = TypeVar("T")
@@ -102,8 +102,6 @@ def is_unsettled(profile: Profile, package: Package, consent: Consent) -> bool:
     for name, allowed in recorded.items():
         if consent.given.get(name, allowed) != allowed or (is_half_added and allowed is None):
             unsettled.add(name)
-    if not unsettled:
-        return False
     return any(brought.name in unsettled for brought in profile.packages.brought_by([package]))
 
 
@@ -121,7 +119,7 @@ def decide(profile: Profile, candidates: Sequence[Candidate], consent: Consent) 
         recorded = workspace.settings(profile).allows_build(package_of(build.key), build.reference)
         allowed = consent.given.get(build.package.name, recorded)
         if allowed is None and build.forced is None and consent.ask:
-            allowed = consent.ask(str(build.package), _format_scripts(build))
+            allowed = consent.ask(str(build.package), build.listing)
         runs = allowed if build.forced is None else build.forced
         if runs is None:
             undecided.append(_report_undecided(build, plugin, consent))
@@ -145,7 +143,7 @@ def _report_undecided(build: Build, plugin: str, consent: Consent) -> Finding:
     name = build.package.name
     how = consent.how or _("Give --allow-build {name} to run them, or --deny-build {name} to install without them.")
     code = BUILD_UNDECIDED if plugin == name else DEPENDENCY_BUILD_UNDECIDED
-    return code(package=build.package, scripts=_format_scripts(build), how=how.format(name=name), plugin=plugin)
+    return code(package=build.package, scripts=build.listing, how=how.format(name=name), plugin=plugin)
 
 
 def _report_decision(build: Build, plugin: str, consent: Consent, runs: bool) -> Finding:
@@ -154,9 +152,8 @@ def _report_decision(build: Build, plugin: str, consent: Consent, runs: bool) ->
         raise ALL_BUILDS_ALLOWED.refusal(package=build.package, plugin=plugin)
     if wanted and not runs:
         return SCRIPTS_IGNORED(package=build.package, plugin=plugin)
-    if runs:
-        return BUILD_RUNS(package=build.package, scripts=_format_scripts(build))
-    return BUILD_SKIPPED(package=build.package, scripts=_format_scripts(build))
+    diagnostic = BUILD_RUNS if runs else BUILD_SKIPPED
+    return diagnostic(package=build.package, scripts=build.listing)
 
 
 def _record(profile: Profile, build: Build, allowed: bool) -> Profile:
@@ -167,7 +164,3 @@ def _record(profile: Profile, build: Build, allowed: bool) -> Profile:
         if key != build.key and rules[key] != allowed:
             profile = workspace.delete(profile, ("allowBuilds", key))
     return profile
-
-
-def _format_scripts(build: Build) -> str:
-    return "\n".join(f"  {name}: {command}" for name, command in build.scripts)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dsh_pm.changes import activate, add_presets, builds, config, plan
+from dsh_pm.changes.add_presets import IfPresent
 from dsh_pm.changes.builds import Consent
 from dsh_pm.checks import loading
 from dsh_pm.diagnostics import general, plugin_codes
@@ -23,7 +24,7 @@ from dsh_pm.profile import workspace
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
-from dsh_pm.profile.plugins import Plugin, plugins
+from dsh_pm.profile.plugins import plugins
 from dsh_pm.sources import spec, trees
 from dsh_pm.sources.resolver import Candidate, Resolver
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
@@ -127,10 +128,9 @@ def ensure(
     accepts_risk: bool = False,
 ) -> tuple[Profile, list[str]]:
     """Install what is not there yet, and return the package name of every source."""
-    # The keys of these three are positions in `sources`.
+    # The keys of these two are positions in `sources`.
     names: dict[int, str] = {}
     wanted: dict[int, Source | Recorded] = {}
-    replaced: dict[int, str] = {}
     is_forced = force or any(isinstance(source, Recorded) for source in sources)
     for index, source in enumerate(sources):
         if isinstance(source, Npm) and is_in_box(profile, source):
@@ -143,20 +143,17 @@ def ensure(
         if not name or not package:
             wanted[index] = source
             continue
-        replaced[index] = package.name
+        names[index] = name
         if not accepts_risk and _needs_other_version(profile, source, package):
             wanted[index] = source
         elif force or builds.is_unsettled(profile, package, consent):
             is_forced = True
             wanted[index] = Recorded(name, profile.manifest.specs[name]) if isinstance(source, Npm) else source
-        else:
-            names[index] = name
 
     to_install = []
     for index, candidate in zip(wanted, resolver.resolve(profile, list(wanted.values())), strict=True):
-        names[index] = candidate.package.name
-        if index in replaced and replaced[index] != candidate.package.name:
-            raise Refusal(renamed(replaced[index], candidate))
+        if names.setdefault(index, candidate.package.name) != candidate.package.name:
+            raise Refusal(renamed(names[index], candidate))
         if is_forced or not _is_in_place(profile, candidate, consent):
             to_install.append(candidate)
     return put(profile, to_install, consent), [names[index] for index in sorted(names)]
@@ -168,10 +165,10 @@ def _needs_other_version(profile: Profile, source: Source | Recorded, package: P
         return False
     if not isinstance(recorded_source(profile, source.name), Npm):
         return False
-    return profile.is_refused_by_host(package) or does_not_load(profile, package)
+    return profile.is_refused_by_host(package) or _does_not_load(profile, package)
 
 
-def does_not_load(profile: Profile, package: Package) -> bool:
+def _does_not_load(profile: Profile, package: Package) -> bool:
     return any(finding.is_error for finding in loading.load_faults(profile, package))
 
 
@@ -189,30 +186,28 @@ def _is_in_place(profile: Profile, candidate: Candidate, consent: Consent) -> bo
 
 def put(profile: Profile, candidates: Sequence[Candidate], consent: Consent) -> Profile:
     """Record the candidates as dependencies, and plan their installs. None is switched on yet."""
+    if not candidates:
+        return profile
     manifest = profile.manifest
     for candidate in candidates:
         manifest = manifest.depend(candidate.package.name, candidate.spec)
-    start = profile
-    profile = builds.decide(profile.with_manifest(manifest), candidates, consent)
-    if not candidates:
-        return profile
-    profile = _without_host_copies(profile, [candidate.package for candidate in candidates])
-    _require_installable(start, profile)
-    for candidate in candidates:
-        profile = profile.with_origin(candidate.package.name, candidate.origin).noting(*candidate.notes)
-    return profile
+    after = builds.decide(profile.with_manifest(manifest), candidates, consent)
 
-
-def _without_host_copies(profile: Profile, packages: Sequence[Package]) -> Profile:
-    """Record the overrides with which the packages were staged. A second copy would hide DSH's own package."""
+    # These are the overrides with which the packages were staged. A second copy would hide DSH's own package.
+    left_out = set()
     notes = []
-    for package in packages:
-        keys = workspace.host_dependencies(profile, profile.packages, [package])
+    for candidate in candidates:
+        package = candidate.package
+        keys = workspace.host_dependencies(after, after.packages, [package])
+        left_out.update(keys)
         names = sorted({key.partition(">")[2] for key in keys})
         if names:
             notes.append(COPIES_LEFT_OUT(package=package, names=", ".join(names), plugin=package.name))
-    keys = workspace.host_dependencies(profile, profile.packages, packages)
-    return workspace.leave_out(profile, keys).noting(*notes)
+    after = workspace.leave_out(after, sorted(left_out)).noting(*notes)
+    _require_installable(profile, after)
+    for candidate in candidates:
+        after = after.with_origin(candidate.package.name, candidate.origin).noting(*candidate.notes)
+    return after
 
 
 def _require_installable(before: Profile, after: Profile) -> None:
@@ -249,11 +244,8 @@ def accept_range(profile: Profile, name: str) -> Profile:
 
 
 def installed_commit(profile: Profile, name: str) -> str | None:
-    text = profile.manifest.specs[name]
-    modules = state.read(profile.layout.node_modules)
-    if modules:
-        text += " " + modules.locations.get(f"node_modules/{name}", "")
-    commit = re.search(r"\b[0-9a-f]{40}\b", text)
+    package_id = state.locations(profile.layout.node_modules).get(f"node_modules/{name}")
+    commit = re.search(r"\b[0-9a-f]{40}\b", f"{profile.manifest.specs[name]} {package_id}")
     return commit[0] if commit else None
 
 
@@ -285,7 +277,10 @@ def plan_add(
     already_installed = []
     for name in names:
         old = old_plugins.get(name)
-        profile = _switch_on(profile, name, old, force)
+        if old and old.spec and name in plugins(profile) and not activate.is_running(plugins(profile)[name]):
+            profile = activate.enable(profile, name)
+        if_present = IfPresent.FOLLOW if old and name in profile.installs else IfPresent.KEEP
+        profile = add_presets.add_from_package(profile, name, IfPresent.FORCE if force else if_present)
         if old and old.package and name not in profile.installs:
             already_installed.append(name)
             profile = profile.noting(ALREADY_INSTALLED(package=old.package, spec=old.spec, plugin=name))
@@ -303,21 +298,8 @@ def _ask_to_try(profile: Profile, names: Sequence[str], consent: Consent) -> lis
         package = profile.packages.get(name)
         if not package or not profile.is_refused_by_host(package):
             continue
-        if profile.packages.is_pending(name) or not does_not_load(profile, package):
+        if profile.packages.is_pending(name) or not _does_not_load(profile, package):
             excluded[name] = str(package)
     if excluded and consent.ask_to_try(tuple(excluded.values())):
         return list(excluded)
     return []
-
-
-def _switch_on(profile: Profile, name: str, old: Plugin | None, force: bool) -> Profile:
-    if old and old.spec and name in plugins(profile) and not activate.is_running(plugins(profile)[name]):
-        profile = activate.enable(profile, name)
-    is_replaced = old is not None and name in profile.installs
-    if force:
-        if_present = add_presets.IfPresent.FORCE
-    elif is_replaced:
-        if_present = add_presets.IfPresent.FOLLOW
-    else:
-        if_present = add_presets.IfPresent.KEEP
-    return add_presets.add_from_package(profile, name, if_present)

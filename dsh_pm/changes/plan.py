@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from dsh_pm.diagnostics.finding import WARNING, Finding, Place, Refusal, format_
 from dsh_pm.diagnostics.history_codes import ERROR_REMAINS
 from dsh_pm.diagnostics.plugin_codes import PROFILE_EXISTS
 from dsh_pm.formats import secret_memory, secrets
-from dsh_pm.language import _, plural
+from dsh_pm.language import _
 from dsh_pm.pnpm import lock_file
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import (
@@ -37,6 +37,9 @@ from dsh_pm.system import filesystem
 if TYPE_CHECKING:
     from dsh_pm.profile.history import Move
     from dsh_pm.profile.store import Item
+
+Files = dict[Path, tuple[bytes | None, bytes | None]]
+"""Old and new content, for each file that differs."""
 
 _ERRORS_NAMED = 3
 
@@ -57,8 +60,7 @@ class Plan:
 
     before: Profile
     after: Profile
-    files: dict[Path, tuple[bytes | None, bytes | None]]
-    """Old and new content, for each file that differs."""
+    files: Files
     actions: tuple[Action, ...] = ()
     findings: tuple[Finding, ...] = ()
     """The change's notes, the warnings that it adds, and a warning for the errors that remain."""
@@ -112,7 +114,7 @@ class Plan:
     def needs_restart(self) -> bool:
         return actions.needs_restart(self.before, self.after, self.files)
 
-    def shown_files(self) -> dict[Path, tuple[bytes | None, bytes | None]]:
+    def shown_files(self) -> Files:
         """dshpm's own records and private files are left out. A new profile is compared with DSH's template."""
         known_secrets.learn_config(self.before, self.after)
         layout = self.after.layout
@@ -141,23 +143,12 @@ class FolderPlan(Plan):
     source: Layout | None = None
     """The profile that is copied."""
 
-    @property
-    def changed(self) -> bool:
-        return True
+    changed = True
+    starts_new_profile = False
+    is_judged_in_place = True
+    needs_restart = False
 
-    @property
-    def starts_new_profile(self) -> bool:
-        return False
-
-    @property
-    def is_judged_in_place(self) -> bool:
-        return True
-
-    @property
-    def needs_restart(self) -> bool:
-        return False
-
-    def shown_files(self) -> dict[Path, tuple[bytes | None, bytes | None]]:
+    def shown_files(self) -> Files:
         """A new folder has nothing to be compared with."""
         return {} if self.source else super().shown_files()
 
@@ -179,9 +170,10 @@ def make(
 
     unchecked = report.for_plan(before, after)
     old_errors = errors(before)
-    risks = _risk_keys(after)
+    risks = [_risk_key(plugin) for plugin in after.accepted_risks]
     allowed = tuple((Counter(old_errors) | Counter([*tolerated, *risks])).elements())
-    warnings = _added_warnings(before, after)
+    known = [finding.key for finding in rules.check(before)]
+    warnings = new_findings([finding for finding in rules.check(after) if not finding.is_error], known)
     warnings += [note for note in unchecked if note not in warnings]
 
     refusals = added_errors(after, allowed)
@@ -190,7 +182,7 @@ def make(
         raise Refusal(*(_reword_hint(before, after, error) for error in dict.fromkeys(refusals)))
 
     files = _changed_files(before, after)
-    findings = (*notes, *warnings, *host.unknown_parts(after), *_risk_warnings(after), *_remaining_errors(after))
+    findings = (*notes, *warnings, *host.unknown_parts(after), *_remaining_errors(after))
     findings = report.said_once(findings, after)
     described = tuple(actions.describe(before, after, files))
     if after.installs and not is_exact:
@@ -207,30 +199,8 @@ def make_exact(before: Profile, after: Profile, tolerated: Iterable[str], pnpm_f
     if after.manifest_file.data is None and not after.manifest_file.error:
         # A profile that is deleted again has no errors: DSH makes a new one.
         plan = replace(plan, findings=after.notes)
-    return replace(plan, actions=_exact_actions(plan), pnpm_files=pnpm_files if after.installs else None)
-
-
-def _exact_actions(plan: Plan) -> tuple[Action, ...]:
-    """Name each plugin, and put what they depend on into one line."""
-    locked: set[str] = set()
-    direct: set[str] = set()
-    for profile in (plan.before, plan.after):
-        locked.update(lock_file.package_names(profile.read(profile.layout.lock)))
-        direct.update(profile.manifest.specs)
-    indirect = (locked - direct).intersection(plan.after.installs)
-    named = [action for action in plan.actions if action.at or action.name not in indirect]
-    uninstalled = {action.name for action in named if action.kind == "uninstall"}
-
-    described = []
-    for name, planned in plan.after.installs.items():
-        if planned is None and name not in indirect and name not in uninstalled:
-            described.append(Action("uninstall", name, _("taken out of node_modules")))
-    described += named
-    if indirect:
-        count = len(indirect)
-        detail = plural("{count} package that plugins depend on", "{count} packages that plugins depend on", count)
-        described.append(Action("reinstall", "node_modules", detail.format(count=count)))
-    return tuple(described)
+    described = actions.of_exact_plan(plan.before, plan.after, plan.actions)
+    return replace(plan, actions=described, pnpm_files=pnpm_files if after.installs else None)
 
 
 def install(profile: Profile, name: str, source: Path) -> Install:
@@ -247,16 +217,12 @@ def make_folder_plan(before: Profile, after: Profile, move: Move, own: list[Acti
     """Plan a move of the whole folder. `own` describes the move itself."""
     layout = after.layout
     files = {}
-    presets = []
     for path, (old, new) in _changed_files(before, after).items():
-        if new is None and protecting_link(layout, path):
-            continue
-        files[path] = (old, new)
-        preset = layout.preset_of(path)
-        if preset and preset not in presets:
-            presets.append(preset)
+        if new is not None or not protecting_link(layout, path):
+            files[path] = (old, new)
     kind = "add-preset" if move.arrives else "remove-preset"
-    described = own + [Action(kind, name, str(layout.presets / name)) for name in presets]
+    presets = dict.fromkeys(map(layout.preset_of, files))
+    described = own + [Action(kind, name, str(layout.presets / name)) for name in presets if name]
     return FolderPlan(before, after, files, tuple(described), tuple(dict.fromkeys(after.notes)), move=move)
 
 
@@ -270,7 +236,7 @@ def require_free(layout: Layout) -> None:
         raise FOLDER_IN_THE_WAY.refusal(folder=folder)
 
 
-def _changed_files(before: Profile, after: Profile) -> dict[Path, tuple[bytes | None, bytes | None]]:
+def _changed_files(before: Profile, after: Profile) -> Files:
     files = {}
     for path, new in after.edits.items():
         old = before.disk.read(path)
@@ -298,7 +264,7 @@ def _respect_links(after: Profile) -> Profile:
             raise LINKED_SCOPE.refusal(link=link, plugin=name, at=Place(link))
     if not notes:
         return after
-    return replace(after, edits=edits).noting(*dict.fromkeys(notes))
+    return replace(after, edits=edits).noting(*notes)
 
 
 def _update_pnpm_files(before: Profile, after: Profile) -> Profile:
@@ -349,32 +315,26 @@ def new_findings(findings: Iterable[Finding], known: Iterable[str]) -> list[Find
 def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
     """Return, as errors, the findings that block and are not tolerated."""
     keys = list(tolerated)
-    added = [finding.as_error() for finding in new_findings(rules.blocking(profile), keys)]
-    return [error for error in added if not _is_accepted_risk(error, keys)]
-
-
-def _added_warnings(before: Profile, after: Profile) -> list[Finding]:
-    known = [finding.key for finding in rules.check(before)]
-    warnings = [finding for finding in rules.check(after) if not finding.is_error]
-    return new_findings(warnings, known)
+    added = map(Finding.as_error, new_findings(rules.blocking(profile), keys))
+    return [error for error in added if not (_is_code_fault(error) and _risk_key(error.plugin) in keys)]
 
 
 def _remaining_errors(after: Profile) -> list[Finding]:
-    """Return a warning for each of the first few errors, and one for all the others."""
-    risks = _risk_keys(after)
-    remaining = [
-        finding for finding in rules.check(after) if finding.is_error and not _is_accepted_risk(finding, risks)
-    ]
+    """Return a warning for each accepted fault, for each of the first few other errors, and one for all the rest."""
     warnings = []
-    for error in remaining[:_ERRORS_NAMED]:
-        warning = ERROR_REMAINS(
-            code=error.code, cause=error.message, advice=error.hint, at=error.at, plugin=error.plugin
-        )
-        warnings.append(warning)
-    others = remaining[_ERRORS_NAMED:]
-    if others:
-        names = dict.fromkeys(Path(error.at.file).name if error.at else after.layout.name for error in others)
-        warnings.append(MORE_ERRORS_REMAIN(count=len(others), files=", ".join(names)))
+    others = []
+    for finding in rules.check(after):
+        if finding.plugin in after.accepted_risks and _is_code_fault(finding):
+            warnings.append(FAULT_ACCEPTED(cause=finding.message, at=finding.at, plugin=finding.plugin))
+        elif finding.is_error:
+            others.append(finding)
+    for error in others[:_ERRORS_NAMED]:
+        note = ERROR_REMAINS(code=error.code, cause=error.message, advice=error.hint, at=error.at, plugin=error.plugin)
+        warnings.append(note)
+    rest = others[_ERRORS_NAMED:]
+    if rest:
+        names = dict.fromkeys(Path(error.at.file).name if error.at else after.layout.name for error in rest)
+        warnings.append(MORE_ERRORS_REMAIN(count=len(rest), files=", ".join(names)))
     return warnings
 
 
@@ -409,19 +369,3 @@ def _is_code_fault(finding: Finding) -> bool:
 def _risk_key(plugin: str | None) -> str:
     """This key stands for every fault in a plugin's code, since some show only once it is installed and built."""
     return f"accepted-risk {plugin}"
-
-
-def _risk_keys(profile: Profile) -> list[str]:
-    return [_risk_key(plugin) for plugin in profile.accepted_risks]
-
-
-def _is_accepted_risk(finding: Finding, tolerated: Collection[str]) -> bool:
-    return _is_code_fault(finding) and _risk_key(finding.plugin) in tolerated
-
-
-def _risk_warnings(after: Profile) -> list[Finding]:
-    warnings = []
-    for finding in rules.check(after):
-        if finding.plugin in after.accepted_risks and _is_code_fault(finding):
-            warnings.append(FAULT_ACCEPTED(cause=finding.message, at=finding.at, plugin=finding.plugin))
-    return warnings

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from dsh_pm.changes import activate, config, preset_rows
 from dsh_pm.diagnostics import general, plugin_codes
 from dsh_pm.diagnostics.config_codes import PRESET_DEFAULT, PRESET_ID, PRESET_KEPT
-from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Place, Refusal, suggest
+from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Place, Refusal, suggest
 from dsh_pm.diagnostics.source_codes import AUTO_INSTALL_PEERS
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import MISSING, KeyPath, js_string, lookup, mapping, truthy
@@ -78,21 +78,20 @@ FOLDER_IS_LINK = general.CANNOT_EDIT.variant("{folder} is a link to files of you
 def remove(profile: Profile, names: Sequence[str], keep_config: bool = False) -> Profile:
     profile.require_readable()
     profile = _repair_patch_files(profile, names)
-    going = {}
-    other_names = []
-    for name in names:
-        plugin = find_plugin(profile, name)
-        if plugin:
-            going[plugin.name] = plugin
-        else:
-            other_names.append(name)
+    named = {name: find_plugin(profile, name) for name in names}
+    going = {plugin.name: plugin for plugin in named.values() if plugin}
     for plugin in going.values():
         profile = _remove_plugin(profile, plugin, keep_config)
-    for name in other_names:
-        profile = _remove_row(profile, name)
-    notes: list[Finding] = []
-    for plugin in going.values():
-        notes += _report_dependents(profile, plugin)
+    for name in names:
+        if not named[name]:
+            profile = _remove_row(profile, name)
+    notes = []
+    for name in going:
+        for plugin in plugins(profile).values():
+            if plugin.package and name in plugin.package.dependencies:
+                notes.append(COPY_KEPT(dependent=plugin.name, name=name))
+            elif plugin.package and name in plugin.package.names("peerDependencies"):
+                notes.append(PEER_REMOVED(plugin=plugin.name, name=name))
     return profile.noting(*notes)
 
 
@@ -131,7 +130,22 @@ def _remove_plugin(profile: Profile, plugin: Plugin, keep_config: bool) -> Profi
     for layer in profile.user_layers:
         if layer.tier is Tier.PROFILE or not used_elsewhere(profile, name):
             profile = remove_rows(profile, layer, name, ids, keep_config)
-    profile = _remove_exemptions(profile, name)
+    profile = _remove_package(profile, plugin)
+    try:
+        return _remove_settings(start, profile, name)
+    except Refusal:
+        # The file does not load, or has a YAML alias in the way. That must not keep the plugin installed.
+        return profile.noting(SETTINGS_KEPT(plugin=name, at=Place(layout.workspace)))
+
+
+def _remove_package(profile: Profile, plugin: Plugin) -> Profile:
+    name = plugin.name
+    layout = profile.layout
+    exemptions = {key: value for key, value in profile.exemptions.fields.items() if package_of(key) != name}
+    if exemptions:
+        profile = profile.with_json(layout.compatibility, exemptions)
+    elif profile.exemptions.fields:
+        profile = profile.write(layout.compatibility, None)
     profile = profile.with_manifest(profile.manifest.unlist(name).drop(name))
     profile = profile.with_origin(name, None)
     order = receipts.order(profile.receipts)
@@ -140,23 +154,11 @@ def _remove_plugin(profile: Profile, plugin: Plugin, keep_config: bool) -> Profi
     pnpm_has_run = layout.lock.exists() or (layout.node_modules / state.STATE_FILES[0]).exists()
     if plugin.spec is not None and pnpm_has_run:
         profile = profile.with_installs({name: None})
-    elif plugin.package and (layout.node_modules / name).exists() and not _is_needed(profile, name):
-        profile = profile.noting(HAND_COPIED(folder=plugin.package.root))
-    return remove_settings(start, profile, name)
-
-
-def _remove_exemptions(profile: Profile, name: str) -> Profile:
-    exemptions = profile.exemptions.fields
-    kept = {key: value for key, value in exemptions.items() if package_of(key) != name}
-    if kept == exemptions:
-        return profile
-    if kept:
-        return profile.with_json(profile.layout.compatibility, kept)
-    return profile.write(profile.layout.compatibility, None)
-
-
-def _is_needed(profile: Profile, name: str) -> bool:
-    return any(plugin.package and name in plugin.package.dependencies for plugin in plugins(profile).values())
+    elif plugin.package and (layout.node_modules / name).exists():
+        is_needed = any(other.package and name in other.package.dependencies for other in plugins(profile).values())
+        if not is_needed:
+            profile = profile.noting(HAND_COPIED(folder=plugin.package.root))
+    return profile
 
 
 def _remove_row(profile: Profile, name: str) -> Profile:
@@ -172,16 +174,6 @@ def _remove_row(profile: Profile, name: str) -> Profile:
     if name in profile.manifest.bundles:
         return profile.with_manifest(profile.manifest.unlist(name))
     return profile.noting(plugin_codes.NOT_INSTALLED(name=name, suggestion=near_miss(profile, name).strip()))
-
-
-def _report_dependents(profile: Profile, gone: Plugin) -> Iterator[Finding]:
-    for plugin in plugins(profile).values():
-        if not plugin.package:
-            continue
-        if gone.name in plugin.package.dependencies:
-            yield COPY_KEPT(dependent=plugin.name, name=gone.name)
-        elif gone.name in plugin.package.names("peerDependencies"):
-            yield PEER_REMOVED(plugin=plugin.name, name=gone.name)
 
 
 def remove_rows(profile: Profile, layer: Layer, package: str | None, ids: set[str], keep_config: bool) -> Profile:
@@ -219,15 +211,6 @@ def _paths_to_remove(
     return deleted, kept
 
 
-def remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
-    """Remove the pnpm settings that only the plugin used. `profile` is `before` without the plugin."""
-    try:
-        return _remove_settings(before, profile, name)
-    except Refusal:
-        # The file does not load, or has a YAML alias in the way. That must not keep the plugin installed.
-        return profile.noting(SETTINGS_KEPT(plugin=name, at=Place(profile.layout.workspace)))
-
-
 def _unused_entries(before: Profile, profile: Profile, name: str) -> list[KeyPath]:
     """Return the plugin's own entries, and those that dshpm wrote for the packages that go with it."""
     settings = workspace.settings(profile)
@@ -235,18 +218,16 @@ def _unused_entries(before: Profile, profile: Profile, name: str) -> list[KeyPat
     if not (own or settings.table("allowBuilds") or settings.table("overrides")):
         return []
     # A plugin that was copied in by hand needs its dependencies too.
-    users = [*profile.manifest.specs, *profile.manifest.bundles]
-    staying = _names_brought_by(profile, users)
+    staying = _names_brought_by(profile, [*profile.manifest.specs, *profile.manifest.bundles])
     if name in staying:
         return []
     going = _names_brought_by(before, [name]) - staying
     for key in settings.table("allowBuilds"):
-        if package_of(key) in going and ("allowBuilds", key) not in own:
+        if package_of(key) in going:
             own.append(("allowBuilds", key))
     for key, value in settings.table("overrides").items():
         parent, _arrow, dependency = key.partition(">")
-        is_host_copy = value == "-" and dependency.startswith(SCOPE)
-        if is_host_copy and parent in going and ("overrides", key) not in own:
+        if value == "-" and dependency.startswith(SCOPE) and parent in going:
             own.append(("overrides", key))
     return own
 
@@ -257,6 +238,7 @@ def _names_brought_by(profile: Profile, names: list[str]) -> set[str]:
 
 
 def _remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
+    """Remove the pnpm settings that only the plugin used. `profile` is `before` without the plugin."""
     profile.require_readable(profile.yaml(profile.layout.workspace))
     spec = before.manifest.specs.get(name)
     for key, value in workspace.settings(profile).table("overrides").items():
@@ -269,7 +251,7 @@ def _remove_settings(before: Profile, profile: Profile, name: str) -> Profile:
         if key not in already_unused or package_of(key) == name:
             paths.append(("patchedDependencies", key))
     paths += _unused_entries(before, profile, name)
-    for path in paths:
+    for path in dict.fromkeys(paths):
         note = SETTING_REMOVED(setting=".".join(map(str, path)), plugin=name)
         profile = workspace.delete(profile, path).noting(note)
     if profile.installs:

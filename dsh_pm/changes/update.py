@@ -53,55 +53,38 @@ OLD_DEFAULT_KEPT = DEFAULT_CHANGED.variant(
 
 
 def update(
-    profile: Profile,
-    names: Sequence[str],
-    resolver: Resolver,
-    consent: Consent,
-    latest: bool,
-    accept_risk: bool = False,
+    profile: Profile, names: Sequence[str], resolver: Resolver, consent: Consent, latest: bool, accept_risk: bool
 ) -> Profile:
     """Update the named plugins, or all. Without names, one plugin that cannot move does not stop the others."""
     profile.require_rows()
-    chosen = _choose_plugins(profile, names)
+    chosen = [plugin for plugin in plugins(profile).values() if plugin.spec]
+    if names:
+        chosen = list(dict.fromkeys(require_plugin(profile, name) for name in names))
     statuses = look_up(profile, chosen, resolver, latest) if chosen else []
     failures = [status.failure for status in statuses if status.failure]
     if failures and (names or not any(status.newest for status in statuses)):
         raise Refusal(*failures)
     notes = [failure.as_warning() for failure in failures]
 
-    moving = []
-    targets = []
-    for status in statuses:
-        if status.target:
-            moving.append(status)
-            targets.append(status.target)
+    moving = [status for status in statuses if status.target]
+    candidates = resolver.resolve(profile, [status.target for status in moving if status.target], not accept_risk)
     taken = []
-    for status, candidate in zip(moving, resolver.resolve(profile, targets, not accept_risk), strict=True):
+    for status, candidate in zip(moving, candidates, strict=True):
         # For a named plugin that does not load, the rules refuse.
         obstacle = _find_obstacle(profile, status, candidate, check_loading=not names and not accept_risk)
         if obstacle and obstacle.is_error and names:
             raise Refusal(obstacle)
         if obstacle:
             notes.append(obstacle.as_warning() if obstacle.is_error else obstacle)
-        elif isinstance(status.target, Git):
-            taken.append(candidate)
+        elif status.releases:
+            taken.append(_keep_range_style(profile, candidate, status.releases))
         else:
-            taken.append(_keep_range_style(profile, candidate, status))
+            taken.append(candidate)
     for status in statuses:
         if status.is_held_back or (names and not status.newest):
             notes.append(HELD_BACK(name=status.name, reason=status.reason))
     notes += _link_to_changes(moving, taken)
     return move(profile.noting(*notes), taken, consent, accept_risk)
-
-
-def _choose_plugins(profile: Profile, names: Sequence[str]) -> list[Plugin]:
-    if not names:
-        return [plugin for plugin in plugins(profile).values() if plugin.spec]
-    named = {}
-    for name in names:
-        plugin = require_plugin(profile, name)
-        named[plugin.name] = plugin
-    return list(named.values())
 
 
 def move(before: Profile, candidates: Sequence[Candidate], consent: Consent, accept_risk: bool = False) -> Profile:
@@ -117,15 +100,12 @@ def move(before: Profile, candidates: Sequence[Candidate], consent: Consent, acc
     return profile
 
 
-def _link_to_changes(statuses: Sequence[UpdateStatus], taken: Sequence[Candidate]) -> list[Finding]:
-    versions = {candidate.package.name: candidate.package.version for candidate in taken}
-    moved = [status for status in statuses if status.name in versions]
-    links = process.side_by_side(lambda status: status.link_to(versions[status.name]), moved)
-    notes = []
-    for status, url in zip(moved, links, strict=True):
+def _link_to_changes(statuses: Sequence[UpdateStatus], taken: Sequence[Candidate]) -> Iterator[Finding]:
+    by_name = {status.name: status for status in statuses}
+    links = process.side_by_side(lambda new: by_name[new.package.name].link_to(new.package.version), taken)
+    for candidate, url in zip(taken, links, strict=True):
         if url:
-            notes.append(WHAT_CHANGED(plugin=status.name, url=url))
-    return notes
+            yield WHAT_CHANGED(plugin=candidate.package.name, url=url)
 
 
 def _find_obstacle(profile: Profile, status: UpdateStatus, candidate: Candidate, check_loading: bool) -> Finding | None:
@@ -135,7 +115,7 @@ def _find_obstacle(profile: Profile, status: UpdateStatus, candidate: Candidate,
     if is_same_version and candidate.passed_fault:
         faults = [candidate.passed_fault]
     elif check_loading:
-        faults = list(load_errors(profile, candidate))
+        faults = load_errors(profile, candidate)
     if faults:
         return UPDATE_DOES_NOT_LOAD(plugin=status.name, host=profile.host, cause=faults[0].message, at=faults[0].at)
     if candidate.package.name != status.name:
@@ -147,17 +127,18 @@ def _find_obstacle(profile: Profile, status: UpdateStatus, candidate: Candidate,
     return NEWER_TOO_NEW(name=status.name)
 
 
-def _keep_range_style(profile: Profile, candidate: Candidate, status: UpdateStatus) -> Candidate:
+def _keep_range_style(profile: Profile, candidate: Candidate, releases: registry.Releases) -> Candidate:
+    name = candidate.package.name
     version = candidate.package.version or ""
-    old_spec = profile.manifest.specs[status.name]
-    others = set(status.versions) - {version}
-    alias = aliased(status.name, old_spec)
+    old_spec = profile.manifest.specs[name]
+    others = set(releases.up_to("", ">=0.0.0")) - {version}
+    alias = aliased(name, old_spec)
     if alias:
         return replace(candidate, spec=f"npm:{alias.name}@{_range_of_only(version, alias.wanted or '', others)}")
     spec = ranges.moved_to(old_spec, version)
     is_pinned = any(ranges.satisfies(other, spec) for other in others)
     install = replace(candidate.install, is_pinned=is_pinned)
-    return replace(candidate, spec=spec, install=install, origin=profile.origin(status.name))
+    return replace(candidate, spec=spec, install=install, origin=profile.origin(name))
 
 
 def _range_of_only(version: str, old_range: str, others: set[str]) -> str:
@@ -209,8 +190,6 @@ class UpdateStatus:
     is_held_back: bool = False
     """Whether it would stop short of the newest."""
     failure: Finding | None = None
-    versions: tuple[str, ...] = ()
-    """All that the registry has."""
     releases: registry.Releases | None = None
     comparison: str | None = None
     """For a git source, the page that compares the installed commit or tag with the newest."""
@@ -258,7 +237,7 @@ def _look_up_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, la
     versions = list(releases.up_to(newest))
     # Only a plugin that excludes this DSH may move to an older version.
     if not (plugin.package and profile.excludes_host(plugin.package)):
-        versions = _without_older(versions, installed)
+        versions = [version for version in versions if registry.rank(version) >= registry.rank(installed)]
     compatible = releases.first_compatible(host.version, versions, keep=installed)
     allowed = versions
     if source.wanted and ranges.is_range(source.wanted) and not latest:
@@ -286,27 +265,10 @@ def _look_up_npm(profile: Profile, plugin: Plugin, source: Npm, folder: Path, la
             allowed = [version for version in allowed if version != installed]
         target = Npm(source.name, registry.as_choice(allowed, best), alias=source.alias)
         reasons.insert(0, _("update takes {version}").format(version=best))
+    reason = "; ".join(reasons)
     return UpdateStatus(
-        plugin.name,
-        plugin.version,
-        compatible,
-        newest,
-        reason="; ".join(reasons),
-        target=target,
-        is_held_back=is_held_back,
-        versions=tuple(releases.up_to("", ">=0.0.0")),
-        releases=releases,
+        plugin.name, plugin.version, compatible, newest, reason, target, is_held_back, releases=releases
     )
-
-
-def _without_older(versions: list[str], installed: str) -> list[str]:
-    floor = ranges.parse_version(installed) or ranges.Version((0, 0, 0), True, ())
-    kept = []
-    for text in versions:
-        version = ranges.parse_version(text)
-        if not version or version >= floor:
-            kept.append(text)
-    return kept
 
 
 def _look_up_git(profile: Profile, plugin: Plugin, source: Git, folder: Path, latest: bool) -> UpdateStatus:

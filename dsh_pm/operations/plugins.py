@@ -116,7 +116,6 @@ def _with_question_to_try(session: Session) -> Consent:
 
 
 def remove(session: Session, names: Sequence[str], *, keep_config: bool = False) -> change.Outcome:
-    from dsh_pm.changes import mcp
     from dsh_pm.changes import remove as removal
 
     def take_out(before: Profile) -> Profile:
@@ -125,6 +124,8 @@ def remove(session: Session, names: Sequence[str], *, keep_config: bool = False)
         # A server or a preset may have gone already, with the plugin that brought it.
         for kind, name in named:
             if kind is Kind.SERVER and (find_server(after, name) or not find_server(before, name)):
+                from dsh_pm.changes import mcp
+
                 after = mcp.remove(after.require_rows(), name)
             elif kind is Kind.PRESET and (name in presets.presets(after) or name not in presets.presets(before)):
                 after = removal.remove_named_preset(after.require_rows(), name)
@@ -155,7 +156,11 @@ def names_by_profile(session: Session, names: Sequence[str]) -> dict[str, list[s
     by_profile = {}
     seen: set[str] = set()
     for profile_name in profile_names(session.home):
-        present = _names_in(session.of_profile(profile_name), names)
+        try:
+            profile = session.of_profile(profile_name).open().require_rows()
+            present = [name for name in names if find_plugin(profile, name)]
+        except (Refusal, OSError):
+            present = list(names)
         if present:
             by_profile[profile_name] = present
             seen.update(present)
@@ -163,14 +168,6 @@ def names_by_profile(session: Session, names: Sequence[str]) -> dict[str, list[s
         if name not in seen:
             raise IN_NO_PROFILE.refusal(name=name)
     return by_profile
-
-
-def _names_in(session: Session, names: Sequence[str]) -> list[str]:
-    try:
-        profile = session.open().require_rows()
-    except (Refusal, OSError):
-        return list(names)
-    return [name for name in names if find_plugin(profile, name)]
 
 
 def enable(session: Session, names: Sequence[str]) -> change.Outcome:

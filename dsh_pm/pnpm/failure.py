@@ -163,31 +163,25 @@ class Failure(Exception):
             output = "\n".join(f"  {secrets.shortened(line, _MAX_WIDTH)}" for line in self.script.lines)
             package = self.blames(built) or self.script.folder.rpartition("node_modules/")[2]
             return SCRIPT_FAILED.refusal(script=self.script.name, package=package, output=output, plugin=plugin)
-        if self.cause is source_codes.NETWORK:
-            return self._network_refusal(failure, plugin)
-        if self.cause is NO_SUCH_VERSION:
-            missing = re.search(_MISSING_VERSION, self._unwrapped_report)
-            if missing and missing["name"] != plugin:
-                code = NO_VERSION_OF_DEPENDENCY
-                return code.refusal(failure=failure, cause=self.summary, plugin=plugin, name=missing["name"])
-            if missing and missing["wanted"] == "latest":
-                return NO_LATEST_VERSION.refusal(failure=failure, cause=self.summary, plugin=plugin)
-        return self.cause.refusal(failure=failure, cause=self.summary, plugin=plugin)
-
-    def _network_refusal(self, failure: str, plugin: str | None) -> Refusal:
-        """pnpm names the address. The hint names the setting that redirects it."""
-        if re.search(_UNTRUSTED, self._report):
-            return UNTRUSTED.refusal(failure=failure, cause=self.summary, plugin=plugin)
-        if re.search(_FORGE, self._report):
-            return FORGE_UNREACHABLE.refusal(failure=failure, cause=self.summary, plugin=plugin)
-        for variable in _PROXY_VARIABLES:
-            address = context.env().get(variable)
-            if address:
-                proxy = address.rpartition("@")[2]  # What stands before the @ is a password.
-                return BEHIND_PROXY.refusal(
-                    failure=failure, cause=self.summary, plugin=plugin, variable=variable, proxy=proxy
-                )
-        return source_codes.NETWORK.refusal(failure=failure, cause=self.summary, plugin=plugin)
+        diagnostic = self.cause
+        cause = self.summary
+        missing = re.search(_MISSING_VERSION, self._unwrapped_report)
+        if diagnostic is source_codes.NETWORK:
+            # pnpm names the address. The hint names the setting that redirects it.
+            variable = next(filter(context.env().get, _PROXY_VARIABLES), None)
+            if re.search(_UNTRUSTED, self._report):
+                diagnostic = UNTRUSTED
+            elif re.search(_FORGE, self._report):
+                diagnostic = FORGE_UNREACHABLE
+            elif variable:
+                proxy = context.env()[variable].rpartition("@")[2]  # What stands before the @ is a password.
+                return BEHIND_PROXY.refusal(failure=failure, cause=cause, plugin=plugin, variable=variable, proxy=proxy)
+        elif diagnostic is NO_SUCH_VERSION and missing:
+            if missing["name"] != plugin:
+                return NO_VERSION_OF_DEPENDENCY.refusal(failure=failure, cause=cause, plugin=plugin, name=missing[1])
+            if missing["wanted"] == "latest":
+                diagnostic = NO_LATEST_VERSION
+        return diagnostic.refusal(failure=failure, cause=cause, plugin=plugin)
 
 
 def _telling_lines(output: str) -> list[str]:

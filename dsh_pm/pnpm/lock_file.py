@@ -112,10 +112,15 @@ def relocate(data: bytes, old: Path, new: Path) -> bytes:
 
     def moved(match: re.Match[bytes]) -> bytes:
         protocol, relative = match.groups()
-        path = Path(os.path.normpath(old.resolve() / os.fsdecode(relative)))
-        if path.drive == new.resolve().drive:
-            path = Path(os.path.relpath(path, new.resolve()))
-        return protocol + os.fsencode(path.as_posix())
+        return protocol + os.fsencode(moved_path(os.fsdecode(relative), old, new))
 
     # A path with a space in it is moved by its first part.
     return re.sub(rb"""\b(file:|link:)(\.\./[^\s"',:(){}\\]*[^\s"',:(){}\\/])""", moved, data)
+
+
+def moved_path(relative: str, old: Path, new: Path) -> str:
+    """Return a path from the project `old` as pnpm writes it in the project `new`."""
+    path = Path(os.path.normpath(old.resolve() / relative))
+    if path.drive == new.resolve().drive:
+        path = Path(os.path.relpath(path, new.resolve()))
+    return path.as_posix()

@@ -12,8 +12,8 @@ import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_pm.diagnostics import source_codes
 from dsh_pm.diagnostics.finding import ERROR, Diagnostic
@@ -24,12 +24,13 @@ from dsh_pm.pnpm.settings import Settings
 from dsh_pm.system import cache, context, desktop, filesystem, process
 
 Env = dict[str, str] | None
+OnStart = Callable[[int], object] | None
+"""Gets the id of pnpm's process, while it runs."""
 
 # pnpm's own back-off takes 70 s to report a registry that is down. pnpm 11 compares these two as text.
 _QUICK_RETRIES = ("--config.fetch-retry-mintimeout=1000", "--config.fetch-retry-maxtimeout=2000")
 MARKER_FLAG = "--config.optimistic-repeat-install=false"
 """Without it pnpm does not notice a package that is gone from node_modules. It also tells our pnpm from others."""
-_INSTALL = ("install", "--no-frozen-lockfile")
 # No package has this name, so nothing is updated: pnpm only installs what package.json asks for.
 _UPDATE_NOTHING = ("update", "--no-save", "@dshpm/nothing", "--config.frozen-lockfile=false")
 _INSTALL_OPTIONS = (
@@ -39,7 +40,6 @@ _INSTALL_OPTIONS = (
     # Scripts that nobody has decided on do not run; they must not fail an unrelated change either.
     "--config.strict-dep-builds=false",
 )
-_ENV = {"NO_COLOR": "1", "GIT_TERMINAL_PROMPT": "0"}
 
 _CANNOT_WRITE = r"EROFS|EACCES|EPERM|SQLITE|\(os error (1|5|13|30)\)|readonly database|unable to open database"
 _PINNED = r'"git\+ssh://git@(github\.com|gitlab\.com|bitbucket\.org)/([\w./-]+?)(\.git)?#[0-9a-f]{40}'
@@ -49,7 +49,7 @@ _INSTALL_PNPM = "Install pnpm 11 or later. Or install Node.js with npm, and dshp
 MISSING = Diagnostic(
     "pnpm-missing",
     ERROR,
-    message="neither pnpm 11 or later nor npm is on PATH",
+    message="{cause}, and there is no npm on PATH to download pnpm",
     hint=_INSTALL_PNPM,
     explanation="dshpm needs pnpm 11 or later, or npm to download it. Install one of them, or correct `DSHPM_PNPM`.",
 )
@@ -62,17 +62,13 @@ NO_BUILD = MISSING.variant("pnpm 12 has no build for this machine", _INSTALL_PNP
 
 
 def install(
-    folder: Path,
-    scripts: bool = False,
-    on_start: Callable[[int], object] | None = None,
-    env: Env = None,
-    latest: Sequence[str] = (),
+    folder: Path, scripts: bool = False, on_start: OnStart = None, env: Env = None, latest: Sequence[str] = ()
 ) -> None:
     """Bring node_modules into line with package.json. With `scripts`, the builds in allowBuilds run.
 
     The packages named in `latest` are added to package.json, with the range that pnpm chooses.
     """
-    command = list(_INSTALL)
+    command = ["install", "--no-frozen-lockfile"]
     if latest:
         command = ["add"] + [f"{name}@latest" for name in latest]
     options = list(_INSTALL_OPTIONS)
@@ -123,27 +119,21 @@ def _run_for_json(arguments: Sequence[str], folder: Path) -> Fields:
         raise Failure(output) from None
 
 
-def _run(
-    arguments: Sequence[str], folder: Path, on_start: Callable[[int], object] | None = None, env: Env = None
-) -> str:
+def _run(arguments: Sequence[str], folder: Path, on_start: OnStart = None, env: Env = None) -> str:
     """Run pnpm with short waits. A busy server, or a user who has chosen the waits, then gets pnpm's own."""
     try:
         return _run_once([*arguments, *_QUICK_RETRIES], folder, on_start, env)
     except Failure as failure:
         if context.is_dry_run() and re.search(_CANNOT_WRITE, str(failure)):
-            return _run_with_own_store(arguments, folder, env)
+            # A dry run must work where pnpm's folders are read-only. Its result is not taken over, so any store will do.
+            with cache.temporary("store") as scratch:
+                own_folders = {f"pnpm_config_{name}_dir": str(scratch / name) for name in ("store", "cache", "state")}
+                return _run_once([*arguments, *_QUICK_RETRIES], folder, env={**(env or {}), **own_folders})
         should_wait = failure.is_server_busy or (failure.cause is source_codes.NETWORK and _has_retry_settings(folder))
         if not should_wait:
             raise
     with context.step(_("Waiting for the registry, as pnpm's fetch-retry settings say")):
         return _run_once(arguments, folder, on_start, env)
-
-
-def _run_with_own_store(arguments: Sequence[str], folder: Path, env: Env) -> str:
-    """A dry run must work where pnpm's folders are read-only. Its result is never taken over, so any store will do."""
-    with cache.temporary("store") as scratch:
-        own_folders = {f"pnpm_config_{name}_dir": str(scratch / name) for name in ("store", "cache", "state")}
-        return _run_once([*arguments, *_QUICK_RETRIES], folder, env={**(env or {}), **own_folders})
 
 
 def _has_retry_settings(folder: Path) -> bool:
@@ -154,11 +144,9 @@ def _has_retry_settings(folder: Path) -> bool:
     return bool(re.search(r'"fetch-?retry-?(mintimeout|maxtimeout|factor)"', listing, re.IGNORECASE))
 
 
-def _run_once(
-    arguments: Sequence[str], folder: Path, on_start: Callable[[int], object] | None = None, env: Env = None
-) -> str:
+def _run_once(arguments: Sequence[str], folder: Path, on_start: OnStart = None, env: Env = None) -> str:
     pnpm = executable()
-    env = {**pnpm.env, **_ENV, **git_ssh_redirects(folder), **(env or {})}
+    env = {**pnpm.env, "NO_COLOR": "1", **_git_ssh_redirects(folder), **(env or {})}
     command = [*pnpm.command, *arguments, "--config.update-notifier=false"]
     status, output, errors = process.run(command, folder, env, None, on_start)
     if status:
@@ -167,7 +155,7 @@ def _run_once(
     return output
 
 
-def git_ssh_redirects(folder: Path) -> dict[str, str]:
+def _git_ssh_redirects(folder: Path) -> dict[str, str]:
     """Return the variables that send git to SSH for each repository that the project records so.
 
     pnpm 12 fetches from the big forges over HTTPS even if package.json says SSH.
@@ -188,15 +176,14 @@ def git_ssh_redirects(folder: Path) -> dict[str, str]:
     return env
 
 
-@dataclass(frozen=True)
-class Pnpm:
+class Pnpm(NamedTuple):
     command: Sequence[str]
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = {}
 
 
 def executable() -> Pnpm:
     with _guard:  # Look-ups that run side by side must not each download pnpm.
-        return present() or Pnpm([context.once("fetched pnpm", _fetch)])
+        return present() or context.once("fetched pnpm", _fetch)
 
 
 def present() -> Pnpm | None:
@@ -214,10 +201,7 @@ def present() -> Pnpm | None:
     bundled = app.pnpm() if app else None
     if bundled and _major_version(Pnpm(*bundled)) >= 11:
         return Pnpm(*bundled)
-    program = _fetched(cache.pnpm_folder())
-    if program:
-        return Pnpm([program])
-    return None
+    return _fetched(cache.pnpm_folder())
 
 
 def _major_version(pnpm: Pnpm) -> int:
@@ -234,26 +218,31 @@ def _major_version(pnpm: Pnpm) -> int:
     return 0
 
 
-def _fetched(prefix: Path) -> str | None:
+def _fetched(prefix: Path) -> Pnpm | None:
     for binary in prefix.glob("node_modules/@pnpm/exe.*/pnpm*"):
-        if _major_version(Pnpm([str(binary)])) >= 12:
-            return str(binary)
+        pnpm = Pnpm([str(binary)])
+        if _major_version(pnpm) >= 12:
+            return pnpm
     return None
 
 
-def _fetch() -> str:
+def _fetch() -> Pnpm:
+    cause = _("pnpm 11 or later is not on PATH")
+    program = context.which("pnpm")
+    if program and not _major_version(Pnpm([program])):
+        cause = _("{path} does not run (pnpm 12 needs its install script, which may have been skipped)").format(
+            path=program
+        )
     npm = context.which("npm")
     if not npm:
-        raise MISSING.refusal()
+        raise MISSING.refusal(cause=cause)
     scratch = cache.scratch("pnpm")
     atexit.register(cache.discard, scratch)
     (scratch / "package.json").write_text("{}")
     command = [npm, "install", "pnpm@12", "--ignore-scripts", "--no-audit", "--no-fund"]
     if scratch.parent == (cache.folder() / "scratch").resolve():
         target = cache.pnpm_folder()
-        context.announce(
-            _("pnpm 11 or later is not on PATH, so dshpm fetches pnpm 12 into {folder}, once.").format(folder=target)
-        )
+        context.announce(_("{cause}, so dshpm fetches pnpm 12 into {folder}, once.").format(cause=cause, folder=target))
     else:
         target = scratch  # The cache is read-only, so this pnpm lasts for one command.
         command += ["--cache", "npm-cache"]
@@ -263,9 +252,9 @@ def _fetch() -> str:
         cache.discard(target)
         with suppress(OSError):  # Another dshpm may have been quicker.
             filesystem.rename(scratch, target)
-    program = _fetched(target)
-    if program:
-        return program
+    pnpm = _fetched(target)
+    if pnpm:
+        return pnpm
     errors = outcome.stderr.strip().splitlines()
     if errors:
         raise DOWNLOAD_FAILED.refusal(cause=errors[0])

@@ -58,19 +58,24 @@ def read(node_modules: Path) -> Modules | None:
         fields = json_edit.load((node_modules / _MODULES_FILE).read_bytes())
     except (OSError, TextError):
         return None
-    locations = {}
+    ids = {}
     for package_id, folders in mapping(fields.get("hoistedLocations")).items():
         for folder in sequence(folders):
-            locations[str(folder).replace("\\", "/")] = package_id
-    return Modules(str(fields.get("storeDir")), fields.get("nodeLinker") == "hoisted", locations, fields)
+            ids[str(folder).replace("\\", "/")] = package_id
+    return Modules(str(fields.get("storeDir")), fields.get("nodeLinker") == "hoisted", ids, fields)
+
+
+def locations(node_modules: Path) -> dict[str, str]:
+    """Return the id of each package that pnpm installed, by its folder."""
+    modules = read(node_modules)
+    return modules.locations if modules else {}
 
 
 def installed_lock(node_modules: Path) -> bytes | None:
     """Return pnpm's own copy of the lock file. Where the real one is gone, it keeps each package as it is."""
-    try:
+    with suppress(OSError):
         return (node_modules / _INSTALLED_LOCK).read_bytes()
-    except OSError:
-        return None
+    return None
 
 
 def same_store(node_modules: Path) -> dict[str, str]:
@@ -191,14 +196,13 @@ class Index:
     def __init__(self, node_modules: Path) -> None:
         self.node_modules = node_modules
         self.modules = read(node_modules)
+        self.locations = self.modules.locations if self.modules else {}
         self._integrities = lock_file.integrities(installed_lock(node_modules) or b"")
 
     def folders(self, name: str) -> list[str]:
         """Return a package and the packages that pnpm nested in it, each by its path from node_modules."""
         folders = [name]
-        if self.modules is None:
-            return folders
-        for location in self.modules.locations:
+        for location in self.locations:
             if location.startswith(f"node_modules/{name}/"):
                 folders.append(location.removeprefix("node_modules/"))
         return folders
@@ -207,7 +211,7 @@ class Index:
         """Return nothing if the store does not know the package. A git package may be there built and unbuilt."""
         if not self.modules or not self.modules.owns(folder):
             return []
-        package_id = self.modules.locations[f"node_modules/{folder}"].partition("(")[0]
+        package_id = self.locations[f"node_modules/{folder}"].partition("(")[0]
         # A key starts with the hash of the package's archive, or for a git package with its address.
         starts = [package_id[len(package_of(package_id)) + 1 :]]
         if package_id in self._integrities:
@@ -252,8 +256,6 @@ def protect_edits(node_modules: Path, names: list[str]) -> None:
     pnpm installs by hard links, so a file that is edited in place is also the store's file. pnpm 12 would repair it
     there, and so erase the edit in the profile. The store's file is spoiled anyway, and pnpm fetches it anew.
     """
-    if not names:
-        return
     index = Index(node_modules)
     if not index.modules:
         return
@@ -263,16 +265,15 @@ def protect_edits(node_modules: Path, names: list[str]) -> None:
             continue
         for folder in index.folders(name):
             with suppress(OSError):
-                edited = _edited_links(node_modules, node_modules / folder, content)
-                if edited:
-                    _delete_from_store(edited, index.listings(folder), content)
+                _delete_edited_links(index, folder, content)
 
 
-def _edited_links(node_modules: Path, root: Path, content: Path) -> list[Path]:
+def _delete_edited_links(index: Index, folder: str, content: Path) -> None:
+    root = index.node_modules / folder
     # The files of a package are no newer than its folder, than pnpm's last run, or than the end of its unpacking.
     installed_ns = min(
         root.stat().st_mtime_ns,
-        (node_modules / _MODULES_FILE).stat().st_mtime_ns,
+        (index.node_modules / _MODULES_FILE).stat().st_mtime_ns,
         (root / "package.json").stat().st_mtime_ns + _UNPACKING_NS,
     )
     edited = []
@@ -282,11 +283,9 @@ def _edited_links(node_modules: Path, root: Path, content: Path) -> list[Path]:
         file = filesystem.unlimited(root / path)
         if file.is_file() and file.stat().st_nlink > 1 and not _stored(content, digest_of(file)):
             edited.append(file)
-    return edited
-
-
-def _delete_from_store(edited: list[Path], listings: list[Listing], content: Path) -> None:
-    for listing in listings:
+    if not edited:
+        return
+    for listing in index.listings(folder):
         for digest in listing.digests:
             for stored in _stored(content, digest):
                 if any(map(stored.samefile, edited)):

@@ -17,6 +17,7 @@ from typing import IO, Literal, NamedTuple
 
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, Diagnostic
+from dsh_pm.language import _
 from dsh_pm.system import filesystem
 
 MAX_BYTES = 1 << 30
@@ -32,12 +33,6 @@ BAD_ARCHIVE = Diagnostic(
     hint="Download it again.",
     explanation="An archive is damaged, its file names are not UTF-8, or one of its paths points outside it. "
     "Download it again, or unpack it and add the folder.",
-)
-NOT_AN_ARCHIVE = BAD_ARCHIVE.variant(
-    "{archive} cannot be unpacked: it is neither a zip nor a tar file", "Download it again."
-)
-UNFINISHED_ARCHIVE = BAD_ARCHIVE.variant(
-    "{archive} cannot be unpacked: it is empty or starts with zeros, like an unfinished download", "Download it again."
 )
 NAMES_NOT_UTF8 = BAD_ARCHIVE.variant(
     "the file names in {archive} are not UTF-8 but in a code page such as GBK",
@@ -66,7 +61,7 @@ def unpack(file: Path, label: str, into: Path) -> Path:
     """Return the archive's top folder, or `into` if it has none. Nothing is written until all of it has passed."""
     try:
         with ExitStack() as stack:
-            for member, parts in _checked(_members(file, _kind(file, label), stack), label):
+            for member, parts in _checked(_members(file, _kind(file), stack), label):
                 target = filesystem.unlimited(into.joinpath(*parts))
                 target.parent.mkdir(parents=True, exist_ok=True)
                 content = member.open()
@@ -87,14 +82,11 @@ def pack(folder: Path, target: Path, with_node_modules: bool) -> None:
     left_out = {".git"}
     if not with_node_modules:
         left_out.add("node_modules")
-    paths = {}
-    for name, _status in filesystem.entries_under(folder):
-        path = filesystem.unlimited(folder / name)
-        if path.is_file():
-            paths[name] = path
+    names = sorted(name for name, _status in filesystem.entries_under(folder))
     with gzip.GzipFile(target, "wb", compresslevel=0, mtime=0) as zipped, tarfile.open(fileobj=zipped, mode="w") as tar:
-        for name, path in sorted(paths.items()):
-            if name.partition("/")[0] in left_out:
+        for name in names:
+            path = filesystem.unlimited(folder / name)
+            if name.partition("/")[0] in left_out or not path.is_file():
                 continue
             status = path.stat()
             info = tarfile.TarInfo(f"package/{name}")
@@ -108,12 +100,12 @@ def _plain_mode(mode: int) -> int:
     return 0o755 if mode & stat.S_IXUSR else 0o644
 
 
-def _kind(file: Path, label: str) -> _Kind:
+def _kind(file: Path) -> _Kind:
     """Tell the format by the first bytes. Left to guess, tarfile takes minutes to try a file of zeros as LZMA."""
     with open(file, "rb") as content:
         head = content.read(tarfile.BLOCKSIZE)
     if not any(head):
-        raise UNFINISHED_ARCHIVE.refusal(archive=label)
+        raise ValueError(_("it is empty or starts with zeros, like an unfinished download"))
     with suppress(tarfile.HeaderError):
         tarfile.TarInfo.frombuf(head, "utf-8", "surrogateescape")
         return "r:"
@@ -122,7 +114,7 @@ def _kind(file: Path, label: str) -> _Kind:
             return kind
     if zipfile.is_zipfile(file):  # A zip can have other data in front.
         return "zip"
-    raise NOT_AN_ARCHIVE.refusal(archive=label)
+    raise ValueError(_("it is neither a zip nor a tar file"))
 
 
 def _members(file: Path, kind: _Kind, stack: ExitStack) -> Iterator[_Member]:

@@ -46,70 +46,57 @@ UNTRUSTED = general.NETWORK.variant(
 
 
 class _Adapter(HTTPAdapter):
-    """Trusts the system's certificates and the caller's. `verify=` takes one file, which replaces all others."""
-
-    def __init__(self, env: Mapping[str, str], timeout: float) -> None:
-        # A busy server is given the time that its Retry-After asks for, but no more than an answer may take.
-        super().__init__(max_retries=_RETRY.new(retry_after_max=int(timeout)))
-        self.tls = ssl.create_default_context()
-        if env.get("SSL_CERT_DIR"):
-            self.tls.load_verify_locations(capath=env["SSL_CERT_DIR"])
-        for variable in _CERTIFICATE_FILES:
-            if env.get(variable):
-                # OpenSSL and Node also skip a file that cannot be read. It matters only if the server is not trusted.
-                with suppress(OSError):
-                    self.tls.load_verify_locations(env[variable])
-
-    def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
-        host, pool = super().build_connection_pool_key_attributes(*args, **options)
-        return host, {**pool, "ssl_context": self.tls}
-
-
-class _Session(requests.Session):
-    """Takes its settings from the caller's environment, where requests would read os.environ."""
+    """Takes certificates and proxies from the caller's environment, where requests would read os.environ."""
 
     def __init__(self, url: str, timeout: float) -> None:
-        super().__init__()
-        self.trust_env = False
+        # A busy server is given the time that its Retry-After asks for, but no more than an answer may take.
+        super().__init__(max_retries=_RETRY.new(retry_after_max=int(timeout)))
         self.env = process.environment()
         self.url = url
         """The last address that was asked for, which differs after a redirect."""
-        self.headers["User-Agent"] = f"dshpm/{__version__}"
-        adapter = _Adapter(self.env, timeout)
-        self.mount("https://", adapter)
-        self.mount("http://", adapter)
+        self.proxies: dict[str, str] = {}
+        self.tls = ssl.create_default_context()
+        if self.env.get("SSL_CERT_DIR"):
+            self.tls.load_verify_locations(capath=self.env["SSL_CERT_DIR"])
+        for file in filter(None, map(self.env.get, _CERTIFICATE_FILES)):
+            # OpenSSL and Node also skip a file that cannot be read. It matters only if the server is not trusted.
+            with suppress(OSError):
+                self.tls.load_verify_locations(file)
 
-    def rebuild_proxies(self, prepared_request: requests.PreparedRequest, proxies: Any) -> Any:
-        """Choose the proxy again after a redirect, since requests does not apply NO_PROXY to `proxies=`."""
-        self.url = prepared_request.url or ""
-        self.proxies = _proxies(self.env, self.url)
-        return super().rebuild_proxies(prepared_request, self.proxies)  # type: ignore[no-untyped-call]
+    def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
+        """Add to the system's certificates. `verify=` takes one file, which replaces all others."""
+        host, pool = super().build_connection_pool_key_attributes(*args, **options)
+        return host, {**pool, "ssl_context": self.tls}
+
+    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
+        """Choose the proxy for each redirect, since requests does not apply NO_PROXY to `proxies=`."""
+        self.url = request.url or ""
+        self.proxies = options["proxies"] = _proxies(self.env, self.url)
+        return super().send(request, *args, **options)
 
 
 def download(url: str, into: BinaryIO, limit: int, timeout: float = 60) -> None:
     """Write the body at an address into a file. Refuse one of more than `limit` bytes."""
-    with _Session(url, timeout) as session:
+    adapter = _Adapter(url, timeout)
+    too_large = DOWNLOAD_TOO_LARGE.refusal(address=masked(url), limit=limit >> 20)
+    with requests.Session() as session:
+        session.trust_env = False
+        session.headers["User-Agent"] = f"dshpm/{__version__}"
+        session.mount("https://", adapter)
+        session.mount("http://", adapter)
         try:
-            session.proxies = _proxies(session.env, url)
             # The time to connect is shared among the three attempts.
             with session.get(url, stream=True, timeout=(timeout / 3, timeout)) as response:
                 if not response.ok:
                     raise requests.HTTPError(f"{response.status_code} {response.reason}")
-                if not _save(response, into, limit):
-                    raise DOWNLOAD_TOO_LARGE.refusal(address=masked(url), limit=limit >> 20)
+                if (response.raw.length_remaining or 0) > limit:
+                    raise too_large
+                for chunk in response.iter_content(1 << 20):
+                    into.write(chunk)
+                    if into.tell() > limit:
+                        raise too_large
         except (requests.RequestException, ValueError) as error:
-            raise _explain(session, error) from None
-
-
-def _save(response: requests.Response, into: BinaryIO, limit: int) -> bool:
-    """Return False if the body is larger than the limit."""
-    if (response.raw.length_remaining or 0) > limit:
-        return False
-    for chunk in response.iter_content(1 << 20):
-        into.write(chunk)
-        if into.tell() > limit:
-            return False
-    return True
+            raise _explain(adapter, error) from None
 
 
 def _proxies(env: Mapping[str, str], url: str) -> dict[str, str]:
@@ -130,22 +117,19 @@ def _proxies(env: Mapping[str, str], url: str) -> dict[str, str]:
     return {parts.scheme: proxy} if proxy else {}
 
 
-def _explain(session: _Session, error: Exception) -> Refusal:
-    address = masked(session.url)
+def _explain(adapter: _Adapter, error: Exception) -> Refusal:
+    address = masked(adapter.url)
     root = _root_cause(error)
     cause = masked(str(getattr(root, "strerror", None) or root))
-    variable = "HTTP_PROXY" if session.url.startswith("http:") else "HTTPS_PROXY"
+    variable = "HTTP_PROXY" if adapter.url.startswith("http:") else "HTTPS_PROXY"
     if isinstance(error, requests.exceptions.SSLError):
         return UNTRUSTED.refusal(address=address, cause=cause)
-    if session.proxies:
-        (proxy,) = session.proxies.values()
+    if adapter.proxies:
+        (proxy,) = adapter.proxies.values()
         return PROXY_FAILED.refusal(address=address, proxy=masked(proxy), cause=cause, variable=variable)
     return DOWNLOAD_FAILED.refusal(address=address, cause=cause, variable=variable)
 
 
 def _root_cause(error: BaseException) -> BaseException:
-    if error.__cause__:
-        return _root_cause(error.__cause__)
-    if error.__context__ and not error.__suppress_context__:
-        return _root_cause(error.__context__)
-    return error
+    earlier = error.__cause__ if error.__suppress_context__ else error.__context__
+    return _root_cause(earlier) if earlier else error

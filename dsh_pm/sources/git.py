@@ -10,18 +10,18 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Refusal
 from dsh_pm.formats import ranges
 from dsh_pm.sources import spec
+from dsh_pm.sources.registry import rank
 from dsh_pm.sources.spec import SEMVER, is_commit
 from dsh_pm.system import context, filesystem, process
 
 if TYPE_CHECKING:
     import git
 
-T = TypeVar("T")
 
 _GIT_VARIABLE = "GIT_PYTHON_GIT_EXECUTABLE"
 _import_guard = threading.Lock()
@@ -74,35 +74,33 @@ class Located:
     """The commit that a source stands for."""
 
     source: spec.Git
-    """With a browser's path split into ref and folder."""
+    """With the address that answered, and a browser's path split into ref and folder."""
     commit: str
     """That of its ref; short if the ref is a short hash."""
     is_branch: bool = False
     """The ref moves on by itself, as a version range does too."""
     tags: tuple[str, ...] = ()
     """All that the repository has."""
-    reached_at: str | None = None
-    """The address that answered, if one was asked."""
 
 
 def locate(source: spec.Git, scratch: Path) -> Located:
     """Ask the repository which commit the source's ref stands for."""
     if is_commit(source.ref):
         return Located(source, source.ref or "")
-    url, listing = _try_addresses(source, scratch, lambda repository, url: str(repository.ls_remote("--", url)))
+    reached, listing = _try_addresses(source, scratch, lambda repository, url: repository.ls_remote("--", url))
     commits = _parse_refs(listing)
     tags = tuple(name.removeprefix("refs/tags/") for name in commits if name.startswith("refs/tags/"))
     if source.is_browser_path:
-        source = _split_browser_path(source, commits)
-    ref = source.ref or "HEAD"
+        reached = _split_browser_path(reached, commits)
+    ref = reached.ref or "HEAD"
+    name = ref
     if ref.startswith(SEMVER):
-        tag = _highest_tag(tags, ref.removeprefix(SEMVER))
-        if tag:
-            return Located(source, commits[tag], is_branch=True, tags=tags, reached_at=url)
-    if ref in commits:
-        return Located(source, commits[ref], is_branch=ref not in tags, tags=tags, reached_at=url)
+        in_range = [tag for tag in tags if ranges.satisfies(tag, ref.removeprefix(SEMVER))]
+        name = max(in_range, key=rank, default=ref)
+    if name in commits:
+        return Located(reached, commits[name], is_branch=ref not in tags, tags=tags)
     if re.fullmatch("[0-9a-fA-F]{4,40}", ref):
-        return Located(source, ref.lower(), tags=tags, reached_at=url)
+        return Located(reached, ref.lower(), tags=tags)
     names = [name for name in commits if name != "HEAD" and not name.startswith("refs/")]
     diagnostic = NO_SUCH_REF if names else EMPTY_REPOSITORY
     raise diagnostic.refusal(address=spec.masked(source.url), ref=ref, names=", ".join(names[:12]))
@@ -110,26 +108,34 @@ def locate(source: spec.Git, scratch: Path) -> Located:
 
 def fetch(located: Located, folder: Path) -> tuple[spec.Git, str]:
     """Check a commit out into an empty folder. Return the source as pnpm must be given it, and the full hash."""
-    source = located.source
+
+    def download(repository: git.Git, url: str) -> object:
+        try:
+            return repository.fetch("--quiet", "--depth=1", "--", url, located.commit)
+        except Failure:
+            # A short hash, or a server that hands out only its refs.
+            return repository.fetch("--quiet", "--tags", "--", url, "+refs/heads/*:refs/remotes/origin/*")
+
+    address = spec.masked(located.source.url)
     try:
         repository = _open(folder)
         repository.init("--quiet", "--template=")
-        url, _nothing = _try_addresses(
-            source, folder, lambda repository, url: _download(repository, url, located.commit), located.reached_at
-        )
-        commit = _full_hash(repository, located)
+        source, _output = _try_addresses(located.source, folder, download)
+        try:
+            commit = repository.rev_parse("--verify", "--quiet", f"{located.commit}^{{commit}}")
+        except Failure:
+            raise NO_SUCH_COMMIT.refusal(address=address, commit=located.commit) from None
         repository(c=_AS_COMMITTED).checkout("--quiet", commit)
-        if (folder / ".gitmodules").is_file():
-            repository.config("remote.origin.url", url)  # A submodule's address can be relative to it.
     except Failure as failure:
-        raise GIT_FAILED.refusal(address=spec.masked(source.url), cause=str(failure)) from None
-    # pnpm does not read host:path as git does, and pnpm 12 does not try SSH by itself.
-    return replace(source, url=url, is_relative=False), commit
+        raise GIT_FAILED.refusal(address=address, cause=str(failure)) from None
+    return source, commit
 
 
 def fetch_submodules(source: spec.Git, folder: Path) -> None:
     try:
-        _open(folder)(c=_AS_COMMITTED).submodule("--quiet", "update", "--init", "--recursive", "--checkout")
+        repository = _open(folder)
+        repository.config("remote.origin.url", source.url)  # A submodule's address can be relative to it.
+        repository(c=_AS_COMMITTED).submodule("--quiet", "update", "--init", "--recursive", "--checkout")
     except Failure as failure:
         raise SUBMODULE_FAILED.refusal(address=spec.masked(source.url), cause=str(failure)) from None
     for pointer in list(folder.glob("*/**/.git")):
@@ -212,15 +218,14 @@ def find_revision(folder: Path, name: str) -> Revision | None:
         return None
 
 
-def _try_addresses(
-    source: spec.Git, folder: Path, action: Callable[[git.Git, str], T], only: str | None = None
-) -> tuple[str, T]:
-    """Return the first of the source's addresses at which the action works, and the action's result."""
+def _try_addresses(source: spec.Git, folder: Path, action: Callable[[git.Git, str], object]) -> tuple[spec.Git, str]:
+    """Return the source with the first of its addresses at which the action works, and what git printed.
+
+    pnpm needs that address: it does not read host:path as git does, and pnpm 12 does not try SSH by itself.
+    """
     attempts: dict[str, Mapping[str, str]] = {source.url: {}}
     ssh_url = spec.over_ssh(source.url)
-    if only:
-        attempts = {only: {}}
-    elif source.is_relative:
+    if source.is_relative:
         # In host:path, a plain server means a path in the home folder, and a forge means its own top level.
         attempts = {spec.in_home(source.url): {}, source.url: {}}
     elif ssh_url:
@@ -229,26 +234,11 @@ def _try_addresses(
     causes: list[str] = []
     for url, env in attempts.items():
         try:
-            return url, action(_open(folder, env), url)
+            return replace(source, url=url, is_relative=False), str(action(_open(folder, env), url))
         except Failure as failure:
             # The message itself names the first address.
             causes.append(f"{spec.masked(url)}: {failure}" if causes else str(failure))
     raise GIT_FAILED.refusal(address=spec.masked(next(iter(attempts))), cause="\n".join(causes))
-
-
-def _download(repository: git.Git, url: str, commit: str) -> None:
-    try:
-        repository.fetch("--quiet", "--depth=1", "--", url, commit)
-    except Failure:
-        # A short hash, or a server that hands out only its refs.
-        repository.fetch("--quiet", "--tags", "--", url, "+refs/heads/*:refs/remotes/origin/*")
-
-
-def _full_hash(repository: git.Git, located: Located) -> str:
-    try:
-        return str(repository.rev_parse("--verify", "--quiet", f"{located.commit}^{{commit}}"))
-    except Failure:
-        raise NO_SUCH_COMMIT.refusal(address=spec.masked(located.source.url), commit=located.commit) from None
 
 
 def _parse_refs(listing: str) -> dict[str, str]:
@@ -269,15 +259,6 @@ def _split_browser_path(source: spec.Git, commits: Mapping[str, str]) -> spec.Gi
     while count > 1 and "/".join(parts[:count]) not in commits:
         count -= 1
     return replace(source, ref="/".join(parts[:count]), folder="/".join(parts[count:]), is_browser_path=False)
-
-
-def _highest_tag(tags: tuple[str, ...], wanted: str) -> str | None:
-    versions = {}
-    for tag in tags:
-        version = ranges.parse_version(tag)
-        if version and ranges.satisfies(tag, wanted):
-            versions[tag] = version
-    return max(versions, key=lambda tag: versions[tag], default=None)
 
 
 def _open(folder: Path, env: Mapping[str, str] | None = None) -> git.Git:

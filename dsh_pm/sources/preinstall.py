@@ -2,7 +2,7 @@
 
 It starts with the profile's own files and pnpm's state. pnpm leaves a package alone whose package.json is in place,
 so that file stands in for each installed package, and pnpm fetches and links only what changes.
-`transaction/adopt.py` takes the result over.
+`transaction/node_modules.py` takes the result over.
 """
 
 from __future__ import annotations
@@ -10,14 +10,15 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from dsh_pm.diagnostics import source_codes
+from dsh_pm.diagnostics.source_codes import NETWORK, NO_SUCH_VERSION, NOT_FOUND, REGISTRY_REFUSED
 from dsh_pm.formats import json_edit, ranges
 from dsh_pm.formats.values import lookup, mapping
 from dsh_pm.pnpm import run, state
 from dsh_pm.pnpm.failure import Failure
+from dsh_pm.pnpm.run import OnStart
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import files, workspace
 from dsh_pm.profile.installs import Packages
@@ -50,23 +51,25 @@ def digest(contents: Mapping[str, bytes | None]) -> bytes:
     return b"".join(b"-" if data is None else hashlib.sha256(data).digest() for data in contents.values())
 
 
-def install(
-    profile: Profile, folder: Path, specs: Mapping[str, str], is_locked: bool, meanwhile: Callable[[], object]
-) -> bool:
+def install(profile: Profile, folder: Path, specs: Mapping[str, str], is_locked: bool, on_start: OnStart) -> bool:
     """Fill the stage, or return False if the packages have to be inspected on their own.
 
     With `is_locked`, the lock file picks the versions.
     """
+    if (folder / "node_modules").exists():
+        return False  # The stage is filled again, with other versions than pnpm would pick in the profile.
     recorded = {name: _expected_spec(profile, name, spec) for name, spec in specs.items()}
     try:
         base = inputs(profile)
-        locations = locations_in(profile.layout.node_modules)
-        if not _is_portable(profile, folder, recorded, base) or not _is_complete(profile, specs, locations):
+        locations = state.locations(profile.layout.node_modules)
+        # pnpm must have nothing to fetch for the dependencies that stay.
+        is_complete = all(name in specs or f"node_modules/{name}" in locations for name in profile.manifest.specs)
+        if not is_complete or not _is_portable(profile, folder, recorded, base):
             return False
         if not is_locked and _is_held_by_lock(recorded, locations.values()):
             return False
         stand_ins = _seed(profile, folder, recorded, base, locations)
-        if not _run(folder, specs, recorded, meanwhile) or not _has_first_choices(folder, specs, recorded, base):
+        if not _run(folder, specs, recorded, on_start) or not _has_first_choices(folder, specs, recorded, base):
             return False
         _complete(profile, folder, specs, stand_ins, locations)
     except OSError:
@@ -74,12 +77,6 @@ def install(
     if not _OUTSIDE_PATH.search((files.read(folder / "pnpm-lock.yaml") or b"").decode(errors="replace")):
         (folder / BASE).write_bytes(digest(base))
     return True
-
-
-def locations_in(node_modules: Path) -> Mapping[str, str]:
-    """Return the id of each package that pnpm installed, by its folder."""
-    installed = state.read(node_modules)
-    return installed.locations if installed else {}
 
 
 def _expected_spec(profile: Profile, name: str, spec: str) -> str:
@@ -107,11 +104,6 @@ def _is_portable(profile: Profile, folder: Path, specs: Mapping[str, str], base:
     # pnpm keeps one store for each drive.
     nearest = next(path for path in (layout.folder, *layout.folder.parents) if path.exists())
     return nearest.stat().st_dev == folder.stat().st_dev and not filesystem.is_link(layout.node_modules)
-
-
-def _is_complete(profile: Profile, specs: Collection[str], locations: Collection[str]) -> bool:
-    """Tell whether pnpm has installed the dependencies that stay, and so has nothing to fetch for them."""
-    return all(name in specs or f"node_modules/{name}" in locations for name in profile.manifest.specs)
 
 
 def _is_held_by_lock(specs: Mapping[str, str], package_ids: Collection[str]) -> bool:
@@ -150,9 +142,12 @@ def _seed(
     stand_ins = []
     for name in {state.top_level(location) for location in locations} - specs.keys():
         data = (source / name / "package.json").read_bytes()
+        if filesystem.is_link(source / name):
+            raise NotADirectoryError(source / name)  # pnpm would write through it.
         # pnpm links the commands of every package anew, and may move nested packages.
-        if b'"bin"' in data or os.path.lexists(source / name / "node_modules") or filesystem.is_link(source / name):
-            _copy_package(source / name, target / name)
+        if b'"bin"' in data or os.path.lexists(source / name / "node_modules"):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            state.clone(source / name, target / name)
         else:
             _write(target / name, {"package.json": data})
             stand_ins.append(name)
@@ -180,13 +175,6 @@ def _unlink_commands(root: Path) -> None:
                 filesystem.rename(copy, file)
 
 
-def _copy_package(source: Path, target: Path) -> None:
-    if filesystem.is_link(source):
-        raise NotADirectoryError(source)  # pnpm would write through it.
-    target.parent.mkdir(parents=True, exist_ok=True)
-    state.clone(source, target)
-
-
 def _write(folder: Path, contents: Mapping[str, bytes | None]) -> None:
     for name, data in contents.items():
         if data is not None:
@@ -194,22 +182,16 @@ def _write(folder: Path, contents: Mapping[str, bytes | None]) -> None:
             (folder / name).write_bytes(data)
 
 
-def _run(folder: Path, specs: Mapping[str, str], recorded: Mapping[str, str], meanwhile: Callable[[], object]) -> bool:
+def _run(folder: Path, specs: Mapping[str, str], recorded: Mapping[str, str], on_start: OnStart) -> bool:
     """Run pnpm. Return False if a failure may come from the rest of the profile, which is not being inspected."""
     latest = [name for name, spec in recorded.items() if spec == _LATEST]
     if len(" ".join(latest)) > _MAX_COMMAND_LINE:
         return False
     try:
-        run.install(folder, on_start=lambda pid: meanwhile(), env=state.OWN_COPIES, latest=latest)
+        run.install(folder, on_start=on_start, env=state.OWN_COPIES, latest=latest)
     except Failure as failure:
-        plain = (
-            source_codes.NOT_FOUND,
-            source_codes.NO_SUCH_VERSION,
-            source_codes.REGISTRY_REFUSED,
-            source_codes.NETWORK,
-        )
         as_asked = [name for name in specs if specs[name] == recorded[name]]
-        if failure.cause in plain and failure.blames(as_asked):
+        if failure.cause in (NOT_FOUND, NO_SUCH_VERSION, REGISTRY_REFUSED, NETWORK) and failure.blames(as_asked):
             raise
         return False
     return True
@@ -236,7 +218,7 @@ def _complete(
 ) -> None:
     """Leave in the stage, each with all its files, the packages that change and those that the new ones bring."""
     stage = folder / "node_modules"
-    new = locations_in(stage)
+    new = state.locations(stage)
     roots = [Package.at(stage / name, name, is_staged=True) for name in specs]
     needed = set(state.changed(old, new))
     for package in Packages.of_stage(profile.layout, stage).brought_by(roots):

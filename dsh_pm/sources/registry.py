@@ -6,11 +6,12 @@ No tag name is guessed for a link, so none leads nowhere.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote, urlsplit
 
 from dsh_pm.diagnostics import general
@@ -23,10 +24,11 @@ from dsh_pm.pnpm import run, state
 from dsh_pm.pnpm.failure import Failure
 from dsh_pm.profile import files
 from dsh_pm.profile.files import YamlFile
-from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package, unmet_ranges
 from dsh_pm.sources import spec
 from dsh_pm.system import context, process
+
+T = TypeVar("T")
 
 MAX_LOOKS = 64
 """pnpm shows one version's manifest a call, so the search for a compatible one ends after this many."""
@@ -75,35 +77,22 @@ class Releases:
     def up_to(self, top: str, wanted: str | None = None) -> list[str]:
         """List versions, newest first. A range alone decides; without one, prereleases count only below one."""
         limit = ranges.parse_version(top)
-        has_range = bool(wanted and ranges.is_range(wanted))
-        chosen = []
-        for text, version in self._versions().items():
-            if limit and version > limit:
-                continue
-            if wanted and has_range:
-                if ranges.satisfies(text, wanted):
-                    chosen.append(text)
-            elif limit and (version.is_release or not limit.is_release):
-                chosen.append(text)
-        return chosen
+        versions = self.newest_first()
+        if limit:
+            versions = [version for version in versions if rank(version) <= limit]
+        if wanted and ranges.is_range(wanted):
+            return [version for version in versions if ranges.satisfies(version, wanted)]
+        if not limit:
+            return []
+        return [version for version in versions if rank(version).is_release or not limit.is_release]
 
     def newest_first(self) -> list[str]:
         """List all versions, prereleases too."""
-        return list(self._versions())
-
-    def _versions(self) -> dict[str, ranges.Version]:
-        versions = {}
-        for text in map(str, sequence(self.latest.get("versions"))):
-            version = ranges.parse_version(text)
-            if version:
-                versions[text] = version
-        return dict(sorted(versions.items(), key=lambda item: item[1], reverse=True))
+        listed = map(str, sequence(self.latest.get("versions")))
+        return sorted(filter(ranges.parse_version, listed), key=rank, reverse=True)
 
     def age_in_days(self, version: str) -> int | None:
         return days_since(mapping(self.latest.get("time")).get(version))
-
-    def is_young(self, version: str) -> bool:
-        return self.age_in_days(version) == 0
 
     def manifest(self, version: str) -> Fields:
         if version == self.latest.get("version"):
@@ -112,22 +101,26 @@ class Releases:
 
     def first_compatible(self, host_version: str | None, versions: list[str], keep: str | None = None) -> str | None:
         """Return the first version that supports this DSH and is not deprecated. `keep` may be deprecated."""
-        for batch in growing_batches(versions[:MAX_LOOKS], 8):
-            for version, fields in zip(batch, process.side_by_side(self.manifest, batch), strict=True):
-                if host_version and unmet_ranges(fields, host_version):
-                    continue
-                if version == keep or not fields.get("deprecated"):
-                    return version
+        for version, fields in look_at(versions[:MAX_LOOKS], self.manifest, 8):
+            if host_version and unmet_ranges(fields, host_version):
+                continue
+            if version == keep or not fields.get("deprecated"):
+                return version
         return None
 
 
-def growing_batches(versions: list[str], largest: int) -> Iterator[list[str]]:
-    """Yield one version, then two, then four. The first is often the right one, and each costs a pnpm run."""
+def rank(version: str) -> ranges.Version:
+    """Return the key by which a version sorts. A text that is no version sorts as 0.0.0."""
+    return ranges.parse_version(version) or ranges.Version((0, 0, 0), True, ())
+
+
+def look_at(versions: list[str], look: Callable[[str], T], most_at_once: int) -> Iterator[tuple[str, T]]:
+    """Look at one version, then two, then four. The first is often the right one, and each costs a pnpm run."""
     size = 1
     while versions:
-        yield versions[:size]
+        yield from zip(versions, process.side_by_side(look, versions[:size]), strict=False)
         versions = versions[size:]
-        size = min(size * 2, largest)
+        size = min(size * 2, most_at_once)
 
 
 def is_released_with_host(name: str) -> bool:
@@ -142,39 +135,6 @@ def deprecation(package: Package, folder: Path) -> str | None:
         return None  # Parsing a lock file takes long.
     key = f"{package.fields.get('name')}@{package.version}"
     return _text(lookup(YamlFile.read(path).value, ("packages", key, "deprecated")))
-
-
-def second_choices(
-    profile: Profile, wanted: dict[str, str], staged: dict[str, Package], folder: Path
-) -> dict[str, str]:
-    """Return what to ask pnpm for instead, where its pick is deprecated or not the newest that supports this DSH."""
-    exempted = str(mapping(YamlFile.read(folder / "pnpm-workspace.yaml").value).get("minimumReleaseAgeExclude"))
-
-    def may_be_young(name: str) -> bool:
-        return ranges.is_range(wanted[name]) and f"'{name}@" in exempted
-
-    def is_unwanted(name: str) -> bool:
-        return bool(profile.excludes_host(staged[name]) or deprecation(staged[name], folder))
-
-    def look(name: str) -> str:
-        picked = staged[name].version or ""
-        step = _("Looking for the newest version of {name} that supports {host}").format(name=name, host=profile.host)
-        with context.step(step):
-            releases = Releases.of(name, folder, picked)
-            # Where a range holds only versions that are too young for it, pnpm takes the oldest.
-            if may_be_young(name) and releases.is_young(picked):
-                best = releases.first_compatible(profile.host.version, releases.up_to("", wanted[name]))
-                return best if best and best != picked else ""
-            if not is_unwanted(name):
-                return ""
-            versions = [version for version in releases.up_to(picked, wanted[name]) if version != picked]
-            return as_choice(versions, releases.first_compatible(profile.host.version, versions))
-
-    doubtful = []
-    for name, text in wanted.items():
-        if not ranges.parse_version(text) and (may_be_young(name) or is_unwanted(name)):
-            doubtful.append(name)
-    return {name: choice for name, choice in zip(doubtful, process.side_by_side(look, doubtful), strict=True) if choice}
 
 
 def as_choice(versions: list[str], best: str | None) -> str:

@@ -5,15 +5,19 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from dsh_pm.checks import loading
 from dsh_pm.diagnostics import general, plugin_codes, source_codes
 from dsh_pm.diagnostics.finding import INFO, Finding, Refusal
 from dsh_pm.diagnostics.plugin_codes import DEPRECATED, HELD_BACK
 from dsh_pm.formats import ranges
+from dsh_pm.formats.values import lookup
 from dsh_pm.language import _
+from dsh_pm.pnpm.run import OnStart
+from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
@@ -23,7 +27,7 @@ from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
 from dsh_pm.system import cache, context, process
 
 if TYPE_CHECKING:
-    from dsh_pm.sources.stage import Build, Builds
+    from dsh_pm.sources.stage import Build
 
 MAX_TRIES = 24
 _MAX_AT_ONCE = 4
@@ -57,10 +61,14 @@ class Candidate:
     notes: tuple[Finding, ...] = ()
     passed_fault: Finding | None = None
     """Why a newer version, which pnpm picked first, does not load."""
+    deprecation: str | None = None
 
 
-@dataclass(frozen=True)
-class _Request:
+_Staged = dict[str, Candidate]
+"""The packages of one stage, by name. Each has the spec that pnpm was asked for."""
+
+
+class _Request(NamedTuple):
     source: Source | Recorded
     name: str
     spec: str
@@ -70,24 +78,12 @@ class _Request:
     archive: Path | None = None
 
 
-@dataclass(frozen=True)
-class _FirstPick:
-    """The version that pnpm picked first, and the reasons to take another."""
-
-    version: str | None
-    excludes_host: bool
-    deprecation: str | None
-    fault: Finding | None = None
-    """Why it, or the next pick, does not load."""
-    search_note: Finding | None = None
-
-
 class Resolver:
     """Owns the scratch folders of one command, and fetches nothing twice."""
 
     def __init__(self, meanwhile: Callable[[], object] = lambda: None) -> None:
         """`meanwhile` is work that can be done while pnpm fills the stage."""
-        self._meanwhile = meanwhile
+        self._on_start: OnStart = lambda _pid: meanwhile()
         self._root: Path | None = None
         self._count = 0
         self._guard = threading.Lock()
@@ -139,8 +135,6 @@ class Resolver:
         return [candidate for batch in self._resolved.values() for candidate in batch]
 
     def _resolve(self, profile: Profile, sources: Sequence[Source | Recorded], must_load: bool) -> list[Candidate]:
-        from dsh_pm.sources import stage
-
         process.side_by_side(self.tree, {source for source in sources if isinstance(source, (Git, Archive))})
         folder = self.project(profile)
         requests = [self._request(profile, source, folder) for source in sources]
@@ -148,56 +142,29 @@ class Resolver:
         specs = {request.name: request.spec for request in requests if not request.link}
         is_locked = any(isinstance(source, Recorded) for source in sources)
         lock = profile.read(profile.layout.lock) if is_locked else None
-        staged = self._stage(profile, folder, specs, lock)
-        builds = stage.builds(profile, folder, staged)
-        picks = {}
-        for name, package in staged.items():
-            deprecation = registry.deprecation(package, folder)
-            picks[name] = _FirstPick(package.version, bool(profile.excludes_host(package)), deprecation)
-
-        from_npm = [source.name for source in sources if isinstance(source, Npm) and not source.alias]
-        while True:
-            wanted = {name: specs[name] for name in from_npm}
-            choices = registry.second_choices(profile, wanted, staged, folder)
-            if not choices and must_load:
-                choices = self._loadable_choices(profile, wanted, staged, builds, folder, picks)
-            if not choices:
-                break
-            specs.update(choices)
-            staged = stage.install(profile, folder, specs, None)
-            builds = stage.builds(profile, folder, staged)
-            if any(not ranges.satisfies(staged[name].version or "", choice) for name, choice in choices.items()):
-                break  # An override in the workspace file decides the version.
+        first_picks = self._first_picks(profile, folder, specs, lock)
+        from_npm = {source.name for source in sources if isinstance(source, Npm) and not source.alias}
+        staged = self._best_picks(profile, folder, first_picks, from_npm, must_load)
 
         candidates = []
         for request in requests:
-            recorded = request.spec
-            if isinstance(request.source, Recorded):
-                recorded = request.source.spec
+            recorded = request.source.spec if isinstance(request.source, Recorded) else request.spec
             if request.link:
-                install = Install(request.link, request.link.version, None)
+                install = Install(request.link, request.link.version)
                 candidates.append(Candidate(request.link, recorded, install, request.origin))
                 continue
-            package = staged[request.name]
-            pick = picks[request.name]
-            install = Install(package, package.version, folder / "node_modules", archive=request.archive)
-            notes = _notes(profile, package, folder, pick)
-            own_builds = builds.get(request.name, ())
-            candidate = Candidate(package, recorded, install, request.origin, own_builds, notes, pick.fault)
+            install = replace(staged[request.name].install, archive=request.archive)
+            candidate = replace(staged[request.name], spec=recorded, install=install, origin=request.origin)
             if request.name in from_npm:
-                candidate = _with_range(profile, candidate, pick.version)
+                candidate = _with_range(profile, candidate, first_picks[request.name].package.version)
             candidates.append(candidate)
         return candidates
 
-    def _stage(self, profile: Profile, folder: Path, specs: dict[str, str], lock: bytes | None) -> dict[str, Package]:
-        """Install into the stage. For a package with no `latest` tag, `specs` gets a version in its place."""
-        from dsh_pm.sources import stage
-
-        if not specs:
-            return {}
-        while True:
+    def _first_picks(self, profile: Profile, folder: Path, specs: dict[str, str], lock: bytes | None) -> _Staged:
+        """Stage what pnpm picks. For a package with no `latest` tag, it is asked again for the highest release."""
+        while specs:
             try:
-                return stage.install(profile, folder, specs, lock, self._meanwhile)
+                return _stage(profile, folder, specs, lock, self._on_start)
             except Refusal as refusal:
                 failure = refusal.findings[0]
                 name = failure.plugin or ""
@@ -210,67 +177,65 @@ class Resolver:
                 version = releases.default_version(profile.host.version)
                 if releases.tagged("latest") or not version:
                     raise
-                specs[name] = registry.as_choice(releases.up_to(version), version)
+                specs = {**specs, name: registry.as_choice(releases.up_to(version), version)}
+        return {}
 
-    def _loadable_choices(
-        self,
-        profile: Profile,
-        wanted: dict[str, str],
-        staged: dict[str, Package],
-        builds: Builds,
-        folder: Path,
-        picks: dict[str, _FirstPick],
-    ) -> dict[str, str]:
-        """Return what to ask pnpm for instead, where its pick does not load. The reason is noted in `picks`."""
-        packages = []
-        for name, text in wanted.items():
-            if not picks[name].fault and not ranges.parse_version(text) and not profile.excludes_host(staged[name]):
-                packages.append(staged[name])
-        choices = {}
-        for name, faults in _staged_errors(profile, packages, folder, builds).items():
-            if not faults:
-                continue
-            choice, note = self._search_older(profile, staged[name], faults[0], wanted[name])
-            picks[name] = replace(picks[name], fault=faults[0], search_note=note)
-            if choice:
-                choices[name] = choice
-        return choices
+    def _best_picks(
+        self, profile: Profile, folder: Path, first_picks: _Staged, from_npm: set[str], must_load: bool
+    ) -> _Staged:
+        """Stage other versions for as long as a better one is found, and note why a first pick was passed over."""
+        staged = first_picks
+        faults: dict[str, Finding] = {}
+        search_notes: dict[str, list[Finding]] = {}
+        while True:
+            unpinned = [
+                pick for name, pick in staged.items() if name in from_npm and not ranges.parse_version(pick.spec)
+            ]
+            choices = _second_choices(profile, folder, unpinned)
+            if must_load and not choices:
+                unsearched = [pick for pick in unpinned if pick.package.name not in faults]
+                for name, fault in _first_errors(profile, unsearched).items():
+                    faults[name] = fault
+                    choice, search_notes[name] = self._search_older(profile, staged[name], fault)
+                    if choice:
+                        choices[name] = choice
+            if not choices:
+                break
+            staged = _stage(profile, folder, {name: pick.spec for name, pick in staged.items()} | choices)
+            if any(not ranges.satisfies(staged[name].package.version or "", choices[name]) for name in choices):
+                break  # An override in the workspace file decides the version.
 
-    def _search_older(
-        self, profile: Profile, picked: Package, fault: Finding, wanted: str
-    ) -> tuple[str, Finding | None]:
+        noted = {}
+        for name, pick in staged.items():
+            notes = _notes(profile, first_picks[name], pick, search_notes.get(name, []))
+            noted[name] = replace(pick, notes=notes, passed_fault=faults.get(name))
+        return noted
+
+    def _search_older(self, profile: Profile, pick: Candidate, fault: Finding) -> tuple[str, list[Finding]]:
         """Stage the versions below pnpm's pick, newest first, since only its code tells whether one loads.
 
-        Return what to ask pnpm for instead, which is empty if none loads, and a note.
+        Return what to ask pnpm for instead, which is empty if none loads, and what to tell the user.
         """
-        from dsh_pm.sources import stage
+        name = pick.package.name
 
-        name = picked.name
-
-        def stage_version(version: str) -> tuple[Package, Path] | None:
+        def stage_version(version: str) -> Candidate | None:
             try:
-                folder = self.project(profile)
-                return stage.install(profile, folder, {name: version}, None)[name], folder
+                return _stage(profile, self.project(profile), {name: version})[name]
             except Refusal:
                 return None  # An old version whose dependencies are gone does not load either.
 
         step = _("Looking for the newest version of {name} that loads on {host}").format(name=name, host=profile.host)
         with context.step(step):
-            releases = registry.Releases.of(name, self.project(profile), picked.version)
-            below = releases.up_to(picked.version or "", wanted)
-            versions = [version for version in below if version != picked.version]
-            for batch in registry.growing_batches(versions[:MAX_TRIES], _MAX_AT_ONCE):
-                for version, staged in zip(batch, process.side_by_side(stage_version, batch), strict=True):
-                    if staged and _loads(profile, *staged):
-                        note = PASSED_OVER(package=picked, host=profile.host, cause=fault.message, version=version)
-                        return registry.as_choice(versions, version), replace(note, at=fault.at, plugin=name)
+            versions = _older_versions(registry.Releases.of(name, self.project(profile), pick.package.version), pick)
+            for version, older in registry.look_at(versions[:MAX_TRIES], stage_version, _MAX_AT_ONCE):
+                if older and not _is_unwanted(profile, older) and not load_errors(profile, older):
+                    note = PASSED_OVER(package=pick.package, host=profile.host, cause=fault.message, version=version)
+                    return registry.as_choice(versions, version), [replace(note, at=fault.at, plugin=name)]
         if len(versions) > MAX_TRIES:
-            return "", SEARCH_ENDED(plugin=name, count=MAX_TRIES, host=profile.host)
-        return "", None
+            return "", [SEARCH_ENDED(plugin=name, count=MAX_TRIES, host=profile.host)]
+        return "", []
 
     def _request(self, profile: Profile, source: Source | Recorded, project: Path) -> _Request:
-        from dsh_pm.sources import archive
-
         if isinstance(source, Npm):
             if source.alias:
                 return _Request(source, source.alias, f"npm:{source}")
@@ -289,6 +254,9 @@ class Resolver:
             return _Request(source, package.name, str(replace(tree.source, ref=tree.id)), origin)
         if isinstance(tree.source, Folder):
             return _Request(source, package.name, str(tree.source), link=package if tree.source.is_link else None)
+
+        from dsh_pm.sources import archive
+
         file = project / ARCHIVES / f"{package.name.lstrip('@').replace('/', '-')}-{tree.id}.tgz"
         file.parent.mkdir(exist_ok=True)
         archive.pack(tree.root, file, bool({"bundleDependencies", "bundledDependencies"} & package.fields.keys()))
@@ -301,20 +269,98 @@ def load_errors(profile: Profile, candidate: Candidate) -> list[Finding]:
     return [finding for finding in findings if finding.is_error]
 
 
-def _notes(profile: Profile, package: Package, folder: Path, pick: _FirstPick) -> tuple[Finding, ...]:
-    """Say why pnpm's first pick was passed over, and whether the package is deprecated."""
-    name = package.name
-    version = package.version
+def _first_errors(profile: Profile, picks: Sequence[Candidate]) -> dict[str, Finding]:
+    """Return why picks that support this DSH would not load. What a build may yet make is not missed."""
+    installs = {}
+    packages = []
+    for pick in picks:
+        if not profile.excludes_host(pick.package):
+            unbuilt = tuple(build.package.name for build in pick.builds)
+            installs[pick.package.name] = replace(pick.install, builds=unbuilt)
+            packages.append(pick.package)
+    if not packages:
+        return {}
+    view = loading.with_staged(profile, installs)
+    if len(packages) > 1:
+        # One look at all of them is quicker. But one plugin can cause another's error, or turn it into a doubt.
+        # So a package with any finding is judged again, alone.
+        together = loading.faults_together(view, profile.tree.layers, packages)
+        packages = [package for package in packages if together[package.name]]
+    errors: dict[str, Finding] = {}
+    for package in packages:
+        for finding in loading.load_faults(view, package):
+            if finding.is_error:
+                errors.setdefault(package.name, finding)
+    return errors
+
+
+def _stage(
+    profile: Profile, folder: Path, specs: dict[str, str], lock: bytes | None = None, on_start: OnStart = None
+) -> _Staged:
+    from dsh_pm.sources import stage
+
+    packages = stage.install(profile, folder, specs, lock, on_start)
+    builds = stage.builds(profile, folder, packages)
+    staged = {}
+    for name, package in packages.items():
+        install = Install(package, package.version, folder / "node_modules")
+        deprecation = registry.deprecation(package, folder)
+        staged[name] = Candidate(package, specs[name], install, builds=builds.get(name, ()), deprecation=deprecation)
+    return staged
+
+
+def _is_unwanted(profile: Profile, pick: Candidate) -> bool:
+    return bool(profile.excludes_host(pick.package) or pick.deprecation)
+
+
+def _older_versions(releases: registry.Releases, pick: Candidate) -> list[str]:
+    picked = pick.package.version or ""
+    return [version for version in releases.up_to(picked, pick.spec) if version != picked]
+
+
+def _second_choices(profile: Profile, folder: Path, picks: Sequence[Candidate]) -> dict[str, str]:
+    """Return what to ask pnpm for instead, where its pick is deprecated or not the newest that supports this DSH."""
+    doubtful = [pick for pick in picks if _may_be_young(folder, pick) or _is_unwanted(profile, pick)]
+    choices = process.side_by_side(partial(_second_choice, profile, folder), doubtful)
+    return {pick.package.name: choice for pick, choice in zip(doubtful, choices, strict=True) if choice}
+
+
+def _may_be_young(folder: Path, pick: Candidate) -> bool:
+    if not ranges.is_range(pick.spec):
+        return False
+    exempted = lookup(YamlFile.read(folder / "pnpm-workspace.yaml").value, ("minimumReleaseAgeExclude",))
+    return f"'{pick.package.name}@" in str(exempted)
+
+
+def _second_choice(profile: Profile, folder: Path, pick: Candidate) -> str | None:
+    name = pick.package.name
+    picked = pick.package.version or ""
+    step = _("Looking for the newest version of {name} that supports {host}").format(name=name, host=profile.host)
+    with context.step(step):
+        releases = registry.Releases.of(name, folder, picked)
+        # Where a range holds only versions that are too young for it, pnpm takes the oldest.
+        if _may_be_young(folder, pick) and releases.age_in_days(picked) == 0:
+            best = releases.first_compatible(profile.host.version, releases.up_to("", pick.spec))
+            return best if best != picked else None
+        if not _is_unwanted(profile, pick):
+            return None
+        versions = _older_versions(releases, pick)
+        return registry.as_choice(versions, releases.first_compatible(profile.host.version, versions))
+
+
+def _notes(profile: Profile, first: Candidate, last: Candidate, search_notes: list[Finding]) -> tuple[Finding, ...]:
+    """Say why pnpm's first pick was passed over, and whether the last one is deprecated."""
+    name = last.package.name
+    version = last.package.version
+    newest = first.package.version
     notes = []
-    if pick.excludes_host and pick.version != version:
-        notes.append(OLDER_VERSION_CHOSEN(plugin=name, newest=pick.version, host=profile.host, version=version))
-    if pick.search_note:
-        notes.append(pick.search_note)
-    reason = registry.deprecation(package, folder)
-    if reason:
-        notes.append(DEPRECATED(package=package, reason=reason, plugin=name, subject=version))
-    elif pick.deprecation:
-        notes.append(DEPRECATED_SKIPPED(plugin=name, newest=pick.version, version=version, reason=pick.deprecation))
+    if newest != version and profile.excludes_host(first.package):
+        notes.append(OLDER_VERSION_CHOSEN(plugin=name, newest=newest, host=profile.host, version=version))
+    notes += search_notes
+    if last.deprecation:
+        notes.append(DEPRECATED(package=last.package, reason=last.deprecation, plugin=name, subject=version))
+    elif first.deprecation:
+        notes.append(DEPRECATED_SKIPPED(plugin=name, newest=newest, version=version, reason=first.deprecation))
     return tuple(notes)
 
 
@@ -331,9 +377,9 @@ def _recorded_request(profile: Profile, source: Recorded) -> _Request:
     request = _Request(source, source.name, source.spec, profile.origin(source.name))
     match spec.recorded(source.name, source.spec, profile.layout.folder):
         case Folder(path, is_link=True):
-            return replace(request, link=Package(source.name, trees.require_path(path / "package.json").parent))
+            return request._replace(link=Package(source.name, trees.require_path(path / "package.json").parent))
         case Folder(path) | Archive(Path() as path):
-            return replace(request, spec=f"file:{trees.require_path(path).as_posix()}")
+            return request._replace(spec=f"file:{trees.require_path(path).as_posix()}")
     return request
 
 
@@ -354,35 +400,3 @@ def _with_range(profile: Profile, candidate: Candidate, first_pick: str | None) 
             may_drift = True
     install = replace(candidate.install, is_pinned=may_drift and recorded != version)
     return replace(candidate, spec=recorded, install=install)
-
-
-def _staged_errors(
-    profile: Profile, packages: Sequence[Package], folder: Path, builds: Builds
-) -> dict[str, list[Finding]]:
-    """Return why packages that are staged in the folder would not load. What a build may yet make is not missed."""
-    if not packages:
-        return {}
-    installs = {}
-    for package in packages:
-        unbuilt = tuple(build.package.name for build in builds.get(package.name, ()))
-        installs[package.name] = Install(package, package.version, folder / "node_modules", builds=unbuilt)
-    view = loading.with_staged(profile, installs)
-    suspects = packages
-    if len(packages) > 1:
-        # One look at all of them is quicker. But one plugin can cause another's error, or turn it into a doubt.
-        # So a package with any finding is judged again, alone.
-        together = loading.faults_together(view, profile.tree.layers, packages)
-        suspects = [package for package in packages if together[package.name]]
-    errors = {}
-    for package in suspects:
-        errors[package.name] = [finding for finding in loading.load_faults(view, package) if finding.is_error]
-    return errors
-
-
-def _loads(profile: Profile, package: Package, folder: Path) -> bool:
-    from dsh_pm.sources import stage
-
-    if profile.excludes_host(package) or registry.deprecation(package, folder):
-        return False
-    builds = stage.builds(profile, folder, {package.name: package})
-    return not _staged_errors(profile, [package], folder, builds)[package.name]

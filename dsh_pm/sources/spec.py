@@ -12,6 +12,7 @@ from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import ranges
 from dsh_pm.formats.secrets import MASK
+from dsh_pm.language import _
 from dsh_pm.profile import modules
 from dsh_pm.profile.package import is_package_name
 from dsh_pm.system import context
@@ -31,16 +32,7 @@ _PROTOCOLS = {"npm", "jsr", "file", "link", "workspace", "catalog", "gist", *FOR
 
 _FORMS = "Give an npm name, github:owner/repo, a git URL, a folder, or a .tgz or .zip."
 _FRAGMENTS = "Write #REF, #semver:RANGE, #path:/folder or #REF&path:/folder."
-BAD_TEXT = general.BAD_SOURCE.variant(
-    "'{text}' is not a valid source: it is empty, starts with '-', or has a control character", _FORMS
-)
-BAD_URL = general.BAD_SOURCE.variant("'{text}' is not a valid source: {cause}", _FORMS)
-BAD_NAME = general.BAD_SOURCE.variant(
-    "'{text}' is not a valid source: it is neither a package name nor an existing folder", _FORMS
-)
-BAD_VERSION = general.BAD_SOURCE.variant(
-    "'{text}' is not a valid source: '{wanted}' is not a version, range or tag", _FORMS
-)
+INVALID = general.BAD_SOURCE.variant("'{text}' is not a valid source: {cause}", _FORMS)
 WINDOWS_PATH = general.BAD_SOURCE.variant(
     "'{text}' is not a valid source: it is a Windows path, and this is not Windows", "Give a path on this machine."
 )
@@ -48,7 +40,6 @@ BAD_REPOSITORY = general.BAD_SOURCE.variant(
     "'{text}' is not a valid source: a repository is named owner/repo",
     "For a subfolder, write owner/repo#path:/folder.",
 )
-NO_HOST = general.BAD_SOURCE.variant("'{text}' is not a valid source: it has no host name", _FORMS)
 NPM_PAGE = general.BAD_SOURCE.variant("'{text}' is not a valid source: it is a web page", "Give the package's name.")
 GITHUB_PAGE = general.BAD_SOURCE.variant(
     "'{text}' is not a valid source: this page does not name a branch, tag or commit",
@@ -153,8 +144,8 @@ def parse(text: str, base: Path, bare_folders: bool = True) -> Source:
     """Paths resolve against `base`. With `bare_folders`, a folder there wins over the npm package of its name."""
     text = text.strip()
     if not text or text.startswith("-") or (not text.isprintable() and re.search(_UNTYPABLE, text)):
-        raise BAD_TEXT.refusal(text=text)
-    scheme, _, rest = text.partition(":")
+        raise INVALID.refusal(text=text, cause=_("it is empty, starts with '-', or has a control character"))
+    scheme, _separator, rest = text.partition(":")
     if scheme in ("link", "file") and rest:
         if text.startswith("file://"):
             return _local(text, base, is_link=False)
@@ -221,9 +212,9 @@ def _npm(text: str, is_explicit: bool) -> Npm:
         name = text[:at]
         wanted = text[at + 1 :].strip()
     if not is_package_name(name):
-        raise BAD_NAME.refusal(text=text)
+        raise INVALID.refusal(text=text, cause=_("it is neither a package name nor an existing folder"))
     if wanted and not (ranges.is_range(wanted) or _is_tag(wanted)):
-        raise BAD_VERSION.refusal(text=text, wanted=wanted)
+        raise INVALID.refusal(text=text, cause=_("'{wanted}' is not a version, range or tag").format(wanted=wanted))
     return Npm(name, wanted or None, is_explicit)
 
 
@@ -233,7 +224,7 @@ def _local(text: str, base: Path, is_link: bool) -> Folder | Archive:
     try:
         path = modules.to_path(text, base) if text.startswith("file://") else base / context.expand_user(text)
     except ValueError as error:
-        raise BAD_URL.refusal(text=text, cause=error) from None
+        raise INVALID.refusal(text=text, cause=error) from None
     path = Path(os.path.abspath(path))
     is_archive = path.name.lower().endswith(_ARCHIVE_SUFFIXES) and not os.path.isdir(path)
     if is_archive or os.path.isfile(path):
@@ -272,7 +263,7 @@ def _means_a_server(scp: re.Match[str]) -> bool:
 
 
 def _scp(scp: re.Match[str]) -> Git:
-    path, _, fragment = scp["path"].partition("#")
+    path, _separator, fragment = scp["path"].partition("#")
     server = scp["host"]
     if scp["user"]:
         server = f"{scp['user']}@{server}"
@@ -281,7 +272,7 @@ def _scp(scp: re.Match[str]) -> Git:
 
 
 def _shorthand(forge: str, text: str) -> Git:
-    address, _, fragment = text.partition("#")
+    address, _separator, fragment = text.partition("#")
     path = address.removesuffix("/").removesuffix(".git")
     if not re.fullmatch(_SHORTHAND_PATHS.get(forge, _REPOSITORY), path, re.ASCII):
         raise BAD_REPOSITORY.refusal(text=text)
@@ -291,13 +282,13 @@ def _shorthand(forge: str, text: str) -> Git:
 
 
 def _url(text: str) -> Git | Archive:
-    address, _, fragment = text.partition("#")
+    address, _separator, fragment = text.partition("#")
     try:
         url = urlsplit(address.removeprefix("git+"))
     except ValueError as error:
-        raise BAD_URL.refusal(text=text, cause=error) from None
+        raise INVALID.refusal(text=text, cause=error) from None
     if url.scheme != "file" and (not url.hostname or url.hostname.startswith("-") or url.netloc.startswith("-")):
-        raise NO_HOST.refusal(text=text)
+        raise INVALID.refusal(text=text, cause=_("it has no host name"))
     is_web = not address.startswith("git+") and url.scheme in ("http", "https")
     if is_web and (url.path.lower().endswith(_ARCHIVE_SUFFIXES) or url.hostname == "codeload.github.com"):
         return Archive(address)
@@ -356,11 +347,11 @@ def masked(text: str) -> str:
 
 def over_ssh(url: str) -> str | None:
     """Return the address that pnpm tries next if a forge does not give a repository over HTTPS."""
-    host, _, path = url.removeprefix("https://").partition("/")
+    host, _separator, path = url.removeprefix("https://").partition("/")
     return f"ssh://git@{host}/{path}" if host in FORGES.values() else None
 
 
 def in_home(url: str) -> str:
     """Return the ssh:// URL of the same path, but in the user's home folder on the server."""
-    host, _, path = url.removeprefix("ssh://").partition("/")
+    host, _separator, path = url.removeprefix("ssh://").partition("/")
     return f"ssh://{host}/~/{path}"

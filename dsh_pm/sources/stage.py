@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_pm.diagnostics import source_codes
-from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import json_edit, yaml_render
 from dsh_pm.formats.values import mapping
 from dsh_pm.host.table import SCOPE
 from dsh_pm.language import _
-from dsh_pm.pnpm import run, state
+from dsh_pm.pnpm import lock_file, run, state
 from dsh_pm.pnpm.failure import Failure
+from dsh_pm.pnpm.run import OnStart
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import files, modules, workspace
 from dsh_pm.profile.installs import Packages
@@ -44,21 +44,18 @@ class Build:
     forced: bool | None = None
     """Whether they run, if a pnpm setting decides that for every package."""
 
-
-Builds = dict[str, tuple[Build, ...]]
+    @property
+    def listing(self) -> str:
+        return "\n".join(f"  {name}: {command}" for name, command in self.scripts)
 
 
 def prepare(profile: Profile, folder: Path) -> Path:
     """Give a scratch folder the profile's own registry, login, settings, patches and hooks."""
-    is_stock = workspace.is_stock(profile)
-    if is_stock:
-        profile.require_readable()
-    else:
-        profile.require_readable(profile.yaml(profile.layout.workspace))
-    own = workspace.settings(profile)
-    settings = own.for_scratch(profile.layout.folder, profile.manifest.specs)
+    profile.require_readable()
+    settings = workspace.settings(profile).for_scratch(profile.layout.folder, profile.manifest.specs)
     text = WORKSPACE
-    if not is_stock or "pnpmfile" in settings:
+    if not workspace.is_stock(profile) or "pnpmfile" in settings:
+        profile.require_readable(profile.yaml(profile.layout.workspace))
         text = yaml_render.dump(settings).encode()
     (folder / "pnpm-workspace.yaml").write_bytes(text)
     (folder / ".npmrc").write_bytes(profile.read(profile.layout.folder / ".npmrc") or b"")
@@ -67,31 +64,86 @@ def prepare(profile: Profile, folder: Path) -> Path:
 
 
 def install(
-    profile: Profile,
-    folder: Path,
-    specs: Mapping[str, str],
-    lock: bytes | None,
-    meanwhile: Callable[[], object] = lambda: None,
+    profile: Profile, folder: Path, specs: Mapping[str, str], lock: bytes | None, on_start: OnStart
 ) -> dict[str, Package]:
     """Install the packages into the stage, without the copies of DSH's own packages that they ask for."""
     # A candidate or its dependencies may share files with any installed package, in this profile or in another.
     for layout in profile.layout.profiles():
         state.protect_edits(layout.node_modules, state.names(layout.node_modules))
+    what = ", ".join(specs) if len(specs) < 4 else _("{count} packages").format(count=len(specs))
     try:
-        staged = _fill(profile, folder, specs, lock, meanwhile)
+        with context.step(_("Inspecting {packages}").format(packages=what)):
+            return _Stage(folder, specs, lock, on_start).fill_without_host_copies(profile)
+    except Failure as failure:
+        blamed = failure.blames(specs)
+        raise failure.refusal(_("pnpm could not fetch {packages}").format(packages=blamed or what), blamed) from None
+
+
+class _Stage(NamedTuple):
+    """What is to be installed, and where. Each way to fill it takes the profile whose settings apply."""
+
+    folder: Path
+    specs: Mapping[str, str]
+    lock: bytes | None
+    on_start: OnStart
+
+    def fill_without_host_copies(self, profile: Profile) -> dict[str, Package]:
         is_final = True
-    except Refusal as refusal:
-        # The registry need not have a version of DSH's package that is going to be left out anyway.
-        named = re.findall(rf"{SCOPE}[\w-]+", str(refusal))
-        if not any(map(profile.host.owns, named)) or profile.keeps_host_copies:
-            raise
-        staged = _refill(_without_host_packages(profile), folder, specs, lock)
-        is_final = False
-    view = Packages.of_stage(profile.layout, folder / "node_modules")
-    keys = workspace.host_dependencies(profile, view, staged.values())
-    if is_final and not keys:
-        return staged
-    return _refill(workspace.leave_out(profile, keys), folder, specs, lock)
+        try:
+            staged = self._fill(profile)
+        except Failure as failure:
+            # The registry need not have a version of DSH's package that is going to be left out anyway.
+            named = re.findall(rf"{SCOPE}[\w-]+", failure.summary)
+            if not any(map(profile.host.owns, named)) or profile.keeps_host_copies:
+                raise
+            staged = self._fill(self._reset(_without_host_packages(profile)))
+            is_final = False
+        view = Packages.of_stage(profile.layout, self.folder / "node_modules")
+        keys = workspace.host_dependencies(profile, view, staged.values())
+        if is_final and not keys:
+            return staged
+        return self._fill(self._reset(workspace.leave_out(profile, keys)))
+
+    def _reset(self, profile: Profile) -> Profile:
+        for name in (preinstall.BASE, "node_modules", "pnpm-lock.yaml"):
+            filesystem.delete(self.folder / name)
+        prepare(profile, self.folder)
+        return profile
+
+    def _fill(self, profile: Profile) -> dict[str, Package]:
+        if workspace.settings(profile).installs_peers:
+            # Look first without the peers, which may be all of DSH.
+            staged = self._install_alone({"pnpm_config_auto_install_peers": "false"})
+            packages = list(Packages.of_stage(profile.layout, self.folder / "node_modules").brought_by(staged.values()))
+            workspace.require_no_host_peers(profile, packages)
+            if not any(map(workspace.required_peers, packages)):
+                return staged
+        elif preinstall.install(profile, self.folder, self.specs, self.lock is not None, self.on_start):
+            return self._packages()
+        else:
+            self._reset(profile)
+        return self._install_alone({})
+
+    def _install_alone(self, env: dict[str, str]) -> dict[str, Package]:
+        (self.folder / "package.json").write_bytes(json_edit.dump({"private": True, "dependencies": self.specs}))
+        if self.lock:
+            (self.folder / "pnpm-lock.yaml").write_bytes(self.lock)
+        else:
+            env["pnpm_config_lockfile"] = "false"
+        if any("||" in spec for spec in self.specs.values()):
+            # pnpm trusts metadata that it cached today, but a choice among versions comes from a look-up made just now.
+            env["pnpm_config_cache_dir"] = str(self.folder / "metadata")
+        run.install(self.folder, on_start=self.on_start, env=env | state.OWN_COPIES)
+        return self._packages()
+
+    def _packages(self) -> dict[str, Package]:
+        packages = {}
+        for name in self.specs:
+            package = Package.at(self.folder / "node_modules" / name, name, is_staged=True)
+            if not package:
+                raise source_codes.NOT_INSTALLED.refusal(plugin=name)
+            packages[name] = package
+        return packages
 
 
 def _without_host_packages(profile: Profile) -> Profile:
@@ -104,76 +156,7 @@ def _without_host_packages(profile: Profile) -> Profile:
     return profile.write(profile.layout.workspace, text.encode())
 
 
-def _refill(profile: Profile, folder: Path, specs: Mapping[str, str], lock: bytes | None) -> dict[str, Package]:
-    _reset(profile, folder)
-    return _fill(profile, folder, specs, lock, lambda: None)
-
-
-def _reset(profile: Profile, folder: Path) -> None:
-    for name in (preinstall.BASE, "node_modules", "pnpm-lock.yaml"):
-        filesystem.delete(folder / name)
-    prepare(profile, folder)
-
-
-def _fill(
-    profile: Profile, folder: Path, specs: Mapping[str, str], lock: bytes | None, meanwhile: Callable[[], object]
-) -> dict[str, Package]:
-    installs_peers = workspace.settings(profile).installs_peers
-    if not installs_peers:
-        if not (folder / "node_modules").exists():
-            with _inspecting(specs):
-                if preinstall.install(profile, folder, specs, lock is not None, meanwhile):
-                    return _staged_packages(folder, specs)
-        _reset(profile, folder)
-        return _install(folder, specs, lock, meanwhile, {})
-    # Look first without the peers, which may be all of DSH.
-    staged = _install(folder, specs, lock, meanwhile, {"pnpm_config_auto_install_peers": "false"})
-    view = Packages.of_stage(profile.layout, folder / "node_modules")
-    packages = list(view.brought_by(staged.values()))
-    workspace.require_no_host_peers(profile, packages)
-    if any(workspace.required_peers(package) for package in packages):
-        return _install(folder, specs, lock, lambda: None, {})
-    return staged
-
-
-def _install(
-    folder: Path, specs: Mapping[str, str], lock: bytes | None, meanwhile: Callable[[], object], env: dict[str, str]
-) -> dict[str, Package]:
-    (folder / "package.json").write_bytes(json_edit.dump({"private": True, "dependencies": specs}))
-    if lock:
-        (folder / "pnpm-lock.yaml").write_bytes(lock)
-    else:
-        env["pnpm_config_lockfile"] = "false"
-    if any("||" in spec for spec in specs.values()):
-        # pnpm trusts metadata that it cached today, but a choice among versions comes from a look-up made just now.
-        env["pnpm_config_cache_dir"] = str(folder / "metadata")
-    with _inspecting(specs):
-        run.install(folder, on_start=lambda pid: meanwhile(), env=env | state.OWN_COPIES)
-    return _staged_packages(folder, specs)
-
-
-@contextmanager
-def _inspecting(specs: Mapping[str, str]) -> Iterator[None]:
-    what = ", ".join(specs) if len(specs) < 4 else _("{count} packages").format(count=len(specs))
-    try:
-        with context.step(_("Inspecting {packages}").format(packages=what)):
-            yield
-    except Failure as failure:
-        blamed = failure.blames(specs)
-        raise failure.refusal(_("pnpm could not fetch {packages}").format(packages=blamed or what), blamed) from None
-
-
-def _staged_packages(folder: Path, specs: Mapping[str, str]) -> dict[str, Package]:
-    packages = {}
-    for name in specs:
-        package = Package.at(folder / "node_modules" / name, name, is_staged=True)
-        if not package:
-            raise source_codes.NOT_INSTALLED.refusal(plugin=name)
-        packages[name] = package
-    return packages
-
-
-def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> Builds:
+def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> dict[str, tuple[Build, ...]]:
     """Return for each staged package its own scripts and those of what it brings."""
     by_root = _staged_builds(profile, folder)
     if not by_root:
@@ -220,7 +203,7 @@ def installed_builds(profile: Profile) -> tuple[Build, ...]:
 
 def _builds_by_root(folder: Path, profile_folder: Path) -> dict[Path, Build]:
     by_root = {}
-    for location, package_id in preinstall.locations_in(folder / "node_modules").items():
+    for location, package_id in state.locations(folder / "node_modules").items():
         if not os.path.isdir(os.path.join(folder, location)):
             continue  # A stage leaves out the packages that do not change.
         name = location.rpartition("node_modules/")[2]
@@ -228,7 +211,8 @@ def _builds_by_root(folder: Path, profile_folder: Path) -> dict[Path, Build]:
         reference = package_id[package_id.index("@", 1) + 1 :].partition("(")[0]
         scripts = _install_scripts(package, reference)
         if scripts:
-            reference = _from_profile(reference, folder, profile_folder)
+            if reference.startswith("file:.."):  # The key needs the path as pnpm will write it in the profile.
+                reference = "file:" + lock_file.moved_path(reference.removeprefix("file:"), folder, profile_folder)
             # A registry package is approved by name, any other by exactly where it came from.
             key = package_of(package_id)
             if ":" in reference:
@@ -249,12 +233,3 @@ def _install_scripts(package: Package, reference: str) -> tuple[tuple[str, str],
     if not scripts and (package.root / "binding.gyp").exists():
         return (("install", "node-gyp rebuild"),)
     return scripts
-
-
-def _from_profile(reference: str, folder: Path, profile_folder: Path) -> str:
-    """Return a reference as pnpm will write it in the profile."""
-    if reference.startswith("file:.."):
-        path = (folder / reference.removeprefix("file:")).resolve()
-        if path.drive == profile_folder.resolve().drive:
-            return "file:" + Path(os.path.relpath(path, profile_folder.resolve())).as_posix()
-    return reference

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Refusal, suggest
@@ -31,21 +32,16 @@ SEVERAL_PLUGINS = Diagnostic(
     explanation="The source contains more than one plugin. Name one of those listed.",
 )
 SEVERAL_IN_ARCHIVE = SEVERAL_PLUGINS.variant(
-    "{source} contains {count} plugins", "Unpack it and add one of these folders:{choices}"
+    SEVERAL_PLUGINS.message, "Unpack it and add one of these folders:{choices}"
 )
 NO_MANIFEST = general.NOT_A_PLUGIN.variant("{source} has no package.json", "Check the source.")
 ONLY_PRESETS = general.NOT_A_PLUGIN.variant(
     "{source} has no package.json", "It contains presets: dshpm preset add {source}"
 )
-BAD_MANIFEST = general.NOT_A_PLUGIN.variant("the package.json of {source} cannot be read: {cause}", "Fix it there.")
-NO_PACKAGE_NAME = general.NOT_A_PLUGIN.variant("the package.json of {source} has no name", "Fix it there.")
-BAD_PACKAGE_NAME = general.NOT_A_PLUGIN.variant(
-    "the package.json of {source} cannot be used: {name!r} is not a valid package name", "Fix it there."
-)
+BAD_MANIFEST = general.NOT_A_PLUGIN.variant("the package.json of {source} cannot be used: {cause}", "Fix it there.")
 
 
-@dataclass(frozen=True)
-class Tree:
+class Tree(NamedTuple):
     source: Git | Folder | Archive
     root: Path
     id: str = ""
@@ -65,17 +61,20 @@ def require_path(path: Path) -> Path:
 
 
 def fetch(source: Git | Folder | Archive, scratch: Callable[[], Path]) -> Tree:
-    from dsh_pm.sources import archive, download
-
     if isinstance(source, Folder):
         return Tree(source, require_path(source.path))
     if isinstance(source, Git):
         with context.step(_("Fetching {source}").format(source=spec.masked(str(source)))):
             return _from_git(source, scratch())
+
+    from dsh_pm.sources import archive
+
     if isinstance(source.location, Path):
         label = str(source)
         file = require_path(source.location)
     else:
+        from dsh_pm.sources import download
+
         label = spec.masked(source.location)
         file = scratch() / "download"
         with context.step(_("Downloading {source}").format(source=label)), open(file, "wb") as sink:
@@ -89,19 +88,20 @@ def _from_git(source: Git, folder: Path) -> Tree:
     source, commit = git.fetch(git.locate(source, folder), folder)
     root = folder / source.folder
     # pnpm fetches a plugin again, with the submodules that it needs. Presets are copied from this folder.
-    if (folder / ".gitmodules").is_file() and (preset_folders(root) or not _has_plugin(root)):
+    if (folder / ".gitmodules").is_file() and (
+        preset_folders(root) or not _plugins_among(_folders_with(root, "package.json"))
+    ):
         git.fetch_submodules(source, folder)
     if not root.is_dir():
         raise NO_SUCH_FOLDER.refusal(address=spec.masked(source.url), folder=source.folder, commit=commit[:7])
     return Tree(source, root, commit)
 
 
-def _has_plugin(root: Path) -> bool:
-    for folder in _folders_with(root, "package.json"):
-        package = Package("", folder)
-        if package.is_bundle or modules.looks_like_plugin(package):
-            return True
-    return False
+def _plugins_among(folders: Iterable[Path]) -> list[Package]:
+    """Return the bundles or, if there is none, the plain plugins."""
+    packages = [Package("", folder) for folder in folders]
+    bundles = [package for package in packages if package.is_bundle]
+    return bundles or list(filter(modules.looks_like_plugin, packages))
 
 
 def _folders_with(root: Path, file: str) -> Iterator[Path]:
@@ -122,33 +122,26 @@ def find_plugin(tree: Tree) -> tuple[Tree, Package]:
     """Return the package at the top if it is a plugin, or else the only plugin further down."""
     top = Package.at(tree.root, "")
     if top and (top.file.error or top.is_bundle or (modules.entry(top)[1] and modules.looks_like_plugin(top))):
-        return tree, _named(tree, top)
-    below = [Package("", folder) for folder in _folders_with(tree.root, "package.json") if folder != tree.root]
-    plugins = [package for package in below if package.is_bundle]
-    if not plugins:
-        plugins = [package for package in below if modules.looks_like_plugin(package)]
+        return _named(tree)
+    plugins = _plugins_among(folder for folder in _folders_with(tree.root, "package.json") if folder != tree.root)
     if len(plugins) > 1:
         raise _several(tree, plugins)
     if plugins:
-        subtree = _narrowed(tree, plugins[0].root)
-        return subtree, _named(subtree, plugins[0])
+        return _named(_narrowed(tree, plugins[0].root))
     if top:
-        return tree, _named(tree, top)
+        return _named(tree)
     if preset_folders(tree.root):
         raise ONLY_PRESETS.refusal(source=tree.source)
     raise NO_MANIFEST.refusal(source=tree.source)
 
 
 def _several(tree: Tree, plugins: list[Package]) -> Refusal:
-    is_archive = isinstance(tree.source, Archive)
-    choices = ""
-    for package in plugins:
-        if is_archive:
-            choices += f"\n  {package.root.relative_to(tree.root).as_posix()}"
-        else:
-            choices += f"\n  {_narrowed(tree, package.root).source}"
-    diagnostic = SEVERAL_IN_ARCHIVE if is_archive else SEVERAL_PLUGINS
-    return diagnostic.refusal(source=tree.source, count=len(plugins), choices=choices)
+    diagnostic = SEVERAL_PLUGINS
+    choices = [str(_narrowed(tree, package.root).source) for package in plugins]
+    if isinstance(tree.source, Archive):
+        diagnostic = SEVERAL_IN_ARCHIVE
+        choices = [package.root.relative_to(tree.root).as_posix() for package in plugins]
+    return diagnostic.refusal(source=tree.source, count=len(plugins), choices="\n  ".join(["", *choices]))
 
 
 def _narrowed(tree: Tree, root: Path) -> Tree:
@@ -160,18 +153,19 @@ def _narrowed(tree: Tree, root: Path) -> Tree:
     return Tree(source, root, tree.id)
 
 
-def _named(tree: Tree, package: Package) -> Package:
-    """Return the package under the name that its package.json gives."""
-    name = package.fields.get("name")
-    if package.file.error:
-        diagnostic = BAD_MANIFEST
+def _named(tree: Tree) -> tuple[Tree, Package]:
+    """Return the tree with its package, under the name that its package.json gives."""
+    file = Package("", tree.root).file
+    name = file.fields.get("name")
+    if file.error:
+        cause = str(file.error)
     elif name is None:
-        diagnostic = NO_PACKAGE_NAME
+        cause = _("it has no name")
     elif not is_package_name(name):
-        diagnostic = BAD_PACKAGE_NAME
+        cause = _("{name!r} is not a valid package name").format(name=name)
     else:
-        return Package(str(name), package.root)
-    at = package.file.place(("name",))
+        return tree, Package(str(name), tree.root)
+    at = file.place(("name",))
     if not isinstance(tree.source, Folder):
         at = at._replace(file=f"{tree.source}/package.json")
-    raise diagnostic.refusal(source=tree.source, cause=package.file.error, name=name, at=at)
+    raise BAD_MANIFEST.refusal(source=tree.source, cause=cause, at=at)

@@ -66,6 +66,11 @@ def test_without_pnpm_it_is_fetched_through_npm_once(world):
     world.env["DSHPM_CACHE_DIR"] = str(world.folder / "cache")
     world.env["PATH"] = f"{world.bin}:{environment.node().parent}"
     assert "Install pnpm 11 or later" in world.refuses("pnpm-missing", "add", "otter")["hint"]
+    unbuilt = world.bin / "pnpm"
+    unbuilt.write_text("# No system starts a script that lacks a #! line.\n", encoding="utf-8")
+    unbuilt.chmod(0o755)
+    assert f"{unbuilt} does not run" in world.refuses("pnpm-missing", "add", "otter")["message"]
+    unbuilt.unlink()
     (world.bin / "npm").symlink_to(Path(shutil.which("npm")).resolve())
     (world.bin / "pnpm").symlink_to(world.script("old-pnpm", "echo 10.1.0"))
     assert "fetches pnpm 12" in world.run("add", "otter").err
