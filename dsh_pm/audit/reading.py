@@ -13,7 +13,7 @@ from tree_sitter import Node
 
 from dsh_pm.audit import facts, javascript
 from dsh_pm.audit.facts import Fact, Kind
-from dsh_pm.checks.code import syntax, tree
+from dsh_pm.checks.code import pieces, syntax
 from dsh_pm.checks.code.syntax import line_of, text_of
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import Fields, Js, leaves, lookup, mapping, to_text
@@ -128,7 +128,7 @@ def _read_file(reading: Reading, path: Path, name: str, language: str) -> None:
 
 def _parse_file(reading: Reading, path: Path, name: str, language: str) -> None:
     source = filesystem.unlimited(path).read_bytes()
-    if tree.is_dense(source, _MAX_PUNCTUATION):
+    if pieces.is_dense(source, _MAX_PUNCTUATION):
         reading.skip(name, _("this file is too dense to parse"))
         return
     if language == "shell":

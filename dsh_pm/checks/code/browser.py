@@ -213,7 +213,7 @@ class Page:
         """Return what a plugin's browser part may provide. None stands for names that could not be read."""
         script = self._code.scripts.get(package)
         if script:
-            return {name for name, _line in script.surface.services}
+            return set(script.surface.services)
         # A build script may still make the file.
         return {None} if package.is_staged and is_for_web(package) else set()
 

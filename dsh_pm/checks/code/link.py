@@ -181,8 +181,8 @@ class Linker:
             if module not in self._findings:
                 self._findings[module] = [*self.syntax_findings(module), *self._import_findings(module)]
             yield from self._findings[module]
-            if module.format is Format.MODULE and module.surface.commonjs_globals and not has_shim:
-                name, line = min(module.surface.commonjs_globals, key=lambda use: use[1])
+            if module.format is Format.MODULE and module.surface.commonjs_global and not has_shim:
+                line, name = module.surface.commonjs_global
                 yield plugin_codes.MODULE_FORMAT(
                     importer=module.file, name=name, file=module.name, at=module.place(line)
                 )
@@ -299,7 +299,7 @@ class Linker:
         binding = Binding(module, name)
         if module.format is not Format.MODULE:
             return _lookup_in_script(module, name)
-        if name in surface.exports and name not in surface.reexports:
+        if name in surface.exports:
             return binding
         if seen is None:
             seen = set()

@@ -144,7 +144,7 @@ class Reader:
         linker = self.linker
         names: set[str | None] = set()
         for module in linker.graph(file, with_lazy):
-            names.update(name for name, _line in module.surface.services)
+            names.update(module.surface.services)
             if Opaque(is_plugin_code=True) in linker.targets(module):
                 names.add(None)
         code = RowCode(

@@ -18,7 +18,7 @@ from dsh_pm.checks.code.surface import UNREAD, Stored, Surface
 from dsh_pm.language import _
 from dsh_pm.system import cache, context, filesystem, process
 
-_FORMAT = 6
+_FORMAT = 7
 _MAX_BYTES = 48 << 20
 _SLOW_BYTES = 300_000
 _SETTLED_AFTER_NS = 50_000_000

@@ -69,17 +69,18 @@ class Surface(NamedTuple):
     """What it may load later, or only sometimes."""
     exports: dict[str, Shape | None]
     reexports: dict[str, tuple[str, str]]
+    """The other exported names, each with its specifier and its name there."""
     stars: tuple[str, ...]
     commonjs_names: tuple[str, ...] | None
     """The names that Node would find in it as CommonJS. None if they depend on other files."""
     commonjs_value: Shape | None
     module_syntax: int | None
     """The first line that only an ES module can have."""
-    commonjs_globals: tuple[tuple[str, int], ...]
-    """Those of `module`, `require` and their kind that it uses at load without declaring them."""
+    commonjs_global: tuple[int, str] | None
+    """The first line that uses `module`, `require` or their kind at load without declaring it, and that name."""
     sets_globals: bool
     """It may define those names for other files."""
-    services: tuple[tuple[str | None, int], ...]
+    services: tuple[str | None, ...]
     """Each service that it may provide. None stands for a name that it computes."""
     page_ids: tuple[tuple[str | None, int], ...]
     """The ids that it registers with the page's module loader."""
@@ -113,5 +114,5 @@ def _shape(fields: Stored | None) -> Shape | None:
     return Shape(Kind(kind), line, tuple(names), imported, _shape(inject), _shape(config))
 
 
-EMPTY = Surface((), (), {}, {}, (), (), None, None, (), False, (), (), (), (), None, None, None)
-UNREAD = EMPTY._replace(commonjs_names=None, services=((None, 1),), unread=1)
+EMPTY = Surface((), (), {}, {}, (), (), None, None, None, False, (), (), (), (), None, None, None)
+UNREAD = EMPTY._replace(commonjs_names=None, services=(None,), unread=1)

@@ -3,10 +3,29 @@
 from __future__ import annotations
 
 import importlib
+import re
+from collections.abc import Iterator
 from functools import cache
 
-from tree_sitter import Language, Node, Parser, Query, QueryCursor
+from tree_sitter import Language, Node, Parser, Query, QueryCursor, Range
 
+FUNCTIONS = frozenset(
+    {"function_declaration", "function_expression", "arrow_function", "method_definition"}
+    | {"generator_function", "generator_function_declaration"}
+)
+NAMES = ("identifier", "shorthand_property_identifier")
+CLASSES = frozenset({"class", "class_declaration", "abstract_class_declaration"})
+DECLARATIONS = ("lexical_declaration", "variable_declaration", "using_declaration")
+_WRAPPERS = ("parenthesized_expression", "as_expression", "satisfies_expression", "non_null_expression")
+_RUNS_ALL_PARTS = frozenset(
+    {"expression_statement", "export_statement", "return_statement", "variable_declarator", "assignment_expression"}
+    | {"call_expression", "new_expression", "arguments", "member_expression", "subscript_expression"}
+    | {"sequence_expression", "await_expression", "object", "pair", "array", "spread_element"}
+    | {"template_string", "template_substitution", *DECLARATIONS, *_WRAPPERS}
+)
+_RUNS_FIRST_PART = ("binary_expression", "ternary_expression", "if_statement")
+_MAX_DEPTH = 40
+_NO_END = 2**32 - 1
 _GRAMMARS = {
     "javascript": ("tree_sitter_javascript", "language"),
     "typescript": ("tree_sitter_typescript", "language_typescript"),
@@ -26,16 +45,39 @@ def _query(language: str, pattern: str) -> Query:
     return Query(_language(language), pattern)
 
 
-def parse(language: str, source: bytes) -> Node:
-    return Parser(_language(language)).parse(source).root_node
+def parse(language: str, source: bytes, first_line: int = 1) -> Node:
+    whole = Range((first_line - 1, 0), (_NO_END, _NO_END), 0, _NO_END)
+    return Parser(_language(language), included_ranges=[whole]).parse(source).root_node
 
 
 def captures(language: str, pattern: str, root: Node) -> dict[str, list[Node]]:
     return QueryCursor(_query(language, pattern)).captures(root)
 
 
+def words(root: Node, word: bytes, followed_by: bytes = b"") -> Iterator[Node]:
+    """Yield the tokens that are this word, and not a part of a comment, a string or a longer name.
+
+    Walking a whole tree from Python is slow, and so is compiling a query. So this finds the word in the bytes.
+    """
+    for match in re.finditer(re.escape(word) + b"(?=%s)" % followed_by, root.text or b""):
+        span = (root.start_byte + match.start(), root.start_byte + match.end())
+        node = root.descendant_for_byte_range(*span)
+        if node and node.byte_range == span and node.type != "string_fragment":
+            yield node
+
+
+def mentions(node: Node, *choices: bytes) -> bool:
+    text = node.text or b""
+    return any(word in text for word in choices)
+
+
 def text_of(node: Node | None) -> str:
     return (node.text or b"").decode(errors="replace") if node else ""
+
+
+def short(node: Node | None, limit: int = 200) -> str:
+    """Return the text of a node, unless it is long: in a chain of calls, copying would take quadratic time."""
+    return text_of(node) if node and node.end_byte - node.start_byte <= limit else ""
 
 
 def line_of(node: Node) -> int:
@@ -49,3 +91,142 @@ def first_error(node: Node) -> int | None:
     while broken := next((child for child in node.children if child.has_error), None):
         node = broken
     return line_of(node)
+
+
+def part(node: Node | None, field: str) -> Node | None:
+    return node.child_by_field_name(field) if node else None
+
+
+def parts(node: Node | None) -> list[Node]:
+    return [child for child in node.named_children if child.type != "comment"] if node else []
+
+
+def first_part(node: Node | None) -> Node | None:
+    return next(iter(parts(node)), None)
+
+
+def part_of_type(node: Node | None, node_type: str) -> Node | None:
+    for child in parts(node):
+        if child.type == node_type:
+            return child
+    return None
+
+
+def has_child(node: Node, node_type: str) -> bool:
+    """Whether the node has this keyword, or a part of this type."""
+    return any(child.type == node_type for child in node.children)
+
+
+def unwrapped(node: Node | None) -> Node | None:
+    while node and node.type in _WRAPPERS:
+        node = first_part(node)
+    return node
+
+
+def string_of(node: Node | None) -> str | None:
+    """The value of a string that is written plainly."""
+    node = unwrapped(node)
+    if node is None or node.type not in ("string", "template_string") or node.end_byte - node.start_byte > 1000:
+        return None
+    if any(child.type != "string_fragment" for child in node.named_children):
+        return None
+    return text_of(node)[1:-1]
+
+
+def name_of(node: Node | None) -> str:
+    """A name, whether it is written bare or in quotes."""
+    return text_of(node)[1:-1] if node and node.type == "string" else text_of(node)
+
+
+def key_of(member: Node) -> str:
+    """The key of a member of an object or a class."""
+    if member.type == "shorthand_property_identifier":
+        return text_of(member)
+    return name_of(part(member, "key") or part(member, "name") or part(member, "property"))
+
+
+def call_of(callee: Node | None) -> Node | None:
+    """The call that a name, or the member that it ends, is the function of."""
+    if callee and callee.type == "property_identifier":
+        callee = callee.parent
+    call = callee.parent if callee else None
+    if call and call.type == "call_expression" and part(call, "function") == callee:
+        return call
+    return None
+
+
+def callee_of(call: Node | None) -> str:
+    return short(part(call, "function") or part(call, "constructor"))
+
+
+def argument(call: Node | None, index: int) -> Node | None:
+    given = parts(part(call, "arguments"))
+    return given[index] if index < len(given) else None
+
+
+def first_parameter(function: Node | None) -> str:
+    first = part(function, "parameter") or first_part(part(function, "parameters"))
+    return text_of(part(first, "pattern") or first)
+
+
+def always_runs(node: Node, block: Node) -> bool:
+    """Whether running the block evaluates the node, with no condition, function or `try` in between."""
+    for _ in range(_MAX_DEPTH):
+        parent = node.parent
+        if parent is None or parent == block:
+            return parent is not None
+        if parent.type == "call_expression" and b"?." in (parent.text or b"")[: node.start_byte - parent.start_byte]:
+            return False
+        if parent.type not in _RUNS_ALL_PARTS and not (parent.type in _RUNS_FIRST_PART and parts(parent)[0] == node):
+            return False
+        node = parent
+    return False
+
+
+def end_of_certainty(block: Node) -> int:
+    """The offset after the first statement that may leave the block early."""
+    for child in block.named_children:
+        if child.type in ("if_statement", "try_statement") and mentions(child, b"return"):
+            return child.end_byte
+    return block.end_byte
+
+
+def enclosing(node: Node, types: frozenset[str]) -> Node | None:
+    above = node.parent
+    while above and above.type not in types:
+        above = above.parent
+    return above
+
+
+def inner_names(node: Node) -> Iterator[str]:
+    """The names that the functions and blocks around a node declare, without those of the top level."""
+    above = node.parent
+    while above and above.parent:
+        yield from declared_names(part(above, "parameter") or part(above, "parameters"))
+        if above.type == "for_in_statement":
+            yield from declared_names(part(above, "left"))
+        yield from _declared_by(part(above, "initializer"))
+        if above.type in ("statement_block", "switch_case", "switch_default"):
+            for statement in parts(above):
+                yield from _declared_by(statement)
+        above = above.parent
+
+
+def _declared_by(statement: Node | None) -> Iterator[str]:
+    if statement and statement.type in DECLARATIONS:
+        for declarator in parts(statement):
+            yield from declared_names(part(declarator, "name"))
+    else:
+        yield from declared_names(part(statement, "name"))
+
+
+def declared_names(pattern: Node | None) -> Iterator[str]:
+    """The names that a declaration binds, however it takes its value apart."""
+    pending = [pattern]
+    for node in pending:
+        if node and node.type in ("identifier", "type_identifier", "shorthand_property_identifier_pattern"):
+            yield text_of(node)
+        elif node and (inner := part(node, "left") or part(node, "value")):
+            pending.append(inner)
+        else:
+            pending.extend(parts(node))
