@@ -121,16 +121,13 @@ def adopt_rows(profile: Profile, bundle: Package) -> Profile:
     is_new = _is_new_bundle(profile, bundle.name)
     for bundle_row in bundle_rows:
         user_rows = [row for row in profile.tree.rows if _is_users_copy(row, bundle_row, bundle)]
-        is_only_match = (
-            len(user_rows) == 1
-            and bundle_modules.count(bundle_row.module) == 1
-            and bundle_row.package_name == bundle.name
-        )
+        is_one_to_one = len(user_rows) == 1 and bundle_modules.count(bundle_row.module) == 1
+        takes_other_id = is_new and is_one_to_one and bundle_row.package_name == bundle.name
         for row in reversed(user_rows):
-            if row.id != bundle_row.id and not (is_new and is_only_match):
+            if row.id != bundle_row.id and not takes_other_id:
                 continue
             if row.origin.layer.tier is Tier.PROFILE or not used_elsewhere(profile, bundle.name):
-                profile = to_override(profile, row, bundle_row.fields["id"], bundle_row.module)
+                profile = _to_override(profile, row, bundle_row.fields["id"], bundle_row.module)
     return profile
 
 
@@ -148,7 +145,7 @@ def _is_users_copy(row: Row, bundle_row: Row, bundle: Package) -> bool:
     return row.module == bundle_row.module or (row.id == bundle_row.id and row.package_name == bundle.name)
 
 
-def to_override(profile: Profile, row: Row, row_id: Value, module: Value) -> Profile:
+def _to_override(profile: Profile, row: Row, row_id: Value, module: Value) -> Profile:
     """Turn an inserted row into an override of `row_id`. The row's own overrides follow it to that id."""
     for origin in reversed(row.origins):
         file = profile.file_of(origin.layer)

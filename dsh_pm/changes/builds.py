@@ -84,11 +84,8 @@ def ask_last(consent: Consent, make: Callable[[Consent], T], check: Callable[[T]
 def is_unsettled(profile: Profile, package: Package, consent: Consent) -> bool:
     """Return whether a build of an installed package, or of what it brings, needs a decision or gets another one."""
     # pnpm stops at an undecided script only after the files are written, and `dsh plugin` then leaves them off.
-    is_half_added = (
-        package.is_bundle
-        and package.name not in profile.manifest.bundles
-        and profile.manifest.section(package.name) != OFF
-    )
+    is_unlisted = package.is_bundle and package.name not in profile.manifest.bundles
+    is_half_added = is_unlisted and profile.manifest.section(package.name) != OFF
     if not (is_half_added or consent.given):
         return False
 
@@ -96,7 +93,7 @@ def is_unsettled(profile: Profile, package: Package, consent: Consent) -> bool:
 
     settings = workspace.settings(profile)
     recorded: dict[str, bool | None] = {package_of(key): allowed for key, allowed in profile.build_decisions.items()}
-    for build in stage.installed_builds(profile):
+    for build in stage.builds_in(profile, profile.layout.folder).values():
         recorded[build.package.name] = settings.allows_build(package_of(build.key), build.reference)
     unsettled = set()
     for name, allowed in recorded.items():

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from dsh_pm.changes import activate, add_presets, install
 from dsh_pm.changes.builds import Consent
-from dsh_pm.diagnostics import plugin_codes
 from dsh_pm.diagnostics.finding import INFO, WARNING, Diagnostic, Finding, Refusal
 from dsh_pm.diagnostics.plugin_codes import HELD_BACK
 from dsh_pm.formats import ranges
@@ -25,7 +24,7 @@ from dsh_pm.sources.resolver import Candidate, Resolver, load_errors
 from dsh_pm.sources.spec import Git, Npm, aliased, is_commit
 from dsh_pm.system import context, process
 
-UPDATE_DOES_NOT_LOAD = plugin_codes.HELD_BACK.variant(
+UPDATE_DOES_NOT_LOAD = HELD_BACK.variant(
     "{plugin} stays as it is, since its update does not load on {host}: {cause}",
     "To take it anyway, run 'dshpm update {plugin} --accept-risk'.",
     WARNING,

@@ -63,10 +63,13 @@ def planning(
 ) -> Iterator[Callable[[Profile], Plan]]:
     """Yield the function that plans the add. A name that is not found inside the block gets suggestions."""
     from dsh_pm.changes.install import plan_add
-    from dsh_pm.operations import config
     from dsh_pm.sources import spec
 
-    values = [(config.parse_key(key), config.checked_value(value)) for key, value in settings]
+    values = []
+    if settings:
+        from dsh_pm.operations import config
+
+        values = [(config.parse_key(key), config.checked_value(value)) for key, value in settings]
     parsed = [spec.parse(text, session.options.cwd) for text in sources]
 
     def audit(plan: Plan) -> None:

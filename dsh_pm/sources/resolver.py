@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from dsh_pm.checks import loading
-from dsh_pm.diagnostics import general, plugin_codes, source_codes
+from dsh_pm.diagnostics import general, source_codes
 from dsh_pm.diagnostics.finding import INFO, Finding, Refusal
 from dsh_pm.diagnostics.plugin_codes import DEPRECATED, HELD_BACK
 from dsh_pm.formats import ranges
@@ -32,11 +32,11 @@ if TYPE_CHECKING:
 MAX_TRIES = 24
 _MAX_AT_ONCE = 4
 
-PASSED_OVER = plugin_codes.HELD_BACK.variant(
+PASSED_OVER = HELD_BACK.variant(
     "{package} does not load on {host}, so {version} is taken: {cause}",
     "To take the newer one anyway, add that exact version with --accept-risk.",
 )
-SEARCH_ENDED = plugin_codes.HELD_BACK.variant(
+SEARCH_ENDED = HELD_BACK.variant(
     "the {count} versions of {plugin} before this one do not load on {host} either, and older ones were not tried"
 )
 DEPRECATED_SKIPPED = DEPRECATED.variant(
@@ -88,7 +88,7 @@ class Resolver:
         self._count = 0
         self._guard = threading.Lock()
         self._trees: dict[Source, trees.Tree] = {}
-        self._resolved: dict[tuple[Source | Recorded | str | bool | None, ...], list[Candidate]] = {}
+        self._resolved: dict[tuple[object, ...], list[Candidate]] = {}
 
     def close(self) -> None:
         if self._root:
@@ -188,9 +188,7 @@ class Resolver:
         faults: dict[str, Finding] = {}
         search_notes: dict[str, list[Finding]] = {}
         while True:
-            unpinned = [
-                pick for name, pick in staged.items() if name in from_npm and not ranges.parse_version(pick.spec)
-            ]
+            unpinned = [staged[name] for name in sorted(from_npm) if not ranges.parse_version(staged[name].spec)]
             choices = _second_choices(profile, folder, unpinned)
             if must_load and not choices:
                 unsearched = [pick for pick in unpinned if pick.package.name not in faults]

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -96,19 +95,22 @@ class _Stage(NamedTuple):
             named = re.findall(rf"{SCOPE}[\w-]+", failure.summary)
             if not any(map(profile.host.owns, named)) or profile.keeps_host_copies:
                 raise
-            staged = self._fill(self._reset(_without_host_packages(profile)))
+            bare = _without_host_packages(profile)
+            self._reset(bare)
+            staged = self._fill(bare)
             is_final = False
         view = Packages.of_stage(profile.layout, self.folder / "node_modules")
         keys = workspace.host_dependencies(profile, view, staged.values())
         if is_final and not keys:
             return staged
-        return self._fill(self._reset(workspace.leave_out(profile, keys)))
+        profile = workspace.leave_out(profile, keys)
+        self._reset(profile)
+        return self._fill(profile)
 
-    def _reset(self, profile: Profile) -> Profile:
+    def _reset(self, profile: Profile) -> None:
         for name in (preinstall.BASE, "node_modules", "pnpm-lock.yaml"):
             filesystem.delete(self.folder / name)
         prepare(profile, self.folder)
-        return profile
 
     def _fill(self, profile: Profile) -> dict[str, Package]:
         if workspace.settings(profile).installs_peers:
@@ -149,16 +151,14 @@ class _Stage(NamedTuple):
 def _without_host_packages(profile: Profile) -> Profile:
     """Return the profile with settings that leave out all of DSH's packages, whoever asks for them."""
     settings = workspace.settings(profile)
-    overrides = dict(settings.table("overrides"))
-    for name in filter(profile.host.owns, profile.host.known.packages):
-        overrides[name] = "-"
-    text = yaml_render.dump({**settings.fields, "overrides": overrides})
+    left_out = dict.fromkeys(filter(profile.host.owns, profile.host.known.packages), "-")
+    text = yaml_render.dump({**settings.fields, "overrides": settings.table("overrides") | left_out})
     return profile.write(profile.layout.workspace, text.encode())
 
 
 def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> dict[str, tuple[Build, ...]]:
     """Return for each staged package its own scripts and those of what it brings."""
-    by_root = _staged_builds(profile, folder)
+    by_root = builds_in(profile, folder)
     if not by_root:
         return {}
     try:
@@ -166,19 +166,14 @@ def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> dict[s
     except Failure as failure:
         raise failure.refusal(_("pnpm could not read its settings")) from None
     view = Packages.of_stage(profile.layout, folder / "node_modules")
-    brought: dict[str, list[Build]] = {}
+    brought = {}
+    for name, plugin in staged.items():
+        brought[name] = [by_root[package.root] for package in view.brought_by([plugin]) if package.root in by_root]
     # No manifest names the peers that pnpm installs, or what a hook or packageExtensions adds.
-    unnamed = dict(by_root)
-    for name, package in staged.items():
-        brought[name] = []
-        for dependency in view.brought_by([package]):
-            if dependency.root in by_root:
-                brought[name].append(by_root[dependency.root])
-                unnamed.pop(dependency.root, None)
-    shared = list(unnamed.values())
+    shared = [build for build in by_root.values() if not any(build in own for own in brought.values())]
     if shared and (folder / preinstall.BASE).exists():
         # pnpm has only moved these, for plugins that the profile already has.
-        known = {(build.key, build.reference) for build in installed_builds(profile)}
+        known = {(build.key, build.reference) for build in builds_in(profile, profile.layout.folder).values()}
         shared = [build for build in shared if (build.key, build.reference) not in known]
     result = {}
     for name, own in brought.items():
@@ -187,21 +182,17 @@ def builds(profile: Profile, folder: Path, staged: dict[str, Package]) -> dict[s
 
 
 def has_builds(profile: Profile, folder: Path) -> bool:
-    return bool(_staged_builds(profile, folder))
+    return bool(builds_in(profile, folder))
 
 
-def _staged_builds(profile: Profile, folder: Path) -> dict[Path, Build]:
-    """A stage may be filled again, so pnpm's record of it is a part of the key."""
+def builds_in(profile: Profile, folder: Path) -> dict[Path, Build]:
+    """Return the builds in a stage or in the profile's own folder, by the folders of their packages."""
+    # A stage may be filled again, so pnpm's record of it is a part of the key.
     key = (folder, profile.layout.folder, files.read(folder / "node_modules" / state.INSTALL_RECORDS[0]))
-    return context.once(key, lambda: _builds_by_root(folder, profile.layout.folder))
+    return context.once(key, lambda: _read_builds(folder, profile.layout.folder))
 
 
-@lru_cache(maxsize=1)
-def installed_builds(profile: Profile) -> tuple[Build, ...]:
-    return tuple(_builds_by_root(profile.layout.folder, profile.layout.folder).values())
-
-
-def _builds_by_root(folder: Path, profile_folder: Path) -> dict[Path, Build]:
+def _read_builds(folder: Path, profile_folder: Path) -> dict[Path, Build]:
     by_root = {}
     for location, package_id in state.locations(folder / "node_modules").items():
         if not os.path.isdir(os.path.join(folder, location)):
