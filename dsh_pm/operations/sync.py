@@ -11,7 +11,7 @@ from dsh_pm.changes.builds import Consent
 from dsh_pm.changes.plan import Plan
 from dsh_pm.diagnostics.finding import INFO, Finding, Place, Refusal
 from dsh_pm.diagnostics.general import ENV_MISSING, LOCK_MISMATCH, NO_BASE, UNCHANGED, USAGE
-from dsh_pm.formats.values import to_text
+from dsh_pm.formats.values import mapping, to_text
 from dsh_pm.host.model import Host
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
@@ -39,22 +39,22 @@ LOCK_NEEDS_OUTPUT = USAGE.variant("the lock file is written beside the set-up fi
 
 
 def sync(session: Session, file: Path, *, prune: bool = False, locked: bool = False) -> change.Outcome:
-    variables = Variables(session.options.env, stand_ins=False)
+    setup = _read(session, file, Variables(session.options.env, stand_ins=False))
+    return _apply(session, setup, prune, locked)
+
+
+def _read(session: Session, file: Path, variables: Variables) -> Setup:
+    """Read the file, and turn the session to its profile. Its `dsh` counts only where none is installed or named."""
     setup = read.read(file, variables)
     session.suggested_profile = setup.profile
-    _assume_dsh(session, setup.dsh)
-    return apply(session, setup, variables, prune=prune, locked=locked)
+    if setup.dsh and not (session.host.version or session.host.command):
+        session.options = replace(session.options, dsh_version=setup.dsh)
+        session.host = Host(setup.dsh)
+    return setup
 
 
-def _assume_dsh(session: Session, version: str | None) -> None:
-    """The version in a set-up file counts only where no DSH is installed or named."""
-    if version and not (session.host.version or session.host.command):
-        session.options = replace(session.options, dsh_version=version)
-        session.host = Host(version)
-
-
-def apply(session: Session, setup: Setup, variables: Variables, *, prune: bool, locked: bool) -> change.Outcome:
-    """Findings point at the lines of the file, since that is the one to edit. What a variable gave may be secret."""
+def _apply(session: Session, setup: Setup, prune: bool, locked: bool) -> change.Outcome:
+    """Findings point at the lines of the file, since that is the one to edit."""
     blame = Blame(setup, session.layout)
 
     def make(profile: Profile) -> Plan:
@@ -75,13 +75,11 @@ def preview(session: Session, file: Path, base: str, *, locked: bool = False) ->
     """
     assert session.options.dry_run
     variables = Variables(session.options.env)
-    setup = read.read(file, variables)
+    setup = _read(session, file, variables)
     notes = []
     unset = variables.unset()
     if unset:
         notes.append(STAND_INS(names=", ".join(unset)))
-    session.suggested_profile = setup.profile
-    _assume_dsh(session, setup.dsh)
     copies = session.resolver.scratch()
     old, problems = syncing.read_base(base, file, variables, copies)
     if old and (session.options.profile or old.profile or session.default_profile) != session.profile_name:
@@ -96,7 +94,7 @@ def preview(session: Session, file: Path, base: str, *, locked: bool = False) ->
     try:
         consent = Consent(session.options.builds)
         notes += [*problems, *syncing.set_up(session.open(), old, session.resolver, consent, locked)]
-        outcome = apply(session, setup, variables, prune=True, locked=locked)
+        outcome = _apply(session, setup, prune=True, locked=locked)
     except Refusal as refusal:
         raise Refusal(*map(words.finding, (*notes, *refusal.findings))) from None
     findings = tuple(map(words.finding, (*notes, *outcome.plan.findings)))
@@ -157,8 +155,8 @@ def export(
     if not file:
         return exporting.export(profile, session.options.cwd, lock, profile.host.version)
 
-    old = exporting.existing_fields(file)
-    old_dsh = old.get("dsh")
+    old = exporting.old_value(file)
+    old_dsh = mapping(old).get("dsh")
     dsh = profile.host.version
     if dsh is None and isinstance(old_dsh, str):
         dsh = old_dsh
@@ -168,7 +166,7 @@ def export(
     is_current = exporting.has_same_profile(old, text) and (dsh == old_dsh or not is_dsh_named)
     if force or not is_current:
         if not force:
-            exporting.require_nothing_lost(profile, file, text)
+            exporting.require_nothing_lost(profile, file, old, text)
         file.write_bytes(text.encode())
     else:
         text = to_text(file.read_bytes())

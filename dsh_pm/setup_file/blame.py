@@ -79,7 +79,7 @@ class Blame:
         configs: list[tuple[KeyPath, KeyPath, Value]] = []
         entry = self.plugins.get(finding.plugin or "")
         if entry:
-            for key, value in entry.fields.get("config", {}).items():
+            for key, value in entry.config.items():
                 configs.append(((*entry.path, "config", key), parse_key(key), value))
         if row in self._rows:
             path = (*self._rows[row], "config")

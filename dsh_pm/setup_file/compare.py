@@ -6,7 +6,7 @@ Values are compared as they are, and masked only to be shown.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, NotRequired, TypedDict
@@ -14,33 +14,20 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 from dsh_pm.changes import config, install, mcp_server
 from dsh_pm.checks.rules import State, states
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.formats import ranges, secrets
-from dsh_pm.formats.values import (
-    MISSING,
-    Fields,
-    Js,
-    KeyPath,
-    TextError,
-    Value,
-    assigned,
-    js_string,
-    leaves,
-    lookup,
-    map_leaves,
-    mapping,
-    same,
-    truthy,
-)
+from dsh_pm.formats import ranges, secrets, values
+from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, TextError, Value, leaves, lookup, mapping, same, truthy
 from dsh_pm.formats.yaml_repair import format_key, parse_key
 from dsh_pm.host.model import Host
 from dsh_pm.profile import presets
-from dsh_pm.profile.compose import Row, Tier, inserted_in
+from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.profile.plugins import MCP_CLIENT, Plugin, plugins
+from dsh_pm.setup_file import export
+from dsh_pm.setup_file.patch import rows_set_by
 from dsh_pm.setup_file.read import Entry, Setup, Variables
-from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Source
+from dsh_pm.sources.spec import Folder, Git, Npm, Source
 
 Kind = Literal["plugin", "version", "source", "state", "order", "preset", "mcp", "row", "config"]
 _OFF = (State.DISABLED, State.INACTIVE)
@@ -66,18 +53,30 @@ class Comparison:
         self.variables = variables
         self.unset: list[str] = []
         """The variables for lack of which some value could not be compared."""
-        self.differences = [*self._plugins(), *self._order(), *self._presets(), *self._servers(), *self._rows()]
+        self.differences: list[Difference] = []
+        self._plugins()
+        self._order()
+        if a.presets is not None and b.presets is not None:
+            for name in sorted(a.presets | b.presets):
+                self._compare("preset", name, a.presets.get(name, MISSING), b.presets.get(name, MISSING))
+        self._servers()
+        self._rows()
 
-    def _difference(self, kind: Kind, name: str, a: Value, b: Value, key: str | None = None) -> Difference:
-        difference = Difference(kind=kind, name=secrets.replace_in_text(str(self.variables.hidden(name))), key=key)
+    def _compare(self, kind: Kind, name: str, a: Value, b: Value) -> None:
+        if self._differs(a, b):
+            self._add(kind, name, a, b)
+
+    def _add(self, kind: Kind, name: str, a: Value, b: Value, key: KeyPath = ()) -> None:
+        name = secrets.replace_in_text(str(self.variables.hidden(name)))
+        difference = Difference(kind=kind, name=name, key=format_key(key) if key else None)
         if a is not MISSING:
             difference["a"] = self._masked(a)
         if b is not MISSING:
             difference["b"] = self._masked(b)
-        return difference
+        self.differences.append(difference)
 
     def _masked(self, value: Value) -> Value:
-        return secrets.mask(map_leaves(value, self.variables.hidden))
+        return secrets.mask(values.map_leaves(value, self.variables.hidden))
 
     def _differs(self, a: Value, b: Value) -> bool:
         if a is MISSING or b is MISSING:
@@ -88,63 +87,51 @@ class Comparison:
         self.unset += unset
         return not unset
 
-    def _plugins(self) -> Iterator[Difference]:
+    def _plugins(self) -> None:
+        # A file has one word for a plugin that is off and for one that no row loads.
+        has_file = None in (self.a.folder, self.b.folder)
         for name in self.a.plugins | self.b.plugins:
             a = self.a.plugins.get(name)
             b = self.b.plugins.get(name)
             if not (a and b):
-                yield self._difference("plugin", name, _summary(a), _summary(b))
+                self._add("plugin", name, _summary(a), _summary(b))
                 continue
-            if self._differs(a.version, b.version):
-                yield self._difference("version", name, a.version, b.version)
-            if self._differs(a.source, b.source):
-                yield self._difference("source", name, a.source, b.source)
-            # A file has one word for a plugin that is off and for one that no row loads.
-            has_file = None in (self.a.folder, self.b.folder)
-            if a.state != b.state and not (has_file and a.state in _OFF and b.state in _OFF):
-                yield self._difference("state", name, str(a.state), str(b.state))
+            self._compare("version", name, a.version, b.version)
+            self._compare("source", name, a.source, b.source)
+            if not (has_file and a.state in _OFF and b.state in _OFF):
+                self._compare("state", name, str(a.state), str(b.state))
 
-    def _order(self) -> Iterator[Difference]:
+    def _order(self) -> None:
         """Compare the order of the bundles that are on, since the later one wins where two set the same row."""
         first = self.a.enabled_bundles()
         second = self.b.enabled_bundles()
         common = set(first) & set(second)
         a = ", ".join(name for name in first if name in common)
         b = ", ".join(name for name in second if name in common)
-        if a != b:
-            yield self._difference("order", "bundles", a, b)
+        self._compare("order", "bundles", a, b)
 
-    def _presets(self) -> Iterator[Difference]:
-        if self.a.presets is None or self.b.presets is None:
-            return
-        for name in sorted(set(self.a.presets) ^ set(self.b.presets)):
-            if name in self.a.presets:
-                yield self._difference("preset", name, True, MISSING)
-            else:
-                yield self._difference("preset", name, MISSING, True)
-
-    def _servers(self) -> Iterator[Difference]:
+    def _servers(self) -> None:
         for name in self.a.servers | self.b.servers:
             a = self.a.servers.get(name)
             b = self.b.servers.get(name)
             if a and b:
                 for path, first, second in self._keys(a, b):
-                    yield self._difference("mcp", name, first, second, format_key(path))
+                    self._add("mcp", name, first, second, path)
             else:
-                yield self._difference("mcp", name, self._target(a), self._target(b))
+                self._add("mcp", name, self._target(a), self._target(b))
 
     def _target(self, server: Fields | None) -> Value:
         if not server:
             return MISSING
         return mapping(self._masked(server)).get("url" if "url" in server else "command")
 
-    def _rows(self) -> Iterator[Difference]:
+    def _rows(self) -> None:
         for label in self.a.rows | self.b.rows:
             for path, a, b in self._keys(self._comparable(self.a, label), self._comparable(self.b, label)):
                 if path[0] == "config" and len(path) > 1:
-                    yield self._difference("config", label, a, b, format_key(path[1:]))
+                    self._add("config", label, a, b, path[1:])
                 else:
-                    yield self._difference("row", label, a, b, format_key(path))
+                    self._add("row", label, a, b, path)
 
     def _keys(self, a: Fields, b: Fields) -> Iterator[tuple[KeyPath, Value, Value]]:
         """Yield each key that differs. A side is masked whole, as a secret is known by the key or flag before it."""
@@ -211,7 +198,7 @@ class Outline:
     """The plugin of each row that has one."""
     servers: dict[str, Fields] = field(default_factory=dict)
     """The MCP servers that the user inserts, by name, since the ids of their rows mean nothing."""
-    presets: list[str] | None = None
+    presets: dict[str, bool] | None = None
     """None for a file, since only its sources know the presets in them."""
     folder: str | None = None
 
@@ -220,12 +207,6 @@ class Outline:
 
     def is_off(self, name: str) -> bool:
         return name in self.plugins and self.plugins[name].state in _OFF
-
-    def row_that_loads(self, name: str) -> str | None:
-        for label, fields in self.rows.items():
-            if fields.get("name") == name:
-                return label
-        return None
 
     def enabled_bundles(self) -> list[str]:
         """List the plugins that are on, without those that a row of the user's loads."""
@@ -247,10 +228,10 @@ def of_profile(profile: Profile) -> Outline:
     for row in profile.tree.rows:
         outline.defaults[row.label] = _from_bundles(row)
     outline.rows = rows_set_by(profile.user_layers[0].items)
-    outline.presets = []
+    outline.presets = {}
     for preset in presets.presets(profile).values():
         if preset.row or profile.layout.name in preset.users:
-            outline.presets.append(preset.id)
+            outline.presets[preset.id] = True
         if preset.row and presets.is_row_generated(profile, preset):
             outline.rows.pop(preset.row.label, None)
     outline.servers = _take_servers(outline.rows)
@@ -281,36 +262,16 @@ def _from_bundles(row: Row) -> Fields:
 
 
 def _source(profile: Profile, plugin: Plugin) -> str | None:
-    match source := install.recorded_source(profile, plugin.name):
-        case Npm():
-            return NPM
-        case Git():
-            return str(replace(source, ref=install.installed_commit(profile, plugin.name) or source.ref))
-        case Archive() | Folder() if not (plugin.spec or "").startswith(f"file:{ARCHIVES}/"):
-            return str(source)
+    source = export.pinned_source(profile, plugin.name)
+    if isinstance(source, Npm):
+        return NPM
+    if source and not (plugin.spec or "").startswith(f"file:{ARCHIVES}/"):
+        return str(source)
     if plugin.is_in_box:
         return IN_BOX
     if plugin.spec:
         return plugin.spec
     return HAND_COPIED if plugin.package else None
-
-
-def rows_set_by(items: Sequence[Value]) -> dict[str, Fields]:
-    """Return what the items of a patch file set, by row."""
-    rows: dict[str, Fields] = {}
-    for row in inserted_in(items):
-        label = row.label
-        while label in rows:  # Rows with no id are known by their module, which several may share.
-            label += "'"
-        rows[label] = dict(row.fields)
-        if row.is_group:
-            rows[label].pop("config", None)
-    for item in map(mapping, items):
-        if "id" in item and not truthy(item.get("insert")):
-            override = dict(item)
-            override.pop("name", None)
-            rows.setdefault(js_string(item["id"]), {}).update(override)
-    return rows
 
 
 def of_setup(setup: Setup, host: Host, other: Profile | None) -> Outline:
@@ -331,7 +292,7 @@ def of_setup(setup: Setup, host: Host, other: Profile | None) -> Outline:
         name, item = _identify(entry.source, host, other, theirs)
         _add_rows(outline, name, entry, other)
         outline.plugins[name] = item._replace(state=_state(outline, name, entry))
-        if name in template and not entry.fields.get("enabled", True):
+        if name in template and not entry.enabled:
             del outline.plugins[name]
     return outline
 
@@ -342,10 +303,12 @@ def _identify(source: Source, host: Host, other: Profile | None, theirs: Outline
         if source.name in host.known.bundles:
             return source.name, Item(None, IN_BOX, "")
         have = theirs.plugins.get(source.name)
-        if have and _is_satisfied(source, have):
+        # A tag is never satisfied, since only the registry knows its version.
+        if have and have.source == NPM and (not source.wanted or ranges.satisfies(have.version or "", source.wanted)):
             return source.name, have
         return source.name, Item(source.wanted, NPM, "")
-    if other and (name := install.installed_as(other, source)):
+    name = install.installed_as(other, source) if other else None
+    if name:
         return name, theirs.plugins[name]
     if isinstance(source, Folder):
         package = Package.at(source.path, "")
@@ -359,18 +322,9 @@ def _identify(source: Source, host: Host, other: Profile | None, theirs: Outline
     return str(source), Item(None, str(source), "")
 
 
-def _is_satisfied(source: Npm, have: Item) -> bool:
-    if have.source != NPM:
-        return False
-    if not source.wanted:
-        return True
-    # A tag is never satisfied, since only the registry knows its version.
-    return ranges.is_range(source.wanted) and ranges.satisfies(have.version or "", source.wanted)
-
-
 def _add_rows(outline: Outline, name: str, entry: Entry, other: Profile | None) -> None:
     """Add the row that `sync` would add for a plain plugin, and the entry's `config`."""
-    label = outline.row_that_loads(name)
+    label = next((label for label, fields in outline.rows.items() if fields.get("name") == name), None)
     if other and label is None:
         with suppress(Refusal):
             row = config.find(other, name).row
@@ -378,14 +332,14 @@ def _add_rows(outline: Outline, name: str, entry: Entry, other: Profile | None) 
             if row.origin.layer.tier is Tier.PROFILE:
                 outline.rows[label] = {"name": row.module, **outline.rows.get(label, {})}
     label = label or name
-    for key, value in entry.fields.get("config", {}).items():
+    for key, value in entry.config.items():
         with suppress(TextError):  # `sync` refuses a key that leads into a single value.
-            whole = assigned(outline.row(label).get("config"), parse_key(key), value)
+            whole = values.assigned(outline.row(label).get("config"), parse_key(key), value)
             outline.rows.setdefault(label, {})["config"] = whole
 
 
 def _state(outline: Outline, name: str, entry: Entry) -> str:
-    if not entry.fields.get("enabled", True):
+    if not entry.enabled:
         return State.DISABLED
     switches = []
     for label, owner in outline.owners.items():

@@ -14,24 +14,10 @@ from pathlib import Path
 from dsh_pm.changes import activate, install, plan
 from dsh_pm.changes.mcp_server import default_id
 from dsh_pm.checks.config import known_secrets
-from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Refusal
+from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Refusal, first_few
 from dsh_pm.diagnostics.plugin_codes import NO_TARGET
-from dsh_pm.formats import secret_memory, secret_spans, secrets, yaml_render
-from dsh_pm.formats.values import (
-    MISSING,
-    Fields,
-    Js,
-    KeyPath,
-    Value,
-    js_string,
-    leaves,
-    lookup,
-    map_leaves,
-    mapping,
-    same,
-    sequence,
-    truthy,
-)
+from dsh_pm.formats import secret_memory, secret_spans, secrets, values, yaml_render
+from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, Value, js_string, lookup, map_leaves, mapping, sequence
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
@@ -42,7 +28,8 @@ from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import OFF, Manifest
 from dsh_pm.profile.plugins import Plugin, plugins
-from dsh_pm.setup_file import compare, read, servers
+from dsh_pm.setup_file import read, servers
+from dsh_pm.setup_file.patch import rows_set_by
 from dsh_pm.sources import spec
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Source, is_commit
 
@@ -98,6 +85,7 @@ def export(profile: Profile, beside: Path | None, with_lock: bool, dsh: str | No
         if entry:
             entries[name] = entry
     entries.update(_template_changes(profile))
+    in_load_order = [entries.pop(name) for name in activate.load_order(profile) if name in entries]
     own_presets = list(writer.presets())
     items = list(writer.patch())  # It fills `writer.servers` too.
     builds = {}
@@ -108,7 +96,7 @@ def export(profile: Profile, beside: Path | None, with_lock: bool, dsh: str | No
         "version": read.VERSION if dsh else read.FIRST_VERSION,
         "profile": profile.layout.name,
         "dsh": dsh,
-        "plugins": _in_load_order(profile, entries),
+        "plugins": [*in_load_order, *entries.values()],
         "presets": own_presets,
         "mcp": writer.servers,
         "patch": items,
@@ -127,13 +115,12 @@ def export(profile: Profile, beside: Path | None, with_lock: bool, dsh: str | No
     return f"# A DSH profile. To apply it: dshpm sync FILE\n{body}", writer.notes
 
 
-def _in_load_order(profile: Profile, entries: Fields) -> list[Value]:
-    rest = dict(entries)
-    ordered = []
-    for name in activate.load_order(profile):
-        if name in rest:
-            ordered.append(rest.pop(name))
-    return [*ordered, *rest.values()]
+def pinned_source(profile: Profile, name: str) -> Source | None:
+    """Return the source of a dependency. That of a repository names the commit that is installed."""
+    source = install.recorded_source(profile, name)
+    if isinstance(source, Git):
+        return replace(source, ref=install.installed_commit(profile, name) or source.ref)
+    return source
 
 
 def _template_changes(profile: Profile) -> Fields:
@@ -223,7 +210,7 @@ class _Writer:
             reference = servers.without_secret(secret, partial(self.variable, words))
             return Js(reference) if isinstance(secret, Js) else reference
 
-        fields = mapping(map_leaves(entry, partial(servers.with_references, escape=_escaped_js)))
+        fields = mapping(map_leaves(entry, partial(servers.with_references, escape=_escaped)))
         # With its name, the entry is masked as the config of a server.
         public = mapping(secrets.replace({**fields, "serverName": name}, refer))
         del public["serverName"]
@@ -240,11 +227,11 @@ class _Writer:
         name = plugin.name
         entry: Fields = {"source": name}
         origin = install.origin_source(profile, name)
-        match install.recorded_source(profile, name):
+        match pinned_source(profile, name):
             case Npm(wanted=wanted):
                 entry["source"] = f"{name}@{plugin.version or wanted}"
             case Git() as source:
-                entry["source"] = str(replace(source, ref=install.installed_commit(profile, name) or source.ref))
+                entry["source"] = str(source)
                 if isinstance(origin, Git) and not is_commit(origin.ref):
                     entry["ref"] = origin.ref or "HEAD"
             case Folder(path, is_link):
@@ -338,7 +325,7 @@ class _Writer:
         return list(entries)
 
     def _note_local_modules(self, item: Fields) -> None:
-        for path, value in leaves(item):
+        for path, value in values.leaves(item):
             if path[-1:] == ("name",) and modules.is_path(value) and "config" not in path:
                 self.notes.append(LOCAL_MODULE(path=value))
 
@@ -353,7 +340,7 @@ def _skipped_items(profile: Profile) -> set[int]:
         if skip.origin.layer.tier is Tier.PROFILE:
             index = int(skip.origin.path[0])
             row_id = mapping(profile.user_layers[0].items[index]).get("id")
-            if not truthy(row_id) or js_string(row_id) not in dormant:
+            if not values.truthy(row_id) or js_string(row_id) not in dormant:
                 positions.add(index)
     return positions
 
@@ -367,39 +354,27 @@ def _last_name(path: KeyPath) -> str:
 
 def _escaped(value: Value) -> Value:
     if isinstance(value, Js):
-        return _escaped_js(value)
+        return Js(read.escape(value.source))
     return read.escape(value) if isinstance(value, str) else value
 
 
-def _escaped_js(expression: Js) -> Js:
-    return Js(read.escape(expression.source))
-
-
-def existing_fields(path: Path) -> Fields:
-    """Return what the file that an export would replace holds. That is nothing if it is missing or cannot be read."""
+def old_value(path: Path) -> Value:
+    """Return what the file that an export would replace holds: MISSING for nothing, and None if it cannot be read."""
     try:
-        return mapping(read.parse(path).value) if path.is_file() else {}
+        return read.parse(path).value if path.is_file() else MISSING
     except Refusal:
-        return {}
+        return None
 
 
-def has_same_profile(old: Fields, text: str) -> bool:
+def has_same_profile(old: Value, text: str) -> bool:
     """Say whether an export holds what the old file does, apart from the versions of the format and of DSH."""
     versions = {"version": None, "dsh": None}
-    return same(old | versions, mapping(Document(text).value) | versions)
+    return values.same(mapping(old) | versions, mapping(Document(text).value) | versions)
 
 
-def require_nothing_lost(profile: Profile, path: Path, text: str) -> None:
+def require_nothing_lost(profile: Profile, path: Path, old: Value, text: str) -> None:
     """Refuse to overwrite a file that names more than `text`. What a change of dshpm's took out is meant to go."""
-    if not path.is_file():
-        return
-    try:
-        old = read.parse(path).value
-    except Refusal:
-        raise OTHER_FILE.refusal(path=path) from None
-    if old is MISSING:
-        return
-    if not _is_setup_file(old):
+    if old is not MISSING and not _is_setup_file(old):
         raise OTHER_FILE.refusal(path=path)
     base = path.absolute().parent
     kept = dict(_named(Document(text).value, base))
@@ -410,9 +385,7 @@ def require_nothing_lost(profile: Profile, path: Path, text: str) -> None:
             if not lost:
                 return  # A long history is slow to read.
     if lost:
-        names = ", ".join(list(lost.values())[:_MOST_NAMED])
-        if len(lost) > _MOST_NAMED:
-            names += ", ..."
+        names = first_few(list(lost.values()), _MOST_NAMED)
         raise WOULD_OVERWRITE.refusal(path=path, profile=profile.layout.name, names=names)
 
 
@@ -446,7 +419,7 @@ def _named(value: Value, base: Path) -> Iterator[tuple[_Key, str]]:
                 yield (kind, identity), text
     for name, server in mapping(fields.get("mcp")).items():
         yield ("row", js_string(mapping(server).get("id") or default_id(name))), name
-    for label in compare.rows_set_by(sequence(fields.get("patch"))):
+    for label in rows_set_by(sequence(fields.get("patch"))):
         yield ("row", label), label.rstrip("'")
 
 
@@ -473,7 +446,7 @@ def _had_before(profile: Profile) -> Iterator[_Key]:
             yield "plugins", name
             yield "plugins", _identity(spec.recorded(name, text, layout.folder))
     for data in history.earlier_contents(snapshots, layout.relative(layout.patch)):
-        for label in compare.rows_set_by(YamlFile.of(data).items):
+        for label in rows_set_by(YamlFile.of(data).items):
             yield "row", label
     for snapshot in snapshots:
         for name in snapshot.items("before"):

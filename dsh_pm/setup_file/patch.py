@@ -1,4 +1,4 @@
-"""Bringing the profile's patch file into line with the `patch` of a set-up file."""
+"""The `patch` of a set-up file: what its items set, and bringing the profile's patch file into line with it."""
 
 from __future__ import annotations
 
@@ -15,13 +15,40 @@ from dsh_pm.profile.compose import inserted_in
 from dsh_pm.profile.model import Profile
 
 
+def rows_set_by(items: Sequence[Value]) -> dict[str, Fields]:
+    """Return what the items of a patch file set, by row."""
+    rows: dict[str, Fields] = {}
+    for row in inserted_in(items):
+        label = row.label
+        while label in rows:  # Rows with no id are known by their module, which several may share.
+            label += "'"
+        rows[label] = dict(row.fields)
+        if row.is_group:
+            rows[label].pop("config", None)
+    for row_id, override in _overrides(items).items():
+        override.pop("name", None)
+        rows.setdefault(row_id, {}).update(override)
+    return rows
+
+
+def _overrides(items: Sequence[Value]) -> dict[str, Fields]:
+    """Two overrides of one row say the same as one with the keys of both."""
+    by_id: dict[str, Fields] = {}
+    for item in map(mapping, items):
+        if _is_override(item):
+            by_id.setdefault(js_string(item["id"]), {}).update(item)
+    return by_id
+
+
+def _is_override(item: Value) -> bool:
+    return isinstance(item, dict) and "id" in item and not truthy(item.get("insert"))
+
+
 def apply_items(profile: Profile, items: list[Fields]) -> Profile:
     """A named row is made equal; an override sets the keys that it names. All else stays."""
-    final: dict[str, Fields] = {}
+    final = _overrides(items)
     modules: Counter[str] = Counter()
     for item in items:
-        if "id" in item and not truthy(item.get("insert")):
-            final.setdefault(js_string(item["id"]), {}).update(item)
         for row in mappings(item.get("insert")):
             modules[inline(row.get("name"))] += 1
     draft = _Draft(profile)
@@ -104,10 +131,10 @@ class _Draft:
 
 def replace_items(document: Document, wanted: Sequence[Value]) -> Document:
     """Make the list equal to `wanted`, keeping the text of the items that stay."""
-    if _merged(document.value) == _merged(wanted):
+    items = sequence(document.value)
+    if same(_meaning(items), _meaning(wanted)):
         return document
     names = {_name(item) for item in wanted}
-    items = sequence(document.value)
     gone = [(index,) for index, item in enumerate(items) if _name(item) not in names]
     return yaml_edit.put(yaml_edit.delete_all(document, gone), (), wanted)
 
@@ -121,17 +148,6 @@ def _name(item: Value) -> str:
     return inline([fields.get("id"), [mapping(row).get("id") for row in rows]])
 
 
-def _merged(items: Value) -> tuple[list[str], dict[str, dict[str, str]]]:
-    """Two overrides of one row say the same as one with the keys of both."""
-    if not isinstance(items, list):
-        items = [items]
-    inserts = []
-    overrides: dict[str, dict[str, str]] = {}
-    for item in items:
-        if isinstance(item, dict) and "id" in item and "insert" not in item:
-            override = overrides.setdefault(inline(item["id"]), {})
-            for key, value in item.items():
-                override[key] = inline(value)
-        else:
-            inserts.append(inline(item))
-    return inserts, overrides
+def _meaning(items: Sequence[Value]) -> list[Value]:
+    """Return the items in a form in which the number and the places of the overrides make no difference."""
+    return [_overrides(items), *(item for item in items if not _is_override(item))]

@@ -6,10 +6,11 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import Any
 
 from jsonschema_rs import Draft202012Validator, ValidationError, ValidationErrorKind
 
@@ -19,7 +20,19 @@ from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal, suggest
 from dsh_pm.diagnostics.general import BAD_SETUP, NEWER_FORMAT, NOT_FOUND
 from dsh_pm.formats import secret_memory, secret_spans, secrets, yaml_render
-from dsh_pm.formats.values import Fields, Js, KeyPath, TextError, Value, is_utf16, lookup, mapping, to_json
+from dsh_pm.formats.values import (
+    MISSING,
+    Fields,
+    Js,
+    KeyPath,
+    TextError,
+    Value,
+    is_utf16,
+    lookup,
+    mapping,
+    sequence,
+    to_json,
+)
 from dsh_pm.formats.yaml_repair import has_escaped_path, parse_key
 from dsh_pm.host.find import npm_version
 from dsh_pm.language import _
@@ -28,56 +41,21 @@ from dsh_pm.profile.files import YamlFile
 from dsh_pm.setup_file import servers
 from dsh_pm.sources import spec
 from dsh_pm.sources.spec import Source
-from dsh_pm.system import context
 
 VERSION = 2
 """Format 2 only adds the key `dsh`. With this number, an older dshpm asks to be upgraded, and does not blame the key."""
 FIRST_VERSION = 1
 _REFERENCE = re.compile(r"(\$?)\$\{env:(\w+)(\|number)?\}", re.ASCII)
-
-
-EntryFields = TypedDict(
-    "EntryFields",
-    {
-        "source": str,
-        "ref": str,
-        "enabled": bool,
-        "config": Fields,
-        "accept-risk": bool,
-        "id": str,
-        "rows": list[Value],
-        "files": dict[str, str],
-    },
-    total=False,
-)
-_FileFields = TypedDict(
-    "_FileFields",
-    {
-        "profile": str,
-        "dsh": str,
-        "plugins": list[str | Fields],
-        "presets": list[str | Fields],
-        "patch": list[Fields],
-        "mcp": dict[str, Fields],
-        "builds": dict[str, bool],
-        "release-age-exclude": list[Value],
-    },
-    total=False,
-)
-"""What the schema lets through."""
-
 SCHEMA = Path(__file__).parent.parent / "dshpm.schema.json"
 
 _FIRST_STAND_IN = 739_104_628_550_000
 """Digits, so that a variable which has to be a number is one too."""
-_SHORTEST_TO_SEARCH_FOR = 4
 _NAME_KEYS = ("", "plugins", "presets", "source", "ref", "id", "name", "profile", "dsh")
 
 NO_FILE = NOT_FOUND.variant("there is no file {path}", "'dshpm export -o dshpm.yml' writes one.")
 NEWER_VERSION = NEWER_FORMAT.variant(
     "the file has format version {version}, and this dshpm reads version {known}", NEWER_FORMAT.hint
 )
-OLDER_VERSION = NEWER_FORMAT.variant(NEWER_VERSION.message, "Write 'version: {known}'.")
 UNREADABLE = BAD_SETUP.variant("{name} cannot be read: {cause}", "{advice}")
 BAD_ENCODING = BAD_SETUP.variant("{name} is not UTF-8 or UTF-16; it may be GBK", "Save it as UTF-8.")
 NOT_A_SETUP = BAD_SETUP.variant(
@@ -92,7 +70,6 @@ BAD_FILE_NAME = BAD_SETUP.variant(
     "'{key}' must be a path inside the preset", "Correct it: write a relative path with / and with no '..'."
 )
 NO_SUCH_SERVER = BAD_SETUP.variant("there is no server '{name}' under 'mcp'", "Add it there, or delete this item.")
-BAD_CONFIG_KEY = BAD_SETUP.variant("{cause}", "Write a key like this: presets.0.files.0.path")
 ESCAPED_PATH = BAD_SETUP.variant(
     "in double quotes, the backslashes of this path turn into other characters", "Use single quotes."
 )
@@ -101,26 +78,31 @@ NOT_A_NUMBER = BAD_SETUP.variant("the environment variable {name} is not a numbe
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One item of `plugins` or `presets`."""
+    """One item of `plugins` or `presets`. The fields after `path` are its keys."""
 
-    source: Source | None
-    fields: EntryFields
     at: Place
     path: KeyPath
-    """Where it is in the file."""
+    source: Source | None = None
+    ref: str | None = None
+    enabled: bool = True
+    config: Fields = field(default_factory=dict)
+    accept_risk: bool = False
+    id: str | None = None
+    rows: list[Value] | None = None
+    files: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Setup:
     file: YamlFile
     profile: str | None
+    dsh: str | None
     plugins: list[Entry]
     presets: list[Entry]
+    servers: dict[str, Server]
     patch: list[Fields]
     builds: dict[str, bool]
     release_age_exclude: list[str]
-    servers: dict[str, Server] = field(default_factory=dict)
-    dsh: str | None = None
 
 
 def lock_beside(file: Path) -> Path:
@@ -138,13 +120,8 @@ def escape(text: str) -> str:
     return _REFERENCE.sub(r"$\g<0>", text)
 
 
-def read(path: Path, env: Variables | None = None) -> Setup:
-    return interpret(parse(path), path.absolute().parent, env)
-
-
-def interpret(file: YamlFile, folder: Path, env: Variables | None) -> Setup:
-    """Relative sources start at `folder`. `env` takes the place of the environment."""
-    return _Reader(file, folder, env).setup()
+def read(path: Path, variables: Variables) -> Setup:
+    return Reader(parse(path), path.absolute().parent, variables).setup()
 
 
 def parse(path: Path) -> YamlFile:
@@ -167,156 +144,135 @@ def parse(path: Path) -> YamlFile:
     return file
 
 
-class _Reader:
-    def __init__(self, file: YamlFile, base: Path, given: Variables | None) -> None:
+class Reader:
+    """The schema checks the shape of the file. This class checks what the texts in it mean."""
+
+    def __init__(self, file: YamlFile, base: Path, variables: Variables) -> None:
+        """Relative sources start at `base`."""
         self.file = file
         self.base = base
-        self.given = given
-        self.env = context.env() if given is None else given
+        self.variables = variables
         self.errors: list[Finding] = []
         self.unset: dict[str, Place] = {}
 
     def setup(self) -> Setup:
         version = mapping(self.file.value).get("version")
-        if type(version) is int and not FIRST_VERSION <= version <= VERSION:
-            code = NEWER_VERSION if version > VERSION else OLDER_VERSION
-            raise code.refusal(version=version, known=VERSION, at=self.file.place(("version",)))
-        if not isinstance(self.file.value, (dict, list)):
-            raise NOT_A_SETUP.refusal(at=self.file.place())
-        value = self.expanded(self.file.value, ())
+        if type(version) is int and version > VERSION:
+            raise NEWER_VERSION.refusal(version=version, known=VERSION, at=self.file.place(("version",)))
+        value = self._expanded(self.file.value, ())
         for name, at in self.unset.items():
             self.errors.append(general.ENV_MISSING(name=name, at=at))
-        self.check_paths()
-        invalid = check(self.file, value)
+        document = self.file.document
+        assert document
+        for node in document.walk():
+            if has_escaped_path(document, node):
+                self.errors.append(ESCAPED_PATH(at=Place(self.file.path, document.line_at(node.start))))
+        invalid = _check(self.file, value)
         if invalid:
             raise Refusal(*invalid, *self.errors)
-        fields = cast(_FileFields, _given(mapping(value)))
-        if isinstance(value, list):
-            plugins = self.entries(value, ())
-        else:
-            plugins = self.entries(fields.get("plugins", []), ("plugins",))
-        presets = self.entries(fields.get("presets", []), ("presets",))
+
+        fields = _given(value)
+        plugins = self._entries(value, () if isinstance(value, list) else ("plugins",))
+        presets = self._entries(value, ("presets",))
         items = fields.get("patch", [])
         for path, cause, advice in patch.malformed(items):
-            self.errors.append(general.BAD_SETUP(cause=cause, advice=advice, at=self.file.place(("patch", *path))))
-        servers = self.servers(fields.get("mcp", {}), items)
-        dsh = self.dsh_version(fields.get("dsh"))
+            self.errors.append(BAD_SETUP(cause=cause, advice=advice, at=self.file.place(("patch", *path))))
+        by_name = self._servers(fields.get("mcp", {}), items)
+        dsh = None
+        if "dsh" in fields:
+            with self._reporting(("dsh",)):
+                dsh = npm_version(fields["dsh"])
         if self.errors:
             raise Refusal(*self.errors)
         excluded = [str(item) for item in fields.get("release-age-exclude", [])]
         builds = fields.get("builds", {})
-        return Setup(self.file, fields.get("profile"), plugins, presets, items, builds, excluded, servers, dsh)
+        return Setup(self.file, fields.get("profile"), dsh, plugins, presets, by_name, items, builds, excluded)
 
-    def dsh_version(self, text: str | None) -> str | None:
-        if text is None:
-            return None
+    @contextmanager
+    def _reporting(self, path: KeyPath) -> Iterator[None]:
+        """Note a refusal as a mistake at this place in the file, and go on."""
         try:
-            return npm_version(text)
+            yield
         except Refusal as refusal:
             for finding in refusal.findings:
-                self.errors.append(BAD_SETUP(cause=finding.message, advice=finding.hint, at=self.file.place(("dsh",))))
-            return None
+                self.errors.append(BAD_SETUP(cause=finding.message, advice=finding.hint, at=self.file.place(path)))
 
-    def servers(self, entries: dict[str, Fields], items: list[Fields]) -> dict[str, Server]:
+    def _entries(self, value: Value, list_path: KeyPath) -> list[Entry]:
+        entries = []
+        for index, item in enumerate(sequence(lookup(value, list_path))):
+            path = (*list_path, index)
+            fields = _given({"source": item} if isinstance(item, str) else item)
+            fields["accept_risk"] = fields.pop("accept-risk", False)
+            for key in fields.get("config", {}):
+                try:
+                    parse_key(key)
+                except TextError as error:
+                    advice = _("Write a key like this: presets.0.files.0.path")
+                    self.errors.append(
+                        BAD_SETUP(cause=error, advice=advice, at=self.file.place((*path, "config", key)))
+                    )
+            with self._reporting(path):
+                if "source" in fields:
+                    fields["source"] = spec.parse(fields["source"], self.base, bare_folders=False)
+                if "ref" in fields:
+                    spec.parse(f"github:owner/repo#{fields['ref']}", self.base)
+                entries.append(Entry(self.file.place(path), path, **fields))
+        return entries
+
+    def _servers(self, entries: dict[str, Fields], items: list[Fields]) -> dict[str, Server]:
         by_name = {}
         for name, entry in entries.items():
             by_name[name] = servers.read(name, _given(entry), self.file.place(("mcp", name)))
-            if self.unset or (self.given is not None and self.given.unset_in(entry)):
-                continue  # Without its variables, a server cannot be judged.
-            try:
-                by_name[name].checked()
-            except Refusal as refusal:
-                for finding in refusal.findings:
-                    self.errors.append(BAD_SETUP(cause=finding.message, advice=finding.hint, at=finding.at))
+            if not self.unset and not self.variables.unset_in(entry):  # Without them, a server cannot be judged.
+                with self._reporting(("mcp", name)):
+                    by_name[name].checked()
         for index, item in enumerate(items):
             for name in servers.placed_by(item):
                 if name not in by_name:
                     self.errors.append(NO_SUCH_SERVER(name=name, at=self.file.place(("patch", index))))
         return by_name
 
-    def expanded(self, value: Value, path: KeyPath) -> Value:
+    def _expanded(self, value: Value, path: KeyPath) -> Value:
         """Return a value with its references filled in."""
-
-        def substitute(match: re.Match[str]) -> str:
-            return self.substitute(match, path)
-
         if isinstance(value, dict):
-            return {key: self.expanded(item, (*path, key)) for key, item in value.items()}
+            return {key: self._expanded(item, (*path, key)) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.expanded(item, (*path, index)) for index, item in enumerate(value)]
+            return [self._expanded(item, (*path, index)) for index, item in enumerate(value)]
+        fill = partial(self._fill, path)
         if isinstance(value, Js):
-            return Js(_REFERENCE.sub(substitute, value.source))
+            return Js(str(mcp_server.substituted(value.source, _REFERENCE, fill)))
         secret_memory.current().written_out.add((secrets.last_key(path), str(value)))
         if not isinstance(value, str):
             return value
+        text = mcp_server.substituted(value, servers.REFERENCE if path[:1] == ("mcp",) else _REFERENCE, fill)
         whole = _REFERENCE.fullmatch(value)
         if whole:
             is_escaped, name, is_number = whole.groups()
             if is_number and not is_escaped:
-                return self.number(substitute(whole), name, path)
-        if path[:1] == ("mcp",):
-            return mcp_server.substituted(value, servers.REFERENCE, lambda match: self.in_server(match, path))
-        return _REFERENCE.sub(substitute, value)
+                return self._number(str(text), name, path)
+        return text
 
-    def substitute(self, match: re.Match[str], path: KeyPath) -> str:
-        is_escaped, name, _suffix = match.groups()
+    def _fill(self, path: KeyPath, reference: re.Match[str]) -> str | Js:
+        is_escaped, name, suffix = reference.groups()
         if is_escaped:
-            return match[0].removeprefix("$")
+            return reference[0].removeprefix("$")
+        if suffix == "|start":
+            return mcp_server.variable(name)
+        text = self.variables.get(name)
         # CI systems hand over a secret that does not exist as empty text.
-        if not self.env.get(name):
+        if not text:
             self.unset.setdefault(name, self.file.place(path))
             return "unset"
-        _learn(self.env[name], name, path)
-        return self.env[name]
+        _learn(text, name, path)
+        return text
 
-    def in_server(self, match: re.Match[str], path: KeyPath) -> str | Js:
-        is_escaped, name, suffix = match.groups()
-        if suffix == "|start" and not is_escaped:
-            return mcp_server.variable(name)
-        return self.substitute(match, path)
-
-    def number(self, text: str, variable: str, path: KeyPath) -> Value:
+    def _number(self, text: str, variable: str, path: KeyPath) -> Value:
         value = yaml_render.resolve(text.strip())
-        if variable in self.unset:
-            return value
         if type(value) in (int, float):
             _learn(str(value), variable, path)
-        else:
+        elif variable not in self.unset:
             self.errors.append(NOT_A_NUMBER(name=variable, at=self.file.place(path)))
         return value
-
-    def entries(self, items: list[str | Fields], path: KeyPath) -> list[Entry]:
-        entries = []
-        for index, item in enumerate(items):
-            if isinstance(item, str):
-                item = {"source": item}
-            fields = cast(EntryFields, _given(item))
-            at = self.file.place((*path, index))
-            for key in fields.get("config", {}):
-                try:
-                    parse_key(key)
-                except TextError as error:
-                    self.errors.append(BAD_CONFIG_KEY(cause=error, at=self.file.place((*path, index, "config", key))))
-            try:
-                source = None
-                if "source" in fields:
-                    source = spec.parse(fields["source"], self.base, bare_folders=False)
-                if "ref" in fields:
-                    spec.parse(f"github:owner/repo#{fields['ref']}", self.base)
-                entries.append(Entry(source, fields, at, (*path, index)))
-            except Refusal as refusal:
-                for finding in refusal.findings:
-                    self.errors.append(BAD_SETUP(cause=finding.message, advice=finding.hint, at=at))
-        return entries
-
-    def check_paths(self) -> None:
-        document = self.file.document
-        if not document or not document.root:
-            return
-        for node in document.root.walk():
-            if has_escaped_path(document, node):
-                at = Place(self.file.path, document.line_at(node.start))
-                self.errors.append(ESCAPED_PATH(at=at))
 
 
 def _learn(value: str, variable: str, path: KeyPath) -> None:
@@ -328,9 +284,9 @@ def _learn(value: str, variable: str, path: KeyPath) -> None:
         secret_memory.current().learn(value, secret, store=True)
 
 
-def _given(fields: Fields) -> Fields:
-    """A key with nothing under it counts as absent."""
-    return {key: value for key, value in fields.items() if value is not None}
+def _given(fields: Value) -> dict[str, Any]:
+    """Return a mapping that the schema has checked. A key with nothing under it counts as absent."""
+    return {key: value for key, value in mapping(fields).items() if value is not None}
 
 
 @cache
@@ -338,20 +294,14 @@ def schema() -> Fields:
     return mapping(json.loads(SCHEMA.read_bytes()))
 
 
-def check(file: YamlFile, value: Value) -> list[Finding]:
+def _check(file: YamlFile, value: Value) -> list[Finding]:
     """The library's own messages quote the value, which may be a secret, so none of them is shown."""
     if isinstance(value, dict) and "mcp" in value:  # Only here does the schema tell an expression from a number.
         value = {**value, "mcp": to_json(value["mcp"])}
     findings: list[Finding] = []
     for error in Draft202012Validator(schema()).iter_errors(_as_json(value)):
         findings += _worded(error, file, value)
-    return sorted(dict.fromkeys(findings), key=_line)
-
-
-def _line(finding: Finding) -> int:
-    if not finding.at:
-        return 0
-    return finding.at.line or 0
+    return sorted(dict.fromkeys(findings), key=lambda finding: (finding.at and finding.at.line) or 0)
 
 
 def _as_json(value: Value) -> Value:
@@ -362,7 +312,7 @@ def _as_json(value: Value) -> Value:
         return [_as_json(item) for item in value]
     if isinstance(value, str):
         return value.encode(errors="replace").decode()
-    if isinstance(value, Js) or (isinstance(value, float) and not math.isfinite(value)):
+    if value is MISSING or isinstance(value, Js) or (isinstance(value, float) and not math.isfinite(value)):
         return 0.5
     return value
 
@@ -411,7 +361,7 @@ def _expected(part: Fields) -> str:
     return names[str(kind)]
 
 
-class Variables(Mapping[str, str]):
+class Variables:
     """An environment that has every variable, and remembers which were asked for."""
 
     def __init__(self, env: Mapping[str, str], stand_ins: bool = True) -> None:
@@ -420,15 +370,9 @@ class Variables(Mapping[str, str]):
         self._stand_ins = stand_ins
         self._used: dict[str, str] = {}
 
-    def __getitem__(self, name: str) -> str:
+    def get(self, name: str) -> str:
         stand_in = str(_FIRST_STAND_IN + len(self._used)) if self._stand_ins else ""
         return self._used.setdefault(name, self._env.get(name) or stand_in)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._used)
-
-    def __len__(self) -> int:
-        return len(self._used)
 
     def unset(self) -> list[str]:
         return [name for name in self._used if not self._env.get(name)]
@@ -441,6 +385,6 @@ class Variables(Mapping[str, str]):
         if isinstance(value, Js):
             return Js(str(self.hidden(value.source)))
         for name, text in sorted(self._used.items(), key=lambda item: -len(item[1])):
-            if text == str(value) or (len(text) >= _SHORTEST_TO_SEARCH_FOR and text in str(value)):
+            if text == str(value) or (len(text) >= secret_memory.SHORTEST_TO_SEARCH_FOR and text in str(value)):
                 value = str(value).replace(text, reference(name))
         return value

@@ -103,7 +103,7 @@ def _is_text(key: str, value: Value) -> bool:
     return isinstance(value, (str, Js))
 
 
-def with_references(value: Value, escape: Callable[[Js], Js]) -> Value:
+def with_references(value: Value, escape: Callable[[Js], Value]) -> Value:
     """Spell a value of an entry as the file does. An expression that no reference stands for stays one."""
     if isinstance(value, str):
         return REFERENCE.sub(r"$\g<0>", value)

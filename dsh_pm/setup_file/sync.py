@@ -46,19 +46,17 @@ NO_SUCH_BASE = NOT_FOUND.variant(
 BASE_ITEM_LEFT_OUT = NO_BASE.variant("the item at {place} cannot be applied, and is left out of the base: {cause}")
 
 
-def sync(
-    profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool = False, locked: bool = False
-) -> plan.Plan:
+def sync(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool) -> plan.Plan:
     """Apply `blame.setup`. On the way, `blame` learns which item each name belongs to."""
 
     def make(consent: Consent) -> plan.Plan:
-        after = synced(profile, blame, resolver, consent, prune, locked)
-        return plan.make(profile, after, partial(is_fault, after))
+        after = _synced(profile, blame, resolver, consent, prune, locked)
+        return plan.make(profile, after, partial(_is_fault, after))
 
     return ask_last(consent, make)
 
 
-def synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool) -> Profile:
+def _synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool) -> Profile:
     """Return the profile as the file wants it, not yet checked by the rules."""
     start = profile.require_rows()
     setup = blame.setup
@@ -74,10 +72,12 @@ def synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent,
             if name not in named and (plugin.spec or plugin.is_listed) and not is_hand_copied:
                 unwanted.append(name)
         profile = remove.remove(profile, unwanted)
-    profile, preset_ids = put_folders(profile, blame, named, resolver)
+    profile, preset_ids = _put_folders(profile, blame, named, resolver)
     layout = profile.layout
     if prune:
-        profile = prune_presets(profile, preset_ids)
+        for preset in presets.presets(profile).values():
+            if preset.id not in preset_ids and layout.name in preset.users:
+                profile = remove.remove_preset(profile, preset.id)
         # What the file alone would give, fitted onto the text that is there.
         bare = _rows(profile.write(layout.patch, b"[]\n"), setup, named, preset_ids)
         fit = partial(patch.replace_items, wanted=bare.user_layers[0].items)
@@ -89,13 +89,13 @@ def synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent,
     return start if profile.is_same_as(start) else profile
 
 
-def is_fault(profile: Profile, finding: Finding) -> bool:
+def _is_fault(profile: Profile, finding: Finding) -> bool:
     """A preset that a plugin brings is judged as `add` judges it, and any other as `preset add` does."""
     if finding.code not in (config_codes.PRESET_BROKEN.code, config_codes.PRESET_ID.code):
         return False
     preset = presets.presets(profile).get(finding.subject or "")
     is_a_bundles = preset and preset.row and not preset.row.origin.layer.is_users
-    return not (is_a_bundles or (preset and package_of(profile, preset)))
+    return not (is_a_bundles or (preset and _package_of(profile, preset)))
 
 
 def _packages(
@@ -119,9 +119,9 @@ def _packages(
     for name, entry in zip(names, setup.plugins, strict=True):
         if named.setdefault(name, entry) is not entry:
             raise NAMED_TWICE.refusal(name=name, line=named[name].at.line, at=entry.at)
-        if isinstance(entry.source, Git) and "ref" in entry.fields:
-            profile = _following(profile, name, entry.source, entry.fields["ref"])
-        if entry.fields.get("accept-risk"):
+        if isinstance(entry.source, Git) and entry.ref is not None:
+            profile = _following(profile, name, entry.source, entry.ref)
+        if entry.accept_risk:
             profile = install.accept_risk(profile, name)
     return profile, named
 
@@ -158,7 +158,7 @@ def _following(profile: Profile, name: str, source: Git, ref: str) -> Profile:
 
 def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: list[str]) -> Profile:
     """Apply everything that lives in the patch file or the list of bundles."""
-    on = [name for name, entry in named.items() if entry.fields.get("enabled", True)]
+    on = [name for name, entry in named.items() if entry.enabled]
     bundles = []
     need_rows = []
     for name in named:
@@ -174,7 +174,7 @@ def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: l
         preset = presets.presets(profile)[preset_id]
         profile = preset_rows.ensure(profile, preset_id, refresh=presets.is_row_generated(profile, preset))
     for name, entry in named.items():
-        for key, value in entry.fields.get("config", {}).items():
+        for key, value in entry.config.items():
             with caused_by(entry.at):
                 profile = config.set_key(profile, name, parse_key(key), value)
     switched = _switched_ids(setup)
@@ -222,17 +222,17 @@ def _in_order(profile: Profile, bundles: list[str]) -> Profile:
     return activate.remember_order(profile.with_manifest(profile.manifest.with_bundles(listed)), order)
 
 
-def put_folders(
+def _put_folders(
     profile: Profile, blame: Blame, named: dict[str, Entry], resolver: Resolver
 ) -> tuple[Profile, list[str]]:
     """Install the presets of the named packages and of the file, without their rows. Also return their ids."""
     for name in named:
-        owners = [package_of(profile, preset) for preset in presets.presets(profile).values()]
+        owners = [_package_of(profile, preset) for preset in presets.presets(profile).values()]
         if name in profile.installs or name not in owners:
             profile = add_presets.add_from_package(profile, name, IfPresent.FOLLOW, with_rows=False)
     causes = {}
     for preset in presets.presets(profile).values():
-        owner = package_of(profile, preset)
+        owner = _package_of(profile, preset)
         if owner and owner in named:
             causes[preset.id] = named[owner]
     blame.presets.update(causes)
@@ -242,8 +242,8 @@ def put_folders(
             if entry.source:
                 profile, entry_ids = _preset_source(profile, entry, resolver)
             else:
-                entry_ids = [entry.fields["id"]]
-            has_edits = "rows" in entry.fields or "files" in entry.fields
+                entry_ids = [str(entry.id)]
+            has_edits = entry.rows is not None or entry.files
             if not presets.is_valid_id(entry_ids[0]) or (len(entry_ids) > 1 and has_edits):
                 raise general.BAD_PRESET_ID.refusal()
             profile = _edited(profile, entry_ids[0], entry)
@@ -254,10 +254,10 @@ def put_folders(
 
 def _edited(profile: Profile, preset_id: str, entry: Entry) -> Profile:
     folder = profile.layout.presets / preset_id
-    for name, text in entry.fields.get("files", {}).items():
+    for name, text in entry.files.items():
         profile = profile.write(folder / name, text.encode())
-    if "rows" in entry.fields:
-        profile = profile.edit(folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=entry.fields["rows"]))
+    if entry.rows is not None:
+        profile = profile.edit(folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=entry.rows))
     preset = presets.presets(profile).get(preset_id)
     if not preset:
         raise EMPTY_PRESET.refusal(id=preset_id)
@@ -266,7 +266,7 @@ def _edited(profile: Profile, preset_id: str, entry: Entry) -> Profile:
     return profile
 
 
-def package_of(profile: Profile, preset: presets.Preset) -> str | None:
+def _package_of(profile: Profile, preset: presets.Preset) -> str | None:
     name = lookup(preset.users, (profile.layout.name, "package"))
     return name if isinstance(name, str) else None
 
@@ -274,30 +274,21 @@ def package_of(profile: Profile, preset: presets.Preset) -> str | None:
 def _preset_source(profile: Profile, entry: Entry, resolver: Resolver) -> tuple[Profile, list[str]]:
     """Install the presets of an entry's source, unless the profile has them. Also return their ids."""
     assert entry.source is not None
-    wanted = entry.fields.get("id")
     spellings = {str(entry.source), str(entry.source).removeprefix("link:")}
     ids = []
     for preset in presets.presets(profile).values():
-        is_wanted = wanted in (None, preset.id) and profile.layout.name in preset.users
+        is_wanted = entry.id in (None, preset.id) and profile.layout.name in preset.users
         if is_wanted and spellings & {preset.receipt.get("source"), preset.receipt.get("origin")}:
             ids.append(preset.id)
     if ids:
         return profile, ids
     for packaged in add_presets.find(profile, entry.source, resolver):
-        if wanted in (None, packaged.id):
+        if entry.id in (None, packaged.id):
             profile = add_presets.add_folder(profile, packaged, IfPresent.FOLLOW)
             ids.append(packaged.id)
     if not ids:
-        raise NO_SUCH_PRESET.refusal(source=entry.source, id=wanted)
+        raise NO_SUCH_PRESET.refusal(source=entry.source, id=entry.id)
     return profile, ids
-
-
-def prune_presets(profile: Profile, kept: list[str]) -> Profile:
-    """Take out the other presets that this profile installed."""
-    for preset in presets.presets(profile).values():
-        if preset.id not in kept and profile.layout.name in preset.users:
-            profile = remove.remove_preset(profile, preset.id)
-    return profile
 
 
 def read_base(base: str, file: Path, env: Variables, scratch: Path) -> tuple[Setup | None, list[Finding]]:
@@ -320,7 +311,7 @@ def read_base(base: str, file: Path, env: Variables, scratch: Path) -> tuple[Set
         parsed = setup_file.parse(path) if path.exists() else None
         if not parsed or parsed.value is None or parsed.value is MISSING:
             return None, [general.NO_BASE(path=path)]
-        setup = setup_file.interpret(parsed, file.parent, env)
+        setup = setup_file.Reader(parsed, file.parent, env).setup()
     except Refusal as refusal:
         return None, [_unusable(path, refusal)]
     if revision is None:
@@ -353,7 +344,7 @@ def set_up(new: Profile, setup: Setup | None, resolver: Resolver, consent: Conse
         path = Path(setup.file.path)
         try:
             has_lock = locked and setup_file.lock_beside(path).exists()
-            profile = synced(new, blame, resolver, consent, prune=True, locked=has_lock)
+            profile = _synced(new, blame, resolver, consent, prune=True, locked=has_lock)
             break
         except Refusal as refusal:
             causes = {finding.at: finding.message for finding in map(blame.place, refusal.findings)}
