@@ -17,7 +17,7 @@ from dsh_pm.diagnostics import history_codes, plugin_codes
 from dsh_pm.diagnostics.finding import ERROR, INFO, Diagnostic, Finding
 from dsh_pm.diagnostics.plugin_codes import PROFILE_EXISTS
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import MISSING, Fields, KeyPath, Value, assigned, leaves
+from dsh_pm.formats.values import MISSING, Fields, Value, map_leaves, mapping, same
 from dsh_pm.host.model import WEB_SERVER, PresetForm
 from dsh_pm.language import _
 from dsh_pm.profile import fingerprints, history, modules, presets, receipts
@@ -97,8 +97,10 @@ def _copy_files(source: Profile, target: Profile) -> Profile:
     if target.manifest.specs != source.manifest.specs:
         yaml_files.append(new.lock)
     for file in yaml_files:
-        for key, moved in _moved_paths(target.yaml(file).value, old, new):
-            target = target.edit(file, partial(yaml_edit.put, path=key, value=moved))
+        value = target.yaml(file).value
+        moved = map_leaves(value, partial(_moved_path, old, new))
+        if not same(value, moved):
+            target = target.edit(file, partial(yaml_edit.put, path=(), value=moved))
     return target
 
 
@@ -120,21 +122,13 @@ def _copy_records(source: Profile, target: Profile) -> Profile:
 
 
 def _with_paths_moved(fields: Fields, old: Layout, new: Layout) -> Fields:
-    for key, path in list(_moved_paths(fields, old, new)):
-        fields = assigned(fields, key, path)
-    return fields
+    return mapping(map_leaves(fields, partial(_moved_path, old, new)))
 
 
-def _moved_paths(value: Value, old: Layout, new: Layout) -> Iterator[tuple[KeyPath, str]]:
-    for key, leaf in leaves(value):
-        if isinstance(leaf, str):
-            moved = moved_path(leaf, old, new)
-            if moved != leaf:
-                yield key, moved
-
-
-def moved_path(text: str, old: Layout, new: Layout) -> str:
+def _moved_path(old: Layout, new: Layout, text: Value) -> Value:
     """Make a path into the source lead into the copy, which then works alone. Any other leads where it did."""
+    if not isinstance(text, str):
+        return text
     real_folder = old.folder.resolve()
     for folder in (old.folder, real_folder):
         for spell in (Path.as_uri, Path.as_posix, str):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -31,8 +30,7 @@ class Version(NamedTuple):
     prerelease: tuple[tuple[bool, int, str], ...]
 
 
-@dataclass(frozen=True)
-class _Partial:
+class _Partial(NamedTuple):
     """A version in a range, which may stop early, as 1.2 and 1.x do."""
 
     numbers: tuple[int, ...]
@@ -70,7 +68,8 @@ def satisfies(version: str, wanted: str, prereleases: bool = False) -> bool:
         return parsed.is_release
     for bounds in choices:
         is_inside = all(_COMPARE[sign](parsed, limit) for sign, limit in bounds)
-        if is_inside and (prereleases or parsed.is_release or _names_a_prerelease_of(parsed, bounds)):
+        names_its_prerelease = any(not limit.is_release and limit.core == parsed.core for _sign, limit in bounds)
+        if is_inside and (prereleases or parsed.is_release or names_its_prerelease):
             return True
     return False
 
@@ -84,10 +83,6 @@ def moved_to(old: str, version: str) -> str:
     if satisfies(version, old):
         return old
     return f"^{version}"
-
-
-def _names_a_prerelease_of(version: Version, bounds: list[_Bound]) -> bool:
-    return any(not limit.is_release and limit.core == version.core for _sign, limit in bounds)
 
 
 def _version(numbers: tuple[int, ...], prerelease: str | None = None) -> Version:
@@ -187,15 +182,14 @@ def _comparator(word: str, lowest: str | None) -> list[_Bound] | None:
         return [(">=", floor), _below(_next(numbers[:2]))]
     if partial.is_full:
         return [(sign or "=", floor)] if partial.is_strict else None
-    if sign == ">":
-        return [(">=", _version(_next(numbers), lowest))]
-    if sign == ">=":
-        return [(">=", floor)]
-    if sign == "<":
-        return [_below(numbers)]
-    if sign == "<=":
-        return [_below(_next(numbers))]
-    return [(">=", floor), _below(_next(numbers))]
+    # 1.2 stands for the versions from 1.2.0 to below 1.3.0.
+    meanings = {
+        ">": [(">=", _version(_next(numbers), lowest))],
+        ">=": [(">=", floor)],
+        "<": [_below(numbers)],
+        "<=": [_below(_next(numbers))],
+    }
+    return meanings.get(sign, [(">=", floor), _below(_next(numbers))])
 
 
 def _through_first_nonzero(numbers: tuple[int, ...]) -> tuple[int, ...]:

@@ -50,7 +50,7 @@ def list_profiles(session: Session) -> list[ProfileFields]:
 
 def _describe(session: Session, name: str) -> ProfileFields:
     own = session.of_profile(name)
-    own.host  # noqa: B018 - A DSH that cannot be fields fails the command, since it is no fault of the profile.
+    own.host  # noqa: B018 - A DSH that cannot be found fails the command, since it is no fault of the profile.
     fields = ProfileFields(
         name=name,
         app=None,

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm.changes import install
 from dsh_pm.changes.builds import Consent
-from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Place, Refusal
 from dsh_pm.diagnostics.general import LOCK_MISMATCH
 from dsh_pm.formats import ranges, yaml_render
@@ -35,43 +33,27 @@ LOCK_OTHER_COMMIT = LOCK_MISMATCH.variant(
 )
 
 
-@dataclass(frozen=True)
-class _Lock:
-    file: YamlFile
-    sources: list[Source | Recorded]
-    """The set-up file's plugins, as the lock file has them."""
-
-    def is_met(self, profile: Profile) -> bool:
-        """Tell whether the profile's own lock file holds every locked package, with the same dependencies."""
-        own = profile.yaml(profile.layout.lock).value
-        own_snapshots = lock_file.snapshots(own)
-        for key, snapshot in lock_file.snapshots(self.file.value).items():
-            if own_snapshots.get(key) != snapshot:
-                return False
-        own_versions = {name: version for name, (_spec, version) in lock_file.direct(own).items()}
-        for name, (_spec, version) in lock_file.direct(self.file.value).items():
-            if own_versions.get(name) != version or not profile.packages.get(name):
-                return False
-        return True
-
-
 def ensure(
     profile: Profile, setup: Setup, resolver: Resolver, consent: Consent, prune: bool
 ) -> tuple[Profile, list[str]]:
     """Install the file's plugins at their locked versions, and return the package name of each."""
     start = profile
     path = profile.layout.lock
-    lock = _read(profile, setup)
-    if lock.is_met(profile):
-        sources = [Npm(source.name) if isinstance(source, Recorded) else source for source in lock.sources]
+    lock = YamlFile.read(read.lock_beside(Path(setup.file.path)))
+    if lock.error or "lockfileVersion" not in mapping(lock.value):
+        cause = _("it does not exist") if lock.data is None else _("it is not a pnpm lock file")
+        raise LOCK_UNUSABLE.refusal(path=lock.path, cause=lock.error or cause, at=lock.place())
+    sources = _locked_sources(profile, setup, lock)
+    if _is_met(profile, lock):
+        sources = [Npm(source.name) if isinstance(source, Recorded) else source for source in sources]
         profile, names = install.ensure(profile, sources, resolver, consent, accepts_risk=True)
     else:
-        profile = profile.write(path, lock.file.data)
-        profile, names = install.ensure(profile, lock.sources, resolver, consent, force=True)
+        profile = profile.write(path, lock.data)
+        profile, names = install.ensure(profile, sources, resolver, consent, force=True)
         others = start.manifest.specs.keys() - names
         if others and not prune:
             # Left out of the lock file, the plugins that stay would be resolved again, and move.
-            merged = lock_file.carry_over(others, start.yaml(path).value, lock.file.value)
+            merged = lock_file.carry_over(others, start.yaml(path).value, lock.value)
             profile = profile.write(path, yaml_render.dump(merged).encode())
     for name, entry in zip(names, setup.plugins, strict=True):
         if isinstance(entry.source, Archive):
@@ -81,12 +63,21 @@ def ensure(
     return profile, names
 
 
-def _read(profile: Profile, setup: Setup) -> _Lock:
-    file = YamlFile.read(read.lock_beside(Path(setup.file.path)))
-    if file.error or "lockfileVersion" not in mapping(file.value):
-        cause = _("it does not exist") if file.data is None else _("it is not a pnpm lock file")
-        raise LOCK_UNUSABLE.refusal(path=file.path, cause=file.error or cause, at=file.place())
-    unclaimed = lock_file.direct(file.value)
+def _is_met(profile: Profile, lock: YamlFile) -> bool:
+    """Tell whether the profile's own lock file holds every locked package, with the same dependencies."""
+    own = profile.yaml(profile.layout.lock).value
+    if not lock_file.snapshots(lock.value).items() <= lock_file.snapshots(own).items():
+        return False
+    own_versions = {name: version for name, (_spec, version) in lock_file.direct(own).items()}
+    for name, (_spec, version) in lock_file.direct(lock.value).items():
+        if own_versions.get(name) != version or not profile.packages.get(name):
+            return False
+    return True
+
+
+def _locked_sources(profile: Profile, setup: Setup, lock: YamlFile) -> list[Source | Recorded]:
+    """Return the set-up file's plugins, as the lock file has them."""
+    unclaimed = lock_file.direct(lock.value)
     errors = []
     sources: list[Source | Recorded] = []
     for entry in setup.plugins:
@@ -100,11 +91,11 @@ def _read(profile: Profile, setup: Setup) -> _Lock:
         elif isinstance(entry.source, Folder):
             errors.append(LOCK_FOLDER(source=entry.source, at=entry.at))
         else:
-            errors.append(general.LOCK_MISMATCH(source=entry.source, at=entry.at))
-    errors += [LOCK_EXTRA(name=name, at=Place(file.path)) for name in unclaimed]
+            errors.append(LOCK_MISMATCH(source=entry.source, at=entry.at))
+    errors += [LOCK_EXTRA(name=name, at=Place(lock.path)) for name in unclaimed]
     if errors:
         raise Refusal(*errors)
-    return _Lock(file, sources)
+    return sources
 
 
 def _claim(source: Source, unclaimed: dict[str, tuple[str, str]], folder: Path) -> tuple[str, Source | Recorded] | None:
@@ -127,11 +118,11 @@ def _claim(source: Source, unclaimed: dict[str, tuple[str, str]], folder: Path) 
     return None
 
 
-def _check_archive(profile: Profile, lock: _Lock, name: str, entry: Entry) -> None:
+def _check_archive(profile: Profile, lock: YamlFile, name: str, entry: Entry) -> None:
     """dshpm's copy has the archive's hash in its name. Of one that pnpm took itself, the version is compared."""
-    text, locked = lock_file.direct(lock.file.value).get(name, ("", ""))
+    text, locked = lock_file.direct(lock.value).get(name, ("", ""))
     package = profile.packages.get(name)
-    version = lookup(lock.file.value, ("packages", f"{name}@{locked.partition('(')[0]}", "version"))
+    version = lookup(lock.value, ("packages", f"{name}@{locked.partition('(')[0]}", "version"))
     if text.startswith(f"file:{ARCHIVES}/"):
         is_same = text == profile.manifest.specs[name]
     else:
@@ -140,7 +131,9 @@ def _check_archive(profile: Profile, lock: _Lock, name: str, entry: Entry) -> No
         raise LOCK_OTHER_ARCHIVE.refusal(source=entry.source, package=package, at=entry.at)
 
 
-def _on_its_ref(start: Profile, profile: Profile, lock: _Lock, name: str, entry: Entry, resolver: Resolver) -> Profile:
+def _on_its_ref(
+    start: Profile, profile: Profile, lock: YamlFile, name: str, entry: Entry, resolver: Resolver
+) -> Profile:
     """A branch may have moved on from the locked commit; a tag or a short hash must lead to it."""
     source = entry.source
     assert isinstance(source, Git)
@@ -149,7 +142,7 @@ def _on_its_ref(start: Profile, profile: Profile, lock: _Lock, name: str, entry:
     if source.ref:
         located = git.locate(source, resolver.scratch())
         source = located.source
-        _spec, locked = lock_file.direct(lock.file.value)[name]
+        _spec, locked = lock_file.direct(lock.value)[name]
         if not located.is_branch and not re.search(rf"[/#]{located.commit}", locked):
             raise LOCK_OTHER_COMMIT.refusal(source=entry.source, at=entry.at)
     return profile.with_origin(name, str(source))

@@ -1,62 +1,57 @@
-"""Bringing a profile into line with a set-up file in one change, and building the profile of `sync --base`."""
+"""Bringing a profile into line with a set-up file in one change.
+
+A finding points at the item of the file that caused it, since that is the file to edit.
+"""
 
 from __future__ import annotations
 
-import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from dsh_pm.changes import activate, add_presets, config, install, plan, preset_rows, remove
 from dsh_pm.changes.add_presets import IfPresent
 from dsh_pm.changes.builds import Consent, ask_last
+from dsh_pm.changes.mcp_server import default_id
 from dsh_pm.diagnostics import config_codes, general
 from dsh_pm.diagnostics.config_codes import NO_PRESET
-from dsh_pm.diagnostics.finding import Finding, Refusal
-from dsh_pm.diagnostics.general import BAD_SETUP, NO_BASE, NOT_FOUND
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
+from dsh_pm.diagnostics.general import BAD_SETUP
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import MISSING, js_string, leaves, lookup, same, sequence
-from dsh_pm.formats.yaml_repair import parse_key
+from dsh_pm.formats.values import KeyPath, Value, js_string, leaves, lookup, same, sequence, truthy
+from dsh_pm.formats.yaml_repair import format_key, parse_key
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
 from dsh_pm.profile import modules, presets
-from dsh_pm.profile.layout import ARCHIVES
+from dsh_pm.profile.compose import inserted_in
+from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.setup_file import lock, patch, servers
-from dsh_pm.setup_file import read as setup_file
-from dsh_pm.setup_file.blame import Blame, caused_by
-from dsh_pm.setup_file.read import Entry, Setup, Variables
-from dsh_pm.sources import git, trees
+from dsh_pm.setup_file.read import Entry, Setup
+from dsh_pm.sources import trees
 from dsh_pm.sources.resolver import Resolver
-from dsh_pm.sources.spec import Archive, Folder, Git, Npm
-from dsh_pm.system import filesystem, process
-
-_SETUP_SUFFIXES = (".yml", ".yaml", ".json")
-_EMPTY_LOCK = b"lockfileVersion: '9.0'\n"
+from dsh_pm.sources.spec import Git, Npm
+from dsh_pm.system import process
 
 EMPTY_PRESET = BAD_SETUP.variant("nothing provides the preset '{id}'", "Give it a source or rows.")
 NO_SUCH_PRESET = NO_PRESET.variant("{source} has no preset '{id}'", "Check the id.")
 NAMED_TWICE = BAD_SETUP.variant("{name} is named twice", "Keep this item or the one at line {line}.")
-BASE_UNUSABLE = NO_BASE.variant("the base {path} cannot be applied, so everything counts as new: {cause}")
-NO_SUCH_BASE = NOT_FOUND.variant(
-    "there is no file or git revision {path}",
-    "Check the name. In a shallow clone, fetch the revision first.",
-)
-BASE_ITEM_LEFT_OUT = NO_BASE.variant("the item at {place} cannot be applied, and is left out of the base: {cause}")
 
 
 def sync(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool) -> plan.Plan:
     """Apply `blame.setup`. On the way, `blame` learns which item each name belongs to."""
 
     def make(consent: Consent) -> plan.Plan:
-        after = _synced(profile, blame, resolver, consent, prune, locked)
+        after = synced(profile, blame, resolver, consent, prune, locked)
         return plan.make(profile, after, partial(_is_fault, after))
 
     return ask_last(consent, make)
 
 
-def _synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool) -> Profile:
+def synced(profile: Profile, blame: Blame, resolver: Resolver, consent: Consent, prune: bool, locked: bool) -> Profile:
     """Return the profile as the file wants it, not yet checked by the rules."""
     start = profile.require_rows()
     setup = blame.setup
@@ -131,7 +126,7 @@ def _learn_names(profile: Profile, blame: Blame, resolver: Resolver, fetches: bo
 
     def fetch(entry: Entry) -> None:
         assert entry.source and not isinstance(entry.source, Npm)
-        with caused_by(entry.at):
+        with _caused_by(entry.at):
             _tree, package = trees.find_plugin(resolver.tree(entry.source))
             blame.plugins[package.name] = entry
 
@@ -175,11 +170,11 @@ def _rows(profile: Profile, setup: Setup, named: dict[str, Entry], preset_ids: l
         profile = preset_rows.ensure(profile, preset_id, refresh=presets.is_row_generated(profile, preset))
     for name, entry in named.items():
         for key, value in entry.config.items():
-            with caused_by(entry.at):
+            with _caused_by(entry.at):
                 profile = config.set_key(profile, name, parse_key(key), value)
     switched = _switched_ids(setup)
     for name, entry in named.items():
-        with caused_by(entry.at):
+        with _caused_by(entry.at):
             profile = _switch_on(profile, name, switched) if name in on else _switch_off(profile, name)
     return _in_order(profile, bundles)
 
@@ -238,7 +233,7 @@ def _put_folders(
     blame.presets.update(causes)
     ids = list(causes)
     for entry in blame.setup.presets:
-        with caused_by(entry.at):
+        with _caused_by(entry.at):
             if entry.source:
                 profile, entry_ids = _preset_source(profile, entry, resolver)
             else:
@@ -291,93 +286,82 @@ def _preset_source(profile: Profile, entry: Entry, resolver: Resolver) -> tuple[
     return profile, ids
 
 
-def read_base(base: str, file: Path, env: Variables, scratch: Path) -> tuple[Setup | None, list[Finding]]:
-    """Read the base of `file`: another file, or else `file` itself at a git revision, which is copied to `scratch`.
-
-    Its relative sources start at the folder of `file`, since a base is mostly a copy that was written somewhere else.
-    """
-    file = file.absolute()
-    path = Path(base)
-    revision = None
-    if not path.exists() or path.is_dir():
-        revision = git.find_revision(file.parent, base)
-        # A base file is missing in the change that adds the set-up file. A missing revision is always a mistake.
-        if revision is None and path.suffix.lower() not in _SETUP_SUFFIXES:
-            raise NO_SUCH_BASE.refusal(path=base)
+@contextmanager
+def _caused_by(at: Place) -> Iterator[None]:
+    """A refusal of the work inside belongs to this item."""
     try:
-        if revision:
-            path = revision.copy(file, scratch)
-            revision.copy(setup_file.lock_beside(file), scratch)
-        parsed = setup_file.parse(path) if path.exists() else None
-        if not parsed or parsed.value is None or parsed.value is MISSING:
-            return None, [general.NO_BASE(path=path)]
-        setup = setup_file.Reader(parsed, file.parent, env).setup()
+        yield
     except Refusal as refusal:
-        return None, [_unusable(path, refusal)]
-    if revision is None:
-        return setup, []
-    old_plugins = [_at_revision(entry, revision, file, scratch) for entry in setup.plugins]
-    old_presets = [_at_revision(entry, revision, file, scratch) for entry in setup.presets]
-    return replace(setup, plugins=old_plugins, presets=old_presets), []
+        raise Refusal(*(_moved(finding, at) for finding in refusal.findings)) from None
 
 
-def _at_revision(entry: Entry, revision: git.Revision, file: Path, scratch: Path) -> Entry:
-    """Point a local source to its old content. One that has not changed keeps its path, and so is no change."""
-    source = entry.source
-    own_files = (file, setup_file.lock_beside(file))
-    if isinstance(source, Folder) and revision.has_changed(source.path, but_for=own_files):
-        return replace(entry, source=replace(source, path=revision.copy(source.path, scratch)))
-    if isinstance(source, Archive) and isinstance(source.location, Path) and revision.has_changed(source.location):
-        return replace(entry, source=replace(source, location=revision.copy(source.location, scratch)))
-    return entry
+class Blame:
+    """The items of a set-up file, by the names that findings carry. It learns names as sources are resolved."""
+
+    def __init__(self, setup: Setup, layout: Layout) -> None:
+        self.setup = setup
+        self.layout = layout
+        self.presets: dict[str, Entry] = {}
+        self.plugins: dict[str, Entry] = {}
+        for entry in setup.plugins:
+            if isinstance(entry.source, Npm):
+                self.plugins[entry.source.name] = entry
+
+    @cached_property
+    def _rows(self) -> dict[str, KeyPath]:
+        """An insert is preferred to an override of the same row. An `id` inside a config is neither."""
+        paths: dict[str, KeyPath] = {}
+        for index, item in enumerate(self.setup.patch):
+            if truthy(item.get("id")):
+                paths[js_string(item["id"])] = (index,)
+        for row in inserted_in(self.setup.patch):
+            paths[row.label] = row.origin.path
+        return paths
+
+    def place(self, finding: Finding) -> Finding:
+        at = self._cause(finding)
+        return _moved(finding, at) if at else finding
+
+    def _cause(self, finding: Finding) -> Place | None:
+        for place in (finding.at, finding.see):
+            if place and Path(place.file) == self.layout.patch:
+                cause = self._config_value(finding) or self._row_or_server(finding.subject or "")
+                if cause:
+                    return cause
+        entry = self.plugins.get(finding.plugin or "") or self.presets.get(finding.subject or "")
+        return entry.at if entry else None
+
+    def _row_or_server(self, subject: str) -> Place | None:
+        if subject in self._rows:
+            return self.setup.file.place(("patch", *self._rows[subject], "id"))
+        row = subject.partition(" ")[0]  # The subject of a wrong config value goes on with its key.
+        for server in self.setup.servers.values():
+            if row == (server.id or default_id(server.name)):
+                return server.at
+        return None
+
+    def _config_value(self, finding: Finding) -> Place | None:
+        """Return where the file writes the config value that a finding is about."""
+        row, _space, about = (finding.subject or "").partition(" ")
+        # Each config that the file gives the row: its path in the file, the key that it sets, and its value.
+        configs: list[tuple[KeyPath, KeyPath, Value]] = []
+        entry = self.plugins.get(finding.plugin or "")
+        if entry:
+            for key, value in entry.config.items():
+                configs.append(((*entry.path, "config", key), parse_key(key), value))
+        if row in self._rows:
+            path = (*self._rows[row], "config")
+            configs.append((("patch", *path), (), lookup(self.setup.patch, path)))
+        for path, key_path, value in configs:
+            for leaf_path, _leaf in leaves(value):
+                for length in range(len(leaf_path) + 1):
+                    inner = leaf_path[:length]
+                    if f"{about} ".startswith(format_key((*key_path, *inner)) + " "):
+                        return self.setup.file.place((*path, *inner))
+        return None
 
 
-def set_up(new: Profile, setup: Setup | None, resolver: Resolver, consent: Consent, locked: bool) -> list[Finding]:
-    """Write `new`, in a scratch home, with a base applied. No script runs.
-
-    The change may be the very fix for the base, so what fails is left out.
-    """
-    profile = new
-    notes = []
-    while setup:
-        blame = Blame(setup, new.layout)
-        path = Path(setup.file.path)
-        try:
-            has_lock = locked and setup_file.lock_beside(path).exists()
-            profile = _synced(new, blame, resolver, consent, prune=True, locked=has_lock)
-            break
-        except Refusal as refusal:
-            causes = {finding.at: finding.message for finding in map(blame.place, refusal.findings)}
-            failed = [entry for entry in (*setup.plugins, *setup.presets) if entry.at in causes]
-            if not failed:
-                notes = [_unusable(path, refusal)]
-                break
-            for entry in failed:
-                notes.append(BASE_ITEM_LEFT_OUT(place=entry.at, cause=causes[entry.at]))
-            kept_plugins = [entry for entry in setup.plugins if entry not in failed]
-            kept_presets = [entry for entry in setup.presets if entry not in failed]
-            setup = replace(setup, plugins=kept_plugins, presets=kept_presets)
-    _write(profile)
-    return notes
-
-
-def _unusable(path: Path, refusal: Refusal) -> Finding:
-    return BASE_UNUSABLE(path=path, cause=refusal.findings[0].message)
-
-
-def _write(profile: Profile) -> None:
-    """The packages are those that were fetched to be inspected. A lock file marks them as pnpm's."""
-    layout = profile.layout
-    for path, data in {layout.lock: _EMPTY_LOCK, **profile.edits}.items():
-        if data is not None:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(data)
-    for stage in profile.packages.stages:
-        filesystem.copy(stage, layout.node_modules)
-    for name, planned in profile.installs.items():
-        if planned and planned.package and not planned.stage:
-            (layout.node_modules / name).parent.mkdir(parents=True, exist_ok=True)
-            filesystem.link_folder(str(planned.package.real_root), layout.node_modules / name)
-        if planned and planned.archive:
-            (layout.folder / ARCHIVES).mkdir(exist_ok=True)
-            shutil.copy(planned.archive, layout.folder / ARCHIVES)
+def _moved(finding: Finding, at: Place) -> Finding:
+    if finding.at and finding.at.file == at.file:
+        return finding
+    return replace(finding, at=at, see=finding.see or finding.at)

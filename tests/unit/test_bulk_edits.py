@@ -117,3 +117,17 @@ def test_comments_and_trailing_commas_are_taken_out_of_json(broken, fixed):
 def test_a_key_and_a_key_inside_its_neighbour_are_deleted_together():
     document = Document("a: 1\nb:\n  c: 2\n  d: 3  # stays\ne: 4\n")
     assert yaml_edit.delete_all(document, [("e",), ("b", "c")]).text == "a: 1\nb:\n  d: 3  # stays\n"
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_replacing_every_key_of_many_items(parsed, style):
+    document = Document(STYLES[style](ROWS))
+    wanted = [{"insert": [row]} for row in ROWS]
+    edited = yaml_edit.put(document, (), wanted)
+    assert edited.value == wanted and edited.text.count("#") == document.text.count("#")
+    assert sum(parsed) < 6 * len(document.text)
+
+
+def test_an_anchor_goes_together_with_its_alias():
+    document = Document("- a: 1\n- b: &shared 2\n- c: *shared\n  d: 3\n")
+    assert yaml_edit.delete_all(document, [(1,), (2, "c")]).text == "- a: 1\n- d: 3\n"

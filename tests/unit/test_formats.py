@@ -109,6 +109,18 @@ def test_any_delete_gives_the_value_and_leaves_other_items_alone(document, keep_
     assert not keep_comments or edited.text.count("# tail") == document.text.count("# tail")
 
 
+@given(files(), st.data())
+def test_many_edits_at_once_give_the_value_and_keep_the_comments_between_items(document, data):
+    wanted = document.value
+    for _edit in range(4):
+        inner = list(paths(wanted))[1:]
+        if inner:
+            wanted = assigned(wanted, data.draw(st.sampled_from(inner)), data.draw(st.just(MISSING) | VALUES))
+    edited = yaml_edit.put(document, (), wanted)
+    assert same(edited.value, wanted)
+    assert not wanted or edited.text.count("# above") == document.text.count("# above")
+
+
 @given(files(), st.dictionaries(KEYS, VALUES, min_size=1, max_size=3))
 def test_append_then_delete_gives_the_file_back(document, item):
     added = patch.append(document, item)
