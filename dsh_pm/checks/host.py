@@ -75,55 +75,12 @@ READS_CTX_ROOT = Diagnostic(
     explanation="A newer DSH has no `ctx.root`, so a plugin fails at the moment that it reads it. That can be long "
     "after the start, where a trial does not see it. The plugin must use `ctx[Context.root]`.",
 )
-_TRY = "'dshpm doctor --boot' starts DSH in a trial. To read it again, run 'dshpm cache clean'."
-UNKNOWN_PACKAGES = UNKNOWN.variant(
-    "the packages of {host} are unknown, so imported names, config values and page modules were not checked: {cause}",
-    _TRY,
+UNKNOWN_PART = UNKNOWN.variant(
+    "a part of {host} could not be read, so {effect}: {cause}",
+    "'dshpm doctor --boot' starts DSH in a trial. To read it again, run 'dshpm cache clean'.",
     WARNING,
 )
-UNKNOWN_SERVICES = UNKNOWN.variant(
-    "the services of {host} are unknown, so rows that wait for a service were not checked: {cause}", _TRY, WARNING
-)
-UNKNOWN_ABILITIES = UNKNOWN.variant(
-    "how {host} treats a faulty row or bundle is unknown, so it was guessed from the version: {cause}", _TRY, WARNING
-)
-UNKNOWN_PAGE_SERVICES = UNKNOWN.variant(
-    "the page services of {host} are unknown, so what plugins wait for in the browser was not checked: {cause}",
-    "Open DSH's page after you add a plugin.",
-    WARNING,
-)
-UNKNOWN_SEEDS = UNKNOWN.variant(
-    "the page modules of {host} are unknown, so what plugins require in the browser was not checked: {cause}",
-    "Open DSH's page after you add a plugin.",
-    WARNING,
-)
-UNKNOWN_TEMPLATES = UNKNOWN.variant(
-    "the default profiles of {host} are unknown, so those of DSH {other} were assumed: {cause}", _TRY, WARNING
-)
-UNKNOWN_BUNDLES = UNKNOWN.variant(
-    "the list of bundles in {host} is unknown, so that of DSH {other} was assumed: {cause}", _TRY, WARNING
-)
-UNKNOWN_SCHEMAS = UNKNOWN.variant(
-    "the config schemas of {host} are unknown, so the config of its rows was not checked: {cause}", _TRY, WARNING
-)
-UNKNOWN_SETTINGS = UNKNOWN.variant(
-    "the settings of {host} are unknown, so settings.yaml was not checked: {cause}", _TRY
-)
-UNKNOWN_REQUIRED = UNKNOWN.variant("which rows {host} must have in order to start is unknown: {cause}", _TRY)
-UNKNOWN_ENV = UNKNOWN.variant("which variables {host} refuses in a .env file is unknown: {cause}", _TRY)
-UNKNOWN_PARTS = {
-    "env": UNKNOWN_ENV,
-    "packages": UNKNOWN_PACKAGES,
-    "services": UNKNOWN_SERVICES,
-    "abilities": UNKNOWN_ABILITIES,
-    "seeds": UNKNOWN_SEEDS,
-    "page_services": UNKNOWN_PAGE_SERVICES,
-    "templates": UNKNOWN_TEMPLATES,
-    "bundles": UNKNOWN_BUNDLES,
-    "required": UNKNOWN_REQUIRED,
-    "schemas": UNKNOWN_SCHEMAS,
-    "settings": UNKNOWN_SETTINGS,
-}
+UNKNOWN_PAGE = UNKNOWN.variant(UNKNOWN_PART.message, "Open DSH's page after you add a plugin.", WARNING)
 
 
 def missing_bundles(profile: Profile) -> list[str]:
@@ -175,6 +132,30 @@ def awaited_by(profile: Profile, row: Row) -> set[str]:
     if isinstance(injected, (list, dict)):
         services.update(name for name in injected if isinstance(name, str))
     return services
+
+
+def failure_severity(profile: Profile, row: Row) -> Severity:
+    """It is an error if DSH certainly does not start when this row fails."""
+    is_fatal = row.is_on and (profile.host.abilities.dies_on_faulty_row or row in _vital_rows(profile))
+    return Severity.ERROR if is_fatal else Severity.WARNING
+
+
+@lru_cache(maxsize=4)
+def _vital_rows(profile: Profile) -> list[Row]:
+    """Return the rows that DSH requires, and those that provide a service which one of them waits for."""
+    surface = profile.host.surface
+    required = surface.summary.get("required") or ()
+    running = [row for row in profile.tree.rows if row.is_on]
+    vital = [row for row in running if row.id in required]
+    # The list grows during the loop, since a provider may wait for another.
+    for row in vital:
+        providers: set[str] = set()
+        for service in awaited_by(profile, row):
+            providers.update(surface.providers(service) or ())
+        for other in running:
+            if str(other.module) in providers and other not in vital:
+                vital.append(other)
+    return vital
 
 
 def needed_rows(profile: Profile, code: Code) -> Iterator[Finding]:
@@ -274,9 +255,25 @@ def _format_labels(rows: list[Row]) -> str:
 
 
 def unknown_parts(profile: Profile) -> Iterator[Finding]:
-    for part, cause in profile.host.unknown_parts.items():
-        wording = UNKNOWN_PARTS[part]
-        yield wording(subject=part, host=profile.host, cause=cause, other=profile.host.known.version)
+    host = profile.host
+    effects = {
+        "packages": _("imported names, config values and page modules were not checked"),
+        "services": _("rows that wait for a service were not checked"),
+        "abilities": _("how it treats a faulty row or bundle was guessed from the version"),
+        "seeds": _("the modules that plugins require in the browser were not checked"),
+        "page_services": _("the services that plugins wait for in the browser were not checked"),
+        "templates": _("the default profiles of DSH {other} were assumed"),
+        "bundles": _("the bundles of DSH {other} were assumed"),
+        "schemas": _("the config of its rows was not checked"),
+        "settings": _("settings.yaml was not checked"),
+        "required": _("it is unknown which rows it must have in order to start"),
+        "env": _("it is unknown which variables it refuses in a .env file"),
+    }
+    for part, cause in host.unknown_parts.items():
+        wording = UNKNOWN_PAGE if part in ("seeds", "page_services") else UNKNOWN_PART
+        severity = Severity.INFO if part in ("settings", "required", "env") else Severity.WARNING
+        effect = effects[part].format(other=host.known.version)
+        yield wording(subject=part, host=host, effect=effect, cause=cause, severity=severity)
 
 
 def needs_trial(before: Profile, after: Profile) -> bool:
@@ -291,13 +288,13 @@ def needs_trial(before: Profile, after: Profile) -> bool:
 def broken_rows(profile: Profile) -> Iterator[Finding]:
     """A host that survives such a row runs as it was built, and the user can do nothing better."""
     host = profile.host
-    broken = host.broken_modules
-    if not broken or not host.abilities.dies_on_faulty_row:
+    if not host.abilities.dies_on_faulty_row:
         return
     for row in profile.tree.rows:
-        if row.origin.layer.tier is Tier.IN_BOX and row.is_on and row.module in broken:
+        package = host.broken_modules.get(str(row.module))
+        if package and row.origin.layer.tier is Tier.IN_BOX and row.is_on:
             yield general.HOST_ROW_BROKEN(
-                at=row.origin.place(), subject=row.label, row=row.id, host=host, package=broken[row.module]
+                at=row.origin.place(), subject=row.label, row=row.id, host=host, package=package
             )
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import combinations
+from typing import Any
 
 from dsh_pm.diagnostics import plugin_codes
-from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, suggest
+from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Place, suggest
 from dsh_pm.diagnostics.plugin_codes import DUPLICATE_ID, INSERTED_TWICE, NO_TARGET
-from dsh_pm.formats.values import KeyPath, Value, js_string, lookup, mapping, same
+from dsh_pm.formats.values import Value, js_string, lookup, mapping, same
 from dsh_pm.language import _
 from dsh_pm.profile import presets
 from dsh_pm.profile.compose import Origin, Row, Skip, Tier
@@ -119,6 +120,30 @@ def can_become_override(profile: Profile, first: Row, row: Row) -> bool:
     return not profile.layout.others()
 
 
+def clash(diagnostic: Diagnostic, profile: Profile, first: Row, row: Row, /, *path: str, **values: Any) -> Finding:
+    """Return a finding about a row that collides with an earlier one, as a whole or in the value at the path."""
+    at = _place(row, path)
+    see = _place(first, path)
+    values = {"first": first.label, "subject": row.id, **values}
+    return diagnostic(at=at, see=see, plugin=owner(profile, row), row=row.label, host=profile.host, **values)
+
+
+def _place(row: Row, path: tuple[str, ...]) -> Place:
+    return row.setters(path[0])[-1].place(*path) if path else row.origin.place()
+
+
+def sharing(profile: Profile, *path: str) -> Iterator[tuple[Value, Row, Row]]:
+    """Yield each value that a running row has at the path after an earlier one, with the earlier row and that row."""
+    first_rows: dict[str | int, Row] = {}
+    for row in profile.tree.rows:
+        value = lookup(row.fields, path)
+        if value and isinstance(value, (str, int)) and row.is_on:
+            first = first_rows.setdefault(value, row)
+            # Rows with one id count as one, since `duplicate_ids` reports them.
+            if (first.id or first) != (row.id or row):
+                yield value, first, row
+
+
 def duplicate_ids(profile: Profile) -> Iterator[Finding]:
     host = profile.host
     for first, *later in profile.tree.rows_by_id.values():
@@ -135,16 +160,7 @@ def duplicate_ids(profile: Profile) -> Iterator[Finding]:
                 wording = DUPLICATE_ROW
             else:
                 wording = DUPLICATE_BY_HAND
-            yield wording(
-                at=row.origin.place(),
-                see=first.origin.place(),
-                plugin=owner(profile, row),
-                subject=row.id,
-                row=row.id,
-                later=_inserter(row),
-                first=_inserter(first),
-                outcome=outcome,
-            )
+            yield clash(wording, profile, first, row, later=_inserter(row), first=_inserter(first), outcome=outcome)
 
 
 def empty_ids(profile: Profile) -> Iterator[Finding]:
@@ -152,12 +168,9 @@ def empty_ids(profile: Profile) -> Iterator[Finding]:
     if profile.host.abilities.dies_on_duplicate_id:
         return
     rows = [row for row in profile.tree.rows if row.id is None and row.fields.get("id") is not None]
-    for row, later in combinations(rows, 2):
-        if js_string(row.fields["id"]) == js_string(later.fields["id"]):
-            at = later.origin.place()
-            see = row.origin.place()
-            plugin = owner(profile, later)
-            yield EMPTY_IDS(at=at, see=see, plugin=plugin, subject=later.label, first=row.label, host=profile.host)
+    for first, row in combinations(rows, 2):
+        if js_string(first.fields["id"]) == js_string(row.fields["id"]):
+            yield clash(EMPTY_IDS, profile, first, row, subject=row.label)
 
 
 def nameless_rows(profile: Profile) -> Iterator[Finding]:
@@ -166,58 +179,26 @@ def nameless_rows(profile: Profile) -> Iterator[Finding]:
             yield ROW_WITHOUT_NAME(at=row.origin.place(), plugin=owner(profile, row), subject=row.id, row=row.label)
 
 
-def _rows_sharing(profile: Profile, path: KeyPath) -> Iterator[tuple[Value, list[Row]]]:
-    """Yield each value that several running rows have at the path, with those rows."""
-    groups: dict[str | int, list[Row]] = {}
-    for row in profile.tree.rows:
-        value = lookup(row.fields, path)
-        if value and isinstance(value, (str, int)) and row.is_on:
-            groups.setdefault(value, []).append(row)
-    for value, rows in groups.items():
-        # Rows with one id count as one, since `duplicate_ids` reports them.
-        distinct = {row.id or row for row in rows}
-        if len(distinct) > 1:
-            yield value, rows
-
-
 def repeated_modules(profile: Profile) -> Iterator[Finding]:
-    for module, rows in _rows_sharing(profile, ("name",)):
-        if _is_made_to_repeat(str(module), rows):
-            continue
-        first, *later = rows
-        for row in later:
-            if row.origin.layer.tier is not Tier.IN_BOX:
-                yield REPEATED_MODULE(
-                    at=row.origin.place(),
-                    see=first.origin.place(),
-                    plugin=owner(profile, row),
-                    subject=row.id,
-                    module=module,
-                    first=first.label,
-                    row=row.label,
-                )
-
-
-def _is_made_to_repeat(module: str, rows: list[Row]) -> bool:
-    if module.startswith("cordis:") or module == presets.MODULE or is_mcp_client(rows[0]):
-        return True
     # A bundle that loads a module twice shows that the module is made for it.
-    bundles = [row.origin.layer.name for row in rows if not row.origin.layer.is_users]
-    return len(set(bundles)) < len(bundles)
+    made_to_repeat = {presets.MODULE}
+    loaded = set()
+    for row in profile.tree.rows:
+        use = (row.origin.layer.name, str(row.module))
+        if row.is_on and not row.origin.layer.is_users:
+            if use in loaded:
+                made_to_repeat.add(str(row.module))
+            loaded.add(use)
+
+    for module, first, row in sharing(profile, "name"):
+        may_repeat = str(module) in made_to_repeat or str(module).startswith("cordis:") or is_mcp_client(row)
+        if row.origin.layer.tier is not Tier.IN_BOX and not may_repeat:
+            yield clash(REPEATED_MODULE, profile, first, row, module=module)
 
 
 def shared_ports(profile: Profile) -> Iterator[Finding]:
-    for port, (first, *later) in _rows_sharing(profile, ("config", "port")):
-        for row in later:
-            yield plugin_codes.PORT_CLASH(
-                at=row.setters("config")[-1].place("config", "port"),
-                see=first.setters("config")[-1].place("config", "port"),
-                plugin=owner(profile, row),
-                subject=row.id,
-                first=first.label,
-                row=row.label,
-                port=port,
-            )
+    for port, first, row in sharing(profile, "config", "port"):
+        yield clash(plugin_codes.PORT_CLASH, profile, first, row, "config", "port", port=port)
 
 
 def skipped_items(profile: Profile) -> Iterator[Finding]:
@@ -289,8 +270,6 @@ def ignored_for_case(profile: Profile, row_id: str) -> list[Finding]:
 
 def replaced_configs(profile: Profile) -> Iterator[Finding]:
     for row in profile.tree.rows:
-        if len(row.origins) < 2:
-            continue
         setters = row.setters("config")
         if len(setters) < 2:
             continue

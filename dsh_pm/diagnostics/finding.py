@@ -131,6 +131,8 @@ class Finding:
     """The id of the row that the finding is about, or its module if it has no id."""
     unchecked: str | None = None
     """The plugin or row that could not be checked, if the only reason is that no DSH is installed."""
+    is_awaited: bool = False
+    """It notes an unchecked config that the real run will be able to check."""
     cause: str = ""
     """Why a repair switched the plugin off, if that is what the finding says."""
 

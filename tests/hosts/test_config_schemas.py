@@ -5,7 +5,8 @@ from pathlib import Path
 
 import environment
 import pytest
-from support.plugins import bundle, plain, preset, under, write
+from support.plugins import bundle, preset, under, write
+from support.profiles import write_profile
 from support.world import HOSTS, MID, NEW, OLD
 
 from dsh_pm.checks.config import rows, values
@@ -75,7 +76,7 @@ def test_no_in_box_row_has_its_own_config_refused(version, tmp_path):
         for each in rows.all_rows(profile):
             if isinstance(schema := rows.schema_of(profile, each), Schema) and each.is_on is not False:
                 assert not values.faults(schema, each.config), each.label
-                assert not list(unknown_keys(schema, each.config)), each.label
+                assert not list(unknown_keys([schema], each.config)), each.label
                 judged += schema.type != "any"
     assert judged > 60
 
@@ -148,11 +149,13 @@ def test_doctor_imports_only_what_is_on_and_overridden_and_survives_a_plugin_tha
 
 def test_an_import_that_never_ends_is_stopped(tmp_path, monkeypatch):
     monkeypatch.setattr(rows, "TIME_LIMIT_S", 3)
-    root = write(tmp_path / "stuck", plain("stuck", code="await new Promise(() => setInterval(() => {}, 1000))\n"))
-    module, host = rows.Module("stuck", root / "index.js", root), real_host(NEW)
-    assert rows.import_missing(host, [module])
-    assert "error" in rows.cached(host, module)
-    assert not rows.import_missing(host, [module])
+    stuck = bundle("stuck", code="await new Promise(() => setInterval(() => {}, 1000))\n", description=str(tmp_path))
+    write_profile(tmp_path, {"stuck": stuck}, "- {id: stuck, config: {a: 1}}\n")
+    profile = Profile.open(Layout(tmp_path, "web"), real_host(NEW))
+    (row,) = rows.overridden(profile)
+    assert rows.import_schemas(profile, [row])
+    assert rows.schema_of(profile, row).reason is rows.IMPORT_FAILED
+    assert not rows.import_schemas(profile, [row])
 
 
 def test_add_checks_the_config_after_the_install_and_a_dry_run_runs_nothing(each_host):

@@ -93,7 +93,7 @@ def test_a_part_that_cannot_be_read_is_reported_and_the_rest_is_used(world, unse
     assert [each["code"] for each in findings if each["severity"] == "error"] == ["module-missing"]
     unknown = [each["message"] for each in findings if (each["code"], each["severity"]) == ("unknown", "warning")]
     assert len(unknown) == 2 and all("no luck" in message for message in unknown)
-    assert any("services" in message for message in unknown)
+    assert any("wait for a service" in message for message in unknown)
 
 
 def test_a_host_that_runs_no_probe_is_still_used_for_what_it_can_tell(world):

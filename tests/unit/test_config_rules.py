@@ -229,7 +229,7 @@ def test_a_profile_that_was_checked_is_judged_again_once_a_schema_is_known(tmp_p
     profile = open_profile(write_profile(tmp_path, {"otter": plugin}, "- id: otter\n  config: {a: text}\n"))
     assert rules.blocking(profile) == []
 
-    (module,) = rows.gather_schemas(profile).answers
+    (module,) = rows._rows_to_check(profile).values()
     schema = {"nodes": [{"type": "object", "keys": {"a": 1}}, {"type": "number"}]}
     cache.save("schemas", module.key, {"another host": {"schema": schema}})
     assert [finding.code for finding in rules.blocking(profile)] == ["invalid-config"]

@@ -139,6 +139,31 @@ def test_a_plugins_error_does_not_quote_the_homes_private_files(tmp_path):
         assert secrets.replace_in_text("hunter22 swordfish") == "*** swordfish"
 
 
+@pytest.mark.parametrize(
+    ("declared", "masked"),
+    [
+        ("z.object({ color: z.string(), door: z.string().role('secret') })", {"door"}),
+        ("z.object({ color: z.string(),\n  // Mine\n  'door': z.array(z.string()).role(ROLE) })", {"door"}),
+        ('z.object({ color: z.string(), door: z.string().description("a: b.c(").role("secret") })', {"door"}),
+        ("z.object({ color: z.string().role('color'), door: z.string() })", set()),
+        ("z.object({ color: z.string(), [KEY]: z.string().role('secret') })", {"color", "door"}),
+        (
+            "z.object({ color: z.string(), door: hidden() }); hidden = () => z.string().role('secret')",
+            {"color", "door"},
+        ),
+        ("z.object({ color: z.string(), door: old ? text : z.string().role('secret') })", {"color", "door"}),
+    ],
+)
+def test_without_the_schema_a_secret_key_that_the_code_computes_masks_the_whole_config(tmp_path, declared, masked):
+    config = {"color": "light green", "door": "open sesame"}
+    plugin = bundle("otter", code=f"export const Config = {declared}\n")
+    profile = open_profile(write_profile(tmp_path, {"otter": plugin}, json.dumps([{"id": "otter", "config": config}])))
+    with secret_memory.remembering():
+        shown = row_config.masked(profile, "otter", config)
+        assert {key for key in config if shown[key] == "***"} == masked
+        assert "light green" not in [value for value, _secret in secret_memory.current().to_store]
+
+
 def test_another_programs_output_is_cleaned_by_value():
     assert (
         secrets.hide("expected number but got hunter2", {"apiKey": {"a": "hunter2"}}) == "expected number but got ***"

@@ -6,17 +6,34 @@ import codecs
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+from dsh_pm.checks.host import failure_severity
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.config_codes import BAD_SETTINGS, ENV_REFUSED
 from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Place, Severity, quoted
-from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, LimitError, Value, is_utf16, mapping, to_text
+from dsh_pm.formats.values import (
+    MISSING,
+    Fields,
+    Js,
+    KeyPath,
+    LimitError,
+    Value,
+    is_utf16,
+    lookup,
+    mapping,
+    same,
+    to_text,
+)
+from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.host.model import Host
-from dsh_pm.profile.compose import Row
+from dsh_pm.host.table import Description
+from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.layout import CREDENTIALS, ENV, SETTINGS
 from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import owner
 from dsh_pm.system import context
 
 SETTINGS_MODULE = "@deepseek-ai/dsh-settings-file"
@@ -34,7 +51,14 @@ Flaw = tuple[Diagnostic, KeyPath]
 SETTINGS_NOT_A_MAPPING = BAD_SETTINGS.variant(
     "DSH cannot read {file}: it must be a mapping of sections", "Write each section as 'NAME:' with its keys below."
 )
-SETTINGS_UNOPENED = BAD_SETTINGS.variant("DSH cannot read {file}: {cause}", "Check the file and its permissions.")
+UNOPENED = BAD_SETTINGS.variant("DSH cannot read {file}: {cause}", "Check the file and its permissions.")
+SETTING_MASKS = general.MASKED.variant(
+    "{file} sets {section}.{key}, which wins over {key} in the config of row '{row}'",
+    "Change it in DSH's settings, or delete it from {file}.",
+)
+BAD_SETTING = BAD_SETTINGS.variant(
+    "DSH ignores the section {section} of {file}: {key} must be {expected}", "Fix that line by hand.", WARNING
+)
 BAD_CREDENTIALS = Diagnostic(
     "credentials-invalid",
     ERROR,
@@ -43,7 +67,6 @@ BAD_CREDENTIALS = Diagnostic(
     explanation="DSH reads `.credentials.yaml` in its home at each start, and fails if the file does not parse, has "
     "the layout of another DSH version, or can be read by other users. dshpm never prints its values.",
 )
-CREDENTIALS_UNOPENED = BAD_CREDENTIALS.variant("DSH cannot read {file}: {cause}", "Check the file and its permissions.")
 CREDENTIALS_EXPOSED = BAD_CREDENTIALS.variant(
     "DSH refuses {file}, because other users have access to it (mode {mode})", "Run: chmod 600 {path}"
 )
@@ -95,6 +118,9 @@ ENV_HAS_BOM = ENV_IS_UTF16.variant(
     "DSH ignores the first variable in this .env file, because a byte order mark (BOM) stands before its name",
     "Save it as UTF-8 without a BOM.",
 )
+FILE_UNLOCATED = general.UNKNOWN.variant(
+    "the file of row '{row}' was not checked, because a !!js expression gives its path"
+)
 FILE_UNCHECKED = general.UNKNOWN.variant(
     "{file} was not checked, because it uses a YAML tag or is over one of dshpm's limits",
     "A value that starts with ! needs quotes.",
@@ -127,11 +153,24 @@ def settings_files(profile: Profile) -> Iterator[Path]:
                 yield path
 
 
-def _describe_parse_error(file: YamlFile | JsonFile, invalid: Diagnostic, unopened: Diagnostic) -> Finding:
+def home_file_faults(profile: Profile) -> Iterator[Finding]:
+    for row in profile.tree.rows:
+        if str(row.module) not in FILE_NAMES or row.is_on is False:
+            continue
+        path = path_of(row, profile.layout.home)
+        if path is None:
+            yield FILE_UNLOCATED(row=row.label, at=row.setters("config")[-1].place("config"), subject=row.label)
+            continue
+        check = _settings_faults if row.module == SETTINGS_MODULE else _credential_faults
+        for finding in check(profile, path):
+            yield replace(finding, severity=failure_severity(profile, row)) if finding.is_error else finding
+
+
+def _describe_parse_error(file: YamlFile | JsonFile, invalid: Diagnostic) -> Finding:
     assert file.error is not None
     name = Path(file.path).name
     if file.data is None:
-        return unopened(file=name, cause=file.error, at=file.place(), subject=name)
+        return replace(UNOPENED(file=name, cause=file.error, at=file.place(), subject=name), code=invalid.code)
     # DSH's parser for these files lets an unknown tag pass, and dshpm's does not.
     if _has_tag(file.data, file.error.line) or isinstance(file.error, LimitError):
         return FILE_UNCHECKED(file=name, at=file.place(), subject=name)
@@ -145,18 +184,77 @@ def _has_tag(data: bytes, line: int | None) -> bool:
     return re.search(rb"[:-]\s+![!\w]", lines[line - 1]) is not None
 
 
-def read_settings(profile: Profile, path: Path) -> tuple[YamlFile | JsonFile, Fields, Finding | None]:
-    """Return the file, its sections, and why DSH cannot read it."""
+def _settings_faults(profile: Profile, path: Path) -> Iterator[Finding]:
     file = profile.json(path) if path.suffix == ".json" else profile.yaml(path)
     if file.error and (file.data is None or file.data.strip()):
-        return file, {}, _describe_parse_error(file, BAD_SETTINGS, SETTINGS_UNOPENED)
-    value = file.fields if isinstance(file, JsonFile) else file.value
-    if _is_mapping(value):
-        return file, mapping(value), None
-    return file, {}, SETTINGS_NOT_A_MAPPING(file=path.name, at=file.place(), subject=path.name)
+        yield _describe_parse_error(file, BAD_SETTINGS)
+        return
+    sections = file.fields if isinstance(file, JsonFile) else file.value
+    if not _is_mapping(sections):
+        yield SETTINGS_NOT_A_MAPPING(file=path.name, at=file.place(), subject=path.name)
+    for name, section in mapping(sections).items():
+        known = profile.host.surface.settings.get(name, {"row": None, "schema": None})
+        # A plugin's section is, by custom, named after its row.
+        row = profile.tree.row(known["row"] or name)
+        if row and row.is_on is not False:
+            wrong = known["schema"] and list(_find_wrong_settings(file, name, section, known["schema"]))
+            yield from wrong or _find_masked_keys(profile, file, name, section, row)
 
 
-def credential_faults(profile: Profile, path: Path) -> Iterator[Finding]:
+def _find_wrong_settings(
+    file: YamlFile | JsonFile, name: str, section: Value, schema: Description
+) -> Iterator[Finding]:
+    from dsh_pm.checks.config import values
+    from dsh_pm.checks.config.schema import Schema, expectation
+
+    for fault in values.faults(Schema(schema), section):
+        # What a section leaves out comes from the row's config.
+        if lookup(section, fault.path) is MISSING or fault.problem is not values.Problem.WRONG_VALUE:
+            continue
+        path = (name, *fault.path)
+        key = format_key(path)
+        expected = expectation(fault.expected)
+        at = file.place(path)
+        yield BAD_SETTING(section=name, file=Path(file.path).name, key=key, expected=expected, at=at, subject=key)
+
+
+def _find_masked_keys(
+    profile: Profile, file: YamlFile | JsonFile, name: str, section: Value, row: Row
+) -> Iterator[Finding]:
+    """Only the values that someone chose count: a setting is meant to win over the row's own."""
+    setters = row.setters("config")
+    if not setters:
+        return
+    setter = setters[-1]
+    if setter.layer.tier is Tier.IN_BOX or (setter is row.origin and not setter.layer.is_users):
+        return
+    config = row.fields["config"]
+    beneath = setters[-2].fields["config"] if len(setters) > 1 else MISSING
+    for path in _differences(config, section, ()):
+        if path and not same(lookup(config, path), lookup(beneath, path)):
+            yield SETTING_MASKS(
+                file=Path(file.path).name,
+                section=name,
+                key=format_key(path),
+                row=row.label,
+                at=setter.place("config", *path),
+                see=file.place((name, *path)),
+                plugin=owner(profile, row),
+                subject=f"{row.label} {format_key(path)}",
+            )
+
+
+def _differences(config: Value, settings: Value, path: KeyPath) -> Iterator[KeyPath]:
+    """Settings are merged into the config, mapping by mapping."""
+    if isinstance(config, dict) and isinstance(settings, dict):
+        for key, setting in settings.items():
+            if key in config:
+                yield from _differences(config[key], setting, (*path, key))
+    elif not same(config, settings):
+        yield path
+
+
+def _credential_faults(profile: Profile, path: Path) -> Iterator[Finding]:
     file = profile.yaml(path)
     # A file that dshpm is about to write gets the right mode.
     if file.data is not None and path not in profile.edits and os.name != "nt":
@@ -165,7 +263,7 @@ def credential_faults(profile: Profile, path: Path) -> Iterator[Finding]:
             argument = quoted(str(path))
             yield CREDENTIALS_EXPOSED(file=path.name, mode=f"{mode:o}", path=argument, at=Place(path), subject="mode")
     if file.error:
-        yield _describe_parse_error(file, BAD_CREDENTIALS, CREDENTIALS_UNOPENED)
+        yield _describe_parse_error(file, BAD_CREDENTIALS)
     elif file.data is not None:
         first_flaw = next(_check_credentials(file, profile.host), None)
         if first_flaw:
@@ -219,6 +317,23 @@ def env_faults(profile: Profile, folder: Path) -> Iterator[Finding]:
         yield diagnostic(
             host=host, home_file=profile.layout.home / ENV, at=Place(path, line), subject=name, severity=severity
         )
+
+
+def env_file(profile: Profile) -> Iterator[Finding]:
+    return env_faults(profile, profile.layout.home)
+
+
+def current_folder(profile: Profile) -> Iterator[Finding]:
+    """Check the .env of the current folder. It is no part of the profile, so this is not one of the rules."""
+    if profile.layout.name == "desktop":
+        return  # The app is not started from a shell.
+    try:
+        folder = Path.cwd()
+    except FileNotFoundError:
+        return
+    if folder != profile.layout.home.resolve():
+        yield from env_faults(profile, folder)
+        yield from ignored_variables(profile, folder)
 
 
 def _is_mapping(value: Value) -> bool:
@@ -283,14 +398,4 @@ def _is_record(value: Value) -> bool:
     return not any(_check_entries(record.get("env"), ()))
 
 
-def current_folder(profile: Profile) -> Iterator[Finding]:
-    """Check the .env of the current folder. It is no part of the profile, so this is not one of the rules."""
-    if profile.layout.name == "desktop":
-        return  # The app is not started from a shell.
-    try:
-        folder = Path.cwd()
-    except FileNotFoundError:
-        return
-    if folder != profile.layout.home.resolve():
-        yield from env_faults(profile, folder)
-        yield from ignored_variables(profile, folder)
+RULES = (home_file_faults, env_file)

@@ -26,8 +26,11 @@ from dsh_pm.profile.plugins import plugins
 if TYPE_CHECKING:
     from dsh_pm.checks.config.rows import ConfiguredRow
 
-_SECRET_ROLE = rb"""\.role\(\s*["'`]secret["'`]"""
-_SCHEMA_KEY = rb"""([\w$-]+)["']?\s*:\s*[\w$]+(?:\s*\.\s*\w+)+\("""
+_SECRET_ROLE = rb"""\.role\(\s*(?:["'`]secret["'`]|[\w$]|`\$)"""
+"""A role that the code computes may be that one too."""
+_ARGUMENTS = rb"""\((?:"[^"]*"|'[^']*'|`[^`]*`|\([^()]*\)|[^()])*+\)"""
+_PLAIN_DECLARATION = rb"""(?m)(?:^|[{,])\s*+["']?([\w$-]+)["']?\s*:\s*[\w$]+(?:\s*\.\s*\w+|%b)*+\s*\Z""" % _ARGUMENTS
+"""A key that is spelled out, and one chain of calls up to the role, as in `door: z.string().required()`."""
 _LONGEST_DECLARATION = 1000
 
 
@@ -89,7 +92,9 @@ def learn_config(*profiles: Profile) -> None:
         configs = list(_configs(profile))
         for configured, config in configs:
             schema = rows.schema_of(profile, configured)
-            marked_keys = set() if isinstance(schema, Schema) else _keys_marked_in_code(profile, configured)
+            marked_keys: set[str | None] = set()
+            if not isinstance(schema, Schema):
+                marked_keys = _keys_marked_in_code(profile, configured)
             for path, text in _texts(config):
                 key = secrets.last_key(path)
                 variable = places.get(_place(configured, path))
@@ -98,6 +103,9 @@ def learn_config(*profiles: Profile) -> None:
                 is_marked = is_secret(schema, path) if isinstance(schema, Schema) else bool(marked_keys & set(path))
                 if is_marked or variable:
                     memory.learn(text, Secret(key, secret_memory.is_unique(text), variable), store=True)
+                elif None in marked_keys:
+                    # This is only a doubt, so it holds under this key alone, and until the schema is known.
+                    memory.learn(text, Secret(key, is_unique=False))
         _learn_copies([config for _configured, config in configs])
 
 
@@ -169,8 +177,8 @@ def _variable_of(text: str, key: str) -> str | None:
     return None
 
 
-def _keys_marked_in_code(profile: Profile, configured: ConfiguredRow) -> set[str]:
-    """Read the keys with `.role('secret')` from a plugin's source, where its schema has not been imported."""
+def _keys_marked_in_code(profile: Profile, configured: ConfiguredRow) -> set[str | None]:
+    """Read the keys with `.role('secret')` from a plugin's source. None stands for a key that only an import shows."""
     from dsh_pm.checks.config.rows import CODE_SUFFIXES
 
     row = configured.row
@@ -182,16 +190,15 @@ def _keys_marked_in_code(profile: Profile, configured: ConfiguredRow) -> set[str
     elif modules.is_path(row.module):
         base = configured.preset.folder if configured.preset else profile.layout.folder
         paths = [modules.to_path(str(row.module), base)]
-    marked: set[str] = set()
+    marked: set[str | None] = set()
     for path in paths:
         source = b""
         with suppress(OSError):
             source = files.read(path) or b""
         for role in re.finditer(_SECRET_ROLE, source):
             declaration = source[max(role.start() - _LONGEST_DECLARATION, 0) : role.start()]
-            keys = re.findall(_SCHEMA_KEY, declaration)
-            if keys:
-                marked.add(keys[-1].decode())
+            plain = re.search(_PLAIN_DECLARATION, declaration)
+            marked.add(plain[1].decode() if plain else None)
     return marked
 
 

@@ -1,4 +1,4 @@
-"""The findings about one row's config. No secret is in them."""
+"""The rules for config values. They judge the schemas that `rows` has gathered, and no secret is in their findings."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 from dsh_pm.checks import host
 from dsh_pm.checks.config import rows, values
@@ -14,22 +13,21 @@ from dsh_pm.checks.config import schema as config_schema
 from dsh_pm.checks.config.rows import ConfiguredRow, NoSchema
 from dsh_pm.checks.config.schema import Schema, is_secret
 from dsh_pm.checks.config.values import Fault, Problem
+from dsh_pm.checks.rows import clash, sharing
 from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics.config_codes import INVALID
-from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Severity, first_few, suggest
+from dsh_pm.diagnostics.config_codes import INVALID, MCP_NAME_CLASH
+from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, first_few, suggest
 from dsh_pm.formats import secrets
 from dsh_pm.formats.values import MISSING, KeyPath, Value, js_string, lookup, mapping
 from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.language import _
 from dsh_pm.profile import presets
-from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import owner
+from dsh_pm.profile.plugins import MCP_CLIENT, owner
 
 _MAX_FINDINGS = 20
 _MAX_SHOWN = 40
 _MOST_NAMED = 6
-_AWAITED = "awaited schema of"
 _PERSONA_KEYS = (("text",), ("prefix",))
 
 NO_HOST_FOR_SEVERAL = general.UNKNOWN.variant(
@@ -59,7 +57,6 @@ INVALID_WHOLE = INVALID.variant(
     "row '{row}' cannot start: its config must be {expected}, but is {actual}",
     "'dshpm config keys {row}' lists its keys.",
 )
-NO_CONFIG = INVALID.variant("row '{row}' cannot start: it needs a config", "'dshpm config keys {row}' lists its keys.")
 INVALID_IN_PRESET = Diagnostic(
     "preset-config",
     WARNING,
@@ -76,6 +73,36 @@ UNKNOWN_KEY = Diagnostic(
     explanation="The plugin's schema does not name this key. DSH accepts it, and the plugin most likely ignores it. "
     "Check the spelling, or remove the key with `dshpm config unset`.",
 )
+
+
+def config_values(profile: Profile, schemas: rows.ImportedSchemas) -> Iterator[Finding]:
+    for configured, schema in schemas:
+        if isinstance(schema, Schema):
+            yield from _check_row(profile, configured, schema)
+        elif schema.reason is not rows.NO_MODULE and configured.is_overridden:
+            note = unchecked(profile, configured, schema)
+            can_be_imported = configured.is_on and profile.host.command
+            is_awaited = schema.reason in (rows.NOT_INSTALLED, rows.NOT_IMPORTED) and bool(can_be_imported)
+            yield replace(note, is_awaited=is_awaited)
+
+
+def _check_row(profile: Profile, configured: ConfiguredRow, schema: Schema) -> Iterator[Finding]:
+    preset = configured.preset
+    for finding in rejections(profile, configured, schema):
+        if preset:
+            yield INVALID_IN_PRESET(cause=finding.message, advice=finding.hint, at=finding.at, subject=preset.id)
+        else:
+            yield replace(finding, severity=host.failure_severity(profile, configured.row), row=configured.row.id)
+    if configured.is_overridden:
+        yield from unknown_keys(profile, configured, schema)
+
+
+def mcp_server_names(profile: Profile) -> Iterator[Finding]:
+    for name, first, row in sharing(profile, "config", "serverName"):
+        finding = clash(MCP_NAME_CLASH, profile, first, row, "config", "serverName", name=name)
+        # Another module with such a key may or may not start an MCP client.
+        is_certain = first.module == row.module == MCP_CLIENT
+        yield replace(finding, severity=host.failure_severity(profile, row) if is_certain else WARNING)
 
 
 def rejections(profile: Profile, configured: ConfiguredRow, schema: Schema, under: KeyPath = ()) -> Iterator[Finding]:
@@ -116,7 +143,7 @@ def _explain_fault(configured: ConfiguredRow, fault: Fault) -> Diagnostic:
     if fault.problem is Problem.WRONG_KEY:
         return INVALID_NAME
     if not fault.path:
-        return NO_CONFIG if value is MISSING else INVALID_WHOLE
+        return INVALID_WHOLE
     if value is not MISSING:
         return INVALID
     setters = configured.row.setters("config")
@@ -157,7 +184,7 @@ def unknown_keys(profile: Profile, configured: ConfiguredRow, schema: Schema) ->
     beneath = configured.row.setters("config")[:-1]
     own_configs = [setter.fields["config"] for setter in beneath if not setter.layer.is_users]
     paths = []
-    for path in config_schema.unknown_keys(schema, configured.config):
+    for path in config_schema.unknown_keys([schema], configured.config):
         is_in_own_config = any(lookup(config, path) is not MISSING for config in own_configs)
         if not is_in_own_config and not _is_persona_key(configured, path):
             paths.append(path)
@@ -183,29 +210,21 @@ def _suggest_key(schema: Schema, config: Value, path: KeyPath) -> str:
     return suggest(by_lower_case.get(typed.lower(), typed), unset) or suggest(typed, by_lower_case.values())
 
 
-def unchecked(profile: Profile, configured: ConfiguredRow, missing: NoSchema, is_on: bool | None = False) -> Finding:
+def unchecked(profile: Profile, configured: ConfiguredRow, missing: NoSchema) -> Finding:
     """Return the note that says why a row's config was not checked."""
     reason = missing.reason
     if reason is rows.NOT_INSTALLED and not profile.host.command:
         reason = rows.NO_HOST  # A real run could not check it either.
-    subject = f"schema of {configured.label}"
-    if is_on and reason in (rows.NOT_INSTALLED, rows.NOT_IMPORTED):
-        subject = f"{_AWAITED} {configured.label}"
     note = reason(
         row=configured.label,
         host=profile.host,
         at=configured.config_origin.place("config") if configured.is_overridden else None,
         cause=secrets.replace_in_text(missing.cause),
-        subject=subject,
+        subject=f"schema of {configured.label}",
     )
     if reason in (rows.NO_HOST, rows.UNKNOWN_HOST) and not profile.host.command:
         return replace(note, unchecked=configured.label)
     return note
-
-
-def is_awaited(finding: Finding) -> bool:
-    """Return whether the finding notes a config that a real run will be able to check."""
-    return rows.NOT_INSTALLED.matches(finding) and (finding.subject or "").startswith(_AWAITED)
 
 
 def said_once(findings: Sequence[Finding], profile: Profile) -> tuple[Finding, ...]:
@@ -219,50 +238,6 @@ def said_once(findings: Sequence[Finding], profile: Profile) -> tuple[Finding, .
     return (*others, replace(diagnostic(names=listed), unchecked=listed))
 
 
-def failure_severity(profile: Profile, row: Row) -> Severity:
-    """It is an error if DSH certainly does not start when this row fails."""
-    is_fatal = row.is_on and (profile.host.abilities.dies_on_faulty_row or row in _vital_rows(profile))
-    return Severity.ERROR if is_fatal else Severity.WARNING
-
-
-@lru_cache(maxsize=4)
-def _vital_rows(profile: Profile) -> list[Row]:
-    """Return the rows that DSH requires, and those that provide a service which one of them waits for."""
-    surface = profile.host.surface
-    required = surface.summary.get("required") or ()
-    running = [row for row in profile.tree.rows if row.is_on]
-    vital = [row for row in running if row.id in required]
-    # The list grows during the loop, since a provider may wait for another.
-    for row in vital:
-        providers: set[str] = set()
-        for service in host.awaited_by(profile, row):
-            providers.update(surface.providers(service) or ())
-        for other in running:
-            if str(other.module) in providers and other not in vital:
-                vital.append(other)
-    return vital
-
-
-def config_values(profile: Profile, imported: rows.ImportedSchemas) -> Iterator[Finding]:
-    for configured in rows.rows_to_check(profile):
-        schema = rows.schema_of(profile, configured, imported)
-        if isinstance(schema, Schema):
-            yield from _check_row(profile, configured, schema)
-        elif schema.reason is not rows.NO_MODULE and configured.is_overridden:
-            yield unchecked(profile, configured, schema, configured.is_on)
-
-
-def _check_row(profile: Profile, configured: rows.ConfiguredRow, schema: Schema) -> Iterator[Finding]:
-    preset = configured.preset
-    for finding in rejections(profile, configured, schema):
-        if preset:
-            yield INVALID_IN_PRESET(cause=finding.message, advice=finding.hint, at=finding.at, subject=preset.id)
-        else:
-            yield replace(finding, severity=failure_severity(profile, configured.row), row=configured.row.id)
-    if configured.is_overridden:
-        yield from unknown_keys(profile, configured, schema)
-
-
 def for_plan(before: Profile, after: Profile) -> list[Finding]:
     """Import the plugins whose config changes, and return a note for each changed config that stays unchecked.
 
@@ -271,17 +246,15 @@ def for_plan(before: Profile, after: Profile) -> list[Finding]:
     """
     arriving = [name for name, install in after.installs.items() if install]
     changed = rows.changed(before, after, arriving)
-    wanted = {(row.label, row.row.module) for row in changed}
-    if wanted:
-        old_rows = [row for row in rows.all_rows(before) if (row.label, row.row.module) in wanted]
-        rows.import_schemas(before, old_rows)
+    wanted = {(new.label, new.row.module) for new in changed}
+    rows.import_schemas(before, [old for old in rows.all_rows(before) if (old.label, old.row.module) in wanted])
 
     # The rules give the same note for the old config, so they alone would not show it as new.
-    notes = []
-    for row in changed:
-        schema = rows.schema_of(after, row)
-        if isinstance(schema, rows.NoSchema) and schema.reason is not rows.NO_MODULE:
-            notes.append(unchecked(after, row, schema, is_on=True))
+    notes: list[Finding] = []
+    for configured in changed:
+        schema = rows.schema_of(after, configured)
+        if isinstance(schema, NoSchema):
+            notes += config_values(after, ((configured, schema),))
     return notes
 
 
@@ -291,16 +264,14 @@ def for_refusal(findings: Iterable[Finding], before: Profile, after: Profile) ->
     reworded = []
     for finding in findings:
         if INVALID.matches(finding) and finding.plugin in first_installs:
-            advice = _("Give it a valid config. An add takes one with --config KEY=VALUE.")
-            reworded.append(replace(finding, hint=advice))
-        else:
-            reworded.append(finding)
+            finding = replace(finding, hint=_("Give it a valid config. An add takes one with --config KEY=VALUE."))
+        reworded.append(finding)
     return reworded
 
 
 def once_applied(findings: Sequence[Finding], before: Profile, result: Profile | None = None) -> tuple[Finding, ...]:
     """Return a plan's findings, with each note of an unchecked config replaced by what the check shows now."""
-    waiting = {finding.key for finding in findings if is_awaited(finding)}
+    waiting = {finding.key for finding in findings if finding.is_awaited}
     if not waiting:
         return tuple(findings)
     result = result or Profile.open(before.layout, before.host)

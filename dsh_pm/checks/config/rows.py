@@ -1,4 +1,4 @@
-"""Which schema a row's config must fit, and when a plugin may be imported to learn it.
+"""The facts of the config check: which schema each row must fit, and when a plugin may be imported to learn it.
 
 A plugin's schema is code, so the real DSH imports it in a scratch home, and the answer is cached.
 """
@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache as memoised
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TypedDict
 
@@ -89,6 +91,10 @@ class ConfiguredRow:
         return self.row.fields.get("config", MISSING)
 
     @property
+    def loads_module(self) -> bool:
+        return isinstance(self.row.module, str) and not self.row.is_group
+
+    @property
     def is_on(self) -> bool | None:
         """A row inside a preset also depends on the row that holds the preset."""
         holder = self.preset.row if self.preset else None
@@ -110,13 +116,12 @@ class ConfiguredRow:
     @property
     def is_overridden(self) -> bool:
         """Its config is not the one that its plugin or preset came with."""
-        setters = self.row.setters("config")
-        if not setters:
+        if self.is_in_box or not self.row.setters("config"):
             return False
         preset = self.preset
         if preset and preset.file:
             return presets.digest(preset.file.data or b"") != preset.packaged.get(presets.ROWS_FILE)
-        layer = setters[-1].layer
+        layer = self.config_origin.layer
         return layer.is_users or layer.name != self.row.origin.layer.name
 
 
@@ -144,69 +149,34 @@ class Module:
         return _content_key(self)
 
 
-@dataclass(frozen=True)
-class ImportedSchemas:
-    """What earlier imports have told of a profile's plugins. After one more import, it is another value."""
-
-    answers: Mapping[Module, Answer | None] = field(hash=False)
-    is_dry_run: bool
+ImportedSchemas = tuple[tuple[ConfiguredRow, Schema | NoSchema], ...]
+"""Each row that the rules judge, with its schema. After one more import, it is another value."""
 
 
-def all_rows(profile: Profile, in_box: bool = True) -> list[ConfiguredRow]:
-    """Return the rows that load a module, with those inside the presets that this host reads.
-
-    Without `in_box`, return only those whose config is not as DSH ships it.
-    """
-    candidates = [ConfiguredRow(row) for row in profile.tree.rows if in_box or not _is_untouched(row)]
+@lru_cache(maxsize=4)
+def all_rows(profile: Profile) -> tuple[ConfiguredRow, ...]:
+    """Return the rows that load a module, with those inside the presets that this host reads."""
+    candidates = list(map(ConfiguredRow, profile.tree.rows))
+    reads_rows = profile.host.preset_form is PresetForm.ROW
     for preset in presets.presets(profile, in_box=True).values():
-        if profile.host.preset_form is not PresetForm.ROW:
-            inner = preset.folder_rows()
-        elif in_box or not (preset.row and _is_untouched(preset.row)):
-            inner = preset.inner_rows()
-        else:
-            continue
-        for row in inner:
+        inner_rows = preset.inner_rows() if reads_rows else preset.folder_rows()
+        for row in inner_rows:
             candidates.append(ConfiguredRow(row, preset))
-
-    wanted = []
-    for configured in candidates:
-        loads_module = isinstance(configured.row.module, str) and not configured.row.is_group
-        if loads_module and (in_box or not configured.is_in_box):
-            wanted.append(configured)
-    return wanted
-
-
-def _is_untouched(row: Row) -> bool:
-    return len(row.origins) == 1 and row.origin.layer.tier is Tier.IN_BOX
+    return tuple(configured for configured in candidates if configured.loads_module)
 
 
 def overridden(profile: Profile) -> list[ConfiguredRow]:
-    return [configured for configured in all_rows(profile, in_box=False) if configured.is_overridden]
-
-
-def rows_to_check(profile: Profile) -> list[ConfiguredRow]:
-    """Return the rows whose config the rules judge."""
-    wanted = []
-    for configured in all_rows(profile, in_box=False):
-        if configured.is_on is False:
-            continue
-        # A plugin is taken to know its own config. It may not know this version of the host's modules.
-        if configured.is_overridden or profile.host.owns(configured.row.package_name or ""):
-            wanted.append(configured)
-    return wanted
+    return [configured for configured in all_rows(profile) if configured.is_overridden]
 
 
 def changed(before: Profile, after: Profile, arriving: Collection[str]) -> list[ConfiguredRow]:
     """Return the overridden rows that a change switches on, or gives another config or an arriving package."""
-    running = [configured for configured in overridden(after) if configured.is_on]
-    if not running:
-        return []
-    old_rows = {(old.label, old.row.module): old for old in overridden(before) if old.is_on}
+    old_configs = {(old.label, old.row.module): old.config for old in overridden(before) if old.is_on}
     changed_rows = []
-    for new in running:
-        old = old_rows.get((new.label, new.row.module))
+    for new in overridden(after):
+        old_config = old_configs.get((new.label, new.row.module), MISSING)
         is_new_code = new.row.package_name in arriving or new.row.origin.layer.name in arriving
-        if old is None or is_new_code or not same(old.config, new.config):
+        if new.is_on and (is_new_code or not same(old_config, new.config)):
             changed_rows.append(new)
     return changed_rows
 
@@ -218,38 +188,41 @@ def is_config_known(profile: Profile, row: Row) -> bool:
 
 
 def gather_schemas(profile: Profile) -> ImportedSchemas:
-    """Read from the cache what the rules need to know of the profile's plugins. This runs none of them."""
-    return _gather(profile.host, _modules_to_check(profile))
-
-
-def _gather(host: Host, wanted: Iterable[Module]) -> ImportedSchemas:
-    answers = {module: cached(host, module) for module in wanted}
-    return ImportedSchemas(answers, is_dry_run=context.is_dry_run())
+    """Read from the table and the cache what the rules need to know. This runs no plugin."""
+    answer_for = memoised(partial(cached, profile.host))  # Many rows may load one plugin.
+    schemas = []
+    for configured, source in _rows_to_check(profile).items():
+        if isinstance(source, Module):
+            source = _from_answer(profile.host, configured, answer_for(source))
+        schemas.append((configured, source))
+    return tuple(schemas)
 
 
 @lru_cache(maxsize=4)
-def _modules_to_check(profile: Profile) -> list[Module]:
-    return _plugin_modules(profile, rows_to_check(profile))
+def _rows_to_check(profile: Profile) -> dict[ConfiguredRow, Module | Schema | NoSchema]:
+    sources = {}
+    for configured in all_rows(profile):
+        if configured.is_in_box or configured.is_on is False:
+            continue
+        # A plugin is taken to know its own config. It may not know this version of the host's modules.
+        if configured.is_overridden or profile.host.owns(configured.row.package_name or ""):
+            sources[configured] = _locate(profile, configured) or _host_schema(profile.host, configured.row)
+    return sources
 
 
-def schema_of(
-    profile: Profile, configured: ConfiguredRow, imported: ImportedSchemas | None = None, with_texts: bool = False
-) -> Schema | NoSchema:
-    """Return a row's schema from the host's table or from `imported`. Without that, the cache is read.
+def schema_of(profile: Profile, configured: ConfiguredRow, with_texts: bool = False) -> Schema | NoSchema:
+    """Return one row's schema. Only `with_texts` can start DSH, and nothing here runs a plugin."""
+    source = _locate(profile, configured) or _host_schema(profile.host, configured.row, with_texts)
+    if isinstance(source, Module):
+        return _from_answer(profile.host, configured, cached(profile.host, source))
+    return source
 
-    Only `with_texts` can start DSH, and nothing here runs a plugin.
-    """
-    module = _locate(profile, configured)
-    if module is None:
-        return _host_schema(profile.host, configured.row, with_texts)
-    if isinstance(module, NoSchema):
-        return module
-    imported = imported or _gather(profile.host, [module])
-    answer = imported.answers.get(module)
+
+def _from_answer(host: Host, configured: ConfiguredRow, answer: Answer | None) -> Schema | NoSchema:
     if answer is None:
-        if not profile.host.command:
+        if not host.command:
             return NoSchema(NO_HOST)
-        if configured.is_on and imported.is_dry_run:
+        if configured.is_on and context.is_dry_run():
             return NoSchema(DRY_RUN)
         return NoSchema(NOT_IMPORTED)
     if "error" in answer:
@@ -258,18 +231,13 @@ def schema_of(
     return NoSchema(UNREADABLE_SCHEMA) if schema.type == "unknown" else schema
 
 
-def _host_schema(host: Host, row: Row, with_texts: bool) -> Schema | NoSchema:
+def _host_schema(host: Host, row: Row, with_texts: bool = False) -> Schema | NoSchema:
     name = str(row.module)
     if name in host.surface.schemas:
         return Schema(host.described_schema(name) if with_texts else host.surface.schemas[name])
     if row.package_name and host.provides(row.package_name) and not host.surface.schemas:
         return NoSchema(UNKNOWN_HOST)
     return NoSchema(NO_MODULE)
-
-
-def _plugin_modules(profile: Profile, rows: Iterable[ConfiguredRow]) -> list[Module]:
-    located = dict.fromkeys(_locate(profile, configured) for configured in rows)
-    return [module for module in located if isinstance(module, Module)]
 
 
 def _locate(profile: Profile, configured: ConfiguredRow) -> Module | NoSchema | None:
@@ -330,23 +298,19 @@ def _base_folder(profile: Profile, configured: ConfiguredRow) -> Path:
 def import_schemas(profile: Profile, rows: Iterable[ConfiguredRow], retry: bool = False) -> bool:
     """Learn the schemas of those rows whose plugins are installed and on. Return True if plugin code ran.
 
+    With `retry`, an import that failed before is tried again.
     Every import of a plugin goes through here, so that this function alone keeps a dry run from running any.
     """
-    if context.is_dry_run():
-        return False
-    wanted = _plugin_modules(profile, [configured for configured in rows if configured.is_on])
-    return bool(wanted) and import_missing(profile.host, wanted, retry)
-
-
-def import_missing(host: Host, wanted: Iterable[Module], retry: bool = False) -> bool:
-    """Import the modules that have no answer yet, or with `retry` no schema. Return True if any code ran."""
-    if not host.command:
+    host = profile.host
+    if context.is_dry_run() or not host.command:
         return False
     waiting = {}
-    for module in wanted:
-        answer = cached(host, module)
-        if answer is None or (retry and "error" in answer):
-            waiting[module.file.as_uri()] = module
+    for configured in rows:
+        module = configured.is_on and _locate(profile, configured)
+        if isinstance(module, Module):
+            answer = cached(host, module)
+            if answer is None or (retry and "error" in answer):
+                waiting[module.file.as_uri()] = module
     if not waiting:
         return False
     while waiting:
@@ -357,6 +321,11 @@ def import_missing(host: Host, wanted: Iterable[Module], retry: bool = False) ->
             for key in {module.key, _content_key(module)}:
                 cache.save(_CACHE_KIND, key, {**_answers_by_host(key), host.identity: answer})
     return True
+
+
+def import_changed(before: Profile, real: Profile, arriving: Collection[str]) -> bool:
+    """Import the code that a real run has installed or is switching on. Return True if any ran."""
+    return import_schemas(real, changed(before, real, arriving))
 
 
 def _import(command: tuple[str, ...], by_url: dict[str, Module]) -> dict[str, Answer]:
@@ -387,18 +356,16 @@ def cached(host: Host, module: Module) -> Answer | None:
 
 
 def _answers_by_host(key: str) -> dict[str, Answer]:
-    try:
-        answers: dict[str, Answer] = cache.load(_CACHE_KIND, key)
-    except KeyError:
-        return {}
-    return answers
+    with suppress(KeyError):
+        return dict(cache.load(_CACHE_KIND, key))
+    return {}
 
 
 def _content_key(module: Module) -> str:
     """Name a module by its content. Its files are read again only when their sizes or times have changed."""
     folder = module.root or module.file.parent
     if module.root:
-        paths = [path for path in files_under(folder) if path.suffix in CODE_SUFFIXES or path.suffix == ".json"]
+        paths = [path for path in files_under(folder) if path.suffix in (*CODE_SUFFIXES, ".json")]
     else:
         # Beside a loose file, JSON is DSH's own state.
         paths = [path for path in sorted(folder.iterdir()) if path.suffix in CODE_SUFFIXES and path.is_file()]
@@ -417,8 +384,3 @@ def _content_key(module: Module) -> str:
     stamps_hash = hashlib.sha256(ascii(stamps).encode()).hexdigest()
     content = cache.remembered(_CACHE_KIND, f"files {stamps_hash}", hash_contents)
     return " ".join([content, os.path.relpath(module.file, folder), *module.dependencies])
-
-
-def import_changed(before: Profile, real: Profile, arriving: Collection[str]) -> bool:
-    """Import the code that a real run has installed or is switching on. Return True if any ran."""
-    return import_schemas(real, changed(before, real, arriving))

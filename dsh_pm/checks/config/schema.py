@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from dsh_pm.formats import secrets
 from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned, js_string, leaves, lookup, mapping
+from dsh_pm.host.table import Description, NodeFields
 from dsh_pm.language import _
-
-if TYPE_CHECKING:
-    from dsh_pm.host.table import Description, NodeFields
 
 _WRAPPERS = ("union", "intersect", "transform", "lazy")
 
@@ -23,14 +22,21 @@ ANY_KEY = "*"
 _MAX_DEPTH = 8
 
 
+@dataclass(frozen=True, repr=False)
 class Schema:
     """One node of a description. Its children are made when asked for, since a schema may contain itself."""
 
-    def __init__(self, description: Description, index: int = 0, fields: NodeFields | None = None) -> None:
-        self._description = description
-        self.index = index
-        self.fields = fields or description["nodes"][index]
-        self.type = self.fields.get("type", "unknown")
+    _description: Description = field(hash=False)
+    index: int = 0
+    _inherited: NodeFields = field(default_factory=NodeFields, hash=False)
+
+    @cached_property
+    def fields(self) -> NodeFields:
+        return self._inherited | self._description["nodes"][self.index]
+
+    @property
+    def type(self) -> str:
+        return self.fields.get("type", "unknown")
 
     @property
     def default(self) -> Value:
@@ -67,21 +73,16 @@ class Schema:
 
     @cached_property
     def inner(self) -> Schema:
-        inner = Schema(self._description, self.fields["inner"])
-        if self.type != "lazy":
-            return inner
         # A lazy node hands its limits and its default down.
-        merged = self.fields.copy()
-        merged.update(inner.fields)
-        return Schema(self._description, inner.index, merged)
+        inherited = self.fields if self.type == "lazy" else NodeFields()
+        return Schema(self._description, self.fields["inner"], inherited)
 
 
 def forms(schemas: Iterable[Schema]) -> list[Schema]:
     """Return the plain nodes behind unions, intersections and transforms: the forms that the value can have."""
     plain = []
     seen = set()
-    stack = list(schemas)
-    stack.reverse()
+    stack = list(schemas)[::-1]
     while stack:
         schema = stack.pop()
         if schema.index in seen:
@@ -196,20 +197,16 @@ def _describe_limits(form: Schema, with_step: bool = True) -> str:
 
 
 def _describe_range(form: Schema) -> str:
-    low = _format_bound(form.fields.get("min"))
-    high = _format_bound(form.fields.get("max"))
-    if low and high:
-        return _("from {low} to {high}").format(low=low, high=high)
-    if low:
-        return _("at least {low}").format(low=low)
-    if high:
-        return _("at most {high}").format(high=high)
-    return ""
-
-
-def _format_bound(bound: float | None) -> str:
-    if bound is not None and abs(bound) < _NO_LIMIT:
-        return js_string(bound)
+    low = form.fields.get("min", -_NO_LIMIT)
+    high = form.fields.get("max", _NO_LIMIT)
+    has_low = abs(low) < _NO_LIMIT
+    has_high = abs(high) < _NO_LIMIT
+    if has_low and has_high:
+        return _("from {low} to {high}").format(low=js_string(low), high=js_string(high))
+    if has_low:
+        return _("at least {low}").format(low=js_string(low))
+    if has_high:
+        return _("at most {high}").format(high=js_string(high))
     return ""
 
 
@@ -301,22 +298,19 @@ def names_at(schema: Schema, path: KeyPath) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def unknown_keys(schema: Schema, config: Value) -> Iterator[KeyPath]:
+def unknown_keys(nodes: list[Schema], value: Value, path: KeyPath = ()) -> Iterator[KeyPath]:
     """Yield the keys that no form of their mapping names. schemastery lets them pass, so they are most likely typos."""
-    return _find_unknown_keys([schema], config, ())
-
-
-def _find_unknown_keys(nodes: list[Schema], value: Value, path: KeyPath) -> Iterator[KeyPath]:
     here = forms(nodes)
     if not here or any(form.type in ("any", "unknown", "is") for form in here):
         return
     if isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _find_unknown_keys(children(here, index), item, (*path, index))
+            yield from unknown_keys(children(here, index), item, (*path, index))
     has_named_keys = any(form.keys for form in here)
     for key, item in mapping(value).items():
-        if inside := children(here, key):
-            yield from _find_unknown_keys(inside, item, (*path, key))
+        inside = children(here, key)
+        if inside:
+            yield from unknown_keys(inside, item, (*path, key))
         elif has_named_keys:
             yield (*path, key)
 

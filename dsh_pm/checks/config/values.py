@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterable
 from decimal import Decimal
 from enum import Enum, auto
 from itertools import chain
 from typing import NamedTuple
 
 from dsh_pm.checks.config.schema import Schema, forms
-from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, leaves, lookup, same
+from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, Value, leaves, lookup, same
 
 _UNDECIDED = Js("")
 """The result of a node that may accept its value or not, and may turn it into anything."""
@@ -72,16 +72,6 @@ class _Checker:
         self.empty_steps = 0
         self.rewrites = 0
         """Transforms and bit sets write their result into the value, and the next member of a union sees that."""
-        self.nested: dict[str, Callable[[Value, Schema, _At], _Result]] = {
-            "object": self.resolve_object,
-            "dict": self.resolve_dict,
-            "array": self.resolve_array,
-            "tuple": self.resolve_tuple,
-            "union": self.resolve_union,
-            "intersect": self.resolve_intersection,
-            "transform": self.resolve_transform,
-            "lazy": self.resolve_lazy,
-        }
 
     def resolve(self, value: Value, schema: Schema, at: _At) -> _Result:
         if _is_empty(value):
@@ -96,25 +86,39 @@ class _Checker:
                 return _Result(value)
         if schema.type in ("transform", "bitset"):
             self.rewrites += 1
-        if schema.type in self.nested:
-            result = self.nested[schema.type](value, schema, at._replace(depth=at.depth + 1))
-        else:
-            result = _resolve_plain(value, schema, at)
+        result = self.resolve_by_type(value, schema, at._replace(depth=at.depth + 1))
         if result.faults and "loose" in schema.fields:
             return _Result(_default_of(schema))
         return result
 
-    def resolve_object(self, value: Value, schema: Schema, at: _At) -> _Result:
-        if not isinstance(value, dict):
-            return _wrong(schema, at)
+    def resolve_by_type(self, value: Value, schema: Schema, at: _At) -> _Result:
+        match schema.type:
+            case "object" if isinstance(value, dict):
+                return self.resolve_inside(value, schema.keys.items(), at)
+            case "dict" if isinstance(value, dict):
+                return self.resolve_dict(value, schema, at)
+            case "array" if isinstance(value, list) and _is_within(len(value), schema, not schema.inner.has_default):
+                return self.resolve_inside(value, enumerate([schema.inner] * len(value)), at)
+            case "tuple" if isinstance(value, list):
+                return self.resolve_inside(value, enumerate(schema.members), at)
+            case "union":
+                return self.resolve_union(value, schema, at)
+            case "intersect":
+                return self.resolve_intersection(value, schema, at)
+            case "transform":
+                inner = self.resolve(value, schema.inner, at._replace(is_part=True))
+                return _Result(_UNDECIDED, inner.faults)
+            case "lazy":
+                return self.resolve(value, schema.inner, at)
+        return _resolve_plain(value, schema, at)
+
+    def resolve_inside(self, value: Value, schemas: Iterable[tuple[str | int, Schema]], at: _At) -> _Result:
         parts = []
-        for key, inner in schema.keys.items():
-            parts.append(self.resolve(value.get(key), inner, at.child(key)))
+        for step, inner in schemas:
+            parts.append(self.resolve(lookup(value, (step,)), inner, at.child(step)))
         return _combine(value, parts)
 
-    def resolve_dict(self, value: Value, schema: Schema, at: _At) -> _Result:
-        if not isinstance(value, dict):
-            return _wrong(schema, at)
+    def resolve_dict(self, value: Fields, schema: Schema, at: _At) -> _Result:
         parts = []
         for key, item in value.items():
             if schema.key:
@@ -127,22 +131,6 @@ class _Checker:
                     parts.append(_Result(_UNDECIDED))
                     continue
             parts.append(self.resolve(item, schema.inner, at.child(key)))
-        return _combine(value, parts)
-
-    def resolve_array(self, value: Value, schema: Schema, at: _At) -> _Result:
-        if not isinstance(value, list) or not _is_within(len(value), schema, has_min=not schema.inner.has_default):
-            return _wrong(schema, at)
-        parts = []
-        for index, item in enumerate(value):
-            parts.append(self.resolve(item, schema.inner, at.child(index)))
-        return _combine(value, parts)
-
-    def resolve_tuple(self, value: Value, schema: Schema, at: _At) -> _Result:
-        if not isinstance(value, list):
-            return _wrong(schema, at)
-        parts = []
-        for index, member in enumerate(schema.members):
-            parts.append(self.resolve(lookup(value, (index,)), member, at.child(index)))
         return _combine(value, parts)
 
     def resolve_union(self, value: Value, schema: Schema, at: _At) -> _Result:
@@ -178,13 +166,6 @@ class _Checker:
         if not result.faults and not all(_agree(given[0], other) for other in given):
             return _wrong(schema, at)
         return result
-
-    def resolve_transform(self, value: Value, schema: Schema, at: _At) -> _Result:
-        inner = self.resolve(value, schema.inner, at._replace(is_part=True))
-        return _Result(_UNDECIDED, inner.faults)
-
-    def resolve_lazy(self, value: Value, schema: Schema, at: _At) -> _Result:
-        return self.resolve(value, schema.inner, at)
 
     def may_have_rewritten(self, value: Value, rewrites_before: int) -> bool:
         return self.rewrites != rewrites_before and isinstance(value, (dict, list))
@@ -252,7 +233,7 @@ def _accepts(schema: Schema, value: Value) -> bool | None:
     match schema.type:
         case "any":
             return True
-        case "never" | "function":
+        case "never" | "function" | "object" | "dict" | "array" | "tuple":
             return False
         case "boolean":
             return isinstance(value, bool)
