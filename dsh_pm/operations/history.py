@@ -11,7 +11,6 @@ from typing import TypedDict
 from dsh_pm.changes import actions, plan
 from dsh_pm.changes.actions import Action
 from dsh_pm.changes.plan import Plan
-from dsh_pm.diagnostics import history_codes
 from dsh_pm.diagnostics.finding import ERROR, INFO, Diagnostic, Finding, first_few
 from dsh_pm.language import _
 from dsh_pm.operations import change
@@ -19,7 +18,7 @@ from dsh_pm.operations.session import Session
 from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import history as records
 from dsh_pm.profile import states
-from dsh_pm.profile.history import Snapshot
+from dsh_pm.profile.history import Entry, Snapshot
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import cache
 from dsh_pm.transaction import journal
@@ -72,11 +71,8 @@ def entry(session: Session, change_id: int) -> tuple[ChangeFields, Plan]:
     _keep_lost_default(session)
     profile = session.open()
     entries = _entries(profile)
-    for record in entries:
-        if record.id == change_id:
-            snapshot = undoing.usable(record)
-            return _fields(snapshot, records.undone(entries)), replay(profile, snapshot)
-    raise history_codes.NO_SUCH_CHANGE.refusal(profile=profile.layout.name, id=change_id)
+    snapshot = records.usable(records.find(profile.layout, entries, change_id))
+    return _fields(snapshot, records.undone(entries)), _replay(profile, snapshot)
 
 
 def _keep_lost_default(session: Session) -> None:
@@ -94,12 +90,18 @@ def _keep_lost_default(session: Session) -> None:
     session.suggested_profile = default.name
 
 
-def _entries(profile: Profile) -> list[records.Snapshot | records.Unusable]:
-    """A profile that was deleted still has its history, and can be restored from it."""
-    return journal.entries_until_now(profile.layout) or records.entries(profile.require_existing().layout)
+def _entries(profile: Profile, until_now: bool = True) -> list[Entry]:
+    """Return the entries, and last what others have changed since. A profile that was deleted still has them."""
+    entries = records.entries(profile.layout)
+    if not entries:
+        profile.require_existing()
+    outside = journal.unrecorded(profile.layout) if until_now else None
+    if outside:
+        entries.append(outside)
+    return entries
 
 
-def _fields(entry: records.Snapshot, undone: set[int]) -> ChangeFields:
+def _fields(entry: Snapshot, undone: set[int]) -> ChangeFields:
     undoes = entry.record["undoes"]
     return {
         "id": entry.id,
@@ -111,16 +113,13 @@ def _fields(entry: records.Snapshot, undone: set[int]) -> ChangeFields:
     }
 
 
-def replay(profile: Profile, snapshot: Snapshot) -> Plan:
+def _replay(profile: Profile, snapshot: Snapshot) -> Plan:
     """Return a plan that shows what a past change did."""
     layout = profile.layout
-    if records.is_removal(snapshot):
+    if snapshot.is_removal:
         return Plan(profile, profile, {}, (Action("remove-profile", layout.name, str(layout.folder)),))
-    old = {}
-    new = {}
-    for name in snapshot.paths:
-        old[layout.home / name] = snapshot.copy("before", name)
-        new[layout.home / name] = snapshot.copy("after", name)
+    old = {path: snapshot.read("before", path) for path in snapshot.paths}
+    new = {path: snapshot.read("after", path) for path in snapshot.paths}
 
     done = []
     if old.get(layout.manifest, b"") is None and new[layout.manifest] is not None:
@@ -190,28 +189,26 @@ def undo(session: Session, change_id: int | None = None) -> change.Outcome:
             return stack.enter_context(cache.temporary("undo"))
 
         def make(profile: Profile) -> Plan:
-            of_folder = undoing.undo_folder(profile, change_id)
-            undo_plan = of_folder or undoing.undo(profile.require_existing(), change_id, scratch)
-            if change_id is None:
-                return _check_outside_changes(session, undo_plan)
+            entries = _entries(profile)
+            undo_plan = undoing.undo(profile, entries, change_id, scratch)
+            if change_id is None and undo_plan.undoes:
+                own = records.find(profile.layout, entries, undo_plan.undoes)
+                return _check_outside_changes(session, undo_plan, own, entries[-1])
             return undo_plan
 
         return change.run(session, "undo", make)
 
 
-def _check_outside_changes(session: Session, undo_plan: Plan) -> Plan:
+def _check_outside_changes(session: Session, undo_plan: Plan, own: Entry, outside: Entry) -> Plan:
     """A plain undo passes over what others changed, which may be just what the user wants to take back."""
-    layout = undo_plan.before.layout
-    outside = journal.unrecorded(layout)
-    own = next((entry for entry in records.snapshots(layout) if entry.id == undo_plan.undoes), None)
-    if not outside or not own:
+    if not (isinstance(own, Snapshot) and isinstance(outside, Snapshot) and outside.is_outside):
         return undo_plan
     names = changed_names(outside)
     refusal = NOT_THE_LAST_CHANGE.refusal(names=names, id=own.id, summary=own.summary)
     ask = session.options.ask
     if ask and not session.options.dry_run:
         text = _("The profile was changed outside dshpm: {names}").format(names=names)
-        text += "\n" + _("To take that back: {command}").format(command=layout.command("restore"))
+        text += "\n" + _("To take that back: {command}").format(command=own.layout.command("restore"))
         question = _("Undo change {id} ({summary}) instead?").format(id=own.id, summary=own.summary)
         if not ask(text, question):
             raise refusal
@@ -231,12 +228,7 @@ def _has_errors_from_outside(undo_plan: Plan, old_errors: list[str]) -> bool:
 
 def changed_names(entry: Snapshot) -> str:
     """Name the first few plugins and files that an entry changed."""
-    names = list(entry.record["packages"])
-    for path in entry.paths:
-        old = entry.items("before").get(path)
-        new = entry.items("after").get(path)
-        if (old and old["parts"]) != (new and new["parts"]):
-            names.append(Path(path).name)
+    names = [*entry.record["packages"], *(path.name for path in entry.changed_paths())]
     return first_few(list(dict.fromkeys(names)), _MAX_NAMES)
 
 
@@ -246,7 +238,12 @@ def restore(session: Session, change_id: int | None = None) -> change.Outcome:
 
         def make(profile: Profile) -> Plan:
             scratch = stack.enter_context(cache.temporary("restore"))
-            return restoring.restore(profile, change_id, scratch, may_build=not session.options.dry_run)
+            entries = _entries(profile, until_now=change_id is not None)
+            own = [entry.id for entry in entries if not (isinstance(entry, Snapshot) and entry.is_outside)]
+            if change_id is None and not own:
+                raise restoring.NO_CHANGES.refusal(profile=profile.layout.name)
+            wanted = own[-1] if change_id is None else change_id
+            return restoring.restore(profile, entries, wanted, scratch, may_build=not session.options.dry_run)
 
         last = records.last_change(session.layout) if change_id is None else None
         return change.run(session, f"restore {last.id if last else change_id}", make)

@@ -9,7 +9,7 @@ import hashlib
 import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TypedDict, cast
 
 from dsh_pm.formats import json_edit
@@ -21,7 +21,7 @@ from dsh_pm.system import filesystem
 
 _LARGE_BYTES = 1 << 20
 _CODE_SUFFIXES = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx", ".map", ".node", ".wasm")
-_USUAL_NAMES = ("package.json", "cordis.patch.yml", "readme", "license", "licence", "changelog")
+_USUAL_NAMES = ("cordis.patch.yml", "readme", "license", "licence", "changelog")
 
 
 class Record(TypedDict):
@@ -49,16 +49,14 @@ class UserFiles:
         return sorted([*self.added, *self.edited, *data_files])
 
 
-def is_loaded_by_dsh(name: str) -> bool:
-    """Whether a file of a package is code, a manifest or a patch file, and so no data that the plugin writes."""
-    return name == "package.json" or name.endswith((*_CODE_SUFFIXES, ".yml", ".yaml"))
+def is_code(name: str) -> bool:
+    """Tell whether a file of a package is code or a manifest, and so no data that the plugin writes."""
+    return name == "package.json" or name.lower().endswith(_CODE_SUFFIXES)
 
 
 def _may_be_data(path: str) -> bool:
-    file = PurePosixPath(path.lower())
-    if "node_modules" in file.parts or ".git" in file.parts:
-        return False
-    return file.suffix not in _CODE_SUFFIXES and not path.lower().startswith(_USUAL_NAMES)
+    is_nested = not {"node_modules", ".git"}.isdisjoint(path.split("/"))
+    return not (is_nested or is_code(path) or path.lower().startswith(_USUAL_NAMES))
 
 
 def folder(layout: Layout) -> Path:

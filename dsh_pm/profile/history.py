@@ -6,32 +6,32 @@ import datetime
 import difflib
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, NotRequired, TypedDict, cast
 
 from dsh_pm.diagnostics import general, history_codes
-from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Place
+from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Place, Refusal
 from dsh_pm.diagnostics.history_codes import DAMAGED_RECORD
 from dsh_pm.formats.values import lookup
 from dsh_pm.language import _
 from dsh_pm.pnpm import lock_file
-from dsh_pm.profile import files, old_history, receipts
+from dsh_pm.profile import files, receipts
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.store import Damaged, Item, Store
+from dsh_pm.profile.package import Manifest
+from dsh_pm.profile.store import Damaged, Item, Store, is_same
 
 VERSION = 2
+_OLD_VERSION = 1
 KEPT = 50
 PENDING = "pending.json"
 DONE = "change.json"
 """A pending record gets this name at the moment that its change counts as made."""
 OUTSIDE = "outside.json"
 """The record of what others changed."""
-BACKUP = "modules"
-"""The folder for the packages that a running change has set aside."""
 ABANDONED = "abandoned.json"
 """The name of a pending record that was too damaged to revert from."""
 
@@ -68,9 +68,7 @@ class FolderMove(TypedDict):
     slot: int
 
 
-class _Description(TypedDict):
-    """The part of a record that names no content."""
-
+class Record(TypedDict):
     version: int
     time: str
     summary: str
@@ -85,9 +83,6 @@ class _Description(TypedDict):
     """The version of DSH that the change was checked against."""
     exact: NotRequired[bool]
     """Its packages were copied into place without pnpm, and all that they replaced is kept."""
-
-
-class Record(_Description):
     copies: dict[str, dict[str, Item]]
     """For each side, each of the files that existed."""
     replaced: dict[str, Item]
@@ -103,10 +98,33 @@ class Record(_Description):
     """Those that it put back."""
 
 
+class Move(NamedTuple):
+    """A move of a profile's whole folder, between profiles/ and a numbered slot."""
+
+    arrives: bool
+    """The folder moves from its slot into profiles/. Otherwise it leaves for its slot."""
+    slot: int
+
+    def aside(self, layout: Layout) -> Path:
+        """The slot is outside the history, which is pruned, and on the profiles' disk, so that one rename moves it."""
+        profiles = layout.folder.parent
+        slots = layout.records / "removed-profiles"
+        if _disk_of(profiles) != _disk_of(layout.records):
+            slots = profiles / ".dshpm-removed"
+        return slots / layout.name / str(self.slot)
+
+    def is_made(self, layout: Layout) -> bool:
+        is_aside = os.path.lexists(self.aside(layout))
+        if self.arrives:
+            return not is_aside and os.path.lexists(layout.manifest)
+        return is_aside
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
     """One entry of the history."""
 
+    layout: Layout
     folder: Path
     record: Record
     store: Store
@@ -122,24 +140,46 @@ class Snapshot:
         return self.record["summary"]
 
     @property
-    def paths(self) -> list[str]:
-        return self.record["files"]
+    def backup(self) -> Path:
+        """The folder for the packages that a running change has set aside."""
+        return self.folder / "modules"
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.layout.home / name for name in self.record["files"]]
+
+    @property
+    def move(self) -> Move | None:
+        move = self.record.get("move")
+        return Move(move["arrives"], move["slot"]) if move else None
+
+    @property
+    def is_removal(self) -> bool:
+        return self.move is not None and not self.move.arrives
 
     def items(self, side: Side) -> dict[str, Item]:
         return self.record["copies"].get(side, {})
 
-    def copy(self, side: Side, path: str) -> bytes | None:
-        """Return a file's content, or None if it did not exist. Raise Damaged for a lost copy."""
-        item = self.items(side).get(path)
-        if item is None:
-            return None
-        return self.store.read(item)
+    def item(self, side: Side, path: Path) -> Item | None:
+        return self.items(side).get(self.layout.relative(path))
 
-    def mode(self, side: Side, path: str) -> int | None:
-        item = self.items(side).get(path)
-        if item is None:
-            return None
-        return item["mode"]
+    def read(self, side: Side, path: Path) -> bytes | None:
+        """Return a file's content, or None if it did not exist. Raise Damaged for a lost copy."""
+        item = self.item(side, path)
+        return self.store.read(item) if item else None
+
+    def copy(self, side: Side, name: str) -> bytes | None:
+        return self.read(side, self.layout.home / name)
+
+    def mode(self, side: Side, path: Path) -> int | None:
+        item = self.item(side, path)
+        return item["mode"] if item else None
+
+    def specs(self, side: Side) -> dict[str, str]:
+        return Manifest.of(self.read(side, self.layout.manifest)).specs
+
+    def changed_paths(self) -> list[Path]:
+        return [path for path in self.paths if not is_same(self.item("before", path), self.item("after", path))]
 
 
 @dataclass(frozen=True)
@@ -148,6 +188,9 @@ class Unusable:
 
     id: int
     finding: Finding
+
+
+Entry = Snapshot | Unusable
 
 
 def folder(layout: Layout) -> Path:
@@ -163,65 +206,57 @@ def numbered(layout: Layout) -> list[Path]:
     return [history / name for name in sorted(names, key=int)]
 
 
-def now() -> str:
-    """Return the time as a record holds it."""
-    return f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}"
+def record_file(entry: Path, names: Sequence[str] = (DONE, OUTSIDE, PENDING)) -> Path | None:
+    for name in names:
+        if (entry / name).exists():
+            return entry / name
+    return None
 
 
-def next_folder(layout: Layout) -> Path:
-    existing = numbered(layout)
-    last_id = int(existing[-1].name) if existing else 0
-    return folder(layout) / str(last_id + 1)
-
-
-def record_file(entry: Path) -> Path | None:
-    return _record_in(entry, DONE, OUTSIDE, PENDING)
-
-
-def load(path: Path, layout: Layout, convert_into: Store | None = None) -> Snapshot | Unusable:
+def load(path: Path, layout: Layout, convert_into: Store | None = None) -> Entry:
     """Read a record. The contents of an old one are read where they lie, or are saved to `convert_into`."""
     file = files.JsonFile.read(path)
-    if file.fields.get("version") != old_history.VERSION:
-        return _checked(file, Store(layout))
-    converted = _converted(file, layout, convert_into or old_history.Reader(layout))
+    version = file.fields.get("version")
+    if isinstance(version, int) and version > VERSION:
+        return Unusable(int(path.parent.name), general.NEWER_FORMAT(version=version, at=file.place(("version",))))
+    if version != _OLD_VERSION:
+        return _checked(file, layout, Store(layout))
+    converted = _converted(file, layout, convert_into)
     if files.read(path) != file.data:
         # Another command has converted the entry meanwhile, and may have deleted its old copies.
         return load(path, layout)
     return converted
 
 
-def _converted(file: files.JsonFile, layout: Layout, store: Store) -> Snapshot | Unusable:
-    path = Path(file.path)
-    unusable = _fault(file, _Description) or _fault(file, old_history.Record)
-    if unusable:
-        return unusable
+def _converted(file: files.JsonFile, layout: Layout, convert_into: Store | None) -> Entry:
+    from dsh_pm.profile import old_history
+
+    store = convert_into or old_history.Reader(layout)
+    # The fields that name no content are the same in both formats.
+    entry = _checked(replace(file, fields={**file.fields, "copies": {}, "replaced": {}}), layout, store)
+    if isinstance(entry, Unusable):
+        return entry
     try:
-        fields = old_history.convert(file.fields, path.parent, layout, store, path.name == PENDING)
+        fields = old_history.convert(file.fields, entry.folder, layout, store, Path(file.path).name == PENDING)
     except OSError as error:
-        is_failed_write = not isinstance(error, Damaged) and not isinstance(store, old_history.Reader)
-        if is_failed_write:
+        if convert_into:
             raise
-        return Unusable(int(path.parent.name), damaged(path.parent, str(error)))
-    return _checked(replace(file, fields=fields), store)
+        return Unusable(entry.id, damaged(entry.folder, str(error)))
+    return _checked(replace(file, fields=fields), layout, store)
 
 
-def _checked(file: files.JsonFile, store: Store) -> Snapshot | Unusable:
+def _checked(file: files.JsonFile, layout: Layout, store: Store) -> Entry:
     path = Path(file.path)
-    version = file.fields.get("version")
-    if isinstance(version, int) and version > VERSION:
-        return Unusable(int(path.parent.name), general.NEWER_FORMAT(version=version, at=file.place(("version",))))
-    return _fault(file, Record) or Snapshot(path.parent, cast(Record, file.fields), store, path.name == OUTSIDE)
+    for cause, at in _faults(file):
+        return Unusable(int(path.parent.name), damaged(path.parent, cause, at))
+    return Snapshot(layout, path.parent, cast(Record, file.fields), store, path.name == OUTSIDE)
 
 
-def _fault(file: files.JsonFile, shape: object) -> Unusable | None:
-    entry = Path(file.path).parent
-    for cause, at in receipts.faults(file, shape):
-        return Unusable(int(entry.name), damaged(entry, cause, at))
+def _faults(file: files.JsonFile) -> Iterator[tuple[str, Place]]:
+    yield from receipts.faults(file, Record)
     field = _invalid_field(cast(Record, file.fields))
-    if field is None:
-        return None
-    cause = _("'{field}' is missing or not valid").format(field=field)
-    return Unusable(int(entry.name), damaged(entry, cause, file.place((field,))))
+    if field:
+        yield _("'{field}' is missing or not valid").format(field=field), file.place((field,))
 
 
 def is_inside(name: str) -> bool:
@@ -233,18 +268,18 @@ def is_inside(name: str) -> bool:
 def _invalid_field(record: Record) -> str | None:
     if "version" not in record:
         return "version"
-    names = {
+    names: dict[str, Iterable[str]] = {
         "files": record["files"],
-        "packages": list(record["packages"]),
-        "replaced": list(record.get("replaced", ())),
-        "moved_aside": list(record.get("moved_aside", ())),
-        "brought_back": list(record.get("brought_back", ())),
+        "packages": record["packages"],
+        "replaced": record["replaced"],
+        "moved_aside": record.get("moved_aside", ()),
+        "brought_back": record.get("brought_back", ()),
     }
     pnpm = record["pnpm"]
     if pnpm:
         names["pnpm"] = [*pnpm["present"], *pnpm["arriving"], *pnpm["archives"]]
     for field, listed in names.items():
-        if not all(is_inside(name) for name in listed):
+        if not all(map(is_inside, listed)):
             return field
     try:
         datetime.datetime.fromisoformat(record["time"]).astimezone()
@@ -263,11 +298,39 @@ def abandoned(entry: Path) -> Finding:
     return ABANDONED_CHANGE(subject=entry.name, folder=entry, at=Place(entry / ABANDONED))
 
 
-def entries(layout: Layout) -> list[Snapshot | Unusable]:
+def damage(snapshot: Snapshot, sides: Iterable[Side] = ("before", "after")) -> Finding | None:
+    """Say why the copies of an entry's files cannot be trusted, if they cannot."""
+    for side in sides:
+        for name, item in snapshot.items(side).items():
+            try:
+                snapshot.store.check(item)
+            except OSError as error:
+                return damaged(snapshot.folder, f"{name}: {error}")
+    return None
+
+
+def usable(entry: Entry, sides: Iterable[Side] = ("before", "after")) -> Snapshot:
+    """Return the entry, or refuse it if its record or its copies are damaged."""
+    if isinstance(entry, Unusable):
+        raise Refusal(entry.finding.as_error())
+    finding = damage(entry, sides)
+    if finding:
+        raise Refusal(finding.as_error())
+    return entry
+
+
+def find(layout: Layout, history: Iterable[Entry], wanted: int) -> Entry:
+    for entry in history:
+        if entry.id == wanted:
+            return entry
+    raise history_codes.NO_SUCH_CHANGE.refusal(profile=layout.name, id=wanted)
+
+
+def entries(layout: Layout) -> list[Entry]:
     """Return the changes that have ended, oldest first."""
-    ended: list[Snapshot | Unusable] = []
+    ended: list[Entry] = []
     for entry in numbered(layout):
-        record = _record_in(entry, DONE, OUTSIDE)
+        record = record_file(entry, (DONE, OUTSIDE))
         if record:
             ended.append(load(record, layout))
         elif (entry / ABANDONED).exists():
@@ -291,33 +354,16 @@ def earlier_contents(snapshots: Iterable[Snapshot], name: str) -> Iterator[bytes
                 yield snapshot.store.read(item)
 
 
-def _record_in(entry: Path, *names: str) -> Path | None:
-    for name in names:
-        if (entry / name).exists():
-            return entry / name
-    return None
+def last_change(layout: Layout, names: Sequence[str] = (DONE,), convert_into: Store | None = None) -> Snapshot | None:
+    """Return the last entry whose record has one of the names, if that record can be read."""
+    record = _last_record(layout, names)
+    entry = load(record, layout, convert_into) if record else None
+    return entry if isinstance(entry, Snapshot) else None
 
 
-def last_change(layout: Layout) -> Snapshot | None:
-    """Return the last change that dshpm made, if its record can be read."""
-    return _last_snapshot(layout, DONE)
-
-
-def last_entry(layout: Layout) -> Snapshot | None:
-    return _last_snapshot(layout, DONE, OUTSIDE)
-
-
-def _last_snapshot(layout: Layout, *names: str) -> Snapshot | None:
-    record = _last_record(layout, *names)
-    if record is None:
-        return None
-    snapshot = load(record, layout)
-    return snapshot if isinstance(snapshot, Snapshot) else None
-
-
-def _last_record(layout: Layout, *names: str) -> Path | None:
+def _last_record(layout: Layout, names: Sequence[str]) -> Path | None:
     for entry in reversed(numbered(layout)):
-        record = _record_in(entry, *names)
+        record = record_file(entry, names)
         if record:
             return record
     return None
@@ -338,20 +384,9 @@ def locked_versions(lock: bytes | None) -> dict[str, str]:
     return versions
 
 
-def damage(snapshot: Snapshot, sides: Iterable[Side] = ("before", "after")) -> Finding | None:
-    """Say why the copies of an entry's files cannot be trusted, if they cannot."""
-    for side in sides:
-        for name, item in snapshot.items(side).items():
-            try:
-                snapshot.store.check(item)
-            except OSError as error:
-                return damaged(snapshot.folder, f"{name}: {error}")
-    return None
-
-
 def last_dsh(layout: Layout) -> str | None:
     """Return the version of DSH that the last change was made for."""
-    record = _last_record(layout, DONE)
+    record = _last_record(layout, [DONE])
     if record is None:
         return None
     # Every command asks, so the rest of the record is not checked.
@@ -369,38 +404,13 @@ def interrupted(layout: Layout) -> Path | None:
     return None
 
 
-def undone(history: list[Snapshot | Unusable]) -> set[int]:
+def undone(history: Sequence[Entry]) -> set[int]:
     """Return the changes that are undone now. Undoing an undo brings its change back."""
     undone_ids: set[int] = set()
     for entry in reversed(history):
         if isinstance(entry, Snapshot) and entry.id not in undone_ids and entry.record["undoes"]:
             undone_ids.add(entry.record["undoes"])
     return undone_ids
-
-
-class Move(NamedTuple):
-    """A move of a profile's whole folder, between profiles/ and a numbered slot."""
-
-    arrives: bool
-    """The folder moves from its slot into profiles/. Otherwise it leaves for its slot."""
-    slot: int
-
-    def aside(self, layout: Layout) -> Path:
-        return _slots_folder(layout) / layout.name / str(self.slot)
-
-    def is_made(self, layout: Layout) -> bool:
-        is_aside = os.path.lexists(self.aside(layout))
-        if self.arrives:
-            return not is_aside and os.path.lexists(layout.manifest)
-        return is_aside
-
-
-def _slots_folder(layout: Layout) -> Path:
-    """It is outside the history, which is pruned, and on the profiles' disk, so that one rename moves a folder."""
-    profiles = layout.folder.parent
-    if _disk_of(profiles) == _disk_of(layout.records):
-        return layout.records / "removed-profiles"
-    return profiles / ".dshpm-removed"
 
 
 def _disk_of(path: Path) -> int:
@@ -415,19 +425,6 @@ def move_to_free_slot(layout: Layout) -> Move:
     while os.path.lexists(move.aside(layout)):
         move = Move(arrives=False, slot=move.slot + 1)
     return move
-
-
-def move_of(snapshot: Snapshot) -> Move | None:
-    """Return the move that a change made, or None for every other kind of change."""
-    move = snapshot.record.get("move")
-    if move is None:
-        return None
-    return Move(move["arrives"], move["slot"])
-
-
-def is_removal(snapshot: Snapshot) -> bool:
-    move = move_of(snapshot)
-    return move is not None and not move.arrives
 
 
 def warn_of_similar_name(new: Profile, known_to_user: str | None = None) -> list[Finding]:

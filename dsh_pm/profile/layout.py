@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from dsh_pm.diagnostics.finding import WARNING, Command, Diagnostic, Finding, Place
@@ -96,7 +95,7 @@ def profile_names(home: Path) -> list[str]:
     return [file.parent.name for file in manifests if is_valid_name(file.parent.name)]
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Layout:
     """Where one profile's files are."""
 
@@ -104,12 +103,27 @@ class Layout:
     name: str
 
     def __post_init__(self) -> None:
-        if is_valid_name(self.name):
-            return
-        trimmed = self.name.rstrip(". ")
-        if is_valid_name(trimmed):
-            raise PROFILE_ENDING.refusal(name=self.name, other=trimmed)
-        raise BAD_PROFILE.refusal(name=self.name)
+        if not is_valid_name(self.name):
+            trimmed = self.name.rstrip(". ")
+            wording = PROFILE_ENDING if is_valid_name(trimmed) else BAD_PROFILE
+            raise wording.refusal(name=self.name, other=trimmed)
+        self.folder = self.home / "profiles" / self.name
+        self.manifest = self.folder / "package.json"
+        self.patch = self.folder / "cordis.patch.yml"
+        self.workspace = self.folder / "pnpm-workspace.yaml"
+        self.lock = self.folder / "pnpm-lock.yaml"
+        self.write_lock = self.folder / "package.json.lock"
+        self.compatibility = self.folder / "compatibility.json"
+        self.node_modules = self.folder / "node_modules"
+
+        self.home_patch = self.home / "cordis.patch.yml"
+        self.presets = self.home / ".agent-presets"
+        self.private_files = (self.home / SETTINGS, self.home / CREDENTIALS, self.home / ENV)
+
+        self.records = self.home / ".dshpm"
+        self.preset_receipts = self.records / "presets.json"
+        self.own_records = self.records / "profiles" / self.name
+        self.receipts = self.own_records / "receipts.json"
 
     def require_distinct_name(self, reserved: Iterable[str]) -> None:
         """Windows and macOS ignore case, so the name would mean another profile there than on Linux."""
@@ -119,66 +133,6 @@ class Layout:
         for other in (*names, *reserved):
             if other != self.name and other.casefold() == self.name.casefold():
                 raise PROFILE_CASE.refusal(name=self.name, other=other)
-
-    @cached_property
-    def folder(self) -> Path:
-        return self.home / "profiles" / self.name
-
-    @cached_property
-    def manifest(self) -> Path:
-        return self.folder / "package.json"
-
-    @cached_property
-    def patch(self) -> Path:
-        return self.folder / "cordis.patch.yml"
-
-    @cached_property
-    def home_patch(self) -> Path:
-        return self.home / "cordis.patch.yml"
-
-    @cached_property
-    def workspace(self) -> Path:
-        return self.folder / "pnpm-workspace.yaml"
-
-    @cached_property
-    def lock(self) -> Path:
-        return self.folder / "pnpm-lock.yaml"
-
-    @cached_property
-    def write_lock(self) -> Path:
-        return self.folder / "package.json.lock"
-
-    @cached_property
-    def compatibility(self) -> Path:
-        return self.folder / "compatibility.json"
-
-    @cached_property
-    def node_modules(self) -> Path:
-        return self.folder / "node_modules"
-
-    @cached_property
-    def presets(self) -> Path:
-        return self.home / ".agent-presets"
-
-    @cached_property
-    def records(self) -> Path:
-        return self.home / ".dshpm"
-
-    @cached_property
-    def own_records(self) -> Path:
-        return self.records / "profiles" / self.name
-
-    @cached_property
-    def receipts(self) -> Path:
-        return self.own_records / "receipts.json"
-
-    @cached_property
-    def preset_receipts(self) -> Path:
-        return self.records / "presets.json"
-
-    @cached_property
-    def private_files(self) -> tuple[Path, ...]:
-        return self.home / SETTINGS, self.home / CREDENTIALS, self.home / ENV
 
     def is_private(self, path: Path) -> bool:
         """Tell whether a file may hold any secret in any form, so that its content is never shown."""

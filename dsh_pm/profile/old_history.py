@@ -9,18 +9,17 @@ from __future__ import annotations
 import hashlib
 import os
 from pathlib import Path
-from typing import NotRequired, TypedDict, cast
+from typing import TypedDict, cast
 
 from dsh_pm.formats import json_edit
-from dsh_pm.formats.values import Fields, mapping
+from dsh_pm.formats.values import Fields, lookup, mapping
 from dsh_pm.pnpm import state
 from dsh_pm.profile import files, receipts
 from dsh_pm.profile.layout import ARCHIVES, EMPTY_PATCH, Layout
 from dsh_pm.profile.package import Manifest
-from dsh_pm.profile.store import Damaged, Item, Store
+from dsh_pm.profile.store import Damaged, Item, MemoryStore, Store
 from dsh_pm.system import filesystem
 
-VERSION = 1
 _SIDES = ("before", "during", "pinned", "after")
 _HAND_COPIED = "hand-copied"
 _STATE = "state.json"
@@ -28,13 +27,7 @@ _MOVE = "moved.json"
 _OLD_NAMES = (*_SIDES, _HAND_COPIED, _STATE, _MOVE)
 
 
-class Record(TypedDict):
-    """The fields that the conversion reads. The others are the same in both formats."""
-
-    summary: str
-    files: list[str]
-    packages: dict[str, str | None]
-    hashes: NotRequired[dict[str, dict[str, str]]]
+_Copies = dict[str, bytes]
 
 
 class _State(TypedDict):
@@ -42,48 +35,37 @@ class _State(TypedDict):
     copies: dict[str, str]
 
 
-class Reader(Store):
+class Reader(MemoryStore):
     """A store that writes nothing, so that an old entry can be read where it lies."""
 
-    def __init__(self, layout: Layout) -> None:
-        super().__init__(layout)
-        self._parts: dict[str, bytes | Path] = {}
-
-    def save_part(self, data: bytes) -> str:
-        name = hashlib.sha256(data).hexdigest()
-        self._parts[name] = data
-        return name
-
     def save_content(self, path: Path) -> list[str]:
-        """The files of packages may be many and large, so each is read only when it is needed."""
-        self._parts[str(path)] = path
+        """The files of packages may be many and large, so each is named by its path and read when it is needed."""
         return [str(path)]
 
     def read_part(self, name: str) -> bytes:
-        part = self._parts[name]
-        if isinstance(part, Path):
-            return part.read_bytes()
-        return part
+        if os.path.isabs(name):
+            return Path(name).read_bytes()
+        return super().read_part(name)
 
 
 def convert(fields: Fields, entry: Path, layout: Layout, store: Store, is_pending: bool) -> Fields:
     """Save an entry's contents to the store, and return its record in format 2. Raises Damaged for a lost copy."""
-    old = cast(Record, fields)
-    contents = {side: _read_side(entry / side, old["files"]) for side in _SIDES}
-    _check_side(fields, entry, layout, contents, "before")
-    if is_pending:
-        _check_pending_patch(old, layout, contents)
-    else:
-        _check_side(fields, entry, layout, contents, "after")
+    names = cast(list[str], fields["files"])
+    contents = {side: _read_side(entry / side, names) for side in _SIDES}
+    # A lost copy would pass for a file that did not exist, and get that file deleted.
+    if "hashes" in fields:
+        _check_hashes(fields, "before", contents["before"])
+        if not is_pending:
+            _check_hashes(fields, "after", contents["after"])
+    elif layout.relative(layout.manifest) in names:
+        _check_without_hashes(fields, entry, layout, contents, is_pending)
 
-    copies: dict[str, dict[str, Item]] = {}
+    copies = {}
     for side in _SIDES:
-        copies[side] = {}
-        for name, data in contents[side].items():
-            copies[side][name] = _save_copy(store, data)
+        copies[side] = {name: _save_copy(store, data) for name, data in contents[side].items()}
     record: Fields = {**fields, "version": 2, "copies": copies}
     record.pop("hashes", None)
-    record["rescue"] = old["summary"] == "rescue"
+    record["rescue"] = fields["summary"] == "rescue"
     record["replaced"] = _save_replaced(fields, entry, store)
     saved_state = _save_state(entry, layout, store)
     if saved_state:
@@ -111,7 +93,7 @@ def delete_kept(layout: Layout, entries: list[Path]) -> None:
         filesystem.delete(kept)
 
 
-def _read_side(folder: Path, names: list[str]) -> dict[str, bytes]:
+def _read_side(folder: Path, names: list[str]) -> _Copies:
     contents = {}
     for name in names:
         data = files.read(folder / name)
@@ -127,46 +109,34 @@ def _save_copy(store: Store, data: bytes) -> Item:
     return store.save_bytes(data)
 
 
-def _check_side(fields: Fields, entry: Path, layout: Layout, contents: dict[str, dict[str, bytes]], side: str) -> None:
-    """A lost copy would pass for a file that did not exist, and get that file deleted."""
-    old = cast(Record, fields)
-    if "hashes" in old:
-        recorded = old["hashes"].get(side, {})
-        actual = {name: hashlib.sha256(data).hexdigest() for name, data in contents[side].items()}
-        for name in [*old["files"], *recorded]:
-            if recorded.get(name) != actual.get(name):
-                raise Damaged.of(f"{side}/{name}")
-        return
+def _check_hashes(fields: Fields, side: str, copies: _Copies) -> None:
+    recorded = mapping(lookup(fields, ("hashes", side)))
+    actual = {name: hashlib.sha256(data).hexdigest() for name, data in copies.items()}
+    for name in recorded | actual:
+        if recorded.get(name) != actual.get(name):
+            raise Damaged.of(f"{side}/{name}")
+
+
+def _check_without_hashes(
+    fields: Fields, entry: Path, layout: Layout, contents: dict[str, _Copies], is_pending: bool
+) -> None:
+    before = contents["before"]
+    after = contents["after"]
     manifest = layout.relative(layout.manifest)
-    if manifest not in old["files"] or manifest in contents[side]:
-        return
-    if side == "after" or not _may_have_created_profile(fields, entry, layout, contents):
-        raise Damaged.of(f"{side}/{manifest}")
-
-
-def _may_have_created_profile(
-    fields: Fields, entry: Path, layout: Layout, contents: dict[str, dict[str, bytes]]
-) -> bool:
-    """Tell whether all that a record without hashes holds fits a profile that did not exist before."""
-    packages = mapping(fields["packages"])
-    written = contents["after"].get(layout.relative(layout.manifest))
-    if written is None or not Manifest.of(written).specs.keys() <= packages.keys():
-        return False
-    if any(packages.values()) or mapping(fields.get("pnpm")).get("present"):
-        return False
-    if any(name.isdecimal() and int(name) < int(entry.name) for name in os.listdir(entry.parent)):
-        return False
     patch = layout.relative(layout.patch)
-    template_header = EMPTY_PATCH.partition(b"\n")[0]
-    return patch in contents["before"] or contents["after"].get(patch, b"").startswith(template_header)
-
-
-def _check_pending_patch(old: Record, layout: Layout, contents: dict[str, dict[str, bytes]]) -> None:
-    """Without hashes, a revert would take a patch file whose copy is lost for one that the change created."""
-    patch = layout.relative(layout.patch)
-    had_profile = layout.relative(layout.manifest) in contents["before"]
-    if "hashes" not in old and had_profile and patch in contents["after"] and patch not in contents["before"]:
+    if manifest not in before:
+        # All that the entry holds must fit a profile that did not exist before.
+        packages = mapping(fields["packages"])
+        installs_all = manifest in after and Manifest.of(after[manifest]).specs.keys() <= packages.keys()
+        had_packages = any(packages.values()) or mapping(fields["pnpm"]).get("present")
+        had_entries = any(name.isdecimal() and int(name) < int(entry.name) for name in os.listdir(entry.parent))
+        is_patch_known = patch in before or after.get(patch, b"").startswith(EMPTY_PATCH.splitlines()[0])
+        if had_packages or had_entries or not (installs_all and is_patch_known):
+            raise Damaged.of(f"before/{manifest}")
+    elif is_pending and patch in after and patch not in before:
         raise Damaged.of(f"before/{patch}")
+    elif not is_pending and manifest not in after:
+        raise Damaged.of(f"after/{manifest}")
 
 
 def _save_replaced(fields: Fields, entry: Path, store: Store) -> dict[str, Item]:

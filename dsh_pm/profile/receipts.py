@@ -92,6 +92,14 @@ def presets(file: JsonFile) -> dict[str, PresetReceipt]:
     return valid(file).get("presets", {})
 
 
+def with_use(receipt: PresetReceipt, profile: str, use: PresetUse | None) -> PresetReceipt:
+    """Return the receipt with a profile's use of the preset set or, for None, dropped."""
+    uses = {name: other for name, other in receipt.get("profiles", {}).items() if name != profile}
+    if use is not None:
+        uses[profile] = use
+    return receipt | {"profiles": uses}
+
+
 def updated(file: JsonFile, path: KeyPath, value: Value) -> bytes | None:
     """Return the file with a record set or, for MISSING, dropped. Return None once it holds no record."""
     check_version(file)

@@ -53,11 +53,19 @@ def is_archive(layout: Layout, path: Path) -> bool:
 
 def take(layout: Layout, store: Store, errors: Sequence[str], previous: State | None) -> State:
     """Save the profile's contents to the store. Packages and archives that are as in `previous` are not read."""
-    contents = {path: files.read(path) for path in fixed_files(layout)}
     store.sound_at_ns = previous["time_ns"] if previous else 0
     old_files = previous["files"] if previous else {}
     old_copies = previous["copies"] if previous else {}
-    items = _save_files(layout, store, contents, old_files)
+    contents = {path: files.read(path) for path in fixed_files(layout)}
+    archives = {}
+    for path in _other_files(layout, contents[layout.patch], contents[layout.manifest]):
+        name = layout.relative(path)
+        if not is_archive(layout, path):
+            with suppress(OSError):  # Too large, or a folder.
+                contents[path] = files.read(path)
+        elif path.is_file():
+            archives[name] = store.save(path.resolve(), old_files.get(name))
+    items = archives | store.save_files(contents)
 
     specs = Manifest.of(contents[layout.manifest]).specs
     packages: dict[str, str | None] = {}
@@ -86,28 +94,10 @@ def take(layout: Layout, store: Store, errors: Sequence[str], previous: State | 
     )
 
 
-def _save_files(
-    layout: Layout, store: Store, fixed: Mapping[Path, bytes | None], old_files: Mapping[str, Item]
-) -> dict[str, Item]:
-    contents = dict(fixed)
-    items = {}
-    for path in _other_files(layout, fixed):
-        relative = layout.relative(path)
-        if not is_archive(layout, path):
-            with suppress(OSError):  # Too large, or a folder.
-                contents[path] = files.read(path)
-        elif path.is_file():
-            items[relative] = store.save(path.resolve(), old_files.get(relative))
-    for path, data in contents.items():
-        if data is not None:
-            items[layout.relative(path)] = store.save_bytes(data, filesystem.mode_of(path))
-    return items
-
-
-def _other_files(layout: Layout, fixed: Mapping[Path, bytes | None]) -> Iterator[Path]:
+def _other_files(layout: Layout, patch: bytes | None, manifest: bytes | None) -> Iterator[Path]:
     """Yield code that rows load by path, archives, pnpm's hooks and patches, and presets, but not plugins' data."""
-    for source in (layout.patch, layout.manifest):
-        for mention in re.findall(_OWN_FILE, fixed[source] or b""):
+    for source in (patch, manifest):
+        for mention in re.findall(_OWN_FILE, source or b""):
             name = os.fsdecode(mention)
             if history.is_inside(name) and "node_modules" not in name:
                 yield layout.folder / name
@@ -162,6 +152,17 @@ def load(snapshot: Snapshot) -> State | None:
         if not history.is_inside(name):
             return None
     return saved
+
+
+def last_hand_copy(layout: Layout, name: str) -> tuple[Store, Item | None] | None:
+    """Return the copy of a package in the newest entry that has it, if it was then copied in by hand."""
+    for snapshot in reversed(history.snapshots(layout)):
+        saved = load(snapshot)
+        if saved and name in saved["packages"]:
+            # Only a dependency has its version recorded.
+            is_hand_copy = name in saved["copies"] and saved["packages"][name] is None
+            return (snapshot.store, saved["copies"][name]) if is_hand_copy else None
+    return None
 
 
 def presets_of_others(layout: Layout, preset_receipts: bytes | None) -> set[str]:

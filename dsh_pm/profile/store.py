@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NotRequired, TypedDict, cast
@@ -36,6 +36,11 @@ class Item(TypedDict):
     mtime_ns: NotRequired[int]
 
 
+def is_same(first: Item | None, second: Item | None) -> bool:
+    """Tell whether two files have the same content. None stands for a file that does not exist."""
+    return (first and first["parts"]) == (second and second["parts"])
+
+
 class Damaged(OSError):
     """A stored copy is gone, or is not what was stored."""
 
@@ -49,6 +54,7 @@ class Store:
 
     def __init__(self, layout: Layout, durable: bool = False) -> None:
         """What a `durable` store saves outlasts a power cut, which takes time."""
+        self.layout = layout
         self.folder = layout.own_records / "store"
         self.durable = durable
         self.sound_at_ns = 0
@@ -92,6 +98,14 @@ class Store:
         for start in range(0, len(data), PART_BYTES):
             parts.append(self.save_part(data[start : start + PART_BYTES]))
         return Item(kind=kind, parts=parts, mode=mode)
+
+    def save_files(self, contents: Mapping[Path, bytes | None]) -> dict[str, Item]:
+        """Store the contents with the modes that their files have now. Return them by their paths from the home."""
+        items = {}
+        for path, data in contents.items():
+            if data is not None:
+                items[self.layout.relative(path)] = self.save_bytes(data, filesystem.mode_of(path))
+        return items
 
     def save(self, path: Path, previous: Item | None = None) -> Item:
         """Store a file, a link or a whole folder. A file that has the size and time of `previous` is not read."""

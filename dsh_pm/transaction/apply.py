@@ -13,7 +13,7 @@ from dsh_pm.profile import history
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import Layout
 from dsh_pm.system import desktop, filesystem, process
-from dsh_pm.transaction import lock, revert
+from dsh_pm.transaction import journal, lock, move_folder, revert
 from dsh_pm.transaction.base import Transaction, Verifier
 
 REVERTED = general.INTERRUPTED.variant(
@@ -68,14 +68,9 @@ def apply(plan: Plan, summary: str, verify: Verifier | None = None) -> int | Non
 
 
 def _choose(plan: Plan) -> Callable[[], Transaction]:
-    """Choose the way to apply the plan, and import only that one.
-
-    What this returns looks at node_modules, so it is called under the lock.
-    """
+    """Choose the way to apply the plan. What this returns looks at node_modules, so it is called under the lock."""
     if isinstance(plan, FolderPlan):
-        from dsh_pm.transaction.move_folder import MoveFolder
-
-        return lambda: MoveFolder(plan)
+        return lambda: move_folder.MoveFolder(plan)
     if not plan.is_exact and not plan.after.installs:
         return lambda: Transaction(plan)
 
@@ -117,16 +112,17 @@ def recover(layout: Layout, wait: bool) -> list[Finding]:
 
 def _revert_killed(layout: Layout) -> list[Finding]:
     """Revert the change that a killed command left, if there is one. The caller holds the lock."""
-    from dsh_pm.transaction import move_folder
-
     folder = history.interrupted(layout)
     if not folder:
         return []
     entry = history.load(folder / history.PENDING, layout)
     if isinstance(entry, Snapshot) and not history.damage(entry, ["before"]):
-        if move_folder.finish_killed(entry, layout):
-            return []
-        return [REVERTED(summary=entry.summary), *revert.revert(entry, layout)]
+        # The move of a whole folder counts as made if it came as far as its rename.
+        is_made = entry.move and entry.move.is_made(layout)
+        if is_made:
+            journal.finish_killed(entry)
+        move_folder.delete_staging(layout)
+        return [] if is_made else [REVERTED(summary=entry.summary), *revert.revert(entry)]
     if isinstance(entry, history.Unusable) and general.NEWER_FORMAT.matches(entry.finding):
         raise Refusal(entry.finding)
     # The halfway state boots, and a revert from wrong copies may not.

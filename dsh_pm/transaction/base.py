@@ -46,14 +46,14 @@ class Transaction:
 
     def finish(self) -> None:
         """Make the change count as made."""
-        journal.finish(self.snapshot, self.layout, self.plan.new_errors)
+        journal.finish(self.snapshot, self.plan.new_errors)
 
     def put_back(self) -> list[Finding]:
         """Revert after a failure in `change` or `finish`, and return what the user must know of that."""
-        return revert.revert(self.snapshot, self.layout)
+        return revert.revert(self.snapshot)
 
     def tidy(self) -> None:
-        journal.tidy(self.snapshot, self.layout)
+        journal.tidy(self.snapshot)
 
     def close(self) -> None:
         """Clear up, whatever the outcome."""
@@ -77,12 +77,9 @@ class Transaction:
             self._written[path] = data
 
     def _write_result(self, without: Collection[Path] = ()) -> None:
-        contents = {}
-        for path in [*self.plan.files, *self.during]:
-            if path not in without:
-                contents[path] = self.plan.after.read(path)
-        self._write(contents)
-        journal.move_files(self.snapshot, self.layout)
+        paths = [path for path in [*self.plan.files, *self.during] if path not in without]
+        self._write({path: self.plan.after.read(path) for path in paths})
+        journal.move_files(self.snapshot)
 
     def _import_schemas(self, real: Profile) -> bool:
         """Import the config schemas of the result. An undo needs none: it brings back what was, right or wrong."""

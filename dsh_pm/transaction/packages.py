@@ -19,7 +19,7 @@ from dsh_pm.language import _
 from dsh_pm.pnpm import lock_file, run, state
 from dsh_pm.pnpm.failure import Failure
 from dsh_pm.pnpm.settings import package_of
-from dsh_pm.profile import files, fingerprints, history, states, workspace
+from dsh_pm.profile import files, fingerprints, states, workspace
 from dsh_pm.profile.fingerprints import UserFiles
 from dsh_pm.profile.history import PnpmRun
 from dsh_pm.profile.layout import ARCHIVES
@@ -59,10 +59,6 @@ class _PackageChange(Transaction, ABC):
         """The packages in the backup that the history is to keep."""
         self.fingerprints: dict[str, bytes | None] = {}
 
-    @property
-    def backup(self) -> Path:
-        return self.snapshot.folder / history.BACKUP
-
     def paths_to_replace(self) -> list[Path]:
         names = [*self.survey.replaced, *self.survey.unstable]
         return super().paths_to_replace() + [self.folder / name for name in names]
@@ -90,11 +86,11 @@ class _PackageChange(Transaction, ABC):
             writes.put(self.layout, self.layout.lock, after.read(self.layout.lock))
 
     def finish(self) -> None:
-        journal.finish(self.snapshot, self.layout, self.plan.new_errors, self.irreplaceable)
+        journal.finish(self.snapshot, self.plan.new_errors, self.irreplaceable)
 
     def put_back(self) -> list[Finding]:
         # An edit made while a script could run may be the script's.
-        notes = revert.revert(self.snapshot, self.layout, keep_edits=not _planned_builds(self.plan.after))
+        notes = revert.revert(self.snapshot, keep_edits=not node_modules.planned_builds(self.plan.after))
         return notes + revert.salvage(self.plan)
 
     def tidy(self) -> None:
@@ -144,7 +140,7 @@ class Swap(_PackageChange):
         super().__init__(plan, node_modules.Survey(present, replaced, [], [], []), own_files)
 
     def _replace_packages(self) -> None:
-        node_modules.set_aside(self.folder, self.backup, self.survey)
+        node_modules.set_aside(self.folder, self.snapshot.backup, self.survey)
         self.irreplaceable = self.survey.replaced
         for name, source in self.sources.items():
             if source and os.path.lexists(source):
@@ -173,7 +169,7 @@ class _Install(_PackageChange):
         survey = self.survey
         others = [name for name in (*survey.unstable, *survey.orphans) if name not in survey.foreign]
         holders = fingerprints.user_files(self.layout, [*survey.replaced, *others])
-        node_modules.set_aside(self.folder, self.backup, survey)
+        node_modules.set_aside(self.folder, self.snapshot.backup, survey)
         self._install()
         self._take_fingerprints()
         for name, install in self.installs.items():
@@ -199,7 +195,7 @@ class _Install(_PackageChange):
                 self._take_fingerprint(package)
 
     def _carry_over(self, name: str, own: UserFiles) -> None:
-        old = self.backup / name
+        old = self.snapshot.backup / name
         new = self.folder / name
         install = self.installs.get(name)
         is_bystander = name not in self.survey.replaced
@@ -217,7 +213,7 @@ class _Install(_PackageChange):
     def _keep(self, name: str) -> None:
         if name not in self.irreplaceable:
             self.irreplaceable.append(name)
-            self.snapshot.record["packages"].setdefault(name, Package(name, self.backup / name).version)
+            self.snapshot.record["packages"].setdefault(name, Package(name, self.snapshot.backup / name).version)
 
     def _check(self, real: Profile) -> None:
         for name, install in self.installs.items():
@@ -235,8 +231,8 @@ class _Install(_PackageChange):
 class TakeOver(_Install):
     """Use the result of pnpm's run in the cache."""
 
-    def __init__(self, plan: Plan, result: node_modules.StagedResult) -> None:
-        super().__init__(plan, result.changed)
+    def __init__(self, plan: Plan, result: dict[str, int]) -> None:
+        super().__init__(plan, result)
         self.result = result
 
     def _install(self) -> None:
@@ -271,7 +267,7 @@ class RunPnpm(_Install):
         if pins:
             self._lock_versions(pins)
         self._run()
-        node_modules.bring_back_hand_copies(self.folder, self.backup, self.survey)
+        node_modules.bring_back_hand_copies(self.folder, self.snapshot.backup, self.survey)
 
     def _lock_versions(self, pins: dict[str, str]) -> None:
         """Lock the exact versions in a first run, since pnpm keeps a locked version that fits the range."""
@@ -280,16 +276,16 @@ class RunPnpm(_Install):
         pinned = self.plan.after.write(path, with_ranges)
         for name, version in pins.items():
             pinned = pinned.with_manifest(pinned.manifest.depend(name, version))
-        journal.keep(self.snapshot, self.layout, "pinned", path, pinned.read(path))
+        journal.keep(self.snapshot, "pinned", {path: pinned.read(path)})
         self._write({path: pinned.read(path)})
         self._run()
         self._write({path: with_ranges})
 
     def _run(self) -> None:
         after = self.plan.after
-        if not (self.has_pnpm and run_pnpm(after)):
-            node_modules.bring_back_the_others(self.folder, self.backup, self.installs)
-            writes.put(self.layout, self.layout.lock, lock_without_removed(after))
+        if not (self.has_pnpm and _run_pnpm(after)):
+            node_modules.bring_back_the_others(self.folder, self.snapshot.backup, self.installs)
+            writes.put(self.layout, self.layout.lock, _lock_without_removed(after))
 
 
 def choose_install(plan: Plan, has_pnpm: bool) -> Transaction:
@@ -312,7 +308,7 @@ def prepare_pnpm(after: Profile) -> bool:
     return True
 
 
-def run_pnpm(after: Profile) -> bool:
+def _run_pnpm(after: Profile) -> bool:
     """Run pnpm in the profile. Return False if it could not run, and the change is a removal that needs none."""
     is_removal = not any(after.installs.values())
     # What was inspected a moment ago is in pnpm's cache and store. Without that, its store is unknown.
@@ -321,19 +317,24 @@ def run_pnpm(after: Profile) -> bool:
         env = state.same_store(after.layout.node_modules)
     if is_removal:
         env |= _FOR_REMOVAL
+    builds = node_modules.planned_builds(after)
+    runs_scripts = any([*builds, *after.build_decisions.values()]) or workspace.settings(after).all_builds is True
     try:
         with context.step(_("Running pnpm")), lock.announcing_pnpm(after.layout) as announce:
-            run.install(after.layout.folder, _runs_scripts(after), announce, env)
+            run.install(after.layout.folder, runs_scripts, announce, env)
     except Failure as failure:
         other = _other_dependency(after, failure)
-        if not (is_removal and (other or failure.is_about_inputs)) or _is_still_needed(after):
-            raise _refusal(after, failure, other) from None
-        _announce_removal(failure.summary)
-        return False
+        if is_removal and (other or failure.is_about_inputs) and not _is_still_needed(after):
+            _announce_removal(failure.summary)
+            return False
+        if other:
+            raise source_codes.OTHER_DEPENDENCY.refusal(plugin=other, cause=failure.summary) from None
+        builds += map(package_of, after.build_decisions)
+        raise failure.refusal(_("pnpm could not update the profile"), failure.blames(after.installs), builds) from None
     return True
 
 
-def lock_without_removed(after: Profile) -> bytes | None:
+def _lock_without_removed(after: Profile) -> bytes | None:
     """Return the lock file as pnpm would leave it after a removal."""
     file = after.yaml(after.layout.lock)
     if not lock_file.direct(file.value):
@@ -347,21 +348,6 @@ def lock_without_removed(after: Profile) -> bytes | None:
 def _announce_removal(cause: str) -> None:
     text = _("pnpm could not run, so dshpm removes the plugin itself; its dependencies stay for now. Cause: {cause}")
     context.announce(text.format(cause=" ".join(cause.split())))
-
-
-def _planned_builds(after: Profile) -> list[str]:
-    """Return the packages whose install scripts the change is to run."""
-    names: list[str] = []
-    for install in after.installs.values():
-        if install:
-            names += install.builds
-    return names
-
-
-def _runs_scripts(after: Profile) -> bool:
-    if _planned_builds(after) or any(after.build_decisions.values()):
-        return True
-    return workspace.settings(after).all_builds is True
 
 
 def _is_still_needed(after: Profile) -> bool:
@@ -386,11 +372,3 @@ def _other_dependency(after: Profile, failure: Failure) -> str | None:
         if path.name in failure.summary:
             return name
     return None
-
-
-def _refusal(after: Profile, failure: Failure, other: str | None) -> Refusal:
-    if other:
-        return source_codes.OTHER_DEPENDENCY.refusal(plugin=other, cause=failure.summary)
-    built = _planned_builds(after)
-    built += map(package_of, after.build_decisions)
-    return failure.refusal(_("pnpm could not update the profile"), failure.blames(after.installs), built)

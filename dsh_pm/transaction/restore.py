@@ -18,15 +18,15 @@ from dsh_pm.formats.values import MAX_BYTES, MISSING
 from dsh_pm.language import _
 from dsh_pm.profile import history, presets, receipts, states
 from dsh_pm.profile.files import JsonFile, by_names_on_disk
-from dsh_pm.profile.history import Snapshot
+from dsh_pm.profile.history import Entry, Snapshot
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.states import State
 from dsh_pm.profile.store import Damaged, Item, Store
 from dsh_pm.system import filesystem
 from dsh_pm.system.filesystem import PRIVATE
-from dsh_pm.transaction import journal, restore_packages
-from dsh_pm.transaction.restore_packages import Wanted
+from dsh_pm.transaction import restore_packages
+from dsh_pm.transaction.restore_packages import Copies
 
 Contents = Mapping[Path, bytes | None]
 
@@ -72,17 +72,11 @@ class _Copy(NamedTuple):
     item: Item
 
 
-def restore(profile: Profile, wanted: int | None, scratch: Path, may_build: bool) -> plan.Plan:
+def restore(profile: Profile, entries: Sequence[Entry], wanted: int, scratch: Path, may_build: bool) -> plan.Plan:
     """Plan a restore. `scratch` is an empty folder that lasts until the plan is applied."""
     layout = profile.layout
-    entries = history.entries(layout) if wanted is None else journal.entries_until_now(layout)
-    snapshot = _choose(profile, entries, wanted)
-    if isinstance(snapshot, history.Unusable):
-        raise Refusal(snapshot.finding.as_error())
-    damage = history.damage(snapshot, ["after"])
-    if damage:
-        raise Refusal(damage.as_error())
-    if history.is_removal(snapshot):
+    snapshot = history.usable(history.find(layout, entries, wanted), ["after"])
+    if snapshot.is_removal:
         raise NO_STATE_AFTER_REMOVAL.refusal(id=snapshot.id, name=layout.name)
     _require_right_kinds(layout)
 
@@ -93,15 +87,15 @@ def restore(profile: Profile, wanted: int | None, scratch: Path, may_build: bool
         for name, item in state["files"].items():
             old[layout.home / name] = _Copy(snapshot.store, item)
         after = _with_files(after, old, is_whole=True)
-        packages = _recorded_packages(snapshot.store, state, scratch)
-        old_errors = list(state["errors"])
+        copies = _recorded_copies(after, snapshot.store, state, scratch)
+        old_errors = state["errors"]
     else:
         snapshots = [entry for entry in entries if isinstance(entry, Snapshot)]
         earlier = [entry for entry in snapshots if entry.id <= snapshot.id]
         later = snapshots[len(earlier) :]
-        old = _reconstruct_files(layout, earlier, later)
+        old = _reconstruct_files(earlier, later)
         after = _with_files(after, old, is_whole=False).noting(PARTLY_RECORDED(id=snapshot.id))
-        packages = _inferred_packages(after, later, scratch)
+        copies = _inferred_copies(after, later, scratch)
         old_errors = list(snapshot.record["errors"])
         if later:
             # The errors from before the next entry are the nearest to those after this one.
@@ -110,25 +104,11 @@ def restore(profile: Profile, wanted: int | None, scratch: Path, may_build: bool
     if after.manifest_file.error or after.manifest_file.data is None:
         after = after.noting(PACKAGES_UNKNOWN(id=snapshot.id))
     else:
-        after, pnpm_files = restore_packages.restore(after, packages, scratch, may_build)
+        after, pnpm_files = restore_packages.restore(profile, after, state, copies, scratch, may_build)
     tolerated = plan.tolerating(after, old_errors)
     if after.installs or after.edits:
         after = _without_failing(after, tolerated)
     return _with_modes(plan.make_exact(profile, after, tolerated, pnpm_files), old)
-
-
-def _choose(
-    profile: Profile, entries: Sequence[Snapshot | history.Unusable], wanted: int | None
-) -> Snapshot | history.Unusable:
-    """Return the entry with that id, or else the last one that dshpm made itself."""
-    for entry in reversed(entries):
-        is_outside = isinstance(entry, Snapshot) and entry.is_outside
-        if entry.id == wanted or (wanted is None and not is_outside):
-            return entry
-    name = profile.require_existing().layout.name
-    if wanted is None:
-        raise NO_CHANGES.refusal(profile=name)
-    raise history_codes.NO_SUCH_CHANGE.refusal(profile=name, id=wanted)
 
 
 def _require_right_kinds(layout: Layout) -> None:
@@ -140,23 +120,22 @@ def _require_right_kinds(layout: Layout) -> None:
         raise FILE_IN_THE_WAY.refusal(name=layout.node_modules.name, at=Place(layout.node_modules))
 
 
-def _reconstruct_files(layout: Layout, earlier: list[Snapshot], later: list[Snapshot]) -> dict[Path, _Copy | None]:
+def _reconstruct_files(earlier: list[Snapshot], later: list[Snapshot]) -> dict[Path, _Copy | None]:
     """Return each file as the last of the `earlier` changes left it, or else as it was before a `later` one."""
     old: dict[Path, _Copy | None] = {}
-
-    def take_files(entry: Snapshot, side: history.Side) -> None:
-        items = entry.items(side)
-        for name in entry.paths:
-            old[layout.home / name] = _Copy(entry.store, items[name]) if name in items else None
-
-    for entry in reversed(later):
-        take_files(entry, "before")
-    for entry in earlier:
-        take_files(entry, "after")
+    for entry in [*reversed(later), *earlier]:
+        for path in entry.paths:
+            item = entry.item("before" if entry in later else "after", path)
+            old[path] = _Copy(entry.store, item) if item else None
     return old
 
 
 def _with_files(profile: Profile, old: Mapping[Path, _Copy | None], is_whole: bool) -> Profile:
+    """Write the old contents, but never DSH's settings and credentials.
+
+    With `is_whole`, a preset that `old` lacks did not exist.
+    """
+    layout = profile.layout
     contents: dict[Path, bytes | None] = {}
     for path, copy in old.items():
         if copy is None:
@@ -167,7 +146,21 @@ def _with_files(profile: Profile, old: Mapping[Path, _Copy | None], is_whole: bo
             except Damaged as error:
                 contents[path] = profile.read(path)
                 profile = profile.noting(history_codes.COPY_DAMAGED(name=path.name, cause=error, at=Place(path)))
-    return restore_files(profile, contents, is_whole)
+    contents = by_names_on_disk(layout.presets, contents)
+    for path, data in contents.items():
+        if layout.folder in path.parents or path == layout.receipts:
+            profile = profile.write(path, data)
+    profile = _with_home_patch(profile, contents.get(layout.home_patch, profile.read(layout.home_patch)))
+    preset_ids = set(filter(None, map(layout.preset_of, contents)))
+    if is_whole:
+        preset_ids.update(presets.folder_names(layout))
+    for preset_id in sorted(preset_ids):
+        profile = _with_preset(profile, preset_id, contents, is_whole)
+    # Where nothing else differs, the receipts go back to their very bytes.
+    old_receipts = JsonFile.read(layout.preset_receipts, contents.get)
+    if layout.preset_receipts in contents and old_receipts.fields == profile.json(layout.preset_receipts).fields:
+        return profile.write(layout.preset_receipts, old_receipts.data)
+    return profile
 
 
 def _with_modes(made: plan.Plan, old: Mapping[Path, _Copy | None]) -> plan.Plan:
@@ -197,50 +190,48 @@ def _with_modes(made: plan.Plan, old: Mapping[Path, _Copy | None]) -> plan.Plan:
     return replace(made, files=changed, actions=tuple(actions), modes=modes)
 
 
-def _recorded_packages(store: Store, state: State, scratch: Path) -> Wanted:
-    sources: dict[str, Path | Damaged | None] = {}
-    for name, item in state["copies"].items():
-        sources[name] = _extracted(store, item, scratch / "copies" / name) if item else None
+def _recorded_copies(profile: Profile, store: Store, state: State, scratch: Path) -> Copies:
+    copies = {name: _extracted(store, item, scratch, name) for name, item in state["copies"].items()}
     for name, target in state["links"].items():
         link = scratch / "links" / name
         link.parent.mkdir(parents=True, exist_ok=True)
         filesystem.link_folder(target, link)
-        sources[name] = link
-    return Wanted(state["packages"], sources, state["time_ns"])
+        copies[name] = link
+    # A hand-copied plugin that pnpm had moved away at that time, and that is gone now too, comes from another entry.
+    for name in restore_packages.loaded_packages(profile):
+        if name not in state["packages"] and not profile.packages.installed(name):
+            last = states.last_hand_copy(profile.layout, name)
+            if last:
+                copies[name] = _extracted(*last, scratch, name)
+    return copies
 
 
-def _extracted(store: Store, item: Item, target: Path) -> Path | Damaged:
+def _extracted(store: Store, item: Item | None, scratch: Path, name: str) -> Path | Damaged | None:
+    if item is None:
+        return None
     try:
-        store.extract(item, target)
+        store.extract(item, scratch / "copies" / name)
     except Damaged as error:
         return error
-    return target
+    return scratch / "copies" / name
 
 
-def _inferred_packages(profile: Profile, later: Sequence[Snapshot], scratch: Path) -> Wanted:
+def _inferred_copies(profile: Profile, later: Sequence[Snapshot], scratch: Path) -> Copies:
     """Find hand-copied plugins without a state: in the change that replaced them, or where pnpm moved them."""
     folder = profile.layout.node_modules
     specs = profile.manifest.specs
-    loaded = set(profile.manifest.bundles)
-    for row in profile.tree.rows:
-        if row.package_name:
-            loaded.add(row.package_name)
-    first_changes: dict[str, Snapshot] = {}
-    for entry in later:
-        for name in entry.record["packages"]:
-            first_changes.setdefault(name, entry)
-    sources: dict[str, Path | Damaged | None] = {}
-    for name in sorted(loaded):
-        if not name or (name in specs and not states.is_folder_copy(specs[name])):
+    copies: Copies = {}
+    for name in restore_packages.loaded_packages(profile):
+        if name in specs and not states.is_folder_copy(specs[name]):
             continue
-        replacing = first_changes.get(name)
-        if replacing and name in replacing.record["replaced"]:
-            sources[name] = _extracted(replacing.store, replacing.record["replaced"][name], scratch / "copies" / name)
+        first = next((entry for entry in later if name in entry.record["packages"]), None)
+        if first and name in first.record["replaced"]:
+            copies[name] = _extracted(first.store, first.record["replaced"][name], scratch, name)
         elif (folder / name).is_dir():
-            sources[name] = folder / name
+            copies[name] = folder / name
         elif (folder / ".ignored" / name).is_dir():
-            sources[name] = folder / ".ignored" / name
-    return Wanted(None, sources)
+            copies[name] = folder / ".ignored" / name
+    return copies
 
 
 def _without_failing(profile: Profile, tolerated: Sequence[str]) -> Profile:
@@ -255,34 +246,6 @@ def _without_failing(profile: Profile, tolerated: Sequence[str]) -> Profile:
             off = activate.disable(profile, name)
             if off.edits != profile.edits:
                 profile = off.noting(SWITCHED_OFF(plugin=name, cause=cause))
-    return profile
-
-
-def restore_files(profile: Profile, old: Contents, is_whole: bool) -> Profile:
-    """Write the old contents, but never DSH's settings and credentials.
-
-    With `is_whole`, a preset that `old` lacks did not exist.
-    """
-    layout = profile.layout
-    old = by_names_on_disk(layout.presets, old)
-    for path, data in old.items():
-        if layout.folder in path.parents or path == layout.receipts:
-            profile = profile.write(path, data)
-    if layout.home_patch in old:
-        profile = _with_home_patch(profile, old[layout.home_patch])
-    preset_ids = set()
-    for path in old:
-        preset_id = layout.preset_of(path)
-        if preset_id:
-            preset_ids.add(preset_id)
-    if is_whole:
-        preset_ids.update(presets.folder_names(layout))
-    for preset_id in sorted(preset_ids):
-        profile = _with_preset(profile, preset_id, old, is_whole)
-    # Where nothing else differs, the receipts go back to their very bytes.
-    old_receipts = JsonFile.read(layout.preset_receipts, old.get)
-    if layout.preset_receipts in old and old_receipts.fields == profile.json(layout.preset_receipts).fields:
-        return profile.write(layout.preset_receipts, old_receipts.data)
     return profile
 
 
@@ -309,7 +272,7 @@ def _with_preset(profile: Profile, preset_id: str, old: Contents, is_whole: bool
     old_files = {path: data for path, data in old.items() if folder in path.parents and data is not None}
     current_files = {folder / name: data for name, data in profile.files_under(folder).items()}
     old_receipt = receipts.presets(JsonFile.read(layout.preset_receipts, old.get)).get(preset_id, {})
-    receipt = receipts.presets(JsonFile.read(layout.preset_receipts, profile.read)).get(preset_id, {})
+    receipt = receipts.presets(profile.json(layout.preset_receipts)).get(preset_id, {})
     users = presets.other_users(layout, preset_id, receipt, profile.read)
 
     if not old_files or preset_id in states.presets_of_others(layout, old.get(layout.preset_receipts)):
@@ -319,7 +282,7 @@ def _with_preset(profile: Profile, preset_id: str, old: Contents, is_whole: bool
         is_added_by_hand = current_files and not old_files and not receipt
         return profile.noting(PRESET_OF_ALL(id=preset_id)) if is_added_by_hand else profile
 
-    if users and _is_readable(profile, folder / presets.ROWS_FILE):
+    if users and profile.yaml(folder / presets.ROWS_FILE).document:
         # Only what is missing comes back.
         if any(current_files.get(path, data) != data for path, data in old_files.items()):
             profile = profile.noting(PRESET_LEFT(id=preset_id, profiles=", ".join(users), at=Place(folder)))
@@ -331,26 +294,9 @@ def _with_preset(profile: Profile, preset_id: str, old: Contents, is_whole: bool
     for path in old_files | current_files:
         if path in old_files or is_whole or path in old:
             profile = profile.write(path, old_files.get(path))
-    if not old_receipt and (users or not is_whole):
+    # What the receipt says of other profiles stays as it is now.
+    merged = old_receipt | {"profiles": receipt.get("profiles", {})}
+    merged = receipts.with_use(merged, layout.name, old_receipt.get("profiles", {}).get(layout.name))
+    if merged == receipt or (not old_receipt and (users or not is_whole)):
         return profile
-    return _with_receipt(profile, preset_id, old_receipt, receipt)
-
-
-def _is_readable(profile: Profile, path: Path) -> bool:
-    file = profile.yaml(path)
-    return file.data is not None and not file.error
-
-
-def _with_receipt(
-    profile: Profile, preset_id: str, old_receipt: receipts.PresetReceipt, receipt: receipts.PresetReceipt
-) -> Profile:
-    """Bring back the old receipt of a preset. What it says of other profiles stays as it is now."""
-    layout = profile.layout
-    uses = dict(receipt.get("profiles", {}))
-    uses.pop(layout.name, None)
-    if layout.name in old_receipt.get("profiles", {}):
-        uses[layout.name] = old_receipt["profiles"][layout.name]
-    merged = old_receipt | {"profiles": uses} if old_receipt else {}
-    if merged == receipt:
-        return profile
-    return profile.with_receipt(layout.preset_receipts, ("presets", preset_id), merged or MISSING)
+    return profile.with_receipt(layout.preset_receipts, ("presets", preset_id), merged if old_receipt else MISSING)

@@ -6,20 +6,19 @@ import filecmp
 import os
 import stat
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_pm.changes import plan
 from dsh_pm.diagnostics import history_codes
-from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.diagnostics.finding import Refusal, first_few
 from dsh_pm.diagnostics.history_codes import NOT_FETCHED, RESTORE
-from dsh_pm.language import _
 from dsh_pm.pnpm import state
 from dsh_pm.profile import fingerprints
 from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.package import Package
+from dsh_pm.profile.package import Package, is_package_name
+from dsh_pm.profile.states import State
 from dsh_pm.profile.store import Damaged
 from dsh_pm.sources import fresh_install
 from dsh_pm.system import filesystem
@@ -40,70 +39,84 @@ NOT_KEPT = NOT_FETCHED.variant(
     "{plugin} is left as it is: it was copied in by hand, and the history has no copy of it",
     "If it has changed, copy it in again.",
 )
+HAND_COPY_STAYS = NOT_FETCHED.variant("{plugin} is not taken out: it was copied in by hand, and the profile loads it")
 LINK_TARGET_GONE = NOT_FETCHED.variant(
     "{plugin} is a link to {target}, which holds no package now", "Put that folder back. dshpm keeps no copy of it."
 )
 
-
-@dataclass(frozen=True)
-class Wanted:
-    """What node_modules held."""
-
-    versions: Mapping[str, str | None] | None
-    """None if only the lock file tells."""
-    copies: Mapping[str, Path | Damaged | None]
-    """Hand-copied folders and links, each with its source if that was kept and is sound."""
-    time_ns: int = 0
+Copies = dict[str, Path | Damaged | None]
+"""Hand-copied folders and links, each with its source if that was kept and is sound."""
 
 
-def restore(profile: Profile, wanted: Wanted, scratch: Path, may_build: bool) -> tuple[Profile, Path | None]:
-    """Plan the packages, once the files are restored. Also return the folder of pnpm's files, if they change."""
+def restore(
+    before: Profile, profile: Profile, saved: State | None, copies: Copies, scratch: Path, may_build: bool
+) -> tuple[Profile, Path | None]:
+    """Plan the packages, once the files are restored. Also return the folder of pnpm's files, if they change.
+
+    Without a saved state, only the lock file tells what node_modules held.
+    """
     folder = profile.layout.node_modules
     present = state.names(folder)
     modules = state.read(folder)
-    versions = wanted.versions or {}
-    has_only_lock = wanted.versions is None
-    touched = _touched_packages(folder, wanted)
-    owned = set()
-    if modules:
-        owned = set(filter(modules.owns, present)) - wanted.copies.keys()
+    versions = saved["packages"] if saved else {}
+    touched = {}
+    for name in versions:
+        if saved and name not in copies and (paths := _touched(folder / name, saved["time_ns"])):
+            touched[name] = paths
+    owned = set(filter(modules.owns, present)) - copies.keys() if modules else set()
 
     fresh = None
     lacks_records = profile.manifest.specs and not present and not modules
-    if has_only_lock or touched or lacks_records or owned - versions.keys():
-        runs_scripts = may_build and any(has_only_lock or name in touched for name in fresh_install.built(profile))
+    if not saved or touched or lacks_records or owned - versions.keys():
+        runs_scripts = may_build and any(not saved or name in touched for name in fresh_install.built(profile))
         try:
-            fresh = fresh_install.install(profile, wanted.versions, scratch, runs_scripts)
+            fresh = fresh_install.install(profile, versions if saved else None, scratch, runs_scripts)
         except Refusal as refusal:
-            if has_only_lock or _ALL in touched.values():
+            if not saved or _ALL in touched.values():
                 raise
             profile = profile.noting(NOT_COMPARED(cause=refusal.findings[0].message))
 
-    if has_only_lock and fresh:
+    going = [name for name in present if name not in versions]
+    if fresh and not saved:
         touched = dict.fromkeys([*state.names(fresh), *profile.manifest.specs], _ALL)
         going = [name for name in present if name in owned and name not in touched]
-    else:
-        going = [name for name in present if name not in versions]
-    profile = profile.with_installs(dict.fromkeys(going))
-    if fresh:
-        for name, paths in touched.items():
-            if name not in wanted.copies:
-                profile = _with_fetched(profile, name, paths, fresh / name, versions.get(name), may_build)
-    for name, source in wanted.copies.items():
+    profile = keeping_hand_copies(before, profile, dict.fromkeys(going))
+    for name, paths in touched.items():
+        if fresh and name not in copies:
+            profile = _with_fetched(profile, name, paths, fresh / name, versions.get(name), may_build)
+    for name, source in copies.items():
         profile = _with_copy(profile, name, source)
     return name_lost_files(profile), fresh
+
+
+def loaded_packages(profile: Profile) -> list[str]:
+    """Return the packages that the list of bundles and the rows name, without those that come with DSH."""
+    names = {*profile.manifest.bundles, *(row.package_name or "" for row in profile.tree.rows)}
+    packages = sorted(filter(is_package_name, names - profile.in_box.keys()))
+    return [name for name in packages if not profile.host.provides(name)]
+
+
+def keeping_hand_copies(before: Profile, after: Profile, installs: Mapping[str, Install | None]) -> Profile:
+    """Plan the installs, but take out no hand-copied plugin that the profile is still to load.
+
+    `dsh plugin` makes pnpm move such plugins away, so the history has states that lack them and do not start.
+    """
+    modules = state.read(after.layout.node_modules)
+    planned = {}
+    for name, install in installs.items():
+        is_pnpms = name in before.manifest.specs or (modules and modules.owns(name))
+        if install or is_pnpms or not before.packages.installed(name) or name not in loaded_packages(after):
+            planned[name] = install
+    kept = [HAND_COPY_STAYS(plugin=name) for name in installs if name not in planned]
+    return after.with_installs(planned).noting(*kept)
 
 
 def name_lost_files(profile: Profile) -> Profile:
     """Note the files of the user's that go when the planned packages are copied into place."""
     for name, install in profile.installs.items():
         lost = _lost_files(profile.layout, name, install)
-        if not lost:
-            continue
-        names = ", ".join(lost[:_MOST_NAMED])
-        if len(lost) > _MOST_NAMED:
-            names = _("{names} and {count} more").format(names=names, count=len(lost) - _MOST_NAMED)
-        profile = profile.noting(FILES_TAKEN(plugin=name, names=names))
+        if lost:
+            profile = profile.noting(FILES_TAKEN(plugin=name, names=first_few(lost, _MOST_NAMED)))
     return profile
 
 
@@ -171,14 +184,6 @@ def _has_same_modes(root: Path, source: Path) -> bool:
         return True
     root = filesystem.unlimited(root)
     return all((root / path).lstat().st_mode == status.st_mode for path, status in filesystem.entries_under(source))
-
-
-def _touched_packages(folder: Path, wanted: Wanted) -> dict[str, frozenset[str]]:
-    touched = {}
-    for name in wanted.versions or ():
-        if name not in wanted.copies and (paths := _touched(folder / name, wanted.time_ns)):
-            touched[name] = paths
-    return touched
 
 
 def _touched(root: Path, since_ns: int) -> frozenset[str]:

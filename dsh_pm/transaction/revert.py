@@ -19,7 +19,7 @@ from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_render import inline
 from dsh_pm.pnpm import run, state
 from dsh_pm.pnpm.failure import Failure
-from dsh_pm.profile import files, fingerprints, history, patch, presets, receipts
+from dsh_pm.profile import files, fingerprints, patch, presets, receipts
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.fingerprints import UserFiles
 from dsh_pm.profile.history import Side, Snapshot
@@ -45,21 +45,22 @@ SWITCHED_OFF = general.INTERRUPTED.variant(
     "Run 'dshpm add {plugin} --force' and 'dshpm enable {plugin}'.",
     WARNING,
 )
+HAND_COPY_SWITCHED_OFF = SWITCHED_OFF.variant(SWITCHED_OFF.message, "Copy it in again, and switch it on.")
 DAMAGE_REMAINS = REVERT_FAILED.variant(
     "the failed change left damage that could not be repaired: {cause}",
     "Quit DSH, then run 'dshpm doctor --fix', or 'dshpm add NAME --force' for a damaged package.",
 )
 
 
-def revert(snapshot: Snapshot, layout: Layout, keep_edits: bool = True) -> list[Finding]:
+def revert(snapshot: Snapshot, keep_edits: bool = True) -> list[Finding]:
     """Put back all that the change wrote. This can be run again if it is itself cut short.
 
     Edits that others made meanwhile stay, or else are kept aside.
     """
-    targets, notes = _reverted_contents(snapshot, layout, keep_edits)
-    old_manifest = snapshot.copy("before", layout.relative(layout.manifest))
-    old_specs = Manifest.of(old_manifest).specs
-    specs = Manifest.of(targets.get(layout.manifest, old_manifest)).specs
+    layout = snapshot.layout
+    targets, notes = _reverted_contents(snapshot, keep_edits)
+    old_specs = snapshot.specs("before")
+    specs = Manifest.of(targets[layout.manifest]).specs if layout.manifest in targets else old_specs
     if specs != old_specs:
         # These two now belong to whoever added or removed a package.
         targets.pop(layout.lock, None)
@@ -68,26 +69,23 @@ def revert(snapshot: Snapshot, layout: Layout, keep_edits: bool = True) -> list[
     # What the change had already switched on goes off before its files go.
     for path in (layout.manifest, layout.patch, layout.home_patch):
         with suppress(Damaged):  # This step only guards against a second kill.
-            during = snapshot.copy("during", layout.relative(path))
-            after = snapshot.copy("after", layout.relative(path))
-            if during is None or after is None:
-                continue
-            if files.read(path) == after and targets.get(path, after) != after:
-                _write(snapshot, layout, path, during)
+            during = snapshot.read("during", path)
+            after = snapshot.read("after", path)
+            if None not in (during, after) and files.read(path) == after and targets.get(path, after) != after:
+                _write(snapshot, path, during)
     pnpm = snapshot.record["pnpm"]
     if pnpm:
-        backup = snapshot.folder / history.BACKUP
         added_by_others = specs.keys() - old_specs.keys()
-        node_modules.put_back(layout.node_modules, backup, pnpm["present"], pnpm["arriving"], added_by_others)
+        node_modules.put_back(layout.node_modules, snapshot.backup, pnpm["present"], pnpm["arriving"], added_by_others)
         _delete_pnpms_probes(layout.folder)
         for name in pnpm["archives"]:
             writes.put(layout, layout.folder / ARCHIVES / name, None)
     for path, data in writes.in_safe_order(layout, targets):
-        _write(snapshot, layout, path, data)
-    journal.revert_moved_files(snapshot, layout)
+        _write(snapshot, path, data)
+    journal.move_files(snapshot, is_revert=True)
     if pnpm and specs != old_specs:
         notes += reinstall(layout)
-    journal.discard(snapshot.folder, layout)
+    journal.discard(snapshot)
     return notes
 
 
@@ -99,14 +97,11 @@ def _delete_pnpms_probes(folder: Path) -> None:
                 filesystem.delete_file(path)
 
 
-def _write(snapshot: Snapshot, layout: Layout, path: Path, data: bytes | None) -> None:
-    name = layout.relative(path)
-    mode = None
+def _write(snapshot: Snapshot, path: Path, data: bytes | None) -> None:
     # A file that holds anything but its old content may hold a secret, so it keeps its mode.
-    if data == snapshot.copy("before", name):
-        mode = snapshot.mode("before", name)
+    mode = snapshot.mode("before", path) if data == snapshot.read("before", path) else None
     if files.read(path) != data or (data is None and writes.partial_of(path).exists()):
-        writes.put(layout, path, data, journal.spare_copy(snapshot, data), mode)
+        writes.put(snapshot.layout, path, data, journal.spare_copy(snapshot, data), mode)
     filesystem.delete_file(writes.partial_of(path))
 
 
@@ -171,26 +166,20 @@ def salvage(plan: Plan) -> list[Finding]:
         if files.read(path) != old and _new_errors(plan):
             notes += _keep_aside(layout, path, old)
             writes.put(layout, path, old)
-    switched_off = _switch_off(plan, _plugin_names(_new_errors(plan)))
+
+    profile = Profile.open(layout, plan.before.host)
+    damaged = _plugin_names(_new_errors(plan))
+    edits = dict(writes.switched_off(profile, damaged).edits) if profile.exists else {}
+    for path, data in writes.in_safe_order(layout, edits):
+        writes.put(layout, path, data)
+    switched_off = damaged if edits else []
     for name in switched_off:
-        notes.append(SWITCHED_OFF(plugin=name))
-    for error in _new_errors(plan):
-        if error.plugin not in switched_off:
-            notes.append(DAMAGE_REMAINS(cause=error.message, at=error.at))
-            break
+        wording = SWITCHED_OFF if name in profile.manifest.specs else HAND_COPY_SWITCHED_OFF
+        notes.append(wording(plugin=name))
+    remaining = [error for error in _new_errors(plan) if error.plugin not in switched_off]
+    if remaining:
+        notes.append(DAMAGE_REMAINS(cause=remaining[0].message, at=remaining[0].at))
     return notes
-
-
-def _switch_off(plan: Plan, names: list[str]) -> list[str]:
-    profile = Profile.open(plan.before.layout, plan.before.host)
-    if not names or not profile.exists:
-        return []
-    edits = writes.switched_off(profile, names).edits
-    if not edits:
-        return []
-    for path, data in writes.in_safe_order(profile.layout, dict(edits)):
-        writes.put(profile.layout, path, data)
-    return names
 
 
 def _new_errors(plan: Plan) -> list[Finding]:
@@ -201,65 +190,52 @@ def _plugin_names(findings: list[Finding]) -> list[str]:
     return list(dict.fromkeys(finding.plugin for finding in findings if finding.plugin))
 
 
-def _reverted_contents(
-    snapshot: Snapshot, layout: Layout, keep_edits: bool
-) -> tuple[dict[Path, bytes | None], list[Finding]]:
+def _reverted_contents(snapshot: Snapshot, keep_edits: bool) -> tuple[dict[Path, bytes | None], list[Finding]]:
     """Return what the revert is to write into each file. An edit that cannot stay is copied aside first."""
+    layout = snapshot.layout
     targets: dict[Path, bytes | None] = {}
     notes: list[Finding] = []
-    shared = _shared_presets(snapshot, layout)
-    for name in snapshot.paths:
-        path = layout.home / name
-        old = snapshot.copy("before", name)
+    shared = shared_presets(snapshot, files.read)
+    for path in snapshot.paths:
+        old = snapshot.read("before", path)
         if layout.preset_of(path) in shared:
             continue
         if old is None and (link := protecting_link(layout, path)):
             notes.append(kept_link_warning(link))
             continue
         try:
-            targets[path] = _reverted_content(snapshot, layout, path, keep_edits)
+            targets[path] = _reverted_content(snapshot, path, old, keep_edits)
         except (Conflict, TextError):
             targets[path] = files.read(path) if path == layout.preset_receipts else old
             notes += _keep_aside(layout, path, targets[path])
     for preset_id, receipt in shared.items():
         file = JsonFile.read(layout.preset_receipts, lambda path: targets.get(path, files.read(path)))
+        receipt = receipts.with_use(receipt, layout.name, None)
         targets[layout.preset_receipts] = receipts.updated(file, ("presets", preset_id), receipt)
     return targets, list(dict.fromkeys(notes))
 
 
-def created_presets(snapshot: Snapshot, layout: Layout) -> list[str]:
-    """Return the ids of the presets whose folder the change created."""
-    ids = []
-    for name in snapshot.paths:
-        path = layout.home / name
-        is_rows_file = path.name == presets.ROWS_FILE and path.parent.parent == layout.presets
-        if is_rows_file and name not in snapshot.items("before"):
-            ids.append(path.parent.name)
-    return ids
-
-
-def _shared_presets(snapshot: Snapshot, layout: Layout) -> dict[str, receipts.PresetReceipt]:
-    """Return the presets that the change created and other profiles now use, with the receipts that they keep."""
-    known = receipts.presets(JsonFile.read(layout.preset_receipts))
+def shared_presets(snapshot: Snapshot, read: files.Reader) -> dict[str, receipts.PresetReceipt]:
+    """Return the presets whose folder the change created and which other profiles now use, with their receipts."""
+    layout = snapshot.layout
+    known = receipts.presets(JsonFile.read(layout.preset_receipts, read))
     shared = {}
-    for preset_id in created_presets(snapshot, layout):
-        receipt = known.get(preset_id, {})
-        if presets.other_users(layout, preset_id, receipt, files.read):
-            users = dict(receipt.get("profiles", {}))
-            users.pop(layout.name, None)
-            shared[preset_id] = receipt | {"profiles": users}
+    for path in snapshot.paths:
+        preset_id = path.parent.name
+        is_created = path == layout.presets / preset_id / presets.ROWS_FILE and not snapshot.item("before", path)
+        if is_created and presets.other_users(layout, preset_id, known.get(preset_id, {}), read):
+            shared[preset_id] = known.get(preset_id, {})
     return shared
 
 
-def _reverted_content(snapshot: Snapshot, layout: Layout, path: Path, keep_edits: bool) -> bytes | None:
-    name = layout.relative(path)
+def _reverted_content(snapshot: Snapshot, path: Path, old: bytes | None, keep_edits: bool) -> bytes | None:
+    layout = snapshot.layout
     now = files.read(path)
-    old = snapshot.copy("before", name)
     ours = []
     for side in _WRITTEN:
         # Only the copies from before are sure to outlast a power cut. Without one of these, the file counts as edited.
         try:
-            data = snapshot.copy(side, name)
+            data = snapshot.read(side, path)
         except Damaged:
             if now != old:
                 raise Conflict(()) from None

@@ -163,19 +163,11 @@ class Life:
 
     def undo(self):
         self.may_break = True  # Undoing a repair brings the fault back.
-        self.go_back("undo")
+        self.change("undo", *self.some_entry())
 
     def restore(self):
         self.may_break = True  # A recorded state may be a broken one.
-        self.go_back("restore")
-
-    def go_back(self, command):
-        run = self.change(command, *self.some_entry())
-        if self.world.lost():
-            # In that state `dsh plugin` had moved the hand-copied plugins away. Their files are named, and come back.
-            assert "memory.db" in run.out and "move into the history" in run.out, run.text
-            newest = self.world.json("history").result["changes"][0]
-            assert self.run("undo", str(newest["id"])).status == 0
+        self.change("restore", *self.some_entry())
 
     def export_or_sync(self):
         file = self.world.work / "dshpm.yml"

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support.plugins import bundle, preset, write
-from support.profiles import write_profile
+from support.plugins import bundle, plain, preset, write
+from support.profiles import check, write_profile
 
 from dsh_pm.changes import plan
 from dsh_pm.checks import files
@@ -211,6 +211,47 @@ def test_the_undo_of_a_restore_names_what_a_plugin_wrote_since(home):
     assert (home.otter / "memory.db").read_text(encoding="utf-8") == "new"
 
 
+@pytest.fixture
+def repaired(home):
+    """Entry 2 lacks the hand-copied plugins, which pnpm has moved away. Change 3 brings them back."""
+    modules = home.layout.node_modules
+    write(modules / "reader", plain("reader"))
+    home.change({home.patch: b"- insert: [{id: reader, name: reader}]\n"})
+    for name in ("otter", "reader"):
+        filesystem.move(modules / name, modules / ".ignored" / name)
+    assert home.run(restore).change == 3
+    filesystem.delete(modules / ".ignored")
+    return home
+
+
+@pytest.mark.parametrize("way_back", [(restore, 2), (undo, 3)])
+def test_going_back_keeps_the_hand_copied_plugins_that_are_still_loaded(repaired, way_back):
+    good = repaired.files()
+    outcome = repaired.run(*way_back)
+    assert said(outcome).count("is not taken out") == 2 and repaired.files() == good
+    assert "still has an error" not in said(outcome)
+
+
+def test_an_undo_that_changes_no_file_does_not_stop_the_next_one(repaired):
+    repaired.change({repaired.layout.folder / "note": b"mine"})
+    (repaired.layout.folder / "note").unlink()
+    assert [repaired.run(undo, *wanted).plan.undoes for wanted in ([4], [], [])] == [4, 3, 1]
+
+
+def test_restore_brings_back_a_hand_copied_plugin_that_the_state_lacks_and_loads(repaired):
+    good = repaired.files()
+    repaired.change({repaired.patch: b"[]\n"})
+    filesystem.delete(repaired.layout.node_modules / "reader")
+    repaired.run(restore, 2)
+    assert repaired.files() == good
+
+
+def test_no_hint_installs_a_hand_copied_plugin_from_a_registry(repaired):
+    filesystem.delete(repaired.layout.node_modules / "reader")
+    (finding,) = [finding for finding in check(repaired.layout.home) if finding.is_error]
+    assert "copied in by hand" in finding.hint and not finding.commands
+
+
 def test_a_deleted_file_of_the_users_outlasts_pruning(home, short_history):
     notes = write(home.layout.presets / "brief", preset(**{"notes.md": "mine"})) / "notes.md"
     home.change({notes: None})
@@ -399,7 +440,7 @@ def contents_of(home):
     """All that the history holds, in a form that does not depend on its format."""
     held = []
     for entry in history.entries(home.layout):
-        sides = [{name: entry.copy(side, name) for name in entry.paths} for side in ("before", "after")]
+        sides = [{path: entry.read(side, path) for path in entry.paths} for side in ("before", "after")]
         packages = home.folder / "extracted"
         for name, item in entry.record["replaced"].items():
             entry.store.extract(item, packages / name)
@@ -419,7 +460,7 @@ def test_an_old_history_is_read_without_a_write_and_converted_without_a_loss(tmp
         assert has_state == (release == "67df947")
     for number, (_summary, _is_outside, _has_state, sides, _replaced) in enumerate(held, 1):
         old_copy = history.folder(home.layout) / f"{number}/after/profiles/web/cordis.patch.yml"
-        assert sides[1]["profiles/web/cordis.patch.yml"] == old_copy.read_bytes()
+        assert sides[1][home.patch] == old_copy.read_bytes()
         assert home.run(listing.entry, number, dry_run=True)[0]["id"] == number
     assert home.files(with_records=True) == on_disk
 

@@ -183,7 +183,7 @@ def test_a_file_that_leaves_the_cache_during_the_take_over_is_noticed(home, monk
     take = node_modules.take
 
     def take_after_a_cleaner(result, after):
-        (result.folder / "node_modules/otter/notes.txt").unlink()
+        (after.packages.stages[0] / "otter/notes.txt").unlink()
         take(result, after)
 
     monkeypatch.setattr(node_modules, "take", take_after_a_cleaner)
