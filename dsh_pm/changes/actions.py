@@ -17,6 +17,7 @@ from dsh_pm.profile import compose, fingerprints, history
 from dsh_pm.profile.compose import Layer, Origin, inserted_by
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Manifest
 from dsh_pm.profile.plugins import plugins
 
 SIGNS = {
@@ -56,11 +57,13 @@ def describe(before: Profile, after: Profile, files: Collection[Path]) -> Iterat
     if not before.exists:
         yield creation(layout, has_patch_file=layout.patch.exists())
     described_files = set()
-    package_actions = list(_describe_packages(before, after))
-    if before.manifest.bundles != after.manifest.bundles and not package_actions:
+    # The plugins of a package.json that cannot be read do not come or go: they are unknown.
+    known = [profile.manifest for profile in (before, after) if not profile.manifest_file.error] or [after.manifest]
+    package_actions = list(_describe_packages(before, after, known[0], known[-1]))
+    if known[0].bundles != known[-1].bundles and not package_actions:
         detail = _("the list of bundles changes")
         package_actions.append(Action("edit-file", "package.json", detail, at=Place(layout.manifest)))
-    if package_actions:
+    if package_actions and len(known) == 2:
         described_files.add(layout.manifest)
     yield from package_actions
     yield from _describe_bundle_overrides(before, after)
@@ -97,6 +100,9 @@ def of_exact_plan(before: Profile, after: Profile, actions: Iterable[Action]) ->
     locked = lock_file.package_names(before.read(lock)) | lock_file.package_names(after.read(lock))
     indirect = locked.intersection(after.installs).difference(before.manifest.specs, after.manifest.specs)
     named = [action for action in actions if action.at or action.name not in indirect]
+    if not before.exists:
+        # A template stands in for the missing package.json, but its bundles were never listed.
+        named = [action for action in named if action.kind != "disable"]
     uninstalled = {action.name for action in named if action.kind == "uninstall"}
     lines = []
     for name, install in after.installs.items():
@@ -124,9 +130,7 @@ def _describe_files(before: Profile, after: Profile, files: Collection[Path], de
             yield Action("edit-file", path.name, _("edited"), at=Place(path), own_sign="~")
 
 
-def _describe_packages(before: Profile, after: Profile) -> Iterator[Action]:
-    old = before.manifest
-    new = after.manifest
+def _describe_packages(before: Profile, after: Profile, old: Manifest, new: Manifest) -> Iterator[Action]:
     enabled = set(new.bundles) - set(old.bundles)
     disabled = set(old.bundles) - set(new.bundles)
     indirect = after.installs.keys() - new.specs.keys()

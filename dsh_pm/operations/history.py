@@ -132,33 +132,12 @@ def _replay(profile: Profile, snapshot: Snapshot) -> Plan:
     files = {path: (old[path], new[path]) for path in new if old[path] != new[path]}
     done += _packages(snapshot, before, after)
     told = {action.name for action in done}
-
-    # The plugins and rows of a file that cannot be read did not come or go: they are unknown.
-    unreadable = _unreadable(before) | _unreadable(after)
-    known_edits = dict(old)
-    readable_files = {}
-    for path, contents in files.items():
-        if path in unreadable:
-            done.append(Action("edit-file", path.name, _("edited")))
-            known_edits[path] = new[path]
-        else:
-            readable_files[path] = contents
-    for action in actions.describe(replace(before, edits=known_edits), after, readable_files):
+    for action in actions.describe(before, after, files):
         # Versions and bundles' overrides are read from what is installed today.
         if action.kind not in ("create-profile", "override-row") and (action.at or action.name not in told):
             done.append(replace(action, version=None))
     done += undoing.moved_files(snapshot.record.get("moved_aside", ()), snapshot.record.get("brought_back", ()))
     return Plan(before, after, files, tuple(done))
-
-
-def _unreadable(profile: Profile) -> set[Path]:
-    paths = set()
-    if profile.manifest_file.error:
-        paths.add(Path(profile.manifest_file.path))
-    for layer in profile.user_layers:
-        if layer.file and layer.file.error:
-            paths.add(Path(layer.file.path))
-    return paths
 
 
 def _packages(snapshot: Snapshot, before: Profile, after: Profile) -> Iterator[Action]:

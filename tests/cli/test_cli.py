@@ -117,7 +117,14 @@ def test_quick_commands_load_no_heavy_library_and_no_code_that_they_do_not_run(w
     config_checks = {"checks.config.report", "checks.config.schema", "checks.config.values"}
     folder = world.local("p", bundle("p"))
     world.run("add", folder)
-    assert not loaded("list") & {*heavy, *installing, "sources.spec", "changes.plan", *config_checks}
+    assert not loaded("list") & {
+        *heavy,
+        *installing,
+        "sources.spec",
+        "changes.plan",
+        "profile.old_history",
+        *config_checks,
+    }
     assert not loaded("doctor") & {*heavy, *installing}
     assert not loaded("add", folder) & {*heavy, *installing}
     assert not loaded("remove", "p") & {*heavy, "trial.verdict"}

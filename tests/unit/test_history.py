@@ -252,6 +252,13 @@ def test_no_hint_installs_a_hand_copied_plugin_from_a_registry(repaired):
     assert "copied in by hand" in finding.hint and not finding.commands
 
 
+def test_no_bundle_is_said_to_come_or_go_with_a_manifest_that_cannot_be_read(home):
+    home.set(1)
+    home.layout.manifest.write_text("{", encoding="utf-8")
+    for shown in (home.run(restore).plan, home.run(undo).plan, home.run(listing.entry, 2)[1]):
+        assert [(action.kind, action.name) for action in shown.actions] == [("edit-file", "package.json")]
+
+
 def test_a_deleted_file_of_the_users_outlasts_pruning(home, short_history):
     notes = write(home.layout.presets / "brief", preset(**{"notes.md": "mine"})) / "notes.md"
     home.change({notes: None})

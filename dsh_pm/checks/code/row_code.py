@@ -14,7 +14,7 @@ from dsh_pm.checks.code.surface import NAMESPACE, Kind, Shape
 from dsh_pm.diagnostics import general, plugin_codes
 from dsh_pm.diagnostics.finding import WARNING, Finding, Place
 from dsh_pm.diagnostics.plugin_codes import ENTRY_NOT_A_PLUGIN, MODULE_MISSING
-from dsh_pm.profile import modules
+from dsh_pm.profile import modules, states
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
@@ -29,6 +29,9 @@ ROW_PACKAGE_MISSING = MODULE_MISSING.variant(
     "{name} is not installed and does not come with {host}", "Run 'dshpm add {name}', or remove the row."
 )
 ROW_DEPENDENCY_MISSING = ROW_PACKAGE_MISSING.variant(ROW_PACKAGE_MISSING.message, "Run 'dshpm doctor --fix'.")
+ROW_HAND_COPY_MISSING = ROW_PACKAGE_MISSING.variant(
+    ROW_PACKAGE_MISSING.message, "It was copied in by hand, so copy it in again, or remove the row."
+)
 ROW_PACKAGE_OUT_OF_REACH = MODULE_MISSING.variant(
     "{name} is installed only for {bundle}, and {host} looks for it from the profile", "Run 'dshpm add {name}'."
 )
@@ -183,8 +186,15 @@ class Reader:
             if profile.host.abilities.resolves_from_bundle:
                 return resolver.in_package(own, subpath)
             return ROW_PACKAGE_OUT_OF_REACH(name=name, bundle=bundle.name, host=profile.host)
-        can_be_fixed = name in profile.manifest.specs or profile.packages.moved_away(name)
-        kind = ROW_DEPENDENCY_MISSING if can_be_fixed else ROW_PACKAGE_MISSING
+        return self._missing_package(name)
+
+    def _missing_package(self, name: str) -> Finding:
+        profile = self._profile
+        kind = ROW_PACKAGE_MISSING
+        if name in profile.manifest.specs or profile.packages.moved_away(name):
+            kind = ROW_DEPENDENCY_MISSING
+        elif states.last_hand_copy(profile.layout, name):
+            kind = ROW_HAND_COPY_MISSING  # The package of that name in a registry is a stranger's.
         return resolve.with_last_host(kind(name=name, host=profile.host), lambda surface: surface.has_package(name))
 
     def _file(self, row: Row, module: str, base: Path) -> Target:
