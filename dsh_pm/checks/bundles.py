@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Place
@@ -14,22 +15,18 @@ from dsh_pm.formats.values import LimitError, lookup
 from dsh_pm.host.model import PLATFORMS_FIELD, are_platforms
 from dsh_pm.language import _
 from dsh_pm.profile import patch
-from dsh_pm.profile.files import JsonFile, YamlFile
+from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import BUNDLES, OFF, PATCH_FIELD, Package
 from dsh_pm.profile.plugins import plugins
 
-_FIX = "Run 'dshpm doctor --fix'."
 BUNDLE_MISSING = Diagnostic(
     "bundle-missing",
     ERROR,
     message="the bundle {plugin} is listed but not installed, {outcome}",
-    hint=_FIX,
+    hint=general.FIX_THE_FILE,
     explanation="A bundle in `dsh.profile.bundles` is not installed. `dshpm doctor --fix` installs it, or removes the "
     "name if it is not a dependency.",
-)
-MANIFEST_BOM = BUNDLE_INVALID.variant(
-    "DSH cannot read the package.json of {plugin}, {outcome}: it starts with a byte order mark", TRY_OTHER_RELEASE
 )
 PATCH_LIST = BUNDLE_INVALID.variant(
     "{package} lists several patch files, which needs a newer DSH, {outcome}", TRY_OTHER_RELEASE
@@ -37,26 +34,23 @@ PATCH_LIST = BUNDLE_INVALID.variant(
 PATCH_UNREADABLE = BUNDLE_INVALID.variant(
     "the patch file of {package} cannot be read, {outcome}: {cause}", TRY_OTHER_RELEASE
 )
-PATCH_MISSING = BUNDLE_INVALID.variant(
-    "the patch file of {package} cannot be read, {outcome}: it is not in the package", TRY_OTHER_RELEASE
-)
 PATCH_INVALID = BUNDLE_INVALID.variant("in the patch file of {package}, {cause}, {outcome}", TRY_OTHER_RELEASE)
 NOT_A_BUNDLE = Diagnostic(
     "not-a-bundle",
     ERROR,
     message="{plugin} is listed as a bundle but does not declare dsh.bundle, {outcome}",
-    hint=_FIX,
+    hint=general.FIX_THE_FILE,
     explanation="A plain plugin is listed in `dsh.profile.bundles`. `dshpm doctor --fix` gives it a row instead.",
 )
 BUNDLE_REPEATED = Diagnostic(
     "bundle-repeated",
     ERROR,
     message="{subject} is listed {count} times, so {host} will not start",
-    hint=_FIX,
+    hint=general.FIX_THE_FILE,
     explanation="A bundle is listed more than once. An older DSH does not start; a newer one loads it once. "
     "`dshpm doctor --fix` removes the copies.",
 )
-BUNDLE_REPEATED_HARMLESSLY = BUNDLE_REPEATED.variant("{subject} is listed {count} times", _FIX, WARNING)
+BUNDLE_REPEATED_HARMLESSLY = BUNDLE_REPEATED.variant("{subject} is listed {count} times", general.FIX_THE_FILE, WARNING)
 BUNDLE_UNLISTED = Diagnostic(
     "bundle-unlisted",
     INFO,
@@ -94,75 +88,63 @@ def _place_in_list(profile: Profile, name: str) -> Place:
     return profile.manifest_file.place((*BUNDLES, last))
 
 
-def _outcome(profile: Profile) -> str:
-    if profile.host.abilities.dies_on_faulty_bundle:
-        return _("so {host} will not start").format(host=profile.host)
-    return _("so {host} will skip it").format(host=profile.host)
-
-
 def listed_bundles(profile: Profile) -> Iterator[Finding]:
+    host = profile.host
+    if host.abilities.dies_on_faulty_bundle:
+        outcome = _("so {host} will not start").format(host=host)
+    else:
+        outcome = _("so {host} will skip it").format(host=host)
     for name in dict.fromkeys(profile.manifest.bundles):
         if name in profile.in_box:
             continue
         package = profile.packages.get(name)
-        if profile.host.has_retired(name):
-            yield BUNDLE_RETIRED(at=_place_in_list(profile, name), subject=name, host=profile.host)
+        if host.has_retired(name):
+            yield BUNDLE_RETIRED(at=_place_in_list(profile, name), subject=name, host=host)
         elif package:
-            yield from _check_bundle(profile, package)
+            yield from _check_bundle(profile, package, outcome)
         elif name in profile.unknown_bundles:
             yield UNKNOWN_BUNDLE(at=_place_in_list(profile, name), subject=name)
         elif not profile.packages.is_pending(name):
-            yield BUNDLE_MISSING(at=_place_in_list(profile, name), plugin=name, outcome=_outcome(profile))
+            yield BUNDLE_MISSING(at=_place_in_list(profile, name), plugin=name, outcome=outcome)
 
 
-def _check_bundle(profile: Profile, package: Package) -> Iterator[Finding]:
-    name = package.name
-    outcome = _outcome(profile)
+def _check_bundle(profile: Profile, package: Package, outcome: str) -> Iterator[Finding]:
+    """A file past a limit is dshpm's problem, so nothing is said of what DSH will do with it."""
+    about: dict[str, Any] = {"plugin": package.name, "package": package, "host": profile.host, "outcome": outcome}
     manifest = package.file
+    platforms = lookup(package.fields, PLATFORMS_FIELD)
     if isinstance(manifest.error, LimitError):
-        yield _past_limit(package, manifest)
-        return
-    if manifest.error or manifest.has_bom:
-        wording = BUNDLE_INVALID if manifest.error else MANIFEST_BOM
-        yield wording(at=manifest.place(), plugin=name, outcome=outcome, cause=manifest.error)
-        return
-    if not package.is_bundle:
-        yield NOT_A_BUNDLE(at=_place_in_list(profile, name), plugin=name, outcome=outcome)
-        return
-    if profile.host.skips_for_platform(package.fields):
-        platforms = lookup(package.fields, PLATFORMS_FIELD)
-        at = manifest.place(PLATFORMS_FIELD)
-        if are_platforms(platforms):
-            yield OTHER_PLATFORM(at=at, plugin=name, platforms=", ".join(platforms), host=profile.host)
-        else:
-            yield BAD_PLATFORMS(at=at, plugin=name, package=package, outcome=outcome)
-        return
-    if isinstance(lookup(package.fields, PATCH_FIELD), list) and not profile.host.abilities.reads_patch_lists:
-        yield PATCH_LIST(at=manifest.place(PATCH_FIELD), plugin=name, package=package, outcome=outcome)
-    for file in package.patches:
-        yield from _check_patch_file(package, file, outcome)
+        yield general.PAST_LIMIT(name=manifest.path, cause=manifest.error, at=manifest.place(), **about)
+    elif manifest.error or manifest.has_bom:
+        cause = manifest.error or _("it starts with a byte order mark")
+        yield BUNDLE_INVALID(at=manifest.place(), cause=cause, **about)
+    elif not package.is_bundle:
+        yield NOT_A_BUNDLE(at=_place_in_list(profile, package.name), **about)
+    elif not profile.host.skips_for_platform(package.fields):
+        if isinstance(lookup(package.fields, PATCH_FIELD), list) and not profile.host.abilities.reads_patch_lists:
+            yield PATCH_LIST(at=manifest.place(PATCH_FIELD), **about)
+        for file in package.patches:
+            yield from _check_patch_file(package, file, about)
+    elif are_platforms(platforms):
+        yield OTHER_PLATFORM(at=manifest.place(PLATFORMS_FIELD), platforms=", ".join(platforms), **about)
+    else:
+        yield BAD_PLATFORMS(at=manifest.place(PLATFORMS_FIELD), **about)
 
 
-def _check_patch_file(package: Package, file: YamlFile, outcome: str) -> Iterator[Finding]:
-    name = package.name
+def _check_patch_file(package: Package, file: YamlFile, about: dict[str, Any]) -> Iterator[Finding]:
     if isinstance(file.error, LimitError):
-        yield _past_limit(package, file)
+        yield general.PAST_LIMIT(name=file.path, cause=file.error, at=file.place(), **about)
     elif file.error:
-        yield PATCH_UNREADABLE(at=file.place(), plugin=name, package=package, outcome=outcome, cause=file.error)
+        yield PATCH_UNREADABLE(at=file.place(), cause=file.error, **about)
     elif file.data is None:
         absent = Path(file.path)
         if package.is_staged:
-            absent = package.root / absent.relative_to(name)
-        finding = PATCH_MISSING(at=file.place(), plugin=name, package=package, outcome=outcome)
+            absent = package.root / absent.relative_to(package.name)
+        finding = PATCH_UNREADABLE(at=file.place(), cause=_("it is not in the package"), **about)
         yield replace(finding, absent=absent)
     else:
         for path, cause, _hint in patch.malformed(file.value):
-            yield PATCH_INVALID(at=file.place(path), plugin=name, package=package, outcome=outcome, cause=cause)
-
-
-def _past_limit(package: Package, file: JsonFile | YamlFile) -> Finding:
-    """The limit is dshpm's, so nothing is said of what DSH will do."""
-    return general.PAST_LIMIT(name=file.path, cause=file.error, at=file.place(), plugin=package.name)
+            yield PATCH_INVALID(at=file.place(path), cause=cause, **about)
 
 
 def repeated_bundles(profile: Profile) -> Iterator[Finding]:

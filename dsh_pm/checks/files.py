@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from dsh_pm.diagnostics import general, history_codes
@@ -121,8 +122,8 @@ def manifest(profile: Profile) -> Iterator[Finding]:
     elif file.error:
         code = MANIFEST_FIXABLE if is_utf16(data) or json_edit.repaired(data) else MANIFEST_INVALID
         yield code(cause=file.error, at=file.place())
-    elif problem := profile.manifest.malformed:
-        path, kind = problem
+    elif profile.manifest.malformed:
+        path, kind = profile.manifest.malformed
         yield MANIFEST_FIELD(field=".".join(map(str, path)), kind=kind, at=file.place(path))
     if file.has_bom:
         yield MANIFEST_BOM(at=Place(file.path, 1))
@@ -151,17 +152,11 @@ def _check_patch_file(layer: Layer, file: YamlFile) -> Iterator[Finding]:
     elif file.document:
         for path, cause, advice in patch.malformed(file.value):
             yield PATCH_SHAPE(layer=layer, cause=cause, advice=advice, at=file.place(path), subject=layer.name)
-
-
-def encodings(profile: Profile) -> Iterator[Finding]:
-    for layer in profile.user_layers:
-        file = layer.file
-        if not (file and file.document and file.data):
-            continue
+    if file.document:
         try:
-            file.data.decode()
+            data.decode()
         except UnicodeDecodeError as error:
-            line = file.data.count(b"\n", 0, error.start) + 1
+            line = data.count(b"\n", 0, error.start) + 1
             yield PATCH_ENCODING(layer=layer, at=Place(file.path, line), subject=layer.name)
 
 
@@ -231,7 +226,8 @@ def broken_links(profile: Profile) -> Iterator[Finding]:
     layout = profile.layout
     folders = [layout.presets / name for name in presets.folder_names(layout)]
     for path in (layout.manifest, layout.patch, layout.home_patch, layout.workspace, layout.presets, *folders):
-        if finding := broken_link_warning(layout, path):
+        finding = broken_link_warning(layout, path)
+        if finding:
             yield finding
 
 
@@ -248,24 +244,13 @@ def damaged_history(layout: Layout) -> Iterator[Finding]:
 def _check_record(file: JsonFile, shape: object) -> Iterator[Finding]:
     if file.data is None and not file.error:
         return
-    if newer := receipts.newer_format(file):
+    newer = receipts.newer_format(file)
+    if newer:
         yield newer.as_warning()
         return
-    first_fault = next(iter(receipts.faults(file, shape)), None)
-    if first_fault:
-        cause, at = first_fault
-        name = Path(file.path).name
+    name = Path(file.path).name
+    for cause, at in islice(receipts.faults(file, shape), 1):
         yield history_codes.DAMAGED_RECORD(name=name, cause=cause, at=at, subject=name)
 
 
-RULES = (
-    manifest,
-    patch_files,
-    encodings,
-    exemptions,
-    side_files,
-    damaged_receipts,
-    broken_links,
-    misleading_text,
-    switches,
-)
+RULES = (manifest, patch_files, exemptions, side_files, damaged_receipts, broken_links, misleading_text, switches)

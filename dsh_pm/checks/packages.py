@@ -93,9 +93,9 @@ def version_ranges(profile: Profile, code: Code) -> Iterator[Finding]:
         field, wanted = next(iter(unmet.items()))
         diagnostic, fault = _judge_excluded(profile, package, code)
         finding = diagnostic(
-            cause=fault.message if fault else None,
-            advice=fault.hint if fault else None,
-            see=fault.at if fault else None,
+            cause=fault.message,
+            advice=fault.hint,
+            see=fault.at,
             package=package,
             field=field,
             wanted=wanted,
@@ -104,7 +104,7 @@ def version_ranges(profile: Profile, code: Code) -> Iterator[Finding]:
             plugin=package.name,
             subject=package.version,
         )
-        yield replace(finding, absent=fault.absent if fault else None)
+        yield replace(finding, absent=fault.absent)
 
 
 def _packages_in_use(profile: Profile) -> Iterator[Package]:
@@ -113,9 +113,8 @@ def _packages_in_use(profile: Profile) -> Iterator[Package]:
         if row.origin.layer.tier is not Tier.IN_BOX and row.is_on and row.package_name:
             names.append(row.package_name)
     for name in dict.fromkeys(names):
-        if not name or name in profile.in_box:
-            continue
-        if package := profile.packages.get(name):
+        package = name and name not in profile.in_box and profile.packages.get(name)
+        if package:
             yield package
 
 
@@ -124,15 +123,16 @@ def refused(profile: Profile) -> Iterator[Package]:
     return filter(profile.is_refused_by_host, _packages_in_use(profile))
 
 
-def _judge_excluded(profile: Profile, package: Package, code: Code) -> tuple[Diagnostic, Finding | None]:
+def _judge_excluded(profile: Profile, package: Package, code: Code) -> tuple[Diagnostic, Finding]:
     """A range is only its author's claim. The code shows whether forcing the plugin can work."""
+    no_fault = Finding("", "")
     if not profile.is_refused_by_host(package):
-        return INCOMPATIBLE_UNCHECKED, None
+        return INCOMPATIBLE_UNCHECKED, no_fault
     if profile.packages.is_pending(package.name):
-        return INCOMPATIBLE, None
+        return INCOMPATIBLE, no_fault
     findings = code.forced[package.name]
     if not findings:
-        return INCOMPATIBLE_BUT_COMPLETE, None
+        return INCOMPATIBLE_BUT_COMPLETE, no_fault
     errors = [finding for finding in findings if finding.is_error]
     if not errors:
         return INCOMPATIBLE_AND_UNREAD, findings[0]
@@ -146,21 +146,14 @@ def _judge_excluded(profile: Profile, package: Package, code: Code) -> tuple[Dia
 
 def host_copies(profile: Profile) -> Iterator[Finding]:
     """A copy of a package that holds a service breaks DSH. A copy of a plain library only may."""
-    for name in _host_package_names(profile):
-        copy = profile.packages.get(name)
-        if not copy or (filesystem.is_link(copy.root) and name not in profile.manifest.specs):
-            continue
-        yield _describe_copy(profile, name, copy)
-
-
-def _host_package_names(profile: Profile) -> list[str]:
-    """Return the names of DSH's own packages in node_modules, and among those that are to be installed."""
     names = set()
     for folder in (profile.layout.node_modules, *profile.packages.stages):
         for name in state.names(folder / SCOPE):
-            if profile.host.owns(SCOPE + name):
-                names.add(SCOPE + name)
-    return sorted(names)
+            names.add(SCOPE + name)
+    for name in sorted(filter(profile.host.owns, names)):
+        copy = profile.packages.get(name)
+        if copy and (name in profile.manifest.specs or not filesystem.is_link(copy.root)):
+            yield _describe_copy(profile, name, copy)
 
 
 def _describe_copy(profile: Profile, name: str, copy: Package) -> Finding:

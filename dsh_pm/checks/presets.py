@@ -9,14 +9,7 @@ from dsh_pm.checks import loading
 from dsh_pm.checks.code.row_code import Code
 from dsh_pm.checks.config import home_files
 from dsh_pm.diagnostics import config_codes
-from dsh_pm.diagnostics.config_codes import (
-    PRESET_BROKEN,
-    PRESET_DEFAULT,
-    PRESET_FORM,
-    PRESET_ID,
-    PRESET_PERSONA,
-    PRESET_STALE,
-)
+from dsh_pm.diagnostics.config_codes import PRESET_BROKEN, PRESET_DEFAULT, PRESET_FORM, PRESET_ID
 from dsh_pm.diagnostics.finding import ERROR, WARNING, Finding, Place, Severity
 from dsh_pm.formats.values import lookup, mapping, same
 from dsh_pm.host.model import PresetForm
@@ -49,9 +42,12 @@ NO_EXECUTE = PRESET_BROKEN.variant(
     "row '{row}' of preset '{subject}' has no execute(), so every bash call will throw",
     "Install the preset with 'dshpm preset add', which adapts it.",
 )
-PERSONA_OF_PLUGIN = PRESET_PERSONA.variant(PRESET_PERSONA.message, "Tell the plugin's author.")
-STALE_AND_EDITED = PRESET_STALE.variant(
-    PRESET_STALE.message, "Copy your edits of the row into {folder}, delete the row, and run 'dshpm doctor --fix'."
+PERSONA_OF_PLUGIN = config_codes.PRESET_PERSONA.variant(
+    config_codes.PRESET_PERSONA.message, "Tell the plugin's author."
+)
+STALE_AND_EDITED = config_codes.PRESET_STALE.variant(
+    config_codes.PRESET_STALE.message,
+    "Copy your edits of the row into {folder}, delete the row, and run 'dshpm doctor --fix'.",
 )
 DEFAULT_UNKNOWN = PRESET_DEFAULT.variant(
     "the default preset is '{subject}', which {host} does not find, so no conversation opens",
@@ -95,16 +91,18 @@ def preset_rows(profile: Profile) -> Iterator[Finding]:
 def presets(profile: Profile, code: Code) -> Iterator[Finding]:
     for preset in profile_presets.presets(profile).values():
         if profile.host.preset_form is PresetForm.FOLDER:
-            yield from _check_folder(profile, code, preset)
+            if preset.file and (not profile_presets.is_valid_id(preset.id) or filesystem.is_link(preset.folder)):
+                yield FOLDER_SKIPPED(host=profile.host, at=preset.file.place(), subject=preset.id)
+            yield from folder_faults(profile, preset)
+            yield from _check_inner_rows(profile, code, preset, preset.folder_rows())
         elif preset.row and preset.row.is_on is not False:
-            yield from _check_inner_rows(profile, code, preset, preset.inner_rows(), in_folder=False)
+            yield from _check_inner_rows(profile, code, preset, preset.inner_rows())
             yield from _check_row_matches_folder(profile, preset)
         elif not preset.row and profile_presets.registry(profile) and is_meant_for(profile, preset):
             if not profile.has_readable_patches:
                 continue  # Its row may be in the file that cannot be read.
-            yield config_codes.FOLDER_NOT_READ(
-                host=profile.host, at=Place(preset.folder / profile_presets.ROWS_FILE, 1), subject=preset.id
-            )
+            at = Place(preset.folder / profile_presets.ROWS_FILE, 1)
+            yield config_codes.FOLDER_NOT_READ(host=profile.host, at=at, subject=preset.id)
             yield from folder_faults(profile, preset)
 
 
@@ -119,7 +117,8 @@ def folder_faults(profile: Profile, preset: Preset) -> Iterator[Finding]:
         return
     if preset.id in profile.host.preset_ids:
         yield ID_TAKEN_BY_HOST(host=profile.host, at=file.place(), subject=preset.id)
-    if at := _find_malformed(file):
+    at = _find_malformed(file)
+    if at:
         cause = file.error or _("it must hold a list of rows, each with a name")
         yield PRESET_BROKEN(name=profile_presets.ROWS_FILE, cause=cause, at=at, subject=preset.id)
 
@@ -134,34 +133,24 @@ def _find_malformed(file: YamlFile) -> Place | None:
     return None
 
 
-def _check_folder(profile: Profile, code: Code, preset: Preset) -> Iterator[Finding]:
-    if preset.file and (not profile_presets.is_valid_id(preset.id) or filesystem.is_link(preset.folder)):
-        yield FOLDER_SKIPPED(host=profile.host, at=preset.file.place(), subject=preset.id)
-    yield from folder_faults(profile, preset)
-    yield from _check_inner_rows(profile, code, preset, preset.folder_rows(), in_folder=True)
-
-
-def _check_inner_rows(
-    profile: Profile, code: Code, preset: Preset, rows: list[Row], in_folder: bool
-) -> Iterator[Finding]:
+def _check_inner_rows(profile: Profile, code: Code, preset: Preset, rows: list[Row]) -> Iterator[Finding]:
     wanted = profile.host.persona_key
-    base = preset.folder if in_folder else profile.layout.folder
+    in_folder = profile.host.preset_form is PresetForm.FOLDER
     is_users = in_folder or (preset.row and preset.row.origin.layer.is_users)
-    wording = PRESET_PERSONA if is_users else PERSONA_OF_PLUGIN
+    wording = config_codes.PRESET_PERSONA if is_users else PERSONA_OF_PLUGIN
     for row, other in preset_forms.missing_persona_keys(rows, wanted):
-        yield wording(
-            found=other, wanted=wanted, host=profile.host, at=row.origin.place("config", other), subject=preset.id
-        )
+        at = row.origin.place("config", other)
+        yield wording(found=other, wanted=wanted, host=profile.host, at=at, subject=preset.id)
     for row, fault in loading.inside_preset(profile, code, preset.id):
         at = fault.at or row.origin.place()
         yield INNER_ROW_FAILS(row=row.label, cause=fault.message, advice=fault.hint, at=at, subject=preset.id)
-    has_adapter = any(row.module == f"./{preset_forms.ADAPTER}" for row in rows)
+    if in_folder or any(row.module == f"./{preset_forms.ADAPTER}" for row in rows):
+        return
     for row in rows:
-        if row.is_on is False or not isinstance(row.module, str):
-            continue
-        is_local = modules.is_path(row.module) and not (in_folder or has_adapter)
-        if is_local and preset_forms.lacks_execute(profile.json(modules.to_path(row.module, base)).data):
-            yield NO_EXECUTE(row=row.label, at=row.origin.place(), subject=preset.id)
+        if row.is_on is not False and modules.is_path(row.module):
+            file = profile.json(modules.to_path(row.module, profile.layout.folder))
+            if preset_forms.lacks_execute(file.data):
+                yield NO_EXECUTE(row=row.label, at=row.origin.place(), subject=preset.id)
 
 
 def _check_row_matches_folder(profile: Profile, preset: Preset) -> Iterator[Finding]:
@@ -171,8 +160,8 @@ def _check_row_matches_folder(profile: Profile, preset: Preset) -> Iterator[Find
     if broken:
         yield from broken
     elif not same(preset.row.origin.fields.get("config"), preset_forms.to_row(profile, preset).config):
-        code = PRESET_STALE if profile_presets.is_row_generated(profile, preset) else STALE_AND_EDITED
-        yield code(folder=preset.folder, at=preset.row.origin.place(), see=preset.file.place(), subject=preset.id)
+        wording = config_codes.PRESET_STALE if profile_presets.is_row_generated(profile, preset) else STALE_AND_EDITED
+        yield wording(folder=preset.folder, at=preset.row.origin.place(), see=preset.file.place(), subject=preset.id)
 
 
 def default_preset(profile: Profile, code: Code) -> Iterator[Finding]:

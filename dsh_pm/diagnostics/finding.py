@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dsh_pm.language import _
 
@@ -153,15 +153,24 @@ class Finding:
 
     def rewritten(self, text: Callable[[str], str], path: Callable[[str], str] | None = None) -> Finding:
         """Apply `text` to the message and the hint, and `path`, or else `text`, to the files that the finding names."""
-        at = _rewritten_place(self.at, path or text)
-        see = _rewritten_place(self.see, path or text)
+        path = path or text
+        at = self.at and Place(path(str(self.at.file)), self.at.line)
+        see = self.see and Place(path(str(self.see.file)), self.see.line)
+        hint = self._map_hint(text, lambda command: Command(tuple(map(text, command.words))))
+        return replace(self, message=text(self.message), hint=hint, at=at, see=see, cause=text(self.cause))
+
+    def for_profile(self, name: str) -> Finding:
+        """Return the finding with commands that reach this profile. As declared, they reach the default one."""
+        return replace(self, hint=self._map_hint(str, lambda command: command.for_profile(name)))
+
+    def _map_hint(self, on_text: Callable[[str], str], on_command: Callable[[Command], Command]) -> Hint:
         parts: list[str | Command] = []
         for part in self._hint_parts:
             if isinstance(part, Command):
-                parts.append(Command(tuple(map(text, part.words))))
+                parts.append(on_command(part))
             else:
-                parts.append(text(part))
-        return replace(self, message=text(self.message), hint=Hint.of(parts), at=at, see=see, cause=text(self.cause))
+                parts.append(on_text(part))
+        return Hint.of(parts)
 
     @property
     def _hint_parts(self) -> tuple[str | Command, ...]:
@@ -171,22 +180,6 @@ class Finding:
     def commands(self) -> list[Command]:
         """The commands that the hint names."""
         return [part for part in self._hint_parts if isinstance(part, Command)]
-
-    def for_profile(self, name: str) -> Finding:
-        """Return the finding with commands that reach this profile. As declared, they reach the default one."""
-        parts: list[str | Command] = []
-        for part in self._hint_parts:
-            if isinstance(part, Command):
-                parts.append(part.for_profile(name))
-            else:
-                parts.append(part)
-        return replace(self, hint=Hint.of(parts))
-
-
-def _rewritten_place(place: Place | None, rewrite: Callable[[str], str]) -> Place | None:
-    if place is None:
-        return None
-    return Place(rewrite(str(place.file)), place.line)
 
 
 class Refusal(Exception):
@@ -254,17 +247,9 @@ class Diagnostic:
         hint = format_hint(_(self.hint), **values) if self.hint else ""
         return Finding(self.code, message, hint, at, see, plugin, subject, severity or self.severity, row=row)
 
-    def refusal(
-        self,
-        *,
-        at: Place | None = None,
-        see: Place | None = None,
-        plugin: str | None = None,
-        subject: str | None = None,
-        row: str | None = None,
-        **values: object,
-    ) -> Refusal:
-        return Refusal(self(at=at, see=see, plugin=plugin, subject=subject, row=row, severity=ERROR, **values))
+    def refusal(self, **values: Any) -> Refusal:
+        """Take what a call takes, and return the finding as an error to raise."""
+        return Refusal(self(severity=ERROR, **values))
 
     def matches(self, finding: Finding) -> bool:
         return finding.code == self.code

@@ -58,7 +58,7 @@ case("patch_files", "error patch-utf16 cordis.patch.yml:1", "[]\n".encode("utf-1
 case("patch_files", "error patch-empty cordis.patch.yml:1", "# Nothing.\n")
 case("patch_files", "error patch-shape cordis.patch.yml:2", "# Mine.\n- just text\n")
 case("patch_files", "error patch-syntax cordis.patch.yml:2", "- id: a\n\tb: 1\n")
-case("encodings", "warning patch-encoding cordis.patch.yml:2", "[]\n# 我的\n".encode("gbk"))
+case("patch_files", "warning patch-encoding cordis.patch.yml:2", "[]\n# 我的\n".encode("gbk"))
 case("exemptions", "warning exemption-invalid compatibility.json:1", files={"compatibility.json": '{"a@1": ["*"]}'})
 case("side_files", "warning workspace-invalid pnpm-workspace.yaml:2", files={"pnpm-workspace.yaml": "a: 1\n\tb: 2\n"})
 case(

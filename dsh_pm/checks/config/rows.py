@@ -279,7 +279,8 @@ def _module(profile: Profile, name: str, file: Path, package: Package | None) ->
         return Module(name, file, None)
     dependencies = []
     for dependency_name in package.dependencies:
-        if dependency := profile.packages.dependency(package, dependency_name):
+        dependency = profile.packages.dependency(package, dependency_name)
+        if dependency:
             dependencies.append(str(dependency))
     return Module(name, file, package.root, tuple(dependencies))
 
