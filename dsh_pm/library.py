@@ -16,47 +16,13 @@ from dsh_pm.formats import secret_memory
 from dsh_pm.formats.values import to_json
 from dsh_pm.operations import config, doctor, history, listing, plugins, results, sync
 from dsh_pm.operations.change import Outcome
+from dsh_pm.operations.listing import Plugin as Plugin
+from dsh_pm.operations.results import Action as Action
+from dsh_pm.operations.results import Finding as Finding
+from dsh_pm.operations.results import Location as Location
 from dsh_pm.operations.session import Options, Session
 
 StrPath = str | os.PathLike[str]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Location:
-    file: str | None
-    line: int | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Finding:
-    code: str
-    severity: str
-    message: str
-    hint: str
-    file: str | None
-    line: int | None
-    plugin: str | None
-    see: Location | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Action:
-    kind: str
-    name: str
-    version: str | None
-    detail: str
-    file: str | None
-    line: int | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Plugin:
-    name: str
-    version: str | None
-    source: str | None
-    state: str
-    kind: str
-    rows: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,7 +138,7 @@ class Profile:
         self, name: str, key: str, value: object, *, dry_run: bool = False, boot: bool | None = None
     ) -> Result:
         with self._session(dry_run, boot) as session:
-            return _result(session, config.set_key(session, name, key, value))
+            return _result(session, config.set_keys(session, name, [(key, value)]))
 
     def unset_config(self, name: str, key: str, *, dry_run: bool = False, boot: bool | None = None) -> Result:
         with self._session(dry_run, boot) as session:
@@ -198,7 +164,7 @@ class Profile:
     def export(self, output: StrPath | None = None, *, lock: bool = False, force: bool = False) -> Export:
         with self._session() as session:
             text, findings = sync.export(session, None if output is None else Path(output), lock=lock, force=force)
-            return Export(text=text, findings=_findings([*session.notices, *findings]))
+            return Export(text=text, findings=list(map(results.finding, [*session.notices, *findings])))
 
     def doctor(
         self,
@@ -215,42 +181,31 @@ class Profile:
 
     def plugins(self) -> list[Plugin]:
         with self._session() as session:
-            return [Plugin(**fields) for fields in listing.list_plugins(session).plugins]
+            return listing.list_plugins(session).plugins
 
     @contextmanager
     def _session(
         self, dry_run: bool = False, boot: bool | None = None, builds: Mapping[str, bool] | None = None
     ) -> Iterator[Session]:
-        options = replace(self._options, cwd=Path.cwd(), dry_run=dry_run, boot=bool(boot), builds=builds or {})
-        if boot is False:
-            options = replace(options, no_boot=True)
-        session = Session(options)
+        options = replace(self._options, cwd=Path.cwd(), dry_run=dry_run, builds=builds or {})
+        session = Session(replace(options, boot=bool(boot), no_boot=boot is False))
         with secret_memory.remembering():
             try:
                 with session:
                     yield session
             except finding.Refusal as refusal:
-                raise Refusal(_findings([*refusal.findings, *session.notices])) from None
-
-
-def _findings(findings: Iterable[finding.Finding]) -> list[Finding]:
-    return [
-        Finding(**{**fields, "see": fields["see"] and Location(**fields["see"])})  # type: ignore[arg-type]
-        for fields in map(results.finding_fields, findings)
-    ]
+                raise Refusal(map(results.finding, [*refusal.findings, *session.notices])) from None
 
 
 def _result(session: Session, outcome: Outcome | None, more: Iterable[finding.Finding] = ()) -> Result:
-    findings = list(session.notices)
-    if outcome:
-        findings += outcome.plan.findings
-    findings += more
+    """`doctor` has no outcome, unless it was to fix the profile."""
+    findings = [*session.notices, *(outcome.plan.findings if outcome else ()), *more]
     result = Result(
         ok=not any(finding.is_error for finding in findings),
         changed=False,
         dry_run=session.options.dry_run,
         actions=[],
-        findings=_findings(findings),
+        findings=list(map(results.finding, findings)),
         diff="",
         change=None,
         restart=False,
@@ -260,7 +215,7 @@ def _result(session: Session, outcome: Outcome | None, more: Iterable[finding.Fi
     return replace(
         result,
         changed=outcome.plan.changed,
-        actions=[Action(**results.action_fields(action)) for action in outcome.plan.actions],
+        actions=list(map(results.action, outcome.plan.actions)),
         diff=outcome.plan.diff(),
         change=outcome.change,
         restart=outcome.restart,

@@ -12,7 +12,7 @@ from environment import ROOT
 
 from dsh_pm import language
 from dsh_pm.cli import app
-from dsh_pm.cli.command import Group, help_texts
+from dsh_pm.cli.command import Group, paragraphs
 from dsh_pm.operations import tool
 
 PO = app.LOCALE_FOLDER / "zh/LC_MESSAGES" / f"{app.DOMAIN}.po"
@@ -35,7 +35,8 @@ def _in_code():
 
 
 def _in_help(command):
-    yield from help_texts(command)
+    yield from paragraphs(command)
+    yield from (parameter.help for parameter in command.params)
     if isinstance(command, Group):
         for name in command.list_commands(None):
             yield from _in_help(command.load(name))

@@ -136,28 +136,35 @@ def _find_inside_presets(profile: Profile, name: str) -> dict[str, Target]:
     return added or in_box
 
 
+def find_editable(profile: Profile, name: str) -> Target:
+    """Find a row that has a config of its own."""
+    target = find(profile.require_rows(), name)
+    if target.row.is_group:
+        raise IS_GROUP.refusal(row=target.row.label)
+    return target
+
+
 def _require_known(profile: Profile, row: Row) -> None:
     if not rows.is_config_known(profile, row):
         raise IN_BOX_CONFIG_UNKNOWN.refusal(row=row.label)
 
 
-def get(profile: Profile, name: str, key: KeyPath) -> Value:
-    row = find(profile.require_rows(), name).row
-    _require_known(profile, row)
+def get(target: Target, key: KeyPath) -> tuple[Value, Value]:
+    """Return a value, and the same without its secrets. The schema marks those too, if it is known already."""
+    row = target.row
+    _require_known(target.view, row)
     config = row.fields.get("config", {})
     value = lookup(config, key)
-    if value is not MISSING:
-        return value
-    if not row.config:
-        raise NO_KEYS.refusal(row=row.label, key=format_key(key))
-    raise NO_SUCH_KEY.refusal(row=row.label, key=format_key(key), keys=", ".join(row.config))
+    if value is MISSING:
+        diagnostic = NO_SUCH_KEY if row.config else NO_KEYS
+        raise diagnostic.refusal(row=row.label, key=format_key(key), keys=", ".join(row.config))
+    known_secrets.learn_config(target.view)
+    return value, lookup(config_schema.masked(known_schema(target.view, target.configured), config), key)
 
 
 def get_lines(profile: Profile, name: str) -> list[str]:
     """Return the config that an edit starts from as YAML, with its comments."""
-    target = find(profile.require_rows(), name)
-    if target.row.is_group:
-        raise IS_GROUP.refusal(row=target.row.label)
+    target = find_editable(profile, name)
     _require_known(profile, target.row)
     setters, _masks = activate.split_setters(_folder_row(profile, target) or target.row, "config")
     if not setters or setters[-1].fields["config"] is None:
@@ -173,7 +180,7 @@ def set_key(profile: Profile, name: str, key: KeyPath, value: Value, warn_of_js:
 
     With MISSING, the key goes back to the bundle's own value, or goes. Written lines go in with their comments.
     """
-    edited = _edit(profile, find(profile.require_rows(), name), key, value)
+    edited = set_unchecked(profile, name, key, value)
     if edited.edits == profile.edits:
         return edited
     expressions = [path for path, leaf in leaves(plain(value), key) if isinstance(leaf, Js)]
@@ -212,11 +219,10 @@ def _folder_row(profile: Profile, target: Target) -> Row | None:
     raise GENERATED_ROW.refusal(row=target.row.label)
 
 
-def _edit(profile: Profile, target: Target, key: KeyPath, value: Value) -> Profile:
+def set_unchecked(profile: Profile, name: str, key: KeyPath, value: Value) -> Profile:
+    target = find_editable(profile, name)
     row = target.row
     preset = target.preset
-    if row.is_group:
-        raise IS_GROUP.refusal(row=row.label)
     folder_row = _folder_row(profile, target)
     if preset and preset.file and folder_row:
         edited = _write(profile, Path(preset.file.path), folder_row.origin, key, value, MISSING)
@@ -316,6 +322,7 @@ def _unset(profile: Profile, file: Path, holder: Origin, key: KeyPath, beneath: 
 
 
 class Listing(NamedTuple):
+    target: Target
     keys: list[config_schema.Key]
     config: Value
     """The row's whole config, masked unless it was to be revealed. MISSING if it has none, or it is unknown."""
@@ -334,7 +341,7 @@ def listings(targets: Sequence[Target], reveal: bool = False, retry: bool = Fals
 
 def _list_keys(target: Target, reveal: bool) -> Listing:
     if target.row.is_group:
-        return Listing([], MISSING, [])
+        return Listing(target, [], MISSING, [])
     profile = target.view
     configured = target.configured
     notes = []
@@ -353,21 +360,7 @@ def _list_keys(target: Target, reveal: bool) -> Listing:
         notes.append(IN_BOX_CONFIG_UNKNOWN(row=configured.label))
         value = MISSING
     has_schema = schema is not None and schema.type != "any"
-    return Listing(config_schema.keys(schema, value), value, notes, has_schema)
-
-
-def of_name(profile: Profile, name: str, reveal: bool = False) -> Listing:
-    target = find(profile.require_rows(), name)
-    if target.row.is_group:
-        raise IS_GROUP.refusal(row=target.row.label)
-    return listings([target], reveal, retry=True)[0]
-
-
-def masked(profile: Profile, name: str, value: Value) -> Value:
-    """Return a row's whole config without its secrets, by the schema too if that is known already."""
-    target = find(profile, name)
-    known_secrets.learn_config(target.view)
-    return config_schema.masked(known_schema(target.view, target.configured), value)
+    return Listing(target, config_schema.keys(schema, value), value, notes, has_schema)
 
 
 def known_schema(profile: Profile, configured: rows.ConfiguredRow) -> Schema | None:

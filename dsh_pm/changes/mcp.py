@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from dsh_pm.changes import activate, config, mcp_server
-from dsh_pm.changes.mcp_server import CONNECTION_KEYS, Server, unused_id
+from dsh_pm.changes.mcp_server import CONNECTION_KEYS, Server
 from dsh_pm.changes.remove import remove_rows
 from dsh_pm.checks.config import known_secrets, rows
 from dsh_pm.diagnostics.config_codes import STAYS_OFF, UNKNOWN
@@ -113,7 +113,7 @@ def _insert_rows(profile: Profile, servers: list[Server]) -> Profile:
     taken = set(profile.tree.rows_by_id)
     notes = []
     for server in servers:
-        new_id = unused_id(server.name, taken)
+        new_id = mcp_server.unused(mcp_server.default_id(server.name), taken)
         taken.add(new_id)
         items.append({"insert": [server.row(new_id)]})
         if find_plugin(profile, server.name) or profile.tree.row(server.name):
@@ -170,24 +170,18 @@ def remove(profile: Profile, name: str) -> Profile:
     if bundle_rows:
         row = bundle_rows[0]
         raise FROM_BUNDLE.refusal(name=name, row=row.id or name, plugin=row.origin.layer.name)
-    for inside in preset_servers(profile):
-        if inside.preset and server_name(inside.row) == name:
+    for inside in rows.all_rows(profile):
+        if inside.preset and inside.row.module == MCP_CLIENT and server_name(inside.row) == name:
             raise FROM_PRESET.refusal(name=name, preset=inside.preset.id)
     near = suggest(name, map(server_name, server_rows(profile)))
     return profile.noting(NOT_THERE(name=name, suggestion=near))
-
-
-def preset_servers(profile: Profile) -> list[rows.ConfiguredRow]:
-    return [inside for inside in rows.all_rows(profile) if inside.preset and inside.row.module == MCP_CLIENT]
 
 
 def _find_rows(profile: Profile, name: str) -> list[Row]:
     """Return the servers of this name, or else those with this row id."""
     servers = server_rows(profile)
     named = [row for row in servers if server_name(row) == name]
-    if named:
-        return named
-    return [row for row in servers if row.id == name]
+    return named or [row for row in servers if row.id == name]
 
 
 def _find_user_row(profile: Profile, name: str) -> Row | None:

@@ -9,25 +9,14 @@ import tomllib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from dsh_pm.changes import mcp_server
 from dsh_pm.changes.mcp_server import CONNECTION_KEYS, HTTP, KEYS, LONGEST_NAME, STDIO, Server, valid_name
 from dsh_pm.diagnostics.config_codes import NO_TARGET, STAYS_OFF
 from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Place, Refusal
-from dsh_pm.formats import json_edit
-from dsh_pm.formats.values import (
-    MAX_BYTES,
-    Fields,
-    KeyPath,
-    TextError,
-    Value,
-    js_string,
-    lookup,
-    mapping,
-    to_utf8,
-    too_deep,
-    too_large,
-)
+from dsh_pm.formats import json_edit, values
+from dsh_pm.formats.values import Fields, KeyPath, TextError, Value, js_string, lookup, mapping
 from dsh_pm.profile.files import JsonFile
 from dsh_pm.system import context
 
@@ -153,7 +142,7 @@ def read(data: bytes, path: Path | str, cwd: Path) -> tuple[list[Server], list[F
             findings.append(SKIPPED(cause=cause.message, advice=cause.hint, at=cause.at, subject=reader.name))
             continue
         if server.name != reader.name:
-            server = replace(server, name=_unused_name(server.name, taken))
+            server = replace(server, name=mcp_server.unused(server.name, taken, LONGEST_NAME))
             taken.add(server.name)
             findings.append(RENAMED(name=reader.name, valid=server.name, at=server.at))
         if server.name in servers:
@@ -178,17 +167,17 @@ def _project_folder(path: Path | str, cwd: Path) -> Path:
 
 
 def _parse(data: bytes, path: Path | str) -> JsonFile | _TomlFile:
-    if len(data) > MAX_BYTES:
-        raise TOO_LARGE.refusal(cause=too_large(), at=Place(path))
+    if len(data) > values.MAX_BYTES:
+        raise TOO_LARGE.refusal(cause=values.too_large(), at=Place(path))
     # Text that was copied from a README may still have its Markdown fence.
-    data = re.sub(rb"(?m)^[ \t]*```\w*", b"", to_utf8(data))
+    data = re.sub(rb"(?m)^[ \t]*```\w*", b"", values.to_utf8(data))
     if str(path).endswith(".toml") or re.search(rb"(?m)^[ \t]*\[mcp_servers\b", data):
         try:
             return _TomlFile(path, data.decode())
         except ValueError as error:
             raise BAD_TOML.refusal(cause=error, at=Place(path)) from None
         except RecursionError:
-            raise BAD_TOML.refusal(cause=too_deep(), at=Place(path)) from None
+            raise BAD_TOML.refusal(cause=values.too_deep(), at=Place(path)) from None
     if json_edit.without_comments(data).lstrip().startswith(b'"'):  # A README often shows only the part to paste.
         data = b"{" + data + b"\n}"
     data = json_edit.without_comments(data)
@@ -237,16 +226,6 @@ def _project_servers(file: JsonFile | _TomlFile, cwd: Path) -> tuple[list[KeyPat
     return paths, findings
 
 
-def _unused_name(name: str, taken: set[str]) -> str:
-    candidate = name
-    number = 1
-    while candidate in taken:
-        number += 1
-        suffix = f"-{number}"
-        candidate = name[: LONGEST_NAME - len(suffix)] + suffix
-    return candidate
-
-
 class _Reader:
     """Reads one server of a file, and collects the findings about it."""
 
@@ -262,6 +241,9 @@ class _Reader:
     def at(self, *keys: str) -> Place:
         return self.file.place((*self.path, *keys))
 
+    def note(self, diagnostic: Diagnostic, key: str, **details: Any) -> None:
+        self.findings.append(diagnostic(name=self.name, key=key, at=self.at(key), **details))
+
     def read_server(self) -> Server:
         spelled = lookup(self.file.fields, self.path)
         if not isinstance(spelled, dict):
@@ -270,7 +252,7 @@ class _Reader:
             spelled = _without_zed_form(spelled)
         self.given = {_SYNONYMS.get(key, key): value for key, value in spelled.items() if value is not None}
         transport = self.read_transport()
-        self.findings += self.report_left_out(spelled, transport)
+        self.note_left_out(spelled, transport)
         if transport == STDIO:
             self.given |= _command_and_args(self.given)
 
@@ -285,14 +267,14 @@ class _Reader:
         if isinstance(cwd, str) and not re.match(r"[/\\]|[A-Za-z]:", cwd):
             fields["cwd"] = os.path.normpath(self.project / context.expand_user(cwd))
         if "type" not in self.given and re.search(r"/sse/?(\?|$)", str(fields.get("url"))):
-            self.findings.append(MAYBE_SSE(name=self.name, at=self.at("url")))
+            self.note(MAYBE_SSE, "url")
         return Server(valid_name(self.name), fields, self.read_switch(), self.at()).checked()
 
     def read_codex_variables(self) -> dict[str, Fields]:
         """Return the `env` and `headers` for the variables that Codex names under keys of their own."""
         names = self.given.get("env_vars", [])
         if not isinstance(names, list):
-            raise WRONG_TYPE.refusal(name=self.name, key="env_vars", example='["NAME"]', at=self.at())
+            raise self.wrong_type("env_vars", '["NAME"]')
         env: Fields = {}
         for item in names:
             name = mapping(item).get("name", item)
@@ -307,25 +289,17 @@ class _Reader:
 
     def read_variable(self, key: str, name: Value) -> mcp_server.Text:
         if not isinstance(name, str) or not re.fullmatch(mcp_server.NAME, name):
-            raise WRONG_TYPE.refusal(name=self.name, key=key, example='"NAME"', at=self.at(key))
+            raise self.wrong_type(key, '"NAME"')
         return mcp_server.variable(name)
 
-    def report_left_out(self, spelled: Fields, transport: str) -> Iterator[Finding]:
+    def note_left_out(self, spelled: Fields, transport: str) -> None:
         known = (*KEYS[transport], "type", "disabled", "enabled", *_CODEX_VARIABLES)
+        reasons = {"envFile": ENV_FILE, "timeout": TIMEOUT, **dict.fromkeys(CONNECTION_KEYS, OTHER_KIND)}
         for key, value in spelled.items():
             meant = _SYNONYMS.get(key, key)
-            if meant in known or value in (None, "", [], {}):
-                continue
-            if key == "tool_timeout_sec" and isinstance(value, (int, float)):
-                continue
-            if meant in CONNECTION_KEYS:
-                yield OTHER_KIND(name=self.name, key=key, transport=transport, at=self.at(key))
-            elif key == "envFile":
-                yield ENV_FILE(name=self.name, key=key, at=self.at(key))
-            elif key == "timeout":
-                yield TIMEOUT(name=self.name, key=key, valid=valid_name(self.name), at=self.at(key))
-            else:
-                yield FIELD_LEFT_OUT(name=self.name, key=key, valid=valid_name(self.name), at=self.at(key))
+            is_time_limit = key == "tool_timeout_sec" and isinstance(value, (int, float))
+            if meant not in known and value not in (None, "", [], {}) and not is_time_limit:
+                self.note(reasons.get(meant, FIELD_LEFT_OUT), key, transport=transport, valid=valid_name(self.name))
 
     def read_transport(self) -> str:
         if "type" not in self.given:
@@ -342,7 +316,7 @@ class _Reader:
             if key in self.given:
                 word = js_string(self.given[key]).lower()
                 if word not in ("true", "false"):
-                    raise WRONG_TYPE.refusal(name=self.name, key=key, example="true", at=self.at(key))
+                    raise self.wrong_type(key, "true")
                 return word == word_for_on
         return None
 
@@ -361,9 +335,9 @@ class _Reader:
             raise self.wrong_type(key)
         return mcp_server.substituted(js_string(value), _PLACEHOLDER, lambda match: self.fill_in(key, match))
 
-    def wrong_type(self, key: str) -> Refusal:
+    def wrong_type(self, key: str, example: str = '"a"') -> Refusal:
         examples = {"args": '["a", "b"]', "env": '{"KEY": "a"}', "headers": '{"Key": "a"}'}
-        return WRONG_TYPE.refusal(name=self.name, key=key, example=examples.get(key, '"a"'), at=self.at(key))
+        return WRONG_TYPE.refusal(name=self.name, key=key, example=examples.get(key, example), at=self.at(key))
 
     def fill_in(self, key: str, match: re.Match[str]) -> mcp_server.Text:
         placeholder = match[0]
@@ -376,16 +350,15 @@ class _Reader:
 
         kind = match["kind"] or match["opencode_kind"]
         name = match["name"] or match["opencode_name"]
-        at = self.at(key)
         if kind == "input":
             variable = re.sub(r"\W+|(?<=[a-z])(?=[A-Z])|^(?=[0-9])", "_", name, flags=re.ASCII).upper()
-            self.findings.append(INPUT(name=self.name, input=placeholder, variable=variable, at=at))
+            self.note(INPUT, key, input=placeholder, variable=variable)
             return mcp_server.variable(variable)
         is_variable = kind == "env"
         if not kind:
             value = self.editor_values().get(name)
             if value:
-                self.findings.append(FILLED_IN(name=self.name, placeholder=placeholder, value=value, at=at))
+                self.note(FILLED_IN, key, placeholder=placeholder, value=value)
                 return value
             if key == "args" and isinstance(lookup(self.given, ("env", name)), str):
                 return placeholder  # The command fills it in from its own environment, as mcp-remote and shells do.
@@ -393,8 +366,8 @@ class _Reader:
         if is_variable and re.fullmatch(mcp_server.NAME, name):
             return mcp_server.variable(name, match["default"] or "")
         if kind:
-            raise EDITOR_ONLY.refusal(name=self.name, placeholder=placeholder, at=at)
-        self.findings.append(KEPT_AS_TEXT(name=self.name, placeholder=placeholder, at=at))
+            raise EDITOR_ONLY.refusal(name=self.name, placeholder=placeholder, at=self.at(key))
+        self.note(KEPT_AS_TEXT, key, placeholder=placeholder)
         return placeholder
 
     def is_variable(self, key: str, reference: re.Match[str]) -> bool:

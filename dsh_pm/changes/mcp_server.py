@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import sys
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -115,26 +116,27 @@ def row_id(profile: Profile, name: str) -> str:
     row = find_server(profile, name)
     if row and row.id and row.origin.layer is profile.user_layers[0]:
         return row.id
-    return unused_id(name, profile.tree.rows_by_id)
+    return unused(default_id(name), profile.tree.rows_by_id)
 
 
-def unused_id(name: str, taken: Container[str]) -> str:
-    candidate = default_id(name)
+def unused(name: str, taken: Container[str], longest: int = sys.maxsize) -> str:
+    """Return the name, or else the name with the first number that makes it free."""
+    candidate = name
     number = 1
     while candidate in taken:
         number += 1
-        candidate = default_id(f"{name}-{number}")
+        suffix = f"-{number}"
+        candidate = name[: longest - len(suffix)] + suffix
     return candidate
 
 
 def _is_web_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        return (
-            parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and " " not in parts.netloc
-        )
+        has_host = bool(parts.hostname) and parts.port != 0 and " " not in parts.netloc
     except ValueError:
         return False
+    return has_host and parts.scheme in ("http", "https")
 
 
 def variable(name: str, default: str = "") -> Js:

@@ -24,16 +24,15 @@ DOMAIN = "dshpm"
 LOCALE_FOLDER = Path(__file__).parent.parent / "locale"
 _LANGUAGE_VARIABLES = ("DSHPM_LANG", "LANGUAGE", "LC_ALL", "LC_MESSAGES", "LANG")
 
-# The commands that each module of commands/ declares.
+# The commands that each module of commands/ declares. Where they use different operations, each imports its own.
 FAMILIES = {
-    "plugins": ["add", "remove", "update", "enable", "disable", "list", "show", "plugin"],
+    "plugins": ["add", "remove", "update", "enable", "disable", "list", "show", "preset", "plugin"],
     "examine": ["search", "info", "audit", "try", "lint"],
-    "repair": ["doctor", "rescue", "bisect", "migrate", "explain", "history", "undo", "restore"],
+    "repair": ["doctor", "rescue", "bisect", "migrate", "history", "undo", "restore"],
     "profiles": ["profile", "export", "sync"],
     "config": ["config"],
     "mcp": ["mcp"],
-    "preset": ["preset"],
-    "tool": ["cache", "completion"],
+    "tool": ["explain", "cache", "completion"],
 }
 ALIASES = {"install": "add", "rm": "remove", "uninstall": "remove", "ls": "list", "upgrade": "update"}
 
@@ -51,12 +50,10 @@ class _Root(Group):
             _("Other"): ["plugin", "lint", "cache", "completion"],
         }
 
-    def load(self, name: str) -> Command | Group | None:
-        for family, names in FAMILIES.items():
-            if name in names:
-                group: Group = importlib.import_module(f"dsh_pm.cli.commands.{family}").commands
-                return group.load(name)
-        return None
+    def load(self, name: str) -> Command | Group:
+        family = next(family for family, names in FAMILIES.items() if name in names)
+        group: Group = importlib.import_module(f"dsh_pm.cli.commands.{family}").commands
+        return group.load(name)
 
     def command_first(self, ctx: Context, words: list[str]) -> list[str]:
         if not words and not ctx.resilient_parsing:
@@ -77,8 +74,9 @@ class _Root(Group):
 
         try:
             words, ctx.obj = plugins.translate_dsh_plugin(words[1:])
-        except UsageError:
+        except UsageError as error:
             if not ctx.resilient_parsing:
+                error.command = "dshpm plugin"
                 raise
         return words
 
@@ -86,7 +84,7 @@ class _Root(Group):
 root = _Root(
     "Manage the plugins of DeepSeek Harness profiles: see every change first, and undo any.\n\n"
     "'dshpm help COMMAND' shows a command's options.\n\n"
-    "\b\nExample:\n  dshpm add @icelily/dsh-gitbash-preset --dry-run",
+    "$ dshpm add @icelily/dsh-gitbash-preset --dry-run",
     aliases=ALIASES,
 )
 root.params.insert(0, printing_option(["--version", "-V"], "Print the version.", lambda _ctx: f"dshpm {__version__}"))

@@ -4,32 +4,27 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import Annotated, Any, cast, get_origin
 
 import typer
-from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from dsh_pm.cli import terminal
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.options import Flags, UsageError
 from dsh_pm.diagnostics.finding import suggest
-from dsh_pm.language import _
+from dsh_pm.language import _, plural
 
-# Typer has no public name for the types that it passes to the methods of a command.
 Context = Any
-Formatter = Any
+"""Typer has no public name for the type that it passes to the methods of a command."""
 Function = Callable[..., None]
 
-_VERBATIM = "\b\n"  # Typer does not wrap a paragraph that starts with this.
 _WIDEST_NAME = 24
 _SHORT_NAMES = {"list": "ls", "remove": "rm", "keys": "ls", "unset": "rm"}
 
 
 class Command(TyperCommand):
-    def __init__(self, name: str, **settings: Any) -> None:
-        super().__init__(name, **settings)
-        self.params.append(_help_option())
-
     def find_option(self, flag: str) -> TyperOption | None:
         return _own_option(self, flag)
 
@@ -38,37 +33,27 @@ class Command(TyperCommand):
         return words
 
     def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
+        # Typer's own error would repeat the extra words, and one of them may be a secret.
+        ctx.allow_extra_args = True
         with _usage_of(ctx):
-            if not ctx.resilient_parsing:
-                self._check_values(args)
-            # Typer's own error would repeat the extra words, and one of them may be a secret.
-            ctx.allow_extra_args = True
-            extra = super().parse_args(ctx, self.arrange(ctx, args))
-            if extra and not ctx.resilient_parsing:
+            words = self.arrange(ctx, args)
+            if ctx.resilient_parsing:
+                return super().parse_args(ctx, words)
+            self._check_values(args)
+            if super().parse_args(ctx, words):
                 raise UsageError(_("there are too many arguments."))
-            return extra
+        return []
 
     def _check_values(self, words: list[str]) -> None:
         """Refuse what an empty shell variable leaves behind: `-p $NAME --dry-run` must not make a real change."""
-        for word, *following in with_values(self, words):
-            if word == "--":
-                return
-            flag, sign, value = word.partition("=")
-            if following:
-                value = following[0]
-                if is_option(value) or value == "--":
-                    raise UsageError(_("{name} needs a value, but an option follows it.").format(name=flag))
-            elif not (sign and flag.startswith("--") and needs_value(self, flag)):
+        for word, *value in with_values(self, words):
+            flag = word.removesuffix("=")
+            if not needs_value(self, flag):
                 continue
-            if not value:
+            if value and value[0].startswith("-") and value[0] != "-":
+                raise UsageError(_("{name} needs a value, but an option follows it.").format(name=flag))
+            if not any(value):
                 raise UsageError(_("{name} needs a value.").format(name=flag))
-
-    def invoke(self, ctx: Context) -> Any:
-        with _usage_of(ctx):
-            return super().invoke(ctx)
-
-    def format_help(self, ctx: Context, formatter: Formatter) -> None:
-        _write_help(self, ctx, formatter)
 
 
 class Group(TyperGroup):
@@ -80,7 +65,10 @@ class Group(TyperGroup):
         self._builders: dict[str, Callable[[], Command | Group]] = {}
 
     def command(self, name: str, shared: Sequence[str], cls: type[Command] = Command) -> Callable[[Function], Function]:
-        """Declare a command. Its function gets an Invocation with the `shared` options, and its docstring is the help."""
+        """Declare a command. Its function gets an Invocation with the `shared` options.
+
+        The function's docstring is the help, and each line of it that starts with `$ ` is an example.
+        """
 
         def declare(function: Function) -> Function:
             self._builders[name] = functools.cache(lambda: _build(name, function, shared, cls))
@@ -90,14 +78,12 @@ class Group(TyperGroup):
 
         return declare
 
-    def group(self, name: str, help: str) -> "Group":
-        group = Group(help)
+    def group(self, name: str, help: str, example: str) -> "Group":
+        group = Group(f"{help}\n\n$ {example}")
         self._builders[name] = lambda: group
         return group
 
-    def load(self, name: str) -> "Command | Group | None":
-        if name not in self._builders:
-            return None
+    def load(self, name: str) -> "Command | Group":
         return self._builders[name]()
 
     def sections(self) -> dict[str, list[str]]:
@@ -108,17 +94,14 @@ class Group(TyperGroup):
         return [name for names in self.sections().values() for name in names]
 
     def get_command(self, ctx: Context, cmd_name: str) -> "Command | Group | None":
-        return self.load(self.aliases.get(cmd_name, cmd_name))
+        name = self.aliases.get(cmd_name, cmd_name)
+        return self.load(name) if name in self.list_commands(ctx) else None
 
     def find_option(self, flag: str) -> TyperOption | None:
         """Look in the group's commands too. A flag takes a value in all of them, or in none."""
         option = _own_option(self, flag)
         for name in self.list_commands(None):
-            if option:
-                break
-            command = self.load(name)
-            assert command
-            option = command.find_option(flag)
+            option = option or self.load(name).find_option(flag)
         return option
 
     def command_first(self, ctx: Context, words: list[str]) -> list[str]:
@@ -156,13 +139,6 @@ class Group(TyperGroup):
             message = _("there is no command '{name}'. {suggestion}").format(name=name, suggestion=suggestion)
             raise UsageError(message.strip())
 
-    def invoke(self, ctx: Context) -> Any:
-        with _usage_of(ctx):
-            return super().invoke(ctx)
-
-    def format_help(self, ctx: Context, formatter: Formatter) -> None:
-        _write_help(self, ctx, formatter)
-
 
 def _build(name: str, function: Function, shared: Sequence[str], cls: type[Command]) -> Command:
     """Typer reads a command from a signature, so give it one with the function's own and the shared parameters."""
@@ -170,8 +146,9 @@ def _build(name: str, function: Function, shared: Sequence[str], cls: type[Comma
     @functools.wraps(function)
     def run(ctx: typer.Context, **values: Any) -> int:
         flags = Flags(**{field: values.pop(field) for field in shared})
-        cli = Invocation(flags, is_change="check" in shared, variables=ctx.obj)
-        cli.run(lambda: function(cli, **values))
+        with _usage_of(ctx):
+            cli = Invocation(flags, is_change="check" in shared, variables=ctx.obj or {})
+            cli.run(lambda: function(cli, **values))
         cli.report.finish(ok=cli.is_ok)
         return cli.status
 
@@ -185,7 +162,9 @@ def _build(name: str, function: Function, shared: Sequence[str], cls: type[Comma
 
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
     app.command(name, cls=cls, add_help_option=False)(run)
-    return cast(Command, typer.main.get_command(app))
+    command = cast(Command, typer.main.get_command(app))
+    command.params.append(_help_option())
+    return command
 
 
 @contextmanager
@@ -211,42 +190,41 @@ def _own_option(command: Command | Group, flag: str) -> TyperOption | None:
     return None
 
 
-def _last_flag(command: Command | Group, word: str) -> tuple[str, str]:
-    """Split a word into its last flag and the rest: `-qpweb` gives `-p` and `web`. An unknown letter ends the flags."""
+def _last_option(command: Command | Group, word: str) -> tuple[TyperOption | None, str]:
+    """Split a word into its last option and the rest: `-qpweb` gives -p and `web`. An unknown letter gives None."""
     if word.startswith("--"):
-        flag = word.partition("=")[0]
-        return flag, word.removeprefix(flag)
+        flag, sign, value = word.partition("=")
+        return command.find_option(flag), sign + value
     for index in range(1, len(word)):
         option = command.find_option(f"-{word[index]}")
         if not option or not option.is_flag:
-            return f"-{word[index]}", word[index + 1 :]
-    return f"-{word[-1]}", ""
+            break
+    return option, word[index + 1 :]
 
 
 def is_known_option(command: Command | Group, word: str) -> bool:
-    flag, _rest = _last_flag(command, word)
-    return command.find_option(flag) is not None
+    option, _rest = _last_option(command, word)
+    return option is not None
 
 
 def needs_value(command: Command | Group, word: str) -> bool:
     """Tell whether the word is an option that takes the next word as its value."""
     if not is_option(word):
         return False
-    flag, rest = _last_flag(command, word)
-    option = command.find_option(flag)
+    option, rest = _last_option(command, word)
     return option is not None and not option.is_flag and not rest
 
 
 def with_values(command: Command | Group, words: list[str]) -> Iterator[list[str]]:
     """Yield each word, together with the next if that is its value. `--` comes with all that follows it."""
-    index = 0
-    while index < len(words):
-        if words[index] == "--":
-            yield words[index:]
-            return
-        count = 2 if needs_value(command, words[index]) else 1
-        yield words[index : index + count]
-        index += count
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            yield [word, *rest]
+        elif needs_value(command, word):
+            yield [word, *islice(rest, 1)]
+        else:
+            yield [word]
 
 
 def printing_option(flags: list[str], help: str, text: Callable[[Context], str]) -> TyperOption:
@@ -261,68 +239,57 @@ def printing_option(flags: list[str], help: str, text: Callable[[Context], str])
 
 
 def _help_option() -> TyperOption:
-    return printing_option(["--help", "-h"], "Show this help.", lambda ctx: ctx.get_help())
+    return printing_option(["--help", "-h"], "Show this help.", _help_page)
 
 
-def _paragraphs(command: Command | Group) -> Iterator[tuple[str, list[str]]]:
-    """Yield each paragraph of a command's help as its text and its lines of examples."""
-    for paragraph in (command.help or "").split("\n\n"):
-        if paragraph.startswith(_VERBATIM):
-            title, *examples = paragraph.removeprefix(_VERBATIM).split("\n")
-            yield title, examples
-        else:
-            yield " ".join(paragraph.split()), []
+def paragraphs(command: Command | Group) -> list[str]:
+    """Return the paragraphs of a command's help, without its examples. The first is its summary."""
+    prose = (command.help or "").partition("\n\n$ ")[0]
+    return [" ".join(paragraph.split()) for paragraph in prose.split("\n\n")]
 
 
-def help_texts(command: Command | Group) -> list[str]:
-    """Return the texts of a command's help that need a translation. The first is its summary."""
-    texts = [text for text, _examples in _paragraphs(command)]
-    return texts + [getattr(parameter, "help", None) or "" for parameter in command.params]
-
-
-def _write_help(command: Command | Group, ctx: Context, formatter: Formatter) -> None:
-    """Fill Typer's formatter with translated texts. They are wrapped here, as it gives a Chinese character one column."""
+def _help_page(ctx: Context) -> str:
+    """Typer's own page is not translated, and gives a Chinese character one column."""
+    command = ctx.command
+    width = ctx.make_formatter().width
     pieces = [piece.strip("{}") for piece in command.collect_usage_pieces(ctx)]
-    formatter.write(_("Usage: {words}").format(words=" ".join([ctx.command_path, *pieces])) + "\n")
-    with formatter.indentation():
-        for text, examples in _paragraphs(command):
-            formatter.write_paragraph()
-            formatter.write_text(_VERBATIM + "\n".join(terminal.wrapped(_(text), formatter.width - 2) + examples))
+    lines = [_("Usage: {words}").format(words=" ".join([ctx.command_path, *pieces]))]
+    for paragraph in paragraphs(command):
+        lines.append("")
+        lines += [f"  {line}" for line in terminal.wrapped(_(paragraph), width - 2)]
+    examples = command.help.split("\n$ ")[1:]
+    lines += ["", "  " + plural("Example:", "Examples:", len(examples))]
+    lines += [f"    {example}" for example in examples]
 
     if isinstance(command, Group):
-        width = max(len(name) for name in command.list_commands(ctx))
+        name_width = max(map(len, command.list_commands(ctx)))
         for title, names in command.sections().items():
-            rows = []
-            for name in names:
-                child = command.load(name)
-                assert child
-                rows.append((name.ljust(width), _(help_texts(child)[0])))
-            _write_section(formatter, title, rows)
-    _write_section(formatter, _("Arguments"), _parameter_rows(command, ctx, TyperArgument))
-    _write_section(formatter, _("Options"), _parameter_rows(command, ctx, TyperOption))
-
-
-def _parameter_rows(
-    command: Command | Group, ctx: Context, kind: type[TyperArgument | TyperOption]
-) -> list[tuple[str, str]]:
-    rows = []
+            summaries = {name.ljust(name_width): _(paragraphs(command.load(name))[0]) for name in names}
+            lines += _section(title, summaries, width)
+    described: dict[str, dict[str, str]] = {"argument": {}, "option": {}}
     for parameter in command.params:
-        record = parameter.get_help_record(ctx)
-        if record and isinstance(parameter, kind) and parameter.help:
-            text = _(parameter.help)
-            if parameter.default:
-                text = _("{text} Default: {value}.").format(text=text, value=parameter.default)
-            rows.append((record[0], text))
-    return rows
+        text = _(parameter.help)
+        if parameter.default:
+            text = _("{text} Default: {value}.").format(text=text, value=parameter.default)
+        name, _english = parameter.get_help_record(ctx)
+        described[parameter.param_type_name][name] = text
+    lines += _section(_("Arguments"), described["argument"], width)
+    lines += _section(_("Options"), described["option"], width)
+    return "\n".join(lines)
 
 
-def _write_section(formatter: Formatter, title: str, rows: list[tuple[str, str]]) -> None:
-    if not rows:
-        return
-    names_width = min(max(len(name) for name, _text in rows), _WIDEST_NAME)
-    room = formatter.width - names_width - 4
-    formatter.write_paragraph()
-    formatter.write(_("{title}:").format(title=title) + "\n")
-    with formatter.indentation():
-        wrapped = [(name, _VERBATIM + "\n".join(terminal.wrapped(text, room))) for name, text in rows]
-        formatter.write_dl(wrapped, col_max=_WIDEST_NAME)
+def _section(title: str, texts: Mapping[str, str], width: int) -> list[str]:
+    """List names, each with its text beside it. A long name gets a line of its own."""
+    if not texts:
+        return []
+    name_width = min(max(map(len, texts)), _WIDEST_NAME)
+    lines = ["", _("{title}:").format(title=title)]
+    for name, text in texts.items():
+        label = name
+        if len(name) > name_width:
+            lines.append(f"  {name}")
+            label = ""
+        for line in terminal.wrapped(text, width - name_width - 4):
+            lines.append(f"  {label:{name_width}}  {line}")
+            label = ""
+    return lines

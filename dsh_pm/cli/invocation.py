@@ -7,7 +7,7 @@ import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,8 @@ from dsh_pm.cli.options import Flags, MissingDashes, UsageError
 from dsh_pm.cli.report import Report
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
-from dsh_pm.diagnostics.general import INTERRUPTED as INTERRUPTED_BY_USER
+from dsh_pm.diagnostics.history_codes import REVERT_FAILED
+from dsh_pm.diagnostics.plugin_codes import FAILED_PROFILES
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.formats.values import Fields
 from dsh_pm.language import _
@@ -37,17 +38,17 @@ INTERRUPTED = 130
 
 
 class Invocation:
-    def __init__(self, flags: Flags, is_change: bool, variables: Mapping[str, str] | None = None) -> None:
+    def __init__(self, flags: Flags, is_change: bool, variables: Mapping[str, str]) -> None:
         """`variables` are added to the environment of the command."""
-        self._variables = variables or {}
+        self._variables = variables
         self.flags = flags
         self.is_change = is_change
         self.status = OK
-        self.session = Session(_options(flags, self._variables))
+        self.session = Session(_options(flags, variables))
         self.report = Report(flags.json, flags.quiet, home=self.session.home, dry_run=self.session.options.dry_run)
         self.report.other_profile = self.session.other_profile
         self._is_for_all = False
-        self._notices_told = 0
+        self._title = ""
         self._summary: StepSummary | None = None
         summary_file = os.environ.get("GITHUB_STEP_SUMMARY")
         if summary_file and terminal.in_github_actions() and self.report.dry_run:
@@ -60,20 +61,20 @@ class Invocation:
         return self.status in (OK, WOULD_CHANGE)
 
     def heading(self) -> None:
+        """Tell the notices so far. The first time, also say which profile and which DSH the command works on."""
         self.tell_notices()
-        name, about = self._title()
-        self.report.say((name, "bold"), about)
+        if self._title:
+            return
         host = self.session.host
+        name = _("Profile {name}").format(name=self.session.layout.name)
+        about = str(host) if host.version else _("no DSH found; assuming {version}").format(version=host.known.version)
+        self._title = f"{name} ({about})"
+        self.report.say((name, "bold"), f" ({about})")
         if host.version and not host.command and not host.is_recorded:
             from dsh_pm.diagnostics.boot_codes import NOT_MEASURED
 
-            if not any(NOT_MEASURED.matches(notice) for notice in self.session.notices):
+            if not any(map(NOT_MEASURED.matches, [*self.report.findings, *self.session.notices])):
                 self.report.tell([general.UNRECORDED_HOST(host=host, nearest=host.known.version)])
-
-    def _title(self) -> tuple[str, str]:
-        host = self.session.host
-        about = str(host) if host.version else _("no DSH found; assuming {version}").format(version=host.known.version)
-        return _("Profile {name}").format(name=self.session.layout.name), f" ({about})"
 
     def show_change(self, outcome: Outcome, migrated: Sequence[PluginFields] = ()) -> None:
         from dsh_pm.cli import preview
@@ -82,24 +83,37 @@ class Invocation:
         self.heading()
         preview.show(self.report, self.session, outcome, self.flags.diff, migrated)
         if self._summary:
-            self._summary.add("".join(self._title()), outcome.plan)
+            self._summary.add(self._title, outcome.plan)
         if self.flags.check and outcome.plan.changed:
             self.status = WOULD_CHANGE
 
     def tell_notices(self) -> None:
-        notices = self.session.notices[self._notices_told :]
-        self._notices_told += len(notices)
-        self.report.tell(notices)
+        self.report.tell(self.session.notices)
+        self.session.notices.clear()
 
     def run(self, work: Callable[[], None]) -> None:
         """Do the work, report its failure, and set `status`."""
         report = self.report
-        failure = self._failure_of(work)
+        failure: Sequence[Finding] = ()
+        try:
+            with self.session:
+                work()
+        except Refusal as refusal:
+            self.status = FAILED
+            failure = refusal.findings
+        except KeyboardInterrupt:
+            self.status = INTERRUPTED
+            failure = [general.INTERRUPTED()]
+        except UsageError:
+            raise
+        except Exception as error:
+            self.status = FAILED
+            failure = [_log_crash(error)]
         self.tell_notices()
         has_warning = any(finding.severity is Severity.WARNING for finding in report.findings)
         if not failure and self.flags.strict and has_warning:
-            failure = (general.STRICT(),)
             self.status = FAILED
+            failure = [general.STRICT()]
         if failure:
             self._tell_failure(failure)
         report.changed |= self.session.has_changed
@@ -109,89 +123,52 @@ class Invocation:
         if self._summary and (self._summary.actions or failure):
             self._summary.write(report, self.is_ok)
 
-    def _failure_of(self, work: Callable[[], None]) -> tuple[Finding, ...]:
-        try:
-            with self.session:
-                work()
-        except Refusal as refusal:
-            self.status = FAILED
-            return refusal.findings
-        except KeyboardInterrupt:
-            self.status = INTERRUPTED
-            return (INTERRUPTED_BY_USER(),)
-        except UsageError:
-            raise
-        except Exception as error:
-            self.status = FAILED
-            return (_log_crash(error),)
-        return ()
-
     def _tell_failure(self, failure: Sequence[Finding]) -> None:
-        from dsh_pm.diagnostics.history_codes import REVERT_FAILED
-
         self.report.tell(failure)
         is_untouched = not self.session.has_changed and not any(map(REVERT_FAILED.matches, failure))
         if self.is_change and is_untouched and not self.flags.json:
             terminal.say(_("Nothing was changed."), stream=sys.stderr)
 
+    def fail_if_any_error(self, findings: Iterable[Finding]) -> None:
+        if any(finding.is_error for finding in findings):
+            self.status = FAILED
+
     def for_every_profile(self, work: Callable[[Invocation], None], only: Iterable[str] | None = None) -> None:
         """Do the work for each profile in turn. A failure in one does not stop the rest, but Ctrl-C does."""
         if self.flags.profile is not None:
             raise UsageError(_("--all covers every profile, so it cannot be used with -p."))
+        report = self.report
         is_change = self.is_change
         self.is_change = False
         self._is_for_all = True
-        parts: list[_OneOfAll] = []
-        for name in profile_names(self.session.home) if only is None else only:
-            if parts:
-                self.report.say()
-            part = _OneOfAll(replace(self.flags, profile=name), is_change, self._variables)
-            parts.append(part)
-            part.run_with_heading(work)
-            if part.status == INTERRUPTED:
-                break
-        self._sum_up(parts)
-
-    def _sum_up(self, parts: Sequence[_OneOfAll]) -> None:
-        from dsh_pm.diagnostics.plugin_codes import FAILED_PROFILES
-
-        report = self.report
-        report.result["profiles"] = [part.fields() for part in parts]
+        results: list[Fields] = []
         failed = []
-        for part in parts:
+        for name in profile_names(self.session.home) if only is None else only:
+            if results:
+                report.say()
+            part = Invocation(replace(self.flags, profile=name), is_change, self._variables)
+            part.run(partial(part._work_under_heading, work))
+            errors = sum(finding.is_error for finding in part.report.findings)
+            summary = {"name": name, "ok": part.is_ok, "changed": part.report.changed, "errors": errors}
+            results.append(summary | part.report.fields())
             report.changed |= part.report.changed
             report.actions = [*report.actions, *part.report.actions]
             report.findings += part.report.findings
             self.status = max(self.status, part.status, key=[OK, WOULD_CHANGE, FAILED, INTERRUPTED].index)
             if part.status == FAILED:
-                failed.append(part.session.profile_name)
+                failed.append(name)
+            if part.status == INTERRUPTED:
+                break
+        report.result["profiles"] = results
         if failed:
-            report.tell([FAILED_PROFILES(count=len(failed), total=len(parts), names=", ".join(failed))])
-        elif not parts:
+            report.tell([FAILED_PROFILES(count=len(failed), total=len(results), names=", ".join(failed))])
+        elif not results:
             report.say(_("No profiles yet. DSH or 'dshpm add' creates the first."))
 
-
-class _OneOfAll(Invocation):
-    """The run for one profile under --all. Its heading comes first, so that a failure stands under the right name."""
-
-    def heading(self) -> None:
-        self.tell_notices()
-
-    def run_with_heading(self, work: Callable[[Invocation], None]) -> None:
-        def headed() -> None:
-            Invocation.heading(self)
-            work(self)
-
-        self.run(headed)
-
-    def fields(self) -> Fields:
-        return {
-            "name": self.session.profile_name,
-            "ok": self.is_ok,
-            "changed": self.report.changed,
-            "errors": sum(finding.is_error for finding in self.report.findings),
-            **self.report.fields(),
-        }
+    def _work_under_heading(self, work: Callable[[Invocation], None]) -> None:
+        """The heading comes first, so that a failure stands under the right profile's name."""
+        self.heading()
+        work(self)
 
 
 def _options(flags: Flags, variables: Mapping[str, str]) -> Options:

@@ -2,22 +2,28 @@
 
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Annotated, ParamSpec
 
 from typer import Argument, Context, Option
 
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats.values import TextError, Value
+from dsh_pm.host import find
+from dsh_pm.host.model import Host
 from dsh_pm.language import _
 from dsh_pm.profile.layout import Layout, dsh_home, implied_name, profile_names
+from dsh_pm.profile.model import Profile
+from dsh_pm.profile.plugins import server_name, server_rows
+from dsh_pm.profile.presets import presets
 
-if TYPE_CHECKING:
-    from dsh_pm.profile.model import Profile
+P = ParamSpec("P")
 
-# The key ends at the first = that is not in quotes.
-_SETTING = r"""(?s)((?:"[^"]*"|'[^']*'|[^="'])*)=(.*)"""
+SETTING = r"""(?s)(?P<key>(?:"[^"]*"|'[^']*'|[^="'])*)=(?P<value>.*)"""
+"""KEY=VALUE. The key ends at the first = that is not in quotes."""
 
 
 class UsageError(Exception):
@@ -32,12 +38,18 @@ class MissingDashes(UsageError):
     """An option may be dshpm's or belong to a server's command."""
 
 
-# Tab reads a few files. It never starts DSH or pnpm, and never uses the network.
+def _for_tab(names: Callable[P, Iterable[str]]) -> Callable[P, list[str]]:
+    """Make a function offer its names to Tab. It may read a few files, but never start a program or use the network."""
 
+    @wraps(names)
+    def offer(*arguments: P.args, **keywords: P.kwargs) -> list[str]:
+        try:
+            # A shell would split or expand a name with other characters.
+            return sorted({name for name in names(*arguments, **keywords) if re.fullmatch(r"[\w@./~-]+", name)})
+        except (Refusal, OSError):
+            return []
 
-def _safe_for_shells(names: Iterable[str]) -> list[str]:
-    """A shell would split or expand a name with other characters."""
-    return sorted({name for name in names if re.fullmatch(r"[\w@./~-]+", name)})
+    return offer
 
 
 def _layout(ctx: Context) -> Layout:
@@ -47,12 +59,7 @@ def _layout(ctx: Context) -> Layout:
     return Layout(dsh_home(), name)
 
 
-def _profile(ctx: Context) -> "Profile":
-    from dataclasses import replace
-
-    from dsh_pm.host import find
-    from dsh_pm.profile.model import Profile
-
+def _profile(ctx: Context) -> Profile:
     layout = _layout(ctx)
     executable = ctx.params.get("dsh") or os.environ.get("DSHPM_DSH")
     host = find.without_starting(executable, ctx.params.get("dsh_version"), layout.home)
@@ -60,78 +67,51 @@ def _profile(ctx: Context) -> "Profile":
     return Profile.open(layout, replace(host, version=host.known.version))
 
 
-def complete_codes() -> list[str]:
-    from dsh_pm.operations import tool
-
-    return _safe_for_shells(tool.codes())
-
-
-def complete_profiles() -> list[str]:
-    return _safe_for_shells(profile_names(dsh_home()))
+@_for_tab
+def complete_profiles() -> Iterable[str]:
+    return profile_names(dsh_home())
 
 
-def complete_plugins(ctx: Context) -> list[str]:
-    from dsh_pm.profile.files import JsonFile
-    from dsh_pm.profile.package import Manifest
-
-    try:
-        manifest = Manifest(JsonFile.read(_layout(ctx).manifest).fields)
-    except (Refusal, OSError):
-        return []
-    return _safe_for_shells(manifest.specs)
+@_for_tab
+def complete_plugins(ctx: Context) -> Iterable[str]:
+    return Profile(_layout(ctx), Host()).manifest.specs
 
 
-def complete_names(ctx: Context) -> list[str]:
+@_for_tab
+def complete_servers(ctx: Context) -> Iterable[str]:
+    return map(server_name, server_rows(_profile(ctx)))
+
+
+@_for_tab
+def complete_presets() -> Iterable[str]:
+    return os.listdir(Layout(dsh_home(), "web").presets)
+
+
+@_for_tab
+def complete_names(ctx: Context) -> Iterable[str]:
     """Offer the plugins, the servers and the presets."""
-    from dsh_pm.profile.plugins import server_name, server_rows
-    from dsh_pm.profile.presets import presets
-
-    try:
-        profile = _profile(ctx)
-        return _safe_for_shells([*profile.manifest.specs, *map(server_name, server_rows(profile)), *presets(profile)])
-    except (Refusal, OSError):
-        return []
+    profile = _profile(ctx)
+    return [*profile.manifest.specs, *map(server_name, server_rows(profile)), *presets(profile)]
 
 
-def complete_names_and_rows(ctx: Context, incomplete: str) -> list[str]:
-    return sorted({*complete_names(ctx), *complete_rows(ctx, incomplete)})
-
-
-def complete_rows(ctx: Context, incomplete: str) -> list[str]:
+@_for_tab
+def complete_rows(ctx: Context, incomplete: str) -> Iterable[str]:
     """Offer the plugins, and once a letter is typed the rows too, of which DSH has over a hundred."""
     from dsh_pm.changes import config
 
-    if not incomplete:
-        return complete_plugins(ctx)
-    try:
-        return _safe_for_shells(config.row_names(_profile(ctx)))
-    except (Refusal, OSError):
-        return []
+    return config.row_names(_profile(ctx)) if incomplete else complete_plugins(ctx)
 
 
-def complete_keys(ctx: Context) -> list[str]:
+@_for_tab
+def complete_names_and_rows(ctx: Context, incomplete: str) -> Iterable[str]:
+    return [*complete_names(ctx), *complete_rows(ctx, incomplete)]
+
+
+@_for_tab
+def complete_keys(ctx: Context) -> Iterable[str]:
     from dsh_pm.changes import config
 
-    try:
-        return _safe_for_shells(config.known_names(_profile(ctx), ctx.params.get("name") or ""))
-    except (Refusal, OSError):
-        return []
-
-
-def complete_servers(ctx: Context) -> list[str]:
-    from dsh_pm.profile.plugins import server_name, server_rows
-
-    try:
-        return _safe_for_shells(server_name(row) for row in server_rows(_profile(ctx)))
-    except (Refusal, OSError):
-        return []
-
-
-def complete_presets() -> list[str]:
-    folder = Layout(dsh_home(), "web").presets
-    if not folder.is_dir():
-        return []
-    return _safe_for_shells(os.listdir(folder))
+    return config.known_names(_profile(ctx), ctx.params.get("name") or "")
 
 
 @dataclass(frozen=True)
@@ -193,33 +173,21 @@ def not_empty(value: str | None) -> str | None:
 
 
 def parse_value(text: str) -> Value:
-    from dsh_pm.diagnostics.general import BAD_VALUE
     from dsh_pm.formats import yaml_repair
 
     try:
         return yaml_repair.parse_value(text)
     except TextError as error:
-        raise BAD_VALUE.refusal(cause=error) from None
-
-
-def split_setting(text: str) -> tuple[str, str] | None:
-    """Return the two sides of KEY=VALUE, or None if the text has another form."""
-    match = re.fullmatch(_SETTING, text)
-    if not match:
-        return None
-    return match[1], match[2]
+        raise general.BAD_VALUE.refusal(cause=error) from None
 
 
 def parse_setting(text: str) -> tuple[str, Value]:
     """Read the value of --config."""
-    from dsh_pm.diagnostics.general import SETTING_WITH_WIDE_SIGN, SETTING_WITHOUT_VALUE
-
-    setting = split_setting(text)
+    setting = re.fullmatch(SETTING, text)
     # What follows a mistyped sign is the value, which may be a secret.
     shown = re.split(r"[=＝:：\s]", text)[0]
     if "＝" in text.partition("=")[0]:
-        raise SETTING_WITH_WIDE_SIGN.refusal(key=shown)
+        raise general.SETTING_WITH_WIDE_SIGN.refusal(key=shown)
     if not setting:
-        raise SETTING_WITHOUT_VALUE.refusal(key=shown)
-    key, value = setting
-    return key, parse_value(value)
+        raise general.SETTING_WITHOUT_VALUE.refusal(key=shown)
+    return setting["key"], parse_value(setting["value"])

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dsh_pm.changes import preview
 from dsh_pm.changes.plan import FolderPlan, Plan
-from dsh_pm.cli import github, terminal
+from dsh_pm.cli import terminal
 from dsh_pm.cli.report import Report, finding_text, line_text
-from dsh_pm.cli.terminal import Cell, clipped, pad, width_of
+from dsh_pm.cli.terminal import Line, clipped
 from dsh_pm.diagnostics.boot_codes import PLUGIN_OFF
 from dsh_pm.diagnostics.finding import Finding, Place
 from dsh_pm.diagnostics.general import NO_SUMMARY
@@ -32,7 +34,8 @@ _MOST_KEYS = 6
 _WIDEST_SUBJECT = _WIDEST_VALUE = 40
 _WIDEST_DIFF_LINE = 120
 
-Line = tuple[Cell, ...]
+# GitHub drops a summary of more than 1 MiB, and a character takes up to 4 bytes.
+_MOST_IN_SUMMARY = 200_000
 
 
 def show(
@@ -48,35 +51,27 @@ def show(
 def _show_migrated(report: Report, plan: Plan, plugins: Sequence[PluginFields]) -> list[Action]:
     """Say in one place what becomes of each plugin, why, and what to do. Return the actions that this has told."""
     outcomes = {"kept": (_("kept"), "green"), "updated": (_("updated"), "yellow"), "disabled": (_("disabled"), "red")}
-    name_width = max((width_of(plugin["name"]) for plugin in plugins), default=0)
-    version_width = max((width_of(_versions(plugin)) for plugin in plugins), default=0)
+    rows: list[Line] = []
     for plugin in plugins:
         outcome, colour = outcomes[plugin["outcome"]]
         if plugin["verdict"] == "unknown":
             colour = "yellow"
-        name = pad(plugin["name"], name_width)
-        report.say((name, "bold"), "  ", pad(_versions(plugin), version_width), "  ", (outcome, colour))
+        version = plugin["version"] or "-"
+        if plugin["previous"] and plugin["previous"] != version:
+            version = f"{plugin['previous']} -> {version}"
+        rows.append([(plugin["name"], "bold"), version, (outcome, colour)])
+    for plugin, line in zip(plugins, terminal.aligned(rows), strict=True):
+        report.say(*line)
         if plugin["reason"] != _("it loads"):
             report.say("  ", plugin["reason"])
-        if plugin["outcome"] == "disabled":
-            _sum_up_warning(report, plan, plugin["name"])
+        warnings = [
+            finding for finding in filter(PLUGIN_OFF.matches, plan.findings) if finding.plugin == plugin["name"]
+        ]
+        if plugin["outcome"] == "disabled" and warnings:
+            # Only the first warning gave the plugin's reason, so any other is still told in full.
+            report.sum_up(warnings[0])
     changed = [plugin["name"] for plugin in plugins if plugin["outcome"] != "kept"]
     return [action for action in plan.actions if action.kind in ("update", "disable") and action.name in changed]
-
-
-def _sum_up_warning(report: Report, plan: Plan, name: str) -> None:
-    """Only the first warning gave the plugin's reason, so any other is still told in full."""
-    for finding in plan.findings:
-        if PLUGIN_OFF.matches(finding) and finding.plugin == name:
-            report.sum_up(finding)
-            return
-
-
-def _versions(plugin: PluginFields) -> str:
-    version = plugin["version"] or "-"
-    if plugin["previous"] and plugin["previous"] != version:
-        return f"{plugin['previous']} -> {version}"
-    return version
 
 
 def show_plan(report: Report, plan: Plan, whole_diff: bool, with_diff: bool, told: Collection[Action] = ()) -> None:
@@ -85,7 +80,9 @@ def show_plan(report: Report, plan: Plan, whole_diff: bool, with_diff: bool, tol
     if not report.is_talking:
         report.tell_about_change(plan.findings)
         return
-    lines = list(action_lines(plan, terminal.arrow(), whole_diff, told))
+    # Other code pages lack the arrow, or have a font that draws it two columns wide.
+    arrow = "→" if (sys.stdout.encoding or "").lower().startswith("utf") else "->"
+    lines = list(_action_lines(plan, arrow, whole_diff, told))
     for line in lines:
         report.say(*line)
     report.tell_about_change(plan.findings)
@@ -98,15 +95,14 @@ def show_plan(report: Report, plan: Plan, whole_diff: bool, with_diff: bool, tol
         _show_short_diff(plan, room=_SCREEN_LINES - used)
 
 
-def action_lines(plan: Plan, arrow: str, is_whole: bool, told: Collection[Action] = ()) -> Iterator[Line]:
+def _action_lines(plan: Plan, arrow: str, is_whole: bool, told: Collection[Action] = ()) -> Iterator[Line]:
     """Yield a line for each action, and below it one for each config value that it changes."""
     is_editing = any(action.kind.endswith(("-row", "-override", "-preset")) for action in plan.actions)
     changes = preview.changes(plan) if is_editing else {}
     actions = [action for action in plan.actions if action not in told]
-    subjects = [_subject(action, plan.after.layout) for action in actions]
-    width = min(max(map(width_of, subjects), default=0), _WIDEST_SUBJECT)
-    for action, subject in zip(actions, subjects, strict=True):
-        yield " ", (action.sign, _COLOURS[action.sign]), " ", (pad(subject, width), "bold"), f"  {action.detail}"
+    rows: list[Line] = [[(_subject(action, plan.after.layout), "bold"), action.detail] for action in actions]
+    for action, line in zip(actions, terminal.aligned(rows, repeat(_WIDEST_SUBJECT)), strict=True):
+        yield [" ", (action.sign, _COLOURS[action.sign]), " ", *line]
         keys = changes.get(action, [])
         shown = keys
         if not is_whole and len(keys) > _MOST_KEYS:
@@ -114,13 +110,13 @@ def action_lines(plan: Plan, arrow: str, is_whole: bool, told: Collection[Action
         for key, old, new in shown:
             if not is_whole:
                 old, new = _shortened(old, new)
-            yield f"     {key}", ": ", (old, "red"), f" {arrow} ", (new, "green")
+            yield [f"     {key}", ": ", (old, "red"), f" {arrow} ", (new, "green")]
         count = len(keys) - len(shown)
         if count:
-            yield "     ", (plural("and {count} more key", "and {count} more keys", count).format(count=count), "dim")
+            yield ["     ", (plural("and {count} more key", "and {count} more keys", count).format(count=count), "dim")]
 
 
-def diff_lines(plan: Plan) -> list[str]:
+def _diff_lines(plan: Plan) -> list[str]:
     """Return the lines that a person would have edited, each run below its place."""
     lines = []
     for hunk in preview.hunks(plan):
@@ -129,7 +125,7 @@ def diff_lines(plan: Plan) -> list[str]:
 
 
 def _show_short_diff(plan: Plan, room: int) -> None:
-    lines = diff_lines(plan)
+    lines = _diff_lines(plan)
     shown = lines[: max(room, _FEWEST_DIFF_LINES)]
     if shown and shown[-1].startswith("@@"):
         shown.pop()
@@ -202,10 +198,10 @@ class StepSummary:
 
     def add(self, heading: str, plan: Plan) -> None:
         self.actions.append(line_text(heading))
-        for line in action_lines(plan, "→", is_whole=True):
+        for line in _action_lines(plan, "→", is_whole=True):
             # The signs stand in the first column, where GitHub colours by them.
             self.actions.append(line_text(*line)[1:])
-        self.diff += [terminal.one_line(line) for line in diff_lines(plan)]
+        self.diff += [terminal.one_line(line) for line in _diff_lines(plan)]
 
     def write(self, report: Report, is_ok: bool) -> None:
         if not is_ok:
@@ -215,9 +211,17 @@ class StepSummary:
         else:
             title = _("dshpm: nothing to change")
         findings = [finding_text(finding) for finding in report.findings]
-        text = github.step_summary(title, [self.actions, findings, self.diff])
+        # Only the title is dshpm's own, so all else stands in code blocks.
+        parts = [f"### {title}"]
+        room = _MOST_IN_SUMMARY
+        for lines in filter(None, [self.actions, findings, self.diff]):
+            text = terminal.harmless("\n".join(lines))
+            if len(text) > room:
+                text = text[:room] + "\n" + _("(The rest is too long to show.)")
+            room = max(room - len(text), 0)
+            parts.append(terminal.code_block(text, "diff"))
         try:
             with open(self.file, "a", encoding="utf-8", errors="backslashreplace") as file:
-                file.write(text)
+                file.write("\n" + "\n\n".join(parts) + "\n")
         except OSError as error:
             report.tell([NO_SUMMARY(cause=error.strerror or error, at=Place(self.file))])

@@ -1,18 +1,19 @@
-"""What a command has to say, as text or as the one JSON document."""
+"""What a command has to say: as text, as the one JSON document, and as annotations for GitHub Actions."""
 
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from dsh_pm.cli import github, terminal
+from dsh_pm.cli import terminal
 from dsh_pm.cli.terminal import Cell
-from dsh_pm.diagnostics.finding import Finding, Severity
+from dsh_pm.diagnostics.finding import Finding, Place, Severity
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.formats.values import Fields, to_json
 from dsh_pm.language import _
@@ -56,6 +57,13 @@ class Report:
         if self.is_talking:
             terminal.table([_safe_cells(row) for row in rows])
 
+    def section(self, title: str, rows: Sequence[Sequence[Cell]], note: str = "") -> None:
+        """Print a table below its title, unless it is empty."""
+        if rows:
+            self.say()
+            self.say((title, "bold"), note and f" {note}")
+            self.table(rows)
+
     def tell(self, findings: Iterable[Finding], stream: TextIO | None = None) -> None:
         """Findings go to stderr, unless they are the result. A run of them with one hint has it at the end."""
         told = [self._for_profile(finding) for finding in findings]
@@ -69,7 +77,7 @@ class Report:
                 terminal.say_wrapped(label, body, stream=stream or sys.stderr, hanging="  ")
             if is_problem and terminal.in_github_actions():
                 log = sys.stderr if self.as_json or self.stdout_is_data else sys.stdout
-                terminal.write_line(github.annotation(finding, self.home), log)
+                terminal.write_line(_annotation(finding, self.home), log)
 
     def _share_hint(self, finding: Finding, other: Finding | None) -> bool:
         if other is None or other in self._summed_up:
@@ -87,20 +95,14 @@ class Report:
 
     def tell_about_change(self, findings: Sequence[Finding]) -> None:
         """Notes are a part of the result, and stand below the actions."""
-        problems = []
-        for finding in findings:
-            if finding.severity is Severity.INFO:
-                self._note(self._for_profile(finding))
-            else:
-                problems.append(finding)
-        self.tell(problems)
-
-    def _note(self, note: Finding) -> None:
-        self.findings.append(note)
+        notes = [self._for_profile(finding) for finding in findings if finding.severity is Severity.INFO]
+        self.findings += notes
         if self.is_talking:
-            terminal.say_wrapped(" * ", _continued(note.message, "   "))
-            if note.hint:
-                terminal.say_wrapped("   ", (_continued(note.hint, "   "), "dim"))
+            for note in notes:
+                terminal.say_wrapped(" * ", _continued(note.message, "   "))
+                if note.hint:
+                    terminal.say_wrapped("   ", (_continued(note.hint, "   "), "dim"))
+        self.tell(finding for finding in findings if finding.severity is not Severity.INFO)
 
     def _for_profile(self, finding: Finding) -> Finding:
         name = self.other_profile(finding)
@@ -112,9 +114,9 @@ class Report:
 
         return {
             "host": {"version": self.host_version},
-            "actions": [results.action_fields(action) for action in self.actions],
+            "actions": [results.action(action) for action in self.actions],
             "result": to_json(self.result),
-            "findings": [results.finding_fields(finding) for finding in self.findings],
+            "findings": [results.finding(finding) for finding in self.findings],
         }
 
     def finish(self, ok: bool) -> None:
@@ -130,7 +132,7 @@ class Report:
             **self.fields(),
         }
         # ASCII reads the same in every code page. GitHub would read ##[ as a workflow command.
-        text = json.dumps(document, indent=2).replace("##[", "#\\u0023[")
+        text = json.dumps(document, indent=2, default=asdict).replace("##[", "#\\u0023[")
         terminal.write_line(text, sys.stdout)
 
 
@@ -144,7 +146,8 @@ def _body(finding: Finding) -> str:
 
 def _details(finding: Finding) -> list[str]:
     lines = []
-    if finding.at:
+    # A long path is not printed twice.
+    if finding.at and not any(str(finding.at) in command.words for command in finding.commands):
         lines.append(f"  --> {_safe(str(finding.at))}")
     if finding.see:
         lines.append("  " + _("and {place}").format(place=_safe(str(finding.see))))
@@ -155,10 +158,10 @@ def _details(finding: Finding) -> list[str]:
 
 def line_text(*parts: Cell) -> str:
     """Return what `Report.say` prints, without colours."""
-    return "".join(text for text, _style in _safe_cells(parts))
+    return terminal.plain(*_safe_cells(parts))
 
 
-def _safe_cells(cells: Iterable[Cell]) -> list[tuple[str, str]]:
+def _safe_cells(cells: Iterable[Cell]) -> terminal.Line:
     return [(_safe(text), style) for text, style in map(terminal.with_style, cells)]
 
 
@@ -168,3 +171,36 @@ def _safe(text: str) -> str:
 
 def _continued(text: str, margin: str = "  ") -> str:
     return terminal.continued(replace_in_text(text), margin)
+
+
+def _annotation(finding: Finding, home: Path | None) -> str:
+    """Return a workflow command on one line. It names a file only if the repository has it."""
+    properties = []
+    place = _in_repository(finding.at, home) or _in_repository(finding.see, home)
+    if place:
+        properties.append("file=" + _escaped(str(place.file), also=":,"))
+    if place and place.line:
+        properties.append(f"line={place.line}")
+    properties.append(f"title={finding.code}")
+    text = f"{finding.message}\n{finding.hint}".strip()
+    return f"::{finding.severity} {','.join(properties)}::{_escaped(text)}"
+
+
+def _escaped(text: str, also: str = "") -> str:
+    text = replace_in_text(text)
+    for character in "%\r\n" + also:
+        text = text.replace(character, f"%{ord(character):02X}")
+    return terminal.harmless(text)
+
+
+def _in_repository(place: Place | None, home: Path | None) -> Place | None:
+    if not (place and os.path.isfile(place.file)):
+        return None
+    root = Path(os.environ.get("GITHUB_WORKSPACE") or ".").resolve()
+    file = Path(place.file).resolve()
+    # A repository may be DSH's home itself, but a home inside it is one that the workflow made.
+    if home and root in home.resolve().parents and file.is_relative_to(home.resolve()):
+        return None
+    if not file.is_relative_to(root) or "node_modules" in file.relative_to(root).parts:
+        return None
+    return Place(file.relative_to(root).as_posix(), place.line)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from dsh_pm.cli import terminal
 from dsh_pm.cli.report import Report
-from dsh_pm.cli.terminal import Cell
+from dsh_pm.cli.terminal import Cell, Line
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.formats.values import MISSING, Fields, Js, Value, to_json
+from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.language import _, term
 
 if TYPE_CHECKING:
@@ -21,8 +22,14 @@ if TYPE_CHECKING:
     from dsh_pm.operations.listing import PresetFields, ServerFields
 
 _MOST_EVIDENCE = 8
-_WIDEST_COLUMN = 32
+_WIDEST_KEY_COLUMNS = (28, 27, 10, 0)
+"""With these, a short value still fits into 80 columns."""
 _WIDEST_NESTED_VALUE = 48
+_VERDICT_COLOURS = {"met": "green", "not met": "red", "loads": "green", "fails": "red", "unknown": "yellow"}
+
+
+def titles(style: str, *texts: str) -> Line:
+    return [(text, style) for text in texts]
 
 
 def show_audits(report: Report, audits: Sequence[Audit]) -> None:
@@ -30,26 +37,18 @@ def show_audits(report: Report, audits: Sequence[Audit]) -> None:
 
     checks = []
     for audit in audits:
-        checks += [_check_fields(audit.package.name, check) for check in audit.checks]
-        if report.is_talking:
-            report.say((_("Audit of {package}").format(package=audit.package), "bold"))
-            _show_checks(report, audit.checks)
-            report.say(disclaimer())
+        rows = [titles("bold", _("check"), _("verdict"), _("decide"), _("evidence"))]
+        for check in audit.checks:
+            checks.append(_check_fields(audit.package.name, check))
+            verdict = (term(check.verdict), _VERDICT_COLOURS[check.verdict])
+            decide = _("yes") if check.needs_decision else _("no")
+            first, *others = _evidence(check) or [""]
+            rows.append([term(check.id), verdict, decide, first])
+            rows += [["", "", "", line] for line in others]
+        report.say((_("Audit of {package}").format(package=audit.package), "bold"))
+        report.table(rows)
+        report.say(disclaimer())
     report.result.update(checks=checks, disclaimer=disclaimer())
-
-
-def _show_checks(report: Report, checks: Sequence[Check]) -> None:
-    from dsh_pm.audit.check import Verdict
-
-    colours = {Verdict.MET: "green", Verdict.NOT_MET: "red", Verdict.UNKNOWN: "yellow"}
-    rows: list[list[Cell]] = [[(title, "bold") for title in (_("check"), _("verdict"), _("decide"), _("evidence"))]]
-    for check in checks:
-        verdict = (term(check.verdict), colours[check.verdict])
-        decide = _("yes") if check.needs_decision else _("no")
-        first, *others = _evidence(check) or [""]
-        rows.append([term(check.id), verdict, decide, first])
-        rows += [["", "", "", line] for line in others]
-    report.table(rows)
 
 
 def _evidence(check: Check) -> list[str]:
@@ -68,18 +67,13 @@ def _evidence(check: Check) -> list[str]:
 
 
 def _check_fields(plugin: str, check: Check) -> Fields:
-    from dsh_pm.operations.results import place_fields
+    from dsh_pm.operations.results import location
 
-    evidence = [
-        {
-            "verdict": item.verdict,
-            "text": replace_in_text(item.text),
-            **place_fields(item.at),
-            "hint": item.hint,
-            "stops": item.stops,
-        }
-        for item in check.evidence
-    ]
+    evidence = []
+    for item in check.evidence:
+        text = replace_in_text(item.text)
+        at = vars(location(item.at))
+        evidence.append({"verdict": item.verdict, "text": text, **at, "hint": item.hint, "stops": item.stops})
     return {
         "plugin": plugin,
         "check": check.id,
@@ -93,25 +87,21 @@ def show_keys(report: Report, keys: Sequence[Key], indent: str = "") -> None:
     if not (report.is_talking and keys):
         return
     parents = {key.path[:-1] for key in keys}
-    rows = [[_("key"), _("type"), _("default"), _("value")]]
-    rows += [_key_cells(key, key.path in parents) for key in keys]
-    titles, *lines = terminal.aligned(rows, _WIDEST_COLUMN)
+    rows = [titles("dim", _("key"), _("type"), _("default"), _("value"))]
+    for key in keys:
+        has_keys_below = key.path in parents
+        default = _("required") if key.is_required else _value_cell(key.default, has_keys_below)
+        rows.append([format_key(key.path), key.type, default, _value_cell(key.value, has_keys_below)])
+    first, *lines = terminal.aligned(rows, _WIDEST_KEY_COLUMNS)
     # These lines go past the report, which would mask what --reveal is to show.
-    terminal.say((indent + titles, "dim"))
+    terminal.say(indent, *first)
     for key, line in zip(keys, lines, strict=True):
-        terminal.say(indent + line)
+        terminal.say(indent, *line)
         about = key.description.split()
         if key.limits:
             about.append(f"({key.limits})")
         if about:
             terminal.say_wrapped((f"{indent}    {' '.join(about)}", "dim"))
-
-
-def _key_cells(key: Key, has_keys_below: bool) -> list[str]:
-    from dsh_pm.formats.yaml_repair import format_key
-
-    default = _("required") if key.is_required else _value_cell(key.default, has_keys_below)
-    return [format_key(key.path), key.type, default, _value_cell(key.value, has_keys_below)]
 
 
 def _value_cell(value: Value, has_keys_below: bool) -> str:
@@ -120,28 +110,23 @@ def _value_cell(value: Value, has_keys_below: bool) -> str:
     if isinstance(value, Js):
         return f"!!js {' '.join(value.source.split())}"
     text = json.dumps(to_json(value), ensure_ascii=False)
-    if isinstance(value, (dict, list)) and len(text) > _WIDEST_NESTED_VALUE:
-        return f"{text[:_WIDEST_NESTED_VALUE]}..."
+    if isinstance(value, (dict, list)):
+        return terminal.clipped(text, _WIDEST_NESTED_VALUE)
     return text
 
 
 def show_fits(report: Report, fits: list[FitFields], yours: str | None = None) -> None:
-    from dsh_pm.audit import fit as audit_fit
-
-    verdicts: dict[str, terminal.Cell] = {
-        audit_fit.Verdict.LOADS: (_("loads"), "green"),
-        audit_fit.Verdict.FAILS: (_("fails"), "red"),
-        audit_fit.Verdict.UNKNOWN: (_("unknown"), "yellow"),
-    }
-    rows = []
+    words = {"loads": _("loads"), "fails": _("fails"), "unknown": _("unknown")}
+    rows: list[Line] = []
     for fit in fits:
         name = _("DSH {version} (yours)") if fit["dsh"] == yours else "DSH {version}"
-        rows.append([name.format(version=fit["dsh"]), verdicts[fit["verdict"]], fit["reason"]])
+        verdict = (words[fit["verdict"]], _VERDICT_COLOURS[fit["verdict"]])
+        rows.append([name.format(version=fit["dsh"]), verdict, fit["reason"]])
     report.result["fits"] = fits
     report.table(rows)
 
 
-def server_row(server: ServerFields) -> list[Cell]:
+def server_row(server: ServerFields) -> Line:
     states = {True: (_("enabled"), "green"), False: (_("disabled"), "dim"), None: (_("conditional"), "yellow")}
     state = states[server["enabled"]]
     return [(server["name"], "bold"), state, server["source"], server["transport"] or "-", server["target"]]

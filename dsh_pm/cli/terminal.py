@@ -11,9 +11,10 @@ import re
 import stat
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
+from itertools import repeat
 from typing import TYPE_CHECKING, TextIO
 
 from dsh_pm.cli.options import UsageError
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 Cell = str | tuple[str, str]
 """Text, or text and its style, such as "red" or "bold"."""
+Line = list[Cell]
 
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
 _WIDE = "\u2e80-\u9fff\uff00-\uffef“”"
@@ -71,11 +73,6 @@ def _pipe_encoding(stream: TextIO) -> str | None:
     return windows.console_encoding()
 
 
-def arrow() -> str:
-    """Other code pages lack the arrow, or have a font that draws it two columns wide."""
-    return "→" if (sys.stdout.encoding or "").lower().startswith("utf") else "->"
-
-
 def in_github_actions() -> bool:
     return os.environ.get("GITHUB_ACTIONS") == "true"
 
@@ -108,12 +105,15 @@ def width_of(text: str) -> int:
     return cell_len(text)
 
 
-def pad(text: str, width: int) -> str:
-    return text + " " * (width - width_of(text))
-
-
 def clipped(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 3]}..."
+
+
+def code_block(text: str, language: str) -> str:
+    """Put text in fences that it cannot close, so that none of it is markup and a package's scope mentions nobody."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest + 1)
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def wrapped(text: str, width: int) -> list[str]:
@@ -164,17 +164,25 @@ def _start_of(text: str, pattern: str) -> str:
     return match[0] if match else ""
 
 
-def aligned(rows: Sequence[Sequence[str]], widest: int = sys.maxsize) -> list[str]:
-    """Return rows as lines with columns. A cell beyond `widest` pushes only the rest of its own line to the right."""
-    widths = _column_widths(rows, widest)
-    return ["  ".join(map(pad, row, widths)).rstrip() for row in rows]
-
-
-def _column_widths(rows: Sequence[Sequence[str]], widest: int) -> list[int]:
+def aligned(rows: Sequence[Sequence[Cell]], widest: Iterable[int] = repeat(sys.maxsize)) -> list[Line]:
+    """Return rows as lines with columns. A cell beyond its column's `widest` pushes only the rest of its own line."""
     widths = []
-    for column in zip(*rows, strict=True):
-        widths.append(min(max(width_of(cell) for cell in column), widest))
-    return widths
+    for column, limit in zip(zip(*rows, strict=True), widest, strict=False):
+        widths.append(min(max(width_of(plain(cell)) for cell in column), limit))
+    lines = []
+    for row in rows:
+        line: Line = []
+        for cell, width in zip(row, widths, strict=True):
+            line += [cell, " " * (width - width_of(plain(cell))) + "  "]
+        while line and not plain(line[-1]).strip():
+            line.pop()
+        lines.append(line)
+    return lines
+
+
+def plain(*parts: Cell) -> str:
+    """Return the text without its styles."""
+    return "".join(with_style(part)[0] for part in parts)
 
 
 def with_style(cell: Cell) -> tuple[str, str]:
@@ -244,12 +252,11 @@ def read_input() -> bytes:
 def say(*parts: Cell, stream: TextIO | None = None) -> None:
     """Print text as it is, such as a value or a line of a file."""
     stream = stream or sys.stdout
-    styled = [with_style(part) for part in parts]
-    has_style = any(style for _text, style in styled)
+    has_style = any(with_style(part)[1] for part in parts)
     if has_style and _is_terminal(stream):
         _draw(_as_text(parts), stream)
     else:
-        write_line(harmless("".join(text for text, _style in styled)), stream)
+        write_line(harmless(plain(*parts)), stream)
 
 
 def say_wrapped(*parts: Cell, stream: TextIO | None = None, hanging: str = "") -> None:
@@ -282,19 +289,11 @@ def _draw(text: Text, stream: TextIO) -> None:
         _console(stream).print(text, soft_wrap=True)
 
 
-def table(rows: Sequence[Sequence[tuple[str, str]]]) -> None:
+def table(rows: Sequence[Sequence[Cell]]) -> None:
     """Print rows in columns. A terminal wraps the last column, and a pipe gets one line for each row."""
-    texts = [[text for text, _style in row] for row in rows]
-    if not _is_terminal(sys.stdout):
-        for line in aligned(texts):
-            say(line)
-        return
-    widths = _column_widths(texts, _WIDEST_COLUMN)
-    for row in rows:
-        cells: list[Cell] = []
-        for (text, style), width in zip(row, widths, strict=True):
-            cells += [(pad(text, width), style), "  "]
-        say_wrapped(*cells)
+    widest = _WIDEST_COLUMN if _is_terminal(sys.stdout) else sys.maxsize
+    for line in aligned(rows, repeat(widest)):
+        say_wrapped(*line)
 
 
 def can_ask() -> bool:
@@ -302,42 +301,33 @@ def can_ask() -> bool:
 
 
 def confirm(text: str, question: str) -> bool:
-    from rich.prompt import Prompt
-    from rich.text import Text
-
     heading, newline, details = replace_in_text(text).partition("\n")
     say_wrapped((heading, "bold"), continued(newline + details), stream=sys.stderr)
-    prompt = Prompt(
-        Text(f"{one_line(question)} [y/N]"),
-        console=_console(sys.stderr),
-        choices=["y", "yes", "n", "no"],
-        case_sensitive=False,
-        show_choices=False,
-        show_default=False,
-    )
-    prompt.illegal_choice_message = _("Answer y or n.")
-    try:
-        return prompt(default="n") in ("y", "yes")
-    except EOFError:  # Ctrl-D
-        raise KeyboardInterrupt from None
+    answer = _ask(f"{one_line(question)} [y/N]: ", ["y", "yes", "n", "no", ""], _("Answer y or n."), is_exact=False)
+    return answer in ("y", "yes")
 
 
 def choose(text: str, answers: Sequence[str]) -> str:
     """Ask for one of the answers, by its number or its name. Enter alone chooses nothing."""
-    from rich.prompt import Prompt
-    from rich.text import Text
-
     say_wrapped((one_line(text), "bold"), stream=sys.stderr)
     accepted = {}
     for number, answer in enumerate(answers, 1):
         say(f"  {number}  {one_line(answer)}", stream=sys.stderr)
         accepted[str(number)] = answer
         accepted.setdefault(answer, answer)
-    prompt = Prompt(Text(_("Which one?")), console=_console(sys.stderr), choices=list(accepted), show_choices=False)
-    prompt.prompt_suffix = " "
-    prompt.illegal_choice_message = _("Type a number or a name from the list.")
+    return accepted[_ask(_("Which one?") + " ", list(accepted), _("Type a number or a name from the list."))]
+
+
+def _ask(question: str, choices: list[str], complaint: str, is_exact: bool = True) -> str:
+    from rich.prompt import Prompt
+    from rich.text import Text
+
+    console = _console(sys.stderr)
+    prompt = Prompt(Text(question), console=console, choices=choices, case_sensitive=is_exact, show_choices=False)
+    prompt.prompt_suffix = ""
+    prompt.illegal_choice_message = complaint
     try:
-        return accepted[prompt()]
+        return prompt()
     except EOFError:  # Ctrl-D
         raise KeyboardInterrupt from None
 
@@ -349,6 +339,20 @@ class _Spinner:
         self.steps: list[str] = []
         self.live: Live | None = None
         self.guard = threading.RLock()
+
+    @contextmanager
+    def step(self, text: str) -> Iterator[None]:
+        self.steps.append(text)
+        timer = threading.Timer(_SPINNER_AFTER_S, self.show)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            with self.guard:
+                self.steps.remove(text)
+                if self.live:
+                    self.show()  # The step around this one, if there is any, gets the line back.
 
     def show(self) -> None:
         from rich.live import Live
@@ -381,21 +385,6 @@ class _Spinner:
 _spinner = _Spinner()
 
 
-@contextmanager
-def _spinning(text: str) -> Iterator[None]:
-    _spinner.steps.append(text)
-    timer = threading.Timer(_SPINNER_AFTER_S, _spinner.show)
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-        with _spinner.guard:
-            _spinner.steps.remove(text)
-            if _spinner.live:
-                _spinner.show()  # The step around this one, if there is any, gets the line back.
-
-
 class Progress(Listener):
     """Progress goes to stderr: as one line that is replaced on a terminal, and as a line for each step in a log."""
 
@@ -409,7 +398,7 @@ class Progress(Listener):
             return nullcontext()
         text = one_line(replace_in_text(text))
         if _is_terminal(sys.stderr):
-            return _spinning(text)
+            return _spinner.step(text)
         if text not in self._logged:
             self._logged.add(text)
             write_line(text, sys.stderr)

@@ -65,7 +65,7 @@ def bug_report(session: Session) -> BugReport:
     public = Public.of(profile, session.options.cwd)
     lines = []
     for plugin in listed:
-        columns = (plugin["name"], plugin["version"] or "-", plugin["state"], _kind_of(plugin["source"] or ""))
+        columns = (plugin.name, plugin.version or "-", plugin.state, _kind_of(plugin.source or ""))
         lines.append(PluginLine(*map(public.text, columns)))
     return BugReport(
         public.text(session.profile_name),

@@ -9,6 +9,7 @@ import tempfile
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,22 +17,8 @@ from dsh_pm.changes import config
 from dsh_pm.checks import rows
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Place, Refusal, first_few
-from dsh_pm.formats import secret_memory, secrets, yaml_repair
-from dsh_pm.formats.values import (
-    MAX_BYTES,
-    MISSING,
-    Fields,
-    Js,
-    KeyPath,
-    TextError,
-    Value,
-    lookup,
-    mapping,
-    mappings,
-    same,
-    to_text,
-    too_large,
-)
+from dsh_pm.formats import secret_memory, secrets, values, yaml_repair
+from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, TextError, Value, leaves, mapping, mappings, same
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_render import Written
 from dsh_pm.language import _
@@ -62,7 +49,8 @@ NO_CONFIG = BAD_BLOCK.variant(
     "Give only the block with its keys. 'dshpm config keys {row}' lists them.",
 )
 FOR_OTHER_ROWS = BAD_BLOCK.variant(
-    "the text holds no config for row '{row}', but only for {others}", "Check the name, or give another block."
+    "the text is about {others}, but the command names '{row}'",
+    "Give the name of the plugin that the text is about, or a text that is about '{row}'.",
 )
 SEVERAL_CONFIGS = BAD_BLOCK.variant(
     "the text holds different configs for row '{row}', at the lines {lines}", "Give only the one that you want."
@@ -139,29 +127,29 @@ def checked_value(value: object) -> Value:
 
 
 def list_keys(session: Session, name: str, *, reveal: bool = False) -> config.Listing:
-    return config.of_name(session.open().require_existing(), name, reveal)
+    return _listing(config.find_editable(session.open().require_existing(), name), reveal)
+
+
+def _listing(target: config.Target, reveal: bool = False) -> config.Listing:
+    return config.listings([target], reveal, retry=True)[0]
 
 
 def get_value(session: Session, name: str, key: str | None = None) -> ConfigValue:
     path = parse_key(key) if key else ()
-    profile = session.open().require_existing()
-    value = config.get(profile, name, path)
-    masked = lookup(config.masked(profile, name, config.get(profile, name, ())), path)
-    findings = list(rows.ignored_for_case(profile, config.find(profile, name).row.label))
+    profile = session.open().require_existing().require_rows()
+    target = config.find(profile, name)
+    value, masked = config.get(target, path)
+    findings = list(rows.ignored_for_case(profile, target.row.label))
     known = secret_memory.current().find(str(value), secrets.last_key(path))
     return ConfigValue(value, masked, findings, any(occurrence.variable for occurrence in known))
 
 
-def set_key(session: Session, name: str, key: str, value: object) -> change.Outcome:
-    return set_keys(session, name, [(key, value)])
-
-
 def set_keys(session: Session, name: str, settings: Sequence[tuple[str, object]]) -> change.Outcome:
     """Set all the keys as one change."""
-    values = [(parse_key(key), checked_value(value)) for key, value in settings]
+    parsed = [(parse_key(key), checked_value(value)) for key, value in settings]
 
     def edit(profile: Profile) -> Profile:
-        for path, value in values:
+        for path, value in parsed:
             profile = config.set_key(profile, name, path, value)
         return profile
 
@@ -171,10 +159,8 @@ def set_keys(session: Session, name: str, settings: Sequence[tuple[str, object]]
 
 
 def unset_key(session: Session, name: str, key: str) -> change.Outcome:
-    path = parse_key(key)
-    return change.edit(
-        session, f"config unset {name} {key}", lambda profile: config.set_key(profile, name, path, MISSING)
-    )
+    edit = partial(config.set_key, name=name, key=parse_key(key), value=MISSING)
+    return change.edit(session, f"config unset {name} {key}", edit)
 
 
 # A block of YAML, as a plugin's README shows it.
@@ -200,8 +186,9 @@ def set_from(session: Session, name: str, source: Path | bytes) -> change.Outcom
     blocks = _blocks(_read_text(source))
 
     def edit(profile: Profile) -> Profile:
-        row = config.find(profile.require_rows(), name).row
-        chosen = _choose(profile, name, blocks, file)
+        target = config.find_editable(profile, name)
+        row = target.row
+        chosen = _choose(profile, target, blocks, file)
         if "\ufffd" in str(chosen.config):
             raise BAD_ENCODING.refusal(at=Place(file, chosen.line))
         for path, value in _settings(chosen.config, row.config, ()):
@@ -218,9 +205,9 @@ def _read_text(source: Path | bytes) -> str:
     data = files.read(source) if isinstance(source, Path) else source
     if data is None:
         raise NO_FILE.refusal(path=source)
-    if len(data) > MAX_BYTES:
-        raise general.TOO_LARGE.refusal(cause=too_large())
-    text = re.sub(r"\r\n?", "\n", to_text(data))
+    if len(data) > values.MAX_BYTES:
+        raise general.TOO_LARGE.refusal(cause=values.too_large())
+    text = re.sub(r"\r\n?", "\n", values.to_text(data))
     # A last line break is a part of a | text, so the value must not depend on whether the file has one.
     return text.removesuffix("\n") + "\n"
 
@@ -255,9 +242,9 @@ def _parse(block: _Block, file: str) -> Document:
         raise BAD_BLOCK.refusal(cause=error, advice=error.hint or _("Fix that line."), at=at) from None
 
 
-def _choose(profile: Profile, name: str, blocks: Sequence[_Block], file: str) -> _Candidate:
+def _choose(profile: Profile, target: config.Target, blocks: Sequence[_Block], file: str) -> _Candidate:
     """Return the one config that the blocks hold for the row."""
-    row = config.find(profile, name).row
+    row = target.row
     candidates: list[_Candidate] = []
     other_rows: list[str] = []
     for block in blocks:
@@ -273,7 +260,7 @@ def _choose(profile: Profile, name: str, blocks: Sequence[_Block], file: str) ->
         if shown_rows:
             in_block = _row_candidates(profile, row, document, shown_rows)
         else:
-            in_block = _bare_candidates(profile, name, document, block.is_in_prose)
+            in_block = _bare_candidates(target, document, block.is_in_prose)
         for candidate in in_block:
             # A page in two languages shows the same config twice.
             if not any(same(candidate.config, earlier.config) for earlier in candidates):
@@ -284,8 +271,8 @@ def _choose(profile: Profile, name: str, blocks: Sequence[_Block], file: str) ->
         raise SEVERAL_CONFIGS.refusal(row=row.label, lines=lines, at=Place(file))
     if candidates:
         return candidates[0]
-    others = [label for label in dict.fromkeys(other_rows) if label not in (row.id, row.module)]
-    if others and len(others) == len(set(other_rows)):
+    if other_rows and row.id not in other_rows and row.module not in other_rows:
+        others = [f"'{label}'" for label in dict.fromkeys(other_rows)]
         raise FOR_OTHER_ROWS.refusal(row=row.label, others=first_few(others, _MOST_NAMED), at=Place(file))
     raise NO_CONFIG.refusal(row=row.label, at=Place(file))
 
@@ -333,10 +320,10 @@ def _row_candidates(
             yield _Candidate(mapping(fields["config"]), document.line(path), left_out)
 
 
-def _bare_candidates(profile: Profile, name: str, document: Document, is_in_prose: bool) -> Iterator[_Candidate]:
+def _bare_candidates(target: config.Target, document: Document, is_in_prose: bool) -> Iterator[_Candidate]:
     """A block without a row holds the keys themselves, or has them under `config` or under the row's name."""
-    row = config.find(profile, name).row
-    known = {key.path[0] for key in config.of_name(profile, name).keys if key.path} | row.config.keys()
+    row = target.row
+    known = {key.path[0] for key in _listing(target).keys if key.path} | row.config.keys()
     fields = mapping(document.value)
     own_names = {row.id, row.module} - known
     is_named = len(fields) == 1 and fields.keys() <= own_names
@@ -432,12 +419,37 @@ def _apply_draft(session: Session, name: str, draft: Path, original: list[str]) 
     if value is MISSING:
         value = {}
         lines.append("{}")
+    written = Written(value, tuple(lines), is_block=True)
 
     def edit(profile: Profile) -> Profile:
         if config.get_lines(profile, name) != original:
             raise CHANGED_MEANWHILE.refusal(name=name, at=Place(draft))
-        if not isinstance(value, dict) and type(value) is not type(config.get(profile, name, ())):
+        old = config.find(profile, name).row.fields.get("config", {})
+        if not isinstance(value, dict) and type(value) is not type(old):
             raise NOT_A_MAPPING.refusal(at=Place(draft))
-        return config.set_key(profile, name, (), Written(value, tuple(lines), is_block=True))
+        return config.set_key(profile, name, (), written)
 
-    return change.edit(session, summary, edit)
+    try:
+        return change.edit(session, summary, edit)
+    except Refusal as refusal:
+        lines_by_place = _draft_lines(session, name, written, document)
+        findings = []
+        for finding in refusal.findings:
+            if finding.at in lines_by_place:
+                finding = replace(finding, at=Place(draft, lines_by_place[finding.at]))
+            findings.append(finding)
+        raise Refusal(*findings) from None
+
+
+def _draft_lines(session: Session, name: str, written: Written, draft: Document) -> dict[Place, int]:
+    """Return the draft's line for each place that its keys would have in the profile. The checks name those places."""
+    try:
+        edited = config.set_unchecked(Profile.open(session.layout, session.host), name, (), written)
+        origin = config.find(edited, name).configured.config_origin
+    except Refusal:
+        return {}
+    lines = {}
+    for path, _leaf in leaves(written.value):
+        for depth in range(len(path) + 1):
+            lines[origin.place("config", *path[:depth])] = draft.line(path[:depth])
+    return lines

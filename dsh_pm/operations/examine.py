@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -19,7 +21,7 @@ from dsh_pm.language import _
 from dsh_pm.operations.search import suggestions
 from dsh_pm.operations.session import Session
 from dsh_pm.profile import modules
-from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
+from dsh_pm.profile.compose import Layer, Tier, inserted_by
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile, bundle_layers
 from dsh_pm.profile.package import Package, dsh_ranges
@@ -37,35 +39,25 @@ class RowFields(TypedDict):
     module: str
 
 
-class ScriptFields(TypedDict):
-    package: str
+@dataclass
+class Info:
     name: str
-    command: str
-
-
-class InfoFields(TypedDict):
-    name: str
-    version: str | None
-    description: str | None
-    license: str | None
-    homepage: str | None
     source: str
     kind: str
-    ranges: dict[str, str]
-    versions: list[str]
-    """In the registry, newest first."""
-    tags: dict[str, str]
     rows: list[RowFields]
-    presets: list[str]
-    scripts: list[ScriptFields]
+    version: str | None = None
+    description: str | None = None
+    license: str | None = None
+    homepage: str | None = None
+    ranges: dict[str, str] = field(default_factory=dict)
+    versions: list[str] = field(default_factory=list)
+    """In the registry, newest first."""
+    tags: dict[str, str] = field(default_factory=dict)
+    presets: list[str] = field(default_factory=list)
+    scripts: list[dict[str, str]] = field(default_factory=list)
 
 
-class Info(NamedTuple):
-    fields: InfoFields
-    fits: list[FitFields]
-
-
-def info(session: Session, text: str) -> Info:
+def info(session: Session, text: str) -> tuple[Info, list[FitFields]]:
     """Describe the version that was asked for, where `add` may pass over one that does not load."""
     source = spec.parse(text, session.options.cwd)
     resolver = session.resolver
@@ -73,67 +65,67 @@ def info(session: Session, text: str) -> Info:
     if isinstance(source, Npm):
         having = [host for host in hosts if source.name in host.known.bundles or host.owns(source.name)]
         if having:
-            return _of_host_package(source.name, hosts, having)
+            # A package that comes with DSH is never fetched.
+            items = having[-1].known.bundles.get(source.name, [])
+            rows = _rows_of([Layer(source.name, Tier.IN_BOX, items)])
+            described = Info(source.name, "in-box", "bundle" if items else "plugin", rows)
+            return described, [_in_host(host, host in having) for host in hosts]
     # Of the profile, only its registry and pnpm settings count.
     profile = Profile(session.assumed_layout, Host())
     with suggestions("info", [source]):
         (candidate,) = resolver.resolve(profile, [source], must_load=False)
     session.notices += filter(plugin_codes.DEPRECATED.matches, candidate.notes)
     home = resolver.scratch()
-    fields = _fields(candidate, source, Profile.open(Layout(home, "web"), hosts[-1]))
+    described = _describe(candidate, source, Profile.open(Layout(home, "web"), hosts[-1]))
     if isinstance(source, Npm):
-        _add_releases(session, profile, fields)
-    return Info(fields, [fit.in_new_profile(home, host, candidate).fields() for host in hosts])
+        try:
+            releases = registry.Releases.of(described.name, resolver.project(profile), described.version)
+        except Refusal as refusal:
+            session.notices += [finding.as_warning() for finding in refusal.findings]
+        else:
+            described.versions = releases.newest_first()
+            described.tags = {tag: str(version) for tag, version in mapping(releases.latest.get("dist-tags")).items()}
+    return described, [fit.in_new_profile(home, host, candidate).fields() for host in hosts]
 
 
-def _basic_fields(name: str, source: str, kind: str, rows: list[Row]) -> InfoFields:
-    return {
-        "name": name,
-        "version": None,
-        "description": None,
-        "license": None,
-        "homepage": None,
-        "source": replace_in_text(source),
-        "kind": kind,
-        "ranges": {},
-        "versions": [],
-        "tags": {},
-        "rows": [{"id": row.id, "module": replace_in_text(js_string(row.module))} for row in rows],
-        "presets": [],
-        "scripts": [],
-    }
+def _rows_of(layers: Iterable[Layer]) -> list[RowFields]:
+    rows: list[RowFields] = []
+    for layer in layers:
+        rows += [{"id": row.id, "module": replace_in_text(js_string(row.module))} for row in inserted_by(layer)]
+    return rows
 
 
-def _fields(candidate: Candidate, source: Source, empty: Profile) -> InfoFields:
+def _describe(candidate: Candidate, source: Source, empty: Profile) -> Info:
     package = candidate.package
 
     def text(key: str) -> str | None:
         value = package.fields.get(key)
         return replace_in_text(value) if isinstance(value, str) else None
 
-    origin = candidate.spec if isinstance(source, Git) else str(source)
+    rows: list[RowFields] = []
     if package.is_bundle:
-        rows = []
-        for layer in bundle_layers(package):
-            rows += inserted_by(layer)
-        fields = _basic_fields(package.name, origin, "bundle", rows)
-    else:
-        fields = _basic_fields(package.name, origin, "plugin", [])
-        if modules.looks_like_plugin(package):
-            fields["rows"] = [{"id": activate.free_id(empty, package.name), "module": package.name}]
-    fields["version"] = package.version
-    fields["description"] = text("description")
-    fields["license"] = text("license")
-    fields["homepage"] = text("homepage")
-    for field, wanted in dsh_ranges(package.fields).items():
-        fields["ranges"][field] = js_string(wanted)
+        rows = _rows_of(bundle_layers(package))
+    elif modules.looks_like_plugin(package):
+        rows = [{"id": activate.free_id(empty, package.name), "module": package.name}]
+    presets = []
     for folder in trees.preset_folders(package.root):
-        fields["presets"].append(package.name if folder == package.root else folder.name)
-    fields["scripts"] = _scripts(candidate)
-    return fields
+        presets.append(package.name if folder == package.root else folder.name)
+    return Info(
+        name=package.name,
+        source=replace_in_text(candidate.spec if isinstance(source, Git) else str(source)),
+        kind="bundle" if package.is_bundle else "plugin",
+        rows=rows,
+        version=package.version,
+        description=text("description"),
+        license=text("license"),
+        homepage=text("homepage"),
+        ranges={key: js_string(wanted) for key, wanted in dsh_ranges(package.fields).items()},
+        presets=presets,
+        scripts=_scripts(candidate),
+    )
 
 
-def _scripts(candidate: Candidate) -> list[ScriptFields]:
+def _scripts(candidate: Candidate) -> list[dict[str, str]]:
     """Those of a linked folder count too: a link does not run them, but any other way to install it does."""
     package = candidate.package
     commands = {}
@@ -144,27 +136,8 @@ def _scripts(candidate: Candidate) -> list[ScriptFields]:
             commands[build.package.name, name] = command
     scripts = []
     for (owner, name), command in commands.items():
-        scripts.append(ScriptFields(package=owner, name=name, command=replace_in_text(command)))
+        scripts.append({"package": owner, "name": name, "command": replace_in_text(command)})
     return scripts
-
-
-def _add_releases(session: Session, profile: Profile, fields: InfoFields) -> None:
-    try:
-        releases = registry.Releases.of(fields["name"], session.resolver.project(profile), fields["version"])
-    except Refusal as refusal:
-        session.notices += [finding.as_warning() for finding in refusal.findings]
-        return
-    fields["versions"] = releases.newest_first()
-    fields["tags"] = {tag: str(version) for tag, version in mapping(releases.latest.get("dist-tags")).items()}
-
-
-def _of_host_package(name: str, hosts: list[Host], having: list[Host]) -> Info:
-    """Describe a package that comes with the hosts in `having`. It is never fetched."""
-    items = having[-1].known.bundles.get(name, [])
-    fields = _basic_fields(
-        name, "in-box", "bundle" if items else "plugin", inserted_by(Layer(name, Tier.IN_BOX, items))
-    )
-    return Info(fields, [_in_host(host, host in having) for host in hosts])
 
 
 def _in_host(host: Host, has_it: bool) -> FitFields:

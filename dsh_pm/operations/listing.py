@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
@@ -10,7 +11,7 @@ from dsh_pm.checks.rules import State, states
 from dsh_pm.diagnostics import config_codes, plugin_codes
 from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, suggest
 from dsh_pm.formats.secrets import mask, replace_in_text
-from dsh_pm.formats.values import js_string, lookup, map_leaves, mapping
+from dsh_pm.formats.values import Fields, js_string, lookup, map_leaves, mapping
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
 from dsh_pm.operations.session import Session
@@ -46,22 +47,14 @@ NO_SUCH_PRESET = plugin_codes.UNKNOWN_NAME.variant(
 )
 
 
-class PluginFields(TypedDict):
+@dataclass(frozen=True, kw_only=True)
+class Plugin:
     name: str
     version: str | None
     source: str | None
     state: str
     kind: str
     rows: list[str]
-
-
-class OutdatedFields(PluginFields):
-    installed: str | None
-    compatible: str | None
-    newest: str | None
-    reason: str
-    changes: str | None
-    """The web page that shows what changed up to the newest version."""
 
 
 class RowFields(TypedDict):
@@ -100,15 +93,15 @@ class PresetFields(TypedDict):
 
 
 class Contents(NamedTuple):
-    plugins: list[PluginFields]
+    plugins: list[Plugin]
     servers: list[ServerFields]
     presets: list[PresetFields]
     findings: list[Finding]
 
 
-def describe(profile: Profile) -> dict[str, PluginFields]:
+def describe(profile: Profile) -> dict[str, Plugin]:
     """Describe each plugin, in load order."""
-    described: dict[str, PluginFields] = {}
+    described: dict[str, Plugin] = {}
     for name, state in states(profile).items():
         plugin = plugins(profile)[name]
         source = plugin.spec or None
@@ -118,14 +111,11 @@ def describe(profile: Profile) -> dict[str, PluginFields]:
             version = profile.host.version
         elif plugin.package and not source:
             source = _("copied in by hand")
-        described[name] = {
-            "name": name,
-            "version": version,
-            "source": source and replace_in_text(source),
-            "state": state.value,
-            "kind": "bundle" if plugin.is_bundle else "plugin",
-            "rows": plugin.row_ids,
-        }
+        kind = "bundle" if plugin.is_bundle else "plugin"
+        source = source and replace_in_text(source)
+        described[name] = Plugin(
+            name=name, version=version, source=source, state=state.value, kind=kind, rows=plugin.row_ids
+        )
     return described
 
 
@@ -159,8 +149,8 @@ def list_the_rest(session: Session) -> tuple[list[RowFields], list[BundleFields]
     return rows, bundles
 
 
-def list_outdated(session: Session) -> tuple[list[OutdatedFields], list[Finding]]:
-    """Return the plugins that have a newer version, and the look-ups that failed."""
+def list_outdated(session: Session) -> tuple[list[Fields], list[Finding]]:
+    """Return the plugins that have a newer version, and the look-ups that failed. `changes` is a page of commits."""
     from dsh_pm.changes import update
 
     profile = _open(session)
@@ -174,17 +164,10 @@ def list_outdated(session: Session) -> tuple[list[OutdatedFields], list[Finding]
         if status.failure:
             failures.append(status.failure)
     links = process.side_by_side(lambda status: status.link_to(status.newest), behind)
-    outdated = []
+    outdated: list[Fields] = []
     for status, link in zip(behind, links, strict=True):
-        fields: OutdatedFields = {
-            **known[status.name],
-            "installed": status.installed,
-            "compatible": status.compatible,
-            "newest": status.newest,
-            "reason": status.reason,
-            "changes": link,
-        }
-        outdated.append(fields)
+        versions = {"installed": status.installed, "compatible": status.compatible, "newest": status.newest}
+        outdated.append({**vars(known[status.name]), **versions, "reason": status.reason, "changes": link})
     return outdated, failures
 
 
@@ -345,8 +328,8 @@ def require_server(profile: Profile, name: str) -> Row:
 class Details(NamedTuple):
     """A row that belongs to no plugin, server or preset has only `rows`."""
 
-    rows: list[tuple[config.Target, config.Listing]]
-    plugin: PluginFields | None = None
+    rows: list[config.Listing]
+    plugin: Plugin | None = None
     server: ServerFields | None = None
     preset: PresetFields | None = None
 
@@ -354,26 +337,21 @@ class Details(NamedTuple):
 def show(session: Session, text: str, *, reveal: bool = False) -> Details:
     from dsh_pm.changes import activate, config
 
-    def with_config(targets: list[config.Target]) -> list[tuple[config.Target, config.Listing]]:
-        return list(zip(targets, config.listings(targets, reveal), strict=True))
-
     profile = session.open().require_existing().require_rows()
     kind, name = resolve(session, profile, text)
     if kind is Kind.PRESET:
         return Details([], preset=_describe_preset(profile, require_preset(profile, name)))
     if kind is Kind.SERVER:
         row = require_server(profile, name)
-        targets = []
-        if row in server_rows(profile):
-            targets.append(config.find(profile, row.id or name))
-        return Details(with_config(targets), server=describe_servers(profile)[row])
+        targets = [config.find(profile, row.id or name)] if row in server_rows(profile) else []
+        return Details(config.listings(targets, reveal), server=describe_servers(profile)[row])
     plugin = find_plugin(profile, name)
     if not plugin:
         target = config.find(profile, name)
-        return Details(with_config([target]), server=describe_servers(profile).get(target.row))
+        return Details(config.listings([target], reveal), server=describe_servers(profile).get(target.row))
     view = profile
     if plugin.dormant_rows:
         view = activate.list_bundles(profile, [plugin.name])
     rows = plugins(view)[plugin.name].rows or plugin.dormant_rows
     targets = [config.Target(view, row, is_dormant=bool(plugin.dormant_rows)) for row in rows]
-    return Details(with_config(targets), plugin=describe(profile)[plugin.name])
+    return Details(config.listings(targets, reveal), plugin=describe(profile)[plugin.name])

@@ -1,60 +1,63 @@
-"""Findings and actions as users get them: with the JSON's field names, and with secrets masked."""
+"""Findings and actions as users get them, in the JSON and from the library. Their secrets are masked."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypedDict
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from dsh_pm.diagnostics.finding import Finding, Place
+from dsh_pm.diagnostics import finding as diagnostics
 from dsh_pm.formats.secrets import replace_in_text
 
 if TYPE_CHECKING:
-    from dsh_pm.changes.actions import Action
+    from dsh_pm.changes import actions
 
 
-class PlaceFields(TypedDict):
+@dataclass(frozen=True, kw_only=True)
+class Location:
     file: str | None
     line: int | None
 
 
-class FindingFields(PlaceFields):
+@dataclass(frozen=True, kw_only=True)
+class Finding:
     code: str
     severity: str
     message: str
     hint: str
+    file: str | None
+    line: int | None
     plugin: str | None
-    see: PlaceFields | None
+    see: Location | None
 
 
-class ActionFields(PlaceFields):
+@dataclass(frozen=True, kw_only=True)
+class Action:
     kind: str
     name: str
     version: str | None
     detail: str
+    file: str | None
+    line: int | None
 
 
-def place_fields(at: Place | None) -> PlaceFields:
+def location(at: diagnostics.Place | None) -> Location:
     if at is None:
-        return {"file": None, "line": None}
-    return {"file": replace_in_text(str(at.file)), "line": at.line}
+        return Location(file=None, line=None)
+    return Location(file=replace_in_text(str(at.file)), line=at.line)
 
 
-def finding_fields(finding: Finding) -> FindingFields:
-    return {
-        "code": finding.code,
-        "severity": finding.severity.value,
-        "message": replace_in_text(finding.message),
-        **place_fields(finding.at),
-        "hint": replace_in_text(finding.hint),
-        "plugin": finding.plugin,
-        "see": place_fields(finding.see) if finding.see else None,
-    }
+def finding(own: diagnostics.Finding) -> Finding:
+    return Finding(
+        code=own.code,
+        severity=own.severity.value,
+        message=replace_in_text(own.message),
+        hint=replace_in_text(own.hint),
+        plugin=own.plugin,
+        see=location(own.see) if own.see else None,
+        **vars(location(own.at)),
+    )
 
 
-def action_fields(action: Action) -> ActionFields:
-    return {
-        "kind": action.kind,
-        "name": action.name,
-        "version": action.version,
-        "detail": replace_in_text(action.detail),
-        **place_fields(action.at),
-    }
+def action(own: actions.Action) -> Action:
+    detail = replace_in_text(own.detail)
+    return Action(kind=own.kind, name=own.name, version=own.version, detail=detail, **vars(location(own.at)))

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -83,7 +84,7 @@ def search(session: Session, words: Sequence[str], *, limit: int, category: str 
     else:
         entries = sorted(entries, key=lambda entry: (-entry.stars, entry.name))
     installed = _installed(profile)
-    is_chinese = has_chinese("".join(words)) if words else language.is_chinese()
+    is_chinese = _has_chinese("".join(words)) if words else language.is_chinese()
     matches = []
     for entry in entries[:limit]:
         match: MatchFields = {
@@ -225,23 +226,11 @@ def _with_indexed_source(finding: Finding, command: str) -> Finding:
     return finding
 
 
-class _Hit(NamedTuple):
-    entry: Entry
-    quality: int
-    points: float
-
-
 class _Term(NamedTuple):
     spellings: tuple[str, ...]
 
     def is_in(self, text: str) -> bool:
         return any(spelling in text or _has_pieces(text, spelling) for spelling in self.spellings)
-
-    def quality(self, text: str) -> int:
-        return max(_quality(spelling, text) for spelling in self.spellings)
-
-    def points(self, entry: Entry) -> int:
-        return max(_points(spelling, entry) for spelling in self.spellings)
 
 
 def matching_entries(entries: Sequence[Entry], words: Sequence[str]) -> list[Entry]:
@@ -251,17 +240,24 @@ def matching_entries(entries: Sequence[Entry], words: Sequence[str]) -> list[Ent
         for entry in entries:
             text = _text(entry)
             if sum(term.is_in(text) for term in terms) >= needed:
-                quality = sum(term.quality(text) for term in terms)
-                points = sum(term.points(entry) for term in terms)
-                stars = _FOR_TEN_TIMES_THE_STARS * math.log10(max(entry.stars, 0) + 1)
-                hits.append(_Hit(entry, quality, points + stars))
+                hits.append(entry)
         if hits:
-            hits.sort(key=lambda hit: (-hit.quality, -hit.points, hit.entry.name))
-            return [hit.entry for hit in hits]
+            return sorted(hits, key=partial(_rank, terms))
     return []
 
 
-def has_chinese(text: str) -> bool:
+def _rank(terms: Sequence[_Term], entry: Entry) -> tuple[int, float, str]:
+    text = _text(entry)
+    quality = 0
+    points = 0
+    for term in terms:
+        quality += max(_quality(spelling, text) for spelling in term.spellings)
+        points += max(_points(spelling, entry) for spelling in term.spellings)
+    stars = _FOR_TEN_TIMES_THE_STARS * math.log10(max(entry.stars, 0) + 1)
+    return -quality, -(points + stars), entry.name
+
+
+def _has_chinese(text: str) -> bool:
     return bool(re.search(f"[{_HAN}]", text))
 
 
@@ -278,7 +274,7 @@ def _attempts(words: list[str]) -> Iterator[tuple[list[_Term], float]]:
     if not words:
         return
     terms = [_Term((word,)) for word in words]
-    if has_chinese("".join(words)):
+    if _has_chinese("".join(words)):
         characters = opencc.OpenCC("t2s").convert
         idioms = opencc.OpenCC("tw2sp").convert
         terms = [_Term((characters(word), word)) for word in words]

@@ -121,7 +121,7 @@ def test_expressions_paths_and_fences_inside_a_value_stay_what_they_are(home):
         (PAGE + fenced(ROW) + fenced("minutes: 7\n"), "at the lines 14, 22", None),
         (PAGE, "holds no config for row 'otter'", None),
         ("", "holds no config for row 'otter'", None),
-        ("- id: heron\n  config: {minutes: 1}\n", "only for heron", None),
+        ("- id: heron\n  config: {minutes: 1}\n", "is about 'heron', but the command names 'otter'", None),
         (PAGE + fenced("- id: otter\n  config:\n\tminutes: 1\n"), "not valid YAML", 16),
         ("minutes: 五分钟\n".encode("gbk"), "GBK", 1),
     ],
@@ -184,10 +184,17 @@ def test_a_refused_edit_is_kept_and_can_be_resumed(home, mistake, code):
     home.patch.write_text(before, encoding="utf-8")
     error, kept = home.edit(f"text = '# Mine.\\nhost: 127.0.0.1\\n{mistake}\\n'", name="webserver")
     assert (error["code"], kept["code"]) == (code, "edit-kept") and home.patch.read_text(encoding="utf-8") == before
-    assert "dshpm config edit webserver --resume " in kept["hint"]
+    assert "dshpm config edit webserver --resume " in kept["hint"] and error["file"] == kept["file"]
     home.edit(f"text = text.replace('{mistake}', 'port: 80')", "--resume", kept["file"], name="webserver")
     assert "    # Mine.\n    host: 127.0.0.1\n    port: 80\n" in home.patch.read_text(encoding="utf-8")
     assert list(home.temp.iterdir()) == []
+
+
+def test_a_refusal_points_at_the_lines_that_the_user_edited(home):
+    home.patch.write_text("# Mine.\n\n- id: webserver\n  config: {host: 0.0.0.0, port: 1}\n", encoding="utf-8")
+    text = "\n\n---\nhost: 127.0.0.1\n\nport: eighty\ntls:\n  certFile: a\n"
+    *errors, kept = home.edit(f"text = {text!r}", name="webserver")
+    assert [(error["file"], error["line"]) for error in errors] == [(kept["file"], 6), (kept["file"], 7)]
 
 
 def test_a_change_in_the_meantime_is_not_overwritten(home):

@@ -95,7 +95,7 @@ def test_adding_again_changes_nothing_and_other_values_need_force(tmp_path, vers
     # DSH's client starts a command through cross-spawn, so npx.cmd needs no 'cmd /c' on Windows.
     wanted = {"serverName": "pond", "transport": "stdio", "command": "npx", "args": ["-y", "pond"]}
     assert user.config("pond") == wanted | {"env": {"LEVEL": "1"}}
-    user.do(config.set_key, "pond", "toolCallTimeoutMs", 5)
+    user.do(config.set_keys, "pond", [("toolCallTimeoutMs", 5)])
     assert not user.add("pond", ["npx", "-y", "pond"], env={"LEVEL": "1"}).changed
     found = user.refused(mcp.add_server, "pond", ["npx", "-y", "pond"], env={"LEVEL": "2"})
     assert found.code == "mcp-exists" and found.message.endswith(": env") and "--force" in found.hint
@@ -197,7 +197,7 @@ def test_enable_disable_and_config_take_a_servers_name(crowd, name):
     assert [each for each, is_on in crowd.states().items() if not is_on] == [name]
     crowd.do(plugins.enable, [name])
     assert all(crowd.states().values())
-    crowd.do(config.set_key, name, "cwd", "/pond")
+    crowd.do(config.set_keys, name, [("cwd", "/pond")])
     assert crowd.config(name).items() >= {"serverName": name, "cwd": "/pond"}.items()
     assert f"'{name}'" in crowd.refused(plugins.disable, [name + "x"]).hint
 

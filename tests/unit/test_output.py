@@ -11,7 +11,9 @@ from support.profiles import APPLY, write_profile
 
 from dsh_pm.cli import app, terminal
 from dsh_pm.cli.report import Report
+from dsh_pm.diagnostics.finding import Place
 from dsh_pm.diagnostics.general import USAGE
+from dsh_pm.operations.config import EDIT_KEPT
 
 SENTENCE = "one two three four five six seven eight nine ten eleven twelve"
 
@@ -99,6 +101,19 @@ def test_findings_with_one_hint_give_it_once(capsys):
     lines = capsys.readouterr().err.splitlines()
     assert lines[:2] == ["error[usage]: a", "error[usage]: b"] and "dshpm add" in lines[2] and "dshpm try" in lines[4]
     assert all(finding.hint for finding in report.findings)
+
+
+def test_a_file_that_the_hint_names_is_not_printed_twice(capsys):
+    Report(False).tell([EDIT_KEPT(name="otter", path="draft.yml", at=Place("draft.yml"))])
+    assert capsys.readouterr().err.count("draft.yml") == 1
+
+
+def test_long_keys_and_defaults_do_not_widen_the_whole_table(shown, tmp_path, monkeypatch):
+    words = ["config", "keys", "llm-deepseek", "-p", "web", "--dsh-version", "0.2.1-rc.2"]
+    monkeypatch.setenv("DSH_HOME", str(write_profile(tmp_path, {})))
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    lines = shown(lambda: copy_context().run(app.run, words), columns=80)
+    assert len(lines) > 40 and sum(len(line) > 80 for line in lines) <= 1
 
 
 def test_a_value_is_not_wrapped(shown):

@@ -159,7 +159,7 @@ def test_without_the_schema_a_secret_key_that_the_code_computes_masks_the_whole_
     plugin = bundle("otter", code=f"export const Config = {declared}\n")
     profile = open_profile(write_profile(tmp_path, {"otter": plugin}, json.dumps([{"id": "otter", "config": config}])))
     with secret_memory.remembering():
-        shown = row_config.masked(profile, "otter", config)
+        _value, shown = row_config.get(row_config.find(profile, "otter"), ())
         assert {key for key in config if shown[key] == "***"} == masked
         assert "light green" not in [value for value, _secret in secret_memory.current().to_store]
 
@@ -193,7 +193,7 @@ def test_a_secret_is_masked_under_another_key_too(tmp_path, written, shown):
     write_profile(tmp_path, {"otter": bundle("otter")}, f"- id: otter\n  config: {written}\n")
     profile = open_profile(tmp_path)
     with secret_memory.remembering():
-        masked = row_config.masked(profile, "otter", row_config.get(profile, "otter", ()))
+        _value, masked = row_config.get(row_config.find(profile, "otter"), ())
     assert masked["pin"] == shown
 
 

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from dsh_pm.changes import config as config_changes
 from dsh_pm.cli import options, tables, terminal
-from dsh_pm.cli.command import Command, Context, Group, is_known_option, is_option, needs_value, with_values
+from dsh_pm.cli.command import Command, Context, Group, is_known_option, is_option, with_values
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.options import CHANGES, READS, UsageError, complete_keys, complete_rows, not_empty
 from dsh_pm.diagnostics.finding import suggest
@@ -25,16 +25,16 @@ from dsh_pm.system import context
 commands = Group()
 config = commands.group(
     "config",
-    "List, read or change the keys of a row's config.\n\n"
-    "\b\nExample:\n  dshpm config set dsh-reminder thresholdMinutes 5",
+    "List, read or change the keys of a row's config.",
+    "dshpm config set dsh-reminder thresholdMinutes 5",
 )
 
 Name = Annotated[
     str, Argument(metavar="NAME", help="A package name, a row id, or PRESET/ROW.", autocompletion=complete_rows)
 ]
-Key = Annotated[
-    str, Argument(metavar="KEY", help="With dots, as in presets.0.files.0.path.", autocompletion=complete_keys)
-]
+_KEY_HELP = "With dots, as in presets.0.files.0.path."
+Key = Annotated[str, Argument(metavar="KEY", help=_KEY_HELP, autocompletion=complete_keys)]
+OptionalKey = Annotated[str | None, Argument(metavar="[KEY]", help=_KEY_HELP, autocompletion=complete_keys)]
 
 
 @config.command("keys", READS)
@@ -43,10 +43,8 @@ def list_keys(cli: Invocation, name: Name, reveal: options.Reveal = False) -> No
 
     For a plugin that is switched on, this imports its code once, in a scratch home.
 
-    \b
-    Examples:
-      dshpm config keys webserver
-      dshpm config keys dsh-reminder
+    $ dshpm config keys webserver
+    $ dshpm config keys dsh-reminder
     """
     listing = operation.list_keys(cli.session, name, reveal=reveal)
     cli.heading()
@@ -56,27 +54,12 @@ def list_keys(cli: Invocation, name: Name, reveal: options.Reveal = False) -> No
 
 
 @config.command("get", READS)
-def get_value(
-    cli: Invocation,
-    name: Name,
-    key: Annotated[
-        str | None,
-        Argument(
-            metavar="[KEY]",
-            help="With dots. The whole config by default.",
-            autocompletion=complete_keys,
-            callback=not_empty,
-        ),
-    ] = None,
-    reveal: options.Reveal = False,
-) -> None:
-    """Print the value that DSH will use.
+def get_value(cli: Invocation, name: Name, key: OptionalKey = None, reveal: options.Reveal = False) -> None:
+    """Print the value that DSH will use, or with no key the whole config.
 
-    \b
-    Example:
-      dshpm config get dsh-reminder thresholdMinutes
+    $ dshpm config get dsh-reminder thresholdMinutes
     """
-    result = operation.get_value(cli.session, name, key)
+    result = operation.get_value(cli.session, name, not_empty(key))
     cli.report.tell(result.findings)
     value = result.masked if cli.flags.json and not reveal else result.shown(reveal)
     cli.report.result["value"] = value
@@ -96,8 +79,6 @@ class _SetCommand(Command):
                 arguments += following
             elif not is_option(word):
                 arguments.append(word)
-            elif needs_value(self, word) and not following:
-                return [*flags, word]  # Typer reports the missing value.
             elif is_known_option(self, word):
                 flags += [word, *following]
             elif is_value:
@@ -117,10 +98,7 @@ class _SetCommand(Command):
 def set_keys(
     cli: Invocation,
     name: Name,
-    key: Annotated[
-        str | None,
-        Argument(metavar="[KEY]", help="With dots, as in presets.0.files.0.path.", autocompletion=complete_keys),
-    ] = None,
+    key: OptionalKey = None,
     value: Annotated[
         str | None, Argument(metavar="[VALUE]", help="YAML: 5, true, text, [a, b], {x: 1} or !!js code.")
     ] = None,
@@ -134,12 +112,10 @@ def set_keys(
 ) -> None:
     """Set keys, and keep the row's other keys.
 
-    \b
-    Examples:
-      dshpm config set dsh-reminder thresholdMinutes 5
-      dshpm config set dsh-otter notes.folder 'D:\\notes'
-      dshpm config set webserver host=127.0.0.1 port=4000
-      dshpm config set dsh-reminder --from block.yml
+    $ dshpm config set dsh-reminder thresholdMinutes 5
+    $ dshpm config set dsh-otter notes.folder 'D:\\notes'
+    $ dshpm config set webserver host=127.0.0.1 port=4000
+    $ dshpm config set dsh-reminder --from block.yml
     """
     if file is not None and key is None:
         source = terminal.read_input() if str(file) == "-" else file
@@ -154,18 +130,18 @@ def set_keys(
 
 def _pairs(words: list[str]) -> list[tuple[str, str]]:
     """Read KEY VALUE or KEY=VALUE.... No message repeats a word, since any of them may be a secret."""
-    if len(words) == 2 and not options.split_setting(words[0].replace("＝", "=")):
+    if len(words) == 2 and not re.fullmatch(options.SETTING, words[0].replace("＝", "=")):
         return [(words[0], words[1])]
     pairs: list[tuple[str, str]] = []
     for word in words:
-        pair = options.split_setting(word)
+        pair = re.fullmatch(options.SETTING, word)
         if "＝" in word.partition("=")[0]:
             raise UsageError(_("a key is followed by a full-width equals sign (＝, U+FF1D). Type the ASCII sign."))
         # In `token= c2VjcmV0==` the second word is a value that ends in padding, and must not become a key.
         is_stray_value = pairs and not pairs[-1][1] and word.endswith("=")
-        if not pair or not pair[0] or pair[0].startswith("-") or is_stray_value:
+        if not pair or not pair["key"] or word.startswith("-") or is_stray_value:
             raise UsageError(_("give one KEY VALUE, or each key as KEY=VALUE with no space around the sign."))
-        pairs.append(pair)
+        pairs.append((pair["key"], pair["value"]))
     return pairs
 
 
@@ -181,9 +157,7 @@ def edit(
 
     The editor is that of VISUAL or EDITOR, or else the system's own.
 
-    \b
-    Example:
-      dshpm config edit dsh-reminder
+    $ dshpm config edit dsh-reminder
     """
     open_editor = partial(_run_editor, _find_editor(), cli.flags.json)
     cli.show_change(operation.edit_in_file(cli.session, name, open_editor, resume))
@@ -234,8 +208,6 @@ def _run_editor(command: list[str], as_json: bool, file: Path) -> None:
 def unset_key(cli: Invocation, name: Name, key: Key) -> None:
     """Reset a key to the plugin's own value, or remove it.
 
-    \b
-    Example:
-      dshpm config unset dsh-reminder thresholdMinutes
+    $ dshpm config unset dsh-reminder thresholdMinutes
     """
     cli.show_change(operation.unset_key(cli.session, name, key))

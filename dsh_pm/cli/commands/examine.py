@@ -8,8 +8,9 @@ from typer import Argument, Option
 
 from dsh_pm.cli import options, tables
 from dsh_pm.cli.command import Command, Context, Group
-from dsh_pm.cli.invocation import FAILED, Invocation
+from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.options import BUILDS, CHECKS, READS, UsageError, complete_plugins
+from dsh_pm.diagnostics.boot_codes import DSH_FAILED
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import secrets
 from dsh_pm.language import _, plural
@@ -34,11 +35,9 @@ def search(
 ) -> None:
     """Search the community plugin index, or list its most starred plugins.
 
-    \b
-    Examples:
-      dshpm search git bash
-      dshpm search 记忆
-      dshpm search --category theme
+    $ dshpm search git bash
+    $ dshpm search 记忆
+    $ dshpm search --category theme
     """
     from dsh_pm.operations import search as operation
 
@@ -90,34 +89,30 @@ def info(cli: Invocation, source: Annotated[str, Argument(metavar="SOURCE", help
 
     It runs none of the plugin's code, and needs no profile.
 
-    \b
-    Examples:
-      dshpm info dsh-mnemon
-      dshpm info github:owner/repo
+    $ dshpm info dsh-mnemon
+    $ dshpm info github:owner/repo
     """
     from dsh_pm.operations import examine
 
-    fields, fits = examine.info(cli.session, source)
+    plugin, fits = examine.info(cli.session, source)
     cli.tell_notices()
     report = cli.report
-    report.result.update(fields)
-    report.say((f"{fields['name']} {fields['version'] or ''}".strip(), "bold"))
-    if fields["description"]:
-        report.say(fields["description"])
+    report.result.update(vars(plugin))
+    report.say((f"{plugin.name} {plugin.version or ''}".strip(), "bold"))
+    if plugin.description:
+        report.say(plugin.description)
     lines = [
-        [_("source"), fields["source"]],
-        [_("homepage"), fields["homepage"] or ""],
-        [_("license"), fields["license"] or ""],
-        [_("versions"), _some(fields["versions"])],
-        [_("tags"), _some([f"{tag} {version}" for tag, version in fields["tags"].items()])],
-        [_("rows"), _some([row["id"] or row["module"] for row in fields["rows"]]) or _("none")],
-        [_("presets"), _some(fields["presets"])],
+        [_("source"), plugin.source],
+        [_("homepage"), plugin.homepage or ""],
+        [_("license"), plugin.license or ""],
+        [_("versions"), _some(plugin.versions)],
+        [_("tags"), _some([f"{tag} {version}" for tag, version in plugin.tags.items()])],
+        [_("rows"), _some([row["id"] or row["module"] for row in plugin.rows]) or _("none")],
+        [_("presets"), _some(plugin.presets)],
     ]
-    for script in fields["scripts"]:
-        lines.append([_("install script"), f"{script['package']} {script['name']}: {script['command']}"])
-    if not fields["scripts"]:
-        lines.append([_("install script"), _("none")])
-    ranges = [f"{field} {wanted}" for field, wanted in fields["ranges"].items()]
+    scripts = ["{package} {name}: {command}".format_map(script) for script in plugin.scripts]
+    lines += [[_("install script"), script] for script in scripts or [_("none")]]
+    ranges = [f"{field} {wanted}" for field, wanted in plugin.ranges.items()]
     lines.append([_("DSH range"), _some(ranges) or _("none")])
     report.say()
     report.table([[label, text] for label, text in lines if text])
@@ -145,10 +140,8 @@ def audit(
 
     It exits 1 on an unmet requirement or a high risk.
 
-    \b
-    Examples:
-      dshpm audit github:owner/repo
-      dshpm audit dsh-mnemon --json
+    $ dshpm audit github:owner/repo
+    $ dshpm audit dsh-mnemon --json
     """
     from dsh_pm.operations import examine
 
@@ -189,13 +182,10 @@ def try_plugins(
     DSH runs on a throwaway copy of the profile and on a free port, until you press Ctrl-C. It uses your settings and
     credentials. The plugins run with your rights. What follows -- goes to DSH.
 
-    \b
-    Examples:
-      dshpm try dsh-reminder
-      dshpm try ./my-plugin --clean -- --no-open --port 4000
-      dshpm try dsh-reminder -p headless -- "say hello"
+    $ dshpm try dsh-reminder
+    $ dshpm try ./my-plugin --clean -- --no-open --port 4000
+    $ dshpm try dsh-reminder -p headless -- "say hello"
     """
-    from dsh_pm.diagnostics.boot_codes import DSH_FAILED
     from dsh_pm.operations import try_
 
     if any(word.partition("=")[0] == "--profile" for word in for_dsh):
@@ -225,11 +215,10 @@ def _show_try(cli: Invocation, plan: "Plan") -> None:
     cli.heading()
     preview.show_plan(cli.report, plan, cli.flags.diff, with_diff=is_dry_run)
     if is_dry_run:
-        cli.report.say(_("This was a dry run, and DSH was not started."))
+        closing = _("This was a dry run, and DSH was not started.")
     else:
-        cli.report.say(
-            _("Starting DSH on a throwaway copy. Ctrl-C ends it, and deletes the copy with its conversations.")
-        )
+        closing = _("Starting DSH on a throwaway copy. Ctrl-C ends it, and deletes the copy with its conversations.")
+    cli.report.say(closing)
 
 
 def _add_command(cli: Invocation, sources: list[str], settings: list[str], accept_risk: bool) -> str:
@@ -262,10 +251,8 @@ def lint(
     It reads the files that would be published, and runs none of them. It needs no DSH and no profile. It exits 1 if
     the plugin fails on a DSH that its range includes.
 
-    \b
-    Examples:
-      dshpm lint
-      dshpm lint packages/plugin --strict
+    $ dshpm lint
+    $ dshpm lint packages/plugin --strict
     """
     from dsh_pm.operations import examine
 
@@ -274,5 +261,4 @@ def lint(
     cli.report.say((_("{package}, as it would be published").format(package=package), "bold"))
     tables.show_fits(cli.report, [fit.fields() for fit in fits])
     cli.report.tell(findings)
-    if any(finding.is_error for finding in findings):
-        cli.status = FAILED
+    cli.fail_if_any_error(findings)

@@ -10,7 +10,7 @@ from dsh_pm.cli import tables
 from dsh_pm.cli.command import Command, Context, Group, is_option, with_values
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.cli.options import CHANGES, READS, MissingDashes, UsageError, complete_servers
-from dsh_pm.cli.terminal import clipped, read_input
+from dsh_pm.cli.terminal import read_input, wrapped
 from dsh_pm.language import _, plural
 from dsh_pm.operations import listing
 from dsh_pm.operations import mcp as operation
@@ -18,25 +18,25 @@ from dsh_pm.operations import mcp as operation
 commands = Group()
 mcp = commands.group(
     "mcp",
-    "Add, import, test and remove MCP servers.\n\n\b\n"
-    "Example:\n  dshpm mcp add memory -- npx -y @modelcontextprotocol/server-memory",
+    "Add, import, test and remove MCP servers.",
+    "dshpm mcp add memory -- npx -y @modelcontextprotocol/server-memory",
 )
 
-_LONGEST_DESCRIPTION = 80
+_WIDEST_DESCRIPTION = 73
 Force = Annotated[bool, Option("--force", help="Replace a server that has the same name and other values.")]
 
 
 class _AddCommand(Command):
     """Once the server's command has begun without --, nobody can tell whose an option is."""
 
-    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
+    def arrange(self, ctx: Context, words: list[str]) -> list[str]:
         arguments = 0
-        for word, *_value in with_values(self, args):
+        for word, *_value in with_values(self, words):
             if not is_option(word) and word != "--":
                 arguments += 1
             elif arguments > 1 and not ctx.resilient_parsing and word != "--help":
                 raise MissingDashes(_("an option follows the server's command, and it is unclear whose option it is."))
-        return super().parse_args(ctx, args)
+        return words
 
 
 @mcp.command("add", CHANGES, cls=_AddCommand)
@@ -61,10 +61,8 @@ def add_server(
 
     DSH fills in ${env:NAME} in any value when it starts, so no secret is written down.
 
-    \b
-    Examples:
-      dshpm mcp add notes --env NOTES_TOKEN -- npx -y notes-mcp
-      dshpm mcp add docs --url https://example.com/mcp -H 'Api-Key=${env:KEY}'
+    $ dshpm mcp add notes --env NOTES_TOKEN -- npx -y notes-mcp
+    $ dshpm mcp add docs --url https://example.com/mcp -H 'Api-Key=${env:KEY}'
     """
     variables = {}
     for text in env or []:
@@ -81,7 +79,7 @@ def _parse_header(text: str) -> tuple[str, str]:
     """Read KEY=VALUE, or `KEY: VALUE` as curl takes it."""
     match = re.fullmatch(r"(?s)([^=:]+)[=:] *(.*)", text)
     if not match:
-        raise UsageError(_("{name} is not valid: {cause}").format(name="--header", cause=_("write it as KEY=VALUE.")))
+        raise UsageError(_("write the value of --header as KEY=VALUE."))
     return match[1].strip(), match[2]
 
 
@@ -95,10 +93,8 @@ def import_servers(
 ) -> None:
     """Add the servers from a README or from the settings of another client.
 
-    \b
-    Examples:
-      dshpm mcp import claude_desktop_config.json --dry-run
-      dshpm mcp import .vscode/mcp.json
+    $ dshpm mcp import claude_desktop_config.json --dry-run
+    $ dshpm mcp import .vscode/mcp.json
     """
     source = read_input() if str(file) == "-" else file
     _show(cli, operation.import_servers(cli.session, source, force=force))
@@ -113,9 +109,7 @@ def remove_servers(
 ) -> None:
     """Remove servers.
 
-    \b
-    Example:
-      dshpm mcp remove notes
+    $ dshpm mcp remove notes
     """
     _show(cli, operation.remove_servers(cli.session, names))
 
@@ -129,9 +123,7 @@ def _show(cli: Invocation, changed: operation.Changed) -> None:
 def list_servers(cli: Invocation) -> None:
     """List all servers, with those of bundles and presets.
 
-    \b
-    Example:
-      dshpm mcp list
+    $ dshpm mcp list
     """
     servers = listing.list_servers(cli.session)
     cli.report.result["servers"] = servers
@@ -151,9 +143,7 @@ def test_server(
 ) -> None:
     """Start or call a server as DSH would, and list its tools.
 
-    \b
-    Example:
-      dshpm mcp test notes
+    $ dshpm mcp test notes
     """
     report = cli.report
     tested = operation.test_server(cli.session, name, seconds=timeout)
@@ -169,4 +159,6 @@ def test_server(
 
 
 def _first_line(text: str) -> str:
-    return clipped(text.strip().partition("\n")[0], _LONGEST_DESCRIPTION)
+    """A description is written for the model, and may fill pages. It is cut at a word."""
+    first, *others = wrapped(text.strip().partition("\n")[0], _WIDEST_DESCRIPTION) or [""]
+    return f"{first}..." if others else first

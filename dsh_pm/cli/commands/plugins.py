@@ -1,4 +1,4 @@
-"""dshpm add, remove, update, enable, disable, list and show, and `dshpm plugin`, which spells four of them as DSH does."""
+"""The commands for plugins and presets, and `dshpm plugin`, which spells four of them as DSH does."""
 
 from functools import partial
 from itertools import islice
@@ -9,21 +9,23 @@ from typer import Argument, Option
 from dsh_pm.cli import options, tables, terminal
 from dsh_pm.cli.command import Group, is_known_option, is_option, needs_value
 from dsh_pm.cli.invocation import FAILED, Invocation
-from dsh_pm.cli.options import CHANGES, INSTALLS, READS, UsageError, complete_names, complete_plugins
+from dsh_pm.cli.options import CHANGES, INSTALLS, READS, UsageError
 from dsh_pm.cli.report import Report
-from dsh_pm.cli.terminal import Cell
-from dsh_pm.formats import secrets
+from dsh_pm.cli.terminal import Cell, Line
+from dsh_pm.formats import secrets, yaml_render
 from dsh_pm.formats.values import MISSING, Fields
 from dsh_pm.language import _, term
+from dsh_pm.operations import listing
+from dsh_pm.profile.compose import Origin
 
 if TYPE_CHECKING:
-    from dsh_pm.changes.config import Listing, Target
+    from dsh_pm.changes.config import Listing
 
 commands = Group()
 
 _STATE_COLOURS = {"enabled": "green", "disabled": "dim", "inactive": "dim", "unknown": "yellow"}
 _NAMES_HELP = "Plugins, MCP servers, presets or row ids."
-Names = Annotated[list[str], Argument(metavar="NAME...", help=_NAMES_HELP, autocompletion=complete_names)]
+Names = Annotated[list[str], Argument(metavar="NAME...", help=_NAMES_HELP, autocompletion=options.complete_names)]
 
 
 @commands.command("add", INSTALLS)
@@ -39,12 +41,10 @@ def add(
 
     It installs all of them, or none. It is also called install.
 
-    \b
-    Examples:
-      dshpm add @icelily/dsh-gitbash-preset
-      dshpm add github:owner/repo#v1.2.0 --dry-run
-      dshpm add ./my-plugin ./toolkit-v1.zip -p desktop
-      dshpm add dsh-reminder --config thresholdMinutes=5
+    $ dshpm add @icelily/dsh-gitbash-preset
+    $ dshpm add github:owner/repo#v1.2.0 --dry-run
+    $ dshpm add ./my-plugin ./toolkit-v1.zip -p desktop
+    $ dshpm add dsh-reminder --config thresholdMinutes=5
     """
     from dsh_pm.operations import plugins
 
@@ -64,9 +64,7 @@ def remove(
 
     A plugin goes with its rows, overrides and presets. It works on a broken profile too. It is also called rm and uninstall.
 
-    \b
-    Example:
-      dshpm remove dsh-mnemon --dry-run
+    $ dshpm remove dsh-mnemon --dry-run
     """
     from dsh_pm.operations import plugins
 
@@ -77,7 +75,8 @@ def remove(
 def update(
     cli: Invocation,
     names: Annotated[
-        list[str] | None, Argument(metavar="[NAME...]", help="All plugins by default.", autocompletion=complete_plugins)
+        list[str] | None,
+        Argument(metavar="[NAME...]", help="All plugins by default.", autocompletion=options.complete_plugins),
     ] = None,
     latest: Annotated[bool, Option("--latest", "-L", help="Go beyond the recorded range or pinned commit.")] = False,
     accept_risk: Annotated[bool, Option("--accept-risk", help="Take a version that may not work on this DSH.")] = False,
@@ -87,11 +86,9 @@ def update(
 
     It is also called upgrade.
 
-    \b
-    Examples:
-      dshpm update --dry-run
-      dshpm update dsh-mnemon --latest
-      dshpm update --all
+    $ dshpm update --dry-run
+    $ dshpm update dsh-mnemon --latest
+    $ dshpm update --all
     """
     from dsh_pm.operations import plugins
 
@@ -111,9 +108,7 @@ def update(
 def enable(cli: Invocation, names: Names) -> None:
     """Switch plugins, servers, presets or rows on.
 
-    \b
-    Example:
-      dshpm enable dsh-mnemon
+    $ dshpm enable dsh-mnemon
     """
     from dsh_pm.operations import plugins
 
@@ -124,8 +119,7 @@ def enable(cli: Invocation, names: Names) -> None:
 def disable(
     cli: Invocation,
     names: Annotated[
-        list[str] | None,
-        Argument(metavar="[NAME...]", help=_NAMES_HELP, autocompletion=complete_names),
+        list[str] | None, Argument(metavar="[NAME...]", help=_NAMES_HELP, autocompletion=options.complete_names)
     ] = None,
     everything: Annotated[bool, Option("--all", help="Safe mode: switch every plugin off.")] = False,
     accept_risk: Annotated[
@@ -134,10 +128,8 @@ def disable(
 ) -> None:
     """Switch plugins, servers, presets or rows off.
 
-    \b
-    Examples:
-      dshpm disable dsh-mnemon
-      dshpm disable --all
+    $ dshpm disable dsh-mnemon
+    $ dshpm disable --all
     """
     from dsh_pm.operations import plugins
 
@@ -158,14 +150,11 @@ def list_plugins(
 
     Plugins come in load order, with their true state. It is also called ls.
 
-    \b
-    Examples:
-      dshpm list
-      dshpm list --all
-      dshpm list --outdated -p headless
+    $ dshpm list
+    $ dshpm list --all
+    $ dshpm list --outdated -p headless
     """
-    from dsh_pm.operations import listing
-
+    report = cli.report
     if outdated and everything:
         raise UsageError(_("--all cannot be used with --outdated."))
     if outdated:
@@ -173,62 +162,42 @@ def list_plugins(
         return
     plugins, servers, presets, findings = listing.list_plugins(cli.session)
     cli.heading()
-    cli.report.result.update(plugins=plugins, servers=servers, presets=presets)
-    rows = []
-    for plugin in plugins:
-        rows.append([plugin["name"], plugin["version"] or "-", _state(plugin["state"]), plugin["source"] or ""])
-    cli.report.table(rows)
+    report.result.update(plugins=plugins, servers=servers, presets=presets)
+    report.table(
+        [[plugin.name, plugin.version or "-", _state(plugin.state), plugin.source or ""] for plugin in plugins]
+    )
     if not plugins:
-        cli.report.say(_("No plugins yet. To find some, run 'dshpm search WORDS'."))
-    if servers:
-        cli.report.say()
-        cli.report.say((_("MCP servers"), "bold"))
-        cli.report.table([tables.server_row(server) for server in servers])
-    if presets:
-        cli.report.say()
-        cli.report.say((_("Presets"), "bold"))
-        cli.report.table([[preset["id"], preset["version"] or "-", tables.preset_state(preset)] for preset in presets])
+        report.say(_("No plugins yet. To find some, run 'dshpm search WORDS'."))
+    report.section(_("MCP servers"), [tables.server_row(server) for server in servers])
+    report.section(_("Presets"), [[one["id"], one["version"] or "-", tables.preset_state(one)] for one in presets])
     if everything:
-        _list_the_rest(cli)
-    cli.report.tell(findings)
+        rows, bundles = listing.list_the_rest(cli.session)
+        report.result.update(rows=rows, bundles=bundles)
+        lines: list[Line] = [[row["id"], _state(row["state"]), row["module"]] for row in rows]
+        report.section(_("Other rows"), lines, _("(for enable, disable and config)"))
+        lines = [[bundle["name"], _state(bundle["state"])] for bundle in bundles]
+        report.section(_("Optional bundles of DSH"), lines, _("(for enable and disable)"))
+    report.tell(findings)
 
 
 def _state(state: str) -> Cell:
     return term(state), _STATE_COLOURS.get(state, "red")
 
 
-def _list_the_rest(cli: Invocation) -> None:
-    from dsh_pm.operations import listing
-
-    report = cli.report
-    rows, bundles = listing.list_the_rest(cli.session)
-    report.result.update(rows=rows, bundles=bundles)
-    report.say()
-    report.say((_("Other rows"), "bold"), " ", _("(for enable, disable and config)"))
-    report.table([[row["id"], _state(row["state"]), row["module"]] for row in rows])
-    if bundles:
-        report.say()
-        report.say((_("Optional bundles of DSH"), "bold"), " ", _("(for enable and disable)"))
-        report.table([[bundle["name"], _state(bundle["state"])] for bundle in bundles])
-
-
 def _list_outdated(cli: Invocation) -> None:
-    from dsh_pm.operations import listing
-
     report = cli.report
     plugins, failures = listing.list_outdated(cli.session)
     cli.heading()
     report.result["plugins"] = plugins
-    rows: list[list[Cell]] = []
+    rows = [tables.titles("dim", _("name"), _("installed"), _("compatible"), _("newest"), _("why"))]
     links = []
     for plugin in plugins:
-        versions = [plugin["installed"] or "-", plugin["compatible"] or "-", plugin["newest"] or "-"]
-        rows.append([plugin["name"], *versions, plugin["reason"]])
+        versions = [str(plugin[key] or "-") for key in ("installed", "compatible", "newest")]
+        rows.append([str(plugin["name"]), *versions, str(plugin["reason"])])
         if plugin["changes"]:
-            links.append([f"  {plugin['name']}", plugin["changes"]])
-    if rows:
-        titles = [(title, "dim") for title in (_("name"), _("installed"), _("compatible"), _("newest"), _("why"))]
-        report.table([titles, *rows])
+            links.append([f"  {plugin['name']}", str(plugin["changes"])])
+    if plugins:
+        report.table(rows)
     elif not failures:
         report.say(_("Everything is up to date."))
     if links:
@@ -254,74 +223,119 @@ def show(
 ) -> None:
     """Show a plugin, server, preset or row, with its config.
 
-    \b
-    Examples:
-      dshpm show dsh-mnemon
-      dshpm show webserver
+    $ dshpm show dsh-mnemon
+    $ dshpm show webserver
     """
-    from dsh_pm.operations import listing
-
+    report = cli.report
     rows, plugin, server, preset = listing.show(cli.session, name, reveal=reveal)
     cli.heading()
     if server:
-        cli.report.result["server"] = server
-        cli.report.table([tables.server_row(server)])
+        report.result["server"] = server
+        report.table([tables.server_row(server)])
     if preset:
-        cli.report.result["preset"] = preset
-        tables.show_preset(cli.report, preset)
+        report.result["preset"] = preset
+        tables.show_preset(report, preset)
     if plugin:
-        cli.report.result.update(plugin)
-        cli.report.table(
-            [
-                [_("name"), plugin["name"]],
-                [_("version"), plugin["version"] or "-"],
-                [_("source"), plugin["source"] or "-"],
-                [_("kind"), term(plugin["kind"])],
-                [_("state"), term(plugin["state"])],
-            ]
-        )
-    cli.report.result["rows"] = [_show_row(cli.report, target, listing, reveal) for target, listing in rows]
+        report.result.update(vars(plugin))
+        labels = [_("name"), _("version"), _("source"), _("kind"), _("state")]
+        texts = [plugin.name, plugin.version or "-", plugin.source or "-", term(plugin.kind), term(plugin.state)]
+        report.table(list(zip(labels, texts, strict=True)))
+    report.result["rows"] = [_show_row(report, row, reveal) for row in rows]
 
 
-def _show_row(report: Report, target: "Target", listing: "Listing", reveal: bool) -> Fields:
+def _show_row(report: Report, listed: "Listing", reveal: bool) -> Fields:
     """Print a row, and return its fields for the JSON."""
     from dsh_pm.changes import config
     from dsh_pm.checks.config.rows import is_config_known
-    from dsh_pm.formats import yaml_render
-    from dsh_pm.operations.results import place_fields
 
+    target = listed.target
     row = target.row
-    values = None if listing.config is MISSING else listing.config
+    values = None if listed.config is MISSING else listed.config
     is_on = False if target.is_dormant else row.is_on
+    switch = {True: _("on"), False: _("off"), None: _("on if its !!js condition allows")}[is_on]
+    report.say()
+    report.say((_("row {id}").format(id=row.label), "bold"), f"  {row.module}  {switch}")
     fields: Fields = {
         "id": row.id,
         "module": row.module if reveal else secrets.mask(row.module),
         "enabled": is_on,
-        "inserted_by": {"layer": row.origin.layer.name, **place_fields(row.origin.place())},
+        "inserted_by": _show_origin(report, _("inserted by {layer}"), row.origin),
         "config": values,
         "keys": None,
         "config_set_by": None,
     }
-    switch = {True: _("on"), False: _("off"), None: _("on if its !!js condition allows")}[is_on]
-    report.say()
-    report.say((_("row {id}").format(id=row.label), "bold"), f"  {row.module}  {switch}")
-    where = f"  {row.origin.place()}" if row.origin.layer.file else ""
-    report.say("  ", _("inserted by {layer}").format(layer=row.origin.layer), (where, "dim"))
-
     setters = row.setters("config")
     if setters and not row.is_group:
-        setter = setters[-1]
-        fields["config_set_by"] = {"layer": setter.layer.name, **place_fields(setter.place("config"))}
-        where = f"  {setter.place('config')}" if setter.layer.file else ""
-        report.say("  ", _("config set by {layer}").format(layer=setter.layer), (where, "dim"))
+        fields["config_set_by"] = _show_origin(report, _("config set by {layer}"), setters[-1], "config")
         if report.is_talking:
             lines = yaml_render.block(values) if is_config_known(target.view, row) else [_("unknown without DSH")]
             # These lines go past the report, which would mask what --reveal is to show.
             terminal.say("\n".join(yaml_render.indent(lines, 4)))
-    if listing.has_schema:
-        fields["keys"] = [config.as_fields(key) for key in listing.keys]
-        tables.show_keys(report, listing.keys, indent="  ")
+    if listed.has_schema:
+        fields["keys"] = [config.as_fields(key) for key in listed.keys]
+        tables.show_keys(report, listed.keys, indent="  ")
     return fields
+
+
+def _show_origin(report: Report, text: str, origin: Origin, *keys: str) -> Fields:
+    from dsh_pm.operations.results import location
+
+    where = f"  {origin.place(*keys)}" if origin.layer.file else ""
+    report.say("  ", text.format(layer=origin.layer), (where, "dim"))
+    return {"layer": origin.layer.name, **vars(location(origin.place(*keys)))}
+
+
+preset = commands.group(
+    "preset", "Install, remove and list agent presets.", "dshpm preset add @icelily/dsh-gitbash-preset"
+)
+
+
+@preset.command("add", CHANGES)
+def add_presets(
+    cli: Invocation,
+    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Whatever add takes, or a plain folder.")],
+    force: Annotated[bool, Option("--force", help="Rewrite the packaged files; extra files stay.")] = False,
+) -> None:
+    """Install the presets in a source, without its plugin.
+
+    $ dshpm preset add @icelily/dsh-gitbash-preset
+    $ dshpm preset add ./my-preset --force
+    """
+    from dsh_pm.operations import plugins
+
+    cli.show_change(plugins.add_presets(cli.session, sources, force=force))
+
+
+@preset.command("remove", CHANGES)
+def remove_presets(
+    cli: Invocation,
+    ids: Annotated[
+        list[str], Argument(metavar="ID...", help="As preset list shows.", autocompletion=options.complete_presets)
+    ],
+) -> None:
+    """Remove presets. A copy of each edited file is kept.
+
+    $ dshpm preset remove minimal-gitbash
+    """
+    from dsh_pm.operations import plugins
+
+    cli.show_change(plugins.remove_presets(cli.session, ids))
+
+
+@preset.command("list", READS)
+def list_presets(cli: Invocation) -> None:
+    """List the added presets, and whether this DSH loads them.
+
+    $ dshpm preset list
+    """
+    report = cli.report
+    presets = listing.list_presets(cli.session)
+    report.result["presets"] = presets
+    cli.heading()
+    for fields in presets:
+        tables.show_preset(report, fields)
+    if not presets:
+        report.say(_("No presets were added. To install one, run 'dshpm preset add SOURCE'."))
 
 
 # `dsh plugin` hands its words to pnpm, so the pages of plugins use pnpm's commands and flags.
@@ -362,18 +376,11 @@ def plugin_command(
     Write dshpm in place of dsh. It takes add, remove, update and list, with dshpm's own options and the usual flags of
     pnpm.
 
-    \b
-    Examples:
-      dshpm plugin --profile web add dsh-mnemon
-      dshpm plugin --profile web add -w dsh-mnemon@latest --dry-run
+    $ dshpm plugin --profile web add dsh-mnemon
+    $ dshpm plugin --profile web add -w dsh-mnemon@latest --dry-run
     """
     # `translate_dsh_plugin` has turned the four commands into dshpm's own, so this is another one.
-    raise _only_for_dsh()
-
-
-def _only_for_dsh() -> UsageError:
-    cause = _("only add, remove, update and list work here. For any other pnpm command, use 'dsh plugin'.")
-    return UsageError(cause, "dshpm plugin")
+    raise UsageError(_("only add, remove, update and list work here. For any other pnpm command, use 'dsh plugin'."))
 
 
 def translate_dsh_plugin(words: list[str]) -> tuple[list[str], dict[str, str]]:
@@ -384,14 +391,14 @@ def translate_dsh_plugin(words: list[str]) -> tuple[list[str], dict[str, str]]:
     typed, *arguments = arguments
     name = next((name for name, spellings in _PNPM_COMMANDS.items() if typed in spellings), None)
     if name is None or (name == "add" and typed != "add" and not arguments):
-        raise _only_for_dsh()
+        return ["plugin", "--", typed], {}
     if name == "remove":
         arguments = [f"plugin:{argument}" for argument in arguments]
     if name == "update" and arguments and all(argument.endswith("@latest") for argument in arguments):
         arguments = [argument.removesuffix("@latest") for argument in arguments]
         flags.append("--latest")
     if name == "update" and any("@" in argument[1:] for argument in arguments):
-        raise UsageError(_("update takes only names. To get one version, use add NAME@VERSION."), "dshpm plugin")
+        raise UsageError(_("update takes only names. To get one version, use add NAME@VERSION."))
     if any(map(is_option, arguments)):
         flags.append("--")
     return [name, *flags, *arguments], variables
@@ -423,11 +430,11 @@ def _read_pnpm_words(words: list[str]) -> tuple[list[str], list[str], dict[str, 
                 flags.extend(islice(rest, 1))
         else:
             cause = _("dshpm does not take pnpm's option {name}. Leave it out, or use 'dsh plugin'.")
-            raise UsageError(cause.format(name=flag), "dshpm plugin")
+            raise UsageError(cause.format(name=flag))
     return flags, arguments, variables
 
 
 def _require_value(flag: str, value: str) -> str:
     if not value or is_option(value):
-        raise UsageError(_("{name} needs a value.").format(name=flag), "dshpm plugin")
+        raise UsageError(_("{name} needs a value.").format(name=flag))
     return value

@@ -1,53 +1,47 @@
 """dshpm profile, export and sync: the commands for whole profiles."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from dsh_pm.cli import terminal
+from dsh_pm.cli import tables, terminal
 from dsh_pm.cli.command import Group
 from dsh_pm.cli.invocation import WOULD_CHANGE, Invocation
 from dsh_pm.cli.options import CHECKS, INSTALLS, PREVIEWS, READS, UsageError, complete_profiles
 from dsh_pm.cli.terminal import Cell
+from dsh_pm.formats import yaml_render
 from dsh_pm.language import _, plural, term
-
-if TYPE_CHECKING:
-    from dsh_pm.operations.profiles import ProfileFields
-    from dsh_pm.setup_file.compare import Difference
+from dsh_pm.operations import profiles
+from dsh_pm.operations import sync as operation
+from dsh_pm.setup_file.compare import Difference
 
 commands = Group()
-profile = commands.group(
-    "profile", "List, copy, compare and remove profiles.\n\n\b\nExample:\n  dshpm profile copy web work"
-)
+profile = commands.group("profile", "List, copy, compare and remove profiles.", "dshpm profile copy web work")
 
 
 @profile.command("list", READS)
 def list_profiles(cli: Invocation) -> None:
     """List the profiles, each with its app, plugins and health.
 
-    \b
-    Example:
-      dshpm profile list
+    $ dshpm profile list
     """
-    from dsh_pm.operations import profiles as profiles_operations
-
-    profiles = profiles_operations.list_profiles(cli.session)
-    cli.report.result["profiles"] = profiles
-    if not profiles:
+    listed = profiles.list_profiles(cli.session)
+    cli.report.result["profiles"] = listed
+    if not listed:
         cli.report.say(_("No profiles yet. DSH or 'dshpm add' creates the first."))
         return
-    rows: list[list[Cell]] = [[(title, "dim") for title in (_("name"), _("app"), _("plugins"), _("health"))]]
-    for fields in profiles:
+    rows = [tables.titles("dim", _("name"), _("app"), _("plugins"), _("health"))]
+    for fields in listed:
         name = (fields["name"], "bold" if fields["default"] else "")
         plugins = "-" if fields["plugins"] is None else str(fields["plugins"])
         rows.append([name, fields["app"] or "-", plugins, _health(fields)])
     cli.report.table(rows)
-    if any(fields["errors"] or fields["warnings"] for fields in profiles):
+    if any(fields["errors"] or fields["warnings"] for fields in listed):
         cli.report.say(_("For details, run 'dshpm doctor --all'."))
 
 
-def _health(fields: "ProfileFields") -> Cell:
+def _health(fields: profiles.ProfileFields) -> Cell:
     errors = fields["errors"]
     warnings = fields["warnings"]
     if errors:
@@ -69,13 +63,9 @@ def copy_profile(
 
     It needs no network. To start the copy, run 'dsh --profile TO'.
 
-    \b
-    Example:
-      dshpm profile copy web work
+    $ dshpm profile copy web work
     """
-    from dsh_pm.operations import profiles as profiles_operations
-
-    cli.show_change(profiles_operations.copy(cli.session, source, target))
+    cli.show_change(profiles.copy(cli.session, source, target))
 
 
 @profile.command("remove", (*PREVIEWS, *CHECKS))
@@ -84,13 +74,9 @@ def remove_profile(
 ) -> None:
     """Remove a profile. 'dshpm undo -p NAME' brings it back.
 
-    \b
-    Example:
-      dshpm profile remove work --dry-run
+    $ dshpm profile remove work --dry-run
     """
-    from dsh_pm.operations import profiles as profiles_operations
-
-    cli.show_change(profiles_operations.remove(cli.session, name))
+    cli.show_change(profiles.remove(cli.session, name))
 
 
 @profile.command("diff", CHECKS)
@@ -102,18 +88,13 @@ def diff_profiles(
 ) -> None:
     """Compare the plugins, versions, states and config of two profiles.
 
-    \b
-    Examples:
-      dshpm profile diff web work
-      dshpm profile diff web dshpm.yml --check
+    $ dshpm profile diff web work
+    $ dshpm profile diff web dshpm.yml --check
     """
-    from dsh_pm.operations import profiles as profiles_operations
-
-    differences, findings = profiles_operations.diff(cli.session, a, b)
+    differences, findings = profiles.diff(cli.session, a, b)
     cli.report.result.update(a=a, b=b, differences=differences)
     if differences:
-        titles: list[Cell] = ["", "", (a, "bold"), (b, "bold")]
-        cli.report.table([titles, *map(_difference_row, differences)])
+        cli.report.table([tables.titles("bold", "", "", a, b), *map(_difference_row, differences)])
     else:
         cli.report.say(_("No differences found."))
     cli.report.tell(findings)
@@ -121,7 +102,7 @@ def diff_profiles(
         cli.status = WOULD_CHANGE
 
 
-def _difference_row(difference: "Difference") -> list[Cell]:
+def _difference_row(difference: Difference) -> list[Cell]:
     a = _side(difference, "a")
     b = _side(difference, "b")
     if a == b:
@@ -130,9 +111,7 @@ def _difference_row(difference: "Difference") -> list[Cell]:
     return [(term(difference["kind"]), "dim"), subject, (a, "red"), (b, "green")]
 
 
-def _side(difference: "Difference", side: Literal["a", "b"]) -> str:
-    from dsh_pm.formats import yaml_render
-
+def _side(difference: Difference, side: Literal["a", "b"]) -> str:
     if side not in difference:
         return _("(none)")
     if difference["kind"] == "preset":
@@ -151,13 +130,9 @@ def export(
 ) -> None:
     """Write the profile as one set-up file, without its secrets.
 
-    \b
-    Examples:
-      dshpm export > dshpm.yml
-      dshpm export -o dshpm.yml --lock
+    $ dshpm export > dshpm.yml
+    $ dshpm export -o dshpm.yml --lock
     """
-    from dsh_pm.operations import sync as operation
-
     if lock and not output:
         raise UsageError(_("--lock needs --output, to know where the lock file goes."))
     cli.report.stdout_is_data = True
@@ -181,14 +156,10 @@ def sync(
 ) -> None:
     """Make the profile match a set-up file, as one change.
 
-    \b
-    Examples:
-      dshpm sync dshpm.yml
-      dshpm sync dshpm.yml --prune --check
-      dshpm sync dshpm.yml --base origin/main --dry-run
+    $ dshpm sync dshpm.yml
+    $ dshpm sync dshpm.yml --prune --check
+    $ dshpm sync dshpm.yml --base origin/main --dry-run
     """
-    from dsh_pm.operations import sync as operation
-
     if base is None:
         cli.show_change(operation.sync(cli.session, file, prune=prune, locked=locked))
     elif cli.session.options.dry_run:

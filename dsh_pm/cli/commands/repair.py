@@ -1,4 +1,4 @@
-"""dshpm doctor, rescue, bisect, migrate, explain, history, undo and restore."""
+"""dshpm doctor, rescue, bisect, migrate, history, undo and restore."""
 
 import sys
 from collections.abc import Sequence
@@ -8,24 +8,24 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from dsh_pm.cli import github, options, terminal
+from dsh_pm.cli import options, preview, terminal
 from dsh_pm.cli.command import Group
 from dsh_pm.cli.invocation import FAILED, Invocation
-from dsh_pm.cli.options import CHANGES, INSTALLS, PREVIEWS, READS, UsageError, complete_codes
-from dsh_pm.cli.terminal import Cell
+from dsh_pm.cli.options import CHANGES, INSTALLS, PREVIEWS, READS, UsageError
+from dsh_pm.cli.report import finding_text
+from dsh_pm.cli.terminal import Line
 from dsh_pm.diagnostics.finding import Finding, Severity
 from dsh_pm.language import _, plural, sentences
+from dsh_pm.operations import doctor, history
 
 if TYPE_CHECKING:
     from dsh_pm.operations.bug_report import BugReport
-    from dsh_pm.operations.doctor import Advice
-    from dsh_pm.operations.history import ChangeFields
 
 commands = Group()
 
 
 @commands.command("doctor", INSTALLS)
-def doctor(
+def check_profile(
     cli: Invocation,
     fix: Annotated[bool, Option("--fix", help="Fix all that has one safe repair, as one change.")] = False,
     as_report: Annotated[bool, Option("--report", help="Print a bug report that is safe to paste.")] = False,
@@ -33,14 +33,12 @@ def doctor(
 ) -> None:
     """Check what will stop DSH, and what it will silently skip.
 
-    \b
-    Examples:
-      dshpm doctor
-      dshpm doctor --fix --dry-run
-      dshpm doctor --dsh-version 0.2.1-rc.2
-      dshpm doctor --boot
-      dshpm doctor --all
-      dshpm doctor --report
+    $ dshpm doctor
+    $ dshpm doctor --fix --dry-run
+    $ dshpm doctor --dsh-version 0.2.1-rc.2
+    $ dshpm doctor --boot
+    $ dshpm doctor --all
+    $ dshpm doctor --report
     """
     cli.is_change = fix
     if as_report and (fix or for_all):
@@ -54,10 +52,8 @@ def doctor(
 
 
 def _check(cli: Invocation, fix: bool) -> None:
-    from dsh_pm.operations import doctor as doctor_operations
-
     report = cli.report
-    diagnosis = doctor_operations.doctor(cli.session, fix=fix)
+    diagnosis = doctor.doctor(cli.session, fix=fix)
     if diagnosis.repair:
         cli.show_change(diagnosis.repair)
     else:
@@ -73,10 +69,10 @@ def _check(cli: Invocation, fix: bool) -> None:
         report.say(sentences(tally, _("{host} started in a trial on a copy.").format(host=diagnosis.profile.host)))
     else:
         report.say(sentences(tally, _("No plugin was started; to try them on a copy, add --boot.")))
-    _show_advice(cli, doctor_operations.advise(diagnosis))
+    _show_advice(cli, doctor.advise(diagnosis))
 
 
-def _show_advice(cli: Invocation, advice: "Advice") -> None:
+def _show_advice(cli: Invocation, advice: doctor.Advice) -> None:
     report = cli.report
     layout = cli.session.layout
     if advice.outside:
@@ -130,8 +126,7 @@ def _show_bug_report(cli: Invocation) -> None:
     report.result["report"] = text
     if not report.as_json:
         terminal.write_content(text)
-    if any(finding.is_error for finding in bug_report.findings):
-        cli.status = FAILED
+    cli.fail_if_any_error(bug_report.findings)
 
 
 def _as_markdown(bug_report: "BugReport", has_booted: bool) -> str:
@@ -140,22 +135,14 @@ def _as_markdown(bug_report: "BugReport", has_booted: bool) -> str:
         plugins = [_("The plugins could not be listed.")]
     else:
         plugins = _columns(bug_report.plugins) or [_("No plugins.")]
-    findings = []
-    for finding in bug_report.findings:
-        findings.append(f"{finding.severity}[{finding.code}]: {terminal.continued(finding.message)}")
-        for place in (finding.at, finding.see):
-            if place:
-                findings.append(f"  --> {terminal.one_line(str(place))}")
-        if finding.hint:
-            findings.append(f"  {terminal.continued(finding.hint.strip())}")
     sections = {
         _("Versions"): _columns([*versions, (_("Profile"), bug_report.profile)]),
         _("Plugins"): plugins,
-        _("Findings"): findings or [_("No problems found.")],
+        _("Findings"): list(map(finding_text, bug_report.findings)) or [_("No problems found.")],
     }
     parts = []
     for title, lines in sections.items():
-        parts += [f"### {title}", github.code_block(terminal.harmless("\n".join(lines)), "text")]
+        parts += [f"### {title}", terminal.code_block(terminal.harmless("\n".join(lines)), "text")]
     if has_booted:
         parts.append(_("Made by `dshpm doctor --report --boot`."))
     else:
@@ -164,7 +151,8 @@ def _as_markdown(bug_report: "BugReport", has_booted: bool) -> str:
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
-    return terminal.aligned([[terminal.one_line(cell) for cell in row] for row in rows])
+    lines = terminal.aligned([list(map(terminal.one_line, row)) for row in rows])
+    return [terminal.plain(*line) for line in lines]
 
 
 @commands.command("rescue", (*PREVIEWS, "boot", *READS))
@@ -175,10 +163,8 @@ def rescue(cli: Invocation) -> None:
     what it can, and switches off what it must. It needs no network, and 'dshpm undo' takes it back. A dry run starts
     only a copy.
 
-    \b
-    Examples:
-      dshpm rescue
-      dshpm rescue --dry-run
+    $ dshpm rescue
+    $ dshpm rescue --dry-run
     """
     from dsh_pm.operations import rescue as rescue_operations
 
@@ -205,14 +191,10 @@ def bisect(cli: Invocation) -> None:
 
     It starts DSH several times on a copy of the profile, which runs plugin code. It changes nothing.
 
-    \b
-    Example:
-      dshpm bisect
+    $ dshpm bisect
     """
-    from dsh_pm.operations import doctor as doctor_operations
-
     report = cli.report
-    result = doctor_operations.bisect(cli.session)
+    result = doctor.bisect(cli.session)
     report.result.update(result)
     cli.heading()
     for group in result["groups"]:
@@ -240,10 +222,8 @@ def migrate(
     Each plugin is kept if it loads there, moved to the newest version that does, or switched off. Presets and
     overrides follow. Without --dsh or --dsh-version, it migrates to the installed DSH.
 
-    \b
-    Examples:
-      dshpm migrate --dsh-version 0.2.1-rc.2 --dry-run
-      dshpm migrate
+    $ dshpm migrate --dsh-version 0.2.1-rc.2 --dry-run
+    $ dshpm migrate
     """
     from dsh_pm.operations import rescue as rescue_operations
 
@@ -252,29 +232,8 @@ def migrate(
     cli.show_change(outcome, plugins)
 
 
-@commands.command("explain", READS)
-def explain(
-    cli: Invocation,
-    code: Annotated[
-        str, Argument(metavar="CODE", help="The word in brackets in a message.", autocompletion=complete_codes)
-    ],
-) -> None:
-    """Explain an error or warning, and how to fix it.
-
-    \b
-    Example:
-      dshpm explain duplicate-id
-    """
-    from dsh_pm.operations import tool
-
-    result = tool.explain(code)
-    cli.report.result.update(result)
-    cli.report.say((f"{result['severity']}[{result['code']}]", "bold"))
-    cli.report.say("  ", result["explanation"])
-
-
 @commands.command("history", ("diff", *READS))
-def history(
+def show_history(
     cli: Invocation,
     change: Annotated[int | None, Argument(metavar="[ID]", help="Show this entry's actions and diff.")] = None,
 ) -> None:
@@ -282,20 +241,15 @@ def history(
 
     What was changed outside dshpm is an entry too.
 
-    \b
-    Examples:
-      dshpm history
-      dshpm history 3
+    $ dshpm history
+    $ dshpm history 3
     """
-    from dsh_pm.cli import preview
-    from dsh_pm.operations import history as operation
-
     if change is not None:
-        fields, plan = operation.entry(cli.session, change)
+        fields, plan = history.entry(cli.session, change)
         _list_changes(cli, [fields])
         preview.show_plan(cli.report, plan, cli.flags.diff, with_diff=True)
         return
-    changes, findings = operation.history(cli.session)
+    changes, findings = history.history(cli.session)
     _list_changes(cli, changes)
     if not changes and not findings:
         cli.report.say(_("No changes yet."))
@@ -305,8 +259,8 @@ def history(
     cli.report.tell(findings)
 
 
-def _list_changes(cli: Invocation, changes: list["ChangeFields"]) -> None:
-    rows: list[list[Cell]] = []
+def _list_changes(cli: Invocation, changes: list[history.ChangeFields]) -> None:
+    rows: list[Line] = []
     for change in changes:
         time = datetime.fromisoformat(change["time"]).astimezone()
         summary = _("changes made outside dshpm") if change["outside"] else change["summary"]
@@ -328,14 +282,10 @@ def undo(
     Each plain undo goes one change further back. To redo a change, undo its undo. To take back what was changed
     outside dshpm, use 'dshpm restore'.
 
-    \b
-    Examples:
-      dshpm undo
-      dshpm undo 3 --dry-run
+    $ dshpm undo
+    $ dshpm undo 3 --dry-run
     """
-    from dsh_pm.operations import history as operation
-
-    cli.show_change(operation.undo(cli.session, change))
+    cli.show_change(history.undo(cli.session, change))
 
 
 @commands.command("restore", CHANGES)
@@ -349,11 +299,7 @@ def restore(
 
     It puts back files and installed code, whoever has changed them since. 'dshpm undo' takes it back.
 
-    \b
-    Examples:
-      dshpm restore
-      dshpm restore 3 --dry-run
+    $ dshpm restore
+    $ dshpm restore 3 --dry-run
     """
-    from dsh_pm.operations import history as operation
-
-    cli.show_change(operation.restore(cli.session, change))
+    cli.show_change(history.restore(cli.session, change))

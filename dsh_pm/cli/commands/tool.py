@@ -1,4 +1,4 @@
-"""dshpm cache and completion: the commands for dshpm itself."""
+"""dshpm explain, cache and completion: the commands for dshpm itself."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,10 +10,11 @@ from dsh_pm.cli.command import Group
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.options import PRINTS, READS
 from dsh_pm.language import _, plural
+from dsh_pm.operations import tool
 from dsh_pm.system import cache
 
 commands = Group()
-cache_commands = commands.group("cache", "Show or clear dshpm's cache.\n\n\b\nExample:\n  dshpm cache clean")
+cache_commands = commands.group("cache", "Show or clear dshpm's cache.", "dshpm cache clean")
 
 # Typer answers these scripts. They differ from its own in three ways: bash does not split a package's name at @,
 # zsh can load its script from fpath, and PowerShell keeps the user's binding of the Tab key.
@@ -21,13 +22,29 @@ _SCRIPTS = {"bash": "dshpm.bash", "zsh": "_dshpm", "fish": "dshpm.fish", "powers
 Shell = Literal["bash", "zsh", "fish", "powershell", "pwsh"]
 
 
+@commands.command("explain", READS)
+def explain(
+    cli: Invocation,
+    code: Annotated[
+        str,
+        Argument(metavar="CODE", help="The word in brackets in a message.", autocompletion=lambda: list(tool.codes())),
+    ],
+) -> None:
+    """Explain an error or warning, and how to fix it.
+
+    $ dshpm explain duplicate-id
+    """
+    result = tool.explain(code)
+    cli.report.result.update(result)
+    cli.report.say((f"{result['severity']}[{result['code']}]", "bold"))
+    cli.report.say("  ", result["explanation"])
+
+
 @cache_commands.command("dir", READS)
 def show_folder(cli: Invocation) -> None:
     """Print the path of the cache. DSHPM_CACHE_DIR sets it.
 
-    \b
-    Example:
-      dshpm cache dir
+    $ dshpm cache dir
     """
     folder = str(cache.folder())
     cli.report.result["folder"] = folder
@@ -40,12 +57,8 @@ def clean(cli: Invocation) -> None:
 
     Other files in that folder stay, and so does pnpm's store.
 
-    \b
-    Example:
-      dshpm cache clean
+    $ dshpm cache clean
     """
-    from dsh_pm.operations import tool
-
     report = cli.report
     folder = cache.folder()
     paths = tool.clean(cli.session)
@@ -69,10 +82,8 @@ def completion(
 ) -> None:
     """Print the script that makes Tab work in a shell.
 
-    \b
-    Examples:
-      dshpm completion bash > ~/.dshpm.bash
-      dshpm completion fish > ~/.config/fish/completions/dshpm.fish
+    $ dshpm completion bash > ~/.dshpm.bash
+    $ dshpm completion fish > ~/.config/fish/completions/dshpm.fish
     """
     script = (Path(__file__).parent.parent / "shells" / _SCRIPTS[shell]).read_text("utf-8")
     cli.report.result["script"] = script
