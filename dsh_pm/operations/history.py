@@ -102,11 +102,10 @@ def _entries(profile: Profile, until_now: bool = True) -> list[Entry]:
 
 
 def _fields(entry: Snapshot, undone: set[int]) -> ChangeFields:
-    undoes = entry.record["undoes"]
     return {
         "id": entry.id,
         "time": entry.record["time"],
-        "summary": f"undo {undoes}" if undoes else entry.summary,
+        "summary": f"undo {entry.undoes}" if entry.undoes else entry.summary,
         "undone": entry.id in undone,
         "folder": str(entry.folder),
         "outside": entry.is_outside,
@@ -218,7 +217,7 @@ def restore(session: Session, change_id: int | None = None) -> change.Outcome:
         def make(profile: Profile) -> Plan:
             scratch = stack.enter_context(cache.temporary("restore"))
             entries = _entries(profile, until_now=change_id is not None)
-            own = [entry.id for entry in entries if not (isinstance(entry, Snapshot) and entry.is_outside)]
+            own = [entry.id for entry in entries if not entry.is_outside]
             if change_id is None and not own:
                 raise restoring.NO_CHANGES.refusal(profile=profile.layout.name)
             wanted = own[-1] if change_id is None else change_id

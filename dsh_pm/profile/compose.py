@@ -76,7 +76,7 @@ class Row:
         self.origin = origin
         self.origins = [origin]
         self.parent = parent
-        self.children = self.read_children(origin) if "group" in self.fields else []
+        self.children = self.read_children(origin)
 
     def read_children(self, origin: Origin) -> list[Row]:
         if not self.is_group:

@@ -8,9 +8,10 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import json_edit
@@ -93,31 +94,42 @@ class Disk:
         return any(read(path) != data for path, data in self._seen.items())
 
 
-@dataclass(frozen=True)
-class YamlFile:
-    """A file that should hold YAML. One that cannot be read carries its error."""
+@dataclass(frozen=True, eq=False, repr=False)
+class _ParsedFile:
+    """A file that is absent, is parsed, or carries the error that keeps it from being read."""
 
     path: Path | str
     data: bytes | None = None
-    document: Document | None = None
-    error: TextError | None = None
+    error: TextError | None = field(default=None, kw_only=True)
 
     @classmethod
-    def of(cls, data: bytes | None, path: Path = Path()) -> YamlFile:
+    def of(cls, data: bytes | None, path: Path = Path()) -> Self:
         return cls.read(path, lambda _path: data)
 
     @classmethod
-    def read(cls, path: Path, reader: Reader = read, label: str | None = None) -> YamlFile:
+    def read(cls, path: Path, reader: Reader = read, label: str | None = None) -> Self:
         data = None
         try:
             data = reader(path)
-            if data is None:
-                return cls(label or path)
-            return cls(label or path, data, parse_yaml(data))
+            return cls(label or path) if data is None else cls._parse(label or path, data)
         except TextError as error:
-            return cls(label or path, data, None, error)
+            return cls(label or path, data, error=error)
         except OSError as error:
-            return cls(label or path, None, None, _unreadable(error))
+            kind = LimitError if error.errno == errno.EFBIG else TextError
+            return cls(label or path, error=kind(error.strerror or str(error)))
+
+    @classmethod
+    def _parse(cls, path: Path | str, data: bytes) -> Self:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class YamlFile(_ParsedFile):
+    document: Document | None = None
+
+    @classmethod
+    def _parse(cls, path: Path | str, data: bytes) -> Self:
+        return cls(path, data, parse_yaml(data))
 
     @property
     def value(self) -> Value:
@@ -128,38 +140,20 @@ class YamlFile:
         return sequence(self.value)
 
     def place(self, path: KeyPath = ()) -> Place:
-        if self.error:
-            return Place(self.path, self.error.line)
-        if self.document is None:
-            return Place(self.path)
-        return Place(self.path, self.document.line(path))
+        if self.document:
+            return Place(self.path, self.document.line(path))
+        return Place(self.path, self.error.line if self.error else None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class JsonFile:
-    """A file that should hold a JSON object. One that cannot be read carries its error."""
+class JsonFile(_ParsedFile):
+    """A file that should hold a JSON object."""
 
-    path: Path | str
-    data: bytes | None
-    fields: Fields
-    error: TextError | None = None
+    fields: Fields = field(default_factory=dict)
 
     @classmethod
-    def of(cls, data: bytes | None, path: Path = Path()) -> JsonFile:
-        return cls.read(path, lambda _path: data)
-
-    @classmethod
-    def read(cls, path: Path, reader: Reader = read, label: str | None = None) -> JsonFile:
-        data = None
-        try:
-            data = reader(path)
-            if data is None:
-                return cls(label or path, None, {})
-            return cls(label or path, data, json_edit.load(data))
-        except TextError as error:
-            return cls(label or path, data, {}, error)
-        except OSError as error:
-            return cls(label or path, None, {}, _unreadable(error))
+    def _parse(cls, path: Path | str, data: bytes) -> Self:
+        return cls(path, data, json_edit.load(data))
 
     @property
     def has_bom(self) -> bool:
@@ -168,16 +162,7 @@ class JsonFile:
     def place(self, path: KeyPath = ()) -> Place:
         if self.error:
             return Place(self.path, self.error.line)
-        if self.data is None:
-            return Place(self.path)
-        return Place(self.path, json_edit.line(self.data, path))
-
-
-def _unreadable(error: OSError) -> TextError:
-    cause = error.strerror or str(error)
-    if error.errno == errno.EFBIG:
-        return LimitError(cause)
-    return TextError(cause)
+        return Place(self.path, None if self.data is None else json_edit.line(self.data, path))
 
 
 def parse_yaml(data: bytes) -> Document:

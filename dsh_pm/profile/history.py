@@ -140,6 +140,10 @@ class Snapshot:
         return self.record["summary"]
 
     @property
+    def undoes(self) -> int | None:
+        return self.record["undoes"]
+
+    @property
     def backup(self) -> Path:
         """The folder for the packages that a running change has set aside."""
         return self.folder / "modules"
@@ -188,6 +192,8 @@ class Unusable:
 
     id: int
     finding: Finding
+    is_outside = False
+    undoes = None
 
 
 Entry = Snapshot | Unusable
@@ -408,8 +414,8 @@ def undone(history: Sequence[Entry]) -> set[int]:
     """Return the changes that are undone now. Undoing an undo brings its change back."""
     undone_ids: set[int] = set()
     for entry in reversed(history):
-        if isinstance(entry, Snapshot) and entry.id not in undone_ids and entry.record["undoes"]:
-            undone_ids.add(entry.record["undoes"])
+        if entry.undoes and entry.id not in undone_ids:
+            undone_ids.add(entry.undoes)
     return undone_ids
 
 

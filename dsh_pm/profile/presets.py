@@ -103,7 +103,13 @@ def folder_names(layout: Layout) -> list[str]:
 
 @lru_cache(maxsize=2)
 def presets(profile: Profile, in_box: bool = False) -> dict[str, Preset]:
-    files = _rows_files(profile)
+    # The profile's edits may give a preset its folder.
+    folders = {*folder_names(profile.layout), *filter(None, map(profile.layout.preset_of, profile.edits))}
+    files = {}
+    for folder in folders:
+        file = profile.yaml(profile.layout.presets / folder / ROWS_FILE)
+        if file.data is not None or file.error:
+            files[folder] = file
     rows: dict[str, Row] = {}
     for row in profile.tree.rows:
         name = id_of(row)
@@ -114,21 +120,6 @@ def presets(profile: Profile, in_box: bool = False) -> dict[str, Preset]:
     for name in sorted({*files, *rows}):
         by_id[name] = Preset(name, profile.layout.presets / name, files.get(name), rows.get(name), known.get(name, {}))
     return by_id
-
-
-def _rows_files(profile: Profile) -> dict[str, YamlFile]:
-    """Return the agent.cordis.yml of each preset that has a folder, or gets one by the profile's edits."""
-    names = set(folder_names(profile.layout))
-    for path in profile.edits:
-        name = profile.layout.preset_of(path)
-        if name:
-            names.add(name)
-    files = {}
-    for name in names:
-        file = profile.yaml(profile.layout.presets / name / ROWS_FILE)
-        if file.data is not None or file.error:
-            files[name] = file
-    return files
 
 
 def other_users(layout: Layout, preset_id: str, receipt: PresetReceipt, read: Reader) -> list[str]:

@@ -334,12 +334,7 @@ def _prune(layout: Layout) -> None:
     for entry in history.entries(layout):
         # What a damaged entry holds is not known. `doctor` names it, and the user deletes it.
         # An undo stays with its change, which would otherwise look as if it still stood.
-        if (
-            entry.id > last_old
-            or not isinstance(entry, Snapshot)
-            or entry.record["undoes"] in staying
-            or _has_only_copy(entry)
-        ):
+        if entry.id > last_old or not isinstance(entry, Snapshot) or entry.undoes in staying or _has_only_copy(entry):
             staying[entry.id] = entry
     for folder in folders:
         if int(folder.name) <= last_old and int(folder.name) not in staying:

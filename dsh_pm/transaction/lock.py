@@ -24,6 +24,7 @@ from dsh_pm.system import context, filesystem, process
 from dsh_pm.transaction.writes import remove_empty_folders
 
 WAIT_S = 120.0
+_PNPM_RECORD = ".plugin-manager/run.json"
 _UNFINISHED_S = 5.0
 """A record that stays empty for this long was left by a kill between its creation and its write."""
 _threads: dict[str, threading.Lock] = {}
@@ -66,10 +67,9 @@ def _thread_lock(file: Path) -> threading.Lock:
 
 
 def is_held(layout: Layout) -> bool:
-    record = files.read(layout.write_lock)
-    if _thread_lock(layout.write_lock).locked():
-        return True
-    return record is not None and not _is_stale(layout.write_lock, record)
+    file = layout.write_lock
+    record = files.read(file)
+    return _thread_lock(file).locked() or (record is not None and not _is_stale(file, record))
 
 
 @contextmanager
@@ -123,7 +123,7 @@ def _describe_holder(file: Path) -> str:
 @contextmanager
 def announcing_pnpm(layout: Layout) -> Iterator[Callable[[int], None]]:
     """Record the pid of pnpm. If dshpm is killed, that keeps other writers out for as long as pnpm lives."""
-    record = _run_record(layout)
+    record = layout.folder / _PNPM_RECORD
 
     def announce(pid: int) -> None:
         record.parent.mkdir(exist_ok=True)
@@ -132,20 +132,14 @@ def announcing_pnpm(layout: Layout) -> Iterator[Callable[[int], None]]:
     try:
         yield announce
     finally:
-        with suppress(OSError):
-            filesystem.delete_file(record)
-            record.parent.rmdir()
-
-
-def _run_record(layout: Layout) -> Path:
-    return layout.folder / ".plugin-manager" / "run.json"
+        _release(record, layout.folder)
 
 
 def _is_pnpm_running(layout: Layout) -> bool:
     # A kill can fall between the start of pnpm and the record of its pid.
     if history.interrupted(layout) and process.is_working_in(layout.folder, run.MARKER_FLAG):
         return True
-    file = _run_record(layout)
+    file = layout.folder / _PNPM_RECORD
     record = files.read(file)
     if record is None:
         return False
@@ -153,9 +147,7 @@ def _is_pnpm_running(layout: Layout) -> bool:
         holder = _find_process(json.loads(record)["pid"], file)
         if holder and not holder.is_unrelated:
             return True
-    with suppress(OSError):
-        filesystem.delete_file(file)
-        file.parent.rmdir()
+    _release(file, layout.folder)
     return False
 
 
@@ -238,7 +230,7 @@ def _drop_if_stale(claim: Path) -> None:
         filesystem.delete_file(claim)
 
 
-def _release(file: Path, home: Path) -> None:
+def _release(file: Path, root: Path) -> None:
     with suppress(OSError):
         filesystem.delete_file(file)
-        remove_empty_folders(file.parent, home)
+        remove_empty_folders(file.parent, root)

@@ -74,7 +74,11 @@ class _PackageChange(Transaction, ABC):
         pnpms_files = (self.layout.workspace, self.layout.lock)
         self._write(self.during)
         self._write({path: after.read(path) for path in pnpms_files if path in self.plan.files})
-        self._copy_archives()
+        for archive in self.archives:
+            target = self.layout.folder / ARCHIVES / archive.name
+            target.parent.mkdir(exist_ok=True)
+            shutil.copyfile(archive, writes.partial_of(target))
+            filesystem.rename(writes.partial_of(target), target)
         self._replace_packages()
         # The packages that are really there are judged before any is switched on.
         real = Profile(self.layout, after.host, edits=after.edits)
@@ -104,13 +108,6 @@ class _PackageChange(Transaction, ABC):
 
     def _check(self, real: Profile) -> None:
         """Refuse a result that is not as planned."""
-
-    def _copy_archives(self) -> None:
-        for archive in self.archives:
-            target = self.layout.folder / ARCHIVES / archive.name
-            target.parent.mkdir(exist_ok=True)
-            shutil.copyfile(archive, writes.partial_of(target))
-            filesystem.rename(writes.partial_of(target), target)
 
     def _take_fingerprint(self, name: str) -> None:
         self.fingerprints[name] = None
@@ -207,7 +204,7 @@ class _Install(_PackageChange):
             node_modules.carry_over(old, new, own.paths, replacing=own.added)
         else:
             node_modules.carry_over(old, new, own.paths)
-        if not is_bystander or not node_modules.has_same_files(old, new, own.paths):
+        if not is_bystander or not all(node_modules.is_same_file(old / path, new / path) for path in own.paths):
             self._keep(name)
 
     def _keep(self, name: str) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import filecmp
 import os
 import stat
 from collections.abc import Iterator, Mapping
@@ -22,6 +21,7 @@ from dsh_pm.profile.states import State
 from dsh_pm.profile.store import Damaged
 from dsh_pm.sources import fresh_install
 from dsh_pm.system import filesystem
+from dsh_pm.transaction.node_modules import is_same_file
 
 _MOST_NAMED = 10
 _ALL = frozenset([""])
@@ -134,15 +134,9 @@ def _lost_files(layout: Layout, name: str, install: Install | None) -> list[str]
         paths = [path for path, status in filesystem.entries_under(root) if stat.S_ISREG(status.st_mode)]
     if source is None:
         return paths
-    lost = [path for path in paths if not _is_same_file(root / path, source / path)]
+    lost = [path for path in paths if not is_same_file(root / path, source / path)]
     # A file that the copy lacks is more likely the user's own than one that differs, so it is named first.
     return sorted(lost, key=lambda path: (source / path).exists())
-
-
-def _is_same_file(first: Path, second: Path) -> bool:
-    first = filesystem.unlimited(first)
-    second = filesystem.unlimited(second)
-    return first.is_file() and second.is_file() and filecmp.cmp(first, second, shallow=False)
 
 
 def _with_fetched(
@@ -211,5 +205,5 @@ def _differences(first: Path, second: Path, path: str = "") -> Iterator[str]:
     elif first.is_dir() and second.is_dir():
         for name in {*os.listdir(first), *os.listdir(second)}:
             yield from _differences(first / name, second / name, f"{path}/{name}" if path else name)
-    elif not _is_same_file(first, second):
+    elif not is_same_file(first, second):
         yield path

@@ -144,7 +144,7 @@ def _save_users_files(old: Path, new: Path, own: UserFiles) -> None:
     paths = [*own.added, *own.edited, *own.unknown]
     node_modules.carry_over(old, new, paths)
     for path in paths:
-        if filesystem.unlimited(new / path).is_file() and not node_modules.has_same_files(old, new, [path]):
+        if filesystem.unlimited(new / path).is_file() and not node_modules.is_same_file(old / path, new / path):
             filesystem.rename(old / path, new / f"{path}.dshpm-kept")
 
 

@@ -75,7 +75,7 @@ def undo(profile: Profile, entries: Sequence[Entry], wanted: int | None, scratch
     layout = profile.layout
     undone = history.undone(entries)
     # Each plain undo goes further back. A damaged record is not passed over, since the user may mean that change.
-    standing = [entry for entry in entries if entry.id not in undone and _is_ordinary(entry)]
+    standing = [entry for entry in entries if not (entry.id in undone or entry.undoes or entry.is_outside)]
     if wanted in undone or (wanted is None and not standing):
         note = ALREADY_UNDONE(id=wanted) if wanted else NOTHING_TO_UNDO()
         return plan.make(profile, profile.require_existing().noting(note))
@@ -105,10 +105,6 @@ def undo(profile: Profile, entries: Sequence[Entry], wanted: int | None, scratch
     action = Action("record", layout.name, _("no file changes, and the change counts as undone"))
     files = {layout.manifest: (manifest, manifest)}
     return replace(made, files=files, actions=(action,), old_errors=errors, new_errors=errors)
-
-
-def _is_ordinary(entry: Entry) -> bool:
-    return not (isinstance(entry, Snapshot) and (entry.record["undoes"] or entry.is_outside))
 
 
 def _replaced_packages(snapshot: Snapshot, scratch: Callable[[], Path]) -> Path:

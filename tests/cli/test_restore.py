@@ -101,6 +101,17 @@ def test_what_dsh_plugin_did_is_taken_back_and_the_host_starts(world):
     assert world.dsh("plugin", "--profile", "web", "add", "rs-late").status == 0
 
 
+def test_no_way_back_takes_out_the_hand_copied_plugins_that_dsh_plugin_moved_away(world):
+    world.registry.publish(bundle("rs-late"))
+    world.run("config", "set", "used-clock", "a", "1")
+    assert world.dsh("plugin", "--profile", "web", "add", "rs-late").status == 0 and world.lost()
+    fix = world.json("doctor", "--fix").result["change"]
+    for way_back in (["restore", str(fix - 1)], ["undo", str(fix)]):
+        run = world.json(*way_back)
+        assert run.codes == ["not-restored"] * 2 and world.json("doctor").codes == []
+        assert not [loss for loss in world.lost() if "node_modules" in loss]
+
+
 def test_an_edit_in_place_that_reached_pnpms_store_is_repaired(each_pnpm):
     world, name = each_pnpm, f"rs-store{each_pnpm.folder.name[-2:]}"
     world.registry.publish(bundle(name))
