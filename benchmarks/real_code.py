@@ -70,6 +70,7 @@ def judged(profile, reader, package, counts):
             yield file
             continue
         counts.update(module.file.path for module in linker.graph(file))
+        linker.compile([linker.graph(file)])
         yield from linker.findings(file)
         if (awaited := surface.awaited_by(specifier)) is not None:
             read = reader.read_target(file)

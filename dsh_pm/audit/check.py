@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
-from dsh_pm.audit.reading import Reading
+from dsh_pm.audit.reading import Reading, read_package
 from dsh_pm.diagnostics.finding import Diagnostic, Finding, Place
 from dsh_pm.language import _, plural
 from dsh_pm.profile.model import Profile
@@ -15,6 +16,7 @@ from dsh_pm.profile.package import Package
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Source
 from dsh_pm.sources.stage import Build
+from dsh_pm.system import context
 
 
 class Verdict(StrEnum):
@@ -54,14 +56,18 @@ class Subject:
     profile: Profile
     package: Package
     source: Source | None
-    is_installed: bool
-    reading: Reading
+    resolver: Resolver
     findings: tuple[Finding, ...]
     """What the rules say of the plugin, in the profile that has it."""
-    builds: tuple[Build, ...]
-    resolver: Resolver
+    builds: tuple[Build, ...] = ()
     companions: tuple[Package, ...] = ()
     """Those that are installed in the same change."""
+    is_installed: bool = False
+
+    @cached_property
+    def reading(self) -> Reading:
+        with context.step(_("Reading {package}").format(package=self.package)):
+            return read_package(self.package)
 
     def field(self, *path: str) -> Place:
         return Place("package.json", self.package.file.place(path).line)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -171,40 +171,22 @@ def _added_findings(without: Profile, with_it: Profile, package: Package) -> lis
     return findings
 
 
-def _judge(profile: Profile, package: Package, others: Iterable[Finding], will_build: bool) -> Fit:
+def _judge(profile: Profile, package: Package, others: list[Finding], will_build: bool) -> Fit:
     """Sort the faults in the package's code, and the `others` that the rules gave, by how certain they are."""
     in_code = loading.load_faults(profile, package)
-    errors = []
-    remarks = []
-    for finding in others:
-        if finding.is_error:
-            errors.append(finding)
-        elif finding.severity is Severity.WARNING:
-            remarks.append(finding)
-    unsettled = []
-    for finding in in_code:
-        if finding.is_error:
-            errors.append(finding)
-        else:
-            unsettled.append(finding)
-
     faults = []
-    unbuilt = []
-    guesses = []
-    for error in errors:
-        is_unbuilt = will_build and error.absent
-        # What another version's table says of this DSH is no proof.
-        is_guess = not profile.host.is_recorded and error not in in_code
-        if is_unbuilt:
-            unbuilt.append(_left_to_script(error))
-        if is_guess:
-            guesses.append(error.as_warning())
-        if not is_unbuilt and not is_guess:
-            faults.append(error)
-    doubts = (*unbuilt, *guesses, *unsettled)
-    return Fit(package, profile.host, tuple(faults), doubts, tuple(remarks), profile.is_refused_by_host(package))
-
-
-def _left_to_script(fault: Finding) -> Finding:
-    message = _("{cause}; an install script may make that file").format(cause=fault.message)
-    return replace(fault, code=general.UNKNOWN.code, message=message, hint="", severity=Severity.WARNING)
+    doubts = []
+    for finding in (*others, *in_code):
+        if not finding.is_error:
+            continue
+        if will_build and finding.absent:
+            message = _("{cause}; an install script may make that file").format(cause=finding.message)
+            doubts.append(replace(finding.as_warning(), code=general.UNKNOWN.code, message=message, hint=""))
+        elif profile.host.is_recorded or finding in in_code:
+            faults.append(finding)
+        else:
+            # What another version's table says of this DSH is no proof.
+            doubts.append(finding.as_warning())
+    doubts += [finding for finding in in_code if not finding.is_error]
+    remarks = tuple(finding for finding in others if finding.severity is Severity.WARNING)
+    return Fit(package, profile.host, tuple(faults), tuple(doubts), remarks, profile.is_refused_by_host(package))

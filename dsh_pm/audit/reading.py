@@ -4,19 +4,14 @@ from __future__ import annotations
 
 import filecmp
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from tree_sitter import Node
-
-from dsh_pm.audit import facts, javascript
+from dsh_pm.audit import facts
 from dsh_pm.audit.facts import Fact, Kind
-from dsh_pm.checks.code import pieces, syntax
-from dsh_pm.checks.code.syntax import line_of, text_of
 from dsh_pm.diagnostics.finding import Place
-from dsh_pm.formats.values import Fields, Js, leaves, lookup, mapping, to_text
+from dsh_pm.formats.values import leaves, lookup, mapping
 from dsh_pm.language import _
 from dsh_pm.profile import fingerprints
 from dsh_pm.profile.files import YamlFile, files_under, names_under
@@ -40,10 +35,6 @@ _LANGUAGES = {
     **dict.fromkeys([".ps1", ".psm1", ".bat", ".cmd"], "lines"),
     **dict.fromkeys([".py", ".rb", ".pl", ".vbs", ".node", ".wasm", ".exe", ".dll", ".so", ".dylib"], "other"),
 }
-
-_PRINTS = ("echo", "printf")
-_COMMENT_OR_MESSAGE = re.compile(r"(?i)#|rem\b|::|@?echo\b|write-\w+")
-_WHAT_RUNS = re.compile(r"(?:sudo\s+)?(?:(?:\S*/)?(?:(?:ba|z|da)?sh|source|\.|node|python3?)\s+(?:-\S+\s+)*)?(\S+)")
 
 
 @dataclass
@@ -82,7 +73,7 @@ def read_package(package: Package, only: frozenset[str] | None = None) -> Readin
     for script, command in mapping(package.fields.get("scripts")).items():
         if script in LIFECYCLE:
             line = package.file.place(("scripts", script)).line or 1
-            in_script, _error_line = read_shell(str(command).encode(errors="replace"))
+            in_script, _error_line = facts.read_shell(str(command).encode(errors="replace"))
             reading.add("package.json", [fact._replace(line=line) for fact in in_script])
     return reading
 
@@ -113,14 +104,14 @@ def _read_file(reading: Reading, path: Path, name: str, language: str) -> None:
         reading.skip(name, _("this file is over {size} MiB").format(size=MAX_FILE_BYTES >> 20))
     elif language == "rows":
         file = YamlFile.read(path)
-        reading.add(name, list(read_rows(file)))
+        reading.add(name, list(facts.read_rows(file)))
         if file.error:
             reading.skip(name, _("this file does not parse"), file.error.line)
     elif language == "page":
         if re.search(rb"(?i)<script\b", filesystem.unlimited(path).read_bytes()):
             reading.skip(name, _("this file is a page with scripts"))
     elif language == "lines":
-        reading.add(name, read_lines(filesystem.unlimited(path).read_bytes()))
+        reading.add(name, facts.read_lines(filesystem.unlimited(path).read_bytes()))
         reading.skip(name, _("this file was only searched line by line"))
     else:
         _parse_file(reading, path, name, language)
@@ -128,13 +119,13 @@ def _read_file(reading: Reading, path: Path, name: str, language: str) -> None:
 
 def _parse_file(reading: Reading, path: Path, name: str, language: str) -> None:
     source = filesystem.unlimited(path).read_bytes()
-    if pieces.is_dense(source, _MAX_PUNCTUATION):
+    if syntax.is_dense(source, _MAX_PUNCTUATION):
         reading.skip(name, _("this file is too dense to parse"))
         return
     if language == "shell":
-        in_file, error_line = read_shell(source)
+        in_file, error_line = facts.read_shell(source)
     else:
-        in_file, error_line = javascript.read_javascript(language, source)
+        in_file, error_line = facts.read_javascript(language, source)
     reading.add(name, in_file)
     for fact in in_file:
         if fact.kind is Kind.LOADS and _is_passed_over(path.parent, fact.value):
@@ -194,75 +185,3 @@ def gained_capabilities(layout: Layout, old: Package, new: Package) -> dict[str,
         if not (at.file in intact and filecmp.cmp(old.root / at.file, new.root / at.file, shallow=False)):
             return {**gained, _("code with unknown capabilities: {reason}").format(reason=why): at}
     return gained
-
-
-def read_rows(file: YamlFile) -> Iterator[Fact]:
-    for path, value in leaves(file.value):
-        in_value: list[Fact] = []
-        if isinstance(value, Js):
-            in_value, _error_line = javascript.read_javascript("javascript", value.source.encode(errors="replace"))
-        elif isinstance(value, str):
-            in_value += facts.in_text(value, 0)
-            if path and path[-1] == "command":
-                in_value += _in_mcp_command(value, mapping(lookup(file.value, path[:-1])))
-        for fact in in_value:
-            yield fact._replace(line=file.place(path).line or 1)
-
-
-def _in_mcp_command(command: str, config: Fields) -> Iterator[Fact]:
-    if "serverName" in config or "args" in config:
-        arguments = [str(argument) for _path, argument in leaves(config.get("args", ""))]
-        yield Fact(Kind.CAPABILITY, "shell", 0)
-        yield from facts.in_arguments([command, *arguments], 0)
-
-
-def read_shell(source: bytes) -> tuple[list[Fact], int | None]:
-    """Return the facts, and the line of the first syntax error."""
-    root = syntax.parse("shell", source)
-    captured = syntax.captures("shell", "(command) @command (pipeline) @pipeline (variable_assignment) @set", root)
-    result: list[Fact] = []
-    for node in captured.get("set", []):
-        result += facts.in_text(text_of(node), line_of(node))
-    downloads: set[str] = set()
-    commands = captured.get("command", []) + captured.get("pipeline", [])
-    for node in sorted(commands, key=lambda node: node.start_byte):
-        line = line_of(node)
-        text = _without_messages(node)
-        result += facts.in_command(text, line)
-        result += facts.in_text(text, line)
-        if node.type != "command":
-            continue
-        # Without quotes, braces and `./`, a file has the same name where it is saved and where it is run.
-        bare = re.sub(r"""["'{}]|(?<![./\w])\./""", "", text)
-        if re.match(r"(?:curl|wget)\s", bare):
-            downloads.update(re.findall(r"(?:\s-\w*[oO]|--output)\s+(\S+)", bare))
-        elif (run := _WHAT_RUNS.match(bare)) and run[1] in downloads:
-            result.append(Fact(Kind.DANGER, facts.DOWNLOAD_AND_RUN, line))
-    return result, syntax.first_error(root)
-
-
-def _without_messages(node: Node) -> str:
-    """Return a command's text, without what it only prints or hands to a function as a message."""
-    if node.type == "pipeline":
-        return " | ".join(map(_without_messages, node.named_children))
-    if node.type != "command":
-        return text_of(node)
-    name = text_of(node.child_by_field_name("name"))
-    if name in _PRINTS:
-        return name
-    words = [text_of(child) for child in node.children if child.type != "variable_assignment"]
-    return facts.without_prose(words)
-
-
-def read_lines(source: bytes) -> list[Fact]:
-    """Return the facts in a PowerShell or batch file, which is read a line at a time."""
-    text = to_text(source)
-    # A block comment leaves its line breaks, so that the numbers of later lines stay right.
-    text = re.sub(r"(?s)<#.*?#>", lambda block: "\n" * block[0].count("\n"), text)
-    result: list[Fact] = []
-    for number, line in enumerate(text.split("\n"), 1):
-        line = line.strip()
-        if not _COMMENT_OR_MESSAGE.match(line):
-            result += facts.in_command(line, number)
-            result += facts.in_text(line, number)
-    return result

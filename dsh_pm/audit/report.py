@@ -18,20 +18,6 @@ from dsh_pm.profile.package import Package
 from dsh_pm.profile.plugins import Plugin, plugins
 from dsh_pm.sources.resolver import Candidate, Resolver
 from dsh_pm.sources.spec import Source
-from dsh_pm.system import context
-
-_CHECKS = {
-    "requirements": behavior.requirements,
-    "runtimes": behavior.runtimes,
-    "conflicts": behavior.conflicts,
-    "provenance": provenance.provenance,
-    "scripts": behavior.scripts,
-    "code": behavior.code,
-    "dependencies": provenance.dependencies,
-    "capabilities": behavior.capabilities,
-    "rights": behavior.rights,
-}
-
 
 REQUIREMENTS = stopper(
     "requirements", "The plugin needs another DSH, Node, system or profile, or its rows would not load."
@@ -49,16 +35,18 @@ RIGHTS = stopper(
     "rights",
     "The plugin changes a row that controls DSH's sandbox or approvals. Read that line before you go on.",
 )
-BLOCKERS = {
-    "requirements": REQUIREMENTS,
-    "runtimes": RUNTIMES,
-    "conflicts": CONFLICTS,
-    "provenance": PROVENANCE,
-    "code": CODE,
-    "dependencies": DEPENDENCIES,
-    "rights": RIGHTS,
+_CHECKS = {
+    "requirements": (behavior.requirements, REQUIREMENTS),
+    "runtimes": (behavior.runtimes, RUNTIMES),
+    "conflicts": (behavior.conflicts, CONFLICTS),
+    "provenance": (provenance.provenance, PROVENANCE),
+    "scripts": (behavior.scripts, None),
+    "code": (behavior.code, CODE),
+    "dependencies": (provenance.dependencies, DEPENDENCIES),
+    "capabilities": (behavior.capabilities, None),
+    "rights": (behavior.rights, RIGHTS),
 }
-"""By the name of the check."""
+"""Each check, with the code of its evidence that stops an install."""
 CAPABILITY_GAINED = Diagnostic(
     "capability-gained",
     WARNING,
@@ -77,10 +65,11 @@ class Audit:
         name = self.package.name
         findings = []
         for check in self.checks:
+            _run_check, blocker = _CHECKS[check.id]
             for item in check.evidence:
-                if item.stops:
+                if blocker and item.stops:
                     text = item.text if name in item.text else f"{self.package}: {item.text}"
-                    findings.append(BLOCKERS[check.id](text=text, advice=item.hint, at=item.at, plugin=name))
+                    findings.append(blocker(text=text, advice=item.hint, at=item.at, plugin=name))
         return findings
 
 
@@ -89,18 +78,13 @@ def disclaimer() -> str:
 
 
 def _run(subject: Subject) -> Audit:
-    return Audit(subject.package, [Check(name, tuple(check(subject))) for name, check in _CHECKS.items()])
-
-
-def _read(package: Package) -> reading.Reading:
-    with context.step(_("Reading {package}").format(package=package)):
-        return reading.read_package(package)
+    return Audit(subject.package, [Check(name, tuple(run(subject))) for name, (run, _blocker) in _CHECKS.items()])
 
 
 def of_installed(profile: Profile, plugin: Plugin, package: Package, resolver: Resolver) -> Audit:
     findings = tuple(finding for finding in rules.check(profile) if finding.plugin == plugin.name)
     source = install.recorded_source(profile, plugin.name)
-    return _run(Subject(profile, package, source, True, _read(package), findings, (), resolver))
+    return _run(Subject(profile, package, source, resolver, findings, is_installed=True))
 
 
 def of_candidate(profile: Profile, candidate: Candidate, source: Source | None, resolver: Resolver) -> Audit:
@@ -112,7 +96,7 @@ def of_candidate(profile: Profile, candidate: Candidate, source: Source | None, 
         findings = tuple(plan.new_findings(rules.check(loaded), known))
     except Refusal as refusal:
         findings = refusal.findings
-    return _run(Subject(profile, package, source, False, _read(package), findings, candidate.builds, resolver))
+    return _run(Subject(profile, package, source, resolver, findings, candidate.builds))
 
 
 def of_plan(made: Plan, resolver: Resolver) -> list[Audit]:
@@ -125,10 +109,7 @@ def of_plan(made: Plan, resolver: Resolver) -> list[Audit]:
     audits = []
     for name, candidate in candidates.items():
         source = install.recorded_source(made.after, name)
-        package = candidate.package
-        subject = Subject(
-            made.before, package, source, False, _read(package), made.findings, candidate.builds, resolver, companions
-        )
+        subject = Subject(made.before, candidate.package, source, resolver, made.findings, candidate.builds, companions)
         audits.append(_run(subject))
     for plugin in plugins(made.after).values():
         if plugin.name in made.already_installed and plugin.package:

@@ -60,7 +60,7 @@ def with_scripts(profile: Profile, code: Code, parts: Collection[Package]) -> Co
     for package in filter(browser.is_for_web, {*parts, *browser.possible_parts(profile, code), *installed}):
         relative = browser.script_path(package)
         if relative and (file := linker.resolver.file(f"{package.real_root}/{relative}", package)):
-            scripts[package] = Module(file, Format.COMMONJS, linker.store.surface(file.path, "javascript"))
+            scripts[package] = Module(file, Format.COMMONJS, *linker.store.read(file.path, "javascript"))
     in_page = [package for package in parts if package in scripts]
     linker.compile([[scripts[package]] for package in in_page])
     faults = {package: list(linker.syntax_findings(scripts[package])) for package in in_page}

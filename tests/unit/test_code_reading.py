@@ -6,7 +6,7 @@ import pytest
 from support.code_samples import importing
 from support.profiles import check, write_profile
 
-from dsh_pm.checks.code import pieces, reader, store
+from dsh_pm.checks.code import reader, store, syntax
 
 TRICKY = """
 var a{n} = /[}}{{"'`]/.test("}};var x") ? `${{ {{a: `}}`}}.a }};var y` : 4 / 2 / 1; /* }};var z */
@@ -21,8 +21,8 @@ PAGE = f"__ModuleLoader__.load({{ id: 'x', factory(r) {{ {BODY.replace('export '
 @pytest.fixture
 def small_pieces(monkeypatch):
     def shrink():
-        monkeypatch.setattr(pieces, "_PIECE_BYTES", 300)
-        monkeypatch.setattr(pieces, "_MAX_PUNCTUATION", 600)
+        monkeypatch.setattr(syntax, "_PIECE_BYTES", 300)
+        monkeypatch.setattr(syntax, "_MAX_PUNCTUATION", 600)
 
     return shrink
 
@@ -31,10 +31,10 @@ def small_pieces(monkeypatch):
 def test_a_file_that_is_read_in_pieces_gives_the_same_surface(source, small_pieces):
     whole = reader.read_surface("javascript", source.encode())
     small_pieces()
-    assert len(list(pieces.split(source.encode()))) > 10
+    assert len(list(syntax.split(source.encode()))) > 10
     assert reader.read_surface("javascript", source.encode()) == whole
     assert whole.unread is None and (whole.page_requires or len(whole.exports) == 41)
-    assert not pieces.has_unmatched_bracket(source.encode())
+    assert not syntax.has_unmatched_bracket(source.encode())
 
 
 def test_a_statement_too_large_to_parse_is_reported_and_its_neighbours_are_read(small_pieces):

@@ -7,10 +7,9 @@ import re
 from tree_sitter import Node
 
 from dsh_pm.checks.code import syntax
-from dsh_pm.checks.code.pieces import Piece
 from dsh_pm.checks.code.scope import TopLevel, required_module
 from dsh_pm.checks.code.surface import NAMESPACE, Import, Shape
-from dsh_pm.checks.code.syntax import argument, has_child, line_of, name_of, part, part_of_type, parts, text_of
+from dsh_pm.checks.code.syntax import Piece, argument, has_child, line_of, name_of, part, part_of_type, parts, text_of
 
 _NAMED = {*syntax.FUNCTIONS, *syntax.CLASSES, "enum_declaration", "internal_module"}
 _MAX_NAMES = 40_000

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.checks.code import resolve, store
-from dsh_pm.checks.code.resolve import BuiltIn, File, HostModule, Resolver, Target
-from dsh_pm.checks.code.store import Store
+from dsh_pm.checks.code.resolve import File, HostModule, Resolver, Target
+from dsh_pm.checks.code.store import Script, Store
 from dsh_pm.checks.code.surface import EMPTY, Doubt, Import, Loading, Surface
-from dsh_pm.diagnostics import general, plugin_codes
+from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import WARNING, Finding, Place
 from dsh_pm.diagnostics.plugin_codes import (
     EXPORT_MISSING,
@@ -87,6 +87,7 @@ class Module:
     file: File
     format: Format
     surface: Surface
+    digest: str
 
     @cached_property
     def name(self) -> str:
@@ -104,7 +105,7 @@ class Module:
 
 
 class Binding(NamedTuple):
-    module: Module | HostModule | BuiltIn
+    module: Module | HostModule
     name: str
 
 
@@ -118,15 +119,14 @@ class Linker:
         self._modules: dict[str, Module] = {}
         self._findings: dict[Module, list[Finding]] = {}
         self._targets: dict[Module, list[Target]] = {}
-        self._compiled: set[Module] = set()
         self._rejected: set[str] = set()
 
     def module(self, file: File) -> Module:
         if file.path not in self._modules:
             extension = os.path.splitext(file.path)[1]
             language = _LANGUAGES.get(extension)
-            surface = self.store.surface(file.path, language) if language else EMPTY
-            self._modules[file.path] = Module(file, self._format(file, extension, surface), surface)
+            surface, digest = self.store.read(file.path, language) if language else (EMPTY, "")
+            self._modules[file.path] = Module(file, self._format(file, extension, surface), surface, digest)
         return self._modules[file.path]
 
     def _format(self, file: File, extension: str, surface: Surface) -> Format:
@@ -170,12 +170,12 @@ class Linker:
         return modules
 
     def findings(self, entry: File) -> Iterator[Finding]:
-        graph = self.graph(entry)
+        """Yield the faults of the files that load with the entry. `compile` must have seen them."""
         fault = self._kind_fault(entry, entry, Import("", 0))
         if fault:
             yield fault
             return
-        self.compile([graph])
+        graph = self.graph(entry)
         has_shim = any(module.surface.sets_globals for module in graph)
         for module in graph:
             if module not in self._findings:
@@ -183,28 +183,23 @@ class Linker:
             yield from self._findings[module]
             if module.format is Format.MODULE and module.surface.commonjs_global and not has_shim:
                 line, name = module.surface.commonjs_global
-                yield plugin_codes.MODULE_FORMAT(
-                    importer=module.file, name=name, file=module.name, at=module.place(line)
-                )
+                yield MODULE_FORMAT(importer=module.file, name=name, file=module.name, at=module.place(line))
 
     def compile(self, graphs: list[list[Module]]) -> None:
         """Let Node look for the syntax errors that the grammar lets through."""
         groups = []
         for graph in graphs:
-            if self._compiled.issuperset(graph):
-                continue
-            files = []
+            scripts = []
             for module in graph:
-                if module.language == "javascript" and self.store.digest(module.file.path):
-                    files.append((module.file.path, module.format is Format.MODULE))
-            groups.append(files)
-        self._compiled.update(*graphs)
-        self._rejected |= store.rejected_paths(self.store, groups)
+                if module.language == "javascript" and module.digest:
+                    scripts.append(Script(module.file.path, module.digest, module.format is Format.MODULE))
+            groups.append(scripts)
+        self._rejected |= self.store.rejected(groups)
 
     def syntax_findings(self, module: Module) -> Iterator[Finding]:
         surface = module.surface
         doubt = surface.doubt
-        if not doubt and module.file.path in self._rejected:
+        if not doubt and module.digest in self._rejected:
             doubt = Doubt(1, is_certain=False)
         if module.format is Format.COMMONJS and surface.module_syntax and not surface.doubt:
             at = module.place(surface.module_syntax)
@@ -220,7 +215,7 @@ class Linker:
         if module.language == "javascript":
             verdict = store.check_syntax(self.store.content(file.path), module.format is Format.MODULE)
         if verdict is None:
-            kind = plugin_codes.SYNTAX_ERROR if is_certain else POSSIBLE_SYNTAX_ERROR
+            kind = SYNTAX_ERROR if is_certain else POSSIBLE_SYNTAX_ERROR
             return kind(importer=file, file=module.name, at=module.place(line))
         if verdict.line is None:
             return None
@@ -259,6 +254,8 @@ class Linker:
 
     def _is_unknown(self, target: HostModule, given: Import) -> bool:
         surface = self._host.surface
+        if target.is_built_in:
+            return False
         if given.names:
             return surface.export_names(target.specifier) is None
         return given.loading is not Loading.REQUIRED and surface.resolves(target.specifier) is None
@@ -278,19 +275,19 @@ class Linker:
         return None
 
     def _missing_name(self, module: Module, given: Import, target: Target, name: str, why: object) -> Finding:
-        if isinstance(target, HostModule):
+        if isinstance(target, HostModule) and not target.is_built_in:
             missing = HOST_EXPORT_MISSING(importer=module.file, name=name, module=given.specifier, host=self._host)
             return resolve.with_last_host(
                 missing, lambda surface: name in (surface.export_names(target.specifier) or ())
             )
-        kind = EXPORT_AMBIGUOUS if why is Lookup.AMBIGUOUS else plugin_codes.EXPORT_MISSING
+        kind = EXPORT_AMBIGUOUS if why is Lookup.AMBIGUOUS else EXPORT_MISSING
         if isinstance(target, File) and self.module(target).format is Format.COMMONJS:
             kind = COMMONJS_EXPORT_MISSING
         return kind(importer=module.file, name=name, module=given.specifier)
 
     def lookup(self, target: Target, name: str, seen: set[Binding] | None = None, depth: int = 0) -> Binding | Lookup:
         """Where an exported name is declared, by the language's rules for re-exports."""
-        if isinstance(target, (HostModule, BuiltIn)):
+        if isinstance(target, HostModule):
             return self._lookup_in_host(target, name)
         if not isinstance(target, File) or depth > _MAX_REEXPORTS:
             return Lookup.UNKNOWN
@@ -301,33 +298,27 @@ class Linker:
             return _lookup_in_script(module, name)
         if name in surface.exports:
             return binding
-        if seen is None:
-            seen = set()
+        seen = seen or set()
         if binding in seen:
             return Lookup.MISSING
         seen.add(binding)
         if name in surface.reexports:
             specifier, original = surface.reexports[name]
             return self.lookup(self.target(module, specifier), original, seen, depth + 1)
-        return self._lookup_in_stars(module, name, seen, depth)
-
-    def _lookup_in_stars(self, module: Module, name: str, seen: set[Binding], depth: int) -> Binding | Lookup:
-        results: set[Binding | Lookup] = set()
+        results: set[Binding | Lookup] = {Lookup.UNKNOWN} if surface.unread else set()
         # `export *` passes on every name but the default.
         if name != "default":
-            for star in module.surface.stars:
+            for star in surface.stars:
                 results.add(self.lookup(self.target(module, star), name, seen, depth + 1))
-        if module.surface.unread:
-            results.add(Lookup.UNKNOWN)
         return _of_stars(results)
 
-    def _lookup_in_host(self, target: HostModule | BuiltIn, name: str) -> Binding | Lookup:
+    def _lookup_in_host(self, target: HostModule, name: str) -> Binding | Lookup:
         names = self._host.surface.export_names(target.specifier)
         if names is None:
             return Lookup.UNKNOWN
         if name in names:
             return Binding(target, name)
-        is_newer = isinstance(target, BuiltIn) and store.has_built_in(target.specifier, name)
+        is_newer = target.is_built_in and store.has_built_in(target.specifier, name)
         return Lookup.UNKNOWN if is_newer else Lookup.MISSING
 
 

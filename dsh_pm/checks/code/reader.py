@@ -10,12 +10,22 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from dsh_pm.checks.code import pieces, syntax
+from dsh_pm.checks.code import syntax
 from dsh_pm.checks.code.exports import Factory, Statements
-from dsh_pm.checks.code.pieces import Piece
 from dsh_pm.checks.code.scope import TopLevel, base_of
 from dsh_pm.checks.code.surface import EMPTY, REMOTES, UNREAD, Doubt, Import, Loading, Surface
-from dsh_pm.checks.code.syntax import always_runs, argument, call_of, line_of, part, parts, string_of, text_of, words
+from dsh_pm.checks.code.syntax import (
+    Piece,
+    always_runs,
+    argument,
+    call_of,
+    line_of,
+    part,
+    parts,
+    string_of,
+    text_of,
+    words,
+)
 
 _SETS_GLOBALS = re.compile(
     rb"""global(?:This)?\s*(?:\.|\[\s*["']|,\s*["']|,\s*\{[^}]{0,200}?)(?:require|module|exports|__dirname|__filename)\b"""
@@ -35,7 +45,7 @@ _COMMONJS_GLOBALS = ("module", "exports", "require", "__dirname", "__filename")
 # Node finds the names that a CommonJS file exports without running it, from a few fixed spellings.
 _COMMONJS_NAME = re.compile(rb"""exports\s*(?:\.\s*([\w$\x80-\xff]+)\s*=|[\[,]\s*["']([^"'\n]*)["'])""")
 _COMMONJS_REEXPORT = re.compile(rb"exports\s*=\s*require\s*\(|__export(?:Star)?\(\s*require|exports\s*(?:\[|,)\s*[\w$]")
-_MARKER = re.compile(re.escape(pieces.MARKER.decode()) + r"(\d+);")
+_MARKER = re.compile(re.escape(syntax.MARKER.decode()) + r"(\d+);")
 _ANY_LOAD = re.compile(rb"""(?:import|require)\s*\(\s*["'`]([\w@#.][^"'`\s$]*)["'`]""")
 _STATIC_PROVIDE = re.compile(rb"""provide["']?\s*[=:,]\s*["']([\w.:/-]+)["']""")
 _INDIRECT = re.compile(rb"""provide(?:["']\]|\.(?:call|apply|bind)\()|loader\.(?:create|import)\(""")
@@ -58,7 +68,7 @@ def read_surface(language: str, source: bytes) -> Surface:
     if language == "json":
         return _json(source)
     reading = _Reading(language, source)
-    for piece in pieces.split(source):
+    for piece in syntax.split(source):
         reading.add(piece)
     return reading.surface()
 
@@ -74,7 +84,7 @@ def _parse(language: str, piece: Piece) -> Node:
 
 def _json(source: bytes) -> Surface:
     try:
-        if not pieces.is_dense(source):
+        if not syntax.is_dense(source):
             json.loads(source.decode(errors="replace"), parse_int=str)
     except json.JSONDecodeError as error:
         return EMPTY._replace(doubt=Doubt(error.lineno, True))
@@ -87,7 +97,7 @@ class _Reading:
     def __init__(self, language: str, source: bytes) -> None:
         self._language = language
         self._source = source
-        is_split = pieces.is_dense(source)
+        is_split = syntax.is_dense(source)
         self._top = Statements(language, is_split, source)
         self._factory = Factory(language, is_split, source)
         self._top_pieces = {0}
@@ -107,7 +117,7 @@ class _Reading:
 
     def add(self, piece: Piece) -> None:
         is_top = piece.number in self._top_pieces
-        root = None if pieces.is_dense(piece.source) else _parse(self._language, piece)
+        root = None if syntax.is_dense(piece.source) else _parse(self._language, piece)
         if (root is None or root.has_error) and re.search(rb"provide\b|Service\b", piece.source):
             self._provisions.add(_Provision(None))
         if root is None:
@@ -254,7 +264,7 @@ class _Reading:
 
     def _doubt(self) -> Doubt | None:
         if self._errors:
-            return Doubt(min(self._errors), pieces.has_unmatched_bracket(self._source))
+            return Doubt(min(self._errors), syntax.has_unmatched_bracket(self._source))
         top = self._top
         doubts = list(self._doubts)
         if self._language == "javascript":
@@ -268,7 +278,7 @@ class _Reading:
 
 def _markers(block: Node) -> Iterator[int]:
     """Yield the numbers of the pieces that were taken from among a block's own statements."""
-    if syntax.mentions(block, pieces.MARKER):
+    if syntax.mentions(block, syntax.MARKER):
         for statement in block.named_children:
             marker = _MARKER.match(syntax.short(statement))
             if marker:

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dsh_pm.checks.code import store
 from dsh_pm.checks.code.store import Store
-from dsh_pm.diagnostics import plugin_codes
-from dsh_pm.diagnostics.finding import Diagnostic, Finding
-from dsh_pm.diagnostics.plugin_codes import MODULE_MISSING
+from dsh_pm.diagnostics.finding import Finding
+from dsh_pm.diagnostics.plugin_codes import MANIFEST_UNREADABLE, MODULE_MISSING
 from dsh_pm.formats.values import Fields, LimitError, mapping
 from dsh_pm.host import releases
 from dsh_pm.language import _
@@ -76,13 +75,13 @@ class File(NamedTuple):
 
 @dataclass(frozen=True)
 class HostModule:
+    """A module that comes with DSH or with its Node, and that the host's table describes."""
+
     specifier: str
 
-
-@dataclass(frozen=True)
-class BuiltIn:
-    specifier: str
-    """With the prefix `node:`."""
+    @property
+    def is_built_in(self) -> bool:
+        return self.specifier.startswith("node:")
 
 
 @dataclass(frozen=True)
@@ -92,11 +91,10 @@ class Opaque:
     is_plugin_code: bool = False
 
 
-Target = File | HostModule | BuiltIn | Opaque | Finding
+Target = File | HostModule | Opaque | Finding
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(NamedTuple):
     """The nearest package.json above a file."""
 
     folder: str
@@ -112,9 +110,8 @@ class Resolver:
         self._profiles = os.path.realpath(profile.layout.folder.parent)
         self._stages = {os.path.realpath(stage) for stage in profile.packages.stages}
         self._unbuilt: set[str] = set()
-        for install in profile.installs.values():
-            if install:
-                self._unbuilt.update(install.builds)
+        for install in filter(None, profile.installs.values()):
+            self._unbuilt.update(install.builds)
         self._real_folders: dict[str, str] = {}
         self._scopes: dict[str, Scope] = {}
         self._targets: dict[tuple[str, str, bool], Target] = {}
@@ -153,20 +150,18 @@ class Resolver:
         if package.name in self._unbuilt or isinstance(package.file.error, LimitError):
             return Opaque(is_plugin_code=True)
         if package.file.error:
-            return plugin_codes.MANIFEST_UNREADABLE(name=package.name, cause=package.file.error)
+            return MANIFEST_UNREADABLE(name=package.name, cause=package.file.error)
         root = str(package.real_root)
         scope = Scope(root, package.fields)
         self._scopes.setdefault(root, scope)
         self._real_folders[root] = root
         return self._in_scope(scope, package, subpath, is_require)
 
-    def in_host(self, specifier: str, name: str, subpath: str, is_require: bool = False) -> Target:
-        """The host's table lists what `import` finds. `require` may find more in a library."""
-        if (
-            subpath == "."
-            or (is_require and not name.startswith("@deepseek-ai/dsh"))
-            or self._host.surface.resolves(specifier) is not False
-        ):
+    def _in_host(self, specifier: str, is_require: bool) -> Target:
+        name, subpath = _split(specifier)
+        # The host's table lists what `import` finds. `require` may find more in a library.
+        may_be_unlisted = is_require and not name.startswith("@deepseek-ai/dsh")
+        if subpath == "." or may_be_unlisted or self._host.surface.resolves(specifier) is not False:
             return HostModule(specifier)
         missing = NOT_EXPORTED_BY_HOST(name=name, subpath=subpath, host=self._host)
         return with_last_host(missing, lambda surface: surface.resolves(specifier))
@@ -188,18 +183,18 @@ class Resolver:
         scope = self.scope(folder)
         if importer.package and scope.fields.get("name") == name and scope.fields.get("exports") is not None:
             return self._in_scope(scope, importer.package, subpath, is_require)
-        return self._bare(specifier, name, subpath, importer, is_require)
+        return self._bare(specifier, importer, is_require)
 
     def without_package(self, specifier: str, importer: File | str) -> Target | None:
         """None if the specifier is neither a built-in module nor an address."""
         name = specifier.removeprefix("node:")
         known = self._host.surface.node_builtins
         if name in modules.BUILT_IN or name in (known or ()) or specifier in (known or ()):
-            return BuiltIn(f"node:{name}")
+            return HostModule(f"node:{name}")
         if specifier.startswith("data:"):
             return Opaque()
         if name != specifier or name.partition("/")[0] in modules.BUILT_IN:
-            if known is None or store.has_built_in(f"node:{name}", None):
+            if known is None or store.has_built_in(f"node:{name}"):
                 return Opaque()
             # `string_decoder/` asks for the npm package of that name.
             return NO_SUCH_BUILT_IN(importer=importer, module=specifier) if name != specifier else None
@@ -269,82 +264,74 @@ class Resolver:
         missing = PACKAGE_FILE_MISSING(package=package, file=declared, advice=how)
         return replace(missing, absent=Path(os.path.normpath(os.path.join(scope.folder, declared))))
 
-    def _bare(self, specifier: str, name: str, subpath: str, importer: File, is_require: bool) -> Target:
+    def _bare(self, specifier: str, importer: File, is_require: bool) -> Target:
         """Look in each node_modules above the importer. The host's packages come right after the profile's."""
+        name, subpath = _split(specifier)
         is_staged = bool(importer.package and importer.package.is_staged)
+        reaches_profile = is_staged
         for folder in map(str, Path(importer.path).parents):
             node_modules = os.path.join(folder, "node_modules")
             if node_modules == self._node_modules or folder == self._profiles:
-                return self._from_profile(specifier, name, subpath, importer, is_require)
+                reaches_profile = True
+                break
             if self._is_shared_peer(folder, name, importer):
-                return self.in_host(specifier, name, subpath, is_require)
+                return self._in_host(specifier, is_require)
             if "\0" not in name and (package := self._profile.packages.at(Path(node_modules), name, is_staged)):
                 return self.in_package(package, subpath, is_require)
-            loose = self._loose(node_modules, specifier, subpath, is_require)
+            loose = self._loose(node_modules, specifier, is_require)
             if loose:
                 return loose
             if node_modules in self._stages:
                 break
-        if is_staged:
-            return self._from_profile(specifier, name, subpath, importer, is_require)
-        if importer.package:
-            diagnostic = self._why_link_lacks(importer.package, name)
-            return diagnostic(importer=importer, module=specifier, name=name, folder=importer.package.real_root)
-        return OUTSIDE_PROFILE(importer=importer, module=specifier, folder=self._profile.layout.folder)
+        if not reaches_profile:
+            return self._missing_outside(specifier, name, importer)
+        target = self.from_profile(specifier, is_require) or self._loose(self._node_modules, specifier, is_require)
+        if target:
+            return target
+        missing = MODULE_MISSING(importer=importer, module=specifier, host=self._host)
+        return with_last_host(missing, lambda surface: surface.has_package(name))
 
-    def _why_link_lacks(self, package: Package, name: str) -> Diagnostic:
-        """`pnpm install` brings only what package.json names."""
+    def _missing_outside(self, specifier: str, name: str, importer: File) -> Finding:
+        package = importer.package
+        if package is None:
+            return OUTSIDE_PROFILE(importer=importer, module=specifier, folder=self._profile.layout.folder)
+        # `pnpm install` brings only what package.json names.
         if name in package.names("dependencies") or name in package.names("devDependencies"):
-            return LINK_LACKS_PACKAGE
-        if not self._host.provides(name):
-            return LINK_LACKS_DEPENDENCY
-        if self._host.abilities.shares_peers_with_links:
-            return LINK_LACKS_PEER
-        return LINK_LACKS_HOST
+            wording = LINK_LACKS_PACKAGE
+        elif not self._host.provides(name):
+            wording = LINK_LACKS_DEPENDENCY
+        elif self._host.abilities.shares_peers_with_links:
+            wording = LINK_LACKS_PEER
+        else:
+            wording = LINK_LACKS_HOST
+        return wording(importer=importer, module=specifier, name=name, folder=package.real_root)
 
-    def _loose(self, node_modules: str, specifier: str, subpath: str, is_require: bool) -> File | None:
+    def _loose(self, node_modules: str, specifier: str, is_require: bool) -> File | None:
         """A package needs no package.json."""
         path = os.path.join(node_modules, specifier)
         if is_require:
             return self._search(path, None)
-        return self._main(path, None) if subpath == "." else self.file(path, None)
+        return self._main(path, None) if _split(specifier)[1] == "." else self.file(path, None)
 
     def _is_shared_peer(self, folder: str, name: str, importer: File) -> bool:
         if not (importer.package and self._profile.packages.is_linked(importer.package)):
             return False
         scope = self.scope(folder)
         is_peer = scope.folder == folder and name in mapping(scope.fields.get("peerDependencies"))
-        return (
-            is_peer
-            and self._host.abilities.shares_peers_with_links
-            and self._host.surface.has_package(name) is not False
-        )
+        return is_peer and self._host.abilities.shares_peers_with_links and self._host.provides(name) is not False
 
-    def _from_profile(self, specifier: str, name: str, subpath: str, importer: File, is_require: bool) -> Target:
-        target = self.from_profile(specifier, name, subpath, is_require)
-        if target:
-            return target
-        loose = self._loose(self._node_modules, specifier, subpath, is_require)
-        if loose:
-            return loose
-        missing = plugin_codes.MODULE_MISSING(importer=importer, module=specifier, host=self._host)
-        return with_last_host(missing, lambda surface: surface.has_package(name))
-
-    def from_profile(self, specifier: str, name: str, subpath: str, is_require: bool = False) -> Target | None:
+    def from_profile(self, specifier: str, is_require: bool = False) -> Target | None:
+        name, subpath = _split(specifier)
         packages = self._profile.packages
         if not is_package_name(name):
             return None
         if packages.is_pending(name):
             return Opaque(is_plugin_code=True)
         package = packages.get(name)
-        if package and (package.is_staged or name in self._profile.installs or packages.installed(name)):
+        is_own = package and (package.is_staged or name in self._profile.installs or packages.installed(name))
+        if package and (is_own or not self._host.provides(name)):
             return self.in_package(package, subpath, is_require)
-        is_in_host = self._host.surface.has_package(name)
-        if package and not is_in_host:
-            return self.in_package(package, subpath, is_require)
-        if is_in_host is False:
-            return None
-        return self.in_host(specifier, name, subpath, is_require)
+        return None if self._host.provides(name) is False else self._in_host(specifier, is_require)
 
 
 def url_path(specifier: str, folder: str) -> str:

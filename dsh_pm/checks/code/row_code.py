@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dsh_pm.checks.code import resolve
 from dsh_pm.checks.code.link import Binding, Format, Linker, Lookup, Module
-from dsh_pm.checks.code.resolve import BuiltIn, File, HostModule, Opaque, Target
+from dsh_pm.checks.code.resolve import File, HostModule, Opaque, Target
 from dsh_pm.checks.code.surface import NAMESPACE, Kind, Shape
 from dsh_pm.diagnostics import general, plugin_codes
 from dsh_pm.diagnostics.finding import WARNING, Finding, Place
@@ -171,15 +171,15 @@ class Reader:
         if module.startswith(("cordis:", "data:")) or not module:
             return _of_loader(module)
         other = resolver.without_package(module, module)
+        if isinstance(other, HostModule):
+            return ENTRY_NOT_A_PLUGIN(importer=module)
         if other:
-            if isinstance(other, BuiltIn):
-                return ENTRY_NOT_A_PLUGIN(importer=module)
             return ROW_IS_ADDRESS(module=module)
         name, subpath = modules.split(module) or (module, ".")
         package = profile.packages.get(name)
         if package and package.file.error:
             return plugin_codes.MANIFEST_UNREADABLE(name=name, cause=package.file.error, at=package.file.place())
-        target = resolver.from_profile(module, name, subpath)
+        target = resolver.from_profile(module)
         if target:
             return target
         if bundle and (own := profile.packages.dependency(bundle, name)):

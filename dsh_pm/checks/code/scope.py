@@ -10,9 +10,19 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from dsh_pm.checks.code import syntax
-from dsh_pm.checks.code.pieces import Piece
 from dsh_pm.checks.code.surface import Kind, Shape
-from dsh_pm.checks.code.syntax import argument, callee_of, first_part, key_of, line_of, part, parts, string_of, text_of
+from dsh_pm.checks.code.syntax import (
+    Piece,
+    argument,
+    callee_of,
+    first_part,
+    key_of,
+    line_of,
+    part,
+    parts,
+    string_of,
+    text_of,
+)
 
 _STATICS = ("inject", "Config", "provide")
 _MEMBERS = (*_STATICS, "apply", "default", "__esModule")

@@ -9,8 +9,7 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
-from itertools import chain
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,22 +23,30 @@ _SLOW_BYTES = 300_000
 _SETTLED_AFTER_NS = 50_000_000
 """A file that changed a moment ago can change again and keep its stamp."""
 
-Files = Sequence[tuple[str, bool]]
-"""Paths, each with whether it is an ES module."""
-
 _OLDEST_NODE = 20
 _QUIET = {"NODE_OPTIONS": "", "NO_COLOR": "1"}
 _NEW_SYNTAX = ("Unexpected token", "Unexpected identifier", "Invalid regular expression")
 """How a Node rejects what a later one accepts."""
 
 
+class Script(NamedTuple):
+    path: str
+    digest: str
+    is_module: bool
+
+
 class Store:
     def __init__(self, folder: Path, planned: Mapping[Path, bytes | None]) -> None:
         self._key = f"{_FORMAT} {folder}"
         self._planned = {os.path.realpath(path): data for path, data in planned.items()}
-        self._index: dict[str, tuple[list[int], Stored, str]] | None = None
-        self._digests: dict[str, str] = {}
         self._is_changed = False
+
+    @cached_property
+    def _index(self) -> dict[str, tuple[list[int], Stored, str]]:
+        try:
+            return dict(cache.load("code-index", self._key))
+        except KeyError:
+            return {}
 
     def is_file(self, path: str) -> bool:
         if path in self._planned:
@@ -49,67 +56,86 @@ class Store:
     def content(self, path: str) -> bytes:
         if path in self._planned:
             return self._planned[path] or b""
-        with open(filesystem.unlimited(path), "rb", buffering=0) as file:
-            return file.readall()
+        return Path(filesystem.unlimited(path)).read_bytes()
 
-    def digest(self, path: str) -> str:
-        """The hash of a file whose surface was asked for. Empty if it could not be read."""
-        return self._digests.get(path, "")
-
-    def on_disk(self, path: str, spare: Path) -> str:
-        """Where another program finds the content. That of a planned file is written to `spare`."""
-        if path not in self._planned:
-            return path
-        spare.write_bytes(self.content(path))
-        return str(spare)
-
-    def surface(self, path: str, language: str) -> Surface:
+    def read(self, path: str, language: str) -> tuple[Surface, str]:
+        """Return a file's surface, and its hash, which is empty if it could not be read."""
+        read = self._by_content if path in self._planned else self._by_stamp
         try:
-            if path in self._planned:
-                return Surface.from_json(self._by_content(path, language))
-            return Surface.from_json(self._by_stamp(path, language))
+            stored, content_digest = read(path, language)
         except OSError:
-            return UNREAD
+            return UNREAD, ""
+        return Surface.from_json(stored), content_digest
 
     def save(self) -> None:
-        if self._is_changed and self._index is not None:
+        if self._is_changed:
             existing = {path: record for path, record in self._index.items() if os.path.exists(path)}
             cache.save("code-index", self._key, existing)
             self._is_changed = False
 
-    def _by_stamp(self, path: str, language: str) -> Stored:
-        if self._index is None:
-            self._index = {}
-            with suppress(KeyError):
-                self._index = cache.load("code-index", self._key)
+    def _by_stamp(self, path: str, language: str) -> tuple[Stored, str]:
         status = os.stat(filesystem.unlimited(path))
         stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-        if path in self._index:
-            known_stamp, known_surface, known_digest = self._index[path]
-            if known_stamp == stamp:
-                self._digests[path] = known_digest
-                return known_surface
+        if path in self._index and self._index[path][0] == stamp:
+            return self._index[path][1:]
+        if status.st_size > _MAX_BYTES:
+            return UNREAD, ""
         is_settled = time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _SETTLED_AFTER_NS
-        surface = UNREAD if status.st_size > _MAX_BYTES else self._by_content(path, language)
+        reading = self._by_content(path, language)
         if is_settled:
-            self._index[path] = (stamp, surface, self.digest(path))
+            self._index[path] = (stamp, *reading)
             self._is_changed = True
-        return surface
+        return reading
 
-    def _by_content(self, path: str, language: str) -> Stored:
-        from dsh_pm.checks.code import reader
-
+    def _by_content(self, path: str, language: str) -> tuple[Stored, str]:
         source = self.content(path)
-        self._digests[path] = digest(source)
 
         def read() -> Surface:
+            from dsh_pm.checks.code import reader
+
             if len(source) < _SLOW_BYTES:
                 return reader.read_surface(language, source)
             with context.step(_("Reading {file}").format(file=path.rpartition(f"node_modules{os.sep}")[2])):
                 return reader.read_surface(language, source)
 
-        key = f"{_FORMAT} {language} {self._digests[path]}"
-        return context.once(key, lambda: cache.remembered("code", key, read))
+        content_digest = digest(source)
+        key = f"{_FORMAT} {language} {content_digest}"
+        return context.once(key, partial(cache.remembered, "code", key, read)), content_digest
+
+    def rejected(self, groups: Sequence[list[Script]]) -> set[str]:
+        """Return the hashes of the files that V8 does not compile. One start serves all groups that are not cached."""
+        node = context.which("node") if any(groups) else None
+        if not node:
+            return set()
+        identity = cache.identity([node])
+        rejected: set[str] = set()
+        new = {}
+        for scripts in filter(None, groups):
+            key = " ".join([identity, *(f"{script.digest}-{script.is_module:d}" for script in scripts)])
+            try:
+                rejected.update(context.once(key, partial(cache.load, "syntax", key)))
+            except KeyError:
+                new[key] = scripts
+        if new:
+            with suppress(OSError, ValueError):
+                in_new = self._compile(node, list(set().union(*new.values())))
+                for key, scripts in new.items():
+                    cache.save("syntax", key, [script.digest for script in scripts if script in in_new])
+                rejected.update(script.digest for script in in_new)
+        return rejected
+
+    def _compile(self, node: str, scripts: list[Script]) -> list[Script]:
+        with cache.temporary("syntax") as folder:
+            listed = []
+            for path, name, is_module in scripts:
+                if path in self._planned:
+                    (folder / name).write_bytes(self.content(path))
+                    path = str(folder / name)
+                listed.append((path, is_module))
+            (folder / "files.json").write_text(json.dumps(listed))
+            program = Path(__file__).with_name("parse_files.mjs")
+            command = [node, "--experimental-vm-modules", "--no-warnings", str(program), str(folder / "files.json")]
+            return [scripts[index] for index in json.loads(process.run(command, env=_QUIET, timeout=60).stdout)]
 
 
 def digest(source: bytes) -> str:
@@ -131,63 +157,18 @@ class Verdict(NamedTuple):
         return is_as_new or not self.cause.startswith(_NEW_SYNTAX)
 
 
-def rejected_paths(store: Store, groups: Sequence[Files]) -> set[str]:
-    """The paths that V8 does not compile. Each group is remembered on its own, and one start serves all new ones."""
-    node = context.which("node") if any(groups) else None
-    if not node:
-        return set()
-    identity = cache.identity([node])
-    paths: set[str] = set()
-    new = {}
-    for files in groups:
-        if not files:
-            continue
-        stamps = [f"{store.digest(path)}{is_module:d}" for path, is_module in files]
-        key = " ".join([identity, *stamps])
-        try:
-            indexes: list[int] = context.once(key, partial(cache.load, "syntax", key))
-            paths.update(_paths_at(files, indexes))
-        except KeyError:
-            new[tuple(files)] = key
-    with suppress(OSError, ValueError):
-        unknown = list(dict.fromkeys(chain.from_iterable(new)))
-        if unknown:
-            paths.update(_paths_at(unknown, _compile(node, store, unknown)))
-        for files, key in new.items():
-            rejected = [index for index, (path, _is_module) in enumerate(files) if path in paths]
-            cache.save("syntax", key, rejected)
-    return paths
-
-
-def _paths_at(files: Files, indexes: list[int]) -> list[str]:
-    return [files[index][0] for index in indexes]
-
-
-def _compile(node: str, store: Store, files: Files) -> list[int]:
-    with cache.temporary("syntax") as folder:
-        listed = []
-        for index, (path, is_module) in enumerate(files):
-            listed.append((store.on_disk(path, folder / str(index)), is_module))
-        (folder / "files.json").write_text(json.dumps(listed))
-        script = Path(__file__).with_name("parse_files.mjs")
-        command = [node, "--experimental-vm-modules", "--no-warnings", str(script), str(folder / "files.json")]
-        return list(json.loads(process.run(command, env=_QUIET, timeout=60).stdout))
-
-
-def has_built_in(specifier: str, name: str | None) -> bool:
+def has_built_in(specifier: str, name: str = "") -> bool:
     """Whether the Node on PATH has it. A DSH from npm runs on that one, which may be newer than the recorded one."""
     node = context.which("node")
-    if not node:
+    question = f"{specifier} {name}"
+    # The text comes from a plugin, and Node must import nothing but a module of its own.
+    if not (node and re.fullmatch(r"node:[\w/]+ [\w$]*", question)):
         return False
     script = "const [, from, name] = process.argv; import(from).then((it) => process.exit(!name || name in it ? 0 : 1))"
 
     def ask() -> bool:
-        return process.run([node, "-e", script, specifier, name or ""], env=_QUIET, timeout=60).status == 0
+        return process.run([node, "-e", script, specifier, name], env=_QUIET, timeout=60).status == 0
 
-    question = f"{specifier} {name or ''}"
-    # The text comes from a plugin, and Node must import nothing but a module of its own.
-    if not re.fullmatch(r"node:[\w/]+ [\w$]*", question):
-        return False
     try:
         return cache.remembered("syntax", f"{cache.identity([node])} {question}", ask)
     except OSError:
