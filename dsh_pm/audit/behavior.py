@@ -10,18 +10,18 @@ from collections.abc import Iterator
 from dsh_pm.audit import facts, reading
 from dsh_pm.audit.check import Evidence, Subject, Verdict
 from dsh_pm.audit.facts import Kind
-from dsh_pm.audit.reading import LIFECYCLE
 from dsh_pm.checks import loading
+from dsh_pm.checks.code import browser
 from dsh_pm.diagnostics import config_codes, general, plugin_codes
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import leaves, lookup, mapping
+from dsh_pm.formats.values import leaves, lookup
 from dsh_pm.host.model import WEB_BUNDLE
 from dsh_pm.language import _, term
 from dsh_pm.profile import compose, presets
 from dsh_pm.profile.compose import Composition
 from dsh_pm.profile.model import bundle_layers
-from dsh_pm.profile.package import Package, unmet_ranges
+from dsh_pm.profile.package import INSTALL_SCRIPTS, Package, unmet_ranges
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.system import context, desktop, process
 
@@ -46,23 +46,18 @@ _CLASHES = (
 
 def scripts(subject: Subject) -> Iterator[Evidence]:
     package = subject.package
-    own = {}
-    for name, script in mapping(package.fields.get("scripts")).items():
-        # `prepare` runs only for a git source, and is then among the builds.
-        if name in LIFECYCLE and name != "prepare":
-            own[name] = script
-    dependency_builds = []
+    # `prepare` runs only for a git source, and is then among the builds.
+    own = package.scripts(*INSTALL_SCRIPTS)
     for build in subject.builds:
         if build.package.name == package.name:
             own.update(build.scripts)
-        else:
-            dependency_builds.append(build)
-
     evidence = []
     for name, command in own.items():
         hint = _("It runs only with --allow-build.")
         evidence.append(Evidence(Verdict.NOT_MET, f"{name}: {command}", subject.field("scripts", name), hint))
-    for build in dependency_builds:
+    for build in subject.builds:
+        if build.package.name == package.name:
+            continue
         for name, command in build.scripts:
             line = build.package.file.place(("scripts", name)).line
             at = Place(f"node_modules/{build.package.name}/package.json", line)
@@ -149,7 +144,7 @@ def requirements(subject: Subject) -> Iterator[Evidence]:
     if isinstance(wanted, str):
         yield _node(subject, wanted)
     yield from _machine(subject)
-    if lookup(fields, ("dsh", "client", "platform")) == "web" and WEB_BUNDLE not in subject.profile.manifest.bundles:
+    if browser.is_for_web(subject.package) and WEB_BUNDLE not in subject.profile.manifest.bundles:
         text = _("it has a web page part, and profile {profile} has no web app")
         text = text.format(profile=subject.profile.layout.name)
         yield Evidence(Verdict.NOT_MET, text, subject.field("dsh", "client"), _("Use it with -p web."), stops=True)

@@ -219,13 +219,12 @@ def _missing_file(packed: Packed, file: Path, at: Place) -> Finding:
         if "files" in source.fields:
             return NOT_PACKED(file=name, at=at, see=packed.field("files"))
         return NOT_PACKED(file=name, at=at)
-    declared = mapping(source.fields.get("scripts"))
-    for script in ("prepack", "prepare"):
-        if declared.get(script) and not packed.has_run_scripts:
+    for script in source.scripts("prepack", "prepare"):
+        if not packed.has_run_scripts:
             return NOT_BUILT(file=name, script=script, name=source.name, at=at)
-    if declared.get("prepublishOnly"):
+    if source.scripts("prepublishOnly"):
         return NOT_BUILT_BY_PACKING(file=name, script="prepublishOnly", name=source.name, at=at)
-    if declared.get("build") and not packed.has_run_scripts:
+    if source.scripts("build") and not packed.has_run_scripts:
         return NEEDS_BUILD(file=name, at=at)
     return NO_FILE(file=name, at=at)
 

@@ -10,13 +10,14 @@ from pathlib import Path
 
 from dsh_pm.audit import facts
 from dsh_pm.audit.facts import Fact, Kind
+from dsh_pm.checks.code import syntax
 from dsh_pm.diagnostics.finding import Place
-from dsh_pm.formats.values import leaves, lookup, mapping
+from dsh_pm.formats.values import leaves, lookup
 from dsh_pm.language import _
 from dsh_pm.profile import fingerprints
 from dsh_pm.profile.files import YamlFile, files_under, names_under
 from dsh_pm.profile.layout import Layout
-from dsh_pm.profile.package import PATCH_FIELD, Package
+from dsh_pm.profile.package import INSTALL_SCRIPTS, PATCH_FIELD, Package
 from dsh_pm.system import filesystem
 
 MAX_FILE_BYTES = 2 << 20
@@ -25,7 +26,6 @@ _MAX_PUNCTUATION = 400_000
 _FOR_MAINTAINERS = re.compile(
     r"(?:^|/)(?:tests?|__tests__|examples?|\.github)/|\.(?:test|spec)\.|(?:release|publish)[\w-]*\.sh$"
 )
-LIFECYCLE = ("preinstall", "install", "postinstall", "prepare")
 _LANGUAGES = {
     **dict.fromkeys([".js", ".mjs", ".cjs", ".jsx"], "javascript"),
     **dict.fromkeys([".ts", ".mts", ".cts"], "typescript"),
@@ -70,11 +70,10 @@ def read_package(package: Package, only: frozenset[str] | None = None) -> Readin
         language = "rows" if path in patches else _language(path)
         if language:
             _read_file(reading, path, name, language)
-    for script, command in mapping(package.fields.get("scripts")).items():
-        if script in LIFECYCLE:
-            line = package.file.place(("scripts", script)).line or 1
-            in_script, _error_line = facts.read_shell(str(command).encode(errors="replace"))
-            reading.add("package.json", [fact._replace(line=line) for fact in in_script])
+    for script, command in package.scripts(*INSTALL_SCRIPTS, "prepare").items():
+        line = package.file.place(("scripts", script)).line or 1
+        in_script, _error_line = facts.read_shell(command.encode(errors="replace"))
+        reading.add("package.json", [fact._replace(line=line) for fact in in_script])
     return reading
 
 

@@ -17,6 +17,7 @@ from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.system import filesystem
 
 PATCH_FIELD = ("dsh", "bundle", "patch")
+INSTALL_SCRIPTS = ("preinstall", "install", "postinstall")
 BUNDLES = ("dsh", "profile", "bundles")
 ON = "dependencies"
 OFF = "devDependencies"
@@ -76,6 +77,11 @@ class Package:
 
     def names(self, section: str) -> list[str]:
         return [name for name in mapping(self.fields.get(section)) if is_package_name(name)]
+
+    def scripts(self, *names: str) -> dict[str, str]:
+        """Return the command of each of these scripts that the package has."""
+        declared = mapping(self.fields.get("scripts"))
+        return {name: str(declared[name]) for name in names if declared.get(name)}
 
     @cached_property
     def patches(self) -> list[YamlFile]:

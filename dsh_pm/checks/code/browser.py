@@ -12,7 +12,7 @@ from dsh_pm.checks.code.surface import REMOTES
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import WARNING, Finding, Severity
 from dsh_pm.diagnostics.plugin_codes import CLIENT_INVALID, CLIENT_MODULE_MISSING, CLIENT_SERVICE_MISSING
-from dsh_pm.formats.values import MISSING, KeyPath, lookup, mapping
+from dsh_pm.formats.values import MISSING, KeyPath, lookup, mapping, sequence
 from dsh_pm.host import releases
 from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Row, Tier
@@ -156,11 +156,8 @@ class Page:
                 yield CLIENT_CIRCLE(package=package, other=other, at=package.file.place((*FIELD, "external")))
 
     def _externals(self, package: Package) -> list[Package]:
-        names = lookup(package.fields, (*FIELD, "external"))
-        if not isinstance(names, list):
-            return []
         externals = []
-        for name in names:
+        for name in sequence(lookup(package.fields, (*FIELD, "external"))):
             other = self._parts.get(str(name).removesuffix("/client"))
             if other:
                 externals.append(other)

@@ -15,11 +15,12 @@ from dsh_pm.diagnostics.finding import Finding
 from dsh_pm.diagnostics.plugin_codes import MANIFEST_UNREADABLE, MODULE_MISSING
 from dsh_pm.formats.values import Fields, LimitError, mapping
 from dsh_pm.host import releases
+from dsh_pm.host.table import split_specifier
 from dsh_pm.language import _
 from dsh_pm.profile import modules
 from dsh_pm.profile.files import JsonFile
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.package import Package, is_package_name
+from dsh_pm.profile.package import INSTALL_SCRIPTS, Package, is_package_name
 from dsh_pm.system import filesystem
 
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 _SCHEME = re.compile(r"[a-zA-Z][\w+.-]*:")
 
-_ON_INSTALL = ("preinstall", "install", "postinstall")
 _ON_GIT_INSTALL = ("prepare", "prepublish", "prepack", "publish")
 
 NOT_EXPORTED = MODULE_MISSING.variant(
@@ -158,7 +158,7 @@ class Resolver:
         return self._in_scope(scope, package, subpath, is_require)
 
     def _in_host(self, specifier: str, is_require: bool) -> Target:
-        name, subpath = _split(specifier)
+        name, subpath = split_specifier(specifier)
         # The host's table lists what `import` finds. `require` may find more in a library.
         may_be_unlisted = is_require and not name.startswith("@deepseek-ai/dsh")
         if subpath == "." or may_be_unlisted or self._host.surface.resolves(specifier) is not False:
@@ -179,7 +179,7 @@ class Resolver:
         unnamed = self.without_package(specifier, importer)
         if unnamed:
             return unnamed
-        name, subpath = _split(specifier)
+        name, subpath = split_specifier(specifier)
         scope = self.scope(folder)
         if importer.package and scope.fields.get("name") == name and scope.fields.get("exports") is not None:
             return self._in_scope(scope, importer.package, subpath, is_require)
@@ -266,7 +266,7 @@ class Resolver:
 
     def _bare(self, specifier: str, importer: File, is_require: bool) -> Target:
         """Look in each node_modules above the importer. The host's packages come right after the profile's."""
-        name, subpath = _split(specifier)
+        name, subpath = split_specifier(specifier)
         is_staged = bool(importer.package and importer.package.is_staged)
         reaches_profile = is_staged
         for folder in map(str, Path(importer.path).parents):
@@ -311,7 +311,7 @@ class Resolver:
         path = os.path.join(node_modules, specifier)
         if is_require:
             return self._search(path, None)
-        return self._main(path, None) if _split(specifier)[1] == "." else self.file(path, None)
+        return self._main(path, None) if split_specifier(specifier)[1] == "." else self.file(path, None)
 
     def _is_shared_peer(self, folder: str, name: str, importer: File) -> bool:
         if not (importer.package and self._profile.packages.is_linked(importer.package)):
@@ -321,7 +321,7 @@ class Resolver:
         return is_peer and self._host.abilities.shares_peers_with_links and self._host.provides(name) is not False
 
     def from_profile(self, specifier: str, is_require: bool = False) -> Target | None:
-        name, subpath = _split(specifier)
+        name, subpath = split_specifier(specifier)
         packages = self._profile.packages
         if not is_package_name(name):
             return None
@@ -344,13 +344,6 @@ def url_path(specifier: str, folder: str) -> str:
     return os.path.join(folder, path)
 
 
-def _split(specifier: str) -> tuple[str, str]:
-    """Node takes any name for that of a package, even one that npm would refuse."""
-    parts = specifier.split("/")
-    count = 2 if specifier.startswith("@") else 1
-    return "/".join(parts[:count]), "/".join([".", *parts[count:]])
-
-
 def _conditions(is_require: bool) -> tuple[str, ...]:
     return modules.REQUIRE_CONDITIONS if is_require else modules.IMPORT_CONDITIONS
 
@@ -370,11 +363,8 @@ def to_build(profile: Profile, package: Package | None) -> str:
     spec = profile.manifest.specs.get(package.name, "")
     if spec.startswith("link:"):
         return _("Build it first, in {folder}.").format(folder=package.real_root)
-    scripts = mapping(package.fields.get("scripts"))
     is_git = spec.startswith(("git", "bitbucket:"))
-    builds_on_install = any(map(scripts.get, _ON_INSTALL))
-    builds_from_git = any(map(scripts.get, _ON_GIT_INSTALL))
-    if builds_on_install or (is_git and builds_from_git):
+    if package.scripts(*INSTALL_SCRIPTS) or (is_git and package.scripts(*_ON_GIT_INSTALL)):
         text = _("Its install script may make that file. Let the script run with --allow-build {name}.")
     elif ":" not in spec:
         text = _("It was published without that file. Try another version, or tell its author.")
