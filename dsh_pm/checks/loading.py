@@ -78,7 +78,8 @@ def _read_rows(
     code = Code([*rows, *inner], running)
     services = Services(profile, code)
     # Files that load later, and then rows that are off, are read only if the others leave a service missing.
-    is_short = any(row in services.unmet for row in may_load if running[row].entry) if base else services.unmet
+    judged = [row for row in may_load if running[row].entry] if base else rows
+    is_short = any(row in services.unmet for row in judged)
     if is_short and not with_lazy:
         return _read_rows(profile, rows, inner, base, with_lazy=True)
     if is_short and services.knows_host:

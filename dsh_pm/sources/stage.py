@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from dsh_pm.diagnostics import source_codes
 from dsh_pm.formats import json_edit, yaml_render
-from dsh_pm.formats.values import mapping
 from dsh_pm.host.table import SCOPE
 from dsh_pm.language import _
 from dsh_pm.pnpm import lock_file, run, state
@@ -22,11 +21,10 @@ from dsh_pm.profile import files, modules, workspace
 from dsh_pm.profile.installs import Packages
 from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.package import Package
+from dsh_pm.profile.package import INSTALL_SCRIPTS, Package
 from dsh_pm.sources import preinstall
 from dsh_pm.system import context, filesystem
 
-_ON_INSTALL = ("preinstall", "install", "postinstall")
 _ON_PACK = ("prepublish", "prepack", "publish")
 
 
@@ -214,13 +212,12 @@ def _read_builds(folder: Path, profile_folder: Path) -> dict[Path, Build]:
 
 def _install_scripts(package: Package, reference: str) -> tuple[tuple[str, str], ...]:
     """Return the name and command of each script that pnpm would run for a package."""
-    names = list(_ON_INSTALL)
+    names = list(INSTALL_SCRIPTS)
     if reference.startswith(("git+", "git:")) or "codeload.github.com" in reference:
         names.append("prepare")
         if not modules.entry(package)[1]:
             names += _ON_PACK
-    declared = mapping(package.fields.get("scripts"))
-    scripts = tuple((name, str(declared[name])) for name in names if declared.get(name))
+    scripts = tuple(package.scripts(*names).items())
     if not scripts and (package.root / "binding.gyp").exists():
         return (("install", "node-gyp rebuild"),)
     return scripts

@@ -67,20 +67,15 @@ class Statements:
             elif node.type in ("import_statement", "export_statement"):
                 self.module_lines.append(line_of(node))
 
-    def _bind(
-        self, name: str, line: int, is_lexical: bool, value: Node | None, origin: tuple[str, str] | None = None
-    ) -> None:
+    def _bind(self, name: str, line: int, is_lexical: bool, value: Node | None = None) -> None:
         if name in self.scope.values:
             if is_lexical or name in self._lexical:
                 self.repeats.append(line)
-            self.scope.declare(name, None)
+            value = None
         elif len(self.scope.values) > _MAX_NAMES and not _ALWAYS_KEPT.search(name):
             self.drops_names = True
             return
-        else:
-            self.scope.declare(name, value)
-            if origin:
-                self.scope.imports[name] = origin
+        self.scope.declare(name, value)
         if is_lexical:
             self._lexical.add(name)
 
@@ -98,12 +93,13 @@ class Statements:
             line = line_of(declarator)
             for name in syntax.declared_names(pattern):
                 declared.append(name)
-                if pattern and pattern.type != "identifier":
-                    specifier = required_module(value)
-                    self._bind(name, line, is_lexical, None, (specifier, name) if specifier else None)
+                is_taken_apart = pattern is not None and pattern.type != "identifier"
+                if is_taken_apart or (node.children[0].type == "let" and not self._is_set_once(name)):
+                    self._bind(name, line, is_lexical)
                 else:
-                    may_change = node.children[0].type == "let" and not self._is_set_once(name)
-                    self._bind(name, line, is_lexical, None if may_change else value)
+                    self._bind(name, line, is_lexical, value)
+                if is_taken_apart and (specifier := required_module(value)):
+                    self.scope.imports[name] = (specifier, name)
         return declared
 
     def _is_set_once(self, name: str) -> bool:
@@ -154,7 +150,9 @@ class Statements:
             if has_child(item, "type"):
                 continue
             name, local = _imported_as(item)
-            self._bind(local, line_of(item), True, None, (specifier, name) if specifier else None)
+            self._bind(local, line_of(item), is_lexical=True)
+            if specifier:
+                self.scope.imports[local] = (specifier, name)
             if name != NAMESPACE:
                 names.append((name, line_of(item)))
                 self._passed_on.add(local)
@@ -231,15 +229,15 @@ class Statements:
         default = scope.member(exports, "default")
         is_marked = b'defineProperty(exports, "__esModule"' in source
         is_named_elsewhere = len(re.findall(rb"exports(?![\w$])", source)) > self._commonjs_assignments + is_marked
-        if exports.names[-1] in self._bundled_exports:
-            return scope.shape(default or exports) if default or scope.member(exports, "apply") else None
-        if is_named_elsewhere or re.search(rb"this\s*[.,)]\s*apply", source):
-            # TypeScript's output names `exports` all over, but assigns each export at the top level.
-            is_compiled = is_marked and not default and scope.values[_EXPORTS] is _EMPTY_OBJECT
-            return scope.shape(exports) if is_compiled and scope.member(exports, "apply") else None
-        if is_marked and default:
+        is_bundled = exports.names[-1] in self._bundled_exports
+        is_plain = not (is_bundled or is_named_elsewhere or re.search(rb"this\s*[.,)]\s*apply", source))
+        if default and (is_bundled or (is_plain and is_marked)):
             return scope.shape(default)
-        return scope.shape(exports, is_main=True)
+        # TypeScript's output names `exports` all over, but assigns each export at the top level.
+        is_compiled = is_bundled or (is_marked and not default and scope.values[_EXPORTS] is _EMPTY_OBJECT)
+        if is_plain or (is_compiled and scope.member(exports, "apply")):
+            return scope.shape(exports, is_main=is_plain)
+        return None
 
 
 class Factory(Statements):

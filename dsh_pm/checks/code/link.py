@@ -305,7 +305,9 @@ class Linker:
         if name in surface.reexports:
             specifier, original = surface.reexports[name]
             return self.lookup(self.target(module, specifier), original, seen, depth + 1)
-        results: set[Binding | Lookup] = {Lookup.UNKNOWN} if surface.unread else set()
+        results: set[Binding | Lookup] = set()
+        if surface.unread:
+            results.add(Lookup.UNKNOWN)
         # `export *` passes on every name but the default.
         if name != "default":
             for star in surface.stars:

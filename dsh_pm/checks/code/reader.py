@@ -57,7 +57,7 @@ class _Provision(NamedTuple):
     """A call that may provide a service."""
 
     text: str | None
-    variable: str = ""
+    written: str = ""
     is_top_name: bool = False
     base: str | None = None
     """For `super(ctx, name)`, the class that is extended."""
@@ -73,13 +73,17 @@ def read_surface(language: str, source: bytes) -> Surface:
     return reading.surface()
 
 
-def _parse(language: str, piece: Piece) -> Node:
-    """The grammar rejects `export { _null as null }`, which popular libraries write, but takes the name in quotes."""
+def _parse(language: str, piece: Piece) -> Node | None:
+    if syntax.is_dense(piece.source):
+        return None
     root = syntax.parse(language, piece.source, piece.first_line)
     if not root.has_error:
         return root
+    # The grammar rejects `export { _null as null }`, which popular libraries write, but takes the name in quotes.
     quoted = _NAME_LIST.sub(lambda match: _KEYWORD.sub(rb'"\1"', match[0]), piece.source)
-    return root if quoted == piece.source else syntax.parse(language, quoted, piece.first_line)
+    if quoted != piece.source:
+        return syntax.parse(language, quoted, piece.first_line)
+    return root
 
 
 def _json(source: bytes) -> Surface:
@@ -117,7 +121,7 @@ class _Reading:
 
     def add(self, piece: Piece) -> None:
         is_top = piece.number in self._top_pieces
-        root = None if syntax.is_dense(piece.source) else _parse(self._language, piece)
+        root = _parse(self._language, piece)
         if (root is None or root.has_error) and re.search(rb"provide\b|Service\b", piece.source):
             self._provisions.add(_Provision(None))
         if root is None:
@@ -131,7 +135,10 @@ class _Reading:
             if is_top:
                 self._top.read_imports(root, before=error_line)
             return
-        self._doubts += _javascript_doubts(root) if self._language == "javascript" else _typescript_doubts(root)
+        if self._language == "javascript":
+            self._doubts += _javascript_doubts(root)
+        else:
+            self._doubts += _typescript_doubts(root)
         self._top.module_lines += map(line_of, words(root, b"import", rb"\.meta\b"))
         self._literal_names.update(_literal_names(root))
         if is_top:
@@ -228,8 +235,8 @@ class _Reading:
                 yield REMOTES
 
     def _services_in(self, scope: TopLevel) -> Iterator[str | None]:
-        for text, variable, is_top_name, base in self._provisions:
-            name = text or string_of(scope.named(variable).node)
+        for text, written, is_top_name, base in self._provisions:
+            name = text or string_of(scope.named(written).node)
             if name:
                 yield name
             is_sure = text or (name and is_top_name)
@@ -318,8 +325,9 @@ def _required_imports(block: Node, function: str) -> Iterator[Import]:
     """Yield what the block always requires."""
     end = None
     for word in words(block, function.encode(), rb"""\s*\(\s*["'`]"""):
-        call = call_of(word) if word.type == "identifier" else None
-        if call and (specifier := string_of(argument(call, 0))) and (call == block or always_runs(call, block)):
+        call = call_of(word)
+        specifier = string_of(argument(call, 0))
+        if word.type == "identifier" and call and specifier and (call == block or always_runs(call, block)):
             end = end or syntax.end_of_certainty(block)
             if call.start_byte < end:
                 yield Import(specifier, line_of(call), Loading.REQUIRED)
@@ -336,7 +344,7 @@ def _awaited_imports(root: Node) -> Iterator[Import]:
 def _literal_names(root: Node) -> Iterator[str | None]:
     """Yield the names in each `module.exports = {...}`. None stands for those of another module."""
     for word in words(root, b"exports", rb"\s*=\s*\{"):
-        literal = part(word.parent.parent, "right") if word.parent else None
+        literal = part(word.parent and word.parent.parent, "right")
         while literal and literal.type != "object":
             literal = syntax.first_part(literal)
         for member in parts(literal):
@@ -359,9 +367,8 @@ def _provisions(root: Node, scope: TopLevel) -> Iterator[_Provision]:
             names.append((name, None))
     for word in words(root, b"super", rb"\s*\(\s*[\w$]"):
         name = argument(call_of(word), 1)
-        base = base_of(syntax.enclosing(word, syntax.CLASSES)) if name else ""
-        if name and not base.endswith("Error"):
-            names.append((name, base))
+        if name:
+            names.append((name, base_of(syntax.enclosing(word, syntax.CLASSES))))
     for name, extended in names:
-        variable = text_of(name) if name.type == "identifier" else ""
-        yield _Provision(string_of(name), variable, scope.is_top_name(name), extended)
+        if not (extended and extended.endswith("Error")):
+            yield _Provision(string_of(name), syntax.short(name), scope.is_top_name(name), extended)

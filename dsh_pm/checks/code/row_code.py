@@ -159,7 +159,9 @@ class Reader:
         plugin = _read_plugin(linker, file)
         if not isinstance(plugin, Finding):
             return replace(code, awaited=plugin.awaited, provided=plugin.provided)
-        return replace(code, findings=(*code.findings, plugin)) if code.loads else code
+        if code.loads:
+            return replace(code, findings=(*code.findings, plugin))
+        return code
 
     def _target(self, row: Row, base: Path | None) -> Target:
         profile = self._profile

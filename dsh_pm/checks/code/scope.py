@@ -44,7 +44,7 @@ class Value(NamedTuple):
 
     node: Node | None
     names: list[str]
-    """The names that lead to it."""
+    """The names that lead to it. The first is empty if it was written as an expression."""
     origin: tuple[str, str] | None
     """If it is imported, the specifier and its name there."""
 
@@ -105,9 +105,9 @@ class Scope:
     def named(self, name: str) -> Value:
         return self.value(self.declared(name), name)
 
-    def value(self, node: Node | None, *first_names: str) -> Value:
+    def value(self, node: Node | None, name: str = "") -> Value:
         """Follow names as far as their values are known."""
-        names = list(first_names)
+        names = [name]
         for _ in range(_MAX_DEPTH):
             node = syntax.unwrapped(node)
             behind = None
@@ -122,17 +122,17 @@ class Scope:
         specifier = required_module(node)
         if specifier:
             return Value(node, names, (specifier, "default"))
-        return Value(node, names, self.imports.get(names[-1]) if names else None)
+        return Value(node, names, self.imports.get(names[-1]))
 
     def member(self, holder: Value, key: str) -> Value | None:
         """Return a member that is assigned to the holder, or that the holder spells out."""
-        assigned = self._members.get(holder.names[-1], {}) if holder.names else {}
+        assigned = self._members.get(holder.names[-1], {})
         if key in assigned:
             return self.value(self._node(assigned[key]))
         if holder.node is None or not syntax.mentions(holder.node, key.encode()):
             return None
-        spelled_out = dict(_members_of(holder.node))
-        return self.value(spelled_out[key]) if key in spelled_out else None
+        written = dict(_members_of(holder.node)).get(key)
+        return written and self.value(written)
 
 
 def required_module(node: Node | None) -> str | None:
@@ -161,16 +161,19 @@ def _statics(member: Node) -> Iterator[tuple[str, Node | None]]:
                 yield key, part(assignment, "right")
     elif key_of(member) in _STATICS and any(child.type.startswith("static") for child in member.children):
         statements = parts(part(member, "body"))
-        is_getter = len(statements) == 1 and statements[0].type == "return_statement"
-        yield key_of(member), first_part(statements[0]) if is_getter else part(member, "value")
+        if len(statements) == 1 and statements[0].type == "return_statement":
+            yield key_of(member), first_part(statements[0])
+        else:
+            yield key_of(member), part(member, "value") or member
 
 
 def _function(node: Node | None) -> Node | None:
     """Return the function or the class that the node is, or that it adds members to."""
+    kinds = syntax.FUNCTIONS | syntax.CLASSES
     if callee_of(node) == "Object.assign" and not argument(node, 2):
-        first = argument(node, 0)
-        return first if first and first.type in syntax.FUNCTIONS else None
-    return node if node and node.type in syntax.FUNCTIONS | syntax.CLASSES else None
+        node = argument(node, 0)
+        kinds = syntax.FUNCTIONS
+    return node if node and node.type in kinds else None
 
 
 def _is_plain_object(node: Node | None) -> bool:
@@ -233,11 +236,11 @@ class TopLevel(Scope):
             return None
         if is_main and self.member(value, "__esModule") and self.member(value, "default"):
             return self.shape(self.member(value, "default"), depth=depth + 1)
-        if is_function:
-            return self._plugin(value, depth)
         apply = self.member(value, "apply")
+        if is_function or (apply and apply.type not in _DATA):
+            return self._plugin(value, depth)
         if apply:
-            return Shape(Kind.DATA, value.line) if apply.type in _DATA else self._plugin(value, depth)
+            return Shape(Kind.DATA, value.line)
         if is_main and value.type == "object" and any(map(self._may_gain_members, value.names)):
             return None
         if "inject" in value.names and self._loses_items("inject"):
@@ -246,7 +249,8 @@ class TopLevel(Scope):
 
     def _may_gain_members(self, name: str) -> bool:
         """It is named in more places than its declaration and its export."""
-        return "." not in name and len(re.findall(rb"%s(?![\w$])" % re.escape(name.encode()), self._source)) > 2
+        is_variable = bool(name) and "." not in name
+        return is_variable and len(re.findall(rb"%s(?![\w$])" % re.escape(name.encode()), self._source)) > 2
 
     def _loses_items(self, name: str) -> bool:
         return bool(re.search(_CHANGES % re.escape(name.encode()), self._source))
@@ -285,13 +289,13 @@ class TopLevel(Scope):
     def awaited(self, plugin: Value) -> list[tuple[str | None, int]]:
         """Return the services in a plugin's `inject`, each with its line. None stands for computed names."""
         plugin = self.member(plugin, "default") or plugin
-        if not self.member(plugin, "inject") and not base_of(plugin.node):
-            is_known = _function(plugin.node) or _is_plain_object(plugin.node)
-            return [] if is_known else [(None, plugin.line)]
+        is_known = _function(plugin.node) or _is_plain_object(plugin.node)
+        if is_known and not (self.member(plugin, "inject") or base_of(plugin.node)):
+            return []
         inject = self._inherited(plugin, "inject")
         if inject is None or inject.node is None:
             return [(None, plugin.line)]
-        if any(map(self._loses_items, {"inject", *inject.names})):
+        if any(map(self._loses_items, {"inject", *inject.names} - {""})):
             return [(None, inject.line)]
         return [(name, inject.line) for name in self._strings(inject)]
 
@@ -319,7 +323,7 @@ class TopLevel(Scope):
         services = []
         imported = []
         plugins = [first]
-        seen: set[str] = set()
+        seen = {""}
         for plugin in plugins:
             if plugin.type == "object":
                 plugin = self.member(plugin, "apply") or plugin
@@ -330,8 +334,8 @@ class TopLevel(Scope):
                     imported.append(value.origin)
                 elif service and (callee_of(call) != "super" or self.is_service_class(base_of(plugin.node))):
                     services.append(service)
-                elif seen.isdisjoint(value.names) and value.names:
-                    seen.update(value.names)
+                elif value.names[-1] not in seen:
+                    seen.add(value.names[-1])
                     plugins.append(value)
         return services, imported
 
@@ -339,12 +343,13 @@ class TopLevel(Scope):
         """Return the name of the service that a call provides, or the plugin that it starts."""
         callee = callee_of(call)
         given = argument(call, 0)
-        if given and given.type == "identifier" and text_of(given) == context:
-            if call.type == "new_expression":
-                return self.named(callee)
-            if callee == "super" and not argument(call, 1):
+        takes_context = given and syntax.short(given) == context
+        if takes_context and call.type == "new_expression":
+            return self.named(callee)
+        if takes_context and callee == "super":
+            given = argument(call, 1)
+            if given is None:
                 return self.member(plugin, "provide")
-            given = argument(call, 1) if callee == "super" else None
         elif callee not in (f"{context}.plugin", f"{context}.provide", f"{context}.reflect.provide"):
             return None
         is_class = callee.endswith(".plugin")
