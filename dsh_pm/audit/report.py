@@ -1,10 +1,10 @@
-"""The nine checks, for a source or an installed plugin."""
+"""The audit of a source or an installed plugin."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dsh_pm.audit import behavior, facts, provenance, reading
+from dsh_pm.audit import evidence, facts, reading
 from dsh_pm.audit.check import Check, Subject
 from dsh_pm.changes import activate, install, plan
 from dsh_pm.changes.builds import Consent
@@ -36,15 +36,15 @@ RIGHTS = stopper(
     "The plugin changes a row that controls DSH's sandbox or approvals. Read that line before you go on.",
 )
 _CHECKS = {
-    "requirements": (behavior.requirements, REQUIREMENTS),
-    "runtimes": (behavior.runtimes, RUNTIMES),
-    "conflicts": (behavior.conflicts, CONFLICTS),
-    "provenance": (provenance.provenance, PROVENANCE),
-    "scripts": (behavior.scripts, None),
-    "code": (behavior.code, CODE),
-    "dependencies": (provenance.dependencies, DEPENDENCIES),
-    "capabilities": (behavior.capabilities, None),
-    "rights": (behavior.rights, RIGHTS),
+    "requirements": (evidence.requirements, REQUIREMENTS),
+    "runtimes": (evidence.runtimes, RUNTIMES),
+    "conflicts": (evidence.conflicts, CONFLICTS),
+    "provenance": (evidence.provenance, PROVENANCE),
+    "scripts": (evidence.scripts, None),
+    "code": (evidence.code, CODE),
+    "dependencies": (evidence.dependencies, DEPENDENCIES),
+    "capabilities": (evidence.capabilities, None),
+    "rights": (evidence.rights, RIGHTS),
 }
 """Each check, with the code of its evidence that stops an install."""
 CAPABILITY_GAINED = Diagnostic(

@@ -6,8 +6,8 @@ from audit_samples import HARMLESS, MISSED, RISKY
 from support.plugins import bundle, plain, write
 
 from dsh_pm.audit import reading
+from dsh_pm.audit.evidence import near_miss
 from dsh_pm.audit.facts import Kind
-from dsh_pm.audit.provenance import near_miss
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.package import Package
 
