@@ -12,7 +12,7 @@ from dsh_pm.audit.fit import Fit
 from dsh_pm.diagnostics import general, plugin_codes
 from dsh_pm.diagnostics.config_codes import is_about_preset
 from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Place, Refusal
-from dsh_pm.formats.values import MISSING, KeyPath, leaves, lookup, mapping
+from dsh_pm.formats.values import MISSING, KeyPath, leaves, lookup
 from dsh_pm.host.model import Host
 from dsh_pm.language import _
 from dsh_pm.pnpm import run
@@ -270,11 +270,6 @@ def find_package(folder: Path) -> Package:
     if not package.version:
         raise NO_VERSION.refusal(at=package.file.place())
     return package
-
-
-def declared_scripts(package: Package, names: tuple[str, ...]) -> dict[str, str]:
-    declared = mapping(package.fields.get("scripts"))
-    return {name: str(declared[name]) for name in names if declared.get(name)}
 
 
 @dataclass(frozen=True)

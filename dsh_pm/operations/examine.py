@@ -24,14 +24,12 @@ from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Layer, Tier, inserted_by
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile, bundle_layers
-from dsh_pm.profile.package import Package, dsh_ranges
+from dsh_pm.profile.package import INSTALL_SCRIPTS, Package, dsh_ranges
 from dsh_pm.profile.plugins import find_plugin
 from dsh_pm.sources import registry, spec, trees
 from dsh_pm.sources.resolver import Candidate
 from dsh_pm.sources.spec import Git, Npm, Source
 from dsh_pm.system import context
-
-_ON_INSTALL = ("preinstall", "install", "postinstall")
 
 
 class RowFields(TypedDict):
@@ -129,7 +127,7 @@ def _scripts(candidate: Candidate) -> list[dict[str, str]]:
     """Those of a linked folder count too: a link does not run them, but any other way to install it does."""
     package = candidate.package
     commands = {}
-    for name, command in linting.declared_scripts(package, _ON_INSTALL).items():
+    for name, command in package.scripts(*INSTALL_SCRIPTS).items():
         commands[package.name, name] = command
     for build in candidate.builds:
         for name, command in build.scripts:
@@ -182,7 +180,7 @@ def lint(session: Session, folder: str = ".") -> Linted:
 
     allowed = options.builds.get(source.name)
     linted = judge(bool(allowed))
-    scripts = linting.declared_scripts(source, linting.ON_PACK)
+    scripts = source.scripts(*linting.ON_PACK)
     if allowed is None and options.ask and scripts and linting.needs_build(linted.fits):
         lines = [_("{package} runs code when it is packed:").format(package=source)]
         for name, command in scripts.items():
