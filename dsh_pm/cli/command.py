@@ -176,7 +176,7 @@ def _usage_of(ctx: Context) -> Iterator[None]:
         error.command = error.command or ctx.command_path
         raise
     except typer.TyperException as error:
-        raise UsageError(error.format_message(), ctx.command_path) from None
+        raise UsageError(error.format_message(), command=ctx.command_path) from None
 
 
 def is_option(word: str) -> bool:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from dsh_pm import __version__
 from dsh_pm.cli import terminal
-from dsh_pm.cli.options import Flags, MissingDashes, UsageError
+from dsh_pm.cli.options import Flags, UsageError
 from dsh_pm.cli.report import Report
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
@@ -199,10 +199,8 @@ def _options(flags: Flags, variables: Mapping[str, str]) -> Options:
 
 def fail_early(error: Exception, as_json: bool) -> int:
     """Report a failure outside any command, and return the exit status."""
-    if isinstance(error, MissingDashes):
-        finding = general.NEEDS_DASHES(cause=error)
-    elif isinstance(error, UsageError):
-        finding = general.USAGE(cause=error, command=error.command)
+    if isinstance(error, UsageError):
+        finding = error.diagnostic(cause=error, command=error.command)
     else:
         finding = _log_crash(error)
     report = Report(as_json)

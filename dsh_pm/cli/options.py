@@ -10,7 +10,7 @@ from typing import Annotated, ParamSpec
 from typer import Argument, Context, Option
 
 from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.diagnostics.finding import Diagnostic, Refusal
 from dsh_pm.formats.values import TextError, Value
 from dsh_pm.host import find
 from dsh_pm.host.model import Host
@@ -29,13 +29,10 @@ SETTING = r"""(?s)(?P<key>(?:"[^"]*"|'[^']*'|[^="'])*)=(?P<value>.*)"""
 class UsageError(Exception):
     """A mistake in the command line. Its message must not repeat a word that may be a secret."""
 
-    def __init__(self, cause: str, command: str = "") -> None:
+    def __init__(self, cause: str, diagnostic: Diagnostic = general.USAGE, command: str = "") -> None:
         super().__init__(cause)
+        self.diagnostic = diagnostic
         self.command = command
-
-
-class MissingDashes(UsageError):
-    """An option may be dshpm's or belong to a server's command."""
 
 
 def _for_tab(names: Callable[P, Iterable[str]]) -> Callable[P, list[str]]:
@@ -114,7 +111,7 @@ def complete_keys(ctx: Context) -> Iterable[str]:
     return config.known_names(_profile(ctx), ctx.params.get("name") or "")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Flags:
     """The shared options. A command names those that it takes, mostly by one of the sets below."""
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dsh_pm.changes import preview
+from dsh_pm.changes.actions import Action
 from dsh_pm.changes.plan import FolderPlan, Plan
 from dsh_pm.cli import terminal
 from dsh_pm.cli.report import Report, finding_text, line_text
@@ -22,7 +23,6 @@ from dsh_pm.operations.session import Session
 from dsh_pm.profile.layout import Layout
 
 if TYPE_CHECKING:
-    from dsh_pm.changes.actions import Action
     from dsh_pm.repair.migrate import PluginFields
 
 _COLOURS = {"+": "green", "-": "red", "~": "yellow", "@": "cyan"}
@@ -37,19 +37,21 @@ _WIDEST_DIFF_LINE = 120
 # GitHub drops a summary of more than 1 MiB, and a character takes up to 4 bytes.
 _MOST_IN_SUMMARY = 200_000
 
+Told = Collection[Action | Finding]
+
 
 def show(
     report: Report, session: Session, outcome: Outcome, whole_diff: bool, migrated: Sequence[PluginFields]
 ) -> None:
     report.changed = outcome.plan.changed
     report.result.update(restart=outcome.restart, change=outcome.change, trial=outcome.trial)
-    told = _show_migrated(report, outcome.plan, migrated)
+    told = _show_migrated(report, outcome.plan, migrated) if report.is_talking else []
     show_plan(report, outcome.plan, whole_diff, with_diff=session.options.dry_run, told=told)
     report.say(sentences(*_closing(session, outcome)))
 
 
-def _show_migrated(report: Report, plan: Plan, plugins: Sequence[PluginFields]) -> list[Action]:
-    """Say in one place what becomes of each plugin, why, and what to do. Return the actions that this has told."""
+def _show_migrated(report: Report, plan: Plan, plugins: Sequence[PluginFields]) -> Told:
+    """Say in one place what becomes of each plugin, why, and what to do. Return what this has told of the plan."""
     outcomes = {"kept": (_("kept"), "green"), "updated": (_("updated"), "yellow"), "disabled": (_("disabled"), "red")}
     rows: list[Line] = []
     for plugin in plugins:
@@ -60,21 +62,21 @@ def _show_migrated(report: Report, plan: Plan, plugins: Sequence[PluginFields]) 
         if plugin["previous"] and plugin["previous"] != version:
             version = f"{plugin['previous']} -> {version}"
         rows.append([(plugin["name"], "bold"), version, (outcome, colour)])
+    changed = [plugin["name"] for plugin in plugins if plugin["outcome"] != "kept"]
+    told: list[Action | Finding] = []
     for plugin, line in zip(plugins, terminal.aligned(rows), strict=True):
         report.say(*line)
         if plugin["reason"] != _("it loads"):
             report.say("  ", plugin["reason"])
-        warnings = [
-            finding for finding in filter(PLUGIN_OFF.matches, plan.findings) if finding.plugin == plugin["name"]
-        ]
-        if plugin["outcome"] == "disabled" and warnings:
-            # Only the first warning gave the plugin's reason, so any other is still told in full.
-            report.sum_up(warnings[0])
-    changed = [plugin["name"] for plugin in plugins if plugin["outcome"] != "kept"]
-    return [action for action in plan.actions if action.kind in ("update", "disable") and action.name in changed]
+        for finding in filter(PLUGIN_OFF.matches, plan.findings):
+            if plugin["outcome"] == "disabled" and finding.plugin == plugin["name"]:
+                report.tell_details(finding)
+                told.append(finding)
+                break  # Only the first warning gave the plugin's reason, so any other is still told in full.
+    return told + [action for action in plan.actions if action.kind in ("update", "disable") and action.name in changed]
 
 
-def show_plan(report: Report, plan: Plan, whole_diff: bool, with_diff: bool, told: Collection[Action] = ()) -> None:
+def show_plan(report: Report, plan: Plan, whole_diff: bool, with_diff: bool, told: Told = ()) -> None:
     report.actions = plan.actions
     report.result["diff"] = plan.diff() if report.as_json else ""
     if not report.is_talking:
@@ -85,7 +87,7 @@ def show_plan(report: Report, plan: Plan, whole_diff: bool, with_diff: bool, tol
     lines = list(_action_lines(plan, arrow, whole_diff, told))
     for line in lines:
         report.say(*line)
-    report.tell_about_change(plan.findings)
+    report.tell_about_change([finding for finding in plan.findings if finding not in told])
     if whole_diff:
         for text in plan.diff().split("\n")[:-1]:
             style = "bold" if text.startswith(("--- ", "+++ ")) else _COLOURS.get(text[:1], "")
@@ -95,7 +97,7 @@ def show_plan(report: Report, plan: Plan, whole_diff: bool, with_diff: bool, tol
         _show_short_diff(plan, room=_SCREEN_LINES - used)
 
 
-def _action_lines(plan: Plan, arrow: str, is_whole: bool, told: Collection[Action] = ()) -> Iterator[Line]:
+def _action_lines(plan: Plan, arrow: str, is_whole: bool, told: Told = ()) -> Iterator[Line]:
     """Yield a line for each action, and below it one for each config value that it changes."""
     is_editing = any(action.kind.endswith(("-row", "-override", "-preset")) for action in plan.actions)
     changes = preview.changes(plan) if is_editing else {}

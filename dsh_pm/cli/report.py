@@ -42,7 +42,6 @@ class Report:
     stdout_is_data: bool = False
     other_profile: Callable[[Finding], str | None] = lambda _finding: None
     """The profile that a finding is about, unless it is the default one."""
-    _summed_up: list[Finding] = field(default_factory=list)
 
     @property
     def is_talking(self) -> bool:
@@ -66,37 +65,23 @@ class Report:
 
     def tell(self, findings: Iterable[Finding], stream: TextIO | None = None) -> None:
         """Findings go to stderr, unless they are the result. A run of them with one hint has it at the end."""
-        told = [self._for_profile(finding) for finding in findings]
+        told = [self._record(finding) for finding in findings]
         for finding, following in zip_longest(told, told[1:]):
-            self.findings.append(finding)
-            is_problem = finding.severity is not Severity.INFO
-            is_wanted = self.is_talking or (is_problem and not self.as_json)
-            if is_wanted and finding not in self._summed_up:
-                label = (f"{finding.severity}[{finding.code}]", _COLOURS[finding.severity])
-                body = _body(replace(finding, hint="") if self._share_hint(finding, following) else finding)
-                terminal.say_wrapped(label, body, stream=stream or sys.stderr, hanging="  ")
-            if is_problem and terminal.in_github_actions():
-                log = sys.stderr if self.as_json or self.stdout_is_data else sys.stdout
-                terminal.write_line(_annotation(finding, self.home), log)
+            if self.as_json or (self.is_quiet and finding.severity is Severity.INFO):
+                continue
+            if following and (_label(following), following.hint) == (_label(finding), finding.hint):
+                finding = replace(finding, hint="")
+            label = (_label(finding), _COLOURS[finding.severity])
+            terminal.say_wrapped(label, _body(finding), stream=stream or sys.stderr, hanging="  ")
 
-    def _share_hint(self, finding: Finding, other: Finding | None) -> bool:
-        if other is None or other in self._summed_up:
-            return False
-        return finding.code == other.code and finding.severity is other.severity and finding.hint == other.hint
-
-    def sum_up(self, finding: Finding) -> None:
-        """Print the place and the hint below a line that has said the rest. `tell` will then not repeat it."""
-        if not self.is_talking:
-            return
-        finding = self._for_profile(finding)
-        self._summed_up.append(finding)
-        for line in _details(finding):
+    def tell_details(self, finding: Finding) -> None:
+        """Print only the place and the hint, below a line that has said the rest."""
+        for line in _details(self._record(finding)):
             terminal.say_wrapped(line)
 
     def tell_about_change(self, findings: Sequence[Finding]) -> None:
         """Notes are a part of the result, and stand below the actions."""
-        notes = [self._for_profile(finding) for finding in findings if finding.severity is Severity.INFO]
-        self.findings += notes
+        notes = [self._record(finding) for finding in findings if finding.severity is Severity.INFO]
         if self.is_talking:
             for note in notes:
                 terminal.say_wrapped(" * ", _continued(note.message, "   "))
@@ -104,9 +89,16 @@ class Report:
                     terminal.say_wrapped("   ", (_continued(note.hint, "   "), "dim"))
         self.tell(finding for finding in findings if finding.severity is not Severity.INFO)
 
-    def _for_profile(self, finding: Finding) -> Finding:
+    def _record(self, finding: Finding) -> Finding:
+        """Keep a finding for the JSON, and hand it to GitHub. Return it with commands that reach its profile."""
         name = self.other_profile(finding)
-        return finding.for_profile(name) if name else finding
+        if name:
+            finding = finding.for_profile(name)
+        self.findings.append(finding)
+        if finding.severity is not Severity.INFO and terminal.in_github_actions():
+            log = sys.stderr if self.as_json or self.stdout_is_data else sys.stdout
+            terminal.write_line(_annotation(finding, self.home), log)
+        return finding
 
     def fields(self) -> Fields:
         """Return the part of the JSON document that each profile has of its own under --all."""
@@ -137,7 +129,11 @@ class Report:
 
 
 def finding_text(finding: Finding) -> str:
-    return f"{finding.severity}[{finding.code}]{_body(finding)}"
+    return _label(finding) + _body(finding)
+
+
+def _label(finding: Finding) -> str:
+    return f"{finding.severity}[{finding.code}]"
 
 
 def _body(finding: Finding) -> str:

@@ -8,11 +8,9 @@ import re
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TypedDict
 
 from dsh_pm.diagnostics import finding, general
 from dsh_pm.diagnostics.finding import Diagnostic
-from dsh_pm.language import _
 from dsh_pm.operations.session import Session
 from dsh_pm.system import cache as system_cache
 from dsh_pm.system import filesystem
@@ -22,19 +20,13 @@ UNKNOWN_CODE = general.NOT_FOUND.variant(
 )
 
 
-class CodeFields(TypedDict):
-    code: str
-    severity: str
-    explanation: str
-
-
-def explain(text: str) -> CodeFields:
-    """Explain a code. It may be given as it is printed, such as error[duplicate-id]."""
+def find_code(text: str) -> Diagnostic:
+    """Find the declaration of a code. It may be given as it is printed, such as error[duplicate-id]."""
     code = re.sub(r"^\w*\[|\]:?$", "", text.strip().lower())
     known = codes()
     if code not in known:
         raise UNKNOWN_CODE.refusal(code=text, suggestion=finding.suggest(code, known))
-    return {"code": code, "severity": known[code].severity.value, "explanation": _(known[code].explanation)}
+    return known[code]
 
 
 def clean(session: Session) -> list[Path]:

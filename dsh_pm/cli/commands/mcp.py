@@ -9,8 +9,9 @@ from typer import Argument, Option
 from dsh_pm.cli import tables
 from dsh_pm.cli.command import Command, Context, Group, is_option, with_values
 from dsh_pm.cli.invocation import FAILED, Invocation
-from dsh_pm.cli.options import CHANGES, READS, MissingDashes, UsageError, complete_servers
+from dsh_pm.cli.options import CHANGES, READS, UsageError, complete_servers
 from dsh_pm.cli.terminal import read_input, wrapped
+from dsh_pm.diagnostics.general import NEEDS_DASHES
 from dsh_pm.language import _, plural
 from dsh_pm.operations import listing
 from dsh_pm.operations import mcp as operation
@@ -35,7 +36,8 @@ class _AddCommand(Command):
             if not is_option(word) and word != "--":
                 arguments += 1
             elif arguments > 1 and not ctx.resilient_parsing and word != "--help":
-                raise MissingDashes(_("an option follows the server's command, and it is unclear whose option it is."))
+                cause = _("an option follows the server's command, and it is unclear whose option it is.")
+                raise UsageError(cause, NEEDS_DASHES)
         return words
 
 

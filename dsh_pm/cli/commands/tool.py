@@ -34,10 +34,11 @@ def explain(
 
     $ dshpm explain duplicate-id
     """
-    result = tool.explain(code)
-    cli.report.result.update(result)
-    cli.report.say((f"{result['severity']}[{result['code']}]", "bold"))
-    cli.report.say("  ", result["explanation"])
+    diagnostic = tool.find_code(code)
+    explanation = _(diagnostic.explanation)
+    cli.report.result.update(code=diagnostic.code, severity=diagnostic.severity, explanation=explanation)
+    cli.report.say((f"{diagnostic.severity}[{diagnostic.code}]", "bold"))
+    cli.report.say("  ", explanation)
 
 
 @cache_commands.command("dir", READS)
