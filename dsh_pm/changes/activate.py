@@ -61,13 +61,15 @@ def list_bundles(profile: Profile, names: Collection[str]) -> Profile:
     return profile
 
 
-def unlist_bundle(profile: Profile, name: str) -> Profile:
-    """Switch a bundle off. Disabling only its rows would leave its overrides of other rows in force."""
+def unlist_bundle(profile: Profile, *names: str) -> Profile:
+    """Switch bundles off. Disabling only their rows would leave their overrides of other rows in force."""
     manifest = profile.manifest
-    if name in manifest.specs:
-        # Older hosts list every bundle in `dependencies` again at each `dsh plugin` command.
-        manifest = manifest.depend(name, manifest.specs[name], OFF)
-    unlisted = profile.with_manifest(manifest.unlist(name))
+    for name in names:
+        if name in profile.manifest.specs:
+            # Older hosts list every bundle in `dependencies` again at each `dsh plugin` command.
+            manifest = manifest.depend(name, profile.manifest.specs[name], OFF)
+        manifest = manifest.unlist(name)
+    unlisted = profile.with_manifest(manifest)
     if unlisted is profile:
         return profile
     return remember_order(unlisted, load_order(profile))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -24,8 +24,6 @@ from dsh_pm.profile.layout import CREDENTIALS, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.system import context, process
-
-_USER_VARIABLES = ("USER", "USERNAME", "LOGNAME")
 
 
 class PluginLine(NamedTuple):
@@ -58,21 +56,22 @@ def bug_report(session: Session) -> BugReport:
         findings = doctor.doctor(session).findings
     except Refusal as refusal:
         findings = list(refusal.findings)
-    findings = [*session.notices, *findings]
-    session.notices = []
     with suppress(Refusal):
         known_secrets.learn_home(profile.layout, session.options.cwd)
-    public = Public.of(profile, session.options.cwd)
+    censored = _censor(profile, session.options.cwd)
     lines = []
     for plugin in listed:
         columns = (plugin.name, plugin.version or "-", plugin.state, _kind_of(plugin.source or ""))
-        lines.append(PluginLine(*map(public.text, columns)))
-    return BugReport(
-        public.text(session.profile_name),
-        _versions(session.host_version),
-        lines if is_read or lines else None,
-        [public.finding(finding) for finding in findings],
-    )
+        lines.append(PluginLine(*map(censored, columns)))
+    public = []
+    for finding in (*session.notices, *findings):
+        message = secrets.hide(finding.message, [layer.items for layer in profile.user_layers])
+        finding = replace(finding, message=message, plugin=finding.plugin and censored(finding.plugin))
+        public.append(finding.rewritten(censored))
+    session.notices = []
+    versions = _versions(session.host_version)
+    return BugReport(censored(session.profile_name), versions, lines if is_read or lines else None, public)
+
 
 
 def _kind_of(source: str) -> str:
@@ -108,78 +107,58 @@ def _version_of(command: Sequence[str], env: Mapping[str, str]) -> str | None:
     return None
 
 
-class Public(NamedTuple):
-    """Makes a text fit to publish. A plugin's error can quote anything that the plugin could read."""
+def _censor(profile: Profile, cwd: Path) -> Callable[[str], str]:
+    """Return what makes a text fit to publish. A plugin's error can quote anything that the plugin could read."""
+    layout = profile.layout
+    user = context.user_home()
+    env = context.env()
+    files = [layout.patch, layout.home_patch, layout.manifest, layout.workspace, *layout.private_files]
+    files += [layout.folder / ".npmrc", user / ".npmrc"]
+    texts = []
+    values = list(env.values())
+    for path in files:
+        file = profile.yaml(path)
+        texts.append((file.data or b"").decode(errors="replace"))
+        values += [value for _key, value in leaves(file.value) if isinstance(value, str)]
 
-    profile: Profile
-    secrets: list[str]
-    folders: dict[str, str]
-    paths: list[str]
-    words: dict[str, str]
+    paths = set()
+    for value in (*values, str(user), str(cwd)):
+        place = re.sub(r"\A(?:link|file):", "", value)
+        if personal.is_path(place):
+            paths.add(place)
+    real_home = os.path.realpath(layout.home)
+    folders = {str(layout.home): "$DSH_HOME", real_home: "$DSH_HOME"}
+    for name, plugin in plugins(profile).items():
+        if plugin.package and not plugin.package.real_root.is_relative_to(real_home):
+            folders[str(plugin.package.real_root)] = f"<{name}>"
 
-    @classmethod
-    def of(cls, profile: Profile, cwd: Path) -> Public:
-        layout = profile.layout
-        user = context.user_home()
-        env = context.env()
-        files = [layout.patch, layout.home_patch, layout.manifest, layout.workspace, *layout.private_files]
-        files += [layout.folder / ".npmrc", user / ".npmrc"]
-        texts = []
-        values = []
-        for path in files:
-            file = profile.yaml(path)
-            texts.append((file.data or b"").decode(errors="replace"))
-            values += [value for _key, value in leaves(file.value) if isinstance(value, str)]
-        values += env.values()
+    labels = dict.fromkeys([platform.node(), *personal.hosts("\n".join([*texts, *values]))], personal.ADDRESS)
+    for name in (user.name, env.get("USER", ""), env.get("USERNAME", ""), env.get("LOGNAME", "")):
+        labels[name] = "<user>"
+    words = {word: label for word, label in labels.items() if len(word) > 1}
+    hidden = _secrets(profile, texts)
 
-        paths = set()
-        for value in (*values, str(user), str(cwd)):
-            place = re.sub(r"\A(?:link|file):", "", value)
-            if personal.is_path(place):
-                paths.add(place)
+    def censored(text: str) -> str:
+        text = secrets.replace_in_text(secrets.hide_all(text, hidden))
+        return personal.without_words(personal.without_places(text, folders, paths), words)
 
-        machines = [platform.node(), *personal.hosts("\n".join([*texts, *values]))]
-        labels = dict.fromkeys(machines, personal.ADDRESS)
-        labels[user.name] = "<user>"
-        for variable in _USER_VARIABLES:
-            labels[env.get(variable, "")] = "<user>"
-        words = {word: label for word, label in labels.items() if len(word) > 1}
-        return cls(profile, list(_secrets(profile, texts)), _folders(profile), list(paths), words)
-
-    def text(self, text: str) -> str:
-        text = secrets.hide_all(text, self.secrets)
-        text = personal.without_places(secrets.replace_in_text(text), self.folders, self.paths)
-        return personal.without_words(text, self.words)
-
-    def finding(self, finding: Finding) -> Finding:
-        message = secrets.hide(finding.message, [layer.items for layer in self.profile.user_layers])
-        plugin = finding.plugin and self.text(finding.plugin)
-        return replace(finding, message=message, plugin=plugin).rewritten(self.text)
+    return censored
 
 
-def _secrets(profile: Profile, texts: list[str]) -> Iterator[str]:
+def _secrets(profile: Profile, texts: list[str]) -> list[str]:
     """The files are read as text, so that one which does not parse counts too."""
-    in_files: list[str] = []
+    hidden: list[str] = []
 
     def note(secret: str) -> str:
-        in_files.append(secret.strip())
+        hidden.append(secret.strip())
         return secret
 
     for text in texts:
         secrets.replace_in_file(text, note, is_code=False)
-    yield from in_files
     for name, text in context.env().items():
         if name != "PWD" and secrets.is_secret_key(name, text):
-            yield text
+            hidden.append(text)
     for path, value in leaves(profile.yaml(profile.layout.home / CREDENTIALS).value):
         if isinstance(value, str) and path[-1:] != ("kind",):
-            yield value
-
-
-def _folders(profile: Profile) -> dict[str, str]:
-    home = profile.layout.home
-    labels = {str(home): "$DSH_HOME", os.path.realpath(home): "$DSH_HOME"}
-    for name, plugin in plugins(profile).items():
-        if plugin.package and not plugin.package.real_root.is_relative_to(os.path.realpath(home)):
-            labels[str(plugin.package.real_root)] = f"<{name}>"
-    return labels
+            hidden.append(value)
+    return hidden

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from typing import TypeVar
 
 from dsh_pm.changes import plan
-from dsh_pm.changes.plan import Plan
+from dsh_pm.changes.plan import FolderPlan, Plan
 from dsh_pm.checks import host, rules
 from dsh_pm.checks.config import known_secrets, report
 from dsh_pm.diagnostics import boot_codes, general, plugin_codes
@@ -74,7 +74,7 @@ def run(
 ) -> Outcome:
     """Plan a change with `make`, and apply it unless this is a dry run.
 
-    The summary goes into the history. `boot=False` is for a caller that makes the trial boot itself.
+    The summary goes into the history. `boot=False` is for a change that gets no trial, even with --boot.
     `tries_new_code` is for a command that brings plugins or switches them on, and so gets the default trial.
     """
     outcome, _result = run_with_result(
@@ -92,30 +92,33 @@ def run_with_result(
     tries_new_code: bool = False,
 ) -> tuple[Outcome, T]:
     """Do what `run` does, and also return the value that `make` gave with the plan that was used."""
-    tries_profile = boot and bool(session.options.boot)
+    is_dry_run = session.options.dry_run
     # The plan is made without the lock, because DSH's settings wait only briefly for that.
     for _round in range(_MAX_ROUNDS):
         profile = session.open(to_change=True)
         session.while_fetching = partial(_get_ready, profile)
         try:
             planned, result = make(profile)
-            trial = _Trial(session, _check(session, planned), tries_profile, tries_new_code, tries_unchecked=boot)
-            trial.before_applying()
+            outcome = Outcome(_check(session, planned))
+            trial = partial(_trial, session, outcome.plan, tries_new_code) if boot and planned.changed else None
+            # The trial comes before the first write, unless a package is complete only once it is installed.
+            if trial and (is_dry_run or not planned.is_judged_in_place):
+                outcome = trial(planned.after)
+                trial = None
         except Refusal:
             if _is_stale(session, profile):
                 continue
             raise
-        if session.options.dry_run:
-            return Outcome(trial.plan, trial=trial.result), result
+        if is_dry_run:
+            return outcome, result
 
         _store_known_secrets(planned)
         if planned.changed:
-            change = _apply(session, trial, summary)
-            if change is not None:
-                findings = report.once_applied(trial.plan.findings, planned.before)
-                return Outcome(replace(trial.plan, findings=findings), change, trial.result), result
+            applied = _apply(session, outcome, summary, trial)
+            if applied:
+                return applied, result
         elif not _is_stale(session, profile):
-            return Outcome(trial.plan), result
+            return outcome, result
     raise general.LOCKED.refusal()
 
 
@@ -146,96 +149,67 @@ def _check(session: Session, plan: Plan) -> Plan:
     """Return the plan with the findings that every change gets, and refuse it if --strict says so."""
     if plan.starts_new_profile:
         plan = add_findings(plan, *history.warn_of_similar_name(plan.after))
-    plan = _with_shared_edit(plan)
+    layout = plan.after.layout
+    if layout.home_patch in plan.files and not any(map(SHARED_HOME_PATCH.matches, plan.findings)):
+        others = ", ".join(other.name for other in layout.others())
+        if others:
+            plan = add_findings(plan, HOME_PATCH_EDITED(profiles=others))
     if plan.changed:
         known_secrets.learn_config(plan.before, plan.after)
     return strictly(session, plan)
 
 
-@dataclass
-class _Trial:
-    """The trial of one plan. It comes before the first write, unless a package is complete only once installed."""
+def _trial(session: Session, plan: Plan, tries_new_code: bool, after: Profile) -> Outcome:
+    """Return the plan with what its trial says. Raise a refusal if `after` fails that."""
+    new = _new_code(plan, after) if tries_new_code else {}
+    if session.options.boot:
+        result, findings = _try_whole_profile(session, plan, after)
+        return Outcome(strictly(session, add_findings(plan, *findings)), trial=result if new else None)
+    # A way back, or a copy, is wanted as it is, even where the rules could not judge it.
+    is_wanted_as_it_is = plan.undoes or plan.is_exact or isinstance(plan, FolderPlan)
+    if not new and (is_wanted_as_it_is or not host.needs_trial(plan.before, after)):
+        return Outcome(plan)
+    if skips_default_trial(session):
+        return Outcome(plan, trial="skipped")
 
-    session: Session
-    plan: Plan
-    """The trial adds its findings to it."""
-    tries_profile: bool
-    tries_new_code: bool
-    tries_unchecked: bool
-    result: str | None = None
+    result = "skipped"
+    names = first_few(list(new), _MAX_NAMES) or _("the profile")
+    if not after.host.command:
+        plan = _with_note_of_no_dsh(plan, names)
+    elif session.options.dry_run:
+        plan = add_findings(plan, NOT_STARTED_IN_DRY_RUN(names=names))
+    else:
+        from dsh_pm.trial.new_code import try_change
 
-    def before_applying(self) -> None:
-        if not self.plan.changed:
-            return
-        if not self.plan.is_judged_in_place:
-            self.judge(self.plan.after)
-        elif self.session.options.dry_run and self.tries_profile:
-            self.result = "skipped" if self._new_code(self.plan.after) else None
-            self._tell(BOOT_AFTER_PNPM())
-        elif self.session.options.dry_run:
-            self.judge(self.plan.after)
+        verdict, findings = try_change(plan.before, after, new, plan.after.accepted_risks)
+        result = verdict.value
+        if plan.must_start and result != "starts":
+            doubts = [replace(finding, hint="") for finding in findings]
+            raise Refusal(NOT_SEEN_TO_START(host=after.host), *doubts)
+        plan = add_findings(plan, *findings)
+    return Outcome(strictly(session, plan), trial=result)
 
-    def judge(self, after: Profile) -> None:
-        """Raise a refusal if `after` fails its trial."""
-        new = self._new_code(after)
-        if self.tries_profile:
-            self._try_profile(after)
-            self.result = "starts" if new else None
-            return
-        if not (new or self._is_unchecked(after)):
-            return
-        self.result = "skipped"
-        if skips_default_trial(self.session):
-            return
-        names = first_few(list(new), _MAX_NAMES) or _("the profile")
-        if not after.host.command:
-            self._tell_of_no_dsh(names)
-        elif self.session.options.dry_run:
-            self._tell(NOT_STARTED_IN_DRY_RUN(names=names))
-        else:
-            from dsh_pm.trial.new_code import try_change
 
-            tried = try_change(self.plan.before, after, new, self.plan.after.accepted_risks)
-            self.result = tried.verdict.value
-            if self.plan.must_start and self.result != "starts":
-                doubts = [replace(finding, hint="") for finding in tried.findings]
-                raise Refusal(NOT_SEEN_TO_START(host=after.host), *doubts)
-            self._tell(*tried.findings)
+def _try_whole_profile(session: Session, plan: Plan, after: Profile) -> tuple[str, list[Finding]]:
+    from dsh_pm.trial import verdict
 
-    def _tell_of_no_dsh(self, names: str) -> None:
-        """The plan may already have a note of what needs a DSH. One note then says both."""
-        dsh = self.plan.after.host
-        unchecked = [finding.unchecked for finding in self.plan.findings if finding.unchecked]
-        if not unchecked:
-            self._tell(NOT_STARTED_WITHOUT_DSH(names=names, host=dsh))
-            return
-        others = tuple(finding for finding in self.plan.findings if not finding.unchecked)
-        self.plan = replace(self.plan, findings=others)
+    if not plan.is_judged_in_place:
+        return "starts", verdict.try_change(after, plan.before)
+    if session.options.dry_run:
+        return "skipped", [BOOT_AFTER_PNPM()]
+    verdict.try_installed(after, plan.after.installs)
+    return "starts", []
+
+
+def _with_note_of_no_dsh(plan: Plan, names: str) -> Plan:
+    """The plan may already have a note of what needs a DSH. One note then says both."""
+    dsh = plan.after.host
+    unchecked = ", ".join(finding.unchecked for finding in plan.findings if finding.unchecked)
+    others = [finding for finding in plan.findings if not finding.unchecked]
+    note = NOT_STARTED_WITHOUT_DSH
+    if unchecked:
         note = NOT_STARTED_OR_CHECKED if dsh.version else NOT_STARTED_AND_ASSUMED
-        self._tell(note(names=names, host=dsh, unchecked=", ".join(unchecked)))
-
-    def _new_code(self, after: Profile) -> dict[str, list[Row]]:
-        if not self.tries_new_code:
-            return {}
-        arriving = [name for name, install in self.plan.after.installs.items() if install]
-        return new_code(self.plan.before, after, arriving)
-
-    def _is_unchecked(self, after: Profile) -> bool:
-        """Whether the rules could not judge the change. A way back, or a copy, is wanted as it is."""
-        if self.plan.undoes or self.plan.is_exact or isinstance(self.plan, plan.FolderPlan):
-            return False
-        return self.tries_unchecked and host.needs_trial(self.plan.before, after)
-
-    def _try_profile(self, after: Profile) -> None:
-        from dsh_pm.trial import verdict
-
-        if self.plan.is_judged_in_place:
-            verdict.try_installed(after, self.plan.after.installs)
-        else:
-            self._tell(*verdict.try_change(after, self.plan.before))
-
-    def _tell(self, *findings: Finding) -> None:
-        self.plan = strictly(self.session, add_findings(self.plan, *findings))
+    return replace(plan, findings=(*others, note(names=names, host=dsh, unchecked=unchecked)))
 
 
 def skips_default_trial(session: Session) -> bool:
@@ -244,8 +218,10 @@ def skips_default_trial(session: Session) -> bool:
     return session.options.env.get("DSHPM_NO_BOOT", "").lower() not in ("", "0", "false", "no")
 
 
-def new_code(before: Profile, after: Profile, arriving: Collection[str]) -> dict[str, list[Row]]:
+def _new_code(plan: Plan, after: Profile) -> dict[str, list[Row]]:
     """Return the rows that begin to run a plugin's code, by the plugin's name, or else by the row's id."""
+    before = plan.before
+    arriving = {name for name, install in plan.after.installs.items() if install}
     was_on = {(row.id, str(row.module)) for row in before.tree.rows if _may_run(before, row)}
     new: dict[str, list[Row]] = {}
     for row in after.tree.rows:
@@ -272,17 +248,6 @@ def _may_run(profile: Profile, row: Row) -> bool:
     # DSH skips a bundle for its range, and then the tree lacks its rows. A row of the user's stays in the tree.
     package = profile.packages.get(row.package_name or "") if row.origin.layer.is_users else None
     return not (package and profile.is_refused_by_host(package))
-
-
-def _with_shared_edit(plan: Plan) -> Plan:
-    layout = plan.after.layout
-    if layout.home_patch not in plan.files:
-        return plan
-    is_said = any(SHARED_HOME_PATCH.matches(finding) for finding in plan.findings)
-    names = [other.name for other in layout.others()]
-    if is_said or not names:
-        return plan
-    return add_findings(plan, HOME_PATCH_EDITED(profiles=", ".join(names)))
 
 
 def strictly(session: Session, plan: Plan) -> Plan:
@@ -320,11 +285,18 @@ def _with_private_modes(plan: Plan) -> Plan:
     return replace(plan, modes=modes)
 
 
-def _apply(session: Session, trial: _Trial, summary: str) -> int | None:
+def _apply(
+    session: Session, outcome: Outcome, summary: str, trial: Callable[[Profile], Outcome] | None
+) -> Outcome | None:
+    """Return None if the profile has changed since it was planned. `trial` judges what is really installed."""
     from dsh_pm.transaction import apply
 
-    plan = _with_private_modes(trial.plan)
-    verify = trial.judge if plan.is_judged_in_place else None
-    change = apply.apply(plan, replace_in_text(summary), verify)
-    session.has_changed |= change is not None
-    return change
+    outcomes = [outcome]
+    verify = (lambda installed: outcomes.append(trial(installed))) if trial else None
+    change = apply.apply(_with_private_modes(outcome.plan), replace_in_text(summary), verify)
+    if change is None:
+        return None
+    session.has_changed = True
+    outcome = outcomes[-1]
+    findings = report.once_applied(outcome.plan.findings, outcome.plan.before)
+    return Outcome(replace(outcome.plan, findings=findings), change, outcome.trial)

@@ -9,7 +9,7 @@ from dsh_pm.changes import plan
 from dsh_pm.checks import files, rules
 from dsh_pm.checks.config import home_files, report
 from dsh_pm.diagnostics import boot_codes, config_codes, general, plugin_codes
-from dsh_pm.diagnostics.finding import Finding, Severity
+from dsh_pm.diagnostics.finding import Finding, Refusal, Severity
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session, since
 from dsh_pm.profile import history
@@ -121,9 +121,9 @@ def _repair(session: Session) -> change.Outcome:
     from dsh_pm.repair import fix
 
     def make(profile: Profile) -> plan.Plan:
-        after = fix.repair(profile.require_existing(), session.resolver, session.consent)
+        after, unfixed = fix.repair(profile.require_existing(), session.resolver, session.consent)
         # Each repair was checked on its own. What comes to light is reported with all that is left.
-        return replace(plan.make(profile, after, tolerated=plan.errors(after)), findings=after.notes)
+        return replace(plan.make(profile, after, tolerated=plan.errors(after)), findings=(*after.notes, *unfixed))
 
     return change.run(session, "doctor --fix", make, boot=False)
 
@@ -141,11 +141,15 @@ class BisectFields(TypedDict):
 
 
 def bisect(session: Session) -> BisectFields:
-    from dsh_pm.trial import verdict
+    from dsh_pm.trial import blame, runs, verdict
 
-    groups, boots, warnings = verdict.bisect(session.open().require_existing())
-    session.notices += warnings
-    result: BisectFields = {"culprits": [], "groups": [], "boots": boots, "remedy": None}
+    with runs.trials(session.open().require_existing().require_rows()) as trials:
+        groups = verdict.breaking_groups(trials)
+    unknowns = list(map(blame.unknown, trials.left_out.values()))
+    if unknowns and not groups:
+        raise Refusal(*unknowns)
+    session.notices += map(Finding.as_warning, unknowns)
+    result: BisectFields = {"culprits": [], "groups": [], "boots": trials.count, "remedy": None}
     to_disable = []
     for group, cause in groups:
         result["groups"].append({"plugins": group, "cause": cause})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from dataclasses import replace
 from enum import StrEnum
 from functools import partial
@@ -21,11 +20,10 @@ from dsh_pm.profile import files as disk_files
 from dsh_pm.profile.model import Profile
 from dsh_pm.repair import files
 from dsh_pm.repair import migrate as migration
-from dsh_pm.repair.by_boots import RealHome, Rescuer
 from dsh_pm.repair.rescue import by_reading, by_starting
 from dsh_pm.transaction.undo import moved_files
-from dsh_pm.trial import doubts, runs
-from dsh_pm.trial.verdict import Starts, Verdict
+from dsh_pm.trial import runs
+from dsh_pm.trial.verdict import Verdict
 
 ONLY_READ = boot_codes.CANNOT_BOOT.variant("only the files were checked, because {cause}", "{advice}")
 ONLY_TRIED = boot_codes.CANNOT_BOOT.variant("DSH was tried only on a copy, because {cause}", "{advice}")
@@ -51,60 +49,45 @@ class Rescued(NamedTuple):
 
 def rescue(session: Session) -> Rescued:
     profile = session.open(to_change=True).require_existing()
-    if obstacle := runs.obstacle(profile):
-        return _by_reading(session, profile, obstacle)
-    obstacle = runs.obstacle_to_real_start(profile)
-    if obstacle or session.options.dry_run:
-        return _by_trials(session, profile, obstacle)
-    return _by_real_starts(session, profile)
+    is_dry_run = session.options.dry_run
+    no_trial = runs.obstacle(profile)
+    obstacle = no_trial or runs.obstacle_to_real_start(profile)
+    if not (obstacle or is_dry_run):
+        return _by_real_starts(session, profile)
 
-
-def _by_reading(session: Session, profile: Profile, obstacle: Finding) -> Rescued:
-    result = by_reading(profile)
-    outcome = _Change(session, profile).apply(result.profile)
-    limit = ONLY_READ(cause=obstacle.message, advice=obstacle.hint, at=obstacle.at)
-    findings = [*result.findings, limit.as_warning() if session.options.dry_run else limit]
-    return Rescued(outcome, result.disabled, 0, Witness.READING, result.verdict, findings)
-
-
-def _by_trials(session: Session, profile: Profile, obstacle: Finding | None) -> Rescued:
-    """`obstacle` keeps even a real run from starting the real home."""
-    with runs.trials(profile) as trials:
-        # A dry run shows the edits of private files that the real run makes if DSH rejects the real ones too.
-        rescuer = Rescuer(profile, trials, None, edits_private_files=obstacle is None)
-        result = by_starting(profile, rescuer, rescuer.starts.faults(profile))
-    outcome = _Change(session, profile).apply(result.profile)
-    findings = [*result.findings, *doubts.taken_ports(result.profile)]
+    home = _Change(session, profile)
+    boots = 0
+    if no_trial:
+        result = by_reading(profile)
+    else:
+        with runs.trials(profile) as trials:
+            # A dry run shows the edits of private files that the real run makes if DSH rejects the real ones too.
+            result = by_starting(trials, trials, trials.faults(profile), home.apply, edits_private_files=not obstacle)
+        boots = trials.count
+    home.apply(result.profile)
+    findings = result.findings
     if obstacle:
-        limit = ONLY_TRIED(cause=obstacle.message, advice=obstacle.hint)
-        findings.append(limit.as_warning() if session.options.dry_run else limit)
-    return Rescued(outcome, result.disabled, trials.count, Witness.TRIAL, result.verdict, findings)
+        wording = ONLY_READ if no_trial else ONLY_TRIED
+        limit = wording(cause=obstacle.message, advice=obstacle.hint, at=obstacle.at)
+        findings = [*findings, limit.as_warning() if is_dry_run else limit]
+    witness = Witness.READING if no_trial else Witness.TRIAL
+    return Rescued(home.outcome, result.disabled, boots, witness, result.verdict, findings)
 
 
 def _by_real_starts(session: Session, profile: Profile) -> Rescued:
-    with ExitStack() as stack:
-        real = stack.enter_context(runs.real_starts(profile, session.options.cwd))
-        faults = Starts(real).faults(profile)
+    with runs.real_starts(profile, session.options.cwd) as real:
+        faults = real.faults(profile)
         # DSH writes to its home when it starts, so the files are read again.
-        profile = real.profile = session.open(to_change=True)
-        home = _Change(session, profile)
-
-        def apply(variant: Profile) -> None:
-            home.apply(variant)
-            real.profile = variant
-
-        def copy() -> runs.Trials:
-            return stack.enter_context(runs.trials(profile))
-
-        rescuer = Rescuer(profile, real, RealHome(apply, copy), edits_private_files=True)
-        try:
-            result = by_starting(profile, rescuer, faults)
-        except Refusal:
-            home.take_back()
-            raise
-    boots = real.count + rescuer.boots_of_copy
-    findings = [*result.findings, *doubts.taken_ports(result.profile)]
-    return Rescued(home.outcome, result.disabled, boots, Witness.REAL_START, result.verdict, findings)
+        real.profile = session.open(to_change=True)
+        home = _Change(session, real.profile)
+        with runs.trials(real.profile) as trials:
+            try:
+                result = by_starting(real, trials, faults, home.apply)
+            except Refusal:
+                home.take_back()
+                raise
+    boots = real.count + trials.count
+    return Rescued(home.outcome, result.disabled, boots, Witness.REAL_START, result.verdict, result.findings)
 
 
 class _Change:
@@ -116,13 +99,12 @@ class _Change:
         self._applied = original
         self.outcome = change.Outcome(plan.make(original, original))
 
-    def apply(self, variant: Profile) -> change.Outcome:
+    def apply(self, variant: Profile) -> None:
         whole = self._with_later_edits(variant)
         self.take_back()
         if variant is not self._original:
             self.outcome = change.run(self._session, "rescue", partial(_plan, whole), boot=False)
             self._applied = variant
-        return self.outcome
 
     def take_back(self) -> None:
         if self.outcome.change is not None:
@@ -156,7 +138,8 @@ def _plan(variant: Profile, profile: Profile) -> plan.Plan:
     """Return the plan that gives the profile, as it is on disk now, the edits of the variant."""
     set_aside = files.records_set_aside(variant)
     edits = {path: data for path, data in variant.edits.items() if path not in set_aside}
-    after = replace(profile, edits={**profile.edits, **edits}, installs=variant.installs, notes=variant.notes)
+    notes = (*variant.notes, *variant.switched_off.values())
+    after = replace(profile, edits={**profile.edits, **edits}, installs=variant.installs, notes=notes)
     # What has no fix does not hold up the rest. The plan names it.
     if after.installs:
         # A copy of DSH's own package moves into the history, so that neither this nor its undo needs pnpm.

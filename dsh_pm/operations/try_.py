@@ -15,7 +15,7 @@ from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.operations import change, plugins
 from dsh_pm.operations.session import Session
 from dsh_pm.system import cache
-from dsh_pm.trial import runs, scratch, try_copy, try_run
+from dsh_pm.trial import runs, scratch, try_run
 
 CREDENTIALS_DROPPED = RIGHTS.variant(
     "the credentials were changed in the copy; your own are as they were",
@@ -36,7 +36,7 @@ def plan(
     """Return the plan of `add`, which only the copy gets."""
     profile = session.open().require_existing()
     if clean:
-        profile = try_copy.from_template(profile)
+        profile = try_run.from_template(profile)
     if not profile.host.command:
         raise NO_HOST.refusal()
     obstacle = runs.obstacle(profile)
@@ -62,14 +62,13 @@ def run(
     cwd = session.options.cwd
     try:
         copy = scratch.layout_in(folder, session.layout.name)
-        checked = change.strictly(session, replace(planned, findings=tuple(try_copy.make(planned, copy))))
-        layer = try_copy.write_layer(planned.after, copy, _port(arguments), cwd)
-        try_copy.bring_private_files(session.layout, copy)
-        given = try_copy.credentials(copy)
+        checked = change.strictly(session, replace(planned, findings=tuple(try_run.make_copy(planned, copy))))
+        layer = try_run.write_layer(planned.after, copy, _port(arguments), cwd)
+        given = try_run.bring_private_files(session.layout, copy)
         on_start(checked)
         command = [*(session.host.command or ()), "--profile", copy.name, "--patch", str(layer), *arguments]
         status = try_run.run(command, folder, cwd, to_stderr)
-        if given - try_copy.credentials(copy):
+        if given - try_run.credentials(copy):
             session.notices.append(CREDENTIALS_DROPPED())
         return status
     finally:

@@ -34,9 +34,9 @@ from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.layout import CREDENTIALS, EMPTY_PATCH, ENV, ORIGINAL, SETTINGS
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import BUNDLES, OFF, ON, Manifest
-from dsh_pm.trial import overlay
+from dsh_pm.trial import blame
 from dsh_pm.trial.boot_log import Fault
-from dsh_pm.trial.start import DATA_FOLDERS
+from dsh_pm.trial.start import DATA_FOLDERS, SESSIONS
 
 _NOW_PRIVATE = b"# dshpm made this file private (mode 600), as DSH requires.\n"
 
@@ -67,82 +67,84 @@ def keep_original(profile: Profile, path: Path) -> tuple[Profile, Path]:
     return profile.write(kept, original), kept
 
 
-def is_replaceable(profile: Profile, path: Path) -> bool:
-    layout = profile.layout
-    is_known = (
-        path in (*layout.private_files, layout.manifest, layout.patch, layout.home_patch)
-        or layout.presets in path.parents
-    )
-    # What dshpm cannot open, it cannot keep.
-    return is_known and profile.yaml(path).data is not None
-
-
-def replacements(profile: Profile, at: Place, cause: str) -> list[Profile]:
-    """Return ways to make the file readable, with the least loss first."""
+def replacements(profile: Profile, at: Place, cause: str) -> Iterator[Profile]:
+    """Yield ways to make the file readable, with the least loss first."""
     path = Path(at.file)
-    if not is_replaceable(profile, path):
-        return []
-    choices = []
+    file = profile.yaml(path)
+    # What dshpm cannot open, it cannot keep.
+    if file.data is None:
+        return
     if path.name == CREDENTIALS and path not in profile.edits and os.name != "nt" and path.stat().st_mode & 0o077:
         # A change is made of contents, and dshpm always writes this file with mode 600.
-        data = profile.read(path) or b""
-        private = profile.write(path, data.removesuffix(b"\n") + b"\n" + _NOW_PRIVATE)
-        choices.append(private.noting(MADE_PRIVATE(name=path.name, at=Place(path))))
-    saved = _saved(profile, path, at.line, cause)
-    if saved is not None and saved != profile.read(path):
-        choices.append(_replaced(profile, path, saved, cause))
-    return choices
+        private = profile.write(path, file.data.removesuffix(b"\n") + b"\n" + _NOW_PRIVATE)
+        yield private.noting(MADE_PRIVATE(name=path.name, at=Place(path)))
+    saved = _saved(profile, path, at.line)
+    if saved is not None and saved != file.data:
+        yield _replaced(profile, path, saved, cause)
 
 
-def without_fault(profile: Profile, path: Path, cause: str) -> Iterator[Profile]:
-    """Yield ways to make DSH accept a private file that it has rejected, with the least loss first."""
-    if not is_replaceable(profile, path):
+def without_fault(profile: Profile, fault: Fault) -> Iterator[Profile]:
+    """Yield ways to make DSH accept a private file or a record that it has rejected, with the least loss first."""
+    path = blame.file_of(profile, fault)
+    record = _rejected_record(profile, fault)
+    if path:
+        if path in profile.layout.private_files:
+            yield from _for_private_file(profile, path, fault)
+    elif record:
+        # The file is not read, since it may be large. The plan moves it into the history.
+        name = profile.layout.relative(record)
+        note = SET_ASIDE(name=name, cause=blame.testimony(fault), at=Place(record), subject=record.name)
+        yield replace(profile, edits={**profile.edits, record: None}).noting(note)
+    elif "setting" in fault.cause.lower():
+        yield from _without_section(profile, fault)
+
+
+def _for_private_file(profile: Profile, path: Path, fault: Fault) -> Iterator[Profile]:
+    file = profile.yaml(path)
+    cause = blame.testimony(fault)
+    if file.data is None:
         return
     if path.name == ENV:
-        yield from replacements(profile, Place(path), cause)
+        names = "|".join(re.findall(r'"(\w+)"', fault.cause)).encode()
+        data = re.sub(rb"(?m)^[ \t]*(?:export[ \t]+)?(?:%b)[ \t]*=.*\n?" % names, b"", file.data)
+        if data != file.data:
+            yield _replaced(profile, path, data, cause)
         return
-    if path.name == CREDENTIALS:
-        file = profile.yaml(path)
-        for name in mapping(mapping(file.value).get("records")):
-            if name.rpartition("/")[2] in cause and file.document:
-                data = yaml_edit.delete(file.document, ("records", name)).to_bytes()
-                yield _replaced(profile, path, data, cause)
+    if path.name == CREDENTIALS and file.document:
+        for name in mapping(lookup(file.value, ("records",))):
+            if name.rpartition("/")[2] in fault.cause:
+                yield _replaced(profile, path, yaml_edit.delete(file.document, ("records", name)).to_bytes(), cause)
 
-    # DSH has named the file. A reading may know the line better than its message does.
+    # A reading may know the line better than DSH's message does.
     places = [finding.at for finding in rules.check(profile) if finding.at and finding.at.file == path]
-    line = re.search(r"at line (\d+)", cause)
+    line = re.search(r"at line (\d+)", fault.cause)
     if line:
         places.append(Place(path, int(line[1])))
     for place in dict.fromkeys(places):
         yield from replacements(profile, place, cause)
     if path.name == SETTINGS:
-        yield from without_section(profile, path, cause)
+        yield from _without_section(profile, fault)
         yield _replaced(profile, path, b"{}\n", cause)
 
 
-def without_section(profile: Profile, path: Path, cause: str) -> Iterator[Profile]:
+def _without_section(profile: Profile, fault: Fault) -> Iterator[Profile]:
     """Yield the settings without a section that DSH's message names."""
+    path = profile.layout.home / SETTINGS
     file = profile.yaml(path)
     for key in mapping(file.value):
-        if re.search(rf"(?<![\w-]){re.escape(key)}(?![\w-])", cause):
-            yield _replaced(profile, path, mapping_file(profile, path, file.place((key,)).line), cause)
+        if key == fault.row or re.search(rf"(?<![\w-]){re.escape(key)}(?![\w-])", fault.cause):
+            yield _replaced(profile, path, _settings(file, file.place((key,)).line), blame.testimony(fault))
 
 
-def rejected_record(profile: Profile, fault: Fault) -> Path | None:
+def _rejected_record(profile: Profile, fault: Fault) -> Path | None:
     """Return the conversation or record that a real start failed on. DSH's error seldom names it."""
     opened = [path for path in fault.opened if path not in profile.edits and path.is_file()]
     for path in opened:
         if str(path) in fault.cause or f"unit '{path.stem}'" in fault.cause:
             return path
     # DSH reads the conversations one after the other, and stops at the first that is damaged.
-    conversations = [path for path in opened if profile.layout.home / overlay.SESSIONS in path.parents]
+    conversations = [path for path in opened if profile.layout.home / SESSIONS in path.parents]
     return conversations[-1] if conversations and "session" in fault.cause.lower() else None
-
-
-def set_aside(profile: Profile, path: Path, cause: str) -> Profile:
-    """The file is not read, since it may be large. The plan moves it into the history."""
-    note = SET_ASIDE(name=profile.layout.relative(path), cause=cause, at=Place(path), subject=path.name)
-    return replace(profile, edits={**profile.edits, path: None}).noting(note)
 
 
 def records_set_aside(profile: Profile) -> tuple[Path, ...]:
@@ -156,28 +158,26 @@ def _replaced(profile: Profile, path: Path, data: bytes, cause: str) -> Profile:
     return after.write(path, data).noting(note)
 
 
-def _saved(profile: Profile, path: Path, line: int | None, cause: str) -> bytes | None:
+def _saved(profile: Profile, path: Path, line: int | None) -> bytes | None:
+    """Return what can be saved of a file. None leaves the file as it is."""
     layout = profile.layout
+    file = profile.yaml(path)
     if path == layout.manifest:
-        return manifest(profile)
-    if path in (layout.patch, layout.home_patch):
-        return None if patch.loads(profile.yaml(path)) else patch_file(profile, path)
-    if layout.presets in path.parents:
-        if isinstance(profile.yaml(path).value, list):
-            return None
-        return last_good(profile, path, lambda data: bool(YamlFile.of(data).items))
-    if path.name == ENV:
-        return env_file(profile, path, cause)
-    if path.name == CREDENTIALS:
-        return credentials(profile, path, line)
-    return mapping_file(profile, path, line)
+        return _manifest(profile)
+    if path in (layout.patch, layout.home_patch) and not patch.loads(file):
+        return _patch_file(profile, path)
+    if layout.presets in path.parents and not isinstance(file.value, list):
+        return _last_good(profile, path, lambda data: bool(YamlFile.of(data).items))
+    if path == layout.home / CREDENTIALS:
+        return _credentials(file, line)
+    if path == layout.home / SETTINGS:
+        return _settings(file, line)
+    return None
 
 
-def last_good(profile: Profile, path: Path, is_good: Callable[[bytes], bool]) -> bytes | None:
+def _last_good(profile: Profile, path: Path, is_good: Callable[[bytes], bool]) -> bytes | None:
     """Return the newest good copy in the history."""
     layout = profile.layout
-    if layout.home not in path.parents:
-        return None
     for snapshot in reversed(history.entries(layout)):
         if not isinstance(snapshot, history.Snapshot):
             continue
@@ -190,47 +190,31 @@ def last_good(profile: Profile, path: Path, is_good: Callable[[bytes], bool]) ->
     return None
 
 
-def patch_file(profile: Profile, path: Path) -> bytes:
+def _patch_file(profile: Profile, path: Path) -> bytes:
     """Each item that loads stays. Where the others had an earlier form in the history, that comes back."""
     file = profile.yaml(path)
     if file.document and isinstance(file.value, list):
         with suppress(TextError):
             document = file.document
-            for part in reversed(_malformed_parts(file.value)):
-                document = patch.take_out(document, part)
+            for part, *_details in reversed(list(patch.malformed(file.value))):
+                document = patch.take_out(document, part[:-1] if part[-1] == "insert" else part)
             return document.to_bytes()
     kept, lost = _parts(file.data or b"", patch.loads)
-    earlier = YamlFile.of(last_good(profile, path, lambda data: patch.loads(YamlFile.of(data))) or EMPTY_PATCH)
+    earlier = YamlFile.of(_last_good(profile, path, lambda data: patch.loads(YamlFile.of(data))) or EMPTY_PATCH)
     saved = YamlFile.of(kept)
-
-    def is_in_earlier(item: Value) -> bool:
-        return any(same(item, old) for old in earlier.items)
-
-    if not saved.document or all(is_in_earlier(item) for item in saved.items):
-        return earlier.data or EMPTY_PATCH
-    document = saved.document
+    has_new_items = False
     present: set[str] = set()
     for item in saved.items:
+        has_new_items = has_new_items or not any(same(item, old) for old in earlier.items)
         present.update(_ids(item))
+    if not (saved.document and has_new_items):
+        return earlier.data or EMPTY_PATCH
+    document = saved.document
     for index, item in enumerate(earlier.items):
         names = _ids(item)
         if earlier.document and present.isdisjoint(names) and any(name.encode() in lost for name in names):
             document = patch.append(document, earlier.document.written((index,), item))
     return document.to_bytes()
-
-
-def module_names(data: bytes) -> list[str]:
-    """Return what the rows of a patch file load, as far as its text shows."""
-    return re.findall(r"""(?m)^[^#\n]*\bname:[ \t]*['"]?([@\w./-]+)""", to_text(data))
-
-
-def _malformed_parts(items: list[Value]) -> list[KeyPath]:
-    parts = []
-    for path, *_details in patch.malformed(items):
-        if path[-1] == "insert":
-            path = path[:-1]
-        parts.append(path)
-    return parts
 
 
 def _ids(item: Value) -> list[str]:
@@ -249,15 +233,15 @@ def _parts(data: bytes, is_good: Callable[[YamlFile], bool]) -> tuple[bytes, byt
         # Only a part that uses an anchor, or that may repeat a key, needs the others.
         stands_alone = part.startswith(b"- ") and b"*" not in part
         context = b"" if stands_alone else kept
-        saved = b""
-        for form in _forms(part):
-            if is_good(YamlFile.of(context + form)):
-                saved = form
+        for saved in _forms(part):
+            if is_good(YamlFile.of(context + saved)):
                 break
+        else:
+            # A comment at the margin belongs to the next part, and outlives a broken one.
+            saved = b"".join(re.findall(rb"(?m)^#.*\n", part))
+        kept += saved
         if saved != part:
             lost += part
-        # A comment at the margin belongs to the next part, and outlives a broken one.
-        kept += saved or b"".join(re.findall(rb"(?m)^#.*\n", part))
     return kept, lost
 
 
@@ -302,33 +286,27 @@ def _expanded(width: int, indent: re.Match[bytes]) -> bytes:
     return indent[0].expandtabs(width)
 
 
-def mapping_file(profile: Profile, path: Path, line: int | None) -> bytes:
+def _settings(file: YamlFile, line: int | None) -> bytes:
     """Remove the section at the line or, if the settings do not parse, every section that does not."""
-    file = profile.yaml(path)
-    without = _without_entry(file, line, depth=1)
+    without = _without_entry(file, line, is_nested=False)
     if without:
         return without
-    if path.suffix == ".json":
-        return b"{}\n"
-    kept, _ = _parts(file.data or b"", lambda part: isinstance(part.value, dict))
+    kept, _lost = _parts(file.data or b"", lambda part: isinstance(part.value, dict))
     return kept if isinstance(YamlFile.of(kept).value, dict) else b"{}\n"
 
 
-def credentials(profile: Profile, path: Path, line: int | None) -> bytes:
+def _credentials(file: YamlFile, line: int | None) -> bytes:
     """Remove the entry at the line; or else keep the keys alone, in the first layout, which every DSH reads."""
-    file = profile.yaml(path)
     fields = mapping(file.value)
+    without = None
     if file.error:
-        without = _without_unparsed_entry(file)
-        if without:
-            return without
-    if file.document and line and line != file.document.line(("version",)):
-        without = _without_entry(file, line, depth=2 if "version" in fields else 1)
-        if without:
-            return without
-    if file.error:
+        without = _without_unparsed_entry(to_utf8(file.data or b""), file.error.line)
         for entry in re.findall(_CREDENTIAL, to_utf8(file.data or b"")):
             fields |= mapping(YamlFile.of(entry).value)
+    elif file.document and line != file.document.line(("version",)):
+        without = _without_entry(file, line, is_nested="version" in fields)
+    if without:
+        return without
     text = ""
     for name, value in {**fields, **mapping(fields.get("refs"))}.items():
         is_key = name != "version" and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
@@ -337,59 +315,43 @@ def credentials(profile: Profile, path: Path, line: int | None) -> bytes:
     return text.encode() or b"{}\n"
 
 
-def _without_unparsed_entry(file: YamlFile) -> bytes | None:
+def _without_unparsed_entry(data: bytes, error_line: int | None) -> bytes | None:
     """Remove the one entry that keeps the file from parsing. A parser often notices that only further down."""
-    lines = to_utf8(file.data or b"").splitlines(keepends=True)
-    noticed = min((file.error and file.error.line) or len(lines), len(lines))
-    for start in reversed(range(noticed)):
+    lines = data.splitlines(keepends=True)
+    for start in reversed(range(len(lines[:error_line]))):
         indent = len(lines[start]) - len(lines[start].lstrip())
         end = start + 1
         while end < len(lines) and lines[end].startswith(b" " * (indent + 1)):
             end += 1
-        if re.match(rb"(version|refs|records):", lines[start]):
-            continue
         rest = b"".join(lines[:start] + lines[end:])
-        if isinstance(YamlFile.of(rest).value, dict):
+        if not re.match(rb"(version|refs|records):", lines[start]) and isinstance(YamlFile.of(rest).value, dict):
             return rest
     return None
 
 
-def _without_entry(file: YamlFile, line: int | None, depth: int) -> bytes | None:
-    if not (file.document and line and isinstance(file.value, dict)):
+def _without_entry(file: YamlFile, line: int | None, is_nested: bool) -> bytes | None:
+    """Remove the entry that holds the line, which is the last one that starts at or above it."""
+    if not (file.document and line):
         return None
-    paths: list[KeyPath] = []
-    inner_paths: list[KeyPath] = []
-    for key, value in file.value.items():
-        if depth > 1 and mapping(value):
-            inner_paths += [(key, inner) for inner in mapping(value)]
-        else:
-            paths.append((key,))
-    # The entry that holds the line is the last one that starts at or above it.
-    path = None
-    nearest = -1
-    for candidate in paths + inner_paths:
-        start = file.document.line(candidate) or 0
-        if nearest < start <= line:
-            path = candidate
-            nearest = start
-    if path:
+    entries: dict[int, KeyPath] = {}
+    for key, value in mapping(file.value).items():
+        inner_paths: list[KeyPath] = [(key, inner) for inner in mapping(value) if is_nested]
+        for path in inner_paths or [(key,)]:
+            start = file.document.line(path) or 0
+            if start <= line:
+                entries.setdefault(start, path)
+    if entries:
         with suppress(TextError):
-            return yaml_edit.delete(file.document, path).to_bytes()
+            return yaml_edit.delete(file.document, entries[max(entries)]).to_bytes()
     return None
 
 
-def env_file(profile: Profile, path: Path, cause: str) -> bytes:
-    """Remove the variables that DSH's message names."""
-    names = "|".join(re.findall(r'"(\w+)"', cause)).encode()
-    return re.sub(rb"(?m)^[ \t]*(?:export[ \t]+)?(?:%b)[ \t]*=.*\n?" % names, b"", profile.read(path) or b"")
-
-
-def manifest(profile: Profile) -> bytes:
+def _manifest(profile: Profile) -> bytes:
     file = profile.manifest_file
     layout = profile.layout
     if not file.error:
         return json_edit.rewrite(file.data or b"{}", _reshaped(profile.manifest).fields)
-    earlier = last_good(profile, layout.manifest, _is_good_manifest)
+    earlier = _last_good(profile, layout.manifest, _is_good_manifest)
     earlier = earlier or layout.template(profile.host.template(layout.name))[layout.manifest]
     rebuilt = Manifest.of(earlier)
     text = to_text(file.data or b"")

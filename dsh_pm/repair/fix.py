@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,10 +13,10 @@ from dsh_pm.changes.builds import Consent
 from dsh_pm.checks import host, rows
 from dsh_pm.checks.presets import folder_faults, is_meant_for
 from dsh_pm.diagnostics.config_codes import PRESET_DEFAULT
-from dsh_pm.diagnostics.finding import Place, Refusal
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.diagnostics.plugin_codes import NOT_FIXED
 from dsh_pm.formats import json_edit, yaml_edit, yaml_render
-from dsh_pm.formats.values import KeyPath, Value, is_utf16, mapping, same, sequence, to_utf8
+from dsh_pm.formats.values import Fields, KeyPath, Value, is_utf16, mapping, same, sequence, to_utf8
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_repair import has_escaped_path, quote_windows_paths, repaired_list
 from dsh_pm.host.model import PresetForm
@@ -24,7 +24,6 @@ from dsh_pm.profile import modules, patch, preset_forms, presets, workspace
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
-from dsh_pm.profile.presets import Preset
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Recorded
 
@@ -40,49 +39,50 @@ PRESET_FORMS_DIFFER = NOT_FIXED.variant(
 )
 
 
-def repair(profile: Profile, resolver: Resolver, consent: Consent) -> Profile:
+class Fixed(NamedTuple):
+    profile: Profile
+    unfixed: tuple[Finding, ...] = ()
+    """Why some repairs were left out."""
+
+
+def repair(profile: Profile, resolver: Resolver, consent: Consent) -> Fixed:
     return _repair(profile, partial(_missing_packages, resolver=resolver, consent=consent))
 
 
 def without_network(profile: Profile) -> Profile:
-    return _repair(profile, lambda unchanged: unchanged)
+    return _repair(profile).profile
 
 
-def drop_unfixed_notes(profile: Profile) -> Profile:
-    """Keep quiet about what has no safe repair, for a caller that deals with that itself."""
-    return replace(profile, notes=tuple(note for note in profile.notes if not NOT_FIXED.matches(note)))
-
-
-def _repair(profile: Profile, install_missing: Callable[[Profile], Profile]) -> Profile:
+def _repair(profile: Profile, *installing: Callable[[Profile], Profile]) -> Fixed:
     profile = readable(profile)
     if not profile.has_readable_manifest:
-        return profile
-    profile = _bring_back_hand_copies(profile)
-    for step in (_bundle_list, _needed_bundles, workspace.restore_peer_setting, install_missing):
-        profile = _attempt(profile, step)
-    if profile.has_readable_patches:
-        for step in (_plain_plugins, _duplicates):
-            profile = _attempt(profile, step)
-        for preset_id in presets.presets(profile):
-            profile = _attempt(profile, partial(repair_presets, preset_id=preset_id))
-        profile = _attempt(profile, rename_default)
-    return profile
+        return Fixed(profile)
+    fixed = Fixed(_bring_back_hand_copies(profile))
+    fixed = _attempt(fixed, _bundle_list, _needed_bundles, workspace.restore_peer_setting, *installing)
+    if not profile.has_readable_patches:
+        return fixed
+    fixed = _attempt(fixed, _patch_items, _plain_plugins, _duplicates)
+    preset_steps = [_to_folder, _folder_persona] if profile.host.preset_form is PresetForm.FOLDER else [_to_row]
+    for preset_id in presets.presets(fixed.profile):
+        for step in preset_steps:
+            fixed = _attempt(fixed, partial(step, preset_id=preset_id))
+    return _attempt(fixed, _rename_default)
 
 
-def _attempt(profile: Profile, step: Callable[[Profile], Profile]) -> Profile:
+def _attempt(fixed: Fixed, *steps: Callable[[Profile], Profile]) -> Fixed:
     """A repair that fails, or that would add an error, is left out and does not hold up the others."""
-    try:
-        repaired = step(profile)
-        if repaired is profile:
-            return profile
-        obstacles = plan.added_errors(repaired, plan.errors(profile))
-    except Refusal as refusal:
-        obstacles = list(refusal.findings)
-    if not obstacles:
-        return repaired
-    for obstacle in obstacles:
-        profile = profile.noting(NOT_FIXED(cause=obstacle.message, next_step=obstacle.hint, at=obstacle.at))
-    return profile
+    profile, unfixed = fixed
+    for step in steps:
+        try:
+            repaired = step(profile)
+            errors = repaired is not profile and plan.added_errors(repaired, plan.errors(profile))
+            if errors:
+                raise Refusal(*errors)
+            profile = repaired
+        except Refusal as refusal:
+            for cause in refusal.findings:
+                unfixed += (NOT_FIXED(cause=cause.message, next_step=cause.hint, at=cause.at, plugin=cause.plugin),)
+    return Fixed(profile, unfixed)
 
 
 def _bring_back_hand_copies(profile: Profile) -> Profile:
@@ -123,9 +123,9 @@ def _missing_packages(profile: Profile, resolver: Resolver, consent: Consent) ->
     except Refusal as refusal:
         cause = refusal.findings[0]
         name = cause.plugin or missing[0].name
-        return profile.noting(
-            CANNOT_REINSTALL(cause=cause.message, next_step=cause.hint, name=name, plugin=cause.plugin)
-        )
+        raise CANNOT_REINSTALL.refusal(
+            cause=cause.message, next_step=cause.hint, name=name, plugin=cause.plugin
+        ) from None
     if not candidates:
         return profile
     return _duplicates(_plain_plugins(install.put(profile, candidates, consent)))
@@ -144,23 +144,24 @@ def _plain_plugins(profile: Profile) -> Profile:
 
 def _duplicates(profile: Profile) -> Profile:
     """Turn a second insert of the same module into an override, so that the config that came last still wins."""
-    while repeats := _last_repeats(profile):
-        repeat = repeats[0]
-        origin = repeat.row.origin
-        file = profile.file_of(origin.layer)
+    while True:
+        repeats = _last_repeats(profile)
+        if not repeats:
+            return profile
+        first, row, is_idle, is_plain = repeats[0]
+        layer = row.origin.layer
         # An edit moves the rows after it, so one pass takes only those that the same edit serves.
-        paths = []
-        for other in repeats:
-            if other.is_plain and other.row.origin.layer is origin.layer and other.is_idle == repeat.is_idle:
+        paths = [row.origin.path]
+        for other in repeats[1:]:
+            if is_plain and other.is_plain and other.row.origin.layer is layer and other.is_idle == is_idle:
                 paths.append(other.row.origin.path)
-        if repeat.is_idle:
-            profile = profile.edit(file, partial(_take_out, paths=paths if repeat.is_plain else [origin.path]))
-        elif repeat.is_plain:
-            profile = profile.edit(file, partial(patch.inserts_to_overrides, paths=paths))
+        if is_idle:
+            edit = partial(_take_out, paths=paths)
+        elif is_plain:
+            edit = partial(patch.inserts_to_overrides, paths=paths)
         else:
-            row_id = repeat.first.fields["id"]
-            profile = profile.edit(file, partial(patch.insert_to_override, path=origin.path, row_id=row_id))
-    return profile
+            edit = partial(patch.insert_to_override, path=row.origin.path, row_id=first.fields["id"])
+        profile = profile.edit(profile.file_of(layer), edit)
 
 
 def _take_out(document: Document, paths: list[KeyPath]) -> Document:
@@ -179,11 +180,8 @@ class _Repeat(NamedTuple):
     row: Row
     is_idle: bool
     """Whether an override in its place would change nothing."""
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether the row is in no group, and spells its id as the first does."""
-        return len(self.row.origin.path) == 3 and same(self.row.origin.fields["id"], self.first.fields["id"])
+    is_plain: bool
+    """Whether the row is in no group, and spells its id as the first does."""
 
 
 def _last_repeats(profile: Profile) -> list[_Repeat]:
@@ -192,47 +190,37 @@ def _last_repeats(profile: Profile) -> list[_Repeat]:
     for copies in profile.tree.rows_by_id.values():
         for row in reversed(copies[1:]):
             if rows.can_become_override(profile, copies[0], row):
-                is_idle = row.origin.fields.keys() <= {"id", "name"} or _adds_nothing(row, copies[:-1])
-                repeats.append(_Repeat(copies[0], row, is_idle))
+                fields = row.origin.fields
+                is_idle = fields.keys() <= {"id", "name"} or all(_has_all(copy, fields) for copy in copies[:-1])
+                is_plain = len(row.origin.path) == 3 and same(fields["id"], copies[0].fields["id"])
+                repeats.append(_Repeat(copies[0], row, is_idle, is_plain))
                 break
     return repeats
 
 
-def _adds_nothing(row: Row, earlier: Sequence[Row]) -> bool:
-    for copy in earlier:
-        for key, value in row.origin.fields.items():
-            if not same(value, copy.fields.get(key)):
-                return False
-    return True
+def _has_all(row: Row, fields: Fields) -> bool:
+    return all(same(value, row.fields.get(key)) for key, value in fields.items())
 
 
 def readable(profile: Profile) -> Profile:
     """Making a file readable may bring faults to light, but adds none."""
-    return _patch_files(_manifest(profile))
-
-
-def _manifest(profile: Profile) -> Profile:
-    data = profile.manifest_file.data or b""
-    if not (is_utf16(data) or profile.manifest_file.has_bom or (data and profile.manifest_file.error)):
-        return profile
-    plain = to_utf8(data)
-    return profile.write(profile.layout.manifest, json_edit.repaired(plain) or plain)
-
-
-def _patch_files(profile: Profile) -> Profile:
-    for layer in profile.user_layers:
-        if not layer.file or layer.file.data is None:
-            continue
-        document = repaired_list(layer.file.data)
-        if not document:
-            continue
-        file = profile.file_of(layer)
-        profile = profile.write(file, _with_paths_quoted(document).to_bytes())
-        try:
-            profile = profile.edit(file, _items)
-        except Refusal as refusal:
-            profile = profile.noting(NOT_FIXED(cause=refusal, next_step=""))
+    manifest = profile.manifest_file
+    if manifest.data and (is_utf16(manifest.data) or manifest.has_bom or manifest.error):
+        plain = to_utf8(manifest.data)
+        profile = profile.write(profile.layout.manifest, json_edit.repaired(plain) or plain)
+    for path in (profile.layout.patch, profile.layout.home_patch):
+        data = profile.yaml(path).data
+        document = None if data is None else repaired_list(data)
+        if document:
+            profile = profile.write(path, _with_paths_quoted(document).to_bytes())
+            with suppress(Refusal):
+                profile = profile.edit(path, _items)
     return profile
+
+
+def _patch_items(profile: Profile) -> Profile:
+    """`readable` has tried this too, and could not say why it failed."""
+    return profile.edit(profile.layout.patch, _items).edit(profile.layout.home_patch, _items)
 
 
 def _with_paths_quoted(document: Document) -> Document:
@@ -256,13 +244,8 @@ def _items(document: Document) -> Document:
     return document
 
 
-def repair_presets(profile: Profile, preset_id: str) -> Profile:
+def _to_row(profile: Profile, preset_id: str) -> Profile:
     preset = presets.presets(profile)[preset_id]
-    if profile.host.preset_form is PresetForm.FOLDER:
-        if preset.row and preset.row.origin.layer.is_users:
-            profile = _to_folder(profile, preset)
-        preset = presets.presets(profile)[preset_id]
-        return add_presets.with_persona(profile, preset, preset.folder / presets.ROWS_FILE)
     if any(folder_faults(profile, preset)):
         return profile
     if not preset.row:
@@ -279,7 +262,7 @@ def repair_presets(profile: Profile, preset_id: str) -> Profile:
     return profile
 
 
-def rename_default(profile: Profile) -> Profile:
+def _rename_default(profile: Profile) -> Profile:
     """Give the default preset the name that this DSH has for it."""
     default = presets.default(profile)
     if not (default and default.file and default.is_users):
@@ -293,22 +276,29 @@ def rename_default(profile: Profile) -> Profile:
     return profile.edit(file, partial(yaml_edit.put, path=default.path, value=other)).noting(note)
 
 
-def _to_folder(profile: Profile, preset: Preset) -> Profile:
-    assert preset.row is not None
+def _to_folder(profile: Profile, preset_id: str) -> Profile:
+    preset = presets.presets(profile)[preset_id]
+    if not (preset.row and preset.row.origin.layer.is_users):
+        return profile
     if preset.id in profile.host.preset_ids or not presets.is_valid_id(preset.id):
-        return profile.noting(PRESET_ID_NOT_ACCEPTED(preset=preset.id, host=profile.host))
+        raise PRESET_ID_NOT_ACCEPTED.refusal(preset=preset.id, host=profile.host)
     if not preset.file:
         rows, about = preset_forms.to_folder(profile, preset)
         holder = preset.row.setters("config")[-1]
         spelt: Value = rows
         if holder.layer.file and holder.layer.file.document:
             spelt = holder.layer.file.document.written((*holder.path, "config", "plugins"), rows)
-        profile = profile.edit(preset.folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=spelt))
-        profile = profile.edit(preset.folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=rows))
+        for value in (spelt, rows):
+            profile = profile.edit(preset.folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=value))
         if about:
             profile = profile.write(preset.folder / presets.ABOUT_FILE, yaml_render.dump(about).encode())
-    elif not presets.is_row_generated(profile, preset) and not same(
-        preset.row.config.get("plugins"), preset_forms.to_row(profile, preset).config["plugins"]
-    ):
-        return profile.noting(PRESET_FORMS_DIFFER(preset=preset.id))
+    elif not presets.is_row_generated(profile, preset):
+        in_folder = preset_forms.to_row(profile, preset).config["plugins"]
+        if not same(preset.row.config.get("plugins"), in_folder):
+            raise PRESET_FORMS_DIFFER.refusal(preset=preset.id)
     return preset_rows.drop(profile, preset.row)
+
+
+def _folder_persona(profile: Profile, preset_id: str) -> Profile:
+    preset = presets.presets(profile)[preset_id]
+    return add_presets.with_persona(profile, preset, preset.folder / presets.ROWS_FILE)

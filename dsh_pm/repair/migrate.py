@@ -28,7 +28,7 @@ from dsh_pm.profile.files import YamlFile
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.profile.plugins import Plugin, plugins
-from dsh_pm.repair import by_rules, fix, overrides, remedies
+from dsh_pm.repair import by_rules, fix, overrides
 from dsh_pm.sources import registry
 from dsh_pm.sources.resolver import MAX_TRIES, Candidate, Resolver
 from dsh_pm.sources.spec import Git, Npm
@@ -96,14 +96,13 @@ def migrate(profile: Profile, resolver: Resolver, consent: Consent, accept_risk:
     start = fix.readable(profile).require_rows()
     rows.import_schemas(start, rows.overridden(start))
     _require_app(start)
-    choices = choose(start, resolver, accept_risk)
-    after = fix.repair(apply(start, choices, consent, accept_risk), resolver, consent)
-    after = fix.drop_unfixed_notes(after)
+    choices = _choose(start, resolver, accept_risk)
+    after = fix.repair(_apply(start, choices, consent, accept_risk), resolver, consent).profile
     if profile.host.is_recorded:
         after = overrides.settle(after)
     # Where another version's table stands in, an error is only a guess.
     if profile.host.is_recorded or profile.host.command:
-        after = by_rules.settle(_without_broken_rows(after))
+        after = by_rules.settle(by_rules.without_broken_rows(after))
         errors = [finding for finding in rules.check(after) if finding.is_error]
         if errors:
             raise Refusal(*errors, CANNOT_MIGRATE(host=profile.host))
@@ -112,7 +111,7 @@ def migrate(profile: Profile, resolver: Resolver, consent: Consent, accept_risk:
         # To a DSH that reads presets from folders, the module of a preset's row looks like a missing plugin.
         if name != presets.MODULE:
             outcomes.append(_outcome(after, plugin, choices.get(name)))
-    return Migration(after, outcomes)
+    return Migration(after.noting(*after.switched_off.values()), outcomes)
 
 
 def _require_app(profile: Profile) -> None:
@@ -128,15 +127,6 @@ def _require_app(profile: Profile) -> None:
             app = bundles[-1]
             if app in lacking:
                 raise APP_MISSING.refusal(host=profile.host, subject=app, other=other)
-
-
-def _without_broken_rows(profile: Profile) -> Profile:
-    """Some builds of DSH start only with one of their own rows off."""
-    for finding in filter(general.HOST_ROW_BROKEN.matches, rules.check(profile)):
-        row = profile.tree.row(finding.row or "")
-        if row:
-            profile = remedies.row_off(profile, row, finding.message)
-    return profile
 
 
 def _outcome(after: Profile, old: Plugin, choice: Choice | None) -> PluginFields:
@@ -182,9 +172,8 @@ def _final_fit(after: Profile, plugin: Plugin, choice: Choice | None) -> Fit | N
 def _why_off(after: Profile, old: Plugin, choice: Choice | None) -> str:
     if choice and choice.fit.verdict is Verdict.FAILS and not choice.other:
         return choice.fit.reason
-    for note in after.notes:
-        if boot_codes.PLUGIN_OFF.matches(note) and note.plugin == old.name:
-            return note.cause or note.message
+    if old.name in after.switched_off:
+        return after.switched_off[old.name].cause
     return _("it is not installed, and does not come with {host}").format(host=after.host)
 
 
@@ -219,7 +208,7 @@ class Choice(NamedTuple):
     """The version to take instead."""
 
 
-def choose(profile: Profile, resolver: Resolver, accept_risk: bool) -> dict[str, Choice]:
+def _choose(profile: Profile, resolver: Resolver, accept_risk: bool) -> dict[str, Choice]:
     """Choose a version for each installed plugin. One that is off is judged, and never looked up."""
     choices = {}
     for name, plugin in plugins(profile).items():
@@ -236,7 +225,7 @@ def choose(profile: Profile, resolver: Resolver, accept_risk: bool) -> dict[str,
     return choices
 
 
-def apply(profile: Profile, choices: dict[str, Choice], consent: Consent, accept_risk: bool) -> Profile:
+def _apply(profile: Profile, choices: dict[str, Choice], consent: Consent, accept_risk: bool) -> Profile:
     others = []
     failing = []
     for name, choice in choices.items():

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from dsh_pm.checks import rules
 from dsh_pm.diagnostics import boot_codes
 from dsh_pm.diagnostics.boot_codes import PLUGIN_OFF
 from dsh_pm.diagnostics.finding import WARNING, Finding, Place
+from dsh_pm.formats.values import to_text
 from dsh_pm.language import _
 from dsh_pm.profile import presets
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins, used_elsewhere
-from dsh_pm.repair import by_rules, files
+from dsh_pm.repair import by_rules
 from dsh_pm.repair.by_boots import Rescuer
-from dsh_pm.trial import blame
-from dsh_pm.trial import verdict as trial_verdict
+from dsh_pm.trial import blame, doubts
 from dsh_pm.trial.boot_log import Fault
-from dsh_pm.trial.runs import Booter
+from dsh_pm.trial.runs import Witness
 from dsh_pm.trial.verdict import Verdict
+
+_MODULE_OF_A_ROW = r"""(?m)^[^#\n]*\bname:[ \t]*['"]?([@\w./-]+)"""
 
 OFF_ELSEWHERE = PLUGIN_OFF.variant(
     "row '{subject}' is in the home patch file, so it is now off in these profiles too: {profiles}",
@@ -35,10 +38,6 @@ FAULT_STAYS = boot_codes.BOOT_FAILED.variant(
     "DSH came up with a fault that no plugin or override explains: {cause}",
     "'dshpm doctor' may say more.",
     WARNING,
-)
-START_UNKNOWN = boot_codes.TRIAL_UNKNOWN.variant(
-    "the real start could not tell, because {reason}. It saw: {cause}",
-    "Remove that cause and run 'dshpm rescue' again, or start DSH yourself.",
 )
 ERRORS_BY_READING = boot_codes.BOOT_FAILED.variant(
     "the start did not show a fault that reading the files finds: {cause}", "'dshpm doctor' lists all of them.", WARNING
@@ -62,17 +61,24 @@ def by_reading(profile: Profile) -> Rescue:
     return _result(profile, by_rules.repair(profile), Verdict.UNKNOWN, [])
 
 
-def by_starting(profile: Profile, rescuer: Rescuer, faults: list[Fault]) -> Rescue:
+def by_starting(
+    witness: Witness,
+    trials: Witness,
+    faults: list[Fault],
+    apply: Callable[[Profile], object],
+    edits_private_files: bool = True,
+) -> Rescue:
     """`faults` are those of the first start. If there are none, the profile comes back as it is."""
-    after, left = rescuer.rescue(faults)
-    findings = [_finding(after, fault, rescuer.starts.booter) for fault in left]
-    for fault in rescuer.starts.left_out.values():
-        findings.append(trial_verdict.unknown(fault).as_warning())
-    for name in dict.fromkeys(finding.plugin or finding.subject for finding in rescuer.page_faults):
+    profile = witness.profile
+    (after, left), page_faults = Rescuer(witness, trials, apply, edits_private_files).rescue(faults)
+    findings = [_finding(after, fault, witness) for fault in left]
+    for fault in witness.left_out.values():
+        findings.append(blame.unknown(fault).as_warning())
+    for name in dict.fromkeys(finding.plugin or finding.row for finding in page_faults):
         findings.append(PAGE_BY_READING(plugin=name))
     if any(fault.is_fatal and not fault.doubt for fault in left):
         verdict = Verdict.FAILS
-    elif rescuer.starts.left_out or any(fault.doubt for fault in left):
+    elif witness.left_out or any(fault.doubt for fault in left):
         verdict = Verdict.UNKNOWN
     else:
         verdict = Verdict.STARTS
@@ -80,16 +86,13 @@ def by_starting(profile: Profile, rescuer: Rescuer, faults: list[Fault]) -> Resc
     errors = [finding for finding in rules.check(after) if finding.is_error]
     if errors and not left and after is profile:
         findings.append(ERRORS_BY_READING(cause=errors[0].message, at=errors[0].at))
-    return _result(profile, after, verdict, findings)
+    return _result(profile, after, verdict, [*findings, *doubts.taken_ports(after)])
 
 
-def _finding(profile: Profile, fault: Fault, booter: Booter) -> Finding:
+def _finding(profile: Profile, fault: Fault, witness: Witness) -> Finding:
     """Name a fault that the rescue could not end."""
-    cause = blame.cause_of(fault)
-    if fault.doubt and fault.is_real:
-        return START_UNKNOWN(cause=cause, reason=fault.doubt.reason)
     if fault.doubt:
-        return trial_verdict.unknown(fault)
+        return blame.unknown(fault)
     if not fault.is_fatal:
         return FAULT_STAYS(cause=blame.testimony(fault), subject=fault.key)
 
@@ -99,14 +102,14 @@ def _finding(profile: Profile, fault: Fault, booter: Booter) -> Finding:
     elif file:
         advice = _("Fix that file by hand.")
     else:
-        booter.boot_clean_again()
-        if booter.is_hosts_fault(fault):
-            return boot_codes.HOST_ROW_FAILS(host=profile.host, subject=fault.row, cause=fault.cause)
+        witness.boot_clean_again()
+        hosts_fault = witness.blame_host(fault)
+        if hosts_fault:
+            return hosts_fault
         advice = _(
             "A clean profile starts. Look for other files in the profile's folder, such as a package in node_modules."
         )
-    at = Place(file) if file else None
-    return STILL_FAILS(host=profile.host, cause=blame.testimony(fault), advice=advice, at=at)
+    return STILL_FAILS(host=profile.host, cause=blame.testimony(fault), advice=advice, at=Place(file) if file else None)
 
 
 def _result(original: Profile, after: Profile, verdict: Verdict, findings: list[Finding]) -> Rescue:
@@ -114,12 +117,17 @@ def _result(original: Profile, after: Profile, verdict: Verdict, findings: list[
         return Rescue(after, [], verdict, findings)
     readable = by_rules.readable(original)
     # To a DSH that reads presets from folders, the module of a preset's row looks like a missing plugin.
-    running = {*blame.running(after), presets.MODULE}
-    disabled = [name for name in blame.running(readable) if name not in running]
+    disabled = [name for name in blame.switched_off(readable, after) if name != presets.MODULE]
     losses = list(_off_elsewhere(readable, after))
-    for name in _lost_with_their_rows(original, after):
-        disabled.append(name)
-        losses.append(ROW_LOST(plugin=name, command=after.layout.command("enable", name)))
+    # A broken patch file may have named plugins that nothing loads now.
+    named = set()
+    for layer in original.user_layers:
+        if layer.file and layer.file.error:
+            named.update(re.findall(_MODULE_OF_A_ROW, to_text(layer.file.data or b"")))
+    for name, plugin in plugins(after).items():
+        if name in named and not (plugin.rows or plugin.is_bundle):
+            disabled.append(name)
+            losses.append(ROW_LOST(plugin=name, command=after.layout.command("enable", name)))
     return Rescue(after, disabled, verdict, [*losses, *findings])
 
 
@@ -134,16 +142,3 @@ def _off_elsewhere(before: Profile, after: Profile) -> Iterator[Finding]:
                 names = [other.name for other in after.layout.others()]
             if names:
                 yield OFF_ELSEWHERE(subject=row.label, profiles=", ".join(names), at=row.origin.place())
-
-
-def _lost_with_their_rows(original: Profile, after: Profile) -> list[str]:
-    """Return the plugins that a broken patch file named, and that nothing loads now."""
-    named: set[str] = set()
-    for layer in original.user_layers:
-        if layer.file and layer.file.error:
-            named.update(files.module_names(layer.file.data or b""))
-    lost = []
-    for name, plugin in plugins(after).items():
-        if name in named and not (plugin.rows or plugin.is_bundle):
-            lost.append(name)
-    return lost

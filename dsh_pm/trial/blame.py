@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dsh_pm.changes import activate
-from dsh_pm.diagnostics.boot_codes import BOOT_FAILED
-from dsh_pm.diagnostics.finding import Diagnostic, Finding, Place, format_hint
+from dsh_pm.diagnostics.boot_codes import BOOT_FAILED, TRIAL_UNKNOWN
+from dsh_pm.diagnostics.finding import Finding, Place, format_hint
 from dsh_pm.language import _
 from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Origin, Row, Tier
@@ -17,17 +17,25 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner, plugins
 from dsh_pm.trial.boot_log import Fault, Kind
 
-_BAD_CONFIG = "invalid config"
 _ENV_FILE = re.compile(r'(?:^|: )((?:[A-Za-z]:)?[/\\][^:]*\.env) sets "')
 
 PLUGINS_CLASH = BOOT_FAILED.variant("in a trial, {plugin} breaks the start together with {others}: {cause}", "{advice}")
 PLUGIN_FAILS = BOOT_FAILED.variant("in a trial, {plugin} causes a fault at the start: {cause}", "{advice}")
 HOST_DIES = BOOT_FAILED.variant("in a trial, {host} does not start: {cause}", "{advice}")
 ROW_FAILS = BOOT_FAILED.variant("in a trial, {host} does not start cleanly: {cause}", "{advice}")
+START_UNKNOWN = TRIAL_UNKNOWN.variant(
+    "the real start could not tell, because {reason}. It saw: {cause}",
+    "Remove that cause and run 'dshpm rescue' again, or start DSH yourself.",
+)
 
 
 def running(profile: Profile) -> list[str]:
     return [name for name, plugin in plugins(profile).items() if activate.is_running(plugin)]
+
+
+def switched_off(before: Profile, after: Profile) -> list[str]:
+    still_running = set(running(after))
+    return [name for name in running(before) if name not in still_running]
 
 
 def row_of(profile: Profile, fault: Fault) -> Row | None:
@@ -45,16 +53,14 @@ def row_of(profile: Profile, fault: Fault) -> Row | None:
 def config_of(profile: Profile, fault: Fault) -> Origin | None:
     """Return who gave the config of a row that failed, unless that is DSH."""
     row = row_of(profile, fault)
-    if row is None or fault.kind is not Kind.FAILED:
-        return None
-    setters = row.setters("config")
-    if not setters or setters[-1].layer.tier is Tier.IN_BOX:
+    setters = row.setters("config") if row else []
+    if fault.kind is not Kind.FAILED or not setters or setters[-1].layer.tier is Tier.IN_BOX:
         return None
     return setters[-1]
 
 
 def has_bad_config(fault: Fault) -> bool:
-    return _BAD_CONFIG in fault.cause
+    return "invalid config" in fault.cause
 
 
 def is_dshs_own(profile: Profile, fault: Fault) -> bool:
@@ -133,24 +139,29 @@ def testimony(fault: Fault) -> str:
     return _("in a trial, {cause}").format(cause=cause_of(fault))
 
 
+def unknown(fault: Fault) -> Finding:
+    """Describe a fault that has a doubt. The finding names no plugin and no place as the culprit."""
+    assert fault.doubt
+    wording = START_UNKNOWN if fault.is_real else TRIAL_UNKNOWN
+    return wording(cause=cause_of(fault), reason=fault.doubt.reason, subject=fault.key)
+
+
 def finding(profile: Profile, fault: Fault, group: Sequence[str] = ()) -> Finding:
     """Describe a fault. `group` is a smallest set of plugins that shows it, if one was searched for."""
     plugin = plugin_of(profile, fault)
     if not plugin and group:
         plugin = group[-1]
-    others = []
-    if plugin in group:
-        others = [name for name in group if name != plugin]
-    place, advice = _place_and_advice(profile, fault, plugin)
-    diagnostic = _choose_diagnostic(fault, plugin, others)
-    return diagnostic(
-        at=place,
-        plugin=plugin,
-        subject=fault.key,
-        host=profile.host,
-        others=", ".join(others),
-        cause=cause_of(fault),
-        advice=advice,
+    if plugin in group and len(group) > 1:
+        wording = PLUGINS_CLASH
+    elif plugin:
+        wording = BOOT_FAILED if fault.is_fatal else PLUGIN_FAILS
+    else:
+        wording = HOST_DIES if fault.is_fatal else ROW_FAILS
+    others = ", ".join(name for name in group if name != plugin)
+    at, advice = _place_and_advice(profile, fault, plugin)
+    cause = cause_of(fault)
+    return wording(
+        at=at, plugin=plugin, subject=fault.key, host=profile.host, others=others, cause=cause, advice=advice
     )
 
 
@@ -162,28 +173,12 @@ def _place_and_advice(profile: Profile, fault: Fault, plugin: str | None) -> tup
     if config and config.layer.is_users and (has_bad_config(fault) or not plugin):
         return config.place("config"), format_hint(_("Fix that config, or run 'dshpm rescue'."))
     row = row_of(profile, fault)
-    if row and row.origin.layer.file:
-        return row.origin.place(), _advice(profile, plugin)
-    return None, _advice(profile, plugin)
-
-
-def _advice(profile: Profile, plugin: str | None) -> str:
+    at = row.origin.place() if row and row.origin.layer.file else None
     if plugin is None:
-        return format_hint(_("'dshpm doctor' may find the cause in a file, and 'dshpm rescue' makes DSH start again."))
+        advice = _("'dshpm doctor' may find the cause in a file, and 'dshpm rescue' makes DSH start again.")
     # A change whose trial fails is not made, so a plugin that it would switch on is still off.
-    on_disk = plugins(Profile(profile.layout, profile.host, profile.disk)).get(plugin)
-    if plugin in profile.installs or not (on_disk and activate.is_running(on_disk)):
-        return _("Use another version of it, or tell its author.")
-    return format_hint(_("To switch it off: dshpm disable {plugin}"), plugin=plugin)
-
-
-def _choose_diagnostic(fault: Fault, plugin: str | None, others: Sequence[str]) -> Diagnostic:
-    if others:
-        return PLUGINS_CLASH
-    if plugin and fault.is_fatal:
-        return BOOT_FAILED
-    if plugin:
-        return PLUGIN_FAILS
-    if fault.is_fatal:
-        return HOST_DIES
-    return ROW_FAILS
+    elif plugin in profile.installs or plugin not in running(Profile(profile.layout, profile.host, profile.disk)):
+        advice = _("Use another version of it, or tell its author.")
+    else:
+        advice = _("To switch it off: dshpm disable {plugin}")
+    return at, format_hint(advice, plugin=plugin)

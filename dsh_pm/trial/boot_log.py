@@ -35,6 +35,7 @@ _ENDS_A_CAUSE = re.compile(
 )
 _PACKAGE_IN_STACK = re.compile(r"profiles[/\\][^/\\\n]+[/\\]node_modules[/\\]((?:@[\w.-]+[/\\])?\w[\w.-]*)[/\\]")
 _CLASH = re.compile("(?i)already|has been registered|duplicate|conflict|EADDRINUSE")
+_NUMBER = re.compile(r"\d{4,}|\d\d:\d\d:[\d.]+")
 
 
 class Kind(Enum):
@@ -51,8 +52,8 @@ class Doubt(NamedTuple):
     """Why a fault may come from the way in which dshpm started DSH."""
 
     reason: str
-    suspects: tuple[str, ...] = ()
-    """The plugins or rows that must be off before the rest can be judged."""
+    suspect: str | None = None
+    """The plugin or row that must be off before the rest can be judged."""
 
 
 class Fault(NamedTuple):
@@ -91,15 +92,10 @@ class Fault(NamedTuple):
 
     def is_same(self, other: Fault) -> bool:
         """Like `resembles`, but the cause must be the same too, apart from numbers such as ports and times."""
-        if self.is_clash and other.is_clash:
-            return self.resembles(other)
-        if not self.resembles(other):
-            return False
-        return self.kind is Kind.HUNG or _without_numbers(self.cause) == _without_numbers(other.cause)
-
-
-def _without_numbers(cause: str) -> str:
-    return re.sub(r"\d{4,}|\d\d:\d\d:[\d.]+", "", cause)
+        has_same_cause = _NUMBER.sub("", self.cause) == _NUMBER.sub("", other.cause)
+        return self.resembles(other) and (
+            has_same_cause or self.kind is Kind.HUNG or (self.is_clash and other.is_clash)
+        )
 
 
 def read(start: Start) -> list[Fault]:
@@ -168,9 +164,8 @@ def _unnamed_failure(start: Start) -> list[Fault]:
     if start.timed_out_after is None:
         return [_crash(start)]
     cause = _("DSH had not finished starting after {seconds:g} s").format(seconds=start.timed_out_after)
-    if not start.loading:
-        return [Fault(Kind.HUNG, "", "", cause, is_fatal=True)]
-    return [Fault(Kind.HUNG, row, module, cause, is_fatal=True) for row, module in start.loading.items()]
+    loading = start.loading or {"": ""}
+    return [Fault(Kind.HUNG, row, module, cause, is_fatal=True) for row, module in loading.items()]
 
 
 def _crash(start: Start) -> Fault:

@@ -19,9 +19,9 @@ from dsh_pm.profile.layout import CREDENTIALS, ENV
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.system import context
-from dsh_pm.trial import blame, overlay, scratch
+from dsh_pm.trial import blame, scratch
 from dsh_pm.trial.boot_log import Doubt, Fault, Kind
-from dsh_pm.trial.start import USER_FOLDERS, Site, Start
+from dsh_pm.trial.start import USER_FOLDERS, Site, Start, web_servers
 
 if TYPE_CHECKING:
     import psutil
@@ -55,7 +55,7 @@ class Holder(NamedTuple):
     is_dsh: bool
 
 
-def port_holder(port: int) -> Holder | None:
+def _port_holder(port: int) -> Holder | None:
     """Return the program that listens on a port. Only the user's own processes show their sockets."""
     import psutil
 
@@ -88,14 +88,13 @@ def _dsh_running_in(home: Path) -> int | None:
 
 def taken_ports(profile: Profile) -> Iterator[Finding]:
     """dshpm moves the web server to a free port, so no start shows whether the user's own port is free."""
-    for row in overlay.web_servers(profile):
+    for row in web_servers(profile):
         port = row.config.get("port")
         # DSH's own config gives the port of the command line, or else a default.
-        if isinstance(port, Js) and (default := re.search(r"\?\? *(\d+)$", port.source)):
+        default = isinstance(port, Js) and re.search(r"\?\? *(\d+)$", port.source)
+        if default:
             port = int(default[1])
-        if type(port) is not int:
-            continue
-        holder = port_holder(port)
+        holder = type(port) is int and _port_holder(port)
         if holder:
             yield PORT_IN_USE(program=holder.name, pid=holder.pid, port=port, subject=row.label)
 
@@ -106,17 +105,15 @@ def about(profile: Profile, fault: Fault, start: Start, site: Site) -> Doubt | N
         return Doubt(_("the system or another program ended DSH"))
     suspect = _suspect(profile, fault)
     if start.refused and fault.kind in (Kind.FAILED, Kind.CRASHED, Kind.HUNG) and not _BROKEN_CODE.search(fault.cause):
-        return _doubt(_("it has no network, and code asked for {address}").format(address=start.refused), suspect)
+        return Doubt(_("it has no network, and code asked for {address}").format(address=start.refused), suspect)
     if fault.kind not in (Kind.FAILED, Kind.CRASHED):
         return None
     reason = _in_any_start(profile, fault, site)
     if site.is_copy and not reason:
         reason = _in_a_trial(profile, fault, site, suspect)
     if reason:
-        return _doubt(reason, suspect)
-    if site.is_copy:
-        return _missed_file(profile, fault, start, site, suspect)
-    return None
+        return Doubt(reason, suspect)
+    return _in_the_code(profile, fault, start, site, suspect) if site.is_copy else None
 
 
 def about_waiting(profile: Profile, fault: Fault, left_out: Iterable[str]) -> Doubt | None:
@@ -124,7 +121,7 @@ def about_waiting(profile: Profile, fault: Fault, left_out: Iterable[str]) -> Do
     for name in left_out:
         if _mentions(profile, name, fault.services):
             reason = _("{plugin} may provide that service, and could not be tried").format(plugin=name)
-            return _doubt(reason, _suspect(profile, fault))
+            return Doubt(reason, _suspect(profile, fault))
     return None
 
 
@@ -139,31 +136,22 @@ def may_ask_for(profile: Profile, fault: Fault, services: Iterable[str]) -> bool
     return _mentions(profile, suspect, calls)
 
 
-def _doubt(reason: str, suspect: str | None) -> Doubt:
-    if suspect:
-        return Doubt(reason, (suspect,))
-    return Doubt(reason)
-
-
 def _suspect(profile: Profile, fault: Fault) -> str | None:
     """Return the plugin that failed, or the id of the user's own row."""
-    plugin = blame.plugin_of(profile, fault)
-    if plugin:
-        return plugin
     row = blame.row_of(profile, fault)
-    if row and row.origin.layer.is_users:
-        return row.id
-    return None
+    own_row = row.id if row and row.origin.layer.is_users else None
+    return blame.plugin_of(profile, fault) or own_row
 
 
 def _in_any_start(profile: Profile, fault: Fault, site: Site) -> str | None:
     port = _PORT.search(fault.cause)
     if port:
-        holder = port_holder(int(port[1]))
+        holder = _port_holder(int(port[1]))
         # With no holder left, two rows of this very start wanted the port.
         if holder and (holder.is_dsh or site.is_copy):
             return _("{program} (process {pid}) holds that port").format(program=holder.name, pid=holder.pid)
-    if _LOCKED.search(fault.cause) and (pid := _dsh_running_in(profile.layout.home)):
+    pid = _LOCKED.search(fault.cause) and _dsh_running_in(profile.layout.home)
+    if pid:
         return _("DSH is already running (process {pid}), and may hold what this start needs").format(pid=pid)
     if _MACHINE.search(fault.cause):
         return _("this machine is short of disk space, memory or open files")
@@ -232,50 +220,39 @@ def _may_need_credentials(profile: Profile, fault: Fault, site: Site, suspect: s
     return suspect is not None and _mentions(profile, suspect, [*names, "credentials"])
 
 
-def _missed_file(profile: Profile, fault: Fault, start: Start, site: Site, suspect: str | None) -> Doubt | None:
+def _in_the_code(profile: Profile, fault: Fault, start: Start, site: Site, suspect: str | None) -> Doubt | None:
     """Return a doubt if code looked for a file that the copy lacks. An error need not name the file it is about."""
+    suspects = []
     if suspect:
-        return _asked_for_real_file(profile, [suspect], start, site)
-    if fault.kind is not Kind.CRASHED or blame.file_of(profile, fault):
-        return None
-
-    # The crash names nobody, so any code of a plugin or of the user may have caused it.
-    suspects = blame.running(profile)
-    for row in profile.tree.rows:
-        if row.id and modules.is_path(str(row.module)):
-            suspects.append(row.id)
-    doubt = _asked_for_real_file(profile, suspects, start, site)
-    if doubt:
-        return doubt
-    names = scratch.stand_in_names(profile, site.is_sealed)
+        suspects = [suspect]
+    elif fault.kind is Kind.CRASHED and not blame.file_of(profile, fault):
+        # The crash names nobody, so any code of a plugin or of the user may have caused it.
+        suspects = blame.running(profile)
+        suspects += [row.id for row in profile.tree.rows if row.id and modules.is_path(str(row.module))]
     for name in suspects:
-        if _mentions(profile, name, names):
-            return _doubt(_("a trial has only stand-ins for your credentials"), name)
-    return None
-
-
-def _asked_for_real_file(profile: Profile, suspects: list[str], start: Start, site: Site) -> Doubt | None:
-    for name in suspects:
-        places = places_in_a_stack(profile, name)
         for path, stack in start.missed:
-            frames = stack.replace("\\", "/")
-            if not any(place in frames for place in places):
-                continue
-            real = _real_file(profile, site, path)
+            real = is_in_stack(profile, name, stack) and _real_file(profile, site, path)
             if real:
-                return _doubt(_not_in_copy(real), name)
+                return Doubt(_not_in_copy(real), name)
+    if not suspect:
+        stand_ins = scratch.stand_in_names(profile, site.is_sealed)
+        for name in suspects:
+            if _mentions(profile, name, stand_ins):
+                return Doubt(_("a trial has only stand-ins for your credentials"), name)
     return None
 
 
-def places_in_a_stack(profile: Profile, name: str) -> list[str]:
+def is_in_stack(profile: Profile, name: str, stack: str) -> bool:
+    """Whether the code of a plugin, or of the user's own row, has a frame in the stack."""
+    frames = stack.replace("\\", "/")
     plugin = plugins(profile).get(name)
     if plugin and plugin.package:
         linked = plugin.package.real_root
-        return [f"/node_modules/{name}/", f"{linked.as_posix()}/", f"{linked.as_uri()}/"]
+        return (
+            f"/node_modules/{name}/" in frames or f"{linked.as_posix()}/" in frames or f"{linked.as_uri()}/" in frames
+        )
     row = profile.tree.row(name)
-    if row is None:
-        return []
-    return [f"/{Path(str(row.module)).name}:"]
+    return row is not None and f"/{Path(str(row.module)).name}:" in frames
 
 
 def _real_file(profile: Profile, site: Site, path: Path) -> Path | None:

@@ -13,9 +13,7 @@ from dsh_pm.checks.config import report, rows
 from dsh_pm.checks.config.schema import Schema
 from dsh_pm.diagnostics.boot_codes import TRIAL_UNKNOWN
 from dsh_pm.diagnostics.finding import WARNING, Finding, Refusal, first_few
-from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import MISSING, KeyPath, Value, assigned
-from dsh_pm.formats.yaml_document import Document
 from dsh_pm.language import _, sentences
 from dsh_pm.profile.compose import Layer, Row, Tier
 from dsh_pm.profile.layout import ENV
@@ -24,6 +22,7 @@ from dsh_pm.profile.plugins import MCP_CLIENT, owner
 from dsh_pm.system import context
 from dsh_pm.trial import blame, doubts, runs, scratch
 from dsh_pm.trial.boot_log import Doubt, Fault, Kind
+from dsh_pm.trial.start import as_patch_file
 from dsh_pm.trial.verdict import BOOT, Verdict, remember_started
 
 _MAX_NAMES = 3
@@ -49,8 +48,8 @@ class _Run(NamedTuple):
     faults: list[Fault]
     active: frozenset[tuple[str, str]]
     """The id and the module of each row that ran."""
-    schemas: Mapping[str, Schema]
-    """The schemas of the rows whose config DSH has rejected, by row."""
+    wrong_values: Mapping[Fault, list[Finding]]
+    """What the config check says of a fault, so that a wrong value has one code with or without a trial."""
 
     def has_run(self, row: Row) -> bool:
         if row.id is None:
@@ -67,7 +66,7 @@ def try_change(before: Profile, after: Profile, new: NewCode, accepted_risks: Co
 
     With no new code, this judges what the change does to DSH's own rows.
     """
-    with context.step(_("Starting {names} in a trial").format(names=_listed(after, new))):
+    with context.step(_("Starting {names} in a trial").format(names=_listed(new))):
         unknown = _Trial(before, after, new, accepted_risks).judge()
     names_by_reason: dict[str, list[str]] = {}
     for name, reason in unknown.items():
@@ -76,18 +75,18 @@ def try_change(before: Profile, after: Profile, new: NewCode, accepted_risks: Co
     started = [name for name in new if name not in unknown]
     remember_started(after, started)
     if started or not unknown:
-        findings.append(STARTED(names=_listed(after, started), host=after.host))
+        findings.append(STARTED(names=_listed(started), host=after.host))
     for reason, names in names_by_reason.items():
-        findings.append(COULD_NOT_TELL(names=_listed(after, names), reason=reason, subject=names[0]))
+        findings.append(COULD_NOT_TELL(names=_listed(names), reason=reason, subject=names[0]))
     return Tried(Verdict.UNKNOWN if unknown else Verdict.STARTS, findings)
 
 
-def _listed(profile: Profile, names: Iterable[str]) -> str:
+def _listed(names: Iterable[str]) -> str:
     return first_few(list(names), _MAX_NAMES) or _("the profile")
 
 
-class _NoTrial(Exception):
-    """DSH could not be started at all. The argument says why."""
+class _CannotTell(Exception):
+    """No further start can judge the code that is left. The argument says why."""
 
 
 class _Trial:
@@ -96,8 +95,12 @@ class _Trial:
     def __init__(self, before: Profile, after: Profile, new: NewCode, accepted_risks: Collection[str]) -> None:
         self.before = before
         self.after = after
-        self.at_risk = {*accepted_risks, *_newly_exempted(before, after, new)}
+        self.at_risk = set(accepted_risks)
         """The plugins that a range or a reading speaks against. If DSH dies, they get no benefit of the doubt."""
+        for name in new:
+            package = after.packages.get(name)
+            if package and before.excludes_host(package) and not after.excludes_host(package):
+                self.at_risk.add(name)
         self.new = dict(new)
         """The new code that has yet to be judged."""
         self.unknown: dict[str, str] = {}
@@ -112,8 +115,9 @@ class _Trial:
         try:
             while not self._try_once():
                 pass
-        except _NoTrial as error:
-            self._give_up(str(error))
+        except _CannotTell as reason:
+            for name in self.new or [_("the profile")]:
+                self.unknown[name] = str(reason)
         return self.unknown
 
     def _try_once(self) -> bool:
@@ -127,9 +131,10 @@ class _Trial:
             return False
 
         faults = [self._with_doubt(fault, run, rows) for fault in blame.essential(self.after, run.faults)]
-        old_faults = self._refuse_new_faults(faults, rows, run)
+        self._refuse_new_faults([fault for fault in faults if not fault.doubt], rows, run)
         if run.is_dead:
-            return self._after_death(faults[0], old_faults)
+            self._leave_out_suspect(faults[0])
+            return False
         for name, own_rows in self.new.items():
             reason = self._why_unknown(name, own_rows, run, faults)
             if reason:
@@ -173,7 +178,7 @@ class _Trial:
                 is_needed = row not in rows and doubts.may_ask_for(self.after, fault, code.may_provide)
             if is_needed:
                 reason = _("it may need a service of {plugin}, which did not run in the trial").format(plugin=name)
-                return fault._replace(doubt=Doubt(reason, (culprit,) if culprit else ()))
+                return fault._replace(doubt=Doubt(reason, culprit))
         return fault
 
     def _culprit(self, fault: Fault) -> str | None:
@@ -193,45 +198,40 @@ class _Trial:
                 return name
         return None
 
-    def _refuse_new_faults(self, faults: Sequence[Fault], rows: Collection[Row], run: _Run) -> list[Fault]:
-        """Refuse for the faults that the change causes, and return those that DSH has without it too."""
-        certain = [fault for fault in faults if not fault.doubt]
-        own = [fault for fault in certain if self._culprit(fault)]
-        if own:
-            findings = []
-            for fault in own:
-                findings += self._wrong_values(fault, run) or [self._failure(fault)]
+    def _refuse_new_faults(self, faults: Sequence[Fault], rows: Collection[Row], run: _Run) -> None:
+        """Refuse for the certain faults that the change causes. DSH may have some without it too."""
+        findings = []
+        for fault in filter(self._culprit, faults):
+            wrong_values = report.for_refusal(run.wrong_values.get(fault, []), self.before, self.after)
+            findings += wrong_values or [self._failure(fault)]
+        if findings:
             raise Refusal(*findings)
-        if not certain:
-            return []
+        if not faults:
+            return
 
         # The log names nobody, so only a start without the new code shows whether that is the cause.
         staying = {row.label for row in rows if _name_of(self.after, row) not in self.new}
         old_rows = [row for row in loading.plugin_rows(self.before.tree.rows) if row.label in staying]
         without = _start(self.before, (), self._with_providers(self.before, old_rows))
-        added = [fault for fault in certain if not any(map(fault.resembles, without.faults))]
+        added = [fault for fault in faults if not any(map(fault.resembles, without.faults))]
         if added and without.is_dead:
-            raise _NoTrial(_fails_anyway(without.faults[0]))
+            raise _fails_anyway(without.faults[0])
         if added:
             raise Refusal(*map(self._failure, added))
-        return certain
 
-    def _after_death(self, fault: Fault, old_faults: Collection[Fault]) -> bool:
-        """DSH died, and no new code is proved to be the cause. Return whether all is judged."""
-        if fault in old_faults or not fault.doubt:
-            self._give_up(_fails_anyway(fault))
-            return True
-        suspects = set(fault.doubt.suspects) - self.left_out
-        if self.at_risk.intersection(suspects or self.new) and fault.kind is not Kind.HUNG:
+    def _leave_out_suspect(self, fault: Fault) -> None:
+        """DSH died, and no new code is proved to be the cause. The rest may start without the plugin in doubt."""
+        if not fault.doubt:
+            raise _fails_anyway(fault)
+        suspect = None if fault.doubt.suspect in self.left_out else fault.doubt.suspect
+        if self.at_risk.intersection([suspect] if suspect else self.new) and fault.kind is not Kind.HUNG:
             raise Refusal(self._failure(fault))
-        if not suspects or not self.new.keys() - suspects:
-            self._give_up(_with_cause(fault))
-            return True
-        for name in suspects.intersection(self.new):
-            self.unknown[name] = _with_cause(fault)
-            del self.new[name]
-        self.left_out |= suspects
-        return False
+        if not suspect or self.new.keys() <= {suspect}:
+            raise _CannotTell(_with_cause(fault))
+        if suspect in self.new:
+            self.unknown[suspect] = _with_cause(fault)
+            del self.new[suspect]
+        self.left_out.add(suspect)
 
     def _why_unknown(self, name: str, rows: Sequence[Row], run: _Run, faults: Sequence[Fault]) -> str | None:
         """DSH is up, and no fault is proved. Say why the plugin may still fail, or return None if it started."""
@@ -242,18 +242,6 @@ class _Trial:
         if rows and not any(map(run.has_run, rows)):
             return _("none of its rows ran there; a !!js condition may keep them off")
         return None
-
-    def _give_up(self, reason: str) -> None:
-        for name in self.new or [_("the profile")]:
-            self.unknown[name] = reason
-
-    def _wrong_values(self, fault: Fault, run: _Run) -> list[Finding]:
-        """Return what the config check says of the row, so that a wrong value has one code with or without a trial."""
-        row = blame.row_of(self.after, fault)
-        if row is None or row.label not in run.schemas:
-            return []
-        findings = report.rejections(self.after, rows.ConfiguredRow(row), run.schemas[row.label])
-        return report.for_refusal(findings, self.before, self.after)
 
     def _failure(self, fault: Fault) -> Finding:
         culprit = self._culprit(fault)
@@ -272,22 +260,14 @@ class _Trial:
         return replace(blame.finding(self.after, fault, [culprit] if culprit else []), hint=advice)
 
 
-def _newly_exempted(before: Profile, after: Profile, names: Iterable[str]) -> set[str]:
-    exempted = set()
-    for name in names:
-        package = after.packages.get(name)
-        if package and before.excludes_host(package) and not after.excludes_host(package):
-            exempted.add(name)
-    return exempted
-
-
 def _with_cause(fault: Fault) -> str:
     assert fault.doubt
     return _("{reason}. It saw: {cause}").format(reason=fault.doubt.reason, cause=blame.cause_of(fault))
 
 
-def _fails_anyway(fault: Fault) -> str:
-    return _("DSH does not start there even without this change: {cause}").format(cause=blame.cause_of(fault))
+def _fails_anyway(fault: Fault) -> _CannotTell:
+    reason = _("DSH does not start there even without this change: {cause}")
+    return _CannotTell(reason.format(cause=blame.cause_of(fault)))
 
 
 def _name_of(profile: Profile, row: Row) -> str:
@@ -303,46 +283,45 @@ def _providers(profile: Profile, rows: Iterable[Row], wanted: set[str]) -> set[R
 
 def _start(profile: Profile, names: Collection[str], rows: Collection[Row]) -> _Run:
     try:
-        with runs.sealed_trials(alone(profile, names, rows)) as trials:
+        with runs.trials(_alone(profile, names, rows), is_sealed=True) as trials:
             faults = trials.boot(trials.profile)
             start = trials.last_start
             faults = [_named_by_stack(profile, fault, start.ended_by, names) for fault in faults]
             copy = Profile(trials.site.layout, profile.host)
-            return _Run(faults, start.active, _rejecting_schemas(copy, faults))
+            return _Run(faults, start.active, _wrong_values(profile, copy, faults))
     except Refusal as refusal:
-        raise _NoTrial(refusal.findings[0].message) from None
+        raise _CannotTell(refusal.findings[0].message) from None
     except OSError as error:
-        raise _NoTrial(_("its copy could not be made: {cause}").format(cause=error.strerror or error)) from None
+        raise _CannotTell(_("its copy could not be made: {cause}").format(cause=error.strerror or error)) from None
 
 
-def _rejecting_schemas(copy: Profile, faults: Iterable[Fault]) -> dict[str, Schema]:
-    """Import the schemas that have rejected a config. Only the copy has the new code installed."""
-    rejected = []
+def _wrong_values(profile: Profile, copy: Profile, faults: Iterable[Fault]) -> dict[Fault, list[Finding]]:
+    """Import the schemas that have rejected a config, and ask them why. Only the copy has the new code installed."""
+    rejected = {}
     for fault in filter(blame.has_bad_config, faults):
         row = blame.row_of(copy, fault)
         if row and rows.ConfiguredRow(row).is_overridden:
-            rejected.append(rows.ConfiguredRow(row))
-    rows.import_schemas(copy, rejected)
-    schemas = {}
-    for configured in rejected:
+            rejected[fault] = rows.ConfiguredRow(row)
+    rows.import_schemas(copy, list(rejected.values()))
+    findings = {}
+    for fault, configured in rejected.items():
         schema = rows.schema_of(copy, configured)
-        if isinstance(schema, Schema):
-            schemas[configured.label] = schema
-    return schemas
+        row = blame.row_of(profile, fault)
+        if row and isinstance(schema, Schema):
+            findings[fault] = list(report.rejections(profile, rows.ConfiguredRow(row), schema))
+    return findings
 
 
 def _named_by_stack(profile: Profile, fault: Fault, stack: str, names: Iterable[str]) -> Fault:
     """Name the new plugin that ended DSH where the log does not. That spares a start without it."""
-    if fault.kind is not Kind.CRASHED or fault.module:
-        return fault
-    frames = stack.replace("\\", "/")
-    for name in names:
-        if any(place in frames for place in doubts.places_in_a_stack(profile, name)):
-            return fault._replace(module=name)
+    if fault.kind is Kind.CRASHED and not fault.module:
+        for name in names:
+            if doubts.is_in_stack(profile, name, stack):
+                return fault._replace(module=name)
     return fault
 
 
-def alone(profile: Profile, names: Collection[str], rows: Collection[Row]) -> Profile:
+def _alone(profile: Profile, names: Collection[str], rows: Collection[Row]) -> Profile:
     """Return the profile with only DSH's own rows and these. The named bundles stay even if they have no row."""
     profile.require_rows()
     bundles = {*profile.in_box, *names}
@@ -352,21 +331,26 @@ def alone(profile: Profile, names: Collection[str], rows: Collection[Row]) -> Pr
             bundles.add(holder.origin.layer.name)
             holder = holder.parent
     others = []
+    switches: list[Value] = []
     for row in profile.tree.rows:
         layer = row.origin.layer
         is_listed = layer.is_users or layer.name in bundles
-        if layer.tier is not Tier.IN_BOX and row not in rows and not (row.is_group and is_listed):
-            others.append(row)
+        if layer.tier is Tier.IN_BOX or row in rows or (row.is_group and is_listed):
+            continue
+        others.append(row)
+        if is_listed and not layer.is_users:
+            if row.id:
+                switches.append({"id": row.fields["id"], "disabled": True})
+            elif row.is_on is not False:
+                raise runs.ROW_NEEDS_ID.refusal(module=row.module)
 
-    narrowed = profile.with_manifest(
-        profile.manifest.with_bundles([name for name in profile.manifest.bundles if name in bundles])
-    )
+    listed = [name for name in profile.manifest.bundles if name in bundles]
+    narrowed = profile.with_manifest(profile.manifest.with_bundles(listed))
     for layer in profile.user_layers:
         items = _without_rows(profile, layer, others)
         if layer.tier is Tier.PROFILE:
-            items += _switches_off([row for row in others if row.origin.layer.name in bundles])
-        content = yaml_edit.put(Document.from_bytes(b""), (), items).to_bytes()
-        narrowed = narrowed.write(profile.file_of(layer), content)
+            items += switches
+        narrowed = narrowed.write(profile.file_of(layer), as_patch_file(items))
     return narrowed.write(profile.layout.home / ENV, scratch.sealed_env_file(profile))
 
 
@@ -381,14 +365,3 @@ def _without_rows(profile: Profile, layer: Layer, rows: Iterable[Row]) -> list[V
     for path in sorted(paths, reverse=True):
         items = assigned(items, path, MISSING)
     return items
-
-
-def _switches_off(rows: Iterable[Row]) -> list[Value]:
-    overrides: list[Value] = []
-    for row in rows:
-        if row.origin.layer.is_users or (row.id is None and row.is_on is False):
-            continue
-        if row.id is None:
-            raise runs.ROW_NEEDS_ID.refusal(module=row.module)
-        overrides.append({"id": row.fields["id"], "disabled": True})
-    return overrides

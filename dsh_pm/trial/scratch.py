@@ -11,7 +11,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dsh_pm.checks.config import known_secrets
@@ -20,10 +20,9 @@ from dsh_pm.formats.values import MISSING, Fields, TextError, Value, assigned, l
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.profile.compose import Tier
 from dsh_pm.profile.files import Executable
-from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import ARCHIVES, CREDENTIALS, ENV, SETTINGS, Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.system import cache, context, desktop, filesystem
+from dsh_pm.system import context, desktop, filesystem
 
 HOME = ".dsh"
 
@@ -45,29 +44,24 @@ def layout_in(scratch: Path, name: str) -> Layout:
     return copy
 
 
-def fill(profile: Profile, copy: Layout) -> None:
+def fill(profile: Profile, copy: Layout, is_sealed: bool = False) -> None:
     """Copy the profile's folder and the presets, with the packages as planned.
 
+    A sealed copy gets no preset, and only the packages that its bundles and rows load.
     Conversations are not copied. Files are real copies, since plugins may write to them.
     """
-    _copy(profile.layout.folder, copy.folder)
-    _copy(profile.layout.presets, copy.presets)
-    for folder in (copy.node_modules, copy.presets, *copy.presets.glob("*")):
-        _make_own(folder, copy)
-    overlay_installs(profile, copy)
-    _bring_modules(profile, copy)
-
-
-def fill_with_needed(profile: Profile, copy: Layout) -> None:
-    """Copy the profile's own files, and only those packages that its bundles and rows load."""
     real = profile.layout
-    if real.folder.is_dir():
-        for path in real.folder.iterdir():
+    if is_sealed:
+        for path in real.folder.glob("*"):
             if path.name not in _NOT_FOR_A_START:
                 _copy(path, copy.folder / path.name)
-    for name in _needed_packages(profile):
-        if name not in profile.installs:
+        for name in _needed_packages(profile) - profile.installs.keys():
             bring(real.node_modules / name, real, copy)
+    else:
+        _copy(real.folder, copy.folder)
+        _copy(real.presets, copy.presets)
+        for folder in (copy.node_modules, copy.presets, *copy.presets.glob("*")):
+            _make_own(folder, copy)
     overlay_installs(profile, copy)
     _bring_modules(profile, copy)
 
@@ -94,10 +88,10 @@ def write_files(profile: Profile, copy: Layout, stale: Iterable[Path] = ()) -> N
     real = profile.layout
     private = real.private_files
     for path in {real.manifest, real.patch, real.home_patch, real.compatibility, *private, *profile.edits, *stale}:
-        target = _counterpart(path, real, copy)
-        _make_own(target.parent, copy)
         if real.records in path.parents:
             continue
+        target = _counterpart(path, real, copy)
+        _make_own(target.parent, copy)
         if target.is_file():
             filesystem.delete_file(target)
         if path.is_dir() and path not in profile.edits:
@@ -110,8 +104,7 @@ def write_files(profile: Profile, copy: Layout, stale: Iterable[Path] = ()) -> N
         if path in private:
             filesystem.write(target, for_trial(path, data, copy))
             # DSH refuses a credentials file that others can read.
-            mode = 0o600 if path in profile.edits else path.stat().st_mode & 0o777
-            target.chmod(mode)
+            target.chmod(0o600 if path in profile.edits else path.stat().st_mode & 0o777)
         else:
             filesystem.write(target, data)
             if isinstance(data, Executable):
@@ -148,38 +141,37 @@ def _make_own(folder: Path, copy: Layout) -> None:
             _copy(source, step)
 
 
+def _add(source: Path, target: Path, copy: Layout) -> None:
+    """Copy a file or folder to a place in the copy, unless that place is taken."""
+    if source.exists() and not target.exists():
+        _make_own(target.parent, copy)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _copy(source, target)
+
+
+def bring(path: Path, real: Layout, copy: Layout) -> None:
+    """Copy a file or folder of the real home, unless the copy has it."""
+    _add(path, _counterpart(path, real, copy), copy)
+
+
 def overlay_installs(profile: Profile, copy: Layout) -> None:
     for name, install in profile.installs.items():
-        target = copy.node_modules / name
-        _make_own(target.parent, copy)
-        if filesystem.is_link(target):
-            filesystem.delete_file(target)
-        cache.discard(target)
+        folder = copy.node_modules / name
+        _make_own(folder.parent, copy)
+        filesystem.delete(folder)
         if not (install and install.package):
             continue
-        target.parent.mkdir(parents=True, exist_ok=True)
         if not install.package.is_staged:
-            filesystem.link_folder(str(install.package.real_root), target)
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            filesystem.link_folder(str(install.package.real_root), folder)
             continue
-        _copy(install.package.root, target)
-        _copy_dependencies(profile, install, target, copy)
-
-
-def _copy_dependencies(profile: Profile, install: Install, plugin_folder: Path, copy: Layout) -> None:
-    """Copy the staged dependencies of a plugin. One is nested in it where the profile has another version."""
-    if not install.stage:
-        return
-    for chain in profile.packages.closure([install.package]):
-        needed = chain[-1]
-        if len(chain) == 1 or needed.root != install.stage / needed.name:
-            continue
-        target = copy.node_modules / needed.name
-        installed = profile.packages.installed(needed.name)
-        if installed and installed.version != needed.version:
-            target = plugin_folder / "node_modules" / needed.name
-        if not target.exists():
-            _make_own(target.parent, copy)
-            _copy(needed.root, target)
+        _copy(install.package.root, folder)
+        for *importers, needed in profile.packages.closure([install.package]):
+            if importers and install.stage and needed.root == install.stage / needed.name:
+                # A staged dependency is nested in its plugin where the profile has another version.
+                installed = profile.packages.installed(needed.name)
+                holder = folder if installed and installed.version != needed.version else copy.folder
+                _add(needed.root, holder / "node_modules" / needed.name, copy)
 
 
 def _bring_modules(profile: Profile, copy: Layout) -> None:
@@ -209,15 +201,6 @@ def _bring_with_neighbours(module: Path, real: Layout, copy: Layout) -> None:
             return
 
 
-def bring(path: Path, real: Layout, copy: Layout) -> None:
-    """Copy a file or folder of the real home, unless the copy has it."""
-    target = _counterpart(path, real, copy)
-    if path.exists() and not target.exists():
-        _make_own(target.parent, copy)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        _copy(path, target)
-
-
 def moved_configs(profile: Profile, copy: Layout) -> Iterator[Fields]:
     """Yield an override for each config that would reach into the real home."""
     for row in profile.tree.rows:
@@ -244,13 +227,11 @@ def _move_into_copy(value: Value, real: Layout, copy: Layout) -> str | None:
         return None
     path = Path(f"{real.home}{start.string[start.end() :]}")
     target = _counterpart(path, real, copy)
-    if os.path.exists(path) and not target.exists():
+    if os.path.isfile(path):
+        _add(path, target, copy)
+    elif os.path.isdir(path) and not target.exists():
         _make_own(target.parent, copy)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_dir():
-            target.mkdir(exist_ok=True)
-        elif path.is_file():
-            _copy(path.resolve(), target)
+        target.mkdir(parents=True)
     return str(target)
 
 
@@ -301,12 +282,9 @@ def sealed_env_file(profile: Profile) -> bytes:
     lines = []
     for name, value in known_secrets.env_file(profile.layout.home):
         if not profile.host.refuses_in_env_file(name, in_home=False):
-            lines.append(f"{name}='{value if _is_harmless(name, value) else STAND_IN}'\n")
+            is_harmless = secret_spans.is_harmless(name, value) and not secrets.is_secret_key(name)
+            lines.append(f"{name}='{value if is_harmless else STAND_IN}'\n")
     return "".join(lines).encode()
-
-
-def _is_harmless(name: str, value: str) -> bool:
-    return secret_spans.is_harmless(name, value) and not secrets.is_secret_key(name)
 
 
 def stand_in_names(profile: Profile, is_sealed: bool) -> list[str]:
@@ -314,7 +292,7 @@ def stand_in_names(profile: Profile, is_sealed: bool) -> list[str]:
     home = profile.layout.home
     names = []
     for name, text in known_secrets.env_file(home):
-        if secrets.is_secret_key(name) or (is_sealed and not _is_harmless(name, text)):
+        if secrets.is_secret_key(name) or (is_sealed and not secret_spans.is_harmless(name, text)):
             names.append(name)
     if is_sealed:
         names += [name for name, text in sealed_variables().items() if text]
@@ -328,14 +306,9 @@ def stand_in_names(profile: Profile, is_sealed: bool) -> list[str]:
     return names
 
 
-def masked(text: str, profile: Profile) -> str:
-    """Hide the secrets of any config, and any value of the home's private files, since an error may quote them."""
-    return masked_texts([text], profile)[0]
-
-
 @secret_memory.remembering()
-def masked_texts(texts: Sequence[str], profile: Profile) -> list[str]:
-    """Like `masked`, but the secrets are gathered once for all the texts."""
+def masked(profile: Profile, *texts: str) -> list[str]:
+    """Hide the secrets of any config, and any value of the home's private files, since an error may quote them."""
     known_secrets.learn_config(profile)
     home = profile.layout.home
     configs = [layer.items for layer in profile.user_layers]
@@ -352,9 +325,7 @@ def masked_texts(texts: Sequence[str], profile: Profile) -> list[str]:
 
     results = []
     for text in texts:
-        text = secrets.hide(text, configs)
-        if unparsed_values:
-            text = secrets.hide_all(text, unparsed_values)
+        text = secrets.hide_all(secrets.hide(text, configs), unparsed_values)
         for value in sorted(settings, key=len, reverse=True):
             text = re.sub(rf"(?<![\w@/.-]){re.escape(value)}(?![\w/\\-])", secrets.MASK, text)
         results.append(text)

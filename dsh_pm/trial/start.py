@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dsh_pm.formats import secrets
-from dsh_pm.formats.values import Fields
+from dsh_pm.formats import secrets, yaml_edit
+from dsh_pm.formats.values import Fields, Value, sequence
+from dsh_pm.formats.yaml_document import Document
+from dsh_pm.host.model import WEB_SERVER
+from dsh_pm.profile.compose import Row
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import cache, context, process
-from dsh_pm.trial import overlay, scratch
+from dsh_pm.trial import scratch
 
 if TYPE_CHECKING:
     import psutil
 
-DATA_FOLDERS = (overlay.SESSIONS, "storages")
+PROBE_ROW = "dshpm-trial"
+SESSIONS = "sessions"
+DATA_FOLDERS = (SESSIONS, "storages")
 """Where DSH keeps conversations and its own records."""
 USER_FOLDERS = ("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP", "APPDATA", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 """Some plugins write there whatever DSH_HOME says. The data folders stay, for Node's version managers live in them."""
@@ -37,23 +44,14 @@ _ANSWER = re.compile(rb'(?m)^\{"(up|error)":.*\n')
 _MAX_LOG_BYTES = 4 << 20
 _MARK = "DSHPM_START"
 """This variable names the watcher's settings, and so marks each process of one start."""
-
-
-class _Event(TypedDict, total=False):
-    """A line of the report, from probe.mjs or watch.cjs."""
-
-    up: bool
-    active: list[tuple[str, str]]
-    off: list[tuple[str, str]]
-    waiting: list[tuple[str, str, list[str]]]
-    loading: list[tuple[str, str]]
-    time: float
-    error: str
-    opened: str
-    missed: str
-    refused: str
-    ended: str
-    stack: str
+_SERVICE = "dshpmTrial"
+_RUNNERS = ("@deepseek-ai/dsh-headless", "@deepseek-ai/dsh-acp", "@deepseek-ai/dsh-sdk-jsonrpc-server")
+"""These would call the model, or end DSH when its input ends."""
+_APP_ARGUMENTS = {
+    "@deepseek-ai/dsh-web-app/startup": ["--no-open", "--port", "0"],
+    "@deepseek-ai/dsh-headless/startup": ["no task"],
+}
+"""These keep an app from opening a browser, or from asking for a task."""
 
 
 class Site(NamedTuple):
@@ -71,8 +69,8 @@ class Site(NamedTuple):
         return self.scratch in self.layout.home.parents
 
     @classmethod
-    def of_copy(cls, copy: Layout) -> Site:
-        return cls(copy, copy.home.parent, copy.home.parent)
+    def for_copy(cls, folder: Path, name: str, is_sealed: bool = False) -> Site:
+        return cls(scratch.layout_in(folder, name), folder, folder, is_sealed)
 
 
 @dataclass(frozen=True)
@@ -107,6 +105,14 @@ def time_limit() -> float:
     return 90.0
 
 
+def held_rows(profile: Profile) -> list[Row]:
+    return [row for row in profile.tree.rows if row.module in _RUNNERS and row.is_on is not False]
+
+
+def web_servers(profile: Profile) -> list[Row]:
+    return [row for row in profile.tree.rows if row.module == WEB_SERVER and row.is_on is not False]
+
+
 def start_dsh(
     profile: Profile, site: Site, limit: float, overrides: Sequence[Fields] = (), hidden: Sequence[Path] = ()
 ) -> Start:
@@ -119,12 +125,11 @@ def start_dsh(
     log = folder / "boot.log"
     report = folder / "report.jsonl"
     command = _command(profile, site, overrides, report)
-    env = _environment(site, hidden, report)
-    if site.is_copy:
-        env["NODE_COMPILE_CACHE"] = str(cache.entry(cache.COMPILED_CODE, profile.host.identity).with_suffix(""))
+    env = _environment(profile, site, hidden, report)
+    read_output = partial(_as_in_real_home, log, profile.layout, site.layout)
 
     def masked_output() -> str:
-        return scratch.masked(_as_in_real_home(log, profile.layout, site.layout), profile)
+        return scratch.masked(profile, read_output())[0]
 
     family: set[psutil.Process] = set()
     try:
@@ -134,37 +139,42 @@ def start_dsh(
         ):
             limit = _wait_for_answer(host, report, limit, family)
             status = host.poll()
-            events = _events(report)
-            ended_at = time.time()
-            output = _as_in_real_home(log, profile.layout, site.layout)
+            start = _read_start(report, read_output, status, limit)
             if status is None and not site.is_copy:
                 # DSH and its plugins may be writing the user's real files, so they get the time to finish.
                 with suppress(psutil.Error):
                     process.stop([psutil.Process(host.pid)], _SHUTDOWN_S)
+            return start
     finally:
         _end_strays(family, env[_MARK])
 
-    latest: _Event = {}
+
+def _read_start(report: Path, read_output: Callable[[], str], status: int | None, limit: float) -> Start:
+    """Each line of the report is an event of probe.mjs or watch.cjs."""
+    latest: dict[str, Any] = {}
     opened = []
     missed = []
-    for event in events:
-        latest.update(event)
-        if "opened" in event:
-            opened.append(Path(event["opened"]))
-        if "missed" in event:
-            missed.append((Path(event["missed"]), event["stack"]))
+    for line in _read_report(report).splitlines():
+        # The last line may be half written.
+        with suppress(ValueError):
+            event = json.loads(line)
+            latest.update(event)
+            if "opened" in event:
+                opened.append(Path(event["opened"]))
+            if "missed" in event:
+                missed.append((Path(event["missed"]), event["stack"]))
     is_up = status is None and latest.get("up", False)
     is_late = status is None and not is_up
     # An old list is void: a plugin that never yields has stopped the probe too.
-    is_fresh = ended_at - latest.get("time", 0) < _FRESH_S
+    is_fresh = time.time() - latest.get("time", 0) < _FRESH_S
     return Start(
         is_up,
-        output,
+        read_output(),
         timed_out_after=limit if is_late else None,
         status=status,
-        active=frozenset((row, module) for row, module in latest.get("active", ())),
-        off=frozenset(row for row, _module in latest.get("off", ())),
-        loading=dict(latest["loading"]) if is_late and is_fresh else {},
+        active=frozenset(map(tuple, latest.get("active", ()))),
+        off=frozenset(dict(latest.get("off", ()))),
+        loading=dict(latest["loading"]) if is_fresh else {},
         waiting=latest.get("waiting", ()),
         probe_error=latest.get("error"),
         opened=tuple(opened),
@@ -195,26 +205,48 @@ def _wait_for_answer(host: subprocess.Popen[bytes], report: Path, limit: float, 
 
 
 def _command(profile: Profile, site: Site, overrides: Sequence[Fields], report: Path) -> list[str]:
-    probe = report.with_name("probe.mjs")
-    shutil.copyfile(Path(__file__).with_name(probe.name), probe)
+    """All that dshpm adds is one last layer, given with --patch, so that the user's files are tried as they are."""
     layer = report.with_name("dshpm.patch.yml")
     layer.touch(0o600)
-    layer.write_bytes(overlay.layer(profile, overrides, probe, report))
+    layer.write_bytes(as_patch_file([*overrides, *_probe_items(profile, report)]))
     if site.is_copy:
         layer = layer.relative_to(site.cwd)
-    host = profile.host.command or ()
-    return [*host, "--profile", site.layout.name, "--patch", str(layer), *overlay.app_arguments(profile)]
+    command = [*(profile.host.command or ()), "--profile", site.layout.name, "--patch", str(layer)]
+    for module, arguments in _APP_ARGUMENTS.items():
+        if any(row.module == module for row in profile.tree.rows):
+            return command + arguments
+    return command
 
 
-def _environment(site: Site, hidden: Sequence[Path], report: Path) -> dict[str, str]:
+def as_patch_file(items: Sequence[Value]) -> bytes:
+    return yaml_edit.put(Document.from_bytes(b""), (), list(items)).to_bytes()
+
+
+def _probe_items(profile: Profile, report: Path) -> list[Fields]:
+    probe = report.with_name("probe.mjs")
+    shutil.copyfile(Path(__file__).with_name(probe.name), probe)
+    held = held_rows(profile)
+    config = {
+        "file": str(report),
+        "service": _SERVICE,
+        "owner": os.getpid(),
+        "nodeOptions": context.env().get("NODE_OPTIONS", ""),
+        "held": [[row.id, row.module] for row in held],
+    }
+    items: list[Fields] = [{"insert": [{"id": PROBE_ROW, "name": probe.as_uri(), "config": config}]}]
+    for row in held:
+        items.append({"id": row.fields["id"], "disabled": True})
+    for row in web_servers(profile):
+        # It waits for the probe, and so cannot listen before the probe has moved it.
+        wanted = row.fields.get("inject")
+        inject = {**wanted, _SERVICE: None} if isinstance(wanted, dict) else [*sequence(wanted), _SERVICE]
+        items.append({"id": row.fields["id"], "inject": inject})
+    return items
+
+
+def _environment(profile: Profile, site: Site, hidden: Sequence[Path], report: Path) -> dict[str, str]:
     settings = report.with_name("watch.json")
-    fields: dict[str, object] = {"report": report, "copy": None, "data": [], "hidden": list(hidden)}
-    fields["isSealed"] = site.is_sealed
-    if site.is_copy:
-        fields["copy"] = site.scratch
-    else:
-        fields["data"] = [site.layout.home / name for name in DATA_FOLDERS]
-    settings.write_bytes(json.dumps(fields, default=str).encode())
+    fields = {"report": report, "copy": None, "data": [], "hidden": list(hidden), "isSealed": site.is_sealed}
     watcher = Path(__file__).with_name("watch.cjs").as_posix()
     env = {
         _MARK: str(settings),
@@ -224,9 +256,14 @@ def _environment(site: Site, hidden: Sequence[Path], report: Path) -> dict[str, 
         "NO_COLOR": "1",
     }
     if site.is_copy:
+        fields["copy"] = site.scratch
         env.update(dict.fromkeys(USER_FOLDERS, str(site.scratch)))
+        env["NODE_COMPILE_CACHE"] = str(cache.entry(cache.COMPILED_CODE, profile.host.identity).with_suffix(""))
+    else:
+        fields["data"] = [site.layout.home / name for name in DATA_FOLDERS]
     if site.is_sealed:
         env.update(scratch.sealed_variables())
+    settings.write_bytes(json.dumps(fields, default=str).encode())
     return env
 
 
@@ -235,15 +272,6 @@ def _read_report(report: Path) -> bytes:
         return report.read_bytes()
     except OSError:
         return b""
-
-
-def _events(report: Path) -> list[_Event]:
-    events = []
-    for line in _read_report(report).splitlines():
-        # The last line may be half written.
-        with suppress(ValueError):
-            events.append(json.loads(line))
-    return events
 
 
 def _as_in_real_home(log: Path, real: Layout, used: Layout) -> str:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from dsh_pm.changes import activate
-from dsh_pm.diagnostics import boot_codes
 from dsh_pm.diagnostics.boot_codes import BOOT_FAILED, TRIAL_UNKNOWN
 from dsh_pm.diagnostics.finding import INFO, WARNING, Diagnostic, Finding, Refusal
 from dsh_pm.diagnostics.plugin_codes import RISK_ACCEPTED
@@ -19,11 +17,9 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package, unmet_ranges
 from dsh_pm.profile.plugins import owner, plugins
 from dsh_pm.system import cache
-from dsh_pm.trial import blame, doubts, runs
+from dsh_pm.trial import blame, runs
 from dsh_pm.trial.boot_log import Fault
-from dsh_pm.trial.runs import Booter
-
-T = TypeVar("T")
+from dsh_pm.trial.runs import Witness
 
 BOOT = Diagnostic(
     "boot",
@@ -68,38 +64,21 @@ class Trial(NamedTuple):
     """Whether DSH came up, perhaps with rows that failed."""
 
     @property
-    def verdict(self) -> Verdict:
-        if self.failures:
-            return Verdict.FAILS
-        if self.doubts or self.left_out:
-            return Verdict.UNKNOWN
-        return Verdict.STARTS
-
-    @property
     def findings(self) -> list[Finding]:
-        findings = list(self.failures)
-        for finding in dict.fromkeys([*self.doubts, *self.left_out.values()]):
-            if self.failures:
-                finding = finding.as_warning()
-            findings.append(finding)
-        return findings
-
-
-class Bisection(NamedTuple):
-    groups: list[tuple[list[str], str]]
-    """Each smallest set of plugins that breaks the start, with its cause."""
-    boots: int
-    warnings: list[Finding]
+        unknowns = list(dict.fromkeys([*self.doubts, *self.left_out.values()]))
+        if self.failures:
+            return [*self.failures, *map(Finding.as_warning, unknowns)]
+        return unknowns
 
 
 def remember_started(profile: Profile, names: Collection[str]) -> None:
     """Keep the proof for each plugin that runs outside its declared range, so that `doctor` need not doubt it."""
-    for package in exempted(profile):
+    for package in _exempted(profile):
         if package.name in names:
             cache.save("started", f"{profile.host.identity} {package}", True)
 
 
-def exempted(profile: Profile) -> list[Package]:
+def _exempted(profile: Profile) -> list[Package]:
     """Return the running plugins whose declared range excludes this DSH, and that the user has exempted."""
     version = profile.host.version
     packages = []
@@ -113,7 +92,7 @@ def exempted(profile: Profile) -> list[Package]:
 
 def untried_exemptions(profile: Profile) -> list[Finding]:
     findings = []
-    for package in exempted(profile):
+    for package in _exempted(profile):
         try:
             cache.load("started", f"{profile.host.identity} {package}")
         except KeyError:
@@ -123,35 +102,31 @@ def untried_exemptions(profile: Profile) -> list[Finding]:
 
 def try_profile(profile: Profile) -> Trial:
     with runs.trials(profile) as trials:
-        trial = diagnose(profile, trials)
+        trial = diagnose(trials)
     if not trial.failures and not trial.doubts:
-        remember_started(profile, [name for name in blame.running(profile) if name not in trial.left_out])
+        remember_started(profile, set(blame.running(profile)).difference(trial.left_out))
     return trial
 
 
-def diagnose(profile: Profile, booter: Booter) -> Trial:
+def diagnose(trials: Witness) -> Trial:
     """Start the profile and explain its faults. Only the worst fault that the log leaves unclear is searched for."""
-    starts = Starts(booter)
-    search = Search(profile, starts)
-    faults = starts.faults(profile)
-    left_out = {name: unknown(fault) for name, fault in starts.left_out.items()}
+    profile = trials.profile
+    faults = trials.faults(profile)
+    left_out = {name: blame.unknown(fault) for name, fault in trials.left_out.items()}
     can_search = profile.has_readable_manifest and profile.has_readable_patches
     failures = []
     doubts = []
     for fault in blame.essential(profile, faults):
         if fault.doubt:
-            doubts.append(unknown(fault))
-        elif booter.is_hosts_fault(fault):
-            failures.append(boot_codes.HOST_ROW_FAILS(host=profile.host, subject=fault.row, cause=fault.cause))
-        elif can_search and not blame.is_clear(profile, fault):
+            doubts.append(blame.unknown(fault))
+            continue
+        hosts_fault = trials.blame_host(fault)
+        group = []
+        if can_search and not hosts_fault and not blame.is_clear(profile, fault):
             can_search = False
-            try:
-                group = search.smallest(search.suspects, fault)
-            except Refusal:
-                group = []  # The fault stands, though its culprit is not known.
-            failures.append(blame.finding(profile, fault, group))
-        else:
-            failures.append(blame.finding(profile, fault))
+            with suppress(Refusal):  # The fault stands, though its culprit is not known.
+                group = _smallest_group(trials, blame.running(profile), fault)
+        failures.append(hosts_fault or blame.finding(profile, fault, group))
     return Trial(failures, doubts, left_out, not any(fault.is_fatal for fault in faults))
 
 
@@ -161,7 +136,7 @@ def try_change(after: Profile, before: Profile) -> list[Finding]:
     warnings: list[Finding] = []
     while True:
         trial = try_profile(after)
-        if trial.verdict is not Verdict.FAILS:
+        if not trial.failures:
             warnings += _require_judged(trial, changed)
             return warnings or [BOOT(host=after.host)]
 
@@ -226,152 +201,54 @@ def _changed(before: Profile, after: Profile) -> set[str]:
     return names
 
 
-def bisect(profile: Profile) -> Bisection:
-    with runs.trials(profile.require_rows()) as trials:
-        starts = Starts(trials)
-        groups = Search(profile, starts).groups()
-    unknowns = [unknown(fault) for fault in starts.left_out.values()]
-    if unknowns and not groups:
-        raise Refusal(*unknowns)
-    return Bisection(groups, trials.count, [finding.as_warning() for finding in unknowns])
+def with_only(profile: Profile, names: Collection[str]) -> Profile:
+    """Switch every other plugin off."""
+    return _switch_off(profile, [name for name in blame.running(profile) if name not in names])
 
 
-def first_failing(among: Sequence[T], fails: Callable[[Sequence[T]], bool]) -> int:
-    """Return the index of the last item of the shortest prefix that fails. The whole must fail, and no items pass."""
-    passing = 0
-    failing = len(among)
-    while failing - passing > 1:
-        middle = (passing + failing) // 2
-        if fails(among[:middle]):
-            failing = middle
-        else:
-            passing = middle
-    return passing
+def fewest_that_fail(most: int, fails: Callable[[int], bool], least: int = 0) -> int:
+    """Return the smallest number of suspects with which a start fails. It must fail with `most`."""
+    return bisect_left(range(most), True, lo=least, key=fails)
 
 
-def unknown(fault: Fault) -> Finding:
-    """Return the finding for a trial's fault that has a doubt. It names no plugin and no place as the culprit."""
-    assert fault.doubt
-    return boot_codes.TRIAL_UNKNOWN(cause=blame.cause_of(fault), reason=fault.doubt.reason, subject=fault.key)
+def breaking_groups(trials: Witness) -> list[tuple[list[str], str]]:
+    """Return each smallest set of plugins that breaks the start, with its cause."""
+    profile = trials.profile
+    groups: list[tuple[list[str], str]] = []
+    rest = blame.running(profile)
+    while True:
+        faults = blame.essential(profile, trials.faults(with_only(profile, rest)))
+        if not faults:
+            return groups
+        fault = faults[0]
+        obstacle = blame.unknown(fault) if fault.doubt else trials.blame_host(fault)
+        if obstacle:
+            raise Refusal(obstacle)
+        group = _smallest_group(trials, rest, fault)
+        if not group:
+            raise FAILS_WITHOUT_PLUGINS.refusal(cause=blame.cause_of(fault))
+        groups.append((group, fault.cause))
+        rest.remove(group[-1])
 
 
-class Starts:
-    """Asks a witness once for each variant. A trial goes on without the plugins that it cannot judge."""
+def _smallest_group(trials: Witness, suspects: Sequence[str], fault: Fault) -> list[str]:
+    """Return a set that shows the fault, and from which no plugin can be spared. The one to drop comes last."""
+    named = blame.plugin_of(trials.profile, fault)
+    among = list(suspects)
+    culprits = []
+    # The plugin that the log names is a part of every such set.
+    if named and named in among and not fault.is_clash:
+        culprits.append(named)
+        among.remove(named)
 
-    def __init__(self, booter: Booter) -> None:
-        self.booter = booter
-        self.left_out: dict[str, Fault] = {}
-        """The plugins and rows that stay off in every trial, each with the doubtful fault that it had."""
-        self._seen: dict[Hashable, list[Fault]] = {}
+    def fails(count: int) -> bool:
+        faults = trials.faults(with_only(trials.profile, [*among[:count], *culprits]))
+        # A boot that could not tell would lead the search to a healthy plugin.
+        if faults and faults[0].doubt and faults[0].is_fatal:
+            raise Refusal(blame.unknown(faults[0]))
+        return any(map(fault.resembles, faults))
 
-    def remember(self, variant: Profile, faults: list[Fault]) -> None:
-        """Take note of a real start that was made before."""
-        if self.booter.is_real:
-            self._seen[_key(variant)] = faults
-
-    def forget(self) -> None:
-        self._seen.clear()
-
-    def faults(self, variant: Profile) -> list[Fault]:
-        """A fault in the result has a doubt only where leaving a plugin out cannot remove the doubt."""
-        while True:
-            tried = variant
-            for name in self.left_out:
-                with suppress(Refusal):
-                    tried = activate.disable(tried, name)
-            faults = self._boot(tried)
-            count = len(self.left_out)
-            if not self.booter.is_real:
-                faults = self._leave_out(variant, faults)
-            if len(self.left_out) == count:
-                return faults
-
-    def shows(self, variant: Profile, fault: Fault) -> bool:
-        """A start that could not tell counts as showing the fault, so that nothing is blamed for its absence."""
-        for seen in self.faults(variant):
-            could_not_tell = seen.doubt and seen.is_fatal
-            if could_not_tell or fault.resembles(seen):
-                return True
-        return False
-
-    def _boot(self, variant: Profile) -> list[Fault]:
-        key = _key(variant)
-        if key not in self._seen:
-            self._seen[key] = self.booter.boot(variant)
-        return self._seen[key]
-
-    def _leave_out(self, profile: Profile, faults: list[Fault]) -> list[Fault]:
-        judged = []
-        for fault in faults:
-            if fault.is_waiting and not fault.doubt:
-                fault = fault._replace(doubt=doubts.about_waiting(profile, fault, self.left_out))
-            if fault.doubt:
-                for name in fault.doubt.suspects:
-                    self.left_out.setdefault(name, fault)
-            judged.append(fault)
-        return judged
-
-
-def _key(variant: Profile) -> Hashable:
-    """Return what decides how a variant starts. dshpm's own records do not."""
-    records = variant.layout.records
-    edits = set()
-    for path, data in variant.edits.items():
-        if records not in path.parents:
-            edits.add((path, data))
-    return frozenset(edits), frozenset(variant.installs)
-
-
-@dataclass
-class Search:
-    profile: Profile
-    starts: Starts
-
-    @cached_property
-    def suspects(self) -> list[str]:
-        return blame.running(self.profile)
-
-    def only(self, names: Collection[str]) -> list[Fault]:
-        """Start with every other plugin switched off."""
-        others = [name for name in self.suspects if name not in names]
-        return self.starts.faults(_switch_off(self.profile, others))
-
-    def smallest(self, among: list[str], fault: Fault) -> list[str]:
-        """Return a set that shows the fault, and from which no plugin can be spared. The one to drop comes last."""
-        named = blame.plugin_of(self.profile, fault)
-        # The plugin that the log names is a part of every such set.
-        culprits = []
-        among = list(among)
-        if named and named in among and not fault.is_clash:
-            culprits.append(named)
-            among.remove(named)
-
-        def fails(names: Sequence[str]) -> bool:
-            faults = self.only([*names, *culprits])
-            # A boot that could not tell would lead the search to a healthy plugin.
-            if faults and faults[0].doubt and faults[0].is_fatal:
-                raise Refusal(unknown(faults[0]))
-            return any(fault.resembles(seen) for seen in faults)
-
-        while among and not fails([]):
-            index = first_failing(among, fails)
-            culprits.insert(0, among[index])
-            among = among[:index]
-        return sorted(culprits, key=lambda name: name == named)
-
-    def groups(self) -> list[tuple[list[str], str]]:
-        """Return each smallest set that breaks the start, with its cause."""
-        groups = []
-        rest = list(self.suspects)
-        while faults := blame.essential(self.profile, self.only(rest)):
-            fault = faults[0]
-            if fault.doubt:
-                raise Refusal(unknown(fault))
-            if self.starts.booter.is_hosts_fault(fault):
-                raise boot_codes.HOST_ROW_FAILS.refusal(host=self.profile.host, subject=fault.row, cause=fault.cause)
-            group = self.smallest(rest, fault)
-            if not group:
-                raise FAILS_WITHOUT_PLUGINS.refusal(cause=blame.cause_of(fault))
-            groups.append((group, fault.cause))
-            rest.remove(group[-1])
-        return groups
+    while among and not fails(0):
+        *among, culprit = among[: fewest_that_fail(len(among), fails, least=1)]
+        culprits.insert(0, culprit)
+    return sorted(culprits, key=lambda name: name == named)

@@ -7,6 +7,8 @@ from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.trial import blame
 from dsh_pm.trial.boot_log import Fault, Kind
+from dsh_pm.trial.runs import Witness
+from dsh_pm.trial.start import Site
 from support import plugins
 
 CRASH = Fault(Kind.CRASHED, "", "", "exit code 3", True)
@@ -31,12 +33,14 @@ def fails(name, cause="boom", kind=Kind.FAILED, is_fatal=True):
     return Fault(kind, name, name, cause, is_fatal)
 
 
-class Booter:
-    """`verdict` gets the plugins that are on, and the profile."""
+class Booter(Witness):
+    """`verdict` gets the plugins that are on, and the profile. `hosts_rows` end a clean profile too."""
 
-    def __init__(self, verdict=lambda on, profile: [], hosts_rows=(), is_real=False):
-        self.is_real = is_real
-        self.verdict, self.hosts_rows, self.count = verdict, hosts_rows, 0
+    def __init__(self, profile, verdict=lambda on, profile: [], hosts_rows=(), is_real=False):
+        home = profile.layout.home
+        super().__init__(profile, Site(profile.layout, home / "scratch" if is_real else home.parent, home))
+        self.verdict = verdict
+        self._clean = {"usual": [], "broken": list(hosts_rows)}
 
     def boot(self, variant):
         self.count += 1
@@ -44,6 +48,3 @@ class Booter:
 
     def boot_clean_again(self):
         pass
-
-    def is_hosts_fault(self, fault):
-        return fault.row in self.hosts_rows

@@ -82,7 +82,7 @@ def test_a_trial_gets_the_shape_of_the_secrets_and_no_value(tmp_path):
     }
     assert scratch.for_trial(credentials, b"A: 'hunter2\nB: [x1", copy) == b"A: 'xxxxxxx\nB: [xx"
     assert scratch.for_trial(env, b"PORT=80\nPOND_TOKEN='a b'\n", copy) == b"PORT=80\nPOND_TOKEN=dshpm-stand-in\n"
-    assert scratch.masked("expected number but got hunter2.", profile) == "expected number but got ***."
+    assert scratch.masked(profile, "expected number but got hunter2.") == ["expected number but got ***."]
 
 
 @pytest.mark.parametrize(("log", "service"), [("new-tools", "tools"), ("old-pending", "lake")])
@@ -101,7 +101,7 @@ def test_the_output_of_a_start_is_masked_with_the_secrets_that_only_a_schema_mar
     patch = "- id: pond\n  config: {phrase: open sesame please, color: light green}\n"
     profile = pretend.profile(tmp_path, patch=patch, pond=bundle("pond", code=code))
     printed = "Error: open sesame please is not light green"
-    assert scratch.masked(printed, profile) == "Error: *** is not light green"
+    assert scratch.masked(profile, printed) == ["Error: *** is not light green"]
 
 
 @pytest.mark.parametrize("opening", ["Error: ", 'dsh: skipping profile bundle "pond": ', ""])
@@ -110,7 +110,7 @@ def test_no_cut_of_a_long_cause_shows_a_part_of_a_secret(tmp_path, opening):
     profile = pretend.profile(tmp_path, patch=f"- id: pond\n  config: {{apiKey: {secret}}}\n", pond=bundle("pond"))
     for message in ("x" * 1900 + f" {secret} " + "y" * 500, f"{secret} " * 40):
         faults = boot_log.read(Start(False, f"{opening}{message}\n", status=1))
-        causes = runs._printable([fault.cause for fault in faults], profile)
+        causes = runs._printable(profile, [fault.cause for fault in faults])
         assert "***" in "".join(causes)
         for cause in causes:
             assert "Zq8" not in cause and len(cause) <= 2000

@@ -8,18 +8,17 @@ from support.plugins import bundle
 from support.pretend import CRASH, Booter, fails
 
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.trial import doubts, scratch
+from dsh_pm.trial import doubts
 from dsh_pm.trial import verdict as trial_verdict
 from dsh_pm.trial.boot_log import Doubt, Kind
 from dsh_pm.trial.start import Site, Start
-from dsh_pm.trial.verdict import Search, Starts
 
 NAMES = [f"p{n}" for n in range(16)]
 
 
 def groups(tmp_path, verdict, names=NAMES):
-    booter = Booter(lambda on, _: verdict(on))
-    return [group for group, _ in Search(pretend.profile(tmp_path, names), Starts(booter)).groups()], booter.count
+    booter = Booter(pretend.profile(tmp_path, names), lambda on, _: verdict(on))
+    return [group for group, _ in trial_verdict.breaking_groups(booter)], booter.count
 
 
 @pytest.mark.parametrize("culprit", ["p0", "p9", "p15"])
@@ -51,7 +50,7 @@ def test_the_fault_that_ends_dsh_is_searched_for_and_not_a_skipped_plugin(tmp_pa
         return [CRASH] * ("p7" in on) + [fails("p2", "incompatible", Kind.SKIPPED, False)] * ("p2" in on)
 
     assert groups(tmp_path, verdict)[0] == [["p7"], ["p2"]]
-    found = trial_verdict.diagnose(pretend.profile(tmp_path, NAMES), Booter(lambda on, _: verdict(on)))
+    found = trial_verdict.diagnose(Booter(pretend.profile(tmp_path, NAMES), lambda on, _: verdict(on)))
     assert [finding.plugin for finding in found.failures] == ["p7", "p2"]
 
 
@@ -62,20 +61,20 @@ def test_a_fault_that_stays_with_every_plugin_off_is_no_plugins(tmp_path):
 
 def test_plugins_that_only_wait_for_a_row_that_fell_are_not_blamed(tmp_path):
     profile = pretend.profile(tmp_path, ["duck"], "- id: webserver\n  config: {port: eighty}\n")
-    booter = Booter(lambda *_: [fails("webserver", "invalid config"), fails("duck", kind=Kind.WAITING)])
-    (found,) = trial_verdict.diagnose(profile, booter).failures
+    booter = Booter(profile, lambda *_: [fails("webserver", "invalid config"), fails("duck", kind=Kind.WAITING)])
+    (found,) = trial_verdict.diagnose(booter).failures
     assert (found.plugin, found.at, booter.count) == (None, (profile.layout.patch, 2), 1)
 
 
 def unsure(name):
-    return fails(name)._replace(doubt=Doubt("a file is not in the copy", (name,)))
+    return fails(name)._replace(doubt=Doubt("a file is not in the copy", name))
 
 
 def test_a_trial_that_cannot_tell_blames_nobody_and_is_no_success(tmp_path):
     result = trial_verdict.diagnose(
-        pretend.profile(tmp_path, "ab"), Booter(lambda on, _: [unsure("a")] if "a" in on else [])
+        Booter(pretend.profile(tmp_path, "ab"), lambda on, _: [unsure("a")] if "a" in on else [])
     )
-    assert result.verdict is trial_verdict.Verdict.UNKNOWN
+    assert not result.failures and result.findings[0].is_error
     assert [(finding.code, finding.plugin, finding.at) for finding in result.findings] == [
         ("trial-unknown", None, None)
     ]
@@ -85,18 +84,19 @@ def test_a_plugin_that_cannot_be_judged_hides_no_real_fault(tmp_path):
     def verdict(on, _):
         return [unsure("a")] if "a" in on else [fails("b")] if "b" in on else []
 
-    result = trial_verdict.diagnose(pretend.profile(tmp_path, "ab"), Booter(verdict))
-    assert result.verdict is trial_verdict.Verdict.FAILS and [finding.plugin for finding in result.failures] == ["b"]
+    result = trial_verdict.diagnose(Booter(pretend.profile(tmp_path, "ab"), verdict))
+    assert [finding.plugin for finding in result.failures] == ["b"]
 
 
-@pytest.mark.parametrize(("service", "expected"), [("lake", "unknown"), ("sea", "fails")])
+@pytest.mark.parametrize(("service", "expected"), [("lake", "trial-unknown"), ("sea", "boot-failed")])
 def test_waiting_is_no_fault_if_a_plugin_that_was_left_out_may_have_the_service(tmp_path, service, expected):
     def verdict(on, _):
         waits = [fails("duck", kind=Kind.WAITING)._replace(services=(service,))] if "duck" in on else []
         return [unsure("pond")] if "pond" in on else waits
 
     pond = bundle("pond", code="export function apply(ctx) { ctx.provide('lake', {}) }")
-    assert trial_verdict.diagnose(pretend.profile(tmp_path, ["duck"], pond=pond), Booter(verdict)).verdict == expected
+    result = trial_verdict.diagnose(Booter(pretend.profile(tmp_path, ["duck"], pond=pond), verdict))
+    assert {finding.code for finding in result.findings if finding.is_error} == {expected}
 
 
 def test_a_boot_that_cannot_tell_ends_a_bisection(tmp_path):
@@ -124,7 +124,7 @@ def test_a_fault_is_doubted_only_where_dshpms_own_start_can_be_the_cause(tmp_pat
     profile = pretend.profile(tmp_path / "home", ["otter"], files={".env": "POND_API_KEY=hunter2\n", "otter.json": ""})
     fault = fails("otter", cause.format(home=profile.layout.home))
     start = Start(False, "", status=1)
-    copy = Site.of_copy(scratch.layout_in(tmp_path / "scratch", "web"))
+    copy = Site.for_copy(tmp_path / "scratch", "web")
     real = Site(profile.layout, tmp_path / "scratch", tmp_path)
     assert bool(doubts.about(profile, fault, start, copy)) == in_a_trial
     assert bool(doubts.about(profile, fault, start, real)) == in_a_real_start

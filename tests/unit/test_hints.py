@@ -28,13 +28,13 @@ from dsh_pm.diagnostics import boot_codes, general, history_codes, plugin_codes
 from dsh_pm.diagnostics.finding import PROFILE_COMMANDS, Finding, Refusal, format_hint, quoted
 from dsh_pm.operations import config, tool
 from dsh_pm.profile import history, model
-from dsh_pm.repair import by_rules, fix, migrate, rescue
+from dsh_pm.repair import by_rules, fix, migrate
 from dsh_pm.repair.files import SET_ASIDE
 from dsh_pm.setup_file import lock
 from dsh_pm.sources import resolver
 from dsh_pm.system import filesystem
 from dsh_pm.transaction import restore, restore_packages, revert, undo
-from dsh_pm.trial import new_code, verdict
+from dsh_pm.trial import blame, new_code, verdict
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ NOT_FOLLOWED = {
         boot_codes.TRIAL_UNKNOWN,
         verdict.LEFT_OUT,
         verdict.MAY_NOT_START,
-        rescue.START_UNKNOWN,
+        blame.START_UNKNOWN,
         SET_ASIDE,
     ],
     "The finding is a note on a finished change, and the command is only for those who regret it": [

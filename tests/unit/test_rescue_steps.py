@@ -13,7 +13,6 @@ from support.profiles import open_profile
 from dsh_pm.checks import rules
 from dsh_pm.formats import yaml_document
 from dsh_pm.repair import by_rules
-from dsh_pm.repair.by_boots import RealHome, Rescuer
 from dsh_pm.repair.rescue import by_reading, by_starting
 from dsh_pm.trial.boot_log import Doubt, Fault, Kind
 
@@ -39,11 +38,10 @@ def as_the_rules_say(profile):
 
 def attempt(profile, verdict=lambda on, profile: [], in_copy=None, **options):
     """`verdict` is that of a real start, and `in_copy` that of a trial, where it differs."""
-    real = Booter(lambda on, now: as_the_rules_say(now) or verdict(on, now), is_real=True, **options)
-    copy = Booter(in_copy or real.verdict)
+    real = Booter(profile, lambda on, now: as_the_rules_say(now) or verdict(on, now), is_real=True, **options)
+    copy = Booter(profile, in_copy or real.verdict)
     applied = [profile]
-    rescuer = Rescuer(profile, real, RealHome(applied.append, lambda: copy), edits_private_files=True)
-    result = by_starting(profile, rescuer, real.boot(profile))
+    result = by_starting(real, copy, real.faults(profile), applied.append)
     assert applied[-1] is result.profile
     return SimpleNamespace(**result._asdict(), starts=real.count, trials=copy.count, changes=len(applied) - 1)
 
@@ -60,7 +58,9 @@ def text(result, name="profiles/web/cordis.patch.yml"):
 
 
 def notes(result):
-    return {note.code: note for note in (*result.profile.notes, *result.findings)}
+    return {
+        note.code: note for note in (*result.profile.notes, *result.profile.switched_off.values(), *result.findings)
+    }
 
 
 def test_a_healthy_profile_is_not_changed_though_it_has_something_to_repair(tmp_path):
@@ -110,7 +110,7 @@ def test_a_provider_is_given_back_when_its_user_was_the_one_that_crashed(tmp_pat
         return ([CRASH] if "lake" in on else [fails("duck", kind=Kind.WAITING)]) if "duck" in on else []
 
     result = rescue(pretend.profile(tmp_path, ["duck", "reed", "lake"]), verdict)
-    assert result.disabled == ["duck"] and [note.plugin for note in result.profile.notes] == ["duck"]
+    assert result.disabled == ["duck"] and list(result.profile.switched_off) == ["duck"] and not result.profile.notes
 
 
 def test_a_bad_value_goes_alone_and_the_plugin_stays_on(tmp_path):
@@ -171,10 +171,10 @@ def test_no_command_is_offered_for_a_row_that_has_no_id(tmp_path):
 
 
 def test_a_dsh_that_broke_since_its_last_clean_start_is_blamed(tmp_path):
-    booter = Booter(lambda *_: [fails("timer")])
     profile = pretend.profile(tmp_path, ["otter"])
-    booter.boot_clean_again = lambda: setattr(booter, "hosts_rows", ["timer"])
-    result = by_starting(profile, Rescuer(profile, booter, None, False), booter.boot(profile))
+    booter = Booter(profile, lambda *_: [fails("timer")])
+    booter.boot_clean_again = lambda: booter._clean["broken"].append("timer")
+    result = by_starting(booter, booter, booter.faults(profile), None, edits_private_files=False)
     assert result.profile is profile and "the fault is in DSH itself" in result.findings[0].message
 
 
@@ -298,13 +298,12 @@ def test_where_the_copy_fails_in_another_way_the_real_home_is_searched(tmp_path)
 
 def test_a_plugin_that_only_a_reading_blames_stays_on(tmp_path):
     profile = pretend.profile(tmp_path, ["otter"], stale=bundle("stale", code=STALE))
-    real = Booter(lambda on, _: [fails("otter")] if "otter" in on else [], is_real=True)
-    rescuer = Rescuer(profile, real, RealHome(lambda _: None, Booter), True)
-    assert by_starting(profile, rescuer, real.boot(profile)).disabled == ["otter"]
+    real = Booter(profile, lambda on, _: [fails("otter")] if "otter" in on else [], is_real=True)
+    assert by_starting(real, Booter(profile), real.faults(profile), lambda _: None).disabled == ["otter"]
 
 
 def test_a_real_start_that_cannot_tell_changes_nothing_and_is_an_error(tmp_path):
-    fault = fails("otter", "EADDRINUSE")._replace(doubt=Doubt("DSH holds that port", ("otter",)))
+    fault = fails("otter", "EADDRINUSE")._replace(doubt=Doubt("DSH holds that port", "otter"))
     result = attempt(pretend.profile(tmp_path, ["otter"]), lambda on, _: [fault] if on else [])
     assert (result.verdict, result.changes) == ("unknown", 0)
     assert [(finding.is_error, finding.plugin) for finding in result.findings] == [(True, None)]

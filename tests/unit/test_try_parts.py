@@ -13,7 +13,7 @@ from dsh_pm.operations import try_
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import filesystem
-from dsh_pm.trial import scratch, try_copy, try_run
+from dsh_pm.trial import scratch, try_run
 
 
 @pytest.mark.parametrize("record", ['{{"version": 1, "pid": {pid}}}', '{{"pid": -1}}', '{{"pid": "x"}}', "{{", ""])
@@ -48,7 +48,7 @@ def test_credentials_in_another_place_are_copied_too(tmp_path):
     host, _ = find.find(None, "0.1.0-rc.8", real.home, "web")
     patch = [{"id": "credentials", "config": {"path": str(keys), "watch": False}}]
     profile = Profile.open(real, host).write(real.patch, json.dumps(patch).encode())
-    layer = try_copy.write_layer(profile, scratch.layout_in(tmp_path / "try", "web"), 0, tmp_path)
+    layer = try_run.write_layer(profile, scratch.layout_in(tmp_path / "try", "web"), 0, tmp_path)
     configs = {item["id"]: item["config"] for item in Document(layer.read_text(encoding="utf-8")).value}
     (copied,) = (tmp_path / "try").glob("*/keys.yaml")
     assert (
