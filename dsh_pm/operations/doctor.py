@@ -102,7 +102,7 @@ def _choose_remedy(diagnosis: Diagnosis, outside: history.Snapshot | None) -> st
 
 
 def _errors(profile: Profile) -> list[Finding]:
-    return [finding for finding in rules.check(profile) if finding.is_error and _can_be_repaired(profile, finding)]
+    return [finding for finding in rules.errors(profile) if _can_be_repaired(profile, finding)]
 
 
 def _names_fix(finding: Finding) -> bool:

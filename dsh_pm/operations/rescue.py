@@ -20,7 +20,7 @@ from dsh_pm.profile import files as disk_files
 from dsh_pm.profile.model import Profile
 from dsh_pm.repair import files
 from dsh_pm.repair import migrate as migration
-from dsh_pm.repair.rescue import by_reading, by_starting
+from dsh_pm.repair.rescue import Rescuer, by_reading
 from dsh_pm.transaction.undo import moved_files
 from dsh_pm.trial import runs
 from dsh_pm.trial.verdict import Verdict
@@ -56,21 +56,20 @@ def rescue(session: Session) -> Rescued:
         return _by_real_starts(session, profile)
 
     home = _Change(session, profile)
-    boots = 0
+    boots, witness, wording = 0, Witness.READING, ONLY_READ
     if no_trial:
         result = by_reading(profile)
     else:
         with runs.trials(profile) as trials:
             # A dry run shows the edits of private files that the real run makes if DSH rejects the real ones too.
-            result = by_starting(trials, trials, trials.faults(profile), home.apply, edits_private_files=not obstacle)
-        boots = trials.count
+            rescuer = Rescuer(trials, trials, home.apply, edits_private_files=not obstacle)
+            result = rescuer.rescue(trials.faults(profile))
+        boots, witness, wording = trials.count, Witness.TRIAL, ONLY_TRIED
     home.apply(result.profile)
-    findings = result.findings
+    findings = list(result.findings)
     if obstacle:
-        wording = ONLY_READ if no_trial else ONLY_TRIED
         limit = wording(cause=obstacle.message, advice=obstacle.hint, at=obstacle.at)
-        findings = [*findings, limit.as_warning() if is_dry_run else limit]
-    witness = Witness.READING if no_trial else Witness.TRIAL
+        findings.append(limit.as_warning() if is_dry_run else limit)
     return Rescued(home.outcome, result.disabled, boots, witness, result.verdict, findings)
 
 
@@ -82,7 +81,7 @@ def _by_real_starts(session: Session, profile: Profile) -> Rescued:
         home = _Change(session, real.profile)
         with runs.trials(real.profile) as trials:
             try:
-                result = by_starting(real, trials, faults, home.apply)
+                result = Rescuer(real, trials, home.apply).rescue(faults)
             except Refusal:
                 home.take_back()
                 raise

@@ -9,9 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from dsh_pm.changes import activate
+from dsh_pm.changes import activate, plan
 from dsh_pm.checks import rules
 from dsh_pm.diagnostics import boot_codes, config_codes, general, plugin_codes
 from dsh_pm.diagnostics.boot_codes import CONFIG_OUT, PLUGIN_OFF
@@ -66,18 +65,20 @@ def proven(profile: Profile, may_import: bool = False) -> list[Finding]:
 def readable(profile: Profile) -> Profile:
     """Make package.json and both patch files readable, since nothing else can be judged without them."""
     profile = fix.readable(profile)
-    for path in _broken_files(profile):
-        for finding in rules.check(profile):
-            if finding.is_error and finding.at and finding.at.file == path:
+    broken = _broken_patch_files(profile)
+    if not profile.has_readable_manifest:
+        broken.insert(0, profile.layout.manifest)
+    for path in broken:
+        for finding in rules.errors(profile):
+            if finding.at and finding.at.file == path:
                 profile = next(files.replacements(profile, finding.at, finding.message), profile)
                 break
     return profile
 
 
-def _broken_files(profile: Profile) -> list[Path]:
-    layout = profile.layout
-    broken = [] if profile.has_readable_manifest else [layout.manifest]
-    for path in (layout.patch, layout.home_patch):
+def _broken_patch_files(profile: Profile) -> list[Path]:
+    broken = []
+    for path in (profile.layout.patch, profile.layout.home_patch):
         file = profile.yaml(path)
         if file.error or (file.data is not None and not patch.loads(file)):
             broken.append(path)
@@ -92,7 +93,7 @@ def repair(profile: Profile, is_wanted: Callable[[Finding], bool] | None = None)
 
     if not any(map(may_fix, proven(profile, may_import=True))):
         return profile
-    may_have_lost_switch = any(path != profile.layout.manifest for path in _broken_files(profile))
+    may_have_lost_switch = bool(_broken_patch_files(profile))
     after = readable(profile).require_rows()
 
     # A DSH that cannot start by itself is left alone, unless its row's switch may have been in a broken file.
@@ -142,18 +143,19 @@ def settle(profile: Profile, is_wanted: Callable[[Finding], bool] | None = None)
 def _end_in_bulk(profile: Profile, is_wanted: Callable[[Finding], bool] | None) -> Profile:
     """End the faults that have one obvious edit in one pass. One at a time, each would cost a check of all rows."""
     findings = proven(profile)
-    keys = {finding.key for finding in findings}
     for after in remedies.possible(_bulk_remedies(profile, list(filter(is_wanted, findings)))):
         left = proven(after)
-        if len(left) < len(keys) and all(finding.key in keys for finding in left):
+        if len(left) < len(findings) and not plan.new_findings(left, plan.errors(profile)):
             return _end_in_bulk(after, is_wanted)
     return profile
 
 
 def _bulk_remedies(profile: Profile, findings: list[Finding]) -> Iterator[Remedy]:
     # A patch file that can be read holds rows, and a fault in one of those may have a cheaper fix than its bundle.
-    patch_files = {layer.file.path for layer in profile.tree.layers if layer.file and not layer.file.error}
-    patch_files.update((profile.layout.patch, profile.layout.home_patch))
+    patch_files: set[Path | str] = {profile.layout.patch, profile.layout.home_patch}
+    for layer in profile.tree.layers:
+        if layer.file and not layer.file.error:
+            patch_files.add(layer.file.path)
     culprits: dict[str | Row, Culprit] = {}
     wrong_keys: dict[Row, WrongKey] = {}
     for finding in findings:
@@ -178,8 +180,12 @@ def _bulk_remedies(profile: Profile, findings: list[Finding]) -> Iterator[Remedy
 
 def _for_taken_ids(profile: Profile, findings: list[Finding]) -> Iterator[Remedy]:
     """Rename the user's rows, and switch off the bundles, that take the id of an earlier row."""
-    clashes = {finding.at: finding for finding in findings if plugin_codes.DUPLICATE_ID.matches(finding)}
-    at_fault = {finding.plugin for finding in findings}
+    clashes = {}
+    at_fault = set()
+    for finding in findings:
+        at_fault.add(finding.plugin)
+        if plugin_codes.DUPLICATE_ID.matches(finding):
+            clashes[finding.at] = finding
     rows = {}
     bundles: dict[str, Culprit] = {}
     for copies in profile.tree.rows_by_id.values():
@@ -188,14 +194,15 @@ def _for_taken_ids(profile: Profile, findings: list[Finding]) -> Iterator[Remedy
         if len(copies) == 1 or (rival and rival in at_fault):
             continue
         modules = Counter(js_string(row.module) for row in copies)
-        has_users_row = any(row.origin.layer.is_users for row in copies)
+        # The copies come in the order of their layers, so the user's come last.
+        has_users_row = copies[-1].origin.layer.is_users
         for row in copies[1:]:
-            finding = clashes.get(row.origin.place())
+            clash = clashes.get(row.origin.place())
             name = row.origin.layer.name
-            if finding and row.origin.layer.is_users and modules[js_string(row.module)] == 1:
-                rows[row] = finding.message
-            elif finding and not has_users_row and name == finding.plugin and _is_only_listed(profile, name):
-                bundles.setdefault(name, Culprit(name, finding.message, finding.at, rival))
+            if clash and row.origin.layer.is_users and modules[js_string(row.module)] == 1:
+                rows[row] = clash.message
+            elif clash and not has_users_row and name == clash.plugin and _is_only_listed(profile, name):
+                bundles.setdefault(name, Culprit(name, clash.message, clash.at, rival))
     if len(rows) > 1:
         yield partial(remedies.rename_rows, profile, rows)
     if len(bundles) > 1:
@@ -215,11 +222,11 @@ def _wrong_key(row: Row, finding: Finding) -> WrongKey | None:
     setters = row.setters("config")
     if not (row.config and setters[-1].layer.is_users):
         return None
-    keys = _keys_near(setters[-1], finding)
-    is_alone_on_line = len(keys) == 1 or keys[1].is_below or keys[1].distance > keys[0].distance
-    if keys[0].is_below or not is_alone_on_line:
+    lines = _keys_near(setters[-1], finding)
+    key = next(iter(lines))
+    if lines[key] > _line_of(finding.at) or list(lines.values()).count(lines[key]) > 1:
         return None
-    return WrongKey(row, setters[-1], keys[0].name, finding.message)
+    return WrongKey(row, setters[-1], key, finding.message)
 
 
 def first_fix(profile: Profile, finding: Finding) -> Profile | None:
@@ -258,13 +265,14 @@ def _remedies(profile: Profile, finding: Finding) -> Iterator[Remedy]:
 
     # `see` gives the other row of a clash, or else the row that loads the faulty code, which may have no id.
     named = _row_named(profile, finding)
-    seen = [row for row in profile.tree.rows if finding.see and row.origin.place() == finding.see]
-    for row in [named] if named else seen:
-        if row.origin.layer.is_users:
-            yield partial(remedies.switch_off, profile, Culprit(row, cause, at))
+    is_clash = plugin_codes.DUPLICATE_ID.matches(finding) or plugin_codes.SERVICE_CLASH.matches(finding)
     rival = None
-    if plugin_codes.DUPLICATE_ID.matches(finding) or plugin_codes.SERVICE_CLASH.matches(finding):
-        rival = next((owner(profile, row) for row in seen if owner(profile, row) != finding.plugin), None)
+    for row in profile.tree.rows:
+        is_seen = row.origin.place() == finding.see
+        if row.origin.layer.is_users and (row is named or (is_seen and not named)):
+            yield partial(remedies.switch_off, profile, Culprit(row, cause, at))
+        if is_clash and is_seen and owner(profile, row) != finding.plugin:
+            rival = rival or owner(profile, row)
 
     # The bundle whose patch file holds the line comes first, since the row may be another plugin's.
     names: list[str | None] = []
@@ -287,28 +295,22 @@ def _for_users_line(profile: Profile, finding: Finding, row: Row, origin: Origin
             yield partial(_bundle_off, profile, finding.plugin, cause)
         yield partial(remedies.take_out, profile, origin, cause)
         return
-    keys = [key.name for key in _keys_near(origin, finding)[:_MAX_KEYS]]
+    keys = list(_keys_near(origin, finding))[:_MAX_KEYS]
     for reset in remedies.key_resets(profile, row, origin, keys, cause):
         # A key may be the cause of one fault, and its absence that of another.
-        if any(len(proven(after)) < len(proven(profile)) for after in remedies.possible([reset])):
+        after = next(remedies.possible([reset]), profile)
+        if len(proven(after)) < len(proven(profile)):
             yield reset
     yield from remedies.removals(profile, row, origin, cause, finding.at)
 
 
-class _Key(NamedTuple):
-    is_below: bool
-    """Whether it starts below a finding's line, and so does not hold it."""
-    distance: int
-    name: str
-
-
-def _keys_near(origin: Origin, finding: Finding) -> list[_Key]:
-    """Return the keys of a config, first those that are likeliest to hold the finding's line."""
-    keys = []
-    for name in mapping(origin.fields.get("config")):
-        lines_down = _line_of(origin.place("config", name)) - _line_of(finding.at)
-        keys.append(_Key(lines_down > 0, abs(lines_down), name))
-    return sorted(keys, key=lambda key: (key.is_below, key.distance))
+def _keys_near(origin: Origin, finding: Finding) -> dict[str, int]:
+    """Return the line of each key of a config. First come those at or above the finding's line, the nearest first."""
+    line = _line_of(finding.at)
+    starts = {}
+    for key in mapping(origin.fields.get("config")):
+        starts[key] = _line_of(origin.place("config", key))
+    return dict(sorted(starts.items(), key=lambda item: (item[1] > line, abs(item[1] - line))))
 
 
 def _line_of(place: Place | None) -> int:

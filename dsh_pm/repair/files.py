@@ -138,17 +138,20 @@ def _without_section(profile: Profile, fault: Fault) -> Iterator[Profile]:
 
 def _rejected_record(profile: Profile, fault: Fault) -> Path | None:
     """Return the conversation or record that a real start failed on. DSH's error seldom names it."""
-    opened = [path for path in fault.opened if path not in profile.edits and path.is_file()]
-    for path in opened:
+    last_conversation = None
+    for path in fault.opened:
+        if path in profile.edits or not path.is_file():
+            continue
         if str(path) in fault.cause or f"unit '{path.stem}'" in fault.cause:
             return path
-    # DSH reads the conversations one after the other, and stops at the first that is damaged.
-    conversations = [path for path in opened if profile.layout.home / SESSIONS in path.parents]
-    return conversations[-1] if conversations and "session" in fault.cause.lower() else None
+        # DSH reads the conversations one after the other, and stops at the first that is damaged.
+        if "session" in fault.cause.lower() and profile.layout.home / SESSIONS in path.parents:
+            last_conversation = path
+    return last_conversation
 
 
 def records_set_aside(profile: Profile) -> tuple[Path, ...]:
-    folders = {profile.layout.home / name for name in DATA_FOLDERS}
+    folders = set(map(profile.layout.home.joinpath, DATA_FOLDERS))
     return tuple(path for path in profile.edits if not folders.isdisjoint(path.parents))
 
 
@@ -197,7 +200,9 @@ def _patch_file(profile: Profile, path: Path) -> bytes:
         with suppress(TextError):
             document = file.document
             for part, *_details in reversed(list(patch.malformed(file.value))):
-                document = patch.take_out(document, part[:-1] if part[-1] == "insert" else part)
+                if part[-1] == "insert":
+                    part = part[:-1]
+                document = patch.take_out(document, part)
             return document.to_bytes()
     kept, lost = _parts(file.data or b"", patch.loads)
     earlier = YamlFile.of(_last_good(profile, path, lambda data: patch.loads(YamlFile.of(data))) or EMPTY_PATCH)
@@ -255,9 +260,12 @@ def _forms(part: bytes) -> Iterator[bytes]:
     first_row = re.match(rb"- insert:[^\n]*\n(?:\s*#[^\n]*\n)*( +)- ", part)
     if first_row:
         head, *rows = re.split(rb"(?m)^(?=%b- )" % first_row[1], part)
-        good = [row for row in rows if patch.loads(YamlFile.of(head + row))]
+        good = b""
+        for row in rows:
+            if patch.loads(YamlFile.of(head + row)):
+                good += row
         if good:
-            yield head + b"".join(good)
+            yield head + good
 
 
 def _without_bad_key(part: bytes) -> bytes:
@@ -335,8 +343,10 @@ def _without_entry(file: YamlFile, line: int | None, is_nested: bool) -> bytes |
         return None
     entries: dict[int, KeyPath] = {}
     for key, value in mapping(file.value).items():
-        inner_paths: list[KeyPath] = [(key, inner) for inner in mapping(value) if is_nested]
-        for path in inner_paths or [(key,)]:
+        paths: list[KeyPath] = [(key,)]
+        if is_nested and mapping(value):
+            paths = [(key, inner) for inner in mapping(value)]
+        for path in paths:
             start = file.document.line(path) or 0
             if start <= line:
                 entries.setdefault(start, path)

@@ -16,7 +16,7 @@ from dsh_pm.diagnostics.config_codes import PRESET_DEFAULT
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.diagnostics.plugin_codes import NOT_FIXED
 from dsh_pm.formats import json_edit, yaml_edit, yaml_render
-from dsh_pm.formats.values import Fields, KeyPath, Value, is_utf16, mapping, same, sequence, to_utf8
+from dsh_pm.formats.values import Fields, KeyPath, Value, is_utf16, mapping, same, sequence, spliced, to_utf8
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_repair import has_escaped_path, quote_windows_paths, repaired_list
 from dsh_pm.host.model import PresetForm
@@ -62,10 +62,11 @@ def _repair(profile: Profile, *installing: Callable[[Profile], Profile]) -> Fixe
     if not profile.has_readable_patches:
         return fixed
     fixed = _attempt(fixed, _patch_items, _plain_plugins, _duplicates)
-    preset_steps = [_to_folder, _folder_persona] if profile.host.preset_form is PresetForm.FOLDER else [_to_row]
-    for preset_id in presets.presets(fixed.profile):
-        for step in preset_steps:
-            fixed = _attempt(fixed, partial(step, preset_id=preset_id))
+    for name in presets.presets(fixed.profile):
+        if profile.host.preset_form is PresetForm.FOLDER:
+            fixed = _attempt(fixed, partial(_to_folder, preset_id=name), partial(_folder_persona, preset_id=name))
+        else:
+            fixed = _attempt(fixed, partial(_to_row, preset_id=name))
     return _attempt(fixed, _rename_default)
 
 
@@ -99,13 +100,13 @@ def _bring_back_hand_copies(profile: Profile) -> Profile:
 
 
 def _bundle_list(profile: Profile) -> Profile:
-    def exists(name: str) -> bool:
+    bundles = []
+    for name in dict.fromkeys(profile.manifest.bundles):
         is_hosts = name in profile.in_box or name in profile.unknown_bundles
         # A template's bundle belongs to another DSH version, and the profile is nothing without it.
         is_stock = name.startswith("@deepseek-ai/dsh-") and name.endswith(("-app", "-minimal"))
-        return is_hosts or is_stock or name in profile.manifest.specs or bool(profile.packages.get(name))
-
-    bundles = [name for name in dict.fromkeys(profile.manifest.bundles) if exists(name)]
+        if is_hosts or is_stock or name in profile.manifest.specs or profile.packages.get(name):
+            bundles.append(name)
     return profile.with_manifest(profile.manifest.with_bundles(bundles))
 
 
@@ -210,7 +211,7 @@ def readable(profile: Profile) -> Profile:
         profile = profile.write(profile.layout.manifest, json_edit.repaired(plain) or plain)
     for path in (profile.layout.patch, profile.layout.home_patch):
         data = profile.yaml(path).data
-        document = None if data is None else repaired_list(data)
+        document = data is not None and repaired_list(data)
         if document:
             profile = profile.write(path, _with_paths_quoted(document).to_bytes())
             with suppress(Refusal):
@@ -226,11 +227,11 @@ def _patch_items(profile: Profile) -> Profile:
 def _with_paths_quoted(document: Document) -> Document:
     if not document.root:
         return document
-    text = document.text
-    nodes = [node for node in document.root.walk() if has_escaped_path(document, node)]
-    for node in sorted(nodes, key=lambda node: -node.start):
-        text = text[: node.start] + quote_windows_paths(text[node.start : node.end]) + text[node.end :]
-    return document.with_text(text) if nodes else document
+    splices = []
+    for node in document.root.walk():
+        if has_escaped_path(document, node):
+            splices.append((node.start, node.end, quote_windows_paths(document.text[node.start : node.end])))
+    return document.with_text(spliced(document.text, splices)) if splices else document
 
 
 def _items(document: Document) -> Document:

@@ -103,7 +103,7 @@ def migrate(profile: Profile, resolver: Resolver, consent: Consent, accept_risk:
     # Where another version's table stands in, an error is only a guess.
     if profile.host.is_recorded or profile.host.command:
         after = by_rules.settle(by_rules.without_broken_rows(after))
-        errors = [finding for finding in rules.check(after) if finding.is_error]
+        errors = rules.errors(after)
         if errors:
             raise Refusal(*errors, CANNOT_MIGRATE(host=profile.host))
     outcomes = []
@@ -116,57 +116,46 @@ def migrate(profile: Profile, resolver: Resolver, consent: Consent, accept_risk:
 
 def _require_app(profile: Profile) -> None:
     """Without its app a profile would start, and be of no use."""
-    lacking = set()
-    for name, plugin in plugins(profile).items():
-        if not (plugin.package or plugin.is_in_box or plugin.spec):
-            lacking.add(name)
-    if not lacking:
-        return
     for other in known_hosts():
         for bundles in other.templates.values():
-            app = bundles[-1]
-            if app in lacking:
-                raise APP_MISSING.refusal(host=profile.host, subject=app, other=other)
+            app = plugins(profile).get(bundles[-1])
+            if app and not (app.package or app.is_in_box or app.spec):
+                raise APP_MISSING.refusal(host=profile.host, subject=app.name, other=other)
 
 
 def _outcome(after: Profile, old: Plugin, choice: Choice | None) -> PluginFields:
     new = plugins(after).get(old.name)
     was_on = activate.is_running(old)
-    is_on = bool(new and activate.is_running(new))
-    fit = _final_fit(after, new, choice) if new else None
-    fields: PluginFields = {
+    is_on = new and activate.is_running(new)
+    fit = None
+    if new and choice and not choice.other and (choice.fit.verdict is Verdict.LOADS or not is_on):
+        fit = choice.fit
+    elif new and new.package:
+        # The change may have settled what was in doubt, such as a service of another plugin.
+        will_build = bool(choice and choice.other and choice.other.builds)
+        fit = of_installed(after, new.package, will_build)
+    verdict = Verdict.FAILS
+    if fit and (is_on or not was_on):
+        verdict = fit.verdict
+    elif is_on:
+        verdict = Verdict.LOADS
+
+    outcome: Literal["kept", "updated", "disabled"]
+    if was_on and not is_on:
+        outcome, reason = "disabled", _why_off(after, old, choice)
+    elif choice and choice.other:
+        outcome, reason = "updated", _why_moved(choice.fit, choice.other.package.version)
+    else:
+        outcome, reason = "kept", _why_kept(fit, choice, was_on, after.layout.command("enable", old.name))
+    return {
         "name": old.name,
-        "outcome": "kept",
+        "outcome": outcome,
         "version": (new or old).version,
-        "reason": "",
+        "reason": replace_in_text(reason),
         "previous": old.version,
-        "verdict": Verdict.FAILS,
+        "verdict": verdict,
         "range_only": bool(choice and choice.fit.is_range_only),
     }
-    if fit:
-        fields["verdict"] = fit.verdict
-    elif is_on:
-        fields["verdict"] = Verdict.LOADS
-
-    if was_on and not is_on:
-        fields["outcome"] = "disabled"
-        fields["verdict"] = Verdict.FAILS
-        reason = _why_off(after, old, choice)
-    elif choice and choice.other:
-        fields["outcome"] = "updated"
-        reason = _why_moved(choice.fit, choice.other.package.version)
-    else:
-        reason = _why_kept(fit, choice, was_on, after.layout.command("enable", old.name))
-    fields["reason"] = replace_in_text(reason)
-    return fields
-
-
-def _final_fit(after: Profile, plugin: Plugin, choice: Choice | None) -> Fit | None:
-    """The change may have settled what was in doubt, such as a service of another plugin."""
-    if choice and not choice.other and (choice.fit.verdict is Verdict.LOADS or not activate.is_running(plugin)):
-        return choice.fit
-    will_build = bool(choice and choice.other and choice.other.builds)
-    return of_installed(after, plugin.package, will_build) if plugin.package else None
 
 
 def _why_off(after: Profile, old: Plugin, choice: Choice | None) -> str:
@@ -178,11 +167,10 @@ def _why_off(after: Profile, old: Plugin, choice: Choice | None) -> str:
 
 
 def _why_moved(old: Fit, version: str | None) -> str:
+    text = _("{version} does not load: {cause}")
     if is_older(version, old.package.version):
-        return _("an older version, since {version} does not load: {cause}").format(
-            version=old.package.version, cause=old.reason
-        )
-    return _("{version} does not load: {cause}").format(version=old.package.version, cause=old.reason)
+        text = _("an older version, since {version} does not load: {cause}")
+    return text.format(version=old.package.version, cause=old.reason)
 
 
 def _why_kept(fit: Fit | None, choice: Choice | None, was_on: bool, enable: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -42,19 +41,15 @@ DEFAULT_CARRIED = ID_CHANGED.variant("your default preset '{preset}' is now set 
 
 def settle(profile: Profile) -> Profile:
     """Only an id that is DSH's own in another version is touched. Any other may be a plugin's, or a slip."""
-    skips = [skip for skip in profile.tree.skipped if skip.origin.layer.is_users]
-    elsewhere = []
-    for host in fit.known_hosts():
-        if host.version != profile.host.version:
-            elsewhere.append({row.id: row for _bundle, row in _own_rows(host)})
+    elsewhere = [_own_rows(host) for host in fit.known_hosts() if host.version != profile.host.version]
     defaults = []
     # From the end, so that an edit moves no item that is still to come.
-    for skip in reversed(skips):
+    for skip in reversed(profile.tree.skipped):
+        if not skip.origin.layer.is_users:
+            continue
         row_id = js_string(skip.origin.fields.get("id"))
-        versions = [rows for rows in elsewhere if row_id in rows]
-        if versions and "insert" not in skip.origin.fields:
-            with suppress(Refusal):
-                profile = _adapt_override(profile, skip, row_id, versions)
+        with suppress(Refusal):
+            profile = _adapt_override(profile, skip, row_id, elsewhere)
         if row_id in PRESET_REGISTRIES.values() and not profile.tree.row(row_id):
             chosen = mapping(skip.origin.fields.get("config"))
             defaults.append(chosen.get("selectedDefault") or chosen.get("default"))
@@ -68,17 +63,27 @@ def settle(profile: Profile) -> Profile:
     return profile
 
 
-def _own_rows(host: Host) -> Iterator[tuple[str, Row]]:
-    for bundle, items in host.known.bundles.items():
-        for row in inserted_by(Layer(bundle, Tier.IN_BOX, mappings(from_json(items)))):
-            yield bundle, row
+def _own_rows(host: Host) -> dict[str | None, Row]:
+    """Return the rows of all of a DSH's bundles, by id. Of two with one id, an optional bundle's wins."""
+    rows = {}
+    for bundle in sorted(host.known.bundles, key=lambda bundle: bundle not in host.template_bundles):
+        for row in inserted_by(Layer(bundle, Tier.IN_BOX, mappings(from_json(host.known.bundles[bundle])))):
+            rows[row.id] = row
+    return rows
 
 
-def _adapt_override(profile: Profile, skip: Skip, row_id: str, versions: list[dict[str | None, Row]]) -> Profile:
-    """`versions` has the rows of each other DSH that has this id."""
+def _adapt_override(profile: Profile, skip: Skip, row_id: str, elsewhere: list[dict[str | None, Row]]) -> Profile:
+    """`elsewhere` has the own rows of each other DSH."""
     origin = skip.origin
     target = skip.target
-    modules = [rows[row_id].module for rows in versions]
+    modules = []
+    ids_beside_it: set[str | None] = set()
+    for rows in elsewhere:
+        if row_id in rows:
+            modules.append(rows[row_id].module)
+            ids_beside_it.update(rows)
+    if not modules or "insert" in origin.fields:
+        return profile
     file = profile.file_of(origin.layer)
     if target:
         if target.origin.layer.tier is not Tier.IN_BOX or origin.fields.get("name") not in modules:
@@ -89,13 +94,11 @@ def _adapt_override(profile: Profile, skip: Skip, row_id: str, versions: list[di
         return profile
     successors = []
     for row in profile.tree.rows:
-        is_same_module = row.origin.layer.tier is Tier.IN_BOX and row.module in modules
-        if is_same_module and all(row.id not in rows for rows in versions):
+        if row.origin.layer.tier is Tier.IN_BOX and row.module in modules and row.id not in ids_beside_it:
             successors.append(row.id)
     if len(successors) == 1:
-        new_id = successors[0]
-        note = ID_CHANGED(subject=row_id, new=new_id, host=profile.host, at=Place(file))
-        return profile.edit(file, partial(yaml_edit.put, path=(*origin.path, "id"), value=new_id)).noting(note)
+        note = ID_CHANGED(subject=row_id, new=successors[0], host=profile.host, at=Place(file))
+        return profile.edit(file, partial(yaml_edit.put, path=(*origin.path, "id"), value=successors[0])).noting(note)
     note = OVERRIDE_DROPPED(subject=row_id, host=profile.host, advice=_advice(profile, row_id), at=Place(file))
     heading = f"{profile.host} has no row '{row_id}', so dshpm migrate turned this override into a comment:"
     return profile.edit(file, partial(_commented_out, path=origin.path, heading=heading)).noting(note)
@@ -113,10 +116,10 @@ def _is_still_used(profile: Profile, origin: Origin, row_id: str) -> bool:
 
 
 def _advice(profile: Profile, row_id: str) -> str:
-    for bundle, row in _own_rows(profile.host):
-        if row.id == row_id and bundle not in profile.host.template_bundles:
-            advice = _("The row is now in an optional bundle. To use it, run '{command}', and uncomment the override.")
-            return advice.format(command=profile.layout.command("enable", bundle))
+    row = _own_rows(profile.host).get(row_id)
+    if row and row.origin.layer.name not in profile.host.template_bundles:
+        advice = _("The row is now in an optional bundle. To use it, run '{command}', and uncomment the override.")
+        return advice.format(command=profile.layout.command("enable", row.origin.layer.name))
     return _("If you still need the setting, look for the row that has it now.")
 
 

@@ -71,16 +71,18 @@ def switch_off(profile: Profile, *culprits: Culprit) -> Profile:
     profile.require_readable()
     rows = []
     notes = []
+    bundles = []
     reasons = {}
     for target, cause, at, rival in culprits:
-        name = target if isinstance(target, str) else _plugin_that_is(profile, target)
-        if name:
-            note = PLUGIN_OFF(plugin=name, cause=cause, advice=_way_back(profile, name, rival), at=at)
-            reasons[name] = replace(note, cause=cause)
-        elif isinstance(target, Row):
+        target = _with_its_plugin(profile, target)
+        if isinstance(target, Row):
             rows.append((target, False))
             notes.append(_row_note(profile, target, cause, at))
-    bundles = [name for name in reasons if plugins(profile)[name].is_bundle]
+            continue
+        note = PLUGIN_OFF(plugin=target, cause=cause, advice=_way_back(profile, target, rival), at=at)
+        reasons[target] = replace(note, cause=cause)
+        if plugins(profile)[target].is_bundle:
+            bundles.append(target)
     after = activate.unlist_bundle(activate.switch_rows(profile, rows), *bundles)
     # What is left of a plugin now are the user's rows that load it.
     left = [(row, False) for row in after.tree.rows if owner(after, row) in reasons]
@@ -106,13 +108,15 @@ def _way_back(profile: Profile, name: str, rival: str | None) -> str:
     return advice.format(first=first, enable=command("enable", name))
 
 
-def _plugin_that_is(profile: Profile, row: Row) -> str | None:
+def _with_its_plugin(profile: Profile, target: str | Row) -> str | Row:
     """A plugin's last row that is on stands for the plugin."""
-    name = owner(profile, row)
-    if name is None or name == presets.MODULE:
-        return None
-    is_last = all(other is row or other.is_on is False for other in plugins(profile)[name].rows)
-    return name if is_last else None
+    name = isinstance(target, Row) and owner(profile, target)
+    if not name or name == presets.MODULE:
+        return target
+    for other in plugins(profile)[name].rows:
+        if other is not target and other.is_on is not False:
+            return target
+    return name
 
 
 def _row_note(profile: Profile, row: Row, cause: str, at: Place | None) -> Finding:
@@ -177,8 +181,8 @@ def reset_keys(profile: Profile, *wrong_keys: WrongKey) -> Profile:
         file = profile.file_of(origin.layer)
         after, kept = files.keep_original(after, file)
         command = profile.layout.command("config set", row.label, keys[0], "VALUE")
-        note = partial(KEYS_RESET, subject=row.label, plugin=owner(profile, row), at=Place(file))
-        after = after.noting(note(keys=", ".join(keys), cause=cause, command=command, kept=kept))
+        note = KEYS_RESET(subject=row.label, keys=", ".join(keys), cause=cause, command=command, kept=kept)
+        after = after.noting(replace(note, plugin=owner(profile, row), at=Place(file)))
     return _put_all(after, changes)
 
 
@@ -190,10 +194,12 @@ def _config_beneath(row: Row, origin: Origin) -> Fields:
 
 
 def _reset(config: Fields, beneath: Fields, key: str | None) -> Fields:
-    left_out = {name: value for name, value in beneath.items() if name not in config}
-    if key is not None:
-        config = assigned(config, (key,), beneath.get(key, MISSING))
-    return config | left_out
+    reset = dict(config)
+    for name, value in beneath.items():
+        reset.setdefault(name, value)
+    if key is None:
+        return reset
+    return assigned(reset, (key,), beneath.get(key, MISSING))
 
 
 def removals(profile: Profile, row: Row, origin: Origin, cause: str, at: Place | None = None) -> Iterator[Remedy]:
@@ -202,10 +208,10 @@ def removals(profile: Profile, row: Row, origin: Origin, cause: str, at: Place |
     A row that the user inserted keeps its config: without it, the row is seldom what they wanted.
     """
     is_insert = origin is row.origin
-    needed = ("id", "name", "config", "group") if is_insert else ("id", "name")
-    fields = [field for field in origin.fields if field not in needed]
-    for field in sorted(fields, key=lambda field: field == "config"):
-        yield partial(take_out, profile, origin, cause, field)
+    fields = origin.fields.keys() - {"id", "name"}
+    for field in sorted(origin.fields, key=lambda field: field == "config"):
+        if field in fields and not (is_insert and field in ("config", "group")):
+            yield partial(take_out, profile, origin, cause, field)
     if is_insert:
         yield partial(switch_off, profile, Culprit(row, cause, at))
     if is_insert or len(fields) > 1:
@@ -235,6 +241,7 @@ def rename_rows(profile: Profile, causes: Mapping[Row, str]) -> Profile:
         row_id = activate.free_id(profile, row.label)
         # A third row with the same id waits for the next pass.
         if row_id not in notes:
-            changes += [(origin, "id", row_id) for origin in row.origins]
+            for origin in row.origins:
+                changes.append((origin, "id", row_id))
             notes[row_id] = ROW_RENAMED(subject=row.label, new=row_id, cause=cause, at=row.origin.place())
     return _put_all(profile, changes).noting(*notes.values())

@@ -15,7 +15,7 @@ from dsh_pm.profile.compose import Origin, Row, Tier
 from dsh_pm.profile.layout import CREDENTIALS
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner, plugins
-from dsh_pm.trial.boot_log import Fault, Kind
+from dsh_pm.trial.boot_log import Fault, Kind, is_up
 
 _ENV_FILE = re.compile(r'(?:^|: )((?:[A-Za-z]:)?[/\\][^:]*\.env) sets "')
 
@@ -27,6 +27,8 @@ START_UNKNOWN = TRIAL_UNKNOWN.variant(
     "the real start could not tell, because {reason}. It saw: {cause}",
     "Remove that cause and run 'dshpm rescue' again, or start DSH yourself.",
 )
+_WORDINGS = {(True, True): BOOT_FAILED, (True, False): PLUGIN_FAILS, (False, True): HOST_DIES, (False, False): ROW_FAILS}
+"""By whether a plugin is blamed, and whether the fault ends DSH."""
 
 
 def running(profile: Profile) -> list[str]:
@@ -53,7 +55,7 @@ def row_of(profile: Profile, fault: Fault) -> Row | None:
 def config_of(profile: Profile, fault: Fault) -> Origin | None:
     """Return who gave the config of a row that failed, unless that is DSH."""
     row = row_of(profile, fault)
-    setters = row.setters("config") if row else []
+    setters = row and row.setters("config")
     if fault.kind is not Kind.FAILED or not setters or setters[-1].layer.tier is Tier.IN_BOX:
         return None
     return setters[-1]
@@ -108,7 +110,7 @@ def essential(profile: Profile, faults: Sequence[Fault]) -> list[Fault]:
             failed.append(fault)
         elif not plugin_of(profile, fault):
             waiting_in_dsh.append(fault)
-    if any(fault.is_fatal for fault in failed):
+    if not is_up(failed):
         return failed
     if not waiting_in_dsh:
         return list(faults)
@@ -151,12 +153,9 @@ def finding(profile: Profile, fault: Fault, group: Sequence[str] = ()) -> Findin
     plugin = plugin_of(profile, fault)
     if not plugin and group:
         plugin = group[-1]
+    wording = _WORDINGS[bool(plugin), fault.is_fatal]
     if plugin in group and len(group) > 1:
         wording = PLUGINS_CLASH
-    elif plugin:
-        wording = BOOT_FAILED if fault.is_fatal else PLUGIN_FAILS
-    else:
-        wording = HOST_DIES if fault.is_fatal else ROW_FAILS
     others = ", ".join(name for name in group if name != plugin)
     at, advice = _place_and_advice(profile, fault, plugin)
     cause = cause_of(fault)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from itertools import islice
 from pathlib import Path
@@ -98,6 +98,15 @@ class Fault(NamedTuple):
         )
 
 
+def is_up(faults: Iterable[Fault]) -> bool:
+    """Whether DSH came up with these faults."""
+    return not any(fault.is_fatal for fault in faults)
+
+
+def certain(faults: Iterable[Fault]) -> list[Fault]:
+    return [fault for fault in faults if not fault.doubt]
+
+
 def read(start: Start) -> list[Fault]:
     """Return the faults. What ended DSH comes first, and a row that failed comes before one that only waits."""
     faults = list(_warnings(start.output))
@@ -106,7 +115,7 @@ def read(start: Start) -> list[Fault]:
     for row, module, services in start.waiting:
         if services:
             faults.append(_waits(row, module, ", ".join(services), is_fatal=True))
-    if not start.is_up and not any(fault.is_fatal for fault in faults):
+    if not start.is_up and is_up(faults):
         faults += _unnamed_failure(start)
 
     faults.sort(key=lambda fault: (not fault.is_fatal, fault.is_waiting, fault.kind is Kind.SKIPPED))

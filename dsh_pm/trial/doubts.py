@@ -113,7 +113,9 @@ def about(profile: Profile, fault: Fault, start: Start, site: Site) -> Doubt | N
         reason = _in_a_trial(profile, fault, site, suspect)
     if reason:
         return Doubt(reason, suspect)
-    return _in_the_code(profile, fault, start, site, suspect) if site.is_copy else None
+    if site.is_copy:
+        return _in_the_code(profile, fault, start, site, suspect)
+    return None
 
 
 def about_waiting(profile: Profile, fault: Fault, left_out: Iterable[str]) -> Doubt | None:
@@ -138,9 +140,11 @@ def may_ask_for(profile: Profile, fault: Fault, services: Iterable[str]) -> bool
 
 def _suspect(profile: Profile, fault: Fault) -> str | None:
     """Return the plugin that failed, or the id of the user's own row."""
+    plugin = blame.plugin_of(profile, fault)
     row = blame.row_of(profile, fault)
-    own_row = row.id if row and row.origin.layer.is_users else None
-    return blame.plugin_of(profile, fault) or own_row
+    if not plugin and row and row.origin.layer.is_users:
+        return row.id
+    return plugin
 
 
 def _in_any_start(profile: Profile, fault: Fault, site: Site) -> str | None:

@@ -21,7 +21,7 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import MCP_CLIENT, owner
 from dsh_pm.system import context
 from dsh_pm.trial import blame, doubts, runs, scratch
-from dsh_pm.trial.boot_log import Doubt, Fault, Kind
+from dsh_pm.trial.boot_log import Doubt, Fault, Kind, certain, is_up
 from dsh_pm.trial.start import as_patch_file
 from dsh_pm.trial.verdict import BOOT, Verdict, remember_started
 
@@ -55,10 +55,6 @@ class _Run(NamedTuple):
         if row.id is None:
             return any(module == row.module for _row_id, module in self.active)
         return any(row_id == row.id for row_id, _module in self.active)
-
-    @property
-    def is_dead(self) -> bool:
-        return any(fault.is_fatal for fault in self.faults)
 
 
 def try_change(before: Profile, after: Profile, new: NewCode, accepted_risks: Collection[str] = ()) -> Tried:
@@ -131,8 +127,8 @@ class _Trial:
             return False
 
         faults = [self._with_doubt(fault, run, rows) for fault in blame.essential(self.after, run.faults)]
-        self._refuse_new_faults([fault for fault in faults if not fault.doubt], rows, run)
-        if run.is_dead:
+        self._refuse_new_faults(certain(faults), rows, run)
+        if not is_up(run.faults):
             self._leave_out_suspect(faults[0])
             return False
         for name, own_rows in self.new.items():
@@ -214,7 +210,7 @@ class _Trial:
         old_rows = [row for row in loading.plugin_rows(self.before.tree.rows) if row.label in staying]
         without = _start(self.before, (), self._with_providers(self.before, old_rows))
         added = [fault for fault in faults if not any(map(fault.resembles, without.faults))]
-        if added and without.is_dead:
+        if added and not is_up(without.faults):
             raise _fails_anyway(without.faults[0])
         if added:
             raise Refusal(*map(self._failure, added))
@@ -223,8 +219,11 @@ class _Trial:
         """DSH died, and no new code is proved to be the cause. The rest may start without the plugin in doubt."""
         if not fault.doubt:
             raise _fails_anyway(fault)
-        suspect = None if fault.doubt.suspect in self.left_out else fault.doubt.suspect
-        if self.at_risk.intersection([suspect] if suspect else self.new) and fault.kind is not Kind.HUNG:
+        suspect = fault.doubt.suspect
+        if suspect in self.left_out:
+            suspect = None
+        is_at_risk = suspect in self.at_risk or (not suspect and self.at_risk.intersection(self.new))
+        if is_at_risk and fault.kind is not Kind.HUNG:
             raise Refusal(self._failure(fault))
         if not suspect or self.new.keys() <= {suspect}:
             raise _CannotTell(_with_cause(fault))

@@ -146,7 +146,9 @@ class Witness:
             if fault.doubt and fault.doubt.suspect:
                 self.left_out.setdefault(fault.doubt.suspect, fault)
             faults.append(fault)
-        return faults if len(self.left_out) == count else self.faults(variant)
+        if len(self.left_out) > count:
+            return self.faults(variant)
+        return faults
 
     def shows(self, variant: Profile, fault: Fault) -> bool:
         """A start that could not tell counts as showing the fault, so that nothing is blamed for its absence."""
@@ -258,8 +260,7 @@ def _error_of_probe(start: Start, faults: list[Fault]) -> str | None:
     for fault in faults:
         if fault.row == PROBE_ROW and fault.kind is Kind.FAILED:
             return fault.cause
-    # Once DSH has failed by itself, the probe may well fail too.
-    return None if start.timed_out_after is None else start.probe_error
+    return start.probe_error
 
 
 def _is_known(profile: Profile, fault: Fault) -> bool:

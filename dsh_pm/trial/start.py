@@ -11,7 +11,7 @@ import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -164,24 +164,25 @@ def _read_start(report: Path, read_output: Callable[[], str], status: int | None
             if "missed" in event:
                 missed.append((Path(event["missed"]), event["stack"]))
     is_up = status is None and latest.get("up", False)
-    is_late = status is None and not is_up
     # An old list is void: a plugin that never yields has stopped the probe too.
-    is_fresh = time.time() - latest.get("time", 0) < _FRESH_S
-    return Start(
+    if time.time() - latest.get("time", 0) > _FRESH_S:
+        latest["loading"] = ()
+    start = Start(
         is_up,
         read_output(),
-        timed_out_after=limit if is_late else None,
         status=status,
         active=frozenset(map(tuple, latest.get("active", ()))),
         off=frozenset(dict(latest.get("off", ()))),
-        loading=dict(latest["loading"]) if is_fresh else {},
         waiting=latest.get("waiting", ()),
-        probe_error=latest.get("error"),
         opened=tuple(opened),
         missed=missed,
         refused=latest.get("refused"),
         ended_by=latest.get("ended", ""),
     )
+    # Once DSH has failed by itself, the probe may well fail too, so its error counts only at a time-out.
+    if status is None and not is_up:
+        return replace(start, timed_out_after=limit, loading=dict(latest["loading"]), probe_error=latest.get("error"))
+    return start
 
 
 def _wait_for_answer(host: subprocess.Popen[bytes], report: Path, limit: float, family: set[psutil.Process]) -> float:
@@ -239,7 +240,9 @@ def _probe_items(profile: Profile, report: Path) -> list[Fields]:
     for row in web_servers(profile):
         # It waits for the probe, and so cannot listen before the probe has moved it.
         wanted = row.fields.get("inject")
-        inject = {**wanted, _SERVICE: None} if isinstance(wanted, dict) else [*sequence(wanted), _SERVICE]
+        inject: Value = [*sequence(wanted), _SERVICE]
+        if isinstance(wanted, dict):
+            inject = {**wanted, _SERVICE: None}
         items.append({"id": row.fields["id"], "inject": inject})
     return items
 

@@ -18,7 +18,7 @@ from dsh_pm.profile.package import Package, unmet_ranges
 from dsh_pm.profile.plugins import owner, plugins
 from dsh_pm.system import cache
 from dsh_pm.trial import blame, runs
-from dsh_pm.trial.boot_log import Fault
+from dsh_pm.trial.boot_log import Fault, is_up
 from dsh_pm.trial.runs import Witness
 
 BOOT = Diagnostic(
@@ -127,7 +127,7 @@ def diagnose(trials: Witness) -> Trial:
             with suppress(Refusal):  # The fault stands, though its culprit is not known.
                 group = _smallest_group(trials, blame.running(profile), fault)
         failures.append(hosts_fault or blame.finding(profile, fault, group))
-    return Trial(failures, doubts, left_out, not any(fault.is_fatal for fault in faults))
+    return Trial(failures, doubts, left_out, is_up(faults))
 
 
 def try_change(after: Profile, before: Profile) -> list[Finding]:
@@ -221,9 +221,11 @@ def breaking_groups(trials: Witness) -> list[tuple[list[str], str]]:
         if not faults:
             return groups
         fault = faults[0]
-        obstacle = blame.unknown(fault) if fault.doubt else trials.blame_host(fault)
-        if obstacle:
-            raise Refusal(obstacle)
+        if fault.doubt:
+            raise Refusal(blame.unknown(fault))
+        hosts_fault = trials.blame_host(fault)
+        if hosts_fault:
+            raise Refusal(hosts_fault)
         group = _smallest_group(trials, rest, fault)
         if not group:
             raise FAILS_WITHOUT_PLUGINS.refusal(cause=blame.cause_of(fault))

@@ -13,7 +13,7 @@ from support.profiles import open_profile
 from dsh_pm.checks import rules
 from dsh_pm.formats import yaml_document
 from dsh_pm.repair import by_rules
-from dsh_pm.repair.rescue import by_reading, by_starting
+from dsh_pm.repair.rescue import Rescuer, by_reading
 from dsh_pm.trial.boot_log import Doubt, Fault, Kind
 
 OLD = "0.1.0-rc.8"
@@ -41,7 +41,7 @@ def attempt(profile, verdict=lambda on, profile: [], in_copy=None, **options):
     real = Booter(profile, lambda on, now: as_the_rules_say(now) or verdict(on, now), is_real=True, **options)
     copy = Booter(profile, in_copy or real.verdict)
     applied = [profile]
-    result = by_starting(real, copy, real.faults(profile), applied.append)
+    result = Rescuer(real, copy, applied.append).rescue(real.faults(profile))
     assert applied[-1] is result.profile
     return SimpleNamespace(**result._asdict(), starts=real.count, trials=copy.count, changes=len(applied) - 1)
 
@@ -174,7 +174,7 @@ def test_a_dsh_that_broke_since_its_last_clean_start_is_blamed(tmp_path):
     profile = pretend.profile(tmp_path, ["otter"])
     booter = Booter(profile, lambda *_: [fails("timer")])
     booter.boot_clean_again = lambda: booter._clean["broken"].append("timer")
-    result = by_starting(booter, booter, booter.faults(profile), None, edits_private_files=False)
+    result = Rescuer(booter, booter, None, edits_private_files=False).rescue(booter.faults(profile))
     assert result.profile is profile and "the fault is in DSH itself" in result.findings[0].message
 
 
@@ -299,7 +299,7 @@ def test_where_the_copy_fails_in_another_way_the_real_home_is_searched(tmp_path)
 def test_a_plugin_that_only_a_reading_blames_stays_on(tmp_path):
     profile = pretend.profile(tmp_path, ["otter"], stale=bundle("stale", code=STALE))
     real = Booter(profile, lambda on, _: [fails("otter")] if "otter" in on else [], is_real=True)
-    assert by_starting(real, Booter(profile), real.faults(profile), lambda _: None).disabled == ["otter"]
+    assert Rescuer(real, Booter(profile), lambda _: None).rescue(real.faults(profile)).disabled == ["otter"]
 
 
 def test_a_real_start_that_cannot_tell_changes_nothing_and_is_an_error(tmp_path):
