@@ -85,6 +85,10 @@ def _errors_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(dict.fromkeys(findings), key=lambda finding: order.index(finding.severity)))
 
 
+def errors(profile: Profile) -> list[Finding]:
+    return [finding for finding in check(profile) if finding.is_error]
+
+
 def blocking(profile: Profile, may_import: bool = False) -> list[Finding]:
     """Return the findings that no change may add.
 

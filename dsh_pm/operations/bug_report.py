@@ -73,7 +73,6 @@ def bug_report(session: Session) -> BugReport:
     return BugReport(censored(session.profile_name), versions, lines if is_read or lines else None, public)
 
 
-
 def _kind_of(source: str) -> str:
     """A range stays. Of a place, only its kind does, since dshpm cannot know whether a repository is private."""
     if not re.search(r"[:/\\]", source) or source.startswith("npm:"):

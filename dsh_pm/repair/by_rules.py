@@ -152,10 +152,8 @@ def _end_in_bulk(profile: Profile, is_wanted: Callable[[Finding], bool] | None) 
 
 def _bulk_remedies(profile: Profile, findings: list[Finding]) -> Iterator[Remedy]:
     # A patch file that can be read holds rows, and a fault in one of those may have a cheaper fix than its bundle.
-    patch_files: set[Path | str] = {profile.layout.patch, profile.layout.home_patch}
-    for layer in profile.tree.layers:
-        if layer.file and not layer.file.error:
-            patch_files.add(layer.file.path)
+    patch_files = {layer.file.path for layer in profile.tree.layers if layer.file and not layer.file.error}
+    patch_files.update((profile.layout.patch, profile.layout.home_patch))
     culprits: dict[str | Row, Culprit] = {}
     wrong_keys: dict[Row, WrongKey] = {}
     for finding in findings:

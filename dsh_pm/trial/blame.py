@@ -27,7 +27,12 @@ START_UNKNOWN = TRIAL_UNKNOWN.variant(
     "the real start could not tell, because {reason}. It saw: {cause}",
     "Remove that cause and run 'dshpm rescue' again, or start DSH yourself.",
 )
-_WORDINGS = {(True, True): BOOT_FAILED, (True, False): PLUGIN_FAILS, (False, True): HOST_DIES, (False, False): ROW_FAILS}
+_WORDINGS = {
+    (True, True): BOOT_FAILED,
+    (True, False): PLUGIN_FAILS,
+    (False, True): HOST_DIES,
+    (False, False): ROW_FAILS,
+}
 """By whether a plugin is blamed, and whether the fault ends DSH."""
 
 
