@@ -248,7 +248,7 @@ def _tie_to_row(profile: Profile, row: Row, finding: Finding) -> Finding:
         finding = replace(finding, see=finding.see or row.origin.place())
     else:
         finding = replace(finding, at=row.origin.place(), see=None)
-    return replace(finding, plugin=owner(profile, row), subject=row.label)
+    return replace(finding, plugin=owner(profile, row), subject=row.label, row=row.label)
 
 
 def _as_cause(row: Row, finding: Finding) -> Finding:

@@ -291,12 +291,11 @@ def _apply(
     """Return None if the profile has changed since it was planned. `trial` judges what is really installed."""
     from dsh_pm.transaction import apply
 
-    outcomes = [outcome]
-    verify = (lambda installed: outcomes.append(trial(installed))) if trial else None
-    change = apply.apply(_with_private_modes(outcome.plan), replace_in_text(summary), verify)
-    if change is None:
+    applied = apply.apply(_with_private_modes(outcome.plan), replace_in_text(summary), trial)
+    if applied is None:
         return None
     session.has_changed = True
-    outcome = outcomes[-1]
+    change, tried = applied
+    outcome = tried or outcome
     findings = report.once_applied(outcome.plan.findings, outcome.plan.before)
     return Outcome(replace(outcome.plan, findings=findings), change, outcome.trial)

@@ -14,7 +14,7 @@ from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import Layout
 from dsh_pm.system import desktop, filesystem, process
 from dsh_pm.transaction import journal, lock, move_folder, revert
-from dsh_pm.transaction.base import Transaction, Verifier
+from dsh_pm.transaction.base import T, Transaction, Verifier
 
 REVERTED = general.INTERRUPTED.variant(
     "'{summary}' was interrupted, and has been reverted", "Run it again if you still want it.", WARNING
@@ -38,8 +38,8 @@ DESKTOP_RUNNING = Diagnostic(
 )
 
 
-def apply(plan: Plan, summary: str, verify: Verifier | None = None) -> int | None:
-    """Apply the plan and return the id of the change, or None if the profile has changed since it was planned."""
+def apply(plan: Plan, summary: str, verify: Verifier[T] | None = None) -> tuple[int, T | None] | None:
+    """Return the id of the change and what `verify` gave, or None if the profile has changed since it was planned."""
     layout = plan.after.layout
     if layout.name.lower() == desktop.PROFILE:
         pid = desktop.running_pid(layout.home)
@@ -56,7 +56,7 @@ def apply(plan: Plan, summary: str, verify: Verifier | None = None) -> int | Non
             if not transaction.begin(summary):
                 return None
             try:
-                transaction.change(verify)
+                verified = transaction.change(verify)
                 until_unlocked.enter_context(process.uninterrupted())
                 transaction.finish()
             except BaseException as error:
@@ -64,7 +64,7 @@ def apply(plan: Plan, summary: str, verify: Verifier | None = None) -> int | Non
                 _put_back(transaction, error)
                 raise
             transaction.tidy()
-            return transaction.snapshot.id
+            return transaction.snapshot.id, verified
 
 
 def _choose(plan: Plan) -> Callable[[], Transaction]:

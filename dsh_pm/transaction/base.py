@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import TypeVar
 
 from dsh_pm.changes import plan
 from dsh_pm.changes.plan import Plan
@@ -15,7 +16,8 @@ from dsh_pm.profile.history import PnpmRun, Snapshot
 from dsh_pm.profile.model import Profile
 from dsh_pm.transaction import journal, revert, writes
 
-Verifier = Callable[[Profile], object]
+T = TypeVar("T")
+Verifier = Callable[[Profile], T]
 
 
 class Transaction:
@@ -38,11 +40,13 @@ class Transaction:
         self._begin(summary, at_risk=(), pnpm=None)
         return True
 
-    def change(self, verify: Verifier | None) -> None:
+    def change(self, verify: Verifier[T] | None) -> T | None:
+        """Return what `verify` says of the installed packages, if the change installs any."""
         self._write(self.during)
         if self._import_schemas(self.plan.after):
             self._refuse_new_errors(self.plan.after)
         self._write_result()
+        return None
 
     def finish(self) -> None:
         """Make the change count as made."""

@@ -18,7 +18,7 @@ from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import context, filesystem
 from dsh_pm.transaction import journal, lock, writes
-from dsh_pm.transaction.base import Transaction, Verifier
+from dsh_pm.transaction.base import T, Transaction, Verifier
 
 _LEFT_OUT = (".plugin-manager", "cordis.yml")
 """DSH writes these for the profile that runs."""
@@ -50,7 +50,7 @@ class MoveFolder(Transaction):
         self.snapshot = journal.begin(plan, summary, during={}, pnpm=None)
         return True
 
-    def change(self, verify: Verifier | None) -> None:
+    def change(self, verify: Verifier[T] | None) -> T | None:
         plan = self.plan
         self._write_result(without=[path for path in plan.files if self.layout.folder in path.parents])
         _rename(plan.move, self.layout)
@@ -59,7 +59,8 @@ class MoveFolder(Transaction):
         if plan.source:
             self._refuse_new_errors(real)
         if verify and plan.move.arrives:
-            verify(real)
+            return verify(real)
+        return None
 
     def put_back(self) -> list[Finding]:
         move = self.plan.move

@@ -27,7 +27,7 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
 from dsh_pm.system import context, filesystem
 from dsh_pm.transaction import journal, lock, node_modules, revert, writes
-from dsh_pm.transaction.base import Transaction, Verifier
+from dsh_pm.transaction.base import T, Transaction, Verifier
 
 # A removal brings no new code, so pnpm's checks of the packages that stay must not stop it.
 _FOR_REMOVAL = {
@@ -69,7 +69,7 @@ class _PackageChange(Transaction, ABC):
         self._begin(summary, [*survey.replaced, *survey.foreign, *survey.unstable], pnpm)
         return True
 
-    def change(self, verify: Verifier | None) -> None:
+    def change(self, verify: Verifier[T] | None) -> T | None:
         after = self.plan.after
         pnpms_files = (self.layout.workspace, self.layout.lock)
         self._write(self.during)
@@ -83,11 +83,11 @@ class _PackageChange(Transaction, ABC):
         # The packages that are really there are judged before any is switched on.
         real = Profile(self.layout, after.host, edits=after.edits)
         self._check(real)
-        if verify:
-            verify(real)
+        verified = verify(real) if verify else None
         self._write_result(without=pnpms_files)
         if self.plan.restores_lock:
             writes.put(self.layout, self.layout.lock, after.read(self.layout.lock))
+        return verified
 
     def finish(self) -> None:
         journal.finish(self.snapshot, self.plan.new_errors, self.irreplaceable)
