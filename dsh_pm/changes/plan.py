@@ -21,7 +21,6 @@ from dsh_pm.diagnostics.plugin_codes import PROFILE_EXISTS
 from dsh_pm.formats import secret_memory, secrets
 from dsh_pm.language import _
 from dsh_pm.pnpm import lock_file
-from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import (
     WORKSPACE,
     Layout,
@@ -31,7 +30,7 @@ from dsh_pm.profile.layout import (
     protecting_link,
 )
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.package import Package
+from dsh_pm.profile.package import Install, Package
 from dsh_pm.system import filesystem
 
 if TYPE_CHECKING:

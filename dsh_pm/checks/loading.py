@@ -18,9 +18,8 @@ from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
 from dsh_pm.profile import modules, presets
 from dsh_pm.profile.compose import Composition, Layer, Row, Tier, inserted_by
-from dsh_pm.profile.installs import Install
 from dsh_pm.profile.model import Profile, bundle_layers
-from dsh_pm.profile.package import Package
+from dsh_pm.profile.package import Install, Package
 from dsh_pm.profile.plugins import owner, plugins
 
 ROW_MODULE_UNKNOWN = general.UNKNOWN.variant(

@@ -19,9 +19,8 @@ from dsh_pm.language import _
 from dsh_pm.profile import patch, receipts
 from dsh_pm.profile.compose import Composition, Layer, Tier
 from dsh_pm.profile.files import Disk, JsonFile, YamlFile, files_under
-from dsh_pm.profile.installs import Install, Packages
 from dsh_pm.profile.layout import WORKSPACE, Layout, profile_names
-from dsh_pm.profile.package import Manifest, Package, unmet_ranges
+from dsh_pm.profile.package import Install, Manifest, Package, Packages, unmet_ranges
 
 UNREADABLE = Diagnostic(
     "unreadable",

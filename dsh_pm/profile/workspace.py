@@ -12,10 +12,9 @@ from dsh_pm.diagnostics.source_codes import AUTO_INSTALL_PEERS
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import KeyPath, lookup, mapping
 from dsh_pm.pnpm.settings import Settings, selects
-from dsh_pm.profile.installs import Packages
 from dsh_pm.profile.layout import WORKSPACE, WORKSPACE_FIELDS
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.package import Package
+from dsh_pm.profile.package import Package, Packages
 from dsh_pm.system import context
 
 HOST_PEER = AUTO_INSTALL_PEERS.variant(

@@ -21,10 +21,9 @@ from dsh_pm.pnpm.failure import Failure
 from dsh_pm.pnpm.run import OnStart
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import files, workspace
-from dsh_pm.profile.installs import Packages
 from dsh_pm.profile.layout import ARCHIVES, WORKSPACE
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.package import Package
+from dsh_pm.profile.package import Package, Packages
 from dsh_pm.system import filesystem
 
 BASE = ".base"

@@ -18,10 +18,9 @@ from dsh_pm.formats.values import lookup
 from dsh_pm.language import _
 from dsh_pm.pnpm.run import OnStart
 from dsh_pm.profile.files import YamlFile
-from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.package import Package
+from dsh_pm.profile.package import Install, Package
 from dsh_pm.sources import registry, spec, trees
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm, Recorded, Source
 from dsh_pm.system import cache, context, process

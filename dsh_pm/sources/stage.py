@@ -18,10 +18,9 @@ from dsh_pm.pnpm.failure import Failure
 from dsh_pm.pnpm.run import OnStart
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import files, modules, workspace
-from dsh_pm.profile.installs import Packages
 from dsh_pm.profile.layout import WORKSPACE
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.package import INSTALL_SCRIPTS, Package
+from dsh_pm.profile.package import INSTALL_SCRIPTS, Package, Packages
 from dsh_pm.sources import preinstall
 from dsh_pm.system import context, filesystem
 

@@ -13,10 +13,9 @@ from dsh_pm.diagnostics.finding import Refusal, first_few
 from dsh_pm.diagnostics.history_codes import NOT_FETCHED, RESTORE
 from dsh_pm.pnpm import state
 from dsh_pm.profile import fingerprints
-from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.package import Package, is_package_name
+from dsh_pm.profile.package import Install, Package, is_package_name
 from dsh_pm.profile.states import State
 from dsh_pm.profile.store import Damaged
 from dsh_pm.sources import fresh_install

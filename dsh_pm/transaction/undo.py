@@ -23,9 +23,9 @@ from dsh_pm.pnpm import state
 from dsh_pm.profile import history, receipts
 from dsh_pm.profile.files import JsonFile, by_names_on_disk
 from dsh_pm.profile.history import Entry, Snapshot
-from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import broken_link_warning, kept_link_warning, protecting_link
 from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Install
 from dsh_pm.profile.store import Damaged, Item
 from dsh_pm.system import filesystem
 from dsh_pm.system.filesystem import PRIVATE

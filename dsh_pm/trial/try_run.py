@@ -23,10 +23,9 @@ from dsh_pm.language import _
 from dsh_pm.profile import files
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.files import JsonFile, YamlFile
-from dsh_pm.profile.installs import Install
 from dsh_pm.profile.layout import ARCHIVES, CREDENTIALS, ENV, Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.package import Package
+from dsh_pm.profile.package import Install, Package
 from dsh_pm.sources import fresh_install
 from dsh_pm.system import context, filesystem, process
 from dsh_pm.trial import scratch

@@ -14,7 +14,7 @@ from dsh_pm.checks import config_values, rules
 from dsh_pm.checks.config.rows import gather_schemas
 from dsh_pm.host.model import Host
 from dsh_pm.profile import patch as patch_file
-from dsh_pm.profile.installs import Install
+from dsh_pm.profile.package import Install
 
 OLD, NEW = "0.1.0-rc.8", "0.2.1-rc.2"
 LATER = "0.2.3"

@@ -17,8 +17,7 @@ from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.operations import change, history, plugins, profiles
 from dsh_pm.operations.session import Options, Session
 from dsh_pm.pnpm import failure, lock_file, run, state
-from dsh_pm.profile.installs import Install
-from dsh_pm.profile.package import Package
+from dsh_pm.profile.package import Install, Package
 from dsh_pm.sources import preinstall
 from dsh_pm.system import filesystem
 from dsh_pm.transaction import apply, journal, node_modules, revert
