@@ -172,9 +172,6 @@ class Snapshot:
         item = self.item(side, path)
         return self.store.read(item) if item else None
 
-    def copy(self, side: Side, name: str) -> bytes | None:
-        return self.read(side, self.layout.home / name)
-
     def mode(self, side: Side, path: Path) -> int | None:
         item = self.item(side, path)
         return item["mode"] if item else None

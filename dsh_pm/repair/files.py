@@ -187,7 +187,7 @@ def _last_good(profile: Profile, path: Path, is_good: Callable[[bytes], bool]) -
         for side in ("after", "before"):
             if history.damage(snapshot, [side]):
                 continue
-            data = snapshot.copy(side, layout.relative(path))
+            data = snapshot.read(side, path)
             if data is not None and is_good(data):
                 return data
     return None
