@@ -196,16 +196,12 @@ def split(expression: Js) -> list[str] | None:
     if whole:
         return ["", whole[1], ""]
     pieces = re.split(rf"\$\{{{_READ}\}}", expression.source[1:-1])
-    parts: list[Text] = []
-    for index, piece in enumerate(pieces):
-        if index % 2:
-            parts.append(variable(piece))
-            continue
-        try:
-            pieces[index] = _unquote(piece)
-        except ValueError:
-            return None
-        parts.append(pieces[index])
+    try:
+        pieces[::2] = map(_unquote, pieces[::2])
+    except ValueError:
+        return None
+    parts: list[Text] = list(pieces)
+    parts[1::2] = map(variable, pieces[1::2])
     return pieces if joined(parts) == expression else None
 
 

@@ -25,7 +25,12 @@ _MOST_EVIDENCE = 8
 _WIDEST_KEY_COLUMNS = (28, 27, 10, 0)
 """With these, a short value still fits into 80 columns."""
 _WIDEST_NESTED_VALUE = 48
-_VERDICT_COLOURS = {"met": "green", "not met": "red", "loads": "green", "fails": "red", "unknown": "yellow"}
+_COLOURS = {"enabled": "green", "met": "green", "disabled": "dim", "inactive": "dim", "unknown": "yellow"}
+
+
+def coloured(word: str) -> Cell:
+    """Translate a state or a verdict. Any that has no colour of its own is a fault."""
+    return term(word), _COLOURS.get(word, "red")
 
 
 def titles(style: str, *texts: str) -> Line:
@@ -40,10 +45,9 @@ def show_audits(report: Report, audits: Sequence[Audit]) -> None:
         rows = [titles("bold", _("check"), _("verdict"), _("decide"), _("evidence"))]
         for check in audit.checks:
             checks.append(_check_fields(audit.package.name, check))
-            verdict = (term(check.verdict), _VERDICT_COLOURS[check.verdict])
             decide = _("yes") if check.needs_decision else _("no")
             first, *others = _evidence(check) or [""]
-            rows.append([term(check.id), verdict, decide, first])
+            rows.append([term(check.id), coloured(check.verdict), decide, first])
             rows += [["", "", "", line] for line in others]
         report.say((_("Audit of {package}").format(package=audit.package), "bold"))
         report.table(rows)
@@ -116,25 +120,24 @@ def _value_cell(value: Value, has_keys_below: bool) -> str:
 
 
 def show_fits(report: Report, fits: list[FitFields], yours: str | None = None) -> None:
-    words = {"loads": _("loads"), "fails": _("fails"), "unknown": _("unknown")}
+    verdicts = {"loads": (_("loads"), "green"), "fails": (_("fails"), "red"), "unknown": coloured("unknown")}
     rows: list[Line] = []
     for fit in fits:
         name = _("DSH {version} (yours)") if fit["dsh"] == yours else "DSH {version}"
-        verdict = (words[fit["verdict"]], _VERDICT_COLOURS[fit["verdict"]])
-        rows.append([name.format(version=fit["dsh"]), verdict, fit["reason"]])
+        rows.append([name.format(version=fit["dsh"]), verdicts[fit["verdict"]], fit["reason"]])
     report.result["fits"] = fits
     report.table(rows)
 
 
 def server_row(server: ServerFields) -> Line:
-    states = {True: (_("enabled"), "green"), False: (_("disabled"), "dim"), None: (_("conditional"), "yellow")}
+    states = {True: coloured("enabled"), False: coloured("disabled"), None: (_("conditional"), "yellow")}
     state = states[server["enabled"]]
     return [(server["name"], "bold"), state, server["source"], server["transport"] or "-", server["target"]]
 
 
 def preset_state(preset: PresetFields) -> Cell:
     if not preset["enabled"]:
-        return _("disabled"), "dim"
+        return coloured("disabled")
     if preset["loads"]:
         return _("loads"), "green"
     return _("does not load"), "red"

@@ -145,6 +145,10 @@ def test_a_result_shows_its_page_and_a_miss_a_next_step(search):
     assert "without --category" in search(STARRED, "zebra", "--category", "tools")
 
 
+def test_a_source_from_the_index_is_one_word_of_the_command(search):
+    assert f'dshpm add "github:pond/all#{COMMIT}&path:/heron"\n' in search(MARKET, "heron")
+
+
 @pytest.mark.parametrize(("wanted", "excludes"), [("<0.2.0-0", True), (">=0.1.0", False), ("soon", None)])
 def test_a_result_says_if_its_range_excludes_this_dsh(search, wanted, excludes):
     index = {

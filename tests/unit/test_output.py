@@ -10,6 +10,7 @@ from support.plugins import bundle
 from support.profiles import APPLY, write_profile
 
 from dsh_pm.cli import app, terminal
+from dsh_pm.cli.commands import mcp
 from dsh_pm.cli.report import Report
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.diagnostics.general import USAGE
@@ -114,6 +115,12 @@ def test_long_keys_and_defaults_do_not_widen_the_whole_table(shown, tmp_path, mo
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     lines = shown(lambda: copy_context().run(app.run, words), columns=80)
     assert len(lines) > 40 and sum(len(line) > 80 for line in lines) <= 1
+
+
+@pytest.mark.parametrize("description", ["feed the otter " * 20, "给水獭喂食，" * 30])
+def test_a_tools_description_is_cut_at_a_word_and_by_columns(description):
+    line = mcp._first_line(f"{description}\nMore.")
+    assert terminal.width_of(line) <= 76 and line.endswith(("feed...", "the...", "otter...", "，..."))
 
 
 def test_a_value_is_not_wrapped(shown):

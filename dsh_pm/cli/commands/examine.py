@@ -11,7 +11,7 @@ from dsh_pm.cli.command import Command, Context, Group
 from dsh_pm.cli.invocation import Invocation
 from dsh_pm.cli.options import BUILDS, CHECKS, READS, UsageError, complete_plugins
 from dsh_pm.diagnostics.boot_codes import DSH_FAILED
-from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.diagnostics.finding import Refusal, first_few, quoted
 from dsh_pm.formats import secrets
 from dsh_pm.language import _, plural
 
@@ -74,11 +74,8 @@ def _show_match(cli: Invocation, match: "MatchFields") -> None:
         report.say("  ", _("For DSH {range}").format(range=match["dsh"]))
     if match["registry"]:
         report.say("  ", _("From the registry {address}").format(address=match["registry"]))
-    source = match["source"]
-    if any(character in source for character in "&^%"):  # A shell would act on these.
-        source = f'"{source}"'
-    if source:
-        report.say("  ", (f"dshpm add {source}", "cyan"))
+    if match["source"]:
+        report.say("  ", (f"dshpm add {quoted(match['source'])}", "cyan"))
     if match["page"]:
         report.say("  ", (match["page"], "dim"))
 
@@ -101,31 +98,25 @@ def info(cli: Invocation, source: Annotated[str, Argument(metavar="SOURCE", help
     report.say((f"{plugin.name} {plugin.version or ''}".strip(), "bold"))
     if plugin.description:
         report.say(plugin.description)
+    some = partial(first_few, most=_MOST_ITEMS)
     lines = [
         [_("source"), plugin.source],
         [_("homepage"), plugin.homepage or ""],
         [_("license"), plugin.license or ""],
-        [_("versions"), _some(plugin.versions)],
-        [_("tags"), _some([f"{tag} {version}" for tag, version in plugin.tags.items()])],
-        [_("rows"), _some([row["id"] or row["module"] for row in plugin.rows]) or _("none")],
-        [_("presets"), _some(plugin.presets)],
+        [_("versions"), some(plugin.versions)],
+        [_("tags"), some([f"{tag} {version}" for tag, version in plugin.tags.items()])],
+        [_("rows"), some([row["id"] or row["module"] for row in plugin.rows]) or _("none")],
+        [_("presets"), some(plugin.presets)],
     ]
     scripts = ["{package} {name}: {command}".format_map(script) for script in plugin.scripts]
     lines += [[_("install script"), script] for script in scripts or [_("none")]]
     ranges = [f"{field} {wanted}" for field, wanted in plugin.ranges.items()]
-    lines.append([_("DSH range"), _some(ranges) or _("none")])
+    lines.append([_("DSH range"), some(ranges) or _("none")])
     report.say()
     report.table([[label, text] for label, text in lines if text])
     report.say()
     host = cli.session.host
     tables.show_fits(report, fits, yours=host.version if host.command else None)
-
-
-def _some(items: list[str]) -> str:
-    shown = ", ".join(items[:_MOST_ITEMS])
-    if len(items) <= _MOST_ITEMS:
-        return shown
-    return _("{items} and {count} more").format(items=shown, count=len(items) - _MOST_ITEMS)
 
 
 @commands.command("audit", READS)

@@ -11,7 +11,8 @@ from dsh_pm.cli.command import Group, is_known_option, is_option, needs_value
 from dsh_pm.cli.invocation import FAILED, Invocation
 from dsh_pm.cli.options import CHANGES, INSTALLS, READS, UsageError
 from dsh_pm.cli.report import Report
-from dsh_pm.cli.terminal import Cell, Line
+from dsh_pm.cli.tables import coloured
+from dsh_pm.cli.terminal import Line
 from dsh_pm.formats import secrets, yaml_render
 from dsh_pm.formats.values import MISSING, Fields
 from dsh_pm.language import _, term
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 commands = Group()
 
-_STATE_COLOURS = {"enabled": "green", "disabled": "dim", "inactive": "dim", "unknown": "yellow"}
 _NAMES_HELP = "Plugins, MCP servers, presets or row ids."
 Names = Annotated[list[str], Argument(metavar="NAME...", help=_NAMES_HELP, autocompletion=options.complete_names)]
 
@@ -163,25 +163,23 @@ def list_plugins(
     plugins, servers, presets, findings = listing.list_plugins(cli.session)
     cli.heading()
     report.result.update(plugins=plugins, servers=servers, presets=presets)
-    report.table(
-        [[plugin.name, plugin.version or "-", _state(plugin.state), plugin.source or ""] for plugin in plugins]
-    )
+    lines: list[Line] = []
+    for plugin in plugins:
+        lines.append([plugin.name, plugin.version or "-", coloured(plugin.state), plugin.source or ""])
+    report.table(lines)
     if not plugins:
         report.say(_("No plugins yet. To find some, run 'dshpm search WORDS'."))
     report.section(_("MCP servers"), [tables.server_row(server) for server in servers])
-    report.section(_("Presets"), [[one["id"], one["version"] or "-", tables.preset_state(one)] for one in presets])
+    lines = [[preset["id"], preset["version"] or "-", tables.preset_state(preset)] for preset in presets]
+    report.section(_("Presets"), lines)
     if everything:
         rows, bundles = listing.list_the_rest(cli.session)
         report.result.update(rows=rows, bundles=bundles)
-        lines: list[Line] = [[row["id"], _state(row["state"]), row["module"]] for row in rows]
+        lines = [[row["id"], coloured(row["state"]), row["module"]] for row in rows]
         report.section(_("Other rows"), lines, _("(for enable, disable and config)"))
-        lines = [[bundle["name"], _state(bundle["state"])] for bundle in bundles]
+        lines = [[bundle["name"], coloured(bundle["state"])] for bundle in bundles]
         report.section(_("Optional bundles of DSH"), lines, _("(for enable and disable)"))
     report.tell(findings)
-
-
-def _state(state: str) -> Cell:
-    return term(state), _STATE_COLOURS.get(state, "red")
 
 
 def _list_outdated(cli: Invocation) -> None:
