@@ -229,23 +229,27 @@ def test_plugins_that_pnpm_damages_and_cannot_install_again_are_switched_off(ins
     assert installed.states()["two"] == "enabled"
 
 
-@pytest.mark.parametrize("cache", ["read-only", "in the workspace"])
-def test_a_dry_run_writes_only_the_temp_folder(each_pnpm, cache):
+@pytest.mark.parametrize(("pnpm", "cache"), [(11, "read-only"), (12, "read-only"), (12, "in the workspace")])
+def test_a_dry_run_writes_only_the_temp_folder(world, pnpm, cache):
     """DSH's agent runs so: its home, dshpm's cache and pnpm's store are all read-only."""
-    world = each_pnpm
+    world.use(pnpm=pnpm)
     world.registry.publish(bundle("boxed-first"), bundle("boxed-second"), bundle("boxed-third"))
-    del world.env["XDG_DATA_HOME"], world.env["XDG_CACHE_HOME"], world.env["DSHPM_CACHE_DIR"]
+    del world.env["XDG_DATA_HOME"], world.env["XDG_CACHE_HOME"]
     world.run("add", "boxed-first", "boxed-second")
     world.registry.publish(bundle("boxed-first", "1.1.0"))
-    shutil.rmtree(world.user / ".cache/dsh-pm")
+    warm_cache = world.env.pop("DSHPM_CACHE_DIR")
     temp = world.work / "temp"
     temp.mkdir()
     world.env["TMPDIR"] = str(temp)
     if cache == "in the workspace":
         world.env["DSHPM_CACHE_DIR"] = str(world.work / "cache")
+    else:  # With an empty one, each command would measure DSH.
+        shutil.copytree(warm_cache, world.user / ".cache/dsh-pm", ignore=shutil.ignore_patterns("scratch", "dshpm-*"))
     lines = []
     for folder in ('"$DSH_HOME"', '"$HOME"'):
         lines.append(f"mount --bind {folder} {folder} && mount -o remount,ro,bind {folder}")
+    if cache == "read-only":
+        lines.append('DSHPM_CACHE_DIR="$HOME/empty" dshpm add boxed-third --dry-run --strict')
     for command in ("add boxed-third", "update", "remove boxed-second", "undo", "restore"):
         lines.append(f"dshpm {command} --dry-run --strict")
     run = in_own_mounts(world, " && ".join([*lines, "dshpm list", "dshpm doctor"]))

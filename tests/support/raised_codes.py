@@ -46,9 +46,9 @@ def pytest_sessionfinish(session):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
-def pytest_terminal_summary(terminalreporter, config):
+def pytest_terminal_summary(terminalreporter, exitstatus, config):
     missing = _never_raised(config)
-    if missing:
+    if missing and exitstatus != pytest.ExitCode.INTERRUPTED:
         terminalreporter.write_line(f"No test saw these codes raised: {', '.join(missing)}", red=True)
 
 

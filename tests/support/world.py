@@ -197,7 +197,7 @@ class World:
         with open(log, "wb") as sink:
             host = psutil.Popen(
                 list(map(str, command)),
-                env={**self.env, **(env or {})},
+                env={**self.env, "NODE_COMPILE_CACHE": str(self.shared / "compiled"), **(env or {})},
                 cwd=self.work,
                 stdin=subprocess.DEVNULL,
                 stdout=sink,
