@@ -84,8 +84,8 @@ UNKNOWN_BUNDLE = general.UNKNOWN.variant(
 
 
 def _place_in_list(profile: Profile, name: str) -> Place:
-    last = max(index for index, listed in enumerate(profile.manifest.bundles) if listed == name)
-    return profile.manifest_file.place((*BUNDLES, last))
+    last_index = {listed: index for index, listed in enumerate(profile.manifest.bundles)}
+    return profile.manifest_file.place((*BUNDLES, last_index[name]))
 
 
 def listed_bundles(profile: Profile) -> Iterator[Finding]:

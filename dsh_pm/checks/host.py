@@ -9,13 +9,13 @@ from functools import lru_cache
 
 from dsh_pm.checks.code.row_code import Code
 from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Place, Severity, first_few
+from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Place, Severity, error_if, first_few
 from dsh_pm.diagnostics.general import UNKNOWN
 from dsh_pm.diagnostics.plugin_codes import NEEDED_ROW_OFF
-from dsh_pm.formats.values import Fields, Js, same
+from dsh_pm.formats.values import Fields, Js, mapping, same, sequence
 from dsh_pm.host.model import BASE_BUNDLE
 from dsh_pm.language import _
-from dsh_pm.profile.compose import Layer, Row, Tier, inserted_by
+from dsh_pm.profile.compose import Layer, Origin, Row, Tier, inserted_by
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import BUNDLES
 from dsh_pm.profile.plugins import owner
@@ -110,9 +110,9 @@ def with_missing_bundles(profile: Profile) -> list[str]:
 def _is_replaced(profile: Profile, bundle: str) -> bool:
     """A fork of a bundle inserts most of the same rows."""
     layer = Layer(bundle, Tier.IN_BOX, profile.host.known.bundles.get(bundle, []))
-    ids = [row.id for row in inserted_by(layer)]
-    present = sum(row_id in profile.tree.rows_by_id for row_id in ids)
-    return present > len(ids) / 2
+    rows = inserted_by(layer)
+    present = sum(row.id in profile.tree.rows_by_id for row in rows)
+    return present > len(rows) / 2
 
 
 def needed_bundles(profile: Profile) -> Iterator[Finding]:
@@ -137,7 +137,7 @@ def awaited_by(profile: Profile, row: Row) -> set[str]:
 def failure_severity(profile: Profile, row: Row) -> Severity:
     """It is an error if DSH certainly does not start when this row fails."""
     is_fatal = row.is_on and (profile.host.abilities.dies_on_faulty_row or row in _vital_rows(profile))
-    return Severity.ERROR if is_fatal else Severity.WARNING
+    return error_if(is_fatal)
 
 
 @lru_cache(maxsize=4)
@@ -145,15 +145,14 @@ def _vital_rows(profile: Profile) -> list[Row]:
     """Return the rows that DSH requires, and those that provide a service which one of them waits for."""
     surface = profile.host.surface
     required = surface.summary.get("required") or ()
-    running = [row for row in profile.tree.rows if row.is_on]
-    vital = [row for row in running if row.id in required]
+    vital = [row for row in profile.tree.rows if row.is_on and row.id in required]
     # The list grows during the loop, since a provider may wait for another.
     for row in vital:
         providers: set[str] = set()
         for service in awaited_by(profile, row):
             providers.update(surface.providers(service) or ())
-        for other in running:
-            if str(other.module) in providers and other not in vital:
+        for other in profile.tree.rows:
+            if str(other.module) in providers and other.is_on and other not in vital:
                 vital.append(other)
     return vital
 
@@ -161,7 +160,7 @@ def _vital_rows(profile: Profile) -> list[Row]:
 def needed_rows(profile: Profile, code: Code) -> Iterator[Finding]:
     waiting = unmet_services(profile)
     may_provide_others = [row for row, plugin in code.running.items() if plugin.may_provide_others]
-    severity = Severity.WARNING if may_provide_others else Severity.ERROR
+    severity = error_if(not may_provide_others)
 
     waiting_for_row: dict[Row, list[Row]] = {}
     for service, rows in waiting.items():
@@ -177,7 +176,7 @@ def needed_rows(profile: Profile, code: Code) -> Iterator[Finding]:
 
     for needed, rows in waiting_for_row.items():
         setter = needed.setters("disabled")[-1]
-        plugin = setter.layer.name if setter.layer.package else None
+        plugin = _plugin_of(setter)
         # The name of a service may come from a base class, which reading does not follow. A trial shows what runs.
         if any(row.origin.layer.name == plugin for row in may_provide_others):
             continue
@@ -195,12 +194,11 @@ def unmet_services(profile: Profile) -> dict[str, list[Row]]:
         return {}
     if missing_bundles(profile):
         return {}  # That is the one cause of them all.
-    switches = {row: _is_on_here(row) for row in profile.tree.rows}
     provided = set(surface.launcher_services or ())
     conditions: dict[str, list[str]] = {}
-    for row, is_on in switches.items():
+    for row in profile.tree.rows:
         services = surface.provided_by(str(row.module))
-        if is_on is False or not services:
+        if not services or _is_on_here(row) is False:
             continue
         provided.update(services)
         own_conditions = surface.conditions.get(str(row.module))
@@ -208,8 +206,8 @@ def unmet_services(profile: Profile) -> dict[str, list[Row]]:
             conditions.update(own_conditions)
 
     waiting: dict[str, list[Row]] = {}
-    for row, is_on in switches.items():
-        if not is_on or row.origin.layer.tier is not Tier.IN_BOX:
+    for row in profile.tree.rows:
+        if not _is_on_here(row) or row.origin.layer.tier is not Tier.IN_BOX:
             continue
         awaited = awaited_by(profile, row)
         for service in list(awaited):
@@ -247,6 +245,10 @@ def _row_to_switch_on(profile: Profile, service: str) -> Row | None:
             return switch
         first = first or switch
     return first
+
+
+def _plugin_of(item: Origin) -> str | None:
+    return item.layer.name if item.layer.package else None
 
 
 def _format_labels(rows: list[Row]) -> str:
@@ -319,23 +321,21 @@ def rejected_rows(profile: Profile) -> Iterator[Finding]:
 
 def _wrong_fields(fields: Fields) -> Iterator[tuple[str, str]]:
     """Yield each field that the loader rejects, with what it must be. Its guide is silent on null, so that passes."""
-    if not isinstance(fields.get("disabled"), (bool, Js, type(None))):
+    if not isinstance(fields.get("disabled"), bool | Js | None):
         yield "disabled", _("true, false or a !!js condition")
-    if not isinstance(fields.get("group"), (bool, type(None))):
+    if not isinstance(fields.get("group"), bool | None):
         yield "group", _("true or false")
     if fields.get("group") is True and not isinstance(fields.get("config"), list):
         yield "config", _("a list of rows, or []")
 
     inject = fields.get("inject")
-    is_list_of_names = isinstance(inject, list) and all(isinstance(name, str) for name in inject)
-    if not (is_list_of_names or isinstance(inject, (dict, Js, type(None)))):
+    has_other_item = any(not isinstance(name, str) for name in sequence(inject))
+    if has_other_item or not isinstance(inject, list | dict | Js | None):
         yield "inject", _("a list of service names")
 
     isolate = fields.get("isolate")
-    is_mapping = isinstance(isolate, dict) and all(
-        scope is True or isinstance(scope, str) for scope in isolate.values()
-    )
-    if not (is_mapping or isinstance(isolate, (Js, type(None)))):
+    has_other_scope = any(scope is not True and not isinstance(scope, str) for scope in mapping(isolate).values())
+    if has_other_scope or not isinstance(isolate, dict | Js | None):
         yield "isolate", _("a mapping whose values are true or text")
 
 
@@ -351,7 +351,7 @@ def tool_modes(profile: Profile) -> Iterator[Finding]:
             setter = row.setters("config")[-1]
             if setter.layer.tier is not Tier.IN_BOX:
                 at = setter.place("config", key)
-                plugin = setter.layer.name if setter.layer.package else None
+                plugin = _plugin_of(setter)
                 subject = f"{row.label} {key}"
                 yield TOOL_MODE_REJECTED(
                     at=at, plugin=plugin, subject=subject, row=row.label, host=profile.host, field=key

@@ -10,7 +10,7 @@ from dsh_pm.checks.code.row_code import Code
 from dsh_pm.checks.config import home_files
 from dsh_pm.diagnostics import config_codes
 from dsh_pm.diagnostics.config_codes import PRESET_BROKEN, PRESET_DEFAULT, PRESET_FORM, PRESET_ID
-from dsh_pm.diagnostics.finding import ERROR, WARNING, Finding, Place, Severity
+from dsh_pm.diagnostics.finding import ERROR, WARNING, Finding, Place, error_if
 from dsh_pm.formats.values import lookup, mapping, same
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
@@ -73,7 +73,7 @@ def preset_rows(profile: Profile) -> Iterator[Finding]:
             continue
         at = row.origin.place()
         plugin = owner(profile, row)
-        severity = Severity.ERROR if row.is_on else Severity.WARNING
+        severity = error_if(row.is_on)
         if profile.host.preset_form is PresetForm.FOLDER:
             code = PRESET_FORM if row.origin.layer.is_users else ROW_OF_PLUGIN
             yield code(host=profile.host, at=at, plugin=plugin, subject=preset_id, severity=severity)
@@ -195,7 +195,7 @@ def default_preset(profile: Profile, code: Code) -> Iterator[Finding]:
         key=default.path[-1],
         at=default.file.place(default.path),
         subject=default.id,
-        severity=Severity.ERROR if is_certain else Severity.WARNING,
+        severity=error_if(is_certain),
     )
 
 

@@ -204,9 +204,9 @@ def shared_ports(profile: Profile) -> Iterator[Finding]:
 def skipped_items(profile: Profile) -> Iterator[Finding]:
     if not profile.tree.skipped:
         return
-    dormant_ids: set[str] = set()
+    dormant_ids: set[str | None] = set()
     for plugin in plugins(profile).values():
-        dormant_ids.update(row.id for row in plugin.dormant_rows if row.id)
+        dormant_ids.update(row.id for row in plugin.dormant_rows)
     by_lower_case = {row_id.casefold(): row_id for row_id in (*dormant_ids, *profile.tree.rows_by_id) if row_id}
     is_complete = _are_all_layers_known(profile)
 

@@ -34,6 +34,11 @@ WARNING = Severity.WARNING
 INFO = Severity.INFO
 
 
+def error_if(is_certain: object) -> Severity:
+    """A certain fault is an error, and a likely one a warning."""
+    return ERROR if is_certain else WARNING
+
+
 class Place(NamedTuple):
     file: Path | str
     line: int | None = None

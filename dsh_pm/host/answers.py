@@ -156,7 +156,8 @@ def _possible_paths(text: str, script: str) -> Iterator[str]:
         # What stood before it may have been the script's own folder.
         for folder in folders:
             yield os.path.join(folder, word.lstrip("/\\"))
-        if re.fullmatch(r"[\w.-]*dsh[\w.-]*", word) and (program := context.which(word)):
+        program = re.fullmatch(r"[\w.-]*dsh[\w.-]*", word) and context.which(word)
+        if program:
             yield program
 
 

@@ -144,19 +144,22 @@ def _outline_bundles(modules: _Modules) -> dict[str, list[Fields]]:
     for name, patch_texts in modules.get("bundles", {}).items():
         items = []
         for text in patch_texts:
-            for item in mappings(Document(text).value):
-                items.append(_outline(item))
+            items += _outline_all(Document(text).value)
         bundles[name] = mappings(to_json(items))
     return bundles
+
+
+def _outline_all(items: Value) -> list[Fields]:
+    return list(map(_outline, mappings(items)))
 
 
 def _outline(item: Fields) -> Fields:
     """Keep the ids, module names and switches of a patch item, and drop its config, which is DSH's own text."""
     kept: Fields = {key: item[key] for key in ("id", "name", "group", "disabled", "inject", "isolate") if key in item}
     if "insert" in item:
-        return {**kept, "insert": [_outline(row) for row in mappings(item["insert"])]}
+        return {**kept, "insert": _outline_all(item["insert"])}
     if item.get("group"):
-        return {**kept, "config": [_outline(row) for row in mappings(item.get("config"))]}
+        return {**kept, "config": _outline_all(item.get("config"))}
     if "config" not in item:
         return kept
     if item.get("name") == f"{SCOPE}dsh-agent-preset":

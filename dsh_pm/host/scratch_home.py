@@ -52,7 +52,7 @@ class ScratchHome(NamedTuple):
         if not manifest.exists():
             return []
         bundles = lookup(json.loads(manifest.read_bytes()), ("dsh", "profile", "bundles"))
-        return [str(bundle) for bundle in sequence(bundles)]
+        return list(map(str, sequence(bundles)))
 
     @property
     def env(self) -> dict[str, str]:

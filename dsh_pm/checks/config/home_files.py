@@ -12,7 +12,7 @@ from pathlib import Path
 from dsh_pm.checks.host import failure_severity
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.config_codes import BAD_SETTINGS, ENV_REFUSED
-from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Place, Severity, quoted
+from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Place, error_if, quoted
 from dsh_pm.formats.values import (
     MISSING,
     Fields,
@@ -163,7 +163,9 @@ def home_file_faults(profile: Profile) -> Iterator[Finding]:
             continue
         check = _settings_faults if row.module == SETTINGS_MODULE else _credential_faults
         for finding in check(profile, path):
-            yield replace(finding, severity=failure_severity(profile, row)) if finding.is_error else finding
+            if finding.is_error:
+                finding = replace(finding, severity=failure_severity(profile, row))
+            yield finding
 
 
 def _describe_parse_error(file: YamlFile | JsonFile, invalid: Diagnostic) -> Finding:
@@ -185,11 +187,16 @@ def _has_tag(data: bytes, line: int | None) -> bool:
 
 
 def _settings_faults(profile: Profile, path: Path) -> Iterator[Finding]:
-    file = profile.json(path) if path.suffix == ".json" else profile.yaml(path)
+    file: YamlFile | JsonFile
+    if path.suffix == ".json":
+        file = profile.json(path)
+        sections: Value = file.fields
+    else:
+        file = profile.yaml(path)
+        sections = file.value
     if file.error and (file.data is None or file.data.strip()):
         yield _describe_parse_error(file, BAD_SETTINGS)
         return
-    sections = file.fields if isinstance(file, JsonFile) else file.value
     if not _is_mapping(sections):
         yield SETTINGS_NOT_A_MAPPING(file=path.name, at=file.place(), subject=path.name)
     for name, section in mapping(sections).items():
@@ -313,7 +320,7 @@ def env_faults(profile: Profile, folder: Path) -> Iterator[Finding]:
         else:
             diagnostic = ENV_ONLY_IN_HOME
         # Where the list of another version stands in, the fault is only likely.
-        severity = Severity.ERROR if host.is_recorded and host.known.env else Severity.WARNING
+        severity = error_if(host.is_recorded and host.known.env)
         yield diagnostic(
             host=host, home_file=profile.layout.home / ENV, at=Place(path, line), subject=name, severity=severity
         )
@@ -343,12 +350,13 @@ def _is_mapping(value: Value) -> bool:
 def _check_credentials(file: YamlFile, host: Host) -> Iterator[Flaw]:
     fields = mapping(file.value)
     exports = host.surface.export_names(CREDENTIALS_MODULE)
-    is_versioned = None if exports is None else "DOCUMENT_VERSION" in exports
+    is_versioned = "DOCUMENT_VERSION" in (exports or ())
+    is_unversioned = exports is not None and not is_versioned
     if not _is_mapping(file.value):
         yield CREDENTIALS_NOT_A_MAPPING, ()
-    elif is_versioned is False and type(fields.get("version")) is int:
+    elif is_unversioned and type(fields.get("version")) is int:
         yield CREDENTIALS_TOO_NEW, ("version",)
-    elif is_versioned is False or "version" not in fields:
+    elif is_unversioned or "version" not in fields:
         yield from _check_entries(fields, ())
         # A host with the newer layout upgrades the file by indenting its lines.
         data = file.data or b""

@@ -182,8 +182,9 @@ def _keys_marked_in_code(profile: Profile, configured: ConfiguredRow) -> set[str
     from dsh_pm.checks.config.rows import CODE_SUFFIXES
 
     row = configured.row
-    package = profile.packages.get(row.package_name) if row.package_name else None
-    package = package or row.origin.layer.package
+    package = row.origin.layer.package
+    if row.package_name:
+        package = profile.packages.get(row.package_name) or package
     paths = []
     if package:
         paths = [path for path in files.files_under(package.root) if path.suffix in CODE_SUFFIXES]

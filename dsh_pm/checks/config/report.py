@@ -163,11 +163,14 @@ def _describe_value(schema: Schema, config: Value, path: KeyPath) -> str:
     if isinstance(value, list):
         return _("a list of {count}").format(count=len(value))
     is_nan = isinstance(value, float) and math.isnan(value)
-    if not is_nan and _may_be_secret(schema, config, path):
-        return _("another string") if isinstance(value, str) else _("a value of another type")
-    text = json.dumps(value, ensure_ascii=False) if isinstance(value, str) else js_string(value)
+    is_hidden = not is_nan and _may_be_secret(schema, config, path)
+    if not isinstance(value, str):
+        return _("a value of another type") if is_hidden else secrets.shortened(js_string(value), _MAX_SHOWN)
+    if is_hidden:
+        return _("another string")
+    text = json.dumps(value, ensure_ascii=False)
     if len(text) > _MAX_SHOWN:
-        return _("a string of {count} characters").format(count=len(str(value)))
+        return _("a string of {count} characters").format(count=len(value))
     return text
 
 
@@ -229,10 +232,15 @@ def unchecked(profile: Profile, configured: ConfiguredRow, missing: NoSchema) ->
 
 def said_once(findings: Sequence[Finding], profile: Profile) -> tuple[Finding, ...]:
     """Return the findings with one note in place of all that only say that no DSH is installed."""
-    names = [finding.unchecked for finding in findings if finding.unchecked]
+    names = []
+    others = []
+    for finding in findings:
+        if finding.unchecked:
+            names.append(finding.unchecked)
+        else:
+            others.append(finding)
     if len(names) < 2:
         return tuple(findings)
-    others = [finding for finding in findings if not finding.unchecked]
     diagnostic = NO_HOST_FOR_SEVERAL if profile.host.version else NO_VERSION
     listed = first_few(list(dict.fromkeys(names)), _MOST_NAMED)
     return (*others, replace(diagnostic(names=listed), unchecked=listed))

@@ -228,7 +228,9 @@ def _from_answer(host: Host, configured: ConfiguredRow, answer: Answer | None) -
     if "error" in answer:
         return NoSchema(IMPORT_FAILED, secrets.shortened(answer["error"], _MAX_CAUSE))
     schema = Schema(answer["schema"])
-    return NoSchema(UNREADABLE_SCHEMA) if schema.type == "unknown" else schema
+    if schema.type == "unknown":
+        return NoSchema(UNREADABLE_SCHEMA)
+    return schema
 
 
 def _host_schema(host: Host, row: Row, with_texts: bool = False) -> Schema | NoSchema:
@@ -254,8 +256,9 @@ def _locate(profile: Profile, configured: ConfiguredRow) -> Module | NoSchema | 
             return NoSchema(NOT_INSTALLED)
         if not path.is_file():
             return None
-        is_packaged = bundle and path.is_relative_to(bundle.root)
-        return _module(profile, name, path, bundle if is_packaged else None)
+        if bundle and path.is_relative_to(bundle.root):
+            return _module(profile, name, path, bundle)
+        return _module(profile, name, path, None)
 
     parts = modules.split(name)
     if not parts or profile.host.owns(parts[0]):
@@ -338,7 +341,7 @@ def _import(command: tuple[str, ...], by_url: dict[str, Module]) -> dict[str, An
                 "probe_plugins.mjs", {"urls": list(by_url)}
             )
     except scratch_home.ProbeError as error:
-        return {url: {"error": str(error)} for url in by_url}
+        return dict.fromkeys(by_url, Answer(error=str(error)))
     return answers
 
 

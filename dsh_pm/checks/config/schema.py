@@ -145,7 +145,7 @@ def _type_name(form: Schema, depth: int) -> str:
 
 def expectation(schemas: Iterable[Schema]) -> str:
     """Say what a value must be, as in "a whole number (from 0 to 65535)"."""
-    choices = dict.fromkeys(_expectation(form) for form in forms(schemas))
+    choices = dict.fromkeys(map(_expectation, forms(schemas)))
     if not choices:
         return _("no value")
     *others, last = choices
@@ -180,10 +180,10 @@ def _expectation(form: Schema) -> str:
 def _describe_limits(form: Schema, with_step: bool = True) -> str:
     """Name the range, the step and the pattern. The text is empty if it has none."""
     limits = []
-    span = _describe_range(form) if form.type in ("number", "string", "array") else ""
+    span = _describe_range(form)
     if span and form.type == "number":
         limits.append(span)
-    elif span:
+    elif span and form.type in ("string", "array"):
         limits.append(_("length {range}").format(range=span))
     if form.type == "number" and with_step and form.fields.get("step"):
         if _is_whole(form):
@@ -235,7 +235,7 @@ def keys(schema: Schema | None, config: Value) -> list[Key]:
 
 
 def _describe_key(schema: Schema, path: KeyPath, nodes: list[Schema], config: Value) -> Key:
-    limits = dict.fromkeys(_describe_limits(form) for form in forms(nodes))
+    limits = dict.fromkeys(map(_describe_limits, forms(nodes)))
     limits.pop("", None)
     return Key(
         path=path,

@@ -146,7 +146,7 @@ class _Checker:
         if self.may_have_rewritten(value, rewrites_before) and _with_right_shape(rejections[1:], at.path):
             return _Result(_UNDECIDED)
         nearest = _nearest(rejections, at.path)
-        return _Result(MISSING, nearest) if nearest else _wrong(schema, at)
+        return _Result(MISSING, nearest or _wrong(schema, at).faults)
 
     def resolve_intersection(self, value: Value, schema: Schema, at: _At) -> _Result:
         if not schema.members:
@@ -202,7 +202,7 @@ def _nearest(rejections: list[tuple[Fault, ...]], path: KeyPath) -> tuple[Fault,
         return is_constant and fault.problem is Problem.WRONG_VALUE and len(fault.path) == len(path) + 1
 
     def distance(rejection: tuple[Fault, ...]) -> tuple[bool, int]:
-        has_wrong_tag = any(is_wrong_tag(fault) for fault in rejection)
+        has_wrong_tag = any(map(is_wrong_tag, rejection))
         missing_keys = sum(fault.problem is Problem.MISSING for fault in rejection)
         return has_wrong_tag, missing_keys
 
@@ -225,7 +225,9 @@ def _resolve_plain(value: Value, schema: Schema, at: _At) -> _Result:
     is_accepted = _accepts(schema, value)
     if is_accepted is None:
         return _Result(_UNDECIDED)
-    return _Result(value) if is_accepted else _wrong(schema, at)
+    if is_accepted:
+        return _Result(value)
+    return _wrong(schema, at)
 
 
 def _accepts(schema: Schema, value: Value) -> bool | None:
