@@ -31,8 +31,7 @@ COMPILED_CODE = "dshpm-node"
 """The folder of Node's compile cache, which makes a trial faster."""
 _ABANDONED_AFTER_S = 24 * 3600
 _SCRATCH_NAME = r"dshpm-(\d{1,10})-[a-z-]+-[a-z0-9_]{8}"
-_ENTRY_NAME = r"(?:[0-9a-f]{8}|[0-9a-f]{32})\.json"
-"""The short names are those of earlier releases."""
+_ENTRY_NAME = r"[0-9a-f]{32}\.json"
 _PARTIAL_NAME = _ENTRY_NAME + r"\.dshpm-(\d{1,10})-\d+"
 _ENTRY_START = b'["dshpm",'
 _PLACE_VARIABLES = ("HOME", "USERPROFILE", "XDG_CACHE_HOME", "LOCALAPPDATA")
@@ -198,20 +197,9 @@ def _is_removable(path: Path) -> bool:
     if not _is_chosen():
         return True
     try:
-        return _is_entry(path)
-    except (OSError, ValueError, RecursionError):
+        return bool(re.fullmatch(_ENTRY_NAME, path.name)) and path.read_bytes().startswith(_ENTRY_START)
+    except OSError:
         return False
-
-
-def _is_entry(path: Path) -> bool:
-    if not re.fullmatch(_ENTRY_NAME, path.name) or not path.is_file():
-        return False
-    data = path.read_bytes()
-    if not data.startswith(b"{"):
-        return data.startswith(_ENTRY_START)
-    # An entry of the first release has no header, and is named after the checksum of its one key.
-    keys = list(json.loads(data))
-    return len(keys) == 1 and int(path.stem, 16) == zlib.crc32(keys[0].encode(errors="replace"))
 
 
 def identity(command: Sequence[str]) -> str:

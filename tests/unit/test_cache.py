@@ -2,7 +2,6 @@ import io
 import json
 import os
 import stat
-import zlib
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -16,7 +15,7 @@ USERS = {
     "notes.txt": "mine",
     "scratch/boot-firmware/a.c": "mine",
     "pnpm/package.json": "{}",
-    "host/0123abcd.json": '{"mine": 1}',
+    f"host/{'0123abcd' * 4}.json": '{"mine": 1}',
     "imports/deadbeef.json": "[]",
 }
 
@@ -58,12 +57,11 @@ def test_keys_with_the_same_checksum_have_an_entry_each(folder):
 
 def test_clean_removes_only_what_is_dshpms(folder):
     cache.save("host", "key", 1)
-    write(folder, {f"imports/{zlib.crc32(b'released'):08x}.json": '{"released": {}}'})
     write(cache.pnpm_folder(), {"package.json": "{}"})
     write(folder / "scratch/dshpm-2000000000-boot-abcdefgh", {"left": "by a kill"})
     in_use, before = cache.scratch("sources"), contents(folder)
     assert run("dir") == {"folder": str(folder)}
-    assert len(run("clean", "--dry-run")["removed"]) == 4 and contents(folder) == before
+    assert len(run("clean", "--dry-run")["removed"]) == 3 and contents(folder) == before
     run("clean")
     assert contents(folder) == USERS and in_use.is_dir()
 
