@@ -19,7 +19,7 @@ from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import Js
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _, term
-from dsh_pm.profile import files, preset_forms, presets
+from dsh_pm.profile import files, presets
 from dsh_pm.profile.compose import inserted_by
 from dsh_pm.profile.model import Profile, bundle_layers
 from dsh_pm.profile.package import Package
@@ -243,7 +243,7 @@ def _read_contents(profile: Profile, packaged: PackagedPreset) -> dict[str, byte
 def with_persona(profile: Profile, preset: Preset, file: Path) -> Profile:
     """Give each persona in a folder the key that this host reads, beside the one that it has."""
     wanted = profile.host.persona_key
-    for row, other in preset_forms.missing_persona_keys(preset.folder_rows(), wanted):
+    for row, other in presets.missing_persona_keys(preset.folder_rows(), wanted):
         put = partial(yaml_edit.put, path=(*row.origin.path, "config", wanted), value=row.config[other])
         profile = profile.edit(file, put)
     return profile

@@ -10,7 +10,7 @@ from dsh_pm.diagnostics.finding import ERROR, Diagnostic
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import MISSING
 from dsh_pm.host.model import PresetForm
-from dsh_pm.profile import patch, preset_forms, presets
+from dsh_pm.profile import patch, presets
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.model import Profile
 
@@ -33,7 +33,7 @@ def ensure(profile: Profile, preset_id: str, refresh: bool = False) -> Profile:
         return profile
     if not presets.registry(profile) and not profile.unknown_bundles:
         raise NO_PRESETS.refusal(profile=layout.name)
-    form = preset_forms.to_row(profile, preset)
+    form = presets.to_row(profile, preset)
     if preset.row:
         path = (*preset.row.origin.path, "config")
         profile = profile.edit(layout.patch, partial(yaml_edit.put, path=path, value=form.config))
@@ -43,7 +43,7 @@ def ensure(profile: Profile, preset_id: str, refresh: bool = False) -> Profile:
         for adaptation in form.adaptations:
             profile = profile.noting(config_codes.ADAPTED(id=preset_id, change=adaptation))
     if form.needs_adapter:
-        profile = profile.write(layout.folder / preset_forms.ADAPTER, preset_forms.adapter_source())
+        profile = profile.write(layout.folder / presets.ADAPTER, presets.adapter_source())
     receipt = ("presets", preset_id, "profiles", layout.name, "row")
     return profile.with_receipt(layout.preset_receipts, receipt, presets.row_digest(form.config))
 
@@ -54,7 +54,7 @@ def drop(profile: Profile, row: Row) -> Profile:
     for origin in reversed(row.origins):
         profile = profile.edit(profile.file_of(origin.layer), partial(patch.take_out, path=origin.path))
     if not _is_adapter_loaded(profile):
-        profile = profile.write(layout.folder / preset_forms.ADAPTER, None)
+        profile = profile.write(layout.folder / presets.ADAPTER, None)
     receipt = ("presets", presets.id_of(row) or "", "profiles", layout.name, "row")
     return profile.with_receipt(layout.preset_receipts, receipt, MISSING)
 
@@ -62,6 +62,6 @@ def drop(profile: Profile, row: Row) -> Profile:
 def _is_adapter_loaded(profile: Profile) -> bool:
     for preset in presets.presets(profile).values():
         for row in preset.inner_rows():
-            if row.module == f"./{preset_forms.ADAPTER}":
+            if row.module == f"./{presets.ADAPTER}":
                 return True
     return False

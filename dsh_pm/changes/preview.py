@@ -18,7 +18,7 @@ from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, assigned, lookup,
 from dsh_pm.formats.yaml_render import inline
 from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.language import _
-from dsh_pm.profile import preset_forms, presets
+from dsh_pm.profile import presets
 from dsh_pm.profile.model import Profile
 
 _ROW_EDITS = ("add-override", "edit-override", "remove-override", "edit-row", "convert-row")
@@ -153,7 +153,7 @@ def _is_edited_by_hand(plan: Plan, path: Path, old: bytes | None, new: bytes | N
     layout = plan.after.layout
     if path in (layout.patch, layout.home_patch):
         return True
-    if old is None or new is None or path == layout.folder / preset_forms.ADAPTER:
+    if old is None or new is None or path == layout.folder / presets.ADAPTER:
         return False
     if layout.presets in path.parents:
         return not (_is_as_packaged(plan.before, path, old) and _is_as_packaged(plan.after, path, new))

@@ -14,7 +14,7 @@ from dsh_pm.diagnostics.finding import ERROR, WARNING, Finding, Place, error_if
 from dsh_pm.formats.values import lookup, mapping, same
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
-from dsh_pm.profile import modules, preset_forms
+from dsh_pm.profile import modules
 from dsh_pm.profile import presets as profile_presets
 from dsh_pm.profile.compose import Row, Tier
 from dsh_pm.profile.files import YamlFile
@@ -138,18 +138,18 @@ def _check_inner_rows(profile: Profile, code: Code, preset: Preset, rows: list[R
     in_folder = profile.host.preset_form is PresetForm.FOLDER
     is_users = in_folder or (preset.row and preset.row.origin.layer.is_users)
     wording = config_codes.PRESET_PERSONA if is_users else PERSONA_OF_PLUGIN
-    for row, other in preset_forms.missing_persona_keys(rows, wanted):
+    for row, other in profile_presets.missing_persona_keys(rows, wanted):
         at = row.origin.place("config", other)
         yield wording(found=other, wanted=wanted, host=profile.host, at=at, subject=preset.id)
     for row, fault in loading.inside_preset(profile, code, preset.id):
         at = fault.at or row.origin.place()
         yield INNER_ROW_FAILS(row=row.label, cause=fault.message, advice=fault.hint, at=at, subject=preset.id)
-    if in_folder or any(row.module == f"./{preset_forms.ADAPTER}" for row in rows):
+    if in_folder or any(row.module == f"./{profile_presets.ADAPTER}" for row in rows):
         return
     for row in rows:
         if row.is_on is not False and modules.is_path(row.module):
             file = profile.json(modules.to_path(row.module, profile.layout.folder))
-            if preset_forms.lacks_execute(file.data):
+            if profile_presets.lacks_execute(file.data):
                 yield NO_EXECUTE(row=row.label, at=row.origin.place(), subject=preset.id)
 
 
@@ -159,7 +159,7 @@ def _check_row_matches_folder(profile: Profile, preset: Preset) -> Iterator[Find
     broken = list(folder_faults(profile, preset))
     if broken:
         yield from broken
-    elif not same(preset.row.origin.fields.get("config"), preset_forms.to_row(profile, preset).config):
+    elif not same(preset.row.origin.fields.get("config"), profile_presets.to_row(profile, preset).config):
         wording = config_codes.PRESET_STALE if profile_presets.is_row_generated(profile, preset) else STALE_AND_EDITED
         yield wording(folder=preset.folder, at=preset.row.origin.place(), see=preset.file.place(), subject=preset.id)
 

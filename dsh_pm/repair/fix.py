@@ -20,7 +20,7 @@ from dsh_pm.formats.values import Fields, KeyPath, Value, is_utf16, mapping, sam
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_repair import has_escaped_path, quote_windows_paths, repaired_list
 from dsh_pm.host.model import PresetForm
-from dsh_pm.profile import modules, patch, preset_forms, presets, workspace
+from dsh_pm.profile import modules, patch, presets, workspace
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
@@ -255,7 +255,7 @@ def _to_row(profile: Profile, preset_id: str) -> Profile:
         return profile
     if preset.file and presets.is_row_generated(profile, preset):
         return preset_rows.ensure(profile, preset_id, refresh=True)
-    for row, other in preset_forms.missing_persona_keys(preset.inner_rows(), profile.host.persona_key):
+    for row, other in presets.missing_persona_keys(preset.inner_rows(), profile.host.persona_key):
         if row.origin.layer.is_users:
             path = (*row.origin.path, "config", profile.host.persona_key)
             text = row.config[other]
@@ -284,7 +284,7 @@ def _to_folder(profile: Profile, preset_id: str) -> Profile:
     if preset.id in profile.host.preset_ids or not presets.is_valid_id(preset.id):
         raise PRESET_ID_NOT_ACCEPTED.refusal(preset=preset.id, host=profile.host)
     if not preset.file:
-        rows, about = preset_forms.to_folder(profile, preset)
+        rows, about = presets.to_folder(profile, preset)
         holder = preset.row.setters("config")[-1]
         spelt: Value = rows
         if holder.layer.file and holder.layer.file.document:
@@ -294,7 +294,7 @@ def _to_folder(profile: Profile, preset_id: str) -> Profile:
         if about:
             profile = profile.write(preset.folder / presets.ABOUT_FILE, yaml_render.dump(about).encode())
     elif not presets.is_row_generated(profile, preset):
-        in_folder = preset_forms.to_row(profile, preset).config["plugins"]
+        in_folder = presets.to_row(profile, preset).config["plugins"]
         if not same(preset.row.config.get("plugins"), in_folder):
             raise PRESET_FORMS_DIFFER.refusal(preset=preset.id)
     return preset_rows.drop(profile, preset.row)
