@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from dsh_pm.checks import bundles, files, host, loading, packages, presets, rows
+from dsh_pm.checks import files, host, loading, packages, presets, rows
 from dsh_pm.checks.code.row_code import Code
 from dsh_pm.diagnostics import config_codes, plugin_codes
 from dsh_pm.diagnostics.finding import Finding, Severity
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 _RULES: tuple[Callable[..., Iterable[Finding]], ...] = (
     *files.RULES,
     *host.RULES,
-    *bundles.RULES,
     *packages.RULES,
     *rows.RULES,
     *host.NEEDED_RULES,
@@ -57,10 +56,10 @@ def check(profile: Profile, may_import: bool = False) -> tuple[Finding, ...]:
 @lru_cache(maxsize=4)
 def _judge(profile: Profile, schemas: ImportedSchemas) -> tuple[Finding, ...]:
     """The findings depend on these two values alone, so an import never makes a remembered result wrong."""
-    from dsh_pm.checks import config_values
+    from dsh_pm.checks.config import home_files, report
 
-    findings = [*check_without_config(profile), *config_values.config_values(profile, schemas)]
-    for rule in config_values.RULES:
+    findings = [*check_without_config(profile), *report.config_values(profile, schemas)]
+    for rule in (report.mcp_server_names, *home_files.RULES):
         findings += rule(profile)
     return _errors_first(findings)
 

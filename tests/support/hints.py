@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass, field
 
 from dsh_pm.changes import activate, mcp, mcp_import, profiles, remove
-from dsh_pm.checks import bundles, files, host, packages, presets, rows
+from dsh_pm.checks import files, host, packages, presets, rows
 from dsh_pm.checks.code import resolve, row_code, services
 from dsh_pm.checks.config import report
 from dsh_pm.diagnostics import config_codes, plugin_codes, source_codes
@@ -145,14 +145,14 @@ CASES = [
     Case(files.PATCH_SYNTAX_FIXABLE, "- id: timer\n\tdisabled: false\n"),
     Case(model.UNREADABLE_FIXABLE, "- id: timer\n\tdisabled: false\n", command="enable timer"),
     Case(files.ESCAPED_PATH, '- id: timer\n  config: {a: "C:\\temp\\new"}\n'),
-    Case(bundles.BUNDLE_MISSING, files=manifest("ghost")),
-    Case(bundles.OTHER_PLATFORM, packages={"otter": FOR_AIX}, dsh=LATER),
+    Case(packages.BUNDLE_MISSING, files=manifest("ghost")),
+    Case(packages.OTHER_PLATFORM, packages={"otter": FOR_AIX}, dsh=LATER),
     Case(host.TOOL_MODE_REJECTED, "- id: tools\n  config: {mode: ptc}\n", dsh=LATER),
-    Case(bundles.NOT_A_BUNDLE, files=manifest("heron"), packages={"heron": HERON}),
-    Case(bundles.BUNDLE_REPEATED, files=manifest("otter", "otter"), packages={"otter": OTTER}, dsh=OLD),
-    Case(bundles.BUNDLE_REPEATED_HARMLESSLY, files=manifest("otter", "otter"), packages={"otter": OTTER}),
-    Case(bundles.BUNDLE_UNLISTED, files=manifest(otter="1.0.0"), packages={"otter": OTTER}),
-    Case(bundles.BUNDLE_UNLISTED, files=manifest(otter="1.0.0"), packages={"otter": OTTER}, follow=(1,)),
+    Case(packages.NOT_A_BUNDLE, files=manifest("heron"), packages={"heron": HERON}),
+    Case(packages.BUNDLE_REPEATED, files=manifest("otter", "otter"), packages={"otter": OTTER}, dsh=OLD),
+    Case(packages.BUNDLE_REPEATED_HARMLESSLY, files=manifest("otter", "otter"), packages={"otter": OTTER}),
+    Case(packages.BUNDLE_UNLISTED, files=manifest(otter="1.0.0"), packages={"otter": OTTER}),
+    Case(packages.BUNDLE_UNLISTED, files=manifest(otter="1.0.0"), packages={"otter": OTTER}, follow=(1,)),
     Case(source_codes.AUTO_INSTALL_PEERS, files={"pnpm-workspace.yaml": "nodeLinker: hoisted\n"}),
     Case(rows.DUPLICATE_ROW, insert(f"{{id: '{ROW}', name: otter}}"), packages={"otter": OTTER}),
     Case(rows.REPEATED_MODULE, insert("{id: 'x y', name: otter}"), packages={"otter": OTTER}),

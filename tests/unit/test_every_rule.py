@@ -10,7 +10,8 @@ from support.plugins import bundle, plain, preset, under
 from support.profiles import APPLY, WEB, open_profile, write_profile
 from support.systems import needs_symlinks
 
-from dsh_pm.checks import config_values, rules
+from dsh_pm.checks import rules
+from dsh_pm.checks.config import home_files, report
 from dsh_pm.checks.config.rows import gather_schemas
 from dsh_pm.host.model import Host
 from dsh_pm.profile import patch as patch_file
@@ -19,7 +20,7 @@ from dsh_pm.profile.package import Install
 OLD, NEW = "0.1.0-rc.8", "0.2.1-rc.2"
 LATER = "0.2.3"
 EXPERIMENTAL = "@deepseek-ai/dsh-experimental"
-RULES = [*rules._RULES, *config_values.RULES, config_values.config_values]
+RULES = [*rules._RULES, *home_files.RULES, report.mcp_server_names, report.config_values]
 CASES = []
 
 
