@@ -14,7 +14,7 @@ from dsh_pm.formats import json_edit, ranges, yaml_repair
 from dsh_pm.formats.values import Js, LimitError, is_utf16
 from dsh_pm.formats.yaml_document import Document, Node
 from dsh_pm.language import _
-from dsh_pm.profile import fingerprints, history, patch, presets, receipts
+from dsh_pm.profile import history, patch, presets, receipts
 from dsh_pm.profile.compose import Layer
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.layout import Layout, broken_link_warning
@@ -233,6 +233,8 @@ def broken_links(profile: Profile) -> Iterator[Finding]:
 
 def damaged_history(layout: Layout) -> Iterator[Finding]:
     """Only `doctor` runs this: it reads every snapshot and every list of hashes, which no change needs."""
+    from dsh_pm.profile import fingerprints
+
     for entry in history.entries(layout):
         finding = entry.finding if isinstance(entry, history.Unusable) else history.damage(entry)
         if finding:

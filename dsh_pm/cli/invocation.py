@@ -6,7 +6,6 @@ import os
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -146,7 +145,7 @@ class Invocation:
         for name in profile_names(self.session.home) if only is None else only:
             if results:
                 report.say()
-            part = Invocation(replace(self.flags, profile=name), is_change, self._variables)
+            part = Invocation(self.flags._replace(profile=name), is_change, self._variables)
             part.run(partial(part._work_under_heading, work))
             errors = sum(finding.is_error for finding in part.report.findings)
             summary = {"name": name, "ok": part.is_ok, "changed": part.report.changed, "errors": errors}

@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import wraps
-from typing import Annotated, ParamSpec
+from typing import Annotated, NamedTuple, ParamSpec
 
 from typer import Argument, Context, Option
 
@@ -111,8 +111,7 @@ def complete_keys(ctx: Context) -> Iterable[str]:
     return config.known_names(_profile(ctx), ctx.params.get("name") or "")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Flags:
+class Flags(NamedTuple):
     """The shared options. A command names those that it takes, mostly by one of the sets below."""
 
     profile: Annotated[

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from dsh_pm.formats.values import MAX_BYTES, MAX_DEPTH, Fields, KeyPath, TextError, Value, same, too_deep, too_large
 from dsh_pm.language import _
@@ -24,8 +23,7 @@ _COMMENT_WITH_INDENT = rb"(?:\r?\n|(?<![ \t]))[ \t]*+" + _COMMENT
 _TRAILING_COMMA = rb",(?=\s*+[\]}])"
 
 
-@dataclass(frozen=True)
-class _Member:
+class _Member(NamedTuple):
     key: str | int
     start: int
     value_start: int

@@ -5,10 +5,9 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields
 from functools import cache as memoised
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated, NamedTuple, get_args
 
 from dsh_pm.formats import ranges
 from dsh_pm.host.table import SCOPE, Table
@@ -27,8 +26,7 @@ RETIRED_BUNDLES = {
 """The versions that take each bundle out of a profile. An installed DSH is asked instead."""
 
 
-@dataclass(frozen=True)
-class Abilities:
+class Abilities(NamedTuple):
     """How a DSH behaves. Each ability names the versions that have it, which decide where there is no measurement."""
 
     dies_on_faulty_row: Annotated[bool, "<=0.1.5-rc.2"]
@@ -74,10 +72,10 @@ class Abilities:
 def abilities(version: str, measured: Mapping[str, bool]) -> Abilities:
     """Return the abilities as they were measured. The version decides those that were not."""
     values = {}
-    for ability in fields(Abilities):
-        _bool, versions = get_args(ability.type)
+    for name, annotation in Abilities.__annotations__.items():
+        _bool, versions = get_args(annotation)
         is_expected = ranges.satisfies(version, versions, prereleases=True)
-        values[ability.name] = measured.get(ability.name, is_expected)
+        values[name] = measured.get(name, is_expected)
     return Abilities(**values)
 
 
@@ -161,10 +159,10 @@ def nearest(version: str | None) -> Table:
             later.append(name)
         else:
             earlier.append(name)
-    own = vars(abilities(version, {}))
+    own = abilities(version, {})._asdict()
 
     def count_shared(neighbour: str) -> int:
-        theirs = vars(abilities(neighbour, {}))
+        theirs = abilities(neighbour, {})._asdict()
         return len(own.items() & theirs.items())
 
     return shipped(max(earlier[-1:] + later[:1], key=count_shared))

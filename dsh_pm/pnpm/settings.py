@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import Fields, KeyPath, Value, lookup, map_leaves, mapping
@@ -38,8 +38,7 @@ def selects(selector: str, name: str, version: str | None) -> bool:
     return package_of(selector) == name and (wanted in ("", "*") or ranges.satisfies(version or "", wanted))
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     fields: Fields
 
     def table(self, *path: str) -> Fields:

@@ -7,8 +7,8 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import Fields, TextError, mapping, sequence
@@ -33,8 +33,7 @@ _MOST_BYTES_BEFORE_DIGEST = 48
 _UNPACKING_NS = 1_000_000_000
 
 
-@dataclass(frozen=True)
-class Modules:
+class Modules(NamedTuple):
     """What .modules.yaml says of a node_modules folder."""
 
     store: str

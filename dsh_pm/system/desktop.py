@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from dsh_pm.system import context
 
@@ -20,8 +19,7 @@ _COMMAND_FOLDER = ("runtime", "cli", "bin")
 _AS_NODE = "--expose-internals"
 
 
-@dataclass(frozen=True)
-class App:
+class App(NamedTuple):
     program: Path
     """Electron, which also serves as the app's Node."""
     resources: Path

@@ -14,7 +14,7 @@ from dsh_pm.checks.code.surface import NAMESPACE, Kind, Shape
 from dsh_pm.diagnostics import general, plugin_codes
 from dsh_pm.diagnostics.finding import WARNING, Finding, Place
 from dsh_pm.diagnostics.plugin_codes import ENTRY_NOT_A_PLUGIN, MODULE_MISSING
-from dsh_pm.profile import modules, states
+from dsh_pm.profile import modules
 from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Package
@@ -191,6 +191,8 @@ class Reader:
         return self._missing_package(name)
 
     def _missing_package(self, name: str) -> Finding:
+        from dsh_pm.profile import states
+
         profile = self._profile
         kind = ROW_PACKAGE_MISSING
         if name in profile.manifest.specs or profile.packages.moved_away(name):
