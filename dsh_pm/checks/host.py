@@ -350,11 +350,14 @@ def tool_modes(profile: Profile) -> Iterator[Finding]:
                 continue
             setter = row.setters("config")[-1]
             if setter.layer.tier is not Tier.IN_BOX:
-                at = setter.place("config", key)
-                plugin = _plugin_of(setter)
-                subject = f"{row.label} {key}"
                 yield TOOL_MODE_REJECTED(
-                    at=at, plugin=plugin, subject=subject, row=row.label, host=profile.host, field=key
+                    at=setter.place("config", key),
+                    plugin=_plugin_of(setter),
+                    subject=f"{row.label} {key}",
+                    row=row.label,
+                    config_path=(key,),
+                    host=profile.host,
+                    field=key,
                 )
 
 

@@ -11,6 +11,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dsh_pm.formats.values import KeyPath
 from dsh_pm.language import _
 
 PROFILE_COMMANDS = (
@@ -134,6 +135,8 @@ class Finding:
     """The file that is missing, if that is the fault."""
     row: str | None = None
     """The id of the row that the finding is about, or its module if it has no id."""
+    config_path: KeyPath | None = None
+    """The key in that row's config, if the finding is about one."""
     unchecked: str | None = None
     """The plugin or row that could not be checked, if the only reason is that no DSH is installed."""
     is_awaited: bool = False
@@ -243,6 +246,7 @@ class Diagnostic:
         plugin: str | None = None,
         subject: str | None = None,
         row: str | None = None,
+        config_path: KeyPath | None = None,
         severity: Severity | None = None,
         **values: object,
     ) -> Finding:
@@ -250,7 +254,8 @@ class Diagnostic:
         values.update(plugin=plugin, subject=subject, row=row)
         message = _(self.message).format_map(values)
         hint = format_hint(_(self.hint), **values) if self.hint else ""
-        return Finding(self.code, message, hint, at, see, plugin, subject, severity or self.severity, row=row)
+        severity = severity or self.severity
+        return Finding(self.code, message, hint, at, see, plugin, subject, severity, row=row, config_path=config_path)
 
     def refusal(self, **values: Any) -> Refusal:
         """Take what a call takes, and return the finding as an error to raise."""

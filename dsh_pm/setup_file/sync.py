@@ -20,7 +20,7 @@ from dsh_pm.diagnostics.config_codes import NO_PRESET
 from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.diagnostics.general import BAD_SETUP
 from dsh_pm.formats import yaml_edit
-from dsh_pm.formats.values import KeyPath, Value, js_string, leaves, lookup, same, sequence, truthy
+from dsh_pm.formats.values import MISSING, KeyPath, Value, js_string, leaves, lookup, same, sequence, truthy
 from dsh_pm.formats.yaml_repair import format_key, parse_key
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
@@ -325,16 +325,15 @@ class Blame:
     def _cause(self, finding: Finding) -> Place | None:
         for place in (finding.at, finding.see):
             if place and Path(place.file) == self.layout.patch:
-                cause = self._config_value(finding) or self._row_or_server(finding.subject or "")
+                cause = self._config_value(finding) or self._row_or_server(finding.row or finding.subject or "")
                 if cause:
                     return cause
         entry = self.plugins.get(finding.plugin or "") or self.presets.get(finding.subject or "")
         return entry.at if entry else None
 
-    def _row_or_server(self, subject: str) -> Place | None:
-        if subject in self._rows:
-            return self.setup.file.place(("patch", *self._rows[subject], "id"))
-        row = subject.partition(" ")[0]  # The subject of a wrong config value goes on with its key.
+    def _row_or_server(self, row: str) -> Place | None:
+        if row in self._rows:
+            return self.setup.file.place(("patch", *self._rows[row], "id"))
         for server in self.setup.servers.values():
             if row == (server.id or default_id(server.name)):
                 return server.at
@@ -342,22 +341,22 @@ class Blame:
 
     def _config_value(self, finding: Finding) -> Place | None:
         """Return where the file writes the config value that a finding is about."""
-        row, _space, about = (finding.subject or "").partition(" ")
+        if finding.config_path is None:
+            return None
         # Each config that the file gives the row: its path in the file, the key that it sets, and its value.
         configs: list[tuple[KeyPath, KeyPath, Value]] = []
         entry = self.plugins.get(finding.plugin or "")
         if entry:
             for key, value in entry.config.items():
                 configs.append(((*entry.path, "config", key), parse_key(key), value))
-        if row in self._rows:
-            path = (*self._rows[row], "config")
+        if finding.row in self._rows:
+            path = (*self._rows[finding.row], "config")
             configs.append((("patch", *path), (), lookup(self.setup.patch, path)))
         for path, key_path, value in configs:
-            for leaf_path, _leaf in leaves(value):
-                for length in range(len(leaf_path) + 1):
-                    inner = leaf_path[:length]
-                    if f"{about} ".startswith(format_key((*key_path, *inner)) + " "):
-                        return self.setup.file.place((*path, *inner))
+            outer = finding.config_path[: len(key_path)]
+            inner = finding.config_path[len(key_path) :]
+            if format_key(outer) == format_key(key_path) and lookup(value, inner) is not MISSING:
+                return self.setup.file.place((*path, *inner))
         return None
 
 

@@ -244,6 +244,7 @@ def _find_masked_keys(
                 section=name,
                 key=format_key(path),
                 row=row.label,
+                config_path=path,
                 at=setter.place("config", *path),
                 see=file.place((name, *path)),
                 plugin=owner(profile, row),

@@ -120,6 +120,7 @@ def rejections(profile: Profile, configured: ConfiguredRow, schema: Schema, unde
         diagnostic = _explain_fault(configured, fault)
         yield diagnostic(
             row=configured.label,
+            config_path=fault.path,
             key=key,
             parent=format_key(fault.path[:-1]),
             expected=config_schema.expectation(fault.expected),
@@ -195,6 +196,7 @@ def unknown_keys(profile: Profile, configured: ConfiguredRow, schema: Schema) ->
     for path in paths[:_MAX_FINDINGS]:
         yield UNKNOWN_KEY(
             row=configured.label,
+            config_path=path,
             key=format_key(path),
             suggestion=_suggest_key(schema, configured.config, path),
             at=configured.config_origin.place("config", *path),
