@@ -1,3 +1,4 @@
+import os
 import re
 import sys
 from pathlib import Path
@@ -90,9 +91,8 @@ def test_an_unexpected_exception_is_one_error_with_a_log_and_the_change_is_rever
 
 @pytest.mark.parametrize("module", ["dsh_pm.cli.command", "ruamel.yaml", "dsh_pm.checks.rows"])
 def test_ctrl_c_while_the_code_loads(world, module):
-    code = WITH_FAULT.format(
-        when=f"event == 'exec' and {module.replace('.', '/')!r} in str(arguments[0])", what="KeyboardInterrupt"
-    )
+    file = module.replace(".", os.sep)
+    code = WITH_FAULT.format(when=f"event == 'exec' and {file!r} in str(arguments[0])", what="KeyboardInterrupt")
     run = world.execute([sys.executable, "-c", code, "list", "--dsh-version", NEW])
     assert run.status == 130 and "Traceback" not in run.text
 

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 from support.plugins import bundle, preset, under
+from support.systems import needs_git
 from support.world import NEW
 
 from dsh_pm.sources import git, spec
@@ -88,6 +89,7 @@ def test_a_private_github_repository_is_reached_by_ssh_and_nothing_prompts(each_
     assert not asked.exists()
 
 
+@needs_git
 def test_a_failure_names_each_address_without_its_login(world):
     found = world.refuses("git-failed", "add", "github:pond/absent")
     assert "https://github.com/pond/absent.git" in found["message"] and "insteadOf" in found["hint"]

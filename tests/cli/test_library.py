@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import environment
 import pytest
 from support.plugins import bundle
+from support.systems import needs_junctions
 from support.world import NEW, OLD
 
 import dsh_pm
@@ -18,6 +19,7 @@ def opened(world, name="web", version=NEW):
     return dsh_pm.open_profile(name, dsh_version=version, env=world.env)
 
 
+@needs_junctions
 def test_the_manuals_example_prints_what_the_manual_says_and_nothing_else(world):
     code, printed = re.findall(r"(?s)```\w+\n(.*?)```", MANUAL)
     world.local("dsh-otter", bundle("dsh-otter"))
@@ -65,6 +67,7 @@ def test_every_method_in_one_process(world, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@needs_junctions
 def test_threads_keep_to_their_own_home_and_take_turns_in_a_shared_one(world):
     folders = [world.local(f"p{number}", bundle(f"p{number}")) for number in range(4)]
     other = dsh_pm.open_profile("web", home=world.folder / "other", dsh_version=OLD, env=world.env)

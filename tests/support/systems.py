@@ -1,6 +1,7 @@
 """What differs from one system to the next, and marks that leave a test out where it cannot run."""
 
 import os
+import shutil
 
 import environment
 import pytest
@@ -15,6 +16,7 @@ def not_on_windows(reason):
 
 
 needs_junctions = pytest.mark.skipif(environment.IS_WINE, reason="Wine has no junctions")
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="it needs git, and the Wine lab has none")
 needs_symlinks = not_on_windows("a symbolic link needs a privilege on Windows")
 needs_modes = not_on_windows("Windows has no permission bits")
 needs_signals = not_on_windows("it sends a POSIX signal")
