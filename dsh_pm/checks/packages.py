@@ -239,19 +239,13 @@ def version_ranges(profile: Profile, code: Code) -> Iterator[Finding]:
             continue
         field, wanted = next(iter(unmet.items()))
         diagnostic, fault = _judge_excluded(profile, package, code)
-        finding = diagnostic(
-            cause=fault.message,
-            advice=fault.hint,
-            see=fault.at,
-            package=package,
-            field=field,
-            wanted=wanted,
-            host=profile.host,
-            at=package.file.place(range_path(field)),
-            plugin=package.name,
-            subject=package.version,
-        )
-        yield replace(finding, absent=fault.absent)
+        about: dict[str, Any] = {"package": package, "plugin": package.name, "subject": package.version}
+        about.update(field=field, wanted=wanted, host=profile.host, at=package.file.place(range_path(field)))
+        if fault:
+            finding = diagnostic(cause=fault.message, advice=fault.hint, see=fault.at, **about)
+            yield replace(finding, absent=fault.absent)
+        else:
+            yield diagnostic(**about)
 
 
 def _packages_in_use(profile: Profile) -> Iterator[Package]:
@@ -270,16 +264,15 @@ def refused(profile: Profile) -> Iterator[Package]:
     return filter(profile.is_refused_by_host, _packages_in_use(profile))
 
 
-def _judge_excluded(profile: Profile, package: Package, code: Code) -> tuple[Diagnostic, Finding]:
+def _judge_excluded(profile: Profile, package: Package, code: Code) -> tuple[Diagnostic, Finding | None]:
     """A range is only its author's claim. The code shows whether forcing the plugin can work."""
-    no_fault = Finding("", "")
     if not profile.is_refused_by_host(package):
-        return INCOMPATIBLE_UNCHECKED, no_fault
+        return INCOMPATIBLE_UNCHECKED, None
     if profile.packages.is_pending(package.name):
-        return INCOMPATIBLE, no_fault
+        return INCOMPATIBLE, None
     findings = code.forced[package.name]
     if not findings:
-        return INCOMPATIBLE_BUT_COMPLETE, no_fault
+        return INCOMPATIBLE_BUT_COMPLETE, None
     errors = [finding for finding in findings if finding.is_error]
     if not errors:
         return INCOMPATIBLE_AND_UNREAD, findings[0]
