@@ -121,6 +121,7 @@ def test_quick_commands_load_no_heavy_library_and_no_code_that_they_do_not_run(w
         *heavy,
         *installing,
         "sources.spec",
+        "profile.fingerprints",
         "changes.plan",
         "profile.old_history",
         *config_checks,
