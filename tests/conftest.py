@@ -80,7 +80,23 @@ def shared_data():
     return SHARED / "data"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the cases that are marked as slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("slow"):
+        config.hook.pytest_deselected(items=[item for item in items if is_slow(item)])
+        items[:] = [item for item in items if not is_slow(item)]
+
+
+def is_slow(item):
+    case = item.name.partition("[")[2]
+    return any(not mark.args or any(word in case for word in mark.args) for mark in item.iter_markers("slow"))
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "slow(*words): only --slow runs it, or its cases whose id has one of the words")
     config.addinivalue_line("markers", "used_home: the world has a home that DSH and a person have used")
     config.addinivalue_line("markers", "fresh_home: the world has an empty home, though the file asks for a used one")
     # Tests that call the code directly have no operation around them to hand in the environment.

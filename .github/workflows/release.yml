@@ -17,7 +17,7 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 24
-      - run: bash .ci/run
+      - run: bash .ci/run --slow
       - run: pipx run build
       - name: Check that the tag is the version
         run: test "$(pipx run --spec dist/*.whl dshpm --version)" = "dshpm ${GITHUB_REF_NAME#v}"

@@ -146,6 +146,7 @@ def test_an_old_error_does_not_block_an_unrelated_add(world):
     assert world.states() == {"otter": "enabled", "ghost": "missing"}
 
 
+@pytest.mark.slow("pnpm11")
 def test_the_newest_version_that_admits_this_dsh_is_taken(each_pnpm):
     ranges = {"1.0.0": ">=0.1.0-rc.1", "1.1.0": ">=0.1.0-rc.1", "1.2.0": ">=9", "1.3.0": ">=9"}
     each_pnpm.registry.publish(*(bundle("aging", v, engines={"dsh": wanted}) for v, wanted in ranges.items()))
@@ -155,6 +156,7 @@ def test_the_newest_version_that_admits_this_dsh_is_taken(each_pnpm):
     assert each_pnpm.version("aging") == "1.1.0"
 
 
+@pytest.mark.slow("pnpm11")
 def test_among_versions_that_are_all_young_the_newest_that_admits_is_taken(each_pnpm):
     ranges = {"1.0.0": "*", "1.1.0": "*", "1.2.0": ">=9"}
     each_pnpm.registry.publish(
@@ -304,6 +306,7 @@ def test_the_profiles_own_registry_and_login_hold(each_pnpm):
     each_pnpm.run("add", "@private/vault")
 
 
+@pytest.mark.slow("pnpm11")
 def test_a_wrong_name_or_version_or_a_dead_registry_is_one_clear_error(each_pnpm):
     assert "ottre" in each_pnpm.refuses("not-found", "add", "otter", "ottre")["message"]
     each_pnpm.refuses("no-such-version", "add", "otter@9")

@@ -6,6 +6,8 @@ from support.plugins import bundle, plain, zipped
 from support.systems import not_on_windows
 from support.world import DSHPM
 
+pytestmark = pytest.mark.slow("pnpm11")
+
 LEAVES_A_TRACE = "node -e \"require('fs').appendFileSync(process.env.TRACE, 'x')\""
 
 

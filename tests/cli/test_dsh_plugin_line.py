@@ -1,7 +1,10 @@
 """The `dsh plugin` line from a plugin's page, with real pnpm."""
 
+import pytest
 from support.plugins import bundle
 from support.registry import free_port
+
+pytestmark = pytest.mark.slow("pnpm11")
 
 
 def test_a_pages_line_works_and_pnpms_options_keep_their_meaning(each_pnpm, request):

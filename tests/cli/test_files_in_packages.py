@@ -6,7 +6,7 @@ import pytest
 from support.plugins import bundle, plain, write
 from support.world import DSHPM, OLD
 
-pytestmark = pytest.mark.used_home
+pytestmark = [pytest.mark.used_home, pytest.mark.slow("pnpm11")]
 
 
 def kept(run):

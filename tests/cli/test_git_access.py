@@ -10,6 +10,8 @@ from support.world import NEW
 from dsh_pm.sources import git, spec
 from dsh_pm.system import context, process
 
+pytestmark = pytest.mark.slow("pnpm11")
+
 
 @pytest.fixture
 def server(world):

@@ -6,6 +6,8 @@ import pytest
 from support.plugins import bundle, plain, preset, under
 from support.world import MID, NEW, OLD
 
+pytestmark = pytest.mark.slow("pnpm11")
+
 OLD_ONLY = "import { installSettingsSection } from '@deepseek-ai/dsh-settings'\nexport function apply() {}\n"
 TOUCH = "node -e \"require('fs').writeFileSync('{}', 'export function apply() {{}}')\""
 

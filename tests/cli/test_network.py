@@ -7,6 +7,8 @@ import pytest
 from support.plugins import bundle, tgz
 from support.world import NEW
 
+pytestmark = pytest.mark.slow("pnpm11")
+
 OFFLINE = ("--dsh-version", NEW)
 NO_RETRIES = "fetch-retries=0\n"
 

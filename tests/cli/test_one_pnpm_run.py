@@ -63,6 +63,7 @@ def once_and_same_as_twice(world, *command):
         assert found == wanted
 
 
+@pytest.mark.slow("pnpm11")
 def test_add_update_and_sync_equal_a_run_in_the_profile_and_pnpm_carries_on_from_them(each_pnpm):
     world = each_pnpm
     world.create("- insert: [{id: mine, name: mine}]\n", mine=plain("mine"))

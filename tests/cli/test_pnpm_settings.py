@@ -6,6 +6,8 @@ import pytest
 from support.plugins import bundle, plain, tgz, write
 from support.registry import free_port
 
+pytestmark = pytest.mark.slow("pnpm11")
+
 TRACE = "node -e \"require('fs').appendFileSync(process.env.TRACE, 'x')\""
 PATCH = """diff --git a/note.txt b/note.txt
 --- a/note.txt

@@ -15,6 +15,7 @@ def preview(world, *words, **options):
 
 
 @pytest.mark.parametrize("host", [OLD, MID, NEW])
+@pytest.mark.usefixtures("utf8_console")
 def test_the_example_of_the_help_fits_one_screen_and_so_does_the_way_back(world, gitbash, host):
     version = ("--dsh-version", host)
     assert f"dshpm add {gitbash} --dry-run" in world.run("--help").out

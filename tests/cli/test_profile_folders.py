@@ -30,6 +30,7 @@ def copy(world, *more):
 
 
 @pytest.mark.parametrize(("host", "pnpm"), [(OLD, 11), (NEW, 12)])
+@pytest.mark.slow(OLD)
 def test_a_copy_works_alone_and_a_removed_one_comes_back(world, host, pnpm):
     world.use(host=host, pnpm=pnpm)
     world.registry.publish(bundle("twinned", config="{a: 1}"), bundle("twinned-off"), bundle("twinned-later"))

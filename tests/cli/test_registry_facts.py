@@ -15,6 +15,8 @@ from dsh_pm.host.model import Host
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 
+pytestmark = pytest.mark.slow("pnpm11")
+
 
 def edit_record(world, name, edit):
     file = world.registry.folder / "storage" / name / "package.json"

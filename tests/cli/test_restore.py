@@ -7,7 +7,7 @@ import pytest
 from support.plugins import bundle, plain, preset, tgz, write
 from support.world import OLD
 
-pytestmark = pytest.mark.used_home
+pytestmark = [pytest.mark.used_home, pytest.mark.slow("pnpm11")]
 
 MINE = "- insert: [{id: mine, name: mine}, {id: own, name: ./own.mjs}]\n"
 

@@ -15,6 +15,8 @@ from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.sources import archive, spec
 from dsh_pm.sources.spec import Archive, Folder, Git, Npm
 
+pytestmark = pytest.mark.slow("pnpm11")
+
 BASE = Path(os.path.abspath("/base"))
 REPO = "https://github.com/o/r.git"
 

@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 from support.plugins import bundle, plain, preset, under, write, zipped
 from support.registry import free_port
+from support.world import OLD
 
 from dsh_pm.formats.values import to_json
 from dsh_pm.formats.yaml_document import Document
@@ -40,6 +41,7 @@ def sync(world, text, *flags, name="dshpm.yml", **options):
     return world.json("sync", name, *flags, **options)
 
 
+@pytest.mark.slow(OLD)
 def test_export_then_sync_into_an_empty_home_gives_the_same_dump(each_host, gitbash):
     world = each_host
     world.registry.publish(bundle("builder", scripts={"postinstall": "node -e 0"}))

@@ -4,6 +4,8 @@ import shutil
 import pytest
 from support.plugins import bundle, plain, write, zipped
 
+pytestmark = pytest.mark.slow("pnpm11")
+
 
 @pytest.fixture(autouse=True)
 def stock(registry):

@@ -3,6 +3,8 @@ import itertools
 import pytest
 from support.plugins import bundle, plain, preset, under
 
+pytestmark = pytest.mark.slow("pnpm11")
+
 NUMBERS = itertools.count()
 
 

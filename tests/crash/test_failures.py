@@ -230,6 +230,7 @@ def test_plugins_that_pnpm_damages_and_cannot_install_again_are_switched_off(ins
 
 
 @pytest.mark.parametrize(("pnpm", "cache"), [(11, "read-only"), (12, "read-only"), (12, "in the workspace")])
+@pytest.mark.slow("11")
 def test_a_dry_run_writes_only_the_temp_folder(world, pnpm, cache):
     """DSH's agent runs so: its home, dshpm's cache and pnpm's store are all read-only."""
     world.use(pnpm=pnpm)

@@ -110,6 +110,7 @@ def settle(world, booted, ends):
 @pytest.mark.parametrize(
     "name", [*sorted(COMMANDS.keys() - {"update"}), pytest.param("update", marks=pytest.mark.used_home)]
 )
+@pytest.mark.slow("sync", "undo", "preset add")
 def test_killed_at_any_step_the_profile_boots_and_the_next_command_settles_it(world, name):
     reset = prepare(world, name)
     *ends, steps = measure(world, name, reset)
@@ -134,6 +135,7 @@ def test_a_restore_and_its_undo_can_be_killed_at_any_step(world):
 
 
 @pytest.mark.parametrize(("name", "fault"), [("sync", "fail"), ("preset add", "fail"), ("remove", "interrupt")])
+@pytest.mark.slow("sync", "preset add")
 def test_a_failure_or_ctrl_c_at_any_step_puts_all_back(world, name, fault):
     reset = prepare(world, name)
     before, after, steps = measure(world, name, reset)

@@ -60,6 +60,7 @@ def contents(home, *patterns):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("name", CHANGES)
 @not_on_windows("it forks")
+@pytest.mark.slow("copy")
 def test_the_profile_is_whole_or_absent_and_the_next_command_settles_the_rest(world, tmp_path, name):
     home, start = world.home, tmp_path / "start"
     run(home, lambda session: add_presets(session, [str(write(tmp_path / "brief", preset()))]), "web")

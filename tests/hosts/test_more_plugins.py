@@ -10,7 +10,7 @@ from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.operations import plugins
 from dsh_pm.operations.session import Options, Session
 
-pytestmark = pytest.mark.used_home
+pytestmark = [pytest.mark.used_home, pytest.mark.slow("pnpm11")]
 
 TOOLS = "@deepseek-ai/dsh-tools"
 CORDIS = "@deepseek-ai/cordis"

@@ -2,7 +2,6 @@
 
 import json
 import mmap
-import os
 import shutil
 import sys
 
@@ -16,7 +15,6 @@ from dsh_pm.host.model import Host
 from dsh_pm.host.table import SCOPE
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems run no executable that was edited")
-every_name = pytest.mark.skipif(not os.environ.get("EVERY_MOVED_NAME"), reason="set EVERY_MOVED_NAME=1 to run it")
 
 LATER = "0.2.1-rc.9"
 NO_ROOT = {"ctx.root": "ctx.rooz", "this.root = self": "this.rooz = self"}
@@ -92,7 +90,7 @@ def test_a_trial_decides_while_the_services_are_unknown(world):
     assert world.json("disable", "session-title-llm").json["changed"]
 
 
-@every_name
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "renames",
     [
@@ -114,7 +112,7 @@ def test_a_trial_survives_a_moved_name(world, renames):
     assert "started on" in world.run("add", world.local("otter", bundle("otter"))).text
 
 
-@every_name
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("renames", "unknown", "changed"),
     [

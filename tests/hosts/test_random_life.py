@@ -249,6 +249,7 @@ class Life:
 
 @pytest.mark.parametrize("host", [OLD, NEW])
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow(NEW)
 def test_nothing_planted_is_lost_or_printed_and_each_verdict_agrees_with_a_real_start(world, host, seed):
     life = Life(world.use(host=host), seed)
     for number in range(1, STEPS + 1):

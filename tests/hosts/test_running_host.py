@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 from support.plugins import bundle, plain, preset
-from support.world import HOSTS, NEW
+from support.world import HOSTS, NEW, OLD
 
 pytestmark = pytest.mark.used_home
 
@@ -66,6 +66,7 @@ def running(world):
         host.wait()
 
 
+@pytest.mark.slow(OLD)
 def test_a_restart_is_asked_for_exactly_when_the_running_host_misses_the_change(each_host):
     world, is_new = each_host, each_host.host == NEW
     world.create(

@@ -22,7 +22,7 @@ from support.world import DSHPM, FAULTY, MID, NEW, OLD
 
 from dsh_pm.operations.session import Options, Session
 
-pytestmark = pytest.mark.used_home
+pytestmark = [pytest.mark.used_home, pytest.mark.slow("pnpm11")]
 
 MINE = "- insert: [{id: mine, name: mine}]\n"
 KEY = SECRETS["api key"]

@@ -22,6 +22,7 @@ def test_the_used_home_is_healthy_and_a_loss_in_it_is_noticed(world, host):
 
 
 @pytest.mark.parametrize(("host", "pnpm", "repair"), [(OLD, 11, ["rescue"]), (NEW, 12, ["doctor", "--fix"])])
+@pytest.mark.slow(OLD)
 def test_hand_copied_plugins_that_dsh_plugin_moved_away_come_back(world, host, pnpm, repair):
     world.use(host=host, pnpm=pnpm).registry.publish(bundle("newcomer"))
     assert world.dsh("plugin", "--profile", "web", "add", "newcomer").status == 0

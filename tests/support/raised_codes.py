@@ -11,8 +11,8 @@ from dsh_pm.diagnostics.finding import Diagnostic
 from dsh_pm.operations import tool
 
 _PRINTED = re.compile(r'(?:error|warning|info)\[([a-z-]+)\]|"code": "([a-z-]+)",\s+"severity": "\w+",\s+"message"')
-_SKIPPED_AS_A_RULE = ("tests/unit/", "tests/hosts/test_newer_host.py")
-"""These have tests for another system, or tests that run only on request."""
+_SKIPPED_AS_A_RULE = "tests/unit/"
+"""It has tests for another system."""
 _seen = set()
 
 
