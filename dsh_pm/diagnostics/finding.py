@@ -107,10 +107,10 @@ def format_hint(template: str, /, **values: object) -> Hint:
             nested["{" + name + "}"] = [value]
     separators = "|".join([_COMMAND, *map(re.escape, nested)])
     parts: list[str | Command] = []
-    for piece in re.split(f"({separators})", template):
+    for index, piece in enumerate(re.split(f"({separators})", template)):
         if piece in nested:
             parts.extend(nested[piece])
-        elif re.fullmatch(_COMMAND, piece):
+        elif index % 2:  # Every second piece is a separator.
             words = [word.format_map(values) for word in piece.split()[1:]]
             parts.append(Command(tuple(words)))
         else:
