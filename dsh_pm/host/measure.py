@@ -57,7 +57,7 @@ class _Started(TypedDict):
 
     unknown: dict[str, str]
     services: NotRequired[_Services]
-    settings: NotRequired[dict[str, Section]]
+    settings: NotRequired[dict[str, Section] | None]
 
 
 @english()
@@ -187,7 +187,8 @@ def _add_services(table: Table, home: ScratchHome, modules: _Modules) -> None:
         provided = modules["provided"] | running["provided"]
         for module, services in sorted(provided.items()):
             table.services[module] = (services and sorted(services), modules["awaited"].get(module))
-    for name, section in sorted(started.get("settings", {}).items()):
+    sections = started.get("settings") or {}
+    for name, section in sorted(sections.items()):
         table.settings[name] = {**section, "schema": _portable(section["schema"], home)}
 
 
