@@ -66,7 +66,7 @@ def _show_migrated(report: Report, plan: Plan, plugins: Sequence[PluginFields]) 
     told: list[Action | Finding] = []
     for plugin, line in zip(plugins, terminal.aligned(rows), strict=True):
         report.say(*line)
-        if plugin["reason"] != _("it loads"):
+        if not plugin["as_before"]:
             report.say("  ", plugin["reason"])
         for finding in filter(PLUGIN_OFF.matches, plan.findings):
             if plugin["outcome"] == "disabled" and finding.plugin == plugin["name"]:

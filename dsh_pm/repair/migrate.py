@@ -84,6 +84,8 @@ class PluginFields(TypedDict):
     """Whether `version` loads on that DSH."""
     range_only: bool
     """Only its declared range kept the previous version out."""
+    as_before: bool
+    """It stays on and loads, and there is no more to say."""
 
 
 class Migration(NamedTuple):
@@ -147,6 +149,9 @@ def _outcome(after: Profile, old: Plugin, choice: Choice | None) -> PluginFields
         outcome, reason = "updated", _why_moved(choice.fit, choice.other.package.version)
     else:
         outcome, reason = "kept", _why_kept(fit, choice, was_on, after.layout.command("enable", old.name))
+    is_as_before = outcome == "kept" and not reason
+    if is_as_before:
+        reason = _("it loads")
     return {
         "name": old.name,
         "outcome": outcome,
@@ -155,6 +160,7 @@ def _outcome(after: Profile, old: Plugin, choice: Choice | None) -> PluginFields
         "previous": old.version,
         "verdict": verdict,
         "range_only": bool(choice and choice.fit.is_range_only),
+        "as_before": is_as_before,
     }
 
 
@@ -184,9 +190,7 @@ def _why_kept(fit: Fit | None, choice: Choice | None, was_on: bool, enable: str)
         return _("exempted at your own risk: {cause}").format(cause=choice.fit.reason)
     if fit and fit.verdict is Verdict.UNKNOWN:
         return _("it may load: {cause}").format(cause=fit.reason)
-    if fit and fit.reason:
-        return fit.reason
-    return _("it loads")
+    return fit.reason if fit else ""
 
 
 class Choice(NamedTuple):
