@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from support import plugins
+from support import plugins, used_home
 from support.plugins import bundle, preset, under
 from support.systems import needs_signals, needs_symlinks
 from support.world import DSHPM, MID, NEW, OLD
@@ -79,6 +79,11 @@ def create(world, **codes):
     world.create(**{name: bundle(name, code=code) for name, code in codes.items()})
 
 
+def spare_starts(world):
+    """Switch the home's own plugins off. One fails in every copy, which costs a start, and each lengthens a search."""
+    world.run("disable", *used_home.PLUGINS)
+
+
 @pytest.mark.parametrize(
     ("host", "names"), [(NEW, ["throws", "waits", "stale"]), (OLD, ["throws", "stale"]), (OLD, ["waits"])]
 )
@@ -95,6 +100,7 @@ def test_doctor_boot_names_each_plugin_and_its_cause(world, host, names):
 
 def test_two_plugins_that_claim_one_service_are_both_named(world):
     create(world, first=PROVIDES, second=PROVIDES)
+    spare_starts(world)
     message = boot_findings(world)[0]["message"]
     assert "first" in message and "second" in message and "together" in message
 
@@ -114,6 +120,7 @@ def test_a_change_that_fails_the_trial_is_not_made(world):
 def test_a_plugin_that_misses_a_file_of_the_users_is_not_blamed_and_is_not_passed(each_host):
     """Its error does not name the file."""
     plugins.write(each_host.user, {".config/otter.json": "{}"})
+    spare_starts(each_host)
     otter = each_host.local("otter", bundle("otter", code=NEEDS_A_FILE))
     finding = each_host.refuses("trial-unknown", "add", otter, "--boot")
     assert finding["plugin"] is None and "otter.json exists, but is not in the copy" in finding["message"]
@@ -132,6 +139,7 @@ def test_a_time_out_on_a_slow_machine_blames_nobody(world):
 def test_a_plugin_that_must_be_built_is_tried_after_its_build(world):
     world.registry.publish(bundle("built-thrower", code=THROWS, scripts={"postinstall": "node -e 0"}))
     world.create()
+    spare_starts(world)
     world.refuses("boot-failed", "add", "built-thrower", "--allow-build", "built-thrower", "--boot")
 
 
@@ -150,7 +158,12 @@ def test_a_healthy_profile_passes_and_the_trial_keeps_to_its_copy(world, host, a
     modules = {"mine.mjs": "export * from './more.mjs'", "more.mjs": PROVIDES}
     plugins.write(world.home, {"notes.txt": "mine", **({"cordis.patch.yml": rows, **modules} if host == NEW else {})})
     world.run("disable", "used-reader")
-    assert f"{host} started" in world.run("doctor", "--boot").out and notes.read_text(encoding="utf-8") == "mine"
+    before = world.files()
+    # The newer DSH has put its login record beside the API key, and would die on a stand-in for it.
+    assert host == OLD or b"browser-session" in before[".credentials.yaml"]
+    run = world.run("doctor", "--boot")
+    assert f"{host} started" in run.out and notes.read_text(encoding="utf-8") == "mine"
+    assert "No problems found" in run.out and world.files() == before
     with suppress(psutil.NoSuchProcess):
         assert psutil.Process(int(pid.read_text(encoding="utf-8"))).status() == psutil.STATUS_ZOMBIE
 
@@ -164,6 +177,7 @@ def test_a_healthy_profile_passes_and_the_trial_keeps_to_its_copy(world, host, a
 )
 def test_a_bad_address_fails_the_trial_and_is_blamed_before_a_skipped_plugin(world, host, config, cause):
     world.use(host=host).create(f"- id: webserver\n  config: {config}\n", old=bundle("old", engines={"dsh": "0.0.1"}))
+    spare_starts(world)
     first = boot_findings(world)[0]
     assert cause in first["message"] and (first["plugin"], first["file"]) == (None, str(world.patch))
 
@@ -230,6 +244,7 @@ def test_a_trial_writes_through_no_link(world):
 def test_an_old_fault_hides_no_new_one_and_no_secret_is_printed(world):
     world.use(host=OLD)
     create(world, broken=STALE_IMPORT)
+    spare_starts(world)
     leaks = "export function apply() { throw new Error('missing apiKey: \"hunter2hunter2\"') }"
     found = world.refuses("boot-failed", "add", world.local("leaky", bundle("leaky", code=leaks)), "--boot")
     assert found["plugin"] == "leaky" and "hunter2" not in found["message"]
@@ -244,6 +259,7 @@ def test_a_profile_that_cannot_be_tried_says_so(world):
 @pytest.mark.parametrize("ending", ["time-out", pytest.param("ctrl-c", marks=needs_signals)])
 def test_every_process_of_a_trial_is_ended(world, ending):
     create(world.use(host=OLD), hangs=HANGS)
+    spare_starts(world)
     pids = world.folder / "pids"
     env = {**world.env, "PIDS": str(pids), "DSHPM_BOOT_TIMEOUT": "12" if ending == "time-out" else "600"}
     with subprocess.Popen(
@@ -263,7 +279,7 @@ def test_every_process_of_a_trial_is_ended(world, ending):
 
 def test_bisect_finds_a_pair_that_fails_only_together(world):
     create(world.use(host=OLD), a=PROVIDES, b=None, c=PROVIDES)
-    world.run("disable", "used-reader")
+    spare_starts(world)
     result = world.json("bisect").result
     assert result["culprits"] == ["a", "c"]
     world.run(*result["remedy"].split()[1:])

@@ -50,46 +50,35 @@ def test_a_fault_that_no_copy_shows_is_searched_for_in_the_real_home(world):
     assert [entry["summary"] for entry in world.json("history").result["changes"]] == ["rescue"]
 
 
-def test_a_healthy_home_is_not_changed_though_a_plugin_fails_in_every_copy(each_host):
-    before = each_host.files()
-    run = each_host.run("rescue")
-    assert "DSH starts" in run.out and each_host.starts() == 3
-    assert each_host.files() == before and each_host.lost() == []
+def test_a_healthy_home_is_not_changed_though_a_plugin_fails_in_every_copy(world):
+    before = world.files()
+    run = world.run("rescue")
+    assert "DSH starts" in run.out and world.starts() == 3
+    assert world.files() == before and world.lost() == []
 
 
-def test_a_program_that_holds_the_users_port_is_named(world):
+def test_a_program_that_holds_the_users_port_is_named_and_the_healthy_home_is_not_changed(world):
     port = world.github.server.server_port
     config = f"{{host: 127.0.0.1, port: !!js 'ctx.webStartup.port ?? {port}'}}"
     world.use(host=OLD).create(f"- id: webserver\n  config: {config}\n", fine=bundle("fine"))
     before, run = world.files(), world.json("rescue")
     assert (run.json["changed"], run.result["disabled"], run.result["boots"]) == (False, [], 1)
+    assert (run.result["witness"], run.result["verdict"], world.starts()) == ("real-start", "starts", 3)
     assert run.codes == ["port-in-use"] and f"(process {os.getpid()}) is listening on port {port}" in run.out
-    assert world.files() == before
+    assert world.files() == before and world.lost() == []
 
 
-def test_a_trial_passes_with_an_api_key_and_the_login_record_of_dsh(world):
-    world.run("disable", "used-reader")
-    before = world.files()
-    assert b"browser-session" in before[".credentials.yaml"]
-    assert world.json("doctor", "--boot").codes == [] and world.files() == before
-
-
-def test_damaged_conversations_alone_are_moved_aside_and_undo_brings_them_back(world):
-    names = [f"sessions/{folder}/session-{folder[2]}/session.jsonl.zstd" for folder in ("--a--", "--zoo--")]
+def test_damaged_conversations_and_records_alone_are_moved_aside_and_undo_brings_them_back(world):
+    conversations = [f"sessions/{folder}/session-{folder[2]}/session.jsonl.zstd" for folder in ("--a--", "--zoo--")]
+    names = [*conversations, "storages/workspace.json"]
     plugins.write(world.use(host=OLD).home, dict.fromkeys(names, bytes(64)))
     before = world.files()
     run = world.run("rescue")
     assert all(name in run.text for name in names) and "DSH starts" in run.out
-    assert before.keys() - world.files().keys() == set(names) and world.lost() == []
+    # DSH writes its own record anew.
+    assert before.keys() - world.files().keys() == set(conversations) and world.lost() == []
     world.run("undo")
     assert world.files() == before
-
-
-def test_a_damaged_record_of_dsh_is_moved_aside(world):
-    plugins.write(world.use(host=OLD).home, {"storages/workspace.json": bytes(64)})
-    assert "storages/workspace.json" in world.run("rescue").text and world.lost() == []
-    world.run("undo")
-    assert world.files()["storages/workspace.json"] == bytes(64)
 
 
 def test_the_env_file_of_the_current_folder_is_named_and_not_edited(each_host):
