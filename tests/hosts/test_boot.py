@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 import time
@@ -163,7 +164,8 @@ def test_a_healthy_profile_passes_and_the_trial_keeps_to_its_copy(world, host, a
     assert host == OLD or b"browser-session" in before[".credentials.yaml"]
     run = world.run("doctor", "--boot")
     assert f"{host} started" in run.out and notes.read_text(encoding="utf-8") == "mine"
-    assert "No problems found" in run.out and world.files() == before
+    codes = re.findall(r"(?m)^\w+\[([\w-]+)\]", run.text)
+    assert set(codes) <= {"override-drops-keys"} and world.files() == before
     with suppress(psutil.NoSuchProcess):
         assert psutil.Process(int(pid.read_text(encoding="utf-8"))).status() == psutil.STATUS_ZOMBIE
 

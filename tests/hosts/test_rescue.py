@@ -153,7 +153,10 @@ def test_a_copy_of_dshs_own_package_goes_and_the_plugin_that_brought_it_stays(wo
     assert world.json("rescue", env=no_pnpm).result["disabled"] == []
     assert not scope.exists() and world.bundles == ["rescued-carrier"]
     assert "faults-return" in world.json("undo", env=no_pnpm).codes
-    assert {name: data for name, data in world.files().items() if not name.startswith("logs/")} == before
+    # `dsh plugin` moved the hand-copied plugins away. The rescue brought them back, and an undo leaves them there.
+    new = ("logs/", "profiles/web/node_modules/used-diary/", "profiles/web/node_modules/used-reader/")
+    assert {name: data for name, data in world.files().items() if not name.startswith(new)} == before
+    assert world.lost() == []
     world.run("rescue", "--dsh-version", NEW, status=1)
     world.run("add", "rescued-later", env={"CI": "true"})
     assert not scope.exists() and world.json("doctor").codes == []
