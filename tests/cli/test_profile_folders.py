@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from support.plugins import bundle, plain, preset, tgz, write
-from support.systems import IS_WINDOWS, needs_symlinks
+from support.systems import IS_WINDOWS, needs_junctions, needs_symlinks
 from support.world import MID, NEW, OLD
 
 from dsh_pm.system import filesystem
@@ -119,6 +119,11 @@ def test_what_cannot_be_copied_or_removed_is_refused(small):
     too_long = small.refuses("not-found", "profile", "copy", "web", "x" * 300)
     if not IS_WINDOWS:  # Windows does not say that the length is the cause.
         assert "shorter" in too_long["hint"]
+
+
+@needs_junctions
+def test_a_profile_that_another_one_links_into_is_not_removed(small):
+    shutil.copytree(small.profile, small.home / "profiles/desktop")
     (small.home / "profiles/desktop/node_modules/otter").rename(small.work / "otter")
     filesystem.link_folder(
         str(small.profile / "node_modules/otter"), small.home / "profiles/desktop/node_modules/otter"

@@ -118,6 +118,7 @@ def test_a_change_that_fails_the_trial_is_not_made(world):
     assert world.files() == before and world.starts() == 2
 
 
+@pytest.mark.slow(OLD)
 def test_a_plugin_that_misses_a_file_of_the_users_is_not_blamed_and_is_not_passed(each_host):
     """Its error does not name the file."""
     plugins.write(each_host.user, {".config/otter.json": "{}"})
@@ -202,6 +203,7 @@ def test_the_settings_and_the_shape_of_the_credentials_count_and_no_value_is_sho
 
 @pytest.mark.parametrize(("host", "name"), [(OLD, "headless"), (MID, "headless"), (NEW, "acp"), (NEW, "custom")])
 @pytest.mark.fresh_home
+@pytest.mark.slow(MID, "custom")
 def test_a_profile_with_no_web_app_is_tried_and_runs_no_task(world, host, name):
     world.use(host=host)
     world.run("add", world.local("watcher", bundle("watcher", code=DIES_ON_A_TASK)), "-p", name)

@@ -22,6 +22,7 @@ OVERRIDES = "- id: fine\n  config: {minutes: 5}\n- id: webserver\n  config: {hos
 
 
 @pytest.mark.parametrize("host", [OLD, NEW])
+@pytest.mark.slow(NEW)
 def test_several_faults_at_once_are_one_change_that_undo_takes_back(world, host):
     broken = {"stale": bundle("stale", code=STALE), "thrower": bundle("thrower", code=THROWS)}
     world.use(host=host).create(OVERRIDES + "- id: [\n", fine=bundle("fine"), **broken)
@@ -89,6 +90,7 @@ def test_the_env_file_of_the_current_folder_is_named_and_not_edited(each_host):
     assert env_file.read_text(encoding="utf-8") == text
 
 
+@pytest.mark.slow(OLD)
 def test_only_the_entries_that_dsh_rejects_leave_the_private_files(each_host):
     env_file = each_host.home / ".env"
     credentials = each_host.home / ".credentials.yaml"

@@ -64,7 +64,7 @@ def test_only_a_declaration_makes_a_finding():
         for node in ast.walk(tree)
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "Finding"
     }
-    assert makers == {"finding.py", "library.py"}  # The library's is the public copy of one.
+    assert makers == {"finding.py", "results.py"}  # The second makes the public copy of one.
 
 
 def test_the_manual_is_current():
