@@ -1,4 +1,4 @@
-// Turns a module's `Config` export into plain JSON, which dsh_pm/config/schema.py reads.
+// Turns a module's `Config` export into plain JSON, which dsh_pm/checks/config/schema.py reads.
 //
 //   { nodes: [root, ...], texts: { "<index>": { "<language, or empty>": "description" } } }
 //

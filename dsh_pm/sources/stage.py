@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.diagnostics import source_codes
+from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import json_edit, yaml_render
 from dsh_pm.host.table import SCOPE
 from dsh_pm.language import _
@@ -87,9 +88,10 @@ class _Stage(NamedTuple):
         is_final = True
         try:
             staged = self._fill(profile)
-        except Failure as failure:
-            # The registry need not have a version of DSH's package that is going to be left out anyway.
-            named = re.findall(rf"{SCOPE}[\w-]+", failure.summary)
+        except (Failure, Refusal) as error:
+            # A package of DSH's that is going to be left out need not be in the registry, and its peers do not count.
+            cause = error.summary if isinstance(error, Failure) else str(error)
+            named = re.findall(rf"{SCOPE}[\w-]+", cause)
             if not any(map(profile.host.owns, named)) or profile.keeps_host_copies:
                 raise
             bare = _without_host_packages(profile)

@@ -197,6 +197,16 @@ def test_a_missing_peer_setting_is_named_and_restored(world):
     world.run("add", "peer-of-host")
 
 
+def test_the_peers_of_a_host_package_that_is_left_out_do_not_count(world):
+    tools = "@deepseek-ai/dsh-tools"
+    world.registry.publish(
+        plain(tools, peerDependencies={"@deepseek-ai/cordis": "*"}), bundle("copier", dependencies={tools: "*"})
+    )
+    write(world.profile, {"pnpm-workspace.yaml": "packages:\n  - .\nnodeLinker: hoisted\n"})
+    world.run("add", "copier")
+    assert not (world.profile / "node_modules" / tools).exists()
+
+
 def test_update_says_why_it_leaves_a_catalog_entry(world):
     settings(world, "catalog:\n  toad: ^1.0.0\n")
     world.edit_manifest(lambda fields: fields["dependencies"].update({"eft": "npm:newt@^1", "toad": "catalog:"}))
