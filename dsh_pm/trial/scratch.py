@@ -227,11 +227,11 @@ def _move_into_copy(value: Value, real: Layout, copy: Layout) -> str | None:
         return None
     path = Path(f"{real.home}{start.string[start.end() :]}")
     target = _counterpart(path, real, copy)
-    if os.path.isfile(path):
-        _add(path, target, copy)
-    elif os.path.isdir(path) and not target.exists():
+    if os.path.isdir(path) and not target.exists():
         _make_own(target.parent, copy)
         target.mkdir(parents=True)
+    elif os.path.exists(path):
+        _add(path, target, copy)
     return str(target)
 
 

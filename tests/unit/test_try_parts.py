@@ -1,6 +1,7 @@
 """The parts of try that need no DSH."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -56,3 +57,18 @@ def test_credentials_in_another_place_are_copied_too(tmp_path):
         and copied.read_text(encoding="utf-8") == "A: b\n"
     )
     assert configs["webserver"]["port"] == 0
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="Windows has no pipes in folders")
+def test_a_pipe_that_a_config_names_gets_its_folder_in_the_copy(tmp_path):
+    real = Layout(tmp_path / "home", "web")
+    pipe = real.home / "run" / "otter.pipe"
+    pipe.parent.mkdir(parents=True)
+    os.mkfifo(pipe)
+    host, _ = find.find(None, "0.1.0-rc.8", real.home, "web")
+    patch = [{"insert": [{"id": "otter", "name": "otter", "config": {"listen": str(pipe)}}]}]
+    profile = Profile.open(real, host).write(real.patch, json.dumps(patch).encode())
+    copy = scratch.layout_in(tmp_path / "try", "web")
+    (override,) = scratch.moved_configs(profile, copy)
+    assert override["config"] == {"listen": str(copy.home / "run" / "otter.pipe")}
+    assert os.listdir(copy.home / "run") == []
