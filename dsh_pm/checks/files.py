@@ -152,11 +152,16 @@ def _check_patch_file(layer: Layer, file: YamlFile) -> Iterator[Finding]:
     elif file.document:
         for path, cause, advice in patch.malformed(file.value):
             yield PATCH_SHAPE(layer=layer, cause=cause, advice=advice, at=file.place(path), subject=layer.name)
-    if file.document:
+    yield from patch_encoding(layer)
+
+
+def patch_encoding(layer: Layer) -> Iterator[Finding]:
+    file = layer.file
+    if file and file.data and file.document:
         try:
-            data.decode()
+            file.data.decode()
         except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
+            line = file.data.count(b"\n", 0, error.start) + 1
             yield PATCH_ENCODING(layer=layer, at=Place(file.path, line), subject=layer.name)
 
 

@@ -24,6 +24,8 @@ P = ParamSpec("P")
 
 SETTING = r"""(?s)(?P<key>(?:"[^"]*"|'[^']*'|[^="'])*)=(?P<value>.*)"""
 """KEY=VALUE. The key ends at the first = that is not in quotes."""
+_UNCLOSED_PATH = r"""(?:[A-Za-z]:|\\)(?:\\[^"]*)?"(?: [^"]*)?"""
+r"""What Windows makes of `"D:\my notes\" --dry-run`: one word, which has the quote and the options after it."""
 
 
 class UsageError(Exception):
@@ -171,6 +173,8 @@ def not_empty(value: str | None) -> str | None:
 def parse_value(text: str) -> Value:
     from dsh_pm.formats import yaml_repair
 
+    if re.fullmatch(_UNCLOSED_PATH, text):
+        raise general.QUOTE_IN_PATH.refusal()
     try:
         return yaml_repair.parse_value(text)
     except TextError as error:

@@ -188,6 +188,10 @@ BAD_VALUE = Diagnostic(
     hint="""For plain text, put YAML's quotes inside the shell's: "'*.md'".""",
     explanation="A value on the command line is read as YAML, and this one is not valid. Put it in quotes.",
 )
+QUOTE_IN_PATH = BAD_VALUE.variant(
+    "the path has a double quote in it, because Windows reads a backslash before the closing quote as an escape",
+    "Leave out the backslash at the end of the path.",
+)
 SETTING_WITHOUT_VALUE = BAD_KEY.variant("--config {key} has no value", "Write --config KEY=VALUE.")
 SETTING_WITH_WIDE_SIGN = BAD_KEY.variant(
     "--config {key} is followed by a full-width equals sign (＝, U+FF1D)", "Type the ASCII sign: --config KEY=VALUE."

@@ -14,6 +14,7 @@ from pathlib import Path
 from dsh_pm.changes import activate, install, plan
 from dsh_pm.changes.mcp_server import default_id
 from dsh_pm.checks.config import known_secrets
+from dsh_pm.checks.files import patch_encoding
 from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Refusal, first_few
 from dsh_pm.diagnostics.plugin_codes import NO_TARGET
 from dsh_pm.formats import secret_memory, secret_spans, secrets, values, yaml_render
@@ -105,6 +106,7 @@ def export(profile: Profile, beside: Path | None, with_lock: bool, dsh: str | No
     if with_lock:
         pnpm_fields = mapping(profile.yaml(profile.layout.workspace).value)
         fields["release-age-exclude"] = pnpm_fields.get("minimumReleaseAgeExclude")
+    writer.notes.extend(patch_encoding(profile.user_layers[0]))  # The export has the same wrong characters.
     if profile.user_layers[1].items:
         writer.notes.append(HOME_PATCH())
     for name in workspace.settings(profile).table("patchedDependencies"):

@@ -189,3 +189,23 @@ def test_installed_outside_the_checkout_it_does_the_same_job(world, gitbash, sou
     assert world.execute([target / "bin/dshpm", "add", gitbash, "--dsh-version", NEW], env).status == 0
     assert "minimal-gitbash  0.1.2  loads" in world.execute([target / "bin/dsh-pm", "preset", "list"], env).out
     assert "用法：dshpm" in world.execute([target / "bin/dshpm", "--help"], {**env, "DSHPM_LANG": "zh"}).out
+
+
+@pytest.mark.parametrize("word", [r'D:\my notes" --dry-run', r'D:\my notes"', 'D:" -p work', r'\\server\my notes"'])
+def test_a_path_whose_last_backslash_escaped_its_quote_is_refused(world, word):
+    world.create()
+    assert "backslash" in world.refuses("bad-value", "config", "set", "session-stats", "dir", word)["hint"]
+
+
+@pytest.mark.parametrize("word", ["D:\\my notes\\", r'C:\tool.exe --name "a b"', 'a 5" disk'])
+def test_other_values_with_a_backslash_or_a_quote_stay_as_typed(world, word):
+    world.create("- insert: [{id: mine, name: ./mine.mjs, disabled: true}]\n")
+    world.run("config", "set", "mine", "dir", word)
+    assert world.run("config", "get", "mine", "dir").out == f"{word}\n"
+
+
+def test_export_warns_of_a_patch_file_that_is_not_utf8(world):
+    world.create()
+    patch = "- id: session-stats\n  config: {label: 你好}\n"
+    (world.profile / "cordis.patch.yml").write_bytes(patch.encode("gbk"))
+    assert world.json("export").codes == ["patch-encoding"]
