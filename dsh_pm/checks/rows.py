@@ -238,7 +238,13 @@ def skipped_items(profile: Profile) -> Iterator[Finding]:
 def _are_all_layers_known(profile: Profile) -> bool:
     if profile.manifest_file.error or profile.unknown_bundles or not profile.has_readable_patches:
         return False
-    return all(plugin.package or plugin.is_in_box for plugin in plugins(profile).values() if plugin.is_listed)
+    for name, plugin in plugins(profile).items():
+        if plugin.package or plugin.is_in_box:
+            continue
+        # A package that an undo has yet to install may be a bundle that is off.
+        if plugin.is_listed or profile.packages.is_pending(name):
+            return False
+    return True
 
 
 def _explain_skip(profile: Profile, skip: Skip, row_id: str, has_twin: bool) -> Diagnostic:

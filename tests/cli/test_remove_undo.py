@@ -60,6 +60,14 @@ def test_keep_config_serves_the_next_add(world, name):
     assert world.json("doctor").codes == []
 
 
+def test_the_override_of_a_disabled_bundle_comes_back_with_no_warning(world):
+    world.run("add", "dsh-docs", "--config", "folder=mine")
+    world.run("disable", "dsh-docs")
+    world.run("remove", "dsh-docs")
+    assert world.json("undo").codes == []
+    assert world.json("doctor").codes == []
+
+
 def test_it_says_what_depended_on_it(world):
     world.registry.publish(bundle("rider", peerDependencies={"otter": "*"}, patch="- id: otter\n  config: {a: 1}\n"))
     world.run("add", "otter", "rider")
