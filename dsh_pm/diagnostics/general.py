@@ -226,7 +226,7 @@ ENV_MISSING = Diagnostic(
     "env-missing",
     ERROR,
     message="the environment variable {name} is not set",
-    hint="Set it.",
+    hint="Set each missing variable, and run the command again.",
     explanation="The set-up file uses an environment variable that is not set, or is empty. Set it.",
 )
 LOCK_MISMATCH = Diagnostic(

@@ -353,7 +353,7 @@ def _worded(error: ValidationError, file: YamlFile, value: Value) -> Iterator[Fi
 
 def _expected(part: Fields) -> str:
     if "enum" in part:
-        return str(VERSION)
+        return _("the number {number}").format(number=VERSION)
     names = {"string": _("text"), "array": _("a list"), "object": _("a mapping"), "boolean": _("true or false")}
     kind = part["type"]
     if isinstance(kind, list):

@@ -116,6 +116,7 @@ def test_what_the_file_does_not_name_stays_unless_pruned(world):
     [
         ("version: 1\nplugin:\n  - otter\n", "bad-setup", 2, "Did you mean 'plugins'?"),
         ("plugins:\n  - source: otter\n    enabled: no\n", "bad-setup", 3, "true or false"),
+        ('version: "2"\nplugins: [otter]\n', "bad-setup", 1, "the number 2"),
         ("plugins:\n  - otter\n  - 5\n", "bad-setup", 3, "SOURCE"),
         ("plugins:\n  - @pond/heron\n", "bad-setup", 2, "in quotes"),
         ("plugins: [otter,\n  otter@1]\n", "bad-source", 2, "one of them"),
