@@ -240,6 +240,10 @@ def started_wine(prefix, is_chinese=False, is_fast=False):
         "WINEDLLOVERRIDES": ",".join(switched_off) + "=",
         "LC_ALL": "zh_CN.UTF-8" if is_chinese else "C.UTF-8",
     }
+    if is_chinese:
+        # Wine takes the code page from the locale's name. If no such locale exists, it can make only ASCII file names.
+        (prefix / "zh_CN.UTF-8").symlink_to("/usr/lib/locale/C.utf8")
+        env["LOCPATH"] = str(prefix)
     # Debian's wineserver crashes if TMPDIR is set.
     for name in ("TMPDIR", "DISPLAY", "WAYLAND_DISPLAY", "PYTHONUTF8", "PYTHONIOENCODING", "PYTHONPATH"):
         env.pop(name, None)
