@@ -64,7 +64,7 @@ CANNOT_EDIT = Diagnostic(
     "cannot-edit",
     ERROR,
     message="{name}: {cause}",
-    hint="Make this edit by hand, or replace the YAML alias with its value first.",
+    hint="{advice}",
     explanation="dshpm cannot make this edit without changing something else too, as with a YAML alias. "
     "Make the edit by hand.",
 )

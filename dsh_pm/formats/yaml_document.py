@@ -240,6 +240,8 @@ def _text_error(text: str, error: Exception) -> TextError:
     if "tag" in cause:
         # A password that starts with ! is read as a tag, so the parser's quotation is left out.
         cause = re.sub(r" '.{3,}'", "", cause)
+    line = text.count("\n", 0, index) + 1
+    last_two_lines = "".join(text.split("\n")[:line][-2:])
     hint = ""
     if "\\t" in cause:  # The parser's errors have no codes, only its own English text.
         hint = _("Indent with spaces, not tabs.")
@@ -247,7 +249,9 @@ def _text_error(text: str, error: Exception) -> TextError:
         hint = _("Put a name that starts with @ in quotes.")
     elif "escape" in cause:
         hint = _("Put a Windows path in single quotes.")
-    return TextError(cause, text.count("\n", 0, index) + 1, hint)
+    elif re.search("[\u00a0\u3000\uff1a]", last_two_lines):
+        hint = _("This line or the one before it has a space or a colon that is not ASCII. Type that again.")
+    return TextError(cause, line, hint)
 
 
 class _Builder:

@@ -292,9 +292,10 @@ def _checked(document: Document, splices: list[Splice], expected: Value) -> Docu
 
 def _refusal(document: Document, path: KeyPath) -> TextError:
     if re.search("\r(?!\n)", document.text):
-        return TextError(_("its lines end in a bare CR; save it with LF or CRLF line ends"), 1)
+        return TextError(_("its lines end in a bare CR"), 1, _("Save it with LF or CRLF line ends."))
     cause = _("the edit would also change other values, such as those that an alias shares")
-    return TextError(cause, document.line(path))
+    hint = _("Make this edit by hand, or replace the YAML alias with its value first.")
+    return TextError(cause, document.line(path), hint)
 
 
 def _splice(document: Document, edit: _Edit, value: Value) -> Splice:

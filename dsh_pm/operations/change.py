@@ -13,6 +13,7 @@ from dsh_pm.changes import plan
 from dsh_pm.changes.plan import FolderPlan, Plan
 from dsh_pm.checks import host, rules
 from dsh_pm.checks.config import known_secrets, report
+from dsh_pm.checks.files import patch_encoding
 from dsh_pm.diagnostics import boot_codes, general, plugin_codes
 from dsh_pm.diagnostics.finding import INFO, WARNING, Finding, Refusal, Severity, first_few
 from dsh_pm.diagnostics.history_codes import SHARED_HOME_PATCH
@@ -154,6 +155,9 @@ def _check(session: Session, plan: Plan) -> Plan:
         others = ", ".join(other.name for other in layout.others())
         if others:
             plan = add_findings(plan, HOME_PATCH_EDITED(profiles=others))
+    for layer in plan.after.user_layers:
+        if plan.after.file_of(layer) in plan.files:  # An edit keeps the old bytes, and adds its own as UTF-8.
+            plan = add_findings(plan, *(note for note in patch_encoding(layer) if note not in plan.findings))
     if plan.changed:
         known_secrets.learn_config(plan.before, plan.after)
     return strictly(session, plan)

@@ -276,7 +276,9 @@ class Profile:
         try:
             edited = change(document)
         except TextError as error:
-            raise general.CANNOT_EDIT.refusal(name=path.name, cause=error, at=Place(path, error.line)) from None
+            at = Place(path, error.line)
+            advice = error.hint or _("Make this edit by hand.")
+            raise general.CANNOT_EDIT.refusal(name=path.name, cause=error, advice=advice, at=at) from None
         if edited is document:
             return self
         return self.write(path, edited.to_bytes())

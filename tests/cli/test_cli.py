@@ -204,8 +204,10 @@ def test_other_values_with_a_backslash_or_a_quote_stay_as_typed(world, word):
     assert world.run("config", "get", "mine", "dir").out == f"{word}\n"
 
 
-def test_export_warns_of_a_patch_file_that_is_not_utf8(world):
+def test_export_and_an_edit_warn_of_a_patch_file_that_is_not_utf8(world):
     world.create()
     patch = "- id: session-stats\n  config: {label: 你好}\n"
     (world.profile / "cordis.patch.yml").write_bytes(patch.encode("gbk"))
     assert world.json("export").codes == ["patch-encoding"]
+    assert world.json("disable", "session-stats").codes == ["patch-encoding"]
+    assert patch.encode("gbk") in world.patch.read_bytes()

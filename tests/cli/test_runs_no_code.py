@@ -4,6 +4,7 @@ import json
 
 import pytest
 from support.plugins import bundle, tgz, write
+from support.systems import needs_junctions
 from support.world import NEW
 
 SCRIPTS = ("preinstall", "install", "postinstall", "prepare", "prepack", "postpack", "prepublishOnly")
@@ -89,6 +90,7 @@ def test_no_preview_runs_the_code_of_a_candidate_or_a_checkout(each_pnpm, marks)
     assert left(marks) == ["otter-1.0.0-import"]
 
 
+@needs_junctions
 def test_a_preview_says_that_a_config_is_unchecked_or_points_at_the_wrong_value(world, marks):
     world.local("otter", marking("otter", marks))
     in_entry = (

@@ -144,7 +144,7 @@ def test_anchors_stay_and_an_edit_that_would_reach_an_alias_is_refused():
 
 
 def test_bare_cr_line_ends_are_named():
-    with pytest.raises(TextError, match="bare CR"):
+    with pytest.raises(TextError, match="bare CR", check=lambda error: "CRLF" in error.hint):
         yaml_edit.put(Document("- id: a\r  config:\r    n: 1\r- id: b\r"), (0, "config", "m"), 2)
 
 
@@ -280,3 +280,9 @@ def test_yaml_is_refused_exactly_past_its_limits(monkeypatch):
         assert Document(at_limit).value
         with pytest.raises(LimitError):
             Document(past_limit)
+
+
+@pytest.mark.parametrize("first_line", ["- id:\u00a0otter", "- id:\u3000otter", "- id\uff1a otter"])
+def test_a_space_or_a_colon_that_only_looks_right_is_named(first_line):
+    with pytest.raises(TextError, check=lambda error: "not ASCII" in error.hint):
+        Document(f"{first_line}\n  disabled: true\n")
