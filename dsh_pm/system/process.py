@@ -289,10 +289,9 @@ def _end_tree(pid: int) -> None:
     family = []
     with suppress(psutil.Error):
         family.append(psutil.Process(pid))
-    while family:
-        member = family.pop()
+    # Find all before the first kill: a launcher on Windows takes its child with it, and the way to the next is lost.
+    for member in family:
         with suppress(psutil.Error):
-            # A child that it started between the look and the kill would live on, and keep our pipes open.
-            member.suspend()
-            family += member.children()
-        kill([member])
+            member.suspend()  # A child that it started after the look would live on, and keep our pipes open.
+            family.extend(member.children())
+    kill(family)

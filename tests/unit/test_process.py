@@ -27,6 +27,16 @@ def test_ctrl_c_ends_the_children_of_the_work_and_no_others():
     assert len(statuses) == 1 and statuses[0] != 0
 
 
+def test_a_grandchild_is_ended_too():
+    """On Windows, each Python of a virtual environment is a launcher with a child of its own."""
+    starter = "import subprocess, sys; subprocess.run(sys.argv[1:])"
+    sleeper = "import os, time; print(os.getpid(), flush=True); time.sleep(60)"
+    with process.started([sys.executable, "-S", "-c", starter, sys.executable, "-S", "-c", sleeper]) as child:
+        grandchild = psutil.Process(int(child.stdout.readline()))
+    process.wait([grandchild], 10)
+    assert not process.is_running(grandchild.pid)
+
+
 @needs_sh
 def test_a_program_that_keeps_starting_children_leaves_none_behind(tmp_path):
     with process.started(["sh", "-c", "while :; do sleep 20 & echo; done"], tmp_path) as shell:
