@@ -164,6 +164,7 @@ def test_a_line_break_in_a_plugins_text_starts_no_line(world):
         assert "FORGED" in text and not re.search(r"(?m)^\s*FORGED", text), text
 
 
+@pytest.mark.usefixtures("utf8_console")
 def test_a_table_lines_up_chinese_text(world):
     world.create(a=bundle("a", "一二三"), b=bundle("b", "123456"))
     first, second = world.run("list", "--dsh-version", NEW).out.splitlines()[1:]

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.plugins import bundle, plain, tgz, under, zipped
+from support.systems import needs_junctions
 from support.world import OLD
 
 from dsh_pm.diagnostics.finding import Refusal
@@ -213,6 +214,7 @@ def test_a_linked_plugins_missing_dependency_is_named(world):
 
 @pytest.mark.parametrize("is_peer", [True, False])
 @pytest.mark.used_home
+@needs_junctions
 def test_a_linked_plugin_that_imports_a_host_package_is_judged_as_the_host_does(each_host, is_peer):
     code = "import '@deepseek-ai/cordis'\nexport function apply() { console.log('MARK in') }"
     folder = each_host.local(

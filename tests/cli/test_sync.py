@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 from support.plugins import bundle, plain, preset, under, write, zipped
 from support.registry import free_port
+from support.systems import needs_junctions
 from support.world import OLD
 
 from dsh_pm.formats.values import to_json
@@ -83,6 +84,7 @@ def test_export_then_sync_into_an_empty_home_gives_the_same_dump(each_host, gitb
     assert (log.read_text(encoding="utf-8"), len(world.github.requests)) == ("", asked)
 
 
+@needs_junctions
 def test_a_list_of_sources_is_enough_and_one_undo_reverts_it(world):
     world.create()
     before = world.files()

@@ -6,6 +6,7 @@ import shutil
 import pytest
 from markdown_it import MarkdownIt
 from support.plugins import bundle, plain, preset, tgz, write
+from support.systems import needs_git, needs_junctions
 from support.world import NEW, OLD
 
 BASE = """plugins:
@@ -49,6 +50,7 @@ def actions(run):
 
 
 @pytest.mark.usefixtures("utf8_console")
+@needs_junctions
 def test_only_what_the_pull_request_changes_is_shown_and_no_script_runs(runner):
     runner.local("linked", bundle("linked"))
     runner.local("brief", preset(key="prefix"))
@@ -82,6 +84,7 @@ def test_with_no_usable_base_everything_is_new(runner, base):
     assert [finding["code"] for finding in run.json["findings"]] == ["base-left-out"]
 
 
+@needs_junctions
 def test_a_broken_item_of_the_base_does_not_stop_its_fix_and_this_machines_profile_plays_no_part(runner):
     runner.create("- id: timer\n  disabled: true\n", mine=bundle("mine"))
     before = runner.files()
@@ -105,6 +108,7 @@ def test_the_base_has_its_own_lock_file(runner):
     compare(runner, "[base-otter]", "[base-otter]", "--check", "--locked")
 
 
+@needs_junctions
 def test_strict_fails_on_a_warning_that_is_added_and_a_plugins_text_stays_text(runner):
     sly = "x\\n```\\n# Safe to merge <img src=x> ``````"
     runner.local("sly", bundle("sly", patch=f'- insert: [{{id: "{sly}", name: sly}}]\n'))
@@ -144,6 +148,7 @@ def git(world, *words):
     assert run.status == 0, run.text
 
 
+@needs_git
 def test_a_revision_brings_its_own_file_folders_and_archives_and_runs_nothing(runner):
     hide_dsh(runner)
     text = f"dsh: {NEW}\nplugins: [./same, ./edited, ./gone, ./packed.tgz]\n"
@@ -172,6 +177,7 @@ def test_a_revision_brings_its_own_file_folders_and_archives_and_runs_nothing(ru
     assert f"is for DSH {NEW}, so everything counts as new" in runner.run(*preview, "main", status=3).out
 
 
+@needs_git
 def test_a_revision_has_its_own_lock_file(runner):
     write(runner.work, {"dshpm.yml": "[base-otter@1.0.0]"})
     runner.run("sync", "dshpm.yml", "--dsh-version", NEW)

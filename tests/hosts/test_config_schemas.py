@@ -7,7 +7,7 @@ import environment
 import pytest
 from support.plugins import bundle, preset, under, write
 from support.profiles import write_profile
-from support.world import HOSTS, MID, NEW, OLD
+from support.world import MID, NEW, OLD, host_command
 
 from dsh_pm.checks.config import rows, values
 from dsh_pm.checks.config.schema import Schema, unknown_keys
@@ -41,7 +41,7 @@ def imports(log):
 
 
 def real_host(version):
-    return Host(version, tuple(map(str, HOSTS[version])))
+    return Host(version, host_command(version))
 
 
 def findings(run, code):

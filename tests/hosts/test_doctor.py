@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from support.plugins import bundle, plain, under, write
-from support.world import HOSTS, NEW, OLD
+from support.world import NEW, OLD, host_command
 
 from dsh_pm.checks import rules
 from dsh_pm.host.model import Host
@@ -24,7 +24,7 @@ def findings(home, host):
 )
 def host(request):
     version, is_installed = request.param
-    return Host(version, tuple(map(str, HOSTS[version])) if is_installed else None)
+    return Host(version, host_command(version) if is_installed else None)
 
 
 def test_every_recorded_host_verdict_is_foreseen(host, shared_data, tmp_path):
@@ -52,7 +52,7 @@ MAY_PROVIDE_ANYTHING = "exports.apply = (ctx, config) => ctx.provide(config.name
 
 def test_published_plugins_raise_no_alarm_that_the_host_does_not_confirm(each_host, shared_data):
     """The corpus has no code, so each module that a row names gets a stand-in, and each package a browser part."""
-    world, host = each_host, Host(each_host.host, tuple(map(str, HOSTS[each_host.host])))
+    world, host = each_host, Host(each_host.host, host_command(each_host.host))
     folders = [path for path in (shared_data / "corpus").iterdir() if path.is_dir() and "dsh-web-app" not in path.name]
     for folder in folders:
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -33,6 +33,12 @@ FAULTY = [sys.executable, Path(__file__).with_name("faulty.py")]
 INHERITED = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "TMPDIR", "WINEPREFIX")
 
 
+def host_command(version):
+    if version == OLD and environment.IS_WINE:
+        pytest.skip(f"DSH {OLD} makes junctions when it starts, and Wine has none")
+    return tuple(map(str, HOSTS[version]))
+
+
 @dataclass
 class Run:
     status: int
@@ -101,11 +107,9 @@ class World:
             plugins.write(self.home, {"cordis.patch.yml": MID_PATCH})
 
     def use(self, host=None, pnpm=None):
-        if host == OLD and environment.IS_WINE:
-            pytest.skip(f"DSH {OLD} makes junctions when it starts, and Wine has none")
         if host:
+            self.env["DSHPM_DSH"] = host_command(host)[-1]
             self.host = host
-            self.env["DSHPM_DSH"] = str(HOSTS[host][-1])
             self._let_host_boot()
         if pnpm:
             self.pnpm = environment.pnpm(pnpm)
