@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 from support.plugins import bundle, plain, write
-from support.systems import needs_signals, needs_symlinks
+from support.systems import needs_sh, needs_signals, needs_symlinks
 from support.world import DSHPM, OLD
 
 
@@ -231,6 +231,7 @@ def test_plugins_that_pnpm_damages_and_cannot_install_again_are_switched_off(ins
 
 @pytest.mark.parametrize(("pnpm", "cache"), [(11, "read-only"), (12, "read-only"), (12, "in the workspace")])
 @pytest.mark.slow("11")
+@needs_sh
 def test_a_dry_run_writes_only_the_temp_folder(world, pnpm, cache):
     """DSH's agent runs so: its home, dshpm's cache and pnpm's store are all read-only."""
     world.use(pnpm=pnpm)

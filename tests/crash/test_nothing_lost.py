@@ -139,7 +139,7 @@ def test_recovery_keeps_a_preset_that_another_profile_uses(each_host, has_receip
     world.run("preset", "add", "./brief", "-p", "two")
     assert world.json("list").codes == ["interrupted"] and "brief" not in world.patch.read_text(encoding="utf-8")
     (brief,) = world.json("preset", "list", "-p", "two").result["presets"]
-    assert (brief["loads"], brief["edited"], brief["source"]) == (True, False, str(world.work / "brief"))
+    assert (brief["loads"], brief["edited"], brief["source"]) == (True, False, (world.work / "brief").as_posix())
     world.run("preset", "remove", "brief", "-p", "two")
     assert not (world.home / ".agent-presets").exists()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import environment
 import pytest
 from support.plugins import bundle, preset, tgz, write
-from support.systems import needs_symlinks
+from support.systems import needs_junctions, needs_symlinks
 from support.world import NEW, OLD
 
 
@@ -35,6 +35,7 @@ def test_the_host_is_found_on_path_in_npxs_cache_or_beside_dshpm(world, bare):
     assert bare("list").json["host"]["version"] == NEW
 
 
+@needs_junctions
 def test_with_no_host_the_table_judges_and_the_rest_is_unknown(world, bare):
     assert bare("add", world.local("clash", bundle("clash", row="webserver"))).codes == ["duplicate-id"]
     run = bare("add", world.local("picky", bundle("picky", engines={"dsh": ">=9"})))
