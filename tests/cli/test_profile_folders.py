@@ -52,11 +52,10 @@ def test_a_copy_works_alone_and_a_removed_one_comes_back(world, host, pnpm):
     assert own_files(world, "web") == start
     twin = own_files(world, "twin")
     dshs_own = ("cordis.yml", ".plugin-manager/")
-    assert {name for name in start if not name.startswith(dshs_own) and twin[name] != start[name]} == {
-        "package.json",
-        "cordis.patch.yml",
-        "pnpm-lock.yaml",
-    }
+    changed = {name for name in start if not name.startswith(dshs_own) and twin[name] != start[name]}
+    if IS_WINDOWS:  # The links of a copy are junctions, which hold an absolute path.
+        changed -= {"node_modules/inner", "node_modules/linked"}
+    assert changed == {"package.json", "cordis.patch.yml", "pnpm-lock.yaml"}
     assert world.json("profile", "diff", "web", "twin").result["differences"] == []
 
     world.run("profile", "remove", "web", env=OFFLINE)

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from support.plugins import bundle, plain, preset, write
-from support.systems import KILLED
+from support.systems import KILLED, copy_with_links
 from support.world import FAULTY, NEW, OLD
 
 from dsh_pm.formats.yaml_document import Document
@@ -40,11 +40,11 @@ def prepare(world, name):
         world.edit_manifest(lambda manifest: manifest["dependencies"].update(killed="^1.0.0"))
     write(world.work, {"dshpm.yml": "- killed@1.1.0\n- dsh-docs\n"})
     world.local("brief", preset())
-    shutil.copytree(world.home, start := world.folder / "start", symlinks=True)
+    copy_with_links(world.home, start := world.folder / "start")
 
     def reset():
         shutil.rmtree(world.home)
-        shutil.copytree(start, world.home, symlinks=True)
+        copy_with_links(start, world.home)
 
     return reset
 
@@ -61,7 +61,7 @@ def what_the_host_reads(world):
 def assert_boots(world):
     """In a copy, since a start writes to its home."""
     home = world.home
-    shutil.copytree(home, copy := world.folder / "booted", symlinks=True)
+    copy_with_links(home, copy := world.folder / "booted")
     world.move_home(copy)
     output = world.boot()
     assert "preset-brief" not in output and "skipping" not in output

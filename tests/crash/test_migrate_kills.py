@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from support.plugins import bundle, preset, under, write
-from support.systems import KILLED
+from support.systems import KILLED, copy_with_links
 from support.world import FAULTY, NEW, OLD
 
 from dsh_pm.profile.layout import Layout
@@ -24,7 +24,7 @@ def test_after_a_kill_the_profile_is_the_old_one_or_the_new_one(world, registry)
     world.create(stuck=bundle("stuck", code=OLD_ONLY))
     world.run("add", "migrant@1.0.0", "--dsh-version", OLD)
     write(world.home, under(".agent-presets/brief", preset()))
-    shutil.copytree(world.home, start := world.folder / "start", symlinks=True)
+    copy_with_links(world.home, start := world.folder / "start")
     before = world.files()
     steps = int(world.execute([*FAULTY, "kill", 0, *MIGRATE]).err.split()[-1])
     after, ends = world.files(), []
@@ -35,7 +35,7 @@ def test_after_a_kill_the_profile_is_the_old_one_or_the_new_one(world, registry)
     )
     for step in [*range(1, steps, STRIDE), steps]:
         shutil.rmtree(world.home)
-        shutil.copytree(start, world.home, symlinks=True)
+        copy_with_links(start, world.home)
         assert world.execute([*FAULTY, "kill", step, *MIGRATE]).status == KILLED
         with context.use(context.Context(world.env)):  # What the next command does first.
             apply.recover(Layout(world.home, "web"), wait=False)

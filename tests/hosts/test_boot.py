@@ -21,7 +21,7 @@ HANGS = """
 import { spawn } from 'node:child_process'
 import { writeFileSync } from 'node:fs'
 import { homedir } from 'node:os'
-const child = spawn('sleep', ['600'], { detached: true, stdio: 'ignore' })
+const child = spawn('node', ['-e', 'setTimeout(() => {}, 600_000)'], { detached: true, stdio: 'ignore' })
 writeFileSync(`${homedir()}/scribble`, '')
 writeFileSync(process.env.PIDS, `${process.pid} ${child.pid}`)
 Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)

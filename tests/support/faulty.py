@@ -13,8 +13,10 @@ import os
 import shutil
 import signal
 import sys
+from pathlib import Path
 
 from dsh_pm.cli.main import main
+from dsh_pm.system import filesystem
 
 fault, wanted, count = sys.argv.pop(1), int(sys.argv.pop(1)), 0
 home = os.environ.get("FAULTY_PATH", os.environ["DSH_HOME"]).replace("PID", str(os.getpid()))
@@ -37,7 +39,11 @@ def hook(event, arguments):
         is_step = event in CHANGES and is_in_home(arguments[0])
         is_step = is_step and (event != "os.remove" or os.path.lexists(arguments[0]))
     if is_step and fault == "copy":
-        shutil.copytree(home, os.path.join(os.path.dirname(home), "steps", str(count)), symlinks=True)
+        saved = Path(home).parent / "steps" / str(count)
+        if os.name == "nt":
+            filesystem.copy(Path(home), saved)  # shutil would copy what lies behind a junction.
+        else:
+            shutil.copytree(home, saved, symlinks=True)
     if is_step and ((count := count + 1) == wanted or (fault == "break" and count > wanted)):
         if fault in ("fail", "break"):
             raise OSError(errno.EIO, "Injected failure", str(arguments[0]))

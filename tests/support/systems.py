@@ -6,9 +6,19 @@ import shutil
 import environment
 import pytest
 
+from dsh_pm.system import filesystem
+
 IS_WINDOWS = os.name == "nt"
 KILLED = 9 if IS_WINDOWS else -9
 """The exit status of a process that `faulty.py` has killed."""
+
+
+def copy_with_links(source, target):
+    """Copy a folder, and keep its links as links."""
+    if IS_WINDOWS:
+        filesystem.copy(source, target)  # shutil would copy what lies behind a junction.
+    else:
+        shutil.copytree(source, target, symlinks=True)
 
 
 def not_on_windows(reason):

@@ -18,7 +18,7 @@ import pytest
 
 from dsh_pm.system import filesystem, process
 from support import plugins, raised_codes, used_home
-from support.systems import IS_WINDOWS
+from support.systems import IS_WINDOWS, copy_with_links
 
 OLD, MID, NEW = "0.1.0-rc.8", "0.1.5-rc.1", "0.2.1-rc.2"
 HOSTS = {
@@ -89,6 +89,8 @@ class World:
         if IS_WINDOWS:
             self.env["APPDATA"] = str(self.user / "AppData/Roaming")
             self.env["LOCALAPPDATA"] = str(self.user / "AppData/Local")
+            # Git for Windows would use Schannel, which refuses a certificate that has no revocation list.
+            self.env.update(GIT_CONFIG_COUNT="1", GIT_CONFIG_KEY_0="http.sslBackend", GIT_CONFIG_VALUE_0="openssl")
         self.set_registry(registry.url)
         self.use(host=NEW, pnpm=12)
         self.move_home(folder / "home")
@@ -281,8 +283,9 @@ class World:
             folders[:] = [name for name in folders if name not in links]  # os.walk would enter a junction.
             for name in set(names + links) - {".modules.yaml", ".pnpm-workspace-state-v1.json"}:
                 path = Path(parent, name)
+                # pnpm ends the target of a junction with a backslash, and dshpm does not.
                 found[path.relative_to(self.home).as_posix()] = (
-                    os.readlink(path) if filesystem.is_link(path) else path.read_bytes()
+                    os.readlink(path).removesuffix("\\") if filesystem.is_link(path) else path.read_bytes()
                 )
         return found
 
@@ -310,7 +313,7 @@ class UsedWorld(World):
     def _copy_home(self):
         kept = _kept_home(self)
         shutil.rmtree(self.home, ignore_errors=True)
-        shutil.copytree(kept / "home", self.home, symlinks=True)
+        copy_with_links(kept / "home", self.home)
         shutil.copytree(kept / "user", self.user, dirs_exist_ok=True)
         old_places = json.loads((kept / "places.json").read_bytes())
         bookkeeping = ["node_modules/.modules.yaml", "node_modules/.pnpm-workspace-state-v1.json"]
@@ -422,7 +425,7 @@ def _kept_home(world):
         maker.use(host=world.host)
         used_home.live_in(maker, has_preset_rows=world.host == NEW, is_oldest_host=world.host == OLD)
         made = Path(staging, "made")
-        shutil.copytree(maker.home, made / "home", symlinks=True)
+        copy_with_links(maker.home, made / "home")
         shutil.copytree(maker.user, made / "user", ignore=shutil.ignore_patterns(".npmrc", ".cache", ".local"))
         (made / "places.json").write_text(json.dumps(_places(maker)), encoding="utf-8")
         try:
