@@ -7,6 +7,7 @@ import environment
 import pytest
 from support.plugins import bundle, preset, under, write
 from support.profiles import write_profile
+from support.systems import needs_oldest_dsh
 from support.world import MID, NEW, OLD, host_command
 
 from dsh_pm.checks.config import rows, values
@@ -189,9 +190,9 @@ def test_a_plugin_that_is_off_is_imported_only_when_it_is_really_switched_on(wor
     world.refuses("invalid-config", "enable", "pa")
 
 
+@needs_oldest_dsh
 def test_zod_is_checked_as_far_as_it_describes_itself(world):
-    packages_of_old_host = Path(host_command(OLD)[-1]).parents[3]
-    zod = (packages_of_old_host / "zod/index.js").as_uri()
+    zod = (environment.TOOLS / "older-host/node_modules/zod/index.js").as_uri()
     code = f"import {{ z }} from '{zod}'\nexport const Config = %s\nexport function apply() {{}}\n"
     world.create(
         pz=bundle("pz", code=code % "z.object({ n: z.number().int().optional(), any: z.coerce.number().optional() })"),

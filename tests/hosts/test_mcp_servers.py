@@ -10,6 +10,7 @@ import environment
 import psutil
 import pytest
 from support.plugins import write
+from support.systems import needs_oldest_dsh
 from support.world import MID, NEW, OLD
 
 SERVER = [
@@ -54,6 +55,7 @@ def is_running(pid):
 
 @pytest.mark.parametrize("host", [OLD, MID, NEW])
 @pytest.mark.used_home
+@needs_oldest_dsh
 def test_dsh_starts_with_the_tools_of_added_and_imported_servers(world, far, host):
     log = world.folder / "calls.log"
     world.use(host=host).create("- insert: [{id: watcher, name: ./watcher.mjs}]\n")
@@ -84,6 +86,7 @@ def test_dsh_starts_with_the_tools_of_added_and_imported_servers(world, far, hos
 
 
 @pytest.mark.parametrize("host", [OLD, NEW], ids=["sdk1", "sdk2"])
+@needs_oldest_dsh
 def test_a_failed_test_says_why_and_leaves_no_process(world, far, host):
     pids = world.folder / "pids"
     stuck = f"""const child = require("child_process").spawn(process.execPath, ["-e", "setInterval(() => 0, 1e3)"],

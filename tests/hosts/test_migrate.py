@@ -2,12 +2,13 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 from support import used_home
 from support.plugins import bundle, plain, preset, under, write
 from support.registry import free_port
-from support.world import HOSTS, NEW, OLD
+from support.world import HOSTS, NEW, OLD, host_command
 
 pytestmark = pytest.mark.used_home
 
@@ -113,9 +114,11 @@ def test_plugins_move_together_and_a_failed_look_up_costs_none(world, registry, 
 def test_a_dsh_with_no_table_is_fetched_only_with_consent_and_then_known(world, registry):
     """The package stands in for a release that dshpm has never seen: it is the older host under another number."""
     version, mark = "0.1.0-rc.99", world.folder / "script-ran"
+    real = host_command(OLD)[-1]
     start = f"""
+        process.argv[1] = {json.dumps(real)}
         if (process.argv.includes('--version')) console.log('{version}')
-        else await import(process.argv[1] = {json.dumps(str(HOSTS[OLD][-1]))})
+        else await import({json.dumps(Path(real).as_uri())})
     """
     script = {"postinstall": f"touch {mark}"}
     registry.publish(plain("@deepseek-ai/dsh", version, code=start, bin={"dsh": "index.js"}, scripts=script))

@@ -10,6 +10,7 @@ import sys
 import environment
 import pytest
 from support import plugins
+from support.systems import needs_oldest_dsh
 from support.world import HOSTS
 
 from dsh_pm.checks.config import home_files
@@ -101,6 +102,7 @@ def test_js_yaml_reads_what_dshpm_writes():
         assert node(LOAD, [spell([{text: text}]) for text in texts]) == [[[{text: text}]] for text in texts]
 
 
+@needs_oldest_dsh
 def test_a_yaml_1_2_reader_reads_what_dshpm_writes():
     """A later DSH reads patch files with the package `yaml`, which the older one already depends on."""
     rng = random.Random(4)
@@ -227,6 +229,7 @@ def test_the_corpus_composes_as_in_the_host(each_host, monkeypatch, shared_data)
 
 
 @pytest.mark.parametrize("version", HOSTS)
+@pytest.mark.skipif(sys.platform != "linux", reason="the tables were recorded on Linux")
 def test_the_built_in_table_is_what_the_hosts_hold(world, version):
     run = world.use(host=version).execute(
         [sys.executable, environment.ROOT / "scripts/record_hosts.py", "--check", world.env["DSHPM_DSH"]]

@@ -5,6 +5,7 @@ import environment
 import pytest
 from support import used_home
 from support.plugins import bundle, preset, under, write, zipped
+from support.systems import needs_sh
 from support.world import NEW, OLD
 
 from dsh_pm.changes.add_presets import git_bash_advice
@@ -64,6 +65,7 @@ def listed(world, *options):
     return {preset["id"]: preset for preset in presets if preset["id"] != used_home.PRESET}
 
 
+@needs_sh
 def test_the_real_preset_runs_bash_on_both_hosts_and_keeps_its_gate(each_host, gitbash):
     world = each_host
     run = world.run("add", gitbash)
@@ -83,6 +85,7 @@ def test_the_real_preset_runs_bash_on_both_hosts_and_keeps_its_gate(each_host, g
     )
 
 
+@needs_sh
 def test_background_calls_reach_start_and_foreground_calls_reach_run(world, gitbash):
     world.run("preset", "add", gitbash)
     rows = folder(world, "minimal-gitbash") / "agent.cordis.yml"

@@ -94,10 +94,8 @@ def test_the_env_file_of_the_current_folder_is_named_and_not_edited(each_host):
 def test_only_the_entries_that_dsh_rejects_leave_the_private_files(each_host):
     env_file = each_host.home / ".env"
     credentials = each_host.home / ".credentials.yaml"
-    env_file.write_text(
-        "DEEPSEEK_BASE_URL=http://127.0.0.1:9/hunter2\n" + env_file.read_text(encoding="utf-8"), encoding="utf-8"
-    )
-    credentials.write_text(credentials.read_text(encoding="utf-8") + "POND_KEY: 'hunter2\n", encoding="utf-8")
+    env_file.write_bytes(b"DEEPSEEK_BASE_URL=http://127.0.0.1:9/hunter2\n" + env_file.read_bytes())
+    credentials.write_bytes(credentials.read_bytes() + b"POND_KEY: 'hunter2\n")
     before = each_host.files()
     assert "hunter2" not in each_host.run("rescue", "--diff").text and each_host.lost() == []
     each_host.run("undo")

@@ -29,13 +29,13 @@ def test_hand_copied_plugins_that_dsh_plugin_moved_away_come_back(world, host, p
     assert not (world.profile / "node_modules/used-diary").exists()
     findings = world.json("doctor", status=1).json["findings"]
     assert {finding["hint"] for finding in findings} == {"Run 'dshpm doctor --fix'."}
-    broken = world.files()
 
     world.run(*repair)
     assert world.lost() == [] and world.json("doctor").codes == []
     assert "USED reader" in world.boot()
-    world.run("undo")
-    assert world.files() == broken
+    # The profile still loads them, so undo does not take them away again.
+    assert "not-restored" in world.json("undo").codes
+    assert world.lost() == []
 
 
 def test_pruning_to_the_profiles_own_export_keeps_hand_copied_plugins(world):

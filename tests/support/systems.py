@@ -26,6 +26,9 @@ def not_on_windows(reason):
 
 
 needs_junctions = pytest.mark.skipif(environment.IS_WINE, reason="Wine has no junctions")
+needs_oldest_dsh = pytest.mark.skipif(
+    environment.IS_WINE, reason="it borrows a package of a DSH that the Wine lab lacks"
+)
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="it needs git, and the Wine lab has none")
 needs_symlinks = not_on_windows("a symbolic link needs a privilege on Windows")
 needs_modes = not_on_windows("Windows has no permission bits")
