@@ -90,8 +90,10 @@ class _Stage(NamedTuple):
             staged = self._fill(profile)
         except (Failure, Refusal) as error:
             # A package of DSH's that is going to be left out need not be in the registry, and its peers do not count.
-            cause = error.summary if isinstance(error, Failure) else str(error)
-            named = re.findall(rf"{SCOPE}[\w-]+", cause)
+            if isinstance(error, Failure):
+                named = re.findall(rf"{SCOPE}[\w-]+", error.summary)
+            else:
+                named = [finding.plugin for finding in error.findings if finding.plugin]
             if not any(map(profile.host.owns, named)) or profile.keeps_host_copies:
                 raise
             bare = _without_host_packages(profile)
