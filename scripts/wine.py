@@ -290,6 +290,7 @@ def run_in_wine(command, is_chinese, is_fast):
             env["WINEPATH"] = rf"{scripts};C:\tools\node_modules\node\bin;C:\tools\node_modules\.bin"
             env["SECOND_DRIVE"] = "D:\\"
             env["DSH_HOME"] = r"D:\home"
+            env["HYPOTHESIS_STORAGE_DIRECTORY"] = r"D:\hypothesis"  # Tests on Linux may be using the checkout's.
             env["DSH_TELEMETRY_DISABLED"] = "1"
             run(WINE, *command, env=env)
 
