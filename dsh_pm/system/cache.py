@@ -197,7 +197,8 @@ def _is_removable(path: Path) -> bool:
     if not _is_chosen():
         return True
     try:
-        return bool(re.fullmatch(_ENTRY_NAME, path.name)) and path.read_bytes().startswith(_ENTRY_START)
+        is_named_as_entry = re.fullmatch(_ENTRY_NAME, path.name) is not None
+        return is_named_as_entry and path.is_file() and path.read_bytes().startswith(_ENTRY_START)
     except OSError:
         return False
 
