@@ -13,6 +13,7 @@ from dsh_pm.changes import plan
 from dsh_pm.changes.plan import FolderPlan, Plan
 from dsh_pm.checks import host, rules
 from dsh_pm.checks.config import known_secrets, report
+from dsh_pm.checks.config.rows import NO_HOST
 from dsh_pm.checks.files import patch_encoding
 from dsh_pm.diagnostics import boot_codes, general, plugin_codes
 from dsh_pm.diagnostics.finding import INFO, WARNING, Finding, Refusal, Severity, first_few
@@ -40,7 +41,7 @@ NOT_STARTED_WITHOUT_DSH = boot_codes.CANNOT_BOOT.variant(
 )
 NOT_STARTED_OR_CHECKED = general.UNKNOWN.variant(
     "dshpm has no installed {host}, so no trial starts {names}, and these are not fully checked: {unchecked}",
-    "Give one with --dsh PATH.",
+    NO_HOST.hint,
 )
 NOT_STARTED_AND_ASSUMED = general.UNKNOWN.variant(
     "no DSH was found, so no trial starts {names}, the newest known DSH was assumed, "

@@ -11,7 +11,7 @@ import environment
 import pytest
 from support import plugins
 from support.systems import needs_oldest_dsh
-from support.world import HOSTS
+from support.world import HOSTS, host_command
 
 from dsh_pm.checks.config import home_files
 from dsh_pm.formats import ranges, yaml_render
@@ -162,7 +162,7 @@ def test_ranges_match_as_in_nodes_semver(prereleases):
 
 def assert_composes_as_the_host(world, monkeypatch):
     monkeypatch.setenv("DSHPM_CACHE_DIR", world.env["DSHPM_CACHE_DIR"])
-    profile = Profile.open(Layout(world.home, "web"), Host(world.host, tuple(map(str, HOSTS[world.host]))))
+    profile = Profile.open(Layout(world.home, "web"), Host(world.host, host_command(world.host)))
     assert [row.value() for row in profile.tree.top] == Document(world.dump()).value
 
 
