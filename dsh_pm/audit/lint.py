@@ -10,7 +10,6 @@ from pathlib import Path
 
 from dsh_pm.audit.fit import Fit
 from dsh_pm.diagnostics import general, plugin_codes
-from dsh_pm.diagnostics.config_codes import is_about_preset
 from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Place, Refusal
 from dsh_pm.formats.values import MISSING, KeyPath, leaves, lookup
 from dsh_pm.host.model import Host
@@ -131,7 +130,7 @@ def author_findings(packed: Packed, fits: Sequence[Fit]) -> list[Finding]:
     for fit in _relevant_fits(fits):
         of_version: dict[tuple[str, Place | str | None], list[Finding]] = {}
         for finding in (*fit.faults, *fit.doubts, *fit.remarks):
-            place = finding.subject if is_about_preset(finding) else finding.at
+            place = finding.preset or finding.at
             of_version.setdefault((finding.code, place), []).append(finding)
         # What several versions say of one line is said once, in the words of the first.
         by_place = of_version | by_place
@@ -201,13 +200,13 @@ def _for_author(packed: Packed, finding: Finding) -> Finding:
 
 def _in_preset(packed: Packed, finding: Finding) -> Place | None:
     """Return the author's file for a finding about a preset, which is judged where it would be installed."""
-    if not is_about_preset(finding):
+    if not finding.preset:
         return None
     line = None
     if finding.at and str(finding.at.file).endswith(ROWS_FILE):
         line = finding.at.line
     for folder in trees.preset_folders(packed.source.root):
-        if folder.name == finding.subject:
+        if folder.name == finding.preset:
             return Place(folder / ROWS_FILE, line)
     return None
 

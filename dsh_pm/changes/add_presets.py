@@ -217,7 +217,7 @@ def _write_files(
 def _read_contents(profile: Profile, packaged: PackagedPreset) -> dict[str, bytes]:
     """Return the files to write, checked, and adapted if this host reads the folder itself."""
     if not presets.is_valid_id(packaged.id):
-        raise PRESET_ID.refusal(subject=packaged.id)
+        raise PRESET_ID.refusal(preset=packaged.id)
     contents = {}
     for path in files.files_under(packaged.folder):
         name = path.relative_to(packaged.folder).as_posix()

@@ -346,7 +346,7 @@ def _reword_hint(before: Profile, after: Profile, error: Finding) -> Finding:
             error = replace(error, hint=_("Keep it on, or disable those rows first."))
     elif plugin_codes.SERVICE_CLASH.matches(error):
         # Of the two rows, the hint must name the one that is on now.
-        row = before.tree.row(error.subject or "")
+        row = before.tree.row(error.row or "")
         if row and row.is_on:
             hint = format_hint(_("Only one of them can be on. Run 'dshpm disable {other}' first."), other=row.label)
             error = replace(error, hint=hint)

@@ -219,7 +219,7 @@ def switches(profile: Profile) -> Iterator[Finding]:
             continue
         setter = row.setters("disabled")[-1]
         if setter.layer.is_users:
-            yield DISABLED_AS_TEXT(text=switch, at=setter.place("disabled"), subject=row.label)
+            yield DISABLED_AS_TEXT(text=switch, at=setter.place("disabled"), subject=row.label, row=row.label)
 
 
 def damaged_receipts(profile: Profile) -> Iterator[Finding]:

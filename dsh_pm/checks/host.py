@@ -383,7 +383,7 @@ def root_readers(profile: Profile, code: Code) -> Iterator[Finding]:
     for row, plugin in code.running.items():
         if plugin.entry and plugin.entry.surface.ctx_root:
             at = plugin.entry.place(plugin.entry.surface.ctx_root)
-            yield READS_CTX_ROOT(at=at, plugin=owner(profile, row), subject=row.label, host=profile.host)
+            yield READS_CTX_ROOT(at=at, plugin=owner(profile, row), subject=row.label, row=row.label, host=profile.host)
 
 
 RULES = (unknown_parts, broken_rows)

@@ -293,7 +293,7 @@ def host_copies(profile: Profile) -> Iterator[Finding]:
     for name in sorted(filter(profile.host.owns, names)):
         copy = profile.packages.get(name)
         if copy and (name in profile.manifest.specs or not filesystem.is_link(copy.root)):
-            yield _describe_copy(profile, name, copy)
+            yield replace(_describe_copy(profile, name, copy), host_package=name)
 
 
 def _describe_copy(profile: Profile, name: str, copy: Package) -> Finding:

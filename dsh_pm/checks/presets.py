@@ -76,23 +76,23 @@ def preset_rows(profile: Profile) -> Iterator[Finding]:
         severity = error_if(row.is_on)
         if profile.host.preset_form is PresetForm.FOLDER:
             code = PRESET_FORM if row.origin.layer.is_users else ROW_OF_PLUGIN
-            yield code(host=profile.host, at=at, plugin=plugin, subject=preset_id, severity=severity)
+            yield code(host=profile.host, at=at, plugin=plugin, preset=preset_id, severity=severity)
         elif not preset_id or not isinstance(lookup(row.fields, ("config", "plugins")), list):
-            yield ROW_INCOMPLETE(row=row.label, at=at, plugin=plugin, subject=preset_id or row.label, severity=severity)
+            yield ROW_INCOMPLETE(
+                row=row.label, at=at, plugin=plugin, subject=preset_id or row.label, preset=preset_id, severity=severity
+            )
         elif first is not row and first.id != row.id:
             see = first.origin.place()
-            yield ID_TAKEN(
-                owner=first.origin.layer, at=at, see=see, plugin=plugin, subject=preset_id, severity=severity
-            )
+            yield ID_TAKEN(owner=first.origin.layer, at=at, see=see, plugin=plugin, preset=preset_id, severity=severity)
         elif not profile_presets.registry(profile) and not profile.unknown_bundles and not profile.manifest_file.error:
-            yield ROW_NEVER_LOADS(profile=profile.layout.name, at=at, plugin=plugin, subject=preset_id)
+            yield ROW_NEVER_LOADS(profile=profile.layout.name, at=at, plugin=plugin, preset=preset_id)
 
 
 def presets(profile: Profile, code: Code) -> Iterator[Finding]:
     for preset in profile_presets.presets(profile).values():
         if profile.host.preset_form is PresetForm.FOLDER:
             if preset.file and (not profile_presets.is_valid_id(preset.id) or filesystem.is_link(preset.folder)):
-                yield FOLDER_SKIPPED(host=profile.host, at=preset.file.place(), subject=preset.id)
+                yield FOLDER_SKIPPED(host=profile.host, at=preset.file.place(), preset=preset.id)
             yield from folder_faults(profile, preset)
             yield from _check_inner_rows(profile, code, preset, preset.folder_rows())
         elif preset.row and preset.row.is_on is not False:
@@ -102,7 +102,7 @@ def presets(profile: Profile, code: Code) -> Iterator[Finding]:
             if not profile.has_readable_patches:
                 continue  # Its row may be in the file that cannot be read.
             at = Place(preset.folder / profile_presets.ROWS_FILE, 1)
-            yield config_codes.FOLDER_NOT_READ(host=profile.host, at=at, subject=preset.id)
+            yield config_codes.FOLDER_NOT_READ(host=profile.host, at=at, preset=preset.id)
             yield from folder_faults(profile, preset)
 
 
@@ -116,11 +116,11 @@ def folder_faults(profile: Profile, preset: Preset) -> Iterator[Finding]:
     if not file:
         return
     if preset.id in profile.host.preset_ids:
-        yield ID_TAKEN_BY_HOST(host=profile.host, at=file.place(), subject=preset.id)
+        yield ID_TAKEN_BY_HOST(host=profile.host, at=file.place(), preset=preset.id)
     at = _find_malformed(file)
     if at:
         cause = file.error or _("it must hold a list of rows, each with a name")
-        yield PRESET_BROKEN(name=profile_presets.ROWS_FILE, cause=cause, at=at, subject=preset.id)
+        yield PRESET_BROKEN(name=profile_presets.ROWS_FILE, cause=cause, at=at, preset=preset.id)
 
 
 def _find_malformed(file: YamlFile) -> Place | None:
@@ -140,17 +140,17 @@ def _check_inner_rows(profile: Profile, code: Code, preset: Preset, rows: list[R
     wording = config_codes.PRESET_PERSONA if is_users else PERSONA_OF_PLUGIN
     for row, other in profile_presets.missing_persona_keys(rows, wanted):
         at = row.origin.place("config", other)
-        yield wording(found=other, wanted=wanted, host=profile.host, at=at, subject=preset.id)
+        yield wording(found=other, wanted=wanted, host=profile.host, at=at, preset=preset.id)
     for row, fault in loading.inside_preset(profile, code, preset.id):
         at = fault.at or row.origin.place()
-        yield INNER_ROW_FAILS(row=row.label, cause=fault.message, advice=fault.hint, at=at, subject=preset.id)
+        yield INNER_ROW_FAILS(row=row.label, cause=fault.message, advice=fault.hint, at=at, preset=preset.id)
     if in_folder or any(row.module == f"./{profile_presets.ADAPTER}" for row in rows):
         return
     for row in rows:
         if row.is_on is not False and modules.is_path(row.module):
             file = profile.json(modules.to_path(row.module, profile.layout.folder))
             if profile_presets.lacks_execute(file.data):
-                yield NO_EXECUTE(row=row.label, at=row.origin.place(), subject=preset.id)
+                yield NO_EXECUTE(row=row.label, at=row.origin.place(), preset=preset.id)
 
 
 def _check_row_matches_folder(profile: Profile, preset: Preset) -> Iterator[Finding]:
@@ -161,7 +161,7 @@ def _check_row_matches_folder(profile: Profile, preset: Preset) -> Iterator[Find
         yield from broken
     elif not same(preset.row.origin.fields.get("config"), profile_presets.to_row(profile, preset).config):
         wording = config_codes.PRESET_STALE if profile_presets.is_row_generated(profile, preset) else STALE_AND_EDITED
-        yield wording(folder=preset.folder, at=preset.row.origin.place(), see=preset.file.place(), subject=preset.id)
+        yield wording(folder=preset.folder, at=preset.row.origin.place(), see=preset.file.place(), preset=preset.id)
 
 
 def default_preset(profile: Profile, code: Code) -> Iterator[Finding]:
@@ -194,7 +194,7 @@ def default_preset(profile: Profile, code: Code) -> Iterator[Finding]:
         row=registry.label,
         key=default.path[-1],
         at=default.file.place(default.path),
-        subject=default.id,
+        preset=default.id,
         severity=error_if(is_certain),
     )
 

@@ -227,6 +227,7 @@ def skipped_items(profile: Profile) -> Iterator[Finding]:
             at=skip.origin.place(),
             plugin=None if layer.is_users else layer.name,
             subject=row_id,
+            row=row_id,
             layer=layer,
             other=other,
             module=skip.target.module if skip.target else None,
@@ -289,7 +290,9 @@ def replaced_configs(profile: Profile) -> Iterator[Finding]:
         if dropped and row.is_on is not False:
             at = winner.place("config")
             keys = ", ".join(dropped)
-            yield DROPS_KEYS(at=at, see=beneath.place(), plugin=owner(profile, row), subject=row.id, keys=keys)
+            yield DROPS_KEYS(
+                at=at, see=beneath.place(), plugin=owner(profile, row), subject=row.id, row=row.id, keys=keys
+            )
 
 
 def _find_conflict(row: Row, setters: list[Origin]) -> Iterator[Finding]:

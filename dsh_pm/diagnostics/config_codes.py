@@ -1,7 +1,7 @@
 """Codes about config, MCP servers and presets."""
 
 from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding
+from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic
 from dsh_pm.diagnostics.plugin_codes import UNKNOWN_NAME
 
 INVALID = Diagnostic(
@@ -140,8 +140,3 @@ ADAPTED = Diagnostic(
     hint="",
     explanation="A preset was adapted so that it works with this DSH. There is nothing to fix.",
 )
-
-
-def is_about_preset(finding: Finding) -> bool:
-    """Say whether the finding is about a preset. Its subject is then the preset's id."""
-    return finding.code.startswith("preset-")

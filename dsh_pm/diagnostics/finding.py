@@ -129,7 +129,7 @@ class Finding:
     see: Place | None = None
     plugin: str | None = None
     subject: str | None = None
-    """The row, preset or file that is meant, where the plugin alone does not say."""
+    """It tells apart two findings with one code and plugin. Code that needs the row or the preset has its own field."""
     severity: Severity = Severity.ERROR
     absent: Path | None = None
     """The file that is missing, if that is the fault."""
@@ -137,6 +137,10 @@ class Finding:
     """The id of the row that the finding is about, or its module if it has no id."""
     config_path: KeyPath | None = None
     """The key in that row's config, if the finding is about one."""
+    preset: str | None = None
+    """The id of the preset that the finding is about."""
+    host_package: str | None = None
+    """The package of DSH's own of which the profile has a second copy."""
     unchecked: str | None = None
     """The plugin or row that could not be checked, if the only reason is that no DSH is installed."""
     is_awaited: bool = False
@@ -247,15 +251,29 @@ class Diagnostic:
         subject: str | None = None,
         row: str | None = None,
         config_path: KeyPath | None = None,
+        preset: str | None = None,
         severity: Severity | None = None,
         **values: object,
     ) -> Finding:
-        """The templates can also use `{plugin}`, `{subject}` and `{row}`."""
-        values.update(plugin=plugin, subject=subject, row=row)
+        """The templates can also use `{plugin}`, `{subject}`, `{row}` and `{preset}`. A preset is the default subject."""
+        subject = subject or preset
+        values.update(plugin=plugin, subject=subject, row=row, preset=preset)
         message = _(self.message).format_map(values)
         hint = format_hint(_(self.hint), **values) if self.hint else ""
         severity = severity or self.severity
-        return Finding(self.code, message, hint, at, see, plugin, subject, severity, row=row, config_path=config_path)
+        return Finding(
+            self.code,
+            message,
+            hint,
+            at,
+            see,
+            plugin,
+            subject,
+            severity,
+            row=row,
+            config_path=config_path,
+            preset=preset,
+        )
 
     def refusal(self, **values: Any) -> Refusal:
         """Take what a call takes, and return the finding as an error to raise."""

@@ -227,10 +227,7 @@ def _describe_presets(profile: Profile) -> list[PresetFields]:
 
 
 def _describe_preset(profile: Profile, preset: presets.Preset) -> PresetFields:
-    faults = []
-    for finding in rules.check(profile):
-        if config_codes.is_about_preset(finding) and finding.subject == preset.id:
-            faults.append(finding)
+    faults = [finding for finding in rules.check(profile) if finding.preset == preset.id]
     is_enabled = not preset.row or preset.row.is_on is not False
     is_offered = bool(preset.file)
     if profile.host.preset_form is PresetForm.ROW:

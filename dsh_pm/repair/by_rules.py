@@ -1,6 +1,6 @@
 """Ending the faults that the rules prove.
 
-A finding's place, subject and plugin suggest edits, and the rules judge each one. So a new rule needs no code here.
+A finding's place, row and plugin suggest edits, and the rules judge each one. So a new rule needs no code here.
 """
 
 from __future__ import annotations
@@ -255,8 +255,8 @@ def _count(profile: Profile, finding: Finding) -> int:
 def _remedies(profile: Profile, finding: Finding) -> Iterator[Remedy]:
     cause = finding.message
     at = finding.at
-    if plugin_codes.HOST_COPY.matches(finding):
-        yield partial(_without_copy, profile, finding)
+    if finding.host_package:
+        yield partial(_without_copy, profile, finding.host_package, finding)
     line = _users_line(profile, finding)
     if line:
         yield from _for_users_line(profile, finding, *line)
@@ -339,9 +339,8 @@ def _bundle_off(profile: Profile, name: str, cause: str) -> Profile:
     return activate.unlist_bundle(profile, name).noting(BUNDLE_UNLISTED(plugin=name, cause=cause))
 
 
-def _without_copy(profile: Profile, finding: Finding) -> Profile:
+def _without_copy(profile: Profile, name: str, finding: Finding) -> Profile:
     """A copy of DSH's own package shadows the real one even when the plugin that brought it is off."""
-    name = finding.subject or ""
     after = profile.with_manifest(profile.manifest.drop(name))
     if finding.plugin != name:
         # To pnpm, '-' means: do not install it.

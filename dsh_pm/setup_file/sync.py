@@ -88,7 +88,7 @@ def _is_fault(profile: Profile, finding: Finding) -> bool:
     """A preset that a plugin brings is judged as `add` judges it, and any other as `preset add` does."""
     if finding.code not in (config_codes.PRESET_BROKEN.code, config_codes.PRESET_ID.code):
         return False
-    preset = presets.presets(profile).get(finding.subject or "")
+    preset = presets.presets(profile).get(finding.preset or "")
     is_a_bundles = preset and preset.row and not preset.row.origin.layer.is_users
     return not (is_a_bundles or (preset and _package_of(profile, preset)))
 
@@ -325,10 +325,10 @@ class Blame:
     def _cause(self, finding: Finding) -> Place | None:
         for place in (finding.at, finding.see):
             if place and Path(place.file) == self.layout.patch:
-                cause = self._config_value(finding) or self._row_or_server(finding.row or finding.subject or "")
+                cause = self._config_value(finding) or self._row_or_server(finding.row or "")
                 if cause:
                     return cause
-        entry = self.plugins.get(finding.plugin or "") or self.presets.get(finding.subject or "")
+        entry = self.plugins.get(finding.plugin or "") or self.presets.get(finding.preset or "")
         return entry.at if entry else None
 
     def _row_or_server(self, row: str) -> Place | None:

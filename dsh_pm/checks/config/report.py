@@ -90,7 +90,7 @@ def _check_row(profile: Profile, configured: ConfiguredRow, schema: Schema) -> I
     preset = configured.preset
     for finding in rejections(profile, configured, schema):
         if preset:
-            yield INVALID_IN_PRESET(cause=finding.message, advice=finding.hint, at=finding.at, subject=preset.id)
+            yield INVALID_IN_PRESET(cause=finding.message, advice=finding.hint, at=finding.at, preset=preset.id)
         else:
             yield replace(finding, severity=host.failure_severity(profile, configured.row), row=configured.row.id)
     if configured.is_overridden:
