@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_pm.diagnostics.finding import Place
-from dsh_pm.formats.values import MISSING, js_string, leaves, lookup, same, truthy
+from dsh_pm.formats.values import MISSING, differing_paths, js_string, lookup, same, truthy
 from dsh_pm.language import _, plural
 from dsh_pm.pnpm import lock_file, state
 from dsh_pm.profile import compose, fingerprints, history
@@ -236,11 +236,11 @@ def _describe_items(before: Layer, after: Layer) -> Iterator[Action]:
 
 def _format_changed_keys(old: Origin, new: Origin) -> str:
     changed = []
-    for path in dict([*leaves(new.fields), *leaves(old.fields)]):
-        value = lookup(new.fields, path)
+    for path in differing_paths(new.fields, old.fields):
         key = ".".join(map(str, path))
-        if not same(lookup(old.fields, path), value):
-            changed.append(_("{key} unset").format(key=key) if value is MISSING else key)
+        if lookup(new.fields, path) is MISSING:
+            key = _("{key} unset").format(key=key)
+        changed.append(key)
     shown = ", ".join(changed[:3])
     if len(changed) > 3:
         return _("{keys} and {count} more").format(keys=shown, count=len(changed) - 3)

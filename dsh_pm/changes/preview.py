@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from dsh_pm.checks.config import schema as config_schema
 from dsh_pm.checks.config.rows import ConfiguredRow
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import secrets
-from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, assigned, lookup, mapping, same
+from dsh_pm.formats.values import MISSING, Js, KeyPath, Value, assigned, differing_paths, lookup
 from dsh_pm.formats.yaml_render import inline
 from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.language import _
@@ -61,7 +61,7 @@ def changes(plan: Plan) -> dict[Action, list[Change]]:
 def _compare_rows(plan: Plan, old: ConfiguredRow | None, new: ConfiguredRow) -> Iterator[Change]:
     old_config = _comparable(old.config if old else _packaged_config(new), new)
     new_config = _comparable(new.config, new)
-    paths = list(_differing_paths(old_config, new_config))
+    paths = list(differing_paths(new_config, old_config, whole_lists=True))
     if not paths:
         return
     schema = known_schema(plan.after, new)
@@ -94,21 +94,6 @@ def _packaged_config(configured: ConfiguredRow) -> Value:
         if not setter.layer.is_users:
             return setter.fields["config"]
     return MISSING
-
-
-def _differing_paths(old: Value, new: Value, path: KeyPath = ()) -> Iterator[KeyPath]:
-    """Yield the paths of the values that differ. A list that changes its length is one value."""
-    if same(old, new):
-        return
-    steps: Collection[str | int] = ()
-    if (isinstance(old, dict) or old is MISSING) and (isinstance(new, dict) or new is MISSING):
-        steps = mapping(new) | mapping(old)
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        steps = range(len(new))
-    if not steps:
-        yield path
-    for step in steps:
-        yield from _differing_paths(lookup(old, (step,)), lookup(new, (step,)), (*path, step))
 
 
 def _masked_value(config: Value, masked: Value, path: KeyPath) -> Value:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from types import UnionType
@@ -182,6 +182,23 @@ def leaves(value: Value, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Value]]:
             yield from leaves(item, (*path, index))
     else:
         yield path, value
+
+
+def differing_paths(a: Value, b: Value, whole_lists: bool = False, path: KeyPath = ()) -> Iterator[KeyPath]:
+    """Yield the paths at which two values differ. With `whole_lists`, a list that changes its length is one value."""
+    if same(a, b):
+        return
+    steps: Collection[str | int] = ()
+    if isinstance(a, (dict, Missing)) and isinstance(b, (dict, Missing)):
+        steps = mapping(a) | mapping(b)
+    elif isinstance(a, (list, Missing)) and isinstance(b, (list, Missing)):
+        shorter, longer = sorted([len(sequence(a)), len(sequence(b))])
+        if shorter == longer or not whole_lists:
+            steps = range(longer)
+    if not steps:
+        yield path
+    for step in steps:
+        yield from differing_paths(lookup(a, (step,)), lookup(b, (step,)), whole_lists, (*path, step))
 
 
 def map_leaves(value: Value, convert: Callable[[Value], Value]) -> Value:

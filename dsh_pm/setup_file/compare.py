@@ -1,6 +1,7 @@
 """Comparing profiles and set-up files: each is put into one shape, an outline, and nothing is fetched.
 
-Values are compared as they are, and masked only to be shown.
+Values are compared as they are, and masked only to be shown. A preview shares `differing_paths` with this module, but
+not the outline: it tells each edit of one profile with its line, while here only the effect of the files counts.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from dsh_pm.changes import config, install, mcp_server
 from dsh_pm.checks.rules import State, states
 from dsh_pm.diagnostics.finding import Refusal
 from dsh_pm.formats import ranges, secrets, values
-from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, TextError, Value, leaves, lookup, mapping, same, truthy
+from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, TextError, Value, lookup, mapping, same, truthy
 from dsh_pm.formats.yaml_repair import format_key, parse_key
 from dsh_pm.host.model import Host
 from dsh_pm.profile import presets
@@ -137,17 +138,12 @@ class Comparison:
         """Yield each key that differs. A side is masked whole, as a secret is known by the key or flag before it."""
         masked_a = self._masked(a)
         masked_b = self._masked(b)
-        leaves_a = dict(leaves(a)) if a else {}
-        leaves_b = dict(leaves(b)) if b else {}
-        for path in leaves_a | leaves_b:
-            if path not in leaves_b:
-                yield path, lookup(masked_a, path), MISSING
-            elif path not in leaves_a:
-                yield path, MISSING, lookup(masked_b, path)
-            elif self._differs(leaves_a[path], leaves_b[path]):
+        for path in values.differing_paths(a, b):
+            if self._differs(lookup(a, path), lookup(b, path)):
                 first = lookup(masked_a, path)
                 second = lookup(masked_b, path)
-                if secrets.MASK in (first, second):  # What stands in the place of a secret is likely one too.
+                # What stands in the place of a secret is likely one too.
+                if secrets.MASK in (first, second) and MISSING not in (first, second):
                     first = second = secrets.MASK
                 yield path, first, second
 
