@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import ExitStack, closing
+from typing import Generic, NamedTuple
 
 from dsh_pm.changes.plan import FolderPlan, Plan
 from dsh_pm.diagnostics import general
@@ -13,7 +13,7 @@ from dsh_pm.profile import history
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import Layout
 from dsh_pm.system import desktop, filesystem, process
-from dsh_pm.transaction import journal, lock, move_folder, revert
+from dsh_pm.transaction import journal, lock, move_folder, node_modules, packages, revert
 from dsh_pm.transaction.base import T, Transaction, Verifier
 
 REVERTED = general.INTERRUPTED.variant(
@@ -38,18 +38,27 @@ DESKTOP_RUNNING = Diagnostic(
 )
 
 
-def apply(plan: Plan, summary: str, verify: Verifier[T] | None = None) -> tuple[int, T | None] | None:
-    """Return the id of the change and what `verify` gave, or None if the profile has changed since it was planned."""
+class Applied(NamedTuple, Generic[T]):
+    change: int
+    """The id in the history."""
+    verified: T | None
+    """What `verify` said of the installed packages, if the change installed any."""
+
+
+def apply(plan: Plan, summary: str, verify: Verifier[T] | None = None) -> Applied[T] | None:
+    """Make the change. Return None if the profile has changed since it was planned."""
     layout = plan.after.layout
     if layout.name.lower() == desktop.PROFILE:
         pid = desktop.running_pid(layout.home)
         if pid:
             raise DESKTOP_RUNNING.refusal(pid=pid)
-    make_transaction = _choose(plan)
+    has_pnpm = False
+    if plan.after.installs and not plan.is_exact:
+        has_pnpm = packages.prepare_pnpm(plan.after)  # A download of pnpm must not hold the lock.
     with ExitStack() as until_unlocked, lock.locked(layout):
         if history.interrupted(layout) or plan.before.disk.is_stale():
             return None
-        with closing(make_transaction()) as transaction:
+        with closing(_choose(plan, has_pnpm)) as transaction:
             in_use = filesystem.file_in_use(transaction.paths_to_replace())
             if in_use:
                 raise IN_USE.refusal(name=in_use.name, at=Place(in_use))
@@ -64,23 +73,21 @@ def apply(plan: Plan, summary: str, verify: Verifier[T] | None = None) -> tuple[
                 _put_back(transaction, error)
                 raise
             transaction.tidy()
-            return transaction.snapshot.id, verified
+            return Applied(transaction.snapshot.id, verified)
 
 
-def _choose(plan: Plan) -> Callable[[], Transaction]:
-    """Choose the way to apply the plan. What this returns looks at node_modules, so it is called under the lock."""
+def _choose(plan: Plan, has_pnpm: bool) -> Transaction:
+    """Choose the way to apply the plan. This looks at node_modules, so the caller holds the lock."""
     if isinstance(plan, FolderPlan):
-        return lambda: move_folder.MoveFolder(plan)
-    if not plan.is_exact and not plan.after.installs:
-        return lambda: Transaction(plan)
-
-    from dsh_pm.transaction import packages
-
+        return move_folder.MoveFolder(plan)
     if plan.is_exact:
-        return lambda: packages.Swap(plan)
-    # Fetching pnpm must not hold the lock.
-    has_pnpm = packages.prepare_pnpm(plan.after)
-    return lambda: packages.choose_install(plan, has_pnpm)
+        return packages.Swap(plan)
+    if not plan.after.installs:
+        return Transaction(plan)
+    staged_result = node_modules.find_staged_result(plan.after)
+    if staged_result:
+        return packages.TakeOver(plan, staged_result)
+    return packages.RunPnpm(plan, has_pnpm)
 
 
 def _put_back(transaction: Transaction, cause: BaseException) -> None:

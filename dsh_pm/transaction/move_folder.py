@@ -27,6 +27,7 @@ _LEFT_OUT = (".plugin-manager", "cordis.yml")
 class MoveFolder(Transaction):
     plan: FolderPlan
     staging: Path
+    """The folder in which a copy is put together."""
 
     def paths_to_replace(self) -> list[Path]:
         paths = super().paths_to_replace()

@@ -285,14 +285,6 @@ class RunPnpm(_Install):
             writes.put(self.layout, self.layout.lock, _lock_without_removed(after))
 
 
-def choose_install(plan: Plan, has_pnpm: bool) -> Transaction:
-    """Take over pnpm's result from the cache where that is possible, or else run pnpm in the profile."""
-    result = node_modules.find_staged_result(plan.after)
-    if result:
-        return TakeOver(plan, result)
-    return RunPnpm(plan, has_pnpm)
-
-
 def prepare_pnpm(after: Profile) -> bool:
     """Find or download pnpm. False if there is none, and the change is a removal that can do without it."""
     try:
