@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from dsh_pm.changes import plan
@@ -20,7 +20,7 @@ from dsh_pm.profile.states import State
 from dsh_pm.profile.store import Damaged
 from dsh_pm.sources import fresh_install
 from dsh_pm.system import filesystem
-from dsh_pm.transaction.node_modules import is_same_file
+from dsh_pm.transaction.node_modules import differences, differs, is_same_file
 
 _MOST_NAMED = 10
 _ALL = frozenset([""])
@@ -151,7 +151,7 @@ def _with_fetched(
     is_unbuilt = not may_build and name in fresh_install.built(profile)
     if is_unbuilt and any((root / path).is_dir() for path in touched):
         return profile.with_installs({name: plan.install(profile, name, fresh)})
-    for path in _differences(root, fresh):
+    for path in differences(root, fresh):
         parent = path.rpartition("/")[0]
         if touched == _ALL or path in touched or parent in touched:
             return profile.with_installs({name: plan.install(profile, name, fresh)})
@@ -167,7 +167,7 @@ def _with_copy(profile: Profile, name: str, source: Path | Damaged | None) -> Pr
     if filesystem.is_link(source) and not install.package:
         return profile.noting(LINK_TARGET_GONE(plugin=name, target=os.readlink(source)))
     root = profile.layout.node_modules / name
-    if next(_differences(root, source), None) is None and _has_same_modes(root, source):
+    if not differs(root, source) and _has_same_modes(root, source):
         return profile
     return profile.with_installs({name: install})
 
@@ -193,16 +193,3 @@ def _touched(root: Path, since_ns: int) -> frozenset[str]:
         return status.st_mtime_ns > since_ns or (is_as_installed and status.st_ctime_ns > since_ns)
 
     return frozenset(path for path, status in filesystem.entries_under(root) if is_newer(status))
-
-
-def _differences(first: Path, second: Path, path: str = "") -> Iterator[str]:
-    first = filesystem.unlimited(first)
-    second = filesystem.unlimited(second)
-    if filesystem.is_link(first) or filesystem.is_link(second):
-        if not (filesystem.is_link(first) and filesystem.is_link(second) and os.readlink(first) == os.readlink(second)):
-            yield path
-    elif first.is_dir() and second.is_dir():
-        for name in {*os.listdir(first), *os.listdir(second)}:
-            yield from _differences(first / name, second / name, f"{path}/{name}" if path else name)
-    elif not is_same_file(first, second):
-        yield path

@@ -124,7 +124,7 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
     except Failure as failure:
         return [REINSTALL_FAILED(cause=failure.summary)]
     finally:
-        ignored = [(name, folder / ".ignored" / name) for name in state.names(folder / ".ignored")]
+        ignored = [(name, folder / node_modules.IGNORED / name) for name in state.names(folder / node_modules.IGNORED)]
         for name, place in [*ignored, *aside.items()]:
             if os.path.lexists(place) and not os.path.lexists(folder / name):
                 filesystem.move(place, folder / name)

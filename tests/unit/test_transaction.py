@@ -169,6 +169,18 @@ def test_a_failure_of_pnpm_puts_all_back(home, monkeypatch):
     assert refused.value.findings[0].code == "disk-full" and home.files() == before
 
 
+@pytest.mark.parametrize("has_packages", [True, False])
+def test_a_failed_change_keeps_what_pnpm_had_moved_away_earlier(home, monkeypatch, has_packages):
+    if not has_packages:
+        shutil.rmtree(home.profile / "node_modules")
+    write(home.profile / "node_modules/.ignored/otter", {"memory.db": "the only copy"})
+    before = home.files()
+    fail_pnpm(monkeypatch, "ENOSPC: no space left")
+    with pytest.raises(Refusal):
+        home.install("2.0.0", is_staged=False)
+    assert home.files() == before
+
+
 def test_a_package_that_a_failed_change_damaged_is_installed_again_with_the_users_files(home):
     write(home.otter, {"old.txt": "edited"})
     (home.otter / "index.js").unlink()
