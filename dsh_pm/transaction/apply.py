@@ -19,6 +19,7 @@ from dsh_pm.transaction.base import T, Transaction, Verifier
 REVERTED = general.INTERRUPTED.variant(
     "'{summary}' was interrupted, and has been reverted", "Run it again if you still want it.", WARNING
 )
+FAILED = general.INTERRUPTED.variant("the change failed: {cause}", "Remove that cause, and try again.")
 NOT_REVERTED = REVERT_FAILED.variant(
     "an earlier change did not finish, and could not be reverted: {error}",
     "Remove that cause, and the next dshpm command finishes the revert. Until then, some plugins may be off.",
@@ -91,14 +92,19 @@ def _choose(plan: Plan, has_pnpm: bool) -> Transaction:
 
 
 def _put_back(transaction: Transaction, cause: BaseException) -> None:
+    """Revert the change. If there is more to tell than the cause of its failure, raise a refusal that tells both."""
+    reason = str(cause) or type(cause).__name__
     try:
         notes = transaction.put_back()
     except OSError as error:
-        reason = str(cause) or type(cause).__name__
         raise REVERT_FAILED.refusal(cause=reason, error=error, folder=transaction.snapshot.folder) from None
-    if notes:
-        findings = cause.findings if isinstance(cause, Refusal) else ()
-        raise Refusal(*findings, *notes) from None
+    if not notes:
+        return
+    if isinstance(cause, Refusal):
+        raise Refusal(*cause.findings, *notes) from None
+    if isinstance(cause, KeyboardInterrupt):
+        raise Refusal(general.INTERRUPTED(), *notes) from None
+    raise Refusal(FAILED(cause=reason), *notes) from None
 
 
 def recover(layout: Layout, wait: bool) -> list[Finding]:

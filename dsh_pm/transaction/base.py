@@ -83,7 +83,12 @@ class Transaction:
     def _write_result(self, without: Collection[Path] = ()) -> None:
         paths = [path for path in [*self.plan.files, *self.during] if path not in without]
         self._write({path: self.plan.after.read(path) for path in paths})
-        journal.move_files(self.snapshot)
+        record = self.snapshot.record
+        for move, items in ((writes.take_out, record["moved_aside"]), (writes.put_in, record["brought_back"])):
+            for name, item in items.items():
+                path = self.layout.home / name
+                if not move(self.snapshot.store, item, path):
+                    raise history_codes.EDITED_MEANWHILE.refusal(name=name, at=Place(path))
 
     def _import_schemas(self, real: Profile) -> bool:
         """Import the config schemas of the result. An undo needs none: it brings back what was, right or wrong."""

@@ -13,8 +13,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from dsh_pm.changes.plan import FolderPlan, Plan
-from dsh_pm.diagnostics import history_codes
-from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import json_edit
 from dsh_pm.profile import files, fingerprints, history, old_history, receipts, states
 from dsh_pm.profile.history import FolderMove, PnpmRun, Record, Side, Snapshot
@@ -124,40 +122,6 @@ def keep(snapshot: Snapshot, side: Side, contents: Mapping[Path, bytes | None]) 
     """Record contents that the running change is about to write, so that a revert knows them for the change's own."""
     snapshot.record["copies"][side] = snapshot.store.save_files(contents)
     _write_record(snapshot)
-
-
-def move_files(snapshot: Snapshot, is_revert: bool = False) -> None:
-    """Take the files that the change moves aside out of the home, and put in those that it brings back.
-
-    A revert does the opposite. A file that someone else has written since stops a change, and a revert leaves it.
-    """
-    leaving = snapshot.record.get("moved_aside", {})
-    arriving = snapshot.record.get("brought_back", {})
-    if is_revert:
-        leaving, arriving = arriving, leaving
-    for move, items in ((_take_out, leaving), (_put_in, arriving)):
-        for name, item in items.items():
-            path = snapshot.layout.home / name
-            filesystem.delete(writes.partial_of(path))
-            if not move(snapshot.store, item, path) and not is_revert:
-                raise history_codes.EDITED_MEANWHILE.refusal(name=name, at=Place(path))
-
-
-def _take_out(store: Store, item: Item, path: Path) -> bool:
-    """Delete a file or folder if it is the item. The rename comes first, so that a kill never leaves half a folder."""
-    if not os.path.lexists(path) or not is_same(store.save(path), item):
-        return False
-    filesystem.rename(path, writes.partial_of(path))
-    filesystem.delete(writes.partial_of(path))
-    return True
-
-
-def _put_in(store: Store, item: Item, path: Path) -> bool:
-    if os.path.lexists(path):
-        return False
-    store.extract(item, writes.partial_of(path))
-    filesystem.rename(writes.partial_of(path), path)
-    return True
 
 
 def finish(snapshot: Snapshot, errors: Sequence[str], irreplaceable: Iterable[str] = ()) -> None:

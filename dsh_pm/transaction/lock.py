@@ -26,7 +26,7 @@ from dsh_pm.transaction.writes import remove_empty_folders
 WAIT_S = 120.0
 _PNPM_RECORD = ".plugin-manager/run.json"
 _UNFINISHED_S = 5.0
-"""A record that stays empty for this long was left by a kill between its creation and its write."""
+"""A record that stays empty for this long was left by a kill before its write. A power cut can leave zero bytes."""
 _threads: dict[str, threading.Lock] = {}
 """A lock file names only a process, so its threads take turns first."""
 
@@ -191,7 +191,7 @@ def _is_stale(file: Path, record: bytes) -> bool:
         holder = _holder(file, record)
         return not holder or holder.pid == os.getpid() or holder.is_unrelated
     with suppress(OSError):
-        return not record and time.time() - file.stat().st_mtime > _UNFINISHED_S
+        return not record.strip(b"\0") and time.time() - file.stat().st_mtime > _UNFINISHED_S
     return False
 
 

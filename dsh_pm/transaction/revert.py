@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dsh_pm.changes.plan import Plan, added_errors
 from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics.finding import WARNING, Finding, Place
+from dsh_pm.diagnostics.finding import WARNING, Finding, Place, Refusal
 from dsh_pm.diagnostics.history_codes import REVERT_FAILED
 from dsh_pm.formats import json_edit, yaml_edit
 from dsh_pm.formats.merge import Conflict, merge
@@ -26,7 +26,7 @@ from dsh_pm.profile.history import Side, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout, kept_link_warning, protecting_link
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Manifest
-from dsh_pm.profile.store import Damaged
+from dsh_pm.profile.store import Damaged, is_same
 from dsh_pm.system import filesystem
 from dsh_pm.transaction import journal, lock, node_modules, writes
 
@@ -36,6 +36,10 @@ KEPT_ASIDE = general.INTERRUPTED.variant(
     "{name} was edited during the change and is now restored; the edited version is kept as {copy}",
     "Copy over any edit that you want, then delete that file.",
     WARNING,
+)
+OLDER_KEPT_ASIDE = KEPT_ASIDE.variant(
+    "{name} was written during the change and stays; the earlier version is kept as {copy}",
+    "Delete that copy when you no longer need it.",
 )
 REINSTALL_FAILED = general.INTERRUPTED.variant(
     "pnpm could not restore node_modules: {cause}", "Run 'dshpm doctor'.", WARNING
@@ -82,10 +86,26 @@ def revert(snapshot: Snapshot, keep_edits: bool = True) -> list[Finding]:
             writes.put(layout, layout.folder / ARCHIVES / name, None)
     for path, data in writes.in_safe_order(layout, targets):
         _write(snapshot, path, data)
-    journal.move_files(snapshot, is_revert=True)
+    notes += _move_files_back(snapshot)
     if pnpm and specs != old_specs:
         notes += reinstall(layout)
     journal.discard(snapshot)
+    return notes
+
+
+def _move_files_back(snapshot: Snapshot) -> list[Finding]:
+    """Reverse the change's moves of whole files. A file that someone else has written since stays."""
+    layout = snapshot.layout
+    for name, item in snapshot.record.get("brought_back", {}).items():
+        writes.take_out(snapshot.store, item, layout.home / name)
+    notes = []
+    for name, item in snapshot.record.get("moved_aside", {}).items():
+        path = layout.home / name
+        if not writes.put_in(snapshot.store, item, path) and not is_same(snapshot.store.save(path), item):
+            # The entry is about to go, and with it the only copy.
+            copy = _name_beside(path)
+            writes.put_in(snapshot.store, item, copy)
+            notes.append(OLDER_KEPT_ASIDE(name=path.name, copy=copy.name, at=Place(copy)))
     return notes
 
 
@@ -123,6 +143,8 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
             run.install(layout.folder, on_start=announce)
     except Failure as failure:
         return [REINSTALL_FAILED(cause=failure.summary)]
+    except Refusal as no_pnpm:
+        return [REINSTALL_FAILED(cause=no_pnpm)]
     finally:
         ignored = [(name, folder / node_modules.IGNORED / name) for name in state.names(folder / node_modules.IGNORED)]
         for name, place in [*ignored, *aside.items()]:
@@ -321,14 +343,20 @@ def _users_settings(workspace: bytes | None) -> dict[str, object]:
 
 
 def _keep_aside(layout: Layout, path: Path, replacement: bytes | None) -> list[Finding]:
-    """Copy a file that is about to be replaced to a name beside it. An earlier copy is never overwritten."""
+    """Copy a file that is about to be replaced to a name beside it."""
     now = files.read(path)
     if now is None or now == replacement:
         return []
-    copy = path.with_name(f"{path.name}.dshpm-kept")
-    number = 1
-    while os.path.lexists(copy) and files.read(copy) != now:
-        number += 1
-        copy = path.with_name(f"{path.name}.dshpm-kept-{number}")
+    copy = _name_beside(path, now)
     writes.put(layout, copy, now, mode=filesystem.PRIVATE)  # A patch file may hold secrets.
     return [KEPT_ASIDE(name=path.name, copy=copy.name, at=Place(copy))]
+
+
+def _name_beside(path: Path, data: bytes | None = None) -> Path:
+    """Return a name for a copy of the file. An earlier copy is never overwritten, unless it holds the same data."""
+    copy = path.with_name(f"{path.name}.dshpm-kept")
+    number = 1
+    while os.path.lexists(copy) and (data is None or files.read(copy) != data):
+        number += 1
+        copy = path.with_name(f"{path.name}.dshpm-kept-{number}")
+    return copy

@@ -19,6 +19,7 @@ from dsh_pm.profile.layout import Layout, protecting_link
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.profile.presets import ROWS_FILE
+from dsh_pm.profile.store import Item, Store, is_same
 from dsh_pm.system import filesystem
 
 
@@ -85,6 +86,26 @@ def create(path: Path, data: bytes, mode: int, durable: bool = True) -> None:
     except OSError as error:
         error.filename = error.filename or str(path)
         raise
+
+
+def take_out(store: Store, item: Item, path: Path) -> bool:
+    """Delete a file or folder if it is the item. The rename comes first, so that a kill never leaves half a folder."""
+    filesystem.delete(partial_of(path))
+    if not os.path.lexists(path) or not is_same(store.save(path), item):
+        return False
+    filesystem.rename(path, partial_of(path))
+    filesystem.delete(partial_of(path))
+    return True
+
+
+def put_in(store: Store, item: Item, path: Path) -> bool:
+    """Write a file or folder from the history, if its place is free."""
+    filesystem.delete(partial_of(path))
+    if os.path.lexists(path):
+        return False
+    store.extract(item, partial_of(path))
+    filesystem.rename(partial_of(path), path)
+    return True
 
 
 def remove_empty_folders(folder: Path, home: Path) -> None:

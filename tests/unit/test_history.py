@@ -384,6 +384,21 @@ def test_a_large_file_or_a_folder_is_moved_aside_and_back(home, short_history, m
     assert path.read_text(encoding="utf-8") == "another"
 
 
+def test_a_revert_keeps_a_file_that_was_moved_aside_if_another_has_taken_its_name(home):
+    log = write(home.layout.home, {"sessions/one/log": "old"}) / "sessions/one/log"
+    home.change({}, moves_aside=(log,))
+    home.as_if_killed()
+    log.write_bytes(b"new")
+    assert "log.dshpm-kept" in home.run(lambda session: session.open() and session.notices)[-1].message
+    assert {path.name: path.read_bytes() for path in log.parent.iterdir()} == {"log": b"new", "log.dshpm-kept": b"old"}
+
+
+def test_a_lock_that_a_power_cut_filled_with_zeros_is_taken_over(home):
+    home.layout.write_lock.write_bytes(bytes(6))
+    os.utime(home.layout.write_lock, (time.time() - 60,) * 2)
+    assert home.set(1).change == 1
+
+
 def test_a_rescued_file_that_dsh_wrote_again_comes_back_and_the_newer_one_is_kept(home):
     credentials = write(home.layout.home, {".credentials.yaml": "KEY: [\n"}) / ".credentials.yaml"
     home.change({credentials: b"{}\n"}, is_rescue=True)
@@ -412,6 +427,18 @@ def failing(number):
         raise OSError(number, os.strerror(number), str(path))
 
     return fail
+
+
+def test_the_cause_of_a_failure_is_told_with_the_notes_of_its_revert(home, monkeypatch):
+    def edit_and_fail(*_arguments):
+        home.patch.write_bytes(b"\t[")
+        failing(errno.ENOSPC)(home.patch)
+
+    monkeypatch.setattr(journal, "finish", edit_and_fail)
+    with pytest.raises(Refusal) as raised:
+        home.set(1)
+    cause, note = raised.value.findings
+    assert cause.is_error and os.strerror(errno.ENOSPC) in cause.message and "dshpm-kept" in note.message
 
 
 def test_a_full_disk_in_restore_is_called_so(home, monkeypatch):

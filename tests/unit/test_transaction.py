@@ -282,6 +282,18 @@ def test_a_command_that_only_reads_works_when_the_revert_fails(home, monkeypatch
     assert home.files() == before
 
 
+def test_a_revert_ends_where_it_would_need_pnpm_and_there_is_none(home, monkeypatch):
+    home.install("2.0.0")
+    entry = home.path / ".dshpm/profiles/web/history/2"
+    (entry / "change.json").rename(entry / "pending.json")
+    manifest = json.loads((home.profile / "package.json").read_bytes())
+    manifest["dependencies"]["heron"] = "1.0.0"
+    write(home.profile, {"package.json": json.dumps(manifest)})
+    monkeypatch.undo()
+    notices = home.run(lambda session: session.open() and session.notices)
+    assert "pnpm could not restore node_modules" in notices[-1].message and not entry.exists()
+
+
 def test_a_revert_ends_where_node_modules_is_an_empty_mount(home, monkeypatch):
     modules = home.profile / "node_modules"
     shutil.rmtree(modules)
