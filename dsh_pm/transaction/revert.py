@@ -118,11 +118,21 @@ def _delete_pnpms_probes(folder: Path) -> None:
 
 
 def _write(snapshot: Snapshot, path: Path, data: bytes | None) -> None:
-    # A file that holds anything but its old content may hold a secret, so it keeps its mode.
-    mode = snapshot.mode("before", path) if data == snapshot.read("before", path) else None
     if files.read(path) != data or (data is None and writes.partial_of(path).exists()):
-        writes.put(snapshot.layout, path, data, journal.spare_copy(snapshot, data), mode)
+        writes.put(snapshot.layout, path, data, journal.spare_copy(snapshot, data), old_mode(snapshot, path, data))
     filesystem.delete_file(writes.partial_of(path))
+
+
+def old_mode(snapshot: Snapshot, path: Path, data: bytes | None) -> int | None:
+    """Return the mode that goes back into a file with this content, or None if the file keeps its own."""
+    if data is None or not snapshot.item("before", path):
+        return None
+    if not path.exists():
+        return snapshot.mode("before", path) or filesystem.PRIVATE
+    # Where a later edit stays, it may hold a secret, so the file is not opened to others again.
+    if data != snapshot.read("before", path):
+        return None
+    return snapshot.mode("before", path)
 
 
 def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:

@@ -28,9 +28,8 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Install
 from dsh_pm.profile.store import Damaged, Item
 from dsh_pm.system import filesystem
-from dsh_pm.system.filesystem import PRIVATE
 from dsh_pm.transaction import restore_packages
-from dsh_pm.transaction.revert import revert_edit, shared_presets
+from dsh_pm.transaction.revert import old_mode, revert_edit, shared_presets
 
 FAULTS_RETURN = Diagnostic(
     "faults-return",
@@ -124,13 +123,9 @@ def _old_modes(made: Plan, snapshot: Snapshot) -> dict[Path, int]:
     """Return the modes that go back with the files. A mode that the user has set since the change stays."""
     modes = {}
     for path, (now, data) in made.files.items():
-        if data is None or not snapshot.item("before", path):
-            continue
-        old_mode = snapshot.mode("before", path)
-        is_as_left = filesystem.mode_of(path) == snapshot.mode("after", path)
-        # Where a later edit stays, it may hold a secret, so the file is not opened to others again.
-        if now is None or (old_mode and is_as_left and data == snapshot.read("before", path)):
-            modes[path] = old_mode or PRIVATE
+        mode = old_mode(snapshot, path, data)
+        if mode and (now is None or filesystem.mode_of(path) == snapshot.mode("after", path)):
+            modes[path] = mode
     return modes
 
 
