@@ -141,9 +141,12 @@ def _replay(profile: Profile, snapshot: Snapshot) -> Plan:
 
 def _packages(snapshot: Snapshot, before: Profile, after: Profile) -> Iterator[Action]:
     state = states.load(snapshot)
-    lock = after.read(after.layout.lock)
-    versions = state["packages"] if state else dict.fromkeys(after.manifest.specs) | records.locked_versions(lock)
-    indirect = lock_file.package_names(lock) | lock_file.package_names(before.read(before.layout.lock))
+    lock = after.layout.lock
+    if state:
+        versions = state["packages"]
+    else:
+        versions = dict.fromkeys(after.manifest.specs) | lock_file.versions(after.yaml(lock).value)
+    indirect = lock_file.package_names(after.read(lock)) | lock_file.package_names(before.read(lock))
     for name, was in snapshot.record["packages"].items():
         old_spec = before.manifest.specs.get(name)
         spec = after.manifest.specs.get(name)
@@ -171,14 +174,15 @@ def undo(session: Session, change_id: int | None = None) -> change.Outcome:
             undo_plan = undoing.undo(profile, entries, change_id, scratch)
             if change_id is None and undo_plan.undoes:
                 own = records.find(profile.layout, entries, undo_plan.undoes)
-                return _check_outside_changes(session, undo_plan, own, entries[-1])
+                return _check_outside_changes(session, undo_plan, own, entries)
             return undo_plan
 
         return change.run(session, "undo", make)
 
 
-def _check_outside_changes(session: Session, undo_plan: Plan, own: Entry, outside: Entry) -> Plan:
+def _check_outside_changes(session: Session, undo_plan: Plan, own: Entry, entries: list[Entry]) -> Plan:
     """A plain undo passes over what others changed, which may be just what the user wants to take back."""
+    outside = entries[-1]
     if not (isinstance(own, Snapshot) and isinstance(outside, Snapshot) and outside.is_outside):
         return undo_plan
     names = changed_names(outside)
@@ -192,7 +196,7 @@ def _check_outside_changes(session: Session, undo_plan: Plan, own: Entry, outsid
             raise refusal
     elif _has_errors_from_outside(undo_plan, [*outside.record["errors"], *own.record["errors"]]):
         raise refusal
-    return change.add_findings(undo_plan, CHANGED_OUTSIDE(names=names, id=outside.id - 1))
+    return change.add_findings(undo_plan, CHANGED_OUTSIDE(names=names, id=entries[-2].id))
 
 
 def _has_errors_from_outside(undo_plan: Plan, old_errors: list[str]) -> bool:

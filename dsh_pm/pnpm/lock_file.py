@@ -30,6 +30,20 @@ def direct(lock: Value) -> dict[str, tuple[str, str]]:
     return dependencies
 
 
+def versions(lock: Value) -> dict[str, str]:
+    """Return the version of each of the project's own dependencies that has one."""
+    known = {}
+    for name, (_spec, locked) in direct(lock).items():
+        reference = locked.partition("(")[0]
+        # A package from git or from an archive is locked by its address, and states its version apart.
+        version = lookup(lock, ("packages", f"{name}@{reference}", "version"))
+        if not isinstance(version, str):
+            version = reference
+        if version[:1].isdigit():
+            known[name] = version
+    return known
+
+
 def snapshots(lock: Value) -> Fields:
     return mapping(lookup(lock, ("snapshots",)))
 

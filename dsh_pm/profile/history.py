@@ -15,14 +15,12 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict, cast
 from dsh_pm.diagnostics import general, history_codes
 from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Place, Refusal
 from dsh_pm.diagnostics.history_codes import DAMAGED_RECORD
-from dsh_pm.formats.values import lookup
 from dsh_pm.language import _
-from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import files, receipts
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Manifest
-from dsh_pm.profile.store import Damaged, Item, Store, is_same
+from dsh_pm.profile.store import Damaged, Item, Store, is_inside, is_same
 
 VERSION = 2
 _OLD_VERSION = 1
@@ -262,12 +260,6 @@ def _faults(file: files.JsonFile) -> Iterator[tuple[str, Place]]:
         yield _("'{field}' is missing or not valid").format(field=field), file.place((field,))
 
 
-def is_inside(name: str) -> bool:
-    """A recorded name must not lead out of its folder, since what it names may be deleted."""
-    path = Path(name)
-    return bool(path.parts) and not (path.anchor or ".." in path.parts or "\0" in name)
-
-
 def _invalid_field(record: Record) -> str | None:
     if "version" not in record:
         return "version"
@@ -370,21 +362,6 @@ def _last_record(layout: Layout, names: Sequence[str]) -> Path | None:
         if record:
             return record
     return None
-
-
-def locked_versions(lock: bytes | None) -> dict[str, str]:
-    """Return the version that a lock file gives each of the profile's own dependencies."""
-    fields = files.YamlFile.of(lock).value
-    versions = {}
-    for name, (_spec, locked) in lock_file.direct(fields).items():
-        reference = locked.partition("(")[0]
-        # A package from git or from an archive is locked by its address, and states its version apart.
-        version = lookup(fields, ("packages", f"{name}@{reference}", "version"))
-        if not isinstance(version, str):
-            version = reference
-        if version[:1].isdigit():
-            versions[name] = version
-    return versions
 
 
 def last_dsh(layout: Layout) -> str | None:

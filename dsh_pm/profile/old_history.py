@@ -17,7 +17,7 @@ from dsh_pm.pnpm import state
 from dsh_pm.profile import files, receipts
 from dsh_pm.profile.layout import ARCHIVES, EMPTY_PATCH, Layout
 from dsh_pm.profile.package import Manifest
-from dsh_pm.profile.store import Damaged, Item, MemoryStore, Store
+from dsh_pm.profile.store import Damaged, Item, MemoryStore, Store, is_inside
 from dsh_pm.system import filesystem
 
 _SIDES = ("before", "during", "pinned", "after")
@@ -31,8 +31,12 @@ _Copies = dict[str, bytes]
 
 
 class _State(TypedDict):
+    time_ns: int
     files: dict[str, str]
+    packages: dict[str, str | None]
     copies: dict[str, str]
+    links: dict[str, str]
+    errors: list[str]
 
 
 class Reader(MemoryStore):
@@ -160,6 +164,8 @@ def _save_state(entry: Path, layout: Layout, store: Store) -> Item | None:
     if file.data is None or any(receipts.faults(file, _State)):
         return None
     old = cast(_State, file.fields)
+    if not all(map(is_inside, [*old["files"], *old["packages"], *old["links"], *old["copies"]])):
+        return None
     kept = layout.own_records / "kept"
     own_files = {}
     for relative, name in old["files"].items():

@@ -5,6 +5,7 @@ A package that pnpm can install again is only named, so that a change never has 
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import time
@@ -14,17 +15,18 @@ from pathlib import Path
 from typing import TypedDict, cast
 
 from dsh_pm.pnpm import lock_file, state
-from dsh_pm.profile import files, history, receipts
+from dsh_pm.profile import files, fingerprints, history, receipts
 from dsh_pm.profile.history import Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
 from dsh_pm.profile.package import Manifest, Package
-from dsh_pm.profile.store import Damaged, Item, Store
+from dsh_pm.profile.store import FOLDER, Damaged, Item, Store, is_inside, is_same
 from dsh_pm.system import filesystem
 
 _MAX_FILES = 10_000
 _MAX_BYTES = 100 << 20
 """A larger hand-copied folder is no part of a state."""
-_OWN_FILE = rb"""(?:[\s"']\./|file:(?=%b/))([^\s"',}\]]+\.(?:[cm]?[jt]s|tgz))\b""" % ARCHIVES.encode()
+_OWN_FILE = rf"""(?:[\s"']\./|file:(?={ARCHIVES}/))(?=([^\n"',}}\]]{{1,200}}?\.(?:[cm]?[jt]s|tgz))(?![\w./-]))"""
+"""The path of code or of an archive in the profile's folder. It may hold spaces, so one match may overlap the next."""
 
 
 class State(TypedDict):
@@ -35,7 +37,7 @@ class State(TypedDict):
     packages: dict[str, str | None]
     """All at the top of node_modules, with the version for the profile's own dependencies."""
     copies: dict[str, Item | None]
-    """The packages that pnpm cannot install again. None stands for one that is too large to keep."""
+    """The packages that pnpm cannot install again. None stands for one that is too large, or cannot be read."""
     links: dict[str, str]
     errors: list[str]
     """The keys of those that it had, which a restore may bring back."""
@@ -81,8 +83,9 @@ def take(layout: Layout, store: Store, errors: Sequence[str], previous: State | 
     copies: dict[str, Item | None] = {}
     for name in _hand_copied(layout, folders, specs, contents[layout.lock]):
         copies[name] = None
-        if not _is_too_large(layout.node_modules / name):
-            copies[name] = store.save(layout.node_modules / name, old_copies.get(name))
+        with suppress(PermissionError):  # On Windows, a running plugin can lock its database against readers.
+            if not _is_too_large(layout.node_modules / name):
+                copies[name] = store.save(layout.node_modules / name, old_copies.get(name))
     return State(
         version=history.VERSION,
         time_ns=time.time_ns(),
@@ -97,9 +100,8 @@ def take(layout: Layout, store: Store, errors: Sequence[str], previous: State | 
 def _other_files(layout: Layout, patch: bytes | None, manifest: bytes | None) -> Iterator[Path]:
     """Yield code that rows load by path, archives, pnpm's hooks and patches, and presets, but not plugins' data."""
     for source in (patch, manifest):
-        for mention in re.findall(_OWN_FILE, source or b""):
-            name = os.fsdecode(mention)
-            if history.is_inside(name) and "node_modules" not in name:
+        for name in re.findall(_OWN_FILE, (source or b"").decode(errors="replace")):
+            if is_inside(name) and "node_modules" not in name:
                 yield layout.folder / name
     for path in layout.folder.glob("*"):
         if path.suffix in (".js", ".cjs", ".mjs"):
@@ -142,16 +144,10 @@ def load(snapshot: Snapshot) -> State | None:
     if "state" not in snapshot.record:
         return None
     try:
-        file = files.JsonFile.of(snapshot.store.read(snapshot.record["state"]))
+        # The store has checked its hash, so it is what dshpm wrote.
+        return cast(State, json.loads(snapshot.store.read(snapshot.record["state"])))
     except Damaged:
         return None
-    if any(receipts.faults(file, State)):
-        return None
-    saved = cast(State, file.fields)
-    for name in [*saved["files"], *saved["packages"], *saved["links"], *saved["copies"]]:
-        if not history.is_inside(name):
-            return None
-    return saved
 
 
 def last_hand_copy(layout: Layout, name: str) -> tuple[Store, Item | None] | None:
@@ -173,3 +169,68 @@ def presets_of_others(layout: Layout, preset_receipts: bytes | None) -> set[str]
         if users and layout.name not in users:
             ids.add(preset_id)
     return ids
+
+
+def changed_files(store: Store, names: list[str], before: dict[str, Item], after: dict[str, Item]) -> list[Path]:
+    """Return the files among `names` that differ, without archives and the presets of other profiles."""
+    layout = store.layout
+    foreign = set()
+    for items in (before, after):
+        item = items.get(layout.relative(layout.preset_receipts))
+        if item:
+            foreign |= presets_of_others(layout, store.read(item))
+    changed = []
+    for name in names:
+        path = layout.home / name
+        is_ignored = is_archive(layout, path) or layout.preset_of(path) in foreign
+        if not is_ignored and not is_same(before.get(name), after.get(name)):
+            changed.append(path)
+    return changed
+
+
+def changed_packages(entry: Snapshot, old: State | None, new: State) -> dict[str, str | None]:
+    """Return the plugins that came, went or were replaced between two states, each with its version before."""
+    old_specs = entry.specs("before")
+    specs = entry.specs("after")
+    if old is None:
+        locked = lock_file.versions(files.YamlFile.of(entry.read("before", entry.layout.lock)).value)
+        return {name: locked.get(name) for name in old_specs | specs if old_specs.get(name) != specs.get(name)}
+    changed = {}
+    for name in [*old_specs, *specs, *old["copies"], *new["copies"]]:
+        old_copy = old["copies"].get(name)
+        copy = new["copies"].get(name)
+        old_link = old["links"].get(name)
+        link = new["links"].get(name)
+        if (name in old["packages"]) != (name in new["packages"]) or old_link != link:
+            differs = True
+        elif old_copy and copy:
+            differs = _code_hashes(entry.store, old_copy) != _code_hashes(entry.store, copy)
+        elif (name in old["copies"]) != (name in new["copies"]):
+            differs = True
+        elif link or name not in old_specs or name not in specs:
+            # A folder that is too large to keep, or is locked, cannot be compared.
+            differs = False
+        else:
+            differs = old_specs[name] != specs[name] or old["packages"].get(name) != new["packages"].get(name)
+        if differs:
+            changed[name] = old["packages"].get(name)
+    return changed
+
+
+def _code_hashes(store: Store, item: Item) -> dict[str, list[str]]:
+    """Return the hashes of what DSH loads from a package, by path.
+
+    A plugin's log or database is left out. It changes at every start of DSH, and that is no change to take back.
+    """
+    if item["kind"] != FOLDER:
+        return {"": item["parts"]}
+    try:
+        children = store.children(item)
+    except Damaged:
+        return {"": item["parts"]}
+    hashes = {}
+    for name, child in children.items():
+        if child["kind"] == FOLDER or fingerprints.is_code(name) or name.endswith((".yml", ".yaml")):
+            for path, parts in _code_hashes(store, child).items():
+                hashes[f"{name}/{path}"] = parts
+    return hashes

@@ -41,6 +41,12 @@ def is_same(first: Item | None, second: Item | None) -> bool:
     return (first and first["parts"]) == (second and second["parts"])
 
 
+def is_inside(name: str) -> bool:
+    """A recorded name must not lead out of its folder, since what it names may be deleted."""
+    path = Path(name)
+    return bool(path.parts) and not (path.anchor or ".." in path.parts or "\0" in name)
+
+
 class Damaged(OSError):
     """A stored copy is gone, or is not what was stored."""
 
@@ -125,11 +131,7 @@ class Store:
         return item
 
     def save_content(self, path: Path) -> list[str]:
-        parts = []
-        with open(path, "rb") as file:
-            while data := file.read(PART_BYTES):
-                parts.append(self.save_part(data))
-        return parts
+        return [self.save_part(data) for data in _cut(path)]
 
     def _save_children(self, folder: Path, previous: Item | None) -> dict[str, Item]:
         known: dict[str, Item] = {}
@@ -202,18 +204,39 @@ class Store:
 
 
 class MemoryStore(Store):
-    """A store that reads the real one, and keeps what is new in memory."""
+    """A store that reads the real one, and writes nothing."""
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
         self._new_parts: dict[str, bytes] = {}
+        self._places: dict[str, tuple[Path, int]] = {}
+        """The file and the offset of each part that is not kept in memory. A plugin's database may be large."""
 
     def save_part(self, data: bytes) -> str:
         name = hashlib.sha256(data).hexdigest()
         self._new_parts[name] = data
         return name
 
+    def save_content(self, path: Path) -> list[str]:
+        names = [hashlib.sha256(data).hexdigest() for data in _cut(path)]
+        for index, name in enumerate(names):
+            self._places[name] = (path, index * PART_BYTES)
+        return names
+
     def read_part(self, name: str) -> bytes:
         if name in self._new_parts:
             return self._new_parts[name]
+        if name in self._places:
+            path, offset = self._places[name]
+            with suppress(FileNotFoundError), open(path, "rb") as file:
+                file.seek(offset)
+                data = file.read(PART_BYTES)
+                if hashlib.sha256(data).hexdigest() == name:
+                    return data
         return super().read_part(name)
+
+
+def _cut(path: Path) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        while data := file.read(PART_BYTES):
+            yield data

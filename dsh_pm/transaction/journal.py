@@ -14,11 +14,10 @@ from pathlib import Path
 
 from dsh_pm.changes.plan import FolderPlan, Plan
 from dsh_pm.formats import json_edit
-from dsh_pm.profile import files, fingerprints, history, old_history, receipts, states
+from dsh_pm.profile import files, history, old_history, receipts, states
 from dsh_pm.profile.history import FolderMove, PnpmRun, Record, Side, Snapshot
 from dsh_pm.profile.layout import ARCHIVES, Layout
-from dsh_pm.profile.states import State
-from dsh_pm.profile.store import FOLDER, Damaged, Item, MemoryStore, Store, is_same
+from dsh_pm.profile.store import Damaged, Item, MemoryStore, Store
 from dsh_pm.system import filesystem
 from dsh_pm.system.filesystem import PRIVATE
 from dsh_pm.transaction import writes
@@ -203,12 +202,12 @@ def _outside_changes(store: Store, errors: Sequence[str]) -> Snapshot | None:
     unnamed = [layout.home / name for name in before.keys() - state["files"].keys()]
     after = state["files"] | store.save_files({path: files.read(path) for path in unnamed})
 
-    changed = _changed_files(store, names, before, after)
+    changed = states.changed_files(store, names, before, after)
     entry = _new_entry(store, "changes made outside dshpm", changed, (previous or last.record)["errors"], True)
     record = entry.record
     record["copies"]["before"] = {name: before[name] for name in record["files"] if name in before}
     record["copies"]["after"] = {name: after[name] for name in record["files"] if name in after}
-    record["packages"] = _changed_packages(entry, previous, state)
+    record["packages"] = states.changed_packages(entry, previous, state)
     if not record["packages"] and all(layout.records in path.parents for path in changed):
         return None
     if previous:
@@ -217,67 +216,6 @@ def _outside_changes(store: Store, errors: Sequence[str]) -> Snapshot | None:
                 record["replaced"][name] = item
     record["state"] = store.save_bytes(json_edit.dump(state))
     return entry
-
-
-def _code_hashes(store: Store, item: Item | None) -> dict[str, list[str]]:
-    """Return the hashes of what DSH loads from a package, by path.
-
-    A plugin's log or database is left out. It changes at every start of DSH, and that is no change to take back.
-    """
-    if item is None:
-        return {}
-    if item["kind"] != FOLDER:
-        return {"": item["parts"]}
-    try:
-        children = store.children(item)
-    except Damaged:
-        return {"": item["parts"]}
-    hashes = {}
-    for name, child in children.items():
-        if child["kind"] == FOLDER or fingerprints.is_code(name) or name.endswith((".yml", ".yaml")):
-            for path, parts in _code_hashes(store, child).items():
-                hashes[f"{name}/{path}"] = parts
-    return hashes
-
-
-def _changed_files(store: Store, names: list[str], before: dict[str, Item], after: dict[str, Item]) -> list[Path]:
-    """Return the files among `names` that differ, without archives and the presets of other profiles."""
-    layout = store.layout
-    foreign = set()
-    for items in (before, after):
-        item = items.get(layout.relative(layout.preset_receipts))
-        if item:
-            foreign |= states.presets_of_others(layout, store.read(item))
-    changed = []
-    for name in names:
-        path = layout.home / name
-        is_ignored = states.is_archive(layout, path) or layout.preset_of(path) in foreign
-        if not is_ignored and not is_same(before.get(name), after.get(name)):
-            changed.append(path)
-    return changed
-
-
-def _changed_packages(entry: Snapshot, previous: State | None, state: State) -> dict[str, str | None]:
-    """Return the plugins that came, went or were replaced, each with its version before."""
-    store = entry.store
-    old_specs = entry.specs("before")
-    specs = entry.specs("after")
-    if previous is None:
-        locked = history.locked_versions(entry.read("before", entry.layout.lock))
-        return {name: locked.get(name) for name in old_specs | specs if old_specs.get(name) != specs.get(name)}
-    changed = {}
-    for name in [*old_specs, *specs, *previous["copies"], *state["copies"]]:
-        old_source = (previous["links"].get(name), _code_hashes(store, previous["copies"].get(name)))
-        source = (state["links"].get(name), _code_hashes(store, state["copies"].get(name)))
-        if (name in previous["packages"]) != (name in state["packages"]):
-            differs = True
-        elif any(old_source) or any(source) or name not in old_specs or name not in specs:
-            differs = old_source != source
-        else:
-            differs = old_specs[name] != specs[name] or previous["packages"].get(name) != state["packages"].get(name)
-        if differs:
-            changed[name] = previous["packages"].get(name)
-    return changed
 
 
 def tidy(snapshot: Snapshot) -> None:

@@ -6,6 +6,7 @@ import os
 import shutil
 import stat
 import time
+import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
@@ -174,6 +175,53 @@ def test_a_plugins_own_data_is_no_outside_change_but_its_code_is(home):
     assert [entry["outside"] for entry in home.run(listing.history)[0]] == [False]
     write(home.otter, {"lib/more.js": "// Mine."})
     assert [entry["outside"] for entry in home.run(listing.history)[0]] == [True, False]
+    assert not home.run(restore, 2).plan.changed
+
+
+def test_a_plugin_that_grows_too_large_to_keep_is_no_outside_change(home, monkeypatch):
+    monkeypatch.setattr("dsh_pm.profile.states._MAX_BYTES", 5000)
+    home.set(1)
+    write(home.otter, {"memory.db": bytes(9000)})
+    assert [entry["outside"] for entry in home.run(listing.history)[0]] == [False]
+
+
+def test_a_database_is_not_held_in_memory_to_find_outside_changes(home):
+    home.set(1)
+    write(home.otter, {"memory.db": os.urandom(8 * PART_BYTES)})
+    tracemalloc.start()
+    journal.unrecorded(home.layout)
+    _now, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 4 * PART_BYTES
+
+
+def test_a_locked_file_costs_only_the_copy_of_its_plugin(home, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(Store, "save_content", lambda _store, path: failing(errno.EACCES)(path))
+        home.set(1)
+    good = home.files()
+    home.patch.unlink()
+    assert "otter is left as it is" in said(home.run(restore)) and home.files() == good
+
+
+def test_code_that_a_row_loads_by_path_comes_back_whatever_its_name(home):
+    names = ["my code/插件 1.mjs", "lib/a.js.d/b.js", "lib/c.cjs"]
+    write(home.layout.folder, dict.fromkeys(names, "export function apply() {}"))
+    rows = f"- insert: [{{id: a, name: './{names[0]}'}}]\n"
+    rows += f"- insert:\n  - id: b\n    name: ./{names[1]}\n# ./run --with ./{names[2]} and "
+    home.change({home.patch: rows.encode() + "./旧.js\n".encode("gbk")})
+    good = home.files()
+    for name in names:
+        (home.layout.folder / name).unlink()
+    home.run(restore)
+    assert home.files() == good
+
+
+def test_the_hint_of_an_undo_names_an_entry_that_exists(home):
+    home.set(1)
+    (history.folder(home.layout) / "2").mkdir()  # A kill came before the record was written.
+    write(home.layout.home, {"cordis.patch.yml": "[]\n"})
+    assert "dshpm restore 1" in home.run(undo).plan.findings[-1].hint
 
 
 def test_a_hand_edit_that_restore_replaced_outlasts_pruning(home, short_history):
