@@ -17,16 +17,14 @@ from dsh_pm.diagnostics.history_codes import NOT_FETCHED, SHARED_HOME_PATCH
 from dsh_pm.formats.values import MAX_BYTES, MISSING
 from dsh_pm.language import _
 from dsh_pm.profile import history, presets, receipts, states
-from dsh_pm.profile.files import JsonFile, by_names_on_disk
+from dsh_pm.profile.files import JsonFile, by_names_on_disk, files_under
 from dsh_pm.profile.history import Entry, Snapshot
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.states import State
 from dsh_pm.profile.store import Damaged, Item, Store
 from dsh_pm.system import filesystem
 from dsh_pm.system.filesystem import PRIVATE
 from dsh_pm.transaction import restore_packages
-from dsh_pm.transaction.restore_packages import Copies
 
 Contents = Mapping[Path, bytes | None]
 
@@ -82,29 +80,29 @@ def restore(profile: Profile, entries: Sequence[Entry], wanted: int, scratch: Pa
 
     after = profile.noting(history_codes.RESTORE(id=snapshot.id, summary=snapshot.summary))
     state = states.load(snapshot)
+    later = [entry for entry in entries if isinstance(entry, Snapshot) and entry.id > snapshot.id]
     if state:
         old: dict[Path, _Copy | None] = dict.fromkeys(states.fixed_files(layout))
         for name, item in state["files"].items():
             old[layout.home / name] = _Copy(snapshot.store, item)
         after = _with_files(after, old, is_whole=True)
-        copies = _recorded_copies(after, snapshot.store, state, scratch)
         old_errors = state["errors"]
     else:
-        snapshots = [entry for entry in entries if isinstance(entry, Snapshot)]
-        earlier = [entry for entry in snapshots if entry.id <= snapshot.id]
-        later = snapshots[len(earlier) :]
+        earlier = [entry for entry in entries if isinstance(entry, Snapshot) and entry.id <= snapshot.id]
         old = _reconstruct_files(earlier, later)
         after = _with_files(after, old, is_whole=False).noting(PARTLY_RECORDED(id=snapshot.id))
-        copies = _inferred_copies(after, later, scratch)
         old_errors = list(snapshot.record["errors"])
         if later:
             # The errors from before the next entry are the nearest to those after this one.
             old_errors += later[0].record["errors"]
+
     pnpm_files = None
     if after.manifest_file.error or after.manifest_file.data is None:
         after = after.noting(PACKAGES_UNKNOWN(id=snapshot.id))
+    elif state:
+        after, pnpm_files = restore_packages.from_state(profile, after, snapshot.store, state, scratch, may_build)
     else:
-        after, pnpm_files = restore_packages.restore(profile, after, state, copies, scratch, may_build)
+        after, pnpm_files = restore_packages.from_lock_file(profile, after, later, scratch, may_build)
     tolerated = plan.tolerating(after, old_errors)
     if after.installs or after.edits:
         after = _without_failing(after, tolerated)
@@ -190,50 +188,6 @@ def _with_modes(made: plan.Plan, old: Mapping[Path, _Copy | None]) -> plan.Plan:
     return replace(made, files=changed, actions=tuple(actions), modes=modes)
 
 
-def _recorded_copies(profile: Profile, store: Store, state: State, scratch: Path) -> Copies:
-    copies = {name: _extracted(store, item, scratch, name) for name, item in state["copies"].items()}
-    for name, target in state["links"].items():
-        link = scratch / "links" / name
-        link.parent.mkdir(parents=True, exist_ok=True)
-        filesystem.link_folder(target, link)
-        copies[name] = link
-    # A hand-copied plugin that pnpm had moved away at that time, and that is gone now too, comes from another entry.
-    for name in restore_packages.loaded_packages(profile):
-        if name not in state["packages"] and not profile.packages.installed(name):
-            last = states.last_hand_copy(profile.layout, name)
-            if last:
-                copies[name] = _extracted(*last, scratch, name)
-    return copies
-
-
-def _extracted(store: Store, item: Item | None, scratch: Path, name: str) -> Path | Damaged | None:
-    if item is None:
-        return None
-    try:
-        store.extract(item, scratch / "copies" / name)
-    except Damaged as error:
-        return error
-    return scratch / "copies" / name
-
-
-def _inferred_copies(profile: Profile, later: Sequence[Snapshot], scratch: Path) -> Copies:
-    """Find hand-copied plugins without a state: in the change that replaced them, or where pnpm moved them."""
-    folder = profile.layout.node_modules
-    specs = profile.manifest.specs
-    copies: Copies = {}
-    for name in restore_packages.loaded_packages(profile):
-        if name in specs and not states.is_folder_copy(specs[name]):
-            continue
-        first = next((entry for entry in later if name in entry.record["packages"]), None)
-        if first and name in first.record["replaced"]:
-            copies[name] = _extracted(first.store, first.record["replaced"][name], scratch, name)
-        elif (folder / name).is_dir():
-            copies[name] = folder / name
-        elif (folder / ".ignored" / name).is_dir():
-            copies[name] = folder / ".ignored" / name
-    return copies
-
-
 def _without_failing(profile: Profile, tolerated: Sequence[str]) -> Profile:
     """Switch off each plugin that worked then and cannot now, so that the rest starts."""
     causes = {}
@@ -267,10 +221,17 @@ def _with_home_patch(profile: Profile, data: bytes | None) -> Profile:
 
 
 def _with_preset(profile: Profile, preset_id: str, old: Contents, is_whole: bool) -> Profile:
+    """Restore a preset's folder and its receipt, as far as that harms no other profile that uses it."""
     layout = profile.layout
     folder = layout.presets / preset_id
-    old_files = {path: data for path, data in old.items() if folder in path.parents and data is not None}
-    current_files = {folder / name: data for name, data in profile.files_under(folder).items()}
+    old_files: dict[Path, bytes | None] = {}
+    for path, data in old.items():
+        if folder in path.parents and data is not None:
+            old_files[path] = data
+    current_files = {}
+    for path in files_under(folder):
+        with suppress(OSError):  # A file that is too large to read is in no state either, so it stays.
+            current_files[path] = profile.read(path)
     old_receipt = receipts.presets(JsonFile.read(layout.preset_receipts, old.get)).get(preset_id, {})
     receipt = receipts.presets(profile.json(layout.preset_receipts)).get(preset_id, {})
     users = presets.other_users(layout, preset_id, receipt, profile.read)

@@ -153,6 +153,15 @@ def test_restore_takes_back_what_others_did_and_undo_returns_it(home):
     assert home.files() == broken
 
 
+def test_restore_works_beside_a_presets_file_that_is_too_large_to_keep(home):
+    brief = write(home.layout.presets / "brief", preset(**{"model.bin": bytes(9 << 20)}))
+    home.set(1)
+    good = home.files()
+    (brief / "agent.cordis.yml").unlink()
+    home.run(restore)
+    assert home.files() == good
+
+
 def test_a_file_that_restore_takes_from_a_plugin_is_named_and_outlasts_pruning(home, short_history):
     home.set(1)
     write(home.otter, {"data/memory.db": "the only copy"})
