@@ -36,10 +36,14 @@ PATCH_FAILED = FAILED.variant(
     PNPM_FAILED_TEXT, "Fix the patch, or delete it from patchedDependencies in pnpm-workspace.yaml."
 )
 
+# Windows gives an error's text in the user's language, so its number decides. No other system ends it with a full stop.
+_ON_WINDOWS = r"[.。] \(os error ({})\)"
+
 _CAUSES = (
-    ("ENOSPC|No space left|not enough space", DISK_FULL),
+    ("ENOSPC|No space left", DISK_FULL),
+    (_ON_WINDOWS.format("39|112"), DISK_FULL),
     ("EPERM|EBUSY|EACCES|EROFS|Permission denied|not permitted|Read-only file", FILES_IN_USE),
-    ("Access is denied|used by another process", FILES_IN_USE),
+    (_ON_WINDOWS.format("5|32|33"), FILES_IN_USE),
     ("FETCH_40[13]|E40[13]", source_codes.REGISTRY_REFUSED),
     ("FETCH_404|E404|PACKAGE_NOT_FOUND", source_codes.NOT_FOUND),
     ("RELEASE_AGE|NO_MATURE", source_codes.TOO_NEW),

@@ -20,6 +20,13 @@ COMMIT = "a" * 40
         ("[ERR_PNPM_INVALID_PACKAGE] cannot read /home/EPERM/a", "pnpm-failed"),
         ("[ENOSPC] ENOSPC: no space left on device, write", "disk-full"),
         ("Error:   × installing dependencies\n  ╰─▶ Permission denied (os error 13)", "files-in-use"),
+        ("Error:   × installing dependencies\n  ╰─▶ Access is denied. (os error 5)", "files-in-use"),
+        (
+            "Error:   × installing dependencies\n  ╰─▶ 另一个程序正在使用此文件，进程无法访问。 (os error 32)",
+            "files-in-use",
+        ),
+        ("Error:   × installing dependencies\n  ╰─▶ 磁盘空间不足。 (os error 112)", "disk-full"),
+        ("Error:   × installing dependencies\n  ╰─▶ Input/output error (os error 5)", "pnpm-failed"),
         ("Error: ERR_PNPM_RESOLVING_NPM_RESOLVER_NETWORK_ERROR\n  × installing dependencies", "network"),
     ],
 )
