@@ -21,6 +21,7 @@ from dsh_pm.profile.files import JsonFile, by_names_on_disk, files_under
 from dsh_pm.profile.history import Entry, Snapshot
 from dsh_pm.profile.layout import Layout
 from dsh_pm.profile.model import Profile
+from dsh_pm.profile.receipts import PresetReceipt
 from dsh_pm.profile.store import Damaged, Item, Store
 from dsh_pm.system import filesystem
 from dsh_pm.system.filesystem import PRIVATE
@@ -224,14 +225,8 @@ def _with_preset(profile: Profile, preset_id: str, old: Contents, is_whole: bool
     """Restore a preset's folder and its receipt, as far as that harms no other profile that uses it."""
     layout = profile.layout
     folder = layout.presets / preset_id
-    old_files: dict[Path, bytes | None] = {}
-    for path, data in old.items():
-        if folder in path.parents and data is not None:
-            old_files[path] = data
-    current_files = {}
-    for path in files_under(folder):
-        with suppress(OSError):  # A file that is too large to read is in no state either, so it stays.
-            current_files[path] = profile.read(path)
+    old_files = {path: data for path, data in old.items() if folder in path.parents and data is not None}
+    current_files = _readable_files(profile, folder)
     old_receipt = receipts.presets(JsonFile.read(layout.preset_receipts, old.get)).get(preset_id, {})
     receipt = receipts.presets(profile.json(layout.preset_receipts)).get(preset_id, {})
     users = presets.other_users(layout, preset_id, receipt, profile.read)
@@ -253,11 +248,28 @@ def _with_preset(profile: Profile, preset_id: str, old: Contents, is_whole: bool
     if users and old_files != current_files:
         profile = profile.noting(SHARED_PRESET(id=preset_id, profiles=", ".join(users), at=Place(folder)))
     for path in old_files | current_files:
-        if path in old_files or is_whole or path in old:
+        if is_whole or path in old:
             profile = profile.write(path, old_files.get(path))
-    # What the receipt says of other profiles stays as it is now.
-    merged = old_receipt | {"profiles": receipt.get("profiles", {})}
-    merged = receipts.with_use(merged, layout.name, old_receipt.get("profiles", {}).get(layout.name))
-    if merged == receipt or (not old_receipt and (users or not is_whole)):
+    if not old_receipt and (users or not is_whole):
         return profile
-    return profile.with_receipt(layout.preset_receipts, ("presets", preset_id), merged if old_receipt else MISSING)
+    return _with_old_receipt(profile, preset_id, old_receipt, receipt)
+
+
+def _readable_files(profile: Profile, folder: Path) -> dict[Path, bytes]:
+    contents = {}
+    for path in files_under(folder):
+        with suppress(OSError):  # A file that is too large to read is in no state either, so it stays.
+            data = profile.read(path)
+            if data is not None:
+                contents[path] = data
+    return contents
+
+
+def _with_old_receipt(profile: Profile, preset_id: str, old: PresetReceipt, current: PresetReceipt) -> Profile:
+    """What the receipt says of other profiles stays as it is now."""
+    name = profile.layout.name
+    merged = old | {"profiles": current.get("profiles", {})}
+    merged = receipts.with_use(merged, name, old.get("profiles", {}).get(name))
+    if merged == current:
+        return profile
+    return profile.with_receipt(profile.layout.preset_receipts, ("presets", preset_id), merged if old else MISSING)

@@ -31,6 +31,8 @@ from dsh_pm.system import filesystem
 from dsh_pm.transaction import journal, lock, node_modules, writes
 
 _WRITTEN: tuple[Side, ...] = ("during", "pinned", "after")
+_DAMAGED = ".dshpm-damaged"
+"""The folder in node_modules where damaged packages wait until pnpm has installed them again."""
 
 KEPT_ASIDE = general.INTERRUPTED.variant(
     "{name} was edited during the change and is now restored; the edited version is kept as {copy}",
@@ -140,10 +142,7 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
     folder = layout.node_modules
     modules = state.read(folder)
     pnpms_files = {path: files.read(path) for path in (layout.lock, layout.workspace)}
-    aside = {}
-    for name in damaged:
-        if modules and modules.owns(name):
-            aside[name] = folder / ".dshpm-damaged" / name
+    aside = {name: folder / _DAMAGED / name for name in damaged if modules and modules.owns(name)}
     holders = fingerprints.user_files(layout, aside)
     for name, place in aside.items():
         with suppress(OSError):
@@ -162,7 +161,7 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
                 filesystem.move(place, folder / name)
         for name, own in holders.items():
             _save_users_files(aside[name], folder / name, own)
-        filesystem.delete(folder / ".dshpm-damaged")
+        filesystem.delete(folder / _DAMAGED)
         if damaged:
             for path, data in pnpms_files.items():
                 writes.put(layout, path, data)

@@ -154,10 +154,10 @@ def test_restore_takes_back_what_others_did_and_undo_returns_it(home):
 
 
 def test_restore_works_beside_a_presets_file_that_is_too_large_to_keep(home):
-    brief = write(home.layout.presets / "brief", preset(**{"model.bin": bytes(9 << 20)}))
+    write(home.layout.presets / "brief", preset(**{"model.bin": bytes(9 << 20)}))
     home.set(1)
     good = home.files()
-    (brief / "agent.cordis.yml").unlink()
+    home.patch.unlink()
     home.run(restore)
     assert home.files() == good
 
