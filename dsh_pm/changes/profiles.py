@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +15,7 @@ from dsh_pm.changes.plan import FolderPlan
 from dsh_pm.changes.remove import release_preset
 from dsh_pm.checks import rules
 from dsh_pm.diagnostics import history_codes, plugin_codes
-from dsh_pm.diagnostics.finding import ERROR, INFO, Diagnostic, Finding
+from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding
 from dsh_pm.diagnostics.plugin_codes import PROFILE_EXISTS
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import MISSING, Fields, Value, map_leaves, mapping, same
@@ -47,6 +48,14 @@ SAME_DEFAULT_PORT = plugin_codes.PORT_CLASH.variant(
     "To run both at the same time, give one another port: dsh --profile {name} --port NUMBER",
     INFO,
 )
+SIMILAR_PROFILE = Diagnostic(
+    "similar-profile",
+    WARNING,
+    message="this creates a new profile '{name}'. Did you mean '{other}'?",
+    hint="If the name is a typing mistake, 'dshpm profile remove {name}' removes the new profile.",
+    explanation="A change creates its profile if there is none, and this name is close to that of another profile. "
+    "If it is a typing mistake, remove the new profile with `dshpm profile remove`.",
+)
 PROFILE_KEPT = Diagnostic(
     "profile-kept",
     INFO,
@@ -55,6 +64,9 @@ PROFILE_KEPT = Diagnostic(
     explanation="`profile remove` moves the profile's folder away, so that `undo` can bring it back. dshpm never "
     "deletes the moved folder. Delete it yourself to free the space.",
 )
+
+_CLOSE = 0.66
+"""One wrong letter in three, as in 'wen' for 'web'."""
 
 
 def copy(source: Profile, target: Profile) -> FolderPlan:
@@ -71,7 +83,7 @@ def copy(source: Profile, target: Profile) -> FolderPlan:
     after = _copy_files(source, before)
     after = _copy_records(source, after)
     after = after.noting(
-        *_shared_ports(source, new.name), *_old_errors(source), *history.warn_of_similar_name(before, old.name)
+        *_shared_ports(source, new.name), *_old_errors(source), *warn_of_similar_name(before, old.name)
     )
     detail = _("a copy of {name}, in {folder}").format(name=old.name, folder=new.folder)
     actions = [Action("create-profile", new.name, detail)]
@@ -221,3 +233,17 @@ def _release_presets(profile: Profile) -> Profile:
         else:
             profile = release_preset(profile, preset_id)
     return profile
+
+
+def warn_of_similar_name(new: Profile, known_to_user: str | None = None) -> list[Finding]:
+    """Warn if the name of a profile that is about to be created looks like a typing mistake."""
+    name = new.layout.name
+    # A name that DSH uses, or that has a history, is no mistake.
+    if name in new.host.templates or history.numbered(new.layout):
+        return []
+    others = {other.name for other in new.layout.others()} | {"web"}
+    others.discard(known_to_user or "")
+    close = difflib.get_close_matches(name, sorted(others), n=1, cutoff=_CLOSE)
+    if not close:
+        return []
+    return [SIMILAR_PROFILE(name=name, other=close[0])]

@@ -9,7 +9,7 @@ from functools import partial
 from importlib import import_module
 from typing import TypeVar
 
-from dsh_pm.changes import plan
+from dsh_pm.changes import plan, profiles
 from dsh_pm.changes.plan import FolderPlan, Plan
 from dsh_pm.checks import host, rules
 from dsh_pm.checks.config import known_secrets, report
@@ -150,7 +150,7 @@ def _is_stale(session: Session, profile: Profile) -> bool:
 def _check(session: Session, plan: Plan) -> Plan:
     """Return the plan with the findings that every change gets, and refuse it if --strict says so."""
     if plan.starts_new_profile:
-        plan = add_findings(plan, *history.warn_of_similar_name(plan.after))
+        plan = add_findings(plan, *profiles.warn_of_similar_name(plan.after))
     layout = plan.after.layout
     if layout.home_patch in plan.files and not any(map(SHARED_HOME_PATCH.matches, plan.findings)):
         others = ", ".join(other.name for other in layout.others())

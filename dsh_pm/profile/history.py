@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import difflib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,12 +12,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple, NotRequired, TypedDict, cast
 
 from dsh_pm.diagnostics import general, history_codes
-from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Place, Refusal
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal
 from dsh_pm.diagnostics.history_codes import DAMAGED_RECORD
 from dsh_pm.language import _
 from dsh_pm.profile import files, receipts
 from dsh_pm.profile.layout import Layout
-from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Manifest
 from dsh_pm.profile.store import Damaged, Item, Store, is_inside, is_same
 
@@ -38,20 +36,9 @@ Side = Literal["before", "during", "pinned", "after"]
 NEW_COPY = 0
 """The slot in which a copy is put together."""
 
-_CLOSE = 0.66
-"""One wrong letter in three, as in 'wen' for 'web'."""
-
 ABANDONED_CHANGE = DAMAGED_RECORD.variant(
     "change {subject} was interrupted and its record is damaged, so it was not reverted and may be half done",
     "Run 'dshpm doctor'. When you no longer need it, delete the folder {folder}",
-)
-SIMILAR_PROFILE = Diagnostic(
-    "similar-profile",
-    WARNING,
-    message="this creates a new profile '{name}'. Did you mean '{other}'?",
-    hint="If the name is a typing mistake, 'dshpm profile remove {name}' removes the new profile.",
-    explanation="A change creates its profile if there is none, and this name is close to that of another profile. "
-    "If it is a typing mistake, remove the new profile with `dshpm profile remove`.",
 )
 
 
@@ -405,17 +392,3 @@ def move_to_free_slot(layout: Layout) -> Move:
     while os.path.lexists(move.aside(layout)):
         move = Move(arrives=False, slot=move.slot + 1)
     return move
-
-
-def warn_of_similar_name(new: Profile, known_to_user: str | None = None) -> list[Finding]:
-    """Warn if the name of a profile that is about to be created looks like a typing mistake."""
-    name = new.layout.name
-    # A name that DSH uses, or that has a history, is no mistake.
-    if name in new.host.templates or numbered(new.layout):
-        return []
-    others = {other.name for other in new.layout.others()} | {"web"}
-    others.discard(known_to_user or "")
-    close = difflib.get_close_matches(name, sorted(others), n=1, cutoff=_CLOSE)
-    if not close:
-        return []
-    return [SIMILAR_PROFILE(name=name, other=close[0])]
