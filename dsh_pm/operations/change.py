@@ -16,7 +16,7 @@ from dsh_pm.checks.config import known_secrets, report
 from dsh_pm.checks.config.rows import NO_HOST
 from dsh_pm.checks.files import patch_encoding
 from dsh_pm.diagnostics import boot_codes, general, plugin_codes
-from dsh_pm.diagnostics.finding import INFO, WARNING, Finding, Refusal, Severity, first_few
+from dsh_pm.diagnostics.finding import INFO, WARNING, Finding, Refusal, Severity, first_few, quoted
 from dsh_pm.diagnostics.history_codes import SHARED_HOME_PATCH
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.language import _
@@ -122,6 +122,11 @@ def run_with_result(
         elif not _is_stale(session, profile):
             return outcome, result
     raise general.LOCKED.refusal()
+
+
+def summary_of(*words: str) -> str:
+    """Return a command as the history shows it. A word with a space is quoted, so that it does not look like two."""
+    return " ".join(quoted(word) if " " in word else word for word in words)
 
 
 def edit(

@@ -48,7 +48,7 @@ def add(
 ) -> change.Outcome:
     """With `on_audit`, the plugins are audited first, and it gets the audits whether or not they stop the change."""
     with planning(session, sources, settings, force, accept_risk, on_audit, may_ask_to_try=True) as make:
-        return change.run(session, f"add {' '.join(sources)}", make, tries_new_code=True)
+        return change.run(session, change.summary_of("add", *sources), make, tries_new_code=True)
 
 
 @contextmanager
@@ -134,7 +134,7 @@ def remove(session: Session, names: Sequence[str], *, keep_config: bool = False)
                 after = removal.remove_named_preset(after.require_rows(), name)
         return after
 
-    return change.edit(session, f"remove {' '.join(names)}", take_out)
+    return change.edit(session, change.summary_of("remove", *names), take_out)
 
 
 def update(
@@ -179,7 +179,7 @@ def enable(session: Session, names: Sequence[str]) -> change.Outcome:
             profile = _switch(session, profile, name, on=True)
         return profile
 
-    return change.edit(session, f"enable {' '.join(names)}", switch_on, tries_new_code=True)
+    return change.edit(session, change.summary_of("enable", *names), switch_on, tries_new_code=True)
 
 
 def disable(
@@ -199,7 +199,7 @@ def disable(
     words = ["disable", *names]
     if everything:
         words.append("--all")
-    return change.run(session, " ".join(words), make)
+    return change.run(session, change.summary_of(*words), make)
 
 
 def _switch(session: Session, profile: Profile, text: str, on: bool) -> Profile:
@@ -245,7 +245,7 @@ def add_presets(session: Session, sources: Sequence[str], *, force: bool = False
                 after = adding.add(after, packaged, if_present)
         return plan.make(profile, after, adding.is_fault)
 
-    return change.run(session, f"preset add {' '.join(sources)}", make)
+    return change.run(session, change.summary_of("preset", "add", *sources), make)
 
 
 def remove_presets(session: Session, ids: Sequence[str]) -> change.Outcome:
@@ -256,4 +256,4 @@ def remove_presets(session: Session, ids: Sequence[str]) -> change.Outcome:
             profile = remove_named_preset(profile.require_rows(), preset_id)
         return profile
 
-    return change.edit(session, f"preset remove {' '.join(ids)}", take_out)
+    return change.edit(session, change.summary_of("preset", "remove", *ids), take_out)

@@ -95,7 +95,7 @@ def copy(session: Session, source: str, target: str) -> change.Outcome:
         opened = original.open(to_change=True).require_existing()
         return profiles.copy(replace(opened, host=profile.host, disk=profile.disk), profile)
 
-    return change.run(session, f"profile copy {source} {target}", make)
+    return change.run(session, change.summary_of("profile", "copy", source, target), make)
 
 
 def remove(session: Session, name: str) -> change.Outcome:
@@ -106,7 +106,7 @@ def remove(session: Session, name: str) -> change.Outcome:
             raise general.NO_PROFILE.refusal(name=name, home=session.home)
         return profiles.remove(profile)
 
-    return change.run(session, f"profile remove {name}", make, boot=False)
+    return change.run(session, change.summary_of("profile", "remove", name), make, boot=False)
 
 
 def _select(session: Session, name: str) -> None:

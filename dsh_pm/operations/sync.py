@@ -75,7 +75,7 @@ def _apply(session: Session, setup: Setup, prune: bool, locked: bool) -> change.
         return syncing.sync(profile, blame, session.resolver, session.consent, prune, locked)
 
     try:
-        outcome = change.run(session, f"sync {Path(setup.file.path).name}", make, tries_new_code=True)
+        outcome = change.run(session, change.summary_of("sync", Path(setup.file.path).name), make, tries_new_code=True)
     except Refusal as refusal:
         raise Refusal(*map(blame.place, refusal.findings)) from None
     findings = tuple(map(blame.place, outcome.plan.findings))

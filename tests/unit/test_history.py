@@ -17,7 +17,7 @@ from support.profiles import check, write_profile
 from dsh_pm.changes import plan
 from dsh_pm.checks import files
 from dsh_pm.diagnostics.finding import Refusal
-from dsh_pm.operations import change
+from dsh_pm.operations import change, plugins
 from dsh_pm.operations import history as listing
 from dsh_pm.operations.history import restore, undo
 from dsh_pm.operations.session import Options, Session
@@ -121,6 +121,12 @@ def test_each_undo_goes_one_change_further_back_and_can_be_undone(home):
     home.run(undo, 4)
     assert home.files() == states[1]
     home.refuses("no-such-change", undo, 99)
+
+
+def test_the_history_quotes_a_path_with_a_space(home):
+    write(home.folder / "my presets/brief", preset())
+    home.run(plugins.add_presets, ["./my presets/brief"])
+    assert home.run(listing.history)[0][0]["summary"] == 'preset add "./my presets/brief"'
 
 
 def test_undo_keeps_a_later_edit_and_refuses_one_in_the_same_place(home):
