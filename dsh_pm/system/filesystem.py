@@ -247,7 +247,7 @@ def set_mode(path: Path, mode: int) -> None:
 
 def copy_access_list(source: Path, target: Path) -> None:
     """Keep what a user of Windows has set by hand. A private list is left to `set_mode`, so that undo can end it."""
-    if _IS_WINDOWS and not windows.is_private(unlimited(source)):
+    if _IS_WINDOWS:
         windows.copy_access_list(unlimited(source), unlimited(target))
 
 

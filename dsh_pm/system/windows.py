@@ -107,12 +107,17 @@ def make_private(path: Path) -> None:
 def is_private(file: Path) -> bool:
     """Say whether the file has the access list that `make_private` gives."""
     descriptor = _descriptor_of(file)
-    return descriptor is not None and _entries(descriptor) == _entries(_private_descriptor(False))
+    return descriptor is not None and _is_private(descriptor)
+
+
+def _is_private(descriptor: object) -> bool:
+    return _entries(descriptor) == _entries(_private_descriptor(False))
 
 
 def copy_access_list(source: Path, target: Path) -> None:
+    """Copy any list but the one that `make_private` gives."""
     descriptor = _descriptor_of(source)
-    if descriptor is not None:
+    if descriptor is not None and not _is_private(descriptor):
         _library("advapi32").SetFileSecurityW(str(target), _DACL, descriptor)
 
 

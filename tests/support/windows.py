@@ -33,7 +33,7 @@ class StandIn:
         return path.exists() and path.stat().st_ino in self.private
 
     def copy_access_list(self, source, target):
-        if source.exists():
+        if source.exists() and not self.is_private(source):
             self.access_lists[target.stat().st_ino] = self.access_lists.pop(source.stat().st_ino, None)
 
     def make_junction(self, target, path):
