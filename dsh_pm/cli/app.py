@@ -18,7 +18,7 @@ from dsh_pm.cli.command import Command, Context, Group, printing_option, with_va
 from dsh_pm.cli.options import UsageError
 from dsh_pm.formats import secret_memory
 from dsh_pm.language import _
-from dsh_pm.system import context
+from dsh_pm.system import context, process
 
 DOMAIN = "dshpm"
 LOCALE_FOLDER = Path(__file__).parent.parent / "locale"
@@ -118,9 +118,8 @@ def run(words: list[str]) -> int:
 
 
 def _treat_signals_as_ctrl_c() -> None:
-    for name in ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK"):
-        number = getattr(signal, name, None)
-        if number is not None and signal.getsignal(number) == signal.SIG_DFL:
+    for number in process.STOP_SIGNALS:
+        if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
 
 

@@ -55,6 +55,10 @@ NO_PROMPTS = {
     "SSH_ASKPASS": "false",
     "SSH_ASKPASS_REQUIRE": "force",
 }
+STOP_SIGNALS = [
+    number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
+]
+"""The ways to ask a program to stop: Ctrl-C, `kill`, closing its terminal, Ctrl-\\ and Ctrl-Break."""
 
 
 class Outcome(NamedTuple):
@@ -158,11 +162,13 @@ def started(
             yield child
         finally:
             status = child.poll()
-            if status is None:
-                _end_tree(child.pid)
-            if own_group and sys.platform != "win32":
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(child.pid, signal.SIGKILL)
+            try:
+                if status is None:
+                    _end_tree(child.pid)
+            finally:
+                if own_group and sys.platform != "win32":
+                    with suppress(ProcessLookupError, PermissionError):
+                        os.killpg(child.pid, signal.SIGKILL)
             context.listener().ran(shlex.join(map(str, command)), time.monotonic() - start, status, printed())
 
 
@@ -192,7 +198,7 @@ def uninterrupted() -> Iterator[None]:
     """Ignore Ctrl-C where stopping halfway is the worst choice, as in recording a change or putting it back."""
     previous = {}
     if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in STOP_SIGNALS:
             previous[number] = signal.signal(number, signal.SIG_IGN)
     try:
         yield
@@ -290,8 +296,11 @@ def _end_tree(pid: int) -> None:
     with suppress(psutil.Error):
         family.append(psutil.Process(pid))
     # Find all before the first kill: a launcher on Windows takes its child with it, and the way to the next is lost.
-    for member in family:
-        with suppress(psutil.Error):
-            member.suspend()  # A child that it started after the look would live on, and keep our pipes open.
-            family.extend(member.children())
-    kill(family)
+    try:
+        for member in family:
+            with suppress(psutil.Error):
+                member.suspend()  # A child that it started after the look would live on, and keep our pipes open.
+                family.extend(member.children())
+    finally:
+        with uninterrupted():  # A suspended process would never end by itself.
+            kill(family)

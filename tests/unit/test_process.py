@@ -1,3 +1,4 @@
+import signal
 import sys
 import threading
 
@@ -35,6 +36,34 @@ def test_a_grandchild_is_ended_too():
         grandchild = psutil.Process(int(child.stdout.readline()))
     process.wait([grandchild], 10)
     assert not process.is_running(grandchild.pid)
+
+
+def test_ctrl_c_while_a_program_is_ended_leaves_it_not_suspended(monkeypatch):
+    def interrupt(_member):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), process.started(SLEEPER) as child:
+        member = psutil.Process(child.pid)
+        monkeypatch.setattr(psutil.Process, "children", interrupt)
+    process.wait([member], 10)
+    is_left = process.is_running(child.pid)
+    process.kill([member])
+    assert not is_left
+
+
+@pytest.mark.parametrize("name", [name for name in ("SIGINT", "SIGHUP", "SIGQUIT", "SIGBREAK") if hasattr(signal, name)])
+def test_no_request_to_stop_cuts_a_revert_short(name):
+    number = getattr(signal, name)
+    received = []
+    previous = signal.signal(number, lambda *_: received.append(name))
+    try:
+        with process.uninterrupted():
+            signal.raise_signal(number)
+        assert received == []
+        signal.raise_signal(number)
+        assert received == [name]
+    finally:
+        signal.signal(number, previous)
 
 
 @needs_sh
