@@ -332,4 +332,11 @@ def to_path(url: str) -> str:
     """Return the path that a `file:` address names."""
     from urllib.request import url2pathname  # It is slow to load.
 
-    return url2pathname(urlsplit(url).path)
+    if not _IS_WINDOWS:
+        return url2pathname(urlsplit(url).path)
+    address = urlsplit(url.replace("\\", "/"))
+    if address.netloc in ("", "localhost"):
+        return url2pathname(address.path)
+    # As Node reads them, file://D:/notes names a drive, and file://server/notes a network share.
+    start = "/" if address.netloc.endswith(":") else "//"
+    return url2pathname(start + address.netloc + address.path)

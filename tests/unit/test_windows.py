@@ -272,6 +272,22 @@ def test_input_that_powershell_has_turned_into_question_marks_is_refused(monkeyp
         read('{"text": "你好"}'.encode("ascii", "replace"))
 
 
+@pytest.mark.parametrize(
+    ("url", "path"),
+    [
+        ("file:///D:/pond/a.mjs", "/D:/pond/a.mjs"),
+        ("file://D:/pond/a.mjs", "/D:/pond/a.mjs"),
+        (r"file://D:\pond\a.mjs", "/D:/pond/a.mjs"),
+        ("file://localhost/D:/pond/a.mjs", "/D:/pond/a.mjs"),
+        ("file://server/pond/a.mjs", "//server/pond/a.mjs"),
+    ],
+)
+def test_on_windows_a_file_address_keeps_its_drive_or_server(monkeypatch, url, path):
+    monkeypatch.setattr(filesystem, "_IS_WINDOWS", True)
+    monkeypatch.setattr("urllib.request.url2pathname", str)
+    assert filesystem.to_path(url) == path
+
+
 def test_on_windows_a_profile_cannot_have_a_second_name_or_that_of_a_device():
     for name in ("web.", "web ", "web::$DATA", "nul", "CON.txt", "com1", "aux .x", "MYPROF~1", "a\tb"):
         assert not layout.is_valid_name(name, is_windows=True) and layout.is_valid_name(name, is_windows=False)
