@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from dsh_pm.cli import terminal
+
 _LOCK_SUFFIX = ".lock.yaml"
 _SUFFIXES = (".yml", ".yaml", ".json")
 
@@ -27,13 +29,14 @@ def main(arguments: list[str]) -> int:
     while options and Path(options[-1]).is_file() and options[-2:-1] not in (["--base"], ["--dsh"]):
         files.insert(0, _set_up_file(Path(options.pop())))
 
+    terminal.prepare_streams()
     worst = 0
     for file in dict.fromkeys(files):
         # With an empty base, the result does not depend on the profile of whoever commits.
         command = [sys.executable, "-P", "-m", "dsh_pm", "sync", "--dry-run", "--base=/dev/null", *options]
         if file.with_name(file.stem + _LOCK_SUFFIX).exists():
             command.append("--locked")
-        print(f"{file}:", flush=True)
+        terminal.say(f"{file}:")
         worst = max(worst, abs(subprocess.run([*command, "--", str(file)]).returncode))
     return worst
 

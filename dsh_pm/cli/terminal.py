@@ -51,7 +51,10 @@ _SPINNER_AFTER_S = 0.4
 
 
 def prepare_streams() -> None:
-    """A console that is not UTF-8 shows an escape for what it cannot spell, and does not end the command."""
+    """Let no stream end the command: not a closed one, and not a console that cannot spell a character."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r+", encoding="utf-8"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding=_pipe_encoding(stream), errors="backslashreplace")
@@ -202,16 +205,20 @@ def _console(stream: TextIO) -> Console:
 
 @contextmanager
 def _writing(stream: TextIO) -> Iterator[None]:
-    """When the reader of a pipe has gone, as `head` does, drop the output and let the command finish."""
-    _spinner.stop()
+    """Drop all later output to a stream that fails. That is an error only if it loses a result that somebody wants.
+
+    The reader of a pipe may go, as `head` does. And a line of progress must not stop a change or its revert.
+    """
     try:
-        yield
-        stream.flush()
+        with _spinner.hidden():
+            yield
+            stream.flush()
     except OSError as error:
-        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows reports a closed pipe as EINVAL.
-            raise
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
+        is_closed_pipe = error.errno in (errno.EPIPE, errno.EINVAL)  # Windows reports it as EINVAL.
+        if stream is sys.stdout and not is_closed_pipe:
+            raise
 
 
 def write_line(text: str, stream: TextIO) -> None:
@@ -297,7 +304,7 @@ def table(rows: Sequence[Sequence[Cell]]) -> None:
 
 
 def can_ask() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    return sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def confirm(text: str, question: str) -> bool:
@@ -327,7 +334,8 @@ def _ask(question: str, choices: list[str], complaint: str, is_exact: bool = Tru
     prompt.prompt_suffix = ""
     prompt.illegal_choice_message = complaint
     try:
-        return prompt()
+        with _spinner.hidden():
+            return prompt()
     except EOFError:  # Ctrl-D
         raise KeyboardInterrupt from None
 
@@ -359,8 +367,7 @@ class _Spinner:
         from rich.spinner import Spinner
         from rich.text import Text
 
-        with self.guard:
-            self.stop()
+        with self.hidden():
             if not self.steps:
                 return
             text = Text(self.steps[-1])
@@ -375,11 +382,14 @@ class _Spinner:
             )
             self.live.start(refresh=True)
 
-    def stop(self) -> None:
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Take the spinner away, and keep a step's timer from drawing it over the output or question of the block."""
         with self.guard:
             if self.live:
                 self.live.stop()
             self.live = None
+            yield
 
 
 _spinner = _Spinner()

@@ -1,8 +1,11 @@
 """How messages are laid out on a terminal and in a pipe, and that each thing is said once."""
 
+import errno
 import io
 import json
 import signal
+import sys
+import threading
 from contextvars import copy_context
 
 import pytest
@@ -146,6 +149,44 @@ def test_the_outer_step_gets_the_progress_line_back(shown):
 
     text = "".join(shown(work))
     assert text.rindex("inner") < text.rindex("outer") and terminal._spinner.live is None
+
+
+def test_the_spinner_is_not_drawn_over_a_question(shown, monkeypatch):
+    timer = threading.Thread(target=terminal._spinner.show)
+
+    def answer():
+        timer.start()
+        timer.join(0.2)
+        assert terminal._spinner.live is None
+        return "y"
+
+    def work():
+        with terminal.Progress(quiet=False, verbose=False).step("Reading"):
+            assert terminal.confirm("A script", "Run it?")
+        timer.join()
+
+    monkeypatch.setattr("builtins.input", answer)
+    shown(work)
+
+
+def test_progress_that_cannot_be_written_stops_nothing_but_a_lost_result_does(monkeypatch, tmp_path):
+    def fail(_text):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with open(tmp_path / "log", "w", encoding="utf-8") as log, monkeypatch.context() as patch:
+        log.write = fail
+        patch.setattr("sys.stderr", log)
+        terminal.Progress(quiet=False, verbose=False).step("Putting it back")
+        patch.setattr("sys.stdout", log)
+        with pytest.raises(OSError):
+            terminal.say("A value")
+
+
+def test_a_closed_stream_is_an_empty_one(monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    terminal.prepare_streams()
+    with sys.stdin:
+        assert terminal.read_input() == b""
 
 
 @pytest.fixture
