@@ -164,7 +164,7 @@ class Profile:
     def export(self, output: StrPath | None = None, *, lock: bool = False, force: bool = False) -> Export:
         with self._session() as session:
             text, findings = sync.export(session, None if output is None else Path(output), lock=lock, force=force)
-            return Export(text=text, findings=list(map(results.finding, [*session.notices, *findings])))
+            return Export(text=text, findings=_findings(session, *session.notices, *findings))
 
     def doctor(
         self,
@@ -194,7 +194,11 @@ class Profile:
                 with session:
                     yield session
             except finding.Refusal as refusal:
-                raise Refusal(map(results.finding, [*refusal.findings, *session.notices])) from None
+                raise Refusal(_findings(session, *refusal.findings, *session.notices)) from None
+
+
+def _findings(session: Session, *findings: finding.Finding) -> list[Finding]:
+    return [results.finding(session.with_profile_in_hint(own)) for own in findings]
 
 
 def _result(session: Session, outcome: Outcome | None, more: Iterable[finding.Finding] = ()) -> Result:
@@ -205,7 +209,7 @@ def _result(session: Session, outcome: Outcome | None, more: Iterable[finding.Fi
         changed=False,
         dry_run=session.options.dry_run,
         actions=[],
-        findings=list(map(results.finding, findings)),
+        findings=_findings(session, *findings),
         diff="",
         change=None,
         restart=False,

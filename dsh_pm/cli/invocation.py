@@ -21,7 +21,7 @@ from dsh_pm.diagnostics.plugin_codes import FAILED_PROFILES
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.formats.values import Fields
 from dsh_pm.language import _
-from dsh_pm.operations.session import Options, Session
+from dsh_pm.operations.session import NO_CURRENT_FOLDER, Options, Session
 from dsh_pm.profile.layout import profile_names
 
 if TYPE_CHECKING:
@@ -45,8 +45,9 @@ class Invocation:
         self.status = OK
         self.session = Session(_options(flags, variables))
         self.report = Report(flags.json, flags.quiet, home=self.session.home, dry_run=self.session.options.dry_run)
-        self.report.other_profile = self.session.other_profile
+        self.report.with_profile_in_hint = self.session.with_profile_in_hint
         self._is_for_all = False
+        self._notices_told = 0
         self._title = ""
         self._summary: StepSummary | None = None
         summary_file = os.environ.get("GITHUB_STEP_SUMMARY")
@@ -72,7 +73,7 @@ class Invocation:
         if host.version and not host.command and not host.is_recorded:
             from dsh_pm.diagnostics.boot_codes import NOT_MEASURED
 
-            if not any(map(NOT_MEASURED.matches, [*self.report.findings, *self.session.notices])):
+            if not any(map(NOT_MEASURED.matches, self.session.notices)):
                 self.report.tell([general.UNRECORDED_HOST(host=host, nearest=host.known.version)])
 
     def show_change(self, outcome: Outcome, migrated: Sequence[PluginFields] = ()) -> None:
@@ -87,8 +88,9 @@ class Invocation:
             self.status = WOULD_CHANGE
 
     def tell_notices(self) -> None:
-        self.report.tell(self.session.notices)
-        self.session.notices.clear()
+        """Tell those that are new. All stay in the session, since --strict refuses a change for a warning among them."""
+        self.report.tell(self.session.notices[self._notices_told :])
+        self._notices_told = len(self.session.notices)
 
     def run(self, work: Callable[[], None]) -> None:
         """Do the work, report its failure, and set `status`."""
@@ -178,10 +180,14 @@ def _options(flags: Flags, variables: Mapping[str, str]) -> Options:
         builds[name] = False
     if flags.boot and flags.no_boot:
         raise UsageError(_("--boot and --no-boot cannot be used together."))
+    try:
+        cwd = Path.cwd()
+    except FileNotFoundError:  # It may be a plugin's folder, which an update has replaced.
+        raise NO_CURRENT_FOLDER.refusal() from None
     can_ask = terminal.can_ask() and not flags.json
     return Options(
         env=ChainMap(dict(variables), os.environ),
-        cwd=Path.cwd(),
+        cwd=cwd,
         profile=flags.profile,
         dsh=flags.dsh,
         dsh_version=flags.dsh_version,
@@ -198,12 +204,13 @@ def _options(flags: Flags, variables: Mapping[str, str]) -> Options:
 
 def fail_early(error: Exception, as_json: bool) -> int:
     """Report a failure outside any command, and return the exit status."""
-    if isinstance(error, UsageError):
-        finding = error.diagnostic(cause=error, command=error.command)
-    else:
-        finding = _log_crash(error)
     report = Report(as_json)
-    report.tell([finding])
+    if isinstance(error, UsageError):
+        report.tell([error.diagnostic(cause=error, command=error.command)])
+    elif isinstance(error, Refusal):
+        report.tell(error.findings)
+    else:
+        report.tell([_log_crash(error)])
     report.finish(ok=False)
     return WRONG_USAGE if isinstance(error, UsageError) else FAILED
 

@@ -40,8 +40,7 @@ class Report:
     result: Fields = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     stdout_is_data: bool = False
-    other_profile: Callable[[Finding], str | None] = lambda _finding: None
-    """The profile that a finding is about, unless it is the default one."""
+    with_profile_in_hint: Callable[[Finding], Finding] = lambda finding: finding
 
     @property
     def is_talking(self) -> bool:
@@ -91,9 +90,7 @@ class Report:
 
     def _record(self, finding: Finding) -> Finding:
         """Keep a finding for the JSON, and hand it to GitHub. Return it with commands that reach its profile."""
-        name = self.other_profile(finding)
-        if name:
-            finding = finding.for_profile(name)
+        finding = self.with_profile_in_hint(finding)
         self.findings.append(finding)
         if finding.severity is not Severity.INFO and terminal.in_github_actions():
             log = sys.stderr if self.as_json or self.stdout_is_data else sys.stdout

@@ -38,6 +38,9 @@ DAMAGED_COPY = DAMAGED_RECORD.variant(
 )
 IS_A_FOLDER = NOT_FOUND.variant("a file operation failed: {cause}", "This is a folder. Give the path of a file.")
 NAME_TOO_LONG = NOT_FOUND.variant("a file operation failed: {cause}", "Give a shorter name or path.")
+NO_CURRENT_FOLDER = NOT_FOUND.variant(
+    "the current folder no longer exists", "Go to another folder, and run the command again."
+)
 READ_ONLY = Diagnostic(
     "read-only",
     ERROR,
@@ -116,7 +119,7 @@ class Session:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         self._stack.close()
-        if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
+        if isinstance(error, OSError):
             with context.use(context.Context(self.options.env)):
                 raise _file_failure(error) from error
 
@@ -201,14 +204,16 @@ class Session:
         _host = self.host
         self.layout = Layout(home, self.profile_name)
 
-    def other_profile(self, finding: Finding) -> str | None:
-        """Return the profile that the finding is about, if a command needs -p to reach it."""
+    def with_profile_in_hint(self, finding: Finding) -> Finding:
+        """Add -p to the commands of a finding's hint, if they need it to reach the profile that it is about."""
         name = self.profile_name
         if finding.at:
             folder = Path(finding.at.file).parent
             if folder.parent == self.home / "profiles":
                 name = folder.name
-        return None if name == implied_name(self.home, self.options.env) else name
+        if name == implied_name(self.home, self.options.env):
+            return finding
+        return finding.for_profile(name)
 
     def clear_up_tries(self) -> None:
         """What a killed `try` left holds a copy of the credentials, so any command clears it up."""
@@ -250,7 +255,9 @@ def _file_failure(error: OSError) -> Refusal:
         errno.ENOSPC: general.DISK_FULL,
         errno.EDQUOT: general.DISK_FULL,
         errno.EROFS: READ_ONLY,
-        errno.ENOENT: general.NOT_FOUND,
+        errno.ENOENT: NOT_FOUND,
+        errno.ENOTDIR: NOT_FOUND,
+        errno.ELOOP: NOT_FOUND,
         errno.EISDIR: IS_A_FOLDER,
         errno.ENAMETOOLONG: NAME_TOO_LONG,
         errno.EFBIG: general.TOO_LARGE,

@@ -51,7 +51,9 @@ def test_ctrl_c_while_a_program_is_ended_leaves_it_not_suspended(monkeypatch):
     assert not is_left
 
 
-@pytest.mark.parametrize("name", [name for name in ("SIGINT", "SIGHUP", "SIGQUIT", "SIGBREAK") if hasattr(signal, name)])
+@pytest.mark.parametrize(
+    "name", [name for name in ("SIGINT", "SIGHUP", "SIGQUIT", "SIGBREAK") if hasattr(signal, name)]
+)
 def test_no_request_to_stop_cuts_a_revert_short(name):
     number = getattr(signal, name)
     received = []

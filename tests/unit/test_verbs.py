@@ -11,6 +11,7 @@ from support.commands import parse
 from support.hints import NEW, OLD, folder, insert, manifest, server
 from support.plugins import bundle
 from support.profiles import write_profile
+from support.systems import not_on_windows
 
 import dsh_pm
 from dsh_pm.cli import app, terminal
@@ -114,6 +115,23 @@ def test_the_library_does_not_guess_either(home):
     write_profile(home, {}, name="desktop")
     with pytest.raises(dsh_pm.Refusal, match="desktop"):
         dsh_pm.open_profile(dsh_version=NEW).plugins()
+
+
+def test_a_hint_from_the_library_names_its_profile(home):
+    write_profile(home, {}, name="work")
+    with pytest.raises(dsh_pm.Refusal) as caught:
+        dsh_pm.open_profile("work", dsh_version=NEW).undo(7)
+    assert "'dshpm history -p work'" in caught.value.findings[0].hint
+
+
+@not_on_windows("the current folder cannot be deleted, and a path through a file has another error")
+def test_a_path_that_leads_nowhere_is_named_as_the_cause(home, run, tmp_path, monkeypatch):
+    write_profile(home, {})
+    assert codes(run(f"export -o {home}/profiles/web/package.json/a.yml", status=1)) == ["not-found"]
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    (tmp_path / "gone").rmdir()
+    assert "current folder" in run("list", status=1)["findings"][0]["message"]
 
 
 def test_a_terminal_asks_for_the_profile_and_hints_name_it(home, run, answer):
