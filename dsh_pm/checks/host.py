@@ -386,6 +386,13 @@ def root_readers(profile: Profile, code: Code) -> Iterator[Finding]:
             yield READS_CTX_ROOT(at=at, plugin=owner(profile, row), subject=row.label, row=row.label, host=profile.host)
 
 
-RULES = (unknown_parts, broken_rows)
-LATER_RULES = (rejected_rows, tool_modes, numbers_read_as_text, root_readers)
-NEEDED_RULES = (needed_bundles, needed_rows)
+RULES = (
+    unknown_parts,
+    broken_rows,
+    needed_bundles,
+    needed_rows,
+    rejected_rows,
+    tool_modes,
+    numbers_read_as_text,
+    root_readers,
+)

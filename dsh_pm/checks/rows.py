@@ -312,5 +312,13 @@ def off_by_default(profile: Profile) -> Iterator[Finding]:
             yield OFF_BY_DEFAULT(at=plugin.rows[0].origin.place("disabled"), plugin=plugin.name)
 
 
-RULES = (duplicate_ids, empty_ids, nameless_rows, repeated_modules, shared_ports)
-OVERRIDE_RULES = (skipped_items, replaced_configs, off_by_default)
+RULES = (
+    duplicate_ids,
+    empty_ids,
+    nameless_rows,
+    repeated_modules,
+    shared_ports,
+    skipped_items,
+    replaced_configs,
+    off_by_default,
+)

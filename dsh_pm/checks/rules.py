@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import inspect
+from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -17,27 +18,11 @@ from dsh_pm.profile.plugins import MCP_CLIENT, Plugin, plugins
 if TYPE_CHECKING:
     from dsh_pm.checks.config.rows import ImportedSchemas
 
-_RULES: tuple[Callable[..., Iterable[Finding]], ...] = (
-    *files.RULES,
-    *host.RULES,
-    *packages.RULES,
-    *rows.RULES,
-    *host.NEEDED_RULES,
-    *rows.OVERRIDE_RULES,
-    *loading.RULES,
-    *host.LATER_RULES,
-    *presets.RULES,
-)
-"""Findings of one severity are shown in this order."""
-_CODE_RULES = (
-    *loading.RULES,
-    packages.version_ranges,
-    host.needed_rows,
-    host.root_readers,
-    presets.presets,
-    presets.default_preset,
-)
-"""These also take what was read in the plugins' code."""
+Rule = Callable[..., Iterable[Finding]]
+"""Each parameter of a rule names a fact that it needs: `profile`, `code` or `schemas`."""
+
+RULES: tuple[Rule, ...] = (*files.RULES, *packages.RULES, *rows.RULES, *host.RULES, *loading.RULES, *presets.RULES)
+"""The rules that need no schema. Findings of one severity are shown in this order."""
 
 
 def check(profile: Profile, may_import: bool = False) -> tuple[Finding, ...]:
@@ -58,20 +43,21 @@ def _judge(profile: Profile, schemas: ImportedSchemas) -> tuple[Finding, ...]:
     """The findings depend on these two values alone, so an import never makes a remembered result wrong."""
     from dsh_pm.checks.config import home_files, report
 
-    findings = [*check_without_config(profile), *report.config_values(profile, schemas)]
-    for rule in (report.mcp_server_names, *home_files.RULES):
-        findings += rule(profile)
-    return _errors_first(findings)
+    of_config = run((*report.RULES, *home_files.RULES), profile=profile, schemas=schemas)
+    return _errors_first([*check_without_config(profile), *of_config])
 
 
 @lru_cache(maxsize=4)
 def check_without_config(profile: Profile) -> tuple[Finding, ...]:
     """Return the findings that need no schema. `list` has no time to load those."""
-    code = read_code(profile)
-    findings: list[Finding] = []
-    for rule in _RULES:
-        findings += rule(profile, code) if rule in _CODE_RULES else rule(profile)
-    return _errors_first(findings)
+    return _errors_first(run(RULES, profile=profile, code=read_code(profile)))
+
+
+def run(rules: Iterable[Rule], **facts: object) -> Iterator[Finding]:
+    """Give each rule the facts that its parameters name, and yield its findings."""
+    for rule in rules:
+        needed = [facts[name] for name in inspect.signature(rule).parameters]
+        yield from rule(*needed)
 
 
 def read_code(profile: Profile) -> Code:

@@ -20,7 +20,7 @@ from dsh_pm.profile.package import Install
 OLD, NEW = "0.1.0-rc.8", "0.2.1-rc.2"
 LATER = "0.2.3"
 EXPERIMENTAL = "@deepseek-ai/dsh-experimental"
-RULES = [*rules._RULES, *home_files.RULES, report.mcp_server_names, report.config_values]
+RULES = [*rules.RULES, *home_files.RULES, *report.RULES]
 CASES = []
 
 
@@ -183,10 +183,8 @@ def rule_named(name):
 
 def said(name, profile):
     """What the whole check says, as far as it comes from that rule."""
-    facts = [gather_schemas(profile)] if name == "config_values" else []
-    if rule_named(name) in rules._CODE_RULES:
-        facts = [rules.read_code(profile)]
-    own = list(rule_named(name)(profile, *facts))
+    facts = {"profile": profile, "code": rules.read_code(profile), "schemas": gather_schemas(profile)}
+    own = list(rules.run([rule_named(name)], **facts))
     places = ((each, each.at and each.at._replace(file=Path(each.at.file).name)) for each in rules.check(profile))
     return [f"{each.severity} {each.code} {at}" for each, at in places if each in own]
 

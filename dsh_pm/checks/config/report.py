@@ -105,6 +105,9 @@ def mcp_server_names(profile: Profile) -> Iterator[Finding]:
         yield replace(finding, severity=host.failure_severity(profile, row) if is_certain else WARNING)
 
 
+RULES = (config_values, mcp_server_names)
+
+
 def rejections(profile: Profile, configured: ConfiguredRow, schema: Schema, under: KeyPath = ()) -> Iterator[Finding]:
     """Yield an error for each value that the schema rejects, at or below a key."""
     faults = []
