@@ -16,14 +16,14 @@ from dsh_pm.diagnostics.finding import ERROR, INFO, Diagnostic, Finding, Refusal
 from dsh_pm.diagnostics.plugin_codes import HOST_COPY
 from dsh_pm.diagnostics.source_codes import AUTO_INSTALL_PEERS
 from dsh_pm.formats import ranges
-from dsh_pm.formats.values import KeyPath, Value, sequence
+from dsh_pm.formats.values import KeyPath, Value, sequence, to_utf8
 from dsh_pm.host.table import SCOPE
 from dsh_pm.pnpm import state
 from dsh_pm.pnpm.settings import package_of
 from dsh_pm.profile import workspace
 from dsh_pm.profile.layout import ARCHIVES
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.package import Package
+from dsh_pm.profile.package import Package, is_exact_version
 from dsh_pm.profile.plugins import plugins
 from dsh_pm.sources import spec, trees
 from dsh_pm.sources.resolver import Candidate, Resolver
@@ -238,9 +238,12 @@ def accept_range(profile: Profile, name: str) -> Profile:
         return profile
     key = f"{name}@{package.version}"
     fields = profile.exemptions.fields
-    versions = [*sequence(fields.get(key)), profile.host.version]
+    # DSH ignores a file with a byte order mark, and an entry with a version that is not exact.
+    if profile.exemptions.has_bom:
+        profile = profile.write(profile.layout.compatibility, to_utf8(profile.exemptions.data or b""))
+    versions = dict.fromkeys([*filter(is_exact_version, sequence(fields.get(key))), profile.host.version])
     note = plugin_codes.RISK_ACCEPTED(package=package, host=profile.host, plugin=name)
-    return profile.with_json(profile.layout.compatibility, {**fields, key: versions}).noting(note)
+    return profile.with_json(profile.layout.compatibility, {**fields, key: list(versions)}).noting(note)
 
 
 def installed_commit(profile: Profile, name: str) -> str | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from dsh_pm.diagnostics import general, history_codes
 from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, Place
 from dsh_pm.diagnostics.general import FIX_THE_FILE, PATCH_SYNTAX
-from dsh_pm.formats import json_edit, ranges, yaml_repair
+from dsh_pm.formats import yaml_repair
 from dsh_pm.formats.values import Js, LimitError, is_utf16
 from dsh_pm.formats.yaml_document import Document, Node
 from dsh_pm.language import _
@@ -18,7 +18,8 @@ from dsh_pm.profile import history, patch, presets, receipts
 from dsh_pm.profile.compose import Layer
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.layout import Layout, broken_link_warning
-from dsh_pm.profile.model import Profile
+from dsh_pm.profile.model import Profile, is_fixable
+from dsh_pm.profile.package import is_exact_version
 
 MANIFEST_INVALID = Diagnostic(
     "manifest-invalid",
@@ -116,11 +117,10 @@ DISABLED_AS_TEXT = Diagnostic(
 
 def manifest(profile: Profile) -> Iterator[Finding]:
     file = profile.manifest_file
-    data = file.data or b""
     if isinstance(file.error, LimitError):
         yield general.PAST_LIMIT(name="package.json", cause=file.error, at=file.place())
     elif file.error:
-        code = MANIFEST_FIXABLE if is_utf16(data) or json_edit.repaired(data) else MANIFEST_INVALID
+        code = MANIFEST_FIXABLE if is_fixable(file) else MANIFEST_INVALID
         yield code(cause=file.error, at=file.place())
     elif profile.manifest.malformed:
         path, kind = profile.manifest.malformed
@@ -137,14 +137,13 @@ def patch_files(profile: Profile) -> Iterator[Finding]:
 
 def _check_patch_file(layer: Layer, file: YamlFile) -> Iterator[Finding]:
     top = Place(file.path, 1)
-    data = file.data or b""
     if isinstance(file.error, LimitError):
         yield general.PAST_LIMIT(name=layer, cause=file.error, at=file.place(), subject=layer.name)
-    elif is_utf16(data):
-        code = PATCH_UTF16_FIXABLE if yaml_repair.repaired_list(data) else PATCH_UTF16
+    elif is_utf16(file.data or b""):
+        code = PATCH_UTF16_FIXABLE if is_fixable(file) else PATCH_UTF16
         yield code(layer=layer, at=top, subject=layer.name)
     elif file.error:
-        code = PATCH_SYNTAX_FIXABLE if data and yaml_repair.repaired_list(data) else PATCH_SYNTAX
+        code = PATCH_SYNTAX_FIXABLE if is_fixable(file) else PATCH_SYNTAX
         advice = file.error.hint or _("Fix that line by hand.")
         yield code(layer=layer, cause=file.error, advice=advice, at=file.place(), subject=layer.name)
     elif patch.is_blank(file):
@@ -180,7 +179,7 @@ def _is_exact_exemption(key: str, host_versions: object) -> bool:
     if not isinstance(host_versions, list):
         return False
     plugin_version = key.rpartition("@")[2]
-    return all(ranges.parse_version(str(version)) for version in [plugin_version, *host_versions])
+    return all(map(is_exact_version, [plugin_version, *host_versions]))
 
 
 def side_files(profile: Profile) -> Iterator[Finding]:

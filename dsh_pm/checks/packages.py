@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from dsh_pm.checks.code.row_code import Code
 from dsh_pm.diagnostics import general, plugin_codes, source_codes
@@ -159,50 +159,69 @@ def listed_bundles(profile: Profile) -> Iterator[Finding]:
         if host.has_retired(name):
             yield BUNDLE_RETIRED(at=_place_in_list(profile, name), subject=name, host=host)
         elif package:
-            yield from _check_bundle(profile, package, outcome)
+            for wording, at, cause, absent in _bundle_faults(profile, package):
+                finding = wording(at=at, plugin=name, package=package, name=at.file, cause=cause, outcome=outcome)
+                yield replace(finding, absent=absent)
         elif name in profile.unknown_bundles:
             yield UNKNOWN_BUNDLE(at=_place_in_list(profile, name), subject=name)
         elif not profile.packages.is_pending(name):
             yield BUNDLE_MISSING(at=_place_in_list(profile, name), plugin=name, outcome=outcome)
 
 
-def _check_bundle(profile: Profile, package: Package, outcome: str) -> Iterator[Finding]:
+class _Fault(NamedTuple):
+    wording: Diagnostic
+    at: Place
+    cause: object = ""
+    absent: Path | None = None
+
+
+def _bundle_faults(profile: Profile, package: Package) -> Iterator[_Fault]:
     """A file past a limit is dshpm's problem, so nothing is said of what DSH will do with it."""
-    about: dict[str, Any] = {"plugin": package.name, "package": package, "host": profile.host, "outcome": outcome}
     manifest = package.file
-    platforms = lookup(package.fields, PLATFORMS_FIELD)
+    rejected = profile.rejected_field(package)
     if isinstance(manifest.error, LimitError):
-        yield general.PAST_LIMIT(name=manifest.path, cause=manifest.error, at=manifest.place(), **about)
+        yield _Fault(general.PAST_LIMIT, manifest.place(), manifest.error)
     elif manifest.error or manifest.has_bom:
-        cause = manifest.error or _("it starts with a byte order mark")
-        yield BUNDLE_INVALID(at=manifest.place(), cause=cause, **about)
+        yield _Fault(BUNDLE_INVALID, manifest.place(), manifest.error or _("it starts with a byte order mark"))
     elif not package.is_bundle:
-        yield NOT_A_BUNDLE(at=_place_in_list(profile, package.name), **about)
-    elif not profile.host.skips_for_platform(package.fields):
-        if isinstance(lookup(package.fields, PATCH_FIELD), list) and not profile.host.abilities.reads_patch_lists:
-            yield PATCH_LIST(at=manifest.place(PATCH_FIELD), **about)
-        for file in package.patches:
-            yield from _check_patch_file(package, file, about)
-    elif are_platforms(platforms):
-        yield OTHER_PLATFORM(at=manifest.place(PLATFORMS_FIELD), platforms=", ".join(platforms), **about)
+        yield _Fault(NOT_A_BUNDLE, _place_in_list(profile, package.name))
+    elif profile.host.skips_for_platform(package.fields):
+        if not are_platforms(lookup(package.fields, PLATFORMS_FIELD)):
+            yield _Fault(BAD_PLATFORMS, manifest.place(PLATFORMS_FIELD))
+    elif rejected:
+        path, kind = rejected
+        cause = _("{field} must be {kind}").format(field=".".join(map(str, path)), kind=kind)
+        yield _Fault(BUNDLE_INVALID, manifest.place(path), cause)
     else:
-        yield BAD_PLATFORMS(at=manifest.place(PLATFORMS_FIELD), **about)
+        if isinstance(lookup(package.fields, PATCH_FIELD), list) and not profile.host.abilities.reads_patch_lists:
+            yield _Fault(PATCH_LIST, manifest.place(PATCH_FIELD))
+        for file in package.patches:
+            yield from _patch_faults(package, file)
 
 
-def _check_patch_file(package: Package, file: YamlFile, about: dict[str, Any]) -> Iterator[Finding]:
+def _patch_faults(package: Package, file: YamlFile) -> Iterator[_Fault]:
     if isinstance(file.error, LimitError):
-        yield general.PAST_LIMIT(name=file.path, cause=file.error, at=file.place(), **about)
+        yield _Fault(general.PAST_LIMIT, file.place(), file.error)
     elif file.error:
-        yield PATCH_UNREADABLE(at=file.place(), cause=file.error, **about)
+        yield _Fault(PATCH_UNREADABLE, file.place(), file.error)
     elif file.data is None:
         absent = Path(file.path)
         if package.is_staged:
             absent = package.root / absent.relative_to(package.name)
-        finding = PATCH_UNREADABLE(at=file.place(), cause=_("it is not in the package"), **about)
-        yield replace(finding, absent=absent)
+        yield _Fault(PATCH_UNREADABLE, file.place(), _("it is not in the package"), absent)
     else:
         for path, cause, _hint in patch.malformed(file.value):
-            yield PATCH_INVALID(at=file.place(path), cause=cause, **about)
+            yield _Fault(PATCH_INVALID, file.place(path), cause)
+
+
+def other_platforms(profile: Profile) -> Iterator[Finding]:
+    for name, plugin in plugins(profile).items():
+        package = plugin.package
+        if plugin.is_listed and package and profile.host.skips_for_platform(package.fields):
+            platforms = lookup(package.fields, PLATFORMS_FIELD)
+            if are_platforms(platforms):
+                at = package.file.place(PLATFORMS_FIELD)
+                yield OTHER_PLATFORM(at=at, plugin=name, platforms=", ".join(platforms), host=profile.host)
 
 
 def repeated_bundles(profile: Profile) -> Iterator[Finding]:
@@ -238,14 +257,20 @@ def version_ranges(profile: Profile, code: Code) -> Iterator[Finding]:
         if not unmet:
             continue
         field, wanted = next(iter(unmet.items()))
-        diagnostic, fault = _judge_excluded(profile, package, code)
-        about: dict[str, Any] = {"package": package, "plugin": package.name, "subject": package.version}
-        about.update(field=field, wanted=wanted, host=profile.host, at=package.file.place(range_path(field)))
-        if fault:
-            finding = diagnostic(cause=fault.message, advice=fault.hint, see=fault.at, **about)
-            yield replace(finding, absent=fault.absent)
-        else:
-            yield diagnostic(**about)
+        wording, fault = _judge_excluded(profile, package, code)
+        finding = wording(
+            at=package.file.place(range_path(field)),
+            see=fault.at if fault else None,
+            plugin=package.name,
+            subject=package.version,
+            package=package,
+            field=field,
+            wanted=wanted,
+            host=profile.host,
+            cause=fault and fault.message,
+            advice=fault and fault.hint,
+        )
+        yield replace(finding, absent=fault.absent) if fault else finding
 
 
 def _packages_in_use(profile: Profile) -> Iterator[Package]:
@@ -370,6 +395,7 @@ def older_pnpm(profile: Profile) -> Iterator[Finding]:
 
 RULES = (
     listed_bundles,
+    other_platforms,
     repeated_bundles,
     unlisted_bundles,
     missing_packages,

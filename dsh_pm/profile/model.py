@@ -11,7 +11,7 @@ from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Finding, Place, suggest
 from dsh_pm.diagnostics.general import FIX_THE_FILE, NO_PROFILE
 from dsh_pm.formats import json_edit, yaml_repair
-from dsh_pm.formats.values import MISSING, Fields, KeyPath, TextError, Value, is_utf16, lookup, mapping, same, to_utf8
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, TextError, Value, is_utf16, lookup, mapping, same, sequence
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import Host
 from dsh_pm.host.table import SCOPE
@@ -20,7 +20,7 @@ from dsh_pm.profile import patch, receipts
 from dsh_pm.profile.compose import Composition, Layer, Tier
 from dsh_pm.profile.files import Disk, JsonFile, YamlFile, files_under
 from dsh_pm.profile.layout import WORKSPACE, Layout, profile_names
-from dsh_pm.profile.package import Install, Manifest, Package, Packages, unmet_ranges
+from dsh_pm.profile.package import Install, Manifest, Package, Packages, is_exact_version, malformed_range, unmet_ranges
 
 UNREADABLE = Diagnostic(
     "unreadable",
@@ -184,7 +184,7 @@ class Profile:
             package = self.packages.get(name)
             if not package or not package.is_bundle:
                 continue
-            if package.file.has_bom or self.is_refused_by_host(package):
+            if package.file.has_bom or self.rejected_field(package) or self.is_refused_by_host(package):
                 continue
             if self.host.skips_for_platform(package.fields) or self.host.has_retired(name):
                 continue
@@ -194,15 +194,19 @@ class Profile:
 
     def excludes_host(self, package: Package) -> Fields:
         """Return the ranges of a package that exclude this DSH, unless the pair is exempted."""
-        if self.host.version is None:
+        if self.host.version is None or self._is_exempted(package):
             return {}
-        unmet = unmet_ranges(package.fields, self.host.version)
-        if not unmet:
-            return {}
-        exempted = self.exemptions.fields.get(f"{package.name}@{package.version}")
-        if isinstance(exempted, list) and self.host.version in exempted:
-            return {}
-        return unmet
+        return unmet_ranges(package.fields, self.host.version)
+
+    def _is_exempted(self, package: Package) -> bool:
+        """DSH ignores the file if it has a byte order mark, and an entry if one of its versions is not exact."""
+        versions = sequence(self.exemptions.fields.get(f"{package.name}@{package.version}"))
+        return self.host.version in versions and all(map(is_exact_version, versions)) and not self.exemptions.has_bom
+
+    def rejected_field(self, package: Package) -> tuple[KeyPath, str] | None:
+        """Return the field for whose type this DSH skips a bundle, and what it must be. No exemption helps there."""
+        abilities = self.host.abilities
+        return malformed_range(package.fields, abilities.reads_engines) if abilities.checks_version_ranges else None
 
     def is_refused_by_host(self, package: Package) -> bool:
         """Tell whether this DSH checks a range that excludes it."""
@@ -243,16 +247,9 @@ class Profile:
 
     def _why_unreadable(self, file: JsonFile | YamlFile) -> Diagnostic:
         """Name `doctor --fix` and `rescue` only for the files and faults that they repair."""
-        data = file.data or b""
-        if file.path == self.layout.manifest:
-            is_fixable = json_edit.repaired(to_utf8(data)) is not None or is_utf16(data)
-        elif file.path in (self.layout.patch, self.layout.home_patch):
-            is_fixable = yaml_repair.repaired_list(data) is not None
-        else:
+        if file.path not in (self.layout.manifest, self.layout.patch, self.layout.home_patch):
             return UNREADABLE_SIDE_FILE
-        if data and is_fixable:
-            return UNREADABLE_FIXABLE
-        return UNREADABLE
+        return UNREADABLE_FIXABLE if is_fixable(file) else UNREADABLE
 
     def require_rows(self) -> Profile:
         """Refuse to judge rows while a patch file of the user's cannot be read."""
@@ -314,6 +311,15 @@ class Profile:
         if not notes:
             return self
         return replace(self, notes=(*self.notes, *notes))
+
+
+def is_fixable(file: JsonFile | YamlFile) -> bool:
+    """Tell whether `doctor --fix` can make this package.json or patch file readable."""
+    if not file.data:
+        return False
+    if isinstance(file, JsonFile):
+        return is_utf16(file.data) or json_edit.repaired(file.data) is not None
+    return yaml_repair.repaired_list(file.data) is not None
 
 
 def bundle_layers(package: Package) -> list[Layer]:

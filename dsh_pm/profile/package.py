@@ -149,6 +149,27 @@ def unmet_ranges(fields: Fields, host_version: str) -> Fields:
     return unmet
 
 
+def malformed_range(fields: Fields, reads_engines: bool) -> tuple[KeyPath, str] | None:
+    """Return the field on which a host fails when it looks for the ranges, and what that field must be."""
+    engines = fields.get("engines", {}) if reads_engines else {}
+    if not isinstance(engines, dict):
+        return ("engines",), _("an object")
+    if "dsh" in engines:
+        return None if isinstance(engines["dsh"], str) else (("engines", "dsh"), _("a string"))
+    peers = fields.get("peerDependencies", {})
+    if not isinstance(peers, dict):
+        return ("peerDependencies",), _("an object")
+    for name, wanted in peers.items():
+        if not isinstance(wanted, str):
+            return ("peerDependencies", name), _("a string")
+    return None
+
+
+def is_exact_version(text: object) -> bool:
+    """DSH ignores a whole exemption if one version in it is a range, or has a `v` in front."""
+    return isinstance(text, str) and text[:1].isdigit() and ranges.parse_version(text) is not None
+
+
 def range_path(field: str) -> KeyPath:
     """Return where a key of `dsh_ranges` stands in the manifest."""
     if field == "engines.dsh":

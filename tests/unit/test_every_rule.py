@@ -10,6 +10,7 @@ from support.plugins import bundle, plain, preset, under
 from support.profiles import APPLY, WEB, open_profile, write_profile
 from support.systems import needs_symlinks
 
+from dsh_pm.changes import install
 from dsh_pm.checks import rules
 from dsh_pm.checks.config import home_files, report
 from dsh_pm.checks.config.rows import gather_schemas
@@ -79,8 +80,10 @@ case(
     files=manifest(f"{EXPERIMENTAL}-agent-team-profile"),
     dsh=LATER,
 )
-case("listed_bundles", "warning other-platform package.json:9", dsh=LATER, otter=for_platforms(["aix"]))
+case("other_platforms", "warning other-platform package.json:9", dsh=LATER, otter=for_platforms(["aix"]))
 case("listed_bundles", "error bundle-invalid package.json:9", dsh=LATER, otter=for_platforms(["windows"]))
+case("listed_bundles", "error bundle-invalid package.json:11", otter=bundle("otter", engines=["node >= 8"]))
+case("listed_bundles", "error bundle-invalid package.json:12", otter=bundle("otter", peerDependencies={"fish": 1}))
 for line in ("disabled: no", "disabled: 0", "group: 1", "inject: tools", "isolate: {tools: false}"):
     case("rejected_rows", "error row-rejected cordis.patch.yml:2", f"- id: otter\n  {line}\n", dsh=LATER, otter=OTTER)
 case("rejected_rows", "error row-rejected cordis.patch.yml:1", insert("{name: 'cordis:group', group: true}"), dsh=LATER)
@@ -204,6 +207,21 @@ def test_what_only_a_later_dsh_rejects_passes_on_an_earlier_one(tmp_path):
     assert rules.check(earlier) == () and rules.states(earlier)["otter"] == "enabled"
     later = open_profile(tmp_path, LATER)
     assert later.tree.row("otter") is None and rules.states(later)["otter"] == "incompatible"
+
+
+def test_only_a_dsh_that_checks_ranges_skips_a_bundle_for_their_shape(tmp_path):
+    write_profile(tmp_path, {"otter": bundle("otter", engines=["node >= 8"])})
+    assert rules.check(open_profile(tmp_path, OLD)) == ()
+    assert open_profile(tmp_path, NEW).tree.row("otter") is None
+
+
+@pytest.mark.parametrize(("start", "others"), [("\ufeff", []), ("", ["0.2.x"]), ("", ["v0.2.0"])])
+def test_an_exemption_that_dsh_ignores_exempts_nothing_until_it_is_written_again(tmp_path, start, others):
+    files = {"compatibility.json": start + json.dumps({"otter@1.0.0": [*others, NEW]})}
+    profile = open_profile(write_profile(tmp_path, {"otter": bundle("otter", engines={"dsh": "<0.1.0"})}, files=files))
+    assert [finding.code for finding in rules.check(profile)] == ["incompatible", "exemption-invalid"]
+    accepted = install.accept_range(profile, "otter")
+    assert rules.check(accepted) == () and accepted.exemptions.fields == {"otter@1.0.0": [NEW]}
 
 
 def test_a_profile_written_for_a_later_dsh_passes_there(tmp_path):
