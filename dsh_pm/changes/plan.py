@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from dsh_pm.changes import actions
 from dsh_pm.changes.actions import Action
 from dsh_pm.checks import host, rules
 from dsh_pm.checks.config import known_secrets, report
+from dsh_pm.checks.files import patch_encoding
 from dsh_pm.diagnostics import config_codes, general, plugin_codes
-from dsh_pm.diagnostics.finding import WARNING, Finding, Place, Refusal, format_hint
-from dsh_pm.diagnostics.history_codes import ERROR_REMAINS
+from dsh_pm.diagnostics.finding import INFO, WARNING, Diagnostic, Finding, Place, Refusal, format_hint
+from dsh_pm.diagnostics.history_codes import ERROR_REMAINS, SHARED_HOME_PATCH
 from dsh_pm.diagnostics.plugin_codes import PROFILE_EXISTS
 from dsh_pm.formats import secret_memory, secrets
 from dsh_pm.language import _
 from dsh_pm.pnpm import lock_file
+from dsh_pm.profile import history
 from dsh_pm.profile.layout import (
     WORKSPACE,
     Layout,
@@ -31,14 +33,14 @@ from dsh_pm.profile.layout import (
 )
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.package import Install, Package
+from dsh_pm.profile.store import Item
 from dsh_pm.system import filesystem
-
-if TYPE_CHECKING:
-    from dsh_pm.profile.history import Move
-    from dsh_pm.profile.store import Item
 
 Files = dict[Path, tuple[bytes | None, bytes | None]]
 """Old and new content, for each file that differs."""
+
+_CLOSE = 0.66
+"""One wrong letter in three, as in 'wen' for 'web'."""
 
 _ERRORS_NAMED = 3
 
@@ -49,6 +51,17 @@ LINKED_SCOPE = general.CANNOT_EDIT.variant(
 )
 FAULT_ACCEPTED = plugin_codes.RISK_ACCEPTED.variant(
     "allowed at your own risk: {cause}", "If DSH does not start, run 'dshpm undo'.", WARNING
+)
+HOME_PATCH_EDITED = SHARED_HOME_PATCH.variant(
+    "this edits the home patch file, so it applies to these profiles too: {profiles}", "", INFO
+)
+SIMILAR_PROFILE = Diagnostic(
+    "similar-profile",
+    WARNING,
+    message="this creates a new profile '{name}'. Did you mean '{other}'?",
+    hint="If the name is a typing mistake, 'dshpm profile remove {name}' removes the new profile.",
+    explanation="A change creates its profile if there is none, and this name is close to that of another profile. "
+    "If it is a typing mistake, remove the new profile with `dshpm profile remove`.",
 )
 FOLDER_IN_THE_WAY = PROFILE_EXISTS.variant("{folder} already exists, but is not a profile", "Move it away first.")
 
@@ -100,11 +113,6 @@ class Plan:
         return bool(self.files or self.after.installs or self.moves_aside or self.brings_back)
 
     @property
-    def starts_new_profile(self) -> bool:
-        """The profile does not exist, and is created on the way, so its name may be mistyped."""
-        return self.changed and not self.before.exists
-
-    @property
     def is_judged_in_place(self) -> bool:
         """Some of its packages are complete only once they are installed, so a trial has to wait until then."""
         return any(install.builds or not install.package for install in self.after.installs.values() if install)
@@ -138,12 +146,11 @@ class Plan:
 class FolderPlan(Plan):
     """Its `files` are those outside the folder, such as presets, and those in which a copy differs from its source."""
 
-    move: Move
+    move: history.Move
     source: Layout | None = None
     """The profile that is copied."""
 
     changed = True
-    starts_new_profile = False
     is_judged_in_place = True
     needs_restart = False
 
@@ -161,11 +168,12 @@ def make(
 ) -> Plan:
     """Plan the change. Refuse it for the errors that it adds, and for each added warning that `blocks`."""
     after = _respect_links(after)
-    notes = tuple(dict.fromkeys(after.notes))
     if after.is_same_as(before):
-        return Plan(before, after, {}, findings=notes)
+        return Plan(before, after, {}, findings=tuple(dict.fromkeys(after.notes)))
     if not is_exact:
         after = _update_pnpm_files(before, after)
+    files = _changed_files(before, after)
+    after = after.noting(*_notes_on_files(before, after, files))
 
     unchecked = report.for_plan(before, after)
     old_errors = errors(before)
@@ -180,9 +188,8 @@ def make(
     if refusals:
         raise Refusal(*(_reword_hint(before, after, error) for error in dict.fromkeys(refusals)))
 
-    files = _changed_files(before, after)
-    findings = (*notes, *warnings, *host.unknown_parts(after), *_remaining_errors(after))
-    findings = report.said_once(findings, after)
+    notes = [note for note in dict.fromkeys(after.notes) if note not in warnings]
+    findings = report.said_once([*notes, *warnings, *host.unknown_parts(after), *remaining_errors(after)], after)
     described = tuple(actions.describe(before, after, files))
     if after.installs and not is_exact:
         described += tuple(actions.describe_user_files(before, after))
@@ -212,7 +219,7 @@ def install(profile: Profile, name: str, source: Path) -> Install:
     return Install(package, package.version if package else None, hand_copy=source)
 
 
-def make_folder_plan(before: Profile, after: Profile, move: Move, own: list[Action]) -> FolderPlan:
+def make_folder_plan(before: Profile, after: Profile, move: history.Move, own: list[Action]) -> FolderPlan:
     """Plan a move of the whole folder. `own` describes the move itself."""
     layout = after.layout
     files = {}
@@ -242,6 +249,34 @@ def _changed_files(before: Profile, after: Profile) -> Files:
         if old != new:
             files[path] = (old, new)
     return files
+
+
+def _notes_on_files(before: Profile, after: Profile, files: Files) -> Iterator[Finding]:
+    """Say what follows from writing these files, whichever command does it."""
+    layout = after.layout
+    if not before.exists:
+        yield from warn_of_similar_name(after)
+    if layout.home_patch in files and not any(map(SHARED_HOME_PATCH.matches, after.notes)):
+        others = ", ".join(other.name for other in layout.others())
+        if others:
+            yield HOME_PATCH_EDITED(profiles=others)
+    for layer in after.user_layers:
+        if after.file_of(layer) in files:  # An edit keeps the old bytes, and adds its own as UTF-8.
+            yield from patch_encoding(layer)
+
+
+def warn_of_similar_name(new: Profile, known_to_user: str | None = None) -> list[Finding]:
+    """Warn if the name of a profile that is about to be created looks like a typing mistake."""
+    name = new.layout.name
+    # A name that DSH uses, or that has a history, is no mistake.
+    if name in new.host.templates or history.numbered(new.layout):
+        return []
+    others = {other.name for other in new.layout.others()} | {"web"}
+    others.discard(known_to_user or "")
+    close = difflib.get_close_matches(name, sorted(others), n=1, cutoff=_CLOSE)
+    if not close:
+        return []
+    return [SIMILAR_PROFILE(name=name, other=close[0])]
 
 
 def _respect_links(after: Profile) -> Profile:
@@ -318,7 +353,7 @@ def added_errors(profile: Profile, tolerated: Iterable[str]) -> list[Finding]:
     return [error for error in added if not (_is_code_fault(error) and _risk_key(error.plugin) in keys)]
 
 
-def _remaining_errors(after: Profile) -> list[Finding]:
+def remaining_errors(after: Profile) -> list[Finding]:
     """Return a warning for each accepted fault, for each of the first few other errors, and one for all the rest."""
     warnings = []
     others = []

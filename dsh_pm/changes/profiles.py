@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,9 +12,8 @@ from dsh_pm.changes import plan
 from dsh_pm.changes.actions import Action
 from dsh_pm.changes.plan import FolderPlan
 from dsh_pm.changes.remove import release_preset
-from dsh_pm.checks import rules
-from dsh_pm.diagnostics import history_codes, plugin_codes
-from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding
+from dsh_pm.diagnostics import plugin_codes
+from dsh_pm.diagnostics.finding import ERROR, INFO, Diagnostic, Finding
 from dsh_pm.diagnostics.plugin_codes import PROFILE_EXISTS
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import MISSING, Fields, Value, map_leaves, mapping, same
@@ -48,14 +46,6 @@ SAME_DEFAULT_PORT = plugin_codes.PORT_CLASH.variant(
     "To run both at the same time, give one another port: dsh --profile {name} --port NUMBER",
     INFO,
 )
-SIMILAR_PROFILE = Diagnostic(
-    "similar-profile",
-    WARNING,
-    message="this creates a new profile '{name}'. Did you mean '{other}'?",
-    hint="If the name is a typing mistake, 'dshpm profile remove {name}' removes the new profile.",
-    explanation="A change creates its profile if there is none, and this name is close to that of another profile. "
-    "If it is a typing mistake, remove the new profile with `dshpm profile remove`.",
-)
 PROFILE_KEPT = Diagnostic(
     "profile-kept",
     INFO,
@@ -65,8 +55,6 @@ PROFILE_KEPT = Diagnostic(
     "deletes the moved folder. Delete it yourself to free the space.",
 )
 
-_CLOSE = 0.66
-"""One wrong letter in three, as in 'wen' for 'web'."""
 
 
 def copy(source: Profile, target: Profile) -> FolderPlan:
@@ -82,9 +70,8 @@ def copy(source: Profile, target: Profile) -> FolderPlan:
     before = Profile(new, target.host, target.disk)
     after = _copy_files(source, before)
     after = _copy_records(source, after)
-    after = after.noting(
-        *_shared_ports(source, new.name), *_old_errors(source), *warn_of_similar_name(before, old.name)
-    )
+    after = after.noting(*_shared_ports(source, new.name), *plan.remaining_errors(source))
+    after = after.noting(*plan.warn_of_similar_name(before, old.name))
     detail = _("a copy of {name}, in {folder}").format(name=old.name, folder=new.folder)
     actions = [Action("create-profile", new.name, detail)]
     for name, plugin in plugins(source).items():
@@ -175,14 +162,6 @@ def _shared_ports(source: Profile, name: str) -> Iterator[Finding]:
             yield SAME_DEFAULT_PORT(source=source.layout.name, name=name)
 
 
-def _old_errors(source: Profile) -> Iterator[Finding]:
-    for finding in rules.check(source):
-        if finding.is_error:
-            yield history_codes.ERROR_REMAINS(
-                code=finding.code, cause=finding.message, advice=finding.hint, at=finding.at, plugin=finding.plugin
-            )
-
-
 def remove(profile: Profile) -> FolderPlan:
     """Plan the removal of a profile. No rule judges it, so that a broken profile can be removed."""
     layout = profile.layout
@@ -233,17 +212,3 @@ def _release_presets(profile: Profile) -> Profile:
         else:
             profile = release_preset(profile, preset_id)
     return profile
-
-
-def warn_of_similar_name(new: Profile, known_to_user: str | None = None) -> list[Finding]:
-    """Warn if the name of a profile that is about to be created looks like a typing mistake."""
-    name = new.layout.name
-    # A name that DSH uses, or that has a history, is no mistake.
-    if name in new.host.templates or history.numbered(new.layout):
-        return []
-    others = {other.name for other in new.layout.others()} | {"web"}
-    others.discard(known_to_user or "")
-    close = difflib.get_close_matches(name, sorted(others), n=1, cutoff=_CLOSE)
-    if not close:
-        return []
-    return [SIMILAR_PROFILE(name=name, other=close[0])]

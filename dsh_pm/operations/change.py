@@ -7,17 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
-from typing import TypeVar
 
-from dsh_pm.changes import plan, profiles
+from dsh_pm.changes import plan
 from dsh_pm.changes.plan import FolderPlan, Plan
 from dsh_pm.checks import host, rules
 from dsh_pm.checks.config import known_secrets, report
 from dsh_pm.checks.config.rows import NO_HOST
-from dsh_pm.checks.files import patch_encoding
 from dsh_pm.diagnostics import boot_codes, general, plugin_codes
 from dsh_pm.diagnostics.finding import INFO, WARNING, Finding, Refusal, Severity, first_few, quoted
-from dsh_pm.diagnostics.history_codes import SHARED_HOME_PATCH
 from dsh_pm.formats.secrets import replace_in_text
 from dsh_pm.language import _
 from dsh_pm.operations.session import Session
@@ -27,8 +24,6 @@ from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import MCP_CLIENT, owner
 from dsh_pm.system import filesystem
 from dsh_pm.transaction import writes
-
-T = TypeVar("T")
 
 _MAX_ROUNDS = 200
 _MAX_NAMES = 3
@@ -53,9 +48,6 @@ NOT_SEEN_TO_START = plugin_codes.INCOMPATIBLE.variant(
     "the declared range excludes {host}, and the trial did not show that the plugin starts",
     "To install it anyway, give --accept-risk.",
 )
-HOME_PATCH_EDITED = SHARED_HOME_PATCH.variant(
-    "this edits the home patch file, so it applies to these profiles too: {profiles}", "", INFO
-)
 
 
 @dataclass(frozen=True)
@@ -79,48 +71,26 @@ def run(
     The summary goes into the history. `boot=False` is for a change that gets no trial, even with --boot.
     `tries_new_code` is for a command that brings plugins or switches them on, and so gets the default trial.
     """
-    outcome, _result = run_with_result(
-        session, summary, lambda profile: (make(profile), None), boot=boot, tries_new_code=tries_new_code
-    )
-    return outcome
-
-
-def run_with_result(
-    session: Session,
-    summary: str,
-    make: Callable[[Profile], tuple[Plan, T]],
-    *,
-    boot: bool = True,
-    tries_new_code: bool = False,
-) -> tuple[Outcome, T]:
-    """Do what `run` does, and also return the value that `make` gave with the plan that was used."""
-    is_dry_run = session.options.dry_run
     # The plan is made without the lock, because DSH's settings wait only briefly for that.
     for _round in range(_MAX_ROUNDS):
         profile = session.open(to_change=True)
         session.while_fetching = partial(_get_ready, profile)
         try:
-            planned, result = make(profile)
-            outcome = Outcome(_check(session, planned))
-            trial = partial(_trial, session, outcome.plan, tries_new_code) if boot and planned.changed else None
-            # The trial comes before the first write, unless a package is complete only once it is installed.
-            if trial and (is_dry_run or not planned.is_judged_in_place):
-                outcome = trial(planned.after)
-                trial = None
+            outcome = _check(session, make(profile), boot, tries_new_code)
         except Refusal:
             if _is_stale(session, profile):
                 continue
             raise
-        if is_dry_run:
-            return outcome, result
+        if session.options.dry_run:
+            return outcome
 
-        _store_known_secrets(planned)
-        if planned.changed:
-            applied = _apply(session, outcome, summary, trial)
+        _store_known_secrets(outcome.plan)
+        if outcome.plan.changed:
+            applied = _apply(session, outcome, summary, boot, tries_new_code)
             if applied:
-                return applied, result
+                return applied
         elif not _is_stale(session, profile):
-            return outcome, result
+            return outcome
     raise general.LOCKED.refusal()
 
 
@@ -152,24 +122,38 @@ def _is_stale(session: Session, profile: Profile) -> bool:
     return profile.disk.is_stale() or history.interrupted(profile.layout) is not None
 
 
-def _check(session: Session, plan: Plan) -> Plan:
-    """Return the plan with the findings that every change gets, and refuse it if --strict says so."""
-    if plan.starts_new_profile:
-        plan = add_findings(plan, *profiles.warn_of_similar_name(plan.after))
-    layout = plan.after.layout
-    if layout.home_patch in plan.files and not any(map(SHARED_HOME_PATCH.matches, plan.findings)):
-        others = ", ".join(other.name for other in layout.others())
-        if others:
-            plan = add_findings(plan, HOME_PATCH_EDITED(profiles=others))
-    for layer in plan.after.user_layers:
-        if plan.after.file_of(layer) in plan.files:  # An edit keeps the old bytes, and adds its own as UTF-8.
-            plan = add_findings(plan, *(note for note in patch_encoding(layer) if note not in plan.findings))
+def _check(session: Session, plan: Plan, boot: bool, tries_new_code: bool) -> Outcome:
+    """Do all that can refuse a plan before its first write: --strict, and the trial."""
     if plan.changed:
         known_secrets.learn_config(plan.before, plan.after)
-    return strictly(session, plan)
+    strictly(session, plan)
+    is_tried_later = plan.is_judged_in_place and not session.options.dry_run
+    if boot and plan.changed and not is_tried_later:
+        return _try(session, plan, plan.after, tries_new_code)
+    return Outcome(plan)
 
 
-def _trial(session: Session, plan: Plan, tries_new_code: bool, after: Profile) -> Outcome:
+def _apply(session: Session, outcome: Outcome, summary: str, boot: bool, tries_new_code: bool) -> Outcome | None:
+    """Apply the plan. Return None if the profile has changed since it was planned."""
+    from dsh_pm.transaction import apply
+
+    plan = outcome.plan
+
+    def try_installed(installed: Profile) -> Outcome:
+        return _try(session, plan, installed, tries_new_code)
+
+    verify = try_installed if boot and plan.is_judged_in_place else None
+    applied = apply.apply(_with_private_modes(plan), replace_in_text(summary), verify)
+    if applied is None:
+        return None
+    session.has_changed = True
+    change, tried = applied
+    outcome = tried or outcome
+    findings = report.once_applied(outcome.plan.findings, plan.before)
+    return Outcome(replace(outcome.plan, findings=findings), change, outcome.trial)
+
+
+def _try(session: Session, plan: Plan, after: Profile, tries_new_code: bool) -> Outcome:
     """Return the plan with what its trial says. Raise a refusal if `after` fails that."""
     new = _new_code(plan, after) if tries_new_code else {}
     if session.options.boot:
@@ -293,19 +277,3 @@ def _with_private_modes(plan: Plan) -> Plan:
             is_program = isinstance(new, files.Executable) or os.access(path, os.X_OK)
             modes[path] = 0o700 if is_program and os.name != "nt" else filesystem.PRIVATE
     return replace(plan, modes=modes)
-
-
-def _apply(
-    session: Session, outcome: Outcome, summary: str, trial: Callable[[Profile], Outcome] | None
-) -> Outcome | None:
-    """Return None if the profile has changed since it was planned. `trial` judges what is really installed."""
-    from dsh_pm.transaction import apply
-
-    applied = apply.apply(_with_private_modes(outcome.plan), replace_in_text(summary), trial)
-    if applied is None:
-        return None
-    session.has_changed = True
-    change, tried = applied
-    outcome = tried or outcome
-    findings = report.once_applied(outcome.plan.findings, outcome.plan.before)
-    return Outcome(replace(outcome.plan, findings=findings), change, outcome.trial)

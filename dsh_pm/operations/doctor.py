@@ -123,7 +123,8 @@ def _repair(session: Session) -> change.Outcome:
     def make(profile: Profile) -> plan.Plan:
         after, unfixed = fix.repair(profile.require_existing(), session.resolver, session.consent)
         # Each repair was checked on its own. What comes to light is reported with all that is left.
-        return replace(plan.make(profile, after, tolerated=plan.errors(after)), findings=(*after.notes, *unfixed))
+        made = plan.make(profile, after, tolerated=plan.errors(after))
+        return replace(made, findings=(*made.after.notes, *unfixed))
 
     return change.run(session, "doctor --fix", make, boot=False)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
 from typing import NamedTuple
@@ -149,6 +149,12 @@ def _plan(variant: Profile, profile: Profile) -> plan.Plan:
     return replace(made, actions=(*made.actions, *moves), moves_aside=set_aside, is_rescue=True)
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _MigrationPlan(plan.Plan):
+    plugins: list[migration.PluginFields]
+    """What becomes of each plugin."""
+
+
 class Migrated(NamedTuple):
     outcome: change.Outcome
     plugins: list[migration.PluginFields]
@@ -158,16 +164,17 @@ def migrate(session: Session, *, accept_risk: bool = False, may_fetch: bool = Fa
     session.has_compared_hosts = True
     _know_host(session, may_fetch)
 
-    def make(profile: Profile) -> tuple[plan.Plan, list[migration.PluginFields]]:
-        def with_consent(consent: Consent) -> tuple[plan.Plan, list[migration.PluginFields]]:
-            after, plugins = migration.migrate(profile.require_existing(), session.resolver, consent, accept_risk)
-            return plan.make(profile, after), plugins
+    def plan_migration(profile: Profile, consent: Consent) -> _MigrationPlan:
+        after, plugins = migration.migrate(profile.require_existing(), session.resolver, consent, accept_risk)
+        return _MigrationPlan(**vars(plan.make(profile, after)), plugins=plugins)
 
-        made, plugins = ask_last(session.consent, with_consent)
-        return change.add_findings(made, *report.gains(made)), plugins
+    def make(profile: Profile) -> plan.Plan:
+        made = ask_last(session.consent, partial(plan_migration, profile))
+        return change.add_findings(made, *report.gains(made))
 
-    outcome, plugins = change.run_with_result(session, f"migrate to {session.host}", make, tries_new_code=True)
-    return Migrated(outcome, plugins)
+    outcome = change.run(session, f"migrate to {session.host}", make, tries_new_code=True)
+    assert isinstance(outcome.plan, _MigrationPlan)
+    return Migrated(outcome, outcome.plan.plugins)
 
 
 def _know_host(session: Session, may_fetch: bool) -> None:

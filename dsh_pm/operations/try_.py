@@ -12,6 +12,7 @@ from dsh_pm.changes.plan import Plan
 from dsh_pm.diagnostics import boot_codes
 from dsh_pm.diagnostics.boot_codes import RIGHTS
 from dsh_pm.diagnostics.finding import Refusal
+from dsh_pm.diagnostics.history_codes import SHARED_HOME_PATCH
 from dsh_pm.operations import change, plugins
 from dsh_pm.operations.session import Session
 from dsh_pm.system import cache
@@ -44,13 +45,14 @@ def plan(
         raise Refusal(obstacle)
     with plugins.planning(session, sources, settings, False, accept_risk, on_audit) as make:
         made = make(profile)
-    # Nothing is written to the real home, so no action names it.
+    # Nothing is written to the real home, so no action names it, and no other profile is affected.
     actions = []
     for action in made.actions:
         if action.kind != "create-profile":
             detail = action.detail.replace(f"{session.home}{os.sep}", f"$DSH_HOME{os.sep}")
             actions.append(replace(action, detail=detail))
-    made = replace(made, actions=tuple(actions))
+    findings = tuple(finding for finding in made.findings if not SHARED_HOME_PATCH.matches(finding))
+    made = replace(made, actions=tuple(actions), findings=findings)
     return change.strictly(session, change.add_findings(made, RIGHTS()))
 
 
