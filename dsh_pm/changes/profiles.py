@@ -56,7 +56,6 @@ PROFILE_KEPT = Diagnostic(
 )
 
 
-
 def copy(source: Profile, target: Profile) -> FolderPlan:
     """Plan a copy. The two profiles share one `disk`, so that the plan is made again if either changes."""
     old = source.layout
