@@ -8,7 +8,6 @@ import shutil
 import stat
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -16,13 +15,12 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Literal, NamedTuple
 
 from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics.finding import ERROR, Diagnostic
+from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Refusal
 from dsh_pm.language import _
 from dsh_pm.system import filesystem
 
 MAX_BYTES = 1 << 30
 MAX_ENTRIES = 200_000
-_DAMAGED = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError, ValueError)
 _Kind = Literal["zip", "r:", "r:gz", "r:bz2", "r:xz"]
 _SIGNATURES: dict[bytes, _Kind] = {b"PK\3\4": "zip", b"\x1f\x8b": "r:gz", b"BZh": "r:bz2", b"\xfd7zXZ": "r:xz"}
 
@@ -71,7 +69,9 @@ def unpack(file: Path, label: str, into: Path) -> Path:
                     target.chmod(_plain_mode(member.mode))
     except UnicodeDecodeError:
         raise NAMES_NOT_UTF8.refusal(archive=label) from None
-    except (*_DAMAGED, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+    except Exception as error:  # Each format and each compression has errors of its own.
+        if isinstance(error, Refusal) or _is_fault_of_disk(error):
+            raise
         raise BAD_ARCHIVE.refusal(archive=label, cause=error) from None
     top = list(into.iterdir())
     return top[0] if len(top) == 1 and top[0].is_dir() else into
@@ -94,6 +94,12 @@ def pack(folder: Path, target: Path, with_node_modules: bool) -> None:
             info.mode = _plain_mode(status.st_mode)
             with open(path, "rb") as content:
                 tar.addfile(info, content)
+
+
+def _is_fault_of_disk(error: Exception) -> bool:
+    """Tell a full disk or a locked file from an archive that is damaged, or has a file and a folder of one name."""
+    is_clash = isinstance(error, (FileExistsError, IsADirectoryError, NotADirectoryError))
+    return isinstance(error, OSError) and error.errno is not None and not is_clash
 
 
 def _plain_mode(mode: int) -> int:
@@ -136,6 +142,8 @@ def _members(file: Path, kind: _Kind, stack: ExitStack) -> Iterator[_Member]:
             elif not info.isfile():
                 link = info.linkname
             yield _Member(name, info.size, info.mode, link, partial(tar.extractfile, info))
+        # The checksum of a compressed file comes after the last member, where tarfile stops reading.
+        tar.fileobj.seek(tar.fileobj.tell() + MAX_BYTES)
 
 
 def _checked(members: Iterator[_Member], label: str) -> list[tuple[_Member, tuple[str, ...]]]:

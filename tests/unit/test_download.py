@@ -1,4 +1,6 @@
 import io
+import random
+import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -102,3 +104,16 @@ def test_an_unfinished_download_is_refused(tmp_path, head):
         file.truncate(200 << 20)
     found = failure(archive.unpack, tmp_path / "kit.zip", "kit.zip", tmp_path / "out")
     assert found.code == "bad-archive" and ("zeros" in found.message) == (not head)
+
+
+@pytest.mark.parametrize("compression", ["gz", "bz2", "xz"])
+def test_an_archive_with_damaged_bytes_is_refused(tmp_path, compression):
+    content = random.Random(1).randbytes(50_000)  # It cannot be compressed, so only a checksum shows the damage.
+    with tarfile.open(tmp_path / "kit.tar", f"w:{compression}") as tar:
+        info = tarfile.TarInfo("kit/data")
+        info.size = len(content)
+        tar.addfile(info, io.BytesIO(content))
+    with open(tmp_path / "kit.tar", "r+b") as file:
+        file.seek(30_000)
+        file.write(b"damage")
+    assert failure(archive.unpack, tmp_path / "kit.tar", "kit.tar", tmp_path / "out").code == "bad-archive"
