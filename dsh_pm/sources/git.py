@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _GIT_VARIABLE = "GIT_PYTHON_GIT_EXECUTABLE"
 _import_guard = threading.Lock()
 
-_AS_COMMITTED = ("core.autocrlf=false", "core.symlinks=false")
+_AS_COMMITTED = ("core.autocrlf=false", "core.symlinks=false", "core.longpaths=true")
 
 _ENV = {
     "LANGUAGE": "C",
