@@ -269,12 +269,12 @@ def _words(typed: Sequence[str]) -> list[str]:
 
 def _attempts(words: list[str]) -> Iterator[tuple[list[_Term], float]]:
     """Yield ever looser readings of the words, each with the number of its terms that an entry must hold."""
-    import opencc
-
     if not words:
         return
     terms = [_Term((word,)) for word in words]
     if _has_chinese("".join(words)):
+        import opencc
+
         characters = opencc.OpenCC("t2s").convert
         idioms = opencc.OpenCC("tw2sp").convert
         terms = [_Term((characters(word), word)) for word in words]
