@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import MISSING, differing_paths, js_string, lookup, same, truthy
+from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.language import _, plural
 from dsh_pm.pnpm import lock_file, state
 from dsh_pm.profile import compose, fingerprints, history
@@ -237,7 +238,7 @@ def _describe_items(before: Layer, after: Layer) -> Iterator[Action]:
 def _format_changed_keys(old: Origin, new: Origin) -> str:
     changed = []
     for path in differing_paths(new.fields, old.fields):
-        key = ".".join(map(str, path))
+        key = format_key(path)
         if lookup(new.fields, path) is MISSING:
             key = _("{key} unset").format(key=key)
         changed.append(key)

@@ -235,8 +235,11 @@ def enable(profile: Profile, name: str) -> Profile:
         profile = list_bundles(adopt_rows(profile, target.package), [target.name])
     elif target.spec or target.is_in_box:
         profile = ensure_loaded(profile, [target.name])
+    plugin = plugins(profile).get(target.name)
+    if not plugin:
+        return profile  # A bundle of DSH's templates is no plugin, and only has to be listed.
     was_off = target.is_bundle and not target.is_listed
-    if was_off and name == target.name and is_running(plugins(profile)[target.name]):
+    if was_off and name == target.name and is_running(plugin):
         return profile  # Rows that were switched off one by one stay so.
     row = profile.tree.row(name)
     if row and name != target.name:

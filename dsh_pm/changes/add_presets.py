@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from dsh_pm.changes import preset_rows
-from dsh_pm.changes.remove import release_preset
+from dsh_pm.changes.remove import leave_to_bundle
 from dsh_pm.checks.presets import folder_faults
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.config_codes import ADAPTED, NO_PRESET, PRESET_BROKEN, PRESET_ID, PRESET_KEPT, PRESET_PERSONA
@@ -100,7 +100,7 @@ def find(profile: Profile, source: Source, resolver: Resolver) -> list[PackagedP
             exact_source = str(replace(tree.source, ref=tree.id))
         name = tree.root.name
         if name.isdecimal() and not isinstance(source, Folder):  # The folder of a download has only a number.
-            name = re.sub(r"\.(git|zip|tgz|tar(\.gz)?)$", "", address.partition("?")[0])
+            name = re.sub(r"\.(git|zip|tgz|tar(\.gz)?)$", "", address.partition("?")[0], flags=re.IGNORECASE)
         packaged_presets = _presets_in(tree.root, name, exact_source, Package("", tree.root).version)
     if not packaged_presets:
         raise NO_PRESET.refusal(source=source)
@@ -142,7 +142,7 @@ def try_from_package(
     add_preset = add if with_rows else add_folder
     for packaged in _presets_in(package.root, name, name, package.version):
         if packaged.id in bundle_preset_ids and profile.host.preset_form is PresetForm.ROW:
-            profile = _leave_to_bundle(profile, packaged.id)
+            profile = leave_to_bundle(profile, packaged.id)
             continue
         try:
             profile = add_preset(profile, replace(packaged, package=name), if_present)
@@ -154,15 +154,6 @@ def try_from_package(
     return profile, left_out
 
 
-def _leave_to_bundle(profile: Profile, preset_id: str) -> Profile:
-    """Take out the row that dshpm wrote for an earlier release of a bundle, which now has its own."""
-    ours = [row for row in profile.tree.rows if row.origin.layer.is_users and presets.id_of(row) == preset_id]
-    preset = presets.presets(profile).get(preset_id)
-    if not (ours and preset and profile.layout.name in preset.users):
-        return profile
-    return release_preset(preset_rows.drop(profile, ours[0]), preset_id)
-
-
 def add_folder(profile: Profile, packaged: PackagedPreset, if_present: IfPresent) -> Profile:
     """Write a preset's folder, and record where it came from and that this profile uses it."""
     layout = profile.layout
@@ -171,7 +162,9 @@ def add_folder(profile: Profile, packaged: PackagedPreset, if_present: IfPresent
     is_forced = if_present is IfPresent.FORCE
     if present and present.row and not present.file:
         layer = present.row.origin.layer
-        if not (is_forced and layer.is_users):
+        # A bundle that serves every DSH has both forms, and one that reads folders needs the folder.
+        may_add_folder = is_forced if layer.is_users else profile.host.preset_form is PresetForm.FOLDER
+        if not may_add_folder:
             return profile.noting(ALREADY_A_ROW(id=packaged.id, layer=layer))
 
     hashes = {name: presets.digest(data) for name, data in contents.items()}

@@ -118,9 +118,6 @@ def _remove_plugin(profile: Profile, plugin: Plugin, keep_config: bool) -> Profi
     start = profile
     name = plugin.name
     layout = profile.layout
-    for preset in presets.presets(profile).values():
-        if lookup(preset.users, (layout.name, "package")) == name:
-            profile = remove_preset(profile, preset.id)
     own_rows = set(plugins(profile).get(name, plugin).rows)
     # The overrides of an id that another row has too must stay.
     ids = set()
@@ -131,6 +128,14 @@ def _remove_plugin(profile: Profile, plugin: Plugin, keep_config: bool) -> Profi
         if layer.tier is Tier.PROFILE or not used_elsewhere(profile, name):
             profile = remove_rows(profile, layer, name, ids, keep_config)
     profile = _remove_package(profile, plugin)
+    # The bundle's rows are gone now. One of them may have stood for a preset that dshpm installed too.
+    for preset in presets.presets(profile).values():
+        if lookup(preset.users, (layout.name, "package")) != name:
+            continue
+        if preset.row and not preset.row.origin.layer.is_users:
+            profile = leave_to_bundle(profile, preset.id)
+        else:
+            profile = remove_preset(profile, preset.id)
     try:
         return _remove_settings(start, profile, name)
     except Refusal:
@@ -287,6 +292,15 @@ def remove_named_preset(profile: Profile, preset_id: str) -> Profile:
     if preset and preset.file and filesystem.is_link(preset.folder) and not other_users(profile, preset):
         raise FOLDER_IS_LINK.refusal(folder=preset.folder)
     return remove_preset(profile, preset_id)
+
+
+def leave_to_bundle(profile: Profile, preset_id: str) -> Profile:
+    """Take out the row and the folder that dshpm wrote for a preset, for which a bundle now has a row of its own."""
+    ours = [row for row in profile.tree.rows if row.origin.layer.is_users and presets.id_of(row) == preset_id]
+    preset = presets.presets(profile).get(preset_id)
+    if not (ours and preset and profile.layout.name in preset.users):
+        return profile
+    return release_preset(preset_rows.drop(profile, ours[0]), preset_id)
 
 
 def release_preset(profile: Profile, preset_id: str) -> Profile:

@@ -11,7 +11,7 @@ from dsh_pm.changes import activate, plan
 from dsh_pm.changes.builds import Consent, ask_last
 from dsh_pm.changes.plan import Plan
 from dsh_pm.diagnostics import general, plugin_codes
-from dsh_pm.diagnostics.finding import Finding, Refusal
+from dsh_pm.diagnostics.finding import Command, Finding, Hint, Refusal
 from dsh_pm.host.model import PresetForm
 from dsh_pm.language import _
 from dsh_pm.operations import change, listing
@@ -31,6 +31,9 @@ IN_NO_PROFILE = plugin_codes.UNKNOWN_NAME.variant(
 PRESET_HAS_NO_SWITCH = general.CANNOT_EDIT.variant(
     "{host} offers every preset in its home, and cannot switch '{id}' off",
     "To take it out, run 'dshpm remove preset:{id}'.",
+)
+SHARED_PRESET_HAS_NO_SWITCH = PRESET_HAS_NO_SWITCH.variant(
+    PRESET_HAS_NO_SWITCH.message, "To take it out, remove it from each profile that uses it:{commands}"
 )
 SERVER_IN_PRESET = general.CANNOT_EDIT.variant(
     "server '{name}' is a part of a preset", "Switch the whole preset, or edit the server's row in it."
@@ -121,7 +124,8 @@ def _with_question_to_try(session: Session) -> Consent:
 def remove(session: Session, names: Sequence[str], *, keep_config: bool = False) -> change.Outcome:
     from dsh_pm.changes import remove as removal
 
-    def take_out(before: Profile) -> Profile:
+    def make(before: Profile) -> Plan:
+        before.require_existing()
         named = dict.fromkeys(listing.resolve(session, before, text, own_rows=False) for text in names)
         after = removal.remove(before, [name for kind, name in named if kind is Kind.PLUGIN], keep_config)
         # A server or a preset may have gone already, with the plugin that brought it.
@@ -132,9 +136,11 @@ def remove(session: Session, names: Sequence[str], *, keep_config: bool = False)
                 after = mcp.remove(after.require_rows(), name)
             elif kind is Kind.PRESET and (name in presets.presets(after) or name not in presets.presets(before)):
                 after = removal.remove_named_preset(after.require_rows(), name)
-        return after
+        # What comes to light in a patch file that had to be fixed is not the removal's doing.
+        is_fixed = after.has_readable_patches and not before.has_readable_patches
+        return plan.make(before, after, tolerated=plan.errors(after) if is_fixed else ())
 
-    return change.edit(session, change.summary_of("remove", *names), take_out)
+    return change.run(session, change.summary_of("remove", *names), make)
 
 
 def update(
@@ -221,15 +227,29 @@ def _switch_preset(profile: Profile, preset_id: str, on: bool) -> Profile:
     from dsh_pm.changes.remove import IS_DEFAULT
 
     preset = listing.require_preset(profile, preset_id)
-    if profile.host.preset_form is PresetForm.FOLDER:
+    if profile.host.preset_form is PresetForm.FOLDER and preset.file:
         if on:
             return profile
-        raise PRESET_HAS_NO_SWITCH.refusal(host=profile.host, id=preset_id)
+        raise _cannot_switch_off(profile, preset)
     if not on and presets.default_id(profile) == preset_id:
         raise IS_DEFAULT.refusal(id=preset_id)
     if preset.row:
         return activate.switch_row(profile, preset.row, on)
     return preset_rows.ensure(profile, preset_id) if on else profile
+
+
+def _cannot_switch_off(profile: Profile, preset: presets.Preset) -> Refusal:
+    """Name the way to take the folder out instead. It goes only with the last profile that uses it."""
+    from dsh_pm.changes.remove import other_users
+
+    others = other_users(profile, preset)
+    if not others:
+        return PRESET_HAS_NO_SWITCH.refusal(host=profile.host, id=preset.id)
+    users = [profile.layout.name, *others] if profile.layout.name in preset.users else others
+    lines: list[str | Command] = []
+    for name in users:
+        lines += ["\n  ", Command(("remove", f"preset:{preset.id}", "-p", name))]
+    return SHARED_PRESET_HAS_NO_SWITCH.refusal(host=profile.host, id=preset.id, commands=Hint.of(lines))
 
 
 def add_presets(session: Session, sources: Sequence[str], *, force: bool = False) -> change.Outcome:
