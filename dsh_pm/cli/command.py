@@ -16,11 +16,14 @@ from dsh_pm.cli.options import Flags, UsageError
 from dsh_pm.diagnostics.finding import suggest
 from dsh_pm.language import _, plural
 
+# Typer has no public names for the types of a command's context and of its help formatter.
 Context = Any
-"""Typer has no public name for the type that it passes to the methods of a command."""
+Formatter = Any
 Function = Callable[..., None]
 
 _WIDEST_NAME = 24
+_AS_IT_IS = "\b\n"
+"""Typer keeps the lines of a paragraph that starts with this."""
 _SHORT_NAMES = {"list": "ls", "remove": "rm", "keys": "ls", "unset": "rm"}
 
 
@@ -249,23 +252,23 @@ def paragraphs(command: Command | Group) -> list[str]:
 
 
 def _help_page(ctx: Context) -> str:
-    """Typer's own page is not translated, and gives a Chinese character one column."""
+    """Typer's own page is not translated, so fill its formatter with the translated texts."""
     command = ctx.command
-    width = ctx.make_formatter().width
+    page = ctx.make_formatter()
     pieces = [piece.strip("{}") for piece in command.collect_usage_pieces(ctx)]
-    lines = [_("Usage: {words}").format(words=" ".join([ctx.command_path, *pieces]))]
+    page.write(_("Usage: {words}").format(words=" ".join([ctx.command_path, *pieces])) + "\n")
+    page.indent()
     for paragraph in paragraphs(command):
-        lines.append("")
-        lines += [f"  {line}" for line in terminal.wrapped(_(paragraph), width - 2)]
+        page.write_paragraph()
+        page.write_text(_wrapped(_(paragraph), page.width - page.current_indent))
     examples = command.help.split("\n$ ")[1:]
-    lines += ["", "  " + plural("Example:", "Examples:", len(examples))]
-    lines += [f"    {example}" for example in examples]
+    page.write_paragraph()
+    page.write_text(_AS_IT_IS + "\n  ".join([plural("Example:", "Examples:", len(examples)), *examples]))
 
     if isinstance(command, Group):
         name_width = max(map(len, command.list_commands(ctx)))
         for title, names in command.sections().items():
-            summaries = {name.ljust(name_width): _(paragraphs(command.load(name))[0]) for name in names}
-            lines += _section(title, summaries, width)
+            _write_list(page, title, {name.ljust(name_width): _(paragraphs(command.load(name))[0]) for name in names})
     described: dict[str, dict[str, str]] = {"argument": {}, "option": {}}
     for parameter in command.params:
         text = _(parameter.help)
@@ -273,23 +276,19 @@ def _help_page(ctx: Context) -> str:
             text = _("{text} Default: {value}.").format(text=text, value=parameter.default)
         name, _english = parameter.get_help_record(ctx)
         described[parameter.param_type_name][name] = text
-    lines += _section(_("Arguments"), described["argument"], width)
-    lines += _section(_("Options"), described["option"], width)
-    return "\n".join(lines)
+    _write_list(page, _("Arguments"), described["argument"])
+    _write_list(page, _("Options"), described["option"])
+    return str(page.getvalue()).rstrip()
 
 
-def _section(title: str, texts: Mapping[str, str], width: int) -> list[str]:
-    """List names, each with its text beside it. A long name gets a line of its own."""
+def _write_list(page: Formatter, title: str, texts: Mapping[str, str]) -> None:
     if not texts:
-        return []
-    name_width = min(max(map(len, texts)), _WIDEST_NAME)
-    lines = ["", _("{title}:").format(title=title)]
-    for name, text in texts.items():
-        label = name
-        if len(name) > name_width:
-            lines.append(f"  {name}")
-            label = ""
-        for line in terminal.wrapped(text, width - name_width - 4):
-            lines.append(f"  {label:{name_width}}  {line}")
-            label = ""
-    return lines
+        return
+    room = page.width - min(max(map(len, texts)), _WIDEST_NAME) - 4
+    page.write("\n" + _("{title}:").format(title=title) + "\n")
+    page.write_dl([(name, _wrapped(text, room)) for name, text in texts.items()], col_max=_WIDEST_NAME)
+
+
+def _wrapped(text: str, width: int) -> str:
+    """Typer would give a Chinese character one column, and end no line between two of them."""
+    return _AS_IT_IS + "\n".join(terminal.wrapped(text, width))
