@@ -91,16 +91,22 @@ def show_keys(report: Report, keys: Sequence[Key], indent: str = "") -> None:
     if not (report.is_talking and keys):
         return
     parents = {key.path[:-1] for key in keys}
-    rows = [titles("dim", _("key"), _("type"), _("default"), _("value"))]
+    labels = [_("key"), _("type"), _("default"), _("value")]
+    rows: list[list[str]] = []
     for key in keys:
         has_keys_below = key.path in parents
         default = _("required") if key.is_required else _value_cell(key.default, has_keys_below)
         rows.append([format_key(key.path), key.type, default, _value_cell(key.value, has_keys_below)])
-    first, *lines = terminal.aligned(rows, _WIDEST_KEY_COLUMNS)
+    first, *lines = terminal.aligned([titles("dim", *labels), *rows], _WIDEST_KEY_COLUMNS)
     # These lines go past the report, which would mask what --reveal is to show.
     terminal.say(indent, *first)
-    for key, line in zip(keys, lines, strict=True):
-        terminal.say(indent, *line)
+    for key, row, line in zip(keys, rows, lines, strict=True):
+        if terminal.fits(indent, *line):
+            terminal.say(indent, *line)
+        else:
+            details = zip(labels[1:], row[1:], strict=True)
+            terminal.say(indent, row[0])
+            terminal.table([[(f"{indent}    {label}", "dim"), text] for label, text in details if text != "-"])
         about = key.description.split()
         if key.limits:
             about.append(f"({key.limits})")

@@ -45,6 +45,7 @@ _PATH = rf"[!-~]*[/\\]{_IN_PATH}*(?:(?: \w+){{1,3}}[/\\]{_IN_PATH}*)*"
 _TO_COPY = rf"(?:{_QUOTED}|{_REST_OF_LINE}|{_PATH}|--[a-z-]+(?: --[a-z-]+)+)[^\s{_WIDE}]*"
 # A line can end after any Chinese character, but not before its punctuation. Rich would break a command at its spaces.
 _WORD = rf"\s*[（“]?(?:{_TO_COPY}|[{_WIDE}]|[^\s{_WIDE}]+)[{_CLOSING}]*"
+_GAP = 2
 _NARROWEST_COLUMN = 30
 _WIDEST_COLUMN = 40
 _SPINNER_AFTER_S = 0.4
@@ -169,18 +170,20 @@ def _start_of(text: str, pattern: str) -> str:
 
 def aligned(rows: Sequence[Sequence[Cell]], widest: Iterable[int] = repeat(sys.maxsize)) -> list[Line]:
     """Return rows as lines with columns. A cell beyond its column's `widest` pushes only the rest of its own line."""
-    widths = []
-    for column, limit in zip(zip(*rows, strict=True), widest, strict=False):
-        widths.append(min(max(width_of(plain(cell)) for cell in column), limit))
+    widths = list(map(min, _column_widths(rows), widest))
     lines = []
     for row in rows:
         line: Line = []
         for cell, width in zip(row, widths, strict=True):
-            line += [cell, " " * (width - width_of(plain(cell))) + "  "]
+            line += [cell, " " * (width - width_of(plain(cell))) + " " * _GAP]
         while line and not plain(line[-1]).strip():
             line.pop()
         lines.append(line)
     return lines
+
+
+def _column_widths(rows: Sequence[Sequence[Cell]]) -> list[int]:
+    return [max(width_of(plain(cell)) for cell in column) for column in zip(*rows, strict=True)]
 
 
 def plain(*parts: Cell) -> str:
@@ -194,6 +197,16 @@ def with_style(cell: Cell) -> tuple[str, str]:
 
 def _is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _is_wrapping(stream: TextIO) -> bool:
+    # In GitHub Actions, a line break could put a plugin's text where a workflow command starts.
+    return _is_terminal(stream) and not in_github_actions()
+
+
+def fits(*parts: Cell) -> bool:
+    """Say whether the text can stand on one line of the output. In a pipe, any text can."""
+    return not _is_wrapping(sys.stdout) or width_of(plain(*parts)) <= _console(sys.stdout).width
 
 
 @cache
@@ -272,8 +285,7 @@ def say_wrapped(*parts: Cell, stream: TextIO | None = None, hanging: str = "") -
     `hanging` goes before the later lines of a line that has no indent of its own.
     """
     stream = stream or sys.stdout
-    # In GitHub Actions, a line break could put a plugin's text where a workflow command starts.
-    if not _is_terminal(stream) or in_github_actions():
+    if not _is_wrapping(stream):
         say(*parts, stream=stream)
         return
     for line in _as_text(parts).split(allow_blank=True):
@@ -298,9 +310,32 @@ def _draw(text: Text, stream: TextIO) -> None:
 
 def table(rows: Sequence[Sequence[Cell]]) -> None:
     """Print rows in columns. A terminal wraps the last column, and a pipe gets one line for each row."""
-    widest = _WIDEST_COLUMN if _is_terminal(sys.stdout) else sys.maxsize
-    for line in aligned(rows, repeat(widest)):
+    if not _is_wrapping(sys.stdout):
+        for line in aligned(rows):
+            say(*line)
+        return
+    room = _console(sys.stdout).width - sum(width + _GAP for width in _column_widths(rows)[:-1])
+    if room >= _NARROWEST_COLUMN:
+        _draw_table(rows, room)
+        return
+    for line in aligned(rows, repeat(_WIDEST_COLUMN)):
         say_wrapped(*line)
+
+
+def _draw_table(rows: Sequence[Sequence[Cell]], room: int) -> None:
+    """Rich would cut a path or a link to fit. So it gets a last column that is wrapped already, and no limit."""
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table.grid(padding=(0, _GAP))
+    for row in rows:
+        *cells, last = [_as_text([cell]) for cell in row]
+        grid.add_row(*cells, Text("\n").join(_wrapped_line(last, room, hanging="")))
+    console = _console(sys.stdout)
+    for segments in console.render_lines(grid, console.options.update_width(sys.maxsize), pad=False):
+        line = Text.assemble(*[(segment.text, segment.style or "") for segment in segments])
+        line.rstrip()
+        _draw(line, sys.stdout)
 
 
 def can_ask() -> bool:

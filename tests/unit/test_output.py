@@ -73,6 +73,11 @@ def test_the_last_column_wraps_within_itself_unless_it_is_too_narrow(shown):
     ]
 
 
+def test_a_table_cuts_no_link_and_reads_no_markup(shown):
+    link = "https://pond.example/otter/compare/" + "5c1a6f0e" * 10
+    assert shown(lambda: Report(False).table([["[bold]", link], ["水獭", ""]])) == [f"[bold]  {link}", "水獭"]
+
+
 def test_chinese_fills_the_line_and_is_measured_in_columns(shown):
     assert shown(lambda: Report(False).say("  ", "配置" * 15)) == ["  " + "配置" * 9 + "配", "  置" + "配置" * 5]
 
@@ -112,12 +117,13 @@ def test_a_file_that_the_hint_names_is_not_printed_twice(capsys):
     assert capsys.readouterr().err.count("draft.yml") == 1
 
 
-def test_long_keys_and_defaults_do_not_widen_the_whole_table(shown, tmp_path, monkeypatch):
-    words = ["config", "keys", "llm-deepseek", "-p", "web", "--dsh-version", "0.2.1-rc.2"]
+@pytest.mark.parametrize("row", ["llm-deepseek", "llm-pi-ai"])
+def test_long_keys_and_defaults_do_not_widen_the_whole_table(shown, tmp_path, monkeypatch, row):
+    words = ["config", "keys", row, "-p", "web", "--dsh-version", "0.2.1-rc.2"]
     monkeypatch.setenv("DSH_HOME", str(write_profile(tmp_path, {})))
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     lines = shown(lambda: copy_context().run(app.run, words), columns=80)
-    assert len(lines) > 40 and sum(len(line) > 80 for line in lines) <= 1
+    assert len(lines) > 40 and [line for line in lines if len(line) > 80] == []
 
 
 @pytest.mark.parametrize("description", ["feed the otter " * 20, "给水獭喂食，" * 30])
