@@ -147,10 +147,9 @@ def _check_inner_rows(profile: Profile, code: Code, preset: Preset, rows: list[R
     if in_folder or any(row.module == f"./{profile_presets.ADAPTER}" for row in rows):
         return
     for row in rows:
-        if row.is_on is not False and modules.is_path(row.module):
-            file = profile.json(modules.to_path(row.module, profile.layout.folder))
-            if profile_presets.lacks_execute(file.data):
-                yield NO_EXECUTE(row=row.label, at=row.origin.place(), preset=preset.id)
+        is_file = row.is_on is not False and modules.is_path(row.module)
+        if is_file and profile_presets.lacks_execute(profile, row, profile.layout.folder):
+            yield NO_EXECUTE(row=row.label, at=row.origin.place(), preset=preset.id)
 
 
 def _check_row_matches_folder(profile: Profile, preset: Preset) -> Iterator[Finding]:

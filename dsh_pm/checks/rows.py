@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import combinations
 from typing import Any
 
 from dsh_pm.diagnostics import plugin_codes
@@ -167,10 +166,12 @@ def empty_ids(profile: Profile) -> Iterator[Finding]:
     """No override can reach an id such as '', but a host that keeps the last row of each id compares it too."""
     if profile.host.abilities.dies_on_duplicate_id:
         return
-    rows = [row for row in profile.tree.rows if row.id is None and row.fields.get("id") is not None]
-    for first, row in combinations(rows, 2):
-        if js_string(first.fields["id"]) == js_string(row.fields["id"]):
-            yield clash(EMPTY_IDS, profile, first, row, subject=row.label)
+    first_rows: dict[str, Row] = {}
+    for row in profile.tree.rows:
+        if row.id is None and row.fields.get("id") is not None:
+            first = first_rows.setdefault(js_string(row.fields["id"]), row)
+            if first is not row:
+                yield clash(EMPTY_IDS, profile, first, row, subject=row.label)
 
 
 def nameless_rows(profile: Profile) -> Iterator[Finding]:

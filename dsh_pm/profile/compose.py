@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import Fields, Js, KeyPath, Value, js_string, mapping, sequence, truthy
@@ -127,7 +127,7 @@ class Skip(NamedTuple):
     """An item that the host passes over."""
 
     origin: Origin
-    reason: str
+    reason: Literal["no-target", "no-id", "not-a-group", "other-name"]
     target: Row | None = None
 
 

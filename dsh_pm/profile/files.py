@@ -41,13 +41,21 @@ def read(path: Path, limit: int = MAX_BYTES) -> bytes | None:
                 data = file.read(limit + 1)
             elif status.st_size <= limit:
                 data = file.read()
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):  # The last is for a name that no file can have.
         return None
     if max(status.st_size, len(data)) > limit:
         raise OSError(errno.EFBIG, str(too_large(limit)), str(path))
     if status.st_mode & stat.S_IXUSR:
         return Executable(data)
     return data
+
+
+def read_or_empty(path: Path, reader: Reader = read) -> bytes:
+    """Return the content of a file that is only searched. It is empty if the file is absent or cannot be read."""
+    try:
+        return reader(path) or b""
+    except OSError:
+        return b""
 
 
 def files_under(folder: Path) -> list[Path]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeGuard
 
-from dsh_pm.formats.values import MAX_BYTES, Fields, Value, sequence
+from dsh_pm.formats.values import Fields, Value, sequence
+from dsh_pm.profile.files import read_or_empty
 from dsh_pm.profile.package import Package, is_package_name
 from dsh_pm.system import filesystem
 
@@ -21,6 +23,7 @@ BUILT_IN = frozenset(
 IMPORT_CONDITIONS = ("node", "node-addons", "module-sync", "import", "default")
 REQUIRE_CONDITIONS = ("node", "node-addons", "module-sync", "require", "default")
 SUFFIXES = ("", ".js", ".json", ".node", "/index.js", "/index.json", "/index.node")
+CODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
 _EXPORTS_APPLY = (
     rb"export\s+(?:async\s+)?(?:function\s*\*?|const|let|var)\s*apply\b|export\s*\{[^}]*\bapply\b|exports\.apply\b"
 )
@@ -52,7 +55,8 @@ def is_path(module: Value) -> TypeGuard[str]:
 
 def to_path(module: str, base: Path) -> Path:
     if module.startswith("file:"):
-        module = filesystem.to_path(module)
+        with suppress(ValueError):  # An address that is not valid names no file.
+            module = filesystem.to_path(module)
     return Path(os.path.normpath(os.path.join(base, module.partition("?")[0])))
 
 
@@ -125,17 +129,17 @@ def _choose_target(value: Value, conditions: Collection[str]) -> str | None:
     return ""
 
 
-def _own_sources(start: Path, package: Package) -> Iterator[bytes]:
-    """Yield the content of an entry file, and of the package's files that it seems to import."""
+def sources_from(start: Path, root: Path | None = None) -> Iterator[bytes]:
+    """Yield the content of an entry file, and of the files that it seems to import. `root` is their package."""
     queue = [start]
     for path in queue:
-        if path.suffix not in (".js", ".mjs", ".cjs") or filesystem.unlimited(path).stat().st_size > MAX_BYTES:
+        if path.suffix not in CODE_SUFFIXES:
             continue
-        source = filesystem.unlimited(path).read_bytes()
+        source = read_or_empty(path)
         yield source
         for relative in re.findall(_RELATIVE_IMPORT, source):
             imported = _existing_file(to_path(relative.decode(errors="replace"), path.parent))
-            if imported and imported not in queue and imported.is_relative_to(package.root):
+            if imported and imported not in queue and (root is None or imported.is_relative_to(root)):
                 queue.append(imported)
 
 
@@ -159,7 +163,7 @@ def looks_like_plugin(package: Package) -> bool:
     _declared, start = entry(package)
     if start is None:
         return False
-    for source in _own_sources(start, package):
+    for source in sources_from(start, package.root):
         if re.search(_EXPORTS_APPLY, source):
             return True
         if re.search(_EXPORTS_DEFAULT, source) and re.search(_TAKES_CONTEXT, source):

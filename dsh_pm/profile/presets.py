@@ -20,9 +20,9 @@ from typing import NamedTuple
 from dsh_pm.formats.values import MISSING, Fields, KeyPath, Value, assigned, lookup, mapping, sequence, to_json
 from dsh_pm.host.model import PRESET_REGISTRIES, PresetForm
 from dsh_pm.language import _
-from dsh_pm.profile import receipts
+from dsh_pm.profile import modules, receipts
 from dsh_pm.profile.compose import Layer, Origin, Row, Tier, flatten, rows_in
-from dsh_pm.profile.files import JsonFile, Reader, YamlFile
+from dsh_pm.profile.files import Reader, YamlFile, read_or_empty
 from dsh_pm.profile.layout import SETTINGS, Layout
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.receipts import PresetReceipt, PresetUse
@@ -40,7 +40,7 @@ ADAPTER = "dshpm-shell-adapter.mjs"
 _ADAPTER_ROW = "dshpm-shell-adapter"
 _PROVIDES_SHELL = rb"""(?:provide\(|super\(\w+,)\s*["']shell["']|extends\s+\w*(?:Shell|Bash)Executor"""
 _ABOUT: dict[str, tuple[type, ...]] = {"name": (str,), "description": (str,), "order": (int, float)}
-_GIT_FOLDERS = (("ProgramFiles", "Git"), ("ProgramFiles(x86)", "Git"), ("LOCALAPPDATA", r"Programs\Git"))
+_GIT_FOLDERS = (("PROGRAMFILES", "Git"), ("PROGRAMFILES(X86)", "Git"), ("LOCALAPPDATA", r"Programs\Git"))
 _WSL_FOLDERS = ("system32", "sysnative", "syswow64", "windowsapps")
 
 
@@ -137,7 +137,7 @@ def other_users(layout: Layout, preset_id: str, receipt: PresetReceipt, read: Re
     installers = receipt.get("profiles", {})
     users = []
     for other in layout.others():
-        if other.name in installers or mention in (JsonFile.read(other.patch, read).data or b""):
+        if other.name in installers or mention in read_or_empty(other.patch, read):
             users.append(other.name)
     return users
 
@@ -240,9 +240,10 @@ def missing_persona_keys(rows: list[Row], wanted: str) -> list[tuple[Row, str]]:
     return personas
 
 
-def lacks_execute(source: bytes | None) -> bool:
-    """Tell whether a module provides a `shell` service of the older kind."""
-    if not source or not re.search(_PROVIDES_SHELL, source):
+def lacks_execute(profile: Profile, row: Row, base: Path) -> bool:
+    """Tell whether a row's file provides a `shell` service of the older kind. `./x` starts from `base`."""
+    source = read_or_empty(modules.to_path(str(row.module), base), profile.read)
+    if not re.search(_PROVIDES_SHELL, source):
         return False
     return not re.search(rb"(?m)^\s*(?:async\s+)?execute\s*[(:,]", source)
 
@@ -266,7 +267,7 @@ def to_row(profile: Profile, preset: Preset) -> RowForm:
         moved = posixpath.normpath(f"../../.agent-presets/{preset.id}/{row.module}")
         plugins = assigned(plugins, (*row.origin.path, "name"), moved)
         adaptations.append(_("{module} is loaded as {path}").format(module=row.module, path=moved))
-        if lacks_execute(profile.read(preset.folder / str(row.module))):
+        if lacks_execute(profile, row, preset.folder):
             executors.append(row)
     for number, executor in enumerate(executors, 1):
         adapter_id = _ADAPTER_ROW if number == 1 else f"{_ADAPTER_ROW}-{number}"
@@ -306,7 +307,9 @@ def _with_adapter(plugins: list[Value], executor: Row, adapter_id: str, adaptati
     """Put the adapter beside the executor, where it sees the same `shell`."""
     siblings: KeyPath = executor.origin.path[:-1]
     for index, row in enumerate(sequence(lookup(plugins, siblings))):
-        config = mapping(mapping(row).get("config"))
+        config = mapping(row).get("config") or {}
+        if not isinstance(config, dict):
+            continue  # An expression or a wrong value has no place for a key.
         promotes = config.get("enableRunInBackground") is not False and config.get("promoteOnTimeout") is not False
         if mapping(row).get("name") == "@deepseek-ai/dsh-tool-bash" and promotes:
             # Otherwise the host starts foreground calls as jobs, which would take them past the gate of run().
@@ -321,6 +324,7 @@ def _with_adapter(plugins: list[Value], executor: Row, adapter_id: str, adaptati
 
 def find_bash(env: Mapping[str, str], exists: Callable[[str], bool] = os.path.lexists) -> str | None:
     """Return the first bash.exe that is not WSL's launcher or, failing that, the launcher."""
+    env = {name.upper(): value for name, value in env.items()}  # Windows ignores the case of a variable's name.
     chosen = env.get("GIT_BASH")
     if chosen and exists(chosen):
         return chosen

@@ -224,6 +224,15 @@ def test_an_exemption_that_dsh_ignores_exempts_nothing_until_it_is_written_again
     assert rules.check(accepted) == () and accepted.exemptions.fields == {"otter@1.0.0": [NEW]}
 
 
+@pytest.mark.parametrize("name", ["./lib", "./a\0b", "./" + "x" * 300, "file://[x"], ids=range(4))
+def test_a_row_whose_name_can_be_no_file_gets_a_finding(tmp_path, name):
+    row = json.dumps({"id": "a", "name": name, "config": {"b": 1}})
+    holder = "{id: p, name: '@deepseek-ai/dsh-agent-preset', config: {id: p, plugins: []}}"
+    files = under("../../.agent-presets/p", {"agent.cordis.yml": f"- {row}\n", "lib/index.js": APPLY})
+    profile = open_profile(write_profile(tmp_path, {}, insert(row, holder), files))
+    assert [finding.code for finding in rules.check(profile)] == ["module-missing", "preset-stale"]
+
+
 def test_a_profile_written_for_a_later_dsh_passes_there(tmp_path):
     patch = insert(
         "{id: a, name: ./a.mjs, disabled: !!js 'false', inject: [tools], isolate: {x: true, y: z}, config: {a: '0b1'}}",

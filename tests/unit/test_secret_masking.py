@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.plugins import bundle, write
+from support.plugins import bundle, plain, under, write
 from support.profiles import open_profile, write_profile
 from support.secret_configs import MARK, configs
 
@@ -208,3 +208,29 @@ def test_a_long_error_of_dsh_is_masked_before_it_is_cut():
     cause = cause_in(f"Error: {'x ' * 137}https://me:hunter2hunter2@pond.example/ {'x ' * 50}")
     assert "hunter" not in cause
     assert cause.endswith("[...]")
+
+
+MARK = "export const Config = z.object({ color: z.string(), door: z.string().role('secret') })\n"
+SHARED = under("node_modules/shared", plain("shared", code=MARK))
+IN_FILE = "- insert: [{id: otter, name: ./otter.mjs, config: {color: light green, door: open sesame}}]\n"
+OVERRIDE = "- id: otter\n  config: {color: light green, door: open sesame}\n"
+KIT = plain("kit", dependencies={"shared": "1"}, peerDependencies={"@deepseek-ai/schemastery": "*"})
+
+
+@pytest.mark.parametrize(
+    ("needs", "patch", "files"),
+    [
+        ("shared", OVERRIDE, SHARED),
+        ("kit", OVERRIDE, {**SHARED, **under("node_modules/kit", KIT)}),
+        ("shared", OVERRIDE.replace("open sesame", "!!js \"process.env.DOOR ?? 'open sesame'\""), SHARED),
+        (None, IN_FILE, {"otter.mjs": "export * from './lib/schema.mjs'", "lib/schema.mjs": MARK}),
+        (None, "[]", {"../../cordis.patch.yml": IN_FILE, "../../otter.mjs": MARK}),
+    ],
+)
+def test_without_the_schema_a_mark_is_found_outside_the_plugins_own_file(tmp_path, needs, patch, files):
+    packages = {"otter": bundle("otter", dependencies={needs: "1"})} if needs else {}
+    profile = open_profile(write_profile(tmp_path, packages, patch, files))
+    with secret_memory.remembering():
+        known_secrets.learn_config(profile)
+        shown = str(secrets.mask(profile.tree.row("otter").config))
+    assert "light green" in shown and "sesame" not in shown

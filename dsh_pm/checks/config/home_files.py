@@ -30,7 +30,7 @@ from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.host.model import Host
 from dsh_pm.host.table import Description
 from dsh_pm.profile.compose import Row, Tier
-from dsh_pm.profile.files import JsonFile, YamlFile
+from dsh_pm.profile.files import JsonFile, YamlFile, read_or_empty
 from dsh_pm.profile.layout import CREDENTIALS, ENV, SETTINGS
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner
@@ -283,10 +283,7 @@ def _read_env(profile: Profile, path: Path) -> bytes:
     # A virtual environment is often called .env too, and some password managers put a pipe there.
     if path not in profile.edits and not os.path.isfile(path):
         return b""
-    try:
-        return profile.read(path) or b""
-    except OSError:
-        return b""  # DSH warns of a file that it cannot read, and starts.
+    return read_or_empty(path, profile.read)  # DSH warns of a file that it cannot read, and starts.
 
 
 def ignored_variables(profile: Profile, folder: Path) -> Iterator[Finding]:

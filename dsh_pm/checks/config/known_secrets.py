@@ -7,20 +7,22 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, cast
 
 from dsh_pm.checks.config import home_files
 from dsh_pm.formats import json_edit, secret_memory, secret_spans, secrets, values
 from dsh_pm.formats.secret_memory import Fingerprint, Secret
-from dsh_pm.formats.values import KeyPath, Value, js_string, leaves, lookup, mappings, to_text
+from dsh_pm.formats.values import Js, KeyPath, Value, js_string, leaves, lookup, mappings, to_text
 from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.profile import files, modules, receipts
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.layout import CREDENTIALS, ENV, Layout
 from dsh_pm.profile.model import Profile
+from dsh_pm.profile.package import Package
 from dsh_pm.profile.plugins import plugins
 
 if TYPE_CHECKING:
@@ -28,10 +30,13 @@ if TYPE_CHECKING:
 
 _SECRET_ROLE = rb"""\.role\(\s*(?:["'`]secret["'`]|[\w$]|`\$)"""
 """A role that the code computes may be that one too."""
+_LITERAL_SECRET_ROLE = rb"""\.role\(\s*["'`]secret["'`]"""
+"""In a dependency, `.role(x)` is most likely a call of another kind."""
 _ARGUMENTS = rb"""\((?:"[^"]*"|'[^']*'|`[^`]*`|\([^()]*\)|[^()])*+\)"""
 _PLAIN_DECLARATION = rb"""(?m)(?:^|[{,])\s*+["']?([\w$-]+)["']?\s*:\s*[\w$]+(?:\s*\.\s*\w+|%b)*+\s*\Z""" % _ARGUMENTS
 """A key that is spelled out, and one chain of calls up to the role, as in `door: z.string().required()`."""
 _LONGEST_DECLARATION = 1000
+_MANY_FILES = 200
 
 
 class Record(TypedDict):
@@ -62,12 +67,9 @@ def learn_home(layout: Layout, cwd: Path) -> None:
 
 def env_file(folder: Path) -> Iterator[tuple[str, str]]:
     """Yield the names and values in a folder's .env."""
-    data = None
-    with suppress(OSError):
-        # Some password managers put a pipe there, and reading it would wait for ever.
-        if (folder / ENV).is_file():
-            data = files.read(folder / ENV)
-    for entry in re.finditer(home_files.ENV_ENTRY, to_text(data or b"")):
+    # Some password managers put a pipe there, and reading it would wait for ever.
+    data = files.read_or_empty(folder / ENV) if os.path.isfile(folder / ENV) else b""
+    for entry in re.finditer(home_files.ENV_ENTRY, to_text(data)):
         name, quoted, rest = entry.groups()
         value = quoted[1:-1] if quoted else rest.partition("#")[0]
         yield name, value.strip()
@@ -160,9 +162,12 @@ def _configs(profile: Profile) -> Iterator[tuple[ConfiguredRow, Value]]:
 
 
 def _texts(config: Value) -> Iterator[tuple[KeyPath, str]]:
+    """Yield each value that could be a secret. An expression is one only if it spells out a value."""
     for path, value in leaves(config):
         if path and isinstance(value, (str, int, float)) and not isinstance(value, bool):
             yield path, str(value)
+        elif path and isinstance(value, Js) and secrets.secrets_in({"secret": value}):
+            yield path, value.source
 
 
 def _place(configured: ConfiguredRow, path: KeyPath) -> str:
@@ -179,24 +184,47 @@ def _variable_of(text: str, key: str) -> str | None:
 
 def _keys_marked_in_code(profile: Profile, configured: ConfiguredRow) -> set[str | None]:
     """Read the keys with `.role('secret')` from a plugin's source. None stands for a key that only an import shows."""
-    from dsh_pm.checks.config.rows import CODE_SUFFIXES
+    from dsh_pm.checks.config import rows
 
     row = configured.row
-    package = row.origin.layer.package
-    if row.package_name:
-        package = profile.packages.get(row.package_name) or package
-    paths = []
+    package = profile.packages.get(row.package_name or "") or row.origin.layer.package
     if package:
-        paths = [path for path in files.files_under(package.root) if path.suffix in CODE_SUFFIXES]
-    elif modules.is_path(row.module):
-        base = configured.preset.folder if configured.preset else profile.layout.folder
-        paths = [modules.to_path(str(row.module), base)]
+        marked = set(_marked_in_package(package, _SECRET_ROLE))
+        for dependency in _schema_suppliers(profile, package):
+            marked |= _marked_in_package(dependency, _LITERAL_SECRET_ROLE)
+        return marked
+    if modules.is_path(row.module):
+        return _marked_in(modules.sources_from(rows.file_of(profile, configured)), _SECRET_ROLE)
+    return set()
+
+
+def _schema_suppliers(profile: Profile, plugin: Package) -> list[Package]:
+    """Return the dependencies that may make a part of a plugin's schema. To search all would take many seconds."""
+    suppliers = []
+    made_for_dsh = [plugin]
+    for importer in made_for_dsh:
+        for name in importer.dependencies + importer.names("peerDependencies"):
+            package = profile.packages.dependency(importer, name)
+            if not package or package in suppliers or profile.host.owns(name):
+                continue
+            if re.search(rb"schemastery|cordis|@deepseek-ai/", package.file.data or b""):
+                made_for_dsh.append(package)
+                suppliers.append(package)
+            elif len(list(islice(files.names_under(package.root), _MANY_FILES))) < _MANY_FILES:
+                suppliers.append(package)
+    return suppliers
+
+
+@lru_cache(maxsize=256)
+def _marked_in_package(package: Package, role_pattern: bytes) -> set[str | None]:
+    paths = [path for path in files.files_under(package.root) if path.suffix in modules.CODE_SUFFIXES]
+    return _marked_in(map(files.read_or_empty, paths), role_pattern)
+
+
+def _marked_in(sources: Iterable[bytes], role_pattern: bytes) -> set[str | None]:
     marked: set[str | None] = set()
-    for path in paths:
-        source = b""
-        with suppress(OSError):
-            source = files.read(path) or b""
-        for role in re.finditer(_SECRET_ROLE, source):
+    for source in sources:
+        for role in re.finditer(role_pattern, source):
             declaration = source[max(role.start() - _LONGEST_DECLARATION, 0) : role.start()]
             plain = re.search(_PLAIN_DECLARATION, declaration)
             marked.add(plain[1].decode() if plain else None)

@@ -28,11 +28,11 @@ from dsh_pm.profile import modules, presets
 from dsh_pm.profile.compose import Origin, Row, Tier
 from dsh_pm.profile.files import files_under
 from dsh_pm.profile.model import Profile
+from dsh_pm.profile.modules import CODE_SUFFIXES
 from dsh_pm.profile.package import Package
-from dsh_pm.system import cache, context
+from dsh_pm.system import cache, context, filesystem
 
 TIME_LIMIT_S = 20
-CODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
 _MAX_CAUSE = 300
 _CACHE_KIND = "schemas"
 
@@ -251,14 +251,13 @@ def _locate(profile: Profile, configured: ConfiguredRow) -> Module | NoSchema | 
         return NoSchema(NOT_INSTALLED)
 
     if modules.is_path(name):
-        path = modules.to_path(name, _base_folder(profile, configured))
+        path = file_of(profile, configured)
         if path in profile.edits:
             return NoSchema(NOT_INSTALLED)
-        if not path.is_file():
+        if not os.path.isfile(filesystem.unlimited(path)):
             return None
-        if bundle and path.is_relative_to(bundle.root):
-            return _module(profile, name, path, bundle)
-        return _module(profile, name, path, None)
+        holder = bundle if bundle and path.is_relative_to(bundle.root) else None
+        return _module(profile, name, path, holder)
 
     parts = modules.split(name)
     if not parts or profile.host.owns(parts[0]):
@@ -288,15 +287,16 @@ def _module(profile: Profile, name: str, file: Path, package: Package | None) ->
     return Module(name, file, package.root, tuple(dependencies))
 
 
-def _base_folder(profile: Profile, configured: ConfiguredRow) -> Path:
-    """Return the folder that `./x` starts from."""
+def file_of(profile: Profile, configured: ConfiguredRow) -> Path:
+    """Return the file of a row whose name is a path, such as `./x`."""
     file = configured.row.origin.layer.file
     preset = configured.preset
+    base = profile.layout.folder
     if file and preset and preset.file is file:
-        return preset.folder
-    if file and not preset and profile.host.abilities.resolves_from_patch_file:
-        return Path(file.path).parent
-    return profile.layout.folder
+        base = preset.folder
+    elif file and not preset and profile.host.abilities.resolves_from_patch_file:
+        base = Path(file.path).parent
+    return modules.to_path(str(configured.row.module), base)
 
 
 def import_schemas(profile: Profile, rows: Iterable[ConfiguredRow], retry: bool = False) -> bool:
@@ -378,12 +378,12 @@ def _content_key(module: Module) -> str:
         total = hashlib.sha256()
         for path in paths:
             total.update(os.fsencode(path.relative_to(folder)))
-            total.update(hashlib.sha256(path.read_bytes()).digest())
+            total.update(hashlib.sha256(filesystem.unlimited(path).read_bytes()).digest())
         return total.hexdigest()
 
     stamps = []
     for path in paths:
-        status = path.stat()
+        status = filesystem.unlimited(path).stat()
         stamps.append((str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     stamps_hash = hashlib.sha256(ascii(stamps).encode()).hexdigest()
     content = cache.remembered(_CACHE_KIND, f"files {stamps_hash}", hash_contents)
