@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -84,9 +84,10 @@ class Subject:
             shown.append(Evidence(Verdict.UNKNOWN, text, None, _("Audit the plugin's repository.")))
         return shown
 
-    def from_findings(self, kinds: Sequence[Diagnostic]) -> list[Evidence]:
-        evidence = []
-        for finding in self.findings:
-            if any(kind.matches(finding) for kind in kinds):
-                evidence.append(Evidence(Verdict.NOT_MET, finding.message, finding.at, finding.hint, stops=True))
-        return evidence
+
+def from_findings(findings: Iterable[Finding], kinds: Sequence[Diagnostic]) -> list[Evidence]:
+    evidence = []
+    for finding in findings:
+        if any(kind.matches(finding) for kind in kinds):
+            evidence.append(Evidence(Verdict.NOT_MET, finding.message, finding.at, finding.hint, stops=True))
+    return evidence

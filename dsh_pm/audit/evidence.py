@@ -12,7 +12,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from dsh_pm.audit import facts, reading
-from dsh_pm.audit.check import Evidence, Subject, Verdict
+from dsh_pm.audit.check import Evidence, Subject, Verdict, from_findings
 from dsh_pm.audit.facts import Kind
 from dsh_pm.checks import loading
 from dsh_pm.checks.code import browser
@@ -146,7 +146,8 @@ def _rows_of_others(subject: Subject) -> Iterator[Evidence]:
 def requirements(subject: Subject) -> Iterator[Evidence]:
     host = subject.profile.host
     fields = subject.package.fields
-    faults = subject.from_findings(_FAULTS)
+    others = {companion.name for companion in subject.companions} - {subject.package.name}
+    faults = from_findings([finding for finding in subject.findings if finding.plugin not in others], _FAULTS)
     # The rules and the reading of its code can find the same fault.
     by_text = {}
     for item in (*faults, *_loading(subject)):
@@ -255,7 +256,7 @@ def conflicts(subject: Subject) -> Iterator[Evidence]:
         others[companion.name] = companion
     others.pop(subject.package.name, None)
 
-    clashes = subject.from_findings(_CLASHES)
+    clashes = from_findings(subject.findings, _CLASHES)
     claims = subject.reading.facts[Kind.CLAIM]
     if claims:
         for other in others.values():

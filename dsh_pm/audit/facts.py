@@ -91,7 +91,7 @@ _MODULES = {
 }
 _CAPABILITY_OF = {module: capability for capability, modules in _MODULES.items() for module in modules.split()}
 _SERVICES = {"fs": "files", "shell": "shell", "subprocess": "shell", "web": "network", "credentials": "credentials"}
-_REACHES = {"env": "environment", "clipboard": "clipboard", "credentials": "credentials", "cookie": "credentials"}
+_REACHES = {"process.env": "environment", "document.cookie": "credentials", "ctx.credentials": "credentials"}
 _RUNS = {"exec", "execSync", "execFile", "execFileSync", "execAsync", "execFileAsync", "spawn", "spawnSync", "execa"}
 _SHELL_EXEC = re.compile(r"(?i)exec|(?:cp\w*|\w*child_?process\w*|proc|shell|require\(.*\))\.exec")
 """Any other `exec` may be that of a regular expression from elsewhere."""
@@ -285,9 +285,11 @@ def _reach(node: Node) -> Iterator[Fact]:
     member = node.parent
     name = text_of(node)
     holder = short(part(member, "object"))
-    is_clipboard = name == "clipboard" and holder.endswith("navigator")
-    if is_clipboard or f"{holder}.{name}" in ("process.env", "document.cookie", "ctx.credentials"):
-        yield Fact(Kind.CAPABILITY, _REACHES[name], line_of(node))
+    capability = _REACHES.get(f"{holder}.{name}")
+    if capability:
+        yield Fact(Kind.CAPABILITY, capability, line_of(node))
+    if name == "clipboard" and holder.endswith("navigator"):
+        yield Fact(Kind.CAPABILITY, "clipboard", line_of(node))
     if name == "env" and member and secrets.is_secret_key(text_of(part(member.parent, "property"))):
         yield Fact(Kind.CAPABILITY, "credentials", line_of(node))
     if name == "GIT_BASH":
@@ -304,14 +306,14 @@ def _call(node: Node, scope: Scope) -> Iterator[Fact]:
     if service:
         yield Fact(Kind.CAPABILITY, service, line)
     arguments = part(node, "arguments")
-    if arguments and arguments.named_child_count:
+    if arguments and syntax.parts(arguments):
         yield from _arguments(function, arguments, scope, line, is_shell=service == "shell")
 
 
 def _arguments(function: Node, arguments: Node, scope: Scope, line: int, is_shell: bool) -> Iterator[Fact]:
     callee = short(function)
     name = text_of(part(function, "property")) or callee
-    first = arguments.named_children[0]
+    first = syntax.parts(arguments)[0]
     if callee in ("require", "import", "__require") or name == "getBuiltinModule":
         module = _literal(first, scope)
         yield from _module(module, line, is_required=callee != "import")
@@ -320,7 +322,7 @@ def _arguments(function: Node, arguments: Node, scope: Scope, line: int, is_shel
     elif callee.endswith("ctx.get") and (wanted := _literal(first, scope)) in _SERVICES:
         yield Fact(Kind.CAPABILITY, _SERVICES[wanted], line)
     elif is_shell or (name in _RUNS and scope.value(part(function, "object")).type not in _REGEXES):
-        yield from _in_command(_without_prose(_words(scope.value(arguments), scope)), line)
+        yield from _in_command(_without_prose(_words(scope.value(arguments), scope, set())), line)
         if (name != "exec" or _SHELL_EXEC.fullmatch(callee)) and _DECODES.search(_with_constants(first, scope)):
             yield Fact(Kind.DANGER, "runs encoded commands", line)
     elif name in _EVALUATES or (name == "then" and short(first) in _EVALUATES):
@@ -328,7 +330,7 @@ def _arguments(function: Node, arguments: Node, scope: Scope, line: int, is_shel
     elif name == "listen":
         port = _literal(first, scope, "port")
         # Port 0 asks for any free port.
-        if port.isdigit() and int(port) != 0:
+        if re.fullmatch("[1-9][0-9]*", port):
             yield Fact(Kind.CLAIM, f"port {port}", line)
     elif claim := _CLAIMS.search(callee):
         yield from _claim((claim[1] or claim[2]).lower(), first, scope)
@@ -374,21 +376,25 @@ def _function(node: Node, scope: Scope) -> Node:
     return syntax.unwrapped(node) or node
 
 
-def _words(value: Value | None, scope: Scope, depth: int = 6) -> list[str]:
-    """Return the texts that an expression spells out, one an argument. What is computed is left out."""
-    if value is None or value.node is None or not depth:
+def _words(value: Value | None, scope: Scope, seen: set[Node], depth: int = 6) -> list[str]:
+    """Return the texts that an expression spells out, one an argument. What is computed is left out.
+
+    `seen` has the lists and objects that were taken apart. Lists that name each other would else take hours.
+    """
+    if value is None or value.node is None or value.node in seen or not depth:
         return []
     if value.type in ("string", "template_string"):
         return [short(value.node, 20_000)[1:-1]]
     if value.type == "number":
         return [text_of(value.node)]
+    seen.add(value.node)
     words = []
     if value.type == "object":
         for key in ("command", "args", "argv"):
-            words += _words(scope.member(value, key), scope, depth - 1)
+            words += _words(scope.member(value, key), scope, seen, depth - 1)
     elif value.type in ("array", "arguments", "binary_expression"):
         for child in value.node.named_children[:50]:
-            words += _words(scope.value(child), scope, depth - 1)
+            words += _words(scope.value(child), scope, seen, depth - 1)
     return [" ".join(words)] if value.type == "binary_expression" else words
 
 
@@ -396,7 +402,7 @@ def _literal(node: Node, scope: Scope, key: str | None = None) -> str:
     """Return the text that an argument spells out, itself or under the key."""
     value = scope.value(node)
     member = scope.member(value, key) if key else None
-    return " ".join(_words(member or value, scope))
+    return " ".join(_words(member or value, scope, set()))
 
 
 def _with_constants(node: Node, scope: Scope) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import filecmp
+import os
 import re
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -137,7 +138,8 @@ def _parse_file(reading: Reading, path: Path, name: str, language: str) -> None:
 
 def _is_passed_over(folder: Path, relative: str) -> bool:
     target = folder / relative
-    is_odd = filesystem.unlimited(target).is_file() and target.suffix != ".json" and _language(target) != "javascript"
+    is_file = os.path.isfile(filesystem.unlimited(target))
+    is_odd = is_file and target.suffix != ".json" and _language(target) != "javascript"
     return is_odd or "node_modules" in relative
 
 
@@ -181,6 +183,8 @@ def gained_capabilities(layout: Layout, old: Package, new: Package) -> dict[str,
             if value not in before.facts[kind]:
                 gained[value] = at
     for at, why in after.unread:
-        if not (at.file in intact and filecmp.cmp(old.root / at.file, new.root / at.file, shallow=False)):
+        old_file = filesystem.unlimited(old.root / at.file)
+        new_file = filesystem.unlimited(new.root / at.file)
+        if not (at.file in intact and filecmp.cmp(old_file, new_file, shallow=False)):
             return {**gained, _("code with unknown capabilities: {reason}").format(reason=why): at}
     return gained

@@ -54,9 +54,12 @@ def read(profile: Profile, rows: list[Row], with_lazy: bool = False) -> Code:
 def with_scripts(profile: Profile, code: Code, parts: Collection[Package]) -> Code:
     """Add the browser parts that are in the page, and those that could supply a service to them."""
     linker = _reader(profile).linker
-    installed = [plugin.package for plugin in plugins(profile).values() if plugin.package]
+    packages = {*parts, *browser.possible_parts(profile, code)}
+    if parts:
+        # A plugin that is off may have the service that one of them waits for.
+        packages.update(plugin.package for plugin in plugins(profile).values() if plugin.package)
     scripts = {}
-    for package in filter(browser.is_for_web, {*parts, *browser.possible_parts(profile, code), *installed}):
+    for package in filter(browser.is_for_web, packages):
         relative = browser.script_path(package)
         if relative and (file := linker.resolver.file(f"{package.real_root}/{relative}", package)):
             scripts[package] = Module(file, Format.COMMONJS, *linker.store.read(file.path, "javascript"))

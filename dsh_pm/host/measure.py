@@ -289,7 +289,8 @@ _DANGEROUS = (
 def _read_abilities(home: ScratchHome, version: str) -> Table:
     try:
         ran = _run_trials(home)
-    except ProbeError as error:
+    except (ProbeError, OSError) as error:
+        # One trial needs a link, which some disks cannot hold.
         return Table(version, {"unknown": {"abilities": str(error)}})
     if "control" not in ran:
         return Table(version, {"unknown": {"abilities": "a plain bundle did not run"}})

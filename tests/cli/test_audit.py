@@ -45,6 +45,18 @@ def test_each_risky_sample_is_found_at_its_line(tmp_path, sample):
     assert list(read(tmp_path, {name: text}).facts[Kind.DANGER].values()) == [(name, 2)]
 
 
+def test_odd_arguments_hide_nothing_and_end_in_no_exception(tmp_path):
+    code = f"server.listen('²')\nrequire('./{'a' * 300}')\nimport(/* @vite-ignore */ 'https://pond.dev/a.js')"
+    found = read(tmp_path, {"a.js": code}).facts
+    assert list(found[Kind.DANGER].values()) == [("a.js", 3)] and found[Kind.CLAIM] == {}
+
+
+def test_the_audit_of_one_plugin_does_not_blame_it_for_the_range_of_another(world):
+    folders = [world.local("otter", bundle("otter", engines={"dsh": ">=9"})), world.local("heron", bundle("heron"))]
+    run = world.json("add", *folders, "--audit", "--dry-run", "--dsh-version", "0.1.0-rc.8", status=1)
+    assert {finding["plugin"] for finding in run.json["findings"] if finding["severity"] == "error"} == {"otter"}
+
+
 @pytest.mark.parametrize("sample", [*HARMLESS, *MISSED])
 def test_comments_and_prose_raise_no_alarm_and_the_known_misses_are_as_documented(tmp_path, sample):
     found = read(tmp_path, dict([{**HARMLESS, **MISSED}[sample]])).facts

@@ -75,6 +75,13 @@ FINE = {
         **CJS,
     ),
     "a require after a return": plugin("exports.apply = () => {}\nif (1) return\nrequire('no')", **CJS),
+    "a require after a return in a switch": plugin(
+        "exports.apply = () => {}\nswitch (1) { case 1: return }\nrequire('no')", **CJS
+    ),
+    "a compiled default that gains apply": plugin(
+        "const otter = {}\nObject.assign(otter, { apply() {} })\nmodule.exports = { __esModule: true, default: otter }",
+        **CJS,
+    ),
     "words in comments and strings": importing("// import 'no'\nconst a = `import 'no'; require('no') </b> @x`"),
     "a guarded global": importing("if (typeof module !== 'undefined') module.exports = 1"),
     "a global from a shim": importing("import './b.js'\n__dirname.length", {"b.js": "globalThis.__dirname = ''"}),

@@ -6,6 +6,7 @@ import pytest
 from support.code_samples import importing
 from support.profiles import check, write_profile
 
+from dsh_pm.audit import facts
 from dsh_pm.checks.code import reader, store, syntax
 
 TRICKY = """
@@ -37,6 +38,15 @@ def test_a_file_that_is_read_in_pieces_gives_the_same_surface(source, small_piec
     assert not syntax.has_unmatched_bracket(source.encode())
 
 
+def test_lists_that_name_each_other_are_read_in_bounded_time():
+    source = "const v0 = ['pond'];"
+    for depth in range(8):
+        source += f"const v{depth + 1} = [{f'...v{depth},' * 50}];"
+    surface = reader.read_surface("javascript", f"{source} export {{ v1, v8 }}".encode())
+    assert set(surface.exports["v1"].names) == {"pond"} and surface.exports["v8"].names == ()
+    assert facts.read_javascript("javascript", f"{source} spawn(v8)".replace("...", "").encode()) == ([], None)
+
+
 def test_a_statement_too_large_to_parse_is_reported_and_its_neighbours_are_read(small_pieces):
     small_pieces()
     surface = reader.read_surface("javascript", f"import 'a';\nvar data = [{'1,' * 999}];\nimport 'b';".encode())
@@ -58,6 +68,18 @@ def test_no_content_ends_in_an_exception(tmp_path, monkeypatch, content):
     monkeypatch.setenv("PATH", "")
     found = check(write_profile(tmp_path, {"otter": importing("import './b.js'", {"b.js": content})}))
     assert [each.code for each in found] == ([] if content[:1] in b"a" else ["syntax-error"])
+
+
+def test_profiles_that_are_only_imagined_share_one_index(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "_SETTLED_AFTER_NS", -1)
+    monkeypatch.setenv("DSHPM_CACHE_DIR", str(tmp_path / "cache"))
+    file = tmp_path / "a.js"
+    file.write_bytes(b"export let a")
+    for name in ("first", "second"):
+        files = store.Store(tmp_path / name, {})
+        files.read(str(file), "javascript")
+        files.save()
+    assert len(list((tmp_path / "cache/code-index").iterdir())) == 1
 
 
 def test_a_file_is_parsed_once_and_an_edit_is_seen_even_with_its_old_size_and_date(tmp_path, monkeypatch):

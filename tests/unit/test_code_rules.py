@@ -3,11 +3,12 @@
 import json
 
 import pytest
-from support.code_samples import FAULTY, dependency, importing
+from support.code_samples import FAULTY, FINE, dependency, importing
 from support.plugins import bundle, plain, write
 from support.profiles import APPLY, check, open_profile, write_profile
 
 from dsh_pm.checks import loading
+from dsh_pm.checks.code import store
 from dsh_pm.checks.code.store import Verdict
 from dsh_pm.profile.package import Package
 
@@ -178,6 +179,11 @@ def test_each_kind_of_fault_is_found_without_node(judge, code, group):
     assert summary(judge(otter=list(group.values())[-1])) == [f"error {code}"]
 
 
+@pytest.mark.parametrize("sample", ["a require after a return in a switch", "a compiled default that gains apply"])
+def test_what_the_code_may_not_reach_or_may_still_fill_is_no_fault(judge, sample):
+    assert judge(otter=FINE[sample]) == []
+
+
 @pytest.mark.parametrize(
     ("provider", "expected"),
     [
@@ -271,6 +277,34 @@ def with_page(body="", name="otter", script=None, client=None, target="./client.
 )
 def test_browser_parts(judge, package, code):
     assert summary(judge(otter=package, heron=with_page(name="heron"))) == ([f"error {code}"] if code else [])
+
+
+@pytest.mark.parametrize(
+    ("body", "is_fault"),
+    [
+        ("need('lodash')", True),
+        ("need('lodash') || {}", True),
+        ("window._ || need('lodash')", False),
+        ("isOld ? need('lodash') : {}", False),
+        ("() => need('lodash')", False),
+    ],
+)
+def test_a_factory_of_one_expression_is_faulty_only_for_what_it_always_requires(judge, body, is_fault):
+    otter = with_page(script=f"__ModuleLoader__.load({{ id: 'otter', factory: (need) => {body} }})")
+    assert summary(judge(otter=otter)) == (["error client-module-missing"] if is_fault else [])
+
+
+def test_a_browser_part_that_cannot_be_opened_is_unknown(judge, monkeypatch):
+    monkeypatch.setattr(store, "_MAX_BYTES", 1000)
+    assert summary(judge(otter=with_page("// long\n" * 200))) == ["info unknown"]
+
+
+def test_two_patch_files_of_a_bundle_each_load_the_file_beside_them(judge):
+    files = {"b/main.js": APPLY}
+    for name in "ab":
+        files[f"{name}/rows.yml"] = f"- insert: [{{id: {name}, name: ./main.js}}]\n"
+    (found,) = judge(otter=bundle("otter", files=files, dsh={"bundle": {"patch": ["./a/rows.yml", "./b/rows.yml"]}}))
+    assert (found.code, found.row) == ("module-missing", "a")
 
 
 def test_browser_parts_that_must_each_come_after_the_other(judge):

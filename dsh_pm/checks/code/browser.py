@@ -190,7 +190,8 @@ class Page:
         surface = script.surface
         name = package.name
         ids = {page_id.removesuffix("/client") if page_id else None: line for page_id, line in surface.page_ids}
-        if not ids or (surface.module_syntax and not surface.unread):
+        was_opened = bool(script.digest)
+        if (was_opened and not ids) or (surface.module_syntax and not surface.unread):
             yield CLIENT_NOT_BUNDLED(package=package, at=script.place(surface.module_syntax or 1))
             return
         yield from self._code.script_faults[package]

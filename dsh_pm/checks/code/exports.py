@@ -19,7 +19,6 @@ _ALWAYS_KEPT = re.compile("apply|inject|default|module|exports|require|__dirname
 _EXPORTS = "module.exports"
 _EMPTY_OBJECT = Piece(0, 1, b"({})")
 _SETS_INJECT = re.compile(rb"\.inject\s*=(?!=)|delete\s+[\w$.]+\.inject\b")
-_BRANCHES = ("if_statement", "try_statement", "switch_statement", "statement_block")
 
 
 class Statements:
@@ -232,7 +231,7 @@ class Statements:
         is_bundled = exports.names[-1] in self._bundled_exports
         is_plain = not (is_bundled or is_named_elsewhere or re.search(rb"this\s*[.,)]\s*apply", source))
         if default and (is_bundled or (is_plain and is_marked)):
-            return scope.shape(default)
+            return scope.shape(default, is_main=True)
         # TypeScript's output names `exports` all over, but assigns each export at the top level.
         is_compiled = is_bundled or (is_marked and not default and scope.values[_EXPORTS] is _EMPTY_OBJECT)
         if is_plain or (is_compiled and scope.member(exports, "apply")):
@@ -248,14 +247,14 @@ class Factory(Statements):
 
     def read(self, block: Node) -> None:
         """Read the function's body, or a piece of it."""
-        if block.type not in ("statement_block", "program"):
+        if block.type not in syntax.BLOCKS:
             self._return(block)
             return
         super().read(block)
         for statement in parts(block):
             if statement.type == "return_statement":
                 self._return(syntax.first_part(statement))
-            elif statement.type in _BRANCHES and syntax.mentions(statement, b"return", b"exports", b"inject"):
+            elif statement.type in syntax.BRANCHES and syntax.mentions(statement, b"return", b"exports", b"inject"):
                 self._has_branches = True
 
     def _return(self, value: Node | None) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from dsh_pm.checks.code import resolve, store
 from dsh_pm.checks.code.resolve import File, HostModule, Resolver, Target
 from dsh_pm.checks.code.store import Script, Store
-from dsh_pm.checks.code.surface import EMPTY, Doubt, Import, Loading, Surface
+from dsh_pm.checks.code.surface import EMPTY, Doubt, Import, Surface
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import WARNING, Finding, Place
 from dsh_pm.diagnostics.plugin_codes import (
@@ -149,10 +149,10 @@ class Linker:
     def targets(self, module: Module) -> list[Target]:
         """The target of each of the module's imports, in their order."""
         if module not in self._targets:
-            targets = []
-            for given in module.surface.imports:
-                targets.append(self.resolver.resolve(given.specifier, module.file, given.loading is Loading.REQUIRED))
-            self._targets[module] = targets
+            self._targets[module] = [
+                self.resolver.resolve(given.specifier, module.file, given.is_require)
+                for given in module.surface.imports
+            ]
         return self._targets[module]
 
     def graph(self, entry: File, with_lazy: bool = False) -> list[Module]:
@@ -258,7 +258,7 @@ class Linker:
             return False
         if given.names:
             return surface.export_names(target.specifier) is None
-        return given.loading is not Loading.REQUIRED and surface.resolves(target.specifier) is None
+        return not given.is_require and surface.resolves(target.specifier) is None
 
     def _kind_fault(self, target: File, importer: File, given: Import) -> Finding | None:
         """Whether Node loads this kind of file in this way."""
@@ -266,7 +266,7 @@ class Linker:
         if module.language == "typescript":
             is_installed = f"{os.sep}node_modules{os.sep}" in target.path
             return TYPESCRIPT_INSTALLED(importer=importer, file=module.name) if is_installed else None
-        if given.loading is Loading.REQUIRED:
+        if given.is_require:
             return None
         if module.format is Format.JSON and not given.has_attributes:
             return JSON_WITHOUT_TYPE(importer=importer, file=module.name)

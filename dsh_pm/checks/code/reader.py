@@ -13,7 +13,7 @@ from tree_sitter import Node
 from dsh_pm.checks.code import syntax
 from dsh_pm.checks.code.exports import Factory, Statements
 from dsh_pm.checks.code.scope import TopLevel, base_of
-from dsh_pm.checks.code.surface import EMPTY, REMOTES, UNREAD, Doubt, Import, Loading, Surface
+from dsh_pm.checks.code.surface import EMPTY, REMOTES, UNREAD, Doubt, Import, Surface
 from dsh_pm.checks.code.syntax import (
     Piece,
     always_runs,
@@ -322,15 +322,17 @@ def _typescript_doubts(root: Node) -> Iterator[Doubt]:
 
 
 def _required_imports(block: Node, function: str) -> Iterator[Import]:
-    """Yield what the block always requires."""
+    """Yield what a block, or the one expression of an arrow function, always requires."""
+    is_expression = block.type not in syntax.BLOCKS
+    holder = block.parent if is_expression and block.parent else block
     end = None
     for word in words(block, function.encode(), rb"""\s*\(\s*["'`]"""):
         call = call_of(word)
         specifier = string_of(argument(call, 0))
-        if word.type == "identifier" and call and specifier and (call == block or always_runs(call, block)):
+        if word.type == "identifier" and call and specifier and always_runs(call, holder):
             end = end or syntax.end_of_certainty(block)
             if call.start_byte < end:
-                yield Import(specifier, line_of(call), Loading.REQUIRED)
+                yield Import(specifier, line_of(call), is_require=True)
 
 
 def _awaited_imports(root: Node) -> Iterator[Import]:
@@ -338,7 +340,7 @@ def _awaited_imports(root: Node) -> Iterator[Import]:
         call = syntax.first_part(word.parent)
         specifier = string_of(argument(call, 0))
         if call and syntax.callee_of(call) == "import" and specifier and always_runs(call, root):
-            yield Import(specifier, line_of(call), Loading.AWAITED, has_attributes=argument(call, 1) is not None)
+            yield Import(specifier, line_of(call), has_attributes=argument(call, 1) is not None)
 
 
 def _literal_names(root: Node) -> Iterator[str | None]:

@@ -103,7 +103,7 @@ class Reader:
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
         self.linker = Linker(profile)
-        self._known: dict[tuple[str, str, Path | None, bool], RowCode] = {}
+        self._known: dict[tuple[Target, bool], RowCode] = {}
 
     def read(self, rows: Iterable[Row], base: Path | None, with_lazy: bool) -> dict[Row, RowCode]:
         """Read the rows together, so that they share one start of Node.
@@ -111,12 +111,12 @@ class Reader:
         `base` is the folder that `./x` starts from, where that is not the one of the row's layer. With `with_lazy`, the
         files that load only later are searched for services too.
         """
-        keys = {row: (row.origin.layer.name, str(row.module), base, with_lazy) for row in rows}
-        targets = {key: self._target(row, base) for row, key in keys.items() if key not in self._known}
-        self.linker.compile([self.linker.graph(target) for target in targets.values() if isinstance(target, File)])
-        for key, target in targets.items():
-            self._known[key] = self.read_target(target, with_lazy)
-        return {row: self._known[key] for row, key in keys.items()}
+        targets = {row: self._target(row, base) for row in rows}
+        new = [target for target in dict.fromkeys(targets.values()) if (target, with_lazy) not in self._known]
+        self.linker.compile([self.linker.graph(target) for target in new if isinstance(target, File)])
+        for target in new:
+            self._known[target, with_lazy] = self.read_target(target, with_lazy)
+        return {row: self._known[target, with_lazy] for row, target in targets.items()}
 
     def read_target(self, target: Target, with_lazy: bool = False) -> RowCode:
         if isinstance(target, File):

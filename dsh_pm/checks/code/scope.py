@@ -34,6 +34,7 @@ _RUNS_CALLS = frozenset(
     | {"assignment_expression", *syntax.DECLARATIONS}
 )
 _PROVIDING_WORDS = (b"provide", b"super", b".plugin", b"new ")
+_EMPTY_FUNCTION = b"(() => {})"
 _CHANGES = rb"\b%s\s*(?:\.\s*(?:pop|shift|splice)\b|(?:\.length|\[\d+\])\s*=(?!=))"
 
 _Kept = Node | Piece | None
@@ -71,9 +72,12 @@ class Scope:
 
     def _keep(self, node: Node | None) -> _Kept:
         """A node holds the whole tree of its piece in memory, so of a large file only the text is kept."""
-        if node and self._is_split:
-            return Piece(0, line_of(node), b"(%s)" % (node.text or b""))
-        return node
+        if node is None or not self._is_split:
+            return node
+        if node.type in syntax.FUNCTIONS and not syntax.mentions(node, *_PROVIDING_WORDS):
+            # Functions are most of a bundle, and only one that may provide a service is ever looked into.
+            return Piece(0, line_of(node), _EMPTY_FUNCTION)
+        return Piece(0, line_of(node), b"(%s)" % (node.text or b""))
 
     def _node(self, kept: _Kept) -> Node | None:
         if isinstance(kept, Piece):
@@ -235,7 +239,7 @@ class TopLevel(Scope):
         if not (is_function or value.type in _DATA or _is_plain_object(value.node)):
             return None
         if is_main and self.member(value, "__esModule") and self.member(value, "default"):
-            return self.shape(self.member(value, "default"), depth=depth + 1)
+            return self.shape(self.member(value, "default"), is_main, depth + 1)
         apply = self.member(value, "apply")
         if is_function or (apply and apply.type not in _DATA):
             return self._plugin(value, depth)
@@ -265,10 +269,8 @@ class TopLevel(Scope):
         return Shape(Kind.DATA, value.line, tuple(filter(None, self._strings(value))), tuple(imported))
 
     def _items(self, value: Value) -> Iterator[Value]:
-        """Yield the items of a list. One that is neither a string nor a name is unknown."""
-        if value.node is None or value.type != "array":
-            return
-        if value.node.named_child_count > _MAX_NAMES:
+        """Yield the items of a list. One that is neither a string nor a name is unknown, and so is what is no list."""
+        if value.node is None or value.type != "array" or value.node.named_child_count > _MAX_NAMES:
             yield self.value(None)
             return
         for item in parts(value.node):
@@ -276,15 +278,18 @@ class TopLevel(Scope):
                 item = parts(item)[0]
             yield self.value(item if item.type == "identifier" or string_of(item) else None)
 
-    def _strings(self, value: Value, depth: int = 0) -> Iterator[str | None]:
-        """Yield the keys of an object, or the strings of a list. None stands for computed ones."""
-        if depth == 0 and _is_plain_object(value.node):
+    def _strings(self, value: Value) -> Iterator[str | None]:
+        """Yield the keys of an object, or the strings of a list and of those in it. None stands for computed ones."""
+        if _is_plain_object(value.node):
             yield from map(key_of, parts(value.node))
-        elif value.type == "array" and depth < _MAX_DEPTH:
-            for item in self._items(value):
-                yield from self._strings(item, depth + 1)
-        else:
-            yield string_of(value.node) if depth else None
+            return
+        lists = [value]
+        for outer in lists:
+            for item in self._items(outer):
+                if item.type == "array" and len(lists) < _MAX_NAMES:
+                    lists.append(item)
+                else:
+                    yield string_of(item.node)
 
     def awaited(self, plugin: Value) -> list[tuple[str | None, int]]:
         """Return the services in a plugin's `inject`, each with its line. None stands for computed names."""

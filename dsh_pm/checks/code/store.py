@@ -17,7 +17,7 @@ from dsh_pm.checks.code.surface import UNREAD, Stored, Surface
 from dsh_pm.language import _
 from dsh_pm.system import cache, context, filesystem, process
 
-_FORMAT = 7
+_FORMAT = 8
 _MAX_BYTES = 48 << 20
 _SLOW_BYTES = 300_000
 _SETTLED_AFTER_NS = 50_000_000
@@ -37,7 +37,8 @@ class Script(NamedTuple):
 
 class Store:
     def __init__(self, folder: Path, planned: Mapping[Path, bytes | None]) -> None:
-        self._key = f"{_FORMAT} {folder}"
+        # `info` and `lint` make up a new profile for each run. Those share one index, or the cache would only grow.
+        self._key = f"{_FORMAT} {folder if os.path.isdir(folder) else ''}"
         self._planned = {os.path.realpath(path): data for path, data in planned.items()}
         self._is_changed = False
 
@@ -69,7 +70,7 @@ class Store:
 
     def save(self) -> None:
         if self._is_changed:
-            existing = {path: record for path, record in self._index.items() if os.path.exists(path)}
+            existing = {path: record for path, record in self._index.items() if self.is_file(path)}
             cache.save("code-index", self._key, existing)
             self._is_changed = False
 

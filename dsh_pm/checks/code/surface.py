@@ -16,18 +16,12 @@ Stored = Sequence[Any]
 """A named tuple as JSON gives it back."""
 
 
-class Loading(StrEnum):
-    STATIC = "static"
-    AWAITED = "awaited"
-    """An `await import()` that always runs at load."""
-    REQUIRED = "required"
-    """A `require()` that always runs at load."""
-
-
 class Import(NamedTuple):
+    """A static import, or a `require()` or an `await import()` that always runs at load."""
+
     specifier: str
     line: int
-    loading: Loading = Loading.STATIC
+    is_require: bool = False
     names: tuple[tuple[str, int], ...] = ()
     """Each name that is imported or re-exported, with its line."""
     has_attributes: bool = False
@@ -98,9 +92,7 @@ class Surface(NamedTuple):
         """Pairs stay lists, which serve as well and cost no time."""
         raw = cls(*fields)
         return raw._replace(
-            imports=tuple(
-                Import(name, line, Loading(how), names, flag) for name, line, how, names, flag in raw.imports
-            ),
+            imports=tuple(map(Import._make, raw.imports)),
             exports={name: shape and _shape(shape) for name, shape in raw.exports.items()},
             commonjs_value=_shape(raw.commonjs_value),
             doubt=raw.doubt and Doubt(*raw.doubt),

@@ -22,6 +22,11 @@ FUNCTIONS = frozenset(
 NAMES = ("identifier", "shorthand_property_identifier")
 CLASSES = frozenset({"class", "class_declaration", "abstract_class_declaration"})
 DECLARATIONS = ("lexical_declaration", "variable_declaration", "using_declaration")
+BLOCKS = ("program", "statement_block")
+BRANCHES = frozenset(
+    {"if_statement", "try_statement", "switch_statement", "statement_block", "labeled_statement"}
+    | {"for_statement", "for_in_statement", "while_statement", "do_statement"}
+)
 _WRAPPERS = ("parenthesized_expression", "as_expression", "satisfies_expression", "non_null_expression")
 _RUNS_ALL_PARTS = frozenset(
     {"expression_statement", "export_statement", "return_statement", "variable_declarator", "assignment_expression"}
@@ -216,7 +221,7 @@ def always_runs(node: Node, block: Node) -> bool:
 def end_of_certainty(block: Node) -> int:
     """The offset after the first statement that may leave the block early."""
     for child in block.named_children:
-        if child.type in ("if_statement", "try_statement") and mentions(child, b"return"):
+        if child.type in BRANCHES and mentions(child, b"return"):
             return child.end_byte
     return block.end_byte
 
