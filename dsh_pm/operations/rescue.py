@@ -82,7 +82,8 @@ def _by_real_starts(session: Session, profile: Profile) -> Rescued:
         with runs.trials(real.profile) as trials:
             try:
                 result = Rescuer(real, trials, home.apply).rescue(faults)
-            except Refusal:
+            except BaseException:
+                # What is on disk now may be only a guess that no start has judged.
                 home.take_back()
                 raise
     boots = real.count + trials.count
@@ -121,7 +122,8 @@ class _Change:
         set_aside = files.records_set_aside(variant)
         edits = dict(variant.edits)
         for path, data in variant.edits.items():
-            if path in set_aside or self._original.edits.get(path, b"") is data:
+            is_from_template = path in self._original.edits and self._original.edits[path] == data
+            if path in set_aside or is_from_template:
                 continue
             expected = self._applied.read(path)
             now = disk_files.read(path)

@@ -289,16 +289,11 @@ class Rescuer:
 
     def _fix_by_search(self, profile: Profile, fault: Fault) -> Profile | None:
         if fault.is_waiting:
-            needed = filter(plugin_codes.NEEDED_ROW_OFF.matches, rules.check(profile))
-            fixed = self._first_without(fault, filter(None, map(partial(by_rules.first_fix, profile), needed)))
+            fixed = self._first_without(fault, _with_needed_row(profile))
             if fixed:
                 return fixed
 
-        # A copy is safer to start many times, but it serves only if it fails just as the real home does.
-        in_copy = blame.essential(profile, self._trials.faults(profile))
-        fails_alike = in_copy and not in_copy[0].doubt and in_copy[0].is_same(fault)
-        witness = self._trials if fails_alike else self._witness
-
+        witness = self._witness_for_search(profile, fault)
         suspects = [name for name in blame.running(profile) if name not in witness.left_out]
         count = fewest_that_fail(
             len(suspects), lambda count: witness.shows(with_only(profile, suspects[:count]), fault)
@@ -311,6 +306,16 @@ class Rescuer:
             return fixed
         self._guessed.append(plugin)
         return remedies.switch_off(profile, Culprit(plugin, blame.testimony(fault)))
+
+    def _witness_for_search(self, profile: Profile, fault: Fault) -> Witness:
+        """A copy is safer to start many times, but it serves only if it fails just as the real home does."""
+        try:
+            in_copy = blame.essential(profile, self._trials.faults(profile))
+        except OSError:
+            return self._witness  # A file may be locked, or the disk too full for a copy.
+        if in_copy and not in_copy[0].doubt and in_copy[0].is_same(fault):
+            return self._trials
+        return self._witness
 
     def _search_overrides(self, profile: Profile, plugin: str, fault: Fault, witness: Witness) -> Profile | None:
         """The plugin may be fine but for what the user set. One boot tells."""
@@ -404,6 +409,14 @@ def _all_among(faults: list[Fault], others: list[Fault]) -> bool:
 def _if_changed(profile: Profile, variant: Profile) -> Profile | None:
     is_same = variant.edits == profile.edits and variant.installs.keys() == profile.installs.keys()
     return None if is_same else variant
+
+
+def _with_needed_row(profile: Profile) -> Iterator[Profile]:
+    """Yield the profile with each row on again that DSH's own rows may need."""
+    for finding in filter(plugin_codes.NEEDED_ROW_OFF.matches, rules.check(profile)):
+        fixed = by_rules.first_fix(profile, finding)
+        if fixed:
+            yield fixed
 
 
 def _config_edits(profile: Profile, row: Row, fault: Fault) -> Iterator[Remedy]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -12,8 +13,11 @@ from support.profiles import open_profile
 
 from dsh_pm.checks import rules
 from dsh_pm.formats import yaml_document
+from dsh_pm.operations import rescue as rescue_operation
+from dsh_pm.operations.session import Options, Session
 from dsh_pm.repair import by_rules
 from dsh_pm.repair.rescue import Rescuer, by_reading
+from dsh_pm.trial import runs
 from dsh_pm.trial.boot_log import Doubt, Fault, Kind
 
 OLD = "0.1.0-rc.8"
@@ -294,6 +298,37 @@ def test_where_the_copy_fails_in_another_way_the_real_home_is_searched(tmp_path)
 
     result = rescue(pretend.profile(tmp_path, THIRTY), lambda on, _: [CRASH] if "p9" in on else [], in_copy=in_copy)
     assert (result.disabled, result.trials, result.changes) == (["p9"], 1, 1)
+
+
+def test_where_no_copy_can_be_made_the_real_home_is_searched(tmp_path):
+    def in_copy(*_):
+        raise PermissionError(13, "another program has locked a file")
+
+    result = rescue(pretend.profile(tmp_path, "abc"), lambda on, _: [CRASH] if "b" in on else [], in_copy=in_copy)
+    assert result.disabled == ["b"]
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
+def test_a_rescue_that_is_cut_short_takes_its_guess_back(tmp_path, monkeypatch, error):
+    settings = tmp_path / "home" / "settings.yaml"
+    original = "ui: {theme: dark}\n"
+    pretend.profile(settings.parent, files={settings.name: original}, version=OLD)
+
+    def verdict(*_):
+        if settings.read_text(encoding="utf-8") != original:
+            raise error
+        return [CRASH._replace(cause=f"cannot watch {settings}")]
+
+    def witness(profile, cwd=None):
+        return nullcontext(Booter(profile, verdict, is_real=bool(cwd)))
+
+    monkeypatch.setattr(runs, "obstacle", lambda profile: None)
+    monkeypatch.setattr(runs, "real_starts", witness)
+    monkeypatch.setattr(runs, "trials", witness)
+    env = {"DSH_HOME": str(settings.parent), "DSHPM_CACHE_DIR": str(tmp_path / "cache")}
+    with Session(Options(env=env, cwd=tmp_path, dsh_version=OLD)) as session, pytest.raises(error):
+        rescue_operation.rescue(session)
+    assert settings.read_text(encoding="utf-8") == original and not session.has_changed
 
 
 def test_a_plugin_that_only_a_reading_blames_stays_on(tmp_path):
