@@ -27,13 +27,6 @@ START_UNKNOWN = TRIAL_UNKNOWN.variant(
     "the real start could not tell, because {reason}. It saw: {cause}",
     "Remove that cause and run 'dshpm rescue' again, or start DSH yourself.",
 )
-_WORDINGS = {
-    (True, True): BOOT_FAILED,
-    (True, False): PLUGIN_FAILS,
-    (False, True): HOST_DIES,
-    (False, False): ROW_FAILS,
-}
-"""By whether a plugin is blamed, and whether the fault ends DSH."""
 
 
 def running(profile: Profile) -> list[str]:
@@ -51,9 +44,18 @@ def row_of(profile: Profile, fault: Fault) -> Row | None:
     if named:
         return named
     # A row with no id has a random one in the log, and an older host names only the module of a row that waits.
+    rows = []
     for row in reversed(profile.tree.rows):
-        if row.module == fault.module and row.is_on is not False:
-            return row
+        if row.is_on is not False and fault.module in (row.module, file_loaded_by(row)):
+            rows.append(row)
+    return min(rows, key=lambda row: row.id is not None, default=None)
+
+
+def file_loaded_by(row: Row) -> str | None:
+    """Return the full path of a row's module, if the row names a file. A newer DSH prints that in its place."""
+    patch_file = row.origin.layer.file
+    if patch_file and modules.is_path(row.module):
+        return str(modules.to_path(row.module, Path(patch_file.path).parent))
     return None
 
 
@@ -158,9 +160,12 @@ def finding(profile: Profile, fault: Fault, group: Sequence[str] = ()) -> Findin
     plugin = plugin_of(profile, fault)
     if not plugin and group:
         plugin = group[-1]
-    wording = _WORDINGS[bool(plugin), fault.is_fatal]
-    if plugin in group and len(group) > 1:
+    if not plugin:
+        wording = HOST_DIES if fault.is_fatal else ROW_FAILS
+    elif plugin in group and len(group) > 1:
         wording = PLUGINS_CLASH
+    else:
+        wording = BOOT_FAILED if fault.is_fatal else PLUGIN_FAILS
     others = ", ".join(name for name in group if name != plugin)
     at, advice = _place_and_advice(profile, fault, plugin)
     cause = cause_of(fault)

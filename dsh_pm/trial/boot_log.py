@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from enum import Enum, auto
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,8 @@ from dsh_pm.language import _
 from dsh_pm.trial.start import Start
 
 _MAX_READ = 8000
-_ENTRY = r"(?P<row>\S+) \((?P<module>[^\s()]+)\): "
+# A path may hold spaces and brackets, and the id of a row may hold spaces.
+_ENTRY = r"(?P<row>\S+(?: \S+)*?) \((?P<module>[^\s()]+|(?:file:|[A-Za-z]:)?[./\\].*?)\): "
 _LISTED = re.compile(rf"(?m)^{_ENTRY}")
 _HEADING = re.compile(r"warning: (\d+) entr(?:y|ies) did not activate")
 _SKIPPED = (
@@ -21,17 +22,18 @@ _SKIPPED = (
     re.compile(r'(?m)^dsh: disabling profile plugin row "(?P<row>[^"]+)": (?P<cause>.+)$'),
 )
 # The report of a host that dies only for a required row.
-_FAILED = re.compile(r"(?m)^  (?P<row>\S+)(?P<required> \(required\))?\n    Package: (?P<module>\S+)\n")
-_WAITING = re.compile(r"(?m)^  (?P<row>\S+)(?P<required> \(required\))?  +(?P<services>\S.*)$")
+_FAILED = re.compile(r"(?m)^  (?P<row>\S.*?)(?P<required> \(required\))?\n    Package: (?P<module>.+)\n")
+_WAITING = re.compile(r"(?m)^  (?P<row>\S.*?)(?P<required> \(required\))?  +(?P<services>\S.*)$")
 # Older hosts die for any row. They nest these, and the innermost names the row.
-_NESTED = re.compile(rf"failed to \w+ loader entry {_ENTRY}(?!failed to \w+ loader entry|loader entries failed)")
+_NESTED = re.compile(rf"failed to \w+ loader entry (?>{_ENTRY})(?!failed to \w+ loader entry|loader entries failed)")
 _PENDING = re.compile(r"(?m)^(?P<module>[@\w./:-]+): (?P<cause>pending \(waiting for .+)$")
 _FATAL = re.compile(r"(?m)^dsh: (?!warning|skipping|disabling)")
 _ERROR = re.compile(r"(?m)^(?=\w*(?:Error|Exception)\b|error: |FATAL ERROR)")
 # A syntax error comes after its file, its line of source, and a pointer.
 _EXCERPT = re.compile(r"(?P<place>\S[^\n]*:\d+)\n(?:.*\n){1,3}(?=\w*Error)")
 _ENDS_A_CAUSE = re.compile(
-    rf"\s*(?:$|at |\[cause\]|\[errors\]|\w*Error\b|dsh: |\S.*:\d+$|[\]}}],?$)|{_ENTRY}|  [^\s-]+(?: \(required\))?$"
+    r"\s*(?:$|at |\[cause\]|\[errors\]|\w*Error\b|dsh: |\S.*:\d+$|[\]}],?$)"
+    r"|\S+ \([^\s()]+\): |  [^\s-]+(?: \(required\))?$"  # The next row of a report.
 )
 _PACKAGE_IN_STACK = re.compile(r"profiles[/\\][^/\\\n]+[/\\]node_modules[/\\]((?:@[\w.-]+[/\\])?\w[\w.-]*)[/\\]")
 _CLASH = re.compile("(?i)already|has been registered|duplicate|conflict|EADDRINUSE")
@@ -84,18 +86,21 @@ class Fault(NamedTuple):
         return self.kind in (Kind.FAILED, Kind.CRASHED) and bool(_CLASH.search(self.cause))
 
     def resembles(self, other: Fault) -> bool:
-        """Whether another boot shows the same fault. Either side of a clash may be the one that fails."""
+        """Whether another start shows a fault of this kind in the same row, or in none that it names."""
         if self.kind is not other.kind:
             return False
-        is_nameless = self.kind is Kind.HUNG or not (self.row or self.module or other.row or other.module)
-        return self.key == other.key or is_nameless or (self.is_clash and other.is_clash)
+        is_named = self.row or self.module or other.row or other.module
+        return self.key == other.key or not is_named or self._may_turn_into(other)
 
     def is_same(self, other: Fault) -> bool:
         """Like `resembles`, but the cause must be the same too, apart from numbers such as ports and times."""
-        has_same_cause = _NUMBER.sub("", self.cause) == _NUMBER.sub("", other.cause)
-        return self.resembles(other) and (
-            has_same_cause or self.kind is Kind.HUNG or (self.is_clash and other.is_clash)
-        )
+        if not self.resembles(other):
+            return False
+        return self._may_turn_into(other) or _NUMBER.sub("", self.cause) == _NUMBER.sub("", other.cause)
+
+    def _may_turn_into(self, other: Fault) -> bool:
+        """A hang names whatever is still loading, and either side of a clash may be the one that fails."""
+        return self.kind is Kind.HUNG or (self.is_clash and other.is_clash)
 
 
 def is_up(faults: Iterable[Fault]) -> bool:
@@ -107,16 +112,17 @@ def certain(faults: Iterable[Fault]) -> list[Fault]:
     return [fault for fault in faults if not fault.doubt]
 
 
-def read(start: Start) -> list[Fault]:
+def read(start: Start, row_ids: Container[str] = ()) -> list[Fault]:
     """Return the faults. What ended DSH comes first, and a row that failed comes before one that only waits."""
-    faults = list(_warnings(start.output))
+    warnings = list(_warned_rows(start.output, row_ids))
+    faults = list(_warnings(start.output, warnings))
     if not start.is_up:
         faults += _fatal_report(start.output)
     for row, module, services in start.waiting:
         if services:
             faults.append(_waits(row, module, ", ".join(services), is_fatal=True))
     if not start.is_up and is_up(faults):
-        faults += _unnamed_failure(start)
+        faults += _unnamed_failure(start, warnings)
 
     faults.sort(key=lambda fault: (not fault.is_fatal, fault.is_waiting, fault.kind is Kind.SKIPPED))
     unique: dict[str, Fault] = {}
@@ -125,15 +131,25 @@ def read(start: Start) -> list[Fault]:
     return list(unique.values())
 
 
-def _warnings(output: str) -> Iterator[Fault]:
+def _warned_rows(output: str, row_ids: Container[str]) -> Iterator[re.Match[str]]:
     # Away from the host's heading, a line of that shape is a plugin's own log.
     for heading in _HEADING.finditer(output):
-        for entry in islice(_LISTED.finditer(output, heading.end()), int(heading[1])):
-            cause = _cause(output, entry.end())
-            if cause.startswith("pending ("):
-                yield Fault(Kind.WAITING, entry["row"], entry["module"], cause, services=_service_names(cause))
-            else:
-                yield Fault(Kind.FAILED, entry["row"], entry["module"], cause)
+        lines = _LISTED.finditer(output, heading.end())
+        # Any other line that begins with several words is a part of an error's message.
+        entries = (line for line in lines if " " not in line["row"] or line["row"] in row_ids)
+        yield from islice(entries, int(heading[1]))
+
+
+def _warnings(output: str, warned_rows: list[re.Match[str]]) -> Iterator[Fault]:
+    ends = [entry.start() for entry in warned_rows[1:]]
+    for entry, end in zip_longest(warned_rows, ends):
+        text = output[entry.end() : end]
+        if text.startswith("pending ("):
+            # It has no stack, so the next line may be any plugin's log.
+            cause = text.partition("\n")[0]
+            yield Fault(Kind.WAITING, entry["row"], entry["module"], cause, services=_service_names(cause))
+        else:
+            yield Fault(Kind.FAILED, entry["row"], entry["module"], _cause(text, 0))
     for pattern in _SKIPPED:
         for line in pattern.finditer(output):
             fields = line.groupdict()
@@ -168,20 +184,17 @@ def _service_names(printed: str) -> tuple[str, ...]:
     return tuple(re.findall(r"[\w.-]+", names))
 
 
-def _unnamed_failure(start: Start) -> list[Fault]:
+def _unnamed_failure(start: Start, warnings: list[re.Match[str]]) -> list[Fault]:
     """Return the faults of a start that failed without naming a row."""
     if start.timed_out_after is None:
-        return [_crash(start)]
+        return [_crash(start, warnings)]
     cause = _("DSH had not finished starting after {seconds:g} s").format(seconds=start.timed_out_after)
     loading = start.loading or {"": ""}
     return [Fault(Kind.HUNG, row, module, cause, is_fatal=True) for row, module in loading.items()]
 
 
-def _crash(start: Start) -> Fault:
+def _crash(start: Start, warnings: list[re.Match[str]]) -> Fault:
     output = start.output
-    warnings = []
-    if _HEADING.search(output):
-        warnings = list(_LISTED.finditer(output))
     if warnings:
         # What DSH only warned of did not end it.
         output = output[warnings[-1].end() :].partition("\n    at ")[2]

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
 
 from dsh_pm.checks import rules
 from dsh_pm.checks.config import known_secrets
@@ -91,10 +92,10 @@ def taken_ports(profile: Profile) -> Iterator[Finding]:
     for row in web_servers(profile):
         port = row.config.get("port")
         # DSH's own config gives the port of the command line, or else a default.
-        default = isinstance(port, Js) and re.search(r"\?\? *(\d+)$", port.source)
-        if default:
-            port = int(default[1])
-        holder = type(port) is int and _port_holder(port)
+        if isinstance(port, Js):
+            default = re.search(r"\?\? *(\d+)$", port.source)
+            port = int(default[1]) if default else None
+        holder = _port_holder(port) if type(port) is int else None
         if holder:
             yield PORT_IN_USE(program=holder.name, pid=holder.pid, port=port, subject=row.label)
 
@@ -154,9 +155,10 @@ def _in_any_start(profile: Profile, fault: Fault, site: Site) -> str | None:
         # With no holder left, two rows of this very start wanted the port.
         if holder and (holder.is_dsh or site.is_copy):
             return _("{program} (process {pid}) holds that port").format(program=holder.name, pid=holder.pid)
-    pid = _LOCKED.search(fault.cause) and _dsh_running_in(profile.layout.home)
-    if pid:
-        return _("DSH is already running (process {pid}), and may hold what this start needs").format(pid=pid)
+    if _LOCKED.search(fault.cause):
+        pid = _dsh_running_in(profile.layout.home)
+        if pid:
+            return _("DSH is already running (process {pid}), and may hold what this start needs").format(pid=pid)
     if _MACHINE.search(fault.cause):
         return _("this machine is short of disk space, memory or open files")
     if _TERMINAL.search(fault.cause):
@@ -233,10 +235,10 @@ def _in_the_code(profile: Profile, fault: Fault, start: Start, site: Site, suspe
         # The crash names nobody, so any code of a plugin or of the user may have caused it.
         suspects = blame.running(profile)
         suspects += [row.id for row in profile.tree.rows if row.id and modules.is_path(str(row.module))]
+    missed = [(_real_file(profile, site, path), stack) for path, stack in start.missed]
     for name in suspects:
-        for path, stack in start.missed:
-            real = is_in_stack(profile, name, stack) and _real_file(profile, site, path)
-            if real:
+        for real, stack in missed:
+            if real and is_in_stack(profile, name, stack):
                 return Doubt(_not_in_copy(real), name)
     if not suspect:
         stand_ins = scratch.stand_in_names(profile, site.is_sealed)
@@ -248,13 +250,10 @@ def _in_the_code(profile: Profile, fault: Fault, start: Start, site: Site, suspe
 
 def is_in_stack(profile: Profile, name: str, stack: str) -> bool:
     """Whether the code of a plugin, or of the user's own row, has a frame in the stack."""
-    frames = stack.replace("\\", "/")
+    frames = unquote(stack).replace("\\", "/")
     plugin = plugins(profile).get(name)
     if plugin and plugin.package:
-        linked = plugin.package.real_root
-        return (
-            f"/node_modules/{name}/" in frames or f"{linked.as_posix()}/" in frames or f"{linked.as_uri()}/" in frames
-        )
+        return f"/node_modules/{name}/" in frames or f"{plugin.package.real_root.as_posix()}/" in frames
     row = profile.tree.row(name)
     return row is not None and f"/{Path(str(row.module)).name}:" in frames
 
@@ -299,8 +298,9 @@ def _mentions(profile: Profile, name: str, words: Iterable[str]) -> bool:
     for row in rows:
         if pattern.search(repr(row.fields).encode()):
             return True
-        if row.origin.layer.is_users and modules.is_path(str(row.module)):
-            paths.append(profile.file_of(row.origin.layer).parent / str(row.module))
+        own_file = blame.file_loaded_by(row)
+        if own_file:
+            paths.append(Path(own_file))
     for path in paths:
         with suppress(OSError):
             if path.suffix in (".js", ".mjs", ".cjs", ".ts") and pattern.search(path.read_bytes()):

@@ -126,29 +126,33 @@ class Witness:
 
     def faults(self, variant: Profile) -> list[Fault]:
         """Like `boot`, but a trial goes on without the plugins that it cannot judge, as long as that ends a doubt."""
-        tried = variant
+        if self.is_real:
+            return self._boot_once(variant)
+        while True:
+            left_out_before = len(self.left_out)
+            faults = []
+            for fault in self._boot_once(self._without_left_out(variant)):
+                if fault.is_waiting and not fault.doubt:
+                    fault = fault._replace(doubt=doubts.about_waiting(variant, fault, self.left_out))
+                if fault.doubt and fault.doubt.suspect:
+                    self.left_out.setdefault(fault.doubt.suspect, fault)
+                faults.append(fault)
+            if len(self.left_out) == left_out_before:
+                return faults
+
+    def _without_left_out(self, variant: Profile) -> Profile:
         for name in self.left_out:
             with suppress(Refusal):
-                tried = activate.disable(tried, name)
-        # dshpm's own records do not decide how a variant starts.
-        edits = [(path, data) for path, data in tried.edits.items() if tried.layout.records not in path.parents]
-        key = (frozenset(edits), frozenset(tried.installs))
-        if key not in self._seen:
-            self._seen[key] = self.boot(tried)
-        if self.is_real:
-            return self._seen[key]
+                variant = activate.disable(variant, name)
+        return variant
 
-        count = len(self.left_out)
-        faults = []
-        for fault in self._seen[key]:
-            if fault.is_waiting and not fault.doubt:
-                fault = fault._replace(doubt=doubts.about_waiting(variant, fault, self.left_out))
-            if fault.doubt and fault.doubt.suspect:
-                self.left_out.setdefault(fault.doubt.suspect, fault)
-            faults.append(fault)
-        if len(self.left_out) > count:
-            return self.faults(variant)
-        return faults
+    def _boot_once(self, variant: Profile) -> list[Fault]:
+        # dshpm's own records do not decide how a variant starts.
+        edits = [(path, data) for path, data in variant.edits.items() if variant.layout.records not in path.parents]
+        key = (frozenset(edits), frozenset(variant.installs))
+        if key not in self._seen:
+            self._seen[key] = self.boot(variant)
+        return self._seen[key]
 
     def shows(self, variant: Profile, fault: Fault) -> bool:
         """A start that could not tell counts as showing the fault, so that nothing is blamed for its absence."""
@@ -161,25 +165,35 @@ class Witness:
         faults = _read_faults(variant, start)
         error = _error_of_probe(start, faults)
         if error:
-            (cause,) = _printable(variant, [error])
-            probe_failed = Doubt(_("dshpm's own probe failed on this DSH"))
-            return [Fault(Kind.CRASHED, "", "", cause, is_fatal=True, doubt=probe_failed, is_real=self.is_real)]
-
-        # What is known to be broken in this DSH needs no clean boot to compare with.
-        faults = [fault for fault in faults if fault.is_fatal or not _is_known(variant, fault)]
-        # Where DSH has died in the default trial, its warnings decide nothing.
-        needs_comparison = start.is_up or not self.site.is_sealed
-        if needs_comparison and any(not fault.is_fatal and blame.is_dshs_own(variant, fault) for fault in faults):
-            faults = [fault for fault in faults if fault.is_fatal or fault.key not in self._clean["usual"]]
-
-        is_machine_slow = start.timed_out_after is not None and not start.refused and not self._starts_quickly(variant)
+            doubt = Doubt(_("dshpm's own probe failed on this DSH"))
+            faults = [Fault(Kind.CRASHED, "", "", error, is_fatal=True, doubt=doubt)]
+        else:
+            faults = self._with_doubts(variant, start, self._without_usual(variant, start, faults))
         causes = _printable(variant, [fault.cause for fault in faults])
+        return [
+            fault._replace(cause=cause, is_real=self.is_real, opened=start.opened)
+            for fault, cause in zip(faults, causes, strict=True)
+        ]
+
+    def _without_usual(self, variant: Profile, start: Start, faults: list[Fault]) -> list[Fault]:
+        """Leave out the warnings that this DSH gives for a clean profile too."""
+        # What is known to be broken in this DSH needs no clean start to compare with.
+        faults = [fault for fault in faults if fault.is_fatal or not _is_known(variant, fault)]
+        if self.site.is_sealed and not start.is_up:
+            return faults  # Where DSH has died in the default trial, its warnings decide nothing.
+        warnings = [fault for fault in faults if not fault.is_fatal]
+        if not any(blame.is_dshs_own(variant, warning) for warning in warnings):
+            return faults
+        return [fault for fault in faults if fault.is_fatal or fault.key not in self._clean["usual"]]
+
+    def _with_doubts(self, variant: Profile, start: Start, faults: list[Fault]) -> list[Fault]:
+        has_timed_out = start.timed_out_after is not None
+        if has_timed_out and not start.refused and not self._starts_quickly(variant):
+            doubt = Doubt(_("this machine may be too busy, and DSHPM_BOOT_TIMEOUT gives DSH more seconds"))
+            return [fault._replace(doubt=doubt) for fault in faults]
         judged = []
-        for fault, cause in zip(faults, causes, strict=True):
-            doubt = fault.doubt or doubts.about(variant, fault, start, self.site)
-            if is_machine_slow:
-                doubt = Doubt(_("this machine may be too busy, and DSHPM_BOOT_TIMEOUT gives DSH more seconds"))
-            judged.append(fault._replace(cause=cause, doubt=doubt, is_real=self.is_real, opened=start.opened))
+        for fault in faults:
+            judged.append(fault._replace(doubt=fault.doubt or doubts.about(variant, fault, start, self.site)))
         return judged
 
     def blame_host(self, fault: Fault) -> Finding | None:
@@ -281,7 +295,7 @@ def _boot_clean(profile: Profile) -> _CleanStart:
             faults = _read_faults(clean, start)
             if start.timed_out_after is not None:
                 raise CLEAN_PROFILE_SLOW.refusal(cause=faults[0].cause)
-            if not faults or not faults[0].is_fatal:
+            if boot_log.is_up(faults):
                 return {"usual": [fault.key for fault in faults], "broken": [fault.row for fault in fatal]}
             worst = faults[0]
             fatal.append(worst)
@@ -293,14 +307,23 @@ def _boot_clean(profile: Profile) -> _CleanStart:
 
 def _read_faults(profile: Profile, start: Start) -> list[Fault]:
     """Return what the log says, and the rows that do not run although it says nothing of them."""
-    faults = boot_log.read(start)
+    faults = []
+    for fault in boot_log.read(start, profile.tree.rows_by_id):
+        row = blame.row_of(profile, fault)
+        if fault.row and row and row.id is None:
+            # DSH gives such a row a new random id at each start, and one fault would look like two.
+            fault = fault._replace(row=row.label)
+        if fault not in faults:
+            faults.append(fault)
     if not start.is_up:
         return faults
+
     explained = {fault.row for fault in faults} | {row.id for row in held_rows(profile)}
-    settled = start.off.union(dict(start.active))
+    settled = start.off | {row_id for row_id, _module in start.active}
     for row in profile.tree.rows:
+        should_run = row.is_on and not row.is_group
         # dshpm switches telemetry off.
-        if not row.id or not row.is_on or row.is_group or row.id in explained or "telemetry" in row.id:
+        if not row.id or not should_run or row.id in explained or "telemetry" in row.id:
             continue
         module = str(row.module)
         if row.origin.layer.tier is Tier.IN_BOX:
@@ -350,9 +373,10 @@ def can_imitate(on_disk: Profile, variant: Profile) -> bool:
             return False
 
     # DSH fails on a bundle that it cannot load, or on an id that is there twice, whatever a later layer says.
-    loaded = {layer.name for layer in on_disk.tree.layers}
     bundles = on_disk.manifest.bundles
-    if len(set(bundles)) < len(bundles) or not loaded.union(variant.manifest.bundles).issuperset(bundles):
+    dropped = set(bundles) - set(variant.manifest.bundles)
+    loaded = {layer.name for layer in on_disk.tree.layers}
+    if len(set(bundles)) < len(bundles) or not dropped <= loaded:
         return False
     if any(len(copies) > 1 for copies in on_disk.tree.rows_by_id.values()):
         return False

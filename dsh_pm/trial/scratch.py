@@ -6,7 +6,6 @@ or renew a login in the copy and so void the user's own.
 
 from __future__ import annotations
 
-import codecs
 import json
 import os
 import re
@@ -14,7 +13,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from dsh_pm.checks.config import known_secrets
+from dsh_pm.checks.config import home_files, known_secrets
 from dsh_pm.formats import secret_memory, secret_spans, secrets
 from dsh_pm.formats.values import MISSING, Fields, TextError, Value, assigned, leaves, lookup, to_text
 from dsh_pm.formats.yaml_document import Document
@@ -32,12 +31,11 @@ _NOT_FOR_A_START = (*_NEVER_COPIED, "node_modules", ".npmrc", ".git", ARCHIVES)
 _SHAPE_KEYS = ("version", "kind")
 _LOGIN_RECORD = ("records", "client-connection/browser-session")
 """DSH makes this record for itself, and dies on a stand-in for it."""
-_ASSIGNMENT = rb"""(?m)^([ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*)("[^"]+"|'[^']+'|[^\s#"'][^\r\n]*)"""
 
 
 def layout_in(scratch: Path, name: str) -> Layout:
     # The plain host refuses a profile that is named desktop, and dsh.cmd would read & or % in a name.
-    if name == desktop.PROFILE or not re.fullmatch(r"\w[\w.-]*", name):
+    if name.lower() == desktop.PROFILE or not re.fullmatch(r"\w[\w.-]*", name):
         name = "trial"
     copy = Layout(scratch / HOME, name)
     copy.folder.mkdir(parents=True)
@@ -53,7 +51,7 @@ def fill(profile: Profile, copy: Layout, is_sealed: bool = False) -> None:
     real = profile.layout
     if is_sealed:
         for path in real.folder.glob("*"):
-            if path.name not in _NOT_FOR_A_START:
+            if path.name not in _NOT_FOR_A_START and not real.is_private(path):
                 _copy(path, copy.folder / path.name)
         for name in _needed_packages(profile) - profile.installs.keys():
             bring(real.node_modules / name, real, copy)
@@ -240,9 +238,11 @@ def for_trial(path: Path, data: bytes, copy: Layout) -> bytes:
     if path.name == CREDENTIALS:
         return _stand_in_credentials(data)
     if path.name == ENV:
+        text = data.decode(errors="surrogateescape")
         # A BOM would hide the first assignment from the pattern. It stays, so that DSH reads the copy as the original.
-        lines = data.removeprefix(codecs.BOM_UTF8)
-        data = data.removesuffix(lines) + re.sub(_ASSIGNMENT, _replace_secret_variable, lines)
+        lines = text.removeprefix("\ufeff")
+        text = text.removesuffix(lines) + re.sub(home_files.ENV_ENTRY, _replace_secret_variable, lines)
+        data = text.encode(errors="surrogateescape")
     return with_paths_moved(data, path.parent, copy)
 
 
@@ -332,11 +332,12 @@ def masked(profile: Profile, *texts: str) -> list[str]:
     return results
 
 
-def _replace_secret_variable(assignment: re.Match[bytes]) -> bytes:
-    up_to_value, name, _value = assignment.groups()
-    if secrets.is_secret_key(name.decode()):
-        return up_to_value + STAND_IN.encode()
-    return assignment[0]
+def _replace_secret_variable(entry: re.Match[str]) -> str:
+    name, quoted, rest = entry.groups()
+    value = quoted[1:-1] if quoted else rest.partition("#")[0].strip()
+    if not (value and secrets.is_secret_key(name)):
+        return entry[0]
+    return entry[0].removesuffix((quoted or "") + rest) + STAND_IN + ("\r" if rest.endswith("\r") else "")
 
 
 def _stand_in_credentials(data: bytes) -> bytes:

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import unquote
 
 from dsh_pm.formats import secrets, yaml_edit
 from dsh_pm.formats.values import Fields, Value, sequence
@@ -278,11 +279,21 @@ def _read_report(report: Path) -> bytes:
 
 
 def _as_in_real_home(log: Path, real: Layout, used: Layout) -> str:
+    """Return what DSH printed, with each file of its home as a plain path into the real one."""
+    home_url = unquote(used.home.as_uri())
+
+    def as_path(url: re.Match[str]) -> str:
+        # Node and Python escape different characters, so the URLs are compared without escapes.
+        plain = unquote(url[0])
+        if not plain.startswith(home_url):
+            return url[0]
+        return str(used.home) + plain.removeprefix(home_url).replace("/", os.sep)
+
     with open(log, "rb") as file:
         output = process.decode(file.read(_MAX_LOG_BYTES)).replace("\r\n", "\n")
     output = re.sub(r"(?m)^dsh web: .*$", "", output)
-    for used_path, real_path in ((used.folder, real.folder), (used.home, real.home)):
-        output = output.replace(used_path.as_uri(), str(real_path)).replace(str(used_path), str(real_path))
+    output = re.sub(r"file://\S+", as_path, output)
+    output = output.replace(str(used.folder), str(real.folder)).replace(str(used.home), str(real.home))
     return secrets.replace_in_file(output, lambda _: secrets.MASK, is_code=True)
 
 

@@ -7,7 +7,7 @@ import pytest
 from support import pretend
 from support.plugins import bundle
 
-from dsh_pm.trial import boot_log, runs, scratch, start
+from dsh_pm.trial import blame, boot_log, runs, scratch, start
 from dsh_pm.trial.boot_log import Kind
 from dsh_pm.trial.start import Start
 
@@ -82,12 +82,18 @@ def test_a_trial_gets_the_shape_of_the_secrets_and_no_value(tmp_path):
     }
     assert scratch.for_trial(credentials, b"A: 'hunter2\nB: [x1", copy) == b"A: 'xxxxxxx\nB: [xx"
     assert scratch.for_trial(env, b"PORT=80\nPOND_TOKEN='a b'\n", copy) == b"PORT=80\nPOND_TOKEN=dshpm-stand-in\n"
+    assert b"hunter2" not in scratch.for_trial(env, b'A_TOKEN=`x\nhunter2`\nB_TOKEN="hunter2\n', copy)
     assert scratch.masked(profile, "expected number but got hunter2.") == ["expected number but got ***."]
 
 
 @pytest.mark.parametrize(("log", "service"), [("new-tools", "tools"), ("old-pending", "lake")])
 def test_a_waiting_row_carries_the_services_that_it_lacks(log, service):
     assert read(log)[0].services == (service,)
+
+
+def test_a_plugins_log_after_a_waiting_row_names_no_service():
+    log = "dsh: warning: 1 entry did not activate\nduck (duck): pending (waiting for service: lake)\npond: tools\n"
+    assert boot_log.read(Start(True, log))[0].services == ("lake",)
 
 
 def test_a_bom_does_not_let_the_first_secret_of_an_env_file_into_a_trial(tmp_path):
@@ -121,3 +127,57 @@ def test_a_token_in_a_logged_address_is_masked_to_its_end(tmp_path):
     log = tmp_path / "boot.log"
     log.write_bytes(b"Error: GET /?access_token=eyJh.eyJz.c2ln&a=1 failed")
     assert start._as_in_real_home(log, layout, layout) == "Error: GET /?access_token=***&a=1 failed"
+
+
+ODD_ROWS = (
+    "- insert: [{id: own, name: ./own.mjs}, {id: my row, name: heron}, {name: ./我的 文件.mjs}]\n"
+    "- insert: [{name: stork}, {id: healthy, name: stork}]\n"
+)
+ODD_ENTRIES = (
+    "own ({folder}/own.mjs): Error: boom",
+    "my row (heron): Error: boom",
+    "{random}0 ({folder}/%E6%88%91%E7%9A%84%20%E6%96%87%E4%BB%B6.mjs): Error: boom",
+    "{random}1 (stork): Error: boom",
+)
+
+
+@pytest.mark.parametrize(
+    ("heading", "line"),
+    [
+        ("dsh: warning: 4 entries did not activate\n", "{}\nIt could not open (ENOENT): a file\n"),
+        ("", "  Error: failed to apply loader entry {}\n"),
+    ],
+    ids=["new", "old"],
+)
+def test_a_row_is_found_whatever_its_name_and_is_the_same_in_the_next_start(tmp_path, heading, line):
+    profile = pretend.profile(tmp_path / "John Doe (家)", patch=ODD_ROWS)
+    # Unlike Python, Node leaves brackets in a URL as they are.
+    folder = profile.layout.folder.as_uri().replace("%28", "(").replace("%29", ")")
+
+    def faults(random):
+        lines = [line.format(entry.format(folder=folder, random=random)) for entry in ODD_ENTRIES]
+        (tmp_path / "boot.log").write_text(heading + "".join(lines), encoding="utf-8")
+        output = start._as_in_real_home(tmp_path / "boot.log", profile.layout, profile.layout)
+        return [fault for fault in runs._read_faults(profile, Start(False, output, status=1)) if fault.row]
+
+    first = faults("8170615")
+    assert [blame.row_of(profile, fault) for fault in first] == list(profile.tree.rows[-5:-1])
+    assert first == faults("da7a609")
+
+
+def test_the_report_of_a_dsh_that_died_may_have_spaces_in_names():
+    failed = "  my row\n    Package: C:\\Users\\John Doe\\own.mjs\n    Error: boom\n"
+    waiting = "  Plugin    Missing services\n  my duck   lake\n  acp (required)  lake, sea\n"
+    faults = boot_log.read(Start(False, f"{failed}\n{waiting}", status=1))
+    assert [(fault.row, fault.services) for fault in faults] == [
+        ("acp", ("lake", "sea")),
+        ("my row", ()),
+        ("my duck", ("lake",)),
+    ]
+
+
+def test_the_default_trial_gets_no_original_that_a_rescue_kept(tmp_path):
+    files = {"profiles/web/cordis.patch.yml.before-rescue": "token: hunter2", "profiles/web/own.mjs": ""}
+    copy = scratch.layout_in(tmp_path / "scratch", "web")
+    scratch.fill(pretend.profile(tmp_path / "home", files=files), copy, is_sealed=True)
+    assert (copy.folder / "own.mjs").exists() and not list(copy.folder.glob("*.before-rescue"))
