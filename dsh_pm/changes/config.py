@@ -22,7 +22,9 @@ from dsh_pm.host.model import PresetForm
 from dsh_pm.profile import patch, presets
 from dsh_pm.profile.compose import Origin, Row, Tier
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import find_plugin, find_server, plugins, unknown_name
+from dsh_pm.profile.plugins import find_plugin, find_server, unknown_name
+
+Setting = tuple[KeyPath, Value]
 
 NO_SCHEMA = general.UNKNOWN.variant(
     "the plugin of row '{row}' has no config schema, so it accepts any key", "Its README may list its keys."
@@ -43,16 +45,6 @@ AMBIGUOUS_NAME = Diagnostic(
     message="'{name}' has several rows",
     hint="Name one: {rows}",
     explanation="The name stands for several rows. Give a row id, or PRESET/ROW for a row inside a preset.",
-)
-NO_SUCH_KEY = Diagnostic(
-    "no-such-key",
-    ERROR,
-    message="row '{row}' does not set {key}",
-    hint="It sets: {keys}. 'dshpm config keys {row}' shows the defaults.",
-    explanation="The row's config does not hold that key. `dshpm config keys ROW` lists every key with its default.",
-)
-NO_KEYS = NO_SUCH_KEY.variant(
-    "row '{row}' does not set {key}", "It has no config. 'dshpm config keys {row}' shows the defaults."
 )
 KEY_DOES_NOT_FIT = general.BAD_KEY.variant("cannot set {key}: {cause}", "'dshpm config get' shows the config.")
 IS_GROUP = general.CANNOT_EDIT.variant("'{row}' is a group, and its config is its rows", "Name one of those rows.")
@@ -144,68 +136,93 @@ def find_editable(profile: Profile, name: str) -> Target:
     return target
 
 
-def _require_known(profile: Profile, row: Row) -> None:
+def require_known(profile: Profile, row: Row) -> None:
     if not rows.is_config_known(profile, row):
         raise IN_BOX_CONFIG_UNKNOWN.refusal(row=row.label)
 
 
-def get(target: Target, key: KeyPath) -> tuple[Value, Value]:
-    """Return a value, and the same without its secrets. The schema marks those too, if it is known already."""
-    row = target.row
-    _require_known(target.view, row)
-    config = row.fields.get("config", {})
-    value = lookup(config, key)
-    if value is MISSING:
-        diagnostic = NO_SUCH_KEY if row.config else NO_KEYS
-        raise diagnostic.refusal(row=row.label, key=format_key(key), keys=", ".join(row.config))
-    known_secrets.learn_config(target.view)
-    return value, lookup(config_schema.masked(known_schema(target.view, target.configured), config), key)
+def _starting_point(profile: Profile, target: Target) -> Origin | None:
+    """Return the item whose config an edit starts from."""
+    setters, _masks = activate.split_setters(_folder_row(profile, target) or target.row, "config")
+    return setters[-1] if setters else None
 
 
 def get_lines(profile: Profile, name: str) -> list[str]:
     """Return the config that an edit starts from as YAML, with its comments."""
     target = find_editable(profile, name)
-    _require_known(profile, target.row)
-    setters, _masks = activate.split_setters(_folder_row(profile, target) or target.row, "config")
-    if not setters or setters[-1].fields["config"] is None:
+    require_known(profile, target.row)
+    setter = _starting_point(profile, target)
+    if setter is None or setter.fields["config"] is None:
         return []
-    setter = setters[-1]
     if setter.layer.file and setter.layer.file.document:
         return yaml_edit.get_lines(setter.layer.file.document, (*setter.path, "config"))
     return yaml_render.block(setter.fields["config"])
 
 
-def set_key(profile: Profile, name: str, key: KeyPath, value: Value, warn_of_js: bool = True) -> Profile:
+def set_key(profile: Profile, name: str, key: KeyPath, value: Value) -> Profile:
     """Set one key, or with an empty key the whole config.
 
     With MISSING, the key goes back to the bundle's own value, or goes. Written lines go in with their comments.
     """
-    edited = set_unchecked(profile, name, key, value)
-    if edited.edits == profile.edits:
-        return edited
-    expressions = [path for path, leaf in leaves(plain(value), key) if isinstance(leaf, Js)]
-    if warn_of_js and expressions:
-        edited = edited.noting(config_codes.EXPRESSION(key=", ".join(map(format_key, expressions))))
-    return _check_key(edited, find(edited, name), key)
+    if value is MISSING:
+        return _checked(profile, set_unchecked(profile, name, key, value), name, [(key, value)])
+    return set_keys(profile, name, [(key, value)])
 
 
-def _check_key(profile: Profile, target: Target, key: KeyPath) -> Profile:
-    """Check a key of a row that is off or inside a preset, since the rules stop no change for such a row."""
+def set_keys(profile: Profile, name: str, settings: Sequence[Setting]) -> Profile:
+    """Set keys in one edit, since every edit parses the file again."""
+    setter = _starting_point(profile, find_editable(profile, name))
+    config = setter.fields["config"] if setter else MISSING
+    for key, value in settings:
+        try:
+            config = assigned(config, key, value)
+        except TextError as error:
+            raise KEY_DOES_NOT_FIT.refusal(key=format_key(key), cause=error) from None
+    return _checked(profile, set_unchecked(profile, name, (), config), name, settings)
+
+
+def _checked(before: Profile, profile: Profile, name: str, settings: Sequence[Setting]) -> Profile:
+    """Return the edited profile with the notes about the new values, or refuse them."""
+    if profile.edits == before.edits:
+        return profile
+    target = find(before, name)
+    expressions = []
+    for key, value in settings:
+        for path, leaf in leaves(plain(value), key):
+            if isinstance(leaf, Js) and leaf != lookup(target.configured.config, path):
+                expressions.append(format_key(path))
+    if expressions:
+        profile = profile.noting(config_codes.EXPRESSION(key=", ".join(expressions)))
     if target.is_running and not target.preset:
         return profile
+    # The edit may have given an MCP server another name.
+    target = find(profile, target.configured.label if target.row.id else name)
+    return _check_keys(profile, target, [key for key, _value in settings])
+
+
+def _check_keys(profile: Profile, target: Target, keys: Sequence[KeyPath]) -> Profile:
+    """Check keys of a row that is off or inside a preset, since the rules stop no change for such a row."""
     configured = target.configured
-    rows.import_schemas(profile, [configured] if target.is_running else [])
+    import_schemas([target])
     schema = rows.schema_of(target.view, configured)
     if not isinstance(schema, Schema):
         if target.is_judged or schema.reason is rows.NO_MODULE:
             return profile
         return profile.noting(report.unchecked(profile, configured, schema))
-    rejections = list(report.rejections(target.view, configured, schema, under=key))
-    if rejections:
-        raise Refusal(*rejections)
+    for key in keys:
+        rejections = list(report.rejections(target.view, configured, schema, under=key))
+        if rejections:
+            raise Refusal(*rejections)
     if target.is_judged:
         return profile
     return profile.noting(*report.unknown_keys(target.view, configured, schema))
+
+
+def import_schemas(targets: Sequence[Target], retry: bool = False) -> None:
+    """Import, in one run, the plugins of those rows of one profile that are on and whose schemas are not known."""
+    running = [target for target in targets if target.is_running]
+    if running:
+        rows.import_schemas(running[0].view, [target.configured for target in running], retry)
 
 
 def _folder_row(profile: Profile, target: Target) -> Row | None:
@@ -229,8 +246,7 @@ def set_unchecked(profile: Profile, name: str, key: KeyPath, value: Value) -> Pr
         if preset.row and edited is not profile:
             edited = preset_rows.ensure(edited, preset.id, refresh=True)
         return edited
-    if preset and preset.row:
-        # The row is a part of the config of the preset's row.
+    if preset and preset.row:  # The row is a part of the config of the preset's row.
         holder = preset.row.setters("config")[-1]
         key = (*row.origin.path[len(holder.path) + 1 :], "config", *key)
         row = preset.row
@@ -259,8 +275,7 @@ def _set_in_row(profile: Profile, row: Row, key: KeyPath, value: Value) -> Profi
     restated: Value = {}
     if setters:
         setter = setters[-1]
-        if not profile.host.command and setter.layer.tier is Tier.IN_BOX:
-            _require_known(profile, Row(setter))
+        require_known(profile, Row(setter))
         base = restated = setter.fields["config"]
         if setter.layer.file and setter.layer.file.document:
             restated = setter.layer.file.document.written((*setter.path, "config"), base)
@@ -285,10 +300,6 @@ def _write(profile: Profile, file: Path, holder: Origin, key: KeyPath, value: Va
     """Edit the config that `holder` spells out. `beneath` is what it replaces."""
     if value is MISSING:
         return _unset(profile, file, holder, key, beneath)
-    try:
-        assigned(holder.fields.get("config", MISSING), key, value)
-    except TextError as error:
-        raise KEY_DOES_NOT_FIT.refusal(key=format_key(key), cause=error) from None
     path = (*holder.path, "config", *key)
     if isinstance(value, Written) and value.is_block:
         return profile.edit(file, partial(yaml_edit.put_lines, path=path, value=value))
@@ -331,10 +342,8 @@ class Listing(NamedTuple):
 
 
 def listings(targets: Sequence[Target], reveal: bool = False, retry: bool = False) -> list[Listing]:
-    """Return the keys of rows of one profile. The plugins that are on and not yet known are imported together."""
-    running = [target for target in targets if target.is_running]
-    if running:
-        rows.import_schemas(running[0].view, [target.configured for target in running], retry)
+    """Return the keys of rows of one profile."""
+    import_schemas(targets, retry)
     known_secrets.learn_config(*{target.view for target in targets})
     return [_list_keys(target, reveal) for target in targets]
 
@@ -368,22 +377,13 @@ def known_schema(profile: Profile, configured: rows.ConfiguredRow) -> Schema | N
     return schema if isinstance(schema, Schema) else None
 
 
-def row_names(profile: Profile) -> list[str]:
-    names = list(plugins(profile))
-    for configured in rows.all_rows(profile):
-        if configured.row.id:
-            names.append(configured.label)
-    return names
-
-
 def known_names(profile: Profile, name: str) -> list[str]:
     """Return the dotted keys that the tables, the cache and the config itself name. Nothing is started."""
     target = find(profile, name)
     value = target.configured.config
     schema = known_schema(target.view, target.configured)
     paths = [key.path for key in config_schema.keys(schema, value)]
-    for path, _leaf in leaves(value):
-        paths.append(path)
+    paths += [path for path, _leaf in leaves(value)]
     return [format_key(path) for path in paths if path and config_schema.ANY_KEY not in path]
 
 

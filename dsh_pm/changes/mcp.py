@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -17,10 +18,11 @@ from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Finding, sugg
 from dsh_pm.diagnostics.plugin_codes import NOT_INSTALLED
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import Value, assigned, leaves, lookup, same, sequence
+from dsh_pm.formats.yaml_repair import format_key
 from dsh_pm.profile import patch
 from dsh_pm.profile.compose import Layer, Row, Tier
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import MCP_CLIENT, find_plugin, server_name, server_rows, servers_by_name
+from dsh_pm.profile.plugins import MCP_CLIENT, find_plugin, find_server, server_name, server_rows, servers_by_name
 from dsh_pm.system import context
 
 _PLACEHOLDER = re.compile(r"(?i)(?:^|[= ])<\w[\w -]*>$|(?<![a-z])your[-_ ][\w -]*(?:key|token|secret|here)|^/path/to/")
@@ -51,7 +53,7 @@ PLACEHOLDER = Diagnostic(
     "mcp-placeholder",
     WARNING,
     message="'{key}' of server '{name}' looks like a placeholder, and not like a real value",
-    hint="Set your own value: dshpm config set {name} {key} VALUE",
+    hint="Set your own value: dshpm config set {row} {key} VALUE",
     explanation="The README of an MCP server often has a text such as `<YOUR_TOKEN>` where your own value belongs. "
     "The server is added with that text, and will probably fail until you replace it.",
 )
@@ -148,47 +150,51 @@ def _replace_configs(profile: Profile, servers: list[Server], force: bool) -> Pr
     for layer, items in edited_items.items():
         profile = profile.edit(profile.file_of(layer), partial(yaml_edit.put, path=(), value=items))
     for name, new in set_elsewhere.items():
-        # The warning about `!!js` is for expressions that a user wrote.
-        profile = config.set_key(profile, server_row[name].id or name, (), new, warn_of_js=False)
+        profile = config.set_unchecked(profile, server_row[name].id or name, (), new)
     return profile
 
 
-def remove(profile: Profile, name: str) -> Profile:
-    """Take out the user's rows for a server, with their overrides."""
-    start = profile
-    while row := _find_user_row(profile, name):
-        is_in_home = row.origin.layer.tier is Tier.HOME
-        profile = profile.edit(profile.file_of(row.origin.layer), partial(patch.take_out, path=row.origin.path))
-        if not row.id or profile.tree.row(row.id):
-            continue
-        for layer in profile.user_layers:
-            if layer.tier is Tier.PROFILE or is_in_home:
-                profile = remove_rows(profile, layer, None, {row.id}, keep_config=False)
-    if profile is not start:
-        return profile
-    bundle_rows = _find_rows(profile, name)
+def find_rows(profile: Profile, names: Iterable[str]) -> dict[str, list[Row]]:
+    """Return, for each name, the servers of that name, or else those with that row id."""
+    by_name = defaultdict(list)
+    by_id = defaultdict(list)
+    for row in server_rows(profile):
+        by_name[server_name(row)].append(row)
+        by_id[row.id].append(row)
+    return {name: by_name[name] or by_id[name] for name in names}
+
+
+def remove(profile: Profile, *names: str) -> Profile:
+    """Take out the user's rows for servers, with their overrides."""
+    going: list[Row] = []
+    notes = []
+    for name, named_rows in find_rows(profile, names).items():
+        own_rows = [row for row in named_rows if row.origin.layer.is_users]
+        going += own_rows
+        if not own_rows:
+            _refuse_if_brought(profile, name, named_rows)
+            notes.append(NOT_THERE(name=name, suggestion=suggest(name, map(server_name, server_rows(profile)))))
+    for layer in profile.user_layers:
+        paths = [row.origin.path for row in going if row.origin.layer.tier is layer.tier]
+        if paths:
+            profile = profile.edit(profile.file_of(layer), partial(patch.take_out_all, paths=paths))
+
+    gone = [row for row in going if row.id and not profile.tree.row(row.id)]
+    for layer in profile.user_layers:
+        # An override in the home may be for another profile's row, unless the row was in the home too.
+        ids = {row.label for row in gone if layer.tier is Tier.PROFILE or row.origin.layer.tier is Tier.HOME}
+        profile = remove_rows(profile, layer, None, ids, keep_config=False)
+    return profile.noting(*notes)
+
+
+def _refuse_if_brought(profile: Profile, name: str, bundle_rows: list[Row]) -> None:
+    """Refuse to remove a server that is a part of a bundle or a preset."""
     if bundle_rows:
         row = bundle_rows[0]
         raise FROM_BUNDLE.refusal(name=name, row=row.id or name, plugin=row.origin.layer.name)
     for inside in rows.all_rows(profile):
         if inside.preset and inside.row.module == MCP_CLIENT and server_name(inside.row) == name:
             raise FROM_PRESET.refusal(name=name, preset=inside.preset.id)
-    near = suggest(name, map(server_name, server_rows(profile)))
-    return profile.noting(NOT_THERE(name=name, suggestion=near))
-
-
-def _find_rows(profile: Profile, name: str) -> list[Row]:
-    """Return the servers of this name, or else those with this row id."""
-    servers = server_rows(profile)
-    named = [row for row in servers if server_name(row) == name]
-    return named or [row for row in servers if row.id == name]
-
-
-def _find_user_row(profile: Profile, name: str) -> Row | None:
-    for row in _find_rows(profile, name):
-        if row.origin.layer.is_users:
-            return row
-    return None
 
 
 def check(server: Server, profile: Profile, cwd: Path) -> Iterator[Finding]:
@@ -213,7 +219,13 @@ def check(server: Server, profile: Profile, cwd: Path) -> Iterator[Finding]:
     yield from unset_variables(name, fields, profile, cwd)
     for keys, value in leaves(fields):
         if isinstance(value, str) and _PLACEHOLDER.search(value):
-            yield PLACEHOLDER(name=name, key=".".join(map(str, keys)), at=server.at)
+            yield PLACEHOLDER(name=name, row=_name_for_commands(profile, name), key=format_key(keys), at=server.at)
+
+
+def _name_for_commands(profile: Profile, name: str) -> str:
+    """Return the server's name or, where commands would take that for a plugin or a row, the id of its row."""
+    row = find_server(profile, name) if find_plugin(profile, name) or profile.tree.row(name) else None
+    return row.label if row else name
 
 
 def _has_command(command: str, folder: Path, own_path: Value) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dsh_pm.changes import mcp_server
-from dsh_pm.changes.mcp_server import CONNECTION_KEYS, HTTP, KEYS, LONGEST_NAME, STDIO, Server, valid_name
+from dsh_pm.changes.mcp_server import HTTP, KEYS, LONGEST_NAME, STDIO, Server, valid_name
 from dsh_pm.diagnostics.config_codes import NO_TARGET, STAYS_OFF
 from dsh_pm.diagnostics.finding import WARNING, Diagnostic, Finding, Place, Refusal
 from dsh_pm.formats import json_edit, values
@@ -44,7 +44,7 @@ _TYPES = {"stdio": STDIO, "local": STDIO, "http": HTTP, "streamablehttp": HTTP, 
 _PLACEHOLDER = re.compile(
     r"\$\{(?:(?P<kind>[a-zA-Z]+):(?!-))?(?P<name>[\w./-]+)(?::-(?P<default>[^{}]*))?\}"
     r"|\{(?P<opencode_kind>env|file):(?P<opencode_name>[^{}]+)\}"
-    r"|\$(?P<bare>[A-Za-z_][A-Za-z0-9_]*)|\A%(?P<windows>[A-Z_][A-Z0-9_]+)%"
+    r"|\$(?P<bare>[A-Za-z_][A-Za-z0-9_]*)|(?<![^;])%(?P<windows>[A-Z_][A-Z0-9_]+)%"
 )
 
 WRONG_TYPE = NO_TARGET.variant("'{key}' of server '{name}' has the wrong type", "Write it like this: {example}")
@@ -55,9 +55,10 @@ OTHER_TRANSPORT = NO_TARGET.variant(
 EDITOR_ONLY = NO_TARGET.variant(
     "server '{name}' uses {placeholder}, which DSH cannot fill in", "Write the value in its place."
 )
-UNREADABLE = NO_TARGET.variant("the file cannot be read: {cause}", "Fix it. Comments and trailing commas are allowed.")
+UNREADABLE = NO_TARGET.variant(
+    "the file cannot be read: {cause}", "Fix it, or give only the part with the servers, such as one block of a README."
+)
 BAD_TOML = NO_TARGET.variant(UNREADABLE.message, "Fix it. A TOML file must be saved as UTF-8.")
-TOO_LARGE = NO_TARGET.variant(UNREADABLE.message, "Copy the servers into a file of their own, and import that.")
 NO_SERVERS = NO_TARGET.variant(
     "the file names no MCP servers", 'Write it like this: {{"mcpServers": {{"NAME": {{"command": "..."}}}}}}'
 )
@@ -74,12 +75,8 @@ SKIPPED = Diagnostic(
     "nothing is.",
 )
 FIELD_LEFT_OUT = SKIPPED.variant(
-    "'{key}' of server '{name}' is left out: DSH has no such setting",
-    "Check that the server works without it: dshpm mcp test {valid}",
-)
-OTHER_KIND = SKIPPED.variant(
     "'{key}' of server '{name}' is left out: DSH has no such setting for the transport {transport}",
-    "A command takes 'args', 'env' and 'cwd'. A URL takes 'headers'.",
+    "Check that the server works without it: dshpm mcp test {valid}",
 )
 TIMEOUT = SKIPPED.variant(
     "'{key}' of server '{name}' is left out: some clients mean seconds, and others milliseconds",
@@ -110,16 +107,14 @@ class _TomlFile:
     def __init__(self, path: Path | str, text: str) -> None:
         self.path = path
         self.fields: Fields = tomllib.loads(text)
-        self._lines: dict[str, int] = {}
+        self._lines: dict[KeyPath, int] = {}
         for number, line in enumerate(text.split("\n"), 1):
             table = re.match(r"""\s*\[mcp_servers\.["']?(.*?)["']?\]""", line)
             if table:
-                self._lines[table[1]] = number
+                self._lines["mcp_servers", table[1]] = number
 
     def place(self, path: KeyPath) -> Place:
-        if len(path) < 2:
-            return Place(self.path)
-        return Place(self.path, self._lines.get(str(path[1])))
+        return Place(self.path, self._lines.get(path[:2]))
 
 
 def read(data: bytes, path: Path | str, cwd: Path) -> tuple[list[Server], list[Finding]]:
@@ -168,7 +163,7 @@ def _project_folder(path: Path | str, cwd: Path) -> Path:
 
 def _parse(data: bytes, path: Path | str) -> JsonFile | _TomlFile:
     if len(data) > values.MAX_BYTES:
-        raise TOO_LARGE.refusal(cause=values.too_large(), at=Place(path))
+        raise UNREADABLE.refusal(cause=values.too_large(), at=Place(path))
     # Text that was copied from a README may still have its Markdown fence.
     data = re.sub(rb"(?m)^[ \t]*```\w*", b"", values.to_utf8(data))
     if str(path).endswith(".toml") or re.search(rb"(?m)^[ \t]*\[mcp_servers\b", data):
@@ -177,7 +172,7 @@ def _parse(data: bytes, path: Path | str) -> JsonFile | _TomlFile:
         except ValueError as error:
             raise BAD_TOML.refusal(cause=error, at=Place(path)) from None
         except RecursionError:
-            raise BAD_TOML.refusal(cause=values.too_deep(), at=Place(path)) from None
+            raise UNREADABLE.refusal(cause=values.too_deep(), at=Place(path)) from None
     if json_edit.without_comments(data).lstrip().startswith(b'"'):  # A README often shows only the part to paste.
         data = b"{" + data + b"\n}"
     data = json_edit.without_comments(data)
@@ -207,14 +202,11 @@ def _server_paths(fields: Fields) -> Iterator[KeyPath]:
 def _project_servers(file: JsonFile | _TomlFile, cwd: Path) -> tuple[list[KeyPath], list[Finding]]:
     """Return the servers that Claude Code keeps for the current project, and a warning for every other project."""
     projects = {}
-    enclosing = []
     for folder, project in mapping(file.fields.get("projects")).items():
         servers = mapping(mapping(project).get("mcpServers"))
         if servers:
             projects[folder] = servers
-            if cwd.is_relative_to(folder):
-                enclosing.append(folder)
-    current = max(enclosing, key=len, default=None)
+    current = max(filter(cwd.is_relative_to, projects), key=len, default=None)
     paths: list[KeyPath] = []
     findings = []
     for folder, servers in projects.items():
@@ -248,8 +240,6 @@ class _Reader:
         spelled = lookup(self.file.fields, self.path)
         if not isinstance(spelled, dict):
             raise NO_TARGET.refusal(name=self.name, at=self.at())
-        if self.path[0] == "context_servers":
-            spelled = _without_zed_form(spelled)
         self.given = {_SYNONYMS.get(key, key): value for key, value in spelled.items() if value is not None}
         transport = self.read_transport()
         self.note_left_out(spelled, transport)
@@ -263,12 +253,10 @@ class _Reader:
         for key, passed in self.read_codex_variables().items():
             if passed:
                 fields[key] = mapping(fields.get(key)) | passed
-        cwd = fields.get("cwd")
-        if isinstance(cwd, str) and not re.match(r"[/\\]|[A-Za-z]:", cwd):
-            fields["cwd"] = os.path.normpath(self.project / context.expand_user(cwd))
         if "type" not in self.given and re.search(r"/sse/?(\?|$)", str(fields.get("url"))):
             self.note(MAYBE_SSE, "url")
-        return Server(valid_name(self.name), fields, self.read_switch(), self.at()).checked()
+        server = Server(valid_name(self.name), fields, self.read_switch(), self.at())
+        return server.checked().with_full_paths(self.project)
 
     def read_codex_variables(self) -> dict[str, Fields]:
         """Return the `env` and `headers` for the variables that Codex names under keys of their own."""
@@ -293,8 +281,9 @@ class _Reader:
         return mcp_server.variable(name)
 
     def note_left_out(self, spelled: Fields, transport: str) -> None:
-        known = (*KEYS[transport], "type", "disabled", "enabled", *_CODEX_VARIABLES)
-        reasons = {"envFile": ENV_FILE, "timeout": TIMEOUT, **dict.fromkeys(CONNECTION_KEYS, OTHER_KIND)}
+        # Zed says in `source` where a server came from.
+        known = (*KEYS[transport], "type", "disabled", "enabled", "source", *_CODEX_VARIABLES)
+        reasons = {"envFile": ENV_FILE, "timeout": TIMEOUT}
         for key, value in spelled.items():
             meant = _SYNONYMS.get(key, key)
             is_time_limit = key == "tool_timeout_sec" and isinstance(value, (int, float))
@@ -360,8 +349,8 @@ class _Reader:
             if value:
                 self.note(FILLED_IN, key, placeholder=placeholder, value=value)
                 return value
-            if key == "args" and isinstance(lookup(self.given, ("env", name)), str):
-                return placeholder  # The command fills it in from its own environment, as mcp-remote and shells do.
+            if self.is_for_the_command(key, name):
+                return placeholder
             is_variable = name.isupper() or self.is_gemini_file
         if is_variable and re.fullmatch(mcp_server.NAME, name):
             return mcp_server.variable(name, match["default"] or "")
@@ -370,9 +359,14 @@ class _Reader:
         self.note(KEPT_AS_TEXT, key, placeholder=placeholder)
         return placeholder
 
+    def is_for_the_command(self, key: str, name: str) -> bool:
+        """mcp-remote and shells fill in what the server's `env` sets. A variable that is only passed on is not set."""
+        value = lookup(self.given, ("env", name))
+        return key == "args" and isinstance(value, str) and value not in (f"${name}", f"${{{name}}}")
+
     def is_variable(self, key: str, reference: re.Match[str]) -> bool:
         # Gemini fills in every `$NAME`. In another file it may be a part of a password, or meant for a shell.
-        if key == "args" and isinstance(lookup(self.given, ("env", reference["bare"])), str):
+        if self.is_for_the_command(key, reference["bare"]):
             return False
         if self.is_gemini_file:
             return True
@@ -392,20 +386,12 @@ class _Reader:
         }
 
 
-def _without_zed_form(given: Fields) -> Fields:
-    """Drop where Zed says a server came from, and lift what its older files have inside `command`."""
-    fields = dict(given)
-    fields.pop("source", None)
-    command = fields.get("command")
-    if isinstance(command, dict):
-        fields |= {"command": command.get("path"), "args": command.get("args"), "env": command.get("env")}
-    return fields
-
-
 def _command_and_args(given: Fields) -> Fields:
-    """Split a whole command line, which some clients take as `command`, in one text or as a list."""
+    """Split a `command` that holds its arguments: in one text, as a list, or as the mapping of an older Zed."""
     command = given.get("command")
     args = given.get("args", [])
+    if isinstance(command, dict):
+        return {"command": command.get("path"), "args": command.get("args"), "env": command.get("env")}
     if isinstance(command, str) and re.fullmatch(r"[\w.-]+ [^'\"]+", command):
         command = command.split()
     if isinstance(command, list) and command and isinstance(args, list):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from dsh_pm.diagnostics.config_codes import NO_TARGET
@@ -14,6 +16,7 @@ from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats.values import Fields, Js, Value, leaves
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import MCP_CLIENT, find_server
+from dsh_pm.system import context
 
 STDIO = "stdio"
 HTTP = "streamable-http"
@@ -71,6 +74,16 @@ class Server:
         if self.enabled is False:
             fields["disabled"] = True
         return fields
+
+    def with_full_paths(self, folder: Path) -> Server:
+        """DSH may start in any folder. A command is found from `cwd` if there is one, and a bare name on PATH."""
+        key = "cwd" if "cwd" in self.fields else "command"
+        path = self.fields.get(key)
+        if not isinstance(path, str) or re.match(r"[/\\]|[A-Za-z]:", path):
+            return self
+        if key == "command" and not os.path.dirname(path):
+            return self
+        return replace(self, fields={**self.fields, key: os.path.normpath(folder / context.expand_user(path))})
 
     def checked(self) -> Server:
         """Refuse what the client would reject, and what it would accept and then never connect to."""

@@ -17,7 +17,7 @@ from dsh_pm.host.model import Host
 from dsh_pm.language import _
 from dsh_pm.profile.layout import Layout, dsh_home, implied_name, profile_names
 from dsh_pm.profile.model import Profile
-from dsh_pm.profile.plugins import server_name, server_rows
+from dsh_pm.profile.plugins import plugins, server_name, server_rows
 from dsh_pm.profile.presets import presets
 
 P = ParamSpec("P")
@@ -96,9 +96,12 @@ def complete_names(ctx: Context) -> Iterable[str]:
 @_for_tab
 def complete_rows(ctx: Context, incomplete: str) -> Iterable[str]:
     """Offer the plugins, and once a letter is typed the rows too, of which DSH has over a hundred."""
-    from dsh_pm.changes import config
+    from dsh_pm.checks.config.rows import all_rows
 
-    return config.row_names(_profile(ctx)) if incomplete else complete_plugins(ctx)
+    if not incomplete:
+        return complete_plugins(ctx)
+    profile = _profile(ctx)
+    return [*plugins(profile), *(configured.label for configured in all_rows(profile) if configured.row.id)]
 
 
 @_for_tab

@@ -6,57 +6,43 @@ import hashlib
 import os
 import re
 import tempfile
-import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_pm.changes import config
+from dsh_pm.changes import config, config_import
+from dsh_pm.changes.config_import import BAD_BLOCK, BAD_ENCODING
 from dsh_pm.checks import rows
+from dsh_pm.checks.config import known_secrets, schema
 from dsh_pm.diagnostics import general
-from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Place, Refusal, first_few
+from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Place, Refusal
 from dsh_pm.formats import secret_memory, secrets, values, yaml_repair
-from dsh_pm.formats.values import MISSING, Fields, Js, KeyPath, TextError, Value, leaves, mapping, mappings, same
+from dsh_pm.formats.values import MISSING, Js, KeyPath, TextError, Value, leaves, lookup
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_render import Written
 from dsh_pm.language import _
 from dsh_pm.operations import change
 from dsh_pm.operations.session import Session
 from dsh_pm.profile import files
-from dsh_pm.profile.compose import Row
 from dsh_pm.profile.model import Profile
 from dsh_pm.system import cache, filesystem
 
-_ROW_FIELDS = {"id", "name", "config", "disabled", "group", "inject", "isolate", "intercept"}
-_YAML_LANGUAGES = ("", "yaml", "yml", "json", "jsonc", "text")
 _DRAFT_FOLDER = "dshpm-edit-"
 _DRAFT_HEADER = "# dshpm:"
-_MOST_NAMED = 5
 
-BAD_BLOCK = Diagnostic(
-    "bad-config-text",
+NO_SUCH_KEY = Diagnostic(
+    "no-such-key",
     ERROR,
-    message="the text is not valid YAML: {cause}",
-    hint="{advice}",
-    explanation="The text for `config set --from` or `config edit` is not valid YAML, or does not hold exactly one "
-    "config for the row. Fix the line that is shown, or give only the block that you want.",
+    message="row '{row}' does not set {key}",
+    hint="It sets: {keys}. 'dshpm config keys {row}' shows the defaults.",
+    explanation="The row's config does not hold that key. `dshpm config keys ROW` lists every key with its default.",
 )
-BAD_ENCODING = BAD_BLOCK.variant("the text is not UTF-8 or UTF-16; it may be GBK", "Save it in a file as UTF-8.")
-NO_CONFIG = BAD_BLOCK.variant(
-    "the text holds no config for row '{row}'",
-    "Give only the block with its keys. 'dshpm config keys {row}' lists them.",
-)
-FOR_OTHER_ROWS = BAD_BLOCK.variant(
-    "the text is about {others}, but the command names '{row}'",
-    "Give the name of the plugin that the text is about, or a text that is about '{row}'.",
-)
-SEVERAL_CONFIGS = BAD_BLOCK.variant(
-    "the text holds different configs for row '{row}', at the lines {lines}", "Give only the one that you want."
+NO_KEYS = NO_SUCH_KEY.variant(
+    "row '{row}' does not set {key}", "It has no config. 'dshpm config keys {row}' shows the defaults."
 )
 NOT_A_MAPPING = BAD_BLOCK.variant("the config is not a mapping", "Write each key as 'KEY: VALUE'.")
-LEFT_OUT = BAD_BLOCK.variant("only the config of row '{row}' is used, and this is left out: {parts}", "", WARNING)
 NO_FILE = general.NOT_FOUND.variant("there is no file {path}", "Check the path.")
 EDIT_KEPT = Diagnostic(
     "edit-kept",
@@ -127,10 +113,7 @@ def checked_value(value: object) -> Value:
 
 
 def list_keys(session: Session, name: str, *, reveal: bool = False) -> config.Listing:
-    return _listing(config.find_editable(session.open().require_existing(), name), reveal)
-
-
-def _listing(target: config.Target, reveal: bool = False) -> config.Listing:
+    target = config.find_editable(session.open().require_existing(), name)
     return config.listings([target], reveal, retry=True)[0]
 
 
@@ -138,24 +121,27 @@ def get_value(session: Session, name: str, key: str | None = None) -> ConfigValu
     path = parse_key(key) if key else ()
     profile = session.open().require_existing().require_rows()
     target = config.find(profile, name)
-    value, masked = config.get(target, path)
-    findings = list(rows.ignored_for_case(profile, target.row.label))
+    row = target.row
+    config.require_known(target.view, row)
+    whole = row.fields.get("config", {})
+    value = lookup(whole, path)
+    if value is MISSING:
+        diagnostic = NO_SUCH_KEY if row.config else NO_KEYS
+        raise diagnostic.refusal(row=row.label, key=yaml_repair.format_key(path), keys=", ".join(row.config))
+
+    known_secrets.learn_config(target.view)
+    masked = schema.masked(config.known_schema(target.view, target.configured), whole)
     known = secret_memory.current().find(str(value), secrets.last_key(path))
-    return ConfigValue(value, masked, findings, any(occurrence.variable for occurrence in known))
+    is_from_variable = any(occurrence.variable for occurrence in known)
+    return ConfigValue(value, lookup(masked, path), list(rows.ignored_for_case(profile, row.label)), is_from_variable)
 
 
 def set_keys(session: Session, name: str, settings: Sequence[tuple[str, object]]) -> change.Outcome:
     """Set all the keys as one change."""
     parsed = [(parse_key(key), checked_value(value)) for key, value in settings]
-
-    def edit(profile: Profile) -> Profile:
-        for path, value in parsed:
-            profile = config.set_key(profile, name, path, value)
-        return profile
-
     # The summary is kept in the history, so it leaves the values out.
     keys = " ".join(key for key, _value in settings)
-    return change.edit(session, f"config set {name} {keys}", edit)
+    return change.edit(session, f"config set {name} {keys}", partial(config.set_keys, name=name, settings=parsed))
 
 
 def unset_key(session: Session, name: str, key: str) -> change.Outcome:
@@ -163,41 +149,10 @@ def unset_key(session: Session, name: str, key: str) -> change.Outcome:
     return change.edit(session, f"config unset {name} {key}", edit)
 
 
-# A block of YAML, as a plugin's README shows it.
-
-
-class _Block(NamedTuple):
-    text: str
-    lines_above: int = 0
-    is_in_prose: bool = False
-    """It is one part of a longer page, and so may be about something else."""
-
-
-class _Candidate(NamedTuple):
-    config: Fields
-    line: int
-    left_out: Sequence[str] = ()
-    """The other rows of its block, and the other fields of its row."""
-
-
 def set_from(session: Session, name: str, source: Path | bytes) -> change.Outcome:
     """Set the keys that a block of YAML names. The source is a file, or what standard input gave."""
     file = str(source) if isinstance(source, Path) else "<stdin>"
-    blocks = _blocks(_read_text(source))
-
-    def edit(profile: Profile) -> Profile:
-        target = config.find_editable(profile, name)
-        row = target.row
-        chosen = _choose(profile, target, blocks, file)
-        if "\ufffd" in str(chosen.config):
-            raise BAD_ENCODING.refusal(at=Place(file, chosen.line))
-        for path, value in _settings(chosen.config, row.config, ()):
-            profile = config.set_key(profile, name, path, value)
-        if chosen.left_out:
-            parts = first_few(chosen.left_out, _MOST_NAMED)
-            profile = profile.noting(LEFT_OUT(row=row.label, parts=parts, at=Place(file, chosen.line)))
-        return profile
-
+    edit = partial(config_import.set_from, name=name, text=_read_text(source), file=file)
     return change.edit(session, f"config set {name} --from {Path(file).name}", edit)
 
 
@@ -212,138 +167,6 @@ def _read_text(source: Path | bytes) -> str:
     return text.removesuffix("\n") + "\n"
 
 
-def _blocks(text: str) -> list[_Block]:
-    """Return the whole text if it is YAML, and else its code blocks. A YAML text may well have a fence in a value."""
-    from markdown_it import MarkdownIt
-
-    whole = _Block(text)
-    try:
-        if isinstance(_parse(whole, "").value, (dict, list)):
-            return [whole]
-    except Refusal:
-        pass
-    tokens = MarkdownIt("commonmark", {"html": False}).parse(textwrap.dedent(text))
-    blocks = []
-    for token in tokens:
-        language = re.split(r"\W", token.info.strip().lower())[0]
-        if token.type == "fence" and token.map and language in _YAML_LANGUAGES:
-            blocks.append(_Block(token.content, token.map[0] + 1, is_in_prose=len(tokens) > 1))
-    if any(token.type == "fence" and token.content.strip() for token in tokens):
-        return blocks
-    # A selection may have taken only the closing fence along.
-    return [_Block(re.sub(r"(?m)^ *```\s*\Z", "", text))]
-
-
-def _parse(block: _Block, file: str) -> Document:
-    try:
-        return yaml_repair.parse_with_windows_paths(block.text)
-    except TextError as error:
-        at = Place(file, block.lines_above + (error.line or 1))
-        raise BAD_BLOCK.refusal(cause=error, advice=error.hint or _("Fix that line."), at=at) from None
-
-
-def _choose(profile: Profile, target: config.Target, blocks: Sequence[_Block], file: str) -> _Candidate:
-    """Return the one config that the blocks hold for the row."""
-    row = target.row
-    candidates: list[_Candidate] = []
-    other_rows: list[str] = []
-    for block in blocks:
-        try:
-            document = _parse(block, file)
-        except Refusal:
-            # A page may have blocks that are no YAML. One that names the row may be the one that is meant.
-            if not block.is_in_prose or re.search(rf"id: *['\"]?{re.escape(row.label)}(?![\w-])", block.text):
-                raise
-            continue
-        shown_rows = dict(_rows_in(document.value, ()))
-        other_rows += map(_label, shown_rows.values())
-        if shown_rows:
-            in_block = _row_candidates(profile, row, document, shown_rows)
-        else:
-            in_block = _bare_candidates(target, document, block.is_in_prose)
-        for candidate in in_block:
-            # A page in two languages shows the same config twice.
-            if not any(same(candidate.config, earlier.config) for earlier in candidates):
-                candidates.append(candidate._replace(line=block.lines_above + candidate.line))
-
-    if len(candidates) > 1:
-        lines = first_few([str(candidate.line) for candidate in candidates], _MOST_NAMED)
-        raise SEVERAL_CONFIGS.refusal(row=row.label, lines=lines, at=Place(file))
-    if candidates:
-        return candidates[0]
-    if other_rows and row.id not in other_rows and row.module not in other_rows:
-        others = [f"'{label}'" for label in dict.fromkeys(other_rows)]
-        raise FOR_OTHER_ROWS.refusal(row=row.label, others=first_few(others, _MOST_NAMED), at=Place(file))
-    raise NO_CONFIG.refusal(row=row.label, at=Place(file))
-
-
-def _rows_in(value: Value, path: KeyPath) -> Iterator[tuple[KeyPath, Fields]]:
-    """Yield the rows and overrides of a patch file, or of any part of one."""
-    if isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _rows_in(item, (*path, index))
-        return
-    fields = mapping(value)
-    if mappings(fields.get("insert")):
-        yield from _rows_in(fields["insert"], (*path, "insert"))
-    elif fields.get("group") and isinstance(fields.get("config"), list):
-        yield from _rows_in(fields["config"], (*path, "config"))
-    elif "id" in fields or "name" in fields:
-        # A config may have a key `name` or `id` of its own.
-        is_whole_row = fields.keys() <= _ROW_FIELDS and ("config" in fields or {"id", "name"} <= fields.keys())
-        if path or is_whole_row:
-            yield path, fields
-
-
-def _label(fields: Fields) -> str:
-    return str(fields.get("id") or fields.get("name"))
-
-
-def _row_candidates(
-    profile: Profile, row: Row, document: Document, shown_rows: Mapping[KeyPath, Fields]
-) -> Iterator[_Candidate]:
-    """The id decides. A page may give the row another id than it has here, and then the module does."""
-    paths = [path for path, fields in shown_rows.items() if _label(fields) == row.id]
-    if not paths:
-        for path, fields in shown_rows.items():
-            if fields.get("name") == row.module and not profile.tree.row(_label(fields)):
-                paths.append(path)
-    for path in paths:
-        fields = shown_rows[path]
-        left_out = []
-        for key, value in fields.items():
-            is_as_here = same(value or None, row.fields.get(key) or None)
-            if key not in ("id", "name", "config") and not is_as_here:
-                left_out.append(key)
-        left_out += [_label(other) for other in shown_rows.values() if other is not fields]
-        if mapping(fields.get("config")):
-            yield _Candidate(mapping(fields["config"]), document.line(path), left_out)
-
-
-def _bare_candidates(target: config.Target, document: Document, is_in_prose: bool) -> Iterator[_Candidate]:
-    """A block without a row holds the keys themselves, or has them under `config` or under the row's name."""
-    row = target.row
-    known = {key.path[0] for key in _listing(target).keys if key.path} | row.config.keys()
-    fields = mapping(document.value)
-    own_names = {row.id, row.module} - known
-    is_named = len(fields) == 1 and fields.keys() <= own_names
-    if is_named or (fields.keys() == {"config"} and "config" not in known):
-        (inner,) = fields.values()
-        fields = mapping(inner)
-    is_mostly_known = len(fields.keys() & known) * 2 > len(fields)
-    if fields and (is_named or is_mostly_known or not is_in_prose):
-        yield _Candidate(fields, document.line(()))
-
-
-def _settings(new: Fields, old: Fields, path: KeyPath) -> Iterator[tuple[KeyPath, Value]]:
-    """Go into the mappings that both have, so that their other keys stay too. A list is one value."""
-    for key, value in new.items():
-        if isinstance(value, dict) and isinstance(old.get(key), dict):
-            yield from _settings(value, mapping(old[key]), (*path, key))
-        else:
-            yield (*path, key), value
-
-
 # The whole config, in the user's editor.
 
 
@@ -351,7 +174,11 @@ def edit_in_file(
     session: Session, name: str, open_editor: Callable[[Path], None], draft: Path | None = None
 ) -> change.Outcome:
     """Let the user edit a draft of the config, and apply it. A draft that holds work is deleted only once applied."""
-    original = config.get_lines(session.open().require_existing(), name)
+    profile = session.open().require_existing()
+    original = config.get_lines(profile, name)
+    # A draft could not hold these bytes, so the edit would replace them.
+    if re.search("[\ufffd\udc80-\udcff]", "".join(original)):
+        raise BAD_ENCODING.refusal(at=config.find(profile, name).configured.config_origin.place("config"))
     if draft is None:
         draft = _write_draft(name, original)
     elif not (draft.absolute().parent.name.startswith(_DRAFT_FOLDER) and draft.is_file()):
@@ -379,7 +206,7 @@ def edit_in_file(
 
 def _draft_name(original: Sequence[str]) -> str:
     """The name records which config the edit began with, so that --resume overwrites no later change."""
-    digest = hashlib.sha256("\n".join(original).encode(errors="replace")).hexdigest()
+    digest = hashlib.sha256("\n".join(original).encode()).hexdigest()
     return f"config-{digest[:8]}.yml"
 
 
@@ -388,7 +215,7 @@ def _write_draft(name: str, original: Sequence[str]) -> Path:
     draft = Path(tempfile.mkdtemp(prefix=_DRAFT_FOLDER), _draft_name(original))
     advice = _("this is the config of {name}. Save and close the file to apply it.").format(name=repr(name))
     draft.touch(filesystem.PRIVATE)
-    draft.write_text("\n".join([f"{_DRAFT_HEADER} {advice}", *original, ""]), encoding="utf-8", errors="replace")
+    draft.write_text("\n".join([f"{_DRAFT_HEADER} {advice}", *original, ""]), encoding="utf-8")
     return draft
 
 
@@ -413,7 +240,7 @@ def _apply_draft(session: Session, name: str, draft: Path, original: list[str]) 
     text = _read_text(draft)
     if "\ufffd" in text:
         raise BAD_ENCODING.refusal(at=Place(draft))
-    document = _parse(_Block(text), str(draft))
+    document = config_import.parse(text, str(draft))
     value = document.value
     lines = _own_lines(document.text)
     if value is MISSING:

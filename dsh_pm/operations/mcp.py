@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,7 +60,6 @@ def add_server(
     force: bool = False,
 ) -> Changed:
     """A variable whose value is None is passed on when DSH starts, as is `${env:NAME}` in any text."""
-    here = session.options.cwd
     variables: Fields = {}
     for key, value in (env or {}).items():
         if value is not None:
@@ -68,26 +68,18 @@ def add_server(
             variables[key] = mcp_server.variable(key)
         else:
             raise BAD_VARIABLE.refusal()
-    program = command[0] if command else ""
     fields: Fields = {
-        "command": _absolute(program, here) if os.path.dirname(program) and not cwd else mcp_server.parse(program),
+        "command": command and mcp_server.parse(command[0]),
         "args": [mcp_server.parse(word) for word in command[1:]],
         "env": variables,
-        "cwd": cwd and _absolute(cwd, here),
+        "cwd": cwd and mcp_server.parse(cwd),
         "url": url and mcp_server.parse(url),
         "headers": {key: mcp_server.parse(value) for key, value in (headers or {}).items()},
     }
-    server = Server(name, {key: value for key, value in fields.items() if value}).checked()
+    server = Server(name, {key: value for key, value in fields.items() if value})
+    server = server.checked().with_full_paths(session.options.cwd)
     # The summary is kept in the history, so it leaves the values out.
     return _add(session, f"mcp add {name}", [server], [], force)
-
-
-def _absolute(path: str, here: Path) -> mcp_server.Text:
-    """DSH may start in any folder."""
-    parsed = mcp_server.parse(path)
-    if not isinstance(parsed, str) or os.path.isabs(parsed):
-        return parsed
-    return os.path.normpath(here / context.expand_user(parsed))
 
 
 def import_servers(session: Session, source: Path | bytes, *, force: bool = False) -> Changed:
@@ -108,7 +100,7 @@ def _add(session: Session, summary: str, servers: list[Server], findings: list[F
         notes = list(findings)
         for server in servers:
             if server.enabled is not False:
-                notes += mcp.check(server, profile, session.options.cwd)
+                notes += mcp.check(server, after, session.options.cwd)
         return plan.make(profile, after.noting(*notes))
 
     outcome = change.run(session, summary, make)
@@ -116,13 +108,8 @@ def _add(session: Session, summary: str, servers: list[Server], findings: list[F
 
 
 def remove_servers(session: Session, names: Sequence[str]) -> Changed:
-    def remove(profile: Profile) -> Profile:
-        profile = profile.require_rows()
-        for name in dict.fromkeys(names):
-            profile = mcp.remove(profile, name)
-        return profile
-
-    outcome = change.edit(session, f"mcp remove {' '.join(names)}", remove)
+    summary = f"mcp remove {' '.join(names)}"
+    outcome = change.edit(session, summary, lambda profile: mcp.remove(profile.require_rows(), *names))
     return Changed(outcome, _describe_named(outcome.plan.before, names))
 
 
@@ -147,5 +134,5 @@ def test_server(session: Session, name: str, *, seconds: float = TIME_LIMIT_S) -
 
 
 def _describe_named(profile: Profile, names: Sequence[str]) -> list[ServerFields]:
-    wanted = set(names)
-    return [server for server in describe_servers(profile).values() if wanted & {server["name"], server["id"]}]
+    wanted = set(chain.from_iterable(mcp.find_rows(profile, names).values()))
+    return [server for row, server in describe_servers(profile).items() if row in wanted]

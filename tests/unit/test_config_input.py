@@ -97,9 +97,14 @@ def home(tmp_path, capsys, monkeypatch):
         ROW + "```\n",
         fenced(CONFIG).replace("\n", "\r\n").encode("utf-16"),
         PAGE + fenced(CONFIG),
+        INSERT.replace("insert", "update"),
+        "plugins:\n" + ROW,
+        "plugins:\n  dsh-otter:\n" + textwrap.indent(CONFIG, "    "),
+        "otter:\n  config:\n" + textwrap.indent(CONFIG, "    "),
+        "disabled: false\nconfig:\n" + textwrap.indent(CONFIG, "  "),
         PAGE + "1. Write:\n\n" + textwrap.indent(fenced(INSERT), "   ") + "\n中文：\n\n" + fenced(ROW),
     ],
-    ids=range(13),
+    ids=range(18),
 )
 def test_each_form_of_a_block_sets_its_keys_and_keeps_the_others(home, text):
     assert home.paste(text) == []
@@ -124,8 +129,11 @@ def test_expressions_paths_and_fences_inside_a_value_stay_what_they_are(home):
         ("- id: heron\n  config: {minutes: 1}\n", "is about 'heron', but the command names 'otter'", None),
         (PAGE + fenced("- id: otter\n  config:\n\tminutes: 1\n"), "not valid YAML", 16),
         ("minutes: 五分钟\n".encode("gbk"), "GBK", 1),
+        ("id: otter\ndisabled: true\n", "holds no config for row 'otter'", None),
+        ("retry:\n\xa0\xa0most: 9\n", "space before this key", 2),
+        (PAGE + fenced(ROW + "    say: {{name}}\n"), "braces", 20),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_a_text_without_exactly_one_config_for_the_row_is_refused(home, text, message, line):
     [finding] = home.paste(text)
@@ -136,6 +144,21 @@ def test_a_text_without_exactly_one_config_for_the_row_is_refused(home, text, me
 def test_what_else_the_block_holds_is_named(home):
     [finding] = home.paste(ROW + "  disabled: true\n- id: timer\n  disabled: true\n")
     assert finding["message"].endswith("left out: disabled, timer") and home.config()["minutes"] == 5
+    [finding] = home.paste("timer: {a: 1}\notter: {minutes: 6}\n")
+    assert finding["message"].endswith("left out: timer") and home.config()["minutes"] == 6
+
+
+def test_keys_that_only_look_like_a_wrapper_stay_keys(home):
+    assert home.paste("plugins: [{id: a, name: b}]\notter: {a: 1}\n") == []
+    assert home.config().items() >= {"plugins": [{"id": "a", "name": "b"}], "otter": {"a": 1}}.items()
+
+
+def test_many_keys_cost_no_more_parses_than_a_few(home, monkeypatch):
+    parses = []
+    parse = Document.__init__
+    monkeypatch.setattr(Document, "__init__", lambda self, text: parses.append("k0" in text) or parse(self, text))
+    home.paste("".join(f"k{number}: 1\n" for number in range(60)))
+    assert sum(parses) < 20 and home.config()["k59"] == 1
 
 
 def test_the_library_masks_a_config_unless_one_value_is_asked_for(home):
@@ -195,6 +218,15 @@ def test_a_refusal_points_at_the_lines_that_the_user_edited(home):
     text = "\n\n---\nhost: 127.0.0.1\n\nport: eighty\ntls:\n  certFile: a\n"
     *errors, kept = home.edit(f"text = {text!r}", name="webserver")
     assert [(error["file"], error["line"]) for error in errors] == [(kept["file"], 6), (kept["file"], 7)]
+
+
+def test_a_config_that_is_not_utf_8_is_not_opened_and_keeps_its_bytes(home):
+    before = "- id: otter\n  config:\n    say: 你好\n".encode("gbk")
+    home.patch.write_bytes(before)
+    [finding] = home.edit("")
+    assert "GBK" in finding["message"] and (finding["file"], finding["line"]) == (str(home.patch), 2)
+    assert home.run("set", "otter", "minutes=1", "hours=2")[0]["code"] == "patch-encoding"
+    assert home.patch.read_bytes() == before + b"    minutes: 1\n    hours: 2\n"
 
 
 def test_a_change_in_the_meantime_is_not_overwritten(home):

@@ -138,6 +138,8 @@ def test_what_this_machine_lacks_is_a_warning(user, command, keywords, code, wor
 
 def test_a_relative_command_works_from_any_folder(user):
     assert codes(user.add("a", ["./bin/npx"])) == [] and user.config("a")["command"] == str(user.folder / "bin/npx")
+    user.do(mcp.import_servers, b'{"b": {"command": "./bin/npx"}}')
+    assert user.config("b")["command"] == str(user.folder / "bin/npx")
 
 
 @pytest.mark.parametrize(
@@ -162,6 +164,22 @@ def test_a_server_that_dsh_cannot_use_is_refused(user, name, command, keywords, 
 def test_a_name_that_a_row_has_too_is_pointed_out(user):
     (note,) = user.add("timer", ["npx"]).findings
     assert note.code == "mcp-note" and "'mcp-timer'" in note.hint
+    (warning,) = user.add("timer", ["npx"], env={"A.B": "<YOUR_KEY>"}, force=True).findings
+    assert "config set mcp-timer " in warning.hint and '"A.B"' in warning.message
+
+
+def test_a_name_that_is_also_the_row_id_of_another_server_removes_one_server(user):
+    user.add("notes", ["npx"])
+    user.add("mcp-notes", ["npx"])
+    assert [server["name"] for server in user.do(mcp.remove_servers, ["mcp-notes"]).servers] == ["mcp-notes"]
+    assert user.states() == {"notes": True}
+
+
+@pytest.mark.parametrize("is_off", [False, True])
+def test_config_set_can_rename_the_server_that_it_names(user, is_off):
+    user.patch.write_text(row("a", head=f"id: a-row, disabled: {is_off}, "), encoding="utf-8")
+    user.do(config.set_keys, "a", [("serverName", "b"), ("cwd", "/pond")])
+    assert user.states() == {"b": not is_off}
 
 
 @pytest.fixture
@@ -321,6 +339,12 @@ def test_a_dollar_in_a_password_or_a_script_stays_text():
     assert read({"a": fields}) == ({"a": fields}, [])
 
 
+def test_an_argument_gets_a_variable_unless_the_servers_own_env_sets_it():
+    env = {"KEY": "${KEY}", "OWN": "Bearer ${KEY}", "DIRS": "%ONE%;%TWO%"}
+    server = shown(read({"a": {"command": "npx", "args": ["${KEY}", "Auth:${OWN}"], "env": env}})[0])["a"]
+    assert server["args"] == ["${env:KEY}", "Auth:${OWN}"] and server["env"]["DIRS"] == "${env:ONE};${env:TWO}"
+
+
 def test_a_huge_file_is_refused_at_the_limit(user):
     with (user.folder / "huge.json").open("wb") as file:
         file.truncate(2 << 30)
@@ -356,6 +380,9 @@ def test_many_servers_cost_no_more_parses_than_a_few(user, monkeypatch):
         servers = {f"s{number}": {"command": command, "disabled": False} for number in range(60)}
         user.do(mcp.import_servers, json.dumps(servers).encode(), force=True)
     assert sum(parses) < 20 and user.config("s59")["command"] == "second"
+    parses.clear()
+    user.do(mcp.remove_servers, list(servers))
+    assert sum(parses) < 20 and user.states() == {}
 
 
 @pytest.mark.parametrize("in_home", [False, True])
