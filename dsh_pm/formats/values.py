@@ -228,7 +228,7 @@ def from_json(value: Value) -> Value:
         return [from_json(item) for item in value]
     if not isinstance(value, dict):
         return value
-    if "!!js" in value:
+    if isinstance(value.get("!!js"), str):
         return Js(value["!!js"])
     return {key: from_json(item) for key, item in value.items()}
 

@@ -25,7 +25,9 @@ _UNDECODED = "[\udc80-\udcff]"
 _HARMLESS_TABS = r"(?m)^[ \t]++(?=#|\r?$)|(?<=[-:])\t[ \t]*|(?<![ \t]) *+\t[ \t]*+(?=#|\r?$)"
 _JS_WITH_COLON = r"""(: +!!js +[^'"|>\s][^\n#]*?):(?= )"""
 """js-yaml reads `key: !!js a ? b : c` as a mapping, where other parsers fail."""
+_BLOCK_TEXT_HEADER = r"[|>][-+0-9]{0,2}[ \t]*+[#\r\n]"
 _HIDDEN_COLON = "\ue000"
+_COLON = re.compile(r"\s*:")
 _COMMENT = re.compile(r"#[^\r\n]*")
 _GAP = re.compile(r"(?:\s|#[^\n]*|[&!]\S*)*")
 
@@ -206,6 +208,8 @@ def parse(text: str) -> Node | None:
         raise values.too_large()
     if not text.isascii():
         text = re.sub(_UNDECODED, "\ufffd", text)
+    if not text.endswith("\n") and re.search(_BLOCK_TEXT_HEADER, text):
+        text += "\n"  # js-yaml adds it too, so a | or > text at the end of the file has its last line break.
     # The C parser is much faster, but Windows ARM64 has no build of it.
     with suppress(ImportError, YAMLError):
         # The loaders there refer to themselves, so their buffers would stay until Python collects cycles.
@@ -314,6 +318,9 @@ class _Builder:
         text: str = event.value
         if style == ">":
             text = text.replace("\a", "")  # The Python parser marks folds.
+        elif style == '"':
+            # JSON writes an emoji as two escapes, which the parser leaves as two halves.
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         size = 1 + len(text) // 64  # A long text counts as many values.
         node = Node(text, event.start_mark.index, event.end_mark.index, style, size)
         if style in ("|", ">"):
@@ -346,6 +353,10 @@ class _Builder:
             if is_mapping:
                 key = self.node(inner, depth + 1)
                 child = self.node(next(self.events), depth + 1)
+                if child.start == child.end:
+                    # The Python parser puts an empty value after the next token, which may be lines below.
+                    colon = _COLON.match(self.text, key.end)
+                    child.start = child.end = colon.end() if colon else key.end
                 name = js_string(key.value)
                 if name in fields:
                     cause = _("the key '{key}' is given twice").format(key=name)

@@ -398,10 +398,7 @@ def _block_cut(document: Document, member: Member, edit: _Edit) -> Splice:
         note = first_line[1]
     if len(member.parent.children) == 1:
         empty = document.eol.join([("{}" if member.parent.keys else "[]") + note, *kept])
-        holder = document.member(edit.path[:-1])
-        if holder and holder.parent.keys and not text[_end_of_colon(document, holder) : start].strip():
-            return _end_of_colon(document, holder), end, " " + empty
-        return start, end, empty
+        return _emptied(document, document.member(edit.path[:-1]), start, end, empty)
     if note:
         kept = [margin + note.lstrip()]
     if margin.strip():
@@ -417,6 +414,18 @@ def _block_cut(document: Document, member: Member, edit: _Edit) -> Splice:
     # The line break before the member goes, since the last line may have none after it.
     line_break = "\r\n" if text.endswith("\r\n", 0, line_start) else "\n"
     return line_start - len(line_break), end, ""
+
+
+def _emptied(document: Document, holder: Member | None, start: int, end: int, empty: str) -> Splice:
+    """Put `[]` or `{}` in the place of the last member of a block."""
+    if not holder or not holder.parent.keys:
+        return start, end, empty
+    after_colon = _end_of_colon(document, holder)
+    if not document.text[after_colon:start].strip():
+        return after_colon, end, " " + empty
+    if document.column(start) == document.column(holder.start):
+        return start, end, "  " + empty  # A dash may stand in the column of its key, but a bracket may not.
+    return start, end, empty
 
 
 def _joined(document: Document, lines: list[str], column: int) -> str:

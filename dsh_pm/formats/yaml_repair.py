@@ -17,6 +17,8 @@ _TAB_INDENT = r"(?m)^ *\t[ \t]*"
 _TAB_WIDTHS = (2, 4, 8, 1, 3, 5, 6, 7, *range(9, 17))
 """The usual widths come first, since the first one that loads is written."""
 _SCOPED_NAME = r"(?<=[ \[,])(@[\w.-]+/[\w./-]+)(?=[ \t]*(?:[,\]}#]|\r?$))"
+_ONLY_MARKS = r"[-+|>?:!]+"
+"""A separator or a prompt. YAML would read it as an empty text, list or mapping."""
 _LARGEST_EXACT_INTEGER = 2**53 - 1
 """JavaScript rounds a larger one."""
 
@@ -29,6 +31,7 @@ def quote_windows_paths(text: str) -> str:
 
 def parse_with_windows_paths(text: str) -> Document:
     """Parse text in which a value in double quotes may be a Windows path. Quotes inside another value stay."""
+    text = text.removeprefix(BOM)
     # With slashes the text parses, and every value keeps its place.
     with_slashes = Document(re.sub(_WINDOWS_PATH, lambda path: path[0].replace("\\", "/"), text))
     splices = []
@@ -142,10 +145,13 @@ def parse_key(text: str) -> KeyPath:
 
 
 def format_key(path: KeyPath) -> str:
+    """Write a path as `parse_key` reads it."""
     words = []
     for step in path:
         word = str(step)
-        if "." in word or "=" in word:
+        if '"' in word:
+            word = f"'{word}'"
+        elif not word or re.search(r"[.=\[\]']", word):
             word = f'"{word}"'
         words.append(word)
     return ".".join(words)
@@ -153,16 +159,12 @@ def format_key(path: KeyPath) -> str:
 
 def parse_value(text: str) -> Value:
     """Read YAML, except that backslashes in a Windows path and a # or line break in bare text stay what they are."""
-    document = Document(quote_windows_paths(text))
-    root = document.root
-    if root is None:
+    if re.fullmatch(_ONLY_MARKS, text):
         return text
-    if root.style == "":
-        has_comment = document.text[root.end :].strip() and not text.startswith("!")
-        has_line_break = isinstance(root.value, str) and "\n" in text.strip()
-        # After an &, YAML would take the first word for an anchor, and drop it.
-        if has_comment or has_line_break or text.startswith("&"):
-            return text
+    document = parse_with_windows_paths(text)
+    root = document.root
+    if root is None or (root.style == "" and _loses_words(document.text, root)):
+        return text
     quotes = []
     for node in root.walk():
         if any(key.children for key in node.keys):
@@ -177,6 +179,14 @@ def parse_value(text: str) -> Value:
     if isinstance(root.value, float) and "\n" not in text:
         return Written(root.value, (text.strip(),), is_block=False)
     return root.value
+
+
+def _loses_words(text: str, root: Node) -> bool:
+    """Say whether YAML would drop a part of a text without quotes."""
+    has_comment = bool(text[root.end :].strip()) and not text.startswith("!")
+    has_line_break = isinstance(root.value, str) and "\n" in text.strip()
+    # After an &, YAML would take the first word for an anchor.
+    return has_comment or has_line_break or text.startswith("&")
 
 
 def _loses_digits(written: str, value: Value) -> bool:

@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 
 import pytest
 from hypothesis import given
@@ -209,6 +210,10 @@ def test_a_merge_keeps_both_sides_and_names_a_conflict():
         ("no", "no"),
         ("", ""),
         ("#fff", "#fff"),
+        ("-", "-"),
+        ("|", "|"),
+        (">", ">"),
+        ("""say "D:\\notes" twice""", """say "D:\\notes" twice"""),
         ("&x7Kq", "&x7Kq"),
         ("&open sesame", "&open sesame"),
         ("two\nlines", "two\nlines"),
@@ -220,6 +225,33 @@ def test_a_merge_keeps_both_sides_and_names_a_conflict():
 )
 def test_values_on_the_command_line(text, value):
     assert same(yaml_repair.parse_value(text), value)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("a: |\n  last", {"a": "last\n"}),
+        ('a: "\\ud83e\\udda6"', {"a": "🦦"}),
+    ],
+)
+def test_text_is_read_as_dsh_reads_it(text, value):
+    assert Document(text).value == value
+
+
+def test_a_list_in_its_keys_column_can_be_emptied_below_a_comment():
+    edited = yaml_edit.delete(Document("- args:\n  # why\n  - one\n  id: a\n"), (0, "args", 0))
+    assert edited.value == [{"args": [], "id": "a"}] and "# why" in edited.text
+
+
+def test_an_empty_value_is_filled_on_its_own_line_by_either_parser(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ruamel.yaml.cyaml", None)
+    edited = yaml_edit.put(Document("a:\n\n# about b\nb: 1\n"), ("a",), 2)
+    assert edited.text == "a: 2\n\n# about b\nb: 1\n"
+
+
+@given(st.lists(st.sampled_from(["a", "x.y", "k=v", "it's", 'a "b"', "[0]", "", 3]), min_size=1, max_size=3))
+def test_a_key_reads_back_as_it_is_shown(path):
+    assert yaml_repair.parse_key(yaml_repair.format_key(tuple(path))) == tuple(path)
 
 
 def test_a_template_is_not_taken_for_a_mapping():
