@@ -239,7 +239,7 @@ def _take_servers(rows: dict[str, Fields]) -> dict[str, Fields]:
     servers: dict[str, Fields] = {}
     for label, fields in list(rows.items()):
         config = dict(mapping(fields.get("config")))
-        name = config.pop("serverName", None)
+        name = config.get("serverName")  # It stays, since masking tells a server by it.
         if fields.get("name") == MCP_CLIENT and isinstance(name, str) and name not in servers:
             for key, value in rows.pop(label).items():
                 if key not in ("id", "name", "config"):

@@ -250,7 +250,7 @@ def _put_folders(
 def _edited(profile: Profile, preset_id: str, entry: Entry) -> Profile:
     folder = profile.layout.presets / preset_id
     for name, text in entry.files.items():
-        profile = profile.write(folder / name, text.encode())
+        profile = profile.write(folder / name, text.encode(errors="replace"))
     if entry.rows is not None:
         profile = profile.edit(folder / presets.ROWS_FILE, partial(yaml_edit.put, path=(), value=entry.rows))
     preset = presets.presets(profile).get(preset_id)

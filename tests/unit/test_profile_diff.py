@@ -73,3 +73,9 @@ def test_a_variable_that_is_not_set_is_named_and_not_compared(diff, tmp_path):
     found, (note,) = diff("web", "a.yml")
     assert not found and note.endswith("not set: KEY")
     assert diff("a.yml", "b.yml")[0] == [("mcp", "docs", None, "-", "${env:DOCS}")]
+
+
+def test_a_servers_variable_is_masked_although_its_row_has_no_transport(diff, tmp_path):
+    row = "{name: '@deepseek-ai/dsh-mcp-client', config: {serverName: files, env: {DOOR: x9k2Lp77q}}}"
+    write(tmp_path, {"home/profiles/web/cordis.patch.yml": f"- insert: [{row}]\n"})
+    assert ("mcp", "files", "env.DOOR", "***", "-") in diff("web", "work")[0]
