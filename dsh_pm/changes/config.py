@@ -141,6 +141,12 @@ def require_known(profile: Profile, row: Row) -> None:
         raise IN_BOX_CONFIG_UNKNOWN.refusal(row=row.label)
 
 
+def masked(target: Target) -> Value:
+    """Return the row's config without its secrets. The schema marks those too, if it is known already."""
+    known_secrets.learn_config(target.view)
+    return config_schema.masked(known_schema(target.view, target.configured), target.row.fields.get("config", {}))
+
+
 def _starting_point(profile: Profile, target: Target) -> Origin | None:
     """Return the item whose config an edit starts from."""
     setters, _masks = activate.split_setters(_folder_row(profile, target) or target.row, "config")

@@ -240,7 +240,7 @@ class _Reader:
         spelled = lookup(self.file.fields, self.path)
         if not isinstance(spelled, dict):
             raise NO_TARGET.refusal(name=self.name, at=self.at())
-        self.given = {_SYNONYMS.get(key, key): value for key, value in spelled.items() if value is not None}
+        self.given = {_SYNONYMS.get(key, key): value for key, value in mapping(spelled).items() if value is not None}
         transport = self.read_transport()
         self.note_left_out(spelled, transport)
         if transport == STDIO:

@@ -23,23 +23,23 @@ from dsh_pm.profile.plugins import owner
 from dsh_pm.profile.presets import Preset
 from dsh_pm.system import filesystem
 
-ID_TAKEN = PRESET_ID.variant("the preset id '{subject}' is already used by {owner}", "Give it another id.")
+ID_TAKEN = PRESET_ID.variant("the preset id '{preset}' is already used by {owner}", "Give it another id.")
 ID_TAKEN_BY_HOST = PRESET_ID.variant(
-    "the preset id '{subject}' is already used by {host}", "Rename its folder.", WARNING
+    "the preset id '{preset}' is already used by {host}", "Rename its folder.", WARNING
 )
 FOLDER_SKIPPED = PRESET_ID.variant(
-    "{host} skips the preset folder '{subject}'", "It must be a real folder, named with a-z, 0-9 and '-'.", WARNING
+    "{host} skips the preset folder '{preset}'", "It must be a real folder, named with a-z, 0-9 and '-'.", WARNING
 )
 ROW_OF_PLUGIN = PRESET_FORM.variant(PRESET_FORM.message, "Use a release of the plugin that is made for this DSH.")
 ROW_INCOMPLETE = PRESET_BROKEN.variant(
     "the preset row '{row}' needs config.id and a list config.plugins", "Fix it by hand.", ERROR
 )
 ROW_NEVER_LOADS = PRESET_BROKEN.variant(
-    "profile {profile} offers no presets, so the row for '{subject}' never loads", "Use a profile such as web."
+    "profile {profile} offers no presets, so the row for '{preset}' never loads", "Use a profile such as web."
 )
-INNER_ROW_FAILS = PRESET_BROKEN.variant("row '{row}' of preset '{subject}' will not load: {cause}", "{advice}")
+INNER_ROW_FAILS = PRESET_BROKEN.variant("row '{row}' of preset '{preset}' will not load: {cause}", "{advice}")
 NO_EXECUTE = PRESET_BROKEN.variant(
-    "row '{row}' of preset '{subject}' has no execute(), so every bash call will throw",
+    "row '{row}' of preset '{preset}' has no execute(), so every bash call will throw",
     "Install the preset with 'dshpm preset add', which adapts it.",
 )
 PERSONA_OF_PLUGIN = config_codes.PRESET_PERSONA.variant(
@@ -50,7 +50,7 @@ STALE_AND_EDITED = config_codes.PRESET_STALE.variant(
     "Copy your edits of the row into {folder}, delete the row, and run 'dshpm doctor --fix'.",
 )
 DEFAULT_UNKNOWN = PRESET_DEFAULT.variant(
-    "the default preset is '{subject}', which {host} does not find, so no conversation opens",
+    "the default preset is '{preset}', which {host} does not find, so no conversation opens",
     "Change that line to one of these: {names}.",
     ERROR,
 )
@@ -58,7 +58,7 @@ DEFAULT_UNKNOWN_IN_ROW = PRESET_DEFAULT.variant(
     DEFAULT_UNKNOWN.message, "Choose another one ({names}), for example: dshpm config set {row} {key} {other}", ERROR
 )
 DEFAULT_RENAMED = PRESET_DEFAULT.variant(
-    "the default preset is '{subject}', which {host} calls '{other}', so no conversation opens", PRESET_FORM.hint, ERROR
+    "the default preset is '{preset}', which {host} calls '{other}', so no conversation opens", PRESET_FORM.hint, ERROR
 )
 
 

@@ -72,25 +72,25 @@ FAILED = Diagnostic(
 PRESET_ID = Diagnostic(
     "preset-id",
     ERROR,
-    message="'{subject}' is not a valid preset id",
+    message="'{preset}' is not a valid preset id",
     hint="The id is the name of the folder: a-z, 0-9 and '-', not starting with '-'. Rename the folder.",
     explanation="A preset's id is not valid, or belongs to another preset. Rename its folder, or change `config.id`.",
 )
 PRESET_FORM = Diagnostic(
     "preset-form",
     ERROR,
-    message="{host} reads presets from folders, and does not start with the row for '{subject}'",
+    message="{host} reads presets from folders, and does not start with the row for '{preset}'",
     hint="Run 'dshpm doctor --fix'.",
     explanation="A preset is a folder where this DSH reads rows, or a row where it reads folders. "
     "`dshpm doctor --fix` converts it.",
 )
 FOLDER_NOT_READ = PRESET_FORM.variant(
-    "{host} no longer reads preset folders, so '{subject}' does not appear", PRESET_FORM.hint, WARNING
+    "{host} no longer reads preset folders, so '{preset}' does not appear", PRESET_FORM.hint, WARNING
 )
 PRESET_BROKEN = Diagnostic(
     "preset-broken",
     WARNING,
-    message="preset '{subject}' will not load, since {name} is broken: {cause}",
+    message="preset '{preset}' will not load, since {name} is broken: {cause}",
     hint="Fix that line by hand.",
     explanation="A preset's file, one of its rows, or the code that runs its commands will not work. "
     "Fix it by hand, or install it again with `dshpm preset add --force`.",
@@ -98,14 +98,14 @@ PRESET_BROKEN = Diagnostic(
 PRESET_PERSONA = Diagnostic(
     "preset-persona",
     WARNING,
-    message="the persona of preset '{subject}' has '{found}' where {host} wants '{wanted}'",
+    message="the persona of preset '{preset}' has '{found}' where {host} wants '{wanted}'",
     hint="Run 'dshpm doctor --fix'.",
     explanation="A persona has `text` where this DSH reads `prefix`, or the reverse. `dshpm doctor --fix` adds the key.",
 )
 PRESET_STALE = Diagnostic(
     "preset-stale",
     WARNING,
-    message="the row of preset '{subject}' no longer matches its folder, and DSH uses the row",
+    message="the row of preset '{preset}' no longer matches its folder, and DSH uses the row",
     hint="Run 'dshpm doctor --fix'.",
     explanation="A preset's folder was edited after its row was written. `dshpm doctor --fix` writes the row again, "
     "unless the row itself was edited too.",

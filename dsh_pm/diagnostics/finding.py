@@ -255,7 +255,7 @@ class Diagnostic:
         severity: Severity | None = None,
         **values: object,
     ) -> Finding:
-        """The templates can also use `{plugin}`, `{subject}`, `{row}` and `{preset}`. A preset is the default subject."""
+        """The templates can also use `{plugin}`, `{subject}`, `{row}` and `{preset}`."""
         subject = subject or preset
         values.update(plugin=plugin, subject=subject, row=row, preset=preset)
         message = _(self.message).format_map(values)

@@ -15,7 +15,6 @@ from typing import NamedTuple
 from dsh_pm.changes import config, config_import
 from dsh_pm.changes.config_import import BAD_BLOCK, BAD_ENCODING
 from dsh_pm.checks import rows
-from dsh_pm.checks.config import known_secrets, schema
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding, Place, Refusal
 from dsh_pm.formats import secret_memory, secrets, values, yaml_repair
@@ -123,14 +122,12 @@ def get_value(session: Session, name: str, key: str | None = None) -> ConfigValu
     target = config.find(profile, name)
     row = target.row
     config.require_known(target.view, row)
-    whole = row.fields.get("config", {})
-    value = lookup(whole, path)
+    value = lookup(row.fields.get("config", {}), path)
     if value is MISSING:
         diagnostic = NO_SUCH_KEY if row.config else NO_KEYS
         raise diagnostic.refusal(row=row.label, key=yaml_repair.format_key(path), keys=", ".join(row.config))
 
-    known_secrets.learn_config(target.view)
-    masked = schema.masked(config.known_schema(target.view, target.configured), whole)
+    masked = config.masked(target)
     known = secret_memory.current().find(str(value), secrets.last_key(path))
     is_from_variable = any(occurrence.variable for occurrence in known)
     return ConfigValue(value, lookup(masked, path), list(rows.ignored_for_case(profile, row.label)), is_from_variable)

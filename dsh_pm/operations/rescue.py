@@ -12,7 +12,7 @@ from dsh_pm.changes import plan
 from dsh_pm.changes.builds import Consent, ask_last
 from dsh_pm.diagnostics import boot_codes, history_codes
 from dsh_pm.diagnostics.boot_codes import NOT_MEASURED
-from dsh_pm.diagnostics.finding import Finding, Place, Refusal, Severity
+from dsh_pm.diagnostics.finding import Finding, Place, Severity
 from dsh_pm.language import _
 from dsh_pm.operations import change, history
 from dsh_pm.operations.session import Session

@@ -100,7 +100,7 @@ def test_an_edit_of_the_home_patch_file_names_the_other_profiles(home, run, line
     write(home, {"cordis.patch.yml": f"- insert:\n{indent}- {{id: heron, name: heron}}\n"})
     for name in ("web", "work"):
         write_profile(home, {"heron": plain("heron")}, name=name)
-    assert codes(run(line)).count("shared-home-patch") == 1
+    assert codes(run(line)).count("shared-file") == 1
 
 
 @pytest.mark.parametrize("name", ["sig", "Signature", "X-Amz-Signature"])

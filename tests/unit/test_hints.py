@@ -27,7 +27,7 @@ from dsh_pm.cli import app
 from dsh_pm.diagnostics import boot_codes, general, history_codes, plugin_codes
 from dsh_pm.diagnostics.finding import PROFILE_COMMANDS, Finding, Refusal, format_hint, quoted
 from dsh_pm.operations import config, tool
-from dsh_pm.profile import history, model
+from dsh_pm.profile import model
 from dsh_pm.repair import by_rules, fix, migrate
 from dsh_pm.repair.files import SET_ASIDE
 from dsh_pm.setup_file import lock
@@ -81,7 +81,7 @@ NOT_FOLLOWED = {
     ],
     "The finding is a note on a finished change, and the command is only for those who regret it": [
         remove.PEER_REMOVED,
-        history.SIMILAR_PROFILE,
+        plan.SIMILAR_PROFILE,
         by_rules.COPY_OUT,
         history_codes.SHARED_HOME_PATCH,
         plan.FAULT_ACCEPTED,

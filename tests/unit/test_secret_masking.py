@@ -159,7 +159,7 @@ def test_without_the_schema_a_secret_key_that_the_code_computes_masks_the_whole_
     plugin = bundle("otter", code=f"export const Config = {declared}\n")
     profile = open_profile(write_profile(tmp_path, {"otter": plugin}, json.dumps([{"id": "otter", "config": config}])))
     with secret_memory.remembering():
-        _value, shown = row_config.get(row_config.find(profile, "otter"), ())
+        shown = row_config.masked(row_config.find(profile, "otter"))
         assert {key for key in config if shown[key] == "***"} == masked
         assert "light green" not in [value for value, _secret in secret_memory.current().to_store]
 
@@ -193,7 +193,7 @@ def test_a_secret_is_masked_under_another_key_too(tmp_path, written, shown):
     write_profile(tmp_path, {"otter": bundle("otter")}, f"- id: otter\n  config: {written}\n")
     profile = open_profile(tmp_path)
     with secret_memory.remembering():
-        _value, masked = row_config.get(row_config.find(profile, "otter"), ())
+        masked = row_config.masked(row_config.find(profile, "otter"))
     assert masked["pin"] == shown
 
 
@@ -210,8 +210,8 @@ def test_a_long_error_of_dsh_is_masked_before_it_is_cut():
     assert cause.endswith("[...]")
 
 
-MARK = "export const Config = z.object({ color: z.string(), door: z.string().role('secret') })\n"
-SHARED = under("node_modules/shared", plain("shared", code=MARK))
+SCHEMA = "export const Config = z.object({ color: z.string(), door: z.string().role('secret') })\n"
+SHARED = under("node_modules/shared", plain("shared", code=SCHEMA))
 IN_FILE = "- insert: [{id: otter, name: ./otter.mjs, config: {color: light green, door: open sesame}}]\n"
 OVERRIDE = "- id: otter\n  config: {color: light green, door: open sesame}\n"
 KIT = plain("kit", dependencies={"shared": "1"}, peerDependencies={"@deepseek-ai/schemastery": "*"})
@@ -223,8 +223,8 @@ KIT = plain("kit", dependencies={"shared": "1"}, peerDependencies={"@deepseek-ai
         ("shared", OVERRIDE, SHARED),
         ("kit", OVERRIDE, {**SHARED, **under("node_modules/kit", KIT)}),
         ("shared", OVERRIDE.replace("open sesame", "!!js \"process.env.DOOR ?? 'open sesame'\""), SHARED),
-        (None, IN_FILE, {"otter.mjs": "export * from './lib/schema.mjs'", "lib/schema.mjs": MARK}),
-        (None, "[]", {"../../cordis.patch.yml": IN_FILE, "../../otter.mjs": MARK}),
+        (None, IN_FILE, {"otter.mjs": "export * from './lib/schema.mjs'", "lib/schema.mjs": SCHEMA}),
+        (None, "[]", {"../../cordis.patch.yml": IN_FILE, "../../otter.mjs": SCHEMA}),
     ],
 )
 def test_without_the_schema_a_mark_is_found_outside_the_plugins_own_file(tmp_path, needs, patch, files):
