@@ -12,7 +12,6 @@ from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Place, 
 from dsh_pm.diagnostics.source_codes import AUTO_INSTALL_PEERS
 from dsh_pm.formats import yaml_edit
 from dsh_pm.formats.values import MISSING, KeyPath, js_string, lookup, mapping, truthy
-from dsh_pm.formats.yaml_repair import repaired_list
 from dsh_pm.host.model import PresetForm
 from dsh_pm.host.table import SCOPE
 from dsh_pm.pnpm import state
@@ -105,7 +104,7 @@ def _repair_patch_files(profile: Profile, names: Sequence[str]) -> Profile:
     for layer in profile.user_layers:
         if not (layer.file and layer.file.error):
             continue
-        repaired = repaired_list(layer.file.data) if layer.file.data else None
+        repaired = patch.repaired(layer.file.data) if layer.file.data else None
         if not repaired:
             profile = profile.noting(ROWS_KEPT(layer=layer, cause=layer.file.error, at=layer.file.place()))
         elif any(word in repaired.text for word in words):

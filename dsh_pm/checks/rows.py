@@ -10,7 +10,7 @@ from dsh_pm.diagnostics.finding import ERROR, INFO, WARNING, Diagnostic, Finding
 from dsh_pm.diagnostics.plugin_codes import DUPLICATE_ID, INSERTED_TWICE, NO_TARGET
 from dsh_pm.formats.values import Value, js_string, lookup, mapping, same
 from dsh_pm.language import _
-from dsh_pm.profile import presets
+from dsh_pm.profile import patch, presets
 from dsh_pm.profile.compose import Origin, Row, Skip, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import owner, plugins, used_elsewhere
@@ -85,6 +85,21 @@ ROW_WITHOUT_NAME = Diagnostic(
     hint="Add 'name: PACKAGE', or move it out of insert: if it is meant as an override.",
     explanation="An inserted row does not say which module it loads. Add `name:`, or move the item out of `insert:` "
     "if it should change another row.",
+)
+ROW_WITHOUT_ID = Diagnostic(
+    "row-without-id",
+    WARNING,
+    message="the row for {row} has no id, so DSH starts it twice",
+    hint="Add 'id: NAME' to the row.",
+    explanation="DSH starts a row with no id twice, and no override can reach it. Give the row an id.",
+)
+STRAY_FIELD = Diagnostic(
+    "stray-field",
+    WARNING,
+    message="'{field}' is no field of a row, and the plugin does not get it as config",
+    hint="{suggestion}If it is a config key, indent it under 'config:'.",
+    explanation="A row or an override has a field that DSH does not read. Most often it is a config key with too "
+    "little indent, or a misspelled `disabled`.",
 )
 REPEATED_MODULE = Diagnostic(
     "repeated-module",
@@ -180,6 +195,21 @@ def nameless_rows(profile: Profile) -> Iterator[Finding]:
             yield ROW_WITHOUT_NAME(at=row.origin.place(), plugin=owner(profile, row), subject=row.id, row=row.label)
 
 
+def rows_without_id(profile: Profile) -> Iterator[Finding]:
+    for row in profile.tree.rows:
+        is_users_plugin = row.origin.layer.is_users and isinstance(row.module, str) and not row.is_group
+        if is_users_plugin and row.fields.get("id") is None and row.is_on is not False:
+            yield ROW_WITHOUT_ID(at=row.origin.place(), subject=row.label, row=row.label)
+
+
+def stray_fields(profile: Profile) -> Iterator[Finding]:
+    for layer in profile.user_layers:
+        for path in patch.stray_fields(list(layer.items))[:_MAX_SUGGESTIONS]:
+            field = str(path[-1])
+            at = layer.file.place(path) if layer.file else None
+            yield STRAY_FIELD(at=at, subject=field, field=field, suggestion=suggest(field, patch.ROW_FIELDS))
+
+
 def repeated_modules(profile: Profile) -> Iterator[Finding]:
     # A bundle that loads a module twice shows that the module is made for it.
     made_to_repeat = {presets.MODULE}
@@ -271,7 +301,7 @@ def ignored_for_case(profile: Profile, row_id: str) -> list[Finding]:
     findings = []
     for skip in profile.tree.skipped:
         given = js_string(skip.origin.fields.get("id"))
-        if given.casefold() == row_id.casefold() and not profile.tree.row(given):
+        if given != row_id and given.casefold() == row_id.casefold() and not profile.tree.row(given):
             findings.append(OTHER_CASE(at=skip.origin.place(), subject=given, layer=skip.origin.layer, other=row_id))
     return findings
 
@@ -317,6 +347,8 @@ RULES = (
     duplicate_ids,
     empty_ids,
     nameless_rows,
+    rows_without_id,
+    stray_fields,
     repeated_modules,
     shared_ports,
     skipped_items,

@@ -179,7 +179,7 @@ PATCH_SYNTAX = Diagnostic(
     message="{layer} cannot be read, so DSH will not start: {cause}",
     hint="{advice}",
     explanation="A patch file is not valid YAML. `dshpm doctor --fix` fixes items after `[]`, an unquoted "
-    "`@scope/name` and a Windows path in double quotes. Fix anything else by hand.",
+    "`@scope/name`, a Windows path in double quotes, and tabs that can stand for only one indent. Fix anything else by hand.",
 )
 BAD_VALUE = Diagnostic(
     "bad-value",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from dsh_pm.formats.values import KeyPath, LimitError, TextError, Value, is_utf16, same, spliced
 from dsh_pm.formats.yaml_document import BOM, Document, Node
@@ -46,8 +47,11 @@ def has_escaped_path(document: Document, node: Node) -> bool:
     return node.style == '"' and bool(re.fullmatch(_WINDOWS_PATH, document.text[node.start : node.end]))
 
 
-def repaired_list(data: bytes) -> Document | None:
-    """Return the list that the bytes were meant to hold, or None if that takes a person to tell."""
+def repaired_list(data: bytes, makes_sense: Callable[[Value], bool]) -> Document | None:
+    """Return the list that the bytes were meant to hold, or None if that takes a person to tell.
+
+    A tab can stand for several indents. `makes_sense` rules out the readings that nobody would mean.
+    """
     try:
         text = data.decode("utf-16") if is_utf16(data) else data.decode("utf-8", "surrogateescape")
     except UnicodeError:
@@ -56,16 +60,18 @@ def repaired_list(data: bytes) -> Document | None:
     text = text.removeprefix(bom)
     document = _repaired(bom, text)
     if document is None and re.search(_TAB_INDENT, text):
-        return _without_tabs(bom, text)
+        return _without_tabs(bom, text, makes_sense)
     return document
 
 
-def _without_tabs(bom: str, text: str) -> Document | None:
-    """Indent with spaces, if every width of a tab that makes the text load gives the same value."""
+def _without_tabs(bom: str, text: str, makes_sense: Callable[[Value], bool]) -> Document | None:
+    """Indent with spaces, if all widths of a tab that give a sensible value give the same one."""
     reading = None
     for width in _TAB_WIDTHS:
         document = _repaired(bom, _expand_tabs(text, width))
-        if reading and document and not same(reading.value, document.value):
+        if document is None or not makes_sense(document.value):
+            continue
+        if reading and not same(reading.value, document.value):
             return None
         reading = reading or document
     if reading is None:

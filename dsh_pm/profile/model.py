@@ -10,7 +10,7 @@ from pathlib import Path
 from dsh_pm.diagnostics import general
 from dsh_pm.diagnostics.finding import ERROR, Diagnostic, Finding, Place, suggest
 from dsh_pm.diagnostics.general import FIX_THE_FILE, NO_PROFILE
-from dsh_pm.formats import json_edit, yaml_repair
+from dsh_pm.formats import json_edit
 from dsh_pm.formats.values import MISSING, Fields, KeyPath, TextError, Value, is_utf16, lookup, mapping, same, sequence
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.host.model import Host
@@ -26,7 +26,7 @@ UNREADABLE = Diagnostic(
     "unreadable",
     ERROR,
     message="{name} cannot be read: {cause}",
-    hint="Fix that line by hand. If the file is past repair, run 'dshpm rescue'.",
+    hint="Fix that line by hand. If you cannot, run 'dshpm rescue'.",
     explanation="A file that the command needs does not parse. Run `dshpm doctor --fix`, or fix the line by hand.",
 )
 WRONG_FIELD = UNREADABLE.variant("{field} in package.json must be {kind}", "Fix it by hand.")
@@ -319,7 +319,7 @@ def is_fixable(file: JsonFile | YamlFile) -> bool:
         return False
     if isinstance(file, JsonFile):
         return is_utf16(file.data) or json_edit.repaired(file.data) is not None
-    return yaml_repair.repaired_list(file.data) is not None
+    return patch.repaired(file.data) is not None
 
 
 def bundle_layers(package: Package) -> list[Layer]:

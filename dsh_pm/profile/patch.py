@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from dsh_pm.formats import yaml_edit
+from dsh_pm.formats import yaml_edit, yaml_repair
 from dsh_pm.formats.values import MISSING, KeyPath, Value, lookup, mapping, sequence, truthy
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.language import _
+from dsh_pm.profile.compose import inserted_in
 from dsh_pm.profile.files import YamlFile
+
+ROW_FIELDS = frozenset({"id", "name", "config", "disabled", "group", "inject", "isolate", "intercept"})
 
 
 def malformed(value: Value) -> Iterator[tuple[KeyPath, str, str]]:
@@ -35,6 +38,23 @@ def _malformed_rows(rows: list[Value], path: KeyPath) -> Iterator[tuple[KeyPath,
             yield (*path, index), _("a row is not a mapping"), _("Write it as '- id: ID' with 'name: PACKAGE' below.")
         elif truthy(row.get("group")) and isinstance(row.get("config"), list):
             yield from _malformed_rows(row["config"], (*path, index, "config"))
+
+
+def stray_fields(value: Value) -> list[KeyPath]:
+    """Return the paths of the fields that no row or override has, such as a config key with too little indent."""
+    paths: list[KeyPath] = []
+    for index, item in enumerate(sequence(value)):
+        fields = mapping(item)
+        if "id" in fields or "insert" in fields:
+            paths += [(index, key) for key in fields if key not in ROW_FIELDS and key != "insert"]
+    for row in inserted_in(sequence(value)):
+        paths += [(*row.origin.path, key) for key in row.origin.fields if key not in ROW_FIELDS]
+    return paths
+
+
+def repaired(data: bytes) -> Document | None:
+    """Return what a patch file was meant to hold, or None if that takes a person to tell."""
+    return yaml_repair.repaired_list(data, lambda value: not stray_fields(value))
 
 
 def is_blank(file: YamlFile) -> bool:

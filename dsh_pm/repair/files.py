@@ -45,7 +45,7 @@ _CREDENTIAL = rb"(?m)^ {0,2}([A-Z_][A-Z0-9_]*:[ \t].*)$"
 FILE_REPLACED = Diagnostic(
     "file-replaced",
     WARNING,
-    message="{name} is replaced by what could be saved of it: {cause}",
+    message="{name} now holds only what could be saved of it. Its fault was this: {cause}",
     hint="Copy back what you miss from the original, which is kept as {kept}",
     explanation="`rescue` could not repair a file. The new one holds the parts that DSH can read, or the last good "
     "copy from the history, or nothing. The original is kept beside it, with a name that ends in `.before-rescue`.",
@@ -254,8 +254,9 @@ def _forms(part: bytes) -> Iterator[bytes]:
     """Yield it as it is; with spaces for tabs; without the key at fault; and with only the rows that parse."""
     yield part
     if b"\t" in part:
-        for width in (2, 4):
-            yield re.sub(rb"(?m)^[ \t]+", partial(_expanded, width), part)
+        spaced = [re.sub(rb"(?m)^[ \t]+", partial(_expanded, width), part) for width in (2, 4)]
+        # Too little indent would take a key out of its config.
+        yield from sorted(spaced, key=lambda form: len(patch.stray_fields(YamlFile.of(form).value)))
     yield _without_bad_key(part)
     first_row = re.match(rb"- insert:[^\n]*\n(?:\s*#[^\n]*\n)*( +)- ", part)
     if first_row:

@@ -18,7 +18,7 @@ from dsh_pm.diagnostics.plugin_codes import NOT_FIXED
 from dsh_pm.formats import json_edit, yaml_edit, yaml_render
 from dsh_pm.formats.values import Fields, KeyPath, Value, is_utf16, mapping, same, sequence, spliced, to_utf8
 from dsh_pm.formats.yaml_document import Document
-from dsh_pm.formats.yaml_repair import has_escaped_path, quote_windows_paths, repaired_list
+from dsh_pm.formats.yaml_repair import has_escaped_path, quote_windows_paths
 from dsh_pm.host.model import PresetForm
 from dsh_pm.profile import modules, patch, presets, workspace
 from dsh_pm.profile.compose import Row
@@ -211,7 +211,7 @@ def readable(profile: Profile) -> Profile:
         profile = profile.write(profile.layout.manifest, json_edit.repaired(plain) or plain)
     for path in (profile.layout.patch, profile.layout.home_patch):
         data = profile.yaml(path).data
-        document = data is not None and repaired_list(data)
+        document = data is not None and patch.repaired(data)
         if document:
             profile = profile.write(path, _with_paths_quoted(document).to_bytes())
             with suppress(Refusal):

@@ -6,8 +6,7 @@ from support.profiles import check, open_profile, write_profile
 
 from dsh_pm.changes import plan, preview
 from dsh_pm.checks import rules
-from dsh_pm.formats.yaml_repair import repaired_list
-from dsh_pm.profile import presets
+from dsh_pm.profile import patch, presets
 from dsh_pm.repair import fix, overrides
 
 OLD, MID, NEW = "0.1.0-rc.8", "0.1.5-rc.1", "0.2.1-rc.2"
@@ -21,12 +20,23 @@ OLD, MID, NEW = "0.1.0-rc.8", "0.1.5-rc.1", "0.2.1-rc.2"
         ("- insert:\n\t- id: a\n\t  name: @pond/a\n", "- insert:\n  - id: a\n    name: '@pond/a'\n"),
         ("- id: a\n\tconfig: {text: 'x\ty'}\n", "- id: a\n  config: {text: 'x\ty'}\n"),
         ("- id: a\n  config:\n    n: 1\n\tdisabled: true\n", None),
-        ("- id: a\n\tscript: |\n    all:\n    \tmake\n", None),
+        ("- id: a\n\tconfig: |\n    all:\n    \tmake\n", None),
+        ("- id: a\n  config:\n    n: 1\n\tm: 2\n", "- id: a\n  config:\n    n: 1\n    m: 2\n"),
+        ("- id: a\n  config:\n    n: 1\n    list:\n      - x: 1\n\tn: 2\n\tmap:\n      y: 1\n", None),
     ],
-    ids=["tabs alone", "spaces and a tab", "and a second fault", "a tab in a value", "two readings", "a tab in a text"],
+    ids=[
+        "tabs alone",
+        "spaces and a tab",
+        "and a second fault",
+        "a tab in a value",
+        "two readings",
+        "a tab in a text",
+        "one reading keeps the key in the config",
+        "no reading does",
+    ],
 )
 def test_a_tab_is_replaced_only_where_one_reading_is_possible(broken, repaired):
-    document = repaired_list(broken.encode())
+    document = patch.repaired(broken.encode())
     assert (document and document.to_bytes().decode()) == repaired
 
 

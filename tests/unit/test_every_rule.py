@@ -54,6 +54,9 @@ def for_platforms(platforms):
 OTTER, HERON = bundle("otter", config="{a: 1, b: 2}"), plain("heron")
 RIVAL = "- id: otter\n  config: {a: 3}\n"
 
+case("rows_without_id", "warning row-without-id cordis.patch.yml:1", insert("{name: heron}"), heron=HERON)
+case("stray_fields", "warning stray-field cordis.patch.yml:3", "- id: timer\n  config:\n  minutes: 5\n")
+case("stray_fields", "warning stray-field cordis.patch.yml:1", insert("{id: a, name: heron, disable: 1}"), heron=HERON)
 case("manifest", "error manifest-bom package.json:1", files={"package.json": "\ufeff" + manifest()["package.json"]})
 case("manifest", "error manifest-invalid package.json:2", files={"package.json": "{\n,}"})
 case("patch_files", "error patch-utf16 cordis.patch.yml:1", "[]\n".encode("utf-16"))

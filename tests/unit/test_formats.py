@@ -10,7 +10,6 @@ from dsh_pm.formats import json_edit, secrets, yaml_document, yaml_edit, yaml_re
 from dsh_pm.formats.merge import Conflict, merge
 from dsh_pm.formats.values import MISSING, Js, LimitError, TextError, assigned, lookup, same
 from dsh_pm.formats.yaml_document import Document
-from dsh_pm.formats.yaml_repair import repaired_list
 from dsh_pm.profile import patch
 
 AWKWARD = [
@@ -168,7 +167,7 @@ def test_bytes_that_are_not_utf8_pass_through_an_edit():
     ],
 )
 def test_what_can_be_repaired(broken, repaired):
-    document = repaired_list(broken.encode())
+    document = patch.repaired(broken.encode())
     assert (document and document.text) == repaired
 
 

@@ -220,6 +220,11 @@ def test_tabs_become_spaces_and_of_a_broken_insert_the_good_rows_stay(tmp_path, 
     assert text(result) == rows + "- id: heron\n  config:\n    legs: 2\n"
 
 
+def test_a_tab_does_not_take_a_key_out_of_its_config(tmp_path):
+    broken = "- id: otter\n  config:\n\tlegs: 4\n- name: [\n"
+    assert text(rescue(pretend.profile(tmp_path, ["otter"], broken))) == "- id: otter\n  config:\n    legs: 4\n"
+
+
 @pytest.mark.parametrize(
     ("good", "bad"),
     [
