@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,9 @@ from dsh_pm.profile.plugins import find_plugin, find_server, unknown_name
 
 Setting = tuple[KeyPath, Value]
 
+_PLACEHOLDER = re.compile(r"(?i)(?:^|[= ])<\w[\w -]*>$|(?<![a-z])your[-_ ][\w -]*(?:key|token|secret|here)|^/path/to/")
+_VARIABLE = re.compile(r"\$\{env:(\w+)\}")
+
 NO_SCHEMA = general.UNKNOWN.variant(
     "the plugin of row '{row}' has no config schema, so it accepts any key", "Its README may list its keys."
 )
@@ -45,6 +49,10 @@ AMBIGUOUS_NAME = Diagnostic(
     message="'{name}' has several rows",
     hint="Name one: {rows}",
     explanation="The name stands for several rows. Give a row id, or PRESET/ROW for a row inside a preset.",
+)
+NOT_A_VARIABLE = config_codes.PLACEHOLDER.variant(
+    "{key} is set to a text, and DSH does not fill in a variable there",
+    "To read the variable when DSH starts, give the value '!!js process.env.{name}'.",
 )
 KEY_DOES_NOT_FIT = general.BAD_KEY.variant("cannot set {key}: {cause}", "'dshpm config get' shows the config.")
 IS_GROUP = general.CANNOT_EDIT.variant("'{row}' is a group, and its config is its rows", "Name one of those rows.")
@@ -136,6 +144,11 @@ def find_editable(profile: Profile, name: str) -> Target:
     return target
 
 
+def is_placeholder(value: Value) -> bool:
+    """Tell whether a value is a README's text for "your own value goes here"."""
+    return isinstance(value, str) and _PLACEHOLDER.search(value) is not None
+
+
 def require_known(profile: Profile, row: Row) -> None:
     if not rows.is_config_known(profile, row):
         raise IN_BOX_CONFIG_UNKNOWN.refusal(row=row.label)
@@ -192,18 +205,26 @@ def _checked(before: Profile, profile: Profile, name: str, settings: Sequence[Se
     if profile.edits == before.edits:
         return profile
     target = find(before, name)
-    expressions = []
-    for key, value in settings:
-        for path, leaf in leaves(plain(value), key):
-            if isinstance(leaf, Js) and leaf != lookup(target.configured.config, path):
-                expressions.append(format_key(path))
-    if expressions:
-        profile = profile.noting(config_codes.EXPRESSION(key=", ".join(expressions)))
+    profile = profile.noting(*_notes_on_values(settings, target.configured.config))
     if target.is_running and not target.preset:
         return profile
     # The edit may have given an MCP server another name.
     target = find(profile, target.configured.label if target.row.id else name)
     return _check_keys(profile, target, [key for key, _value in settings])
+
+
+def _notes_on_values(settings: Sequence[Setting], old_config: Value) -> Iterator[Finding]:
+    expressions = []
+    for key, value in settings:
+        for path, leaf in leaves(plain(value), key):
+            if leaf == lookup(old_config, path):
+                continue
+            if isinstance(leaf, Js):
+                expressions.append(format_key(path))
+            elif isinstance(leaf, str) and (variable := _VARIABLE.search(leaf)):
+                yield NOT_A_VARIABLE(key=format_key(path), name=variable[1])
+    if expressions:
+        yield config_codes.EXPRESSION(key=", ".join(expressions))
 
 
 def _check_keys(profile: Profile, target: Target, keys: Sequence[KeyPath]) -> Profile:

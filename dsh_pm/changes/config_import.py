@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 from dsh_pm.changes import config
 from dsh_pm.checks.config import schema
+from dsh_pm.diagnostics.config_codes import PLACEHOLDER
 from dsh_pm.diagnostics.finding import ERROR, WARNING, Diagnostic, Place, Refusal, first_few
 from dsh_pm.formats import yaml_repair
-from dsh_pm.formats.values import Fields, KeyPath, TextError, Value, mapping, mappings, same
+from dsh_pm.formats.values import MISSING, Fields, KeyPath, TextError, Value, leaves, lookup, mapping, mappings, same
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.language import _
 from dsh_pm.profile.model import Profile
+from dsh_pm.profile.patch import ROW_FIELDS
 
-_ROW_FIELDS = {"id", "name", "config", "disabled", "group", "inject", "isolate", "intercept"}
 _YAML_LANGUAGES = ("", "yaml", "yml", "json", "jsonc", "text")
 _MOST_NAMED = 5
 
@@ -42,6 +43,10 @@ SEVERAL_CONFIGS = BAD_BLOCK.variant(
     "the text holds different configs for row '{row}', at the lines {lines}", "Give only the one that you want."
 )
 LEFT_OUT = BAD_BLOCK.variant("only the config of row '{row}' is used, and this is left out: {parts}", "", WARNING)
+OWN_VALUE_STAYS = PLACEHOLDER.variant(
+    "the text has only a placeholder for {key}, so its present value stays",
+    "To set that text anyway, give it as KEY=VALUE.",
+)
 ODD_SPACE = BAD_BLOCK.variant(
     "the space before this key is not ASCII, so YAML reads it as a part of the key", "Type that space again."
 )
@@ -71,7 +76,14 @@ def set_from(profile: Profile, name: str, text: str, file: str) -> Profile:
     at = Place(file, chosen.line)
     if "\ufffd" in str(chosen.config):
         raise BAD_ENCODING.refusal(at=at)
-    settings = list(_settings(chosen.config, target.row.config, ()))
+    settings = []
+    for key, value in _settings(chosen.config, target.row.config, ()):
+        placeholders = [path for path, leaf in leaves(value, key) if config.is_placeholder(leaf)]
+        if placeholders and lookup(target.row.config, key) not in (MISSING, None, "", [], {}):
+            profile = profile.noting(OWN_VALUE_STAYS(key=yaml_repair.format_key(key), at=at))
+            continue
+        profile = profile.noting(*(PLACEHOLDER(key=yaml_repair.format_key(path), at=at) for path in placeholders))
+        settings.append((key, value))
     if settings:
         profile = config.set_keys(profile, name, settings)
     if chosen.left_out:
@@ -204,7 +216,7 @@ class _Reader:
         if is_nested:
             return True
         # A config may have a key `name` or `id` of its own.
-        if not fields.keys() <= _ROW_FIELDS or fields.keys() <= self.known_keys:
+        if not fields.keys() <= ROW_FIELDS or fields.keys() <= self.known_keys:
             return False
         return "config" in fields or fields.get("id") == self.row.label or {"id", "name"} <= fields.keys()
 
@@ -216,7 +228,7 @@ class _Reader:
 
     def as_row(self, fields: Fields) -> Fields:
         """The keys may stand alone, or under `config`."""
-        if "config" in fields and "config" not in self.known_keys and fields.keys() <= _ROW_FIELDS:
+        if "config" in fields and "config" not in self.known_keys and fields.keys() <= ROW_FIELDS:
             return fields
         return {"config": fields}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -24,8 +23,6 @@ from dsh_pm.profile.compose import Layer, Row, Tier
 from dsh_pm.profile.model import Profile
 from dsh_pm.profile.plugins import MCP_CLIENT, find_plugin, find_server, server_name, server_rows, servers_by_name
 from dsh_pm.system import context
-
-_PLACEHOLDER = re.compile(r"(?i)(?:^|[= ])<\w[\w -]*>$|(?<![a-z])your[-_ ][\w -]*(?:key|token|secret|here)|^/path/to/")
 
 EXISTS = Diagnostic(
     "mcp-exists",
@@ -218,7 +215,7 @@ def check(server: Server, profile: Profile, cwd: Path) -> Iterator[Finding]:
                 break
     yield from unset_variables(name, fields, profile, cwd)
     for keys, value in leaves(fields):
-        if isinstance(value, str) and _PLACEHOLDER.search(value):
+        if config.is_placeholder(value):
             yield PLACEHOLDER(name=name, row=_name_for_commands(profile, name), key=format_key(keys), at=server.at)
 
 

@@ -25,6 +25,14 @@ EXPRESSION = general.UNKNOWN.variant(
     "the value of {key} is unchecked, because only DSH evaluates a !!js expression",
     "--boot starts DSH with it in a trial.",
 )
+PLACEHOLDER = Diagnostic(
+    "config-placeholder",
+    WARNING,
+    message="{key} looks like a placeholder, and not like a real value",
+    hint="Set that key to your own value.",
+    explanation="A config value stands for something that nothing fills in: a README's `<YOUR_KEY>`, or `${env:NAME}` "
+    "outside a set-up file and `mcp add`. Set your own value. For a variable, give `!!js process.env.NAME`.",
+)
 BAD_SETTINGS = Diagnostic(
     "settings-invalid",
     ERROR,

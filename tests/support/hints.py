@@ -192,7 +192,7 @@ CASES = [
         insert(f"{{id: '{ROW}', name: heron}}", "{id: crane, name: crane}"),
         packages={"heron": provider("heron"), "crane": provider("crane")},
     ),
-    Case(config_codes.INVALID, insert(server(more="transport: stdio, command: 7")), fill={"VALUE": "node"}),
+    Case(config_codes.INVALID, insert(server(more="transport: stdio, command: [7]")), fill={"VALUE": "node"}),
     Case(report.INVALID_DEFAULT, insert(server(more="transport: stdio")), fill={"VALUE": "node"}),
     Case(
         report.DROPPED_KEY, f"- id: '{ROW}'\n  config: {{transport: stdio, serverName: notes}}\n", packages=WITH_SERVER

@@ -148,6 +148,32 @@ def test_what_else_the_block_holds_is_named(home):
     assert finding["message"].endswith("left out: timer") and home.config()["minutes"] == 6
 
 
+def test_a_placeholder_never_replaces_a_real_value(home):
+    home.patch.write_text(MINE, encoding="utf-8")
+    findings = home.paste("minutes: 7\napiKey: <YOUR_API_KEY>\nbot: {token: your-bot-token}\n")
+    kept, written_as_it_is = [finding["message"] for finding in findings]
+    assert "apiKey, so its present value stays" in kept and written_as_it_is.startswith("bot.token looks like")
+    written = home.patch.read_text(encoding="utf-8")
+    assert "sk-0123456789" in written and "your-bot-token" in written and home.config()["minutes"] == 7
+
+
+def test_a_variable_in_the_form_of_a_set_up_file_gets_a_warning(home):
+    [finding] = home.run("set", "otter", "apiKey=${env:OTTER_KEY}")
+    assert "'!!js process.env.OTTER_KEY'" in finding["hint"]
+
+
+def test_the_config_of_a_bundle_that_is_off_is_read_with_no_warning(home):
+    home.patch.write_text(MINE, encoding="utf-8")
+    home.library.disable("dsh-otter")
+    assert home.run("get", "dsh-otter", "minutes") == []
+
+
+def test_a_number_for_a_text_is_refused_with_the_quotes_that_help(home):
+    [finding] = home.run("set", "llm-deepseek", "baseURL=123")
+    assert "\"'123'\"" in finding["hint"]
+    assert home.run("set", "llm-deepseek", "baseURL='123'") == [] and home.status == 0
+
+
 def test_keys_that_only_look_like_a_wrapper_stay_keys(home):
     assert home.paste("plugins: [{id: a, name: b}]\notter: {a: 1}\n") == []
     assert home.config().items() >= {"plugins": [{"id": "a", "name": "b"}], "otter": {"a": 1}}.items()

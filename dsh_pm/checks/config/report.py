@@ -37,6 +37,9 @@ NO_VERSION = general.UNKNOWN.variant(
     "no DSH was found, so the newest known DSH was assumed, and these are not fully checked: {names}",
     "Give --dsh PATH or --dsh-version V, or name the version under 'dsh' in a set-up file.",
 )
+NOT_TEXT = INVALID.variant(
+    INVALID.message, "YAML needs quotes to read this value as a string. In a command, write them as in \"'123'\"."
+)
 INVALID_DEFAULT = INVALID.variant(
     "row '{row}' cannot start: {key} must be {expected}, and is not set",
     "Set it: dshpm config set {row} {key} VALUE",
@@ -149,7 +152,8 @@ def _explain_fault(configured: ConfiguredRow, fault: Fault) -> Diagnostic:
     if not fault.path:
         return INVALID_WHOLE
     if value is not MISSING:
-        return INVALID
+        wants_text = any(form.type == "string" for form in config_schema.forms(fault.expected))
+        return NOT_TEXT if wants_text and isinstance(value, (int, float)) else INVALID
     setters = configured.row.setters("config")
     if len(setters) > 1 and lookup(setters[-2].fields["config"], fault.path) is not MISSING:
         return DROPPED_KEY
