@@ -59,7 +59,7 @@ SIMILAR_PROFILE = Diagnostic(
     "similar-profile",
     WARNING,
     message="this creates a new profile '{name}'. Did you mean '{other}'?",
-    hint="If the name is a typing mistake, 'dshpm profile remove {name}' removes the new profile.",
+    hint="Check the name. Once the profile exists, 'dshpm profile remove {name}' removes it.",
     explanation="A change creates its profile if there is none, and this name is close to that of another profile. "
     "If it is a typing mistake, remove the new profile with `dshpm profile remove`.",
 )
@@ -387,7 +387,7 @@ def _reword_hint(before: Profile, after: Profile, error: Finding) -> Finding:
             error = replace(error, hint=hint)
     # A reading may be wrong, but a file that was never built stays missing.
     if _is_code_fault(error) and after.installs.get(error.plugin or "") and not error.absent:
-        return replace(error, hint=format_hint(_("{hint} --accept-risk installs it anyway."), hint=error.hint))
+        return replace(error, hint=format_hint(_("{hint}\nTo install it anyway, give --accept-risk."), hint=error.hint))
     return error
 
 

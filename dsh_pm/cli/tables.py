@@ -99,7 +99,8 @@ def show_keys(report: Report, keys: Sequence[Key], indent: str = "") -> None:
         rows.append([format_key(key.path), key.type, default, _value_cell(key.value, has_keys_below)])
     first, *lines = terminal.aligned([titles("dim", *labels), *rows], _WIDEST_KEY_COLUMNS)
     # These lines go past the report, which would mask what --reveal is to show.
-    terminal.say(indent, *first)
+    if terminal.fits(indent, *first):
+        terminal.say(indent, *first)
     for key, row, line in zip(keys, rows, lines, strict=True):
         if terminal.fits(indent, *line):
             terminal.say(indent, *line)

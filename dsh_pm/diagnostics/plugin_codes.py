@@ -107,7 +107,7 @@ PORT_CLASH = Diagnostic(
 NEEDED_ROW_OFF = Diagnostic(
     "needed-row-off",
     ERROR,
-    message="row '{subject}' is off, and these rows wait for its service: {rows}",
+    message="with row '{subject}' off, these rows wait for its service: {rows}",
     hint="Keep it on ('dshpm enable {subject}'), or disable those rows too.",
     explanation="One of DSH's own rows is off or absent, and other rows wait for its service. DSH then does not start, "
     "or starts without them. Enable the row, or disable the plugin that turns it off. It is only a warning if a "

@@ -162,7 +162,7 @@ def assigned(value: Value, path: KeyPath, new: Value) -> Value:
     if not isinstance(value, list):
         raise TextError(_("there is no '{key}' inside a single value").format(key=step))
     if not isinstance(step, int) or step > len(value):
-        cause = _("'{key}' is not a position in a list of {count}; use 0 to {count}, which appends")
+        cause = _("'{key}' is not a position in a list of {count}; positions start at 0, and {count} appends")
         raise TextError(cause.format(key=step, count=len(value)))
     if child is MISSING:
         return value[:step] + value[step + 1 :]

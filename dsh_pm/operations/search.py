@@ -213,7 +213,7 @@ def _with_npm_release(finding: Finding, command: str, sources: Sequence[Source])
         is_meant = entry.npm == finding.plugin or len(sources) == 1
         if entry.npm and is_meant and not repositories.isdisjoint(_identities(entry, Path())):
             suggested = Command((*command.split(), entry.source if entry.registry else entry.npm))
-            text = _("{hint} The community index names a release on npm: {command}")
+            text = _("{hint}\nThe community index names a release on npm: {command}")
             return replace(finding, hint=format_hint(text, hint=finding.hint, command=suggested))
     return finding
 

@@ -226,7 +226,10 @@ class Witness:
             overrides = self._write_copy(variant)
         self.count += 1
         count = len(blame.running(variant))
-        label = plural("Boot {number}: {count} plugin on", "Boot {number}: {count} plugins on", count)
+        if self.is_real:
+            label = plural("Real start {number}: {count} plugin on", "Real start {number}: {count} plugins on", count)
+        else:
+            label = plural("Trial {number}: {count} plugin on", "Trial {number}: {count} plugins on", count)
         began = time.monotonic()
         # The default trial has one line of progress for all its starts.
         with nullcontext() if self.site.is_sealed else context.step(label.format(number=self.count, count=count)):

@@ -53,10 +53,11 @@ LINK_LACKS_PACKAGE = MODULE_MISSING.variant(
 LINK_LACKS_DEPENDENCY = MODULE_MISSING.variant(LINK_LACKS_PACKAGE.message, "Run 'pnpm add {name}' in {folder}")
 LINK_LACKS_PEER = MODULE_MISSING.variant(
     LINK_LACKS_PACKAGE.message,
-    "DSH lends its own copy to a plugin that asks for it. List {name} under peerDependencies in its package.json.",
+    "DSH shares its own copy with a plugin that asks for it. List {name} under peerDependencies in its package.json.",
 )
 LINK_LACKS_HOST = MODULE_MISSING.variant(
-    LINK_LACKS_PACKAGE.message, "This DSH lends no package to a linked folder. Install a copy: dshpm add file:{folder}"
+    LINK_LACKS_PACKAGE.message,
+    "A linked folder cannot use the packages of this DSH. Install a copy: dshpm add file:{folder}",
 )
 OUTSIDE_PROFILE = MODULE_MISSING.variant(
     "{importer} imports '{module}', which Node cannot find from outside the profile's folder",

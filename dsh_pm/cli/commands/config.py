@@ -55,7 +55,9 @@ def list_keys(cli: Invocation, name: Name, reveal: options.Reveal = False) -> No
 
 @config.command("get", READS)
 def get_value(cli: Invocation, name: Name, key: OptionalKey = None, reveal: options.Reveal = False) -> None:
-    """Print the value that DSH will use, or with no key the whole config.
+    """Print the value that a row's config sets, or with no key the whole config.
+
+    A single value is shown even if it is a secret. 'config keys' also shows the defaults of the schema.
 
     $ dshpm config get dsh-reminder thresholdMinutes
     """

@@ -93,7 +93,7 @@ def import_servers(
     ],
     force: Force = False,
 ) -> None:
-    """Add the servers from a README or from the settings of another client.
+    """Add the servers from a README's JSON block, or from the settings of another client.
 
     $ dshpm mcp import claude_desktop_config.json --dry-run
     $ dshpm mcp import .vscode/mcp.json
