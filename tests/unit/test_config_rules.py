@@ -233,3 +233,10 @@ def test_a_profile_that_was_checked_is_judged_again_once_a_schema_is_known(tmp_p
     schema = {"nodes": [{"type": "object", "keys": {"a": 1}}, {"type": "number"}]}
     cache.save("schemas", module.key, {"another host": {"schema": schema}})
     assert [finding.code for finding in rules.blocking(profile)] == ["invalid-config"]
+
+
+def test_rows_that_load_one_module_share_its_schema(tmp_path):
+    row = "- insert: [{{id: {0}, name: '@deepseek-ai/dsh-mcp-client', config: {{serverName: {0}}}}}]\n"
+    profile = open_profile(write_profile(tmp_path, {}, row.format("a") + row.format("b")))
+    first, second = [schema for configured, schema in rows.gather_schemas(profile) if configured.label in ("a", "b")]
+    assert first is second and first.type != "unknown"

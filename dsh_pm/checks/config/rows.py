@@ -189,40 +189,45 @@ def is_config_known(profile: Profile, row: Row) -> bool:
 
 def gather_schemas(profile: Profile) -> ImportedSchemas:
     """Read from the table and the cache what the rules need to know. This runs no plugin."""
-    answer_for = memoised(partial(cached, profile.host))  # Many rows may load one plugin.
+    # Many rows may load one plugin. They share its schema, which grows as it is used.
+    schema_for = memoised(partial(_imported_schema, profile.host))
     schemas = []
     for configured, source in _rows_to_check(profile).items():
         if isinstance(source, Module):
-            source = _from_answer(profile.host, configured, answer_for(source))
+            source = schema_for(source, configured.is_on)
         schemas.append((configured, source))
     return tuple(schemas)
 
 
 @lru_cache(maxsize=4)
 def _rows_to_check(profile: Profile) -> dict[ConfiguredRow, Module | Schema | NoSchema]:
+    host_schema = memoised(partial(_host_schema, profile.host))
     sources = {}
     for configured in all_rows(profile):
         if configured.is_in_box or configured.is_on is False:
             continue
         # A plugin is taken to know its own config. It may not know this version of the host's modules.
-        if configured.is_overridden or profile.host.owns(configured.row.package_name or ""):
-            sources[configured] = _locate(profile, configured) or _host_schema(profile.host, configured.row)
+        row = configured.row
+        if configured.is_overridden or profile.host.owns(row.package_name or ""):
+            sources[configured] = _locate(profile, configured) or host_schema(str(row.module), row.package_name)
     return sources
 
 
 def schema_of(profile: Profile, configured: ConfiguredRow, with_texts: bool = False) -> Schema | NoSchema:
     """Return one row's schema. Only `with_texts` can start DSH, and nothing here runs a plugin."""
-    source = _locate(profile, configured) or _host_schema(profile.host, configured.row, with_texts)
+    row = configured.row
+    source = _locate(profile, configured) or _host_schema(profile.host, str(row.module), row.package_name, with_texts)
     if isinstance(source, Module):
-        return _from_answer(profile.host, configured, cached(profile.host, source))
+        return _imported_schema(profile.host, source, configured.is_on)
     return source
 
 
-def _from_answer(host: Host, configured: ConfiguredRow, answer: Answer | None) -> Schema | NoSchema:
+def _imported_schema(host: Host, module: Module, is_on: bool | None) -> Schema | NoSchema:
+    answer = cached(host, module)
     if answer is None:
         if not host.command:
             return NoSchema(NO_HOST)
-        if configured.is_on and context.is_dry_run():
+        if is_on and context.is_dry_run():
             return NoSchema(DRY_RUN)
         return NoSchema(NOT_IMPORTED)
     if "error" in answer:
@@ -233,11 +238,10 @@ def _from_answer(host: Host, configured: ConfiguredRow, answer: Answer | None) -
     return schema
 
 
-def _host_schema(host: Host, row: Row, with_texts: bool = False) -> Schema | NoSchema:
-    name = str(row.module)
+def _host_schema(host: Host, name: str, package_name: str | None, with_texts: bool = False) -> Schema | NoSchema:
     if name in host.surface.schemas:
         return Schema(host.described_schema(name) if with_texts else host.surface.schemas[name])
-    if row.package_name and host.provides(row.package_name) and not host.surface.schemas:
+    if package_name and host.provides(package_name) and not host.surface.schemas:
         return NoSchema(UNKNOWN_HOST)
     return NoSchema(NO_MODULE)
 
