@@ -49,7 +49,7 @@ FIXED_TO_EDIT = Diagnostic(
     INFO,
     message="{layer} did not load, and is fixed so that it can be edited",
     hint="",
-    explanation="A patch file did not load, and the change had to edit it, so dshpm fixed it first.",
+    explanation="A patch file did not load, and dshpm fixed it. A change that has to edit the file does that first.",
 )
 SETTINGS_KEPT = AUTO_INSTALL_PEERS.variant(
     "pnpm-workspace.yaml cannot be edited, so any settings for {plugin} stay in it", "Delete them by hand."

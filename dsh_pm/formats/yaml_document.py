@@ -253,7 +253,7 @@ def _text_error(text: str, error: Exception) -> TextError:
         hint = _("Put a name that starts with @ in quotes.")
     elif "<document start>" in cause:
         cause = _("more text follows after the end of the value")
-        hint = _("Put a text that starts with a bracket in quotes.")
+        hint = _("Delete a [] that stands above the items. Put a text that starts with a bracket in quotes.")
     elif "escape" in cause:
         hint = _("Put a Windows path in single quotes.")
     elif re.search("[\u00a0\u3000\uff1a]", last_two_lines):

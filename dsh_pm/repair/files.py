@@ -8,11 +8,12 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from difflib import SequenceMatcher
 from functools import partial
 from pathlib import Path
 
 from dsh_pm.checks import rules
-from dsh_pm.diagnostics.finding import INFO, WARNING, Diagnostic, Place
+from dsh_pm.diagnostics.finding import INFO, WARNING, Diagnostic, Place, first_few
 from dsh_pm.formats import json_edit, yaml_edit
 from dsh_pm.formats.values import (
     MISSING,
@@ -27,6 +28,7 @@ from dsh_pm.formats.values import (
     to_text,
     to_utf8,
 )
+from dsh_pm.language import _, sentences
 from dsh_pm.pnpm import lock_file
 from dsh_pm.profile import history, patch
 from dsh_pm.profile.compose import inserted_in
@@ -40,13 +42,14 @@ from dsh_pm.trial.start import DATA_FOLDERS, SESSIONS
 
 _NOW_PRIVATE = b"# dshpm made this file private (mode 600), as DSH requires.\n"
 
+_MOST_LINES = 20
 _CREDENTIAL = rb"(?m)^ {0,2}([A-Z_][A-Z0-9_]*:[ \t].*)$"
 
 FILE_REPLACED = Diagnostic(
     "file-replaced",
     WARNING,
-    message="{name} now holds only what could be saved of it. Its fault was this: {cause}",
-    hint="Copy back what you miss from the original, which is kept as {kept}",
+    message="{name} is rewritten, because of this fault: {cause}",
+    hint="{changes}\nThe original is kept as {kept}",
     explanation="`rescue` could not repair a file. The new one holds the parts that DSH can read, or the last good "
     "copy from the history, or nothing. The original is kept beside it, with a name that ends in `.before-rescue`.",
 )
@@ -157,8 +160,38 @@ def records_set_aside(profile: Profile) -> tuple[Path, ...]:
 
 def _replaced(profile: Profile, path: Path, data: bytes, cause: str) -> Profile:
     after, kept = keep_original(profile, path)
-    note = FILE_REPLACED(name=path.name, cause=cause, kept=kept, at=Place(path), subject=path.name)
+    changes = _describe_changes(profile.disk.read(path) or b"", data)
+    note = FILE_REPLACED(name=path.name, cause=cause, changes=changes, kept=kept, at=Place(path), subject=path.name)
     return after.write(path, data).noting(note)
+
+
+def _describe_changes(original: bytes, data: bytes) -> str:
+    """Say which lines of the original are gone or have moved. Any text from such a line could be a secret."""
+    old_lines = to_text(original).split("\n")
+    new_lines = to_text(data).split("\n")
+    matcher = SequenceMatcher(None, list(map(_bare, old_lines)), list(map(_bare, new_lines)))
+    kept_as: dict[int, str] = {}
+    for old_start, new_start, size in matcher.get_matching_blocks():
+        kept_as.update(enumerate(new_lines[new_start : new_start + size], old_start + 1))
+    removed = []
+    indented = []
+    for number, line in enumerate(old_lines, 1):
+        if number not in kept_as and line.strip():
+            removed.append(str(number))
+        elif line.strip() and re.match(r" *\t", line) and kept_as[number] != line:
+            indented.append(str(number))
+
+    text = _("No line is removed.")
+    if removed:
+        text = _("Lines that are removed or replaced: {lines}.").format(lines=first_few(removed, _MOST_LINES))
+    if indented:
+        more = _("Check the indent of the lines that had tabs: {lines}.").format(lines=first_few(indented, _MOST_LINES))
+        text = sentences(text, more)
+    return text
+
+
+def _bare(line: str) -> str:
+    return re.sub(r"""[\s"']""", "", line)
 
 
 def _saved(profile: Profile, path: Path, line: int | None) -> bytes | None:
@@ -253,10 +286,7 @@ def _parts(data: bytes, is_good: Callable[[YamlFile], bool]) -> tuple[bytes, byt
 def _forms(part: bytes) -> Iterator[bytes]:
     """Yield it as it is; with spaces for tabs; without the key at fault; and with only the rows that parse."""
     yield part
-    if b"\t" in part:
-        spaced = [re.sub(rb"(?m)^[ \t]+", partial(_expanded, width), part) for width in (2, 4)]
-        # Too little indent would take a key out of its config.
-        yield from sorted(spaced, key=lambda form: len(patch.stray_fields(YamlFile.of(form).value)))
+    yield from _with_spaces(part)
     yield _without_bad_key(part)
     first_row = re.match(rb"- insert:[^\n]*\n(?:\s*#[^\n]*\n)*( +)- ", part)
     if first_row:
@@ -291,6 +321,19 @@ def _without_bad_key(part: bytes) -> bytes:
     return b"".join(lines[:start]) + rest
 
 
+def _with_spaces(data: bytes) -> list[bytes]:
+    """Return the ways to indent with spaces in place of tabs, with the likeliest first."""
+    if b"\t" not in data:
+        return []
+    forms = []
+    # A tab that follows spaces may be a part of a text, so the first forms leave it.
+    for indent in (rb"(?m)^\t[ \t]*", rb"(?m)^[ \t]+"):
+        for width in (2, 4):
+            forms.append(re.sub(indent, partial(_expanded, width), data))
+    # Too little indent would take a key out of its config.
+    return sorted(forms, key=lambda form: len(patch.stray_fields(YamlFile.of(form).value)))
+
+
 def _expanded(width: int, indent: re.Match[bytes]) -> bytes:
     return indent[0].expandtabs(width)
 
@@ -309,6 +352,9 @@ def _credentials(file: YamlFile, line: int | None) -> bytes:
     fields = mapping(file.value)
     without = None
     if file.error:
+        for spaced in _with_spaces(to_utf8(file.data or b"")):
+            if isinstance(YamlFile.of(spaced).value, dict):
+                return spaced
         without = _without_unparsed_entry(to_utf8(file.data or b""), file.error.line)
         for entry in re.findall(_CREDENTIAL, to_utf8(file.data or b"")):
             fields |= mapping(YamlFile.of(entry).value)
@@ -328,7 +374,8 @@ def _without_unparsed_entry(data: bytes, error_line: int | None) -> bytes | None
     """Remove the one entry that keeps the file from parsing. A parser often notices that only further down."""
     lines = data.splitlines(keepends=True)
     for start in reversed(range(len(lines[:error_line]))):
-        indent = len(lines[start]) - len(lines[start].lstrip())
+        line = lines[start].expandtabs(2)
+        indent = len(line) - len(line.lstrip())
         end = start + 1
         while end < len(lines) and lines[end].startswith(b" " * (indent + 1)):
             end += 1
@@ -368,7 +415,7 @@ def _manifest(profile: Profile) -> bytes:
     text = to_text(file.data or b"")
     # What was installed since that copy is in the lock file. The broken text may still show what was listed.
     lock = profile.yaml(layout.lock).value
-    _, has_list, listed = text.partition('"bundles"')
+    _before, has_list, listed = text.partition('"bundles"')
     for name, (spec, _version) in lock_file.direct(lock).items():
         package = profile.packages.installed(name)
         if package and name not in rebuilt.specs:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -10,13 +11,14 @@ from typing import NamedTuple
 
 from dsh_pm.changes import activate, add_presets, install, plan, preset_rows
 from dsh_pm.changes.builds import Consent
+from dsh_pm.changes.remove import FIXED_TO_EDIT
 from dsh_pm.checks import host, rows
 from dsh_pm.checks.presets import folder_faults, is_meant_for
 from dsh_pm.diagnostics.config_codes import PRESET_DEFAULT
-from dsh_pm.diagnostics.finding import Finding, Place, Refusal
+from dsh_pm.diagnostics.finding import Finding, Place, Refusal, first_few
 from dsh_pm.diagnostics.plugin_codes import NOT_FIXED
 from dsh_pm.formats import json_edit, yaml_edit, yaml_render
-from dsh_pm.formats.values import Fields, KeyPath, Value, is_utf16, mapping, same, sequence, spliced, to_utf8
+from dsh_pm.formats.values import Fields, KeyPath, Value, is_utf16, mapping, same, sequence, spliced, to_text, to_utf8
 from dsh_pm.formats.yaml_document import Document
 from dsh_pm.formats.yaml_repair import has_escaped_path, quote_windows_paths
 from dsh_pm.host.model import PresetForm
@@ -27,6 +29,11 @@ from dsh_pm.profile.plugins import plugins
 from dsh_pm.sources.resolver import Resolver
 from dsh_pm.sources.spec import Recorded
 
+_MOST_LINES = 20
+
+TABS_REPLACED = FIXED_TO_EDIT.variant(
+    "tabs became spaces in these lines of {name}: {lines}", "Check that each of them has the indent that you meant."
+)
 DEFAULT_MAPPED = PRESET_DEFAULT.variant("{host} calls the preset '{subject}' '{other}', so that is now your default")
 CANNOT_REINSTALL = NOT_FIXED.variant("{cause}", "{next_step} If it is gone for good: dshpm remove {name}")
 PRESET_ID_NOT_ACCEPTED = NOT_FIXED.variant(
@@ -212,11 +219,18 @@ def readable(profile: Profile) -> Profile:
     for path in (profile.layout.patch, profile.layout.home_patch):
         data = profile.yaml(path).data
         document = data is not None and patch.repaired(data)
+        if data and document and data.count(b"\t") > document.text.count("\t"):
+            profile = profile.noting(_note_on_tabs(path, to_text(data)))
         if document:
             profile = profile.write(path, _with_paths_quoted(document).to_bytes())
             with suppress(Refusal):
                 profile = profile.edit(path, _items)
     return profile
+
+
+def _note_on_tabs(path: Path, text: str) -> Finding:
+    lines = [str(number) for number, line in enumerate(text.split("\n"), 1) if re.match(r" *\t", line)]
+    return TABS_REPLACED(name=path.name, lines=first_few(lines, _MOST_LINES), at=Place(path), subject=str(path))
 
 
 def _patch_items(profile: Profile) -> Profile:

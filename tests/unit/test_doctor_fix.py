@@ -40,6 +40,12 @@ def test_a_tab_is_replaced_only_where_one_reading_is_possible(broken, repaired):
     assert (document and document.to_bytes().decode()) == repaired
 
 
+def test_the_lines_whose_tabs_became_spaces_are_named(tmp_path):
+    write_profile(tmp_path, {}, "- id: timer\n  config:\n\tn: 1\n\tm: 2\n")
+    [note] = fix.without_network(open_profile(tmp_path)).notes
+    assert note.message.endswith("cordis.patch.yml: 3, 4")
+
+
 def test_a_bad_line_below_a_preset_is_the_only_fault_and_the_only_change(tmp_path):
     write_profile(tmp_path, {}, files=under("../../.agent-presets/brief", preset()))
     converted = fix.without_network(open_profile(tmp_path))

@@ -276,6 +276,7 @@ def test_a_broken_manifest_is_rebuilt_from_its_text_and_the_lock_file(tmp_path, 
         ("settings.yaml", "ui: {theme: dark}\npond: [hunter2\nz: {a: 1}\n", "ui: {theme: dark}\nz: {a: 1}\n"),
         ("settings.yaml", "- hunter2\n", "{}\n"),
         (".credentials.yaml", "version: 1\nrefs:\n  A_KEY: hunter2\n", 'A_KEY: "hunter2"\n'),
+        (".credentials.yaml", "A_KEY: hunter2\n\tB_KEY: [\nC_KEY: x\n", "A_KEY: hunter2\nC_KEY: x\n"),
         (".credentials.yaml", "A_KEY: hunter2\nB_KEY: ''\nC_KEY: 5\n", "A_KEY: hunter2\n"),
         (".credentials.yaml", "A_KEY: hunter2\nB_KEY: 'open\nC_KEY: x # Mine.\n", "A_KEY: hunter2\nC_KEY: x # Mine.\n"),
     ],
@@ -287,6 +288,22 @@ def test_of_the_settings_and_credentials_what_dsh_can_read_stays(tmp_path, name,
     result = rescue(profile)
     assert (text(result, name), text(result, f"{name}.before-rescue")) == (saved, broken)
     assert "hunter2" not in str(result.profile.notes)
+
+
+@pytest.mark.parametrize(("value", "told"), [("hunter2", "No line is removed"), ("'open", "replaced: 3.")])
+def test_a_tab_in_the_credentials_costs_no_other_key(tmp_path, value, told):
+    others = "  B_KEY: b\n  C_KEY: c\n"
+    profile = pretend.profile(tmp_path, files={".credentials.yaml": f"version: 1\nrefs:\n\tA_KEY: {value}\n{others}"})
+    (tmp_path / ".credentials.yaml").chmod(0o600)
+    result = rescue(profile)
+    assert text(result, ".credentials.yaml").endswith(others) and told in notes(result)["file-replaced"].hint
+
+
+def test_a_rescue_keeps_a_tab_inside_a_text_and_names_the_lines_that_it_changed(tmp_path):
+    broken = "- id: otter\n  config:\n\tlegs: 4\n    text: |\n      all:\n      \tmake\n- name: [\n"
+    result = rescue(pretend.profile(tmp_path, ["otter"], broken))
+    assert text(result) == broken.replace("\tlegs", "    legs").removesuffix("- name: [\n")
+    assert re.findall(r": (\d+)\.", notes(result)["file-replaced"].hint) == ["7", "3"]
 
 
 def test_a_variable_that_dsh_forbids_leaves_the_env_file(tmp_path):
