@@ -21,6 +21,8 @@ from dsh_pm.profile.patch import ROW_FIELDS
 
 _YAML_LANGUAGES = ("", "yaml", "yml", "json", "jsonc", "text")
 _MOST_NAMED = 5
+_IN_PLACE_OF_A_SECRET = r"(?i)\A\Z|xxx|\.\.\.|\*\*\*|\$\{|\A\$[A-Z_]+\Z|[^ -~]|change.?me|replace|example|placeholder"
+"""What a README writes where your key belongs. A real key has only ASCII characters."""
 
 BAD_BLOCK = Diagnostic(
     "bad-config-text",
@@ -76,9 +78,14 @@ def set_from(profile: Profile, name: str, text: str, file: str) -> Profile:
     at = Place(file, chosen.line)
     if "\ufffd" in str(chosen.config):
         raise BAD_ENCODING.refusal(at=at)
+    masked = config.masked(target)
     settings = []
     for key, value in _settings(chosen.config, target.row.config, ()):
-        placeholders = [path for path, leaf in leaves(value, key) if config.is_placeholder(leaf)]
+        placeholders = []
+        for path, leaf in leaves(value, key):
+            holds_secret = lookup(masked, path) != lookup(target.row.config, path)
+            if config.is_placeholder(leaf) or (holds_secret and _is_no_real_secret(leaf)):
+                placeholders.append(path)
         if placeholders and lookup(target.row.config, key) not in (MISSING, None, "", [], {}):
             profile = profile.noting(OWN_VALUE_STAYS(key=yaml_repair.format_key(key), at=at))
             continue
@@ -89,6 +96,10 @@ def set_from(profile: Profile, name: str, text: str, file: str) -> Profile:
     if chosen.left_out:
         return profile.noting(LEFT_OUT(row=target.row.label, parts=first_few(chosen.left_out, _MOST_NAMED), at=at))
     return profile
+
+
+def _is_no_real_secret(value: Value) -> bool:
+    return value is None or (isinstance(value, str) and re.search(_IN_PLACE_OF_A_SECRET, value) is not None)
 
 
 def _settings(new: Fields, old: Fields, path: KeyPath) -> Iterator[config.Setting]:

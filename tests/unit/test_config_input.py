@@ -157,6 +157,16 @@ def test_a_placeholder_never_replaces_a_real_value(home):
     assert "sk-0123456789" in written and "your-bot-token" in written and home.config()["minutes"] == 7
 
 
+@pytest.mark.parametrize(
+    "text", ["sk-xxxxxxxx", "sk-...", "${OTTER_KEY}", "填写你的key", "changeme", "''", "'***'", ""]
+)
+def test_a_secret_stays_where_a_readme_has_a_stand_in_for_it(home, text):
+    home.patch.write_text(MINE, encoding="utf-8")
+    assert [finding["code"] for finding in home.paste(f"apiKey: {text}\n")] == ["config-placeholder"]
+    assert home.patch.read_text(encoding="utf-8") == MINE
+    assert home.paste("apiKey: sk-fedcba9876543210\n") == []
+
+
 def test_a_variable_in_the_form_of_a_set_up_file_gets_a_warning(home):
     [finding] = home.run("set", "otter", "apiKey=${env:OTTER_KEY}")
     assert "'!!js process.env.OTTER_KEY'" in finding["hint"]
