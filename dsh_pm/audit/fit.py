@@ -86,9 +86,7 @@ class Fit:
         elif not self.host.is_recorded:
             text = _("dshpm has no record of this DSH, so only the declared range was checked")
         elif field and self.host.version:
-            text = _(
-                "its declared range excludes this DSH ({field} '{wanted}'), which does not check that; only a start can tell"
-            )
+            text = _("its declared range excludes this DSH ({field} '{wanted}'), so only a start can tell")
         else:
             text = ""
         return text.format(field=field, wanted=unmet.get(field, ""))

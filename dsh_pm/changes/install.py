@@ -50,6 +50,7 @@ CONFIG_NEEDS_ONE_PLUGIN = general.BAD_KEY.variant(
 ALREADY_INSTALLED = general.UNCHANGED.variant(
     "{package} is already installed ({spec})", "'dshpm update {plugin}' looks for a newer one; --force reinstalls it."
 )
+ALREADY_INSTALLED_FROM_DISK = ALREADY_INSTALLED.variant(ALREADY_INSTALLED.message, "--force reinstalls it.")
 
 
 def recorded_source(profile: Profile, name: str) -> Source | None:
@@ -286,7 +287,9 @@ def plan_add(
         profile = add_presets.add_from_package(profile, name, IfPresent.FORCE if force else if_present)
         if old and old.package and name not in profile.installs:
             already_installed.append(name)
-            profile = profile.noting(ALREADY_INSTALLED(package=old.package, spec=old.spec, plugin=name))
+            is_local = (old.spec or "").startswith(("file:", "link:"))
+            note = ALREADY_INSTALLED_FROM_DISK if is_local else ALREADY_INSTALLED
+            profile = profile.noting(note(package=old.package, spec=old.spec, plugin=name))
     for key, value in settings:
         profile = config.set_key(profile, names[0], key, value)
     return replace(plan.make(start, profile), already_installed=tuple(already_installed), must_start=bool(on_trial))

@@ -90,7 +90,7 @@ def complete_presets() -> Iterable[str]:
 def complete_names(ctx: Context) -> Iterable[str]:
     """Offer the plugins, the servers and the presets."""
     profile = _profile(ctx)
-    return [*profile.manifest.specs, *map(server_name, server_rows(profile)), *presets(profile)]
+    return [*profile.manifest.specs, *plugins(profile), *map(server_name, server_rows(profile)), *presets(profile)]
 
 
 @_for_tab

@@ -49,7 +49,7 @@ FILE_REPLACED = Diagnostic(
     "file-replaced",
     WARNING,
     message="{name} is rewritten, because of this fault: {cause}",
-    hint="{changes}\nThe original is kept as {kept}",
+    hint="{changes} The original is kept as {kept}",
     explanation="`rescue` could not repair a file. The new one holds the parts that DSH can read, or the last good "
     "copy from the history, or nothing. The original is kept beside it, with a name that ends in `.before-rescue`.",
 )

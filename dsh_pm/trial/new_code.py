@@ -250,6 +250,8 @@ class _Trial:
             advice = _("Give it a valid config. An add takes one with --config KEY=VALUE.")
         elif culprit:
             advice = _("Use another version of it, or tell its author.")
+            if len(self.new) > 1:
+                advice = sentences(advice, _("To change the other plugins, name only those."))
         elif self.new:
             advice = _("To find the plugin that causes this, change them one at a time.")
         else:

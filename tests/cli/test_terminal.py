@@ -97,12 +97,15 @@ def test_a_failure_during_tab_is_one_error(world):
 def test_tab_completes_commands_flags_profiles_plugins_and_presets(world, shell):
     write(world.home, {"profiles/writing/package.json": '{"dependencies": {"dsh-otter": "1", "@pond/heron": "1"}}'})
     write(world.home, under(".agent-presets/brief", preset()))
+    write(world.home / "profiles/writing", under("node_modules/by-hand", bundle("by-hand")))
+    write(world.home, {"profiles/writing/cordis.patch.yml": "- insert: [{id: mine, name: by-hand}]\n"})
     completed = {
         "dshpm doct": "or",
         "dshpm add --accept-r": "isk",
         "dshpm list -p wri": "ting",
         "dshpm remove -p writing dsh-o": "tter",
         "dshpm show -p writing @pond/h": "eron",
+        "dshpm remove -p writing by-h": "and",
         "dshpm preset remove br": "ief",
     }
     with Terminal(world, SHELLS[shell][0]) as terminal:

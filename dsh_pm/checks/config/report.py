@@ -227,6 +227,8 @@ def unchecked(profile: Profile, configured: ConfiguredRow, missing: NoSchema) ->
     reason = missing.reason
     if reason is rows.NOT_INSTALLED and not profile.host.command:
         reason = rows.NO_HOST  # A real run could not check it either.
+    elif reason is rows.NOT_INSTALLED and not configured.is_on:
+        reason = rows.NOT_IMPORTED
     note = reason(
         row=configured.label,
         host=profile.host,

@@ -44,8 +44,8 @@ NOT_INSTALLED = general.UNKNOWN.variant(
     "A real run checks it after the install, and changes nothing if it is wrong.",
 )
 NOT_IMPORTED = general.UNKNOWN.variant(
-    "the config schema of row '{row}' is unknown, because dshpm imports only a plugin that is switched on",
-    "Once it is on, 'dshpm doctor' checks its config.",
+    "the config schema of row '{row}' is unknown, because dshpm imports no plugin for a row that may be off",
+    "Once the row is on, 'dshpm doctor' checks its config.",
 )
 DRY_RUN = general.UNKNOWN.variant(
     "the config of row '{row}' is unchecked, because a dry run does not import its plugin",
