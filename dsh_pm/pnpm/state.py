@@ -23,6 +23,8 @@ INSTALL_RECORDS = (_MODULES_FILE, _INSTALLED_LOCK)
 SHORTCUT = ".pnpm-workspace-state-v1.json"
 STATE_FILES = (*INSTALL_RECORDS, SHORTCUT)
 BIN = ".bin"
+IGNORED = ".ignored"
+"""The folder in node_modules to which pnpm moves what it did not install."""
 
 OWN_COPIES = {"pnpm_config_package_import_method": "clone-or-copy"}
 """For pnpm's runs in the cache. Through a hard link, a change of a file's mode there would reach every profile."""
@@ -129,6 +131,18 @@ def names(node_modules: Path) -> list[str]:
             elif not entry.startswith("."):
                 packages.append(entry)
     return packages
+
+
+def last_moved(node_modules: Path, name: str) -> Path | None:
+    """Return the folder of this name that pnpm moved away last. If NAME is taken there, pnpm uses NAME_1, and so on."""
+    copies = []
+    for entry in names(node_modules / IGNORED):
+        numbered = re.fullmatch(rf"{re.escape(name)}(?:_([0-9]+))?", entry)
+        if numbered:
+            path = node_modules / IGNORED / entry
+            # A number can be free again, so it counts only where the times are equal.
+            copies.append((path.lstat().st_ctime_ns, int(numbered[1] or 0), path))
+    return max(copies)[-1] if copies else None
 
 
 def clone(source: Path, target: Path) -> None:

@@ -13,6 +13,7 @@ from dsh_pm.diagnostics.finding import Place
 from dsh_pm.formats import ranges
 from dsh_pm.formats.values import MISSING, Fields, KeyPath, TextError, assigned, lookup, mapping, sequence
 from dsh_pm.language import _
+from dsh_pm.pnpm import state
 from dsh_pm.profile.files import JsonFile, YamlFile
 from dsh_pm.profile.layout import Layout
 from dsh_pm.system import filesystem
@@ -323,7 +324,8 @@ class Packages:
         """Return a hand-copied package that pnpm has moved to `.ignored`, as `dsh plugin add` makes it do."""
         if not is_package_name(name) or name in self._wanted or self.get(name):
             return None
-        return self.at(self._layout.node_modules / ".ignored", name)
+        moved = state.last_moved(self._layout.node_modules, name)
+        return Package.at(moved, name) if moved else None
 
     def dependency(self, importer: Package, name: str) -> Package | None:
         """Return what `import name` finds from inside a package."""

@@ -22,7 +22,7 @@ from dsh_pm.profile.states import State
 from dsh_pm.profile.store import Damaged, Item, Store
 from dsh_pm.sources import fresh_install
 from dsh_pm.system import filesystem
-from dsh_pm.transaction.node_modules import IGNORED, differences, differs, is_same_file
+from dsh_pm.transaction.node_modules import differences, differs, is_same_file
 
 _MOST_NAMED = 10
 _ALL = frozenset([""])
@@ -136,8 +136,8 @@ def _inferred_copies(profile: Profile, later: Sequence[Snapshot], scratch: Path)
             copies[name] = _extracted(first.store, first.record["replaced"][name], scratch, name)
         elif (folder / name).is_dir():
             copies[name] = folder / name
-        elif (folder / IGNORED / name).is_dir():
-            copies[name] = folder / IGNORED / name
+        elif moved := state.last_moved(folder, name):
+            copies[name] = moved
     return copies
 
 

@@ -144,9 +144,11 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
     pnpms_files = {path: files.read(path) for path in (layout.lock, layout.workspace)}
     aside = {name: folder / _DAMAGED / name for name in damaged if modules and modules.owns(name)}
     holders = fingerprints.user_files(layout, aside)
-    for name, place in aside.items():
+    for name in aside:
         with suppress(OSError):
-            filesystem.move(folder / name, place)
+            filesystem.move(folder / name, aside[name])
+    # A revert that was killed may have left some in .ignored. NAME_1 there is a second copy of NAME.
+    present = [*state.names(folder), *(re.sub(r"_[0-9]+$", "", name) for name in state.names(folder / state.IGNORED))]
     try:
         with lock.announcing_pnpm(layout) as announce:
             run.install(layout.folder, on_start=announce)
@@ -155,9 +157,9 @@ def reinstall(layout: Layout, damaged: Collection[str] = ()) -> list[Finding]:
     except Refusal as no_pnpm:
         return [REINSTALL_FAILED(cause=no_pnpm)]
     finally:
-        ignored = [(name, folder / node_modules.IGNORED / name) for name in state.names(folder / node_modules.IGNORED)]
+        ignored = [(name, state.last_moved(folder, name)) for name in present]
         for name, place in [*ignored, *aside.items()]:
-            if os.path.lexists(place) and not os.path.lexists(folder / name):
+            if place and os.path.lexists(place) and not os.path.lexists(folder / name):
                 filesystem.move(place, folder / name)
         for name, own in holders.items():
             _save_users_files(aside[name], folder / name, own)

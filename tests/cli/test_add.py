@@ -270,6 +270,20 @@ def test_a_hand_copied_plugin_survives(each_pnpm):
     assert each_pnpm.marks() == ["@me/mine@1.0.0 null", 'dsh-docs@1.0.0 {"folder":"x"}']
 
 
+def test_of_the_copies_that_pnpm_moved_away_the_last_comes_back_and_the_others_stay(each_pnpm):
+    world = each_pnpm
+    modules = world.profile / "node_modules"
+    world.run("add", "otter")
+    world.patch.write_text("- insert: [{id: mine, name: '@me/mine'}]\n", encoding="utf-8")
+    for data, other in (("first", "dsh-docs"), ("second", "@pond/heron")):
+        write(modules / "@me/mine", {**plain("@me/mine"), "memory.db": data})
+        world.dsh("plugin", "--profile", "web", "add", other)
+    world.run("doctor", "--fix")
+    world.run("remove", "otter")
+    assert (modules / "@me/mine/memory.db").read_bytes() == b"second"
+    assert sorted(path.read_bytes() for path in modules.glob(".ignored/@me/*/memory.db")) == [b"first", b"second"]
+
+
 def test_installing_over_a_hand_copied_plugin_can_be_undone(world):
     world.create(otter=bundle("otter", "0.9.0", files={"notes.txt": "mine"}))
     before = world.files()

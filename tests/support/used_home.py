@@ -20,6 +20,7 @@ SERVER = "used-notes"
 PRESET = "used-style"
 SECOND_PROFILE = "headless"
 DIARY = "profiles/web/node_modules/used-diary/starts.log"
+ANY_DIARY = r"^profiles/web/node_modules/(\.ignored/)?used-diary(_\d+)?/starts\.log$"
 """It gains a line each time that DSH starts in the home itself."""
 
 _CLOCK = plugins.bundle(

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -388,7 +389,8 @@ class UsedWorld(World):
 
     def files(self):
         """The log that every real start adds to is left out. `lost` and `starts` read it."""
-        return {name: content for name, content in super().files().items() if name != used_home.DIARY}
+        # A copy that pnpm has moved to .ignored may share that file through a hard link.
+        return {name: content for name, content in super().files().items() if not re.search(used_home.ANY_DIARY, name)}
 
 
 def _system_folders():
