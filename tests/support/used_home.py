@@ -20,8 +20,8 @@ SERVER = "used-notes"
 PRESET = "used-style"
 SECOND_PROFILE = "headless"
 DIARY = "profiles/web/node_modules/used-diary/starts.log"
-ANY_DIARY = r"^profiles/web/node_modules/(\.ignored/)?used-diary(_\d+)?/starts\.log$"
 """It gains a line each time that DSH starts in the home itself."""
+ANY_DIARY = r"^profiles/web/node_modules/(\.ignored/)?used-diary(_\d+)?/starts\.log$"
 
 _CLOCK = plugins.bundle(
     "used-clock", config="{zone: UTC}", code="export function apply() { console.log('USED clock') }\n"

@@ -426,6 +426,9 @@ def _kept_home(world):
         )
         maker.use(host=world.host)
         used_home.live_in(maker, has_preset_rows=world.host == NEW, is_oldest_host=world.host == OLD)
+        # DSH may be stopped while it holds one of its locks. A test would take the clean-up for a change.
+        for lock in [*maker.home.glob("*.lock"), *maker.home.glob("profiles/*/*.lock")]:
+            filesystem.delete(lock)
         made = Path(staging, "made")
         copy_with_links(maker.home, made / "home")
         shutil.copytree(maker.user, made / "user", ignore=shutil.ignore_patterns(".npmrc", ".cache", ".local"))
