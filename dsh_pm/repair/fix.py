@@ -218,13 +218,16 @@ def readable(profile: Profile) -> Profile:
         profile = profile.write(profile.layout.manifest, json_edit.repaired(plain) or plain)
     for path in (profile.layout.patch, profile.layout.home_patch):
         data = profile.yaml(path).data
-        document = data is not None and patch.repaired(data)
-        if data and document and data.count(b"\t") > document.text.count("\t"):
+        if data is None:
+            continue
+        document = patch.repaired(data)
+        if document is None:
+            continue
+        if data.count(b"\t") > document.text.count("\t"):
             profile = profile.noting(_note_on_tabs(path, to_text(data)))
-        if document:
-            profile = profile.write(path, _with_paths_quoted(document).to_bytes())
-            with suppress(Refusal):
-                profile = profile.edit(path, _items)
+        profile = profile.write(path, _with_paths_quoted(document).to_bytes())
+        with suppress(Refusal):
+            profile = profile.edit(path, _items)
     return profile
 
 
